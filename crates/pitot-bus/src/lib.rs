@@ -1,0 +1,1 @@
+//! Messages between the roles, in process or over NATS JetStream.

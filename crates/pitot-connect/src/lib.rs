@@ -1,0 +1,1 @@
+//! Connections, secrets and the shared clients of outside services.

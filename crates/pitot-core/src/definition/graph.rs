@@ -1,0 +1,94 @@
+//! The graph that DAGs form through their datasets.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::Dag;
+use crate::Name;
+
+/// The DAGs whose outlets could keep triggering each other, with no event from elsewhere, in groups that are linked.
+pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<Name>> {
+    let nodes: Vec<Node> = dags.into_iter().filter_map(Node::of).collect();
+    let (mut producers, mut consumers) = (Index::new(), Index::new());
+    for (index, node) in nodes.iter().enumerate() {
+        node.outputs.iter().for_each(|name| _ = producers.entry(name.clone()).or_default().insert(index));
+        node.inputs.iter().for_each(|name| _ = consumers.entry(name.clone()).or_default().insert(index));
+    }
+
+    // Peel off each DAG that the rest cannot trigger, or that triggers none of the rest. What remains sustains itself.
+    let mut remaining = vec![true; nodes.len()];
+    let mut doubtful: Vec<usize> = (0..nodes.len()).collect();
+    while let Some(index) = doubtful.pop() {
+        let node = &nodes[index];
+        let fed = node.dag.triggered_by.iter().any(|condition| condition.holds(&|name| has_any(&producers, name)));
+        if !remaining[index] || (fed && node.outputs.iter().any(|name| has_any(&consumers, name))) {
+            continue;
+        }
+        remaining[index] = false;
+        doubtful.extend(withdraw(index, &node.outputs, &mut producers, &consumers));
+        doubtful.extend(withdraw(index, &node.inputs, &mut consumers, &producers));
+    }
+
+    let mut groups = Vec::new();
+    for first in 0..nodes.len() {
+        let (mut group, mut linked) = (Vec::new(), vec![first]);
+        while let Some(index) = linked.pop() {
+            if std::mem::take(&mut remaining[index]) {
+                group.push(nodes[index].dag.id.clone());
+                linked.extend(nodes[index].outputs.iter().filter_map(|name| consumers.remove(name)).flatten());
+                linked.extend(nodes[index].inputs.iter().filter_map(|name| producers.remove(name)).flatten());
+            }
+        }
+        group.sort();
+        groups.extend((!group.is_empty()).then_some(group));
+    }
+    groups.sort();
+    groups
+}
+
+type Index = HashMap<Name, BTreeSet<usize>>;
+
+struct Node<'a> {
+    dag: &'a Dag,
+    inputs: BTreeSet<Name>,
+    outputs: BTreeSet<Name>,
+}
+
+impl<'a> Node<'a> {
+    fn of(dag: &'a Dag) -> Option<Self> {
+        let outputs = dag.tasks.iter().flat_map(|task| &task.outlets).map(|outlet| outlet.dataset.clone());
+        Some(Self { dag, inputs: dag.triggered_by.as_ref()?.datasets(), outputs: outputs.collect() })
+    }
+}
+
+fn has_any(index: &Index, dataset: &Name) -> bool {
+    index.get(dataset).is_some_and(|nodes| !nodes.is_empty())
+}
+
+/// Takes `node` off one side of its datasets, and gives the nodes on the other side of those that it left bare.
+fn withdraw(node: usize, datasets: &BTreeSet<Name>, own_side: &mut Index, other_side: &Index) -> Vec<usize> {
+    let left_bare = |name: &&Name| own_side.get_mut(*name).is_some_and(|nodes| nodes.remove(&node) && nodes.is_empty());
+    datasets.iter().filter(left_bare).filter_map(|name| other_side.get(name)).flatten().copied().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::definition::{Condition, Outlet, Task};
+
+    fn dag(id: &str, inputs: &[&str], output: &str) -> Dag {
+        let outlets = vec![Outlet { dataset: output.into(), partition: None, extra: None }];
+        let triggered_by = Some(Condition::All(inputs.iter().map(|name| Condition::Dataset((*name).into())).collect()));
+        Dag { id: id.into(), triggered_by, tasks: vec![Task { outlets, ..Task::default() }], ..Dag::default() }
+    }
+
+    #[test]
+    fn only_the_dags_of_a_loop_are_named() {
+        let dags = [dag("in", &["raw"], "a"), dag("x", &["a"], "b"), dag("y", &["b"], "a"), dag("out", &["b"], "c")];
+        assert_eq!(dataset_cycles(&dags), [[Name::from("x"), Name::from("y")]]);
+    }
+
+    #[test]
+    fn a_loop_that_needs_outside_data_for_each_turn_is_no_cycle() {
+        assert!(dataset_cycles(&[dag("carry", &["raw", "state"], "state")]).is_empty());
+    }
+}

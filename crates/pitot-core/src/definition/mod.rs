@@ -1,0 +1,21 @@
+//! What authors define: DAGs, their tasks, and datasets. These types are stored as JSON, one copy per version.
+
+mod condition;
+mod dag;
+mod dataset;
+mod graph;
+mod operator;
+mod sender;
+mod sensor;
+mod task;
+mod trigger_rule;
+
+pub use condition::*;
+pub use dag::*;
+pub use dataset::*;
+pub use graph::*;
+pub use operator::*;
+pub use sender::*;
+pub use sensor::*;
+pub use task::*;
+pub use trigger_rule::*;

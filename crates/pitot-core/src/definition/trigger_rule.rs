@@ -1,0 +1,111 @@
+//! When a task may start, given how its upstream tasks have ended so far.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::record::TaskState;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TriggerRule {
+    AllSuccess,
+    AllFailed,
+    AllDone,
+    AllDoneMinOneSuccess,
+    AllSkipped,
+    OneSuccess,
+    OneFailed,
+    OneDone,
+    NoneFailed,
+    #[strum(to_string = "none_failed_min_one_success", serialize = "none_failed_or_skipped")]
+    NoneFailedMinOneSuccess,
+    NoneSkipped,
+    #[strum(to_string = "always", serialize = "dummy")]
+    Always,
+}
+
+/// A task's upstream instances, counted by how they ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub total: u32,
+    success: u32,
+    failed: u32,
+    upstream_failed: u32,
+    skipped: u32,
+}
+
+impl Tally {
+    pub fn count(&mut self, ended_as: TaskState) {
+        match ended_as {
+            TaskState::Success => self.success += 1,
+            TaskState::Failed => self.failed += 1,
+            TaskState::UpstreamFailed => self.upstream_failed += 1,
+            TaskState::Skipped => self.skipped += 1,
+            _ => {}
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Run,
+    Wait,
+    Skipped,
+    UpstreamFailed,
+}
+
+impl TriggerRule {
+    pub fn judge(self, upstream: Tally) -> Verdict {
+        use Verdict::{Run, Skipped, UpstreamFailed, Wait};
+        let Tally { total, success, failed, upstream_failed, skipped } = upstream;
+        let failures = failed + upstream_failed;
+        let done = success + failures + skipped >= total;
+        let when_done = |verdict| if done { verdict } else { Wait };
+        match self {
+            _ if total == 0 => Run,
+            Self::Always => Run,
+            Self::AllSuccess | Self::NoneFailed | Self::NoneFailedMinOneSuccess if failures > 0 => UpstreamFailed,
+            Self::AllSuccess | Self::NoneSkipped | Self::AllDoneMinOneSuccess if skipped > 0 => Skipped,
+            Self::AllFailed if success + skipped > 0 => Skipped,
+            Self::AllSkipped if success + failures > 0 => Skipped,
+            Self::NoneFailedMinOneSuccess if success == 0 => when_done(Skipped),
+            Self::AllDoneMinOneSuccess if success == 0 => when_done(UpstreamFailed),
+            Self::OneSuccess if success > 0 => Run,
+            Self::OneSuccess if skipped == total => Skipped,
+            Self::OneSuccess => when_done(UpstreamFailed),
+            Self::OneFailed if failures > 0 => Run,
+            Self::OneDone if success + failed > 0 => Run,
+            Self::OneFailed | Self::OneDone => when_done(Skipped),
+            _ => when_done(Run),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_rule_judges_as_airflow_does() {
+        for line in include_str!("../../testdata/trigger_rules.jsonl").lines() {
+            let row: serde_json::Value = serde_json::from_str(line).unwrap();
+            let states: Vec<TaskState> = serde_json::from_value(row["upstream"].clone()).unwrap();
+            let mut tally = Tally { total: states.len() as u32, ..Tally::default() };
+            states.into_iter().for_each(|state| tally.count(state));
+            let outcome = match row["rule"].as_str().unwrap().parse::<TriggerRule>().unwrap().judge(tally) {
+                Verdict::Run => "run",
+                Verdict::Wait => "wait",
+                Verdict::Skipped => "skipped",
+                Verdict::UpstreamFailed => "upstream_failed",
+            };
+            assert_eq!(outcome, row["outcome"], "{line}");
+        }
+    }
+
+    #[test]
+    fn older_names_keep_their_meaning() {
+        assert_eq!("dummy".parse(), Ok(TriggerRule::Always));
+        assert_eq!("none_failed_or_skipped".parse(), Ok(TriggerRule::NoneFailedMinOneSuccess));
+    }
+}

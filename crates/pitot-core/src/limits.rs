@@ -1,0 +1,30 @@
+//! The stated limits. Each is set above real use, and input past one is refused with its cause.
+
+use std::time::Duration;
+
+/// Bytes in a DAG id, task id, run id, pool or queue name.
+pub const NAME_BYTES: usize = 250;
+/// Bytes in a dataset name, or in an event's id, source or partition.
+pub const EVENT_FIELD_BYTES: usize = 750;
+/// Bytes of JSON in an event's `extra` or a run's `conf`.
+pub const EXTRA_BYTES: usize = 128 * 1024;
+/// Levels of nesting in an `extra`, a `conf` or an output.
+pub const JSON_DEPTH: usize = 64;
+/// Events in one request.
+pub const EVENTS_PER_REQUEST: usize = 10_000;
+/// Bytes of JSON in a task's output, or in the list that a task is mapped over.
+pub const OUTPUT_BYTES: usize = 256 * 1024;
+/// Instances of one mapped task.
+pub const MAPPED_INSTANCES: usize = 10_000;
+/// Runs in one backfill.
+pub const BACKFILL_RUNS: usize = 100_000;
+/// Events that one run gathers under `grouping`.
+pub const EVENTS_PER_RUN: u32 = 10_000;
+/// Queued runs plus pending events that the scheduler holds. Further events wait in the store.
+pub const BACKLOG: usize = 2_000_000;
+/// Bytes in the note that says why a task or run ended as it did.
+pub const NOTE_BYTES: usize = 2_000;
+/// The longest duration that a definition may state.
+pub const DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// How long a repeated event id is ignored, at least.
+pub const DEDUPLICATION: Duration = Duration::from_secs(30 * 86_400);

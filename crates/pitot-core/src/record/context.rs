@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Event, Run, TaskRun};
+use crate::definition::{Dag, Task};
+use crate::time::{Time, later};
+use crate::{JsonMap, Name};
+
+/// What a run's templates see.
+#[derive(Clone, Debug)]
+pub struct RunContext {
+    pub dag: Arc<Dag>,
+    pub run: Run,
+    /// The events it claimed, in the store's order.
+    pub events: Vec<Event>,
+    /// Outputs by task id; for a mapped task, the list of its instances' outputs. Empty unless asked for.
+    pub outputs: JsonMap,
+}
+
+/// What one task instance's templates see.
+#[derive(Clone, Debug)]
+pub struct TaskContext {
+    pub run: Arc<RunContext>,
+    pub instance: TaskRun,
+    /// The item of a mapped instance.
+    pub item: Option<Value>,
+    /// What the instance itself has left as its output so far.
+    pub output: Option<Value>,
+}
+
+impl TaskContext {
+    pub fn task(&self) -> &Task {
+        &self.run.dag.tasks[self.instance.task as usize]
+    }
+
+    /// When its first try began, which stays the same across retries and restarts.
+    pub fn first_started_at(&self) -> Time {
+        self.instance.first_started_at.unwrap_or(self.run.run.created_at)
+    }
+
+    pub fn deadline(&self) -> Time {
+        later(self.first_started_at(), self.task().patience.timeout)
+    }
+
+    /// `load`, or `load[3]` for a mapped instance.
+    pub fn label(&self) -> Name {
+        task_label(&self.task().id, self.instance.map_index)
+    }
+}
+
+/// How people name a task instance: `load`, or `load[3]` for a mapped one.
+pub fn task_label(id: &Name, map_index: Option<u32>) -> Name {
+    map_index.map_or_else(|| id.clone(), |index| format!("{id}[{index}]").into())
+}

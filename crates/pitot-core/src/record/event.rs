@@ -1,0 +1,77 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::text::{check_json, check_name};
+use crate::time::{Interval, Time};
+use crate::{JsonMap, Name, limits};
+
+/// An event's place in the store's order.
+pub type EventSeq = u64;
+
+/// A dataset event on its way to the store. Its dataset, source and id together tell it from any other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NewEvent {
+    pub dataset: Name,
+    pub source: String,
+    pub id: String,
+    pub partition: Option<String>,
+    /// The producer's clock, which decides nothing.
+    pub time: Option<Time>,
+    pub extra: JsonMap,
+    pub origin: Origin,
+}
+
+impl NewEvent {
+    /// Refuses an event that is past the limits, with the cause.
+    pub fn check(&self) -> Result<(), String> {
+        check_name("dataset", &self.dataset, limits::EVENT_FIELD_BYTES)?;
+        check_name("source", &self.source, limits::EVENT_FIELD_BYTES)?;
+        check_name("id", &self.id, limits::EVENT_FIELD_BYTES)?;
+        if let Some(partition) = &self.partition {
+            check_name("partition", partition, limits::EVENT_FIELD_BYTES)?;
+        }
+        match self.extra.is_empty() {
+            true => Ok(()),
+            false => check_json("extra", &Value::Object(self.extra.clone()), limits::EXTRA_BYTES),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub seq: EventSeq,
+    pub stored_at: Time,
+    pub body: NewEvent,
+}
+
+/// What Pitot itself knows of where an event came from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub producer: Option<Box<Producer>>,
+    /// The DAGs of a dataset cycle that it has already passed through.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<Name>,
+    /// Set on a replay that is meant for one DAG.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only_for: Option<Name>,
+}
+
+/// The task whose outlet emitted an event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Producer {
+    pub dag: Name,
+    pub run_id: Name,
+    pub task: Name,
+    pub logical_date: Time,
+    pub interval: Interval,
+}
+
+/// What became of an event, for one DAG that listens to its dataset.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fate {
+    Pending,
+    Claimed(super::RunKey),
+    Dropped { reason: Box<str> },
+}

@@ -1,0 +1,137 @@
+//! Instants and intervals, and the spellings that people give them.
+
+use std::time::{Duration, SystemTime};
+
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, SecondsFormat, SubsecRound, TimeDelta, TimeZone, Utc};
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+
+/// An instant. Stored to the microsecond.
+pub type Time = DateTime<Utc>;
+
+/// The span of data that a run covers. `start` equals `end` for a run that is a point in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Interval {
+    pub start: Time,
+    pub end: Time,
+}
+
+impl Interval {
+    pub fn at(instant: Time) -> Self {
+        Self { start: instant, end: instant }
+    }
+}
+
+/// The wall clock, at the store's precision. For the outer layers: the engine takes time as an argument.
+pub fn now() -> Time {
+    Time::from(SystemTime::now()).trunc_subsecs(6)
+}
+
+/// `time + span`, saturating.
+pub fn later(time: Time, span: Duration) -> Time {
+    TimeDelta::from_std(span).ok().and_then(|span| time.checked_add_signed(span)).unwrap_or(Time::MAX_UTC)
+}
+
+/// `time - span`, saturating.
+pub fn earlier(time: Time, span: Duration) -> Time {
+    TimeDelta::from_std(span).ok().and_then(|span| time.checked_sub_signed(span)).unwrap_or(Time::MIN_UTC)
+}
+
+/// The time from `from` to `to`, or zero if `to` comes first.
+pub fn between(from: Time, to: Time) -> Duration {
+    (to - from).to_std().unwrap_or_default()
+}
+
+/// RFC 3339 with `Z`, for messages.
+pub fn show(time: Time) -> String {
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+/// A duration as definitions write it, to the millisecond.
+pub fn show_duration(span: Duration) -> String {
+    let (days, rest) = (span.as_secs() / 86_400, span.as_millis() % 86_400_000);
+    let rest = humantime::format_duration(Duration::from_millis(rest as u64)).to_string().replace(' ', "");
+    match (days, rest.as_str()) {
+        (0, _) => rest,
+        (_, "0s") => format!("{days}d"),
+        _ => format!("{days}d{rest}"),
+    }
+}
+
+/// Python's `isoformat()`, as Airflow writes it into run ids.
+pub fn isoformat(time: Time) -> String {
+    let precision = if time.timestamp_subsec_micros() == 0 { SecondsFormat::Secs } else { SecondsFormat::Micros };
+    time.to_rfc3339_opts(precision, false)
+}
+
+/// The instant at which clocks in `zone` show `local`. As in Airflow, a repeated time means its second occurrence,
+/// and a missing one moves later by the length of the gap.
+pub fn from_local(local: NaiveDateTime, zone: Tz) -> Time {
+    let shown = |local| zone.from_local_datetime(&local).latest().map(|time| time.to_utc());
+    let by_the_offset_before_the_gap = || Some(shown(local - TimeDelta::days(2))? + TimeDelta::days(2));
+    shown(local).or_else(by_the_offset_before_the_gap).unwrap_or(local.and_utc())
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+#[error("{0:?} is not a date or time; write the year first, as in 2026-01-31, 2026-01-31 06:30 or 2026-01-31T06:30:00Z")]
+pub struct BadTime(pub String);
+
+/// Reads a date or an instant. One without an offset is in `zone`. Spellings with a numeric day or month first are
+/// refused, since they are ambiguous.
+pub fn parse(text: &str, zone: Tz) -> Result<Time, BadTime> {
+    const DATES: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %B %Y", "%B %d, %Y", "%B %d %Y"];
+    const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%H%M%S", "%I:%M %p"];
+    let trimmed = text.trim();
+    let spelled = trimmed.strip_suffix("UTC").map_or(trimmed.to_owned(), |rest| format!("{}Z", rest.trim_end()));
+    let read = |date: &str| {
+        let day = NaiveDate::parse_from_str(&spelled, date).ok().map(|day| from_local(day.into(), zone));
+        let mut formats = ["T", " "].into_iter().flat_map(|gap| CLOCKS.map(|clock| format!("{date}{gap}{clock}")));
+        day.or_else(|| {
+            formats.find_map(|format| match DateTime::parse_from_str(&spelled, &format!("{format}%#z")) {
+                Ok(time) => Some(time.to_utc()),
+                Err(_) => NaiveDateTime::parse_from_str(&spelled, &format).ok().map(|local| from_local(local, zone)),
+            })
+        })
+    };
+    let rfc3339 = DateTime::parse_from_rfc3339(trimmed).ok().map(|time| time.to_utc());
+    let plausible = |time: &Time| (1000..=9999).contains(&time.year());
+    let time = rfc3339.filter(plausible).or_else(|| DATES.into_iter().filter_map(read).find(plausible));
+    time.map(|time| time.trunc_subsecs(6)).ok_or_else(|| BadTime(text.chars().take(60).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_instant_agree() {
+        let expected = parse("2026-01-31T06:30:00Z", Tz::UTC).unwrap();
+        for text in
+            ["2026-01-31 06:30", "2026/01/31 06:30:00", "2026-01-31 07:30:00+01:00", "20260131T063000", "31 Jan 2026 06:30"]
+        {
+            assert_eq!(parse(text, Tz::UTC), Ok(expected), "{text}");
+        }
+        assert_eq!(parse("2026-01-31 06:30 UTC", Tz::Asia__Tokyo), Ok(expected));
+        assert_eq!(parse("2026-01-31 07:30", Tz::Europe__Berlin), Ok(expected));
+    }
+
+    #[test]
+    fn ambiguous_dates_are_refused() {
+        for text in ["01/02/2026", "01/02/03", "1.2.2026", "2026-02-30", "", "soon"] {
+            assert!(parse(text, Tz::UTC).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn clock_changes_follow_airflow() {
+        let berlin = |text| show(parse(text, Tz::Europe__Berlin).unwrap());
+        assert_eq!(berlin("2025-03-30 02:30"), "2025-03-30T01:30:00Z");
+        assert_eq!(berlin("2025-10-26 02:30"), "2025-10-26T01:30:00Z");
+    }
+
+    #[test]
+    fn durations_are_shown_as_they_are_written() {
+        let shown = [0, 500, 5_400_000, 604_800_000, 93_600_000].map(|ms| show_duration(Duration::from_millis(ms)));
+        assert_eq!(shown, ["0s", "500ms", "1h30m", "7d", "1d2h"]);
+    }
+}

@@ -1,0 +1,3 @@
+//! When a DAG is due.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Timetable;

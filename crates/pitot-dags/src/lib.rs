@@ -1,0 +1,1 @@
+//! YAML definitions, read into the model and validated.

@@ -1,0 +1,1 @@
+//! Feeds the core, commits its decisions and releases their effects.

@@ -1,0 +1,1 @@
+//! Jinja templates with Airflow's names, in which outside text stays data.

@@ -1,0 +1,1 @@
+//! Deferred waits and watchers on shared probes.
