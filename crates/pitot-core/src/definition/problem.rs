@@ -1,0 +1,32 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+/// Something wrong in a definition file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Problem {
+    pub severity: Severity,
+    /// Relative to the DAG folder.
+    pub file: String,
+    /// Counted from 1, as is `column`.
+    pub line: u32,
+    pub column: u32,
+    pub message: String,
+    pub suggestion: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}:{}: {}: {}", self.file, self.line, self.column, self.severity, self.message)?;
+        self.suggestion.iter().try_for_each(|suggestion| write!(out, "\n  help: {suggestion}"))
+    }
+}
