@@ -1,3 +1,165 @@
 //! When a DAG is due.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Timetable;
+
+mod calendar;
+mod cron;
+mod field;
+mod schedule;
+
+use std::time::Duration;
+
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::time::{self, Interval, Time};
+pub use cron::Cron;
+pub use schedule::{Period, Schedule, ScheduleError};
+
+/// The smallest step of a `Time`. It turns a strict bound into an inclusive one.
+const INSTANT: Duration = Duration::from_nanos(1);
+
+/// What a scheduled time means for the run that it dates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Semantics {
+    /// The run covers the span up to the next scheduled time, and starts when that span ends.
+    Interval,
+    /// The run starts at its own time, and covers no span.
+    Trigger,
+}
+
+/// One scheduled run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Tick {
+    pub logical_date: Time,
+    pub interval: Interval,
+    pub run_after: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timetable {
+    pub schedule: Schedule,
+    pub timezone: Tz,
+    pub semantics: Semantics,
+    /// The earliest logical date. It anchors a fixed interval, and is the time of `@once`.
+    pub start: Option<Time>,
+    /// The latest logical date, inclusive.
+    pub end: Option<Time>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Forward,
+    Backward,
+}
+
+impl Timetable {
+    /// The first run from `start`.
+    pub fn first(&self) -> Option<Tick> {
+        self.first_from(self.start?)
+    }
+
+    /// The first tick that is due strictly after `run_after`.
+    pub fn next_after(&self, run_after: Time) -> Option<Tick> {
+        let open_interval = self.has_intervals().then(|| self.at_or_before(run_after)).flatten();
+        self.first_from(open_interval.or_else(|| self.after(run_after))?)
+    }
+
+    /// The last tick that is due at or before `now`.
+    pub fn latest_due(&self, now: Time) -> Option<Tick> {
+        let run_after = self.at_or_before(now)?;
+        let logical_date = if self.has_intervals() { self.before(run_after)? } else { run_after };
+        match self.end {
+            Some(end) if end < logical_date => self.tick(self.at_or_before(end)?),
+            _ => self.tick(logical_date),
+        }
+    }
+
+    /// The ticks whose logical date is from `from` to `to` inclusive, oldest first.
+    pub fn between(&self, from: Time, to: Time) -> impl Iterator<Item = Tick> {
+        let next =
+            |tick: &Tick| self.tick(if self.has_intervals() { tick.run_after } else { self.after(tick.run_after)? });
+        std::iter::successors(self.first_from(from), next).take_while(move |tick| tick.logical_date <= to)
+    }
+
+    /// The data interval of a run with this logical date, whether or not the schedule names the date.
+    pub fn infer(&self, logical_date: Time) -> Interval {
+        let end = match &self.schedule {
+            _ if !self.has_intervals() => logical_date,
+            Schedule::Every(period) => time::later(logical_date, period.length()),
+            _ => self.after(logical_date).unwrap_or(logical_date),
+        };
+        Interval { start: logical_date, end }
+    }
+
+    /// The scheduled time strictly before `time`, even outside `start` and `end`.
+    pub fn before(&self, time: Time) -> Option<Time> {
+        self.step(time, Direction::Backward)
+    }
+
+    /// The scheduled time strictly after `time`, even outside `start` and `end`.
+    pub fn after(&self, time: Time) -> Option<Time> {
+        self.step(time, Direction::Forward)
+    }
+
+    pub fn is_periodic(&self) -> bool {
+        self.schedule != Schedule::Once
+    }
+
+    fn has_intervals(&self) -> bool {
+        self.semantics == Semantics::Interval && self.is_periodic()
+    }
+
+    fn step(&self, from: Time, direction: Direction) -> Option<Time> {
+        match &self.schedule {
+            Schedule::Cron(cron) => cron.step(from, self.timezone, direction),
+            Schedule::Every(period) => period.step(from, self.start.unwrap_or(Time::UNIX_EPOCH), direction),
+            Schedule::Once => self.start.filter(|start| direction.leads(from, *start)),
+        }
+    }
+
+    fn at_or_before(&self, time: Time) -> Option<Time> {
+        self.before(time::later(time, INSTANT))
+    }
+
+    /// The first tick whose logical date is at or after `from`.
+    fn first_from(&self, from: Time) -> Option<Tick> {
+        let from = self.start.map_or(from, |start| start.max(from));
+        self.tick(self.after(time::earlier(from, INSTANT))?)
+    }
+
+    /// The tick of a scheduled time, if that lies within `start` and `end`.
+    fn tick(&self, logical_date: Time) -> Option<Tick> {
+        if self.start.is_some_and(|start| logical_date < start) || self.end.is_some_and(|end| end < logical_date) {
+            return None;
+        }
+        let run_after = if self.has_intervals() { self.after(logical_date)? } else { logical_date };
+        Some(Tick { logical_date, interval: Interval { start: logical_date, end: run_after }, run_after })
+    }
+}
+
+impl Direction {
+    /// Whether going this way leads from `from` to a different `to`.
+    fn leads<T: Ord>(self, from: T, to: T) -> bool {
+        match self {
+            Self::Forward => from < to,
+            Self::Backward => from > to,
+        }
+    }
+
+    /// The one of `a` and `b` that is met first on this way.
+    fn nearer<T: Ord>(self, a: T, b: T) -> T {
+        match self {
+            Self::Forward => a.min(b),
+            Self::Backward => a.max(b),
+        }
+    }
+
+    fn reversed(self) -> Self {
+        match self {
+            Self::Forward => Self::Backward,
+            Self::Backward => Self::Forward,
+        }
+    }
+}

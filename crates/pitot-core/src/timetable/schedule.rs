@@ -1,0 +1,146 @@
+//! What `schedule:` may say: a cron expression, a preset, a fixed interval or `@once`.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cron, Direction};
+use crate::time::{Time, show_duration};
+use crate::{Name, limits};
+
+const SOURCE_BYTES: usize = 1_000;
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
+const ONCE: &str = "@once";
+const PRESETS: [(&str, &str); 8] = [
+    ("@hourly", "0 * * * *"),
+    ("@daily", "0 0 * * *"),
+    ("@midnight", "0 0 * * *"),
+    ("@weekly", "0 0 * * 0"),
+    ("@monthly", "0 0 1 * *"),
+    ("@quarterly", "0 0 1 */3 *"),
+    ("@yearly", "0 0 1 1 *"),
+    ("@annually", "0 0 1 1 *"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Schedule {
+    /// A cron expression or a preset.
+    Cron(Cron),
+    Every(Period),
+    Once,
+}
+
+/// A fixed interval. It counts elapsed time, so time zones do not affect it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Period {
+    source: Name,
+    length: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ScheduleError {
+    #[error(
+        "{0:?} is not a schedule; write a cron expression such as \"30 6 * * *\", a preset such as @daily, \
+         or an interval such as 90m"
+    )]
+    Unknown(String),
+    #[error("{0:?} is not a preset; use {presets} or {ONCE}", presets = PRESETS.map(|preset| preset.0).join(", "))]
+    Preset(String),
+    #[error("a cron expression has 5 fields (minute, hour, day of month, month, day of week), but this has {0}")]
+    FieldCount(usize),
+    #[error("in the {field} field, {problem}")]
+    Field { field: &'static str, problem: String },
+    #[error("{0:?} never fires: none of its months has such a day; check the day of month and day of week fields")]
+    NeverFires(String),
+    #[error("an interval must be from 1s to {}", show_duration(limits::DURATION))]
+    Length,
+    #[error("months and years vary in length; use @monthly, @yearly or a cron expression (minutes are a small m)")]
+    UnevenUnit,
+    #[error("a schedule may have at most {SOURCE_BYTES} bytes")]
+    TooLong,
+}
+
+impl FromStr for Schedule {
+    type Err = ScheduleError;
+
+    fn from_str(text: &str) -> Result<Self, ScheduleError> {
+        let source = text.trim();
+        if source.len() > SOURCE_BYTES {
+            return Err(ScheduleError::TooLong);
+        }
+        if source.eq_ignore_ascii_case(ONCE) {
+            return Ok(Self::Once);
+        }
+        let preset = PRESETS.iter().find(|preset| preset.0.eq_ignore_ascii_case(source));
+        let expression = preset.map_or(source, |preset| preset.1).to_ascii_lowercase();
+        let fields: Vec<&str> = expression.split_ascii_whitespace().collect();
+        if let Ok(fields) = <[&str; 5]>::try_from(fields.as_slice()) {
+            return Cron::new(source, fields).map(Self::Cron);
+        }
+        match humantime::parse_duration(source) {
+            Ok(length) => Period::new(source, length).map(Self::Every),
+            Err(_) if source.starts_with('@') => Err(ScheduleError::Preset(source.to_owned())),
+            Err(_) if fields.len() > 3 || source.contains('*') => Err(ScheduleError::FieldCount(fields.len())),
+            Err(_) => Err(ScheduleError::Unknown(source.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Cron(cron) => cron.source(),
+            Self::Every(period) => &period.source,
+            Self::Once => ONCE,
+        })
+    }
+}
+
+impl TryFrom<String> for Schedule {
+    type Error = ScheduleError;
+
+    fn try_from(text: String) -> Result<Self, ScheduleError> {
+        text.parse()
+    }
+}
+
+impl From<Schedule> for String {
+    fn from(schedule: Schedule) -> Self {
+        schedule.to_string()
+    }
+}
+
+impl Period {
+    fn new(source: &str, length: Duration) -> Result<Self, ScheduleError> {
+        let mut units = source.split(|letter: char| !letter.is_alphabetic());
+        if units.any(|unit| unit == "M" || unit.starts_with("mo") || unit.starts_with('y')) {
+            return Err(ScheduleError::UnevenUnit);
+        }
+        if !(Duration::from_secs(1)..=limits::DURATION).contains(&length) {
+            return Err(ScheduleError::Length);
+        }
+        // Ticks must survive the store, which keeps microseconds.
+        Ok(Self { source: source.into(), length: Duration::from_micros(length.as_micros() as u64) })
+    }
+
+    pub fn length(&self) -> Duration {
+        self.length
+    }
+
+    /// The nearest time beyond `from` that is a whole number of periods from `anchor`.
+    pub(super) fn step(&self, from: Time, anchor: Time, direction: Direction) -> Option<Time> {
+        let nanos =
+            |time: Time| i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos());
+        let (elapsed, length) = (nanos(from) - nanos(anchor), self.length.as_nanos() as i128);
+        let periods = match direction {
+            Direction::Forward => elapsed.div_euclid(length) + 1,
+            Direction::Backward => (elapsed - 1).div_euclid(length),
+        };
+        let found = nanos(anchor) + periods * length;
+        let seconds = i64::try_from(found.div_euclid(NANOS_PER_SECOND)).ok()?;
+        Time::from_timestamp(seconds, found.rem_euclid(NANOS_PER_SECOND) as u32)
+    }
+}
