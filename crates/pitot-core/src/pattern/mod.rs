@@ -5,6 +5,8 @@ mod exclusions;
 mod glob;
 mod python_regex;
 mod s3_url;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::fmt;

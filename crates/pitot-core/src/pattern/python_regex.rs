@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::Chars;
 
-use fancy_regex::{Error, Expr, Regex, RegexBuilder, RegexInput};
+use fancy_regex::{Error, Expr, Regex, RegexBuilder};
 
 use super::{Head, PatternError};
 
@@ -29,14 +29,14 @@ impl PythonRegex {
         };
         let translated = translate(source);
         let prefix = head(&Expr::parse_tree(&translated).map_err(refuse)?.expr).text.into();
-        let mut builder = RegexBuilder::new(&translated);
+        let mut builder = RegexBuilder::new(&format!(r"\A(?:{translated})"));
         let regex = builder.backtrack_limit(BACKTRACK_LIMIT).delegate_size_limit(COMPILED_BYTES).build();
         Ok(Self { regex: regex.map_err(refuse)?, prefix })
     }
 
     /// A key that exhausts the backtracking limit does not match.
     pub fn matches(&self, key: &str) -> bool {
-        self.regex.is_match_input(RegexInput::new(key).anchored(true)).unwrap_or(false)
+        self.regex.is_match(key).unwrap_or(false)
     }
 
     pub fn prefix(&self) -> &str {

@@ -4,6 +4,8 @@ mod calendar;
 mod cron;
 mod field;
 mod schedule;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
