@@ -1,6 +1,7 @@
 //! The model and every scheduling decision. Synchronous, without I/O: time is an argument.
 
 pub mod definition;
+pub mod engine;
 pub mod limits;
 pub mod partition;
 pub mod pattern;

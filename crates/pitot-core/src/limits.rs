@@ -20,8 +20,8 @@ pub const MAPPED_INSTANCES: usize = 10_000;
 pub const BACKFILL_RUNS: usize = 100_000;
 /// Events that one run gathers under `grouping`.
 pub const EVENTS_PER_RUN: u32 = 10_000;
-/// Queued runs plus pending events that the scheduler holds. Further events wait in the store.
-pub const BACKLOG: usize = 2_000_000;
+/// Unfinished runs plus pending events of one DAG. Further events are dropped for it on record, and can be replayed.
+pub const BACKLOG: usize = 1_000_000;
 /// Bytes in the note that says why a task or run ended as it did.
 pub const NOTE_BYTES: usize = 2_000;
 /// The longest duration that a definition may state.

@@ -103,3 +103,10 @@ pub fn is_truthy(value: &Value) -> bool {
         Value::Object(map) => !map.is_empty(),
     }
 }
+
+/// `; did you mean …?` with the nearest of `known`, or nothing if none is near.
+pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(typed, name), name));
+    let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.map(|(_, name)| format!("; did you mean {name}?")).unwrap_or_default()
+}

@@ -73,7 +73,9 @@ pub fn from_local(local: NaiveDateTime, zone: Tz) -> Time {
 }
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
-#[error("{0:?} is not a date or time; write the year first, as in 2026-01-31, 2026-01-31 06:30 or 2026-01-31T06:30:00Z")]
+#[error(
+    "{0:?} is not a date or time; write the year first, as in 2026-01-31, 2026-01-31 06:30 or 2026-01-31T06:30:00Z"
+)]
 pub struct BadTime(pub String);
 
 /// Reads a date or an instant. One without an offset is in `zone`. Spellings with a numeric day or month first are
@@ -106,9 +108,13 @@ mod tests {
     #[test]
     fn spellings_of_one_instant_agree() {
         let expected = parse("2026-01-31T06:30:00Z", Tz::UTC).unwrap();
-        for text in
-            ["2026-01-31 06:30", "2026/01/31 06:30:00", "2026-01-31 07:30:00+01:00", "20260131T063000", "31 Jan 2026 06:30"]
-        {
+        for text in [
+            "2026-01-31 06:30",
+            "2026/01/31 06:30:00",
+            "2026-01-31 07:30:00+01:00",
+            "20260131T063000",
+            "31 Jan 2026 06:30",
+        ] {
             assert_eq!(parse(text, Tz::UTC), Ok(expected), "{text}");
         }
         assert_eq!(parse("2026-01-31 06:30 UTC", Tz::Asia__Tokyo), Ok(expected));

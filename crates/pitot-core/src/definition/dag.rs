@@ -82,7 +82,9 @@ impl Dag {
     pub fn tasks_named(&self, name: &str) -> Vec<u32> {
         match self.task_index(name) {
             Some(index) => vec![index],
-            None => (0..self.tasks.len() as u32).filter(|&index| self.tasks[index as usize].is_in_group(name)).collect(),
+            None => {
+                (0..self.tasks.len() as u32).filter(|&index| self.tasks[index as usize].is_in_group(name)).collect()
+            }
         }
     }
 }
@@ -132,7 +134,10 @@ pub enum Grouping {
     /// Join a run of the same partition that is still queued.
     Coalesce,
     /// Gather events of one partition for `window` from the first, or until there are `max`.
-    Window { window: Duration, max: u32 },
+    Window {
+        window: Duration,
+        max: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]

@@ -15,11 +15,20 @@ use crate::text::{JsonTemplate, Template};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Operator {
-    Bash { script: Template, process: Process },
-    Exec { argv: Vec<Template>, process: Process },
+    Bash {
+        script: Template,
+        process: Process,
+    },
+    Exec {
+        argv: Vec<Template>,
+        process: Process,
+    },
     Python(PythonCall),
     /// A script that is run every `poke_interval` until it exits with 0.
-    WaitCommand { script: Template, process: Process },
+    WaitCommand {
+        script: Template,
+        process: Process,
+    },
     /// The output is this value. It is how `branch` and `short_circuit` evaluate a template.
     Value(JsonTemplate),
     /// The output is `then` or `otherwise`, by the date and time.
@@ -31,7 +40,10 @@ pub enum Operator {
     Http(HttpRequest),
     TriggerDag(TriggerDag),
     /// Starts a run in the outside Airflow that `conn` names.
-    AirflowDag { conn: String, trigger: TriggerDag },
+    AirflowDag {
+        conn: String,
+        trigger: TriggerDag,
+    },
     /// `email`, `slack`, `telegram` or `webhook`.
     Send(Sender),
 }

@@ -20,9 +20,22 @@ pub enum Sender {
         html: Option<Template>,
     },
     /// Through an incoming webhook or, with `channel`, through the Web API.
-    Slack { conn: String, channel: Option<Template>, text: Option<Template> },
-    Telegram { conn: String, chat_id: Option<Template>, text: Option<Template> },
-    Webhook { conn: Option<String>, url: Template, headers: Vec<(String, Template)>, json: Option<JsonTemplate> },
+    Slack {
+        conn: String,
+        channel: Option<Template>,
+        text: Option<Template>,
+    },
+    Telegram {
+        conn: String,
+        chat_id: Option<Template>,
+        text: Option<Template>,
+    },
+    Webhook {
+        conn: Option<String>,
+        url: Template,
+        headers: Vec<(String, Template)>,
+        json: Option<JsonTemplate>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

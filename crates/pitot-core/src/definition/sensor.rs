@@ -15,16 +15,28 @@ use crate::text::Template;
 #[strum(serialize_all = "snake_case")]
 pub enum Sensor {
     /// The paths are `s3://bucket/key` URLs. Without `conn`, the AWS default chain gives the credentials.
-    WaitS3 { conn: Option<String>, objects: ObjectWait },
+    WaitS3 {
+        conn: Option<String>,
+        objects: ObjectWait,
+    },
     /// The paths are relative to the DAG file's folder, unless absolute.
     WaitFile(ObjectWait),
     /// The paths are absolute, on the WebHDFS server that `conn` names.
-    WaitHdfs { conn: String, objects: ObjectWait },
-    WaitSql { sql: SqlQuery, met_when: MetWhen },
+    WaitHdfs {
+        conn: String,
+        objects: ObjectWait,
+    },
+    WaitSql {
+        sql: SqlQuery,
+        met_when: MetWhen,
+    },
     WaitHttp(HttpRequest),
     WaitTime(TimeWait),
     WaitTask(TaskWait),
-    WaitAirflow { conn: String, wait: TaskWait },
+    WaitAirflow {
+        conn: String,
+        wait: TaskWait,
+    },
     WaitDataset(DatasetWait),
 }
 
@@ -70,10 +82,17 @@ pub enum MetWhen {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TimeWait {
-    Delta { delta: Duration, from: TimeBase },
+    Delta {
+        delta: Duration,
+        from: TimeBase,
+    },
     /// `at` is an instant, or a time of day in the DAG's time zone on the day of `from`; midnight unless given. With
     /// `weekdays`, the day is the first of those on or after the day of `from`.
-    At { at: Option<Template>, weekdays: Vec<Weekday>, from: TimeBase },
+    At {
+        at: Option<Template>,
+        weekdays: Vec<Weekday>,
+        from: TimeBase,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]

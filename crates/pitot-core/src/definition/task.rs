@@ -9,6 +9,8 @@ use crate::text::{JsonTemplate, Template};
 
 pub const DEFAULT_POOL: &str = "default_pool";
 pub const DEFAULT_QUEUE: &str = "default";
+/// A worker that serves this takes the tasks of every queue that has no worker of its own.
+pub const ANY_QUEUE: &str = "*";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -82,6 +84,22 @@ impl Task {
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
+    /// Whether its `patience` applies.
+    pub fn waits(&self) -> bool {
+        match &self.action {
+            Action::Empty => false,
+            Action::Wait(_) => true,
+            Action::Run(operator) => match &**operator {
+                Operator::TriggerDag(trigger) | Operator::AirflowDag { trigger, .. } => trigger.wait,
+                _ => self.checks_on_a_worker(),
+            },
+        }
+    }
+
+    pub fn checks_on_a_worker(&self) -> bool {
+        matches!(&self.action, Action::Run(operator) if matches!(**operator, Operator::WaitCommand { .. }))
+    }
+
     pub fn has_templated_outlets(&self) -> bool {
         self.outlets.iter().any(|outlet| outlet.partition.is_some() || outlet.extra.is_some())
     }
@@ -90,7 +108,12 @@ impl Task {
     pub fn kind(&self) -> &'static str {
         match &self.action {
             Action::Empty => "empty",
-            Action::Run(operator) => (&**operator).into(),
+            Action::Run(operator) => match (&**operator, self.decides) {
+                (_, Some(Decision::Branch)) => "branch",
+                (_, Some(Decision::ShortCircuit { .. })) => "short_circuit",
+                (Operator::Send(sender), None) => sender.into(),
+                (operator, None) => operator.into(),
+            },
             Action::Wait(sensor) => (&**sensor).into(),
         }
     }

@@ -53,3 +53,11 @@ impl TaskContext {
 pub fn task_label(id: &Name, map_index: Option<u32>) -> Name {
     map_index.map_or_else(|| id.clone(), |index| format!("{id}[{index}]").into())
 }
+
+/// Where templates find variables and connections.
+pub trait Lookup: Send + Sync {
+    fn variable(&self, key: &str) -> Option<String>;
+
+    /// Airflow's fields: `conn_id`, `conn_type`, `host`, `port`, `login`, `password`, `schema` and `extra_dejson`.
+    fn connection(&self, id: &str) -> Option<JsonMap>;
+}

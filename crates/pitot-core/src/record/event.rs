@@ -75,3 +75,28 @@ pub enum Fate {
     Claimed(super::RunKey),
     Dropped { reason: Box<str> },
 }
+
+/// An event as users see it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventView {
+    pub seq: EventSeq,
+    pub id: String,
+    pub dataset: Name,
+    pub source: String,
+    pub partition: Option<String>,
+    /// The producer's time, or else `stored_at`.
+    pub time: Time,
+    pub stored_at: Time,
+    pub extra: JsonMap,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub producer: Option<Box<Producer>>,
+}
+
+impl Event {
+    pub fn view(&self) -> EventView {
+        let NewEvent { dataset, source, id, partition, time, extra, origin } = self.body.clone();
+        let (seq, stored_at) = (self.seq, self.stored_at);
+        let time = time.unwrap_or(stored_at);
+        EventView { seq, id, dataset, source, partition, time, stored_at, extra, producer: origin.producer }
+    }
+}

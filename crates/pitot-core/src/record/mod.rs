@@ -1,15 +1,23 @@
 //! What happened: events, runs, task instances and alerts, as the store keeps them.
 
 mod alert;
+mod catalog;
 mod context;
 mod event;
+mod feed;
 mod outcome;
 mod run;
+mod status;
 mod task_run;
+mod watching;
 
 pub use alert::*;
+pub use catalog::*;
 pub use context::*;
 pub use event::*;
+pub use feed::*;
 pub use outcome::*;
 pub use run::*;
+pub use status::*;
 pub use task_run::*;
+pub use watching::*;

@@ -1,30 +1,62 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::JsonMap;
+use crate::definition::Task;
+use crate::text::{check_json, check_name, note};
+use crate::{JsonMap, limits};
 
 /// How an attempt ended. Workers and the triggerer report in the same terms, so that one path ends a task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Success(Success),
-    Skipped { reason: String },
+    Skipped {
+        reason: String,
+    },
     /// This try failed. Another follows if the task has retries left.
-    Failed { reason: String },
+    Failed {
+        reason: String,
+    },
     /// The wait's deadline passed, which ends the task for good. `unsure` is set when the last check was an error,
     /// which `soft_fail` must not hide.
-    TimedOut { last_seen: String, unsure: bool },
+    TimedOut {
+        last_seen: String,
+        unsure: bool,
+    },
     /// A `wait_command` ran its check, and is not met yet.
-    NotYet { seen: String },
+    NotYet {
+        seen: String,
+    },
     /// The task started something elsewhere, and the triggerer is to wait for its end. `output` says what.
-    Deferred { output: Value },
+    Deferred {
+        output: Value,
+    },
     /// The items that a mapped task is to run for.
-    Expanded { items: Vec<Value> },
+    Expanded {
+        items: Vec<Value>,
+    },
 }
 
 impl Outcome {
     pub fn failed(reason: impl ToString) -> Self {
-        Self::Failed { reason: reason.to_string() }
+        Self::Failed { reason: note(&reason.to_string()).into() }
+    }
+
+    /// The outcome of an attempt that its worker could not see through. A wait outlives that, at the cost of no try.
+    pub fn interrupted(task: &Task, reason: &str) -> Self {
+        if task.checks_on_a_worker() { Self::NotYet { seen: reason.to_owned() } } else { Self::failed(reason) }
+    }
+
+    /// Turns an outcome that is past the limits into a failure that says so.
+    pub fn within_limits(self) -> Self {
+        let verdict = match &self {
+            Self::Success(success) => success.check(),
+            Self::Expanded { items } => {
+                check_json("the list to expand", &Value::from(items.clone()), limits::OUTPUT_BYTES)
+            }
+            _ => Ok(()),
+        };
+        verdict.map_or_else(Self::failed, |()| self)
     }
 }
 
@@ -34,6 +66,17 @@ pub struct Success {
     pub output: Value,
     /// One for each of the task's outlets; empty when none of them has anything to add.
     pub outlets: Vec<Emission>,
+}
+
+impl Success {
+    pub fn check(&self) -> Result<(), String> {
+        check_json("the task's output", &self.output, limits::OUTPUT_BYTES)?;
+        for partition in self.outlets.iter().filter_map(|outlet| outlet.partition.as_deref()) {
+            check_name("an outlet's partition", partition, limits::EVENT_FIELD_BYTES)?;
+        }
+        let extras = Value::from_iter(self.outlets.iter().map(|outlet| outlet.extra.clone()));
+        check_json("the extra of the task's outlets", &extras, limits::EXTRA_BYTES)
+    }
 }
 
 /// The rendered parts of an outlet's event.

@@ -5,8 +5,24 @@ use super::RunKey;
 use crate::Name;
 use crate::time::Time;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(Display, EnumString, IntoStaticStr, VariantArray, VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum TaskState {
@@ -80,4 +96,16 @@ impl TaskRun {
     pub fn is_mapping(&self, task: &crate::definition::Task) -> bool {
         task.expand.is_some() && self.map_index.is_none()
     }
+}
+
+/// A stretch of what a task printed, with secrets masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogChunk {
+    pub attempt: Attempt,
+    pub task: Name,
+    pub map_index: Option<u32>,
+    pub try_number: u32,
+    /// Counts from 0 within the attempt, so that a chunk sent twice is stored once.
+    pub number: u32,
+    pub text: String,
 }

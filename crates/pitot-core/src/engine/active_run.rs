@@ -1,0 +1,143 @@
+//! A run in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::past::Past;
+use super::plan::Plan;
+use super::slots::Ticket;
+use super::{Need, TaskRow};
+use crate::Name;
+use crate::definition::{Cutoff, Tally, Task};
+use crate::record::{Attempt, Run, Slot, StateChange, TaskRun, TaskState, task_label};
+
+pub(super) struct ActiveRun {
+    pub record: Run,
+    pub plan: Arc<Plan>,
+    /// By slot. Empty until the run first starts.
+    pub instances: Vec<Instance>,
+    pub unfinished: u32,
+    /// The instances of each mapped task that has been expanded.
+    pub mappings: BTreeMap<u32, Mapping>,
+    /// The requirements that it still waits for.
+    pub unmet: Vec<(Need, Option<Cutoff>)>,
+    pub past: Past,
+    /// Instances that hold a worker's slot.
+    pub active_tasks: u32,
+    /// Scheduled instances that `max_active_tasks` holds back.
+    pub parked: BTreeSet<Ticket>,
+}
+
+#[derive(Default)]
+pub(super) struct Instance {
+    pub record: TaskRun,
+    pub upstream: Tally,
+    pub skipped_by_branch: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Mapping {
+    /// By map index. Those past `live` are removed ones, kept for their history.
+    pub slots: Vec<Slot>,
+    pub live: u32,
+    pub unfinished: u32,
+}
+
+impl ActiveRun {
+    pub fn new(record: Run, plan: Arc<Plan>) -> Self {
+        Self {
+            record,
+            plan,
+            instances: Vec::new(),
+            unfinished: 0,
+            mappings: BTreeMap::new(),
+            unmet: Vec::new(),
+            past: Past::Irrelevant,
+            active_tasks: 0,
+            parked: BTreeSet::new(),
+        }
+    }
+
+    pub fn has_started(&self) -> bool {
+        !self.instances.is_empty()
+    }
+
+    /// Gives each task of the plan a fresh instance.
+    pub fn lay_out(&mut self) {
+        let fresh = |task| Instance { record: TaskRun { task, ..TaskRun::default() }, ..Instance::default() };
+        self.instances = (0..self.plan.dag.tasks.len() as u32).map(fresh).collect();
+    }
+
+    pub fn all_slots(&self) -> std::ops::Range<Slot> {
+        0..self.instances.len() as Slot
+    }
+
+    pub fn instance(&self, slot: Slot) -> &TaskRun {
+        &self.instances[slot as usize].record
+    }
+
+    pub fn task(&self, slot: Slot) -> &Task {
+        &self.plan.dag.tasks[self.instance(slot).task as usize]
+    }
+
+    pub fn label(&self, slot: Slot) -> Name {
+        task_label(&self.task(slot).id, self.instance(slot).map_index)
+    }
+
+    pub fn attempt(&self, slot: Slot) -> Attempt {
+        Attempt { run: self.record.key, slot, serial: self.instance(slot).serial }
+    }
+
+    pub fn row(&self, slot: Slot) -> TaskRow {
+        TaskRow { run: self.record.key, slot, id: self.task(slot).id.clone(), instance: self.instance(slot).clone() }
+    }
+
+    /// The live instances of a mapped task.
+    pub fn mapped_slots(&self, task: u32) -> &[Slot] {
+        self.mappings.get(&task).map_or(&[], |mapping| &mapping.slots[..mapping.live as usize])
+    }
+
+    pub fn change<State>(&self, state: State, note: Option<Box<str>>) -> StateChange<State> {
+        let Run { dag, run_id, logical_date, partition, .. } = &self.record;
+        StateChange {
+            dag: dag.clone(),
+            run_id: run_id.clone(),
+            state,
+            logical_date: *logical_date,
+            partition: partition.clone(),
+            task: None,
+            map_index: None,
+            try_number: None,
+            note,
+        }
+    }
+
+    /// Works out from the instances' states all that is derived from them.
+    pub fn recount(&mut self) {
+        let plan = self.plan.clone();
+        self.mappings.clear();
+        for slot in plan.dag.tasks.len() as Slot..self.instances.len() as Slot {
+            let TaskRun { task, state, .. } = *self.instance(slot);
+            let mapping = self.mappings.entry(task).or_default();
+            mapping.slots.push(slot);
+            mapping.live += u32::from(state != TaskState::Removed);
+            mapping.unfinished += u32::from(!state.is_finished());
+        }
+        self.unfinished = self.instances.iter().filter(|instance| !instance.record.state.is_finished()).count() as u32;
+
+        for (index, task) in plan.dag.tasks.iter().enumerate() {
+            let mut upstream = Tally::default();
+            for parent in &task.upstream {
+                let mapped = self.mapped_slots(*parent);
+                let slots = if mapped.is_empty() { std::slice::from_ref(parent) } else { mapped };
+                upstream.total += slots.len() as u32;
+                slots.iter().for_each(|&slot| upstream.count(self.instance(slot).state));
+            }
+            self.instances[index].upstream = upstream;
+            self.instances[index].skipped_by_branch = false;
+        }
+        for &task in self.record.detail.skips.values().flatten().filter_map(|id| plan.index.get(id)) {
+            self.instances[task as usize].skipped_by_branch = true;
+        }
+    }
+}

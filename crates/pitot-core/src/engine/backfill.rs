@@ -1,0 +1,124 @@
+//! Runs for a range of past dates, in a lane of their own.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::runs::NewRun;
+use super::schedule::tick_run;
+use super::{BackfillAction, BackfillDate, BackfillPlan, BackfillRequest, Engine, Refusal, Reprocess, StoredRun};
+use crate::record::{Backfill, RunDetail, RunKey, RunKind, RunState};
+use crate::time::{Time, isoformat, show};
+use crate::timetable::Tick;
+use crate::{Name, limits};
+
+const DATES_LISTED: usize = 1_000;
+
+impl Engine {
+    pub(super) fn backfill(
+        &mut self,
+        dag: &Name,
+        request: BackfillRequest,
+        recalled: Vec<StoredRun>,
+    ) -> Result<BackfillPlan, Refusal> {
+        let ticks = self.backfill_ticks(dag, &request)?;
+        let mut stored: HashMap<RunKey, StoredRun> = recalled.into_iter().map(|run| (run.run.key, run)).collect();
+        let latest = self.latest_runs_by_date(dag, &stored);
+        let mut plan = BackfillPlan::default();
+        let mut steps = Vec::new();
+        for tick in ticks {
+            let existing = latest.get(&tick.logical_date).copied();
+            let (action, count) = match (existing.map(|(_, state)| state), request.reprocess) {
+                (None, _) => (BackfillAction::Create, &mut plan.create),
+                (Some(RunState::Failed), Reprocess::Failed | Reprocess::Completed)
+                | (Some(RunState::Success), Reprocess::Completed) => (BackfillAction::Rerun, &mut plan.rerun),
+                _ => (BackfillAction::Leave, &mut plan.leave),
+            };
+            *count += 1;
+            if plan.dates.len() < DATES_LISTED {
+                let state = existing.map(|(_, state)| state);
+                plan.dates.push(BackfillDate { logical_date: tick.logical_date, action, state });
+            }
+            steps.extend((action != BackfillAction::Leave).then_some((tick, existing.map(|(key, _)| key))));
+        }
+        if request.dry_run || steps.is_empty() {
+            return Ok(plan);
+        }
+
+        // A backfill takes its number from the runs' counter, which never repeats.
+        self.cursor.last_run += 1;
+        self.dirty.cursor = true;
+        let BackfillRequest { max_active_runs, backwards, conf, .. } = request;
+        let (backfill, conf) =
+            (Some(Backfill { id: self.cursor.last_run, max_active_runs, backwards }), conf.map(Box::new));
+        plan.id = Some(self.cursor.last_run);
+        for (tick, existing) in steps {
+            let Some(key) = existing else {
+                let detail = RunDetail { conf: conf.clone(), ..RunDetail::default() };
+                // Named by its date, which has no run: under a changed schedule its due time may have one.
+                let run_id = format!("{}__{}", RunKind::Backfill, isoformat(tick.logical_date)).into();
+                self.make_run(NewRun { run_id, backfill, detail, ..tick_run(dag, tick, RunKind::Backfill) });
+                continue;
+            };
+            if let Some(run) = stored.remove(&key) {
+                self.reopen(run);
+            }
+            let run = self.run_to_change(key);
+            run.record.backfill = backfill;
+            run.record.detail.conf = conf.clone().or(run.record.detail.conf.take());
+            let every_task = BTreeSet::from_iter(0..run.plan.dag.tasks.len() as u32);
+            self.rerun(key, &every_task, true);
+        }
+        Ok(plan)
+    }
+
+    fn latest_runs_by_date(
+        &self,
+        dag: &Name,
+        stored: &HashMap<RunKey, StoredRun>,
+    ) -> HashMap<Time, (RunKey, RunState)> {
+        let in_memory = self.dags[dag].runs.values().map(|&key| &self.run(key).record);
+        let only_stored = stored.values().map(|run| &run.run).filter(|run| !self.runs.contains_key(&run.key));
+        let mut runs = Vec::from_iter(in_memory.chain(only_stored));
+        runs.sort_by_key(|run| run.key);
+        runs.into_iter().map(|run| (run.logical_date, (run.key, run.state))).collect()
+    }
+
+    fn backfill_ticks(&self, dag: &Name, request: &BackfillRequest) -> Result<Vec<Tick>, Refusal> {
+        self.check_new_runs(dag, request.conf.as_ref())?;
+        let entry = &self.dags[dag];
+        let invalid = |message: String| Err(Refusal::Invalid(message));
+        let Some(timetable) = entry.plan.dag.timetable.as_ref().filter(|timetable| timetable.is_periodic()) else {
+            return invalid(format!("DAG {dag} has no periodic schedule; replay its events or trigger it instead"));
+        };
+        if request.from > request.to {
+            return invalid(format!(
+                "the range starts at {}, after its end at {}",
+                show(request.from),
+                show(request.to)
+            ));
+        }
+        if request.max_active_runs == 0 {
+            return invalid("max_active_runs must be at least 1".to_owned());
+        }
+        if entry.plan.uses_past && (request.backwards || request.reprocess == Reprocess::None) {
+            return invalid(format!(
+                "DAG {dag} depends on the past, so it must go forwards and reprocess failed or completed"
+            ));
+        }
+        let unfinished = entry.runs.values().map(|&key| &self.run(key).record).filter(|run| !run.state.is_finished());
+        if let Some(other) = unfinished.filter_map(|run| run.backfill).next().filter(|_| !request.dry_run) {
+            return Err(Refusal::Conflict(format!("backfill {} of DAG {dag} is still under way", other.id)));
+        }
+        let ended = timetable.between(request.from, request.to).take_while(|tick| tick.run_after <= self.now);
+        match Vec::from_iter(ended.take(limits::BACKFILL_RUNS + 1)) {
+            ticks if ticks.len() > limits::BACKFILL_RUNS => {
+                invalid(format!("the range holds more than {} runs, the limit; split it", limits::BACKFILL_RUNS))
+            }
+            ticks if ticks.is_empty() => invalid(format!(
+                "DAG {dag} has no ended interval from {} to {}; check its schedule, start_date and end_date",
+                show(request.from),
+                show(request.to)
+            )),
+            ticks => Ok(ticks),
+        }
+    }
+}

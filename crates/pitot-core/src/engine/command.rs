@@ -1,0 +1,249 @@
+//! What people ask of the scheduler, and its replies.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::{Attempt, Emission, EventSeq, Pool, Run, RunKey, RunState};
+use crate::time::Time;
+use crate::{JsonMap, Name};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Trigger {
+        dag: Name,
+        run: Trigger,
+    },
+    Pause {
+        dag: Name,
+        paused: bool,
+    },
+    /// One run or, without `run_id`, all of a DAG's runs with its backlog.
+    Cancel {
+        dag: Name,
+        run_id: Option<Name>,
+        dry_run: bool,
+    },
+    Clear {
+        dag: Name,
+        run_id: Name,
+        clear: Clear,
+    },
+    /// `outlets` holds the rendered outlets of the instances that have templated ones, by label.
+    Mark {
+        dag: Name,
+        run_id: Name,
+        mark: Mark,
+        outlets: BTreeMap<Name, Vec<Emission>>,
+    },
+    DeleteRun {
+        dag: Name,
+        run_id: Name,
+    },
+    DeleteDag {
+        dag: Name,
+    },
+    Backfill {
+        dag: Name,
+        backfill: BackfillRequest,
+    },
+    Discard {
+        dag: Name,
+        discard: Discard,
+    },
+    SetPool(Pool),
+    DeletePool {
+        name: Name,
+    },
+    ListPools,
+    Why {
+        dag: Name,
+        run_id: Option<Name>,
+        task: Option<Name>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trigger {
+    pub run_id: Option<Name>,
+    pub logical_date: Option<Time>,
+    pub partition: Option<Name>,
+    pub conf: Option<JsonMap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Clear {
+    /// Tasks, groups or mapped instances (`load[3]`). Empty means all.
+    pub tasks: Vec<Name>,
+    pub upstream: bool,
+    pub downstream: bool,
+    pub only_failed: bool,
+    /// Moves a finished run to the DAG's current version.
+    pub latest_version: bool,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mark {
+    /// `success` or `failed`.
+    pub state: RunState,
+    /// Empty means the whole run.
+    #[serde(default)]
+    pub tasks: Vec<Name>,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackfillRequest {
+    /// Logical dates, inclusive.
+    pub from: Time,
+    pub to: Time,
+    pub reprocess: Reprocess,
+    pub max_active_runs: u32,
+    pub backwards: bool,
+    pub conf: Option<JsonMap>,
+    pub dry_run: bool,
+}
+
+/// Which finished runs a backfill runs again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::EnumString, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reprocess {
+    #[default]
+    None,
+    Failed,
+    Completed,
+}
+
+/// Selects pending events. With nothing set, it selects them all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Discard {
+    pub dataset: Option<Name>,
+    pub partition: Option<String>,
+    pub seq: Option<EventSeq>,
+    pub dry_run: bool,
+}
+
+/// The stored runs that a command must be given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Recall<'a> {
+    Nothing,
+    Run {
+        dag: &'a str,
+        run_id: &'a str,
+    },
+    /// Those with a logical date in this inclusive range.
+    Dates {
+        dag: &'a str,
+        from: Time,
+        to: Time,
+    },
+}
+
+impl Command {
+    pub fn recall(&self) -> Recall<'_> {
+        match self {
+            Self::Trigger { dag, run: Trigger { run_id: Some(run_id), .. } }
+            | Self::Cancel { dag, run_id: Some(run_id), .. }
+            | Self::Clear { dag, run_id, .. }
+            | Self::Mark { dag, run_id, .. }
+            | Self::DeleteRun { dag, run_id }
+            | Self::Why { dag, run_id: Some(run_id), .. } => Recall::Run { dag, run_id },
+            Self::Backfill { dag, backfill } => Recall::Dates { dag, from: backfill.from, to: backfill.to },
+            _ => Recall::Nothing,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Run(Box<Run>),
+    Touched(Touched),
+    Backfill(BackfillPlan),
+    Pools(Vec<PoolUse>),
+    Why(Vec<Reason>),
+}
+
+/// What a command changed or, in a dry run, would change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Touched {
+    pub runs: usize,
+    pub tasks: Vec<Name>,
+    pub events: usize,
+    /// Scheduled runs that were owed for times past: given up by a cancel, or to be made after an unpause.
+    pub owed_runs: usize,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BackfillPlan {
+    /// `None` in a dry run, or when there is nothing to do.
+    pub id: Option<RunKey>,
+    pub create: usize,
+    pub rerun: usize,
+    pub leave: usize,
+    /// The first thousand dates.
+    pub dates: Vec<BackfillDate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackfillDate {
+    pub logical_date: Time,
+    pub action: BackfillAction,
+    /// The state of the run that it has already.
+    pub state: Option<RunState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum BackfillAction {
+    Create,
+    Rerun,
+    Leave,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PoolUse {
+    #[serde(flatten)]
+    pub pool: Pool,
+    pub used: u32,
+}
+
+/// One line of the answer to why something has not started or finished.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub run_id: Option<Name>,
+    pub task: Option<Name>,
+    pub text: String,
+    /// Set for a deferred task, of which the triggerer knows more.
+    pub wait: Option<Attempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum Refusal {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Refusal {
+    pub fn no_dag<'a>(id: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::NotFound(format!("there is no DAG {id:?}{}", crate::text::suggest(id, known)))
+    }
+
+    pub fn no_run(dag: &str, run_id: &str) -> Self {
+        Self::NotFound(format!("DAG {dag} has no run {run_id:?}"))
+    }
+}

@@ -1,0 +1,234 @@
+//! Carries out commands on DAGs, runs, pending events and pools.
+
+use serde_json::Value;
+
+use super::runs::NewRun;
+use super::{Command, Discard, Engine, PoolUse, Refusal, Reply, StoredRun, Touched, Trigger};
+use crate::definition::DEFAULT_POOL;
+use crate::record::{Pool, RunDetail, RunKey, RunKind, RunState, TaskState};
+use crate::text::{check_json, check_name};
+use crate::time::{Interval, Time, isoformat};
+use crate::{JsonMap, Name, limits, partition};
+
+impl Engine {
+    /// `recalled` holds the stored runs that [`Command::recall`] names. Take a batch before the next command, unless
+    /// this one is a trigger.
+    pub fn command(&mut self, command: Command, recalled: Vec<StoredRun>, now: Time) -> Result<Reply, Refusal> {
+        self.now = now;
+        let reply = self.carry_out(command, recalled);
+        self.evaluate_all();
+        reply
+    }
+
+    fn carry_out(&mut self, command: Command, recalled: Vec<StoredRun>) -> Result<Reply, Refusal> {
+        let touched = match command {
+            Command::Trigger { dag, run } => return self.trigger(&dag, run, !recalled.is_empty()),
+            Command::Backfill { dag, backfill } => return self.backfill(&dag, backfill, recalled).map(Reply::Backfill),
+            Command::ListPools => return Ok(Reply::Pools(self.pools_in_use())),
+            Command::Why { dag, run_id: None, .. } => return self.why_dag(&dag).map(Reply::Why),
+            Command::Why { dag, run_id: Some(run_id), task } => {
+                let key = self.open_run(&dag, &run_id, recalled)?;
+                return self.why_run(key, task).map(Reply::Why);
+            }
+            Command::Pause { dag, paused } => self.pause(&dag, paused),
+            Command::Cancel { dag, run_id: None, dry_run } => self.cancel_all(&dag, dry_run),
+            Command::Cancel { dag, run_id: Some(run_id), dry_run } => {
+                self.open_run(&dag, &run_id, recalled).and_then(|key| self.cancel(key, dry_run))
+            }
+            Command::Clear { dag, run_id, clear } => {
+                self.open_run(&dag, &run_id, recalled).and_then(|key| self.clear(key, &clear))
+            }
+            Command::Mark { dag, run_id, mark, outlets } => {
+                self.open_run(&dag, &run_id, recalled).and_then(|key| self.mark(key, &mark, outlets))
+            }
+            Command::DeleteRun { dag, run_id } => {
+                self.open_run(&dag, &run_id, recalled).and_then(|key| self.delete_run(key))
+            }
+            Command::DeleteDag { dag } => self.delete_dag(&dag),
+            Command::Discard { dag, discard } => self.discard(&dag, &discard, "it was discarded by hand"),
+            Command::SetPool(pool) => self.set_pool(pool),
+            Command::DeletePool { name } => self.delete_pool(name),
+        };
+        touched.map(Reply::Touched)
+    }
+
+    pub(super) fn check_dag(&self, dag: &Name) -> Result<(), Refusal> {
+        let known = self.dags.keys().map(|id| &**id);
+        if self.dags.contains_key(dag) { Ok(()) } else { Err(Refusal::no_dag(dag, known)) }
+    }
+
+    /// Refuses a DAG that cannot take new runs, or a `conf` past the limits.
+    pub(super) fn check_new_runs(&self, dag: &Name, conf: Option<&JsonMap>) -> Result<(), Refusal> {
+        self.check_dag(dag)?;
+        let entry = &self.dags[dag];
+        if entry.record.missing_since.is_some() {
+            return Err(Refusal::NotFound(format!(
+                "no file defines DAG {dag} any more; it was in {}",
+                entry.record.file
+            )));
+        }
+        if entry.runs.len() >= limits::BACKLOG {
+            return Err(Refusal::Conflict(format!("DAG {dag} has {} unfinished runs, the limit", limits::BACKLOG)));
+        }
+        let check = |conf: &JsonMap| check_json("conf", &Value::Object(conf.clone()), limits::EXTRA_BYTES);
+        conf.map_or(Ok(()), check).map_err(Refusal::Invalid)
+    }
+
+    /// Finds a run in memory, or else brings the stored one in.
+    fn open_run(&mut self, dag: &Name, run_id: &Name, mut recalled: Vec<StoredRun>) -> Result<RunKey, Refusal> {
+        self.check_dag(dag)?;
+        let in_memory = self.dags[dag].runs.get(run_id).copied();
+        in_memory.or_else(|| recalled.pop().map(|run| self.reopen(run))).ok_or_else(|| Refusal::no_run(dag, run_id))
+    }
+
+    fn trigger(&mut self, dag: &Name, trigger: Trigger, is_stored: bool) -> Result<Reply, Refusal> {
+        self.check_new_runs(dag, trigger.conf.as_ref())?;
+        let entry = &self.dags[dag];
+        let run_id = match trigger.run_id {
+            Some(id) if is_stored || entry.runs.contains_key(&id) => {
+                return Err(Refusal::Conflict(format!("DAG {dag} already has a run {id:?}")));
+            }
+            Some(id) => check_run_id(&id).map(|()| id).map_err(Refusal::Invalid)?,
+            None => format!("{}__{}_{}", RunKind::Manual, isoformat(self.now), self.cursor.last_run + 1).into(),
+        };
+        if let Some(partition) = &trigger.partition {
+            check_name("partition", partition, limits::EVENT_FIELD_BYTES).map_err(Refusal::Invalid)?;
+        }
+        let timetable = entry.plan.dag.timetable.as_ref();
+        let (logical_date, interval) =
+            match (trigger.logical_date, trigger.partition.as_deref().and_then(partition::interval)) {
+                (Some(date), _) => (date, timetable.map_or(Interval::at(date), |timetable| timetable.infer(date))),
+                (None, Some(span)) => (span.start, span),
+                (None, None) => (self.now, Interval::at(self.now)),
+            };
+        let key = self.make_run(NewRun {
+            dag: dag.clone(),
+            run_id,
+            kind: RunKind::Manual,
+            logical_date,
+            interval,
+            partition: trigger.partition,
+            backfill: None,
+            detail: RunDetail { conf: trigger.conf.map(Box::new), ..RunDetail::default() },
+        });
+        Ok(Reply::Run(Box::new(self.run(key).record.clone())))
+    }
+
+    fn pause(&mut self, dag: &Name, paused: bool) -> Result<Touched, Refusal> {
+        self.check_dag(dag)?;
+        if std::mem::replace(&mut self.dag_mut(dag).record.paused, paused) == paused {
+            return Ok(Touched::default());
+        }
+        self.dirty.dags.insert(dag.clone());
+        if paused {
+            self.arm_expiry(dag);
+            return Ok(Touched::default());
+        }
+        let events = self.dags[dag].inbox.len();
+        self.refold(dag);
+        self.stirred.insert(dag.clone());
+        for key in self.dags[dag].run_keys() {
+            if self.run(key).record.state == RunState::Running {
+                self.resume_tasks(key);
+            }
+        }
+        Ok(Touched { events, owed_runs: self.skip_owed_ticks(dag, true), ..Touched::default() })
+    }
+
+    fn cancel(&mut self, key: RunKey, dry_run: bool) -> Result<Touched, Refusal> {
+        let run = self.run(key);
+        if run.record.state.is_finished() {
+            return Err(Refusal::Conflict(format!(
+                "run {} has already ended as {}",
+                run.record.run_id, run.record.state
+            )));
+        }
+        let unfinished = run.all_slots().filter(|&slot| !run.instance(slot).state.is_finished());
+        let touched =
+            Touched { runs: 1, tasks: unfinished.map(|slot| run.label(slot)).collect(), dry_run, ..Touched::default() };
+        if !dry_run {
+            self.stop_tasks(key, "cancelled", TaskState::Failed);
+            self.abort_run(key, RunState::Failed, "cancelled");
+        }
+        Ok(touched)
+    }
+
+    fn cancel_all(&mut self, dag: &Name, dry_run: bool) -> Result<Touched, Refusal> {
+        let everything = Discard { dry_run, ..Discard::default() };
+        let events = self.discard(dag, &everything, "the DAG's runs and backlog were cancelled")?.events;
+        let runs = self.dags[dag].run_keys().into_iter().filter(|&key| self.cancel(key, dry_run).is_ok()).count();
+        Ok(Touched { runs, events, owed_runs: self.skip_owed_ticks(dag, dry_run), dry_run, tasks: Vec::new() })
+    }
+
+    fn discard(&mut self, dag: &Name, discard: &Discard, reason: &str) -> Result<Touched, Refusal> {
+        self.check_dag(dag)?;
+        let partition = discard.partition.as_deref().map(partition::canonical);
+        let selected = self.dags[dag].inbox.iter().filter(|event| {
+            discard.dataset.as_ref().is_none_or(|dataset| *dataset == event.dataset)
+                && discard.seq.is_none_or(|seq| seq == event.seq)
+                && (partition.is_none() || partition == event.join_key())
+        });
+        let seqs = Vec::from_iter(selected.map(|event| event.seq));
+        if !discard.dry_run {
+            seqs.iter().for_each(|&seq| self.drop_event(dag, seq, reason));
+            self.arm_expiry(dag);
+        }
+        Ok(Touched { events: seqs.len(), dry_run: discard.dry_run, ..Touched::default() })
+    }
+
+    fn delete_run(&mut self, key: RunKey) -> Result<Touched, Refusal> {
+        let record = &self.run(key).record;
+        if !record.state.is_finished() {
+            return Err(Refusal::Conflict(format!("run {} is {}; cancel it first", record.run_id, record.state)));
+        }
+        self.batch.changes.deleted_runs.push(key);
+        for follower in self.followers.get(&key).cloned().unwrap_or_default() {
+            self.find_previous(follower);
+        }
+        Ok(Touched { runs: 1, ..Touched::default() })
+    }
+
+    fn delete_dag(&mut self, dag: &Name) -> Result<Touched, Refusal> {
+        self.check_dag(dag)?;
+        let record = &self.dags[dag].record;
+        if record.missing_since.is_none() {
+            return Err(Refusal::Conflict(format!("{} still defines DAG {dag}; remove it there first", record.file)));
+        }
+        let touched = self.cancel_all(dag, false)?;
+        self.forget_dag(dag);
+        Ok(touched)
+    }
+
+    fn pools_in_use(&self) -> Vec<PoolUse> {
+        let used = |name| self.slots.used_of_pool.get(name).copied().unwrap_or(0);
+        self.slots.pools.iter().map(|(name, pool)| PoolUse { pool: pool.clone(), used: used(name) }).collect()
+    }
+
+    fn set_pool(&mut self, pool: Pool) -> Result<Touched, Refusal> {
+        check_name("the pool's name", &pool.name, limits::NAME_BYTES).map_err(Refusal::Invalid)?;
+        self.batch.changes.pools.insert(pool.name.clone(), Some(pool.clone()));
+        self.slots.pools.insert(pool.name.clone(), pool);
+        Ok(Touched::default())
+    }
+
+    fn delete_pool(&mut self, name: Name) -> Result<Touched, Refusal> {
+        if &*name == DEFAULT_POOL {
+            return Err(Refusal::Invalid(format!("{DEFAULT_POOL} can be resized, but not deleted")));
+        }
+        self.slots.pools.remove(&name).ok_or_else(|| Refusal::NotFound(format!("there is no pool {name:?}")))?;
+        self.batch.changes.pools.insert(name, None);
+        Ok(Touched::default())
+    }
+}
+
+fn check_run_id(id: &str) -> Result<(), String> {
+    check_name("run_id", id, limits::NAME_BYTES)?;
+    if [".", ".."].contains(&id) {
+        return Err(format!("a run_id of {id:?} could not be named in a URL"));
+    }
+    let prefixes = [RunKind::Scheduled, RunKind::Dataset, RunKind::Backfill].map(|kind| format!("{kind}__"));
+    match prefixes.iter().find(|prefix| id.starts_with(*prefix)) {
+        Some(prefix) => Err(format!("run ids that start with {prefix} are kept for the runs that Pitot makes")),
+        None => Ok(()),
+    }
+}

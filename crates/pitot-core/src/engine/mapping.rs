@@ -1,0 +1,76 @@
+//! Mapped tasks. The task's own slot stands for the whole, and gets one further slot for each item.
+
+use serde_json::Value;
+
+use super::active_run::Instance;
+use super::{Engine, OutputKey};
+use crate::limits;
+use crate::record::{RunKey, Slot, TaskRun, TaskState};
+
+impl Engine {
+    pub(super) fn expand(&mut self, key: RunKey, slot: Slot, items: Vec<Value>) {
+        if items.len() > limits::MAPPED_INSTANCES {
+            let reason = format!("expand gave {} items; the limit is {}", items.len(), limits::MAPPED_INSTANCES);
+            return self.fail(key, slot, &reason);
+        }
+        if items.is_empty() {
+            return self.end_task(key, slot, TaskState::Skipped, Some("expand gave no items"));
+        }
+        let (id, count) = (self.run(key).task(slot).id.clone(), items.len() as u32);
+        for (map_index, item) in (0..).zip(items) {
+            let output = OutputKey { run: key, task: id.clone(), map_index: Some(map_index), is_item: true };
+            self.batch.changes.outputs.insert(output, Some(item));
+            let instance = self.revive_or_add(key, slot, map_index);
+            self.to_evaluate.push_back((key, instance));
+        }
+        self.release_slot(key, slot);
+        if self.run(key).instance(slot).state != TaskState::Running {
+            self.set_task_state(key, slot, TaskState::Running, None);
+        }
+        self.instance_to_change(key, slot).worker = None;
+
+        let run = self.run_mut(key);
+        let mapping = run.mappings.entry(slot).or_default();
+        (mapping.live, mapping.unfinished) = (count, count);
+        run.unfinished += count;
+        for &child in &run.plan.downstream[slot as usize] {
+            run.instances[child as usize].upstream.total += count - 1;
+        }
+    }
+
+    /// Reuses the slot that a map index had before the task was cleared, so that its tries keep their numbers.
+    fn revive_or_add(&mut self, key: RunKey, task: u32, map_index: u32) -> Slot {
+        let run = self.run_mut(key);
+        let slots = &mut run.mappings.entry(task).or_default().slots;
+        if let Some(&slot) = slots.get(map_index as usize) {
+            self.set_task_state(key, slot, TaskState::None, None);
+            return slot;
+        }
+        let slot = run.instances.len() as Slot;
+        slots.push(slot);
+        // Serials go on from the task's own, which lies above any that an earlier layout of the run used.
+        let serial = run.instance(task).serial;
+        let record = TaskRun { task, map_index: Some(map_index), serial, ..TaskRun::default() };
+        run.instances.push(Instance { record, ..Instance::default() });
+        self.dirty.tasks.push((key, slot));
+        slot
+    }
+
+    pub(super) fn on_mapped_instance_end(&mut self, key: RunKey, task: u32) {
+        let run = self.run_mut(key);
+        let mapping = run.mappings.entry(task).or_default();
+        mapping.unfinished -= 1;
+        if mapping.unfinished > 0 {
+            return;
+        }
+        let states = Vec::from_iter(run.mapped_slots(task).iter().map(|&slot| run.instance(slot).state));
+        match states.iter().filter(|state| state.is_failure()).count() {
+            0 if states.contains(&TaskState::Success) => self.end_task(key, task, TaskState::Success, None),
+            0 => self.end_task(key, task, TaskState::Skipped, None),
+            failed => {
+                let note = format!("{failed} of {} instances failed", states.len());
+                self.end_task(key, task, TaskState::Failed, Some(&note));
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! `depends_on_past` and `wait_for_downstream`.
+
+use super::{Engine, PreviousRun, Question};
+use crate::Name;
+use crate::record::{RunKey, Slot, TaskState};
+
+pub(super) enum Past {
+    Irrelevant,
+    /// The store has been asked.
+    Unknown,
+    /// Its `tasks` count only while that run is out of memory.
+    Run(Box<PreviousRun>),
+}
+
+impl Engine {
+    pub(super) fn find_previous(&mut self, key: RunKey) {
+        self.stop_following(key);
+        let run = self.run_mut(key);
+        if run.plan.uses_past {
+            run.past = Past::Unknown;
+            let (dag, logical_date) = (run.record.dag.clone(), run.record.logical_date);
+            let question = Question::PreviousRun { run: key, dag, logical_date, skip_manual: run.plan.dag.catchup };
+            self.batch.effects.questions.push(question);
+        }
+    }
+
+    pub(super) fn on_previous_found(&mut self, key: RunKey, previous: Option<PreviousRun>) {
+        let Some(run) = self.runs.get_mut(&key) else { return };
+        // A backfill's first run has no past.
+        let previous = previous.filter(|previous| run.lane().is_none() || run.lane() == previous.backfill);
+        if let Some(previous) = &previous {
+            self.followers.entry(previous.key).or_default().insert(key);
+        }
+        run.past = previous.map_or(Past::Irrelevant, |previous| Past::Run(Box::new(previous)));
+        self.to_evaluate.extend(run.all_slots().map(|slot| (key, slot)));
+    }
+
+    /// What in the previous run holds an instance back, in words.
+    pub(super) fn past_blocker(&self, key: RunKey, slot: Slot) -> Option<String> {
+        let run = self.run(key);
+        let task = Some(run.task(slot)).filter(|task| task.depends_on_past || task.wait_for_downstream)?;
+        let previous = match &run.past {
+            _ if run.instance(slot).map_index.is_some() => return None,
+            Past::Irrelevant => return None,
+            Past::Unknown => return Some("the previous run is being looked up".to_owned()),
+            Past::Run(previous) => previous,
+        };
+        let children = run.plan.downstream[slot as usize].iter().filter(|_| task.wait_for_downstream);
+        std::iter::once(&slot).chain(children).find_map(|&index| {
+            let id = &run.plan.dag.tasks[index as usize].id;
+            let state = self
+                .state_in(previous, id)
+                .filter(|state| !matches!(state, TaskState::Success | TaskState::Skipped))?;
+            Some(format!("it depends on the past, and {id} is {state} in run {}", previous.run_id))
+        })
+    }
+
+    /// `None` if the previous run has no such task.
+    fn state_in(&self, previous: &PreviousRun, task: &Name) -> Option<TaskState> {
+        let Some(run) = self.runs.get(&previous.key) else { return previous.tasks.get(task).copied() };
+        let instance = run.instances.get(*run.plan.index.get(task)? as usize);
+        instance.map(|instance| instance.record.state).or((!run.record.state.is_finished()).then_some(TaskState::None))
+    }
+
+    /// Lets the runs that follow `key` look again, after one of its tasks or, with `None`, the whole of it has ended.
+    pub(super) fn wake_followers(&mut self, key: RunKey, task: Option<u32>) {
+        for &follower in self.followers.get(&key).into_iter().flatten() {
+            let run = &self.runs[&follower];
+            let slots = match task.map(|task| run.plan.index.get(&self.runs[&key].task(task).id)) {
+                Some(Some(&same)) => [&[same], &*run.plan.dag.tasks[same as usize].upstream].concat(),
+                Some(None) => Vec::new(),
+                None => run.all_slots().collect(),
+            };
+            self.to_evaluate.extend(slots.into_iter().map(|slot| (follower, slot)));
+        }
+    }
+
+    /// Leaves a run's final states with its followers, as it leaves memory.
+    pub(super) fn hand_past_to_followers(&mut self, key: RunKey) {
+        for follower in self.followers.get(&key).cloned().unwrap_or_default() {
+            let run = self.run(key);
+            let states = run.plan.dag.tasks.iter().zip(&run.instances);
+            let tasks = states.map(|(task, instance)| (task.id.clone(), instance.record.state)).collect();
+            if let Past::Run(previous) = &mut self.run_mut(follower).past {
+                previous.tasks = tasks;
+            }
+        }
+    }
+
+    pub(super) fn stop_following(&mut self, key: RunKey) {
+        let Past::Run(previous) = std::mem::replace(&mut self.run_mut(key).past, Past::Irrelevant) else { return };
+        if self.followers.get_mut(&previous.key).is_some_and(|runs| runs.remove(&key) && runs.is_empty()) {
+            self.followers.remove(&previous.key);
+        }
+    }
+}

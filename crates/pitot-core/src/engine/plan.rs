@@ -1,0 +1,101 @@
+//! What follows from a DAG's definition, worked out once per version and shared by its runs.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::Name;
+use crate::definition::{Dag, WeightRule};
+
+pub(super) struct Plan {
+    pub version: Name,
+    pub dag: Arc<Dag>,
+    pub downstream: Vec<Vec<u32>>,
+    pub priority: Vec<i64>,
+    pub index: HashMap<Name, u32>,
+    /// Each SLA with its task, or `None` for the whole run's, shortest first.
+    pub slas: Vec<(Duration, Option<u32>)>,
+    pub uses_past: bool,
+}
+
+impl Plan {
+    pub fn new(version: Name, dag: Arc<Dag>) -> Arc<Self> {
+        let numbered = || (0u32..).zip(&dag.tasks);
+        let mut downstream = vec![Vec::new(); dag.tasks.len()];
+        for (index, task) in numbered() {
+            task.upstream.iter().for_each(|&parent| downstream[parent as usize].push(index));
+        }
+        let task_slas = numbered().filter_map(|(index, task)| Some((task.sla?, Some(index))));
+        let mut slas: Vec<_> = task_slas.chain(dag.sla.map(|sla| (sla, None))).collect();
+        slas.sort();
+        Arc::new(Self {
+            version,
+            priority: priorities(&dag, &downstream),
+            index: numbered().map(|(index, task)| (task.id.clone(), index)).collect(),
+            uses_past: dag.tasks.iter().any(|task| task.depends_on_past || task.wait_for_downstream),
+            downstream,
+            slas,
+            dag,
+        })
+    }
+
+    /// Marks `tasks` and all that lie downstream of them.
+    pub fn with_descendants(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<bool> {
+        self.reach(tasks, |task| &self.downstream[task])
+    }
+
+    pub fn with_ancestors(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<bool> {
+        self.reach(tasks, |task| &self.dag.tasks[task].upstream)
+    }
+
+    fn reach<'a>(&'a self, tasks: impl IntoIterator<Item = u32>, next: impl Fn(usize) -> &'a [u32]) -> Vec<bool> {
+        let (mut reached, mut frontier) = (vec![false; self.dag.tasks.len()], Vec::from_iter(tasks));
+        while let Some(task) = frontier.pop() {
+            if !std::mem::replace(&mut reached[task as usize], true) {
+                frontier.extend(next(task as usize));
+            }
+        }
+        reached
+    }
+}
+
+fn priorities(dag: &Dag, downstream: &[Vec<u32>]) -> Vec<i64> {
+    let weights: Vec<i64> = dag.tasks.iter().map(|task| task.priority_weight.into()).collect();
+    let in_use = |rule| dag.tasks.iter().any(|task| task.weight_rule == rule);
+    let all = 0..weights.len();
+    let below =
+        in_use(WeightRule::Downstream).then(|| reach_weights(&weights, all.clone().rev(), |at| &downstream[at]));
+    let above =
+        in_use(WeightRule::Upstream).then(|| reach_weights(&weights, all.clone(), |at| &dag.tasks[at].upstream));
+    let priority = |at: usize| match (dag.tasks[at].weight_rule, &below, &above) {
+        (WeightRule::Downstream, Some(sums), _) | (WeightRule::Upstream, _, Some(sums)) => sums[at],
+        _ => weights[at],
+    };
+    all.map(priority).collect()
+}
+
+/// For each task, the weight of itself and of the distinct tasks that it reaches. `order` must visit a task after its
+/// `next` ones. Reach is traced for 64 tasks at a time, one bit each, so that memory stays linear.
+fn reach_weights<'a>(
+    weights: &[i64],
+    order: impl Iterator<Item = usize> + Clone,
+    next: impl Fn(usize) -> &'a [u32],
+) -> Vec<i64> {
+    let (mut sums, mut reach) = (vec![0; weights.len()], vec![0u64; weights.len()]);
+    for (block, block_weights) in weights.chunks(64).enumerate() {
+        let mut bits_by_weight = HashMap::<i64, u64>::new();
+        block_weights
+            .iter()
+            .enumerate()
+            .for_each(|(bit, &weight)| *bits_by_weight.entry(weight).or_default() |= 1 << bit);
+        let bits_by_weight = Vec::from_iter(bits_by_weight);
+        for task in order.clone() {
+            let own = if task / 64 == block { 1 << (task % 64) } else { 0 };
+            let bits = next(task).iter().fold(own, |bits, &other| bits | reach[other as usize]);
+            reach[task] = bits;
+            sums[task] +=
+                bits_by_weight.iter().map(|(weight, mask)| weight * i64::from((bits & mask).count_ones())).sum::<i64>();
+        }
+    }
+    sums
+}

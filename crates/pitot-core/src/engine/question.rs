@@ -1,0 +1,43 @@
+//! What the engine asks of history, which it does not hold.
+
+use std::collections::HashMap;
+
+use crate::Name;
+use crate::record::{RunKey, TaskState};
+use crate::time::Time;
+use crate::timetable::Tick;
+
+#[derive(Clone, Debug)]
+pub enum Question {
+    /// Is there an event that meets `need`?
+    HasEvent { run: RunKey, need: Need },
+    /// Does `dag` have a scheduled or backfill run for this tick?
+    HasRun { dag: Name, tick: Tick },
+    /// Which run of `dag` comes just before `run`, by logical date and then by key?
+    PreviousRun { run: RunKey, dag: Name, logical_date: Time, skip_manual: bool },
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    HasEvent { run: RunKey, need: Need, found: bool },
+    HasRun { dag: Name, tick: Tick, found: bool },
+    PreviousRun { run: RunKey, previous: Option<PreviousRun> },
+}
+
+/// An event that something waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Need {
+    pub dataset: Name,
+    /// Canonical partitions, any of which will do. Empty when the partition does not matter.
+    pub partitions: Vec<String>,
+    /// Events stored earlier do not count.
+    pub since: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PreviousRun {
+    pub key: RunKey,
+    pub run_id: Name,
+    pub backfill: Option<u64>,
+    pub tasks: HashMap<Name, TaskState>,
+}

@@ -1,0 +1,138 @@
+//! `requires`: data that a run waits for before it starts, outside `max_active_runs`.
+
+use std::collections::{BTreeSet, HashMap};
+
+use chrono::TimeDelta;
+
+use super::inbox::Pending;
+use super::{Engine, Need, Question};
+use crate::definition::{AtCutoff, Dag, Requirement, RequirementMatch};
+use crate::record::{Run, RunKey, RunState};
+use crate::time::{Time, earlier, later, show};
+use crate::{Name, partition};
+
+/// The runs that wait for each dataset, under a canonical partition or under none.
+pub(super) type Awaited = HashMap<(Name, Option<String>), BTreeSet<RunKey>>;
+
+impl Need {
+    fn of(requirement: &Requirement, run: &Run, dag: &Dag) -> Self {
+        let (partitions, since) = match requirement.matching {
+            RequirementMatch::Partition => {
+                let mut covering = partition::covering(run.partition.as_deref(), run.logical_date);
+                // A run that spans a day is not served by the day's first hour.
+                if run.partition.is_none() && run.interval.end - run.interval.start > TimeDelta::hours(22) {
+                    covering.remove(0);
+                }
+                (covering, None)
+            }
+            RequirementMatch::Latest { max_age } => (Vec::new(), max_age.map(|age| earlier(run.created_at, age))),
+            RequirementMatch::New => {
+                let due = run.interval.end.min(run.created_at);
+                (Vec::new(), dag.timetable.as_ref().and_then(|timetable| timetable.before(due)))
+            }
+        };
+        Self { dataset: requirement.dataset.clone(), partitions, since }
+    }
+
+    fn index_keys(&self) -> Vec<(Name, Option<String>)> {
+        match self.partitions.as_slice() {
+            [] => vec![(self.dataset.clone(), None)],
+            partitions => partitions.iter().map(|name| (self.dataset.clone(), Some(name.clone()))).collect(),
+        }
+    }
+
+    /// `partition` is the event's canonical one.
+    pub fn is_met_by(&self, dataset: &str, partition: Option<&String>, stored_at: Time) -> bool {
+        *self.dataset == *dataset
+            && (self.partitions.is_empty() || partition.is_some_and(|name| self.partitions.contains(name)))
+            && self.since.is_none_or(|since| since <= stored_at)
+    }
+}
+
+impl std::fmt::Display for Need {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "an event of {}", self.dataset)?;
+        if !self.partitions.is_empty() {
+            write!(out, " for partition {}", self.partitions.join(" or "))?;
+        }
+        self.since.map_or(Ok(()), |since| write!(out, " since {}", show(since)))
+    }
+}
+
+impl Engine {
+    /// Makes a run that has not started wait for its DAG's requirements, and asks the store which are met already.
+    pub(super) fn await_requirements(&mut self, key: RunKey) {
+        self.retain_needs(key, |_| false);
+        let run = self.run(key);
+        let dag = &run.plan.dag;
+        let unmet =
+            Vec::from_iter(dag.requires.iter().map(|wanted| (Need::of(wanted, &run.record, dag), wanted.cutoff)));
+        for (need, _) in &unmet {
+            need.index_keys().into_iter().for_each(|index| _ = self.awaited.entry(index).or_default().insert(key));
+            self.batch.effects.questions.push(Question::HasEvent { run: key, need: need.clone() });
+        }
+        self.run_mut(key).unmet = unmet;
+    }
+
+    pub(super) fn on_event_found(&mut self, key: RunKey, need: &Need, found: bool) {
+        if found && self.runs.contains_key(&key) {
+            self.retain_needs(key, |other| other != need);
+            self.review_queued(key);
+        }
+    }
+
+    pub(super) fn meet_requirements(&mut self, event: &Pending) {
+        if self.awaited.is_empty() {
+            return;
+        }
+        let partition = event.join_key();
+        let waiting = [None, partition.clone()].map(|name| self.awaited.get(&(event.dataset.clone(), name)));
+        for key in BTreeSet::from_iter(waiting.into_iter().flatten().flatten().copied()) {
+            self.retain_needs(key, |need| !need.is_met_by(&event.dataset, partition.as_ref(), event.stored_at));
+            self.review_queued(key);
+        }
+    }
+
+    pub(super) fn retain_needs(&mut self, key: RunKey, keep: impl Fn(&Need) -> bool) {
+        let unmet = std::mem::take(&mut self.run_mut(key).unmet);
+        let (kept, gone): (Vec<_>, Vec<_>) = unmet.into_iter().partition(|(need, _)| keep(need));
+        let still_indexed = Vec::from_iter(kept.iter().flat_map(|(need, _)| need.index_keys()));
+        for index in gone.iter().flat_map(|(need, _)| need.index_keys()).filter(|index| !still_indexed.contains(index))
+        {
+            if self.awaited.get_mut(&index).is_some_and(|runs| runs.remove(&key) && runs.is_empty()) {
+                self.awaited.remove(&index);
+            }
+        }
+        self.run_mut(key).unmet = kept;
+    }
+
+    /// The unmet requirement whose cut-off comes first.
+    pub(super) fn next_cutoff(&self, key: RunKey) -> Option<(Time, &Need, AtCutoff)> {
+        let run = self.run(key);
+        let cutoffs = run.unmet.iter().filter_map(|(need, cutoff)| {
+            cutoff.map(|cutoff| (later(run.record.created_at, cutoff.after), need, cutoff.then))
+        });
+        cutoffs.min_by_key(|(at, ..)| *at)
+    }
+
+    pub(super) fn apply_cutoffs(&mut self, key: RunKey) {
+        while let Some((_, need, then)) = self.next_cutoff(key).filter(|(at, ..)| *at <= self.now) {
+            let need = need.clone();
+            let note = format!("the cut-off passed without {need}");
+            match then {
+                AtCutoff::Run => {
+                    self.run_to_change(key).record.detail.note = Some(crate::text::note(&note));
+                    self.retain_needs(key, |other| *other != need);
+                }
+                AtCutoff::Fail => {
+                    self.abort_run(key, RunState::Failed, &note);
+                    self.alert_run_end(key);
+                }
+                AtCutoff::Skip => {
+                    self.lay_out_tasks(key);
+                    self.abort_run(key, RunState::Success, &format!("skipped: {note}"));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Builds an engine from what the store holds.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::active_run::{ActiveRun, Instance};
+use super::catalog::DagEntry;
+use super::inbox::Pending;
+use super::plan::Plan;
+use super::{Cursor, Engine};
+use crate::definition::{Dag, Grouping};
+use crate::record::{DagRecord, DatasetRecord, Event, Pool, Run, RunKey, RunKind, RunState, Slot, TaskRun, TaskState};
+use crate::time::Time;
+use crate::{Name, partition};
+
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub cursor: Cursor,
+    pub dags: Vec<(DagRecord, Arc<Dag>)>,
+    pub datasets: Vec<DatasetRecord>,
+    pub pools: Vec<Pool>,
+    /// The unfinished runs, by key.
+    pub runs: Vec<StoredRun>,
+    /// Each pending event with the DAG for which it is, in the store's order. `extra` may be left out.
+    pub pending: Vec<(Name, Event)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredRun {
+    pub run: Run,
+    /// The version that the run names.
+    pub dag: Arc<Dag>,
+    /// By slot. Instances that never left `none` may be missing.
+    pub tasks: Vec<(Slot, TaskRun)>,
+}
+
+impl StoredRun {
+    /// Every instance by slot, those without a row included.
+    pub fn instances(dag: &Dag, rows: Vec<(Slot, TaskRun)>) -> Vec<TaskRun> {
+        let mut instances =
+            Vec::from_iter((0..dag.tasks.len() as u32).map(|task| TaskRun { task, ..TaskRun::default() }));
+        for (slot, instance) in rows {
+            match instances.get_mut(slot as usize) {
+                Some(place) => *place = instance,
+                None => instances.push(instance),
+            }
+        }
+        instances
+    }
+
+    fn into_active(self, plan: Arc<Plan>) -> ActiveRun {
+        let started = self.run.started_at.is_some();
+        let mut run = ActiveRun::new(self.run, plan);
+        if started {
+            let instances = Self::instances(&self.dag, self.tasks).into_iter();
+            run.instances = instances.map(|record| Instance { record, ..Instance::default() }).collect();
+            run.recount();
+        }
+        run
+    }
+}
+
+impl Engine {
+    /// The first batch sends again the assignments that were under way. Deferred waits need nothing: the triggerer
+    /// reads them from the store.
+    pub fn restore(snapshot: Snapshot, now: Time) -> Self {
+        let mut engine = Self { now, cursor: snapshot.cursor, ..Self::default() };
+        for (record, dag) in snapshot.dags {
+            let plan = Plan::new(record.version.clone(), dag);
+            engine.stirred.insert(record.id.clone());
+            engine.dags.insert(record.id.clone(), DagEntry::new(record, plan));
+        }
+        engine.index_dags();
+        engine.slots.pools.extend(snapshot.pools.into_iter().map(|pool| (pool.name.clone(), pool)));
+        for record in snapshot.datasets {
+            let name = record.definition.name.clone();
+            engine.datasets.insert(name.clone(), record);
+            engine.arm_freshness(&name);
+        }
+        let mut older_plans = HashMap::new();
+        let keys = Vec::from_iter(snapshot.runs.into_iter().map(|run| engine.take_in(run, &mut older_plans)));
+        keys.into_iter().for_each(|key| engine.resume_run(key));
+        for (dag, event) in snapshot.pending {
+            let event = Pending::of(&event);
+            engine.dag_mut(&dag).inbox.insert(event.join_key(), event);
+            engine.arm_expiry(&dag);
+        }
+        engine.evaluate_all();
+        engine
+    }
+
+    /// Brings a finished run back into memory, for this batch or until it has finished again.
+    pub(super) fn reopen(&mut self, stored: StoredRun) -> RunKey {
+        let key = stored.run.key;
+        if !self.runs.contains_key(&key) {
+            self.take_in(stored, &mut HashMap::new());
+            self.dirty.retiring.push(key);
+        }
+        key
+    }
+
+    fn take_in(&mut self, stored: StoredRun, older_plans: &mut HashMap<Name, Arc<Plan>>) -> RunKey {
+        let (key, version) = (stored.run.key, stored.run.version.clone());
+        let current = &self.dags[&stored.run.dag].plan;
+        let plan = match stored.run.started_at.is_none() || current.version == version {
+            true => current.clone(),
+            false => {
+                older_plans.entry(version.clone()).or_insert_with(|| Plan::new(version, stored.dag.clone())).clone()
+            }
+        };
+        self.adopt(stored.into_active(plan));
+        key
+    }
+
+    fn resume_run(&mut self, key: RunKey) {
+        let run = self.run(key);
+        if !run.has_started() {
+            if run.record.kind == RunKind::Dataset && run.plan.dag.grouping != Grouping::Each {
+                let (dag, partition) =
+                    (run.record.dag.clone(), run.record.partition.as_deref().map(partition::canonical));
+                self.dag_mut(&dag).gathering.insert(partition, key);
+            }
+            self.await_requirements(key);
+        }
+        if self.run(key).record.state == RunState::Queued {
+            return self.review_queued(key);
+        }
+        for slot in self.run(key).all_slots() {
+            match self.run(key).instance(slot) {
+                TaskRun { state: TaskState::Queued, .. } => self.send_assignment(key, slot),
+                TaskRun { state: TaskState::Running, worker: Some(worker), .. } => {
+                    self.expect_worker(&worker.clone());
+                    self.hold_slot(key, slot);
+                }
+                _ => {}
+            }
+        }
+        self.find_previous(key);
+        self.arm_run(key);
+        self.resume_tasks(key);
+    }
+}

@@ -1,0 +1,183 @@
+//! The life of a run: made, started, ended.
+
+use super::Engine;
+use super::active_run::ActiveRun;
+use super::timers::Timer;
+use crate::record::{Backfill, News, Run, RunDetail, RunKey, RunKind, RunState, TaskState};
+use crate::time::{Interval, Time, later, show_duration};
+use crate::{Name, text};
+
+pub(super) struct NewRun {
+    pub dag: Name,
+    pub run_id: Name,
+    pub kind: RunKind,
+    pub logical_date: Time,
+    pub interval: Interval,
+    pub partition: Option<Name>,
+    pub backfill: Option<Backfill>,
+    pub detail: RunDetail,
+}
+
+impl Engine {
+    pub(super) fn make_run(&mut self, new: NewRun) -> RunKey {
+        self.cursor.last_run += 1;
+        self.dirty.cursor = true;
+        let (key, plan) = (self.cursor.last_run, self.dags[&new.dag].plan.clone());
+        let record = Run {
+            key,
+            dag: new.dag,
+            run_id: new.run_id,
+            version: plan.version.clone(),
+            kind: new.kind,
+            state: RunState::Queued,
+            logical_date: new.logical_date,
+            interval: new.interval,
+            partition: new.partition,
+            backfill: new.backfill,
+            created_at: self.now,
+            started_at: None,
+            ended_at: None,
+            detail: new.detail,
+        };
+        self.adopt(ActiveRun::new(record, plan));
+        self.announce_run(key);
+        self.await_requirements(key);
+        self.review_queued(key);
+        key
+    }
+
+    /// Takes a run into memory.
+    pub(super) fn adopt(&mut self, run: ActiveRun) {
+        let entry = self.dag_mut(&run.record.dag);
+        entry.runs.insert(run.record.run_id.clone(), run.record.key);
+        entry.unfinished_scheduled +=
+            u32::from(run.record.kind == RunKind::Scheduled && !run.record.state.is_finished());
+        if run.record.state == RunState::Running {
+            entry.lanes.entry(run.lane()).or_default().running += 1;
+        }
+        self.runs.insert(run.record.key, Box::new(run));
+    }
+
+    pub(super) fn set_run_state(&mut self, key: RunKey, state: RunState) {
+        self.leave_lane(key);
+        self.stop_gathering(key);
+        let now = self.now;
+        let run = self.run_mut(key);
+        let old = std::mem::replace(&mut run.record.state, state);
+        run.record.ended_at = state.is_finished().then_some(now);
+        let (dag, lane, scheduled) = (run.record.dag.clone(), run.lane(), run.record.kind == RunKind::Scheduled);
+        let entry = self.dag_mut(&dag);
+        entry.unfinished_scheduled += u32::from(scheduled && !state.is_finished());
+        entry.unfinished_scheduled -= u32::from(scheduled && !old.is_finished());
+        if state == RunState::Running {
+            entry.lanes.entry(lane).or_default().running += 1;
+        }
+        if state.is_finished() {
+            self.retain_needs(key, |_| false);
+            self.timers.set(Timer::Run(key), None);
+            self.dirty.retiring.push(key);
+            self.wake_followers(key, None);
+        }
+        *self.batch.changes.counts.runs.entry(old).or_default() -= 1;
+        self.announce_run(key);
+    }
+
+    fn announce_run(&mut self, key: RunKey) {
+        let run = self.run_to_change(key);
+        let change = run.change(run.record.state, run.record.detail.note.clone());
+        *self.batch.changes.counts.runs.entry(change.state).or_default() += 1;
+        self.batch.changes.feed.push(News::Run(change));
+    }
+
+    /// Fixes the version of a run that has not started, and gives it its task instances.
+    pub(super) fn lay_out_tasks(&mut self, key: RunKey) {
+        let now = self.now;
+        let run = self.run_to_change(key);
+        if !run.has_started() {
+            run.record.version = run.plan.version.clone();
+            run.record.started_at = Some(now);
+            run.lay_out();
+            run.recount();
+        }
+    }
+
+    pub(super) fn start_run(&mut self, key: RunKey) {
+        self.lay_out_tasks(key);
+        self.run_mut(key).record.started_at = Some(self.now);
+        self.set_run_state(key, RunState::Running);
+        self.find_previous(key);
+        self.arm_run(key);
+        self.resume_tasks(key);
+        self.finish_if_done(key);
+    }
+
+    /// Ends a running run whose tasks have all ended.
+    pub(super) fn finish_if_done(&mut self, key: RunKey) {
+        let run = self.run(key);
+        if run.unfinished == 0 && run.record.state == RunState::Running {
+            self.conclude(key);
+        }
+    }
+
+    /// Gives a run the state that its leaf tasks call for.
+    pub(super) fn conclude(&mut self, key: RunKey) {
+        let run = self.run(key);
+        let mut leaves = (0..).zip(&run.plan.downstream).filter(|(_, downstream)| downstream.is_empty());
+        let failed = leaves.any(|(slot, _)| run.instance(slot).state.is_failure());
+        let state = if failed { RunState::Failed } else { RunState::Success };
+        if state != run.record.state {
+            self.set_run_state(key, state);
+            self.alert_run_end(key);
+        }
+    }
+
+    /// Ends a run before its time. Its unfinished tasks are skipped, and whatever they had begun is stopped.
+    pub(super) fn abort_run(&mut self, key: RunKey, state: RunState, note: &str) {
+        self.stop_tasks(key, note, TaskState::Skipped);
+        self.run_mut(key).record.detail.note = Some(text::note(note));
+        self.set_run_state(key, state);
+    }
+
+    /// Ends every unfinished task without retries or alerts: as `begun_become` if it had begun, else as skipped.
+    pub(super) fn stop_tasks(&mut self, key: RunKey, note: &str, begun_become: TaskState) {
+        for slot in self.run(key).all_slots() {
+            let state = match self.run(key).instance(slot).state {
+                state if state.is_finished() => continue,
+                TaskState::None | TaskState::Scheduled => TaskState::Skipped,
+                _ => begun_become,
+            };
+            self.interrupt(key, slot);
+            self.set_task_state(key, slot, state, Some(note));
+        }
+        self.run_mut(key).recount();
+    }
+
+    pub(super) fn arm_run(&mut self, key: RunKey) {
+        let run = self.run(key);
+        let gathering = run.record.detail.gathers_until.filter(|until| *until > self.now && !run.has_started());
+        let cutoff = self.next_cutoff(key).map(|(at, ..)| at);
+        let due = [gathering, cutoff, self.next_sla(key), self.timeout_of(key)].into_iter().flatten().min();
+        self.timers.set(Timer::Run(key), due);
+    }
+
+    fn timeout_of(&self, key: RunKey) -> Option<Time> {
+        let run = self.run(key);
+        let started = run.record.started_at.filter(|_| run.record.state == RunState::Running)?;
+        Some(later(started, run.plan.dag.dagrun_timeout?))
+    }
+
+    pub(super) fn on_run_due(&mut self, key: RunKey) {
+        self.judge_slas(key);
+        self.apply_cutoffs(key);
+        if self.timeout_of(key).is_some_and(|at| at <= self.now) {
+            let limit = show_duration(self.run(key).plan.dag.dagrun_timeout.unwrap_or_default());
+            self.abort_run(key, RunState::Failed, &format!("the run took longer than {limit} (dagrun_timeout)"));
+            self.alert_run_end(key);
+        }
+        match self.run(key).record.state {
+            RunState::Queued => self.review_queued(key),
+            RunState::Running => self.arm_run(key),
+            RunState::Success | RunState::Failed => {}
+        }
+    }
+}

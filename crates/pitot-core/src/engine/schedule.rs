@@ -1,0 +1,102 @@
+//! Makes scheduled runs: one at a time, and only when it could start, so that catching up is lazy.
+
+use super::catalog::DagEntry;
+use super::runs::NewRun;
+use super::timers::Timer;
+use super::{Engine, Question};
+use crate::record::{DagRecord, RunDetail, RunKind};
+use crate::time::{Interval, Time, isoformat};
+use crate::timetable::{Tick, Timetable};
+use crate::{Name, limits};
+
+/// How far catching up goes ahead of runs that still wait for their requirements.
+const CATCHUP_AHEAD: u32 = 1_000;
+
+impl DagRecord {
+    /// The first tick that has no run yet. Without a start date, the schedule starts when the DAG was first seen.
+    pub fn next_tick(&self, timetable: &Timetable) -> Option<Tick> {
+        let at = self.first_seen;
+        match (self.last_tick, timetable.start) {
+            (Some(_), None) if !timetable.is_periodic() => None,
+            (Some(last), _) => timetable.next_after(last),
+            (None, Some(_)) => timetable.first(),
+            (None, None) if timetable.is_periodic() => timetable.next_after(at),
+            (None, None) => Some(Tick { logical_date: at, interval: Interval::at(at), run_after: at }),
+        }
+    }
+
+    /// How many scheduled runs are still to be made for times that have passed, counted up to the backfill limit.
+    pub fn ticks_owed(&self, timetable: &Timetable, catchup: bool, now: Time) -> usize {
+        let ticks = std::iter::successors(self.next_tick(timetable), |tick| timetable.next_after(tick.run_after));
+        ticks.take_while(|tick| tick.run_after <= now).take(if catchup { limits::BACKFILL_RUNS } else { 1 }).count()
+    }
+}
+
+impl DagEntry {
+    fn has_room_for_a_tick(&self) -> bool {
+        let in_lane = self.lanes.get(&None).map_or(0, |lane| lane.running as usize + lane.ready.len());
+        let free = self.plan.dag.max_active_runs.is_none_or(|limit| in_lane < limit as usize);
+        let ahead = if self.plan.dag.catchup { CATCHUP_AHEAD } else { limits::BACKLOG as u32 };
+        // The first scheduled run always gets in line, so that a stream of events cannot starve the schedule.
+        self.unfinished_scheduled == 0 || (free && self.unfinished_scheduled < ahead)
+    }
+}
+
+impl Engine {
+    pub(super) fn advance_schedule(&mut self, dag: &Name) {
+        let Some(entry) = self.dags.get_mut(dag).filter(|entry| entry.is_live() && !entry.checking_tick) else {
+            return;
+        };
+        let Some(timetable) = &entry.plan.dag.timetable else { return };
+        let next = entry.record.next_tick(timetable);
+        self.timers.set(Timer::Schedule(dag.clone()), next.map(|tick| tick.run_after).filter(|at| *at > self.now));
+        let Some(next) = next.filter(|tick| tick.run_after <= self.now && entry.has_room_for_a_tick()) else { return };
+        let tick = if entry.plan.dag.catchup { next } else { timetable.latest_due(self.now).unwrap_or(next) };
+        entry.checking_tick = true;
+        self.batch.effects.questions.push(Question::HasRun { dag: dag.clone(), tick });
+    }
+
+    pub(super) fn on_tick_checked(&mut self, dag: &Name, tick: Tick, has_run: bool) {
+        let Some(entry) = self.dags.get_mut(dag) else { return };
+        entry.checking_tick = false;
+        entry.record.last_tick = Some(tick.run_after);
+        self.dirty.dags.insert(dag.clone());
+        self.stirred.insert(dag.clone());
+        if !has_run {
+            self.make_run(tick_run(dag, tick, RunKind::Scheduled));
+        }
+    }
+
+    /// Gives up the ticks that are owed, and says how many there were.
+    pub(super) fn skip_owed_ticks(&mut self, dag: &Name, dry_run: bool) -> usize {
+        let now = self.now;
+        let entry = self.dag_mut(dag);
+        let Some(timetable) = &entry.plan.dag.timetable else { return 0 };
+        let owed = entry.record.ticks_owed(timetable, entry.plan.dag.catchup, now);
+        if owed > 0 && !dry_run {
+            entry.record.last_tick = Some(now);
+            self.dirty.dags.insert(dag.clone());
+            self.stirred.insert(dag.clone());
+        }
+        owed
+    }
+}
+
+impl Tick {
+    pub fn run_id(&self, kind: RunKind) -> Name {
+        format!("{kind}__{}", isoformat(self.run_after)).into()
+    }
+}
+
+pub(super) fn tick_run(dag: &Name, tick: Tick, kind: RunKind) -> NewRun {
+    NewRun {
+        dag: dag.clone(),
+        run_id: tick.run_id(kind),
+        kind,
+        logical_date: tick.logical_date,
+        interval: tick.interval,
+        partition: None,
+        backfill: None,
+        detail: RunDetail::default(),
+    }
+}

@@ -1,0 +1,103 @@
+//! Which workers are alive, and what becomes of the tasks of one that is not.
+
+use std::time::Duration;
+
+use super::timers::Timer;
+use super::{Engine, Heartbeat, Kill};
+use crate::Name;
+use crate::record::{Attempt, Outcome, TaskRun, TaskState};
+use crate::time::later;
+
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(9);
+/// Counted from when the silence is noticed, since it may be the scheduler that stood still.
+const LAST_CALL: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(super) struct Worker {
+    slots: u32,
+    queues: Vec<Name>,
+    silent: bool,
+}
+
+impl Engine {
+    pub(super) fn on_heartbeat(&mut self, Heartbeat { worker, slots, queues, running }: Heartbeat) {
+        if !self.hear_from(&worker) {
+            return;
+        }
+        self.workers.insert(worker.clone(), Worker { slots, queues, silent: false });
+        self.count_capacity();
+        self.reroute();
+        // This makes good any order to kill that was lost on its way.
+        for attempt in running {
+            self.on_started(attempt, worker.clone());
+        }
+    }
+
+    pub(super) fn on_started(&mut self, attempt: Attempt, worker: Name) {
+        if !self.hear_from(&worker) {
+            return;
+        }
+        match self.current(attempt) {
+            Some(TaskRun { state: TaskState::Queued, .. }) => {
+                let now = self.now;
+                self.set_task_state(attempt.run, attempt.slot, TaskState::Running, None);
+                let instance = self.instance_to_change(attempt.run, attempt.slot);
+                instance.worker = Some(worker);
+                instance.started_at.get_or_insert(now);
+            }
+            Some(TaskRun { state: TaskState::Running, worker: Some(owner), .. }) if *owner == worker => {}
+            _ => self.batch.effects.kills.push(Kill { attempt, worker }),
+        }
+    }
+
+    /// Renews a worker's lease, and ends its node's earlier lives. Gives false if it is itself an earlier life.
+    pub(super) fn hear_from(&mut self, worker: &Name) -> bool {
+        if !self.workers.contains_key(worker) {
+            let node = |id: &Name| id.rsplit_once('/').map(|(node, _)| node.to_owned());
+            let others = Vec::from_iter(self.workers.keys().filter(|other| node(other) == node(worker)).cloned());
+            if others.iter().any(|other| other > worker) {
+                return false;
+            }
+            others.iter().for_each(|earlier| self.lose_worker(earlier, "its worker was restarted while it ran"));
+        }
+        self.expect_worker(worker);
+        true
+    }
+
+    pub(super) fn expect_worker(&mut self, worker: &Name) {
+        self.workers.entry(worker.clone()).or_default().silent = false;
+        self.timers.set(Timer::Worker(worker.clone()), Some(later(self.now, SILENCE)));
+    }
+
+    pub(super) fn on_worker_silent(&mut self, id: &Name) {
+        let Some(worker) = self.workers.get_mut(id) else { return };
+        match std::mem::replace(&mut worker.silent, true) {
+            false => self.timers.set(Timer::Worker(id.clone()), Some(later(self.now, LAST_CALL))),
+            true => self.lose_worker(id, "its worker stopped answering while it ran"),
+        }
+    }
+
+    fn lose_worker(&mut self, id: &Name, reason: &str) {
+        self.workers.remove(id);
+        self.timers.set(Timer::Worker(id.clone()), None);
+        self.count_capacity();
+        for (key, slot) in self.slots.holders.clone().into_keys() {
+            let instance = self.run(key).instance(slot);
+            if instance.state == TaskState::Running && instance.worker.as_ref() == Some(id) {
+                self.interrupt(key, slot);
+                self.apply_outcome(key, slot, Outcome::interrupted(self.run(key).task(slot), reason));
+            }
+        }
+    }
+
+    fn count_capacity(&mut self) {
+        self.slots.capacity.clear();
+        for worker in self.workers.values() {
+            worker
+                .queues
+                .iter()
+                .for_each(|queue| *self.slots.capacity.entry(queue.clone()).or_default() += worker.slots);
+        }
+    }
+}
