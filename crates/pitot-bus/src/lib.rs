@@ -1,1 +1,192 @@
-//! Messages between the roles, in process or over NATS JetStream.
+//! Messages between the roles, in process or over NATS JetStream. The store is the record and the bus is transport:
+//! whatever the bus may lose is sent again, or read again from the store.
+
+mod local;
+mod messages;
+pub mod nats;
+mod outage;
+mod outbox;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+pub use messages::*;
+pub use outage::Outage;
+pub use outbox::Outbox;
+use pitot_core::engine::{Assignment, Command, Refusal, Reply};
+use tokio::sync::broadcast;
+
+/// How long a request waits for its answer.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// A listener that falls this many notices behind gets [`Notice::Resync`] instead.
+const NOTICES_BUFFERED: usize = 4096;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no {0} is answering")]
+    Unanswered(&'static str),
+    #[error("{0}")]
+    Nats(String),
+}
+
+pub type CommandReply = Result<Reply, Refusal>;
+
+/// A message whose sender waits for an answer. Dropping it tells the sender nothing.
+pub struct Request<Body, Answer> {
+    pub body: Body,
+    pub answer: Answerer<Answer>,
+}
+
+pub struct Answerer<Answer>(Box<dyn FnOnce(Answer) + Send + Sync>);
+
+impl<Answer> Answerer<Answer> {
+    pub fn send(self, answer: Answer) {
+        self.0(answer);
+    }
+}
+
+/// What the leading scheduler takes from the bus. It answers only after its commit.
+pub enum ForScheduler {
+    Submissions(Request<Vec<Submission>, ()>),
+    Command(Request<Command, CommandReply>),
+}
+
+#[derive(Clone)]
+pub struct Bus {
+    transport: Transport,
+    notices: broadcast::Sender<Notice>,
+}
+
+#[derive(Clone)]
+enum Transport {
+    Local(Arc<local::Local>),
+    Nats(Arc<nats::Nats>),
+}
+
+impl Bus {
+    pub fn local() -> Self {
+        Self { transport: Transport::Local(Arc::default()), notices: broadcast::Sender::new(NOTICES_BUFFERED) }
+    }
+
+    /// Connects, and makes or updates the streams. Every subject starts with `prefix`.
+    pub async fn connect(url: &str, prefix: &str) -> Result<Self, Error> {
+        let notices = broadcast::Sender::new(NOTICES_BUFFERED);
+        Ok(Self { transport: Transport::Nats(nats::Nats::connect(url, prefix, notices.clone()).await?), notices })
+    }
+
+    /// The subjects that users publish and subscribe to, where there is a broker.
+    pub fn nats(&self) -> Option<&Arc<nats::Nats>> {
+        match &self.transport {
+            Transport::Local(_) => None,
+            Transport::Nats(nats) => Some(nats),
+        }
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.nats().is_none_or(|nats| nats.is_connected())
+    }
+
+    /// Sends to the scheduler, again and again, until it has committed them.
+    pub async fn submit(&self, submissions: Vec<Submission>) {
+        match &self.transport {
+            Transport::Local(local) => local.submit(submissions).await,
+            Transport::Nats(nats) => nats.submit(submissions).await,
+        }
+    }
+
+    /// Sent once. After an error it may or may not have been carried out.
+    pub async fn command(&self, command: Command) -> Result<CommandReply, Error> {
+        match &self.transport {
+            Transport::Local(local) => local.command(command).await,
+            Transport::Nats(nats) => nats.command(command).await,
+        }
+    }
+
+    /// Only the leader may hold this.
+    pub async fn for_scheduler(&self) -> BoxStream<'static, ForScheduler> {
+        match &self.transport {
+            Transport::Local(local) => local.for_scheduler().await.boxed(),
+            Transport::Nats(nats) => nats.for_scheduler().await,
+        }
+    }
+
+    /// Never waits. The scheduler sends an assignment again if nobody starts it.
+    pub fn assign(&self, assignment: Assignment) {
+        match &self.transport {
+            Transport::Local(local) => local.assign(assignment),
+            Transport::Nats(nats) => nats.assign(&assignment),
+        }
+    }
+
+    /// The assignments of `queue`. Each is taken from the broker only when the stream is polled for it.
+    pub fn assignments(&self, queue: &str) -> BoxStream<'static, Assignment> {
+        match &self.transport {
+            Transport::Local(local) => local.assignments(queue).boxed(),
+            Transport::Nats(nats) => nats.assignments(queue),
+        }
+    }
+
+    /// Tells every listener in every process. Never waits.
+    pub fn notify(&self, notice: Notice) {
+        if let Transport::Nats(nats) = &self.transport {
+            nats.notify(&notice);
+        }
+        _ = self.notices.send(notice);
+    }
+
+    pub fn notices(&self) -> Notices {
+        Notices(self.notices.subscribe())
+    }
+
+    pub async fn inquire(&self, inquiry: Inquiry) -> Result<Findings, Error> {
+        match &self.transport {
+            Transport::Local(local) => local.inquire(inquiry).await,
+            Transport::Nats(nats) => nats.inquire(inquiry).await,
+        }
+    }
+
+    pub async fn inquiries(&self) -> BoxStream<'static, Request<Inquiry, Findings>> {
+        match &self.transport {
+            Transport::Local(local) => local.inquiries().await.boxed(),
+            Transport::Nats(nats) => nats.inquiries().await,
+        }
+    }
+}
+
+/// Notices in the order of their sending. A listener that may have missed one gets [`Notice::Resync`].
+pub struct Notices(broadcast::Receiver<Notice>);
+
+impl Notices {
+    /// Safe to cancel.
+    pub async fn next(&mut self) -> Notice {
+        match self.0.recv().await {
+            Ok(notice) => notice,
+            Err(broadcast::error::RecvError::Lagged(_)) => Notice::Resync,
+            Err(broadcast::error::RecvError::Closed) => std::future::pending().await,
+        }
+    }
+
+    /// Waits for a notice that `wanted` accepts, or for [`Notice::Resync`]. Safe to cancel.
+    pub async fn until(&mut self, wanted: impl Fn(&Notice) -> bool) {
+        while !matches!(self.next().await, notice if notice == Notice::Resync || wanted(&notice)) {}
+    }
+
+    /// Takes all that have arrived, and says whether [`Self::until`] would have returned for one of them.
+    pub fn arrived(&mut self, wanted: impl Fn(&Notice) -> bool) -> bool {
+        let mut found = false;
+        loop {
+            match self.0.try_recv() {
+                Ok(notice) => found |= notice == Notice::Resync || wanted(&notice),
+                Err(broadcast::error::TryRecvError::Lagged(_)) => found = true,
+                Err(_) => return found,
+            }
+        }
+    }
+
+    /// Forgets those that have arrived, for a listener that is about to read the store anyway.
+    pub fn skip_arrived(&mut self) {
+        self.0 = self.0.resubscribe();
+    }
+}

@@ -1,1 +1,57 @@
-//! Feeds the core, commits its decisions and releases their effects.
+//! Feeds the engine, commits its decisions in batches, and releases their effects.
+
+mod driver;
+mod folder;
+mod leadership;
+mod relay;
+mod retention;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pitot_bus::Bus;
+use pitot_store::Store;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub use crate::folder::definitions_of;
+
+pub struct Scheduler {
+    pub store: Store,
+    pub bus: Bus,
+    /// Names this process in the lease. Only one process at a time may run as a node.
+    pub node: String,
+    pub definitions: DefinitionSource,
+    /// How long finished runs and their events are kept. `None` keeps them for good.
+    pub retention: Option<Duration>,
+    pub standing: watch::Sender<Standing>,
+}
+
+pub enum DefinitionSource {
+    /// Read again whenever it changes.
+    Folder(PathBuf),
+    Fixed(pitot_core::engine::Definitions),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Standing {
+    #[default]
+    Starting,
+    /// It has read the definitions, and its commits succeed.
+    Leading,
+    StandingBy,
+    Failing(String),
+}
+
+impl Scheduler {
+    /// Runs until `stop`, leading whenever it can. Fails only if the DAG folder cannot be opened.
+    pub async fn run(self, stop: CancellationToken) -> std::io::Result<()> {
+        let definitions = folder::follow(&self.definitions, stop.clone()).await?;
+        leadership::lead_when_possible(&self, definitions, stop).await;
+        Ok(())
+    }
+
+    fn set_standing(&self, standing: Standing) {
+        self.standing.send_if_modified(|current| std::mem::replace(current, standing.clone()) != standing);
+    }
+}

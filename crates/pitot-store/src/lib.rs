@@ -1,1 +1,74 @@
-//! The record, on SQLite or PostgreSQL.
+//! The record, on SQLite or PostgreSQL. Both run the same SQL, apart from their migrations and a few locks.
+
+mod catalog;
+mod commit;
+mod contexts;
+mod deliveries;
+mod events;
+mod feed;
+mod history;
+mod lease;
+mod migrate;
+mod open;
+mod retention;
+mod runs;
+mod scheduling;
+mod secrets;
+mod sql;
+mod tasks;
+mod watch_memory;
+
+use std::sync::Arc;
+
+pub use catalog::DatasetListing;
+pub use commit::{Commit, Committed};
+pub use deliveries::DueDelivery;
+pub use events::{EventFilter, LedgerLine};
+pub use lease::{LEASE_LENGTH, Term};
+pub use retention::Sweep;
+pub use runs::{BackfillProgress, RunFilter, RunSelector};
+pub use tasks::Waiting;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the store failed: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("the store holds a record that cannot be read: {0}")]
+    Unreadable(String),
+    #[error("another scheduler has taken the lead")]
+    Deposed,
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A handle on the store. Clones share their connections.
+#[derive(Clone)]
+pub struct Store {
+    database: Arc<sql::Database>,
+    versions: Arc<catalog::VersionCache>,
+    installation: Arc<str>,
+}
+
+impl Store {
+    /// Tells this store from any other.
+    pub fn installation(&self) -> &str {
+        &self.installation
+    }
+
+    /// Whether other processes may be using it.
+    pub fn is_shared(&self) -> bool {
+        self.database.is_postgres()
+    }
+
+    pub async fn close(&self) {
+        self.database.close().await;
+    }
+}

@@ -1,0 +1,59 @@
+//! What the roles say to each other. No message holds a secret.
+
+use std::sync::Arc;
+
+use pitot_core::engine::{Kill, Report};
+use pitot_core::record::{Attempt, DeadLetter, Landing, LogChunk, Sighting, WaitStatus, WatchStatus};
+use serde::{Deserialize, Serialize};
+
+/// Something for the scheduler to commit. Committing one twice changes nothing more, except for a dead letter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Submission {
+    Report(Report),
+    Log(LogChunk),
+    Sighting(Sighting),
+    DeadLetter(DeadLetter),
+}
+
+/// Word to all who listen, sent after the commit that it tells of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    /// Notices may have been lost: read the store again.
+    Resync,
+    EventsStored,
+    FeedGrew,
+    AlertsRaised,
+    SecretsChanged,
+    WatchesChanged,
+    WaitsBegun(Arc<[Attempt]>),
+    WaitsEnded(Arc<[Attempt]>),
+    Kill(Kill),
+    Landed(Arc<[Landing]>),
+}
+
+impl Notice {
+    /// The most entries that a notice may list, which keeps it within a broker's message size.
+    pub const LISTED: usize = 512;
+}
+
+/// A question for the triggerer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Inquiry {
+    Waits(Vec<Attempt>),
+    /// The watchers of these datasets.
+    Watches(Vec<pitot_core::Name>),
+}
+
+impl Inquiry {
+    /// The most entries that an inquiry may list, which keeps its answer within a broker's message size.
+    pub const LISTED: usize = 100;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    pub waits: Vec<WaitStatus>,
+    pub watches: Vec<WatchStatus>,
+}

@@ -1,0 +1,112 @@
+//! The subjects that users publish and subscribe to.
+
+use std::sync::Arc;
+
+use async_nats::header::NATS_MESSAGE_ID;
+use async_nats::{HeaderMap, Message};
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use pitot_core::record::FeedEntry;
+
+use super::streams::{EVENTS, IN, Reader};
+use super::{Nats, encode, failure};
+use crate::{Error, Outage};
+
+/// Publishes whose acknowledgements are awaited together.
+const WINDOW: usize = 512;
+
+/// A message from a user. It is delivered again, or left unanswered, unless it is finished.
+pub struct Inbound {
+    pub kind: InboundKind,
+    pub subject: String,
+    pub payload: Bytes,
+    pub headers: Vec<(String, String)>,
+    /// The same for every delivery of one stored message, so that an event without an id is still stored once.
+    pub identity: Option<String>,
+    reply: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InboundKind {
+    Dataset,
+    /// A dataset event whose sender waits for an answer.
+    Request,
+    S3,
+    Unknown,
+}
+
+impl Inbound {
+    fn new(kind: InboundKind, message: Message, identity: Option<String>) -> Self {
+        let headers = message.headers.iter().flat_map(HeaderMap::iter);
+        let headers =
+            headers.filter_map(|(name, values)| Some((name.to_string().to_lowercase(), values.first()?.to_string())));
+        Self {
+            kind: if kind == InboundKind::Request && message.reply.is_none() { InboundKind::Dataset } else { kind },
+            subject: message.subject.to_string(),
+            headers: headers.collect(),
+            payload: message.payload,
+            identity,
+            reply: message.reply.map(|subject| subject.to_string()),
+        }
+    }
+}
+
+impl Nats {
+    /// Messages on `in.*` and `publish`. Each goes to one of the processes that read them.
+    pub async fn inbound(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
+        let reader = Reader { stream: IN, name: "pitot".to_owned(), filter: String::new(), ahead: 1_024 };
+        let stored = self.pull(reader).map(|message| {
+            let kind = match message.subject.rsplit('.').next() {
+                Some("dataset") => InboundKind::Dataset,
+                Some("s3") => InboundKind::S3,
+                _ => InboundKind::Unknown,
+            };
+            let info = message.info().ok();
+            let identity =
+                info.map(|info| format!("nats-{}-{}", info.published.unix_timestamp_nanos(), info.stream_sequence));
+            Inbound::new(kind, message.message, identity)
+        });
+        let subscribe = || self.client.queue_subscribe(self.subjects.of("publish"), "pitot".to_owned());
+        let requests = Outage::outlast("subscribe on NATS", subscribe).await;
+        _ = self.client.flush().await;
+        futures::stream::select(stored, requests.map(|message| Inbound::new(InboundKind::Request, message, None)))
+            .boxed()
+    }
+
+    /// Gives a request its `answer`, or acknowledges a stored message.
+    pub fn finish(&self, message: Inbound, answer: &impl serde::Serialize) {
+        let payload = if message.kind == InboundKind::Request { encode(answer) } else { Vec::new() };
+        if let Some(reply) = message.reply {
+            self.post(reply, payload);
+        }
+    }
+
+    /// Publishes entries in order, and returns once the stream holds them all.
+    pub async fn relay(&self, entries: &[FeedEntry], installation: &str) -> Result<(), Error> {
+        for window in entries.chunks(WINDOW) {
+            let mut acknowledgements = Vec::new();
+            for entry in window {
+                let mut headers = HeaderMap::new();
+                headers.insert("Content-Type", "application/cloudevents+json");
+                headers.insert(NATS_MESSAGE_ID, format!("{installation}:{}", entry.position));
+                let (subject, payload) =
+                    (self.subjects.events(&entry.news.topic()), encode(&entry.cloud_event(installation)));
+                acknowledgements.push(
+                    self.jetstream.publish_with_headers(subject, headers, payload.into()).await.map_err(failure)?,
+                );
+            }
+            for acknowledgement in acknowledgements {
+                acknowledgement.await.map_err(failure)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The position of the last entry of `installation` that the stream holds, if it ends with one.
+    pub async fn last_relayed(&self, installation: &str) -> Option<u64> {
+        let stream = self.jetstream.get_stream(self.subjects.stream(EVENTS)).await.ok()?;
+        let last = stream.get_raw_message(stream.cached_info().state.last_sequence).await.ok()?;
+        last.headers.get(NATS_MESSAGE_ID)?.as_str().strip_prefix(installation)?.strip_prefix(':')?.parse().ok()
+    }
+}

@@ -1,0 +1,134 @@
+//! The roles' own traffic.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use pitot_core::engine::{Assignment, Command};
+use pitot_core::record::DeadLetter;
+use pitot_core::time;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::streams::{Reader, SUBMISSIONS, TASKS};
+use super::{Nats, encode, failure};
+use crate::{
+    ANSWER_TIMEOUT, Answerer, CommandReply, Error, Findings, ForScheduler, Inquiry, Outage, Request, Submission,
+};
+
+/// The subject on which a submission's sender hears of its commit.
+const CONFIRM_TO: &str = "Pitot-Confirm-To";
+const RESEND_AFTER: Duration = Duration::from_secs(5);
+/// Half of a broker's default limit.
+const MESSAGE_BYTES: usize = 512 * 1024;
+
+impl Nats {
+    pub(crate) async fn submit(&self, submissions: Vec<Submission>) {
+        let mut messages: Vec<Vec<u8>> = Vec::new();
+        for line in submissions.iter().map(encode) {
+            match messages.last_mut() {
+                Some(message) if message.len() + line.len() < MESSAGE_BYTES => {
+                    message.extend([&b"\n"[..], &line].concat())
+                }
+                _ => messages.push(line),
+            }
+        }
+        for message in messages.into_iter().map(bytes::Bytes::from) {
+            Outage::outlast("reach the scheduler", || self.submit_once(message.clone())).await;
+        }
+    }
+
+    async fn submit_once(&self, message: bytes::Bytes) -> Result<(), Error> {
+        let inbox = self.client.new_inbox();
+        let mut confirmations = self.client.subscribe(inbox.clone()).await.map_err(failure)?;
+        let mut headers = HeaderMap::new();
+        headers.insert(CONFIRM_TO, inbox);
+        let stored = self.jetstream.publish_with_headers(self.subjects.of("work.submissions"), headers, message);
+        stored.await.map_err(failure)?.await.map_err(failure)?;
+        let confirmation = tokio::time::timeout(RESEND_AFTER, confirmations.next()).await;
+        confirmation.ok().flatten().map(drop).ok_or(Error::Unanswered("scheduler"))
+    }
+
+    pub(crate) async fn for_scheduler(self: &Arc<Self>) -> BoxStream<'static, ForScheduler> {
+        let nats = self.clone();
+        let reader = Reader { stream: SUBMISSIONS, name: "scheduler".to_owned(), filter: String::new(), ahead: 256 };
+        let submissions = self.pull(reader).map(move |message| {
+            let lines = serde_json::Deserializer::from_slice(&message.payload).into_iter();
+            let body = lines.collect::<Result<_, _>>().unwrap_or_else(|error| {
+                let letter = DeadLetter::new(time::now(), &message.subject, &error.to_string(), &message.payload);
+                vec![Submission::DeadLetter(letter)]
+            });
+            let confirm_to =
+                message.headers.as_ref().and_then(|headers| headers.get(CONFIRM_TO)).map(ToString::to_string);
+            let (nats, acknowledge_to) = (nats.clone(), message.reply.as_ref().map(ToString::to_string));
+            let answer =
+                move |()| confirm_to.into_iter().chain(acknowledge_to).for_each(|to| nats.post(to, Vec::new()));
+            ForScheduler::Submissions(Request { body, answer: Answerer(Box::new(answer)) })
+        });
+        futures::stream::select(submissions, self.serve("work.commands").await.map(ForScheduler::Command)).boxed()
+    }
+
+    pub(crate) async fn command(&self, command: Command) -> Result<CommandReply, Error> {
+        self.ask("work.commands", &command, "scheduler").await
+    }
+
+    pub(crate) async fn inquire(&self, inquiry: Inquiry) -> Result<Findings, Error> {
+        self.ask("work.inquiries", &inquiry, "triggerer").await
+    }
+
+    pub(crate) async fn inquiries(self: &Arc<Self>) -> BoxStream<'static, Request<Inquiry, Findings>> {
+        self.serve("work.inquiries").await.boxed()
+    }
+
+    async fn ask<Answer: DeserializeOwned>(
+        &self,
+        subject: &str,
+        body: &impl Serialize,
+        role: &'static str,
+    ) -> Result<Answer, Error> {
+        if !self.is_connected() {
+            return Err(failure("the connection is down"));
+        }
+        let request = async_nats::Request::new().payload(encode(body).into()).timeout(Some(ANSWER_TIMEOUT));
+        let answer =
+            self.client.send_request(self.subjects.of(subject), request).await.map_err(|_| Error::Unanswered(role))?;
+        serde_json::from_slice(&answer.payload).map_err(failure)
+    }
+
+    async fn serve<Body, Answer>(
+        self: &Arc<Self>,
+        subject: &str,
+    ) -> impl Stream<Item = Request<Body, Answer>> + use<Body, Answer>
+    where
+        Body: DeserializeOwned,
+        Answer: Serialize,
+    {
+        let nats = self.clone();
+        let requests = Outage::outlast("subscribe on NATS", || self.client.subscribe(self.subjects.of(subject))).await;
+        requests.filter_map(move |message| {
+            let nats = nats.clone();
+            let request =
+                serde_json::from_slice(&message.payload).ok().zip(message.reply).map(|(body, reply)| Request {
+                    body,
+                    answer: Answerer(Box::new(move |answer| nats.post(reply.to_string(), encode(&answer)))),
+                });
+            std::future::ready(request)
+        })
+    }
+
+    pub(crate) fn assign(&self, assignment: &Assignment) {
+        self.post(self.subjects.tasks(&assignment.queue), encode(assignment));
+    }
+
+    pub(crate) fn assignments(self: &Arc<Self>, queue: &str) -> BoxStream<'static, Assignment> {
+        let name = format!("queue_{}", pitot_core::digest([queue]));
+        let messages = self.pull(Reader { stream: TASKS, name, filter: self.subjects.tasks(queue), ahead: 1 });
+        let taken = messages.filter_map(|message| async move {
+            _ = message.ack().await;
+            serde_json::from_slice(&message.payload).ok()
+        });
+        taken.boxed()
+    }
+}

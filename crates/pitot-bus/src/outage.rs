@@ -1,0 +1,52 @@
+//! Paces the retries of a loop, and logs an outage at its start and its end only.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Outage {
+    activity: &'static str,
+    failures: u32,
+}
+
+impl Outage {
+    /// `activity` completes "cannot …", as in `read the feed`.
+    pub fn of(activity: &'static str) -> Self {
+        Self { activity, failures: 0 }
+    }
+
+    /// Notes a failure, and waits before the next try.
+    pub fn pause(&mut self, error: impl Display) -> tokio::time::Sleep {
+        if self.failures == 0 {
+            tracing::warn!("cannot {}, and will keep trying: {error}", self.activity);
+        }
+        self.failures += 1;
+        tokio::time::sleep(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(8))))
+    }
+
+    pub fn end(&mut self) {
+        if std::mem::take(&mut self.failures) > 0 {
+            tracing::info!("can {} again", self.activity);
+        }
+    }
+
+    /// Tries `attempt` until it works.
+    pub async fn outlast<T, E: Display, F: Future<Output = Result<T, E>>>(
+        activity: &'static str,
+        attempt: impl Fn() -> F,
+    ) -> T {
+        let mut outage = Self::of(activity);
+        loop {
+            let pause = match attempt().await {
+                Ok(value) => {
+                    outage.end();
+                    return value;
+                }
+                Err(error) => outage.pause(error),
+            };
+            pause.await;
+        }
+    }
+}

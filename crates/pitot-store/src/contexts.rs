@@ -1,0 +1,115 @@
+//! Loads what templates see, for workers and the triggerer. A run is read once for all of its instances.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use pitot_core::JsonMap;
+use pitot_core::engine::OutputKey;
+use pitot_core::record::{Attempt, Run, RunContext, RunKey, Slot, TaskContext, TaskRun, TaskState};
+use serde_json::Value;
+
+use crate::sql::{Session, params};
+use crate::{Result, Store, events, history, runs, tasks};
+
+type Instances = HashMap<RunKey, Vec<(Slot, TaskRun)>>;
+
+impl Store {
+    /// The contexts of those `attempts` that are still current and in `state`.
+    pub async fn task_contexts(&self, attempts: &[Attempt], state: TaskState) -> Result<Vec<(Attempt, TaskContext)>> {
+        let mut session = self.database.read().await?;
+        let mut keys = Vec::from_iter(attempts.iter().map(|attempt| attempt.run));
+        keys.sort_unstable();
+        keys.dedup();
+        let slots = || attempts.iter().map(|attempt| attempt.slot);
+        let params = params![<&str>::from(state), slots().min(), slots().max()];
+        let mut instances = tasks::of_runs(&mut session, &keys, "state = ? AND slot BETWEEN ? AND ?", params).await?;
+        let wanted: HashSet<_> = attempts.iter().collect();
+        for (&run, found) in &mut instances {
+            found.retain(|(slot, instance)| wanted.contains(&Attempt { run, slot: *slot, serial: instance.serial }));
+        }
+        let runs = runs::by_keys(&mut session, &keys).await?;
+        self.assemble(&mut session, runs, instances).await
+    }
+
+    /// The deferred instances of the next `limit` unfinished runs after `after`, and the last of those runs.
+    pub async fn deferred(&self, after: RunKey, limit: usize) -> Result<(Vec<(Attempt, TaskContext)>, Option<RunKey>)> {
+        let mut session = self.database.read().await?;
+        let runs = runs::unfinished(&mut session, after, limit).await?;
+        let keys = Vec::from_iter(runs.iter().map(|run| run.key));
+        let instances = tasks::of_runs(&mut session, &keys, "state = 'deferred'", params![]).await?;
+        Ok((self.assemble(&mut session, runs, instances).await?, keys.last().copied()))
+    }
+
+    /// A run's context, outputs included.
+    pub async fn run_context(&self, key: RunKey) -> Result<Option<Arc<RunContext>>> {
+        let mut session = self.database.read().await?;
+        let Some(run) = runs::by_keys(&mut session, &[key]).await?.pop() else { return Ok(None) };
+        let dag = self.version_on(&mut session, &run.version).await?;
+        let events = events::claimed(&mut session, &[key]).await?.remove(&key).unwrap_or_default();
+        let outputs = outputs_by_task(&mut session, key).await?;
+        Ok(Some(Arc::new(RunContext { dag, run, events, outputs })))
+    }
+
+    /// The context of one instance of a run, in whatever state it is. `None` if the run has no such slot.
+    pub async fn task_context(&self, run: Arc<RunContext>, slot: Slot) -> Result<Option<TaskContext>> {
+        let untouched = ((slot as usize) < run.dag.tasks.len()).then(|| TaskRun { task: slot, ..TaskRun::default() });
+        let Some(instance) = self.instances(run.run.key, &[slot]).await?.remove(&slot).or(untouched) else {
+            return Ok(None);
+        };
+        complete(&mut self.database.read().await?, run, instance).await.map(Some)
+    }
+
+    async fn assemble(
+        &self,
+        session: &mut Session,
+        mut runs: Vec<Run>,
+        mut instances: Instances,
+    ) -> Result<Vec<(Attempt, TaskContext)>> {
+        runs.retain(|run| instances.get(&run.key).is_some_and(|found| !found.is_empty()));
+        let with_events = Vec::from_iter(runs.iter().filter(|run| run.detail.events > 0).map(|run| run.key));
+        let mut events = events::claimed(session, &with_events).await?;
+        let mut contexts = Vec::new();
+        for run in runs {
+            let (key, dag) = (run.key, self.version_on(session, &run.version).await?);
+            let mut found = instances.remove(&key).unwrap_or_default();
+            // A run that moved to another version between the two reads has ended these attempts.
+            found.retain(|(_, instance)| (instance.task as usize) < dag.tasks.len());
+            let outputs = match found.iter().any(|(_, instance)| dag.tasks[instance.task as usize].reads_outputs) {
+                true => outputs_by_task(session, key).await?,
+                false => JsonMap::new(),
+            };
+            let run = Arc::new(RunContext { dag, run, events: events.remove(&key).unwrap_or_default(), outputs });
+            for (slot, instance) in found {
+                let attempt = Attempt { run: key, slot, serial: instance.serial };
+                contexts.push((attempt, complete(session, run.clone(), instance).await?));
+            }
+        }
+        Ok(contexts)
+    }
+}
+
+/// Adds an instance's item and its own output, where it can have them.
+async fn complete(session: &mut Session, run: Arc<RunContext>, instance: TaskRun) -> Result<TaskContext> {
+    let mut context = TaskContext { run, instance, item: None, output: None };
+    let (task, map_index) = (context.task(), context.instance.map_index);
+    let key = OutputKey { run: context.run.run.key, task: task.id.clone(), map_index, is_item: false };
+    if context.instance.state == TaskState::Deferred && matches!(task.action, pitot_core::definition::Action::Run(_)) {
+        context.output = history::output(session, &key).await?;
+    }
+    if map_index.is_some() {
+        context.item = history::output(session, &OutputKey { is_item: true, ..key }).await?;
+    }
+    Ok(context)
+}
+
+async fn outputs_by_task(session: &mut Session, run: RunKey) -> Result<JsonMap> {
+    let mut outputs = BTreeMap::<String, Value>::new();
+    for (key, value) in history::outputs_of(session, &[run]).await?.into_iter().filter(|(key, _)| !key.is_item) {
+        let output = outputs.entry(key.task.to_string()).or_insert(Value::Array(Vec::new()));
+        match (key.map_index, output) {
+            (Some(_), Value::Array(list)) => list.push(value),
+            (_, output) => *output = value,
+        }
+    }
+    Ok(outputs.into_iter().collect())
+}

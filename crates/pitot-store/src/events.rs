@@ -1,0 +1,168 @@
+//! Dataset events, and the ledger of what became of them.
+
+use std::collections::{HashMap, HashSet};
+
+use pitot_core::engine::{Changes, Need};
+use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, RunKey};
+use pitot_core::{Name, partition, time};
+
+use crate::commit::reserve;
+use crate::sql::{Param, Row, Session, json, listed, params};
+use crate::{Result, Store};
+
+pub(crate) const COLUMNS: &str =
+    "e.seq, e.stored_at, e.dataset, e.source, e.id, e.partition, e.time, e.extra, e.origin";
+
+pub(crate) fn read(row: &mut Row) -> Result<Event> {
+    let (seq, stored_at) = (row.get()?, row.get()?);
+    let body = NewEvent {
+        dataset: row.get()?,
+        source: row.get()?,
+        id: row.get()?,
+        partition: row.optional()?,
+        time: row.optional()?,
+        extra: row.json_or_default()?,
+        origin: row.json_or_default()?,
+    };
+    Ok(Event { seq, stored_at, body })
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct EventFilter {
+    pub dataset: Option<String>,
+    pub id: Option<String>,
+    pub partition: Option<String>,
+    /// Only those that are pending for this DAG.
+    pub pending_for: Option<String>,
+    pub before: Option<EventSeq>,
+}
+
+/// What became of an event for one DAG. With neither a run nor a reason, it is pending.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LedgerLine {
+    pub dag: Name,
+    pub run_id: Option<Name>,
+    pub dropped: Option<String>,
+}
+
+impl Store {
+    /// Stores events in the order given, and says of each whether it was new.
+    pub async fn publish(&self, events: &[NewEvent]) -> Result<Vec<bool>> {
+        let mut session = self.database.write().await?;
+        let stored = append(&mut session, events).await?;
+        session.commit().await?;
+        Ok(stored)
+    }
+
+    /// Events in the store's order. No event ever appears before one that was already read.
+    pub async fn events_after(&self, seq: EventSeq, limit: usize) -> Result<Vec<Event>> {
+        let sql = format!("SELECT {COLUMNS} FROM events e WHERE seq > ? ORDER BY seq LIMIT ?");
+        self.database.read().await?.all(&sql, params![seq, limit], read).await
+    }
+
+    /// Newest first.
+    pub async fn events(&self, filter: &EventFilter, limit: usize) -> Result<Vec<Event>> {
+        let pending = "seq IN (SELECT seq FROM fates WHERE dag = ? AND run IS NULL AND dropped IS NULL)";
+        let (conditions, mut params) = all_of([
+            ("dataset = ?", filter.dataset.clone().map(Param::from)),
+            ("id = ?", filter.id.clone().map(Param::from)),
+            ("canonical_partition = ?", filter.partition.as_deref().map(partition::canonical).map(Param::from)),
+            (pending, filter.pending_for.clone().map(Param::from)),
+            ("seq < ?", filter.before.map(Param::from)),
+        ]);
+        params.push(limit.into());
+        let sql = format!("SELECT {COLUMNS} FROM events e WHERE {conditions} ORDER BY seq DESC LIMIT ?");
+        self.database.read().await?.all(&sql, params, read).await
+    }
+
+    pub async fn event(&self, seq: EventSeq) -> Result<Option<Event>> {
+        let sql = format!("SELECT {COLUMNS} FROM events e WHERE seq = ?");
+        Ok(self.database.read().await?.all(&sql, params![seq], read).await?.pop())
+    }
+
+    /// The newest event that meets `need`.
+    pub async fn event_meeting(&self, need: &Need) -> Result<Option<Event>> {
+        let mut session = self.database.read().await?;
+        let newest = |condition| {
+            format!("SELECT {COLUMNS} FROM events e WHERE dataset = ?{condition} ORDER BY seq DESC LIMIT 1")
+        };
+        let mut found = Vec::new();
+        if need.partitions.is_empty() {
+            found = session.all(&newest(""), params![&*need.dataset], read).await?;
+        }
+        for partition in &need.partitions {
+            let sql = newest(" AND canonical_partition = ?");
+            found.extend(session.all(&sql, params![&*need.dataset, &**partition], read).await?);
+        }
+        Ok(found
+            .into_iter()
+            .filter(|event| need.since.is_none_or(|since| since <= event.stored_at))
+            .max_by_key(|event| event.seq))
+    }
+
+    /// The ledger's lines for each of `events`, by DAG.
+    pub async fn ledger(&self, events: &[EventSeq]) -> Result<HashMap<EventSeq, Vec<LedgerLine>>> {
+        let sql = "SELECT f.seq, f.dag, r.run_id, f.dropped FROM fates f LEFT JOIN runs r ON r.key = f.run \
+            WHERE f.seq IN ({}) ORDER BY f.seq, f.dag";
+        let mut ledger = HashMap::<_, Vec<_>>::new();
+        for mut row in self.database.read().await?.each(sql, params![], listed(events.iter().copied())).await? {
+            let lines = ledger.entry(row.get()?).or_default();
+            lines.push(LedgerLine { dag: row.get()?, run_id: row.optional()?, dropped: row.optional()? });
+        }
+        Ok(ledger)
+    }
+
+    /// The events that each of `runs` claimed, in the store's order.
+    pub async fn claimed_events(&self, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<Event>>> {
+        claimed(&mut self.database.read().await?, runs).await
+    }
+}
+
+/// The conditions that have a value, joined by AND, with their values.
+pub(crate) fn all_of<const N: usize>(conditions: [(&str, Option<Param>); N]) -> (String, Vec<Param>) {
+    let (mut sql, params): (Vec<_>, Vec<_>) =
+        conditions.into_iter().filter_map(|(sql, value)| Some((sql, value?))).unzip();
+    sql.push("true");
+    (sql.join(" AND "), params)
+}
+
+pub(crate) async fn claimed(session: &mut Session, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<Event>>> {
+    let sql = format!(
+        "SELECT f.run, {COLUMNS} FROM fates f JOIN events e ON e.seq = f.seq WHERE f.run IN ({{}}) ORDER BY f.run, f.seq"
+    );
+    let mut claimed = HashMap::<_, Vec<_>>::new();
+    for mut row in session.each(&sql, params![], listed(runs.iter().copied())).await? {
+        claimed.entry(row.get()?).or_default().push(read(&mut row)?);
+    }
+    Ok(claimed)
+}
+
+pub(crate) async fn append(session: &mut Session, events: &[NewEvent]) -> Result<Vec<bool>> {
+    if events.is_empty() {
+        return Ok(Vec::new());
+    }
+    let first = reserve(session, "last_event", events.len()).await? + 1;
+    // Read under the counter's lock, so that these times rise with the order.
+    let stored_at = time::now();
+    let rows = (first..).zip(events).map(|(seq, event)| {
+        let NewEvent { dataset, source, id, partition, time, extra, origin } = event;
+        let canonical = partition.as_deref().map(partition::canonical);
+        let extra = (!extra.is_empty()).then(|| json(extra));
+        let origin = (*origin != Origin::default()).then(|| json(origin));
+        params![seq, &**dataset, &**source, &**id, partition.as_deref(), canonical, *time, stored_at, extra, origin]
+    });
+    let sql = "INSERT INTO events VALUES {} ON CONFLICT DO NOTHING RETURNING seq";
+    let mut inserted = session.each(sql, params![], rows.collect()).await?;
+    let inserted: HashSet<EventSeq> = inserted.iter_mut().map(Row::get).collect::<Result<_>>()?;
+    Ok((first..).take(events.len()).map(|seq| inserted.contains(&seq)).collect())
+}
+
+pub(crate) async fn write_fates(session: &mut Session, changes: &Changes) -> Result<()> {
+    let rows = changes.fates.iter().map(|((seq, dag), fate)| match fate {
+        Fate::Pending => params![*seq, &**dag, None::<i64>, None::<&str>],
+        Fate::Claimed(run) => params![*seq, &**dag, *run, None::<&str>],
+        Fate::Dropped { reason } => params![*seq, &**dag, None::<i64>, &**reason],
+    });
+    let sql = "INSERT INTO fates VALUES {} ON CONFLICT (seq, dag) DO UPDATE SET run = excluded.run, dropped = excluded.dropped";
+    session.each(sql, params![], rows.collect()).await.map(drop)
+}

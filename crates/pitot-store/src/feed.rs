@@ -1,0 +1,75 @@
+//! The feed that subscribers read, and dead letters.
+
+use pitot_core::record::{DeadLetter, FeedEntry, News};
+use pitot_core::time::Time;
+
+use crate::commit::{counter, reserve};
+use crate::sql::{Row, Session, json, params};
+use crate::{Result, Store};
+
+/// A row of the feed is closed once it is this long.
+const ROW_BYTES: usize = 64 * 1024;
+const ROWS_PER_READ: usize = 32;
+
+impl Store {
+    /// The position of the newest entry.
+    pub async fn feed_end(&self) -> Result<u64> {
+        counter(&mut self.database.read().await?, "feed").await
+    }
+
+    /// The next entries after `position`, or the oldest that are kept. Empty only at the end.
+    pub async fn feed_after(&self, position: u64) -> Result<Vec<FeedEntry>> {
+        let sql = "SELECT last, time, entries FROM feed WHERE last > ? ORDER BY last LIMIT ?";
+        let mut entries = Vec::new();
+        for mut row in self.database.read().await?.rows(sql, params![position, ROWS_PER_READ]).await? {
+            let (last, time, lines): (u64, Time, String) = (row.get()?, row.get()?, row.get()?);
+            let first = last + 1 - lines.lines().count() as u64;
+            for (at, line) in (first..).zip(lines.lines()).filter(|(at, _)| *at > position) {
+                entries.push(FeedEntry { position: at, time, news: serde_json::from_str(line)? });
+            }
+        }
+        Ok(entries)
+    }
+
+    /// How far the feed has been sent to NATS.
+    pub async fn relayed(&self) -> Result<u64> {
+        counter(&mut self.database.read().await?, "relayed").await
+    }
+
+    pub async fn set_relayed(&self, position: u64) -> Result<()> {
+        let sql = "UPDATE counters SET value = ? WHERE name = 'relayed' AND value < ?";
+        self.database.write_one(sql, params![position, position]).await.map(drop)
+    }
+
+    /// Newest first, each with its id, from before `before`.
+    pub async fn dead_letters(&self, before: u64, limit: usize) -> Result<Vec<(u64, DeadLetter)>> {
+        let sql = "SELECT id, body FROM dead_letters WHERE id < ? ORDER BY id DESC LIMIT ?";
+        self.database
+            .read()
+            .await?
+            .all(sql, params![before, limit], |row: &mut Row| Ok((row.get()?, row.json()?)))
+            .await
+    }
+}
+
+pub(crate) async fn write(session: &mut Session, news: &[News], now: Time) -> Result<()> {
+    if news.is_empty() {
+        return Ok(());
+    }
+    let first = reserve(session, "feed", news.len()).await? + 1;
+    let (mut rows, mut lines) = (Vec::new(), String::new());
+    for (position, entry) in (first..).zip(news) {
+        lines += &json(entry);
+        lines.push('\n');
+        if lines.len() >= ROW_BYTES || position + 1 == first + news.len() as u64 {
+            rows.push(params![position, now, std::mem::take(&mut lines)]);
+        }
+    }
+    session.each("INSERT INTO feed VALUES {}", params![], rows).await?;
+
+    let letters = news.iter().filter_map(|entry| match entry {
+        News::DeadLetter(letter) => Some(params![letter.time, json(letter)]),
+        _ => None,
+    });
+    session.each("INSERT INTO dead_letters (time, body) VALUES {}", params![], letters.collect()).await.map(drop)
+}

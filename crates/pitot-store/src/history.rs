@@ -1,0 +1,86 @@
+//! What tasks leave behind: outputs, logs and superseded tries.
+
+use std::collections::BTreeMap;
+
+use pitot_core::Name;
+use pitot_core::engine::{Changes, OutputKey, TaskRow};
+use pitot_core::record::{LogChunk, RunKey, TaskRun};
+use serde_json::Value;
+
+use crate::sql::{Param, Row, Session, json, listed, map_index, params};
+use crate::{Result, Store};
+
+const OF_INSTANCE: &str = "run = ? AND task = ? AND map_index = ?";
+
+impl Store {
+    /// What a run's instances returned, by task and map index.
+    pub async fn outputs(&self, run: RunKey) -> Result<BTreeMap<(Name, Option<u32>), Value>> {
+        let outputs = outputs_of(&mut self.database.read().await?, &[run]).await?.into_iter();
+        Ok(outputs.filter(|(key, _)| !key.is_item).map(|(key, value)| ((key.task, key.map_index), value)).collect())
+    }
+
+    /// The tries that a retry or a clear has superseded, oldest first.
+    pub async fn past_tries(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<TaskRun>> {
+        let sql = format!("SELECT record FROM past_tries WHERE {OF_INSTANCE} ORDER BY try_number");
+        self.database.read().await?.all(&sql, params![run, task, map_index(index)], Row::json).await
+    }
+
+    /// What one try has printed so far.
+    pub async fn log(&self, run: RunKey, task: &str, index: Option<u32>, try_number: u32) -> Result<String> {
+        let sql = format!("SELECT text FROM logs WHERE {OF_INSTANCE} AND try_number = ? ORDER BY serial, number");
+        let params = params![run, task, map_index(index), try_number];
+        Ok(self.database.read().await?.all(&sql, params, Row::get::<String>).await?.concat())
+    }
+}
+
+pub(crate) async fn outputs_of(session: &mut Session, runs: &[RunKey]) -> Result<BTreeMap<OutputKey, Value>> {
+    let sql = "SELECT run, task, map_index, is_item, value FROM outputs WHERE run IN ({})";
+    let read = |row: &mut Row| {
+        let (run, task, map_index) = (row.get()?, row.get()?, row.optional()?);
+        Ok((OutputKey { run, task, map_index, is_item: row.get::<i64>()? == 1 }, row.json()?))
+    };
+    session.each(sql, params![], listed(runs.iter().copied())).await?.iter_mut().map(read).collect()
+}
+
+pub(crate) async fn output(session: &mut Session, key: &OutputKey) -> Result<Option<Value>> {
+    let sql = format!("SELECT value FROM outputs WHERE {OF_INSTANCE} AND is_item = ?");
+    Ok(session.all(&sql, key_params(key), Row::json).await?.pop())
+}
+
+fn key_params(key: &OutputKey) -> Vec<Param> {
+    params![key.run, &*key.task, map_index(key.map_index), i64::from(key.is_item)]
+}
+
+pub(crate) async fn write(session: &mut Session, changes: &Changes, logs: Vec<LogChunk>) -> Result<()> {
+    let mut outputs = Vec::new();
+    for (key, value) in &changes.outputs {
+        match value {
+            Some(value) => outputs.push([key_params(key), params![json(value)]].concat()),
+            None => {
+                _ = session
+                    .rows(&format!("DELETE FROM outputs WHERE {OF_INSTANCE} AND is_item = ?"), key_params(key))
+                    .await?
+            }
+        }
+    }
+    let sql = "INSERT INTO outputs VALUES {} ON CONFLICT (run, task, map_index, is_item) DO UPDATE SET value = excluded.value";
+    session.each(sql, params![], outputs).await?;
+
+    let tries = changes.past_tries.iter().map(|TaskRow { run, id, instance, .. }| {
+        params![*run, &**id, map_index(instance.map_index), instance.try_number, json(instance)]
+    });
+    session.each("INSERT INTO past_tries VALUES {} ON CONFLICT DO NOTHING", params![], tries.collect()).await?;
+
+    let chunks = logs.into_iter().map(|LogChunk { attempt, task, map_index: index, try_number, number, text }| {
+        params![
+            attempt.run,
+            &*task,
+            map_index(index),
+            try_number,
+            attempt.serial,
+            number,
+            text.replace('\0', "\u{FFFD}")
+        ]
+    });
+    session.each("INSERT INTO logs VALUES {} ON CONFLICT DO NOTHING", params![], chunks.collect()).await.map(drop)
+}

@@ -1,0 +1,162 @@
+//! Runs, and the ways to find them.
+
+use std::collections::BTreeMap;
+
+use pitot_core::record::{Run, RunKey, RunState};
+use pitot_core::time::{Interval, Time};
+use pitot_core::{Name, partition};
+
+use crate::events::all_of;
+use crate::sql::{Param, Row, Session, json, listed, params};
+use crate::{Result, Store};
+
+pub(crate) const SELECT: &str = "SELECT key, dag, run_id, version, kind, state, logical_date, interval_start, \
+    interval_end, partition, backfill, created_at, started_at, ended_at, detail FROM runs";
+
+pub(crate) fn read(row: &mut Row) -> Result<Run> {
+    Ok(Run {
+        key: row.get()?,
+        dag: row.get()?,
+        run_id: row.get()?,
+        version: row.get()?,
+        kind: row.parsed()?,
+        state: row.parsed()?,
+        logical_date: row.get()?,
+        interval: Interval { start: row.get()?, end: row.get()? },
+        partition: row.optional()?,
+        backfill: row.json_or_default()?,
+        created_at: row.get()?,
+        started_at: row.optional()?,
+        ended_at: row.optional()?,
+        detail: row.json()?,
+    })
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct RunFilter {
+    pub dag: Option<String>,
+    pub state: Option<RunState>,
+    pub backfill: Option<u64>,
+    pub before: Option<RunKey>,
+}
+
+/// Names one run of a DAG. Where several fit, it is the one made last.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum RunSelector {
+    Id(Name),
+    Date(Time),
+    /// A canonical partition.
+    Partition(String),
+    /// The newest logical date.
+    Latest,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BackfillProgress {
+    pub id: u64,
+    pub dag: Name,
+    pub from: Time,
+    pub to: Time,
+    pub runs: BTreeMap<RunState, u64>,
+}
+
+impl Store {
+    pub async fn run(&self, dag: &str, selector: &RunSelector) -> Result<Option<Run>> {
+        let (condition, value) = match selector {
+            RunSelector::Id(run_id) => ("AND run_id = ? ORDER BY", Some(Param::from(&**run_id))),
+            RunSelector::Date(date) => ("AND logical_date = ? ORDER BY", Some(Param::from(*date))),
+            RunSelector::Partition(name) => ("AND canonical_partition = ? ORDER BY", Some(Param::from(&**name))),
+            RunSelector::Latest => ("ORDER BY logical_date DESC,", None),
+        };
+        let sql = format!("{SELECT} WHERE dag = ? {condition} key DESC LIMIT 1");
+        let params = params![dag].into_iter().chain(value).collect();
+        Ok(self.database.read().await?.all(&sql, params, read).await?.pop())
+    }
+
+    /// The runs whose logical date lies in an inclusive range, by date and then in the order of making.
+    pub async fn runs_dated(&self, dag: &str, from: Time, to: Time) -> Result<Vec<Run>> {
+        let sql = format!("{SELECT} WHERE dag = ? AND logical_date BETWEEN ? AND ? ORDER BY logical_date, key");
+        self.database.read().await?.all(&sql, params![dag, from, to], read).await
+    }
+
+    pub async fn run_nearest(&self, dag: &str, date: Time) -> Result<Option<Run>> {
+        let mut session = self.database.read().await?;
+        let mut nearest = Vec::new();
+        for side in ["<= ? ORDER BY logical_date DESC", "> ? ORDER BY logical_date"] {
+            let sql = format!("{SELECT} WHERE dag = ? AND logical_date {side} LIMIT 1");
+            nearest.extend(session.all(&sql, params![dag, date], read).await?);
+        }
+        Ok(nearest.into_iter().min_by_key(|run| (run.logical_date - date).abs()))
+    }
+
+    /// Newest first.
+    pub async fn runs(&self, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
+        let in_state = if filter.state.is_some_and(RunState::is_finished) {
+            "state = ?"
+        } else {
+            "ended_at IS NULL AND state = ?"
+        };
+        let (conditions, mut params) = all_of([
+            ("dag = ?", filter.dag.clone().map(Param::from)),
+            (in_state, filter.state.map(|state| state.to_string().into())),
+            ("backfill_id = ?", filter.backfill.map(Param::from)),
+            ("key < ?", filter.before.map(Param::from)),
+        ]);
+        params.push(limit.into());
+        let sql = format!("{SELECT} WHERE {conditions} ORDER BY key DESC LIMIT ?");
+        self.database.read().await?.all(&sql, params, read).await
+    }
+
+    /// One backfill or, without `id`, all that still have runs in the store. Newest first.
+    pub async fn backfills(&self, id: Option<u64>) -> Result<Vec<BackfillProgress>> {
+        let sql = "SELECT backfill_id, dag, min(logical_date), max(logical_date), state, count(*) FROM runs \
+            WHERE backfill_id BETWEEN ? AND ? GROUP BY backfill_id, dag, state";
+        let mut backfills = BTreeMap::new();
+        for mut row in self.database.read().await?.rows(sql, params![id.unwrap_or(0), id.unwrap_or(u64::MAX)]).await? {
+            let (id, dag, from, to) = (row.get()?, row.get()?, row.get()?, row.get()?);
+            let progress = backfills.entry(id).or_insert(BackfillProgress { id, dag, from, to, runs: BTreeMap::new() });
+            (progress.from, progress.to) = (progress.from.min(from), progress.to.max(to));
+            progress.runs.insert(row.parsed()?, row.get()?);
+        }
+        Ok(backfills.into_values().rev().collect())
+    }
+}
+
+pub(crate) async fn by_keys(session: &mut Session, keys: &[RunKey]) -> Result<Vec<Run>> {
+    let sql = format!("{SELECT} WHERE key IN ({{}}) ORDER BY key");
+    session.each(&sql, params![], listed(keys.iter().copied())).await?.iter_mut().map(read).collect()
+}
+
+/// Unfinished runs by key, from after `after`.
+pub(crate) async fn unfinished(session: &mut Session, after: RunKey, limit: usize) -> Result<Vec<Run>> {
+    let sql = format!("{SELECT} WHERE ended_at IS NULL AND key > ? ORDER BY key LIMIT ?");
+    session.all(&sql, params![after, limit], read).await
+}
+
+pub(crate) async fn write(session: &mut Session, runs: &[Run]) -> Result<()> {
+    let rows = runs.iter().map(|run| {
+        params![
+            run.key,
+            &*run.dag,
+            &*run.run_id,
+            &*run.version,
+            <&str>::from(run.kind),
+            <&str>::from(run.state),
+            run.logical_date,
+            run.interval.start,
+            run.interval.end,
+            run.partition.as_deref(),
+            run.partition.as_deref().map(partition::canonical),
+            run.backfill.map(|backfill| backfill.id),
+            run.backfill.as_ref().map(json),
+            run.created_at,
+            run.started_at,
+            run.ended_at,
+            json(&run.detail),
+        ]
+    });
+    let sql = "INSERT INTO runs VALUES {} ON CONFLICT (key) DO UPDATE SET version = excluded.version, \
+        state = excluded.state, backfill_id = excluded.backfill_id, backfill = excluded.backfill, \
+        started_at = excluded.started_at, ended_at = excluded.ended_at, detail = excluded.detail";
+    session.each(sql, params![], rows.collect()).await.map(drop)
+}

@@ -1,0 +1,82 @@
+//! What the engine reads: its snapshot, the answers to its questions, and the runs that commands name.
+
+use pitot_core::engine::{Answer, Cursor, PreviousRun, Question, Recall, Snapshot, StoredRun};
+use pitot_core::record::{RunKey, RunKind};
+use pitot_core::time::Time;
+
+use crate::commit::counter;
+use crate::sql::{Row, params};
+use crate::{Result, RunSelector, Store, events, runs};
+
+/// Runs read at a time, which bounds the rows held beside the snapshot.
+const PAGE: usize = 256;
+
+impl Store {
+    /// Only the leader may call this, since its reads rely on nobody else writing.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        let (dags, datasets) = (self.dags("", usize::MAX).await?, self.dataset_records().await?);
+        let mut session = self.database.read().await?;
+        let cursor = Cursor {
+            folded: counter(&mut session, "folded").await?,
+            last_run: counter(&mut session, "last_run").await?,
+        };
+        let pools = session.all("SELECT record FROM pools", params![], Row::json).await?;
+        let mut runs: Vec<StoredRun> = Vec::new();
+        loop {
+            let page = runs::unfinished(&mut session, runs.last().map_or(0, |last| last.run.key), PAGE).await?;
+            if page.is_empty() {
+                break;
+            }
+            runs.extend(self.with_tasks_on(&mut session, page).await?);
+        }
+        let sql = format!(
+            "SELECT f.dag, {} FROM fates f JOIN events e ON e.seq = f.seq WHERE run IS NULL AND dropped IS NULL ORDER BY f.dag, f.seq",
+            events::COLUMNS.replace("e.extra", "CAST(NULL AS TEXT)")
+        );
+        let pending = session.all(&sql, params![], |row| Ok((row.get()?, events::read(row)?))).await?;
+        Ok(Snapshot { cursor, dags, datasets, pools, runs, pending })
+    }
+
+    pub async fn answer(&self, question: Question) -> Result<Answer> {
+        Ok(match question {
+            Question::HasEvent { run, need } => {
+                Answer::HasEvent { run, found: self.event_meeting(&need).await?.is_some(), need }
+            }
+            Question::HasRun { dag, tick } => {
+                let dated = self.runs_dated(&dag, tick.logical_date, tick.logical_date).await?;
+                // A changed schedule may give another logical date the same id.
+                let found = dated.iter().any(|run| matches!(run.kind, RunKind::Scheduled | RunKind::Backfill))
+                    || self.run(&dag, &RunSelector::Id(tick.run_id(RunKind::Scheduled))).await?.is_some();
+                Answer::HasRun { dag, tick, found }
+            }
+            Question::PreviousRun { run, dag, logical_date, skip_manual } => {
+                Answer::PreviousRun { run, previous: self.previous_run(run, &dag, logical_date, skip_manual).await? }
+            }
+        })
+    }
+
+    async fn previous_run(&self, key: RunKey, dag: &str, date: Time, skip_manual: bool) -> Result<Option<PreviousRun>> {
+        let sql = format!(
+            "{} WHERE dag = ? AND logical_date <= ? AND (logical_date < ? OR key < ?) AND kind <> ? \
+             ORDER BY logical_date DESC, key DESC LIMIT 1",
+            runs::SELECT
+        );
+        let skipped = if skip_manual { RunKind::Manual.into() } else { "" };
+        let found = self.database.read().await?.all(&sql, params![dag, date, date, key, skipped], runs::read).await?;
+        Ok(self.with_tasks(found).await?.pop().map(|StoredRun { run, dag, tasks }| {
+            let whole_tasks = tasks.into_iter().filter(|(_, instance)| instance.map_index.is_none());
+            let tasks =
+                whole_tasks.map(|(slot, instance)| (dag.tasks[slot as usize].id.clone(), instance.state)).collect();
+            PreviousRun { key: run.key, run_id: run.run_id, backfill: run.backfill.map(|backfill| backfill.id), tasks }
+        }))
+    }
+
+    pub async fn recall(&self, recall: Recall<'_>) -> Result<Vec<StoredRun>> {
+        let runs = match recall {
+            Recall::Nothing => return Ok(Vec::new()),
+            Recall::Run { dag, run_id } => Vec::from_iter(self.run(dag, &RunSelector::Id(run_id.into())).await?),
+            Recall::Dates { dag, from, to } => self.runs_dated(dag, from, to).await?,
+        };
+        self.with_tasks(runs).await
+    }
+}

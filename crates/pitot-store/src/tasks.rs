@@ -1,0 +1,134 @@
+//! Task instances.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pitot_core::definition::Dag;
+use pitot_core::engine::{Changes, StoredRun, TaskRow};
+use pitot_core::record::{Run, RunKey, Slot, TaskRun};
+
+use crate::sql::{Param, Row, Session, listed, params};
+use crate::{Result, Store, runs};
+
+const SELECT: &str = "SELECT run, slot, task, map_index, state, try_number, cleared_at_try, serial, \
+    first_started_at, started_at, ended_at, due_at, worker, note FROM tasks";
+
+fn read(row: &mut Row) -> Result<(RunKey, Slot, TaskRun)> {
+    let (run, slot) = (row.get()?, row.get()?);
+    let instance = TaskRun {
+        task: row.get()?,
+        map_index: row.optional()?,
+        state: row.parsed()?,
+        try_number: row.get()?,
+        cleared_at_try: row.get()?,
+        serial: row.get()?,
+        first_started_at: row.optional()?,
+        started_at: row.optional()?,
+        ended_at: row.optional()?,
+        due_at: row.optional()?,
+        worker: row.optional()?,
+        note: row.optional()?,
+    };
+    Ok((run, slot, instance))
+}
+
+/// An instance that is deferred, or between two checks of a `wait_command`.
+#[derive(Clone, Debug)]
+pub struct Waiting {
+    pub run: Arc<Run>,
+    pub dag: Arc<Dag>,
+    pub slot: Slot,
+    pub instance: TaskRun,
+}
+
+impl Store {
+    pub async fn with_tasks(&self, runs: Vec<Run>) -> Result<Vec<StoredRun>> {
+        self.with_tasks_on(&mut self.database.read().await?, runs).await
+    }
+
+    pub(crate) async fn with_tasks_on(&self, session: &mut Session, runs: Vec<Run>) -> Result<Vec<StoredRun>> {
+        let started = Vec::from_iter(runs.iter().filter(|run| run.started_at.is_some()).map(|run| run.key));
+        let mut tasks = of_runs(session, &started, "true", params![]).await?;
+        let mut stored = Vec::with_capacity(runs.len());
+        for run in runs {
+            let dag = self.version_on(session, &run.version).await?;
+            stored.push(StoredRun { tasks: tasks.remove(&run.key).unwrap_or_default(), dag, run });
+        }
+        Ok(stored)
+    }
+
+    /// Those of a run's `slots` that have a row.
+    pub async fn instances(&self, run: RunKey, slots: &[Slot]) -> Result<HashMap<Slot, TaskRun>> {
+        let sql = format!("{SELECT} WHERE run = ? AND slot IN ({{}})");
+        let mut rows = self.database.read().await?.each(&sql, params![run], listed(slots.iter().copied())).await?;
+        rows.iter_mut().map(|row| read(row).map(|(_, slot, instance)| (slot, instance))).collect()
+    }
+
+    /// Waiting instances, oldest run first, from after the run and slot `after`.
+    pub async fn waiting(&self, dag: Option<&str>, after: (RunKey, Slot), limit: usize) -> Result<Vec<Waiting>> {
+        let mut session = self.database.read().await?;
+        let of_dag = if dag.is_some() { "AND dag = ?" } else { "" };
+        // CROSS JOIN makes SQLite start from the unfinished runs, and not from every task in history.
+        let sql = format!(
+            "{} FROM (SELECT key FROM runs WHERE ended_at IS NULL AND key >= ? {of_dag}) r CROSS JOIN tasks \
+             WHERE run = key AND state IN ('deferred', 'up_for_reschedule') AND (run > ? OR slot > ?) \
+             ORDER BY key, slot LIMIT ?",
+            SELECT.trim_end_matches(" FROM tasks")
+        );
+        let params = [params![after.0], dag.map(Param::from).into_iter().collect(), params![after.0, after.1, limit]];
+        let rows = session.all(&sql, params.concat(), read).await?;
+        let mut keys = Vec::from_iter(rows.iter().map(|(run, ..)| *run));
+        keys.dedup();
+        let mut runs = HashMap::new();
+        for run in runs::by_keys(&mut session, &keys).await? {
+            runs.insert(run.key, (self.version_on(&mut session, &run.version).await?, Arc::new(run)));
+        }
+        let waiting = rows.into_iter().filter_map(|(key, slot, instance)| {
+            runs.get(&key).cloned().map(|(dag, run)| Waiting { run, dag, slot, instance })
+        });
+        Ok(waiting.collect())
+    }
+}
+
+/// The rows of `runs` that meet `condition`, by slot.
+pub(crate) async fn of_runs(
+    session: &mut Session,
+    runs: &[RunKey],
+    condition: &str,
+    params: Vec<Param>,
+) -> Result<HashMap<RunKey, Vec<(Slot, TaskRun)>>> {
+    let sql = format!("{SELECT} WHERE {condition} AND run IN ({{}}) ORDER BY run, slot");
+    let mut tasks = HashMap::<_, Vec<_>>::new();
+    for mut row in session.each(&sql, params, listed(runs.iter().copied())).await? {
+        let (run, slot, instance) = read(&mut row)?;
+        tasks.entry(run).or_default().push((slot, instance));
+    }
+    Ok(tasks)
+}
+
+pub(crate) async fn write(session: &mut Session, changes: &Changes) -> Result<()> {
+    session.each("DELETE FROM tasks WHERE run IN ({})", params![], listed(changes.relaid_runs.iter().copied())).await?;
+    let rows = changes.tasks.iter().map(|TaskRow { run, slot, instance: task, .. }| {
+        params![
+            *run,
+            *slot,
+            task.task,
+            task.map_index,
+            <&str>::from(task.state),
+            task.try_number,
+            task.cleared_at_try,
+            task.serial,
+            task.first_started_at,
+            task.started_at,
+            task.ended_at,
+            task.due_at,
+            task.worker.as_deref(),
+            task.note.as_deref(),
+        ]
+    });
+    let sql = "INSERT INTO tasks VALUES {} ON CONFLICT (run, slot) DO UPDATE SET state = excluded.state, \
+        try_number = excluded.try_number, cleared_at_try = excluded.cleared_at_try, serial = excluded.serial, \
+        first_started_at = excluded.first_started_at, started_at = excluded.started_at, ended_at = excluded.ended_at, \
+        due_at = excluded.due_at, worker = excluded.worker, note = excluded.note";
+    session.each(sql, params![], rows.collect()).await.map(drop)
+}
