@@ -1,1 +1,33 @@
-//! Black-box scenarios.
+//! The harness for black-box scenarios and benchmarks: the real `pitot` binary, and real servers around it.
+//!
+//! Every server gets its own loopback port and temporary folder, is ready when its constructor returns, and ends
+//! with all its processes when dropped. Whatever goes wrong here panics, with the logs. See `docs/testing.md`.
+
+mod airflow;
+mod http;
+mod mariadb;
+mod moto;
+mod nats;
+mod pitot;
+mod postgres;
+mod s3;
+mod shape;
+mod smtp;
+mod system;
+mod wait;
+
+pub use airflow::Airflow;
+pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, percent_encode};
+pub use mariadb::MariaDb;
+pub use moto::Moto;
+pub use nats::Nats;
+pub use pitot::{Api, EventStream, Gate, Output, Pitot, PitotBuilder, Spawned, StreamEvent};
+pub use postgres::Postgres;
+pub use rustix::process::Signal;
+pub use s3::{Notify, S3, Upload};
+pub use shape::Shape;
+pub use smtp::{Mail, Smtp};
+pub use system::programs::venv_program;
+pub use system::tree::is_alive;
+pub use system::{Memory, Port};
+pub use wait::{DEADLINE, eventually, eventually_ok, eventually_within, in_time};

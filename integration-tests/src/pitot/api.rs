@@ -1,0 +1,132 @@
+//! Pitot's HTTP API, on plain JSON, so that scenarios check what any client would see.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use reqwest::Method;
+use serde_json::Value;
+
+use super::EventStream;
+use crate::http::{HttpClient, percent_encode};
+use crate::wait::{eventually_ok, in_time};
+
+/// Also has the methods of [`HttpClient`]. Those here fail the test unless the answer is 2xx.
+#[derive(Clone)]
+pub struct Api(HttpClient);
+
+impl Api {
+    pub(super) fn new(http: HttpClient) -> Self {
+        Self(http)
+    }
+
+    /// `/api/v1/dags/DAG`
+    pub fn dag_path(&self, dag: &str) -> String {
+        format!("/api/v1/dags/{}", percent_encode(dag))
+    }
+
+    /// `/api/v1/dags/DAG/runs/RUN_ID`
+    pub fn run_path(&self, dag: &str, run_id: &str) -> String {
+        format!("{}/runs/{}", self.dag_path(dag), percent_encode(run_id))
+    }
+
+    /// `/api/v1/dags/DAG/runs/RUN_ID/tasks/TASK`
+    pub fn task_path(&self, dag: &str, run_id: &str, task: &str) -> String {
+        format!("{}/tasks/{}", self.run_path(dag, run_id), percent_encode(task))
+    }
+
+    /// One event or an array of them. Returns the reply.
+    pub async fn publish(&self, events: Value) -> Value {
+        self.post("/api/v1/events", events).await.success().body
+    }
+
+    /// Starts a run and returns its id.
+    pub async fn trigger(&self, dag: &str, body: Value) -> String {
+        let run = self.post(&format!("{}/runs", self.dag_path(dag)), body).await.success().body;
+        run["run_id"].as_str().unwrap_or_else(|| panic!("no run_id in {run}")).into()
+    }
+
+    /// Every run, oldest first, without its tasks.
+    pub async fn runs(&self, dag: &str) -> Vec<Value> {
+        self.try_runs(dag).await.unwrap_or_else(|error| panic!("cannot list the runs of {dag}: {error}"))
+    }
+
+    async fn try_runs(&self, dag: &str) -> Result<Vec<Value>, String> {
+        let first_page = format!("{}/runs?limit=1000", self.dag_path(dag));
+        let (mut runs, mut path) = (Vec::new(), first_page.clone());
+        loop {
+            let mut page = self.try_get(&path).await?;
+            runs.append(page["items"].as_array_mut().ok_or("a page without items")?);
+            let cursor = match &page["next"] {
+                Value::Null => break,
+                Value::String(cursor) => percent_encode(cursor),
+                number => number.to_string(),
+            };
+            path = format!("{first_page}&cursor={cursor}");
+        }
+        runs.reverse();
+        Ok(runs)
+    }
+
+    pub async fn run(&self, dag: &str, run_id: &str) -> Value {
+        self.get(&self.run_path(dag, run_id)).await.success().body
+    }
+
+    pub async fn stats(&self) -> Value {
+        self.get("/api/v1/stats").await.success().body
+    }
+
+    pub async fn logs(&self, dag: &str, run_id: &str, task: &str) -> String {
+        self.get(&format!("{}/logs", self.task_path(dag, run_id, task))).await.success().text
+    }
+
+    /// Waits until at least `count` runs are in `state`. Returns all runs in any state, so that a surplus shows.
+    pub async fn wait_for_runs(&self, dag: &str, count: usize, state: &str) -> Vec<Value> {
+        eventually_ok(&format!("{count} runs of {dag} in state {state}"), async || {
+            let runs = self.try_runs(dag).await?;
+            let mut by_state = BTreeMap::<&str, usize>::new();
+            for run in &runs {
+                *by_state.entry(run["state"].as_str().unwrap_or_default()).or_default() += 1;
+            }
+            if by_state.get(state).copied().unwrap_or(0) >= count { Ok(runs) } else { Err(format!("{by_state:?}")) }
+        })
+        .await
+    }
+
+    /// Returns the run, with its tasks.
+    pub async fn wait_for_run(&self, dag: &str, run_id: &str, state: &str) -> Value {
+        self.wait_until_run(dag, run_id, &format!("state {state}"), |run| run["state"] == state).await
+    }
+
+    /// Returns the run, with its tasks.
+    pub async fn wait_for_task(&self, dag: &str, run_id: &str, task: &str, state: &str) -> Value {
+        let what = format!("task {task} in state {state}");
+        self.wait_until_run(dag, run_id, &what, |run| run["tasks"][task]["state"] == state).await
+    }
+
+    /// Returns the run, with its tasks, once `holds` is true of it.
+    pub async fn wait_until_run(&self, dag: &str, run_id: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually_ok(&format!("{what} in run {run_id} of {dag}"), async || {
+            let run = self.try_get(&self.run_path(dag, run_id)).await?;
+            if holds(&run) { Ok(run) } else { Err(run.to_string()) }
+        })
+        .await
+    }
+
+    /// Subscribes to the server-sent events.
+    pub async fn stream(&self, last_event_id: Option<&str>) -> EventStream {
+        let mut request = self.request(Method::GET, "/api/v1/stream");
+        if let Some(id) = last_event_id {
+            request = request.header("Last-Event-ID", id);
+        }
+        let response = in_time("the event stream to open", request.send()).await;
+        EventStream::new(response.and_then(reqwest::Response::error_for_status).expect("open the event stream"))
+    }
+}
+
+impl Deref for Api {
+    type Target = HttpClient;
+
+    fn deref(&self) -> &HttpClient {
+        &self.0
+    }
+}

@@ -1,0 +1,116 @@
+//! The files, environment and flags with which the binary runs.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use super::Pitot;
+use super::root::{Root, copy_folder};
+use crate::system::{Port, programs};
+
+/// Paths are relative to a temporary root that holds `dags/` and `state/`. In every text, value and argument,
+/// `$ROOT` stands for that root.
+pub struct PitotBuilder {
+    pub(super) root: Arc<Root>,
+    pub(super) env: BTreeMap<String, String>,
+    args: Vec<String>,
+    port: Option<Port>,
+}
+
+impl PitotBuilder {
+    pub(super) fn new() -> Self {
+        Self { root: Arc::new(Root::new()), env: BTreeMap::new(), args: Vec::new(), port: None }
+            .env("PITOT_TOKEN", Pitot::TOKEN)
+    }
+
+    /// A text that begins with `#!` is made executable.
+    pub fn file(self, path: &str, text: &str) -> Self {
+        self.root.write(path, text);
+        self
+    }
+
+    /// Writes `dags/main.yaml`.
+    pub fn dags(self, yaml: &str) -> Self {
+        self.file("dags/main.yaml", yaml)
+    }
+
+    /// Copies a folder of the repository, such as `examples/hello`, into `to`.
+    pub fn copy(self, from: &str, to: &str) -> Self {
+        copy_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(from), &self.root.path().join(to));
+        self
+    }
+
+    /// For the server and for commands alike.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.insert(name.into(), self.root.expand(value));
+        self
+    }
+
+    pub fn conn(self, id: &str, uri: &str) -> Self {
+        self.env(&format!("PITOT_CONN_{}", id.to_uppercase()), uri)
+    }
+
+    /// Leaves Pitot to make its own token. The API helpers then send none.
+    pub fn without_token(mut self) -> Self {
+        self.env.remove("PITOT_TOKEN");
+        self
+    }
+
+    /// One more argument of `pitot up`.
+    pub fn arg(mut self, argument: &str) -> Self {
+        self.args.push(self.root.expand(argument));
+        self
+    }
+
+    pub fn db(self, url: &str) -> Self {
+        self.arg("--db").arg(url)
+    }
+
+    pub fn nats(self, url: &str) -> Self {
+        self.arg("--nats").arg(url)
+    }
+
+    /// Listens there at every start. Otherwise the port changes with each restart.
+    pub fn port(self, port: Port) -> Self {
+        Self { port: Some(port), ..self }
+    }
+
+    /// Starts no server: for `pitot check` and `pitot run`, or to prepare more before [`Pitot::start`].
+    pub fn build(self) -> Pitot {
+        Pitot::new(self)
+    }
+
+    /// Runs `pitot up` and waits until it is healthy.
+    pub async fn start(self) -> Pitot {
+        let mut pitot = self.build();
+        pitot.start().await;
+        pitot
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let mut command = programs::command(&binary(), self.root.path());
+        command.envs(&self.env);
+        command
+    }
+
+    pub(super) fn up_command(&self) -> Command {
+        let (mut command, root) = (self.command(), self.root.path());
+        let listen = self.port.as_ref().map_or_else(|| "127.0.0.1:0".into(), Port::address);
+        command.arg("up").arg("--dags").arg(root.join("dags")).arg("--state").arg(root.join("state"));
+        command.args(["--listen", &listen]).args(&self.args);
+        command
+    }
+}
+
+/// `PITOT_BIN`, or the `pitot` that was built with the running test or benchmark.
+fn binary() -> PathBuf {
+    if let Some(chosen) = env::var_os("PITOT_BIN") {
+        return std::path::absolute(chosen).expect("PITOT_BIN is a path");
+    }
+    let running = env::current_exe().expect("find the running executable");
+    // A benchmark is beside it, and a test one folder down.
+    let mut nearby = running.ancestors().skip(1).take(2).map(|folder| folder.join("pitot"));
+    nearby.find(|file| file.is_file()).expect("the pitot binary is built: run scripts/test, or set PITOT_BIN")
+}

@@ -1,0 +1,174 @@
+//! The real `pitot` binary, driven as a user would: by files, commands, signals and HTTP.
+
+mod api;
+mod builder;
+mod cli;
+mod gate;
+mod root;
+mod stream;
+
+use std::fs;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+pub use api::Api;
+pub use builder::PitotBuilder;
+pub use cli::{Output, Spawned};
+pub use gate::Gate;
+pub use stream::{EventStream, StreamEvent};
+
+use crate::http::HttpClient;
+use crate::system::{self, Memory, Process, complete_lines};
+use crate::wait::eventually_ok;
+
+const SHOWN_LOG_LINES: usize = 200;
+
+/// Has all methods of [`Api`] once started. Dropping it kills the server and its tasks.
+pub struct Pitot {
+    process: Process,
+    api: Option<Api>,
+    settings: PitotBuilder,
+}
+
+impl Pitot {
+    pub const TOKEN: &str = "pitot-test-token-0123456789abcdef";
+
+    pub fn builder() -> PitotBuilder {
+        PitotBuilder::new()
+    }
+
+    fn new(settings: PitotBuilder) -> Self {
+        let mut process = Process::new("pitot up", settings.up_command(), settings.root.scratch_file());
+        process.shown_lines = SHOWN_LOG_LINES;
+        Self { process, api: None, settings }
+    }
+
+    /// Runs `pitot up`, for the first time or again, and waits until it is healthy.
+    pub async fn start(&mut self) {
+        let address = self.path("state/address");
+        fs::remove_file(&address).ok();
+        let ready = async || {
+            let url = fs::read_to_string(&address).map_err(|error| format!("state/address: {error}"))?;
+            let http = HttpClient::new(url.trim());
+            http.try_get("/healthz").await.map(|_| http)
+        };
+        let http = self.process.start(ready).await;
+        self.api = Some(Api::new(http.with_token(self.settings.env.get("PITOT_TOKEN").map(String::as_str))));
+    }
+
+    /// SIGKILL for the server alone: as after a real crash, its tasks may live on.
+    pub async fn kill9(&mut self) {
+        self.process.stop(Signal::KILL).await;
+    }
+
+    /// SIGTERM, and waits for the end.
+    pub async fn terminate(&mut self) -> ExitStatus {
+        self.process.stop(Signal::TERM).await
+    }
+
+    /// Terminates it, which must go cleanly, and starts it again.
+    pub async fn restart(&mut self) {
+        let status = self.terminate().await;
+        assert!(status.success(), "pitot up did not shut down cleanly: {status}");
+        self.start().await;
+    }
+
+    pub async fn crash_and_restart(&mut self) {
+        self.kill9().await;
+        self.start().await;
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.signal(signal);
+    }
+
+    pub async fn wait_for_exit(&mut self) -> ExitStatus {
+        self.process.wait().await
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.is_running()
+    }
+
+    /// For later starts and commands.
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        let value = self.settings.root.expand(value);
+        self.process.command.env(name, &value);
+        self.settings.env.insert(name.into(), value);
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid()
+    }
+
+    pub fn memory(&self) -> Memory {
+        system::memory(self.pid())
+    }
+
+    /// User and system time since the last start, without its tasks'.
+    pub fn cpu_time(&self) -> Duration {
+        system::cpu_time(self.pid())
+    }
+
+    /// The server's stdout and stderr, over all its starts.
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    pub async fn wait_for_log(&self, text: &str) {
+        crate::eventually(&format!("{text:?} in the log"), async || self.log().contains(text).then_some(())).await;
+    }
+
+    /// A client that a spawned task can own. Its waits are not `Send`: run those side by side with `join!`.
+    pub fn api(&self) -> Api {
+        Api::clone(self)
+    }
+
+    /// The absolute form of a path under the root.
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.settings.root.path().join(path)
+    }
+
+    /// Like [`PitotBuilder::file`].
+    pub fn write(&self, path: &str, text: &str) {
+        self.settings.root.write(path, text);
+    }
+
+    pub fn remove(&self, path: &str) {
+        fs::remove_file(self.path(path)).unwrap_or_else(|error| panic!("cannot remove {path}: {error}"));
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
+    }
+
+    /// The finished lines of a file that tasks append to. A missing file has none.
+    pub fn lines(&self, path: &str) -> Vec<String> {
+        complete_lines(&self.path(path))
+    }
+
+    /// All lines, once there are at least `count`.
+    pub async fn wait_for_lines(&self, path: &str, count: usize) -> Vec<String> {
+        eventually_ok(&format!("{count} lines in {path}"), async || match self.lines(path) {
+            lines if lines.len() >= count => Ok(lines),
+            lines => Err(format!("{} lines, the last being {:?}", lines.len(), lines.last())),
+        })
+        .await
+    }
+
+    pub fn gate(&self, name: &str) -> Gate {
+        Gate::new(self.settings.root.path(), name)
+    }
+}
+
+impl Deref for Pitot {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        self.api.as_ref().expect("pitot has been started")
+    }
+}

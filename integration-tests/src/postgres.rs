@@ -1,0 +1,130 @@
+//! A PostgreSQL server.
+
+use std::path::Path;
+
+use rustix::process::Signal;
+use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, PgPool, Row};
+use tempfile::TempDir;
+
+use crate::http::percent_encode;
+use crate::system::{Port, Process, prepared, programs};
+
+const INITDB: &str = "--pgdata=data --username=postgres --encoding=UTF8 --no-locale --no-sync";
+const ACCESS: &str = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+const SETTINGS: [&str; 4] = [
+    "--listen_addresses=127.0.0.1",
+    "--unix_socket_directories=",
+    "--dynamic_shared_memory_type=mmap",
+    "--timezone=UTC",
+];
+
+pub struct Postgres {
+    pool: PgPool,
+    process: Process,
+    port: Port,
+    _folder: TempDir,
+}
+
+impl Postgres {
+    /// A server that never syncs its files, for speed.
+    pub async fn start() -> Self {
+        Self::start_with(&["--fsync=off", "--full_page_writes=off"]).await
+    }
+
+    /// A server that syncs every commit, for measurements.
+    pub async fn durable() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    async fn start_with(settings: &[&str]) -> Self {
+        let program = programs::postgres("postgres");
+        let folder = prepared::folder("postgres", &program, (INITDB, ACCESS), initialise).await;
+        let port = Port::reserve();
+        let mut command = programs::unprivileged_command(&program, folder.path());
+        command.args(["-D", "data", "-p", &port.number().to_string()]).args(SETTINGS).args(settings);
+        let mut process = Process::new("PostgreSQL", command, folder.path().join("log"));
+        // A killed server would leave its shared memory segment behind.
+        process.parting_signal = Some(Signal::QUIT);
+        let url = format!("postgres://postgres@{}/postgres?application_name=harness", port.address());
+        let pool = PgPool::connect_lazy_with(url.parse::<PgConnectOptions>().expect("a valid URL"));
+        let mut postgres = Self { pool, process, port, _folder: folder };
+        postgres.resume().await;
+        postgres
+    }
+
+    /// For the superuser, who needs no password.
+    pub fn url(&self) -> String {
+        format!("postgres://postgres@{}/postgres", self.port.address())
+    }
+
+    pub fn url_as(&self, role: &str, password: &str) -> String {
+        format!("postgres://{role}:{}@{}/postgres", percent_encode(password), self.port.address())
+    }
+
+    /// Makes a role that may read, write and create tables, and returns its URL.
+    pub async fn create_role(&self, role: &str, password: &str) -> String {
+        let quoted = password.replace('\'', "''");
+        self.execute(&format!(
+            "CREATE ROLE {role} LOGIN PASSWORD '{quoted}' IN ROLE pg_read_all_data, pg_write_all_data;
+             GRANT CREATE ON SCHEMA public TO {role};
+             ALTER ROLE {role} SET log_statement = 'all'"
+        ))
+        .await;
+        self.url_as(role, password)
+    }
+
+    pub fn pool(&self) -> &PgPool {
+        &self.pool
+    }
+
+    /// Runs one statement or several.
+    pub async fn execute(&self, sql: &str) {
+        self.rows(sql).await;
+    }
+
+    /// Every cell as text, and a null as `NULL`.
+    pub async fn rows(&self, sql: &str) -> Vec<Vec<String>> {
+        let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&self.pool).await;
+        rows.unwrap_or_else(|error| panic!("{sql}: {error}")).iter().map(cells).collect()
+    }
+
+    /// The first cell, which must be a whole number.
+    pub async fn count(&self, sql: &str) -> usize {
+        self.rows(sql).await[0][0].parse().expect("a whole number")
+    }
+
+    /// Open client sessions, less those of [`Self::pool`].
+    pub async fn sessions(&self) -> usize {
+        let others = "backend_type = 'client backend' AND application_name <> 'harness'";
+        self.count(&format!("SELECT count(*) FROM pg_stat_activity WHERE {others}")).await
+    }
+
+    /// How often the roles from [`Self::create_role`] have run a statement that contains `text`.
+    pub fn times_run(&self, text: &str) -> usize {
+        let log = self.process.log().replace("\n\t", " ");
+        log.lines().filter(|entry| entry.contains(" LOG:  ") && entry.contains(text)).count()
+    }
+
+    pub async fn stop(&mut self) {
+        self.process.stop(Signal::INT).await;
+    }
+
+    /// Starts a stopped server, with the same port and data.
+    pub async fn resume(&mut self) {
+        let options = self.pool.connect_options();
+        self.process.start(async || options.connect().await).await;
+    }
+}
+
+async fn initialise(folder: &Path) {
+    let mut initdb = programs::unprivileged_command(&programs::postgres("initdb"), folder);
+    initdb.args(INITDB.split(' '));
+    programs::run(initdb).await;
+    std::fs::write(folder.join("data/pg_hba.conf"), ACCESS).expect("write pg_hba.conf");
+}
+
+fn cells(row: &PgRow) -> Vec<String> {
+    let cell = |index| row.get_unchecked::<Option<String>, _>(index).unwrap_or_else(|| "NULL".into());
+    (0..row.len()).map(cell).collect()
+}

@@ -1,0 +1,84 @@
+//! Where `scripts/test --setup` leaves the programs, and the environment they get.
+
+use std::env;
+use std::fs;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::process::geteuid;
+
+const NOBODY: u32 = 65_534;
+
+pub(crate) fn cache() -> PathBuf {
+    let chosen = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    chosen.unwrap_or_else(|| env::home_dir().expect("HOME is set").join(".cache")).join("pitot")
+}
+
+fn find(name: &str, likely_folders: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = likely_folders.into_iter().chain(env::split_paths(&path));
+    folders.map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
+fn missing(name: &str) -> ! {
+    panic!("{name} is not installed: run scripts/test --setup")
+}
+
+pub(crate) fn system(name: &str) -> PathBuf {
+    find(name, ["/usr/sbin".into()]).unwrap_or_else(|| missing(name))
+}
+
+/// A program of the newest PostgreSQL, which Debian keeps in a folder per major version.
+pub(crate) fn postgres(name: &str) -> PathBuf {
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let mut folders: Vec<_> = versions.map(|version| version.path().join("bin")).collect();
+    folders.sort();
+    find(name, folders.into_iter().rev()).unwrap_or_else(|| missing(name))
+}
+
+/// A program of the Python environment that has Airflow, such as `python`.
+pub fn venv_program(name: &str) -> PathBuf {
+    Some(cache().join("venv/bin").join(name)).filter(|file| file.is_file()).unwrap_or_else(|| missing(name))
+}
+
+/// MinIO is the one server that may be absent, except in CI.
+pub(crate) fn minio() -> Option<PathBuf> {
+    let program = find("minio", [cache().join("minio/bin")]);
+    if program.is_none() {
+        if env::var("CI").is_ok_and(|value| value == "true") {
+            missing("minio");
+        }
+        // Unlike `eprintln!`, this is not hidden when the test passes.
+        writeln!(std::io::stderr(), "SKIPPED: MinIO is not installed").expect("write to stderr");
+    }
+    program
+}
+
+/// A command at home in `folder`, which sees none of the developer's settings or credentials.
+pub(crate) fn command(program: &Path, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder).env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
+    command.env("HOME", folder).env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+}
+
+/// For a database, which refuses to run as root. It is given `folder`.
+pub(crate) fn unprivileged_command(program: &Path, folder: &Path) -> Command {
+    let mut command = command(program, folder);
+    if geteuid().is_root() {
+        std::os::unix::fs::chown(folder, Some(NOBODY), Some(NOBODY)).expect("hand the folder to user nobody");
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command
+}
+
+/// Runs a step of a set-up, which must succeed.
+pub(crate) async fn run(command: Command) {
+    let mut command = tokio::process::Command::from(command);
+    let output = command.kill_on_drop(true).output().await;
+    let output = output.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.as_std()));
+    let said = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{:?} failed:\n{}", command.as_std(), String::from_utf8_lossy(&said));
+}

@@ -1,0 +1,74 @@
+//! Finding and ending a process's descendants, whatever groups and sessions they have made.
+
+use std::fs;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// A process. Its start time tells it from a later one with the same number.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Member {
+    pid: u32,
+    started: u64,
+}
+
+/// What `/proc/PID/stat` says.
+pub(crate) struct Stat {
+    pub(crate) member: Member,
+    pub(crate) ended: bool,
+    pub(crate) cpu_ticks: u64,
+    parent: u32,
+}
+
+pub(crate) fn stat(pid: u32) -> Option<Stat> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    // The second field, the name, may hold spaces and brackets. The others are numbered as in proc(5).
+    let fields: Vec<_> = text.rsplit_once(") ")?.1.split(' ').collect();
+    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+    Some(Stat {
+        member: Member { pid, started: number(22)? },
+        ended: matches!(fields[0], "Z" | "X"),
+        cpu_ticks: number(14)? + number(15)?,
+        parent: number(4)?.try_into().ok()?,
+    })
+}
+
+/// Whether the process exists and has not ended.
+pub fn is_alive(pid: u32) -> bool {
+    stat(pid).is_some_and(|stat| !stat.ended)
+}
+
+pub(crate) fn signal(pid: u32, signal: Signal) {
+    if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
+        // It fails only for a process that has just gone.
+        kill_process(pid, signal).ok();
+    }
+}
+
+/// Those of `roots` that still exist, and all their descendants.
+pub(crate) fn family(roots: &[Member]) -> Vec<Member> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all: Vec<_> = entries.filter_map(|entry| stat(entry.file_name().to_str()?.parse().ok()?)).collect();
+    let mut family: Vec<_> = all.iter().map(|stat| stat.member).filter(|member| roots.contains(member)).collect();
+    let mut next = 0;
+    while let Some(&parent) = family.get(next) {
+        let children = all.iter().filter(|stat| stat.parent == parent.pid).map(|stat| stat.member);
+        family.extend(children.filter(|child| !roots.contains(child)));
+        next += 1;
+    }
+    family
+}
+
+/// Freezes the whole family before killing it, so that no child is born unseen.
+pub(crate) fn kill(roots: &[Member]) {
+    let mut frozen = Vec::new();
+    loop {
+        let found = family(roots);
+        if found.iter().all(|member| frozen.contains(member)) {
+            break;
+        }
+        found.iter().for_each(|member| signal(member.pid, Signal::STOP));
+        frozen = found;
+    }
+    frozen.iter().for_each(|member| signal(member.pid, Signal::KILL));
+}

@@ -1,0 +1,35 @@
+//! What one process costs, without its children.
+
+use std::fs;
+use std::time::Duration;
+
+use super::tree;
+
+/// Linux reports CPU time in hundredths of a second, whatever its real tick.
+const TICK_MILLIS: u64 = 10;
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    pub rss: u64,
+    /// Like `rss`, with each shared page divided among its users.
+    pub pss: u64,
+    pub peak_rss: u64,
+}
+
+pub(crate) fn memory(pid: u32) -> Memory {
+    let bytes = |file: &str, label: &str| {
+        let text = fs::read_to_string(format!("/proc/{pid}/{file}")).expect("the process is running");
+        let value = text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next());
+        1024 * value.and_then(|kib| kib.parse::<u64>().ok()).expect("the process is running")
+    };
+    Memory {
+        rss: bytes("smaps_rollup", "Rss:"),
+        pss: bytes("smaps_rollup", "Pss:"),
+        peak_rss: bytes("status", "VmHWM:"),
+    }
+}
+
+pub(crate) fn cpu_time(pid: u32) -> Duration {
+    Duration::from_millis(TICK_MILLIS * tree::stat(pid).expect("the process is running").cpu_ticks)
+}

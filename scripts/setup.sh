@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Installs what the tests and the lints need. Sourced from the repository's root.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/pitot
+venv=$cache/venv
+minio=$cache/minio
+# Debian keeps servers off an ordinary user's PATH.
+PATH=$PATH:/usr/sbin
+
+has() { command -v "$1" >/dev/null; }
+
+has_minio() { [[ -x $minio/bin/minio ]] || has minio; }
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+missing_packages() {
+    has cc || echo build-essential
+    has nats-server || echo nats-server
+    has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || echo postgresql
+    has mariadbd || echo mariadb-server
+    python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    has shellcheck || echo shellcheck
+}
+
+install_packages() {
+    local packages
+    mapfile -t packages < <(missing_packages)
+    ((${#packages[@]})) || return 0
+    echo "Installing ${packages[*]}"
+    if ! has apt-get; then
+        echo "There is no apt-get here: install these with your package manager, then run this again." >&2
+        return 1
+    fi
+    as_root apt-get -qq update
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "${packages[@]}" >/dev/null
+}
+
+install_python_tools() {
+    # The copy is made last, so an interrupted or outdated installation is made again.
+    if [[ -x $venv/bin/python ]] && cmp -s scripts/requirements.txt "$venv/requirements.txt"; then return; fi
+    echo "Installing Airflow, moto, aiosmtpd, ruff and mypy in $venv"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet uv==0.13.15
+    "$venv/bin/uv" pip install --quiet --no-cache --python "$venv/bin/python" -r scripts/requirements.txt
+    cp scripts/requirements.txt "$venv/requirements.txt"
+}
+
+install_minio() {
+    local conda
+    has_minio && return
+    for conda in micromamba mamba conda; do
+        has "$conda" || continue
+        echo "Installing MinIO in $minio"
+        rm -rf "$minio"
+        "$conda" create --yes --quiet --prefix "$minio" --override-channels -c conda-forge minio-server && return
+    done
+    if [[ ${CI-} == true ]]; then
+        echo "MinIO could not be installed, and CI skips nothing: it needs micromamba, mamba or conda." >&2
+        return 1
+    fi
+}
+
+# Installs in the background, so that the caller can compile meanwhile.
+begin_setup() {
+    # Compiling needs the C compiler, and a password prompt would be lost among cargo's lines.
+    if ! has cc || ((EUID != 0)); then install_packages; fi
+    mkdir -p "$cache"
+    (
+        flock 9
+        install_packages 9>&-
+        install_python_tools
+        install_minio
+    ) 9>"$cache/setup.lock" &
+    setup_pid=$!
+    # A failed compilation must not leave a package manager at work behind the prompt.
+    trap wait EXIT
+}
+
+finish_setup() { wait "$setup_pid"; }
