@@ -1,1 +1,24 @@
 //! YAML definitions, read into the model and validated.
+//!
+//! Readers report a fault and carry on with a stand-in value, so that one pass finds every problem. A document that
+//! gave an error is then dropped whole, and no stand-in leaves the crate.
+
+mod across;
+mod dag;
+mod dataset;
+mod file;
+mod folder;
+mod for_each;
+mod input;
+mod limits;
+mod parallel;
+mod read;
+mod report;
+mod spelling;
+mod task;
+mod walk;
+mod yaml;
+
+pub use file::File;
+pub use folder::{Folder, Scan};
+pub use pitot_core::definition::{Problem, Severity};

@@ -1,0 +1,91 @@
+//! `triggered_by`: dataset names joined by `&` and `|`.
+
+use pitot_core::definition::Condition;
+
+use crate::across::{Mention, Thing};
+use crate::limits::CONDITION_DEPTH;
+use crate::read::{Field, check_dataset_name};
+use crate::report::{Fault, quote};
+
+const SYNTAX: &str = "join names with `&` or `|`, and quote one that holds a space, a bracket, `&` or `|`";
+
+pub fn read(field: Field) -> Option<Condition> {
+    let parts = field.at_least_one(|item| {
+        let condition = item.check(parse(&item.text()?))?;
+        condition.datasets().into_iter().for_each(|name| item.mention(Mention::Needs(Thing::Dataset, name)));
+        Some(condition)
+    })?;
+    Some(join(parts, Condition::All))
+}
+
+fn parse(text: &str) -> Result<Condition, Fault> {
+    if text.contains("{{") {
+        return check_dataset_name(text).map(Condition::Dataset);
+    }
+    let mut parser = Parser { rest: text };
+    let condition = parser.any(0)?;
+    if parser.rest.trim().is_empty() { Ok(condition) } else { Err(parser.unexpected("`&` or `|`")) }
+}
+
+fn join(mut parts: Vec<Condition>, operator: fn(Vec<Condition>) -> Condition) -> Condition {
+    if parts.len() == 1 { parts.remove(0) } else { operator(parts) }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+}
+
+impl Parser<'_> {
+    fn any(&mut self, depth: usize) -> Result<Condition, Fault> {
+        let mut parts = vec![self.all(depth)?];
+        while self.take('|') {
+            parts.push(self.all(depth)?);
+        }
+        Ok(join(parts, Condition::Any))
+    }
+
+    fn all(&mut self, depth: usize) -> Result<Condition, Fault> {
+        let mut parts = vec![self.operand(depth)?];
+        while self.take('&') {
+            parts.push(self.operand(depth)?);
+        }
+        Ok(join(parts, Condition::All))
+    }
+
+    fn operand(&mut self, depth: usize) -> Result<Condition, Fault> {
+        if self.take('(') {
+            if depth == CONDITION_DEPTH {
+                return Err(Fault::new(format!("the condition's brackets are nested deeper than {depth} levels")));
+            }
+            let inner = self.any(depth + 1)?;
+            return if self.take(')') { Ok(inner) } else { Err(self.unexpected("`)`")) };
+        }
+        let (name, rest) = match ['"', '\''].into_iter().find(|mark| self.take(*mark)) {
+            Some(mark) => {
+                self.rest.split_once(mark).ok_or_else(|| Fault::new("the condition has an unclosed quote"))?
+            }
+            None => {
+                let ends_name = |character: char| character.is_whitespace() || "&|()".contains(character);
+                match self.rest.find(ends_name).unwrap_or(self.rest.len()) {
+                    0 => return Err(self.unexpected("a dataset name")),
+                    end => self.rest.split_at(end),
+                }
+            }
+        };
+        self.rest = rest;
+        check_dataset_name(name).map(Condition::Dataset)
+    }
+
+    fn take(&mut self, symbol: char) -> bool {
+        self.rest = self.rest.trim_start();
+        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn unexpected(&self, wanted: &str) -> Fault {
+        let place = match self.rest.trim() {
+            "" => "its end".to_owned(),
+            rest => quote(rest),
+        };
+        Fault::new(format!("the condition needs {wanted} at {place}")).help(SYNTAX)
+    }
+}

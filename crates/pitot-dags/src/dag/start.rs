@@ -1,0 +1,92 @@
+//! The keys that say when a DAG's runs start.
+
+use chrono_tz::Tz;
+use pitot_core::definition::{Cutoff, Grouping, Requirement, RequirementMatch};
+use pitot_core::limits::EVENTS_PER_RUN;
+use pitot_core::timetable::{Schedule, Semantics, Timetable};
+
+use crate::across::{Mention, Thing};
+use crate::read::{Field, Fields, Shape};
+use crate::report::Fault;
+
+const REQUIREMENT: Shape = &[&["dataset", "match", "max_age", "cutoff", "at_cutoff"]];
+const WINDOW: Shape = &[&["window", "max"]];
+const DEFAULT_WINDOW_MAX: u32 = 1_000;
+
+pub fn requirement(field: Field, dag: &Fields) -> Option<Requirement> {
+    let fields = field.mapping_or("dataset", REQUIREMENT);
+    let dataset = fields.required("dataset", |name| {
+        Some(name.dataset_name().inspect(|dataset| name.mention(Mention::Needs(Thing::Dataset, dataset.clone()))))
+    });
+    let mode = fields.get("match").map_or(Some("partition"), |mode| mode.word(&["partition", "latest", "new"]));
+    let max_age = fields.optional("max_age", Field::duration);
+    let then = fields.or_default("at_cutoff", Field::choice);
+    let cutoff = fields.optional("cutoff", Field::delay).map(|after| Cutoff { after, then });
+    if fields.get("cutoff").is_none() {
+        fields.refuse_without("cutoff", &["at_cutoff"]);
+    }
+    if mode? != "latest" {
+        fields.refuse_without("match: latest", &["max_age"]);
+    }
+    let matching = match mode? {
+        "latest" => RequirementMatch::Latest { max_age },
+        "new" if schedule_field(dag).is_none() => {
+            let help = "it counts from the previous scheduled time; without one, use `match: latest` with `max_age`";
+            return fields.get("match")?.fail(Fault::new("`match: new` needs a `schedule`").help(help));
+        }
+        "new" => RequirementMatch::New,
+        _ => RequirementMatch::Partition,
+    };
+    Some(Requirement { dataset: dataset?, matching, cutoff })
+}
+
+pub fn grouping(field: Field) -> Option<Grouping> {
+    if field.is_mapping() {
+        let fields = field.mapping(WINDOW);
+        let max = fields.optional("max", |max| max.integer(1..=EVENTS_PER_RUN)).unwrap_or(DEFAULT_WINDOW_MAX);
+        return Some(Grouping::Window { window: fields.required("window", Field::duration), max });
+    }
+    field.parsed("`each`, `coalesce` or `{window: 30s}`", |text| match text {
+        "each" => Some(Grouping::Each),
+        "coalesce" => Some(Grouping::Coalesce),
+        _ => None,
+    })
+}
+
+pub fn timetable(dag: &Fields, timezone: Tz) -> Option<Timetable> {
+    let (start, end) = (dag.optional("start_date", Field::instant), dag.optional("end_date", Field::instant));
+    if start.zip(end).is_some_and(|(start, end)| end < start) {
+        dag.get("end_date")?.error(Fault::new("`end_date` is before `start_date`"));
+    }
+    let semantics = dag.optional("timetable", Field::choice).unwrap_or(Semantics::Interval);
+    let field = schedule_field(dag)?;
+    let schedule = schedule(field)?;
+    if schedule == Schedule::Once && dag.get("start_date").is_none() {
+        return field.fail(Fault::new("`@once` needs a `start_date`").help("add the time at which it should run"));
+    }
+    Some(Timetable { schedule, timezone, semantics, start, end })
+}
+
+pub fn catchup(field: Field, dag: &Fields) -> Option<bool> {
+    let catchup = field.flag()?;
+    let missing = [("schedule", schedule_field(dag)), ("start_date", dag.get("start_date"))];
+    for (key, _) in missing.iter().filter(|(_, field)| catchup && field.is_none()) {
+        dag.refuse_without(key, &["catchup"]);
+    }
+    Some(catchup)
+}
+
+/// Python's `None` is how Airflow's users write that there is no schedule.
+fn schedule_field<'a>(dag: &Fields<'a>) -> Option<Field<'a>> {
+    dag.get("schedule").filter(|field| !matches!(field.node.text(), Some("None" | "none")))
+}
+
+fn schedule(field: Field) -> Option<Schedule> {
+    if field.is_list() {
+        return field.fail(field.mismatch("a cron expression or a duration").help("datasets go in `triggered_by`"));
+    }
+    let text = field.text()?;
+    let is_seconds = text.bytes().all(|byte| byte.is_ascii_digit());
+    let schedule = if is_seconds { format!("{text}s").parse() } else { text.parse::<Schedule>() };
+    field.check(schedule.map_err(|error| format!("bad schedule: {error}")))
+}

@@ -1,0 +1,145 @@
+//! One file, from its bytes to its definitions.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use pitot_core::Name;
+use pitot_core::definition::{Dag, Dataset, Problem};
+use regex::Regex;
+
+use crate::across::Mention;
+use crate::input::{self, Input};
+use crate::read::{Field, Reader};
+use crate::report::{Fault, Position, Report, quote};
+use crate::yaml::{Documents, Kind, Node};
+use crate::{dag, dataset, for_each, parallel};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct File {
+    /// Relative to the folder.
+    pub path: String,
+    pub source: String,
+    /// Each with its version.
+    pub dags: Vec<(Name, Arc<Dag>)>,
+    pub datasets: Vec<Arc<Dataset>>,
+    /// Whether it has an error of its own. `dags` and `datasets` then hold only the documents that have none.
+    pub broken: bool,
+}
+
+pub struct Loaded {
+    pub file: Arc<File>,
+    /// Whether it is another tool's file.
+    pub is_foreign: bool,
+    pub problems: Vec<Problem>,
+    pub mentions: Vec<(Position, Mention)>,
+    /// The file itself, then those that it refers to.
+    pub inputs: Vec<Input>,
+}
+
+#[derive(Default)]
+struct Contents {
+    dags: Vec<Dag>,
+    datasets: Vec<Arc<Dataset>>,
+    is_foreign: bool,
+}
+
+impl Loaded {
+    pub fn read(path: &Path, relative: String) -> Self {
+        let reader = Reader::new(path.parent().unwrap_or(path), Report::new(&relative));
+        let (input, bytes) = Input::read(path.to_owned());
+        let (source, contents) = match bytes {
+            Ok(bytes) => read_bytes(&bytes, &reader),
+            Err(error) => {
+                reader.report.error(Position::START, format!("it cannot be read: {}", error.kind()));
+                Default::default()
+            }
+        };
+        let Contents { dags, datasets, is_foreign } = contents;
+        let (report, mentions, side_files) = reader.finish();
+        let file = File {
+            path: relative,
+            source: if is_foreign { String::new() } else { source },
+            dags: parallel::map(dags, |dag| (dag.version(), Arc::new(dag))),
+            datasets,
+            broken: report.errors() > 0,
+        };
+        let inputs = std::iter::once(input).chain(side_files).collect();
+        Self { file: Arc::new(file), is_foreign, problems: report.into_problems(), mentions, inputs }
+    }
+}
+
+fn read_bytes(bytes: &[u8], reader: &Reader) -> (String, Contents) {
+    let decoded = input::decode(bytes).and_then(|source| match reader.folder.to_str() {
+        Some(_) => Ok(source),
+        None => {
+            Err((Position::START, Fault::new("the name of the file's folder is not valid UTF-8").help("rename it")))
+        }
+    });
+    match decoded {
+        Ok(source) => (source.to_owned(), read_documents(source, reader)),
+        Err((at, fault)) => {
+            reader.report.error(at, fault);
+            // What is ASCII reads the same in every common encoding, once UTF-16's zeros are gone.
+            let ascii: String =
+                bytes.iter().filter(|byte| (1..128).contains(*byte)).map(|&byte| byte as char).collect();
+            (String::new(), Contents { is_foreign: !has_our_key(&ascii), ..Contents::default() })
+        }
+    }
+}
+
+/// Tells our files from others' by their text alone, which works for those that do not parse.
+fn has_our_key(source: &str) -> bool {
+    static KEY: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"(?mR)^(--- +)?(\{ *)?["']?(dag|dataset|tasks)["']? *:"#).ok());
+    KEY.as_ref().is_some_and(|key| key.is_match(source))
+}
+
+fn read_documents(source: &str, reader: &Reader) -> Contents {
+    let report = &reader.report;
+    let mut contents = Contents::default();
+    let (mut is_ours, mut is_empty) = (false, true);
+    for (document, is_sound) in Documents::new(source, report).filter(|(document, _)| !document.is_null()) {
+        is_empty = false;
+        if ["dag", "dataset", "tasks"].iter().any(|key| document.get(key).is_some()) {
+            is_ours = true;
+            for_each::expand(&document, reader, |document| read_document(document, is_sound, reader, &mut contents));
+        } else {
+            is_ours |= reject(&document, reader);
+        }
+    }
+    contents.is_foreign = !is_ours && !is_empty && !has_our_key(source);
+    contents
+}
+
+fn read_document(document: &Node, is_sound: bool, reader: &Reader, contents: &mut Contents) {
+    let errors = reader.report.errors();
+    let is_good = || is_sound && reader.report.errors() == errors;
+    let field = Field::document(document, reader);
+    match (document.get("dag"), document.get("dataset"), document.get("tasks")) {
+        (Some(_), Some(dataset), _) => {
+            let help = "put `---` between a DAG and a dataset; a DAG names its inputs in `triggered_by`";
+            reader.report.error(dataset.at, Fault::new("a document has both `dag` and `dataset`").help(help));
+        }
+        (None, Some(_), None) => contents.datasets.extend(dataset::read(field).filter(|_| is_good()).map(Arc::new)),
+        _ => contents.dags.extend(dag::read(field).filter(|_| is_good())),
+    }
+}
+
+/// Reports a document that defines nothing, and tells whether it was surely meant for Pitot.
+fn reject(document: &Node, reader: &Reader) -> bool {
+    let keys: Vec<&str> = document.entries().iter().filter_map(|(key, _)| key.text()).collect();
+    let holds_anchors_only = !keys.is_empty() && keys.iter().all(|key| key.starts_with("x-"));
+    if holds_anchors_only || matches!(document.kind, Kind::Invalid) {
+        return false;
+    }
+    let has = |wanted: &[&str]| keys.iter().any(|key| wanted.contains(key));
+    let misspelt = |ours| reader.speller.nearest(ours, keys.iter().copied()).map(|written| (written, ours));
+    let near_miss = (misspelt("dataset").filter(|_| has(&["watch", "freshness"])))
+        .or_else(|| misspelt("dag").filter(|_| has(&["triggered_by"]) || misspelt("tasks").is_some()));
+    let help = match near_miss {
+        Some((written, ours)) => format!("write {} in place of {}", quote(ours), quote(written)),
+        None => "start it with `dag: NAME` or `dataset: NAME`".to_owned(),
+    };
+    reader.report.error(document.at, Fault::new("the document defines neither a DAG nor a dataset").help(help));
+    near_miss.is_some()
+}

@@ -1,0 +1,239 @@
+//! Typed access to the YAML tree, which reports what does not fit.
+
+mod hints;
+mod mapping;
+mod scalar;
+mod template;
+mod time;
+
+use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use chrono_tz::Tz;
+pub use mapping::{Fields, Shape};
+use pitot_core::Name;
+pub use scalar::{check_dataset_name, parse_flag};
+
+use crate::across::{self, Mention, Thing};
+use crate::input::{self, Input};
+use crate::report::{Fault, Position, Report, quote};
+use crate::spelling::Speller;
+use crate::yaml::{Kind, Node};
+
+type SideFile = (Input, Result<Rc<str>, Fault>);
+
+/// What reading one file gathers beside its definitions.
+pub struct Reader {
+    pub folder: PathBuf,
+    pub report: Report,
+    pub speller: Speller,
+    /// Set by any template that reads a task's output.
+    pub reads_outputs: Cell<bool>,
+    mentions: RefCell<Vec<(Position, Mention)>>,
+    defined: RefCell<HashMap<(Thing, Name), Position>>,
+    side_files: RefCell<HashMap<PathBuf, SideFile>>,
+    compiled: RefCell<HashSet<(Language, String)>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Language {
+    /// With the names that it sees beyond a run's.
+    Template(&'static [&'static str]),
+    Regex,
+}
+
+impl Reader {
+    pub fn new(folder: &Path, report: Report) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            report,
+            speller: Speller::default(),
+            reads_outputs: Cell::new(false),
+            mentions: RefCell::default(),
+            defined: RefCell::default(),
+            side_files: RefCell::default(),
+            compiled: RefCell::default(),
+        }
+    }
+
+    /// Runs `compile` unless this source has passed already, since generated documents repeat theirs.
+    pub fn compile_once<E>(
+        &self,
+        language: Language,
+        source: &str,
+        compile: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
+        let key = (language, source.to_owned());
+        if !self.compiled.borrow().contains(&key) {
+            compile()?;
+            self.compiled.borrow_mut().insert(key);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> (Report, Vec<(Position, Mention)>, impl Iterator<Item = Input>) {
+        (self.report, self.mentions.into_inner(), self.side_files.into_inner().into_values().map(|(input, _)| input))
+    }
+}
+
+/// A value, with the key that holds it. A method that gives `None` has reported why.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub key: &'a str,
+    pub key_at: Position,
+    pub node: &'a Node,
+    pub reader: &'a Reader,
+    /// The zone of dates without an offset.
+    zone: Tz,
+    /// What templates see here beyond a run's names.
+    extra_names: &'static [&'static str],
+    /// The keys that may stand beside this one.
+    neighbours: Shape,
+}
+
+impl<'a> Field<'a> {
+    pub fn document(node: &'a Node, reader: &'a Reader) -> Self {
+        Self { key: "", key_at: node.at, node, reader, zone: Tz::UTC, extra_names: &[], neighbours: &[] }
+    }
+
+    pub fn in_zone(self, zone: Tz) -> Self {
+        Self { zone, ..self }
+    }
+
+    pub fn seeing(self, extra_names: &'static [&'static str]) -> Self {
+        Self { extra_names, ..self }
+    }
+
+    pub fn at(self) -> Position {
+        if self.node.is_null() { self.key_at } else { self.node.at }
+    }
+
+    /// Itself, unless it is null.
+    pub fn given(self) -> Option<Self> {
+        (!self.node.is_null()).then_some(self)
+    }
+
+    pub fn is_mapping(self) -> bool {
+        matches!(self.node.kind, Kind::Map(_))
+    }
+
+    pub fn is_list(self) -> bool {
+        matches!(self.node.kind, Kind::List(_))
+    }
+
+    /// The entries of a mapping; none for any other value.
+    pub fn entries(self) -> impl Iterator<Item = Self> {
+        self.node.entries().iter().map(move |(key, node)| Self {
+            key: key.text().unwrap_or_default(),
+            key_at: key.at,
+            node,
+            neighbours: &[],
+            ..self
+        })
+    }
+
+    pub fn peek(self, key: &str) -> Option<Self> {
+        self.entries().find(|entry| entry.key == key)
+    }
+
+    /// The items of a list, or else the value as the only item.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        let items = if self.is_list() { self.node.items() } else { std::slice::from_ref(self.node) };
+        // An item has no key of its own to point at.
+        let key_at = move |node: &Node| if self.is_list() { node.at } else { self.key_at };
+        items.iter().map(move |node| Self { node, key_at: key_at(node), ..self })
+    }
+
+    pub fn each<T>(self, read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
+        // Collected first, so that a bad item does not hide the faults of those after it.
+        self.items().map(read).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    pub fn at_least_one<T>(self, read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
+        match self.each(read)? {
+            items if items.is_empty() => self.fail(format!("{} is an empty list", self.name())),
+            items => Some(items),
+        }
+    }
+
+    /// The key, as messages show it.
+    pub fn name(self) -> String {
+        quote(self.key)
+    }
+
+    pub fn error(self, fault: impl Into<Fault>) {
+        self.reader.report.error(self.at(), fault);
+    }
+
+    pub fn key_error(self, fault: impl Into<Fault>) {
+        self.reader.report.error(self.key_at, fault);
+    }
+
+    pub fn warning(self, fault: Fault) {
+        self.reader.report.warning(self.at(), fault);
+    }
+
+    pub fn fail<T>(self, fault: impl Into<Fault>) -> Option<T> {
+        self.error(fault);
+        None
+    }
+
+    pub fn check<T>(self, result: Result<T, impl Into<Fault>>) -> Option<T> {
+        result.map_or_else(|fault| self.fail(fault), Some)
+    }
+
+    pub fn expected<T>(self, what: &str) -> Option<T> {
+        match self.node.kind {
+            Kind::Invalid => None,
+            _ => self.fail(self.mismatch(what)),
+        }
+    }
+
+    pub fn mismatch(self, what: &str) -> Fault {
+        Fault::new(format!("{} must be {what}, not {}", self.name(), self.node.describe()))
+    }
+
+    pub fn mention(self, mention: Mention) {
+        self.reader.mentions.borrow_mut().push((self.at(), mention));
+    }
+
+    pub fn define(self, thing: Thing, name: Name) -> Option<Name> {
+        let file = self.reader.report.file();
+        match self.reader.defined.borrow_mut().entry((thing, name.clone())) {
+            Entry::Occupied(first) => {
+                self.fail(across::defined_twice(thing, &name, (file, *first.get()), (file, self.at())))
+            }
+            Entry::Vacant(vacant) => {
+                vacant.insert(self.at());
+                self.mention(Mention::Defines(thing, name.clone()));
+                Some(name)
+            }
+        }
+    }
+
+    /// The name and text of the file that this value names.
+    pub fn side_file(self) -> Option<(String, Rc<str>)> {
+        let name = self.text()?;
+        let mut side_files = self.reader.side_files.borrow_mut();
+        let path = self.reader.folder.join(&name);
+        let (_, content) = side_files.entry(path.clone()).or_insert_with(|| read_side_file(path, &name));
+        let text = self.check(content.clone())?;
+        self.reader.report.spend(text.len(), self.at())?;
+        Some((name, text))
+    }
+}
+
+fn read_side_file(path: PathBuf, name: &str) -> SideFile {
+    let (input, bytes) = Input::read(path);
+    let text = match bytes {
+        Ok(bytes) => input::decode(&bytes)
+            .map(|text| text.replace("\r\n", "\n").into())
+            .map_err(|(at, fault)| Fault { message: format!("{name}:{}: {}", at.line, fault.message), ..fault }),
+        Err(error) => Err(Fault::new(format!("the file {} cannot be read: {error}", quote(name)))
+            .help("its path is relative to this file's folder, and is not a template")),
+    };
+    (input, text)
+}

@@ -1,0 +1,141 @@
+//! Collects the problems of one file.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+
+use pitot_core::definition::{Problem, Severity};
+
+use crate::limits;
+
+/// A place in a file, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Position {
+    pub const START: Self = Self { line: 1, column: 1 };
+}
+
+/// What is wrong, and perhaps what to do about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Fault {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), help: None }
+    }
+
+    pub fn help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// Offers `nearest` as the word that was meant, in place of any other help.
+    pub fn meant(self, nearest: Option<&str>) -> Self {
+        Self { help: nearest.map(|word| format!("did you mean {}?", quote(word))).or(self.help), ..self }
+    }
+
+    pub fn into_problem(self, severity: Severity, file: &str, at: Position) -> Problem {
+        let Position { line, column } = at;
+        Problem { severity, file: file.to_owned(), line, column, message: self.message, suggestion: self.help }
+    }
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Self {
+        Self::new(message)
+    }
+}
+
+/// The author's text as messages show it: in backticks, short, and on one line.
+pub fn quote(text: &str) -> String {
+    let end = text.floor_char_boundary(120);
+    let ellipsis = if end < text.len() { "…" } else { "" };
+    format!("`{}{ellipsis}`", text[..end].replace(char::is_control, " "))
+}
+
+/// `a`, `b` or `c`.
+pub fn alternatives(words: &[&str]) -> String {
+    let quoted: Vec<String> = words.iter().map(|word| quote(word)).collect();
+    match quoted.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
+        _ => quoted.concat(),
+    }
+}
+
+#[derive(Default)]
+pub struct Report {
+    file: String,
+    /// A set, since generated documents and aliases repeat their faults.
+    problems: RefCell<HashSet<Problem>>,
+    errors: Cell<usize>,
+    expanded_bytes: Cell<usize>,
+}
+
+impl Report {
+    pub fn new(file: &str) -> Self {
+        Self { file: file.to_owned(), ..Self::default() }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    pub fn error(&self, at: Position, fault: impl Into<Fault>) {
+        self.errors.set(self.errors.get() + 1);
+        self.add(fault.into().into_problem(Severity::Error, &self.file, at));
+    }
+
+    pub fn warning(&self, at: Position, fault: Fault) {
+        self.add(fault.into_problem(Severity::Warning, &self.file, at));
+    }
+
+    fn add(&self, problem: Problem) {
+        let mut problems = self.problems.borrow_mut();
+        // Warnings take half of the room at most, so that they never hide why a file is broken.
+        let room = limits::PROBLEMS_PER_FILE / if problem.severity == Severity::Error { 1 } else { 2 };
+        if problems.len() < room {
+            problems.insert(problem);
+        }
+    }
+
+    /// How many errors there have been, repeats included.
+    pub fn errors(&self) -> usize {
+        self.errors.get()
+    }
+
+    /// Counts `bytes` towards the file's expanded size. `None` means that it is past the limit.
+    pub fn spend(&self, bytes: usize, at: Position) -> Option<()> {
+        let was_spent = self.is_spent();
+        self.expanded_bytes.set(self.expanded_bytes.get().saturating_add(bytes));
+        if was_spent {
+            self.errors.set(self.errors.get() + 1);
+        } else if self.is_spent() {
+            let message = format!("the file expands to more than {} MiB", limits::EXPANDED_BYTES >> 20);
+            let help = "aliases, `for_each`, `default_args` and SQL files count at each use; split the file";
+            self.error(at, Fault::new(message).help(help));
+        }
+        (!self.is_spent()).then_some(())
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.expanded_bytes.get() > limits::EXPANDED_BYTES
+    }
+
+    pub fn into_problems(self) -> Vec<Problem> {
+        let mut problems: Vec<Problem> = self.problems.into_inner().into_iter().collect();
+        sort(&mut problems);
+        problems
+    }
+}
+
+pub fn sort(problems: &mut [Problem]) {
+    fn place(problem: &Problem) -> impl Ord {
+        (&problem.file, problem.line, problem.column, &problem.message, &problem.suggestion)
+    }
+    problems.sort_by(|left, right| place(left).cmp(&place(right)));
+}

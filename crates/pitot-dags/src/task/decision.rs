@@ -1,0 +1,86 @@
+//! `branch` and `short_circuit`.
+
+use chrono::NaiveTime;
+use pitot_core::definition::{Operator, Process, When};
+use pitot_core::text::JsonTemplate;
+use serde_json::Value;
+
+use super::ResolveTarget;
+use crate::read::{Field, Fields, Shape, parse_flag};
+use crate::report::Fault;
+
+const INNER_KINDS: &[&str] = &["bash", "exec", "python", "sql", "http"];
+const TESTS: &[&str] = &["weekday", "day", "between", "not_before", "not_after"];
+const OUTCOMES: &[&str] = &["use", "then", "else"];
+const DECISION: Shape = &[INNER_KINDS, TESTS, OUTCOMES];
+
+pub fn branch(field: Field, process: &Process, resolve: ResolveTarget) -> Option<Operator> {
+    let target = |name: Field| resolve(name).map(|id| Value::from(&*id));
+    if !field.is_mapping() {
+        let computed_or_target =
+            |name: Field| if name.is_template() { name.json_template().map(|json| json.0) } else { target(name) };
+        return one_or_list(field, computed_or_target).map(|value| Operator::Value(JsonTemplate(value)));
+    }
+    let fields = field.mapping(DECISION);
+    by_mapping(&fields, process, || {
+        fields.need(&["then"]);
+        ["then", "else"].map(|key| fields.or_default(key, |targets| one_or_list(targets, target)))
+    })
+}
+
+pub fn short_circuit(field: Field, process: &Process) -> Option<Operator> {
+    if field.is_mapping() {
+        let fields = field.mapping(DECISION);
+        let outcome = |(key, usual)| fields.optional(key, Field::flag).unwrap_or(usual).into();
+        return by_mapping(&fields, process, || [("then", true), ("else", false)].map(outcome));
+    }
+    let value = match field.node.text() {
+        Some(text) if !field.is_template() => match parse_flag(text) {
+            Some(flag) => JsonTemplate(flag.into()),
+            None => return field.fail(field.mismatch("a template").help("put the expression in \"{{ … }}\"")),
+        },
+        _ => field.json_template()?,
+    };
+    Some(Operator::Value(value))
+}
+
+fn one_or_list(field: Field, read: impl Fn(Field) -> Option<Value>) -> Option<Value> {
+    if field.is_list() { field.each(read).map(Value::Array) } else { read(field) }
+}
+
+/// `outcomes` reads `then` and `else`.
+fn by_mapping(fields: &Fields, process: &Process, outcomes: impl FnOnce() -> [Value; 2]) -> Option<Operator> {
+    if let Some(inner) = fields.at_most_one(INNER_KINDS) {
+        for other in fields.iter().filter(|field| !INNER_KINDS.contains(&field.key)) {
+            let message = format!("{} cannot go with {}, whose output decides", other.name(), inner.name());
+            other.key_error(Fault::new(message).help("it belongs to a test of the date and time"));
+        }
+        return super::operator(inner, process);
+    }
+    let forms = [INNER_KINDS, TESTS].concat();
+    fields.need(&forms);
+    TESTS.iter().find_map(|key| fields.get(key))?;
+    let [then, otherwise] = outcomes();
+    Some(Operator::When(When {
+        use_logical_date: fields.optional("use", |base| base.word(&["now", "logical_date"])) == Some("logical_date"),
+        weekdays: fields.or_default("weekday", Field::weekdays),
+        days: fields.or_default("day", |days| days.at_least_one(day)),
+        between: fields.optional("between", between),
+        not_before: fields.optional("not_before", Field::instant_template),
+        not_after: fields.optional("not_after", Field::instant_template),
+        then,
+        otherwise,
+    }))
+}
+
+fn day(field: Field) -> Option<i8> {
+    let is_day = |day: &i8| matches!(day, -31..=-1 | 1..=31);
+    field.parsed("a day of the month, from 1 to 31, or -1 for the last", |text| text.parse().ok().filter(is_day))
+}
+
+fn between(field: Field) -> Option<(NaiveTime, NaiveTime)> {
+    match field.each(Field::clock)?[..] {
+        [from, to] => Some((from, to)),
+        _ => field.fail(Fault::new("`between` must be two times of day").help("write it as [09:00, 17:00]")),
+    }
+}

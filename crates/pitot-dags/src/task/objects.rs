@@ -1,0 +1,96 @@
+//! Keys and paths, and the tests that sensors put to what they match.
+
+use pitot_core::definition::{Match, ObjectWait};
+use pitot_core::pattern::{Exclusions, KeyPattern, split_s3_url};
+use pitot_core::text::Template;
+
+use crate::read::{Field, Fields};
+use crate::report::Fault;
+
+pub const TESTS: &[&str] = &["match", "exclude", "min_size", "min_objects", "quiet_for", "newer_than"];
+
+/// Reads the paths under `key` with `path`, and the tests.
+pub fn wait(fields: &Fields, key: &str, usual: Match, path: impl Fn(Field, Match) -> Option<Template>) -> ObjectWait {
+    let matching = fields.optional("match", Field::choice).unwrap_or(usual);
+    let exclusion = |glob: Field| {
+        glob.template().filter(|template| !template.is_plain() || check_exclusion(glob, &template.0).is_some())
+    };
+    ObjectWait {
+        paths: fields.required(key, |paths| paths.at_least_one(|field| path(field, matching))),
+        matching,
+        exclude: fields.or_default("exclude", |globs| globs.each(exclusion)),
+        min_size: fields.or_default("min_size", Field::size),
+        min_objects: fields.optional("min_objects", |count| count.integer(1..=u32::MAX)).unwrap_or(1),
+        quiet_for: fields.optional("quiet_for", Field::delay).filter(|quiet| !quiet.is_zero()),
+        newer_than: fields.optional("newer_than", Field::instant_or_age),
+    }
+}
+
+pub fn path(field: Field, matching: Match) -> Option<Template> {
+    let path = field.template()?;
+    check_written_part(field, &path.0, matching).map(|()| path)
+}
+
+pub fn absolute_path(field: Field, matching: Match) -> Option<Template> {
+    match path(field, matching)? {
+        path if path.0.starts_with(['/', '{']) => Some(path),
+        _ => field.fail(field.mismatch("an absolute path").help("start it with `/`; `conn` names the server")),
+    }
+}
+
+/// A key as a URL, whether it is written as one or lies in `bucket`.
+pub fn s3_url(field: Field, bucket: Option<&Template>, matching: Match) -> Option<Template> {
+    let url = Template(join_s3_url(field, bucket.map(|bucket| bucket.0.as_str()), field.template()?.0)?);
+    let written = &url.0[..["{{", "{%"].iter().filter_map(|opener| url.0.find(opener)).min().unwrap_or(url.0.len())];
+    let is_bucket_computed =
+        !url.is_plain() && written.split_once("://").map_or(written.is_empty(), |(_, rest)| !rest.contains('/'));
+    if is_bucket_computed {
+        return check_written_part(field, &url.0, matching).map(|()| url);
+    }
+    let (_, key) = split(field, written)?;
+    match &url.0[written.len() - key.len()..] {
+        "" => field.fail(Fault::new("the S3 address has no key").help("for any object, use `**` with `match: glob`")),
+        key => check_written_part(field, key, matching).map(|()| url.clone()),
+    }
+}
+
+pub fn join_s3_url(field: Field, bucket: Option<&str>, key: String) -> Option<String> {
+    match bucket {
+        None => Some(key),
+        Some(_) if split_s3_url(&key).is_ok() => {
+            field.fail(Fault::new("the key is a URL, so `bucket` is not needed").help("remove one of them"))
+        }
+        Some(bucket) => Some(format!("s3://{bucket}/{key}")),
+    }
+}
+
+pub fn split<'a>(field: Field, url: &'a str) -> Option<(&'a str, &'a str)> {
+    field.check(split_s3_url(url).map_err(|error| error.to_string()))
+}
+
+pub fn check_exclusion(field: Field, glob: &str) -> Option<()> {
+    field.check(Exclusions::new(&[glob.to_owned()]).map(drop).map_err(|error| format!("bad pattern: {error}")))
+}
+
+pub fn check_pattern(field: Field, pattern: &str, matching: Match) -> Option<()> {
+    warn_of_star(field, pattern, matching);
+    field.check(KeyPattern::new(pattern, matching).map(drop).map_err(|error| format!("bad pattern: {error}")))
+}
+
+/// A template can be compiled as a pattern only once it is rendered.
+fn check_written_part(field: Field, pattern: &str, matching: Match) -> Option<()> {
+    if Template::from(pattern).is_plain() {
+        return check_pattern(field, pattern, matching);
+    }
+    let outside_braces = pattern.split('{').map(|part| part.rsplit_once('}').map(|(_, after)| after));
+    let written: String = pattern.split('{').take(1).chain(outside_braces.flatten()).collect();
+    warn_of_star(field, &written, matching);
+    Some(())
+}
+
+fn warn_of_star(field: Field, pattern: &str, matching: Match) {
+    if matching == Match::Exact && pattern.contains('*') {
+        let message = format!("{} holds `*`, but is matched exactly", field.name());
+        field.warning(Fault::new(message).help("add `match: glob`, or Airflow's `match: wildcard`"));
+    }
+}

@@ -1,0 +1,77 @@
+//! Words for YAML's faults, most of which come of a value that needed quotes.
+
+use std::cell::OnceCell;
+
+use serde_saphyr::granit_parser::{ErrorKind, ScanError};
+
+use crate::limits;
+use crate::report::{Fault, Position, quote};
+
+const QUOTE_TEMPLATE: &str = "quote it, as in \"{{ ds }}\"";
+
+pub struct Source<'a> {
+    text: &'a str,
+    lines: OnceCell<Vec<&'a str>>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, lines: OnceCell::new() }
+    }
+
+    pub fn explain(&self, error: &ScanError, at: Position) -> Fault {
+        let lines = self.lines.get_or_init(|| self.text.lines().collect());
+        let line = lines.get((at.line as usize).saturating_sub(1)).copied().unwrap_or_default();
+        if *error.kind() == ErrorKind::RecursionLimitExceeded {
+            return too_deep();
+        }
+        if [": {{", "- {{", "[{{", ", {{"].iter().any(|opener| is_unquoted(line, opener)) {
+            return bare_template();
+        }
+        Fault {
+            message: format!("this is not valid YAML: {}", error.info()),
+            help: advice(error.kind(), line).map(Into::into),
+        }
+    }
+}
+
+fn advice(kind: &ErrorKind, line: &str) -> Option<&'static str> {
+    Some(match kind {
+        _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
+        ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName => {
+            "quote a value that starts with `*` or `&`; an alias needs its anchor earlier in the same document"
+        }
+        ErrorKind::UnexpectedCharacter { .. } => "quote the value",
+        ErrorKind::UnknownQuotedScalarEscape => "use single quotes, in which a backslash is itself",
+        ErrorKind::MappingValueNotAllowed => "quote a value that holds `: `, and check the indentation",
+        ErrorKind::InvalidTrailingSingleQuotedScalar | ErrorKind::InvalidTrailingDoubleQuotedScalar => {
+            "a value that starts with a quote must end with it; wrap the whole value in the other kind of quotes"
+        }
+        _ if is_unquoted(line, "{{") => "inside `{…}` and `[…]`, quote a value that holds a template",
+        _ if line.contains(": [ ") => "quote a value that starts with `[`",
+        ErrorKind::ExpectedBlockMappingKey | ErrorKind::ExpectedBlockSequenceEntry => "check the indentation",
+        ErrorKind::SimpleKeyExpected | ErrorKind::InvalidSimpleKey => "a key needs a colon and a space after it",
+        _ => return None,
+    })
+}
+
+fn is_unquoted(line: &str, needle: &str) -> bool {
+    line.split(['"', '\'']).step_by(2).any(|outside| outside.contains(needle))
+}
+
+pub fn bare_template() -> Fault {
+    Fault::new("YAML reads a value that starts with `{{` as a mapping").help(QUOTE_TEMPLATE)
+}
+
+pub fn too_deep() -> Fault {
+    Fault::new(format!("values are nested deeper than {} levels", limits::NESTING))
+}
+
+pub fn tag(name: &str) -> Fault {
+    Fault::new(format!("the YAML tag {} has no meaning here", quote(name))).help("quote a value that starts with `!`")
+}
+
+pub fn duplicate_key(key: &str, first_line: u32) -> Fault {
+    let help = if matches!(key, "dag" | "dataset") { "put `---` between definitions" } else { "rename or remove one" };
+    Fault::new(format!("duplicate key {}; it is also on line {first_line}", quote(key))).help(help)
+}
