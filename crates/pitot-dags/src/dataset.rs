@@ -13,7 +13,7 @@ use crate::task::{self, http, objects};
 
 const DATASET: Shape = &[&["dataset", "description", "watch", "freshness", "on_late", "for_each"]];
 const SOURCES: &[&str] = &["s3", "file", "sql", "http"];
-const WATCH: Shape = &[SOURCES, &["poke_interval", "partition", "existing"]];
+pub const WATCH: Shape = &[SOURCES, &["poke_interval", "partition", "existing"]];
 const FILTER: &[&str] = &["match", "exclude", "exclude_staging", "min_size"];
 const S3: Shape = &[&["key", "bucket", "conn", "sqs"], FILTER];
 const FILE: Shape = &[&["path", "quiet_for"], FILTER];

@@ -46,7 +46,8 @@ fn read_entries(source: Field) -> Option<Node> {
 fn read_file(file: Field) -> Option<Node> {
     let (name, text) = file.side_file()?;
     let report = Report::new(&name);
-    let documents: Vec<Node> = Documents::new(&text, &report).map(|(document, _)| document).collect();
+    let documents: Vec<Node> =
+        Documents::new(&text, &report).map(|(document, _)| document).filter(|document| !document.is_null()).collect();
     let problems = report.into_problems();
     for problem in &problems {
         let message = format!("{name}:{}:{}: {}", problem.line, problem.column, problem.message);
@@ -114,12 +115,12 @@ impl Substitution<'_> {
         path.next_if(|first| *first == "item" && self.entry.get("item").is_none());
         self.entry.get(name).or_else(|| path.try_fold(self.entry, Node::get)).or_else(|| {
             let keys = self.entry.entries().iter().filter_map(|(key, _)| key.text());
-            let help = match self.entry.kind {
-                Kind::Map(_) => "add it to the entry, or write `$${{` for a literal `${{`",
-                _ => "an entry that is not a mapping is `${{ item }}`",
+            let help = match (self.reader.speller.nearest(name, keys), &self.entry.kind) {
+                (Some(nearest), _) => format!("it has {}; spell the two alike", quote(nearest)),
+                (None, Kind::Map(_)) => "add it to the entry, or write `$${{` for a literal `${{`".to_owned(),
+                (None, _) => "an entry that is not a mapping is `${{ item }}`".to_owned(),
             };
-            let fault = Fault::new(format!("entry {} of `for_each` has no {}", self.number, quote(name))).help(help);
-            self.fail(at, fault.meant(self.reader.speller.nearest(name, keys)))
+            self.fail(at, Fault::new(format!("entry {} of `for_each` has no {}", self.number, quote(name))).help(help))
         })
     }
 

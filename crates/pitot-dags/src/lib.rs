@@ -16,6 +16,8 @@ mod read;
 mod report;
 mod spelling;
 mod task;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod yaml;
 

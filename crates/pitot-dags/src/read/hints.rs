@@ -1,8 +1,11 @@
 //! What to tell the author of an unknown key, who often has Airflow's word for it in mind.
 
 use super::{Field, Shape};
+use crate::dataset::WATCH;
 use crate::report::{alternatives, quote};
 use crate::task::SETTINGS;
+
+const LISTED_KEYS: usize = 16;
 
 /// A word from elsewhere, and Pitot's keys for it. The first of those that the mapping may have is offered.
 const RENAMED: &[(&[&str], &[&str])] = &[
@@ -54,7 +57,6 @@ const ADVICE: &[(&[&str], &str)] = &[
     (&["is_paused_upon_creation"], "remove it: new DAGs start unpaused"),
     (&["email"], "send mail with an alert, as in `on_failure: {email: {to: ADDRESS}}`"),
     (&["conn", "conn_id"], "a connection is `conn`, inside the mapping of the task's kind or the watch's source"),
-    (&["poke_interval", "partition", "existing", "s3", "file", "sql", "http"], "for a dataset, it goes inside `watch`"),
 ];
 
 /// The help for `unknown`, a key of `owner`, and the key that it was taken to mean.
@@ -71,6 +73,9 @@ pub fn for_unknown_key(unknown: Field, owner: Field, shape: Shape) -> (String, O
     if SETTINGS.contains(&key) && keys().any(|own| own == "default_args") {
         return ("it is a key of a task: put it in a task or in `default_args`".to_owned(), None);
     }
+    if WATCH.iter().any(|keys| keys.contains(&key)) && keys().any(|own| own == "watch") {
+        return ("it goes inside `watch`".to_owned(), None);
+    }
     if let Some((_, advice)) = ADVICE.iter().find(|(words, _)| words.contains(&key)) {
         return ((*advice).to_owned(), None);
     }
@@ -79,6 +84,7 @@ pub fn for_unknown_key(unknown: Field, owner: Field, shape: Shape) -> (String, O
         None if unknown.node.is_null() && unknown.key_at.line == owner.node.at.line => {
             ("inside `{…}`, quote a value that holds a comma, and put a space after each colon".to_owned(), None)
         }
+        None if keys().count() > LISTED_KEYS => ("docs/definitions.md lists the keys".to_owned(), None),
         None => (format!("use {}", alternatives(&keys().collect::<Vec<_>>())), None),
     }
 }

@@ -37,10 +37,13 @@ impl<'a> Field<'a> {
 
     /// A mapping whose keys are the author's.
     pub fn pairs<T>(self, read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
-        if !self.is_mapping() {
-            return self.expected("a mapping");
+        match self.node.kind {
+            Kind::Map(_) => self.entries().map(read).collect::<Vec<_>>().into_iter().collect(),
+            Kind::Invalid => None,
+            _ => {
+                self.fail(Fault::new(format!("{} must be a mapping", self.name())).help("write it as `{NAME: VALUE}`"))
+            }
         }
-        self.entries().map(read).collect::<Vec<_>>().into_iter().collect()
     }
 }
 

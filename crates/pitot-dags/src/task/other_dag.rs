@@ -1,5 +1,8 @@
 //! The kinds of task that start or wait for another DAG, here or in an outside Airflow.
 
+use std::collections::BTreeSet;
+
+use pitot_core::Name;
 use pitot_core::definition::{Operator, RunMatch, Sensor, TaskWait, TriggerDag};
 use pitot_core::record::{RunState, TaskState};
 use pitot_core::text::Template;
@@ -69,7 +72,7 @@ fn wait(fields: &Fields, modes: &[&'static str]) -> TaskWait {
     };
     let lists = [&wait.allowed_states, &wait.failed_states, &wait.skipped_states];
     for (earlier, later) in [(0, 1), (0, 2), (1, 2)] {
-        let distinct: std::collections::BTreeSet<_> = lists[earlier].iter().collect();
+        let distinct: BTreeSet<_> = lists[earlier].iter().collect();
         if let Some(state) = lists[later].iter().find(|state| distinct.contains(state)) {
             let message = format!("`{state}` is in both {} and {}", quote(STATES[earlier]), quote(STATES[later]));
             fields.get(STATES[later]).unwrap_or(fields.owner).error(message);
@@ -102,7 +105,7 @@ fn mention_targets(fields: &Fields) {
         field.node.text().filter(|text| Template::from(*text).is_plain())
     }
     let Some((field, dag)) = fields.get("dag").and_then(|field| Some((field, written_out(field)?))) else { return };
-    let dag = pitot_core::Name::from(dag);
+    let dag = Name::from(dag);
     field.mention(Mention::Needs(Thing::Dag, dag.clone()));
     for member in ["task", "tasks", "group"].iter().filter_map(|key| fields.get(key)).flat_map(Field::items) {
         if let Some(name) = written_out(member) {

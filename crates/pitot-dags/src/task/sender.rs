@@ -1,6 +1,7 @@
 //! Messages, sent by a task or as an alert.
 
 use pitot_core::definition::Sender;
+use pitot_core::text::Template;
 
 use super::http;
 use crate::read::{Field, Fields, Shape};
@@ -69,7 +70,7 @@ fn read(field: Field) -> (Sender, Fields) {
 }
 
 /// In `channel: #data` the name is a comment, and the message would go elsewhere in silence.
-fn channel(fields: &Fields) -> Option<pitot_core::text::Template> {
+fn channel(fields: &Fields) -> Option<Template> {
     match fields.iter().find(|field| field.key == "channel")? {
         field if field.node.text() == Some("") => {
             field.fail(Fault::new("`channel` is empty").help("quote a name that starts with `#`"))

@@ -44,8 +44,8 @@ impl<'a> Documents<'a> {
             Ok(event) => return Some(event),
             Err(error) => error,
         };
-        let at = position(error.marker());
-        self.fail(at, self.source.explain(&error, at))
+        let (at, fault) = self.source.explain(&error, position(error.marker()));
+        self.fail(at, fault)
     }
 
     /// `depth` counts the lists and mappings around it. `None` abandons the document.

@@ -7,8 +7,6 @@ use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 use crate::limits;
 use crate::report::{Fault, Position, quote};
 
-const QUOTE_TEMPLATE: &str = "quote it, as in \"{{ ds }}\"";
-
 pub struct Source<'a> {
     text: &'a str,
     lines: OnceCell<Vec<&'a str>>,
@@ -19,19 +17,18 @@ impl<'a> Source<'a> {
         Self { text, lines: OnceCell::new() }
     }
 
-    pub fn explain(&self, error: &ScanError, at: Position) -> Fault {
+    pub fn explain(&self, error: &ScanError, at: Position) -> (Position, Fault) {
+        if *error.kind() == ErrorKind::RecursionLimitExceeded {
+            return (at, too_deep());
+        }
         let lines = self.lines.get_or_init(|| self.text.lines().collect());
         let line = lines.get((at.line as usize).saturating_sub(1)).copied().unwrap_or_default();
-        if *error.kind() == ErrorKind::RecursionLimitExceeded {
-            return too_deep();
+        let opener = [": {{", "- {{", "[{{", ", {{"].into_iter().find(|opener| is_unquoted(line, opener));
+        if let Some(start) = opener.and_then(|opener| Some(line.find(opener)? + opener.len() - "{{".len())) {
+            return (Position { column: line[..start].chars().count() as u32 + 1, ..at }, bare_template());
         }
-        if [": {{", "- {{", "[{{", ", {{"].iter().any(|opener| is_unquoted(line, opener)) {
-            return bare_template();
-        }
-        Fault {
-            message: format!("this is not valid YAML: {}", error.info()),
-            help: advice(error.kind(), line).map(Into::into),
-        }
+        let message = format!("this is not valid YAML: {}", error.info());
+        (at, Fault { message, help: advice(error.kind(), line).map(Into::into) })
     }
 }
 
@@ -60,7 +57,7 @@ fn is_unquoted(line: &str, needle: &str) -> bool {
 }
 
 pub fn bare_template() -> Fault {
-    Fault::new("YAML reads a value that starts with `{{` as a mapping").help(QUOTE_TEMPLATE)
+    Fault::new("YAML reads a value that starts with `{{` as a mapping").help("quote it, as in \"{{ ds }}\"")
 }
 
 pub fn too_deep() -> Fault {
