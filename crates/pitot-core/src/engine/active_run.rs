@@ -1,14 +1,15 @@
 //! A run in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::TaskRow;
+use super::lines::Lines;
 use super::past::Past;
 use super::plan::Plan;
-use super::slots::Ticket;
-use super::{Need, TaskRow};
+use super::requirements::Unmet;
 use crate::Name;
-use crate::definition::{Cutoff, Tally, Task};
+use crate::definition::{Tally, Task};
 use crate::record::{Attempt, Run, Slot, StateChange, TaskRun, TaskState, task_label};
 
 pub(super) struct ActiveRun {
@@ -17,15 +18,16 @@ pub(super) struct ActiveRun {
     /// By slot. Empty until the run first starts.
     pub instances: Vec<Instance>,
     pub unfinished: u32,
+    /// Unfinished instances that have left `none`.
+    pub under_way: u32,
     /// The instances of each mapped task that has been expanded.
     pub mappings: BTreeMap<u32, Mapping>,
     /// The requirements that it still waits for.
-    pub unmet: Vec<(Need, Option<Cutoff>)>,
+    pub unmet: Vec<Unmet>,
     pub past: Past,
     /// Instances that hold a worker's slot.
     pub active_tasks: u32,
-    /// Scheduled instances that `max_active_tasks` holds back.
-    pub parked: BTreeSet<Ticket>,
+    pub scheduled: Lines,
 }
 
 #[derive(Default)]
@@ -43,6 +45,10 @@ pub(super) struct Mapping {
     pub unfinished: u32,
 }
 
+pub(super) fn is_under_way(state: TaskState) -> bool {
+    state != TaskState::None && !state.is_finished()
+}
+
 impl ActiveRun {
     pub fn new(record: Run, plan: Arc<Plan>) -> Self {
         Self {
@@ -50,11 +56,12 @@ impl ActiveRun {
             plan,
             instances: Vec::new(),
             unfinished: 0,
+            under_way: 0,
             mappings: BTreeMap::new(),
             unmet: Vec::new(),
             past: Past::Irrelevant,
             active_tasks: 0,
-            parked: BTreeSet::new(),
+            scheduled: Lines::default(),
         }
     }
 
@@ -114,6 +121,9 @@ impl ActiveRun {
 
     /// Works out from the instances' states all that is derived from them.
     pub fn recount(&mut self) {
+        if !self.has_started() {
+            return;
+        }
         let plan = self.plan.clone();
         self.mappings.clear();
         for slot in plan.dag.tasks.len() as Slot..self.instances.len() as Slot {
@@ -123,7 +133,9 @@ impl ActiveRun {
             mapping.live += u32::from(state != TaskState::Removed);
             mapping.unfinished += u32::from(!state.is_finished());
         }
-        self.unfinished = self.instances.iter().filter(|instance| !instance.record.state.is_finished()).count() as u32;
+        let states = || self.instances.iter().map(|instance| instance.record.state);
+        self.unfinished = states().filter(|state| !state.is_finished()).count() as u32;
+        self.under_way = states().filter(|&state| is_under_way(state)).count() as u32;
 
         for (index, task) in plan.dag.tasks.iter().enumerate() {
             let mut upstream = Tally::default();

@@ -4,18 +4,20 @@ use std::collections::BTreeSet;
 
 use super::Engine;
 use super::active_run::ActiveRun;
-use crate::record::{RunKey, RunState};
+use crate::record::{RunKey, RunKind, RunState};
 use crate::{Name, partition};
 
 /// A batch starts runs until it has laid out this many tasks, so that a burst delays no other input for long.
 const TASKS_PER_BATCH: usize = 10_000;
 
+pub(super) type Place = (i64, RunKey);
+
 /// Runs that share one `max_active_runs`.
 #[derive(Default)]
 pub(super) struct Lane {
     /// Queued runs that wait for nothing but their turn.
-    pub ready: BTreeSet<(i64, RunKey)>,
-    pub running: u32,
+    pub ready: BTreeSet<Place>,
+    pub running: BTreeSet<Place>,
 }
 
 impl ActiveRun {
@@ -24,13 +26,20 @@ impl ActiveRun {
     }
 
     /// Runs go in the order of their making, unless their dates matter.
-    pub fn place_in_lane(&self) -> (i64, RunKey) {
+    pub fn place_in_lane(&self) -> Place {
         let date = self.record.logical_date.timestamp_micros();
-        match self.record.backfill {
-            Some(backfill) if backfill.backwards => (-date, self.record.key),
-            None if !self.plan.uses_past => (0, self.record.key),
-            _ => (date, self.record.key),
-        }
+        let rank = match self.record.backfill {
+            _ if self.plan.uses_past => date,
+            Some(backfill) if backfill.backwards => -date,
+            Some(_) => date,
+            None => i64::MIN,
+        };
+        (rank, self.record.key)
+    }
+
+    /// Whether it is one of the runs that its DAG's schedule waits for.
+    pub fn holds_a_tick(&self) -> bool {
+        self.record.kind == RunKind::Scheduled && self.record.backfill.is_none() && !self.record.state.is_finished()
     }
 }
 
@@ -41,7 +50,7 @@ impl Engine {
         if run.record.state != RunState::Queued {
             return;
         }
-        let ready = run.unmet.is_empty() && run.record.detail.gathers_until.is_none_or(|until| until <= self.now);
+        let ready = run.unmet.is_empty() && run.record.detail.gathers_until.is_none();
         let (dag, lane, place) = (run.record.dag.clone(), run.lane(), run.place_in_lane());
         if ready {
             self.dag_mut(&dag).lanes.entry(lane).or_default().ready.insert(place);
@@ -54,12 +63,11 @@ impl Engine {
     pub(super) fn leave_lane(&mut self, key: RunKey) {
         let run = self.run(key);
         let (dag, id, place) = (run.record.dag.clone(), run.lane(), run.place_in_lane());
-        let running = run.record.state == RunState::Running;
         let lanes = &mut self.dag_mut(&dag).lanes;
         if let Some(lane) = lanes.get_mut(&id) {
             lane.ready.remove(&place);
-            lane.running -= u32::from(running);
-            if lane.running == 0 && lane.ready.is_empty() {
+            lane.running.remove(&place);
+            if lane.running.is_empty() && lane.ready.is_empty() {
                 lanes.remove(&id);
             }
         }
@@ -68,6 +76,7 @@ impl Engine {
 
     /// Lets no more events join a run.
     pub(super) fn stop_gathering(&mut self, key: RunKey) {
+        self.run_to_change(key).record.detail.gathers_until = None;
         let record = &self.runs[&key].record;
         let Some(entry) = self.dags.get_mut(&record.dag).filter(|entry| !entry.gathering.is_empty()) else { return };
         let partition = record.partition.as_deref().map(partition::canonical);
@@ -101,7 +110,10 @@ impl Engine {
                         laid_out += self.run(key).instances.len();
                         self.evaluate_all();
                     }
-                    None => self.advance_schedule(&dag),
+                    None => {
+                        self.make_way_for_the_past(&dag);
+                        self.advance_schedule(&dag);
+                    }
                 }
             }
         }
@@ -112,7 +124,8 @@ impl Engine {
         entry.lanes.values().find_map(|lane| {
             let &(_, key) = lane.ready.first()?;
             let of_backfill = self.run(key).record.backfill.map(|backfill| backfill.max_active_runs);
-            of_backfill.or(entry.plan.dag.max_active_runs).is_none_or(|limit| lane.running < limit).then_some(key)
+            let limit = of_backfill.or(entry.plan.dag.max_active_runs);
+            limit.is_none_or(|limit| lane.running.len() < limit as usize).then_some(key)
         })
     }
 }

@@ -22,9 +22,9 @@ impl ActiveRun {
 
     /// The SLAs that have not been judged yet, each with its deadline, nearest first.
     fn open_slas(&self) -> impl Iterator<Item = (Time, std::time::Duration, Option<u32>)> {
-        let deadlines =
-            self.plan.slas.iter().filter_map(|&(sla, task)| Some((later(self.sla_base()?, sla), sla, task)));
-        deadlines.filter(|(deadline, ..)| self.record.detail.slas_judged.is_none_or(|judged| judged < *deadline))
+        let (base, judged) = (self.sla_base(), self.record.detail.slas_judged);
+        let first = self.plan.slas.partition_point(|&(sla, _)| base.map(|base| later(base, sla)) <= judged);
+        self.plan.slas[first..].iter().map_while(move |&(sla, task)| Some((later(base?, sla), sla, task)))
     }
 }
 
@@ -61,7 +61,7 @@ impl Engine {
             run_id: Some(run.record.run_id.clone()),
             task: instance
                 .map(|slot| run.label(slot))
-                .or(slot.map(|task| run.plan.dag.tasks[task as usize].id.clone())),
+                .or_else(|| slot.map(|task| run.plan.dag.tasks[task as usize].id.clone())),
             try_number: instance.map(|slot| run.instance(slot).try_number),
             ..alert
         };

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::restore::OlderPlans;
 use super::runs::NewRun;
 use super::schedule::tick_run;
 use super::{BackfillAction, BackfillDate, BackfillPlan, BackfillRequest, Engine, Refusal, Reprocess, StoredRun};
@@ -50,6 +51,7 @@ impl Engine {
         let (backfill, conf) =
             (Some(Backfill { id: self.cursor.last_run, max_active_runs, backwards }), conf.map(Box::new));
         plan.id = Some(self.cursor.last_run);
+        let mut older_plans = OlderPlans::new();
         for (tick, existing) in steps {
             let Some(key) = existing else {
                 let detail = RunDetail { conf: conf.clone(), ..RunDetail::default() };
@@ -59,7 +61,7 @@ impl Engine {
                 continue;
             };
             if let Some(run) = stored.remove(&key) {
-                self.reopen(run);
+                self.reopen(run, &mut older_plans);
             }
             let run = self.run_to_change(key);
             run.record.backfill = backfill;

@@ -129,6 +129,8 @@ impl Engine {
         dirty.runs.dedup();
         dirty.tasks.sort_unstable();
         dirty.tasks.dedup();
+        // A run that was laid out anew may have fewer slots than it had.
+        dirty.tasks.retain(|(key, slot)| self.run(*key).all_slots().contains(slot));
 
         let changes = &mut batch.changes;
         changes.cursor = dirty.cursor.then_some(self.cursor);

@@ -67,5 +67,5 @@ fn resolve(plan: &Plan, branch: u32, name: &str) -> Option<Vec<u32>> {
     let group = plan.dag.tasks[branch as usize].group.as_deref();
     let scopes = std::iter::successors(group, |group| group.rsplit_once('.').map(|(outer, _)| outer));
     let candidates = scopes.map(|scope| format!("{scope}.{name}")).chain([name.to_owned()]);
-    candidates.map(|id| plan.dag.tasks_named(&id)).find(|tasks| !tasks.is_empty())
+    candidates.map(|id| plan.tasks_named(&id)).find(|tasks| !tasks.is_empty())
 }

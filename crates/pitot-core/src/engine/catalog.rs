@@ -1,6 +1,6 @@
 //! Which definitions are in force.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::admission::Lane;
@@ -93,7 +93,8 @@ impl Engine {
         let mut dags = without_duplicates(dags, |defined| (&defined.dag.id, &defined.file), file_of);
         let mut changed = Vec::new();
         for (id, entry) in &mut self.dags {
-            let last_good_stays = broken_files.contains(&entry.record.file);
+            // A mistake in a file must not bring back a DAG that had been taken out of it.
+            let last_good_stays = broken_files.contains(&entry.record.file) && entry.record.missing_since.is_none();
             if last_good_stays && dags.get(id).is_some_and(|defined| defined.file != entry.record.file) {
                 dags.remove(id);
             }
@@ -113,7 +114,14 @@ impl Engine {
             self.refold(&id);
             self.stirred.insert(id);
         }
+        self.define_datasets(datasets, &broken_files);
+    }
 
+    fn define_datasets(&mut self, mut datasets: Vec<(Name, Arc<Dataset>)>, broken_files: &HashSet<Name>) {
+        datasets.retain(|(file, dataset)| {
+            let incumbent = self.datasets.get(&dataset.name).filter(|record| record.declared);
+            incumbent.is_none_or(|record| record.file == *file || !broken_files.contains(&record.file))
+        });
         let file_of = |name: &Name| self.datasets.get(name).map(|record| record.file.clone());
         let datasets = without_duplicates(datasets, |(file, dataset)| (&dataset.name, file), file_of);
         let is_gone = |record: &&DatasetRecord| {

@@ -25,6 +25,11 @@ pub enum Command {
         run_id: Option<Name>,
         dry_run: bool,
     },
+    CancelBackfill {
+        dag: Name,
+        id: u64,
+        dry_run: bool,
+    },
     Clear {
         dag: Name,
         run_id: Name,

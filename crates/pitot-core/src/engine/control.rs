@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::restore::OlderPlans;
 use super::runs::NewRun;
 use super::{Command, Discard, Engine, PoolUse, Refusal, Reply, StoredRun, Touched, Trigger};
 use crate::definition::DEFAULT_POOL;
@@ -11,8 +12,8 @@ use crate::time::{Interval, Time, isoformat};
 use crate::{JsonMap, Name, limits, partition};
 
 impl Engine {
-    /// `recalled` holds the stored runs that [`Command::recall`] names. Take a batch before the next command, unless
-    /// this one is a trigger.
+    /// `recalled` holds the stored runs that [`Command::recall`] names. Unless the command is a trigger, commit a batch
+    /// before it, and take another before any input but a tick.
     pub fn command(&mut self, command: Command, recalled: Vec<StoredRun>, now: Time) -> Result<Reply, Refusal> {
         self.now = now;
         let reply = self.carry_out(command, recalled);
@@ -35,6 +36,7 @@ impl Engine {
             Command::Cancel { dag, run_id: Some(run_id), dry_run } => {
                 self.open_run(&dag, &run_id, recalled).and_then(|key| self.cancel(key, dry_run))
             }
+            Command::CancelBackfill { dag, id, dry_run } => self.cancel_backfill(&dag, id, dry_run),
             Command::Clear { dag, run_id, clear } => {
                 self.open_run(&dag, &run_id, recalled).and_then(|key| self.clear(key, &clear))
             }
@@ -78,7 +80,8 @@ impl Engine {
     fn open_run(&mut self, dag: &Name, run_id: &Name, mut recalled: Vec<StoredRun>) -> Result<RunKey, Refusal> {
         self.check_dag(dag)?;
         let in_memory = self.dags[dag].runs.get(run_id).copied();
-        in_memory.or_else(|| recalled.pop().map(|run| self.reopen(run))).ok_or_else(|| Refusal::no_run(dag, run_id))
+        let reopen = || recalled.pop().map(|run| self.reopen(run, &mut OlderPlans::new()));
+        in_memory.or_else(reopen).ok_or_else(|| Refusal::no_run(dag, run_id))
     }
 
     fn trigger(&mut self, dag: &Name, trigger: Trigger, is_stored: bool) -> Result<Reply, Refusal> {
@@ -121,6 +124,7 @@ impl Engine {
         }
         self.dirty.dags.insert(dag.clone());
         if paused {
+            self.dags[dag].run_keys().into_iter().for_each(|key| self.line_up(key, |_| {}));
             self.arm_expiry(dag);
             return Ok(Touched::default());
         }
@@ -151,6 +155,13 @@ impl Engine {
             self.abort_run(key, RunState::Failed, "cancelled");
         }
         Ok(touched)
+    }
+
+    fn cancel_backfill(&mut self, dag: &Name, id: u64, dry_run: bool) -> Result<Touched, Refusal> {
+        self.check_dag(dag)?;
+        let mut keys = self.dags[dag].run_keys();
+        keys.retain(|&key| self.run(key).lane() == Some(id) && self.cancel(key, dry_run).is_ok());
+        Ok(Touched { runs: keys.len(), dry_run, ..Touched::default() })
     }
 
     fn cancel_all(&mut self, dag: &Name, dry_run: bool) -> Result<Touched, Refusal> {
@@ -200,7 +211,7 @@ impl Engine {
     }
 
     fn pools_in_use(&self) -> Vec<PoolUse> {
-        let used = |name| self.slots.used_of_pool.get(name).copied().unwrap_or(0);
+        let used = |name| self.slots.used_of_pool.get(name).map_or(0, |&used| u32::try_from(used).unwrap_or(u32::MAX));
         self.slots.pools.iter().map(|(name, pool)| PoolUse { pool: pool.clone(), used: used(name) }).collect()
     }
 

@@ -22,16 +22,14 @@ impl Engine {
 
     pub(super) fn on_finished(&mut self, attempt: Attempt, worker: Option<Name>, outcome: Outcome) {
         let Some(instance) = self.current(attempt) else { return };
-        let is_its_own = match instance.state {
-            TaskState::Deferred => worker.is_none(),
-            TaskState::Running => worker.is_some() && instance.worker == worker,
+        match (instance.state, worker) {
+            (TaskState::Deferred, None) => {}
+            (TaskState::Running, Some(worker)) if instance.worker.as_ref() == Some(&worker) => {}
             // The report of its start is still on its way.
-            TaskState::Queued => worker.is_some(),
-            _ => false,
-        };
-        if is_its_own {
-            self.apply_outcome(attempt.run, attempt.slot, outcome);
+            (TaskState::Queued, Some(worker)) => self.start_on(attempt, worker),
+            _ => return,
         }
+        self.apply_outcome(attempt.run, attempt.slot, outcome);
     }
 
     pub(super) fn apply_outcome(&mut self, key: RunKey, slot: Slot, outcome: Outcome) {
@@ -50,7 +48,7 @@ impl Engine {
                     false => self.fail(key, slot, &note),
                 }
             }
-            Outcome::NotYet { seen } if self.deadline(key, slot).is_some_and(|deadline| deadline <= self.now) => {
+            Outcome::NotYet { seen } if self.is_overdue(key, slot) => {
                 self.apply_outcome(key, slot, Outcome::TimedOut { last_seen: seen, unsure: false });
             }
             Outcome::NotYet { seen } => {
@@ -70,11 +68,15 @@ impl Engine {
         Some(later(run.instance(slot).first_started_at?, task.patience.timeout))
     }
 
+    pub(super) fn is_overdue(&self, key: RunKey, slot: Slot) -> bool {
+        self.deadline(key, slot).is_some_and(|deadline| deadline <= self.now)
+    }
+
     fn fail_try(&mut self, key: RunKey, slot: Slot, reason: &str) {
         let run = self.run(key);
         let (instance, retry) = (run.instance(slot), &run.task(slot).retry);
         let tries = instance.try_number - instance.cleared_at_try;
-        if tries > retry.retries {
+        if tries > retry.retries || self.is_overdue(key, slot) {
             return self.fail(key, slot, reason);
         }
         let seed = digest([&*run.record.dag, &run.label(slot), &run.record.run_id, &tries.to_string()]);

@@ -88,12 +88,12 @@ impl Engine {
 
     fn claim(&mut self, dag: &Name, key: JoinKey, events: Vec<Pending>) {
         let Some(last) = events.last() else { return };
-        let mut passed = last.passed.clone();
-        passed.retain(|through| events.iter().all(|event| event.passed.contains(through)));
-        if passed.contains(dag) {
+        // A run descends from just one of its events, and a line of descent meets each DAG once, so a cycle dies out.
+        let lines = events.iter().map(|event| &event.passed).filter(|passed| !passed.contains(dag));
+        let Some(passed) = lines.min_by_key(|passed| passed.len()) else {
             let reason = "it stems from a run of this same DAG, through a cycle of datasets";
             return events.iter().for_each(|event| self.drop_event(dag, event.seq, reason));
-        }
+        };
         let run = match self.gathering_run(dag, &key, last.stored_at) {
             Some(run) => run,
             None => self.make_dataset_run(dag, key, &events, passed.clone()),
@@ -104,8 +104,11 @@ impl Engine {
         let limit = gather_limit(self.dags[dag].plan.dag.grouping);
         let detail = &mut self.run_to_change(run).record.detail;
         detail.events += events.len() as u32;
-        detail.passed.retain(|through| passed.contains(through));
-        if detail.events >= limit && detail.gathers_until.take().is_some() {
+        if passed.len() < detail.passed.len() {
+            detail.passed = passed.clone();
+        }
+        if detail.events >= limit {
+            self.stop_gathering(run);
             self.review_queued(run);
         }
     }

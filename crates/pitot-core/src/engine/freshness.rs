@@ -9,7 +9,7 @@ use crate::time::{Time, later, show, show_duration};
 impl Engine {
     pub(super) fn refresh(&mut self, dataset: &Name, at: Time) {
         if let Some(record) = self.datasets.get_mut(dataset).filter(|record| record.definition.freshness.is_some()) {
-            (record.fresh_at, record.late) = (at, false);
+            (record.fresh_at, record.late) = (record.fresh_at.max(at), false);
             self.dirty.datasets.insert(dataset.clone());
             self.arm_freshness(dataset);
         }

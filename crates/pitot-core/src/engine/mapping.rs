@@ -9,6 +9,10 @@ use crate::record::{RunKey, Slot, TaskRun, TaskState};
 
 impl Engine {
     pub(super) fn expand(&mut self, key: RunKey, slot: Slot, items: Vec<Value>) {
+        let run = self.run(key);
+        if !run.instance(slot).is_mapping(run.task(slot)) {
+            return self.fail(key, slot, "it gave items to expand, but has no expand");
+        }
         if items.len() > limits::MAPPED_INSTANCES {
             let reason = format!("expand gave {} items; the limit is {}", items.len(), limits::MAPPED_INSTANCES);
             return self.fail(key, slot, &reason);

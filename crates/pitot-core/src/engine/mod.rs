@@ -16,6 +16,7 @@ mod folding;
 mod freshness;
 mod inbox;
 mod input;
+mod lines;
 mod mapping;
 mod past;
 mod plan;
@@ -85,7 +86,8 @@ impl Engine {
             Input::Answer(Answer::HasEvent { run, need, found }) => self.on_event_found(run, &need, found),
             Input::Answer(Answer::HasRun { dag, tick, found }) => self.on_tick_checked(&dag, tick, found),
             Input::Answer(Answer::PreviousRun { run, previous }) => self.on_previous_found(run, previous),
-            Input::Tick { through } => self.fire_timers(through),
+            // A clock that is set back must not fire timers that would only be set again.
+            Input::Tick { through } => self.fire_timers(through.min(now)),
         }
         self.evaluate_all();
     }
@@ -111,7 +113,7 @@ impl Engine {
         while let Some(timer) = self.timers.pop_due(through) {
             match timer {
                 Timer::Task(run, slot) => self.on_task_due(run, slot),
-                Timer::Run(run) => self.on_run_due(run),
+                Timer::Run(run) => self.on_run_due(run, through),
                 Timer::Schedule(dag) => _ = self.stirred.insert(dag),
                 Timer::Expiry(dag) => self.on_expiry_due(&dag, through),
                 Timer::Freshness(dataset) => self.on_late(&dataset),

@@ -1,8 +1,9 @@
 //! `depends_on_past` and `wait_for_downstream`.
 
+use super::active_run::ActiveRun;
 use super::{Engine, PreviousRun, Question};
 use crate::Name;
-use crate::record::{RunKey, Slot, TaskState};
+use crate::record::{RunKey, RunState, Slot, TaskState};
 
 pub(super) enum Past {
     Irrelevant,
@@ -10,6 +11,13 @@ pub(super) enum Past {
     Unknown,
     /// Its `tasks` count only while that run is out of memory.
     Run(Box<PreviousRun>),
+}
+
+impl ActiveRun {
+    /// Whether only the previous run keeps it from going on, once its tasks have been evaluated.
+    fn is_stalled(&self) -> bool {
+        self.under_way == 0 && self.record.state == RunState::Running && matches!(self.past, Past::Run(_))
+    }
 }
 
 impl Engine {
@@ -25,7 +33,7 @@ impl Engine {
     }
 
     pub(super) fn on_previous_found(&mut self, key: RunKey, previous: Option<PreviousRun>) {
-        let Some(run) = self.runs.get_mut(&key) else { return };
+        let Some(run) = self.runs.get_mut(&key).filter(|run| matches!(run.past, Past::Unknown)) else { return };
         // A backfill's first run has no past.
         let previous = previous.filter(|previous| run.lane().is_none() || run.lane() == previous.backfill);
         if let Some(previous) = &previous {
@@ -33,6 +41,25 @@ impl Engine {
         }
         run.past = previous.map_or(Past::Irrelevant, |previous| Past::Run(Box::new(previous)));
         self.to_evaluate.extend(run.all_slots().map(|slot| (key, slot)));
+        self.stir_if_stalled(key);
+    }
+
+    pub(super) fn stir_if_stalled(&mut self, key: RunKey) {
+        let run = &self.runs[&key];
+        if run.is_stalled() {
+            self.stirred.insert(run.record.dag.clone());
+        }
+    }
+
+    /// Queues a stalled run again if an earlier one waits for its place, since each might wait for the other for ever.
+    pub(super) fn make_way_for_the_past(&mut self, dag: &Name) {
+        let Some(entry) = self.dags.get(dag).filter(|entry| entry.is_live()) else { return };
+        let later = entry.lanes.values().filter_map(|lane| Some(lane.running.range(lane.ready.first()?..).rev()));
+        if let Some(&(_, key)) = later.flatten().find(|(_, key)| self.run(*key).is_stalled()) {
+            self.stop_following(key);
+            self.set_run_state(key, RunState::Queued);
+            self.review_queued(key);
+        }
     }
 
     /// What in the previous run holds an instance back, in words.

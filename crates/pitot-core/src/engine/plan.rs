@@ -39,6 +39,11 @@ impl Plan {
         })
     }
 
+    /// The task with this id, else the members of this group.
+    pub fn tasks_named(&self, name: &str) -> Vec<u32> {
+        self.index.get(name).map_or_else(|| self.dag.tasks_named(name), |&task| vec![task])
+    }
+
     /// Marks `tasks` and all that lie downstream of them.
     pub fn with_descendants(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<bool> {
         self.reach(tasks, |task| &self.downstream[task])

@@ -6,13 +6,20 @@ use chrono::TimeDelta;
 
 use super::inbox::Pending;
 use super::{Engine, Need, Question};
-use crate::definition::{AtCutoff, Dag, Requirement, RequirementMatch};
+use crate::definition::{AtCutoff, Cutoff, Dag, Requirement, RequirementMatch};
 use crate::record::{Run, RunKey, RunState};
 use crate::time::{Time, earlier, later, show};
 use crate::{Name, partition};
 
 /// The runs that wait for each dataset, under a canonical partition or under none.
 pub(super) type Awaited = HashMap<(Name, Option<String>), BTreeSet<RunKey>>;
+
+pub(super) struct Unmet {
+    pub need: Need,
+    cutoff: Option<Cutoff>,
+    /// Whether the store has said that it has no such event. Until then the cut-off does not count.
+    confirmed: bool,
+}
 
 impl Need {
     fn of(requirement: &Requirement, run: &Run, dag: &Dag) -> Self {
@@ -65,9 +72,12 @@ impl Engine {
         self.retain_needs(key, |_| false);
         let run = self.run(key);
         let dag = &run.plan.dag;
-        let unmet =
-            Vec::from_iter(dag.requires.iter().map(|wanted| (Need::of(wanted, &run.record, dag), wanted.cutoff)));
-        for (need, _) in &unmet {
+        let unmet = Vec::from_iter(dag.requires.iter().map(|wanted| Unmet {
+            need: Need::of(wanted, &run.record, dag),
+            cutoff: wanted.cutoff,
+            confirmed: false,
+        }));
+        for Unmet { need, .. } in &unmet {
             need.index_keys().into_iter().for_each(|index| _ = self.awaited.entry(index).or_default().insert(key));
             self.batch.effects.questions.push(Question::HasEvent { run: key, need: need.clone() });
         }
@@ -75,10 +85,10 @@ impl Engine {
     }
 
     pub(super) fn on_event_found(&mut self, key: RunKey, need: &Need, found: bool) {
-        if found && self.runs.contains_key(&key) {
-            self.retain_needs(key, |other| other != need);
-            self.review_queued(key);
-        }
+        let Some(run) = self.runs.get_mut(&key) else { return };
+        run.unmet.iter_mut().filter(|unmet| unmet.need == *need).for_each(|unmet| unmet.confirmed = true);
+        self.retain_needs(key, |other| !found || other != need);
+        self.review_queued(key);
     }
 
     pub(super) fn meet_requirements(&mut self, event: &Pending) {
@@ -95,9 +105,10 @@ impl Engine {
 
     pub(super) fn retain_needs(&mut self, key: RunKey, keep: impl Fn(&Need) -> bool) {
         let unmet = std::mem::take(&mut self.run_mut(key).unmet);
-        let (kept, gone): (Vec<_>, Vec<_>) = unmet.into_iter().partition(|(need, _)| keep(need));
-        let still_indexed = Vec::from_iter(kept.iter().flat_map(|(need, _)| need.index_keys()));
-        for index in gone.iter().flat_map(|(need, _)| need.index_keys()).filter(|index| !still_indexed.contains(index))
+        let (kept, gone): (Vec<_>, Vec<_>) = unmet.into_iter().partition(|unmet| keep(&unmet.need));
+        let still_indexed = Vec::from_iter(kept.iter().flat_map(|unmet| unmet.need.index_keys()));
+        for index in
+            gone.iter().flat_map(|unmet| unmet.need.index_keys()).filter(|index| !still_indexed.contains(index))
         {
             if self.awaited.get_mut(&index).is_some_and(|runs| runs.remove(&key) && runs.is_empty()) {
                 self.awaited.remove(&index);
@@ -109,14 +120,14 @@ impl Engine {
     /// The unmet requirement whose cut-off comes first.
     pub(super) fn next_cutoff(&self, key: RunKey) -> Option<(Time, &Need, AtCutoff)> {
         let run = self.run(key);
-        let cutoffs = run.unmet.iter().filter_map(|(need, cutoff)| {
+        let cutoffs = run.unmet.iter().filter(|unmet| unmet.confirmed).filter_map(|Unmet { need, cutoff, .. }| {
             cutoff.map(|cutoff| (later(run.record.created_at, cutoff.after), need, cutoff.then))
         });
         cutoffs.min_by_key(|(at, ..)| *at)
     }
 
-    pub(super) fn apply_cutoffs(&mut self, key: RunKey) {
-        while let Some((_, need, then)) = self.next_cutoff(key).filter(|(at, ..)| *at <= self.now) {
+    pub(super) fn apply_cutoffs(&mut self, key: RunKey, through: Time) {
+        while let Some((_, need, then)) = self.next_cutoff(key).filter(|(at, ..)| *at <= through) {
             let need = need.clone();
             let note = format!("the cut-off passed without {need}");
             match then {

@@ -13,6 +13,9 @@ use crate::record::{DagRecord, DatasetRecord, Event, Pool, Run, RunKey, RunKind,
 use crate::time::Time;
 use crate::{Name, partition};
 
+/// The plans of versions that are no longer in force, shared by the runs that are brought in together.
+pub(super) type OlderPlans = HashMap<Name, Arc<Plan>>;
+
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub cursor: Cursor,
@@ -77,7 +80,7 @@ impl Engine {
             engine.datasets.insert(name.clone(), record);
             engine.arm_freshness(&name);
         }
-        let mut older_plans = HashMap::new();
+        let mut older_plans = OlderPlans::new();
         let keys = Vec::from_iter(snapshot.runs.into_iter().map(|run| engine.take_in(run, &mut older_plans)));
         keys.into_iter().for_each(|key| engine.resume_run(key));
         for (dag, event) in snapshot.pending {
@@ -90,16 +93,16 @@ impl Engine {
     }
 
     /// Brings a finished run back into memory, for this batch or until it has finished again.
-    pub(super) fn reopen(&mut self, stored: StoredRun) -> RunKey {
+    pub(super) fn reopen(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
         let key = stored.run.key;
         if !self.runs.contains_key(&key) {
-            self.take_in(stored, &mut HashMap::new());
+            self.take_in(stored, older_plans);
             self.dirty.retiring.push(key);
         }
         key
     }
 
-    fn take_in(&mut self, stored: StoredRun, older_plans: &mut HashMap<Name, Arc<Plan>>) -> RunKey {
+    fn take_in(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
         let (key, version) = (stored.run.key, stored.run.version.clone());
         let current = &self.dags[&stored.run.dag].plan;
         let plan = match stored.run.started_at.is_none() || current.version == version {

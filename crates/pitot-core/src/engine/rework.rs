@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::active_run::ActiveRun;
-use super::{Clear, Engine, Mark, Refusal, Touched};
+use super::{Clear, Engine, Mark, OutputKey, Refusal, Touched};
 use crate::Name;
 use crate::record::{Emission, RunKey, RunState, Slot, Success, TaskRun, TaskState};
 use crate::text::suggest;
@@ -16,9 +16,7 @@ impl ActiveRun {
         let dag = &self.plan.dag;
         let mut slots = BTreeSet::from_iter((0..dag.tasks.len() as Slot).filter(|_| names.is_empty()));
         for name in names {
-            let mut found = dag.tasks_named(name);
-            let mapped = self.mappings.keys().flat_map(|&task| self.mapped_slots(task));
-            found.extend(mapped.filter(|&&slot| name.ends_with(']') && self.label(slot) == *name));
+            let found = self.mapped_slot_named(name).map_or_else(|| self.plan.tasks_named(name), |slot| vec![slot]);
             if found.is_empty() {
                 let hint = suggest(name, dag.tasks.iter().map(|task| &*task.id));
                 return Err(Refusal::NotFound(format!("run {} has no task {name:?}{hint}", self.record.run_id)));
@@ -26,6 +24,11 @@ impl ActiveRun {
             slots.extend(found);
         }
         Ok(slots)
+    }
+
+    fn mapped_slot_named(&self, label: &str) -> Option<Slot> {
+        let (id, map_index) = label.strip_suffix(']')?.rsplit_once('[')?;
+        self.mapped_slots(*self.plan.index.get(id)?).get(map_index.parse::<usize>().ok()?).copied()
     }
 
     /// Puts the instances of each expanded task in place of the task.
@@ -151,7 +154,7 @@ impl Engine {
             let same_shape =
                 |task: &&u32| plan.dag.tasks[**task as usize].expand.is_some() == old_task.expand.is_some();
             let Some(&task) = plan.index.get(&old_task.id).filter(same_shape) else {
-                dropped.push(instance.record.state);
+                dropped.push((old_task.id.clone(), instance.record));
                 continue;
             };
             instance.record.task = task;
@@ -162,14 +165,17 @@ impl Engine {
         }
         run.instances.iter_mut().for_each(|instance| instance.record.serial = serial);
         let slots = run.all_slots();
-        dropped.into_iter().for_each(|state| self.count_task(state, -1));
-        self.dirty.tasks.retain(|(run, _)| *run != key);
+        for (task, TaskRun { state, map_index, .. }) in dropped {
+            self.count_task(state, -1);
+            self.batch.changes.outputs.insert(OutputKey { run: key, task, map_index, is_item: false }, None);
+        }
         self.dirty.tasks.extend(slots.map(|slot| (key, slot)));
         self.batch.changes.relaid_runs.push(key);
     }
 
     /// Lets a run go on from states that were set by hand.
     fn carry_on(&mut self, key: RunKey) {
+        let now = self.now;
         let run = self.run_to_change(key);
         let (started, state) = (run.has_started(), run.record.state);
         if started {
@@ -182,7 +188,8 @@ impl Engine {
             run.record.detail.note = None;
             self.conclude(key);
         } else if state.is_finished() {
-            run.record.detail.note = None;
+            // An SLA that fell due while the run was finished was not missed.
+            (run.record.detail.note, run.record.detail.slas_judged) = (None, Some(now));
             self.set_run_state(key, RunState::Queued);
             if !started {
                 self.run_mut(key).plan = self.dags[&self.run(key).record.dag].plan.clone();
@@ -215,7 +222,8 @@ impl Engine {
             current != state && !left_alone
         });
         let touched = Touched { runs: 1, tasks: run.labels(&slots), dry_run: mark.dry_run, ..Touched::default() };
-        if mark.dry_run || (fails_run && run.record.state == RunState::Failed) {
+        let has_failed = run.record.state == RunState::Failed;
+        if mark.dry_run || (fails_run && has_failed) || (slots.is_empty() && !mark.tasks.is_empty()) {
             return Ok(touched);
         }
         if fails_run {
@@ -234,8 +242,11 @@ impl Engine {
                 _ => self.fail(key, slot, BY_HAND),
             }
         }
-        self.carry_on(key);
-        self.review_queued(key);
+        // By its leaves a cancelled run is a success, which one more failure must not make it.
+        if !(has_failed && state == TaskState::Failed && self.run(key).unfinished == 0) {
+            self.carry_on(key);
+            self.review_queued(key);
+        }
         Ok(touched)
     }
 

@@ -50,10 +50,9 @@ impl Engine {
     pub(super) fn adopt(&mut self, run: ActiveRun) {
         let entry = self.dag_mut(&run.record.dag);
         entry.runs.insert(run.record.run_id.clone(), run.record.key);
-        entry.unfinished_scheduled +=
-            u32::from(run.record.kind == RunKind::Scheduled && !run.record.state.is_finished());
+        entry.unfinished_scheduled += u32::from(run.holds_a_tick());
         if run.record.state == RunState::Running {
-            entry.lanes.entry(run.lane()).or_default().running += 1;
+            entry.lanes.entry(run.lane()).or_default().running.insert(run.place_in_lane());
         }
         self.runs.insert(run.record.key, Box::new(run));
     }
@@ -63,14 +62,15 @@ impl Engine {
         self.stop_gathering(key);
         let now = self.now;
         let run = self.run_mut(key);
+        let held_a_tick = run.holds_a_tick();
         let old = std::mem::replace(&mut run.record.state, state);
         run.record.ended_at = state.is_finished().then_some(now);
-        let (dag, lane, scheduled) = (run.record.dag.clone(), run.lane(), run.record.kind == RunKind::Scheduled);
+        let (dag, lane, place, holds_a_tick) =
+            (run.record.dag.clone(), run.lane(), run.place_in_lane(), run.holds_a_tick());
         let entry = self.dag_mut(&dag);
-        entry.unfinished_scheduled += u32::from(scheduled && !state.is_finished());
-        entry.unfinished_scheduled -= u32::from(scheduled && !old.is_finished());
+        entry.unfinished_scheduled = entry.unfinished_scheduled + u32::from(holds_a_tick) - u32::from(held_a_tick);
         if state == RunState::Running {
-            entry.lanes.entry(lane).or_default().running += 1;
+            entry.lanes.entry(lane).or_default().running.insert(place);
         }
         if state.is_finished() {
             self.retain_needs(key, |_| false);
@@ -91,6 +91,7 @@ impl Engine {
 
     /// Fixes the version of a run that has not started, and gives it its task instances.
     pub(super) fn lay_out_tasks(&mut self, key: RunKey) {
+        self.stop_gathering(key);
         let now = self.now;
         let run = self.run_to_change(key);
         if !run.has_started() {
@@ -139,11 +140,13 @@ impl Engine {
     }
 
     /// Ends every unfinished task without retries or alerts: as `begun_become` if it had begun, else as skipped.
+    /// The instances of a mapped task began with it.
     pub(super) fn stop_tasks(&mut self, key: RunKey, note: &str, begun_become: TaskState) {
         for slot in self.run(key).all_slots() {
-            let state = match self.run(key).instance(slot).state {
+            let instance = self.run(key).instance(slot);
+            let state = match instance.state {
                 state if state.is_finished() => continue,
-                TaskState::None | TaskState::Scheduled => TaskState::Skipped,
+                TaskState::None | TaskState::Scheduled if instance.map_index.is_none() => TaskState::Skipped,
                 _ => begun_become,
             };
             self.interrupt(key, slot);
@@ -153,8 +156,7 @@ impl Engine {
     }
 
     pub(super) fn arm_run(&mut self, key: RunKey) {
-        let run = self.run(key);
-        let gathering = run.record.detail.gathers_until.filter(|until| *until > self.now && !run.has_started());
+        let gathering = self.run(key).record.detail.gathers_until;
         let cutoff = self.next_cutoff(key).map(|(at, ..)| at);
         let due = [gathering, cutoff, self.next_sla(key), self.timeout_of(key)].into_iter().flatten().min();
         self.timers.set(Timer::Run(key), due);
@@ -166,9 +168,13 @@ impl Engine {
         Some(later(started, run.plan.dag.dagrun_timeout?))
     }
 
-    pub(super) fn on_run_due(&mut self, key: RunKey) {
+    /// Windows and cut-offs go by `through`, since events from after it may not have been read yet.
+    pub(super) fn on_run_due(&mut self, key: RunKey, through: Time) {
+        if self.run(key).record.detail.gathers_until.is_some_and(|until| until <= through) {
+            self.stop_gathering(key);
+        }
         self.judge_slas(key);
-        self.apply_cutoffs(key);
+        self.apply_cutoffs(key, through);
         if self.timeout_of(key).is_some_and(|at| at <= self.now) {
             let limit = show_duration(self.run(key).plan.dag.dagrun_timeout.unwrap_or_default());
             self.abort_run(key, RunState::Failed, &format!("the run took longer than {limit} (dagrun_timeout)"));

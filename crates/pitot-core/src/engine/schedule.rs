@@ -34,7 +34,7 @@ impl DagRecord {
 
 impl DagEntry {
     fn has_room_for_a_tick(&self) -> bool {
-        let in_lane = self.lanes.get(&None).map_or(0, |lane| lane.running as usize + lane.ready.len());
+        let in_lane = self.lanes.get(&None).map_or(0, |lane| lane.running.len() + lane.ready.len());
         let free = self.plan.dag.max_active_runs.is_none_or(|limit| in_lane < limit as usize);
         let ahead = if self.plan.dag.catchup { CATCHUP_AHEAD } else { limits::BACKLOG as u32 };
         // The first scheduled run always gets in line, so that a stream of events cannot starve the schedule.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::active_run::is_under_way;
 use super::timers::Timer;
 use super::{Assignment, Engine, Kill, OutputKey};
 use crate::definition::{Action, Verdict};
@@ -88,7 +89,7 @@ impl Engine {
         match self.run(key).instance(slot).state {
             TaskState::Queued => self.send_assignment(key, slot),
             _ if self.is_paused(key) => {}
-            TaskState::UpForRetry if self.deadline(key, slot).is_some_and(|deadline| deadline <= self.now) => {
+            TaskState::UpForRetry if self.is_overdue(key, slot) => {
                 let last_seen = self.run(key).instance(slot).note.as_deref().unwrap_or_default().to_owned();
                 self.apply_outcome(key, slot, Outcome::TimedOut { last_seen, unsure: true });
             }
@@ -137,6 +138,7 @@ impl Engine {
         instance.ended_at = (state.is_finished() || state == TaskState::UpForRetry).then_some(now);
         instance.due_at = None;
         match old {
+            TaskState::Scheduled => self.dequeue(key, slot),
             TaskState::Deferred => self.batch.effects.waits_ended.push(self.run(key).attempt(slot)),
             TaskState::Queued | TaskState::UpForRetry | TaskState::UpForReschedule => {
                 self.timers.set(Timer::Task(key, slot), None);
@@ -146,6 +148,9 @@ impl Engine {
         if (old, state) != (TaskState::Queued, TaskState::Running) {
             self.release_slot(key, slot);
         }
+        let run = self.run_mut(key);
+        run.under_way = run.under_way + u32::from(is_under_way(state)) - u32::from(is_under_way(old));
+        self.stir_if_stalled(key);
         self.count_task(old, -1);
         self.count_task(state, 1);
         if state != TaskState::Scheduled {

@@ -39,6 +39,11 @@ impl Timers {
         self.order.first().map(|(at, _)| *at)
     }
 
+    #[cfg(test)]
+    pub fn iter(&self) -> impl Iterator<Item = &(Time, Timer)> {
+        self.order.iter()
+    }
+
     pub fn pop_due(&mut self, through: Time) -> Option<Timer> {
         self.next().filter(|at| *at <= through)?;
         let (_, timer) = self.order.pop_first()?;

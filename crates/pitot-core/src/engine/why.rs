@@ -120,13 +120,12 @@ impl Engine {
             RunState::Queued => {}
         }
         let mut causes = Vec::from_iter(entry.why_held());
-        causes.extend(run.unmet.iter().map(|(need, _)| format!("it requires {need}")));
+        causes.extend(run.unmet.iter().map(|unmet| format!("it requires {}", unmet.need)));
         causes.extend(self.next_cutoff(record.key).map(|(at, ..)| format!("its cut-off is at {}", show(at))));
-        let gathering = record.detail.gathers_until.filter(|until| *until > self.now);
-        causes.extend(gathering.map(|until| format!("it gathers events until {}", show(until))));
+        causes.extend(record.detail.gathers_until.map(|until| format!("it gathers events until {}", show(until))));
         if let Some(lane) = entry.lanes.get(&run.lane()).filter(|_| causes.is_empty()) {
-            let ahead = lane.ready.range(..run.place_in_lane()).count();
-            causes.push(format!("max_active_runs is reached, with {} running and {ahead} queued ahead", lane.running));
+            let (running, ahead) = (lane.running.len(), lane.ready.range(..run.place_in_lane()).count());
+            causes.push(format!("max_active_runs is reached, with {running} running and {ahead} queued ahead"));
         }
         causes.into_iter().map(|cause| format!("queued: {cause}")).collect()
     }
@@ -166,7 +165,7 @@ impl Engine {
             }
             Some(Shortage::NoWorker) => format!("no worker serves queue {}", task.queue),
             Some(Shortage::WorkersBusy(slots)) => format!("all {slots} worker slots of queue {} are busy", task.queue),
-            None if !run.parked.is_empty() => {
+            None if !run.has_room() => {
                 format!("the run has {} tasks under way (max_active_tasks)", run.active_tasks)
             }
             None => "tasks of a higher priority go first".to_owned(),

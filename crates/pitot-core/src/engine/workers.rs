@@ -1,10 +1,12 @@
 //! Which workers are alive, and what becomes of the tasks of one that is not.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::timers::Timer;
 use super::{Engine, Heartbeat, Kill};
 use crate::Name;
+use crate::definition::{ANY_QUEUE, Task};
 use crate::record::{Attempt, Outcome, TaskRun, TaskState};
 use crate::time::later;
 
@@ -13,11 +15,19 @@ const SILENCE: Duration = Duration::from_secs(9);
 /// Counted from when the silence is noticed, since it may be the scheduler that stood still.
 const LAST_CALL: Duration = Duration::from_secs(3);
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(super) struct Worker {
     slots: u32,
-    queues: Vec<Name>,
+    queues: BTreeSet<Name>,
     silent: bool,
+}
+
+impl Worker {
+    /// The queue through which it takes a task.
+    pub fn queue_for(&self, task: &Task) -> Name {
+        let falls_back = !self.queues.contains(&task.queue) && self.queues.contains(ANY_QUEUE);
+        if falls_back { ANY_QUEUE.into() } else { task.queue.clone() }
+    }
 }
 
 impl Engine {
@@ -25,9 +35,12 @@ impl Engine {
         if !self.hear_from(&worker) {
             return;
         }
-        self.workers.insert(worker.clone(), Worker { slots, queues, silent: false });
-        self.count_capacity();
-        self.reroute();
+        let offer = Worker { slots, queues: BTreeSet::from_iter(queues), silent: false };
+        if self.workers.get(&worker) != Some(&offer) {
+            self.workers.insert(worker.clone(), offer);
+            self.count_capacity();
+            self.reroute();
+        }
         // This makes good any order to kill that was lost on its way.
         for attempt in running {
             self.on_started(attempt, worker.clone());
@@ -39,16 +52,18 @@ impl Engine {
             return;
         }
         match self.current(attempt) {
-            Some(TaskRun { state: TaskState::Queued, .. }) => {
-                let now = self.now;
-                self.set_task_state(attempt.run, attempt.slot, TaskState::Running, None);
-                let instance = self.instance_to_change(attempt.run, attempt.slot);
-                instance.worker = Some(worker);
-                instance.started_at.get_or_insert(now);
-            }
+            Some(TaskRun { state: TaskState::Queued, .. }) => self.start_on(attempt, worker),
             Some(TaskRun { state: TaskState::Running, worker: Some(owner), .. }) if *owner == worker => {}
             _ => self.batch.effects.kills.push(Kill { attempt, worker }),
         }
+    }
+
+    pub(super) fn start_on(&mut self, Attempt { run, slot, .. }: Attempt, worker: Name) {
+        let now = self.now;
+        self.set_task_state(run, slot, TaskState::Running, None);
+        let instance = self.instance_to_change(run, slot);
+        instance.worker = Some(worker);
+        instance.started_at.get_or_insert(now);
     }
 
     /// Renews a worker's lease, and ends its node's earlier lives. Gives false if it is itself an earlier life.
@@ -89,15 +104,16 @@ impl Engine {
                 self.apply_outcome(key, slot, Outcome::interrupted(self.run(key).task(slot), reason));
             }
         }
+        self.reroute();
     }
 
     fn count_capacity(&mut self) {
         self.slots.capacity.clear();
         for worker in self.workers.values() {
-            worker
-                .queues
-                .iter()
-                .for_each(|queue| *self.slots.capacity.entry(queue.clone()).or_default() += worker.slots);
+            for queue in &worker.queues {
+                let capacity = self.slots.capacity.entry(queue.clone()).or_default();
+                *capacity = capacity.saturating_add(worker.slots);
+            }
         }
     }
 }

@@ -1,0 +1,78 @@
+//! The order in which scheduled tasks get their slots. Each run keeps its own tickets, and puts only its best of each
+//! line before the others, so that holding a run back costs the same however many of its tasks are scheduled.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Engine;
+use super::active_run::ActiveRun;
+use crate::Name;
+use crate::record::{RunKey, Slot};
+use crate::time::Time;
+
+/// A scheduled instance's place in line.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Ticket {
+    priority: Reverse<i64>,
+    logical_date: Time,
+    pub run: RunKey,
+    pub slot: Slot,
+}
+
+/// A pool and a queue. Each pair has its own line, so that a full one holds up only its own tasks.
+pub(super) type Line = (Name, Name);
+
+#[derive(Default)]
+pub(super) struct Lines(BTreeMap<Line, BTreeSet<Ticket>>);
+
+impl Lines {
+    pub fn front(&self, line: &Line) -> Option<Ticket> {
+        self.0.get(line)?.first().copied()
+    }
+
+    pub fn fronts(&self) -> impl Iterator<Item = (Ticket, Line)> {
+        self.0.iter().filter_map(|(line, tickets)| Some((*tickets.first()?, line.clone())))
+    }
+
+    fn insert(&mut self, (ticket, line): (Ticket, Line)) {
+        self.0.entry(line).or_default().insert(ticket);
+    }
+
+    fn remove(&mut self, (ticket, line): (Ticket, Line)) {
+        if self.0.get_mut(&line).is_some_and(|tickets| tickets.remove(&ticket) && tickets.is_empty()) {
+            self.0.remove(&line);
+        }
+    }
+}
+
+impl ActiveRun {
+    /// Whether `max_active_tasks` lets another of its tasks have a slot.
+    pub fn has_room(&self) -> bool {
+        self.plan.dag.max_active_tasks.is_none_or(|limit| self.active_tasks < limit)
+    }
+
+    fn ticket(&self, slot: Slot) -> (Ticket, Line) {
+        let (task, priority) = (self.task(slot), Reverse(self.plan.priority[self.instance(slot).task as usize]));
+        let ticket = Ticket { priority, logical_date: self.record.logical_date, run: self.record.key, slot };
+        (ticket, (task.pool.clone(), task.queue.clone()))
+    }
+}
+
+impl Engine {
+    pub(super) fn enqueue(&mut self, key: RunKey, slot: Slot) {
+        self.line_up(key, |run| run.scheduled.insert(run.ticket(slot)));
+    }
+
+    pub(super) fn dequeue(&mut self, key: RunKey, slot: Slot) {
+        self.line_up(key, |run| run.scheduled.remove(run.ticket(slot)));
+    }
+
+    /// Makes a change to a run, after which its best tickets are in line unless it is full or paused.
+    pub(super) fn line_up(&mut self, key: RunKey, change: impl FnOnce(&mut ActiveRun)) {
+        self.runs[&key].scheduled.fronts().for_each(|front| self.slots.lines.remove(front));
+        change(self.run_mut(key));
+        if self.run(key).has_room() && !self.is_paused(key) {
+            self.runs[&key].scheduled.fronts().for_each(|front| self.slots.lines.insert(front));
+        }
+    }
+}
