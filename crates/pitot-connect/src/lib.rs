@@ -1,1 +1,33 @@
-//! Connections, secrets and the shared clients of outside services.
+//! Connections, secrets, and the shared clients of outside services.
+//!
+//! The [`Vault`] knows every connection and variable. [`Clients`] makes a client from a connection on first use.
+//! Every failure is a [`Fault`], which says whether trying again can help; nothing here retries or backs off.
+
+mod aws;
+mod clients;
+mod connection;
+mod fault;
+mod http;
+pub mod notification;
+mod render;
+mod send;
+mod sql;
+#[cfg(test)]
+mod testing;
+mod vault;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use aws::{Bucket, Listing, Object, Page, Queue, QueueMessage};
+pub use clients::Clients;
+pub use connection::{Connection, parse_variables};
+pub use fault::{Fault, FaultKind};
+pub use http::{Airflow, AirflowRun, AirflowTask, Entry, Hdfs, Http, Reply, Request, RunFilter};
+pub use send::{Message, escape_slack};
+pub use sql::{Database, Dialect, Executed, Row, Statement, Transaction};
+pub use vault::{ListedConnection, ListedVariable, SecretKey, Source, Vault, is_own_variable};
+
+/// Whatever this crate guards is whole between any two statements, so another thread's panic does not matter.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

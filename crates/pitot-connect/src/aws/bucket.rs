@@ -1,0 +1,181 @@
+//! One S3 bucket.
+
+use std::sync::{Arc, Mutex};
+
+use aws_sdk_s3::Client;
+use aws_sdk_s3::config::Region;
+use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::error::SdkError;
+use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
+use aws_sdk_s3::types::EncodingType;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::io::AsyncBufRead;
+use tokio::sync::OnceCell;
+
+use super::fault::{sort, status};
+use super::{Listing, Object, Page};
+use crate::{Fault, Vault, lock};
+
+const REGION_HEADER: &str = "x-amz-bucket-region";
+const FORBIDDEN: &str = "403 means that the credentials are wrong, or that the key is missing and they lack \
+                         s3:ListBucket; a listing got";
+
+type Outcome<T, E> = Result<T, Box<SdkError<E, HttpResponse>>>;
+
+/// Cheap to clone. Each call is one request, apart from what is learnt of the bucket once, and explaining a refusal.
+#[derive(Clone)]
+pub struct Bucket(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    client: Mutex<Client>,
+    exists: OnceCell<()>,
+    encodes_keys: OnceCell<bool>,
+    vault: Arc<Vault>,
+}
+
+impl Bucket {
+    pub(super) fn new(name: &str, client: Client, vault: Arc<Vault>) -> Self {
+        let (exists, encodes_keys) = Default::default();
+        Self(Arc::new(Shared { name: name.into(), client: Mutex::new(client), exists, encodes_keys, vault }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Whether listings come in the byte order of their keys. Those of a directory bucket do not.
+    pub fn is_ordered(&self) -> bool {
+        !self.name().ends_with("--x-s3")
+    }
+
+    /// `None` only when the key is known not to be there.
+    pub async fn head(&self, key: &str) -> Result<Option<Object>, Fault> {
+        let reply = self.call(|client| client.head_object().bucket(self.name()).key(key).send().boxed()).await;
+        let found = match reply {
+            Ok(reply) => Ok(Some(Object::new(key, reply.content_length(), reply.e_tag(), reply.last_modified()))),
+            Err(error) => match status(&error) {
+                Some(404) => self.0.exists.get_or_try_init(|| self.verify()).await.map(|_| None),
+                Some(403) => self.find_by_listing(key).await.map_err(|fault| fault.context(FORBIDDEN)),
+                Some(400) => Err(self.find_by_listing(key).await.err().unwrap_or_else(|| sort(&error))),
+                _ => Err(sort(&error)),
+            },
+        };
+        found.map_err(|fault| self.fault("HEAD", key, fault))
+    }
+
+    pub async fn list(&self, listing: &Listing) -> Result<Page, Fault> {
+        let page = if self.is_ordered() { self.page(listing, None).await } else { self.unordered_page(listing).await };
+        page.map_err(|fault| self.fault("LIST", &listing.prefix, fault))
+    }
+
+    /// The object's content, as it arrives.
+    pub async fn read(&self, key: &str) -> Result<impl AsyncBufRead + Send + Unpin + use<>, Fault> {
+        let reply = self.call(|client| client.get_object().bucket(self.name()).key(key).send().boxed()).await;
+        Ok(Box::pin(reply.map_err(|error| self.fault("GET", key, sort(&error)))?.body.into_async_read()))
+    }
+
+    /// A directory bucket takes whole folders only, and no starting key.
+    async fn unordered_page(&self, listing: &Listing) -> Result<Page, Fault> {
+        let folder = &listing.prefix[..listing.prefix.rfind('/').map_or(0, |slash| slash + 1)];
+        let mut page =
+            self.page(&Listing { prefix: folder.into(), start_after: None, ..listing.clone() }, None).await?;
+        page.narrow_to(listing);
+        Ok(page)
+    }
+
+    async fn page(&self, listing: &Listing, max_keys: Option<i32>) -> Result<Page, Fault> {
+        let reply = self.send_listing(listing, max_keys, Some(EncodingType::Url)).await?;
+        let mut page = Page::from_reply(&reply);
+        if reply.is_truncated() == Some(true) && page.next.is_none() {
+            return Err(Fault::lasting("the server cut the listing short without a continuation token"));
+        }
+        let escaped = page.escaped_names();
+        // Some servers say that they encoded and did not. Then the same names come when no encoding is asked for.
+        let compare = || async {
+            match self.send_listing(listing, max_keys, None).await {
+                Ok(plain) => Ok(!escaped.is_subset(&Page::from_reply(&plain).escaped_names())),
+                Err(fault) if fault.is_passing() => Err(fault),
+                Err(_) => Ok(true),
+            }
+        };
+        let may_be_encoded = reply.encoding_type() == Some(&EncodingType::Url) && !escaped.is_empty();
+        if may_be_encoded && *self.0.encodes_keys.get_or_try_init(compare).await? {
+            page.decode();
+        }
+        Ok(page)
+    }
+
+    async fn send_listing(
+        &self,
+        listing: &Listing,
+        max_keys: Option<i32>,
+        encoding: Option<EncodingType>,
+    ) -> Result<ListObjectsV2Output, Fault> {
+        let request = |client: &Client| {
+            let request = client.list_objects_v2().bucket(self.name()).prefix(&listing.prefix).set_max_keys(max_keys);
+            let request =
+                request.set_encoding_type(encoding.clone()).set_delimiter(listing.delimiter.then(|| "/".into()));
+            let request = request.set_start_after(listing.start_after.clone().filter(|key| !key.is_empty()));
+            request.set_continuation_token(listing.token.clone()).send().boxed()
+        };
+        self.call(request).await.map_err(|error| sort(&error))
+    }
+
+    /// A HEAD's reply has no body, so a missing key and a missing bucket look alike.
+    async fn verify(&self) -> Result<(), Fault> {
+        let Err(error) = self.call(|client| client.head_bucket().bucket(self.name()).send().boxed()).await else {
+            return Ok(());
+        };
+        match (status(&error), sort(&error)) {
+            (Some(404), _) => Err(Fault::lasting(format!("no such bucket {:?}", self.name()))),
+            (_, fault) if fault.is_passing() => Err(fault),
+            _ => Ok(()),
+        }
+    }
+
+    /// A listing either settles whether the key is there, or is refused with the reason that a HEAD cannot carry.
+    async fn find_by_listing(&self, key: &str) -> Result<Option<Object>, Fault> {
+        let page = self.page(&Listing { prefix: key.into(), ..Listing::default() }, Some(1)).await?;
+        Ok(page.objects.into_iter().find(|object| object.key == key))
+    }
+
+    /// Sends a request, and again if the bucket turns out to be in another region, which is then remembered.
+    async fn call<T, E, F>(&self, send: F) -> Outcome<T, E>
+    where
+        F: Fn(&Client) -> BoxFuture<'static, Result<T, SdkError<E, HttpResponse>>>,
+    {
+        let client = lock(&self.0.client).clone();
+        let error = match send(&client).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => Box::new(error),
+        };
+        let region = match (status(&error), region_in(&error)) {
+            (Some(301 | 307 | 400), Some(region)) => Some(region),
+            (Some(301 | 307), None) => self.ask_region(&client).await,
+            _ => None,
+        };
+        let Some(region) = region.filter(|region| client.config().region() != Some(region)) else { return Err(error) };
+        let moved = Client::from_conf(client.config().to_builder().region(region).build());
+        *lock(&self.0.client) = moved.clone();
+        send(&moved).await.map_err(Box::new)
+    }
+
+    /// S3 names the region in reply to this even when it refuses.
+    async fn ask_region(&self, client: &Client) -> Option<Region> {
+        match client.head_bucket().bucket(self.name()).send().boxed().await {
+            Ok(reply) => reply.bucket_region.map(Region::new),
+            Err(error) => region_in(&error),
+        }
+    }
+
+    fn fault(&self, action: &str, key: &str, fault: Fault) -> Fault {
+        self.0.vault.mask_fault(fault.context(format_args!("{action} s3://{}/{key}", self.name())))
+    }
+}
+
+fn region_in<E>(error: &SdkError<E, HttpResponse>) -> Option<Region> {
+    let region = error.raw_response()?.headers().get(REGION_HEADER)?;
+    (!region.is_empty()).then(|| Region::new(region.to_owned()))
+}

@@ -1,0 +1,71 @@
+//! Sorts the SDK's errors.
+
+use std::error::Error;
+
+use aws_sdk_s3::config::http::HttpResponse;
+use aws_sdk_s3::error::{ConnectorError, ErrorMetadata, ProvideErrorMetadata, SdkError};
+
+use crate::Fault;
+use crate::fault::{causes, root_cause};
+use crate::http::parse_retry_after;
+
+/// These can come with status 400 or 403, and pass all the same.
+const PASSING_CODES: [&str; 6] = ["Throttl", "SlowDown", "RequestTimeout", "LimitExceeded", "Unavailable", "Internal"];
+const DENIED_CODES: [&str; 5] = ["AccessDenied", "Token", "Signature", "InvalidAccessKeyId", "Unauthorized"];
+
+pub(super) fn status<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {
+    error.raw_response().map(|response| response.status().as_u16())
+}
+
+pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> Fault {
+    match error {
+        SdkError::ServiceError(failure) if !failure.raw().status().is_success() => {
+            let status = failure.raw().status().as_u16();
+            let retry_after = failure.raw().headers().get("retry-after").and_then(parse_retry_after);
+            let message = format!("{status} {}", describe(error.meta()));
+            match Fault::of_status(status, retry_after, message.clone()) {
+                fault if fault.is_passing() => fault,
+                fault => by_code(error.meta(), &message).unwrap_or(fault),
+            }
+        }
+        SdkError::ServiceError(_) => Fault::lasting(format!("the reply is not this service's: {}", root_cause(error))),
+        SdkError::ConstructionFailure(_) => Fault::lasting(root_cause(error)),
+        SdkError::DispatchFailure(failure) if failure.is_other() => before_sending(error),
+        _ => Fault::of_transport(error),
+    }
+}
+
+/// The SDK reports a failure to get credentials, which may come from STS, as a failure to send.
+fn before_sending(error: &(dyn Error + 'static)) -> Fault {
+    if let Some(reply) = causes(error).find_map(|cause| cause.downcast_ref::<ErrorMetadata>()) {
+        let message = format!("cannot get AWS credentials: {}", describe(reply));
+        let unsorted = if reply.code().is_some() { Fault::lasting(&message) } else { Fault::passing(&message) };
+        return by_code(reply, &message).unwrap_or(unsorted);
+    }
+    let mut connectors = causes(error).filter_map(|cause| cause.downcast_ref::<ConnectorError>());
+    let mentions = |word: &str| causes(error).any(|cause| cause.to_string().contains(word));
+    let is_transport = connectors.any(|connector| connector.is_io() || connector.is_timeout()) || mentions("timed out");
+    if !is_transport && (mentions("credential") || mentions("auth scheme")) {
+        let advice = "give the connection keys, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+        return Fault::denied(format!("no AWS credentials; {advice} ({})", root_cause(error)));
+    }
+    if !is_transport && mentions("endpoint") { Fault::lasting(root_cause(error)) } else { Fault::of_transport(error) }
+}
+
+fn by_code(reply: &ErrorMetadata, message: &str) -> Option<Fault> {
+    let code = reply.code()?;
+    let is_among = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
+    match code {
+        "NoSuchBucket" => Some(Fault::lasting(format!("no such bucket ({message})"))),
+        _ if is_among(&PASSING_CODES) => Some(Fault::passing(message)),
+        _ if is_among(&DENIED_CODES) => Some(Fault::denied(message)),
+        _ => None,
+    }
+}
+
+fn describe(reply: &ErrorMetadata) -> String {
+    match (reply.code(), reply.message()) {
+        (Some(code), Some(message)) => format!("{code}: {message}"),
+        (code, message) => code.or(message).unwrap_or("with no reason given").to_owned(),
+    }
+}

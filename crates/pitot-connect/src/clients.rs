@@ -1,0 +1,139 @@
+//! The clients of outside services, each made on first use and shared from then on.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::aws::Aws;
+use crate::http::Transport;
+use crate::{Airflow, Bucket, Connection, Database, Dialect, Fault, Hdfs, Http, Queue, Request, Vault, lock};
+
+/// Ask for a client each time it is needed: that is cheap, and picks up a changed connection.
+pub struct Clients {
+    vault: Arc<Vault>,
+    transport: OnceLock<Result<Transport, Fault>>,
+    default_aws: OnceLock<Arc<Aws>>,
+    aws: Cache<Arc<Aws>>,
+    databases: Cache<Database>,
+    airflows: Cache<Airflow>,
+    name_nodes: Cache<Hdfs>,
+}
+
+impl Clients {
+    pub fn new(vault: Arc<Vault>) -> Self {
+        Self {
+            vault,
+            transport: OnceLock::new(),
+            default_aws: OnceLock::new(),
+            aws: Cache::new(),
+            databases: Cache::new(),
+            airflows: Cache::new(),
+            name_nodes: Cache::new(),
+        }
+    }
+
+    pub fn vault(&self) -> &Arc<Vault> {
+        &self.vault
+    }
+
+    /// Without `conn`, the AWS default chain gives the credentials. No request is made to the bucket.
+    pub async fn s3(&self, conn: Option<&str>, bucket: &str) -> Result<Bucket, Fault> {
+        self.aws(conn)?.bucket(bucket).await
+    }
+
+    pub async fn sqs(&self, conn: Option<&str>, queue_url: &str) -> Result<Queue, Fault> {
+        self.aws(conn)?.queue(queue_url).await
+    }
+
+    pub fn dialect(&self, conn: &str) -> Result<Dialect, Fault> {
+        Dialect::of(&*self.vault.resolve(conn)?)
+    }
+
+    /// No session is opened until a statement needs one.
+    pub async fn sql(&self, conn: &str) -> Result<Database, Fault> {
+        self.databases.get(self.vault.resolve(conn)?, |connection| Database::new(connection, self.vault.clone()))
+    }
+
+    pub fn http(&self, conn: Option<&str>) -> Result<Http, Fault> {
+        match conn {
+            Some(id) => Http::new(self.transport()?, &*self.vault.resolve(id)?),
+            None => Ok(Http::plain(self.transport()?)),
+        }
+    }
+
+    pub fn airflow(&self, conn: &str) -> Result<Airflow, Fault> {
+        self.airflows.get(self.vault.resolve(conn)?, |connection| Airflow::new(self.transport()?, connection))
+    }
+
+    pub fn hdfs(&self, conn: &str) -> Result<Hdfs, Fault> {
+        self.name_nodes.get(self.vault.resolve(conn)?, |connection| Hdfs::new(self.transport()?, connection))
+    }
+
+    /// Makes a harmless request through the connection, and says what answered.
+    pub async fn test(&self, conn: &str) -> Result<String, Fault> {
+        let connection = self.vault.resolve(conn)?;
+        let outcome = match connection.conn_type.as_str() {
+            "aws" | "s3" => self.aws(Some(conn))?.test().await,
+            "http" | "https" | "generic" => self.test_http(conn).await,
+            "airflow" => self.airflow(conn)?.test().await,
+            "webhdfs" | "swebhdfs" | "hdfs" => self.hdfs(conn)?.test().await,
+            "smtp" | "email" | "slack" | "slackwebhook" | "telegram" => self.test_sender(&connection).await,
+            _ if Dialect::of(&connection).is_ok() => self.sql(conn).await?.test().await,
+            other => Err(connection.fault(format_args!("has the type {other}, which only templates can use"))),
+        };
+        outcome.map(|answer| self.vault.mask(&answer).into_owned()).map_err(|fault| self.vault.mask_fault(fault))
+    }
+
+    async fn test_http(&self, conn: &str) -> Result<String, Fault> {
+        let (http, request) = (self.http(Some(conn))?, Request::get(""));
+        let reply = http.send(&request).await?;
+        // Many services have nothing at their base URL, so a 404 still shows that they answer.
+        match reply.fault() {
+            fault if fault.is_denied() || fault.is_passing() => Err(fault),
+            _ => Ok(format!("{} answered {}", http.origin(&request), reply.status)),
+        }
+    }
+
+    pub(crate) fn transport(&self) -> Result<Transport, Fault> {
+        self.transport.get_or_init(|| Transport::new(self.vault.clone())).clone()
+    }
+
+    fn aws(&self, conn: Option<&str>) -> Result<Arc<Aws>, Fault> {
+        let make = |connection: Connection| Arc::new(Aws::new(connection, self.vault.clone()));
+        let Some(id) = conn else { return Ok(self.default_aws.get_or_init(|| make(Connection::default())).clone()) };
+        self.aws.get(self.vault.resolve(id)?, |connection| {
+            connection.expect_type(&["aws", "s3"])?;
+            Ok(make(connection.clone()))
+        })
+    }
+}
+
+/// One client per connection id, with the connection that it was made from.
+struct Cache<T>(Mutex<HashMap<String, (Arc<Connection>, T)>>);
+
+impl<T: Clone> Cache<T> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, connection: Arc<Connection>, make: impl FnOnce(&Connection) -> Result<T, Fault>) -> Result<T, Fault> {
+        let mut clients = lock(&self.0);
+        if let Some((_, client)) = clients.get(&connection.id).filter(|(made_from, _)| *made_from == connection) {
+            return Ok(client.clone());
+        }
+        let client = make(&connection)?;
+        clients.insert(connection.id.clone(), (connection, client.clone()));
+        Ok(client)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_is_replaced_only_when_its_connection_changes() {
+        let cache = Cache::new();
+        let get = |uri, made| cache.get(Arc::new(Connection::parse("db", uri).unwrap()), |_| Ok(made)).unwrap();
+        assert_eq!([get("postgres://a", 1), get("postgres://a", 2), get("postgres://b", 3)], [1, 1, 3]);
+    }
+}

@@ -1,0 +1,106 @@
+//! The one error type, sorted by whether trying again can help.
+
+use std::error::Error;
+use std::fmt::Display;
+use std::time::Duration;
+
+/// Why a request to an outside service failed. The message is one line, and holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub message: String,
+    pub kind: FaultKind,
+    denied: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// The same request may work later: a timeout, a lost connection, throttling, a lock.
+    Passing { retry_after: Option<Duration> },
+    /// Someone has to change something: a query, a connection, a permission.
+    Lasting,
+}
+
+impl Fault {
+    pub fn passing(message: impl Into<String>) -> Self {
+        Self::new(message.into(), FaultKind::Passing { retry_after: None })
+    }
+
+    pub fn lasting(message: impl Into<String>) -> Self {
+        Self::new(message.into(), FaultKind::Lasting)
+    }
+
+    /// A lasting fault whose cause is the credentials or their permissions.
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self { denied: true, ..Self::lasting(message) }
+    }
+
+    fn new(message: String, kind: FaultKind) -> Self {
+        Self { message: message.replace(char::is_control, " "), kind, denied: false }
+    }
+
+    pub fn is_passing(&self) -> bool {
+        self.kind != FaultKind::Lasting
+    }
+
+    pub fn is_denied(&self) -> bool {
+        self.denied
+    }
+
+    /// How long the service asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self.kind {
+            FaultKind::Passing { retry_after } => retry_after,
+            FaultKind::Lasting => None,
+        }
+    }
+
+    /// Says what was being done, before the cause.
+    pub fn context(self, what: impl Display) -> Self {
+        Self { denied: self.denied, ..Self::new(format!("{what}: {}", self.message), self.kind) }
+    }
+
+    pub(crate) fn of_status(status: u16, retry_after: Option<Duration>, message: String) -> Self {
+        match status {
+            401 | 403 | 407 => Self::denied(message),
+            408 | 425 | 429 | 500..=599 => Self::new(message, FaultKind::Passing { retry_after }),
+            _ => Self::lasting(message),
+        }
+    }
+
+    /// A failure to reach a server. It may pass, unless the server's certificate is at fault.
+    pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Self {
+        let cause = root_cause(error);
+        if cause.contains("certificate") { Self::lasting(cause) } else { Self::passing(cause) }
+    }
+}
+
+/// An error, and then each of its sources.
+pub(crate) fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statuses_are_sorted() {
+        let pause = Some(Duration::from_secs(7));
+        let sort = |status| Fault::of_status(status, pause, String::new());
+        assert!([408, 425, 429, 500, 503].map(sort).iter().all(|fault| fault.retry_after() == pause));
+        assert!([401, 403].map(sort).iter().all(|fault| fault.is_denied() && !fault.is_passing()));
+        assert!([302, 400, 404].map(sort).iter().all(|fault| !fault.is_denied() && !fault.is_passing()));
+    }
+
+    #[test]
+    fn context_keeps_the_kind_and_one_line() {
+        let fault = Fault::denied("no\nentry").context("key\0");
+        assert_eq!(fault.to_string(), "key : no entry");
+        assert!(fault.is_denied());
+    }
+}

@@ -1,0 +1,190 @@
+//! HTTP, and the services that are reached through it.
+
+mod airflow;
+mod hdfs;
+mod message;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use pitot_core::time::show_duration;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, LOCATION};
+use reqwest::{Method, Response};
+use url::Url;
+
+pub use airflow::{Airflow, AirflowRun, AirflowTask, RunFilter};
+pub use hdfs::{Entry, Hdfs};
+pub(crate) use message::parse_retry_after;
+pub use message::{Reply, Request};
+pub(crate) use transport::Transport;
+use transport::{header_map, transport_fault};
+
+use crate::connection::scalar_text;
+use crate::{Connection, Fault};
+
+/// Escapes all but the characters that never mean anything in a URL.
+pub(crate) const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const BODY_BYTES: usize = 4 << 20;
+const REDIRECTS: usize = 10;
+/// Extras that are options in Airflow, and so not headers.
+const OPTIONS: &str = "allow_redirects cert check_response max_redirects proxies proxy srv_lookup stream timeout \
+                       trust_env verify verify_ssl";
+
+/// A connection's view of the shared client.
+#[derive(Clone)]
+pub struct Http {
+    transport: Transport,
+    base: Option<Url>,
+    /// Sent only to the origin of `base`.
+    credentials: HeaderMap,
+    timeout: Duration,
+    body_bytes: usize,
+    /// Whether messages name the origin alone, for a service that has a secret in its path.
+    hides_path: bool,
+}
+
+impl Http {
+    pub(crate) fn plain(transport: Transport) -> Self {
+        let credentials = HeaderMap::new();
+        Self { transport, base: None, credentials, timeout: DEFAULT_TIMEOUT, body_bytes: BODY_BYTES, hides_path: false }
+    }
+
+    pub(crate) fn hiding_path(transport: Transport) -> Self {
+        Self { hides_path: true, ..Self::plain(transport) }
+    }
+
+    pub(crate) fn new(transport: Transport, connection: &Connection) -> Result<Self, Fault> {
+        connection.expect_type(&["http", "https", "airflow"])?;
+        let base = connection.url_at(connection.required_host()?, "http")?;
+        let headers = authorization(connection).into_iter().chain(extra_headers(connection));
+        Self::at(transport, connection, base, &Vec::from_iter(headers))
+    }
+
+    fn at(
+        transport: Transport,
+        connection: &Connection,
+        base: Url,
+        headers: &[(String, String)],
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            base: Some(base),
+            credentials: header_map(headers)
+                .map_err(|fault| connection.fault(format_args!("is not valid: {fault}")))?,
+            timeout: connection.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
+            ..Self::plain(transport)
+        })
+    }
+
+    /// The scheme, host and port that `request` goes to. Empty if its URL is not valid, which sending it reports.
+    pub fn origin(&self, request: &Request) -> String {
+        self.resolve(&request.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
+    }
+
+    /// Follows redirects. Any status is a reply; a fault means that there was none.
+    pub async fn send(&self, request: &Request) -> Result<Reply, Fault> {
+        let mask = |fault| self.transport.vault.mask_fault(fault);
+        let url = self.resolve(&request.url)?;
+        let path = if self.hides_path { "" } else { url.path() };
+        let asked = format!("{} {}{path}", request.method, url.origin().ascii_serialization());
+        let exchange = async { self.transport.read(self.follow(request, url).await?, &asked, self.body_bytes).await };
+        let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(self.timeout))));
+        let reply = tokio::time::timeout(self.timeout, Box::pin(exchange)).await.unwrap_or_else(late);
+        reply.map_err(|fault| mask(fault.context(&asked)))
+    }
+
+    fn resolve(&self, url: &str) -> Result<Url, Fault> {
+        let url = url.trim();
+        let is_absolute = url.split_once("://").is_some_and(|(scheme, _)| scheme.chars().all(char::is_alphanumeric));
+        let Some(base) = self.base.as_ref().filter(|_| !is_absolute) else {
+            return match Url::parse(url) {
+                Ok(url) if is_web(&url) => Ok(url),
+                Err(error) if is_absolute => Err(Fault::lasting(format!("the URL is not valid: {error}"))),
+                _ => Err(Fault::lasting("the URL must begin with http:// or https://, or be a path below a conn")),
+            };
+        };
+        // Setting the parts, instead of joining, leaves no way for a path to name another host.
+        let (path, query) = url.split_once('?').map_or((url, None), |(path, query)| (path, Some(query)));
+        let mut resolved = base.clone();
+        if !path.is_empty() {
+            resolved.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), path.trim_start_matches('/')));
+        }
+        let query = [base.query(), query].into_iter().flatten().collect::<Vec<_>>().join("&");
+        resolved.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+        Ok(resolved)
+    }
+
+    async fn follow(&self, request: &Request, mut url: Url) -> Result<Response, Fault> {
+        let mut method = Method::try_from(request.method.as_str()).map_err(|_| Fault::lasting("not an HTTP method"))?;
+        let (own_headers, first_origin) = (header_map(&request.headers)?, url.origin());
+        let mut body = request.body.clone();
+        for _ in 0..=REDIRECTS {
+            let is_home = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
+            let mut headers = if is_home { self.credentials.clone() } else { HeaderMap::new() };
+            for (name, value) in &own_headers {
+                if url.origin() == first_origin || [CONTENT_TYPE, ACCEPT].contains(name) {
+                    headers.insert(name, value.clone());
+                }
+            }
+            let mut outgoing = self.transport.client.request(method.clone(), url.clone()).headers(headers);
+            if let Some(body) = &body {
+                outgoing = outgoing.body(body.clone());
+            }
+            let response = outgoing.send().await.map_err(transport_fault)?;
+            let Some(next) = redirection(&response) else { return Ok(response) };
+            let status = response.status().as_u16();
+            if (status == 303 && method != Method::HEAD) || (status < 303 && method == Method::POST) {
+                (method, body) = (Method::GET, None);
+            }
+            url = next;
+        }
+        Err(Fault::lasting(format!("redirected more than {REDIRECTS} times")))
+    }
+}
+
+fn is_web(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+fn redirection(response: &Response) -> Option<Url> {
+    let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+    let location = response.headers().get(LOCATION).filter(|_| is_redirect)?;
+    response.url().join(std::str::from_utf8(location.as_bytes()).ok()?).ok().filter(is_web)
+}
+
+fn authorization(connection: &Connection) -> Option<(String, String)> {
+    let value = match (&connection.login, connection.password.as_deref()) {
+        (Some(login), password) => format!("Basic {}", STANDARD.encode(format!("{login}:{}", password.unwrap_or("")))),
+        (None, password) => format!("Bearer {}", password?),
+    };
+    Some(("authorization".into(), value))
+}
+
+/// As in Airflow, every extra that is not an option is a header.
+fn extra_headers(connection: &Connection) -> Vec<(String, String)> {
+    let plain = connection.extra.iter().filter(|(name, _)| !OPTIONS.split(' ').any(|option| option == *name));
+    let plain = plain.filter_map(|(name, value)| Some((name.clone(), scalar_text(value)?)));
+    plain.chain(nested_headers(connection)).collect()
+}
+
+fn nested_headers(connection: &Connection) -> impl Iterator<Item = (String, String)> {
+    let headers = connection.extra.get("headers").and_then(|headers| headers.as_object());
+    headers.into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), scalar_text(value)?)))
+}
+
+/// Escapes a name as one segment of a path. No escaping keeps `..` from climbing.
+fn segment(name: &str) -> Result<String, Fault> {
+    match name {
+        "" | "." | ".." => Err(Fault::lasting(format!("{name:?} cannot be a name in a URL's path"))),
+        _ => Ok(utf8_percent_encode(name, UNRESERVED).to_string()),
+    }
+}
+
+fn query(pairs: &[(&str, String)]) -> String {
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+}

@@ -1,0 +1,86 @@
+//! The one HTTP client of a process.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Response, redirect};
+
+use super::{Reply, parse_retry_after};
+use crate::fault::root_cause;
+use crate::{Fault, Vault};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const EXCERPT_CHARS: usize = 300;
+
+#[derive(Clone)]
+pub(crate) struct Transport {
+    pub(super) client: Client,
+    pub(super) vault: Arc<Vault>,
+}
+
+impl Transport {
+    pub fn new(vault: Arc<Vault>) -> Result<Self, Fault> {
+        // reqwest would carry custom headers, which often hold keys, along a redirect to another origin.
+        let client = Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        match client.user_agent(concat!("pitot/", env!("CARGO_PKG_VERSION"))).build() {
+            Ok(client) => Ok(Self { client, vault }),
+            Err(error) => Err(Fault::lasting(format!("cannot set up HTTP: {}", root_cause(&error)))),
+        }
+    }
+
+    /// Reads a response whose request is described by `asked`.
+    pub(super) async fn read(&self, mut response: Response, asked: &str, max_bytes: usize) -> Result<Reply, Fault> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(transport_fault)? {
+            if bytes.len() + chunk.len() > max_bytes {
+                return Err(Fault::lasting(format!("the reply is larger than the limit of {} MiB", max_bytes >> 20)));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        let body = String::from_utf8_lossy(&bytes).into_owned();
+        let status = response.status();
+        let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
+        let mut summary = format!("{} answered {}{reason}", self.vault.mask(asked), status.as_u16());
+        if !status.is_success() && !body.trim().is_empty() {
+            summary = format!("{summary}: {}", self.excerpt(&body, response.url().query()));
+        }
+        let retry_after =
+            response.headers().get("retry-after").and_then(|value| parse_retry_after(value.to_str().ok()?));
+        Ok(Reply { status: status.as_u16(), headers: joined(response.headers()), body, retry_after, summary })
+    }
+
+    /// Masks before it cuts, so that no secret is cut in half. Error pages often quote the query.
+    fn excerpt(&self, body: &str, query: Option<&str>) -> String {
+        let body = query.map_or(body.into(), |query| body.replace(&format!("?{query}"), ""));
+        let masked = self.vault.mask(&body);
+        masked.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(EXCERPT_CHARS).collect()
+    }
+}
+
+fn joined(headers: &HeaderMap) -> Vec<(String, String)> {
+    let mut values = BTreeMap::<_, Vec<_>>::new();
+    for (name, value) in headers {
+        values.entry(name.as_str()).or_default().push(String::from_utf8_lossy(value.as_bytes()));
+    }
+    values.into_iter().map(|(name, values)| (name.to_owned(), values.join(", "))).collect()
+}
+
+pub(super) fn transport_fault(error: reqwest::Error) -> Fault {
+    let error = error.without_url();
+    if error.is_builder() { Fault::lasting(root_cause(&error)) } else { Fault::of_transport(&error) }
+}
+
+/// A later header replaces an earlier one of the same name.
+pub(super) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Fault> {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        let refuse = |problem| Fault::lasting(format!("the header {name:?} {problem}"));
+        let header = HeaderName::try_from(name).map_err(|_| refuse("has a character that names cannot hold"))?;
+        let mut value = HeaderValue::try_from(value).map_err(|_| refuse("holds a line break or control character"))?;
+        value.set_sensitive(true);
+        map.try_insert(header, value).map_err(|_| refuse("is one too many"))?;
+    }
+    Ok(map)
+}

@@ -1,0 +1,113 @@
+//! Bucket notifications from AWS (directly, through SNS or through EventBridge) and MinIO.
+
+use pitot_core::record::Landing;
+use serde_json::Value;
+
+use crate::aws::form_decode;
+
+/// The objects that a notification says were created. Other events, and test events, give none.
+pub fn parse(body: &[u8]) -> Result<Vec<Landing>, String> {
+    let message = json(body)?;
+    match message["Type"].as_str() {
+        Some("Notification") => landings(&json(text(&message, "/Message")?.as_bytes())?),
+        Some("SubscriptionConfirmation") => {
+            let url: String =
+                text(&message, "/SubscribeURL")?.chars().filter(|c| !c.is_control()).take(1_500).collect();
+            Err(format!("SNS asks to confirm a subscription; if it is yours, open {url}"))
+        }
+        Some("UnsubscribeConfirmation") => Ok(Vec::new()),
+        _ => landings(&message),
+    }
+}
+
+fn json(body: &[u8]) -> Result<Value, String> {
+    serde_json::from_slice(body).map_err(|error| format!("the notification is not JSON: {error}"))
+}
+
+fn landings(message: &Value) -> Result<Vec<Landing>, String> {
+    if let Some(records) = message["Records"].as_array() {
+        return records.iter().filter_map(|record| from_record(record).transpose()).collect();
+    }
+    match message["detail-type"].as_str() {
+        Some("Object Created") => from_event_bridge(message),
+        Some(_) => Ok(Vec::new()),
+        None if message["Event"] == "s3:TestEvent" => Ok(Vec::new()),
+        None => Err("this is not a bucket notification: it has neither Records nor detail-type".into()),
+    }
+}
+
+fn from_record(record: &Value) -> Result<Option<Landing>, String> {
+    // MinIO keeps the prefix that AWS drops.
+    if !text(record, "/eventName")?.trim_start_matches("s3:").starts_with("ObjectCreated:") {
+        return Ok(None);
+    }
+    let key = form_decode(text(record, "/s3/object/key")?);
+    Ok(Some(Landing { bucket: text(record, "/s3/bucket/name")?.into(), key }))
+}
+
+/// AWS does not say whether EventBridge encodes keys. A notification only prompts a check, so both readings are given.
+fn from_event_bridge(event: &Value) -> Result<Vec<Landing>, String> {
+    let (bucket, key) = (text(event, "/detail/bucket/name")?, text(event, "/detail/object/key")?);
+    let mut keys = vec![key.to_owned(), form_decode(key)];
+    keys.dedup();
+    Ok(keys.into_iter().map(|key| Landing { bucket: bucket.into(), key }).collect())
+}
+
+fn text<'a>(value: &'a Value, pointer: &str) -> Result<&'a str, String> {
+    let found = value.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+    found.ok_or_else(|| format!("the notification lacks {}", pointer[1..].replace('/', ".")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn record(event: &str, key: &str) -> Value {
+        json!({"eventName": event, "s3": {"bucket": {"name": "lake"}, "object": {"key": key}}})
+    }
+
+    fn keys(message: &Value) -> Result<Vec<String>, String> {
+        let landings = parse(message.to_string().as_bytes())?;
+        Ok(landings.iter().map(|landing| format!("{}/{}", landing.bucket, landing.key)).collect())
+    }
+
+    #[test]
+    fn only_created_objects_count_and_their_keys_are_decoded() {
+        let records = [
+            record("ObjectCreated:Put", "a+b%2Bc.csv"),
+            record("ObjectRemoved:Delete", "gone"),
+            record("s3:ObjectCreated:CompleteMultipartUpload", "dt%3D1%2F%C3%A9%0A"),
+        ];
+        let message = json!({"Records": records});
+        assert_eq!(keys(&message).unwrap(), ["lake/a b+c.csv", "lake/dt=1/é\n"]);
+        assert_eq!(keys(&json!({"Type": "Notification", "Message": message.to_string()})), keys(&message));
+    }
+
+    #[test]
+    fn event_bridge_gives_each_reading_of_a_key() {
+        let event = |kind, key| json!({"detail-type": kind, "detail": record("", key)["s3"]});
+        assert_eq!(keys(&event("Object Created", "a/b")).unwrap(), ["lake/a/b"]);
+        assert_eq!(keys(&event("Object Created", "a+b")).unwrap(), ["lake/a+b", "lake/a b"]);
+        assert_eq!(keys(&event("Object Deleted", "a")), Ok(vec![]));
+    }
+
+    #[test]
+    fn a_test_event_gives_nothing() {
+        assert_eq!(keys(&json!({"Service": "Amazon S3", "Event": "s3:TestEvent"})), Ok(vec![]));
+    }
+
+    #[test]
+    fn a_subscription_is_left_to_the_operator() {
+        let message = json!({"Type": "SubscriptionConfirmation", "SubscribeURL": "https://sns.example/?Token=1"});
+        assert!(keys(&message).unwrap_err().ends_with("open https://sns.example/?Token=1"));
+    }
+
+    #[test]
+    fn other_input_is_refused_with_the_reason() {
+        assert!(parse(b"{").unwrap_err().contains("not JSON"));
+        assert!(keys(&json!([1])).unwrap_err().contains("not a bucket notification"));
+        assert!(keys(&json!({"Records": [record("ObjectCreated:Put", "")]})).unwrap_err().contains("s3.object.key"));
+    }
+}

@@ -1,0 +1,66 @@
+//! PostgreSQL's arrays, as text.
+
+use std::iter::Peekable;
+use std::str::Chars;
+
+use serde_json::Value;
+
+pub(super) fn write(items: &[Value]) -> String {
+    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+    let item = |item: &Value| match item {
+        Value::Null => "NULL".to_owned(),
+        Value::Array(items) => write(items),
+        Value::String(text) => quoted(text),
+        other => quoted(&other.to_string()),
+    };
+    format!("{{{}}}", items.iter().map(item).collect::<Vec<_>>().join(","))
+}
+
+/// Reads what the server writes. `None` for an array with bounds of its own, such as `[0:1]={1,2}`.
+pub(super) fn read(text: &str, item: &dyn Fn(&str) -> Value) -> Option<Value> {
+    let mut chars = text.chars().peekable();
+    chars.next_if_eq(&'{')?;
+    rest_of_list(&mut chars, item)
+}
+
+fn rest_of_list(chars: &mut Peekable<Chars>, item: &dyn Fn(&str) -> Value) -> Option<Value> {
+    let mut items = Vec::new();
+    loop {
+        match chars.next()? {
+            '}' => return Some(items.into()),
+            ',' => {}
+            '{' => items.push(rest_of_list(chars, item)?),
+            '"' => items.push(item(&rest_of_string(chars)?)),
+            first => {
+                let rest = std::iter::from_fn(|| chars.next_if(|c| !matches!(c, ',' | '}')));
+                let text: String = [first].into_iter().chain(rest).collect();
+                items.push(if text == "NULL" { Value::Null } else { item(&text) });
+            }
+        }
+    }
+}
+
+fn rest_of_string(chars: &mut Peekable<Chars>) -> Option<String> {
+    let mut text = String::new();
+    loop {
+        match chars.next()? {
+            '"' => return Some(text),
+            '\\' => text.push(chars.next()?),
+            other => text.push(other),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_is_written_is_read_back() {
+        let items = json!([["a,b", "NULL", null], ["\"\\", "{}", ""]]);
+        assert_eq!(read(&write(items.as_array().unwrap()), &|text| text.into()), Some(items));
+        assert_eq!(read("{1,NULL,x}", &|text| text.into()), Some(json!(["1", null, "x"])));
+    }
+}

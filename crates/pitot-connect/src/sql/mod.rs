@@ -1,0 +1,170 @@
+//! PostgreSQL, MySQL and SQLite behind one interface.
+
+mod array;
+mod convert;
+mod dialect;
+mod driver;
+mod insert;
+mod lease;
+mod listen;
+mod readers;
+mod row;
+mod statement;
+#[cfg(test)]
+mod tests;
+mod transaction;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+pub use dialect::Dialect;
+use driver::{Access, Address, Fetch, Step};
+use lease::Lease;
+use readers::Readers;
+use row::Cells;
+pub use row::Row;
+pub use statement::Statement;
+use statement::{Part, Purpose};
+pub use transaction::{Executed, Transaction};
+
+use crate::{Connection, Fault, Vault};
+
+const DEFAULT_POOL_SIZE: u16 = 4;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// A snapshot's `xmax` follows the newest finished transaction, and running ones can lie above it. `age` counts from
+/// the next id to be given out.
+const HORIZON: &str = "SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s) \
+                       + age((txid_snapshot_xmax(s) % 4294967296)::text::xid) FROM txid_current_snapshot() AS s";
+
+/// Cheap to clone. Reads, streams and transactions each have their own limit on sessions, so that long tasks cannot
+/// starve waits, and a copy within one database cannot wait for itself.
+#[derive(Clone)]
+pub struct Database(Arc<Shared>);
+
+struct Shared {
+    dialect: Dialect,
+    address: Arc<Address>,
+    readers: Arc<Readers>,
+    task_pool_size: usize,
+    streams: Arc<Semaphore>,
+    transactions: Arc<Semaphore>,
+    vault: Arc<Vault>,
+}
+
+impl Database {
+    pub(crate) fn new(connection: &Connection, vault: Arc<Vault>) -> Result<Self, Fault> {
+        let dialect = Dialect::of(connection)?;
+        let address = Arc::new(Address::new(connection, dialect)?);
+        let size = |extra| connection.count(extra).map(|size| usize::from(size.unwrap_or(DEFAULT_POOL_SIZE)));
+        let timeout = connection.duration("statement_timeout")?.unwrap_or(DEFAULT_TIMEOUT);
+        let task_pool_size = size("task_pool_size")?;
+        // SQLite has one writer at a time, and queueing here has no deadline.
+        let writers = if dialect == Dialect::Sqlite { 1 } else { task_pool_size };
+        Ok(Self(Arc::new(Shared {
+            dialect,
+            readers: Readers::new(address.clone(), size("pool_size")?, timeout),
+            address,
+            task_pool_size,
+            streams: Arc::new(Semaphore::new(task_pool_size)),
+            transactions: Arc::new(Semaphore::new(writers)),
+            vault,
+        })))
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.0.dialect
+    }
+
+    /// The first `max_rows` rows of one query, in a read-only transaction, within the connection's `statement_timeout`.
+    pub async fn read(&self, statement: &Statement, max_rows: usize) -> Result<Vec<Row>, Fault> {
+        self.0.readers.read(self.only_query(statement)?, max_rows).await.map_err(|fault| self.mask(fault))
+    }
+
+    /// All the rows of one query, read-only, in bounded memory and without a timeout. They are meant for copying, so
+    /// JSON, arrays and decimals that a double would round stay the database's own text.
+    pub fn stream(&self, statement: &Statement) -> BoxStream<'static, Result<Row, Fault>> {
+        let (part, shared, database) = (self.only_query(statement), self.0.clone(), self.clone());
+        let rows = async_stream::try_stream! {
+            let part = part?;
+            let mut lease = Lease::begin(&shared.address, &shared.streams, Access::Read { timeout: None }).await?;
+            lease.is_busy = true;
+            let mut steps = lease.session().run(&part, Fetch { limit: None, completes: true, cells: Cells::Exact });
+            while let Some(step) = steps.try_next().await? {
+                if let Step::Row(row) = step {
+                    yield row;
+                }
+            }
+            drop(steps);
+            lease.close().await;
+        };
+        rows.map_err(move |fault| database.mask(fault)).boxed()
+    }
+
+    /// Waits for a free session. A copy must begin its transaction before its stream, as all others do.
+    pub async fn begin(&self) -> Result<Transaction, Fault> {
+        let lease = Lease::begin(&self.0.address, &self.0.transactions, Access::Write).await;
+        Ok(Transaction::new(self.clone(), lease.map_err(|fault| self.mask(fault))?))
+    }
+
+    /// Yields when `channel` is notified, and each time that listening starts or resumes. It has a session of its own.
+    pub fn listen(&self, channel: &str) -> Result<BoxStream<'static, ()>, Fault> {
+        match &*self.0.address {
+            Address::Postgres(options) => Ok(listen::listen(*options.clone(), channel.to_owned())),
+            _ => Err(Fault::lasting("listen needs a PostgreSQL connection")),
+        }
+    }
+
+    /// On PostgreSQL, the id of the oldest running transaction, and the next id to be given out. Every transaction that
+    /// had written something at one call has ended once a later call's first number reaches this call's second.
+    pub async fn transaction_horizon(&self) -> Result<Option<(u64, u64)>, Fault> {
+        if self.dialect() != Dialect::Postgres {
+            return Ok(None);
+        }
+        let values = self.first_row(HORIZON).await?;
+        Ok(values.first().and_then(Value::as_u64).zip(values.get(1).and_then(Value::as_u64)))
+    }
+
+    pub(crate) async fn test(&self) -> Result<String, Fault> {
+        let query = match self.dialect() {
+            Dialect::Postgres => "SELECT 'PostgreSQL ' || current_setting('server_version')",
+            Dialect::MySql => "SELECT CONCAT('MySQL ', VERSION())",
+            // Only reading the schema shows that the file is a database.
+            Dialect::Sqlite => "SELECT 'SQLite ' || sqlite_version(), count(*) FROM sqlite_master",
+        };
+        let values = self.first_row(query).await?;
+        Ok(format!("connected to {}", values.first().and_then(Value::as_str).unwrap_or("the database")))
+    }
+
+    async fn first_row(&self, sql: &str) -> Result<Vec<Value>, Fault> {
+        let mut rows = self.read(&Statement::plain(sql, self.dialect())?, 1).await?;
+        Ok(rows.pop().map(|row| row.values).unwrap_or_default())
+    }
+
+    fn only_query(&self, statement: &Statement) -> Result<Part, Fault> {
+        self.check_dialect(statement)?;
+        match &statement.parts[..] {
+            [part] if part.purpose != Purpose::Change => Ok(part.clone()),
+            [_] => Err(Fault::lasting("this SQL runs read-only, so it must be a query; use a sql task to change data")),
+            parts => Err(Fault::lasting(format!("this SQL must be one query, but it has {} statements", parts.len()))),
+        }
+    }
+
+    /// The connection can change between reading a statement and running it, and quotes differ between dialects.
+    fn check_dialect(&self, statement: &Statement) -> Result<(), Fault> {
+        let same = statement.dialect == self.dialect();
+        same.then_some(()).ok_or_else(|| Fault::lasting("the connection now names another kind of database"))
+    }
+
+    fn is_streaming(&self) -> bool {
+        self.0.streams.available_permits() < self.0.task_pool_size
+    }
+
+    fn mask(&self, fault: Fault) -> Fault {
+        self.0.vault.mask_fault(fault)
+    }
+}

@@ -1,0 +1,131 @@
+//! The pool of sessions for short reads.
+//!
+//! sqlx's pool retries a refused connection until it times out, which hides the cause; this one reports it at once.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use pitot_core::time::show_duration;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
+
+use super::driver::{Access, Address, Fetch, Session, Step};
+use super::row::{Cells, Row};
+use super::statement::Part;
+use crate::{Fault, lock};
+
+/// Above the usual interval between checks, so that a steady wait keeps its session.
+const IDLE: Duration = Duration::from_secs(90);
+/// How long a server has to answer something trivial, or to report its own timeout.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub(super) struct Readers {
+    address: Arc<Address>,
+    permits: Arc<Semaphore>,
+    timeout: Duration,
+    idle: Mutex<Idle>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// With the time when each is to close, soonest first.
+    sessions: Vec<(Instant, Session)>,
+    is_watched: bool,
+}
+
+impl Readers {
+    pub fn new(address: Arc<Address>, size: usize, timeout: Duration) -> Arc<Self> {
+        Arc::new(Self { address, permits: Arc::new(Semaphore::new(size)), timeout, idle: Mutex::default() })
+    }
+
+    /// Once begun, a read keeps its place in the pool until the server is done with it, even if the caller has left.
+    pub async fn read(self: &Arc<Self>, part: Part, max_rows: usize) -> Result<Vec<Row>, Fault> {
+        let permit = self.permits.clone().acquire_owned().await.map_err(|error| Fault::passing(error.to_string()))?;
+        let readers = self.clone();
+        let reading = tokio::spawn(async move {
+            let rows = readers.read_now(&part, max_rows).await;
+            drop(permit);
+            rows
+        });
+        reading.await.map_err(|error| Fault::passing(error.to_string()))?
+    }
+
+    async fn read_now(self: &Arc<Self>, part: &Part, max_rows: usize) -> Result<Vec<Row>, Fault> {
+        let mut session = self.begin(max_rows).await?;
+        // SQLite has no timeout of its own. It is also opened anew each time, so that a replaced file is seen.
+        let is_file = matches!(session, Session::Sqlite(_));
+        let patience = if is_file { self.timeout } else { self.timeout + GRACE };
+        let Ok(fetched) = timeout(patience, fetch(&mut session, part, max_rows, !is_file)).await else {
+            return Err(Fault::passing(format!("the query timed out after {}", show_duration(self.timeout))));
+        };
+        match &fetched {
+            _ if is_file => session.close().await,
+            Ok((_, Ending::Abandoned)) => drop(session),
+            _ if matches!(timeout(GRACE, session.command("ROLLBACK")).await, Ok(Ok(()))) => self.keep(session),
+            _ => drop(session),
+        }
+        fetched.map(|(rows, _)| rows)
+    }
+
+    /// A session in a new transaction. An idle one may have been cut off, which is no reason to fail.
+    async fn begin(&self, max_rows: usize) -> Result<Session, Fault> {
+        let access = Access::Read { timeout: Some(self.timeout) };
+        let idle = lock(&self.idle).sessions.pop();
+        if let Some((_, mut session)) = idle
+            && matches!(timeout(GRACE, session.begin(access, Some(max_rows))).await, Ok(Ok(())))
+        {
+            return Ok(session);
+        }
+        let mut session = self.address.connect(access).await?;
+        let begun = timeout(GRACE, session.begin(access, Some(max_rows))).await;
+        begun.unwrap_or_else(|_| Err(Fault::passing("the database does not answer"))).map(|()| session)
+    }
+
+    fn keep(self: &Arc<Self>, session: Session) {
+        let mut idle = lock(&self.idle);
+        idle.sessions.push((Instant::now() + IDLE, session));
+        if !std::mem::replace(&mut idle.is_watched, true) {
+            tokio::spawn(close_idle(Arc::downgrade(self)));
+        }
+    }
+}
+
+enum Ending {
+    Complete,
+    /// More rows were on their way.
+    Abandoned,
+}
+
+async fn fetch(session: &mut Session, part: &Part, max_rows: usize, drains: bool) -> Result<(Vec<Row>, Ending), Fault> {
+    let mut steps = session.run(part, Fetch { limit: Some(max_rows), completes: false, cells: Cells::Natural });
+    let mut rows = Vec::new();
+    while drains || rows.len() < max_rows {
+        match steps.try_next().await? {
+            Some(Step::Row(row)) if rows.len() < max_rows => rows.push(row),
+            Some(Step::Row(_)) => break,
+            Some(Step::Done(_)) => {}
+            None => return Ok((rows, Ending::Complete)),
+        }
+    }
+    Ok((rows, Ending::Abandoned))
+}
+
+/// Runs for as long as any session is idle.
+async fn close_idle(readers: Weak<Readers>) {
+    while let Some(readers) = readers.upgrade() {
+        let (expired, next) = {
+            let mut idle = lock(&readers.idle);
+            let due = idle.sessions.partition_point(|(closing, _)| *closing <= Instant::now());
+            let expired: Vec<_> = idle.sessions.drain(..due).collect();
+            idle.is_watched = !idle.sessions.is_empty();
+            (expired, idle.sessions.first().map(|(closing, _)| *closing))
+        };
+        drop(readers);
+        for (_, session) in expired {
+            session.close().await;
+        }
+        let Some(next) = next else { return };
+        tokio::time::sleep_until(next).await;
+    }
+}

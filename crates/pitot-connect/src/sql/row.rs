@@ -1,0 +1,92 @@
+//! Rows, with every database's values as JSON.
+
+use std::sync::Arc;
+
+use pitot_core::JsonMap;
+use serde_json::{Number, Value};
+
+/// Below this, a double has every whole digit.
+const EXACT_WHOLE_DIGITS: usize = 15;
+
+/// Dates and times are ISO 8601 text, and bytes are `\x` and hex. A number that a JSON number cannot hold is text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    pub columns: Arc<[String]>,
+    pub values: Vec<Value>,
+}
+
+impl Row {
+    /// Of columns with one name, the last counts.
+    pub fn to_object(&self) -> JsonMap {
+        self.columns.iter().cloned().zip(self.values.iter().cloned()).collect()
+    }
+}
+
+/// What the rows are wanted for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cells {
+    /// For templates and tests: fractions are rounded to doubles, and JSON and arrays are parsed.
+    Natural,
+    /// For copying: whatever parsing could change stays the database's own text.
+    Exact,
+}
+
+/// An integer or decimal, from a database's text.
+pub(super) fn decimal(text: &str, cells: Cells) -> Value {
+    let digits = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+    let whole = || digits.parse::<i64>().map(Number::from).or_else(|_| digits.parse::<u64>().map(Number::from)).ok();
+    let whole_digits = digits.trim_start_matches('-').split('.').next().unwrap_or_default().len();
+    let may_round = cells == Cells::Natural && whole_digits <= EXACT_WHOLE_DIGITS;
+    let fits = |float: &f64| float.to_string() == digits || (may_round && *float != 0.0);
+    let float = || text.parse().ok().filter(fits).and_then(Number::from_f64);
+    let number = if text.contains('.') { float().or_else(whole) } else { whole() };
+    number.map_or_else(|| text.into(), Value::Number)
+}
+
+/// JSON has no infinity and no NaN, so those are text, as PostgreSQL spells them.
+pub(super) fn float(number: f64) -> Value {
+    Number::from_f64(number).map_or_else(|| number.to_string().replace("inf", "Infinity").into(), Value::Number)
+}
+
+pub(super) fn json(text: &str, cells: Cells) -> Value {
+    let parsed = if cells == Cells::Natural { serde_json::from_str(text).ok() } else { None };
+    parsed.unwrap_or_else(|| text.into())
+}
+
+/// No bytes give empty text, which is false as they are in Python.
+pub(super) fn hex(bytes: &[u8]) -> String {
+    let digits =
+        bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|half| char::from_digit(half.into(), 16));
+    if bytes.is_empty() { String::new() } else { "\\x".chars().chain(digits).collect() }
+}
+
+pub(super) fn from_hex(text: &str) -> Option<Vec<u8>> {
+    let byte =
+        |pair: &[u8]| Some((char::from(pair[0]).to_digit(16)? * 16 + char::from(*pair.get(1)?).to_digit(16)?) as u8);
+    text.strip_prefix("\\x")?.as_bytes().chunks(2).map(byte).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn decimals_keep_their_digits() {
+        let third = "0.33333333333333333333";
+        let huge = "123456789012345678901234567890";
+        let texts = ["0.00", "100", "-12.50", "9007199254740993.00", "18446744073709551615", huge, "NaN", third];
+        let exact = json!([0.0, 100, -12.5, 9007199254740993_u64, u64::MAX, huge, "NaN", third]);
+        assert_eq!(json!(texts.map(|text| decimal(text, Cells::Exact))), exact);
+        assert_eq!(decimal(third, Cells::Natural), json!(1.0 / 3.0));
+        assert_eq!(decimal(&format!("{huge}.5"), Cells::Natural), json!(format!("{huge}.5")));
+    }
+
+    #[test]
+    fn bytes_survive_hex() {
+        assert_eq!(hex(&[0, 15, 255]), "\\x000fff");
+        assert_eq!(from_hex("\\x000fff"), Some(vec![0, 15, 255]));
+        assert_eq!([from_hex("\\x0"), from_hex("\\xé"), from_hex("00")], [None, None, None]);
+    }
+}

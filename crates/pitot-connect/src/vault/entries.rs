@@ -1,0 +1,84 @@
+//! The connections and variables of one source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pitot_core::record::{Sealed, SecretKind};
+
+use super::key::{SecretKey, noun};
+use super::secrets;
+use crate::{Connection, Fault};
+
+/// An entry that cannot be read keeps its fault, so that only its own users fail, and with the reason.
+pub(super) type Table<T> = BTreeMap<String, Result<T, Fault>>;
+
+#[derive(Default)]
+pub(super) struct Entries {
+    pub connections: Table<Arc<Connection>>,
+    pub variables: Table<String>,
+    pub secrets: Vec<String>,
+}
+
+impl Entries {
+    /// Names are kept in lower case.
+    pub fn from_environment(environment: impl Iterator<Item = (String, String)>) -> Self {
+        let mut entries = Self::default();
+        // In this order `PITOT_` comes after `AIRFLOW_`, and wins.
+        for (name, value) in environment.collect::<BTreeMap<_, _>>() {
+            let own = name.strip_prefix("PITOT_").or(name.strip_prefix("AIRFLOW_")).unwrap_or_default().to_lowercase();
+            if let Some(id) = own.strip_prefix("conn_").filter(|_| !value.is_empty()) {
+                entries.add_connection(id, Ok(value));
+            } else if let Some(key) = own.strip_prefix("var_") {
+                entries.add_variable(key, Ok(value));
+            } else if matches!(name.as_str(), "AWS_SECRET_ACCESS_KEY" | "AWS_SESSION_TOKEN" | "PGPASSWORD") {
+                entries.secrets.push(value);
+            }
+        }
+        entries
+    }
+
+    pub fn from_store(key: &SecretKey, records: &[Sealed]) -> Self {
+        let mut entries = Self::default();
+        for record in records {
+            let opened = key.open(record).ok_or_else(|| {
+                Fault::lasting(format!(
+                    "the stored {} {:?} cannot be decrypted: set PITOT_SECRET_KEY to the key that it was stored with, \
+                     or store it again",
+                    noun(&record.kind),
+                    record.key
+                ))
+            });
+            match record.kind {
+                SecretKind::Connection => entries.add_connection(&record.key, opened),
+                SecretKind::Variable => entries.add_variable(&record.key, opened),
+            }
+        }
+        entries
+    }
+
+    pub fn first_fault(&self) -> Option<Fault> {
+        let connections = self.connections.values().filter_map(|entry| entry.as_ref().err());
+        connections.chain(self.variables.values().filter_map(|entry| entry.as_ref().err())).next().cloned()
+    }
+
+    fn add_connection(&mut self, id: &str, text: Result<String, Fault>) {
+        let parsed = text.and_then(|text| Connection::parse(id, &text).inspect_err(|_| self.secrets.push(text)));
+        if let Ok(connection) = &parsed {
+            secrets::of_connection(connection, &mut self.secrets);
+        }
+        self.connections.insert(id.to_owned(), parsed.map(Arc::new));
+    }
+
+    fn add_variable(&mut self, key: &str, value: Result<String, Fault>) {
+        if let Ok(value) = &value {
+            secrets::of_variable(key, value, &mut self.secrets);
+        }
+        self.variables.insert(key.to_owned(), value);
+    }
+}
+
+/// Finds `name` among the environment's entries. A shell cannot set a name with `-` or `.`, so `_` stands for them.
+pub(super) fn in_environment<'a, T>(table: &'a Table<T>, name: &str) -> Option<&'a Result<T, Fault>> {
+    let name = name.to_lowercase();
+    table.get(&name).or_else(|| table.get(&name.replace(['-', '.'], "_")))
+}

@@ -1,0 +1,70 @@
+//! The key that encrypts stored connections and variables.
+
+use std::sync::Arc;
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use pitot_core::record::{Sealed, SecretKind};
+use secrecy::{ExposeSecret, SecretBox};
+
+use crate::Fault;
+
+/// 32 bytes, for AES-256-GCM.
+#[derive(Clone, Debug)]
+pub struct SecretKey(Arc<SecretBox<[u8; 32]>>);
+
+impl SecretKey {
+    /// Reads either base64 alphabet, so that an Airflow Fernet key is a valid key too.
+    pub fn parse(base64: &str) -> Result<Self, Fault> {
+        let text = base64.trim();
+        let bytes = STANDARD.decode(text).or_else(|_| URL_SAFE.decode(text)).ok();
+        bytes.and_then(|bytes| bytes.try_into().ok()).map(Self::from_bytes).ok_or_else(|| {
+            Fault::lasting("PITOT_SECRET_KEY must be 32 bytes in base64; make one with `openssl rand -base64 32`")
+        })
+    }
+
+    pub fn generate() -> Self {
+        let mut bytes = [0; 32];
+        aws_lc_rs::rand::fill(&mut bytes).expect("the system has a random source");
+        Self::from_bytes(bytes)
+    }
+
+    /// The key itself, in base64.
+    pub fn encode(&self) -> String {
+        STANDARD.encode(self.0.expose_secret())
+    }
+
+    fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(Arc::new(SecretBox::new(Box::new(bytes))))
+    }
+
+    fn cipher(&self) -> RandomizedNonceKey {
+        RandomizedNonceKey::new(&AES_256_GCM, self.0.expose_secret()).expect("the key has the cipher's length")
+    }
+
+    pub(super) fn seal(&self, kind: SecretKind, key: &str, plain: &str) -> Sealed {
+        let mut bytes = plain.as_bytes().to_vec();
+        let nonce = self.cipher().seal_in_place_append_tag(label(&kind, key), &mut bytes).expect("GCM takes any text");
+        Sealed { kind, key: key.to_owned(), sealed: STANDARD.encode([nonce.as_ref().as_slice(), &bytes].concat()) }
+    }
+
+    pub(super) fn open(&self, record: &Sealed) -> Option<String> {
+        let mut bytes = STANDARD.decode(&record.sealed).ok()?;
+        let (nonce, body) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        let plain = self.cipher().open_in_place(Nonce::from(&*nonce), label(&record.kind, &record.key), body).ok()?;
+        String::from_utf8(plain.to_vec()).ok()
+    }
+}
+
+pub(super) fn noun(kind: &SecretKind) -> &'static str {
+    match kind {
+        SecretKind::Connection => "connection",
+        SecretKind::Variable => "variable",
+    }
+}
+
+/// Ties a sealed value to its name, so that it cannot be moved to another row. Stored values depend on this spelling.
+fn label(kind: &SecretKind, key: &str) -> Aad<String> {
+    Aad::from(format!("{}:{key}", noun(kind)))
+}

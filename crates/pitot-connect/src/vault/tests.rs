@@ -1,0 +1,100 @@
+use serde_json::json;
+
+use super::*;
+
+fn vault(environment: &[(&str, &str)]) -> Vault {
+    let environment = environment.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    Vault::new(SecretKey::generate(), environment, vec!["own-token".into()])
+}
+
+fn sealed(vault: &Vault, id: &str, uri: &str) -> Sealed {
+    vault.seal_connection(&Connection::parse(id, uri).unwrap())
+}
+
+#[test]
+fn the_environment_wins_over_the_store_and_pitot_over_airflow() {
+    let vault = vault(&[("PITOT_CONN_MY_DB", "http://pitot"), ("AIRFLOW_CONN_MY_DB", "http://airflow")]);
+    let records = vec![sealed(&vault, "my-db", "http://store"), sealed(&vault, "other", "http://store")];
+    vault.load(records).unwrap();
+    assert_eq!(vault.connection("my-db").unwrap()["host"], "pitot");
+    let listed: Vec<_> = vault.connections().into_iter().map(|listed| (listed.id, listed.source)).collect();
+    assert_eq!(listed, [("my_db".into(), Source::Environment), ("other".into(), Source::Store)]);
+    assert!(vault.resolve("no.such").unwrap_err().message.contains("PITOT_CONN_NO_SUCH"));
+}
+
+#[test]
+fn a_sealed_value_opens_only_with_its_key_kind_and_name() {
+    let (vault, stranger) = (vault(&[]), vault(&[]));
+    let record = vault.seal_variable("region", "europe");
+    assert_ne!(record.sealed, vault.seal_variable("region", "europe").sealed);
+    assert!(stranger.load(vec![record.clone()]).unwrap_err().message.contains("PITOT_SECRET_KEY"));
+    for changed in [
+        Sealed { key: "other".into(), ..record.clone() },
+        Sealed { kind: SecretKind::Connection, ..record.clone() },
+        Sealed { key: "short".into(), sealed: "AAAA".into(), ..record.clone() },
+    ] {
+        assert!(vault.load(vec![changed, record.clone()]).unwrap_err().message.contains("PITOT_SECRET_KEY"));
+        assert_eq!(vault.variable("region").unwrap(), "europe");
+    }
+}
+
+#[test]
+fn a_key_is_read_back_and_never_shown() {
+    let key = SecretKey::generate();
+    assert_eq!(SecretKey::parse(&format!("{}\n", key.encode())).unwrap().encode(), key.encode());
+    assert!(SecretKey::parse("c2hvcnQ=").unwrap_err().message.contains("32 bytes"));
+    assert!(format!("{key:?}").contains("REDACTED"));
+}
+
+#[test]
+fn every_spelling_of_every_secret_is_masked() {
+    let vault = vault(&[
+        ("PITOT_CONN_DB", "postgres://user:p%40%20%22%C3%A9%2F'@host?apiKey=extra-key&sslmode=require"),
+        ("PITOT_CONN_SLACK", "slackwebhook://hooks.slack.com/services/T0/B0/XYZ"),
+        ("PITOT_VAR_PRIVATE_KEY", "first line\r\n  second line"),
+        ("PITOT_VAR_SETTINGS", r#"{"db": {"password": "nested"}, "url": "amqp://u:in-url@h", "zone": "paris"}"#),
+        ("PITOT_VAR_USE_PROXY", "true"),
+        ("PITOT_VAR_TOKEN", "abc"),
+        ("PITOT_VAR_LONGER_TOKEN", "own-token-2"),
+        ("AWS_SECRET_ACCESS_KEY", "aws-secret"),
+    ]);
+    let password = ["p@ \"é/'", "p%40%20%22%C3%A9%2F%27", "p%40+%22%C3%A9%2F%27", r#"p@ \"é/'"#, r#"p@ \"\u00e9/'"#];
+    let others =
+        ["extra-key", "T0/B0/XYZ", "second line", "nested", "in-url", "own-token", "own-token-2", "aws-secret"];
+    for secret in password.into_iter().chain(others) {
+        assert_eq!(vault.mask(&format!("<{secret}>")), "<***>", "{secret}");
+    }
+    assert!(matches!(vault.mask("user host require paris true abc"), Cow::Borrowed(_)));
+    let mut value = json!({"nested": ["a nested b", 1]});
+    vault.mask_json(&mut value);
+    assert_eq!(value, json!({"***": ["a *** b", 1]}));
+}
+
+#[test]
+fn a_replaced_password_stays_masked() {
+    let vault = vault(&[]);
+    for password in ["first", "second"] {
+        vault.load(vec![sealed(&vault, "db", &format!("mysql://u:{password}@h"))]).unwrap();
+    }
+    assert_eq!(vault.mask("first second"), "*** ***");
+}
+
+#[test]
+fn listings_show_no_secret_however_short() {
+    let vault = vault(&[
+        ("PITOT_CONN_API", "http://u:zq@host?X-Api-Key=zq&region=eu"),
+        ("PITOT_CONN_BROKEN", "postgres://u:zq/x@host"),
+        ("PITOT_VAR_DB_PASSWORD", "zq"),
+        ("AIRFLOW_VAR_REGION", "eu"),
+    ]);
+    let (connections, variables) = (vault.connections(), vault.variables());
+    assert!(!json!([connections, variables]).to_string().contains("zq"));
+    assert_eq!((&connections[0].extra["region"], variables[1].value.as_str()), (&json!("eu"), "eu"));
+    assert!(connections[1].error.as_ref().unwrap().contains("port"));
+}
+
+#[test]
+fn tasks_inherit_neither_settings_nor_connections() {
+    let own = ["PITOT_TOKEN", "AIRFLOW_CONN_A", "AIRFLOW_VAR_A", "AIRFLOW_HOME", "PATH"].map(is_own_variable);
+    assert_eq!(own, [true, true, true, false, false]);
+}
