@@ -1,0 +1,99 @@
+//! One try at sending one alert.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pitot_bus::{Outage, Submission};
+use pitot_connect::Fault;
+use pitot_core::digest;
+use pitot_core::record::{Alert, DeadLetter, Delivery};
+use pitot_core::time::{self, between, later, show, show_duration};
+use pitot_store::DueDelivery;
+use pitot_template::Scope;
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{CLAIM, retries};
+use crate::message::{Composer, Defaults};
+use crate::shift::Shift;
+
+/// These two add up to less than a claim.
+const RENEW_AFTER: Duration = Duration::from_secs(20);
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+const RECORDING: &str = "record what became of an alert";
+
+/// `lane` limits the sends to its destination.
+pub async fn see_through(shift: Arc<Shift>, due: DueDelivery, lane: Arc<Semaphore>, give_up: CancellationToken) {
+    let store = &shift.worker.store;
+    let renewing = async {
+        loop {
+            tokio::time::sleep(RENEW_AFTER).await;
+            _ = store.postpone_delivery(due.id, later(time::now(), CLAIM)).await;
+        }
+    };
+    let in_turn = async {
+        let _turn = tokio::select! {
+            turn = lane.acquire() => turn,
+            never = renewing => never,
+        };
+        let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(SEND_TIMEOUT))));
+        timeout(SEND_TIMEOUT, Box::pin(send(&shift, &due))).await.unwrap_or_else(late)
+    };
+    let pause = match give_up.run_until_cancelled(in_turn).await {
+        Some(Ok(())) => None,
+        Some(Err(fault)) => after_fault(&shift, &due, &fault).await,
+        // The next worker need not wait for the claim to run out.
+        None => Some(Duration::ZERO),
+    };
+    match pause.map(|pause| later(time::now(), pause)) {
+        Some(until) => Outage::outlast(RECORDING, || store.postpone_delivery(due.id, until)).await,
+        None => Outage::outlast(RECORDING, || store.delete_delivery(due.id)).await,
+    }
+}
+
+/// Gives the pause before the next try or, once a dead letter is on record, `None`.
+async fn after_fault(shift: &Shift, due: &DueDelivery, fault: &Fault) -> Option<Duration> {
+    let (Delivery { alert, sender, .. }, vault) = (&due.delivery, shift.worker.clients.vault());
+    let (now, kind, cause) = (time::now(), <&str>::from(sender), vault.mask(&fault.message));
+    if let Some(pause) = retries::pause_after(fault, due.tries, between(alert.time, now)) {
+        tracing::warn!("cannot send {:?} by {kind}; trying again in {}: {cause}", alert.title, show_duration(pause));
+        return Some(pause);
+    }
+    let reason = format!("not sent after {} tries: {cause}", due.tries);
+    tracing::error!("the {kind} alert {:?} was {reason}", alert.title);
+    let letter = DeadLetter::new(now, &format!("{kind} alert"), &reason, vault.mask(&text_of(alert)).as_bytes());
+    shift.outbox.send(Submission::DeadLetter(letter)).await;
+    shift.outbox.flush().await;
+    None
+}
+
+async fn send(shift: &Shift, due: &DueDelivery) -> Result<(), Fault> {
+    let (Delivery { alert, sender, .. }, clients) = (&due.delivery, &shift.worker.clients);
+    let alert = Alert { message: clients.vault().mask(&alert.message).into_owned(), ..alert.clone() };
+    let scope = scope_of(shift, &due.delivery).await.map_err(|error| Fault::passing(error.to_string()))?;
+    let scope = scope.with_outside("alert", json!(alert)).with_outside("exception", alert.message.as_str().into());
+    let defaults = Defaults { subject: alert.title.clone(), text: text_of(&alert), json: json!(alert) };
+    let key = digest([shift.worker.store.installation(), &due.id.to_string(), &show(alert.time)]);
+    let draft = Composer::new(&scope, clients.vault(), defaults).compose(sender, key);
+    clients.send(draft.message.ok_or_else(|| Fault::lasting(draft.errors.join("; ")))?).await
+}
+
+/// As much as the store still has: a run may have been deleted since.
+async fn scope_of(shift: &Shift, delivery: &Delivery) -> pitot_store::Result<Scope> {
+    let (store, vault) = (&shift.worker.store, shift.worker.clients.vault().clone());
+    let Some(key) = delivery.run else { return Ok(Scope::bare(vault)) };
+    let Some(run) = store.run_context(key).await? else { return Ok(Scope::bare(vault)) };
+    let Some(slot) = delivery.slot else { return Ok(Scope::run(run, vault)) };
+    let Some(mut task) = store.task_context(run.clone(), slot).await? else { return Ok(Scope::run(run, vault)) };
+    // The next try may have begun.
+    task.instance.try_number = delivery.alert.try_number.unwrap_or(task.instance.try_number);
+    Ok(Scope::task(&task, vault))
+}
+
+fn text_of(alert: &Alert) -> String {
+    let try_number = alert.try_number.map(|number| format!(", try {number}")).unwrap_or_default();
+    let run = alert.run_id.as_ref().map(|run_id| format!("Run {run_id}{try_number}")).unwrap_or_default();
+    Vec::from_iter([&*alert.title, &alert.message, &run].into_iter().filter(|line| !line.is_empty())).join("\n")
+}

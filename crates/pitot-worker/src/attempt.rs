@@ -1,0 +1,114 @@
+//! One attempt, from its assignment to the commit of its end.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use pitot_bus::{Outage, Submission};
+use pitot_core::engine::Report;
+use pitot_core::record::{Attempt, LogChunk, Outcome, TaskContext, TaskState};
+use pitot_core::time::show_duration;
+use pitot_template::Scope;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
+
+use crate::log::{self, Log};
+use crate::operators::{self, Halt, Job};
+use crate::shift::Shift;
+
+pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: CancellationToken, slot: OwnedSemaphorePermit) {
+    let attempts = [attempt];
+    let loading = Outage::outlast("read a task", || shift.worker.store.task_contexts(&attempts, TaskState::Queued));
+    let loaded = killed.run_until_cancelled(shift.draining.run_until_cancelled(loading)).await;
+    if let Some((_, context)) = loaded.flatten().and_then(|mut contexts| contexts.pop()) {
+        shift.roster.set_running(attempt, true);
+        shift.report(Report::Started { attempt, worker: shift.id.clone() }).await;
+        let outcome = run_with_log(&shift, attempt, &context, &killed).await;
+        shift.roster.set_running(attempt, false);
+        if let Some(outcome) = outcome {
+            shift.report(Report::Finished { attempt, worker: Some(shift.id.clone()), outcome }).await;
+        }
+        drop(slot);
+        // Until then the store may still show it as queued, and an assignment sent again would run it again.
+        shift.outbox.flush().await;
+    }
+    shift.roster.forget(attempt);
+}
+
+/// Gives `None` if the scheduler has had it killed, and so wants no outcome.
+async fn run_with_log(
+    shift: &Shift,
+    attempt: Attempt,
+    context: &TaskContext,
+    killed: &CancellationToken,
+) -> Option<Outcome> {
+    let vault = shift.worker.clients.vault();
+    let (log, chunker) = log::open(vault.clone());
+    let mut numbers = 0..;
+    let logging = chunker.run(|text| {
+        let (map_index, try_number) = (context.instance.map_index, context.instance.try_number);
+        let (task, number) = (context.task().id.clone(), numbers.next().unwrap_or_default());
+        shift.outbox.send(Submission::Log(LogChunk { attempt, task, map_index, try_number, number, text }))
+    });
+    let running = async move {
+        let Some(outcome) = run(shift, attempt, context, &log, killed).await else {
+            log.note("Stopped: the task was cancelled, cleared, marked or given to another worker").await;
+            return None;
+        };
+        let outcome = vault.mask_outcome(outcome).within_limits();
+        match &outcome {
+            Outcome::Failed { reason } => log.note(format!("Failed: {reason}")).await,
+            Outcome::Skipped { reason } => log.note(format!("Skipped: {reason}")).await,
+            _ => {}
+        }
+        Some(outcome)
+    };
+    tokio::join!(running, logging).0
+}
+
+async fn run(
+    shift: &Shift,
+    attempt: Attempt,
+    context: &TaskContext,
+    log: &Log,
+    killed: &CancellationToken,
+) -> Option<Outcome> {
+    let stop = CancellationToken::new();
+    let work = async {
+        let scope = Scope::task(context, shift.worker.clients.vault().clone());
+        operators::run(&Job { shift, attempt, context, scope, log, stop: &stop }).await
+    };
+    let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");
+    let mut work =
+        Box::pin(AssertUnwindSafe(work).catch_unwind().map(|result| result.unwrap_or_else(|_| Err(panicked()))));
+    let (result, if_stopped) = tokio::select! {
+        biased;
+        result = &mut work => (result, None),
+        outcome = interruption(shift, context, killed) => {
+            stop.cancel();
+            (work.await, outcome)
+        }
+    };
+    match result {
+        Ok(outcome) => Some(outcome),
+        Err(Halt::Failed(reason)) => Some(Outcome::Failed { reason }),
+        Err(Halt::Stopped) => if_stopped,
+    }
+}
+
+/// Waits for a reason to stop the task, and gives what is then to be reported.
+async fn interruption(shift: &Shift, context: &TaskContext, killed: &CancellationToken) -> Option<Outcome> {
+    let task = context.task();
+    // A check loses nothing by being cut short.
+    let shutdown = if task.checks_on_a_worker() { &shift.draining } else { &shift.grace_over };
+    let timeout = async {
+        let limit = task.execution_timeout?;
+        tokio::time::sleep(limit).await;
+        Some(limit)
+    };
+    tokio::select! {
+        () = killed.cancelled() => None,
+        () = shutdown.cancelled() => Some(Outcome::interrupted(task, "its worker was shut down while it ran")),
+        Some(limit) = timeout => Some(Outcome::failed(format!("timed out after {} (execution_timeout)", show_duration(limit)))),
+    }
+}

@@ -1,0 +1,41 @@
+//! What a worker's processes have in common, worked out once.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use pitot_connect::is_own_variable;
+
+use crate::process::marker::{MARKER, Wanted};
+use crate::process::{Environment, Groups, Tree, find_program};
+
+pub struct Host {
+    /// See [`crate::process::marker`].
+    pub life: String,
+    /// What tasks inherit.
+    pub environment: Environment,
+    /// Sought on Pitot's own `PATH`, whatever a task makes of it. One that is missing fails only its tasks.
+    pub bash: Result<PathBuf, String>,
+    pub python: Result<PathBuf, String>,
+    pub scratch: PathBuf,
+    pub groups: Groups,
+}
+
+impl Host {
+    /// Clears away the processes and files of the node's earlier lives. Blocks.
+    pub fn prepare(life: String, python: &Path, scratch: &Path) -> io::Result<Self> {
+        Tree::new(Wanted::NodeOf(life.clone()), None).kill();
+        let scratch = std::path::absolute(scratch)?;
+        _ = std::fs::remove_dir_all(&scratch);
+        DirBuilder::new().recursive(true).mode(0o700).create(&scratch).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot make the folder {}: {error}", scratch.display()))
+        })?;
+        let is_own = |name: &str| name == MARKER || is_own_variable(name);
+        let environment = std::env::vars_os().filter(|(name, _)| !is_own(&name.to_string_lossy())).collect();
+        let (path, cwd) = (std::env::var_os("PATH"), std::env::current_dir()?);
+        let find = |name: &Path| find_program(name, path.as_deref(), &cwd);
+        let python = find(python).map_err(|error| format!("{error}; name an interpreter with --python"));
+        Ok(Self { life, environment, bash: find("bash".as_ref()), python, scratch, groups: Groups::default() })
+    }
+}

@@ -1,0 +1,61 @@
+//! `bash`, `exec` and `wait_command`.
+
+use pitot_core::definition::Process;
+use pitot_core::record::Outcome;
+use pitot_core::text::{Piece, Template, join};
+use pitot_template::Script;
+
+use super::launch::{Launch, describe};
+use super::scratch::ScratchFile;
+use super::{Job, Result};
+use crate::process::Exit;
+
+/// Linux refuses an argument or variable of 128 KiB.
+const INLINE_BYTES: usize = 96 * 1024;
+/// The shell's codes for a command that cannot be run or found, which waiting will not mend.
+const BROKEN_COMMAND: [i32; 2] = [126, 127];
+
+pub async fn bash(job: &Job<'_>, script: &Template, process: &Process) -> Result<Outcome> {
+    let launch = Launch::prepare(job, process)?;
+    launch.conclude(run_script(job, &launch, script).await?).await
+}
+
+pub async fn check(job: &Job<'_>, script: &Template, process: &Process) -> Result<Outcome> {
+    let launch = Launch::prepare(job, process)?;
+    let exit = run_script(job, &launch, script).await?;
+    let is_broken = exit.status.code().is_some_and(|code| BROKEN_COMMAND.contains(&code));
+    if exit.status.success() || launch.skips(&exit) || is_broken {
+        return launch.conclude(exit).await;
+    }
+    Ok(Outcome::NotYet { seen: describe(&exit, exit.stdout.as_ref().or(exit.stderr.as_ref())) })
+}
+
+pub async fn exec(job: &Job<'_>, argv: &[Template], process: &Process) -> Result<Outcome> {
+    let (program, arguments) = argv.split_first().ok_or("exec names no program")?;
+    let pieces = job.scope.pieces(program)?;
+    if pieces.iter().any(|piece| matches!(piece, Piece::Outside { .. })) {
+        return Err("outside text may not choose the program of exec; choose among fixed names with `if`, \
+            or add `| safe` if you trust it"
+            .into());
+    }
+    let (launch, name) = (Launch::prepare(job, process)?, join(&pieces, str::to_owned));
+    let mut command = launch.command(&launch.find(&name)?);
+    for argument in arguments {
+        command.arg(job.scope.text(argument)?);
+    }
+    launch.conclude(launch.run(command).await?).await
+}
+
+async fn run_script(job: &Job<'_>, launch: &Launch<'_>, template: &Template) -> Result<Exit> {
+    let Script { source, data } = job.scope.shell(template)?;
+    let mut command = launch.command(job.shift.host.bash.as_ref()?);
+    command.arg0("bash");
+    if source.len() + data.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= INLINE_BYTES {
+        command.args(["-c", "--", &source]).envs(data);
+        return launch.run(command).await;
+    }
+    let assignments = data.iter().map(|(name, value)| format!("{name}='{}'; ", value.replace('\'', r"'\''")));
+    let file = ScratchFile::holding(job, "sh", &(String::from_iter(assignments) + &source))?;
+    command.arg(file.path());
+    launch.run(command).await
+}

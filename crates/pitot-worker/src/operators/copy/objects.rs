@@ -1,0 +1,169 @@
+//! Copies the rows of objects in S3.
+
+use pitot_connect::{Bucket, Listing, Object, Page};
+use pitot_core::JsonMap;
+use pitot_core::definition::{FileFormat, Match};
+use pitot_core::pattern::{self, KeyPattern, PatternError, is_staging, split_s3_url};
+use pitot_core::text::{Piece, Template, join};
+use serde_json::Value;
+
+use super::columns::Selection;
+use super::loader::Loader;
+use super::records::{Csv, Input, JsonLines};
+use crate::operators::{Halt, Job, Result};
+
+pub struct Layout<'a> {
+    pub format: Option<FileFormat>,
+    pub delimiter: char,
+    pub header: bool,
+    pub columns: &'a [String],
+}
+
+/// Gives the number of objects.
+pub async fn copy(
+    job: &Job<'_>,
+    conn: Option<&str>,
+    url: &Template,
+    matching: Match,
+    layout: &Layout<'_>,
+    loader: &mut Loader,
+) -> Result<u64> {
+    let (bucket, pattern) = bucket_and_pattern(&job.scope.pieces(url)?, matching)?;
+    let bucket = job.clients().s3(conn, &bucket).await?;
+    let (mut listing, mut count) = (Listing { prefix: pattern.prefix().into_owned(), ..Listing::default() }, 0);
+    loop {
+        let Page { objects, next, .. } = next_matches(&bucket, &pattern, &listing).await?;
+        for object in objects {
+            let (url, before) = (format!("s3://{}/{}", bucket.name(), object.key), loader.added);
+            load(&bucket, &object, layout, loader).await.map_err(|halt| match halt {
+                Halt::Failed(cause) => Halt::Failed(format!("{url}: {cause}")),
+                Halt::Stopped => Halt::Stopped,
+            })?;
+            job.log.note(format!("Rows read from {url}: {}", loader.added - before)).await;
+            count += 1;
+        }
+        match next {
+            Some(token) => listing.token = Some(token),
+            None if count == 0 => return Err(format!("no object matches s3://{}/{pattern}", bucket.name()).into()),
+            None => return Ok(count),
+        }
+    }
+}
+
+/// Outside text may give any part of the address, but in the key it matches only itself.
+fn bucket_and_pattern(pieces: &[Piece], matching: Match) -> std::result::Result<(String, KeyPattern), PatternError> {
+    let url = join(pieces, str::to_owned);
+    let (bucket, key) = split_s3_url(&url)?;
+    let (mut before_key, mut source) = (url.len() - key.len(), String::new());
+    for piece in pieces {
+        let (skipped, text) = piece.text().split_at(before_key.min(piece.text().len()));
+        before_key -= skipped.len();
+        match piece {
+            Piece::Own(_) => source += text,
+            Piece::Outside { .. } => source += &pattern::escape(text, matching),
+        }
+    }
+    Ok((bucket.to_owned(), KeyPattern::new(&source, matching)?))
+}
+
+async fn next_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> Result<Page> {
+    if let Some(key) = pattern.literal() {
+        return Ok(Page { objects: Vec::from_iter(bucket.head(&key).await?), ..Page::default() });
+    }
+    let mut page = bucket.list(listing).await?;
+    let folder = &listing.prefix[..listing.prefix.rfind('/').map_or(0, |slash| slash + 1)];
+    let is_data = |key: &str| !key.ends_with('/') && !is_staging(key.strip_prefix(folder).unwrap_or(key));
+    page.objects.retain(|object| pattern.matches(&object.key) && is_data(&object.key));
+    Ok(page)
+}
+
+async fn load(bucket: &Bucket, object: &Object, layout: &Layout<'_>, loader: &mut Loader) -> Result<()> {
+    // Such as `_SUCCESS`, which has no format.
+    if object.size == 0 {
+        return Ok(());
+    }
+    let format = layout.format.or_else(|| format_of(&object.key));
+    let format = format.ok_or("its name does not tell its format; set `format` to csv or jsonl")?;
+    let input = Box::new(bucket.read(&object.key).await?);
+    match format {
+        FileFormat::Csv => load_csv(input, layout, loader).await?,
+        FileFormat::Jsonl => load_json_lines(input, layout.columns, loader).await?,
+    }
+    Ok(loader.flush().await?)
+}
+
+fn format_of(key: &str) -> Option<FileFormat> {
+    match key.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
+        "csv" => Some(FileFormat::Csv),
+        "jsonl" | "ndjson" | "json" => Some(FileFormat::Jsonl),
+        _ => None,
+    }
+}
+
+async fn load_csv(input: Input, layout: &Layout<'_>, loader: &mut Loader) -> Result<()> {
+    let mut csv = Csv::open(input, u8::try_from(layout.delimiter)?).await?;
+    let Some((line, first)) = csv.next().await? else { return Ok(()) };
+    let (width, name) = (first.len(), |cell: &Value| cell.as_str().unwrap_or_default().trim().to_owned());
+    let selection = match layout.header {
+        true => Selection::new(&Vec::from_iter(first.iter().map(name)), layout.columns)?,
+        false => Selection::new(layout.columns, &[])?,
+    };
+    loader.use_columns("line", selection.names.clone()).await?;
+    if !layout.header {
+        loader.add(line, first).await?;
+    }
+    while let Some((line, row)) = csv.next().await? {
+        if row.len() != width {
+            return Err(format!("line {line} has {} fields, but the first line has {width}", row.len()).into());
+        }
+        loader.add(line, selection.pick(row)).await?;
+    }
+    Ok(())
+}
+
+async fn load_json_lines(input: Input, wanted: &[String], loader: &mut Loader) -> Result<()> {
+    let (mut lines, mut columns) = (JsonLines::open(input).await?, wanted.to_vec());
+    let (mut any_line, mut any_found) = (false, false);
+    loader.use_columns("line", columns.clone()).await?;
+    while let Some((line, mut object)) = lines.next().await? {
+        let found = Vec::from_iter(columns.iter().map(|column| take_field(&mut object, column)));
+        (any_line, any_found) = (true, any_found || found.iter().any(Option::is_some));
+        let mut row = Vec::from_iter(found.into_iter().map(Option::unwrap_or_default));
+        if wanted.is_empty() && !object.is_empty() {
+            columns.extend(object.keys().cloned());
+            row.extend(object.into_values());
+            loader.use_columns("line", columns.clone()).await?;
+        }
+        if row.is_empty() {
+            return Err(format!("line {line} has no keys to name the columns by").into());
+        }
+        loader.add(line, row).await?;
+    }
+    if !wanted.is_empty() && any_line && !any_found {
+        return Err(format!("no line has any of the keys {}", wanted.join(", ")).into());
+    }
+    Ok(())
+}
+
+fn take_field(object: &mut JsonMap, name: &str) -> Option<Value> {
+    object.swap_remove(name).or_else(|| {
+        let key = object.keys().find(|key| key.eq_ignore_ascii_case(name))?.clone();
+        object.swap_remove(&key)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outside_text_in_a_key_matches_only_itself() {
+        let outside = Piece::Outside { text: "my-lake.eu/a*[1]".into(), value: Value::Null };
+        for (matching, rest) in [(Match::Glob, "/*.csv"), (Match::Regex, r"/.*\.csv")] {
+            let pieces = [Piece::Own("s3://".into()), outside.clone(), Piece::Own(rest.into())];
+            let (bucket, pattern) = bucket_and_pattern(&pieces, matching).unwrap();
+            assert_eq!(bucket, "my-lake.eu");
+            assert!(pattern.matches("a*[1]/x.csv") && !pattern.matches("aa1/x.csv"));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Reads CSV and JSON Lines a record at a time, in bounded memory.
+
+use std::io::Cursor;
+
+use csv_async::{AsyncReader, AsyncReaderBuilder, ByteRecord, Terminator};
+use pitot_core::JsonMap;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Chain, Take};
+
+/// Keeps a stray quote, or a file without line breaks, from being read into memory whole.
+const RECORD_BYTES: u64 = 16 * 1024 * 1024;
+const BUFFER_BYTES: usize = 64 * 1024;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+const GZIP_MARK: &[u8] = b"\x1F\x8B";
+const LINE_BREAK: &[u8] = b"\n";
+
+pub type Input = Box<dyn AsyncRead + Send + Unpin>;
+
+/// A record and the line on which it starts.
+pub type Numbered<Record> = Result<Option<(u64, Record)>, String>;
+
+type WithBreak<Reader> = Chain<Reader, &'static [u8]>;
+
+pub struct Csv {
+    /// The first added line break ends the last record, so the second is read only from within an open quote.
+    reader: AsyncReader<WithBreak<WithBreak<Take<Input>>>>,
+    record: ByteRecord,
+}
+
+impl Csv {
+    pub async fn open(input: Input, delimiter: u8) -> Result<Self, String> {
+        let input = text_of(input).await?.take(0).chain(LINE_BREAK).chain(LINE_BREAK);
+        let mut builder = AsyncReaderBuilder::new();
+        // With one terminator, the reader's count of lines is exact.
+        builder.delimiter(delimiter).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);
+        Ok(Self { reader: builder.buffer_capacity(BUFFER_BYTES).create_reader(input), record: ByteRecord::new() })
+    }
+
+    /// An empty field is null.
+    pub async fn next(&mut self) -> Numbered<Vec<Value>> {
+        loop {
+            self.file().set_limit(RECORD_BYTES);
+            if !self.reader.read_byte_record(&mut self.record).await.map_err(|error| error.to_string())? {
+                return Ok(None);
+            }
+            let inner_breaks = self.record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
+            let is_open = self.reader.get_ref().get_ref().1.is_empty();
+            let line = self.reader.position().line() - inner_breaks - u64::from(!is_open);
+            if self.file().limit() == 0 {
+                return Err(too_long(line));
+            }
+            if is_open {
+                return Err(format!("line {line}: a quote is never closed"));
+            }
+            if self.record.len() > 1 || self.record.as_slice() != b"\r" {
+                return self
+                    .cells()
+                    .map(|cells| Some((line, cells)))
+                    .ok_or_else(|| format!("line {line} is not UTF-8"));
+            }
+        }
+    }
+
+    fn file(&mut self) -> &mut Take<Input> {
+        self.reader.get_mut().get_mut().0.get_mut().0
+    }
+
+    fn cells(&self) -> Option<Vec<Value>> {
+        let cell = |(index, field): (usize, &[u8])| {
+            let is_last = index + 1 == self.record.len();
+            let text = str::from_utf8(field.strip_suffix(b"\r").filter(|_| is_last).unwrap_or(field)).ok()?;
+            Some(if text.is_empty() { Value::Null } else { text.into() })
+        };
+        self.record.iter().enumerate().map(cell).collect()
+    }
+}
+
+pub struct JsonLines {
+    reader: BufReader<Input>,
+    text: Vec<u8>,
+    line: u64,
+}
+
+impl JsonLines {
+    pub async fn open(input: Input) -> Result<Self, String> {
+        Ok(Self { reader: BufReader::with_capacity(BUFFER_BYTES, text_of(input).await?), text: Vec::new(), line: 0 })
+    }
+
+    pub async fn next(&mut self) -> Numbered<JsonMap> {
+        loop {
+            self.text.clear();
+            self.line += 1;
+            let (line, mut limited) = (self.line, (&mut self.reader).take(RECORD_BYTES));
+            match limited.read_until(b'\n', &mut self.text).await.map_err(|error| error.to_string())? as u64 {
+                0 => return Ok(None),
+                RECORD_BYTES => return Err(too_long(line)),
+                _ if self.text.trim_ascii().is_empty() => continue,
+                _ => {}
+            }
+            return match serde_json::from_slice(self.text.trim_ascii_end()) {
+                Ok(Value::Object(object)) => Ok(Some((line, object))),
+                Ok(_) => Err(format!("line {line} is not a JSON object")),
+                Err(error) => Err(format!("line {line} is not JSON: {}", error.to_string().replace("line 1 ", ""))),
+            };
+        }
+    }
+}
+
+async fn text_of(mut input: Input) -> Result<Input, String> {
+    let mut start = Vec::new();
+    (&mut input).take(BYTE_ORDER_MARK.len() as u64).read_to_end(&mut start).await.map_err(|error| error.to_string())?;
+    if start.starts_with(GZIP_MARK) {
+        return Err("it is compressed, and only plain text can be read".to_owned());
+    }
+    Ok(if start == BYTE_ORDER_MARK { input } else { Box::new(Cursor::new(start).chain(input)) })
+}
+
+fn too_long(line: u64) -> String {
+    format!("line {line}: the record is longer than {} MiB; is a quote left open?", RECORD_BYTES >> 20)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    async fn csv(input: impl AsyncRead + Send + Unpin + 'static) -> Result<Value, String> {
+        let (mut reader, mut records) = (Csv::open(Box::new(input), b',').await?, Vec::new());
+        while let Some(record) = reader.next().await? {
+            records.push(record);
+        }
+        Ok(json!(records))
+    }
+
+    async fn jsonl(input: impl AsyncRead + Send + Unpin + 'static) -> Result<Value, String> {
+        let (mut reader, mut records) = (JsonLines::open(Box::new(input)).await?, Vec::new());
+        while let Some(record) = reader.next().await? {
+            records.push(record);
+        }
+        Ok(json!(records))
+    }
+
+    #[tokio::test]
+    async fn csv_is_read_as_spreadsheets_write_it() {
+        let text = "\u{FEFF}\"id\",note\r\n1,\"two\r\nlines, \"\"é\"\"\"\r\n\r\n\n2,\r\n,last".as_bytes();
+        let expected =
+            json!([[1, ["id", "note"]], [2, ["1", "two\r\nlines, \"é\""]], [6, ["2", null]], [7, [null, "last"]]]);
+        for cut in 0..=text.len() {
+            assert_eq!(csv(text[..cut].chain(&text[cut..])).await.as_ref(), Ok(&expected), "cut at {cut}");
+        }
+        assert_eq!(csv(&b""[..]).await, Ok(json!([])));
+    }
+
+    #[tokio::test]
+    async fn bad_csv_is_refused_with_its_line() {
+        assert_eq!(csv(&b"a,b\n1,\"open\n2,x\n"[..]).await.unwrap_err(), "line 2: a quote is never closed");
+        assert_eq!(csv(&b"a\r\nb\r\n\xE9\r\n"[..]).await.unwrap_err(), "line 3 is not UTF-8");
+        assert!(csv(&b"\x1F\x8B\x08"[..]).await.unwrap_err().contains("compressed"));
+    }
+
+    #[tokio::test]
+    async fn json_lines_are_objects() {
+        let text = "\u{FEFF}{\"a\": 1}\r\n\n  \n{\"a\": {\"b\": null}}".as_bytes();
+        assert_eq!(jsonl(text).await, Ok(json!([[1, {"a": 1}], [4, {"a": {"b": null}}]])));
+        assert_eq!(jsonl(&b"{}\n[1]\n"[..]).await.unwrap_err(), "line 2 is not a JSON object");
+        let error = jsonl(&b"{}\n\n{\"a\": x}\n"[..]).await.unwrap_err();
+        assert_eq!(error, "line 3 is not JSON: expected value at column 7");
+    }
+
+    #[tokio::test]
+    async fn an_endless_record_is_refused() {
+        let endless = || (&b"{}\n\""[..]).chain(tokio::io::repeat(b'x'));
+        assert_eq!(csv(endless()).await, Err(too_long(2)));
+        assert_eq!(jsonl(endless()).await, Err(too_long(2)));
+    }
+}

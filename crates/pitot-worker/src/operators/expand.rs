@@ -1,0 +1,33 @@
+//! The items that a mapped task runs for.
+
+use serde_json::{Value, json};
+
+pub fn items(value: Value) -> Result<Vec<Value>, String> {
+    let found = match value {
+        Value::Array(items) => return Ok(items),
+        Value::Object(map) => return Ok(map.into_iter().map(|(key, value)| json!([key, value])).collect()),
+        // A command can only print text.
+        Value::String(text) => match serde_json::from_str(&text) {
+            Ok(items) => return Ok(items),
+            Err(_) => format!("text that is not a JSON list: {text}"),
+        },
+        Value::Null => "nothing; does the task that it reads have an output?".to_owned(),
+        other => other.to_string(),
+    };
+    Err(format!("expand needs a list, but got {found}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_come_in_three_forms() {
+        assert_eq!(items(json!([1, "a"])), Ok(vec![json!(1), json!("a")]));
+        assert_eq!(items(json!(" [1, \"a\"]")), Ok(vec![json!(1), json!("a")]));
+        assert_eq!(items(json!({"b": 1, "a": 2})), Ok(vec![json!(["b", 1]), json!(["a", 2])]));
+        for other in [json!("a b"), json!("{}"), json!(3), json!(null)] {
+            assert!(items(other).unwrap_err().starts_with("expand needs a list"));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What the operators that start a process share: its folder and environment, and the meaning of its exit.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+
+use pitot_core::JsonMap;
+use pitot_core::definition::Process;
+use pitot_core::limits::{EXTRA_BYTES, OUTPUT_BYTES};
+use pitot_core::record::Outcome;
+use pitot_core::time::isoformat;
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::scratch::ScratchFile;
+use super::{Halt, Job, Result};
+use crate::process::marker::marker;
+use crate::process::{Exit, Supervisor, find_program};
+
+pub struct Launch<'a> {
+    job: &'a Job<'a>,
+    process: &'a Process,
+    cwd: PathBuf,
+    env: Vec<(&'a str, String)>,
+    output: ScratchFile,
+    extra: ScratchFile,
+}
+
+impl<'a> Launch<'a> {
+    pub fn prepare(job: &'a Job, process: &'a Process) -> Result<Self> {
+        let folder = &job.context.run.dag.folder;
+        let cwd = process.cwd.as_ref().map(|cwd| job.scope.text(cwd)).transpose()?;
+        let cwd = cwd.map_or_else(|| folder.clone(), |cwd| folder.join(cwd));
+        let mut env = Vec::new();
+        for (name, template) in &process.env {
+            env.push((name.as_str(), job.scope.text(template).map_err(|error| format!("env {name}: {error}"))?));
+        }
+        let (output, extra) = (ScratchFile::named(job, "output"), ScratchFile::named(job, "extra"));
+        Ok(Self { job, process, cwd, env, output, extra })
+    }
+
+    /// Looks on the task's own `PATH`.
+    pub fn find(&self, program: &str) -> Result<PathBuf> {
+        let own = self.env.iter().find(|(name, _)| *name == "PATH").map(|(_, path)| OsStr::new(path));
+        let inherited = self.job.shift.host.environment.get(OsStr::new("PATH")).map(|path| &**path);
+        Ok(find_program(program.as_ref(), own.or(inherited), &self.cwd)?)
+    }
+
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.cwd).env_clear().envs(&self.job.shift.host.environment).env("PWD", &self.cwd);
+        command.envs(self.env.iter().map(|(name, value)| (name, value)));
+        command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
+        let (context, run) = (self.job.context, &self.job.context.run.run);
+        let (try_number, date) = (context.instance.try_number.to_string(), isoformat(run.logical_date));
+        let owner = context.task().owner.as_ref().or(context.run.dag.owner.as_ref());
+        for (names, value) in [
+            (&["PITOT_DAG", "AIRFLOW_CTX_DAG_ID"][..], &*run.dag),
+            (&["PITOT_RUN_ID", "AIRFLOW_CTX_DAG_RUN_ID"], &run.run_id),
+            (&["PITOT_TASK", "AIRFLOW_CTX_TASK_ID"], &context.task().id),
+            (&["PITOT_TRY", "AIRFLOW_CTX_TRY_NUMBER"], &try_number),
+            (&["PITOT_LOGICAL_DATE", "AIRFLOW_CTX_LOGICAL_DATE", "AIRFLOW_CTX_EXECUTION_DATE"], &date),
+            (&["AIRFLOW_CTX_DAG_OWNER"], owner.map_or("airflow", String::as_str)),
+        ] {
+            command.envs(names.iter().map(|name| (name, value)));
+        }
+        command
+    }
+
+    pub async fn run(&self, command: Command) -> Result<Exit> {
+        let Job { shift, attempt, log, stop, .. } = *self.job;
+        let program = PathBuf::from(command.as_std().get_program());
+        let supervisor =
+            Supervisor { marker: marker(&shift.host.life, attempt), groups: &shift.host.groups, log, stop };
+        supervisor.run(command).await.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)
+    }
+
+    fn explain(&self, program: &Path, error: &io::Error) -> String {
+        let cause = match error.kind() {
+            ErrorKind::InvalidInput => "an argument or variable holds a NUL character".to_owned(),
+            _ if !self.cwd.is_dir() => format!("its folder {} does not exist", self.cwd.display()),
+            ErrorKind::NotFound if program.exists() => "the interpreter on its #! line does not exist".to_owned(),
+            ErrorKind::NotFound => "there is no such file".to_owned(),
+            ErrorKind::PermissionDenied => "it may not be executed; try chmod +x".to_owned(),
+            ErrorKind::ArgumentListTooLong => "an argument or variable is too long; pass it in a file".to_owned(),
+            _ => error.to_string(),
+        };
+        format!("cannot start {}: {cause}", program.display())
+    }
+
+    pub fn skips(&self, exit: &Exit) -> bool {
+        exit.status.code().is_some_and(|code| self.process.skip_on_exit_code.contains(&code))
+    }
+
+    pub async fn conclude(&self, exit: Exit) -> Result<Outcome> {
+        if self.skips(&exit) {
+            return Ok(Outcome::Skipped { reason: describe(&exit, exit.stderr.as_ref().or(exit.stdout.as_ref())) });
+        }
+        if !exit.status.success() {
+            return Err(describe(&exit, exit.stderr.as_ref()).into());
+        }
+        let output = match self.output.read_json("the task's output in $PITOT_OUTPUT", OUTPUT_BYTES)? {
+            Some(output) => output,
+            None => self.job.if_it_fits("its last line", exit.stdout.into()).await,
+        };
+        let extra = match self.extra.read_json("the extra in $PITOT_EXTRA", EXTRA_BYTES)? {
+            None => JsonMap::new(),
+            Some(Value::Object(extra)) => extra,
+            Some(_) => return Err("the extra in $PITOT_EXTRA must be a JSON object".into()),
+        };
+        self.job.success(output, extra)
+    }
+}
+
+/// How a process ended, and the `line` of its that may tell why.
+pub fn describe(exit: &Exit, line: Option<&String>) -> String {
+    let ending = match (exit.status.code(), exit.status.signal()) {
+        (Some(code), _) => format!("exit code {code}"),
+        (None, Some(_)) => format!("killed by {}", exit.status).replace("signal:", "signal"),
+        (None, None) => exit.status.to_string(),
+    };
+    line.map_or_else(|| ending.clone(), |line| format!("{ending}: {}", line.trim_start()))
+}

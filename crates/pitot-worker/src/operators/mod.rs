@@ -1,0 +1,119 @@
+//! What each kind of task does.
+
+mod command;
+mod copy;
+mod expand;
+mod http;
+mod launch;
+mod python;
+mod scratch;
+mod send;
+mod sql;
+mod sql_check;
+mod trigger;
+mod when;
+
+use std::fmt::Display;
+
+use pitot_connect::Clients;
+use pitot_core::definition::{Action, Operator};
+use pitot_core::limits::OUTPUT_BYTES;
+use pitot_core::record::{Attempt, Outcome, TaskContext};
+use pitot_core::text::check_json;
+use pitot_core::{JsonMap, digest};
+use pitot_template::Scope;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::log::Log;
+use crate::shift::Shift;
+
+/// An attempt, with all that its operator needs.
+pub struct Job<'a> {
+    pub shift: &'a Shift,
+    pub attempt: Attempt,
+    pub context: &'a TaskContext,
+    pub scope: Scope,
+    pub log: &'a Log,
+    pub stop: &'a CancellationToken,
+}
+
+/// Why an operator did not reach its end.
+#[derive(Debug, PartialEq)]
+pub enum Halt {
+    Failed(String),
+    Stopped,
+}
+
+impl<Error: Display> From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+type Result<T> = std::result::Result<T, Halt>;
+
+pub async fn run(job: &Job<'_>) -> Result<Outcome> {
+    let task = job.context.task();
+    if let Some(list) = task.expand.as_ref().filter(|_| job.context.instance.is_mapping(task)) {
+        return Ok(Outcome::Expanded { items: expand::items(job.scope.json(list)?)? });
+    }
+    let operator = match &task.action {
+        Action::Run(operator) => &**operator,
+        Action::Empty => return job.success(Value::Null, JsonMap::new()),
+        Action::Wait(_) => return Err("a sensor was handed to a worker".into()),
+    };
+    match operator {
+        Operator::Bash { script, process } => command::bash(job, script, process).await,
+        Operator::Exec { argv, process } => command::exec(job, argv, process).await,
+        Operator::WaitCommand { script, process } => command::check(job, script, process).await,
+        Operator::Python(call) => python::run(job, call).await,
+        Operator::Value(value) => job.output_of(async { job.logged(job.scope.json(value)?).await }).await,
+        Operator::When(test) => job.output_of(when::run(job, test)).await,
+        Operator::Sql(query) => job.output_of(sql::run(job, query)).await,
+        Operator::SqlCheck(check) => job.output_of(sql_check::run(job, check)).await,
+        Operator::SqlCopy(copy) => job.output_of(copy::run(job, copy)).await,
+        Operator::Http(request) => job.output_of(http::run(job, request)).await,
+        Operator::Send(sender) => job.output_of(send::run(job, sender)).await,
+        Operator::TriggerDag(trigger) => job.until_stopped(trigger::here(job, trigger)).await,
+        Operator::AirflowDag { conn, trigger } => job.until_stopped(trigger::in_airflow(job, conn, trigger)).await,
+    }
+}
+
+impl Job<'_> {
+    fn clients(&self) -> &Clients {
+        &self.shift.worker.clients
+    }
+
+    fn success(&self, output: Value, extra: JsonMap) -> Result<Outcome> {
+        Ok(Outcome::Success(self.scope.success(self.context.task(), output, extra)?))
+    }
+
+    /// For work that can simply be dropped, as a process cannot.
+    async fn until_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.stop.run_until_cancelled(Box::pin(work)).await.unwrap_or(Err(Halt::Stopped))
+    }
+
+    async fn output_of(&self, work: impl Future<Output = Result<Value>>) -> Result<Outcome> {
+        self.success(self.until_stopped(work).await?, JsonMap::new())
+    }
+
+    /// For an output that the author did not ask for, which must not fail work that is done.
+    async fn if_it_fits(&self, what: &str, output: Value) -> Value {
+        let Err(cause) = check_json(what, &output, OUTPUT_BYTES) else { return output };
+        self.log.note(format!("The task has no output: {cause}")).await;
+        Value::Null
+    }
+
+    async fn logged(&self, value: Value) -> Result<Value> {
+        self.log.note(format!("The value is {value}")).await;
+        Ok(value)
+    }
+
+    /// The same for every try of the instance, and different once it has been cleared.
+    fn identity(&self) -> String {
+        let (run, cleared_at_try) = (&self.context.run.run, self.context.instance.cleared_at_try);
+        let installation = self.shift.worker.store.installation();
+        digest([installation, &run.dag, &run.key.to_string(), &self.context.label(), &cleared_at_try.to_string()])
+    }
+}

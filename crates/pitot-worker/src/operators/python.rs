@@ -1,0 +1,33 @@
+//! `python`: a function in the author's file.
+
+use pitot_core::definition::PythonCall;
+use pitot_core::record::Outcome;
+use pitot_core::text::JsonTemplate;
+use serde_json::{Value, json};
+
+use super::launch::Launch;
+use super::scratch::ScratchFile;
+use super::{Job, Result};
+use crate::process::Exit;
+
+const RUNNER: &str = include_str!("python_runner.py");
+
+pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
+    let file = job.context.run.dag.folder.join(&call.file);
+    if !file.is_file() {
+        return Err(format!("there is no Python file {}", file.display()).into());
+    }
+    let render = |given: &Option<JsonTemplate>, none: Value| given.as_ref().map_or(Ok(none), |it| job.scope.json(it));
+    let (args, kwargs) = (render(&call.args, json!([]))?, render(&call.kwargs, json!({}))?);
+    if !args.is_array() || !kwargs.is_object() {
+        return Err("`args` must give a list, and `kwargs` a mapping".into());
+    }
+    let request = json!({"file": file.to_string_lossy(), "function": call.function, "args": args, "kwargs": kwargs});
+    let request = ScratchFile::holding(job, "call", &request.to_string())?;
+    let launch = Launch::prepare(job, &call.process)?;
+    let mut command = launch.command(job.shift.host.python.as_ref()?);
+    // Unbuffered, so that the log is live. No bytecode, so that nothing is written into the DAG folder.
+    command.args(["-u", "-B", "-c", RUNNER]).arg(request.path());
+    let exit = launch.run(command).await?;
+    launch.conclude(Exit { stdout: None, ..exit }).await
+}

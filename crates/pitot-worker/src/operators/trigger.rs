@@ -1,0 +1,89 @@
+//! `trigger_dag` and `airflow_dag`: start a run, or find the one that an earlier try started.
+
+use pitot_bus::Outage;
+use pitot_core::definition::TriggerDag;
+use pitot_core::engine::{Command, Refusal, Trigger};
+use pitot_core::record::Outcome;
+use pitot_core::time::{self, Time};
+use pitot_core::{JsonMap, Name};
+use pitot_store::RunSelector;
+use serde_json::{Value, json};
+
+use super::{Job, Result};
+
+/// Leaves room within the limit of a run id for the rest of it.
+const READABLE_CHARS: usize = 200;
+const DIGEST_CHARS: usize = 16;
+
+struct Target {
+    dag: Name,
+    run_id: Name,
+    logical_date: Time,
+    conf: Option<JsonMap>,
+}
+
+pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
+    let (worker, Target { dag, run_id, logical_date, conf }) = (&job.shift.worker, render(job, trigger)?);
+    let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition: None, conf };
+    let command = Command::Trigger { dag: dag.clone(), run };
+    // The run id makes it safe to send again.
+    match Outage::outlast("trigger a run", || worker.bus.command(command.clone())).await {
+        Ok(_) => job.log.note(format!("Started run {run_id} of {dag}")).await,
+        Err(Refusal::Conflict(cause)) => match worker.store.run(&dag, &RunSelector::Id(run_id.clone())).await? {
+            Some(run) => job.log.note(format!("{dag} already has run {run_id}, whose state is {}", run.state)).await,
+            None => return Err(cause.into()),
+        },
+        Err(refusal) => return Err(refusal.into()),
+    }
+    conclude(job, trigger, &dag, &run_id)
+}
+
+pub async fn in_airflow(job: &Job<'_>, conn: &str, trigger: &TriggerDag) -> Result<Outcome> {
+    let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
+    let conf = conf.map(Value::Object);
+    let run = job.clients().airflow(conn)?.trigger(&dag, &run_id, Some(logical_date), conf.as_ref()).await?;
+    job.log.note(format!("Airflow has run {} of {dag}, whose state is {}", run.run_id, run.state)).await;
+    conclude(job, trigger, &dag, &run.run_id)
+}
+
+fn conclude(job: &Job, trigger: &TriggerDag, dag: &str, run_id: &str) -> Result<Outcome> {
+    let output = json!({"dag": dag, "run_id": run_id});
+    if trigger.wait { Ok(Outcome::Deferred { output }) } else { job.success(output, JsonMap::new()) }
+}
+
+fn render(job: &Job, trigger: &TriggerDag) -> Result<Target> {
+    let (scope, run) = (&job.scope, &job.context.run);
+    let run_id = match &trigger.run_id {
+        Some(run_id) => scope.text(run_id)?,
+        None => derived_run_id(&run.run.dag, &job.context.task().id, &job.identity()),
+    };
+    let logical_date = match &trigger.logical_date {
+        Some(date) => time::parse(&scope.text(date)?, run.dag.timezone)?,
+        None => run.run.logical_date,
+    };
+    let conf = match trigger.conf.as_ref().map(|conf| scope.json(conf)).transpose()? {
+        None | Some(Value::Null) => None,
+        Some(Value::Object(conf)) => Some(conf),
+        Some(other) => return Err(format!("`conf` must give a mapping, but it gave {other}").into()),
+    };
+    Ok(Target { dag: scope.text(&trigger.dag)?.into(), run_id: run_id.into(), logical_date, conf })
+}
+
+/// Made only of characters that Airflow allows too.
+fn derived_run_id(dag: &str, task: &str, identity: &str) -> String {
+    let readable =
+        format!("{dag}__{task}").replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
+    format!("triggered__{readable:.READABLE_CHARS$}__{identity:.DIGEST_CHARS$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_derived_run_id_is_plain_and_within_the_limit() {
+        let identity = "0123456789abcdef0123456789abcdef";
+        assert_eq!(derived_run_id("a", "group.é", identity), "triggered__a__group____0123456789abcdef");
+        assert!(derived_run_id(&"d".repeat(250), &"t".repeat(250), identity).len() <= pitot_core::limits::NAME_BYTES);
+    }
+}

@@ -1,0 +1,73 @@
+//! Copies what a process prints to its log.
+
+use std::os::fd::AsFd;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{ChildStderr, ChildStdout};
+use tokio_util::sync::CancellationToken;
+
+use super::last_line::LastLine;
+use crate::log::{CHUNK_BYTES, Log, Stream};
+
+/// The most that a pipe holds.
+const PIPE_BYTES: usize = 1024 * 1024;
+
+/// Copies until both pipes close, and then cancels `ended`; or until another cancels it. Gives their last lines.
+pub async fn copy(
+    stdout: ChildStdout,
+    stderr: ChildStderr,
+    log: &Log,
+    ended: &CancellationToken,
+) -> [Option<String>; 2] {
+    let (mut stdout, mut stderr) = (Pipe::new(stdout, log), Pipe::new(stderr, log));
+    while stdout.is_open || stderr.is_open {
+        // When both have something, their order is lost. An error usually comes last.
+        tokio::select! {
+            biased;
+            () = ended.cancelled() => break,
+            () = stdout.read(), if stdout.is_open => stdout.pass_on().await,
+            () = stderr.read(), if stderr.is_open => stderr.pass_on().await,
+        }
+    }
+    ended.cancel();
+    [stdout.finish().await, stderr.finish().await]
+}
+
+struct Pipe<'a, Reader> {
+    reader: Reader,
+    is_open: bool,
+    bytes: Vec<u8>,
+    stream: Stream,
+    last_line: LastLine,
+    log: &'a Log,
+}
+
+impl<'a, Reader: AsyncRead + AsFd + Unpin> Pipe<'a, Reader> {
+    fn new(reader: Reader, log: &'a Log) -> Self {
+        let bytes = Vec::with_capacity(CHUNK_BYTES);
+        Self { reader, is_open: true, bytes, stream: log.stream(), last_line: LastLine::default(), log }
+    }
+
+    /// Safe to cancel.
+    async fn read(&mut self) {
+        self.is_open = matches!(self.reader.read_buf(&mut self.bytes).await, Ok(1..));
+    }
+
+    async fn pass_on(&mut self) {
+        let text = if self.is_open { self.stream.push(&self.bytes) } else { self.stream.finish(&self.bytes) };
+        self.last_line.push(&self.bytes);
+        self.bytes.clear();
+        self.log.write(text).await;
+    }
+
+    /// Takes what a pipe that someone still holds has in it now, without waiting for more.
+    async fn finish(mut self) -> Option<String> {
+        if std::mem::take(&mut self.is_open) {
+            self.bytes = vec![0; PIPE_BYTES];
+            let length = rustix::io::read(&self.reader, &mut self.bytes[..]).unwrap_or(0);
+            self.bytes.truncate(length);
+            self.pass_on().await;
+        }
+        self.last_line.finish()
+    }
+}
