@@ -1,0 +1,6 @@
+//! Sensors and watchers.
+
+mod reports;
+mod support;
+mod waits;
+mod watchers;

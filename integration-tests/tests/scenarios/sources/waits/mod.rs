@@ -1,0 +1,16 @@
+//! Sensors.
+
+mod airflow;
+mod command;
+mod dataset;
+mod file;
+mod hdfs;
+mod http;
+mod s3;
+mod s3_access;
+mod s3_requests;
+mod sql;
+mod sql_sessions;
+mod task;
+mod task_matching;
+mod time;

@@ -1,0 +1,9 @@
+//! Watchers.
+
+mod folder;
+mod http;
+mod notifications;
+mod s3;
+mod s3_requests;
+mod sql;
+mod sql_commits;
