@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, SecondsFormat, SubsecRound, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, SubsecRound, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
@@ -99,6 +99,45 @@ pub fn parse(text: &str, zone: Tz) -> Result<Time, BadTime> {
     let plausible = |time: &Time| (1000..=9999).contains(&time.year());
     let time = rfc3339.filter(plausible).or_else(|| DATES.into_iter().filter_map(read).find(plausible));
     time.map(|time| time.trunc_subsecs(6)).ok_or_else(|| BadTime(text.chars().take(60).collect()))
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum BadDuration {
+    #[error("months and years vary in length; write minutes as 5m, and longer spans in days, as 30d")]
+    Ambiguous,
+    #[error("it is longer than 100 years")]
+    TooLong,
+    #[error("write it as 500ms, 30s, 5m, 1h30m or 7d")]
+    Unreadable,
+}
+
+/// A bare number is seconds, as in Airflow.
+pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {
+    let text = text.trim();
+    let is_ambiguous = |unit: &str| {
+        unit == "M" || matches!(unit.to_ascii_lowercase().trim_end_matches('s'), "mo" | "month" | "y" | "yr" | "year")
+    };
+    if text.split(|character: char| !character.is_alphabetic()).any(is_ambiguous) {
+        return Err(BadDuration::Ambiguous);
+    }
+    // humantime panics on some sums close to 2^64 seconds, which take a long number or many terms.
+    let whole_digits = |term: &str| term.bytes().take_while(|byte| *byte != b'.').filter(u8::is_ascii_digit).count();
+    if text.len() > 64 {
+        return Err(BadDuration::Unreadable);
+    }
+    if text.split(char::is_alphabetic).any(|term| whole_digits(term) > 12) {
+        return Err(BadDuration::TooLong);
+    }
+    let is_bare_number = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    match humantime::parse_duration(&if is_bare_number { format!("{text}s") } else { text.to_lowercase() }) {
+        Ok(duration) if duration <= crate::limits::DURATION => Ok(duration),
+        Ok(_) => Err(BadDuration::TooLong),
+        Err(_) => Err(BadDuration::Unreadable),
+    }
+}
+
+pub fn parse_time_of_day(text: &str) -> Option<NaiveTime> {
+    ["%H:%M", "%H:%M:%S%.f", "%I:%M %p"].iter().find_map(|format| NaiveTime::parse_from_str(text.trim(), format).ok())
 }
 
 #[cfg(test)]

@@ -22,8 +22,8 @@ pub struct Scheduler {
     /// Names this process in the lease. Only one process at a time may run as a node.
     pub node: String,
     pub definitions: DefinitionSource,
-    /// How long finished runs and their events are kept. `None` keeps them for good.
-    pub retention: Option<Duration>,
+    /// How long finished runs and their events are kept.
+    pub retention: Duration,
     pub standing: watch::Sender<Standing>,
 }
 

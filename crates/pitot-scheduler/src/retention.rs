@@ -10,8 +10,7 @@ const LONGEST_REST: Duration = Duration::from_secs(3600);
 const BREATH: Duration = Duration::from_millis(5);
 
 /// Returns only when the store fails.
-pub async fn sweep_regularly(store: Store, term: Term, retention: Option<Duration>) -> Error {
-    let retention = retention.unwrap_or(pitot_core::limits::DURATION);
+pub async fn sweep_regularly(store: Store, term: Term, retention: Duration) -> Error {
     let rest = (retention / 10).clamp(Duration::from_secs(1), LONGEST_REST);
     // The first pass comes sooner, so that frequent restarts do not put pruning off for ever.
     tokio::time::sleep(rest.min(Duration::from_secs(120))).await;

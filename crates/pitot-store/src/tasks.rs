@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pitot_core::definition::Dag;
 use pitot_core::engine::{Changes, StoredRun, TaskRow};
-use pitot_core::record::{Run, RunKey, Slot, TaskRun};
+use pitot_core::record::{Attempt, Run, RunKey, Slot, TaskRun};
 
 use crate::sql::{Param, Row, Session, listed, params};
 use crate::{Result, Store, runs};
@@ -77,11 +77,25 @@ impl Store {
         );
         let params = [params![after.0], dag.map(Param::from).into_iter().collect(), params![after.0, after.1, limit]];
         let rows = session.all(&sql, params.concat(), read).await?;
+        self.with_runs(&mut session, rows).await
+    }
+
+    /// The instances of those `attempts` that are still current.
+    pub async fn waiting_as(&self, attempts: &[Attempt]) -> Result<Vec<Waiting>> {
+        let mut session = self.database.read().await?;
+        let (sql, mut rows) = (format!("{SELECT} WHERE run = ? AND slot = ? AND serial = ?"), Vec::new());
+        for attempt in attempts {
+            rows.extend(session.all(&sql, params![attempt.run, attempt.slot, attempt.serial], read).await?);
+        }
+        self.with_runs(&mut session, rows).await
+    }
+
+    async fn with_runs(&self, session: &mut Session, rows: Vec<(RunKey, Slot, TaskRun)>) -> Result<Vec<Waiting>> {
         let mut keys = Vec::from_iter(rows.iter().map(|(run, ..)| *run));
         keys.dedup();
         let mut runs = HashMap::new();
-        for run in runs::by_keys(&mut session, &keys).await? {
-            runs.insert(run.key, (self.version_on(&mut session, &run.version).await?, Arc::new(run)));
+        for run in runs::by_keys(session, &keys).await? {
+            runs.insert(run.key, (self.version_on(session, &run.version).await?, Arc::new(run)));
         }
         let waiting = rows.into_iter().filter_map(|(key, slot, instance)| {
             runs.get(&key).cloned().map(|(dag, run)| Waiting { run, dag, slot, instance })

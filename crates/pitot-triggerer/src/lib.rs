@@ -1,1 +1,115 @@
-//! Deferred waits and watchers on shared probes.
+//! Deferred waits and watchers. The cost follows what is watched, not how many are waiting: equal waits share one
+//! check, and the checks of one endpoint share its requests.
+
+mod endpoint;
+mod intake;
+mod metrics;
+mod objects;
+mod poller;
+mod resolver;
+mod sensors;
+mod watchers;
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+pub use metrics::Metrics;
+use pitot_bus::{Bus, Findings, Inquiry, Notice, Request};
+use pitot_connect::Clients;
+use pitot_core::record::CheckStatus;
+use pitot_store::Store;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::endpoint::Endpoints;
+use crate::sensors::Sensors;
+use crate::watchers::{QueueFaults, Watchers};
+
+pub struct Triggerer {
+    pub store: Store,
+    pub bus: Bus,
+    pub clients: Arc<Clients>,
+    pub metrics: Metrics,
+    /// The most requests in flight to one endpoint.
+    pub max_requests: usize,
+}
+
+/// What every sensor and watcher works with.
+struct Services {
+    store: Store,
+    bus: Bus,
+    clients: Arc<Clients>,
+    metrics: Metrics,
+    endpoints: Endpoints,
+    queue_faults: QueueFaults,
+}
+
+impl Services {
+    fn mask_status(&self, status: &mut CheckStatus) {
+        for text in [Some(&mut status.seeks), status.last_seen.as_mut(), status.error.as_mut()].into_iter().flatten() {
+            *text = pitot_core::text::note(&self.clients.vault().mask(text)).into();
+        }
+    }
+}
+
+impl Triggerer {
+    /// Runs until `stop`. Nothing needs saving then: waits and watchers resume from the store. Fails only if one of its
+    /// loops has panicked.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), tokio::task::JoinError> {
+        let Self { store, bus, clients, metrics, max_requests } = self;
+        let endpoints = Endpoints::new(max_requests);
+        let services =
+            Arc::new(Services { store, bus, clients, metrics, endpoints, queue_faults: QueueFaults::default() });
+        let mut loops = JoinSet::new();
+        let resolver = resolver::start(&services, &mut loops);
+        let sensors = Arc::new(Sensors::start(&services, &resolver, &mut loops));
+        let watchers = Arc::new(Watchers::new(services.clone()));
+        loops.spawn(intake::follow(services.clone(), sensors.clone(), resolver));
+        loops.spawn(watchers.clone().follow());
+        loops.spawn(pass_on_landings(services.bus.clone(), sensors.clone(), watchers.clone()));
+        loops.spawn(answer_inquiries(services.bus.clone(), sensors, watchers));
+        stop.run_until_cancelled(loops.join_next()).await.flatten().unwrap_or(Ok(()))
+    }
+}
+
+async fn pass_on_landings(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watchers>) {
+    let mut notices = bus.notices();
+    loop {
+        if let Notice::Landed(landings) = notices.next().await {
+            sensors.on_landings(&landings);
+            watchers.on_landings(&landings);
+        }
+    }
+}
+
+async fn answer_inquiries(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watchers>) {
+    let mut inquiries = bus.inquiries().await;
+    while let Some(Request { body, answer }) = inquiries.next().await {
+        answer.send(match body {
+            Inquiry::Waits(attempts) => Findings { waits: sensors.statuses(&attempts).await, ..Findings::default() },
+            Inquiry::Watches(datasets) => Findings { watches: watchers.statuses(&datasets), ..Findings::default() },
+        });
+    }
+}
+
+/// No lock here guards anything that a panic could leave half done and still in use: a panic stops the process.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+async fn off_runtime<T: Send + 'static>(blocking: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(blocking).await {
+        Ok(value) => value,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+fn store_fault(error: pitot_store::Error) -> pitot_connect::Fault {
+    pitot_connect::Fault::passing(error.to_string())
+}
+
+fn lasting(cause: impl ToString) -> pitot_connect::Fault {
+    pitot_connect::Fault::lasting(cause.to_string())
+}

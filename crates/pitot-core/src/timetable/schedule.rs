@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Cron, Direction};
-use crate::time::{Time, show_duration};
+use crate::time::{self, BadDuration, Time, show_duration};
 use crate::{Name, limits};
 
 const SOURCE_BYTES: usize = 1_000;
@@ -80,11 +80,15 @@ impl FromStr for Schedule {
         if let Ok(fields) = <[&str; 5]>::try_from(fields.as_slice()) {
             return Cron::new(source, fields).map(Self::Cron);
         }
-        match humantime::parse_duration(source) {
+        match time::parse_duration(source) {
+            // A bare number might as well be a cron expression that was cut short.
+            Ok(_) if !source.contains(char::is_alphabetic) => Err(ScheduleError::Unknown(source.to_owned())),
             Ok(length) => Period::new(source, length).map(Self::Every),
             Err(_) if source.starts_with('@') => Err(ScheduleError::Preset(source.to_owned())),
             Err(_) if fields.len() > 3 || source.contains('*') => Err(ScheduleError::FieldCount(fields.len())),
-            Err(_) => Err(ScheduleError::Unknown(source.to_owned())),
+            Err(BadDuration::Ambiguous) => Err(ScheduleError::UnevenUnit),
+            Err(BadDuration::TooLong) => Err(ScheduleError::Length),
+            Err(BadDuration::Unreadable) => Err(ScheduleError::Unknown(source.to_owned())),
         }
     }
 }
@@ -115,10 +119,6 @@ impl From<Schedule> for String {
 
 impl Period {
     fn new(source: &str, length: Duration) -> Result<Self, ScheduleError> {
-        let mut units = source.split(|letter: char| !letter.is_alphabetic());
-        if units.any(|unit| unit == "M" || unit.starts_with("mo") || unit.starts_with('y')) {
-            return Err(ScheduleError::UnevenUnit);
-        }
         if !(Duration::from_secs(1)..=limits::DURATION).contains(&length) {
             return Err(ScheduleError::Length);
         }

@@ -59,11 +59,7 @@ pub fn timetable(dag: &Fields, timezone: Tz) -> Option<Timetable> {
         dag.get("end_date")?.error(Fault::new("`end_date` is before `start_date`"));
     }
     let semantics = dag.optional("timetable", Field::choice).unwrap_or(Semantics::Interval);
-    let field = schedule_field(dag)?;
-    let schedule = schedule(field)?;
-    if schedule == Schedule::Once && dag.get("start_date").is_none() {
-        return field.fail(Fault::new("`@once` needs a `start_date`").help("add the time at which it should run"));
-    }
+    let schedule = schedule(schedule_field(dag)?)?;
     Some(Timetable { schedule, timezone, semantics, start, end })
 }
 

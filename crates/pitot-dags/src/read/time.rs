@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use chrono::{NaiveTime, Weekday};
 use chrono_tz::{TZ_VARIANTS, Tz};
-use pitot_core::limits::DURATION;
 use pitot_core::text::Template;
-use pitot_core::time::{self, Time};
+use pitot_core::time::{self, BadDuration, Time};
 
 use super::Field;
 use crate::limits::MIN_POKE_INTERVAL;
@@ -63,12 +62,12 @@ impl Field<'_> {
         if !template.is_plain() || time::parse(&template.0, self.zone).is_ok() {
             return Some(template);
         }
-        let clock = self.parsed("a time of day such as 06:30, or an instant", parse_clock)?.to_string();
+        let clock = self.parsed("a time of day such as 06:30, or an instant", time::parse_time_of_day)?.to_string();
         Some(clock.strip_suffix(":00").unwrap_or(&clock).into())
     }
 
     pub fn clock(self) -> Option<NaiveTime> {
-        self.parsed("a time of day such as 06:30", parse_clock)
+        self.parsed("a time of day such as 06:30", time::parse_time_of_day)
     }
 
     pub fn weekdays(self) -> Option<Vec<Weekday>> {
@@ -88,36 +87,12 @@ impl Field<'_> {
     }
 }
 
-fn parse_clock(text: &str) -> Option<NaiveTime> {
-    ["%H:%M", "%H:%M:%S", "%I:%M %p"].iter().find_map(|format| NaiveTime::parse_from_str(text.trim(), format).ok())
-}
-
 fn parse_duration(text: &str) -> Result<Duration, Fault> {
-    let text = text.trim();
-    let is_ambiguous = |unit: &str| {
-        unit == "M" || matches!(unit.to_ascii_lowercase().trim_end_matches('s'), "mo" | "month" | "y" | "yr" | "year")
-    };
-    if text.split(|character: char| !character.is_alphabetic()).any(is_ambiguous) {
-        let help = "write minutes as `5m`, and months or years in days, as `30d`";
-        return Err(Fault::new(format!("the duration {} is ambiguous", quote(text))).help(help));
-    }
-    let too_long = || Fault::new(format!("the duration {} is longer than 100 years", quote(text)));
-    let unreadable =
-        || Fault::new(format!("{} is not a duration", quote(text))).help("write it as 500ms, 30s, 5m, 1h30m or 7d");
-    // humantime panics on some sums close to 2^64 seconds, which take a long number or many terms.
-    if text.len() > 64 {
-        return Err(unreadable());
-    }
-    if text
-        .split(char::is_alphabetic)
-        .any(|term| term.bytes().take_while(|byte| *byte != b'.').filter(u8::is_ascii_digit).count() > 12)
-    {
-        return Err(too_long());
-    }
-    let is_bare_number = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    match humantime::parse_duration(&if is_bare_number { format!("{text}s") } else { text.to_lowercase() }) {
-        Ok(duration) if duration <= DURATION => Ok(duration),
-        Ok(_) => Err(too_long()),
-        Err(_) => Err(unreadable()),
-    }
+    let shown = quote(text.trim());
+    time::parse_duration(text).map_err(|error| match error {
+        BadDuration::Ambiguous => Fault::new(format!("the duration {shown} is ambiguous"))
+            .help("write minutes as `5m`, and months or years in days, as `30d`"),
+        BadDuration::TooLong => Fault::new(format!("the duration {shown} is longer than 100 years")),
+        BadDuration::Unreadable => Fault::new(format!("{shown} is not a duration")).help(error.to_string()),
+    })
 }

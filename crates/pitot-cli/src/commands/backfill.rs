@@ -1,0 +1,131 @@
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use clap::{Args, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+use pitot_client::Client;
+use pitot_client::api::{self, DryRun, NewBackfill};
+use pitot_core::JsonMap;
+use pitot_core::engine::{BackfillPlan, Reprocess};
+use pitot_core::record::RunState;
+
+use super::{exit_code, json_object, report};
+use crate::output::{count, or_dash, table, when};
+use crate::settings::Context;
+
+const PROGRESS_POLL: Duration = Duration::from_millis(250);
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Backfill {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[arg(required = true)]
+    dag: Option<String>,
+    /// The first logical date; in the DAG's time zone unless it has an offset
+    #[arg(long, required = true, aliases = ["from-date", "start-date"], value_name = "TIME")]
+    from: Option<String>,
+    /// The last logical date, inclusive; a date alone means its midnight
+    #[arg(long, required = true, aliases = ["to-date", "end-date"], value_name = "TIME")]
+    to: Option<String>,
+    /// Which finished runs to run again: none, failed or completed
+    #[arg(long, default_value_t, alias = "reprocess-behavior", value_name = "MODE")]
+    reprocess: Reprocess,
+    /// The backfill's own limit [default: 10]
+    #[arg(long, value_name = "N")]
+    max_active_runs: Option<u32>,
+    /// Newest first
+    #[arg(long, alias = "run-backwards")]
+    backwards: bool,
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    conf: Option<JsonMap>,
+    /// Only show what it would do
+    #[arg(long)]
+    dry_run: bool,
+    /// Return at once; without it, the exit code is 1 if a run fails
+    #[arg(long)]
+    detach: bool,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List backfills, with their progress
+    List,
+    /// Cancel a backfill's unfinished runs
+    Cancel {
+        id: u64,
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+impl Backfill {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
+        let (client, output) = (context.client()?, context.output);
+        match self.action {
+            None => return self.start(context, &client).await,
+            Some(Action::List) => {
+                let backfills: Vec<api::Backfill> = client.get(&["backfills"]).items(usize::MAX).await?;
+                output.table(&backfills, "No backfills.", ["ID", "DAG", "FROM", "TO", "RUNS"], |backfill| {
+                    [
+                        backfill.id.to_string(),
+                        backfill.dag.to_string(),
+                        when(backfill.from),
+                        when(backfill.to),
+                        progress(backfill),
+                    ]
+                })?;
+            }
+            Some(Action::Cancel { id, dry_run }) => {
+                let call = client.post(&["backfills", &id.to_string(), "cancel"]).json(&DryRun { dry_run });
+                report(output, "cancelled", &call.send().await?)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn start(self, context: &Context, client: &Client) -> Result<ExitCode> {
+        let Self { reprocess, max_active_runs, backwards, conf, dry_run, .. } = self;
+        let ((dag, from), to) = self.dag.zip(self.from).zip(self.to).context("give a DAG, --from and --to")?;
+        let new = NewBackfill { from, to, reprocess, max_active_runs, backwards, conf, dry_run };
+        let plan: BackfillPlan = client.post(&["dags", &dag, "backfills"]).json(&new).send().await?;
+        let Some(id) = plan.id.filter(|_| !self.detach) else {
+            return context.output.print(&plan, |plan| describe(plan, dry_run)).map(|()| ExitCode::SUCCESS);
+        };
+        eprintln!("{}\nIt goes on if you stop watching; `pitot backfill cancel {id}` ends it.", describe(&plan, false));
+        let ended = watch(client, id, plan.create + plan.rerun).await?;
+        context.output.print(&ended, |ended| format!("backfill {id} has ended: {}", progress(ended)))?;
+        Ok(exit_code(!ended.runs.contains_key(&RunState::Failed)))
+    }
+}
+
+fn describe(plan: &BackfillPlan, dry_run: bool) -> String {
+    let totals =
+        format!("{} to make, {} to run again, {} left alone", count(plan.create, "run"), plan.rerun, plan.leave);
+    let rows = plan.dates.iter().map(|date| [when(date.logical_date), date.action.to_string(), or_dash(date.state)]);
+    match plan.id {
+        Some(id) => format!("backfill {id}: {totals}"),
+        None if dry_run => format!("{}\n\n{totals}", table(["LOGICAL DATE", "ACTION", "STATE NOW"], rows)),
+        None => format!("{totals}; --reprocess runs finished ones again"),
+    }
+}
+
+fn progress(backfill: &api::Backfill) -> String {
+    Vec::from_iter(backfill.runs.iter().map(|(state, runs)| format!("{runs} {state}"))).join(", ")
+}
+
+async fn watch(client: &Client, id: u64, total: usize) -> Result<api::Backfill> {
+    let bar = ProgressBar::new(total as u64)
+        .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len}  {msg}  eta {eta}")?);
+    loop {
+        let backfill: api::Backfill = client.get(&["backfills", &id.to_string()]).send().await?;
+        bar.set_position(backfill.runs.iter().filter(|(state, _)| state.is_finished()).map(|(_, runs)| runs).sum());
+        bar.set_message(progress(&backfill));
+        if backfill.runs.keys().all(|state| state.is_finished()) {
+            bar.finish_and_clear();
+            return Ok(backfill);
+        }
+        tokio::time::sleep(PROGRESS_POLL).await;
+    }
+}

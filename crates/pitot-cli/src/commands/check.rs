@@ -1,0 +1,133 @@
+//! Commands that read the DAG folder and need no server.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Args;
+use pitot_core::definition::{Dag, Problem, Severity};
+use pitot_core::engine::Refusal;
+use pitot_core::time::{self, Time};
+use pitot_dags::{Folder, Scan};
+use serde::Serialize;
+
+use super::exit_code;
+use crate::output::{count, when};
+use crate::settings::Context;
+
+pub fn scan(folder: &Path) -> Result<Scan> {
+    ensure!(!folder.is_file(), "{} is a file; give the folder that holds it", folder.display());
+    ensure!(folder.is_dir(), "there is no DAG folder {}", folder.display());
+    Ok(Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.scan())
+}
+
+/// A DAG that has no error. Where it is missing, the folder's errors may be why, so they are given too.
+pub fn find_dag(scan: &Scan, id: &str) -> Result<Arc<Dag>> {
+    let dags = || scan.files.iter().flat_map(|file| &file.dags).map(|(_, dag)| dag);
+    let errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);
+    let errors: String = errors.map(|error| format!("\n{error}")).collect();
+    match &Vec::from_iter(dags().filter(|dag| *dag.id == *id))[..] {
+        [dag] => Ok(Arc::clone(dag)),
+        [] if errors.is_empty() => bail!(Refusal::no_dag(id, dags().map(|dag| &*dag.id))),
+        [] => bail!("no DAG {id:?} could be loaded, and the folder has errors:{errors}"),
+        _ => bail!("DAG {id} is defined more than once:{errors}"),
+    }
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The folder of DAG files [default: dags]
+    #[arg(env = "PITOT_DAGS")]
+    dir: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    dags: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Findings {
+    dags: usize,
+    datasets: usize,
+    errors: usize,
+    warnings: usize,
+    problems: Vec<Problem>,
+    /// Other tools' files.
+    skipped: Vec<String>,
+}
+
+impl Check {
+    pub fn run(self, context: Context) -> Result<ExitCode> {
+        let context = context.with_dags(self.dags.or(self.dir));
+        let Scan { files, skipped, problems, .. } = scan(context.settings.dags())?;
+        let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
+        let (dags, datasets) =
+            (files.iter().map(|file| file.dags.len()).sum(), files.iter().map(|file| file.datasets.len()).sum());
+        let findings = Findings { dags, datasets, errors, warnings: problems.len() - errors, problems, skipped };
+        context.output.print(&findings, |found| {
+            let problems = found.problems.iter().map(|problem| format!("{problem}\n"));
+            let skipped =
+                found.skipped.iter().map(|path| format!("{path}: skipped, since it defines no DAG or dataset\n"));
+            let totals = [
+                (found.dags, "DAG"),
+                (found.datasets, "dataset"),
+                (found.errors, "error"),
+                (found.warnings, "warning"),
+            ];
+            problems.chain(skipped).collect::<String>() + &totals.map(|(number, noun)| count(number, noun)).join(", ")
+        })?;
+        Ok(exit_code(errors == 0))
+    }
+}
+
+#[derive(Args)]
+pub struct Schedule {
+    dag: String,
+    /// The folder of DAG files [default: dags]
+    #[arg(long, env = "PITOT_DAGS", value_name = "DIR")]
+    dags: Option<PathBuf>,
+    /// How many runs to show
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(0..=1_000_000))]
+    count: u32,
+    /// Show the runs that are due after this time, and not those from start_date
+    #[arg(long, value_name = "TIME")]
+    after: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Scheduled {
+    logical_date: Time,
+    data_interval_start: Time,
+    data_interval_end: Time,
+    run_after: Time,
+}
+
+impl Schedule {
+    pub fn run(self, context: Context) -> Result<()> {
+        let context = context.with_dags(self.dags);
+        let dag = find_dag(&scan(context.settings.dags())?, &self.dag)?;
+        let timetable = dag.timetable.as_ref().with_context(|| format!("DAG {} has no schedule", dag.id))?;
+        let first = match (self.after, timetable.start) {
+            (Some(after), _) => timetable.next_after(time::parse(&after, dag.timezone)?),
+            (None, Some(_)) => timetable.first(),
+            (None, None) => timetable.next_after(time::now()),
+        };
+        let ticks = std::iter::successors(first, |tick| timetable.next_after(tick.run_after)).take(self.count as usize);
+        let runs = Vec::from_iter(ticks.map(|tick| Scheduled {
+            logical_date: tick.logical_date,
+            data_interval_start: tick.interval.start,
+            data_interval_end: tick.interval.end,
+            run_after: tick.run_after,
+        }));
+        let header = ["RUN AFTER", "LOCAL TIME", "LOGICAL DATE", "INTERVAL START", "INTERVAL END"];
+        context.output.table(&runs, "The schedule has no such runs.", header, |run| {
+            let local = run.run_after.with_timezone(&dag.timezone).format("%a %Y-%m-%d %H:%M %Z").to_string();
+            [
+                when(run.run_after),
+                local,
+                when(run.logical_date),
+                when(run.data_interval_start),
+                when(run.data_interval_end),
+            ]
+        })
+    }
+}

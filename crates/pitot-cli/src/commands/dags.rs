@@ -1,0 +1,127 @@
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use pitot_client::api::{Dag, DryRun};
+use pitot_core::definition::Problem;
+use pitot_core::engine::Touched;
+
+use super::{report, runs};
+use crate::output::{count, or_dash, table, when};
+use crate::settings::Context;
+
+#[derive(Args)]
+pub struct Dags {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// The same as without it
+    List,
+    /// Show a DAG's tasks
+    Show {
+        dag: String,
+    },
+    /// List the problems that the server found in the DAG folder
+    Problems,
+    /// Start a run
+    Trigger(runs::Trigger),
+    /// Start no runs or tasks of a DAG; its events are kept unless while_paused says otherwise
+    Pause {
+        dag: String,
+    },
+    Unpause {
+        dag: String,
+    },
+    /// Cancel all of a DAG's runs, and its backlog of events and scheduled times
+    Cancel {
+        dag: String,
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Delete the history of a DAG that no file defines any more
+    Delete {
+        dag: String,
+    },
+}
+
+impl Dags {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, output) = (context.client()?, context.output);
+        match self.action.unwrap_or(Action::List) {
+            Action::List => {
+                let dags: Vec<Dag> = client.get(&["dags"]).items(usize::MAX).await?;
+                let header = ["DAG", "STATE", "TRIGGERED BY", "SCHEDULE", "NEXT RUN", "OWNER", "TAGS", "FILE"];
+                output.table(&dags, "No DAGs. `pitot dags problems` lists files that could not be loaded.", header, row)
+            }
+            Action::Show { dag } => output.print(&client.get(&["dags", &dag]).send().await?, describe),
+            Action::Problems => {
+                let problems: Vec<Problem> = client.get(&["problems"]).items(usize::MAX).await?;
+                let lines =
+                    |problems: &Vec<Problem>| problems.iter().map(|problem| format!("{problem}\n")).collect::<String>();
+                output.print(&problems, |problems| lines(problems) + &count(problems.len(), "problem"))
+            }
+            Action::Trigger(trigger) => trigger.run(context).await,
+            Action::Pause { dag } => output
+                .print(&client.post(&["dags", &dag, "pause"]).send::<Touched>().await?, |_| format!("paused {dag}")),
+            Action::Unpause { dag } => {
+                output.print(&client.post(&["dags", &dag, "unpause"]).send().await?, |touched: &Touched| {
+                    let (events, owed) =
+                        (count(touched.events, "pending event"), count(touched.owed_runs, "scheduled run"));
+                    format!("unpaused {dag}, with {events} and {owed} to make up")
+                })
+            }
+            Action::Cancel { dag, dry_run } => report(
+                output,
+                "cancelled",
+                &client.post(&["dags", &dag, "cancel"]).json(&DryRun { dry_run }).send().await?,
+            ),
+            Action::Delete { dag } => {
+                output.print(&client.delete(&["dags", &dag]).send::<Touched>().await?, |_| format!("deleted {dag}"))
+            }
+        }
+    }
+}
+
+fn state(dag: &Dag) -> &'static str {
+    match (dag.missing_since, dag.paused) {
+        (Some(_), _) => "missing",
+        (None, true) => "paused",
+        (None, false) => "active",
+    }
+}
+
+fn list(names: &[impl AsRef<str>]) -> String {
+    or_dash((!names.is_empty()).then(|| Vec::from_iter(names.iter().map(AsRef::as_ref)).join(", ")))
+}
+
+fn row(dag: &Dag) -> [String; 8] {
+    let [triggered_by, schedule, owner] =
+        [&dag.triggered_by, &dag.schedule, &dag.owner].map(|text| or_dash(text.as_ref()));
+    [
+        dag.dag.to_string(),
+        state(dag).to_owned(),
+        triggered_by,
+        schedule,
+        when(dag.next_run_at),
+        owner,
+        list(&dag.tags),
+        dag.file.to_string(),
+    ]
+}
+
+fn describe(dag: &Dag) -> String {
+    let rows = dag
+        .tasks
+        .iter()
+        .flatten()
+        .map(|task| [task.task.to_string(), task.kind.clone(), list(&task.after), list(&task.outlets)]);
+    let description = dag.description.as_ref().map(|text| format!("{}\n", text.trim_end())).unwrap_or_default();
+    format!(
+        "{} ({}), from {}\n{description}\n{}",
+        dag.dag,
+        state(dag),
+        dag.file,
+        table(["TASK", "KIND", "AFTER", "OUTLETS"], rows)
+    )
+}

@@ -1,0 +1,210 @@
+use std::io::Write;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use futures::TryStreamExt;
+use pitot_client::Subscription;
+use pitot_client::api::{Fate, LedgerEntry, Publication, Published, Replay, StreamEvent};
+use pitot_core::JsonMap;
+use pitot_core::engine::Discard;
+use pitot_core::record::DeadLetter;
+use pitot_core::time::Time;
+
+use super::{json_object, report, utc_time};
+use crate::output::{one_line, or_dash, when};
+use crate::settings::Context;
+
+#[derive(Args)]
+pub struct Publish {
+    dataset: String,
+    /// Publishing the same id again changes nothing [default: a new one]
+    #[arg(long)]
+    id: Option<String>,
+    #[arg(long)]
+    partition: Option<String>,
+    /// An object, which tasks see as event.extra
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    extra: Option<JsonMap>,
+    /// When it happened, by the producer's clock
+    #[arg(long, value_parser = utc_time)]
+    time: Option<Time>,
+    /// Tells this producer's ids from those of others
+    #[arg(long)]
+    source: Option<String>,
+}
+
+impl Publish {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let Self { dataset, id, partition, extra, time, source } = self;
+        let event = Publication { dataset, id, source, partition, time, extra: extra.unwrap_or_default() };
+        print_receipt(context, &context.client()?.post(&["events"]).json(&event).send().await?)
+    }
+}
+
+fn print_receipt(context: &Context, published: &Published) -> Result<()> {
+    context.output.print(published, |published| {
+        let lines = published.events.iter().map(|receipt| match receipt.duplicate {
+            true => format!("duplicate: {} already has an event {}, so nothing changed\n", receipt.dataset, receipt.id),
+            false => format!("published event {} of {}\n", receipt.id, receipt.dataset),
+        });
+        lines.collect()
+    })
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Events {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    list: List,
+}
+
+#[derive(Args)]
+struct List {
+    /// Print dataset, run and task events as they happen; with --json, one CloudEvent a line
+    #[arg(long, short)]
+    follow: bool,
+    #[arg(long)]
+    dataset: Option<String>,
+    #[arg(long, conflicts_with = "follow")]
+    id: Option<String>,
+    #[arg(long, conflicts_with = "follow")]
+    partition: Option<String>,
+    /// Only the events that are pending for this DAG
+    #[arg(long, value_name = "DAG", conflicts_with = "follow")]
+    pending_for: Option<String>,
+    #[arg(long, default_value_t = 50, conflicts_with = "follow")]
+    limit: usize,
+    /// Follow only this DAG's runs and tasks
+    #[arg(long, requires = "follow")]
+    dag: Option<String>,
+    /// Follow only these: dataset, run, task, alert, dead_letter
+    #[arg(long, value_delimiter = ',', requires = "follow")]
+    kind: Vec<String>,
+    /// Follow from after the event with this id; 0 gives all that are kept
+    #[arg(long, value_name = "ID", requires = "follow")]
+    after: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// The same as without it
+    List(List),
+    /// Show one event, with its extra and its fates
+    Show { seq: u64 },
+    /// Publish a past event again
+    Replay {
+        seq: u64,
+        /// Only this DAG gets it
+        #[arg(long)]
+        dag: Option<String>,
+    },
+    /// Drop a DAG's pending events, on record
+    Discard {
+        dag: String,
+        #[arg(long)]
+        dataset: Option<String>,
+        #[arg(long)]
+        partition: Option<String>,
+        #[arg(long)]
+        seq: Option<u64>,
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// List input that could not be used, and alerts that could not be sent
+    DeadLetters {
+        #[arg(long, default_value_t = 50)]
+        limit: usize,
+    },
+}
+
+impl Events {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, output) = (context.client()?, context.output);
+        match self.action.unwrap_or(Action::List(self.list)) {
+            Action::List(list) if list.follow => follow(context, list).await,
+            Action::List(List { dataset, id, partition, pending_for, limit, .. }) => {
+                let call =
+                    client.get(&["events"]).query("dataset", dataset).query("id", id).query("partition", partition);
+                let entries: Vec<LedgerEntry> = call.query("pending_for", pending_for).items(limit).await?;
+                output.table(&entries, "No events.", ["SEQ", "STORED", "DATASET", "PARTITION", "ID", "FATE"], |entry| {
+                    let event = &entry.event;
+                    let (seq, dataset) = (event.seq.to_string(), event.dataset.to_string());
+                    [
+                        seq,
+                        when(event.stored_at),
+                        dataset,
+                        or_dash(event.partition.as_ref()),
+                        event.id.clone(),
+                        fates(entry).join("; "),
+                    ]
+                })
+            }
+            Action::Show { seq } => output.print(&client.get(&["events", &seq.to_string()]).send().await?, describe),
+            Action::Replay { seq, dag } => {
+                let call =
+                    client.post(&["events", &seq.to_string(), "replay"]).json(&Replay { dag: dag.map(Into::into) });
+                print_receipt(context, &call.send().await?)
+            }
+            Action::Discard { dag, dataset, partition, seq, dry_run } => {
+                let discard = Discard { dataset: dataset.map(Into::into), partition, seq, dry_run };
+                report(output, "discarded", &client.post(&["dags", &dag, "discard"]).json(&discard).send().await?)
+            }
+            Action::DeadLetters { limit } => {
+                let letters: Vec<DeadLetter> = client.get(&["dead-letters"]).items(limit).await?;
+                output.table(&letters, "No dead letters.", ["TIME", "FROM", "REASON", "INPUT"], |letter| {
+                    [
+                        when(letter.time),
+                        letter.origin.clone(),
+                        letter.reason.to_string(),
+                        letter.excerpt.chars().take(80).collect(),
+                    ]
+                })
+            }
+        }
+    }
+}
+
+fn fates(entry: &LedgerEntry) -> Vec<String> {
+    let fates = Vec::from_iter(entry.fates.iter().map(|fate| match fate {
+        Fate::Pending { dag } => format!("pending for {dag}"),
+        Fate::Claimed { dag, run_id } => format!("run {run_id} of {dag}"),
+        Fate::Dropped { dag, reason } => format!("dropped for {dag}: {reason}"),
+    }));
+    if fates.is_empty() { vec!["it has triggered no DAG".to_owned()] } else { fates }
+}
+
+fn describe(entry: &LedgerEntry) -> String {
+    let event = &entry.event;
+    let producer = event.producer.as_ref().map(|by| format!("task {} in run {} of {}", by.task, by.run_id, by.dag));
+    let fields = [
+        ("dataset", event.dataset.to_string()),
+        ("id", event.id.clone()),
+        ("source", producer.unwrap_or(event.source.clone())),
+        ("partition", or_dash(event.partition.as_ref())),
+        ("stored", when(event.stored_at)),
+        ("extra", serde_json::Value::from(event.extra.clone()).to_string()),
+    ];
+    let lines = fields.into_iter().chain(fates(entry).into_iter().map(|fate| ("fate", fate)));
+    lines.map(|(name, value)| format!("{name:10} {value}\n")).collect()
+}
+
+async fn follow(context: &Context, List { after, kind: kinds, dag, dataset, .. }: List) -> Result<()> {
+    let mut events = Box::pin(context.client()?.subscribe(Subscription { after, kinds, dag, dataset }).await?);
+    eprintln!("following; Ctrl-C stops");
+    while let Some(event) = events.try_next().await? {
+        let line = if context.output.json { serde_json::to_string(&event)? } else { one_line(&summary(&event)) };
+        writeln!(std::io::stdout(), "{line}")?;
+    }
+    Ok(())
+}
+
+fn summary(event: &StreamEvent) -> String {
+    let details = ["id", "partition", "note", "message", "reason"]
+        .into_iter()
+        .filter_map(|name| Some(format!("  {name}: {}", event.data[name].as_str()?)));
+    let (time, kind) = (event.time.format("%H:%M:%S%.3f"), event.kind.trim_start_matches("pitot."));
+    let index = event.data["map_index"].as_u64().map(|index| format!("[{index}]")).unwrap_or_default();
+    format!("{time}  {kind:20} {}{index}{}", event.subject, details.collect::<String>())
+}

@@ -1,0 +1,135 @@
+//! One module for each command, or family of commands.
+
+mod backfill;
+mod check;
+mod dags;
+mod events;
+mod pools;
+mod run;
+mod runs;
+mod secrets;
+mod status;
+mod tasks;
+mod up;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+use pitot_core::JsonMap;
+use pitot_core::engine::Touched;
+
+use crate::output::{Output, count};
+use crate::settings::{Context, Settings};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run every role in one process
+    Up(Settings),
+    /// Report every problem in the definitions; exit 1 if there is an error
+    Check(check::Check),
+    /// Run one DAG in the foreground, on a throwaway store; exit 1 if it fails
+    Run(run::Run),
+    /// Show the first runs of a DAG's schedule
+    Schedule(check::Schedule),
+    /// Publish a dataset event
+    Publish(events::Publish),
+    /// List dataset events with what became of them, or follow all that happens
+    Events(events::Events),
+    /// Say why a DAG, run or task has not started or finished
+    Why(status::Why),
+    /// Print what a run's tasks printed
+    Logs(tasks::Logs),
+    /// List, trigger, pause and cancel DAGs
+    Dags(dags::Dags),
+    /// List, trigger, cancel, clear and mark runs
+    Runs(runs::Runs),
+    /// Inspect, render, clear and mark tasks
+    #[command(subcommand)]
+    Tasks(tasks::Tasks),
+    /// List waits: what each seeks, last saw and does next
+    Waits(status::Waits),
+    /// List datasets, with their freshness and their watchers
+    Datasets(status::Datasets),
+    /// Run a DAG for a range of past dates
+    Backfill(backfill::Backfill),
+    /// List and size pools
+    Pools(pools::Pools),
+    /// Manage variables
+    Variables(secrets::Variables),
+    /// Manage and test connections
+    Connections(secrets::Connections),
+    /// Kill the task processes of a worker that has died
+    #[command(hide = true)]
+    Reap { worker: String },
+}
+
+impl Command {
+    pub fn log_level(&self) -> &'static str {
+        if matches!(self, Self::Up(_)) { "info" } else { "warn" }
+    }
+
+    pub async fn run(self, context: Context) -> Result<ExitCode> {
+        let done = match self {
+            Self::Check(check) => return check.run(context),
+            Self::Run(run) => return run.run(context).await,
+            Self::Backfill(backfill) => return backfill.run(&context).await,
+            Self::Up(flags) => up::run(context.with(flags)).await,
+            Self::Schedule(schedule) => schedule.run(context),
+            Self::Publish(publish) => publish.run(&context).await,
+            Self::Events(events) => events.run(&context).await,
+            Self::Why(why) => why.run(&context).await,
+            Self::Logs(logs) => logs.run(&context).await,
+            Self::Dags(dags) => dags.run(&context).await,
+            Self::Runs(runs) => runs.run(&context).await,
+            Self::Tasks(tasks) => tasks.run(context).await,
+            Self::Waits(waits) => waits.run(&context).await,
+            Self::Datasets(datasets) => datasets.run(&context).await,
+            Self::Pools(pools) => pools.run(&context).await,
+            Self::Variables(variables) => variables.run(&context).await,
+            Self::Connections(connections) => connections.run(&context).await,
+            Self::Reap { worker } => {
+                pitot_worker::reap(&worker);
+                Ok(())
+            }
+        };
+        done.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// The word that may follow a command that lists, as in `pitot waits list`.
+#[derive(Subcommand)]
+enum OnlyList {
+    /// The same as without it
+    List,
+}
+
+fn exit_code(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn json_object(text: &str) -> Result<JsonMap, String> {
+    serde_json::from_str(text)
+        .map_err(|error| format!(r#"it must be a JSON object, such as '{{"key": "value"}}': {error}"#))
+}
+
+fn utc_time(text: &str) -> Result<pitot_core::time::Time, pitot_core::time::BadTime> {
+    pitot_core::time::parse(text, chrono_tz::UTC)
+}
+
+/// Says what a command did. `done` is its verb in the past, such as `cancelled`.
+fn report(output: Output, done: &str, touched: &Touched) -> Result<()> {
+    const TASKS_NAMED: usize = 20;
+    output.print(touched, |Touched { runs, tasks, events, owed_runs, dry_run }| {
+        let runs = if tasks.is_empty() { *runs } else { 0 };
+        let counts =
+            [(runs, "run"), (tasks.len(), "task"), (*events, "pending event"), (*owed_runs, "owed scheduled run")];
+        let parts = Vec::from_iter(
+            counts.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)),
+        );
+        let what = if parts.is_empty() { "nothing".to_owned() } else { parts.join(", ") };
+        let names: String = tasks.iter().take(TASKS_NAMED).map(|task| format!("\n  {task}")).collect();
+        let more = if tasks.len() > TASKS_NAMED { "\n  …" } else { "" };
+        format!("{}{done} {what}{names}{more}", if *dry_run { "would have " } else { "" })
+    })
+}

@@ -1,0 +1,131 @@
+//! One run in the foreground. It takes the same path as under `pitot up`, on a store that is thrown away.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use clap::Args;
+use futures::TryStreamExt;
+use pitot_client::api::{self, NewRun, PoolSize};
+use pitot_client::{Client, Subscription};
+use pitot_core::JsonMap;
+use pitot_core::definition::{DEFAULT_POOL, Dag};
+use pitot_core::engine::{DefinedDag, Definitions, Touched};
+use pitot_core::record::{RunState, StateChange, TaskState, task_label};
+use pitot_core::time::Time;
+use pitot_scheduler::{DefinitionSource, definitions_of};
+
+use super::check::{find_dag, scan};
+use super::{exit_code, json_object, runs, secrets, utc_time};
+use crate::node::{Foundation, Node, Signals};
+use crate::output::{one_line, printable};
+use crate::settings::{Context, Settings, Span};
+use crate::state::{self, StateFolder};
+
+#[derive(Args)]
+pub struct Run {
+    dag: String,
+    /// The folder of DAG files [default: dags]
+    #[arg(long, env = "PITOT_DAGS", value_name = "DIR")]
+    dags: Option<PathBuf>,
+    /// The logical date; UTC unless it has an offset [default: now]
+    #[arg(long, value_name = "TIME", value_parser = utc_time)]
+    date: Option<Time>,
+    #[arg(long)]
+    partition: Option<String>,
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    conf: Option<JsonMap>,
+    /// The interpreter for Python tasks [default: python3]
+    #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
+    python: Option<PathBuf>,
+}
+
+impl Run {
+    pub async fn run(self, context: Context) -> Result<ExitCode> {
+        let (context, mut signals) = (context.with_dags(self.dags), Signals::catch()?);
+        let scan = scan(context.settings.dags())?;
+        if !find_dag(&scan, &self.dag)?.requires.is_empty() {
+            eprintln!("`requires` is left out, since a throwaway store has no events");
+        }
+        let definitions = by_hand_only(definitions_of(&scan));
+        let tasks = definitions.dags.iter().flat_map(|defined| &defined.dag.tasks);
+        let pools = BTreeSet::from_iter(tasks.map(|task| task.pool.to_string()).filter(|pool| pool != DEFAULT_POOL));
+
+        let folder = tempfile::Builder::new().prefix("pitot-run-").tempdir()?;
+        let mut settings = Settings::default();
+        settings.listen = Some("127.0.0.1:0".to_owned());
+        settings.python = self.python.or(context.settings.python.clone());
+        settings.grace = Some(Span(Duration::ZERO));
+        let borrowed = secrets::borrow(&context).await;
+        let key = borrowed.as_ref().and_then(|_| state::SECRET_KEY.find(context.settings.state()).ok());
+        let foundation =
+            Foundation::lay(StateFolder::lock(&folder.path().join("state"))?, &settings, key.clone()).await?;
+        foundation.store.put_secrets(&borrowed.filter(|_| key.is_some()).unwrap_or_default()).await?;
+        let node = Node::start(foundation, &settings, DefinitionSource::Fixed(definitions)).await?;
+
+        let (client, ready) = (Client::new(&node.url, &node.token)?, node.ready());
+        let logical_date = self.date.map(pitot_core::time::show);
+        let new = NewRun { run_id: None, logical_date, partition: self.partition.map(Into::into), conf: self.conf };
+        let main = async {
+            ready.await;
+            for pool in &pools {
+                client.put(&["pools", pool]).json(&PoolSize { slots: -1, description: None }).send::<Touched>().await?;
+            }
+            follow(&client, &self.dag, &new).await
+        };
+        let run = node.run_until(&mut signals, main).await?.context("interrupted")?;
+        context.output.print(&run, runs::describe)?;
+        Ok(exit_code(run.state == RunState::Success))
+    }
+}
+
+/// Keeps every DAG, so that `trigger_dag` works, but lets none start by itself.
+fn by_hand_only(definitions: Definitions) -> Definitions {
+    let dags = definitions.dags.into_iter().map(|DefinedDag { file, dag, .. }| {
+        // The timetable stays, to give the run its data interval, but it ends before it can begin.
+        let mut timetable = dag.timetable.clone().filter(|timetable| timetable.is_periodic());
+        timetable.iter_mut().for_each(|timetable| timetable.end = Some(Time::UNIX_EPOCH));
+        let dag = Dag { triggered_by: None, requires: Vec::new(), timetable, ..Dag::clone(&dag) };
+        DefinedDag { file, version: dag.version(), dag: Arc::new(dag) }
+    });
+    Definitions { dags: dags.collect(), ..Definitions::default() }
+}
+
+/// Starts the run, and tells of its tasks on standard error until it ends.
+async fn follow(client: &Client, dag: &str, new: &NewRun) -> Result<api::Run> {
+    let kinds = vec!["run".to_owned(), "task".to_owned()];
+    let mut events = Box::pin(client.subscribe(Subscription { kinds, ..Subscription::default() }).await?);
+    let run_id = client.trigger(dag, new).await?.run_id;
+    while let Some(event) = events.try_next().await? {
+        let change: StateChange<TaskState> = serde_json::from_value(event.data)?;
+        let is_own = *change.dag == *dag && change.run_id == run_id;
+        let Some(task) = &change.task else {
+            if is_own && change.state.is_finished() {
+                break;
+            }
+            continue;
+        };
+        let label = task_label(task, change.map_index);
+        let name = if is_own { label.to_string() } else { format!("{}/{label}", change.dag) };
+        let ended_a_try = change.state.is_finished() || change.state == TaskState::UpForRetry;
+        let mut log = String::new();
+        if ended_a_try && change.try_number > Some(0) {
+            log = client.log(&change.dag, &change.run_id, &label, change.try_number).await?;
+        }
+        let note = change.note.filter(|note| !note.is_empty());
+        log.lines()
+            .filter(|line| Some(*line) != note.as_deref())
+            .for_each(|line| eprintln!("{name} | {}", printable(line)));
+        if change.state != TaskState::Queued {
+            eprintln!(
+                "{name}: {}{}",
+                change.state,
+                note.map(|note| format!(": {}", one_line(&note))).unwrap_or_default()
+            );
+        }
+    }
+    Ok(client.run(dag, &run_id).await?)
+}

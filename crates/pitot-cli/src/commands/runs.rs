@@ -1,0 +1,231 @@
+use anyhow::{Context as _, Result};
+use clap::{Args, Subcommand};
+use pitot_client::Client;
+use pitot_client::api::{DryRun, NewRun, Run, Task};
+use pitot_core::record::RunState;
+use pitot_core::{JsonMap, Name, engine};
+
+use super::{json_object, report};
+use crate::output::{or_dash, table, took, when};
+use crate::settings::Context;
+
+/// Stands for a DAG's newest run, wherever a run id is asked for.
+pub const LATEST: &str = "latest";
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Runs {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    list: List,
+}
+
+#[derive(Args)]
+struct List {
+    /// Only this DAG's runs
+    dag: Option<String>,
+    /// queued, running, success or failed
+    #[arg(long, value_name = "STATE")]
+    status: Option<RunState>,
+    #[arg(long, default_value_t = 50)]
+    limit: usize,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// The same as without it: newest first
+    List(List),
+    /// Show a run, with its events and tasks
+    Show(RunName),
+    /// Start a run
+    Trigger(Trigger),
+    /// Kill a run's tasks and fail it
+    Cancel {
+        #[command(flatten)]
+        run: RunName,
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Run some or all of a run's tasks again
+    Clear(Clear),
+    /// Mark a run, or some of its tasks, as success or failed
+    Mark(Mark),
+    /// Delete a finished run, with its logs
+    Delete(RunName),
+}
+
+#[derive(Args)]
+pub struct RunName {
+    pub dag: String,
+    /// A run id, or `latest`
+    pub run: String,
+}
+
+impl RunName {
+    pub async fn run_id(&self, client: &Client) -> Result<String> {
+        if self.run != LATEST {
+            return Ok(self.run.clone());
+        }
+        let newest: Option<Run> = client.get(&["dags", &self.dag, "runs"]).items(1).await?.pop();
+        Ok(newest
+            .with_context(|| format!("DAG {} has no runs yet; `pitot why {0}` says why", self.dag))?
+            .run_id
+            .to_string())
+    }
+
+    /// Posts `body` to one of the run's actions, and says what it did.
+    async fn act(&self, context: &Context, action: &str, done: &str, body: &impl serde::Serialize) -> Result<()> {
+        let client = context.client()?;
+        let run_id = self.run_id(&client).await?;
+        report(
+            context.output,
+            done,
+            &client.post(&["dags", &self.dag, "runs", &run_id, action]).json(body).send().await?,
+        )
+    }
+}
+
+impl Runs {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, output) = (context.client()?, context.output);
+        match self.action.unwrap_or(Action::List(self.list)) {
+            Action::List(List { dag, status, limit }) => {
+                let runs: Vec<Run> =
+                    client.get(&["runs"]).query("dag", dag).query("state", status).items(limit).await?;
+                output.table(
+                    &runs,
+                    "No runs.",
+                    ["DAG", "RUN", "STATE", "LOGICAL DATE", "PARTITION", "STARTED", "TOOK"],
+                    |run| {
+                        let [dag, id, state] = [run.dag.to_string(), run.run_id.to_string(), run.state.to_string()];
+                        let (partition, took) = (or_dash(run.partition.as_ref()), took(run.started_at, run.ended_at));
+                        [dag, id, state, when(run.logical_date), partition, when(run.started_at), took]
+                    },
+                )
+            }
+            Action::Show(name) => show(context, &name).await,
+            Action::Trigger(trigger) => trigger.run(context).await,
+            Action::Cancel { run, dry_run } => run.act(context, "cancel", "cancelled", &DryRun { dry_run }).await,
+            Action::Clear(clear) => clear.run(context).await,
+            Action::Mark(mark) => mark.run(context).await,
+            Action::Delete(name) => report(
+                output,
+                "deleted",
+                &client.delete(&["dags", &name.dag, "runs", &name.run_id(&client).await?]).send().await?,
+            ),
+        }
+    }
+}
+
+pub async fn show(context: &Context, name: &RunName) -> Result<()> {
+    let client = context.client()?;
+    context.output.print(&client.run(&name.dag, &name.run_id(&client).await?).await?, describe)
+}
+
+/// A run's tasks, those that began first at the top.
+pub fn tasks_in_order(run: &Run) -> Vec<(&Name, &Task)> {
+    let mut tasks = Vec::from_iter(run.tasks.iter().flatten());
+    tasks.sort_by_key(|(_, task)| (task.started_at.or(task.ended_at).is_none(), task.started_at.or(task.ended_at)));
+    tasks
+}
+
+pub fn describe(run: &Run) -> String {
+    const EVENTS_SHOWN: usize = 10;
+    let note = run.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+    let mut text =
+        format!("Run {} of {}: {}{note}\nLogical date {}\n", run.run_id, run.dag, run.state, when(run.logical_date));
+    text.extend(run.partition.iter().map(|partition| format!("Partition {partition}\n")));
+    text.extend(
+        run.events
+            .iter()
+            .take(EVENTS_SHOWN)
+            .map(|event| format!("Event {} of {} (seq {})\n", event.id, event.dataset, event.seq)),
+    );
+    text.extend(
+        (run.events.len() > EVENTS_SHOWN).then(|| format!("and {} more events\n", run.events.len() - EVENTS_SHOWN)),
+    );
+    let rows = tasks_in_order(run).into_iter().map(|(id, task)| {
+        let (took, note) = (took(task.started_at, task.ended_at), task.note.as_deref().unwrap_or("").to_owned());
+        [id.to_string(), task.kind.clone(), task.state.to_string(), task.try_number.to_string(), took, note]
+    });
+    text + "\n" + &table(["TASK", "KIND", "STATE", "TRY", "TOOK", "NOTE"], rows)
+}
+
+#[derive(Args)]
+pub struct Trigger {
+    dag: String,
+    /// A second run with the same id is refused [default: a new one]
+    #[arg(long)]
+    run_id: Option<Name>,
+    /// The logical date; UTC unless it has an offset [default: now]
+    #[arg(long, alias = "logical-date", value_name = "TIME")]
+    date: Option<String>,
+    #[arg(long)]
+    partition: Option<Name>,
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    conf: Option<JsonMap>,
+}
+
+impl Trigger {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let Self { dag, run_id, date: logical_date, partition, conf } = self;
+        let run = context.client()?.trigger(&dag, &NewRun { run_id, logical_date, partition, conf }).await?;
+        context.output.print(&run, |run| format!("made run {} of {}", run.run_id, run.dag))
+    }
+}
+
+#[derive(Args)]
+pub struct Clear {
+    #[command(flatten)]
+    run: RunName,
+    /// Tasks, groups or mapped instances such as 'load[3]' [default: all]
+    tasks: Vec<Name>,
+    /// Also all that comes before them
+    #[arg(long)]
+    upstream: bool,
+    /// Also all that comes after them
+    #[arg(long)]
+    downstream: bool,
+    /// Only those that are failed or upstream_failed
+    #[arg(long)]
+    only_failed: bool,
+    /// Use the DAG as it is now, and not as the run began with it
+    #[arg(long)]
+    latest_version: bool,
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Clear {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let Self { run, tasks, upstream, downstream, only_failed, latest_version, dry_run } = self;
+        run.act(
+            context,
+            "clear",
+            "cleared",
+            &engine::Clear { tasks, upstream, downstream, only_failed, latest_version, dry_run },
+        )
+        .await
+    }
+}
+
+#[derive(Args)]
+pub struct Mark {
+    #[command(flatten)]
+    run: RunName,
+    /// success or failed
+    #[arg(value_name = "STATE")]
+    verdict: RunState,
+    /// Tasks, groups or mapped instances such as 'load[3]' [default: the whole run]
+    tasks: Vec<Name>,
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Mark {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let Self { run, verdict: state, tasks, dry_run } = self;
+        run.act(context, "mark", &format!("marked as {state}"), &engine::Mark { state, tasks, dry_run }).await
+    }
+}

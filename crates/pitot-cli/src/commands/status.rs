@@ -1,0 +1,117 @@
+//! What is going on, and why.
+
+use anyhow::Result;
+use clap::Args;
+use pitot_client::api::{Dataset, Reason, Wait};
+use pitot_core::record::CheckStatus;
+
+use super::OnlyList;
+use super::runs::RunName;
+use crate::output::{one_line, or_dash, when};
+use crate::settings::Context;
+
+#[derive(Args)]
+pub struct Why {
+    dag: String,
+    /// A run id, or `latest`
+    run: Option<String>,
+    task: Option<String>,
+}
+
+impl Why {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let client = context.client()?;
+        let run_id = match self.run {
+            Some(run) => Some(RunName { dag: self.dag.clone(), run }.run_id(&client).await?),
+            None => None,
+        };
+        let call = client.get(&["dags", &self.dag, "why"]).query("run_id", run_id).query("task", self.task);
+        context.output.print(&call.items(usize::MAX).await?, |reasons: &Vec<Reason>| reasons.iter().map(line).collect())
+    }
+}
+
+fn line(Reason { run_id, task, text, wait }: &Reason) -> String {
+    let subject = match (run_id, task) {
+        (_, Some(task)) => format!("  {task}: "),
+        (Some(run_id), None) => format!("run {run_id}: "),
+        (None, None) => String::new(),
+    };
+    format!("{subject}{text}\n{}", wait.as_ref().map(|wait| details(wait, "    ")).unwrap_or_default())
+}
+
+fn details(wait: &Wait, indent: &str) -> String {
+    let CheckStatus { seeks, last_seen, error, checked_at, next_check } = &wait.check;
+    let fields = [
+        ("seeks", Some(seeks.clone())),
+        ("last saw", last_seen.clone()),
+        ("error", error.clone()),
+        ("checked", checked_at.map(when)),
+        ("next check", Some(next_check.map_or("as soon as something changes".to_owned(), when))),
+        ("deadline", Some(when(wait.deadline))),
+        ("shared by", (wait.shared_by > 1).then(|| format!("{} waits", wait.shared_by))),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some(format!("{indent}{name:11}{}\n", one_line(&value?)))).collect()
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Waits {
+    #[command(subcommand)]
+    list: Option<OnlyList>,
+    /// Only this DAG's waits
+    dag: Option<String>,
+    #[arg(long, default_value_t = 50)]
+    limit: usize,
+}
+
+impl Waits {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let waits: Vec<Wait> = context.client()?.get(&["waits"]).query("dag", self.dag).items(self.limit).await?;
+        context.output.print(&waits, |waits| {
+            let blocks = waits.iter().map(|wait| {
+                format!("{} {} {} ({})\n{}", wait.dag, wait.run_id, wait.task, wait.kind, details(wait, "  "))
+            });
+            let end = match waits.len() {
+                0 => "Nothing is waiting.",
+                shown if shown == self.limit => "These are the oldest; --limit shows more.",
+                _ => "",
+            };
+            blocks.collect::<String>() + end
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Datasets {
+    #[command(subcommand)]
+    list: Option<OnlyList>,
+}
+
+impl Datasets {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let datasets: Vec<Dataset> = context.client()?.get(&["datasets"]).items(usize::MAX).await?;
+        context.output.print(&datasets, |datasets| match datasets.is_empty() {
+            true => "No dataset is declared or has had an event.".to_owned(),
+            false => datasets.iter().map(describe).collect(),
+        })
+    }
+}
+
+fn describe(dataset: &Dataset) -> String {
+    let last = dataset.last_event_at.map(|at| format!(", the last at {}", when(at))).unwrap_or_default();
+    let verdict = if dataset.late { "LATE" } else { "fresh" };
+    let freshness =
+        dataset.freshness.as_ref().map(|span| format!("; {verdict}, expected every {span}")).unwrap_or_default();
+    let events = crate::output::count(dataset.events as usize, "event");
+    let watch = dataset.watch.iter().flat_map(|watch| {
+        [
+            ("watcher", Some(format!("{}, at {} requests a day", watch.state, watch.requests_per_day))),
+            ("seeks", Some(watch.check.seeks.clone())),
+            ("last saw", watch.check.last_seen.clone()),
+            ("error", watch.check.error.clone()),
+            ("next check", Some(or_dash(watch.check.next_check.map(when)))),
+        ]
+    });
+    let watch: String = watch.filter_map(|(name, value)| Some(format!("  {name:11}{}\n", one_line(&value?)))).collect();
+    format!("{}: {events}{last}{freshness}\n{watch}", dataset.dataset)
+}

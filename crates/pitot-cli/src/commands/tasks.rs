@@ -1,0 +1,165 @@
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use clap::{Args, Subcommand};
+use pitot_client::api::{NewRun, TaskDetail};
+use pitot_connect::SecretKey;
+use pitot_core::JsonMap;
+use pitot_core::time::{self, Time};
+
+use super::check::{find_dag, scan};
+use super::runs::{self, LATEST, RunName};
+use super::{json_object, utc_time};
+use crate::output::{printable, table, took, when};
+use crate::settings::Context;
+
+#[derive(Subcommand)]
+pub enum Tasks {
+    /// List a run's tasks
+    List {
+        dag: String,
+        #[arg(default_value = LATEST)]
+        run: String,
+    },
+    /// Show a task's tries and its output
+    Show {
+        #[command(flatten)]
+        run: RunName,
+        task: String,
+    },
+    /// Print what a run's tasks printed
+    Logs(Logs),
+    /// Show a task with its templates rendered
+    Render(Render),
+    /// Run tasks again
+    Clear(runs::Clear),
+    /// Mark tasks as success or failed
+    Mark(runs::Mark),
+}
+
+impl Tasks {
+    pub async fn run(self, context: Context) -> Result<()> {
+        match self {
+            Self::List { dag, run } => runs::show(&context, &RunName { dag, run }).await,
+            Self::Show { run, task } => {
+                let client = context.client()?;
+                let run_id = run.run_id(&client).await?;
+                context
+                    .output
+                    .print(&client.get(&["dags", &run.dag, "runs", &run_id, "tasks", &task]).send().await?, describe)
+            }
+            Self::Logs(logs) => logs.run(&context).await,
+            Self::Render(render) => render.run(context).await,
+            Self::Clear(clear) => clear.run(&context).await,
+            Self::Mark(mark) => mark.run(&context).await,
+        }
+    }
+}
+
+fn describe(TaskDetail { task, past_tries }: &TaskDetail) -> String {
+    let current = Some(task).filter(|task| past_tries.last().is_none_or(|last| last.try_number < task.try_number));
+    let rows = past_tries.iter().chain(current).map(|one| {
+        let note = one.note.as_deref().unwrap_or("").to_owned();
+        [
+            one.try_number.to_string(),
+            one.state.to_string(),
+            when(one.started_at),
+            took(one.started_at, one.ended_at),
+            note,
+        ]
+    });
+    let output = task.output.as_ref().map(|output| format!("\n\nOutput: {output:#}")).unwrap_or_default();
+    format!("State: {}\n\n{}{output}", task.state, table(["TRY", "STATE", "STARTED", "TOOK", "NOTE"], rows))
+}
+
+#[derive(Args)]
+pub struct Logs {
+    dag: String,
+    /// A run id, or `latest`
+    #[arg(default_value = LATEST)]
+    run: String,
+    /// [default: every task]
+    task: Option<String>,
+    /// [default: the latest]
+    #[arg(long = "try", value_name = "N", requires = "task")]
+    try_number: Option<u32>,
+}
+
+impl Logs {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, name) = (context.client()?, RunName { dag: self.dag, run: self.run });
+        let run = client.run(&name.dag, &name.run_id(&client).await?).await?;
+        let tried = runs::tasks_in_order(&run).into_iter().filter(|(_, task)| task.try_number > 0);
+        let mut logs = JsonMap::new();
+        for task in self.task.clone().map_or_else(|| tried.map(|(id, _)| id.to_string()).collect(), |task| vec![task]) {
+            let log = client.log(&run.dag, &run.run_id, &task, self.try_number).await?;
+            logs.insert(task, log.into());
+        }
+        if context.output.json {
+            return context.output.print(&logs, |_| String::new());
+        }
+        let mut stdout = std::io::stdout();
+        for (task, log) in logs.iter().filter_map(|(task, log)| Some((task, log.as_str()?))) {
+            let log = if stdout.is_terminal() { printable(&log.replace("\r\n", "\n")) } else { log.to_owned() };
+            match self.task {
+                Some(_) => write!(stdout, "{log}")?,
+                None => log.lines().try_for_each(|line| writeln!(stdout, "{task} | {line}"))?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Render {
+    dag: String,
+    task: String,
+    /// As in this run, with its events and outputs: a run id, or `latest`
+    #[arg(long, conflicts_with_all = ["date", "conf", "dags"])]
+    run: Option<String>,
+    /// As in a manual run with this logical date [default: now]
+    #[arg(long, value_name = "TIME", value_parser = utc_time)]
+    date: Option<Time>,
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    conf: Option<JsonMap>,
+    /// Read this folder instead of asking a server
+    #[arg(long, value_name = "DIR")]
+    dags: Option<PathBuf>,
+}
+
+impl Render {
+    async fn run(self, context: Context) -> Result<()> {
+        let Self { dag, task, run, date, conf, dags } = self;
+        let fields: JsonMap = match (dags, run) {
+            (Some(folder), _) => {
+                let sample = pitot_server::sample_context(
+                    find_dag(&scan(&folder)?, &dag)?,
+                    &task,
+                    date.unwrap_or_else(time::now),
+                    conf,
+                );
+                let vault = Arc::new(crate::node::vault(SecretKey::generate(), Vec::new()));
+                sample.and_then(|sample| pitot_server::render(&sample, &vault)).map_err(|cause| anyhow!(cause))?
+            }
+            (None, Some(run)) => {
+                let (client, name) = (context.client()?, RunName { dag, run });
+                client
+                    .get(&["dags", &name.dag, "runs", &name.run_id(&client).await?, "tasks", &task, "rendered"])
+                    .send()
+                    .await?
+            }
+            (None, None) => {
+                let sample = NewRun { logical_date: date.map(time::show), conf, ..NewRun::default() };
+                context.client()?.post(&["dags", &dag, "tasks", &task, "rendered"]).json(&sample).send().await?
+            }
+        };
+        context.output.print(&fields, |fields| {
+            let texts = fields.iter().filter_map(|(name, value)| Some((name, value.as_str()?)));
+            texts
+                .map(|(name, text)| format!("{name}:{}{text}\n", if text.contains('\n') { "\n" } else { " " }))
+                .collect()
+        })
+    }
+}

@@ -1,0 +1,80 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use pitot_core::definition::{Dag, WatchSource};
+use pitot_core::pattern::KeyPattern;
+use pitot_scheduler::DefinitionSource;
+use pitot_store::Store;
+
+use crate::node::{Foundation, Node, Signals};
+use crate::output::{count, printable};
+use crate::settings::{Context, Settings};
+use crate::state::StateFolder;
+
+pub async fn run(Context { settings, .. }: Context) -> Result<()> {
+    let (dags, mut signals) = (settings.dags(), Signals::catch()?);
+    ensure!(dags.is_dir(), "there is no DAG folder {}; give one with --dags", dags.display());
+    let foundation = Foundation::lay(StateFolder::lock(settings.state())?, &settings, None).await?;
+    let store = foundation.store.clone();
+    let node = Node::start(foundation, &settings, DefinitionSource::Folder(dags.to_owned())).await?;
+    let (ready, url) = (node.ready(), node.url.clone());
+    let greet = async {
+        ready.await;
+        // The greeting is no reason to stop, whether the store or standard output fails.
+        if let Ok(greeting) = greeting(&store, &settings, &url).await {
+            _ = std::io::Write::write_all(&mut std::io::stdout(), printable(&greeting).as_bytes());
+        }
+        std::future::pending::<Result<()>>().await
+    };
+    node.run_until(&mut signals, greet).await.map(drop)
+}
+
+/// What runs, and commands to try on these very DAGs.
+async fn greeting(store: &Store, settings: &Settings, url: &str) -> Result<String> {
+    let defined = store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
+    let dags: Vec<Arc<Dag>> = defined.map(|(_, dag)| dag).collect();
+    let watched = store.dataset_records().await?.into_iter().filter(|record| record.declared);
+    let dropped_file = watched.into_iter().find_map(|record| match &record.definition.watch.as_ref()?.source {
+        WatchSource::File { objects, .. } => {
+            let name = objects.path.replace("**", "*").replace('*', "hello");
+            let fits = KeyPattern::new(&objects.path, objects.matching).is_ok_and(|pattern| pattern.matches(&name));
+            fits.then(|| record.definition.folder.join(name))
+        }
+        _ => None,
+    });
+
+    let invoked = std::env::args().next().unwrap_or_else(|| "pitot".to_owned());
+    let state = Some(settings.state()).filter(|state| *state != Path::new(".pitot"));
+    let pitot = quoted(&invoked)
+        + &state.map(|state| format!(" --state {}", quoted(&state.to_string_lossy()))).unwrap_or_default();
+    let input = dags.iter().find_map(|dag| dag.triggered_by.as_ref()?.datasets().pop_first());
+    let start = match (dropped_file, input, dags.first()) {
+        (Some(path), ..) => {
+            let path = path.strip_prefix(std::env::current_dir()?).unwrap_or(&path).to_string_lossy();
+            (format!("echo hello > {}", quoted(&path)), "drop a file into a watched folder")
+        }
+        (None, Some(dataset), _) => (format!("{pitot} publish {}", quoted(&dataset)), "publish a dataset event"),
+        (None, None, Some(dag)) => (format!("{pitot} dags trigger {}", quoted(&dag.id)), "start a run"),
+        (None, None, None) => {
+            (format!("{pitot} check {}", quoted(&settings.dags().to_string_lossy())), "check a new DAG file")
+        }
+    };
+    let mut steps = vec![
+        start,
+        (format!("{pitot} runs"), "list the runs"),
+        (format!("{pitot} waits"), "see what waits, and for what"),
+    ];
+    steps.extend(dags.first().map(|dag| (format!("{pitot} logs {}", quoted(&dag.id)), "read the newest run's output")));
+    steps.push((format!("{pitot} events --follow"), "watch all that happens"));
+    let width = steps.iter().map(|(command, _)| command.chars().count()).max().unwrap_or(0);
+    let steps: String = steps.iter().map(|(command, purpose)| format!("  {command:width$}  # {purpose}\n")).collect();
+    let (loaded, folder) = (count(dags.len(), "DAG"), settings.dags().display());
+    Ok(format!(
+        "Pitot is up at {url}, with {loaded} from {folder}.\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
+    ))
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
+}

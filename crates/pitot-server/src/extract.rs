@@ -1,0 +1,130 @@
+//! Reads requests, and refuses bad ones with a problem that names the cause.
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use pitot_client::api::Page;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::problem::Problem;
+
+pub const BODY_BYTES: usize = 32 * 1024 * 1024;
+const LONGEST_PAGE: usize = 1_000;
+
+pub struct Raw(pub Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Raw {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem::new(status, format!("the body is past the limit of {BODY_BYTES} bytes"))
+            }
+            status => Problem::new(status, rejection.body_text()),
+        })
+    }
+}
+
+pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    serde_json::from_slice(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
+        match error.is_data() {
+            true => Problem::invalid(error),
+            false => Problem::invalid(format!("the body is not valid JSON: {error}")),
+        }
+    })
+}
+
+/// A JSON body, whatever its content type. An empty one counts as `{}`.
+pub struct Body<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let Raw(bytes) = Raw::from_request(request, state).await?;
+        let object: pitot_core::JsonMap = parse_json(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes })?;
+        let body = serde_json::Value::Object(object);
+        pitot_core::text::check_json("the body", &body, BODY_BYTES).map_err(Problem::invalid)?;
+        serde_path_to_error::deserialize(body).map(Self).map_err(Problem::invalid)
+    }
+}
+
+fn refuse_nul(parts: &Parts) -> Result<(), Problem> {
+    match parts.uri.path_and_query().is_some_and(|target| target.as_str().contains("%00")) {
+        true => Err(Problem::invalid("the URL holds a NUL character")),
+        false => Ok(()),
+    }
+}
+
+pub struct Path<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        refuse_nul(parts)?;
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        refuse_nul(parts)?;
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+/// The `limit` and `cursor` of a listing.
+pub struct Paging {
+    limit: usize,
+    pub cursor: Option<String>,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Paging {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        struct Given {
+            limit: Option<String>,
+            cursor: Option<String>,
+        }
+        let Query(Given { limit, cursor }) = Query::from_request_parts(parts, state).await?;
+        let limit = limit.filter(|limit| !limit.is_empty()).map_or(Ok(100), |limit| limit.parse());
+        match limit {
+            Ok(limit @ 1..=LONGEST_PAGE) => Ok(Self { limit, cursor: cursor.filter(|cursor| !cursor.is_empty()) }),
+            _ => Err(Problem::invalid(format!("limit must be a number from 1 to {LONGEST_PAGE}"))),
+        }
+    }
+}
+
+impl Paging {
+    /// One more than the page holds, which shows whether another page follows.
+    pub fn to_read(&self) -> usize {
+        self.limit + 1
+    }
+
+    pub fn cursor_as<T>(&self, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Problem> {
+        let bad = || Problem::invalid("the cursor is not one that this listing gave as `next`");
+        self.cursor.as_deref().map(|cursor| parse(cursor).ok_or_else(bad)).transpose()
+    }
+
+    pub fn numeric_cursor(&self) -> Result<Option<u64>, Problem> {
+        self.cursor_as(|cursor| cursor.parse().ok())
+    }
+
+    pub fn page<T>(&self, mut read: Vec<T>, cursor_of: impl Fn(&T) -> String) -> Page<T> {
+        let more = read.len() > self.limit;
+        read.truncate(self.limit);
+        Page { next: read.last().filter(|_| more).map(cursor_of), items: read }
+    }
+}

@@ -1,0 +1,76 @@
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use pitot_client::api::{DeadLetters, Done, LedgerEntry, Page, Published, Replay};
+use pitot_core::record::{Event, EventSeq, NewEvent, Origin};
+use pitot_store::EventFilter;
+use serde::Deserialize;
+
+use super::State;
+use crate::extract::{Body, Paging, Path, Query, Raw};
+use crate::ingest::fresh_identity;
+use crate::problem::{Answer, Problem};
+use crate::{Server, event_format};
+
+pub async fn publish(
+    server: State,
+    headers: HeaderMap,
+    Raw(body): Raw,
+) -> Result<(StatusCode, Json<Published>), Problem> {
+    let attributes = headers.iter().filter(|(name, _)| name.as_str().starts_with("ce-"));
+    let attributes =
+        attributes.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
+    let published = server.publish(event_format::parse(&body, &Vec::from_iter(attributes), &fresh_identity())?).await?;
+    Ok((if published.accepted > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(published)))
+}
+
+pub async fn notify(server: State, Raw(body): Raw) -> Answer<Done> {
+    // SNS shows its sender no reply, so the link that confirms a subscription must reach the log.
+    let objects = server
+        .take_notification(&body)
+        .inspect_err(|problem| tracing::warn!("bucket notification: {}", problem.detail))?;
+    Ok(Json(Done { message: format!("objects to be checked: {objects}") }))
+}
+
+#[derive(Deserialize)]
+pub struct Filter {
+    dataset: Option<String>,
+    id: Option<String>,
+    partition: Option<String>,
+    pending_for: Option<String>,
+}
+
+pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -> Answer<Page<LedgerEntry>> {
+    let Filter { dataset, id, partition, pending_for } = filter;
+    let filter = EventFilter { dataset, id, partition, pending_for, before: paging.numeric_cursor()? };
+    let Page { items, next } =
+        paging.page(server.store.events(&filter, paging.to_read()).await?, |event| event.seq.to_string());
+    Ok(Json(Page { items: server.ledger_view(items).await?, next }))
+}
+
+pub async fn show(server: State, Path(seq): Path<EventSeq>) -> Answer<LedgerEntry> {
+    Ok(Json(server.ledger_view(vec![event(&server, seq).await?]).await?.remove(0)))
+}
+
+/// A replay is a new event, so the ledger keeps the fate of the first.
+pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag }): Body<Replay>) -> Answer<Published> {
+    let original = event(&server, seq).await?.body;
+    if let Some(id) = &dag {
+        let (_, definition) = server.dag(id).await?;
+        if !definition.triggered_by.as_ref().is_some_and(|condition| condition.datasets().contains(&original.dataset)) {
+            return Err(Problem::invalid(format!("DAG {id} is not triggered by {}", original.dataset)));
+        }
+    }
+    let origin = Origin { producer: original.origin.producer, passed: Vec::new(), only_for: dag };
+    let (source, id) = ("pitot:replay".to_owned(), format!("{seq}@{}", fresh_identity()));
+    server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
+}
+
+async fn event(server: &Server, seq: EventSeq) -> Result<Event, Problem> {
+    server.store.event(seq).await?.ok_or_else(|| Problem::not_found(format!("there is no event with seq {seq}")))
+}
+
+pub async fn dead_letters(server: State, paging: Paging) -> Answer<DeadLetters> {
+    let letters = server.store.dead_letters(paging.numeric_cursor()?.unwrap_or(u64::MAX), paging.to_read()).await?;
+    let Page { items, next } = paging.page(letters, |(id, _)| id.to_string());
+    Ok(Json(Page { items: items.into_iter().map(|(_, letter)| letter).collect(), next }))
+}

@@ -1,0 +1,121 @@
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::http::StatusCode;
+use pitot_client::api::{DryRun, NewRun, Page, Run};
+use pitot_core::engine::{Clear, Command, Mark, Reply, StoredRun, Touched, Trigger};
+use pitot_core::record::{Emission, RunState, task_label};
+use pitot_core::{JsonMap, Name};
+use pitot_store::RunFilter;
+use pitot_template::Scope;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{State, parse_time};
+use crate::Server;
+use crate::extract::{Body, Paging, Path, Query};
+use crate::problem::{Answer, Problem};
+
+type RunPath = Path<(Name, Name)>;
+
+pub async fn trigger(
+    server: State,
+    Path(dag): Path<Name>,
+    Body(new): Body<NewRun>,
+) -> Result<(StatusCode, Json<Run>), Problem> {
+    let NewRun { run_id, logical_date, partition, conf } = new;
+    let logical_date = logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
+    let command = Command::Trigger { dag, run: Trigger { run_id, logical_date, partition, conf } };
+    let Reply::Run(run) = server.command(command).await? else { return Err(Problem::mismatch()) };
+    let stored = StoredRun { dag: server.store.version(&run.version).await?, run: *run, tasks: Vec::new() };
+    Ok((StatusCode::CREATED, Json(server.run_view(stored).await?)))
+}
+
+#[derive(Deserialize)]
+pub struct Filter {
+    dag: Option<String>,
+    state: Option<RunState>,
+    backfill: Option<u64>,
+}
+
+pub async fn list_of_dag(
+    server: State,
+    Path(dag): Path<String>,
+    paging: Paging,
+    Query(filter): Query<Filter>,
+) -> Answer<Page<Run>> {
+    list(server, paging, Query(Filter { dag: Some(dag), ..filter })).await
+}
+
+pub async fn list(
+    server: State,
+    paging: Paging,
+    Query(Filter { dag, state, backfill }): Query<Filter>,
+) -> Answer<Page<Run>> {
+    let filter = RunFilter { dag, state, backfill, before: paging.numeric_cursor()? };
+    let Page { items, next } =
+        paging.page(server.store.runs(&filter, paging.to_read()).await?, |run| run.key.to_string());
+    if let Some(dag) = filter.dag.filter(|_| items.is_empty()) {
+        server.dag(&dag).await?;
+    }
+    Ok(Json(Page { items: server.runs_view(items).await?, next }))
+}
+
+pub async fn show(server: State, Path((dag, run_id)): RunPath) -> Answer<Run> {
+    server.run_view(server.run(&dag, &run_id).await?).await.map(Json)
+}
+
+pub async fn cancel(
+    server: State,
+    Path((dag, run_id)): RunPath,
+    Body(DryRun { dry_run }): Body<DryRun>,
+) -> Answer<Touched> {
+    server.touch(Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
+}
+
+pub async fn clear(server: State, Path((dag, run_id)): RunPath, Body(clear): Body<Clear>) -> Answer<Touched> {
+    server.touch(Command::Clear { dag, run_id, clear }).await
+}
+
+pub async fn delete(server: State, Path((dag, run_id)): RunPath) -> Answer<Touched> {
+    server.touch(Command::DeleteRun { dag, run_id }).await
+}
+
+pub async fn mark(server: State, Path((dag, run_id)): RunPath, Body(mark): Body<Mark>) -> Answer<Touched> {
+    let command = |mark, outlets| Command::Mark { dag: dag.clone(), run_id: run_id.clone(), mark, outlets };
+    let mut outlets = BTreeMap::new();
+    if mark.state == RunState::Success {
+        let Json(plan) = server.touch(command(Mark { dry_run: true, ..mark.clone() }, BTreeMap::new())).await?;
+        outlets = render_outlets(&server, server.run(&dag, &run_id).await?, &plan.tasks).await?;
+    }
+    server.touch(command(mark, outlets)).await
+}
+
+/// A task that is marked a success emits its outlets like any other, so their templates are rendered here.
+async fn render_outlets(
+    server: &Server,
+    run: StoredRun,
+    labels: &[Name],
+) -> Result<BTreeMap<Name, Vec<Emission>>, Problem> {
+    let mut outlets = BTreeMap::new();
+    let Some(run_context) = server.store.run_context(run.run.key).await? else { return Ok(outlets) };
+    for (slot, instance) in (0..).zip(StoredRun::instances(&run.dag, run.tasks)) {
+        let task = &run.dag.tasks[instance.task as usize];
+        let label = task_label(&task.id, instance.map_index);
+        if task.has_templated_outlets()
+            && labels.contains(&label)
+            && let Some(context) = server.store.task_context(run_context.clone(), slot).await?
+        {
+            let rendered =
+                Scope::task(&context, server.clients.vault().clone()).success(task, Value::Null, JsonMap::new());
+            let success =
+                rendered.map_err(|error| error.to_string()).and_then(|success| success.check().map(|()| success));
+            let refuse = |cause: String| {
+                let cause = server.clients.vault().mask(&cause).into_owned();
+                Problem::invalid(format!("the outlets of {label} cannot be emitted without running it: {cause}"))
+            };
+            outlets.insert(label.clone(), success.map_err(refuse)?.outlets);
+        }
+    }
+    Ok(outlets)
+}

@@ -1,0 +1,157 @@
+//! Connections and variables. No reply holds a secret in the clear.
+
+use std::sync::Arc;
+
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use pitot_bus::Notice;
+use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
+use pitot_connect::{Connection, ListedConnection, ListedVariable, Source, parse_variables};
+use pitot_core::limits;
+use pitot_core::record::{Sealed, SecretKind};
+use pitot_core::text::{check_name, suggest};
+use serde_json::Value;
+
+use super::State;
+use crate::Server;
+use crate::extract::{Body, Path, Raw};
+use crate::problem::{Answer, Problem};
+
+const SECRET_BYTES: usize = 1024 * 1024;
+
+pub fn routes() -> Router<Arc<Server>> {
+    Router::new()
+        .route("/connections", get(connections).post(import_connections))
+        .route("/connections/{id}", get(connection).put(set_connection).delete(delete_connection))
+        .route("/connections/{id}/test", post(test_connection))
+        .route("/variables", get(variables).post(import_variables))
+        .route("/variables/{key}", get(variable).put(set_variable).delete(delete_variable))
+        .route("/sealed", get(sealed))
+}
+
+fn text(body: &[u8]) -> Result<&str, Problem> {
+    str::from_utf8(body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
+}
+
+fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, name: impl Fn(&T) -> &str) -> Answer<T> {
+    // The environment's names have no case.
+    let exact = listed.iter().position(|item| name(item) == wanted);
+    match exact.or_else(|| listed.iter().position(|item| name(item).eq_ignore_ascii_case(wanted))) {
+        Some(at) => Ok(Json(listed.swap_remove(at))),
+        None => Err(Problem::not_found(format!(
+            "there is no {kind} {wanted:?}{}",
+            suggest(wanted, listed.iter().map(name))
+        ))),
+    }
+}
+
+async fn connections(server: State) -> Json<Page<ListedConnection>> {
+    Json(Page { items: server.clients.vault().connections(), next: None })
+}
+
+async fn connection(server: State, Path(id): Path<String>) -> Answer<ListedConnection> {
+    find(SecretKind::Connection, &id, server.clients.vault().connections(), |connection| &connection.id)
+}
+
+/// The body is a URI, or a JSON object.
+async fn set_connection(server: State, Path(id): Path<String>, Raw(body): Raw) -> Answer<Done> {
+    let connection = Connection::parse(&id, text(&body)?).map_err(Problem::invalid)?;
+    server.store_secrets(vec![server.clients.vault().seal_connection(&connection)]).await
+}
+
+async fn import_connections(server: State, Raw(body): Raw) -> Answer<Done> {
+    let connections = Connection::parse_export(text(&body)?).map_err(Problem::invalid)?;
+    server
+        .store_secrets(
+            connections.iter().map(|connection| server.clients.vault().seal_connection(connection)).collect(),
+        )
+        .await
+}
+
+async fn delete_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
+    server.delete_secret(SecretKind::Connection, &id).await
+}
+
+async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
+    _ = connection(server.clone(), Path(id.clone())).await?;
+    let mask = |text: &str| server.clients.vault().mask(text).into_owned();
+    match server.clients.test(&id).await {
+        Ok(answer) => Ok(Json(Done { message: mask(&answer) })),
+        Err(fault) => Err(Problem::new(axum::http::StatusCode::FAILED_DEPENDENCY, mask(&fault.to_string()))),
+    }
+}
+
+async fn variables(server: State) -> Json<Page<ListedVariable>> {
+    Json(Page { items: server.clients.vault().variables(), next: None })
+}
+
+async fn variable(server: State, Path(key): Path<String>) -> Answer<ListedVariable> {
+    find(SecretKind::Variable, &key, server.clients.vault().variables(), |variable| &variable.key)
+}
+
+async fn set_variable(
+    server: State,
+    Path(key): Path<String>,
+    Body(VariableValue { value }): Body<VariableValue>,
+) -> Answer<Done> {
+    let value = if let Value::String(text) = value { text } else { value.to_string() };
+    server.store_secrets(vec![server.clients.vault().seal_variable(&key, &value)]).await
+}
+
+async fn import_variables(server: State, Raw(body): Raw) -> Answer<Done> {
+    let variables = parse_variables(text(&body)?).map_err(Problem::invalid)?;
+    server
+        .store_secrets(variables.iter().map(|(key, value)| server.clients.vault().seal_variable(key, value)).collect())
+        .await
+}
+
+async fn delete_variable(server: State, Path(key): Path<String>) -> Answer<Done> {
+    server.delete_secret(SecretKind::Variable, &key).await
+}
+
+/// For export: whoever also holds the secret key can open these.
+async fn sealed(server: State) -> Answer<Page<SealedSecret>> {
+    let secrets = server.store.secrets().await?.into_iter();
+    let items = secrets.map(|Sealed { kind, key, sealed }| SealedSecret { kind, key, sealed }).collect();
+    Ok(Json(Page { items, next: None }))
+}
+
+impl Server {
+    async fn store_secrets(&self, secrets: Vec<Sealed>) -> Answer<Done> {
+        for Sealed { kind, key, sealed } in &secrets {
+            check_name(&format!("the name of a {kind}"), key, limits::NAME_BYTES).map_err(Problem::invalid)?;
+            if sealed.len() > SECRET_BYTES {
+                return Err(Problem::invalid(format!(
+                    "{kind} {key} is past the limit of {SECRET_BYTES} bytes, encrypted"
+                )));
+            }
+        }
+        self.store.put_secrets(&secrets).await?;
+        self.secrets_changed().await?;
+        let vault = self.clients.vault();
+        let connections =
+            vault.connections().into_iter().map(|listed| (SecretKind::Connection, listed.id, listed.source));
+        let variables = vault.variables().into_iter().map(|listed| (SecretKind::Variable, listed.key, listed.source));
+        let overrides = connections.chain(variables).filter(|(kind, key, source)| {
+            *source == Source::Environment
+                && secrets.iter().any(|secret| secret.kind == *kind && secret.key.eq_ignore_ascii_case(key))
+        });
+        let warnings: String =
+            overrides.map(|(kind, key, _)| format!("; the environment's {kind} {key} stays in force")).collect();
+        let stored =
+            if let [only] = &secrets[..] { format!("{} {}", only.kind, only.key) } else { secrets.len().to_string() };
+        Ok(Json(Done { message: format!("stored {stored}{warnings}") }))
+    }
+
+    async fn delete_secret(&self, kind: SecretKind, key: &str) -> Answer<Done> {
+        if !self.store.delete_secret(kind, key).await? {
+            return Err(Problem::not_found(format!("the store has no {kind} {key:?}")));
+        }
+        self.secrets_changed().await.map(|()| Json(Done { message: format!("deleted {kind} {key}") }))
+    }
+
+    async fn secrets_changed(&self) -> Result<(), Problem> {
+        self.bus.notify(Notice::SecretsChanged);
+        self.secrets.refresh().await.map_err(Problem::unavailable)
+    }
+}

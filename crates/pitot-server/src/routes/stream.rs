@@ -1,0 +1,90 @@
+//! The feed as server-sent events. Each subscriber reads the store at its own pace, so a slow one holds nothing up.
+
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures::StreamExt;
+use pitot_bus::Notice;
+use pitot_core::record::News;
+use serde::Deserialize;
+
+use super::State;
+use crate::Server;
+use crate::extract::Query;
+use crate::problem::Problem;
+
+const KINDS: [&str; 5] = ["dataset", "run", "task", "alert", "dead_letter"];
+
+#[derive(Deserialize)]
+pub struct Filter {
+    /// For clients that cannot send `Last-Event-ID`.
+    after: Option<String>,
+    kind: Option<String>,
+    dag: Option<String>,
+    dataset: Option<String>,
+}
+
+impl Filter {
+    fn passes(&self, news: &News) -> bool {
+        let (dag, dataset) = match news {
+            News::Dataset(event) => (None, Some(&event.body.dataset)),
+            News::Run(run) => (Some(&run.dag), None),
+            News::Task(task) => (Some(&task.dag), None),
+            News::Alert(alert) => (alert.dag.as_ref(), alert.dataset.as_ref()),
+            News::DeadLetter(_) => (None, None),
+        };
+        let named = [(&self.dag, dag), (&self.dataset, dataset)];
+        let is_named =
+            named.iter().any(|(wanted, own)| wanted.is_some() && wanted.as_deref() == own.map(|name| &**name));
+        (is_named || named.iter().all(|(wanted, _)| wanted.is_none()))
+            && self.kind.as_ref().is_none_or(|kinds| kinds.split(',').any(|kind| kind == news.topic()[0]))
+    }
+}
+
+pub async fn follow(
+    server: State,
+    headers: HeaderMap,
+    Query(filter): Query<Filter>,
+) -> Result<impl IntoResponse, Problem> {
+    if let Some(unknown) = filter.kind.iter().flat_map(|kinds| kinds.split(',')).find(|kind| !KINDS.contains(kind)) {
+        return Err(Problem::invalid(format!("{unknown:?} is no kind of event; there are {}", KINDS.join(", "))));
+    }
+    let last_id = headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
+    let (server, start) = (server.0.clone(), start(&server, last_id.or(filter.after.clone())).await?);
+    let stopped = server.stop.clone().cancelled_owned();
+    let events = async_stream::stream! {
+        let (mut position, mut notices) = (start, server.bus.notices());
+        yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
+        loop {
+            notices.skip_arrived();
+            let entries = server.store.feed_after(position).await?;
+            let Some(last) = entries.last() else {
+                notices.until(|notice| *notice == Notice::FeedGrew).await;
+                continue;
+            };
+            position = last.position;
+            for entry in entries.into_iter().filter(|entry| filter.passes(&entry.news)) {
+                let data = entry.cloud_event(server.store.installation()).to_string();
+                yield Ok(Event::default().id(entry.position.to_string()).data(data));
+            }
+        }
+    };
+    Ok(([("pitot-position", start.to_string())], Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default())))
+}
+
+/// The position after which to send. A subscriber that would miss events is told so.
+async fn start(server: &Server, last_id: Option<String>) -> Result<u64, Problem> {
+    let end = server.store.feed_end().await?;
+    let Some(last_id) = last_id.filter(|id| !id.is_empty()) else { return Ok(end) };
+    let position = last_id.trim().parse().ok().filter(|position| *position <= end);
+    let position =
+        position.ok_or_else(|| Problem::invalid(format!("{last_id:?} is not the id of an event of this stream")))?;
+    let next = server.store.feed_after(position).await?.first().map_or(end + 1, |entry| entry.position);
+    match position > 0 && next > position + 1 {
+        true => Err(Problem::new(
+            StatusCode::GONE,
+            format!("events after {position} are no longer kept; 0 gives all that are"),
+        )),
+        false => Ok(position),
+    }
+}

@@ -1,0 +1,91 @@
+use axum::Json;
+use axum::http::header;
+use axum::response::IntoResponse;
+use pitot_client::api::{NewRun, TaskDetail};
+use pitot_core::definition::{Action, Task};
+use pitot_core::engine::StoredRun;
+use pitot_core::record::{RunKey, Slot, TaskRun, task_label};
+use pitot_core::text::suggest;
+use pitot_core::{JsonMap, Name, time};
+use serde::Deserialize;
+
+use super::{State, parse_time};
+use crate::extract::{Body, Path, Query};
+use crate::problem::{Answer, Problem};
+use crate::{Server, sample_context, views};
+
+type TaskPath = Path<(Name, Name, Name)>;
+
+struct Found {
+    run: RunKey,
+    slot: Slot,
+    task: Task,
+    instance: TaskRun,
+}
+
+async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<Found, Problem> {
+    let StoredRun { run, dag, tasks } = server.run(&dag, &run_id).await?;
+    let found = (0..).zip(StoredRun::instances(&dag, tasks)).find_map(|(slot, instance)| {
+        let task =
+            dag.tasks.get(instance.task as usize).filter(|task| task_label(&task.id, instance.map_index) == label)?;
+        Some(Found { run: run.key, slot, task: task.clone(), instance })
+    });
+    let hint = || suggest(&label, dag.tasks.iter().map(|task| &*task.id));
+    found.ok_or_else(|| Problem::not_found(format!("run {run_id} has no task {label:?}{}", hint())))
+}
+
+pub async fn show(server: State, path: TaskPath) -> Answer<TaskDetail> {
+    let Found { run, task, instance, .. } = find(&server, path).await?;
+    let output = server.store.outputs(run).await?.remove(&(task.id.clone(), instance.map_index));
+    let past_tries = server.store.past_tries(run, &task.id, instance.map_index).await?;
+    Ok(Json(TaskDetail {
+        past_tries: past_tries.into_iter().map(|instance| views::task(&task, instance, None)).collect(),
+        task: views::task(&task, instance, output.map(|output| server.masked(output))),
+    }))
+}
+
+#[derive(Deserialize)]
+pub struct Try {
+    #[serde(rename = "try")]
+    number: Option<u32>,
+}
+
+pub async fn logs(
+    server: State,
+    path: TaskPath,
+    Query(Try { number }): Query<Try>,
+) -> Result<impl IntoResponse, Problem> {
+    let Found { run, task, instance, .. } = find(&server, path).await?;
+    let (latest, map_index) = (instance.try_number, instance.map_index);
+    if let Some(number) = number.filter(|number| !(1..=latest).contains(number)) {
+        return Err(Problem::not_found(format!("task {} has no try {number}; it has had {latest}", task.id)));
+    }
+    let number = number.unwrap_or(latest);
+    let mut log = server.store.log(run, &task.id, map_index, number).await?;
+    // A sensor prints nothing, so how it ended is all that there is to read.
+    if log.is_empty() && !matches!(task.action, Action::Run(_)) {
+        let tries = server.store.past_tries(run, &task.id, map_index).await?.into_iter().chain([instance]);
+        let ending = tries.into_iter().find(|ended| ended.try_number == number).and_then(|ended| ended.note);
+        log.extend(ending.map(|note| format!("{note}\n")));
+    }
+    Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], log))
+}
+
+pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {
+    let Found { run, slot, .. } = find(&server, path).await?;
+    let gone = || Problem::not_found("the run has been deleted");
+    let run = server.store.run_context(run).await?.ok_or_else(gone)?;
+    let context = server.store.task_context(run, slot).await?.ok_or_else(gone)?;
+    crate::render(&context, server.clients.vault()).map(Json).map_err(Problem::invalid)
+}
+
+/// Renders for a run that does not exist.
+pub async fn render_sample(
+    server: State,
+    Path((dag, task)): Path<(Name, Name)>,
+    Body(run): Body<NewRun>,
+) -> Answer<JsonMap> {
+    let date = run.logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
+    let context = sample_context(server.dag(&dag).await?.1, &task, date.unwrap_or_else(time::now), run.conf);
+    crate::render(&context.map_err(Problem::not_found)?, server.clients.vault()).map(Json).map_err(Problem::invalid)
+}

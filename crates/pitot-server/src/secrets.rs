@@ -1,0 +1,37 @@
+//! Keeps a process's vault in step with the store.
+
+use std::sync::Arc;
+
+use pitot_bus::{Bus, Notice, Outage};
+use pitot_connect::Vault;
+use pitot_store::Store;
+use tokio::sync::Mutex;
+
+pub struct Secrets {
+    store: Store,
+    vault: Arc<Vault>,
+    /// Keeps an older read from overwriting a newer one.
+    refreshing: Mutex<()>,
+}
+
+impl Secrets {
+    /// Loads the vault, and loads it again whenever a secret changes.
+    pub async fn follow(store: Store, bus: &Bus, vault: Arc<Vault>) -> Result<Arc<Self>, String> {
+        let (secrets, mut notices) = (Arc::new(Self { store, vault, refreshing: Mutex::new(()) }), bus.notices());
+        secrets.refresh().await?;
+        let follower = secrets.clone();
+        tokio::spawn(async move {
+            loop {
+                notices.until(|notice| *notice == Notice::SecretsChanged).await;
+                Outage::outlast("load connections and variables", || follower.refresh()).await;
+            }
+        });
+        Ok(secrets)
+    }
+
+    pub(crate) async fn refresh(&self) -> Result<(), String> {
+        let _alone = self.refreshing.lock().await;
+        let sealed = self.store.secrets().await.map_err(|error| error.to_string())?;
+        self.vault.load(sealed).map_err(|fault| fault.to_string())
+    }
+}

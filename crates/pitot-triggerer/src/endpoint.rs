@@ -1,0 +1,110 @@
+//! One bucket, database or server. Each has its own cap on requests, so a slow one delays only its own waits.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use pitot_connect::Fault;
+use pitot_core::time::{self, Time};
+use tokio::sync::Semaphore;
+
+use crate::{Metrics, Services, lock};
+
+/// A longer `Retry-After` is taken as this.
+const LONGEST_HOLD: Duration = Duration::from_secs(3600);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+pub struct Endpoints {
+    max_requests: usize,
+    known: Mutex<HashMap<(&'static str, String), Weak<Endpoint>>>,
+}
+
+impl Endpoints {
+    pub fn new(max_requests: usize) -> Self {
+        Self { max_requests, known: Mutex::default() }
+    }
+}
+
+impl Services {
+    pub fn endpoint(&self, source: &'static str, name: String) -> Arc<Endpoint> {
+        let mut known = lock(&self.endpoints.known);
+        if known.len() == known.capacity() {
+            known.retain(|_, endpoint| endpoint.strong_count() > 0);
+        }
+        let entry = known.entry((source, name)).or_default();
+        entry.upgrade().unwrap_or_else(|| {
+            let endpoint = Arc::new(Endpoint::new(source, self.endpoints.max_requests, self.metrics.clone()));
+            *entry = Arc::downgrade(&endpoint);
+            endpoint
+        })
+    }
+}
+
+pub struct Endpoint {
+    source: &'static str,
+    metrics: Metrics,
+    permits: Semaphore,
+    pub max_requests: usize,
+    /// Offsets this endpoint's rounds from those of the others.
+    pub phase: u64,
+    /// In microseconds: until when the server has asked to be left alone.
+    held_until: AtomicI64,
+    /// In microseconds: when the latest batch of first checks is or was due.
+    pub first_checks_at: AtomicI64,
+}
+
+impl Endpoint {
+    pub fn new(source: &'static str, max_requests: usize, metrics: Metrics) -> Self {
+        let (permits, phase) = (Semaphore::new(max_requests), fastrand::u64(..));
+        Self { source, metrics, permits, max_requests, phase, held_until: 0.into(), first_checks_at: 0.into() }
+    }
+
+    pub fn held_until(&self) -> Time {
+        Time::from_timestamp_micros(self.held_until.load(Ordering::Relaxed)).unwrap_or_default()
+    }
+
+    /// Makes one request, within the cap.
+    pub async fn request<T>(&self, request: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        let _permit = self.permits.acquire().await;
+        self.metrics.count_probe(self.source);
+        request.await.inspect_err(|fault| {
+            self.metrics.count_error(self.source, fault.is_passing());
+            if let Some(pause) = fault.retry_after() {
+                let until = time::later(time::now(), pause.min(LONGEST_HOLD));
+                self.held_until.fetch_max(until.timestamp_micros(), Ordering::Relaxed);
+            }
+        })
+    }
+}
+
+/// An endpoint's requests, counted for one user of it.
+pub struct Metered {
+    pub endpoint: Arc<Endpoint>,
+    requests: AtomicU64,
+}
+
+impl Metered {
+    pub fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self { endpoint, requests: 0.into() }
+    }
+
+    pub async fn request<T>(&self, request: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        self.requests.fetch_add(1, Ordering::Relaxed);
+        self.endpoint.request(request).await
+    }
+
+    pub fn take_count(&self) -> u64 {
+        self.requests.swap(0, Ordering::Relaxed)
+    }
+}
+
+/// The pause after `failures` failures in a row: the interval, doubling up to 16 times that or a minute.
+pub fn backoff(interval: Duration, failures: u32) -> Duration {
+    (interval * (1 << failures.saturating_sub(1).min(4))).min(LONGEST_BACKOFF.max(interval))
+}
+
+/// Up to a twentieth longer, so that checks that began together drift apart.
+pub fn jittered(pause: Duration) -> Duration {
+    pause.mul_f64(1.0 + fastrand::f64() / 20.0)
+}

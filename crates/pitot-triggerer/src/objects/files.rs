@@ -1,0 +1,162 @@
+//! Lists the files that match one pattern. Everything here blocks.
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use pitot_connect::Fault;
+use pitot_core::JsonMap;
+use pitot_core::pattern::{KeyPattern, Segment};
+use pitot_core::time::Time;
+use serde_json::json;
+use walkdir::WalkDir;
+
+use super::fixed_folder;
+
+#[derive(Clone, Debug)]
+pub struct File {
+    /// The path as the pattern spells it, so relative if that is.
+    pub key: String,
+    pub path: PathBuf,
+    pub size: u64,
+    pub modified: Time,
+    /// When it was last written, moved or otherwise changed. Unlike `modified`, no copying tool can set this back.
+    pub changed: Time,
+}
+
+impl File {
+    fn new(key: String, path: PathBuf, metadata: &Metadata) -> Self {
+        let time = |seconds, nanoseconds| Time::from_timestamp(seconds, nanoseconds as u32).unwrap_or_default();
+        let (modified, changed) =
+            (time(metadata.mtime(), metadata.mtime_nsec()), time(metadata.ctime(), metadata.ctime_nsec()));
+        Self { key, path, size: metadata.len(), modified, changed }
+    }
+
+    /// `None` if there is no file at `key` below `base`.
+    pub fn at(base: &Path, key: &str) -> Result<Option<Self>, Fault> {
+        let path = base.join(key);
+        let metadata = unless_absent(&path, std::fs::metadata(&path))?;
+        Ok(metadata.filter(Metadata::is_file).map(|metadata| Self::new(key.to_owned(), path, &metadata)))
+    }
+
+    pub fn version(&self) -> String {
+        format!("{}/{}", self.size, self.modified.timestamp_micros())
+    }
+
+    pub fn describe(&self) -> JsonMap {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let modified = chrono::SubsecRound::trunc_subsecs(self.modified, 6);
+        let fields = [("path", json!(self.path.to_string_lossy())), ("key", json!(self.key)), ("name", json!(name))];
+        let fields = fields.into_iter().chain([("size", json!(self.size)), ("modified", json!(modified))]);
+        fields.map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+}
+
+/// What is not there yet is no fault.
+pub fn unless_absent<T>(path: &Path, outcome: io::Result<T>) -> Result<Option<T>, Fault> {
+    let describe = |error: &io::Error| format!("cannot read {}: {error}", path.display());
+    outcome.map(Some).or_else(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(None),
+        ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::InvalidFilename => {
+            Err(Fault::lasting(describe(&error)))
+        }
+        _ => Err(Fault::passing(describe(&error))),
+    })
+}
+
+/// The segments below a pattern's fixed folder, if it is a glob.
+fn open_segments(pattern: &KeyPattern) -> Option<Vec<Segment>> {
+    Some(pattern.segments()?.into_iter().skip(fixed_folder(pattern).matches('/').count()).collect())
+}
+
+/// Whether matches may lie in folders below the pattern's fixed one.
+pub fn reaches_down(pattern: &KeyPattern) -> bool {
+    pattern.literal().is_none() && !matches!(open_segments(pattern).as_deref(), Some([Segment::Pattern(_)]))
+}
+
+/// The files that match, by name. A relative pattern starts at `base`.
+pub fn matching<'a>(base: &Path, pattern: &'a KeyPattern) -> Box<dyn Iterator<Item = Result<File, Fault>> + Send + 'a> {
+    if let Some(key) = pattern.literal() {
+        return Box::new(File::at(base, &key).transpose().into_iter());
+    }
+    let (segments, prefix) = (open_segments(pattern), pattern.prefix().into_owned());
+    let folder = fixed_folder(pattern);
+    let name_start = prefix[folder.len()..].to_owned();
+    let may_hold_a_match = move |entry: &walkdir::DirEntry| {
+        let (Some(depth), name) = (entry.depth().checked_sub(1), entry.file_name().to_string_lossy()) else {
+            return true;
+        };
+        match segments.as_ref().map(|segments| (segments.get(depth), segments.last())) {
+            Some((Some(Segment::Literal(literal)), _)) => *literal == name,
+            Some((Some(Segment::Pattern(segment)), _)) => segment.matches(&name),
+            Some((_, last)) => last == Some(&Segment::Rest),
+            None => depth > 0 || name.starts_with(&name_start),
+        }
+    };
+    let depth = open_segments(pattern)
+        .filter(|segments| segments.last() != Some(&Segment::Rest))
+        .map(|segments| segments.len());
+    Box::new(walk(base, folder, depth, may_hold_a_match, |key| pattern.matches(key)))
+}
+
+/// Every file below `folder`, which ends in a slash.
+pub fn below(base: &Path, folder: String) -> impl Iterator<Item = Result<File, Fault>> + use<> {
+    walk(base, folder, None, |_| true, |_| true)
+}
+
+fn walk<Enter, Wanted>(
+    base: &Path,
+    folder: String,
+    depth: Option<usize>,
+    enter: Enter,
+    wanted: Wanted,
+) -> impl Iterator<Item = Result<File, Fault>> + use<Enter, Wanted>
+where
+    Enter: Fn(&walkdir::DirEntry) -> bool,
+    Wanted: Fn(&str) -> bool,
+{
+    let root = base.join(&folder);
+    let entries = WalkDir::new(&root).follow_links(true).max_depth(depth.unwrap_or(usize::MAX)).sort_by_file_name();
+    entries.into_iter().filter_entry(enter).filter_map(move |entry| {
+        let file = entry.and_then(|entry| {
+            let key = format!("{folder}{}", entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_string_lossy());
+            let is_wanted = entry.depth() > 0 && entry.file_type().is_file() && wanted(&key);
+            is_wanted.then(|| Ok(File::new(key, entry.path().to_owned(), &entry.metadata()?))).transpose()
+        });
+        file.or_else(|error: walkdir::Error| {
+            // A folder that cannot be entered, such as lost+found, must not hide the files beside it.
+            let (path, is_root) = (error.path().unwrap_or(&root).to_owned(), error.depth() == 0);
+            match error.into_io_error().filter(|error| is_root || error.kind() != ErrorKind::PermissionDenied) {
+                Some(error) => unless_absent(&path, Err(error)),
+                None => Ok(None),
+            }
+        })
+        .transpose()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use pitot_core::definition::Match;
+
+    use super::*;
+
+    #[test]
+    fn a_walk_finds_just_what_the_pattern_matches() {
+        let root = tempfile::tempdir().unwrap();
+        let keys = ["in/a.csv", "in/b.txt", "in/x/a.csv", "in/x/y/a.csv", "in/z/done", "inner/a.csv", "top.csv"];
+        for key in keys {
+            std::fs::create_dir_all(root.path().join(key).parent().unwrap()).unwrap();
+            std::fs::write(root.path().join(key), key).unwrap();
+        }
+        let globs =
+            ["*.csv", "in/*.csv", "in*/a.csv", "in/*/done", "in/**", "**/a.csv", "in/*/*/*", "in/a.csv", "in", "no/*"];
+        let others = [("in/*.csv", Match::Wildcard), ("in.*/a", Match::Regex), ("in/(x|z)/[^/]*$", Match::Regex)];
+        for (source, mode) in globs.map(|glob| (glob, Match::Glob)).into_iter().chain(others) {
+            let pattern = KeyPattern::new(source, mode).unwrap();
+            let found = Vec::from_iter(matching(root.path(), &pattern).map(|file| file.unwrap().key));
+            assert_eq!(found, Vec::from_iter(keys.into_iter().filter(|key| pattern.matches(key))), "{source}");
+        }
+    }
+}

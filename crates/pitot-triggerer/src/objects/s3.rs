@@ -1,0 +1,162 @@
+//! Lists what matches one pattern in a bucket, as a stream of pages.
+
+use chrono::SubsecRound;
+use futures::{Stream, StreamExt, TryStreamExt};
+use pitot_connect::{Bucket, Fault, Listing, Object, Page};
+use pitot_core::JsonMap;
+use pitot_core::pattern::{KeyPattern, Segment};
+use serde_json::json;
+
+use super::folder_of;
+use crate::endpoint::Metered;
+
+/// Requests that one walk has in flight.
+const WIDTH: usize = 16;
+const HEADS_PER_PAGE: usize = 256;
+
+/// The two requests that finding objects is made of.
+pub trait Objects: Sync {
+    fn head(&self, key: &str) -> impl Future<Output = Result<Option<Object>, Fault>> + Send;
+    fn list(&self, listing: &Listing) -> impl Future<Output = Result<Page, Fault>> + Send;
+    /// Directory buckets list in no order, and only whole folders.
+    fn is_ordered(&self) -> bool;
+}
+
+/// A bucket whose requests are capped and counted.
+pub struct MeteredBucket<'a> {
+    pub bucket: Bucket,
+    pub meter: &'a Metered,
+}
+
+impl Objects for MeteredBucket<'_> {
+    async fn head(&self, key: &str) -> Result<Option<Object>, Fault> {
+        self.meter.request(self.bucket.head(key)).await
+    }
+
+    async fn list(&self, listing: &Listing) -> Result<Page, Fault> {
+        self.meter.request(self.bucket.list(listing)).await
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.bucket.is_ordered()
+    }
+}
+
+pub fn endpoint_name(conn: Option<&str>, bucket: &str) -> String {
+    format!("{}/{bucket}", conn.unwrap_or_default())
+}
+
+/// An object's identity, less its key. It is the same whether a HEAD or a listing gave the object.
+pub fn version(object: &Object) -> String {
+    format!("{}/{}/{}", object.etag, object.size, object.modified.timestamp())
+}
+
+pub fn describe(bucket: &str, object: &Object) -> JsonMap {
+    let modified = object.modified.trunc_subsecs(0);
+    let fields = [
+        ("bucket", json!(bucket)),
+        ("key", json!(object.key)),
+        ("size", json!(object.size)),
+        ("etag", json!(object.etag)),
+    ];
+    fields.into_iter().chain([("modified", json!(modified))]).map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+pub fn pages(
+    objects: &impl Objects,
+    prefix: String,
+    delimiter: bool,
+) -> impl Stream<Item = Result<Page, Fault>> + Send {
+    let prefix = if objects.is_ordered() { prefix } else { folder_of(&prefix).to_owned() };
+    async_stream::try_stream! {
+        let mut listing = Listing { prefix, start_after: None, delimiter, token: None };
+        loop {
+            let mut page = objects.list(&listing).await?;
+            listing.token = page.next.take();
+            yield page;
+            if listing.token.is_none() {
+                break;
+            }
+        }
+    }
+}
+
+/// How a single key is looked up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lookup {
+    Head,
+    /// Dearer, but servers give listings a finer time.
+    List,
+}
+
+async fn look_up(objects: &impl Objects, key: String, lookup: Lookup) -> Result<Option<Object>, Fault> {
+    if lookup == Lookup::List && objects.is_ordered() {
+        match objects.list(&Listing { prefix: key.clone(), start_after: None, delimiter: true, token: None }).await {
+            Ok(page) => return Ok(page.objects.into_iter().find(|object| object.key == key)),
+            Err(fault) if fault.is_denied() => {}
+            Err(fault) => return Err(fault),
+        }
+    }
+    objects.head(&key).await
+}
+
+/// Every object that matches. A glob is walked folder by folder, so `out/*/_SUCCESS` reads no part file.
+pub fn matching<'a>(
+    objects: &'a impl Objects,
+    pattern: &'a KeyPattern,
+    lookup: Lookup,
+) -> impl Stream<Item = Result<Vec<Object>, Fault>> + Send + 'a {
+    async_stream::try_stream! {
+        let (folders, last) = match (pattern.literal(), pattern.segments()) {
+            (Some(key), _) => (vec![String::new()], Segment::Literal(key.into_owned())),
+            (None, Some(mut segments)) => {
+                let last = segments.pop().unwrap_or(Segment::Rest);
+                (descend(objects, &segments).await?, last)
+            }
+            (None, None) => (vec![pattern.prefix().into_owned()], Segment::Rest),
+        };
+        let mut found = match last {
+            Segment::Literal(name) => {
+                let keys = futures::stream::iter(folders).map(move |folder| look_up(objects, folder + &name, lookup));
+                let chunks = keys.buffered(WIDTH).try_chunks(HEADS_PER_PAGE).map_err(|error| error.1);
+                chunks.map_ok(|chunk| Vec::from_iter(chunk.into_iter().flatten())).boxed()
+            }
+            Segment::Pattern(name) => listed(objects, folders, name.prefix().into_owned(), true).map_ok(|page| page.objects).boxed(),
+            Segment::Rest => listed(objects, folders, String::new(), false).map_ok(|page| page.objects).boxed(),
+        };
+        while let Some(mut page) = found.try_next().await? {
+            page.retain(|object| pattern.matches(&object.key));
+            yield page;
+        }
+    }
+}
+
+fn listed(
+    objects: &impl Objects,
+    folders: Vec<String>,
+    start: String,
+    delimiter: bool,
+) -> impl Stream<Item = Result<Page, Fault>> + Send {
+    futures::stream::iter(folders)
+        .map(move |folder| pages(objects, folder + &start, delimiter).boxed())
+        .flatten_unordered(WIDTH)
+}
+
+/// The folders, each ending in a slash, that `segments` lead to.
+async fn descend(objects: &impl Objects, segments: &[Segment]) -> Result<Vec<String>, Fault> {
+    let mut folders = vec![String::new()];
+    for segment in segments {
+        match segment {
+            Segment::Literal(name) => folders.iter_mut().for_each(|folder| *folder += &format!("{name}/")),
+            Segment::Pattern(name) => {
+                let listings = listed(objects, folders, name.prefix().into_owned(), true);
+                folders = listings.map_ok(|page| page.folders).try_concat().await?;
+                folders.retain(|folder| folder.rsplit('/').nth(1).is_some_and(|own| name.matches(own)));
+                folders.sort_unstable();
+                folders.dedup();
+            }
+            Segment::Rest => break,
+        }
+    }
+    Ok(folders)
+}

@@ -1,0 +1,171 @@
+//! Judges the objects that a wait's paths match.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use chrono::SubsecRound;
+use pitot_connect::Fault;
+use pitot_core::JsonMap;
+use pitot_core::definition::ObjectWait;
+use pitot_core::pattern::Exclusions;
+use pitot_core::time::{self, Time};
+use serde_json::{Value, json};
+
+use crate::lasting;
+use crate::poller::{Observation, topic};
+use crate::sensors::Rendering;
+
+/// Past this an output lists no keys, so that nothing downstream works on a part of them unawares.
+const KEYS_BYTES: usize = 200 * 1024;
+
+/// What objects must be like, beyond matching a path.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Tests {
+    exclude: Exclusions,
+    min_size: u64,
+    min_objects: u32,
+    quiet_for: Option<Duration>,
+    newer_than: Option<Time>,
+}
+
+/// Most waits have no tests, and share this.
+static NONE: LazyLock<Arc<Tests>> = LazyLock::new(|| {
+    Arc::new(Tests { exclude: Exclusions::default(), min_size: 0, min_objects: 1, quiet_for: None, newer_than: None })
+});
+
+impl Tests {
+    pub fn render(wait: &ObjectWait, rendering: &Rendering) -> Result<Arc<Self>, Fault> {
+        let glob = |template| rendering.pattern_source(template, pitot_core::definition::Match::Glob);
+        let exclude = wait.exclude.iter().map(glob).collect::<Result<Vec<_>, _>>()?;
+        let tests = Self {
+            exclude: Exclusions::new(&exclude).map_err(lasting)?,
+            min_size: wait.min_size,
+            min_objects: wait.min_objects,
+            quiet_for: wait.quiet_for,
+            // S3 gives whole seconds, and an object of the same second must not be missed for that.
+            newer_than: wait
+                .newer_than
+                .as_ref()
+                .map(|at| rendering.threshold(at))
+                .transpose()?
+                .map(|at| at.trunc_subsecs(0)),
+        };
+        Ok(if tests == **NONE { NONE.clone() } else { Arc::new(tests) })
+    }
+
+    fn objection(&self, object: &Seen) -> Option<String> {
+        match self.newer_than {
+            _ if self.exclude.excludes(object.key) => Some("is excluded".to_owned()),
+            _ if object.size < self.min_size => Some(format!("has only {} bytes", object.size)),
+            Some(oldest) if object.modified < oldest => {
+                Some(format!("dates from {}", time::show(object.modified.trunc_subsecs(0))))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Tests {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            (self.min_objects > 1).then(|| format!(", at least {} of them", self.min_objects)),
+            (self.min_size > 0).then(|| format!(", of {} bytes or more", self.min_size)),
+            self.newer_than.map(|at| format!(", newer than {}", time::show(at))),
+            self.quiet_for.map(|span| format!(", unchanged for {}", time::show_duration(span))),
+        ];
+        parts.iter().flatten().try_for_each(|part| out.write_str(part))
+    }
+}
+
+/// An object or a file.
+pub struct Seen<'a> {
+    pub key: &'a str,
+    pub size: u64,
+    pub modified: Time,
+    /// What changes when it is written again.
+    pub version: &'a str,
+}
+
+/// What one wait's paths have matched in one round.
+#[derive(Default)]
+pub struct Tally {
+    matched_paths: Vec<bool>,
+    count: u64,
+    total_size: u64,
+    fingerprint: u64,
+    /// `None` once there are too many.
+    keys: Option<Vec<String>>,
+    keys_bytes: usize,
+    /// The lowest key, with its description, so that the output does not depend on the order of finding.
+    first: Option<(String, JsonMap)>,
+    objection: Option<String>,
+    fault: Option<Fault>,
+}
+
+impl Tally {
+    pub fn fail(&mut self, fault: Fault) {
+        self.fault.get_or_insert(fault);
+    }
+
+    /// Takes an object that matches path number `path`. One that an earlier path matches too must not be `counted` again.
+    pub fn add(
+        &mut self,
+        tests: &Tests,
+        path: usize,
+        counted: bool,
+        object: &Seen,
+        describe: impl FnOnce() -> JsonMap,
+    ) {
+        if let Some(objection) = tests.objection(object) {
+            self.objection.get_or_insert_with(|| format!("{} {objection}", object.key));
+            return;
+        }
+        self.matched_paths.resize(self.matched_paths.len().max(path + 1), false);
+        self.matched_paths[path] = true;
+        if !counted {
+            return;
+        }
+        self.count += 1;
+        self.total_size += object.size;
+        self.fingerprint ^= topic((object.key, object.version));
+        self.keys_bytes += Value::from(object.key).to_string().len() + 1;
+        match self.keys_bytes <= KEYS_BYTES {
+            true => self.keys.get_or_insert_default().push(object.key.to_owned()),
+            false => self.keys = None,
+        }
+        if self.first.as_ref().is_none_or(|(key, _)| object.key < key.as_str()) {
+            self.first = Some((object.key.to_owned(), describe()));
+        }
+    }
+
+    /// `tally` is `None` where nothing matched at all.
+    pub fn judge<P: fmt::Display>(tally: Option<Self>, tests: &Tests, paths: &[P]) -> Observation {
+        static ABSENT: LazyLock<Arc<str>> = LazyLock::new(|| "not there yet".into());
+        let Some(tally) = tally else { return Observation::Unmet(ABSENT.clone()) };
+        if let Some(fault) = tally.fault {
+            return fault.into();
+        }
+        let objection = tally.objection.as_ref().map(|objection| format!("; {objection}")).unwrap_or_default();
+        let lacking = paths.iter().enumerate().find(|(at, _)| tally.matched_paths.get(*at) != Some(&true));
+        if let Some((_, path)) = lacking {
+            return Observation::unmet(format!("nothing yet for {path}{objection}"));
+        }
+        if tally.count < tests.min_objects.into() {
+            return Observation::unmet(format!("{} of {} objects{objection}", tally.count, tests.min_objects));
+        }
+        let mut output = tally.first.map(|(_, first)| first).unwrap_or_default();
+        output.extend([("count".to_owned(), json!(tally.count)), ("total_size".to_owned(), json!(tally.total_size))]);
+        if let Some(mut keys) = tally.keys {
+            keys.sort_unstable();
+            output.insert("keys".to_owned(), json!(keys));
+        }
+        match tests.quiet_for {
+            None => Observation::Met(output.into()),
+            Some(quiet_for) => {
+                let seen = format!("{} objects of {} bytes", tally.count, tally.total_size).into();
+                Observation::Settling { fingerprint: tally.fingerprint, quiet_for, output: output.into(), seen }
+            }
+        }
+    }
+}

@@ -1,0 +1,408 @@
+//! Waits, indexed by what they seek. Synchronous, with time as an argument. It is laid out for a million waits: times
+//! are bare microseconds, and entries that have gone stale in a list are skipped instead of being searched for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Display;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use pitot_core::record::{Attempt, CheckStatus, Outcome, Success, WaitStatus};
+use pitot_core::time::{self, Time};
+use serde_json::Value;
+
+use super::{Observation, Style, Topic};
+use crate::endpoint::{Endpoint, backoff, jittered};
+use crate::resolver::Resolution;
+
+type Micros = i64;
+pub type CheckId = u32;
+
+const NEVER: Micros = Micros::MAX;
+/// First checks at one endpoint come in batches at least this far apart.
+const BATCH_GAP: Micros = 20_000;
+/// A polled check is repeated for a newcomer no sooner than this, so that a crowd of equal waits shares it.
+const NEWCOMER_GAP: Micros = 250_000;
+const PROMPT_GAP: Micros = 10_000;
+/// How long past its deadline a wait stays for the answer to its last check.
+const LAST_LOOK: Micros = 1_000_000;
+/// The same, counted from its arrival, for a wait that has had no answer at all.
+const FIRST_LOOK: Micros = 10_000_000;
+/// How soon a pushed check is tried again after a fault.
+const PUSHED_RETRY: Duration = Duration::from_secs(1);
+
+pub struct NewWait {
+    pub attempt: Attempt,
+    pub deadline: Time,
+    pub interval: Duration,
+    pub has_templated_outlets: bool,
+}
+
+pub struct Pace<T> {
+    pub style: Style,
+    pub topics: fn(&T) -> Vec<Topic>,
+}
+
+struct Wait {
+    check: CheckId,
+    /// A check that began earlier says nothing about this wait.
+    since: Micros,
+    /// Its deadline; once that has passed, the end of its last look.
+    expires: Micros,
+    overdue: bool,
+    has_templated_outlets: bool,
+}
+
+struct Check<T> {
+    target: Arc<T>,
+    endpoint: Arc<Endpoint>,
+    /// May name waits that have gone.
+    waits: Vec<Attempt>,
+    live: u32,
+    interval: Micros,
+    due: Micros,
+    started: Micros,
+    answered: Micros,
+    busy: bool,
+    /// Whether one of its waits is past its deadline.
+    has_overdue: bool,
+    failures: u8,
+    seen: Option<Arc<str>>,
+    error: Option<Arc<str>>,
+    /// A fingerprint, and since when it has held.
+    steady: Option<Box<(u64, Micros)>>,
+}
+
+/// The checks of one endpoint that have just been started.
+pub struct Due<T> {
+    pub endpoint: Arc<Endpoint>,
+    pub due_at: Time,
+    pub started_at: Time,
+    pub checks: Vec<(CheckId, Arc<T>)>,
+}
+
+pub struct Index<T> {
+    pace: Pace<T>,
+    waits: BTreeMap<Attempt, Wait>,
+    expiries: BTreeSet<(Micros, Attempt)>,
+    checks: Vec<Option<Check<T>>>,
+    free: Vec<CheckId>,
+    by_target: HashMap<Arc<T>, CheckId>,
+    by_topic: BTreeSet<(Topic, CheckId)>,
+    /// An entry counts only while it agrees with its check's `due`.
+    agenda: BTreeMap<Micros, Vec<CheckId>>,
+    resolutions: Vec<Resolution>,
+}
+
+fn micros(span: Duration) -> Micros {
+    span.as_micros().try_into().unwrap_or(NEVER)
+}
+
+fn instant(at: Micros) -> Option<Time> {
+    Time::from_timestamp_micros(at).filter(|_| at != 0)
+}
+
+impl<T: Hash + Eq + Display> Index<T> {
+    pub fn new(pace: Pace<T>) -> Self {
+        Self {
+            pace,
+            waits: BTreeMap::new(),
+            expiries: BTreeSet::new(),
+            checks: Vec::new(),
+            free: Vec::new(),
+            by_target: HashMap::new(),
+            by_topic: BTreeSet::new(),
+            agenda: BTreeMap::new(),
+            resolutions: Vec::new(),
+        }
+    }
+
+    pub fn waits(&self) -> usize {
+        self.waits.len()
+    }
+
+    pub fn checks(&self) -> usize {
+        self.by_target.len()
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = Attempt> {
+        self.waits.keys().copied()
+    }
+
+    pub fn take_resolutions(&mut self) -> Vec<Resolution> {
+        std::mem::take(&mut self.resolutions)
+    }
+
+    pub fn next_deadline(&self) -> Option<Time> {
+        let next = [self.agenda.keys().next().copied(), self.expiries.first().map(|(at, _)| *at)];
+        next.into_iter().flatten().min().and_then(Time::from_timestamp_micros)
+    }
+
+    fn check(&mut self, id: CheckId) -> &mut Check<T> {
+        self.checks[id as usize].as_mut().expect("a check lives as long as it has a wait")
+    }
+
+    pub fn add(&mut self, wait: NewWait, target: T, endpoint: impl FnOnce(&T) -> Arc<Endpoint>, now: Time) {
+        if self.waits.contains_key(&wait.attempt) {
+            return;
+        }
+        let (now, style) = (now.timestamp_micros(), self.pace.style);
+        let id = self.by_target.get(&target).copied().unwrap_or_else(|| self.open(endpoint(&target), target));
+        let check = self.check(id);
+        if check.waits.len() > 2 * check.live as usize + 8 {
+            let mut waits = std::mem::take(&mut check.waits);
+            waits.retain(|attempt| self.waits.contains_key(attempt));
+            self.check(id).waits = waits;
+        }
+        let check = self.check(id);
+        check.waits.push(wait.attempt);
+        check.live += 1;
+        check.interval = check.interval.min(micros(wait.interval));
+        let first_check = match style {
+            Style::Pushed => now,
+            Style::Polled => now.max(check.started + NEWCOMER_GAP.min(check.interval)),
+            Style::PolledTogether => {
+                let batch = check.endpoint.first_checks_at.load(Ordering::Relaxed);
+                let batch = if batch >= now { batch } else { (batch + BATCH_GAP).max(now + 1_000) };
+                check.endpoint.first_checks_at.store(batch, Ordering::Relaxed);
+                batch.max(check.started + NEWCOMER_GAP.min(check.interval))
+            }
+        };
+        self.hasten(id, first_check);
+        let (expires, has_templated_outlets) = (wait.deadline.timestamp_micros(), wait.has_templated_outlets);
+        self.expiries.insert((expires, wait.attempt));
+        self.waits.insert(wait.attempt, Wait { check: id, since: now, expires, overdue: false, has_templated_outlets });
+    }
+
+    fn open(&mut self, endpoint: Arc<Endpoint>, target: T) -> CheckId {
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.checks.push(None);
+            self.checks.len() as CheckId - 1
+        });
+        let target = Arc::new(target);
+        self.by_topic.extend((self.pace.topics)(&target).into_iter().map(|topic| (topic, id)));
+        self.by_target.insert(target.clone(), id);
+        self.checks[id as usize] = Some(Check {
+            target,
+            endpoint,
+            waits: Vec::with_capacity(1),
+            live: 0,
+            interval: NEVER,
+            due: NEVER,
+            started: 0,
+            answered: 0,
+            busy: false,
+            has_overdue: false,
+            failures: 0,
+            seen: None,
+            error: None,
+            steady: None,
+        });
+        id
+    }
+
+    /// Gives whether the wait's outlets have templates, if there was such a wait.
+    pub fn remove(&mut self, attempt: Attempt) -> Option<bool> {
+        let wait = self.waits.remove(&attempt)?;
+        self.expiries.remove(&(wait.expires, attempt));
+        self.check(wait.check).live -= 1;
+        if let Some(check) = self.checks[wait.check as usize].take_if(|check| check.live == 0) {
+            (self.pace.topics)(&check.target)
+                .into_iter()
+                .for_each(|topic| _ = self.by_topic.remove(&(topic, wait.check)));
+            self.by_target.remove(&check.target);
+            self.free.push(wait.check);
+        }
+        if self.waits.is_empty() {
+            (self.checks, self.free, self.by_target, self.agenda) = Default::default();
+        }
+        Some(wait.has_templated_outlets)
+    }
+
+    /// Brings a check forward to `at`, though not into a pause that its server asked for.
+    fn hasten(&mut self, id: CheckId, at: Micros) {
+        let check = self.check(id);
+        let at = at.max(check.endpoint.held_until().timestamp_micros());
+        if at < check.due {
+            check.due = at;
+            self.agenda.entry(at).or_default().push(id);
+        }
+    }
+
+    fn prompt_one(&mut self, id: CheckId, now: Micros) {
+        let started = self.check(id).started;
+        self.hasten(id, now.max(started + PROMPT_GAP));
+    }
+
+    pub fn prompt(&mut self, topics: &[Topic], concerns: impl Fn(&T) -> bool, now: Time) {
+        let under = topics.iter().flat_map(|&topic| self.by_topic.range((topic, 0)..=(topic, CheckId::MAX)));
+        let concerned = |id: &CheckId| self.checks[*id as usize].as_ref().is_some_and(|check| concerns(&check.target));
+        for id in Vec::from_iter(under.map(|(_, id)| *id).filter(concerned)) {
+            self.prompt_one(id, now.timestamp_micros());
+        }
+    }
+
+    pub fn prompt_all(&mut self, now: Time) {
+        Vec::from_iter(self.by_target.values().copied())
+            .into_iter()
+            .for_each(|id| self.prompt_one(id, now.timestamp_micros()));
+    }
+
+    /// Times out the waits that have had their last look, and starts the checks that are due.
+    pub fn take_due(&mut self, started_at: Time) -> Vec<Due<T>> {
+        let now = started_at.timestamp_micros();
+        self.expire(now);
+        let mut rounds = HashMap::new();
+        while let Some(entry) = self.agenda.first_entry().filter(|entry| *entry.key() <= now) {
+            let (due, ids) = entry.remove_entry();
+            for id in ids {
+                // A busy check keeps its `due`, and is put on the agenda again when it has its answer.
+                let check = self.checks.get_mut(id as usize).and_then(Option::as_mut);
+                let Some(check) = check.filter(|check| check.due == due && !check.busy) else { continue };
+                check.due = NEVER;
+                if check.endpoint.held_until() > started_at {
+                    self.hasten(id, now);
+                    continue;
+                }
+                (check.busy, check.started) = (true, now);
+                let round = rounds.entry(Arc::as_ptr(&check.endpoint)).or_insert_with(|| Due {
+                    endpoint: check.endpoint.clone(),
+                    due_at: instant(due).unwrap_or(started_at),
+                    started_at,
+                    checks: Vec::new(),
+                });
+                round.checks.push((id, check.target.clone()));
+            }
+        }
+        rounds.into_values().collect()
+    }
+
+    fn expire(&mut self, now: Micros) {
+        while let Some(&(_, attempt)) = self.expiries.first().filter(|(at, _)| *at <= now) {
+            self.expiries.pop_first();
+            let Some(wait) = self.waits.get_mut(&attempt) else { continue };
+            let id = wait.check;
+            let Some(check) = &self.checks[id as usize] else { continue };
+            if wait.overdue || check.endpoint.held_until().timestamp_micros() > now + LAST_LOOK {
+                self.time_out(attempt, id);
+                continue;
+            }
+            // What landed since the latest check, or while Pitot was down, still counts.
+            let first_look = if check.answered < wait.since { wait.since + FIRST_LOOK } else { 0 };
+            (wait.overdue, wait.expires) = (true, first_look.max(now + LAST_LOOK));
+            self.expiries.insert((wait.expires, attempt));
+            self.check(id).has_overdue = true;
+            self.hasten(id, now);
+        }
+    }
+
+    fn time_out(&mut self, attempt: Attempt, id: CheckId) {
+        let check = self.check(id);
+        let seen = check.error.as_deref().or(check.seen.as_deref()).unwrap_or("no check was answered");
+        let last_seen = pitot_core::text::note(&format!("it sought {}; {seen}", check.target)).into();
+        let unsure = check.error.is_some() || check.seen.is_none();
+        self.resolve(attempt, Outcome::TimedOut { last_seen, unsure });
+    }
+
+    fn resolve(&mut self, attempt: Attempt, outcome: Outcome) {
+        if let Some(has_templated_outlets) = self.remove(attempt) {
+            self.resolutions.push(Resolution { attempt, outcome, has_templated_outlets });
+        }
+    }
+
+    /// Takes in the answer to a check. `target` tells it from a later check that has been given the same id.
+    pub fn settle(&mut self, id: CheckId, target: &Arc<T>, observation: Observation, now: Time) {
+        let check = self.checks.get_mut(id as usize).and_then(Option::as_mut);
+        let Some(check) = check.filter(|check| Arc::ptr_eq(&check.target, target)) else { return };
+        let (now, asked_again) = (now.timestamp_micros(), std::mem::replace(&mut check.due, NEVER));
+        let (outcome, look_again) = check.observe(observation, now);
+        let next = check.next_round(self.pace.style, now).min(look_again).min(asked_again);
+        let started = check.started;
+        self.hasten(id, next);
+        // The usual answer touches no wait, however many share the check.
+        if outcome.is_none() && !self.check(id).has_overdue {
+            return;
+        }
+        let waits = self.check(id).waits.clone();
+        let mut has_overdue = false;
+        for attempt in waits {
+            let Some(wait) = self.waits.get(&attempt) else { continue };
+            match (&outcome, wait.since <= started) {
+                (Some(outcome), true) => self.resolve(attempt, outcome.clone()),
+                (None, true) if wait.overdue && asked_again == NEVER => self.time_out(attempt, id),
+                _ => has_overdue |= wait.overdue,
+            }
+        }
+        if let Some(Some(check)) = self.checks.get_mut(id as usize) {
+            check.has_overdue = has_overdue;
+        }
+    }
+
+    pub fn target_of(&self, attempt: Attempt) -> Option<Arc<T>> {
+        Some(self.checks[self.waits.get(&attempt)?.check as usize].as_ref()?.target.clone())
+    }
+
+    pub fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
+        let check = self.checks[self.waits.get(&attempt)?.check as usize].as_ref()?;
+        let status = CheckStatus {
+            seeks: check.target.to_string(),
+            last_seen: check.seen.as_deref().map(str::to_owned),
+            error: check.error.as_deref().map(str::to_owned),
+            checked_at: instant(check.answered),
+            next_check: instant(if check.busy { check.started } else { check.due }),
+        };
+        Some(WaitStatus { attempt, check: status, shared_by: check.live })
+    }
+}
+
+impl<T> Check<T> {
+    /// Gives how its waits end, if they do, and when the observation itself asks for another look.
+    fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {
+        let met = |output: Value| (Some(Outcome::Success(Success { output, outlets: Vec::new() })), NEVER);
+        let (failures, steady) = (std::mem::take(&mut self.failures), self.steady.take());
+        (self.busy, self.answered, self.error) = (false, now, None);
+        match observation {
+            Observation::Met(output) => met(output),
+            Observation::Skip(reason) => (Some(Outcome::Skipped { reason }), NEVER),
+            Observation::Fault(fault) if !fault.is_passing() => (Some(Outcome::failed(fault)), NEVER),
+            Observation::Fault(fault) => {
+                (self.failures, self.steady) = (failures.saturating_add(1), steady);
+                self.error = Some(fault.to_string().into());
+                (None, NEVER)
+            }
+            Observation::Unmet(seen) => {
+                self.seen = Some(seen);
+                (None, NEVER)
+            }
+            Observation::NotBefore(instant) => {
+                static EARLY: std::sync::LazyLock<Arc<str>> = std::sync::LazyLock::new(|| "it is not yet time".into());
+                self.seen = Some(EARLY.clone());
+                (None, instant.timestamp_micros())
+            }
+            Observation::Settling { fingerprint, quiet_for, output, seen } => {
+                let since = steady.filter(|steady| steady.0 == fingerprint).map_or(now, |steady| steady.1);
+                let quiet_at = since.saturating_add(micros(quiet_for));
+                self.steady = Some(Box::new((fingerprint, since)));
+                self.seen = Some(
+                    format!("{seen}, unchanged since {}", instant(since).map(time::show).unwrap_or_default()).into(),
+                );
+                if self.started >= quiet_at { met(output) } else { (None, quiet_at) }
+            }
+        }
+    }
+
+    fn next_round(&self, style: Style, now: Micros) -> Micros {
+        let interval = Duration::from_micros(self.interval.unsigned_abs());
+        match (style, u32::from(self.failures)) {
+            (Style::Pushed, 0) => NEVER,
+            (Style::Pushed, failures) => now + micros(backoff(PUSHED_RETRY, failures)),
+            (Style::Polled, failures) => now + micros(jittered(backoff(interval, failures))),
+            (Style::PolledTogether, failures) => {
+                let earliest = now + micros(backoff(interval, failures)) - self.interval;
+                let phase = (self.endpoint.phase % self.interval.unsigned_abs().max(1)) as Micros;
+                earliest + self.interval - (earliest - phase).rem_euclid(self.interval.max(1))
+            }
+        }
+    }
+}

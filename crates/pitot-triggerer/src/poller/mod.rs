@@ -1,0 +1,249 @@
+//! Runs one source's checks when they are due. There is one of these for each kind of sensor, not for each wait.
+
+mod index;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::StreamExt;
+pub use index::NewWait;
+use index::{Due, Index, Pace};
+use pitot_connect::Fault;
+use pitot_core::limits;
+use pitot_core::record::{Attempt, WaitStatus};
+use pitot_core::text::check_json;
+use pitot_core::time::{self, Time};
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use crate::endpoint::Endpoint;
+use crate::resolver::Resolver;
+use crate::{Services, lock};
+
+/// Bounds how long a jump of the clock, or a machine's sleep, can delay a check.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// Observations taken in under one hold of the lock.
+const CHUNK: usize = 4_096;
+
+/// A kind of thing that can be waited for.
+pub trait Source: Send + Sync + Sized + 'static {
+    const NAME: &'static str;
+    const STYLE: Style;
+
+    /// What a wait seeks, with its templates rendered. Waits with equal targets share one check.
+    type Target: Hash + Eq + Display + Send + Sync + 'static;
+
+    fn endpoint(&self, target: &Self::Target) -> String;
+
+    /// The topics whose news prompts a check of `target`.
+    fn topics(_target: &Self::Target) -> Vec<Topic> {
+        Vec::new()
+    }
+
+    /// Must tell the round what it saw of each target.
+    fn check(&self, round: &Round<Self>) -> impl Future<Output = ()> + Send;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// Each target is checked on its own, every interval.
+    Polled,
+    /// An endpoint's targets are checked in step, so that they can share requests.
+    PolledTogether,
+    /// A target is checked at first, and then only when news or its own observation calls for it.
+    Pushed,
+}
+
+/// A hash of what some news is about. A collision costs only a needless check.
+pub type Topic = u64;
+
+pub fn topic(about: impl Hash) -> Topic {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(about)
+}
+
+#[derive(Clone, Debug)]
+pub enum Observation {
+    Met(Value),
+    /// Met once `fingerprint` has stayed the same for `quiet_for`.
+    Settling {
+        fingerprint: u64,
+        quiet_for: Duration,
+        output: Value,
+        seen: Arc<str>,
+    },
+    Unmet(Arc<str>),
+    /// Cannot be met before this instant.
+    NotBefore(Time),
+    Skip(String),
+    /// A passing fault is shown and waited out; a lasting one fails the try.
+    Fault(Fault),
+}
+
+impl Observation {
+    /// Met, with an output that is a courtesy: one that is past the limits is left out, and fails nothing.
+    pub fn met_with(output: Value) -> Self {
+        Self::Met(check_json("the output", &output, limits::OUTPUT_BYTES).map_or(Value::Null, |()| output))
+    }
+
+    pub fn unmet(seen: impl Into<Arc<str>>) -> Self {
+        Self::Unmet(seen.into())
+    }
+}
+
+impl From<Fault> for Observation {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+pub struct Poller<S: Source> {
+    pub source: S,
+    services: Arc<Services>,
+    resolver: Resolver,
+    index: Mutex<Index<S::Target>>,
+    wake: Notify,
+}
+
+impl<S: Source> Poller<S> {
+    pub fn start(source: S, services: &Arc<Services>, resolver: &Resolver, loops: &mut JoinSet<()>) -> Arc<Self> {
+        let index = Mutex::new(Index::new(Pace { style: S::STYLE, topics: S::topics }));
+        let poller = Arc::new(Self {
+            source,
+            services: services.clone(),
+            resolver: resolver.clone(),
+            index,
+            wake: Notify::new(),
+        });
+        loops.spawn(poller.clone().run());
+        poller
+    }
+
+    pub fn add(&self, wait: NewWait, target: S::Target) {
+        let endpoint = |target: &S::Target| self.services.endpoint(S::NAME, self.source.endpoint(target));
+        self.change(|index, now| index.add(wait, target, endpoint, now));
+    }
+
+    /// Checks, soon, the targets under `topics` that `concerns` accepts.
+    pub fn prompt(&self, topics: &[Topic], concerns: impl Fn(&S::Target) -> bool) {
+        self.change(|index, now| index.prompt(topics, concerns, now));
+    }
+
+    pub fn prompt_all(&self) {
+        self.change(Index::prompt_all);
+    }
+
+    pub fn target_of(&self, attempt: Attempt) -> Option<Arc<S::Target>> {
+        lock(&self.index).target_of(attempt)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.index).waits() == 0
+    }
+
+    /// Wakes the loop only if the change moved its next deadline forward.
+    fn change<T>(&self, act: impl FnOnce(&mut Index<S::Target>, Time) -> T) -> T {
+        let mut index = lock(&self.index);
+        let (deadline, counts) = (index.next_deadline(), (index.waits(), index.checks()));
+        let outcome = act(&mut index, time::now());
+        if index.next_deadline().is_some_and(|next| deadline.is_none_or(|earlier| next < earlier)) {
+            self.wake.notify_one();
+        }
+        if counts != (index.waits(), index.checks()) {
+            self.services.metrics.set_waits(S::NAME, index.waits(), index.checks());
+        }
+        self.resolver.resolve(index.take_resolutions());
+        outcome
+    }
+
+    async fn run(self: Arc<Self>) {
+        let mut rounds = JoinSet::new();
+        self.services.metrics.set_waits(S::NAME, 0, 0);
+        loop {
+            for due in self.change(Index::take_due) {
+                self.services.metrics.observe_lag(S::NAME, time::between(due.due_at, due.started_at));
+                let round = Round { poller: self.clone(), due };
+                rounds.spawn(async move { round.poller.source.check(&round).await });
+            }
+            let sleep = lock(&self.index).next_deadline().map(|deadline| time::between(time::now(), deadline));
+            tokio::select! {
+                () = tokio::time::sleep(sleep.unwrap_or_default().min(LONGEST_SLEEP)), if sleep.is_some() => {}
+                () = self.wake.notified() => {}
+                Some(ended) = rounds.join_next() => ended.expect("a check that panics would leave its waits unchecked"),
+            }
+        }
+    }
+}
+
+/// What the intake asks of every poller alike.
+pub trait Waits: Send + Sync {
+    fn remove(&self, attempts: &[Attempt]);
+    fn attempts(&self) -> Vec<Attempt>;
+    fn status(&self, attempt: Attempt) -> Option<WaitStatus>;
+}
+
+impl<S: Source> Waits for Poller<S> {
+    fn remove(&self, attempts: &[Attempt]) {
+        self.change(|index, _| attempts.iter().for_each(|attempt| _ = index.remove(*attempt)));
+    }
+
+    fn attempts(&self) -> Vec<Attempt> {
+        lock(&self.index).attempts().collect()
+    }
+
+    fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
+        lock(&self.index).status(attempt)
+    }
+}
+
+/// The targets of one endpoint that are due together.
+pub struct Round<S: Source> {
+    poller: Arc<Poller<S>>,
+    due: Due<S::Target>,
+}
+
+impl<S: Source> Round<S> {
+    pub fn endpoint(&self) -> &Arc<Endpoint> {
+        &self.due.endpoint
+    }
+
+    pub fn len(&self) -> usize {
+        self.due.checks.len()
+    }
+
+    pub fn target(&self, at: usize) -> &S::Target {
+        &self.due.checks[at].1
+    }
+
+    pub fn shared_target(&self, at: usize) -> Arc<S::Target> {
+        self.due.checks[at].1.clone()
+    }
+
+    /// Takes in what was seen of the targets at some places.
+    pub fn tell(&self, observations: impl IntoIterator<Item = (usize, Observation)>) {
+        let mut observations = observations.into_iter().peekable();
+        let now = time::now();
+        while observations.peek().is_some() {
+            self.poller.change(|index, _| {
+                for (at, observation) in observations.by_ref().take(CHUNK) {
+                    let (id, target) = &self.due.checks[at];
+                    index.settle(*id, target, observation, now);
+                }
+            });
+        }
+    }
+
+    /// Looks at each target on its own, several at a time.
+    pub async fn each<'a, F>(&'a self, look: impl Fn(&'a S::Target) -> F + Sync)
+    where
+        F: Future<Output = Result<Observation, Fault>>,
+    {
+        let look = &look;
+        let one = async |at| self.tell([(at, look(self.target(at)).await.unwrap_or_else(Observation::Fault))]);
+        futures::stream::iter(0..self.len()).for_each_concurrent(self.endpoint().max_requests, one).await;
+    }
+}

@@ -1,0 +1,180 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use pitot_connect::Fault;
+use pitot_core::record::{Attempt, Outcome};
+use pitot_core::time::{Time, later};
+use serde_json::json;
+
+use super::index::{Index, NewWait, Pace};
+use super::{Observation, Style, topic};
+use crate::Metrics;
+use crate::endpoint::Endpoint;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// An index on a clock that jumps from deadline to deadline.
+struct Bench {
+    index: Index<String>,
+    endpoint: Arc<Endpoint>,
+    start: Time,
+    now: Time,
+    /// The size of each round.
+    rounds: Vec<usize>,
+    ended: Vec<(u32, Duration, Outcome)>,
+}
+
+impl Bench {
+    fn new(style: Style) -> Self {
+        let endpoint = Arc::new(Endpoint::new("test", 4, Metrics::register(&mut Default::default())));
+        let (index, start) =
+            (Index::new(Pace { style, topics: |key| vec![topic(key)] }), Time::from_timestamp_secs(1 << 30).unwrap());
+        Self { index, endpoint, start, now: start, rounds: Vec::new(), ended: Vec::new() }
+    }
+
+    fn add(&mut self, slot: u32, target: &str, interval: u32, timeout: u32) {
+        let (attempt, deadline) = (Attempt { run: 1, slot, serial: 1 }, later(self.now, SECOND * timeout));
+        let wait = NewWait { attempt, deadline, interval: SECOND * interval, has_templated_outlets: false };
+        self.index.add(wait, target.to_owned(), |_| self.endpoint.clone(), self.now);
+    }
+
+    /// `world` gets the target and the seconds since the start.
+    fn run_until(&mut self, seconds: u32, world: impl Fn(&str, f64) -> Observation) {
+        let end = later(self.start, SECOND * seconds);
+        while let Some(next) = self.index.next_deadline().filter(|next| *next <= end) {
+            self.now = self.now.max(next);
+            let elapsed = (self.now - self.start).to_std().unwrap();
+            for round in self.index.take_due(self.now) {
+                self.rounds.push(round.checks.len());
+                for (id, target) in round.checks {
+                    self.index.settle(id, &target, world(&target, elapsed.as_secs_f64()), self.now);
+                }
+            }
+            self.ended
+                .extend(self.index.take_resolutions().into_iter().map(|end| (end.attempt.slot, elapsed, end.outcome)));
+        }
+        self.now = end;
+    }
+}
+
+fn absent(_: &str, _: f64) -> Observation {
+    Observation::unmet("absent")
+}
+
+#[test]
+fn equal_waits_share_one_check_and_all_end_with_it() {
+    let mut bench = Bench::new(Style::Polled);
+    (0..5_000).for_each(|slot| bench.add(slot, "query", 10, 1_000));
+    bench.run_until(100, |key, at| if at < 25.0 { absent(key, at) } else { Observation::Met(json!(7)) });
+    assert_eq!(bench.rounds, [1, 1, 1, 1]);
+    assert_eq!(bench.ended.len(), 5_000);
+    assert_eq!((bench.index.waits(), bench.index.checks(), bench.index.next_deadline()), (0, 0, None));
+}
+
+#[test]
+fn waits_that_began_apart_fall_into_step() {
+    let mut bench = Bench::new(Style::PolledTogether);
+    for slot in 0..7 {
+        bench.add(slot, &format!("key{slot}"), 10, 1_000);
+        bench.run_until(slot + 1, absent);
+    }
+    bench.run_until(20, absent);
+    bench.rounds.clear();
+    bench.run_until(50, absent);
+    assert_eq!(bench.rounds, [7, 7, 7]);
+}
+
+#[test]
+fn what_lands_between_the_last_round_and_the_deadline_counts() {
+    let mut bench = Bench::new(Style::Polled);
+    bench.add(0, "late", 60, 10);
+    bench.add(1, "never", 60, 10);
+    bench
+        .run_until(100, |key, at| if key == "late" && at > 5.0 { Observation::Met(json!(1)) } else { absent(key, at) });
+    bench.ended.sort_by_key(|(slot, ..)| *slot);
+    assert!(matches!(bench.ended[0], (0, at, Outcome::Success(_)) if at == SECOND * 10));
+    let timed_out = Outcome::TimedOut { last_seen: "it sought never; absent".to_owned(), unsure: false };
+    assert_eq!(bench.ended[1], (1, SECOND * 10, timed_out));
+}
+
+#[test]
+fn a_passing_fault_backs_off_and_is_not_taken_for_absence() {
+    let mut bench = Bench::new(Style::Polled);
+    bench.add(0, "down", 1, 100);
+    bench.run_until(200, |_, _| Fault::passing("refused").into());
+    assert!(bench.rounds.len() <= 12, "{} checks", bench.rounds.len());
+    assert!(
+        matches!(&bench.ended[..], [(0, _, Outcome::TimedOut { unsure: true, last_seen })] if last_seen.ends_with("refused"))
+    );
+}
+
+#[test]
+fn a_lasting_fault_fails_at_once() {
+    let mut bench = Bench::new(Style::Polled);
+    bench.add(0, "bad", 1, 100);
+    bench.run_until(200, |_, _| Fault::lasting("syntax error").into());
+    assert_eq!(bench.ended, [(0, Duration::ZERO, Outcome::failed("syntax error"))]);
+}
+
+#[test]
+fn quiet_counts_from_the_last_change() {
+    let mut bench = Bench::new(Style::Polled);
+    bench.add(0, "parts", 100, 1_000);
+    let world = |_: &str, at: f64| Observation::Settling {
+        fingerprint: u64::from(at >= 5.0),
+        quiet_for: SECOND * 10,
+        output: json!(at),
+        seen: "3".into(),
+    };
+    bench.run_until(5, world);
+    bench.index.prompt(&[topic("parts".to_owned())], |_| true, bench.now);
+    bench.run_until(100, world);
+    assert!(matches!(bench.ended[..], [(0, at, Outcome::Success(_))] if at == SECOND * 15));
+}
+
+#[test]
+fn an_answer_does_not_count_for_a_wait_that_came_after_the_question() {
+    let mut bench = Bench::new(Style::Polled);
+    bench.add(0, "flag", 60, 1_000);
+    let (id, target) = bench.index.take_due(bench.now).remove(0).checks.remove(0);
+    bench.now = later(bench.now, SECOND);
+    bench.add(1, "flag", 60, 1_000);
+    assert!(bench.index.take_due(bench.now).is_empty());
+    bench.index.settle(id, &target, Observation::Met(json!(1)), bench.now);
+    bench.run_until(2, absent);
+    assert_eq!(Vec::from_iter(bench.ended.iter().map(|(slot, ..)| *slot)), [0]);
+    assert_eq!(bench.rounds, [1]);
+}
+
+#[test]
+fn a_check_that_hangs_does_not_outlast_the_deadline() {
+    let mut bench = Bench::new(Style::Polled);
+    bench.add(0, "stalled", 1, 30);
+    bench.index.take_due(bench.now);
+    bench.run_until(100, absent);
+    assert!(matches!(bench.ended[..], [(0, at, Outcome::TimedOut { unsure: true, .. })] if at == SECOND * 31));
+}
+
+#[test]
+fn every_wait_ends_once_whatever_is_added_and_removed() {
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut bench = Bench::new([Style::Polled, Style::PolledTogether, Style::Pushed][seed as usize % 3]);
+        let mut removed = Vec::new();
+        for slot in 0..40 {
+            bench.add(slot, &format!("{}", random.u8(..12)), random.u32(1..9), random.u32(..30));
+            let gone = Attempt { run: 1, slot: random.u32(..=slot), serial: 1 };
+            removed.extend(random.bool().then(|| bench.index.remove(gone)).flatten().map(|_| gone.slot));
+            bench.run_until(slot, |key, at| match (key.parse::<f64>().unwrap() * 4.0 - at) as i32 {
+                -3..0 => Observation::Met(json!(1)),
+                0..3 => Fault::passing("down").into(),
+                _ => absent(key, at),
+            });
+        }
+        bench.run_until(100, absent);
+        let mut accounted = Vec::from_iter(bench.ended.iter().map(|(slot, ..)| *slot).chain(removed));
+        accounted.sort_unstable();
+        assert_eq!(accounted, Vec::from_iter(0..40), "seed {seed}");
+        assert_eq!(bench.index.next_deadline(), None, "seed {seed}");
+    }
+}

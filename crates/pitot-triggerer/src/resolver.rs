@@ -1,0 +1,73 @@
+//! Reports how waits ended, in the same terms as a worker reports a task.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pitot_bus::{Outage, Outbox, Submission};
+use pitot_core::JsonMap;
+use pitot_core::engine::Report;
+use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
+use pitot_template::Scope;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::Services;
+
+const BATCH: usize = 2_048;
+
+pub struct Resolution {
+    pub attempt: Attempt,
+    pub outcome: Outcome,
+    pub has_templated_outlets: bool,
+}
+
+/// Unbounded, since there is at most one resolution for each wait, which it replaces.
+#[derive(Clone)]
+pub struct Resolver(mpsc::UnboundedSender<Resolution>);
+
+impl Resolver {
+    pub fn resolve(&self, resolutions: impl IntoIterator<Item = Resolution>) {
+        resolutions.into_iter().for_each(|resolution| _ = self.0.send(resolution));
+    }
+}
+
+pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
+    let (sender, mut receiver) = mpsc::unbounded_channel::<Resolution>();
+    let (services, outbox) = (services.clone(), Outbox::new(services.bus.clone(), 2 * BATCH));
+    loops.spawn(async move {
+        let mut resolutions = Vec::new();
+        while receiver.recv_many(&mut resolutions, BATCH).await > 0 {
+            let contexts = outlet_contexts(&services, &resolutions).await;
+            for Resolution { attempt, outcome, .. } in resolutions.drain(..) {
+                let outcome = finish(&services, outcome, contexts.get(&attempt));
+                outbox.send(Submission::Report(Report::Finished { attempt, worker: None, outcome })).await;
+            }
+        }
+    });
+    Resolver(sender)
+}
+
+/// Contexts are not kept while a wait lasts, so those that outlets need are read again.
+async fn outlet_contexts(services: &Services, resolutions: &[Resolution]) -> HashMap<Attempt, TaskContext> {
+    let emitting =
+        resolutions.iter().filter(|end| end.has_templated_outlets && matches!(end.outcome, Outcome::Success(_)));
+    match Vec::from_iter(emitting.map(|end| end.attempt)) {
+        attempts if attempts.is_empty() => HashMap::new(),
+        attempts => {
+            let read = || services.store.task_contexts(&attempts, TaskState::Deferred);
+            Outage::outlast("read finished waits from the store", read).await.into_iter().collect()
+        }
+    }
+}
+
+fn finish(services: &Services, outcome: Outcome, context: Option<&TaskContext>) -> Outcome {
+    let vault = services.clients.vault();
+    let outcome = match (outcome, context) {
+        (Outcome::Success(success), Some(context)) => {
+            let rendered = Scope::task(context, vault.clone()).success(context.task(), success.output, JsonMap::new());
+            rendered.map_or_else(Outcome::failed, Outcome::Success)
+        }
+        (outcome, _) => outcome,
+    };
+    vault.mask_outcome(outcome.within_limits())
+}

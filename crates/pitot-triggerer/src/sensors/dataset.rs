@@ -1,0 +1,59 @@
+//! `wait_dataset`.
+
+use std::sync::Arc;
+
+use pitot_connect::Fault;
+use pitot_core::definition::DatasetWait;
+use pitot_core::engine::Need;
+use pitot_core::partition;
+use pitot_core::record::Event;
+use serde_json::json;
+
+use super::Rendering;
+use crate::poller::{Observation, Round, Source, Style, Topic, topic};
+use crate::{Services, store_fault};
+
+pub struct Datasets(pub Arc<Services>);
+
+pub fn need(wait: &DatasetWait, rendering: &Rendering) -> Result<Need, Fault> {
+    let partition = wait.partition.as_ref().map(|partition| rendering.name("partition", partition)).transpose()?;
+    Ok(Need {
+        dataset: rendering.name("dataset", &wait.dataset)?.into(),
+        partitions: partition.as_deref().map(partition::canonical).into_iter().collect(),
+        since: wait.newer_than.as_ref().map(|at| rendering.threshold(at)).transpose()?,
+    })
+}
+
+pub fn topics_of(event: &Event) -> [Topic; 2] {
+    [None, event.body.partition.as_deref().map(partition::canonical)]
+        .map(|partition| topic((&event.body.dataset, partition.as_ref())))
+}
+
+impl Source for Datasets {
+    const NAME: &'static str = "dataset";
+    const STYLE: Style = Style::Pushed;
+    type Target = Need;
+
+    fn endpoint(&self, _: &Need) -> String {
+        String::new()
+    }
+
+    fn topics(need: &Need) -> Vec<Topic> {
+        vec![topic((&need.dataset, need.partitions.first()))]
+    }
+
+    async fn check(&self, round: &Round<Self>) {
+        round
+            .each(async |need: &Need| {
+                let event = round
+                    .endpoint()
+                    .request(async { self.0.store.event_meeting(need).await.map_err(store_fault) })
+                    .await?;
+                Ok(event.map_or_else(
+                    || Observation::unmet("no such event yet"),
+                    |event| Observation::Met(json!(event.view())),
+                ))
+            })
+            .await;
+    }
+}

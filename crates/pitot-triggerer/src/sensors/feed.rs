@@ -1,0 +1,50 @@
+//! Pushes the scheduler's news to the waits for tasks, runs and datasets.
+
+use std::sync::Arc;
+
+use pitot_bus::{Notice, Outage};
+use pitot_core::record::News;
+
+use super::{dataset, task};
+use crate::Services;
+use crate::poller::Poller;
+
+const READING: &str = "read the feed for waits";
+
+pub async fn follow(
+    services: Arc<Services>,
+    tasks: Arc<Poller<task::Tasks>>,
+    datasets: Arc<Poller<dataset::Datasets>>,
+) {
+    let (store, mut notices) = (&services.store, services.bus.notices());
+    let mut position = None;
+    loop {
+        notices.until(|notice| *notice == Notice::FeedGrew).await;
+        // The feed is read only while something waits on it.
+        if tasks.is_empty() && datasets.is_empty() {
+            position = None;
+            continue;
+        }
+        let Some(read) = &mut position else {
+            position = Some(Outage::outlast(READING, || store.feed_end()).await);
+            // This covers whatever came between those waits' first checks and the position just taken.
+            tasks.prompt_all();
+            datasets.prompt_all();
+            continue;
+        };
+        loop {
+            notices.skip_arrived();
+            let entries = Outage::outlast(READING, || store.feed_after(*read)).await;
+            let Some(last) = entries.last() else { break };
+            *read = last.position;
+            for entry in entries {
+                match entry.news {
+                    News::Dataset(event) => datasets.prompt(&dataset::topics_of(&event), |_| true),
+                    News::Run(change) => tasks.prompt(&task::topics_of(&change), |target| target.is_moved_by(&change)),
+                    News::Task(change) => tasks.prompt(&task::topics_of(&change), |target| target.is_moved_by(&change)),
+                    News::Alert(_) | News::DeadLetter(_) => {}
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! `wait_file`.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures::StreamExt;
+use pitot_connect::Fault;
+use pitot_core::definition::{Dag, ObjectWait};
+use pitot_core::pattern::KeyPattern;
+
+use super::Rendering;
+use super::rendering::write_all;
+use crate::objects::files::{self, File};
+use crate::objects::folder_of;
+use crate::objects::tally::{Seen, Tally, Tests};
+use crate::poller::{Observation, Round, Source, Style};
+
+/// From so many waits in one folder, its names are read once instead of being asked for one by one.
+const WAITS_PER_LISTING: usize = 32;
+/// The listing is given up in a folder with more than this many names for each wait.
+const NAMES_PER_WAIT: usize = 8;
+/// Waits checked by one blocking call.
+const CHUNK: usize = 16_384;
+
+pub struct Files;
+
+pub struct Target {
+    /// For its folder, which every wait of the DAG then shares.
+    dag: Arc<Dag>,
+    paths: Box<[KeyPattern]>,
+    tests: Arc<Tests>,
+}
+
+impl Target {
+    pub fn new(wait: &ObjectWait, rendering: &Rendering) -> Result<Self, Fault> {
+        let (dag, paths) = (rendering.context.run.dag.clone(), rendering.patterns(&wait.paths, wait.matching)?);
+        Ok(Self { dag, paths, tests: Tests::render(wait, rendering)? })
+    }
+
+    fn identity(&self) -> (&Path, &[KeyPattern], &Tests) {
+        (&self.dag.folder, &self.paths, &self.tests)
+    }
+
+    /// The folder and the name of a wait for one plain path.
+    fn plain(&self) -> Option<(&str, &str)> {
+        let [path] = &*self.paths else { return None };
+        let key = path.literal().is_some_and(|literal| literal == path.source()).then(|| path.source())?;
+        Some(key.split_at(folder_of(key).len())).filter(|(_, name)| !["", ".", ".."].contains(name))
+    }
+
+    fn look(&self) -> Result<Observation, Fault> {
+        let (base, mut tally, mut counted) = (&self.dag.folder, None::<Tally>, HashSet::new());
+        for (number, pattern) in self.paths.iter().enumerate() {
+            // As in Airflow, a folder stands for the files below it.
+            let found: Box<dyn Iterator<Item = Result<File, Fault>>> =
+                match pattern.literal().filter(|key| base.join(&**key).is_dir()) {
+                    Some(folder) => Box::new(files::below(base, format!("{}/", folder.trim_end_matches('/')))),
+                    None => files::matching(base, pattern),
+                };
+            for file in found {
+                let file = file?;
+                let seen = Seen { key: &file.key, size: file.size, modified: file.modified, version: &file.version() };
+                let is_new = self.paths.len() == 1 || counted.insert(file.key.clone());
+                tally.get_or_insert_default().add(&self.tests, number, is_new, &seen, || file.describe());
+            }
+        }
+        Ok(Tally::judge(tally, &self.tests, &self.paths))
+    }
+}
+
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Target {}
+
+impl std::hash::Hash for Target {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let paths =
+            Vec::from_iter(self.paths.iter().map(|path| self.dag.folder.join(path.source()).display().to_string()));
+        write_all(out, &paths).and_then(|()| self.tests.fmt(out))
+    }
+}
+
+impl Source for Files {
+    const NAME: &'static str = "file";
+    const STYLE: Style = Style::PolledTogether;
+    type Target = Target;
+
+    /// The top two levels of the path, which is how mounts mostly part.
+    fn endpoint(&self, target: &Target) -> String {
+        let path = target.dag.folder.join(target.paths.first().map(crate::objects::fixed_folder).unwrap_or_default());
+        PathBuf::from_iter(path.components().take(3)).display().to_string()
+    }
+
+    async fn check(&self, round: &Round<Self>) {
+        let one_chunk = async |start: usize| {
+            let places = start..round.len().min(start + CHUNK);
+            let targets = Vec::from_iter(places.clone().map(|at| round.shared_target(at)));
+            let looking = async { Ok(crate::off_runtime(move || look_at_all(&targets)).await) };
+            round.tell(places.zip(round.endpoint().request(looking).await.unwrap_or_default()));
+        };
+        futures::stream::iter((0..round.len()).step_by(CHUNK)).for_each_concurrent(2, one_chunk).await;
+    }
+}
+
+fn look_at_all(targets: &[Arc<Target>]) -> Vec<Observation> {
+    let mut by_folder = HashMap::<_, Vec<_>>::new();
+    for (at, target) in targets.iter().enumerate() {
+        if let Some((folder, name)) = target.plain() {
+            by_folder.entry((target.dag.folder.as_os_str(), folder)).or_default().push((at, name));
+        }
+    }
+    let mut absent = vec![false; targets.len()];
+    for ((base, folder), waits) in by_folder.into_iter().filter(|(_, waits)| waits.len() >= WAITS_PER_LISTING) {
+        if let Some(names) = names_in(&Path::new(base).join(folder), waits.len() * NAMES_PER_WAIT) {
+            waits.into_iter().for_each(|(at, name)| absent[at] = !names.contains(std::ffi::OsStr::new(name)));
+        }
+    }
+    let look = |(target, absent): (&Arc<Target>, bool)| match absent {
+        true => Tally::judge(None, &target.tests, &target.paths),
+        false => target.look().unwrap_or_else(Observation::Fault),
+    };
+    targets.iter().zip(absent).map(look).collect()
+}
+
+/// `None` if the folder cannot be read, or has more than `limit` names.
+fn names_in(folder: &Path, limit: usize) -> Option<HashSet<OsString>> {
+    let entries = files::unless_absent(folder, std::fs::read_dir(folder)).ok()?.into_iter().flatten();
+    let names: HashSet<_> =
+        entries.take(limit + 1).map(|entry| Some(entry.ok()?.file_name())).collect::<Option<_>>()?;
+    (names.len() <= limit).then_some(names)
+}

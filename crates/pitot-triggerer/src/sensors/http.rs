@@ -1,0 +1,104 @@
+//! `wait_http`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use pitot_connect::{Fault, Reply, Request};
+use pitot_core::definition::HttpRequest;
+use pitot_core::text::is_truthy;
+use pitot_template::{Expression, Scope};
+use serde_json::json;
+
+use crate::poller::{Observation, Round, Source, Style};
+use crate::{Services, lasting};
+
+/// How much of a body is quoted as what a wait last saw.
+const EXCERPT_CHARS: usize = 200;
+
+pub struct Http(pub Arc<Services>);
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Target {
+    pub conn: Option<String>,
+    pub request: Request,
+    status: Vec<u16>,
+    condition: Option<Expression>,
+}
+
+impl Target {
+    pub fn new(request: &HttpRequest, scope: &Scope) -> Result<Self, Fault> {
+        Ok(Self {
+            conn: request.conn.clone(),
+            request: Request::of(request, scope)?,
+            status: request.status.clone(),
+            condition: request
+                .condition
+                .as_ref()
+                .map(|condition| scope.expression(condition))
+                .transpose()
+                .map_err(lasting)?,
+        })
+    }
+
+    pub fn endpoint(&self, services: &Services) -> String {
+        services.clients.http(self.conn.as_deref()).map(|http| http.origin(&self.request)).unwrap_or_default()
+    }
+
+    pub fn accepts(&self, reply: &Reply) -> bool {
+        if self.status.is_empty() { (200..300).contains(&reply.status) } else { self.status.contains(&reply.status) }
+    }
+
+    /// A status that is not accepted is a fault, unless it only says that the thing is not there or not ready.
+    pub async fn fetch(&self, services: &Services) -> Result<Reply, Fault> {
+        let reply = services.clients.http(self.conn.as_deref())?.send(&self.request).await?;
+        match self.accepts(&reply) || matches!(reply.status, 200..=399 | 404 | 409 | 410 | 423) {
+            true => Ok(reply),
+            false => Err(reply.fault()),
+        }
+    }
+
+    fn judge(&self, reply: &Reply, services: &Services) -> Result<Observation, Fault> {
+        let mut names = reply.names();
+        let holds = |condition: &Expression| condition.evaluate(&names).map(|value| is_truthy(&value)).map_err(lasting);
+        if !self.accepts(reply) || !self.condition.as_ref().map_or(Ok(true), holds)? {
+            let excerpt: String =
+                services.clients.vault().mask(reply.body.trim()).chars().take(EXCERPT_CHARS).collect();
+            return Ok(Observation::unmet(format!("status {}: {excerpt}", reply.status)));
+        }
+        Ok(Observation::met_with(
+            names.remove("json").filter(|json| !json.is_null()).unwrap_or_else(|| json!(reply.body)),
+        ))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let statuses = Vec::from_iter(self.status.iter().map(u16::to_string));
+        write!(
+            out,
+            "status {} from {}",
+            if statuses.is_empty() { "2xx".to_owned() } else { statuses.join(" or ") },
+            self.request
+        )?;
+        self.conn.iter().try_for_each(|conn| write!(out, " on {conn}"))?;
+        self.condition.iter().try_for_each(|condition| write!(out, ", with {condition}"))
+    }
+}
+
+impl Source for Http {
+    const NAME: &'static str = "http";
+    const STYLE: Style = Style::Polled;
+    type Target = Target;
+
+    fn endpoint(&self, target: &Target) -> String {
+        target.endpoint(&self.0)
+    }
+
+    async fn check(&self, round: &Round<Self>) {
+        round
+            .each(async |target: &Target| {
+                target.judge(&round.endpoint().request(target.fetch(&self.0)).await?, &self.0)
+            })
+            .await;
+    }
+}

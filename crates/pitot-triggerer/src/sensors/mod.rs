@@ -1,0 +1,140 @@
+//! One module for each kind of sensor: what it seeks, and how that is checked.
+
+mod airflow;
+mod dataset;
+mod feed;
+mod file;
+mod hdfs;
+pub mod http;
+mod rendering;
+mod s3;
+mod sql;
+mod states;
+mod task;
+mod time;
+
+use std::sync::Arc;
+
+use pitot_connect::Fault;
+use pitot_core::definition::{Action, Operator, Sensor};
+use pitot_core::record::{Attempt, Landing, TaskContext, WaitStatus};
+pub use rendering::Rendering;
+use tokio::task::JoinSet;
+
+use crate::poller::{NewWait, Observation, Poller, Waits};
+use crate::resolver::Resolver;
+use crate::{Services, lasting};
+
+pub struct Sensors {
+    services: Arc<Services>,
+    s3: Arc<Poller<s3::S3>>,
+    file: Arc<Poller<file::Files>>,
+    hdfs: Arc<Poller<hdfs::Hdfs>>,
+    sql: Arc<Poller<sql::Sql>>,
+    http: Arc<Poller<http::Http>>,
+    time: Arc<Poller<time::Clock>>,
+    task: Arc<Poller<task::Tasks>>,
+    airflow: Arc<Poller<airflow::Airflow>>,
+    dataset: Arc<Poller<dataset::Datasets>>,
+}
+
+impl Sensors {
+    pub fn start(services: &Arc<Services>, resolver: &Resolver, loops: &mut JoinSet<()>) -> Self {
+        let sensors = Self {
+            services: services.clone(),
+            s3: Poller::start(s3::S3::new(services.clone()), services, resolver, loops),
+            file: Poller::start(file::Files, services, resolver, loops),
+            hdfs: Poller::start(hdfs::Hdfs(services.clone()), services, resolver, loops),
+            sql: Poller::start(sql::Sql(services.clone()), services, resolver, loops),
+            http: Poller::start(http::Http(services.clone()), services, resolver, loops),
+            time: Poller::start(time::Clock, services, resolver, loops),
+            task: Poller::start(task::Tasks(services.clone()), services, resolver, loops),
+            airflow: Poller::start(airflow::Airflow(services.clone()), services, resolver, loops),
+            dataset: Poller::start(dataset::Datasets(services.clone()), services, resolver, loops),
+        };
+        loops.spawn(feed::follow(services.clone(), sensors.task.clone(), sensors.dataset.clone()));
+        sensors
+    }
+
+    pub fn all(&self) -> [&dyn Waits; 9] {
+        [
+            &*self.s3,
+            &*self.file,
+            &*self.hdfs,
+            &*self.sql,
+            &*self.http,
+            &*self.time,
+            &*self.task,
+            &*self.airflow,
+            &*self.dataset,
+        ]
+    }
+
+    /// Renders a deferred task's templates, and starts to wait for what they name.
+    pub fn add(&self, attempt: Attempt, context: &TaskContext) -> Result<(), Fault> {
+        let (task, clients) = (context.task(), &self.services.clients);
+        let rendering = &Rendering::new(context, clients.vault().clone());
+        let wait = NewWait {
+            attempt,
+            deadline: context.deadline(),
+            interval: task.patience.poke_interval,
+            has_templated_outlets: task.has_templated_outlets(),
+        };
+        match &task.action {
+            Action::Wait(sensor) => match &**sensor {
+                Sensor::WaitS3 { conn, objects } => {
+                    self.s3.add(wait, self.s3.source.target(conn.as_deref(), objects, rendering)?)
+                }
+                Sensor::WaitFile(objects) => self.file.add(wait, file::Target::new(objects, rendering)?),
+                Sensor::WaitHdfs { conn, objects } => self.hdfs.add(wait, hdfs::Target::new(conn, objects, rendering)?),
+                Sensor::WaitSql { sql, met_when } => {
+                    self.sql.add(wait, sql::Target::new(sql, *met_when, rendering, clients)?)
+                }
+                Sensor::WaitHttp(request) => self.http.add(wait, http::Target::new(request, &rendering.scope)?),
+                Sensor::WaitTime(until) => self.time.add(wait, time::Target::new(until, rendering)?),
+                Sensor::WaitTask(other) => self.task.add(wait, states::Target::new(other, rendering)?),
+                Sensor::WaitAirflow { conn, wait: other } => {
+                    self.airflow.add(
+                        wait,
+                        airflow::Target { conn: conn.clone(), sought: states::Target::new(other, rendering)? },
+                    );
+                }
+                Sensor::WaitDataset(dataset) => self.dataset.add(wait, dataset::need(dataset, rendering)?),
+            },
+            Action::Run(operator) => match &**operator {
+                Operator::TriggerDag(trigger) => self.task.add(wait, states::Target::triggered(trigger, context)?),
+                Operator::AirflowDag { conn, trigger } => {
+                    self.airflow.add(
+                        wait,
+                        airflow::Target { conn: conn.clone(), sought: states::Target::triggered(trigger, context)? },
+                    );
+                }
+                _ => return Err(lasting(format!("a {} task cannot defer", task.kind()))),
+            },
+            Action::Empty => return Err(lasting("an empty task cannot defer")),
+        }
+        Ok(())
+    }
+
+    pub fn on_landings(&self, landings: &[Landing]) {
+        for landing in landings {
+            self.s3.prompt(&s3::topics_of(landing), |target| target.matches(landing));
+        }
+    }
+
+    pub async fn statuses(&self, attempts: &[Attempt]) -> Vec<WaitStatus> {
+        let mut statuses = Vec::from_iter(
+            attempts.iter().filter_map(|&attempt| self.all().iter().find_map(|waits| waits.status(attempt))),
+        );
+        for WaitStatus { attempt, check, .. } in &mut statuses {
+            // Only news that could end such a wait prompts it, so what it last saw of other runs may be out of date.
+            if let Some(target) = self.task.target_of(*attempt)
+                && let Ok(Observation::Unmet(seen)) = self.task.source.look(&target).await
+            {
+                check.last_seen = Some(seen.to_string());
+            }
+            self.services.mask_status(check);
+        }
+        statuses
+    }
+}

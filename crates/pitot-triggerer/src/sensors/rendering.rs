@@ -1,0 +1,70 @@
+//! Renders the kinds of field that sensors share.
+
+use std::sync::Arc;
+
+use pitot_connect::{Fault, Vault};
+use pitot_core::definition::Match;
+use pitot_core::pattern::{self, KeyPattern};
+use pitot_core::record::TaskContext;
+use pitot_core::text::{self, Template};
+use pitot_core::time::{self, Time};
+use pitot_template::Scope;
+
+use crate::lasting;
+
+pub struct Rendering<'a> {
+    pub context: &'a TaskContext,
+    pub scope: Scope,
+}
+
+impl<'a> Rendering<'a> {
+    /// Templates see the wait's start as the present, so that a restart renders them the same.
+    pub fn new(context: &'a TaskContext, vault: Arc<Vault>) -> Self {
+        Self { context, scope: Scope::task(context, vault).frozen_at(context.first_started_at()) }
+    }
+
+    pub fn text(&self, template: &Template) -> Result<String, Fault> {
+        self.scope.text(template).map_err(lasting)
+    }
+
+    /// A name that will be sought in a store.
+    pub fn name(&self, what: &str, template: &Template) -> Result<String, Fault> {
+        let name = self.text(template)?;
+        text::check_name(what, &name, pitot_core::limits::EVENT_FIELD_BYTES).map_err(lasting).map(|()| name)
+    }
+
+    /// Outside text in a pattern matches only itself.
+    pub fn pattern_source(&self, template: &Template, mode: Match) -> Result<String, Fault> {
+        match mode {
+            Match::Exact => self.text(template),
+            _ => {
+                Ok(text::join(&self.scope.pieces(template).map_err(lasting)?, |outside| pattern::escape(outside, mode)))
+            }
+        }
+    }
+
+    pub fn patterns(&self, templates: &[Template], mode: Match) -> Result<Box<[KeyPattern]>, Fault> {
+        templates
+            .iter()
+            .map(|template| KeyPattern::new(&self.pattern_source(template, mode)?, mode).map_err(lasting))
+            .collect()
+    }
+
+    /// An instant, or a duration before the wait's start.
+    pub fn threshold(&self, template: &Template) -> Result<Time, Fault> {
+        let text = self.text(template)?;
+        time::parse(&text, self.context.run.dag.timezone).or_else(|not_a_time| {
+            let span =
+                time::parse_duration(&text).map_err(|_| lasting(format!("newer_than: {not_a_time}; or a duration")))?;
+            Ok(time::earlier(self.context.first_started_at(), span))
+        })
+    }
+}
+
+/// Patterns as a list in prose.
+pub fn write_all(out: &mut std::fmt::Formatter<'_>, paths: &[impl std::fmt::Display]) -> std::fmt::Result {
+    const NAMED: usize = 5;
+    let named = Vec::from_iter(paths.iter().take(NAMED).map(ToString::to_string));
+    out.write_str(&named.join(" and "))?;
+    if paths.len() > NAMED { write!(out, " and {} more", paths.len() - NAMED) } else { Ok(()) }
+}

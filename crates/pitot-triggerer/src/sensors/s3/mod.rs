@@ -1,0 +1,179 @@
+//! `wait_s3`.
+
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use pitot_connect::Fault;
+use pitot_core::Name;
+use pitot_core::definition::{Match, ObjectWait};
+use pitot_core::pattern::{KeyPattern, split_s3_url};
+use pitot_core::record::Landing;
+use search::{Finding, search};
+
+use super::Rendering;
+use super::rendering::write_all;
+use crate::endpoint::Metered;
+use crate::objects::s3::{self, MeteredBucket};
+use crate::objects::tally::{Seen, Tally, Tests};
+use crate::objects::{fixed_folder, folder_of};
+use crate::poller::{Round, Source, Style, Topic, topic};
+use crate::{Services, lasting, lock};
+
+/// S3 refuses longer keys.
+const KEY_BYTES: usize = 1_024;
+
+pub struct S3 {
+    services: Arc<Services>,
+    /// Lets a million waits share a few copies.
+    places: Mutex<HashSet<Arc<Place>>>,
+}
+
+#[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Place {
+    conn: Option<Name>,
+    bucket: Name,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Path {
+    place: Arc<Place>,
+    pattern: KeyPattern,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Target {
+    paths: Box<[Path]>,
+    tests: Arc<Tests>,
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "s3://{}/{}", self.place.bucket, self.pattern.source())
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_all(out, &self.paths).and_then(|()| self.tests.fmt(out))
+    }
+}
+
+impl Target {
+    pub fn matches(&self, landing: &Landing) -> bool {
+        self.paths.iter().any(|path| *path.place.bucket == landing.bucket && path.pattern.matches(&landing.key))
+    }
+}
+
+/// A landing's key, and each folder above it.
+pub fn topics_of(Landing { bucket, key }: &Landing) -> Vec<Topic> {
+    let folders = key.match_indices('/').map(|(slash, _)| folder_of(&key[..=slash]));
+    folders.chain(["", key]).map(|name| topic((bucket.as_str(), name))).collect()
+}
+
+impl S3 {
+    pub fn new(services: Arc<Services>) -> Self {
+        Self { services, places: Mutex::default() }
+    }
+
+    pub fn target(&self, conn: Option<&str>, wait: &ObjectWait, rendering: &Rendering) -> Result<Target, Fault> {
+        let mut paths = Vec::with_capacity(wait.paths.len());
+        for template in &wait.paths {
+            let url = rendering.pattern_source(template, wait.matching)?;
+            let (bucket, key) = split_s3_url(&url).map_err(lasting)?;
+            // The bucket is never a pattern, so what escaped it as one is undone.
+            let place = Place { conn: conn.map(Name::from), bucket: bucket.replace('\\', "").into() };
+            if wait.matching == Match::Exact && !(1..=KEY_BYTES).contains(&key.len()) {
+                return Err(lasting(format!("a key has 1 to {KEY_BYTES} bytes, but that of {url} has {}", key.len())));
+            }
+            paths.push(Path {
+                place: self.share(place),
+                pattern: KeyPattern::new(key, wait.matching).map_err(lasting)?,
+            });
+        }
+        Ok(Target { paths: paths.into(), tests: Tests::render(wait, rendering)? })
+    }
+
+    fn share(&self, place: Place) -> Arc<Place> {
+        let mut places = lock(&self.places);
+        places.get(&place).cloned().unwrap_or_else(|| {
+            if places.len() == places.capacity() {
+                places.retain(|place| Arc::strong_count(place) > 1);
+            }
+            let place = Arc::new(place);
+            places.insert(place.clone());
+            place
+        })
+    }
+}
+
+impl Source for S3 {
+    const NAME: &'static str = "s3";
+    const STYLE: Style = Style::PolledTogether;
+    type Target = Target;
+
+    fn endpoint(&self, target: &Target) -> String {
+        target
+            .paths
+            .first()
+            .map(|path| s3::endpoint_name(path.place.conn.as_deref(), &path.place.bucket))
+            .unwrap_or_default()
+    }
+
+    fn topics(target: &Target) -> Vec<Topic> {
+        let about = |path: &Path| match path.pattern.literal() {
+            Some(key) => topic((&*path.place.bucket, &*key)),
+            None => topic((&*path.place.bucket, &*fixed_folder(&path.pattern))),
+        };
+        target.paths.iter().map(about).collect()
+    }
+
+    async fn check(&self, round: &Round<Self>) {
+        let mut by_place = BTreeMap::<&Place, Vec<(u32, u32)>>::new();
+        for at in 0..round.len() {
+            for (number, path) in (0..).zip(&round.target(at).paths) {
+                by_place.entry(&path.place).or_default().push((at as u32, number));
+            }
+        }
+        let mut tallies = HashMap::<u32, Tally>::new();
+        for (place, wanted) in by_place {
+            let patterns = Vec::from_iter(
+                wanted.iter().map(|&(at, path)| &round.target(at as usize).paths[path as usize].pattern),
+            );
+            let mut take = |which: usize, finding: Finding| {
+                let (at, path) = wanted[which];
+                note(tallies.entry(at).or_default(), round.target(at as usize), path as usize, finding);
+            };
+            let meter = Metered::new(
+                self.services.endpoint(Self::NAME, s3::endpoint_name(place.conn.as_deref(), &place.bucket)),
+            );
+            match self.services.clients.s3(place.conn.as_deref(), &place.bucket).await {
+                Ok(bucket) => {
+                    search(&MeteredBucket { bucket, meter: &meter }, &patterns, meter.endpoint.max_requests, &mut take)
+                        .await
+                }
+                Err(fault) => (0..patterns.len()).for_each(|which| take(which, Err(&fault))),
+            }
+        }
+        round.tell((0..round.len()).map(|at| {
+            let Target { paths, tests } = round.target(at);
+            (at, Tally::judge(tallies.remove(&(at as u32)), tests, paths))
+        }));
+    }
+}
+
+fn note(tally: &mut Tally, target: &Target, path: usize, finding: Finding) {
+    let object = match finding {
+        Ok(object) => object,
+        Err(fault) => return tally.fail(fault.clone()),
+    };
+    let place = &target.paths[path].place;
+    let counted =
+        !target.paths[..path].iter().any(|earlier| earlier.place == *place && earlier.pattern.matches(&object.key));
+    let seen = Seen { key: &object.key, size: object.size, modified: object.modified, version: &s3::version(object) };
+    tally.add(&target.tests, path, counted, &seen, || s3::describe(&place.bucket, object));
+}

@@ -1,0 +1,175 @@
+//! What `wait_task` and `wait_airflow` share: which runs and tasks are meant, and what their states amount to.
+
+use std::fmt;
+
+use chrono::TimeDelta;
+use pitot_connect::Fault;
+use pitot_core::definition::{RunMatch, TaskWait, TriggerDag};
+use pitot_core::record::{RunState, StateChange, TaskContext, TaskState};
+use pitot_core::time::{self, Interval, Time};
+use pitot_core::{Name, partition};
+use pitot_store::RunSelector;
+use serde_json::{Value, json};
+
+use super::Rendering;
+use crate::lasting;
+use crate::poller::Observation;
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Target {
+    pub dag: Name,
+    pub runs: Runs,
+    /// With neither tasks nor a group, the run's own state counts.
+    pub tasks: Vec<String>,
+    pub group: Option<String>,
+    allowed: Vec<TaskState>,
+    failed: Vec<TaskState>,
+    skipped: Vec<TaskState>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Runs {
+    One(RunSelector),
+    /// Every scheduled run whose logical date lies from its start to just before its end.
+    Within(Interval),
+}
+
+/// How one run stands.
+pub struct Standing {
+    pub run_id: String,
+    pub logical_date: Option<Time>,
+    pub state: TaskState,
+    /// The tasks that are waited for.
+    pub tasks: Vec<(String, TaskState)>,
+}
+
+pub fn as_task_state(state: RunState) -> TaskState {
+    match state {
+        RunState::Queued => TaskState::Queued,
+        RunState::Running => TaskState::Running,
+        RunState::Success => TaskState::Success,
+        RunState::Failed => TaskState::Failed,
+    }
+}
+
+impl Target {
+    pub fn new(wait: &TaskWait, rendering: &Rendering) -> Result<Self, Fault> {
+        let own = &rendering.context.run.run;
+        let selector = match &wait.run {
+            RunMatch::Interval => None,
+            RunMatch::Latest => Some(RunSelector::Latest),
+            RunMatch::Delta(micros) => Some(RunSelector::Date(own.logical_date - TimeDelta::microseconds(*micros))),
+            RunMatch::Date(date) => Some(RunSelector::Date(
+                time::parse(&rendering.text(date)?, rendering.context.run.dag.timezone).map_err(lasting)?,
+            )),
+            RunMatch::RunId(id) => Some(RunSelector::Id(rendering.name("run_id", id)?.into())),
+            RunMatch::Partition(Some(name)) => {
+                Some(RunSelector::Partition(partition::canonical(&rendering.name("partition", name)?)))
+            }
+            RunMatch::Partition(None) => {
+                let name = own
+                    .partition
+                    .as_deref()
+                    .ok_or_else(|| lasting("this run has no partition to match; give `partition`"))?;
+                Some(RunSelector::Partition(partition::canonical(name)))
+            }
+        };
+        Ok(Self {
+            dag: rendering.name("dag", &wait.dag)?.into(),
+            runs: selector.map_or(Runs::Within(own.interval), Runs::One),
+            tasks: wait.tasks.iter().map(|task| rendering.name("task", task)).collect::<Result<_, _>>()?,
+            group: wait.group.as_ref().map(|group| rendering.name("group", group)).transpose()?,
+            allowed: wait.allowed_states.clone(),
+            failed: wait.failed_states.clone(),
+            skipped: wait.skipped_states.clone(),
+        })
+    }
+
+    /// The end of the run that a worker has started for this task, and named in the task's output.
+    pub fn triggered(trigger: &TriggerDag, context: &TaskContext) -> Result<Self, Fault> {
+        let named = |field| context.output.as_ref().and_then(|output| output[field].as_str());
+        let (dag, run_id) =
+            named("dag").zip(named("run_id")).ok_or_else(|| lasting("the triggered run is not on record"))?;
+        let allowed = Vec::from_iter(trigger.allowed_states.iter().copied().map(as_task_state));
+        let failed =
+            [TaskState::Success, TaskState::Failed].into_iter().filter(|state| !allowed.contains(state)).collect();
+        let runs = Runs::One(RunSelector::Id(run_id.into()));
+        Ok(Self { dag: dag.into(), runs, tasks: Vec::new(), group: None, allowed, failed, skipped: Vec::new() })
+    }
+
+    pub fn is_for_whole_runs(&self) -> bool {
+        self.tasks.is_empty() && self.group.is_none()
+    }
+
+    pub fn names_task(&self, id: &str) -> bool {
+        let in_group = |group: &String| id.strip_prefix(group.as_str()).is_some_and(|rest| rest.starts_with('.'));
+        self.tasks.iter().any(|task| task == id) || self.group.as_ref().is_some_and(in_group)
+    }
+
+    pub fn is_moved_by<State>(&self, change: &StateChange<State>) -> bool {
+        let in_range = |span: &Interval| (span.start..span.end).contains(&change.logical_date);
+        change.task.as_ref().is_none_or(|task| self.names_task(task))
+            && !matches!(&self.runs, Runs::Within(span) if !in_range(span))
+    }
+
+    /// `missing` says which of the runs sought do not exist, if any.
+    pub fn judge(&self, runs: &[Standing], missing: Option<String>) -> Observation {
+        let states = runs.iter().flat_map(|run| {
+            let own = self.is_for_whole_runs().then(|| (format!("run {}", run.run_id), run.state));
+            own.into_iter()
+                .chain(run.tasks.iter().map(|(task, state)| (format!("task {task} of run {}", run.run_id), *state)))
+        });
+        let states = Vec::from_iter(states);
+        let first = |wanted: &dyn Fn(&TaskState) -> bool| {
+            states
+                .iter()
+                .find(|(_, state)| wanted(state))
+                .map(|(what, state)| format!("{what} of {} is {state}", self.dag))
+        };
+        if let Some(cause) = first(&|state| self.failed.contains(state)) {
+            return lasting(cause).into();
+        }
+        if let Some(cause) = first(&|state| self.skipped.contains(state)) {
+            return Observation::Skip(cause);
+        }
+        match missing.or_else(|| first(&|state| !self.allowed.contains(state))) {
+            Some(seen) => Observation::unmet(seen),
+            None => Observation::met_with(self.output(runs)),
+        }
+    }
+
+    fn output(&self, runs: &[Standing]) -> Value {
+        let describe = |run: &Standing| {
+            let tasks = Value::from_iter(run.tasks.iter().map(|(task, state)| (task.clone(), json!(state))));
+            json!({"dag": self.dag, "run_id": run.run_id, "logical_date": run.logical_date, "state": run.state, "tasks": tasks})
+        };
+        match (&self.runs, runs) {
+            (Runs::One(_), [run]) => describe(run),
+            _ => json!({"dag": self.dag, "run_ids": Value::from_iter(runs.iter().map(|run| run.run_id.as_str()))}),
+        }
+    }
+}
+
+impl fmt::Display for Runs {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::One(RunSelector::Id(id)) => write!(out, "run {id}"),
+            Self::One(RunSelector::Date(date)) => write!(out, "run with logical date {}", time::show(*date)),
+            Self::One(RunSelector::Partition(name)) => write!(out, "run with partition {name}"),
+            Self::One(RunSelector::Latest) => write!(out, "latest run"),
+            Self::Within(span) => write!(out, "runs from {} to {}", time::show(span.start), time::show(span.end)),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} of ", Vec::from_iter(self.allowed.iter().map(ToString::to_string)).join(" or "))?;
+        match (&self.group, &self.tasks[..]) {
+            (Some(group), _) => write!(out, "group {group} in ")?,
+            (None, []) => {}
+            (None, tasks) => write!(out, "{} in ", tasks.join(", "))?,
+        }
+        write!(out, "{}'s {}", self.dag, self.runs)
+    }
+}

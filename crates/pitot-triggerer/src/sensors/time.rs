@@ -1,0 +1,72 @@
+//! `wait_time`. The instant follows from what the store holds of the run and the task, so a restart cannot move it.
+
+use std::fmt;
+
+use chrono::{Datelike, NaiveTime};
+use pitot_connect::Fault;
+use pitot_core::definition::{TimeBase, TimeWait};
+use pitot_core::time::{self, Time};
+use serde_json::json;
+
+use super::Rendering;
+use crate::lasting;
+use crate::poller::{Observation, Round, Source, Style};
+
+pub struct Clock;
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Target(Time);
+
+impl Target {
+    pub fn new(wait: &TimeWait, rendering: &Rendering) -> Result<Self, Fault> {
+        let (context, run) = (rendering.context, &rendering.context.run.run);
+        let base = |from: &TimeBase| match from {
+            TimeBase::IntervalEnd => run.interval.end,
+            TimeBase::IntervalStart => run.interval.start,
+            TimeBase::RunStart => run.started_at.unwrap_or(run.created_at),
+            TimeBase::TaskStart => context.first_started_at(),
+        };
+        let (at, weekdays, from) = match wait {
+            TimeWait::Delta { delta, from } => return Ok(Self(time::later(base(from), *delta))),
+            TimeWait::At { at, weekdays, from } => {
+                (at.as_ref().map(|at| rendering.text(at)).transpose()?, weekdays, from)
+            }
+        };
+        let zone = context.run.dag.timezone;
+        let time_of_day = match at.as_deref().map(|text| (text, time::parse_time_of_day(text))) {
+            None => NaiveTime::MIN,
+            Some((_, Some(time_of_day))) => time_of_day,
+            Some((text, None)) if weekdays.is_empty() => return time::parse(text, zone).map(Self).map_err(lasting),
+            Some((text, None)) => {
+                return Err(lasting(format!("beside weekday, `at` must be a time of day, not {text:?}")));
+            }
+        };
+        let mut days = base(from).with_timezone(&zone).date_naive().iter_days();
+        let day = days.find(|day| weekdays.is_empty() || weekdays.contains(&day.weekday())).unwrap_or_default();
+        Ok(Self(time::from_local(day.and_time(time_of_day), zone)))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "the time {}", time::show(self.0))
+    }
+}
+
+impl Source for Clock {
+    const NAME: &'static str = "time";
+    const STYLE: Style = Style::Pushed;
+    type Target = Target;
+
+    fn endpoint(&self, _: &Target) -> String {
+        String::new()
+    }
+
+    async fn check(&self, round: &Round<Self>) {
+        let now = time::now();
+        round.tell((0..round.len()).map(|at| match round.target(at).0 {
+            instant if instant <= now => (at, Observation::Met(json!({"target": instant}))),
+            instant => (at, Observation::NotBefore(instant)),
+        }));
+    }
+}

@@ -1,0 +1,59 @@
+//! Counts what a full round sees. Once an hour it also keeps a hash of each key, to forget those that are gone.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use pitot_connect::Fault;
+use tokio::time::Instant;
+
+use super::ledger::Ledger;
+use crate::poller::topic;
+
+const FORGET_EVERY: Duration = Duration::from_secs(3600);
+
+pub struct Census {
+    count: usize,
+    rejected: usize,
+    first_rejected: Option<String>,
+    present: Option<HashSet<u64>>,
+    forget_at: Instant,
+}
+
+impl Census {
+    pub fn new() -> Self {
+        Self { count: 0, rejected: 0, first_rejected: None, present: None, forget_at: Instant::now() + FORGET_EVERY }
+    }
+
+    pub fn begin(&mut self) {
+        let present = (self.forget_at <= Instant::now()).then(HashSet::new);
+        *self = Self { present, forget_at: self.forget_at, ..Self::new() };
+    }
+
+    pub fn saw(&mut self, key: impl FnOnce() -> String) {
+        self.count += 1;
+        if let Some(present) = &mut self.present {
+            present.insert(topic(key()));
+        }
+    }
+
+    pub fn rejected(&mut self, keys: Vec<String>) {
+        self.rejected += keys.len();
+        self.first_rejected = self.first_rejected.take().or(keys.into_iter().next());
+    }
+
+    /// Gives how many were seen, and what to say of those rejected. `is_covered` tells the keys that the round would have seen.
+    pub async fn end(
+        &mut self,
+        ledger: &Ledger<'_>,
+        is_covered: impl Fn(&str) -> bool,
+    ) -> Result<(usize, Option<String>), Fault> {
+        // A folder that is not mounted looks empty, and its files must not count as new when it is back.
+        if let Some(present) = self.present.take().filter(|present| !present.is_empty()) {
+            ledger.forget(|key| is_covered(key) && !present.contains(&topic(key))).await?;
+            self.forget_at = Instant::now() + FORGET_EVERY;
+        }
+        let trouble =
+            |key| format!("{} gave no event, such as {key}; `pitot events dead-letters` says why", self.rejected);
+        Ok((self.count, self.first_rejected.as_ref().map(trouble)))
+    }
+}

@@ -1,0 +1,218 @@
+//! Watches a folder. A file gives its event once it has been quiet for a while and nobody is writing it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pitot_connect::Fault;
+use pitot_core::definition::ObjectFilter;
+use pitot_core::time;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::census::Census;
+use super::filter::Filter;
+use super::folder_news::{Change, Changes, FolderNews};
+use super::ledger::{Identity, Ledger, News, Unknown};
+use super::watcher::{Round, Watcher};
+use super::writers::being_written;
+use crate::objects::files::{self, File};
+use crate::objects::fixed_folder;
+use crate::off_runtime;
+
+const PAGE: usize = 1_000;
+/// Changes are gathered for this long before their files are looked at.
+const GATHER: Duration = Duration::from_millis(10);
+/// How soon a file that is held open is looked at again, in case its closing goes unheard.
+const WRITER_RECHECK: Duration = Duration::from_secs(2);
+/// How long a write that was heard, with no closing after it, holds its file back. This covers the writers that `/proc`
+/// does not show.
+const UNCLOSED_FOR: Duration = Duration::from_secs(60);
+const TEMPORARY_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "~"];
+
+struct Watching<'a> {
+    watcher: &'a Watcher,
+    ledger: Ledger<'a>,
+    filter: Arc<Filter>,
+    quiet_for: Duration,
+    /// The files to look at next, and when.
+    agenda: HashMap<String, Instant>,
+    /// The version of each file that is not quiet yet, and since when it has had it.
+    unsettled: HashMap<String, (String, Instant)>,
+    unclosed: HashMap<String, Instant>,
+}
+
+pub async fn watch(watcher: Arc<Watcher>, objects: ObjectFilter, quiet_for: Duration, news: Arc<FolderNews>) {
+    let (filter, ledger) =
+        match Filter::new(&objects).and_then(|filter| Ok((Arc::new(filter), Ledger::new(&watcher, false)?))) {
+            Ok(parts) => parts,
+            Err(fault) => return watcher.give_up(fault).await,
+        };
+    watcher.seeks(watcher.dataset.folder.join(&objects.path).display().to_string());
+    let (agenda, unsettled, unclosed) = Default::default();
+    Watching { watcher: &watcher, ledger, filter, quiet_for, agenda, unsettled, unclosed }.run(news).await;
+}
+
+/// Hidden and half-copied files are left out, unless the pattern asks for their kind.
+fn covers(filter: &Filter, key: &str) -> bool {
+    let source = filter.pattern.source();
+    let wants_hidden =
+        source.split('/').any(|segment| segment.starts_with('.') && !segment.trim_matches('.').is_empty());
+    filter.covers(key, |below| {
+        (!wants_hidden && below.split('/').any(|name| name.starts_with('.')))
+            || TEMPORARY_ENDINGS.iter().any(|ending| below.ends_with(ending) && !source.ends_with(ending))
+    })
+}
+
+impl Watching<'_> {
+    async fn run(mut self, news: Arc<FolderNews>) {
+        let (mut changes, mut census, mut next_round) = (None::<Changes>, Census::new(), Instant::now());
+        let mut next_look = None::<Instant>;
+        loop {
+            let heard = async {
+                if let Some(changes) = &mut changes { changes.recv().await } else { std::future::pending().await }
+            };
+            tokio::select! {
+                biased;
+                () = tokio::time::sleep_until(next_round) => {
+                    if changes.is_none() {
+                        let (news, filter, base) = (news.clone(), self.filter.clone(), self.base());
+                        let follow = move || news.follow(&base.join(fixed_folder(&filter.pattern)), files::reaches_down(&filter.pattern));
+                        changes = off_runtime(follow).await;
+                    }
+                    next_round = self.watcher.after_round(self.round(&mut census).await);
+                    next_look = self.agenda.values().min().copied();
+                }
+                () = tokio::time::sleep_until(next_look.unwrap_or(next_round)), if next_look.is_some() => {
+                    // The next round finds whatever this fails to, and shows the fault if it lasts.
+                    _ = self.look_at_due().await;
+                    next_look = self.agenda.values().min().map(|at| (*at).max(Instant::now() + GATHER));
+                }
+                heard = heard => match heard.filter(|(_, below)| !below.as_os_str().is_empty()) {
+                    Some((change, below)) => {
+                        let soon = Instant::now() + GATHER;
+                        if self.hear(change, &below.to_string_lossy(), soon) {
+                            next_round = next_round.min(soon + self.quiet_for);
+                        }
+                        next_look = Some(next_look.map_or(soon, |at| at.min(soon)));
+                    }
+                    // The folder itself has changed, perhaps for another of the same name.
+                    None => (changes, next_round) = (None, next_round.min(Instant::now() + self.quiet_for.max(GATHER))),
+                }
+            }
+        }
+    }
+
+    fn base(&self) -> PathBuf {
+        self.watcher.dataset.folder.clone()
+    }
+
+    /// Gives whether a whole round is called for, as when a folder has been moved in.
+    fn hear(&mut self, change: Change, below: &str, look_at: Instant) -> bool {
+        let key = fixed_folder(&self.filter.pattern) + below;
+        if change != Change::Written && files::reaches_down(&self.filter.pattern) && self.base().join(&key).is_dir() {
+            return true;
+        }
+        if covers(&self.filter, &key) {
+            match change {
+                Change::Written => _ = self.unclosed.insert(key.clone(), Instant::now()),
+                Change::Finished => _ = self.unclosed.remove(&key),
+                Change::Other => {}
+            }
+            self.agenda.insert(key, look_at);
+        }
+        false
+    }
+
+    async fn round(&mut self, census: &mut Census) -> Result<Round, Fault> {
+        let (baseline, (pages, mut listed)) = (self.ledger.needs_baseline().await?, mpsc::channel(1));
+        let (filter, base) = (self.filter.clone(), self.base());
+        self.watcher.services.metrics.count_probe(self.watcher.source);
+        tokio::task::spawn_blocking(move || {
+            let mut found = files::matching(&base, &filter.pattern).peekable();
+            while found.peek().is_some()
+                && pages.blocking_send(found.by_ref().take(PAGE).collect::<Result<Vec<_>, _>>()).is_ok()
+            {}
+        });
+        census.begin();
+        while let Some(page) = listed.recv().await {
+            let mut page = page?;
+            page.retain(|file| covers(&self.filter, &file.key));
+            page.iter().for_each(|file| census.saw(|| file.key.clone()));
+            census.rejected(self.take(page, baseline).await?);
+        }
+        if baseline {
+            self.ledger.record(Vec::new(), vec![self.ledger.baseline_note()]).await;
+        }
+        let (count, trouble) = census.end(&self.ledger, |key| covers(&self.filter, key)).await?;
+        let folder = self.base().join(fixed_folder(&self.filter.pattern));
+        let seen = match self.unsettled.len() {
+            0 if count == 0 && !folder.is_dir() => format!("the folder {} does not exist", folder.display()),
+            0 => format!("matching files: {count}"),
+            unsettled => format!("matching files: {count}, of which still being written: {unsettled}"),
+        };
+        Ok(Round { seen, trouble, requests: 1 })
+    }
+
+    async fn look_at_due(&mut self) -> Result<(), Fault> {
+        let now = Instant::now();
+        let due = BTreeSet::from_iter(self.agenda.extract_if(|_, at| *at <= now).map(|(key, _)| key));
+        let (base, keys) = (self.base(), due.clone());
+        let found: Vec<File> =
+            off_runtime(move || keys.iter().filter_map(|key| File::at(&base, key).ok()?).collect()).await;
+        let outcome = self.take(found, self.ledger.needs_baseline().await?).await;
+        for key in due.iter().filter(|key| !self.agenda.contains_key(*key)) {
+            self.unsettled.remove(key);
+            self.unclosed.remove(key);
+        }
+        outcome.map(drop)
+    }
+
+    /// Records the files that are complete, and puts the others on the agenda. Gives the keys that yield no event.
+    async fn take(&mut self, mut found: Vec<File>, baseline: bool) -> Result<Vec<String>, Fault> {
+        found.retain(|file| file.size >= self.filter.min_size);
+        let mut compared =
+            self.ledger.compare(found, |file| Identity { key: file.key.clone(), version: file.version() }).await?;
+        compared.unknown.retain(|unknown| self.is_quiet(unknown));
+        if !compared.unknown.is_empty() {
+            let paths = Vec::from_iter(compared.unknown.iter().map(|unknown| unknown.item.path.clone()));
+            let written = off_runtime(move || being_written(&paths)).await;
+            let held = compared.unknown.extract_if(.., |unknown| written.contains(&unknown.item.path));
+            self.agenda.extend(held.map(|unknown| (unknown.identity.key, Instant::now() + WRITER_RECHECK)));
+        }
+        compared.unknown.sort_by_key(|unknown| unknown.item.modified);
+        let news = compared.unknown.into_iter().map(|Unknown { item: file, identity, is_first_version }| {
+            self.unsettled.remove(&file.key);
+            let extra =
+                file.path.to_str().map(|_| file.describe()).ok_or_else(|| "its name is not valid UTF-8".to_owned());
+            News { identity, silent: baseline && is_first_version && self.existed(&file), extra, label: file.key }
+        });
+        let news = news.collect();
+        compared.rejected.extend(self.ledger.record(news, Vec::new()).await);
+        Ok(compared.rejected)
+    }
+
+    fn existed(&self, file: &File) -> bool {
+        file.changed + super::CLOCK_TICK <= self.watcher.since
+    }
+
+    /// A file that is not quiet yet goes on the agenda for when it may be.
+    fn is_quiet(&mut self, Unknown { item: file, identity, .. }: &Unknown<File>) -> bool {
+        let now = Instant::now();
+        let (version, since) =
+            self.unsettled.entry(file.key.clone()).or_insert_with(|| (identity.version.clone(), now));
+        if *version != identity.version {
+            (*version, *since) = (identity.version.clone(), now);
+        }
+        // The file's own time spares the wait; the time since it was seen covers a file server whose clock is ahead.
+        let quiet = time::between(file.modified, time::now()).max(now - *since);
+        let mut ready_at = now + self.quiet_for.saturating_sub(quiet);
+        ready_at = self.unclosed.get(&file.key).map_or(ready_at, |written| ready_at.max(*written + UNCLOSED_FOR));
+        if ready_at > now && !self.existed(file) {
+            self.agenda.insert(file.key.clone(), ready_at);
+            return false;
+        }
+        true
+    }
+}

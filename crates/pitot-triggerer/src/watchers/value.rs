@@ -1,0 +1,127 @@
+//! Watches one value: the first row of a query, or something in an HTTP reply. Each change is an event.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt};
+use pitot_connect::{Fault, Statement};
+use pitot_core::definition::{Existing, HttpRequest, SqlWatch};
+use pitot_core::text::{Template, note};
+use pitot_core::{JsonMap, digest};
+use pitot_template::Scope;
+use serde_json::{Value, json};
+
+use super::ledger::{Identity, Ledger, News};
+use super::rows;
+use super::watcher::{Round, Watcher};
+use crate::lasting;
+use crate::sensors::http;
+
+/// Holds how many changes there have been, and the digest of the latest value.
+const LATEST: &str = "value";
+/// A longer value is left out of an event's `extra`.
+const VALUE_BYTES: usize = 16 * 1024;
+
+struct Reading {
+    /// What is compared.
+    value: String,
+    label: String,
+    extra: JsonMap,
+}
+
+/// Runs `round` every interval, and at once when `prompts` yields.
+pub async fn poll<F>(watcher: &Watcher, prompts: impl Stream<Item = ()>, round: impl Fn() -> F)
+where
+    F: Future<Output = Result<Round, Fault>>,
+{
+    let mut prompts = std::pin::pin!(prompts.ready_chunks(1_024).chain(futures::stream::pending()));
+    loop {
+        _ = tokio::time::timeout_at(watcher.after_round(round().await), prompts.next()).await;
+    }
+}
+
+/// `reading` is `None` while there is no value, which is no change; the first value after that is one.
+async fn compare(watcher: &Watcher, ledger: &Ledger<'_>, reading: Option<Reading>) -> Result<Round, Fault> {
+    let latest = ledger.recall(LATEST).await?;
+    let Some(Reading { value, label, extra }) = reading else {
+        if latest.is_none() {
+            ledger.record(Vec::new(), vec![(LATEST.to_owned(), "0:".to_owned())]).await;
+        }
+        return Ok(Round { seen: "no value".to_owned(), trouble: None, requests: 1 });
+    };
+    let (changes, known) = latest.as_deref().and_then(|latest| latest.split_once(':')).unwrap_or_default();
+    let fingerprint = digest([value.as_str()]);
+    // The count makes a value that comes back a new event.
+    let count = changes.parse().unwrap_or(0u64) + u64::from(known != fingerprint);
+    let version = format!("{count}:{fingerprint}");
+    let mut compared =
+        ledger.compare(vec![()], |()| Identity { key: LATEST.to_owned(), version: version.clone() }).await?;
+    if let Some(unknown) = compared.unknown.pop() {
+        let silent = latest.is_none() && watcher.watch.existing == Existing::Skip;
+        let news = News { identity: unknown.identity, silent, label, extra: Ok(extra) };
+        compared.rejected = ledger.record(vec![news], vec![(LATEST.to_owned(), version)]).await;
+    }
+    let trouble =
+        compared.rejected.pop().map(|_| "the value gave no event; `pitot events dead-letters` says why".to_owned());
+    let shown: String = watcher.services.clients.vault().mask(&value).chars().take(200).collect();
+    Ok(Round { seen: note(&shown).into(), trouble, requests: 1 })
+}
+
+pub async fn watch_query(watcher: Arc<Watcher>, sql: SqlWatch) {
+    let ledger = match Ledger::new(&watcher, sql.partition_column.is_some()) {
+        Ok(ledger) => ledger,
+        Err(fault) => return watcher.give_up(fault).await,
+    };
+    watcher.seeks(format!("a change of the first row from {}: {}", sql.conn, sql.query.trim()));
+    let (clients, endpoint) = (&watcher.services.clients, watcher.services.endpoint("sql", sql.conn.clone()));
+    let round = || async {
+        let statement = Statement::plain(&sql.query, clients.dialect(&sql.conn)?)?;
+        let row = endpoint.request(clients.sql(&sql.conn).await?.read(&statement, 1)).await?.pop();
+        let reading = row.map(|row| {
+            let (extra, cells) = (row.to_object(), Vec::from_iter(row.values.iter().map(rows::cell_text)));
+            let label = sql.partition_column.as_ref().map(|column| rows::column(&extra, column).map(rows::cell_text));
+            Ok::<_, Fault>(Reading {
+                value: json!(row.values).to_string(),
+                label: label.transpose()?.unwrap_or(cells.join(" ")),
+                extra,
+            })
+        });
+        compare(&watcher, &ledger, reading.transpose()?).await
+    };
+    poll(&watcher, rows::prompts(&watcher, &sql), round).await;
+}
+
+pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Option<String>) {
+    let ledger = match Ledger::new(&watcher, false) {
+        Ok(ledger) => ledger,
+        Err(fault) => return watcher.give_up(fault).await,
+    };
+    let services = &watcher.services;
+    let round = || async {
+        // Rendered each round, since a variable may have changed.
+        let scope = Scope::bare(services.clients.vault().clone());
+        let target = http::Target::new(&request, &scope)?;
+        watcher.seeks(format!("a change of {} at {}", value.as_deref().unwrap_or("the ETag or body"), target.request));
+        let reply = services.endpoint("http", target.endpoint(services)).request(target.fetch(services)).await?;
+        let names = reply.names();
+        let etag = names["headers"].get("etag").cloned();
+        let found = match &value {
+            _ if !target.accepts(&reply) => Value::Null,
+            Some(source) => {
+                scope.expression(&Template(source.clone())).and_then(|value| value.evaluate(&names)).map_err(lasting)?
+            }
+            None => etag.clone().unwrap_or(json!(reply.body)),
+        };
+        let reading = (!found.is_null()).then(|| {
+            let label = rows::cell_text(&found);
+            let fields = [("status", json!(reply.status)), ("etag", json!(etag)), ("value", found)];
+            let fields = fields.into_iter().filter(|(name, _)| *name != "value" || label.len() <= VALUE_BYTES);
+            Reading {
+                extra: fields.map(|(name, value)| (name.to_owned(), value)).collect(),
+                value: label.clone(),
+                label,
+            }
+        });
+        compare(&watcher, &ledger, reading).await
+    };
+    poll(&watcher, futures::stream::empty(), round).await;
+}

@@ -1,0 +1,115 @@
+//! What every watcher has: its definition, its pace, and its account of itself.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pitot_connect::Fault;
+use pitot_core::definition::{Dataset, Watch};
+use pitot_core::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
+use pitot_core::time::{self, Time};
+use tokio::time::Instant;
+
+use crate::endpoint::{backoff, jittered};
+use crate::{Services, lock};
+
+/// A broken watcher tries again at least this often, whatever its interval.
+const SLOWEST_RECOVERY: Duration = Duration::from_secs(60);
+
+pub struct Watcher {
+    pub services: Arc<Services>,
+    pub dataset: Arc<Dataset>,
+    pub watch: Watch,
+    /// When the watch was created. What was there before counts as existing.
+    pub since: Time,
+    pub source: &'static str,
+    standing: Mutex<Standing>,
+}
+
+struct Standing {
+    state: WatchState,
+    check: CheckStatus,
+    failures: u32,
+    requests_per_day: u64,
+}
+
+/// What a round that worked has seen.
+pub struct Round {
+    pub seen: String,
+    /// What it saw and could not turn into an event.
+    pub trouble: Option<String>,
+    pub requests: u64,
+}
+
+impl Watcher {
+    pub fn new(services: &Arc<Services>, record: DatasetRecord) -> Option<Self> {
+        let (watch, since) = record.definition.watch.clone().zip(record.watched_since)?;
+        let (source, state) = ((&watch.source).into(), WatchState::Starting);
+        services.metrics.move_watchers(source, state.into(), 1);
+        let standing = Mutex::new(Standing { state, check: CheckStatus::default(), failures: 0, requests_per_day: 0 });
+        Some(Self { services: services.clone(), dataset: record.definition, watch, since, source, standing })
+    }
+
+    pub fn is_for(&self, dataset: &Dataset) -> bool {
+        dataset.watch == self.dataset.watch && dataset.folder == self.dataset.folder
+    }
+
+    pub fn seeks(&self, what: String) {
+        lock(&self.standing).check.seeks = what;
+    }
+
+    /// Notes how a round went, and gives when the next is due.
+    pub fn after_round(&self, outcome: Result<Round, Fault>) -> Instant {
+        let (mut standing, now, interval) = (lock(&self.standing), time::now(), self.watch.poke_interval);
+        let (state, pause) = match outcome {
+            Ok(Round { seen, trouble, requests }) => {
+                standing.requests_per_day = (requests as f64 * 86_400.0 / interval.as_secs_f64()).round() as u64;
+                (standing.failures, standing.check.last_seen, standing.check.error) = (0, Some(seen), trouble);
+                (WatchState::Watching, interval)
+            }
+            Err(fault) => {
+                standing.failures += 1;
+                standing.check.error = Some(fault.to_string());
+                let pause = backoff(interval.min(SLOWEST_RECOVERY), standing.failures);
+                (
+                    WatchState::Broken,
+                    jittered(pause.max(fault.retry_after().unwrap_or_default().min(Duration::from_secs(3600)))),
+                )
+            }
+        };
+        (standing.check.checked_at, standing.check.next_check) = (Some(now), Some(time::later(now, pause)));
+        let old = std::mem::replace(&mut standing.state, state);
+        if old != state {
+            self.services.metrics.move_watchers(self.source, old.into(), -1);
+            self.services.metrics.move_watchers(self.source, state.into(), 1);
+            self.log_change(old, standing.check.error.as_deref().filter(|_| state == WatchState::Broken));
+        }
+        Instant::now() + pause
+    }
+
+    fn log_change(&self, old: WatchState, fault: Option<&str>) {
+        let name = &self.dataset.name;
+        match fault.map(|fault| self.services.clients.vault().mask(fault)) {
+            Some(fault) => tracing::warn!("the watcher of {name} is broken, and will keep trying: {fault}"),
+            None if old == WatchState::Broken => tracing::info!("the watcher of {name} works again"),
+            None => {}
+        }
+    }
+
+    /// For a watch that cannot be set up, which only an edit can mend.
+    pub async fn give_up(&self, fault: Fault) {
+        self.after_round(Err(fault));
+        std::future::pending().await
+    }
+
+    pub fn status(&self) -> WatchStatus {
+        let Standing { state, check, requests_per_day, .. } = &*lock(&self.standing);
+        let (dataset, source) = (self.dataset.name.clone(), self.source.to_owned());
+        WatchStatus { dataset, source, state: *state, check: check.clone(), requests_per_day: *requests_per_day }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.services.metrics.move_watchers(self.source, lock(&self.standing).state.into(), -1);
+    }
+}
