@@ -45,11 +45,16 @@ fn before_sending(error: &(dyn Error + 'static)) -> Fault {
     let mut connectors = causes(error).filter_map(|cause| cause.downcast_ref::<ConnectorError>());
     let mentions = |word: &str| causes(error).any(|cause| cause.to_string().contains(word));
     let is_transport = connectors.any(|connector| connector.is_io() || connector.is_timeout()) || mentions("timed out");
-    if !is_transport && (mentions("credential") || mentions("auth scheme")) {
-        let advice = "give the connection keys, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
-        return Fault::denied(format!("no AWS credentials; {advice} ({})", root_cause(error)));
+    match root_cause(error) {
+        _ if is_transport => Fault::of_transport(error),
+        _ if mentions("no credentials found") || mentions("provider was not enabled") => Fault::denied(
+            "no AWS credentials were found; give the connection keys or a profile that exists, or set \
+             AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        ),
+        cause if mentions("credential") => Fault::denied(format!("cannot get AWS credentials: {cause}")),
+        cause if mentions("endpoint") || mentions("auth scheme") => Fault::lasting(cause),
+        _ => Fault::of_transport(error),
     }
-    if !is_transport && mentions("endpoint") { Fault::lasting(root_cause(error)) } else { Fault::of_transport(error) }
 }
 
 fn by_code(reply: &ErrorMetadata, message: &str) -> Option<Fault> {

@@ -28,7 +28,7 @@ impl Kind {
         match name.as_str() {
             _ if name.ends_with("[]") => Self::Array,
             "json" | "jsonb" => Self::Json,
-            "" | "enum" | "set" | "string" => Self::Text,
+            "" | "set" | "string" => Self::Text,
             _ if has(&["char", "text", "clob"]) => Self::Text,
             _ if has(&["blob", "binary", "bytea"]) => Self::Binary,
             _ if has(&["timestamp", "datetime"]) => Self::Timestamp,
