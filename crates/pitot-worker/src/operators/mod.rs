@@ -101,6 +101,9 @@ impl Job<'_> {
     /// For an output that the author did not ask for, which must not fail work that is done.
     async fn if_it_fits(&self, what: &str, output: Value) -> Value {
         let Err(cause) = check_json(what, &output, OUTPUT_BYTES) else { return output };
+        // Of a huge line only the start is kept, so its true size is unknown.
+        let is_huge = output.as_str().is_some_and(|text| text.len() > OUTPUT_BYTES);
+        let cause = if is_huge { format!("{what} is longer than the limit of {OUTPUT_BYTES} bytes") } else { cause };
         self.log.note(format!("The task has no output: {cause}")).await;
         Value::Null
     }
