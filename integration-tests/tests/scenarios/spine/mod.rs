@@ -1,0 +1,25 @@
+//! Events in, runs out: publishing, definitions, tasks, subscribers, crashes and the store.
+
+mod bad_input;
+mod broker;
+mod checking;
+mod crashes;
+mod events_to_runs;
+mod foreground;
+mod listing;
+mod main_job;
+mod outages;
+mod processes;
+mod publishing;
+mod quickstart;
+mod random_crashes;
+mod reloading;
+mod settings;
+mod shutdown;
+mod store;
+mod subscribing;
+mod support;
+mod tokens;
+mod two_servers;
+mod waits;
+mod watching;

@@ -1,0 +1,129 @@
+//! Sweeping old history away, on chosen days of the future.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use pitot_core::definition::{Dag, Task};
+use pitot_core::engine::Changes;
+use pitot_core::record::{News, Outcome, RunState, Success};
+use pitot_core::time::{later, now};
+use pitot_store::{Commit, RunFilter, Sweep};
+use serde_json::json;
+
+use super::leader::Leader;
+use super::place::{Place, Writer};
+use super::samples::{bash, chunk, dead_letter, event, ids, keys, listener, sensor};
+use super::scheduling::checked_counts;
+
+const RETENTION: u64 = 10;
+
+on_each_store!(
+    finished_runs_go_with_all_that_they_left_but_the_newest_stays,
+    an_unfinished_run_and_a_pending_or_unread_event_stay_for_ever,
+    an_id_is_remembered_for_thirty_days_whatever_the_retention,
+    the_feed_and_dead_letters_go_without_moving_positions,
+);
+
+fn days(count: u64) -> Duration {
+    Duration::from_secs(count * 86_400)
+}
+
+async fn sweep_on_day(store: &Writer, day: u64) {
+    let mut step = Some(Sweep::START);
+    while let Some(next) = step {
+        step = store.sweep(store.term, next, days(RETENTION), later(now(), days(day))).await.unwrap();
+    }
+}
+
+async fn run_keys(store: &Writer) -> Vec<u64> {
+    keys(&store.runs(&RunFilter::default(), usize::MAX).await.unwrap())
+}
+
+fn noop() -> Vec<Task> {
+    vec![Task { id: "noop".into(), ..Task::default() }]
+}
+
+async fn finished_runs_go_with_all_that_they_left_but_the_newest_stays(place: Place) {
+    let old = listener("load", &["orders"], vec![bash("work")]);
+    let mut leader = Leader::start(&place, vec![old.clone()]).await;
+    let attempt = leader.publish(&[event("orders", 0)]).await.assignments[0].attempt;
+    leader.store.commit(Commit { logs: vec![chunk(1, 0, "printed")], ..Commit::default() }, now()).await;
+    leader.finish_task(attempt, Outcome::Success(Success { output: json!(1), outlets: Vec::new() })).await;
+    leader.define(vec![Dag { tasks: noop(), ..old.clone() }]).await;
+    leader.publish(&Vec::from_iter((1..600).map(|number| event("orders", number)))).await;
+
+    sweep_on_day(&leader.store, RETENTION - 1).await;
+    let store = place.reopen(leader.store).await;
+    assert_eq!(run_keys(&store).await.len(), 600);
+    assert_eq!(store.run_context(1).await.unwrap().unwrap().outputs["work"], 1);
+
+    sweep_on_day(&store, RETENTION + 1).await;
+    let store = place.reopen(store).await;
+    assert_eq!(run_keys(&store).await, [600]);
+    assert_eq!(checked_counts(&store).await, BTreeMap::from([(RunState::Success, 1)]));
+    assert_eq!(store.log(1, "work", None, 1).await.unwrap(), "");
+    assert!(store.outputs(1).await.unwrap().is_empty());
+    assert!(store.version(&old.version()).await.is_err(), "nothing uses the old version any more");
+    assert!(store.snapshot().await.unwrap().pending.is_empty(), "the events of swept runs must not run again");
+
+    sweep_on_day(&store, 31).await;
+    assert_eq!(ids(&store.events_after(0, usize::MAX).await.unwrap()), ["599"]);
+}
+
+async fn an_unfinished_run_and_a_pending_or_unread_event_stay_for_ever(place: Place) {
+    let (load, join) = (listener("load", &["orders"], vec![sensor("wait")]), listener("join", &["a", "b"], noop()));
+    let mut leader = Leader::start(&place, vec![load.clone(), join.clone()]).await;
+    leader.publish(&[event("orders", "waiting"), event("a", "pending"), event("a", "pending too")]).await;
+    leader.define(vec![Dag { tasks: noop(), ..load.clone() }, join]).await;
+    leader.publish(&[event("orders", "swept"), event("orders", "newest")]).await;
+    leader.store.publish(&[event("orders", "unread"), event("orders", "unread too")]).await.unwrap();
+
+    sweep_on_day(&leader.store, 10_000).await;
+
+    let leader = leader.restart(&place).await;
+    assert_eq!(run_keys(&leader.store).await, [3, 1]);
+    let events = leader.store.events_after(0, 99).await.unwrap();
+    assert_eq!(ids(&events), ["waiting", "pending", "pending too", "newest", "unread", "unread too"]);
+    let snapshot = leader.store.snapshot().await.unwrap();
+    assert_eq!((&*snapshot.runs[0].dag, snapshot.pending.len()), (&load, 2));
+}
+
+async fn an_id_is_remembered_for_thirty_days_whatever_the_retention(place: Place) {
+    let mut leader = Leader::start(&place, vec![listener("load", &["orders"], noop())]).await;
+    let repeated = [event("orders", "old"), event("unheard", "old")];
+    leader.publish(&repeated).await;
+    leader.publish(&[event("orders", "newest"), event("unheard", "newest")]).await;
+
+    sweep_on_day(&leader.store, 29).await;
+    assert_eq!(run_keys(&leader.store).await, [2]);
+    assert_eq!(leader.store.publish(&repeated).await.unwrap(), [false, false]);
+
+    sweep_on_day(&leader.store, 31).await;
+    assert!(leader.store.ledger(&[1]).await.unwrap().is_empty());
+    assert_eq!(leader.store.publish(&repeated).await.unwrap(), [true, true]);
+    assert_eq!(ids(&leader.store.events_after(4, 9).await.unwrap()), ["old", "old"], "no place is used twice");
+}
+
+async fn the_feed_and_dead_letters_go_without_moving_positions(place: Place) {
+    let store = place.open().await;
+    let tell_on_day = async |day| {
+        let time = later(now(), days(day));
+        let changes =
+            Changes { feed: vec![News::DeadLetter(Box::new(dead_letter(time, "poison")))], ..Changes::default() };
+        store.commit(Commit { changes, ..Commit::default() }, time).await;
+    };
+    let kept_on_day = async |day| {
+        sweep_on_day(&store, day).await;
+        let positions = Vec::from_iter(store.feed_after(0).await.unwrap().iter().map(|entry| entry.position));
+        (positions, store.dead_letters(u64::MAX, 9).await.unwrap().len())
+    };
+    tell_on_day(0).await;
+    tell_on_day(5).await;
+
+    assert_eq!(kept_on_day(6).await, (vec![1, 2], 2));
+    assert_eq!(kept_on_day(8).await, (vec![2], 2));
+    assert_eq!(kept_on_day(11).await, (vec![2], 1));
+    assert_eq!(kept_on_day(99).await, (vec![], 0));
+    tell_on_day(99).await;
+    assert_eq!(kept_on_day(99).await, (vec![3], 1));
+}

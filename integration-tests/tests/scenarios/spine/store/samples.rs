@@ -1,0 +1,133 @@
+//! Records to store.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use pitot_core::JsonMap;
+use pitot_core::definition::{Action, Condition, Dag, Operator, Process, Sender, Sensor, Task, TimeBase, TimeWait};
+use pitot_core::engine::{Changes, TaskRow};
+use pitot_core::record::{
+    Alert, AlertKind, Attempt, DagRecord, DeadLetter, Delivery, Event, LogChunk, NewEvent, Run, RunDetail, RunKey,
+    RunKind, RunState, Slot, TaskRun, TaskState,
+};
+use pitot_core::time::{Interval, Time};
+use serde_json::Value;
+
+/// Text that a careless store would take for SQL, a placeholder, a pattern or two lines.
+pub const AWKWARD: &str = "it's \"é\" 日本 🦀 ? $1 {} %_\\ --\r\n;";
+
+/// An instant that needs every microsecond.
+pub fn at(hours: i64) -> Time {
+    "2026-01-31T00:00:00.000001Z".parse::<Time>().unwrap() + TimeDelta::hours(hours)
+}
+
+pub fn object(value: Value) -> JsonMap {
+    serde_json::from_value(value).expect("an object")
+}
+
+pub fn event(dataset: &str, id: impl ToString) -> NewEvent {
+    NewEvent { dataset: dataset.into(), source: "api".into(), id: id.to_string(), ..NewEvent::default() }
+}
+
+pub fn ids(events: &[Event]) -> Vec<&str> {
+    events.iter().map(|event| &*event.body.id).collect()
+}
+
+pub fn keys(runs: &[Run]) -> Vec<RunKey> {
+    runs.iter().map(|run| run.key).collect()
+}
+
+pub fn bash(id: &str) -> Task {
+    let operator = Operator::Bash { script: AWKWARD.into(), process: Process::default() };
+    Task { id: id.into(), action: Action::Run(Box::new(operator)), ..Task::default() }
+}
+
+pub fn sensor(id: &str) -> Task {
+    let wait = TimeWait::Delta { delta: std::time::Duration::from_secs(1), from: TimeBase::TaskStart };
+    Task { id: id.into(), action: Action::Wait(Box::new(Sensor::WaitTime(wait))), ..Task::default() }
+}
+
+pub fn dag(id: &str, tasks: Vec<Task>) -> Dag {
+    Dag { id: id.into(), tasks, max_active_runs: None, ..Dag::default() }
+}
+
+/// A DAG that all of `datasets` together trigger.
+pub fn listener(id: &str, datasets: &[&str], tasks: Vec<Task>) -> Dag {
+    let condition = Condition::All(datasets.iter().map(|name| Condition::Dataset((*name).into())).collect());
+    Dag { triggered_by: Some(condition), ..dag(id, tasks) }
+}
+
+pub fn dag_record(dag: &Dag) -> DagRecord {
+    DagRecord {
+        id: dag.id.clone(),
+        version: dag.version(),
+        file: "team/main.yaml".into(),
+        paused: false,
+        first_seen: at(0),
+        missing_since: None,
+        last_tick: None,
+    }
+}
+
+/// The changes that put `dags` in force.
+pub fn defining(dags: &[&Dag]) -> Changes {
+    Changes {
+        versions: dags.iter().map(|&dag| (dag.version(), Arc::new(dag.clone()))).collect(),
+        dags: dags.iter().map(|dag| dag_record(dag)).collect(),
+        ..Changes::default()
+    }
+}
+
+/// A run that has started, dated `hour`.
+pub fn run(dag: &Dag, key: RunKey, hour: i64) -> Run {
+    Run {
+        key,
+        dag: dag.id.clone(),
+        run_id: format!("run-{key}").into(),
+        version: dag.version(),
+        kind: RunKind::Manual,
+        state: RunState::Running,
+        logical_date: at(hour),
+        interval: Interval::at(at(hour)),
+        partition: None,
+        backfill: None,
+        created_at: at(0),
+        started_at: Some(at(0)),
+        ended_at: None,
+        detail: RunDetail::default(),
+    }
+}
+
+pub fn row(dag: &Dag, run: RunKey, slot: Slot, state: TaskState) -> TaskRow {
+    let instance = TaskRun { task: slot, state, try_number: 1, serial: 1, ..TaskRun::default() };
+    TaskRow { run, slot, id: dag.tasks[slot as usize].id.clone(), instance }
+}
+
+/// A stretch of the first try of the task `work`.
+pub fn chunk(run: RunKey, number: u32, text: &str) -> LogChunk {
+    let attempt = Attempt { run, slot: 0, serial: 1 };
+    LogChunk { attempt, task: "work".into(), map_index: None, try_number: 1, number, text: text.into() }
+}
+
+pub fn alert(title: &str) -> Alert {
+    Alert {
+        kind: AlertKind::Failure,
+        time: at(1),
+        title: title.into(),
+        message: AWKWARD.into(),
+        dag: Some("load".into()),
+        run_id: Some("run-1".into()),
+        task: Some("work".into()),
+        try_number: Some(2),
+        dataset: None,
+    }
+}
+
+pub fn delivery(title: &str) -> Delivery {
+    let sender = Sender::Slack { conn: "chat".into(), channel: Some("#data".into()), text: None };
+    Delivery { alert: alert(title), sender, run: Some(1), slot: Some(0) }
+}
+
+pub fn dead_letter(time: Time, reason: &str) -> DeadLetter {
+    DeadLetter::new(time, "pitot.in.dataset", reason, b"\xFF\0{not json")
+}
