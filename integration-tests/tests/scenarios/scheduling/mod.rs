@@ -1,0 +1,25 @@
+//! Dataset logic, timetables, control flow, operators and alerts.
+
+mod alerts;
+mod backfill;
+mod branching;
+mod control;
+mod copy_from_s3;
+mod database;
+mod datasets;
+mod examples;
+mod ledger;
+mod other_dags;
+mod outputs;
+mod render;
+mod requests;
+mod requires;
+mod retention;
+mod schedule_command;
+mod secrets;
+mod slots;
+mod sql;
+mod structure;
+mod support;
+mod timetables;
+mod tries;
