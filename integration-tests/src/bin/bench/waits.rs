@@ -1,0 +1,75 @@
+//! What deferred waits cost, and how punctual timers are.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use pitot_integration_tests::Pitot;
+use serde_json::{Value, json};
+
+use crate::measure::{
+    MIB, cpu_percent, minio, percentile, publish_numbered, report, tasks, until_metric, until_successes,
+};
+
+const POKE_INTERVAL: Duration = Duration::from_secs(30);
+
+pub async fn deferred(runs: usize, waits_per_run: usize) {
+    let (s3, waits) = (minio(&[]).await, runs * waits_per_run);
+    let wait =
+        |number| format!(r#"{{wait_s3: {{conn: lake, key: "s3://lake/in/{{{{ event.extra.n }}}}/part-{number}"}}}}"#);
+    let dag = format!(
+        "dag: waits\ntriggered_by: go\nmax_active_runs: unlimited\ndefault_args: {{poke_interval: {}s}}\n{}",
+        POKE_INTERVAL.as_secs(),
+        tasks(waits_per_run, wait)
+    );
+    let mut pitot = Pitot::builder().dags(&dag).conn("lake", &s3.conn_uri()).start().await;
+    let target = |limit| (waits == 1_000_000).then_some(limit);
+    let work = |what| format!("{runs} runs of {waits_per_run} S3 waits: {what}");
+
+    let began = Instant::now();
+    publish_numbered(&pitot, "go", runs).await;
+    until_metric(&pitot, r#"pitot_waits{source="s3"}"#, waits).await;
+    report(&work("until all are deferred"), began.elapsed().as_secs_f64(), "s", target(60.0));
+    // The first checks are still under way.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    report(&work("CPU while nothing lands"), cpu_percent(&pitot, 2 * POKE_INTERVAL).await, "% of a core", target(5.0));
+    report(&work("peak memory"), pitot.memory().peak_rss as f64 / MIB, "MiB", target(1024.0));
+
+    pitot.kill9().await;
+    let began = Instant::now();
+    pitot.start().await;
+    until_metric(&pitot, r#"pitot_waits{source="s3"}"#, waits).await;
+    report(&work("restored after kill -9"), began.elapsed().as_secs_f64(), "s", target(20.0));
+    tokio::time::sleep(POKE_INTERVAL).await;
+    report(&work("peak memory after the restart"), pitot.memory().peak_rss as f64 / MIB, "MiB", target(1024.0));
+}
+
+/// Each timer has an instant of its own, one every 100 µs.
+pub async fn timers() {
+    const RUNS: usize = 1_000;
+    const TIMERS_PER_RUN: usize = 100;
+    let timer = |number| format!("{{wait_time: {{delta: {}ms, from: interval_start}}}}", 100 * (number + 1));
+    let dag = format!("dag: timers\nmax_active_runs: unlimited\n{}", tasks(TIMERS_PER_RUN, timer));
+    let pitot = Pitot::builder().dags(&dag).start().await;
+    let first = Utc::now() + TimeDelta::seconds(15);
+    let mut run_ids = Vec::new();
+    for run in 0..RUNS {
+        let date = first + TimeDelta::microseconds(100 * run as i64);
+        run_ids.push(pitot.trigger("timers", json!({"logical_date": date.to_rfc3339()})).await);
+    }
+    until_metric(&pitot, r#"pitot_waits{source="time"}"#, RUNS * TIMERS_PER_RUN).await;
+    assert!(Utc::now() < first, "the timers were not all set before the first fell due");
+    tokio::time::sleep((first + TimeDelta::seconds(11) - Utc::now()).to_std().unwrap_or_default()).await;
+    until_successes(&pitot, RUNS).await;
+
+    let time = |value: &Value| DateTime::parse_from_rfc3339(value.as_str().expect("a time")).expect("a time");
+    let mut lateness = Vec::new();
+    for run_id in run_ids {
+        let run = pitot.run("timers", &run_id).await;
+        let tasks = run["tasks"].as_object().expect("tasks").values();
+        lateness.extend(
+            tasks.map(|task| (time(&task["ended_at"]) - time(&task["output"]["target"])).as_seconds_f64() * 1e3),
+        );
+    }
+    report("100,000 timers due over 10 s: late, median", percentile(&mut lateness, 50), "ms", None);
+    report("100,000 timers due over 10 s: late, p99", percentile(&mut lateness, 99), "ms", Some(100.0));
+}
