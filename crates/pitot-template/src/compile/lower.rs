@@ -1,0 +1,215 @@
+//! Writes an expression out again, with filters in place of the operators that must behave as Python's.
+
+use std::fmt::Write;
+
+use minijinja::Value;
+use minijinja::machinery::ast::{BinOp, BinOpKind, Call, CallArg, Compare, CompareOpKind, Expr, UnaryOpKind};
+
+use super::syntax::argument;
+
+/// The filters of minijinja that would not say which value is undefined.
+const VAGUE_FILTERS: [&str; 7] = ["abs", "list", "max", "min", "pprint", "round", "sort"];
+
+/// How tightly written text holds together. Brackets are added only where needed, since the parser limits their depth.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Grip {
+    Loose,
+    Or,
+    And,
+    /// Takes a filter.
+    Filtered,
+    /// Takes an attribute, an index or a call.
+    Atom,
+}
+
+/// May give the name to write in place of an expression.
+pub type Substitute<'a> = &'a mut dyn FnMut(&Expr) -> Option<String>;
+
+/// The expression in a form that a filter can follow.
+pub fn lower(expr: &Expr) -> String {
+    lower_with(expr, &mut |_| None)
+}
+
+pub fn lower_with(expr: &Expr, substitute: Substitute) -> String {
+    Lowering(substitute).at_least(Grip::Filtered, expr)
+}
+
+/// The call, with `extra` as a last argument.
+pub fn lower_call(call: &Call, extra: Option<String>) -> String {
+    Lowering(&mut |_| None).call(call, extra)
+}
+
+/// The inside of a string literal, fit for either kind of quotes.
+pub fn escape_literal(text: &str) -> String {
+    text.chars().fold(String::new(), |mut out, character| {
+        match character {
+            '"' | '\'' | '\\' => out.extend(['\\', character]),
+            _ if character.is_control() => _ = write!(out, "\\u{:04x}", u32::from(character)),
+            _ => out.push(character),
+        }
+        out
+    })
+}
+
+fn constant(value: &Value) -> (Grip, String) {
+    match value.as_str() {
+        Some(text) => (Grip::Atom, format!("\"{}\"", escape_literal(text))),
+        None => (Grip::Filtered, format!("{value:?}")),
+    }
+}
+
+struct Lowering<'a>(Substitute<'a>);
+
+impl Lowering<'_> {
+    fn at_least(&mut self, needed: Grip, expr: &Expr) -> String {
+        match (self.0)(expr).map_or_else(|| self.write(expr), |name| (Grip::Atom, name)) {
+            (grip, text) if grip < needed => format!("({text})"),
+            (_, text) => text,
+        }
+    }
+
+    fn any(&mut self, expr: &Expr) -> String {
+        self.at_least(Grip::Loose, expr)
+    }
+
+    fn operand(&mut self, expr: &Expr) -> String {
+        self.at_least(Grip::Filtered, expr)
+    }
+
+    fn atom(&mut self, expr: &Expr) -> String {
+        self.at_least(Grip::Atom, expr)
+    }
+
+    fn write(&mut self, expr: &Expr) -> (Grip, String) {
+        match expr {
+            Expr::Const(constant_expr) => constant(&constant_expr.value),
+            Expr::BinOp(binary) => self.binary(binary),
+            Expr::Compare(chain) => (Grip::Filtered, self.chain(chain)),
+            Expr::UnaryOp(unary) => match unary.op {
+                UnaryOpKind::Not => (Grip::Loose, format!("not {}", self.operand(&unary.expr))),
+                UnaryOpKind::Neg => (Grip::Filtered, format!("{}|__negate", self.operand(&unary.expr))),
+            },
+            Expr::IfExpr(choice) => {
+                let (then, test) = (self.operand(&choice.true_expr), self.operand(&choice.test_expr));
+                let otherwise = choice.false_expr.as_ref().map(|otherwise| format!(" else {}", self.any(otherwise)));
+                (Grip::Loose, format!("{then} if {test}{}", otherwise.unwrap_or_default()))
+            }
+            Expr::Filter(filter) => {
+                let pipe = if VAGUE_FILTERS.contains(&filter.name) { "|__defined|" } else { "|" };
+                // In a filter block, the first filter has no subject.
+                let subject = filter.expr.as_ref().map(|subject| self.operand(subject) + pipe).unwrap_or_default();
+                (Grip::Filtered, format!("{subject}{}({})", filter.name, self.arguments(&filter.args, "").join(", ")))
+            }
+            Expr::Test(test) => {
+                let subject = self.operand(&test.expr);
+                (Grip::Loose, format!("{subject} is {}({})", test.name, self.arguments(&test.args, "").join(", ")))
+            }
+            _ => (Grip::Atom, self.postfix(expr)),
+        }
+    }
+
+    fn postfix(&mut self, expr: &Expr) -> String {
+        match expr {
+            Expr::Var(var) => var.id.to_owned(),
+            Expr::GetAttr(get) => format!("{}.{}", self.atom(&get.expr), get.name),
+            Expr::GetItem(get) => format!("{}[{}]", self.atom(&get.expr), self.any(&get.subscript_expr)),
+            Expr::Call(call) => self.call(call, None),
+            Expr::Slice(slice) => {
+                let whole = self.atom(&slice.expr);
+                let bounds =
+                    [&slice.start, &slice.stop, &slice.step].map(|bound| bound.as_ref().map(|bound| self.any(bound)));
+                format!("{whole}[{}]", bounds.map(Option::unwrap_or_default).join(":"))
+            }
+            Expr::List(list) => format!("[{}]", self.items(&list.items)),
+            Expr::Tuple(tuple) => format!("({})", self.items(&tuple.items)),
+            Expr::Map(map) => {
+                let entries = map
+                    .keys
+                    .iter()
+                    .zip(&map.values)
+                    .map(|(key, value)| format!("{}: {}, ", self.any(key), self.any(value)));
+                format!("{{ {}}}", entries.collect::<String>())
+            }
+            _ => self.atom(expr),
+        }
+    }
+
+    fn items(&mut self, items: &[Expr]) -> String {
+        items.iter().map(|item| self.any(item) + ", ").collect()
+    }
+
+    fn binary(&mut self, binary: &BinOp) -> (Grip, String) {
+        let (grip, infix) = match binary.op {
+            BinOpKind::ScOr => (Grip::Or, "or"),
+            BinOpKind::ScAnd => (Grip::And, "and"),
+            BinOpKind::In => (Grip::Loose, "in"),
+            BinOpKind::Pow => (Grip::Loose, "**"),
+            other => {
+                let (filter, operator) = as_filter(other);
+                let (left, right) = (self.operand(&binary.left), self.any(&binary.right));
+                return (Grip::Filtered, format!("{left}|{filter}('{operator}', {right})"));
+            }
+        };
+        let left = self.at_least(if grip == Grip::Loose { Grip::Filtered } else { grip }, &binary.left);
+        (grip, format!("{left} {infix} {}", self.operand(&binary.right)))
+    }
+
+    /// `a < b < c`, as one filter, so that `b` is evaluated once.
+    fn chain(&mut self, chain: &Compare) -> String {
+        let first = self.operand(&chain.expr);
+        let links = chain.ops.iter().map(|link| {
+            let operator = match link.op {
+                CompareOpKind::In => "in",
+                CompareOpKind::NotIn => "not in",
+                CompareOpKind::Eq => "==",
+                CompareOpKind::Ne => "!=",
+                CompareOpKind::Lt => "<",
+                CompareOpKind::Lte => "<=",
+                CompareOpKind::Gt => ">",
+                CompareOpKind::Gte => ">=",
+            };
+            format!("'{operator}', {}, ", self.any(&link.expr))
+        });
+        format!("{first}|__chain({})", links.collect::<String>())
+    }
+
+    fn call(&mut self, call: &Call, extra: Option<String>) -> String {
+        // A method is not a value of its own, so nothing can be substituted for it.
+        let (callee, keyword_filter) = match &call.expr {
+            Expr::GetAttr(_) => (self.postfix(&call.expr), ""),
+            Expr::Var(var) if var.id == "namespace" => (var.id.to_owned(), "|__mutable"),
+            other => (self.atom(other), ""),
+        };
+        let mut arguments = self.arguments(&call.args, keyword_filter);
+        arguments.extend(extra);
+        format!("{callee}({})", arguments.join(", "))
+    }
+
+    fn arguments(&mut self, args: &[CallArg], keyword_filter: &str) -> Vec<String> {
+        let written = args.iter().map(|arg| match (arg, self.operand(argument(arg))) {
+            (CallArg::Pos(_), value) => value,
+            (CallArg::Kwarg(name, _), value) => format!("{name}={value}{keyword_filter}"),
+            (CallArg::PosSplat(_), value) => format!("*{value}"),
+            (CallArg::KwargSplat(_), value) => format!("**{value}"),
+        });
+        written.collect()
+    }
+}
+
+fn as_filter(operator: BinOpKind) -> (&'static str, &'static str) {
+    match operator {
+        BinOpKind::Eq => ("__compare", "=="),
+        BinOpKind::Ne => ("__compare", "!="),
+        BinOpKind::Lt => ("__compare", "<"),
+        BinOpKind::Lte => ("__compare", "<="),
+        BinOpKind::Gt => ("__compare", ">"),
+        BinOpKind::Gte => ("__compare", ">="),
+        BinOpKind::Add => ("__compute", "+"),
+        BinOpKind::Sub => ("__compute", "-"),
+        BinOpKind::Mul => ("__compute", "*"),
+        BinOpKind::Div => ("__compute", "/"),
+        BinOpKind::FloorDiv => ("__compute", "//"),
+        BinOpKind::Rem => ("__compute", "%"),
+        _ => ("__compute", "~"),
+    }
+}

@@ -1,0 +1,83 @@
+//! Outside text in HTML and URLs.
+
+use std::ops::Range;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::compile::{Escaped, Stretch};
+use crate::error::{Result, TemplateError};
+
+pub const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
+
+pub fn html(text: &str) -> String {
+    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&#34;"), ('\'', "&#39;")];
+    entities.iter().fold(text.to_owned(), |text, (character, entity)| text.replace(*character, entity))
+}
+
+pub fn page(stretches: &[Stretch]) -> String {
+    let escaped = stretches.iter().map(|stretch| match &stretch.outside {
+        Some(outside) if outside.escaped != Escaped::Html => html(&stretch.text),
+        _ => stretch.text.clone(),
+    });
+    escaped.collect()
+}
+
+pub fn url(stretches: &[Stretch]) -> Result<String> {
+    let (mut url, mut in_query, mut before_query) = (String::new(), false, Vec::new());
+    for Stretch { text, outside } in stretches {
+        let start = url.len();
+        match outside {
+            Some(outside) if outside.escaped != Escaped::Url => {
+                url.extend(utf8_percent_encode(text, if in_query { IN_QUERY } else { IN_PATH }));
+            }
+            _ => url.push_str(text),
+        }
+        match outside {
+            Some(outside) if !in_query => before_query.push((start..url.len(), outside.line)),
+            Some(_) => {}
+            None => in_query |= text.contains(['?', '#']),
+        }
+    }
+    let (origin, dots) = (origin_length(&url), dot_segments(&url));
+    for (range, line) in before_query {
+        let next_dots = dots.get(dots.partition_point(|dots| dots.end < range.start));
+        let reason = match range.start <= origin {
+            true => "would choose the URL's scheme or host; put it after a `/`",
+            false if next_dots.is_some_and(|dots| dots.start <= range.end) => {
+                "would put a `.` or `..` segment into the URL's path; move it to the query"
+            }
+            false => continue,
+        };
+        return Err(TemplateError::new(
+            format!("outside text {reason}, or mark it `| safe` if you trust it"),
+            Some(line),
+        ));
+    }
+    Ok(url)
+}
+
+/// Where the scheme and host end, read as loosely as a URL parser does: any run of slashes may follow the scheme.
+fn origin_length(url: &str) -> usize {
+    let is_gap = |character: char| matches!(character, '/' | '\\') || character <= ' ';
+    let start = url.trim_start_matches(|character| character <= ' ');
+    let host = match start.split_once(':').filter(|(scheme, _)| !scheme.contains(['/', '\\', '?', '#'])) {
+        Some((_, rest)) => rest,
+        None if start.chars().take(2).filter(|character| is_gap(*character)).count() == 2 => start,
+        None => return url.len() - start.len(),
+    };
+    let host = host.trim_start_matches(is_gap);
+    url.len() - host.len() + host.find(['/', '\\', '?', '#']).unwrap_or(host.len())
+}
+
+fn dot_segments(url: &str) -> Vec<Range<usize>> {
+    let path = url.split(['?', '#']).next().unwrap_or_default().trim_end();
+    let (mut start, mut found) = (0, Vec::new());
+    for segment in path.split(['/', '\\']) {
+        if matches!(&*percent_decode_str(segment).decode_utf8_lossy(), "." | "..") {
+            found.push(start..start + segment.len());
+        }
+        start += segment.len() + 1;
+    }
+    found
+}

@@ -1,0 +1,167 @@
+//! An expression that is read with a run's names, and evaluated later with others, such as an HTTP reply's.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use minijinja::machinery::ast::Expr;
+use minijinja::{ErrorKind, Value};
+use pitot_core::JsonMap;
+use serde_json::Value as Json;
+
+use crate::compile::lower::{escape_literal, lower, lower_with};
+use crate::compile::syntax::{children, parse_expression};
+use crate::compile::{LENIENT, STRICT, Stretch};
+use crate::dates::{self, Moment};
+use crate::error::{Result, TemplateError};
+use crate::python::json::{from_json, to_json};
+use crate::python::{mutable, print};
+use crate::{Scope, names};
+
+/// Holds all that it needs of its run, so two runs' expressions are equal when they would give the same answers.
+#[derive(Clone)]
+pub struct Expression(Arc<Parts>);
+
+struct Parts {
+    /// As the author wrote it, with its `{{ }}` filled in.
+    shown: String,
+    /// Reads each part that depends only on the run from `__run`.
+    lowered: String,
+    captured: Vec<Value>,
+    /// Frozen only if the expression can still read the clock.
+    now: Option<Moment>,
+    /// Of all the above. A digest, since a captured value may be a secret.
+    identity: String,
+}
+
+impl Expression {
+    pub(crate) fn new(scope: &Scope, stretches: &[Stretch]) -> Result<Self> {
+        let shown = splice(stretches)?;
+        let is_given = |name: &str| scope.0.is_extra(name) || names::known().any(|known| known == name);
+        let mut closed = Vec::new();
+        let lowered = lower_with(&parse_expression(&shown)?, &mut |expr| {
+            let names = names_in(expr);
+            (!names.is_empty() && names.into_iter().all(is_given)).then(|| {
+                closed.push(lower(expr));
+                format!("__run[{}]", closed.len() - 1)
+            })
+        });
+        let captured = closed.iter().map(|source| capture(scope, source)).collect::<Result<Vec<_>>>()?;
+        let reads_clock =
+            ["is_past", "is_future", "diff", "now", "today"].iter().any(|method| lowered.contains(method));
+        let now = scope.0.now.filter(|_| reads_clock).map(Moment::utc);
+        let values = Value::from_iter(captured.iter().cloned().chain(now.map(Value::from)));
+        let identity = pitot_core::digest([&*shown, &*lowered, &*print::repr(&STRICT.empty_state(), &values)?]);
+        Ok(Self(Arc::new(Parts { shown, lowered, captured, now, identity })))
+    }
+
+    /// A missing name or key is no error: it counts as false, and gives `null`.
+    pub fn evaluate(&self, names: &JsonMap) -> Result<Json> {
+        let parts = &*self.0;
+        let given = names.iter().filter(|(name, _)| parts.lowered.contains(*name));
+        let given = given.map(|(name, value)| (name.as_str(), from_json(value)));
+        let own = [("__run", Value::from(parts.captured.clone())), (dates::NOW, parts.now.into())];
+        match LENIENT
+            .compile_expression(&parts.lowered)?
+            .eval(Value::from_pairs(given.chain(own)))
+            .and_then(|value| to_json(&value))
+        {
+            Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(Json::Null),
+            outcome => Ok(outcome?),
+        }
+    }
+}
+
+fn names_in<'s>(expr: &Expr<'s>) -> Vec<&'s str> {
+    match expr {
+        Expr::Var(var) => vec![var.id],
+        _ => children(expr).into_iter().flat_map(names_in).collect(),
+    }
+}
+
+/// The value of a part that depends only on the run, copied so that the run can be dropped.
+fn capture(scope: &Scope, source: &str) -> Result<Value> {
+    let value = scope.value(&format!("{{{{ {source} }}}}"))?;
+    if names::is_tied_to_scope(&value) {
+        let message =
+            format!("`{source}` cannot take a key or argument that is known only when the expression is evaluated");
+        return Err(TemplateError::new(message, None));
+    }
+    Ok(if value.is_undefined() { "".into() } else { mutable::snapshot(&STRICT.empty_state(), &value, 0)? })
+}
+
+/// Joins the stretches into source, in which outside text is a literal or lies within one.
+fn splice(stretches: &[Stretch]) -> Result<String> {
+    let (mut source, mut quote, mut escaping) = (String::new(), None, false);
+    for Stretch { text, outside } in stretches {
+        match (outside, quote) {
+            (Some(outside), _) if escaping => {
+                return Err(TemplateError::new("outside text follows a backslash; write two", Some(outside.line)));
+            }
+            (Some(_), Some(_)) => source += &escape_literal(text),
+            (Some(outside), None) => {
+                if source.trim_end().ends_with('.')
+                    || source.ends_with(|last: char| last.is_alphanumeric() || last == '_')
+                {
+                    let message =
+                        "outside text cannot be part of a name; write it as an index, as in `json['{{ key }}']`";
+                    return Err(TemplateError::new(message, Some(outside.line)));
+                }
+                source += &format!("({})", literal(&to_json(&outside.value)?));
+            }
+            (None, _) => {
+                for character in text.chars() {
+                    match (character, quote) {
+                        _ if std::mem::take(&mut escaping) => {}
+                        ('\\', Some(_)) => escaping = true,
+                        ('\'' | '"', None) => quote = Some(character),
+                        _ if quote == Some(character) => quote = None,
+                        _ => {}
+                    }
+                }
+                source += text;
+            }
+        }
+    }
+    Ok(source)
+}
+
+fn literal(json: &Json) -> String {
+    let quoted = |text: &str| format!("'{}'", escape_literal(text));
+    match json {
+        Json::Null => "none".to_owned(),
+        Json::String(text) => quoted(text),
+        Json::Array(items) => format!("[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),
+        Json::Object(map) => {
+            let entries = map.iter().map(|(key, item)| format!("{}: {}", quoted(key), literal(item)));
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+        }
+        Json::Bool(_) | Json::Number(_) => json.to_string(),
+    }
+}
+
+impl PartialEq for Expression {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.identity == other.0.identity
+    }
+}
+
+impl Eq for Expression {}
+
+impl Hash for Expression {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.identity.hash(state);
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.shown)
+    }
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Expression").field(&self.0.identity).finish()
+    }
+}

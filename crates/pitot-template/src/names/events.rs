@@ -1,0 +1,106 @@
+//! The events that a run claimed.
+
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Object, ObjectRepr};
+use minijinja::{State, Value};
+use pitot_core::record::RunContext;
+
+use super::json::{self, Root};
+use crate::dates::Moment;
+use crate::python::Result;
+use crate::python::args::{bind, within};
+
+pub fn named(run: &Arc<RunContext>, name: &str) -> Option<Value> {
+    Some(match name {
+        "event" if run.events.len() == 1 => Value::from_object(Event(run.clone(), 0)),
+        "events" => Value::from_object(Events(run.clone())),
+        "events_of" => Value::from_object(EventsOf(run.clone())),
+        "triggering_asset_events" | "triggering_dataset_events" => Value::from_object(ByDataset(run.clone())),
+        _ => return None,
+    })
+}
+
+fn of_dataset(run: &Arc<RunContext>, dataset: &str) -> Value {
+    let matching = run.events.iter().enumerate().filter(|(_, event)| &*event.body.dataset == dataset);
+    matching.map(|(index, _)| Value::from_object(Event(run.clone(), index))).collect()
+}
+
+#[derive(Debug)]
+pub struct EventsOf(Arc<RunContext>);
+
+impl Object for EventsOf {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn call(self: &Arc<Self>, state: &mut State, args: &[Value]) -> Result<Value> {
+        state.consume_fuel(self.0.events.len() as u64 / 16)?;
+        bind(args, ["name"]).and_then(|[name]| Ok(of_dataset(&self.0, name.text()?))).map_err(within("events_of"))
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<function events_of>")
+    }
+}
+
+#[derive(Debug)]
+struct Events(Arc<RunContext>);
+
+impl Object for Events {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Seq
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let index = key.as_usize().filter(|index| *index < self.0.events.len())?;
+        Some(Value::from_object(Event(self.0.clone(), index)))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(self.0.events.len())
+    }
+}
+
+/// As in Airflow, a dataset without events has an empty list.
+#[derive(Debug)]
+struct ByDataset(Arc<RunContext>);
+
+impl Object for ByDataset {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        Some(of_dataset(&self.0, key.as_str()?))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        let mut seen = std::collections::HashSet::new();
+        let datasets = self.0.events.iter().map(|event| &event.body.dataset).filter(|dataset| seen.insert(*dataset));
+        Enumerator::Values(datasets.map(Value::from).collect())
+    }
+}
+
+#[derive(Debug)]
+struct Event(Arc<RunContext>, usize);
+
+impl Object for Event {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let event = self.0.events.get(self.1)?;
+        let (body, producer) = (&event.body, event.body.origin.producer.as_deref());
+        Some(match key.as_str()? {
+            "id" => (&body.id).into(),
+            "dataset" => (&body.dataset).into(),
+            "source" => (&body.source).into(),
+            "partition" => body.partition.as_deref().into(),
+            "time" | "timestamp" => Moment::utc(body.time.unwrap_or(event.stored_at)).into(),
+            "extra" => json::view(Root::Extra(self.0.clone(), self.1))?,
+            "source_dag_id" => producer.map(|producer| &producer.dag).into(),
+            "source_run_id" => producer.map(|producer| &producer.run_id).into(),
+            "source_task_id" => producer.map(|producer| &producer.task).into(),
+            _ => return None,
+        })
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&["id", "dataset", "source", "partition", "time", "extra"])
+    }
+}

@@ -1,0 +1,189 @@
+//! The names that templates see, each made when it is read, and which of them hold outside text.
+
+mod events;
+mod json;
+mod records;
+mod stores;
+mod xcom;
+
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use minijinja::Value;
+use minijinja::value::Object;
+use pitot_core::JsonMap;
+use pitot_core::record::{Lookup, RunContext, TaskContext};
+use pitot_core::text::suggest;
+use pitot_core::time::Time;
+
+use crate::dates::{self, Moment, STAMPS};
+use crate::python::modules::Module;
+use json::{Params, Root};
+use records::Record;
+use stores::Store;
+
+const EVERYWHERE: [&str; 3] = ["var", "conn", "macros"];
+const OF_A_TASK: [&str; 5] = ["task", "ti", "task_instance", "task_instance_key_str", "item"];
+#[rustfmt::skip]
+const OF_A_RUN: [&str; 31] = [
+    "ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz", "logical_date", "data_interval_start",
+    "data_interval_end", "params", "dag", "dag_run", "run_id", "partition", "event", "events", "events_of", "outputs",
+    "triggering_asset_events", "triggering_dataset_events", "execution_date", "prev_execution_date",
+    "next_execution_date", "yesterday_ds", "yesterday_ds_nodash", "tomorrow_ds", "tomorrow_ds_nodash", "prev_ds",
+    "prev_ds_nodash", "next_ds", "next_ds_nodash", "partition_key",
+];
+
+/// Every name that some scope defines.
+pub fn known<'a>() -> impl Iterator<Item = &'a str> {
+    OF_A_RUN.into_iter().chain(OF_A_TASK).chain(EVERYWHERE)
+}
+
+/// Whether the value answers from its scope, so that no copy of it can be made.
+pub fn is_tied_to_scope(value: &Value) -> bool {
+    value.downcast_object_ref::<Store>().is_some()
+        || value.downcast_object_ref::<Record>().is_some()
+        || value.downcast_object_ref::<events::EventsOf>().is_some()
+}
+
+#[derive(Clone)]
+pub struct Names {
+    pub lookup: Arc<dyn Lookup>,
+    pub run: Option<Arc<RunContext>>,
+    pub task: Option<Arc<TaskContext>>,
+    pub extra: Option<Arc<JsonMap>>,
+    pub now: Option<Time>,
+}
+
+impl Names {
+    pub fn is_extra(&self, name: &str) -> bool {
+        self.extra.as_ref().is_some_and(|extra| extra.contains_key(name))
+    }
+
+    /// Whether the value at `path` can hold outside text in this scope.
+    pub fn is_outside(&self, path: &[String]) -> bool {
+        let conf = self.run.as_ref().and_then(|run| run.run.detail.conf.as_deref());
+        let conf_has =
+            |key: Option<&str>| conf.is_some_and(|conf| key.map_or(!conf.is_empty(), |key| conf.contains_key(key)));
+        let [name, key, inner_key] = [0, 1, 2].map(|index| path.get(index).map(String::as_str));
+        match (name.unwrap_or_default(), key) {
+            (name, _) if self.is_extra(name) => true,
+            ("params", _) => conf_has(key),
+            ("dag_run", Some("conf")) => conf_has(inner_key),
+            ("dag_run" | "ti" | "task_instance", _) => key.is_none_or(|key| records::OUTSIDE.contains(&key)),
+            ("item", _) => self.task.as_ref().is_some_and(|task| task.item.is_some()),
+            ("run_id" | "partition" | "partition_key" | "outputs" | "event" | "events" | "events_of", _) => true,
+            (name, _) => name.starts_with("triggering_") && OF_A_RUN.contains(&name),
+        }
+    }
+
+    /// What to add to the message that `path` is undefined.
+    pub fn explain(&self, path: &str) -> String {
+        let run = self.run.as_deref();
+        let (parent, key) = path.rsplit_once(['.', '[']).unwrap_or(("", path));
+        let key = key.trim_matches([']', '\'']);
+        let conf = run.and_then(|run| run.run.detail.conf.as_deref()).into_iter().flat_map(JsonMap::keys);
+        let reason = match (parent, run) {
+            ("var.value" | "var.json", _) => "no variable has that name",
+            ("conn", _) => "no connection has that id",
+            ("params", Some(run)) => return suggest(key, run.dag.params.keys().chain(conf).map(String::as_str)),
+            ("dag_run.conf", _) => "the run's conf has no such key; `.get(key, default)` allows that",
+            ("outputs", Some(run)) if run.dag.task_index(key).is_some() => "that task has left no output",
+            ("outputs", Some(run)) => {
+                return format!(
+                    ": the DAG has no such task{}",
+                    suggest(key, run.dag.tasks.iter().map(|task| &*task.id))
+                );
+            }
+            ("", Some(run)) if key == "event" => {
+                return format!(
+                    ": the run has {} events, not exactly one; use `events` or `events_of('name')`",
+                    run.events.len()
+                );
+            }
+            ("", _) if key == "item" => "only a task with `expand` has one",
+            ("", _) if OF_A_TASK.contains(&key) => "this template belongs to no task",
+            ("", _) if OF_A_RUN.contains(&key) => "this template belongs to no run",
+            ("", _) => return suggest(key, known()),
+            _ => return String::new(),
+        };
+        format!(": {reason}")
+    }
+
+    fn of_task(task: &Arc<TaskContext>, name: &str) -> Option<Value> {
+        Some(match name {
+            "task" => Value::from_object(Record::Task(task.clone())),
+            "ti" | "task_instance" => Value::from_object(Record::Instance(task.clone())),
+            "task_instance_key_str" => {
+                format!("{}__{}__{}", task.run.dag.id, task.task().id, task.run.run.logical_date.format("%Y%m%d"))
+                    .into()
+            }
+            "item" => json::view(Root::Item(task.clone()))?,
+            _ => return None,
+        })
+    }
+
+    fn of_run(context: &Arc<RunContext>, name: &str) -> Option<Value> {
+        let run = &context.run;
+        Some(match name {
+            "params" => Value::from_object(Params(context.clone())),
+            "dag" => Value::from_object(Record::Dag(context.clone())),
+            "dag_run" => Value::from_object(Record::Run(context.clone())),
+            "run_id" => run.run_id.clone().into(),
+            "partition" | "partition_key" => run.partition.clone().into(),
+            "outputs" => json::view(Root::Outputs(context.clone()))?,
+            _ => return events::named(context, name).or_else(|| dated(context, name)),
+        })
+    }
+}
+
+fn dated(context: &RunContext, name: &str) -> Option<Value> {
+    let (run, timetable) = (&context.run, context.dag.timetable.as_ref());
+    let (date, length) = (run.logical_date, run.interval.end - run.interval.start);
+    if let Some((_, stamp)) = STAMPS.iter().find(|(stamp, _)| *stamp == name) {
+        return Some(stamp(Moment::utc(date)).into());
+    }
+    let (base, form) = name.split_once('_')?;
+    let time = match (base, form) {
+        ("logical" | "execution", "date") => Some(date),
+        ("data", "interval_start") => Some(run.interval.start),
+        ("data", "interval_end") => Some(run.interval.end),
+        _ if !OF_A_RUN.contains(&name) => None,
+        ("yesterday", _) => date.checked_sub_signed(TimeDelta::days(1)),
+        ("tomorrow", _) => date.checked_add_signed(TimeDelta::days(1)),
+        ("prev", _) => timetable.and_then(|timetable| timetable.before(date)).or(date.checked_sub_signed(length)),
+        ("next", _) => timetable.and_then(|timetable| timetable.after(date)).or(date.checked_add_signed(length)),
+        _ => None,
+    };
+    let moment = Moment::utc(time?);
+    Some(
+        STAMPS
+            .iter()
+            .find(|(stamp, _)| *stamp == form)
+            .map_or_else(|| moment.into(), |(_, stamp)| stamp(moment).into()),
+    )
+}
+
+impl Object for Names {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
+        match name {
+            _ if self.is_extra(name) => json::view(Root::Named(self.extra.clone()?, name.into())),
+            "var" => Some(Value::from_object(Store::new(&self.lookup, stores::Kind::Variables))),
+            "conn" => Some(Value::from_object(Store::new(&self.lookup, stores::Kind::Connections))),
+            "macros" => Some(Module::root()),
+            dates::NOW => self.now.map(|now| Moment::utc(now).into()),
+            _ if OF_A_TASK.contains(&name) => Self::of_task(self.task.as_ref()?, name),
+            _ => Self::of_run(self.run.as_ref()?, name),
+        }
+    }
+}
+
+impl fmt::Debug for Names {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Names").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! `var` and `conn`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::value::{Object, ObjectRepr};
+use minijinja::{State, Value};
+use pitot_core::record::Lookup;
+
+use crate::python::args::bind;
+use crate::python::json::{from_json, loads};
+use crate::python::{Result, excerpt, fail};
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// `var`, which offers the next two.
+    Variables,
+    Texts,
+    Json,
+    Connections,
+}
+
+pub struct Store {
+    lookup: Arc<dyn Lookup>,
+    kind: Kind,
+}
+
+impl Store {
+    pub fn new(lookup: &Arc<dyn Lookup>, kind: Kind) -> Self {
+        Self { lookup: lookup.clone(), kind }
+    }
+
+    fn find(&self, key: &str) -> Option<Result<Value>> {
+        Some(Ok(match (self.kind, key) {
+            (Kind::Variables, "value") => Value::from_object(Self::new(&self.lookup, Kind::Texts)),
+            (Kind::Variables, "json") => Value::from_object(Self::new(&self.lookup, Kind::Json)),
+            (Kind::Variables, _) => return None,
+            (Kind::Texts, _) => self.lookup.variable(key)?.into(),
+            (Kind::Json, _) => {
+                let named = |error: minijinja::Error| {
+                    fail(format!("the variable {} holds {}", excerpt(key), error.detail().unwrap_or_default()))
+                };
+                return Some(loads(&self.lookup.variable(key)?).map_err(named));
+            }
+            (Kind::Connections, _) => {
+                let mut fields = self.lookup.connection(key)?;
+                let extra = fields.get("extra_dejson").map(ToString::to_string);
+                fields.entry("extra").or_insert(extra.into());
+                from_json(&fields.into())
+            }
+        }))
+    }
+}
+
+impl Object for Store {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.find(key.as_str()?).map(|found| found.unwrap_or_else(Value::from))
+    }
+
+    fn call_method(self: &Arc<Self>, _: &mut State, method: &str, args: &[Value]) -> Result<Value> {
+        let what = match (self.kind, method) {
+            (Kind::Texts | Kind::Json, "get") => "variable",
+            (Kind::Connections, "get") => "connection",
+            _ => return Err(fail(format!("`{self:?}.{method}` is undefined"))),
+        };
+        let [key, default] = bind(args, ["key", "default"])?;
+        let key = key.text()?;
+        let missing = || fail(format!("there is no {what} {}, and `get` was given no default", excerpt(key)));
+        self.find(key).unwrap_or_else(|| default.passed().cloned().ok_or_else(missing))
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.kind {
+            Kind::Variables => "var",
+            Kind::Texts => "var.value",
+            Kind::Json => "var.json",
+            Kind::Connections => "conn",
+        })
+    }
+}

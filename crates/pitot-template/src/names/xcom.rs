@@ -1,0 +1,62 @@
+//! `ti.xcom_pull`, over the outputs of the run's tasks.
+
+use std::sync::Arc;
+
+use minijinja::Value;
+use pitot_core::record::TaskContext;
+
+use super::json::{self, Root};
+use crate::python::args::{Arg, bind};
+use crate::python::operators::is_list;
+use crate::python::{Result, fail};
+
+pub fn pull(context: &Arc<TaskContext>, args: &[Value]) -> Result<Value> {
+    let [tasks, dag, key, prior, map_indexes, default] =
+        bind(args, ["task_ids", "dag_id", "key", "include_prior_dates", "map_indexes", "default"])?;
+    if dag.text_or(&context.run.dag.id)? != &*context.run.dag.id || prior.flag_or(false) {
+        return Err(fail("only the outputs of this run can be read"));
+    }
+    let default = default.passed().cloned().unwrap_or_else(|| ().into());
+    let pull = Pull { context, key: key.text_or("return_value")?, map_indexes: &map_indexes, default };
+    let Some(tasks) = tasks.given() else {
+        return Ok(pull.pick(json::view(Root::OwnOutput(context.clone())).unwrap_or_default()));
+    };
+    if !is_list(tasks) {
+        let (values, is_one) = pull.of_task(tasks)?;
+        return Ok(if is_one { values.into_iter().next().unwrap_or_default() } else { values.into() });
+    }
+    let each = tasks.try_iter()?.map(|task| Ok(pull.of_task(&task)?.0));
+    Ok(each.collect::<Result<Vec<_>>>()?.concat().into())
+}
+
+struct Pull<'a> {
+    context: &'a Arc<TaskContext>,
+    key: &'a str,
+    map_indexes: &'a Arg,
+    default: Value,
+}
+
+impl Pull<'_> {
+    /// The values of a task's instances, and whether just one was asked for.
+    fn of_task(&self, id: &Value) -> Result<(Vec<Value>, bool)> {
+        let run = &self.context.run;
+        let output = json::view(Root::Outputs(run.clone())).unwrap_or_default().get_item(id)?;
+        let is_mapped = |task: &pitot_core::definition::Task| task.expand.is_some() && id.as_str() == Some(&*task.id);
+        if !is_list(&output) || !run.dag.tasks.iter().any(is_mapped) {
+            return Ok((vec![self.pick(output)], true));
+        }
+        let at = |index: Value| {
+            self.pick(index.as_usize().and_then(|index| output.get_item_by_index(index).ok()).unwrap_or_default())
+        };
+        Ok(match self.map_indexes.given() {
+            None => (output.try_iter()?.map(|output| self.pick(output)).collect(), false),
+            Some(indexes) if is_list(indexes) => (indexes.try_iter()?.map(at).collect(), false),
+            Some(_) => (vec![at(self.map_indexes.int()?.into())], true),
+        })
+    }
+
+    fn pick(&self, output: Value) -> Value {
+        let value = if self.key == "return_value" { output } else { output.get_attr(self.key).unwrap_or_default() };
+        if value.is_undefined() || value.is_none() { self.default.clone() } else { value }
+    }
+}

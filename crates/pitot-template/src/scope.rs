@@ -1,0 +1,154 @@
+//! Rendering, for each kind of place that text can go.
+
+use std::sync::Arc;
+
+use pitot_core::JsonMap;
+use pitot_core::definition::{Outlet, Task};
+use pitot_core::record::{Emission, Lookup, RunContext, Success, TaskContext};
+use pitot_core::text::{JsonTemplate, Piece, Template};
+use pitot_core::time::Time;
+use serde_json::Value;
+
+use crate::compile::syntax::literal_text;
+use crate::compile::{Compiled, Stretch, compiled};
+use crate::error::{Result, TemplateError};
+use crate::names::Names;
+use crate::python::json::to_json;
+use crate::{Expression, Script, escape, shell};
+
+/// The names that templates see. Making one computes none of them.
+#[derive(Clone, Debug)]
+pub struct Scope(pub(crate) Arc<Names>);
+
+impl Scope {
+    pub fn task(context: &TaskContext, lookup: Arc<dyn Lookup>) -> Self {
+        let (run, task) = (Some(context.run.clone()), Some(Arc::new(context.clone())));
+        Self(Arc::new(Names { lookup, run, task, extra: None, now: None }))
+    }
+
+    pub fn run(context: Arc<RunContext>, lookup: Arc<dyn Lookup>) -> Self {
+        Self(Arc::new(Names { lookup, run: Some(context), task: None, extra: None, now: None }))
+    }
+
+    /// Has `var`, `conn` and `macros` only.
+    pub fn bare(lookup: Arc<dyn Lookup>) -> Self {
+        Self(Arc::new(Names { lookup, run: None, task: None, extra: None, now: None }))
+    }
+
+    /// Adds a name, whose value counts as outside text.
+    pub fn with_outside(mut self, name: &'static str, value: Value) -> Self {
+        Arc::make_mut(Arc::make_mut(&mut self.0).extra.get_or_insert_default()).insert(name.to_owned(), value);
+        self
+    }
+
+    /// Fixes what `macros.datetime.now()` and the like give.
+    pub fn frozen_at(mut self, now: Time) -> Self {
+        Arc::make_mut(&mut self.0).now = Some(now);
+        self
+    }
+
+    /// For a place that takes any text as it is, such as an argument or an environment variable.
+    pub fn text(&self, template: &Template) -> Result<String> {
+        plain(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)
+    }
+
+    /// The text, with what came from outside kept apart.
+    pub fn pieces(&self, template: &Template) -> Result<Vec<Piece>> {
+        let pieces = self.stretches(template)?.into_iter().map(|Stretch { text, outside }| match outside {
+            Some(outside) => Ok(Piece::Outside { text, value: to_json(&outside.value)? }),
+            None => Ok(Piece::Own(text)),
+        });
+        pieces.collect()
+    }
+
+    /// Renders every key and string. A string that is one `{{ expression }}` keeps that value's type.
+    pub fn json(&self, template: &JsonTemplate) -> Result<Value> {
+        self.within_json(&template.0)
+    }
+
+    /// A bash script in which outside text is read from environment variables.
+    pub fn shell(&self, template: &Template) -> Result<Script> {
+        shell::script(&self.stretches(template)?)
+    }
+
+    /// Outside text is percent-encoded, and may not choose the scheme or host, or step out of its folder.
+    pub fn url(&self, template: &Template) -> Result<String> {
+        escape::url(&self.stretches(template)?)
+    }
+
+    /// Outside text is escaped.
+    pub fn html(&self, template: &Template) -> Result<String> {
+        Ok(escape::page(&self.stretches(template)?))
+    }
+
+    /// Reads an expression without braces, which may hold `{{ templates }}` and names of this scope.
+    pub fn expression(&self, template: &Template) -> Result<Expression> {
+        Expression::new(self, &self.stretches(template)?)
+    }
+
+    /// The success of `task`, with its outlets rendered. They see `output`, and `extra` is merged over their own.
+    pub fn success(&self, task: &Task, output: Value, extra: JsonMap) -> Result<Success> {
+        if task.outlets.is_empty() || (extra.is_empty() && !task.has_templated_outlets()) {
+            return Ok(Success { output, outlets: Vec::new() });
+        }
+        let scope = self.clone().with_outside("output", output.clone());
+        let emissions = task.outlets.iter().map(|outlet| {
+            let named = |error: TemplateError| error.followed_by(&format!(", in the outlet {}", outlet.dataset));
+            scope.emission(outlet, &extra).map_err(named)
+        });
+        Ok(Success { outlets: emissions.collect::<Result<_>>()?, output })
+    }
+
+    fn emission(&self, outlet: &Outlet, added: &JsonMap) -> Result<Emission> {
+        let mut extra = match outlet.extra.as_ref().map(|extra| self.json(extra)).transpose()? {
+            Some(Value::Object(extra)) => extra,
+            None | Some(Value::Null) => JsonMap::new(),
+            Some(_) => return Err(TemplateError::new("`extra` must give an object", None)),
+        };
+        extra.extend(added.clone());
+        // `{{ partition }}` in a run that has none must not make one called "None".
+        let partition = outlet.partition.as_ref().map(|partition| self.value(&partition.0)).transpose()?;
+        let partition = partition.filter(|value| !value.is_none() && !value.is_undefined());
+        Ok(Emission { partition: partition.map(|value| value.to_string()), extra })
+    }
+
+    fn within_json(&self, json: &Value) -> Result<Value> {
+        Ok(match json {
+            Value::String(source) => to_json(&self.value(source)?)?,
+            Value::Array(items) => items.iter().map(|item| self.within_json(item)).collect::<Result<_>>()?,
+            Value::Object(map) => {
+                let entries =
+                    map.iter().map(|(key, item)| Ok((self.text(&key.as_str().into())?, self.within_json(item)?)));
+                Value::Object(entries.collect::<Result<_>>()?)
+            }
+            scalar => scalar.clone(),
+        })
+    }
+
+    pub(crate) fn value(&self, source: &str) -> Result<minijinja::Value> {
+        plain(&source.into()).map_or_else(|| self.render(source, Compiled::value), |text| Ok(text.into()))
+    }
+
+    fn stretches(&self, template: &Template) -> Result<Vec<Stretch>> {
+        match plain(template) {
+            Some(text) => Ok(vec![Stretch { text, outside: None }]),
+            None => {
+                self.render(&template.0, |compiled, names| compiled.stretches(names, |path| self.0.is_outside(path)))
+            }
+        }
+    }
+
+    fn render<T>(&self, source: &str, render: impl FnOnce(&Compiled, minijinja::Value) -> Result<T>) -> Result<T> {
+        render(&*compiled(source)?, minijinja::Value::from_dyn_object(self.0.clone())).map_err(|error| {
+            let advice = error.undefined().map(|path| self.0.explain(path));
+            error.followed_by(&advice.unwrap_or_default())
+        })
+    }
+}
+
+/// What Jinja would make of a text without template syntax.
+fn plain(template: &Template) -> Option<String> {
+    let mut text = template.is_plain().then(|| literal_text(&template.0))?;
+    text.truncate(text.len() - usize::from(text.ends_with('\n')));
+    Some(text)
+}

@@ -1,0 +1,11 @@
+//! The crate through its public API.
+
+mod check;
+mod conformance;
+mod expression;
+mod fixture;
+mod limits;
+mod names;
+mod outside;
+mod places;
+mod shell;
