@@ -96,7 +96,7 @@ impl Node {
         };
         let Foundation { state, store, bus, vault, .. } = &node.foundation;
         let (store, bus, name) = (store.clone(), bus.clone(), state.node()?);
-        let secrets = Secrets::follow(store.clone(), &bus, vault.clone()).await.map_err(|cause| anyhow!(cause))?;
+        let secrets = Secrets::follow(store.clone(), &bus, vault.clone()).await?;
         let (clients, mut metrics) = (Arc::new(Clients::new(vault.clone())), Default::default());
 
         let retention = settings.retention.map_or(DEFAULT_RETENTION, |span| span.0);

@@ -16,7 +16,7 @@ pub struct Secrets {
 
 impl Secrets {
     /// Loads the vault, and loads it again whenever a secret changes.
-    pub async fn follow(store: Store, bus: &Bus, vault: Arc<Vault>) -> Result<Arc<Self>, String> {
+    pub async fn follow(store: Store, bus: &Bus, vault: Arc<Vault>) -> pitot_store::Result<Arc<Self>> {
         let (secrets, mut notices) = (Arc::new(Self { store, vault, refreshing: Mutex::new(()) }), bus.notices());
         secrets.refresh().await?;
         let follower = secrets.clone();
@@ -29,9 +29,12 @@ impl Secrets {
         Ok(secrets)
     }
 
-    pub(crate) async fn refresh(&self) -> Result<(), String> {
+    pub(crate) async fn refresh(&self) -> pitot_store::Result<()> {
         let _alone = self.refreshing.lock().await;
-        let sealed = self.store.secrets().await.map_err(|error| error.to_string())?;
-        self.vault.load(sealed).map_err(|fault| fault.to_string())
+        // One that cannot be opened fails only its own users, so that a lost key does not lock the whole store.
+        if let Err(fault) = self.vault.load(self.store.secrets().await?) {
+            tracing::error!("{fault}");
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! One attempt, from its assignment to the commit of its end.
+//! One attempt, from its assignment to the report of its end.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -16,6 +16,8 @@ use crate::log::{self, Log};
 use crate::operators::{self, Halt, Job};
 use crate::shift::Shift;
 
+const SHUT_DOWN: &str = "its worker was shut down while it ran";
+
 pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: CancellationToken, slot: OwnedSemaphorePermit) {
     let attempts = [attempt];
     let loading = Outage::outlast("read a task", || shift.worker.store.task_contexts(&attempts, TaskState::Queued));
@@ -23,15 +25,19 @@ pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: Cancellati
     if let Some((_, context)) = loaded.flatten().and_then(|mut contexts| contexts.pop()) {
         shift.roster.set_running(attempt, true);
         shift.report(Report::Started { attempt, worker: shift.id.clone() }).await;
-        let outcome = run_with_log(&shift, attempt, &context, &killed).await;
+        // Work begins only once the store says so. Otherwise a crash would leave the try queued, to be run twice.
+        let outcome = tokio::select! {
+            biased;
+            () = killed.cancelled() => None,
+            () = shift.outbox.flush() => run_with_log(&shift, attempt, &context, &killed).await,
+            () = shift.grace_over.cancelled() => Some(Outcome::interrupted(context.task(), SHUT_DOWN)),
+        };
         shift.roster.set_running(attempt, false);
         if let Some(outcome) = outcome {
             shift.report(Report::Finished { attempt, worker: Some(shift.id.clone()), outcome }).await;
         }
-        drop(slot);
-        // Until then the store may still show it as queued, and an assignment sent again would run it again.
-        shift.outbox.flush().await;
     }
+    drop(slot);
     shift.roster.forget(attempt);
 }
 
@@ -108,7 +114,7 @@ async fn interruption(shift: &Shift, context: &TaskContext, killed: &Cancellatio
     };
     tokio::select! {
         () = killed.cancelled() => None,
-        () = shutdown.cancelled() => Some(Outcome::interrupted(task, "its worker was shut down while it ran")),
+        () = shutdown.cancelled() => Some(Outcome::interrupted(task, SHUT_DOWN)),
         Some(limit) = timeout => Some(Outcome::failed(format!("timed out after {} (execution_timeout)", show_duration(limit)))),
     }
 }

@@ -1,4 +1,4 @@
-//! The attempts that a worker has taken, until their ends are committed.
+//! The attempts that a worker has taken, until it has reported their ends.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;

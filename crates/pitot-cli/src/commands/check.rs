@@ -27,10 +27,11 @@ pub fn find_dag(scan: &Scan, id: &str) -> Result<Arc<Dag>> {
     let dags = || scan.files.iter().flat_map(|file| &file.dags).map(|(_, dag)| dag);
     let errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);
     let errors: String = errors.map(|error| format!("\n{error}")).collect();
+    let missing = Refusal::no_dag(id, dags().map(|dag| &*dag.id));
     match &Vec::from_iter(dags().filter(|dag| *dag.id == *id))[..] {
         [dag] => Ok(Arc::clone(dag)),
-        [] if errors.is_empty() => bail!(Refusal::no_dag(id, dags().map(|dag| &*dag.id))),
-        [] => bail!("no DAG {id:?} could be loaded, and the folder has errors:{errors}"),
+        [] if errors.is_empty() => bail!(missing),
+        [] => bail!("{missing}\nThe folder has errors, which may be why:{errors}"),
         _ => bail!("DAG {id} is defined more than once:{errors}"),
     }
 }

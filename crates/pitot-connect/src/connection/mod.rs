@@ -8,6 +8,7 @@ mod tests;
 use std::fmt;
 use std::time::Duration;
 
+use percent_encoding::utf8_percent_encode;
 use pitot_core::JsonMap;
 use serde_json::{Value, json};
 use url::Url;
@@ -44,6 +45,26 @@ impl Connection {
             "schema": self.schema,
             "extra": extra,
         })
+    }
+
+    /// What Airflow's `get_uri()` gives, secrets included.
+    pub(crate) fn uri(&self) -> String {
+        let encode = |text: &String| utf8_percent_encode(text, crate::http::UNRESERVED).to_string();
+        let part = |mark: &str, text: Option<String>| text.map(|text| format!("{mark}{text}")).unwrap_or_default();
+        let user = part("", self.login.as_ref().map(encode)) + &part(":", self.password.as_ref().map(encode));
+        let host = part("", self.host.clone()) + &part(":", self.port.map(|port| port.to_string()));
+        let (protocol, host) = host.split_at(host.find("://").map_or(0, |at| at + "://".len()));
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        match self.extra.iter().map(|(name, value)| Some((name, value.as_str()?))).collect::<Option<Vec<_>>>() {
+            Some(texts) => query.extend_pairs(texts),
+            None => query.append_pair("__extra__", &json!(self.extra).to_string()),
+        };
+        let query = part(
+            if self.schema.is_some() { "?" } else { "/?" },
+            Some(query.finish()).filter(|query| !query.is_empty()),
+        );
+        let (scheme, at) = (self.conn_type.replace('_', "-"), if user.is_empty() { "" } else { "@" });
+        format!("{scheme}://{protocol}{user}{at}{host}{}{query}", part("/", self.schema.as_ref().map(encode)))
     }
 
     /// A lasting fault of this connection's settings.

@@ -89,3 +89,10 @@ fn exported_variables_become_text() {
     let values: Vec<_> = parse_variables(&format!("\u{FEFF}{export}")).unwrap().into_iter().map(|(_, v)| v).collect();
     assert_eq!(values, ["x", "7", "[1]", r#"{"value":1,"unit":"s"}"#]);
 }
+
+#[test]
+fn a_uri_is_written_as_airflow_writes_it() {
+    for uri in ["postgres://etl:p%40ss%2F@db:5432/dwh?sslmode=require", "aws://key:secret@/?region_name=eu-west-1"] {
+        assert_eq!(Connection::parse("id", uri).unwrap().uri(), uri);
+    }
+}

@@ -79,6 +79,11 @@ impl Reply {
         serde_json::from_str(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_default()
     }
 
+    /// The body, parsed if it is JSON.
+    pub fn value(&self) -> Value {
+        serde_json::from_str(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_else(|_| self.body.as_str().into())
+    }
+
     /// What a condition sees: `status`, `headers`, `body` and `json`.
     pub fn names(&self) -> JsonMap {
         JsonMap::from_iter([

@@ -11,7 +11,8 @@ use super::statement::{Part, Purpose};
 use crate::{Database, Dialect, Fault, Statement};
 
 /// How many rows `execute` keeps.
-const KEPT_ROWS: usize = 1_000;
+/// One more than an output may hold, which shows whether there were too many.
+const KEPT_ROWS: usize = pitot_core::limits::MAPPED_INSTANCES + 1;
 
 /// Nothing lasts unless it is committed. A failure ends it, and so does dropping it or one of its calls, which also
 /// stops the running statement on the server.
@@ -24,7 +25,7 @@ pub struct Transaction {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Executed {
-    /// The first 1,000 rows of the last statement.
+    /// The first 10,001 rows of the last statement.
     pub rows: Vec<Row>,
     /// The rows that all the statements inserted, updated or deleted.
     pub affected: u64,

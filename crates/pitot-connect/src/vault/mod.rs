@@ -118,15 +118,17 @@ impl Vault {
 }
 
 impl Lookup for Vault {
-    fn variable(&self, key: &str) -> Option<String> {
+    fn variable(&self, key: &str) -> Option<Result<String, String>> {
         let snapshot = self.snapshot();
-        in_environment(&self.environment.variables, key).or_else(|| snapshot.stored.variables.get(key))?.clone().ok()
+        let entry = in_environment(&self.environment.variables, key).or_else(|| snapshot.stored.variables.get(key))?;
+        Some(entry.clone().map_err(|fault| fault.message))
     }
 
     fn connection(&self, id: &str) -> Option<JsonMap> {
         let connection = self.resolve(id).ok()?;
         let Value::Object(mut fields) = connection.to_json() else { return None };
         fields.insert("conn_id".into(), id.into());
+        fields.insert("uri".into(), connection.uri().into());
         fields.insert("extra_dejson".into(), connection.extra.clone().into());
         Some(fields)
     }

@@ -34,7 +34,7 @@ fn a_sealed_value_opens_only_with_its_key_kind_and_name() {
         Sealed { key: "short".into(), sealed: "AAAA".into(), ..record.clone() },
     ] {
         assert!(vault.load(vec![changed, record.clone()]).unwrap_err().message.contains("PITOT_SECRET_KEY"));
-        assert_eq!(vault.variable("region").unwrap(), "europe");
+        assert_eq!(vault.variable("region").unwrap().unwrap(), "europe");
     }
 }
 

@@ -56,8 +56,9 @@ pub fn task_label(id: &Name, map_index: Option<u32>) -> Name {
 
 /// Where templates find variables and connections.
 pub trait Lookup: Send + Sync {
-    fn variable(&self, key: &str) -> Option<String>;
+    /// An error is one that exists and cannot be read, which no default may stand in for.
+    fn variable(&self, key: &str) -> Option<Result<String, String>>;
 
-    /// Airflow's fields: `conn_id`, `conn_type`, `host`, `port`, `login`, `password`, `schema` and `extra_dejson`.
+    /// Airflow's fields: `conn_id`, `conn_type`, `host`, `port`, `login`, `password`, `schema`, `extra_dejson` and `uri`.
     fn connection(&self, id: &str) -> Option<JsonMap>;
 }

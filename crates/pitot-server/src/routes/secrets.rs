@@ -152,6 +152,6 @@ impl Server {
 
     async fn secrets_changed(&self) -> Result<(), Problem> {
         self.bus.notify(Notice::SecretsChanged);
-        self.secrets.refresh().await.map_err(Problem::unavailable)
+        Ok(self.secrets.refresh().await?)
     }
 }

@@ -9,7 +9,7 @@ use pitot_core::record::Lookup;
 
 use crate::python::args::bind;
 use crate::python::json::{from_json, loads};
-use crate::python::{Result, excerpt, fail};
+use crate::python::{Result, excerpt, fail, pairs};
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -35,18 +35,20 @@ impl Store {
             (Kind::Variables, "value") => Value::from_object(Self::new(&self.lookup, Kind::Texts)),
             (Kind::Variables, "json") => Value::from_object(Self::new(&self.lookup, Kind::Json)),
             (Kind::Variables, _) => return None,
-            (Kind::Texts, _) => self.lookup.variable(key)?.into(),
+            (Kind::Texts, _) => return Some(self.lookup.variable(key)?.map(Value::from).map_err(fail)),
             (Kind::Json, _) => {
                 let named = |error: minijinja::Error| {
                     fail(format!("the variable {} holds {}", excerpt(key), error.detail().unwrap_or_default()))
                 };
-                return Some(loads(&self.lookup.variable(key)?).map_err(named));
+                return Some(self.lookup.variable(key)?.map_err(fail).and_then(|text| loads(&text).map_err(named)));
             }
             (Kind::Connections, _) => {
                 let mut fields = self.lookup.connection(key)?;
                 let extra = fields.get("extra_dejson").map(ToString::to_string);
                 fields.entry("extra").or_insert(extra.into());
-                from_json(&fields.into())
+                let uri = fields.shift_remove("uri").map(|uri| from_json(&uri)).unwrap_or_default();
+                let get_uri = (Value::from("get_uri"), Value::from_function(move || uri.clone()));
+                Value::from_pairs(pairs(&from_json(&fields.into())).chain([get_uri]))
             }
         }))
     }

@@ -23,8 +23,8 @@ pub fn object(value: Value) -> JsonMap {
 pub struct Variables(pub Value);
 
 impl Lookup for Variables {
-    fn variable(&self, key: &str) -> Option<String> {
-        self.0.get(key)?.as_str().map(str::to_owned)
+    fn variable(&self, key: &str) -> Option<Result<String, String>> {
+        self.0.get(key)?.as_str().map(str::to_owned).map(Ok)
     }
 
     fn connection(&self, id: &str) -> Option<JsonMap> {

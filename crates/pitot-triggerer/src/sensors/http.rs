@@ -7,7 +7,6 @@ use pitot_connect::{Fault, Reply, Request};
 use pitot_core::definition::HttpRequest;
 use pitot_core::text::is_truthy;
 use pitot_template::{Expression, Scope};
-use serde_json::json;
 
 use crate::poller::{Observation, Round, Source, Style};
 use crate::{Services, lasting};
@@ -58,16 +57,14 @@ impl Target {
     }
 
     fn judge(&self, reply: &Reply, services: &Services) -> Result<Observation, Fault> {
-        let mut names = reply.names();
+        let names = reply.names();
         let holds = |condition: &Expression| condition.evaluate(&names).map(|value| is_truthy(&value)).map_err(lasting);
         if !self.accepts(reply) || !self.condition.as_ref().map_or(Ok(true), holds)? {
             let excerpt: String =
                 services.clients.vault().mask(reply.body.trim()).chars().take(EXCERPT_CHARS).collect();
             return Ok(Observation::unmet(format!("status {}: {excerpt}", reply.status)));
         }
-        Ok(Observation::met_with(
-            names.remove("json").filter(|json| !json.is_null()).unwrap_or_else(|| json!(reply.body)),
-        ))
+        Ok(Observation::met_with(reply.value()))
     }
 }
 

@@ -12,13 +12,14 @@ mod value;
 mod watcher;
 mod writers;
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use pitot_bus::{Notice, Outage};
+use pitot_bus::{Notice, Outage, Submission};
 use pitot_core::Name;
 use pitot_core::definition::WatchSource;
-use pitot_core::record::{DatasetRecord, Landing, WatchStatus};
+use pitot_core::record::{DatasetRecord, Landing, Sighting, WatchStatus};
 pub use sqs::QueueFaults;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -51,37 +52,50 @@ impl Watchers {
     }
 
     pub async fn follow(self: Arc<Self>) {
-        let (mut notices, mut tasks, mut queues) = (self.services.bus.notices(), JoinSet::new(), HashMap::new());
+        let Services { store, bus, .. } = &*self.services;
+        let (mut notices, mut tasks, mut queues) = (bus.notices(), JoinSet::new(), HashMap::new());
+        let mut is_first = true;
         loop {
-            let mut records =
-                Outage::outlast("read watches from the store", || self.services.store.dataset_records()).await;
+            let mut records = Outage::outlast("read watches from the store", || store.dataset_records()).await;
             records.retain(|record| record.declared && record.definition.watch.is_some());
+            if self.stop_outdated(&records) || (std::mem::take(&mut is_first) && !records.is_empty()) {
+                // Once this is committed, so is all that a stopped watcher had sent, and the scheduler has read any edit
+                // that was made while Pitot was down.
+                bus.submit(vec![Submission::Sighting(Sighting::default())]).await;
+                continue;
+            }
             sqs::reconcile(&self.services, &records, &mut queues, &mut tasks);
-            self.reconcile(records, &mut tasks);
+            self.start_missing(records, &mut tasks);
             loop {
                 tokio::select! {
                     () = notices.until(|notice| *notice == Notice::WatchesChanged) => break,
-                    Some(ended) = tasks.join_next() => assert!(ended.is_err_and(|error| error.is_cancelled()), "a watcher has died"),
+                    Some(ended) = tasks.join_next() => {
+                        assert!(ended.is_err_and(|error| error.is_cancelled()), "a watcher has died");
+                    }
                 }
             }
         }
     }
 
-    fn reconcile(&self, records: Vec<DatasetRecord>, tasks: &mut JoinSet<()>) {
+    /// Gives whether there were any.
+    fn stop_outdated(&self, records: &[DatasetRecord]) -> bool {
+        let current = HashMap::<_, _>::from_iter(records.iter().map(|record| (&record.definition.name, record)));
         let mut running = lock(&self.running);
-        let mut old = std::mem::take(&mut *running);
+        let outdated = running.extract_if(.., |name, running| {
+            current.get(name).is_none_or(|record| !running.watcher.is_for(&record.definition))
+        });
+        outdated.map(|(_, running)| running.task.abort()).count() > 0
+    }
+
+    fn start_missing(&self, records: Vec<DatasetRecord>, tasks: &mut JoinSet<()>) {
+        let mut running = lock(&self.running);
         for record in records {
-            let name = record.definition.name.clone();
-            match old.remove(&name) {
-                Some(same) if same.watcher.is_for(&record.definition) => _ = running.insert(name, same),
-                outdated => {
-                    outdated.iter().for_each(|outdated| outdated.task.abort());
-                    running
-                        .extend(Watcher::new(&self.services, record).map(|watcher| (name, self.start(watcher, tasks))));
-                }
+            if let Entry::Vacant(place) = running.entry(record.definition.name.clone())
+                && let Some(watcher) = Watcher::new(&self.services, record)
+            {
+                place.insert(self.start(watcher, tasks));
             }
         }
-        old.into_values().for_each(|gone| gone.task.abort());
     }
 
     fn start(&self, watcher: Watcher, tasks: &mut JoinSet<()>) -> Running {

@@ -106,9 +106,10 @@ pub fn cell_text(cell: &Value) -> String {
 impl Watching<'_> {
     async fn round(&mut self) -> Result<Round, Fault> {
         let database = self.watcher.services.clients.sql(&self.sql.conn).await?;
-        let stored = self.ledger.recall(WINDOW).await?.and_then(|json| serde_json::from_str::<Window>(&json).ok());
+        let stored = self.ledger.recall(WINDOW).await?;
         let of = format!("{}.{}", self.sql.conn, self.cursor.column);
-        let mut window = stored.filter(|window| window.of == of).unwrap_or(Window { of, ..Window::default() });
+        let window = stored.as_deref().and_then(|json| serde_json::from_str::<Window>(json).ok());
+        let mut window = window.filter(|window| window.of == of).unwrap_or(Window { of, ..Window::default() });
         if self.ledger.needs_baseline().await? || (window.top.is_some() && self.ledger.was_edited().await?) {
             window = self.baseline(&database, window).await?;
         }
@@ -121,7 +122,7 @@ impl Watching<'_> {
         let safe_steps = self.steps.iter().take_while(is_safe).count();
         let mut census = Census::new();
         let bound = window.floor.as_ref().map(|floor| (">=", floor));
-        let (top, present) = self.read(&database, self.statement(bound, "ASC")?, false, &mut census).await?;
+        let (top, present) = self.read(&database, self.statement(bound, "ASC")?, Some(&window), &mut census).await?;
 
         let mut moved = Window { top: top.or(window.top.clone()), ..window.clone() };
         moved.floor = self.steps.drain(..safe_steps).next_back().map(|step| step.cursor).or(moved.floor);
@@ -133,7 +134,7 @@ impl Watching<'_> {
             let next_transaction = database.transaction_horizon().await?.map(|(_, next)| next);
             self.steps.push_back(Step { cursor: top, seen_at: Instant::now(), next_transaction });
         }
-        if moved != window {
+        if moved != window || self.ledger.recall(WINDOW).await? != stored {
             self.ledger.record(Vec::new(), self.notes(&moved)?).await;
         }
         if moved.floor != window.floor {
@@ -148,7 +149,7 @@ impl Watching<'_> {
     /// Remembers existing rows without events. After an edit, those are the rows up to the top that had been seen.
     async fn baseline(&mut self, database: &Database, old: Window) -> Result<Window, Fault> {
         let newest = self.statement(old.top.as_ref().map(|top| ("<=", top)), &format!("DESC LIMIT {BASELINE_ROWS}"))?;
-        let floor = match self.read(database, newest, true, &mut Census::new()).await {
+        let floor = match self.read(database, newest, None, &mut Census::new()).await {
             Ok((oldest, present)) => oldest.filter(|_| present.len() >= BASELINE_ROWS),
             // Then every row that the table will have is new.
             Err(fault) if old.top.is_none() && is_about_a_missing_table(&fault) => None,
@@ -156,7 +157,7 @@ impl Watching<'_> {
         };
         if let Some(floor) = &floor {
             // The limit may have cut through the rows that share the floor's value.
-            self.read(database, self.statement(Some(("=", floor)), "ASC")?, true, &mut Census::new()).await?;
+            self.read(database, self.statement(Some(("=", floor)), "ASC")?, None, &mut Census::new()).await?;
         }
         let window = Window { floor, ..old };
         self.ledger.record(Vec::new(), self.notes(&window)?).await;
@@ -187,12 +188,13 @@ impl Watching<'_> {
         Statement::new(&pieces, None, dialect)
     }
 
-    /// Records the rows that are new. Gives the last row's cursor, and a hash of each row's key.
+    /// Records the rows that are new: as events within a `window`, and silently without one.
+    /// Gives the last row's cursor, and a hash of each row's key.
     async fn read(
         &self,
         database: &Database,
         statement: Statement,
-        silent: bool,
+        window: Option<&Window>,
         census: &mut Census,
     ) -> Result<(Option<Value>, HashSet<u64>), Fault> {
         let reading = async {
@@ -219,7 +221,8 @@ impl Watching<'_> {
                     present.insert(topic(key.as_str()));
                     identified.push((key, row));
                 }
-                census.rejected(self.take(identified, silent).await?);
+                let reached = window.map(|window| Window { top: last.clone(), ..window.clone() });
+                census.rejected(self.take(identified, reached).await?);
             }
             Ok((last, present))
         };
@@ -233,7 +236,8 @@ impl Watching<'_> {
         Ok(digest([serde_json::json!(cells).to_string().as_str()]))
     }
 
-    async fn take(&self, rows: Vec<(String, JsonMap)>, silent: bool) -> Result<Vec<String>, Fault> {
+    /// `reached` is committed with the events, so that an edit can never find events above the top.
+    async fn take(&self, rows: Vec<(String, JsonMap)>, reached: Option<Window>) -> Result<Vec<String>, Fault> {
         let mut compared =
             self.ledger.compare(rows, |(key, _)| Identity { key: key.clone(), version: String::new() }).await?;
         let mut news = Vec::new();
@@ -242,12 +246,13 @@ impl Watching<'_> {
             let label = cell_text(column(&row, self.sql.partition_column.as_ref().unwrap_or(&self.cursor.column))?);
             news.push(News {
                 identity: unknown.identity,
-                silent: silent && unknown.is_first_version,
+                silent: reached.is_none() && unknown.is_first_version,
                 label,
                 extra: Ok(row),
             });
         }
-        compared.rejected.extend(self.ledger.record(news, Vec::new()).await);
+        let notes = reached.filter(|_| !news.is_empty()).map(|window| self.notes(&window)).transpose()?;
+        compared.rejected.extend(self.ledger.record(news, notes.unwrap_or_default()).await);
         Ok(compared.rejected)
     }
 }

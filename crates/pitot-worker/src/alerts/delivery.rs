@@ -19,8 +19,6 @@ use super::{CLAIM, retries};
 use crate::message::{Composer, Defaults};
 use crate::shift::Shift;
 
-/// These two add up to less than a claim.
-const RENEW_AFTER: Duration = Duration::from_secs(20);
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 const RECORDING: &str = "record what became of an alert";
 
@@ -29,19 +27,20 @@ pub async fn see_through(shift: Arc<Shift>, due: DueDelivery, lane: Arc<Semaphor
     let store = &shift.worker.store;
     let renewing = async {
         loop {
-            tokio::time::sleep(RENEW_AFTER).await;
+            tokio::time::sleep(CLAIM / 3).await;
             _ = store.postpone_delivery(due.id, later(time::now(), CLAIM)).await;
         }
     };
     let in_turn = async {
-        let _turn = tokio::select! {
-            turn = lane.acquire() => turn,
-            never = renewing => never,
-        };
+        let _turn = lane.acquire().await;
         let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(SEND_TIMEOUT))));
         timeout(SEND_TIMEOUT, Box::pin(send(&shift, &due))).await.unwrap_or_else(late)
     };
-    let pause = match give_up.run_until_cancelled(in_turn).await {
+    let outcome = tokio::select! {
+        outcome = give_up.run_until_cancelled(in_turn) => outcome,
+        never = renewing => never,
+    };
+    let pause = match outcome {
         Some(Ok(())) => None,
         Some(Err(fault)) => after_fault(&shift, &due, &fault).await,
         // The next worker need not wait for the claim to run out.

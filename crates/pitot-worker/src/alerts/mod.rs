@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::shift::Shift;
 
-/// How long a claim keeps other workers off a delivery.
-const CLAIM: Duration = Duration::from_secs(60);
+/// How long a claim keeps other workers off a delivery, unless it is renewed. After a crash, it is sent again this soon.
+const CLAIM: Duration = Duration::from_secs(9);
 const CLAIMED_AT_ONCE: usize = 256;
 /// Far more are held than are being sent, so that those behind a slow destination's backlog are still reached.
 const HELD: usize = 10_000;

@@ -3,9 +3,11 @@
 use std::io::Cursor;
 
 use csv_async::{AsyncReader, AsyncReaderBuilder, ByteRecord, Terminator};
+use futures::TryStreamExt;
 use pitot_core::JsonMap;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Chain, Take};
+use tokio_util::io::{ReaderStream, StreamReader};
 
 /// Keeps a stray quote, or a file without line breaks, from being read into memory whole.
 const RECORD_BYTES: u64 = 16 * 1024 * 1024;
@@ -108,11 +110,22 @@ impl JsonLines {
 
 async fn text_of(mut input: Input) -> Result<Input, String> {
     let mut start = Vec::new();
-    (&mut input).take(BYTE_ORDER_MARK.len() as u64).read_to_end(&mut start).await.map_err(|error| error.to_string())?;
+    (&mut input).take(BUFFER_BYTES as u64).read_to_end(&mut start).await.map_err(|error| error.to_string())?;
     if start.starts_with(GZIP_MARK) {
         return Err("it is compressed, and only plain text can be read".to_owned());
     }
-    Ok(if start == BYTE_ORDER_MARK { input } else { Box::new(Cursor::new(start).chain(input)) })
+    let start = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).to_vec();
+    let first_break = start.windows(2).find(|pair| b"\r\n".contains(&pair[0]));
+    let ends_lines_in_cr = first_break.is_some_and(|pair| pair[0] == b'\r' && !b"\r\n".contains(&pair[1]));
+    let text = Cursor::new(start).chain(input);
+    if !ends_lines_in_cr {
+        return Ok(Box::new(text));
+    }
+    // Excel's Macintosh format.
+    let to_lf = |byte: u8| if byte == b'\r' { b'\n' } else { byte };
+    Ok(Box::new(StreamReader::new(
+        ReaderStream::new(text).map_ok(move |bytes| Cursor::new(Vec::from_iter(bytes.into_iter().map(to_lf)))),
+    )))
 }
 
 fn too_long(line: u64) -> String {
@@ -149,6 +162,7 @@ mod tests {
         for cut in 0..=text.len() {
             assert_eq!(csv(text[..cut].chain(&text[cut..])).await.as_ref(), Ok(&expected), "cut at {cut}");
         }
+        assert_eq!(csv(&b"a,b\r1,2\r"[..]).await, Ok(json!([[1, ["a", "b"]], [2, ["1", "2"]]])));
         assert_eq!(csv(&b""[..]).await, Ok(json!([])));
     }
 
