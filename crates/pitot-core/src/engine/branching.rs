@@ -17,7 +17,8 @@ impl Engine {
         let children = plan.downstream[task as usize].iter().copied();
         let skipped: Vec<u32> = match decision {
             Decision::Branch => {
-                let followed = plan.with_descendants(chosen(&plan, task, output)?);
+                let last_child = children.clone().max().unwrap_or(task);
+                let followed = plan.with_descendants_through(chosen(&plan, task, output)?, last_child);
                 children.filter(|&child| !followed[child as usize]).collect()
             }
             Decision::ShortCircuit { .. } if goes_on(output) => return Ok(()),
@@ -26,6 +27,9 @@ impl Engine {
                 (0..).zip(plan.with_descendants(children)).filter_map(|(index, below)| below.then_some(index)).collect()
             }
         };
+        if skipped.is_empty() {
+            return Ok(());
+        }
         let id = |index: &u32| plan.dag.tasks[*index as usize].id.clone();
         let run = self.run_to_change(key);
         run.record.detail.skips.insert(id(&task), skipped.iter().map(id).collect());

@@ -27,7 +27,7 @@ pub(super) struct DagEntry {
     /// For each canonical partition, the queued run that further events may join.
     pub gathering: HashMap<Option<String>, RunKey>,
     pub unfinished_scheduled: u32,
-    /// Whether the store is being asked about its next tick.
+    /// Set from when the store is asked about a tick until the schedule's timer next fires.
     pub checking_tick: bool,
     pub overflowing: bool,
 }

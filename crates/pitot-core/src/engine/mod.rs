@@ -114,7 +114,7 @@ impl Engine {
             match timer {
                 Timer::Task(run, slot) => self.on_task_due(run, slot),
                 Timer::Run(run) => self.on_run_due(run, through),
-                Timer::Schedule(dag) => _ = self.stirred.insert(dag),
+                Timer::Schedule(dag) => self.on_schedule_due(dag),
                 Timer::Expiry(dag) => self.on_expiry_due(&dag, through),
                 Timer::Freshness(dataset) => self.on_late(&dataset),
                 Timer::Worker(worker) => self.on_worker_silent(&worker),

@@ -46,7 +46,12 @@ impl Plan {
 
     /// Marks `tasks` and all that lie downstream of them.
     pub fn with_descendants(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<bool> {
-        self.reach(tasks, |task| &self.downstream[task])
+        self.with_descendants_through(tasks, u32::MAX)
+    }
+
+    /// The same, but right only for the tasks up to `last`, which spares a walk through all the rest.
+    pub fn with_descendants_through(&self, tasks: impl IntoIterator<Item = u32>, last: u32) -> Vec<bool> {
+        self.reach(tasks, |task| if task < last as usize { &self.downstream[task] } else { &[] })
     }
 
     pub fn with_ancestors(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<bool> {

@@ -58,13 +58,18 @@ impl Engine {
 
     pub(super) fn on_tick_checked(&mut self, dag: &Name, tick: Tick, has_run: bool) {
         let Some(entry) = self.dags.get_mut(dag) else { return };
-        entry.checking_tick = false;
         entry.record.last_tick = Some(tick.run_after);
         self.dirty.dags.insert(dag.clone());
-        self.stirred.insert(dag.clone());
+        // Going on by a timer lets other inputs in between the runs of a long catch-up.
+        self.timers.set(Timer::Schedule(dag.clone()), Some(self.now));
         if !has_run {
             self.make_run(tick_run(dag, tick, RunKind::Scheduled));
         }
+    }
+
+    pub(super) fn on_schedule_due(&mut self, dag: Name) {
+        self.dag_mut(&dag).checking_tick = false;
+        self.stirred.insert(dag);
     }
 
     /// Gives up the ticks that are owed, and says how many there were.

@@ -1,0 +1,98 @@
+//! `depends_on_past` and `wait_for_downstream`.
+
+use super::*;
+
+/// Runs 1 to 3, for three days in a row, as far as `max_active_runs` lets them start.
+fn three_days(steps: impl IntoIterator<Item = Step>, max_active_runs: Option<u32>) -> World {
+    let timetable = timetable("@daily", Some(START - days(3)), None);
+    World::new([Dag { timetable, catchup: true, max_active_runs, ..dag("d", steps) }])
+}
+
+#[test]
+fn a_task_waits_until_it_has_succeeded_or_been_skipped_in_the_previous_run() {
+    let mut world = three_days([job("a").depends_on_past(), job("free")], None);
+    assert_eq!([world.tasks(1), world.tasks(2)], ["a:running free:running", "a:none free:running"]);
+    world.succeed(1, "a");
+    world.restart();
+    assert_eq!([world.tasks(2), world.tasks(3)], ["a:running free:running", "a:none free:running"]);
+    world.end(2, "a", Outcome::Skipped { reason: "exit code 99".into() });
+    assert_eq!(world.tasks(3), "a:running free:running");
+    world.work();
+    world.assert_idle();
+}
+
+#[test]
+fn waiting_for_downstream_also_waits_for_the_direct_children() {
+    let first = job("a").with(|task| task.wait_for_downstream = true);
+    let mut world = three_days([first, job("b").after("a"), job("c").after("b")], None);
+    world.succeed(1, "a");
+    assert_eq!(world.tasks(2), "a:none b:none c:none");
+    world.succeed(1, "b");
+    assert_eq!(world.tasks(2), "a:running b:none c:none");
+}
+
+fn blocked_by_a_failure() -> World {
+    let mut world = three_days([job("a").depends_on_past()], Some(1));
+    world.fail(1, "a");
+    world.advance(hours(1));
+    assert_eq!([world.runs("d"), world.tasks(2)], ["failed running", "a:none"]);
+    world
+}
+
+#[test]
+fn marking_the_failure_a_success_lets_the_next_run_go_on() {
+    let mut world = blocked_by_a_failure();
+    world.restart();
+    world.mark(1, "a", RunState::Success);
+    assert_eq!(world.tasks(2), "a:running");
+}
+
+#[test]
+fn deleting_the_failed_run_lets_the_next_run_go_on() {
+    let mut world = blocked_by_a_failure();
+    world.delete(1).unwrap();
+    assert_eq!(world.tasks(2), "a:running");
+}
+
+#[test]
+fn a_run_that_waits_for_a_cleared_one_gives_it_its_place() {
+    let mut world = blocked_by_a_failure();
+    world.clear(1, "a");
+    assert_eq!(world.runs("d"), "running queued");
+    world.work();
+    assert_eq!(world.runs("d"), "success success success");
+    world.assert_idle();
+}
+
+#[test]
+fn a_run_gives_its_place_up_only_once_its_other_tasks_have_ended() {
+    let mut world = three_days([job("a").depends_on_past(), job("free")], Some(1));
+    world.fail(1, "a");
+    world.succeed(1, "free");
+    world.clear(1, "a");
+    assert_eq!(world.runs("d"), "queued running");
+    world.succeed(2, "free");
+    assert_eq!([world.runs("d"), world.tasks(2)], ["running queued", "a:none free:success"]);
+}
+
+#[test]
+fn a_manual_run_counts_as_the_past_unless_the_dag_catches_up() {
+    for (catchup, expected) in [(false, "a:none"), (true, "a:running")] {
+        let timetable = timetable("@daily", Some(START), None);
+        let mut world = World::new([Dag { timetable, catchup, ..dag("d", [job("a").depends_on_past()]) }]);
+        world.trigger_with("d", Trigger { logical_date: Some(START - hours(1)), ..Trigger::default() }).unwrap();
+        world.fail(1, "a");
+        world.advance(days(1));
+        assert_eq!(world.tasks(2), expected);
+    }
+}
+
+#[test]
+fn a_task_that_the_previous_run_did_not_have_has_no_past() {
+    let mut world = World::new([dag("d", [job("old")])]);
+    world.trigger("d");
+    world.fail(1, "old");
+    world.define([dag("d", [job("new").depends_on_past()])]);
+    let run = world.trigger("d");
+    assert_eq!(world.tasks(run), "new:running");
+}

@@ -1,0 +1,69 @@
+//! Seeded tests of the engine's promises. `PITOT_TEST_SEEDS=1000..5000` tries other seeds.
+
+mod chaos;
+mod generate;
+
+use std::panic::{catch_unwind, resume_unwind};
+
+use chaos::Chaos;
+use fastrand::Rng;
+use generate::{DAGS, one_in, pick};
+
+use super::*;
+
+fn for_each_seed(count: u64, test: fn(Rng)) {
+    let chosen = std::env::var("PITOT_TEST_SEEDS").ok().map(|text| {
+        let (from, to) = text.split_once("..").expect("PITOT_TEST_SEEDS is a range, such as 0..1000");
+        from.parse().unwrap()..to.parse().unwrap()
+    });
+    for seed in chosen.unwrap_or(0..count) {
+        if let Err(panic) = catch_unwind(|| test(Rng::with_seed(seed))) {
+            eprintln!("to repeat this failure, set PITOT_TEST_SEEDS={seed}..{}", seed + 1);
+            resume_unwind(panic);
+        }
+    }
+}
+
+#[test]
+fn promises_hold_through_faults_and_everything_finishes_after_them() {
+    for_each_seed(40, |rng| {
+        let mut chaos = Chaos::new(rng);
+        (0..400).for_each(|_| chaos.step());
+        chaos.calm_down().assert_idle();
+    });
+}
+
+/// All that the events led to, without the keys and times that depend on when they were read.
+fn ledger(mut world: World) -> impl PartialEq + std::fmt::Debug {
+    world.settle();
+    world.advance(seconds(30));
+    world.work();
+    world.assert_idle();
+    DAGS.map(|dag| {
+        let runs = world.store.runs_of(dag).map(|run| (run.run_id.clone(), run.logical_date, run.partition.clone()));
+        (Vec::from_iter(runs), world.claims(dag), world.pending(dag), world.dropped(dag, ""))
+    })
+}
+
+#[test]
+fn the_same_events_give_the_same_runs_however_they_are_read() {
+    for_each_seed(30, |mut rng| {
+        let dags = DAGS.map(|id| generate::listener(&mut rng, id));
+        let (mut steady, mut troubled) = (World::new(dags.clone()), World::new(dags));
+        let rarity = pick(&mut rng, &[2, 6, 100]);
+        for _ in 0..30 {
+            let (gap, event) = (seconds(pick(&mut rng, &[0, 0, 1, 5, 15])), generate::event(&mut rng));
+            steady.advance(gap);
+            steady.publish(&event);
+            troubled.now += gap;
+            troubled.store_events(&event);
+            while one_in(&mut rng, rarity) {
+                troubled.read_events(rng.usize(..5));
+                troubled.tick();
+                if one_in(&mut rng, 3) { chaos::crash(&mut rng, &mut troubled) } else { troubled.commit() }
+            }
+        }
+        let (steady, troubled) = (ledger(steady), ledger(troubled));
+        assert_eq!(steady, troubled);
+    });
+}
