@@ -117,6 +117,11 @@ impl<'a> Driver<'a> {
                 ForScheduler::Command(request) => self.take_command(request).await?,
             };
         }
+        if timer_is_due || !self.scheduler.bus.is_connected() {
+            // A worker in this very process is alive, and without a broker none can be heard.
+            let node = self.scheduler.bus.is_connected().then(|| self.scheduler.node.clone());
+            self.engine.handle(Input::Excuse { node }, time::now());
+        }
         if timer_is_due {
             self.engine.handle(Input::Tick { through }, time::now());
         }

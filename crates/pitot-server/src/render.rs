@@ -43,6 +43,12 @@ pub fn sample_context(dag: Arc<Dag>, task: &str, date: Time, conf: Option<JsonMa
 
 /// The task's settings, flattened to dotted names, with secrets masked. A script is shown as bash gets it.
 pub fn render(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, String> {
+    let mut fields = fields_of(context, vault).map_err(|cause| vault.mask(&cause).into_owned())?;
+    fields.values_mut().for_each(|value| vault.mask_json(value));
+    Ok(fields)
+}
+
+fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, String> {
     let (task, scope) = (context.task(), Scope::task(context, vault.clone()));
     let mut fields = JsonMap::new();
     match &task.action {
@@ -64,7 +70,6 @@ pub fn render(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Stri
             other => flatten("", json!(other), &scope, &mut fields)?,
         },
     }
-    fields.values_mut().for_each(|value| vault.mask_json(value));
     Ok(fields)
 }
 

@@ -20,6 +20,7 @@ pub const TASKS: &str = "TASKS";
 const ACK_WAIT: Duration = Duration::from_secs(5);
 /// How long one pull lasts. A pull that the broker forgot costs this much.
 const PULL: Duration = Duration::from_secs(3);
+const CONNECTION_CHECK: Duration = Duration::from_millis(100);
 
 /// A durable consumer, shared by all processes that use its name.
 pub struct Reader {
@@ -99,8 +100,11 @@ impl Nats {
                         }
                     },
                 };
-                outage.pause(error).await;
-                _ = nats.reconcile_streams().await;
+                // The loss of the connection is logged once for all readers, and this may be its first sign.
+                tokio::time::sleep(CONNECTION_CHECK).await;
+                if nats.is_connected() && nats.reconcile_streams().await.and(nats.consumer(&reader).await).is_err() {
+                    outage.pause(error).await;
+                }
             }
         }
     }

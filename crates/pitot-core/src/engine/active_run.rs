@@ -34,7 +34,8 @@ pub(super) struct ActiveRun {
 pub(super) struct Instance {
     pub record: TaskRun,
     pub upstream: Tally,
-    pub skipped_by_branch: bool,
+    /// The branch or short circuit that has decided against it.
+    pub skipped_by: Option<u32>,
 }
 
 #[derive(Default)]
@@ -146,10 +147,12 @@ impl ActiveRun {
                 slots.iter().for_each(|&slot| upstream.count(self.instance(slot).state));
             }
             self.instances[index].upstream = upstream;
-            self.instances[index].skipped_by_branch = false;
+            self.instances[index].skipped_by = None;
         }
-        for &task in self.record.detail.skips.values().flatten().filter_map(|id| plan.index.get(id)) {
-            self.instances[task as usize].skipped_by_branch = true;
+        for (decider, skipped) in &self.record.detail.skips {
+            for &task in skipped.iter().filter_map(|id| plan.index.get(id)) {
+                self.instances[task as usize].skipped_by = plan.index.get(decider).copied();
+            }
         }
     }
 }

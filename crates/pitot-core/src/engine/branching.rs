@@ -33,7 +33,7 @@ impl Engine {
         let id = |index: &u32| plan.dag.tasks[*index as usize].id.clone();
         let run = self.run_to_change(key);
         run.record.detail.skips.insert(id(&task), skipped.iter().map(id).collect());
-        skipped.iter().for_each(|&index| run.instances[index as usize].skipped_by_branch = true);
+        skipped.iter().for_each(|&index| run.instances[index as usize].skipped_by = Some(task));
         self.to_evaluate.extend(skipped.into_iter().map(|index| (key, index)));
         Ok(())
     }

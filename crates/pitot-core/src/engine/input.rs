@@ -16,6 +16,10 @@ pub enum Input {
     Event(Event),
     Report(Report),
     Answer(Answer),
+    /// The silence of this node's worker, or with `None` of any worker, is no sign of its death.
+    Excuse {
+        node: Option<String>,
+    },
     /// Fires the timers that are due by `through`. While stored events are unread, that must be no later than the
     /// last one read, so that a timer never overtakes an event that came before it.
     Tick {

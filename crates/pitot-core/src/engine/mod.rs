@@ -87,6 +87,7 @@ impl Engine {
             Input::Answer(Answer::HasRun { dag, tick, found }) => self.on_tick_checked(&dag, tick, found),
             Input::Answer(Answer::PreviousRun { run, previous }) => self.on_previous_found(run, previous),
             // A clock that is set back must not fire timers that would only be set again.
+            Input::Excuse { node } => self.excuse_workers(node.as_deref()),
             Input::Tick { through } => self.fire_timers(through.min(now)),
         }
         self.evaluate_all();

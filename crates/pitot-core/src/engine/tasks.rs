@@ -26,8 +26,9 @@ impl Engine {
         if run.record.state != RunState::Running || instance.record.state != TaskState::None {
             return;
         }
-        if instance.skipped_by_branch {
-            return self.end_task(key, slot, TaskState::Skipped, Some("an upstream task chose to skip it"));
+        if let Some(decider) = instance.skipped_by {
+            let note = format!("{} chose to skip it", run.label(decider));
+            return self.end_task(key, slot, TaskState::Skipped, Some(&note));
         }
         match run.task(slot).trigger_rule.judge(instance.upstream) {
             Verdict::Wait => {}

@@ -30,6 +30,10 @@ impl Worker {
     }
 }
 
+fn node_of(worker: &str) -> Option<&str> {
+    worker.rsplit_once('/').map(|(node, _)| node)
+}
+
 impl Engine {
     pub(super) fn on_heartbeat(&mut self, Heartbeat { worker, slots, queues, running }: Heartbeat) {
         if !self.hear_from(&worker) {
@@ -69,8 +73,7 @@ impl Engine {
     /// Renews a worker's lease, and ends its node's earlier lives. Gives false if it is itself an earlier life.
     pub(super) fn hear_from(&mut self, worker: &Name) -> bool {
         if !self.workers.contains_key(worker) {
-            let node = |id: &Name| id.rsplit_once('/').map(|(node, _)| node.to_owned());
-            let others = Vec::from_iter(self.workers.keys().filter(|other| node(other) == node(worker)).cloned());
+            let others = Vec::from_iter(self.workers.keys().filter(|other| node_of(other) == node_of(worker)).cloned());
             if others.iter().any(|other| other > worker) {
                 return false;
             }
@@ -83,6 +86,15 @@ impl Engine {
     pub(super) fn expect_worker(&mut self, worker: &Name) {
         self.workers.entry(worker.clone()).or_default().silent = false;
         self.timers.set(Timer::Worker(worker.clone()), Some(later(self.now, SILENCE)));
+    }
+
+    pub(super) fn excuse_workers(&mut self, node: Option<&str>) {
+        // Only one that has been heard from, since an earlier life of the node is not the one that is known to live.
+        let is_excused =
+            |(id, worker): &(&Name, &Worker)| node.is_none() || (node == node_of(id) && !worker.queues.is_empty());
+        for id in Vec::from_iter(self.workers.iter().filter(is_excused).map(|(id, _)| id.clone())) {
+            self.expect_worker(&id);
+        }
     }
 
     pub(super) fn on_worker_silent(&mut self, id: &Name) {

@@ -95,7 +95,7 @@ pub struct RunDetail {
     /// For each branching task, the tasks that it chose to skip.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub skips: BTreeMap<Name, Vec<Name>>,
-    /// The DAGs of a dataset cycle that all of its events have passed through.
+    /// The DAGs of a dataset cycle that the event it descends from has passed through.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<Name>,
     /// SLAs that fell due up to this time have been judged.
