@@ -35,7 +35,7 @@ impl Subscriber {
         let client = nats.client().await;
         let subscription = client.subscribe(subject).await.expect("subscribe");
         // A round trip, after which the server surely knows of the subscription.
-        jetstream::new(client).query_account().await.expect("reach the server");
+        client.request("$JS.API.INFO", "".into()).await.expect("reach the server");
         Self(subscription.boxed())
     }
 

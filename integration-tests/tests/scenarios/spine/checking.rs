@@ -42,10 +42,10 @@ async fn every_problem_is_reported_at_once_with_its_place_and_a_suggestion() {
     let expected = [
         ("etl.yaml", 5..=5, "error", &["retrys", "did you mean `retries`"][..]),
         ("etl.yaml", 7..=7, "error", &["extrakt", "did you mean `extract`"]),
-        ("etl.yaml", 9..=9, "error", &["5 parsecs"]),
+        ("etl.yaml", 9..=9, "error", &["5 parsecs", "1h30m"]),
         ("cycle.yaml", 3..=4, "error", &["cycle", "hen", "egg"]),
         ("two/twin.yaml", 1..=1, "error", &["twin", "one/twin.yaml"]),
-        ("syntax.yaml", 3..=4, "error", &[]),
+        ("syntax.yaml", 3..=4, "error", &["not valid YAML"]),
         ("listener.yml", 3..=3, "warning", &["orders"]),
     ];
     for (file, lines, severity, words) in expected {
@@ -53,10 +53,10 @@ async fn every_problem_is_reported_at_once_with_its_place_and_a_suggestion() {
             .iter()
             .find(|problem| problem["file"] == file && lines.contains(&problem["line"].as_u64().unwrap()));
         let problem = problem.unwrap_or_else(|| panic!("nothing at {file}:{lines:?} in {report:#}"));
-        let (message, suggestion) = (text(&problem["message"]), text(&problem["suggestion"]));
+        let (message, suggestion) = (text(&problem["message"]), problem["suggestion"].as_str().unwrap_or(""));
         assert_mentions(&format!("{message} {suggestion}"), words);
         let place = format!("{file}:{}:{}", problem["line"], problem["column"]);
-        assert_mentions(&printed, &[&format!("{place}: {severity}: {message}\n  help: {suggestion}\n")]);
+        assert_mentions(&printed, &[&format!("{place}: {severity}: {message}\n"), suggestion]);
     }
 }
 

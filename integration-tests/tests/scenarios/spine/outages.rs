@@ -4,7 +4,9 @@ use pitot_integration_tests::{Pitot, Shape};
 use serde_json::json;
 
 use super::broker::{Subscriber, request, store_message};
-use super::support::{assert_mentions, assert_problem, event_ids, order, text, wait_for_health};
+use super::support::{
+    assert_mentions, assert_problem, event_ids, order, text, wait_for_end, wait_for_health, wait_for_item,
+};
 
 const DAG: &str = "
 dag: load
@@ -62,6 +64,25 @@ async fn work_that_ends_while_nats_is_down_is_recorded_once_it_is_back() {
     let last = &heard.last().unwrap().event["id"];
     let feed = pitot.stream(Some("0")).await.until("the last event", |event| event.data["id"] == *last).await;
     assert!(heard.iter().map(|one| &one.event).eq(feed.iter().map(|event| &event.data)), "{heard:#?}");
+}
+
+#[tokio::test]
+async fn a_long_outage_of_nats_is_not_taken_for_the_death_of_a_worker() {
+    // Only the scheduler is needed to end this run, later than it would give up on a silent worker.
+    let timer = "{dag: timer, dagrun_timeout: 14s, tasks: {never: {wait_file: never}}}";
+    let mut shape = Shape::cluster().await;
+    let pitot = start_a_run(&shape).await;
+    pitot.write("dags/timer.yaml", timer);
+    wait_for_item(&pitot, "dags", |dag| dag["dag"] == "timer").await;
+    let timer = pitot.trigger("timer", json!({})).await;
+    let nats = shape.nats.as_mut().unwrap();
+
+    nats.stop().await;
+    pitot.wait_for_run("timer", &timer, "failed").await;
+    nats.resume().await;
+
+    let_its_tasks_end(&pitot).await;
+    wait_for_end(&pitot, "load", text(&pitot.runs("load").await[0]["run_id"]), "success").await;
 }
 
 #[tokio::test]

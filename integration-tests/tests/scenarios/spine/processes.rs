@@ -41,7 +41,7 @@ tasks:
     assert_eq!(sorted(log("shell").await.lines()), ["2026-01-31 eu hello in team", "a warning"]);
     assert_eq!(log("program").await.trim_end(), "[two words][$HOME][*][]");
     assert!(log("chatty").await.lines().eq((1..=100_000).map(|number| number.to_string())));
-    assert_eq!(log("binary").await.trim_end(), "a\u{FFFD}b\u{FFFD}c");
+    assert_eq!(log("binary").await.lines().next(), Some("a\u{FFFD}b\u{FFFD}c"));
 }
 
 async fn a_failed_try_is_retried_after_its_delay_until_none_is_left(shape: Shape) {

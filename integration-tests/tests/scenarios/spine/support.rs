@@ -100,8 +100,12 @@ pub async fn settled_runs(api: &Api) -> Vec<Value> {
 
 /// Starts a run by hand, and gives it once it has ended in `state`.
 pub async fn run_to(api: &Api, dag: &str, state: &str) -> Value {
-    let run_id = api.trigger(dag, json!({})).await;
-    let run = api.wait_until_run(dag, &run_id, "the end", |run| !run["ended_at"].is_null()).await;
+    wait_for_end(api, dag, &api.trigger(dag, json!({})).await, state).await
+}
+
+/// Gives a run once it has ended, which must be in `state`.
+pub async fn wait_for_end(api: &Api, dag: &str, run_id: &str, state: &str) -> Value {
+    let run = api.wait_until_run(dag, run_id, "the end", |run| !run["ended_at"].is_null()).await;
     assert_eq!(run["state"], state, "{run:#}");
     run
 }

@@ -2,7 +2,7 @@
 
 use pitot_integration_tests::{CountingProxy, Pitot, Request, S3, Shape, eventually, on_each_s3, on_each_shape};
 
-use super::support::{LISTENER, column, items, sorted, wait_for_watcher};
+use super::support::{LISTENER, column, items, sorted, text, wait_for_end, wait_for_watcher};
 
 const WATCH: &str = "
 dataset: orders
@@ -95,7 +95,7 @@ tasks:
     bash: $ROOT/keep single '{{ event.extra.key }}'
   variable: {bash: $ROOT/keep variable "$KEY", env: {KEY: "{{ event.extra.key }}"}}
   argument: {exec: [$ROOT/keep, argument, "{{ event.extra.key }}"]}
-  output: {after: sensor, bash: "$ROOT/keep output {{ outputs.sensor.key }}"}
+  passed_on: {after: sensor, bash: "$ROOT/keep passed_on {{ outputs.sensor.key }}"}
 "#;
     let keys = [
         r#"in/it's "quoted""#,
@@ -111,9 +111,12 @@ tasks:
     wait_for_watcher(&pitot, "orders").await;
 
     s3.put_many("landing", keys).await;
-    pitot.wait_for_runs("load", keys.len(), "success").await;
+    let listed = async || Some(pitot.runs("load").await).filter(|runs| runs.len() == keys.len());
+    for run in eventually("a run for each key", listed).await {
+        wait_for_end(&pitot, "load", text(&run["run_id"]), "success").await;
+    }
 
-    for form in ["bare", "double", "single", "variable", "argument", "output"] {
+    for form in ["bare", "double", "single", "variable", "argument", "passed_on"] {
         assert_eq!(sorted(pitot.read(form).split_terminator('\0')), sorted(keys), "{form}");
     }
 }

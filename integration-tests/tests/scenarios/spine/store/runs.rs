@@ -61,7 +61,7 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         note: Some(AWKWARD.into()),
     };
     let (whole, first) = (row(&dag, 1, 1, TaskState::Success), row(&dag, 1, 0, TaskState::Queued));
-    for mapped in [first.instance.clone(), instance.clone()] {
+    for mapped in [TaskRun { map_index: Some(0), ..TaskRun::default() }, instance.clone()] {
         let tasks = vec![TaskRow { slot: 2, instance: mapped, ..first.clone() }, whole.clone()];
         store.change(Changes { runs: vec![ended.clone()], tasks, ..Changes::default() }).await;
     }
