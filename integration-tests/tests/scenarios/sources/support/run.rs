@@ -45,8 +45,9 @@ impl<'a> Run<'a> {
         Self::of(pitot, dag, text(&eventually_ok(&format!("a run of {dag}"), first).await["run_id"]))
     }
 
-    pub async fn task(&self, task: &str) -> Value {
-        self.pitot.get(&self.pitot.task_path(&self.dag, &self.id, task)).await.success().body
+    /// The task, or why it is not found: a mapped instance exists only once its task has expanded.
+    async fn task(&self, task: &str) -> Value {
+        self.pitot.try_get(&self.pitot.task_path(&self.dag, &self.id, task)).await.unwrap_or_else(Value::from)
     }
 
     /// Waits for the task's end, which must be `state`.
@@ -134,7 +135,7 @@ impl<'a> Run<'a> {
                 };
                 Ok((id.clone(), verdict.to_owned()))
             };
-            tasks.iter().map(verdict).collect()
+            tasks.iter().filter(|(id, _)| !tasks.contains_key(&format!("{id}[0]"))).map(verdict).collect()
         })
         .await
     }

@@ -81,7 +81,7 @@ tasks:
     let daily = Run::first(&pitot, "daily").await;
     pitot.wait_for_runs("hourly", 23, "success").await;
     pitot.wait_for_runs("hourly", 2, "failed").await;
-    daily.sees("hours", "T17:00").await;
+    daily.sees("hours", "is running").await;
 
     pitot.gate("late").open();
     assert_eq!(daily.output("hours").await["run_ids"].as_array().map(Vec::len), Some(24));

@@ -12,6 +12,8 @@ on_each_s3!(
     staging_and_excluded_objects_give_nothing,
 );
 
+const LOAD: &str = "{dag: load, triggered_by: orders, tasks: {load: {empty: true}}}";
+
 /// The dataset `orders`, with `source` inside its `s3` and `keys` beside it.
 fn orders(source: &str, keys: &str) -> String {
     format!("dataset: orders\nwatch: {{s3: {{conn: lake, {source}}}, poke_interval: 50ms, {keys}}}\n")
@@ -105,13 +107,15 @@ async fn staging_and_excluded_objects_give_nothing(s3: S3) {
 async fn a_key_without_a_partition_is_a_visible_error_until_the_pattern_is_mended() {
     let s3 = S3::in_process();
     let yaml = |pattern: &str| orders("key: s3://lake/in/", &format!("partition: '{pattern}'"));
-    let pitot = lake(&s3).await.dags(&yaml(r"dt=(\d{4}-\d\d-\d\d)")).start().await;
+    let pitot = lake(&s3).await.dags(&yaml(r"dt=(\d{4}-\d\d-\d\d)")).file("dags/load.yaml", LOAD).start().await;
     let watch = Watch::started(&pitot, "orders").await;
     s3.put_many("lake", ["in/dt=2024-03-01/a", "in/day=2024-03-02/b"]).await;
     watch.assert_keys(&["in/dt=2024-03-01/a"]).await;
 
     assert_mentions(text(&watch.after_a_round().await["error"]), &["in/day=2024-03-02/b"]);
     assert_mentions(&pitot.cli(&["datasets"]).await.success().stdout, &["in/day=2024-03-02/b"]);
+    let why = pitot.cli(&["why", "load"]).await.success().stdout;
+    assert!(why.contains("in/day=2024-03-02/b") && !why.contains("broken"), "{why}");
     let letters = items(&pitot, "dead-letters", "").await;
     assert_eq!(letters.len(), 1, "{letters:?}");
     assert_mentions(text(&letters[0]["reason"]), &["in/day=2024-03-02/b", "partition", "dt="]);
@@ -150,9 +154,8 @@ async fn editing_a_watch_neither_repeats_nor_skips() {
 async fn a_broken_watcher_is_shown_and_recovers_with_nothing_lost() {
     const BROKEN: &str = r#"pitot_watchers{source="s3",state="broken"}"#;
     let s3 = S3::in_process();
-    let load = "---\n{dag: load, triggered_by: orders, tasks: {load: {empty: true}}}";
     let (builder, mut proxy) = proxied_lake(&s3).await;
-    let pitot = builder.dags(&(orders("key: s3://later/in/", "") + load)).start().await;
+    let pitot = builder.dags(&orders("key: s3://later/in/", "")).file("dags/load.yaml", LOAD).start().await;
     let watch = Watch::of(&pitot, "orders");
 
     watch.broken("no such bucket").await;

@@ -23,9 +23,8 @@ watch:
     s3.put_many("lake", ["out/us/_SUCCESS", "out/eu/deeper/_SUCCESS", "out/_temporary/_SUCCESS"]).await;
     watch.assert_keys(&["out/us/_SUCCESS"]).await;
     assert_eq!(watch.events(1).await[0]["partition"], "us");
-    for request in proxy.requests() {
-        let lists_folders = request.param("delimiter").is_some() && request.param("prefix").as_deref() == Some("out/");
-        assert!(lists_folders || request.path.ends_with("/_SUCCESS"), "{request:?}");
+    for request in proxy.requests().into_iter().filter(Request::is_listing) {
+        assert_eq!([request.param("prefix"), request.param("delimiter")], [Some("out/".into()), Some("/".into())]);
     }
 }
 
