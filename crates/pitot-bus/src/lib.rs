@@ -70,10 +70,14 @@ impl Bus {
         Self { transport: Transport::Local(Arc::default()), notices: broadcast::Sender::new(NOTICES_BUFFERED) }
     }
 
-    /// Connects, and makes or updates the streams. Every subject starts with `prefix`.
-    pub async fn connect(url: &str, prefix: &str) -> Result<Self, Error> {
+    /// Connects, and makes or updates the streams. Every subject starts with `prefix`, which no other
+    /// `installation` may be using.
+    pub async fn connect(url: &str, prefix: &str, installation: &str) -> Result<Self, Error> {
         let notices = broadcast::Sender::new(NOTICES_BUFFERED);
-        Ok(Self { transport: Transport::Nats(nats::Nats::connect(url, prefix, notices.clone()).await?), notices })
+        Ok(Self {
+            transport: Transport::Nats(nats::Nats::connect(url, prefix, installation, notices.clone()).await?),
+            notices,
+        })
     }
 
     /// The subjects that users publish and subscribe to, where there is a broker.

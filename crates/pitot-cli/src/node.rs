@@ -49,7 +49,9 @@ impl Foundation {
             None => Store::open_sqlite(&state.database()?).await?,
         };
         let bus = match &settings.nats {
-            Some(url) => Bus::connect(url, settings.nats_prefix.as_deref().unwrap_or("pitot")).await?,
+            Some(url) => {
+                Bus::connect(url, settings.nats_prefix.as_deref().unwrap_or("pitot"), store.installation()).await?
+            }
             None => Bus::local(),
         };
         Ok(Self { state, store, bus, token, vault })

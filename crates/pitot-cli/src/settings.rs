@@ -84,6 +84,10 @@ impl FromStr for Span {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // A retention of 90 taken as seconds would delete history.
+        if text.parse::<f64>().is_ok_and(|number| number != 0.0) {
+            return Err(format!("give a unit, as in {text}s or {text}d"));
+        }
         let parsed =
             if text == "forever" { Ok(pitot_core::limits::DURATION) } else { pitot_core::time::parse_duration(text) };
         parsed.map(Self).map_err(|error| error.to_string())
@@ -104,7 +108,12 @@ impl Settings {
         let mut settings: Self = toml::from_str(&text).map_err(|error| {
             // The line itself is left out, since it may hold a password.
             let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            anyhow::anyhow!("{}:{line}: {}", path.display(), error.message())
+            let key = text
+                .lines()
+                .nth(line - 1)
+                .and_then(|line| line.split_once('='))
+                .map(|(key, _)| format!("{}: ", key.trim()));
+            anyhow::anyhow!("{}:{line}: {}{}", path.display(), key.unwrap_or_default(), error.message())
         })?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let python = settings.python.as_mut().filter(|python| python.components().count() > 1);

@@ -55,6 +55,7 @@ impl Loaded {
             }
         };
         let Contents { dags, datasets, is_foreign } = contents;
+        warn_of_cut_scripts(&source, &reader.report);
         let (report, mentions, side_files) = reader.finish();
         let file = File {
             path: relative,
@@ -65,6 +66,21 @@ impl Loaded {
         };
         let inputs = std::iter::once(input).chain(side_files).collect();
         Self { file: Arc::new(file), is_foreign, problems: report.into_problems(), mentions, inputs }
+    }
+}
+
+/// YAML ends a bare value at ` #`, so `bash: echo batch #5 && ./load` would run half of its script, and succeed.
+fn warn_of_cut_scripts(source: &str, report: &Report) {
+    for (line, text) in (1..).zip(source.lines()) {
+        let script = ["bash:", "wait_command:"].iter().find_map(|key| text.trim_start().strip_prefix(key));
+        let Some((kept, rest)) = script.and_then(|script| script.split_once(" #")) else { continue };
+        if !kept.trim().is_empty()
+            && !kept.trim_start().starts_with(['"', '\'', '|', '>'])
+            && !rest.starts_with([' ', '#'])
+        {
+            let fault = Fault::new("the script ends at ` #`, which starts a YAML comment");
+            report.warning(Position { line, column: 1 }, fault.help("quote the script, or put a space after the #"));
+        }
     }
 }
 

@@ -41,7 +41,7 @@ impl Folder {
         Ok(Self { folders: vec![root.clone()], root, loaded: BTreeMap::new(), unreadable: Vec::new(), latest: None })
     }
 
-    /// Reads what has changed. Files in a folder that cannot be listed, the root included, stay as they were.
+    /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
     pub fn scan(&mut self) -> Scan {
         let listing = walk::list(&self.root);
         let mut before = mem::take(&mut self.loaded);
@@ -89,8 +89,14 @@ impl Folder {
         let mut problems = Vec::new();
         for (path, kind) in paths {
             let count = self.loaded.len();
+            if *path == self.root && *kind == io::ErrorKind::NotFound {
+                // Its tasks could not start there, so its DAGs are better missing, and keeping their events.
+                let fault = Fault::new(format!("the DAG folder {} is gone", path.display()));
+                problems.push(fault.into_problem(Severity::Error, ".", Position::START));
+                continue;
+            }
             self.loaded.extend(before.extract_if(.., |file, _| Path::new(file).starts_with(path)));
-            let is_stray_link = *kind == io::ErrorKind::NotFound && *path != self.root && !walk::is_yaml(path);
+            let is_stray_link = *kind == io::ErrorKind::NotFound && !walk::is_yaml(path);
             if !is_stray_link || self.loaded.len() > count {
                 let fault = Fault::new(format!("it cannot be read: {kind}"));
                 problems.push(fault.into_problem(Severity::Error, &self.relative(path), Position::START));

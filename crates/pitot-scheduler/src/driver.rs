@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::folder::Loaded;
-use crate::{Scheduler, Standing};
+use crate::{Scheduler, Standing, journal};
 
 const EVENTS_PER_BATCH: usize = 2_000;
 const INPUTS_PER_BATCH: usize = 4_000;
@@ -183,11 +183,8 @@ impl<'a> Driver<'a> {
             let Unsaved { commit, events, dead_letters, confirmations, replies } = std::mem::take(&mut self.unsaved);
             let mut changes = batch.changes;
             changes.events.extend(events);
-            for letter in dead_letters {
-                tracing::warn!("dead letter from {}: {}", letter.origin, letter.reason);
-                changes.feed.push(News::DeadLetter(Box::new(letter)));
-            }
-            log_news(&changes.feed);
+            changes.feed.extend(dead_letters.into_iter().map(|letter| News::DeadLetter(Box::new(letter))));
+            journal::log(&changes, now);
             let committed = self.scheduler.store.commit(self.term, Commit { changes, ..commit }, now).await?;
 
             let mut effects = batch.effects;
@@ -217,16 +214,5 @@ impl<'a> Driver<'a> {
         ];
         signals.into_iter().filter(|(happened, _)| *happened).for_each(|(_, notice)| bus.notify(notice));
         self.behind |= committed.new_events;
-    }
-}
-
-/// Only what needs a person is logged by default; the feed has the rest.
-fn log_news(feed: &[News]) {
-    for news in feed {
-        match news {
-            News::Alert(alert) => tracing::warn!("{}: {}", alert.title, alert.message),
-            News::Run(run) => tracing::debug!("run {} of {} is {}", run.run_id, run.dag, run.state),
-            News::Dataset(_) | News::Task(_) | News::DeadLetter(_) => {}
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod driver;
 mod folder;
+mod journal;
 mod leadership;
 mod relay;
 mod retention;

@@ -3,16 +3,27 @@
 use std::sync::Arc;
 
 use pitot_connect::Vault;
-use pitot_core::definition::{Action, Dag, Operator};
-use pitot_core::record::{Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskRun};
+use pitot_core::definition::{Action, Dag, Operator, Process};
+use pitot_core::record::{
+    Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskRun, mapped_items,
+};
 use pitot_core::text::{Template, suggest};
 use pitot_core::time::{Interval, Time, isoformat};
 use pitot_core::{JsonMap, Name};
 use pitot_template::Scope;
 use serde_json::{Value, json};
 
-/// The context that `task` would have in a manual run for `date`.
-pub fn sample_context(dag: Arc<Dag>, task: &str, date: Time, conf: Option<JsonMap>) -> Result<TaskContext, String> {
+/// The context that `task` would have in a manual run for `date` or, with `extra`, in the run of an event that has it.
+pub fn sample_context(
+    dag: Arc<Dag>,
+    task: &str,
+    date: Time,
+    conf: Option<JsonMap>,
+    extra: Option<JsonMap>,
+) -> Result<TaskContext, String> {
+    let dataset = dag.triggered_by.as_ref().and_then(|condition| condition.datasets().pop_first()).unwrap_or_default();
+    let event = |extra| Event { seq: 1, stored_at: date, body: NewEvent { dataset, extra, ..NewEvent::default() } };
+    let events = Vec::from_iter(extra.map(event));
     let index = dag.task_index(task).ok_or_else(|| {
         format!("DAG {} has no task {task:?}{}", dag.id, suggest(task, dag.tasks.iter().map(|task| &*task.id)))
     })?;
@@ -32,7 +43,7 @@ pub fn sample_context(dag: Arc<Dag>, task: &str, date: Time, conf: Option<JsonMa
         ended_at: None,
         detail: RunDetail { conf: conf.map(Box::new), ..RunDetail::default() },
     };
-    let run = Arc::new(RunContext { dag, run, events: Vec::new(), outputs: JsonMap::new() });
+    let run = Arc::new(RunContext { dag, run, events, outputs: JsonMap::new() });
     Ok(TaskContext {
         run,
         instance: TaskRun { task: index, try_number: 1, ..TaskRun::default() },
@@ -49,43 +60,65 @@ pub fn render(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Stri
 }
 
 fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, String> {
-    let (task, scope) = (context.task(), Scope::task(context, vault.clone()));
-    let mut fields = JsonMap::new();
+    let (task, mut fields) =
+        (context.task(), Fields { scope: Scope::task(context, vault.clone()), all: JsonMap::new() });
+    if let Some(expand) = task.expand.as_ref().filter(|_| context.item.is_none()) {
+        let items = mapped_items(fields.scope.json(expand).map_err(|error| format!("expand: {error}"))?)?;
+        fields.all.insert("expand".to_owned(), json!(items).to_string().into());
+        // The first instance stands for the rest.
+        let Some(item) = items.into_iter().next() else { return Ok(fields.all) };
+        let instance = TaskRun { map_index: Some(0), ..context.instance.clone() };
+        fields.scope = Scope::task(&TaskContext { instance, item: Some(item), ..context.clone() }, vault.clone());
+    }
     match &task.action {
         Action::Empty => {}
-        Action::Wait(sensor) => flatten("", json!(sensor), &scope, &mut fields)?,
+        Action::Wait(sensor) => fields.add("", json!(sensor))?,
         Action::Run(operator) => match &**operator {
             Operator::Bash { script, process } | Operator::WaitCommand { script, process } => {
-                let script = scope.shell(script).map_err(|error| format!("{}: {error}", task.kind()))?;
-                fields.insert(task.kind().to_owned(), script.source.into());
-                fields.extend(script.data.into_iter().map(|(name, value)| (format!("env.{name}"), value.into())));
-                flatten(
-                    "env",
-                    Value::from_iter(process.env.iter().map(|(name, value)| (name, value.0.as_str()))),
-                    &scope,
-                    &mut fields,
-                )?;
-                flatten("cwd", json!(process.cwd), &scope, &mut fields)?;
+                fields.add_script(task.kind(), script, process)?;
             }
-            other => flatten("", json!(other), &scope, &mut fields)?,
+            other => fields.add("", json!(other))?,
         },
     }
-    Ok(fields)
+    for (number, outlet) in task.outlets.iter().enumerate() {
+        // What needs the task's output cannot be shown yet.
+        _ = fields.add(&format!("outlets.{number}"), json!({"dataset": outlet.dataset, "partition": outlet.partition}));
+        _ = fields.add(&format!("outlets.{number}.extra"), json!(outlet.extra));
+    }
+    Ok(fields.all)
 }
 
-fn flatten(name: &str, value: Value, scope: &Scope, fields: &mut JsonMap) -> Result<(), String> {
-    let below = |key: &dyn std::fmt::Display| if name.is_empty() { key.to_string() } else { format!("{name}.{key}") };
-    match value {
-        Value::Object(map) => map.into_iter().try_for_each(|(key, value)| flatten(&below(&key), value, scope, fields)),
-        Value::Array(items) => {
-            (0..).zip(items).try_for_each(|(index, item)| flatten(&below(&index), item, scope, fields))
-        }
-        Value::String(source) => {
-            let text = scope.text(&Template(source)).map_err(|error| format!("{name}: {error}"))?;
-            fields.insert(name.to_owned(), text.into());
-            Ok(())
-        }
-        // Only text can hold a template.
-        Value::Null | Value::Bool(_) | Value::Number(_) => Ok(()),
+struct Fields {
+    scope: Scope,
+    all: JsonMap,
+}
+
+impl Fields {
+    fn add_script(&mut self, kind: &str, script: &Template, process: &Process) -> Result<(), String> {
+        let script = self.scope.shell(script).map_err(|error| format!("{kind}: {error}"))?;
+        self.all.insert(kind.to_owned(), script.source.into());
+        self.all.extend(script.data.into_iter().map(|(name, value)| (format!("env.{name}"), value.into())));
+        process.env.iter().try_for_each(|(name, value)| self.add(&format!("env.{name}"), json!(value)))?;
+        self.add("cwd", json!(process.cwd))
+    }
+
+    fn add(&mut self, name: &str, value: Value) -> Result<(), String> {
+        const AUTHORS_JSON: [&str; 6] = ["json", "args", "kwargs", "conf", "parameters", "extra"];
+        let below =
+            |key: &dyn std::fmt::Display| if name.is_empty() { key.to_string() } else { format!("{name}.{key}") };
+        let in_json = name.split('.').any(|part| AUTHORS_JSON.contains(&part));
+        let text = match value {
+            Value::Object(map) => return map.into_iter().try_for_each(|(key, value)| self.add(&below(&key), value)),
+            Value::Array(items) => {
+                return (0..).zip(items).try_for_each(|(index, item)| self.add(&below(&index), item));
+            }
+            Value::String(source) if name.ends_with(".url") && !in_json => self.scope.url(&Template(source)),
+            Value::String(source) => self.scope.text(&Template(source)),
+            Value::Bool(_) | Value::Number(_) if in_json => Ok(value.to_string()),
+            // Other settings hold no template.
+            Value::Null | Value::Bool(_) | Value::Number(_) => return Ok(()),
+        };
+        self.all.insert(name.to_owned(), text.map_err(|error| format!("{name}: {error}"))?.into());
+        Ok(())
     }
 }

@@ -32,13 +32,21 @@ pub use tasks::Waiting;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the store failed: {0}")]
-    Database(#[from] sqlx::Error),
+    Database(sqlx::Error),
+    #[error("the store's database is not answering")]
+    Unreachable,
     #[error("the store holds a record that cannot be read: {0}")]
     Unreadable(String),
     #[error("another scheduler has taken the lead")]
     Deposed,
     #[error("{0}")]
     Refused(String),
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        if matches!(error, sqlx::Error::PoolTimedOut) { Self::Unreachable } else { Self::Database(error) }
+    }
 }
 
 impl From<serde_json::Error> for Error {

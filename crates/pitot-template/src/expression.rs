@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use minijinja::machinery::ast::Expr;
+use minijinja::machinery::ast::{BinOpKind, Expr, UnaryOpKind};
 use minijinja::{ErrorKind, Value};
 use pitot_core::JsonMap;
 use serde_json::Value as Json;
@@ -39,13 +39,7 @@ impl Expression {
         let shown = splice(stretches)?;
         let is_given = |name: &str| scope.0.is_extra(name) || names::known().any(|known| known == name);
         let mut closed = Vec::new();
-        let lowered = lower_with(&parse_expression(&shown)?, &mut |expr| {
-            let names = names_in(expr);
-            (!names.is_empty() && names.into_iter().all(is_given)).then(|| {
-                closed.push(lower(expr));
-                format!("__run[{}]", closed.len() - 1)
-            })
-        });
+        let lowered = lower_guarded(&parse_expression(&shown)?, &is_given, &mut closed);
         let captured = closed.iter().map(|source| capture(scope, source)).collect::<Result<Vec<_>>>()?;
         let reads_clock =
             ["is_past", "is_future", "diff", "now", "today"].iter().any(|method| lowered.contains(method));
@@ -70,6 +64,32 @@ impl Expression {
             outcome => Ok(outcome?),
         }
     }
+}
+
+/// Moves each part that depends only on the run to `closed`, and keeps a denial from holding of what is missing.
+fn lower_guarded(whole: &Expr, is_given: &dyn Fn(&str) -> bool, closed: &mut Vec<String>) -> String {
+    let body = lower_with(whole, &mut |part| {
+        let names = names_in(part);
+        if !names.is_empty() && names.into_iter().all(is_given) {
+            closed.push(lower(part));
+            return Some(format!("__run[{}]", closed.len() - 1));
+        }
+        (!std::ptr::eq(part, whole) && denied(part).is_some()).then(|| lower_guarded(part, is_given, closed))
+    });
+    let Some(sides) = denied(whole) else { return body };
+    let [left, right] = sides.map(|side| lower_guarded(side, is_given, closed));
+    format!("(({left}) is defined and ({right}) is defined and ({body}))")
+}
+
+/// The two sides of `a != b`, `a not in b` or `not a == b`.
+fn denied<'e, 's>(expr: &'e Expr<'s>) -> Option<[&'e Expr<'s>; 2]> {
+    let (comparison, negated) = match expr {
+        Expr::UnaryOp(unary) if matches!(unary.op, UnaryOpKind::Not) => (&unary.expr, true),
+        other => (other, false),
+    };
+    let Expr::BinOp(binary) = comparison else { return None };
+    let denies = matches!((&binary.op, negated), (BinOpKind::Ne, false) | (BinOpKind::Eq | BinOpKind::In, true));
+    denies.then_some([&binary.left, &binary.right])
 }
 
 fn names_in<'s>(expr: &Expr<'s>) -> Vec<&'s str> {

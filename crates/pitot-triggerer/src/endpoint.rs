@@ -46,6 +46,8 @@ pub struct Endpoint {
     metrics: Metrics,
     permits: Semaphore,
     pub max_requests: usize,
+    /// Held by a round until it has begun its last look, so that repeated checks cannot starve first ones.
+    pub turn: tokio::sync::Mutex<()>,
     /// Offsets this endpoint's rounds from those of the others.
     pub phase: u64,
     /// In microseconds: until when the server has asked to be left alone.
@@ -57,7 +59,16 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(source: &'static str, max_requests: usize, metrics: Metrics) -> Self {
         let (permits, phase) = (Semaphore::new(max_requests), fastrand::u64(..));
-        Self { source, metrics, permits, max_requests, phase, held_until: 0.into(), first_checks_at: 0.into() }
+        Self {
+            source,
+            metrics,
+            permits,
+            max_requests,
+            turn: ().into(),
+            phase,
+            held_until: 0.into(),
+            first_checks_at: 0.into(),
+        }
     }
 
     pub fn held_until(&self) -> Time {

@@ -16,7 +16,7 @@ use futures::StreamExt;
 pub use metrics::Metrics;
 use pitot_bus::{Bus, Findings, Inquiry, Notice, Request};
 use pitot_connect::Clients;
-use pitot_core::record::CheckStatus;
+use pitot_core::record::{CheckStatus, WaitStatus};
 use pitot_store::Store;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -86,7 +86,17 @@ async fn answer_inquiries(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watcher
     let mut inquiries = bus.inquiries().await;
     while let Some(Request { body, answer }) = inquiries.next().await {
         answer.send(match body {
-            Inquiry::Waits(attempts) => Findings { waits: sensors.statuses(&attempts).await, ..Findings::default() },
+            Inquiry::Waits(attempts) => {
+                let mut waits = sensors.statuses(&attempts).await;
+                for WaitStatus { attempt, check, .. } in &mut waits {
+                    let watch = watchers.statuses(sensors.awaited_dataset(*attempt).as_slice()).pop();
+                    let trouble = watch
+                        .and_then(|watch| watch.check.error)
+                        .map(|error| format!("the dataset's watcher: {error}"));
+                    check.error = check.error.take().or(trouble);
+                }
+                Findings { waits, ..Findings::default() }
+            }
             Inquiry::Watches(datasets) => Findings { watches: watchers.statuses(&datasets), ..Findings::default() },
         });
     }

@@ -28,6 +28,7 @@ pub struct Nats {
     client: Client,
     jetstream: jetstream::Context,
     subjects: Subjects,
+    installation: String,
     /// Tells this process's notices from those of others.
     sender: String,
     posts: mpsc::Sender<(String, Vec<u8>)>,
@@ -46,6 +47,7 @@ impl Nats {
     pub(crate) async fn connect(
         url: &str,
         prefix: &str,
+        installation: &str,
         notices: broadcast::Sender<Notice>,
     ) -> Result<Arc<Self>, Error> {
         let subjects = Subjects::new(prefix)?;
@@ -64,10 +66,12 @@ impl Nats {
             jetstream: jetstream::new(client.clone()),
             client,
             subjects,
+            installation: installation.to_owned(),
             sender: uuid::Uuid::new_v4().simple().to_string(),
             posts,
             dropped_a_post: Arc::default(),
         });
+        nats.claim_prefix(prefix).await?;
         nats.reconcile_streams().await?;
         let heard = nats.client.subscribe(nats.subjects.notices("*")).await.map_err(failure)?;
         tokio::spawn(nats.clone().send_posts(outgoing));

@@ -20,11 +20,27 @@ use crate::{
 
 /// The subject on which a submission's sender hears of its commit.
 const CONFIRM_TO: &str = "Pitot-Confirm-To";
+/// Names the store that a submission is meant for, since the stream may hold some of an earlier one's.
+const INSTALLATION: &str = "Pitot-Installation";
+const ROLL_CALL_WAIT: Duration = Duration::from_secs(1);
 const RESEND_AFTER: Duration = Duration::from_secs(5);
 /// Half of a broker's default limit.
 const MESSAGE_BYTES: usize = 512 * 1024;
 
 impl Nats {
+    /// Two installations under one prefix would take each other's tasks and events, so each answers a roll call.
+    pub(super) async fn claim_prefix(self: &Arc<Self>, prefix: &str) -> Result<(), Error> {
+        let request = async_nats::Request::new().payload(encode(&()).into()).timeout(Some(ROLL_CALL_WAIT));
+        let answer = self.client.send_request(self.subjects.of("work.roll_call"), request).await;
+        if answer.is_ok_and(|answer| answer.payload != encode(&self.installation)) {
+            let advice = "stop it, or give another --nats-prefix";
+            return Err(Error::Nats(format!("a Pitot with another store is using the NATS prefix {prefix}; {advice}")));
+        }
+        let (calls, installation) = (self.serve::<(), String>("work.roll_call").await, self.installation.clone());
+        tokio::spawn(calls.map(move |call| call.answer.send(installation.clone())).count());
+        Ok(())
+    }
+
     pub(crate) async fn submit(&self, submissions: Vec<Submission>) {
         let mut messages: Vec<Vec<u8>> = Vec::new();
         for line in submissions.iter().map(encode) {
@@ -45,6 +61,7 @@ impl Nats {
         let mut confirmations = self.client.subscribe(inbox.clone()).await.map_err(failure)?;
         let mut headers = HeaderMap::new();
         headers.insert(CONFIRM_TO, inbox);
+        headers.insert(INSTALLATION, self.installation.as_str());
         let stored = self.jetstream.publish_with_headers(self.subjects.of("work.submissions"), headers, message);
         stored.await.map_err(failure)?.await.map_err(failure)?;
         let confirmation = tokio::time::timeout(RESEND_AFTER, confirmations.next()).await;
@@ -55,13 +72,15 @@ impl Nats {
         let nats = self.clone();
         let reader = Reader { stream: SUBMISSIONS, name: "scheduler".to_owned(), filter: String::new(), ahead: 256 };
         let submissions = self.pull(reader).map(move |message| {
-            let lines = serde_json::Deserializer::from_slice(&message.payload).into_iter();
+            let header = |name| message.headers.as_ref().and_then(|headers| headers.get(name)).map(ToString::to_string);
+            let is_foreign = header(INSTALLATION).is_some_and(|meant_for| meant_for != nats.installation);
+            let lines =
+                serde_json::Deserializer::from_slice(if is_foreign { b"" } else { &message.payload }).into_iter();
             let body = lines.collect::<Result<_, _>>().unwrap_or_else(|error| {
                 let letter = DeadLetter::new(time::now(), &message.subject, &error.to_string(), &message.payload);
                 vec![Submission::DeadLetter(letter)]
             });
-            let confirm_to =
-                message.headers.as_ref().and_then(|headers| headers.get(CONFIRM_TO)).map(ToString::to_string);
+            let confirm_to = header(CONFIRM_TO).filter(|_| !is_foreign);
             let (nats, acknowledge_to) = (nats.clone(), message.reply.as_ref().map(ToString::to_string));
             let answer =
                 move |()| confirm_to.into_iter().chain(acknowledge_to).for_each(|to| nats.post(to, Vec::new()));

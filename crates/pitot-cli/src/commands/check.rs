@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
+use pitot_core::Name;
 use pitot_core::definition::{Dag, Problem, Severity};
 use pitot_core::engine::Refusal;
 use pitot_core::time::{self, Time};
@@ -54,6 +55,16 @@ struct Findings {
     problems: Vec<Problem>,
     /// Other tools' files.
     skipped: Vec<String>,
+    catchup: Vec<CatchUp>,
+}
+
+/// What a DAG with `catchup` owes when it is first loaded.
+#[derive(Serialize)]
+struct CatchUp {
+    dag: Name,
+    runs: usize,
+    /// Counting stopped there.
+    or_more: bool,
 }
 
 impl Check {
@@ -61,23 +72,41 @@ impl Check {
         let context = context.with_dags(self.dags.or(self.dir));
         let Scan { files, skipped, problems, .. } = scan(context.settings.dags())?;
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
-        let (dags, datasets) =
-            (files.iter().map(|file| file.dags.len()).sum(), files.iter().map(|file| file.datasets.len()).sum());
-        let findings = Findings { dags, datasets, errors, warnings: problems.len() - errors, problems, skipped };
-        context.output.print(&findings, |found| {
-            let problems = found.problems.iter().map(|problem| format!("{problem}\n"));
-            let skipped =
-                found.skipped.iter().map(|path| format!("{path}: skipped, since it defines no DAG or dataset\n"));
-            let totals = [
-                (found.dags, "DAG"),
-                (found.datasets, "dataset"),
-                (found.errors, "error"),
-                (found.warnings, "warning"),
-            ];
-            problems.chain(skipped).collect::<String>() + &totals.map(|(number, noun)| count(number, noun)).join(", ")
-        })?;
+        let dags = Vec::from_iter(files.iter().flat_map(|file| &file.dags).map(|(_, dag)| &**dag));
+        let (datasets, warnings) = (files.iter().map(|file| file.datasets.len()).sum(), problems.len() - errors);
+        let findings =
+            Findings { dags: dags.len(), datasets, errors, warnings, problems, skipped, catchup: catch_ups(&dags) };
+        context.output.print(&findings, describe)?;
         Ok(exit_code(errors == 0))
     }
+}
+
+fn catch_ups(dags: &[&Dag]) -> Vec<CatchUp> {
+    const TICKS_COUNTED: usize = 1_000_000;
+    let eager =
+        Vec::from_iter(dags.iter().filter(|dag| dag.catchup).filter_map(|dag| Some((dag, dag.timetable.as_ref()?))));
+    let (limit, now) = (TICKS_COUNTED / eager.len().max(1), time::now());
+    let owed = eager.into_iter().map(|(dag, timetable)| {
+        let runs =
+            timetable.starting_with(timetable.first()).take_while(|tick| tick.run_after <= now).take(limit).count();
+        CatchUp { dag: dag.id.clone(), runs, or_more: runs == limit }
+    });
+    owed.filter(|owed| owed.runs > 1).collect()
+}
+
+fn describe(found: &Findings) -> String {
+    let problems = found.problems.iter().map(|problem| format!("{problem}\n"));
+    let skipped = found.skipped.iter().map(|path| format!("{path}: skipped, since it defines no DAG or dataset\n"));
+    let catchup = found.catchup.iter().map(|CatchUp { dag, runs, or_more }| {
+        format!(
+            "{dag}: catchup makes {runs} runs{} from its start_date to now\n",
+            if *or_more { " or more" } else { "" }
+        )
+    });
+    let totals =
+        [(found.dags, "DAG"), (found.datasets, "dataset"), (found.errors, "error"), (found.warnings, "warning")];
+    problems.chain(skipped).chain(catchup).collect::<String>()
+        + &totals.map(|(number, noun)| count(number, noun)).join(", ")
 }
 
 #[derive(Args)]
@@ -112,7 +141,7 @@ impl Schedule {
             (None, Some(_)) => timetable.first(),
             (None, None) => timetable.next_after(time::now()),
         };
-        let ticks = std::iter::successors(first, |tick| timetable.next_after(tick.run_after)).take(self.count as usize);
+        let ticks = timetable.starting_with(first).take(self.count as usize);
         let runs = Vec::from_iter(ticks.map(|tick| Scheduled {
             logical_date: tick.logical_date,
             data_interval_start: tick.interval.start,

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use clap::Args;
 use futures::TryStreamExt;
-use pitot_client::api::{self, NewRun, PoolSize};
+use pitot_client::api::{self, NewRun, PoolSize, Publication};
 use pitot_client::{Client, Subscription};
 use pitot_core::JsonMap;
-use pitot_core::definition::{DEFAULT_POOL, Dag};
+use pitot_core::definition::{Condition, DEFAULT_POOL, Dag, Grouping};
 use pitot_core::engine::{DefinedDag, Definitions, Touched};
 use pitot_core::record::{RunState, StateChange, TaskState, task_label};
 use pitot_core::time::Time;
@@ -38,19 +38,45 @@ pub struct Run {
     partition: Option<String>,
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     conf: Option<JsonMap>,
+    /// Start it with one event that has this extra, as `triggered_by` would
+    #[arg(long, value_name = "JSON", value_parser = json_object, conflicts_with_all = ["date", "conf"])]
+    extra: Option<JsonMap>,
     /// The interpreter for Python tasks [default: python3]
     #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
     python: Option<PathBuf>,
+}
+
+enum Start {
+    Trigger(NewRun),
+    Event(Publication),
 }
 
 impl Run {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
         let (context, mut signals) = (context.with_dags(self.dags), Signals::catch()?);
         let scan = scan(context.settings.dags())?;
-        if !find_dag(&scan, &self.dag)?.requires.is_empty() {
+        let dag = find_dag(&scan, &self.dag)?;
+        if !dag.requires.is_empty() {
             eprintln!("`requires` is left out, since a throwaway store has no events");
         }
-        let definitions = by_hand_only(definitions_of(&scan));
+        let start = match self.extra {
+            Some(extra) => {
+                let input = dag.triggered_by.as_ref().and_then(|condition| condition.datasets().pop_first());
+                let dataset =
+                    input.with_context(|| format!("DAG {} has no triggered_by, so no event starts it", dag.id))?;
+                Start::Event(Publication {
+                    dataset: dataset.to_string(),
+                    partition: self.partition,
+                    extra,
+                    ..Publication::default()
+                })
+            }
+            None => {
+                let (logical_date, partition) = (self.date.map(pitot_core::time::show), self.partition.map(Into::into));
+                Start::Trigger(NewRun { run_id: None, logical_date, partition, conf: self.conf })
+            }
+        };
+        let definitions = by_hand_only(definitions_of(&scan), &self.dag, &start);
         let tasks = definitions.dags.iter().flat_map(|defined| &defined.dag.tasks);
         let pools = BTreeSet::from_iter(tasks.map(|task| task.pool.to_string()).filter(|pool| pool != DEFAULT_POOL));
 
@@ -67,14 +93,12 @@ impl Run {
         let node = Node::start(foundation, &settings, DefinitionSource::Fixed(definitions)).await?;
 
         let (client, ready) = (Client::new(&node.url, &node.token)?, node.ready());
-        let logical_date = self.date.map(pitot_core::time::show);
-        let new = NewRun { run_id: None, logical_date, partition: self.partition.map(Into::into), conf: self.conf };
         let main = async {
             ready.await;
             for pool in &pools {
                 client.put(&["pools", pool]).json(&PoolSize { slots: -1, description: None }).send::<Touched>().await?;
             }
-            follow(&client, &self.dag, &new).await
+            follow(&client, &self.dag, start).await
         };
         let run = node.run_until(&mut signals, main).await?.context("interrupted")?;
         context.output.print(&run, runs::describe)?;
@@ -83,25 +107,33 @@ impl Run {
 }
 
 /// Keeps every DAG, so that `trigger_dag` works, but lets none start by itself.
-fn by_hand_only(definitions: Definitions) -> Definitions {
+fn by_hand_only(definitions: Definitions, chosen: &str, start: &Start) -> Definitions {
     let dags = definitions.dags.into_iter().map(|DefinedDag { file, dag, .. }| {
         // The timetable stays, to give the run its data interval, but it ends before it can begin.
         let mut timetable = dag.timetable.clone().filter(|timetable| timetable.is_periodic());
         timetable.iter_mut().for_each(|timetable| timetable.end = Some(Time::UNIX_EPOCH));
-        let dag = Dag { triggered_by: None, requires: Vec::new(), timetable, ..Dag::clone(&dag) };
+        let triggered_by = match start {
+            Start::Event(event) if *dag.id == *chosen => Some(Condition::Dataset(event.dataset.as_str().into())),
+            _ => None,
+        };
+        let dag = Dag { triggered_by, requires: Vec::new(), grouping: Grouping::Each, timetable, ..Dag::clone(&dag) };
         DefinedDag { file, version: dag.version(), dag: Arc::new(dag) }
     });
     Definitions { dags: dags.collect(), ..Definitions::default() }
 }
 
 /// Starts the run, and tells of its tasks on standard error until it ends.
-async fn follow(client: &Client, dag: &str, new: &NewRun) -> Result<api::Run> {
+async fn follow(client: &Client, dag: &str, start: Start) -> Result<api::Run> {
     let kinds = vec!["run".to_owned(), "task".to_owned()];
     let mut events = Box::pin(client.subscribe(Subscription { kinds, ..Subscription::default() }).await?);
-    let run_id = client.trigger(dag, new).await?.run_id;
+    match start {
+        Start::Trigger(new) => drop(client.trigger(dag, &new).await?),
+        Start::Event(event) => drop(client.publish(&[event]).await?),
+    }
+    let mut own_run = None;
     while let Some(event) = events.try_next().await? {
         let change: StateChange<TaskState> = serde_json::from_value(event.data)?;
-        let is_own = *change.dag == *dag && change.run_id == run_id;
+        let is_own = *change.dag == *dag && *own_run.get_or_insert_with(|| change.run_id.clone()) == change.run_id;
         let Some(task) = &change.task else {
             if is_own && change.state.is_finished() {
                 break;
@@ -127,5 +159,5 @@ async fn follow(client: &Client, dag: &str, new: &NewRun) -> Result<api::Run> {
             );
         }
     }
-    Ok(client.run(dag, &run_id).await?)
+    Ok(client.run(dag, &own_run.unwrap_or_default()).await?)
 }

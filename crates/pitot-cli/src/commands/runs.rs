@@ -187,7 +187,7 @@ pub struct Clear {
     /// Also all that comes after them
     #[arg(long)]
     downstream: bool,
-    /// Only those that are failed or upstream_failed
+    /// Only those that are failed or upstream_failed, or that a cancel or timeout skipped
     #[arg(long)]
     only_failed: bool,
     /// Use the DAG as it is now, and not as the run began with it

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 use pitot_client::Call;
 use pitot_client::api::{Done, SealedSecret, VariableValue};
@@ -56,12 +56,15 @@ impl Variables {
         match self.action.unwrap_or(VariableAction::List) {
             VariableAction::List => {
                 let variables: Vec<Value> = client.get(&["variables"]).items(usize::MAX).await?;
-                output.table(&variables, "No variables.", ["KEY", "FROM", "VALUE"], |one| {
-                    cells(one, ["key", "source", "value"])
+                output.table(&variables, "No variables.", ["KEY", "FROM", "VALUE", "ERROR"], |one| {
+                    cells(one, ["key", "source", "value", "error"])
                 })
             }
-            VariableAction::Get { key } => output
-                .print(&client.get(&["variables", &key]).send().await?, |one: &Value| cells(one, ["value"]).concat()),
+            VariableAction::Get { key } => {
+                let variable: Value = client.get(&["variables", &key]).send().await?;
+                ensure!(variable["error"].is_null(), "{}", cells(&variable, ["error"]).concat());
+                output.print(&variable, |one| cells(one, ["value"]).concat())
+            }
             VariableAction::Set { key, value } => {
                 say(context, client.put(&["variables", &key]).json(&VariableValue { value: given(value)?.into() }))
                     .await

@@ -82,16 +82,20 @@ impl Waits {
 }
 
 #[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Datasets {
     #[command(subcommand)]
     list: Option<OnlyList>,
+    /// Only the datasets whose names contain this
+    name: Option<String>,
 }
 
 impl Datasets {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let datasets: Vec<Dataset> = context.client()?.get(&["datasets"]).items(usize::MAX).await?;
+        let mut datasets: Vec<Dataset> = context.client()?.get(&["datasets"]).items(usize::MAX).await?;
+        datasets.retain(|one| self.name.as_ref().is_none_or(|name| one.dataset.contains(name)));
         context.output.print(&datasets, |datasets| match datasets.is_empty() {
-            true => "No dataset is declared or has had an event.".to_owned(),
+            true => "No such dataset is declared or has had an event.".to_owned(),
             false => datasets.iter().map(describe).collect(),
         })
     }
@@ -104,11 +108,13 @@ fn describe(dataset: &Dataset) -> String {
         dataset.freshness.as_ref().map(|span| format!("; {verdict}, expected every {span}")).unwrap_or_default();
     let events = crate::output::count(dataset.events as usize, "event");
     let watch = dataset.watch.iter().flat_map(|watch| {
+        let cost = (watch.requests_per_day > 0).then(|| format!(", at {} requests a day", watch.requests_per_day));
         [
-            ("watcher", Some(format!("{}, at {} requests a day", watch.state, watch.requests_per_day))),
+            ("watcher", Some(watch.state.to_string() + &cost.unwrap_or_default())),
             ("seeks", Some(watch.check.seeks.clone())),
             ("last saw", watch.check.last_seen.clone()),
             ("error", watch.check.error.clone()),
+            ("checked", watch.check.checked_at.map(when)),
             ("next check", Some(or_dash(watch.check.next_check.map(when)))),
         ]
     });

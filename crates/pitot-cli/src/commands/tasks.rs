@@ -100,6 +100,9 @@ impl Logs {
         if context.output.json {
             return context.output.print(&logs, |_| String::new());
         }
+        if logs.values().all(|log| log == "") {
+            eprintln!("nothing has been printed; run {} is {}", run.run_id, run.state);
+        }
         let mut stdout = std::io::stdout();
         for (task, log) in logs.iter().filter_map(|(task, log)| Some((task, log.as_str()?))) {
             let log = if stdout.is_terminal() { printable(&log.replace("\r\n", "\n")) } else { log.to_owned() };
@@ -124,6 +127,9 @@ pub struct Render {
     date: Option<Time>,
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     conf: Option<JsonMap>,
+    /// As in the run of one event with this extra
+    #[arg(long, value_name = "JSON", value_parser = json_object, requires = "dags")]
+    extra: Option<JsonMap>,
     /// Read this folder instead of asking a server
     #[arg(long, value_name = "DIR")]
     dags: Option<PathBuf>,
@@ -131,7 +137,7 @@ pub struct Render {
 
 impl Render {
     async fn run(self, context: Context) -> Result<()> {
-        let Self { dag, task, run, date, conf, dags } = self;
+        let Self { dag, task, run, date, conf, extra, dags } = self;
         let fields: JsonMap = match (dags, run) {
             (Some(folder), _) => {
                 let sample = pitot_server::sample_context(
@@ -139,6 +145,7 @@ impl Render {
                     &task,
                     date.unwrap_or_else(time::now),
                     conf,
+                    extra,
                 );
                 let vault = Arc::new(crate::node::vault(SecretKey::generate(), Vec::new()));
                 sample.and_then(|sample| pitot_server::render(&sample, &vault)).map_err(|cause| anyhow!(cause))?

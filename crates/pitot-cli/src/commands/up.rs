@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -34,8 +35,9 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
 async fn greeting(store: &Store, settings: &Settings, url: &str) -> Result<String> {
     let defined = store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
     let dags: Vec<Arc<Dag>> = defined.map(|(_, dag)| dag).collect();
-    let watched = store.dataset_records().await?.into_iter().filter(|record| record.declared);
-    let dropped_file = watched.into_iter().find_map(|record| match &record.definition.watch.as_ref()?.source {
+    let mut watched = store.dataset_records().await?;
+    watched.retain(|record| record.declared && record.definition.watch.is_some());
+    let dropped_file = watched.iter().find_map(|record| match &record.definition.watch.as_ref()?.source {
         WatchSource::File { objects, .. } => {
             let name = objects.path.replace("**", "*").replace('*', "hello");
             let fits = KeyPattern::new(&objects.path, objects.matching).is_ok_and(|pattern| pattern.matches(&name));
@@ -48,13 +50,17 @@ async fn greeting(store: &Store, settings: &Settings, url: &str) -> Result<Strin
     let state = Some(settings.state()).filter(|state| *state != Path::new(".pitot"));
     let pitot = quoted(&invoked)
         + &state.map(|state| format!(" --state {}", quoted(&state.to_string_lossy()))).unwrap_or_default();
-    let input = dags.iter().find_map(|dag| dag.triggered_by.as_ref()?.datasets().pop_first());
+    let outlets = dags.iter().flat_map(|dag| &dag.tasks).flat_map(|task| &task.outlets).map(|outlet| &outlet.dataset);
+    let produced = HashSet::<_>::from_iter(outlets.chain(watched.iter().map(|record| &record.definition.name)));
+    let mut inputs = dags.iter().filter_map(|dag| dag.triggered_by.as_ref()).flat_map(|condition| condition.datasets());
+    let input = inputs.find(|dataset| !produced.contains(dataset));
     let start = match (dropped_file, input, dags.first()) {
         (Some(path), ..) => {
             let path = path.strip_prefix(std::env::current_dir()?).unwrap_or(&path).to_string_lossy();
             (format!("echo hello > {}", quoted(&path)), "drop a file into a watched folder")
         }
         (None, Some(dataset), _) => (format!("{pitot} publish {}", quoted(&dataset)), "publish a dataset event"),
+        (None, None, _) if !watched.is_empty() => (format!("{pitot} datasets"), "see what the watchers see"),
         (None, None, Some(dag)) => (format!("{pitot} dags trigger {}", quoted(&dag.id)), "start a run"),
         (None, None, None) => {
             (format!("{pitot} check {}", quoted(&settings.dags().to_string_lossy())), "check a new DAG file")

@@ -6,7 +6,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::config::Region;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::SdkError;
-use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
+use aws_sdk_s3::operation::list_objects_v2::{ListObjectsV2Error, ListObjectsV2Output};
 use aws_sdk_s3::types::EncodingType;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -31,14 +31,12 @@ struct Shared {
     name: String,
     client: Mutex<Client>,
     exists: OnceCell<()>,
-    encodes_keys: OnceCell<bool>,
     vault: Arc<Vault>,
 }
 
 impl Bucket {
     pub(super) fn new(name: &str, client: Client, vault: Arc<Vault>) -> Self {
-        let (exists, encodes_keys) = Default::default();
-        Self(Arc::new(Shared { name: name.into(), client: Mutex::new(client), exists, encodes_keys, vault }))
+        Self(Arc::new(Shared { name: name.into(), client: Mutex::new(client), exists: OnceCell::new(), vault }))
     }
 
     pub fn name(&self) -> &str {
@@ -85,23 +83,19 @@ impl Bucket {
         Ok(page)
     }
 
+    /// Names are asked for URL-encoded only where XML could not carry them, since some servers claim to encode and do not.
     async fn page(&self, listing: &Listing, max_keys: Option<i32>) -> Result<Page, Fault> {
-        let reply = self.send_listing(listing, max_keys, Some(EncodingType::Url)).await?;
+        let reply = match self.send_listing(listing, max_keys, None).await {
+            Ok(reply) if !Page::from_reply(&reply).has_mangled_names() => Ok(reply),
+            Err(error) if status(&error) != Some(200) => Err(error),
+            _ => self.send_listing(listing, max_keys, Some(EncodingType::Url)).await,
+        };
+        let reply = reply.map_err(|error| sort(&error))?;
         let mut page = Page::from_reply(&reply);
         if reply.is_truncated() == Some(true) && page.next.is_none() {
             return Err(Fault::lasting("the server cut the listing short without a continuation token"));
         }
-        let escaped = page.escaped_names();
-        // Some servers say that they encoded and did not. Then the same names come when no encoding is asked for.
-        let compare = || async {
-            match self.send_listing(listing, max_keys, None).await {
-                Ok(plain) => Ok(!escaped.is_subset(&Page::from_reply(&plain).escaped_names())),
-                Err(fault) if fault.is_passing() => Err(fault),
-                Err(_) => Ok(true),
-            }
-        };
-        let may_be_encoded = reply.encoding_type() == Some(&EncodingType::Url) && !escaped.is_empty();
-        if may_be_encoded && *self.0.encodes_keys.get_or_try_init(compare).await? {
+        if reply.encoding_type() == Some(&EncodingType::Url) {
             page.decode();
         }
         Ok(page)
@@ -112,7 +106,7 @@ impl Bucket {
         listing: &Listing,
         max_keys: Option<i32>,
         encoding: Option<EncodingType>,
-    ) -> Result<ListObjectsV2Output, Fault> {
+    ) -> Outcome<ListObjectsV2Output, ListObjectsV2Error> {
         let request = |client: &Client| {
             let request = client.list_objects_v2().bucket(self.name()).prefix(&listing.prefix).set_max_keys(max_keys);
             let request =
@@ -120,7 +114,7 @@ impl Bucket {
             let request = request.set_start_after(listing.start_after.clone().filter(|key| !key.is_empty()));
             request.set_continuation_token(listing.token.clone()).send().boxed()
         };
-        self.call(request).await.map_err(|error| sort(&error))
+        self.call(request).await
     }
 
     /// A HEAD's reply has no body, so a missing key and a missing bucket look alike.

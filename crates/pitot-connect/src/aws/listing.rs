@@ -1,7 +1,5 @@
 //! Objects, and pages of them.
 
-use std::collections::HashSet;
-
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::primitives::DateTime;
 use pitot_core::time::Time;
@@ -66,10 +64,10 @@ impl Page {
         }
     }
 
-    /// The keys and folders that decoding could change.
-    pub(super) fn escaped_names(&self) -> HashSet<&str> {
-        let names = self.objects.iter().map(|object| &object.key).chain(&self.folders);
-        names.map(String::as_str).filter(|name| name.contains(['%', '+'])).collect()
+    /// Whether a server may have replaced a character that XML cannot hold.
+    pub(super) fn has_mangled_names(&self) -> bool {
+        let mut names = self.objects.iter().map(|object| &object.key).chain(&self.folders);
+        names.any(|name| name.contains(char::REPLACEMENT_CHARACTER))
     }
 
     pub(super) fn decode(&mut self) {

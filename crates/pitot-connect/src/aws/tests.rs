@@ -21,21 +21,16 @@ async fn keys(bucket: &Bucket, listing: &Listing) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn keys_are_decoded_only_if_the_server_encoded_them() {
-    let encoding = |request: &str| match request.contains("encoding-type=url") {
-        true => listing(true, &["a+b", "a%2Bb"]),
-        false => listing(false, &["a b", "a+b"]),
-    };
-    let ignoring = |_: &str| listing(false, &["a b", "a+b"]);
-    let pretending = |request: &str| listing(request.contains("encoding-type=url"), &["a b", "a+b"]);
-    for (answer, requests) in [(encoding as fn(&str) -> String, 3), (ignoring, 2), (pretending, 3)] {
-        let server = Server::start(answer).await;
-        let bucket = bucket(&server, "lake").await;
-        for _ in 0..2 {
-            assert_eq!(keys(&bucket, &Listing::default()).await, ["a b", "a+b"]);
-        }
-        assert_eq!(server.requests().len(), requests);
-    }
+async fn keys_are_asked_for_encoded_only_where_xml_cannot_hold_them() {
+    let pretending = Server::start(|request| listing(request.contains("encoding-type=url"), &["a b", "a+b"])).await;
+    assert_eq!(keys(&bucket(&pretending, "lake").await, &Listing::default()).await, ["a b", "a+b"]);
+    assert_eq!(pretending.requests().len(), 1);
+
+    let mangling = Server::start(|request| match request.contains("encoding-type=url") {
+        true => listing(true, &["a+%01", "a%2Bb"]),
+        false => listing(false, &["a \u{FFFD}", "a+b"]),
+    });
+    assert_eq!(keys(&bucket(&mangling.await, "lake").await, &Listing::default()).await, ["a \u{1}", "a+b"]);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use super::runs::NewRun;
 use super::schedule::tick_run;
 use super::{BackfillAction, BackfillDate, BackfillPlan, BackfillRequest, Engine, Refusal, Reprocess, StoredRun};
 use crate::record::{Backfill, RunDetail, RunKey, RunKind, RunState};
-use crate::time::{Time, isoformat, show};
+use crate::time::{Time, isoformat, later, show};
 use crate::timetable::Tick;
 use crate::{Name, limits};
 
@@ -115,11 +115,18 @@ impl Engine {
             ticks if ticks.len() > limits::BACKFILL_RUNS => {
                 invalid(format!("the range holds more than {} runs, the limit; split it", limits::BACKFILL_RUNS))
             }
-            ticks if ticks.is_empty() => invalid(format!(
-                "DAG {dag} has no ended interval from {} to {}; check its schedule, start_date and end_date",
-                show(request.from),
-                show(request.to)
-            )),
+            ticks if ticks.is_empty() => {
+                let next = timetable.between(request.from, later(request.from, limits::DURATION)).next();
+                let hint = match next.map(|tick| tick.logical_date).filter(|date| *date > request.to) {
+                    Some(date) => format!("its next logical date is {}, and a date alone means midnight", show(date)),
+                    None => "check its schedule, start_date and end_date".to_owned(),
+                };
+                invalid(format!(
+                    "DAG {dag} has no ended interval from {} to {}; {hint}",
+                    show(request.from),
+                    show(request.to)
+                ))
+            }
             ticks => Ok(ticks),
         }
     }

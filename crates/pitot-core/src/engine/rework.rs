@@ -38,6 +38,15 @@ impl ActiveRun {
         slots.into_iter().flat_map(instances).collect()
     }
 
+    /// Whether an instance was skipped only because its run was failed before its time, which gave both their note.
+    fn was_cut_short(&self, slot: Slot) -> bool {
+        let (instance, note) = (self.instance(slot), &self.record.detail.note);
+        self.record.state == RunState::Failed
+            && instance.state == TaskState::Skipped
+            && note.is_some()
+            && instance.note == *note
+    }
+
     fn task_of(&self, slot: Slot) -> u32 {
         self.instances.get(slot as usize).map_or(slot, |instance| instance.record.task)
     }
@@ -73,7 +82,7 @@ impl Engine {
         }
         if clear.only_failed && run.has_started() {
             slots = run.instances_of(slots);
-            slots.retain(|&slot| run.instance(slot).state.is_failure());
+            slots.retain(|&slot| run.instance(slot).state.is_failure() || run.was_cut_short(slot));
         }
         let runs = usize::from(!slots.is_empty());
         let touched = Touched { runs, tasks: run.labels(&slots), dry_run: clear.dry_run, ..Touched::default() };
@@ -217,8 +226,8 @@ impl Engine {
         let mut slots = run.instances_of(run.select(&mark.tasks)?);
         slots.retain(|&slot| {
             let current = run.instances.get(slot as usize).map_or(TaskState::None, |instance| instance.record.state);
-            let left_alone =
-                if fails_run { current.is_finished() } else { mark.tasks.is_empty() && current == TaskState::Skipped };
+            let chose_to_skip = current == TaskState::Skipped && !run.was_cut_short(slot);
+            let left_alone = if fails_run { current.is_finished() } else { mark.tasks.is_empty() && chose_to_skip };
             current != state && !left_alone
         });
         let touched = Touched { runs: 1, tasks: run.labels(&slots), dry_run: mark.dry_run, ..Touched::default() };

@@ -27,7 +27,7 @@ impl DagRecord {
 
     /// How many scheduled runs are still to be made for times that have passed, counted up to the backfill limit.
     pub fn ticks_owed(&self, timetable: &Timetable, catchup: bool, now: Time) -> usize {
-        let ticks = std::iter::successors(self.next_tick(timetable), |tick| timetable.next_after(tick.run_after));
+        let ticks = timetable.starting_with(self.next_tick(timetable));
         ticks.take_while(|tick| tick.run_after <= now).take(if catchup { limits::BACKFILL_RUNS } else { 1 }).count()
     }
 }

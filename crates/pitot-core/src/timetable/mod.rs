@@ -57,6 +57,11 @@ enum Direction {
 }
 
 impl Timetable {
+    /// `first` and every tick after it.
+    pub fn starting_with(&self, first: Option<Tick>) -> impl Iterator<Item = Tick> {
+        std::iter::successors(first, |tick| self.next_after(tick.run_after))
+    }
+
     /// The first run from `start`.
     pub fn first(&self) -> Option<Tick> {
         self.first_from(self.start?)

@@ -97,6 +97,11 @@ impl Field<'_> {
                 };
                 self.pairs(entry).map(Value::from_iter)
             }
+            Kind::Scalar { ref text, style: Style::Plain } if ["no", "off"].contains(&&*text.to_lowercase()) => {
+                let fault = Fault::new(format!("`{text}` is text here, which templates take as true"));
+                self.warning(fault.help("write `false`, or quote it"));
+                string(self)
+            }
             _ => self.node.typed().or_else(|| string(self)),
         }
     }

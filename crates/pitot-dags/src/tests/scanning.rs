@@ -46,7 +46,7 @@ fn a_sql_file_is_part_of_the_definition() {
 }
 
 #[test]
-fn a_swap_of_the_root_link_is_followed_and_its_absence_removes_nothing() {
+fn a_swap_of_the_root_link_is_followed_and_its_absence_is_reported() {
     let (root, _) = folder_with(&[("v1/a.yaml", dag("old")), ("v2/a.yaml", dag("new"))]);
     let link = root.path().join("current");
     symlink("v1", &link).unwrap();
@@ -56,8 +56,8 @@ fn a_swap_of_the_root_link_is_followed_and_its_absence_removes_nothing() {
 
     fs::remove_file(&link).unwrap();
     let between = folder.scan();
-    assert_eq!(dag_ids(&between), ["old"]);
-    assert_eq!(between.problems[0].to_string(), ".:1:1: error: it cannot be read: entity not found");
+    assert!(between.files.is_empty());
+    assert_eq!(between.problems[0].message, format!("the DAG folder {} is gone", link.display()));
 
     symlink("v2", &link).unwrap();
     let after = folder.scan();

@@ -10,7 +10,7 @@ use pitot_client::api::{Dataset, Done, Page, Reason, Stats, Wait};
 use pitot_core::Name;
 use pitot_core::definition::{self, Severity};
 use pitot_core::engine::{self, Command, Reply};
-use pitot_core::record::{RunState, TaskState, WatchStatus};
+use pitot_core::record::{RunState, TaskState, WatchState, WatchStatus};
 use pitot_core::time::show_duration;
 use pitot_store::{DatasetListing, RunFilter};
 use serde::Deserialize;
@@ -167,13 +167,18 @@ async fn why_upstream(server: &Server, dag: &Name) -> Result<Vec<Reason>, Proble
     inputs.extend(definition.requires.iter().map(|requirement| requirement.dataset.clone()));
     let inputs = Vec::from_iter(inputs);
     let mut watches = watch_statuses(server, &inputs).await.unwrap_or_default();
-    lines.extend(inputs.iter().filter_map(|dataset| watches.remove(dataset)).map(
-        |WatchStatus { dataset, check, .. }| match (check.error, check.last_seen) {
-            (Some(error), _) => format!("the watcher of {dataset} is broken: {error}"),
-            (None, seen) => {
-                format!("{dataset} is watched at {}: {}", check.seeks, seen.as_deref().unwrap_or("not checked yet"))
-            }
-        },
-    ));
+    lines.extend(inputs.iter().filter_map(|dataset| watches.remove(dataset)).map(describe_watch));
     Ok(lines.into_iter().map(|text| Reason { run_id: None, task: None, text, wait: None }).collect())
+}
+
+fn describe_watch(WatchStatus { dataset, state, check, .. }: WatchStatus) -> String {
+    let (seen, error) = (check.last_seen.as_deref().unwrap_or("not checked yet"), check.error);
+    match state {
+        WatchState::Broken => format!("the watcher of {dataset} is broken: {}", error.unwrap_or_default()),
+        _ => format!(
+            "{dataset} is watched at {}: {seen}{}",
+            check.seeks,
+            error.map(|error| format!("; {error}")).unwrap_or_default()
+        ),
+    }
 }

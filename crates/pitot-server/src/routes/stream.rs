@@ -16,6 +16,7 @@ use crate::problem::Problem;
 const KINDS: [&str; 5] = ["dataset", "run", "task", "alert", "dead_letter"];
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Filter {
     /// For clients that cannot send `Last-Event-ID`.
     after: Option<String>,

@@ -86,6 +86,6 @@ pub async fn render_sample(
     Body(run): Body<NewRun>,
 ) -> Answer<JsonMap> {
     let date = run.logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
-    let context = sample_context(server.dag(&dag).await?.1, &task, date.unwrap_or_else(time::now), run.conf);
+    let context = sample_context(server.dag(&dag).await?.1, &task, date.unwrap_or_else(time::now), run.conf, None);
     crate::render(&context.map_err(Problem::not_found)?, server.clients.vault()).map(Json).map_err(Problem::invalid)
 }

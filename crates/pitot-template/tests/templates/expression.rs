@@ -31,6 +31,11 @@ fn a_condition_sees_the_run_and_the_reply() {
         ("json.missing < 5 or json.none > 0 or json.missing + 1 > 0", false),
         ("json.missing | length > 0 or json.missing.startswith('a') or 'a' in json.missing", false),
         ("json.missing | int > 0", false),
+        (
+            "json.missing != 'running' or json.a.b not in ['x'] or 'x' not in json.missing or not json.missing == 1",
+            false,
+        ),
+        ("json.missing != 1 or json.rows != 1 and json.none != 1 and json.table not in [ds]", true),
         ("not json.missing and json.missing is undefined and json.missing | default(1)", true),
     ];
     assert_all(cases.map(|(source, expected)| (source, holds(&scope(), source, &reply), expected)));

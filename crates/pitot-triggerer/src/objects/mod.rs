@@ -4,7 +4,7 @@ pub mod files;
 pub mod s3;
 pub mod tally;
 
-use pitot_core::pattern::KeyPattern;
+use pitot_core::pattern::{KeyPattern, is_staging};
 
 /// The folder that every match lies below: the pattern's literal start, up to and including its last slash.
 pub fn fixed_folder(pattern: &KeyPattern) -> String {
@@ -14,4 +14,25 @@ pub fn fixed_folder(pattern: &KeyPattern) -> String {
 /// Up to and including the last slash.
 pub fn folder_of(key: &str) -> &str {
     &key[..key.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
+/// The part of `key` below the folder that the author named. Only there can a name count as staging.
+fn open_part<'a>(pattern: &KeyPattern, key: &'a str) -> &'a str {
+    let fixed = pattern.literal().map_or_else(|| fixed_folder(pattern).len(), |literal| literal.len());
+    key.get(fixed..).unwrap_or_default()
+}
+
+/// Whether `key` belongs to a write that is still under way, or only marks a folder.
+pub fn is_staged_object(pattern: &KeyPattern, key: &str) -> bool {
+    is_staging(open_part(pattern, key)) || (key.ends_with('/') && !pattern.source().ends_with('/'))
+}
+
+/// Among files, hidden and half-copied ones count as staging too, unless the pattern asks for their kind.
+pub fn is_staged_file(pattern: &KeyPattern, key: &str) -> bool {
+    const TEMPORARY_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "~"];
+    let (open, asked) = (open_part(pattern, key), open_part(pattern, pattern.source()));
+    let has_hidden = |path: &str| path.split('/').any(|name| name.starts_with('.'));
+    is_staging(open)
+        || (has_hidden(open) && !has_hidden(asked))
+        || TEMPORARY_ENDINGS.iter().any(|ending| open.ends_with(ending) && !asked.ends_with(ending))
 }

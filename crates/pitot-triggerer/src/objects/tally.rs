@@ -7,8 +7,8 @@ use std::time::Duration;
 use chrono::SubsecRound;
 use pitot_connect::Fault;
 use pitot_core::JsonMap;
-use pitot_core::definition::ObjectWait;
-use pitot_core::pattern::Exclusions;
+use pitot_core::definition::{Match, ObjectWait};
+use pitot_core::pattern::{Exclusions, KeyPattern};
 use pitot_core::time::{self, Time};
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ static NONE: LazyLock<Arc<Tests>> = LazyLock::new(|| {
 
 impl Tests {
     pub fn render(wait: &ObjectWait, rendering: &Rendering) -> Result<Arc<Self>, Fault> {
-        let glob = |template| rendering.pattern_source(template, pitot_core::definition::Match::Glob);
+        let glob = |template| rendering.pattern_source(template, Match::Glob);
         let exclude = wait.exclude.iter().map(glob).collect::<Result<Vec<_>, _>>()?;
         let tests = Self {
             exclude: Exclusions::new(&exclude).map_err(lasting)?,
@@ -56,6 +56,7 @@ impl Tests {
 
     fn objection(&self, object: &Seen) -> Option<String> {
         match self.newer_than {
+            _ if object.is_staged => Some("is not a finished write".to_owned()),
             _ if self.exclude.excludes(object.key) => Some("is excluded".to_owned()),
             _ if object.size < self.min_size => Some(format!("has only {} bytes", object.size)),
             Some(oldest) if object.modified < oldest => {
@@ -78,6 +79,11 @@ impl fmt::Display for Tests {
     }
 }
 
+/// Airflow's own modes match staging names as they do there.
+pub fn skips_staging(pattern: &KeyPattern) -> bool {
+    matches!(pattern.mode(), Match::Exact | Match::Glob)
+}
+
 /// An object or a file.
 pub struct Seen<'a> {
     pub key: &'a str,
@@ -85,6 +91,7 @@ pub struct Seen<'a> {
     pub modified: Time,
     /// What changes when it is written again.
     pub version: &'a str,
+    pub is_staged: bool,
 }
 
 /// What one wait's paths have matched in one round.

@@ -244,6 +244,8 @@ impl<S: Source> Round<S> {
     {
         let look = &look;
         let one = async |at| self.tell([(at, look(self.target(at)).await.unwrap_or_else(Observation::Fault))]);
-        futures::stream::iter(0..self.len()).for_each_concurrent(self.endpoint().max_requests, one).await;
+        let mut turn = Some(self.endpoint().turn.lock().await);
+        let places = (0..self.len()).inspect(|at| drop(turn.take_if(|_| at + 1 == self.len())));
+        futures::stream::iter(places).for_each_concurrent(self.endpoint().max_requests, one).await;
     }
 }

@@ -14,8 +14,8 @@ use pitot_core::pattern::KeyPattern;
 use super::Rendering;
 use super::rendering::write_all;
 use crate::objects::files::{self, File};
-use crate::objects::folder_of;
-use crate::objects::tally::{Seen, Tally, Tests};
+use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
+use crate::objects::{folder_of, is_staged_file};
 use crate::poller::{Observation, Round, Source, Style};
 
 /// From so many waits in one folder, its names are read once instead of being asked for one by one.
@@ -62,7 +62,14 @@ impl Target {
                 };
             for file in found {
                 let file = file?;
-                let seen = Seen { key: &file.key, size: file.size, modified: file.modified, version: &file.version() };
+                let is_staged = skips_staging(pattern) && is_staged_file(pattern, &file.key);
+                let seen = Seen {
+                    key: &file.key,
+                    size: file.size,
+                    modified: file.modified,
+                    version: &file.version(),
+                    is_staged,
+                };
                 let is_new = self.paths.len() == 1 || counted.insert(file.key.clone());
                 tally.get_or_insert_default().add(&self.tests, number, is_new, &seen, || file.describe());
             }

@@ -13,8 +13,8 @@ use tokio::sync::OnceCell;
 use super::Rendering;
 use super::rendering::write_all;
 use crate::endpoint::Endpoint;
-use crate::objects::tally::{Seen, Tally, Tests};
-use crate::objects::{fixed_folder, folder_of};
+use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
+use crate::objects::{fixed_folder, folder_of, is_staged_object};
 use crate::poller::{Observation, Round, Source, Style};
 use crate::{Services, lasting, lock};
 
@@ -87,7 +87,8 @@ impl Tree<'_> {
         let (mut tally, mut counted) = (None::<Tally>, HashSet::new());
         for (number, pattern) in target.paths.iter().enumerate() {
             for (path, Entry { size, modified, .. }) in self.matching(pattern).await? {
-                let seen = Seen { key: &path, size, modified, version: &format!("{size}/{modified}") };
+                let is_staged = skips_staging(pattern) && is_staged_object(pattern, &path);
+                let seen = Seen { key: &path, size, modified, version: &format!("{size}/{modified}"), is_staged };
                 let describe = || [("path", json!(path)), ("size", json!(size)), ("modified", json!(modified))];
                 let describe = || describe().into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
                 tally.get_or_insert_default().add(&target.tests, number, counted.insert(path.clone()), &seen, describe);

@@ -60,12 +60,15 @@ impl Target {
         let names = reply.names();
         let holds = |condition: &Expression| condition.evaluate(&names).map(|value| is_truthy(&value)).map_err(lasting);
         if !self.accepts(reply) || !self.condition.as_ref().map_or(Ok(true), holds)? {
-            let excerpt: String =
-                services.clients.vault().mask(reply.body.trim()).chars().take(EXCERPT_CHARS).collect();
-            return Ok(Observation::unmet(format!("status {}: {excerpt}", reply.status)));
+            return Ok(Observation::unmet(excerpt(reply, services)));
         }
         Ok(Observation::met_with(reply.value()))
     }
+}
+
+pub fn excerpt(reply: &Reply, services: &Services) -> String {
+    let start: String = services.clients.vault().mask(reply.body.trim()).chars().take(EXCERPT_CHARS).collect();
+    format!("status {}: {start}", reply.status)
 }
 
 impl fmt::Display for Target {

@@ -16,6 +16,7 @@ mod time;
 use std::sync::Arc;
 
 use pitot_connect::Fault;
+use pitot_core::Name;
 use pitot_core::definition::{Action, Operator, Sensor};
 use pitot_core::record::{Attempt, Landing, TaskContext, WaitStatus};
 pub use rendering::Rendering;
@@ -120,6 +121,10 @@ impl Sensors {
         for landing in landings {
             self.s3.prompt(&s3::topics_of(landing), |target| target.matches(landing));
         }
+    }
+
+    pub fn awaited_dataset(&self, attempt: Attempt) -> Option<Name> {
+        self.dataset.target_of(attempt).map(|need| need.dataset.clone())
     }
 
     pub async fn statuses(&self, attempts: &[Attempt]) -> Vec<WaitStatus> {

@@ -19,14 +19,16 @@ pub struct Census {
     forget_at: Instant,
 }
 
-impl Census {
-    pub fn new() -> Self {
+impl Default for Census {
+    fn default() -> Self {
         Self { count: 0, rejected: 0, first_rejected: None, present: None, forget_at: Instant::now() + FORGET_EVERY }
     }
+}
 
+impl Census {
     pub fn begin(&mut self) {
         let present = (self.forget_at <= Instant::now()).then(HashSet::new);
-        *self = Self { present, forget_at: self.forget_at, ..Self::new() };
+        *self = Self { present, forget_at: self.forget_at, ..Self::default() };
     }
 
     pub fn saw(&mut self, key: impl FnOnce() -> String) {
@@ -52,8 +54,8 @@ impl Census {
             ledger.forget(|key| is_covered(key) && !present.contains(&topic(key))).await?;
             self.forget_at = Instant::now() + FORGET_EVERY;
         }
-        let trouble =
-            |key| format!("{} gave no event, such as {key}; `pitot events dead-letters` says why", self.rejected);
+        let more = if self.rejected > 1 { format!(" and {} more", self.rejected - 1) } else { String::new() };
+        let trouble = |key| format!("{key}{more} gave no event; `pitot events dead-letters` says why");
         Ok((self.count, self.first_rejected.as_ref().map(trouble)))
     }
 }

@@ -1,7 +1,7 @@
 //! Watches a folder. A file gives its event once it has been quiet for a while and nobody is writing it.
 
-use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +12,14 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::census::Census;
+use super::file_names::Names;
 use super::filter::Filter;
 use super::folder_news::{Change, Changes, FolderNews};
 use super::ledger::{Identity, Ledger, News, Unknown};
 use super::watcher::{Round, Watcher};
 use super::writers::being_written;
 use crate::objects::files::{self, File};
-use crate::objects::fixed_folder;
+use crate::objects::{fixed_folder, is_staged_file};
 use crate::off_runtime;
 
 const PAGE: usize = 1_000;
@@ -29,12 +30,14 @@ const WRITER_RECHECK: Duration = Duration::from_secs(2);
 /// How long a write that was heard, with no closing after it, holds its file back. This covers the writers that `/proc`
 /// does not show.
 const UNCLOSED_FOR: Duration = Duration::from_secs(60);
-const TEMPORARY_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "~"];
+/// How often a folder that does not exist is looked for.
+const FOLDER_RECHECK: Duration = Duration::from_secs(1);
 
 struct Watching<'a> {
     watcher: &'a Watcher,
     ledger: Ledger<'a>,
     filter: Arc<Filter>,
+    names: Names,
     quiet_for: Duration,
     /// The files to look at next, and when.
     agenda: HashMap<String, Instant>,
@@ -50,26 +53,17 @@ pub async fn watch(watcher: Arc<Watcher>, objects: ObjectFilter, quiet_for: Dura
             Err(fault) => return watcher.give_up(fault).await,
         };
     watcher.seeks(watcher.dataset.folder.join(&objects.path).display().to_string());
+    let names = Names::new(&watcher.dataset.folder, &watcher.file, &filter.pattern);
     let (agenda, unsettled, unclosed) = Default::default();
-    Watching { watcher: &watcher, ledger, filter, quiet_for, agenda, unsettled, unclosed }.run(news).await;
-}
-
-/// Hidden and half-copied files are left out, unless the pattern asks for their kind.
-fn covers(filter: &Filter, key: &str) -> bool {
-    let source = filter.pattern.source();
-    let wants_hidden =
-        source.split('/').any(|segment| segment.starts_with('.') && !segment.trim_matches('.').is_empty());
-    filter.covers(key, |below| {
-        (!wants_hidden && below.split('/').any(|name| name.starts_with('.')))
-            || TEMPORARY_ENDINGS.iter().any(|ending| below.ends_with(ending) && !source.ends_with(ending))
-    })
+    Watching { watcher: &watcher, ledger, filter, names, quiet_for, agenda, unsettled, unclosed }.run(news).await;
 }
 
 impl Watching<'_> {
     async fn run(mut self, news: Arc<FolderNews>) {
-        let (mut changes, mut census, mut next_round) = (None::<Changes>, Census::new(), Instant::now());
-        let mut next_look = None::<Instant>;
+        let (mut changes, mut census, mut next_round) = (None::<Changes>, Census::default(), Instant::now());
+        let (mut next_look, mut folder_is_missing) = (None::<Instant>, false);
         loop {
+            let awaits_folder = folder_is_missing && changes.is_none();
             let heard = async {
                 if let Some(changes) = &mut changes { changes.recv().await } else { std::future::pending().await }
             };
@@ -77,9 +71,9 @@ impl Watching<'_> {
                 biased;
                 () = tokio::time::sleep_until(next_round) => {
                     if changes.is_none() {
-                        let (news, filter, base) = (news.clone(), self.filter.clone(), self.base());
-                        let follow = move || news.follow(&base.join(fixed_folder(&filter.pattern)), files::reaches_down(&filter.pattern));
-                        changes = off_runtime(follow).await;
+                        let (news, folder, deep) = (news.clone(), self.folder(), files::reaches_down(&self.filter.pattern));
+                        folder_is_missing = !self.folder_exists().await;
+                        changes = off_runtime(move || news.follow(&folder, deep)).await;
                     }
                     next_round = self.watcher.after_round(self.round(&mut census).await);
                     next_look = self.agenda.values().min().copied();
@@ -98,10 +92,28 @@ impl Watching<'_> {
                         next_look = Some(next_look.map_or(soon, |at| at.min(soon)));
                     }
                     // The folder itself has changed, perhaps for another of the same name.
-                    None => (changes, next_round) = (None, next_round.min(Instant::now() + self.quiet_for.max(GATHER))),
+                    None => (changes, next_round) = (None, next_round.min(Instant::now() + GATHER)),
+                },
+                () = tokio::time::sleep(FOLDER_RECHECK), if awaits_folder => {
+                    if self.folder_exists().await {
+                        next_round = Instant::now();
+                    }
                 }
             }
         }
+    }
+
+    fn covers(&self, key: &str) -> bool {
+        self.filter.covers(key, is_staged_file)
+    }
+
+    /// The folder that every match lies below.
+    fn folder(&self) -> PathBuf {
+        self.base().join(fixed_folder(&self.filter.pattern))
+    }
+
+    async fn folder_exists(&self) -> bool {
+        tokio::fs::metadata(self.folder()).await.is_ok_and(|metadata| metadata.is_dir())
     }
 
     fn base(&self) -> PathBuf {
@@ -114,7 +126,7 @@ impl Watching<'_> {
         if change != Change::Written && files::reaches_down(&self.filter.pattern) && self.base().join(&key).is_dir() {
             return true;
         }
-        if covers(&self.filter, &key) {
+        if self.covers(&key) {
             match change {
                 Change::Written => _ = self.unclosed.insert(key.clone(), Instant::now()),
                 Change::Finished => _ = self.unclosed.remove(&key),
@@ -138,17 +150,19 @@ impl Watching<'_> {
         census.begin();
         while let Some(page) = listed.recv().await {
             let mut page = page?;
-            page.retain(|file| covers(&self.filter, &file.key));
-            page.iter().for_each(|file| census.saw(|| file.key.clone()));
+            page.retain(|file| self.covers(&file.key));
+            page.iter().for_each(|file| census.saw(|| self.names.remembered(&file.key)));
             census.rejected(self.take(page, baseline).await?);
         }
         if baseline {
             self.ledger.record(Vec::new(), vec![self.ledger.baseline_note()]).await;
         }
-        let (count, trouble) = census.end(&self.ledger, |key| covers(&self.filter, key)).await?;
-        let folder = self.base().join(fixed_folder(&self.filter.pattern));
+        let (count, trouble) =
+            census.end(&self.ledger, |name| self.names.key(name).is_some_and(|key| self.covers(&key))).await?;
         let seen = match self.unsettled.len() {
-            0 if count == 0 && !folder.is_dir() => format!("the folder {} does not exist", folder.display()),
+            0 if count == 0 && !self.folder_exists().await => {
+                format!("the folder {} does not exist", self.folder().display())
+            }
             0 => format!("matching files: {count}"),
             unsettled => format!("matching files: {count}, of which still being written: {unsettled}"),
         };
@@ -172,14 +186,17 @@ impl Watching<'_> {
     /// Records the files that are complete, and puts the others on the agenda. Gives the keys that yield no event.
     async fn take(&mut self, mut found: Vec<File>, baseline: bool) -> Result<Vec<String>, Fault> {
         found.retain(|file| file.size >= self.filter.min_size);
-        let mut compared =
-            self.ledger.compare(found, |file| Identity { key: file.key.clone(), version: file.version() }).await?;
+        let mut compared = self
+            .ledger
+            .compare(found, |file| Identity { key: self.names.remembered(&file.key), version: file.version() })
+            .await?;
         compared.unknown.retain(|unknown| self.is_quiet(unknown));
         if !compared.unknown.is_empty() {
-            let paths = Vec::from_iter(compared.unknown.iter().map(|unknown| unknown.item.path.clone()));
-            let written = off_runtime(move || being_written(&paths)).await;
-            let held = compared.unknown.extract_if(.., |unknown| written.contains(&unknown.item.path));
-            self.agenda.extend(held.map(|unknown| (unknown.identity.key, Instant::now() + WRITER_RECHECK)));
+            let (candidates, base) =
+                (Vec::from_iter(compared.unknown.iter().map(|unknown| unknown.item.clone())), self.base());
+            let unfinished = off_runtime(move || unfinished(&base, candidates)).await;
+            let held = compared.unknown.extract_if(.., |unknown| unfinished.contains(&unknown.item.key));
+            self.agenda.extend(held.map(|unknown| (unknown.item.key, Instant::now() + WRITER_RECHECK)));
         }
         compared.unknown.sort_by_key(|unknown| unknown.item.modified);
         let news = compared.unknown.into_iter().map(|Unknown { item: file, identity, is_first_version }| {
@@ -215,4 +232,13 @@ impl Watching<'_> {
         }
         true
     }
+}
+
+/// The keys of the files that are open for writing, or that were still being written when they were listed.
+fn unfinished(base: &Path, files: Vec<File>) -> HashSet<String> {
+    let written = being_written(&Vec::from_iter(files.iter().map(|file| file.path.clone())));
+    // Looked at again afterwards, since a writer may have finished and closed it meanwhile.
+    let has_changed =
+        |file: &File| File::at(base, &file.key).ok().flatten().is_some_and(|now| now.version() != file.version());
+    files.into_iter().filter(|file| written.contains(&file.path) || has_changed(file)).map(|file| file.key).collect()
 }

@@ -7,6 +7,7 @@ use pitot_core::definition::Existing;
 use pitot_core::record::{DeadLetter, NewEvent, Sighting};
 use pitot_core::{JsonMap, digest, time};
 use regex::Regex;
+use serde_json::json;
 
 use super::watcher::Watcher;
 use crate::{lasting, store_fault};
@@ -109,6 +110,8 @@ impl<'a> Ledger<'a> {
         for News { identity, silent, label, extra } in news {
             let mut sighting = sightings.pop().unwrap_or_default();
             let mut version = identity.version.clone();
+            let shown =
+                extra.as_ref().ok().filter(|_| !silent).map_or_else(|| label.clone(), |extra| json!(extra).to_string());
             match (!silent).then(|| self.event(&identity, &label, extra)) {
                 Some(Ok(event)) => {
                     bytes += serde_json::to_string(&event).map_or(0, |json| json.len());
@@ -118,7 +121,7 @@ impl<'a> Ledger<'a> {
                     let (origin, vault) =
                         (format!("the watcher of {}", sighting.dataset), self.watcher.services.clients.vault());
                     let letter =
-                        DeadLetter::new(time::now(), &origin, &vault.mask(&cause), vault.mask(&label).as_bytes());
+                        DeadLetter::new(time::now(), &origin, &vault.mask(&cause), vault.mask(&shown).as_bytes());
                     bytes += letter.reason.len() + letter.excerpt.len() + origin.len();
                     sighting.rejected.push(letter);
                     version.insert_str(0, &self.rejected_mark);
@@ -137,6 +140,13 @@ impl<'a> Ledger<'a> {
         sightings.last_mut().into_iter().for_each(|last| last.remember.extend(notes.clone()));
         self.submit(sightings).await;
         rejected
+    }
+
+    /// Puts on record something that people should know of, and that has no event.
+    pub async fn warn(&self, reason: &str) {
+        let letter =
+            DeadLetter::new(time::now(), &format!("the watcher of {}", self.watcher.dataset.name), reason, &[]);
+        self.watcher.services.bus.submit(vec![Submission::DeadLetter(letter)]).await;
     }
 
     fn sighting(&self) -> Sighting {

@@ -2,11 +2,13 @@
 
 mod census;
 mod file;
+mod file_names;
 mod filter;
 mod folder_news;
 mod ledger;
 mod rows;
 mod s3;
+mod sql;
 mod sqs;
 mod value;
 mod watcher;

@@ -16,6 +16,7 @@ use super::filter::Filter;
 use super::ledger::{Identity, Ledger, News, Unknown};
 use super::watcher::{Round, Watcher};
 use crate::endpoint::Metered;
+use crate::objects::is_staged_object;
 use crate::objects::s3::{self, Lookup, MeteredBucket, Objects};
 
 const LANDINGS_PER_BATCH: usize = 512;
@@ -43,9 +44,8 @@ impl Scope {
         landing.bucket == self.bucket && self.covers_key(&landing.key)
     }
 
-    /// The empty objects that consoles make to show a folder hold no data.
     fn covers_key(&self, key: &str) -> bool {
-        self.filter.covers(key, |below| below.is_empty() || below.ends_with('/'))
+        self.filter.covers(key, is_staged_object)
     }
 
     fn url(&self, key: &str) -> String {
@@ -92,7 +92,7 @@ impl Watching<'_> {
     }
 
     async fn poll(&self) {
-        let (meter, mut census) = (self.meter(), Census::new());
+        let (meter, mut census) = (self.meter(), Census::default());
         loop {
             let round = self.round(&meter, &mut census).await;
             tokio::time::sleep_until(self.watcher.after_round(round)).await;

@@ -11,7 +11,7 @@ use pitot_template::Scope;
 use serde_json::{Value, json};
 
 use super::ledger::{Identity, Ledger, News};
-use super::rows;
+use super::sql::{cell_text, column as cell, prompts};
 use super::watcher::{Round, Watcher};
 use crate::lasting;
 use crate::sensors::http;
@@ -39,14 +39,17 @@ where
     }
 }
 
-/// `reading` is `None` while there is no value, which is no change; the first value after that is one.
-async fn compare(watcher: &Watcher, ledger: &Ledger<'_>, reading: Option<Reading>) -> Result<Round, Fault> {
+/// While there is no value, `reading` says what there is. That is no change, and the first value after it is one.
+async fn compare(watcher: &Watcher, ledger: &Ledger<'_>, reading: Result<Reading, String>) -> Result<Round, Fault> {
     let latest = ledger.recall(LATEST).await?;
-    let Some(Reading { value, label, extra }) = reading else {
-        if latest.is_none() {
-            ledger.record(Vec::new(), vec![(LATEST.to_owned(), "0:".to_owned())]).await;
+    let Reading { value, label, extra } = match reading {
+        Ok(reading) => reading,
+        Err(seen) => {
+            ledger
+                .record(Vec::new(), Vec::from_iter(latest.is_none().then(|| (LATEST.to_owned(), "0:".to_owned()))))
+                .await;
+            return Ok(Round { seen, trouble: None, requests: 1 });
         }
-        return Ok(Round { seen: "no value".to_owned(), trouble: None, requests: 1 });
     };
     let (changes, known) = latest.as_deref().and_then(|latest| latest.split_once(':')).unwrap_or_default();
     let fingerprint = digest([value.as_str()]);
@@ -77,17 +80,17 @@ pub async fn watch_query(watcher: Arc<Watcher>, sql: SqlWatch) {
         let statement = Statement::plain(&sql.query, clients.dialect(&sql.conn)?)?;
         let row = endpoint.request(clients.sql(&sql.conn).await?.read(&statement, 1)).await?.pop();
         let reading = row.map(|row| {
-            let (extra, cells) = (row.to_object(), Vec::from_iter(row.values.iter().map(rows::cell_text)));
-            let label = sql.partition_column.as_ref().map(|column| rows::column(&extra, column).map(rows::cell_text));
+            let (extra, cells) = (row.to_object(), Vec::from_iter(row.values.iter().map(cell_text)));
+            let label = sql.partition_column.as_ref().map(|column| cell(&extra, column).map(cell_text));
             Ok::<_, Fault>(Reading {
                 value: json!(row.values).to_string(),
                 label: label.transpose()?.unwrap_or(cells.join(" ")),
                 extra,
             })
         });
-        compare(&watcher, &ledger, reading.transpose()?).await
+        compare(&watcher, &ledger, reading.transpose()?.ok_or("no rows".to_owned())).await
     };
-    poll(&watcher, rows::prompts(&watcher, &sql), round).await;
+    poll(&watcher, prompts(&watcher, &sql), round).await;
 }
 
 pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Option<String>) {
@@ -112,7 +115,7 @@ pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Optio
             None => etag.clone().unwrap_or(json!(reply.body)),
         };
         let reading = (!found.is_null()).then(|| {
-            let label = rows::cell_text(&found);
+            let label = cell_text(&found);
             let fields = [("status", json!(reply.status)), ("etag", json!(etag)), ("value", found)];
             let fields = fields.into_iter().filter(|(name, _)| *name != "value" || label.len() <= VALUE_BYTES);
             Reading {
@@ -121,7 +124,8 @@ pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Optio
                 label,
             }
         });
-        compare(&watcher, &ledger, reading).await
+        compare(&watcher, &ledger, reading.ok_or_else(|| format!("no value in {}", http::excerpt(&reply, services))))
+            .await
     };
     poll(&watcher, futures::stream::empty(), round).await;
 }

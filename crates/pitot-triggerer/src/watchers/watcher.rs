@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pitot_connect::Fault;
+use pitot_core::Name;
 use pitot_core::definition::{Dataset, Watch};
 use pitot_core::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
 use pitot_core::time::{self, Time};
@@ -18,6 +19,8 @@ const SLOWEST_RECOVERY: Duration = Duration::from_secs(60);
 pub struct Watcher {
     pub services: Arc<Services>,
     pub dataset: Arc<Dataset>,
+    /// The defining file, relative to the DAG folder.
+    pub file: Name,
     pub watch: Watch,
     /// When the watch was created. What was there before counts as existing.
     pub since: Time,
@@ -46,7 +49,15 @@ impl Watcher {
         let (source, state) = ((&watch.source).into(), WatchState::Starting);
         services.metrics.move_watchers(source, state.into(), 1);
         let standing = Mutex::new(Standing { state, check: CheckStatus::default(), failures: 0, requests_per_day: 0 });
-        Some(Self { services: services.clone(), dataset: record.definition, watch, since, source, standing })
+        Some(Self {
+            services: services.clone(),
+            dataset: record.definition,
+            file: record.file,
+            watch,
+            since,
+            source,
+            standing,
+        })
     }
 
     pub fn is_for(&self, dataset: &Dataset) -> bool {

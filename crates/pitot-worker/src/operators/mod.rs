@@ -2,7 +2,6 @@
 
 mod command;
 mod copy;
-mod expand;
 mod http;
 mod launch;
 mod python;
@@ -18,7 +17,7 @@ use std::fmt::Display;
 use pitot_connect::Clients;
 use pitot_core::definition::{Action, Operator};
 use pitot_core::limits::OUTPUT_BYTES;
-use pitot_core::record::{Attempt, Outcome, TaskContext};
+use pitot_core::record::{Attempt, Outcome, TaskContext, mapped_items};
 use pitot_core::text::check_json;
 use pitot_core::{JsonMap, digest};
 use pitot_template::Scope;
@@ -56,7 +55,7 @@ type Result<T> = std::result::Result<T, Halt>;
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let task = job.context.task();
     if let Some(list) = task.expand.as_ref().filter(|_| job.context.instance.is_mapping(task)) {
-        return Ok(Outcome::Expanded { items: expand::items(job.scope.json(list)?)? });
+        return Ok(Outcome::Expanded { items: mapped_items(job.scope.json(list)?)? });
     }
     let operator = match &task.action {
         Action::Run(operator) => &**operator,

@@ -8,6 +8,7 @@ sys.path[:] = [folder for folder in sys.path if folder]
 import importlib.machinery
 import importlib.util
 import json
+import logging
 import os
 import types
 
@@ -75,6 +76,10 @@ def report(error: Exception) -> None:
 
 def main() -> None:
     output_path = os.environ["PITOT_OUTPUT"]
+    # As in Airflow, INFO reaches the task's log. No handler is added, so the file's own basicConfig still works.
+    logging.root.setLevel(logging.INFO)
+    if logging.lastResort:
+        logging.lastResort.setLevel(logging.INFO)
     with open(sys.argv[1], encoding="utf-8") as request:
         arguments = json.load(request)
     try:

@@ -10,11 +10,11 @@ use super::{Job, Result};
 pub async fn run(job: &Job<'_>, query: &SqlQuery) -> Result<Value> {
     let (database, statement) = prepare(job, query).await?;
     let mut transaction = database.begin().await?;
-    let Executed { mut rows, affected } = transaction.execute(&statement).await?;
+    let Executed { rows, affected } = transaction.execute(&statement).await?;
     transaction.commit().await?;
     job.log.note(format!("Committed; rows changed: {affected}")).await;
-    let output = match &mut rows[..] {
-        [Row { values, .. }] if values.len() == 1 => values.remove(0),
+    let output = match &rows[..] {
+        rows if job.context.task().decides.is_some() => decision(rows),
         // A part of the rows would pass for all of them downstream.
         rows if rows.len() > MAPPED_INSTANCES => {
             job.log.note(format!("The task has no output: the result has more than {MAPPED_INSTANCES} rows")).await;
@@ -23,6 +23,12 @@ pub async fn run(job: &Job<'_>, query: &SqlQuery) -> Result<Value> {
         rows => rows.iter().map(Row::to_object).collect(),
     };
     Ok(job.if_it_fits("the result", output).await)
+}
+
+/// The first cell or, from several rows, the list of their first cells.
+fn decision(rows: &[Row]) -> Value {
+    let first_cell = |row: &Row| row.values.first().cloned().unwrap_or_default();
+    if let [row] = rows { first_cell(row) } else { rows.iter().map(first_cell).collect() }
 }
 
 /// Renders a query for its database, and logs it.

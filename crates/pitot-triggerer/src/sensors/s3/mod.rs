@@ -19,8 +19,8 @@ use super::Rendering;
 use super::rendering::write_all;
 use crate::endpoint::Metered;
 use crate::objects::s3::{self, MeteredBucket};
-use crate::objects::tally::{Seen, Tally, Tests};
-use crate::objects::{fixed_folder, folder_of};
+use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
+use crate::objects::{fixed_folder, folder_of, is_staged_object};
 use crate::poller::{Round, Source, Style, Topic, topic};
 use crate::{Services, lasting, lock};
 
@@ -174,6 +174,14 @@ fn note(tally: &mut Tally, target: &Target, path: usize, finding: Finding) {
     let place = &target.paths[path].place;
     let counted =
         !target.paths[..path].iter().any(|earlier| earlier.place == *place && earlier.pattern.matches(&object.key));
-    let seen = Seen { key: &object.key, size: object.size, modified: object.modified, version: &s3::version(object) };
+    let is_staged =
+        skips_staging(&target.paths[path].pattern) && is_staged_object(&target.paths[path].pattern, &object.key);
+    let seen = Seen {
+        key: &object.key,
+        size: object.size,
+        modified: object.modified,
+        version: &s3::version(object),
+        is_staged,
+    };
     tally.add(&target.tests, path, counted, &seen, || s3::describe(&place.bucket, object));
 }

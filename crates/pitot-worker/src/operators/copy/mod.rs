@@ -7,7 +7,7 @@ mod records;
 
 use futures::TryStreamExt;
 use loader::Loader;
-use pitot_connect::Statement;
+use pitot_connect::{Dialect, Statement};
 use pitot_core::definition::{CopySource, SqlCopy, SqlQuery};
 use pitot_core::text::{Piece, join};
 use serde_json::{Value, json};
@@ -17,6 +17,10 @@ use super::{Job, Result, sql};
 pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
     let (database, pieces) = (job.clients().sql(&copy.conn).await?, job.scope.pieces(&copy.table)?);
     let mut transaction = database.begin().await?;
+    if database.dialect() == Dialect::Postgres {
+        // Makes it refuse 01/02/2026, which it would otherwise take for January. `before` can choose an order.
+        transaction.execute(&Statement::plain("SET LOCAL datestyle TO YMD", Dialect::Postgres)?).await?;
+    }
     if let Some(before) = &copy.before {
         let statement = Statement::new(&job.scope.pieces(before)?, None, database.dialect())?;
         job.log.note(format!("On {}: {statement}", copy.conn)).await;

@@ -54,7 +54,8 @@ impl Csv {
             if is_open {
                 return Err(format!("line {line}: a quote is never closed"));
             }
-            if self.record.len() > 1 || self.record.as_slice() != b"\r" {
+            // Spreadsheets leave rows of nothing but separators.
+            if !self.record.as_slice().trim_ascii().is_empty() {
                 return self
                     .cells()
                     .map(|cells| Some((line, cells)))

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-pub fn items(value: Value) -> Result<Vec<Value>, String> {
+pub fn mapped_items(value: Value) -> Result<Vec<Value>, String> {
     let found = match value {
         Value::Array(items) => return Ok(items),
         Value::Object(map) => return Ok(map.into_iter().map(|(key, value)| json!([key, value])).collect()),
@@ -23,11 +23,11 @@ mod tests {
 
     #[test]
     fn lists_come_in_three_forms() {
-        assert_eq!(items(json!([1, "a"])), Ok(vec![json!(1), json!("a")]));
-        assert_eq!(items(json!(" [1, \"a\"]")), Ok(vec![json!(1), json!("a")]));
-        assert_eq!(items(json!({"b": 1, "a": 2})), Ok(vec![json!(["b", 1]), json!(["a", 2])]));
+        assert_eq!(mapped_items(json!([1, "a"])), Ok(vec![json!(1), json!("a")]));
+        assert_eq!(mapped_items(json!(" [1, \"a\"]")), Ok(vec![json!(1), json!("a")]));
+        assert_eq!(mapped_items(json!({"b": 1, "a": 2})), Ok(vec![json!(["b", 1]), json!(["a", 2])]));
         for other in [json!("a b"), json!("{}"), json!(3), json!(null)] {
-            assert!(items(other).unwrap_err().starts_with("expand needs a list"));
+            assert!(mapped_items(other).unwrap_err().starts_with("expand needs a list"));
         }
     }
 }

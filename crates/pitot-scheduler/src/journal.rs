@@ -1,0 +1,29 @@
+//! What the scheduler logs of its decisions. By default that is only what needs a person; the feed has the rest.
+
+use pitot_core::engine::Changes;
+use pitot_core::limits;
+use pitot_core::record::News;
+use pitot_core::time::Time;
+
+/// Counting a DAG's owed runs takes time, so only so many DAGs of a batch are counted.
+const CATCH_UPS_LOGGED: usize = 10;
+
+pub fn log(changes: &Changes, now: Time) {
+    for (_, dag) in changes.versions.iter().filter(|(_, dag)| dag.catchup).take(CATCH_UPS_LOGGED) {
+        let record = changes.dags.iter().find(|record| record.id == dag.id);
+        let owed =
+            record.zip(dag.timetable.as_ref()).map_or(0, |(record, timetable)| record.ticks_owed(timetable, true, now));
+        if owed > 1 {
+            let (id, or_more) = (&dag.id, if owed == limits::BACKFILL_RUNS { " or more" } else { "" });
+            tracing::info!("{id} has {owed} runs{or_more} to catch up on; `pitot dags cancel {id}` gives them up");
+        }
+    }
+    for news in &changes.feed {
+        match news {
+            News::Alert(alert) => tracing::warn!("{}: {}", alert.title, alert.message),
+            News::DeadLetter(letter) => tracing::warn!("dead letter from {}: {:?}", letter.origin, letter.reason),
+            News::Run(run) => tracing::debug!("run {} of {} is {}", run.run_id, run.dag, run.state),
+            News::Dataset(_) | News::Task(_) => {}
+        }
+    }
+}

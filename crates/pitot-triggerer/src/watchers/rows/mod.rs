@@ -1,0 +1,165 @@
+//! Watches a query for new rows.
+//!
+//! Rows commit in another order than their cursors rise, so `cursor > last` would lose some. Instead every round reads
+//! all rows from a floor, and the ledger tells which are new. The floor rises to a cursor value only once `lookback`
+//! has passed since that was seen and, on PostgreSQL, every transaction that was open then has ended.
+
+mod reading;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pitot_connect::{Database, Fault};
+use pitot_core::definition::SqlWatch;
+use pitot_core::time;
+use reading::{Mode, Reader, Reading};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::ledger::Ledger;
+use super::sql::prompts;
+use super::value::poll;
+use super::watcher::{Round, Watcher};
+use crate::lasting;
+use crate::poller::topic;
+
+const WINDOW: &str = "window";
+/// Of the rows that exist when the watch is created, so many of the newest are read, to find late commits among them.
+const BASELINE_ROWS: usize = 10_000;
+/// A first reading that comes later than this may take new rows for existing ones, and says so.
+const LATE_BASELINE: Duration = Duration::from_secs(30);
+
+/// The cursor values between which rows are remembered one by one.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Window {
+    /// The connection and column that the values belong to.
+    of: String,
+    floor: Option<Value>,
+    top: Option<Value>,
+    /// A digest of the columns' names. When they change, so does what is remembered of every row.
+    shape: Option<String>,
+}
+
+impl Window {
+    fn notes(&self, ledger: &Ledger) -> Vec<(String, String)> {
+        vec![(WINDOW.to_owned(), serde_json::json!(self).to_string()), ledger.baseline_note()]
+    }
+}
+
+/// A value that the floor may rise to.
+struct Step {
+    cursor: Value,
+    seen_at: Instant,
+    /// Transactions below this may still add rows under it.
+    next_transaction: Option<u64>,
+}
+
+struct Watching<'a> {
+    reader: Reader<'a>,
+    steps: VecDeque<Step>,
+    has_failed: bool,
+}
+
+pub async fn watch(watcher: Arc<Watcher>, sql: SqlWatch) {
+    let (ledger, cursor) = match (Ledger::new(&watcher, sql.partition_column.is_some()), &sql.cursor) {
+        (Ok(ledger), Some(cursor)) => (ledger, cursor),
+        (ledger, _) => {
+            return watcher.give_up(ledger.err().unwrap_or_else(|| lasting("the watch has no cursor"))).await;
+        }
+    };
+    watcher.seeks(format!("new rows by {} from {}: {}", cursor.column, sql.conn, sql.query.trim()));
+    let endpoint = watcher.services.endpoint("sql", sql.conn.clone());
+    let reader = Reader { watcher: &watcher, sql: &sql, cursor, ledger, endpoint };
+    let watching = Mutex::new(Watching { reader, steps: VecDeque::new(), has_failed: false });
+    let round = || async {
+        let mut watching = watching.lock().await;
+        let outcome = watching.round().await;
+        watching.has_failed = outcome.is_err();
+        outcome
+    };
+    poll(&watcher, prompts(&watcher, &sql), round).await;
+}
+
+impl Watching<'_> {
+    async fn round(&mut self) -> Result<Round, Fault> {
+        let Reader { watcher, sql, cursor, ledger, .. } = &self.reader;
+        let database = watcher.services.clients.sql(&sql.conn).await?;
+        let stored = ledger.recall(WINDOW).await?;
+        let (window, of) = (
+            stored.as_deref().and_then(|json| serde_json::from_str(json).ok()),
+            format!("{}.{}", sql.conn, cursor.column),
+        );
+        let mut window = window.filter(|window: &Window| window.of == of).unwrap_or(Window { of, ..Window::default() });
+        if ledger.needs_baseline().await? || (window.top.is_some() && ledger.was_edited().await?) {
+            window = self.baseline(&database, window).await?;
+        }
+
+        // Asked before the rows, so that the rows include all that these ended transactions wrote.
+        let oldest_open =
+            if self.steps.is_empty() { None } else { database.transaction_horizon().await?.map(|(oldest, _)| oldest) };
+        let is_safe = |step: &&Step| step.seen_at.elapsed() >= cursor.lookback && step.next_transaction <= oldest_open;
+        let safe_steps = self.steps.iter().take_while(is_safe).count();
+        let mut reading = self.read_from_floor(&database, &window).await?;
+        if reading.is_reshaped {
+            window = self.baseline(&database, window).await?;
+            reading = self.read_from_floor(&database, &window).await?;
+        }
+
+        let Reading { last, shape, present, mut census, .. } = reading;
+        let floor = self.steps.drain(..safe_steps).next_back().map(|step| step.cursor).or(window.floor.clone());
+        let moved =
+            Window { floor, top: last.or(window.top.clone()), shape: shape.or(window.shape.clone()), ..window.clone() };
+        let highest_step = self.steps.back().map(|step| &step.cursor).or(moved.floor.as_ref());
+        if let Some(top) = moved.top.clone().filter(|top| Some(top) != highest_step) {
+            let next_transaction = database.transaction_horizon().await?.map(|(_, next)| next);
+            self.steps.push_back(Step { cursor: top, seen_at: Instant::now(), next_transaction });
+        }
+        if moved != window || ledger.recall(WINDOW).await? != stored {
+            ledger.record(Vec::new(), moved.notes(ledger)).await;
+        }
+        if moved.floor != window.floor {
+            // What this round did not see lies below the floor that it read from.
+            ledger.forget(|key| !present.contains(&topic(key))).await?;
+        }
+        let (_, trouble) = census.end(ledger, |_| false).await?;
+        let seen = moved.top.map_or("no rows".to_owned(), |top| format!("rows up to {} = {top}", cursor.column));
+        Ok(Round { seen, trouble, requests: 1 })
+    }
+
+    async fn read_from_floor(&self, database: &Database, window: &Window) -> Result<Reading, Fault> {
+        self.reader.read(database, window.floor.as_ref().map(|floor| (">=", floor)), "ASC", Mode::Emit(window)).await
+    }
+
+    /// Remembers existing rows without events. After an edit, those are the rows up to the top that had been seen.
+    async fn baseline(&self, database: &Database, old: Window) -> Result<Window, Fault> {
+        let Reader { watcher, cursor, ledger, .. } = &self.reader;
+        let (bound, order) = (old.top.as_ref().map(|top| ("<=", top)), format!("DESC LIMIT {BASELINE_ROWS}"));
+        let reading = match self.reader.read(database, bound, &order, Mode::Remember).await {
+            // Then every row that the table will have is new.
+            Err(fault) if old.top.is_none() && is_about_a_missing_table(&fault) => Reading::default(),
+            outcome => outcome?,
+        };
+        let floor = reading.last.filter(|_| reading.rows >= BASELINE_ROWS);
+        if let Some(floor) = &floor {
+            // The limit may have cut through the rows that share the floor's value.
+            self.reader.read(database, Some(("=", floor)), "ASC", Mode::Remember).await?;
+        }
+        let is_late = self.has_failed || time::between(watcher.since, time::now()) > LATE_BASELINE;
+        if let Some(top) = reading.first.filter(|_| old.top.is_none() && is_late) {
+            let (since, column) = (time::show(watcher.since), &cursor.column);
+            let skipped = format!("rows up to {column} = {top} count as existing, and gave no event");
+            ledger.warn(&format!("the watch dates from {since} but could first be read now, so {skipped}")).await;
+        }
+        let window = Window { floor, shape: reading.shape, ..old };
+        ledger.record(Vec::new(), window.notes(ledger)).await;
+        Ok(window)
+    }
+}
+
+fn is_about_a_missing_table(fault: &Fault) -> bool {
+    let says = |words: &[&str]| words.iter().all(|word| fault.message.contains(word));
+    says(&["relation \"", "does not exist"]) || says(&["Table '", "doesn't exist"]) || says(&["no such table"])
+}
