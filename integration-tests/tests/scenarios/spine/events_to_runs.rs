@@ -4,7 +4,7 @@ use futures::future::join_all;
 use pitot_integration_tests::{Shape, on_each_shape};
 use serde_json::{Value, json};
 
-use super::support::{LISTENER, column, event_ids, instant, order, settled_runs, sorted, wait_for_item};
+use super::support::{LISTENER, column, event_ids, instant, order, settled_runs, sorted};
 
 on_each_shape!(
     events_during_a_run_each_get_a_run_with_no_further_input,
@@ -61,7 +61,7 @@ tasks:
 
 async fn bursts_from_eight_clients_put_every_event_in_exactly_one_run(shape: Shape) {
     const CLIENTS: usize = 8;
-    let pitot = shape.pitot().dags(LISTENER).start().await;
+    let pitot = shape.pitot().dags(&format!("{LISTENER}max_active_runs: 16")).start().await;
     let mut sent = Vec::new();
     for burst in 0..20 {
         let ids = Vec::from_iter((0..50).map(|number| format!("{burst}-{number}")));
@@ -75,6 +75,6 @@ async fn bursts_from_eight_clients_put_every_event_in_exactly_one_run(shape: Sha
     }
 
     assert_eq!(sorted(event_ids(&settled_runs(&pitot).await)), sorted(&sent));
-    wait_for_item(&pitot, "dags/load/runs?limit=1", |newest| newest["state"] == "success").await;
+    pitot.wait_for_runs("load", sent.len() + 1, "success").await;
     assert_eq!(pitot.stats().await["runs"], json!({"queued": 0, "running": 0, "success": 1_001, "failed": 0}));
 }

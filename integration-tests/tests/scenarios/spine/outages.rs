@@ -81,7 +81,8 @@ async fn a_long_outage_of_nats_is_not_taken_for_the_death_of_a_worker() {
     pitot.wait_for_run("timer", &timer, "failed").await;
     nats.resume().await;
 
-    let_its_tasks_end(&pitot).await;
+    pitot.write("flag", "");
+    pitot.gate("work").open();
     wait_for_end(&pitot, "load", text(&pitot.runs("load").await[0]["run_id"]), "success").await;
 }
 
