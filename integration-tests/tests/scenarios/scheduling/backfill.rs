@@ -1,7 +1,10 @@
-//! Running a DAG for past dates.
+//! Running a DAG for past dates. An `end_date` keeps the schedule itself from adding a run at midnight.
 
-use pitot_integration_tests::{Pitot, Shape, eventually, on_each_shape};
-use serde_json::{Value, json};
+use std::fs::{self, File};
+use std::process::Stdio;
+
+use pitot_integration_tests::{Pitot, Shape, eventually, in_time, on_each_shape};
+use serde_json::json;
 
 use super::support::*;
 
@@ -10,6 +13,7 @@ on_each_shape!(reprocess_modes_choose_which_runs_go_again, a_backfill_outlives_a
 const DAILY: &str = "
 dag: daily
 schedule: '@daily'
+end_date: 2026-03-31
 params: {label: plain}
 tasks:
   load:
@@ -18,11 +22,6 @@ tasks:
       test ! -e $ROOT/broken-{{ ds }}
 ";
 
-/// Leaves out the run that the schedule makes if a test spans midnight.
-async fn backfilled(pitot: &Pitot) -> Vec<Value> {
-    pitot.runs("daily").await.into_iter().filter(|run| !run["backfill"].is_null()).collect()
-}
-
 async fn reprocess_modes_choose_which_runs_go_again(shape: Shape) {
     let pitot = shape.pitot().dags(DAILY).file("broken-2026-03-02", "").start().await;
     let three_days = "backfill daily --from 2026-03-01 --to 2026-03-03 --max-active-runs 1";
@@ -30,7 +29,7 @@ async fn reprocess_modes_choose_which_runs_go_again(shape: Shape) {
 
     let plan = pitot.says(&format!("{three_days} --dry-run")).await;
     assert_has(&plan, &["2026-03-01T00:00:00Z", "2026-03-03T00:00:00Z", "3 runs to make"]);
-    assert_eq!(backfilled(&pitot).await.len(), 0);
+    assert_eq!(pitot.runs("daily").await.len(), 0);
 
     assert_has(&pitot.exec(three_days).await.exit_code(1).stdout, &["2 success", "1 failed"]);
     assert_eq!(pitot.lines("out"), ["2026-03-01 plain", "2026-03-02 plain", "2026-03-03 plain"]);
@@ -53,13 +52,14 @@ async fn reprocess_modes_choose_which_runs_go_again(shape: Shape) {
     pitot.remove("out");
     pitot.says(&format!(r#"{three_days} --reprocess completed --backwards --conf {{"label":"again"}}"#)).await;
     assert_eq!(pitot.lines("out"), ["2026-03-03 again", "2026-03-02 again", "2026-03-01 again"]);
-    assert_eq!(column(&backfilled(&pitot).await, "state"), json!(["success", "success", "success", "success"]));
+    assert_eq!(column(&pitot.runs("daily").await, "state"), json!(["success", "success", "success", "success"]));
 }
 
 async fn a_backfill_outlives_a_restart_until_it_is_cancelled(shape: Shape) {
     let yaml = "
 dag: daily
 schedule: '@daily'
+end_date: 2026-03-31
 tasks:
   input: {wait_dataset: {dataset: input, partition: '{{ ds }}'}}
 ";
@@ -90,7 +90,7 @@ tasks:
 
 #[tokio::test]
 async fn a_watched_backfill_that_is_cancelled_exits_with_a_failure() {
-    let yaml = "{dag: daily, schedule: '@daily', tasks: {t: {bash: $ROOT/gate work}}}";
+    let yaml = "{dag: daily, schedule: '@daily', end_date: 2026-03-31, tasks: {t: {bash: $ROOT/gate work}}}";
     let pitot = Pitot::builder().dags(yaml).start().await;
     let watching = pitot.spawn(&["backfill", "daily", "--from", "2026-03-01", "--to", "2026-03-12"]);
 
@@ -107,6 +107,8 @@ async fn a_watched_backfill_that_is_cancelled_exits_with_a_failure() {
 async fn dates_are_in_the_dags_time_zone_and_bad_ranges_are_refused() {
     let yaml = "
 {dag: tokyo, schedule: '@daily', timezone: Asia/Tokyo, tasks: {t: {empty: true}}}
+---
+{dag: morning, schedule: '45 6 * * *', tasks: {t: {empty: true}}}
 ---
 {dag: minutely, schedule: '* * * * *', tasks: {t: {empty: true}}}
 ---
@@ -128,8 +130,33 @@ async fn dates_are_in_the_dags_time_zone_and_bad_ranges_are_refused() {
         ("ordered --from 2026-03-01 --to 2026-03-02", "depends on the past"),
         ("on_data --from 2026-03-01 --to 2026-03-02", "no periodic schedule"),
         ("cancel 999", "no backfill 999"),
+        ("morning --from 2026-03-01 --to 2026-03-01", "midnight"),
     ] {
         assert_has(&pitot.refuses(&format!("backfill {arguments}")).await, &[cause]);
     }
     assert_eq!(pitot.json("backfill list").await, json!([]));
+}
+
+#[tokio::test]
+async fn a_terminal_shows_a_progress_bar() {
+    let yaml = "{dag: daily, schedule: '@daily', end_date: 2026-03-31, tasks: {t: {bash: '$ROOT/gate {{ ds }}'}}}";
+    let pitot = Pitot::builder().dags(yaml).env("TERM", "xterm").start().await;
+    let backfill = pitot.command(&["backfill", "daily", "--from", "2026-03-01", "--to", "2026-03-02"]);
+    let mut terminal = tokio::process::Command::new("python3");
+    terminal
+        .args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"])
+        .arg(backfill.get_program())
+        .args(backfill.get_args());
+    terminal.envs(backfill.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    terminal.stdin(Stdio::null()).stdout(File::create(pitot.path("screen")).expect("make a file"));
+    let mut terminal = terminal.kill_on_drop(true).spawn().expect("run python3");
+    let shows =
+        |text: &str| String::from_utf8_lossy(&fs::read(pitot.path("screen")).ok()?).contains(text).then_some(());
+
+    pitot.gate("2026-03-01").open();
+    eventually("the bar to be half full", async || shows("1/2")).await;
+    pitot.gate("2026-03-02").open();
+
+    in_time("the backfill's end", terminal.wait()).await.expect("wait for python3");
+    assert!(shows("has ended: 2 success").is_some());
 }

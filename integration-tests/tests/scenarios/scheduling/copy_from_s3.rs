@@ -62,7 +62,6 @@ async fn files_load_as_people_save_them(database: Database) {
             json!({"s3": "s3://lake/tabs.txt", "format": "csv", "delimiter": "\t", "header": false, "columns": two}),
             vec!["1|C:\\new|NULL|NULL", "2| say \"hi\"|NULL|NULL"],
         ),
-        ("mac", json!({"s3": "s3://lake/mac.csv"}), vec!["1|old|NULL|NULL", "2|mac|NULL|NULL"]),
         (
             "pandas",
             json!({"s3": "s3://lake/pandas.csv", "columns": ["id", "score"]}),
@@ -71,6 +70,7 @@ async fn files_load_as_people_save_them(database: Database) {
         ("lines", json!({"s3": "s3://lake/app.jsonl"}), vec!["1|Zoë 🎵|NULL|yes", "2|NULL|2.5|NULL"]),
         ("some_keys", json!({"s3": "s3://lake/wide.ndjson", "columns": two}), vec!["1|a|NULL|NULL"]),
         ("spark", json!({"s3": "s3://lake/dt={{ ds }}/*", "match": "glob"}), vec!["1|a|NULL|NULL", "2|b|NULL|NULL"]),
+        ("mac", json!({"s3": "s3://lake/mac.csv"}), vec!["1|old|NULL|NULL", "2|mac|NULL|NULL"]),
     ];
     let dags = Vec::from_iter(cases.iter().map(|(dag, from, _)| (*dag, from.clone())));
     let fixture = start(&database, &objects, &dags).await;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pitot_integration_tests::{Pitot, PitotBuilder, Postgres, S3};
+use pitot_integration_tests::{Pitot, PitotBuilder, Postgres, S3, on_each_s3};
 use serde_json::{Value, json};
 
 use super::database::{joined, query_sqlite};
@@ -133,9 +133,10 @@ async fn assert_star_holds(warehouse: &Postgres, songs: &[Value], plays: &[Value
     assert_eq!(levels, Vec::from_iter(last_levels.into_values()));
 }
 
-#[tokio::test]
-async fn music_etl_backfills_a_star_schema_and_keeps_a_bad_hour_out() {
-    let (s3, warehouse) = (S3::in_process(), Postgres::start().await);
+on_each_s3!(music_etl_backfills_a_star_schema_and_keeps_a_bad_hour_out);
+
+async fn music_etl_backfills_a_star_schema_and_keeps_a_bad_hour_out(s3: S3) {
+    let warehouse = Postgres::start().await;
     let mut pitot = example("music-etl").conn("lake", &s3.conn_uri()).conn("dwh", &warehouse.url()).build();
     generate_music(&pitot, &s3).await;
     let (songs, mut hours) = (records(&s3, "catalog/songs.jsonl").await, Vec::new());

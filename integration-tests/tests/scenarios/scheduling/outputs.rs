@@ -41,7 +41,7 @@ async fn an_output_past_the_limit_is_refused() {
 dag: d
 tasks:
   fits: {python: {file: big.py, function: text, args: [262142]}}
-  read: {after: fits, bash: 'echo -n {{ outputs.fits }} | wc -c'}
+  read: {after: fits, bash: 'echo {{ outputs.fits | length }}'}
   too_big: {python: {file: big.py, function: text, args: [262143]}}
   long_line: {bash: head -c 300000 /dev/zero | tr '\\0' x}
 ";
@@ -54,7 +54,7 @@ tasks:
     assert_failed(&run, "too_big", &["output", "limit"]);
     assert_eq!(run["tasks"]["long_line"]["state"], "success");
     assert!(run["tasks"]["long_line"]["output"].is_null());
-    assert_has(&pitot.logs("d", "r", "long_line").await, &["256 KiB"]);
+    assert_has(&pitot.logs("d", "r", "long_line").await, &["no output", "limit"]);
 }
 
 const FUNCTIONS: &str = r#"

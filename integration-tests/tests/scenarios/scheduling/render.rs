@@ -81,3 +81,22 @@ tasks:
     assert_failed(&pitot.json("runs show d latest").await, "typo", &["regoin", "region"]);
     assert_has(&pitot.refuses("tasks render d laod").await, &["no task", "load"]);
 }
+
+#[tokio::test]
+async fn mapped_tasks_urls_and_outlets_render_as_they_run() {
+    let yaml = "
+dag: d
+tasks:
+  mapped: {expand: ['eu-{{ ds }}', us], exec: [echo, 'region {{ item }}']}
+  request: {http: {conn: api, url: '/find?q={{ dag_run.conf.q }}'}}
+  announce: {empty: true, outlets: {dataset: done, partition: 'day-{{ ds }}'}}
+";
+    let pitot = Pitot::builder().dags(yaml).build();
+    let render = async |task: &str| {
+        pitot.says(&format!(r#"tasks render d {task} --dags dags --date 2026-03-01 --conf {{"q":"a&b"}}"#)).await
+    };
+
+    assert_has(&render("mapped").await, &["region eu-2026-03-01"]);
+    assert_has(&render("request").await, &["/find?q=a%26b"]);
+    assert_has(&render("announce").await, &["day-2026-03-01"]);
+}

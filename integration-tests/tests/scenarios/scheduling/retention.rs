@@ -18,7 +18,7 @@ max_active_runs: 2
 tasks:
   early: {bash: echo kept}
   wait: {after: early, wait_dataset: {dataset: go, partition: '{{ run_id }}'}}
-  late: {after: wait, bash: 'echo {{ outputs.early }}'}
+  late: {after: wait, bash: 'echo {{ outputs.early }} > $ROOT/{{ run_id }}'}
 ";
     let mut pitot = shape.pitot().dags(yaml).arg("--retention=2s").start().await;
     pitot.deliver(json!([event("a", "pending"), event_for("done", "go", "go1")])).await;
@@ -42,7 +42,7 @@ tasks:
     assert_eq!(pitot.publish(event("orders", "o1")).await["duplicates"], 1);
     assert_has(&pitot.logs("slow", "active", "early").await, &["kept"]);
     pitot.publish(json!([event("b", "partner"), event_for("active", "go", "go2")])).await;
-    assert_eq!(pitot.ended("slow", "active").await["tasks"]["late"]["output"], "kept");
+    assert_eq!(pitot.wait_for_lines("active", 1).await, ["kept"]);
     assert_eq!(claims(&pitot.wait_for_runs("join", 1, "success").await), json!([["pending", "partner"]]));
     assert_eq!(pitot.lines("loaded"), ["o1", "o2", "o3"]);
 }

@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use futures::StreamExt;
-use pitot_integration_tests::{Pitot, Port, Postgres, Reply, S3, Shape, Smtp, StubHttp, in_time, on_each_shape};
+use pitot_integration_tests::{
+    Pitot, Port, Postgres, Reply, S3, Shape, Smtp, StubHttp, eventually, in_time, on_each_shape,
+};
 use serde_json::{Value, json};
 
 use super::support::*;
@@ -116,20 +118,16 @@ tasks:
 }
 
 #[tokio::test]
-async fn another_secret_key_is_refused_or_named_and_loses_nothing() {
+async fn a_wrong_secret_key_is_named_and_loses_nothing() {
     let (right, wrong) = ("A".repeat(43) + "=", "B".repeat(42) + "A=");
     let mut pitot = Pitot::builder().env("PITOT_SECRET_KEY", &right).start().await;
     pitot.says("variables set bucket lake").await;
     pitot.terminate().await;
 
     pitot.set_env("PITOT_SECRET_KEY", &wrong);
-    let mut server = pitot.spawn(&["up", "--listen", "127.0.0.1:0"]);
-    pitot_integration_tests::eventually("the key to be named", async || {
-        server.stderr().contains("PITOT_SECRET_KEY").then_some(())
-    })
-    .await;
-    server.signal(pitot_integration_tests::Signal::TERM);
-    server.wait().await;
+    let server = pitot.spawn(&["up", "--listen", "127.0.0.1:0"]);
+    eventually("the key to be named", async || server.stderr().contains("PITOT_SECRET_KEY").then_some(())).await;
+    drop(server);
 
     pitot.set_env("PITOT_SECRET_KEY", &right);
     pitot.start().await;
@@ -179,7 +177,8 @@ tasks:
   query: {sql: {conn: dwh, query: select 1}}
   wait: {wait_sql: {conn: dwh, query: select 1}, timeout: 1s, poke_interval: 100ms}
   echoed: {http: {conn: api, url: /login}}
-  printed: {bash: "echo login {{ conn.dwh.password }} >&2; echo {{ conn.dwh.get_uri() }}; exit 1"}
+  printed: {bash: "echo login {{ conn.dwh.password }} >&2; exit 1"}
+  uri: {bash: "echo {{ conn.dwh.get_uri() }} >&2; exit 1"}
   returned:
     exec: [echo, "{{ conn.dwh.password }}"]
     outlets: {dataset: leaked, extra: {said: "{{ output }}"}}
@@ -215,7 +214,7 @@ async fn a_password_shows_nowhere_after_errors(shape: Shape) {
         assert_failed(&run, task, &["***"]);
     }
     assert_clean("the watcher's error", &pitot.wait_until_says("datasets", "password authentication failed").await);
-    for request in hook.wait_for_requests(7).await {
+    for request in hook.wait_for_requests(8).await {
         assert_clean("an alert", &request.text());
     }
     assert_replies_are_clean(&pitot, &run).await;
@@ -228,6 +227,7 @@ async fn a_password_shows_nowhere_after_errors(shape: Shape) {
         }
     }
     assert_clean_at_rest(&shape, &pitot).await;
+    assert_failed(&run, "uri", &["postgres://etl:***@127.0.0.1"]);
 }
 
 async fn assert_replies_are_clean(pitot: &Pitot, run: &Value) {

@@ -65,6 +65,11 @@ tasks: {t: {bash: '$ROOT/gate {{ ts_nodash }}'}}
     gate(0).open();
     gate(2).wait_for_arrivals(1).await;
     assert_eq!(column(&pitot.runs("eager").await, "state"), json!(["success", "running", "running"]));
+
+    let gives_the_count = |line: &str| line.contains("eager") && (line.contains("17520") || line.contains("17521"));
+    for output in [pitot.says("check dags").await, pitot.log()] {
+        assert!(output.lines().any(gives_the_count), "{output}");
+    }
 }
 
 async fn a_day_of_missed_minutes_is_counted_before_it_is_run(shape: Shape) {

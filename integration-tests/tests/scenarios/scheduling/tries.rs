@@ -83,7 +83,7 @@ tasks:
     pitot.trigger("d", json!({"run_id": "next", "logical_date": "2026-03-02"})).await;
     pitot.wait_for_task("d", "next", "free", "success").await;
     pitot.crash_and_restart().await;
-    assert_has(&pitot.wait_until_says("why d next cumulative", "failed").await, &["previous run"]);
+    assert_has(&pitot.wait_until_says("why d next cumulative", "failed").await, &["depends on the past", "in run r"]);
     assert_has(&pitot.says("why d next stage").await, &["load", "failed"]);
     assert_eq!(tasks_in(&pitot.run("d", "next").await, "none"), ["cumulative", "load", "stage"]);
 
