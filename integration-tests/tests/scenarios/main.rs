@@ -1,0 +1,6 @@
+//! Black-box scenarios against the real binary and real servers, in one test binary so that it is linked once.
+
+mod scheduling;
+mod slips;
+mod sources;
+mod spine;
