@@ -8,18 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use pitot_core::record::{Attempt, CheckStatus, Outcome, Success, WaitStatus};
-use pitot_core::time::{self, Time};
-use serde_json::Value;
+use pitot_core::record::{Attempt, CheckStatus, Outcome, WaitStatus};
+use pitot_core::time::Time;
 
+use super::check::{Check, Micros, NEVER, instant, micros};
 use super::{Observation, Style, Topic};
-use crate::endpoint::{Endpoint, backoff, jittered};
+use crate::endpoint::Endpoint;
 use crate::resolver::Resolution;
 
-type Micros = i64;
 pub type CheckId = u32;
 
-const NEVER: Micros = Micros::MAX;
 /// First checks at one endpoint come in batches at least this far apart.
 const BATCH_GAP: Micros = 20_000;
 /// A polled check is repeated for a newcomer no sooner than this, so that a crowd of equal waits shares it.
@@ -29,8 +27,6 @@ const PROMPT_GAP: Micros = 10_000;
 const LAST_LOOK: Micros = 1_000_000;
 /// The same, counted from its arrival, for a wait that has had no answer at all.
 const FIRST_LOOK: Micros = 10_000_000;
-/// How soon a pushed check is tried again after a fault.
-const PUSHED_RETRY: Duration = Duration::from_secs(1);
 
 pub struct NewWait {
     pub attempt: Attempt,
@@ -54,26 +50,6 @@ struct Wait {
     has_templated_outlets: bool,
 }
 
-struct Check<T> {
-    target: Arc<T>,
-    endpoint: Arc<Endpoint>,
-    /// May name waits that have gone.
-    waits: Vec<Attempt>,
-    live: u32,
-    interval: Micros,
-    due: Micros,
-    started: Micros,
-    answered: Micros,
-    busy: bool,
-    /// Whether one of its waits is past its deadline.
-    has_overdue: bool,
-    failures: u8,
-    seen: Option<Arc<str>>,
-    error: Option<Arc<str>>,
-    /// A fingerprint, and since when it has held.
-    steady: Option<Box<(u64, Micros)>>,
-}
-
 /// The checks of one endpoint that have just been started.
 pub struct Due<T> {
     pub endpoint: Arc<Endpoint>,
@@ -93,14 +69,6 @@ pub struct Index<T> {
     /// An entry counts only while it agrees with its check's `due`.
     agenda: BTreeMap<Micros, Vec<CheckId>>,
     resolutions: Vec<Resolution>,
-}
-
-fn micros(span: Duration) -> Micros {
-    span.as_micros().try_into().unwrap_or(NEVER)
-}
-
-fn instant(at: Micros) -> Option<Time> {
-    Time::from_timestamp_micros(at).filter(|_| at != 0)
 }
 
 impl<T: Hash + Eq + Display> Index<T> {
@@ -183,22 +151,7 @@ impl<T: Hash + Eq + Display> Index<T> {
         let target = Arc::new(target);
         self.by_topic.extend((self.pace.topics)(&target).into_iter().map(|topic| (topic, id)));
         self.by_target.insert(target.clone(), id);
-        self.checks[id as usize] = Some(Check {
-            target,
-            endpoint,
-            waits: Vec::with_capacity(1),
-            live: 0,
-            interval: NEVER,
-            due: NEVER,
-            started: 0,
-            answered: 0,
-            busy: false,
-            has_overdue: false,
-            failures: 0,
-            seen: None,
-            error: None,
-            steady: None,
-        });
+        self.checks[id as usize] = Some(Check::new(target, endpoint));
         id
     }
 
@@ -353,56 +306,5 @@ impl<T: Hash + Eq + Display> Index<T> {
             next_check: instant(if check.busy { check.started } else { check.due }),
         };
         Some(WaitStatus { attempt, check: status, shared_by: check.live })
-    }
-}
-
-impl<T> Check<T> {
-    /// Gives how its waits end, if they do, and when the observation itself asks for another look.
-    fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {
-        let met = |output: Value| (Some(Outcome::Success(Success { output, outlets: Vec::new() })), NEVER);
-        let (failures, steady) = (std::mem::take(&mut self.failures), self.steady.take());
-        (self.busy, self.answered, self.error) = (false, now, None);
-        match observation {
-            Observation::Met(output) => met(output),
-            Observation::Skip(reason) => (Some(Outcome::Skipped { reason }), NEVER),
-            Observation::Fault(fault) if !fault.is_passing() => (Some(Outcome::failed(fault)), NEVER),
-            Observation::Fault(fault) => {
-                (self.failures, self.steady) = (failures.saturating_add(1), steady);
-                self.error = Some(fault.to_string().into());
-                (None, NEVER)
-            }
-            Observation::Unmet(seen) => {
-                self.seen = Some(seen);
-                (None, NEVER)
-            }
-            Observation::NotBefore(instant) => {
-                static EARLY: std::sync::LazyLock<Arc<str>> = std::sync::LazyLock::new(|| "it is not yet time".into());
-                self.seen = Some(EARLY.clone());
-                (None, instant.timestamp_micros())
-            }
-            Observation::Settling { fingerprint, quiet_for, output, seen } => {
-                let since = steady.filter(|steady| steady.0 == fingerprint).map_or(now, |steady| steady.1);
-                let quiet_at = since.saturating_add(micros(quiet_for));
-                self.steady = Some(Box::new((fingerprint, since)));
-                self.seen = Some(
-                    format!("{seen}, unchanged since {}", instant(since).map(time::show).unwrap_or_default()).into(),
-                );
-                if self.started >= quiet_at { met(output) } else { (None, quiet_at) }
-            }
-        }
-    }
-
-    fn next_round(&self, style: Style, now: Micros) -> Micros {
-        let interval = Duration::from_micros(self.interval.unsigned_abs());
-        match (style, u32::from(self.failures)) {
-            (Style::Pushed, 0) => NEVER,
-            (Style::Pushed, failures) => now + micros(backoff(PUSHED_RETRY, failures)),
-            (Style::Polled, failures) => now + micros(jittered(backoff(interval, failures))),
-            (Style::PolledTogether, failures) => {
-                let earliest = now + micros(backoff(interval, failures)) - self.interval;
-                let phase = (self.endpoint.phase % self.interval.unsigned_abs().max(1)) as Micros;
-                earliest + self.interval - (earliest - phase).rem_euclid(self.interval.max(1))
-            }
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Runs one source's checks when they are due. There is one of these for each kind of sensor, not for each wait.
 
+mod check;
 mod index;
 #[cfg(test)]
 mod tests;

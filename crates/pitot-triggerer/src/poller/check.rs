@@ -1,0 +1,115 @@
+//! One thing that is sought, for all the waits that seek it: what was last seen of it, and when to look again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pitot_core::record::{Attempt, Outcome, Success};
+use pitot_core::time::{self, Time};
+use serde_json::Value;
+
+use super::{Observation, Style};
+use crate::endpoint::{Endpoint, backoff, jittered};
+
+pub type Micros = i64;
+
+pub const NEVER: Micros = Micros::MAX;
+/// How soon a pushed check is tried again after a fault.
+const PUSHED_RETRY: Duration = Duration::from_secs(1);
+
+pub fn micros(span: Duration) -> Micros {
+    span.as_micros().try_into().unwrap_or(NEVER)
+}
+
+pub fn instant(at: Micros) -> Option<Time> {
+    Time::from_timestamp_micros(at).filter(|_| at != 0)
+}
+
+pub struct Check<T> {
+    pub target: Arc<T>,
+    pub endpoint: Arc<Endpoint>,
+    /// May name waits that have gone.
+    pub waits: Vec<Attempt>,
+    pub live: u32,
+    pub interval: Micros,
+    pub due: Micros,
+    pub started: Micros,
+    pub answered: Micros,
+    pub busy: bool,
+    /// Whether one of its waits is past its deadline.
+    pub has_overdue: bool,
+    failures: u8,
+    pub seen: Option<Arc<str>>,
+    pub error: Option<Arc<str>>,
+    /// A fingerprint, and since when it has held.
+    steady: Option<Box<(u64, Micros)>>,
+}
+
+impl<T> Check<T> {
+    pub fn new(target: Arc<T>, endpoint: Arc<Endpoint>) -> Self {
+        Self {
+            target,
+            endpoint,
+            waits: Vec::with_capacity(1),
+            live: 0,
+            interval: NEVER,
+            due: NEVER,
+            started: 0,
+            answered: 0,
+            busy: false,
+            has_overdue: false,
+            failures: 0,
+            seen: None,
+            error: None,
+            steady: None,
+        }
+    }
+
+    /// Gives how its waits end, if they do, and when the observation itself asks for another look.
+    pub fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {
+        let met = |output: Value| (Some(Outcome::Success(Success { output, outlets: Vec::new() })), NEVER);
+        let (failures, steady) = (std::mem::take(&mut self.failures), self.steady.take());
+        (self.busy, self.answered, self.error) = (false, now, None);
+        match observation {
+            Observation::Met(output) => met(output),
+            Observation::Skip(reason) => (Some(Outcome::Skipped { reason }), NEVER),
+            Observation::Fault(fault) if !fault.is_passing() => (Some(Outcome::failed(fault)), NEVER),
+            Observation::Fault(fault) => {
+                (self.failures, self.steady) = (failures.saturating_add(1), steady);
+                self.error = Some(fault.to_string().into());
+                (None, NEVER)
+            }
+            Observation::Unmet(seen) => {
+                self.seen = Some(seen);
+                (None, NEVER)
+            }
+            Observation::NotBefore(instant) => {
+                static EARLY: std::sync::LazyLock<Arc<str>> = std::sync::LazyLock::new(|| "it is not yet time".into());
+                self.seen = Some(EARLY.clone());
+                (None, instant.timestamp_micros())
+            }
+            Observation::Settling { fingerprint, quiet_for, output, seen } => {
+                let since = steady.filter(|steady| steady.0 == fingerprint).map_or(now, |steady| steady.1);
+                let quiet_at = since.saturating_add(micros(quiet_for));
+                self.steady = Some(Box::new((fingerprint, since)));
+                self.seen = Some(
+                    format!("{seen}, unchanged since {}", instant(since).map(time::show).unwrap_or_default()).into(),
+                );
+                if self.started >= quiet_at { met(output) } else { (None, quiet_at) }
+            }
+        }
+    }
+
+    pub fn next_round(&self, style: Style, now: Micros) -> Micros {
+        let interval = Duration::from_micros(self.interval.unsigned_abs());
+        match (style, u32::from(self.failures)) {
+            (Style::Pushed, 0) => NEVER,
+            (Style::Pushed, failures) => now + micros(backoff(PUSHED_RETRY, failures)),
+            (Style::Polled, failures) => now + micros(jittered(backoff(interval, failures))),
+            (Style::PolledTogether, failures) => {
+                let earliest = now + micros(backoff(interval, failures)) - self.interval;
+                let phase = (self.endpoint.phase % self.interval.unsigned_abs().max(1)) as Micros;
+                earliest + self.interval - (earliest - phase).rem_euclid(self.interval.max(1))
+            }
+        }
+    }
+}
