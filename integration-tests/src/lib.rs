@@ -4,7 +4,9 @@
 //! with all its processes when dropped. Whatever goes wrong here panics, with the logs. See `docs/testing.md`.
 
 mod airflow;
+pub mod faults;
 mod http;
+mod link;
 mod mariadb;
 mod moto;
 mod nats;
@@ -18,6 +20,7 @@ mod wait;
 
 pub use airflow::Airflow;
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, percent_encode};
+pub use link::Link;
 pub use mariadb::MariaDb;
 pub use moto::Moto;
 pub use nats::Nats;

@@ -2,31 +2,62 @@
 
 use rustix::process::Signal;
 use tempfile::TempDir;
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
 
+use crate::eventually;
 use crate::system::{Port, Process, programs, temp_folder};
 
 pub struct Nats {
     process: Process,
     port: Port,
+    _routes: Option<Port>,
     folder: TempDir,
 }
 
 impl Nats {
     pub async fn start() -> Self {
-        let (folder, port) = (temp_folder("nats"), Port::reserve());
-        let mut command = programs::command(&programs::system("nats-server"), folder.path());
-        command.args(["--addr", "127.0.0.1", "--port", &port.number().to_string(), "--jetstream", "--store_dir"]);
-        command.arg(folder.path().join("store"));
-        let mut nats = Self { process: Process::new("NATS", command, folder.path().join("log")), port, folder };
+        Self::configured("").await
+    }
+
+    /// With the text of a configuration file. Its address and its store's folder are not the file's to set.
+    pub async fn configured(config: &str) -> Self {
+        let mut nats = Self::new(config);
         nats.resume().await;
         nats
+    }
+
+    /// Three servers that have elected a leader. None tells its clients of the others.
+    pub async fn cluster() -> [Self; 3] {
+        let ports = [(); 3].map(|()| Port::reserve());
+        let routes = Vec::from_iter(ports.iter().map(|port| format!("nats://{}", port.address()))).join(", ");
+        let mut nodes = ports.map(|port| {
+            let (name, address) = (port.number(), port.address());
+            let cluster = format!("name: test, listen: {address}, no_advertise: true, routes: [{routes}]");
+            Self { _routes: Some(port), ..Self::new(&format!("server_name: n{name}\ncluster {{ {cluster} }}")) }
+        });
+        for node in &mut nodes {
+            node.resume().await;
+        }
+        let jetstream = nodes[0].jetstream().await;
+        eventually("the NATS cluster to elect a leader", async || jetstream.query_account().await.ok()).await;
+        nodes
+    }
+
+    fn new(config: &str) -> Self {
+        let (folder, port) = (temp_folder("nats"), Port::reserve());
+        std::fs::write(folder.path().join("nats.conf"), config).expect("write the configuration");
+        let mut command = programs::command(&programs::system("nats-server"), folder.path());
+        command.args(["--config", "nats.conf", "--addr", "127.0.0.1", "--port", &port.number().to_string()]);
+        command.args(["--jetstream", "--store_dir"]).arg(folder.path().join("store"));
+        Self { process: Process::new("NATS", command, folder.path().join("log")), port, _routes: None, folder }
     }
 
     pub fn url(&self) -> String {
         format!("nats://{}", self.address())
     }
 
-    pub(crate) fn address(&self) -> String {
+    pub fn address(&self) -> String {
         self.port.address()
     }
 
@@ -44,8 +75,9 @@ impl Nats {
 
     /// Starts a stopped server, with the same port and streams.
     pub async fn resume(&mut self) {
-        let url = self.url();
-        self.process.start(async || async_nats::connect(&url).await).await;
+        let address = self.address();
+        // Its greeting needs no credentials.
+        self.process.start(async || TcpStream::connect(&address).await?.read_u8().await).await;
     }
 
     pub async fn restart(&mut self) {
@@ -56,7 +88,16 @@ impl Nats {
     /// Restarts with an empty store, as after the loss of its disk.
     pub async fn lose_streams(&mut self) {
         self.stop().await;
-        std::fs::remove_dir_all(self.folder.path().join("store")).expect("remove the store");
+        self.wipe();
         self.resume().await;
+    }
+
+    /// Empties the store of a stopped server.
+    pub fn wipe(&self) {
+        std::fs::remove_dir_all(self.folder.path().join("store")).expect("remove the store");
+    }
+
+    pub async fn kill9(&mut self) {
+        self.process.stop(Signal::KILL).await;
     }
 }

@@ -58,6 +58,21 @@ impl Postgres {
         format!("postgres://postgres@{}/postgres", self.port.address())
     }
 
+    pub fn address(&self) -> String {
+        self.port.address()
+    }
+
+    /// Makes every new transaction read-only, as on a standby, or undoes that.
+    pub async fn refuse_writes(&self, refuse: bool) {
+        self.execute(&format!("ALTER SYSTEM SET default_transaction_read_only = {refuse}")).await;
+        self.execute("SELECT pg_reload_conf()").await;
+    }
+
+    /// Ends it without a checkpoint, so that the next start recovers from its log.
+    pub async fn crash(&mut self) {
+        self.process.stop(Signal::QUIT).await;
+    }
+
     pub fn url_as(&self, role: &str, password: &str) -> String {
         format!("postgres://{role}:{}@{}/postgres", percent_encode(password), self.port.address())
     }

@@ -15,6 +15,7 @@ use futures::stream::BoxStream;
 pub use messages::*;
 pub use outage::Outage;
 pub use outbox::Outbox;
+use pitot_core::cluster::Seat;
 use pitot_core::engine::{Assignment, Command, Refusal, Reply};
 use tokio::sync::broadcast;
 
@@ -70,14 +71,11 @@ impl Bus {
         Self { transport: Transport::Local(Arc::default()), notices: broadcast::Sender::new(NOTICES_BUFFERED) }
     }
 
-    /// Connects, and makes or updates the streams. Every subject starts with `prefix`, which no other
-    /// `installation` may be using.
-    pub async fn connect(url: &str, prefix: &str, installation: &str) -> Result<Self, Error> {
+    /// Connects, and makes or updates the streams. No other `installation` may be using the broker's prefix.
+    pub async fn connect(broker: &nats::Broker, installation: &str) -> Result<Self, Error> {
         let notices = broadcast::Sender::new(NOTICES_BUFFERED);
-        Ok(Self {
-            transport: Transport::Nats(nats::Nats::connect(url, prefix, installation, notices.clone()).await?),
-            notices,
-        })
+        let nats = nats::Nats::connect(broker, installation, notices.clone()).await?;
+        Ok(Self { transport: Transport::Nats(nats), notices })
     }
 
     /// The subjects that users publish and subscribe to, where there is a broker.
@@ -88,8 +86,9 @@ impl Bus {
         }
     }
 
-    pub fn is_connected(&self) -> bool {
-        self.nats().is_none_or(|nats| nats.is_connected())
+    /// Why this process cannot hear the others, if it cannot.
+    pub fn trouble(&self) -> Option<&'static str> {
+        self.nats().and_then(|nats| nats.trouble())
     }
 
     /// Sends to the scheduler, again and again, until it has committed them.
@@ -144,17 +143,17 @@ impl Bus {
         Notices(self.notices.subscribe())
     }
 
-    pub async fn inquire(&self, inquiry: Inquiry) -> Result<Findings, Error> {
+    pub async fn inquire(&self, seat: Seat, inquiry: &Inquiry) -> Result<Findings, Error> {
         match &self.transport {
-            Transport::Local(local) => local.inquire(inquiry).await,
-            Transport::Nats(nats) => nats.inquire(inquiry).await,
+            Transport::Local(local) => local.inquire(inquiry.clone()).await,
+            Transport::Nats(nats) => nats.inquire(seat, inquiry).await,
         }
     }
 
-    pub async fn inquiries(&self) -> BoxStream<'static, Request<Inquiry, Findings>> {
+    pub async fn inquiries(&self, seat: Seat) -> BoxStream<'static, Request<Inquiry, Findings>> {
         match &self.transport {
             Transport::Local(local) => local.inquiries().await.boxed(),
-            Transport::Nats(nats) => nats.inquiries().await,
+            Transport::Nats(nats) => nats.inquiries(seat).await,
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use pitot_core::cluster::{Epoch, Seat};
 use pitot_core::engine::{Kill, Report};
-use pitot_core::record::{Attempt, DeadLetter, Landing, LogChunk, Sighting, WaitStatus, WatchStatus};
+use pitot_core::record::{Attempt, DeadLetter, Landing, LogChunk, Outcome, Sighting, WaitStatus, WatchStatus};
 use serde::{Deserialize, Serialize};
 
 /// Something for the scheduler to commit. Committing one twice changes nothing more, except for a dead letter.
@@ -12,7 +13,14 @@ use serde::{Deserialize, Serialize};
 pub enum Submission {
     Report(Report),
     Log(LogChunk),
-    Sighting(Sighting),
+    /// How a wait ended. It does nothing once its triggerer's lease is over.
+    Resolution {
+        seat: Seat,
+        attempt: Attempt,
+        outcome: Outcome,
+    },
+    /// It does nothing once its epoch is over, since the watcher may have moved to another triggerer.
+    Sighting(Epoch, Sighting),
     DeadLetter(DeadLetter),
 }
 
@@ -26,6 +34,9 @@ pub enum Notice {
     FeedGrew,
     AlertsRaised,
     SecretsChanged,
+    TokenRevoked,
+    LeadIsFree,
+    RosterChanged,
     WatchesChanged,
     WaitsBegun(Arc<[Attempt]>),
     WaitsEnded(Arc<[Attempt]>),

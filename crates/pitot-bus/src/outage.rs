@@ -1,10 +1,15 @@
-//! Paces the retries of a loop, and logs an outage at its start and its end only.
+//! Paces the retries of a loop, and logs an outage at its start and its end only, however many loops it stops.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// How many loops of this process are failing at each activity.
+static FAILING: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
 
 pub struct Outage {
     activity: &'static str,
@@ -19,17 +24,24 @@ impl Outage {
 
     /// Notes a failure, and waits before the next try.
     pub fn pause(&mut self, error: impl Display) -> tokio::time::Sleep {
-        if self.failures == 0 {
+        if self.failures == 0 && self.count_loops(1) == 1 {
             tracing::warn!("cannot {}, and will keep trying: {error}", self.activity);
         }
-        self.failures += 1;
+        self.failures = self.failures.saturating_add(1);
         tokio::time::sleep(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(8))))
     }
 
     pub fn end(&mut self) {
-        if std::mem::take(&mut self.failures) > 0 {
+        if std::mem::take(&mut self.failures) > 0 && self.count_loops(-1) == 0 {
             tracing::info!("can {} again", self.activity);
         }
+    }
+
+    fn count_loops(&self, change: isize) -> usize {
+        let mut failing = FAILING.lock().unwrap_or_else(PoisonError::into_inner);
+        let loops = failing.entry(self.activity).or_default();
+        *loops = loops.saturating_add_signed(change);
+        *loops
     }
 
     /// Tries `attempt` until it works.
@@ -47,6 +59,14 @@ impl Outage {
                 Err(error) => outage.pause(error),
             };
             pause.await;
+        }
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        if self.failures > 0 {
+            self.count_loops(-1);
         }
     }
 }

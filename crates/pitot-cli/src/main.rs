@@ -1,6 +1,7 @@
 //! The `pitot` binary: arguments and wiring.
 
 mod commands;
+mod foundation;
 mod node;
 mod output;
 mod settings;

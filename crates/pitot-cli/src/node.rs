@@ -1,4 +1,4 @@
-//! Every role in one process: starts them, and stops them in an order that loses nothing.
+//! The roles of one process: starts them, and stops them in an order that loses nothing.
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -6,22 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use pitot_bus::Bus;
-use pitot_connect::{Clients, SecretKey, Vault};
+use pitot_connect::Clients;
 use pitot_core::definition::{ANY_QUEUE, DEFAULT_QUEUE};
 use pitot_scheduler::{DefinitionSource, Scheduler, Standing};
-use pitot_server::{Secrets, Server};
-use pitot_store::Store;
-use pitot_triggerer::{Metrics, Triggerer};
+use pitot_server::{HealthCheck, Monitor, Secrets, Server};
+use pitot_triggerer::Triggerer;
 use pitot_worker::Worker;
+use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::foundation::Foundation;
 use crate::settings::Settings;
-use crate::state::{SECRET_KEY, StateFolder, TOKEN};
 
 const DEFAULT_SLOTS: u32 = 32;
 const DEFAULT_MAX_REQUESTS: usize = 64;
@@ -30,46 +29,24 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 /// How long the rest may take to stop once the worker has. Whatever is cut short then is recovered at the next start.
 const LAST_STEPS: Duration = Duration::from_secs(5);
 
-/// What the roles share.
-pub struct Foundation {
-    pub state: StateFolder,
-    pub store: Store,
-    bus: Bus,
-    token: String,
-    vault: Arc<Vault>,
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    Scheduler,
+    Triggerer,
+    Worker,
+    Server,
 }
 
-impl Foundation {
-    pub async fn lay(state: StateFolder, settings: &Settings, secret_key: Option<String>) -> Result<Self> {
-        let (token, key) = (state.keep(&TOKEN)?, secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?);
-        let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
-        let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
-        let store = match &settings.db {
-            Some(url) => Store::open(url).await?,
-            None => Store::open_sqlite(&state.database()?).await?,
-        };
-        let bus = match &settings.nats {
-            Some(url) => {
-                Bus::connect(url, settings.nats_prefix.as_deref().unwrap_or("pitot"), store.installation()).await?
-            }
-            None => Bus::local(),
-        };
-        Ok(Self { state, store, bus, token, vault })
-    }
-}
-
-/// A vault with this process's environment in it.
-pub fn vault(key: SecretKey, own_secrets: Vec<String>) -> Vault {
-    let environment =
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Vault::new(key, environment, own_secrets)
+impl Role {
+    pub const ALL: [Self; 4] = [Self::Scheduler, Self::Triggerer, Self::Worker, Self::Server];
 }
 
 pub struct Node {
     pub url: String,
     pub token: String,
     foundation: Foundation,
-    standing: watch::Receiver<Standing>,
+    standing: watch::Sender<Standing>,
     worker: JoinSet<Result<()>>,
     others: JoinSet<Result<()>>,
     /// The worker takes nothing new, and the triggerer stops.
@@ -78,18 +55,31 @@ pub struct Node {
     stop: CancellationToken,
 }
 
+/// What each role is given, and adds to.
+struct Wiring<'a> {
+    settings: &'a Settings,
+    name: String,
+    clients: Arc<Clients>,
+    metrics: Registry,
+    checks: Vec<HealthCheck>,
+}
+
 impl Node {
-    pub async fn start(foundation: Foundation, settings: &Settings, definitions: DefinitionSource) -> Result<Self> {
+    pub async fn start(
+        foundation: Foundation,
+        settings: &Settings,
+        roles: &[Role],
+        definitions: DefinitionSource,
+    ) -> Result<Self> {
         let address = settings.listen();
         let listener = TcpListener::bind(address)
             .await
             .with_context(|| format!("cannot listen on {address}; give another --listen"))?;
-        let (standing_sender, standing) = watch::channel(Standing::Starting);
         let mut node = Self {
             url: url_of(listener.local_addr()?),
             token: foundation.token.clone(),
             foundation,
-            standing,
+            standing: watch::Sender::default(),
             worker: JoinSet::new(),
             others: JoinSet::new(),
             drain: CancellationToken::new(),
@@ -97,73 +87,105 @@ impl Node {
             stop: CancellationToken::new(),
         };
         let Foundation { state, store, bus, vault, .. } = &node.foundation;
-        let (store, bus, name) = (store.clone(), bus.clone(), state.node()?);
+        let (store, bus, stop) = (store.clone(), bus.clone(), node.stop.clone());
         let secrets = Secrets::follow(store.clone(), &bus, vault.clone()).await?;
-        let (clients, mut metrics) = (Arc::new(Clients::new(vault.clone())), Default::default());
+        let (name, clients) = (state.node()?, Arc::new(Clients::new(vault.clone())));
+        let mut wiring = Wiring { settings, name, clients, metrics: Registry::default(), checks: node.own_checks() };
+        if roles.contains(&Role::Scheduler) {
+            node.start_scheduler(&mut wiring, definitions);
+        }
+        if roles.contains(&Role::Triggerer) {
+            node.start_triggerer(&mut wiring);
+        }
+        if roles.contains(&Role::Worker) {
+            node.start_worker(&mut wiring)?;
+        }
 
-        let retention = settings.retention.map_or(DEFAULT_RETENTION, |span| span.0);
-        let scheduler = Scheduler {
-            store: store.clone(),
-            bus: bus.clone(),
-            node: name.clone(),
-            definitions,
-            retention,
-            standing: standing_sender,
-        };
-        let triggerer = Triggerer {
-            store: store.clone(),
-            bus: bus.clone(),
-            clients: clients.clone(),
-            metrics: Metrics::register(&mut metrics),
-            max_requests: settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
-        };
-        let worker = node.worker_role(settings, clients.clone(), name)?;
-        let (token, health, stop) = (node.token.clone().into(), node.health_check(), node.stop.clone());
-        let server = Server { store, bus, clients, secrets, token, health, metrics, stop };
-
-        let (scheduling, triggering) = (scheduler.run(node.stop.clone()), triggerer.run(node.drain.clone()));
-        let working = worker.run(node.drain.clone(), node.kill_tasks.clone());
-        node.others.spawn(async { scheduling.await.context("the scheduler failed") });
-        node.others.spawn(async { triggering.await.context("the triggerer failed") });
-        node.others.spawn(async { server.serve(listener).await.context("the HTTP server failed") });
-        node.worker.spawn(async { working.await.context("the worker failed") });
+        let Wiring { clients, metrics, checks, .. } = wiring;
+        let (has_api, token) = (roles.contains(&Role::Server), node.token.clone().into());
+        let health = Box::new(move || checks.iter().find_map(|check| check()));
+        let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
+        let server = has_api.then(|| Server { store, bus, clients, secrets, token, stop: stop.clone() });
+        node.others.spawn(async {
+            pitot_server::serve(listener, monitor, server, stop).await.context("the HTTP server failed")
+        });
         node.foundation.state.announce(&node.url)?;
         Ok(node)
     }
 
-    fn worker_role(&self, settings: &Settings, clients: Arc<Clients>, node: String) -> Result<Worker> {
+    fn own_checks(&self) -> Vec<HealthCheck> {
+        let (bus, drain) = (self.foundation.bus.clone(), self.drain.clone());
+        vec![
+            Box::new(move || drain.is_cancelled().then(|| "Pitot is stopping".to_owned())),
+            Box::new(move || bus.trouble().map(str::to_owned)),
+        ]
+    }
+
+    fn start_scheduler(&mut self, wiring: &mut Wiring<'_>, definitions: DefinitionSource) {
+        let scheduler = Scheduler {
+            store: self.foundation.store.clone(),
+            bus: self.foundation.bus.clone(),
+            node: wiring.name.clone(),
+            definitions,
+            retention: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
+            pulse: self.foundation.pulse,
+            metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
+            standing: self.standing.clone(),
+        };
+        let standing = self.standing.subscribe();
+        wiring.checks.push(Box::new(move || match &*standing.borrow() {
+            Standing::Starting => Some("the scheduler is starting".to_owned()),
+            Standing::Failing(cause) => Some(cause.clone()),
+            Standing::Leading | Standing::StandingBy => None,
+        }));
+        let running = scheduler.run(self.stop.clone());
+        self.others.spawn(async { running.await.context("the scheduler failed") });
+    }
+
+    fn start_triggerer(&mut self, wiring: &mut Wiring<'_>) {
+        let health = pitot_triggerer::Health::default();
+        let triggerer = Triggerer {
+            store: self.foundation.store.clone(),
+            bus: self.foundation.bus.clone(),
+            clients: wiring.clients.clone(),
+            metrics: pitot_triggerer::Metrics::register(&mut wiring.metrics),
+            node: wiring.name.clone(),
+            pulse: self.foundation.pulse,
+            health: health.clone(),
+            max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
+        };
+        wiring.checks.push(Box::new(move || health.trouble()));
+        let running = triggerer.run(self.drain.clone());
+        self.others.spawn(async { running.await.context("the triggerer failed") });
+    }
+
+    fn start_worker(&mut self, wiring: &mut Wiring<'_>) -> Result<()> {
+        let settings = wiring.settings;
         let queues = settings.queues.clone().unwrap_or_else(|| vec![DEFAULT_QUEUE.to_owned(), ANY_QUEUE.to_owned()]);
         // Tasks start in other folders, so only a bare name may stay relative.
         let python = settings.python.clone().unwrap_or_else(|| "python3".into());
-        Ok(Worker {
+        let worker = Worker {
             store: self.foundation.store.clone(),
             bus: self.foundation.bus.clone(),
-            clients,
-            node,
+            clients: wiring.clients.clone(),
+            node: wiring.name.clone(),
+            pulse: self.foundation.pulse,
+            metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
             slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
             queues: std::collections::BTreeSet::from_iter(queues).into_iter().map(Into::into).collect(),
             python: if python.components().count() > 1 { std::path::absolute(python)? } else { python },
-            scratch: self.foundation.state.path.join("scratch"),
+            scratch: self.foundation.state.own.join("scratch"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
             own_exe: std::env::current_exe()?,
-        })
-    }
-
-    fn health_check(&self) -> pitot_server::HealthCheck {
-        let (standing, bus, drain) = (self.standing.clone(), self.foundation.bus.clone(), self.drain.clone());
-        Box::new(move || match &*standing.borrow() {
-            _ if drain.is_cancelled() => Some("Pitot is stopping".to_owned()),
-            Standing::Starting => Some("Pitot is starting".to_owned()),
-            Standing::Failing(cause) => Some(cause.clone()),
-            Standing::Leading | Standing::StandingBy => {
-                (!bus.is_connected()).then(|| "NATS is not connected".to_owned())
-            }
-        })
+        };
+        let running = worker.run(self.drain.clone(), self.kill_tasks.clone());
+        self.worker.spawn(async { running.await.context("the worker failed") });
+        Ok(())
     }
 
     /// Resolves once the definitions are in force, or another scheduler is found to lead.
     pub fn ready(&self) -> impl Future<Output = ()> + use<> {
-        let mut standing = self.standing.clone();
+        let mut standing = self.standing.subscribe();
         async move {
             if standing.wait_for(|standing| matches!(standing, Standing::Leading | Standing::StandingBy)).await.is_err()
             {
@@ -185,7 +207,10 @@ impl Node {
             Some(ended) = self.others.join_next() => stopped_early(ended),
             Some(ended) = self.worker.join_next() => stopped_early(ended),
         };
-        tracing::info!("stopping; a second signal ends running tasks at once");
+        tracing::info!(
+            "stopping{}",
+            if self.worker.is_empty() { "" } else { "; a second signal ends running tasks at once" }
+        );
         self.drain.cancel();
         while tokio::select! { ended = self.worker.join_next() => ended.is_some(), () = signals.next() => true } {
             self.kill_tasks.cancel();

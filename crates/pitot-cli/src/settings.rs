@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
+use pitot_bus::nats::Broker;
 use pitot_client::Client;
+use pitot_core::cluster::Pulse;
 use serde::Deserialize;
 
 use crate::output::Output;
@@ -40,7 +42,7 @@ pub struct Settings {
     /// The folder of DAG files [default: dags]
     #[arg(long, env = "PITOT_DAGS", value_name = "DIR")]
     pub dags: Option<PathBuf>,
-    /// Where the HTTP API listens [default: 127.0.0.1:7480]
+    /// Where HTTP is served [default: 127.0.0.1:7480, or a free port for a role without the API]
     #[arg(long, env = "PITOT_LISTEN", value_name = "ADDR")]
     pub listen: Option<String>,
     /// The store: postgres://… or sqlite://PATH [default: SQLite in the state folder]
@@ -52,6 +54,27 @@ pub struct Settings {
     /// What every NATS subject starts with [default: pitot]
     #[arg(long, env = "PITOT_NATS_PREFIX", value_name = "NAME")]
     pub nats_prefix: Option<String>,
+    /// A .creds file that holds a NATS user's JWT and seed
+    #[arg(long, env = "PITOT_NATS_CREDS", value_name = "FILE")]
+    pub nats_creds: Option<PathBuf>,
+    /// The authorities that vouch for NATS, in PEM; makes TLS a must [default: the system's]
+    #[arg(long, env = "PITOT_NATS_CA", value_name = "FILE")]
+    pub nats_ca: Option<PathBuf>,
+    /// A client certificate for NATS, in PEM
+    #[arg(long, env = "PITOT_NATS_CERT", value_name = "FILE")]
+    pub nats_cert: Option<PathBuf>,
+    /// The key of that certificate
+    #[arg(long, env = "PITOT_NATS_KEY", value_name = "FILE")]
+    pub nats_key: Option<PathBuf>,
+    /// Copies of each NATS stream [default: as it has; for a new one 3 on a cluster, else 1]
+    #[arg(long, env = "PITOT_NATS_REPLICAS", value_name = "N")]
+    pub nats_replicas: Option<NonZeroUsize>,
+    /// How often a role renews its lease [default: 2s]
+    #[arg(long, env = "PITOT_HEARTBEAT", value_name = "DURATION")]
+    pub heartbeat: Option<Span>,
+    /// How long a silent role keeps its work; at least three heartbeats [default: 8s]
+    #[arg(long, env = "PITOT_LEASE", value_name = "DURATION")]
+    pub lease: Option<Span>,
     /// Tasks that run at once; waits take none [default: 32]
     #[arg(long, env = "PITOT_SLOTS", value_name = "N")]
     pub slots: Option<NonZeroU32>,
@@ -117,7 +140,9 @@ impl Settings {
         })?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let python = settings.python.as_mut().filter(|python| python.components().count() > 1);
-        for relative in [settings.dags.as_mut(), settings.state.as_mut(), python].into_iter().flatten() {
+        let nats = [&mut settings.nats_creds, &mut settings.nats_ca, &mut settings.nats_cert, &mut settings.nats_key];
+        let paths = [settings.dags.as_mut(), settings.state.as_mut(), python];
+        for relative in paths.into_iter().chain(nats.map(Option::as_mut)).flatten() {
             *relative = folder.join(&relative);
         }
         Ok(settings)
@@ -130,6 +155,13 @@ impl Settings {
             db: self.db.or(other.db),
             nats: self.nats.or(other.nats),
             nats_prefix: self.nats_prefix.or(other.nats_prefix),
+            nats_creds: self.nats_creds.or(other.nats_creds),
+            nats_ca: self.nats_ca.or(other.nats_ca),
+            nats_cert: self.nats_cert.or(other.nats_cert),
+            nats_key: self.nats_key.or(other.nats_key),
+            nats_replicas: self.nats_replicas.or(other.nats_replicas),
+            heartbeat: self.heartbeat.or(other.heartbeat),
+            lease: self.lease.or(other.lease),
             slots: self.slots.or(other.slots),
             queues: self.queues.or(other.queues),
             python: self.python.or(other.python),
@@ -143,6 +175,30 @@ impl Settings {
 
     pub fn dags(&self) -> &Path {
         self.dags.as_deref().unwrap_or(Path::new("dags"))
+    }
+
+    pub fn require_dags(&self) -> Result<&Path> {
+        ensure!(self.dags().is_dir(), "there is no DAG folder {}; give one with --dags", self.dags().display());
+        Ok(self.dags())
+    }
+
+    pub fn pulse(&self) -> Result<Pulse> {
+        let heartbeat = self.heartbeat.map_or(Pulse::DEFAULT.heartbeat, |span| span.0);
+        Pulse::new(heartbeat, self.lease.map_or(Pulse::DEFAULT.lease, |span| span.0)).map_err(anyhow::Error::msg)
+    }
+
+    pub fn broker(&self) -> Result<Option<Broker>> {
+        if self.nats_cert.is_some() != self.nats_key.is_some() {
+            bail!("--nats-cert and --nats-key go together");
+        }
+        Ok(self.nats.clone().map(|url| Broker {
+            url,
+            prefix: self.nats_prefix.clone().unwrap_or_else(|| "pitot".to_owned()),
+            credentials: self.nats_creds.clone(),
+            authority: self.nats_ca.clone(),
+            certificate: self.nats_cert.clone().zip(self.nats_key.clone()),
+            replicas: self.nats_replicas,
+        }))
     }
 
     pub fn state(&self) -> &Path {

@@ -1,11 +1,14 @@
 //! The state folder.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use tempfile::NamedTempFile;
+
+use crate::node::Role;
 
 const ADDRESS: &str = "address";
 
@@ -48,74 +51,108 @@ fn read(path: &Path) -> Result<String> {
     }
 }
 
-/// The URL of the server that runs on `state`, if one does.
+/// The URL of a server that runs on `state`, if one does. A killed one leaves its address behind, but unlocked.
 pub fn address(state: &Path) -> Option<String> {
-    read(&state.join(ADDRESS)).ok()
+    let parts = (1..).map(|number| part(state, Role::Server, number)).take_while(|part| part.is_dir());
+    let mut files = std::iter::once(state.to_owned()).chain(parts).map(|part| part.join(ADDRESS));
+    read(&files.find(|path| File::open(path).is_ok_and(|file| file.try_lock_shared().is_err()))?).ok()
 }
 
-/// The folder, held by this process alone.
+fn part(state: &Path, role: Role, number: u32) -> PathBuf {
+    state.join(format!("{role}-{number}"))
+}
+
+/// The default store's file.
+pub fn database(state: &Path) -> PathBuf {
+    state.join("pitot.db")
+}
+
+/// The folder, and the part of it that this process alone holds.
 pub struct StateFolder {
-    pub path: PathBuf,
-    _lock: File,
+    path: PathBuf,
+    pub own: PathBuf,
+    locks: Vec<File>,
 }
 
 impl StateFolder {
+    /// Holds the folder itself.
     pub fn lock(path: &Path) -> Result<Self> {
+        Self::hold(path, path)?.with_context(|| {
+            let at = address(path).map(|url| format!(", at {url}")).unwrap_or_default();
+            let folder = path.display();
+            format!(
+                "another Pitot is already running on the state folder {folder}{at}; stop it, or give another --state"
+            )
+        })
+    }
+
+    /// Holds the first free part for `role`, so that the roles on one machine can share a token and a secret key.
+    pub fn share(path: &Path, role: Role) -> Result<Self> {
+        let mut parts = (1..).map(|number| Self::hold(path, &part(path, role, number)));
+        parts.find_map(Result::transpose).context("no part of the state folder is free")?
+    }
+
+    fn hold(path: &Path, own: &Path) -> Result<Option<Self>> {
         let cannot = || format!("cannot use {} as the state folder", path.display());
-        DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(cannot)?;
-        let lock = File::create(path.join("lock")).with_context(cannot)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(own).with_context(cannot)?;
+        let lock = File::create(own.join("lock")).with_context(cannot)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: std::path::absolute(path)?, _lock: lock }),
-            Err(TryLockError::WouldBlock) => {
-                let at = address(path).map(|url| format!(", at {url}")).unwrap_or_default();
-                bail!(
-                    "another Pitot is already running on the state folder {}{at}; stop it, or give another --state",
-                    path.display()
-                )
+            Ok(()) => {
+                let (path, own) = (std::path::absolute(path)?, std::path::absolute(own)?);
+                Ok(Some(Self { path, own, locks: vec![lock] }))
             }
+            Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(cannot),
         }
     }
 
     pub fn keep(&self, kept: &Kept) -> Result<String> {
-        kept.given().map_or_else(|| self.read_or_make(kept.file, kept.generate), Ok)
+        kept.given().map_or_else(|| read_or_make(&self.path, kept.file, kept.generate), Ok)
     }
 
-    /// Names the process that holds this folder, the same at every start.
+    /// Names the process that holds this part, the same at every start.
     pub fn node(&self) -> Result<String> {
-        self.read_or_make("node", random_hex)
+        read_or_make(&self.own, "node", random_hex)
     }
 
     /// The default store's file, which only its owner may read.
     pub fn database(&self) -> Result<PathBuf> {
-        let path = self.path.join("pitot.db");
+        let path = database(&self.path);
         File::options().create(true).append(true).mode(0o600).open(&path)?;
         Ok(path)
     }
 
-    pub fn announce(&self, url: &str) -> Result<()> {
-        self.write(ADDRESS, url)
-    }
-
-    fn read_or_make(&self, name: &str, generate: fn() -> String) -> Result<String> {
-        if !self.path.join(name).exists() {
-            self.write(name, &generate())?;
-        }
-        read(&self.path.join(name))
-    }
-
-    /// Whole or not at all, durably, and readable by the owner alone.
-    fn write(&self, name: &str, value: &str) -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-        writeln!(file, "{value}")?;
-        file.as_file().sync_all()?;
-        file.persist(self.path.join(name))?;
-        Ok(File::open(&self.path)?.sync_all()?)
+    /// Tells the command line where the API is.
+    pub fn announce(&mut self, url: &str) -> Result<()> {
+        let file = draft(&self.own, url)?;
+        file.as_file().lock()?;
+        self.locks.push(file.persist(self.own.join(ADDRESS))?);
+        Ok(())
     }
 }
 
 impl Drop for StateFolder {
     fn drop(&mut self) {
-        _ = std::fs::remove_file(self.path.join(ADDRESS));
+        _ = std::fs::remove_file(self.own.join(ADDRESS));
     }
+}
+
+/// Of several processes that start together, all get the value of the first.
+fn read_or_make(folder: &Path, name: &str, generate: fn() -> String) -> Result<String> {
+    let path = folder.join(name);
+    if !path.exists() {
+        match draft(folder, &generate())?.persist_noclobber(&path) {
+            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => return Err(failure.into()),
+            _ => File::open(folder)?.sync_all()?,
+        }
+    }
+    read(&path)
+}
+
+/// A durable file that only its owner may read, still to be given its name.
+fn draft(folder: &Path, value: &str) -> Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    writeln!(file, "{value}")?;
+    file.as_file().sync_all()?;
+    Ok(file)
 }

@@ -273,3 +273,18 @@ pub struct StreamEvent {
     pub datacontenttype: String,
     pub data: Value,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub scopes: std::collections::BTreeSet<pitot_core::record::Scope>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MadeToken {
+    #[serde(flatten)]
+    pub record: pitot_core::record::Token,
+    /// The secret itself, which is given only this once.
+    pub token: String,
+}

@@ -18,7 +18,7 @@ const PAGE: usize = 1_000;
 pub enum Error {
     #[error("{0:?} is not an http:// or https:// URL")]
     BadUrl(String),
-    #[error("cannot reach Pitot at {url}; is `pitot up` running? ({})", root_cause(cause))]
+    #[error("cannot reach Pitot at {url}; is `pitot up` or `pitot server` running? ({})", root_cause(cause))]
     Unreachable { url: Url, cause: reqwest::Error },
     #[error("{}", .0.detail)]
     Refused(api::Problem),

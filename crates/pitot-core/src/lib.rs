@@ -1,5 +1,6 @@
 //! The model and every scheduling decision. Synchronous, without I/O: time is an argument.
 
+pub mod cluster;
 pub mod definition;
 pub mod engine;
 pub mod limits;

@@ -1,12 +1,13 @@
 //! The leader's loop: take what has arrived, commit once, release the effects, and sleep until the next input or deadline.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use pitot_bus::{Answerer, CommandReply, ForScheduler, Notice, Notices, Request, Submission};
-use pitot_core::engine::{Command, Effects, Engine, Input};
+use pitot_core::cluster::{ALONE, Roster};
+use pitot_core::engine::{Command, Effects, Engine, Input, Report};
 use pitot_core::record::{DeadLetter, NewEvent, News};
 use pitot_core::time::{self, Time};
 use pitot_store::{Commit, Committed, Result, Term};
@@ -42,6 +43,8 @@ struct Unsaved {
     commit: Commit,
     events: Vec<NewEvent>,
     dead_letters: Vec<DeadLetter>,
+    /// Read once a batch, and only if a triggerer's word needs it.
+    roster: Option<Roster>,
     confirmations: Vec<Answerer<()>>,
     replies: Vec<(Answerer<CommandReply>, CommandReply)>,
 }
@@ -52,6 +55,7 @@ impl<'a> Driver<'a> {
         term: Term,
         definitions: watch::Receiver<Arc<Loaded>>,
         others_must_resync: bool,
+        turns: watch::Sender<Instant>,
         stop: &CancellationToken,
     ) -> Result<()> {
         let (notices, inbox) = (scheduler.bus.notices(), scheduler.bus.for_scheduler().await);
@@ -67,7 +71,9 @@ impl<'a> Driver<'a> {
         while !stop.is_cancelled() {
             driver.take_inputs(first).await?;
             driver.commit().await?;
+            turns.send_replace(Instant::now());
             scheduler.set_standing(Standing::Leading);
+            scheduler.metrics.workers.set(driver.engine.worker_count() as i64);
             first = stop.run_until_cancelled(driver.wait()).await.flatten();
         }
         Ok(())
@@ -113,13 +119,14 @@ impl<'a> Driver<'a> {
             && let Some(message) = first.take().or_else(|| self.inbox.next().now_or_never().flatten())
         {
             taken += match message {
-                ForScheduler::Submissions(request) => self.take_submissions(request),
+                ForScheduler::Submissions(request) => self.take_submissions(request).await?,
                 ForScheduler::Command(request) => self.take_command(request).await?,
             };
         }
-        if timer_is_due || !self.scheduler.bus.is_connected() {
+        let can_hear = self.scheduler.bus.trouble().is_none();
+        if timer_is_due || !can_hear {
             // A worker in this very process is alive, and without a broker none can be heard.
-            let node = self.scheduler.bus.is_connected().then(|| self.scheduler.node.clone());
+            let node = can_hear.then(|| self.scheduler.node.clone());
             self.engine.handle(Input::Excuse { node }, time::now());
         }
         if timer_is_due {
@@ -139,14 +146,22 @@ impl<'a> Driver<'a> {
     }
 
     /// Gives how much of the batch they fill.
-    fn take_submissions(&mut self, Request { body, answer }: Request<Vec<Submission>, ()>) -> usize {
+    async fn take_submissions(&mut self, Request { body, answer }: Request<Vec<Submission>, ()>) -> Result<usize> {
         let (now, mut weight) = (time::now(), body.len());
         for submission in body {
             match submission {
                 Submission::Report(report) => self.engine.handle(Input::Report(report), now),
                 Submission::Log(chunk) => self.unsaved.commit.logs.push(chunk),
                 Submission::DeadLetter(letter) => self.unsaved.dead_letters.push(letter),
-                Submission::Sighting(mut sighting) => {
+                Submission::Resolution { seat, attempt, outcome } => {
+                    if seat == ALONE || !self.roster().await?.has_expelled(seat) {
+                        self.engine.handle(Input::Report(Report::Finished { attempt, worker: None, outcome }), now);
+                    }
+                }
+                Submission::Sighting(epoch, mut sighting) => {
+                    if epoch != ALONE && epoch < self.roster().await?.epoch {
+                        continue;
+                    }
                     weight += sighting.remember.len();
                     self.unsaved.events.append(&mut sighting.events);
                     self.unsaved.dead_letters.append(&mut sighting.rejected);
@@ -155,7 +170,15 @@ impl<'a> Driver<'a> {
             }
         }
         self.unsaved.confirmations.push(answer);
-        weight
+        Ok(weight)
+    }
+
+    async fn roster(&mut self) -> Result<&Roster> {
+        let roster = match self.unsaved.roster.take() {
+            Some(roster) => roster,
+            None => self.scheduler.store.roster().await?,
+        };
+        Ok(self.unsaved.roster.insert(roster))
     }
 
     /// Gives how much of the batch it fills. All but a trigger close it, as the engine asks.
@@ -180,9 +203,11 @@ impl<'a> Driver<'a> {
         loop {
             let now = time::now();
             let batch = self.engine.take_batch(now);
-            let Unsaved { commit, events, dead_letters, confirmations, replies } = std::mem::take(&mut self.unsaved);
+            let Unsaved { commit, events, dead_letters, confirmations, replies, .. } =
+                std::mem::take(&mut self.unsaved);
             let mut changes = batch.changes;
             changes.events.extend(events);
+            self.scheduler.metrics.dead_letters.inc_by(dead_letters.len() as u64);
             changes.feed.extend(dead_letters.into_iter().map(|letter| News::DeadLetter(Box::new(letter))));
             journal::log(&changes, now);
             let committed = self.scheduler.store.commit(self.term, Commit { changes, ..commit }, now).await?;

@@ -2,10 +2,10 @@
 //! so recovery takes the same path as an ordinary start.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use pitot_bus::Outage;
-use pitot_store::{Error, LEASE_LENGTH, Store, Term};
+use pitot_bus::{Notice, Outage};
+use pitot_store::{Error, Term};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +14,9 @@ use crate::folder::Loaded;
 use crate::{Scheduler, Standing, relay, retention};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
+const STUCK: &str = "the scheduler is making no progress";
+/// A leader whose loop takes longer than this for one turn lets its lease run out.
+const LONGEST_TURN: Duration = Duration::from_secs(60);
 
 pub async fn lead_when_possible(
     scheduler: &Scheduler,
@@ -24,13 +27,14 @@ pub async fn lead_when_possible(
     // Only a first term in a process that holds every role has nobody who could have missed its predecessor's notices.
     let mut others_must_resync = scheduler.store.is_shared() || scheduler.bus.nats().is_some();
     while !stop.is_cancelled() {
-        let outcome = match scheduler.store.lead(&scheduler.node).await {
+        let mut notices = scheduler.bus.notices();
+        let outcome = match bid(scheduler).await {
             Ok(Some(term)) => lead(scheduler, term, definitions.clone(), others_must_resync, &stop).await,
             Ok(None) => Err(Error::Deposed),
             Err(error) => Err(error),
         };
         others_must_resync = true;
-        if *scheduler.standing.borrow() == Standing::Leading {
+        if *scheduler.standing.borrow() == Standing::Leading || matches!(outcome, Err(Error::Deposed)) {
             outage.end();
         }
         let pause = match outcome {
@@ -47,7 +51,19 @@ pub async fn lead_when_possible(
                 outage.pause(error)
             }
         };
-        stop.run_until_cancelled(pause).await;
+        tokio::select! {
+            () = pause => {}
+            () = async { while notices.next().await != Notice::LeadIsFree {} } => {}
+            () = stop.cancelled() => {}
+        }
+    }
+}
+
+/// One that is cut off from the broker leaves the lead to others.
+async fn bid(scheduler: &Scheduler) -> Result<Option<Term>, Error> {
+    match scheduler.bus.trouble().filter(|_| scheduler.store.is_shared()) {
+        Some(trouble) => Err(Error::Refused(trouble.to_owned())),
+        None => scheduler.store.lead(&scheduler.node, scheduler.pulse.lease).await,
     }
 }
 
@@ -61,25 +77,37 @@ async fn lead(
     let Scheduler { store, bus, .. } = scheduler;
     // Tasks of their own, so that a long batch delays none of them.
     let mut duties = tokio::task::JoinSet::new();
-    duties.spawn(keep_lease(store.clone(), term));
+    let (turns, last_turn) = watch::channel(Instant::now());
+    if store.is_shared() {
+        tracing::info!("this scheduler leads");
+        duties.spawn(keep_lease(scheduler.clone(), term, last_turn));
+    }
+    scheduler.metrics.terms.inc();
     duties.spawn(retention::sweep_regularly(store.clone(), term, scheduler.retention));
     let relay_stop = stop.child_token().drop_guard();
-    let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), relay_stop.token().clone()));
+    let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), term, relay_stop.token().clone()));
     tokio::select! {
-        outcome = Driver::drive(scheduler, term, definitions, others_must_resync, stop) => outcome?,
+        outcome = Driver::drive(scheduler, term, definitions, others_must_resync, turns, stop) => outcome?,
         Some(Ok(error)) = duties.join_next() => return Err(error),
     }
     _ = tokio::time::timeout(relay::LAST_WORDS, relaying).await;
-    store.resign(term).await
+    store.resign(term).await?;
+    bus.notify(Notice::LeadIsFree);
+    Ok(())
 }
 
-/// Returns only when the lease is lost.
-async fn keep_lease(store: Store, term: Term) -> Error {
-    while store.is_shared() {
-        tokio::time::sleep(LEASE_LENGTH / 4).await;
-        if let Err(error) = store.renew(term).await {
+/// Renews the lease for as long as this leader is of use. Returns only when it is lost.
+async fn keep_lease(scheduler: Scheduler, term: Term, last_turn: watch::Receiver<Instant>) -> Error {
+    loop {
+        tokio::time::sleep(scheduler.pulse.heartbeat).await;
+        let is_stuck = last_turn.borrow().elapsed() > LONGEST_TURN && *scheduler.standing.borrow() == Standing::Leading;
+        if is_stuck {
+            scheduler.set_standing(Standing::Failing(STUCK.to_owned()));
+        }
+        let is_of_use =
+            scheduler.bus.trouble().is_none() && *scheduler.standing.borrow() != Standing::Failing(STUCK.into());
+        if is_of_use && let Err(error) = scheduler.store.renew(term, scheduler.pulse.lease).await {
             return error;
         }
     }
-    std::future::pending().await
 }

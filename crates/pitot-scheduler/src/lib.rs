@@ -4,6 +4,7 @@ mod driver;
 mod folder;
 mod journal;
 mod leadership;
+mod metrics;
 mod relay;
 mod retention;
 
@@ -11,12 +12,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pitot_bus::Bus;
+use pitot_core::cluster::Pulse;
 use pitot_store::Store;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::folder::definitions_of;
+pub use crate::metrics::Metrics;
 
+#[derive(Clone)]
 pub struct Scheduler {
     pub store: Store,
     pub bus: Bus,
@@ -25,9 +29,12 @@ pub struct Scheduler {
     pub definitions: DefinitionSource,
     /// How long finished runs and their events are kept.
     pub retention: Duration,
+    pub pulse: Pulse,
+    pub metrics: Metrics,
     pub standing: watch::Sender<Standing>,
 }
 
+#[derive(Clone)]
 pub enum DefinitionSource {
     /// Read again whenever it changes.
     Folder(PathBuf),
@@ -53,6 +60,10 @@ impl Scheduler {
     }
 
     fn set_standing(&self, standing: Standing) {
+        self.metrics.leading.set((standing == Standing::Leading).into());
+        if standing != Standing::Leading {
+            self.metrics.workers.set(0);
+        }
         self.standing.send_if_modified(|current| std::mem::replace(current, standing.clone()) != standing);
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use pitot_bus::nats::Nats;
 use pitot_bus::{Bus, Notice, Outage};
-use pitot_store::Store;
+use pitot_store::{Store, Term};
 use tokio_util::sync::CancellationToken;
 
 /// How long a stopping scheduler lets the relay finish.
@@ -14,11 +14,11 @@ const CHECKPOINT: Duration = Duration::from_secs(1);
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-pub async fn run(store: Store, bus: Bus, stop: CancellationToken) {
+pub async fn run(store: Store, bus: Bus, term: Term, stop: CancellationToken) {
     let Some(nats) = bus.nats() else { return };
     let mut outage = Outage::of("send events to NATS subscribers");
     let mut position = None;
-    while let Err(error) = relay(&store, &bus, nats, &mut position, &mut outage, &stop).await {
+    while let Err(error) = relay(&store, &bus, nats, term, &mut position, &mut outage, &stop).await {
         if stop.run_until_cancelled(outage.pause(error)).await.is_none() {
             return;
         }
@@ -29,6 +29,7 @@ async fn relay(
     store: &Store,
     bus: &Bus,
     nats: &Nats,
+    term: Term,
     position: &mut Option<u64>,
     outage: &mut Outage,
     stop: &CancellationToken,
@@ -53,7 +54,7 @@ async fn relay(
             outage.end();
         }
         if *position > stored && (stopping || stored_at.elapsed() >= CHECKPOINT) {
-            store.set_relayed(*position).await?;
+            store.set_relayed(term, *position).await?;
             (stored, stored_at) = (*position, Instant::now());
         }
         if entries.is_empty() {

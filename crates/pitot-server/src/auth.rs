@@ -1,42 +1,111 @@
-//! Who may use the API.
+//! Who may use the API, and for what.
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
+use pitot_bus::{Notice, Outage};
+use pitot_core::record::Scope;
 use secrecy::ExposeSecret;
 
 use crate::Server;
 use crate::problem::Problem;
 
-pub async fn require_token(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
-    let token = server.token.expose_secret().as_bytes();
-    let detail = match offered_token(&request) {
-        Some(offered) if aws_lc_rs::constant_time::verify_slices_are_equal(&offered, token).is_ok() => {
-            return next.run(request).await;
+/// How every token that is made through the API begins, so that scanners of leaked secrets can find them.
+pub const MADE_TOKEN_PREFIX: &str = "pitot_";
+/// What only an administrator may even look at.
+const GUARDED: [&str; 4] = ["connections", "variables", "sealed", "tokens"];
+
+/// Whose request it is.
+#[derive(Clone)]
+pub enum Caller {
+    /// The installation's own token, which may do everything and cannot be revoked.
+    Root,
+    Made {
+        digest: String,
+    },
+}
+
+pub fn digest_of(secret: &str) -> String {
+    pitot_core::digest([secret])
+}
+
+pub async fn require_token(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Response {
+    let (needed, offered) = (needed_scope(&request), offered_token(&request));
+    match server.admit(offered, needed).await {
+        Ok(caller) => {
+            request.extensions_mut().insert(caller);
+            next.run(request).await
         }
-        Some(_) => "the token is wrong; it is PITOT_TOKEN, or else the file `token` in the state folder",
-        None => "send the header `Authorization: Bearer TOKEN`",
-    };
-    let challenge = if takes_basic(&request) { r#"Basic realm="pitot""# } else { "Bearer" };
-    ([(header::WWW_AUTHENTICATE, challenge)], Problem::new(StatusCode::UNAUTHORIZED, detail)).into_response()
+        Err(problem) if problem.status == StatusCode::UNAUTHORIZED => {
+            let challenge = if takes_basic(&request) { r#"Basic realm="pitot""# } else { "Bearer" };
+            ([(header::WWW_AUTHENTICATE, challenge)], problem).into_response()
+        }
+        Err(problem) => problem.into_response(),
+    }
+}
+
+impl Server {
+    async fn admit(&self, offered: Option<String>, needed: Scope) -> Result<Caller, Problem> {
+        let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
+        let offered = offered.ok_or_else(|| unauthorized("send the header `Authorization: Bearer TOKEN`"))?;
+        let root = self.token.expose_secret().as_bytes();
+        if aws_lc_rs::constant_time::verify_slices_are_equal(offered.as_bytes(), root).is_ok() {
+            return Ok(Caller::Root);
+        }
+        if !offered.starts_with(MADE_TOKEN_PREFIX) {
+            return Err(unauthorized(
+                "the token is wrong; it is PITOT_TOKEN, or else the file `token` in the state folder",
+            ));
+        }
+        let digest = digest_of(&offered);
+        match self.store.token(&digest).await? {
+            None => Err(unauthorized("the token is wrong, or has been revoked")),
+            Some(token) if token.allows(needed) => Ok(Caller::Made { digest }),
+            Some(token) => Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                format!("this needs the scope {needed}, which the token {} lacks", token.name),
+            )),
+        }
+    }
+
+    /// Resolves once `caller` has been revoked.
+    pub(crate) async fn revoked(&self, caller: Caller) {
+        let Caller::Made { digest } = caller else { return std::future::pending().await };
+        let mut notices = self.bus.notices();
+        while Outage::outlast("read tokens", || self.store.token(&digest)).await.is_some() {
+            notices.until(|notice| *notice == Notice::TokenRevoked).await;
+        }
+    }
+}
+
+/// By a rule and not a list of routes, so that a new route that changes something needs `admin` from the start.
+fn needed_scope(request: &Request) -> Scope {
+    let path = request.uri().path();
+    match *request.method() {
+        Method::GET | Method::HEAD if !path.split('/').nth(1).is_some_and(|first| GUARDED.contains(&first)) => {
+            Scope::Read
+        }
+        Method::POST if ["/events", "/notifications/s3"].contains(&path) => Scope::Publish,
+        _ => Scope::Admin,
+    }
 }
 
 /// SNS can send no other kind of credentials.
 fn takes_basic(request: &Request) -> bool {
-    request.uri().path().ends_with("/notifications/s3")
+    request.uri().path() == "/notifications/s3"
 }
 
-fn offered_token(request: &Request) -> Option<Vec<u8>> {
+fn offered_token(request: &Request) -> Option<String> {
     let (scheme, value) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     match scheme.to_lowercase().as_str() {
         "bearer" => Some(value.trim().into()),
         "basic" if takes_basic(request) => {
-            let credentials = base64::prelude::BASE64_STANDARD.decode(value.trim()).ok()?;
-            credentials.splitn(2, |byte| *byte == b':').nth(1).map(Vec::from)
+            let credentials = String::from_utf8(base64::prelude::BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
+            credentials.split_once(':').map(|(_, password)| password.to_owned())
         }
         _ => None,
     }

@@ -4,6 +4,8 @@ mod auth;
 mod event_format;
 mod extract;
 mod ingest;
+mod inquiry;
+mod monitor;
 mod problem;
 mod render;
 mod routes;
@@ -12,11 +14,11 @@ mod views;
 
 use std::sync::Arc;
 
+pub use monitor::{HealthCheck, Monitor};
 use pitot_bus::Bus;
 use pitot_connect::Clients;
 use pitot_core::engine::{Command, Reply};
 use pitot_store::Store;
-use prometheus_client::registry::Registry;
 pub use render::{render, sample_context};
 use secrecy::SecretString;
 pub use secrets::Secrets;
@@ -25,32 +27,33 @@ use tokio_util::sync::CancellationToken;
 
 use crate::problem::Problem;
 
-/// Gives what is wrong, if the process is not healthy.
-pub type HealthCheck = Box<dyn Fn() -> Option<String> + Send + Sync>;
-
 pub struct Server {
     pub store: Store,
     pub bus: Bus,
     pub clients: Arc<Clients>,
     pub secrets: Arc<Secrets>,
     pub token: SecretString,
-    pub health: HealthCheck,
-    pub metrics: Registry,
-    /// Ends the server, and with it the streams that it serves.
+    /// Ends the streams that it serves, and its reading from NATS.
     pub stop: CancellationToken,
 }
 
-impl Server {
-    pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
-        use axum::serve::ListenerExt;
-        let server = Arc::new(self);
-        ingest::start(&server).await;
-        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-        axum::serve(listener, routes::router(server.clone()))
-            .with_graceful_shutdown(server.stop.clone().cancelled_owned())
-            .await
+/// Serves the monitor's routes until `stop`, and those of the API if the process has that role.
+pub async fn serve(
+    listener: TcpListener,
+    monitor: Monitor,
+    server: Option<Server>,
+    stop: CancellationToken,
+) -> std::io::Result<()> {
+    use axum::serve::ListenerExt;
+    let server = server.map(Arc::new);
+    if let Some(server) = &server {
+        ingest::start(server).await;
     }
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+    axum::serve(listener, routes::router(monitor, server)).with_graceful_shutdown(stop.cancelled_owned()).await
+}
 
+impl Server {
     async fn command(&self, command: Command) -> Result<Reply, Problem> {
         Ok(self.bus.command(command).await??)
     }

@@ -117,16 +117,10 @@ impl Server {
     /// Joins what the store holds of each wait with what the triggerer knows.
     pub(crate) async fn waits_view(&self, waits: Vec<Waiting>) -> Vec<api::Wait> {
         let attempt = |wait: &Waiting| Attempt { run: wait.run.key, slot: wait.slot, serial: wait.instance.serial };
-        let (mut statuses, mut absence) = (HashMap::new(), None);
-        for chunk in waits.chunks(Inquiry::LISTED) {
-            match self.bus.inquire(Inquiry::Waits(chunk.iter().map(attempt).collect())).await {
-                Ok(findings) => statuses.extend(findings.waits.into_iter().map(|status| (status.attempt, status))),
-                Err(error) => {
-                    absence = Some(error.to_string());
-                    break;
-                }
-            }
-        }
+        let inquiries = waits.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Waits(chunk.iter().map(attempt).collect()));
+        let (findings, absence) = self.inquire(inquiries.collect()).await;
+        let mut statuses =
+            HashMap::<_, _>::from_iter(findings.waits.into_iter().map(|status| (status.attempt, status)));
         let view = |wait: &Waiting| {
             let (instance, task) = (&wait.instance, &wait.dag.tasks[wait.instance.task as usize]);
             let since = instance.first_started_at.unwrap_or(wait.run.created_at);

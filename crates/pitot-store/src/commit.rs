@@ -26,9 +26,13 @@ pub struct Committed {
 }
 
 impl Store {
-    /// An empty commit touches nothing.
+    /// An empty commit writes nothing. It still fails if the term is over, since a deposed leader finds nothing to
+    /// change for results that it knows nothing of, and must not confirm them.
     pub async fn commit(&self, term: Term, commit: Commit, now: Time) -> Result<Committed> {
         if commit == Commit::default() {
+            if self.is_shared() {
+                self.check_term(term).await?;
+            }
             return Ok(Committed::default());
         }
         let Commit { changes, logs, sightings, problems } = commit;

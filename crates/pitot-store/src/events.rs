@@ -60,6 +60,13 @@ impl Store {
         self.database.read().await?.all(&sql, params![seq, limit], read).await
     }
 
+    /// When the oldest event that no scheduler has read was stored.
+    pub async fn oldest_unread(&self) -> Result<Option<time::Time>> {
+        let sql = "SELECT stored_at FROM events WHERE seq > (SELECT value FROM counters WHERE name = 'folded') \
+            ORDER BY seq LIMIT 1";
+        self.database.read().await?.value(sql, params![]).await
+    }
+
     /// Newest first.
     pub async fn events(&self, filter: &EventFilter, limit: usize) -> Result<Vec<Event>> {
         let pending = "seq IN (SELECT seq FROM fates WHERE dag = ? AND run IS NULL AND dropped IS NULL)";

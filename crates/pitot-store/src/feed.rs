@@ -5,7 +5,7 @@ use pitot_core::time::Time;
 
 use crate::commit::{counter, reserve};
 use crate::sql::{Row, Session, json, params};
-use crate::{Result, Store};
+use crate::{Result, Store, Term};
 
 /// A row of the feed is closed once it is this long.
 const ROW_BYTES: usize = 64 * 1024;
@@ -36,9 +36,11 @@ impl Store {
         counter(&mut self.database.read().await?, "relayed").await
     }
 
-    pub async fn set_relayed(&self, position: u64) -> Result<()> {
+    pub async fn set_relayed(&self, term: Term, position: u64) -> Result<()> {
+        let mut session = self.fenced(term).await?;
         let sql = "UPDATE counters SET value = ? WHERE name = 'relayed' AND value < ?";
-        self.database.write_one(sql, params![position, position]).await.map(drop)
+        session.rows(sql, params![position, position]).await?;
+        session.commit().await
     }
 
     /// Newest first, each with its id, from before `before`.

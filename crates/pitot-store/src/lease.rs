@@ -6,8 +6,6 @@ use std::time::Duration;
 use crate::sql::{Session, params};
 use crate::{Error, Result, Store};
 
-pub const LEASE_LENGTH: Duration = Duration::from_secs(8);
-
 const POSTGRES_NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,26 +14,32 @@ pub struct Term(i64);
 impl Store {
     /// Takes the lead if it is free, or if `node` held it: only one process at a time runs as a node. On SQLite it is
     /// always free, since no other process has the store open.
-    pub async fn lead(&self, node: &str) -> Result<Option<Term>> {
+    pub async fn lead(&self, node: &str, lease: Duration) -> Result<Option<Term>> {
         let now = self.clock();
         let free = if self.is_shared() { format!("expires_at <= {now}") } else { "true".to_owned() };
         let sql = format!(
             "UPDATE lease SET holder = ?, term = term + 1, expires_at = {now} + ? WHERE holder = ? OR {free} RETURNING term"
         );
-        let mut rows = self.database.write_one(&sql, params![node, LEASE_LENGTH.as_micros() as i64, node]).await?;
+        let mut rows = self.database.write_one(&sql, params![node, lease, node]).await?;
         rows.first_mut().map(|row| row.get().map(Term)).transpose()
     }
 
-    /// Needed on a shared store only, well within [`LEASE_LENGTH`].
-    pub async fn renew(&self, term: Term) -> Result<()> {
+    /// Needed on a shared store only. A late renewal counts as long as nobody has taken over.
+    pub async fn renew(&self, term: Term, lease: Duration) -> Result<()> {
         let sql = format!("UPDATE lease SET expires_at = {} + ? WHERE term = ? RETURNING term", self.clock());
-        let rows = self.database.write_one(&sql, params![LEASE_LENGTH.as_micros() as i64, term.0]).await?;
+        let rows = self.database.write_one(&sql, params![lease, term.0]).await?;
         if rows.is_empty() { Err(Error::Deposed) } else { Ok(()) }
     }
 
     pub async fn resign(&self, term: Term) -> Result<()> {
         let sql = "UPDATE lease SET expires_at = 0, term = term + 1 WHERE term = ?";
         self.database.write_one(sql, params![term.0]).await.map(drop)
+    }
+
+    /// Fails if `term` is over.
+    pub(crate) async fn check_term(&self, term: Term) -> Result<()> {
+        let current = self.database.read().await?.value("SELECT term FROM lease", params![]).await?;
+        if current == Some(term.0) { Ok(()) } else { Err(Error::Deposed) }
     }
 
     /// A transaction during which `term` is sure to last.
@@ -46,7 +50,7 @@ impl Store {
         if session.value(sql, params![]).await? == Some(term.0) { Ok(session) } else { Err(Error::Deposed) }
     }
 
-    fn clock(&self) -> &'static str {
+    pub(crate) fn clock(&self) -> &'static str {
         if self.is_shared() { POSTGRES_NOW } else { "0" }
     }
 }

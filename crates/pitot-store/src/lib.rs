@@ -3,6 +3,7 @@
 mod catalog;
 mod commit;
 mod contexts;
+mod copy;
 mod deliveries;
 mod events;
 mod feed;
@@ -10,21 +11,26 @@ mod history;
 mod lease;
 mod migrate;
 mod open;
+mod postgres;
 mod retention;
 mod runs;
 mod scheduling;
 mod secrets;
 mod sql;
 mod tasks;
+mod tokens;
+mod triggerers;
 mod watch_memory;
 
 use std::sync::Arc;
 
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};
+pub use copy::Copied;
 pub use deliveries::DueDelivery;
 pub use events::{EventFilter, LedgerLine};
-pub use lease::{LEASE_LENGTH, Term};
+pub use lease::Term;
+pub use open::Location;
 pub use retention::Sweep;
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
 pub use tasks::Waiting;
@@ -74,6 +80,10 @@ impl Store {
     /// Whether other processes may be using it.
     pub fn is_shared(&self) -> bool {
         self.database.is_postgres()
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        self.database.read().await?.rows("SELECT 1", Vec::new()).await.map(drop)
     }
 
     pub async fn close(&self) {

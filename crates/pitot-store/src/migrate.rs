@@ -3,8 +3,8 @@
 use crate::sql::{Database, Session, params};
 use crate::{Error, Result};
 
-const SQLITE: &[&str] = &[include_str!("../migrations/sqlite/1.sql")];
-const POSTGRES: &[&str] = &[include_str!("../migrations/postgres/1.sql")];
+pub const SQLITE: &[&str] = &[include_str!("../migrations/sqlite/1.sql")];
+pub const POSTGRES: &[&str] = &[include_str!("../migrations/postgres/1.sql")];
 
 /// Gives the installation's id.
 pub async fn migrate(database: &Database) -> Result<String> {
@@ -14,27 +14,42 @@ pub async fn migrate(database: &Database) -> Result<String> {
         session.script("SELECT pg_advisory_xact_lock(hashtext('pitot'))").await?;
     }
     session.script("CREATE TABLE IF NOT EXISTS pitot_migrations (version BIGINT PRIMARY KEY)").await?;
-    let applied: u64 = session.value("SELECT count(*) FROM pitot_migrations", params![]).await?.unwrap_or(0);
-    if applied > migrations.len() as u64 {
-        let known = migrations.len();
-        return Err(Error::Refused(format!(
-            "a newer Pitot made this store (format {applied}; this one knows {known})"
-        )));
-    }
-    for (version, migration) in (1..).zip(migrations).skip(applied as usize) {
+    for (version, migration) in (1..).zip(migrations).skip(format(&mut session).await?) {
         session.script(migration).await?;
         session.rows("INSERT INTO pitot_migrations VALUES (?)", params![version as i64]).await?;
     }
-    let installation = installation(&mut session).await?;
+    if let Some(place) = meta(&mut session, "moved_to").await? {
+        return Err(Error::Refused(format!("this store has been moved to {place}; give that with --db")));
+    }
+    let sql = "INSERT INTO meta VALUES ('installation', ?) ON CONFLICT DO NOTHING";
+    session.rows(sql, params![uuid::Uuid::new_v4().to_string()]).await?;
+    let installation = meta(&mut session, "installation").await?.unwrap_or_default();
     session.commit().await?;
     Ok(installation)
 }
 
-async fn installation(session: &mut Session) -> Result<String> {
-    if let Some(id) = session.value("SELECT value FROM meta WHERE name = 'installation'", params![]).await? {
-        return Ok(id);
+/// Gives the installation's id, if the schema is this release's. Changes nothing.
+pub async fn verify(database: &Database) -> Result<String> {
+    let mut session = database.read().await?;
+    let (applied, known) = (format(&mut session).await?, SQLITE.len());
+    if applied < known {
+        let advice = "start Pitot on it once, or use the release that made it";
+        return Err(Error::Refused(format!("this store has format {applied}, and this Pitot {known}; {advice}")));
     }
-    let id = uuid::Uuid::new_v4().to_string();
-    session.rows("INSERT INTO meta VALUES ('installation', ?)", params![id.as_str()]).await?;
-    Ok(id)
+    Ok(meta(&mut session, "installation").await?.unwrap_or_default())
+}
+
+/// How many migrations the store has had.
+async fn format(session: &mut Session) -> Result<usize> {
+    let applied = session.value::<u64>("SELECT count(*) FROM pitot_migrations", params![]).await?.unwrap_or(0) as usize;
+    let known = SQLITE.len();
+    if applied > known {
+        let cause = format!("a newer Pitot made this store (format {applied}; this one knows {known})");
+        return Err(Error::Refused(format!("{cause}; upgrade this one")));
+    }
+    Ok(applied)
+}
+
+async fn meta(session: &mut Session, name: &str) -> Result<Option<String>> {
+    session.value("SELECT value FROM meta WHERE name = ?", params![name]).await
 }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use pitot_core::Name;
 use pitot_core::time::Time;
 use serde::Serialize;
@@ -11,6 +13,7 @@ use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Transaction};
 
+use crate::postgres::Link;
 use crate::{Error, Result};
 
 /// The most rows in one statement. Statements come in powers of two, so that few need preparing.
@@ -21,7 +24,7 @@ pub enum Database {
     Sqlite {
         writer: SqlitePool,
         readers: SqlitePool,
-        _lock: std::fs::File,
+        _lock: Option<std::fs::File>,
     },
     Postgres(PgPool),
 }
@@ -34,21 +37,31 @@ impl Database {
     pub async fn read(&self) -> Result<Session> {
         Ok(match self {
             Self::Sqlite { readers, .. } => Session::Sqlite(readers.acquire().await?),
-            Self::Postgres(pool) => Session::Postgres(pool.acquire().await?),
+            Self::Postgres(pool) => Session::Postgres(Link::acquire(pool).await?),
         })
     }
 
     /// A transaction, which must be committed.
     pub async fn write(&self) -> Result<Session> {
         Ok(match self {
-            Self::Sqlite { writer, .. } => Session::SqliteWrite(writer.begin_with("BEGIN IMMEDIATE").await?),
-            Self::Postgres(pool) => Session::PostgresWrite(pool.begin().await?),
+            Self::Sqlite { writer, .. } => Session::SqliteTransaction(writer.begin_with("BEGIN IMMEDIATE").await?),
+            Self::Postgres(pool) => Session::Postgres(Link::acquire(pool).await?.begin("BEGIN").await?),
+        })
+    }
+
+    /// A transaction that reads the store as it is at one moment.
+    pub async fn snapshot(&self) -> Result<Session> {
+        const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        Ok(match self {
+            Self::Sqlite { readers, .. } => Session::SqliteTransaction(readers.begin().await?),
+            Self::Postgres(pool) => Session::Postgres(Link::acquire(pool).await?.begin(BEGIN).await?),
         })
     }
 
     /// Runs one statement in a transaction of its own.
     pub async fn write_one(&self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
-        let mut session = self.write().await?;
+        // PostgreSQL commits it unasked, so a process that freezes here holds no lock.
+        let mut session = if self.is_postgres() { self.read().await? } else { self.write().await? };
         let rows = session.rows(sql, params).await?;
         session.commit().await?;
         Ok(rows)
@@ -67,38 +80,53 @@ impl Database {
 
 pub enum Session {
     Sqlite(PoolConnection<Sqlite>),
-    Postgres(PoolConnection<Postgres>),
-    SqliteWrite(Transaction<'static, Sqlite>),
-    PostgresWrite(Transaction<'static, Postgres>),
+    SqliteTransaction(Transaction<'static, Sqlite>),
+    Postgres(Link),
 }
 
-macro_rules! fetch {
-    ($connection:expr, $sql:expr, $params:expr, $variant:path) => {{
-        let query = $params.into_iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, param| match param {
+macro_rules! bound {
+    ($sql:expr, $params:expr) => {
+        $params.into_iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, param| match param {
             Param::Integer(value) => query.bind(value),
             Param::Text(value) => query.bind(value),
-        });
-        query
-            .fetch_all(&mut **$connection)
-            .await?
-            .into_iter()
-            .map(|row| Row { cells: $variant(row), next: 0 })
-            .collect()
-    }};
+        })
+    };
 }
 
 impl Session {
     pub fn is_postgres(&self) -> bool {
-        matches!(self, Self::Postgres(_) | Self::PostgresWrite(_))
+        matches!(self, Self::Postgres(_))
     }
 
     pub async fn rows(&mut self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
-        Ok(match self {
-            Self::Sqlite(connection) => fetch!(connection, sql, params, Cells::Sqlite),
-            Self::SqliteWrite(connection) => fetch!(connection, sql, params, Cells::Sqlite),
-            Self::Postgres(connection) => fetch!(connection, numbered(sql), params, Cells::Postgres),
-            Self::PostgresWrite(connection) => fetch!(connection, numbered(sql), params, Cells::Postgres),
-        })
+        let connection = match self {
+            Self::Sqlite(connection) => &mut **connection,
+            Self::SqliteTransaction(transaction) => &mut **transaction,
+            Self::Postgres(link) => {
+                let rows = link.fetch(bound!(numbered(sql), params)).await?;
+                return Ok(rows.into_iter().map(Cells::Postgres).map(Row::of).collect());
+            }
+        };
+        Ok(bound!(sql, params).fetch_all(connection).await?.into_iter().map(Cells::Sqlite).map(Row::of).collect())
+    }
+
+    /// For more rows than memory should hold.
+    pub fn stream(&mut self, sql: String) -> BoxStream<'_, Result<Row>> {
+        let sql = AssertSqlSafe(sql);
+        let cells = match self {
+            Self::Sqlite(connection) => sqlx::query(sql).fetch(&mut **connection).map_ok(Cells::Sqlite).boxed(),
+            Self::SqliteTransaction(open) => sqlx::query(sql).fetch(&mut **open).map_ok(Cells::Sqlite).boxed(),
+            Self::Postgres(link) => sqlx::query(sql).fetch(link.unlimited()).map_ok(Cells::Postgres).boxed(),
+        };
+        cells.map_ok(Row::of).err_into().boxed()
+    }
+
+    /// Lets this transaction pause for as long as it likes.
+    pub async fn take_its_time(&mut self) -> Result<()> {
+        if self.is_postgres() {
+            self.script("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
+        }
+        Ok(())
     }
 
     pub async fn all<T>(
@@ -136,18 +164,17 @@ impl Session {
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
         match self {
             Self::Sqlite(connection) => _ = sqlx::raw_sql(sql).execute(&mut **connection).await?,
-            Self::SqliteWrite(connection) => _ = sqlx::raw_sql(sql).execute(&mut **connection).await?,
-            Self::Postgres(connection) => _ = sqlx::raw_sql(sql).execute(&mut **connection).await?,
-            Self::PostgresWrite(connection) => _ = sqlx::raw_sql(sql).execute(&mut **connection).await?,
+            Self::SqliteTransaction(open) => _ = sqlx::raw_sql(sql).execute(&mut **open).await?,
+            Self::Postgres(link) => _ = sqlx::raw_sql(sql).execute(link.unlimited()).await?,
         }
         Ok(())
     }
 
     pub async fn commit(self) -> Result<()> {
         match self {
-            Self::SqliteWrite(transaction) => Ok(transaction.commit().await?),
-            Self::PostgresWrite(transaction) => Ok(transaction.commit().await?),
-            Self::Sqlite(_) | Self::Postgres(_) => Ok(()),
+            Self::Sqlite(_) => Ok(()),
+            Self::SqliteTransaction(transaction) => Ok(transaction.commit().await?),
+            Self::Postgres(link) => link.commit().await,
         }
     }
 }
@@ -197,6 +224,7 @@ param_from! {
     u64 => Integer(|value| value.try_into().unwrap_or(i64::MAX)),
     usize => Integer(|value| value.try_into().unwrap_or(i64::MAX)),
     Time => Integer(|time| time.timestamp_micros()),
+    std::time::Duration => Integer(|span| span.as_micros().try_into().unwrap_or(i64::MAX)),
     String => Text(std::convert::identity),
     &str => Text(str::to_owned),
 }
@@ -232,6 +260,10 @@ impl Row {
             Cells::Sqlite(row) => row.try_get_unchecked(self.next - 1)?,
             Cells::Postgres(row) => row.try_get(self.next - 1)?,
         })
+    }
+
+    fn of(cells: Cells) -> Self {
+        Self { cells, next: 0 }
     }
 
     pub fn optional<T: Column>(&mut self) -> Result<Option<T>> {

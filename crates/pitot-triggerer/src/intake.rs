@@ -1,57 +1,84 @@
-//! Keeps the pollers' waits in step with the store's deferred tasks.
+//! Keeps the pollers' waits in step with this triggerer's share of the store's deferred tasks.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use pitot_bus::{Notice, Outage};
+use pitot_core::cluster::Roster;
 use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
 
-use crate::Services;
 use crate::resolver::{Resolution, Resolver};
 use crate::sensors::Sensors;
+use crate::{Services, share};
 
 const RUNS_PER_READ: usize = 128;
 const READING: &str = "read waits from the store";
 
-pub async fn follow(services: Arc<Services>, sensors: Arc<Sensors>, resolver: Resolver) {
-    let mut notices = services.bus.notices();
-    let mut notice = Notice::Resync;
-    loop {
-        match notice {
-            Notice::Resync => {
-                notices.skip_arrived();
-                resync(&services, &sensors, &resolver).await;
+pub struct Intake {
+    pub services: Arc<Services>,
+    pub sensors: Arc<Sensors>,
+    pub resolver: Resolver,
+}
+
+impl Intake {
+    pub async fn follow(self) {
+        let Services { bus, store, roster, .. } = &*self.services;
+        let (mut notices, mut rosters) = (bus.notices(), roster.clone());
+        let (mut notice, mut roster) = (Notice::Resync, Roster::default());
+        loop {
+            match notice {
+                Notice::Resync => {
+                    notices.skip_arrived();
+                    roster = rosters.borrow_and_update().clone();
+                    self.resync(&roster).await;
+                }
+                Notice::WaitsBegun(attempts) => {
+                    let mut contexts = self.read(|| store.task_contexts(&attempts, TaskState::Deferred)).await;
+                    self.keep_own(&roster, &mut contexts);
+                    self.add(contexts);
+                }
+                Notice::WaitsEnded(attempts) => self.sensors.all().iter().for_each(|waits| waits.remove(&attempts)),
+                _ => {}
             }
-            Notice::WaitsBegun(attempts) => {
-                let contexts =
-                    Outage::outlast(READING, || services.store.task_contexts(&attempts, TaskState::Deferred)).await;
-                add(&sensors, &resolver, contexts);
-            }
-            Notice::WaitsEnded(attempts) => sensors.all().iter().for_each(|waits| waits.remove(&attempts)),
-            _ => {}
+            notice = tokio::select! {
+                notice = notices.next() => notice,
+                Ok(()) = rosters.changed() => Notice::Resync,
+            };
         }
-        notice = notices.next().await;
     }
-}
 
-/// Takes the same path at a start as after lost notices. Waits that are known already keep what they have seen.
-async fn resync(services: &Services, sensors: &Sensors, resolver: &Resolver) {
-    let mut unconfirmed: HashSet<Attempt> = sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
-    let mut after = Some(0);
-    while let Some(run) = after {
-        let (mut contexts, last) = Outage::outlast(READING, || services.store.deferred(run, RUNS_PER_READ)).await;
-        contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
-        add(sensors, resolver, contexts);
-        after = last;
+    /// The same path at a start, after lost notices and for a new share. Waits that stay keep what they have seen.
+    async fn resync(&self, roster: &Roster) {
+        let mut unconfirmed: HashSet<Attempt> = self.sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
+        let mut after = Some(0);
+        while let Some(run) = after {
+            let (mut contexts, last) = self.read(|| self.services.store.deferred(run, RUNS_PER_READ)).await;
+            self.keep_own(roster, &mut contexts);
+            contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
+            self.add(contexts);
+            after = last;
+        }
+        let gone = Vec::from_iter(unconfirmed);
+        self.sensors.all().iter().for_each(|waits| waits.remove(&gone));
     }
-    let ended = Vec::from_iter(unconfirmed);
-    sensors.all().iter().for_each(|waits| waits.remove(&ended));
-}
 
-fn add(sensors: &Sensors, resolver: &Resolver, contexts: Vec<(Attempt, TaskContext)>) {
-    for (attempt, context) in contexts {
-        if let Err(fault) = sensors.add(attempt, &context) {
-            resolver.resolve([Resolution { attempt, outcome: Outcome::failed(fault), has_templated_outlets: false }]);
+    async fn read<T, F: Future<Output = pitot_store::Result<T>>>(&self, attempt: impl Fn() -> F) -> T {
+        self.services.intake.expect();
+        let found = Outage::outlast(READING, attempt).await;
+        self.services.intake.made();
+        found
+    }
+
+    fn keep_own(&self, roster: &Roster, contexts: &mut Vec<(Attempt, TaskContext)>) {
+        contexts.retain(|(attempt, context)| roster.owner(|| share::of_wait(*attempt, context)) == self.services.seat);
+    }
+
+    fn add(&self, contexts: Vec<(Attempt, TaskContext)>) {
+        for (attempt, context) in contexts {
+            if let Err(fault) = self.sensors.add(attempt, &context) {
+                let outcome = Outcome::failed(fault);
+                self.resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+            }
         }
     }
 }

@@ -2,27 +2,37 @@
 //! check, and the checks of one endpoint share its requests.
 
 mod endpoint;
+mod health;
 mod intake;
 mod metrics;
 mod objects;
 mod poller;
 mod resolver;
 mod sensors;
+mod share;
+mod tenure;
 mod watchers;
 
 use std::sync::Arc;
 
 use futures::StreamExt;
+use futures::stream::BoxStream;
+pub use health::Health;
 pub use metrics::Metrics;
 use pitot_bus::{Bus, Findings, Inquiry, Notice, Request};
 use pitot_connect::Clients;
+use pitot_core::cluster::{Pulse, Roster, Seat};
 use pitot_core::record::{CheckStatus, WaitStatus};
 use pitot_store::Store;
-use tokio::task::JoinSet;
+use tokio::sync::watch;
+use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::endpoint::Endpoints;
+use crate::health::Progress;
+use crate::intake::Intake;
 use crate::sensors::Sensors;
+use crate::tenure::Tenure;
 use crate::watchers::{QueueFaults, Watchers};
 
 pub struct Triggerer {
@@ -30,6 +40,10 @@ pub struct Triggerer {
     pub bus: Bus,
     pub clients: Arc<Clients>,
     pub metrics: Metrics,
+    /// Only one process at a time may run as a node.
+    pub node: String,
+    pub pulse: Pulse,
+    pub health: Health,
     /// The most requests in flight to one endpoint.
     pub max_requests: usize,
 }
@@ -42,6 +56,9 @@ struct Services {
     metrics: Metrics,
     endpoints: Endpoints,
     queue_faults: QueueFaults,
+    seat: Seat,
+    roster: watch::Receiver<Roster>,
+    intake: Progress,
 }
 
 impl Services {
@@ -55,20 +72,51 @@ impl Services {
 impl Triggerer {
     /// Runs until `stop`. Nothing needs saving then: waits and watchers resume from the store. Fails only if one of its
     /// loops has panicked.
-    pub async fn run(self, stop: CancellationToken) -> Result<(), tokio::task::JoinError> {
-        let Self { store, bus, clients, metrics, max_requests } = self;
-        let endpoints = Endpoints::new(max_requests);
-        let services =
-            Arc::new(Services { store, bus, clients, metrics, endpoints, queue_faults: QueueFaults::default() });
+    pub async fn run(self, stop: CancellationToken) -> Result<(), JoinError> {
+        while let Some(mut tenure) = stop.run_until_cancelled(Tenure::begin(&self)).await {
+            match stop.run_until_cancelled(self.serve(&mut tenure)).await {
+                Some(ended) => ended?,
+                None => {
+                    tenure.end().await;
+                    break;
+                }
+            }
+            tracing::warn!("this triggerer's lease ran out, and others took its share; joining again");
+        }
+        Ok(())
+    }
+
+    /// Works until the lease is lost. Nothing that was seen under it is kept for the next.
+    async fn serve(&self, tenure: &mut Tenure<'_>) -> Result<(), JoinError> {
+        let services = Arc::new(Services {
+            store: self.store.clone(),
+            bus: self.bus.clone(),
+            clients: self.clients.clone(),
+            metrics: self.metrics.clone(),
+            endpoints: Endpoints::new(self.max_requests),
+            queue_faults: QueueFaults::default(),
+            seat: tenure.seat,
+            roster: tenure.roster.subscribe(),
+            intake: Progress::default(),
+        });
         let mut loops = JoinSet::new();
         let resolver = resolver::start(&services, &mut loops);
         let sensors = Arc::new(Sensors::start(&services, &resolver, &mut loops));
         let watchers = Arc::new(Watchers::new(services.clone()));
-        loops.spawn(intake::follow(services.clone(), sensors.clone(), resolver));
+        loops.spawn(Intake { services: services.clone(), sensors: sensors.clone(), resolver }.follow());
         loops.spawn(watchers.clone().follow());
-        loops.spawn(pass_on_landings(services.bus.clone(), sensors.clone(), watchers.clone()));
-        loops.spawn(answer_inquiries(services.bus.clone(), sensors, watchers));
-        stop.run_until_cancelled(loops.join_next()).await.flatten().unwrap_or(Ok(()))
+        loops.spawn(pass_on_landings(self.bus.clone(), sensors.clone(), watchers.clone()));
+        loops.spawn(answer_inquiries(self.bus.inquiries(tenure.seat).await, sensors.clone(), watchers));
+        let stuck_loop = || {
+            let checks = sensors.all().map(|waits| waits.prod());
+            let mut loops = checks.into_iter().chain([("new waits", &services.intake)]);
+            let (name, _) = loops.find(|(_, progress)| progress.is_overdue(self.pulse.lease))?;
+            Some(format!("the triggerer's loop for {name} is making no progress"))
+        };
+        tokio::select! {
+            Some(ended) = loops.join_next() => ended,
+            () = tenure.keep(stuck_loop) => Ok(()),
+        }
     }
 }
 
@@ -82,8 +130,11 @@ async fn pass_on_landings(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watcher
     }
 }
 
-async fn answer_inquiries(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watchers>) {
-    let mut inquiries = bus.inquiries().await;
+async fn answer_inquiries(
+    mut inquiries: BoxStream<'static, Request<Inquiry, Findings>>,
+    sensors: Arc<Sensors>,
+    watchers: Arc<Watchers>,
+) {
     while let Some(Request { body, answer }) = inquiries.next().await {
         answer.send(match body {
             Inquiry::Waits(attempts) => {

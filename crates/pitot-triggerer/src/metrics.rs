@@ -18,6 +18,7 @@ pub struct Metrics {
     errors: BySourceAnd<Counter>,
     lag: BySource<Histogram>,
     watch_events: BySource<Counter>,
+    triggerers: Gauge,
 }
 
 impl Metrics {
@@ -30,6 +31,7 @@ impl Metrics {
             errors: Family::default(),
             lag: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
             watch_events: Family::default(),
+            triggerers: Gauge::default(),
         };
         registry.register("pitot_waits", "Deferred waits", metrics.waits.clone());
         registry.register("pitot_checks", "Distinct things that waits seek", metrics.checks.clone());
@@ -38,6 +40,7 @@ impl Metrics {
         registry.register("pitot_probe_errors", "Failed probes, passing or lasting", metrics.errors.clone());
         registry.register("pitot_check_lag_seconds", "How long after it was due a check began", metrics.lag.clone());
         registry.register("pitot_watch_events", "Dataset events that watchers emitted", metrics.watch_events.clone());
+        registry.register("pitot_triggerers", "Triggerers that share the work", metrics.triggerers.clone());
         metrics
     }
 
@@ -46,8 +49,13 @@ impl Metrics {
         self.checks.get_or_create(&[("source", source)]).set(checks as i64);
     }
 
-    pub(crate) fn move_watchers(&self, source: &'static str, state: &'static str, by: i64) {
-        self.watchers.get_or_create(&[("source", source), ("state", state)]).inc_by(by);
+    pub(crate) fn set_triggerers(&self, count: usize) {
+        self.triggerers.set(count as i64);
+    }
+
+    /// Gives how many are then in that state.
+    pub(crate) fn move_watchers(&self, source: &'static str, state: &'static str, by: i64) -> i64 {
+        self.watchers.get_or_create(&[("source", source), ("state", state)]).inc_by(by) + by
     }
 
     pub(crate) fn count_probe(&self, source: &'static str) {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use pitot_bus::{Outage, Outbox, Submission};
 use pitot_core::JsonMap;
-use pitot_core::engine::Report;
 use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
 use pitot_template::Scope;
 use tokio::sync::mpsc;
@@ -40,7 +39,7 @@ pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
             let contexts = outlet_contexts(&services, &resolutions).await;
             for Resolution { attempt, outcome, .. } in resolutions.drain(..) {
                 let outcome = finish(&services, outcome, contexts.get(&attempt));
-                outbox.send(Submission::Report(Report::Finished { attempt, worker: None, outcome })).await;
+                outbox.send(Submission::Resolution { seat: services.seat, attempt, outcome }).await;
             }
         }
     });

@@ -19,6 +19,7 @@ use crate::shift::Shift;
 const SHUT_DOWN: &str = "its worker was shut down while it ran";
 
 pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: CancellationToken, slot: OwnedSemaphorePermit) {
+    shift.worker.metrics.tasks.inc();
     let attempts = [attempt];
     let loading = Outage::outlast("read a task", || shift.worker.store.task_contexts(&attempts, TaskState::Queued));
     let loaded = killed.run_until_cancelled(shift.draining.run_until_cancelled(loading)).await;
@@ -29,7 +30,10 @@ pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: Cancellati
         let outcome = tokio::select! {
             biased;
             () = killed.cancelled() => None,
-            () = shift.outbox.flush() => run_with_log(&shift, attempt, &context, &killed).await,
+            is_own = is_granted(&shift, attempt) => match is_own {
+                true => run_with_log(&shift, attempt, &context, &killed).await,
+                false => None,
+            },
             () = shift.grace_over.cancelled() => Some(Outcome::interrupted(context.task(), SHUT_DOWN)),
         };
         shift.roster.set_running(attempt, false);
@@ -37,8 +41,22 @@ pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: Cancellati
             shift.report(Report::Finished { attempt, worker: Some(shift.id.clone()), outcome }).await;
         }
     }
+    shift.worker.metrics.tasks.dec();
     drop(slot);
     shift.roster.forget(attempt);
+}
+
+/// Waits for the report of the start to be committed. An assignment may reach two workers, and only one gets it.
+async fn is_granted(shift: &Shift, Attempt { run, slot, serial }: Attempt) -> bool {
+    shift.outbox.flush().await;
+    let (store, slots) = (&shift.worker.store, [slot]);
+    if !store.is_shared() {
+        return true;
+    }
+    let instance = Outage::outlast("read a task", || store.instances(run, &slots)).await.remove(&slot);
+    instance.is_some_and(|instance| {
+        (instance.serial, instance.state, instance.worker.as_ref()) == (serial, TaskState::Running, Some(&shift.id))
+    })
 }
 
 /// Gives `None` if the scheduler has had it killed, and so wants no outcome.

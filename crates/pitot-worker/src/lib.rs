@@ -5,6 +5,7 @@ mod attempt;
 mod host;
 mod log;
 mod message;
+mod metrics;
 mod operators;
 mod process;
 mod roster;
@@ -17,9 +18,11 @@ use std::time::Duration;
 use pitot_bus::Bus;
 use pitot_connect::Clients;
 use pitot_core::Name;
+use pitot_core::cluster::Pulse;
 use pitot_store::Store;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::metrics::Metrics;
 use crate::process::Tree;
 use crate::process::marker::Wanted;
 
@@ -29,6 +32,8 @@ pub struct Worker {
     pub clients: Arc<Clients>,
     /// Only one process at a time may run as a node.
     pub node: String,
+    pub pulse: Pulse,
+    pub metrics: Metrics,
     pub slots: u32,
     pub queues: Vec<Name>,
     /// The interpreter of `python` tasks: a path, or a name on the `PATH`.

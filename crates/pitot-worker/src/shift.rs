@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use pitot_bus::{Notice, Notices, Outbox, Submission};
-use pitot_core::engine::{HEARTBEAT_INTERVAL, Heartbeat, Report, worker_id};
+use pitot_core::engine::{Heartbeat, Report, worker_id};
 use pitot_core::{Name, time};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -41,6 +41,7 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
         (marker::life(worker.store.installation(), &id), worker.python.clone(), worker.scratch.clone());
     let host = spawn_blocking(move || Host::prepare(life, &python, &scratch)).await??;
     let mut guard = Guard::start(&worker.own_exe, &host.life, &host.environment, &host.groups)?;
+    worker.metrics.slots.set(worker.slots.into());
     let notices = worker.bus.notices();
     let shift = Arc::new(Shift {
         outbox: Outbox::new(worker.bus.clone(), OUTBOX_CAPACITY),
@@ -110,7 +111,7 @@ impl Shift {
 
     async fn beat(&self) {
         loop {
-            let next = Instant::now() + HEARTBEAT_INTERVAL;
+            let next = Instant::now() + self.worker.pulse.heartbeat;
             self.send_heartbeat().await;
             // Heartbeats that piled up during an outage would tell of attempts long over.
             self.outbox.flush().await;
@@ -127,6 +128,7 @@ impl Shift {
             slots: if self.draining.is_cancelled() { 0 } else { self.worker.slots },
             queues: self.worker.queues.clone(),
             running: self.roster.running(),
+            lease: self.worker.pulse.lease,
         };
         self.report(Report::Heartbeat(heartbeat)).await;
     }

@@ -75,6 +75,21 @@ impl Api {
         self.get("/api/v1/stats").await.success().body
     }
 
+    /// The value of a series of `/metrics`, such as `pitot_waits{source="s3"}`. One that is not there is 0.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let metrics = self.get("/metrics").await.text;
+        let value = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.map_or(0.0, |value| value.parse().expect("a number"))
+    }
+
+    pub async fn wait_for_metric(&self, series: &str, wanted: usize) {
+        eventually_ok(&format!("{series} to be {wanted}"), async || match self.metric(series).await {
+            value if value == wanted as f64 => Ok(()),
+            value => Err(value.to_string()),
+        })
+        .await
+    }
+
     pub async fn logs(&self, dag: &str, run_id: &str, task: &str) -> String {
         self.get(&format!("{}/logs", self.task_path(dag, run_id, task))).await.success().text
     }

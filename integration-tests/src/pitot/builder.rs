@@ -16,13 +16,20 @@ pub struct PitotBuilder {
     pub(super) root: Arc<Root>,
     pub(super) env: BTreeMap<String, String>,
     args: Vec<String>,
-    port: Option<Port>,
+    pub(super) port: Option<Port>,
+    pub(super) role: &'static str,
 }
 
 impl PitotBuilder {
     pub(super) fn new() -> Self {
-        Self { root: Arc::new(Root::new()), env: BTreeMap::new(), args: Vec::new(), port: None }
+        Self { root: Arc::new(Root::new()), env: BTreeMap::new(), args: Vec::new(), port: None, role: "up" }
             .env("PITOT_TOKEN", Pitot::TOKEN)
+    }
+
+    /// The same root, environment and flags, for one role of a cluster.
+    pub(super) fn for_role(&self, role: &'static str) -> Self {
+        let (root, env, args) = (self.root.clone(), self.env.clone(), self.args.clone());
+        Self { root, env, args, port: Some(Port::reserve()), role }
     }
 
     /// A text that begins with `#!` is made executable.
@@ -64,12 +71,20 @@ impl PitotBuilder {
         self
     }
 
+    /// Sets a flag, in place of any earlier value.
+    pub fn flag(mut self, name: &str, value: &str) -> Self {
+        if let Some(at) = self.args.iter().position(|argument| argument == name) {
+            self.args.drain(at..at + 2);
+        }
+        self.arg(name).arg(value)
+    }
+
     pub fn db(self, url: &str) -> Self {
-        self.arg("--db").arg(url)
+        self.flag("--db", url)
     }
 
     pub fn nats(self, url: &str) -> Self {
-        self.arg("--nats").arg(url)
+        self.flag("--nats", url)
     }
 
     /// Listens there at every start. Otherwise the port changes with each restart.
@@ -98,7 +113,7 @@ impl PitotBuilder {
     pub(super) fn up_command(&self) -> Command {
         let (mut command, root) = (self.command(), self.root.path());
         let listen = self.port.as_ref().map_or_else(|| "127.0.0.1:0".into(), Port::address);
-        command.arg("up").arg("--dags").arg(root.join("dags")).arg("--state").arg(root.join("state"));
+        command.arg(self.role).arg("--dags").arg(root.join("dags")).arg("--state").arg(root.join("state"));
         command.args(["--listen", &listen]).args(&self.args);
         command
     }

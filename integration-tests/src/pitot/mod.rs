@@ -22,7 +22,7 @@ pub use gate::Gate;
 pub use stream::{EventStream, StreamEvent};
 
 use crate::http::HttpClient;
-use crate::system::{self, Memory, Process, complete_lines};
+use crate::system::{self, Memory, Port, Process, complete_lines};
 use crate::wait::eventually_ok;
 
 const SHOWN_LOG_LINES: usize = 200;
@@ -42,22 +42,41 @@ impl Pitot {
     }
 
     fn new(settings: PitotBuilder) -> Self {
-        let mut process = Process::new("pitot up", settings.up_command(), settings.root.scratch_file());
+        let mut process =
+            Process::new(&format!("pitot {}", settings.role), settings.up_command(), settings.root.scratch_file());
         process.shown_lines = SHOWN_LOG_LINES;
         Self { process, api: None, settings }
     }
 
-    /// Runs `pitot up`, for the first time or again, and waits until it is healthy.
+    /// A builder for one role of a cluster, such as `worker`, with this one's folders, environment and flags.
+    pub fn role(&self, role: &'static str) -> PitotBuilder {
+        self.settings.for_role(role)
+    }
+
+    /// Runs it, for the first time or again, and waits until it is healthy.
     pub async fn start(&mut self) {
-        let address = self.path("state/address");
-        fs::remove_file(&address).ok();
+        let (address, known) = (self.path("state/address"), self.settings.port.as_ref().map(Port::url));
+        if known.is_none() {
+            fs::remove_file(&address).ok();
+        }
         let ready = async || {
-            let url = fs::read_to_string(&address).map_err(|error| format!("state/address: {error}"))?;
-            let http = HttpClient::new(url.trim());
-            http.try_get("/healthz").await.map(|_| http)
+            let url = known.clone().map_or_else(|| fs::read_to_string(&address), Ok);
+            let url = url.map_err(|error| format!("state/address: {error}"))?;
+            HttpClient::new(url.trim()).try_get("/healthz").await.map(|_| url)
         };
-        let http = self.process.start(ready).await;
-        self.api = Some(Api::new(http.with_token(self.settings.env.get("PITOT_TOKEN").map(String::as_str))));
+        let url = self.process.start(ready).await;
+        self.talk_to(url.trim());
+    }
+
+    /// Runs one with a fixed port, and does not wait.
+    pub fn launch(&mut self) {
+        self.process.spawn();
+        self.talk_to(&self.settings.port.as_ref().expect("a fixed port").url());
+    }
+
+    fn talk_to(&mut self, url: &str) {
+        let token = self.settings.env.get("PITOT_TOKEN").map(String::as_str);
+        self.api = Some(Api::new(HttpClient::new(url).with_token(token)));
     }
 
     /// SIGKILL for the server alone: as after a real crash, its tasks may live on.

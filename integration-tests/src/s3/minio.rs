@@ -1,5 +1,7 @@
 //! MinIO, which unlike the in-process server sends bucket notifications.
 
+use rustix::process::Signal;
+
 use super::S3;
 use crate::Nats;
 use crate::http::HttpClient;
@@ -29,24 +31,40 @@ impl S3 {
 
     /// With notification targets, which [`Self::notify`] then turns on for a bucket.
     pub async fn minio_with(targets: &[Notify<'_>]) -> Option<Self> {
+        let (mut settings, mut arns) = (Vec::new(), Vec::new());
+        for (id, target) in targets.iter().enumerate() {
+            let (kind, own) = target.settings();
+            for (name, value) in own.into_iter().chain([("ENABLE", "on".into())]) {
+                settings.push((format!("MINIO_NOTIFY_{}_{name}_{id}", kind.to_uppercase()), value));
+            }
+            arns.push(format!("arn:minio:sqs::{id}:{kind}"));
+        }
+        Self::minio_configured(settings, arns).await
+    }
+
+    /// With more variables in its environment, and the ARNs of the targets that they name.
+    pub async fn minio_configured(settings: Vec<(String, String)>, arns: Vec<String>) -> Option<Self> {
         let program = programs::minio()?;
         let (folder, port) = (temp_folder("minio"), Port::reserve());
         let mut command = programs::command(&program, folder.path());
         command.args(["server", "--quiet", "--address", &port.address(), "data"]);
+        command.envs(settings);
         command.envs([("MINIO_ROOT_USER", Self::ACCESS_KEY), ("MINIO_ROOT_PASSWORD", Self::SECRET_KEY)]);
         command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
-        let mut arns = Vec::new();
-        for (id, target) in targets.iter().enumerate() {
-            let (kind, settings) = target.settings();
-            for (name, value) in settings.into_iter().chain([("ENABLE", "on".into())]) {
-                command.env(format!("MINIO_NOTIFY_{}_{name}_{id}", kind.to_uppercase()), value);
-            }
-            arns.push(format!("arn:minio:sqs::{id}:{kind}"));
-        }
+        let process = Some(Process::new("MinIO", command, folder.path().join("log")));
+        let mut minio = Self { targets: arns, process, ..Self::new(port.url(), (port, folder)) };
+        minio.resume().await;
+        Some(minio)
+    }
 
-        let mut process = Process::new("MinIO", command, folder.path().join("log"));
-        let http = HttpClient::new(&port.url());
+    /// For MinIO only.
+    pub async fn stop(&mut self) {
+        self.process.as_mut().expect("MinIO").stop(Signal::KILL).await;
+    }
+
+    /// Starts a stopped MinIO, with the same port and objects.
+    pub async fn resume(&mut self) {
+        let (http, process) = (HttpClient::new(&self.url), self.process.as_mut().expect("MinIO"));
         process.start(async || http.try_get("/minio/health/cluster").await).await;
-        Some(Self { targets: arns, ..Self::new(port.url(), (process, port, folder)) })
     }
 }

@@ -20,6 +20,8 @@ pub struct S3 {
     url: String,
     /// The ARNs that [`Self::notify`] points a bucket at.
     targets: Vec<String>,
+    /// Only MinIO has one.
+    process: Option<crate::system::Process>,
     _server: Box<dyn Send + Sync>,
 }
 
@@ -37,7 +39,7 @@ impl S3 {
             .credentials_provider(Self::credentials())
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
         let client = aws_sdk_s3::Client::from_conf(config.build());
-        Self { client, url, targets: Vec::new(), _server: Box::new(server) }
+        Self { client, url, targets: Vec::new(), process: None, _server: Box::new(server) }
     }
 
     pub(crate) fn credentials() -> Credentials {

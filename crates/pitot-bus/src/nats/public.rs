@@ -70,8 +70,13 @@ impl Nats {
         let subscribe = || self.client.queue_subscribe(self.subjects.of("publish"), "pitot".to_owned());
         let requests = Outage::outlast("subscribe on NATS", subscribe).await;
         _ = self.client.flush().await;
-        futures::stream::select(stored, requests.map(|message| Inbound::new(InboundKind::Request, message, None)))
-            .boxed()
+        let nats = self.clone();
+        let requests = requests.map(move |mut message| {
+            // Else a publisher could have Pitot write, with Pitot's rights, where the publisher may not.
+            message.reply.take_if(|reply| nats.subjects.is_reserved(reply));
+            Inbound::new(InboundKind::Request, message, None)
+        });
+        futures::stream::select(stored, requests).boxed()
     }
 
     /// Gives a request its `answer`, or acknowledges a stored message.

@@ -1,11 +1,13 @@
 //! The JetStream streams, and pulling from them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use async_nats::jetstream::Message;
 use async_nats::jetstream::consumer::{PullConsumer, pull};
+use async_nats::jetstream::context::GetStreamErrorKind;
 use async_nats::jetstream::stream::{Config, DiscardPolicy, RetentionPolicy};
+use async_nats::jetstream::{ErrorCode, Message};
 use futures::{Stream, StreamExt};
 
 use super::{Nats, failure};
@@ -20,6 +22,9 @@ pub const TASKS: &str = "TASKS";
 const ACK_WAIT: Duration = Duration::from_secs(5);
 /// How long one pull lasts. A pull that the broker forgot costs this much.
 const PULL: Duration = Duration::from_secs(3);
+/// How long a start waits for a cluster that is electing its leaders.
+const ELECTIONS: Duration = Duration::from_secs(15);
+const CLUSTERED_REPLICAS: usize = 3;
 const CONNECTION_CHECK: Duration = Duration::from_millis(100);
 
 /// A durable consumer, shared by all processes that use its name.
@@ -33,6 +38,20 @@ pub struct Reader {
 }
 
 impl Nats {
+    pub(super) async fn set_up_streams(&self) -> Result<(), Error> {
+        let began = Instant::now();
+        loop {
+            match self.reconcile_streams().await {
+                Err(_) if self.is_clustered() && began.elapsed() < ELECTIONS => tokio::time::sleep(PULL / 10).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn is_clustered(&self) -> bool {
+        self.client.server_info().cluster.is_some()
+    }
+
     pub(super) async fn reconcile_streams(&self) -> Result<(), Error> {
         let stream = |name, subject: &str| Config {
             name: self.subjects.stream(name),
@@ -55,8 +74,34 @@ impl Nats {
         ];
         for config in streams {
             let name = config.name.clone();
-            let outcome = self.jetstream.create_or_update_stream(config).await;
-            outcome.map_err(|error| failure(format!("cannot set up stream {name}; is JetStream on (-js)? {error}")))?;
+            let advice = match self.is_clustered() || self.replicas.is_some() {
+                true => "is JetStream on, with as many servers as --nats-replicas (3 on a cluster)?",
+                false => "is JetStream on (-js), and may this user reach $JS.API.>?",
+            };
+            let outcome = self.reconcile(config).await;
+            outcome.map_err(|error| failure(format!("cannot set up stream {name}: {error}; {advice}")))?;
+        }
+        Ok(())
+    }
+
+    /// Leaves alone what Pitot has no opinion on, such as placement.
+    async fn reconcile(&self, wanted: Config) -> Result<(), async_nats::Error> {
+        let replicas = self.replicas.map(usize::from);
+        let existing = match self.jetstream.get_stream(&wanted.name).await {
+            Ok(stream) => stream.cached_info().config.clone(),
+            Err(error) => match error.kind() {
+                GetStreamErrorKind::JetStream(cause) if cause.error_code() == ErrorCode::STREAM_NOT_FOUND => {
+                    let num_replicas = replicas.unwrap_or(if self.is_clustered() { CLUSTERED_REPLICAS } else { 1 });
+                    return Ok(self.jetstream.create_stream(Config { num_replicas, ..wanted }).await.map(drop)?);
+                }
+                _ => return Err(error.into()),
+            },
+        };
+        let Config { subjects, retention, discard, max_messages, max_age, .. } = wanted;
+        let num_replicas = replicas.unwrap_or(existing.num_replicas);
+        let updated = Config { subjects, retention, discard, max_messages, max_age, num_replicas, ..existing.clone() };
+        if updated != existing {
+            self.jetstream.update_stream(updated).await?;
         }
         Ok(())
     }
@@ -76,12 +121,13 @@ impl Nats {
     pub(super) fn pull(self: &Arc<Self>, reader: Reader) -> impl Stream<Item = Message> + use<> {
         let nats = self.clone();
         async_stream::stream! {
-            let mut outage = Outage::of("read from NATS");
+            let (mut outage, _reading) = (Outage::of("read from NATS"), Reading(&nats));
             loop {
                 let error = match nats.consumer(&reader).await {
                     Err(error) => error,
                     Ok(consumer) => 'pulls: loop {
                         outage.end();
+                        nats.streams_are_down.store(false, Ordering::Relaxed);
                         let mut batch = match consumer.batch().max_messages(reader.ahead).expires(PULL).messages().await {
                             Ok(batch) => batch,
                             Err(error) => break failure(error),
@@ -100,6 +146,7 @@ impl Nats {
                         }
                     },
                 };
+                nats.streams_are_down.store(true, Ordering::Relaxed);
                 // The loss of the connection is logged once for all readers, and this may be its first sign.
                 tokio::time::sleep(CONNECTION_CHECK).await;
                 if nats.is_connected() && nats.reconcile_streams().await.and(nats.consumer(&reader).await).is_err() {
@@ -107,5 +154,14 @@ impl Nats {
                 }
             }
         }
+    }
+}
+
+/// Nothing else would take back the verdict of a reader that has gone.
+struct Reading<'a>(&'a Nats);
+
+impl Drop for Reading<'_> {
+    fn drop(&mut self) {
+        self.0.streams_are_down.store(false, Ordering::Relaxed);
     }
 }

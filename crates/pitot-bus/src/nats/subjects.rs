@@ -34,8 +34,14 @@ impl Subjects {
         format!("{}_{name}", self.prefix.replace('.', "_").to_uppercase())
     }
 
-    pub fn notices(&self, sender: &str) -> String {
-        self.of(&format!("work.notices.{sender}"))
+    /// Whether `subject` is Pitot's or the broker's own.
+    pub fn is_reserved(&self, subject: &str) -> bool {
+        let own = ["in.", "publish", "events.", "work."];
+        subject.starts_with('$') || own.iter().any(|start| subject.starts_with(&self.of(start)))
+    }
+
+    pub fn notices(&self, rest: &str) -> String {
+        self.of(&format!("work.notices.{rest}"))
     }
 
     pub fn tasks(&self, queue: &str) -> String {

@@ -1,11 +1,12 @@
 //! The roles' own traffic.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use async_nats::HeaderMap;
+use async_nats::{HeaderMap, RequestErrorKind};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
+use pitot_core::cluster::Seat;
 use pitot_core::engine::{Assignment, Command};
 use pitot_core::record::DeadLetter;
 use pitot_core::time;
@@ -24,6 +25,10 @@ const CONFIRM_TO: &str = "Pitot-Confirm-To";
 const INSTALLATION: &str = "Pitot-Installation";
 const ROLL_CALL_WAIT: Duration = Duration::from_secs(1);
 const RESEND_AFTER: Duration = Duration::from_secs(5);
+/// How long a command waits for a scheduler to listen, which covers a clean hand-over.
+const HAND_OVER: Duration = Duration::from_secs(2);
+/// A triggerer that is frozen must not hold up a listing for long.
+const INQUIRY_TIMEOUT: Duration = Duration::from_secs(3);
 /// Half of a broker's default limit.
 const MESSAGE_BYTES: usize = 512 * 1024;
 
@@ -52,20 +57,29 @@ impl Nats {
             }
         }
         for message in messages.into_iter().map(bytes::Bytes::from) {
-            Outage::outlast("reach the scheduler", || self.submit_once(message.clone())).await;
+            while !Outage::outlast("reach the scheduler", || self.submit_once(message.clone())).await {}
         }
     }
 
-    async fn submit_once(&self, message: bytes::Bytes) -> Result<(), Error> {
-        let inbox = self.client.new_inbox();
+    /// Gives false if there is reason to send it again at once.
+    async fn submit_once(&self, message: bytes::Bytes) -> Result<bool, Error> {
+        let (inbox, resynced) = (self.client.new_inbox(), self.resynced.notified());
         let mut confirmations = self.client.subscribe(inbox.clone()).await.map_err(failure)?;
         let mut headers = HeaderMap::new();
         headers.insert(CONFIRM_TO, inbox);
         headers.insert(INSTALLATION, self.installation.as_str());
-        let stored = self.jetstream.publish_with_headers(self.subjects.of("work.submissions"), headers, message);
-        stored.await.map_err(failure)?.await.map_err(failure)?;
-        let confirmation = tokio::time::timeout(RESEND_AFTER, confirmations.next()).await;
-        confirmation.ok().flatten().map(drop).ok_or(Error::Unanswered("scheduler"))
+        let confirmed = async {
+            let stored = self.jetstream.publish_with_headers(self.subjects.of("work.submissions"), headers, message);
+            stored.await.map_err(failure)?.await.map_err(failure)?;
+            let confirmation = tokio::time::timeout(RESEND_AFTER, confirmations.next()).await;
+            confirmation.ok().flatten().map(|_| true).ok_or(Error::Unanswered("scheduler"))
+        };
+        // A moment's grace, for a confirmation that is on its way.
+        let doubted = async { (resynced.await, tokio::time::sleep(RESEND_AFTER / 20).await) };
+        tokio::select! {
+            outcome = confirmed => outcome,
+            _ = doubted => Ok(false),
+        }
     }
 
     pub(crate) async fn for_scheduler(self: &Arc<Self>) -> BoxStream<'static, ForScheduler> {
@@ -81,39 +95,51 @@ impl Nats {
                 vec![Submission::DeadLetter(letter)]
             });
             let confirm_to = header(CONFIRM_TO).filter(|_| !is_foreign);
-            let (nats, acknowledge_to) = (nats.clone(), message.reply.as_ref().map(ToString::to_string));
-            let answer =
-                move |()| confirm_to.into_iter().chain(acknowledge_to).for_each(|to| nats.post(to, Vec::new()));
+            // Its sender repeats it if need be. The broker would do so out of order, after later ones.
+            message.reply.iter().for_each(|acknowledge_to| nats.post(acknowledge_to.to_string(), Vec::new()));
+            let nats = nats.clone();
+            let answer = move |()| confirm_to.into_iter().for_each(|to| nats.post(to, Vec::new()));
             ForScheduler::Submissions(Request { body, answer: Answerer(Box::new(answer)) })
         });
         futures::stream::select(submissions, self.serve("work.commands").await.map(ForScheduler::Command)).boxed()
     }
 
     pub(crate) async fn command(&self, command: Command) -> Result<CommandReply, Error> {
-        self.ask("work.commands", &command, "scheduler").await
+        let began = Instant::now();
+        loop {
+            match self.ask("work.commands", &command, ANSWER_TIMEOUT).await? {
+                Ok(reply) => return Ok(reply),
+                Err(RequestErrorKind::NoResponders) if began.elapsed() < HAND_OVER => {
+                    tokio::time::sleep(HAND_OVER / 40).await
+                }
+                Err(_) => return Err(Error::Unanswered("scheduler")),
+            }
+        }
     }
 
-    pub(crate) async fn inquire(&self, inquiry: Inquiry) -> Result<Findings, Error> {
-        self.ask("work.inquiries", &inquiry, "triggerer").await
+    pub(crate) async fn inquire(&self, seat: Seat, inquiry: &Inquiry) -> Result<Findings, Error> {
+        let findings = self.ask(&format!("work.inquiries.{seat}"), inquiry, INQUIRY_TIMEOUT).await?;
+        findings.map_err(|_| Error::Unanswered("triggerer"))
     }
 
-    pub(crate) async fn inquiries(self: &Arc<Self>) -> BoxStream<'static, Request<Inquiry, Findings>> {
-        self.serve("work.inquiries").await.boxed()
+    pub(crate) async fn inquiries(self: &Arc<Self>, seat: Seat) -> BoxStream<'static, Request<Inquiry, Findings>> {
+        self.serve(&format!("work.inquiries.{seat}")).await.boxed()
     }
 
     async fn ask<Answer: DeserializeOwned>(
         &self,
         subject: &str,
         body: &impl Serialize,
-        role: &'static str,
-    ) -> Result<Answer, Error> {
+        timeout: Duration,
+    ) -> Result<Result<Answer, RequestErrorKind>, Error> {
         if !self.is_connected() {
             return Err(failure("the connection is down"));
         }
-        let request = async_nats::Request::new().payload(encode(body).into()).timeout(Some(ANSWER_TIMEOUT));
-        let answer =
-            self.client.send_request(self.subjects.of(subject), request).await.map_err(|_| Error::Unanswered(role))?;
-        serde_json::from_slice(&answer.payload).map_err(failure)
+        let request = async_nats::Request::new().payload(encode(body).into()).timeout(Some(timeout));
+        match self.client.send_request(self.subjects.of(subject), request).await {
+            Ok(answer) => serde_json::from_slice(&answer.payload).map(Ok).map_err(failure),
+            Err(error) => Ok(Err(error.kind())),
+        }
     }
 
     async fn serve<Body, Answer>(

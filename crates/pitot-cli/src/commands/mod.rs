@@ -5,11 +5,14 @@ mod check;
 mod dags;
 mod events;
 mod pools;
+mod role;
 mod run;
 mod runs;
 mod secrets;
 mod status;
+mod store;
 mod tasks;
+mod tokens;
 mod up;
 
 use std::process::ExitCode;
@@ -19,6 +22,7 @@ use clap::Subcommand;
 use pitot_core::JsonMap;
 use pitot_core::engine::Touched;
 
+use crate::node::Role;
 use crate::output::{Output, count};
 use crate::settings::{Context, Settings};
 
@@ -26,6 +30,14 @@ use crate::settings::{Context, Settings};
 pub enum Command {
     /// Run every role in one process
     Up(Settings),
+    /// Run a scheduler of a cluster; one leads, and the others stand by
+    Scheduler(Settings),
+    /// Run a triggerer of a cluster, which takes a share of the waits and watchers
+    Triggerer(Settings),
+    /// Run a worker of a cluster
+    Worker(Settings),
+    /// Run an API server of a cluster, which also takes events from NATS
+    Server(Settings),
     /// Report every problem in the definitions; exit 1 if there is an error
     Check(check::Check),
     /// Run one DAG in the foreground, on a throwaway store; exit 1 if it fails
@@ -59,6 +71,14 @@ pub enum Command {
     Variables(secrets::Variables),
     /// Manage and test connections
     Connections(secrets::Connections),
+    /// Make, list and revoke API tokens
+    Tokens(tokens::Tokens),
+    /// Copy the store, as of one moment, into a file; Pitot may be running
+    Backup(store::Backup),
+    /// Fill a new store from a backup
+    Restore(store::Restore),
+    /// Move a stopped Pitot's SQLite store to PostgreSQL
+    Move(store::Move),
     /// Kill the task processes of a worker that has died
     #[command(hide = true)]
     Reap { worker: String },
@@ -66,7 +86,10 @@ pub enum Command {
 
 impl Command {
     pub fn log_level(&self) -> &'static str {
-        if matches!(self, Self::Up(_)) { "info" } else { "warn" }
+        match self {
+            Self::Up(_) | Self::Scheduler(_) | Self::Triggerer(_) | Self::Worker(_) | Self::Server(_) => "info",
+            _ => "warn",
+        }
     }
 
     pub async fn run(self, context: Context) -> Result<ExitCode> {
@@ -75,6 +98,14 @@ impl Command {
             Self::Run(run) => return run.run(context).await,
             Self::Backfill(backfill) => return backfill.run(&context).await,
             Self::Up(flags) => up::run(context.with(flags)).await,
+            Self::Scheduler(flags) => role::run(Role::Scheduler, context.with(flags)).await,
+            Self::Triggerer(flags) => role::run(Role::Triggerer, context.with(flags)).await,
+            Self::Worker(flags) => role::run(Role::Worker, context.with(flags)).await,
+            Self::Server(flags) => role::run(Role::Server, context.with(flags)).await,
+            Self::Tokens(tokens) => tokens.run(&context).await,
+            Self::Backup(backup) => backup.run(context).await,
+            Self::Restore(restore) => restore.run(context).await,
+            Self::Move(moving) => moving.run(context).await,
             Self::Schedule(schedule) => schedule.run(context),
             Self::Publish(publish) => publish.run(&context).await,
             Self::Events(events) => events.run(&context).await,

@@ -20,7 +20,8 @@ use pitot_scheduler::{DefinitionSource, definitions_of};
 
 use super::check::{find_dag, scan};
 use super::{exit_code, json_object, runs, secrets, utc_time};
-use crate::node::{Foundation, Node, Signals};
+use crate::foundation::Foundation;
+use crate::node::{Node, Role, Signals};
 use crate::output::{one_line, printable};
 use crate::settings::{Context, Settings, Span};
 use crate::state::{self, StateFolder};
@@ -90,7 +91,7 @@ impl Run {
         let foundation =
             Foundation::lay(StateFolder::lock(&folder.path().join("state"))?, &settings, key.clone()).await?;
         foundation.store.put_secrets(&borrowed.filter(|_| key.is_some()).unwrap_or_default()).await?;
-        let node = Node::start(foundation, &settings, DefinitionSource::Fixed(definitions)).await?;
+        let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Fixed(definitions)).await?;
 
         let (client, ready) = (Client::new(&node.url, &node.token)?, node.ready());
         let main = async {

@@ -147,7 +147,7 @@ impl Render {
                     conf,
                     extra,
                 );
-                let vault = Arc::new(crate::node::vault(SecretKey::generate(), Vec::new()));
+                let vault = Arc::new(crate::foundation::vault(SecretKey::generate(), Vec::new()));
                 sample.and_then(|sample| pitot_server::render(&sample, &vault)).map_err(|cause| anyhow!(cause))?
             }
             (None, Some(run)) => {

@@ -2,23 +2,23 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use pitot_core::definition::{Dag, WatchSource};
 use pitot_core::pattern::KeyPattern;
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Store;
 
-use crate::node::{Foundation, Node, Signals};
+use crate::foundation::Foundation;
+use crate::node::{Node, Role, Signals};
 use crate::output::{count, printable};
 use crate::settings::{Context, Settings};
 use crate::state::StateFolder;
 
 pub async fn run(Context { settings, .. }: Context) -> Result<()> {
-    let (dags, mut signals) = (settings.dags(), Signals::catch()?);
-    ensure!(dags.is_dir(), "there is no DAG folder {}; give one with --dags", dags.display());
+    let (dags, mut signals) = (settings.require_dags()?, Signals::catch()?);
     let foundation = Foundation::lay(StateFolder::lock(settings.state())?, &settings, None).await?;
     let store = foundation.store.clone();
-    let node = Node::start(foundation, &settings, DefinitionSource::Folder(dags.to_owned())).await?;
+    let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Folder(dags.to_owned())).await?;
     let (ready, url) = (node.ready(), node.url.clone());
     let greet = async {
         ready.await;

@@ -1,5 +1,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +70,8 @@ pub struct Heartbeat {
     pub slots: u32,
     pub queues: Vec<Name>,
     pub running: Vec<Attempt>,
+    /// How long its silence may last.
+    pub lease: Duration,
 }
 
 /// Names one life of a worker. Only one process at a time runs as `node`, so a later life proves the earlier ones over.

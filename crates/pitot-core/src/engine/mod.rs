@@ -44,7 +44,6 @@ pub use input::*;
 pub use question::*;
 pub use restore::{Snapshot, StoredRun};
 use timers::{Timer, Timers};
-pub use workers::HEARTBEAT_INTERVAL;
 
 use crate::Name;
 use crate::record::{DatasetRecord, RunKey, Slot};
@@ -86,8 +85,8 @@ impl Engine {
             Input::Answer(Answer::HasEvent { run, need, found }) => self.on_event_found(run, &need, found),
             Input::Answer(Answer::HasRun { dag, tick, found }) => self.on_tick_checked(&dag, tick, found),
             Input::Answer(Answer::PreviousRun { run, previous }) => self.on_previous_found(run, previous),
-            // A clock that is set back must not fire timers that would only be set again.
             Input::Excuse { node } => self.excuse_workers(node.as_deref()),
+            // A clock that is set back must not fire timers that would only be set again.
             Input::Tick { through } => self.fire_timers(through.min(now)),
         }
         self.evaluate_all();
@@ -104,6 +103,11 @@ impl Engine {
     /// When to give the next [`Input::Tick`] and take a batch, if no other input comes first.
     pub fn next_deadline(&self) -> Option<Time> {
         if self.stirred.is_empty() { self.timers.next() } else { Some(self.now) }
+    }
+
+    /// How many workers are alive.
+    pub fn worker_count(&self) -> usize {
+        self.workers.len()
     }
 
     pub fn cursor(&self) -> Cursor {

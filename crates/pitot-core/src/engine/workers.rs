@@ -6,12 +6,11 @@ use std::time::Duration;
 use super::timers::Timer;
 use super::{Engine, Heartbeat, Kill};
 use crate::Name;
+use crate::cluster::Pulse;
 use crate::definition::{ANY_QUEUE, Task};
 use crate::record::{Attempt, Outcome, TaskRun, TaskState};
 use crate::time::later;
 
-pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
-const SILENCE: Duration = Duration::from_secs(9);
 /// Counted from when the silence is noticed, since it may be the scheduler that stood still.
 const LAST_CALL: Duration = Duration::from_secs(3);
 
@@ -19,6 +18,8 @@ const LAST_CALL: Duration = Duration::from_secs(3);
 pub(super) struct Worker {
     slots: u32,
     queues: BTreeSet<Name>,
+    /// Unknown until its first heartbeat.
+    lease: Option<Duration>,
     silent: bool,
 }
 
@@ -35,13 +36,14 @@ fn node_of(worker: &str) -> Option<&str> {
 }
 
 impl Engine {
-    pub(super) fn on_heartbeat(&mut self, Heartbeat { worker, slots, queues, running }: Heartbeat) {
+    pub(super) fn on_heartbeat(&mut self, Heartbeat { worker, slots, queues, running, lease }: Heartbeat) {
         if !self.hear_from(&worker) {
             return;
         }
-        let offer = Worker { slots, queues: BTreeSet::from_iter(queues), silent: false };
+        let offer = Worker { slots, queues: BTreeSet::from_iter(queues), lease: Some(lease), silent: false };
         if self.workers.get(&worker) != Some(&offer) {
             self.workers.insert(worker.clone(), offer);
+            self.expect_worker(&worker);
             self.count_capacity();
             self.reroute();
         }
@@ -84,8 +86,10 @@ impl Engine {
     }
 
     pub(super) fn expect_worker(&mut self, worker: &Name) {
-        self.workers.entry(worker.clone()).or_default().silent = false;
-        self.timers.set(Timer::Worker(worker.clone()), Some(later(self.now, SILENCE)));
+        let known = self.workers.entry(worker.clone()).or_default();
+        known.silent = false;
+        let lease = known.lease.unwrap_or(Pulse::DEFAULT.lease);
+        self.timers.set(Timer::Worker(worker.clone()), Some(later(self.now, lease)));
     }
 
     pub(super) fn excuse_workers(&mut self, node: Option<&str>) {

@@ -10,6 +10,7 @@ mod outcome;
 mod run;
 mod status;
 mod task_run;
+mod token;
 mod watching;
 
 pub use alert::*;
@@ -22,4 +23,5 @@ pub use outcome::*;
 pub use run::*;
 pub use status::*;
 pub use task_run::*;
+pub use token::*;
 pub use watching::*;

@@ -9,12 +9,13 @@ mod secrets;
 mod status;
 mod stream;
 mod tasks;
+mod tokens;
 
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode, Uri};
-use axum::routing::{get, post, put};
+use axum::routing::{delete, get, post, put};
 use axum::{Json, Router, middleware};
 use pitot_core::definition::Dag;
 use pitot_core::engine::{Command, Refusal, Reply, StoredRun, Touched};
@@ -23,13 +24,23 @@ use pitot_store::RunSelector;
 
 use crate::extract::BODY_BYTES;
 use crate::problem::{Answer, Problem};
-use crate::{Server, auth};
+use crate::{Monitor, Server, auth};
 
 type State = axum::extract::State<Arc<Server>>;
 
-pub fn router(server: Arc<Server>) -> Router {
+pub fn router(monitor: Monitor, server: Option<Arc<Server>>) -> Router {
+    let router = monitor.routes().method_not_allowed_fallback(wrong_method);
+    match server {
+        Some(server) => router.nest("/api/v1", api(server)).fallback(no_route),
+        None => router.fallback(async || {
+            Problem::not_found("this role serves only /healthz and /metrics; `pitot server` has the API")
+        }),
+    }
+}
+
+fn api(server: Arc<Server>) -> Router {
     let run = "/dags/{dag}/runs/{run_id}";
-    let api = Router::new()
+    Router::new()
         .route("/events", post(events::publish).get(events::list))
         .route("/events/{seq}", get(events::show))
         .route("/events/{seq}/replay", post(events::replay))
@@ -63,17 +74,13 @@ pub fn router(server: Arc<Server>) -> Router {
         .route("/stats", get(status::stats))
         .route("/pools", get(pools::list))
         .route("/pools/{name}", put(pools::set).delete(pools::delete))
+        .route("/tokens", get(tokens::list).post(tokens::create))
+        .route("/tokens/{name}", delete(tokens::revoke))
         .merge(secrets::routes())
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(DefaultBodyLimit::max(BODY_BYTES))
-        .layer(middleware::from_fn_with_state(server.clone(), auth::require_token));
-    Router::new()
-        .route("/healthz", get(status::health))
-        .route("/metrics", get(status::metrics))
-        .method_not_allowed_fallback(wrong_method)
-        .nest("/api/v1", api)
-        .fallback(no_route)
+        .layer(middleware::from_fn_with_state(server.clone(), auth::require_token))
         .with_state(server)
 }
 

@@ -3,58 +3,23 @@
 use std::collections::HashMap;
 
 use axum::Json;
-use axum::http::header;
-use axum::response::IntoResponse;
 use pitot_bus::Inquiry;
-use pitot_client::api::{Dataset, Done, Page, Reason, Stats, Wait};
+use pitot_client::api::{Dataset, Page, Reason, Stats, Wait};
 use pitot_core::Name;
 use pitot_core::definition::{self, Severity};
 use pitot_core::engine::{self, Command, Reply};
-use pitot_core::record::{RunState, TaskState, WatchState, WatchStatus};
+use pitot_core::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
 use pitot_core::time::show_duration;
 use pitot_store::{DatasetListing, RunFilter};
 use serde::Deserialize;
-use strum::VariantArray;
 
 use super::State;
 use crate::Server;
 use crate::extract::{Paging, Path, Query};
 use crate::problem::{Answer, Problem};
 
-pub async fn health(server: State) -> Answer<Done> {
-    (server.health)().map_or(Ok(Json(Done { message: "ok".to_owned() })), |trouble| Err(Problem::unavailable(trouble)))
-}
-
 pub async fn stats(server: State) -> Answer<Stats> {
-    let mut counts = server.store.counts().await?;
-    RunState::VARIANTS.iter().for_each(|state| _ = counts.runs.entry(*state).or_default());
-    let counted = TaskState::VARIANTS.iter().filter(|state| **state != TaskState::None);
-    counted.for_each(|state| _ = counts.tasks.entry(*state).or_default());
-    Ok(Json(counts))
-}
-
-pub async fn metrics(server: State) -> Result<impl IntoResponse, Problem> {
-    use prometheus_client::encoding::text;
-    use prometheus_client::metrics::{family::Family, gauge::Gauge};
-
-    let mut counted = prometheus_client::registry::Registry::default();
-    // The other metrics matter most when the store is down.
-    if let Ok(Json(counts)) = stats(server.clone()).await {
-        let runs = Vec::from_iter(counts.runs.into_iter().map(|(state, count)| (<&str>::from(state), count)));
-        let tasks = Vec::from_iter(counts.tasks.into_iter().map(|(state, count)| (<&str>::from(state), count)));
-        for (name, help, counts) in
-            [("pitot_runs", "Stored runs by state", runs), ("pitot_tasks", "Stored tasks by state", tasks)]
-        {
-            let gauges = Family::<[(&str, &str); 1], Gauge>::default();
-            counts.into_iter().for_each(|(state, count)| _ = gauges.get_or_create(&[("state", state)]).set(count));
-            counted.register(name, help, gauges);
-        }
-    }
-    let mut body = String::new();
-    text::encode_registry(&mut body, &counted)
-        .and_then(|()| text::encode(&mut body, &server.metrics))
-        .map_err(Problem::unavailable)?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
+    Ok(Json(crate::monitor::counts(&server.store).await?))
 }
 
 pub async fn problems(server: State) -> Answer<Page<definition::Problem>> {
@@ -83,7 +48,7 @@ pub async fn datasets(server: State, paging: Paging) -> Answer<Page<Dataset>> {
     let is_watched =
         |listing: &DatasetListing| listing.record.as_ref().is_some_and(|record| record.definition.watch.is_some());
     let watched = Vec::from_iter(items.iter().filter(|(_, listing)| is_watched(listing)).map(|(name, _)| name.clone()));
-    let mut watches = watch_statuses(&server, &watched).await?;
+    let (mut watches, absence) = watch_statuses(&server, &watched).await;
     let view = |(name, DatasetListing { record, activity }): (Name, DatasetListing)| {
         let record = record.filter(|record| record.declared);
         Dataset {
@@ -92,21 +57,31 @@ pub async fn datasets(server: State, paging: Paging) -> Answer<Page<Dataset>> {
             last_seq: activity.map(|activity| activity.last_seq),
             last_event_at: activity.map(|activity| activity.last_at),
             freshness: record.as_ref().and_then(|record| record.definition.freshness).map(show_duration),
-            late: record.is_some_and(|record| record.late),
-            watch: watches.remove(&name),
+            late: record.as_ref().is_some_and(|record| record.late),
+            watch: watches.remove(&name).or_else(|| unattended(record.as_ref()?, absence.as_deref()?)),
             dataset: name,
         }
     };
     Ok(Json(Page { items: items.into_iter().map(view).collect(), next }))
 }
 
-async fn watch_statuses(server: &Server, datasets: &[Name]) -> Result<HashMap<Name, WatchStatus>, Problem> {
-    let mut statuses = HashMap::new();
-    for chunk in datasets.chunks(Inquiry::LISTED) {
-        let watches = server.bus.inquire(Inquiry::Watches(chunk.to_vec())).await?.watches;
-        statuses.extend(watches.into_iter().map(|watch| (watch.dataset.clone(), watch)));
-    }
-    Ok(statuses)
+/// Gives those that a triggerer knows, and why any may be missing.
+async fn watch_statuses(server: &Server, datasets: &[Name]) -> (HashMap<Name, WatchStatus>, Option<String>) {
+    let inquiries = datasets.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Watches(chunk.to_vec()));
+    let (findings, absence) = server.inquire(inquiries.collect()).await;
+    (findings.watches.into_iter().map(|watch| (watch.dataset.clone(), watch)).collect(), absence)
+}
+
+/// Stands in for a watcher that no triggerer answers for.
+fn unattended(record: &DatasetRecord, absence: &str) -> Option<WatchStatus> {
+    let source: &str = (&record.definition.watch.as_ref()?.source).into();
+    Some(WatchStatus {
+        dataset: record.definition.name.clone(),
+        source: source.to_owned(),
+        state: WatchState::Broken,
+        check: CheckStatus { error: Some(absence.to_owned()), ..CheckStatus::default() },
+        requests_per_day: 0,
+    })
 }
 
 #[derive(Deserialize)]
@@ -166,7 +141,8 @@ async fn why_upstream(server: &Server, dag: &Name) -> Result<Vec<Reason>, Proble
     let mut inputs = definition.triggered_by.as_ref().map(|condition| condition.datasets()).unwrap_or_default();
     inputs.extend(definition.requires.iter().map(|requirement| requirement.dataset.clone()));
     let inputs = Vec::from_iter(inputs);
-    let mut watches = watch_statuses(server, &inputs).await.unwrap_or_default();
+    let (mut watches, absence) = watch_statuses(server, &inputs).await;
+    lines.extend(absence.map(|absence| format!("watchers of its inputs may not be running: {absence}")));
     lines.extend(inputs.iter().filter_map(|dataset| watches.remove(dataset)).map(describe_watch));
     Ok(lines.into_iter().map(|text| Reason { run_id: None, task: None, text, wait: None }).collect())
 }

@@ -1,5 +1,6 @@
 //! The feed as server-sent events. Each subscriber reads the store at its own pace, so a slow one holds nothing up.
 
+use axum::Extension;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -10,6 +11,7 @@ use serde::Deserialize;
 
 use super::State;
 use crate::Server;
+use crate::auth::Caller;
 use crate::extract::Query;
 use crate::problem::Problem;
 
@@ -44,6 +46,7 @@ impl Filter {
 
 pub async fn follow(
     server: State,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     Query(filter): Query<Filter>,
 ) -> Result<impl IntoResponse, Problem> {
@@ -52,7 +55,8 @@ pub async fn follow(
     }
     let last_id = headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
     let (server, start) = (server.0.clone(), start(&server, last_id.or(filter.after.clone())).await?);
-    let stopped = server.stop.clone().cancelled_owned();
+    let guard = server.clone();
+    let stopped = async move { guard.stop.run_until_cancelled(guard.revoked(caller)).await };
     let events = async_stream::stream! {
         let (mut position, mut notices) = (start, server.bus.notices());
         yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));

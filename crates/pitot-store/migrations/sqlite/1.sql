@@ -4,16 +4,18 @@ CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 -- Cursors, and the number of runs and tasks in each state.
 CREATE TABLE counters (name TEXT PRIMARY KEY, value BIGINT NOT NULL) WITHOUT ROWID;
-INSERT INTO counters VALUES ('last_event', 0), ('folded', 0), ('last_run', 0), ('feed', 0), ('relayed', 0);
+INSERT INTO counters VALUES ('last_event', 0), ('folded', 0), ('last_run', 0), ('feed', 0), ('relayed', 0), ('epoch', 0);
 
 CREATE TABLE lease (holder TEXT NOT NULL, term BIGINT PRIMARY KEY, expires_at BIGINT NOT NULL);
 INSERT INTO lease VALUES ('', 0, 0);
+CREATE TABLE triggerers (seat BIGINT PRIMARY KEY, node TEXT NOT NULL, expires_at BIGINT NOT NULL);
 
 CREATE TABLE versions (version TEXT PRIMARY KEY, dag TEXT NOT NULL, definition TEXT NOT NULL);
 CREATE TABLE dags (id TEXT PRIMARY KEY, version TEXT NOT NULL, record TEXT NOT NULL);
 CREATE TABLE datasets (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE pools (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE secrets (kind TEXT NOT NULL, key TEXT NOT NULL, sealed TEXT NOT NULL, PRIMARY KEY (kind, key));
+CREATE TABLE tokens (name TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, record TEXT NOT NULL);
 
 CREATE TABLE events (
     seq INTEGER PRIMARY KEY,

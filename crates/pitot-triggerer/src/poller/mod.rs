@@ -23,6 +23,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use crate::endpoint::Endpoint;
+use crate::health::Progress;
 use crate::resolver::Resolver;
 use crate::{Services, lock};
 
@@ -108,6 +109,7 @@ pub struct Poller<S: Source> {
     resolver: Resolver,
     index: Mutex<Index<S::Target>>,
     wake: Notify,
+    progress: Progress,
 }
 
 impl<S: Source> Poller<S> {
@@ -119,6 +121,7 @@ impl<S: Source> Poller<S> {
             resolver: resolver.clone(),
             index,
             wake: Notify::new(),
+            progress: Progress::default(),
         });
         loops.spawn(poller.clone().run());
         poller
@@ -171,6 +174,7 @@ impl<S: Source> Poller<S> {
                 rounds.spawn(async move { round.poller.source.check(&round).await });
             }
             let sleep = lock(&self.index).next_deadline().map(|deadline| time::between(time::now(), deadline));
+            self.progress.made();
             tokio::select! {
                 () = tokio::time::sleep(sleep.unwrap_or_default().min(LONGEST_SLEEP)), if sleep.is_some() => {}
                 () = self.wake.notified() => {}
@@ -185,6 +189,8 @@ pub trait Waits: Send + Sync {
     fn remove(&self, attempts: &[Attempt]);
     fn attempts(&self) -> Vec<Attempt>;
     fn status(&self, attempt: Attempt) -> Option<WaitStatus>;
+    /// Asks the loop for a sign of life, and gives its name and where that sign will show.
+    fn prod(&self) -> (&'static str, &Progress);
 }
 
 impl<S: Source> Waits for Poller<S> {
@@ -198,6 +204,12 @@ impl<S: Source> Waits for Poller<S> {
 
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
         lock(&self.index).status(attempt)
+    }
+
+    fn prod(&self) -> (&'static str, &Progress) {
+        self.progress.expect();
+        self.wake.notify_one();
+        (S::NAME, &self.progress)
     }
 }
 

@@ -157,7 +157,8 @@ impl<'a> Ledger<'a> {
         sightings.retain(|sighting| !sighting.remember.is_empty() || !sighting.forget.is_empty());
         let (services, events) = (&self.watcher.services, sightings.iter().map(|sighting| sighting.events.len()).sum());
         if !sightings.is_empty() {
-            services.bus.submit(sightings.into_iter().map(Submission::Sighting).collect()).await;
+            let submissions = sightings.into_iter().map(|sighting| Submission::Sighting(self.watcher.epoch, sighting));
+            services.bus.submit(submissions.collect()).await;
             services.metrics.count_watch_events(self.watcher.source, events);
         }
     }

@@ -20,6 +20,7 @@ use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_core::Name;
+use pitot_core::cluster::Epoch;
 use pitot_core::definition::WatchSource;
 use pitot_core::record::{DatasetRecord, Landing, Sighting, WatchStatus};
 pub use sqs::QueueFaults;
@@ -27,7 +28,7 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use watcher::Watcher;
 
-use crate::{Services, lock};
+use crate::{Services, lock, share};
 
 /// Notifications that may wait for one watcher. Polling finds what is dropped beyond that.
 const LANDINGS_BUFFERED: usize = 65_536;
@@ -54,23 +55,27 @@ impl Watchers {
     }
 
     pub async fn follow(self: Arc<Self>) {
-        let Services { store, bus, .. } = &*self.services;
+        let Services { store, bus, seat, roster, .. } = &*self.services;
         let (mut notices, mut tasks, mut queues) = (bus.notices(), JoinSet::new(), HashMap::new());
-        let mut is_first = true;
+        let (mut rosters, mut settled_epoch) = (roster.clone(), None);
         loop {
+            let roster = rosters.borrow_and_update().clone();
             let mut records = Outage::outlast("read watches from the store", || store.dataset_records()).await;
             records.retain(|record| record.declared && record.definition.watch.is_some());
-            if self.stop_outdated(&records) || (std::mem::take(&mut is_first) && !records.is_empty()) {
-                // Once this is committed, so is all that a stopped watcher had sent, and the scheduler has read any edit
-                // that was made while Pitot was down.
-                bus.submit(vec![Submission::Sighting(Sighting::default())]).await;
+            records.retain(|record| roster.owner(|| share::of_dataset(&record.definition.name)) == *seat);
+            let is_new_epoch = settled_epoch.replace(roster.epoch) != Some(roster.epoch);
+            if self.stop_outdated(&records, roster.epoch) || (is_new_epoch && !records.is_empty()) {
+                // Once this is committed, so is all that a stopped watcher had sent, here or on another triggerer, and
+                // the scheduler has read any edit that was made while Pitot was down.
+                bus.submit(vec![Submission::Sighting(roster.epoch, Sighting::default())]).await;
                 continue;
             }
             sqs::reconcile(&self.services, &records, &mut queues, &mut tasks);
-            self.start_missing(records, &mut tasks);
+            self.start_missing(records, roster.epoch, &mut tasks);
             loop {
                 tokio::select! {
                     () = notices.until(|notice| *notice == Notice::WatchesChanged) => break,
+                    Ok(()) = rosters.changed() => break,
                     Some(ended) = tasks.join_next() => {
                         assert!(ended.is_err_and(|error| error.is_cancelled()), "a watcher has died");
                     }
@@ -79,21 +84,22 @@ impl Watchers {
         }
     }
 
-    /// Gives whether there were any.
-    fn stop_outdated(&self, records: &[DatasetRecord]) -> bool {
+    /// Gives whether there were any. A new epoch outdates all, since what they last sent may have been refused.
+    fn stop_outdated(&self, records: &[DatasetRecord], epoch: Epoch) -> bool {
         let current = HashMap::<_, _>::from_iter(records.iter().map(|record| (&record.definition.name, record)));
         let mut running = lock(&self.running);
         let outdated = running.extract_if(.., |name, running| {
-            current.get(name).is_none_or(|record| !running.watcher.is_for(&record.definition))
+            running.watcher.epoch != epoch
+                || current.get(name).is_none_or(|record| !running.watcher.is_for(&record.definition))
         });
         outdated.map(|(_, running)| running.task.abort()).count() > 0
     }
 
-    fn start_missing(&self, records: Vec<DatasetRecord>, tasks: &mut JoinSet<()>) {
+    fn start_missing(&self, records: Vec<DatasetRecord>, epoch: Epoch, tasks: &mut JoinSet<()>) {
         let mut running = lock(&self.running);
         for record in records {
             if let Entry::Vacant(place) = running.entry(record.definition.name.clone())
-                && let Some(watcher) = Watcher::new(&self.services, record)
+                && let Some(watcher) = Watcher::new(&self.services, record, epoch)
             {
                 place.insert(self.start(watcher, tasks));
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pitot_connect::Fault;
 use pitot_core::Name;
+use pitot_core::cluster::Epoch;
 use pitot_core::definition::{Dataset, Watch};
 use pitot_core::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
 use pitot_core::time::{self, Time};
@@ -16,6 +17,9 @@ use crate::{Services, lock};
 /// A broken watcher tries again at least this often, whatever its interval.
 const SLOWEST_RECOVERY: Duration = Duration::from_secs(60);
 
+/// An outage breaks every watcher of a source at once, and only so many are named in the log.
+const BROKEN_LOGGED: i64 = 3;
+
 pub struct Watcher {
     pub services: Arc<Services>,
     pub dataset: Arc<Dataset>,
@@ -25,6 +29,8 @@ pub struct Watcher {
     /// When the watch was created. What was there before counts as existing.
     pub since: Time,
     pub source: &'static str,
+    /// The roster under which it is this triggerer's.
+    pub epoch: Epoch,
     standing: Mutex<Standing>,
 }
 
@@ -44,7 +50,7 @@ pub struct Round {
 }
 
 impl Watcher {
-    pub fn new(services: &Arc<Services>, record: DatasetRecord) -> Option<Self> {
+    pub fn new(services: &Arc<Services>, record: DatasetRecord, epoch: Epoch) -> Option<Self> {
         let (watch, since) = record.definition.watch.clone().zip(record.watched_since)?;
         let (source, state) = ((&watch.source).into(), WatchState::Starting);
         services.metrics.move_watchers(source, state.into(), 1);
@@ -56,6 +62,7 @@ impl Watcher {
             watch,
             since,
             source,
+            epoch,
             standing,
         })
     }
@@ -90,19 +97,25 @@ impl Watcher {
         (standing.check.checked_at, standing.check.next_check) = (Some(now), Some(time::later(now, pause)));
         let old = std::mem::replace(&mut standing.state, state);
         if old != state {
-            self.services.metrics.move_watchers(self.source, old.into(), -1);
-            self.services.metrics.move_watchers(self.source, state.into(), 1);
-            self.log_change(old, standing.check.error.as_deref().filter(|_| state == WatchState::Broken));
+            let left = self.services.metrics.move_watchers(self.source, old.into(), -1);
+            let joined = self.services.metrics.move_watchers(self.source, state.into(), 1);
+            match state {
+                WatchState::Broken => self.log_break(joined, standing.check.error.as_deref().unwrap_or_default()),
+                _ if old == WatchState::Broken && left < BROKEN_LOGGED => {
+                    tracing::info!("the watcher of {} works again", self.dataset.name)
+                }
+                _ => {}
+            }
         }
         Instant::now() + pause
     }
 
-    fn log_change(&self, old: WatchState, fault: Option<&str>) {
-        let name = &self.dataset.name;
-        match fault.map(|fault| self.services.clients.vault().mask(fault)) {
-            Some(fault) => tracing::warn!("the watcher of {name} is broken, and will keep trying: {fault}"),
-            None if old == WatchState::Broken => tracing::info!("the watcher of {name} works again"),
-            None => {}
+    fn log_break(&self, broken: i64, fault: &str) {
+        let (name, fault) = (&self.dataset.name, self.services.clients.vault().mask(fault));
+        if broken <= BROKEN_LOGGED {
+            tracing::warn!("the watcher of {name} is broken, and will keep trying: {fault}");
+        } else if broken == BROKEN_LOGGED + 1 {
+            tracing::warn!("more {} watchers are broken; `pitot datasets` lists them", self.source);
         }
     }
 

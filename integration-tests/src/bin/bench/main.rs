@@ -1,5 +1,6 @@
 //! Measures the real binary against its targets, and prints a Markdown table. `scripts/bench` builds and runs it.
 
+mod cluster;
 mod latency;
 mod measure;
 mod scale;
@@ -10,11 +11,14 @@ use clap::{Parser, ValueEnum};
 
 #[derive(Parser)]
 struct Arguments {
-    /// [default: all]
+    /// [default: all but faults]
     benchmarks: Vec<Benchmark>,
+    /// Picks the order and the length of the faults
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
     /// 10,000 runs of 100 waits on distinct S3 keys
     MillionWaits,
@@ -32,13 +36,22 @@ enum Benchmark {
     ManyDags,
     /// DAGs of 1,000 and of 10,000 tasks
     BigDags,
+    /// Latency and throughput with every role in a process of its own
+    Cluster,
+    /// How soon a lost worker or scheduler is replaced, the latter with a million waits
+    TakeOver,
+    /// The long run of the fault suite, which takes a quarter of an hour
+    Faults,
 }
 
 #[tokio::main]
 async fn main() {
-    let chosen = Arguments::parse().benchmarks;
+    let Arguments { mut benchmarks, seed } = Arguments::parse();
+    if benchmarks.is_empty() {
+        benchmarks.extend(Benchmark::value_variants().iter().filter(|benchmark| **benchmark != Benchmark::Faults));
+    }
     println!("| Work | Measured | Target | Met |\n|---|---|---|---|");
-    for benchmark in if chosen.is_empty() { Benchmark::value_variants() } else { &chosen } {
+    for benchmark in benchmarks {
         match benchmark {
             Benchmark::MillionWaits => waits::deferred(10_000, 100).await,
             Benchmark::SingleWaits => waits::deferred(100_000, 1).await,
@@ -48,6 +61,9 @@ async fn main() {
             Benchmark::Notifications => latency::notifications().await,
             Benchmark::ManyDags => scale::many_dags().await,
             Benchmark::BigDags => scale::big_dags().await,
+            Benchmark::Cluster => cluster::speed().await,
+            Benchmark::TakeOver => cluster::take_over().await,
+            Benchmark::Faults => cluster::long_fault_run(seed).await,
         }
     }
 }

@@ -22,6 +22,11 @@ pub fn report(work: &str, figure: f64, unit: &str, at_most: Option<f64>) {
     println!("| {work} | {figure:.decimals$} {unit} | {target} | {met} |");
 }
 
+pub fn report_rate(work: &str, per_second: f64, at_least: f64) {
+    let met = if per_second >= at_least { "yes" } else { "NO" };
+    println!("| {work} | {per_second:.0} a second | {at_least} a second | {met} |");
+}
+
 pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[(samples.len() * percent).div_ceil(100) - 1]
@@ -37,9 +42,8 @@ pub async fn cpu_percent(pitot: &Pitot, window: Duration) -> f64 {
 /// Waits until `/metrics` shows at least `count` for `series`.
 pub async fn until_metric(pitot: &Pitot, series: &str, count: usize) {
     eventually_within(PATIENCE, series, async || {
-        let metrics = pitot.get("/metrics").await.text;
-        let value = metrics.lines().find_map(|line| line.strip_prefix(series)?.trim().parse::<usize>().ok());
-        value.filter(|value| *value >= count).map(drop).ok_or(format!("{value:?}"))
+        let value = pitot.metric(series).await;
+        if value >= count as f64 { Ok(()) } else { Err(value.to_string()) }
     })
     .await;
 }

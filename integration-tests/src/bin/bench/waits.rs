@@ -12,15 +12,19 @@ use crate::measure::{
 
 const POKE_INTERVAL: Duration = Duration::from_secs(30);
 
-pub async fn deferred(runs: usize, waits_per_run: usize) {
-    let (s3, waits) = (minio(&[]).await, runs * waits_per_run);
+/// Each event of `go` starts a run with this many waits, on keys of their own that never land.
+pub fn waiting_dag(waits: usize) -> String {
     let wait =
         |number| format!(r#"{{wait_s3: {{conn: lake, key: "s3://lake/in/{{{{ event.extra.n }}}}/part-{number}"}}}}"#);
-    let dag = format!(
+    format!(
         "dag: waits\ntriggered_by: go\nmax_active_runs: unlimited\ndefault_args: {{poke_interval: {}s}}\n{}",
         POKE_INTERVAL.as_secs(),
-        tasks(waits_per_run, wait)
-    );
+        tasks(waits, wait)
+    )
+}
+
+pub async fn deferred(runs: usize, waits_per_run: usize) {
+    let (s3, waits, dag) = (minio(&[]).await, runs * waits_per_run, waiting_dag(waits_per_run));
     let mut pitot = Pitot::builder().dags(&dag).conn("lake", &s3.conn_uri()).start().await;
     let target = |limit| (waits == 1_000_000).then_some(limit);
     let work = |what| format!("{runs} runs of {waits_per_run} S3 waits: {what}");

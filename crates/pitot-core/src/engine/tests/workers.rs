@@ -25,7 +25,7 @@ fn the_task_of_a_lost_worker_is_retried_once_elsewhere() {
     assert_eq!(world.try_and_node(), (2, "spare"));
     let first = &world.store.past_tries[&(1, "a".into(), 1)];
     assert_eq!(first.note.as_deref(), Some("its worker stopped answering while it ran"));
-    assert_eq!(first.ended_at, Some(START + seconds(12)));
+    assert_eq!(first.ended_at, Some(START + seconds(11)));
 }
 
 #[test]
@@ -33,7 +33,7 @@ fn a_worker_that_pauses_briefly_is_left_alone() {
     let mut world = busy();
     for frozen in [true, false, true, false] {
         world.crew.workers[0].frozen = frozen;
-        world.advance(seconds(11));
+        world.advance(seconds(10));
     }
     assert_eq!(world.try_and_node(), (1, "main"));
 }
@@ -53,7 +53,7 @@ fn a_result_that_arrives_as_the_lease_ends_is_kept() {
     world.crew.end(world.attempt(1, "a"), Outcome::Success(Success::default()));
     let result = world.crew.reports.remove(0);
     world.crew.workers[0].frozen = true;
-    world.advance(seconds(11));
+    world.advance(seconds(10));
     world.now += seconds(1);
     world.crew.reports.push(result);
     world.settle();

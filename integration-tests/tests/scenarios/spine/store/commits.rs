@@ -7,7 +7,7 @@ use pitot_core::engine::{Changes, Counts, Cursor};
 use pitot_core::record::{Fate, News, RunState, Sighting, TaskState};
 use pitot_store::{Commit, Committed, Error, RunFilter, Store, Sweep};
 
-use super::place::Place;
+use super::place::{LEASE, Place};
 use super::samples::{at, bash, chunk, dag, dead_letter, defining, delivery, event, row, run};
 
 on_each_store!(
@@ -71,15 +71,16 @@ async fn a_failed_commit_leaves_nothing(place: Place) {
 async fn a_deposed_term_can_write_nothing(place: Place) {
     let writer = place.open().await;
     let (store, old) = (&writer.store, writer.term);
-    let new = store.lead("node").await.unwrap().expect("a node may succeed itself");
+    let new = store.lead("node", LEASE).await.unwrap().expect("a node may succeed itself");
 
     assert!(matches!(store.commit(old, wide_commit(), at(0)).await, Err(Error::Deposed)));
-    assert!(matches!(store.renew(old).await, Err(Error::Deposed)));
+    assert!(matches!(store.renew(old, LEASE).await, Err(Error::Deposed)));
     assert!(matches!(store.sweep(old, Sweep::START, Default::default(), at(0)).await, Err(Error::Deposed)));
+    assert!(matches!(store.set_relayed(old, 9).await, Err(Error::Deposed)));
     store.resign(old).await.unwrap();
     assert_eq!(traces(store).await, [0; 12]);
 
-    store.renew(new).await.unwrap();
+    store.renew(new, LEASE).await.unwrap();
     store.commit(new, wide_commit(), at(0)).await.unwrap();
     store.resign(new).await.unwrap();
     assert!(matches!(store.commit(new, wide_commit(), at(0)).await, Err(Error::Deposed)));
@@ -89,20 +90,21 @@ async fn a_deposed_term_can_write_nothing(place: Place) {
 async fn a_shared_store_has_one_leader_until_it_resigns_or_its_lease_ends() {
     let place = Place::postgres().await;
     let first = place.open().await;
-    let other = Store::open(&place.url()).await.unwrap();
+    let other = place.connect().await.unwrap();
     let contest = async || {
-        let bids = join_all(["a", "b", "c", "d"].map(|node| other.lead(node))).await;
+        let bids = join_all(["a", "b", "c", "d"].map(|node| other.lead(node, LEASE))).await;
         bids.into_iter().filter_map(Result::unwrap).count()
     };
     assert_eq!(contest().await, 0);
 
     place.execute("UPDATE lease SET expires_at = 1").await;
-    first.renew(first.term).await.unwrap();
+    first.renew(first.term, LEASE).await.unwrap();
     assert_eq!(contest().await, 0, "a late renewal counts while nobody has taken over");
 
     place.execute("UPDATE lease SET expires_at = 1").await;
-    let second = other.lead("second").await.unwrap().expect("a lease that has ended");
+    let second = other.lead("second", LEASE).await.unwrap().expect("a lease that has ended");
     assert!(matches!(first.store.commit(first.term, wide_commit(), at(0)).await, Err(Error::Deposed)));
+    assert!(matches!(first.store.commit(first.term, Commit::default(), at(0)).await, Err(Error::Deposed)));
 
     other.resign(second).await.unwrap();
     assert_eq!(contest().await, 1);

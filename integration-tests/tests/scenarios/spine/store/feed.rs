@@ -68,8 +68,8 @@ async fn every_kind_of_news_round_trips_at_its_position(place: Place) {
     let older = store.dead_letters(id, 9).await.unwrap().into_iter().map(|(_, letter)| letter);
     assert_eq!(Vec::from_iter(older.chain([newest])), letters);
 
-    store.set_relayed(5).await.unwrap();
-    store.set_relayed(2).await.unwrap();
+    store.set_relayed(store.term, 5).await.unwrap();
+    store.set_relayed(store.term, 2).await.unwrap();
     assert_eq!(store.relayed().await.unwrap(), 5, "a late relay cannot move it back");
 }
 

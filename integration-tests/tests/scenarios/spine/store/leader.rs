@@ -31,8 +31,13 @@ impl Leader {
 
     async fn restore(store: Writer) -> Self {
         let mut engine = Engine::restore(store.snapshot().await.unwrap(), now());
-        let offer =
-            Heartbeat { worker: WORKER.into(), slots: 64, queues: vec![DEFAULT_QUEUE.into()], running: Vec::new() };
+        let offer = Heartbeat {
+            worker: WORKER.into(),
+            slots: 64,
+            queues: vec![DEFAULT_QUEUE.into()],
+            running: Vec::new(),
+            lease: super::place::LEASE,
+        };
         engine.handle(Input::Report(Report::Heartbeat(offer)), now());
         Self { store, engine }
     }

@@ -16,9 +16,8 @@ on_each_store!(
 );
 
 async fn concurrent_first_opens_make_one_store(place: Place) {
-    let url = place.url();
     let (opened, refused): (Vec<_>, Vec<_>) =
-        join_all((0..6).map(|_| Store::open(&url))).await.into_iter().partition(Result::is_ok);
+        join_all((0..6).map(|_| place.connect())).await.into_iter().partition(Result::is_ok);
     let stores = Vec::from_iter(opened.into_iter().flatten());
 
     // SQLite is for one process at a time.
@@ -44,7 +43,7 @@ async fn a_newer_format_is_refused(place: Place) {
     place.execute("INSERT INTO pitot_migrations SELECT max(version) + 1 FROM pitot_migrations").await;
 
     let refusal = eventually("the first handle's lock to go", async || {
-        let error = Store::open(&place.url()).await.err().expect("a refusal").to_string();
+        let error = place.connect().await.err().expect("a refusal").to_string();
         (!error.contains("already using")).then_some(error)
     });
     let refusal = refusal.await;

@@ -3,11 +3,14 @@
 use pitot_core::engine::Changes;
 use pitot_core::time::Time;
 use pitot_integration_tests::{Postgres, eventually_ok};
-use pitot_store::{Commit, Committed, Store, Term};
+use pitot_store::{Commit, Committed, Location, Store, Term};
 use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 
 use super::samples::at;
+
+/// No test outlasts it.
+pub const LEASE: std::time::Duration = std::time::Duration::from_secs(600);
 
 pub enum Place {
     Sqlite(TempDir),
@@ -30,10 +33,14 @@ impl Place {
         }
     }
 
+    pub async fn connect(&self) -> pitot_store::Result<Store> {
+        Store::open(Location::parse(&self.url())?, LEASE).await
+    }
+
     /// Opens the store and takes the lead.
     pub async fn open(&self) -> Writer {
-        let store = Store::open(&self.url()).await.expect("open the store");
-        let term = store.lead("node").await.expect("ask for the lead").expect("a free lead");
+        let store = self.connect().await.expect("open the store");
+        let term = store.lead("node", LEASE).await.expect("ask for the lead").expect("a free lead");
         Writer { store, term }
     }
 
@@ -42,9 +49,9 @@ impl Place {
         writer.store.close().await;
         drop(writer);
         // A process that another test is just starting holds a copy of SQLite's lock until its exec.
-        let open = async || Store::open(&self.url()).await.map_err(|error| error.to_string());
+        let open = async || self.connect().await.map_err(|error| error.to_string());
         let store = eventually_ok("the store to open", open).await;
-        let term = store.lead("node").await.expect("ask for the lead").expect("the node's own lead");
+        let term = store.lead("node", LEASE).await.expect("ask for the lead").expect("the node's own lead");
         Writer { store, term }
     }
 

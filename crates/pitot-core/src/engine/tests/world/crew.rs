@@ -59,7 +59,13 @@ impl Crew {
     pub fn beat(&mut self) {
         for Worker { id, slots, queues, running, .. } in self.workers.iter().filter(|worker| !worker.frozen) {
             let running = running.iter().copied().collect();
-            let heartbeat = Heartbeat { worker: id.clone(), slots: *slots, queues: queues.clone(), running };
+            let heartbeat = Heartbeat {
+                worker: id.clone(),
+                slots: *slots,
+                queues: queues.clone(),
+                running,
+                lease: crate::cluster::Pulse::DEFAULT.lease,
+            };
             self.reports.push(Report::Heartbeat(heartbeat));
         }
     }

@@ -1,0 +1,31 @@
+//! One role of a cluster, in a process of its own.
+
+use anyhow::{Result, ensure};
+use pitot_scheduler::DefinitionSource;
+use pitot_store::Location;
+
+use crate::foundation::Foundation;
+use crate::node::{Node, Role, Signals};
+use crate::settings::Context;
+use crate::state::StateFolder;
+
+pub async fn run(role: Role, Context { mut settings, .. }: Context) -> Result<()> {
+    let mut signals = Signals::catch()?;
+    let is_postgres = matches!(settings.db.as_deref().map(Location::parse).transpose()?, Some(Location::Postgres(_)));
+    ensure!(
+        is_postgres && settings.nats.is_some(),
+        "roles in separate processes meet in PostgreSQL and on NATS, so `pitot {role}` needs --db postgres://… and \
+         --nats; `pitot up` runs them all without either"
+    );
+    if role == Role::Scheduler {
+        settings.require_dags()?;
+    }
+    if role != Role::Server {
+        // Several roles on one machine must not compete for the API's port.
+        settings.listen.get_or_insert_with(|| "127.0.0.1:0".to_owned());
+    }
+    let foundation = Foundation::lay(StateFolder::share(settings.state(), role)?, &settings, None).await?;
+    let node = Node::start(foundation, &settings, &[role], DefinitionSource::Folder(settings.dags().into())).await?;
+    tracing::info!("the {role} is up at {}", node.url);
+    node.run_until(&mut signals, std::future::pending::<Result<()>>()).await.map(drop)
+}

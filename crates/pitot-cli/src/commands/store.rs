@@ -1,0 +1,113 @@
+//! Backing up, restoring and moving a store. These open the store itself, and need no server.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use clap::Args;
+use pitot_core::cluster::Pulse;
+use pitot_store::{Copied, Location, Store};
+
+use crate::output::{Output, count};
+use crate::settings::{Context, Settings};
+use crate::state::{self, StateFolder};
+
+const KEY_NOTE: &str = "Its connections and variables open only with the same secret key: PITOT_SECRET_KEY, or the \
+    file secret-key in the state folder.";
+
+#[derive(Args)]
+struct Own {
+    /// The store: postgres://… or sqlite://PATH [default: SQLite in the state folder]
+    #[arg(long, env = "PITOT_DB", hide_env_values = true, value_name = "URL")]
+    db: Option<String>,
+}
+
+impl Own {
+    fn url(self, settings: &Settings) -> Option<String> {
+        self.db.or(settings.db.clone())
+    }
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// The file to make, which is a SQLite store
+    file: PathBuf,
+    #[command(flatten)]
+    own: Own,
+}
+
+impl Backup {
+    pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
+        let (url, default, file) = (self.own.url(&settings), state::database(settings.state()), self.file.display());
+        ensure!(!self.file.exists(), "{file} exists already, and a backup never replaces a file");
+        let source = Store::inspect(url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?).await?;
+        // In a folder of its own, so that only a finished backup gets the name.
+        let beside = std::path::absolute(&self.file)?.with_file_name("");
+        let folder = tempfile::Builder::new().prefix(".pitot-backup-").tempdir_in(&beside);
+        let folder = folder.with_context(|| format!("cannot write in {}", beside.display()))?;
+        let draft = tempfile::NamedTempFile::new_in(&folder)?;
+        let copied = source.copy_into(open(Location::Sqlite(draft.path())).await?).await?;
+        draft.persist_noclobber(&self.file).with_context(|| format!("cannot make {file}"))?.sync_all()?;
+        std::fs::File::open(beside)?.sync_all()?;
+        report(output, &copied, |what| format!("backed up {what} to {file}\n{KEY_NOTE}"))
+    }
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// A file that `pitot backup` made
+    file: PathBuf,
+    #[command(flatten)]
+    own: Own,
+}
+
+impl Restore {
+    pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
+        let (url, source) = (self.own.url(&settings), Store::inspect(Location::Sqlite(&self.file)).await?);
+        let state = url.is_none().then(|| StateFolder::lock(settings.state())).transpose()?;
+        let default = state.as_ref().map(StateFolder::database).transpose()?.unwrap_or_default();
+        let target = url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
+        let copied = source.copy_into(open(target).await?).await?;
+        report(output, &copied, |what| format!("restored {what} to {target}\n{KEY_NOTE}"))
+    }
+}
+
+#[derive(Args)]
+pub struct Move {
+    /// A new, empty database: postgres://…
+    #[arg(long, env = "PITOT_MOVE_TO", hide_env_values = true, value_name = "URL")]
+    to: String,
+    /// The SQLite store [default: the one in the state folder]
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+}
+
+impl Move {
+    pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
+        let target = Location::parse(&self.to)?;
+        ensure!(matches!(target, Location::Postgres(_)), "--to must start with postgres://");
+        let configured = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")).map(PathBuf::from);
+        let path = self.from.or(configured).unwrap_or_else(|| state::database(settings.state()));
+        let source = stopped_store(&path).await?;
+        let copied = source.copy_into(open(target).await?).await?;
+        source.retire(&target.to_string()).await?;
+        source.close().await;
+        report(output, &copied, |what| format!("moved {what} to {target}; start Pitot with that as --db\n{KEY_NOTE}"))
+    }
+}
+
+/// Holding it open keeps any Pitot from starting on it meanwhile.
+async fn stopped_store(path: &Path) -> Result<Store> {
+    ensure!(path.is_file(), "there is no store {}; give its folder with --state", path.display());
+    open(Location::Sqlite(path)).await.context("only the store of a stopped Pitot can be moved, and only once")
+}
+
+async fn open(location: Location<'_>) -> Result<Store> {
+    Ok(Store::open(location, Pulse::DEFAULT.lease).await?)
+}
+
+fn report(output: Output, copied: &Copied, sentence: impl FnOnce(String) -> String) -> Result<()> {
+    let rows = serde_json::Map::from_iter(copied.iter().map(|(table, rows)| (table.to_string(), (*rows).into())));
+    let [dags, events, runs] = [("dags", "DAG"), ("events", "event"), ("runs", "run")]
+        .map(|(table, noun)| count(rows[table].as_u64().unwrap_or_default() as usize, noun));
+    output.print(&serde_json::json!({"rows": rows}), |_| sentence(format!("{dags}, {events} and {runs}")))
+}

@@ -1,0 +1,54 @@
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use pitot_client::api::{Done, MadeToken, NewToken};
+use pitot_core::record::{Scope, Token};
+
+use crate::output::when;
+use crate::settings::Context;
+
+#[derive(Args)]
+pub struct Tokens {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// The same as without it
+    List,
+    /// Make a token, and print it. It cannot be shown again
+    Create {
+        name: String,
+        /// read, publish or admin; several are parted by commas
+        #[arg(long = "scope", required = true, value_delimiter = ',', value_name = "SCOPES", value_parser = scope)]
+        scopes: Vec<Scope>,
+    },
+    /// Make a token stop working, at once
+    Revoke { name: String },
+}
+
+fn scope(text: &str) -> Result<Scope, &'static str> {
+    text.trim().parse().map_err(|_| "the scopes are read, publish and admin")
+}
+
+impl Tokens {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, output) = (context.client()?, context.output);
+        match self.action.unwrap_or(Action::List) {
+            Action::List => {
+                let tokens: Vec<Token> = client.get(&["tokens"]).items(usize::MAX).await?;
+                output.table(&tokens, "No tokens have been made.", ["TOKEN", "SCOPES", "MADE"], |token| {
+                    let scopes = Vec::from_iter(token.scopes.iter().map(Scope::to_string));
+                    [token.name.clone(), scopes.join(","), when(token.created_at)]
+                })
+            }
+            Action::Create { name, scopes } => {
+                let new = NewToken { name, scopes: scopes.into_iter().collect() };
+                output.print(&client.post(&["tokens"]).json(&new).send::<MadeToken>().await?, |made| made.token.clone())
+            }
+            Action::Revoke { name } => {
+                output.print(&client.delete(&["tokens", &name]).send::<Done>().await?, |done| done.message.clone())
+            }
+        }
+    }
+}

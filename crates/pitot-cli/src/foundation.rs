@@ -1,0 +1,46 @@
+//! What the roles of a process share: the state folder, the store, the bus and the secrets.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use pitot_bus::Bus;
+use pitot_connect::{SecretKey, Vault};
+use pitot_core::cluster::Pulse;
+use pitot_store::{Location, Store};
+
+use crate::settings::Settings;
+use crate::state::{SECRET_KEY, StateFolder, TOKEN};
+
+pub struct Foundation {
+    pub state: StateFolder,
+    pub store: Store,
+    pub bus: Bus,
+    pub token: String,
+    pub vault: Arc<Vault>,
+    pub pulse: Pulse,
+}
+
+impl Foundation {
+    pub async fn lay(state: StateFolder, settings: &Settings, secret_key: Option<String>) -> Result<Self> {
+        let (pulse, broker) = (settings.pulse()?, settings.broker()?);
+        let (token, key) = (state.keep(&TOKEN)?, secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?);
+        let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
+        let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
+        let store = match &settings.db {
+            Some(url) => Store::open(Location::parse(url)?, pulse.lease).await?,
+            None => Store::open(Location::Sqlite(&state.database()?), pulse.lease).await?,
+        };
+        let bus = match broker {
+            Some(broker) => Bus::connect(&broker, store.installation()).await?,
+            None => Bus::local(),
+        };
+        Ok(Self { state, store, bus, token, vault, pulse })
+    }
+}
+
+/// A vault with this process's environment in it.
+pub fn vault(key: SecretKey, own_secrets: Vec<String>) -> Vault {
+    let environment =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Vault::new(key, environment, own_secrets)
+}

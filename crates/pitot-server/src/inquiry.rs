@@ -1,0 +1,37 @@
+//! Asks the triggerers what they see. Each knows only its own share.
+
+use futures::future::join_all;
+use pitot_bus::{Findings, Inquiry};
+use pitot_core::cluster::ALONE;
+
+use crate::Server;
+
+impl Server {
+    /// Gives all that was found, and why something may be missing.
+    pub(crate) async fn inquire(&self, inquiries: Vec<Inquiry>) -> (Findings, Option<String>) {
+        let (mut found, mut seats, mut absence) = (Findings::default(), Vec::new(), None);
+        if self.bus.nats().is_some() && !inquiries.is_empty() {
+            match self.store.roster().await {
+                Ok(roster) => seats.extend(roster.seats()),
+                Err(error) => return (found, Some(error.to_string())),
+            }
+        }
+        if seats.is_empty() {
+            seats.push(ALONE);
+        }
+        let ask = async |seat| {
+            let mut answers = Vec::new();
+            for inquiry in &inquiries {
+                answers.push(self.bus.inquire(seat, inquiry).await?);
+            }
+            Ok::<_, pitot_bus::Error>(answers)
+        };
+        for answers in join_all(seats.into_iter().map(ask)).await {
+            for answer in answers.inspect_err(|error| absence = Some(error.to_string())).into_iter().flatten() {
+                found.waits.extend(answer.waits);
+                found.watches.extend(answer.watches);
+            }
+        }
+        (found, absence)
+    }
+}

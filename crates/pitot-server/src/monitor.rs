@@ -1,0 +1,101 @@
+//! `/healthz` and `/metrics`, which every process serves.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use pitot_client::api::{Done, Stats};
+use pitot_core::record::{RunState, TaskState};
+use pitot_core::time;
+use pitot_store::Store;
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use strum::VariantArray;
+
+use crate::problem::{Answer, Problem};
+
+/// A probe must get its answer when the store gives none.
+const STORE_WAIT: Duration = Duration::from_secs(2);
+
+/// Gives what is wrong, if the process's roles are not healthy.
+pub type HealthCheck = Box<dyn Fn() -> Option<String> + Send + Sync>;
+
+pub struct Monitor {
+    pub store: Store,
+    pub health: HealthCheck,
+    pub metrics: Registry,
+    /// Whether to add the figures of the whole installation, which the store holds.
+    pub reports_totals: bool,
+}
+
+impl Monitor {
+    pub(crate) fn routes(self) -> Router {
+        Router::new().route("/healthz", get(health)).route("/metrics", get(metrics)).with_state(Arc::new(self))
+    }
+
+    async fn trouble(&self) -> Option<String> {
+        match (self.health)() {
+            None if self.store.is_shared() => promptly(self.store.ping()).await.err().map(|error| error.to_string()),
+            trouble => trouble,
+        }
+    }
+
+    async fn totals(&self, registry: &mut Registry) -> pitot_store::Result<()> {
+        let (counts, unread) = (counts(&self.store).await?, self.store.oldest_unread().await?);
+        let runs = Vec::from_iter(counts.runs.into_iter().map(|(state, count)| (<&str>::from(state), count)));
+        let tasks = Vec::from_iter(counts.tasks.into_iter().map(|(state, count)| (<&str>::from(state), count)));
+        for (name, help, counts) in
+            [("pitot_runs", "Stored runs by state", runs), ("pitot_tasks", "Stored tasks by state", tasks)]
+        {
+            let gauges = Family::<[(&str, &str); 1], Gauge>::default();
+            counts.into_iter().for_each(|(state, count)| _ = gauges.get_or_create(&[("state", state)]).set(count));
+            registry.register(name, help, gauges);
+        }
+        let lag = Gauge::<f64, AtomicU64>::default();
+        lag.set(unread.map_or(0.0, |stored_at| time::between(stored_at, time::now()).as_secs_f64()));
+        registry.register("pitot_event_lag_seconds", "The age of the oldest event that no scheduler has read", lag);
+        Ok(())
+    }
+}
+
+async fn promptly<T>(read: impl Future<Output = pitot_store::Result<T>>) -> pitot_store::Result<T> {
+    tokio::time::timeout(STORE_WAIT, read).await.unwrap_or(Err(pitot_store::Error::Unreachable))
+}
+
+/// With every state, also those that nothing is in.
+pub(crate) async fn counts(store: &Store) -> pitot_store::Result<Stats> {
+    let mut counts = store.counts().await?;
+    RunState::VARIANTS.iter().for_each(|state| _ = counts.runs.entry(*state).or_default());
+    let counted = TaskState::VARIANTS.iter().filter(|state| **state != TaskState::None);
+    counted.for_each(|state| _ = counts.tasks.entry(*state).or_default());
+    Ok(counts)
+}
+
+async fn health(monitor: State<Arc<Monitor>>) -> Answer<Done> {
+    monitor
+        .trouble()
+        .await
+        .map_or(Ok(Json(Done { message: "ok".to_owned() })), |cause| Err(Problem::unavailable(cause)))
+}
+
+async fn metrics(monitor: State<Arc<Monitor>>) -> Result<impl IntoResponse, Problem> {
+    let mut current = Registry::default();
+    let is_healthy = monitor.trouble().await.is_none();
+    current.register("pitot_healthy", "1 while /healthz answers 200", ConstGauge::new(i64::from(is_healthy)));
+    if monitor.reports_totals {
+        // The other metrics matter most when the store is down.
+        _ = promptly(monitor.totals(&mut current)).await;
+    }
+    let mut body = String::new();
+    text::encode_registry(&mut body, &current)
+        .and_then(|()| text::encode(&mut body, &monitor.metrics))
+        .map_err(Problem::unavailable)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
+}

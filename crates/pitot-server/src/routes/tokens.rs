@@ -1,0 +1,50 @@
+//! Making and revoking tokens.
+
+use axum::Json;
+use axum::http::StatusCode;
+use pitot_bus::Notice;
+use pitot_client::api::{Done, MadeToken, NewToken, Page};
+use pitot_core::record::Token;
+use pitot_core::text::{check_name, suggest};
+
+use super::State;
+use crate::auth::{MADE_TOKEN_PREFIX, digest_of};
+use crate::extract::{Body, Path};
+use crate::problem::{Answer, Problem};
+
+const NAME_BYTES: usize = 250;
+
+pub async fn list(server: State) -> Answer<Page<Token>> {
+    Ok(Json(Page { items: server.store.tokens().await?, next: None }))
+}
+
+pub async fn create(
+    server: State,
+    Body(NewToken { name, scopes }): Body<NewToken>,
+) -> Result<(StatusCode, Json<MadeToken>), Problem> {
+    check_name("the token's name", &name, NAME_BYTES).map_err(Problem::invalid)?;
+    if name.chars().all(|character| character == '.') {
+        return Err(Problem::invalid("a name of dots alone could not be part of a URL, and so not be revoked"));
+    }
+    if scopes.is_empty() {
+        return Err(Problem::invalid("give at least one scope: read, publish or admin"));
+    }
+    let random = || uuid::Uuid::new_v4().simple();
+    let secret = format!("{MADE_TOKEN_PREFIX}{}{}", random(), random());
+    let record = Token { name, scopes, created_at: pitot_core::time::now() };
+    if !server.store.add_token(&record, &digest_of(&secret)).await? {
+        let detail = format!("there is a token {:?} already; revoke it, or give another name", record.name);
+        return Err(Problem::new(StatusCode::CONFLICT, detail));
+    }
+    Ok((StatusCode::CREATED, Json(MadeToken { record, token: secret })))
+}
+
+pub async fn revoke(server: State, Path(name): Path<String>) -> Answer<Done> {
+    if !server.store.delete_token(&name).await? {
+        let tokens = server.store.tokens().await?;
+        let hint = suggest(&name, tokens.iter().map(|token| token.name.as_str()));
+        return Err(Problem::not_found(format!("there is no token {name:?}{hint}")));
+    }
+    server.bus.notify(Notice::TokenRevoked);
+    Ok(Json(Done { message: format!("revoked the token {name}") }))
+}

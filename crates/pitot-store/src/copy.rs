@@ -1,0 +1,122 @@
+//! Copies a whole store, as of one moment, into an empty one of either kind: backups, restores and moves.
+
+use futures::{StreamExt, TryStreamExt};
+
+use crate::sql::{Items, Param, Row, Session, params};
+use crate::{Error, Result, Store};
+
+/// Every table but those of leases and migrations, which belong to one database.
+const TABLES: [&str; 20] = [
+    "meta",
+    "counters",
+    "versions",
+    "dags",
+    "datasets",
+    "pools",
+    "secrets",
+    "tokens",
+    "events",
+    "activity",
+    "fates",
+    "runs",
+    "tasks",
+    "past_tries",
+    "outputs",
+    "logs",
+    "watch_memory",
+    "feed",
+    "dead_letters",
+    "deliveries",
+];
+/// A new store has rows in these.
+const SEEDED: [&str; 2] = ["meta", "counters"];
+/// The database numbers the rows of these.
+const NUMBERED: [&str; 2] = ["dead_letters", "deliveries"];
+const ROWS_AT_ONCE: usize = 256;
+
+/// How many rows each table held.
+pub type Copied = Vec<(&'static str, u64)>;
+
+impl Store {
+    /// All or nothing. `target` is used up, since it becomes another installation.
+    pub async fn copy_into(&self, target: Store) -> Result<Copied> {
+        let (mut from, mut to) = (self.database.snapshot().await?, target.database.write().await?);
+        from.take_its_time().await?;
+        to.take_its_time().await?;
+        clear(&mut to, target.clock()).await?;
+        let mut copied = Vec::new();
+        for table in TABLES {
+            copied.push((table, copy_table(&mut from, &mut to, table).await?));
+        }
+        to.rows("DELETE FROM meta WHERE name = 'moved_to'", params![]).await?;
+        for table in NUMBERED.iter().filter(|_| target.is_shared()) {
+            let sql = format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");
+            to.rows(&sql, params![]).await?;
+        }
+        to.commit().await?;
+        target.close().await;
+        Ok(copied)
+    }
+
+    /// Makes every later opening fail, so that nobody runs the same work again from here. It can still be copied.
+    pub async fn retire(&self, moved_to: &str) -> Result<()> {
+        self.database.write_one("INSERT INTO meta VALUES ('moved_to', ?)", params![moved_to]).await.map(drop)
+    }
+}
+
+async fn clear(target: &mut Session, now: &str) -> Result<()> {
+    let refuse = |cause: String| Err(Error::Refused(format!("the target {cause}; it must be a new, empty database")));
+    if !target
+        .rows(&format!("UPDATE lease SET holder = '' WHERE expires_at > {now} RETURNING term"), params![])
+        .await?
+        .is_empty()
+    {
+        return refuse("is in use by a scheduler".to_owned());
+    }
+    for table in TABLES {
+        if SEEDED.contains(&table) {
+            target.rows(&format!("DELETE FROM {table}"), params![]).await?;
+        } else if !target.rows(&format!("SELECT 1 FROM {table} LIMIT 1"), params![]).await?.is_empty() {
+            return refuse(format!("already holds {table}"));
+        }
+    }
+    Ok(())
+}
+
+async fn copy_table(from: &mut Session, to: &mut Session, table: &str) -> Result<u64> {
+    let sql = match to.is_postgres() {
+        true => {
+            "SELECT CAST(attname AS TEXT), upper(format_type(atttypid, NULL)) FROM pg_attribute \
+             WHERE attrelid = CAST(? AS regclass) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        }
+        false => "SELECT name, type FROM pragma_table_info(?) ORDER BY cid",
+    };
+    let columns = to.all(sql, params![table], |row| Ok((row.get::<String>()?, row.get::<String>()? == "TEXT"))).await?;
+    let names = Vec::from_iter(columns.iter().map(|(name, _)| name.as_str())).join(", ");
+    let cells = |mut row: Row| {
+        let cell = |(_, is_text): &(String, bool)| match is_text {
+            true => row.optional().map(Param::Text),
+            false => row.optional().map(Param::Integer),
+        };
+        columns.iter().map(cell).collect()
+    };
+    let (insert, mut count) = (format!("INSERT INTO {table} ({names}) VALUES {{}}"), 0);
+    let mut pages = from.stream(format!("SELECT {names} FROM {table}")).try_chunks(ROWS_AT_ONCE).boxed();
+    while let Some(rows) = pages.try_next().await.map_err(|failure| failure.1)? {
+        count += rows.len() as u64;
+        to.each(&insert, params![], rows.into_iter().map(cells).collect::<Result<Items>>()?).await?;
+    }
+    Ok(count)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_table_is_forgotten() {
+        for migrations in [crate::migrate::SQLITE, crate::migrate::POSTGRES] {
+            let schema = migrations.concat();
+            let made = schema.split("CREATE TABLE ").skip(1).filter_map(|rest| rest.split(' ').next());
+            assert_eq!(Vec::from_iter(made.filter(|table| !["lease", "triggerers"].contains(table))), super::TABLES);
+        }
+    }
+}

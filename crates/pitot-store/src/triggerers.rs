@@ -1,0 +1,63 @@
+//! The triggerers' leases, which the database's clock measures. Each change of who holds one starts a new epoch.
+
+use std::time::Duration;
+
+use pitot_core::cluster::{Roster, Seat};
+
+use crate::commit::reserve;
+use crate::sql::{Session, params};
+use crate::{Result, Store};
+
+impl Store {
+    /// Takes a new seat, in place of any that `node` had. Leases that have ended go too.
+    pub async fn join(&self, node: &str, lease: Duration) -> Result<Seat> {
+        let (mut session, now) = (self.database.write().await?, self.clock());
+        let seat = next_epoch(&mut session).await?;
+        session.rows(&format!("DELETE FROM triggerers WHERE node = ? OR expires_at <= {now}"), params![node]).await?;
+        session.rows(&format!("INSERT INTO triggerers VALUES (?, ?, {now} + ?)"), params![seat, node, lease]).await?;
+        session.commit().await?;
+        Ok(seat)
+    }
+
+    /// A late renewal counts as long as nobody has expelled the seat.
+    pub async fn keep_seat(&self, seat: Seat, lease: Duration) -> Result<()> {
+        let sql = format!("UPDATE triggerers SET expires_at = {} + ? WHERE seat = ?", self.clock());
+        self.database.write_one(&sql, params![lease, seat]).await.map(drop)
+    }
+
+    /// Ends a seat's lease now, for the others to notice.
+    pub async fn leave(&self, seat: Seat) -> Result<()> {
+        self.vacate(&format!("seat = {seat}")).await.map(drop)
+    }
+
+    /// Gives whether any lease had ended.
+    pub async fn expel_silent(&self) -> Result<bool> {
+        let silent = format!("expires_at <= {}", self.clock());
+        let sql = format!("SELECT seat FROM triggerers WHERE {silent}");
+        let found = self.database.read().await?.rows(&sql, params![]).await?;
+        Ok(!found.is_empty() && self.vacate(&silent).await?)
+    }
+
+    async fn vacate(&self, condition: &str) -> Result<bool> {
+        let mut session = self.database.write().await?;
+        next_epoch(&mut session).await?;
+        let gone = session.rows(&format!("DELETE FROM triggerers WHERE {condition} RETURNING seat"), params![]).await?;
+        if gone.is_empty() { Ok(false) } else { session.commit().await.map(|()| true) }
+    }
+
+    pub async fn roster(&self) -> Result<Roster> {
+        // One statement, so that the epoch is that of these very seats.
+        let sql =
+            "SELECT value, seat, node FROM counters LEFT JOIN triggerers ON true WHERE name = 'epoch' ORDER BY seat";
+        let (mut epoch, mut members) = (0, Vec::new());
+        for mut row in self.database.read().await?.rows(sql, params![]).await? {
+            epoch = row.get()?;
+            members.extend(row.optional()?.zip(row.optional()?));
+        }
+        Ok(Roster::new(epoch, members))
+    }
+}
+
+async fn next_epoch(session: &mut Session) -> Result<u64> {
+    Ok(reserve(session, "epoch", 1).await? + 1)
+}

@@ -1,0 +1,113 @@
+//! Every role in a process of its own, on a PostgreSQL that syncs every commit.
+
+use std::time::Instant;
+
+use pitot_integration_tests::faults::{self, Plan};
+use pitot_integration_tests::{Nats, Pitot, PitotBuilder, Postgres, Shape};
+use serde_json::json;
+
+use crate::latency::{STAMP, samples};
+use crate::measure::{minio, percentile, publish_numbered, report, report_rate, until_metric, until_successes};
+use crate::waits::waiting_dag;
+
+const LEADING: &str = "pitot_scheduler_leading";
+
+struct Cluster {
+    scheduler: Pitot,
+    triggerer: Pitot,
+    worker: Pitot,
+    server: Pitot,
+    _servers: Shape,
+}
+
+async fn start(prepare: impl FnOnce(PitotBuilder) -> PitotBuilder) -> Cluster {
+    let servers = Shape { postgres: Some(Postgres::durable().await), nats: Some(Nats::start().await) };
+    let home = prepare(servers.pitot()).build();
+    let [scheduler, triggerer, worker, server] =
+        ["scheduler", "triggerer", "worker", "server"].map(|role| home.role(role).start());
+    let (scheduler, triggerer, worker, server) = tokio::join!(scheduler, triggerer, worker, server);
+    Cluster { scheduler, triggerer, worker, server, _servers: servers }
+}
+
+pub async fn speed() {
+    const EVENTS: usize = 100_000;
+    let dags = format!(
+        "dag: probe\ntriggered_by: go\ntasks:\n  stamp:\n    {STAMP}\n---\n\
+         {{dag: count, triggered_by: many, max_active_runs: unlimited, tasks: {{noop: {{empty: true}}}}}}"
+    );
+    let cluster = start(|home| home.dags(&dags)).await;
+    let server = &cluster.server;
+    let mut samples = samples(server, async |_| drop(server.publish(json!({"dataset": "go"})).await)).await;
+    report("Cluster: event to the task's first line, median", percentile(&mut samples, 50), "ms", Some(10.0));
+    report("Cluster: event to the task's first line, p99", percentile(&mut samples, 99), "ms", None);
+
+    let began = Instant::now();
+    publish_numbered(server, "many", EVENTS).await;
+    until_successes(server, EVENTS + samples.len() + 1).await;
+    report_rate("Cluster: 100,000 events into finished runs", EVENTS as f64 / began.elapsed().as_secs_f64(), 2_000.0);
+}
+
+/// With the default heartbeat and lease.
+pub async fn take_over() {
+    const WAITS: &str = r#"pitot_waits{source="s3"}"#;
+    let s3 = minio(&[]).await;
+    let dags = format!(
+        "{}---\ndag: probe\ntasks:\n  clock: {{wait_time: {{delta: 1ms, from: task_start}}}}\n  \
+         stamp:\n    after: clock\n    {STAMP}\n---\n\
+         {{dag: held, tasks: {{work: {{bash: $ROOT/gate work, retries: 1, retry_delay: 0s}}}}}}",
+        waiting_dag(100)
+    );
+    let mut cluster = start(|home| home.dags(&dags).conn("lake", &s3.conn_uri())).await;
+    let (server, seconds) = (&cluster.server, |since: Instant| since.elapsed().as_secs_f64());
+
+    server.trigger("held", json!({})).await;
+    server.gate("work").wait_for_arrivals(1).await;
+    let (_spare, began) = (server.role("worker").start().await, Instant::now());
+    cluster.worker.kill9().await;
+    server.gate("work").wait_for_arrivals(2).await;
+    report("kill -9 of a worker, until its task runs on another", seconds(began), "s", Some(15.0));
+    server.gate("work").open();
+
+    let (standby, began) = (server.role("scheduler").start().await, Instant::now());
+    cluster.scheduler.terminate().await;
+    until_metric(&standby, LEADING, 1).await;
+    report("SIGTERM to the leading scheduler, until the standby leads", seconds(began), "s", None);
+    let (mut leader, standby) = (standby, server.role("scheduler").start().await);
+
+    publish_numbered(server, "go", 10_000).await;
+    until_metric(&cluster.triggerer, WAITS, 1_000_000).await;
+    let began = Instant::now();
+    leader.kill9().await;
+    until_metric(&standby, "pitot_scheduler_terms_total", 1).await;
+    report(
+        "kill -9 of the leader with 1,000,000 waits, until the standby has the lease",
+        seconds(began),
+        "s",
+        Some(10.0),
+    );
+    until_metric(&standby, LEADING, 1).await;
+    server.trigger("probe", json!({})).await;
+    server.wait_for_lines("stamps", 1).await;
+    report("The same, until a new run has got through a wait and a task", seconds(began), "s", Some(30.0));
+}
+
+pub async fn long_fault_run(seed: u64) {
+    let outcome = faults::run(&Plan { seed, faults: 208, events: 100_000 }).await.expect("the faults need MinIO");
+    let verdict = &outcome.verdict;
+    let count =
+        |what: &str, count: usize, at_most| report(&format!("Faults, seed {seed}: {what}"), count as f64, "", at_most);
+    outcome.faults.iter().for_each(|(fault, times)| count(fault, *times, None));
+    count("minutes", outcome.took.as_secs() as usize / 60, None);
+    count("events and objects acknowledged", verdict.acknowledged, None);
+    count("runs", verdict.runs, None);
+    count("tasks retried", verdict.retried, None);
+    count("log lines of all roles", outcome.log_lines, None);
+    let faults = [
+        ("lost", &verdict.lost),
+        ("doubled", &verdict.doubled),
+        ("stuck", &verdict.stuck),
+        ("misreported", &verdict.misreported),
+    ];
+    faults.iter().for_each(|(what, found)| count(what, found.len(), Some(0.0)));
+    assert!(verdict.is_clean(), "{verdict:#?}");
+}

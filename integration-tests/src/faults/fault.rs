@@ -1,0 +1,141 @@
+//! The faults. Each is undone before the next, but Pitot is given little time to recover in between.
+
+use std::fmt;
+use std::time::Duration;
+
+use fastrand::Rng;
+use rustix::process::Signal;
+
+use super::stack::{LEASE, Member, Stack};
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    Kill(&'static str),
+    Freeze(&'static str),
+    CutStoreLink,
+    CutBrokerLink,
+    RestartPostgres,
+    RefuseWrites,
+    RestartS3,
+    RestartNats,
+    EmptyNats,
+    LoseNatsNode,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kill(role) => write!(out, "kill -9 of a {role}"),
+            Self::Freeze(role) => write!(out, "SIGSTOP of a {role}"),
+            Self::CutStoreLink => out.write_str("a role's link to PostgreSQL cut or stalled"),
+            Self::CutBrokerLink => out.write_str("a role's links to NATS cut or stalled"),
+            Self::RestartPostgres => out.write_str("a crash of PostgreSQL"),
+            Self::RefuseWrites => out.write_str("PostgreSQL refusing writes"),
+            Self::RestartS3 => out.write_str("kill -9 of MinIO"),
+            Self::RestartNats => out.write_str("a restart of all NATS servers"),
+            Self::EmptyNats => out.write_str("all NATS servers back with empty storage"),
+            Self::LoseNatsNode => out.write_str("kill -9 of one NATS server"),
+        }
+    }
+}
+
+impl Fault {
+    pub const ALL: [Self; 16] = [
+        Self::Kill("scheduler"),
+        Self::Kill("triggerer"),
+        Self::Kill("worker"),
+        Self::Kill("server"),
+        Self::Freeze("scheduler"),
+        Self::Freeze("triggerer"),
+        Self::Freeze("worker"),
+        Self::Freeze("server"),
+        Self::CutStoreLink,
+        Self::CutBrokerLink,
+        Self::RestartPostgres,
+        Self::RefuseWrites,
+        Self::RestartS3,
+        Self::RestartNats,
+        Self::EmptyNats,
+        Self::LoseNatsNode,
+    ];
+
+    /// Its length, and that of the calm after it, are part of the fault: they wait for nothing.
+    pub async fn strike(self, stack: &mut Stack, random: &mut Rng) {
+        // Mostly short. One in three outlasts a lease, and the longest also the last call that a worker gets.
+        let length = LEASE.mul_f64(if random.u8(0..3) == 0 { 1.1 + 1.3 * random.f64() } else { 0.5 * random.f64() });
+        let (calm, anyone, coin) = (Duration::from_millis(random.u64(500..2_000)), random.usize(0..8), random.bool());
+        let (node, lasting) = (random.usize(0..3), || tokio::time::sleep(length));
+        let sever = |link: &crate::Link| if coin { link.cut() } else { link.stall() };
+        match self {
+            Self::Kill(role) | Self::Freeze(role) => {
+                let is_kill = matches!(self, Self::Kill(_));
+                let process = &mut victim(stack, role, coin).process;
+                // One that was started during an outage may have given up.
+                if process.is_running() {
+                    process.signal(if is_kill { Signal::KILL } else { Signal::STOP });
+                }
+                lasting().await;
+                if is_kill {
+                    process.wait_for_exit().await;
+                } else if process.is_running() {
+                    process.signal(Signal::CONT);
+                }
+            }
+            Self::CutStoreLink => {
+                sever(&stack.members[anyone].to_store);
+                lasting().await;
+                stack.members[anyone].to_store.mend();
+            }
+            Self::CutBrokerLink => {
+                stack.members[anyone].to_broker.iter().for_each(sever);
+                lasting().await;
+                stack.members[anyone].to_broker.iter().for_each(crate::Link::mend);
+            }
+            Self::RestartPostgres => {
+                stack.postgres.crash().await;
+                lasting().await;
+                stack.postgres.resume().await;
+            }
+            Self::RefuseWrites => {
+                stack.postgres.refuse_writes(true).await;
+                lasting().await;
+                stack.postgres.refuse_writes(false).await;
+            }
+            Self::RestartS3 => {
+                stack.s3.stop().await;
+                lasting().await;
+                stack.s3.resume().await;
+            }
+            Self::RestartNats | Self::EmptyNats => {
+                for nats in &mut stack.nats {
+                    nats.stop().await;
+                }
+                lasting().await;
+                for nats in &mut stack.nats {
+                    if matches!(self, Self::EmptyNats) {
+                        nats.wipe();
+                    }
+                    nats.resume().await;
+                }
+            }
+            Self::LoseNatsNode => {
+                stack.nats[node].kill9().await;
+                lasting().await;
+                stack.nats[node].resume().await;
+            }
+        }
+        stack.supervise();
+        tokio::time::sleep(calm).await;
+        stack.supervise();
+    }
+}
+
+/// Of the schedulers, the one that last took the lead.
+fn victim<'a>(stack: &'a mut Stack, role: &str, second: bool) -> &'a mut Member {
+    let mut pair = Vec::from_iter(stack.members.iter_mut().filter(|member| member.role == role));
+    let led_at = |member: &Member| {
+        member.process.log().lines().rfind(|line| line.ends_with("this scheduler leads")).map(str::to_owned)
+    };
+    let second = if role == "scheduler" { led_at(pair[1]) > led_at(pair[0]) } else { second };
+    pair.swap_remove(second.into())
+}
