@@ -3,13 +3,13 @@
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pitot
 venv=$cache/venv
-minio=$cache/minio
 # Debian keeps servers off an ordinary user's PATH.
 PATH=$PATH:/usr/sbin
 
 has() { command -v "$1" >/dev/null; }
 
-has_minio() { [[ -x $minio/bin/minio ]] || has minio; }
+# Each program from conda-forge has a folder of its own in the cache.
+has_conda_program() { [[ -x $cache/$1/bin/$1 ]] || has "$1"; }
 
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
@@ -21,6 +21,7 @@ missing_packages() {
     has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || echo postgresql
     has mariadbd || echo mariadb-server
     python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    has openssl || echo openssl
     has shellcheck || echo shellcheck
 }
 
@@ -48,17 +49,17 @@ install_python_tools() {
     cp scripts/requirements.txt "$venv/requirements.txt"
 }
 
-install_minio() {
-    local conda
-    has_minio && return
+install_from_conda() {
+    local program=$1 package=$2 conda
+    has_conda_program "$program" && return
     for conda in micromamba mamba conda; do
         has "$conda" || continue
-        echo "Installing MinIO in $minio"
-        rm -rf "$minio"
-        "$conda" create --yes --quiet --prefix "$minio" --override-channels -c conda-forge minio-server && return
+        echo "Installing $package in $cache/$program"
+        rm -rf "${cache:?}/$program"
+        "$conda" create --yes --quiet --prefix "$cache/$program" --override-channels -c conda-forge "$package" && return
     done
     if [[ ${CI-} == true ]]; then
-        echo "MinIO could not be installed, and CI skips nothing: it needs micromamba, mamba or conda." >&2
+        echo "$package could not be installed, and CI skips nothing: it needs micromamba, mamba or conda." >&2
         return 1
     fi
 }
@@ -72,7 +73,8 @@ begin_setup() {
         flock 9
         install_packages 9>&-
         install_python_tools
-        install_minio
+        install_from_conda minio minio-server
+        install_from_conda docker-compose docker-compose
     ) 9>"$cache/setup.lock" &
     setup_pid=$!
     # A failed compilation must not leave a package manager at work behind the prompt.

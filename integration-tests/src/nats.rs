@@ -1,11 +1,12 @@
 //! A NATS server with JetStream.
 
+use async_nats::jetstream::stream::Config;
 use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use crate::eventually;
+use crate::eventually_ok;
 use crate::system::{Port, Process, programs, temp_folder};
 
 pub struct Nats {
@@ -17,12 +18,13 @@ pub struct Nats {
 
 impl Nats {
     pub async fn start() -> Self {
-        Self::configured("").await
+        Self::configured("", &[]).await
     }
 
     /// With the text of a configuration file. Its address and its store's folder are not the file's to set.
-    pub async fn configured(config: &str) -> Self {
+    pub async fn configured(config: &str, environment: &[(String, String)]) -> Self {
         let mut nats = Self::new(config);
+        nats.process.command.envs(environment.to_vec());
         nats.resume().await;
         nats
     }
@@ -40,7 +42,11 @@ impl Nats {
             node.resume().await;
         }
         let jetstream = nodes[0].jetstream().await;
-        eventually("the NATS cluster to elect a leader", async || jetstream.query_account().await.ok()).await;
+        let trial = Config { name: "TRIAL".to_owned(), num_replicas: 3, ..Config::default() };
+        eventually_ok("the NATS cluster to elect a leader", async || {
+            jetstream.create_stream(trial.clone()).await.map_err(|error| error.to_string())
+        })
+        .await;
         nodes
     }
 

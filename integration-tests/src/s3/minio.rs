@@ -44,7 +44,7 @@ impl S3 {
 
     /// With more variables in its environment, and the ARNs of the targets that they name.
     pub async fn minio_configured(settings: Vec<(String, String)>, arns: Vec<String>) -> Option<Self> {
-        let program = programs::minio()?;
+        let program = programs::conda_program("minio")?;
         let (folder, port) = (temp_folder("minio"), Port::reserve());
         let mut command = programs::command(&program, folder.path());
         command.args(["server", "--quiet", "--address", &port.address(), "data"]);

@@ -43,15 +43,15 @@ pub fn venv_program(name: &str) -> PathBuf {
     Some(cache().join("venv/bin").join(name)).filter(|file| file.is_file()).unwrap_or_else(|| missing(name))
 }
 
-/// MinIO is the one server that may be absent, except in CI.
-pub(crate) fn minio() -> Option<PathBuf> {
-    let program = find("minio", [cache().join("minio/bin")]);
+/// A program from conda-forge, which may be absent except in CI.
+pub fn conda_program(name: &str) -> Option<PathBuf> {
+    let program = find(name, [cache().join(name).join("bin")]);
     if program.is_none() {
         if env::var("CI").is_ok_and(|value| value == "true") {
-            missing("minio");
+            missing(name);
         }
         // Unlike `eprintln!`, this is not hidden when the test passes.
-        writeln!(std::io::stderr(), "SKIPPED: MinIO is not installed").expect("write to stderr");
+        writeln!(std::io::stderr(), "SKIPPED: {name} is not installed").expect("write to stderr");
     }
     program
 }

@@ -61,7 +61,7 @@ async fn statements_run_in_one_transaction_and_checks_judge_them(database: Datab
         ["read.falsy", "read.invalid", "read.too_few", "read.undated", "undone"],
         "{run:#}"
     );
-    assert_eq!(run["tasks"]["read.cell"]["output"], 4);
+    assert_eq!(Vec::from_iter(run["tasks"]["read.cell"]["output"][0].as_object().unwrap().values()), [4]);
     let read = json!([{"id": 1, "day": "2026-03-01", "amount": 10.5}, {"id": 4, "day": null, "amount": null}]);
     assert_eq!(run["tasks"]["read.rows"]["output"], read);
     assert_failed(&run, "read.falsy", &["refunds is 0"]);

@@ -1,7 +1,7 @@
 //! Events in, runs out: publishing, definitions, tasks, subscribers, crashes and the store.
 
 mod bad_input;
-mod broker;
+pub mod broker;
 mod checking;
 mod crashes;
 mod events_to_runs;
@@ -18,7 +18,7 @@ mod settings;
 mod shutdown;
 mod store;
 mod subscribing;
-mod support;
+pub mod support;
 mod tokens;
 mod two_servers;
 mod waits;

@@ -1,0 +1,13 @@
+//! Every role in a process of its own: taking over, sharing work, the broker, tokens, backups and faults.
+
+mod backups;
+mod broker_access;
+mod broker_streams;
+mod compose;
+mod faults;
+mod roles;
+mod schedulers;
+mod support;
+mod tokens;
+mod triggerers;
+mod workers;
