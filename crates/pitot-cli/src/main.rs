@@ -30,7 +30,8 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let Arguments { command, global } = Arguments::parse();
-    let quiet_libraries = || EnvFilter::new(format!("error,pitot={}", command.log_level()));
+    // The NATS client logs every failed attempt to connect, where the bus logs the outage once.
+    let quiet_libraries = || EnvFilter::new(format!("error,async_nats=off,pitot={}", command.log_level()));
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_env("PITOT_LOG").unwrap_or_else(|_| quiet_libraries()))
         .with_writer(std::io::stderr)

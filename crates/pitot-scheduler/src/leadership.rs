@@ -29,17 +29,18 @@ pub async fn lead_when_possible(
     while !stop.is_cancelled() {
         let mut notices = scheduler.bus.notices();
         let outcome = match bid(scheduler).await {
-            Ok(Some(term)) => lead(scheduler, term, definitions.clone(), others_must_resync, &stop).await,
+            Ok(Some(term)) => tokio::select! {
+                outcome = lead(scheduler, term, definitions.clone(), others_must_resync, &stop) => outcome,
+                never = announce_lead(scheduler, &mut outage) => never,
+            },
             Ok(None) => Err(Error::Deposed),
             Err(error) => Err(error),
         };
         others_must_resync = true;
-        if *scheduler.standing.borrow() == Standing::Leading || matches!(outcome, Err(Error::Deposed)) {
-            outage.end();
-        }
         let pause = match outcome {
             Ok(()) => return,
             Err(Error::Deposed) => {
+                outage.end();
                 if *scheduler.standing.borrow() != Standing::StandingBy {
                     tracing::info!("another scheduler leads; standing by");
                 }
@@ -57,6 +58,16 @@ pub async fn lead_when_possible(
             () = stop.cancelled() => {}
         }
     }
+}
+
+/// Waits for the term's first commit, so that terms that keep failing give no line each. Never returns.
+async fn announce_lead<T>(scheduler: &Scheduler, outage: &mut Outage) -> T {
+    _ = scheduler.standing.subscribe().wait_for(|standing| *standing == Standing::Leading).await;
+    outage.end();
+    if scheduler.store.is_shared() {
+        tracing::info!("this scheduler leads");
+    }
+    std::future::pending().await
 }
 
 /// One that is cut off from the broker leaves the lead to others.
@@ -79,7 +90,6 @@ async fn lead(
     let mut duties = tokio::task::JoinSet::new();
     let (turns, last_turn) = watch::channel(Instant::now());
     if store.is_shared() {
-        tracing::info!("this scheduler leads");
         duties.spawn(keep_lease(scheduler.clone(), term, last_turn));
     }
     scheduler.metrics.terms.inc();

@@ -132,6 +132,8 @@ impl Nats {
                     complaint = None;
                     self.resynced.notify_waiters();
                     _ = self.notices.send(Notice::Resync);
+                    let nats = self.clone();
+                    tokio::spawn(async move { nats.set_up_streams().await });
                 }
                 Event::ServerError(error) if complaint.as_ref() != Some(&error) => {
                     tracing::warn!("NATS says: {error}");

@@ -52,7 +52,7 @@ impl Nats {
         self.client.server_info().cluster.is_some()
     }
 
-    pub(super) async fn reconcile_streams(&self) -> Result<(), Error> {
+    async fn reconcile_streams(&self) -> Result<(), Error> {
         let stream = |name, subject: &str| Config {
             name: self.subjects.stream(name),
             subjects: vec![self.subjects.of(subject)],
