@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use pitot_airflow::{Airflow, Desk};
 use pitot_bus::Bus;
 use pitot_connect::{SecretKey, Vault};
 use pitot_core::cluster::Pulse;
@@ -18,6 +19,7 @@ pub struct Foundation {
     pub token: String,
     pub vault: Arc<Vault>,
     pub pulse: Pulse,
+    pub airflow: Arc<Airflow>,
 }
 
 impl Foundation {
@@ -34,7 +36,11 @@ impl Foundation {
             Some(broker) => Bus::connect(&broker, store.installation()).await?,
             None => Bus::local(),
         };
-        Ok(Self { state, store, bus, token, vault, pulse })
+        Ok(Self { state, store, bus, token, vault, pulse, airflow: settings.airflow()? })
+    }
+
+    pub fn desk(&self) -> Desk {
+        Desk::new(self.vault.clone(), Some((self.store.clone(), self.bus.clone())))
     }
 }
 

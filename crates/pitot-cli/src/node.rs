@@ -129,6 +129,8 @@ impl Node {
             definitions,
             retention: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
             pulse: self.foundation.pulse,
+            airflow: self.foundation.airflow.clone(),
+            desk: self.foundation.desk(),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
             standing: self.standing.clone(),
         };
@@ -151,6 +153,8 @@ impl Node {
             metrics: pitot_triggerer::Metrics::register(&mut wiring.metrics),
             node: wiring.name.clone(),
             pulse: self.foundation.pulse,
+            airflow: self.foundation.airflow.clone(),
+            desk: self.foundation.desk(),
             health: health.clone(),
             max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
         };
@@ -162,18 +166,18 @@ impl Node {
     fn start_worker(&mut self, wiring: &mut Wiring<'_>) -> Result<()> {
         let settings = wiring.settings;
         let queues = settings.queues.clone().unwrap_or_else(|| vec![DEFAULT_QUEUE.to_owned(), ANY_QUEUE.to_owned()]);
-        // Tasks start in other folders, so only a bare name may stay relative.
-        let python = settings.python.clone().unwrap_or_else(|| "python3".into());
         let worker = Worker {
             store: self.foundation.store.clone(),
             bus: self.foundation.bus.clone(),
             clients: wiring.clients.clone(),
             node: wiring.name.clone(),
             pulse: self.foundation.pulse,
+            airflow: self.foundation.airflow.clone(),
+            desk: self.foundation.desk(),
             metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
             slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
             queues: std::collections::BTreeSet::from_iter(queues).into_iter().map(Into::into).collect(),
-            python: if python.components().count() > 1 { std::path::absolute(python)? } else { python },
+            python: settings.python()?,
             scratch: self.foundation.state.own.join("scratch"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
             own_exe: std::env::current_exe()?,

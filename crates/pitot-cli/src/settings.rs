@@ -3,10 +3,12 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
+use pitot_airflow::Airflow;
 use pitot_bus::nats::Broker;
 use pitot_client::Client;
 use pitot_core::cluster::Pulse;
@@ -45,10 +47,10 @@ pub struct Settings {
     /// Where HTTP is served [default: 127.0.0.1:7480, or a free port for a role without the API]
     #[arg(long, env = "PITOT_LISTEN", value_name = "ADDR")]
     pub listen: Option<String>,
-    /// The store: postgres://… or sqlite://PATH [default: SQLite in the state folder]
+    /// The store: postgres://… or sqlite://PATH [default of `up`: SQLite in the state folder]
     #[arg(long, env = "PITOT_DB", hide_env_values = true, value_name = "URL")]
     pub db: Option<String>,
-    /// A NATS server with JetStream [default: a bus within the process]
+    /// A NATS server with JetStream [default of `up`: a bus within the process]
     #[arg(long, env = "PITOT_NATS", hide_env_values = true, value_name = "URL")]
     pub nats: Option<String>,
     /// What every NATS subject starts with [default: pitot]
@@ -81,9 +83,12 @@ pub struct Settings {
     /// The queues to serve, parted by commas [default: every queue]
     #[arg(long, env = "PITOT_QUEUES", value_delimiter = ',', value_name = "NAMES")]
     pub queues: Option<Vec<String>>,
-    /// The interpreter for Python tasks [default: python3]
+    /// The interpreter for Python tasks and Airflow's files [default: python3]
     #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
     pub python: Option<PathBuf>,
+    /// Which Airflow a file was written for, where its text does not tell [default: 3]
+    #[arg(long, env = "PITOT_AIRFLOW_VERSION", value_name = "2|3")]
+    pub airflow_version: Option<AirflowVersion>,
     /// Requests that waits and watchers have in flight to one endpoint [default: 64]
     #[arg(long, env = "PITOT_MAX_REQUESTS", value_name = "N")]
     pub max_requests: Option<NonZeroUsize>,
@@ -122,6 +127,23 @@ impl TryFrom<String> for Span {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Deserialize)]
+#[serde(try_from = "u8")]
+pub enum AirflowVersion {
+    #[value(name = "2")]
+    Two,
+    #[value(name = "3")]
+    Three,
+}
+
+impl TryFrom<u8> for AirflowVersion {
+    type Error = &'static str;
+
+    fn try_from(number: u8) -> Result<Self, Self::Error> {
+        clap::ValueEnum::from_str(&number.to_string(), false).map_err(|_| "it must be 2 or 3")
     }
 }
 
@@ -165,6 +187,7 @@ impl Settings {
             slots: self.slots.or(other.slots),
             queues: self.queues.or(other.queues),
             python: self.python.or(other.python),
+            airflow_version: self.airflow_version.or(other.airflow_version),
             max_requests: self.max_requests.or(other.max_requests),
             retention: self.retention.or(other.retention),
             grace: self.grace.or(other.grace),
@@ -180,6 +203,16 @@ impl Settings {
     pub fn require_dags(&self) -> Result<&Path> {
         ensure!(self.dags().is_dir(), "there is no DAG folder {}; give one with --dags", self.dags().display());
         Ok(self.dags())
+    }
+
+    /// Tasks start in other folders, so only a bare name may stay relative.
+    pub fn python(&self) -> Result<PathBuf> {
+        let python = self.python.clone().unwrap_or_else(|| "python3".into());
+        Ok(if python.components().count() > 1 { std::path::absolute(python)? } else { python })
+    }
+
+    pub fn airflow(&self) -> Result<Arc<Airflow>> {
+        Ok(Arc::new(Airflow::new(self.python()?, self.airflow_version == Some(AirflowVersion::Two))))
     }
 
     pub fn pulse(&self) -> Result<Pulse> {
@@ -230,10 +263,6 @@ impl Context {
     /// Lays a command's own flags over the rest.
     pub fn with(self, flags: Settings) -> Self {
         Self { settings: flags.or(self.settings), ..self }
-    }
-
-    pub fn with_dags(self, dags: Option<PathBuf>) -> Self {
-        self.with(Settings { dags, ..Settings::default() })
     }
 
     pub fn client(&self) -> Result<Client> {

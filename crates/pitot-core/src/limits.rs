@@ -14,6 +14,10 @@ pub const JSON_DEPTH: usize = 64;
 pub const EVENTS_PER_REQUEST: usize = 10_000;
 /// Bytes of JSON in a task's output, or in the list that a task is mapped over.
 pub const OUTPUT_BYTES: usize = 256 * 1024;
+/// Bytes of JSON in one XCom of a Python task.
+pub const XCOM_BYTES: usize = 16 * 1024 * 1024;
+/// Bytes of one connection or variable, encrypted.
+pub const SECRET_BYTES: usize = 1024 * 1024;
 /// Instances of one mapped task.
 pub const MAPPED_INSTANCES: usize = 10_000;
 /// Runs in one backfill.

@@ -8,6 +8,7 @@ use pitot_core::definition::{Problem, Severity};
 
 use crate::file::{File, Loaded};
 use crate::input::Input;
+use crate::python::{PythonFile, PythonFiles};
 use crate::report::{self, Fault, Position};
 use crate::{across, parallel, walk};
 
@@ -19,6 +20,8 @@ pub struct Folder {
     unreadable: Vec<Problem>,
     folders: Vec<PathBuf>,
     latest: Option<Scan>,
+    python: Option<Box<dyn PythonFiles>>,
+    from_python: Vec<Arc<PythonFile>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,7 +41,20 @@ impl Folder {
     pub fn new(root: &Path) -> io::Result<Self> {
         let root: PathBuf = std::path::absolute(root)?.components().collect();
         fs::read_dir(&root)?;
-        Ok(Self { folders: vec![root.clone()], root, loaded: BTreeMap::new(), unreadable: Vec::new(), latest: None })
+        Ok(Self {
+            folders: vec![root.clone()],
+            root,
+            loaded: BTreeMap::new(),
+            unreadable: Vec::new(),
+            latest: None,
+            python: None,
+            from_python: Vec::new(),
+        })
+    }
+
+    /// Without this, Python files are passed over.
+    pub fn with_python(self, reader: impl PythonFiles + 'static) -> Self {
+        Self { python: Some(Box::new(reader)), ..self }
     }
 
     /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
@@ -46,8 +62,8 @@ impl Folder {
         let listing = walk::list(&self.root);
         let mut before = mem::take(&mut self.loaded);
         let known = listing.files.into_iter().map(|path| (before.remove(path.as_os_str()), path)).collect();
-        let mut changed = false;
-        for (path, loaded, is_new) in parallel::map(known, |(earlier, path)| self.refresh(path, earlier)) {
+        let (mut changed, root) = (false, &self.root.clone());
+        for (path, loaded, is_new) in parallel::map(known, |(earlier, path)| refresh(root, path, earlier)) {
             self.loaded.insert(path, loaded);
             changed |= is_new;
         }
@@ -55,8 +71,14 @@ impl Folder {
         changed |= !before.is_empty() || unreadable != self.unreadable;
         self.unreadable = unreadable;
 
-        let side_files: BTreeSet<&Path> =
+        let python = self.python.as_mut().map(|reader| reader.refresh(root, listing.python));
+        let (from_python, read_by_python) = python.unwrap_or_default();
+        changed |= !from_python.iter().map(Arc::as_ptr).eq(self.from_python.iter().map(Arc::as_ptr));
+        self.from_python = from_python;
+
+        let mut side_files: BTreeSet<&Path> =
             self.loaded.values().flat_map(|loaded| &loaded.inputs[1..]).map(|input| &*input.path).collect();
+        side_files.extend(read_by_python.iter().map(PathBuf::as_path));
         let mut folders = listing.folders;
         folders.extend(side_files.into_iter().filter_map(walk::real_folder));
         self.folders = folders.into_iter().collect();
@@ -71,13 +93,6 @@ impl Folder {
     /// The folders to watch, each without recursion, as of the latest scan.
     pub fn folders(&self) -> &[PathBuf] {
         &self.folders
-    }
-
-    fn refresh(&self, path: PathBuf, mut earlier: Option<Loaded>) -> (OsString, Loaded, bool) {
-        let unchanged = earlier.take_if(|loaded| loaded.inputs.iter_mut().all(Input::is_unchanged));
-        let is_new = unchanged.is_none();
-        let loaded = unchanged.unwrap_or_else(|| Loaded::read(&path, self.relative(&path)));
-        (path.into(), loaded, is_new)
     }
 
     /// Carries over what lay below the paths that could not be listed, and reports those paths.
@@ -99,19 +114,17 @@ impl Folder {
             let is_stray_link = *kind == io::ErrorKind::NotFound && !walk::is_yaml(path);
             if !is_stray_link || self.loaded.len() > count {
                 let fault = Fault::new(format!("it cannot be read: {kind}"));
-                problems.push(fault.into_problem(Severity::Error, &self.relative(path), Position::START));
+                problems.push(fault.into_problem(Severity::Error, &relative(&self.root, path), Position::START));
             }
         }
         problems
     }
 
-    fn relative(&self, path: &Path) -> String {
-        let relative = path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy();
-        if relative.is_empty() { ".".to_owned() } else { relative.into_owned() }
-    }
-
     fn gather(&self) -> Scan {
-        let (foreign, ours): (Vec<&Loaded>, Vec<&Loaded>) = self.loaded.values().partition(|loaded| loaded.is_foreign);
+        let from_python = Vec::from_iter(self.from_python.iter().map(|file| file.loaded()));
+        let (foreign, mut ours): (Vec<&Loaded>, Vec<&Loaded>) =
+            self.loaded.values().chain(&from_python).partition(|loaded| loaded.is_foreign);
+        ours.sort_by_key(|loaded| &loaded.file.path);
         let own_problems = ours.iter().flat_map(|loaded| &loaded.problems);
         let mut problems: Vec<Problem> = own_problems.chain(&self.unreadable).cloned().collect();
         problems.extend(across::check(&ours));
@@ -124,4 +137,16 @@ impl Folder {
             changed: true,
         }
     }
+}
+
+fn refresh(root: &Path, path: PathBuf, mut earlier: Option<Loaded>) -> (OsString, Loaded, bool) {
+    let unchanged = earlier.take_if(|loaded| loaded.inputs.iter_mut().all(Input::is_unchanged));
+    let is_new = unchanged.is_none();
+    let loaded = unchanged.unwrap_or_else(|| Loaded::read(&path, relative(root, &path)));
+    (path.into(), loaded, is_new)
+}
+
+fn relative(root: &Path, path: &Path) -> String {
+    let relative = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+    if relative.is_empty() { ".".to_owned() } else { relative.into_owned() }
 }

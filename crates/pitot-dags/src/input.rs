@@ -54,8 +54,19 @@ impl Input {
             read_bounded(&path, &metadata).inspect(|_| stamp = settled)
         });
         let mut hasher = DefaultHasher::new();
+        // Of a folder, which has no content, its names count.
+        if content.is_err()
+            && let Ok(entries) = fs::read_dir(&path)
+        {
+            std::collections::BTreeSet::from_iter(entries.flatten().map(|entry| entry.file_name())).hash(&mut hasher);
+        }
         content.as_ref().map_err(io::Error::kind).hash(&mut hasher);
         (Self { path, stamp, content_hash: hasher.finish() }, content)
+    }
+
+    pub fn has_changed_since(&self, time: pitot_core::time::Time) -> bool {
+        let time = (time.timestamp(), i64::from(time.timestamp_subsec_nanos()));
+        fs::metadata(&self.path).is_ok_and(|now| now.is_file() && Stamp::of(&now).changed >= time)
     }
 
     pub fn is_unchanged(&mut self) -> bool {

@@ -12,6 +12,7 @@ mod for_each;
 mod input;
 mod limits;
 mod parallel;
+mod python;
 mod read;
 mod report;
 mod spelling;
@@ -23,4 +24,6 @@ mod yaml;
 
 pub use file::File;
 pub use folder::{Folder, Scan};
+pub use input::Input;
 pub use pitot_core::definition::{Problem, Severity};
+pub use python::{PythonFile, PythonFiles};

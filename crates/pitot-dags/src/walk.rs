@@ -1,4 +1,4 @@
-//! Finds the YAML files below a folder.
+//! Finds the files of definitions below a folder.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,6 +9,8 @@ use ignore::{Error, WalkBuilder};
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<PathBuf>,
+    /// Python files, and zip files that may hold some.
+    pub python: Vec<PathBuf>,
     /// The folders in which a change could change the listing or its files.
     pub folders: BTreeSet<PathBuf>,
     pub unreadable: Vec<(PathBuf, io::ErrorKind)>,
@@ -33,6 +35,9 @@ pub fn list(root: &Path) -> Listing {
                     listing.folders.extend(real_folder(entry.path()));
                 }
                 listing.files.push(entry.into_path());
+            }
+            Ok(entry) if entry.path().extension().is_some_and(|ending| ending == "py" || ending == "zip") => {
+                listing.python.push(entry.into_path());
             }
             Ok(_) => {}
             // A loop of links has no I/O error, and hides nothing.

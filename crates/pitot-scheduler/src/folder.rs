@@ -13,12 +13,14 @@ use pitot_dags::{Folder, Scan};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::DefinitionSource;
+use crate::{DefinitionSource, Scheduler};
 
 /// Lets an editor or a checkout finish writing.
 const SETTLE: Duration = Duration::from_millis(100);
 /// Notifications miss changes on network file systems, and swaps of a link above the folder.
 const SHORTEST_RESCAN: Duration = Duration::from_secs(2);
+/// The start does not wait for a Python file that takes longer than this.
+const SLOW_FILE: Duration = Duration::from_secs(10);
 /// Unprompted scans take at most one part in this many of the time.
 const RESCAN_THRIFT: u32 = 1_000;
 
@@ -41,11 +43,8 @@ pub fn definitions_of(scan: &Scan) -> Definitions {
 }
 
 /// Reads the definitions once, and then keeps the receiver current.
-pub async fn follow(
-    source: &DefinitionSource,
-    stop: CancellationToken,
-) -> std::io::Result<watch::Receiver<Arc<Loaded>>> {
-    let root = match source {
+pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::Result<watch::Receiver<Arc<Loaded>>> {
+    let root = match &scheduler.definitions {
         DefinitionSource::Folder(root) => root,
         DefinitionSource::Fixed(definitions) => {
             let (sender, receiver) =
@@ -56,7 +55,10 @@ pub async fn follow(
     };
     let (sender, receiver) = watch::channel(Arc::default());
     let changed = Arc::new(Notify::new());
-    let mut follower = Follower::new(Folder::new(root)?, changed.clone(), sender).scan_off_runtime().await?;
+    let python =
+        pitot_airflow::Reader::new(scheduler.airflow.clone(), scheduler.desk.clone(), changed.clone(), SLOW_FILE);
+    let mut follower =
+        Follower::new(Folder::new(root)?.with_python(python), changed.clone(), sender).scan_off_runtime().await?;
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         loop {
             if tokio::time::timeout(follower.rescan_after, changed.notified()).await.is_ok() {
@@ -87,7 +89,7 @@ impl Follower {
             // Tasks start in these folders, and what they write there is no reason to scan.
             let may_define = |path: &PathBuf| {
                 path.extension()
-                    .is_none_or(|ending| ["yaml", "yml", "sql", "json"].iter().any(|known| ending == *known))
+                    .is_none_or(|ending| ["yaml", "yml", "sql", "json", "py"].iter().any(|known| ending == *known))
             };
             if event.is_ok_and(|event| !event.kind.is_access() && event.paths.iter().any(may_define)) {
                 signal.notify_one();

@@ -9,6 +9,7 @@ mod relay;
 mod retention;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_bus::Bus;
@@ -30,6 +31,8 @@ pub struct Scheduler {
     /// How long finished runs and their events are kept.
     pub retention: Duration,
     pub pulse: Pulse,
+    pub airflow: Arc<pitot_airflow::Airflow>,
+    pub desk: pitot_airflow::Desk,
     pub metrics: Metrics,
     pub standing: watch::Sender<Standing>,
 }
@@ -54,7 +57,7 @@ pub enum Standing {
 impl Scheduler {
     /// Runs until `stop`, leading whenever it can. Fails only if the DAG folder cannot be opened.
     pub async fn run(self, stop: CancellationToken) -> std::io::Result<()> {
-        let definitions = folder::follow(&self.definitions, stop.clone()).await?;
+        let definitions = folder::follow(&self, stop.clone()).await?;
         leadership::lead_when_possible(&self, definitions, stop).await;
         Ok(())
     }

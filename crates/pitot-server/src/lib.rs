@@ -50,7 +50,9 @@ pub async fn serve(
         ingest::start(server).await;
     }
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    axum::serve(listener, routes::router(monitor, server)).with_graceful_shutdown(stop.cancelled_owned()).await
+    axum::serve(listener, routes::router(monitor.routes(stop.clone()), server))
+        .with_graceful_shutdown(stop.cancelled_owned())
+        .await
 }
 
 impl Server {

@@ -9,6 +9,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
+use pitot_bus::Outage;
 use pitot_client::api::{Done, Stats};
 use pitot_core::record::{RunState, TaskState};
 use pitot_core::time;
@@ -18,6 +19,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use strum::VariantArray;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::problem::{Answer, Problem};
 
@@ -36,15 +39,15 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub(crate) fn routes(self) -> Router {
-        Router::new().route("/healthz", get(health)).route("/metrics", get(metrics)).with_state(Arc::new(self))
-    }
-
-    async fn trouble(&self) -> Option<String> {
-        match (self.health)() {
-            None if self.store.is_shared() => promptly(self.store.ping()).await.err().map(|error| error.to_string()),
-            trouble => trouble,
+    pub(crate) fn routes(self, stop: CancellationToken) -> Router {
+        let (sender, store_trouble) = watch::channel(None);
+        if self.store.is_shared() {
+            tokio::spawn(stop.run_until_cancelled_owned(follow_store(self.store.clone(), sender)));
         }
+        let own = self.health;
+        let health_check = Box::new(move || own().or_else(|| store_trouble.borrow().clone()));
+        let monitor = Arc::new(Self { health: health_check, ..self });
+        Router::new().route("/healthz", get(health)).route("/metrics", get(metrics)).with_state(monitor)
     }
 
     async fn totals(&self, registry: &mut Registry) -> pitot_store::Result<()> {
@@ -65,6 +68,22 @@ impl Monitor {
     }
 }
 
+/// Notices an outage, and logs it, also in a process that has nothing to ask of the store meanwhile.
+async fn follow_store(store: Store, trouble: watch::Sender<Option<String>>) {
+    let mut outage = Outage::of("reach the store");
+    loop {
+        let outcome = promptly(store.ping()).await;
+        trouble.send_replace(outcome.as_ref().err().map(ToString::to_string));
+        match outcome {
+            Ok(()) => {
+                outage.end();
+                tokio::time::sleep(STORE_WAIT).await
+            }
+            Err(error) => outage.pause(error).await,
+        }
+    }
+}
+
 async fn promptly<T>(read: impl Future<Output = pitot_store::Result<T>>) -> pitot_store::Result<T> {
     tokio::time::timeout(STORE_WAIT, read).await.unwrap_or(Err(pitot_store::Error::Unreachable))
 }
@@ -79,15 +98,12 @@ pub(crate) async fn counts(store: &Store) -> pitot_store::Result<Stats> {
 }
 
 async fn health(monitor: State<Arc<Monitor>>) -> Answer<Done> {
-    monitor
-        .trouble()
-        .await
-        .map_or(Ok(Json(Done { message: "ok".to_owned() })), |cause| Err(Problem::unavailable(cause)))
+    (monitor.health)().map_or(Ok(Json(Done { message: "ok".to_owned() })), |cause| Err(Problem::unavailable(cause)))
 }
 
 async fn metrics(monitor: State<Arc<Monitor>>) -> Result<impl IntoResponse, Problem> {
     let mut current = Registry::default();
-    let is_healthy = monitor.trouble().await.is_none();
+    let is_healthy = (monitor.health)().is_none();
     current.register("pitot_healthy", "1 while /healthz answers 200", ConstGauge::new(i64::from(is_healthy)));
     if monitor.reports_totals {
         // The other metrics matter most when the store is down.

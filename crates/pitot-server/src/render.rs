@@ -8,7 +8,7 @@ use pitot_core::record::{
     Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskRun, mapped_items,
 };
 use pitot_core::text::{Template, suggest};
-use pitot_core::time::{Interval, Time, isoformat};
+use pitot_core::time::{Time, isoformat};
 use pitot_core::{JsonMap, Name};
 use pitot_template::Scope;
 use serde_json::{Value, json};
@@ -35,7 +35,7 @@ pub fn sample_context(
         kind: RunKind::Manual,
         state: RunState::Queued,
         logical_date: date,
-        interval: dag.timetable.as_ref().map_or(Interval::at(date), |timetable| timetable.infer(date)),
+        interval: dag.interval_of(date),
         partition: None,
         backfill: None,
         created_at: date,
@@ -76,6 +76,9 @@ fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Strin
         Action::Run(operator) => match &**operator {
             Operator::Bash { script, process } | Operator::WaitCommand { script, process } => {
                 fields.add_script(task.kind(), script, process)?;
+            }
+            Operator::Airflow(operator) => {
+                return Err(format!("this {} runs in Python, where Airflow renders its templates", operator.class));
             }
             other => fields.add("", json!(other))?,
         },

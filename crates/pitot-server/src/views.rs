@@ -127,8 +127,12 @@ impl Server {
             let (check, shared_by) = match statuses.remove(&attempt(wait)) {
                 Some(status) => (status.check, status.shared_by),
                 None if instance.state == TaskState::UpForReschedule => {
-                    let (seeks, last_seen) =
-                        ("its command to exit with 0".to_owned(), instance.note.as_deref().map(str::to_owned));
+                    let (seeks, last_seen) = (
+                        task.in_airflow().map_or("its command to exit with 0".to_owned(), |sensor| {
+                            format!("its {} to be met", sensor.class)
+                        }),
+                        instance.note.as_deref().map(str::to_owned),
+                    );
                     (CheckStatus { seeks, last_seen, next_check: instance.due_at, ..CheckStatus::default() }, 1)
                 }
                 None => (

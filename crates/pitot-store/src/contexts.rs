@@ -104,9 +104,11 @@ async fn complete(session: &mut Session, run: Arc<RunContext>, instance: TaskRun
 
 async fn outputs_by_task(session: &mut Session, run: RunKey) -> Result<JsonMap> {
     let mut outputs = BTreeMap::<String, Value>::new();
-    for (key, value) in history::outputs_of(session, &[run]).await?.into_iter().filter(|(key, _)| !key.is_item) {
-        let output = outputs.entry(key.task.to_string()).or_insert(Value::Array(Vec::new()));
-        match (key.map_index, output) {
+    let returned = history::outputs_of(session, &[run]).await?.into_iter().filter(|(key, _)| !key.is_item);
+    let returned = returned.map(|(key, value)| (key.task.to_string(), key.map_index, value));
+    for (name, map_index, value) in returned.chain(crate::stash::xcoms(session, run).await?) {
+        let output = outputs.entry(name).or_insert(Value::Array(Vec::new()));
+        match (map_index, output) {
             (Some(_), Value::Array(list)) => list.push(value),
             (_, output) => *output = value,
         }

@@ -6,7 +6,7 @@ use crate::sql::{Items, Param, Row, Session, params};
 use crate::{Error, Result, Store};
 
 /// Every table but those of leases and migrations, which belong to one database.
-const TABLES: [&str; 20] = [
+const TABLES: [&str; 21] = [
     "meta",
     "counters",
     "versions",
@@ -23,6 +23,7 @@ const TABLES: [&str; 20] = [
     "past_tries",
     "outputs",
     "logs",
+    "stash",
     "watch_memory",
     "feed",
     "dead_letters",
@@ -37,18 +38,32 @@ const ROWS_AT_ONCE: usize = 256;
 /// How many rows each table held.
 pub type Copied = Vec<(&'static str, u64)>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Backup,
+    Move,
+    Restore,
+}
+
 impl Store {
     /// All or nothing. `target` is used up, since it becomes another installation.
-    pub async fn copy_into(&self, target: Store) -> Result<Copied> {
+    pub async fn copy_into(&self, target: Store, purpose: Purpose) -> Result<Copied> {
         let (mut from, mut to) = (self.database.snapshot().await?, target.database.write().await?);
         from.take_its_time().await?;
         to.take_its_time().await?;
+        if purpose != Purpose::Restore {
+            crate::migrate::refuse_if_moved(&mut from).await?;
+        }
         clear(&mut to, target.clock()).await?;
         let mut copied = Vec::new();
         for table in TABLES {
             copied.push((table, copy_table(&mut from, &mut to, table).await?));
         }
         to.rows("DELETE FROM meta WHERE name = 'moved_to'", params![]).await?;
+        if purpose == Purpose::Restore {
+            // Subscribers may have heard positions that the backup lacks, and must not take new entries for those.
+            to.rows("UPDATE counters SET value = ? WHERE name = 'feed'", params![pitot_core::time::now()]).await?;
+        }
         for table in NUMBERED.iter().filter(|_| target.is_shared()) {
             let sql = format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");
             to.rows(&sql, params![]).await?;
@@ -65,7 +80,7 @@ impl Store {
 }
 
 async fn clear(target: &mut Session, now: &str) -> Result<()> {
-    let refuse = |cause: String| Err(Error::Refused(format!("the target {cause}; it must be a new, empty database")));
+    let refuse = |cause: String| Err(Error::Refused(format!("it {cause}, and must be a new, empty database")));
     if !target
         .rows(&format!("UPDATE lease SET holder = '' WHERE expires_at > {now} RETURNING term"), params![])
         .await?
@@ -77,7 +92,7 @@ async fn clear(target: &mut Session, now: &str) -> Result<()> {
         if SEEDED.contains(&table) {
             target.rows(&format!("DELETE FROM {table}"), params![]).await?;
         } else if !target.rows(&format!("SELECT 1 FROM {table} LIMIT 1"), params![]).await?.is_empty() {
-            return refuse(format!("already holds {table}"));
+            return refuse("already holds a store".to_owned());
         }
     }
     Ok(())

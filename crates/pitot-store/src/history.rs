@@ -57,6 +57,7 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes, logs: Vec<Lo
         match value {
             Some(value) => outputs.push([key_params(key), params![json(value)]].concat()),
             None => {
+                crate::stash::forget(session, key.run, &key.task, key.map_index).await?;
                 _ = session
                     .rows(&format!("DELETE FROM outputs WHERE {OF_INSTANCE} AND is_item = ?"), key_params(key))
                     .await?

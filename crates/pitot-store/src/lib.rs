@@ -17,6 +17,7 @@ mod runs;
 mod scheduling;
 mod secrets;
 mod sql;
+mod stash;
 mod tasks;
 mod tokens;
 mod triggerers;
@@ -26,18 +27,19 @@ use std::sync::Arc;
 
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};
-pub use copy::Copied;
+pub use copy::{Copied, Purpose};
 pub use deliveries::DueDelivery;
 pub use events::{EventFilter, LedgerLine};
 pub use lease::Term;
 pub use open::Location;
 pub use retention::Sweep;
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
+pub use stash::{Shelf, XCOM};
 pub use tasks::Waiting;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the store failed: {0}")]
+    #[error("the store failed: {}", describe(.0))]
     Database(sqlx::Error),
     #[error("the store's database is not answering")]
     Unreachable,
@@ -47,6 +49,11 @@ pub enum Error {
     Deposed,
     #[error("{0}")]
     Refused(String),
+}
+
+/// Without the line of the server's own source that the driver adds.
+fn describe(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
 }
 
 impl From<sqlx::Error> for Error {

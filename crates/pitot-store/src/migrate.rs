@@ -18,9 +18,7 @@ pub async fn migrate(database: &Database) -> Result<String> {
         session.script(migration).await?;
         session.rows("INSERT INTO pitot_migrations VALUES (?)", params![version as i64]).await?;
     }
-    if let Some(place) = meta(&mut session, "moved_to").await? {
-        return Err(Error::Refused(format!("this store has been moved to {place}; give that with --db")));
-    }
+    refuse_if_moved(&mut session).await?;
     let sql = "INSERT INTO meta VALUES ('installation', ?) ON CONFLICT DO NOTHING";
     session.rows(sql, params![uuid::Uuid::new_v4().to_string()]).await?;
     let installation = meta(&mut session, "installation").await?.unwrap_or_default();
@@ -37,6 +35,12 @@ pub async fn verify(database: &Database) -> Result<String> {
         return Err(Error::Refused(format!("this store has format {applied}, and this Pitot {known}; {advice}")));
     }
     Ok(meta(&mut session, "installation").await?.unwrap_or_default())
+}
+
+pub async fn refuse_if_moved(session: &mut Session) -> Result<()> {
+    let Some(place) = meta(session, "moved_to").await? else { return Ok(()) };
+    let advice = "give that with --db or, to go back, restore this file into another --state";
+    Err(Error::Refused(format!("this store has been moved to {place}; {advice}")))
 }
 
 /// How many migrations the store has had.

@@ -39,7 +39,10 @@ impl std::fmt::Display for Location<'_> {
         match self {
             Self::Sqlite(path) => path.display().fmt(out),
             Self::Postgres(url) => match url.parse::<PgConnectOptions>() {
-                Ok(options) => write!(out, "PostgreSQL at {}:{}", options.get_host(), options.get_port()),
+                Ok(options) => {
+                    let (host, port, name) = (options.get_host(), options.get_port(), options.get_database());
+                    write!(out, "PostgreSQL at {host}:{port}/{}", name.unwrap_or_default())
+                }
                 Err(_) => out.write_str("PostgreSQL"),
             },
         }
@@ -107,13 +110,23 @@ async fn sqlite(path: &Path) -> Result<Database> {
 }
 
 async fn postgres(url: &str, idle_limit: Duration) -> Result<Database> {
-    let options =
-        url.parse::<PgConnectOptions>()?.statement_cache_capacity(PREPARED_STATEMENTS).disable_statement_logging();
+    let faulty = |error| {
+        Error::Refused(format!("the store's URL is faulty ({error}); percent-encode any / # ? or @ in its password"))
+    };
+    let options = url
+        .parse::<PgConnectOptions>()
+        .map_err(faulty)?
+        .statement_cache_capacity(PREPARED_STATEMENTS)
+        .disable_statement_logging();
     // A pool would hide the cause of a failure behind its timeout.
     let refused = |cause: String| Error::Refused(format!("cannot connect to {}: {cause}", Location::Postgres(url)));
     let trial = tokio::time::timeout(2 * CONNECT_TIMEOUT, options.connect()).await;
     let trial = trial.map_err(|_| refused("it does not answer".to_owned()))?;
-    trial.map_err(|error| refused(error.to_string()))?.close().await?;
+    let cause = |error| match error {
+        sqlx::Error::Protocol(_) => "what answers there is not PostgreSQL".to_owned(),
+        error => crate::describe(&error),
+    };
+    trial.map_err(|error| refused(cause(error)))?.close().await?;
     let pool = PgPoolOptions::new().max_connections(8).acquire_timeout(CONNECT_TIMEOUT);
     let pool = pool.after_connect(move |connection, _| {
         let limit_idling = format!("SET idle_in_transaction_session_timeout = {}", idle_limit.as_millis());

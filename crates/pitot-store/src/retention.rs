@@ -109,7 +109,7 @@ pub(crate) async fn delete_runs(session: &mut Session, keys: &[RunKey]) -> Resul
         *counts.tasks.entry(row.parsed()?).or_default() -= 1;
     }
     counts.tasks.remove(&TaskState::None);
-    for table in ["past_tries", "outputs", "logs"] {
+    for table in ["past_tries", "outputs", "logs", "stash"] {
         session.each(&format!("DELETE FROM {table} WHERE run IN ({{}})"), params![], keys.clone()).await?;
     }
     move_counts(session, &counts).await

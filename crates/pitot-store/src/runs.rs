@@ -79,6 +79,15 @@ impl Store {
         self.database.read().await?.all(&sql, params![dag, from, to], read).await
     }
 
+    /// The run with the latest logical date before `date`, among those in `state` if that is given.
+    pub async fn run_before(&self, dag: &str, date: Time, state: Option<RunState>) -> Result<Option<Run>> {
+        let sql = format!(
+            "{SELECT} WHERE dag = ? AND logical_date < ? AND state = coalesce(?, state) \
+             ORDER BY logical_date DESC, key DESC LIMIT 1"
+        );
+        Ok(self.database.read().await?.all(&sql, params![dag, date, state.map(<&str>::from)], read).await?.pop())
+    }
+
     pub async fn run_nearest(&self, dag: &str, date: Time) -> Result<Option<Run>> {
         let mut session = self.database.read().await?;
         let mut nearest = Vec::new();

@@ -89,14 +89,14 @@ impl Scope {
     /// The success of `task`, with its outlets rendered. They see `output`, and `extra` is merged over their own.
     pub fn success(&self, task: &Task, output: Value, extra: JsonMap) -> Result<Success> {
         if task.outlets.is_empty() || (extra.is_empty() && !task.has_templated_outlets()) {
-            return Ok(Success { output, outlets: Vec::new() });
+            return Ok(Success::of(output));
         }
         let scope = self.clone().with_outside("output", output.clone());
         let emissions = task.outlets.iter().map(|outlet| {
             let named = |error: TemplateError| error.followed_by(&format!(", in the outlet {}", outlet.dataset));
             scope.emission(outlet, &extra).map_err(named)
         });
-        Ok(Success { outlets: emissions.collect::<Result<_>>()?, output })
+        Ok(Success { outlets: emissions.collect::<Result<_>>()?, ..Success::of(output) })
     }
 
     fn emission(&self, outlet: &Outlet, added: &JsonMap) -> Result<Emission> {

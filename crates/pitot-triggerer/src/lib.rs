@@ -43,6 +43,8 @@ pub struct Triggerer {
     /// Only one process at a time may run as a node.
     pub node: String,
     pub pulse: Pulse,
+    pub airflow: Arc<pitot_airflow::Airflow>,
+    pub desk: pitot_airflow::Desk,
     pub health: Health,
     /// The most requests in flight to one endpoint.
     pub max_requests: usize,
@@ -56,6 +58,8 @@ struct Services {
     metrics: Metrics,
     endpoints: Endpoints,
     queue_faults: QueueFaults,
+    airflow: Arc<pitot_airflow::Airflow>,
+    desk: pitot_airflow::Desk,
     seat: Seat,
     roster: watch::Receiver<Roster>,
     intake: Progress,
@@ -95,6 +99,8 @@ impl Triggerer {
             metrics: self.metrics.clone(),
             endpoints: Endpoints::new(self.max_requests),
             queue_faults: QueueFaults::default(),
+            airflow: self.airflow.clone(),
+            desk: self.desk.clone(),
             seat: tenure.seat,
             roster: tenure.roster.subscribe(),
             intake: Progress::default(),

@@ -81,7 +81,9 @@ async fn run_with_log(
         };
         let outcome = vault.mask_outcome(outcome).within_limits();
         match &outcome {
-            Outcome::Failed { reason } => log.note(format!("Failed: {reason}")).await,
+            Outcome::Failed { reason } | Outcome::FailedWithAdvice { reason, .. } => {
+                log.note(format!("Failed: {reason}")).await
+            }
             Outcome::Skipped { reason } => log.note(format!("Skipped: {reason}")).await,
             _ => {}
         }

@@ -33,6 +33,8 @@ pub struct Worker {
     /// Only one process at a time may run as a node.
     pub node: String,
     pub pulse: Pulse,
+    pub airflow: Arc<pitot_airflow::Airflow>,
+    pub desk: pitot_airflow::Desk,
     pub metrics: Metrics,
     pub slots: u32,
     pub queues: Vec<Name>,

@@ -69,6 +69,7 @@ impl<'a> Composer<'a> {
                 let headers = [("idempotency-key".to_owned(), idempotency_key)].into_iter().chain(own).collect();
                 Message::Webhook { conn: conn.clone(), url, headers, json: self.json(json.as_ref()) }
             }
+            Sender::AirflowCallback => return None,
         })
     }
 

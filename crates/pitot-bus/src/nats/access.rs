@@ -37,8 +37,9 @@ impl Broker {
         let mut servers = Vec::new();
         for server in self.url.split(',').map(str::trim) {
             let with_scheme = if server.contains("://") { server.to_owned() } else { format!("nats://{server}") };
-            let mut url = url::Url::parse(&with_scheme)
-                .map_err(|error| Error::Nats(format!("the NATS URL is faulty: {error}")))?;
+            let mut url = url::Url::parse(&with_scheme).map_err(|error| {
+                Error::Nats(format!("the NATS URL is faulty ({error}); percent-encode any / # , or @ in its password"))
+            })?;
             let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
             options = match (decode(url.username()), url.password().map(decode)) {
                 (user, Some(password)) => options.user_and_password(user, password),
@@ -72,4 +73,15 @@ fn readable(path: &std::path::Path) -> Result<PathBuf, Error> {
 
 fn unreadable(path: &std::path::Path, error: std::io::Error) -> Error {
     Error::Nats(format!("cannot read {} for NATS: {error}", path.display()))
+}
+
+/// What to do about a failure to connect, where the TLS library's own words do not say.
+pub(super) fn advice(failure: &str) -> &'static str {
+    let hints = [
+        ("UnknownIssuer", "; give the certificate of the authority that signed the server's with --nats-ca"),
+        ("CaUsedAsEndEntity", "; the server's certificate is an authority's own, and needs to be one that it signed"),
+        ("received fatal alert", "; the server may want a client certificate: --nats-cert and --nats-key"),
+        ("could not add certificate", "; --nats-key must be the key of --nats-cert, both in PEM"),
+    ];
+    hints.into_iter().find(|(sign, _)| failure.contains(sign)).map_or("", |(_, advice)| advice)
 }

@@ -64,10 +64,10 @@ impl Nats {
             let events = events.clone();
             async move { _ = events.send(event).await }
         });
-        let client = options
-            .connect(&servers)
-            .await
-            .map_err(|error| Error::Nats(format!("cannot connect to NATS at {}: {error}", servers.join(", "))))?;
+        let client = options.connect(&servers).await.map_err(|error| {
+            let (servers, advice) = (servers.join(", "), access::advice(&error.to_string()));
+            Error::Nats(format!("cannot connect to NATS at {servers}: {error}{advice}"))
+        })?;
         let (posts, outgoing) = mpsc::channel(POSTS_BUFFERED);
         let nats = Arc::new(Self {
             jetstream: jetstream::new(client.clone()),

@@ -39,6 +39,9 @@ pub struct Reader {
 
 impl Nats {
     pub(super) async fn set_up_streams(&self) -> Result<(), Error> {
+        if let Some(replicas) = self.replicas.filter(|replicas| replicas.get() > 1 && !self.is_clustered()) {
+            return Err(failure(format!("--nats-replicas is {replicas}, but this server is in no cluster")));
+        }
         let began = Instant::now();
         loop {
             match self.reconcile_streams().await {
@@ -74,7 +77,7 @@ impl Nats {
         ];
         for config in streams {
             let name = config.name.clone();
-            let advice = match self.is_clustered() || self.replicas.is_some() {
+            let advice = match self.is_clustered() {
                 true => "is JetStream on, with as many servers as --nats-replicas (3 on a cluster)?",
                 false => "is JetStream on (-js), and may this user reach $JS.API.>?",
             };

@@ -38,7 +38,7 @@ impl Nats {
         let request = async_nats::Request::new().payload(encode(&()).into()).timeout(Some(ROLL_CALL_WAIT));
         let answer = self.client.send_request(self.subjects.of("work.roll_call"), request).await;
         if answer.is_ok_and(|answer| answer.payload != encode(&self.installation)) {
-            let advice = "stop it, or give another --nats-prefix";
+            let advice = "check --db or, if this is another installation, give it its own --nats-prefix";
             return Err(Error::Nats(format!("a Pitot with another store is using the NATS prefix {prefix}; {advice}")));
         }
         let (calls, installation) = (self.serve::<(), String>("work.roll_call").await, self.installation.clone());

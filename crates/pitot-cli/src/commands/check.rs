@@ -1,41 +1,21 @@
 //! Commands that read the DAG folder and need no server.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result};
 use clap::Args;
 use pitot_core::Name;
 use pitot_core::definition::{Dag, Problem, Severity};
-use pitot_core::engine::Refusal;
 use pitot_core::time::{self, Time};
-use pitot_dags::{Folder, Scan};
+use pitot_dags::Scan;
 use serde::Serialize;
 
 use super::exit_code;
+use super::folder::{Python, find_dag, scan};
+use super::translation::{self, Translation};
 use crate::output::{count, when};
 use crate::settings::Context;
-
-pub fn scan(folder: &Path) -> Result<Scan> {
-    ensure!(!folder.is_file(), "{} is a file; give the folder that holds it", folder.display());
-    ensure!(folder.is_dir(), "there is no DAG folder {}", folder.display());
-    Ok(Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.scan())
-}
-
-/// A DAG that has no error. Where it is missing, the folder's errors may be why, so they are given too.
-pub fn find_dag(scan: &Scan, id: &str) -> Result<Arc<Dag>> {
-    let dags = || scan.files.iter().flat_map(|file| &file.dags).map(|(_, dag)| dag);
-    let errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);
-    let errors: String = errors.map(|error| format!("\n{error}")).collect();
-    let missing = Refusal::no_dag(id, dags().map(|dag| &*dag.id));
-    match &Vec::from_iter(dags().filter(|dag| *dag.id == *id))[..] {
-        [dag] => Ok(Arc::clone(dag)),
-        [] if errors.is_empty() => bail!(missing),
-        [] => bail!("{missing}\nThe folder has errors, which may be why:{errors}"),
-        _ => bail!("DAG {id} is defined more than once:{errors}"),
-    }
-}
 
 #[derive(Args)]
 pub struct Check {
@@ -44,6 +24,8 @@ pub struct Check {
     dir: Option<PathBuf>,
     #[arg(long, hide = true)]
     dags: Option<PathBuf>,
+    #[command(flatten)]
+    python: Python,
 }
 
 #[derive(Serialize)]
@@ -56,6 +38,7 @@ struct Findings {
     /// Other tools' files.
     skipped: Vec<String>,
     catchup: Vec<CatchUp>,
+    airflow: Vec<Translation>,
 }
 
 /// What a DAG with `catchup` owes when it is first loaded.
@@ -68,14 +51,22 @@ struct CatchUp {
 }
 
 impl Check {
-    pub fn run(self, context: Context) -> Result<ExitCode> {
-        let context = context.with_dags(self.dags.or(self.dir));
-        let Scan { files, skipped, problems, .. } = scan(context.settings.dags())?;
+    pub async fn run(self, context: Context) -> Result<ExitCode> {
+        let context = self.python.over(context, self.dags.or(self.dir));
+        let Scan { files, skipped, problems, .. } = scan(&context, context.settings.airflow()?).await?;
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
         let dags = Vec::from_iter(files.iter().flat_map(|file| &file.dags).map(|(_, dag)| &**dag));
         let (datasets, warnings) = (files.iter().map(|file| file.datasets.len()).sum(), problems.len() - errors);
-        let findings =
-            Findings { dags: dags.len(), datasets, errors, warnings, problems, skipped, catchup: catch_ups(&dags) };
+        let findings = Findings {
+            dags: dags.len(),
+            datasets,
+            errors,
+            warnings,
+            problems,
+            skipped,
+            catchup: catch_ups(&dags),
+            airflow: translation::of(&files),
+        };
         context.output.print(&findings, describe)?;
         Ok(exit_code(errors == 0))
     }
@@ -105,7 +96,7 @@ fn describe(found: &Findings) -> String {
     });
     let totals =
         [(found.dags, "DAG"), (found.datasets, "dataset"), (found.errors, "error"), (found.warnings, "warning")];
-    problems.chain(skipped).chain(catchup).collect::<String>()
+    found.airflow.iter().map(ToString::to_string).chain(problems).chain(skipped).chain(catchup).collect::<String>()
         + &totals.map(|(number, noun)| count(number, noun)).join(", ")
 }
 
@@ -121,6 +112,8 @@ pub struct Schedule {
     /// Show the runs that are due after this time, and not those from start_date
     #[arg(long, value_name = "TIME")]
     after: Option<String>,
+    #[command(flatten)]
+    python: Python,
 }
 
 #[derive(Serialize)]
@@ -132,9 +125,9 @@ struct Scheduled {
 }
 
 impl Schedule {
-    pub fn run(self, context: Context) -> Result<()> {
-        let context = context.with_dags(self.dags);
-        let dag = find_dag(&scan(context.settings.dags())?, &self.dag)?;
+    pub async fn run(self, context: Context) -> Result<()> {
+        let context = self.python.over(context, self.dags);
+        let dag = find_dag(&scan(&context, context.settings.airflow()?).await?, &self.dag)?;
         let timetable = dag.timetable.as_ref().with_context(|| format!("DAG {} has no schedule", dag.id))?;
         let first = match (self.after, timetable.start) {
             (Some(after), _) => timetable.next_after(time::parse(&after, dag.timezone)?),

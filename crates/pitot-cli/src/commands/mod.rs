@@ -4,6 +4,7 @@ mod backfill;
 mod check;
 mod dags;
 mod events;
+mod folder;
 mod pools;
 mod role;
 mod run;
@@ -13,6 +14,7 @@ mod status;
 mod store;
 mod tasks;
 mod tokens;
+mod translation;
 mod up;
 
 use std::process::ExitCode;
@@ -94,7 +96,7 @@ impl Command {
 
     pub async fn run(self, context: Context) -> Result<ExitCode> {
         let done = match self {
-            Self::Check(check) => return check.run(context),
+            Self::Check(check) => return check.run(context).await,
             Self::Run(run) => return run.run(context).await,
             Self::Backfill(backfill) => return backfill.run(&context).await,
             Self::Up(flags) => up::run(context.with(flags)).await,
@@ -106,7 +108,7 @@ impl Command {
             Self::Backup(backup) => backup.run(context).await,
             Self::Restore(restore) => restore.run(context).await,
             Self::Move(moving) => moving.run(context).await,
-            Self::Schedule(schedule) => schedule.run(context),
+            Self::Schedule(schedule) => schedule.run(context).await,
             Self::Publish(publish) => publish.run(&context).await,
             Self::Events(events) => events.run(&context).await,
             Self::Why(why) => why.run(&context).await,

@@ -1,6 +1,6 @@
 //! One role of a cluster, in a process of its own.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Location;
 
@@ -25,6 +25,8 @@ pub async fn run(role: Role, Context { mut settings, .. }: Context) -> Result<()
         settings.listen.get_or_insert_with(|| "127.0.0.1:0".to_owned());
     }
     let foundation = Foundation::lay(StateFolder::share(settings.state(), role)?, &settings, None).await?;
+    // Among peers that can, a role that cannot read the secrets would fail tasks and overwrite good values.
+    foundation.vault.load(foundation.store.secrets().await?).context("every role needs the same secret key")?;
     let node = Node::start(foundation, &settings, &[role], DefinitionSource::Folder(settings.dags().into())).await?;
     tracing::info!("the {role} is up at {}", node.url);
     node.run_until(&mut signals, std::future::pending::<Result<()>>()).await.map(drop)

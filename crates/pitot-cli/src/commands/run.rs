@@ -18,7 +18,7 @@ use pitot_core::record::{RunState, StateChange, TaskState, task_label};
 use pitot_core::time::Time;
 use pitot_scheduler::{DefinitionSource, definitions_of};
 
-use super::check::{find_dag, scan};
+use super::folder::{Python, find_dag, scan};
 use super::{exit_code, json_object, runs, secrets, utc_time};
 use crate::foundation::Foundation;
 use crate::node::{Node, Role, Signals};
@@ -42,9 +42,8 @@ pub struct Run {
     /// Start it with one event that has this extra, as `triggered_by` would
     #[arg(long, value_name = "JSON", value_parser = json_object, conflicts_with_all = ["date", "conf"])]
     extra: Option<JsonMap>,
-    /// The interpreter for Python tasks [default: python3]
-    #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
-    python: Option<PathBuf>,
+    #[command(flatten)]
+    python: Python,
 }
 
 enum Start {
@@ -54,8 +53,9 @@ enum Start {
 
 impl Run {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
-        let (context, mut signals) = (context.with_dags(self.dags), Signals::catch()?);
-        let scan = scan(context.settings.dags())?;
+        let (context, mut signals) = (self.python.over(context, self.dags), Signals::catch()?);
+        let airflow = context.settings.airflow()?;
+        let scan = scan(&context, airflow.clone()).await?;
         let dag = find_dag(&scan, &self.dag)?;
         if !dag.requires.is_empty() {
             eprintln!("`requires` is left out, since a throwaway store has no events");
@@ -84,12 +84,13 @@ impl Run {
         let folder = tempfile::Builder::new().prefix("pitot-run-").tempdir()?;
         let mut settings = Settings::default();
         settings.listen = Some("127.0.0.1:0".to_owned());
-        settings.python = self.python.or(context.settings.python.clone());
+        settings.python = context.settings.python.clone();
         settings.grace = Some(Span(Duration::ZERO));
         let borrowed = secrets::borrow(&context).await;
         let key = borrowed.as_ref().and_then(|_| state::SECRET_KEY.find(context.settings.state()).ok());
-        let foundation =
+        let mut foundation =
             Foundation::lay(StateFolder::lock(&folder.path().join("state"))?, &settings, key.clone()).await?;
+        foundation.airflow = airflow;
         foundation.store.put_secrets(&borrowed.filter(|_| key.is_some()).unwrap_or_default()).await?;
         let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Fixed(definitions)).await?;
 
@@ -117,7 +118,14 @@ fn by_hand_only(definitions: Definitions, chosen: &str, start: &Start) -> Defini
             Start::Event(event) if *dag.id == *chosen => Some(Condition::Dataset(event.dataset.as_str().into())),
             _ => None,
         };
-        let dag = Dag { triggered_by, requires: Vec::new(), grouping: Grouping::Each, timetable, ..Dag::clone(&dag) };
+        let dag = Dag {
+            triggered_by,
+            requires: Vec::new(),
+            grouping: Grouping::Each,
+            timetable,
+            starts_paused: false,
+            ..Dag::clone(&dag)
+        };
         DefinedDag { file, version: dag.version(), dag: Arc::new(dag) }
     });
     Definitions { dags: dags.collect(), ..Definitions::default() }

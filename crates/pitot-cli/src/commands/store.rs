@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use pitot_core::cluster::Pulse;
-use pitot_store::{Copied, Location, Store};
+use pitot_store::{Copied, Location, Purpose, Store};
 
 use crate::output::{Output, count};
 use crate::settings::{Context, Settings};
@@ -45,7 +45,7 @@ impl Backup {
         let folder = tempfile::Builder::new().prefix(".pitot-backup-").tempdir_in(&beside);
         let folder = folder.with_context(|| format!("cannot write in {}", beside.display()))?;
         let draft = tempfile::NamedTempFile::new_in(&folder)?;
-        let copied = source.copy_into(open(Location::Sqlite(draft.path())).await?).await?;
+        let copied = copy(&source, Location::Sqlite(draft.path()), Purpose::Backup).await?;
         draft.persist_noclobber(&self.file).with_context(|| format!("cannot make {file}"))?.sync_all()?;
         std::fs::File::open(beside)?.sync_all()?;
         report(output, &copied, |what| format!("backed up {what} to {file}\n{KEY_NOTE}"))
@@ -66,8 +66,11 @@ impl Restore {
         let state = url.is_none().then(|| StateFolder::lock(settings.state())).transpose()?;
         let default = state.as_ref().map(StateFolder::database).transpose()?.unwrap_or_default();
         let target = url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
-        let copied = source.copy_into(open(target).await?).await?;
-        report(output, &copied, |what| format!("restored {what} to {target}\n{KEY_NOTE}"))
+        let copied = copy(&source, target, Purpose::Restore).await?;
+        let tokens = Vec::from_iter(source.tokens().await?.into_iter().map(|token| token.name)).join(", ");
+        let revived = "\nThese tokens are in force, even if they were revoked after the backup: ";
+        let revived = if tokens.is_empty() { "" } else { revived };
+        report(output, &copied, |what| format!("restored {what} to {target}\n{KEY_NOTE}{revived}{tokens}"))
     }
 }
 
@@ -88,7 +91,7 @@ impl Move {
         let configured = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")).map(PathBuf::from);
         let path = self.from.or(configured).unwrap_or_else(|| state::database(settings.state()));
         let source = stopped_store(&path).await?;
-        let copied = source.copy_into(open(target).await?).await?;
+        let copied = copy(&source, target, Purpose::Move).await?;
         source.retire(&target.to_string()).await?;
         source.close().await;
         report(output, &copied, |what| format!("moved {what} to {target}; start Pitot with that as --db\n{KEY_NOTE}"))
@@ -99,6 +102,11 @@ impl Move {
 async fn stopped_store(path: &Path) -> Result<Store> {
     ensure!(path.is_file(), "there is no store {}; give its folder with --state", path.display());
     open(Location::Sqlite(path)).await.context("only the store of a stopped Pitot can be moved, and only once")
+}
+
+async fn copy(source: &Store, target: Location<'_>, purpose: Purpose) -> Result<Copied> {
+    let copied = source.copy_into(open(target).await?, purpose).await;
+    if purpose == Purpose::Backup { Ok(copied?) } else { copied.with_context(|| format!("cannot fill {target}")) }
 }
 
 async fn open(location: Location<'_>) -> Result<Store> {

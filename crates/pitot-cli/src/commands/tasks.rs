@@ -9,7 +9,7 @@ use pitot_connect::SecretKey;
 use pitot_core::JsonMap;
 use pitot_core::time::{self, Time};
 
-use super::check::{find_dag, scan};
+use super::folder::{Python, find_dag, scan};
 use super::runs::{self, LATEST, RunName};
 use super::{json_object, utc_time};
 use crate::output::{printable, table, took, when};
@@ -133,15 +133,18 @@ pub struct Render {
     /// Read this folder instead of asking a server
     #[arg(long, value_name = "DIR")]
     dags: Option<PathBuf>,
+    #[command(flatten)]
+    python: Python,
 }
 
 impl Render {
     async fn run(self, context: Context) -> Result<()> {
-        let Self { dag, task, run, date, conf, extra, dags } = self;
+        let Self { dag, task, run, date, conf, extra, dags, python } = self;
+        let context = python.over(context, dags.clone());
         let fields: JsonMap = match (dags, run) {
-            (Some(folder), _) => {
+            (Some(_), _) => {
                 let sample = pitot_server::sample_context(
-                    find_dag(&scan(&folder)?, &dag)?,
+                    find_dag(&scan(&context, context.settings.airflow()?).await?, &dag)?,
                     &task,
                     date.unwrap_or_else(time::now),
                     conf,

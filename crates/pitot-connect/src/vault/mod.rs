@@ -75,11 +75,20 @@ impl Vault {
         self.key.seal(SecretKind::Variable, key, value)
     }
 
+    /// Opens what [`Self::seal_variable`] made.
+    pub fn open_variable(&self, key: &str, sealed: String) -> Option<String> {
+        self.key.open(&Sealed { kind: SecretKind::Variable, key: key.to_owned(), sealed })
+    }
+
+    /// `None` if there is none, and an error if there is one that cannot be read.
+    pub fn find_connection(&self, id: &str) -> Option<Result<Arc<Connection>, Fault>> {
+        let snapshot = self.snapshot();
+        in_environment(&self.environment.connections, id).or_else(|| snapshot.stored.connections.get(id)).cloned()
+    }
+
     /// The connection in force under `id`, secrets included.
     pub fn resolve(&self, id: &str) -> Result<Arc<Connection>, Fault> {
-        let snapshot = self.snapshot();
-        let entry = in_environment(&self.environment.connections, id).or_else(|| snapshot.stored.connections.get(id));
-        entry.cloned().unwrap_or_else(|| {
+        self.find_connection(id).unwrap_or_else(|| {
             let name = id.to_uppercase().replace(['-', '.'], "_");
             let advice = format!("add it with `pitot connections`, or set PITOT_CONN_{name}");
             Err(Fault::lasting(format!("unknown connection {id:?}; {advice}")))

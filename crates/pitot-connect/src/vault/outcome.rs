@@ -13,18 +13,21 @@ const MIN_CHARS_IN_DATA: usize = 12;
 impl Vault {
     pub fn mask_outcome(&self, mut outcome: Outcome) -> Outcome {
         match &mut outcome {
-            Outcome::Success(Success { output, outlets }) => {
+            Outcome::Success(Success { output, outlets, events, .. }) => {
                 self.mask_data(output);
-                outlets.iter_mut().flat_map(|outlet| outlet.extra.values_mut()).for_each(|value| self.mask_data(value));
+                let emissions = outlets.iter_mut().chain(events.iter_mut().flatten().map(|(_, emission)| emission));
+                emissions.flat_map(|outlet| outlet.extra.values_mut()).for_each(|value| self.mask_data(value));
             }
             Outcome::Expanded { items } => items.iter_mut().for_each(|item| self.mask_data(item)),
             // Masked before it is cut short, or the cut could leave the start of a secret.
             Outcome::Skipped { reason: text }
             | Outcome::Failed { reason: text }
+            | Outcome::FailedWithAdvice { reason: text, .. }
             | Outcome::TimedOut { last_seen: text, .. }
             | Outcome::NotYet { seen: text } => *text = note(&self.mask(text)).into(),
             // It only names a run for the triggerer to follow.
             Outcome::Deferred { .. } => {}
+            Outcome::Rescheduled { .. } | Outcome::Resumed => {}
         }
         outcome
     }

@@ -37,6 +37,9 @@ pub struct Dag {
     pub params: JsonMap,
     /// Sent when a run ends or is late, or an input expires. `on_retry` is unused.
     pub alerts: Alerts,
+    /// Whether it is paused when it is first seen.
+    pub starts_paused: bool,
+    pub airflow: Option<super::AirflowFile>,
     /// Every task comes after its upstream tasks.
     pub tasks: Vec<Task>,
 }
@@ -63,6 +66,8 @@ impl Default for Dag {
             sla: None,
             params: JsonMap::new(),
             alerts: Alerts::default(),
+            starts_paused: false,
+            airflow: None,
             tasks: Vec::new(),
         }
     }
@@ -72,6 +77,15 @@ impl Dag {
     /// Names this definition by its content.
     pub fn version(&self) -> Name {
         crate::digest([serde_json::to_string(self).unwrap_or_default().as_str()]).into()
+    }
+
+    /// The data interval of a run that is started by hand for `date`.
+    pub fn interval_of(&self, date: crate::time::Time) -> crate::time::Interval {
+        match &self.timetable {
+            None => crate::time::Interval::at(date),
+            Some(timetable) if self.airflow.is_some() => timetable.completed_by(date),
+            Some(timetable) => timetable.infer(date),
+        }
     }
 
     pub fn task_index(&self, id: &str) -> Option<u32> {
@@ -133,6 +147,8 @@ pub enum Grouping {
     Each,
     /// Join a run of the same partition that is still queued.
     Coalesce,
+    /// The same, but blind to partitions and to the dates of producers, and with the condition asked of no later event.
+    LikeAirflow,
     /// Gather events of one partition for `window` from the first, or until there are `max`.
     Window {
         window: Duration,

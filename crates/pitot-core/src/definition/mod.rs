@@ -1,5 +1,6 @@
 //! What authors define: DAGs, their tasks, and datasets. These types are stored as JSON, one copy per version.
 
+mod airflow;
 mod condition;
 mod dag;
 mod dataset;
@@ -11,6 +12,7 @@ mod sensor;
 mod task;
 mod trigger_rule;
 
+pub use airflow::*;
 pub use condition::*;
 pub use dag::*;
 pub use dataset::*;

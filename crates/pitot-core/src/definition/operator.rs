@@ -46,19 +46,32 @@ pub enum Operator {
     },
     /// `email`, `slack`, `telegram` or `webhook`.
     Send(Sender),
+    /// A task of an Airflow file.
+    Airflow(super::AirflowOperator),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Process {
     pub env: Vec<(String, Template)>,
     /// Relative to the DAG file's folder.
     pub cwd: Option<Template>,
     pub skip_on_exit_code: Vec<i32>,
+    /// An empty folder that is removed afterwards, in place of `cwd`.
+    pub starts_in_a_new_folder: bool,
+    /// Whether it gets `env` alone, without the worker's environment.
+    pub inherits_nothing: bool,
 }
 
 impl Default for Process {
     fn default() -> Self {
-        Self { env: Vec::new(), cwd: None, skip_on_exit_code: vec![99] }
+        Self {
+            env: Vec::new(),
+            cwd: None,
+            skip_on_exit_code: vec![99],
+            starts_in_a_new_folder: false,
+            inherits_nothing: false,
+        }
     }
 }
 

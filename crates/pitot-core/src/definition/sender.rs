@@ -36,6 +36,8 @@ pub enum Sender {
         headers: Vec<(String, Template)>,
         json: Option<JsonTemplate>,
     },
+    /// The callbacks and emails that the DAG's Airflow file gives for such an alert.
+    AirflowCallback,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,4 +51,7 @@ pub struct Alerts {
     pub on_success: Vec<Sender>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub on_sla_miss: Vec<Sender>,
+    /// When the task skips itself, and not when others have it skipped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub on_skip: Vec<Sender>,
 }

@@ -25,10 +25,25 @@ pub struct Task {
     /// Indexes into `Dag::tasks`, ascending, each lower than this task's own.
     pub upstream: Vec<u32>,
     pub trigger_rule: TriggerRule,
+    pub role: super::Role,
+    /// The setups, direct or not, that must have succeeded whatever the trigger rule.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub setups: Vec<u32>,
     /// Makes the task's output decide which downstream tasks run.
     pub decides: Option<Decision>,
     /// A list, or a template that gives one. One instance of the task runs for each item.
     pub expand: Option<JsonTemplate>,
+    /// The tasks of a mapped group have equally many instances, and each waits only for those of its own index.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapped_group: Option<Name>,
+    /// Laid over the DAG's.
+    #[serde(skip_serializing_if = "crate::JsonMap::is_empty")]
+    pub params: crate::JsonMap,
+    /// How many of its instances may hold a slot at once, over all runs and in one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_active_per_dag: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_active_per_run: Option<u32>,
     pub retry: Retry,
     /// Limits each stretch on a worker.
     pub execution_timeout: Option<Duration>,
@@ -57,6 +72,12 @@ impl Default for Task {
             action: Action::Empty,
             upstream: Vec::new(),
             trigger_rule: TriggerRule::AllSuccess,
+            role: super::Role::Work,
+            setups: Vec::new(),
+            mapped_group: None,
+            params: crate::JsonMap::new(),
+            max_active_per_dag: None,
+            max_active_per_run: None,
             decides: None,
             expand: None,
             retry: Retry::default(),
@@ -98,6 +119,11 @@ impl Task {
 
     pub fn checks_on_a_worker(&self) -> bool {
         matches!(&self.action, Action::Run(operator) if matches!(**operator, Operator::WaitCommand { .. }))
+    }
+
+    pub fn in_airflow(&self) -> Option<&super::AirflowOperator> {
+        let Action::Run(operator) = &self.action else { return None };
+        if let Operator::Airflow(operator) = &**operator { Some(operator) } else { None }
     }
 
     pub fn has_templated_outlets(&self) -> bool {

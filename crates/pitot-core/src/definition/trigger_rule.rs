@@ -13,6 +13,8 @@ pub enum TriggerRule {
     AllFailed,
     AllDone,
     AllDoneMinOneSuccess,
+    /// All are done, and one of those that are setups has succeeded.
+    AllDoneSetupSuccess,
     AllSkipped,
     OneSuccess,
     OneFailed,

@@ -140,19 +140,28 @@ impl ActiveRun {
 
         for (index, task) in plan.dag.tasks.iter().enumerate() {
             let mut upstream = Tally::default();
-            for parent in &task.upstream {
+            for parent in task.upstream.iter().filter(|&&parent| !plan.in_step(parent, index as u32)) {
                 let mapped = self.mapped_slots(*parent);
                 let slots = if mapped.is_empty() { std::slice::from_ref(parent) } else { mapped };
                 upstream.total += slots.len() as u32;
                 slots.iter().for_each(|&slot| upstream.count(self.instance(slot).state));
             }
             self.instances[index].upstream = upstream;
-            self.instances[index].skipped_by = None;
         }
-        for (decider, skipped) in &self.record.detail.skips {
-            for &task in skipped.iter().filter_map(|id| plan.index.get(id)) {
-                self.instances[task as usize].skipped_by = plan.index.get(decider).copied();
+        self.instances.iter_mut().for_each(|instance| instance.skipped_by = None);
+        for (decider, skipped) in self.record.detail.skips.clone() {
+            let decider = self.slot_labelled(&decider);
+            for slot in Vec::from_iter(skipped.iter().filter_map(|label| self.slot_labelled(label))) {
+                self.instances[slot as usize].skipped_by = decider;
             }
         }
+    }
+
+    /// The reverse of [`Self::label`].
+    pub fn slot_labelled(&self, label: &str) -> Option<Slot> {
+        let Some((id, map_index)) = label.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) else {
+            return self.plan.index.get(label).copied();
+        };
+        self.mapped_slots(*self.plan.index.get(id)?).get(map_index.parse::<usize>().ok()?).copied()
     }
 }

@@ -73,6 +73,7 @@ impl Engine {
         let alerts = &run.task(slot).alerts;
         let (senders, verb) = match kind {
             AlertKind::Success => (&alerts.on_success, "succeeded"),
+            AlertKind::Skip => (&alerts.on_skip, "was skipped"),
             AlertKind::Retry => (&alerts.on_retry, "failed and will be retried"),
             _ => (&alerts.on_failure, "failed"),
         };

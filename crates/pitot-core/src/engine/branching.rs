@@ -27,15 +27,21 @@ impl Engine {
                 (0..).zip(plan.with_descendants(children)).filter_map(|(index, below)| below.then_some(index)).collect()
             }
         };
-        if skipped.is_empty() {
-            return Ok(());
-        }
-        let id = |index: &u32| plan.dag.tasks[*index as usize].id.clone();
-        let run = self.run_to_change(key);
-        run.record.detail.skips.insert(id(&task), skipped.iter().map(id).collect());
-        skipped.iter().for_each(|&index| run.instances[index as usize].skipped_by = Some(task));
-        self.to_evaluate.extend(skipped.into_iter().map(|index| (key, index)));
+        self.skip(key, slot, skipped);
         Ok(())
+    }
+
+    /// Within a mapped group, an instance decides for those of its own index only.
+    pub(super) fn skip(&mut self, key: RunKey, decider: Slot, tasks: Vec<u32>) {
+        if tasks.is_empty() {
+            return;
+        }
+        let run = self.run_to_change(key);
+        let slots = Vec::from_iter(tasks.into_iter().map(|task| run.twin(decider, task).unwrap_or(task)));
+        let (label, labels) = (run.label(decider), slots.iter().map(|&slot| run.label(slot)).collect());
+        run.record.detail.skips.insert(label, labels);
+        slots.iter().for_each(|&slot| run.instances[slot as usize].skipped_by = Some(decider));
+        self.to_evaluate.extend(slots.into_iter().map(|slot| (key, slot)));
     }
 }
 

@@ -141,7 +141,7 @@ impl Engine {
                 id: id.clone(),
                 version: version.clone(),
                 file,
-                paused: false,
+                paused: dag.starts_paused,
                 first_seen,
                 missing_since: None,
                 last_tick: None,

@@ -97,11 +97,11 @@ impl Engine {
         if let Some(partition) = &trigger.partition {
             check_name("partition", partition, limits::EVENT_FIELD_BYTES).map_err(Refusal::Invalid)?;
         }
-        let timetable = entry.plan.dag.timetable.as_ref();
         let (logical_date, interval) =
             match (trigger.logical_date, trigger.partition.as_deref().and_then(partition::interval)) {
-                (Some(date), _) => (date, timetable.map_or(Interval::at(date), |timetable| timetable.infer(date))),
+                (Some(date), _) => (date, entry.plan.dag.interval_of(date)),
                 (None, Some(span)) => (span.start, span),
+                (None, None) if entry.plan.dag.airflow.is_some() => (self.now, entry.plan.dag.interval_of(self.now)),
                 (None, None) => (self.now, Interval::at(self.now)),
             };
         let key = self.make_run(NewRun {

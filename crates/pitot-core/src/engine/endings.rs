@@ -8,7 +8,7 @@ use crate::definition::Retry;
 use crate::record::{
     AlertKind, Attempt, Emission, NewEvent, Origin, Outcome, Producer, RunKey, Slot, Success, TaskRun, TaskState,
 };
-use crate::time::{Time, later, show_duration};
+use crate::time::{Time, between, later, show_duration};
 use crate::{Name, digest};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(86_400);
@@ -37,14 +37,20 @@ impl Engine {
         match outcome {
             Outcome::Success(success) => match self.decide(key, slot, &success.output) {
                 Ok(()) => self.succeed(key, slot, success, None),
-                Err(reason) => self.fail_try(key, slot, &reason),
+                Err(reason) => self.fail_try(key, slot, &reason, None),
             },
-            Outcome::Skipped { reason } => self.end_task(key, slot, TaskState::Skipped, Some(&reason)),
-            Outcome::Failed { reason } => self.fail_try(key, slot, &reason),
+            Outcome::Skipped { reason } => self.skip_itself(key, slot, &reason),
+            Outcome::Failed { reason } => self.fail_try(key, slot, &reason, None),
+            Outcome::FailedWithAdvice { reason, retry_after: None } => self.fail(key, slot, &reason),
+            Outcome::FailedWithAdvice { reason, retry_after } => self.fail_try(key, slot, &reason, retry_after),
+            Outcome::Rescheduled { until } => {
+                self.put_off(key, slot, TaskState::UpForReschedule, between(self.now, until), "not met yet")
+            }
+            Outcome::Resumed => self.schedule_task(key, slot),
             Outcome::TimedOut { last_seen, unsure } => {
                 let note = format!("timed out after {}: {last_seen}", show_duration(patience.timeout));
                 match patience.soft_fail && !unsure {
-                    true => self.end_task(key, slot, TaskState::Skipped, Some(&note)),
+                    true => self.skip_itself(key, slot, &note),
                     false => self.fail(key, slot, &note),
                 }
             }
@@ -72,7 +78,13 @@ impl Engine {
         self.deadline(key, slot).is_some_and(|deadline| deadline <= self.now)
     }
 
-    fn fail_try(&mut self, key: RunKey, slot: Slot, reason: &str) {
+    fn skip_itself(&mut self, key: RunKey, slot: Slot, reason: &str) {
+        self.set_task_state(key, slot, TaskState::Skipped, Some(reason));
+        self.alert_task(key, slot, AlertKind::Skip);
+        self.spread_end(key, slot);
+    }
+
+    fn fail_try(&mut self, key: RunKey, slot: Slot, reason: &str, delay: Option<Duration>) {
         let run = self.run(key);
         let (instance, retry) = (run.instance(slot), &run.task(slot).retry);
         let tries = instance.try_number - instance.cleared_at_try;
@@ -80,7 +92,7 @@ impl Engine {
             return self.fail(key, slot, reason);
         }
         let seed = digest([&*run.record.dag, &run.label(slot), &run.record.run_id, &tries.to_string()]);
-        let delay = retry_delay(retry, tries, u32::from_str_radix(&seed[..8], 16).unwrap_or_default());
+        let delay = delay.unwrap_or(retry_delay(retry, tries, u32::from_str_radix(&seed[..8], 16).unwrap_or_default()));
         self.put_off(key, slot, TaskState::UpForRetry, delay, reason);
         let row = self.run(key).row(slot);
         let ended = TaskRun { state: TaskState::Failed, due_at: None, ..row.instance };
@@ -105,14 +117,20 @@ impl Engine {
         &mut self,
         key: RunKey,
         slot: Slot,
-        Success { output, outlets }: Success,
+        Success { output, outlets, events, skips }: Success,
         note: Option<&str>,
     ) {
         if !output.is_null() {
             self.set_output(key, slot, Some(output));
         }
         self.set_task_state(key, slot, TaskState::Success, note);
-        self.emit_outlets(key, slot, outlets);
+        let (run, mut outlets) = (self.run(key), outlets.into_iter());
+        let declared =
+            run.task(slot).outlets.iter().map(|outlet| (outlet.dataset.clone(), outlets.next().unwrap_or_default()));
+        let events = events.unwrap_or_else(|| declared.collect());
+        let skips = skips.iter().filter_map(|id| run.plan.index.get(id).copied()).collect();
+        self.emit(key, slot, events);
+        self.skip(key, slot, skips);
         self.alert_task(key, slot, AlertKind::Success);
         self.spread_end(key, slot);
     }
@@ -130,9 +148,16 @@ impl Engine {
         run.unfinished -= 1;
         // Downstream rules count the instances of a mapped task, not the one that stands for them all.
         if map_index.is_some() || run.mapped_slots(task).is_empty() {
-            for &child in &run.plan.downstream[task as usize] {
+            for &child in run.plan.downstream[task as usize].iter().filter(|&&child| !run.plan.in_step(task, child)) {
                 run.instances[child as usize].upstream.count(state);
-                self.to_evaluate.push_back((key, child));
+            }
+        }
+        let set_up = run.plan.set_up_by.get(&task).into_iter().flatten();
+        for &next in run.plan.downstream[task as usize].iter().chain(set_up) {
+            let in_group = if run.task(next).mapped_group.is_some() { run.mapped_slots(next) } else { &[] };
+            match run.twin(slot, next) {
+                Some(twin) => self.to_evaluate.push_back((key, twin)),
+                None => self.to_evaluate.extend(in_group.iter().chain([&next]).map(|&slot| (key, slot))),
             }
         }
         match map_index {
@@ -142,12 +167,10 @@ impl Engine {
         self.finish_if_done(key);
     }
 
-    fn emit_outlets(&mut self, key: RunKey, slot: Slot, emissions: Vec<Emission>) {
+    fn emit(&mut self, key: RunKey, slot: Slot, events: Vec<(Name, Emission)>) {
         let run = &self.runs[&key];
-        let (record, task) = (&run.record, run.task(slot));
-        let mut emissions = emissions.into_iter();
-        for (index, outlet) in task.outlets.iter().enumerate() {
-            let Emission { partition, extra } = emissions.next().unwrap_or_default();
+        let record = &run.record;
+        for (index, (dataset, Emission { partition, extra })) in events.into_iter().enumerate() {
             let producer = Producer {
                 dag: record.dag.clone(),
                 run_id: record.run_id.clone(),
@@ -158,7 +181,7 @@ impl Engine {
             let in_cycle = self.dags[&record.dag].in_cycle;
             let passed = record.detail.passed.iter().chain([&record.dag]).filter(|_| in_cycle).cloned().collect();
             self.batch.changes.events.push(NewEvent {
-                dataset: outlet.dataset.clone(),
+                dataset,
                 source: "pitot:outlet".to_owned(),
                 id: format!("{key}.{slot}.{}.{index}", run.instance(slot).serial),
                 partition: partition.or_else(|| record.partition.as_deref().map(str::to_owned)),

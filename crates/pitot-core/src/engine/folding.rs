@@ -72,15 +72,18 @@ impl Engine {
     }
 
     fn join(&mut self, dag: &Name, event: Pending) {
+        let event = event.as_seen_by(&self.dags[dag].plan.dag);
         let (key, live) = (event.join_key(), self.dags[dag].is_live());
         if live {
             // By the event's own time, so that a burst after an outage joins as a trickle would have.
             self.expire(dag, event.stored_at);
         }
+        let is_like_airflow = self.dags[dag].plan.dag.grouping == Grouping::LikeAirflow;
+        let has_a_run = is_like_airflow && self.gathering_run(dag, &key, event.stored_at).is_some();
         let entry = self.dag_mut(dag);
         entry.inbox.insert(key.clone(), event);
         let has = |dataset: &Name| entry.inbox.of_dataset(&key, dataset).next().is_some();
-        if live && entry.plan.dag.triggered_by.as_ref().is_some_and(|condition| condition.holds(&has)) {
+        if live && entry.plan.dag.triggered_by.as_ref().is_some_and(|condition| has_a_run || condition.holds(&has)) {
             let events = entry.inbox.take_join(&key);
             self.claim(dag, key, events);
         }
@@ -119,7 +122,7 @@ impl Engine {
         let run = &self.run(*entry.gathering.get(key)?).record;
         let open = match entry.plan.dag.grouping {
             Grouping::Each => false,
-            Grouping::Coalesce => true,
+            Grouping::Coalesce | Grouping::LikeAirflow => true,
             Grouping::Window { .. } => run.detail.gathers_until.is_some_and(|until| stored_at < until),
         };
         (open && run.detail.events < gather_limit(entry.plan.dag.grouping)).then_some(run.key)
@@ -133,7 +136,7 @@ impl Engine {
             of_partition.or_else(of_producer).unwrap_or((last.stored_at, Interval::at(last.stored_at)));
         let gathers_until = match grouping {
             Grouping::Window { window, .. } => Some(later(last.stored_at, window)),
-            Grouping::Each | Grouping::Coalesce => None,
+            _ => None,
         };
         let run = self.make_run(NewRun {
             dag: dag.clone(),
@@ -192,6 +195,6 @@ impl Engine {
 fn gather_limit(grouping: Grouping) -> u32 {
     match grouping {
         Grouping::Window { max, .. } => max,
-        Grouping::Each | Grouping::Coalesce => limits::EVENTS_PER_RUN,
+        _ => limits::EVENTS_PER_RUN,
     }
 }

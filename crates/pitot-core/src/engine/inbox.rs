@@ -30,6 +30,13 @@ impl Pending {
         }
     }
 
+    pub fn as_seen_by(self, dag: &crate::definition::Dag) -> Self {
+        match dag.grouping {
+            crate::definition::Grouping::LikeAirflow => Self { partition: None, dates: None, ..self },
+            _ => self,
+        }
+    }
+
     pub fn join_key(&self) -> JoinKey {
         self.partition.as_deref().map(partition::canonical)
     }

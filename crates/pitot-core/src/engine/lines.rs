@@ -19,8 +19,12 @@ pub(super) struct Ticket {
     pub slot: Slot,
 }
 
-/// A pool and a queue. Each pair has its own line, so that a full one holds up only its own tasks.
-pub(super) type Line = (Name, Name);
+/// A pool, a queue and the limits of a task that has its own. Each such set has its own line, so that a full one holds
+/// up only its own tasks.
+pub(super) type Line = (Name, Name, Vec<Cap>);
+
+/// What a task's own limit counts, and that limit.
+pub(super) type Cap = (String, u32);
 
 #[derive(Default)]
 pub(super) struct Lines(BTreeMap<Line, BTreeSet<Ticket>>);
@@ -54,7 +58,14 @@ impl ActiveRun {
     fn ticket(&self, slot: Slot) -> (Ticket, Line) {
         let (task, priority) = (self.task(slot), Reverse(self.plan.priority[self.instance(slot).task as usize]));
         let ticket = Ticket { priority, logical_date: self.record.logical_date, run: self.record.key, slot };
-        (ticket, (task.pool.clone(), task.queue.clone()))
+        (ticket, (task.pool.clone(), task.queue.clone(), self.caps(slot)))
+    }
+
+    pub fn caps(&self, slot: Slot) -> Vec<Cap> {
+        let task = self.task(slot);
+        let over_dag = task.max_active_per_dag.map(|limit| (format!("{} in DAG {}", task.id, self.record.dag), limit));
+        let over_run = task.max_active_per_run.map(|limit| (format!("{} in run {}", task.id, self.record.key), limit));
+        over_dag.into_iter().chain(over_run).collect()
     }
 }
 

@@ -33,12 +33,15 @@ impl Engine {
         }
         self.instance_to_change(key, slot).worker = None;
 
-        let run = self.run_mut(key);
+        let run = self.runs.get_mut(&key).expect("the run of a task that expands is in memory");
         let mapping = run.mappings.entry(slot).or_default();
         (mapping.live, mapping.unfinished) = (count, count);
         run.unfinished += count;
         for &child in &run.plan.downstream[slot as usize] {
-            run.instances[child as usize].upstream.total += count - 1;
+            match run.plan.in_step(slot, child) {
+                true => self.to_evaluate.push_back((key, child)),
+                false => run.instances[child as usize].upstream.total += count - 1,
+            }
         }
     }
 

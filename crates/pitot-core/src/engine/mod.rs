@@ -31,6 +31,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod verdict;
 mod why;
 mod workers;
 

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Name;
-use crate::definition::{Dag, WeightRule};
+use crate::definition::{Dag, Role, WeightRule};
 
 pub(super) struct Plan {
     pub version: Name,
     pub dag: Arc<Dag>,
     pub downstream: Vec<Vec<u32>>,
+    /// For each setup, the tasks that depend on it.
+    pub set_up_by: HashMap<u32, Vec<u32>>,
     pub priority: Vec<i64>,
     pub index: HashMap<Name, u32>,
     /// Each SLA with its task, or `None` for the whole run's, shortest first.
@@ -22,8 +24,10 @@ impl Plan {
     pub fn new(version: Name, dag: Arc<Dag>) -> Arc<Self> {
         let numbered = || (0u32..).zip(&dag.tasks);
         let mut downstream = vec![Vec::new(); dag.tasks.len()];
+        let mut set_up_by = HashMap::<_, Vec<_>>::new();
         for (index, task) in numbered() {
             task.upstream.iter().for_each(|&parent| downstream[parent as usize].push(index));
+            task.setups.iter().for_each(|&setup| set_up_by.entry(setup).or_default().push(index));
         }
         let task_slas = numbered().filter_map(|(index, task)| Some((task.sla?, Some(index))));
         let mut slas: Vec<_> = task_slas.chain(dag.sla.map(|sla| (sla, None))).collect();
@@ -34,9 +38,28 @@ impl Plan {
             index: numbered().map(|(index, task)| (task.id.clone(), index)).collect(),
             uses_past: dag.tasks.iter().any(|task| task.depends_on_past || task.wait_for_downstream),
             downstream,
+            set_up_by,
             slas,
             dag,
         })
+    }
+
+    /// Whether two tasks are in one mapped group.
+    pub fn in_step(&self, one: u32, other: u32) -> bool {
+        let group = |task: u32| self.dag.tasks[task as usize].mapped_group.as_ref();
+        group(one).is_some() && group(one) == group(other)
+    }
+
+    pub fn parents_in_step(&self, task: u32) -> impl Iterator<Item = u32> {
+        self.dag.tasks[task as usize].upstream.iter().copied().filter(move |&parent| self.in_step(parent, task))
+    }
+
+    /// The setups of `task`, and their teardowns.
+    pub fn scaffolding(&self, task: u32) -> impl Iterator<Item = u32> {
+        let is_teardown =
+            |task: &u32| matches!(self.dag.tasks[*task as usize].role, Role::Teardown | Role::VitalTeardown);
+        let setups = self.dag.tasks[task as usize].setups.iter().copied();
+        setups.flat_map(move |setup| self.downstream[setup as usize].iter().copied().filter(is_teardown).chain([setup]))
     }
 
     /// The task with this id, else the members of this group.

@@ -16,7 +16,7 @@ impl ActiveRun {
         let dag = &self.plan.dag;
         let mut slots = BTreeSet::from_iter((0..dag.tasks.len() as Slot).filter(|_| names.is_empty()));
         for name in names {
-            let found = self.mapped_slot_named(name).map_or_else(|| self.plan.tasks_named(name), |slot| vec![slot]);
+            let found = self.slot_labelled(name).map_or_else(|| self.plan.tasks_named(name), |slot| vec![slot]);
             if found.is_empty() {
                 let hint = suggest(name, dag.tasks.iter().map(|task| &*task.id));
                 return Err(Refusal::NotFound(format!("run {} has no task {name:?}{hint}", self.record.run_id)));
@@ -24,11 +24,6 @@ impl ActiveRun {
             slots.extend(found);
         }
         Ok(slots)
-    }
-
-    fn mapped_slot_named(&self, label: &str) -> Option<Slot> {
-        let (id, map_index) = label.strip_suffix(']')?.rsplit_once('[')?;
-        self.mapped_slots(*self.plan.index.get(id)?).get(map_index.parse::<usize>().ok()?).copied()
     }
 
     /// Puts the instances of each expanded task in place of the task.
@@ -84,6 +79,7 @@ impl Engine {
             slots = run.instances_of(slots);
             slots.retain(|&slot| run.instance(slot).state.is_failure() || run.was_cut_short(slot));
         }
+        slots.extend(Vec::from_iter(slots.iter().flat_map(|&slot| plan.scaffolding(run.task_of(slot)))));
         let runs = usize::from(!slots.is_empty());
         let touched = Touched { runs, tasks: run.labels(&slots), dry_run: clear.dry_run, ..Touched::default() };
         if !clear.dry_run && !slots.is_empty() {
@@ -111,8 +107,9 @@ impl Engine {
         }
         self.retire_try(key, slot, TaskState::None);
         self.reopen_mapping(key, slot);
-        let id = self.run(key).task(slot).id.clone();
-        self.run_to_change(key).record.detail.skips.remove(&id);
+        let label = self.run(key).label(slot);
+        let is_own = |decider: &str| decider == &*label || decider.split('[').next() == Some(&label);
+        self.run_to_change(key).record.detail.skips.retain(|decider, _| !is_own(decider));
     }
 
     fn retire_try(&mut self, key: RunKey, slot: Slot, next: TaskState) {
@@ -152,7 +149,10 @@ impl Engine {
             return;
         }
         run.record.version = plan.version.clone();
-        run.record.detail.skips.retain(|id, _| plan.index.contains_key(id));
+        run.record
+            .detail
+            .skips
+            .retain(|label, _| label.split('[').next().is_some_and(|id| plan.index.contains_key(id)));
         let old = std::mem::take(&mut run.instances);
         // Slots change their meaning, so every serial starts above all that have been used.
         let serial = old.iter().map(|instance| instance.record.serial).max().unwrap_or(0);

@@ -123,9 +123,7 @@ impl Engine {
     /// Gives a run the state that its leaf tasks call for.
     pub(super) fn conclude(&mut self, key: RunKey) {
         let run = self.run(key);
-        let mut leaves = (0..).zip(&run.plan.downstream).filter(|(_, downstream)| downstream.is_empty());
-        let failed = leaves.any(|(slot, _)| run.instance(slot).state.is_failure());
-        let state = if failed { RunState::Failed } else { RunState::Success };
+        let state = if run.has_failed() { RunState::Failed } else { RunState::Success };
         if state != run.record.state {
             self.set_run_state(key, state);
             self.alert_run_end(key);

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Engine;
-use super::lines::Lines;
+use super::lines::{Cap, Lines};
 use crate::Name;
 use crate::definition::{ANY_QUEUE, DEFAULT_POOL, Task};
 use crate::record::{Pool, RunKey, Slot, TaskState};
@@ -15,6 +15,7 @@ pub(super) struct Slots {
     pub pools: BTreeMap<Name, Pool>,
     pub used_of_pool: HashMap<Name, u64>,
     pub used_of_queue: HashMap<Name, u32>,
+    pub used_of_cap: HashMap<String, u32>,
     /// The slots of the live workers that serve each queue.
     pub capacity: HashMap<Name, u32>,
     /// The instances that are queued or running, each with the queue that it was sent to.
@@ -29,6 +30,7 @@ impl Default for Slots {
             pools: BTreeMap::from([(pool.name.clone(), pool)]),
             used_of_pool: HashMap::new(),
             used_of_queue: HashMap::new(),
+            used_of_cap: HashMap::new(),
             capacity: HashMap::new(),
             holders: BTreeMap::new(),
             lines: Lines::default(),
@@ -42,6 +44,7 @@ pub(super) enum Shortage {
     NoSuchPool,
     PoolTooSmall(u32),
     PoolFull(u32),
+    TaskFull(u32),
     NoWorker,
     WorkersBusy(u32),
 }
@@ -52,7 +55,11 @@ impl Slots {
         if falls_back { ANY_QUEUE.into() } else { task.queue.clone() }
     }
 
-    pub fn shortage(&self, task: &Task) -> Option<Shortage> {
+    pub fn shortage(&self, task: &Task, caps: &[Cap]) -> Option<Shortage> {
+        let is_full = |(name, limit): &&Cap| self.used_of_cap.get(name).unwrap_or(&0) >= limit;
+        if let Some((_, limit)) = caps.iter().find(is_full) {
+            return Some(Shortage::TaskFull(*limit));
+        }
         let count = |counts: &HashMap<Name, u32>, name: &Name| counts.get(name).copied().unwrap_or(0);
         let Some(pool) = self.pools.get(&task.pool) else { return Some(Shortage::NoSuchPool) };
         let (queue, used) = (self.route(task), self.used_of_pool.get(&task.pool).copied().unwrap_or(0));
@@ -76,7 +83,7 @@ impl Engine {
             if self.slots.lines.front(&line) == Some(ticket) {
                 let (key, slot) = (ticket.run, ticket.slot);
                 let task = self.run(key).task(slot);
-                match self.slots.shortage(task) {
+                match self.slots.shortage(task, &line.2) {
                     None => {
                         self.set_task_state(key, slot, TaskState::Queued, None);
                         self.instance_to_change(key, slot).serial += 1;
@@ -103,6 +110,10 @@ impl Engine {
         let (queue, task) = (self.queue_of(key, slot), self.runs[&key].task(slot));
         *self.slots.used_of_pool.entry(task.pool.clone()).or_default() += u64::from(task.pool_slots);
         *self.slots.used_of_queue.entry(queue.clone()).or_default() += 1;
+        self.runs[&key]
+            .caps(slot)
+            .into_iter()
+            .for_each(|(name, _)| *self.slots.used_of_cap.entry(name).or_default() += 1);
         self.slots.holders.insert((key, slot), queue.clone());
         queue
     }
@@ -113,6 +124,11 @@ impl Engine {
         let task = self.runs[&key].task(slot);
         *self.slots.used_of_pool.entry(task.pool.clone()).or_default() -= u64::from(task.pool_slots);
         *self.slots.used_of_queue.entry(queue).or_default() -= 1;
+        for (name, _) in self.runs[&key].caps(slot) {
+            if let Some(used @ 2..) = self.slots.used_of_cap.remove(&name) {
+                self.slots.used_of_cap.insert(name, used - 1);
+            }
+        }
     }
 
     /// The queue that a queued instance belongs in, or through which a running one's worker took it.

@@ -30,7 +30,11 @@ impl Engine {
             let note = format!("{} chose to skip it", run.label(decider));
             return self.end_task(key, slot, TaskState::Skipped, Some(&note));
         }
-        match run.task(slot).trigger_rule.judge(instance.upstream) {
+        if let Some(size) = run.size_of_group(slot) {
+            self.instance_to_change(key, slot).try_number += 1;
+            return self.expand(key, slot, vec![serde_json::Value::Null; size]);
+        }
+        match run.verdict(slot) {
             Verdict::Wait => {}
             Verdict::Skipped => self.end_task(key, slot, TaskState::Skipped, None),
             Verdict::UpstreamFailed => self.end_task(key, slot, TaskState::UpstreamFailed, None),
@@ -75,7 +79,7 @@ impl Engine {
         self.batch.effects.waits_begun.push(self.run(key).attempt(slot));
     }
 
-    fn schedule_task(&mut self, key: RunKey, slot: Slot) {
+    pub(super) fn schedule_task(&mut self, key: RunKey, slot: Slot) {
         self.set_task_state(key, slot, TaskState::Scheduled, None);
         self.enqueue(key, slot);
     }

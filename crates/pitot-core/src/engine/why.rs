@@ -143,8 +143,9 @@ impl Engine {
                 format!("tries again at {}, after try {} failed{note}", at(instance.due_at), instance.try_number)
             }
             TaskState::UpForReschedule => {
-                let deadline = at(self.deadline(run.record.key, slot));
-                format!("checks again at {} (deadline {deadline}); the last check{note}", at(instance.due_at))
+                let deadline = self.deadline(run.record.key, slot).map(|at| format!(" (deadline {})", show(at)));
+                let deadline = deadline.unwrap_or_default();
+                format!("checks again at {}{deadline}; the last check{note}", at(instance.due_at))
             }
             TaskState::Skipped | TaskState::UpstreamFailed if note.is_empty() => {
                 format!("{}: {}", instance.state, why_upstream(run, slot))
@@ -155,13 +156,16 @@ impl Engine {
 
     fn why_no_slot(&self, run: &ActiveRun, slot: Slot) -> String {
         let task = run.task(slot);
-        match self.slots.shortage(task) {
+        match self.slots.shortage(task, &run.caps(slot)) {
             _ if self.is_paused(run.record.key) => "the DAG is paused".to_owned(),
             Some(Shortage::NoSuchPool) => {
                 format!("there is no pool {0}; make it with `pitot pools set {0} SLOTS`", task.pool)
             }
             Some(Shortage::PoolFull(size) | Shortage::PoolTooSmall(size)) => {
                 format!("pool {} is full ({size} slots)", task.pool)
+            }
+            Some(Shortage::TaskFull(limit)) => {
+                format!("{limit} of its instances are under way, which is its own limit")
             }
             Some(Shortage::NoWorker) => format!("no worker serves queue {}", task.queue),
             Some(Shortage::WorkersBusy(slots)) => format!("all {slots} worker slots of queue {} are busy", task.queue),

@@ -12,6 +12,7 @@ pub enum AlertKind {
     Failure,
     Retry,
     Success,
+    Skip,
     SlaMiss,
     /// A dataset went without an event for longer than its freshness.
     Late,

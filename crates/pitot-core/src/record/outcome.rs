@@ -17,6 +17,17 @@ pub enum Outcome {
     Failed {
         reason: String,
     },
+    /// This try failed, and has its own say on the next: none, or one after `retry_after` if it has retries left.
+    FailedWithAdvice {
+        reason: String,
+        retry_after: Option<std::time::Duration>,
+    },
+    /// A Python sensor is not met yet, and is to be run again then, within the same try.
+    Rescheduled {
+        until: crate::time::Time,
+    },
+    /// The trigger of a deferred Python task has fired, and the task is to go on on a worker.
+    Resumed,
     /// The wait's deadline passed, which ends the task for good. `unsure` is set when the last check was an error,
     /// which `soft_fail` must not hide.
     TimedOut {
@@ -66,15 +77,27 @@ pub struct Success {
     pub output: Value,
     /// One for each of the task's outlets; empty when none of them has anything to add.
     pub outlets: Vec<Emission>,
+    /// The task's events, each with its dataset, where it names them itself. They replace those of its outlets.
+    pub events: Option<Vec<(crate::Name, Emission)>>,
+    /// The tasks that it has chosen to skip.
+    pub skips: Vec<crate::Name>,
 }
 
 impl Success {
+    pub fn of(output: Value) -> Self {
+        Self { output, ..Self::default() }
+    }
+
     pub fn check(&self) -> Result<(), String> {
         check_json("the task's output", &self.output, limits::OUTPUT_BYTES)?;
-        for partition in self.outlets.iter().filter_map(|outlet| outlet.partition.as_deref()) {
+        for (dataset, _) in self.events.iter().flatten() {
+            check_name("an outlet's dataset", dataset, limits::EVENT_FIELD_BYTES)?;
+        }
+        let emissions = self.outlets.iter().chain(self.events.iter().flatten().map(|(_, emission)| emission));
+        for partition in emissions.clone().filter_map(|outlet| outlet.partition.as_deref()) {
             check_name("an outlet's partition", partition, limits::EVENT_FIELD_BYTES)?;
         }
-        let extras = Value::from_iter(self.outlets.iter().map(|outlet| outlet.extra.clone()));
+        let extras = Value::from_iter(emissions.map(|outlet| outlet.extra.clone()));
         check_json("the extra of the task's outlets", &extras, limits::EXTRA_BYTES)
     }
 }

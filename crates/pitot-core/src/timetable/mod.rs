@@ -100,6 +100,18 @@ impl Timetable {
         Interval { start: logical_date, end }
     }
 
+    /// The latest data interval that has ended by `time`, which is what Airflow gives a manual run.
+    pub fn completed_by(&self, time: Time) -> Interval {
+        match &self.schedule {
+            _ if !self.has_intervals() => Interval::at(time),
+            Schedule::Every(period) => Interval { start: time::earlier(time, period.length()), end: time },
+            _ => {
+                let end = self.at_or_before(time).unwrap_or(time);
+                Interval { start: self.before(end).unwrap_or(end), end }
+            }
+        }
+    }
+
     /// The scheduled time strictly before `time`, even outside `start` and `end`.
     pub fn before(&self, time: Time) -> Option<Time> {
         self.step(time, Direction::Backward)

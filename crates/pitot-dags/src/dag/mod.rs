@@ -53,6 +53,7 @@ pub fn read(document: Field) -> Option<Dag> {
         alerts: alerts(&fields),
         tasks: outline::read_tasks(&fields, settings).unwrap_or_default(),
         id: id?,
+        ..standard
     };
     Some(dag)
 }
@@ -74,8 +75,8 @@ fn params(field: Field) -> Option<pitot_core::JsonMap> {
 fn alerts(fields: &Fields) -> Alerts {
     Alerts {
         on_failure: fields.or_default("on_failure", task::alert_senders),
-        on_retry: Vec::new(),
         on_success: fields.or_default("on_success", task::alert_senders),
         on_sla_miss: fields.or_default("on_sla_miss", task::alert_senders),
+        ..Alerts::default()
     }
 }

@@ -19,7 +19,7 @@ pub fn for_task(field: Field) -> Sender {
     match sender {
         Sender::Email { .. } => [&["subject"][..], &["text", "html"]].iter().for_each(|keys| fields.need(keys)),
         Sender::Slack { .. } | Sender::Telegram { .. } => fields.need(&["text"]),
-        Sender::Webhook { .. } => {}
+        Sender::Webhook { .. } | Sender::AirflowCallback => {}
     }
     sender
 }

@@ -24,12 +24,12 @@ use pitot_store::RunSelector;
 
 use crate::extract::BODY_BYTES;
 use crate::problem::{Answer, Problem};
-use crate::{Monitor, Server, auth};
+use crate::{Server, auth};
 
 type State = axum::extract::State<Arc<Server>>;
 
-pub fn router(monitor: Monitor, server: Option<Arc<Server>>) -> Router {
-    let router = monitor.routes().method_not_allowed_fallback(wrong_method);
+pub fn router(monitor: Router, server: Option<Arc<Server>>) -> Router {
+    let router = monitor.method_not_allowed_fallback(wrong_method);
     match server {
         Some(server) => router.nest("/api/v1", api(server)).fallback(no_route),
         None => router.fallback(async || {

@@ -7,7 +7,7 @@ use axum::{Json, Router};
 use pitot_bus::Notice;
 use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
 use pitot_connect::{Connection, ListedConnection, ListedVariable, Source, parse_variables};
-use pitot_core::limits;
+use pitot_core::limits::{self, SECRET_BYTES};
 use pitot_core::record::{Sealed, SecretKind};
 use pitot_core::text::{check_name, suggest};
 use serde_json::Value;
@@ -16,8 +16,6 @@ use super::State;
 use crate::Server;
 use crate::extract::{Body, Path, Raw};
 use crate::problem::{Answer, Problem};
-
-const SECRET_BYTES: usize = 1024 * 1024;
 
 pub fn routes() -> Router<Arc<Server>> {
     Router::new()

@@ -124,6 +124,17 @@ CREATE TABLE logs (
     PRIMARY KEY (run, task, map_index, try_number, serial, number)
 );
 
+-- What Python tasks put aside while they run. The state of an asset is under run 0, with the asset as its task.
+CREATE TABLE stash (
+    run BIGINT NOT NULL,
+    task TEXT NOT NULL,
+    shelf TEXT NOT NULL,
+    key TEXT NOT NULL,
+    map_index BIGINT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (run, task, shelf, key, map_index)
+);
+
 CREATE TABLE watch_memory (
     dataset TEXT NOT NULL,
     key TEXT NOT NULL,

@@ -14,6 +14,7 @@ use crate::python::json::from_json;
 #[derive(Clone)]
 pub enum Root {
     Params(Arc<RunContext>),
+    TaskParams(Arc<TaskContext>),
     Conf(Arc<RunContext>),
     Outputs(Arc<RunContext>),
     /// The `extra` of the run's event with this index.
@@ -66,6 +67,7 @@ impl View {
     fn node(&self) -> Option<Node<'_>> {
         let root = match &self.root {
             Root::Params(run) => Node::Map(&run.dag.params),
+            Root::TaskParams(task) => Node::Map(&task.task().params),
             Root::Conf(run) => Node::Map(run.run.detail.conf.as_deref()?),
             Root::Outputs(run) => Node::Map(&run.outputs),
             Root::Extra(run, index) => Node::Map(&run.events.get(*index)?.body.extra),
@@ -110,19 +112,23 @@ impl fmt::Debug for View {
     }
 }
 
-/// The DAG's params with the run's conf over them.
+/// The DAG's params, with a task's and then the run's conf over them.
 #[derive(Debug)]
-pub struct Params(pub Arc<RunContext>);
+pub struct Params(pub Arc<RunContext>, pub Option<Arc<TaskContext>>);
 
 impl Object for Params {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let below = |root| View { root, path: vec![key.clone()] }.into_value();
-        below(Root::Conf(self.0.clone())).or_else(|| below(Root::Params(self.0.clone())))
+        below(Root::Conf(self.0.clone()))
+            .or_else(|| below(Root::TaskParams(self.1.clone()?)))
+            .or_else(|| below(Root::Params(self.0.clone())))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         let (params, conf) = (&self.0.dag.params, self.0.run.detail.conf.as_deref());
-        let added = conf.into_iter().flat_map(JsonMap::keys).filter(|key| !params.contains_key(*key));
-        Enumerator::Values(params.keys().chain(added).map(Value::from).collect())
+        let own = self.1.as_ref().map(|task| &task.task().params);
+        let mut seen = std::collections::HashSet::new();
+        let keys = [Some(params), own, conf].into_iter().flatten().flat_map(JsonMap::keys);
+        Enumerator::Values(keys.filter(|key| seen.insert(*key)).map(Value::from).collect())
     }
 }

@@ -112,6 +112,7 @@ impl Names {
 
     fn of_task(task: &Arc<TaskContext>, name: &str) -> Option<Value> {
         Some(match name {
+            "params" => Value::from_object(Params(task.run.clone(), Some(task.clone()))),
             "task" => Value::from_object(Record::Task(task.clone())),
             "ti" | "task_instance" => Value::from_object(Record::Instance(task.clone())),
             "task_instance_key_str" => {
@@ -126,7 +127,7 @@ impl Names {
     fn of_run(context: &Arc<RunContext>, name: &str) -> Option<Value> {
         let run = &context.run;
         Some(match name {
-            "params" => Value::from_object(Params(context.clone())),
+            "params" => Value::from_object(Params(context.clone(), None)),
             "dag" => Value::from_object(Record::Dag(context.clone())),
             "dag_run" => Value::from_object(Record::Run(context.clone())),
             "run_id" => run.run_id.clone().into(),
@@ -176,6 +177,7 @@ impl Object for Names {
             "conn" => Some(Value::from_object(Store::new(&self.lookup, stores::Kind::Connections))),
             "macros" => Some(Module::root()),
             dates::NOW => self.now.map(|now| Moment::utc(now).into()),
+            "params" if let Some(task) = &self.task => Self::of_task(task, name),
             _ if OF_A_TASK.contains(&name) => Self::of_task(self.task.as_ref()?, name),
             _ => Self::of_run(self.run.as_ref()?, name),
         }

@@ -40,23 +40,30 @@ impl Pull<'_> {
     /// The values of a task's instances, and whether just one was asked for.
     fn of_task(&self, id: &Value) -> Result<(Vec<Value>, bool)> {
         let run = &self.context.run;
-        let output = json::view(Root::Outputs(run.clone())).unwrap_or_default().get_item(id)?;
+        let outputs = json::view(Root::Outputs(run.clone())).unwrap_or_default();
+        let pushed = outputs.get_attr(&format!("{id}:{}", self.key))?;
+        let is_pushed = !pushed.is_undefined();
+        let output = if is_pushed { pushed } else { outputs.get_item(id)? };
+        let pick = |value| if is_pushed { self.or_default(value) } else { self.pick(value) };
         let is_mapped = |task: &pitot_core::definition::Task| task.expand.is_some() && id.as_str() == Some(&*task.id);
         if !is_list(&output) || !run.dag.tasks.iter().any(is_mapped) {
-            return Ok((vec![self.pick(output)], true));
+            return Ok((vec![pick(output)], true));
         }
         let at = |index: Value| {
-            self.pick(index.as_usize().and_then(|index| output.get_item_by_index(index).ok()).unwrap_or_default())
+            pick(index.as_usize().and_then(|index| output.get_item_by_index(index).ok()).unwrap_or_default())
         };
         Ok(match self.map_indexes.given() {
-            None => (output.try_iter()?.map(|output| self.pick(output)).collect(), false),
+            None => (output.try_iter()?.map(pick).collect(), false),
             Some(indexes) if is_list(indexes) => (indexes.try_iter()?.map(at).collect(), false),
             Some(_) => (vec![at(self.map_indexes.int()?.into())], true),
         })
     }
 
     fn pick(&self, output: Value) -> Value {
-        let value = if self.key == "return_value" { output } else { output.get_attr(self.key).unwrap_or_default() };
+        self.or_default(if self.key == "return_value" { output } else { output.get_attr(self.key).unwrap_or_default() })
+    }
+
+    fn or_default(&self, value: Value) -> Value {
         if value.is_undefined() || value.is_none() { self.default.clone() } else { value }
     }
 }

@@ -160,3 +160,9 @@ mod tests {
         }
     }
 }
+
+/// A triggerer on a machine without the DAG folder must not take that for files that have yet to land.
+pub fn missing_home(folder: &std::path::Path) -> Option<pitot_connect::Fault> {
+    let cause = || format!("the DAG file's folder {} does not exist on this triggerer", folder.display());
+    (!folder.is_dir()).then(|| pitot_connect::Fault::passing(cause()))
+}

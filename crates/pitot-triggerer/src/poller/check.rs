@@ -66,7 +66,7 @@ impl<T> Check<T> {
 
     /// Gives how its waits end, if they do, and when the observation itself asks for another look.
     pub fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {
-        let met = |output: Value| (Some(Outcome::Success(Success { output, outlets: Vec::new() })), NEVER);
+        let met = |output: Value| (Some(Outcome::Success(Success::of(output))), NEVER);
         let (failures, steady) = (std::mem::take(&mut self.failures), self.steady.take());
         (self.busy, self.answered, self.error) = (false, now, None);
         match observation {

@@ -123,6 +123,16 @@ impl Source for Files {
 }
 
 fn look_at_all(targets: &[Arc<Target>]) -> Vec<Observation> {
+    let mut homes = HashMap::new();
+    let with_cause = |(target, seen): (&Arc<Target>, Observation)| {
+        let home = &target.dag.folder;
+        let missing = homes.entry(home.clone()).or_insert_with(|| crate::objects::files::missing_home(home)).clone();
+        missing.filter(|_| matches!(seen, Observation::Unmet(_))).map_or(seen, Observation::Fault)
+    };
+    targets.iter().zip(look_in_folders(targets)).map(with_cause).collect()
+}
+
+fn look_in_folders(targets: &[Arc<Target>]) -> Vec<Observation> {
     let mut by_folder = HashMap::<_, Vec<_>>::new();
     for (at, target) in targets.iter().enumerate() {
         if let Some((folder, name)) = target.plain() {

@@ -2,6 +2,7 @@
 
 mod airflow;
 mod dataset;
+mod deferred;
 mod feed;
 mod file;
 mod hdfs;
@@ -37,6 +38,7 @@ pub struct Sensors {
     task: Arc<Poller<task::Tasks>>,
     airflow: Arc<Poller<airflow::Airflow>>,
     dataset: Arc<Poller<dataset::Datasets>>,
+    deferred: deferred::Deferred,
 }
 
 impl Sensors {
@@ -52,12 +54,13 @@ impl Sensors {
             task: Poller::start(task::Tasks(services.clone()), services, resolver, loops),
             airflow: Poller::start(airflow::Airflow(services.clone()), services, resolver, loops),
             dataset: Poller::start(dataset::Datasets(services.clone()), services, resolver, loops),
+            deferred: deferred::Deferred::new(services, resolver),
         };
         loops.spawn(feed::follow(services.clone(), sensors.task.clone(), sensors.dataset.clone()));
         sensors
     }
 
-    pub fn all(&self) -> [&dyn Waits; 9] {
+    pub fn all(&self) -> [&dyn Waits; 10] {
         [
             &*self.s3,
             &*self.file,
@@ -68,6 +71,7 @@ impl Sensors {
             &*self.task,
             &*self.airflow,
             &*self.dataset,
+            &self.deferred,
         ]
     }
 
@@ -110,6 +114,7 @@ impl Sensors {
                         airflow::Target { conn: conn.clone(), sought: states::Target::triggered(trigger, context)? },
                     );
                 }
+                Operator::Airflow(_) => self.deferred.add(attempt, context.clone()),
                 _ => return Err(lasting(format!("a {} task cannot defer", task.kind()))),
             },
             Action::Empty => return Err(lasting("an empty task cannot defer")),

@@ -159,6 +159,12 @@ impl Watching<'_> {
         }
         let (count, trouble) =
             census.end(&self.ledger, |name| self.names.key(name).is_some_and(|key| self.covers(&key))).await?;
+        let home = self.watcher.dataset.folder.clone();
+        if count == 0
+            && let Some(fault) = off_runtime(move || files::missing_home(&home)).await
+        {
+            return Err(fault);
+        }
         let seen = match self.unsettled.len() {
             0 if count == 0 && !self.folder_exists().await => {
                 format!("the folder {} does not exist", self.folder().display())

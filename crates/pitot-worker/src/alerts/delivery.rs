@@ -20,6 +20,7 @@ use crate::message::{Composer, Defaults};
 use crate::shift::Shift;
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+const CALLBACK_TIMEOUT: Duration = Duration::from_secs(600);
 const RECORDING: &str = "record what became of an alert";
 
 /// `lane` limits the sends to its destination.
@@ -33,6 +34,12 @@ pub async fn see_through(shift: Arc<Shift>, due: DueDelivery, lane: Arc<Semaphor
     };
     let in_turn = async {
         let _turn = lane.acquire().await;
+        if due.delivery.sender == pitot_core::definition::Sender::AirflowCallback {
+            let late = |_| Err(Fault::lasting(format!("timed out after {}", show_duration(CALLBACK_TIMEOUT))));
+            return timeout(CALLBACK_TIMEOUT, Box::pin(super::callback::run(&shift, &due.delivery)))
+                .await
+                .unwrap_or_else(late);
+        }
         let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(SEND_TIMEOUT))));
         timeout(SEND_TIMEOUT, Box::pin(send(&shift, &due))).await.unwrap_or_else(late)
     };

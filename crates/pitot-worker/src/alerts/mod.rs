@@ -1,5 +1,6 @@
 //! Sends the alerts that the store holds.
 
+mod callback;
 mod delivery;
 mod retries;
 
@@ -104,6 +105,7 @@ impl Courier<'_> {
     fn lane(&mut self, sender: &Sender) -> Arc<Semaphore> {
         let destination = match sender {
             Sender::Email { conn, .. } | Sender::Slack { conn, .. } | Sender::Telegram { conn, .. } => conn.clone(),
+            Sender::AirflowCallback => String::new(),
             Sender::Webhook { conn, url, .. } => format!("{} {}", conn.as_deref().unwrap_or_default(), url.0),
         };
         let known = self.lanes.entry(destination).or_default();

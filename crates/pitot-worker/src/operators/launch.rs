@@ -25,19 +25,23 @@ pub struct Launch<'a> {
     env: Vec<(&'a str, String)>,
     output: ScratchFile,
     extra: ScratchFile,
+    _new_folder: Option<tempfile::TempDir>,
 }
 
 impl<'a> Launch<'a> {
     pub fn prepare(job: &'a Job, process: &'a Process) -> Result<Self> {
         let folder = &job.context.run.dag.folder;
         let cwd = process.cwd.as_ref().map(|cwd| job.scope.text(cwd)).transpose()?;
-        let cwd = cwd.map_or_else(|| folder.clone(), |cwd| folder.join(cwd));
+        let new_folder =
+            process.starts_in_a_new_folder.then(|| tempfile::tempdir_in(&job.shift.host.scratch)).transpose()?;
+        let folder = new_folder.as_ref().map_or(folder.as_path(), |new| new.path());
+        let cwd = cwd.map_or_else(|| folder.to_owned(), |cwd| folder.join(cwd));
         let mut env = Vec::new();
         for (name, template) in &process.env {
             env.push((name.as_str(), job.scope.text(template).map_err(|error| format!("env {name}: {error}"))?));
         }
         let (output, extra) = (ScratchFile::named(job, "output"), ScratchFile::named(job, "extra"));
-        Ok(Self { job, process, cwd, env, output, extra })
+        Ok(Self { job, process, cwd, env, output, extra, _new_folder: new_folder })
     }
 
     /// Looks on the task's own `PATH`.
@@ -49,7 +53,8 @@ impl<'a> Launch<'a> {
 
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.cwd).env_clear().envs(&self.job.shift.host.environment).env("PWD", &self.cwd);
+        let inherited = self.job.shift.host.environment.iter().filter(|_| !self.process.inherits_nothing);
+        command.current_dir(&self.cwd).env_clear().envs(inherited).env("PWD", &self.cwd);
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
         let (context, run) = (self.job.context, &self.job.context.run.run);
@@ -79,7 +84,9 @@ impl<'a> Launch<'a> {
     fn explain(&self, program: &Path, error: &io::Error) -> String {
         let cause = match error.kind() {
             ErrorKind::InvalidInput => "an argument or variable holds a NUL character".to_owned(),
-            _ if !self.cwd.is_dir() => format!("its folder {} does not exist", self.cwd.display()),
+            _ if !self.cwd.is_dir() => {
+                format!("the task's folder {} does not exist on this worker", self.cwd.display())
+            }
             ErrorKind::NotFound if program.exists() => "the interpreter on its #! line does not exist".to_owned(),
             ErrorKind::NotFound => "there is no such file".to_owned(),
             ErrorKind::PermissionDenied => "it may not be executed; try chmod +x".to_owned(),

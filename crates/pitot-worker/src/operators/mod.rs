@@ -1,5 +1,6 @@
 //! What each kind of task does.
 
+mod airflow;
 mod command;
 mod copy;
 mod http;
@@ -54,7 +55,9 @@ type Result<T> = std::result::Result<T, Halt>;
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let task = job.context.task();
-    if let Some(list) = task.expand.as_ref().filter(|_| job.context.instance.is_mapping(task)) {
+    // A Python task has no list here if only its file can tell how long that is.
+    let list = task.expand.as_ref().filter(|list| !list.0.is_null() || task.in_airflow().is_none());
+    if let Some(list) = list.filter(|_| job.context.instance.is_mapping(task)) {
         return Ok(Outcome::Expanded { items: mapped_items(job.scope.json(list)?)? });
     }
     let operator = match &task.action {
@@ -67,6 +70,7 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
         Operator::Exec { argv, process } => command::exec(job, argv, process).await,
         Operator::WaitCommand { script, process } => command::check(job, script, process).await,
         Operator::Python(call) => python::run(job, call).await,
+        Operator::Airflow(_) => airflow::run(job).await,
         Operator::Value(value) => job.output_of(async { job.logged(job.scope.json(value)?).await }).await,
         Operator::When(test) => job.output_of(when::run(job, test)).await,
         Operator::Sql(query) => job.output_of(sql::run(job, query)).await,

@@ -21,7 +21,7 @@ pub use program::find_program;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
-pub use tree::{TERM_GRACE, Tree};
+pub use tree::{TERM_GRACE, Tree, to_pid};
 
 use crate::log::Log;
 

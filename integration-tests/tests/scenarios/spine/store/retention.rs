@@ -48,7 +48,7 @@ async fn finished_runs_go_with_all_that_they_left_but_the_newest_stays(place: Pl
     let mut leader = Leader::start(&place, vec![old.clone()]).await;
     let attempt = leader.publish(&[event("orders", 0)]).await.assignments[0].attempt;
     leader.store.commit(Commit { logs: vec![chunk(1, 0, "printed")], ..Commit::default() }, now()).await;
-    leader.finish_task(attempt, Outcome::Success(Success { output: json!(1), outlets: Vec::new() })).await;
+    leader.finish_task(attempt, Outcome::Success(Success::of(json!(1)))).await;
     leader.define(vec![Dag { tasks: noop(), ..old.clone() }]).await;
     leader.publish(&Vec::from_iter((1..600).map(|number| event("orders", number)))).await;
 

@@ -19,7 +19,7 @@ on_each_store!(
 );
 
 fn success() -> Outcome {
-    Outcome::Success(Success { output: json!("done"), outlets: Vec::new() })
+    Outcome::Success(Success::of(json!("done")))
 }
 
 /// Checks the counters against a count of the rows, and gives the number of runs in each state.

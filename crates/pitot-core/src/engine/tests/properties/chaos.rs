@@ -93,7 +93,7 @@ impl Chaos {
             8 => Outcome::TimedOut { last_seen: "nothing".into(), unsure: rng.bool() },
             9 => Outcome::Deferred { output: json!("elsewhere") },
             10 => Outcome::Expanded { items: vec![json!(0)] },
-            11..14 => Outcome::Success(Success { output: json!(format!("t{}", rng.u8(..5))), outlets: Vec::new() }),
+            11..14 => Outcome::Success(Success::of(json!(format!("t{}", rng.u8(..5))))),
             _ => world.good_outcome(attempt, rng.usize(..4)),
         };
         world.crew.end(attempt, outcome);

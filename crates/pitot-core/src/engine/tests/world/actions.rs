@@ -55,7 +55,7 @@ impl World {
 
     #[track_caller]
     pub fn succeed_with(&mut self, run: RunKey, label: &str, output: Value) {
-        self.end(run, label, Outcome::Success(Success { output, outlets: Vec::new() }));
+        self.end(run, label, Outcome::Success(Success::of(output)));
     }
 
     #[track_caller]

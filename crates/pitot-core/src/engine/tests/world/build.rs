@@ -162,7 +162,13 @@ pub fn webhook() -> Vec<Sender> {
 }
 
 pub fn all_alerts() -> Alerts {
-    Alerts { on_failure: webhook(), on_retry: webhook(), on_success: webhook(), on_sla_miss: webhook() }
+    Alerts {
+        on_failure: webhook(),
+        on_retry: webhook(),
+        on_success: webhook(),
+        on_sla_miss: webhook(),
+        ..Alerts::default()
+    }
 }
 
 pub fn fresh_within(name: &str, freshness: Duration) -> Arc<Dataset> {

@@ -1,0 +1,206 @@
+"""Turns live DAG objects into Pitot's definitions. Airflow's own serializer leaves out too much of them."""
+
+import contextlib
+import graphlib
+import math
+import os
+import sys
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from . import Json, airflow2, find, schedule, sensors, translate
+from .values import duration, is_json
+
+XComArg = find("airflow.sdk.definitions.xcom_arg:XComArg")
+# Airflow's runner enforces execution_timeout itself, and Pitot steps in only if that fails.
+TIMEOUT_MARGIN = timedelta(seconds=60)
+CALLBACK = ["airflow_callback"]
+UNSUPPORTED_IN_DAGS = {
+    "fail_fast": "other tasks go on after one fails",
+    "max_consecutive_failed_dag_runs": "the DAG is never paused for failing",
+    "deadline": "no deadline alert is sent",
+    "allowed_run_types": "runs of every type are allowed",
+}
+
+
+class Inputs:
+    """What a file reads while it loads, so that it is loaded again when that changes."""
+
+    def __init__(self) -> None:
+        self.paths: set[str] = set()
+        self.reach_out = self.is_recording = False
+        self.libraries = (sys.prefix, sys.base_prefix, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
+        self.root = os.getcwd()
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        sys.addaudithook(self.note)
+        self.is_recording = True
+        yield
+        self.is_recording = False
+        # A module that came from its cached bytecode was never opened.
+        for module in list(sys.modules.values()):
+            self.add(vars(module).get("__file__") if hasattr(module, "__dict__") else None)
+
+    def note(self, event: str, details: tuple[Any, ...]) -> None:
+        if not self.is_recording:
+            return
+        if event in ("socket.connect", "sqlite3.connect"):
+            self.reach_out = True
+        elif event == "open" and not details[2] & (os.O_WRONLY | os.O_RDWR):
+            self.add(details[0])
+        elif event in ("os.listdir", "os.scandir") and "importlib" not in sys._getframe(1).f_code.co_filename:
+            self.add(details[0])
+
+    def add(self, path: Any) -> None:
+        if isinstance(path, (str, os.PathLike)):
+            path = os.path.abspath(path)
+            is_own = path.startswith(self.root) or not path.startswith(self.libraries)
+            if is_own and not path.endswith(".pyc") and f"/{__package__}/" not in path:
+                self.paths.add(path)
+
+
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple, set)) else [value] if value else []
+
+
+def dag(dag: Any) -> Json:
+    notes = [f"{name} is not supported: {effect}" for name, effect in UNSUPPORTED_IN_DAGS.items() if getattr(dag, name, None)]
+    upstream = {task.task_id: sorted(upstream_ids(task)) for task in dag.tasks}
+    order = list(graphlib.TopologicalSorter(upstream).static_order())
+    places = {name: place for place, name in enumerate(order)}
+    has_setups = any(task.is_setup for task in dag.tasks)
+    tasks = []
+    for task in map(dag.get_task, order):
+        described = describe_task(task, notes)
+        described["task"]["upstream"] = sorted(places[name] for name in upstream[task.task_id])
+        if has_setups and not task.is_teardown:
+            described["task"]["setups"] = sorted({places[setup.task_id] for setup in task.get_upstreams_only_setups()})
+        tasks.append(described)
+    refused: list[str] = []
+    definition = {
+        "id": dag.dag_id,
+        "description": dag.description,
+        "owner": ", ".join(sorted({task.owner for task in dag.tasks})) or None,
+        "tags": sorted(dag.tags or []),
+        "max_active_runs": dag.max_active_runs,
+        "max_active_tasks": dag.max_active_tasks,
+        "dagrun_timeout": duration(dag.dagrun_timeout),
+        "params": params(dag),
+        "starts_paused": bool(dag.is_paused_upon_creation),
+        "alerts": {
+            "on_success": CALLBACK if dag.on_success_callback else [],
+            "on_failure": CALLBACK if dag.on_failure_callback else [],
+        },
+        **schedule.describe(dag, refused),
+    }
+    aliases = [outlet.name for task in dag.tasks for outlet in task.outlets if type(outlet).__name__ == "AssetAlias"]
+    return {"dag": definition, "tasks": tasks, "refused": refused, "unsupported": notes, "aliases": aliases}
+
+
+def upstream_ids(task: Any) -> set[str]:
+    """A teardown also waits for all that lies between it and its setups."""
+    names: set[str] = set(task.upstream_task_ids)
+    if task.is_teardown:
+        above = task.get_flat_relative_ids(upstream=True)
+        for setup in (setup for setup in task.upstream_list if setup.is_setup):
+            names |= above & setup.get_flat_relative_ids(upstream=False)
+    return names
+
+
+def params(owner: Any) -> Json:
+    values = owner.params.dump() if hasattr(owner.params, "dump") else dict(owner.params or {})
+    return {name: value for name, value in values.items() if is_json(value)}
+
+
+def expansion(task: Any) -> list[Any]:
+    """The lists whose lengths multiply to the number of a task's instances."""
+    inputs = [group._expand_input for group in task.iter_mapped_task_groups()]
+    inputs += [task._get_specified_expand_input()] if task.is_mapped else []
+    return [value for one in inputs for value in (one.value.values() if isinstance(one.value, dict) else [one.value])]
+
+
+def describe_task(task: Any, notes: list[str]) -> Json:
+    notes += [f"task {task.task_id}: {note}" for note in unsupported(task)]
+    backoff, rule = task.retry_exponential_backoff, weight_rule(task)
+    group = task.get_closest_mapped_task_group()
+    failure, retry = (
+        bool(getattr(task, f"on_{kind}_callback") or (task.email and getattr(task, f"email_on_{kind}")))
+        for kind in ("failure", "retry")
+    )
+    sla = airflow2.sla_of(task)
+    definition: Json = {
+        "id": task.task_id,
+        "group": task.task_group.group_id if task.task_group else None,
+        "owner": task.owner,
+        "trigger_rule": getattr(task.trigger_rule, "value", task.trigger_rule),
+        "retry": {
+            "retries": task.retries or 0,
+            "delay": duration(task.retry_delay),
+            "backoff": 2 if backoff is True else backoff or None,
+            "max_delay": duration(task.max_retry_delay),
+        },
+        "sla": duration(sla),
+        "depends_on_past": task.depends_on_past,
+        "wait_for_downstream": task.wait_for_downstream,
+        "pool": task.pool,
+        "pool_slots": task.pool_slots,
+        "queue": task.queue,
+        "priority_weight": max(-(2**31), min(task.priority_weight, 2**31 - 1)),
+        "weight_rule": rule or "absolute",
+        "max_active_per_dag": task.max_active_tis_per_dag,
+        "max_active_per_run": task.max_active_tis_per_dagrun,
+        "role": ("vital_teardown" if task.on_failure_fail_dagrun else "teardown")
+        if task.is_teardown
+        else "setup"
+        if task.is_setup
+        else "work",
+        "mapped_group": group.group_id if group else None,
+        "outlets": [{"dataset": name} for name in schedule.outlet_names(task)],
+        "alerts": {
+            "on_failure": CALLBACK * failure,
+            "on_retry": CALLBACK * retry,
+            "on_sla_miss": CALLBACK if sla and airflow2.sla_callbacks.get(task.dag_id) else [],
+        },
+        "execution_timeout": duration(task.execution_timeout and task.execution_timeout + TIMEOUT_MARGIN),
+    }
+    described: Json = {"task": definition, "class": task.operator_name}
+    if lists := expansion(task):
+        is_known = not any(isinstance(value, XComArg) for value in lists)
+        described["instances"] = {"fixed": math.prod(map(len, lists))} if is_known else "at_run_time"
+    try:
+        native = translate.translate(task)
+    except translate.StaysInPython as reason:
+        return {**described, "why": f"{reason}{pacing(task)}"}
+    alerts = {"on_success": CALLBACK * bool(task.on_success_callback), "on_skip": CALLBACK * bool(task.on_skipped_callback)}
+    own_params = {name: value for name, value in params(task).items() if params(task.dag).get(name) != value}
+    return {**described, "native": {**native, "alerts": {**definition["alerts"], **alerts}, "params": own_params}}
+
+
+def pacing(task: Any) -> str:
+    if not sensors.is_poking(task) or getattr(task, "deferrable", False):
+        return ""
+    reason = sensors.why_it_keeps_its_slot(task)
+    return f"; it holds a slot while it waits, since {reason}" if reason else "; it is rescheduled between pokes"
+
+
+def weight_rule(task: Any) -> str | None:
+    rule = task.weight_rule
+    name = rule if isinstance(rule, str) else type(rule).__name__.removesuffix("PriorityWeightStrategy").strip("_")
+    return next((known for known in ("downstream", "upstream", "absolute") if name.lower() == known), None)
+
+
+def unsupported(task: Any) -> Iterator[str]:
+    if weight_rule(task) is None:
+        yield "a custom weight_rule is not supported: its priority_weight alone counts"
+    if task.executor or task.executor_config:
+        yield "executor and executor_config are not supported: it runs on a worker of its queue"
+    if task.wait_for_past_depends_before_skipping:
+        yield "wait_for_past_depends_before_skipping is not supported: it is skipped without waiting"
+    if (task.start_date, task.end_date) != schedule.bounds(task.dag) and task.dag.timetable.can_be_scheduled:
+        yield "a start_date or end_date of its own is not supported: it runs whenever its DAG does"
+    if any("HITL" in kind.__name__ for kind in type(task).__mro__):
+        yield "waiting for a person is not supported: it fails"
+    if task.operator_name == "ExternalTaskMarker":
+        yield "clearing through ExternalTaskMarker is not supported: clear the other DAG's task too"

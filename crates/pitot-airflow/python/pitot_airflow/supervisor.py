@@ -1,0 +1,140 @@
+"""Stands between Pitot and one job. The job is a further fork, so that whatever it does to its process is reported."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from typing import Any, NoReturn
+
+import msgspec
+
+from . import Json, find, jobs
+from .link import Link
+from .protocol import Answers
+
+LONGEST_LINE = 1 << 16
+# Airflow's web page folds its logs by these.
+FOLD_MARKS = ("::group::", "::endgroup::")
+redact = find("airflow.sdk._shared.secrets_masker:redact", "airflow.sdk.execution_time.secrets_masker:redact")
+
+
+def main(connection: socket.socket, import_reports: socket.socket) -> NoReturn:
+    os.setsid()
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        Supervisor(Link(connection), import_reports).run()
+    except (EOFError, ConnectionError):
+        pass
+    except BaseException:
+        with contextlib.suppress(OSError):
+            Link(connection).send({"log": traceback.format_exc()})
+    # Nothing of a job outlives it, or Pitot.
+    os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+class Supervisor:
+    def __init__(self, pitot: Link, import_reports: socket.socket) -> None:
+        self.pitot = pitot
+        job = pitot.receive()
+        self.requests, runner_end = socket.socketpair()
+        channel, job_end = socket.socketpair()
+        self.output, self.output_end = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            for own in (pitot.socket, self.requests, channel):
+                own.close()
+            os.dup2(runner_end.fileno(), 0)
+            os.dup2(self.output_end, 1)
+            os.dup2(self.output_end, 2)
+            jobs.main(job, Link(job_end), import_reports)
+        runner_end.close()
+        job_end.close()
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        pitot.send({"started": os.getpid()})
+        self.channel, self.answers, self.unshown = Link(channel), Answers(job, self.ask), b""
+
+    def run(self) -> None:
+        ended, waker = socket.socketpair()
+        waker.setblocking(False)
+        signal.set_wakeup_fd(waker.fileno())
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        sources: list[Any] = [self.output, self.requests, self.channel.socket, self.pitot.socket, ended]
+        while (status := os.waitpid(self.pid, os.WNOHANG))[0] == 0:
+            while self.pitot.has_message():
+                self.pass_down(self.pitot.receive())
+            ready = select.select(sources, [], [])[0]
+            if ended in ready:
+                ended.recv(64)
+            if self.output in ready:
+                self.show_output()
+            if self.pitot.socket in ready and not self.pitot.fill():
+                raise EOFError
+            if self.channel.socket in ready and not self.pass_up():
+                sources.remove(self.channel.socket)
+            if self.requests in ready and not self.answer_request():
+                sources.remove(self.requests)
+        while select.select([self.output], [], [], 0)[0]:
+            self.show_output()
+        self.show(self.unshown)
+        while select.select([self.channel.socket], [], [], 0)[0] and self.pass_up():
+            pass
+        if outcome := self.answers.outcome():
+            self.pitot.send({"report": {"outcome": outcome}})
+        self.pitot.send({"ended": os.waitstatus_to_exitcode(status[1])})
+
+    def ask(self, question: str, **details: Any) -> Any:
+        self.pitot.send({"ask": {question: details}})
+        while "answer" not in (message := self.pitot.receive()):
+            self.pass_down(message)
+        return message["answer"]
+
+    def pass_down(self, message: Json) -> None:
+        with contextlib.suppress(ConnectionError):
+            self.channel.send(message)
+
+    def pass_up(self) -> bool:
+        is_open = self.channel.fill()
+        while self.channel.has_message():
+            message = self.channel.receive()
+            if "error" in message:
+                self.answers.error = redact(message["error"])
+            else:
+                self.pitot.send({"report": message})
+        return is_open
+
+    def answer_request(self) -> bool:
+        """Airflow's framing: four bytes of length, and then msgpack."""
+        try:
+            length = int.from_bytes(self.requests.recv(4, socket.MSG_WAITALL), "big")
+            frame = b""
+            while len(frame) < length and (more := self.requests.recv(length - len(frame), socket.MSG_WAITALL)):
+                frame += more
+        except ConnectionError:
+            return False
+        if not frame or len(frame) < length:
+            return False
+        number, request, *_ = msgspec.msgpack.decode(frame)
+        reply = msgspec.msgpack.encode([number, *self.answers.reply_to(request)])
+        reply = len(reply).to_bytes(4, "big") + reply
+        with contextlib.suppress(ConnectionError):
+            if request["type"] == "ResendLoggingFD":
+                socket.send_fds(self.requests, [reply], [self.output_end])
+            else:
+                self.requests.sendall(reply)
+        return True
+
+    def show_output(self) -> None:
+        self.unshown += os.read(self.output, 1 << 16)
+        end = max(self.unshown.rfind(b"\n"), self.unshown.rfind(b"\r")) + 1
+        end = len(self.unshown) if len(self.unshown) - end > LONGEST_LINE else end
+        self.show(self.unshown[:end])
+        self.unshown = self.unshown[end:]
+
+    def show(self, output: bytes) -> None:
+        lines = output.decode(sys.getfilesystemencoding(), errors="replace").splitlines(keepends=True)
+        if text := "".join(line for line in lines if not any(mark in line for mark in FOLD_MARKS)):
+            self.pitot.send({"log": redact(text)})

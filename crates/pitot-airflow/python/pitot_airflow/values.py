@@ -1,0 +1,32 @@
+"""Python's values, as Pitot's definitions spell them."""
+
+import json
+from datetime import timedelta
+from typing import Any
+
+from . import Json
+
+LONGEST = timedelta(days=100 * 365)
+
+
+def duration(span: timedelta | float | None) -> Json | None:
+    if span is None:
+        return None
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    microseconds = round(max(0, min(seconds, LONGEST.total_seconds())) * 1e6)
+    return {"secs": microseconds // 1_000_000, "nanos": microseconds % 1_000_000 * 1000}
+
+
+def is_json(value: Any) -> bool:
+    """Whether it comes back from JSON as it was."""
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError):
+        return False
+
+
+def zone_name(zone: Any) -> str:
+    name = zone if isinstance(zone, str) else zone.name
+    if name[0] in "+-" and name.endswith(":00"):
+        return f"Etc/GMT{-int(name[:3]):+d}"
+    return name

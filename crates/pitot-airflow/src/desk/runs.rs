@@ -1,0 +1,87 @@
+//! Other runs: looking at them, and starting them.
+
+use std::collections::HashSet;
+
+use pitot_bus::Outage;
+use pitot_core::Name;
+use pitot_core::engine::{Clear, Command, Refusal, StoredRun, Trigger};
+use pitot_core::record::{TaskRun, TaskState};
+use pitot_core::time::Time;
+use pitot_store::{RunFilter, RunSelector};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Desk, LISTED, patiently};
+
+/// With neither ids nor dates, the newest runs.
+#[derive(Deserialize)]
+pub(crate) struct Wanted {
+    dag: String,
+    run_ids: Vec<Name>,
+    dates: Vec<Time>,
+    #[serde(default)]
+    with_tasks: bool,
+}
+
+impl Desk {
+    pub(super) async fn runs(&self, Wanted { dag, run_ids, dates, with_tasks }: Wanted) -> Result<Vec<Value>, String> {
+        let store = self.store()?;
+        let selectors = match run_ids.is_empty() {
+            true => Vec::from_iter(dates.iter().copied().map(RunSelector::Date)),
+            false => run_ids.into_iter().map(RunSelector::Id).collect(),
+        };
+        let (mut runs, newest) = (Vec::new(), RunFilter { dag: Some(dag.clone()), ..RunFilter::default() });
+        if selectors.is_empty() {
+            runs = patiently(|| store.runs(&newest, LISTED)).await;
+        }
+        for selector in &selectors {
+            runs.extend(patiently(|| store.run(&dag, selector)).await);
+        }
+        runs.retain(|run| dates.is_empty() || dates.contains(&run.logical_date));
+        Ok(match with_tasks {
+            true => patiently(|| store.with_tasks(runs.clone())).await.into_iter().map(with_its_tasks).collect(),
+            false => runs.iter().map(|run| json!(run)).collect(),
+        })
+    }
+
+    /// As in Airflow, a DAG may have only one run of an id or a logical date, and `reset` clears that one.
+    pub(super) async fn trigger(&self, dag: Name, run: Trigger, reset: bool) -> Result<Value, String> {
+        let (store, bus) = self.records()?;
+        let mut existing = None;
+        for selector in
+            run.run_id.clone().map(RunSelector::Id).into_iter().chain(run.logical_date.map(RunSelector::Date))
+        {
+            existing = existing.or(patiently(|| store.run(&dag, &selector)).await);
+        }
+        let command = match existing {
+            Some(_) if !reset => return Ok("exists".into()),
+            Some(existing) => Command::Clear { dag, run_id: existing.run_id, clear: Clear::default() },
+            None => Command::Trigger { dag, run },
+        };
+        Ok(match Outage::outlast("trigger a run", || bus.command(command.clone())).await {
+            // The run was not there a moment ago, so an earlier sending of this command has made it.
+            Err(Refusal::Conflict(cause)) if cause.contains("already has a run") => Value::Null,
+            Err(refusal) => json!({"refused": refusal.to_string()}),
+            Ok(_) => Value::Null,
+        })
+    }
+}
+
+/// Airflow has no instance that stands for an expanded task, and no name for the state `none`.
+fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
+    let mut instances = StoredRun::instances(&dag, tasks);
+    instances.retain(|instance| instance.state != TaskState::Removed);
+    let expanded = HashSet::<_>::from_iter(instances.iter().filter_map(|one| one.map_index.and(Some(one.task))));
+    instances.retain(|instance| instance.map_index.is_some() || !expanded.contains(&instance.task));
+    let view = |TaskRun { task, map_index, state, try_number, started_at, ended_at, .. }| {
+        let task = &dag.tasks[task as usize];
+        json!({
+            "id": task.id, "group": task.group, "map_index": map_index.map_or(-1, i64::from),
+            "state": (state != TaskState::None).then_some(state), "try_number": try_number,
+            "start_date": started_at, "end_date": ended_at,
+        })
+    };
+    let mut run = json!(run);
+    run["tasks"] = instances.into_iter().map(view).collect();
+    run
+}

@@ -1,0 +1,103 @@
+//! XComs, and the state that tasks and assets keep.
+
+use pitot_core::record::{Attempt, Run};
+use pitot_core::text::{check_json, check_name};
+use pitot_core::{Name, limits};
+use pitot_store::{RunSelector, Shelf, XCOM};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Desk, LISTED, patiently};
+
+const RETURN_VALUE: &str = "return_value";
+
+#[derive(Deserialize)]
+pub(crate) struct Entry {
+    shelf: String,
+    /// Whose shelf it is, if not the asker's own.
+    asset: Option<String>,
+    key: Option<String>,
+    #[serde(default)]
+    value: Value,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Xcoms {
+    dag: String,
+    run_id: Name,
+    task: Name,
+    key: String,
+    /// Every instance unless given; -1 is a task that is not mapped.
+    map_index: Option<i64>,
+    /// Whether to go back through earlier runs until one has any.
+    or_earlier: bool,
+}
+
+impl Desk {
+    fn shelf<'a>(&'a self, entry: &'a Entry) -> Result<(Attempt, Shelf<'a>), String> {
+        let (attempt, task, map_index) = self.asker.as_ref().ok_or("only a task can keep XComs or state")?;
+        let shelf = match &entry.asset {
+            Some(asset) => Shelf { run: 0, task: asset, map_index: None, name: &entry.shelf },
+            None => Shelf { run: attempt.run, task, map_index: *map_index, name: &entry.shelf },
+        };
+        Ok((*attempt, shelf))
+    }
+
+    pub(super) async fn stash(&self, entry: Entry) -> Result<(), String> {
+        let (store, (attempt, shelf), key) = (self.store()?, self.shelf(&entry)?, entry.key.as_deref().unwrap_or(""));
+        check_name("the key", key, limits::EVENT_FIELD_BYTES)?;
+        check_json(&format!("the value of {key}"), &entry.value, limits::XCOM_BYTES)?;
+        patiently(|| store.stash(attempt, shelf, key, &entry.value)).await;
+        Ok(())
+    }
+
+    pub(super) async fn stashed(&self, entry: Entry) -> Result<Option<Value>, String> {
+        let (store, (_, shelf), key) = (self.store()?, self.shelf(&entry)?, entry.key.as_deref().unwrap_or(""));
+        Ok(patiently(|| store.stashed(shelf, key)).await)
+    }
+
+    pub(super) async fn discard(&self, entry: Entry) -> Result<(), String> {
+        let (store, (attempt, shelf)) = (self.store()?, self.shelf(&entry)?);
+        patiently(|| store.discard(attempt, shelf, entry.key.as_deref())).await;
+        Ok(())
+    }
+
+    pub(super) async fn xcoms(&self, wanted: Xcoms) -> Result<Vec<Value>, String> {
+        let (store, selector) = (self.store()?, RunSelector::Id(wanted.run_id.clone()));
+        let mut run = patiently(|| store.run(&wanted.dag, &selector)).await;
+        for _ in 0..LISTED {
+            let Some(current) = &run else { break };
+            let (found, date) = (self.xcoms_of(current, &wanted).await?, current.logical_date);
+            if !found.is_empty() || !wanted.or_earlier {
+                return Ok(found);
+            }
+            run = patiently(|| store.run_before(&wanted.dag, date, None)).await;
+        }
+        Ok(Vec::new())
+    }
+
+    async fn xcoms_of(&self, run: &Run, wanted: &Xcoms) -> Result<Vec<Value>, String> {
+        let (store, index) = (self.store()?, wanted.map_index.map(|index| u32::try_from(index).ok()));
+        let shelf = Shelf { run: run.key, task: &wanted.task, map_index: index.flatten(), name: XCOM };
+        let pushed = match index {
+            Some(_) => Vec::from_iter(patiently(|| store.stashed(shelf, &wanted.key)).await),
+            None => patiently(|| store.stashed_by_all(shelf, &wanted.key)).await,
+        };
+        if !pushed.is_empty() {
+            return Ok(pushed);
+        }
+        // Pitot's own tasks leave an output instead.
+        let (dag, outputs) =
+            (patiently(|| store.version(&run.version)).await, patiently(|| store.outputs(run.key)).await);
+        let Some(task) = dag.tasks.iter().find(|task| task.id == wanted.task && task.in_airflow().is_none()) else {
+            return Ok(Vec::new());
+        };
+        let own = outputs.into_iter().filter(|((id, at), _)| *id == task.id && index.is_none_or(|index| index == *at));
+        let picked = own.filter_map(|(_, mut output)| match (&*wanted.key, task.kind()) {
+            (RETURN_VALUE, _) => Some(output),
+            ("trigger_run_id", "trigger_dag") => output.get_mut("run_id").map(Value::take),
+            (key, _) => output.get_mut(key).map(Value::take),
+        });
+        Ok(picked.collect())
+    }
+}

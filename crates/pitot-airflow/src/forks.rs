@@ -1,0 +1,130 @@
+//! The fork server, which is started when it is first needed and again whenever it has gone.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+use tokio::sync::Mutex;
+
+macro_rules! sources {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../python/pitot_airflow/", $name, ".py")))),*] };
+}
+
+#[rustfmt::skip]
+const SOURCES: [(&str, &str); 16] = sources![
+    "__init__", "__main__", "airflow2", "describe", "jobs", "link", "old_names", "protocol", "records", "schedule",
+    "sensors", "supervisor", "templates", "translate", "triggers", "values"
+];
+const START_TIMEOUT: Duration = Duration::from_secs(180);
+/// A failure to start stands for this long, so that a thousand files do not each try again.
+const FAILURE_STANDS: Duration = Duration::from_secs(5);
+const LINES_OF_FAILURE: usize = 12;
+
+pub struct Airflow {
+    python: PathBuf,
+    /// Whether a file counts as Airflow 2's where its text does not tell.
+    pub(crate) assume_airflow_2: bool,
+    server: Mutex<Option<Result<Server, (String, Instant)>>>,
+}
+
+/// It ends by itself when its input closes, so it never outlives this process.
+struct Server {
+    _process: Child,
+    folder: TempDir,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Greeting {
+    Ready,
+    Refused(String),
+}
+
+impl Airflow {
+    /// `python` is a path, or a name on the `PATH`.
+    pub fn new(python: PathBuf, assume_airflow_2: bool) -> Self {
+        Self { python, assume_airflow_2, server: Mutex::new(None) }
+    }
+
+    /// A connection to a new fork.
+    pub(crate) async fn fork(&self, root: &Path) -> Result<UnixStream, String> {
+        let mut server = self.server.lock().await;
+        match &*server {
+            Some(Ok(running)) if let Ok(connection) = running.connect().await => return Ok(connection),
+            Some(Err((cause, at))) if at.elapsed() < FAILURE_STANDS => return Err(cause.clone()),
+            _ => {}
+        }
+        let late = |_| Err(format!("{} did not import Airflow within {START_TIMEOUT:?}", self.python.display()));
+        let started = tokio::time::timeout(START_TIMEOUT, self.start(root)).await.unwrap_or_else(late);
+        match server.insert(started.map_err(|cause| (cause, Instant::now()))) {
+            Ok(running) => running.connect().await.map_err(|error| format!("cannot reach Python: {error}")),
+            Err((cause, _)) => Err(cause.clone()),
+        }
+    }
+
+    async fn start(&self, root: &Path) -> Result<Server, String> {
+        let python = self.python.display();
+        let (folder, log) = unpack().map_err(|error| format!("cannot write a temporary folder for Python: {error}"))?;
+        let mut command = Command::new(&self.python);
+        command.args(["-m", "pitot_airflow"]).arg(folder.path()).current_dir(folder.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).kill_on_drop(true);
+        set_environment(&mut command, root, folder.path());
+        let spawned = command.spawn();
+        let mut process = spawned.map_err(|error| format!("cannot run {python}: {error}; name one with --python"))?;
+        let mut greeting = String::new();
+        if let Some(output) = process.stdout.take() {
+            _ = BufReader::new(output).read_line(&mut greeting).await;
+        }
+        match serde_json::from_str(&greeting) {
+            Ok(Greeting::Ready) => Ok(Server { _process: process, folder }),
+            Ok(Greeting::Refused(cause)) => Err(cause),
+            Err(_) => {
+                _ = process.wait().await;
+                let log = std::fs::read_to_string(folder.path().join("log")).unwrap_or_default();
+                let last = log.lines().skip(log.lines().count().saturating_sub(LINES_OF_FAILURE));
+                Err(format!("{python} cannot load Airflow:\n{}", Vec::from_iter(last).join("\n")))
+            }
+        }
+    }
+}
+
+impl Server {
+    async fn connect(&self) -> io::Result<UnixStream> {
+        UnixStream::connect(self.folder.path().join("socket")).await
+    }
+}
+
+/// Gives a private folder with Pitot's Python in it, and a log file there.
+fn unpack() -> io::Result<(TempDir, File)> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let folder = tempfile::Builder::new().prefix("pitot-airflow-").permissions(private).tempdir()?;
+    let package = folder.path().join("pitot_airflow");
+    std::fs::create_dir(&package)?;
+    SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(format!("{name}.py")), text))?;
+    let log = File::create(folder.path().join("log"))?;
+    Ok((folder, log))
+}
+
+fn set_environment(command: &mut Command, root: &Path, folder: &Path) {
+    let inherited = std::env::vars_os().filter(|(name, _)| !pitot_connect::is_own_variable(&name.to_string_lossy()));
+    command.env_clear();
+    let has_config = std::env::home_dir().is_some_and(|home| home.join("airflow/airflow.cfg").is_file());
+    if std::env::var_os("AIRFLOW_HOME").is_none() && !has_config {
+        command.env("AIRFLOW_HOME", folder).env("AIRFLOW__CORE__PLUGINS_FOLDER", root.with_file_name("plugins"));
+    }
+    command.envs(inherited).env("AIRFLOW__CORE__DAGS_FOLDER", root).envs([
+        ("AIRFLOW__CORE__LOAD_EXAMPLES", "False"),
+        ("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", &format!("sqlite:///{}/unused.db", folder.display())),
+        ("AIRFLOW__LOGGING__COLORED_CONSOLE_LOG", "False"),
+        ("AIRFLOW__LOGGING__REMOTE_LOGGING", "False"),
+        ("AIRFLOW__WORKERS__MISSING_DAG_RETRIES", "0"),
+        ("PYTHONUNBUFFERED", "1"),
+    ]);
+}

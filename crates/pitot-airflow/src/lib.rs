@@ -1,0 +1,22 @@
+//! Airflow's DAG files, loaded and run by the real Airflow libraries in the user's own Python.
+//!
+//! One fork server imports Airflow. Each job, such as reading a file or running a task, is a fork of it that talks to
+//! Pitot in lines of JSON. All knowledge of Airflow's own protocol and classes is in `python/`.
+
+mod convert;
+mod desk;
+mod discovery;
+mod forks;
+mod job;
+mod pause;
+mod reading;
+mod task;
+mod triggers;
+
+pub use desk::Desk;
+pub use forks::Airflow;
+pub use job::Observer;
+pub use pause::Deferral;
+pub use reading::Reader;
+pub use task::Instance;
+pub use triggers::Triggers;

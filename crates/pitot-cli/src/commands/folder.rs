@@ -1,0 +1,66 @@
+//! Reads the DAG folder once, for commands that need no server.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Args;
+use pitot_airflow::{Airflow, Desk, Reader};
+use pitot_connect::SecretKey;
+use pitot_core::definition::{Dag, Severity};
+use pitot_core::engine::Refusal;
+use pitot_dags::{Folder, Scan};
+
+use super::secrets;
+use crate::settings::{AirflowVersion, Context, Settings};
+use crate::{foundation, state};
+
+/// How to read Airflow's files.
+#[derive(Args)]
+pub struct Python {
+    /// The interpreter for Python tasks and Airflow's files [default: python3]
+    #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
+    python: Option<PathBuf>,
+    /// Which Airflow a file was written for, where its text does not tell [default: 3]
+    #[arg(long, env = "PITOT_AIRFLOW_VERSION", value_name = "2|3")]
+    airflow_version: Option<AirflowVersion>,
+}
+
+impl Python {
+    pub fn over(self, context: Context, dags: Option<PathBuf>) -> Context {
+        let mut flags = Settings::default();
+        (flags.dags, flags.python, flags.airflow_version) = (dags, self.python, self.airflow_version);
+        context.with(flags)
+    }
+}
+
+/// Files see the environment's variables and connections, and the stored ones of a server that runs on the state folder.
+pub async fn scan(context: &Context, airflow: Arc<Airflow>) -> Result<Scan> {
+    let folder = context.settings.dags();
+    ensure!(!folder.is_file(), "{} is a file; give the folder that holds it", folder.display());
+    ensure!(folder.is_dir(), "there is no DAG folder {}", folder.display());
+    let key = state::SECRET_KEY.find(context.settings.state()).ok().and_then(|key| SecretKey::parse(&key).ok());
+    let borrowed = if key.is_some() { secrets::borrow(context).await } else { None };
+    let vault = foundation::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
+    // One that cannot be opened fails the file that asks for it.
+    _ = vault.load(borrowed.unwrap_or_default());
+    let reader = Reader::new(airflow, Desk::new(Arc::new(vault), None), Arc::default(), Duration::MAX);
+    let mut folder =
+        Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.with_python(reader);
+    Ok(tokio::task::spawn_blocking(move || folder.scan()).await?)
+}
+
+/// A DAG that has no error. Where it is missing, the folder's errors may be why, so they are given too.
+pub fn find_dag(scan: &Scan, id: &str) -> Result<Arc<Dag>> {
+    let dags = || scan.files.iter().flat_map(|file| &file.dags).map(|(_, dag)| dag);
+    let errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);
+    let errors: String = errors.map(|error| format!("\n{error}")).collect();
+    let missing = Refusal::no_dag(id, dags().map(|dag| &*dag.id));
+    match &Vec::from_iter(dags().filter(|dag| *dag.id == *id))[..] {
+        [dag] => Ok(Arc::clone(dag)),
+        [] if errors.is_empty() => bail!(missing),
+        [] => bail!("{missing}\nThe folder has errors, which may be why:{errors}"),
+        _ => bail!("DAG {id} is defined more than once:{errors}"),
+    }
+}

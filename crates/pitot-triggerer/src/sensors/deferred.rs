@@ -1,0 +1,86 @@
+//! Python tasks that have deferred to a trigger of their own.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use pitot_airflow::{Instance, Triggers};
+use pitot_core::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitStatus};
+use pitot_core::time::show;
+use tokio::task::JoinSet;
+
+use crate::health::Progress;
+use crate::poller::Waits;
+use crate::resolver::{Resolution, Resolver};
+use crate::{Services, lock};
+
+const NAME: &str = "python";
+
+pub struct Deferred {
+    services: Arc<Services>,
+    resolver: Resolver,
+    triggers: Arc<Triggers>,
+    waits: Mutex<HashMap<Attempt, Wait>>,
+    /// Never behind: the triggers' processes have a watchdog of their own.
+    progress: Progress,
+}
+
+struct Wait {
+    seeks: Arc<Mutex<String>>,
+    _running: JoinSet<()>,
+}
+
+impl Deferred {
+    pub fn new(services: &Arc<Services>, resolver: &Resolver) -> Self {
+        services.metrics.set_waits(NAME, 0, 0);
+        let triggers = Arc::new(Triggers::start(services.airflow.clone(), services.desk.clone()));
+        Self {
+            services: services.clone(),
+            resolver: resolver.clone(),
+            triggers,
+            waits: Mutex::default(),
+            progress: Progress::default(),
+        }
+    }
+
+    pub fn add(&self, attempt: Attempt, context: TaskContext) {
+        let (services, resolver, triggers) = (self.services.clone(), self.resolver.clone(), self.triggers.clone());
+        let mut waits = lock(&self.waits);
+        waits.entry(attempt).or_insert_with(|| {
+            let (seeks, mut running) = (Arc::new(Mutex::new("its trigger".to_owned())), JoinSet::new());
+            let shown = seeks.clone();
+            running.spawn(async move {
+                let instance =
+                    Instance { airflow: &services.airflow, desk: &services.desk, attempt, context: &context };
+                let ended = triggers.see_through(instance, |deferral| {
+                    let until = deferral.deadline.map(|deadline| format!(", until {}", show(deadline)));
+                    *lock(&shown) = format!("an event from {}{}", deferral.class(), until.unwrap_or_default());
+                });
+                let outcome = ended.await.map_or_else(Outcome::failed, |()| Outcome::Resumed);
+                resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+            });
+            Wait { seeks, _running: running }
+        });
+        self.services.metrics.set_waits(NAME, waits.len(), waits.len());
+    }
+}
+
+impl Waits for Deferred {
+    fn remove(&self, attempts: &[Attempt]) {
+        let mut waits = lock(&self.waits);
+        attempts.iter().for_each(|attempt| drop(waits.remove(attempt)));
+        self.services.metrics.set_waits(NAME, waits.len(), waits.len());
+    }
+
+    fn attempts(&self) -> Vec<Attempt> {
+        lock(&self.waits).keys().copied().collect()
+    }
+
+    fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
+        let seeks = lock(&lock(&self.waits).get(&attempt)?.seeks).clone();
+        Some(WaitStatus { attempt, check: CheckStatus { seeks, ..CheckStatus::default() }, shared_by: 1 })
+    }
+
+    fn prod(&self) -> (&'static str, &Progress) {
+        (NAME, &self.progress)
+    }
+}

@@ -1,0 +1,57 @@
+//! Runs the callbacks that an Airflow file has for an alert.
+
+use std::sync::{Mutex, PoisonError};
+
+use pitot_airflow::{Instance, Observer};
+use pitot_bus::Submission;
+use pitot_connect::Fault;
+use pitot_core::record::{Attempt, Delivery, LogChunk, TaskContext};
+
+use crate::log::CHUNK_BYTES;
+use crate::shift::Shift;
+
+#[derive(Default)]
+struct Printed(Mutex<String>);
+
+impl Observer for Printed {
+    async fn printed(&self, text: String) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.len() < CHUNK_BYTES {
+            all.push_str(&text);
+        }
+    }
+}
+
+pub async fn run(shift: &Shift, delivery: &Delivery) -> Result<(), Fault> {
+    let context = context_of(shift, delivery).await.map_err(|error| Fault::passing(error.to_string()))?;
+    // Its run has been deleted since.
+    let Some((attempt, context)) = context else { return Ok(()) };
+    let (worker, printed) = (&shift.worker, Printed::default());
+    let instance = Instance { airflow: &worker.airflow, desk: &worker.desk, attempt, context: &context };
+    let outcome = instance.call_back(&delivery.alert, &printed).await;
+    let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+    if !text.is_empty() {
+        let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, worker.clients.vault().mask(&text));
+        let (task, map_index, try_number) =
+            (context.task().id.clone(), context.instance.map_index, context.instance.try_number);
+        let number = delivery.alert.kind as u32 + if delivery.slot.is_none() { 100 } else { 0 };
+        shift.outbox.send(Submission::Log(LogChunk { attempt, task, map_index, try_number, number, text })).await;
+    }
+    // A callback may have done part of its work, so it is not tried again.
+    outcome.map_err(Fault::lasting)
+}
+
+/// An alert about a run takes the context of the run's last task, as in Airflow.
+async fn context_of(shift: &Shift, delivery: &Delivery) -> pitot_store::Result<Option<(Attempt, TaskContext)>> {
+    let store = &shift.worker.store;
+    let Some(key) = delivery.run else { return Ok(None) };
+    let Some(run) = store.run_context(key).await? else { return Ok(None) };
+    let named = delivery.alert.task.as_deref().and_then(|task| run.dag.task_index(task));
+    let slot = delivery.slot.or(named).unwrap_or(run.dag.tasks.len().saturating_sub(1) as u32);
+    Ok(store.task_context(run, slot).await?.map(|mut context| {
+        // The next try may have begun.
+        context.instance.try_number = delivery.alert.try_number.unwrap_or(context.instance.try_number);
+        // No attempt has this serial, which puts the callbacks at the end of the try's log.
+        (Attempt { run: key, slot, serial: u32::MAX }, context)
+    }))
+}

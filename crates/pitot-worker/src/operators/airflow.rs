@@ -1,0 +1,50 @@
+//! A task of an Airflow file, in Airflow's own task runner.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use pitot_airflow::{Instance, Observer};
+use pitot_core::record::Outcome;
+use serde_json::json;
+
+use super::{Halt, Job, Result};
+use crate::log::{Log, Stream};
+use crate::process::marker::{MARKER, Wanted, marker};
+use crate::process::{Tree, to_pid};
+
+struct Watch<'a> {
+    log: &'a Log,
+    stream: Mutex<Stream>,
+    pid: OnceLock<u32>,
+}
+
+impl Observer for Watch<'_> {
+    fn started(&self, pid: u32) {
+        _ = self.pid.set(pid);
+    }
+
+    async fn printed(&self, text: String) {
+        let masked = self.stream.lock().unwrap_or_else(PoisonError::into_inner).push(text.as_bytes());
+        self.log.write(masked).await
+    }
+}
+
+pub async fn run(job: &Job<'_>) -> Result<Outcome> {
+    let Job { shift, attempt, context, log, stop, .. } = *job;
+    let (worker, marker) = (&shift.worker, marker(&shift.host.life, attempt));
+    let instance = Instance { airflow: &worker.airflow, desk: &worker.desk, attempt, context };
+    let watch = Watch { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
+    let mut running = Box::pin(instance.run(json!({MARKER: marker}), &watch));
+    let outcome = stop.run_until_cancelled(&mut running).await;
+    if let Some(pid) = watch.pid.get().filter(|_| outcome.is_none()) {
+        let tree = Tree::new(Wanted::Marker(marker), to_pid(*pid));
+        let mut ending = tokio::task::spawn_blocking(|| tree.terminate());
+        // Its on_kill may print, and ask for a connection.
+        tokio::select! {
+            _ = &mut ending => {}
+            _ = &mut running => drop(ending.await),
+        }
+    }
+    drop(running);
+    log.write(watch.stream.into_inner().unwrap_or_else(PoisonError::into_inner).finish(&[])).await;
+    Ok(outcome.ok_or(Halt::Stopped)??)
+}
