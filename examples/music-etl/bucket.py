@@ -68,8 +68,7 @@ class Bucket:
         for part in [*scope.split("/"), statement]:
             signature = hmac.digest(signature, part.encode(), "sha256")
         headers["authorization"] = (
-            f"AWS4-HMAC-SHA256 Credential={self.access_key}/{scope}, "
-            f"SignedHeaders={names}, Signature={signature.hex()}"
+            f"AWS4-HMAC-SHA256 Credential={self.access_key}/{scope}, SignedHeaders={names}, Signature={signature.hex()}"
         )
         return headers
 

@@ -32,5 +32,5 @@ pub use shape::Shape;
 pub use smtp::{Mail, Smtp};
 pub use system::programs::{conda_program, venv_program};
 pub use system::tree::is_alive;
-pub use system::{Memory, Port};
+pub use system::{Memory, Port, memory};
 pub use wait::{DEADLINE, eventually, eventually_ok, eventually_within, in_time};

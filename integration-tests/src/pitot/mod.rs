@@ -124,6 +124,11 @@ impl Pitot {
         self.process.pid()
     }
 
+    /// The living processes that the server has started, and theirs.
+    pub fn descendants(&self) -> Vec<u32> {
+        system::tree::descendants(self.pid())
+    }
+
     pub fn memory(&self) -> Memory {
         system::memory(self.pid())
     }

@@ -17,9 +17,7 @@ CREDENTIALS = [argument.encode() for argument in sys.argv[2:]]
 
 class Mailbox:
     async def handle_DATA(self, server, session, envelope):
-        message = email.message_from_bytes(
-            envelope.content, policy=email.policy.default
-        )
+        message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         body = message.get_body(("plain", "html"))
         mail = {
             "from": envelope.mail_from,

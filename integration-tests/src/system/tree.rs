@@ -59,6 +59,11 @@ pub(crate) fn family(roots: &[Member]) -> Vec<Member> {
     family
 }
 
+pub(crate) fn descendants(pid: u32) -> Vec<u32> {
+    let family = family(&Vec::from_iter(stat(pid).map(|stat| stat.member)));
+    family.iter().map(|member| member.pid).filter(|&other| other != pid && is_alive(other)).collect()
+}
+
 /// Freezes the whole family before killing it, so that no child is born unseen.
 pub(crate) fn kill(roots: &[Member]) {
     let mut frozen = Vec::new();

@@ -17,7 +17,7 @@ pub struct Memory {
     pub peak_rss: u64,
 }
 
-pub(crate) fn memory(pid: u32) -> Memory {
+pub fn memory(pid: u32) -> Memory {
     let bytes = |file: &str, label: &str| {
         let text = fs::read_to_string(format!("/proc/{pid}/{file}")).expect("the process is running");
         let value = text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next());

@@ -1,5 +1,6 @@
 //! Black-box scenarios against the real binary and real servers, in one test binary so that it is linked once.
 
+mod airflow;
 mod cluster;
 mod scheduling;
 mod slips;

@@ -90,7 +90,12 @@ class OldModules:
             return importlib.machinery.ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if name in OLD_NAMES:
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: [load(module), add_old_names(module)]
+
+            def load_and_complete(module: ModuleType) -> None:
+                load(module)
+                add_old_names(module)
+
+            spec.loader.exec_module = load_and_complete
         found: importlib.machinery.ModuleSpec = spec
         return found
 
@@ -163,7 +168,9 @@ def sla_of(task: Any) -> timedelta | None:
 
 def report_missed_sla(instance: Any) -> None:
     dag, date = instance.task.dag, instance.execution_date
-    miss = SimpleNamespace(dag_id=dag.dag_id, task_id=instance.task_id, execution_date=date, timestamp=pendulum.now("UTC"))
+    miss = SimpleNamespace(
+        dag_id=dag.dag_id, task_id=instance.task_id, execution_date=date, timestamp=pendulum.now("UTC")
+    )
     listing, callbacks = f"{instance.task_id} on {date.isoformat()}", sla_callbacks[dag.dag_id]
     for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
         callback(dag, listing, listing, [miss], [instance])

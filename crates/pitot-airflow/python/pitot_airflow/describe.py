@@ -46,12 +46,11 @@ class Inputs:
     def note(self, event: str, details: tuple[Any, ...]) -> None:
         if not self.is_recording:
             return
-        if event in ("socket.connect", "sqlite3.connect"):
-            self.reach_out = True
-        elif event == "open" and not details[2] & (os.O_WRONLY | os.O_RDWR):
+        is_read = event == "open" and not details[2] & (os.O_WRONLY | os.O_RDWR)
+        is_listed = event in ("os.listdir", "os.scandir") and "importlib" not in sys._getframe(1).f_code.co_filename
+        if is_read or is_listed:
             self.add(details[0])
-        elif event in ("os.listdir", "os.scandir") and "importlib" not in sys._getframe(1).f_code.co_filename:
-            self.add(details[0])
+        self.reach_out |= event in ("socket.connect", "sqlite3.connect")
 
     def add(self, path: Any) -> None:
         if isinstance(path, (str, os.PathLike)):
@@ -66,7 +65,9 @@ def listed(value: Any) -> list[Any]:
 
 
 def dag(dag: Any) -> Json:
-    notes = [f"{name} is not supported: {effect}" for name, effect in UNSUPPORTED_IN_DAGS.items() if getattr(dag, name, None)]
+    notes = [
+        f"{name} is not supported: {effect}" for name, effect in UNSUPPORTED_IN_DAGS.items() if getattr(dag, name, None)
+    ]
     upstream = {task.task_id: sorted(upstream_ids(task)) for task in dag.tasks}
     order = list(graphlib.TopologicalSorter(upstream).static_order())
     places = {name: place for place, name in enumerate(order)}
@@ -88,7 +89,7 @@ def dag(dag: Any) -> Json:
         "max_active_tasks": dag.max_active_tasks,
         "dagrun_timeout": duration(dag.dagrun_timeout),
         "params": params(dag),
-        "starts_paused": bool(dag.is_paused_upon_creation),
+        "starts_paused": starts_paused(dag),
         "alerts": {
             "on_success": CALLBACK if dag.on_success_callback else [],
             "on_failure": CALLBACK if dag.on_failure_callback else [],
@@ -97,6 +98,12 @@ def dag(dag: Any) -> Json:
     }
     aliases = [outlet.name for task in dag.tasks for outlet in task.outlets if type(outlet).__name__ == "AssetAlias"]
     return {"dag": definition, "tasks": tasks, "refused": refused, "unsupported": notes, "aliases": aliases}
+
+
+def starts_paused(dag: Any) -> bool:
+    """Not by airflow.cfg, which says so whether or not anyone chose it."""
+    by_default = os.environ.get("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "").lower() in ("true", "t", "1")
+    return by_default if dag.is_paused_upon_creation is None else bool(dag.is_paused_upon_creation)
 
 
 def upstream_ids(task: Any) -> set[str]:
@@ -173,7 +180,10 @@ def describe_task(task: Any, notes: list[str]) -> Json:
         native = translate.translate(task)
     except translate.StaysInPython as reason:
         return {**described, "why": f"{reason}{pacing(task)}"}
-    alerts = {"on_success": CALLBACK * bool(task.on_success_callback), "on_skip": CALLBACK * bool(task.on_skipped_callback)}
+    alerts = {
+        "on_success": CALLBACK * bool(task.on_success_callback),
+        "on_skip": CALLBACK * bool(task.on_skipped_callback),
+    }
     own_params = {name: value for name, value in params(task).items() if params(task.dag).get(name) != value}
     return {**described, "native": {**native, "alerts": {**definition["alerts"], **alerts}, "params": own_params}}
 

@@ -31,7 +31,9 @@ def warm_up() -> None:
     decoder = comms.CommsDecoder(log=log, socket=None)
     task_runner.CommsDecoder = Decoders(decoder)
     with contextlib.suppress(Exception):
-        find("airflow.sdk.plugins_manager:integrate_macros_plugins", "airflow.plugins_manager:integrate_macros_plugins")()
+        find(
+            "airflow.sdk.plugins_manager:integrate_macros_plugins", "airflow.plugins_manager:integrate_macros_plugins"
+        )()
         task_runner.get_listener_manager()
         from airflow.sdk import task
 
@@ -93,7 +95,9 @@ def enter(job: Json) -> None:
     sys.dont_write_bytecode = True
     file = job["file"]
     bundle = {"name": records.BUNDLE, "classpath": "airflow.dag_processing.bundles.local.LocalDagBundle"}
-    os.environ["AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST"] = json.dumps([{**bundle, "kwargs": {"path": file["root"]}}])
+    os.environ["AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST"] = json.dumps(
+        [{**bundle, "kwargs": {"path": file["root"]}}]
+    )
     os.environ.update(job.get("environment", {}))
     os.chdir(file["root"])
     if file["root"] not in sys.path:
@@ -108,7 +112,9 @@ def use_source(path: str, source: str) -> None:
     """A run keeps the text of its DAG's file, whatever has become of that file since."""
     loader: Any = importlib.machinery.SourceFileLoader
     from_disk = loader.get_code
-    loader.get_code = lambda self, name: compile(source, path, "exec", dont_inherit=True) if self.path == path else from_disk(self, name)
+    loader.get_code = lambda self, name: (
+        compile(source, path, "exec", dont_inherit=True) if self.path == path else from_disk(self, name)
+    )
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
 
 
@@ -120,9 +126,11 @@ def read_file(job: Json, pitot: Link) -> None:
         bag = DagBag(dag_folder=path, collect_dags=False, load_op_links=False, bundle_path=root)
         bag.process_file(path, safe_mode=False)
     pitot.send({"loading": False})
-    dags = [describe.dag(dag) for dag in bag.dags.values()]
+    dags = [describe.dag(dag) for _, dag in sorted(bag.dags.items())]
     errors = list(bag.import_errors.values())
-    pitot.send({"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reach_out}})
+    pitot.send(
+        {"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reach_out}}
+    )
 
 
 def details(job: Json) -> Any:

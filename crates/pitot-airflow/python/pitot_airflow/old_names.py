@@ -95,7 +95,9 @@ OLD_NAMES: dict[str, dict[str, Any]] = {
     "airflow.providers.sqlite.operators.sqlite": SQLITE,
     "airflow.sensors.base_sensor_operator": moved("airflow.sdk.bases.sensor", "BaseSensorOperator"),
     "airflow.sensors.date_time_sensor": moved(f"{SENSORS}.date_time", "DateTimeSensor"),
-    "airflow.sensors.external_task_sensor": moved(f"{SENSORS}.external_task", "ExternalTaskSensor", "ExternalTaskMarker"),
+    "airflow.sensors.external_task_sensor": moved(
+        f"{SENSORS}.external_task", "ExternalTaskSensor", "ExternalTaskMarker"
+    ),
     "airflow.sensors.http_sensor": moved("airflow.providers.http.sensors.http", "HttpSensor"),
     "airflow.sensors.s3_key_sensor": S3_SENSOR,
     "airflow.sensors.sql": SQL_SENSOR,

@@ -184,6 +184,13 @@ class Answers:
 
     GetAssetByUri = GetAssetByName
 
+    def assets_of(self, alias: str) -> list[str]:
+        return self.ask("stashed", shelf="alias", asset=alias, key="assets") or []
+
+    def GetAssetsByAlias(self, request: Json) -> Json:
+        assets = [self.GetAssetByName({"name": name}) for name in self.assets_of(request["alias_name"])]
+        return reply("AssetsByAliasResult", assets=assets)
+
     def GetAssetEventByAsset(self, request: Json) -> Json:
         dataset = request.get("alias_name") or request.get("name") or request["uri"]
         events = [records.asset_event(event) for event in reversed(self.ask("events", dataset=dataset))]
@@ -294,7 +301,14 @@ class Answers:
     def end(self, request: Json) -> None:
         self.ending = request
 
-    SucceedTask = TaskState = RetryTask = RescheduleTask = DeferTask = AwaitInputTask = end
+    TaskState = RetryTask = RescheduleTask = DeferTask = AwaitInputTask = end
+
+    def SucceedTask(self, request: Json) -> None:
+        for event in request.get("outlet_events") or []:
+            if alias := event.get("source_alias_name"):
+                assets = sorted({*self.assets_of(alias), event["dest_asset_key"]["name"]})
+                self.carry_out("stash", shelf="alias", asset=alias, key="assets", value=assets)
+        self.end(request)
 
     def outcome(self) -> Json | None:
         ending, reason = self.ending or {}, self.error or "its log says why"

@@ -51,7 +51,7 @@ def free_the_slot(instance: Any) -> None:
 def state_of(task: Any) -> dict[str, str]:
     """The plain values that a poke could leave for the next: on the task, or around the functions that it calls."""
     values = {name: value for name, value in vars(task).items() if name not in SCRATCH_ATTRIBUTES}
-    methods = [vars(kind).get("poke") for kind in type(task).__mro__]
+    methods: list[Any] = [vars(kind).get("poke") for kind in type(task).__mro__]
     cells = [cell.cell_contents for cell in getattr(methods[0], "__closure__", None) or ()]
     for function in [*values.values(), *methods, *cells]:
         scope = getattr(function, "__globals__", {})

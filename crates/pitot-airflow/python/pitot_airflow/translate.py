@@ -57,7 +57,8 @@ class Translation:
         self.task = task
         self.templates: list[str] = []
         self.has_secrets_backend = any(
-            conf.get(section, key, fallback="") for section, key in [("secrets", "backend"), ("workers", "secrets_backend")]
+            conf.get(section, key, fallback="")
+            for section, key in [("secrets", "backend"), ("workers", "secrets_backend")]
         )
 
     def refuse(self, *names: str) -> None:
@@ -196,7 +197,11 @@ class Translation:
             raise StaysInPython(f"its connection is to {connection.conn_type}")
         if isinstance(task.sql, str) and task.sql.endswith(tuple(task.template_ext)):
             raise StaysInPython("the file of its query was not found")
-        sql = {"conn": task.conn_id, "query": self.template(task.sql), "parameters": self.json_template(task.parameters)}
+        sql = {
+            "conn": task.conn_id,
+            "query": self.template(task.sql),
+            "parameters": self.json_template(task.parameters),
+        }
         return self.wait("wait_sql", {"sql": sql, "met_when": "first_cell"})
 
     def HttpSensor(self) -> Json:

@@ -1,8 +1,16 @@
-use anyhow::Result;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 use pitot_client::api::PoolSize;
 use pitot_core::engine::{PoolUse, Touched};
+use pitot_core::limits;
+use pitot_core::text::check_name;
+use serde::Deserialize;
+use serde_json::json;
 
+use super::secrets::read;
 use crate::settings::Context;
 
 #[derive(Args)]
@@ -26,6 +34,18 @@ enum Action {
     Delete {
         name: String,
     },
+    /// Make or resize the pools of a JSON file, such as `airflow pools export` writes
+    Import {
+        file: PathBuf,
+    },
+}
+
+#[derive(Deserialize)]
+struct Exported {
+    slots: i64,
+    description: Option<String>,
+    #[serde(default)]
+    include_deferred: bool,
 }
 
 impl Pools {
@@ -46,6 +66,23 @@ impl Pools {
             }
             Action::Delete { name } => output
                 .print(&client.delete(&["pools", &name]).send::<Touched>().await?, |_| format!("deleted pool {name}")),
+            Action::Import { file } => {
+                let pools: BTreeMap<String, Exported> =
+                    serde_json::from_str(read(&file)?.trim_start_matches('\u{FEFF}'))
+                        .with_context(|| format!("{} is not like `{{\"NAME\": {{\"slots\": 4}}}}`", file.display()))?;
+                for (name, pool) in &pools {
+                    check_name("the name of a pool", name, limits::NAME_BYTES).map_err(anyhow::Error::msg)?;
+                    ensure!(pool.slots >= -1, "pool {name}: slots must be 0 or more, or -1 for unlimited");
+                }
+                let names = Vec::from_iter(pools.keys().cloned());
+                for (name, Exported { slots, description, include_deferred }) in pools {
+                    client.put(&["pools", &name]).json(&PoolSize { slots, description }).send::<Touched>().await?;
+                    if include_deferred {
+                        eprintln!("warning: pool {name}: include_deferred is not supported; waiting takes no slot");
+                    }
+                }
+                output.print(&json!({"pools": names}), |_| format!("set pools: {}", names.join(", ")))
+            }
         }
     }
 }

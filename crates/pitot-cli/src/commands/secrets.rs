@@ -153,7 +153,7 @@ fn given(value: String) -> Result<String> {
     Ok(if value == "-" { read(Path::new("-"))?.trim_end_matches(['\r', '\n']).to_owned() } else { value })
 }
 
-fn read(file: &Path) -> Result<String> {
+pub fn read(file: &Path) -> Result<String> {
     let text =
         if file == Path::new("-") { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
     text.with_context(|| format!("cannot read {}", file.display()))

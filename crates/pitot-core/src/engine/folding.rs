@@ -130,8 +130,9 @@ impl Engine {
 
     fn make_dataset_run(&mut self, dag: &Name, key: JoinKey, events: &[Pending], passed: Vec<Name>) -> RunKey {
         let (last, grouping) = (&events[events.len() - 1], self.dags[dag].plan.dag.grouping);
-        let of_partition = last.partition.as_deref().and_then(partition::interval).map(|span| (span.start, span));
-        let of_producer = || events.iter().rev().find_map(|event| event.dates);
+        let named = last.partition.clone().filter(|_| !last.is_bare);
+        let of_partition = named.as_deref().and_then(partition::interval).map(|span| (span.start, span));
+        let of_producer = || events.iter().rev().find_map(|event| event.dates).filter(|_| !last.is_bare);
         let (logical_date, interval) =
             of_partition.or_else(of_producer).unwrap_or((last.stored_at, Interval::at(last.stored_at)));
         let gathers_until = match grouping {
@@ -144,7 +145,7 @@ impl Engine {
             kind: RunKind::Dataset,
             logical_date,
             interval,
-            partition: last.partition.clone(),
+            partition: named,
             backfill: None,
             detail: RunDetail { gathers_until, passed, ..RunDetail::default() },
         });

@@ -16,6 +16,8 @@ pub(super) struct Pending {
     /// The logical date and interval of the run that produced it.
     pub dates: Option<(Time, Interval)>,
     pub passed: Vec<Name>,
+    /// Whether the DAG, as it is defined now, disregards the partition and the dates.
+    pub is_bare: bool,
 }
 
 impl Pending {
@@ -27,18 +29,16 @@ impl Pending {
             stored_at: event.stored_at,
             dates: event.body.origin.producer.as_ref().map(|producer| (producer.logical_date, producer.interval)),
             passed: event.body.origin.passed.clone(),
+            is_bare: false,
         }
     }
 
     pub fn as_seen_by(self, dag: &crate::definition::Dag) -> Self {
-        match dag.grouping {
-            crate::definition::Grouping::LikeAirflow => Self { partition: None, dates: None, ..self },
-            _ => self,
-        }
+        Self { is_bare: dag.grouping == crate::definition::Grouping::LikeAirflow, ..self }
     }
 
     pub fn join_key(&self) -> JoinKey {
-        self.partition.as_deref().map(partition::canonical)
+        self.partition.as_deref().filter(|_| !self.is_bare).map(partition::canonical)
     }
 }
 

@@ -85,7 +85,7 @@ fn api(server: Arc<Server>) -> Router {
 }
 
 async fn no_route(uri: Uri) -> Problem {
-    Problem::not_found(format!("there is no route {}; the API is under /api/v1", uri.path()))
+    Problem::not_found(format!("there is no route {}; docs/api.md lists those under /api/v1", uri.path()))
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Problem {

@@ -23,14 +23,16 @@ def load(path: str) -> types.ModuleType:
     if name in sys.modules:
         name = "pitot_task_" + name
     loader = importlib.machinery.SourceFileLoader(name, path)
-    module = importlib.util.module_from_spec(importlib.util.spec_from_file_location(name, path, loader=loader))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec, "there is one whenever the loader is given"
+    module = importlib.util.module_from_spec(spec)
     # Pickle and dataclasses look a module up by its name.
     sys.modules[name] = module
     loader.exec_module(module)
     return module
 
 
-def call(file: str, function: str, args: list, kwargs: dict) -> object:
+def call(file: str, function: str, args: "list[object]", kwargs: "dict[str, object]") -> object:
     sys.argv = [file]
     target = getattr(load(file), function, None)
     if not callable(target):

@@ -1,5 +1,6 @@
 //! Measures the real binary against its targets, and prints a Markdown table. `scripts/bench` builds and runs it.
 
+mod airflow;
 mod cluster;
 mod latency;
 mod measure;
@@ -40,6 +41,8 @@ enum Benchmark {
     Cluster,
     /// How soon a lost worker or scheduler is replaced, the latter with a million waits
     TakeOver,
+    /// Airflow's files: the start of a Python task, and 1,000 S3KeySensors in poke mode
+    Airflow,
     /// The long run of the fault suite, which takes a quarter of an hour
     Faults,
 }
@@ -63,6 +66,7 @@ async fn main() {
             Benchmark::BigDags => scale::big_dags().await,
             Benchmark::Cluster => cluster::speed().await,
             Benchmark::TakeOver => cluster::take_over().await,
+            Benchmark::Airflow => airflow::tasks_and_sensors().await,
             Benchmark::Faults => cluster::long_fault_run(seed).await,
         }
     }

@@ -20,6 +20,6 @@ mod secrets;
 mod slots;
 mod sql;
 mod structure;
-mod support;
+pub mod support;
 mod timetables;
 mod tries;

@@ -108,3 +108,30 @@ fn the_instances_that_a_cancel_cut_short_count_as_failed() {
     assert_eq!(world.work(), ["m[0]", "m[1]", "m[2]"]);
     assert_eq!(world.runs("d"), "success");
 }
+
+#[test]
+fn in_a_mapped_group_each_instance_follows_its_own_index() {
+    let member = |id| job(id).mapped().with(|task| task.mapped_group = Some("group".into()));
+    let mut world = World::new([dag("d", [member("a"), member("b").after("a"), empty("sum").after("b")])]);
+    world.trigger("d");
+    world.expand(1, "a", 3);
+    world.succeed(1, "a[2]");
+    world.fail(1, "a[0]");
+    world.restart();
+    assert_eq!(world.work(), ["a[1]", "b[2]", "b[1]"]);
+    assert_eq!(world.task(1, "b[0]").state, TaskState::UpstreamFailed);
+}
+
+#[test]
+fn a_cap_on_instances_holds_within_a_run_or_over_all() {
+    let running_under = |cap: fn(&mut Task)| {
+        let mut world = World::new([Dag { max_active_runs: None, ..dag("d", [job("m").mapped().with(cap)]) }]);
+        world.trigger("d");
+        world.trigger("d");
+        world.expand(1, "m", 2);
+        world.expand(2, "m", 2);
+        world.crew.in_hand().len()
+    };
+    assert_eq!(running_under(|task| task.max_active_per_run = Some(1)), 2);
+    assert_eq!(running_under(|task| task.max_active_per_dag = Some(3)), 3);
+}

@@ -87,7 +87,8 @@ impl Chaos {
         let Self { world, rng, .. } = self;
         let Some(attempt) = take_any(rng, &mut world.crew.in_hand()) else { return };
         let outcome = match rng.u32(..30) {
-            0..5 => Outcome::failed("exit code 1"),
+            0..4 => Outcome::failed("exit code 1"),
+            4 => Outcome::FailedWithAdvice { reason: "refused".into(), retry_after: rng.bool().then(|| seconds(1)) },
             5 => Outcome::Skipped { reason: "exit code 99".into() },
             6 | 7 => Outcome::NotYet { seen: "nothing".into() },
             8 => Outcome::TimedOut { last_seen: "nothing".into(), unsure: rng.bool() },

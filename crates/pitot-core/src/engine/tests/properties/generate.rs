@@ -45,9 +45,9 @@ pub fn any_dag(rng: &mut Rng, id: &str) -> Dag {
     let steps = Vec::from_iter((first..first + rng.usize(1..6)).map(|index| any_step(rng, first..index)));
     let schedule = timetable(pick(rng, &["30s", "45s", "@once"]), Some(START - minutes(2)), Some(START + LAST_TICK));
     Dag {
-        tasks: dag(id, steps).tasks,
+        tasks: if one_in(rng, 3) { like_airflow(rng, dag(id, steps).tasks) } else { dag(id, steps).tasks },
         triggered_by: base.triggered_by.clone().filter(|_| !one_in(rng, 4)),
-        grouping: if one_in(rng, 5) { Grouping::Coalesce } else { base.grouping },
+        grouping: if one_in(rng, 4) { pick(rng, &[Grouping::Coalesce, Grouping::LikeAirflow]) } else { base.grouping },
         while_paused: pick(rng, &[WhilePaused::Keep, WhilePaused::Latest, WhilePaused::Drop]),
         requires: Vec::from_iter(std::iter::from_fn(|| one_in(rng, 5).then(|| requirement(rng)))),
         timetable: schedule.filter(|_| one_in(rng, 3)),
@@ -58,6 +58,23 @@ pub fn any_dag(rng: &mut Rng, id: &str) -> Dag {
         alerts: all_alerts(),
         ..base
     }
+}
+
+/// Adds what only Airflow's files have: setups, teardowns, a mapped group, and caps on a task's instances.
+fn like_airflow(rng: &mut Rng, mut tasks: Vec<Task>) -> Vec<Task> {
+    let (mut setups, group) = (Vec::new(), rng.usize(..3)..rng.usize(..6));
+    for (index, task) in tasks.iter_mut().enumerate() {
+        task.role = pick(rng, &[Role::Work, Role::Work, Role::Setup, Role::Teardown]);
+        task.max_active_per_dag = one_in(rng, 4).then_some(1);
+        task.max_active_per_run = one_in(rng, 4).then_some(1);
+        // Only those that it follows, which keeps them among its ancestors.
+        task.setups = task.upstream.iter().copied().filter(|parent| setups.contains(parent)).collect();
+        setups.extend((task.role == Role::Setup).then_some(index as u32));
+        if group.contains(&index) {
+            (task.mapped_group, task.expand) = (Some("group".into()), Some(crate::text::JsonTemplate(().into())));
+        }
+    }
+    tasks
 }
 
 fn requirement(rng: &mut Rng) -> Requirement {

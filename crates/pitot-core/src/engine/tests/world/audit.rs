@@ -79,6 +79,10 @@ fn check_claims(store: &Store, changes: &Changes) {
     let mut claims = BTreeMap::<RunKey, BTreeSet<&Name>>::new();
     for ((seq, dag), fate) in &changes.fates {
         let (Fate::Claimed(key), Some(event)) = (fate, store.event(*seq)) else { continue };
+        // Such a DAG ignores partitions, and its queued run takes any event.
+        if store.in_force(dag).grouping == crate::definition::Grouping::LikeAirflow {
+            continue;
+        }
         let (run, canonical) = (&store.runs[key], |name: Option<&str>| name.map(partition::canonical));
         assert_eq!((&run.dag, canonical(run.partition.as_deref())), (dag, canonical(event.body.partition.as_deref())));
         claims.entry(*key).or_default().insert(&event.body.dataset);

@@ -1,0 +1,60 @@
+//! Airflow's DAG files.
+
+use std::time::Duration;
+
+use pitot_integration_tests::{Pitot, memory, venv_program};
+use serde_json::json;
+
+use crate::latency::samples;
+use crate::measure::{MIB, cpu_percent, minio, percentile, report, until_metric, until_successes};
+
+const SENSORS: usize = 1_000;
+
+const TRIVIAL: &str = "
+import time
+from airflow.sdk import DAG, Asset, task
+
+with DAG('trivial', schedule=Asset('go')):
+    @task
+    def stamp():
+        now = time.time()
+        with open('$ROOT/stamps', 'a') as stamps:
+            print(now, file=stamps)
+    stamp()
+";
+
+const WAITING: &str = "
+from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor
+from airflow.sdk import DAG
+
+with DAG('waiting'):
+    for number in range(SENSORS):
+        S3KeySensor(task_id=f't{number}', bucket_key=f's3://lake/in/{number}', aws_conn_id='lake', poke_interval=5)
+";
+
+pub async fn tasks_and_sensors() {
+    let s3 = minio(&[]).await;
+    let pitot = Pitot::builder()
+        .env("PITOT_PYTHON", &venv_program("python").to_string_lossy())
+        .file("dags/trivial.py", TRIVIAL)
+        .file("dags/waiting.py", &WAITING.replace("SENSORS", &SENSORS.to_string()))
+        .conn("lake", &s3.conn_uri())
+        .start()
+        .await;
+    pitot.wait_for_runs("waiting", 0, "success").await;
+
+    let mut starts = samples(&pitot, async |_| drop(pitot.publish(json!({"dataset": "go"})).await)).await;
+    report("Event to a Python task's first line: median", percentile(&mut starts, 50), "ms", Some(100.0));
+    report("Event to a Python task's first line: p99", percentile(&mut starts, 99), "ms", None);
+    until_successes(&pitot, starts.len() + 1).await;
+
+    pitot.trigger("waiting", json!({})).await;
+    until_metric(&pitot, r#"pitot_waits{source="s3"}"#, SENSORS).await;
+    let work = format!("{SENSORS} S3KeySensors in poke mode");
+    report(&format!("{work}: CPU"), cpu_percent(&pitot, Duration::from_secs(20)).await, "% of a core", None);
+    let pythons = pitot.descendants();
+    report(&format!("{work}: Python processes"), pythons.len() as f64, "", Some(1.0));
+    report(&format!("{work}: Pitot's memory"), pitot.memory().rss as f64 / MIB, "MiB", None);
+    let resident = pythons.into_iter().map(|pid| memory(pid).rss as f64).sum::<f64>();
+    report(&format!("{work}: the fork server's memory"), resident / MIB, "MiB", None);
+}

@@ -1,0 +1,87 @@
+//! Airflow's own example DAGs end as they do under `airflow dags test`, task by task.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use pitot_integration_tests::{Pitot, eventually_within, venv_program};
+use serde_json::{Value, json};
+
+use super::support::*;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/airflow/examples.py");
+/// What that script printed for all of them.
+const RECORDED: &str = include_str!("../../../testdata/airflow_examples.jsonl");
+const DATE: &str = "2026-12-02";
+/// They branch on the day or hour at which they run, so Airflow is asked afresh if they differ from the record.
+const BY_THE_CLOCK: [&str; 3] =
+    ["example_branch_datetime_operator", "example_branch_datetime_operator_2", "example_weekday_branch_operator"];
+/// Under `airflow dags test` no other DAG has run, so these go before the events that they look for.
+const READERS: [&str; 2] = ["read_asset_event", "read_asset_event_from_classic"];
+/// docs/from-airflow.md gives the reasons.
+const DIFFERENT: [&str; 5] = [
+    "example_external_task",
+    "example_external_task_marker_child",
+    "example_params_ui_tutorial",
+    "example_sensors",
+    "read_asset_event",
+];
+
+async fn script(pitot: &Pitot, action: &str, dags: &[&str]) -> String {
+    let mut command = tokio::process::Command::new(venv_program("python"));
+    command.env_clear().envs(pitot.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let output = command.args([SCRIPT, action]).arg(pitot.path("")).args(dags).output().await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn by_dag(lines: &str) -> BTreeMap<String, Value> {
+    let endings = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    endings.map(|ending| (text(&ending["dag"]).to_owned(), ending)).collect()
+}
+
+async fn ending(pitot: &Pitot, dag: &str) -> Value {
+    let run = eventually_within(Duration::from_secs(240), &format!("the end of {dag}"), async || {
+        let run = pitot.run(dag, "r").await;
+        if run["state"] == "success" || run["state"] == "failed" { Ok(run) } else { Err(run.to_string()) }
+    })
+    .await;
+    // Airflow has no entry for a mapped task beside those of its instances.
+    let mut tasks = of_tasks(&run, "state");
+    tasks.as_object_mut().unwrap().retain(|task, _| run["tasks"][format!("{task}[0]")].is_null());
+    json!({"dag": dag, "state": run["state"], "tasks": tasks})
+}
+
+#[tokio::test]
+async fn they_end_as_under_airflow() {
+    let mut pitot = with_airflow(Pitot::builder()).flag("--slots", "12").build();
+    pitot.set_env("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "True");
+    script(&pitot, "copy", &[]).await;
+    let mut expected = by_dag(RECORDED);
+    pitot.start().await;
+    let dags = pitot.wait_until_says("dags --json", "tutorial_taskflow_templates").await;
+    let dags = column(items(&serde_json::from_str(&dags).unwrap()), "dag");
+    assert_eq!(sorted(items(&dags).iter().map(text)), Vec::from_iter(expected.keys()));
+
+    // What never ends under Airflow is not waited for, and counts as different.
+    let mut endings = BTreeMap::from_iter(expected.keys().map(|dag| (dag.clone(), Value::Null)));
+    let that_end = expected.keys().filter(|&dag| expected[dag]["state"] != "running");
+    let (readers, rest): (Vec<_>, _) = that_end.partition(|dag| READERS.contains(&dag.as_str()));
+    for wave in [readers, rest] {
+        for dag in &wave {
+            pitot.trigger(dag, json!({"run_id": "r", "logical_date": DATE})).await;
+            pitot.post(&format!("{}/unpause", pitot.dag_path(dag)), json!({})).await.success();
+        }
+        for dag in wave {
+            endings.insert(dag.clone(), ending(&pitot, dag).await);
+        }
+    }
+
+    let outdated = Vec::from_iter(BY_THE_CLOCK.into_iter().filter(|&dag| endings[dag] != expected[dag]));
+    if !outdated.is_empty() {
+        expected.extend(by_dag(&script(&pitot, "test", &outdated).await));
+    }
+    let different = Vec::from_iter(expected.keys().filter(|&dag| endings[dag] != expected[dag]));
+    let shown = Vec::from_iter(different.iter().map(|&dag| format!("{}\n{}", expected[dag], endings[dag])));
+    assert_eq!(different, DIFFERENT, "Airflow, then Pitot:\n{}", shown.join("\n\n"));
+    assert!(different.len() * 10 <= expected.len());
+}

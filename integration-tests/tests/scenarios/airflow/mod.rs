@@ -1,0 +1,11 @@
+//! Airflow's DAG files, on the real Airflow libraries.
+
+mod airflow2;
+mod callbacks;
+mod examples;
+mod loading;
+mod providers;
+mod running;
+mod support;
+mod translating;
+mod waiting;

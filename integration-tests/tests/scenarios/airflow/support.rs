@@ -1,0 +1,55 @@
+//! What the scenarios of this folder share.
+
+use pitot_integration_tests::{Pitot, PitotBuilder, eventually_ok, venv_program};
+use serde_json::Value;
+
+pub use crate::scheduling::support::*;
+
+const IMPORTS: &str = "
+from datetime import datetime, time, timedelta
+from airflow.sdk import DAG, Asset, BaseOperator, TaskGroup, Variable, dag, task, task_group
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.providers.standard.operators.python import PythonOperator
+";
+
+/// Gives a file `note`, which adds a line to `out`.
+pub const NOTE: &str = "
+def note(*words):
+    with open('$ROOT/out', 'a') as out:
+        out.write(' '.join(map(str, words)) + '\\n')
+";
+
+/// A file for Airflow 3, with the usual imports.
+pub fn python(code: &str) -> String {
+    format!("{IMPORTS}{NOTE}{code}")
+}
+
+/// `AIRFLOW_PYTHON` tries another release.
+pub fn with_airflow(builder: PitotBuilder) -> PitotBuilder {
+    let python = std::env::var_os("AIRFLOW_PYTHON").map_or_else(|| venv_program("python"), Into::into);
+    builder.env("PITOT_PYTHON", &python.to_string_lossy())
+}
+
+/// With `code` as `dags/main.py`.
+pub fn project(code: &str) -> PitotBuilder {
+    with_airflow(Pitot::builder()).file("dags/main.py", &python(code))
+}
+
+/// The ids of a DAG's tasks, once they are `wanted`.
+pub async fn wait_for_tasks(pitot: &Pitot, dag: &str, wanted: &[&str]) {
+    eventually_ok(&format!("{dag} to have the tasks {wanted:?}"), async || {
+        let found = pitot.try_get(&pitot.dag_path(dag)).await?;
+        let ids = sorted(items(&found["tasks"]).iter().map(|task| text(&task["task"])));
+        if ids == wanted { Ok(()) } else { Err(format!("{ids:?}")) }
+    })
+    .await
+}
+
+/// By task, from `pitot check`: the kind of a native task, or why it stays in Python.
+pub async fn plans(pitot: &Pitot, dag: &str) -> Value {
+    let report = pitot.exec("check dags --json").await.json();
+    let found = items(&report["airflow"]).iter().find(|one| one["dag"] == dag);
+    let tasks = items(&found.unwrap_or_else(|| panic!("no DAG {dag} in {report:#}"))["tasks"]).iter();
+    tasks.map(|one| (text(&one["task"]), one[if one["native"] == true { "kind" } else { "why" }].clone())).collect()
+}

@@ -1,0 +1,126 @@
+//! Python sensors and triggers, which wait without a slot.
+
+use serde_json::json;
+
+use super::support::*;
+
+const TRIGGERS: &str = "
+import asyncio, os, time
+from airflow.sdk import BaseOperator, Variable
+from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
+
+class Watch(BaseTrigger):
+    def __init__(self, manner):
+        super().__init__()
+        self.manner = manner
+    def serialize(self):
+        return 'watch.Watch', {'manner': self.manner}
+    async def run(self):
+        with open('$ROOT/started', 'a') as started:
+            started.write(f'{self.manner}\\n')
+        if self.manner == 'raises':
+            raise ValueError('the service is gone')
+        if self.manner == 'exits':
+            os._exit(1)
+        while self.manner == 'blocks' and not os.path.exists('$ROOT/unblock'):
+            time.sleep(0.05)
+        while not os.path.exists('$ROOT/ready'):
+            await asyncio.sleep(0.05)
+        yield TaskSuccessEvent() if self.manner == 'ends' else TriggerEvent({'pid': os.getpid()})
+
+class Deferring(BaseOperator):
+    def __init__(self, manner='waits', patience=None, **named):
+        super().__init__(**named)
+        self.manner, self.patience = manner, patience
+    def execute(self, context):
+        self.defer(trigger=Watch(self.manner), method_name='go_on', kwargs={'kept': context['logical_date']}, timeout=self.patience)
+    def go_on(self, context, event, kept):
+        assert kept == context['logical_date']
+        return event['pid']
+";
+
+#[tokio::test]
+async fn a_poking_sensor_frees_its_slot_unless_it_remembers() {
+    let code = "
+import os
+from airflow.sdk import BaseSensorOperator, PokeReturnValue
+class Counting(BaseSensorOperator):
+    pokes = 0
+    def poke(self, context):
+        self.pokes += 1
+        return self.pokes == 3
+with DAG('d', default_args={'poke_interval': 0.1}):
+    @task.sensor(poke_interval=0.1)
+    def waits():
+        note('poke')
+        return PokeReturnValue(os.path.exists('$ROOT/ready'), 'found')
+    waits()
+    task.sensor(lambda: False, task_id='gives_up', poke_interval=0.1, timeout=1, retries=3)()
+    Counting(task_id='counts')
+";
+    let pitot = project(code).flag("--slots", "1").start().await;
+    pitot.begin("d", "r").await;
+
+    pitot.wait_for_lines("out", 3).await;
+    pitot.wait_for_task("d", "r", "counts", "success").await;
+    pitot.write("ready", "");
+
+    let run = pitot.ended("d", "r").await;
+    assert_eq!(run["tasks"]["waits"]["output"], "found");
+    assert_failed(&run, "gives_up", &["timed out"]);
+    assert_eq!(of_tasks(&run, "try"), json!({"waits": 1, "gives_up": 1, "counts": 1}));
+}
+
+#[tokio::test]
+async fn triggers_share_a_process_and_outlast_a_crash() {
+    let code = "
+from watch import Deferring
+with DAG('d'):
+    for name in 'abc':
+        Deferring(task_id=name)
+    Deferring(task_id='ends', manner='ends')
+    Deferring(task_id='raises', manner='raises')
+    Deferring(task_id='late', patience=timedelta(seconds=0.5))
+";
+    let mut pitot = project(code).file("dags/watch.py", TRIGGERS).flag("--slots", "1").start().await;
+    pitot.begin("d", "r").await;
+    let is_settled =
+        |run: &_| tasks_in(run, "deferred") == ["a", "b", "c", "ends"] && tasks_in(run, "failed").len() == 2;
+    pitot.wait_until_run("d", "r", "the waits", is_settled).await;
+    assert_has(&pitot.says("waits").await, &["watch.Watch"]);
+
+    pitot.crash_and_restart().await;
+    pitot.write("ready", "");
+
+    let run = pitot.ended("d", "r").await;
+    assert_eq!(tasks_in(&run, "success"), ["a", "b", "c", "ends"]);
+    assert!(run["tasks"]["a"]["output"].is_u64());
+    assert_eq!(run["tasks"]["a"]["output"], run["tasks"]["c"]["output"]);
+    assert_failed(&run, "late", &["Trigger timeout"]);
+    assert_failed(&run, "raises", &["Trigger failure"]);
+    assert_has(&pitot.logs("d", "r", "raises").await, &["the service is gone"]);
+}
+
+#[tokio::test]
+async fn a_trigger_that_blocks_or_kills_its_process_harms_no_other() {
+    let code = "
+from watch import Deferring
+for manner in ['waits', 'blocks', 'exits']:
+    with DAG(manner):
+        Deferring(task_id='t', manner=manner)
+";
+    let pitot = project(code).file("dags/watch.py", TRIGGERS).start().await;
+    pitot.begin("waits", "r").await;
+    pitot.wait_for_lines("started", 1).await;
+    assert_failed(&pitot.run_once("exits").await, "t", &["Trigger failure"]);
+
+    pitot.begin("blocks", "r").await;
+    pitot.begin("waits", "second").await;
+    pitot.wait_for_log("blocks others").await;
+    pitot.write("ready", "");
+
+    assert_succeeded(&pitot.ended("waits", "r").await);
+    assert_succeeded(&pitot.ended("waits", "second").await);
+    pitot.write("unblock", "");
+    assert_succeeded(&pitot.ended("blocks", "r").await);
+}
