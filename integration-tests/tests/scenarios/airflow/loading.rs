@@ -233,3 +233,15 @@ async fn airflows_exported_pools_import() {
     assert_eq!(column(items(&pools), "name"), json!(["default_pool", "база"]));
     assert_eq!(column(items(&pools), "slots"), json!([32, null]));
 }
+
+#[tokio::test]
+async fn the_example_runs_as_its_readme_says() {
+    let pitot = with_airflow(Pitot::builder()).copy("examples/airflow-files", ".").start().await;
+    assert_has(&pitot.says("check dags").await, &["native  wait: wait_file", "Python  total: @task"]);
+
+    pitot.says("dags trigger orders").await;
+    pitot.wait_until_says("waits", "orders.csv").await;
+    pitot.write("orders.csv", "id,cents\n1,700\n2,500\n");
+
+    pitot.wait_until_says("logs announce", "1200 cents").await;
+}

@@ -1,0 +1,5 @@
+dag: announce
+triggered_by: totals
+tasks:
+  say:
+    bash: cat ../total.txt
