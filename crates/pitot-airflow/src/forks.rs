@@ -114,7 +114,7 @@ fn unpack() -> io::Result<(TempDir, File)> {
 
 fn set_environment(command: &mut Command, root: &Path, folder: &Path) {
     let inherited = std::env::vars_os().filter(|(name, _)| !pitot_connect::is_own_variable(&name.to_string_lossy()));
-    command.env_clear();
+    command.env_clear().env("AIRFLOW__LOGGING__NAMESPACE_LEVELS", "airflow.dag_processing=WARNING");
     let has_config = std::env::home_dir().is_some_and(|home| home.join("airflow/airflow.cfg").is_file());
     if std::env::var_os("AIRFLOW_HOME").is_none() && !has_config {
         command.env("AIRFLOW_HOME", folder).env("AIRFLOW__CORE__PLUGINS_FOLDER", root.with_file_name("plugins"));

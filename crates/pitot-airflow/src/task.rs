@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pitot_core::definition::AirflowFile;
-use pitot_core::record::{Alert, AlertKind, Attempt, Emission, Outcome, Success, TaskContext};
+use pitot_core::record::{Alert, AlertKind, Attempt, Emission, Outcome, RunKind, Success, TaskContext};
 use pitot_core::text::check_json;
 use pitot_core::time::{self, Time};
 use pitot_core::{JsonMap, Name, limits};
@@ -160,6 +160,7 @@ impl Instance<'_> {
             .filter(|other| other.mapped_group.is_some() && other.mapped_group == task.mapped_group);
         let (date, interval, timetable) = (run.run.logical_date, run.run.interval, run.dag.timetable.as_ref());
         let length = time::between(interval.start, interval.end);
+        let is_timed = matches!(run.run.kind, RunKind::Scheduled | RunKind::Backfill);
         let neighbours = [
             timetable.and_then(|timetable| timetable.before(date)).unwrap_or(time::earlier(date, length)),
             timetable.and_then(|timetable| timetable.after(date)).unwrap_or(time::later(date, length)),
@@ -170,11 +171,12 @@ impl Instance<'_> {
             "task": task.id,
             "instance": {
                 "map_index": instance.map_index,
+                "state": instance.state,
                 "try": instance.try_number,
                 "max_tries": instance.cleared_at_try + task.retry.retries,
                 "started_at": instance.started_at,
             },
-            "neighbours": neighbours,
+            "neighbours": if is_timed { neighbours } else { [date; 2] },
             "upstream_map_indexes": JsonMap::from_iter(in_group.map(|other| (other.id.to_string(), json!(instance.map_index)))),
         })
     }

@@ -42,12 +42,12 @@ impl Store {
             Question::HasEvent { run, need } => {
                 Answer::HasEvent { run, found: self.event_meeting(&need).await?.is_some(), need }
             }
-            Question::HasRun { dag, tick } => {
+            Question::HasRun { dag, tick, run_id } => {
                 let dated = self.runs_dated(&dag, tick.logical_date, tick.logical_date).await?;
                 // A changed schedule may give another logical date the same id.
                 let found = dated.iter().any(|run| matches!(run.kind, RunKind::Scheduled | RunKind::Backfill))
-                    || self.run(&dag, &RunSelector::Id(tick.run_id(RunKind::Scheduled))).await?.is_some();
-                Answer::HasRun { dag, tick, found }
+                    || self.run(&dag, &RunSelector::Id(run_id.clone())).await?.is_some();
+                Answer::HasRun { dag, tick, run_id, found }
             }
             Question::PreviousRun { run, dag, logical_date, skip_manual } => {
                 Answer::PreviousRun { run, previous: self.previous_run(run, &dag, logical_date, skip_manual).await? }

@@ -65,7 +65,9 @@ impl Store {
 /// A run's XComs, each named `task:key`, with its map index, in order.
 pub(crate) async fn xcoms(session: &mut Session, run: RunKey) -> Result<Vec<(String, Option<u32>, Value)>> {
     let sql = "SELECT task || ':' || key, map_index, value FROM stash WHERE run = ? AND shelf = ? ORDER BY map_index";
-    session.all(sql, params![run, XCOM], |row| Ok((row.get()?, row.optional()?, row.json()?))).await
+    // One that is no plain JSON in Python comes with the form that templates get.
+    let plain = |mut value: Value| value.get_mut("__plain__").map(Value::take).unwrap_or(value);
+    session.all(sql, params![run, XCOM], |row| Ok((row.get()?, row.optional()?, plain(row.json()?)))).await
 }
 
 /// An instance's XComs go with its output: when a new try begins, or it is removed.

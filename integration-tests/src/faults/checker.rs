@@ -103,7 +103,7 @@ async fn check_subscribers(stack: &Stack, api: &Api, mut verdict: Verdict) -> Ve
     loop {
         let event = stream.next_event().await.data;
         position += 1;
-        if event["id"] != position.to_string() {
+        if event["id"] != *position.to_string() {
             verdict.misreported.push(format!("entry {position} of the feed is {event}"));
             return verdict;
         }

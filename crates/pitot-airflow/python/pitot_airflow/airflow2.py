@@ -9,11 +9,13 @@ from datetime import timedelta
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import lazy_object_proxy
 import pendulum
+from airflow.configuration import conf
 from airflow.sdk import DAG, BaseOperator
-from airflow.sdk.execution_time import task_runner
+from airflow.sdk.execution_time import comms, task_runner
 
-from . import Json, find
+from . import Json, find, records
 from .old_names import OLD_NAMES
 
 GONE_FROM_DAGS = ("default_view", "orientation", "full_filepath")
@@ -69,9 +71,12 @@ def install() -> None:
     run.execution_date = property(lambda self: pendulum.instance(self.logical_date))
     run.external_trigger = property(lambda self: self.run_type == "manual")
     task_runner.RuntimeTaskInstance.execution_date = property(lambda self: self.get_template_context()["logical_date"])
-    rules = find("airflow.sdk:TriggerRule", "airflow.utils.trigger_rule:TriggerRule")
-    for old, new in OLD_RULES.items():
-        type.__setattr__(rules, old.upper(), rules(new))
+    for module in ("airflow.sdk", "airflow.utils.trigger_rule"):
+        rules = find(f"{module}:TriggerRule", "airflow.utils.trigger_rule:TriggerRule")
+        for old, new in OLD_RULES.items():
+            type.__setattr__(rules, old.upper(), rules(new))
+    BaseOperator.xcom_push = staticmethod(lambda context, key, value: context["ti"].xcom_push(key, value))
+    BaseOperator.xcom_pull = staticmethod(lambda context, *given, **named: context["ti"].xcom_pull(*given, **named))
 
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -126,6 +131,7 @@ def make_dag(original: Any, self: Any, dag_id: str, description: str | None = No
     named = {RENAMED_IN_DAGS.get(name, name): value for name, value in named.items() if name not in GONE_FROM_DAGS}
     on_sla_miss = named.pop("sla_miss_callback", None)
     if is_old:
+        old_dags.add(dag_id)
         named.setdefault("schedule", timedelta(days=1))
         has_start = named.get("start_date") or (named.get("default_args") or {}).get("start_date")
         named.setdefault("catchup", bool(has_start) and named["schedule"] is not None)
@@ -138,6 +144,7 @@ def make_dag(original: Any, self: Any, dag_id: str, description: str | None = No
     sla_callbacks[dag_id] = on_sla_miss
 
 
+old_dags: set[str] = set()
 sla_callbacks: dict[str, Any] = {}
 
 
@@ -187,8 +194,18 @@ def template_context(original: Any, self: Any) -> Any:
     days = {"yesterday": date.subtract(days=1), "tomorrow": date.add(days=1), "prev": before, "next": after}
     for name, day in days.items():
         context.update({f"{name}_ds": day.strftime("%Y-%m-%d"), f"{name}_ds_nodash": day.strftime("%Y%m%d")})
+    context["prev_execution_date_success"] = lazy_object_proxy.Proxy(last_successful_date)
+    if is_2():
+        context["conf"] = conf
     context["triggering_dataset_events"] = OldEvents(context["triggering_asset_events"])
     return context
+
+
+def last_successful_date() -> Any:
+    """Airflow 3 tells only the interval of that run, which began at its logical date."""
+    request = comms.GetPrevSuccessfulDagRun(ti_id=records.task_instance(file.job)["id"])
+    start = task_runner.SUPERVISOR_COMMS.send(request).data_interval_start
+    return start and pendulum.instance(start)
 
 
 class OldEvents(dict[str, Any]):

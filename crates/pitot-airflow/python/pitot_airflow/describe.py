@@ -1,6 +1,7 @@
 """Turns live DAG objects into Pitot's definitions. Airflow's own serializer leaves out too much of them."""
 
 import contextlib
+import functools
 import graphlib
 import math
 import os
@@ -8,6 +9,8 @@ import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
+
+from airflow.sdk.execution_time import comms, task_runner
 
 from . import Json, airflow2, find, schedule, sensors, translate
 from .values import duration, is_json
@@ -68,6 +71,11 @@ def dag(dag: Any) -> Json:
     notes = [
         f"{name} is not supported: {effect}" for name, effect in UNSUPPORTED_IN_DAGS.items() if getattr(dag, name, None)
     ]
+    if (
+        any(task.email and (task.email_on_failure or task.email_on_retry) for task in dag.tasks)
+        and not has_mail_server()
+    ):
+        notes.append("its emails are not sent until there is a connection smtp_default")
     upstream = {task.task_id: sorted(upstream_ids(task)) for task in dag.tasks}
     order = list(graphlib.TopologicalSorter(upstream).static_order())
     places = {name: place for place, name in enumerate(order)}
@@ -89,6 +97,8 @@ def dag(dag: Any) -> Json:
         "max_active_tasks": dag.max_active_tasks,
         "dagrun_timeout": duration(dag.dagrun_timeout),
         "params": params(dag),
+        "param_schemas": schemas(dag),
+        "names_runs_by_date": dag.dag_id in airflow2.old_dags,
         "starts_paused": starts_paused(dag),
         "alerts": {
             "on_success": CALLBACK if dag.on_success_callback else [],
@@ -119,6 +129,11 @@ def upstream_ids(task: Any) -> set[str]:
 def params(owner: Any) -> Json:
     values = owner.params.dump() if hasattr(owner.params, "dump") else dict(owner.params or {})
     return {name: value for name, value in values.items() if is_json(value)}
+
+
+def schemas(dag: Any) -> Json:
+    found = {name: dag.params.get_param(name).schema for name in dag.params}
+    return {name: schema for name, schema in found.items() if schema and is_json(schema)}
 
 
 def expansion(task: Any) -> list[Any]:
@@ -199,6 +214,13 @@ def weight_rule(task: Any) -> str | None:
     rule = task.weight_rule
     name = rule if isinstance(rule, str) else type(rule).__name__.removesuffix("PriorityWeightStrategy").strip("_")
     return next((known for known in ("downstream", "upstream", "absolute") if name.lower() == known), None)
+
+
+@functools.cache
+def has_mail_server() -> bool:
+    return not isinstance(
+        task_runner.SUPERVISOR_COMMS.send(comms.GetConnection(conn_id="smtp_default")), comms.ErrorResponse
+    )
 
 
 def unsupported(task: Any) -> Iterator[str]:

@@ -21,12 +21,15 @@ from .link import Link
 
 CALLBACK_STATES = {"success": "success", "failure": "failed", "retry": "up_for_retry", "skip": "skipped"}
 DagBag = find("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:DagBag")
+State = find("airflow.sdk.api.datamodels._generated:TaskInstanceState")
 log = structlog.get_logger(logger_name="task")
 
 
 def warm_up() -> None:
     """Does once what every job would otherwise do."""
     supervisor.block_orm_access()
+    # A log is one task's, so its lines need not each name that task.
+    task_runner.bind_contextvars = lambda **_: None
     # Its decoders take longer to make than a small task takes to run.
     decoder = comms.CommsDecoder(log=log, socket=None)
     task_runner.CommsDecoder = Decoders(decoder)
@@ -183,6 +186,8 @@ def call_back(job: Json, pitot: Link) -> None:
     if alert["kind"] == "sla_miss":
         airflow2.report_missed_sla(instance)
     elif alert["task"] is None:
+        with contextlib.suppress(ValueError):
+            instance.state = State(job["instance"]["state"])
         context["reason"] = "success" if alert["kind"] == "success" else "task_failure"
         for callback in describe.listed(getattr(dag, f"on_{alert['kind']}_callback")):
             try:
@@ -190,7 +195,7 @@ def call_back(job: Json, pitot: Link) -> None:
             except Exception:
                 log.exception("A callback of the DAG failed")
     else:
-        state = find("airflow.sdk.api.datamodels._generated:TaskInstanceState")(CALLBACK_STATES[alert["kind"]])
+        state = State(CALLBACK_STATES[alert["kind"]])
         failure = find("airflow.sdk.exceptions:AirflowException", "airflow.exceptions:AirflowException")
         error = failure(alert["message"]) if alert["kind"] in ("failure", "retry") else None
         instance.state, instance.end_date = state, protocol.instant(alert["time"])

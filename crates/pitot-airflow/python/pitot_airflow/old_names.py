@@ -60,6 +60,11 @@ SQLITE = {"SqliteOperator": sql_operator("SqliteOperator", "sqlite")}
 S3_SENSOR = moved("airflow.providers.amazon.aws.sensors.s3", "S3KeySensor")
 SQL_SENSOR = moved(f"{SQL}.sensors.sql", "SqlSensor")
 EMAIL = moved("airflow.providers.smtp.operators.smtp", "EmailOperator")
+SQL_OPERATORS = [
+    "BaseSQLOperator",
+    "BranchSQLOperator",
+    *(f"SQL{kind}CheckOperator" for kind in ("", "Column", "Interval", "Table", "Threshold", "Value")),
+]
 DATASETS = {f"Dataset{end}": f"{ASSETS}:Asset{end}" for end in ("", "Alias", "All", "Any")}
 
 OLD_NAMES: dict[str, dict[str, Any]] = {
@@ -85,6 +90,7 @@ OLD_NAMES: dict[str, dict[str, Any]] = {
     "airflow.operators.mysql_operator": MYSQL,
     "airflow.operators.postgres_operator": POSTGRES,
     "airflow.operators.python_operator": PYTHON,
+    "airflow.operators.sql": moved(f"{SQL}.operators.sql", *SQL_OPERATORS),
     "airflow.operators.sqlite_operator": SQLITE,
     "airflow.operators.subdag": SUB_DAG,
     "airflow.operators.subdag_operator": SUB_DAG,
@@ -106,4 +112,6 @@ OLD_NAMES: dict[str, dict[str, Any]] = {
     "airflow.timetables.datasets": {"DatasetOrTimeSchedule": lambda: dataset_or_time_schedule},
     "airflow.utils.dates": {"days_ago": lambda: days_ago},
     "airflow.utils.decorators": {"apply_defaults": lambda: lambda function: function},
+    "airflow.utils.helpers": moved("airflow.sdk", "chain", "cross_downstream"),
+    "airflow.utils.operator_helpers": moved("airflow.sdk.execution_time.context", "context_to_airflow_vars"),
 }

@@ -16,6 +16,7 @@ OK = {"type": "OKResponse", "ok": True}
 # What a new Airflow has in its database. AWS hooks need none to fall back to the default credentials.
 DEFAULT_CONNECTIONS = {"fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'}}
 CONNECTION_FIELDS = ("conn_type", "host", "schema", "login", "password", "port", "extra")
+deserialize = find("airflow.sdk.serde:deserialize", "airflow.serialization.serde:deserialize")
 mask = find(
     "airflow.sdk._shared.secrets_masker:_secrets_masker", "airflow.sdk.execution_time.secrets_masker:_secrets_masker"
 )
@@ -32,6 +33,18 @@ def reply(model: str, **fields: Any) -> Json:
 
 def absent(error: str, **detail: Any) -> Json:
     return {"type": "ErrorResponse", "error": error, "detail": detail}
+
+
+def plain(value: Any) -> Any:
+    """An XCom without Airflow's marks of types: a tuple is a list, and a date or a Decimal is its text."""
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "__classname__" not in value or "__data__" not in value:
+        return {key: plain(item) for key, item in value.items()}
+    is_scalar = value["__classname__"].startswith(("datetime.", "decimal.", "pendulum.", "uuid."))
+    return str(deserialize(value)) if is_scalar else plain(value["__data__"])
 
 
 def instant(text: str) -> datetime:
@@ -110,7 +123,7 @@ class Answers:
         names = {"dag": request["dag_id"], "run_id": request["run_id"], "task": request["task_id"]}
         prior = request.get("include_prior_dates", False)
         found: list[Any] = self.ask("xcoms", **names, key=request["key"], or_earlier=prior, **more)
-        return found
+        return [value.get("__typed__", value) if isinstance(value, dict) else value for value in found]
 
     def sequence(self, request: Json) -> list[Any]:
         """Kept, since a mapped task's results are read one request each."""
@@ -144,8 +157,10 @@ class Answers:
             json.dumps(request["value"], allow_nan=False)
         except ValueError as error:
             raise Refused(f"the XCom {request['key']} is not JSON: {error}") from None
-        self.own_xcoms[request["key"]] = request["value"]
-        self.carry_out("stash", shelf="xcom", key=request["key"], value=request["value"])
+        typed = request["value"]
+        self.own_xcoms[request["key"]] = simple = plain(typed)
+        stored = typed if simple == typed else {"__plain__": simple, "__typed__": typed}
+        self.carry_out("stash", shelf="xcom", key=request["key"], value=stored)
 
     def DeleteXCom(self, request: Json) -> None:
         self.own_xcoms.pop(request["key"], None)

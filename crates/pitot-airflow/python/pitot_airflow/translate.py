@@ -134,6 +134,7 @@ class Translation:
             "cwd": task.cwd and self.template(task.cwd),
             "skip_on_exit_code": [code for code in range(256) if code in task.skip_on_exit_code],
             "starts_in_a_new_folder": task.cwd is None,
+            "joins_streams": True,
             "inherits_nothing": task.env is not None and not task.append_env,
         }
         return {"action": {"run": {"bash": {"script": script, "process": process}}}}

@@ -32,7 +32,7 @@ pub enum Tasks {
     /// Print what a run's tasks printed
     Logs(Logs),
     /// Show a task with its templates rendered
-    Render(Render),
+    Render(Box<Render>),
     /// Run tasks again
     Clear(runs::Clear),
     /// Mark tasks as success or failed

@@ -35,6 +35,11 @@ pub struct Dag {
     /// How long after it is due a whole run may take.
     pub sla: Option<Duration>,
     pub params: JsonMap,
+    /// The JSON Schemas of those params that have one.
+    #[serde(skip_serializing_if = "JsonMap::is_empty")]
+    pub param_schemas: JsonMap,
+    /// As in Airflow 2, a scheduled run's id holds its logical date, and not the time when it is due.
+    pub names_runs_by_date: bool,
     /// Sent when a run ends or is late, or an input expires. `on_retry` is unused.
     pub alerts: Alerts,
     /// Whether it is paused when it is first seen.
@@ -68,6 +73,8 @@ impl Default for Dag {
             alerts: Alerts::default(),
             starts_paused: false,
             airflow: None,
+            param_schemas: JsonMap::new(),
+            names_runs_by_date: false,
             tasks: Vec::new(),
         }
     }

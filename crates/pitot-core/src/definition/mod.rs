@@ -6,6 +6,7 @@ mod dag;
 mod dataset;
 mod graph;
 mod operator;
+mod params;
 mod problem;
 mod sender;
 mod sensor;

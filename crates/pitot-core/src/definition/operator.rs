@@ -61,6 +61,8 @@ pub struct Process {
     pub starts_in_a_new_folder: bool,
     /// Whether it gets `env` alone, without the worker's environment.
     pub inherits_nothing: bool,
+    /// As in Airflow, a script's output is its last line on either stream, and empty if there is none.
+    pub joins_streams: bool,
 }
 
 impl Default for Process {
@@ -71,6 +73,7 @@ impl Default for Process {
             skip_on_exit_code: vec![99],
             starts_in_a_new_folder: false,
             inherits_nothing: false,
+            joins_streams: false,
         }
     }
 }

@@ -57,7 +57,7 @@ impl Engine {
                 let detail = RunDetail { conf: conf.clone(), ..RunDetail::default() };
                 // Named by its date, which has no run: under a changed schedule its due time may have one.
                 let run_id = format!("{}__{}", RunKind::Backfill, isoformat(tick.logical_date)).into();
-                self.make_run(NewRun { run_id, backfill, detail, ..tick_run(dag, tick, RunKind::Backfill) });
+                self.make_run(NewRun { backfill, detail, ..tick_run(dag, tick, run_id, RunKind::Backfill) });
                 continue;
             };
             if let Some(run) = stored.remove(&key) {

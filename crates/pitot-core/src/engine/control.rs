@@ -73,7 +73,7 @@ impl Engine {
             return Err(Refusal::Conflict(format!("DAG {dag} has {} unfinished runs, the limit", limits::BACKLOG)));
         }
         let check = |conf: &JsonMap| check_json("conf", &Value::Object(conf.clone()), limits::EXTRA_BYTES);
-        conf.map_or(Ok(()), check).map_err(Refusal::Invalid)
+        conf.map_or(Ok(()), check).and_then(|()| entry.plan.dag.check_params(conf)).map_err(Refusal::Invalid)
     }
 
     /// Finds a run in memory, or else brings the stored one in.

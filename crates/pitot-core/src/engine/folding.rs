@@ -72,7 +72,7 @@ impl Engine {
     }
 
     fn join(&mut self, dag: &Name, event: Pending) {
-        let event = event.as_seen_by(&self.dags[dag].plan.dag);
+        let event = event.seen_by(&self.dags[dag].plan.dag);
         let (key, live) = (event.join_key(), self.dags[dag].is_live());
         if live {
             // By the event's own time, so that a burst after an outage joins as a trickle would have.

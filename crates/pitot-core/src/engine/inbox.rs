@@ -33,7 +33,7 @@ impl Pending {
         }
     }
 
-    pub fn as_seen_by(self, dag: &crate::definition::Dag) -> Self {
+    pub fn seen_by(self, dag: &crate::definition::Dag) -> Self {
         Self { is_bare: dag.grouping == crate::definition::Grouping::LikeAirflow, ..self }
     }
 

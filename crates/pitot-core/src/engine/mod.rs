@@ -84,7 +84,9 @@ impl Engine {
             Input::Report(Report::Finished { attempt, worker, outcome }) => self.on_finished(attempt, worker, outcome),
             Input::Report(Report::Heartbeat(heartbeat)) => self.on_heartbeat(heartbeat),
             Input::Answer(Answer::HasEvent { run, need, found }) => self.on_event_found(run, &need, found),
-            Input::Answer(Answer::HasRun { dag, tick, found }) => self.on_tick_checked(&dag, tick, found),
+            Input::Answer(Answer::HasRun { dag, tick, run_id, found }) => {
+                self.on_tick_checked(&dag, tick, run_id, found)
+            }
             Input::Answer(Answer::PreviousRun { run, previous }) => self.on_previous_found(run, previous),
             Input::Excuse { node } => self.excuse_workers(node.as_deref()),
             // A clock that is set back must not fire timers that would only be set again.

@@ -12,7 +12,7 @@ pub enum Question {
     /// Is there an event that meets `need`?
     HasEvent { run: RunKey, need: Need },
     /// Does `dag` have a scheduled or backfill run for this tick?
-    HasRun { dag: Name, tick: Tick },
+    HasRun { dag: Name, tick: Tick, run_id: Name },
     /// Which run of `dag` comes just before `run`, by logical date and then by key?
     PreviousRun { run: RunKey, dag: Name, logical_date: Time, skip_manual: bool },
 }
@@ -20,7 +20,7 @@ pub enum Question {
 #[derive(Clone, Debug)]
 pub enum Answer {
     HasEvent { run: RunKey, need: Need, found: bool },
-    HasRun { dag: Name, tick: Tick, found: bool },
+    HasRun { dag: Name, tick: Tick, run_id: Name, found: bool },
     PreviousRun { run: RunKey, previous: Option<PreviousRun> },
 }
 

@@ -84,7 +84,7 @@ impl Engine {
         let keys = Vec::from_iter(snapshot.runs.into_iter().map(|run| engine.take_in(run, &mut older_plans)));
         keys.into_iter().for_each(|key| engine.resume_run(key));
         for (dag, event) in snapshot.pending {
-            let event = Pending::of(&event).as_seen_by(&engine.dags[&dag].plan.dag);
+            let event = Pending::of(&event).seen_by(&engine.dags[&dag].plan.dag);
             engine.dag_mut(&dag).inbox.insert(event.join_key(), event);
             engine.arm_expiry(&dag);
         }

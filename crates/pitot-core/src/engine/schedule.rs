@@ -53,17 +53,19 @@ impl Engine {
         let Some(next) = next.filter(|tick| tick.run_after <= self.now && entry.has_room_for_a_tick()) else { return };
         let tick = if entry.plan.dag.catchup { next } else { timetable.latest_due(self.now).unwrap_or(next) };
         entry.checking_tick = true;
-        self.batch.effects.questions.push(Question::HasRun { dag: dag.clone(), tick });
+        let named_by = if entry.plan.dag.names_runs_by_date { tick.logical_date } else { tick.run_after };
+        let run_id = format!("{}__{}", RunKind::Scheduled, isoformat(named_by)).into();
+        self.batch.effects.questions.push(Question::HasRun { dag: dag.clone(), tick, run_id });
     }
 
-    pub(super) fn on_tick_checked(&mut self, dag: &Name, tick: Tick, has_run: bool) {
+    pub(super) fn on_tick_checked(&mut self, dag: &Name, tick: Tick, run_id: Name, has_run: bool) {
         let Some(entry) = self.dags.get_mut(dag) else { return };
         entry.record.last_tick = Some(tick.run_after);
         self.dirty.dags.insert(dag.clone());
         // Going on by a timer lets other inputs in between the runs of a long catch-up.
         self.timers.set(Timer::Schedule(dag.clone()), Some(self.now));
         if !has_run {
-            self.make_run(tick_run(dag, tick, RunKind::Scheduled));
+            self.make_run(tick_run(dag, tick, run_id, RunKind::Scheduled));
         }
     }
 
@@ -87,16 +89,10 @@ impl Engine {
     }
 }
 
-impl Tick {
-    pub fn run_id(&self, kind: RunKind) -> Name {
-        format!("{kind}__{}", isoformat(self.run_after)).into()
-    }
-}
-
-pub(super) fn tick_run(dag: &Name, tick: Tick, kind: RunKind) -> NewRun {
+pub(super) fn tick_run(dag: &Name, tick: Tick, run_id: Name, kind: RunKind) -> NewRun {
     NewRun {
         dag: dag.clone(),
-        run_id: tick.run_id(kind),
+        run_id,
         kind,
         logical_date: tick.logical_date,
         interval: tick.interval,

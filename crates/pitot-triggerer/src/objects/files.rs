@@ -136,6 +136,12 @@ where
     })
 }
 
+/// A triggerer on a machine without the DAG folder must not take that for files that have yet to land.
+pub fn missing_home(folder: &std::path::Path) -> Option<pitot_connect::Fault> {
+    let cause = || format!("the DAG file's folder {} does not exist on this triggerer", folder.display());
+    (!folder.is_dir()).then(|| pitot_connect::Fault::passing(cause()))
+}
+
 #[cfg(test)]
 mod tests {
     use pitot_core::definition::Match;
@@ -159,10 +165,4 @@ mod tests {
             assert_eq!(found, Vec::from_iter(keys.into_iter().filter(|key| pattern.matches(key))), "{source}");
         }
     }
-}
-
-/// A triggerer on a machine without the DAG folder must not take that for files that have yet to land.
-pub fn missing_home(folder: &std::path::Path) -> Option<pitot_connect::Fault> {
-    let cause = || format!("the DAG file's folder {} does not exist on this triggerer", folder.display());
-    (!folder.is_dir()).then(|| pitot_connect::Fault::passing(cause()))
 }

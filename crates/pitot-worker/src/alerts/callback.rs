@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use pitot_airflow::{Instance, Observer};
 use pitot_bus::Submission;
 use pitot_connect::Fault;
-use pitot_core::record::{Attempt, Delivery, LogChunk, TaskContext};
+use pitot_core::record::{Attempt, Delivery, LogChunk, TaskContext, TaskState};
 
 use crate::log::CHUNK_BYTES;
 use crate::shift::Shift;
@@ -41,13 +41,18 @@ pub async fn run(shift: &Shift, delivery: &Delivery) -> Result<(), Fault> {
     outcome.map_err(Fault::lasting)
 }
 
-/// An alert about a run takes the context of the run's last task, as in Airflow.
+/// An alert about a run takes the context of a task that failed, or else of the last.
 async fn context_of(shift: &Shift, delivery: &Delivery) -> pitot_store::Result<Option<(Attempt, TaskContext)>> {
     let store = &shift.worker.store;
     let Some(key) = delivery.run else { return Ok(None) };
     let Some(run) = store.run_context(key).await? else { return Ok(None) };
     let named = delivery.alert.task.as_deref().and_then(|task| run.dag.task_index(task));
-    let slot = delivery.slot.or(named).unwrap_or(run.dag.tasks.len().saturating_sub(1) as u32);
+    let mut slot = delivery.slot.or(named);
+    if slot.is_none() {
+        let instances = store.with_tasks(vec![run.run.clone()]).await?.into_iter().flat_map(|stored| stored.tasks);
+        slot = instances.filter(|(_, instance)| instance.state == TaskState::Failed).map(|(slot, _)| slot).next_back();
+    }
+    let slot = slot.unwrap_or(run.dag.tasks.len().saturating_sub(1) as u32);
     Ok(store.task_context(run, slot).await?.map(|mut context| {
         // The next try may have begun.
         context.instance.try_number = delivery.alert.try_number.unwrap_or(context.instance.try_number);

@@ -48,6 +48,7 @@ pub async fn exec(job: &Job<'_>, argv: &[Template], process: &Process) -> Result
 
 async fn run_script(job: &Job<'_>, launch: &Launch<'_>, template: &Template) -> Result<Exit> {
     let Script { source, data } = job.scope.shell(template)?;
+    let source = if launch.process.joins_streams { format!("exec 2>&1; {source}") } else { source };
     let mut command = launch.command(job.shift.host.bash.as_ref()?);
     command.arg0("bash");
     if source.len() + data.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= INLINE_BYTES {

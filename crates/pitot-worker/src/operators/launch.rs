@@ -20,7 +20,7 @@ use crate::process::{Exit, Supervisor, find_program};
 
 pub struct Launch<'a> {
     job: &'a Job<'a>,
-    process: &'a Process,
+    pub process: &'a Process,
     cwd: PathBuf,
     env: Vec<(&'a str, String)>,
     output: ScratchFile,
@@ -104,12 +104,13 @@ impl<'a> Launch<'a> {
         if self.skips(&exit) {
             return Ok(Outcome::Skipped { reason: describe(&exit, exit.stderr.as_ref().or(exit.stdout.as_ref())) });
         }
+        let joins_streams = self.process.joins_streams;
         if !exit.status.success() {
-            return Err(describe(&exit, exit.stderr.as_ref()).into());
+            return Err(describe(&exit, if joins_streams { &exit.stdout } else { &exit.stderr }.as_ref()).into());
         }
         let output = match self.output.read_json("the task's output in $PITOT_OUTPUT", OUTPUT_BYTES)? {
             Some(output) => output,
-            None => self.job.if_it_fits("its last line", exit.stdout.into()).await,
+            None => self.job.if_it_fits("its last line", exit.stdout.or(joins_streams.then(String::new)).into()).await,
         };
         let extra = match self.extra.read_json("the extra in $PITOT_EXTRA", EXTRA_BYTES)? {
             None => JsonMap::new(),

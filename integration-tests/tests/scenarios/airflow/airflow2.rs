@@ -17,20 +17,23 @@ from airflow.operators.bash_operator import BashOperator
 from airflow.operators.dummy import DummyOperator
 from airflow.operators.python_operator import PythonOperator
 from airflow.sensors.external_task_sensor import ExternalTaskSensor
+from airflow.utils.helpers import chain
+from airflow.utils.trigger_rule import TriggerRule
 args = {'start_date': datetime(2026, 3, 1), 'end_date': datetime(2026, 3, 2, 12)}
 with DAG('first', schedule_interval='45 6 * * *', default_args=args):
     DummyOperator(task_id='done') >> PythonOperator(task_id='push', python_callable=lambda ti: ti.xcom_push('k', 1))
 def show(execution_date, next_execution_date, yesterday_ds, dag_run, **context):
     note(execution_date.isoformat(), next_execution_date.day, yesterday_ds, dag_run.execution_date.day, context['ti'].xcom_pull(key='k'))
+    return str(context['prev_execution_date_success'])[:10]
 with DAG('second', schedule_interval='55 6 * * *', default_args=args, max_active_runs=1):
     wait = ExternalTaskSensor(task_id='wait', external_dag_id='first', external_task_id='push', execution_delta=timedelta(minutes=10))
-    push = PythonOperator(task_id='push', python_callable=lambda ti: ti.xcom_push('k', 7), trigger_rule='none_failed_or_skipped')
+    push = PythonOperator(task_id='push', python_callable=lambda ti: ti.xcom_push('k', 7), trigger_rule=TriggerRule.NONE_FAILED_OR_SKIPPED)
     shell = BashOperator(task_id='shell', bash_command='echo {{ execution_date.hour }} {{ next_ds }} {{ prev_ds }} >> $ROOT/out')
-    wait >> push >> PythonOperator(task_id='show', python_callable=show, provide_context=True) >> shell
+    chain(wait, push, PythonOperator(task_id='show', python_callable=show, provide_context=True), shell)
 ";
     let pitot = old_project(code).start().await;
 
-    pitot.wait_for_runs("second", 2, "success").await;
+    let runs = pitot.wait_for_runs("second", 2, "success").await;
 
     let lines = [
         "2026-03-01T06:55:00+00:00 2 2026-02-28 1 7",
@@ -39,6 +42,8 @@ with DAG('second', schedule_interval='55 6 * * *', default_args=args, max_active
         "6 2026-03-03 2026-03-01",
     ];
     assert_eq!(pitot.lines("out"), lines);
+    assert_eq!(runs[0]["run_id"], "scheduled__2026-03-01T06:55:00+00:00");
+    assert_eq!(pitot.ended("second", text(&runs[1]["run_id"])).await["tasks"]["show"]["output"], "2026-03-01");
     assert_eq!(plans(&pitot, "second").await["wait"], "wait_task");
 }
 
@@ -66,6 +71,7 @@ from airflow.models import BaseOperator, Variable
 from airflow.operators.bash import BashOperator
 from airflow.providers.http.operators.http import SimpleHttpOperator
 from airflow.providers.postgres.operators.postgres import PostgresOperator
+from airflow.operators.sql import SQLCheckOperator
 from airflow.utils.dates import days_ago
 from airflow.utils.decorators import apply_defaults
 class Custom(BaseOperator):
@@ -73,7 +79,8 @@ class Custom(BaseOperator):
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
     def execute(self, context):
-        note(Variable.get('absent', default_var='default'), list(context['triggering_dataset_events']))
+        self.xcom_push(context, 'k', Variable.get('absent', default_var='default'))
+        note(self.xcom_pull(context, key='k'), list(context['triggering_dataset_events']))
 orders = Dataset('s3://lake/orders')
 with DAG('d', schedule_interval=None, start_date=days_ago(1000)):
     fetch = SimpleHttpOperator(task_id='fetch', http_conn_id='api', endpoint='rate', method='GET')

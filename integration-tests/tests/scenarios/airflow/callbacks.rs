@@ -11,7 +11,7 @@ def tell(kind):
     return lambda context: note(kind, context['ti'].task_id, context['ti'].try_number, context['ds'], bool(context.get('exception')))
 callbacks = {f'on_{kind}_callback': tell(kind) for kind in ['success', 'failure', 'retry', 'skipped']}
 with DAG('d', default_args={'retries': 1, 'retry_delay': timedelta(), **callbacks},
-         on_failure_callback=lambda context: note('run', context['run_id'], context['reason'])):
+         on_failure_callback=lambda context: note('run', context['run_id'], context['reason'], context['ti'].state.value)):
     BashOperator(task_id='works', bash_command='true')
     BashOperator(task_id='breaks', bash_command='false')
     BashOperator(task_id='skips', bash_command='exit 99')
@@ -37,7 +37,7 @@ with DAG('last', on_success_callback=[lambda context: 1 / 0, lambda context: not
         "failure waits 1 2026-03-01 True",
         "retry breaks 1 2026-03-01 True",
         "retry py_breaks 1 2026-03-01 True",
-        "run r task_failure",
+        "run r task_failure failed",
         "skipped skips 1 2026-03-01 False",
         "success py_works 1 2026-03-01 False",
         "success works 1 2026-03-01 False",

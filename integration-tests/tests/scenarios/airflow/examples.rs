@@ -18,13 +18,8 @@ const BY_THE_CLOCK: [&str; 3] =
 /// Under `airflow dags test` no other DAG has run, so these go before the events that they look for.
 const READERS: [&str; 2] = ["read_asset_event", "read_asset_event_from_classic"];
 /// docs/from-airflow.md gives the reasons.
-const DIFFERENT: [&str; 5] = [
-    "example_external_task",
-    "example_external_task_marker_child",
-    "example_params_ui_tutorial",
-    "example_sensors",
-    "read_asset_event",
-];
+const DIFFERENT: [&str; 4] =
+    ["example_external_task", "example_external_task_marker_child", "example_sensors", "read_asset_event"];
 
 async fn script(pitot: &Pitot, action: &str, dags: &[&str]) -> String {
     let mut command = tokio::process::Command::new(venv_program("python"));
@@ -40,6 +35,9 @@ fn by_dag(lines: &str) -> BTreeMap<String, Value> {
 }
 
 async fn ending(pitot: &Pitot, dag: &str) -> Value {
+    if pitot.try_get(&pitot.run_path(dag, "r")).await.is_err() {
+        return json!({"dag": dag, "state": null, "tasks": {}});
+    }
     let run = eventually_within(Duration::from_secs(240), &format!("the end of {dag}"), async || {
         let run = pitot.run(dag, "r").await;
         if run["state"] == "success" || run["state"] == "failed" { Ok(run) } else { Err(run.to_string()) }
@@ -68,7 +66,8 @@ async fn they_end_as_under_airflow() {
     let (readers, rest): (Vec<_>, _) = that_end.partition(|dag| READERS.contains(&dag.as_str()));
     for wave in [readers, rest] {
         for dag in &wave {
-            pitot.trigger(dag, json!({"run_id": "r", "logical_date": DATE})).await;
+            let run = json!({"run_id": "r", "logical_date": DATE});
+            pitot.post(&format!("{}/runs", pitot.dag_path(dag)), run).await;
             pitot.post(&format!("{}/unpause", pitot.dag_path(dag)), json!({})).await.success();
         }
         for dag in wave {

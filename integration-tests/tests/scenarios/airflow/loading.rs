@@ -183,7 +183,7 @@ async fn what_is_unsupported_is_never_silent() {
 from airflow.sdk import EventsTimetable
 import pendulum
 with DAG('fast', fail_fast=True):
-    EmptyOperator(task_id='t', executor_config={'image': 'x'})
+    EmptyOperator(task_id='t', executor_config={'image': 'x'}, email='ann@example.com')
 with DAG('dates', schedule=EventsTimetable([pendulum.datetime(2026, 1, 1)])):
     EmptyOperator(task_id='t')
 ";
@@ -191,6 +191,7 @@ with DAG('dates', schedule=EventsTimetable([pendulum.datetime(2026, 1, 1)])):
 
     assert_has(&said, &["warning: DAG fast: fail_fast is not supported", "task t: executor and executor_config"]);
     assert_has(&said, &["error: DAG dates: EventsTimetable as the schedule is not supported", "native  t: empty"]);
+    assert_has(&said, &["DAG fast: its emails are not sent until there is a connection smtp_default"]);
 }
 
 #[tokio::test]

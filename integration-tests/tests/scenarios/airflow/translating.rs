@@ -111,6 +111,8 @@ with DAG('d', params={'greeting': 'hello'}):
     BashOperator(task_id='env', bash_command='echo "$DAY|$INHERITED|$AIRFLOW_CTX_DAG_ID"', env={'DAY': '{{ ds }}'})
     BashOperator(task_id='append', bash_command='echo "$DAY|$INHERITED"', env={'DAY': 'x'}, append_env=True)
     BashOperator(task_id='folder', bash_command='ls | wc -l')
+    BashOperator(task_id='streams', bash_command='echo out; echo err >&2')
+    BashOperator(task_id='silent', bash_command='true')
 "#;
     let pitot = project(code).file("dags/load.sh", "echo {{ params.table }} {{ ds_nodash }}").env("INHERITED", "yes");
     let pitot = pitot.start().await;
@@ -121,7 +123,7 @@ with DAG('d', params={'greeting': 'hello'}):
 
     let outputs = json!({
         "outside": "$(touch x); `id` \"; exit 1; \"", "script": "orders 20260301", "env": "2026-03-01||d",
-        "append": "x|yes", "folder": "0",
+        "append": "x|yes", "folder": "0", "streams": "err", "silent": "",
     });
     assert_eq!(of_tasks(&pitot.ended("d", "r").await, "output"), outputs);
 }
@@ -145,4 +147,40 @@ with DAG('d'):
 
     assert_eq!(of_tasks(&run, "state"), json!({"native": "success", "named": "success", "again": "skipped"}));
     assert_eq!(pitot.lines("out"), ["2026-03-01", "named"]);
+}
+
+#[tokio::test]
+async fn native_templates_get_typed_xcoms_as_plain_values() {
+    let code = r#"
+import decimal, pendulum
+with DAG('d'):
+    @task
+    def rows(ti):
+        ti.xcom_push('at', pendulum.datetime(2026, 1, 2))
+        return [(decimal.Decimal('1.5'), 'a')]
+    found = rows()
+    found >> BashOperator(task_id='shell', bash_command="echo {{ ti.xcom_pull('rows')[0][0] }} {{ ti.xcom_pull('rows', key='at') }}")
+    task(lambda rows: repr(rows), task_id='python')(found)
+"#;
+    let run = project(code).start().await.run_once("d").await;
+
+    assert_eq!(run["tasks"]["shell"]["kind"], "bash");
+    assert_eq!(run["tasks"]["shell"]["output"], "1.5 2026-01-02 00:00:00+00:00");
+    assert_eq!(run["tasks"]["python"]["output"], "[(Decimal('1.5'), 'a')]");
+}
+
+#[tokio::test]
+async fn params_that_break_their_schema_make_no_run() {
+    let code = "
+from airflow.sdk import Param
+with DAG('d', params={'n': Param(1, type='integer', maximum=5), 'day': Param(type='string', format='date')}):
+    BashOperator(task_id='t', bash_command='echo {{ params.n }} {{ params.day }}')
+";
+    let pitot = project(code).start().await;
+
+    assert_has(&pitot.refuses("dags trigger d").await, &["param day", "string"]);
+    assert_has(&pitot.refuses(r#"dags trigger d --conf {"day":"today"}"#).await, &["param day", "date"]);
+    assert_has(&pitot.refuses(r#"dags trigger d --conf {"day":"2026-03-01","n":99}"#).await, &["param n", "5"]);
+    pitot.trigger("d", json!({"run_id": "r", "conf": {"day": "2026-03-01"}})).await;
+    assert_eq!(pitot.ended("d", "r").await["tasks"]["t"]["output"], "1 2026-03-01");
 }

@@ -42,7 +42,6 @@ async fn everything(api: &Api) -> Vec<Value> {
     for path in ["runs", "events", "dags", "pools", "variables", "tokens", "stats", "dead-letters"] {
         answers.push(api.get(&format!("/api/v1/{path}")).await.success().body);
     }
-    answers.push(api.stream(Some("0")).await.next_event().await.data);
     answers
 }
 
@@ -69,11 +68,13 @@ async fn one_command_moves_a_sqlite_installation_to_a_cluster() {
     assert_mentions(&pitot.cli(&["move", "--to", &postgres]).await.success().stdout, &["3 DAGs, 2 events and 2 runs"]);
     let again = pitot.cli(&["up", "--listen", "127.0.0.1:0"]).await.exit_code(1);
     assert_mentions(&again.stderr, &["has been moved to PostgreSQL at 127.0.0.1"]);
+    assert_mentions(&pitot.cli(&["backup", "stale.db"]).await.exit_code(1).stderr, &["has been moved"]);
 
     let roles =
         ["server", "scheduler", "triggerer", "worker"].map(|role| pitot.role(role).db(&postgres).nats(&nats).start());
     let roles = futures::future::join_all(roles).await;
     assert_eq!(everything(&roles[0]).await, before);
+    assert_eq!(roles[0].stream(Some("0")).await.next_event().await.id, "1");
     assert_carries_on(&roles[0], filled).await;
 }
 
@@ -94,12 +95,15 @@ async fn a_backup_of_a_running_pitot_restores_into_either_store(shape: Shape) {
 
     let postgres = Postgres::start().await;
     for store in ["sqlite://$ROOT/restored.db", &postgres.url()] {
-        pitot.cli(&["restore", "monday.db", "--db", store]).await.success();
+        assert_mentions(&pitot.cli(&["restore", "monday.db", "--db", store]).await.success().text(), &["reader"]);
         let twice = pitot.cli(&["restore", "monday.db", "--db", store]).await.exit_code(1);
         assert_mentions(&twice.stderr, &["must be a new, empty database"]);
         let mut restored = pitot.role("up").db(store).start().await;
         assert_eq!(everything(&restored).await, before);
+        // Ids given out since the backup must not come to mean other events.
+        let mut stream = restored.stream(None).await;
         assert_carries_on(&restored, filled.clone()).await;
+        assert!(stream.next_event().await.id.parse::<u64>().unwrap() > 1_000_000);
         restored.terminate().await;
         ["flag", "in/second"].into_iter().for_each(|file| pitot.remove(file));
     }

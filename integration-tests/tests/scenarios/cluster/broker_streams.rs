@@ -70,7 +70,7 @@ async fn the_number_of_copies_is_a_setting_that_only_its_flag_changes() {
     }
     let single = Nats::start().await;
     let refusal = home.cli(&["up", "--listen", "127.0.0.1:0", "--nats", &single.url(), "--nats-replicas", "3"]).await;
-    assert_mentions(&refusal.exit_code(1).stderr, &["PITOT_IN", "--nats-replicas"]);
+    assert_mentions(&refusal.exit_code(1).stderr, &["--nats-replicas is 3", "no cluster"]);
 }
 
 #[tokio::test]

@@ -113,3 +113,15 @@ async fn an_outage_of_the_store_or_the_broker_gives_each_role_a_few_lines() {
         assert!(process.log().lines().count() < 25, "{}", process.log());
     }
 }
+
+#[tokio::test]
+async fn a_role_with_another_secret_key_refuses_to_start() {
+    let cluster = Cluster::start(LISTENER).await;
+    cluster.cli(&["variables", "set", "greeting", "hello"]).await.success();
+    let mut worker = cluster.role("worker").env("PITOT_SECRET_KEY", &format!("{}=", "A".repeat(43))).build();
+
+    worker.launch();
+
+    assert_eq!(worker.wait_for_exit().await.code(), Some(1));
+    assert_mentions(&worker.log(), &["greeting", "PITOT_SECRET_KEY"]);
+}

@@ -48,18 +48,20 @@ async fn is_there_an_event(place: Place) {
 async fn is_there_a_scheduled_run(place: Place) {
     let (store, load) = (place.open().await, dag("load", Vec::new()));
     let tick = |hour| Tick { logical_date: at(hour), interval: Interval::at(at(hour)), run_after: at(hour) };
+    let run_id = |hour| format!("scheduled__{}", pitot_core::time::isoformat(tick(hour).run_after)).into();
     let runs = vec![
         Run { kind: RunKind::Scheduled, ..run(&load, 1, 1) },
         Run { kind: RunKind::Backfill, ..run(&load, 2, 2) },
         run(&load, 3, 3),
-        Run { run_id: tick(4).run_id(RunKind::Scheduled), ..run(&load, 4, 99) },
+        Run { run_id: run_id(4), ..run(&load, 4, 99) },
     ];
     store.change(Changes { runs, ..defining(&[&load]) }).await;
 
     for (dag, hour, expected) in
         [("load", 1, true), ("load", 2, true), ("load", 3, false), ("load", 4, true), ("other", 1, false)]
     {
-        let answer = store.answer(Question::HasRun { dag: dag.into(), tick: tick(hour) }).await.unwrap();
+        let answer =
+            store.answer(Question::HasRun { dag: dag.into(), tick: tick(hour), run_id: run_id(hour) }).await.unwrap();
         assert!(matches!(answer, Answer::HasRun { found, .. } if found == expected), "{answer:?}");
     }
 }

@@ -32,13 +32,12 @@ impl Store {
                 };
                 Answer::HasEvent { run, found: self.events.iter().any(meets), need }
             }
-            Question::HasRun { dag, tick } => {
-                let run_id = tick.run_id(RunKind::Scheduled);
+            Question::HasRun { dag, tick, run_id } => {
                 let dated = |run: &Run| {
                     run.logical_date == tick.logical_date && matches!(run.kind, RunKind::Scheduled | RunKind::Backfill)
                 };
                 let found = self.runs_of(&dag).any(|run| dated(run) || run.run_id == run_id);
-                Answer::HasRun { dag, tick, found }
+                Answer::HasRun { dag, tick, run_id, found }
             }
             Question::PreviousRun { run: key, dag, logical_date, skip_manual } => {
                 let earlier = self.runs_of(&dag).filter(|run| (run.logical_date, run.key) < (logical_date, key));
