@@ -61,7 +61,9 @@ def install() -> None:
     sys.meta_path.insert(0, OldModules())
     for name in OLD_NAMES.keys() & sys.modules.keys():
         add_old_names(sys.modules[name])
-    wrap(DAG, "__init__", make_dag)
+    # In 3.0 these are two classes, as are the two base operators.
+    for dag_class in {DAG, find("airflow:DAG")}:
+        wrap(dag_class, "__init__", make_dag)
     wrap(BaseOperator, "__init__", make_task)
     wrap(task_runner.RuntimeTaskInstance, "get_template_context", template_context)
     wrap(task_runner.RuntimeTaskInstance, "xcom_pull", xcom_pull)
@@ -75,8 +77,9 @@ def install() -> None:
         rules = find(f"{module}:TriggerRule", "airflow.utils.trigger_rule:TriggerRule")
         for old, new in OLD_RULES.items():
             type.__setattr__(rules, old.upper(), rules(new))
-    BaseOperator.xcom_push = staticmethod(lambda context, key, value: context["ti"].xcom_push(key, value))
-    BaseOperator.xcom_pull = staticmethod(lambda context, *given, **named: context["ti"].xcom_pull(*given, **named))
+    for base in {BaseOperator, find("airflow.models:BaseOperator")}:
+        base.xcom_push = staticmethod(lambda context, key, value: context["ti"].xcom_push(key, value))
+        base.xcom_pull = staticmethod(lambda context, *given, **named: context["ti"].xcom_pull(*given, **named))
 
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import importlib.machinery
 import json
 import linecache
+import logging
 import math
 import os
 import signal
@@ -28,6 +29,11 @@ log = structlog.get_logger(logger_name="task")
 def warm_up() -> None:
     """Does once what every job would otherwise do."""
     supervisor.block_orm_access()
+    if not structlog.is_configured():
+        # Airflow 3.0 leaves it at its defaults, whose tracebacks show every local variable.
+        renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
+        processors: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), renderer]
+        structlog.configure(processors, structlog.make_filtering_bound_logger(logging.INFO))
     # A log is one task's, so its lines need not each name that task.
     task_runner.bind_contextvars = lambda **_: None
     # Its decoders take longer to make than a small task takes to run.

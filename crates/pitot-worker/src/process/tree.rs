@@ -21,7 +21,8 @@ pub struct Tree {
     leader: Option<Pid>,
     /// With their start times. The death of its parent can cut a process's only tie to the tree.
     seen: HashSet<(sysinfo::Pid, u64)>,
-    groups: HashSet<Pid>,
+    /// The leader's comes first, so that a task hears of its end before it sees its children die.
+    groups: Vec<Pid>,
 }
 
 impl Tree {
@@ -72,7 +73,8 @@ impl Tree {
             self.seen.insert((process.pid(), process.start_time()));
             let group = to_pid(process.pid().as_u32()).and_then(|pid| getpgid(Some(pid)).ok());
             // A signal to group 1 would go to every process there is.
-            self.groups.extend(group.filter(|group| !group.is_init()));
+            let new = group.filter(|group| !group.is_init() && !self.groups.contains(group));
+            self.groups.extend(new);
             found.extend(children.remove(&Some(process.pid())).unwrap_or_default());
         }
         any_alive

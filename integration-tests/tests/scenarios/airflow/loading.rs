@@ -180,7 +180,7 @@ tasks:
 #[tokio::test]
 async fn what_is_unsupported_is_never_silent() {
     let code = "
-from airflow.sdk import EventsTimetable
+from airflow.timetables.events import EventsTimetable
 import pendulum
 with DAG('fast', fail_fast=True):
     EmptyOperator(task_id='t', executor_config={'image': 'x'}, email='ann@example.com')

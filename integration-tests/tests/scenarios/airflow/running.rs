@@ -124,7 +124,7 @@ for name, make, work, drop in [('work', 'true', 'false', 'true'), ('drop', 'true
 async fn every_way_to_fail_is_reported() {
     let code = "
 import os, time as clock
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.exceptions import AirflowFailException, AirflowSkipException
 def throw(error):
     raise error
 with DAG('d', default_args={'retries': 1, 'retry_delay': timedelta()}):
@@ -159,7 +159,7 @@ with DAG('d', default_args={'retries': 1, 'retry_delay': timedelta()}):
 async fn variables_and_connections_are_pitots_and_stay_out_of_logs() {
     let code = "
 import logging, os
-from airflow.sdk import BaseHook
+from airflow.hooks.base import BaseHook
 with DAG('d'):
     @task
     def t():
