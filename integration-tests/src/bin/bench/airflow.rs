@@ -52,7 +52,8 @@ pub async fn tasks_and_sensors() {
     until_metric(&pitot, r#"pitot_waits{source="s3"}"#, SENSORS).await;
     let work = format!("{SENSORS} S3KeySensors in poke mode");
     report(&format!("{work}: CPU"), cpu_percent(&pitot, Duration::from_secs(20)).await, "% of a core", None);
-    let pythons = pitot.descendants();
+    let name = |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    let pythons = Vec::from_iter(pitot.descendants().into_iter().filter(|&pid| name(pid).starts_with("python")));
     report(&format!("{work}: Python processes"), pythons.len() as f64, "", Some(1.0));
     report(&format!("{work}: Pitot's memory"), pitot.memory().rss as f64 / MIB, "MiB", None);
     let resident = pythons.into_iter().map(|pid| memory(pid).rss as f64).sum::<f64>();

@@ -45,9 +45,11 @@ pub async fn sparse_prefix_and_equal_queries() {
     report("10,000 waits on distinct keys in a prefix of 100 objects", requests, "requests an interval", Some(3.0));
 
     let postgres = Postgres::start().await;
+    // Only such a role's statements are counted.
+    let reader = postgres.create_role("reader", "secret").await;
     postgres.execute("create table awaited_rows (id int)").await;
     let dag = waiting_dag(50, |_| "{wait_sql: {conn: dwh, query: select count(*) from awaited_rows}}".to_owned());
-    let pitot = Pitot::builder().dags(&dag).conn("dwh", &postgres.url()).start().await;
+    let pitot = Pitot::builder().dags(&dag).conn("dwh", &reader).start().await;
     publish_numbered(&pitot, "go", 100).await;
     until_metric(&pitot, r#"pitot_waits{source="sql"}"#, 5_000).await;
     report(
