@@ -17,6 +17,7 @@ from airflow.sdk.execution_time import comms, task_runner
 
 from . import Json, find, records
 from .old_names import OLD_NAMES
+from .values import listed
 
 GONE_FROM_DAGS = ("default_view", "orientation", "full_filepath")
 RENAMED_IN_DAGS = {
@@ -182,7 +183,7 @@ def report_missed_sla(instance: Any) -> None:
         dag_id=dag.dag_id, task_id=instance.task_id, execution_date=date, timestamp=pendulum.now("UTC")
     )
     listing, callbacks = f"{instance.task_id} on {date.isoformat()}", sla_callbacks[dag.dag_id]
-    for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
+    for callback in listed(callbacks):
         callback(dag, listing, listing, [miss], [instance])
 
 

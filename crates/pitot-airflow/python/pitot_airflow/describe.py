@@ -1,7 +1,6 @@
 """Turns live DAG objects into Pitot's definitions. Airflow's own serializer leaves out too much of them."""
 
 import contextlib
-import functools
 import graphlib
 import math
 import os
@@ -9,8 +8,6 @@ import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
-
-from airflow.sdk.execution_time import comms, task_runner
 
 from . import Json, airflow2, find, schedule, sensors, translate
 from .values import duration, is_json
@@ -63,26 +60,21 @@ class Inputs:
                 self.paths.add(path)
 
 
-def listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple, set)) else [value] if value else []
-
-
 def dag(dag: Any) -> Json:
     notes = [
         f"{name} is not supported: {effect}" for name, effect in UNSUPPORTED_IN_DAGS.items() if getattr(dag, name, None)
     ]
-    if (
-        any(task.email and (task.email_on_failure or task.email_on_retry) for task in dag.tasks)
-        and not has_mail_server()
-    ):
+    sends_email = any(task.email and (task.email_on_failure or task.email_on_retry) for task in dag.tasks)
+    if sends_email and not translate.find_connection("smtp_default"):
         notes.append("its emails are not sent until there is a connection smtp_default")
     upstream = {task.task_id: sorted(upstream_ids(task)) for task in dag.tasks}
     order = list(graphlib.TopologicalSorter(upstream).static_order())
     places = {name: place for place, name in enumerate(order)}
     has_setups = any(task.is_setup for task in dag.tasks)
-    tasks = []
+    bounds, dag_params, tasks = schedule.bounds(dag), params(dag), []
     for task in map(dag.get_task, order):
-        described = describe_task(task, notes)
+        notes += [f"task {task.task_id}: {note}" for note in unsupported(task, bounds)]
+        described = describe_task(task, dag_params)
         described["task"]["upstream"] = sorted(places[name] for name in upstream[task.task_id])
         if has_setups and not task.is_teardown:
             described["task"]["setups"] = sorted({places[setup.task_id] for setup in task.get_upstreams_only_setups()})
@@ -96,7 +88,7 @@ def dag(dag: Any) -> Json:
         "max_active_runs": dag.max_active_runs,
         "max_active_tasks": dag.max_active_tasks,
         "dagrun_timeout": duration(dag.dagrun_timeout),
-        "params": params(dag),
+        "params": dag_params,
         "param_schemas": schemas(dag),
         "names_runs_by_date": dag.dag_id in airflow2.old_dags,
         "starts_paused": starts_paused(dag),
@@ -143,8 +135,7 @@ def expansion(task: Any) -> list[Any]:
     return [value for one in inputs for value in (one.value.values() if isinstance(one.value, dict) else [one.value])]
 
 
-def describe_task(task: Any, notes: list[str]) -> Json:
-    notes += [f"task {task.task_id}: {note}" for note in unsupported(task)]
+def describe_task(task: Any, dag_params: Json) -> Json:
     backoff, rule = task.retry_exponential_backoff, weight_rule(task)
     group = task.get_closest_mapped_task_group()
     failure, retry = (
@@ -199,7 +190,7 @@ def describe_task(task: Any, notes: list[str]) -> Json:
         "on_success": CALLBACK * bool(task.on_success_callback),
         "on_skip": CALLBACK * bool(task.on_skipped_callback),
     }
-    own_params = {name: value for name, value in params(task).items() if params(task.dag).get(name) != value}
+    own_params = {name: value for name, value in params(task).items() if dag_params.get(name) != value}
     return {**described, "native": {**native, "alerts": {**definition["alerts"], **alerts}, "params": own_params}}
 
 
@@ -216,21 +207,14 @@ def weight_rule(task: Any) -> str | None:
     return next((known for known in ("downstream", "upstream", "absolute") if name.lower() == known), None)
 
 
-@functools.cache
-def has_mail_server() -> bool:
-    return not isinstance(
-        task_runner.SUPERVISOR_COMMS.send(comms.GetConnection(conn_id="smtp_default")), comms.ErrorResponse
-    )
-
-
-def unsupported(task: Any) -> Iterator[str]:
+def unsupported(task: Any, dag_bounds: tuple[Any, Any]) -> Iterator[str]:
     if weight_rule(task) is None:
         yield "a custom weight_rule is not supported: its priority_weight alone counts"
     if task.executor or task.executor_config:
         yield "executor and executor_config are not supported: it runs on a worker of its queue"
     if task.wait_for_past_depends_before_skipping:
         yield "wait_for_past_depends_before_skipping is not supported: it is skipped without waiting"
-    if (task.start_date, task.end_date) != schedule.bounds(task.dag) and task.dag.timetable.can_be_scheduled:
+    if (task.start_date, task.end_date) != dag_bounds and task.dag.timetable.can_be_scheduled:
         yield "a start_date or end_date of its own is not supported: it runs whenever its DAG does"
     if any("HITL" in kind.__name__ for kind in type(task).__mro__):
         yield "waiting for a person is not supported: it fails"

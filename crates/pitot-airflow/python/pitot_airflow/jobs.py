@@ -19,6 +19,7 @@ from airflow.sdk.execution_time import comms, supervisor, task_runner
 
 from . import Json, airflow2, describe, find, protocol, records, sensors, triggers
 from .link import Link
+from .values import listed
 
 CALLBACK_STATES = {"success": "success", "failure": "failed", "retry": "up_for_retry", "skip": "skipped"}
 DagBag = find("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:DagBag")
@@ -195,7 +196,7 @@ def call_back(job: Json, pitot: Link) -> None:
         with contextlib.suppress(ValueError):
             instance.state = State(job["instance"]["state"])
         context["reason"] = "success" if alert["kind"] == "success" else "task_failure"
-        for callback in describe.listed(getattr(dag, f"on_{alert['kind']}_callback")):
+        for callback in listed(getattr(dag, f"on_{alert['kind']}_callback")):
             try:
                 callback(context)
             except Exception:

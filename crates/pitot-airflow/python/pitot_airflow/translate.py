@@ -50,6 +50,12 @@ def translate(task: Any) -> Json:
     return {**fields, "templates": translation.templates}
 
 
+def find_connection(name: str) -> Any:
+    """Among Pitot's own, without asking a secrets backend."""
+    found = task_runner.SUPERVISOR_COMMS.send(comms.GetConnection(conn_id=name))
+    return None if isinstance(found, comms.ErrorResponse) else found
+
+
 class Translation:
     """Has a method for each class, under that class's name."""
 
@@ -96,10 +102,10 @@ class Translation:
         """None if Pitot does not have it yet. The file is read again when that changes."""
         if templates.is_templated(name):
             raise StaysInPython("its connection's id is a template")
-        found = task_runner.SUPERVISOR_COMMS.send(comms.GetConnection(conn_id=name))
-        if isinstance(found, comms.ErrorResponse) and self.has_secrets_backend:
+        found = find_connection(name)
+        if found is None and self.has_secrets_backend:
             raise StaysInPython(f"the connection {name} may be in the secrets backend")
-        return None if isinstance(found, comms.ErrorResponse) else found
+        return found
 
     def need_utc(self) -> None:
         if zone_name(self.task.dag.timezone) != "UTC":

@@ -25,6 +25,10 @@ def is_json(value: Any) -> bool:
         return False
 
 
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple, set)) else [value] if value else []
+
+
 def zone_name(zone: Any) -> str:
     name = zone if isinstance(zone, str) else zone.name
     if name[0] in "+-" and name.endswith(":00"):
