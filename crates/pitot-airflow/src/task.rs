@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use pitot_core::definition::AirflowFile;
-use pitot_core::record::{Alert, AlertKind, Attempt, Emission, Outcome, RunKind, Success, TaskContext};
+use pitot_core::record::{Alert, AlertKind, Attempt, Emission, Outcome, Success, TaskContext};
 use pitot_core::text::check_json;
-use pitot_core::time::{self, Time};
+use pitot_core::time::Time;
 use pitot_core::{JsonMap, Name, limits};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -158,13 +158,6 @@ impl Instance<'_> {
             .tasks
             .iter()
             .filter(|other| other.mapped_group.is_some() && other.mapped_group == task.mapped_group);
-        let (date, interval, timetable) = (run.run.logical_date, run.run.interval, run.dag.timetable.as_ref());
-        let length = time::between(interval.start, interval.end);
-        let is_timed = matches!(run.run.kind, RunKind::Scheduled | RunKind::Backfill);
-        let neighbours = [
-            timetable.and_then(|timetable| timetable.before(date)).unwrap_or(time::earlier(date, length)),
-            timetable.and_then(|timetable| timetable.after(date)).unwrap_or(time::later(date, length)),
-        ];
         json!({
             "run": run.run,
             "events": Vec::from_iter(run.events.iter().map(|event| event.view())),
@@ -176,7 +169,7 @@ impl Instance<'_> {
                 "max_tries": instance.cleared_at_try + task.retry.retries,
                 "started_at": instance.started_at,
             },
-            "neighbours": if is_timed { neighbours } else { [date; 2] },
+            "neighbours": [run.previous_date(), run.next_date()],
             "upstream_map_indexes": JsonMap::from_iter(in_group.map(|other| (other.id.to_string(), json!(instance.map_index)))),
         })
     }

@@ -45,7 +45,7 @@ impl Store {
             Question::HasRun { dag, tick, run_id } => {
                 let dated = self.runs_dated(&dag, tick.logical_date, tick.logical_date).await?;
                 // A changed schedule may give another logical date the same id.
-                let found = dated.iter().any(|run| matches!(run.kind, RunKind::Scheduled | RunKind::Backfill))
+                let found = dated.iter().any(|run| run.kind.is_timed())
                     || self.run(&dag, &RunSelector::Id(run_id.clone())).await?.is_some();
                 Answer::HasRun { dag, tick, run_id, found }
             }

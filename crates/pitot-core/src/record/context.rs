@@ -1,10 +1,12 @@
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use serde_json::Value;
 
 use super::{Event, Run, TaskRun};
 use crate::definition::{Dag, Task};
 use crate::time::{Time, later};
+use crate::timetable::Timetable;
 use crate::{JsonMap, Name};
 
 /// What a run's templates see.
@@ -16,6 +18,30 @@ pub struct RunContext {
     pub events: Vec<Event>,
     /// Outputs by task id; for a mapped task, the list of its instances' outputs. Empty unless asked for.
     pub outputs: JsonMap,
+}
+
+impl RunContext {
+    pub fn previous_date(&self) -> Option<Time> {
+        self.neighbour(Timetable::before, Time::checked_sub_signed)
+    }
+
+    pub fn next_date(&self) -> Option<Time> {
+        self.neighbour(Timetable::after, Time::checked_add_signed)
+    }
+
+    /// By the schedule, else one interval away. In Airflow's files, a run off the schedule is its own neighbour.
+    fn neighbour(
+        &self,
+        scheduled: fn(&Timetable, Time) -> Option<Time>,
+        shifted: fn(Time, TimeDelta) -> Option<Time>,
+    ) -> Option<Time> {
+        let Run { logical_date, interval, kind, .. } = self.run;
+        if self.dag.airflow.is_some() && !kind.is_timed() {
+            return Some(logical_date);
+        }
+        let by_schedule = self.dag.timetable.as_ref().and_then(|timetable| scheduled(timetable, logical_date));
+        by_schedule.or(shifted(logical_date, interval.end - interval.start))
+    }
 }
 
 /// What one task instance's templates see.

@@ -51,6 +51,13 @@ pub enum RunKind {
     Backfill,
 }
 
+impl RunKind {
+    /// Whether such a run stands for a time of its DAG's schedule.
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Scheduled | Self::Backfill)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub key: RunKey,

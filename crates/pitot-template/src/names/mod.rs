@@ -13,7 +13,6 @@ use chrono::TimeDelta;
 use minijinja::Value;
 use minijinja::value::Object;
 use pitot_core::JsonMap;
-use pitot_core::record::RunKind;
 use pitot_core::record::{Lookup, RunContext, TaskContext};
 use pitot_core::text::suggest;
 use pitot_core::time::Time;
@@ -140,12 +139,10 @@ impl Names {
 }
 
 fn dated(context: &RunContext, name: &str) -> Option<Value> {
-    let (run, timetable) = (&context.run, context.dag.timetable.as_ref());
-    let (date, length) = (run.logical_date, run.interval.end - run.interval.start);
+    let (run, date) = (&context.run, context.run.logical_date);
     if let Some((_, stamp)) = STAMPS.iter().find(|(stamp, _)| *stamp == name) {
         return Some(stamp(Moment::utc(date)).into());
     }
-    let is_timed = matches!(run.kind, RunKind::Scheduled | RunKind::Backfill);
     let (base, form) = name.split_once('_')?;
     let time = match (base, form) {
         ("logical" | "execution", "date") => Some(date),
@@ -154,9 +151,8 @@ fn dated(context: &RunContext, name: &str) -> Option<Value> {
         _ if !OF_A_RUN.contains(&name) => None,
         ("yesterday", _) => date.checked_sub_signed(TimeDelta::days(1)),
         ("tomorrow", _) => date.checked_add_signed(TimeDelta::days(1)),
-        ("prev" | "next", _) if context.dag.airflow.is_some() && !is_timed => Some(date),
-        ("prev", _) => timetable.and_then(|timetable| timetable.before(date)).or(date.checked_sub_signed(length)),
-        ("next", _) => timetable.and_then(|timetable| timetable.after(date)).or(date.checked_add_signed(length)),
+        ("prev", _) => context.previous_date(),
+        ("next", _) => context.next_date(),
         _ => None,
     };
     let moment = Moment::utc(time?);

@@ -59,7 +59,7 @@ fn of_run(context: &Arc<RunContext>, field: &str) -> Option<Value> {
         "logical_date" | "execution_date" => date(run.logical_date),
         "data_interval_start" => date(run.interval.start),
         "data_interval_end" => date(run.interval.end),
-        "run_after" if matches!(run.kind, RunKind::Scheduled | RunKind::Backfill) => date(run.interval.end),
+        "run_after" if run.kind.is_timed() => date(run.interval.end),
         "run_after" | "queued_at" => date(run.created_at),
         "start_date" => date(run.started_at),
         "end_date" => date(run.ended_at),
