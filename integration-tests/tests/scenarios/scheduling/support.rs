@@ -1,8 +1,9 @@
 //! Shorthands for the scenarios of this folder.
 
-use chrono::{DateTime, Utc};
 use pitot_integration_tests::{Output, Pitot, eventually_ok};
 use serde_json::{Value, json};
+
+pub use crate::spine::support::{assert_mentions as assert_has, instant as time, list as items, sorted, text};
 
 /// A command is one line, parted at its spaces.
 pub trait Shorthands {
@@ -85,13 +86,6 @@ impl Shorthands for Pitot {
 }
 
 #[track_caller]
-pub fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
-    }
-}
-
-#[track_caller]
 pub fn assert_succeeded(run: &Value) {
     assert_eq!(run["state"], "success", "{run:#}");
 }
@@ -102,21 +96,6 @@ pub fn assert_failed(run: &Value, task: &str, causes: &[&str]) {
     let instance = &run["tasks"][task];
     assert_eq!(instance["state"], "failed", "{task}: {instance:#}");
     assert_has(text(&instance["note"]), causes);
-}
-
-#[track_caller]
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
-}
-
-#[track_caller]
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
-}
-
-#[track_caller]
-pub fn time(value: &Value) -> DateTime<Utc> {
-    text(value).parse().expect("an instant")
 }
 
 /// One field of each item.
@@ -139,12 +118,6 @@ pub fn tasks_in<'a>(run: &'a Value, state: &str) -> Vec<&'a str> {
 /// The ids of each run's events.
 pub fn claims(runs: &[Value]) -> Value {
     runs.iter().map(|run| column(items(&run["events"]), "id")).collect()
-}
-
-pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    let mut items = Vec::from_iter(items);
-    items.sort();
-    items
 }
 
 pub fn event(dataset: &str, id: &str) -> Value {

@@ -14,6 +14,8 @@ pub use run::Run;
 use serde_json::Value;
 pub use watch::Watch;
 
+pub use crate::spine::support::{assert_mentions, text};
+
 pub type Time = DateTime<Utc>;
 
 /// Makes the bucket `lake`, and a connection of that name to its server.
@@ -29,20 +31,8 @@ pub async fn proxied_lake(s3: &S3) -> (PitotBuilder, CountingProxy) {
 }
 
 #[track_caller]
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not a text"))
-}
-
-#[track_caller]
 pub fn time(value: &Value) -> Time {
     text(value).parse().expect("an instant")
-}
-
-#[track_caller]
-pub fn assert_mentions(message: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(message.contains(part), "{part:?} is not in: {message}");
-    }
 }
 
 pub fn mentions(value: &Value, part: &str) -> bool {
