@@ -21,6 +21,8 @@ missing_packages() {
     has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || echo postgresql
     has mariadbd || echo mariadb-server
     python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    has curl || echo curl
+    has jq || echo jq
     has openssl || echo openssl
     has shellcheck || echo shellcheck
 }
@@ -42,7 +44,7 @@ install_packages() {
 install_python_tools() {
     # The copy is made last, so an interrupted or outdated installation is made again.
     if [[ -x $venv/bin/python ]] && cmp -s scripts/requirements.txt "$venv/requirements.txt"; then return; fi
-    echo "Installing Airflow, moto, aiosmtpd, ruff and mypy in $venv"
+    echo "Installing Airflow, the Python test tools and the linters in $venv"
     python3 -m venv --clear "$venv"
     "$venv/bin/pip" install --quiet uv==0.13.15
     "$venv/bin/uv" pip install --quiet --no-cache --python "$venv/bin/python" -r scripts/requirements.txt

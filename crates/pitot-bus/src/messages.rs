@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use pitot_core::cluster::{Epoch, Seat};
 use pitot_core::engine::{Kill, Report};
-use pitot_core::record::{Attempt, DeadLetter, Landing, LogChunk, Outcome, Sighting, WaitStatus, WatchStatus};
+use pitot_core::record::{
+    Attempt, DeadLetter, Landing, LogChunk, Outcome, Sighting, WaitGroup, WaitStatus, WatchStatus,
+};
 use serde::{Deserialize, Serialize};
 
 /// Something for the scheduler to commit. Committing one twice changes nothing more, except for a dead letter.
@@ -56,6 +58,19 @@ pub enum Inquiry {
     Waits(Vec<Attempt>),
     /// The watchers of these datasets.
     Watches(Vec<pitot_core::Name>),
+    Groups,
+    Search(WaitSearch),
+}
+
+/// Asks for the first `limit` waits after `after` that meet all that is given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaitSearch {
+    /// Part of what it seeks, last saw or failed with, in any case.
+    pub text: Option<String>,
+    pub source: Option<String>,
+    pub place: Option<String>,
+    pub after: Attempt,
+    pub limit: usize,
 }
 
 impl Inquiry {
@@ -67,4 +82,6 @@ impl Inquiry {
 pub struct Findings {
     pub waits: Vec<WaitStatus>,
     pub watches: Vec<WatchStatus>,
+    pub groups: Vec<WaitGroup>,
+    pub found: Vec<Attempt>,
 }

@@ -7,10 +7,10 @@ mod output;
 mod settings;
 mod state;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Context;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::EnvFilter;
 
 use crate::commands::Command;
@@ -29,15 +29,8 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, global } = Arguments::parse();
-    // The NATS client logs every failed attempt to connect, where the bus logs the outage once.
-    let quiet_libraries = || EnvFilter::new(format!("error,async_nats=off,pitot={}", command.log_level()));
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("PITOT_LOG").unwrap_or_else(|_| quiet_libraries()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+    let matches = settings::with_tidy_variables(Arguments::command()).get_matches();
+    let Arguments { command, global } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match run(command, global) {
         Ok(code) => code,
         // Whoever reads the output has seen enough, as `head` does.
@@ -53,7 +46,24 @@ fn main() -> ExitCode {
     }
 }
 
+fn start_logging(level: &str) -> anyhow::Result<()> {
+    // The NATS client logs every failed attempt to connect, where the bus logs the outage once.
+    let quiet_libraries = format!("error,async_nats=off,pitot={level}");
+    let filter = std::env::var("PITOT_LOG").ok().filter(|filter| !filter.trim().is_empty()).unwrap_or(quiet_libraries);
+    // Any other bare word would be taken for the name of a library, and silence the log.
+    let is_sound = filter.contains('=') || filter.trim().parse::<tracing::level_filters::LevelFilter>().is_ok();
+    anyhow::ensure!(is_sound, "PITOT_LOG must be error, warn, info, debug or trace, or a filter such as pitot=debug");
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_new(filter.trim()).context("PITOT_LOG cannot be read")?)
+        .with_writer(std::io::stderr)
+        .with_ansi(console::colors_enabled_stderr())
+        .with_target(false)
+        .init();
+    Ok(())
+}
+
 fn run(command: Command, global: Global) -> anyhow::Result<ExitCode> {
+    start_logging(command.log_level())?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command.run(global.load()?));
     // A blocking call, such as a read from a dead mount, must not keep the process alive.

@@ -74,7 +74,7 @@ impl Node {
         let address = settings.listen();
         let listener = TcpListener::bind(address)
             .await
-            .with_context(|| format!("cannot listen on {address}; give another --listen"))?;
+            .with_context(|| format!("cannot listen on {address}; give another --listen, as HOST:PORT"))?;
         let mut node = Self {
             url: url_of(listener.local_addr()?),
             token: foundation.token.clone(),
@@ -176,7 +176,10 @@ impl Node {
             desk: self.foundation.desk(),
             metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
             slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
-            queues: std::collections::BTreeSet::from_iter(queues).into_iter().map(Into::into).collect(),
+            queues: std::collections::BTreeSet::from_iter(queues.iter().map(|queue| queue.trim()))
+                .into_iter()
+                .map(Into::into)
+                .collect(),
             python: settings.python()?,
             scratch: self.foundation.state.own.join("scratch"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),

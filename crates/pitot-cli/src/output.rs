@@ -1,8 +1,9 @@
 //! Prints results, for people or as JSON.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use anyhow::Result;
+use console::Style;
 use pitot_core::time::Time;
 use serde::Serialize;
 
@@ -14,7 +15,7 @@ pub struct Output {
 impl Output {
     /// Prints `value` as JSON, or else the text that `describe` makes of it.
     pub fn print<T: Serialize>(self, value: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(value)? } else { printable(&describe(value)) };
+        let text = if self.json { serde_json::to_string_pretty(value)? } else { painted(&printable(&describe(value))) };
         Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
     }
 
@@ -33,14 +34,36 @@ impl Output {
     }
 }
 
+/// On a terminal, where room is short and no script counts columns, those that hold nothing are left out.
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut table = comfy_table::Table::new();
+    let (mut table, rows) = (comfy_table::Table::new(), Vec::from_iter(rows));
+    let is_empty = |column: usize| !rows.is_empty() && rows.iter().all(|row| matches!(&*row[column], "" | "-"));
+    let columns = Vec::from_iter((0..N).filter(|&column| !is_empty(column) || !std::io::stdout().is_terminal()));
     table
         .load_style(comfy_table::presets::NOTHING)
-        .set_header(header)
-        .add_rows(rows.map(|row| row.map(|cell| one_line(&cell))));
+        .set_header(Vec::from_iter(columns.iter().map(|&column| header[column])))
+        .add_rows(rows.iter().map(|row| Vec::from_iter(columns.iter().map(|&column| one_line(&row[column])))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
+}
+
+/// Does nothing unless the stream is a terminal that takes colour.
+pub fn state_style(state: &str) -> Style {
+    match state {
+        "success" => Style::new().green(),
+        "failed" | "upstream_failed" | "missing" => Style::new().red(),
+        "running" | "queued" | "scheduled" => Style::new().cyan(),
+        "deferred" | "up_for_reschedule" => Style::new().magenta(),
+        "up_for_retry" | "paused" => Style::new().yellow(),
+        "skipped" | "none" | "removed" => Style::new().dim(),
+        _ => Style::new(),
+    }
+}
+
+/// Colours the cells of tables that are states. This comes last, since [`printable`] would spell the colours out.
+fn painted(text: &str) -> String {
+    let paint = |cell: &str| state_style(cell.trim()).apply_to(cell).to_string();
+    text.split_inclusive('\n').flat_map(|line| line.split_inclusive("  ")).map(paint).collect()
 }
 
 /// Outside text must not drive the terminal, so control characters other than line breaks and tabs are spelt out.

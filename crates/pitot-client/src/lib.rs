@@ -59,6 +59,10 @@ impl Client {
         Ok(Self { http, base, token: token.to_owned() })
     }
 
+    pub fn url(&self) -> &str {
+        self.base.as_str()
+    }
+
     /// Returns once the events are in the store.
     pub async fn publish(&self, events: &[api::Publication]) -> Result<api::Published> {
         self.post(&["events"]).json(&events).send().await

@@ -6,13 +6,14 @@ use chrono::{
     DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, SubsecRound, TimeDelta, TimeZone, Utc,
 };
 use chrono_tz::Tz;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// An instant. Stored to the microsecond.
 pub type Time = DateTime<Utc>;
 
 /// The span of data that a run covers. `start` equals `end` for a run that is a point in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Interval {
     pub start: Time,
     pub end: Time,
@@ -116,6 +117,10 @@ pub enum BadDuration {
 /// A bare number is seconds, as in Airflow.
 pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {
     let text = text.trim();
+    // In ISO 8601, M is months before the T and minutes after it.
+    let iso = text.strip_prefix('P').map(|terms| terms.split_once('T').unwrap_or((terms, "")));
+    let iso = iso.map(|(days, clock)| format!("{days}{}", clock.to_lowercase()));
+    let text = iso.as_deref().filter(|terms| terms.ends_with(char::is_alphabetic)).unwrap_or(text);
     let is_ambiguous = |unit: &str| {
         unit == "M" || matches!(unit.to_ascii_lowercase().trim_end_matches('s'), "mo" | "month" | "y" | "yr" | "year")
     };
@@ -174,6 +179,13 @@ mod tests {
         let berlin = |text| show(parse(text, Tz::Europe__Berlin).unwrap());
         assert_eq!(berlin("2025-03-30 02:30"), "2025-03-30T01:30:00Z");
         assert_eq!(berlin("2025-10-26 02:30"), "2025-10-26T01:30:00Z");
+    }
+
+    #[test]
+    fn iso_durations_are_read_unless_they_hold_months() {
+        let seconds = |text| parse_duration(text).map(|span| span.as_secs());
+        assert_eq!(["PT5M", "P1DT1H30M", "P2W"].map(seconds), [Ok(300), Ok(91_800), Ok(1_209_600)]);
+        assert_eq!(["P1M", "P5"].map(seconds), [Err(BadDuration::Ambiguous), Err(BadDuration::Unreadable)]);
     }
 
     #[test]

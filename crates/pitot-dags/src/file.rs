@@ -106,7 +106,7 @@ fn read_bytes(bytes: &[u8], reader: &Reader) -> (String, Contents) {
 /// Tells our files from others' by their text alone, which works for those that do not parse.
 fn has_our_key(source: &str) -> bool {
     static KEY: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r#"(?mR)^(--- +)?(\{ *)?["']?(dag|dataset|tasks)["']? *:"#).ok());
+        LazyLock::new(|| Regex::new(r#"(?mR)^(--- +)?(\{ *)?["']?(dag|dataset|tasks)["']?\s*[:：]"#).ok());
     KEY.as_ref().is_some_and(|key| key.is_match(source))
 }
 

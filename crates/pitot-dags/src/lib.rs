@@ -27,3 +27,6 @@ pub use folder::{Folder, Scan};
 pub use input::Input;
 pub use pitot_core::definition::{Problem, Severity};
 pub use python::{PythonFile, PythonFiles};
+
+/// A JSON Schema of the documents, for editors.
+pub const SCHEMA: &str = include_str!("../schema.json");

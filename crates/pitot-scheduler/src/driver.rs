@@ -181,10 +181,10 @@ impl<'a> Driver<'a> {
         Ok(self.unsaved.roster.insert(roster))
     }
 
-    /// Gives how much of the batch it fills. All but a trigger close it, as the engine asks.
+    /// Gives how much of the batch it fills. Most close it, as the engine asks.
     async fn take_command(&mut self, Request { body, answer }: Request<Command, CommandReply>) -> Result<usize> {
-        let is_trigger = matches!(body, Command::Trigger { .. });
-        if !is_trigger {
+        let joins = body.joins_a_batch();
+        if !joins {
             // It must act on every event that was acknowledged before it, and find only committed runs in the store.
             self.behind = true;
             while self.behind {
@@ -195,7 +195,7 @@ impl<'a> Driver<'a> {
         let recalled = self.scheduler.store.recall(body.recall()).await?;
         let reply = self.engine.command(body, recalled, time::now());
         self.unsaved.replies.push((answer, reply));
-        Ok(if is_trigger { 1 } else { INPUTS_PER_BATCH })
+        Ok(if joins { 1 } else { INPUTS_PER_BATCH })
     }
 
     /// Commits the engine's batch, and then each batch that the answers to its questions give.

@@ -1,6 +1,7 @@
 //! Who may use the API, and for what.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
@@ -8,14 +9,15 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use pitot_bus::{Notice, Outage};
-use pitot_core::record::Scope;
+use pitot_core::record::{Scope, Token};
+use pitot_core::time;
 use secrecy::ExposeSecret;
 
 use crate::Server;
 use crate::problem::Problem;
 
 /// How every token that is made through the API begins, so that scanners of leaked secrets can find them.
-pub const MADE_TOKEN_PREFIX: &str = "pitot_";
+const MADE_TOKEN_PREFIX: &str = "pitot_";
 /// What only an administrator may even look at.
 const GUARDED: [&str; 4] = ["connections", "variables", "sealed", "tokens"];
 
@@ -25,6 +27,7 @@ pub enum Caller {
     /// The installation's own token, which may do everything and cannot be revoked.
     Root,
     Made {
+        token: Token,
         digest: String,
     },
 }
@@ -33,9 +36,14 @@ pub fn digest_of(secret: &str) -> String {
     pitot_core::digest([secret])
 }
 
+pub fn new_secret() -> String {
+    let random = || uuid::Uuid::new_v4().simple();
+    format!("{MADE_TOKEN_PREFIX}{}{}", random(), random())
+}
+
 pub async fn require_token(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Response {
-    let (needed, offered) = (needed_scope(&request), offered_token(&request));
-    match server.admit(offered, needed).await {
+    let Some(needed) = needed_scope(request.method(), request.uri().path()) else { return next.run(request).await };
+    match server.admit(offered_token(&request), needed).await {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
             next.run(request).await
@@ -62,9 +70,9 @@ impl Server {
             ));
         }
         let digest = digest_of(&offered);
-        match self.store.token(&digest).await? {
-            None => Err(unauthorized("the token is wrong, or has been revoked")),
-            Some(token) if token.allows(needed) => Ok(Caller::Made { digest }),
+        match self.store.token(&digest).await?.filter(|token| !token.has_expired(time::now())) {
+            None => Err(unauthorized("the token is wrong, has expired or has been revoked")),
+            Some(token) if token.allows(needed) => Ok(Caller::Made { token, digest }),
             Some(token) => Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 format!("this needs the scope {needed}, which the token {} lacks", token.name),
@@ -72,25 +80,28 @@ impl Server {
         }
     }
 
-    /// Resolves once `caller` has been revoked.
+    /// Resolves once `caller` has been revoked, or has expired.
     pub(crate) async fn revoked(&self, caller: Caller) {
-        let Caller::Made { digest } = caller else { return std::future::pending().await };
+        let Caller::Made { token, digest } = caller else { return std::future::pending().await };
         let mut notices = self.bus.notices();
-        while Outage::outlast("read tokens", || self.store.token(&digest)).await.is_some() {
-            notices.until(|notice| *notice == Notice::TokenRevoked).await;
-        }
+        let revoked = async {
+            while Outage::outlast("read tokens", || self.store.token(&digest)).await.is_some() {
+                notices.until(|notice| *notice == Notice::TokenRevoked).await;
+            }
+        };
+        let life = token.expires_at.map_or(Duration::MAX, |end| time::between(time::now(), end));
+        _ = tokio::time::timeout(life, revoked).await;
     }
 }
 
 /// By a rule and not a list of routes, so that a new route that changes something needs `admin` from the start.
-fn needed_scope(request: &Request) -> Scope {
-    let path = request.uri().path();
-    match *request.method() {
-        Method::GET | Method::HEAD if !path.split('/').nth(1).is_some_and(|first| GUARDED.contains(&first)) => {
-            Scope::Read
-        }
-        Method::POST if ["/events", "/notifications/s3"].contains(&path) => Scope::Publish,
-        _ => Scope::Admin,
+pub fn needed_scope(method: &Method, path: &str) -> Option<Scope> {
+    let is_guarded = path.split('/').nth(1).is_some_and(|first| GUARDED.contains(&first));
+    match (method, path) {
+        (&Method::POST, "/session") => None,
+        (&Method::POST, "/events" | "/notifications/s3") => Some(Scope::Publish),
+        (&Method::GET | &Method::HEAD, _) | (&Method::DELETE, "/session") if !is_guarded => Some(Scope::Read),
+        _ => Some(Scope::Admin),
     }
 }
 

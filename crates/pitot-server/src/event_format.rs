@@ -62,7 +62,7 @@ fn read(value: Value, default_id: &str) -> Result<NewEvent, String> {
     let time = text(&mut fields, "time")?
         .map(|text| time::parse(&text, chrono_tz::UTC).map_err(|error| format!("time: {error}")));
     let event = NewEvent {
-        dataset: text(&mut fields, "dataset")?.ok_or("dataset is missing")?.into(),
+        dataset: text(&mut fields, "dataset")?.ok_or("dataset is missing")?.trim().into(),
         source: text(&mut fields, "source")?.unwrap_or_else(|| DEFAULT_SOURCE.to_owned()),
         id: text(&mut fields, "id")?.unwrap_or_else(|| default_id.to_owned()),
         partition: text(&mut fields, "partition")?,

@@ -1,29 +1,36 @@
 //! Reads requests, and refuses bad ones with a problem that names the cause.
 
+use std::marker::PhantomData;
+
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use pitot_client::api::Page;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::problem::Problem;
 
 pub const BODY_BYTES: usize = 32 * 1024 * 1024;
+const LONGEST_SEARCH: usize = 2_000;
 const LONGEST_PAGE: usize = 1_000;
 
-pub struct Raw(pub Bytes);
+/// A body that its handler reads itself. `Shape` describes it.
+pub struct Raw<Shape = ()>(pub Bytes, pub PhantomData<fn() -> Shape>);
 
-impl<S: Send + Sync> FromRequest<S> for Raw {
+impl<S: Send + Sync, Shape> FromRequest<S> for Raw<Shape> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Problem::new(status, format!("the body is past the limit of {BODY_BYTES} bytes"))
+        Bytes::from_request(request, state).await.map(|bytes| Self(bytes, PhantomData)).map_err(|rejection| {
+            match rejection.status() {
+                status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                    Problem::new(status, format!("the body is past the limit of {BODY_BYTES} bytes"))
+                }
+                status => Problem::new(status, rejection.body_text()),
             }
-            status => Problem::new(status, rejection.body_text()),
         })
     }
 }
@@ -32,6 +39,7 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     serde_json::from_slice(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
         match error.is_data() {
             true => Problem::invalid(error),
+            false if bytes.contains(&0) => Problem::invalid("the body holds NUL bytes, as UTF-16 does; send UTF-8"),
             false => Problem::invalid(format!("the body is not valid JSON: {error}")),
         }
     })
@@ -44,7 +52,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let Raw(bytes) = Raw::from_request(request, state).await?;
+        let Raw(bytes, _) = <Raw>::from_request(request, state).await?;
         let object: pitot_core::JsonMap = parse_json(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes })?;
         let body = serde_json::Value::Object(object);
         pitot_core::text::check_json("the body", &body, BODY_BYTES).map_err(Problem::invalid)?;
@@ -83,6 +91,15 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct GivenPaging {
+    /// 100 unless given.
+    #[schemars(with = "Option<u32>", range(min = 1, max = LONGEST_PAGE))]
+    limit: Option<String>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+}
+
 /// The `limit` and `cursor` of a listing.
 pub struct Paging {
     limit: usize,
@@ -93,12 +110,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Paging {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Given {
-            limit: Option<String>,
-            cursor: Option<String>,
-        }
-        let Query(Given { limit, cursor }) = Query::from_request_parts(parts, state).await?;
+        let Query(GivenPaging { limit, cursor }) = Query::from_request_parts(parts, state).await?;
         let limit = limit.filter(|limit| !limit.is_empty()).map_or(Ok(100), |limit| limit.parse());
         match limit {
             Ok(limit @ 1..=LONGEST_PAGE) => Ok(Self { limit, cursor: cursor.filter(|cursor| !cursor.is_empty()) }),
@@ -111,6 +123,10 @@ impl Paging {
     /// One more than the page holds, which shows whether another page follows.
     pub fn to_read(&self) -> usize {
         self.limit + 1
+    }
+
+    pub fn at_most(self, limit: usize) -> Self {
+        Self { limit: self.limit.min(limit.max(1)), ..self }
     }
 
     pub fn cursor_as<T>(&self, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Problem> {
@@ -126,5 +142,32 @@ impl Paging {
         let more = read.len() > self.limit;
         read.truncate(self.limit);
         Page { next: read.last().filter(|_| more).map(cursor_of), items: read }
+    }
+}
+
+/// The `q` of a listing.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct Sought(String);
+
+impl TryFrom<String> for Sought {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.len() > LONGEST_SEARCH {
+            true => Err(format!("it is past the limit of {LONGEST_SEARCH} bytes")),
+            false => Ok(Self(text.trim().to_lowercase())),
+        }
+    }
+}
+
+impl Sought {
+    pub fn is_in(&self, text: &str) -> bool {
+        text.to_lowercase().contains(&self.0)
+    }
+
+    pub fn into_text(self) -> String {
+        self.0
     }
 }

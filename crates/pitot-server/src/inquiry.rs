@@ -5,6 +5,7 @@ use pitot_bus::{Findings, Inquiry};
 use pitot_core::cluster::ALONE;
 
 use crate::Server;
+use crate::problem::Problem;
 
 impl Server {
     /// Gives all that was found, and why something may be missing.
@@ -30,8 +31,16 @@ impl Server {
             for answer in answers.inspect_err(|error| absence = Some(error.to_string())).into_iter().flatten() {
                 found.waits.extend(answer.waits);
                 found.watches.extend(answer.watches);
+                found.groups.extend(answer.groups);
+                found.found.extend(answer.found);
             }
         }
         (found, absence)
+    }
+
+    /// Refuses an answer from which a triggerer's share is missing.
+    pub(crate) async fn inquire_all(&self, inquiry: Inquiry) -> Result<Findings, Problem> {
+        let (found, absence) = self.inquire(vec![inquiry]).await;
+        absence.map_or(Ok(found), |absence| Err(Problem::unavailable(absence)))
     }
 }

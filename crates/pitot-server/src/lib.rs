@@ -1,11 +1,14 @@
-//! The HTTP API, and the subjects on which users publish over NATS.
+//! The HTTP API, the web page, and the subjects on which users publish over NATS.
 
 mod auth;
 mod event_format;
 mod extract;
 mod ingest;
 mod inquiry;
+mod lineage;
 mod monitor;
+mod openapi;
+mod page;
 mod problem;
 mod render;
 mod routes;
@@ -50,7 +53,7 @@ pub async fn serve(
         ingest::start(server).await;
     }
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    axum::serve(listener, routes::router(monitor.routes(stop.clone()), server))
+    axum::serve(listener, routes::router(monitor.start(stop.clone()), server))
         .with_graceful_shutdown(stop.cancelled_owned())
         .await
 }

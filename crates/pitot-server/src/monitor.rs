@@ -39,19 +39,22 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub(crate) fn routes(self, stop: CancellationToken) -> Router {
+    pub(crate) fn start(self, stop: CancellationToken) -> Arc<Self> {
         let (sender, store_trouble) = watch::channel(None);
         if self.store.is_shared() {
             tokio::spawn(stop.run_until_cancelled_owned(follow_store(self.store.clone(), sender)));
         }
         let own = self.health;
         let health_check = Box::new(move || own().or_else(|| store_trouble.borrow().clone()));
-        let monitor = Arc::new(Self { health: health_check, ..self });
-        Router::new().route("/healthz", get(health)).route("/metrics", get(metrics)).with_state(monitor)
+        Arc::new(Self { health: health_check, ..self })
+    }
+
+    pub(crate) fn routes(self: Arc<Self>) -> Router {
+        Router::new().route("/healthz", get(health)).route("/metrics", get(metrics)).with_state(self)
     }
 
     async fn totals(&self, registry: &mut Registry) -> pitot_store::Result<()> {
-        let (counts, unread) = (counts(&self.store).await?, self.store.oldest_unread().await?);
+        let (counts, lag_seconds) = (counts(&self.store).await?, event_lag(&self.store).await?);
         let runs = Vec::from_iter(counts.runs.into_iter().map(|(state, count)| (<&str>::from(state), count)));
         let tasks = Vec::from_iter(counts.tasks.into_iter().map(|(state, count)| (<&str>::from(state), count)));
         for (name, help, counts) in
@@ -62,7 +65,7 @@ impl Monitor {
             registry.register(name, help, gauges);
         }
         let lag = Gauge::<f64, AtomicU64>::default();
-        lag.set(unread.map_or(0.0, |stored_at| time::between(stored_at, time::now()).as_secs_f64()));
+        lag.set(lag_seconds);
         registry.register("pitot_event_lag_seconds", "The age of the oldest event that no scheduler has read", lag);
         Ok(())
     }
@@ -86,6 +89,11 @@ async fn follow_store(store: Store, trouble: watch::Sender<Option<String>>) {
 
 async fn promptly<T>(read: impl Future<Output = pitot_store::Result<T>>) -> pitot_store::Result<T> {
     tokio::time::timeout(STORE_WAIT, read).await.unwrap_or(Err(pitot_store::Error::Unreachable))
+}
+
+/// In seconds.
+pub(crate) async fn event_lag(store: &Store) -> pitot_store::Result<f64> {
+    Ok(store.oldest_unread().await?.map_or(0.0, |stored_at| time::between(stored_at, time::now()).as_secs_f64()))
 }
 
 /// With every state, also those that nothing is in.

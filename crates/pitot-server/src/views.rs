@@ -1,14 +1,11 @@
 //! Turns records into the API's JSON.
 
-use std::collections::HashMap;
-
-use pitot_bus::Inquiry;
 use pitot_client::api;
 use pitot_core::definition::{Dag, Task};
 use pitot_core::engine::StoredRun;
-use pitot_core::record::{Attempt, CheckStatus, DagRecord, Event, Run, TaskRun, TaskState, task_label};
-use pitot_core::time::later;
-use pitot_store::{LedgerLine, Waiting};
+use pitot_core::record::{DagRecord, Event, Run, TaskRun, TaskState, task_label};
+use pitot_core::timetable::Tick;
+use pitot_store::{LedgerLine, RunFilter};
 use serde_json::Value;
 
 use crate::Server;
@@ -36,38 +33,74 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
     }
 }
 
-pub fn task(task: &Task, instance: TaskRun, output: Option<Value>) -> api::Task {
-    let TaskRun { state, try_number, started_at, ended_at, note, .. } = instance;
-    api::Task { state, try_number, kind: task.kind().to_owned(), started_at, ended_at, note, output }
+pub fn brief(Run { run_id, state, kind, logical_date, started_at, ended_at, .. }: Run) -> api::RunBrief {
+    api::RunBrief { run_id, state, kind, logical_date, started_at, ended_at }
 }
 
-pub fn dag(record: DagRecord, dag: &Dag) -> api::Dag {
-    let live = !record.paused && record.missing_since.is_none();
-    let next = dag.timetable.as_ref().filter(|_| live).and_then(|timetable| record.next_tick(timetable));
+pub fn task(task: &Task, instance: TaskRun, output: Option<Value>) -> api::Task {
+    let TaskRun { state, try_number, first_started_at, started_at, ended_at, due_at, worker, note, .. } = instance;
+    api::Task {
+        state,
+        try_number,
+        kind: task.kind().to_owned(),
+        waits: task.waits() || matches!(state, TaskState::Deferred | TaskState::UpForReschedule),
+        ready_at: first_started_at,
+        started_at,
+        ended_at,
+        due_at,
+        worker,
+        note,
+        output,
+    }
+}
+
+/// The runs that its schedule is going to make.
+fn ticks(record: &DagRecord, dag: &Dag) -> impl Iterator<Item = Tick> {
+    let is_live = !record.paused && record.missing_since.is_none();
+    let timetable = dag.timetable.iter().filter(move |_| is_live);
+    timetable.flat_map(|timetable| timetable.starting_with(record.next_tick(timetable)))
+}
+
+pub fn dag(record: &DagRecord, dag: &Dag, latest_runs: Vec<Run>) -> api::Dag {
     api::Dag {
-        dag: record.id,
-        file: record.file,
-        version: record.version,
+        dag: record.id.clone(),
+        file: record.file.clone(),
+        version: record.version.clone(),
         description: dag.description.clone(),
         owner: dag.owner.clone(),
         tags: dag.tags.clone(),
         paused: record.paused,
         missing_since: record.missing_since,
         schedule: dag.timetable.as_ref().map(|timetable| timetable.schedule.to_string()),
-        next_run_at: next.map(|tick| tick.run_after),
+        next_run_at: ticks(record, dag).next().map(|tick| tick.run_after),
         triggered_by: dag.triggered_by.as_ref().map(ToString::to_string),
-        tasks: None,
+        latest_runs: latest_runs.into_iter().map(brief).collect(),
     }
 }
 
-pub fn outline(dag: &Dag) -> Vec<api::TaskOutline> {
+pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDetail {
+    const NEXT_RUNS: usize = 5;
     let outline = |task: &Task| api::TaskOutline {
         task: task.id.clone(),
         kind: task.kind().to_owned(),
+        description: task.description.clone(),
+        group: task.group.clone(),
+        trigger_rule: task.trigger_rule.to_string(),
+        mapped: task.expand.is_some(),
         after: task.upstream.iter().map(|&index| dag.tasks[index as usize].id.clone()).collect(),
         outlets: task.outlets.iter().map(|outlet| outlet.dataset.clone()).collect(),
     };
-    dag.tasks.iter().map(outline).collect()
+    let next_run = |Tick { run_after, logical_date, .. }| api::NextRun { run_after, logical_date };
+    api::DagDetail {
+        dag: listed,
+        timezone: dag.timezone.to_string(),
+        params: dag.params.clone(),
+        max_active_runs: dag.max_active_runs,
+        inputs: dag.inputs().into_iter().collect(),
+        requires: dag.requires.iter().map(|requirement| requirement.dataset.clone()).collect(),
+        next_runs: ticks(record, dag).take(NEXT_RUNS).map(next_run).collect(),
+        tasks: dag.tasks.iter().map(outline).collect(),
+    }
 }
 
 fn fate(LedgerLine { dag, run_id, dropped }: LedgerLine) -> api::Fate {
@@ -79,6 +112,16 @@ fn fate(LedgerLine { dag, run_id, dropped }: LedgerLine) -> api::Fate {
 }
 
 impl Server {
+    pub(crate) async fn dag_view(
+        &self,
+        record: &DagRecord,
+        definition: &Dag,
+        runs: usize,
+    ) -> Result<api::Dag, Problem> {
+        let of_dag = RunFilter { dag: Some(record.id.to_string()), ..RunFilter::default() };
+        Ok(dag(record, definition, if runs > 0 { self.store.runs(&of_dag, runs).await? } else { Vec::new() }))
+    }
+
     pub(crate) async fn runs_view(&self, runs: Vec<Run>) -> Result<Vec<api::Run>, Problem> {
         let claiming = Vec::from_iter(runs.iter().filter(|run| run.detail.events > 0).map(|run| run.key));
         let mut events = self.store.claimed_events(&claiming).await?;
@@ -112,49 +155,5 @@ impl Server {
             api::LedgerEntry { event: event.view(), fates }
         };
         Ok(events.iter().map(entry).collect())
-    }
-
-    /// Joins what the store holds of each wait with what the triggerer knows.
-    pub(crate) async fn waits_view(&self, waits: Vec<Waiting>) -> Vec<api::Wait> {
-        let attempt = |wait: &Waiting| Attempt { run: wait.run.key, slot: wait.slot, serial: wait.instance.serial };
-        let inquiries = waits.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Waits(chunk.iter().map(attempt).collect()));
-        let (findings, absence) = self.inquire(inquiries.collect()).await;
-        let mut statuses =
-            HashMap::<_, _>::from_iter(findings.waits.into_iter().map(|status| (status.attempt, status)));
-        let view = |wait: &Waiting| {
-            let (instance, task) = (&wait.instance, &wait.dag.tasks[wait.instance.task as usize]);
-            let since = instance.first_started_at.unwrap_or(wait.run.created_at);
-            let (check, shared_by) = match statuses.remove(&attempt(wait)) {
-                Some(status) => (status.check, status.shared_by),
-                None if instance.state == TaskState::UpForReschedule => {
-                    let (seeks, last_seen) = (
-                        task.in_airflow().map_or("its command to exit with 0".to_owned(), |sensor| {
-                            format!("its {} to be met", sensor.class)
-                        }),
-                        instance.note.as_deref().map(str::to_owned),
-                    );
-                    (CheckStatus { seeks, last_seen, next_check: instance.due_at, ..CheckStatus::default() }, 1)
-                }
-                None => (
-                    CheckStatus {
-                        seeks: "its first check".to_owned(),
-                        error: absence.clone(),
-                        ..CheckStatus::default()
-                    },
-                    1,
-                ),
-            };
-            api::Wait {
-                dag: wait.run.dag.clone(),
-                run_id: wait.run.run_id.clone(),
-                task: task_label(&task.id, instance.map_index),
-                kind: task.kind().to_owned(),
-                since,
-                deadline: later(since, task.patience.timeout),
-                check,
-                shared_by,
-            }
-        };
-        waits.iter().map(view).collect()
     }
 }

@@ -74,15 +74,26 @@ impl Store {
 
     /// DAGs by id, from after `after`.
     pub async fn dags(&self, after: &str, limit: usize) -> Result<Vec<(DagRecord, Arc<Dag>)>> {
-        let sql = "SELECT record, definition FROM dags JOIN versions USING (version) WHERE id > ? ORDER BY id LIMIT ?";
-        let read = |row: &mut Row| {
-            let record: DagRecord = row.json()?;
-            let cached = self.versions.lock().get(&record.version).cloned();
-            let dag = cached.map_or_else(|| row.json(), Ok)?;
-            self.versions.insert(record.version.clone(), Arc::clone(&dag));
-            Ok((record, dag))
+        let mut session = self.database.read().await?;
+        let sql = "SELECT record FROM dags WHERE id > ? ORDER BY id LIMIT ?";
+        let records: Vec<DagRecord> = session.all(sql, params![after, limit], Row::json).await?;
+        let mut known = {
+            let cache = self.versions.lock();
+            let cached = records.iter().filter_map(|record| cache.get_key_value(&record.version));
+            HashMap::<_, _>::from_iter(cached.map(|(version, dag)| (version.clone(), dag.clone())))
         };
-        self.database.read().await?.all(sql, params![after, limit], read).await
+        let unknown = records.iter().map(|record| &*record.version).filter(|version| !known.contains_key(*version));
+        let (sql, unknown) = ("SELECT version, definition FROM versions WHERE version IN ({})", listed(unknown));
+        for mut row in session.each(sql, params![], unknown).await? {
+            let (version, dag): (Name, Arc<Dag>) = (row.get()?, row.json()?);
+            self.versions.insert(version.clone(), dag.clone());
+            known.insert(version, dag);
+        }
+        Ok(records.into_iter().filter_map(|record| known.remove(&record.version).map(|dag| (record, dag))).collect())
+    }
+
+    pub async fn dag_count(&self) -> Result<u64> {
+        Ok(self.database.read().await?.value("SELECT count(*) FROM dags", params![]).await?.unwrap_or_default())
     }
 
     pub async fn dag_ids(&self) -> Result<Vec<String>> {

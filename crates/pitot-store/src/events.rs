@@ -119,6 +119,14 @@ impl Store {
         Ok(ledger)
     }
 
+    /// How many events of each dataset are pending for each of `dags`.
+    pub async fn pending_counts(&self, dags: &[Name]) -> Result<HashMap<(Name, Name), u64>> {
+        let sql = "SELECT f.dag, e.dataset, count(*) FROM fates f JOIN events e ON e.seq = f.seq \
+            WHERE f.run IS NULL AND f.dropped IS NULL AND f.dag IN ({}) GROUP BY f.dag, e.dataset";
+        let mut rows = self.database.read().await?.each(sql, params![], listed(dags.iter().map(|dag| &**dag))).await?;
+        rows.iter_mut().map(|row| Ok(((row.get()?, row.get()?), row.get()?))).collect()
+    }
+
     /// The events that each of `runs` claimed, in the store's order.
     pub async fn claimed_events(&self, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<Event>>> {
         claimed(&mut self.database.read().await?, runs).await

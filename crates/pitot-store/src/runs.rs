@@ -100,10 +100,11 @@ impl Store {
 
     /// Newest first.
     pub async fn runs(&self, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
-        let in_state = if filter.state.is_some_and(RunState::is_finished) {
-            "state = ?"
-        } else {
-            "ended_at IS NULL AND state = ?"
+        // The first two spell out what their partial indexes hold.
+        let in_state = match filter.state {
+            Some(RunState::Failed) => "state = 'failed' AND state = ?",
+            Some(RunState::Queued | RunState::Running) => "ended_at IS NULL AND state = ?",
+            _ => "state = ?",
         };
         let (conditions, mut params) = all_of([
             ("dag = ?", filter.dag.clone().map(Param::from)),

@@ -60,13 +60,23 @@ impl Store {
         let sql = format!("SELECT value FROM stash WHERE {ON_SHELF} AND key = ? ORDER BY map_index");
         self.database.read().await?.all(&sql, [shelf.params(), params![key]].concat(), Row::json).await
     }
+
+    /// One instance's XComs, by key.
+    pub async fn xcoms_of(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<(String, Value)>> {
+        let sql = format!("SELECT key, value FROM stash WHERE {ON_SHELF} AND map_index = ? ORDER BY key");
+        let read = |row: &mut Row| Ok((row.get()?, plain(row.json()?)));
+        self.database.read().await?.all(&sql, params![run, task, XCOM, map_index(index)], read).await
+    }
+}
+
+/// An XCom that is no plain JSON in Python comes with the form that templates get.
+fn plain(mut value: Value) -> Value {
+    value.get_mut("__plain__").map(Value::take).unwrap_or(value)
 }
 
 /// A run's XComs, each named `task:key`, with its map index, in order.
 pub(crate) async fn xcoms(session: &mut Session, run: RunKey) -> Result<Vec<(String, Option<u32>, Value)>> {
     let sql = "SELECT task || ':' || key, map_index, value FROM stash WHERE run = ? AND shelf = ? ORDER BY map_index";
-    // One that is no plain JSON in Python comes with the form that templates get.
-    let plain = |mut value: Value| value.get_mut("__plain__").map(Value::take).unwrap_or(value);
     session.all(sql, params![run, XCOM], |row| Ok((row.get()?, row.optional()?, plain(row.json()?)))).await
 }
 

@@ -12,6 +12,7 @@ use crate::{Result, Store, runs};
 
 const SELECT: &str = "SELECT run, slot, task, map_index, state, try_number, cleared_at_try, serial, \
     first_started_at, started_at, ended_at, due_at, worker, note FROM tasks";
+const IS_WAITING: &str = "state IN ('deferred', 'up_for_reschedule')";
 
 fn read(row: &mut Row) -> Result<(RunKey, Slot, TaskRun)> {
     let (run, slot) = (row.get()?, row.get()?);
@@ -71,12 +72,27 @@ impl Store {
         // CROSS JOIN makes SQLite start from the unfinished runs, and not from every task in history.
         let sql = format!(
             "{} FROM (SELECT key FROM runs WHERE ended_at IS NULL AND key >= ? {of_dag}) r CROSS JOIN tasks \
-             WHERE run = key AND state IN ('deferred', 'up_for_reschedule') AND (run > ? OR slot > ?) \
+             WHERE run = key AND {IS_WAITING} AND (run > ? OR slot > ?) \
              ORDER BY key, slot LIMIT ?",
             SELECT.trim_end_matches(" FROM tasks")
         );
         let params = [params![after.0], dag.map(Param::from).into_iter().collect(), params![after.0, after.1, limit]];
         let rows = session.all(&sql, params.concat(), read).await?;
+        self.with_runs(&mut session, rows).await
+    }
+
+    /// The instances that have waited longest, in that order.
+    pub async fn waiting_longest(&self, limit: usize) -> Result<Vec<Waiting>> {
+        let of_oldest_runs = self.waiting(None, Default::default(), limit).await?;
+        // No wait is older than its run, so only runs made before these began can hold a longer one.
+        let bound = of_oldest_runs.iter().filter_map(|wait| wait.instance.first_started_at).max();
+        let sql = format!(
+            "{} FROM (SELECT key FROM runs WHERE ended_at IS NULL AND created_at <= ?) r CROSS JOIN tasks \
+             WHERE run = key AND {IS_WAITING} ORDER BY first_started_at, run, slot LIMIT ?",
+            SELECT.trim_end_matches(" FROM tasks")
+        );
+        let mut session = self.database.read().await?;
+        let rows = session.all(&sql, params![bound, limit], read).await?;
         self.with_runs(&mut session, rows).await
     }
 

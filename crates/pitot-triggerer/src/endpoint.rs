@@ -32,9 +32,9 @@ impl Services {
         if known.len() == known.capacity() {
             known.retain(|_, endpoint| endpoint.strong_count() > 0);
         }
-        let entry = known.entry((source, name)).or_default();
+        let entry = known.entry((source, name.clone())).or_default();
         entry.upgrade().unwrap_or_else(|| {
-            let endpoint = Arc::new(Endpoint::new(source, self.endpoints.max_requests, self.metrics.clone()));
+            let endpoint = Arc::new(Endpoint::new(source, name, self.endpoints.max_requests, self.metrics.clone()));
             *entry = Arc::downgrade(&endpoint);
             endpoint
         })
@@ -43,6 +43,7 @@ impl Services {
 
 pub struct Endpoint {
     source: &'static str,
+    pub name: String,
     metrics: Metrics,
     permits: Semaphore,
     pub max_requests: usize,
@@ -57,10 +58,11 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(source: &'static str, max_requests: usize, metrics: Metrics) -> Self {
+    pub fn new(source: &'static str, name: String, max_requests: usize, metrics: Metrics) -> Self {
         let (permits, phase) = (Semaphore::new(max_requests), fastrand::u64(..));
         Self {
             source,
+            name,
             metrics,
             permits,
             max_requests,

@@ -3,6 +3,7 @@
 
 mod endpoint;
 mod health;
+mod inquiries;
 mod intake;
 mod metrics;
 mod objects;
@@ -15,14 +16,12 @@ mod watchers;
 
 use std::sync::Arc;
 
-use futures::StreamExt;
-use futures::stream::BoxStream;
 pub use health::Health;
 pub use metrics::Metrics;
-use pitot_bus::{Bus, Findings, Inquiry, Notice, Request};
+use pitot_bus::{Bus, Notice};
 use pitot_connect::Clients;
 use pitot_core::cluster::{Pulse, Roster, Seat};
-use pitot_core::record::{CheckStatus, WaitStatus};
+use pitot_core::record::CheckStatus;
 use pitot_store::Store;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
@@ -68,8 +67,12 @@ struct Services {
 impl Services {
     fn mask_status(&self, status: &mut CheckStatus) {
         for text in [Some(&mut status.seeks), status.last_seen.as_mut(), status.error.as_mut()].into_iter().flatten() {
-            *text = pitot_core::text::note(&self.clients.vault().mask(text)).into();
+            self.mask(text);
         }
+    }
+
+    fn mask(&self, text: &mut String) {
+        *text = pitot_core::text::note(&self.clients.vault().mask(text)).into();
     }
 }
 
@@ -112,7 +115,12 @@ impl Triggerer {
         loops.spawn(Intake { services: services.clone(), sensors: sensors.clone(), resolver }.follow());
         loops.spawn(watchers.clone().follow());
         loops.spawn(pass_on_landings(self.bus.clone(), sensors.clone(), watchers.clone()));
-        loops.spawn(answer_inquiries(self.bus.inquiries(tenure.seat).await, sensors.clone(), watchers));
+        loops.spawn(inquiries::answer(
+            self.bus.inquiries(tenure.seat).await,
+            services.clone(),
+            sensors.clone(),
+            watchers,
+        ));
         let stuck_loop = || {
             let checks = sensors.all().map(|waits| waits.prod());
             let mut loops = checks.into_iter().chain([("new waits", &services.intake)]);
@@ -133,29 +141,6 @@ async fn pass_on_landings(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watcher
             sensors.on_landings(&landings);
             watchers.on_landings(&landings);
         }
-    }
-}
-
-async fn answer_inquiries(
-    mut inquiries: BoxStream<'static, Request<Inquiry, Findings>>,
-    sensors: Arc<Sensors>,
-    watchers: Arc<Watchers>,
-) {
-    while let Some(Request { body, answer }) = inquiries.next().await {
-        answer.send(match body {
-            Inquiry::Waits(attempts) => {
-                let mut waits = sensors.statuses(&attempts).await;
-                for WaitStatus { attempt, check, .. } in &mut waits {
-                    let watch = watchers.statuses(sensors.awaited_dataset(*attempt).as_slice()).pop();
-                    let trouble = watch
-                        .and_then(|watch| watch.check.error)
-                        .map(|error| format!("the dataset's watcher: {error}"));
-                    check.error = check.error.take().or(trouble);
-                }
-                Findings { waits, ..Findings::default() }
-            }
-            Inquiry::Watches(datasets) => Findings { watches: watchers.statuses(&datasets), ..Findings::default() },
-        });
     }
 }
 

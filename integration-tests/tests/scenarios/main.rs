@@ -2,6 +2,7 @@
 
 mod airflow;
 mod cluster;
+mod daily;
 mod scheduling;
 mod slips;
 mod sources;

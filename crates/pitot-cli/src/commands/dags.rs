@@ -1,6 +1,6 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use pitot_client::api::{Dag, DryRun};
+use pitot_client::api::{Dag, DagDetail, DryRun};
 use pitot_core::definition::Problem;
 use pitot_core::engine::Touched;
 
@@ -110,12 +110,9 @@ fn row(dag: &Dag) -> [String; 8] {
     ]
 }
 
-fn describe(dag: &Dag) -> String {
-    let rows = dag
-        .tasks
-        .iter()
-        .flatten()
-        .map(|task| [task.task.to_string(), task.kind.clone(), list(&task.after), list(&task.outlets)]);
+fn describe(DagDetail { dag, tasks, .. }: &DagDetail) -> String {
+    let rows =
+        tasks.iter().map(|task| [task.task.to_string(), task.kind.clone(), list(&task.after), list(&task.outlets)]);
     let description = dag.description.as_ref().map(|text| format!("{}\n", text.trim_end())).unwrap_or_default();
     format!(
         "{} ({}), from {}\n{description}\n{}",

@@ -39,7 +39,11 @@ impl Python {
 pub async fn scan(context: &Context, airflow: Arc<Airflow>) -> Result<Scan> {
     let folder = context.settings.dags();
     ensure!(!folder.is_file(), "{} is a file; give the folder that holds it", folder.display());
-    ensure!(folder.is_dir(), "there is no DAG folder {}", folder.display());
+    ensure!(
+        folder.is_dir(),
+        "there is no DAG folder {}; name another, or make one with `pitot init`",
+        folder.display()
+    );
     let key = state::SECRET_KEY.find(context.settings.state()).ok().and_then(|key| SecretKey::parse(&key).ok());
     let borrowed = if key.is_some() { secrets::borrow(context).await } else { None };
     let vault = foundation::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
@@ -59,7 +63,9 @@ pub fn find_dag(scan: &Scan, id: &str) -> Result<Arc<Dag>> {
     let missing = Refusal::no_dag(id, dags().map(|dag| &*dag.id));
     match &Vec::from_iter(dags().filter(|dag| *dag.id == *id))[..] {
         [dag] => Ok(Arc::clone(dag)),
-        [] if errors.is_empty() => bail!(missing),
+        [] if errors.is_empty() => {
+            bail!("{missing}\n  help: --dags names the folder, and `pitot check` says what it holds")
+        }
         [] => bail!("{missing}\nThe folder has errors, which may be why:{errors}"),
         _ => bail!("DAG {id} is defined more than once:{errors}"),
     }

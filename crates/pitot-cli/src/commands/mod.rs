@@ -5,7 +5,10 @@ mod check;
 mod dags;
 mod events;
 mod folder;
+mod init;
+mod open;
 mod pools;
+mod progress;
 mod role;
 mod run;
 mod runs;
@@ -17,10 +20,11 @@ mod tokens;
 mod translation;
 mod up;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{CommandFactory, Subcommand};
 use pitot_core::JsonMap;
 use pitot_core::engine::Touched;
 
@@ -30,8 +34,12 @@ use crate::settings::{Context, Settings};
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Make a starter project
+    Init(init::Init),
     /// Run every role in one process
     Up(Settings),
+    /// Print a link that signs a browser in to the web page, once
+    Open,
     /// Run a scheduler of a cluster; one leads, and the others stand by
     Scheduler(Settings),
     /// Run a triggerer of a cluster, which takes a share of the waits and watchers
@@ -81,6 +89,10 @@ pub enum Command {
     Restore(store::Restore),
     /// Move a stopped Pitot's SQLite store to PostgreSQL
     Move(store::Move),
+    /// Print the JSON Schema of the YAML files, for editors
+    Schema,
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Kill the task processes of a worker that has died
     #[command(hide = true)]
     Reap { worker: String },
@@ -95,6 +107,23 @@ impl Command {
     }
 
     pub async fn run(self, context: Context) -> Result<ExitCode> {
+        let listing = match self {
+            Self::Pools(_) => "`pitot pools` lists them",
+            Self::Variables(_) => "`pitot variables` lists them",
+            Self::Connections(_) => "`pitot connections` lists them",
+            Self::Tokens(_) => "`pitot tokens` lists them",
+            Self::Events(_) => "`pitot events` lists events, and `pitot dags` the DAGs",
+            _ => "`pitot dags` lists the DAGs, and `pitot runs DAG` their runs",
+        };
+        self.carry_out(context).await.map_err(|error| match error.downcast_ref() {
+            Some(pitot_client::Error::Refused(problem)) if problem.status == 404 && !problem.detail.ends_with('?') => {
+                anyhow::anyhow!("{error}\n  help: {listing}")
+            }
+            _ => error,
+        })
+    }
+
+    async fn carry_out(self, context: Context) -> Result<ExitCode> {
         let done = match self {
             Self::Check(check) => return check.run(context).await,
             Self::Run(run) => return run.run(context).await,
@@ -104,6 +133,15 @@ impl Command {
             Self::Triggerer(flags) => role::run(Role::Triggerer, context.with(flags)).await,
             Self::Worker(flags) => role::run(Role::Worker, context.with(flags)).await,
             Self::Server(flags) => role::run(Role::Server, context.with(flags)).await,
+            Self::Init(init) => init.run(&context),
+            Self::Open => open::run(&context).await,
+            Self::Schema => Ok(std::io::stdout().write_all(pitot_dags::SCHEMA.as_bytes())?),
+            Self::Completions { shell } => {
+                // The generator would panic on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Arguments::command(), "pitot", &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
             Self::Tokens(tokens) => tokens.run(&context).await,
             Self::Backup(backup) => backup.run(context).await,
             Self::Restore(restore) => restore.run(context).await,
@@ -135,6 +173,10 @@ impl Command {
 enum OnlyList {
     /// The same as without it
     List,
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
 }
 
 fn exit_code(success: bool) -> ExitCode {

@@ -8,21 +8,20 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use futures::TryStreamExt;
 use pitot_client::api::{self, NewRun, PoolSize, Publication};
 use pitot_client::{Client, Subscription};
 use pitot_core::JsonMap;
 use pitot_core::definition::{Condition, DEFAULT_POOL, Dag, Grouping};
 use pitot_core::engine::{DefinedDag, Definitions, Touched};
-use pitot_core::record::{RunState, StateChange, TaskState, task_label};
+use pitot_core::record::RunState;
 use pitot_core::time::Time;
 use pitot_scheduler::{DefinitionSource, definitions_of};
 
 use super::folder::{Python, find_dag, scan};
+use super::progress::Progress;
 use super::{exit_code, json_object, runs, secrets, utc_time};
 use crate::foundation::Foundation;
 use crate::node::{Node, Role, Signals};
-use crate::output::{one_line, printable};
 use crate::settings::{Context, Settings, Span};
 use crate::state::{self, StateFolder};
 
@@ -100,7 +99,7 @@ impl Run {
             for pool in &pools {
                 client.put(&["pools", pool]).json(&PoolSize { slots: -1, description: None }).send::<Touched>().await?;
             }
-            follow(&client, &self.dag, start).await
+            follow(&client, &dag, start).await
         };
         let run = node.run_until(&mut signals, main).await?.context("interrupted")?;
         context.output.print(&run, runs::describe)?;
@@ -131,42 +130,14 @@ fn by_hand_only(definitions: Definitions, chosen: &str, start: &Start) -> Defini
     Definitions { dags: dags.collect(), ..Definitions::default() }
 }
 
-/// Starts the run, and tells of its tasks on standard error until it ends.
-async fn follow(client: &Client, dag: &str, start: Start) -> Result<api::Run> {
+/// Starts the run, and tells of it on standard error until it ends.
+async fn follow(client: &Client, dag: &Dag, start: Start) -> Result<api::Run> {
     let kinds = vec!["run".to_owned(), "task".to_owned()];
-    let mut events = Box::pin(client.subscribe(Subscription { kinds, ..Subscription::default() }).await?);
+    let events = client.subscribe(Subscription { kinds, ..Subscription::default() }).await?;
     match start {
-        Start::Trigger(new) => drop(client.trigger(dag, &new).await?),
+        Start::Trigger(new) => drop(client.trigger(&dag.id, &new).await?),
         Start::Event(event) => drop(client.publish(&[event]).await?),
     }
-    let mut own_run = None;
-    while let Some(event) = events.try_next().await? {
-        let change: StateChange<TaskState> = serde_json::from_value(event.data)?;
-        let is_own = *change.dag == *dag && *own_run.get_or_insert_with(|| change.run_id.clone()) == change.run_id;
-        let Some(task) = &change.task else {
-            if is_own && change.state.is_finished() {
-                break;
-            }
-            continue;
-        };
-        let label = task_label(task, change.map_index);
-        let name = if is_own { label.to_string() } else { format!("{}/{label}", change.dag) };
-        let ended_a_try = change.state.is_finished() || change.state == TaskState::UpForRetry;
-        let mut log = String::new();
-        if ended_a_try && change.try_number > Some(0) {
-            log = client.log(&change.dag, &change.run_id, &label, change.try_number).await?;
-        }
-        let note = change.note.filter(|note| !note.is_empty());
-        log.lines()
-            .filter(|line| Some(*line) != note.as_deref())
-            .for_each(|line| eprintln!("{name} | {}", printable(line)));
-        if change.state != TaskState::Queued {
-            eprintln!(
-                "{name}: {}{}",
-                change.state,
-                note.map(|note| format!(": {}", one_line(&note))).unwrap_or_default()
-            );
-        }
-    }
-    Ok(client.run(dag, &own_run.unwrap_or_default()).await?)
+    let run_id = Progress::new(client, dag).follow(events).await?;
+    Ok(client.run(&dag.id, &run_id).await?)
 }

@@ -26,10 +26,14 @@ struct List {
     /// Only this DAG's runs
     dag: Option<String>,
     /// queued, running, success or failed
-    #[arg(long, value_name = "STATE")]
+    #[arg(long, value_name = "STATE", value_parser = run_state)]
     status: Option<RunState>,
     #[arg(long, default_value_t = 50)]
     limit: usize,
+}
+
+fn run_state(text: &str) -> Result<RunState, &'static str> {
+    text.to_lowercase().parse().map_err(|_| "a run is queued, running, success or failed")
 }
 
 #[derive(Subcommand)]
@@ -215,7 +219,7 @@ pub struct Mark {
     #[command(flatten)]
     run: RunName,
     /// success or failed
-    #[arg(value_name = "STATE")]
+    #[arg(value_name = "STATE", value_parser = run_state)]
     verdict: RunState,
     /// Tasks, groups or mapped instances such as 'load[3]' [default: the whole run]
     tasks: Vec<Name>,

@@ -156,7 +156,7 @@ fn given(value: String) -> Result<String> {
 pub fn read(file: &Path) -> Result<String> {
     let text =
         if file == Path::new("-") { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(file) };
-    text.with_context(|| format!("cannot read {}", file.display()))
+    text.with_context(|| format!("cannot read {} as UTF-8 text", file.display()))
 }
 
 async fn sealed(context: &Context) -> Result<Vec<Sealed>> {

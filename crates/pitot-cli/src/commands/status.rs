@@ -60,13 +60,18 @@ pub struct Waits {
     list: Option<OnlyList>,
     /// Only this DAG's waits
     dag: Option<String>,
+    /// Only those with this text in what they seek, last saw or failed with
+    #[arg(long, value_name = "TEXT", conflicts_with = "dag")]
+    search: Option<String>,
     #[arg(long, default_value_t = 50)]
     limit: usize,
 }
 
 impl Waits {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let waits: Vec<Wait> = context.client()?.get(&["waits"]).query("dag", self.dag).items(self.limit).await?;
+        let client = context.client()?;
+        let call = client.get(&["waits"]).query("dag", self.dag).query("q", self.search);
+        let waits: Vec<Wait> = call.items(self.limit).await?;
         context.output.print(&waits, |waits| {
             let blocks = waits.iter().map(|wait| {
                 format!("{} {} {} ({})\n{}", wait.dag, wait.run_id, wait.task, wait.kind, details(wait, "  "))

@@ -58,7 +58,7 @@ impl Tasks {
     }
 }
 
-fn describe(TaskDetail { task, past_tries }: &TaskDetail) -> String {
+fn describe(TaskDetail { task, past_tries, .. }: &TaskDetail) -> String {
     let current = Some(task).filter(|task| past_tries.last().is_none_or(|last| last.try_number < task.try_number));
     let rows = past_tries.iter().chain(current).map(|one| {
         let note = one.note.as_deref().unwrap_or("").to_owned();

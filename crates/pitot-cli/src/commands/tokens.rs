@@ -37,9 +37,9 @@ impl Tokens {
         match self.action.unwrap_or(Action::List) {
             Action::List => {
                 let tokens: Vec<Token> = client.get(&["tokens"]).items(usize::MAX).await?;
-                output.table(&tokens, "No tokens have been made.", ["TOKEN", "SCOPES", "MADE"], |token| {
+                output.table(&tokens, "No tokens have been made.", ["TOKEN", "SCOPES", "MADE", "EXPIRES"], |token| {
                     let scopes = Vec::from_iter(token.scopes.iter().map(Scope::to_string));
-                    [token.name.clone(), scopes.join(","), when(token.created_at)]
+                    [token.name.clone(), scopes.join(","), when(token.created_at), when(token.expires_at)]
                 })
             }
             Action::Create { name, scopes } => {

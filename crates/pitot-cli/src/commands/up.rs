@@ -1,13 +1,17 @@
 use std::collections::HashSet;
+use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use pitot_client::Client;
 use pitot_core::definition::{Dag, WatchSource};
 use pitot_core::pattern::KeyPattern;
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Store;
 
+use super::open::sign_in_link;
+use super::quoted;
 use crate::foundation::Foundation;
 use crate::node::{Node, Role, Signals};
 use crate::output::{count, printable};
@@ -19,11 +23,11 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
     let foundation = Foundation::lay(StateFolder::lock(settings.state())?, &settings, None).await?;
     let store = foundation.store.clone();
     let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Folder(dags.to_owned())).await?;
-    let (ready, url) = (node.ready(), node.url.clone());
+    let (ready, url, token) = (node.ready(), node.url.clone(), node.token.clone());
     let greet = async {
         ready.await;
         // The greeting is no reason to stop, whether the store or standard output fails.
-        if let Ok(greeting) = greeting(&store, &settings, &url).await {
+        if let Ok(greeting) = greeting(&store, &settings, &url, &token).await {
             _ = std::io::Write::write_all(&mut std::io::stdout(), printable(&greeting).as_bytes());
         }
         std::future::pending::<Result<()>>().await
@@ -32,7 +36,7 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
 }
 
 /// What runs, and commands to try on these very DAGs.
-async fn greeting(store: &Store, settings: &Settings, url: &str) -> Result<String> {
+async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str) -> Result<String> {
     let defined = store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
     let dags: Vec<Arc<Dag>> = defined.map(|(_, dag)| dag).collect();
     let mut watched = store.dataset_records().await?;
@@ -56,6 +60,8 @@ async fn greeting(store: &Store, settings: &Settings, url: &str) -> Result<Strin
     let input = inputs.find(|dataset| !produced.contains(dataset));
     let start = match (dropped_file, input, dags.first()) {
         (Some(path), ..) => {
+            let real = path.parent().and_then(|folder| folder.canonicalize().ok()).zip(path.file_name());
+            let path = real.map_or_else(|| path.clone(), |(folder, name)| folder.join(name));
             let path = path.strip_prefix(std::env::current_dir()?).unwrap_or(&path).to_string_lossy();
             (format!("echo hello > {}", quoted(&path)), "drop a file into a watched folder")
         }
@@ -73,14 +79,17 @@ async fn greeting(store: &Store, settings: &Settings, url: &str) -> Result<Strin
     ];
     steps.extend(dags.first().map(|dag| (format!("{pitot} logs {}", quoted(&dag.id)), "read the newest run's output")));
     steps.push((format!("{pitot} events --follow"), "watch all that happens"));
+    // What is no terminal may be a log, which must hold nothing that signs in.
+    let page = match std::io::stdout().is_terminal() {
+        true => {
+            format!("Open the web page (the link signs in once):\n  {}", sign_in_link(&Client::new(url, token)?).await?)
+        }
+        false => format!("`{pitot} open` prints a link to the web page."),
+    };
     let width = steps.iter().map(|(command, _)| command.chars().count()).max().unwrap_or(0);
     let steps: String = steps.iter().map(|(command, purpose)| format!("  {command:width$}  # {purpose}\n")).collect();
     let (loaded, folder) = (count(dags.len(), "DAG"), settings.dags().display());
     Ok(format!(
-        "Pitot is up at {url}, with {loaded} from {folder}.\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
+        "Pitot is up at {url}, with {loaded} from {folder}.\n\n{page}\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
     ))
-}
-
-fn quoted(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
 }

@@ -38,7 +38,11 @@ fn named(id: &str, parsed: Result<Connection, String>) -> Result<Connection, Fau
 
 /// serde_json's own messages can quote the input.
 pub(super) fn bad_json(error: &serde_json::Error) -> String {
-    format!("it is not a well-formed JSON object (line {}, column {})", error.line(), error.column())
+    format!(
+        "it is not a well-formed JSON object of at most 128 levels (line {}, column {})",
+        error.line(),
+        error.column()
+    )
 }
 
 fn from_fields(fields: &JsonMap) -> Result<Connection, String> {
@@ -53,8 +57,10 @@ fn from_fields(fields: &JsonMap) -> Result<Connection, String> {
         id: String::new(),
         conn_type: field("conn_type").map_or("generic".into(), |name| normal_type(&name)),
         description: field("description"),
-        host: field("host"),
-        port: field("port").map(|port| port.parse().map_err(|_| "its port is not a number up to 65535")).transpose()?,
+        host: field("host").map(|host| host.trim().to_owned()),
+        port: field("port")
+            .map(|port| port.trim().parse().map_err(|_| "its port is not a number up to 65535"))
+            .transpose()?,
         login: field("login"),
         password: field("password"),
         schema: field("schema"),
@@ -74,7 +80,7 @@ fn extra_object(extra: &Value) -> Result<JsonMap, String> {
 
 /// Also drops the driver of a SQLAlchemy URL, as in `postgresql+psycopg2`.
 fn normal_type(name: &str) -> String {
-    match name.split('+').next().unwrap_or(name).to_lowercase().as_str() {
+    match name.split('+').next().unwrap_or(name).trim().to_lowercase().as_str() {
         "postgresql" => "postgres".into(),
         other => other.replace('-', "_"),
     }

@@ -1,6 +1,7 @@
 //! What the API shows of connections and variables.
 
 use pitot_core::JsonMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use super::mask::MASK;
 use super::{Vault, secrets};
 use crate::{Connection, Fault};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Environment,
@@ -17,7 +18,7 @@ pub enum Source {
 }
 
 /// A connection with its secrets replaced by `***`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ListedConnection {
     pub id: String,
     pub source: Source,
@@ -34,7 +35,7 @@ pub struct ListedConnection {
 }
 
 /// A variable with its secrets replaced by `***`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ListedVariable {
     pub key: String,
     pub source: Source,

@@ -95,6 +95,11 @@ impl Dag {
         }
     }
 
+    /// The datasets of `triggered_by`.
+    pub fn inputs(&self) -> std::collections::BTreeSet<Name> {
+        self.triggered_by.as_ref().map(Condition::datasets).unwrap_or_default()
+    }
+
     pub fn task_index(&self, id: &str) -> Option<u32> {
         self.tasks.iter().position(|task| &*task.id == id).map(|index| index as u32)
     }

@@ -36,7 +36,7 @@ impl DagEntry {
     pub fn new(record: DagRecord, plan: Arc<Plan>) -> Self {
         Self {
             record,
-            inputs: inputs_of(&plan),
+            inputs: plan.dag.inputs(),
             plan,
             in_cycle: false,
             inbox: Inbox::default(),
@@ -64,10 +64,6 @@ impl DagEntry {
         keys.sort_unstable();
         keys
     }
-}
-
-fn inputs_of(plan: &Plan) -> BTreeSet<Name> {
-    plan.dag.triggered_by.as_ref().map(|condition| condition.datasets()).unwrap_or_default()
 }
 
 /// One definition for each name. Of two, the one in the file that already had it wins, so a stray copy takes nothing over.
@@ -153,7 +149,7 @@ impl Engine {
         if entry.record.version != version {
             self.batch.changes.versions.push((version.clone(), dag.clone()));
             entry.plan = Plan::new(version.clone(), dag);
-            entry.inputs = inputs_of(&entry.plan);
+            entry.inputs = entry.plan.dag.inputs();
         }
         let record = DagRecord { version, file, missing_since: None, ..entry.record.clone() };
         std::mem::replace(&mut entry.record, record) != entry.record

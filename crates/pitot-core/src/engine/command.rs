@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Attempt, Emission, EventSeq, Pool, Run, RunKey, RunState};
@@ -62,6 +63,7 @@ pub enum Command {
         name: Name,
     },
     ListPools,
+    ListWorkers,
     Why {
         dag: Name,
         run_id: Option<Name>,
@@ -77,7 +79,7 @@ pub struct Trigger {
     pub conf: Option<JsonMap>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Clear {
     /// Tasks, groups or mapped instances (`load[3]`). Empty means all.
@@ -90,7 +92,7 @@ pub struct Clear {
     pub dry_run: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mark {
     /// `success` or `failed`.
@@ -115,7 +117,9 @@ pub struct BackfillRequest {
 }
 
 /// Which finished runs a backfill runs again.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::EnumString, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::EnumString, strum::Display, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Reprocess {
@@ -126,7 +130,7 @@ pub enum Reprocess {
 }
 
 /// Selects pending events. With nothing set, it selects them all.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Discard {
     pub dataset: Option<Name>,
@@ -152,6 +156,11 @@ pub enum Recall<'a> {
 }
 
 impl Command {
+    /// Whether it may share its batch with other inputs.
+    pub fn joins_a_batch(&self) -> bool {
+        matches!(self, Self::Trigger { .. } | Self::ListPools | Self::ListWorkers)
+    }
+
     pub fn recall(&self) -> Recall<'_> {
         match self {
             Self::Trigger { dag, run: Trigger { run_id: Some(run_id), .. } }
@@ -173,11 +182,12 @@ pub enum Reply {
     Touched(Touched),
     Backfill(BackfillPlan),
     Pools(Vec<PoolUse>),
+    Workers(Vec<WorkerUse>),
     Why(Vec<Reason>),
 }
 
 /// What a command changed or, in a dry run, would change.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Touched {
     pub runs: usize,
     pub tasks: Vec<Name>,
@@ -187,7 +197,7 @@ pub struct Touched {
     pub dry_run: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackfillPlan {
     /// `None` in a dry run, or when there is nothing to do.
     pub id: Option<RunKey>,
@@ -198,7 +208,7 @@ pub struct BackfillPlan {
     pub dates: Vec<BackfillDate>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackfillDate {
     pub logical_date: Time,
     pub action: BackfillAction,
@@ -206,7 +216,7 @@ pub struct BackfillDate {
     pub state: Option<RunState>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum BackfillAction {
@@ -215,11 +225,19 @@ pub enum BackfillAction {
     Leave,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PoolUse {
     #[serde(flatten)]
     pub pool: Pool,
     pub used: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkerUse {
+    pub worker: Name,
+    pub slots: u32,
+    pub running: u32,
+    pub queues: Vec<Name>,
 }
 
 /// One line of the answer to why something has not started or finished.

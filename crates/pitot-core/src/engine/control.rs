@@ -12,8 +12,8 @@ use crate::time::{Interval, Time, isoformat};
 use crate::{JsonMap, Name, limits, partition};
 
 impl Engine {
-    /// `recalled` holds the stored runs that [`Command::recall`] names. Unless the command is a trigger, commit a batch
-    /// before it, and take another before any input but a tick.
+    /// `recalled` holds the stored runs that [`Command::recall`] names. Unless it [`Command::joins_a_batch`],
+    /// commit a batch before it, and take another before any input but a tick.
     pub fn command(&mut self, command: Command, recalled: Vec<StoredRun>, now: Time) -> Result<Reply, Refusal> {
         self.now = now;
         let reply = self.carry_out(command, recalled);
@@ -26,6 +26,7 @@ impl Engine {
             Command::Trigger { dag, run } => return self.trigger(&dag, run, !recalled.is_empty()),
             Command::Backfill { dag, backfill } => return self.backfill(&dag, backfill, recalled).map(Reply::Backfill),
             Command::ListPools => return Ok(Reply::Pools(self.pools_in_use())),
+            Command::ListWorkers => return Ok(Reply::Workers(self.workers_in_use())),
             Command::Why { dag, run_id: None, .. } => return self.why_dag(&dag).map(Reply::Why),
             Command::Why { dag, run_id: Some(run_id), task } => {
                 let key = self.open_run(&dag, &run_id, recalled)?;

@@ -1,10 +1,10 @@
 //! Which workers are alive, and what becomes of the tasks of one that is not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::timers::Timer;
-use super::{Engine, Heartbeat, Kill};
+use super::{Engine, Heartbeat, Kill, WorkerUse};
 use crate::Name;
 use crate::cluster::Pulse;
 use crate::definition::{ANY_QUEUE, Task};
@@ -121,6 +121,20 @@ impl Engine {
             }
         }
         self.reroute();
+    }
+
+    pub(super) fn workers_in_use(&self) -> Vec<WorkerUse> {
+        let idle = |(id, Worker { slots, queues, .. }): (&Name, &Worker)| {
+            let queues = queues.iter().cloned().collect();
+            (id.clone(), WorkerUse { worker: id.clone(), slots: *slots, running: 0, queues })
+        };
+        let mut workers = BTreeMap::from_iter(self.workers.iter().map(idle));
+        for &(key, slot) in self.slots.holders.keys() {
+            let instance = self.run(key).instance(slot);
+            let holder = instance.worker.as_ref().filter(|_| instance.state == TaskState::Running);
+            holder.and_then(|id| workers.get_mut(id)).into_iter().for_each(|worker| worker.running += 1);
+        }
+        workers.into_values().collect()
     }
 
     fn count_capacity(&mut self) {

@@ -1,5 +1,6 @@
 //! What subscribers hear.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -37,7 +38,7 @@ pub struct StateChange<State> {
 }
 
 /// Input that could not be used and had nobody to answer to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeadLetter {
     pub time: Time,
     /// The subject, queue or watch that it came from.

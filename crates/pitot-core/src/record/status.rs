@@ -1,12 +1,13 @@
 //! How waits and watchers explain themselves. This lives in the triggerer's memory, since a check writes nothing.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Attempt;
 use crate::Name;
 use crate::time::Time;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckStatus {
     pub seeks: String,
     /// What the latest check that worked saw.
@@ -26,7 +27,22 @@ pub struct WaitStatus {
     pub shared_by: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The waits on one bucket, database or server.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WaitGroup {
+    pub source: String,
+    /// Empty for a source that has only one, such as the clock.
+    pub place: String,
+    pub waits: u64,
+    /// How many distinct things they seek.
+    pub checks: u64,
+    /// How many of the waits had an error at their latest check.
+    pub failing: u64,
+    /// One of those errors.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WatchStatus {
     pub dataset: Name,
     pub source: String,
@@ -37,7 +53,7 @@ pub struct WatchStatus {
     pub requests_per_day: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WatchState {

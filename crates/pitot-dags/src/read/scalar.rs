@@ -13,19 +13,38 @@ use strum::VariantNames;
 
 use super::Field;
 use crate::report::{Fault, alternatives, quote};
+use crate::yaml::{Kind, Style};
 
 impl<'a> Field<'a> {
     /// A scalar as it is written, which may be empty.
     pub fn written(self) -> Option<&'a str> {
         match self.node.text() {
             Some(text) if text.contains('\0') => self.fail(format!("{} holds a NUL character", self.name())),
-            Some(text) => Some(text),
+            Some(text) => {
+                self.warn_of_curly_quotes(text);
+                Some(text)
+            }
             None if self.is_list() => self.fail(self.mismatch("text").help("quote a value that starts with `[`")),
             None if self.is_mapping() => {
                 self.fail(self.mismatch("text").help("quote a value that starts with `{` or holds `: `"))
             }
             None => None,
         }
+    }
+
+    fn warn_of_curly_quotes(self, text: &str) {
+        if self.is_bare()
+            && self.key != "description"
+            && text.starts_with(['“', '„', '‘'])
+            && text.ends_with(['”', '“', '’'])
+        {
+            let fault = Fault::new(format!("the curly quotes are part of {}", self.name()));
+            self.warning(fault.help("YAML quotes only with the straight \" and '"));
+        }
+    }
+
+    fn is_bare(self) -> bool {
+        matches!(self.node.kind, Kind::Scalar { style: Style::Plain, .. })
     }
 
     pub fn text(self) -> Option<String> {
@@ -86,7 +105,12 @@ impl<'a> Field<'a> {
     }
 
     pub fn dataset_name(self) -> Option<Name> {
-        self.check(check_dataset_name(self.written()?.trim()))
+        let name = self.written()?.trim();
+        if self.is_bare() && (name.contains(", ") || name.starts_with(['–', '—', '•'])) {
+            let fault = Fault::new(format!("{} is the name of one dataset", quote(name)));
+            self.warning(fault.help("write a list as [a, b], or quote the name"));
+        }
+        self.check(check_dataset_name(name))
     }
 
     pub fn id(self) -> Option<Name> {
@@ -112,6 +136,11 @@ pub fn parse_flag(text: &str) -> Option<bool> {
 
 pub fn check_dataset_name(name: &str) -> Result<Name, Fault> {
     check_name("the dataset name", name, limits::EVENT_FIELD_BYTES)?;
+    if let Some(invisible) = name.chars().find(|character| ['\u{200B}', '\u{2060}', '\u{FEFF}'].contains(character)) {
+        return Err(
+            Fault::new(format!("the dataset name holds the invisible character {invisible:?}")).help("type it afresh")
+        );
+    }
     if name.contains("{{") { Err(no_template("a dataset name", name)) } else { Ok(name.into()) }
 }
 

@@ -102,6 +102,11 @@ impl Field<'_> {
                 self.warning(fault.help("write `false`, or quote it"));
                 string(self)
             }
+            Kind::Scalar { ref text, style: Style::Plain } if &**text == "None" => {
+                let fault = Fault::new("`None` is text here, which templates take as true");
+                self.warning(fault.help("write `null`, or quote it"));
+                string(self)
+            }
             _ => self.node.typed().or_else(|| string(self)),
         }
     }

@@ -73,7 +73,7 @@ pub fn check_exclusion(field: Field, glob: &str) -> Option<()> {
 }
 
 pub fn check_pattern(field: Field, pattern: &str, matching: Match) -> Option<()> {
-    warn_of_star(field, pattern, matching);
+    warn_of_shell_habits(field, pattern, matching);
     field.check(KeyPattern::new(pattern, matching).map(drop).map_err(|error| format!("bad pattern: {error}")))
 }
 
@@ -84,11 +84,16 @@ fn check_written_part(field: Field, pattern: &str, matching: Match) -> Option<()
     }
     let outside_braces = pattern.split('{').map(|part| part.rsplit_once('}').map(|(_, after)| after));
     let written: String = pattern.split('{').take(1).chain(outside_braces.flatten()).collect();
-    warn_of_star(field, &written, matching);
+    warn_of_shell_habits(field, &written, matching);
     Some(())
 }
 
-fn warn_of_star(field: Field, pattern: &str, matching: Match) {
+fn warn_of_shell_habits(field: Field, pattern: &str, matching: Match) {
+    if pattern.starts_with("~/") {
+        field.warning(
+            Fault::new(format!("`~` in {} is not the home folder", field.name())).help("write the whole path"),
+        );
+    }
     if matching == Match::Exact && pattern.contains('*') {
         let message = format!("{} holds `*`, but is matched exactly", field.name());
         field.warning(Fault::new(message).help("add `match: glob`, or Airflow's `match: wildcard`"));

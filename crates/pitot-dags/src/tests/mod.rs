@@ -2,6 +2,8 @@ mod cases;
 mod limits;
 mod manual;
 mod scanning;
+mod schema;
+mod typing;
 
 use std::fs;
 use std::path::Path;

@@ -35,6 +35,8 @@ impl<'a> Source<'a> {
 fn advice(kind: &ErrorKind, line: &str) -> Option<&'static str> {
     Some(match kind {
         _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
+        _ if line.contains('\u{A0}') => "the line holds a no-break space; type its spaces afresh",
+        _ if line.starts_with("```") => "remove Markdown's fences",
         ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName => {
             "quote a value that starts with `*` or `&`; an alias needs its anchor earlier in the same document"
         }

@@ -1,22 +1,78 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use axum::Json;
-use pitot_client::api::{Dag, DryRun, Page};
-use pitot_core::Name;
-use pitot_core::engine::{Command, Discard, Touched};
+use pitot_client::api::{Dag, DagDetail, DagSource, DryRun, GridColumn, Page};
+use pitot_core::engine::{Command, Discard, StoredRun, Touched};
+use pitot_core::record::DagRecord;
+use pitot_core::{Name, definition};
+use pitot_store::RunFilter;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::State;
-use crate::extract::{Body, Paging, Path};
-use crate::problem::Answer;
+use crate::extract::{Body, Paging, Path, Query, Sought};
+use crate::problem::{Answer, Problem};
 use crate::views;
 
-pub async fn list(server: State, paging: Paging) -> Answer<Page<Dag>> {
-    let dags = server.store.dags(paging.cursor.as_deref().unwrap_or(""), paging.to_read()).await?;
-    let dags = dags.into_iter().map(|(record, dag)| views::dag(record, &dag)).collect();
-    Ok(Json(paging.page(dags, |dag: &Dag| dag.dag.to_string())))
+const MOST_LATEST_RUNS: usize = 25;
+/// A page of the grid ends early once it has this many.
+const GRID_CELLS: usize = 100_000;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Filter {
+    /// Part of the id, the owner or a tag.
+    q: Option<Sought>,
+    /// How many `latest_runs` to give of each, up to 25.
+    runs: Option<u32>,
 }
 
-pub async fn show(server: State, Path(dag): Path<Name>) -> Answer<Dag> {
+pub async fn list(server: State, paging: Paging, Query(Filter { q, runs }): Query<Filter>) -> Answer<Page<Dag>> {
+    let to_read = if q.is_some() { usize::MAX } else { paging.to_read() };
+    let mut dags = server.store.dags(paging.cursor.as_deref().unwrap_or(""), to_read).await?;
+    let fits = |sought: &Sought, dag: &Arc<definition::Dag>| {
+        sought.is_in(&dag.id) || dag.owner.iter().chain(&dag.tags).any(|label| sought.is_in(label))
+    };
+    dags.retain(|(_, dag)| q.iter().all(|sought| fits(sought, dag)));
+    let Page { items: dags, next } = paging.page(dags, |(record, _)| record.id.to_string());
+    let mut items = Vec::new();
+    for (record, dag) in dags {
+        items.push(server.dag_view(&record, &dag, MOST_LATEST_RUNS.min(runs.unwrap_or(0) as usize)).await?);
+    }
+    Ok(Json(Page { items, next }))
+}
+
+pub async fn show(server: State, Path(dag): Path<Name>) -> Answer<DagDetail> {
     let (record, dag) = server.dag(&dag).await?;
-    Ok(Json(Dag { tasks: Some(views::outline(&dag)), ..views::dag(record, &dag) }))
+    let mut detail = views::dag_detail(&record, &dag, server.dag_view(&record, &dag, 1).await?);
+    detail.params.values_mut().for_each(|value| server.clients.vault().mask_json(value));
+    Ok(Json(detail))
+}
+
+pub async fn source(server: State, Path(dag): Path<Name>) -> Answer<DagSource> {
+    let (DagRecord { file, .. }, dag) = server.dag(&dag).await?;
+    let text = match dag.airflow.as_ref().map(|python| python.source.clone()) {
+        Some(source) => source.ok_or_else(|| Problem::not_found(format!("{file} is an archive")))?,
+        None => {
+            let path = dag.folder.join(PathBuf::from(&*file).file_name().unwrap_or_default());
+            let unreadable = |error| Problem::not_found(format!("this server cannot read {file}: {error}"));
+            tokio::fs::read_to_string(path).await.map_err(unreadable)?
+        }
+    };
+    Ok(Json(DagSource { file, text: server.clients.vault().mask(&text).into_owned() }))
+}
+
+pub async fn grid(server: State, Path(dag): Path<Name>, paging: Paging) -> Answer<Page<GridColumn>> {
+    let paging = paging.at_most(GRID_CELLS / server.dag(&dag).await?.1.tasks.len().max(1));
+    let filter = RunFilter { dag: Some(dag.to_string()), before: paging.numeric_cursor()?, ..RunFilter::default() };
+    let Page { items, next } =
+        paging.page(server.store.runs(&filter, paging.to_read()).await?, |run| run.key.to_string());
+    let column = |StoredRun { run, dag, tasks }| {
+        let states = dag.tasks.iter().zip(StoredRun::instances(&dag, tasks));
+        let tasks = states.map(|(task, instance)| (task.id.clone(), instance.state)).collect();
+        GridColumn { run: views::brief(run), tasks }
+    };
+    Ok(Json(Page { items: server.store.with_tasks(items).await?.into_iter().map(column).collect(), next }))
 }
 
 pub async fn pause(server: State, Path(dag): Path<Name>) -> Answer<Touched> {

@@ -1,8 +1,10 @@
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
-use pitot_client::api::{DeadLetters, Done, LedgerEntry, Page, Published, Replay};
-use pitot_core::record::{Event, EventSeq, NewEvent, Origin};
+use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
+use pitot_core::JsonMap;
+use pitot_core::record::{DeadLetter, Event, EventSeq, NewEvent, Origin};
 use pitot_store::EventFilter;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::State;
@@ -11,10 +13,21 @@ use crate::ingest::fresh_identity;
 use crate::problem::{Answer, Problem};
 use crate::{Server, event_format};
 
+/// One event or an array of them, each in Pitot's form or a CloudEvent.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes what `event_format` reads")]
+pub enum Message {
+    One(Publication),
+    Many(Vec<Publication>),
+    CloudEvent { specversion: String, id: String, source: String, r#type: String },
+    CloudEvents(Vec<JsonMap>),
+}
+
 pub async fn publish(
     server: State,
     headers: HeaderMap,
-    Raw(body): Raw,
+    Raw(body, _): Raw<Message>,
 ) -> Result<(StatusCode, Json<Published>), Problem> {
     let attributes = headers.iter().filter(|(name, _)| name.as_str().starts_with("ce-"));
     let attributes =
@@ -23,7 +36,7 @@ pub async fn publish(
     Ok((if published.accepted > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(published)))
 }
 
-pub async fn notify(server: State, Raw(body): Raw) -> Answer<Done> {
+pub async fn notify(server: State, Raw(body, _): Raw<JsonMap>) -> Answer<Done> {
     // SNS shows its sender no reply, so the link that confirms a subscription must reach the log.
     let objects = server
         .take_notification(&body)
@@ -31,7 +44,7 @@ pub async fn notify(server: State, Raw(body): Raw) -> Answer<Done> {
     Ok(Json(Done { message: format!("objects to be checked: {objects}") }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Filter {
     dataset: Option<String>,
     id: Option<String>,
@@ -69,7 +82,7 @@ async fn event(server: &Server, seq: EventSeq) -> Result<Event, Problem> {
     server.store.event(seq).await?.ok_or_else(|| Problem::not_found(format!("there is no event with seq {seq}")))
 }
 
-pub async fn dead_letters(server: State, paging: Paging) -> Answer<DeadLetters> {
+pub async fn dead_letters(server: State, paging: Paging) -> Answer<Page<DeadLetter>> {
     let letters = server.store.dead_letters(paging.numeric_cursor()?.unwrap_or(u64::MAX), paging.to_read()).await?;
     let Page { items, next } = paging.page(letters, |(id, _)| id.to_string());
     Ok(Json(Page { items: items.into_iter().map(|(_, letter)| letter).collect(), next }))

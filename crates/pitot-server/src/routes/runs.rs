@@ -8,6 +8,7 @@ use pitot_core::record::{Emission, RunState, task_label};
 use pitot_core::{JsonMap, Name};
 use pitot_store::RunFilter;
 use pitot_template::Scope;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -31,9 +32,13 @@ pub async fn trigger(
     Ok((StatusCode::CREATED, Json(server.run_view(stored).await?)))
 }
 
-#[derive(Deserialize)]
-pub struct Filter {
+#[derive(Deserialize, JsonSchema)]
+pub struct OfDag {
     dag: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Filter {
     state: Option<RunState>,
     backfill: Option<u64>,
 }
@@ -42,15 +47,16 @@ pub async fn list_of_dag(
     server: State,
     Path(dag): Path<String>,
     paging: Paging,
-    Query(filter): Query<Filter>,
+    filter: Query<Filter>,
 ) -> Answer<Page<Run>> {
-    list(server, paging, Query(Filter { dag: Some(dag), ..filter })).await
+    list(server, paging, Query(OfDag { dag: Some(dag) }), filter).await
 }
 
 pub async fn list(
     server: State,
     paging: Paging,
-    Query(Filter { dag, state, backfill }): Query<Filter>,
+    Query(OfDag { dag }): Query<OfDag>,
+    Query(Filter { state, backfill }): Query<Filter>,
 ) -> Answer<Page<Run>> {
     let filter = RunFilter { dag, state, backfill, before: paging.numeric_cursor()? };
     let Page { items, next } =

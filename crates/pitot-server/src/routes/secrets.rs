@@ -1,9 +1,6 @@
 //! Connections and variables. No reply holds a secret in the clear.
 
-use std::sync::Arc;
-
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::Json;
 use pitot_bus::Notice;
 use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
 use pitot_connect::{Connection, ListedConnection, ListedVariable, Source, parse_variables};
@@ -16,16 +13,6 @@ use super::State;
 use crate::Server;
 use crate::extract::{Body, Path, Raw};
 use crate::problem::{Answer, Problem};
-
-pub fn routes() -> Router<Arc<Server>> {
-    Router::new()
-        .route("/connections", get(connections).post(import_connections))
-        .route("/connections/{id}", get(connection).put(set_connection).delete(delete_connection))
-        .route("/connections/{id}/test", post(test_connection))
-        .route("/variables", get(variables).post(import_variables))
-        .route("/variables/{key}", get(variable).put(set_variable).delete(delete_variable))
-        .route("/sealed", get(sealed))
-}
 
 fn text(body: &[u8]) -> Result<&str, Problem> {
     str::from_utf8(body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
@@ -43,21 +30,21 @@ fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, name: impl Fn(&T)
     }
 }
 
-async fn connections(server: State) -> Json<Page<ListedConnection>> {
+pub async fn connections(server: State) -> Json<Page<ListedConnection>> {
     Json(Page { items: server.clients.vault().connections(), next: None })
 }
 
-async fn connection(server: State, Path(id): Path<String>) -> Answer<ListedConnection> {
+pub async fn connection(server: State, Path(id): Path<String>) -> Answer<ListedConnection> {
     find(SecretKind::Connection, &id, server.clients.vault().connections(), |connection| &connection.id)
 }
 
 /// The body is a URI, or a JSON object.
-async fn set_connection(server: State, Path(id): Path<String>, Raw(body): Raw) -> Answer<Done> {
+pub async fn set_connection(server: State, Path(id): Path<String>, Raw(body, _): Raw<Value>) -> Answer<Done> {
     let connection = Connection::parse(&id, text(&body)?).map_err(Problem::invalid)?;
     server.store_secrets(vec![server.clients.vault().seal_connection(&connection)]).await
 }
 
-async fn import_connections(server: State, Raw(body): Raw) -> Answer<Done> {
+pub async fn import_connections(server: State, Raw(body, _): Raw<Value>) -> Answer<Done> {
     let connections = Connection::parse_export(text(&body)?).map_err(Problem::invalid)?;
     server
         .store_secrets(
@@ -66,11 +53,11 @@ async fn import_connections(server: State, Raw(body): Raw) -> Answer<Done> {
         .await
 }
 
-async fn delete_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
+pub async fn delete_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
     server.delete_secret(SecretKind::Connection, &id).await
 }
 
-async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
+pub async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
     _ = connection(server.clone(), Path(id.clone())).await?;
     let mask = |text: &str| server.clients.vault().mask(text).into_owned();
     match server.clients.test(&id).await {
@@ -79,15 +66,15 @@ async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Done> 
     }
 }
 
-async fn variables(server: State) -> Json<Page<ListedVariable>> {
+pub async fn variables(server: State) -> Json<Page<ListedVariable>> {
     Json(Page { items: server.clients.vault().variables(), next: None })
 }
 
-async fn variable(server: State, Path(key): Path<String>) -> Answer<ListedVariable> {
+pub async fn variable(server: State, Path(key): Path<String>) -> Answer<ListedVariable> {
     find(SecretKind::Variable, &key, server.clients.vault().variables(), |variable| &variable.key)
 }
 
-async fn set_variable(
+pub async fn set_variable(
     server: State,
     Path(key): Path<String>,
     Body(VariableValue { value }): Body<VariableValue>,
@@ -96,19 +83,19 @@ async fn set_variable(
     server.store_secrets(vec![server.clients.vault().seal_variable(&key, &value)]).await
 }
 
-async fn import_variables(server: State, Raw(body): Raw) -> Answer<Done> {
+pub async fn import_variables(server: State, Raw(body, _): Raw<Value>) -> Answer<Done> {
     let variables = parse_variables(text(&body)?).map_err(Problem::invalid)?;
     server
         .store_secrets(variables.iter().map(|(key, value)| server.clients.vault().seal_variable(key, value)).collect())
         .await
 }
 
-async fn delete_variable(server: State, Path(key): Path<String>) -> Answer<Done> {
+pub async fn delete_variable(server: State, Path(key): Path<String>) -> Answer<Done> {
     server.delete_secret(SecretKind::Variable, &key).await
 }
 
 /// For export: whoever also holds the secret key can open these.
-async fn sealed(server: State) -> Answer<Page<SealedSecret>> {
+pub async fn sealed(server: State) -> Answer<Page<SealedSecret>> {
     let secrets = server.store.secrets().await?.into_iter();
     let items = secrets.map(|Sealed { kind, key, sealed }| SealedSecret { kind, key, sealed }).collect();
     Ok(Json(Page { items, next: None }))

@@ -1,23 +1,30 @@
 //! The feed as server-sent events. Each subscriber reads the store at its own pace, so a slow one holds nothing up.
 
-use axum::Extension;
+use std::time::Duration;
+
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use futures::StreamExt;
 use pitot_bus::Notice;
+use pitot_client::api::{Position, StreamEvent};
 use pitot_core::record::News;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::State;
 use crate::Server;
 use crate::auth::Caller;
 use crate::extract::Query;
-use crate::problem::Problem;
+use crate::openapi::{Operation, Output};
+use crate::problem::{Answer, Problem};
 
+/// What waits see, and settings, change without the stream.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const KINDS: [&str; 5] = ["dataset", "run", "task", "alert", "dead_letter"];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Filter {
     /// For clients that cannot send `Last-Event-ID`.
@@ -49,7 +56,7 @@ pub async fn follow(
     Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     Query(filter): Query<Filter>,
-) -> Result<impl IntoResponse, Problem> {
+) -> Result<EventStream, Problem> {
     if let Some(unknown) = filter.kind.iter().flat_map(|kinds| kinds.split(',')).find(|kind| !KINDS.contains(kind)) {
         return Err(Problem::invalid(format!("{unknown:?} is no kind of event; there are {}", KINDS.join(", "))));
     }
@@ -74,7 +81,38 @@ pub async fn follow(
             }
         }
     };
-    Ok(([("pitot-position", start.to_string())], Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default())))
+    let stream = Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default());
+    Ok(EventStream(([("pitot-position", start.to_string())], stream).into_response()))
+}
+
+pub struct EventStream(Response);
+
+impl IntoResponse for EventStream {
+    fn into_response(self) -> Response {
+        self.0
+    }
+}
+
+impl Output for EventStream {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.gives::<StreamEvent>("200", "text/event-stream", "Server-sent events, each with this as its data");
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Known {
+    /// The `position` of the answer before. Without it, the answer comes at once.
+    after: Option<u64>,
+}
+
+/// For a reader that only needs to know when to look again, however much happens.
+pub async fn await_change(server: State, Query(Known { after }): Query<Known>) -> Answer<Position> {
+    let mut notices = server.bus.notices();
+    if after == Some(server.store.feed_end().await?) {
+        let grown = tokio::time::timeout(LONGEST_WAIT, notices.until(|notice| *notice == Notice::FeedGrew));
+        server.stop.run_until_cancelled(grown).await;
+    }
+    Ok(Json(Position { position: server.store.feed_end().await? }))
 }
 
 /// The position after which to send. A subscriber that would miss events is told so.

@@ -1,12 +1,11 @@
 use axum::Json;
-use axum::http::header;
-use axum::response::IntoResponse;
 use pitot_client::api::{NewRun, TaskDetail};
 use pitot_core::definition::{Action, Task};
 use pitot_core::engine::StoredRun;
 use pitot_core::record::{RunKey, Slot, TaskRun, task_label};
 use pitot_core::text::suggest;
 use pitot_core::{JsonMap, Name, time};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{State, parse_time};
@@ -38,23 +37,24 @@ pub async fn show(server: State, path: TaskPath) -> Answer<TaskDetail> {
     let Found { run, task, instance, .. } = find(&server, path).await?;
     let output = server.store.outputs(run).await?.remove(&(task.id.clone(), instance.map_index));
     let past_tries = server.store.past_tries(run, &task.id, instance.map_index).await?;
+    let returned = output.clone().map(|output| ("return_value".to_owned(), output));
+    let pushed = server.store.xcoms_of(run, &task.id, instance.map_index).await?;
     Ok(Json(TaskDetail {
+        xcom: pushed.into_iter().chain(returned).map(|(key, value)| (key, server.masked(value))).collect(),
         past_tries: past_tries.into_iter().map(|instance| views::task(&task, instance, None)).collect(),
         task: views::task(&task, instance, output.map(|output| server.masked(output))),
     }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Try {
     #[serde(rename = "try")]
     number: Option<u32>,
+    /// Leaves out this many bytes, which a reader that follows the log has already.
+    from: Option<u32>,
 }
 
-pub async fn logs(
-    server: State,
-    path: TaskPath,
-    Query(Try { number }): Query<Try>,
-) -> Result<impl IntoResponse, Problem> {
+pub async fn logs(server: State, path: TaskPath, Query(Try { number, from }): Query<Try>) -> Result<String, Problem> {
     let Found { run, task, instance, .. } = find(&server, path).await?;
     let (latest, map_index) = (instance.try_number, instance.map_index);
     if let Some(number) = number.filter(|number| !(1..=latest).contains(number)) {
@@ -68,7 +68,7 @@ pub async fn logs(
         let ending = tries.into_iter().find(|ended| ended.try_number == number).and_then(|ended| ended.note);
         log.extend(ending.map(|note| format!("{note}\n")));
     }
-    Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], log))
+    Ok(log.split_off(log.ceil_char_boundary(from.unwrap_or(0) as usize)))
 }
 
 pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {

@@ -6,16 +6,19 @@ use pitot_bus::Notice;
 use pitot_client::api::{Done, MadeToken, NewToken, Page};
 use pitot_core::record::Token;
 use pitot_core::text::{check_name, suggest};
+use pitot_core::time;
 
 use super::State;
-use crate::auth::{MADE_TOKEN_PREFIX, digest_of};
+use crate::auth::{digest_of, new_secret};
 use crate::extract::{Body, Path};
 use crate::problem::{Answer, Problem};
 
 const NAME_BYTES: usize = 250;
 
 pub async fn list(server: State) -> Answer<Page<Token>> {
-    Ok(Json(Page { items: server.store.tokens().await?, next: None }))
+    let mut items = server.store.tokens().await?;
+    items.retain(|token| !token.is_sign_in_code() && !token.has_expired(time::now()));
+    Ok(Json(Page { items, next: None }))
 }
 
 pub async fn create(
@@ -29,9 +32,7 @@ pub async fn create(
     if scopes.is_empty() {
         return Err(Problem::invalid("give at least one scope: read, publish or admin"));
     }
-    let random = || uuid::Uuid::new_v4().simple();
-    let secret = format!("{MADE_TOKEN_PREFIX}{}{}", random(), random());
-    let record = Token { name, scopes, created_at: pitot_core::time::now() };
+    let (record, secret) = (Token { name, scopes, created_at: time::now(), expires_at: None }, new_secret());
     if !server.store.add_token(&record, &digest_of(&secret)).await? {
         let detail = format!("there is a token {:?} already; revoke it, or give another name", record.name);
         return Err(Problem::new(StatusCode::CONFLICT, detail));

@@ -75,6 +75,7 @@ CREATE INDEX runs_by_dag ON runs (dag, key);
 CREATE INDEX runs_by_date ON runs (dag, logical_date, key);
 CREATE INDEX runs_by_partition ON runs (dag, canonical_partition, key) WHERE canonical_partition IS NOT NULL;
 CREATE INDEX runs_by_backfill ON runs (backfill_id, key) WHERE backfill_id IS NOT NULL;
+CREATE INDEX runs_failed ON runs (key) WHERE state = 'failed';
 CREATE INDEX runs_unfinished ON runs (key) WHERE ended_at IS NULL;
 
 -- An instance that has never left the state none may have no row.

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::hash::Hash;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -290,6 +291,17 @@ impl<T: Hash + Eq + Display> Index<T> {
         if let Some(Some(check)) = self.checks.get_mut(id as usize) {
             check.has_overdue = has_overdue;
         }
+    }
+
+    /// The waits after `after`, in order, each with its check.
+    pub fn after(&self, after: Attempt) -> impl Iterator<Item = (Attempt, &Check<T>)> {
+        let waits = self.waits.range((Bound::Excluded(after), Bound::Unbounded));
+        waits.filter_map(|(attempt, wait)| Some((*attempt, self.checks[wait.check as usize].as_ref()?)))
+    }
+
+    /// Has gaps, so that places stay put while a long reading lets go of the lock.
+    pub fn check_places(&self) -> &[Option<Check<T>>] {
+        &self.checks
     }
 
     pub fn target_of(&self, attempt: Attempt) -> Option<Arc<T>> {

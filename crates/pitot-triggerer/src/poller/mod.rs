@@ -2,6 +2,7 @@
 
 mod check;
 mod index;
+mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -15,10 +16,11 @@ pub use index::NewWait;
 use index::{Due, Index, Pace};
 use pitot_connect::Fault;
 use pitot_core::limits;
-use pitot_core::record::{Attempt, WaitStatus};
+use pitot_core::record::{Attempt, WaitGroup, WaitStatus};
 use pitot_core::text::check_json;
 use pitot_core::time::{self, Time};
 use serde_json::Value;
+pub use survey::Query;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
@@ -189,6 +191,8 @@ pub trait Waits: Send + Sync {
     fn remove(&self, attempts: &[Attempt]);
     fn attempts(&self) -> Vec<Attempt>;
     fn status(&self, attempt: Attempt) -> Option<WaitStatus>;
+    fn groups(&self) -> Vec<WaitGroup>;
+    fn search(&self, query: &Query) -> Vec<Attempt>;
     /// Asks the loop for a sign of life, and gives its name and where that sign will show.
     fn prod(&self) -> (&'static str, &Progress);
 }
@@ -204,6 +208,14 @@ impl<S: Source> Waits for Poller<S> {
 
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
         lock(&self.index).status(attempt)
+    }
+
+    fn groups(&self) -> Vec<WaitGroup> {
+        survey::groups(S::NAME, &self.index)
+    }
+
+    fn search(&self, query: &Query) -> Vec<Attempt> {
+        survey::search(S::NAME, &self.index, query)
     }
 
     fn prod(&self) -> (&'static str, &Progress) {

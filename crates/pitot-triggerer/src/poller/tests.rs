@@ -26,7 +26,7 @@ struct Bench {
 
 impl Bench {
     fn new(style: Style) -> Self {
-        let endpoint = Arc::new(Endpoint::new("test", 4, Metrics::register(&mut Default::default())));
+        let endpoint = Arc::new(Endpoint::new("test", String::new(), 4, Metrics::register(&mut Default::default())));
         let (index, start) =
             (Index::new(Pace { style, topics: |key| vec![topic(key)] }), Time::from_timestamp_secs(1 << 30).unwrap());
         Self { index, endpoint, start, now: start, rounds: Vec::new(), ended: Vec::new() }

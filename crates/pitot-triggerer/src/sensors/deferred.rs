@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use pitot_airflow::{Instance, Triggers};
-use pitot_core::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitStatus};
+use pitot_core::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitGroup, WaitStatus};
 use pitot_core::time::show;
 use tokio::task::JoinSet;
 
 use crate::health::Progress;
-use crate::poller::Waits;
+use crate::poller::{Query, Waits};
 use crate::resolver::{Resolution, Resolver};
 use crate::{Services, lock};
 
@@ -78,6 +78,20 @@ impl Waits for Deferred {
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
         let seeks = lock(&lock(&self.waits).get(&attempt)?.seeks).clone();
         Some(WaitStatus { attempt, check: CheckStatus { seeks, ..CheckStatus::default() }, shared_by: 1 })
+    }
+
+    fn groups(&self) -> Vec<WaitGroup> {
+        let waits = lock(&self.waits).len() as u64;
+        let group = WaitGroup { source: NAME.to_owned(), waits, checks: waits, ..WaitGroup::default() };
+        Vec::from_iter((waits > 0).then_some(group))
+    }
+
+    fn search(&self, query: &Query) -> Vec<Attempt> {
+        let is_here = query.covers(NAME) && query.search.place.iter().all(String::is_empty);
+        let fits = |(attempt, wait): &(&Attempt, &Wait)| {
+            is_here && **attempt > query.search.after && query.finds(&lock(&wait.seeks))
+        };
+        lock(&self.waits).iter().filter(fits).map(|(attempt, _)| *attempt).collect()
     }
 
     fn prod(&self) -> (&'static str, &Progress) {

@@ -3,6 +3,7 @@
 mod bad_input;
 pub mod broker;
 mod checking;
+mod client_examples;
 mod crashes;
 mod events_to_runs;
 mod foreground;

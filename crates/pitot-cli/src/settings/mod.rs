@@ -1,41 +1,26 @@
 //! Settings: flags, then `PITOT_*` variables, then `pitot.toml`.
 
+mod context;
+mod environment;
+mod file;
+mod values;
+
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+pub use context::{Context, Global};
+pub use environment::with_tidy_variables;
 use pitot_airflow::Airflow;
 use pitot_bus::nats::Broker;
-use pitot_client::Client;
 use pitot_core::cluster::Pulse;
 use serde::Deserialize;
+pub use values::{AirflowVersion, Span};
 
-use crate::output::Output;
-use crate::state;
-
-const DEFAULT_FILE: &str = "pitot.toml";
 const DEFAULT_LISTEN: &str = "127.0.0.1:7480";
-
-#[derive(Args)]
-#[command(next_help_heading = "Options of every command")]
-pub struct Global {
-    /// Print JSON
-    #[arg(long, global = true)]
-    json: bool,
-    /// The settings file [default: pitot.toml, if there is one]
-    #[arg(long, global = true, env = "PITOT_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The folder for the store, the token and the secret key [default: .pitot]
-    #[arg(long, global = true, env = "PITOT_STATE", value_name = "DIR")]
-    state: Option<PathBuf>,
-    /// The server to talk to [default: the one that runs on the state folder]
-    #[arg(long, global = true, env = "PITOT_URL")]
-    url: Option<String>,
-}
 
 /// What the roles run with. `pitot.toml` has the same names.
 #[derive(Args, Deserialize, Default)]
@@ -51,7 +36,7 @@ pub struct Settings {
     #[arg(long, env = "PITOT_DB", hide_env_values = true, value_name = "URL")]
     pub db: Option<String>,
     /// A NATS server with JetStream [default of `up`: a bus within the process]
-    #[arg(long, env = "PITOT_NATS", hide_env_values = true, value_name = "URL")]
+    #[arg(long, env = "PITOT_NATS", hide_env_values = true, value_name = "URL", value_parser = NonEmptyStringValueParser::new())]
     pub nats: Option<String>,
     /// What every NATS subject starts with [default: pitot]
     #[arg(long, env = "PITOT_NATS_PREFIX", value_name = "NAME")]
@@ -69,7 +54,7 @@ pub struct Settings {
     #[arg(long, env = "PITOT_NATS_KEY", value_name = "FILE")]
     pub nats_key: Option<PathBuf>,
     /// Copies of each NATS stream [default: as it has; for a new one 3 on a cluster, else 1]
-    #[arg(long, env = "PITOT_NATS_REPLICAS", value_name = "N")]
+    #[arg(long, env = "PITOT_NATS_REPLICAS", value_name = "N", value_parser = values::positive::<NonZeroUsize>)]
     pub nats_replicas: Option<NonZeroUsize>,
     /// How often a role renews its lease [default: 2s]
     #[arg(long, env = "PITOT_HEARTBEAT", value_name = "DURATION")]
@@ -78,7 +63,7 @@ pub struct Settings {
     #[arg(long, env = "PITOT_LEASE", value_name = "DURATION")]
     pub lease: Option<Span>,
     /// Tasks that run at once; waits take none [default: 32]
-    #[arg(long, env = "PITOT_SLOTS", value_name = "N")]
+    #[arg(long, env = "PITOT_SLOTS", value_name = "N", value_parser = values::positive::<NonZeroU32>)]
     pub slots: Option<NonZeroU32>,
     /// The queues to serve, parted by commas [default: every queue]
     #[arg(long, env = "PITOT_QUEUES", value_delimiter = ',', value_name = "NAMES")]
@@ -90,7 +75,7 @@ pub struct Settings {
     #[arg(long, env = "PITOT_AIRFLOW_VERSION", value_name = "2|3")]
     pub airflow_version: Option<AirflowVersion>,
     /// Requests that waits and watchers have in flight to one endpoint [default: 64]
-    #[arg(long, env = "PITOT_MAX_REQUESTS", value_name = "N")]
+    #[arg(long, env = "PITOT_MAX_REQUESTS", value_name = "N", value_parser = values::positive::<NonZeroUsize>)]
     pub max_requests: Option<NonZeroUsize>,
     /// How long finished runs, their logs and their events are kept, or `forever` [default: 90d]
     #[arg(long, env = "PITOT_RETENTION", value_name = "DURATION")]
@@ -104,72 +89,7 @@ pub struct Settings {
     url: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Span(pub Duration);
-
-impl FromStr for Span {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        // A retention of 90 taken as seconds would delete history.
-        if text.parse::<f64>().is_ok_and(|number| number != 0.0) {
-            return Err(format!("give a unit, as in {text}s or {text}d"));
-        }
-        let parsed =
-            if text == "forever" { Ok(pitot_core::limits::DURATION) } else { pitot_core::time::parse_duration(text) };
-        parsed.map(Self).map_err(|error| error.to_string())
-    }
-}
-
-impl TryFrom<String> for Span {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Deserialize)]
-#[serde(try_from = "u8")]
-pub enum AirflowVersion {
-    #[value(name = "2")]
-    Two,
-    #[value(name = "3")]
-    Three,
-}
-
-impl TryFrom<u8> for AirflowVersion {
-    type Error = &'static str;
-
-    fn try_from(number: u8) -> Result<Self, Self::Error> {
-        clap::ValueEnum::from_str(&number.to_string(), false).map_err(|_| "it must be 2 or 3")
-    }
-}
-
 impl Settings {
-    fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut settings: Self = toml::from_str(&text).map_err(|error| {
-            // The line itself is left out, since it may hold a password.
-            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            let key = text
-                .lines()
-                .nth(line - 1)
-                .and_then(|line| line.split_once('='))
-                .map(|(key, _)| format!("{}: ", key.trim()));
-            anyhow::anyhow!("{}:{line}: {}{}", path.display(), key.unwrap_or_default(), error.message())
-        })?;
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let python = settings.python.as_mut().filter(|python| python.components().count() > 1);
-        let nats = [&mut settings.nats_creds, &mut settings.nats_ca, &mut settings.nats_cert, &mut settings.nats_key];
-        let paths = [settings.dags.as_mut(), settings.state.as_mut(), python];
-        for relative in paths.into_iter().chain(nats.map(Option::as_mut)).flatten() {
-            *relative = folder.join(&relative);
-        }
-        Ok(settings)
-    }
-
     fn or(self, other: Self) -> Self {
         Self {
             dags: self.dags.or(other.dags),
@@ -201,7 +121,11 @@ impl Settings {
     }
 
     pub fn require_dags(&self) -> Result<&Path> {
-        ensure!(self.dags().is_dir(), "there is no DAG folder {}; give one with --dags", self.dags().display());
+        ensure!(
+            self.dags().is_dir(),
+            "there is no DAG folder {}; give one with --dags, or make a project with `pitot init`",
+            self.dags().display()
+        );
         Ok(self.dags())
     }
 
@@ -240,38 +164,5 @@ impl Settings {
 
     pub fn listen(&self) -> &str {
         self.listen.as_deref().unwrap_or(DEFAULT_LISTEN)
-    }
-}
-
-/// What every command is given.
-pub struct Context {
-    pub settings: Settings,
-    pub output: Output,
-}
-
-impl Global {
-    pub fn load(self) -> Result<Context> {
-        let path = self.config.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists()));
-        let file = path.map(|path| Settings::read(&path)).transpose()?.unwrap_or_default();
-        let listen = std::env::var("PITOT_LISTEN").ok();
-        let settings = Settings { state: self.state, url: self.url, listen, ..Settings::default() }.or(file);
-        Ok(Context { settings, output: Output { json: self.json } })
-    }
-}
-
-impl Context {
-    /// Lays a command's own flags over the rest.
-    pub fn with(self, flags: Settings) -> Self {
-        Self { settings: flags.or(self.settings), ..self }
-    }
-
-    pub fn client(&self) -> Result<Client> {
-        let (settings, state) = (&self.settings, self.settings.state());
-        let url = settings
-            .url
-            .clone()
-            .or_else(|| state::address(state))
-            .unwrap_or_else(|| format!("http://{}", settings.listen()));
-        Ok(Client::new(&url, &state::TOKEN.find(state)?)?)
     }
 }

@@ -1,0 +1,160 @@
+//! Tells of a run in the foreground as it goes: logs and changes line by line and, on a terminal, what is under way.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::{Stream, TryStreamExt};
+use indicatif::{ProgressBar, ProgressStyle};
+use pitot_client::Client;
+use pitot_client::api::{StreamEvent, Wait};
+use pitot_core::Name;
+use pitot_core::definition::Dag;
+use pitot_core::record::{StateChange, TaskState, task_label};
+use tokio::time::MissedTickBehavior;
+
+use crate::output::{one_line, printable, state_style};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const TASKS_SHOWN: usize = 10;
+
+/// A DAG, a run id and a task's label.
+type Instance = (Name, Name, Name);
+
+pub struct Progress<'a> {
+    client: &'a Client,
+    dag: &'a Dag,
+    run_id: Option<Name>,
+    under_way: BTreeMap<Instance, Try>,
+    ended: BTreeSet<Name>,
+    bar: ProgressBar,
+}
+
+#[derive(Default)]
+struct Try {
+    number: Option<u32>,
+    state: TaskState,
+    /// How many bytes of its log have been shown.
+    shown: usize,
+    /// What it waits for, and last saw.
+    sight: Option<String>,
+}
+
+impl<'a> Progress<'a> {
+    pub fn new(client: &'a Client, dag: &'a Dag) -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner:.cyan} {bar:24.green/dim} {pos}/{len} tasks, {elapsed}{msg}");
+        let bar = ProgressBar::new(dag.tasks.len() as u64).with_style(style.expect("the template is valid"));
+        Self { client, dag, run_id: None, under_way: BTreeMap::new(), ended: BTreeSet::new(), bar }
+    }
+
+    /// Gives the id of the DAG's first run, once that has ended.
+    pub async fn follow(mut self, events: impl Stream<Item = pitot_client::Result<StreamEvent>>) -> Result<Name> {
+        let (mut events, mut looks) = (std::pin::pin!(events), tokio::time::interval(LOOK_EVERY));
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let event = tokio::select! {
+                event = events.try_next() => event?,
+                _ = looks.tick() => {
+                    self.look().await?;
+                    continue;
+                }
+            };
+            let Some(event) = event else { bail!("the stream of events ended before the run") };
+            let change: StateChange<TaskState> = serde_json::from_value(event.data)?;
+            let is_own =
+                change.dag == self.dag.id && *self.run_id.get_or_insert(change.run_id.clone()) == change.run_id;
+            match change.task.clone() {
+                Some(task) => self.take_change(task, change, is_own).await?,
+                None if is_own && change.state.is_finished() => return Ok(change.run_id),
+                None => {}
+            }
+        }
+    }
+
+    async fn take_change(&mut self, task: Name, change: StateChange<TaskState>, is_own: bool) -> Result<()> {
+        let StateChange { dag, run_id, state, try_number, map_index, note, .. } = change;
+        let (instance, note) = ((dag, run_id, task_label(&task, map_index)), note.filter(|note| !note.is_empty()));
+        let mut current = Try { number: try_number, state, ..self.under_way.remove(&instance).unwrap_or_default() };
+        if !state.is_finished() && state != TaskState::UpForRetry {
+            self.under_way.insert(instance.clone(), current);
+        } else if try_number > Some(0) {
+            self.show_log(&instance, &mut current, note.as_deref()).await?;
+        }
+        if is_own && state.is_finished() && map_index.is_none() {
+            self.ended.insert(task);
+        }
+        if state != TaskState::Queued {
+            let note = note.map(|note| format!(": {}", one_line(&note))).unwrap_or_default();
+            let shown = state_style(state.into()).for_stderr().apply_to(state);
+            self.say(format!("{}: {shown}{note}", self.name(&instance)));
+        }
+        Ok(())
+    }
+
+    /// Leaves out a line that the task's `note` is about to say. While it runs, an unfinished line is kept back.
+    async fn show_log(&self, instance: &Instance, current: &mut Try, note: Option<&str>) -> Result<()> {
+        let (dag, run_id, label) = instance;
+        let call = self.client.get(&["dags", dag, "runs", run_id, "tasks", label, "logs"]);
+        let mut log = call.query("try", current.number).query("from", Some(current.shown)).text().await?;
+        if current.state == TaskState::Running {
+            log.truncate(log.rfind('\n').map_or(0, |end| end + 1));
+        }
+        current.shown += log.len();
+        let lines = log.lines().filter(|line| Some(*line) != note);
+        let text = Vec::from_iter(lines.map(|line| format!("{} | {}", self.name(instance), printable(line))));
+        if !text.is_empty() {
+            self.say(text.join("\n"));
+        }
+        Ok(())
+    }
+
+    /// Fetches what the stream does not tell: new lines of logs, and what waits see.
+    async fn look(&mut self) -> Result<()> {
+        let mut under_way = std::mem::take(&mut self.under_way);
+        for (instance, current) in under_way.iter_mut().filter(|(_, current)| current.state == TaskState::Running) {
+            self.show_log(instance, current, None).await?;
+        }
+        if under_way.values().any(|current| current.state == TaskState::Deferred) {
+            for Wait { dag, run_id, task, check, .. } in self.client.get(&["waits"]).items(TASKS_SHOWN).await? {
+                let (instance, seen) = ((dag, run_id, task), check.error.or(check.last_seen));
+                let (Some(current), Some(seen)) = (under_way.get_mut(&instance), seen) else { continue };
+                let sight = one_line(&format!("seeks {}; {seen}", check.seeks));
+                if current.sight.replace(sight.clone()).is_none() && self.bar.is_hidden() {
+                    self.say(format!("{}: {sight}", self.name(&instance)));
+                }
+            }
+        }
+        self.under_way = under_way;
+        self.draw();
+        Ok(())
+    }
+
+    fn draw(&self) {
+        let width = usize::from(console::Term::stderr().size().1);
+        let lines = self.under_way.iter().take(TASKS_SHOWN).map(|(instance, Try { state, sight, .. })| {
+            let state = state_style((*state).into()).for_stderr().apply_to(state);
+            let line = format!("  {state:<9} {}  {}", self.name(instance), sight.as_deref().unwrap_or_default());
+            format!("\n{}", console::truncate_str(&line, width.saturating_sub(1), "…"))
+        });
+        let more = self.under_way.len().checked_sub(TASKS_SHOWN + 1).map(|more| format!("\n  and {} more", more + 1));
+        self.bar.set_position(self.ended.len() as u64);
+        self.bar.set_message(lines.chain(more).collect::<String>());
+        self.bar.tick();
+    }
+
+    fn name(&self, (dag, run_id, label): &Instance) -> String {
+        let is_own = *dag == self.dag.id && self.run_id.as_ref() == Some(run_id);
+        if is_own { label.to_string() } else { format!("{dag}/{label}") }
+    }
+
+    fn say(&self, text: String) {
+        self.bar.suspend(|| eprintln!("{text}"));
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

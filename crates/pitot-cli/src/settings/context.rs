@@ -1,0 +1,62 @@
+//! What every command takes, and is given.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use pitot_client::Client;
+
+use super::{Settings, environment};
+use crate::output::Output;
+use crate::state;
+
+const DEFAULT_FILE: &str = "pitot.toml";
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// The settings file [default: pitot.toml, if there is one]
+    #[arg(long, global = true, env = "PITOT_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The folder for the store, the token and the secret key [default: .pitot]
+    #[arg(long, global = true, env = "PITOT_STATE", value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// The server to talk to [default: the one that runs on the state folder]
+    #[arg(long, global = true, env = "PITOT_URL")]
+    url: Option<String>,
+}
+
+pub struct Context {
+    pub settings: Settings,
+    pub output: Output,
+}
+
+impl Global {
+    pub fn load(self) -> Result<Context> {
+        let path = self.config.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists()));
+        let file = path.map(|path| Settings::read(&path)).transpose()?.unwrap_or_default();
+        let listen = environment::tidy("PITOT_LISTEN").filter(|address| !address.is_empty());
+        let settings = Settings { state: self.state, url: self.url, listen, ..Settings::default() }.or(file);
+        Ok(Context { settings, output: Output { json: self.json } })
+    }
+}
+
+impl Context {
+    /// Lays a command's own flags over the rest.
+    pub fn with(self, flags: Settings) -> Self {
+        Self { settings: flags.or(self.settings), ..self }
+    }
+
+    pub fn client(&self) -> Result<Client> {
+        let (settings, state) = (&self.settings, self.settings.state());
+        let url = settings
+            .url
+            .clone()
+            .or_else(|| state::address(state))
+            .unwrap_or_else(|| format!("http://{}", settings.listen()));
+        Ok(Client::new(&url, &state::TOKEN.find(state)?)?)
+    }
+}

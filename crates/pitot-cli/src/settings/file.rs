@@ -1,0 +1,52 @@
+//! `pitot.toml`.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::Settings;
+
+const FILE_BYTES: u64 = 1 << 20;
+
+impl Settings {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let is_small = path.metadata().map_or(true, |file| file.len() <= FILE_BYTES);
+        ensure!(is_small, "{} is past the limit of {FILE_BYTES} bytes", path.display());
+        let text =
+            std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+        let mut settings: Self = toml::from_str(&text).map_err(|error| {
+            // The line itself is left out, since it may hold a password.
+            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+            let key = text
+                .lines()
+                .nth(line - 1)
+                .and_then(|line| line.split_once('='))
+                .map(|(key, _)| format!("{}: ", key.trim()));
+            let (key, cause) = (key.unwrap_or_default(), error.message());
+            let help = advice(key.trim_end_matches(": "), cause).map(|help| format!("; {help}")).unwrap_or_default();
+            anyhow::anyhow!("{}:{line}: {key}{cause}{help}", path.display())
+        })?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let python = settings.python.as_mut().filter(|python| python.components().count() > 1);
+        let nats = [&mut settings.nats_creds, &mut settings.nats_ca, &mut settings.nats_cert, &mut settings.nats_key];
+        let paths = [settings.dags.as_mut(), settings.state.as_mut(), python];
+        for relative in paths.into_iter().chain(nats.map(Option::as_mut)).flatten() {
+            ensure!(!relative.as_os_str().is_empty(), "{}: a path is empty; leave its line out", path.display());
+            *relative = folder.join(&relative);
+        }
+        Ok(settings)
+    }
+}
+
+fn advice(key: &str, cause: &str) -> Option<&'static str> {
+    Some(match key {
+        "token" | "secret_key" => "secrets come from PITOT_TOKEN and PITOT_SECRET_KEY, not from this file",
+        _ if cause.contains("escape") => "use single quotes, in which a backslash is itself",
+        _ if !cause.starts_with("invalid") => return None,
+        "listen" => r#"write it as "127.0.0.1:7480""#,
+        "queues" => r#"write it as ["default", "gpu"]"#,
+        "heartbeat" | "lease" | "retention" | "grace" => r#"write it with a unit and quotes, as "10s""#,
+        "slots" | "max_requests" | "nats_replicas" => "write a number above 0, without quotes",
+        _ => return None,
+    })
+}

@@ -1,0 +1,83 @@
+//! Events: published, accounted for and streamed.
+
+use pitot_core::record::EventView;
+use pitot_core::time::Time;
+use pitot_core::{JsonMap, Name};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A dataset event to publish.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Publication {
+    pub dataset: String,
+    /// Give one to make a repeat harmless.
+    pub id: Option<String>,
+    pub source: Option<String>,
+    pub partition: Option<String>,
+    pub time: Option<Time>,
+    #[serde(default)]
+    pub extra: JsonMap,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Published {
+    pub accepted: usize,
+    pub duplicates: usize,
+    /// In the order of the request.
+    pub events: Vec<Receipt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Receipt {
+    pub dataset: Name,
+    pub id: String,
+    /// The store had it already, and nothing changed.
+    pub duplicate: bool,
+}
+
+/// An event with what became of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LedgerEntry {
+    #[serde(flatten)]
+    pub event: EventView,
+    /// One for each DAG that listened when the event came.
+    pub fates: Vec<Fate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "fate", rename_all = "snake_case")]
+pub enum Fate {
+    Pending { dag: Name },
+    Claimed { dag: Name, run_id: Name },
+    Dropped { dag: Name, reason: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Replay {
+    /// Only this DAG gets the replay.
+    pub dag: Option<Name>,
+}
+
+/// A structured CloudEvent of the stream.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StreamEvent {
+    pub specversion: String,
+    pub id: String,
+    pub source: String,
+    /// Such as `pitot.dataset`, `pitot.run.success` or `pitot.task.failed`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub subject: String,
+    pub time: Time,
+    pub datacontenttype: String,
+    pub data: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Position {
+    /// The id of the newest event of the stream.
+    pub position: u64,
+}

@@ -1,0 +1,65 @@
+//! Datasets, and the graph that they form with DAGs.
+
+use pitot_core::Name;
+use pitot_core::record::{EventSeq, WatchStatus};
+use pitot_core::time::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Dag;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Dataset {
+    pub dataset: Name,
+    pub description: Option<String>,
+    pub events: u64,
+    pub last_seq: Option<EventSeq>,
+    pub last_event_at: Option<Time>,
+    pub freshness: Option<String>,
+    pub late: bool,
+    pub watch: Option<WatchStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Lineage {
+    pub dags: Vec<Dag>,
+    pub datasets: Vec<Dataset>,
+    pub edges: Vec<Edge>,
+    pub links: Vec<Link>,
+    /// How many more DAGs and datasets belong here.
+    pub left_out: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Edge {
+    pub dag: Name,
+    pub dataset: Name,
+    pub kind: EdgeKind,
+    /// The dataset's events that no run of the DAG has claimed yet.
+    pub pending: u64,
+}
+
+/// `produces` leads from the DAG to the dataset, and the others the other way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EdgeKind {
+    Triggers,
+    Requires,
+    Awaits,
+    Produces,
+}
+
+/// From one DAG to another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Link {
+    pub from: Name,
+    pub to: Name,
+    pub kind: LinkKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkKind {
+    AwaitedBy,
+    Starts,
+}

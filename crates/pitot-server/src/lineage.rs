@@ -1,0 +1,97 @@
+//! The graph of datasets and DAGs, and the part of it that one picture can hold.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+
+use pitot_client::api::{EdgeKind, LinkKind};
+use pitot_core::Name;
+use pitot_core::definition::{Action, Dag, Operator, Sensor};
+use pitot_core::text::Template;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Node {
+    Dataset(Name),
+    Dag(Name),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Edge(EdgeKind),
+    Link(LinkKind),
+}
+
+/// The arrows at a DAG, each from upstream to downstream. A name that is a template links nothing.
+pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, Kind)> {
+    let own = || Node::Dag(dag.id.clone());
+    let input = |dataset: Name, kind| (Node::Dataset(dataset), own(), Kind::Edge(kind));
+    let plain = |name: &Template| name.is_plain().then(|| Name::from(&*name.0));
+    let other = |name: &Template| plain(name).filter(|name| *name != dag.id).map(Node::Dag);
+    let mut arrows = BTreeSet::from_iter(dag.inputs().into_iter().map(|dataset| input(dataset, EdgeKind::Triggers)));
+    arrows.extend(dag.requires.iter().map(|required| input(required.dataset.clone(), EdgeKind::Requires)));
+    for task in &dag.tasks {
+        let outlets = task.outlets.iter().map(|outlet| Node::Dataset(outlet.dataset.clone()));
+        arrows.extend(outlets.map(|dataset| (own(), dataset, Kind::Edge(EdgeKind::Produces))));
+        arrows.extend(match &task.action {
+            Action::Wait(sensor) => match &**sensor {
+                Sensor::WaitDataset(wait) => plain(&wait.dataset).map(|dataset| input(dataset, EdgeKind::Awaits)),
+                Sensor::WaitTask(wait) => other(&wait.dag).map(|dag| (dag, own(), Kind::Link(LinkKind::AwaitedBy))),
+                _ => None,
+            },
+            Action::Run(operator) if let Operator::TriggerDag(trigger) = &**operator => {
+                other(&trigger.dag).map(|dag| (own(), dag, Kind::Link(LinkKind::Starts)))
+            }
+            _ => None,
+        });
+    }
+    arrows
+}
+
+#[derive(Default)]
+pub struct Graph<'a> {
+    /// Upstream, and downstream.
+    neighbours: [HashMap<&'a Node, Vec<&'a Node>>; 2],
+}
+
+impl<'a> Graph<'a> {
+    pub fn of(arrows: &'a [(Node, Node, Kind)]) -> Self {
+        let mut graph = Self::default();
+        for (from, to, _) in arrows {
+            graph.neighbours[0].entry(to).or_default().push(from);
+            graph.neighbours[1].entry(from).or_default().push(to);
+        }
+        graph
+    }
+
+    pub fn has(&self, node: &Node) -> bool {
+        self.neighbours.iter().any(|side| side.contains_key(node))
+    }
+
+    /// What lies upstream or downstream of `focus`, nearest first.
+    pub fn around(&self, focus: &'a Node, depth: u32) -> Vec<&'a Node> {
+        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut queue = VecDeque::from([(focus, 0, 0), (focus, 1, 0)]);
+        while let Some((node, side, distance)) = queue.pop_front() {
+            if distance <= depth && seen.insert((node, side)) {
+                found.extend((!seen.contains(&(node, 1 - side))).then_some(node));
+                queue.extend(
+                    self.neighbours[side].get(node).into_iter().flatten().map(|next| (*next, side, distance + 1)),
+                );
+            }
+        }
+        found
+    }
+
+    /// Each of `starts` with all that is connected to it, so that a cut leaves pipelines whole.
+    pub fn connected(&self, starts: impl Iterator<Item = &'a Node>) -> Vec<&'a Node> {
+        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        for start in starts {
+            let mut queue = VecDeque::from([start]);
+            while let Some(node) = queue.pop_front() {
+                if seen.insert(node) {
+                    found.push(node);
+                    queue.extend(self.neighbours.iter().filter_map(|side| side.get(node)).flatten());
+                }
+            }
+        }
+        found
+    }
+}

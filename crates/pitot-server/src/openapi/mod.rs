@@ -1,0 +1,116 @@
+//! Routes that describe themselves: the OpenAPI document is made from the handlers' own signatures.
+
+mod signature;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::routing::{MethodFilter, on};
+use pitot_client::api;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Value, json};
+pub use signature::{Input, Output, Signature};
+
+use crate::{Server, auth};
+
+pub const BASE: &str = "/api/v1";
+
+pub struct Routes {
+    pub router: Router<Arc<Server>>,
+    paths: Value,
+    taken: SchemaGenerator,
+    given: SchemaGenerator,
+}
+
+/// The description of one route, while its handler's arguments and result add to it.
+pub struct Operation<'a> {
+    path: &'a str,
+    json: Value,
+    parameters: Vec<Value>,
+    routes: &'a mut Routes,
+}
+
+impl Default for Routes {
+    fn default() -> Self {
+        let settings = SchemaSettings::draft2020_12().with(|all| all.definitions_path = "/components/schemas".into());
+        let (taken, given) = (settings.clone().for_deserialize().into(), settings.for_serialize().into());
+        Self { router: Router::new(), paths: json!({}), taken, given }
+    }
+}
+
+impl Routes {
+    pub fn add<H, Marker: 'static, Arguments>(&mut self, method: Method, path: &str, handler: H, summary: &str)
+    where
+        H: Handler<Marker, Arc<Server>> + Signature<Arguments>,
+    {
+        let mut names = std::any::type_name::<H>().rsplit("::");
+        let (function, module) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
+        let mut json = json!({"operationId": format!("{module}_{function}"), "tags": [module], "summary": summary});
+        match auth::needed_scope(&method, path) {
+            Some(scope) => json["description"] = format!("Needs the scope `{scope}`.").into(),
+            None => json["security"] = json!([]),
+        }
+        let mut operation = Operation { path, json, parameters: Vec::new(), routes: self };
+        H::describe(&mut operation);
+        operation.gives::<api::Problem>("default", "application/problem+json", "A refusal, with its cause");
+        let Operation { mut json, parameters, .. } = operation;
+        json["parameters"] = parameters.into();
+        self.paths[format!("{BASE}{path}")][method.as_str().to_lowercase()] = json;
+
+        let filter = MethodFilter::try_from(method).expect("routes use the standard methods");
+        self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
+    }
+
+    pub fn document(mut self) -> Value {
+        let mut schemas = self.given.take_definitions(true);
+        schemas.extend(self.taken.take_definitions(true));
+        schemas.sort_keys();
+        json!({
+            "openapi": "3.1.0",
+            "info": {"title": "Pitot", "version": env!("CARGO_PKG_VERSION")},
+            "security": [{"token": []}],
+            "paths": self.paths,
+            "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}, "schemas": schemas},
+        })
+    }
+}
+
+impl Operation<'_> {
+    /// `T` is one value or a tuple of them, in the order of the path.
+    pub fn takes_path<T: JsonSchema>(&mut self) {
+        let whole = T::json_schema(&mut self.routes.taken).to_value();
+        let names = self.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+        for (index, name) in names.enumerate() {
+            let schema = whole["prefixItems"].get(index).unwrap_or(&whole);
+            self.parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema}));
+        }
+    }
+
+    /// Each field of `T` is an optional parameter.
+    pub fn takes_query<T: JsonSchema>(&mut self) {
+        let whole = T::json_schema(&mut self.routes.taken).to_value();
+        for (name, schema) in whole["properties"].as_object().into_iter().flatten() {
+            // A query has no way to spell null.
+            let mut schema = schema["anyOf"].get(0).unwrap_or(schema).clone();
+            if let Some(only) = schema["type"].get(0).cloned() {
+                schema["type"] = only;
+            }
+            self.parameters.push(json!({"name": name, "in": "query", "schema": schema}));
+        }
+    }
+
+    pub fn takes_body<T: JsonSchema>(&mut self, is_required: bool) {
+        let schema = self.routes.taken.subschema_for::<T>();
+        self.json["requestBody"] =
+            json!({"required": is_required, "content": {"application/json": {"schema": schema}}});
+    }
+
+    pub fn gives<T: JsonSchema>(&mut self, status: &str, media_type: &str, description: &str) {
+        let schema = self.routes.given.subschema_for::<T>();
+        self.json["responses"][status] =
+            json!({"description": description, "content": {media_type: {"schema": schema}}});
+    }
+}

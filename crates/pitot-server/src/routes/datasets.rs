@@ -1,0 +1,96 @@
+use std::collections::HashMap;
+
+use axum::Json;
+use pitot_bus::Inquiry;
+use pitot_client::api::{Dataset, Page};
+use pitot_core::Name;
+use pitot_core::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
+use pitot_core::time::show_duration;
+use pitot_store::DatasetListing;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::State;
+use crate::Server;
+use crate::extract::{Paging, Query, Sought};
+use crate::problem::Answer;
+
+const READ_AT_ONCE: usize = 2_000;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Filter {
+    /// Part of the name.
+    q: Option<Sought>,
+    only: Option<Trouble>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Trouble {
+    Late,
+    Broken,
+}
+
+pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Query<Filter>) -> Answer<Page<Dataset>> {
+    let may_fit = |(name, listing): &(Name, DatasetListing)| match only {
+        _ if q.as_ref().is_some_and(|sought| !sought.is_in(name)) => false,
+        Some(Trouble::Late) => listing.record.as_ref().is_some_and(|record| record.declared && record.late),
+        Some(Trouble::Broken) => is_watched(listing),
+        None => true,
+    };
+    let is_broken = |dataset: &Dataset| dataset.watch.as_ref().is_some_and(|watch| watch.state == WatchState::Broken);
+    let stretch = if q.is_none() && only.is_none() { paging.to_read() } else { READ_AT_ONCE };
+    let (mut found, mut next) = (Vec::new(), Some(paging.cursor.clone().unwrap_or_default()));
+    while let Some(after) = next.filter(|_| found.len() < paging.to_read()) {
+        let listings = server.store.datasets(&after, stretch).await?;
+        next = listings.get(stretch - 1).map(|(name, _)| name.to_string());
+        let views = server.datasets_view(listings.into_iter().filter(may_fit).collect()).await;
+        found.extend(views.into_iter().filter(|dataset| only != Some(Trouble::Broken) || is_broken(dataset)));
+    }
+    Ok(Json(paging.page(found, |dataset| dataset.dataset.to_string())))
+}
+
+fn is_watched(listing: &DatasetListing) -> bool {
+    listing.record.as_ref().is_some_and(|record| record.declared && record.definition.watch.is_some())
+}
+
+impl Server {
+    pub(super) async fn datasets_view(&self, listings: Vec<(Name, DatasetListing)>) -> Vec<Dataset> {
+        let watched = listings.iter().filter(|(_, listing)| is_watched(listing)).map(|(name, _)| name.clone());
+        let (mut watches, absence) = self.watch_statuses(&Vec::from_iter(watched)).await;
+        let view = |(name, DatasetListing { record, activity }): (Name, DatasetListing)| {
+            let record = record.filter(|record| record.declared);
+            Dataset {
+                description: record.as_ref().and_then(|record| record.definition.description.clone()),
+                events: activity.map_or(0, |activity| activity.events),
+                last_seq: activity.map(|activity| activity.last_seq),
+                last_event_at: activity.map(|activity| activity.last_at),
+                freshness: record.as_ref().and_then(|record| record.definition.freshness).map(show_duration),
+                late: record.as_ref().is_some_and(|record| record.late),
+                watch: watches.remove(&name).or_else(|| unattended(record.as_ref()?, absence.as_deref()?)),
+                dataset: name,
+            }
+        };
+        listings.into_iter().map(view).collect()
+    }
+
+    /// Gives those that a triggerer knows, and why any may be missing.
+    pub(super) async fn watch_statuses(&self, datasets: &[Name]) -> (HashMap<Name, WatchStatus>, Option<String>) {
+        let inquiries = datasets.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Watches(chunk.to_vec()));
+        let (findings, absence) = self.inquire(inquiries.collect()).await;
+        (findings.watches.into_iter().map(|watch| (watch.dataset.clone(), watch)).collect(), absence)
+    }
+}
+
+/// Stands in for a watcher that no triggerer answers for.
+fn unattended(record: &DatasetRecord, absence: &str) -> Option<WatchStatus> {
+    let source: &str = (&record.definition.watch.as_ref()?.source).into();
+    Some(WatchStatus {
+        dataset: record.definition.name.clone(),
+        source: source.to_owned(),
+        state: WatchState::Broken,
+        check: CheckStatus { error: Some(absence.to_owned()), ..CheckStatus::default() },
+        requests_per_day: 0,
+    })
+}

@@ -1,0 +1,93 @@
+//! Why a DAG, run or task has not started or finished.
+
+use std::collections::HashMap;
+
+use axum::Json;
+use pitot_client::api::{Page, Reason};
+use pitot_core::Name;
+use pitot_core::definition::Severity;
+use pitot_core::engine::{self, Command, Reply};
+use pitot_core::record::{WatchState, WatchStatus};
+use pitot_store::RunFilter;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::State;
+use crate::Server;
+use crate::extract::{Path, Query};
+use crate::problem::{Answer, Problem};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Subject {
+    run_id: Option<Name>,
+    task: Option<Name>,
+}
+
+pub async fn explain(
+    server: State,
+    Path(dag): Path<Name>,
+    Query(Subject { run_id, task }): Query<Subject>,
+) -> Answer<Page<Reason>> {
+    if run_id.is_none() && task.is_some() {
+        return Err(Problem::invalid("task needs run_id"));
+    }
+    let mut reasons = ask_why(&server, &dag, run_id.clone(), task).await?;
+    if run_id.is_none() {
+        let newest =
+            server.store.runs(&RunFilter { dag: Some(dag.to_string()), ..RunFilter::default() }, 1).await?.pop();
+        if let Some(run) = newest.filter(|run| run.state.is_finished()) {
+            reasons.extend(ask_why(&server, &dag, Some(run.run_id), None).await?);
+        }
+        reasons.splice(0..0, why_upstream(&server, &dag).await?);
+    }
+    Ok(Json(Page { items: reasons, next: None }))
+}
+
+async fn ask_why(
+    server: &Server,
+    dag: &Name,
+    run_id: Option<Name>,
+    task: Option<Name>,
+) -> Result<Vec<Reason>, Problem> {
+    let Reply::Why(reasons) = server.command(Command::Why { dag: dag.clone(), run_id, task }).await? else {
+        return Err(Problem::mismatch());
+    };
+    let waiting = server.store.waiting_as(&Vec::from_iter(reasons.iter().filter_map(|reason| reason.wait))).await?;
+    let waits = server.waits_view(waiting).await.into_iter();
+    let mut waits = HashMap::<_, _>::from_iter(waits.map(|wait| ((wait.run_id.clone(), wait.task.clone()), wait)));
+    let view = |engine::Reason { run_id, task, text, .. }| {
+        let wait = run_id.clone().zip(task.clone()).and_then(|key| waits.remove(&key));
+        Reason { run_id, task, text, wait }
+    };
+    Ok(reasons.into_iter().map(view).collect())
+}
+
+/// What the scheduler cannot know: faults in the DAG's file, and how the watchers of its inputs fare.
+async fn why_upstream(server: &Server, dag: &Name) -> Result<Vec<Reason>, Problem> {
+    let (record, definition) = server.dag(dag).await?;
+    let problems = server.store.problems().await?.into_iter();
+    let errors = problems.filter(|problem| problem.severity == Severity::Error && problem.file == *record.file);
+    let mut lines = Vec::from_iter(
+        errors.map(|error| format!("its file has an error, so an earlier version may be in force: {error}")),
+    );
+
+    let mut inputs = definition.inputs();
+    inputs.extend(definition.requires.iter().map(|requirement| requirement.dataset.clone()));
+    let inputs = Vec::from_iter(inputs);
+    let (mut watches, absence) = server.watch_statuses(&inputs).await;
+    lines.extend(absence.map(|absence| format!("watchers of its inputs may not be running: {absence}")));
+    lines.extend(inputs.iter().filter_map(|dataset| watches.remove(dataset)).map(describe_watch));
+    Ok(lines.into_iter().map(|text| Reason { run_id: None, task: None, text, wait: None }).collect())
+}
+
+fn describe_watch(WatchStatus { dataset, state, check, .. }: WatchStatus) -> String {
+    let (seen, error) = (check.last_seen.as_deref().unwrap_or("not checked yet"), check.error);
+    match state {
+        WatchState::Broken => format!("the watcher of {dataset} is broken: {}", error.unwrap_or_default()),
+        _ => format!(
+            "{dataset} is watched at {}: {seen}{}",
+            check.seeks,
+            error.map(|error| format!("; {error}")).unwrap_or_default()
+        ),
+    }
+}

@@ -1,0 +1,64 @@
+//! Answers what the server asks about waits and watchers.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use pitot_bus::{Findings, Inquiry, Request, WaitSearch};
+use pitot_core::record::{Attempt, WaitGroup, WaitStatus};
+
+use crate::poller::Query;
+use crate::sensors::Sensors;
+use crate::watchers::Watchers;
+use crate::{Services, off_runtime};
+
+/// So that a search through a million waits does not hold up the questions about a few.
+const AT_ONCE: usize = 4;
+
+pub async fn answer(
+    inquiries: BoxStream<'static, Request<Inquiry, Findings>>,
+    services: Arc<Services>,
+    sensors: Arc<Sensors>,
+    watchers: Arc<Watchers>,
+) {
+    let one = async |Request { body, answer }: Request<Inquiry, Findings>| {
+        let (services, sensors, mut found) = (services.clone(), sensors.clone(), Findings::default());
+        match body {
+            Inquiry::Waits(attempts) => found.waits = statuses(&sensors, &watchers, &attempts).await,
+            Inquiry::Watches(datasets) => found.watches = watchers.statuses(&datasets),
+            Inquiry::Groups => found.groups = off_runtime(move || groups(&services, &sensors)).await,
+            Inquiry::Search(wanted) => found.found = off_runtime(move || search(&services, &sensors, wanted)).await,
+        }
+        answer.send(found);
+    };
+    inquiries.for_each_concurrent(AT_ONCE, one).await;
+}
+
+async fn statuses(sensors: &Sensors, watchers: &Watchers, attempts: &[Attempt]) -> Vec<WaitStatus> {
+    let mut waits = sensors.statuses(attempts).await;
+    for WaitStatus { attempt, check, .. } in &mut waits {
+        let watch = watchers.statuses(sensors.awaited_dataset(*attempt).as_slice()).pop();
+        let trouble = watch.and_then(|watch| watch.check.error).map(|error| format!("the dataset's watcher: {error}"));
+        check.error = check.error.take().or(trouble);
+    }
+    waits
+}
+
+/// As many as an answer may list: those with errors, and then the largest.
+fn groups(services: &Services, sensors: &Sensors) -> Vec<WaitGroup> {
+    let mut groups = Vec::from_iter(sensors.all().into_iter().flat_map(|waits| waits.groups()));
+    groups.sort_by_key(|group| Reverse((group.failing, group.waits)));
+    groups.truncate(Inquiry::LISTED);
+    let texts = groups.iter_mut().flat_map(|group| group.error.iter_mut().chain([&mut group.place]));
+    texts.for_each(|text| services.mask(text));
+    groups
+}
+
+fn search(services: &Services, sensors: &Sensors, search: WaitSearch) -> Vec<Attempt> {
+    let Ok(query) = Query::new(search, services.clients.vault().clone()) else { return Vec::new() };
+    let mut found = Vec::from_iter(sensors.all().into_iter().flat_map(|waits| waits.search(&query)));
+    found.sort_unstable();
+    found.truncate(query.search.limit);
+    found
+}
