@@ -1,0 +1,46 @@
+import createClient from "openapi-fetch";
+import { recall, remember } from "../storage";
+import { store } from "../store";
+import type { Paths } from "./types";
+
+export const token = store(recall("token"));
+
+export function setToken(value: string | null) {
+  remember("token", value);
+  token.set(value);
+}
+
+// Signing in or out in one tab does so in all.
+addEventListener("storage", () => token.set(recall("token")));
+
+export class ApiError extends Error {
+  /** 0 when nothing answered. */
+  readonly status: number;
+
+  constructor(status: number, detail: string) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+
+// Without a limit, a connection that died in silence would stop the updates for good.
+const TIMEOUT_MS = 30_000;
+
+async function send(request: Request) {
+  const bearer = request.headers.has("Authorization") ? null : token.get();
+  if (bearer) request.headers.set("Authorization", `Bearer ${bearer}`);
+  const response = await fetch(request, { signal: AbortSignal.timeout(TIMEOUT_MS), cache: "no-store" }).catch(() => {
+    throw new ApiError(0, "The server cannot be reached.");
+  });
+  if (response.ok) return response;
+  if (response.status === 401 && bearer && bearer === token.get()) setToken(null);
+  const problem = await response.json().catch(() => null);
+  throw new ApiError(response.status, problem?.detail ?? `The server answered ${response.status}.`);
+}
+
+export const client = createClient<Paths>({ baseUrl: new URL("api/v1", location.href).href, fetch: send });
+
+/** The body of an answer. Errors have been thrown by then. */
+export const body = async <T>(answer: Promise<{ data?: T }>) => (await answer).data as T;

@@ -1,0 +1,115 @@
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import { Icon, type IconName } from "../ui/icon";
+import type { Tone } from "../ui/state";
+import { type Box, place } from "./place";
+import { Viewport } from "./viewport";
+
+export interface Node {
+  id: string;
+  parent?: string;
+  /** `frame` surrounds the nodes of an open group. */
+  kind: "dag" | "dataset" | "watcher" | "task" | "group" | "frame";
+  name: string;
+  href: string;
+  icon?: IconName;
+  detail?: ComponentChildren;
+  hint?: string | null;
+  tone?: Tone;
+  current?: boolean;
+}
+
+export interface Edge {
+  from: string;
+  to: string;
+  /** Set, if only to nothing, where a label may come later: keeping its room stops the graph from jumping. */
+  label?: string;
+  dashed?: boolean;
+  strong?: boolean;
+}
+
+const HEIGHT = 48;
+const widthOf = ({ name, kind }: Node) => Math.min(250, Math.max(kind === "task" ? 132 : 150, 46 + name.length * 7));
+const styleOf = ({ x, y, width, height }: Box) => ({
+  left: `${x}px`,
+  top: `${y}px`,
+  width: `${width}px`,
+  height: `${height}px`,
+});
+
+function NodeBox({ node: { kind, name, href, icon, detail, hint, tone, current }, box }: { node: Node; box: Box }) {
+  if (kind === "frame") {
+    return (
+      <div class="group-frame" style={styleOf(box)}>
+        <a href={href} aria-label={`Collapse ${name}`}>
+          <Icon name="minus" />
+          {name}
+        </a>
+      </div>
+    );
+  }
+  const title = hint ? `${name}\n${hint}` : name;
+  return (
+    <a class={`node ${kind} ${tone ?? ""}`} style={styleOf(box)} href={href} title={title} aria-current={current}>
+      <strong>
+        {icon && <Icon name={icon} />}
+        <span class="clip">{name}</span>
+      </strong>
+      <small>{detail}</small>
+    </a>
+  );
+}
+
+export function Diagram({ nodes, edges }: { nodes: Node[]; edges: Edge[] }) {
+  const shape = {
+    nodes: nodes.map((node) => {
+      const size = node.kind === "frame" ? {} : { width: widthOf(node), height: HEIGHT };
+      return { id: node.id, parent: node.parent, ...size };
+    }),
+    edges: edges.map(({ from, to, label }) => ({ from, to, labelled: label !== undefined })),
+  };
+  // Laying out is slow, and a change of state moves nothing.
+  const { width, height, boxes, routes } = useMemo(() => place(shape), [JSON.stringify(shape)]);
+  // Tab follows the flow, from left to right.
+  const placed = nodes.map((node, at) => ({ node, box: boxes[at] as Box }));
+  placed.sort((a, b) => a.box.x + a.box.width / 2 - (b.box.x + b.box.width / 2) || a.box.y - b.box.y);
+  return (
+    <Viewport width={width} height={height} focus={placed.find(({ node }) => node.current)?.box}>
+      <svg class="edges" width={width} height={height} aria-hidden="true">
+        <marker
+          id="arrow"
+          viewBox="0 0 8 8"
+          refX="7"
+          refY="4"
+          markerWidth="7"
+          markerHeight="7"
+          markerUnits="userSpaceOnUse"
+          orient="auto"
+        >
+          <path d="M0 0 8 4 0 8z" />
+        </marker>
+        {edges.map(({ dashed, strong }, at) => (
+          <path
+            key={at}
+            class={`${dashed ? "dashed" : ""} ${strong ? "strong" : ""}`}
+            d={routes[at]?.path}
+            marker-end="url(#arrow)"
+          />
+        ))}
+      </svg>
+      {placed.map(({ node, box }) => (
+        <NodeBox key={node.id} node={node} box={box} />
+      ))}
+      {edges.map(({ label, strong }, at) => {
+        const style = { left: `${routes[at]?.label.x}px`, top: `${routes[at]?.label.y}px` };
+        return (
+          label && (
+            <span key={at} class={strong ? "edge-label strong" : "edge-label"} style={style}>
+              {label}
+            </span>
+          )
+        );
+      })}
+    </Viewport>
+  );
+}

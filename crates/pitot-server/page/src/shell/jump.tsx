@@ -1,0 +1,93 @@
+import { useLayoutEffect, useState } from "preact/hooks";
+import { useQuery } from "../api/query";
+import { dags, datasets } from "../api/reads";
+import { go, to } from "../router";
+import { closeDialog, Dialog, openDialog } from "../ui/dialog";
+import { Icon } from "../ui/icon";
+import { Empty, Loaded } from "../ui/layout";
+
+const OF_EACH = 8;
+
+async function find(q: string) {
+  const query = { q: q || undefined, limit: OF_EACH };
+  const [foundDags, foundDatasets] = await Promise.all([dags(query), datasets(query)]);
+  const hits = [
+    ...foundDags.items.map(({ dag }) => ({ kind: "dag" as const, name: dag, href: to.dag(dag) })),
+    ...foundDatasets.items.map(({ dataset }) => ({
+      kind: "dataset" as const,
+      name: dataset,
+      href: to.dataset(dataset),
+    })),
+  ];
+  const closeness = ({ name }: { name: string }) => Number(name === q) + Number(name.startsWith(q));
+  return { q, hits: hits.sort((a, b) => closeness(b) - closeness(a)) };
+}
+
+function Jump() {
+  const [text, setText] = useState("");
+  const [chosen, setChosen] = useState(0);
+  const [entered, setEntered] = useState(false);
+  const found = useQuery(find, text.trim());
+  const hits = found.data?.hits ?? [];
+  // Enter may come before the answer for what was typed, and must not open a hit of an earlier one.
+  const target = entered && found.data?.q === text.trim() ? hits[chosen]?.href : undefined;
+  useLayoutEffect(() => {
+    if (!target) return;
+    closeDialog();
+    go(target);
+  }, [target]);
+
+  function press(event: KeyboardEvent) {
+    const step = { ArrowDown: 1, ArrowUp: hits.length - 1 }[event.key];
+    if (event.key === "Enter") setEntered(true);
+    else if (step !== undefined && hits.length > 0) setChosen((chosen + step) % hits.length);
+    else return;
+    event.preventDefault();
+  }
+  function type(typed: string) {
+    setText(typed);
+    setChosen(0);
+    setEntered(false);
+  }
+  return (
+    <Dialog label="Jump to" kind="jump">
+      <input
+        type="text"
+        role="combobox"
+        aria-label="DAG or dataset"
+        aria-expanded="true"
+        aria-controls="hits"
+        aria-activedescendant={`hit-${chosen}`}
+        placeholder="Jump to a DAG or dataset"
+        value={text}
+        onInput={(event) => type(event.currentTarget.value)}
+        onKeyDown={press}
+      />
+      <div id="hits" role="listbox" aria-label="Matches">
+        {hits.map(({ kind, name, href }, at) => (
+          <a key={href} id={`hit-${at}`} role="option" aria-selected={at === chosen} href={href} onClick={closeDialog}>
+            <Icon name={kind} />
+            <span class="clip">{name}</span>
+            <small>{kind === "dag" ? "DAG" : kind}</small>
+          </a>
+        ))}
+      </div>
+      <Loaded query={found}>{() => hits.length === 0 && <Empty title="No DAG or dataset matches" />}</Loaded>
+    </Dialog>
+  );
+}
+
+export const openJump = () => openDialog(<Jump />);
+
+export function useJumpKeys() {
+  useLayoutEffect(() => {
+    function press(event: KeyboardEvent) {
+      const typing = event.target instanceof Element && event.target.matches("input, textarea, select");
+      if (event.ctrlKey || event.metaKey ? event.key !== "k" : event.key !== "/" || typing) return;
+      event.preventDefault();
+      openJump();
+    }
+    addEventListener("keydown", press);
+    return () => removeEventListener("keydown", press);
+  }, []);
+}

@@ -1,0 +1,101 @@
+import type { ComponentChildren } from "preact";
+import type { Query } from "../api/query";
+import type { Page } from "../api/types";
+import { includes } from "../format";
+import { here, useParams } from "../router";
+import { Loaded } from "./layout";
+
+export const PAGE_SIZE = 50;
+
+/** `minor` columns give way on a narrow screen. */
+export type Column<Row> = [title: string, cell: (row: Row) => ComponentChildren, kind?: string];
+
+interface Shape<Row> {
+  /** One that does not apply is `false`. */
+  columns: (Column<Row> | false)[];
+  id: (row: Row, index: number) => string | number;
+  empty?: ComponentChildren;
+}
+
+export function Table<Row>({ rows, columns, id, empty }: Shape<Row> & { rows: Row[] }) {
+  if (rows.length === 0) return <>{empty}</>;
+  const shown = columns.filter((column) => column !== false);
+  return (
+    <div class="scroll">
+      <table class="table">
+        <thead>
+          <tr>
+            {shown.map(([title, , kind]) => (
+              <th key={title} class={kind}>
+                {title}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row, index) => (
+            <tr key={id(row, index)}>
+              {shown.map(([title, cell, kind]) => (
+                <td key={title} class={kind}>
+                  {cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+// The server's cursors lead only forwards, so the way back is remembered here, by the link of each page.
+const pagesBefore = new Map<string, string>();
+
+export function Pager({ next }: { next?: string | null }) {
+  const { cursor } = useParams();
+  if (!cursor && !next) return null;
+  const [current, following] = [here({}), here({ cursor: next })];
+  const previous = pagesBefore.get(current);
+  return (
+    <nav class="pager" aria-label="Pages">
+      {cursor && (
+        <a class="button" href={here({ cursor: null })}>
+          First
+        </a>
+      )}
+      {cursor && previous && (
+        <a class="button" href={previous}>
+          Previous
+        </a>
+      )}
+      {next && (
+        <a class="button" href={following} onClick={() => pagesBefore.set(following, current)}>
+          Next
+        </a>
+      )}
+    </nav>
+  );
+}
+
+export const PagedTable = <Row,>({ query, ...shape }: Shape<Row> & { query: Query<Page<Row>> }) => (
+  <Loaded query={query}>
+    {({ items, next }) => (
+      <>
+        <Table rows={items} {...shape} />
+        <Pager next={next} />
+      </>
+    )}
+  </Loaded>
+);
+
+/** Searches and pages a listing that the server gives whole. */
+export function usePagedHere<Row>({ data, error }: Query<Page<Row>>, nameOf: (row: Row) => string): Query<Page<Row>> {
+  const { q, cursor } = useParams();
+  if (!data) return { error };
+  const matching = data.items.filter((row) => includes(nameOf(row), q));
+  const end = (Number(cursor) || 0) + PAGE_SIZE;
+  return {
+    error,
+    data: { items: matching.slice(end - PAGE_SIZE, end), next: end < matching.length ? `${end}` : null },
+  };
+}

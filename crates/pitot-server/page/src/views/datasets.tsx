@@ -1,0 +1,83 @@
+import { PublishButton } from "../actions/event";
+import { useQuery } from "../api/query";
+import * as read from "../api/reads";
+import type { Dataset } from "../api/types";
+import { number } from "../format";
+import { useParams } from "../router";
+import { Choice, Search, Toolbar } from "../ui/filters";
+import { Card, Empty, Header } from "../ui/layout";
+import { DatasetLink } from "../ui/links";
+import { freshnessOf, State } from "../ui/state";
+import { PAGE_SIZE, PagedTable } from "../ui/table";
+import { None, Time } from "../ui/time";
+
+const ONLY = [
+  ["", "All"],
+  ["late", "Late"],
+  ["broken", "Broken watcher"],
+];
+
+function Freshness({ dataset }: { dataset: Dataset }) {
+  const state = freshnessOf(dataset);
+  if (!dataset.freshness) return <None />;
+  return (
+    <>
+      {state && <State state={state} />}
+      <small class="nowrap">due every {dataset.freshness}</small>
+    </>
+  );
+}
+
+const Watcher = ({ dataset: { watch } }: { dataset: Dataset }) =>
+  watch ? (
+    <>
+      <State state={watch.state} />
+      <small>{watch.error ?? watch.seeks}</small>
+    </>
+  ) : (
+    <None />
+  );
+
+export function Datasets() {
+  const { q, only, cursor } = useParams();
+  return (
+    <>
+      <Header title="Datasets">
+        <PublishButton />
+      </Header>
+      <Card>
+        <Toolbar>
+          <Search label="Search by name" />
+          <Choice param="only" label="Show" options={ONLY} />
+        </Toolbar>
+        <PagedTable
+          query={useQuery(read.datasets, { q, only: only as "late" | "broken" | undefined, cursor, limit: PAGE_SIZE })}
+          id={({ dataset }) => dataset}
+          columns={[
+            [
+              "Dataset",
+              ({ dataset, description }) => (
+                <>
+                  <strong>
+                    <DatasetLink dataset={dataset} />
+                  </strong>
+                  <small>{description}</small>
+                </>
+              ),
+              "text",
+            ],
+            ["Freshness", (dataset) => <Freshness dataset={dataset} />],
+            ["Watcher", (dataset) => <Watcher dataset={dataset} />, "text minor"],
+            ["Latest event", ({ last_event_at }) => <Time at={last_event_at} />],
+            ["Events", ({ events }) => number(events), "end minor"],
+          ]}
+          empty={
+            <Empty title={q || only ? "No dataset matches" : "No datasets yet"}>
+              Declare one in a file with <code>dataset: NAME</code>, or run <code>pitot publish NAME</code>.
+            </Empty>
+          }
+        />
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,29 @@
+import { useQuery } from "../api/query";
+import * as read from "../api/reads";
+import { useParams } from "../router";
+import { Card, Empty, Header, Value } from "../ui/layout";
+import { PAGE_SIZE, PagedTable } from "../ui/table";
+import { Time } from "../ui/time";
+
+export const DeadLetters = () => (
+  <>
+    <Header title="Dead letters" about="Input that could not become an event, and had nobody to answer to." />
+    <Card>
+      <PagedTable
+        query={useQuery(read.deadLetters, { cursor: useParams().cursor, limit: PAGE_SIZE })}
+        id={({ time, excerpt }) => `${time}/${excerpt}`}
+        columns={[
+          ["When", ({ time }) => <Time at={time} />],
+          ["From", ({ origin }) => origin],
+          ["Reason", ({ reason }) => reason, "text"],
+          ["Start of the input", ({ excerpt }) => <Value value={excerpt} />, "text"],
+        ]}
+        empty={
+          <Empty title="No dead letters">
+            A message that cannot be read, or a file that fails its watcher's <code>partition</code>, would be here.
+          </Empty>
+        }
+      />
+    </Card>
+  </>
+);

@@ -1,0 +1,58 @@
+import type { DatasetEvent, Fate, RunState } from "../api/types";
+import { to } from "../router";
+import { Icon } from "../ui/icon";
+import { DagLink, RunLink } from "../ui/links";
+import { State } from "../ui/state";
+
+/** The task, watcher or outside source that an event came from. */
+export function Origin({ event: { producer, source, dataset } }: { event: DatasetEvent }) {
+  if (source === "pitot:replay")
+    return (
+      <span class="with-icon">
+        <Icon name="retry" />a replay
+      </span>
+    );
+  if (producer) {
+    return (
+      <a class="with-icon" href={to.run(producer.dag, producer.run_id, { task: producer.task })}>
+        <Icon name="dag" />
+        {producer.dag} / {producer.task}
+      </a>
+    );
+  }
+  return source === "pitot:watch" ? (
+    <a class="with-icon" href={to.dataset(dataset)} title={source}>
+      <Icon name="watcher" />
+      its watcher
+    </a>
+  ) : (
+    <span class="with-icon">
+      <Icon name="event" />
+      {source}
+    </span>
+  );
+}
+
+/** By the link of each run. */
+export type RunStates = Record<string, RunState>;
+
+export function FateLine({ fate, states }: { fate: Fate; states: RunStates }) {
+  const state = fate.fate === "claimed" && states[to.run(fate.dag, fate.run_id)];
+  return (
+    <span class="row fate">
+      <strong>
+        <DagLink dag={fate.dag} />
+      </strong>
+      {fate.fate === "claimed" ? (
+        <>
+          <span class="muted">claimed by</span>
+          <RunLink dag={fate.dag} run_id={fate.run_id} />
+          {state && <State state={state} />}
+        </>
+      ) : (
+        <State state={fate.fate} />
+      )}
+      {fate.fate === "dropped" && <span class="muted">{fate.reason}</span>}
+    </span>
+  );
+}

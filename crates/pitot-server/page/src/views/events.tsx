@@ -1,0 +1,110 @@
+import { DiscardDialog, PublishButton } from "../actions/event";
+import { Action } from "../actions/form";
+import { useQuery } from "../api/query";
+import * as read from "../api/reads";
+import type { DatasetEvent, LedgerEntry } from "../api/types";
+import { number } from "../format";
+import { to, useParams } from "../router";
+import { Applied, Search, Toolbar } from "../ui/filters";
+import { Card, Empty, Header } from "../ui/layout";
+import { DatasetLink } from "../ui/links";
+import { type Column, PAGE_SIZE, PagedTable } from "../ui/table";
+import { Time } from "../ui/time";
+import { FateLine, Origin, type RunStates } from "./event-path";
+
+const FATES_SHOWN = 4;
+const DAGS_ASKED = 8;
+
+/** A fate lacks its run's state, so the latest runs of a few DAGs are read. An event's own view has them all. */
+async function eventsWithStates(filter: Parameters<typeof read.events>[0]) {
+  const page = await read.events(filter);
+  const claims = page.items
+    .flatMap(({ fates }) => fates.slice(0, FATES_SHOWN))
+    .filter(({ fate }) => fate === "claimed");
+  const dags = [...new Set(claims.map(({ dag }) => dag))].slice(0, DAGS_ASKED);
+  const pages = await Promise.all(dags.map((dag) => read.runs({ dag, limit: PAGE_SIZE }).catch(() => null)));
+  const runs = pages.flatMap((page) => page?.items ?? []);
+  return { ...page, states: Object.fromEntries(runs.map((run) => [to.run(run.dag, run.run_id), run.state])) };
+}
+
+const Fates = ({ event: { seq, fates }, states }: { event: LedgerEntry; states: RunStates }) => (
+  <div class="fates">
+    {fates.length === 0 && <span class="faint">no DAG took it</span>}
+    {fates.slice(0, FATES_SHOWN).map((fate) => (
+      <FateLine key={fate.dag} fate={fate} states={states} />
+    ))}
+    {fates.length > FATES_SHOWN && <a href={to.event(seq)}>and {number(fates.length - FATES_SHOWN)} more</a>}
+  </div>
+);
+
+export const EVENT_COLUMNS: Column<DatasetEvent>[] = [
+  [
+    "Event",
+    ({ seq, stored_at }) => (
+      <>
+        <a href={to.event(seq)}>#{seq}</a>
+        <small>
+          <Time at={stored_at} />
+        </small>
+      </>
+    ),
+  ],
+  ["From", (event) => <Origin event={event} />, "minor"],
+  [
+    "Dataset",
+    ({ dataset, partition }) => (
+      <>
+        <DatasetLink dataset={dataset} />
+        <small>{partition}</small>
+      </>
+    ),
+  ],
+];
+
+export function EventList({ dataset, pendingFor }: { dataset?: string; pendingFor?: string }) {
+  const params = useParams();
+  const { partition, id, cursor } = params;
+  const filter = { dataset: dataset ?? params.dataset, pending_for: pendingFor ?? params.pending_for, partition, id };
+  const query = useQuery(eventsWithStates, { ...filter, cursor, limit: PAGE_SIZE });
+  const dag = filter.pending_for;
+  return (
+    <>
+      <Toolbar>
+        {!dataset && <Search param="dataset" label="Exact dataset" />}
+        <Search param="partition" label="Exact partition" />
+        <Search param="id" label="Exact id" />
+        <Applied param="pending_for" label="Pending for" />
+        {dag && Boolean(query.data?.items.length) && (
+          <Action act={() => <DiscardDialog dag={dag} />}>Discard all</Action>
+        )}
+      </Toolbar>
+      <PagedTable<LedgerEntry>
+        query={query}
+        id={({ seq }) => seq}
+        columns={[
+          ...EVENT_COLUMNS,
+          ["What became of it", (event) => <Fates event={event} states={query.data?.states ?? {}} />],
+        ]}
+        empty={
+          <Empty title={dag ? "No event is pending" : "No events here"}>
+            Send one with <code>pitot publish {filter.dataset ?? "DATASET"}</code>.
+          </Empty>
+        }
+      />
+    </>
+  );
+}
+
+export const Events = () => (
+  <>
+    <Header
+      title="Events"
+      about="For each DAG that listens, an event is pending, claimed by one run, or dropped with a reason."
+    >
+      <PublishButton />
+    </Header>
+    <Card>
+      <EventList />
+    </Card>
+  </>
+);

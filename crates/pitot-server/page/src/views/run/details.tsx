@@ -1,0 +1,42 @@
+import type { Run } from "../../api/types";
+import { number } from "../../format";
+import { href } from "../../router";
+import { Card, Facts, Note, valueIfAny } from "../../ui/layout";
+import { Table } from "../../ui/table";
+import { LogicalDate, Time } from "../../ui/time";
+import { EVENT_COLUMNS } from "../events";
+
+const EVENTS_SHOWN = 50;
+
+const time = (at?: string | null) => at && <Time at={at} />;
+const logical = (at: string) => <LogicalDate at={at} />;
+
+export const Details = ({ run }: { run: Run }) => (
+  <Facts
+    facts={[
+      ["Logical date", logical(run.logical_date)],
+      ["Interval start", logical(run.data_interval_start)],
+      ["Interval end", logical(run.data_interval_end)],
+      ["Partition", run.partition],
+      ["Made", time(run.created_at)],
+      ["Started", time(run.started_at)],
+      ["Ended", time(run.ended_at)],
+      ["Version", run.version],
+      ["Backfill", run.backfill && <a href={href(["runs"], { backfill: run.backfill })}>#{run.backfill}</a>],
+      ["Note", run.note],
+      ["Conf", valueIfAny(run.conf)],
+    ]}
+  />
+);
+
+export const Causes = ({ run: { events } }: { run: Run }) =>
+  events.length === 0 ? null : (
+    <Card title="Caused by">
+      <Table rows={events.slice(0, EVENTS_SHOWN)} id={({ seq }) => seq} columns={EVENT_COLUMNS} />
+      {events.length > EVENTS_SHOWN && (
+        <Note>
+          The first {EVENTS_SHOWN} of {number(events.length)} events.
+        </Note>
+      )}
+    </Card>
+  );

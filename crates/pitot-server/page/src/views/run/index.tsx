@@ -1,0 +1,89 @@
+import { Action } from "../../actions/form";
+import { CancelRunDialog, ClearDialog, MarkDialog } from "../../actions/run";
+import { useQuery } from "../../api/query";
+import * as read from "../../api/reads";
+import type { DagDetail, Run } from "../../api/types";
+import { TaskGraph } from "../../graph/task-graph";
+import { href, to, useParams } from "../../router";
+import { Search, Toolbar } from "../../ui/filters";
+import { Card, Header, Loaded, Note, pick, Tabs } from "../../ui/layout";
+import { State } from "../../ui/state";
+import { Duration, LogicalDate } from "../../ui/time";
+import { WhyRun } from "../../why/why";
+import { Causes, Details } from "./details";
+import { TaskPanel } from "./task-panel";
+import { Timeline } from "./timeline";
+
+const TABS = { timeline: "Timeline", graph: "Graph", details: "Details" };
+
+const Actions = ({ run }: { run: Run }) => (
+  <>
+    <Action act={() => <ClearDialog run={run} />}>Clear</Action>
+    <Action act={() => <MarkDialog run={run} />}>Mark</Action>
+    {!run.ended_at && <Action act={() => <CancelRunDialog run={run} />}>Cancel</Action>}
+  </>
+);
+
+const Badges = ({ run }: { run: Run }) => (
+  <>
+    <State state={run.state} />
+    <span class="muted">
+      {run.kind} run for {run.partition ?? <LogicalDate at={run.logical_date} />}
+      {run.started_at && (
+        <>
+          {" · "}
+          <Duration from={run.started_at} to={run.ended_at} />
+        </>
+      )}
+    </span>
+  </>
+);
+
+const Graph = ({ run, dag }: { run: Run; dag: DagDetail }) => (
+  <>
+    <Toolbar>
+      <Search label="Filter tasks" />
+    </Toolbar>
+    <TaskGraph tasks={dag.tasks} states={run.tasks ?? {}} />
+    {run.version !== dag.version && <Note>The DAG has changed since this run. The graph is that of today.</Note>}
+  </>
+);
+
+export function RunView({ dag, id }: { dag: string; id: string }) {
+  const query = useQuery(read.run, dag, id);
+  const definition = useQuery(read.dag, dag);
+  const params = useParams();
+  const [tab, loaded] = [pick(TABS, params.tab), query.data];
+  const trail: [string, string][] = [
+    ["DAGs", href(["dags"])],
+    [dag, to.dag(dag)],
+  ];
+  return (
+    <>
+      <Header title={id} trail={trail} badge={loaded && <Badges run={loaded} />}>
+        {loaded && <Actions run={loaded} />}
+      </Header>
+      <Loaded query={query}>
+        {(run) => (
+          <>
+            <WhyRun run={run} />
+            <div class={params.task ? "columns split" : "stack"}>
+              <div class="stack">
+                <Card>
+                  <Tabs param="tab" tabs={TABS} open={tab} />
+                  {tab === "timeline" && (definition.data || definition.error) && (
+                    <Timeline run={run} outline={definition.data?.tasks ?? []} />
+                  )}
+                  {tab === "graph" && <Loaded query={definition}>{(dag) => <Graph run={run} dag={dag} />}</Loaded>}
+                  {tab === "details" && <Details run={run} />}
+                </Card>
+                <Causes run={run} />
+              </div>
+              {params.task && <TaskPanel key={params.task} run={run} task={params.task} />}
+            </div>
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

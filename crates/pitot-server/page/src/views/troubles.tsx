@@ -1,0 +1,172 @@
+import type { ComponentChildren } from "preact";
+import { type Query, useQuery } from "../api/query";
+import * as read from "../api/reads";
+import type { Page } from "../api/types";
+import { number } from "../format";
+import { href, to } from "../router";
+import { Card, Loaded, Note } from "../ui/layout";
+import { DatasetLink } from "../ui/links";
+import { Mark, type StateName } from "../ui/state";
+import { Since, Time } from "../ui/time";
+
+const SHOWN = 6;
+const PROBLEMS_SHOWN = 50;
+
+interface Line {
+  id: string;
+  state: StateName;
+  name: ComponentChildren;
+  detail: ComponentChildren;
+  when?: ComponentChildren;
+}
+
+interface Props<Item> {
+  title: string;
+  query: Query<Page<Item>>;
+  line: (item: Item) => Line;
+  none: string;
+  all?: string;
+  limit?: number;
+}
+
+const Digest = <Item,>({ title, query, line, none, all, limit = SHOWN }: Props<Item>) => (
+  <Card title={title} aside={all && <a href={all}>See all</a>}>
+    <Loaded query={query}>
+      {({ items }) => (
+        <>
+          <ul class="digest">
+            {items.length === 0 && <li class="muted">{none}</li>}
+            {items
+              .slice(0, limit)
+              .map(line)
+              .map(({ id, state, name, detail, when }) => (
+                <li key={id}>
+                  <Mark state={state} />
+                  <div>
+                    <strong>{name}</strong>
+                    <p class="muted">{detail}</p>
+                  </div>
+                  <span class="muted nowrap">{when}</span>
+                </li>
+              ))}
+          </ul>
+          {!all && items.length > limit && (
+            <Note>
+              And {number(items.length - limit)} more, which <code>pitot dags problems</code> lists.
+            </Note>
+          )}
+        </>
+      )}
+    </Loaded>
+  </Card>
+);
+
+/** A run has no note where a task failed, so the cause is asked for. */
+function Cause({ dag, run_id }: { dag: string; run_id: string }) {
+  const cause = useQuery(read.why, dag, run_id).data?.items.find(({ task }) => task);
+  return <>{cause ? `${cause.task} ${cause.text}` : run_id}</>;
+}
+
+export const FailedRuns = () => (
+  <Digest
+    title="Failed runs"
+    none="No run has failed."
+    all={href(["runs"], { state: "failed" })}
+    query={useQuery(read.runs, { state: "failed", limit: SHOWN })}
+    line={({ dag, run_id, note, ended_at }) => ({
+      id: `${dag}/${run_id}`,
+      state: "failed",
+      name: <a href={to.run(dag, run_id)}>{dag}</a>,
+      detail: note ?? <Cause dag={dag} run_id={run_id} />,
+      when: <Time at={ended_at} />,
+    })}
+  />
+);
+
+export const LongestWaits = () => (
+  <Digest
+    title="Longest waits"
+    none="No task is waiting."
+    all={href(["waits"])}
+    query={useQuery(read.longestWaits)}
+    line={({ dag, run_id, task, seeks, error, since }) => ({
+      id: `${dag}/${run_id}/${task}`,
+      state: error ? "error" : "deferred",
+      name: (
+        <a href={to.run(dag, run_id, { task })}>
+          {dag} / {task}
+        </a>
+      ),
+      detail: error ?? seeks,
+      when: <Since at={since} />,
+    })}
+  />
+);
+
+export const LateDatasets = () => (
+  <Digest
+    title="Late datasets"
+    none="No dataset is late."
+    all={href(["datasets"], { only: "late" })}
+    query={useQuery(read.datasets, { only: "late", limit: SHOWN })}
+    line={({ dataset, freshness, last_event_at }) => ({
+      id: dataset,
+      state: "late",
+      name: <DatasetLink dataset={dataset} />,
+      detail: `due every ${freshness}`,
+      when: last_event_at ? <Time at={last_event_at} /> : "no events",
+    })}
+  />
+);
+
+export const BrokenWatchers = () => (
+  <Digest
+    title="Broken watchers"
+    none="No watcher is broken."
+    all={href(["datasets"], { only: "broken" })}
+    query={useQuery(read.datasets, { only: "broken", limit: SHOWN })}
+    line={({ dataset, watch }) => ({
+      id: dataset,
+      state: "broken",
+      name: <DatasetLink dataset={dataset} />,
+      detail: watch?.error,
+    })}
+  />
+);
+
+async function errorsFirst() {
+  const { items } = await read.problems();
+  return { items: items.toSorted((a, b) => a.severity.localeCompare(b.severity)) };
+}
+
+export const BrokenFiles = () => (
+  <Digest
+    title="Problems in files"
+    none="Every file is in order."
+    limit={PROBLEMS_SHOWN}
+    query={useQuery(errorsFirst)}
+    line={({ severity, file, line, column, message, suggestion }) => ({
+      id: `${file}:${line}:${column}:${message}`,
+      state: severity,
+      name: `${file}:${line}:${column}`,
+      detail: suggestion ? `${message}; ${suggestion}` : message,
+      when: severity,
+    })}
+  />
+);
+
+export const LatestDeadLetters = () => (
+  <Digest
+    title="Dead letters"
+    none="All input could be read."
+    all={href(["dead-letters"])}
+    query={useQuery(read.deadLetters, { limit: 3 })}
+    line={({ time, origin, reason, excerpt }) => ({
+      id: `${time}/${excerpt}`,
+      state: "dropped",
+      name: origin,
+      detail: reason,
+      when: <Time at={time} />,
+    })}
+  />
+);

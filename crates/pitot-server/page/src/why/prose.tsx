@@ -1,0 +1,38 @@
+import type { ComponentChildren } from "preact";
+import { LogicalDate, Since, Time } from "../ui/time";
+
+const INSTANT = /\b(at|since|until|deadline) (\d{4}-\d\d-\d\dT[\d:.]+Z)/;
+
+/** Where each name leads. */
+export type Names = Map<string, string>;
+
+function linked(text: string, names?: Names) {
+  return text.split(/([\s,;()]+|: )/).map((word, index) => {
+    const href = names?.get(word);
+    return href ? (
+      <a key={index} href={href}>
+        {word}
+      </a>
+    ) : (
+      word
+    );
+  });
+}
+
+function instant(word: string, at: string) {
+  if (word === "since") return ["for ", <Since key="time" at={at} />];
+  if (word === "until") return ["until ", <LogicalDate key="time" at={at} />, " UTC"];
+  return [word === "at" ? "" : `${word} `, <Time key="time" at={at} />];
+}
+
+/** A sentence of the server's, with its instants made relative and the names that are known made links. */
+export function Prose({ text, names }: { text: string; names?: Names }) {
+  const parts: ComponentChildren[] = [];
+  const pieces = text.split(INSTANT);
+  for (let at = 0; at < pieces.length; at += 3) {
+    const [plain = "", word, time] = pieces.slice(at, at + 3);
+    parts.push(linked(plain, names));
+    if (word && time) parts.push(Number.isNaN(Date.parse(time)) ? `${word} ${time}` : instant(word, time));
+  }
+  return <>{parts}</>;
+}

@@ -1,0 +1,90 @@
+import type { Reason, Wait } from "../api/types";
+import { count } from "../format";
+import { href } from "../router";
+import { RunLink, TaskLink } from "../ui/links";
+import { Time } from "../ui/time";
+import { type Names, Prose } from "./prose";
+import { isFailure } from "./verdict";
+
+const SHOWN = 6;
+
+export const WaitFacts = ({ wait, names }: { wait: Wait; names?: Names }) => (
+  <dl class="wait-facts">
+    <dt>Seeks</dt>
+    <dd>
+      <Prose text={wait.seeks} names={names} />
+    </dd>
+    <dt>Last saw</dt>
+    <dd>
+      <LastSaw check={wait} />
+    </dd>
+    <dt>Next</dt>
+    <dd>
+      <NextCheck check={wait} />, gives up <Time at={wait.deadline} /> ·{" "}
+      <a href={href(["waits"], { dag: wait.dag })}>
+        {wait.shared_by > 1 ? `shared by ${count(wait.shared_by, "wait")}` : "waits of this DAG"}
+      </a>
+    </dd>
+  </dl>
+);
+
+type Check = Pick<Wait, "last_seen" | "error" | "checked_at" | "next_check">;
+
+export const LastSaw = ({ check: { last_seen, error, checked_at } }: { check: Check }) => (
+  <>
+    {error ? <span class="bad-text">Error: {error}</span> : (last_seen ?? "nothing yet")}{" "}
+    {checked_at && (
+      <span class="faint">
+        <Time at={checked_at} />
+      </span>
+    )}
+  </>
+);
+
+export const NextCheck = ({ check: { next_check } }: { check: Check }) =>
+  next_check ? (
+    <span class="nowrap">checks {Date.parse(next_check) > Date.now() ? <Time at={next_check} /> : "now"}</span>
+  ) : (
+    <span class="nowrap">is told of changes</span>
+  );
+
+interface Props {
+  dag: string;
+  reasons: Reason[];
+  names?: Names;
+  /** The run that is open, which needs no link. */
+  run?: string;
+}
+
+export function Reasons({ dag, reasons, names, run }: Props) {
+  const line = (reason: Reason, index: number) => (
+    <li key={`${reason.run_id}/${reason.task ?? index}`}>
+      <span class="subject">
+        {reason.run_id && reason.task ? (
+          <TaskLink dag={dag} run_id={reason.run_id} task={reason.task} />
+        ) : reason.run_id && reason.run_id !== run ? (
+          <RunLink dag={dag} run_id={reason.run_id} />
+        ) : run ? (
+          "This run"
+        ) : (
+          "This DAG"
+        )}
+      </span>
+      <div class={isFailure(reason) ? "bad-text" : undefined}>
+        <Prose text={reason.text} names={names} />
+        {reason.wait && <WaitFacts wait={reason.wait} names={names} />}
+      </div>
+    </li>
+  );
+  return (
+    <>
+      <ul class="reasons">{reasons.slice(0, SHOWN).map(line)}</ul>
+      {reasons.length > SHOWN && (
+        <details>
+          <summary>{count(reasons.length - SHOWN, "more reason")}</summary>
+          <ul class="reasons">{reasons.slice(SHOWN).map(line)}</ul>
+        </details>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,111 @@
+import { useQuery } from "../api/query";
+import * as read from "../api/reads";
+import type { DagDetail, Lineage, Run } from "../api/types";
+import { count } from "../format";
+import { href, to } from "../router";
+import { Loaded, type Parent } from "../ui/layout";
+import { TaskLink } from "../ui/links";
+import { Mark, toneOf } from "../ui/state";
+import { Time } from "../ui/time";
+import { type Names, Prose } from "./prose";
+import { Reasons } from "./reasons";
+import { type Suspect, suspects } from "./upstream";
+import { dagVerdict, isFailure, runVerdict, type Verdict } from "./verdict";
+
+const UPSTREAM_DEPTH = 8;
+const SUSPECTS_SHOWN = 4;
+
+async function explain(dag: string, run?: string) {
+  // The reasons are worth having without the links.
+  const around = read.lineage({ dag, depth: UPSTREAM_DEPTH }).catch(() => undefined);
+  const [{ items: reasons }, lineage] = await Promise.all([read.why(dag, run), around]);
+  return { reasons, lineage, upstream: lineage ? suspects(lineage, dag) : [] };
+}
+
+/** Only direct neighbours, since a distant DAG's name may well be an ordinary word. */
+function namesAround(dag: string, lineage?: Lineage): Names {
+  const inputs = lineage?.edges.filter((edge) => edge.dag === dag && edge.kind !== "produces") ?? [];
+  const awaited = lineage?.links.filter((link) => link.to === dag) ?? [];
+  return new Map([
+    ...awaited.map(({ from }) => [from, to.dag(from)] as const),
+    ...inputs.map(({ dataset }) => [dataset, to.dataset(dataset)] as const),
+  ]);
+}
+
+const Panel = ({ verdict: [state, text], children }: Parent & { verdict: Verdict }) => (
+  <section class={`why ${toneOf(state)}`} aria-label="Why">
+    <h2>
+      <Mark state={state} />
+      {text}
+    </h2>
+    {children}
+  </section>
+);
+
+/** What an upstream run itself says is wrong, which saves opening it. */
+function Cause({ dag, run_id }: { dag: string; run_id: string }) {
+  const reasons = useQuery(read.why, dag, run_id).data?.items ?? [];
+  const cause = reasons.find(isFailure) ?? reasons.find(({ task }) => task) ?? reasons[0];
+  if (!cause) return null;
+  return (
+    <div class="muted">
+      {cause.task && <TaskLink dag={dag} run_id={run_id} task={cause.task} />}{" "}
+      <Prose text={cause.wait ? `seeks ${cause.wait.seeks}` : cause.text} />
+    </div>
+  );
+}
+
+function Upstream({ dag, upstream }: { dag: string; upstream: Suspect[] }) {
+  const more = upstream.length - SUSPECTS_SHOWN;
+  if (upstream.length === 0) return null;
+  return (
+    <ul class="reasons">
+      {upstream.slice(0, SUSPECTS_SHOWN).map(({ state, text, href, at, detail, run }) => (
+        <li key={href}>
+          <span class="subject">Upstream</span>
+          <div>
+            <a class="with-icon" href={href}>
+              <Mark state={state} />
+              {text}
+            </a>{" "}
+            <span class="muted">{at ? <Time at={at} /> : detail}</span>
+            {run && <Cause {...run} />}
+          </div>
+        </li>
+      ))}
+      {more > 0 && (
+        <li>
+          <span class="subject">Upstream</span>
+          <a href={href(["lineage"], { dag })}>{count(more, "more trouble")} in its lineage</a>
+        </li>
+      )}
+    </ul>
+  );
+}
+
+export const WhyDag = ({ dag }: { dag: DagDetail }) => (
+  <Loaded query={useQuery(explain, dag.dag)}>
+    {({ reasons, lineage, upstream }) => (
+      <Panel verdict={dagVerdict(dag, reasons, lineage, upstream)}>
+        <Reasons dag={dag.dag} reasons={reasons} names={namesAround(dag.dag, lineage)} />
+        <Upstream dag={dag.dag} upstream={upstream} />
+      </Panel>
+    )}
+  </Loaded>
+);
+
+export const WhyRun = ({ run }: { run: Run }) => (
+  <Loaded query={useQuery(explain, run.dag, run.run_id)}>
+    {({ reasons, lineage, upstream }) => (
+      <Panel verdict={runVerdict(run.state, reasons)}>
+        <Reasons
+          dag={run.dag}
+          run={run.run_id}
+          reasons={reasons.filter(({ text }) => !/^ended as \w+$/.test(text))}
+          names={namesAround(run.dag, lineage)}
+        />
+        {(run.state === "queued" || reasons.some(({ wait }) => wait)) && <Upstream dag={run.dag} upstream={upstream} />}
+      </Panel>
+    )}
+  </Loaded>
+);

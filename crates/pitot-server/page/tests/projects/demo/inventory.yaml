@@ -1,0 +1,3 @@
+dag: inventory
+tasks:
+  count: { bash: "true", retrys: 3 }

@@ -1,0 +1,3 @@
+dag: typo
+tasks:
+  one: { bash: "true", retrys: 3 }
