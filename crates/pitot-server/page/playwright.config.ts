@@ -12,8 +12,9 @@ function chromium() {
 
 export default defineConfig({
   testDir: "tests",
-  // The tests share one server, and each keeps to DAGs of its own.
-  workers: 1,
+  // A worker's tests share one server, and each keeps to runs of its own.
+  workers: 2,
+  fullyParallel: true,
   reporter: "list",
   forbidOnly: Boolean(process.env.CI),
   timeout: 90_000,

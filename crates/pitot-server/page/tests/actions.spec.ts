@@ -3,7 +3,7 @@ import { button, confirm, expect, field, link, region, row, test } from "./suppo
 test("trigger, with conf from params", async ({ page, open }) => {
   await open("/dags/greet");
   await button(page, "Trigger").click();
-  await expect(field(page, "Conf")).toHaveValue(/"name": "world"/);
+  await expect(field(page, "Conf")).toHaveValue('{\n  "name": "world"\n}');
   await field(page, "Conf").fill("{oops");
   await field(page, "Run id").press("Enter");
   await expect(page.getByRole("alert")).toContainText("Conf is not valid JSON");

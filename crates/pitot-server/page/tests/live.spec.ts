@@ -18,6 +18,17 @@ test("an update leaves an open dialog, its text and the focus alone", async ({ p
   await expect(first).toBeFocused();
 });
 
+test("an update leaves a graph's zoom alone", async ({ page, pitot, open }) => {
+  await open("/lineage?dag=consumer");
+  await button(page, "Zoom in").click();
+  await expect(page.locator(".plane")).toHaveAttribute("style", /scale\(1.25\)/);
+  await pitot.post("/dags/consumer/pause");
+  await pitot.post("/events", { dataset: "nudge" });
+  await expect(page.locator(".node", { hasText: "consumer" })).toContainText("paused");
+  await expect(page.locator(".plane")).toHaveAttribute("style", /scale\(1.25\)/);
+  await pitot.post("/dags/consumer/unpause");
+});
+
 test("a log grows as it is written", async ({ page, pitot, open }) => {
   await open(`${await pitot.run("chatty", "one", { state: "running" })}?task=talk`);
   await expect(region(page, "Log")).toContainText("début");

@@ -1,7 +1,7 @@
 import { button, expect, link, test } from "./support/fixtures";
 
 test("a link signs in once, and leaves no trace of its code", async ({ page, pitot, expectedErrors }) => {
-  expectedErrors.push(/40\d.*\/session/);
+  expectedErrors.push(/status of 401/);
   const url = `${pitot.url}/#/sign-in?code=${(await pitot.post("/sign-in-codes")).code}`;
   const overview = page.getByRole("heading", { name: "Overview" });
   await page.goto(url);
@@ -43,4 +43,16 @@ test("a pasted token goes on to the link, within its scopes, until revoked", asy
   await pitot.call("DELETE", "/tokens/viewer");
   await pitot.post("/events", { dataset: "nudge" });
   await expect(box).toBeVisible();
+});
+
+test("it works behind a path prefix", async ({ page, pitot }) => {
+  const outside: string[] = [];
+  await page.route("**", (route) => {
+    const url = route.request().url();
+    if (!url.includes("/behind/")) outside.push(url);
+    return route.fallback({ url: url.replace("/behind/", "/") });
+  });
+  await page.goto(`${pitot.url}/behind/#/sign-in?code=${(await pitot.post("/sign-in-codes")).code}`);
+  await expect(page.getByText("Pitot itself is healthy")).toBeVisible();
+  expect(outside).toEqual([]);
 });

@@ -10,7 +10,7 @@ test("the overview and a DAG's why lead to the cause upstream", async ({ page, p
   await expect(region(page, "Failed runs")).toContainText("copy failed");
   await expect(region(page, "Late datasets")).toContainText("rates");
   await expect(region(page, "Broken watchers")).toContainText("absent");
-  await expect(region(page, "Problems in files")).toContainText("did you mean `retries`?");
+  await expect(region(page, "Problems in files")).toContainText("did you mean retries?");
   await region(page, "Dead letters").getByRole("link").click();
   await expect(page.getByRole("table")).toContainText("undated.csv");
 
@@ -83,7 +83,7 @@ test("waits are grouped and searched, and end in plain sight", async ({ page, pi
   await pitot.run("waiting", "alpha", deferred);
   const beta = await pitot.run("waiting", "beta", deferred);
   await open("/");
-  await expect(region(page, "Longest waits")).toBeVisible();
+  await expect(region(page, "Longest waits")).toContainText("waiting / flag");
   await open("/waits");
   await region(page, "What is watched").getByRole("link", { name: /^file/ }).first().click();
   await expect(page).toHaveURL(/source=file/);

@@ -54,7 +54,7 @@ export function BackfillDialog({ dag }: { dag: DagDetail }) {
   return (
     <FormDialog
       title={`Backfill ${dag.dag}`}
-      about={`Both logical dates count, and are in ${dag.timezone} unless they have an offset.`}
+      about={`Logical dates, inclusive, in ${dag.timezone} unless they have an offset. A date alone means its midnight.`}
       verb="Start backfill"
       disabled={!preview.data || preview.data.create + preview.data.rerun === 0}
       submit={submit}

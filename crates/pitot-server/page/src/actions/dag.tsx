@@ -6,8 +6,17 @@ import { Field, parseObject, useFields } from "./fields";
 import { Action, FormDialog } from "./form";
 import { PreviewDialog } from "./preview";
 
+/** Leaves out a param with a number too long for JavaScript, whose rounded value would replace the true one. */
+function prefill(params: object) {
+  const rounded = (value: unknown): boolean =>
+    typeof value === "object" && value
+      ? Object.values(value).some(rounded)
+      : Number.isInteger(value) && !Number.isSafeInteger(value);
+  return JSON.stringify(Object.fromEntries(Object.entries(params).filter(([, value]) => !rounded(value))), null, 2);
+}
+
 export function TriggerDialog({ dag }: { dag: DagDetail }) {
-  const [values, bind] = useFields({ conf: JSON.stringify(dag.params, null, 2), date: "", partition: "", id: "" });
+  const [values, bind] = useFields({ conf: prefill(dag.params), date: "", partition: "", id: "" });
   async function submit() {
     const wanted = {
       conf: parseObject("Conf", values.conf),

@@ -70,7 +70,12 @@ export const DiscardDialog = ({ dag, seq }: { dag: string; seq?: number }) => (
     verb="Discard"
     done="Discarded"
     request={(dry_run) =>
-      body(client.POST("/dags/{dag}/discard", { params: { path: { dag } }, body: { seq: seq ?? null, dataset: null, partition: null, dry_run } }))
+      body(
+        client.POST("/dags/{dag}/discard", {
+          params: { path: { dag } },
+          body: { seq: seq ?? null, dataset: null, partition: null, dry_run },
+        }),
+      )
     }
   />
 );

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { ApiError } from "./client";
 import { refetchers } from "./live";
 
@@ -13,7 +13,7 @@ export interface Query<T> {
  */
 export function useQuery<Args extends unknown[], T>(read: (...args: Args) => Promise<T>, ...args: Args): Query<T> {
   const [query, setQuery] = useState<Query<T>>({});
-  useEffect(() => {
+  useLayoutEffect(() => {
     let [open, asked, answered, shown] = [true, 0, 0, ""];
     async function refetch() {
       const turn = ++asked;
@@ -27,7 +27,7 @@ export function useQuery<Args extends unknown[], T>(read: (...args: Args) => Pro
       if (text === shown) return;
       // What was on show is still the best that is known while the server is in trouble.
       const refused = answer.error instanceof ApiError && answer.error.status >= 400 && answer.error.status < 500;
-      const keep = answer.error && !refused && shown !== "";
+      const keep = answer.error && !refused;
       shown = text;
       setQuery((before) => (keep ? { data: before.data, error: answer.error } : answer));
     }

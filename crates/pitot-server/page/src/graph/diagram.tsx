@@ -29,7 +29,8 @@ export interface Edge {
 }
 
 const HEIGHT = 48;
-const widthOf = ({ name, kind }: Node) => Math.min(250, Math.max(kind === "task" ? 132 : 150, 46 + name.length * 7));
+const widthOf = ({ name, kind }: Node) =>
+  Math.min(250, Math.max(kind === "task" || kind === "watcher" ? 132 : 150, 46 + name.length * 7));
 const styleOf = ({ x, y, width, height }: Box) => ({
   left: `${x}px`,
   top: `${y}px`,

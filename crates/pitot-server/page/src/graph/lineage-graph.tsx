@@ -47,7 +47,7 @@ function edgeOf({ dag, dataset, kind, pending }: Lineage["edges"][number]): Edge
   const [from, to] = [`dataset:${dataset}`, `dag:${dag}`];
   if (kind === "produces") return { from: to, to: from };
   if (kind !== "triggers") return { from, to, dashed: true, label: kind };
-  return { from, to, strong: pending > 0, label: pending > 0 ? `${number(pending)} pending` : undefined };
+  return { from, to, strong: pending > 0, label: pending > 0 ? `${number(pending)} pending` : "" };
 }
 
 /** `focus` is `dag:ID` or `dataset:NAME`. */

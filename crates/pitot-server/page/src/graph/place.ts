@@ -16,23 +16,31 @@ export interface Shape {
 }
 
 const MARGIN = 28;
-const LABEL = { width: 62, height: 18, labelpos: "c" };
+const GAP = 22;
+const SHELF_WIDTH = 800;
+const LABEL = { width: 54, height: 18, labelpos: "c" };
 
 /** Lays a graph out from left to right. Boxes and routes come in the order of `nodes` and `edges`. */
 export function place({ nodes, edges }: Shape) {
   const graph = new Graph({ compound: nodes.some(({ parent }) => parent), multigraph: true });
-  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 22, ranksep: 40, marginx: MARGIN, marginy: MARGIN });
+  graph.setGraph({ rankdir: "LR", nodesep: GAP, edgesep: GAP, ranksep: 40, marginx: MARGIN, marginy: MARGIN });
   // dagre keeps nodes in plain objects, where a name such as `constructor` would be mistaken.
   const keys = new Map(nodes.map(({ id }, index) => [id, `n${index}`]));
   const key = (id: string) => keys.get(id) ?? "";
-  for (const { id, width, height } of nodes) graph.setNode(key(id), width ? { width, height } : {});
+  const joined = new Set(edges.flatMap(({ from, to }) => [from, to]));
+  const isLoose = ({ id, parent, width }: Shape["nodes"][number]) => width && !parent && !joined.has(id);
+  for (const { id, width, height } of nodes.filter((node) => !isLoose(node)))
+    graph.setNode(key(id), width ? { width, height } : {});
   for (const { id, parent } of nodes) if (parent) graph.setParent(key(id), key(parent));
   edges.forEach(({ from, to, labelled }, index) => {
     graph.setEdge(key(from), key(to), labelled ? { ...LABEL } : {}, `e${index}`);
   });
-  layout(graph);
-  const boxes = nodes.map(({ id }): Box => {
-    const { x, y, width, height } = graph.node(key(id));
+  if (graph.nodeCount() > 0) layout(graph);
+  const { width = 0, height = MARGIN } = graph.graph();
+  const shelve = shelves(Math.max(width, SHELF_WIDTH), height);
+  const boxes = nodes.map((node): Box => {
+    if (isLoose(node)) return shelve(node.width ?? 0, node.height ?? 0);
+    const { x, y, width, height } = graph.node(key(node.id));
     return { x: x - width / 2, y: y - height / 2, width, height };
   });
   const boxOf = new Map(nodes.map(({ id }, index) => [id, boxes[index] as Box]));
@@ -40,8 +48,23 @@ export function place({ nodes, edges }: Shape) {
     const { points, x, y } = graph.edge(key(from), key(to), `e${index}`);
     return { path: curve(boxOf.get(from) as Box, points, boxOf.get(to) as Box), label: { x, y } as Point };
   });
-  const { width, height } = graph.graph();
-  return { width: width as number, height: height as number, boxes, routes };
+  return {
+    width: Math.max(width, ...boxes.map((box) => box.x + box.width + MARGIN)),
+    height: Math.max(height, ...boxes.map((box) => box.y + box.height + MARGIN)),
+    boxes,
+    routes,
+  };
+}
+
+/** Puts nodes without edges in rows below the rest, where they cannot be taken for a part of some chain. */
+function shelves(limit: number, top: number) {
+  let [x, y] = [MARGIN, top];
+  return (width: number, height: number): Box => {
+    if (x + width + MARGIN > limit) [x, y] = [MARGIN, y + height + GAP];
+    const box = { x, y, width, height };
+    x += width + GAP;
+    return box;
+  };
 }
 
 /** Leaves and enters the middle of a side, which is calmer than dagre's straight lines to the corners. */

@@ -33,12 +33,12 @@ export function TaskGraph({ tasks, states }: { tasks: TaskOutline[]; states?: Re
   function nodeOf({ id, name, closed, within, tasks }: Item): Node {
     const [state] = tasks.flatMap(({ task }) => states?.[task]?.state ?? []).sort((a, b) => urgency(a) - urgency(b));
     const { kind, mapped, trigger_rule, description } = tasks[0] as TaskOutline;
-    const rule = !state && trigger_rule !== "all_success" && words(trigger_rule);
+    const rule = trigger_rule !== "all_success" && words(trigger_rule);
     const text = closed ? count(tasks.length, "task") : [kind, mapped && "mapped", rule].filter(Boolean).join(" · ");
     const detail = (
       <>
         {state && <State state={state} />}
-        <span class="clip">{text}</span>
+        {(closed || !state) && <span class="clip">{text}</span>}
       </>
     );
     const shared = { id, ...inside(name, within.at(-1)), detail, tone: state && toneOf(state) };

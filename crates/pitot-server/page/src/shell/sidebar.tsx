@@ -1,3 +1,4 @@
+import { useEffect } from "preact/hooks";
 import { outage } from "../api/live";
 import { session, signOut, useCan } from "../api/session";
 import { href, route } from "../router";
@@ -30,6 +31,11 @@ export function Sidebar() {
   const open = route.use().path[0] ?? "";
   const groups = [WORK, DATA, useCan("admin") ? [POOLS, ...SECRETS] : [POOLS]];
   const away = outage.use();
+  // On a phone the links are one row, of which only a few fit.
+  useEffect(() => {
+    const link = document.querySelector<HTMLElement>("[aria-current=page]");
+    link?.closest("nav")?.scrollTo(link.offsetLeft - innerWidth / 3, 0);
+  }, [open]);
   return (
     <aside class="sidebar">
       <div class="brand">

@@ -12,7 +12,9 @@ export const RunLink = ({ dag, run_id }: { dag: string; run_id: string }) => (
 );
 
 export const TaskLink = ({ dag, run_id, task }: { dag: string; run_id: string; task: string }) => (
-  <a href={to.run(dag, run_id, { task })}>{task}</a>
+  <a href={to.run(dag, run_id, { task })} title={`In ${run_id}`}>
+    {task}
+  </a>
 );
 
 export const DatasetLinks = ({ datasets }: { datasets: string[] }) => (

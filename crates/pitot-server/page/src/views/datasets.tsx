@@ -10,6 +10,7 @@ import { DatasetLink } from "../ui/links";
 import { freshnessOf, State } from "../ui/state";
 import { PAGE_SIZE, PagedTable } from "../ui/table";
 import { None, Time } from "../ui/time";
+import { Prose } from "../why/prose";
 
 const ONLY = [
   ["", "All"],
@@ -32,7 +33,9 @@ const Watcher = ({ dataset: { watch } }: { dataset: Dataset }) =>
   watch ? (
     <>
       <State state={watch.state} />
-      <small>{watch.error ?? watch.seeks}</small>
+      <small>
+        <Prose text={watch.error ?? watch.seeks} />
+      </small>
     </>
   ) : (
     <None />

@@ -8,6 +8,7 @@ import { Card, Loaded, Note } from "../ui/layout";
 import { DatasetLink } from "../ui/links";
 import { Mark, type StateName } from "../ui/state";
 import { Since, Time } from "../ui/time";
+import { Prose } from "../why/prose";
 
 const SHOWN = 6;
 const PROBLEMS_SHOWN = 50;
@@ -44,7 +45,7 @@ const Digest = <Item,>({ title, query, line, none, all, limit = SHOWN }: Props<I
                   <Mark state={state} />
                   <div>
                     <strong>{name}</strong>
-                    <p class="muted">{detail}</p>
+                    <p class="muted">{typeof detail === "string" ? <Prose text={detail} /> : detail}</p>
                   </div>
                   <span class="muted nowrap">{when}</span>
                 </li>

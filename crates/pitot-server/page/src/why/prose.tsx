@@ -19,19 +19,22 @@ function linked(text: string, names?: Names) {
   });
 }
 
+const quoted = (text: string, names?: Names) =>
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : linked(part, names)));
+
 function instant(word: string, at: string) {
   if (word === "since") return ["for ", <Since key="time" at={at} />];
   if (word === "until") return ["until ", <LogicalDate key="time" at={at} />, " UTC"];
   return [word === "at" ? "" : `${word} `, <Time key="time" at={at} />];
 }
 
-/** A sentence of the server's, with its instants made relative and the names that are known made links. */
+/** A sentence of the server's, with its instants made relative, its commands set as code and known names linked. */
 export function Prose({ text, names }: { text: string; names?: Names }) {
   const parts: ComponentChildren[] = [];
   const pieces = text.split(INSTANT);
   for (let at = 0; at < pieces.length; at += 3) {
     const [plain = "", word, time] = pieces.slice(at, at + 3);
-    parts.push(linked(plain, names));
+    parts.push(quoted(plain, names));
     if (word && time) parts.push(Number.isNaN(Date.parse(time)) ? `${word} ${time}` : instant(word, time));
   }
   return <>{parts}</>;

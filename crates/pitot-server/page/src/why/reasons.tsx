@@ -6,7 +6,7 @@ import { Time } from "../ui/time";
 import { type Names, Prose } from "./prose";
 import { isFailure } from "./verdict";
 
-const SHOWN = 6;
+const SHOWN_OF_A_RANK = 4;
 
 export const WaitFacts = ({ wait, names }: { wait: Wait; names?: Names }) => (
   <dl class="wait-facts">
@@ -32,7 +32,13 @@ type Check = Pick<Wait, "last_seen" | "error" | "checked_at" | "next_check">;
 
 export const LastSaw = ({ check: { last_seen, error, checked_at } }: { check: Check }) => (
   <>
-    {error ? <span class="bad-text">Error: {error}</span> : (last_seen ?? "nothing yet")}{" "}
+    {error ? (
+      <span class="bad-text">
+        Error: <Prose text={error} />
+      </span>
+    ) : (
+      (last_seen ?? "nothing yet")
+    )}{" "}
     {checked_at && (
       <span class="faint">
         <Time at={checked_at} />
@@ -56,7 +62,13 @@ interface Props {
   run?: string;
 }
 
+/** What is under way or has failed comes first, then the DAG's own standing, and a success last. */
+const rank = ({ run_id, text }: Reason) => (!run_id ? 1 : text.startsWith("ended as success") ? 2 : 0);
+
 export function Reasons({ dag, reasons, names, run }: Props) {
+  const ranks = [0, 1, 2].map((wanted) => reasons.filter((reason) => rank(reason) === wanted));
+  const shown = ranks.flatMap((ranked) => ranked.slice(0, SHOWN_OF_A_RANK));
+  const rest = ranks.flatMap((ranked) => ranked.slice(SHOWN_OF_A_RANK));
   const line = (reason: Reason, index: number) => (
     <li key={`${reason.run_id}/${reason.task ?? index}`}>
       <span class="subject">
@@ -78,11 +90,11 @@ export function Reasons({ dag, reasons, names, run }: Props) {
   );
   return (
     <>
-      <ul class="reasons">{reasons.slice(0, SHOWN).map(line)}</ul>
-      {reasons.length > SHOWN && (
+      <ul class="reasons">{shown.map(line)}</ul>
+      {rest.length > 0 && (
         <details>
-          <summary>{count(reasons.length - SHOWN, "more reason")}</summary>
-          <ul class="reasons">{reasons.slice(SHOWN).map(line)}</ul>
+          <summary>{count(rest.length, "more reason")}</summary>
+          <ul class="reasons">{rest.map(line)}</ul>
         </details>
       )}
     </>

@@ -68,7 +68,12 @@ function Upstream({ dag, upstream }: { dag: string; upstream: Suspect[] }) {
               <Mark state={state} />
               {text}
             </a>{" "}
-            <span class="muted">{at ? <Time at={at} /> : detail}</span>
+            <span class="muted">{at && <Time at={at} />}</span>
+            {detail && (
+              <div class="muted">
+                <Prose text={detail} />
+              </div>
+            )}
             {run && <Cause {...run} />}
           </div>
         </li>

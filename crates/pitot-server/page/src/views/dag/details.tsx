@@ -22,7 +22,7 @@ export const Details = ({ dag }: { dag: DagDetail }) => (
   <Facts
     facts={[
       ["File", dag.file],
-      ["Version", dag.version],
+      ["Version", dag.version.slice(0, 12)],
       ["Owner", dag.owner],
       ["Runs at once", dag.max_active_runs ?? "unlimited"],
       ["Schedule", dag.schedule],

@@ -31,7 +31,8 @@ function RunHead({ dag, run, longest }: { dag: string; run: Column; longest: num
 
 function Cells({ dag, runs, tasks }: { dag: string; runs: Column[]; tasks: string[] }) {
   const longest = Math.max(1, ...runs.map(took));
-  const [first, last] = [runs[0], runs.at(-1)].map((run) => run && date(run.logical_date));
+  const dates = runs.map((run) => date(run.logical_date)).sort();
+  const [first, last] = [dates[0], dates.at(-1)];
   return (
     <div class="scroll">
       <table class="grid">

@@ -21,7 +21,7 @@ export const Details = ({ run }: { run: Run }) => (
       ["Made", time(run.created_at)],
       ["Started", time(run.started_at)],
       ["Ended", time(run.ended_at)],
-      ["Version", run.version],
+      ["Version", run.version.slice(0, 12)],
       ["Backfill", run.backfill && <a href={href(["runs"], { backfill: run.backfill })}>#{run.backfill}</a>],
       ["Note", run.note],
       ["Conf", valueIfAny(run.conf)],

@@ -5,30 +5,42 @@ import type { Task } from "../../api/types";
 import { setFilter, useParams } from "../../router";
 import { Empty, Loaded, type Parent } from "../../ui/layout";
 import { TextView } from "../../ui/text-view";
+import { useNow } from "../../ui/time";
 
 /** Reads only what has been added to a log since the last call. */
 function follower(path: read.TaskPath, attempt: number) {
   const decoder = new TextDecoder();
   const log = { text: "" };
   let bytes = 0;
-  async function more() {
-    const from = bytes;
-    const added = await read.log(path, { try: attempt, from });
-    // Two calls can overlap, and the second to end must not add the same text again.
-    if (added && from === bytes) {
-      bytes += added.byteLength;
-      log.text += decoder.decode(added, { stream: true });
-    }
+  let reading: Promise<number> | undefined;
+  async function readOn() {
+    const added = (await read.log(path, { try: attempt, from: bytes })) ?? new ArrayBuffer(0);
+    bytes += added.byteLength;
+    log.text += decoder.decode(added, { stream: true });
     return bytes;
+  }
+  // Calls that overlap share one request, or they would add the same text twice.
+  function more(_second: number) {
+    reading ??= readOn().finally(() => {
+      reading = undefined;
+    });
+    return reading;
   }
   return { log, more };
 }
 
-function Log({ path, attempt, children }: Parent & { path: read.TaskPath; attempt: number }) {
+function Log({
+  path,
+  attempt,
+  growing,
+  children,
+}: Parent & { path: read.TaskPath; attempt: number; growing: boolean }) {
   const { log, more } = useMemo(() => follower(path, attempt), []);
+  // Printing is not a change that the server tells of, so a growing log is also read each second.
+  const second = Math.floor(useNow() / 1000);
   // The query holds only the length, which is cheaper to compare than megabytes of text.
   return (
-    <Loaded query={useQuery(more)}>
+    <Loaded query={useQuery(more, growing ? second : 0)}>
       {() => (
         <TextView text={log.text} label="Log" file={`${path.task}.${attempt}.log`} tail>
           {children}
@@ -42,7 +54,7 @@ export function Logs({ path, task }: { path: read.TaskPath; task: Task }) {
   const attempt = Number(useParams().try) || task.try;
   if (task.try === 0) return <Empty title="It has had no tries, so there is no log" />;
   return (
-    <Log key={attempt} path={path} attempt={attempt}>
+    <Log key={attempt} path={path} attempt={attempt} growing={task.state === "running" && attempt === task.try}>
       {task.try > 1 && (
         <select aria-label="Try" value={attempt} onChange={(event) => setFilter({ try: event.currentTarget.value })}>
           {Array.from({ length: task.try }, (_, at) => (

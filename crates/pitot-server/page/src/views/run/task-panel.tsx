@@ -42,7 +42,7 @@ const Tries = ({ task }: { task: TaskDetail }) => (
         ({ note, worker }) => (
           <>
             {note}
-            <small>{worker}</small>
+            {worker && <small title={worker}>on worker {worker.slice(0, 12)}</small>}
           </>
         ),
         "text",

@@ -64,7 +64,7 @@ function Chart({ run, rows }: { run: Run; rows: Row[] }) {
         </span>
       </div>
       <div class="lane">
-        <span class="muted">Before the run started</span>
+        <span class="muted">Run in the queue</span>
         {track(queueing(run, end))}
       </div>
       {rows.map(([label, task]) => (

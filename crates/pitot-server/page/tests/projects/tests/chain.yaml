@@ -5,6 +5,8 @@ watch:
   poke_interval: 100ms
   existing: emit
 ---
+dataset: sales
+---
 dataset: rates
 freshness: 100ms
 ---

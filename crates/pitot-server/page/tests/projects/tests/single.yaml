@@ -1,6 +1,6 @@
 dag: greet
 description: Says <b>hello</b>
-params: { name: world }
+params: { name: world, account: 9007199254740993 }
 tasks:
   say: { exec: [echo, "hello {{ params.name }}"] }
 ---
@@ -33,13 +33,14 @@ tasks:
   publish: { after: check, empty: true }
 ---
 dag: waiting
+max_active_runs: unlimited
 tasks:
   flag: { wait_file: "flags/{{ run_id }}", poke_interval: 100ms }
   work: { after: flag, bash: "true" }
 ---
 dag: chatty
 tasks:
-  talk: { bash: "echo début; until test -e chatty-on; do sleep 0.05; done; echo fin" }
+  talk: { bash: "echo début; until test -e chatty-on; do sleep 0.05; done; echo fin; sleep 600" }
 ---
 dag: verbose
 tasks:
