@@ -74,8 +74,13 @@ export function Diagram({ nodes, edges }: { nodes: Node[]; edges: Edge[] }) {
   // Tab follows the flow, from left to right.
   const placed = nodes.map((node, at) => ({ node, box: boxes[at] as Box }));
   placed.sort((a, b) => a.box.x + a.box.width / 2 - (b.box.x + b.box.width / 2) || a.box.y - b.box.y);
+  // A large graph opens where there is something to see.
+  const start =
+    placed.find(({ node }) => node.current) ??
+    placed.find(({ node }) => node.tone === "bad" || node.tone === "warn") ??
+    placed[0];
   return (
-    <Viewport width={width} height={height} focus={placed.find(({ node }) => node.current)?.box}>
+    <Viewport width={width} height={height} focus={start?.box}>
       <svg class="edges" width={width} height={height} aria-hidden="true">
         <marker
           id="arrow"
