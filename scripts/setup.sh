@@ -3,6 +3,7 @@
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pitot
 venv=$cache/venv
+page=crates/pitot-server/page
 # Debian keeps servers off an ordinary user's PATH.
 PATH=$PATH:/usr/sbin
 
@@ -21,6 +22,8 @@ missing_packages() {
     has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || echo postgresql
     has mariadbd || echo mariadb-server
     python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    has "${CHROMIUM:-chromium}" || echo chromium
+    has npm || echo npm
     has curl || echo curl
     has jq || echo jq
     has openssl || echo openssl
@@ -51,6 +54,13 @@ install_python_tools() {
     cp scripts/requirements.txt "$venv/requirements.txt"
 }
 
+install_page_tools() {
+    cmp -s $page/package-lock.json $page/node_modules/installed-lock.json && return
+    echo "Installing the page's tools in $page/node_modules"
+    npm --prefix $page ci --silent --no-audit --no-fund
+    cp $page/package-lock.json $page/node_modules/installed-lock.json
+}
+
 install_from_conda() {
     local program=$1 package=$2 conda
     has_conda_program "$program" && return
@@ -75,6 +85,7 @@ begin_setup() {
         flock 9
         install_packages 9>&-
         install_python_tools
+        install_page_tools
         install_from_conda minio minio-server
         install_from_conda docker-compose docker-compose
     ) 9>"$cache/setup.lock" &

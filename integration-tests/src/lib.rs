@@ -18,7 +18,7 @@ mod smtp;
 mod system;
 mod wait;
 
-pub use airflow::Airflow;
+pub use airflow::{Airflow, TunedAirflow};
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, percent_encode};
 pub use link::Link;
 pub use mariadb::MariaDb;
@@ -32,5 +32,5 @@ pub use shape::Shape;
 pub use smtp::{Mail, Smtp};
 pub use system::programs::{conda_program, venv_program};
 pub use system::tree::is_alive;
-pub use system::{Memory, Port, memory};
+pub use system::{Memory, Port, complete_lines, memory};
 pub use wait::{DEADLINE, eventually, eventually_ok, eventually_within, in_time};

@@ -10,6 +10,7 @@ use pitot_connect::Clients;
 use pitot_core::definition::{ANY_QUEUE, DEFAULT_QUEUE};
 use pitot_scheduler::{DefinitionSource, Scheduler, Standing};
 use pitot_server::{HealthCheck, Monitor, Secrets, Server};
+use pitot_store::Retention;
 use pitot_triggerer::Triggerer;
 use pitot_worker::Worker;
 use prometheus_client::registry::Registry;
@@ -25,6 +26,7 @@ use crate::settings::Settings;
 const DEFAULT_SLOTS: u32 = 32;
 const DEFAULT_MAX_REQUESTS: usize = 64;
 const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 86_400);
+const DEFAULT_ID_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 /// How long the rest may take to stop once the worker has. Whatever is cut short then is recovered at the next start.
 const LAST_STEPS: Duration = Duration::from_secs(5);
@@ -127,7 +129,10 @@ impl Node {
             bus: self.foundation.bus.clone(),
             node: wiring.name.clone(),
             definitions,
-            retention: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
+            retention: Retention {
+                runs: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
+                event_ids: wiring.settings.id_retention.map_or(DEFAULT_ID_RETENTION, |span| span.0),
+            },
             pulse: self.foundation.pulse,
             airflow: self.foundation.airflow.clone(),
             desk: self.foundation.desk(),

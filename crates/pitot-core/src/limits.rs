@@ -30,5 +30,3 @@ pub const BACKLOG: usize = 1_000_000;
 pub const NOTE_BYTES: usize = 2_000;
 /// The longest duration that a definition may state.
 pub const DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
-/// How long a repeated event id is ignored, at least.
-pub const DEDUPLICATION: Duration = Duration::from_secs(30 * 86_400);

@@ -10,11 +10,10 @@ mod retention;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use pitot_bus::Bus;
 use pitot_core::cluster::Pulse;
-use pitot_store::Store;
+use pitot_store::{Retention, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -28,8 +27,7 @@ pub struct Scheduler {
     /// Names this process in the lease. Only one process at a time may run as a node.
     pub node: String,
     pub definitions: DefinitionSource,
-    /// How long finished runs and their events are kept.
-    pub retention: Duration,
+    pub retention: Retention,
     pub pulse: Pulse,
     pub airflow: Arc<pitot_airflow::Airflow>,
     pub desk: pitot_airflow::Desk,

@@ -103,9 +103,9 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
     }
 }
 
-fn fate(LedgerLine { dag, run_id, dropped }: LedgerLine) -> api::Fate {
-    match (run_id, dropped) {
-        (Some(run_id), _) => api::Fate::Claimed { dag, run_id },
+fn fate(LedgerLine { dag, run, dropped }: LedgerLine) -> api::Fate {
+    match (run, dropped) {
+        (Some((run_id, state)), _) => api::Fate::Claimed { dag, run_id, state },
         (None, Some(reason)) => api::Fate::Dropped { dag, reason },
         (None, None) => api::Fate::Pending { dag },
     }

@@ -1,8 +1,8 @@
 //! Copies a whole store, as of one moment, into an empty one of either kind: backups, restores and moves.
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
-use crate::sql::{Items, Param, Row, Session, params};
+use crate::sql::{Param, Row, Session, params};
 use crate::{Error, Result, Store};
 
 /// Every table but those of leases and migrations, which belong to one database.
@@ -108,18 +108,17 @@ async fn copy_table(from: &mut Session, to: &mut Session, table: &str) -> Result
     };
     let columns = to.all(sql, params![table], |row| Ok((row.get::<String>()?, row.get::<String>()? == "TEXT"))).await?;
     let names = Vec::from_iter(columns.iter().map(|(name, _)| name.as_str())).join(", ");
-    let cells = |mut row: Row| {
-        let cell = |(_, is_text): &(String, bool)| match is_text {
-            true => row.optional().map(Param::Text),
-            false => row.optional().map(Param::Integer),
-        };
-        columns.iter().map(cell).collect()
+    // PostgreSQL wants to know the type of a null.
+    let typed = |(cell, (_, is_text)): (Param, &(String, bool))| match cell {
+        Param::Integer(None) if *is_text => Param::Text(None),
+        cell => cell,
     };
+    let cells = |row: Row| row.into_cells().into_iter().zip(&columns).map(typed).collect();
     let (insert, mut count) = (format!("INSERT INTO {table} ({names}) VALUES {{}}"), 0);
-    let mut pages = from.stream(format!("SELECT {names} FROM {table}")).try_chunks(ROWS_AT_ONCE).boxed();
+    let mut pages = from.stream(format!("SELECT {names} FROM {table}"))?.try_chunks(ROWS_AT_ONCE);
     while let Some(rows) = pages.try_next().await.map_err(|failure| failure.1)? {
         count += rows.len() as u64;
-        to.each(&insert, params![], rows.into_iter().map(cells).collect::<Result<Items>>()?).await?;
+        to.each(&insert, params![], rows.into_iter().map(cells).collect()).await?;
     }
     Ok(count)
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use pitot_core::engine::{Changes, Need};
-use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, RunKey};
+use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, RunKey, RunState};
 use pitot_core::{Name, partition, time};
 
 use crate::commit::reserve;
@@ -41,7 +41,7 @@ pub struct EventFilter {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LedgerLine {
     pub dag: Name,
-    pub run_id: Option<Name>,
+    pub run: Option<(Name, RunState)>,
     pub dropped: Option<String>,
 }
 
@@ -109,12 +109,14 @@ impl Store {
 
     /// The ledger's lines for each of `events`, by DAG.
     pub async fn ledger(&self, events: &[EventSeq]) -> Result<HashMap<EventSeq, Vec<LedgerLine>>> {
-        let sql = "SELECT f.seq, f.dag, r.run_id, f.dropped FROM fates f LEFT JOIN runs r ON r.key = f.run \
+        let sql = "SELECT f.seq, f.dag, f.dropped, r.run_id, r.state FROM fates f LEFT JOIN runs r ON r.key = f.run \
             WHERE f.seq IN ({}) ORDER BY f.seq, f.dag";
         let mut ledger = HashMap::<_, Vec<_>>::new();
         for mut row in self.database.read().await?.each(sql, params![], listed(events.iter().copied())).await? {
             let lines = ledger.entry(row.get()?).or_default();
-            lines.push(LedgerLine { dag: row.get()?, run_id: row.optional()?, dropped: row.optional()? });
+            let (dag, dropped) = (row.get()?, row.optional()?);
+            let run = row.optional()?.map(|run_id| row.parsed().map(|state| (run_id, state))).transpose()?;
+            lines.push(LedgerLine { dag, run, dropped });
         }
         Ok(ledger)
     }

@@ -11,7 +11,6 @@ mod history;
 mod lease;
 mod migrate;
 mod open;
-mod postgres;
 mod retention;
 mod runs;
 mod scheduling;
@@ -32,15 +31,15 @@ pub use deliveries::DueDelivery;
 pub use events::{EventFilter, LedgerLine};
 pub use lease::Term;
 pub use open::Location;
-pub use retention::Sweep;
+pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
 pub use stash::{Shelf, XCOM};
 pub use tasks::Waiting;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the store failed: {}", describe(.0))]
-    Database(sqlx::Error),
+    #[error("the store failed: {0}")]
+    Database(String),
     #[error("the store's database is not answering")]
     Unreachable,
     #[error("the store holds a record that cannot be read: {0}")]
@@ -51,14 +50,19 @@ pub enum Error {
     Refused(String),
 }
 
-/// Without the line of the server's own source that the driver adds.
-fn describe(error: &sqlx::Error) -> String {
-    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
-}
-
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        if matches!(error, sqlx::Error::PoolTimedOut) { Self::Unreachable } else { Self::Database(error) }
+        if matches!(error, sqlx::Error::PoolTimedOut) {
+            Self::Unreachable
+        } else {
+            Self::Database(sql::postgres::describe(&error))
+        }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error.to_string())
     }
 }
 

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use pitot_core::engine::Counts;
-use pitot_core::limits;
 use pitot_core::record::{EventSeq, RunKey, TaskState};
 use pitot_core::time::{Time, earlier};
 
@@ -15,6 +14,14 @@ use crate::{Result, Store, Term};
 const FEED_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 /// Records looked at in one step, so that no step holds the store for long.
 const STEP: usize = 256;
+
+/// How long history is kept.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Retention {
+    pub runs: Duration,
+    /// Within this time, a repeat of an event changes nothing.
+    pub event_ids: Duration,
+}
 
 /// Where a pass over the history stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,19 +37,19 @@ impl Sweep {
 }
 
 impl Store {
-    /// Takes one short step, and gives the next. Runs go `retention` after their end, and events no sooner than
-    /// their runs or the end of de-duplication. A DAG's newest run and a dataset's newest event stay, for those who
+    /// Takes one short step, and gives the next. Runs are counted from their end, and events go no sooner than
+    /// their runs. A DAG's newest run and a dataset's newest event stay, for those who
     /// wait on them.
-    pub async fn sweep(&self, term: Term, step: Sweep, retention: Duration, now: Time) -> Result<Option<Sweep>> {
+    pub async fn sweep(&self, term: Term, step: Sweep, retention: Retention, now: Time) -> Result<Option<Sweep>> {
+        let (of_runs, of_events) =
+            (earlier(now, retention.runs), earlier(now, retention.runs.max(retention.event_ids)));
         let mut session = self.fenced(term).await?;
         let next = match step {
-            Sweep::Runs { after } => Some(sweep_runs(&mut session, after, earlier(now, retention)).await?),
-            Sweep::Events { after } => {
-                Some(sweep_events(&mut session, after, earlier(now, retention.max(limits::DEDUPLICATION))).await?)
-            }
-            Sweep::Feed => Some(sweep_feed(&mut session, earlier(now, FEED_RETENTION)).await?),
+            Sweep::Runs { after } => Some(sweep_runs(&mut session, after, of_runs).await?),
+            Sweep::Events { after } => Some(sweep_events(&mut session, after, of_events).await?),
+            Sweep::Feed => Some(sweep_feed(&mut session, earlier(now, FEED_RETENTION).max(of_events)).await?),
             Sweep::Versions => {
-                session.rows("DELETE FROM dead_letters WHERE time < ?", params![earlier(now, retention)]).await?;
+                session.rows("DELETE FROM dead_letters WHERE time < ?", params![of_runs]).await?;
                 let superseded = "SELECT version FROM versions EXCEPT SELECT version FROM dags";
                 let sql =
                     format!("DELETE FROM versions WHERE version IN ({superseded} EXCEPT SELECT version FROM runs)");

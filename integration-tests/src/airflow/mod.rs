@@ -1,10 +1,13 @@
 //! A real Airflow 3 API server on SQLite, with one DAG.
 
+mod tuned;
+
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+pub use tuned::TunedAirflow;
 
 use crate::http::{HttpClient, percent_encode};
 use crate::system::{Port, Process, prepared, programs};

@@ -21,7 +21,7 @@ pub(crate) fn temp_folder(name: &str) -> TempDir {
 }
 
 /// The lines of a file that another process appends to: none if it is missing, and never half of one.
-pub(crate) fn complete_lines(path: &Path) -> Vec<String> {
+pub fn complete_lines(path: &Path) -> Vec<String> {
     let bytes = std::fs::read(path).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).map(String::from).collect()

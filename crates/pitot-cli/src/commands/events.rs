@@ -169,7 +169,7 @@ impl Events {
 fn fates(entry: &LedgerEntry) -> Vec<String> {
     let fates = Vec::from_iter(entry.fates.iter().map(|fate| match fate {
         Fate::Pending { dag } => format!("pending for {dag}"),
-        Fate::Claimed { dag, run_id } => format!("run {run_id} of {dag}"),
+        Fate::Claimed { dag, run_id, .. } => format!("run {run_id} of {dag}"),
         Fate::Dropped { dag, reason } => format!("dropped for {dag}: {reason}"),
     }));
     if fates.is_empty() { vec!["it has triggered no DAG".to_owned()] } else { fates }

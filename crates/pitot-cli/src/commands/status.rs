@@ -100,7 +100,7 @@ impl Datasets {
         let mut datasets: Vec<Dataset> = context.client()?.get(&["datasets"]).items(usize::MAX).await?;
         datasets.retain(|one| self.name.as_ref().is_none_or(|name| one.dataset.contains(name)));
         context.output.print(&datasets, |datasets| match datasets.is_empty() {
-            true => "No such dataset is declared or has had an event.".to_owned(),
+            true => "No such dataset is named in a file or has had an event.".to_owned(),
             false => datasets.iter().map(describe).collect(),
         })
     }

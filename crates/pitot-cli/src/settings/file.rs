@@ -45,7 +45,9 @@ fn advice(key: &str, cause: &str) -> Option<&'static str> {
         _ if !cause.starts_with("invalid") => return None,
         "listen" => r#"write it as "127.0.0.1:7480""#,
         "queues" => r#"write it as ["default", "gpu"]"#,
-        "heartbeat" | "lease" | "retention" | "grace" => r#"write it with a unit and quotes, as "10s""#,
+        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" => {
+            r#"write it with a unit and quotes, as "10s""#
+        }
         "slots" | "max_requests" | "nats_replicas" => "write a number above 0, without quotes",
         _ => return None,
     })

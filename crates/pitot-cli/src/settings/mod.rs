@@ -80,6 +80,9 @@ pub struct Settings {
     /// How long finished runs, their logs and their events are kept, or `forever` [default: 90d]
     #[arg(long, env = "PITOT_RETENTION", value_name = "DURATION")]
     pub retention: Option<Span>,
+    /// How long events are kept at least, so that a repeated id is ignored [default: 30d]
+    #[arg(long, env = "PITOT_ID_RETENTION", value_name = "DURATION")]
+    pub id_retention: Option<Span>,
     /// How long running tasks may go on after a stop is asked for, or `forever` [default: 10s]
     #[arg(long, env = "PITOT_GRACE", value_name = "DURATION")]
     pub grace: Option<Span>,
@@ -110,6 +113,7 @@ impl Settings {
             airflow_version: self.airflow_version.or(other.airflow_version),
             max_requests: self.max_requests.or(other.max_requests),
             retention: self.retention.or(other.retention),
+            id_retention: self.id_retention.or(other.id_retention),
             grace: self.grace.or(other.grace),
             state: self.state.or(other.state),
             url: self.url.or(other.url),

@@ -1,6 +1,6 @@
 //! Events: published, accounted for and streamed.
 
-use pitot_core::record::EventView;
+use pitot_core::record::{EventView, RunState};
 use pitot_core::time::Time;
 use pitot_core::{JsonMap, Name};
 use schemars::JsonSchema;
@@ -50,7 +50,7 @@ pub struct LedgerEntry {
 #[serde(tag = "fate", rename_all = "snake_case")]
 pub enum Fate {
     Pending { dag: Name },
-    Claimed { dag: Name, run_id: Name },
+    Claimed { dag: Name, run_id: Name, state: RunState },
     Dropped { dag: Name, reason: String },
 }
 

@@ -1,4 +1,5 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 
 use axum::Json;
 use pitot_bus::Inquiry;
@@ -13,7 +14,8 @@ use serde::Deserialize;
 use super::State;
 use crate::Server;
 use crate::extract::{Paging, Query, Sought};
-use crate::problem::Answer;
+use crate::lineage::{Node, arrows};
+use crate::problem::{Answer, Problem};
 
 const READ_AT_ONCE: usize = 2_000;
 
@@ -42,13 +44,24 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Quer
     let is_broken = |dataset: &Dataset| dataset.watch.as_ref().is_some_and(|watch| watch.state == WatchState::Broken);
     let stretch = if q.is_none() && only.is_none() { paging.to_read() } else { READ_AT_ONCE };
     let (mut found, mut next) = (Vec::new(), Some(paging.cursor.clone().unwrap_or_default()));
+    let named = if only.is_none() { named_by_dags(&server).await? } else { BTreeSet::new() };
     while let Some(after) = next.filter(|_| found.len() < paging.to_read()) {
-        let listings = server.store.datasets(&after, stretch).await?;
+        let unknown = named.range::<str, _>((Bound::Excluded(&*after), Bound::Unbounded)).take(stretch);
+        let mut listings = BTreeMap::from_iter(unknown.map(|name| (name.clone(), DatasetListing::default())));
+        listings.extend(server.store.datasets(&after, stretch).await?);
+        let listings = Vec::from_iter(listings.into_iter().take(stretch));
         next = listings.get(stretch - 1).map(|(name, _)| name.to_string());
         let views = server.datasets_view(listings.into_iter().filter(may_fit).collect()).await;
         found.extend(views.into_iter().filter(|dataset| only != Some(Trouble::Broken) || is_broken(dataset)));
     }
     Ok(Json(paging.page(found, |dataset| dataset.dataset.to_string())))
+}
+
+/// An input that has never come is in no table, and is just what someone may be looking for.
+async fn named_by_dags(server: &Server) -> Result<BTreeSet<Name>, Problem> {
+    let defined = server.store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
+    let ends = defined.flat_map(|(_, dag)| arrows(&dag)).flat_map(|(from, to, _)| [from, to]);
+    Ok(ends.filter_map(|end| if let Node::Dataset(name) = end { Some(name) } else { None }).collect())
 }
 
 fn is_watched(listing: &DatasetListing) -> bool {

@@ -6,9 +6,10 @@ use pitot_integration_tests::faults::{self, Plan};
 use pitot_integration_tests::{Nats, Pitot, PitotBuilder, Postgres, Shape};
 use serde_json::json;
 
-use crate::latency::{STAMP, samples};
-use crate::measure::{minio, percentile, publish_numbered, report, report_rate, until_metric, until_successes};
+use crate::latency::{self, SAMPLES, STAMP, probe_dag};
+use crate::measure::{S3_WAITS, minio, publish_numbered, report, report_rate, until_metric};
 use crate::waits::waiting_dag;
+use crate::work;
 
 const LEADING: &str = "pitot_scheduler_leading";
 
@@ -29,31 +30,21 @@ async fn start(prepare: impl FnOnce(PitotBuilder) -> PitotBuilder) -> Cluster {
     Cluster { scheduler, triggerer, worker, server, _servers: servers }
 }
 
-pub async fn speed() {
-    const EVENTS: usize = 100_000;
-    let dags = format!(
-        "dag: probe\ntriggered_by: go\ntasks:\n  stamp:\n    {STAMP}\n---\n\
-         {{dag: count, triggered_by: many, max_active_runs: unlimited, tasks: {{noop: {{empty: true}}}}}}"
-    );
-    let cluster = start(|home| home.dags(&dags)).await;
-    let server = &cluster.server;
-    let mut samples = samples(server, async |_| drop(server.publish(json!({"dataset": "go"})).await)).await;
-    report("Cluster: event to the task's first line, median", percentile(&mut samples, 50), "ms", Some(10.0));
-    report("Cluster: event to the task's first line, p99", percentile(&mut samples, 99), "ms", None);
-
-    let began = Instant::now();
-    publish_numbered(server, "many", EVENTS).await;
-    until_successes(server, EVENTS + samples.len() + 1).await;
-    report_rate("Cluster: 100,000 events into finished runs", EVENTS as f64 / began.elapsed().as_secs_f64(), 2_000.0);
+pub async fn speed(events: usize) {
+    let cluster = start(|home| home.dags(&(probe_dag() + work::EMPTY_DAG))).await;
+    let (median, p99) = latency::of_events(&cluster.server, SAMPLES).await;
+    report("Cluster: event to the first line, median", median, "ms", Some(10.0));
+    report("Cluster: event to the first line, p99", p99, "ms", None);
+    let rate = work::run_rate(&cluster.server, events).await;
+    report_rate(&format!("Cluster: {events} events into finished runs"), rate, Some(2_000.0));
 }
 
 /// With the default heartbeat and lease.
 pub async fn take_over() {
-    const WAITS: &str = r#"pitot_waits{source="s3"}"#;
     let s3 = minio(&[]).await;
     let dags = format!(
         "{}---\ndag: probe\ntasks:\n  clock: {{wait_time: {{delta: 1ms, from: task_start}}}}\n  \
-         stamp:\n    after: clock\n    {STAMP}\n---\n\
+         stamp:\n    after: clock\n    bash: '{STAMP}'\n---\n\
          {{dag: held, tasks: {{work: {{bash: $ROOT/gate work, retries: 1, retry_delay: 0s}}}}}}",
         waiting_dag(100)
     );
@@ -75,7 +66,7 @@ pub async fn take_over() {
     let (mut leader, standby) = (standby, server.role("scheduler").start().await);
 
     publish_numbered(server, "go", 10_000).await;
-    until_metric(&cluster.triggerer, WAITS, 1_000_000).await;
+    until_metric(&cluster.triggerer, S3_WAITS, 1_000_000).await;
     let began = Instant::now();
     leader.kill9().await;
     until_metric(&standby, "pitot_scheduler_terms_total", 1).await;

@@ -1,39 +1,67 @@
 //! How soon a task starts.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use pitot_integration_tests::{Nats, Notify, Pitot};
+use pitot_integration_tests::{Nats, Notify, Pitot, complete_lines, eventually_within};
+use serde_json::json;
 
-use crate::measure::{minio, percentile, report};
+use crate::measure::{PATIENCE, minio, percentile, report};
 
-const SAMPLES: usize = 100;
-/// Lets the previous run end, so that each sample starts from rest.
-const REST: Duration = Duration::from_millis(50);
+pub const SAMPLES: usize = 300;
+/// Lets a run end undisturbed, so that the next sample starts from rest.
+pub const REST: Duration = Duration::from_millis(50);
 
-/// A task whose first line notes the time.
-pub const STAMP: &str = r#"bash: 'echo "${EPOCHREALTIME/,/.}" >> $ROOT/stamps'"#;
+/// A script whose first line notes the time.
+pub const STAMP: &str = r#"echo "${EPOCHREALTIME/,/.}" >> $ROOT/stamps"#;
 
-/// Milliseconds from just before `cause` until the task that it starts writes its stamp. The first is left out, as warm-up.
-pub async fn samples(pitot: &Pitot, cause: impl AsyncFn(usize)) -> Vec<f64> {
+/// A DAG that an event of `probe` makes write a stamp.
+pub fn probe_dag() -> String {
+    format!("dag: probe\ntriggered_by: probe\ntasks: {{stamp: {{bash: '{STAMP}'}}}}\n---\n")
+}
+
+/// Waits for `count` stamps, in seconds since 1970, and takes them away.
+pub async fn take_stamps(root: &Path, count: usize) -> Vec<f64> {
+    let path = root.join("stamps");
+    let written = async || Some(complete_lines(&path)).filter(|lines| lines.len() >= count).ok_or_else(String::new);
+    let stamps = eventually_within(PATIENCE, "stamps", written).await;
+    std::fs::remove_file(path).expect("remove the stamps");
+    stamps.iter().map(|stamp| stamp.parse().expect("a stamp")).collect()
+}
+
+/// Milliseconds from just before `cause` until the task that it starts writes its stamp. A first try is left out, as warm-up.
+pub async fn samples(root: &Path, count: usize, rest: impl Fn() -> Duration, cause: impl AsyncFn(usize)) -> Vec<f64> {
     let mut samples = Vec::new();
-    for number in 0..=SAMPLES {
-        tokio::time::sleep(REST).await;
+    for number in 0..=count {
         let before = SystemTime::UNIX_EPOCH.elapsed().expect("a time after 1970").as_secs_f64();
         cause(number).await;
-        let stamp: f64 = pitot.wait_for_lines("stamps", number + 1).await[number].parse().expect("a stamp");
-        samples.push(1e3 * (stamp - before));
+        tokio::time::sleep(rest()).await;
+        samples.push(1e3 * (take_stamps(root, 1).await[0] - before));
     }
     samples.split_off(1)
+}
+
+/// The median and the 99th percentile, for events of `probe`.
+pub async fn of_events(pitot: &Pitot, count: usize) -> (f64, f64) {
+    let publish = async |_| drop(pitot.publish(json!({"dataset": "probe"})).await);
+    let mut samples = samples(&pitot.path(""), count, || REST, publish).await;
+    (percentile(&mut samples, 50), percentile(&mut samples, 99))
+}
+
+/// The median time from one stamp of a chain to the next, in milliseconds.
+pub fn median_hop(stamps: &[f64]) -> f64 {
+    percentile(&mut Vec::from_iter(stamps.windows(2).map(|pair| 1e3 * (pair[1] - pair[0]))), 50)
 }
 
 pub async fn notifications() {
     let nats = Nats::start().await;
     let s3 = minio(&[Notify::Nats { server: &nats, subject: "pitot.in.s3" }]).await;
-    let watch = "dataset: landed\nwatch: {s3: {conn: lake, key: s3://lake/in/}, poke_interval: 1h}";
-    let dags = format!("{watch}\n---\ndag: load\ntriggered_by: landed\ntasks:\n  stamp:\n    {STAMP}\n");
+    let watch = "dataset: probe\nwatch: {s3: {conn: lake, key: s3://lake/in/}, poke_interval: 1h}";
+    let dags = probe_dag() + watch;
     let pitot = Pitot::builder().dags(&dags).conn("lake", &s3.conn_uri()).nats(&nats.url()).start().await;
     s3.notify("lake").await;
-    let mut samples = samples(&pitot, async |number| drop(s3.put("lake", &format!("in/{number}"), "data").await)).await;
+    let put = async |number| drop(s3.put("lake", &format!("in/{number}"), "data").await);
+    let mut samples = samples(&pitot.path(""), SAMPLES, || REST, put).await;
     report("PUT to the task's first line, notified over NATS: median", percentile(&mut samples, 50), "ms", Some(50.0));
     report("PUT to the task's first line, notified over NATS: p99", percentile(&mut samples, 99), "ms", None);
 }

@@ -1,19 +1,34 @@
 //! Measures the real binary against its targets, and prints a Markdown table. `scripts/bench` builds and runs it.
 
-mod airflow;
+mod airflow_files;
 mod cluster;
+mod compare;
+mod floor;
 mod latency;
+mod loaded;
+mod many_dags;
 mod measure;
-mod scale;
+mod peer;
+mod plot;
 mod sharing;
+mod soak;
 mod waits;
+mod work;
+
+use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
 #[derive(Parser)]
 struct Arguments {
-    /// [default: all but faults]
+    /// [default: all but targets, soak and faults]
     benchmarks: Vec<Benchmark>,
+    /// Multiplies Pitot's work in compare, targets, loaded, released, many-dags and cluster
+    #[arg(long, default_value_t = 1)]
+    scale: usize,
+    /// Where compare puts its plot
+    #[arg(long, default_value = "target/compare.svg")]
+    plot: PathBuf,
     /// Picks the order and the length of the faults
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -21,6 +36,14 @@ struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
+    /// Pitot, Airflow and the floor on the same work
+    Compare,
+    /// The same without Airflow
+    Targets,
+    /// Speed with a million waits deferred and a million runs stored
+    Loaded,
+    /// 100,000 runs of one wait, released at once
+    Released,
     /// 10,000 runs of 100 waits on distinct S3 keys
     MillionWaits,
     /// 100,000 runs of one wait
@@ -33,40 +56,45 @@ enum Benchmark {
     DensePrefix,
     /// From a PUT to the task's start, with notifications
     Notifications,
-    /// Idle cost and event latency, with one DAG and with 10,000
+    /// Idle cost and event latency, with 10,000 DAGs
     ManyDags,
-    /// DAGs of 1,000 and of 10,000 tasks
-    BigDags,
     /// Latency and throughput with every role in a process of its own
     Cluster,
     /// How soon a lost worker or scheduler is replaced, the latter with a million waits
     TakeOver,
     /// Airflow's files: the start of a Python task, and 1,000 S3KeySensors in poke mode
-    Airflow,
+    AirflowFiles,
+    /// Half an hour of mixed work with retention on
+    Soak,
     /// The long run of the fault suite, which takes a quarter of an hour
     Faults,
 }
 
 #[tokio::main]
 async fn main() {
-    let Arguments { mut benchmarks, seed } = Arguments::parse();
+    let Arguments { mut benchmarks, scale, plot, seed } = Arguments::parse();
     if benchmarks.is_empty() {
-        benchmarks.extend(Benchmark::value_variants().iter().filter(|benchmark| **benchmark != Benchmark::Faults));
+        let on_request = [Benchmark::Targets, Benchmark::Soak, Benchmark::Faults];
+        benchmarks.extend(Benchmark::value_variants().iter().filter(|benchmark| !on_request.contains(benchmark)));
     }
     println!("| Work | Measured | Target | Met |\n|---|---|---|---|");
     for benchmark in benchmarks {
         match benchmark {
+            Benchmark::Compare => compare::run(scale, Some(&plot)).await,
+            Benchmark::Targets => compare::run(scale, None).await,
+            Benchmark::Loaded => loaded::run(scale).await,
+            Benchmark::Released => waits::released(100_000 * scale).await,
+            Benchmark::Soak => soak::run().await,
             Benchmark::MillionWaits => waits::deferred(10_000, 100).await,
             Benchmark::SingleWaits => waits::deferred(100_000, 1).await,
             Benchmark::Timers => waits::timers().await,
             Benchmark::Sharing => sharing::sparse_prefix_and_equal_queries().await,
             Benchmark::DensePrefix => sharing::dense_prefix().await,
             Benchmark::Notifications => latency::notifications().await,
-            Benchmark::ManyDags => scale::many_dags().await,
-            Benchmark::BigDags => scale::big_dags().await,
-            Benchmark::Cluster => cluster::speed().await,
+            Benchmark::ManyDags => many_dags::run(10_000 * scale).await,
+            Benchmark::Cluster => cluster::speed(100_000 * scale).await,
             Benchmark::TakeOver => cluster::take_over().await,
-            Benchmark::Airflow => airflow::tasks_and_sensors().await,
+            Benchmark::AirflowFiles => airflow_files::tasks_and_sensors().await,
             Benchmark::Faults => cluster::long_fault_run(seed).await,
         }
     }

@@ -5,26 +5,39 @@ use std::time::{Duration, Instant};
 use pitot_integration_tests::{Notify, Pitot, S3, eventually_within};
 use serde_json::{Value, json};
 
+pub const SUCCESSES: &str = r#"pitot_runs{state="success"}"#;
+pub const S3_WAITS: &str = r#"pitot_waits{source="s3"}"#;
 pub const MIB: f64 = 1024.0 * 1024.0;
-const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(1_800);
+
+/// With two or three digits that matter.
+pub fn rounded(figure: f64) -> String {
+    let decimals = match figure.abs() {
+        size if size >= 100.0 || size.fract() == 0.0 => 0,
+        1.0.. => 1,
+        _ => 2,
+    };
+    format!("{figure:.decimals$}")
+}
 
 /// Prints one row. `at_most` is the target, if there is one.
 pub fn report(work: &str, figure: f64, unit: &str, at_most: Option<f64>) {
-    let decimals = if figure >= 100.0 || figure.fract() == 0.0 {
-        0
-    } else if figure >= 1.0 {
-        1
-    } else {
-        2
-    };
-    let target = at_most.map(|limit| format!("{limit} {unit}")).unwrap_or_default();
-    let met = at_most.map_or("", |limit| if figure <= limit { "yes" } else { "NO" });
-    println!("| {work} | {figure:.decimals$} {unit} | {target} | {met} |");
+    row(work, figure, unit, at_most.map(|limit| (limit, figure <= limit)));
 }
 
-pub fn report_rate(work: &str, per_second: f64, at_least: f64) {
-    let met = if per_second >= at_least { "yes" } else { "NO" };
-    println!("| {work} | {per_second:.0} a second | {at_least} a second | {met} |");
+pub fn report_rate(work: &str, per_second: f64, at_least: Option<f64>) {
+    row(work, per_second, "a second", at_least.map(|limit| (limit, per_second >= limit)));
+}
+
+fn row(work: &str, figure: f64, unit: &str, target: Option<(f64, bool)>) {
+    let verdict = |(limit, is_met)| format!("{} {unit} | {}", rounded(limit), if is_met { "yes" } else { "NO" });
+    println!("| {work} | {} {unit} | {} |", rounded(figure), target.map_or(" | ".to_owned(), verdict));
+}
+
+pub async fn seconds(work: impl Future<Output = ()>) -> f64 {
+    let began = Instant::now();
+    work.await;
+    began.elapsed().as_secs_f64()
 }
 
 pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
@@ -32,11 +45,11 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
     samples[(samples.len() * percent).div_ceil(100) - 1]
 }
 
-/// Percent of one core that the server uses over `window`.
-pub async fn cpu_percent(pitot: &Pitot, window: Duration) -> f64 {
-    let (before, began) = (pitot.cpu_time(), Instant::now());
+/// Percent of one core that is used over `window`.
+pub async fn cpu_percent(cpu_time: impl Fn() -> Duration, window: Duration) -> f64 {
+    let (before, began) = (cpu_time(), Instant::now());
     tokio::time::sleep(window).await;
-    100.0 * (pitot.cpu_time() - before).as_secs_f64() / began.elapsed().as_secs_f64()
+    100.0 * cpu_time().saturating_sub(before).as_secs_f64() / began.elapsed().as_secs_f64()
 }
 
 /// Waits until `/metrics` shows at least `count` for `series`.
@@ -49,13 +62,17 @@ pub async fn until_metric(pitot: &Pitot, series: &str, count: usize) {
 }
 
 pub async fn until_successes(pitot: &Pitot, runs: usize) {
-    until_metric(pitot, r#"pitot_runs{state="success"}"#, runs).await;
+    until_metric(pitot, SUCCESSES, runs).await;
 }
 
 /// Publishes `count` events of `dataset`, each with its number as `extra.n`.
 pub async fn publish_numbered(pitot: &Pitot, dataset: &str, count: usize) {
-    for numbers in Vec::from_iter(0..count).chunks(10_000) {
-        pitot.publish(Value::from_iter(numbers.iter().map(|n| json!({"dataset": dataset, "extra": {"n": n}})))).await;
+    for first in (0..count).step_by(10_000) {
+        pitot
+            .publish(Value::from_iter(
+                (first..count.min(first + 10_000)).map(|n| json!({"dataset": dataset, "extra": {"n": n}})),
+            ))
+            .await;
     }
 }
 
@@ -68,4 +85,14 @@ pub async fn minio(targets: &[Notify<'_>]) -> S3 {
     let s3 = S3::minio_with(targets).await.expect("the benchmarks need MinIO; `scripts/test --setup` installs it");
     s3.create_bucket("lake").await;
     s3
+}
+
+/// Seconds from just before `cause` until `count` more runs have succeeded.
+pub async fn seconds_to_succeed(pitot: &Pitot, count: usize, cause: impl Future) -> f64 {
+    let before = pitot.metric(SUCCESSES).await as usize;
+    seconds(async {
+        cause.await;
+        until_successes(pitot, before + count).await;
+    })
+    .await
 }

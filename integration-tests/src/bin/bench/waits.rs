@@ -6,9 +6,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use pitot_integration_tests::Pitot;
 use serde_json::{Value, json};
 
-use crate::measure::{
-    MIB, cpu_percent, minio, percentile, publish_numbered, report, tasks, until_metric, until_successes,
-};
+use crate::measure::{MIB, S3_WAITS, cpu_percent, minio, percentile, report, tasks, until_metric, until_successes};
+use crate::work;
 
 const POKE_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -30,21 +29,35 @@ pub async fn deferred(runs: usize, waits_per_run: usize) {
     let work = |what| format!("{runs} runs of {waits_per_run} S3 waits: {what}");
 
     let began = Instant::now();
-    publish_numbered(&pitot, "go", runs).await;
-    until_metric(&pitot, r#"pitot_waits{source="s3"}"#, waits).await;
+    let memory = work::defer(&pitot, "go", runs, waits).await;
+    report(&work("memory of one"), memory, "KiB", Some(1.0));
     report(&work("until all are deferred"), began.elapsed().as_secs_f64(), "s", target(60.0));
     // The first checks are still under way.
     tokio::time::sleep(Duration::from_secs(2)).await;
-    report(&work("CPU while nothing lands"), cpu_percent(&pitot, 2 * POKE_INTERVAL).await, "% of a core", target(5.0));
+    report(
+        &work("CPU while nothing lands"),
+        cpu_percent(|| pitot.cpu_time(), 2 * POKE_INTERVAL).await,
+        "% of a core",
+        target(5.0),
+    );
     report(&work("peak memory"), pitot.memory().peak_rss as f64 / MIB, "MiB", target(1024.0));
 
     pitot.kill9().await;
     let began = Instant::now();
     pitot.start().await;
-    until_metric(&pitot, r#"pitot_waits{source="s3"}"#, waits).await;
+    until_metric(&pitot, S3_WAITS, waits).await;
     report(&work("restored after kill -9"), began.elapsed().as_secs_f64(), "s", target(20.0));
     tokio::time::sleep(POKE_INTERVAL).await;
     report(&work("peak memory after the restart"), pitot.memory().peak_rss as f64 / MIB, "MiB", target(1024.0));
+}
+
+/// Every wait has a run of its own, which must end too.
+pub async fn released(runs: usize) {
+    let s3 = minio(&[]).await;
+    let pitot = work::pitot(&[&work::held_dag(1)], &s3).start().await;
+    work::defer(&pitot, "held", runs, runs).await;
+    let seconds = work::release(&pitot, &s3, runs).await;
+    report(&format!("{runs} runs of one wait, released"), seconds, "s", Some(runs as f64 / 10_000.0));
 }
 
 /// Each timer has an instant of its own, one every 100 µs.

@@ -49,6 +49,7 @@ async fn lineage_shows_what_feeds_a_dag_and_what_it_lacks(shape: Shape) {
         eventually(trouble, async || (listed(&pitot, &path, "dataset").await == json!(["raw"])).then_some(())).await;
     }
     assert_eq!(listed(&pitot, "datasets?q=ATE", "dataset").await, json!(["rates"]));
+    assert_eq!(listed(&pitot, "datasets?limit=2", "dataset").await, json!(["clean", "rates"]));
     assert_eq!(listed(&pitot, "dags?q=finance", "dag").await, json!(["load"]));
     assert_eq!(each(&listed(&pitot, "dags?q=sib&runs=1", "latest_runs").await[0], "run_id"), json!(["dataset__2"]));
     assert_eq!(listed(&pitot, "dags/sibling/grid", "tasks").await, json!([{"t": "success"}, {"t": "success"}]));

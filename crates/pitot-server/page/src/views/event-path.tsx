@@ -1,4 +1,4 @@
-import type { DatasetEvent, Fate, RunState } from "../api/types";
+import type { DatasetEvent, Fate } from "../api/types";
 import { to } from "../router";
 import { Icon } from "../ui/icon";
 import { DagLink, RunLink } from "../ui/links";
@@ -33,11 +33,7 @@ export function Origin({ event: { producer, source, dataset } }: { event: Datase
   );
 }
 
-/** By the link of each run. */
-export type RunStates = Record<string, RunState>;
-
-export function FateLine({ fate, states }: { fate: Fate; states: RunStates }) {
-  const state = fate.fate === "claimed" && states[to.run(fate.dag, fate.run_id)];
+export function FateLine({ fate }: { fate: Fate }) {
   return (
     <span class="row fate">
       <strong>
@@ -47,7 +43,7 @@ export function FateLine({ fate, states }: { fate: Fate; states: RunStates }) {
         <>
           <span class="muted">claimed by</span>
           <RunLink dag={fate.dag} run_id={fate.run_id} />
-          {state && <State state={state} />}
+          <State state={fate.state} />
         </>
       ) : (
         <State state={fate.fate} />

@@ -3,23 +3,14 @@ import { Action } from "../actions/form";
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
 import type { LedgerEntry } from "../api/types";
-import { href, to } from "../router";
+import { href } from "../router";
 import { Icon } from "../ui/icon";
 import { Card, Facts, Header, Loaded, valueIfAny } from "../ui/layout";
 import { DatasetLinks } from "../ui/links";
 import { Time } from "../ui/time";
-import { FateLine, Origin, type RunStates } from "./event-path";
+import { FateLine, Origin } from "./event-path";
 
-const RUNS_ASKED = 25;
-
-async function eventWithStates(seq: number) {
-  const event = await read.event(seq);
-  const claims = event.fates.filter((fate) => fate.fate === "claimed").slice(0, RUNS_ASKED);
-  const runs = await Promise.all(claims.map(({ dag, run_id }) => read.run(dag, run_id).catch(() => [])));
-  return { event, states: Object.fromEntries(runs.flat().map((run) => [to.run(run.dag, run.run_id), run.state])) };
-}
-
-const Path = ({ event, states }: { event: LedgerEntry; states: RunStates }) => (
+const Path = ({ event }: { event: LedgerEntry }) => (
   <div class="path">
     <div class="step">
       <Origin event={event} />
@@ -33,7 +24,7 @@ const Path = ({ event, states }: { event: LedgerEntry; states: RunStates }) => (
       {event.fates.length === 0 && <li class="step muted">No DAG took it</li>}
       {event.fates.map((fate) => (
         <li key={fate.dag} class="step spread">
-          <FateLine fate={fate} states={states} />
+          <FateLine fate={fate} />
           {fate.fate === "pending" && (
             <Action kind="small" act={() => <DiscardDialog dag={fate.dag} seq={event.seq} />}>
               Discard
@@ -46,18 +37,18 @@ const Path = ({ event, states }: { event: LedgerEntry; states: RunStates }) => (
 );
 
 export function EventView({ seq }: { seq: number }) {
-  const query = useQuery(eventWithStates, seq);
-  const loaded = query.data?.event;
+  const query = useQuery(read.event, seq);
+  const loaded = query.data;
   return (
     <>
       <Header title={`Event ${seq}`} trail={[["Events", href(["events"])]]}>
         {loaded && <Action act={() => <ReplayDialog event={loaded} />}>Replay</Action>}
       </Header>
       <Loaded query={query}>
-        {({ event, states }) => (
+        {(event) => (
           <>
             <Card title="Path">
-              <Path event={event} states={states} />
+              <Path event={event} />
             </Card>
             <Card title="Details">
               <Facts

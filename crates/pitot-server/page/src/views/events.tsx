@@ -10,28 +10,15 @@ import { Card, Empty, Header } from "../ui/layout";
 import { DatasetLink } from "../ui/links";
 import { type Column, PAGE_SIZE, PagedTable } from "../ui/table";
 import { Time } from "../ui/time";
-import { FateLine, Origin, type RunStates } from "./event-path";
+import { FateLine, Origin } from "./event-path";
 
 const FATES_SHOWN = 4;
-const DAGS_ASKED = 8;
 
-/** A fate lacks its run's state, so the latest runs of a few DAGs are read. An event's own view has them all. */
-async function eventsWithStates(filter: Parameters<typeof read.events>[0]) {
-  const page = await read.events(filter);
-  const claims = page.items
-    .flatMap(({ fates }) => fates.slice(0, FATES_SHOWN))
-    .filter(({ fate }) => fate === "claimed");
-  const dags = [...new Set(claims.map(({ dag }) => dag))].slice(0, DAGS_ASKED);
-  const pages = await Promise.all(dags.map((dag) => read.runs({ dag, limit: PAGE_SIZE }).catch(() => null)));
-  const runs = pages.flatMap((page) => page?.items ?? []);
-  return { ...page, states: Object.fromEntries(runs.map((run) => [to.run(run.dag, run.run_id), run.state])) };
-}
-
-const Fates = ({ event: { seq, fates }, states }: { event: LedgerEntry; states: RunStates }) => (
+const Fates = ({ event: { seq, fates } }: { event: LedgerEntry }) => (
   <div class="fates">
     {fates.length === 0 && <span class="faint">no DAG took it</span>}
     {fates.slice(0, FATES_SHOWN).map((fate) => (
-      <FateLine key={fate.dag} fate={fate} states={states} />
+      <FateLine key={fate.dag} fate={fate} />
     ))}
     {fates.length > FATES_SHOWN && <a href={to.event(seq)}>and {number(fates.length - FATES_SHOWN)} more</a>}
   </div>
@@ -65,7 +52,7 @@ export function EventList({ dataset, pendingFor }: { dataset?: string; pendingFo
   const params = useParams();
   const { partition, id, cursor } = params;
   const filter = { dataset: dataset ?? params.dataset, pending_for: pendingFor ?? params.pending_for, partition, id };
-  const query = useQuery(eventsWithStates, { ...filter, cursor, limit: PAGE_SIZE });
+  const query = useQuery(read.events, { ...filter, cursor, limit: PAGE_SIZE });
   const dag = filter.pending_for;
   return (
     <>
@@ -81,10 +68,7 @@ export function EventList({ dataset, pendingFor }: { dataset?: string; pendingFo
       <PagedTable<LedgerEntry>
         query={query}
         id={({ seq }) => seq}
-        columns={[
-          ...EVENT_COLUMNS,
-          ["What became of it", (event) => <Fates event={event} states={query.data?.states ?? {}} />],
-        ]}
+        columns={[...EVENT_COLUMNS, ["What became of it", (event) => <Fates event={event} />]]}
         empty={
           <Empty title={dag ? "No event is pending" : "No events here"}>
             Send one with <code>pitot publish {filter.dataset ?? "DATASET"}</code>.

@@ -129,7 +129,7 @@ async fn the_ledger_holds_one_fate_for_each_event_and_dag(place: Place) {
 
     let line = |dag: &str, run_id: Option<&str>, dropped: Option<&str>| LedgerLine {
         dag: dag.into(),
-        run_id: run_id.map(Into::into),
+        run: run_id.map(|run_id| (run_id.into(), pitot_core::record::RunState::Running)),
         dropped: dropped.map(Into::into),
     };
     let ledger = store.ledger(&[1, 2, 3]).await.unwrap();

@@ -7,7 +7,7 @@ use pitot_core::definition::{Dag, Task};
 use pitot_core::engine::Changes;
 use pitot_core::record::{News, Outcome, RunState, Success};
 use pitot_core::time::{later, now};
-use pitot_store::{Commit, RunFilter, Sweep};
+use pitot_store::{Commit, Retention, RunFilter, Sweep};
 use serde_json::json;
 
 use super::leader::Leader;
@@ -31,7 +31,10 @@ fn days(count: u64) -> Duration {
 async fn sweep_on_day(store: &Writer, day: u64) {
     let mut step = Some(Sweep::START);
     while let Some(next) = step {
-        step = store.sweep(store.term, next, days(RETENTION), later(now(), days(day))).await.unwrap();
+        step = store
+            .sweep(store.term, next, Retention { runs: days(RETENTION), event_ids: days(30) }, later(now(), days(day)))
+            .await
+            .unwrap();
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use pitot_integration_tests::{Pitot, memory, venv_program};
 use serde_json::json;
 
-use crate::latency::samples;
-use crate::measure::{MIB, cpu_percent, minio, percentile, report, until_metric, until_successes};
+use crate::latency::{REST, samples};
+use crate::measure::{MIB, S3_WAITS, cpu_percent, minio, percentile, report, until_metric, until_successes};
 
 const SENSORS: usize = 1_000;
 
@@ -43,15 +43,21 @@ pub async fn tasks_and_sensors() {
         .await;
     pitot.wait_for_runs("waiting", 0, "success").await;
 
-    let mut starts = samples(&pitot, async |_| drop(pitot.publish(json!({"dataset": "go"})).await)).await;
+    let publish = async |_| drop(pitot.publish(json!({"dataset": "go"})).await);
+    let mut starts = samples(&pitot.path(""), 100, || 4 * REST, publish).await;
     report("Event to a Python task's first line: median", percentile(&mut starts, 50), "ms", Some(100.0));
     report("Event to a Python task's first line: p99", percentile(&mut starts, 99), "ms", None);
     until_successes(&pitot, starts.len() + 1).await;
 
     pitot.trigger("waiting", json!({})).await;
-    until_metric(&pitot, r#"pitot_waits{source="s3"}"#, SENSORS).await;
+    until_metric(&pitot, S3_WAITS, SENSORS).await;
     let work = format!("{SENSORS} S3KeySensors in poke mode");
-    report(&format!("{work}: CPU"), cpu_percent(&pitot, Duration::from_secs(20)).await, "% of a core", None);
+    report(
+        &format!("{work}: CPU"),
+        cpu_percent(|| pitot.cpu_time(), Duration::from_secs(20)).await,
+        "% of a core",
+        None,
+    );
     let name = |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
     let pythons = Vec::from_iter(pitot.descendants().into_iter().filter(|&pid| name(pid).starts_with("python")));
     report(&format!("{work}: Python processes"), pythons.len() as f64, "", Some(1.0));

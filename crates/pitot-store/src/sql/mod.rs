@@ -1,0 +1,156 @@
+//! One way to talk to both databases. SQL is written with `?`.
+
+pub mod postgres;
+pub mod sqlite;
+mod values;
+
+use futures::StreamExt;
+use futures::stream::LocalBoxStream;
+use sqlx::PgPool;
+pub(crate) use values::params;
+pub use values::{Column, Param, Row, json, map_index};
+
+use crate::Result;
+
+/// The most rows in one statement. Statements come in powers of two, so that few need preparing.
+const ROWS_PER_STATEMENT: usize = 256;
+const PREPARED_STATEMENTS: usize = 256;
+
+pub enum Database {
+    Sqlite(sqlite::File),
+    Postgres(PgPool),
+}
+
+impl Database {
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres(_))
+    }
+
+    pub async fn read(&self) -> Result<Session> {
+        Ok(match self {
+            Self::Sqlite(file) => Session::Sqlite(file.readers.acquire().await?),
+            Self::Postgres(pool) => Session::Postgres(postgres::Link::acquire(pool).await?),
+        })
+    }
+
+    /// A transaction, which must be committed.
+    pub async fn write(&self) -> Result<Session> {
+        Ok(match self {
+            Self::Sqlite(file) => Session::Sqlite(file.writer.acquire().await?.begin("BEGIN IMMEDIATE")?),
+            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, "BEGIN").await?),
+        })
+    }
+
+    /// A transaction that reads the store as it is at one moment.
+    pub async fn snapshot(&self) -> Result<Session> {
+        const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        Ok(match self {
+            Self::Sqlite(file) => Session::Sqlite(file.readers.acquire().await?.begin("BEGIN")?),
+            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, BEGIN).await?),
+        })
+    }
+
+    /// Runs one statement in a transaction of its own.
+    pub async fn write_one(&self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
+        match self {
+            Self::Sqlite(file) => file.writer.acquire().await?.rows(sql, &params),
+            // The server commits it unasked, so a process that freezes here holds no lock.
+            Self::Postgres(pool) => postgres::Link::tested(pool).await?.rows(sql, params).await,
+        }
+    }
+
+    pub async fn close(&self) {
+        match self {
+            Self::Sqlite(file) => file.close().await,
+            Self::Postgres(pool) => pool.close().await,
+        }
+    }
+}
+
+pub enum Session {
+    Sqlite(sqlite::Link),
+    Postgres(postgres::Link),
+}
+
+impl Session {
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres(_))
+    }
+
+    pub async fn rows(&mut self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
+        match self {
+            Self::Sqlite(link) => link.rows(sql, &params),
+            Self::Postgres(link) => link.rows(sql, params).await,
+        }
+    }
+
+    /// For more rows than memory should hold.
+    pub fn stream(&mut self, sql: String) -> Result<LocalBoxStream<'_, Result<Row>>> {
+        Ok(match self {
+            Self::Sqlite(link) => link.stream(sql).boxed_local(),
+            Self::Postgres(link) => link.stream(sql)?.boxed_local(),
+        })
+    }
+
+    /// Lets this transaction pause for as long as it likes.
+    pub async fn take_its_time(&mut self) -> Result<()> {
+        if self.is_postgres() {
+            self.script("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
+        }
+        Ok(())
+    }
+
+    pub async fn all<T>(
+        &mut self,
+        sql: &str,
+        params: Vec<Param>,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.rows(sql, params).await?.iter_mut().map(read).collect()
+    }
+
+    /// The first cell of the first row, if there is a row.
+    pub async fn value<T: Column>(&mut self, sql: &str, params: Vec<Param>) -> Result<Option<T>> {
+        self.rows(sql, params).await?.first_mut().map(Row::get).transpose()
+    }
+
+    /// Runs `sql` over all `items`, many to a statement. `{}` in it stands for the items, and comes after the `leading`
+    /// parameters; an item is one value, or a row of them in brackets.
+    pub async fn each(&mut self, sql: &str, leading: Vec<Param>, items: Items) -> Result<Vec<Row>> {
+        let (mut items, mut rows) = (items.into_iter(), Vec::new());
+        while items.len() > 0 {
+            let count = 1 << items.len().min(ROWS_PER_STATEMENT).ilog2();
+            let mut params = leading.clone();
+            params.extend(items.by_ref().take(count).flatten());
+            let item = match (params.len() - leading.len()) / count {
+                1 => "?".to_owned(),
+                width => format!("({})", vec!["?"; width].join(",")),
+            };
+            rows.extend(self.rows(&sql.replace("{}", &vec![item; count].join(",")), params).await?);
+        }
+        Ok(rows)
+    }
+
+    /// Runs several statements that take no parameters.
+    pub async fn script(&mut self, sql: &'static str) -> Result<()> {
+        match self {
+            Self::Sqlite(link) => link.script(sql),
+            Self::Postgres(link) => link.script(sql).await,
+        }
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        match self {
+            Self::Sqlite(link) => link.script("COMMIT"),
+            Self::Postgres(link) => link.commit().await,
+        }
+    }
+}
+
+/// The items of [`Session::each`].
+pub type Items = Vec<Vec<Param>>;
+
+/// One item for each of `values`.
+pub fn listed<T: Into<Param>>(values: impl IntoIterator<Item = T>) -> Items {
+    values.into_iter().map(|value| vec![value.into()]).collect()
+}

@@ -1,0 +1,168 @@
+//! SQLite, called on the caller's own thread. A hop to another thread and back costs more than most statements.
+
+use std::fs::TryLockError;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::Stream;
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{PREPARED_STATEMENTS, Param, Row};
+use crate::{Error, Result};
+
+const READERS: u32 = 4;
+const DURABLE: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct File {
+    /// One connection writes, so that writers queue fairly here and not on SQLite's lock.
+    pub writer: Arc<Pool>,
+    pub readers: Arc<Pool>,
+    _lock: Option<std::fs::File>,
+}
+
+impl File {
+    /// Makes it if it is missing, and keeps other processes out.
+    pub async fn open(path: &Path) -> Result<Self> {
+        let lock =
+            std::fs::File::create(path.with_added_extension("lock")).map_err(|error| cannot_open(path, &error))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => cannot_open(path, &"another Pitot is already using it"),
+            TryLockError::Error(error) => cannot_open(path, &error),
+        })?;
+        let writer = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, 1);
+        writer.acquire().await?;
+        Ok(Self { writer, readers: Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, READERS), _lock: Some(lock) })
+    }
+
+    pub fn open_to_read(path: &Path) -> Result<Self> {
+        std::fs::metadata(path).map_err(|error| cannot_open(path, &error))?;
+        let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, 1);
+        Ok(Self { writer: readers.clone(), readers, _lock: None })
+    }
+
+    /// The writer goes last, so that it folds the log into the file.
+    pub async fn close(&self) {
+        for pool in [&self.readers, &self.writer] {
+            let _all_returned = pool.permits.acquire_many(pool.size).await;
+            pool.permits.close();
+            blocking(|| pool.idle().clear());
+        }
+    }
+}
+
+fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::Refused(format!("cannot open {}: {cause}", path.display()))
+}
+
+/// The runtime's other tasks move to another thread meanwhile: once for a whole transaction, since none of it awaits.
+fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::CurrentThread => work(),
+        _ => tokio::task::block_in_place(work),
+    }
+}
+
+pub struct Pool {
+    path: PathBuf,
+    access: OpenFlags,
+    size: u32,
+    permits: Arc<Semaphore>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Pool {
+    fn new(path: &Path, access: OpenFlags, size: u32) -> Arc<Self> {
+        let permits = Arc::new(Semaphore::new(size as usize));
+        Arc::new(Self { path: path.to_owned(), access, size, permits, idle: Mutex::default() })
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn acquire(self: &Arc<Self>) -> Result<Link> {
+        let permit = tokio::time::timeout(ACQUIRE_TIMEOUT, self.permits.clone().acquire_owned()).await;
+        let permit = permit.ok().and_then(|permit| permit.ok()).ok_or(Error::Unreachable)?;
+        let idle = self.idle().pop();
+        let connection = idle.map_or_else(|| blocking(|| self.connect()), Ok);
+        let connection = Some(connection.map_err(|error| cannot_open(&self.path, &error))?);
+        Ok(Link { connection, pool: self.clone(), _permit: permit })
+    }
+
+    fn connect(&self) -> rusqlite::Result<Connection> {
+        let connection = Connection::open_with_flags(&self.path, self.access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+        if self.access.contains(OpenFlags::SQLITE_OPEN_READ_WRITE) {
+            connection.execute_batch(DURABLE)?;
+        }
+        Ok(connection)
+    }
+}
+
+pub struct Link {
+    connection: Option<Connection>,
+    pool: Arc<Pool>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Link {
+    fn connection(&self) -> &Connection {
+        self.connection.as_ref().expect("it is taken only when the link is dropped")
+    }
+
+    pub fn begin(self, statement: &str) -> Result<Self> {
+        self.script(statement).map(|()| self)
+    }
+
+    pub fn script(&self, sql: &str) -> Result<()> {
+        Ok(blocking(|| self.connection().execute_batch(sql))?)
+    }
+
+    pub fn rows(&self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
+        blocking(|| self.connection().prepare_cached(sql)?.query_and_then(params_from_iter(params), read)?.collect())
+    }
+
+    pub fn stream(&self, sql: String) -> impl Stream<Item = Result<Row>> {
+        async_stream::try_stream! {
+            let mut statement = self.connection().prepare(&sql)?;
+            for row in statement.query_and_then([], read)? {
+                yield row?;
+            }
+        }
+    }
+}
+
+impl Drop for Link {
+    /// Closing rolls back what was not committed.
+    fn drop(&mut self) {
+        let reusable = self.connection.take().filter(Connection::is_autocommit);
+        self.pool.idle().extend(reusable);
+    }
+}
+
+impl ToSql for Param {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Integer(value) => value.to_sql(),
+            Self::Text(value) => value.to_sql(),
+        }
+    }
+}
+
+fn read(row: &rusqlite::Row<'_>) -> Result<Row> {
+    let width = row.as_ref().column_count();
+    let mut cells = Vec::with_capacity(width);
+    for at in 0..width {
+        cells.push(match row.get_ref(at)? {
+            ValueRef::Null => Param::Integer(None),
+            ValueRef::Integer(number) => number.into(),
+            text => text.as_str().map_err(|error| Error::Unreadable(error.to_string()))?.into(),
+        });
+    }
+    Ok(Row::of(cells))
+}

@@ -1,0 +1,67 @@
+//! The work that Pitot is compared on. `peer.rs` gives Airflow the same, and `floor.rs` nobody.
+
+use std::time::Duration;
+
+use pitot_integration_tests::{Pitot, PitotBuilder, S3};
+use serde_json::json;
+
+use crate::latency::{STAMP, median_hop, probe_dag, take_stamps};
+use crate::measure::{S3_WAITS, publish_numbered, seconds_to_succeed, tasks, until_metric};
+
+/// Tasks at once, for all three.
+pub const SLOTS: usize = 16;
+pub const POKE_SECONDS: u64 = 5;
+pub const IDLE_WINDOW: Duration = Duration::from_secs(30);
+
+pub const EMPTY_DAG: &str =
+    "{dag: empty, triggered_by: many, max_active_runs: unlimited, tasks: {t: {empty: true}}}\n---\n";
+
+pub fn pitot(dags: &[&str], s3: &S3) -> PitotBuilder {
+    Pitot::builder()
+        .dags(&(probe_dag() + &dags.concat()))
+        .flag("--slots", &SLOTS.to_string())
+        .conn("lake", &s3.conn_uri())
+}
+
+pub fn chain_dag(length: usize) -> String {
+    let after = |number: usize| number.checked_sub(1).map(|up| format!("t{up}")).unwrap_or_default();
+    format!("dag: chain\n{}---\n", tasks(length, |number| format!("{{bash: '{STAMP}', after: [{}]}}", after(number))))
+}
+
+pub fn fan_dag(width: usize) -> String {
+    format!("dag: fan\n{}---\n", tasks(width, |_| "{bash: 'true'}".to_owned()))
+}
+
+/// Each event of `held` starts a run with this many waits, all for the object `released`.
+pub fn held_dag(waits: usize) -> String {
+    let wait = |_| format!("{{wait_s3: {{conn: lake, key: s3://lake/released}}, poke_interval: {POKE_SECONDS}s}}");
+    format!("dag: held\ntriggered_by: held\nmax_active_runs: unlimited\n{}---\n", tasks(waits, wait))
+}
+
+pub async fn hop(pitot: &Pitot, length: usize) -> f64 {
+    seconds_to_succeed(pitot, 1, pitot.trigger("chain", json!({}))).await;
+    median_hop(&take_stamps(&pitot.path(""), length).await)
+}
+
+pub async fn fan_rate(pitot: &Pitot, width: usize) -> f64 {
+    width as f64 / seconds_to_succeed(pitot, 1, pitot.trigger("fan", json!({}))).await
+}
+
+pub async fn run_rate(pitot: &Pitot, events: usize) -> f64 {
+    events as f64 / seconds_to_succeed(pitot, events, publish_numbered(pitot, "many", events)).await
+}
+
+/// Starts `runs` of the DAG that `dataset` triggers, and gives the KiB that each of their `waits` added.
+pub async fn defer(pitot: &Pitot, dataset: &str, runs: usize, waits: usize) -> f64 {
+    let before = pitot.memory().rss;
+    publish_numbered(pitot, dataset, runs).await;
+    until_metric(pitot, S3_WAITS, waits).await;
+    (pitot.memory().rss - before) as f64 / 1024.0 / waits as f64
+}
+
+/// Seconds from the PUT until all `runs` of `held` have ended, with up to one poke interval in them.
+pub async fn release(pitot: &Pitot, s3: &S3, runs: usize) -> f64 {
+    let seconds = seconds_to_succeed(pitot, runs, s3.put("lake", "released", "")).await;
+    s3.delete("lake", "released").await;
+    seconds
+}
