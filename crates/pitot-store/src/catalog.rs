@@ -131,29 +131,29 @@ impl Store {
 
 pub(crate) async fn write(session: &mut Session, changes: &Changes, problems: Option<Vec<Problem>>) -> Result<()> {
     let versions = changes.versions.iter().map(|(version, dag)| params![&**version, &*dag.id, json(dag)]).collect();
-    session.each("INSERT INTO versions VALUES {} ON CONFLICT DO NOTHING", params![], versions).await?;
+    session.insert("INSERT INTO versions VALUES {} ON CONFLICT DO NOTHING", versions).await?;
 
     let dags = changes.dags.iter().map(|dag| params![&*dag.id, &*dag.version, json(dag)]).collect();
     let sql = "INSERT INTO dags VALUES {} ON CONFLICT (id) DO UPDATE SET version = excluded.version, record = excluded.record";
-    session.each(sql, params![], dags).await?;
+    session.insert(sql, dags).await?;
 
     let datasets = changes.datasets.iter().map(|dataset| params![&*dataset.definition.name, json(dataset)]).collect();
     let sql = "INSERT INTO datasets VALUES {} ON CONFLICT (name) DO UPDATE SET record = excluded.record";
-    session.each(sql, params![], datasets).await?;
+    session.insert(sql, datasets).await?;
 
     let activity =
         changes.activity.iter().map(|(name, new)| params![&**name, new.events, new.last_seq, new.last_at]).collect();
     let sql = "INSERT INTO activity VALUES {} ON CONFLICT (dataset) DO UPDATE \
         SET events = activity.events + excluded.events, last_seq = excluded.last_seq, last_at = excluded.last_at";
-    session.each(sql, params![], activity).await?;
+    session.insert(sql, activity).await?;
 
     session
         .each("DELETE FROM pools WHERE name IN ({})", params![], listed(changes.pools.keys().map(|name| &**name)))
         .await?;
     let pools = changes.pools.values().flatten().map(|pool| params![&*pool.name, json(pool)]).collect();
-    session.each("INSERT INTO pools VALUES {}", params![], pools).await?;
+    session.insert("INSERT INTO pools VALUES {}", pools).await?;
 
     let problems = problems.iter().map(|problems| params!["problems", json(problems)]).collect();
     let sql = "INSERT INTO meta VALUES {} ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-    session.each(sql, params![], problems).await.map(drop)
+    session.insert(sql, problems).await
 }

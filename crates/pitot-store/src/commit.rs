@@ -36,7 +36,7 @@ impl Store {
             return Ok(Committed::default());
         }
         let Commit { changes, logs, sightings, problems } = commit;
-        let mut session = self.fenced(term).await?;
+        let (mut session, feed_end) = self.fenced_at_feed_end(term).await?;
         catalog::write(&mut session, &changes, problems).await?;
         runs::write(&mut session, &changes.runs).await?;
         tasks::write(&mut session, &changes).await?;
@@ -44,8 +44,8 @@ impl Store {
         events::write_fates(&mut session, &changes).await?;
         watch_memory::write(&mut session, sightings).await?;
         deliveries::write(&mut session, &changes.deliveries, now).await?;
-        feed::write(&mut session, &changes.feed, now).await?;
-        write_counters(&mut session, &changes).await?;
+        feed::write(&mut session, &changes.feed, feed_end, now).await?;
+        write_counters(&mut session, &changes, feed_end).await?;
         retention::delete_runs(&mut session, &changes.deleted_runs).await?;
         for dag in &changes.deleted_dags {
             retention::delete_dag(&mut session, dag).await?;
@@ -81,15 +81,16 @@ impl Store {
 const UPSERT_COUNTERS: &str = "INSERT INTO counters VALUES {} ON CONFLICT (name) DO UPDATE \
     SET value = excluded.value + CASE WHEN counters.name LIKE '%.%' THEN counters.value ELSE 0 END";
 
-async fn write_counters(session: &mut Session, changes: &Changes) -> Result<()> {
+async fn write_counters(session: &mut Session, changes: &Changes, feed_end: u64) -> Result<()> {
     let cursors = changes.cursor.iter().flat_map(|at| [params!["folded", at.folded], params!["last_run", at.last_run]]);
     let mut items = Vec::from_iter(cursors);
+    items.extend((!changes.feed.is_empty()).then(|| params!["feed", feed_end + changes.feed.len() as u64]));
     items.extend(moves(&changes.counts));
-    session.each(UPSERT_COUNTERS, params![], items).await.map(drop)
+    session.insert(UPSERT_COUNTERS, items).await
 }
 
 pub(crate) async fn move_counts(session: &mut Session, counts: &Counts) -> Result<()> {
-    session.each(UPSERT_COUNTERS, params![], moves(counts)).await.map(drop)
+    session.insert(UPSERT_COUNTERS, moves(counts)).await
 }
 
 fn moves(counts: &Counts) -> Items {

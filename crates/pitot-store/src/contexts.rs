@@ -16,7 +16,7 @@ type Instances = HashMap<RunKey, Vec<(Slot, TaskRun)>>;
 impl Store {
     /// The contexts of those `attempts` that are still current and in `state`.
     pub async fn task_contexts(&self, attempts: &[Attempt], state: TaskState) -> Result<Vec<(Attempt, TaskContext)>> {
-        let mut session = self.database.read().await?;
+        let mut session = self.database.look_up().await?;
         let mut keys = Vec::from_iter(attempts.iter().map(|attempt| attempt.run));
         keys.sort_unstable();
         keys.dedup();

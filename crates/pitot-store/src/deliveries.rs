@@ -41,5 +41,5 @@ impl Store {
 
 pub(crate) async fn write(session: &mut Session, deliveries: &[Delivery], now: Time) -> Result<()> {
     let rows = deliveries.iter().map(|delivery| params![now, 0i64, json(delivery)]).collect();
-    session.each("INSERT INTO deliveries (due_at, tries, body) VALUES {}", params![], rows).await.map(drop)
+    session.insert("INSERT INTO deliveries (due_at, tries, body) VALUES {}", rows).await
 }

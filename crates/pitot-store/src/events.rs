@@ -57,7 +57,7 @@ impl Store {
     /// Events in the store's order. No event ever appears before one that was already read.
     pub async fn events_after(&self, seq: EventSeq, limit: usize) -> Result<Vec<Event>> {
         let sql = format!("SELECT {COLUMNS} FROM events e WHERE seq > ? ORDER BY seq LIMIT ?");
-        self.database.read().await?.all(&sql, params![seq, limit], read).await
+        self.database.look_up().await?.all(&sql, params![seq, limit], read).await
     }
 
     /// When the oldest event that no scheduler has read was stored.
@@ -181,5 +181,5 @@ pub(crate) async fn write_fates(session: &mut Session, changes: &Changes) -> Res
         Fate::Dropped { reason } => params![*seq, &**dag, None::<i64>, &**reason],
     });
     let sql = "INSERT INTO fates VALUES {} ON CONFLICT (seq, dag) DO UPDATE SET run = excluded.run, dropped = excluded.dropped";
-    session.each(sql, params![], rows.collect()).await.map(drop)
+    session.insert(sql, rows.collect()).await
 }

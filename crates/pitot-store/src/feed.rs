@@ -3,7 +3,7 @@
 use pitot_core::record::{DeadLetter, FeedEntry, News};
 use pitot_core::time::Time;
 
-use crate::commit::{counter, reserve};
+use crate::commit::counter;
 use crate::sql::{Row, Session, json, params};
 use crate::{Result, Store, Term};
 
@@ -54,11 +54,11 @@ impl Store {
     }
 }
 
-pub(crate) async fn write(session: &mut Session, news: &[News], now: Time) -> Result<()> {
+pub(crate) async fn write(session: &mut Session, news: &[News], end: u64, now: Time) -> Result<()> {
     if news.is_empty() {
         return Ok(());
     }
-    let first = reserve(session, "feed", news.len()).await? + 1;
+    let first = end + 1;
     let (mut rows, mut lines) = (Vec::new(), String::new());
     for (position, entry) in (first..).zip(news) {
         lines += &json(entry);
@@ -67,11 +67,11 @@ pub(crate) async fn write(session: &mut Session, news: &[News], now: Time) -> Re
             rows.push(params![position, now, std::mem::take(&mut lines)]);
         }
     }
-    session.each("INSERT INTO feed VALUES {}", params![], rows).await?;
+    session.insert("INSERT INTO feed VALUES {}", rows).await?;
 
     let letters = news.iter().filter_map(|entry| match entry {
         News::DeadLetter(letter) => Some(params![letter.time, json(letter)]),
         _ => None,
     });
-    session.each("INSERT INTO dead_letters (time, body) VALUES {}", params![], letters.collect()).await.map(drop)
+    session.insert("INSERT INTO dead_letters (time, body) VALUES {}", letters.collect()).await
 }

@@ -65,12 +65,12 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes, logs: Vec<Lo
         }
     }
     let sql = "INSERT INTO outputs VALUES {} ON CONFLICT (run, task, map_index, is_item) DO UPDATE SET value = excluded.value";
-    session.each(sql, params![], outputs).await?;
+    session.insert(sql, outputs).await?;
 
     let tries = changes.past_tries.iter().map(|TaskRow { run, id, instance, .. }| {
         params![*run, &**id, map_index(instance.map_index), instance.try_number, json(instance)]
     });
-    session.each("INSERT INTO past_tries VALUES {} ON CONFLICT DO NOTHING", params![], tries.collect()).await?;
+    session.insert("INSERT INTO past_tries VALUES {} ON CONFLICT DO NOTHING", tries.collect()).await?;
 
     let chunks = logs.into_iter().map(|LogChunk { attempt, task, map_index: index, try_number, number, text }| {
         params![
@@ -83,5 +83,5 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes, logs: Vec<Lo
             text.replace('\0', "\u{FFFD}")
         ]
     });
-    session.each("INSERT INTO logs VALUES {} ON CONFLICT DO NOTHING", params![], chunks.collect()).await.map(drop)
+    session.insert("INSERT INTO logs VALUES {} ON CONFLICT DO NOTHING", chunks.collect()).await
 }

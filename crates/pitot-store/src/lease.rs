@@ -44,10 +44,17 @@ impl Store {
 
     /// A transaction during which `term` is sure to last.
     pub(crate) async fn fenced(&self, term: Term) -> Result<Session> {
-        let mut session = self.database.write().await?;
+        Ok(self.fenced_at_feed_end(term).await?.0)
+    }
+
+    /// The same, with the feed's position, which only the leader's commits move.
+    pub(crate) async fn fenced_at_feed_end(&self, term: Term) -> Result<(Session, u64)> {
         // The weakest lock that a change of term waits for, so that a long commit does not hold up renewal.
-        let sql = if self.is_shared() { "SELECT term FROM lease FOR KEY SHARE" } else { "SELECT term FROM lease" };
-        if session.value(sql, params![]).await? == Some(term.0) { Ok(session) } else { Err(Error::Deposed) }
+        let lock = if self.is_shared() { "FOR KEY SHARE" } else { "" };
+        let sql = format!("SELECT term, (SELECT value FROM counters WHERE name = 'feed') FROM lease {lock}");
+        let (session, mut rows) = self.database.write_after(&sql).await?;
+        let mut lease = rows.pop().ok_or(Error::Deposed)?;
+        if lease.get::<i64>()? == term.0 { Ok((session, lease.get()?)) } else { Err(Error::Deposed) }
     }
 
     pub(crate) fn clock(&self) -> &'static str {

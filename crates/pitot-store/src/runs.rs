@@ -168,5 +168,5 @@ pub(crate) async fn write(session: &mut Session, runs: &[Run]) -> Result<()> {
     let sql = "INSERT INTO runs VALUES {} ON CONFLICT (key) DO UPDATE SET version = excluded.version, \
         state = excluded.state, backfill_id = excluded.backfill_id, backfill = excluded.backfill, \
         started_at = excluded.started_at, ended_at = excluded.ended_at, detail = excluded.detail";
-    session.each(sql, params![], rows.collect()).await.map(drop)
+    session.insert(sql, rows.collect()).await
 }

@@ -160,5 +160,5 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes) -> Result<()
         try_number = excluded.try_number, cleared_at_try = excluded.cleared_at_try, serial = excluded.serial, \
         first_started_at = excluded.first_started_at, started_at = excluded.started_at, ended_at = excluded.ended_at, \
         due_at = excluded.due_at, worker = excluded.worker, note = excluded.note";
-    session.each(sql, params![], rows.collect()).await.map(drop)
+    session.insert(sql, rows.collect()).await
 }

@@ -136,7 +136,7 @@ impl Engine {
         let run = self.run(key);
         let (instance, task) = (run.instance(slot), run.task(slot));
         match instance.worker.as_ref().and_then(|id| self.workers.get(id)) {
-            Some(worker) if instance.state == TaskState::Running => worker.queue_for(task),
+            Some(worker) if instance.state == TaskState::Running && worker.is_known() => worker.queue_for(task),
             _ => self.slots.route(task),
         }
     }

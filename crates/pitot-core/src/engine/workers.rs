@@ -24,6 +24,11 @@ pub(super) struct Worker {
 }
 
 impl Worker {
+    /// After a restart, only its name is known until its next heartbeat.
+    pub fn is_known(&self) -> bool {
+        self.lease.is_some()
+    }
+
     /// The queue through which it takes a task.
     pub fn queue_for(&self, task: &Task) -> Name {
         let falls_back = !self.queues.contains(&task.queue) && self.queues.contains(ANY_QUEUE);

@@ -59,7 +59,8 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Quer
 
 /// An input that has never come is in no table, and is just what someone may be looking for.
 async fn named_by_dags(server: &Server) -> Result<BTreeSet<Name>, Problem> {
-    let defined = server.store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
+    let defined =
+        server.store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
     let ends = defined.flat_map(|(_, dag)| arrows(&dag)).flat_map(|(from, to, _)| [from, to]);
     Ok(ends.filter_map(|end| if let Node::Dataset(name) = end { Some(name) } else { None }).collect())
 }

@@ -12,8 +12,9 @@ pub use values::{Column, Param, Row, json, map_index};
 
 use crate::Result;
 
-/// The most rows in one statement. Statements come in powers of two, so that few need preparing.
 const ROWS_PER_STATEMENT: usize = 256;
+/// Past this many rows, statements come in powers of two, so that few need preparing.
+const FEW_ROWS: usize = 8;
 const PREPARED_STATEMENTS: usize = 256;
 
 pub enum Database {
@@ -33,11 +34,34 @@ impl Database {
         })
     }
 
+    /// Like `read`, for statements that find few rows by their keys.
+    pub async fn look_up(&self) -> Result<Session> {
+        Ok(match self.read().await? {
+            Session::Sqlite(link) => Session::Sqlite(link.briefly()),
+            session => session,
+        })
+    }
+
+    /// A transaction that begins with a query of constants, and gives its rows.
+    pub async fn write_after(&self, query: &str) -> Result<(Session, Vec<Row>)> {
+        Ok(match self {
+            Self::Sqlite(_) => {
+                let mut session = self.write().await?;
+                let rows = session.rows(query, Vec::new()).await?;
+                (session, rows)
+            }
+            Self::Postgres(pool) => {
+                let (link, rows) = postgres::Link::begin(pool, &format!("BEGIN; {query}")).await?;
+                (Session::Postgres(link), rows)
+            }
+        })
+    }
+
     /// A transaction, which must be committed.
     pub async fn write(&self) -> Result<Session> {
         Ok(match self {
-            Self::Sqlite(file) => Session::Sqlite(file.writer.acquire().await?.begin("BEGIN IMMEDIATE")?),
-            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, "BEGIN").await?),
+            Self::Sqlite(file) => Session::Sqlite(file.writer.acquire().await?.briefly().begin("BEGIN IMMEDIATE")?),
+            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, "BEGIN").await?.0),
         })
     }
 
@@ -46,7 +70,7 @@ impl Database {
         const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
         Ok(match self {
             Self::Sqlite(file) => Session::Sqlite(file.readers.acquire().await?.begin("BEGIN")?),
-            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, BEGIN).await?),
+            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, BEGIN).await?.0),
         })
     }
 
@@ -117,18 +141,24 @@ impl Session {
     /// Runs `sql` over all `items`, many to a statement. `{}` in it stands for the items, and comes after the `leading`
     /// parameters; an item is one value, or a row of them in brackets.
     pub async fn each(&mut self, sql: &str, leading: Vec<Param>, items: Items) -> Result<Vec<Row>> {
-        let (mut items, mut rows) = (items.into_iter(), Vec::new());
-        while items.len() > 0 {
-            let count = 1 << items.len().min(ROWS_PER_STATEMENT).ilog2();
-            let mut params = leading.clone();
-            params.extend(items.by_ref().take(count).flatten());
-            let item = match (params.len() - leading.len()) / count {
-                1 => "?".to_owned(),
-                width => format!("({})", vec!["?"; width].join(",")),
-            };
-            rows.extend(self.rows(&sql.replace("{}", &vec![item; count].join(",")), params).await?);
+        let mut rows = Vec::new();
+        for (sql, params) in statements(sql, leading, items) {
+            rows.extend(self.rows(&sql, params).await?);
         }
         Ok(rows)
+    }
+
+    /// Like `each` within a transaction, for an `INSERT` that reads nothing. A failure may show only at a later call.
+    pub async fn insert(&mut self, sql: &str, items: Items) -> Result<()> {
+        match self {
+            Self::Postgres(link) if items.len() <= FEW_ROWS => {
+                for (sql, params) in statements(sql, Vec::new(), items) {
+                    link.insert_later(sql, params).await?;
+                }
+                Ok(())
+            }
+            _ => self.each(sql, Vec::new(), items).await.map(drop),
+        }
     }
 
     /// Runs several statements that take no parameters.
@@ -145,6 +175,24 @@ impl Session {
             Self::Postgres(link) => link.commit().await,
         }
     }
+}
+
+fn statements(sql: &str, leading: Vec<Param>, items: Items) -> impl Iterator<Item = (String, Vec<Param>)> {
+    let mut items = items.into_iter();
+    std::iter::from_fn(move || {
+        let count = match items.len() {
+            0 => return None,
+            few @ ..=FEW_ROWS => few,
+            many => 1 << many.min(ROWS_PER_STATEMENT).ilog2(),
+        };
+        let mut params = leading.clone();
+        params.extend(items.by_ref().take(count).flatten());
+        let item = match (params.len() - leading.len()) / count {
+            1 => "?".to_owned(),
+            width => format!("({})", vec!["?"; width].join(",")),
+        };
+        Some((sql.replace("{}", &vec![item; count].join(",")), params))
+    })
 }
 
 /// The items of [`Session::each`].

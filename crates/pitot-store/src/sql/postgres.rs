@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, PgPool, Postgres, Row as _, Type};
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres, Row as _, Type};
 use tokio::time::timeout;
 
 use super::{PREPARED_STATEMENTS, Param, Row};
@@ -57,29 +58,38 @@ pub struct Link {
     is_untested: bool,
     awaits_answer: bool,
     in_transaction: bool,
+    inserts: Vec<(String, Vec<Param>)>,
 }
 
 impl Link {
     /// For reading.
     pub async fn acquire(pool: &PgPool) -> Result<Self> {
         let connection = Some(pool.acquire().await?);
-        Ok(Self { pool: pool.clone(), connection, is_untested: true, awaits_answer: false, in_transaction: false })
+        Ok(Self {
+            pool: pool.clone(),
+            connection,
+            is_untested: true,
+            awaits_answer: false,
+            in_transaction: false,
+            inserts: Vec::new(),
+        })
     }
 
     pub async fn tested(pool: &PgPool) -> Result<Self> {
-        Self::after(pool, "SELECT 1").await
+        Ok(Self::after(pool, "SELECT 1").await?.0)
     }
 
-    pub async fn begin(pool: &PgPool, statement: &str) -> Result<Self> {
-        let mut link = Self::after(pool, statement).await?;
+    /// `script` may go on with a query, whose rows then cost no round trip of their own.
+    pub async fn begin(pool: &PgPool, script: &str) -> Result<(Self, Vec<Row>)> {
+        let (mut link, rows) = Self::after(pool, script).await?;
         link.in_transaction = true;
-        Ok(link)
+        Ok((link, rows))
     }
 
-    async fn after(pool: &PgPool, statement: &str) -> Result<Self> {
+    async fn after(pool: &PgPool, script: &str) -> Result<(Self, Vec<Row>)> {
         let mut link = Self::acquire(pool).await?;
-        timeout(CONNECT_TIMEOUT, link.rows(statement, Vec::new())).await.map_err(|_| Error::Unreachable)??;
-        Ok(link)
+        let rows = timeout(CONNECT_TIMEOUT, link.send(script, None)).await.map_err(|_| Error::Unreachable)??;
+        Ok((link, rows))
     }
 
     pub async fn commit(mut self) -> Result<()> {
@@ -89,14 +99,40 @@ impl Link {
     }
 
     pub async fn rows(&mut self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
+        self.send_inserts().await?;
+        self.send(sql, Some(&params)).await
+    }
+
+    /// Inserts into different tables go as one statement, since a round trip costs more than a few rows do.
+    pub async fn insert_later(&mut self, sql: String, params: Vec<Param>) -> Result<()> {
+        let has_its_table = |(earlier, _): &(String, _)| earlier.split(' ').take(3).eq(sql.split(' ').take(3));
+        if self.inserts.iter().any(has_its_table) {
+            self.send_inserts().await?;
+        }
+        self.inserts.push((sql, params));
+        Ok(())
+    }
+
+    async fn send_inserts(&mut self) -> Result<()> {
+        let (inserts, params): (Vec<_>, Vec<_>) = std::mem::take(&mut self.inserts).into_iter().unzip();
+        let parts = Vec::from_iter(inserts.iter().enumerate().map(|(number, sql)| format!("i{number} AS ({sql})")));
+        if !parts.is_empty() {
+            self.send(&format!("WITH {} SELECT", parts.join(", ")), Some(&params.concat())).await?;
+        }
+        Ok(())
+    }
+
+    /// Without `params`, `sql` may hold several statements.
+    async fn send(&mut self, sql: &str, params: Option<&[Param]>) -> Result<Vec<Row>> {
         let mut repeats = if std::mem::take(&mut self.is_untested) { CONNECTIONS } else { 0 };
         loop {
-            let query = params.iter().fold(sqlx::query(AssertSqlSafe(numbered(sql))), |query, param| match param {
-                Param::Integer(value) => query.bind(value),
-                Param::Text(value) => query.bind(value),
-            });
             self.awaits_answer = true;
-            let answer = timeout(ANSWER_TIMEOUT, query.fetch_all(self.connection()?)).await;
+            let (connection, sql) = (self.connection()?, AssertSqlSafe(numbered(sql)));
+            let answer = match params {
+                Some(params) => connection.fetch_all(params.iter().fold(sqlx::query(sql), bind)),
+                None => connection.fetch_all(sql),
+            };
+            let answer = timeout(ANSWER_TIMEOUT, answer).await;
             self.awaits_answer = !matches!(answer, Ok(Ok(_)));
             match answer.map_err(|_| Error::Unreachable)? {
                 Err(error) if repeats > 0 && is_closed(&error) => {
@@ -110,6 +146,7 @@ impl Link {
 
     /// This and `stream` may rightly take long. They must be within a transaction.
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
+        self.send_inserts().await?;
         Ok(sqlx::raw_sql(sql).execute(self.connection()?).await.map(drop)?)
     }
 
@@ -134,6 +171,13 @@ impl Drop for Link {
 /// With class 57P the server says that it is ending the connection.
 fn is_closed(error: &sqlx::Error) -> bool {
     error.as_database_error().is_none_or(|error| error.code().is_some_and(|code| code.starts_with("57P")))
+}
+
+fn bind<'a>(query: Query<'a, Postgres, PgArguments>, param: &Param) -> Query<'a, Postgres, PgArguments> {
+    match param {
+        Param::Integer(value) => query.bind(value),
+        Param::Text(value) => query.bind(value),
+    }
 }
 
 fn numbered(sql: &str) -> String {

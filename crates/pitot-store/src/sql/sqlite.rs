@@ -3,7 +3,7 @@
 use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::Stream;
 use rusqlite::types::{ToSqlOutput, ValueRef};
@@ -16,6 +16,8 @@ use crate::{Error, Result};
 
 const READERS: u32 = 4;
 const DURABLE: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
+/// How long brief work may keep a thread of the runtime from its other tasks.
+const BRIEF: Duration = Duration::from_millis(2);
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct File {
@@ -59,7 +61,7 @@ fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::Refused(format!("cannot open {}: {cause}", path.display()))
 }
 
-/// The runtime's other tasks move to another thread meanwhile: once for a whole transaction, since none of it awaits.
+/// The runtime's other tasks move to another thread meanwhile.
 fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::CurrentThread => work(),
@@ -91,7 +93,7 @@ impl Pool {
         let idle = self.idle().pop();
         let connection = idle.map_or_else(|| blocking(|| self.connect()), Ok);
         let connection = Some(connection.map_err(|error| cannot_open(&self.path, &error))?);
-        Ok(Link { connection, pool: self.clone(), _permit: permit })
+        Ok(Link { connection, pool: self.clone(), brief_until: None, _permit: permit })
     }
 
     fn connect(&self) -> rusqlite::Result<Connection> {
@@ -107,6 +109,7 @@ impl Pool {
 pub struct Link {
     connection: Option<Connection>,
     pool: Arc<Pool>,
+    brief_until: Option<Instant>,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -115,8 +118,14 @@ impl Link {
         self.connection.as_ref().expect("it is taken only when the link is dropped")
     }
 
+    /// For statements that each touch a bounded number of rows, and so need not wake another thread.
+    pub fn briefly(mut self) -> Self {
+        self.brief_until = Some(Instant::now() + BRIEF);
+        self
+    }
+
     pub fn begin(self, statement: &str) -> Result<Self> {
-        self.script(statement).map(|()| self)
+        self.rows(statement, &[]).map(|_| self)
     }
 
     pub fn script(&self, sql: &str) -> Result<()> {
@@ -124,7 +133,8 @@ impl Link {
     }
 
     pub fn rows(&self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
-        blocking(|| self.connection().prepare_cached(sql)?.query_and_then(params_from_iter(params), read)?.collect())
+        let query = || self.connection().prepare_cached(sql)?.query_and_then(params_from_iter(params), read)?.collect();
+        if self.brief_until.is_some_and(|end| Instant::now() < end) { query() } else { blocking(query) }
     }
 
     pub fn stream(&self, sql: String) -> impl Stream<Item = Result<Row>> {

@@ -55,7 +55,8 @@ pub async fn deferred(runs: usize, waits_per_run: usize) {
 pub async fn released(runs: usize) {
     let s3 = minio(&[]).await;
     let pitot = work::pitot(&[&work::held_dag(1)], &s3).start().await;
-    work::defer(&pitot, "held", runs, runs).await;
+    let memory = work::defer(&pitot, "held", runs, runs).await;
+    report(&format!("{runs} runs of one wait: memory of one, with its run"), memory, "KiB", Some(1.0));
     let seconds = work::release(&pitot, &s3, runs).await;
     report(&format!("{runs} runs of one wait, released"), seconds, "s", Some(runs as f64 / 10_000.0));
 }

@@ -33,7 +33,10 @@ async fn the_ledger_gives_every_fate_and_why_names_what_is_lacking(shape: Shape)
     pitot.restart().await;
 
     let entry = pitot.entry("o1").await;
-    assert_eq!(fate_for(&entry, "audit"), &json!({"fate": "claimed", "dag": "audit", "run_id": audit["run_id"], "state": "success"}));
+    assert_eq!(
+        fate_for(&entry, "audit"),
+        &json!({"fate": "claimed", "dag": "audit", "run_id": audit["run_id"], "state": "success"})
+    );
     assert_eq!(fate_for(&entry, "join"), &json!({"fate": "pending", "dag": "join"}));
     assert_eq!(pitot.get(&format!("/api/v1/events/{}", entry["seq"])).await.success().body, entry);
     let shown = pitot.says(&format!("events show {}", entry["seq"])).await;

@@ -151,6 +151,9 @@ async fn the_command_line_publishes_and_shows_what_became_of_each_event() {
     let ledger = pitot.cli(&["events", "--json"]).await.success().json();
     assert_eq!(column(list(&ledger), "/dataset"), ["unheard", "orders", "orders"]);
     assert_eq!(ledger[0]["fates"], json!([]));
-    assert_eq!(ledger[1]["fates"], json!([{"fate": "claimed", "dag": "load", "run_id": runs[1]["run_id"], "state": "success"}]));
+    assert_eq!(
+        ledger[1]["fates"],
+        json!([{"fate": "claimed", "dag": "load", "run_id": runs[1]["run_id"], "state": "success"}])
+    );
     assert_mentions(&pitot.cli(&["events"]).await.success().stdout, &["unheard", text(&runs[0]["run_id"])]);
 }
