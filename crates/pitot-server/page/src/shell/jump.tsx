@@ -1,6 +1,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { useQuery } from "../api/query";
-import { dags, datasets } from "../api/reads";
+import { dags, datasets, problems } from "../api/reads";
+import { count } from "../format";
 import { go, to } from "../router";
 import { closeDialog, Dialog, openDialog } from "../ui/dialog";
 import { Icon } from "../ui/icon";
@@ -20,7 +21,10 @@ async function find(q: string) {
     })),
   ];
   const closeness = ({ name }: { name: string }) => Number(name === q) + Number(name.startsWith(q));
-  return { q, hits: hits.sort((a, b) => closeness(b) - closeness(a)) };
+  // A DAG whose file has never been valid is in no listing.
+  const errors = hits.length === 0 && q ? (await problems()).items.filter(({ severity }) => severity === "error") : [];
+  const brokenFiles = new Set(errors.map(({ file }) => file)).size;
+  return { q, hits: hits.sort((a, b) => closeness(b) - closeness(a)), brokenFiles };
 }
 
 function Jump() {
@@ -30,7 +34,8 @@ function Jump() {
   const found = useQuery(find, text.trim());
   const hits = found.data?.hits ?? [];
   // Enter may come before the answer for what was typed, and must not open a hit of an earlier one.
-  const target = entered && found.data?.q === text.trim() ? hits[chosen]?.href : undefined;
+  const unlisted = found.data?.brokenFiles ? to.dag(found.data.q) : undefined;
+  const target = entered && found.data?.q === text.trim() ? (hits[chosen]?.href ?? unlisted) : undefined;
   useLayoutEffect(() => {
     if (!target) return;
     closeDialog();
@@ -72,7 +77,19 @@ function Jump() {
           </a>
         ))}
       </div>
-      <Loaded query={found}>{() => hits.length === 0 && <Empty title="No DAG or dataset matches" />}</Loaded>
+      <Loaded query={found}>
+        {({ brokenFiles }) =>
+          hits.length === 0 && (
+            <Empty title="No DAG or dataset matches">
+              {unlisted && (
+                <a href={unlisted} onClick={closeDialog}>
+                  See the errors in {count(brokenFiles, "file")}
+                </a>
+              )}
+            </Empty>
+          )
+        }
+      </Loaded>
     </Dialog>
   );
 }

@@ -21,12 +21,19 @@ export const Tags = ({ tags }: { tags: string[] }) => (
   </>
 );
 
-export const Starts = ({ dag: { schedule, triggered_by } }: { dag: Pick<Dag, "schedule" | "triggered_by"> }) => (
+export const Starts = ({
+  dag: { schedule, triggered_by },
+  timezone,
+}: {
+  dag: Pick<Dag, "schedule" | "triggered_by">;
+  timezone?: string | null;
+}) => (
   <span class="row muted">
     {schedule && (
       <span class="with-icon">
         <Icon name="clock" />
         {schedule}
+        {timezone && timezone !== "UTC" && ` in ${timezone}`}
       </span>
     )}
     {triggered_by && (

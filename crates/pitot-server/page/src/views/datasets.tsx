@@ -59,12 +59,17 @@ export function Datasets() {
           columns={[
             [
               "Dataset",
-              ({ dataset, description }) => (
+              ({ dataset, description, watch }) => (
                 <>
                   <strong>
                     <DatasetLink dataset={dataset} />
                   </strong>
                   <small>{description}</small>
+                  {watch?.state === "broken" && (
+                    <span class="narrow">
+                      <State state="broken" text="broken watcher" />
+                    </span>
+                  )}
                 </>
               ),
               "text",

@@ -14,12 +14,15 @@ import { FateLine, Origin } from "./event-path";
 
 const FATES_SHOWN = 4;
 
-const Fates = ({ event: { seq, fates } }: { event: LedgerEntry }) => (
+const Fates = ({ event: { seq, fates }, first }: { event: LedgerEntry; first?: string }) => (
   <div class="fates">
     {fates.length === 0 && <span class="faint">no DAG took it</span>}
-    {fates.slice(0, FATES_SHOWN).map((fate) => (
-      <FateLine key={fate.dag} fate={fate} />
-    ))}
+    {fates
+      .toSorted((a, b) => Number(b.dag === first) - Number(a.dag === first))
+      .slice(0, FATES_SHOWN)
+      .map((fate) => (
+        <FateLine key={fate.dag} fate={fate} />
+      ))}
     {fates.length > FATES_SHOWN && <a href={to.event(seq)}>and {number(fates.length - FATES_SHOWN)} more</a>}
   </div>
 );
@@ -68,7 +71,7 @@ export function EventList({ dataset, pendingFor }: { dataset?: string; pendingFo
       <PagedTable<LedgerEntry>
         query={query}
         id={({ seq }) => seq}
-        columns={[...EVENT_COLUMNS, ["What became of it", (event) => <Fates event={event} />]]}
+        columns={[...EVENT_COLUMNS, ["What became of it", (event) => <Fates event={event} first={dag} />]]}
         empty={
           <Empty title={dag ? "No event is pending" : "No events here"}>
             Send one with <code>pitot publish {filter.dataset ?? "DATASET"}</code>.

@@ -15,6 +15,7 @@ export function runVerdict(state: RunState, reasons: Reason[]): Verdict {
   const failed = tasksOf(reasons.filter(isFailure));
   const saying = (start: string) => tasksOf(reasons.filter(({ text }) => text.startsWith(start)));
   if (state === "success") return ["success", "Succeeded"];
+  if (reasons.some(({ text }) => text === "ended as failed: cancelled")) return ["failed", "Cancelled"];
   if (state === "failed") return ["failed", failed ? `Failed in ${failed}` : "Failed"];
   if (state === "queued") return ["queued", "Queued, and has not started"];
   if (failed) return ["failed", `Still running, but ${failed} failed`];
@@ -43,7 +44,11 @@ export function dagVerdict(
       ofRuns.filter(({ run_id }) => run_id === running),
     );
   if (saysOfRun("ended as failed") && !saysOfRun("queued")) {
-    return ["failed", runVerdict("failed", ofRuns)[1].replace("Failed", "The latest run failed")];
+    const [, ending] = runVerdict("failed", ofRuns);
+    return [
+      "failed",
+      ending.replace(/^Failed/, "The latest run failed").replace(/^Cancelled/, "The latest run was cancelled"),
+    ];
   }
   const culprit =
     upstream.findLast(({ state }) => ["failed", "broken", "paused", "missing"].includes(state)) ?? upstream[0];

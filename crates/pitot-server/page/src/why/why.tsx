@@ -19,7 +19,7 @@ async function explain(dag: string, run?: string) {
   // The reasons are worth having without the links.
   const around = read.lineage({ dag, depth: UPSTREAM_DEPTH }).catch(() => undefined);
   const [{ items: reasons }, lineage] = await Promise.all([read.why(dag, run), around]);
-  return { reasons, lineage, upstream: lineage ? suspects(lineage, dag) : [] };
+  return { reasons, lineage, upstream: lineage ? await suspects(lineage, dag) : [] };
 }
 
 /** Only direct neighbours, since a distant DAG's name may well be an ordinary word. */
@@ -61,7 +61,7 @@ function Upstream({ dag, upstream }: { dag: string; upstream: Suspect[] }) {
   return (
     <ul class="reasons">
       {upstream.slice(0, SUSPECTS_SHOWN).map(({ state, text, href, at, detail, run }) => (
-        <li key={href}>
+        <li key={text}>
           <span class="subject">Upstream</span>
           <div>
             <a class="with-icon" href={href}>

@@ -1,6 +1,7 @@
 import { BackfillDialog } from "../../actions/backfill";
 import { CancelDagDialog, PauseButton, TriggerDialog } from "../../actions/dag";
 import { Action } from "../../actions/form";
+import { ApiError } from "../../api/client";
 import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
 import type { DagDetail } from "../../api/types";
@@ -12,6 +13,7 @@ import { Starts, Tags } from "../dags";
 import { EventList } from "../events";
 import { LineageAround } from "../lineage";
 import { RunList } from "../runs";
+import { BrokenFiles } from "../troubles";
 import { Details } from "./details";
 import { Grid } from "./grid";
 import { Source } from "./source";
@@ -43,7 +45,7 @@ function Badges({ dag }: { dag: DagDetail }) {
   return (
     <>
       {hold && <State state={hold} />}
-      <Starts dag={dag} />
+      <Starts dag={dag} timezone={dag.timezone} />
       <Tags tags={dag.tags} />
     </>
   );
@@ -80,6 +82,7 @@ export function DagView({ id }: { id: string }) {
           </>
         )}
       </Loaded>
+      {query.error instanceof ApiError && query.error.status === 404 && <BrokenFiles />}
     </>
   );
 }
