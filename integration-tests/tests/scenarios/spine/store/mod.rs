@@ -25,6 +25,7 @@ mod leader;
 mod opening;
 mod place;
 mod questions;
+mod released;
 mod retention;
 mod runs;
 mod samples;
