@@ -80,17 +80,6 @@ impl MariaDb {
         rows.unwrap_or_else(|error| panic!("{sql}: {error}")).iter().map(cells).collect()
     }
 
-    /// The first cell, which must be a whole number.
-    pub async fn count(&self, sql: &str) -> usize {
-        self.rows(sql).await[0][0].parse().expect("a whole number")
-    }
-
-    /// Open client sessions, less those of [`Self::pool`].
-    pub async fn sessions(&self) -> usize {
-        self.count("SELECT count(*) FROM information_schema.processlist WHERE user NOT IN ('harness', 'system user')")
-            .await
-    }
-
     pub async fn stop(&mut self) {
         self.process.stop(Signal::TERM).await;
     }

@@ -91,13 +91,6 @@ impl Nats {
         self.resume().await;
     }
 
-    /// Restarts with an empty store, as after the loss of its disk.
-    pub async fn lose_streams(&mut self) {
-        self.stop().await;
-        self.wipe();
-        self.resume().await;
-    }
-
     /// Empties the store of a stopped server.
     pub fn wipe(&self) {
         std::fs::remove_dir_all(self.folder.path().join("store")).expect("remove the store");

@@ -109,12 +109,6 @@ impl Postgres {
         self.rows(sql).await[0][0].parse().expect("a whole number")
     }
 
-    /// Open client sessions, less those of [`Self::pool`].
-    pub async fn sessions(&self) -> usize {
-        let others = "backend_type = 'client backend' AND application_name <> 'harness'";
-        self.count(&format!("SELECT count(*) FROM pg_stat_activity WHERE {others}")).await
-    }
-
     /// How often the roles from [`Self::create_role`] have run a statement that contains `text`.
     pub fn times_run(&self, text: &str) -> usize {
         let log = self.process.log().replace("\n\t", " ");

@@ -25,7 +25,7 @@ const SETTINGS: [(&str, &str); 6] = [
 /// Starting one costs about ten seconds of CPU, so let a scenario check several things with it.
 pub struct Airflow {
     api: HttpClient,
-    _processes: Vec<Process>,
+    _server: Process,
     _port: Port,
     _folder: TempDir,
 }
@@ -36,38 +36,23 @@ impl Airflow {
     pub const LOGIN: &str = "pitot";
     pub const PASSWORD: &str = "pitot-airflow-password";
 
-    /// Without a scheduler, runs and tasks stay in whatever state they are given.
+    /// It has no scheduler, so runs and tasks stay in whatever state they are given.
     pub async fn start() -> Self {
-        Self::start_with(None).await
-    }
-
-    /// With one, every run goes on to succeed by itself.
-    pub async fn with_scheduler() -> Self {
-        Self::start_with(Some(&["scheduler", "--skip-serve-logs"])).await
-    }
-
-    async fn start_with(scheduler: Option<&[&str]>) -> Self {
         let program = programs::venv_program("airflow");
         let folder = prepared::folder("airflow", &program, (DAG_FILE, SETTINGS), initialise).await;
         let (home, port) = (folder.path(), Port::reserve());
         let passwords = json!({Self::LOGIN: Self::PASSWORD}).to_string();
         std::fs::write(home.join("passwords.json"), passwords).expect("write the passwords");
 
-        let mut processes = Vec::new();
-        if let Some(arguments) = scheduler {
-            processes.push(Process::new("Airflow's scheduler", command(home, arguments), home.join("scheduler.log")));
-            processes[0].spawn();
-        }
         let arguments = ["api-server", "--apps", "core", "--host", "127.0.0.1", "--port", &port.number().to_string()];
         let mut server = Process::new("Airflow", command(home, &arguments), home.join("api.log"));
         let http = HttpClient::new(&port.url());
         server.start(async || http.try_get("/api/v2/monitor/health").await).await;
-        processes.push(server);
 
         let login = json!({"username": Self::LOGIN, "password": Self::PASSWORD});
         let granted = http.post("/auth/token", login).await.success().body;
         let api = http.with_token(granted["access_token"].as_str());
-        Self { api, _processes: processes, _port: port, _folder: folder }
+        Self { api, _server: server, _port: port, _folder: folder }
     }
 
     pub fn url(&self) -> &str {
