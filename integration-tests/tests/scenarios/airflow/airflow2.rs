@@ -131,5 +131,5 @@ with DAG('d', schedule_interval=None):
 ";
     let said = old_project(code).build().exec("check dags").await.exit_code(1).text();
 
-    assert_has(&said, &["main.py:10", "SubDagOperator is not supported", "with TaskGroup('section')"]);
+    assert_mentions(&said, &["main.py:10", "SubDagOperator is not supported", "with TaskGroup('section')"]);
 }

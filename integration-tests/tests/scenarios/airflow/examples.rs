@@ -57,8 +57,8 @@ async fn they_end_as_under_airflow() {
     let mut expected = by_dag(RECORDED);
     pitot.start().await;
     let dags = pitot.wait_until_says("dags --json", "tutorial_taskflow_templates").await;
-    let dags = column(items(&serde_json::from_str(&dags).unwrap()), "dag");
-    assert_eq!(sorted(items(&dags).iter().map(text)), Vec::from_iter(expected.keys()));
+    let dags = column(list(&serde_json::from_str(&dags).unwrap()), "dag");
+    assert_eq!(sorted(list(&dags).iter().map(text)), Vec::from_iter(expected.keys()));
 
     // What never ends under Airflow is not waited for, and counts as different.
     let mut endings = BTreeMap::from_iter(expected.keys().map(|dag| (dag.clone(), Value::Null)));

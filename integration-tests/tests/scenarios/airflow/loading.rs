@@ -10,7 +10,7 @@ fn one_task(dag: &str) -> String {
 }
 
 fn problems_of<'a>(problems: &'a Value, file: &str) -> Vec<&'a Value> {
-    items(problems).iter().filter(|problem| problem["file"] == file).collect()
+    list(problems).iter().filter(|problem| problem["file"] == file).collect()
 }
 
 #[tokio::test]
@@ -46,8 +46,8 @@ for region in ['eu', 'us']:
 
     let dags = pitot.get("/api/v1/dags").await.success().body;
     let ids = json!(["by_constructor", "by_context", "by_decorator", "made_eu", "made_us", "windows"]);
-    assert_eq!(column(items(&dags["items"]), "dag"), ids);
-    assert_eq!(column(items(&dags["items"]), "paused"), json!([true, false, false, false, false, false]));
+    assert_eq!(column(list(&dags["items"]), "dag"), ids);
+    assert_eq!(column(list(&dags["items"]), "paused"), json!([true, false, false, false, false, false]));
     let dag = pitot.get("/api/v1/dags/by_context").await.success().body;
     assert_eq!((&dag["owner"], &dag["tags"]), (&json!("ann"), &json!(["a", "b"])));
     assert_eq!(dag["tasks"][1]["after"], json!(["outer.inner.t"]));
@@ -74,7 +74,7 @@ async fn a_file_that_raises_exits_crashes_or_hangs_harms_no_other() {
     assert_succeeded(&pitot.run_once("good").await);
     let problems = eventually_ok("a problem of each bad file", async || {
         let problems = pitot.try_get("/api/v1/problems").await?["items"].take();
-        if items(&problems).len() == 7 { Ok(problems) } else { Err(problems.to_string()) }
+        if list(&problems).len() == 7 { Ok(problems) } else { Err(problems.to_string()) }
     })
     .await;
     for (file, line, causes) in [
@@ -87,7 +87,7 @@ async fn a_file_that_raises_exits_crashes_or_hangs_harms_no_other() {
         ("twin.py", 11, &["good", "main.py"]),
     ] {
         let [problem] = problems_of(&problems, file)[..] else { panic!("{file} in {problems:#}") };
-        assert_has(text(&problem["message"]), causes);
+        assert_mentions(text(&problem["message"]), causes);
         assert_eq!(problem["line"], line, "{problem:#}");
     }
 }
@@ -189,9 +189,9 @@ with DAG('dates', schedule=EventsTimetable([pendulum.datetime(2026, 1, 1)])):
 ";
     let said = project(code).build().exec("check dags").await.exit_code(1).text();
 
-    assert_has(&said, &["warning: DAG fast: fail_fast is not supported", "task t: executor and executor_config"]);
-    assert_has(&said, &["error: DAG dates: EventsTimetable as the schedule is not supported", "native  t: empty"]);
-    assert_has(&said, &["DAG fast: its emails are not sent until there is a connection smtp_default"]);
+    assert_mentions(&said, &["warning: DAG fast: fail_fast is not supported", "task t: executor and executor_config"]);
+    assert_mentions(&said, &["error: DAG dates: EventsTimetable as the schedule is not supported", "native  t: empty"]);
+    assert_mentions(&said, &["DAG fast: its emails are not sent until there is a connection smtp_default"]);
 }
 
 #[tokio::test]
@@ -205,14 +205,14 @@ async fn a_python_without_a_fitting_airflow_is_named_and_yaml_needs_none() {
         .build();
     let check = async |pitot: &Pitot| pitot.exec("check dags --python ./bare").await.exit_code(1).text();
 
-    assert_has(&check(&pitot).await, &["main.py", "has no Airflow", "--python"]);
+    assert_mentions(&check(&pitot).await, &["main.py", "has no Airflow", "--python"]);
     pitot.set_env("PYTHONPATH", "$ROOT/old");
-    assert_has(&check(&pitot).await, &["has Airflow 2.10.5", "3.0.3 to 3.3"]);
+    assert_mentions(&check(&pitot).await, &["has Airflow 2.10.5", "3.0.3 to 3.3"]);
 
     pitot.set_env("PITOT_PYTHON", "$ROOT/absent");
     pitot.start().await;
     assert_succeeded(&pitot.run_once("plain").await);
-    assert_has(&pitot.wait_until_says("dags problems", "main.py").await, &["cannot run", "absent"]);
+    assert_mentions(&pitot.wait_until_says("dags problems", "main.py").await, &["cannot run", "absent"]);
 }
 
 #[tokio::test]
@@ -227,18 +227,18 @@ async fn airflows_exported_pools_import() {
         .start()
         .await;
 
-    assert_has(&pitot.refuses("pools import bad.json").await, &["pool b", "slots"]);
-    assert_has(&pitot.exec("pools import pools.json").await.success().stderr, &["база", "include_deferred"]);
+    assert_mentions(&pitot.refuses("pools import bad.json").await, &["pool b", "slots"]);
+    assert_mentions(&pitot.exec("pools import pools.json").await.success().stderr, &["база", "include_deferred"]);
 
     let pools = pitot.json("pools").await;
-    assert_eq!(column(items(&pools), "name"), json!(["default_pool", "база"]));
-    assert_eq!(column(items(&pools), "slots"), json!([32, null]));
+    assert_eq!(column(list(&pools), "name"), json!(["default_pool", "база"]));
+    assert_eq!(column(list(&pools), "slots"), json!([32, null]));
 }
 
 #[tokio::test]
 async fn the_example_runs_as_its_readme_says() {
     let pitot = with_airflow(Pitot::builder()).copy("examples/airflow-files", ".").start().await;
-    assert_has(&pitot.says("check dags").await, &["native  wait: wait_file", "Python  total: @task"]);
+    assert_mentions(&pitot.says("check dags").await, &["native  wait: wait_file", "Python  total: @task"]);
 
     pitot.says("dags trigger orders").await;
     pitot.wait_until_says("waits", "orders.csv").await;

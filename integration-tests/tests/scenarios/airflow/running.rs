@@ -152,7 +152,7 @@ with DAG('d', default_args={'retries': 1, 'retry_delay': timedelta()}):
     assert_failed(&run, "odd_result", &["serialize"]);
     assert_failed(&run, "slow", &["Timeout"]);
     assert_eq!(["raises", "gives_up", "killed"].map(|task| run["tasks"][task]["try"].clone()), [2, 1, 2]);
-    assert_has(&pitot.logs("d", "r", "raises").await, &["Traceback", "main.py", "raise error"]);
+    assert_mentions(&pitot.logs("d", "r", "raises").await, &["Traceback", "main.py", "raise error"]);
 }
 
 #[tokio::test]
@@ -179,9 +179,9 @@ with DAG('d'):
     let run = pitot.run_once("d").await;
 
     assert_eq!(pitot.lines("out"), ["db.invalid {'sslmode': 'require'} {'at': 7} []"]);
-    assert_has(&pitot.says("variables get cursor").await, &["\"at\": 7"]);
+    assert_mentions(&pitot.says("variables get cursor").await, &["\"at\": 7"]);
     let log = pitot.logs("d", "r", "t").await;
-    assert_has(&log, &["printed *** ***", "logged ***"]);
+    assert_mentions(&log, &["printed *** ***", "logged ***"]);
     assert!(!format!("{log}{run}{}", pitot.log()).contains("hunter2"));
 }
 
@@ -211,7 +211,7 @@ with DAG('d'):
 async fn pitot_run_takes_a_python_dag() {
     let pitot = project("with DAG('d'):\n    task(lambda ds: print('day', ds), task_id='t')()").build();
 
-    assert_has(&pitot.exec("run d --date 2026-03-01").await.success().text(), &["day 2026-03-01"]);
+    assert_mentions(&pitot.exec("run d --date 2026-03-01").await.success().text(), &["day 2026-03-01"]);
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ pub fn project(code: &str) -> PitotBuilder {
 pub async fn wait_for_tasks(pitot: &Pitot, dag: &str, wanted: &[&str]) {
     eventually_ok(&format!("{dag} to have the tasks {wanted:?}"), async || {
         let found = pitot.try_get(&pitot.dag_path(dag)).await?;
-        let ids = sorted(items(&found["tasks"]).iter().map(|task| text(&task["task"])));
+        let ids = sorted(list(&found["tasks"]).iter().map(|task| text(&task["task"])));
         if ids == wanted { Ok(()) } else { Err(format!("{ids:?}")) }
     })
     .await
@@ -49,7 +49,7 @@ pub async fn wait_for_tasks(pitot: &Pitot, dag: &str, wanted: &[&str]) {
 /// By task, from `pitot check`: the kind of a native task, or why it stays in Python.
 pub async fn plans(pitot: &Pitot, dag: &str) -> Value {
     let report = pitot.exec("check dags --json").await.json();
-    let found = items(&report["airflow"]).iter().find(|one| one["dag"] == dag);
-    let tasks = items(&found.unwrap_or_else(|| panic!("no DAG {dag} in {report:#}"))["tasks"]).iter();
+    let found = list(&report["airflow"]).iter().find(|one| one["dag"] == dag);
+    let tasks = list(&found.unwrap_or_else(|| panic!("no DAG {dag} in {report:#}"))["tasks"]).iter();
     tasks.map(|one| (text(&one["task"]), one[if one["native"] == true { "kind" } else { "why" }].clone())).collect()
 }

@@ -98,7 +98,7 @@ with DAG('d', user_defined_macros={'shout': str.upper}):
         ("subclass", "it is a subclass of FileSensor"),
         ("macro", "a template has shout"),
     ] {
-        assert_has(text(&plans[task]), &[why]);
+        assert_mentions(text(&plans[task]), &[why]);
     }
 }
 
@@ -178,9 +178,9 @@ with DAG('d', params={'n': Param(1, type='integer', maximum=5), 'day': Param(typ
 ";
     let pitot = project(code).start().await;
 
-    assert_has(&pitot.refuses("dags trigger d").await, &["param day", "string"]);
-    assert_has(&pitot.refuses(r#"dags trigger d --conf {"day":"today"}"#).await, &["param day", "date"]);
-    assert_has(&pitot.refuses(r#"dags trigger d --conf {"day":"2026-03-01","n":99}"#).await, &["param n", "5"]);
+    assert_mentions(&pitot.refuses("dags trigger d").await, &["param day", "string"]);
+    assert_mentions(&pitot.refuses(r#"dags trigger d --conf {"day":"today"}"#).await, &["param day", "date"]);
+    assert_mentions(&pitot.refuses(r#"dags trigger d --conf {"day":"2026-03-01","n":99}"#).await, &["param n", "5"]);
     pitot.trigger("d", json!({"run_id": "r", "conf": {"day": "2026-03-01"}})).await;
     assert_eq!(pitot.ended("d", "r").await["tasks"]["t"]["output"], "1 2026-03-01");
 }

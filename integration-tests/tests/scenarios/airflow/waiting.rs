@@ -87,7 +87,7 @@ with DAG('d'):
     let is_settled =
         |run: &_| tasks_in(run, "deferred") == ["a", "b", "c", "ends"] && tasks_in(run, "failed").len() == 2;
     pitot.wait_until_run("d", "r", "the waits", is_settled).await;
-    assert_has(&pitot.says("waits").await, &["watch.Watch"]);
+    assert_mentions(&pitot.says("waits").await, &["watch.Watch"]);
 
     pitot.crash_and_restart().await;
     pitot.write("ready", "");
@@ -98,7 +98,7 @@ with DAG('d'):
     assert_eq!(run["tasks"]["a"]["output"], run["tasks"]["c"]["output"]);
     assert_failed(&run, "late", &["Trigger timeout"]);
     assert_failed(&run, "raises", &["Trigger failure"]);
-    assert_has(&pitot.logs("d", "r", "raises").await, &["the service is gone"]);
+    assert_mentions(&pitot.logs("d", "r", "raises").await, &["the service is gone"]);
 }
 
 #[tokio::test]

@@ -49,7 +49,7 @@ tasks:
     ];
     assert_eq!(alerts(&hook, 6).await, expected);
     for alert in hook.requests().iter().map(|request| request.json()).filter(|alert| alert["kind"] != "success") {
-        assert_has(text(&alert["message"]), &["exit code 1", "disk full"]);
+        assert_mentions(text(&alert["message"]), &["exit code 1", "disk full"]);
         assert_eq!(alert["run_id"], "r");
     }
 
@@ -81,13 +81,16 @@ tasks:
     let (title, cause) = ("Task load of sales failed", "exit code 1: <disk> full");
     let mail = smtp.wait_for_messages(1).await.remove(0);
     assert_eq!((mail.subject.as_str(), mail.to), (title, vec!["oncall@example.com".to_owned()]));
-    assert_has(&mail.body, &[cause, "Run r"]);
+    assert_mentions(&mail.body, &[cause, "Run r"]);
     chat.wait_for_requests(4).await;
-    assert_has(text(&request_to(&chat, "/services/T1/B2/hook-secret").json()["text"]), &[title, "&lt;disk&gt; full"]);
-    assert_has(text(&request_to(&chat, "/bot12:bot-token/sendMessage").json()["text"]), &[title, cause]);
+    assert_mentions(
+        text(&request_to(&chat, "/services/T1/B2/hook-secret").json()["text"]),
+        &[title, "&lt;disk&gt; full"],
+    );
+    assert_mentions(text(&request_to(&chat, "/bot12:bot-token/sendMessage").json()["text"]), &[title, cause]);
     assert_eq!(request_to(&chat, "/own").json(), json!({"who": "sales.load 2026-03-01", "why": cause}));
     // A broken template must not cost the alert.
-    assert_has(text(&request_to(&chat, "/chat.postMessage").json()["text"]), &[title, "absent"]);
+    assert_mentions(text(&request_to(&chat, "/chat.postMessage").json()["text"]), &[title, "absent"]);
 }
 
 async fn an_alert_is_retried_through_an_outage_and_a_restart(shape: Shape) {
@@ -171,8 +174,8 @@ async fn late_data_raises_one_alert_each_time(shape: Shape) {
     let first = hook.wait_for_requests(1).await[0].json();
     assert_eq!((&first["kind"], &first["dataset"]), (&json!("late"), &json!("orders")));
     pitot.restart().await;
-    assert_eq!(column(items(&pitot.json("datasets").await), "late"), json!([true, false]));
-    assert_has(&pitot.says("datasets").await, &["LATE, expected every 1s"]);
+    assert_eq!(column(list(&pitot.json("datasets").await), "late"), json!([true, false]));
+    assert_mentions(&pitot.says("datasets").await, &["LATE, expected every 1s"]);
 
     pitot.deliver(event("orders", "o1")).await;
     let second = hook.wait_for_requests(2).await[1].json();

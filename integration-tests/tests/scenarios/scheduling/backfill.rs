@@ -28,12 +28,12 @@ async fn reprocess_modes_choose_which_runs_go_again(shape: Shape) {
     let four_days = "backfill daily --from 2026-03-01 --to 2026-03-04 --max-active-runs 1";
 
     let plan = pitot.says(&format!("{three_days} --dry-run")).await;
-    assert_has(&plan, &["2026-03-01T00:00:00Z", "2026-03-03T00:00:00Z", "3 runs to make"]);
+    assert_mentions(&plan, &["2026-03-01T00:00:00Z", "2026-03-03T00:00:00Z", "3 runs to make"]);
     assert_eq!(pitot.runs("daily").await.len(), 0);
 
-    assert_has(&pitot.exec(three_days).await.exit_code(1).stdout, &["2 success", "1 failed"]);
+    assert_mentions(&pitot.exec(three_days).await.exit_code(1).stdout, &["2 success", "1 failed"]);
     assert_eq!(pitot.lines("out"), ["2026-03-01 plain", "2026-03-02 plain", "2026-03-03 plain"]);
-    assert_has(&pitot.says(three_days).await, &["0 runs to make", "3 left alone", "--reprocess"]);
+    assert_mentions(&pitot.says(three_days).await, &["0 runs to make", "3 left alone", "--reprocess"]);
 
     for (mode, actions) in [
         ("none", ["leave", "leave", "leave", "create"]),
@@ -41,7 +41,7 @@ async fn reprocess_modes_choose_which_runs_go_again(shape: Shape) {
         ("completed", ["rerun", "rerun", "rerun", "create"]),
     ] {
         let plan = pitot.json(&format!("{four_days} --reprocess {mode} --dry-run")).await;
-        assert_eq!(column(items(&plan["dates"]), "action"), json!(actions), "{mode}");
+        assert_eq!(column(list(&plan["dates"]), "action"), json!(actions), "{mode}");
     }
 
     pitot.remove("broken-2026-03-02");
@@ -74,14 +74,14 @@ tasks:
     let progress = json!({"queued": 2, "running": 2, "success": 1});
     eventually("the third day to start", async || (pitot.get(&path).await.body["runs"] == progress).then_some(()))
         .await;
-    assert_has(&pitot.says("backfill list").await, &["daily", "2 queued, 2 running, 1 success"]);
+    assert_mentions(&pitot.says("backfill list").await, &["daily", "2 queued, 2 running, 1 success"]);
     assert_eq!(pitot.post("/api/v1/dags/daily/backfills", request).await.status, 409);
 
     pitot.trigger("daily", json!({"run_id": "by_hand", "logical_date": "2026-04-01"})).await;
     pitot.wait_for_run("daily", "by_hand", "running").await;
-    assert_has(&pitot.says(&format!("backfill cancel {id} --dry-run")).await, &["would have cancelled 4 runs"]);
+    assert_mentions(&pitot.says(&format!("backfill cancel {id} --dry-run")).await, &["would have cancelled 4 runs"]);
     assert_eq!(pitot.get(&path).await.body["runs"], progress);
-    assert_has(&pitot.says(&format!("backfill cancel {id}")).await, &["cancelled 4 runs"]);
+    assert_mentions(&pitot.says(&format!("backfill cancel {id}")).await, &["cancelled 4 runs"]);
 
     pitot.restart().await;
     assert_eq!(pitot.get(&path).await.body["runs"], json!({"success": 1, "failed": 4}));
@@ -99,7 +99,7 @@ async fn a_watched_backfill_that_is_cancelled_exits_with_a_failure() {
     assert_eq!(backfill["runs"], json!({"queued": 2, "running": 10}));
     pitot.post(&format!("/api/v1/backfills/{}/cancel", backfill["id"]), json!({})).await.success();
 
-    assert_has(&watching.wait().await.exit_code(1).text(), &["12 runs to make", "12 failed"]);
+    assert_mentions(&watching.wait().await.exit_code(1).text(), &["12 runs to make", "12 failed"]);
     eventually("the tasks to die", async || (pitot.gate("work").waiting() == 0).then_some(())).await;
 }
 
@@ -119,7 +119,7 @@ async fn dates_are_in_the_dags_time_zone_and_bad_ranges_are_refused() {
     let pitot = Pitot::builder().dags(yaml).start().await;
 
     let plan = pitot.json("backfill tokyo --from 2026-03-01 --to 2026-03-02 --dry-run").await;
-    assert_eq!(column(items(&plan["dates"]), "logical_date"), json!(["2026-02-28T15:00:00Z", "2026-03-01T15:00:00Z"]));
+    assert_eq!(column(list(&plan["dates"]), "logical_date"), json!(["2026-02-28T15:00:00Z", "2026-03-01T15:00:00Z"]));
 
     for (arguments, cause) in [
         ("tokyo --from 2026-03-02 --to 2026-03-01", "after its end"),
@@ -132,7 +132,7 @@ async fn dates_are_in_the_dags_time_zone_and_bad_ranges_are_refused() {
         ("cancel 999", "no backfill 999"),
         ("morning --from 2026-03-01 --to 2026-03-01", "midnight"),
     ] {
-        assert_has(&pitot.refuses(&format!("backfill {arguments}")).await, &[cause]);
+        assert_mentions(&pitot.refuses(&format!("backfill {arguments}")).await, &[cause]);
     }
     assert_eq!(pitot.json("backfill list").await, json!([]));
 }

@@ -105,7 +105,7 @@ tasks:
     pitot.restart().await;
     pitot.says("runs clear d r delta").await;
     assert_eq!(tasks_in(&pitot.ended("d", "r").await, "skipped"), ["delta"]);
-    assert_has(&pitot.says("why d r delta").await, &["skipped", "choose"]);
+    assert_mentions(&pitot.says("why d r delta").await, &["skipped", "choose"]);
 
     pitot.write("choice", "delta");
     pitot.says("runs clear d r choose --downstream").await;

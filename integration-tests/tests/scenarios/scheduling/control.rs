@@ -34,18 +34,18 @@ tasks:
     let pitot = Pitot::builder().dags(yaml).start().await;
 
     pitot.says(r#"runs trigger greet --run-id one --date 2026-03-01 --conf {"name":"Ada"}"#).await;
-    assert_has(&pitot.refuses("runs trigger greet --run-id one").await, &["already has a run"]);
+    assert_mentions(&pitot.refuses("runs trigger greet --run-id one").await, &["already has a run"]);
     assert_eq!(pitot.post("/api/v1/dags/greet/runs", json!({"run_id": "one"})).await.status, 409);
     assert_eq!(pitot.post("/api/v1/dags/greet/runs", json!({"logical_date": "soon"})).await.status, 400);
     pitot.trigger("greet", json!({"run_id": "two", "logical_date": "2026-03-02"})).await;
-    assert_has(&pitot.says("why greet two").await, &["max_active_runs"]);
+    assert_mentions(&pitot.says("why greet two").await, &["max_active_runs"]);
 
     pitot.gate("first").wait_for_arrivals(1).await;
     pitot.says("dags pause greet").await;
     pitot.gate("first").open();
     pitot.wait_for_task("greet", "one", "first", "success").await;
-    assert_has(&pitot.says("why greet one say").await, &["paused"]);
-    assert_has(&pitot.says("dags").await, &["paused"]);
+    assert_mentions(&pitot.says("why greet one say").await, &["paused"]);
+    assert_mentions(&pitot.says("dags").await, &["paused"]);
     assert_eq!(pitot.run("greet", "one").await["tasks"]["say"]["try"], 0);
 
     pitot.says("dags unpause greet").await;
@@ -55,7 +55,7 @@ tasks:
 async fn clearing_reruns_the_chosen_tasks_and_keeps_their_history(shape: Shape) {
     let mut pitot = shape.pitot().dags(CHAIN).file("broken", "").start().await;
     assert_eq!(tasks_in(&pitot.run_once("chain").await, "upstream_failed"), ["c"]);
-    assert_has(&pitot.says("why chain r c").await, &["b is failed"]);
+    assert_mentions(&pitot.says("why chain r c").await, &["b is failed"]);
     pitot.remove("broken");
     pitot.restart().await;
 
@@ -76,10 +76,10 @@ async fn clearing_reruns_the_chosen_tasks_and_keeps_their_history(shape: Shape) 
     assert_eq!(of_tasks(&pitot.ended("chain", "r").await, "try"), json!({"a": 3, "b": 6, "c": 3, "aside": 2}));
 
     let history = pitot.json("tasks show chain r b").await;
-    assert_eq!(column(&items(&history["past_tries"])[..2], "state"), json!(["failed", "success"]));
-    assert_has(&pitot.says("logs chain r a --try 2").await, &["try 2"]);
-    assert_has(&pitot.says("logs chain r a").await, &["try 3"]);
-    assert_has(&pitot.refuses("tasks clear chain r asid").await, &["no task", "aside"]);
+    assert_eq!(column(&list(&history["past_tries"])[..2], "state"), json!(["failed", "success"]));
+    assert_mentions(&pitot.says("logs chain r a --try 2").await, &["try 2"]);
+    assert_mentions(&pitot.says("logs chain r a").await, &["try 3"]);
+    assert_mentions(&pitot.refuses("tasks clear chain r asid").await, &["no task", "aside"]);
 }
 
 #[tokio::test]
@@ -124,7 +124,7 @@ tasks:
 
     assert!(is_waiting_again(&pitot.run("d", "r").await));
     let waits = pitot.json("waits").await;
-    assert_eq!(items(&waits).len(), 1);
+    assert_eq!(list(&waits).len(), 1);
     assert!(time(&waits[0]["deadline"]) > time(&first["deadline"]));
     service.answer_all(Reply::ok().text("done"));
     assert_eq!(pitot.wait_for_run("d", "r", "success").await["tasks"]["ready"]["try"], 2);
@@ -160,7 +160,10 @@ tasks:
     assert_eq!((&plan["runs"], &plan["events"]), (&json!(4), &json!(1)));
     assert!(plan["owed_runs"].as_u64() >= Some(23), "{plan}");
     assert_eq!(pitot.gate("work").waiting(), 6);
-    assert_has(&pitot.says("dags cancel busy").await, &["cancelled 4 runs, 1 pending event", "owed scheduled runs"]);
+    assert_mentions(
+        &pitot.says("dags cancel busy").await,
+        &["cancelled 4 runs, 1 pending event", "owed scheduled runs"],
+    );
     wait_for_deaths(&processes).await;
 
     pitot.crash_and_restart().await;
@@ -168,7 +171,7 @@ tasks:
     assert_succeeded(&pitot.run_once("other").await);
     assert_eq!(column(&pitot.runs("busy").await, "state"), json!(["failed", "failed", "failed", "failed"]));
     assert_eq!(pitot.gate("work").arrivals(), processes);
-    assert_has(text(&pitot.entry("a3").await["fates"][0]["reason"]), &["cancelled"]);
+    assert_mentions(text(&pitot.entry("a3").await["fates"][0]["reason"]), &["cancelled"]);
 }
 
 #[tokio::test]
@@ -191,7 +194,7 @@ tasks:
     let run = pitot.run("d", "one").await;
     assert_eq!((&run["state"], &run["note"]), (&json!("failed"), &json!("cancelled")));
     assert_failed(&run, "work", &["cancelled"]);
-    assert_has(&pitot.refuses("runs cancel d one").await, &["already ended"]);
+    assert_mentions(&pitot.refuses("runs cancel d one").await, &["already ended"]);
 
     pitot.post("/api/v1/dags/d/runs/two/cancel", json!({})).await.success();
     wait_for_deaths(&second).await;
@@ -204,7 +207,10 @@ async fn marking_moves_a_run_on(shape: Shape) {
     let pitot = shape.pitot().dags(CHAIN).file("dags/stuck.yaml", stuck).file("broken", "").start().await;
     assert_eq!(pitot.run_once("chain").await["state"], "failed");
 
-    assert_has(&pitot.says("tasks mark chain r success b --dry-run").await, &["would have marked as success 1 task"]);
+    assert_mentions(
+        &pitot.says("tasks mark chain r success b --dry-run").await,
+        &["would have marked as success 1 task"],
+    );
     pitot.says("tasks mark chain r success b").await;
     let run = pitot.wait_for_run("chain", "r", "success").await;
     assert_eq!(of_tasks(&run, "try"), json!({"a": 1, "b": 1, "c": 1, "aside": 1}));
@@ -213,7 +219,7 @@ async fn marking_moves_a_run_on(shape: Shape) {
     pitot.says("runs mark chain r success").await;
     assert_eq!(tasks_in(&pitot.wait_for_run("chain", "r", "success").await, "success"), ["a", "aside", "b", "c"]);
     let emitted = pitot.json("events --dataset chained").await;
-    assert_eq!(column(items(&emitted), "partition"), json!(["2026-03-01", "2026-03-01"]));
+    assert_eq!(column(list(&emitted), "partition"), json!(["2026-03-01", "2026-03-01"]));
 
     for (count, state) in [(1, "failed"), (2, "success")] {
         pitot.begin("stuck", state).await;
@@ -223,7 +229,7 @@ async fn marking_moves_a_run_on(shape: Shape) {
         assert_eq!(pitot.ended("stuck", state).await["state"], state);
     }
     assert!(!pitot.path("went_on").exists());
-    assert_has(&pitot.refuses("runs mark chain r running").await, &["success or failed"]);
+    assert_mentions(&pitot.refuses("runs mark chain r running").await, &["success or failed"]);
 }
 
 async fn runs_and_dags_can_be_deleted(shape: Shape) {
@@ -231,7 +237,7 @@ async fn runs_and_dags_can_be_deleted(shape: Shape) {
     let mut pitot = shape.pitot().dags(CHAIN).file("dags/doomed.yaml", doomed).start().await;
     for run_id in ["one", "two", "three"] {
         pitot.begin("doomed", run_id).await;
-        assert_has(&pitot.refuses(&format!("runs delete doomed {run_id}")).await, &["cancel it first"]);
+        assert_mentions(&pitot.refuses(&format!("runs delete doomed {run_id}")).await, &["cancel it first"]);
         pitot.gate(run_id).open();
         pitot.wait_for_run("doomed", run_id, "success").await;
     }
@@ -245,10 +251,10 @@ async fn runs_and_dags_can_be_deleted(shape: Shape) {
     pitot.begin("doomed", "one").await;
     assert_eq!(pitot.ended("doomed", "one").await["tasks"]["t"]["try"], 1);
 
-    assert_has(&pitot.refuses("dags delete doomed").await, &["doomed.yaml still defines"]);
+    assert_mentions(&pitot.refuses("dags delete doomed").await, &["doomed.yaml still defines"]);
     pitot.remove("dags/doomed.yaml");
     pitot.wait_until_says("dags", "missing").await;
     pitot.says("dags delete doomed").await;
-    assert_eq!(column(items(&pitot.json("dags").await), "dag"), json!(["chain"]));
+    assert_eq!(column(list(&pitot.json("dags").await), "dag"), json!(["chain"]));
     assert_eq!(pitot.json("runs").await, json!([]));
 }

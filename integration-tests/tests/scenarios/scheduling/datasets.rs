@@ -46,7 +46,7 @@ tasks:
 
     let runs = pitot.wait_for_runs("whole", 1, "success").await;
     assert_eq!(runs.len(), 1);
-    assert_eq!(sorted(items(&runs[0]["events"]).iter().map(|event| text(&event["dataset"]))), parts);
+    assert_eq!(sorted(list(&runs[0]["events"]).iter().map(|event| text(&event["dataset"]))), parts);
     assert_eq!(pitot.lines("out"), ["16"]);
     assert_eq!(pitot.json("events --pending-for whole").await, json!([]));
 }
@@ -68,9 +68,9 @@ tasks: {t: {empty: true}}
     pitot.crash_and_restart().await;
     pitot.deliver(event("orders", "second")).await;
     assert_eq!(pitot.json("runs").await, json!([]));
-    assert_has(&pitot.says("why keep").await, &["paused", "orders (2)"]);
+    assert_mentions(&pitot.says("why keep").await, &["paused", "orders (2)"]);
 
-    assert_has(&pitot.says("dags unpause keep").await, &["2 pending events"]);
+    assert_mentions(&pitot.says("dags unpause keep").await, &["2 pending events"]);
     pitot.says("dags unpause latest").await;
     pitot.post("/api/v1/dags/drop/unpause", json!({})).await.success();
     assert_eq!(claims(&pitot.wait_for_runs("keep", 2, "success").await), json!([["first"], ["second"]]));
@@ -79,7 +79,7 @@ tasks: {t: {empty: true}}
     pitot.publish(event("orders", "third")).await;
     assert_eq!(claims(&pitot.wait_for_runs("drop", 1, "success").await), json!([["third"]]));
     let ledger = pitot.says("events --id first").await;
-    assert_has(&ledger, &["of keep", "dropped for drop: the DAG was paused", "dropped for latest: a newer event"]);
+    assert_mentions(&ledger, &["of keep", "dropped for drop: the DAG was paused", "dropped for latest: a newer event"]);
 }
 
 async fn a_gathering_run_survives_a_restart(shape: Shape) {
@@ -93,7 +93,7 @@ tasks:
     let mut pitot = shape.pitot().dags(yaml).start().await;
 
     pitot.deliver(json!([event("clicks", "1"), event("clicks", "2")])).await;
-    assert_has(&pitot.says("why batch").await, &["gathers events until"]);
+    assert_mentions(&pitot.says("why batch").await, &["gathers events until"]);
     pitot.crash_and_restart().await;
     pitot.deliver(json!([event("clicks", "3"), event("clicks", "4")])).await;
 
@@ -181,7 +181,7 @@ tasks:
     assert_eq!(sorted(pitot.wait_for_lines("out", 4).await), expected);
     let counted = pitot.json("events --dataset counted").await;
     let extra = json!({"file": "a b.csv", "rows": 42});
-    assert_eq!(column(items(&counted), "extra"), json!([extra, extra]));
+    assert_eq!(column(list(&counted), "extra"), json!([extra, extra]));
     assert_eq!(
         column(&[counted[0]["producer"].clone(), counted[1]["producer"].clone()], "run_id"),
         json!(["date", "hour"])
@@ -198,12 +198,18 @@ dataset: serve
 {dag: pong, triggered_by: pinged, tasks: {t: {empty: true, outlets: ponged}}}
 ";
     let pitot = Pitot::builder().dags(yaml).start().await;
-    assert_has(&pitot.exec("check dags").await.exit_code(1).stdout, &["main.yaml:", "ping", "pong", "without end"]);
+    assert_mentions(
+        &pitot.exec("check dags").await.exit_code(1).stdout,
+        &["main.yaml:", "ping", "pong", "without end"],
+    );
 
     for round in 1..=2 {
         pitot.publish(json!({"dataset": "serve"})).await;
         pitot.wait_for_runs("pong", round, "success").await;
-        assert_has(&pitot.wait_until_says("events --dataset ponged --limit 1", "dropped for ping").await, &["cycle"]);
+        assert_mentions(
+            &pitot.wait_until_says("events --dataset ponged --limit 1", "dropped for ping").await,
+            &["cycle"],
+        );
         assert_eq!(pitot.runs("ping").await.len(), round);
     }
 }

@@ -56,7 +56,7 @@ async fn warehouse_never_pairs_a_rerun_with_another_day() {
     pitot.wait_for_runs("snapshot", 3, "success").await;
     assert_eq!(revenue().await, [&["2026-03-01|DE|store|1|990", first_day[1]][..], &second_day].concat());
     let joined_days =
-        Value::from_iter(pitot.runs("star").await.iter().map(|run| column(items(&run["events"]), "partition")));
+        Value::from_iter(pitot.runs("star").await.iter().map(|run| column(list(&run["events"]), "partition")));
     assert_eq!(
         joined_days,
         json!([["2026-03-01", "2026-03-01"], ["2026-03-02", "2026-03-02"], ["2026-03-01", "2026-03-01"]])
@@ -71,13 +71,13 @@ async fn hourly_files_wait_for_their_own_days_rates() {
 
     ["sales-2026-03-01T09", "sales-2026-03-01T10", "sales-2026-03-02T09"].into_iter().for_each(land);
     pitot.wait_for_runs("convert_sales", 3, "queued").await;
-    assert_has(&pitot.says("why convert_sales").await, &["requires an event of fx.rates"]);
+    assert_mentions(&pitot.says("why convert_sales").await, &["requires an event of fx.rates"]);
 
     land("rates-2026-03-01");
     pitot.wait_for_runs("convert_sales", 2, "success").await;
     assert_eq!(sales().await, ["2026-03-01T09|1|9000", "2026-03-01T09|2|1200", "2026-03-01T10|3|1791"]);
     assert_eq!(
-        column(items(&pitot.json("runs convert_sales --status queued").await), "partition"),
+        column(list(&pitot.json("runs convert_sales --status queued").await), "partition"),
         json!(["2026-03-02T09"])
     );
 
@@ -150,7 +150,7 @@ async fn music_etl_backfills_a_star_schema_and_keeps_a_bad_hour_out(s3: S3) {
     pitot.start().await;
 
     let backfill = "backfill load_plays --from 2026-03-01T00:00 --to 2026-03-01T05:00";
-    assert_has(&pitot.exec(backfill).await.exit_code(1).stdout, &["5 success, 1 failed"]);
+    assert_mentions(&pitot.exec(backfill).await.exit_code(1).stdout, &["5 success, 1 failed"]);
     let failed = pitot.json("runs load_plays --status failed").await;
     assert_failed(&pitot.run("load_plays", text(&failed[0]["run_id"])).await, "checks.known_songs", &["4711"]);
     assert_star_holds(&warehouse, &songs, &[&hours[..2], &hours[3..]].concat().concat()).await;

@@ -19,13 +19,13 @@ const DAGS: &str = "
 ";
 
 fn fate_for<'a>(entry: &'a Value, dag: &str) -> &'a Value {
-    let found = items(&entry["fates"]).iter().find(|fate| fate["dag"] == dag);
+    let found = list(&entry["fates"]).iter().find(|fate| fate["dag"] == dag);
     found.unwrap_or_else(|| panic!("no fate for {dag} in {entry}"))
 }
 
 async fn the_ledger_gives_every_fate_and_why_names_what_is_lacking(shape: Shape) {
     let mut pitot = shape.pitot().dags(DAGS).start().await;
-    assert_has(&pitot.says("why join").await, &["no event is pending", "orders & (eu | us)"]);
+    assert_mentions(&pitot.says("why join").await, &["no event is pending", "orders & (eu | us)"]);
 
     let events = [event_for("mon", "orders", "o1"), event_for("tue", "us", "u1"), event("unheard", "x1")];
     pitot.deliver(json!(events)).await;
@@ -40,19 +40,19 @@ async fn the_ledger_gives_every_fate_and_why_names_what_is_lacking(shape: Shape)
     assert_eq!(fate_for(&entry, "join"), &json!({"fate": "pending", "dag": "join"}));
     assert_eq!(pitot.get(&format!("/api/v1/events/{}", entry["seq"])).await.success().body, entry);
     let shown = pitot.says(&format!("events show {}", entry["seq"])).await;
-    assert_has(&shown, &["orders", "mon", text(&audit["run_id"]), "pending for join"]);
-    assert_has(&pitot.says("events --dataset unheard").await, &["x1", "triggered no DAG"]);
-    assert_eq!(column(items(&pitot.json("events --pending-for join").await), "id"), json!(["u1", "o1"]));
-    assert_eq!(column(items(&pitot.json("events --partition tue").await), "id"), json!(["u1"]));
+    assert_mentions(&shown, &["orders", "mon", text(&audit["run_id"]), "pending for join"]);
+    assert_mentions(&pitot.says("events --dataset unheard").await, &["x1", "triggered no DAG"]);
+    assert_eq!(column(list(&pitot.json("events --pending-for join").await), "id"), json!(["u1", "o1"]));
+    assert_eq!(column(list(&pitot.json("events --partition tue").await), "id"), json!(["u1"]));
 
     let reasons = pitot.get("/api/v1/dags/join/why").await.success().body;
     let expected = [
         "pending for partition mon: orders (1); still lacks eu | us",
         "pending for partition tue: us (1); still lacks orders",
     ];
-    assert_eq!(column(items(&reasons["items"]), "text"), json!(expected));
+    assert_eq!(column(list(&reasons["items"]), "text"), json!(expected));
     assert_eq!(Vec::from_iter(pitot.says("why join").await.lines()), expected);
-    assert_has(&pitot.refuses("why jion").await, &["no DAG", "join"]);
+    assert_mentions(&pitot.refuses("why jion").await, &["no DAG", "join"]);
 }
 
 async fn pending_events_can_be_discarded(shape: Shape) {
@@ -60,17 +60,17 @@ async fn pending_events_can_be_discarded(shape: Shape) {
     let days = ["mon", "tue", "wed"];
     pitot.deliver(json!(days.map(|day| event_for(day, "eu", day)))).await;
 
-    assert_has(&pitot.says("events discard join --dry-run").await, &["would have discarded 3 pending events"]);
-    assert_has(&pitot.says("events discard join --partition mon").await, &["discarded 1 pending event"]);
+    assert_mentions(&pitot.says("events discard join --dry-run").await, &["would have discarded 3 pending events"]);
+    assert_mentions(&pitot.says("events discard join --partition mon").await, &["discarded 1 pending event"]);
     let seq = pitot.entry("tue").await["seq"].clone();
     assert_eq!(pitot.post("/api/v1/dags/join/discard", json!({"seq": seq})).await.success().body["events"], 1);
-    assert_has(&pitot.says("events discard join --dataset us").await, &["discarded nothing"]);
+    assert_mentions(&pitot.says("events discard join --dataset us").await, &["discarded nothing"]);
     pitot.crash_and_restart().await;
 
     pitot.deliver(json!(days.map(|day| event_for(day, "orders", &format!("orders-{day}"))))).await;
     assert_eq!(claims(&pitot.wait_for_runs("join", 1, "success").await), json!([["wed", "orders-wed"]]));
     for id in ["mon", "tue"] {
-        assert_has(text(&fate_for(&pitot.entry(id).await, "join")["reason"]), &["discarded"]);
+        assert_mentions(text(&fate_for(&pitot.entry(id).await, "join")["reason"]), &["discarded"]);
     }
 }
 
@@ -83,19 +83,19 @@ async fn past_events_can_be_replayed(shape: Shape) {
 
     pitot.says(&format!("events replay {seq} --dag audit")).await;
     pitot.wait_for_runs("audit", 2, "success").await;
-    assert_eq!(column(items(&pitot.json("events --pending-for join").await), "id"), json!(["o1"]));
+    assert_eq!(column(list(&pitot.json("events --pending-for join").await), "id"), json!(["o1"]));
 
     pitot.post(&format!("/api/v1/events/{seq}/replay"), json!({})).await.success();
     let runs = pitot.wait_for_runs("audit", 3, "success").await;
     assert_eq!(column(&runs, "partition"), json!(["2026-03-01", "2026-03-01", "2026-03-01"]));
     assert_eq!(pitot.lines("audited"), ["a.csv"; 3]);
-    assert_eq!(items(&pitot.json("events --pending-for join").await).len(), 2);
+    assert_eq!(list(&pitot.json("events --pending-for join").await).len(), 2);
     assert_eq!(pitot.entry("o1").await, original);
 
-    assert_has(&pitot.refuses("events replay 9999").await, &["no event", "9999"]);
+    assert_mentions(&pitot.refuses("events replay 9999").await, &["no event", "9999"]);
     pitot.deliver(event("eu", "e1")).await;
     let seq = pitot.entry("e1").await["seq"].clone();
-    assert_has(&pitot.refuses(&format!("events replay {seq} --dag audit")).await, &["not triggered by eu"]);
+    assert_mentions(&pitot.refuses(&format!("events replay {seq} --dag audit")).await, &["not triggered by eu"]);
 }
 
 async fn an_unjoined_event_expires_on_record_and_with_an_alert(shape: Shape) {
@@ -114,9 +114,9 @@ tasks: {t: {empty: true}}
 
     let alert = hook.wait_for_requests(1).await[0].json();
     assert_eq!((&alert["kind"], &alert["dag"]), (&json!("expired"), &json!("join")));
-    assert_has(text(&alert["message"]), &["partition mon", "2s"]);
+    assert_mentions(text(&alert["message"]), &["partition mon", "2s"]);
     let entry = pitot.entry("stale").await;
-    assert_has(text(&fate_for(&entry, "join")["reason"]), &["expire_after"]);
+    assert_mentions(text(&fate_for(&entry, "join")["reason"]), &["expire_after"]);
     assert!((time(&alert["time"]) - time(&entry["stored_at"])).num_seconds() >= 2);
 
     pitot.deliver(event_for("mon", "b", "too-late")).await;

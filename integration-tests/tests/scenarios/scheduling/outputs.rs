@@ -54,7 +54,7 @@ tasks:
     assert_failed(&run, "too_big", &["output", "limit"]);
     assert_eq!(run["tasks"]["long_line"]["state"], "success");
     assert!(run["tasks"]["long_line"]["output"].is_null());
-    assert_has(&pitot.logs("d", "r", "long_line").await, &["no output", "limit"]);
+    assert_mentions(&pitot.logs("d", "r", "long_line").await, &["no output", "limit"]);
 }
 
 const FUNCTIONS: &str = r#"
@@ -100,9 +100,9 @@ tasks:
 
     assert_eq!(run["tasks"]["scale"]["output"], json!({"scaled": [10, 20], "day": "2026-03-01", "exact": true}));
     assert_eq!(run["tasks"]["total"]["output"], 30);
-    assert_has(&pitot.logs("d", "r", "scale").await, &["scaling 2 numbers"]);
+    assert_mentions(&pitot.logs("d", "r", "scale").await, &["scaling 2 numbers"]);
     assert_failed(&run, "crash", &["ValueError: no rows for today"]);
-    assert_has(&pitot.logs("d", "r", "crash").await, &["Traceback", "etl.py", "in crash"]);
+    assert_mentions(&pitot.logs("d", "r", "crash").await, &["Traceback", "etl.py", "in crash"]);
     assert_eq!(tasks_in(&run, "skipped"), ["skip"]);
     assert_failed(&run, "opaque", &["JSON", "object"]);
     assert_failed(&run, "absent", &["no function absent"]);

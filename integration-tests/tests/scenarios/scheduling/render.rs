@@ -51,7 +51,7 @@ async fn templates_render_as_in_airflow_with_or_without_a_server() {
     assert_eq!(pitot.json(command).await, fields);
     let sample = json!({"logical_date": "2026-03-31T06:30:00Z", "conf": {"region": "us"}});
     assert_eq!(pitot.post("/api/v1/dags/d/tasks/t/rendered", sample).await.success().body, fields);
-    assert_has(&pitot.says(command).await, &["bash: ./load.sh 2026-03-31\n"]);
+    assert_mentions(&pitot.says(command).await, &["bash: ./load.sh 2026-03-31\n"]);
 }
 
 #[tokio::test]
@@ -72,14 +72,14 @@ tasks:
     pitot.wait_for_runs("d", 1, "failed").await;
 
     let load = pitot.says("tasks render d load --run latest").await;
-    assert_has(&load, &["in/a.csv", "12", "***"]);
+    assert_mentions(&load, &["in/a.csv", "12", "***"]);
     assert!(!load.contains("hunter2"), "{load}");
-    assert_has(&pitot.says("tasks render d query --run latest").await, &["query: select '2026-03-01', 42"]);
+    assert_mentions(&pitot.says("tasks render d query --run latest").await, &["query: select '2026-03-01', 42"]);
 
-    assert_has(&pitot.refuses("tasks render d load").await, &["event", "0 events"]);
-    assert_has(&pitot.refuses("tasks render d typo").await, &["regoin", "region"]);
+    assert_mentions(&pitot.refuses("tasks render d load").await, &["event", "0 events"]);
+    assert_mentions(&pitot.refuses("tasks render d typo").await, &["regoin", "region"]);
     assert_failed(&pitot.json("runs show d latest").await, "typo", &["regoin", "region"]);
-    assert_has(&pitot.refuses("tasks render d laod").await, &["no task", "load"]);
+    assert_mentions(&pitot.refuses("tasks render d laod").await, &["no task", "load"]);
 }
 
 #[tokio::test]
@@ -96,7 +96,7 @@ tasks:
         pitot.says(&format!(r#"tasks render d {task} --dags dags --date 2026-03-01 --conf {{"q":"a&b"}}"#)).await
     };
 
-    assert_has(&render("mapped").await, &["region eu-2026-03-01"]);
-    assert_has(&render("request").await, &["/find?q=a%26b"]);
-    assert_has(&render("announce").await, &["day-2026-03-01"]);
+    assert_mentions(&render("mapped").await, &["region eu-2026-03-01"]);
+    assert_mentions(&render("request").await, &["/find?q=a%26b"]);
+    assert_mentions(&render("announce").await, &["day-2026-03-01"]);
 }

@@ -110,7 +110,7 @@ tasks:
     assert_eq!(mail.to, ["data@example.com", "zoe@example.com", "boss@example.com"]);
     assert_eq!(mail.subject, "Café 2026-03-01 <!channel> Bcc: other@example.com");
     assert_eq!(mail.body.trim_end(), format!("Note: {note}"));
-    assert_has(&mail.raw, &["text/html", "<p>&lt;!channel&gt;"]);
+    assert_mentions(&mail.raw, &["text/html", "<p>&lt;!channel&gt;"]);
     let slack = request_to(&chat, "/services/T1/B2/hook-secret").json();
     assert_eq!(slack, json!({"text": "<!here> &lt;!channel&gt;\nBcc: other@example.com"}));
     let bot = request_to(&chat, "/chat.postMessage");

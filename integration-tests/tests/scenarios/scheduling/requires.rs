@@ -23,7 +23,7 @@ tasks: {t: {bash: 'echo {{ partition }} >> $ROOT/out'}}
 
     let runs = pitot.wait_for_runs("convert", 2, "success").await;
     assert_eq!(column(&runs, "state"), json!(["queued", "success", "success"]));
-    assert_has(&pitot.says("why convert").await, &["requires an event of rates", "2026-03-01"]);
+    assert_mentions(&pitot.says("why convert").await, &["requires an event of rates", "2026-03-01"]);
 
     pitot.publish(event_for("2026-03-01", "rates", "r1")).await;
     pitot.wait_for_runs("convert", 3, "success").await;
@@ -45,7 +45,7 @@ tasks: {t: {bash: 'true'}}
     pitot.begin("within_1ms", "r").await;
     pitot.begin("within_1h", "later").await;
     pitot.wait_for_run("within_1h", "later", "success").await;
-    assert_has(&pitot.says("why within_1ms r").await, &["queued", "requires an event of rates since"]);
+    assert_mentions(&pitot.says("why within_1ms r").await, &["queued", "requires an event of rates since"]);
 
     pitot.publish(event("rates", "new")).await;
     pitot.wait_for_run("within_1ms", "r", "success").await;
@@ -76,13 +76,13 @@ tasks:
 
     for (dag, state) in [("fail", "failed"), ("run", "success"), ("skip", "success")] {
         let run = pitot.wait_for_runs(dag, 1, state).await.remove(0);
-        assert_has(text(&run["note"]), &["cut-off", &format!("export.{dag}")]);
+        assert_mentions(text(&run["note"]), &["cut-off", &format!("export.{dag}")]);
         assert!(time(&run["ended_at"]) - time(&run["created_at"]) >= TimeDelta::seconds(1), "{run}");
     }
     assert_eq!(tasks_in(&pitot.json("runs show skip latest").await, "skipped"), ["load"]);
     assert_eq!(pitot.lines("out"), ["run 2026-03-01"]);
 
-    assert_has(&pitot.says("why in_time").await, &["export.in_time for partition 2026-03-01", "cut-off is at"]);
+    assert_mentions(&pitot.says("why in_time").await, &["export.in_time for partition 2026-03-01", "cut-off is at"]);
     pitot.says("publish export.in_time --partition 2026-03-01").await;
     pitot.wait_for_runs("in_time", 1, "success").await;
     assert_eq!(pitot.lines("out"), ["run 2026-03-01", "in_time 2026-03-01"]);

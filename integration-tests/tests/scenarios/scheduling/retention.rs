@@ -36,11 +36,11 @@ tasks:
     .await;
     assert_eq!(pitot.get(&(pitot.task_path("load", text(&old["run_id"]), "t") + "/logs")).await.status, 404);
     assert_eq!(pitot.stats().await["runs"]["success"], 2);
-    assert_has(&pitot.says("events --id o1").await, &[text(&old["run_id"])]);
+    assert_mentions(&pitot.says("events --id o1").await, &[text(&old["run_id"])]);
 
     pitot.restart().await;
     assert_eq!(pitot.publish(event("orders", "o1")).await["duplicates"], 1);
-    assert_has(&pitot.logs("slow", "active", "early").await, &["kept"]);
+    assert_mentions(&pitot.logs("slow", "active", "early").await, &["kept"]);
     pitot.publish(json!([event("b", "partner"), event_for("active", "go", "go2")])).await;
     assert_eq!(pitot.wait_for_lines("active", 1).await, ["kept"]);
     assert_eq!(claims(&pitot.wait_for_runs("join", 1, "success").await), json!([["pending", "partner"]]));

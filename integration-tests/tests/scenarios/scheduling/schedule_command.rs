@@ -57,15 +57,15 @@ tasks: {t: {empty: true}}
 
     for dag in ["paris", "lord_howe"] {
         let runs = pitot.json(&format!("schedule {dag} --count 1000")).await;
-        assert_eq!(items(&runs).len(), 365, "{dag}");
-        for pair in items(&runs).windows(2) {
+        assert_eq!(list(&runs).len(), 365, "{dag}");
+        for pair in list(&runs).windows(2) {
             assert_eq!(pair[0]["data_interval_end"], pair[1]["data_interval_start"]);
             let hours = (time(&pair[1]["run_after"]) - time(&pair[0]["run_after"])).num_hours();
             assert!((23..=25).contains(&hours), "{pair:?}");
         }
     }
     let table = pitot.says("schedule paris --after 2026-03-28T12:00 --count 2").await;
-    assert_has(&table, &["Sun 2026-03-29 03:30 CEST", "Mon 2026-03-30 02:30 CEST"]);
+    assert_mentions(&table, &["Sun 2026-03-29 03:30 CEST", "Mon 2026-03-30 02:30 CEST"]);
 }
 
 #[tokio::test]
@@ -79,10 +79,10 @@ async fn once_has_one_run_and_mistakes_are_named() {
     let pitot = Pitot::builder().dags(yaml).file("dags/never.yaml", broken).build();
 
     assert_eq!(
-        column(items(&pitot.json("schedule once --count 5").await), "run_after"),
+        column(list(&pitot.json("schedule once --count 5").await), "run_after"),
         json!(["2026-03-01T00:00:00Z"])
     );
-    assert_has(&pitot.refuses("schedule by_hand").await, &["by_hand has no schedule"]);
-    assert_has(&pitot.refuses("schedule onse").await, &["no DAG", "once"]);
-    assert_has(&pitot.refuses("schedule never").await, &["never.yaml:2", "never fires"]);
+    assert_mentions(&pitot.refuses("schedule by_hand").await, &["by_hand has no schedule"]);
+    assert_mentions(&pitot.refuses("schedule onse").await, &["no DAG", "once"]);
+    assert_mentions(&pitot.refuses("schedule never").await, &["never.yaml:2", "never fires"]);
 }

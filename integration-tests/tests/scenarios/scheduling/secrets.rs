@@ -61,7 +61,7 @@ tasks:
 
     pitot.put("/api/v1/variables/bucket", json!({"value": format!("lake-{MARKER}")})).await.success();
     pitot.cli_with_stdin(&["variables", "set", "api_key", "-"], &format!("{MARKER}-key\n")).await.success();
-    assert_has(&pitot.says("variables import airflow.json").await, &["3", "region stays in force"]);
+    assert_mentions(&pitot.says("variables import airflow.json").await, &["3", "region stays in force"]);
     assert_eq!(pitot.says("variables get old").await, "x\n");
     pitot.says("variables delete old").await;
     pitot.restart().await;
@@ -71,8 +71,8 @@ tasks:
     assert_eq!(pitot.lines("out"), [format!("lake-{MARKER} 5 eu {MARKER}-key")]);
     assert_clean_at_rest(&shape, &pitot).await;
     assert_eq!(pitot.says("variables get api_key").await, "***\n");
-    assert_eq!(column(items(&pitot.json("variables").await), "key"), json!(["api_key", "bucket", "limits", "region"]));
-    assert_has(&pitot.refuses("variables get bukcet").await, &["no variable", "bucket"]);
+    assert_eq!(column(list(&pitot.json("variables").await), "key"), json!(["api_key", "bucket", "limits", "region"]));
+    assert_mentions(&pitot.refuses("variables get bukcet").await, &["no variable", "bucket"]);
     let exported = pitot.exec("variables export -").await.success().json();
     assert_eq!((&exported["api_key"], &exported["region"]), (&json!(format!("{MARKER}-key")), &json!("stored")));
 }
@@ -100,8 +100,8 @@ async fn connections_move_between_installations_by_export_and_import() {
     );
 
     let listed = first.json("connections").await;
-    assert_eq!(column(items(&listed), "id"), json!(["bi", "dwh", "lake"]));
-    assert_eq!(column(items(&listed), "password"), json!(["***", "***", "***"]));
+    assert_eq!(column(list(&listed), "id"), json!(["bi", "dwh", "lake"]));
+    assert_eq!(column(list(&listed), "password"), json!(["***", "***", "***"]));
     first.says("connections export moved.json").await;
     assert_eq!(fs::metadata(first.path("moved.json")).expect("the export").permissions().mode() & 0o077, 0);
 
@@ -158,7 +158,7 @@ async fn testing_a_connection_tells_good_from_bad() {
         pitot.says("connections test tried").await;
         pitot.says(&format!("connections set tried {bad}")).await;
         let refusal = pitot.refuses("connections test tried").await;
-        assert_has(&refusal, &[cause]);
+        assert_mentions(&refusal, &[cause]);
         assert_clean("a refusal", &refusal);
     }
     assert!(smtp.messages().is_empty());

@@ -18,29 +18,29 @@ tasks:
 ";
     let mut pitot = shape.pitot().dags(yaml).start().await;
     let pools = pitot.json("pools").await;
-    assert_eq!((column(items(&pools), "name"), &pools[0]["slots"]), (json!(["default_pool"]), &json!(128)));
+    assert_eq!((column(list(&pools), "name"), &pools[0]["slots"]), (json!(["default_pool"]), &json!(128)));
     pitot.begin("d", "r").await;
     pitot.wait_until_says("why d r wide", "pitot pools set warehouse").await;
 
     pitot.says("pools set warehouse 0 Sessions").await;
     pitot.restart().await;
-    assert_has(&pitot.says("pools").await, &["warehouse", "Sessions"]);
+    assert_mentions(&pitot.says("pools").await, &["warehouse", "Sessions"]);
     pitot.says("pools set warehouse 3").await;
     pitot.gate("work").wait_for_arrivals(2).await;
     assert_eq!(tasks_in(&pitot.run("d", "r").await, "scheduled"), ["second"]);
-    assert_has(&pitot.says("why d r second").await, &["pool warehouse is full"]);
+    assert_mentions(&pitot.says("why d r second").await, &["pool warehouse is full"]);
     assert_eq!(pitot.get("/api/v1/pools").await.body["items"][1]["used"], 3);
 
     pitot.put("/api/v1/pools/warehouse", json!({"slots": -1})).await.success();
     pitot.gate("work").wait_for_arrivals(3).await;
     pitot.gate("work").open();
     pitot.wait_for_run("d", "r", "success").await;
-    assert_eq!(column(items(&pitot.json("pools").await), "used"), json!([0, 0]));
+    assert_eq!(column(list(&pitot.json("pools").await), "used"), json!([0, 0]));
 
     pitot.says("pools delete warehouse").await;
     assert_eq!(pitot.delete("/api/v1/pools/warehouse").await.status, 404);
-    assert_has(&pitot.refuses("pools delete default_pool").await, &["not deleted"]);
-    assert_has(&pitot.refuses("pools set warehouse -2").await, &["-1 for unlimited"]);
+    assert_mentions(&pitot.refuses("pools delete default_pool").await, &["not deleted"]);
+    assert_mentions(&pitot.refuses("pools set warehouse -2").await, &["-1 for unlimited"]);
 }
 
 #[tokio::test]
@@ -77,7 +77,7 @@ async fn a_task_waits_for_a_worker_of_its_queue(shape: Shape) {
 
     pitot.begin("d", "r").await;
     assert_eq!(tasks_in(&pitot.wait_for_task("d", "r", "plain", "success").await, "scheduled"), ["train"]);
-    assert_has(&pitot.says("why d").await, &["train", "no worker serves queue gpu"]);
+    assert_mentions(&pitot.says("why d").await, &["train", "no worker serves queue gpu"]);
 
     pitot.set_env("PITOT_QUEUES", "default,gpu");
     pitot.restart().await;
@@ -105,7 +105,7 @@ tasks:
         let run = pitot.run("d", run_id).await;
         assert_eq!((tasks_in(&run, "deferred"), tasks_in(&run, "scheduled")), (vec!["wait"], vec!["work[2]"]));
     }
-    assert_has(&pitot.says("why d").await, &["max_active_tasks", "max_active_runs"]);
+    assert_mentions(&pitot.says("why d").await, &["max_active_tasks", "max_active_runs"]);
 
     pitot.gate("work").open();
     pitot.publish(event("go", "go")).await;

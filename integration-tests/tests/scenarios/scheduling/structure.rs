@@ -42,7 +42,7 @@ tasks:
     let dag = pitot.get("/api/v1/dags/d").await.success().body;
     assert_eq!((&dag["owner"], &dag["tags"]), (&json!("data-team"), &json!(["finance", "daily"])));
     assert_eq!(dag["tasks"][4]["after"], json!(["stage.clean.dedupe"]));
-    assert_has(&pitot.says("dags").await, &["data-team", "finance, daily"]);
+    assert_mentions(&pitot.says("dags").await, &["data-team", "finance, daily"]);
 }
 
 async fn a_task_maps_over_an_earlier_output_and_resumes_after_a_crash(shape: Shape) {
@@ -80,7 +80,7 @@ tasks:
     let run = pitot.ended("d", "r").await;
     assert_eq!(run["tasks"]["gather"]["output"], "a b:0, $(c):1, d:2");
     assert_eq!(["load[0]", "load[1]", "load[2]"].map(|task| run["tasks"][task]["try"].clone()), [1, 2, 1]);
-    assert_has(&pitot.says("logs d r load[2]").await, &["d:2"]);
+    assert_mentions(&pitot.says("logs d r load[2]").await, &["d:2"]);
 }
 
 #[tokio::test]
@@ -100,7 +100,7 @@ tasks:
     let run = pitot.run_once("d").await;
     assert_eq!(["listed[0]", "listed[1]"].map(|task| run["tasks"][task]["output"].clone()), ["eu", "us-20260301"]);
     let events = pitot.json("events --dataset out").await;
-    assert_eq!(sorted(items(&events).iter().map(|event| text(&event["partition"]))), ["eu", "us-20260301"]);
+    assert_eq!(sorted(list(&events).iter().map(|event| text(&event["partition"]))), ["eu", "us-20260301"]);
     assert_eq!(tasks_in(&run, "skipped"), ["after_none", "none"]);
     assert_failed(&run, "no_list", &["needs a list", "oops"]);
     assert_failed(&run, "too_many", &["10001", "limit"]);
@@ -119,7 +119,7 @@ tasks:
 ";
     let orders = json!({"table": "orders", "tags": ["big", "daily"]});
     let pitot = Pitot::builder().dags(yaml).file("dags/tables.json", &json!([orders]).to_string()).start().await;
-    assert_eq!(column(items(&pitot.json("dags").await), "tags"), json!([["big", "daily"]]));
+    assert_eq!(column(list(&pitot.json("dags").await), "tags"), json!([["big", "daily"]]));
 
     pitot.write("dags/tables.json", &json!([orders, {"table": "refunds", "tags": []}]).to_string());
     pitot.wait_until_says("dags", "load_refunds").await;

@@ -3,7 +3,7 @@
 use pitot_integration_tests::{Output, Pitot, eventually_ok};
 use serde_json::{Value, json};
 
-pub use crate::spine::support::{assert_mentions as assert_has, instant as time, list as items, sorted, text};
+pub use crate::spine::support::{assert_mentions, list, sorted, text, time};
 
 /// A command is one line, parted at its spaces.
 pub trait Shorthands {
@@ -59,11 +59,11 @@ impl Shorthands for Pitot {
 
     async fn deliver(&self, events: Value) {
         let receipts = self.publish(events).await;
-        let receipt = items(&receipts["events"]).last().expect("a receipt");
+        let receipt = list(&receipts["events"]).last().expect("a receipt");
         let seq = self.entry(text(&receipt["id"])).await["seq"].as_u64();
         eventually_ok("the scheduler to take in the events", async || {
             let datasets = self.try_get("/api/v1/datasets").await?;
-            let is_past = items(&datasets["items"]).iter().any(|dataset| dataset["last_seq"].as_u64() >= seq);
+            let is_past = list(&datasets["items"]).iter().any(|dataset| dataset["last_seq"].as_u64() >= seq);
             if is_past { Ok(()) } else { Err(datasets.to_string()) }
         })
         .await;
@@ -72,7 +72,7 @@ impl Shorthands for Pitot {
     async fn entry(&self, id: &str) -> Value {
         let path = format!("/api/v1/events?id={}", pitot_integration_tests::percent_encode(id));
         let page = self.get(&path).await.success().body;
-        assert_eq!(items(&page["items"]).len(), 1, "events with the id {id}: {page}");
+        assert_eq!(list(&page["items"]).len(), 1, "events with the id {id}: {page}");
         page["items"][0].clone()
     }
 
@@ -95,7 +95,7 @@ pub fn assert_succeeded(run: &Value) {
 pub fn assert_failed(run: &Value, task: &str, causes: &[&str]) {
     let instance = &run["tasks"][task];
     assert_eq!(instance["state"], "failed", "{task}: {instance:#}");
-    assert_has(text(&instance["note"]), causes);
+    assert_mentions(text(&instance["note"]), causes);
 }
 
 /// One field of each item.
@@ -117,7 +117,7 @@ pub fn tasks_in<'a>(run: &'a Value, state: &str) -> Vec<&'a str> {
 
 /// The ids of each run's events.
 pub fn claims(runs: &[Value]) -> Value {
-    runs.iter().map(|run| column(items(&run["events"]), "id")).collect()
+    runs.iter().map(|run| column(list(&run["events"]), "id")).collect()
 }
 
 pub fn event(dataset: &str, id: &str) -> Value {

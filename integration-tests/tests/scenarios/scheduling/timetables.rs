@@ -31,7 +31,7 @@ async fn no_tick_is_lost_or_repeated_by_a_crash(shape: Shape) {
         assert!(time(&run["created_at"]) >= time(&run["data_interval_end"]), "{run}");
     }
     assert_eq!(column(&pitot.runs("once").await, "logical_date"), json!(["2026-03-01T00:00:00Z"]));
-    assert_has(&pitot.says("why once").await, &["no more runs"]);
+    assert_mentions(&pitot.says("why once").await, &["no more runs"]);
 }
 
 /// The number that follows the time in "scheduled runs owed since TIME: NUMBER, …".
@@ -90,7 +90,7 @@ tasks: {t: {bash: $ROOT/gate work}}
     assert!(owed(&pitot.wait_until_says("why eager", "owed").await) >= 1440);
     assert_eq!(pitot.json("runs").await, json!([]));
     assert!(pitot.json("dags unpause eager").await["owed_runs"].as_u64() >= Some(1440));
-    assert_has(&pitot.says("dags unpause plain").await, &["1 scheduled run to make up"]);
+    assert_mentions(&pitot.says("dags unpause plain").await, &["1 scheduled run to make up"]);
 
     pitot.gate("work").wait_for_arrivals(2).await;
     let (plain, eager) = (pitot.runs("plain").await, pitot.runs("eager").await);
@@ -118,7 +118,7 @@ tasks:
 
     for dag in ["interval", "trigger"] {
         assert_eq!(pitot.wait_for_runs(dag, 3, "success").await.len(), 3);
-        assert_has(&pitot.says(&format!("why {dag}")).await, &["no more runs"]);
+        assert_mentions(&pitot.says(&format!("why {dag}")).await, &["no more runs"]);
     }
     let midnights = ["28 23", "29 23", "30 22", "31 22"].map(|time| format!("2025-03-{time}:00:00+00:00"));
     assert_eq!(pitot.lines("interval"), Vec::from_iter(midnights.windows(2).map(|pair| pair.join(" "))));

@@ -21,7 +21,7 @@ tasks:
     let mut pitot = shape.pitot().dags(yaml).start().await;
     assert_succeeded(&pitot.run_once("flaky").await);
     let task = pitot.json("tasks show flaky r t").await;
-    let tries = [items(&task["past_tries"]), std::slice::from_ref(&task)].concat();
+    let tries = [list(&task["past_tries"]), std::slice::from_ref(&task)].concat();
     assert_eq!(column(&tries, "try"), json!([1, 2, 3, 4]));
     for (pair, pause) in tries.windows(2).zip([100, 200, 400]) {
         assert!(
@@ -35,7 +35,7 @@ tasks:
     pitot.crash_and_restart().await;
     assert_eq!(pitot.ended("hopeless", "r").await["tasks"]["t"]["try"], 2);
     let task = pitot.json("tasks show hopeless r t").await;
-    assert_has(text(&task["past_tries"][0]["note"]), &["exit code 3", "no luck on try 1"]);
+    assert_mentions(text(&task["past_tries"][0]["note"]), &["exit code 3", "no luck on try 1"]);
     assert!(time(&task["started_at"]) - time(&task["past_tries"][0]["ended_at"]) >= TimeDelta::seconds(3));
 }
 
@@ -60,7 +60,7 @@ tasks:
     assert_failed(&slow_task, "t", &["500ms", "execution_timeout"]);
     assert_eq!(slow_task["tasks"]["t"]["try"], 2);
     assert_eq!(slow_run["state"], "failed");
-    assert_has(text(&slow_run["note"]), &["dagrun_timeout"]);
+    assert_mentions(text(&slow_run["note"]), &["dagrun_timeout"]);
     assert_eq!(tasks_in(&slow_run, "skipped"), ["later", "t", "wait"]);
     assert!(time(&slow_run["ended_at"]) - time(&slow_run["started_at"]) >= TimeDelta::seconds(1));
     eventually("the processes to die", async || (pitot.gate("never").waiting() == 0).then_some(())).await;
@@ -83,8 +83,11 @@ tasks:
     pitot.trigger("d", json!({"run_id": "next", "logical_date": "2026-03-02"})).await;
     pitot.wait_for_task("d", "next", "free", "success").await;
     pitot.crash_and_restart().await;
-    assert_has(&pitot.wait_until_says("why d next cumulative", "failed").await, &["depends on the past", "in run r"]);
-    assert_has(&pitot.says("why d next stage").await, &["load", "failed"]);
+    assert_mentions(
+        &pitot.wait_until_says("why d next cumulative", "failed").await,
+        &["depends on the past", "in run r"],
+    );
+    assert_mentions(&pitot.says("why d next stage").await, &["load", "failed"]);
     assert_eq!(tasks_in(&pitot.run("d", "next").await, "none"), ["cumulative", "load", "stage"]);
 
     pitot.says("tasks clear d r cumulative").await;

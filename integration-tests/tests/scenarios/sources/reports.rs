@@ -44,10 +44,7 @@ async fn every_wait_and_watcher_explains_itself(shape: Shape) {
     assert_mentions(&print(&["why", "report", &run.id, "send"]).await, &["export", "api"]);
     assert!(!print(&["why", "report", &run.id, "export"]).await.contains("/ready"));
     let listed = pitot.cli(&["waits", "report", "--json"]).await.success().json();
-    assert_eq!(
-        sorted(listed.as_array().unwrap().iter().map(|wait| text(&wait["task"]).into()).collect()),
-        ["api", "export"]
-    );
+    assert_eq!(sorted(listed.as_array().unwrap().iter().map(|wait| text(&wait["task"]))), ["api", "export"]);
     assert_mentions(&print(&["waits", "load"]).await, &["Nothing is waiting"]);
 
     Watch::started(&pitot, "orders").await;
@@ -61,7 +58,7 @@ async fn every_wait_and_watcher_explains_itself(shape: Shape) {
 
     pitot.post(&format!("{}/cancel", pitot.run_path("report", &run.id)), serde_json::json!({})).await.success();
     assert_mentions(&print(&["waits"]).await, &["Nothing is waiting"]);
-    wait_for_metric(&pitot, r#"pitot_waits{source="s3"}"#, |waits| waits == 0.0).await;
+    pitot.wait_for_metric(r#"pitot_waits{source="s3"}"#, 0).await;
 }
 
 #[tokio::test]
@@ -77,13 +74,13 @@ tasks:
     stub.answer_all(Reply::status(404));
     let pitot = Pitot::builder().conn("api", &stub.url()).dags(yaml).start().await;
     let run = Run::start(&pitot, "report").await;
-    wait_for_metric(&pitot, r#"pitot_waits{source="http"}"#, |waits| waits == 3.0).await;
-    wait_for_metric(&pitot, r#"pitot_waits{source="file"}"#, |waits| waits == 1.0).await;
-    assert_eq!(metric(&pitot, r#"pitot_checks{source="http"}"#).await, 1.0);
+    pitot.wait_for_metric(r#"pitot_waits{source="http"}"#, 3).await;
+    pitot.wait_for_metric(r#"pitot_waits{source="file"}"#, 1).await;
+    assert_eq!(pitot.metric(r#"pitot_checks{source="http"}"#).await, 1.0);
 
     stub.answer_next([Reply::status(503), Reply::status(502), Reply::status(403)]);
     run.failure("api[0]").await;
-    wait_for_metric(&pitot, r#"pitot_waits{source="http"}"#, |waits| waits == 0.0).await;
+    pitot.wait_for_metric(r#"pitot_waits{source="http"}"#, 0).await;
     let requests = stub.requests().len() as f64;
     for (series, expected) in [
         (r#"pitot_probes_total{source="http"}"#, requests),
@@ -91,6 +88,6 @@ tasks:
         (r#"pitot_probe_errors_total{source="http",kind="lasting"}"#, 1.0),
         (r#"pitot_check_lag_seconds_count{source="http"}"#, requests),
     ] {
-        assert_eq!(metric(&pitot, series).await, expected, "{series}");
+        assert_eq!(pitot.metric(series).await, expected, "{series}");
     }
 }

@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use pitot_integration_tests::{Shape, on_each_shape};
 use serde_json::{Value, json};
 
-use super::support::{PROCESS_TREE, TREE_SIZE, assert_mentions, instant, items, text, wait_for_deaths, wait_for_item};
+use super::support::{PROCESS_TREE, TREE_SIZE, assert_mentions, items, text, time, wait_for_deaths, wait_for_item};
 
 on_each_shape!(
     a_running_task_is_retried_or_failed_and_leaves_no_process,
@@ -61,7 +61,7 @@ tasks:
     for task in ["afterwards", "upstream", "far"] {
         promises.push((task, promise(wait_for_item(&pitot, "waits", is_checked(task)).await)));
     }
-    let began = instant(&pitot.run("patient", &run_id).await["tasks"]["near"]["started_at"]);
+    let began = time(&pitot.run("patient", &run_id).await["tasks"]["near"]["started_at"]);
 
     pitot.kill9().await;
     pitot.write("meanwhile", "");
@@ -76,8 +76,8 @@ tasks:
         assert_eq!(pitot.wait_for_task("patient", &run_id, task, "success").await["tasks"][task]["try"], 1, "{task}");
     }
     let near = pitot.run("patient", &run_id).await["tasks"]["near"].take();
-    assert_eq!(instant(&near["output"]["target"]), began + TimeDelta::seconds(2));
-    assert!(instant(&near["ended_at"]) >= began + TimeDelta::seconds(2));
+    assert_eq!(time(&near["output"]["target"]), began + TimeDelta::seconds(2));
+    assert!(time(&near["ended_at"]) >= began + TimeDelta::seconds(2));
     assert_eq!(items(&pitot, "waits").await.len(), 1);
 }
 
@@ -93,5 +93,5 @@ async fn a_retry_keeps_its_delay(shape: Shape) {
     pitot.wait_for_run("etl", &run_id, "success").await;
     let task = pitot.get(&pitot.task_path("etl", &run_id, "flaky")).await.success().body;
     assert_eq!(task["try"], 2);
-    assert!(instant(&task["started_at"]) - instant(&task["past_tries"][0]["ended_at"]) >= TimeDelta::seconds(2));
+    assert!(time(&task["started_at"]) - time(&task["past_tries"][0]["ended_at"]) >= TimeDelta::seconds(2));
 }

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use pitot_integration_tests::{Shape, on_each_shape};
 use serde_json::{Value, json};
 
-use super::support::{LISTENER, column, event_ids, instant, order, settled_runs, sorted};
+use super::support::{LISTENER, column, event_ids, order, settled_runs, sorted, time};
 
 on_each_shape!(
     events_during_a_run_each_get_a_run_with_no_further_input,
@@ -34,7 +34,7 @@ tasks:
     let runs = pitot.wait_for_runs("load", 4, "success").await;
     assert_eq!(event_ids(&runs), ["first", "a", "b", "c"]);
     assert_eq!(pitot.lines("out"), ["first", "a", "b", "c"]);
-    assert!(runs.windows(2).all(|pair| instant(&pair[0]["ended_at"]) <= instant(&pair[1]["started_at"])));
+    assert!(runs.windows(2).all(|pair| time(&pair[0]["ended_at"]) <= time(&pair[1]["started_at"])));
 }
 
 async fn a_trickle_and_a_burst_give_the_same_runs(shape: Shape) {

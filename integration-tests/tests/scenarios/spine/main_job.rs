@@ -6,7 +6,7 @@ use pitot_integration_tests::{Nats, Pitot, S3, on_each_s3};
 use serde_json::{Value, json};
 
 use super::broker::{Heard, Subscriber};
-use super::support::{column, instant, text, wait_for_watcher};
+use super::support::{column, text, time, wait_for_watcher};
 
 const DAYS: [&str; 3] = ["2026-01-29", "2026-01-30", "2026-01-31"];
 const KEY: &str = "orders/dt=2026-01-30/part-0.csv";
@@ -55,7 +55,7 @@ async fn an_object_starts_a_chain_of_dags_that_a_subscriber_hears(s3: S3) {
 fn assert_is_cloud_event(event: &Value) {
     assert_eq!(event["specversion"], "1.0");
     assert!(["id", "source", "type"].iter().all(|name| !text(&event[name]).is_empty()), "{event}");
-    instant(&event["time"]);
+    time(&event["time"]);
 }
 
 fn assert_told_in_order(heard: &[Heard], day: &str) {

@@ -5,7 +5,7 @@ use pitot_integration_tests::{Pitot, Shape, eventually, on_each_shape};
 use serde_json::{Value, json};
 
 use super::support::{
-    PROCESS_TREE, TREE_SIZE, assert_mentions, column, instant, list, run_to, sorted, text, wait_for_deaths,
+    PROCESS_TREE, TREE_SIZE, assert_mentions, column, list, run_to, sorted, text, time, wait_for_deaths,
 };
 
 on_each_shape!(
@@ -33,8 +33,8 @@ tasks:
     let mut pitot = shape.pitot().file("dags/team/etl.yaml", yaml).file("dags/team/show", show).start().await;
     let run_id = pitot.trigger("etl", json!({"logical_date": "2026-01-31"})).await;
     let tasks = pitot.wait_for_run("etl", &run_id, "success").await["tasks"].take();
-    assert!(instant(&tasks["shell"]["ended_at"]) <= instant(&tasks["program"]["started_at"]));
-    assert!(instant(&tasks["program"]["ended_at"]) <= instant(&tasks["join"]["ended_at"]));
+    assert!(time(&tasks["shell"]["ended_at"]) <= time(&tasks["program"]["started_at"]));
+    assert!(time(&tasks["program"]["ended_at"]) <= time(&tasks["join"]["ended_at"]));
 
     pitot.crash_and_restart().await;
     let log = async |task| pitot.logs("etl", &run_id, task).await;
@@ -67,7 +67,7 @@ tasks:
     assert_eq!(column(list(&flaky["past_tries"]), "/state"), ["failed", "failed"]);
     let tries = [&flaky["past_tries"][0], &flaky["past_tries"][1], &flaky];
     for pair in tries.windows(2) {
-        assert!(instant(&pair[1]["started_at"]) - instant(&pair[0]["ended_at"]) >= TimeDelta::milliseconds(200));
+        assert!(time(&pair[1]["started_at"]) - time(&pair[0]["ended_at"]) >= TimeDelta::milliseconds(200));
     }
     for number in 1..=3 {
         let log = pitot.get(&format!("{path}/logs?try={number}")).await.success().text;
@@ -116,7 +116,7 @@ tasks:
     let run = run_to(&pitot, "slow", "failed").await;
 
     assert_mentions(text(&run["tasks"]["hang"]["note"]), &["3s"]);
-    assert!(instant(&run["ended_at"]) - instant(&run["started_at"]) >= TimeDelta::seconds(3));
+    assert!(time(&run["ended_at"]) - time(&run["started_at"]) >= TimeDelta::seconds(3));
     assert_mentions(&pitot.logs("slow", text(&run["run_id"]), "hang").await, &["begun\n"]);
     assert_eq!((pitot.gate("tree").arrivals().len(), pitot.gate("tree").waiting()), (TREE_SIZE, 0));
 }

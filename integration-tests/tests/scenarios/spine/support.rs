@@ -25,7 +25,7 @@ pub fn list(value: &Value) -> &[Value] {
 }
 
 #[track_caller]
-pub fn instant(value: &Value) -> DateTime<Utc> {
+pub fn time(value: &Value) -> DateTime<Utc> {
     text(value).parse().expect("an RFC 3339 time")
 }
 

@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use pitot_integration_tests::{CountingProxy, Pitot, Postgres, S3, Shape, StubHttp, on_each_s3, on_each_shape};
 use serde_json::{Value, json};
 
-use super::support::{assert_mentions, column, instant, items, list, run_to, sorted, text, wait_for_item};
+use super::support::{assert_mentions, column, items, list, run_to, sorted, text, time, wait_for_item};
 
 on_each_shape!(every_kind_of_wait_defers_and_holds_no_slot, a_sensor_has_the_same_effects_as_a_task_on_a_worker);
 on_each_s3!(a_key_gives_the_same_verdict_whether_it_came_before_or_after_the_wait);
@@ -75,10 +75,10 @@ tasks:
     pitot.crash_and_restart().await;
 
     let after = wait_for_item(&pitot, "waits", is_well).await;
-    assert_eq!(instant(&after["deadline"]), instant(&before["since"]) + TimeDelta::hours(1));
+    assert_eq!(time(&after["deadline"]), time(&before["since"]) + TimeDelta::hours(1));
     let short = pitot.wait_for_task("waits", &run_id, "short", "failed").await["tasks"]["short"].take();
     assert_mentions(text(&short["note"]), &["timed out after 4s"]);
-    assert!(instant(&short["ended_at"]) >= instant(&before["since"]) + TimeDelta::seconds(4));
+    assert!(time(&short["ended_at"]) >= time(&before["since"]) + TimeDelta::seconds(4));
     assert_eq!(short["try"], 1, "neither the lost connection, the restart nor the deadline costs a retry");
 }
 
@@ -100,7 +100,7 @@ tasks:
 
     let states = ["never", "after_never", "invalid", "unknown_conn"].map(|task| text(&tasks[task]["state"]));
     assert_eq!(states, ["skipped", "skipped", "failed", "failed"], "{tasks:#}");
-    assert!(instant(&tasks["never"]["ended_at"]) - instant(&tasks["never"]["started_at"]) >= TimeDelta::seconds(1));
+    assert!(time(&tasks["never"]["ended_at"]) - time(&tasks["never"]["started_at"]) >= TimeDelta::seconds(1));
     assert_mentions(text(&tasks["invalid"]["note"]), &[r#"syntax error at or near "selec""#]);
     assert_mentions(text(&tasks["unknown_conn"]["note"]), &["dhw"]);
     assert!(!pitot.path("ran").exists());

@@ -6,17 +6,15 @@ mod watch;
 
 use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 pub use database::Database;
 pub(super) use database::on_each_database;
-use pitot_integration_tests::{CountingProxy, Pitot, PitotBuilder, S3, eventually, eventually_ok};
+use pitot_integration_tests::{CountingProxy, Pitot, PitotBuilder, S3, eventually};
 pub use run::Run;
 use serde_json::Value;
 pub use watch::Watch;
 
-pub use crate::spine::support::{assert_mentions, text};
-
-pub type Time = DateTime<Utc>;
+pub use crate::spine::support::{assert_mentions, sorted, text, time};
 
 /// Makes the bucket `lake`, and a connection of that name to its server.
 pub async fn lake(s3: &S3) -> PitotBuilder {
@@ -30,18 +28,8 @@ pub async fn proxied_lake(s3: &S3) -> (PitotBuilder, CountingProxy) {
     (lake(s3).await.conn("lake", &S3::conn_uri_via(&proxy.url())), proxy)
 }
 
-#[track_caller]
-pub fn time(value: &Value) -> Time {
-    text(value).parse().expect("an instant")
-}
-
 pub fn mentions(value: &Value, part: &str) -> bool {
     value.as_str().is_some_and(|text| text.contains(part))
-}
-
-pub fn sorted(mut texts: Vec<String>) -> Vec<String> {
-    texts.sort();
-    texts
 }
 
 pub fn json_lines(lines: &str) -> Vec<Value> {
@@ -67,20 +55,6 @@ pub fn most_rounds(since: Instant, interval: Duration) -> usize {
 pub async fn items(pitot: &Pitot, path: &str, filter: &str) -> Vec<Value> {
     let mut page = pitot.get(&format!("/api/v1/{path}?limit=1000&{filter}")).await.success().body;
     serde_json::from_value(page["items"].take()).expect("a page")
-}
-
-/// The value of a series such as `pitot_waits{source="s3"}`; 0 if there is none.
-pub async fn metric(pitot: &Pitot, series: &str) -> f64 {
-    let page = pitot.get("/metrics").await.success().text;
-    page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).unwrap_or_default()
-}
-
-pub async fn wait_for_metric(pitot: &Pitot, series: &str, holds: impl Fn(f64) -> bool) {
-    eventually_ok(series, async || match metric(pitot, series).await {
-        value if holds(value) => Ok(()),
-        value => Err(value.to_string()),
-    })
-    .await;
 }
 
 /// Fails the test if a definition has an error, which would otherwise show only as something missing.

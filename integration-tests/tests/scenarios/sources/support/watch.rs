@@ -68,14 +68,14 @@ impl<'a> Watch<'a> {
 
     /// The keys of [`Self::events`], sorted.
     pub async fn keys(&self, count: usize) -> Vec<String> {
-        sorted(self.extras("key", count).await.iter().map(|key| text(key).to_owned()).collect())
+        sorted(self.extras("key", count).await.iter().map(|key| text(key).to_owned()))
     }
 
     /// Waits for events with these keys, in any order, and for a further round that must add none.
     pub async fn assert_keys(&self, expected: &[&str]) {
         self.events(expected.len()).await;
         self.after_a_round().await;
-        assert_eq!(self.keys(0).await, sorted(expected.iter().map(|&key| key.into()).collect()));
+        assert_eq!(self.keys(0).await, sorted(expected.iter().copied()));
     }
 
     /// Like [`Self::assert_keys`], for any field, and in order.

@@ -137,7 +137,7 @@ async fn only_a_matching_object_that_exists_gives_an_event() {
 
     assert_eq!(watch.keys(1).await, ["in/marker.csv"]);
     let asked = proxy.requests().into_iter().map(|request| request.path).filter(|path| path.contains('.'));
-    assert_eq!(sorted(asked.collect()), ["/lake/in/invented.csv", "/lake/in/marker.csv"]);
+    assert_eq!(sorted(asked), ["/lake/in/invented.csv", "/lake/in/marker.csv"]);
 }
 
 on_each_s3!(an_object_notified_twice_and_polled_gives_one_event);

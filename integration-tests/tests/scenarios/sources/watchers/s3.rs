@@ -161,7 +161,7 @@ async fn a_broken_watcher_is_shown_and_recovers_with_nothing_lost() {
     watch.broken("no such bucket").await;
     assert_mentions(&pitot.cli(&["datasets"]).await.success().stdout, &["orders", "broken", "no such bucket"]);
     assert_mentions(&pitot.cli(&["why", "load"]).await.success().stdout, &["orders", "broken", "no such bucket"]);
-    assert_eq!(metric(&pitot, BROKEN).await, 1.0);
+    assert_eq!(pitot.metric(BROKEN).await, 1.0);
     s3.create_bucket("later").await;
     s3.put("later", "in/first", "").await;
     watch.assert_keys(&["in/first"]).await;
@@ -172,6 +172,6 @@ async fn a_broken_watcher_is_shown_and_recovers_with_nothing_lost() {
     proxy.resume();
     watch.assert_keys(&["in/first", "in/second"]).await;
     assert!(watch.after_a_round().await["error"].is_null());
-    assert_eq!(metric(&pitot, BROKEN).await, 0.0);
-    assert_eq!(metric(&pitot, r#"pitot_watch_events_total{source="s3"}"#).await, 2.0);
+    assert_eq!(pitot.metric(BROKEN).await, 0.0);
+    assert_eq!(pitot.metric(r#"pitot_watch_events_total{source="s3"}"#).await, 2.0);
 }
