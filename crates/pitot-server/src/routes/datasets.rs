@@ -37,7 +37,7 @@ enum Trouble {
 pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Query<Filter>) -> Answer<Page<Dataset>> {
     let may_fit = |(name, listing): &(Name, DatasetListing)| match only {
         _ if q.as_ref().is_some_and(|sought| !sought.is_in(name)) => false,
-        Some(Trouble::Late) => listing.record.as_ref().is_some_and(|record| record.declared && record.late),
+        Some(Trouble::Late) => is_late(listing),
         Some(Trouble::Broken) => is_watched(listing),
         None => true,
     };
@@ -63,6 +63,10 @@ async fn named_by_dags(server: &Server) -> Result<BTreeSet<Name>, Problem> {
         server.store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
     let ends = defined.flat_map(|(_, dag)| arrows(&dag)).flat_map(|(from, to, _)| [from, to]);
     Ok(ends.filter_map(|end| if let Node::Dataset(name) = end { Some(name) } else { None }).collect())
+}
+
+pub fn is_late(listing: &DatasetListing) -> bool {
+    listing.record.as_ref().is_some_and(|record| record.declared && record.late)
 }
 
 fn is_watched(listing: &DatasetListing) -> bool {

@@ -4,11 +4,11 @@ use axum::Json;
 use pitot_client::api::{Edge, EdgeKind, Lineage, Link};
 use pitot_core::Name;
 use pitot_core::text::suggest;
-use pitot_store::DatasetListing;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::State;
+use super::datasets::is_late;
 use crate::extract::Query;
 use crate::lineage::{Graph, Kind, Node, arrows};
 use crate::problem::{Answer, Problem};
@@ -38,7 +38,6 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
         }
         (None, Some(name)) => vec![Node::Dataset(name.clone())],
         (None, None) => {
-            let is_late = |listing: &DatasetListing| listing.record.iter().any(|record| record.declared && record.late);
             let late =
                 datasets.iter().filter(|(_, listing)| is_late(listing)).map(|(name, _)| Node::Dataset(name.clone()));
             let linked = arrows.iter().map(|(from, ..)| from.clone());

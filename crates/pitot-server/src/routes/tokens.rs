@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use pitot_bus::Notice;
 use pitot_client::api::{Done, MadeToken, NewToken, Page};
+use pitot_core::limits::NAME_BYTES;
 use pitot_core::record::Token;
 use pitot_core::text::{check_name, suggest};
 use pitot_core::time;
@@ -12,8 +13,6 @@ use super::State;
 use crate::auth::{digest_of, new_secret};
 use crate::extract::{Body, Path};
 use crate::problem::{Answer, Problem};
-
-const NAME_BYTES: usize = 250;
 
 pub async fn list(server: State) -> Answer<Page<Token>> {
     let mut items = server.store.tokens().await?;
