@@ -49,12 +49,12 @@ fn main() -> ExitCode {
 fn start_logging(level: &str) -> anyhow::Result<()> {
     // The NATS client logs every failed attempt to connect, where the bus logs the outage once.
     let quiet_libraries = format!("error,async_nats=off,pitot={level}");
-    let filter = std::env::var("PITOT_LOG").ok().filter(|filter| !filter.trim().is_empty()).unwrap_or(quiet_libraries);
+    let filter = settings::variable("PITOT_LOG").unwrap_or(quiet_libraries);
     // Any other bare word would be taken for the name of a library, and silence the log.
-    let is_sound = filter.contains('=') || filter.trim().parse::<tracing::level_filters::LevelFilter>().is_ok();
+    let is_sound = filter.contains('=') || filter.parse::<tracing::level_filters::LevelFilter>().is_ok();
     anyhow::ensure!(is_sound, "PITOT_LOG must be error, warn, info, debug or trace, or a filter such as pitot=debug");
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_new(filter.trim()).context("PITOT_LOG cannot be read")?)
+        .with_env_filter(EnvFilter::try_new(filter).context("PITOT_LOG cannot be read")?)
         .with_writer(std::io::stderr)
         .with_ansi(console::colors_enabled_stderr())
         .with_target(false)

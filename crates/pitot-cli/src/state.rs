@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use crate::node::Role;
+use crate::settings;
 
 const ADDRESS: &str = "address";
 
@@ -32,7 +33,7 @@ fn random_hex() -> String {
 
 impl Kept {
     fn given(&self) -> Option<String> {
-        std::env::var(self.variable).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+        settings::variable(self.variable)
     }
 
     pub fn find(&self, state: &Path) -> Result<String> {

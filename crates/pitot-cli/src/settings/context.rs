@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use pitot_client::Client;
 
-use super::{Settings, environment};
+use super::{Settings, variable};
 use crate::output::Output;
 use crate::state;
 
@@ -38,7 +38,7 @@ impl Global {
     pub fn load(self) -> Result<Context> {
         let path = self.config.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|path| path.exists()));
         let file = path.map(|path| Settings::read(&path)).transpose()?.unwrap_or_default();
-        let listen = environment::tidy("PITOT_LISTEN").filter(|address| !address.is_empty());
+        let listen = variable("PITOT_LISTEN");
         let settings = Settings { state: self.state, url: self.url, listen, ..Settings::default() }.or(file);
         Ok(Context { settings, output: Output { json: self.json } })
     }

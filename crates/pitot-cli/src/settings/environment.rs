@@ -7,7 +7,12 @@ use clap::{Arg, Command};
 /// A blank one of these may be a secret that failed to arrive, and Pitot must not start afresh without it.
 const NEVER_BLANK: [&str; 2] = ["PITOT_DB", "PITOT_NATS"];
 
-pub fn tidy(name: impl AsRef<OsStr>) -> Option<String> {
+/// A blank one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    tidy(name).filter(|value| !value.is_empty())
+}
+
+fn tidy(name: impl AsRef<OsStr>) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned())
 }
 

@@ -13,7 +13,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 pub use context::{Context, Global};
-pub use environment::with_tidy_variables;
+pub use environment::{variable, with_tidy_variables};
 use pitot_airflow::Airflow;
 use pitot_bus::nats::Broker;
 use pitot_core::cluster::Pulse;
