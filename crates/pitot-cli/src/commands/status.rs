@@ -7,7 +7,7 @@ use pitot_core::record::CheckStatus;
 
 use super::OnlyList;
 use super::runs::RunName;
-use crate::output::{one_line, or_dash, when};
+use crate::output::{count, one_line, or_dash, when};
 use crate::settings::Context;
 
 #[derive(Args)]
@@ -50,6 +50,11 @@ fn details(wait: &Wait, indent: &str) -> String {
         ("deadline", Some(when(wait.deadline))),
         ("shared by", (wait.shared_by > 1).then(|| format!("{} waits", wait.shared_by))),
     ];
+    labelled(indent, fields)
+}
+
+/// A line for each field that has a value.
+fn labelled(indent: &str, fields: impl IntoIterator<Item = (&'static str, Option<String>)>) -> String {
     fields.into_iter().filter_map(|(name, value)| Some(format!("{indent}{name:11}{}\n", one_line(&value?)))).collect()
 }
 
@@ -111,7 +116,7 @@ fn describe(dataset: &Dataset) -> String {
     let verdict = if dataset.late { "LATE" } else { "fresh" };
     let freshness =
         dataset.freshness.as_ref().map(|span| format!("; {verdict}, expected every {span}")).unwrap_or_default();
-    let events = crate::output::count(dataset.events as usize, "event");
+    let events = count(dataset.events as usize, "event");
     let watch = dataset.watch.iter().flat_map(|watch| {
         let cost = (watch.requests_per_day > 0).then(|| format!(", at {} requests a day", watch.requests_per_day));
         [
@@ -123,6 +128,5 @@ fn describe(dataset: &Dataset) -> String {
             ("next check", Some(or_dash(watch.check.next_check.map(when)))),
         ]
     });
-    let watch: String = watch.filter_map(|(name, value)| Some(format!("  {name:11}{}\n", one_line(&value?)))).collect();
-    format!("{}: {events}{last}{freshness}\n{watch}", dataset.dataset)
+    format!("{}: {events}{last}{freshness}\n{}", dataset.dataset, labelled("  ", watch))
 }
