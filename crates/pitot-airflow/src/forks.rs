@@ -18,9 +18,11 @@ macro_rules! sources {
 }
 
 #[rustfmt::skip]
-const SOURCES: [(&str, &str); 16] = sources![
-    "__init__", "__main__", "airflow2", "describe", "jobs", "link", "old_names", "protocol", "records", "schedule",
-    "sensors", "supervisor", "templates", "translate", "triggers", "values"
+const SOURCES: [(&str, &str); 22] = sources![
+    "__init__", "__main__", "airflow2", "describe", "jobs", "link", "old_names", "records", "schedule", "sensors",
+    "supervisor", "templates", "translate", "triggers", "values",
+    "protocol/__init__", "protocol/assets", "protocol/base", "protocol/endings", "protocol/runs", "protocol/secrets",
+    "protocol/stash"
 ];
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 /// A failure to start stands for this long, so that a thousand files do not each try again.
@@ -106,7 +108,7 @@ fn unpack() -> io::Result<(TempDir, File)> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("pitot-airflow-").permissions(private).tempdir()?;
     let package = folder.path().join("pitot_airflow");
-    std::fs::create_dir(&package)?;
+    std::fs::create_dir_all(package.join("protocol"))?;
     SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(format!("{name}.py")), text))?;
     let log = File::create(folder.path().join("log"))?;
     Ok((folder, log))

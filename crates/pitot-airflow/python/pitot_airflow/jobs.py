@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 import structlog
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
-from . import Json, airflow2, describe, find, protocol, records, sensors, triggers
+from . import Json, airflow2, describe, find, records, sensors, triggers
 from .link import Link
 from .values import listed
 
@@ -205,7 +205,7 @@ def call_back(job: Json, pitot: Link) -> None:
         state = State(CALLBACK_STATES[alert["kind"]])
         failure = find("airflow.sdk.exceptions:AirflowException", "airflow.exceptions:AirflowException")
         error = failure(alert["message"]) if alert["kind"] in ("failure", "retry") else None
-        instance.state, instance.end_date = state, protocol.instant(alert["time"])
+        instance.state, instance.end_date = state, records.instant(alert["time"])
         context["exception"] = error
         # They would only be stored.
         instance.task.operator_extra_links = ()

@@ -5,6 +5,7 @@ import uuid
 from datetime import datetime, timezone
 from typing import Any
 
+import msgspec
 from airflow.sdk.api.datamodels import _generated as models
 
 from . import Json, find
@@ -16,6 +17,10 @@ RUN_TYPES = {"dataset": "asset_triggered"}
 def fitted(model: Any, fields: Json) -> Json:
     """Each release refuses the fields that it does not know."""
     return {name: value for name, value in fields.items() if name in model.model_fields}
+
+
+def instant(text: str) -> datetime:
+    return msgspec.convert(text, datetime)
 
 
 def codec() -> tuple[Any, Any]:

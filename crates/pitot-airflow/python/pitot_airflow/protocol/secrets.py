@@ -1,0 +1,40 @@
+"""Variables and connections."""
+
+from .. import Json, find
+from .base import OK, Asker, absent, reply
+
+# What a new Airflow has in its database. AWS hooks need none to fall back to the default credentials.
+DEFAULT_CONNECTIONS = {"fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'}}
+CONNECTION_FIELDS = ("conn_type", "host", "schema", "login", "password", "port", "extra")
+mask = find(
+    "airflow.sdk._shared.secrets_masker:_secrets_masker", "airflow.sdk.execution_time.secrets_masker:_secrets_masker"
+)
+
+
+class Secrets(Asker):
+    def MaskSecret(self, request: Json) -> None:
+        mask().add_mask(request["value"], request.get("name"))
+
+    def GetVariable(self, request: Json) -> Json:
+        value = self.ask("variable", key=request["key"])
+        if value is None:
+            return absent("VARIABLE_NOT_FOUND", key=request["key"])
+        return reply("VariableResult", key=request["key"], value=value)
+
+    def GetVariableKeys(self, request: Json) -> Json:
+        keys = [key for key in self.ask("variable_keys") if key.startswith(request["prefix"] or "")]
+        return reply("VariableKeysResult", keys=keys[request["offset"] :][: request["limit"]], total_entries=len(keys))
+
+    def PutVariable(self, request: Json) -> None:
+        self.carry_out("set_variable", key=request["key"], value=request["value"] or "")
+
+    def DeleteVariable(self, request: Json) -> Json:
+        self.carry_out("set_variable", key=request["key"], value=None)
+        return OK
+
+    def GetConnection(self, request: Json) -> Json:
+        name = request["conn_id"]
+        found = self.ask("connection", id=name) or DEFAULT_CONNECTIONS.get(name)
+        if found is None:
+            return absent("CONNECTION_NOT_FOUND", conn_id=name)
+        return reply("ConnectionResult", conn_id=name, **{field: found.get(field) for field in CONNECTION_FIELDS})
