@@ -21,6 +21,7 @@ mod mapping;
 mod past;
 mod plan;
 mod question;
+mod reply;
 mod requirements;
 mod restore;
 mod rework;
@@ -43,6 +44,7 @@ use catalog::DagEntry;
 pub use command::*;
 pub use input::*;
 pub use question::*;
+pub use reply::*;
 pub use restore::{Snapshot, StoredRun};
 use timers::{Timer, Timers};
 

@@ -25,6 +25,7 @@ use world::build::*;
 use super::batch::*;
 use super::command::*;
 use super::input::*;
+use super::reply::*;
 use crate::definition::*;
 use crate::record::*;
 use crate::time::Time;
