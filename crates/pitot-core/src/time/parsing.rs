@@ -1,79 +1,11 @@
-//! Instants and intervals, and the spellings that people give them.
+//! The spellings that people give to instants, durations and times of day.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use chrono::{
-    DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, SubsecRound, TimeDelta, TimeZone, Utc,
-};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound};
 use chrono_tz::Tz;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-/// An instant. Stored to the microsecond.
-pub type Time = DateTime<Utc>;
-
-/// The span of data that a run covers. `start` equals `end` for a run that is a point in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Interval {
-    pub start: Time,
-    pub end: Time,
-}
-
-impl Interval {
-    pub fn at(instant: Time) -> Self {
-        Self { start: instant, end: instant }
-    }
-}
-
-/// The wall clock, at the store's precision. For the outer layers: the engine takes time as an argument.
-pub fn now() -> Time {
-    Time::from(SystemTime::now()).trunc_subsecs(6)
-}
-
-/// `time + span`, saturating.
-pub fn later(time: Time, span: Duration) -> Time {
-    TimeDelta::from_std(span).ok().and_then(|span| time.checked_add_signed(span)).unwrap_or(Time::MAX_UTC)
-}
-
-/// `time - span`, saturating.
-pub fn earlier(time: Time, span: Duration) -> Time {
-    TimeDelta::from_std(span).ok().and_then(|span| time.checked_sub_signed(span)).unwrap_or(Time::MIN_UTC)
-}
-
-/// The time from `from` to `to`, or zero if `to` comes first.
-pub fn between(from: Time, to: Time) -> Duration {
-    (to - from).to_std().unwrap_or_default()
-}
-
-/// RFC 3339 with `Z`, for messages.
-pub fn show(time: Time) -> String {
-    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
-}
-
-/// A duration as definitions write it, to the millisecond.
-pub fn show_duration(span: Duration) -> String {
-    let (days, rest) = (span.as_secs() / 86_400, span.as_millis() % 86_400_000);
-    let rest = humantime::format_duration(Duration::from_millis(rest as u64)).to_string().replace(' ', "");
-    match (days, rest.as_str()) {
-        (0, _) => rest,
-        (_, "0s") => format!("{days}d"),
-        _ => format!("{days}d{rest}"),
-    }
-}
-
-/// Python's `isoformat()`, as Airflow writes it into run ids.
-pub fn isoformat(time: Time) -> String {
-    let precision = if time.timestamp_subsec_micros() == 0 { SecondsFormat::Secs } else { SecondsFormat::Micros };
-    time.to_rfc3339_opts(precision, false)
-}
-
-/// The instant at which clocks in `zone` show `local`. As in Airflow, a repeated time means its second occurrence,
-/// and a missing one moves later by the length of the gap.
-pub fn from_local(local: NaiveDateTime, zone: Tz) -> Time {
-    let shown = |local| zone.from_local_datetime(&local).latest().map(|time| time.to_utc());
-    let by_the_offset_before_the_gap = || Some(shown(local - TimeDelta::days(2))? + TimeDelta::days(2));
-    shown(local).or_else(by_the_offset_before_the_gap).unwrap_or(local.and_utc())
-}
+use super::{Time, from_local};
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 #[error(
@@ -150,6 +82,7 @@ pub fn parse_time_of_day(text: &str) -> Option<NaiveTime> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::time::show;
 
     #[test]
     fn spellings_of_one_instant_agree() {
@@ -186,11 +119,5 @@ mod tests {
         let seconds = |text| parse_duration(text).map(|span| span.as_secs());
         assert_eq!(["PT5M", "P1DT1H30M", "P2W"].map(seconds), [Ok(300), Ok(91_800), Ok(1_209_600)]);
         assert_eq!(["P1M", "P5"].map(seconds), [Err(BadDuration::Ambiguous), Err(BadDuration::Unreadable)]);
-    }
-
-    #[test]
-    fn durations_are_shown_as_they_are_written() {
-        let shown = [0, 500, 5_400_000, 604_800_000, 93_600_000].map(|ms| show_duration(Duration::from_millis(ms)));
-        assert_eq!(shown, ["0s", "500ms", "1h30m", "7d", "1d2h"]);
     }
 }
