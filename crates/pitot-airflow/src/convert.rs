@@ -116,11 +116,12 @@ fn dag(described: &mut DescribedDag, origin: &AirflowFile) -> Result<Dag, String
     let dag: Dag =
         serde_json::from_value(std::mem::take(&mut described.dag).into()).map_err(|error| error.to_string())?;
     let tasks = described.tasks.drain(..).map(task).collect::<Result<Vec<_>, _>>()?;
-    let inputs = dag.triggered_by.iter().flat_map(|condition| condition.datasets());
-    let outlets = tasks.iter().flat_map(|task| &task.outlets).map(|outlet| outlet.dataset.clone());
-    inputs.chain(outlets).try_for_each(|name| check_name("an asset's name", &name, limits::EVENT_FIELD_BYTES))?;
     let folder = origin.root.join(&origin.path).parent().unwrap_or(&origin.root).to_owned();
-    Ok(Dag { folder, timetable, tasks, airflow: Some(origin.clone()), ..dag })
+    let dag = Dag { folder, timetable, tasks, airflow: Some(origin.clone()), ..dag };
+    for name in dag.inputs().iter().chain(dag.outlet_datasets()) {
+        check_name("an asset's name", name, limits::EVENT_FIELD_BYTES)?;
+    }
+    Ok(dag)
 }
 
 fn task(DescribedTask { task: fields, class, instances, native, why }: DescribedTask) -> Result<Task, String> {

@@ -32,11 +32,9 @@ impl PythonFile {
         let mut mentions =
             Vec::from_iter(self.aliases.iter().map(|name| (Position::START, Mention::Produces(name.clone()))));
         for ((_, dag), &line) in self.file.dags.iter().zip(&self.lines) {
-            let inputs = dag.triggered_by.iter().flat_map(|condition| condition.datasets());
-            let outlets = dag.tasks.iter().flat_map(|task| &task.outlets);
             let own = std::iter::once(Mention::Defines(Thing::Dag, dag.id.clone()))
-                .chain(inputs.map(|name| Mention::Needs(Thing::Dataset, name)))
-                .chain(outlets.map(|outlet| Mention::Produces(outlet.dataset.clone())));
+                .chain(dag.inputs().into_iter().map(|name| Mention::Needs(Thing::Dataset, name)))
+                .chain(dag.outlet_datasets().cloned().map(Mention::Produces));
             mentions.extend(own.map(|mention| (Position { line, column: 1 }, mention)));
         }
         Loaded {

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -6,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{Alerts, Condition, Task};
+use crate::time::{Interval, Time};
 use crate::timetable::Timetable;
 use crate::{JsonMap, Name};
 
@@ -87,17 +89,22 @@ impl Dag {
     }
 
     /// The data interval of a run that is started by hand for `date`.
-    pub fn interval_of(&self, date: crate::time::Time) -> crate::time::Interval {
+    pub fn interval_of(&self, date: Time) -> Interval {
         match &self.timetable {
-            None => crate::time::Interval::at(date),
+            None => Interval::at(date),
             Some(timetable) if self.airflow.is_some() => timetable.completed_by(date),
             Some(timetable) => timetable.infer(date),
         }
     }
 
     /// The datasets of `triggered_by`.
-    pub fn inputs(&self) -> std::collections::BTreeSet<Name> {
+    pub fn inputs(&self) -> BTreeSet<Name> {
         self.triggered_by.as_ref().map(Condition::datasets).unwrap_or_default()
+    }
+
+    /// The dataset of each outlet, in the order of the tasks. One may come more than once.
+    pub fn outlet_datasets(&self) -> impl Iterator<Item = &Name> {
+        self.tasks.iter().flat_map(|task| &task.outlets).map(|outlet| &outlet.dataset)
     }
 
     pub fn task_index(&self, id: &str) -> Option<u32> {

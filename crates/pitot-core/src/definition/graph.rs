@@ -55,7 +55,7 @@ struct Node<'a> {
 
 impl<'a> Node<'a> {
     fn of(dag: &'a Dag) -> Option<Self> {
-        let outputs = dag.tasks.iter().flat_map(|task| &task.outlets).map(|outlet| outlet.dataset.clone());
+        let outputs = dag.outlet_datasets().cloned();
         Some(Self { dag, inputs: dag.triggered_by.as_ref()?.datasets(), outputs: outputs.collect() })
     }
 }
