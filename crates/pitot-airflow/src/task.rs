@@ -138,10 +138,9 @@ impl Instance<'_> {
 
     async fn job(&self, kind: &str, details: Value, observer: &impl Observer) -> Result<(Value, Exit), String> {
         let mut order = self.order();
-        order
-            .as_object_mut()
-            .into_iter()
-            .for_each(|order| order.extend(details.as_object().cloned().unwrap_or_default()));
+        if let (Value::Object(order), Value::Object(details)) = (&mut order, details) {
+            order.extend(details);
+        }
         let desk = self.desk.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index);
         Job::start(self.airflow, kind, self.file()?, order).await?.finish(&desk, observer).await
     }

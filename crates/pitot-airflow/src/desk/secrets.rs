@@ -35,10 +35,8 @@ impl Desk {
     pub(super) fn consult(&self, kind: SecretKind, key: String) -> Result<Value, String> {
         let found = self.look_up(kind, &key);
         if let Some(all) = &self.consulted {
-            let (mut all, one) = (
-                all.lock().unwrap_or_else(PoisonError::into_inner),
-                Consulted { kind, key, fingerprint: fingerprint(&found) },
-            );
+            let one = Consulted { kind, key, fingerprint: fingerprint(&found) };
+            let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
             if !all.contains(&one) {
                 all.push(one);
             }
