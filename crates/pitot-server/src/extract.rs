@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use pitot_client::api::Page;
@@ -11,9 +11,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::auth::Caller;
 use crate::problem::Problem;
 
-pub const BODY_BYTES: usize = 32 * 1024 * 1024;
+const BODY_BYTES: usize = 32 * 1024 * 1024;
+/// For signing in, which takes no token.
+const STRANGERS_BODY_BYTES: usize = 1024;
 const LONGEST_SEARCH: usize = 2_000;
 const LONGEST_PAGE: usize = 1_000;
 
@@ -23,15 +26,16 @@ pub struct Raw<Shape = ()>(pub Bytes, pub PhantomData<fn() -> Shape>);
 impl<S: Send + Sync, Shape> FromRequest<S> for Raw<Shape> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        Bytes::from_request(request, state).await.map(|bytes| Self(bytes, PhantomData)).map_err(|rejection| {
-            match rejection.status() {
-                status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                    Problem::new(status, format!("the body is past the limit of {BODY_BYTES} bytes"))
-                }
-                status => Problem::new(status, rejection.body_text()),
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, Problem> {
+        let limit = if request.extensions().get::<Caller>().is_some() { BODY_BYTES } else { STRANGERS_BODY_BYTES };
+        DefaultBodyLimit::max(limit).apply(&mut request);
+        let bytes = Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem::new(status, format!("the body is past the limit of {limit} bytes"))
             }
-        })
+            status => Problem::new(status, rejection.body_text()),
+        })?;
+        Ok(Self(bytes, PhantomData))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use pitot_connect::Fault;
+use pitot_core::Name;
 use pitot_core::time::{self, Time};
 use tokio::sync::Semaphore;
 
@@ -43,7 +44,7 @@ impl Services {
 
 pub struct Endpoint {
     source: &'static str,
-    pub name: String,
+    pub name: Name,
     metrics: Metrics,
     permits: Semaphore,
     pub max_requests: usize,
@@ -62,7 +63,7 @@ impl Endpoint {
         let (permits, phase) = (Semaphore::new(max_requests), fastrand::u64(..));
         Self {
             source,
-            name,
+            name: name.into(),
             metrics,
             permits,
             max_requests,

@@ -144,3 +144,11 @@ tasks:
     assert!(file.ends_with(".data.csv.MU2ErY is not a finished write"), "{file}");
     assert!(object.ends_with("out/_temporary/0/part-0 is not a finished write"), "{object}");
 }
+
+#[tokio::test]
+async fn a_stored_variable_is_not_shown_under_a_name_that_tasks_would_not_find() {
+    let pitot = Pitot::builder().env("PITOT_VAR_ZONE", "north").start().await;
+    pitot.put("/api/v1/variables/region", json!({"value": "eu"})).await.success();
+    assert_eq!(pitot.get("/api/v1/variables/REGION").await.status, 404);
+    assert_eq!(pitot.get("/api/v1/variables/Zone").await.body["value"], "north");
+}

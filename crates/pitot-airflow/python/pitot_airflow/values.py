@@ -31,6 +31,8 @@ def listed(value: Any) -> list[Any]:
 
 def zone_name(zone: Any) -> str:
     name = zone if isinstance(zone, str) else zone.name
-    if name[0] in "+-" and name.endswith(":00"):
-        return f"Etc/GMT{-int(name[:3]):+d}"
-    return name
+    if name[0] not in "+-":
+        return name
+    if not name.endswith(":00"):
+        raise ValueError(f"the time zone {name} is no whole number of hours; give it by name, as Asia/Kolkata")
+    return f"Etc/GMT{-int(name[:3]):+d}"

@@ -1,6 +1,7 @@
 //! Other runs: looking at them, and starting them.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
 use pitot_core::Name;
@@ -58,9 +59,17 @@ impl Desk {
             Some(existing) => Command::Clear { dag, run_id: existing.run_id, clear: Clear::default() },
             None => Command::Trigger { dag, run },
         };
-        Ok(match Outage::outlast("trigger a run", || bus.command(command.clone())).await {
-            // The run was not there a moment ago, so an earlier sending of this command has made it.
-            Err(Refusal::Conflict(cause)) if cause.contains("already has a run") => Value::Null,
+        let sendings = AtomicU32::new(0);
+        let send = || {
+            sendings.fetch_add(1, Ordering::Relaxed);
+            bus.command(command.clone())
+        };
+        Ok(match Outage::outlast("trigger a run", send).await {
+            // The run was not there a moment ago, so an earlier sending of this command has made it, or another task.
+            Err(Refusal::Conflict(cause)) if cause.contains("already has a run") => match sendings.into_inner() {
+                1 => "exists".into(),
+                _ => Value::Null,
+            },
             Err(refusal) => json!({"refused": refusal.to_string()}),
             Ok(_) => Value::Null,
         })

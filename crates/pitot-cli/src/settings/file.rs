@@ -21,6 +21,9 @@ impl Settings {
                 .lines()
                 .nth(line - 1)
                 .and_then(|line| line.split_once('='))
+                .filter(|(key, _)| {
+                    key.trim().chars().all(|character| character.is_alphanumeric() || "_-".contains(character))
+                })
                 .map(|(key, _)| format!("{}: ", key.trim()));
             let (key, cause) = (key.unwrap_or_default(), error.message());
             let help = advice(key.trim_end_matches(": "), cause).map(|help| format!("; {help}")).unwrap_or_default();
@@ -33,6 +36,9 @@ impl Settings {
         for relative in paths.into_iter().chain(nats.map(Option::as_mut)).flatten() {
             ensure!(!relative.as_os_str().is_empty(), "{}: a path is empty; leave its line out", path.display());
             *relative = folder.join(&relative);
+        }
+        if let Some(file) = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")) {
+            settings.db = Some(format!("sqlite://{}", folder.join(file).display()));
         }
         Ok(settings)
     }

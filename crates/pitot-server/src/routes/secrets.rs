@@ -18,14 +18,15 @@ fn text(body: &[u8]) -> Result<&str, Problem> {
     str::from_utf8(body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
 }
 
-fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, name: impl Fn(&T) -> &str) -> Answer<T> {
+fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, key: impl Fn(&T) -> (&str, Source)) -> Answer<T> {
     // The environment's names have no case.
-    let exact = listed.iter().position(|item| name(item) == wanted);
-    match exact.or_else(|| listed.iter().position(|item| name(item).eq_ignore_ascii_case(wanted))) {
+    let in_environment = |(name, source): (&str, _)| source == Source::Environment && name.eq_ignore_ascii_case(wanted);
+    let exact = listed.iter().position(|item| key(item).0 == wanted);
+    match exact.or_else(|| listed.iter().position(|item| in_environment(key(item)))) {
         Some(at) => Ok(Json(listed.swap_remove(at))),
         None => Err(Problem::not_found(format!(
             "there is no {kind} {wanted:?}{}",
-            suggest(wanted, listed.iter().map(name))
+            suggest(wanted, listed.iter().map(|item| key(item).0))
         ))),
     }
 }
@@ -35,7 +36,7 @@ pub async fn connections(server: State) -> Json<Page<ListedConnection>> {
 }
 
 pub async fn connection(server: State, Path(id): Path<String>) -> Answer<ListedConnection> {
-    find(SecretKind::Connection, &id, server.clients.vault().connections(), |connection| &connection.id)
+    find(SecretKind::Connection, &id, server.clients.vault().connections(), |listed| (&listed.id, listed.source))
 }
 
 /// The body is a URI, or a JSON object.
@@ -71,7 +72,7 @@ pub async fn variables(server: State) -> Json<Page<ListedVariable>> {
 }
 
 pub async fn variable(server: State, Path(key): Path<String>) -> Answer<ListedVariable> {
-    find(SecretKind::Variable, &key, server.clients.vault().variables(), |variable| &variable.key)
+    find(SecretKind::Variable, &key, server.clients.vault().variables(), |listed| (&listed.key, listed.source))
 }
 
 pub async fn set_variable(

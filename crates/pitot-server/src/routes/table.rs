@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
@@ -11,7 +10,6 @@ use super::{
     backfills, dags, datasets, events, lineage, pools, runs, secrets, sessions, status, stream, tasks, tokens, waits,
     why,
 };
-use crate::extract::BODY_BYTES;
 use crate::openapi::{BASE, Routes};
 use crate::problem::Problem;
 use crate::{Monitor, Server, auth, page};
@@ -26,7 +24,7 @@ pub fn router(monitor: Arc<Monitor>, server: Option<Arc<Server>>) -> Router {
     };
     let api = api().router.method_not_allowed_fallback(wrong_method).fallback(no_route);
     let api = api
-        .layer((DefaultBodyLimit::max(BODY_BYTES), Extension(monitor.clone())))
+        .layer(Extension(monitor.clone()))
         .layer(middleware::from_fn_with_state(server.clone(), auth::require_token))
         .with_state(server);
     let open =

@@ -186,9 +186,10 @@ fn numbered(sql: &str) -> String {
 }
 
 fn read(row: &PgRow) -> Result<Row> {
-    let cell = |(at, column)| match <str as Type<Postgres>>::compatible(sqlx::Column::type_info(column)) {
-        true => row.try_get(at).map(Param::Text),
-        false => row.try_get_unchecked(at).map(Param::Integer),
+    let cell = |(at, column)| match sqlx::Column::type_info(column) {
+        kind if <str as Type<Postgres>>::compatible(kind) => row.try_get(at).map(Param::Text),
+        kind if <i32 as Type<Postgres>>::compatible(kind) => row.try_get_unchecked(at).map(Param::Integer),
+        _ => row.try_get(at).map(Param::Integer),
     };
     Ok(Row::of(row.columns().iter().enumerate().map(cell).collect::<sqlx::Result<_>>()?))
 }

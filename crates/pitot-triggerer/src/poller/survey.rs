@@ -52,9 +52,9 @@ pub fn groups<T: Hash + Eq + Display>(source: &str, index: &Mutex<Index<T>>) -> 
         let index = lock(index);
         let Some(rest) = index.check_places().get(start..) else { break };
         for check in rest.iter().take(CHUNK).flatten() {
-            let group = groups.entry(Arc::as_ptr(&check.endpoint)).or_insert_with(|| WaitGroup {
+            let group = groups.entry(check.endpoint.name.clone()).or_insert_with(|| WaitGroup {
                 source: source.to_owned(),
-                place: check.endpoint.name.clone(),
+                place: check.endpoint.name.to_string(),
                 ..WaitGroup::default()
             });
             (group.checks, group.waits) = (group.checks + 1, group.waits + u64::from(check.live));
@@ -72,10 +72,10 @@ pub fn search<T: Hash + Eq + Display>(source: &str, index: &Mutex<Index<T>>, que
     let mut next = Some(query.search.after).filter(|_| query.covers(source));
     while let Some(after) = next.take().filter(|_| found.len() < query.search.limit) {
         for (attempt, check) in lock(index).after(after).take(CHUNK) {
-            let is_there = |place: &String| *place == query.vault.mask(&check.endpoint.name);
-            let is_there =
-                places.entry(Arc::as_ptr(&check.endpoint)).or_insert_with(|| query.search.place.iter().all(is_there));
-            if *is_there && query.finds_check(check, &mut seeks) {
+            let place = &check.endpoint.name;
+            let is_there = |wanted: &String| *wanted == query.vault.mask(place);
+            let is_there = *places.entry(place.clone()).or_insert_with(|| query.search.place.iter().all(is_there));
+            if is_there && query.finds_check(check, &mut seeks) {
                 found.push(attempt);
             }
             next = Some(attempt);

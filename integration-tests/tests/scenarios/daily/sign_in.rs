@@ -25,6 +25,8 @@ async fn a_link_buys_one_session_that_can_be_ended(shape: Shape) {
         assert_eq!(sign_in(not_a_code).await.status, 401);
     }
 
+    assert_eq!(sign_in(&"x".repeat(2_000)).await.status, 413);
+
     let browser = pitot.with_token(Some(token));
     assert_eq!(browser.get("/api/v1/session").await.body, json!({"name": session["name"], "scopes": ["admin"]}));
     assert_eq!(pitot.get("/api/v1/tokens").await.body["items"][0]["expires_at"], session["expires_at"]);

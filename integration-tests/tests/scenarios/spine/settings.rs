@@ -35,6 +35,11 @@ async fn paths_in_a_settings_file_are_relative_to_that_file() {
         Pitot::builder().file("site/pitot.toml", "dags = 'flows'").file("site/flows/load.yaml", LISTENER).build();
     assert_eq!(pitot.cli(&["check", "--config", "site/pitot.toml", "--json"]).await.success().json()["dags"], 1);
     assert_eq!(pitot.cli(&["check", "--json"]).await.success().json()["dags"], 0);
+
+    pitot.write("site/pitot.toml", "dags = 'flows'\ndb = 'sqlite://own.db'");
+    let mut up = pitot.spawn(&["up", "--config", "site/pitot.toml", "--listen", "127.0.0.1:0"]);
+    up.next_line().await;
+    assert!(pitot.path("site/own.db").exists());
 }
 
 #[tokio::test]
@@ -42,6 +47,8 @@ async fn a_faulty_settings_file_is_refused_with_its_line_but_not_its_secrets() {
     let pitot = Pitot::builder().build();
     let faults = [
         ("slots = 4\nslot = 8", &["pitot.toml:2", "slot"][..]),
+        ("db: postgres://etl:marker@db.invalid/pitot?sslmode=require", &["pitot.toml:1"]),
+        ("grace = 10", &["pitot.toml:1: grace", "with a unit and quotes"]),
         ("grace = 'soon'", &["pitot.toml:1", "30s"]),
         ("slots = 4\n\ndb = 'postgres://etl:marker@db.invalid", &["pitot.toml:3"]),
     ];

@@ -62,7 +62,7 @@ class Endings(Assets, Stash):
                 trigger = {name: ending[name] for name in names}
                 return {"deferred": msgspec.to_builtins({"trigger": trigger, "deadline": deadline})}
             case "AwaitInputTask":
-                return {"failed": {"reason": "Pitot does not support tasks that wait for a person", "retry": False}}
+                return {"crashed": {"reason": "Pitot does not support tasks that wait for a person"}}
         return {"crashed": {"reason": self.error}} if self.error else None
 
 
