@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use clap::Args;
-use pitot_client::api::{Dataset, Reason, Wait};
+use pitot_client::api::{Dataset, Lineage, Reason, Suspect, Wait};
 use pitot_core::record::CheckStatus;
 
 use super::OnlyList;
 use super::runs::RunName;
 use crate::output::{count, one_line, or_dash, when};
 use crate::settings::Context;
+
+const UPSTREAM_DEPTH: u32 = 8;
 
 #[derive(Args)]
 pub struct Why {
@@ -25,9 +27,22 @@ impl Why {
             Some(run) => Some(RunName { dag: self.dag.clone(), run }.run_id(&client).await?),
             None => None,
         };
-        let call = client.get(&["dags", &self.dag, "why"]).query("run_id", run_id).query("task", self.task);
-        context.output.print(&call.items(usize::MAX).await?, |reasons: &Vec<Reason>| reasons.iter().map(line).collect())
+        let call = client.get(&["dags", &self.dag, "why"]).query("run_id", run_id.as_ref()).query("task", self.task);
+        let mut reasons: Vec<Reason> = call.items(usize::MAX).await?;
+        if run_id.is_none() {
+            let call = client.get(&["lineage"]).query("dag", Some(&self.dag)).query("depth", Some(UPSTREAM_DEPTH));
+            let Lineage { suspects, .. } = call.send().await?;
+            reasons.extend(suspects.into_iter().map(upstream));
+        }
+        context.output.print(&reasons, |reasons| reasons.iter().map(line).collect())
     }
+}
+
+fn upstream(Suspect { text, run_id, task, detail, .. }: Suspect) -> Reason {
+    let run = run_id.map(|run_id| format!(" (run {run_id})")).unwrap_or_default();
+    let task = task.map(|task| format!("{task}: ")).unwrap_or_default();
+    let detail = detail.map(|detail| format!(": {task}{detail}")).unwrap_or_default();
+    Reason { run_id: None, task: None, text: format!("upstream, {text}{run}{detail}"), wait: None }
 }
 
 fn line(Reason { run_id, task, text, wait }: &Reason) -> String {

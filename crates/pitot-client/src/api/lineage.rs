@@ -28,6 +28,35 @@ pub struct Lineage {
     pub links: Vec<Link>,
     /// How many more DAGs and datasets belong here.
     pub left_out: usize,
+    /// What may be holding up the DAG that was asked about, nearest first.
+    pub suspects: Vec<Suspect>,
+}
+
+/// A trouble behind an input that has not arrived. It is about a dataset, or about a DAG and perhaps its run and task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Suspect {
+    pub trouble: Trouble,
+    /// A whole clause, as `load_orders failed`.
+    pub text: String,
+    pub detail: Option<String>,
+    pub dataset: Option<Name>,
+    pub dag: Option<Name>,
+    pub run_id: Option<Name>,
+    pub task: Option<Name>,
+    pub at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Trouble {
+    Missing,
+    Paused,
+    Failed,
+    Running,
+    Queued,
+    Skipped,
+    Broken,
+    Late,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

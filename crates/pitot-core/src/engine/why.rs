@@ -9,6 +9,7 @@ use crate::record::{RunKey, RunState, Slot, TaskState};
 use crate::time::show;
 
 const PARTITIONS_SHOWN: usize = 20;
+const HOLDERS_SHOWN: usize = 3;
 const RUNS_SHOWN: usize = 10;
 const TASKS_SHOWN: usize = 50;
 
@@ -162,7 +163,7 @@ impl Engine {
                 format!("there is no pool {0}; make it with `pitot pools set {0} SLOTS`", task.pool)
             }
             Some(Shortage::PoolFull(size) | Shortage::PoolTooSmall(size)) => {
-                format!("pool {} is full ({size} slots)", task.pool)
+                format!("pool {} is full (size {size}){}", task.pool, self.held_by(&task.pool))
             }
             Some(Shortage::TaskFull(limit)) => {
                 format!("{limit} of its instances are under way, which is its own limit")
@@ -174,6 +175,16 @@ impl Engine {
             }
             None => "tasks of a higher priority go first".to_owned(),
         }
+    }
+
+    fn held_by(&self, pool: &Name) -> String {
+        let holders = self.slots.holders.keys().map(|&(key, slot)| (self.run(key), slot));
+        let holders = Vec::from_iter(holders.filter(|(run, slot)| run.task(*slot).pool == *pool));
+        let named =
+            holders.iter().take(HOLDERS_SHOWN).map(|(run, slot)| format!("{}/{}", run.record.dag, run.label(*slot)));
+        let rest = and_more(holders.len(), HOLDERS_SHOWN, "tasks").map(|rest| rest.text);
+        let names = Vec::from_iter(named.chain(rest)).join(", ");
+        if names.is_empty() { names } else { format!(", held by {names}") }
     }
 }
 

@@ -7,8 +7,8 @@ use pitot_core::text::suggest;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::State;
 use super::datasets::is_late;
+use super::{State, upstream};
 use crate::extract::Query;
 use crate::lineage::{Graph, Kind, Node, arrows};
 use crate::problem::{Answer, Problem};
@@ -76,5 +76,9 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
         views.push(server.dag_view(record, dag, 1).await?);
     }
     let (datasets, left_out) = (server.datasets_view(listings).await, nodes.len() - shown.len());
-    Ok(Json(Lineage { dags: views, datasets, edges, links, left_out }))
+    let mut lineage = Lineage { dags: views, datasets, edges, links, left_out, suspects: Vec::new() };
+    if let Some(dag) = &dag {
+        lineage.suspects = upstream::suspects(&server, &lineage, dag).await?;
+    }
+    Ok(Json(lineage))
 }

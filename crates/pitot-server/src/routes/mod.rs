@@ -14,13 +14,14 @@ mod stream;
 mod table;
 mod tasks;
 mod tokens;
+mod upstream;
 mod waits;
 mod why;
 
 use std::sync::Arc;
 
 use axum::Json;
-use pitot_core::definition::Dag;
+use pitot_core::definition::{Dag, Severity};
 use pitot_core::engine::{Command, Refusal, Reply, StoredRun, Touched};
 use pitot_core::record::DagRecord;
 use pitot_store::RunSelector;
@@ -33,10 +34,14 @@ type State = axum::extract::State<Arc<Server>>;
 
 impl Server {
     async fn dag(&self, id: &str) -> Result<(DagRecord, Arc<Dag>), Problem> {
-        match self.store.dag(id).await? {
-            Some(found) => Ok(found),
-            None => Err(Refusal::no_dag(id, self.store.dag_ids().await?.iter().map(String::as_str)).into()),
+        if let Some(found) = self.store.dag(id).await? {
+            return Ok(found);
         }
+        let mut absence = Problem::from(Refusal::no_dag(id, self.store.dag_ids().await?.iter().map(String::as_str)));
+        if self.store.problems().await?.iter().any(|problem| problem.severity == Severity::Error) {
+            absence.detail += " (not every file has loaded: see `pitot dags problems`)";
+        }
+        Err(absence)
     }
 
     async fn run(&self, dag: &str, run_id: &str) -> Result<StoredRun, Problem> {

@@ -31,19 +31,19 @@ pub async fn explain(
     if run_id.is_none() && task.is_some() {
         return Err(Problem::invalid("task needs run_id"));
     }
-    let mut reasons = ask_why(&server, &dag, run_id.clone(), task).await?;
+    let mut reasons = if run_id.is_none() { why_outside(&server, &dag).await? } else { Vec::new() };
+    reasons.extend(ask_why(&server, &dag, run_id.clone(), task).await?);
     if run_id.is_none() {
         let newest =
             server.store.runs(&RunFilter { dag: Some(dag.to_string()), ..RunFilter::default() }, 1).await?.pop();
         if let Some(run) = newest.filter(|run| run.state.is_finished()) {
             reasons.extend(ask_why(&server, &dag, Some(run.run_id), None).await?);
         }
-        reasons.splice(0..0, why_upstream(&server, &dag).await?);
     }
     Ok(Json(Page { items: reasons, next: None }))
 }
 
-async fn ask_why(
+pub(super) async fn ask_why(
     server: &Server,
     dag: &Name,
     run_id: Option<Name>,
@@ -63,7 +63,7 @@ async fn ask_why(
 }
 
 /// What the scheduler cannot know: faults in the DAG's file, and how the watchers of its inputs fare.
-async fn why_upstream(server: &Server, dag: &Name) -> Result<Vec<Reason>, Problem> {
+async fn why_outside(server: &Server, dag: &Name) -> Result<Vec<Reason>, Problem> {
     let (record, definition) = server.dag(dag).await?;
     let problems = server.store.problems().await?.into_iter();
     let errors = problems.filter(|problem| problem.severity == Severity::Error && problem.file == *record.file);

@@ -1,6 +1,8 @@
 use pitot_integration_tests::{Pitot, Shape, eventually, on_each_shape};
 use serde_json::{Value, json};
 
+use crate::spine::support::assert_mentions;
+
 on_each_shape!(lineage_shows_what_feeds_a_dag_and_what_it_lacks, waits_are_searched_grouped_and_ranked);
 
 const PIPELINE: &str = "
@@ -56,6 +58,42 @@ async fn lineage_shows_what_feeds_a_dag_and_what_it_lacks(shape: Shape) {
     assert_eq!(pitot.get("/api/v1/dags/load/source").await.body["text"], PIPELINE);
     let status = pitot.get("/api/v1/status").await.body;
     assert_eq!([&status["troubles"], &status["triggerers"], &status["dags"]], [&json!([]), &json!(1), &json!(3)]);
+}
+
+#[tokio::test]
+async fn why_names_the_trouble_upstream_and_points_to_files_that_have_not_loaded() {
+    let dags = "
+dag: fetch
+tasks: {get: {bash: 'echo no route >&2; exit 3', outlets: [raw]}}
+---
+dag: price
+tasks: {quote: {bash: exit 99, outlets: [rates]}}
+---
+dag: load
+triggered_by: raw
+tasks: {t: {empty: true, outlets: [clean]}}
+---
+dag: report
+triggered_by: clean & rates
+tasks: {t: {empty: true}}
+";
+    let pitot = Pitot::builder().dags(dags).start().await;
+    for (dag, state) in [("fetch", "failed"), ("price", "success")] {
+        pitot.trigger(dag, json!({"run_id": "r"})).await;
+        pitot.wait_for_runs(dag, 1, state).await;
+    }
+    pitot.says("dags pause load").await;
+    let upstream = [
+        "upstream, load is paused",
+        "upstream, fetch failed (run r): get: failed: exit code 3: no route",
+        "upstream, price skipped quote, which produces rates (run r)",
+    ];
+    assert_eq!(Vec::from_iter(pitot.says("why report").await.lines().skip(1)), upstream);
+
+    assert!(!pitot.refuses("why typo").await.contains("problems"));
+    pitot.write("dags/typo.yaml", "dag: typo\ntaks: {}");
+    let hint = async || Some(pitot.refuses("why typo").await).filter(|refusal| refusal.contains("problems"));
+    assert_mentions(&eventually("the hint", hint).await, &["no DAG", "`pitot dags problems`"]);
 }
 
 #[tokio::test]

@@ -68,7 +68,7 @@ fn a_scheduled_task_names_the_slot_that_it_lacks() {
     world.add_worker("small", 1, &["default"]);
     let run = world.trigger("d");
     let lines = [
-        "b: scheduled: pool db is full (1 slots)",
+        "b: scheduled: pool db is full (size 1), held by d/a",
         "c: scheduled: all 1 worker slots of queue default are busy",
         "d: scheduled: there is no pool nope; make it with `pitot pools set nope SLOTS`",
         "e: scheduled: no worker serves queue gpu",

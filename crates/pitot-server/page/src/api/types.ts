@@ -22,6 +22,7 @@ export type RunBrief = Schemas["RunBrief"];
 export type RunState = Schemas["RunState"];
 export type Scope = Schemas["Scope"];
 export type Session = Schemas["Session"];
+export type Suspect = Schemas["Suspect"];
 export type Task = Schemas["Task"];
 export type TaskDetail = Schemas["TaskDetail"];
 export type TaskOutline = Schemas["TaskOutline"];

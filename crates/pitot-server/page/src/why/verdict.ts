@@ -1,6 +1,5 @@
 import type { DagDetail, Lineage, Reason, RunState } from "../api/types";
 import type { StateName } from "../ui/state";
-import type { Suspect } from "./upstream";
 
 export type Verdict = [state: StateName, text: string];
 
@@ -27,12 +26,7 @@ export function runVerdict(state: RunState, reasons: Reason[]): Verdict {
 }
 
 /** The one line to read first. The reasons below it are the server's, and have the whole of it. */
-export function dagVerdict(
-  dag: DagDetail,
-  reasons: Reason[],
-  lineage: Lineage | undefined,
-  upstream: Suspect[],
-): Verdict {
+export function dagVerdict(dag: DagDetail, reasons: Reason[], lineage?: Lineage): Verdict {
   if (dag.missing_since) return ["missing", "No file defines this DAG, so it starts no runs"];
   if (dag.paused) return ["paused", "Paused, so it starts no runs or tasks"];
   const ofRuns = reasons.filter(({ run_id }) => run_id);
@@ -50,9 +44,10 @@ export function dagVerdict(
       ending.replace(/^Failed/, "The latest run failed").replace(/^Cancelled/, "The latest run was cancelled"),
     ];
   }
+  const upstream = lineage?.suspects ?? [];
   const culprit =
-    upstream.findLast(({ state }) => ["failed", "broken", "paused", "missing"].includes(state)) ?? upstream[0];
-  if (culprit) return [culprit.state, `Upstream, ${culprit.text}`];
+    upstream.findLast(({ trouble }) => ["failed", "broken", "paused", "missing"].includes(trouble)) ?? upstream[0];
+  if (culprit) return [culprit.trouble, `Upstream, ${culprit.text}`];
   if (saysOfRun("queued")) return ["queued", "A run is queued, and has not started"];
   const inputs = lineage?.edges.filter((edge) => edge.dag === dag.dag && edge.kind === "triggers") ?? [];
   const lacking = inputs.filter(({ pending }) => pending === 0).map(({ dataset }) => dataset);

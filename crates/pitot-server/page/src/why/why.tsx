@@ -1,6 +1,6 @@
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
-import type { DagDetail, Lineage, Run } from "../api/types";
+import type { DagDetail, Lineage, Run, Suspect } from "../api/types";
 import { count } from "../format";
 import { href, to } from "../router";
 import { Loaded, type Parent } from "../ui/layout";
@@ -9,8 +9,7 @@ import { Mark, toneOf } from "../ui/state";
 import { Time } from "../ui/time";
 import { type Names, Prose } from "./prose";
 import { Reasons } from "./reasons";
-import { type Suspect, suspects } from "./upstream";
-import { dagVerdict, isFailure, runVerdict, type Verdict } from "./verdict";
+import { dagVerdict, runVerdict, type Verdict } from "./verdict";
 
 const UPSTREAM_DEPTH = 8;
 const SUSPECTS_SHOWN = 4;
@@ -19,7 +18,7 @@ async function explain(dag: string, run?: string) {
   // The reasons are worth having without the links.
   const around = read.lineage({ dag, depth: UPSTREAM_DEPTH }).catch(() => undefined);
   const [{ items: reasons }, lineage] = await Promise.all([read.why(dag, run), around]);
-  return { reasons, lineage, upstream: lineage ? await suspects(lineage, dag) : [] };
+  return { reasons, lineage };
 }
 
 /** Only direct neighbours, since a distant DAG's name may well be an ordinary word. */
@@ -42,42 +41,37 @@ const Panel = ({ verdict: [state, text], children }: Parent & { verdict: Verdict
   </section>
 );
 
-/** What an upstream run itself says is wrong, which saves opening it. */
-function Cause({ dag, run_id }: { dag: string; run_id: string }) {
-  const reasons = useQuery(read.why, dag, run_id).data?.items ?? [];
-  const cause = reasons.find(isFailure) ?? reasons.find(({ task }) => task) ?? reasons[0];
-  if (!cause) return null;
-  return (
-    <div class="muted">
-      {cause.task && <TaskLink dag={dag} run_id={run_id} task={cause.task} />}{" "}
-      <Prose text={cause.wait ? `seeks ${cause.wait.seeks}` : cause.text} />
-    </div>
-  );
+function placeOf({ dag, dataset, run_id, task, trouble }: Suspect) {
+  if (!dag) return to.dataset(dataset ?? "");
+  return run_id ? to.run(dag, run_id, trouble === "skipped" && task ? { task } : {}) : to.dag(dag);
 }
 
-function Upstream({ dag, upstream }: { dag: string; upstream: Suspect[] }) {
+function Upstream({ dag, lineage }: { dag: string; lineage?: Lineage }) {
+  const upstream = lineage?.suspects ?? [];
   const more = upstream.length - SUSPECTS_SHOWN;
   if (upstream.length === 0) return null;
   return (
     <ul class="reasons">
-      {upstream.slice(0, SUSPECTS_SHOWN).map(({ state, text, href, at, detail, run }) => (
-        <li key={text}>
-          <span class="subject">Upstream</span>
-          <div>
-            <a class="with-icon" href={href}>
-              <Mark state={state} />
-              {text}
-            </a>{" "}
-            <span class="muted">{at && <Time at={at} />}</span>
-            {detail && (
-              <div class="muted">
-                <Prose text={detail} />
-              </div>
-            )}
-            {run && <Cause {...run} />}
-          </div>
-        </li>
-      ))}
+      {upstream.slice(0, SUSPECTS_SHOWN).map((suspect) => {
+        const { trouble, text, at, detail, dag, run_id, task } = suspect;
+        return (
+          <li key={text}>
+            <span class="subject">Upstream</span>
+            <div>
+              <a class="with-icon" href={placeOf(suspect)}>
+                <Mark state={trouble} />
+                {text}
+              </a>{" "}
+              <span class="muted">{at && <Time at={at} />}</span>
+              {detail && (
+                <div class="muted">
+                  {dag && run_id && task && <TaskLink dag={dag} run_id={run_id} task={task} />} <Prose text={detail} />
+                </div>
+              )}
+            </div>
+          </li>
+        );
+      })}
       {more > 0 && (
         <li>
           <span class="subject">Upstream</span>
@@ -90,10 +84,10 @@ function Upstream({ dag, upstream }: { dag: string; upstream: Suspect[] }) {
 
 export const WhyDag = ({ dag }: { dag: DagDetail }) => (
   <Loaded query={useQuery(explain, dag.dag)}>
-    {({ reasons, lineage, upstream }) => (
-      <Panel verdict={dagVerdict(dag, reasons, lineage, upstream)}>
+    {({ reasons, lineage }) => (
+      <Panel verdict={dagVerdict(dag, reasons, lineage)}>
         <Reasons dag={dag.dag} reasons={reasons} names={namesAround(dag.dag, lineage)} />
-        <Upstream dag={dag.dag} upstream={upstream} />
+        <Upstream dag={dag.dag} lineage={lineage} />
       </Panel>
     )}
   </Loaded>
@@ -101,7 +95,7 @@ export const WhyDag = ({ dag }: { dag: DagDetail }) => (
 
 export const WhyRun = ({ run }: { run: Run }) => (
   <Loaded query={useQuery(explain, run.dag, run.run_id)}>
-    {({ reasons, lineage, upstream }) => (
+    {({ reasons, lineage }) => (
       <Panel verdict={runVerdict(run.state, reasons)}>
         <Reasons
           dag={run.dag}
@@ -109,7 +103,7 @@ export const WhyRun = ({ run }: { run: Run }) => (
           reasons={reasons.filter(({ text }) => !/^ended as \w+$/.test(text))}
           names={namesAround(run.dag, lineage)}
         />
-        {(run.state === "queued" || reasons.some(({ wait }) => wait)) && <Upstream dag={run.dag} upstream={upstream} />}
+        {(run.state === "queued" || reasons.some(({ wait }) => wait)) && <Upstream dag={run.dag} lineage={lineage} />}
       </Panel>
     )}
   </Loaded>
