@@ -1,6 +1,7 @@
 use pitot_integration_tests::{Pitot, Shape, eventually, on_each_shape};
 use serde_json::{Value, json};
 
+use crate::scheduling::support::Shorthands;
 use crate::spine::support::assert_mentions;
 
 on_each_shape!(lineage_shows_what_feeds_a_dag_and_what_it_lacks, waits_are_searched_grouped_and_ranked);
@@ -93,7 +94,8 @@ tasks: {t: {empty: true}}
     assert!(!pitot.refuses("why typo").await.contains("problems"));
     pitot.write("dags/typo.yaml", "dag: typo\ntaks: {}");
     let hint = async || Some(pitot.refuses("why typo").await).filter(|refusal| refusal.contains("problems"));
-    assert_mentions(&eventually("the hint", hint).await, &["no DAG", "`pitot dags problems`"]);
+    let refusal = eventually("the hint", hint).await;
+    assert_mentions(&refusal, &["no DAG", "`pitot dags problems`"]);
 }
 
 #[tokio::test]

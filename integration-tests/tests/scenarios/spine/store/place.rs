@@ -59,7 +59,8 @@ impl Place {
     pub async fn execute(&self, sql: &'static str) {
         match self {
             Self::Sqlite(_) => {
-                let mut connection = SqliteConnection::connect(&self.url()).await.expect("open the file");
+                let mut connection =
+                    SqliteConnection::connect(&(self.url() + "?mode=rwc")).await.expect("open the file");
                 sqlx::raw_sql(sql).execute(&mut connection).await.expect("run SQL");
                 connection.close().await.expect("close the file");
             }
