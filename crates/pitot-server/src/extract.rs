@@ -43,7 +43,9 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     serde_json::from_slice(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
         match error.is_data() {
             true => Problem::invalid(error),
-            false if bytes.contains(&0) => Problem::invalid("the body holds NUL bytes, as UTF-16 does; send UTF-8"),
+            false if bytes.contains(&0) => {
+                Problem::invalid("the body is not valid JSON: it holds NUL bytes, as UTF-16 does; send UTF-8")
+            }
             false => Problem::invalid(format!("the body is not valid JSON: {error}")),
         }
     })
