@@ -53,7 +53,7 @@ test("cancel a run", async ({ page, pitot, open }) => {
   await open(await pitot.run("waiting", "cancelled", { state: "running" }));
   await button(page, "Cancel").click();
   await confirm(page);
-  await expect(region(page, "Why")).toContainText(/Failed.*cancel/);
+  await expect(region(page, "Why")).toContainText(/^Cancelled.*failed: cancelled/);
 });
 
 test("backfill, and cancel it", async ({ page, open }) => {
