@@ -28,10 +28,10 @@ impl Foundation {
         let (token, key) = (state.keep(&TOKEN)?, secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?);
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
-        let store = match &settings.db {
-            Some(url) => Store::open(Location::parse(url)?, pulse.lease).await?,
-            None => Store::open(Location::Sqlite(&state.database()?), pulse.lease).await?,
-        };
+        let default = settings.db.is_none().then(|| state.database()).transpose()?.unwrap_or_default();
+        let location = settings.db.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
+        let store = Store::open(location, pulse.lease).await?;
+        state.note_store(location)?;
         let bus = match broker {
             Some(broker) => Bus::connect(&broker, store.installation()).await?,
             None => Bus::local(),

@@ -6,12 +6,14 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use pitot_store::Location;
 use tempfile::NamedTempFile;
 
 use crate::node::Role;
 use crate::settings;
 
 const ADDRESS: &str = "address";
+const OTHER_STORE: &str = "other-store";
 
 /// A value that comes from a variable or else from a file in the state folder, which is made at the first start.
 pub struct Kept {
@@ -63,9 +65,18 @@ fn part(state: &Path, role: Role, number: u32) -> PathBuf {
     state.join(format!("{role}-{number}"))
 }
 
-/// The default store's file.
-pub fn database(state: &Path) -> PathBuf {
+fn database(state: &Path) -> PathBuf {
     state.join("pitot.db")
+}
+
+/// The default store's file, unless Pitot has since run on another store. `flag` is how to name one.
+pub fn current_database(state: &Path, flag: &str) -> Result<PathBuf> {
+    match read(&state.join(OTHER_STORE)) {
+        Ok(other) => {
+            bail!("Pitot last ran in {} on another store, {other}; say which you mean with {flag}", state.display())
+        }
+        Err(_) => Ok(database(state)),
+    }
 }
 
 /// The folder, and the part of it that this process alone holds.
@@ -121,6 +132,17 @@ impl StateFolder {
         let path = database(&self.path);
         File::options().create(true).append(true).mode(0o600).open(&path)?;
         Ok(path)
+    }
+
+    /// Keeps the command line from taking a default store that was left behind for the one in use.
+    pub fn note_store(&self, store: Location<'_>) -> Result<()> {
+        let (note, default) = (self.path.join(OTHER_STORE), database(&self.path).canonicalize().ok());
+        if !matches!(store, Location::Sqlite(path) if path.canonicalize().ok() == default) {
+            draft(&self.path, &store.to_string())?.persist(note)?;
+        } else if note.exists() {
+            std::fs::remove_file(note)?;
+        }
+        Ok(())
     }
 
     /// Tells the command line where the API is.

@@ -38,7 +38,7 @@ pub struct Run {
     partition: Option<String>,
     #[arg(long, value_name = "JSON", value_parser = json_object)]
     conf: Option<JsonMap>,
-    /// Start it with one event that has this extra, as `triggered_by` would
+    /// Start it with one event that has this extra, as `triggered_by` would; not with --date or --conf
     #[arg(long, value_name = "JSON", value_parser = json_object, conflicts_with_all = ["date", "conf"])]
     extra: Option<JsonMap>,
     #[command(flatten)]

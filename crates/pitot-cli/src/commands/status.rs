@@ -31,7 +31,8 @@ impl Why {
         let mut reasons: Vec<Reason> = call.items(usize::MAX).await?;
         if run_id.is_none() {
             let call = client.get(&["lineage"]).query("dag", Some(&self.dag)).query("depth", Some(UPSTREAM_DEPTH));
-            let Lineage { suspects, .. } = call.send().await?;
+            let Lineage { mut suspects, .. } = call.send().await?;
+            suspects.retain(|suspect| !reasons.iter().any(|reason| reason.text.starts_with(&suspect.text)));
             reasons.extend(suspects.into_iter().map(upstream));
         }
         context.output.print(&reasons, |reasons| reasons.iter().map(line).collect())

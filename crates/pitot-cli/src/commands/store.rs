@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use pitot_core::cluster::Pulse;
+use pitot_core::time;
 use pitot_store::{Copied, Location, Purpose, Store};
 
 use crate::output::{Output, count};
@@ -37,9 +38,12 @@ pub struct Backup {
 
 impl Backup {
     pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
-        let (url, default, file) = (self.own.url(&settings), state::database(settings.state()), self.file.display());
+        let (url, file) = (self.own.url(&settings), self.file.display());
         ensure!(!self.file.exists(), "{file} exists already, and a backup never replaces a file");
-        let source = Store::inspect(url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?).await?;
+        let default = url.is_none().then(|| state::current_database(settings.state(), "--db"));
+        let default = default.transpose()?.unwrap_or_default();
+        let location = url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
+        let source = Store::inspect(location).await?;
         // In a folder of its own, so that only a finished backup gets the name.
         let beside = std::path::absolute(&self.file)?.with_file_name("");
         let folder = tempfile::Builder::new().prefix(".pitot-backup-").tempdir_in(&beside);
@@ -48,7 +52,7 @@ impl Backup {
         let copied = copy(&source, Location::Sqlite(draft.path()), Purpose::Backup).await?;
         draft.persist_noclobber(&self.file).with_context(|| format!("cannot make {file}"))?.sync_all()?;
         std::fs::File::open(beside)?.sync_all()?;
-        report(output, &copied, |what| format!("backed up {what} to {file}\n{KEY_NOTE}"))
+        report(output, &copied, |what| format!("backed up {what} from {location} to {file}\n{KEY_NOTE}"))
     }
 }
 
@@ -67,7 +71,9 @@ impl Restore {
         let default = state.as_ref().map(StateFolder::database).transpose()?.unwrap_or_default();
         let target = url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
         let copied = copy(&source, target, Purpose::Restore).await?;
-        let tokens = Vec::from_iter(source.tokens().await?.into_iter().map(|token| token.name)).join(", ");
+        state.map(|state| state.note_store(target)).transpose()?;
+        let tokens = source.tokens().await?.into_iter().filter(|token| token.is_in_force(time::now()));
+        let tokens = Vec::from_iter(tokens.map(|token| token.name)).join(", ");
         let revived = "\nThese tokens are in force, even if they were revoked after the backup: ";
         let revived = if tokens.is_empty() { "" } else { revived };
         report(output, &copied, |what| format!("restored {what} to {target}\n{KEY_NOTE}{revived}{tokens}"))
@@ -89,7 +95,7 @@ impl Move {
         let target = Location::parse(&self.to)?;
         ensure!(matches!(target, Location::Postgres(_)), "--to must start with postgres://");
         let configured = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")).map(PathBuf::from);
-        let path = self.from.or(configured).unwrap_or_else(|| state::database(settings.state()));
+        let path = self.from.or(configured).map_or_else(|| state::current_database(settings.state(), "--from"), Ok)?;
         let source = stopped_store(&path).await?;
         let copied = copy(&source, target, Purpose::Move).await?;
         source.retire(&target.to_string()).await?;

@@ -41,6 +41,10 @@ impl Token {
         self.expires_at.is_some_and(|end| end <= now)
     }
 
+    pub fn is_in_force(&self, now: Time) -> bool {
+        !self.is_sign_in_code() && !self.has_expired(now)
+    }
+
     pub fn allows(&self, needed: Scope) -> bool {
         self.scopes.contains(&needed) || self.scopes.contains(&Scope::Admin)
     }

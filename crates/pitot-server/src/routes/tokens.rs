@@ -16,7 +16,7 @@ use crate::problem::{Answer, Problem};
 
 pub async fn list(server: State) -> Answer<Page<Token>> {
     let mut items = server.store.tokens().await?;
-    items.retain(|token| !token.is_sign_in_code() && !token.has_expired(time::now()));
+    items.retain(|token| token.is_in_force(time::now()));
     Ok(Json(Page { items, next: None }))
 }
 

@@ -78,6 +78,24 @@ async fn one_command_moves_a_sqlite_installation_to_a_cluster() {
     assert_carries_on(&roles[0], filled).await;
 }
 
+#[tokio::test]
+async fn a_default_store_that_was_left_behind_is_not_taken_for_the_one_in_use() {
+    let (mut pitot, postgres) = tokio::join!(Pitot::builder().start(), Postgres::start());
+    pitot.terminate().await;
+    for (store, named) in [(postgres.url().as_str(), "PostgreSQL at 127.0.0.1"), ("sqlite://$ROOT/b.db", "b.db")] {
+        let mut elsewhere = pitot.role("up").db(store).start().await;
+        assert_mentions(&pitot.cli(&["backup", "out.db"]).await.exit_code(1).stderr, &[named, "--db"]);
+        elsewhere.terminate().await;
+        assert_mentions(&pitot.cli(&["move", "--to", &postgres.url()]).await.exit_code(1).stderr, &[named, "--from"]);
+    }
+
+    let back = pitot.role("up").db("sqlite://$ROOT/dags/../state/pitot.db").start().await;
+    back.cli(&["open"]).await.success();
+    assert_mentions(&pitot.cli(&["backup", "out.db"]).await.success().stdout, &["pitot.db to out.db"]);
+    let restored = pitot.cli(&["restore", "out.db", "--db", "sqlite://$ROOT/restored.db"]).await.success();
+    assert!(!restored.stdout.contains("tokens"), "a sign-in code is listed: {}", restored.stdout);
+}
+
 on_each_shape!(a_backup_of_a_running_pitot_restores_into_either_store, a_backup_under_load_is_of_one_moment);
 
 async fn back_up(pitot: &Pitot, shape: &Shape, file: &str) -> pitot_integration_tests::Output {

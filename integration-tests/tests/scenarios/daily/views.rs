@@ -99,6 +99,19 @@ tasks: {t: {empty: true}}
 }
 
 #[tokio::test]
+async fn why_names_a_broken_watcher_once() {
+    let dags = "
+{dataset: rows, watch: {sql: {conn: unknown, query: SELECT 1}, poke_interval: 100ms}}
+---
+{dag: load, triggered_by: rows, tasks: {t: {empty: true}}}
+";
+    let pitot = Pitot::builder().dags(dags).start().await;
+    let mentions = async || Some(pitot.says("why load").await.matches("rows is broken").count());
+    eventually("the watcher to break", async || mentions().await.filter(|&count| count > 0)).await;
+    assert_eq!(mentions().await, Some(1));
+}
+
+#[tokio::test]
 async fn a_lineage_too_large_for_one_picture_keeps_the_nearest() {
     let link =
         |at| format!("dag: d{at}\ntriggered_by: s{at}\ntasks: {{t: {{empty: true, outlets: [s{}]}}}}\n---\n", at + 1);

@@ -1,6 +1,6 @@
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
-import type { DagDetail, Lineage, Run, Suspect } from "../api/types";
+import type { DagDetail, Lineage, Reason, Run, Suspect } from "../api/types";
 import { count } from "../format";
 import { href, to } from "../router";
 import { Loaded, type Parent } from "../ui/layout";
@@ -46,8 +46,8 @@ function placeOf({ dag, dataset, run_id, task, trouble }: Suspect) {
   return run_id ? to.run(dag, run_id, trouble === "skipped" && task ? { task } : {}) : to.dag(dag);
 }
 
-function Upstream({ dag, lineage }: { dag: string; lineage?: Lineage }) {
-  const upstream = lineage?.suspects ?? [];
+function Upstream({ dag, lineage, told }: { dag: string; lineage?: Lineage; told: Reason[] }) {
+  const upstream = lineage?.suspects.filter(({ text }) => !told.some((reason) => reason.text.startsWith(text))) ?? [];
   const more = upstream.length - SUSPECTS_SHOWN;
   if (upstream.length === 0) return null;
   return (
@@ -87,7 +87,7 @@ export const WhyDag = ({ dag }: { dag: DagDetail }) => (
     {({ reasons, lineage }) => (
       <Panel verdict={dagVerdict(dag, reasons, lineage)}>
         <Reasons dag={dag.dag} reasons={reasons} names={namesAround(dag.dag, lineage)} />
-        <Upstream dag={dag.dag} lineage={lineage} />
+        <Upstream dag={dag.dag} lineage={lineage} told={reasons} />
       </Panel>
     )}
   </Loaded>
@@ -103,7 +103,9 @@ export const WhyRun = ({ run }: { run: Run }) => (
           reasons={reasons.filter(({ text }) => !/^ended as \w+$/.test(text))}
           names={namesAround(run.dag, lineage)}
         />
-        {(run.state === "queued" || reasons.some(({ wait }) => wait)) && <Upstream dag={run.dag} lineage={lineage} />}
+        {(run.state === "queued" || reasons.some(({ wait }) => wait)) && (
+          <Upstream dag={run.dag} lineage={lineage} told={reasons} />
+        )}
       </Panel>
     )}
   </Loaded>
