@@ -54,7 +54,8 @@ async fn a_leader_that_wakes_deposed_writes_nothing_and_swallows_no_result() {
 
     cluster.scheduler.wait_for_log("standing by").await;
     assert_eq!(event_ids(&cluster.wait_for_runs("load", ids.len(), "success").await), ids);
-    assert_eq!((cluster.gate("work").arrivals().len(), standby.metric(LEADING).await), (ids.len(), 1.0));
+    assert_eq!(cluster.gate("work").arrivals().len(), ids.len());
+    standby.wait_for_metric(LEADING, 1).await;
 }
 
 #[tokio::test]
@@ -68,12 +69,14 @@ async fn a_leader_that_is_cut_off_from_nats_gives_way() {
     link.cut();
     assert_mentions(&wait_for_health(&leader, 503).await.text, &["NATS"]);
     standby.wait_for_metric(LEADING, 1).await;
+    // It learns of its successor only at its next turn.
+    leader.wait_for_metric(LEADING, 0).await;
     cluster.gate("work").open();
     run_to(&cluster, "held", "success").await;
 
     link.mend();
     wait_for_health(&leader, 200).await;
-    assert_eq!(leader.metric(LEADING).await, 0.0);
+    assert_eq!((leader.metric(LEADING).await, standby.metric(LEADING).await), (0.0, 1.0));
 }
 
 #[tokio::test]

@@ -76,7 +76,7 @@ tasks:
     let run = Run::start(&pitot, "report").await;
     pitot.wait_for_metric(r#"pitot_waits{source="http"}"#, 3).await;
     pitot.wait_for_metric(r#"pitot_waits{source="file"}"#, 1).await;
-    assert_eq!(pitot.metric(r#"pitot_checks{source="http"}"#).await, 1.0);
+    pitot.wait_for_metric(r#"pitot_checks{source="http"}"#, 1).await;
 
     stub.answer_next([Reply::status(503), Reply::status(502), Reply::status(403)]);
     run.failure("api[0]").await;
