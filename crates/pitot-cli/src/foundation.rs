@@ -7,10 +7,10 @@ use pitot_airflow::{Airflow, Desk};
 use pitot_bus::Bus;
 use pitot_connect::{SecretKey, Vault};
 use pitot_core::cluster::Pulse;
-use pitot_store::{Location, Store};
+use pitot_store::Store;
 
 use crate::settings::Settings;
-use crate::state::{SECRET_KEY, StateFolder, TOKEN};
+use crate::state::{ChosenStore, SECRET_KEY, StateFolder, TOKEN};
 
 pub struct Foundation {
     pub state: StateFolder,
@@ -28,8 +28,8 @@ impl Foundation {
         let (token, key) = (state.keep(&TOKEN)?, secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?);
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
-        let default = settings.db.is_none().then(|| state.database()).transpose()?.unwrap_or_default();
-        let location = settings.db.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
+        let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;
+        let location = chosen.location()?;
         let store = Store::open(location, pulse.lease).await?;
         state.note_store(location)?;
         let bus = match broker {

@@ -71,11 +71,30 @@ fn database(state: &Path) -> PathBuf {
 
 /// The default store's file, unless Pitot has since run on another store. `flag` is how to name one.
 pub fn current_database(state: &Path, flag: &str) -> Result<PathBuf> {
-    match read(&state.join(OTHER_STORE)) {
-        Ok(other) => {
-            bail!("Pitot last ran in {} on another store, {other}; say which you mean with {flag}", state.display())
-        }
-        Err(_) => Ok(database(state)),
+    let note = state.join(OTHER_STORE);
+    if !note.try_exists().with_context(|| format!("cannot read {}", note.display()))? {
+        return Ok(database(state));
+    }
+    let other = read(&note).map(|other| format!(", {other}")).unwrap_or_default();
+    bail!("Pitot last ran in {} on another store{other}; say which you mean with {flag}", state.display())
+}
+
+/// The store that a URL names, or else the state folder's.
+pub enum ChosenStore {
+    Named(String),
+    Default(PathBuf),
+}
+
+impl ChosenStore {
+    pub fn new(url: Option<String>, default: impl FnOnce() -> Result<PathBuf>) -> Result<Self> {
+        url.map_or_else(|| default().map(Self::Default), |url| Ok(Self::Named(url)))
+    }
+
+    pub fn location(&self) -> Result<Location<'_>> {
+        Ok(match self {
+            Self::Named(url) => Location::parse(url)?,
+            Self::Default(path) => Location::Sqlite(path),
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use pitot_store::{Copied, Location, Purpose, Store};
 
 use crate::output::{Output, count};
 use crate::settings::{Context, Settings};
-use crate::state::{self, StateFolder};
+use crate::state::{self, ChosenStore, StateFolder};
 
 const KEY_NOTE: &str = "Its connections and variables open only with the same secret key: PITOT_SECRET_KEY, or the \
     file secret-key in the state folder.";
@@ -40,9 +40,8 @@ impl Backup {
     pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
         let (url, file) = (self.own.url(&settings), self.file.display());
         ensure!(!self.file.exists(), "{file} exists already, and a backup never replaces a file");
-        let default = url.is_none().then(|| state::current_database(settings.state(), "--db"));
-        let default = default.transpose()?.unwrap_or_default();
-        let location = url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
+        let chosen = ChosenStore::new(url, || state::current_database(settings.state(), "--db"))?;
+        let location = chosen.location()?;
         let source = Store::inspect(location).await?;
         // In a folder of its own, so that only a finished backup gets the name.
         let beside = std::path::absolute(&self.file)?.with_file_name("");
@@ -67,9 +66,9 @@ pub struct Restore {
 impl Restore {
     pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
         let (url, source) = (self.own.url(&settings), Store::inspect(Location::Sqlite(&self.file)).await?);
-        let state = url.is_none().then(|| StateFolder::lock(settings.state())).transpose()?;
-        let default = state.as_ref().map(StateFolder::database).transpose()?.unwrap_or_default();
-        let target = url.as_deref().map_or(Ok(Location::Sqlite(&default)), Location::parse)?;
+        let mut state = None;
+        let chosen = ChosenStore::new(url, || state.insert(StateFolder::lock(settings.state())?).database())?;
+        let target = chosen.location()?;
         let copied = copy(&source, target, Purpose::Restore).await?;
         state.map(|state| state.note_store(target)).transpose()?;
         let tokens = source.tokens().await?.into_iter().filter(|token| token.is_in_force(time::now()));

@@ -88,6 +88,8 @@ async fn a_default_store_that_was_left_behind_is_not_taken_for_the_one_in_use() 
         elsewhere.terminate().await;
         assert_mentions(&pitot.cli(&["move", "--to", &postgres.url()]).await.exit_code(1).stderr, &[named, "--from"]);
     }
+    pitot.write("state/other-store", "");
+    assert_mentions(&pitot.cli(&["backup", "out.db"]).await.exit_code(1).stderr, &["another store", "--db"]);
 
     let back = pitot.role("up").db("sqlite://$ROOT/dags/../state/pitot.db").start().await;
     back.cli(&["open"]).await.success();
