@@ -8,6 +8,7 @@ mod settings;
 mod state;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -15,6 +16,9 @@ use tracing_subscriber::EnvFilter;
 
 use crate::commands::Command;
 use crate::settings::Global;
+
+/// Tokio wakes its spare threads in turn, so with its default of 10 s even light work keeps every one of them alive.
+const SPARE_THREAD_LIFE: Duration = Duration::from_millis(250);
 
 /// An event-driven dataset and trigger engine.
 ///
@@ -64,7 +68,8 @@ fn start_logging(level: &str) -> anyhow::Result<()> {
 
 fn run(command: Command, global: Global) -> anyhow::Result<ExitCode> {
     start_logging(command.log_level())?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().thread_keep_alive(SPARE_THREAD_LIFE).enable_all().build()?;
     let outcome = runtime.block_on(command.run(global.load()?));
     // A blocking call, such as a read from a dead mount, must not keep the process alive.
     runtime.shutdown_background();
