@@ -8,8 +8,6 @@ use serde_json::json;
 use crate::latency::{REST, samples};
 use crate::measure::{MIB, S3_WAITS, cpu_percent, minio, percentile, report, until_metric, until_successes};
 
-const SENSORS: usize = 1_000;
-
 const TRIVIAL: &str = "
 import time
 from airflow.sdk import DAG, Asset, task
@@ -32,26 +30,26 @@ with DAG('waiting'):
         S3KeySensor(task_id=f't{number}', bucket_key=f's3://lake/in/{number}', aws_conn_id='lake', poke_interval=5)
 ";
 
-pub async fn tasks_and_sensors() {
-    let s3 = minio(&[]).await;
+pub async fn tasks_and_sensors(scale: usize) {
+    let (s3, sensors) = (minio(&[]).await, 1_000 * scale);
     let pitot = Pitot::builder()
         .env("PITOT_PYTHON", &venv_program("python").to_string_lossy())
         .file("dags/trivial.py", TRIVIAL)
-        .file("dags/waiting.py", &WAITING.replace("SENSORS", &SENSORS.to_string()))
+        .file("dags/waiting.py", &WAITING.replace("SENSORS", &sensors.to_string()))
         .conn("lake", &s3.conn_uri())
         .start()
         .await;
     pitot.wait_for_runs("waiting", 0, "success").await;
 
     let publish = async |_| drop(pitot.publish(json!({"dataset": "go"})).await);
-    let mut starts = samples(&pitot.path(""), 100, || 4 * REST, publish).await;
+    let mut starts = samples(&pitot.path(""), 100 * scale, || 4 * REST, publish).await;
     report("Event to a Python task's first line: median", percentile(&mut starts, 50), "ms", Some(100.0));
     report("Event to a Python task's first line: p99", percentile(&mut starts, 99), "ms", None);
     until_successes(&pitot, starts.len() + 1).await;
 
     pitot.trigger("waiting", json!({})).await;
-    until_metric(&pitot, S3_WAITS, SENSORS).await;
-    let work = format!("{SENSORS} S3KeySensors in poke mode");
+    until_metric(&pitot, S3_WAITS, sensors).await;
+    let work = format!("{sensors} S3KeySensors in poke mode");
     report(
         &format!("{work}: CPU"),
         cpu_percent(|| pitot.cpu_time(), Duration::from_secs(20)).await,

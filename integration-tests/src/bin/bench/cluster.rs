@@ -30,9 +30,10 @@ async fn start(prepare: impl FnOnce(PitotBuilder) -> PitotBuilder) -> Cluster {
     Cluster { scheduler, triggerer, worker, server, _servers: servers }
 }
 
-pub async fn speed(events: usize) {
+pub async fn speed(scale: usize) {
+    let events = 100_000 * scale;
     let cluster = start(|home| home.dags(&(probe_dag() + work::EMPTY_DAG))).await;
-    let (median, p99) = latency::of_events(&cluster.server, SAMPLES).await;
+    let (median, p99) = latency::of_events(&cluster.server, SAMPLES * scale).await;
     report("Cluster: event to the first line, median", median, "ms", Some(10.0));
     report("Cluster: event to the first line, p99", p99, "ms", None);
     let rate = work::run_rate(&cluster.server, events).await;
@@ -40,7 +41,7 @@ pub async fn speed(events: usize) {
 }
 
 /// With the default heartbeat and lease.
-pub async fn take_over() {
+pub async fn take_over(waits: usize) {
     let s3 = minio(&[]).await;
     let dags = format!(
         "{}---\ndag: probe\ntasks:\n  clock: {{wait_time: {{delta: 1ms, from: task_start}}}}\n  \
@@ -65,13 +66,13 @@ pub async fn take_over() {
     report("SIGTERM to the leading scheduler, until the standby leads", seconds(began), "s", None);
     let (mut leader, standby) = (standby, server.role("scheduler").start().await);
 
-    publish_numbered(server, "go", 10_000).await;
-    until_metric(&cluster.triggerer, S3_WAITS, 1_000_000).await;
+    publish_numbered(server, "go", waits / 100).await;
+    until_metric(&cluster.triggerer, S3_WAITS, waits).await;
     let began = Instant::now();
     leader.kill9().await;
     until_metric(&standby, "pitot_scheduler_terms_total", 1).await;
     report(
-        "kill -9 of the leader with 1,000,000 waits, until the standby has the lease",
+        &format!("kill -9 of the leader with {waits} waits, until the standby has the lease"),
         seconds(began),
         "s",
         Some(10.0),

@@ -53,7 +53,7 @@ pub fn median_hop(stamps: &[f64]) -> f64 {
     percentile(&mut Vec::from_iter(stamps.windows(2).map(|pair| 1e3 * (pair[1] - pair[0]))), 50)
 }
 
-pub async fn notifications() {
+pub async fn notifications(count: usize) {
     let nats = Nats::start().await;
     let s3 = minio(&[Notify::Nats { server: &nats, subject: "pitot.in.s3" }]).await;
     let watch = "dataset: probe\nwatch: {s3: {conn: lake, key: s3://lake/in/}, poke_interval: 1h}";
@@ -61,7 +61,7 @@ pub async fn notifications() {
     let pitot = Pitot::builder().dags(&dags).conn("lake", &s3.conn_uri()).nats(&nats.url()).start().await;
     s3.notify("lake").await;
     let put = async |number| drop(s3.put("lake", &format!("in/{number}"), "data").await);
-    let mut samples = samples(&pitot.path(""), SAMPLES, || REST, put).await;
+    let mut samples = samples(&pitot.path(""), count, || REST, put).await;
     report("PUT to the task's first line, notified over NATS: median", percentile(&mut samples, 50), "ms", Some(50.0));
     report("PUT to the task's first line, notified over NATS: p99", percentile(&mut samples, 99), "ms", None);
 }

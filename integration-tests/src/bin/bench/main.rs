@@ -23,7 +23,7 @@ use clap::{Parser, ValueEnum};
 struct Arguments {
     /// [default: all but targets, soak and faults]
     benchmarks: Vec<Benchmark>,
-    /// Multiplies Pitot's work in compare, targets, loaded, released, many-dags and cluster
+    /// Multiplies Pitot's work in all but soak and faults
     #[arg(long, default_value_t = 1)]
     scale: usize,
     /// Where compare puts its plot
@@ -85,16 +85,16 @@ async fn main() {
             Benchmark::Loaded => loaded::run(scale).await,
             Benchmark::Released => waits::released(100_000 * scale).await,
             Benchmark::Soak => soak::run().await,
-            Benchmark::MillionWaits => waits::deferred(10_000, 100).await,
-            Benchmark::SingleWaits => waits::deferred(100_000, 1).await,
-            Benchmark::Timers => waits::timers().await,
-            Benchmark::Sharing => sharing::sparse_prefix_and_equal_queries().await,
-            Benchmark::DensePrefix => sharing::dense_prefix().await,
-            Benchmark::Notifications => latency::notifications().await,
+            Benchmark::MillionWaits => waits::deferred(10_000 * scale, 100).await,
+            Benchmark::SingleWaits => waits::deferred(100_000 * scale, 1).await,
+            Benchmark::Timers => waits::timers(scale).await,
+            Benchmark::Sharing => sharing::sparse_prefix_and_equal_queries(scale).await,
+            Benchmark::DensePrefix => sharing::dense_prefix(100_000 * scale).await,
+            Benchmark::Notifications => latency::notifications(latency::SAMPLES * scale).await,
             Benchmark::ManyDags => many_dags::run(10_000 * scale).await,
-            Benchmark::Cluster => cluster::speed(100_000 * scale).await,
-            Benchmark::TakeOver => cluster::take_over().await,
-            Benchmark::AirflowFiles => airflow_files::tasks_and_sensors().await,
+            Benchmark::Cluster => cluster::speed(scale).await,
+            Benchmark::TakeOver => cluster::take_over(1_000_000 * scale).await,
+            Benchmark::AirflowFiles => airflow_files::tasks_and_sensors(scale).await,
             Benchmark::Faults => cluster::long_fault_run(seed).await,
         }
     }

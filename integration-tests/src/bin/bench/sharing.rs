@@ -37,12 +37,14 @@ async fn s3_requests(s3: &S3, runs: usize, keys: &[String]) -> f64 {
     per_interval(|| proxy.count(|_| true)).await
 }
 
-pub async fn sparse_prefix_and_equal_queries() {
+pub async fn sparse_prefix_and_equal_queries(scale: usize) {
+    let runs = 100 * scale;
     let s3 = minio(&[]).await;
-    s3.put_many("lake", (0..100).map(|number| format!("sparse/{number}/other"))).await;
+    s3.put_many("lake", (0..runs).map(|number| format!("sparse/{number}/other"))).await;
     let keys = Vec::from_iter((0..100).map(|number| format!("sparse/{{{{ event.extra.n }}}}/{number}")));
-    let requests = s3_requests(&s3, 100, &keys).await;
-    report("10,000 waits on distinct keys in a prefix of 100 objects", requests, "requests an interval", Some(3.0));
+    let requests = s3_requests(&s3, runs, &keys).await;
+    let work = format!("{} waits on distinct keys in a prefix of {runs} objects", runs * keys.len());
+    report(&work, requests, "requests an interval", Some(3.0));
 
     let postgres = Postgres::start().await;
     // Only such a role's statements are counted.
@@ -50,22 +52,21 @@ pub async fn sparse_prefix_and_equal_queries() {
     postgres.execute("create table awaited_rows (id int)").await;
     let dag = waiting_dag(50, |_| "{wait_sql: {conn: dwh, query: select count(*) from awaited_rows}}".to_owned());
     let pitot = Pitot::builder().dags(&dag).conn("dwh", &reader).start().await;
-    publish_numbered(&pitot, "go", 100).await;
-    until_metric(&pitot, r#"pitot_waits{source="sql"}"#, 5_000).await;
+    publish_numbered(&pitot, "go", runs).await;
+    until_metric(&pitot, r#"pitot_waits{source="sql"}"#, 50 * runs).await;
     report(
-        "5,000 equal SQL waits",
+        &format!("{} equal SQL waits", 50 * runs),
         per_interval(|| postgres.times_run("from awaited_rows")).await,
         "queries an interval",
         Some(1.0),
     );
 }
 
-pub async fn dense_prefix() {
-    const OBJECTS: usize = 100_000;
+pub async fn dense_prefix(objects: usize) {
     let s3 = minio(&[]).await;
     let key = |number: usize| format!("dense/{:03}/part-{number:06}", number / 1_000);
     let mut peaks = Vec::new();
-    for (from, to) in [(0, OBJECTS / 10), (OBJECTS / 10, OBJECTS)] {
+    for (from, to) in [(0, objects / 10), (objects / 10, objects)] {
         s3.put_many("lake", (from..to).map(key)).await;
         peaks.push((to, watch(&s3, to).await));
     }
@@ -73,9 +74,9 @@ pub async fn dense_prefix() {
         report(&format!("Watching {objects} objects: peak memory"), peak, "MiB", None);
         report(&format!("Watching {objects} objects: written by an unchanged listing"), written, "bytes", Some(0.0));
     }
-    let absent = [7, OBJECTS / 2, OBJECTS - 7].map(|number| key(number) + ".done");
+    let absent = [7, objects / 2, objects - 7].map(|number| key(number) + ".done");
     report(
-        "3 waits in a prefix of 100,000 objects",
+        &format!("3 waits in a prefix of {objects} objects"),
         s3_requests(&s3, 1, &absent).await,
         "requests an interval",
         Some(3.0),

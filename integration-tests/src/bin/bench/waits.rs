@@ -61,23 +61,23 @@ pub async fn released(runs: usize) {
     report(&format!("{runs} runs of one wait, released"), seconds, "s", Some(runs as f64 / 10_000.0));
 }
 
-/// Each timer has an instant of its own, one every 100 µs.
-pub async fn timers() {
-    const RUNS: usize = 1_000;
+/// Each timer has an instant of its own, one every 100 µs, or `scale` times as often.
+pub async fn timers(scale: usize) {
     const TIMERS_PER_RUN: usize = 100;
+    let runs = 1_000 * scale;
     let timer = |number| format!("{{wait_time: {{delta: {}ms, from: interval_start}}}}", 100 * (number + 1));
     let dag = format!("dag: timers\nmax_active_runs: unlimited\n{}", tasks(TIMERS_PER_RUN, timer));
     let pitot = Pitot::builder().dags(&dag).start().await;
-    let first = Utc::now() + TimeDelta::seconds(15);
+    let first = Utc::now() + TimeDelta::seconds(10 + 5 * scale as i64);
     let mut run_ids = Vec::new();
-    for run in 0..RUNS {
-        let date = first + TimeDelta::microseconds(100 * run as i64);
+    for run in 0..runs {
+        let date = first + TimeDelta::microseconds((100 * run / scale) as i64);
         run_ids.push(pitot.trigger("timers", json!({"logical_date": date.to_rfc3339()})).await);
     }
-    until_metric(&pitot, r#"pitot_waits{source="time"}"#, RUNS * TIMERS_PER_RUN).await;
+    until_metric(&pitot, r#"pitot_waits{source="time"}"#, runs * TIMERS_PER_RUN).await;
     assert!(Utc::now() < first, "the timers were not all set before the first fell due");
     tokio::time::sleep((first + TimeDelta::seconds(11) - Utc::now()).to_std().unwrap_or_default()).await;
-    until_successes(&pitot, RUNS).await;
+    until_successes(&pitot, runs).await;
 
     let time = |value: &Value| DateTime::parse_from_rfc3339(value.as_str().expect("a time")).expect("a time");
     let mut lateness = Vec::new();
@@ -88,6 +88,7 @@ pub async fn timers() {
             tasks.map(|task| (time(&task["ended_at"]) - time(&task["output"]["target"])).as_seconds_f64() * 1e3),
         );
     }
-    report("100,000 timers due over 10 s: late, median", percentile(&mut lateness, 50), "ms", None);
-    report("100,000 timers due over 10 s: late, p99", percentile(&mut lateness, 99), "ms", Some(100.0));
+    let work = format!("{} timers due over 10 s: late", lateness.len());
+    report(&format!("{work}, median"), percentile(&mut lateness, 50), "ms", None);
+    report(&format!("{work}, p99"), percentile(&mut lateness, 99), "ms", Some(100.0));
 }
