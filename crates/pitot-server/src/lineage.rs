@@ -45,10 +45,24 @@ pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, Kind)> {
     arrows
 }
 
+type Side<'a> = HashMap<&'a Node, Vec<&'a Node>>;
+
+/// Nearest first.
+fn reach<'a>(side: &Side<'a>, start: &'a Node, depth: u32) -> Vec<&'a Node> {
+    let (mut found, mut seen, mut queue) = (Vec::new(), HashSet::new(), VecDeque::from([(start, 0)]));
+    while let Some((node, distance)) = queue.pop_front() {
+        if distance <= depth && seen.insert(node) {
+            found.push(node);
+            queue.extend(side.get(node).into_iter().flatten().map(|next| (*next, distance + 1)));
+        }
+    }
+    found
+}
+
 #[derive(Default)]
 pub struct Graph<'a> {
     /// Upstream, and downstream.
-    neighbours: [HashMap<&'a Node, Vec<&'a Node>>; 2],
+    neighbours: [Side<'a>; 2],
 }
 
 impl<'a> Graph<'a> {
@@ -65,19 +79,13 @@ impl<'a> Graph<'a> {
         self.neighbours.iter().any(|side| side.contains_key(node))
     }
 
-    /// What lies upstream or downstream of `focus`, nearest first.
+    /// What lies upstream or downstream of `focus`, nearest first. The sides take turns, so that a cut leaves some of
+    /// each however crowded the other is.
     pub fn around(&self, focus: &'a Node, depth: u32) -> Vec<&'a Node> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
-        let mut queue = VecDeque::from([(focus, 0, 0), (focus, 1, 0)]);
-        while let Some((node, side, distance)) = queue.pop_front() {
-            if distance <= depth && seen.insert((node, side)) {
-                found.extend((!seen.contains(&(node, 1 - side))).then_some(node));
-                queue.extend(
-                    self.neighbours[side].get(node).into_iter().flatten().map(|next| (*next, side, distance + 1)),
-                );
-            }
-        }
-        found
+        let sides = self.neighbours.iter().flat_map(|side| reach(side, focus, depth).into_iter().enumerate());
+        let (mut ranked, mut seen) = (Vec::from_iter(sides), HashSet::new());
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().map(|(_, node)| node).filter(|node| seen.insert(*node)).collect()
     }
 
     /// Each of `starts` with all that is connected to it, so that a cut leaves pipelines whole.

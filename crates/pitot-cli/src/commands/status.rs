@@ -10,8 +10,6 @@ use super::runs::RunName;
 use crate::output::{count, one_line, or_dash, when};
 use crate::settings::Context;
 
-const UPSTREAM_DEPTH: u32 = 8;
-
 #[derive(Args)]
 pub struct Why {
     dag: String,
@@ -30,8 +28,7 @@ impl Why {
         let call = client.get(&["dags", &self.dag, "why"]).query("run_id", run_id.as_ref()).query("task", self.task);
         let mut reasons: Vec<Reason> = call.items(usize::MAX).await?;
         if run_id.is_none() {
-            let call = client.get(&["lineage"]).query("dag", Some(&self.dag)).query("depth", Some(UPSTREAM_DEPTH));
-            let Lineage { mut suspects, .. } = call.send().await?;
+            let Lineage { mut suspects, .. } = client.get(&["lineage"]).query("dag", Some(&self.dag)).send().await?;
             suspects.retain(|suspect| !reasons.iter().any(|reason| reason.text.starts_with(&suspect.text)));
             reasons.extend(suspects.into_iter().map(upstream));
         }

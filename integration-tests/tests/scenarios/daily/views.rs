@@ -62,6 +62,18 @@ async fn lineage_shows_what_feeds_a_dag_and_what_it_lacks(shape: Shape) {
 }
 
 #[tokio::test]
+async fn why_finds_a_trouble_far_upstream_of_a_dag_with_many_readers() {
+    let step = |dag: String, input: usize, outlets: String| {
+        format!("{{dag: {dag}, triggered_by: d{input}, tasks: {{t: {{empty: true, outlets: [{outlets}]}}}}}}\n---\n")
+    };
+    let chain = (0..=6).map(|number| step(format!("step{number}"), number, format!("d{}", number + 1)));
+    let readers = (0..200).map(|number| step(format!("reader{number}"), 7, String::new()));
+    let pitot = Pitot::builder().dags(&String::from_iter(chain.chain(readers))).start().await;
+    pitot.says("dags pause step0").await;
+    assert_mentions(&pitot.says("why step6").await, &["upstream, step0 is paused"]);
+}
+
+#[tokio::test]
 async fn why_names_the_trouble_upstream_and_points_to_files_that_have_not_loaded() {
     let dags = "
 dag: fetch

@@ -11,12 +11,11 @@ import { type Names, Prose } from "./prose";
 import { Reasons } from "./reasons";
 import { dagVerdict, runVerdict, type Verdict } from "./verdict";
 
-const UPSTREAM_DEPTH = 8;
 const SUSPECTS_SHOWN = 4;
 
 async function explain(dag: string, run?: string) {
   // The reasons are worth having without the links.
-  const around = read.lineage({ dag, depth: UPSTREAM_DEPTH }).catch(() => undefined);
+  const around = read.lineage({ dag }).catch(() => undefined);
   const [{ items: reasons }, lineage] = await Promise.all([read.why(dag, run), around]);
   return { reasons, lineage };
 }
