@@ -34,6 +34,8 @@ pub enum Notice {
     Resync,
     EventsStored,
     FeedGrew,
+    /// A DAG, dataset, pool or problem has changed, though the feed has not grown.
+    CatalogChanged,
     AlertsRaised,
     SecretsChanged,
     TokenRevoked,
@@ -47,8 +49,10 @@ pub enum Notice {
 }
 
 impl Notice {
-    /// The most entries that a notice may list, which keeps it within a broker's message size.
-    pub const LISTED: usize = 512;
+    /// The most landings that a notice may list, which keeps it within a broker's message size.
+    pub const LANDINGS: usize = 512;
+    /// The same for waits. A triggerer that falls too many notices behind reads every wait again, so they are long.
+    pub const WAITS: usize = 4_096;
 }
 
 /// A question for the triggerer.

@@ -230,12 +230,13 @@ impl<'a> Driver<'a> {
         let bus = &self.scheduler.bus;
         effects.kills.into_iter().for_each(|kill| bus.notify(Notice::Kill(kill)));
         effects.assignments.into_iter().for_each(|assignment| bus.assign(assignment));
-        effects.waits_ended.chunks(Notice::LISTED).for_each(|waits| bus.notify(Notice::WaitsEnded(waits.into())));
-        effects.waits_begun.chunks(Notice::LISTED).for_each(|waits| bus.notify(Notice::WaitsBegun(waits.into())));
+        effects.waits_ended.chunks(Notice::WAITS).for_each(|waits| bus.notify(Notice::WaitsEnded(waits.into())));
+        effects.waits_begun.chunks(Notice::WAITS).for_each(|waits| bus.notify(Notice::WaitsBegun(waits.into())));
         let signals = [
             (effects.watches_changed, Notice::WatchesChanged),
             (committed.new_deliveries, Notice::AlertsRaised),
             (committed.new_feed, Notice::FeedGrew),
+            (committed.new_catalog && !committed.new_feed, Notice::CatalogChanged),
         ];
         signals.into_iter().filter(|(happened, _)| *happened).for_each(|(_, notice)| bus.notify(notice));
         self.behind |= committed.new_events;

@@ -45,7 +45,7 @@ impl Server {
     /// Gives how many objects the notification names.
     pub(crate) fn take_notification(&self, body: &[u8]) -> Result<usize, Problem> {
         let landings = pitot_connect::notification::parse(body).map_err(Problem::invalid)?;
-        landings.chunks(Notice::LISTED).for_each(|landings| self.bus.notify(Notice::Landed(landings.into())));
+        landings.chunks(Notice::LANDINGS).for_each(|landings| self.bus.notify(Notice::Landed(landings.into())));
         Ok(landings.len())
     }
 }

@@ -22,6 +22,8 @@ pub struct Commit {
 pub struct Committed {
     pub new_events: bool,
     pub new_feed: bool,
+    /// DAGs, datasets, pools or problems.
+    pub new_catalog: bool,
     pub new_deliveries: bool,
 }
 
@@ -36,6 +38,8 @@ impl Store {
             return Ok(Committed::default());
         }
         let Commit { changes, logs, sightings, problems } = commit;
+        let new_catalog = problems.is_some()
+            || changes.dags.len() + changes.deleted_dags.len() + changes.datasets.len() + changes.pools.len() > 0;
         let (mut session, feed_end) = self.fenced_at_feed_end(term).await?;
         catalog::write(&mut session, &changes, problems).await?;
         runs::write(&mut session, &changes.runs).await?;
@@ -58,6 +62,7 @@ impl Store {
         Ok(Committed {
             new_events: stored.contains(&true),
             new_feed: !changes.feed.is_empty(),
+            new_catalog,
             new_deliveries: !changes.deliveries.is_empty(),
         })
     }

@@ -12,6 +12,7 @@ use crate::sensors::Sensors;
 use crate::{Services, share};
 
 const RUNS_PER_READ: usize = 128;
+const WAITS_PER_READ: usize = 512;
 const READING: &str = "read waits from the store";
 
 pub struct Intake {
@@ -33,9 +34,11 @@ impl Intake {
                     self.resync(&roster).await;
                 }
                 Notice::WaitsBegun(attempts) => {
-                    let mut contexts = self.read(|| store.task_contexts(&attempts, TaskState::Deferred)).await;
-                    self.keep_own(&roster, &mut contexts);
-                    self.add(contexts);
+                    for attempts in attempts.chunks(WAITS_PER_READ) {
+                        let mut contexts = self.read(|| store.task_contexts(attempts, TaskState::Deferred)).await;
+                        self.keep_own(&roster, &mut contexts);
+                        self.add(contexts);
+                    }
                 }
                 Notice::WaitsEnded(attempts) => self.sensors.all().iter().for_each(|waits| waits.remove(&attempts)),
                 _ => {}

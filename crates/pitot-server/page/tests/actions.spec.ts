@@ -3,7 +3,7 @@ import { button, confirm, expect, field, link, region, row, test } from "./suppo
 test("trigger, with conf from params", async ({ page, open }) => {
   await open("/dags/greet");
   await button(page, "Trigger").click();
-  await expect(field(page, "Conf")).toHaveValue('{\n  "name": "world"\n}');
+  await expect(field(page, "Conf")).toHaveValue('{\n  "name": "world",\n  "account": 9007199254740993\n}');
   await field(page, "Conf").fill("{oops");
   await field(page, "Run id").press("Enter");
   await expect(page.getByRole("alert")).toContainText("Conf is not valid JSON");
@@ -11,6 +11,8 @@ test("trigger, with conf from params", async ({ page, open }) => {
   await confirm(page);
   await page.locator("a.lane").click();
   await expect(region(page, "Log")).toContainText("hello 9007199254740993");
+  await link(page, "Details").click();
+  await expect(page.locator(".value")).toContainText('"name": 9007199254740993');
 });
 
 test("pause, cancel all and unpause", async ({ page, pitot, open }) => {

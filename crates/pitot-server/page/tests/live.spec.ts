@@ -23,7 +23,6 @@ test("an update leaves a graph's zoom alone", async ({ page, pitot, open }) => {
   await button(page, "Zoom in").click();
   await expect(page.locator(".plane")).toHaveAttribute("style", /scale\(1.25\)/);
   await pitot.post("/dags/consumer/pause");
-  await pitot.post("/events", { dataset: "nudge" });
   await expect(page.locator(".node", { hasText: "consumer" })).toContainText("paused");
   await expect(page.locator(".plane")).toHaveAttribute("style", /scale\(1.25\)/);
   await pitot.post("/dags/consumer/unpause");

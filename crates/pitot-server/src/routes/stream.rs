@@ -109,8 +109,9 @@ pub struct Known {
 pub async fn await_change(server: State, Query(Known { after }): Query<Known>) -> Answer<Position> {
     let mut notices = server.bus.notices();
     if after == Some(server.store.feed_end().await?) {
-        let grown = tokio::time::timeout(LONGEST_WAIT, notices.until(|notice| *notice == Notice::FeedGrew));
-        server.stop.run_until_cancelled(grown).await;
+        let is_change =
+            |notice: &Notice| matches!(notice, Notice::FeedGrew | Notice::CatalogChanged | Notice::SecretsChanged);
+        server.stop.run_until_cancelled(tokio::time::timeout(LONGEST_WAIT, notices.until(is_change))).await;
     }
     Ok(Json(Position { position: server.store.feed_end().await? }))
 }

@@ -70,7 +70,7 @@ async fn read_once(services: &Services, conn: Option<&str>, url: &str) -> Result
     for message in &messages {
         match notification::parse(message.body.as_bytes()) {
             Ok(landings) => landings
-                .chunks(Notice::LISTED)
+                .chunks(Notice::LANDINGS)
                 .for_each(|landings| services.bus.notify(Notice::Landed(landings.into()))),
             Err(cause) => {
                 let input = services.clients.vault().mask(&message.body);

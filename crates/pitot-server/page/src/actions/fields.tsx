@@ -1,5 +1,6 @@
 import { useId, useState } from "preact/hooks";
 import { messageOf } from "../api/client";
+import { parseJson } from "../api/json";
 
 interface Bound<T> {
   label: string;
@@ -66,17 +67,11 @@ export function Select<T extends string>({ label, value, set, options }: Bound<T
   );
 }
 
-// Keeps a number's digits as typed where the browser can, since a 64-bit id does not fit a JavaScript number.
-function keepDigits(_key: string, value: unknown, context?: { source?: string }) {
-  const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
-  return typeof value === "number" && rawJSON && context?.source ? rawJSON(context.source) : value;
-}
-
 export function parseObject(name: string, text: string): Record<string, unknown> {
   const json = text.trim() || "{}";
   if (!json.startsWith("{")) throw new Error(`${name} must be a JSON object, such as {"key": "value"}.`);
   try {
-    return JSON.parse(json, keepDigits);
+    return parseJson(json, () => true);
   } catch (error) {
     throw new Error(`${name} is not valid JSON: ${messageOf(error)}`);
   }

@@ -1,6 +1,7 @@
 import createClient from "openapi-fetch";
 import { recall, remember } from "../storage";
 import { store } from "../store";
+import { withExactNumbers } from "./json";
 import type { Paths } from "./types";
 
 export const token = store(recall("token"));
@@ -34,7 +35,7 @@ async function send(request: Request) {
   const response = await fetch(request, { signal: AbortSignal.timeout(TIMEOUT_MS), cache: "no-store" }).catch(() => {
     throw new ApiError(0, "The server cannot be reached.");
   });
-  if (response.ok) return response;
+  if (response.ok) return withExactNumbers(response);
   if (response.status === 401 && bearer && bearer === token.get()) setToken(null);
   const problem = await response.json().catch(() => null);
   throw new ApiError(response.status, problem?.detail ?? `The server answered ${response.status}.`);

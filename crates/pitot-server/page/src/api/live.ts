@@ -14,6 +14,13 @@ export const refetchAll = () => Promise.all([...refetchers].map((refetch) => ref
 
 const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
+async function refetchAndRest() {
+  const began = performance.now();
+  await refetchAll();
+  // Resting three times as long as it took leaves a slow server three quarters of its time.
+  await pause(Math.max(SHORTEST_ROUND_MS, 3 * (performance.now() - began)));
+}
+
 async function visible() {
   while (document.hidden) {
     await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
@@ -27,12 +34,10 @@ export function followChanges() {
     let position: number | undefined;
     while (!stopped) {
       try {
-        position = (await changes(position)).position;
+        // Asking before the view is read lets no change fall between the two.
+        const [answer] = await Promise.all([changes(position), position !== undefined && refetchAndRest()]);
+        position = answer.position;
         outage.set(null);
-        const began = performance.now();
-        await refetchAll();
-        // Resting three times as long as it took leaves a slow server three quarters of its time.
-        await pause(Math.max(SHORTEST_ROUND_MS, 3 * (performance.now() - began)));
       } catch (error) {
         if (!stopped) outage.set(error as Error);
         // Without a position the server answers at once, so its return is seen at once.

@@ -133,7 +133,7 @@ async fn counts_move_with_each_commit(place: Place) {
 
 async fn a_commit_says_what_is_new(place: Place) {
     let store = place.open().await;
-    let all = Committed { new_events: true, new_feed: true, new_deliveries: true };
+    let all = Committed { new_events: true, new_feed: true, new_catalog: true, new_deliveries: true };
     assert_eq!(store.commit(wide_commit(), at(0)).await, all);
     assert_eq!(
         store.change(Changes { events: vec![event("orders", 1)], ..Changes::default() }).await,
