@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use crate::Services;
 
 const BATCH: usize = 2_048;
+const SORTED_BACKLOG: usize = 128 * BATCH;
 
 pub struct Resolution {
     pub attempt: Attempt,
@@ -34,16 +35,25 @@ pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
     let (sender, mut receiver) = mpsc::unbounded_channel::<Resolution>();
     let (services, outbox) = (services.clone(), Outbox::new(services.bus.clone(), 2 * BATCH));
     loops.spawn(async move {
-        let mut resolutions = Vec::new();
-        while receiver.recv_many(&mut resolutions, BATCH).await > 0 {
-            let contexts = outlet_contexts(&services, &resolutions).await;
-            for Resolution { attempt, outcome, .. } in resolutions.drain(..) {
-                let outcome = finish(&services, outcome, contexts.get(&attempt));
-                outbox.send(Submission::Resolution { seat: services.seat, attempt, outcome }).await;
+        let mut backlog = Vec::new();
+        while receiver.recv_many(&mut backlog, SORTED_BACKLOG).await > 0 {
+            // A run's rows share pages in the store, so a commit writes far less if it touches few runs.
+            backlog.sort_by_key(|end| end.attempt.run);
+            let mut rest = std::mem::take(&mut backlog).into_iter();
+            while rest.len() > 0 {
+                report(&services, &outbox, rest.by_ref().take(BATCH).collect()).await;
             }
         }
     });
     Resolver(sender)
+}
+
+async fn report(services: &Services, outbox: &Outbox, resolutions: Vec<Resolution>) {
+    let contexts = outlet_contexts(services, &resolutions).await;
+    for Resolution { attempt, outcome, .. } in resolutions {
+        let outcome = finish(services, outcome, contexts.get(&attempt));
+        outbox.send(Submission::Resolution { seat: services.seat, attempt, outcome }).await;
+    }
 }
 
 /// Contexts are not kept while a wait lasts, so those that outlets need are read again.
