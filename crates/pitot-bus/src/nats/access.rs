@@ -78,7 +78,7 @@ fn unreadable(path: &std::path::Path, error: std::io::Error) -> Error {
 /// What to do about a failure to connect, where the TLS library's own words do not say.
 pub(super) fn advice(failure: &str) -> &'static str {
     let hints = [
-        ("UnknownIssuer", "; give the certificate of the authority that signed the server's with --nats-ca"),
+        ("UnknownIssuer", "; --nats-ca must hold, in PEM, the certificate of the authority that signed the server's"),
         ("CaUsedAsEndEntity", "; the server's certificate is an authority's own, and needs to be one that it signed"),
         ("received fatal alert", "; the server may want a client certificate: --nats-cert and --nats-key"),
         ("could not add certificate", "; --nats-key must be the key of --nats-cert, both in PEM"),
