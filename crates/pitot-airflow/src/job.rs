@@ -66,7 +66,9 @@ impl Job {
     /// Answers its questions until it reports something, or ends. Not safe to cancel and call again.
     pub async fn next_report(&mut self, desk: &Desk, observer: &impl Observer) -> Result<Result<Value, Exit>, String> {
         while let Ok(Some(line)) = self.lines.next_line().await {
-            match serde_json::from_str(&line).map_err(|error| format!("Python said something unreadable: {error}"))? {
+            match pitot_core::json::parse(&line)
+                .map_err(|error| format!("Python said something unreadable: {error}"))?
+            {
                 Message::Started(pid) => observer.started(pid),
                 Message::Log(text) => observer.printed(text).await,
                 Message::Ask(ask) => _ = self.orders.send(json!({"answer": desk.answer(ask).await?})),

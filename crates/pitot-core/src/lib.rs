@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod definition;
 pub mod engine;
+pub mod json;
 pub mod limits;
 pub mod partition;
 pub mod pattern;

@@ -40,7 +40,7 @@ impl<S: Send + Sync, Shape> FromRequest<S> for Raw<Shape> {
 }
 
 pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
-    serde_json::from_slice(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
+    pitot_core::json::parse(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
         match error.is_data() {
             true => Problem::invalid(error),
             false if bytes.contains(&0) => {

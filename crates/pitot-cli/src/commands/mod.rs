@@ -184,7 +184,7 @@ fn exit_code(success: bool) -> ExitCode {
 }
 
 fn json_object(text: &str) -> Result<JsonMap, String> {
-    serde_json::from_str(text)
+    pitot_core::json::parse(text)
         .map_err(|error| format!(r#"it must be a JSON object, such as '{{"key": "value"}}': {error}"#))
 }
 

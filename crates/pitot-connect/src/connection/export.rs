@@ -46,5 +46,5 @@ pub fn parse_variables(text: &str) -> Result<Vec<(String, String)>, Fault> {
 }
 
 fn object(text: &str) -> Result<JsonMap, Fault> {
-    serde_json::from_str(text).map_err(|error| Fault::lasting(bad_json(&error)).context("cannot read the export"))
+    pitot_core::json::parse(text).map_err(|error| Fault::lasting(bad_json(&error)).context("cannot read the export"))
 }

@@ -17,7 +17,10 @@ impl Connection {
         if !text.starts_with('{') {
             return named(id, from_uri(text));
         }
-        named(id, serde_json::from_str(text).map_err(|error| bad_json(&error)).and_then(|fields| from_fields(&fields)))
+        named(
+            id,
+            pitot_core::json::parse(text).map_err(|error| bad_json(&error)).and_then(|fields| from_fields(&fields)),
+        )
     }
 
     /// Reads an object with Airflow's fields, or a string that [`Connection::parse`] takes.
@@ -72,7 +75,7 @@ fn extra_object(extra: &Value) -> Result<JsonMap, String> {
     let object = match extra {
         Value::Null => Some(JsonMap::new()),
         Value::String(text) if text.trim().is_empty() => Some(JsonMap::new()),
-        Value::String(text) => serde_json::from_str(text).ok(),
+        Value::String(text) => pitot_core::json::parse(text).ok(),
         other => other.as_object().cloned(),
     };
     object.ok_or_else(|| "its extra is not a JSON object".into())

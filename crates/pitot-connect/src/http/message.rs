@@ -76,12 +76,12 @@ impl Reply {
 
     /// The body as JSON, or null.
     pub fn json(&self) -> Value {
-        serde_json::from_str(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_default()
+        pitot_core::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_default()
     }
 
     /// The body, parsed if it is JSON.
     pub fn value(&self) -> Value {
-        serde_json::from_str(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_else(|_| self.body.as_str().into())
+        pitot_core::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_else(|_| self.body.as_str().into())
     }
 
     /// What a condition sees: `status`, `headers`, `body` and `json`.

@@ -63,7 +63,7 @@ fn from_text(text: &str, kind: Kind, dialect: Dialect) -> Param {
             Some(Param::Text(Value::from(text).to_string()))
         }
         (Kind::Array, _) => {
-            serde_json::from_str::<Vec<Value>>(text).ok().map(|items| Param::Text(array::write(&items)))
+            pitot_core::json::parse::<Vec<Value>>(text).ok().map(|items| Param::Text(array::write(&items)))
         }
         (Kind::Whole, Dialect::MySql | Dialect::Sqlite) => match text.to_lowercase().as_str() {
             "true" | "t" => Some(Param::Integer(1)),

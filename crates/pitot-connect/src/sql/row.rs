@@ -49,7 +49,7 @@ pub(super) fn float(number: f64) -> Value {
 }
 
 pub(super) fn json(text: &str, cells: Cells) -> Value {
-    let parsed = if cells == Cells::Natural { serde_json::from_str(text).ok() } else { None };
+    let parsed = if cells == Cells::Natural { pitot_core::json::parse(text).ok() } else { None };
     parsed.unwrap_or_else(|| text.into())
 }
 

@@ -7,7 +7,7 @@ pub fn mapped_items(value: Value) -> Result<Vec<Value>, String> {
         Value::Array(items) => return Ok(items),
         Value::Object(map) => return Ok(map.into_iter().map(|(key, value)| json!([key, value])).collect()),
         // A command can only print text.
-        Value::String(text) => match serde_json::from_str(&text) {
+        Value::String(text) => match crate::json::parse(&text) {
             Ok(items) => return Ok(items),
             Err(_) => format!("text that is not a JSON list: {text}"),
         },

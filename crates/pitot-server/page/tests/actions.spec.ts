@@ -3,7 +3,9 @@ import { button, confirm, expect, field, link, region, row, test } from "./suppo
 test("trigger, with conf from params", async ({ page, open }) => {
   await open("/dags/greet");
   await button(page, "Trigger").click();
-  await expect(field(page, "Conf")).toHaveValue('{\n  "name": "world",\n  "account": 9007199254740993\n}');
+  await expect(field(page, "Conf")).toHaveValue(
+    '{\n  "name": "world",\n  "account": 9007199254740993,\n  "ratio": 1.0\n}',
+  );
   await field(page, "Conf").fill("{oops");
   await field(page, "Run id").press("Enter");
   await expect(page.getByRole("alert")).toContainText("Conf is not valid JSON");

@@ -38,7 +38,7 @@ impl ScratchFile {
             return Err(format!("{what} is {} bytes of JSON; the limit is {limit}", metadata.len()));
         }
         let bytes = std::fs::read(&self.0).map_err(|error| format!("cannot read {what}: {error}"))?;
-        let parse = || serde_json::from_slice(&bytes).map_err(|error| format!("{what} is not JSON: {error}"));
+        let parse = || pitot_core::json::parse(&bytes).map_err(|error| format!("{what} is not JSON: {error}"));
         (!bytes.trim_ascii().is_empty()).then(parse).transpose()
     }
 }

@@ -136,6 +136,17 @@ async fn nats_keeps_what_is_published_while_pitot_is_down() {
 }
 
 #[tokio::test]
+async fn a_whole_number_beyond_64_bits_keeps_its_digits() {
+    const HUGE: &str = "123456789012345678901234567890";
+    let dags = "{dag: d, triggered_by: orders, tasks: {t: {bash: 'echo {{ event.extra.n }} >> $ROOT/out'}}}";
+    let (pitot, extra) = (Pitot::builder().dags(dags).start().await, format!(r#"{{"n": {HUGE}}}"#));
+    let body = format!(r#"{{"dataset": "orders", "extra": {extra}}}"#);
+    Answer::to(pitot.request(Method::POST, "/api/v1/events").body(body)).await.success();
+    pitot.cli(&["publish", "orders", "--extra", &extra]).await.success();
+    assert_eq!(pitot.wait_for_lines("out", 2).await, [HUGE, HUGE]);
+}
+
+#[tokio::test]
 async fn the_command_line_publishes_and_shows_what_became_of_each_event() {
     let pitot = Pitot::builder().dags(LISTENER).start().await;
     let publish = ["publish", "orders", "--partition", "2026-01-31", "--extra", r#"{"rows": 3}"#];

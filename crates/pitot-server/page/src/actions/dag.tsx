@@ -1,5 +1,4 @@
 import { body, client } from "../api/client";
-import { isRounded } from "../api/json";
 import type { Dag, DagDetail } from "../api/types";
 import { count } from "../format";
 import { go, to } from "../router";
@@ -10,7 +9,9 @@ import { PreviewDialog } from "./preview";
 /** Leaves out a param whose number the browser has rounded, since that would replace the true one. */
 function prefill(params: object) {
   const rounded = (value: unknown): boolean =>
-    typeof value === "object" && value ? Object.values(value).some(rounded) : isRounded(value);
+    typeof value === "object" && value
+      ? Object.values(value).some(rounded)
+      : Number.isInteger(value) && !Number.isSafeInteger(value);
   return JSON.stringify(Object.fromEntries(Object.entries(params).filter(([, value]) => !rounded(value))), null, 2);
 }
 

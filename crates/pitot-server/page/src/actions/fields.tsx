@@ -71,7 +71,7 @@ export function parseObject(name: string, text: string): Record<string, unknown>
   const json = text.trim() || "{}";
   if (!json.startsWith("{")) throw new Error(`${name} must be a JSON object, such as {"key": "value"}.`);
   try {
-    return parseJson(json, () => true);
+    return parseJson(json);
   } catch (error) {
     throw new Error(`${name} is not valid JSON: ${messageOf(error)}`);
   }

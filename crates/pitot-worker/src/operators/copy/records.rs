@@ -100,7 +100,7 @@ impl JsonLines {
                 _ if self.text.trim_ascii().is_empty() => continue,
                 _ => {}
             }
-            return match serde_json::from_slice(self.text.trim_ascii_end()) {
+            return match pitot_core::json::parse(self.text.trim_ascii_end()) {
                 Ok(Value::Object(object)) => Ok(Some((line, object))),
                 Ok(_) => Err(format!("line {line} is not a JSON object")),
                 Err(error) => Err(format!("line {line} is not JSON: {}", error.to_string().replace("line 1 ", ""))),

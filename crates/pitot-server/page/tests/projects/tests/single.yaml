@@ -1,6 +1,6 @@
 dag: greet
 description: Says <b>hello</b>
-params: { name: world, account: 9007199254740993 }
+params: { name: world, account: 9007199254740993, ratio: 1.0 }
 tasks:
   say: { exec: [echo, "hello {{ params.name }}"] }
 ---
