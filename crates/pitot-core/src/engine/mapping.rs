@@ -43,6 +43,7 @@ impl Engine {
                 false => run.instances[child as usize].upstream.total += count - 1,
             }
         }
+        self.stir_if_stalled(key);
     }
 
     /// Reuses the slot that a map index had before the task was cleared, so that its tries keep their numbers.

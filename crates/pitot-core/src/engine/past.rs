@@ -16,7 +16,12 @@ pub(super) enum Past {
 impl ActiveRun {
     /// Whether only the previous run keeps it from going on, once its tasks have been evaluated.
     fn is_stalled(&self) -> bool {
-        self.under_way == 0 && self.record.state == RunState::Running && matches!(self.past, Past::Run(_))
+        // An expanded task shows as running even while none of its instances can start.
+        let is_expanded =
+            |&&task: &&u32| self.instance(task).state == TaskState::Running && !self.mapped_slots(task).is_empty();
+        self.record.state == RunState::Running
+            && matches!(self.past, Past::Run(_))
+            && self.under_way as usize == self.mappings.keys().filter(is_expanded).count()
     }
 }
 
@@ -67,13 +72,15 @@ impl Engine {
         let run = self.run(key);
         let task = Some(run.task(slot)).filter(|task| task.depends_on_past || task.wait_for_downstream)?;
         let previous = match &run.past {
-            _ if run.instance(slot).map_index.is_some() => return None,
+            // A task waits before it expands, except in a mapped group, where it expands with the one before it.
+            _ if run.instance(slot).map_index.is_some() && task.mapped_group.is_none() => return None,
             Past::Irrelevant => return None,
             Past::Unknown => return Some("the previous run is being looked up".to_owned()),
             Past::Run(previous) => previous,
         };
-        let children = run.plan.downstream[slot as usize].iter().filter(|_| task.wait_for_downstream);
-        std::iter::once(&slot).chain(children).find_map(|&index| {
+        let own = run.instance(slot).task;
+        let children = run.plan.downstream[own as usize].iter().filter(|_| task.wait_for_downstream);
+        std::iter::once(&own).chain(children).find_map(|&index| {
             let id = &run.plan.dag.tasks[index as usize].id;
             let state = self
                 .state_in(previous, id)
@@ -93,12 +100,13 @@ impl Engine {
     pub(super) fn wake_followers(&mut self, key: RunKey, task: Option<u32>) {
         for &follower in self.followers.get(&key).into_iter().flatten() {
             let run = &self.runs[&follower];
-            let slots = match task.map(|task| run.plan.index.get(&self.runs[&key].task(task).id)) {
+            let tasks = match task.map(|task| run.plan.index.get(&self.runs[&key].task(task).id)) {
                 Some(Some(&same)) => [&[same], &*run.plan.dag.tasks[same as usize].upstream].concat(),
                 Some(None) => Vec::new(),
-                None => run.all_slots().collect(),
+                None => (0..run.plan.dag.tasks.len() as u32).collect(),
             };
-            self.to_evaluate.extend(slots.into_iter().map(|slot| (follower, slot)));
+            let slots = tasks.iter().flat_map(|task| run.mapped_slots(*task).iter().chain([task]));
+            self.to_evaluate.extend(slots.map(|&slot| (follower, slot)));
         }
     }
 

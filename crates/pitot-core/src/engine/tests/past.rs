@@ -75,6 +75,37 @@ fn a_run_gives_its_place_up_only_once_its_other_tasks_have_ended() {
     assert_eq!([world.runs("d"), world.tasks(2)], ["running queued", "a:none free:success"]);
 }
 
+/// The second task of a mapped group failed in run 1, and run 2 has got as far as that task.
+fn mapped_group_blocked_by_a_failure() -> World {
+    let member = |id| job(id).mapped().depends_on_past().with(|task| task.mapped_group = Some("group".into()));
+    let mut world = three_days([member("a"), member("b").after("a")], Some(1));
+    world.expand(1, "a", 1);
+    world.succeed(1, "a[0]");
+    world.fail(1, "b[0]");
+    world.expand(2, "a", 1);
+    world.succeed(2, "a[0]");
+    world
+}
+
+#[test]
+fn every_task_of_a_mapped_group_waits_for_its_past() {
+    let mut world = mapped_group_blocked_by_a_failure();
+    assert_eq!(world.task(2, "b[0]").state, TaskState::None);
+    world.mark(1, "b", RunState::Success);
+    assert_eq!(world.task(2, "b[0]").state, TaskState::Running);
+}
+
+#[test]
+fn a_run_whose_mapped_group_waits_for_a_cleared_one_gives_it_its_place() {
+    let mut world = mapped_group_blocked_by_a_failure();
+    world.clear(1, "b");
+    assert_eq!(world.runs("d"), "running queued");
+    world.restart();
+    world.work();
+    assert_eq!(world.runs("d"), "success success success");
+    world.assert_idle();
+}
+
 #[test]
 fn a_manual_run_counts_as_the_past_unless_the_dag_catches_up() {
     for (catchup, expected) in [(false, "a:none"), (true, "a:running")] {

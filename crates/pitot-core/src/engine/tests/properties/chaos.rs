@@ -167,8 +167,9 @@ impl Chaos {
 fn unblock(world: &mut World) {
     world.publish(REQUIRED);
     let is_stalled = |run: &&Run| {
-        let mut states = world.store.rows(run.key).map(|(_, instance)| instance.state);
-        run.state == RunState::Running && states.all(|state| state == TaskState::None || state.is_finished())
+        let is_expanded = |task: &TaskRun| task.state == TaskState::Running && task.worker.is_none();
+        let rests = |task: &TaskRun| task.state == TaskState::None || task.state.is_finished() || is_expanded(task);
+        run.state == RunState::Running && world.store.rows(run.key).all(|(_, task)| rests(task))
     };
     let stalled = Vec::from_iter(world.store.unfinished().filter(is_stalled).map(|run| run.dag.clone()));
     let has_failures = |run: &&Run| world.store.rows(run.key).any(|(_, instance)| instance.state.is_failure());
