@@ -154,10 +154,12 @@ impl Engine {
         }
         let set_up = run.plan.set_up_by.get(&task).into_iter().flatten();
         for &next in run.plan.downstream[task as usize].iter().chain(set_up) {
-            let in_group = if run.task(next).mapped_group.is_some() { run.mapped_slots(next) } else { &[] };
+            // Outside a group, instances wait only after a clear, and need not hear of each instance before them.
+            let wakes_instances = map_index.is_none() || run.task(next).mapped_group.is_some();
+            let instances = if wakes_instances { run.mapped_slots(next) } else { &[] };
             match run.twin(slot, next) {
                 Some(twin) => self.to_evaluate.push_back((key, twin)),
-                None => self.to_evaluate.extend(in_group.iter().chain([&next]).map(|&slot| (key, slot))),
+                None => self.to_evaluate.extend(instances.iter().chain([&next]).map(|&slot| (key, slot))),
             }
         }
         match map_index {

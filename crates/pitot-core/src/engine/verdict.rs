@@ -26,9 +26,10 @@ impl ActiveRun {
     /// Parents in the same mapped group are counted here, and all others as they end.
     fn upstream_of(&self, slot: Slot) -> Tally {
         let index = self.instance(slot).task;
+        let counted = self.instances[index as usize].upstream;
         match self.task(slot).mapped_group {
-            None => self.instances[slot as usize].upstream,
-            Some(_) => self.tally(slot, self.plan.parents_in_step(index), self.instances[index as usize].upstream),
+            None => counted,
+            Some(_) => self.tally(slot, self.plan.parents_in_step(index), counted),
         }
     }
 

@@ -110,6 +110,19 @@ fn the_instances_that_a_cancel_cut_short_count_as_failed() {
 }
 
 #[test]
+fn an_instance_that_is_cleared_with_its_upstream_waits_for_it() {
+    let mut world = World::new([dag("d", [job("a"), job("m").mapped().after("a")])]);
+    world.trigger("d");
+    world.succeed(1, "a");
+    world.expand(1, "m", 2);
+    world.work();
+    world.clear_with(1, Clear { tasks: vec!["m[0]".into()], upstream: true, ..Clear::default() });
+    assert_eq!(world.tasks(1), "a:running m:running m[0]:none m[1]:success");
+    assert_eq!(world.work(), ["a", "m[0]"]);
+    world.assert_idle();
+}
+
+#[test]
 fn in_a_mapped_group_each_instance_follows_its_own_index() {
     let member = |id| job(id).mapped().with(|task| task.mapped_group = Some("group".into()));
     let mut world = World::new([dag("d", [member("a"), member("b").after("a"), empty("sum").after("b")])]);
