@@ -95,7 +95,7 @@ impl Nats {
             Err(error) => match error.kind() {
                 GetStreamErrorKind::JetStream(cause) if cause.error_code() == ErrorCode::STREAM_NOT_FOUND => {
                     let num_replicas = replicas.unwrap_or(if self.is_clustered() { CLUSTERED_REPLICAS } else { 1 });
-                    return Ok(self.jetstream.create_stream(Config { num_replicas, ..wanted }).await.map(drop)?);
+                    return self.create(Config { num_replicas, ..wanted }).await;
                 }
                 _ => return Err(error.into()),
             },
@@ -107,6 +107,15 @@ impl Nats {
             self.jetstream.update_stream(updated).await?;
         }
         Ok(())
+    }
+
+    /// NATS may refuse a stream that another process is making at that moment, as overlapping with itself.
+    async fn create(&self, config: Config) -> Result<(), async_nats::Error> {
+        let name = config.name.clone();
+        match self.jetstream.create_stream(config).await {
+            Err(error) if self.jetstream.get_stream(name).await.is_err() => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     async fn consumer(&self, reader: &Reader) -> Result<PullConsumer, Error> {

@@ -1,6 +1,9 @@
 //! The streams: their making, their copies, and their loss.
 
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
+use futures::future::try_join_all;
+use pitot_bus::Bus;
+use pitot_bus::nats::Broker;
 use pitot_integration_tests::{Nats, Pitot, Signal, eventually};
 use serde_json::json;
 
@@ -12,6 +15,18 @@ const STREAMS: [&str; 4] = ["PITOT_IN", "PITOT_EVENTS", "PITOT_SUBMISSIONS", "PI
 async fn config(nats: &Nats, stream: &str) -> Config {
     let jetstream = nats.jetstream().await;
     eventually(stream, async || Some(jetstream.get_stream(stream).await.ok()?.cached_info().config.clone())).await
+}
+
+/// Processes seldom start close enough together, so this connects as they do.
+#[tokio::test]
+async fn those_that_make_the_streams_at_the_same_moment_all_get_in() {
+    let nats = Nats::start().await;
+    for round in 0..30 {
+        let (url, prefix) = (nats.url(), format!("round{round}"));
+        let broker = Broker { url, prefix, credentials: None, authority: None, certificate: None, replicas: None };
+        let connected = try_join_all((0..8).map(|_| Bus::connect(&broker, "ours"))).await;
+        assert_eq!(connected.err().map(|error| error.to_string()), None);
+    }
 }
 
 #[tokio::test]
