@@ -79,8 +79,9 @@ pub async fn take_over(waits: usize) {
     );
     until_metric(&standby, LEADING, 1).await;
     server.trigger("probe", json!({})).await;
-    server.wait_for_lines("stamps", 1).await;
-    report("The same, until a new run has got through a wait and a task", seconds(began), "s", Some(30.0));
+    latency::take_stamps(&server.path(""), 1).await;
+    let target = 30.0 * waits as f64 / 1e6;
+    report("The same, until a new run has got through a wait and a task", seconds(began), "s", Some(target));
 }
 
 pub async fn long_fault_run(seed: u64) {
