@@ -1,5 +1,7 @@
 //! A NATS server with JetStream.
 
+use std::path::PathBuf;
+
 use async_nats::jetstream::stream::Config;
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -93,7 +95,29 @@ impl Nats {
 
     /// Empties the store of a stopped server.
     pub fn wipe(&self) {
-        std::fs::remove_dir_all(self.folder.path().join("store")).expect("remove the store");
+        std::fs::remove_dir_all(self.store()).expect("remove the store");
+    }
+
+    /// A copy of the store, taken during a restart.
+    pub async fn snapshot(&mut self) -> TempDir {
+        self.stop().await;
+        let copy = temp_folder("nats");
+        let copied = std::process::Command::new("cp").arg("-a").arg(self.store()).arg(copy.path()).status();
+        assert!(copied.expect("run cp").success());
+        self.resume().await;
+        copy
+    }
+
+    /// Forgets what came after the snapshot, as a server may whose machine lost power.
+    pub async fn roll_back(&mut self, snapshot: TempDir) {
+        self.stop().await;
+        self.wipe();
+        std::fs::rename(snapshot.path().join("store"), self.store()).expect("put the store back");
+        self.resume().await;
+    }
+
+    fn store(&self) -> PathBuf {
+        self.folder.path().join("store")
     }
 
     pub async fn kill9(&mut self) {

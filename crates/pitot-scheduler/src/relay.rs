@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use pitot_bus::nats::Nats;
+use pitot_bus::nats::{Nats, Tail};
 use pitot_bus::{Bus, Notice, Outage};
 use pitot_store::{Store, Term};
 use tokio_util::sync::CancellationToken;
@@ -17,8 +17,8 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub async fn run(store: Store, bus: Bus, term: Term, stop: CancellationToken) {
     let Some(nats) = bus.nats() else { return };
     let mut outage = Outage::of("send events to NATS subscribers");
-    let mut position = None;
-    while let Err(error) = relay(&store, &bus, nats, term, &mut position, &mut outage, &stop).await {
+    let mut known = None;
+    while let Err(error) = relay(&store, &bus, nats, term, &mut known, &mut outage, &stop).await {
         if stop.run_until_cancelled(outage.pause(error)).await.is_none() {
             return;
         }
@@ -30,32 +30,22 @@ async fn relay(
     bus: &Bus,
     nats: &Nats,
     term: Term,
-    position: &mut Option<u64>,
+    known: &mut Option<Tail>,
     outage: &mut Outage,
     stop: &CancellationToken,
 ) -> Result<(), Failure> {
     let mut notices = bus.notices();
     let (mut stored, mut stored_at) = (store.relayed().await?, Instant::now());
-    let position = match position {
-        Some(position) => position,
-        None => {
-            // A store that was restored from a backup is behind the stream, and must not skip what it writes next.
-            let in_stream = nats.last_relayed(store.installation()).await.unwrap_or(0).min(store.feed_end().await?);
-            position.insert(stored.max(in_stream))
-        }
-    };
+    let tail = known.insert(find_tail(store, nats, *known, stored).await?);
     loop {
         notices.skip_arrived();
         let stopping = stop.is_cancelled();
-        let entries = store.feed_after(*position).await?;
-        if let Some(last) = entries.last() {
-            nats.relay(&entries, store.installation()).await?;
-            *position = last.position;
-            outage.end();
-        }
-        if *position > stored && (stopping || stored_at.elapsed() >= CHECKPOINT) {
-            store.set_relayed(term, *position).await?;
-            (stored, stored_at) = (*position, Instant::now());
+        let entries = store.feed_after(tail.position).await?;
+        nats.relay(tail, &entries).await?;
+        outage.end();
+        if tail.position > stored && (stopping || stored_at.elapsed() >= CHECKPOINT) {
+            store.set_relayed(term, tail.position).await?;
+            (stored, stored_at) = (tail.position, Instant::now());
         }
         if entries.is_empty() {
             if stopping {
@@ -63,9 +53,29 @@ async fn relay(
             }
             tokio::select! {
                 () = notices.until(|notice| *notice == Notice::FeedGrew) => {}
-                () = tokio::time::sleep(CHECKPOINT), if *position > stored => {}
+                () = tokio::time::sleep(CHECKPOINT), if tail.position > stored => {}
                 () = stop.cancelled() => {}
             }
         }
     }
+}
+
+/// The stream has the last word, since it may have taken entries without saying so, or lost some that it acknowledged.
+async fn find_tail(store: &Store, nats: &Nats, known: Option<Tail>, stored: u64) -> Result<Tail, Failure> {
+    let sequence = nats.last_sequence().await?;
+    if let Some(known) = known.filter(|known| known.sequence <= sequence)
+        && position_at(store, nats, known.sequence + 1).await? != Some(known.position + 1)
+    {
+        // The next entry did not arrive, or another client's message took its place.
+        return Ok(Tail { sequence, ..known });
+    }
+    let sent = known.map_or(stored, |known| known.position);
+    Ok(Tail { sequence, position: position_at(store, nats, sequence).await?.unwrap_or(sent) })
+}
+
+/// Which entry of this store's feed the stream holds at `sequence`, if any.
+async fn position_at(store: &Store, nats: &Nats, sequence: u64) -> Result<Option<u64>, Failure> {
+    let Some(relayed) = nats.relayed_at(sequence).await? else { return Ok(None) };
+    let entries = store.feed_after(relayed.position.saturating_sub(1)).await?;
+    Ok(entries.first().filter(|entry| nats.is_copy_of(&relayed, entry)).map(|entry| entry.position))
 }

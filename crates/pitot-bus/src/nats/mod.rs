@@ -1,8 +1,9 @@
 //! The bus over NATS 2.9 or later.
 
 mod access;
+mod inbound;
 mod notices;
-mod public;
+mod outbound;
 mod streams;
 mod subjects;
 mod work;
@@ -15,7 +16,8 @@ use std::sync::{Arc, Mutex};
 pub use access::Broker;
 use async_nats::connection::State;
 use async_nats::{Client, Event, jetstream};
-pub use public::{Inbound, InboundKind};
+pub use inbound::{Inbound, InboundKind};
+pub use outbound::{Relayed, Tail};
 use serde::Serialize;
 use subjects::Subjects;
 use tokio::sync::{Notify, broadcast, mpsc};

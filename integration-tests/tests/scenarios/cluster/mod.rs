@@ -5,6 +5,7 @@ mod broker_access;
 mod broker_streams;
 mod compose;
 mod faults;
+mod relay;
 mod roles;
 mod schedulers;
 mod support;

@@ -1,20 +1,15 @@
-//! The subjects that users publish and subscribe to.
+//! The subjects that users publish to.
 
 use std::sync::Arc;
 
-use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::{HeaderMap, Message};
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use pitot_core::record::FeedEntry;
 
-use super::streams::{EVENTS, IN, Reader};
-use super::{Nats, encode, failure};
-use crate::{Error, Outage};
-
-/// Publishes whose acknowledgements are awaited together.
-const WINDOW: usize = 512;
+use super::streams::{IN, Reader};
+use super::{Nats, encode};
+use crate::Outage;
 
 /// A message from a user. It is delivered again, or left unanswered, unless it is finished.
 pub struct Inbound {
@@ -85,33 +80,5 @@ impl Nats {
         if let Some(reply) = message.reply {
             self.post(reply, payload);
         }
-    }
-
-    /// Publishes entries in order, and returns once the stream holds them all.
-    pub async fn relay(&self, entries: &[FeedEntry], installation: &str) -> Result<(), Error> {
-        for window in entries.chunks(WINDOW) {
-            let mut acknowledgements = Vec::new();
-            for entry in window {
-                let mut headers = HeaderMap::new();
-                headers.insert("Content-Type", "application/cloudevents+json");
-                headers.insert(NATS_MESSAGE_ID, format!("{installation}:{}", entry.position));
-                let (subject, payload) =
-                    (self.subjects.events(&entry.news.topic()), encode(&entry.cloud_event(installation)));
-                acknowledgements.push(
-                    self.jetstream.publish_with_headers(subject, headers, payload.into()).await.map_err(failure)?,
-                );
-            }
-            for acknowledgement in acknowledgements {
-                acknowledgement.await.map_err(failure)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The position of the last entry of `installation` that the stream holds, if it ends with one.
-    pub async fn last_relayed(&self, installation: &str) -> Option<u64> {
-        let stream = self.jetstream.get_stream(self.subjects.stream(EVENTS)).await.ok()?;
-        let last = stream.get_raw_message(stream.cached_info().state.last_sequence).await.ok()?;
-        last.headers.get(NATS_MESSAGE_ID)?.as_str().strip_prefix(installation)?.strip_prefix(':')?.parse().ok()
     }
 }

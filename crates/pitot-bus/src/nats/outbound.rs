@@ -1,0 +1,84 @@
+//! The stream that subscribers read.
+
+use async_nats::HeaderMap;
+use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
+use async_nats::jetstream::stream::{RawMessageErrorKind, Stream};
+use bytes::Bytes;
+use pitot_core::record::FeedEntry;
+
+use super::streams::EVENTS;
+use super::{Nats, encode, failure};
+use crate::Error;
+
+/// Publishes whose acknowledgements are awaited together.
+const WINDOW: usize = 512;
+
+/// The stream's last `sequence`, and the feed's `position` that it has reached with it.
+#[derive(Clone, Copy)]
+pub struct Tail {
+    pub sequence: u64,
+    pub position: u64,
+}
+
+/// A message of the stream that claims a position in a feed.
+pub struct Relayed {
+    pub position: u64,
+    payload: Bytes,
+}
+
+impl Nats {
+    /// Appends entries after `tail`, and moves it past those that the stream acknowledges.
+    ///
+    /// Each names the sequence that it must follow, so the stream refuses repeats, and all that come after one which
+    /// went missing. There is no `Nats-Msg-Id`: a cluster may remember that of a refused message, and drop its repeat.
+    pub async fn relay(&self, tail: &mut Tail, entries: &[FeedEntry]) -> Result<(), Error> {
+        // The first goes alone: had another client's message taken its place, the rest would fit in after that.
+        let (first, rest) = entries.split_at(entries.len().min(1));
+        for window in std::iter::once(first).chain(rest.chunks(WINDOW)) {
+            let mut acknowledgements = Vec::new();
+            for (entry, previous) in window.iter().zip(tail.sequence..) {
+                let mut headers = HeaderMap::new();
+                headers.insert("Content-Type", "application/cloudevents+json");
+                headers.insert(NATS_EXPECTED_LAST_SEQUENCE, previous.to_string());
+                let subject = self.subjects.events(&entry.news.topic());
+                let sent = self.jetstream.publish_with_headers(subject, headers, self.payload(entry)).await;
+                acknowledgements.push(sent.map_err(failure)?);
+            }
+            for (entry, acknowledgement) in window.iter().zip(acknowledgements) {
+                *tail = Tail { sequence: acknowledgement.await.map_err(failure)?.sequence, position: entry.position };
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn last_sequence(&self) -> Result<u64, Error> {
+        Ok(self.events().await?.cached_info().state.last_sequence)
+    }
+
+    pub async fn relayed_at(&self, sequence: u64) -> Result<Option<Relayed>, Error> {
+        if sequence == 0 {
+            return Ok(None);
+        }
+        let payload = match self.events().await?.get_raw_message(sequence).await {
+            Ok(message) => message.payload,
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
+            Err(error) => return Err(failure(error)),
+        };
+        let event = serde_json::from_slice::<serde_json::Value>(&payload).ok();
+        let position = event.and_then(|event| event["id"].as_str()?.parse().ok());
+        Ok(position.map(|position| Relayed { position, payload }))
+    }
+
+    /// False for what another installation sent at that position, or this one before its store was restored.
+    pub fn is_copy_of(&self, relayed: &Relayed, entry: &FeedEntry) -> bool {
+        relayed.payload == self.payload(entry)
+    }
+
+    fn payload(&self, entry: &FeedEntry) -> Bytes {
+        encode(&entry.cloud_event(&self.installation)).into()
+    }
+
+    async fn events(&self) -> Result<Stream, Error> {
+        self.jetstream.get_stream(self.subjects.stream(EVENTS)).await.map_err(failure)
+    }
+}
