@@ -1,7 +1,5 @@
 //! The stream of events holds the feed in order and without gaps, whatever befalls the messages on their way.
 
-use std::collections::BTreeSet;
-
 use async_nats::jetstream::stream::Config;
 use pitot_integration_tests::{Nats, Pitot, eventually};
 use serde_json::{Value, json};
@@ -10,7 +8,7 @@ use super::support::*;
 use crate::spine::broker::{Subscriber, store_message};
 
 const EVENTS: &str = "PITOT_EVENTS";
-const STRAY: &str = "pitot.events.dataset.orders";
+const SUBJECT: &str = "pitot.events.dataset.orders";
 
 /// The ids in the stream, once it holds `last`.
 async fn ids_through(nats: &Nats, last: u64) -> Vec<u64> {
@@ -34,15 +32,19 @@ async fn limit_message_size(nats: &Nats, max_message_size: i32) {
     jetstream.update_stream(Config { max_message_size, ..config }).await.unwrap();
 }
 
+async fn publish_five_and_refuse_the_third(pitot: &Pitot, nats: &Nats) {
+    limit_message_size(nats, 2_000).await;
+    let large = json!({"dataset": "orders", "extra": {"note": "x".repeat(2_000)}});
+    pitot.publish(json!([order("a"), order("b"), large, order("c"), order("d")])).await;
+    pitot.wait_for_log("cannot send events to NATS subscribers").await;
+}
+
 #[tokio::test]
 async fn no_event_overtakes_one_that_the_broker_did_not_take() {
     for crash in [false, true] {
         let nats = Nats::start().await;
         let mut pitot = Pitot::builder().nats(&nats.url()).start().await;
-        limit_message_size(&nats, 2_000).await;
-        let large = json!({"dataset": "orders", "extra": {"note": "x".repeat(2_000)}});
-        pitot.publish(json!([order("a"), order("b"), large, order("c"), order("d")])).await;
-        pitot.wait_for_log("cannot send events to NATS subscribers").await;
+        publish_five_and_refuse_the_third(&pitot, &nats).await;
         assert_eq!(ids_through(&nats, 2).await, [1, 2]);
 
         if crash {
@@ -79,7 +81,7 @@ async fn a_purge_or_another_clients_message_disturbs_nothing() {
     let (pitot, jetstream) = (Pitot::builder().nats(&nats.url()).start().await, nats.jetstream().await);
     pitot.publish(order("first")).await;
     ids_through(&nats, 1).await;
-    store_message(&jetstream, STRAY, "{}").await;
+    store_message(&jetstream, SUBJECT, "{}").await;
     pitot.publish(orders(&numbered(3))).await;
     assert_eq!(ids_through(&nats, 4).await, [1, 2, 3, 4]);
 
@@ -88,25 +90,17 @@ async fn a_purge_or_another_clients_message_disturbs_nothing() {
     assert_eq!(ids_through(&nats, 5).await, [5]);
 }
 
+/// That takes a message in the midst of a window, so the test writes what the stream would then hold.
 #[tokio::test]
-async fn another_clients_messages_amid_a_burst_cost_no_event() {
-    const BURST: u64 = 1_000;
+async fn an_event_whose_place_another_clients_message_took_is_sent_again() {
     let nats = Nats::start().await;
     let (pitot, jetstream) = (Pitot::builder().nats(&nats.url()).start().await, nats.jetstream().await);
     let mut on_their_way = Subscriber::plain(&nats, "pitot.events.>").await;
-    let straying = async {
-        for _ in 0..5 {
-            for _ in 0..100 {
-                on_their_way.next().await;
-            }
-            store_message(&jetstream, STRAY, "{}").await;
-        }
-    };
-    tokio::join!(pitot.publish(orders(&numbered(BURST as usize))), straying);
+    publish_five_and_refuse_the_third(&pitot, &nats).await;
+    let window = on_their_way.until(5, SUBJECT).await;
 
-    let all = BTreeSet::from_iter(1..=BURST);
-    eventually("every event in the stream", async || {
-        (BTreeSet::from_iter(ids_through(&nats, BURST).await) == all).then_some(())
-    })
-    .await;
+    store_message(&jetstream, SUBJECT, "{}").await;
+    store_message(&jetstream, SUBJECT, window[3].event.to_string()).await;
+    limit_message_size(&nats, -1).await;
+    assert_eq!(ids_through(&nats, 5).await, [1, 2, 4, 3, 4, 5]);
 }
