@@ -41,11 +41,14 @@ async fn relay(
         notices.skip_arrived();
         let stopping = stop.is_cancelled();
         let entries = store.feed_after(tail.position).await?;
-        nats.relay(tail, &entries).await?;
-        outage.end();
+        if !entries.is_empty() {
+            nats.relay(tail, &entries).await?;
+            outage.end();
+        }
         if tail.position > stored && (stopping || stored_at.elapsed() >= CHECKPOINT) {
             store.set_relayed(term, tail.position).await?;
             (stored, stored_at) = (tail.position, Instant::now());
+            outage.end();
         }
         if entries.is_empty() {
             if stopping {
