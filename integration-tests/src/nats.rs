@@ -9,7 +9,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
 use crate::eventually_ok;
-use crate::system::{Port, Process, programs, temp_folder};
+use crate::system::{Port, Process, prepared, programs, temp_folder};
 
 pub struct Nats {
     process: Process,
@@ -102,8 +102,7 @@ impl Nats {
     pub async fn snapshot(&mut self) -> TempDir {
         self.stop().await;
         let copy = temp_folder("nats");
-        let copied = std::process::Command::new("cp").arg("-a").arg(self.store()).arg(copy.path()).status();
-        assert!(copied.expect("run cp").success());
+        prepared::copy(&self.store(), copy.path()).await;
         self.resume().await;
         copy
     }
@@ -112,7 +111,7 @@ impl Nats {
     pub async fn roll_back(&mut self, snapshot: TempDir) {
         self.stop().await;
         self.wipe();
-        std::fs::rename(snapshot.path().join("store"), self.store()).expect("put the store back");
+        prepared::copy(snapshot.path(), &self.store()).await;
         self.resume().await;
     }
 

@@ -35,7 +35,7 @@ pub(crate) async fn folder(name: &str, program: &Path, recipe: impl Hash, prepar
 }
 
 /// Keeps owners and modes, the folder's own too, which PostgreSQL checks.
-async fn copy(from: &Path, to: &Path) {
+pub(crate) async fn copy(from: &Path, to: &Path) {
     let mut command = Command::new("cp");
     command.arg("-a").arg(from.join(".")).arg(to);
     programs::run(command).await;

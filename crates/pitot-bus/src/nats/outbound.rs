@@ -2,7 +2,7 @@
 
 use async_nats::HeaderMap;
 use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
-use async_nats::jetstream::stream::{RawMessageErrorKind, Stream};
+use async_nats::jetstream::stream::RawMessageErrorKind;
 use bytes::Bytes;
 use pitot_core::record::FeedEntry;
 
@@ -52,14 +52,16 @@ impl Nats {
     }
 
     pub async fn last_sequence(&self) -> Result<u64, Error> {
-        Ok(self.events().await?.cached_info().state.last_sequence)
+        let stream = self.jetstream.get_stream(self.subjects.stream(EVENTS)).await.map_err(failure)?;
+        Ok(stream.cached_info().state.last_sequence)
     }
 
     pub async fn relayed_at(&self, sequence: u64) -> Result<Option<Relayed>, Error> {
         if sequence == 0 {
             return Ok(None);
         }
-        let payload = match self.events().await?.get_raw_message(sequence).await {
+        let stream = self.jetstream.get_stream_no_info(self.subjects.stream(EVENTS)).await.map_err(failure)?;
+        let payload = match stream.get_raw_message(sequence).await {
             Ok(message) => message.payload,
             Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
             Err(error) => return Err(failure(error)),
@@ -76,9 +78,5 @@ impl Nats {
 
     fn payload(&self, entry: &FeedEntry) -> Bytes {
         encode(&entry.cloud_event(&self.installation)).into()
-    }
-
-    async fn events(&self) -> Result<Stream, Error> {
-        self.jetstream.get_stream(self.subjects.stream(EVENTS)).await.map_err(failure)
     }
 }
