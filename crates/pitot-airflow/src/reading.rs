@@ -179,6 +179,10 @@ impl PythonFiles for Reader {
         let side_files = self.files.values().flat_map(|known| &known.inputs[1..]).map(|input| input.path.clone());
         (self.files.values().filter_map(|known| known.latest.clone()).collect(), side_files.collect())
     }
+
+    fn loading(&self) -> Vec<PathBuf> {
+        self.files.iter().filter(|(_, known)| known.reading.is_some()).map(|(path, _)| path.clone()).collect()
+    }
 }
 
 impl Drop for Known {

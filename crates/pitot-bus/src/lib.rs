@@ -1,6 +1,7 @@
 //! Messages between the roles, in process or over NATS JetStream. The store is the record and the bus is transport:
 //! whatever the bus may lose is sent again, or read again from the store.
 
+mod command;
 mod local;
 mod messages;
 pub mod nats;
@@ -10,13 +11,14 @@ mod outbox;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use command::{CommandAnswer, CommandFailure, CommandReply, TimedCommand};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 pub use messages::*;
 pub use outage::Outage;
 pub use outbox::Outbox;
 use pitot_core::cluster::Seat;
-use pitot_core::engine::{Assignment, Command, Refusal, Reply};
+use pitot_core::engine::{Assignment, Command};
 use tokio::sync::broadcast;
 
 /// How long a request waits for its answer.
@@ -30,9 +32,9 @@ pub enum Error {
     Unanswered(&'static str),
     #[error("{0}")]
     Nats(String),
+    #[error(transparent)]
+    Command(#[from] CommandFailure),
 }
-
-pub type CommandReply = Result<Reply, Refusal>;
 
 /// A message whose sender waits for an answer. Dropping it tells the sender nothing.
 pub struct Request<Body, Answer> {
@@ -51,7 +53,7 @@ impl<Answer> Answerer<Answer> {
 /// What the leading scheduler takes from the bus. It answers only after its commit.
 pub enum ForScheduler {
     Submissions(Request<Vec<Submission>, ()>),
-    Command(Request<Command, CommandReply>),
+    Command(Request<TimedCommand, CommandAnswer>),
 }
 
 #[derive(Clone)]
@@ -99,12 +101,15 @@ impl Bus {
         }
     }
 
-    /// Sent once. After an error it may or may not have been carried out.
+    /// Sent once. After any error but [`CommandFailure::OutcomeUnknown`], it has not been carried out and never will be.
     pub async fn command(&self, command: Command) -> Result<CommandReply, Error> {
-        match &self.transport {
+        let only_reads = command.only_reads();
+        let command = TimedCommand::new(command);
+        let answer = match &self.transport {
             Transport::Local(local) => local.command(command).await,
-            Transport::Nats(nats) => nats.command(command).await,
-        }
+            Transport::Nats(nats) => nats.command(command).await?,
+        };
+        answer.map_err(|failure| if only_reads { Error::Unanswered("scheduler") } else { failure.into() })
     }
 
     /// Only the leader may hold this.

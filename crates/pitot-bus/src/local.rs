@@ -1,14 +1,17 @@
 //! The bus within one process.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use futures::Stream;
+use futures::{Stream, StreamExt};
 use pitot_core::Name;
-use pitot_core::engine::{Assignment, Command};
+use pitot_core::engine::Assignment;
 use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 
-use crate::{ANSWER_TIMEOUT, Answerer, CommandReply, Error, Findings, ForScheduler, Inquiry, Request, Submission};
+use crate::{
+    ANSWER_TIMEOUT, Answerer, CommandAnswer, CommandFailure, Error, Findings, ForScheduler, Inquiry, Request,
+    Submission, TimedCommand,
+};
 
 const CAPACITY: usize = 16_384;
 
@@ -33,39 +36,59 @@ impl<T: Send + 'static> Channel<T> {
             futures::stream::poll_fn(move |context| receiver.poll_recv(context))
         }
     }
+}
 
-    /// `None` if the request was dropped unanswered.
-    async fn ask<Body, Answer: Send + 'static>(
-        &self,
-        body: Body,
-        wrap: fn(Request<Body, Answer>) -> T,
-    ) -> Option<Answer> {
-        let (sender, receiver) = oneshot::channel();
-        let answer = Answerer(Box::new(move |answer| _ = sender.send(answer)));
-        self.sender.send(wrap(Request { body, answer })).await.ok()?;
-        receiver.await.ok()
+/// A request that its sender can take back for as long as nobody has received it.
+type Withdrawable<T> = Mutex<Option<T>>;
+
+fn take<T>(request: &Withdrawable<T>) -> Option<T> {
+    request.lock().unwrap_or_else(PoisonError::into_inner).take()
+}
+
+fn request<Body, Answer: Send + 'static>(body: Body) -> (Request<Body, Answer>, oneshot::Receiver<Answer>) {
+    let (sender, receiver) = oneshot::channel();
+    (Request { body, answer: Answerer(Box::new(move |answer| _ = sender.send(answer))) }, receiver)
+}
+
+impl<T: Send + 'static> Channel<T> {
+    /// Sends `message`, and waits for its answer. Gives `None` if it was dropped unanswered.
+    async fn ask<Answer>(&self, message: T, answer: oneshot::Receiver<Answer>) -> Option<Answer> {
+        self.sender.send(message).await.ok()?;
+        answer.await.ok()
     }
 }
 
 #[derive(Default)]
 pub struct Local {
-    scheduler: Channel<ForScheduler>,
+    scheduler: Channel<Weak<Withdrawable<ForScheduler>>>,
     triggerer: Channel<Request<Inquiry, Findings>>,
     queues: Mutex<HashMap<Name, Channel<Assignment>>>,
 }
 
 impl Local {
     pub async fn submit(&self, submissions: Vec<Submission>) {
-        while self.scheduler.ask(submissions.clone(), ForScheduler::Submissions).await.is_none() {}
+        loop {
+            let (request, answer) = request(submissions.clone());
+            let message = Arc::new(Mutex::new(Some(ForScheduler::Submissions(request))));
+            if self.scheduler.ask(Arc::downgrade(&message), answer).await.is_some() {
+                return;
+            }
+        }
     }
 
-    pub async fn command(&self, command: Command) -> Result<CommandReply, Error> {
-        let answer = tokio::time::timeout(ANSWER_TIMEOUT, self.scheduler.ask(command, ForScheduler::Command)).await;
-        answer.ok().flatten().ok_or(Error::Unanswered("scheduler"))
+    pub async fn command(&self, command: TimedCommand) -> CommandAnswer {
+        let (request, answer) = request(command);
+        let message = Arc::new(Mutex::new(Some(ForScheduler::Command(request))));
+        let answer = tokio::time::timeout(ANSWER_TIMEOUT, self.scheduler.ask(Arc::downgrade(&message), answer)).await;
+        answer.ok().flatten().unwrap_or_else(|| match take(&message) {
+            Some(_withdrawn) => Err(CommandFailure::no_scheduler()),
+            None => Err(CommandFailure::no_answer()),
+        })
     }
 
     pub async fn for_scheduler(&self) -> impl Stream<Item = ForScheduler> + use<> {
-        self.scheduler.read().await
+        let messages = self.scheduler.read().await;
+        messages.filter_map(|message| std::future::ready(message.upgrade().as_deref().and_then(take)))
     }
 
     fn with_queue<T>(&self, name: &str, act: impl FnOnce(&Channel<Assignment>) -> T) -> T {
@@ -81,7 +104,8 @@ impl Local {
     }
 
     pub async fn inquire(&self, inquiry: Inquiry) -> Result<Findings, Error> {
-        let answer = tokio::time::timeout(ANSWER_TIMEOUT, self.triggerer.ask(inquiry, std::convert::identity)).await;
+        let (request, answer) = request(inquiry);
+        let answer = tokio::time::timeout(ANSWER_TIMEOUT, self.triggerer.ask(request, answer)).await;
         answer.ok().flatten().ok_or(Error::Unanswered("triggerer"))
     }
 

@@ -7,7 +7,7 @@ use crate::time::{Interval, Time};
 /// The UTC day or hour that a partition names: `2026-01-31`, `20260131`, `2026/01/31`, each perhaps followed by an
 /// hour, as in `2026-01-31T06`, `2026/01/31/06`, `2026-01-31/hour=06` or `2026-01-31T06:00:00Z`.
 pub fn interval(partition: &str) -> Option<Interval> {
-    let (day, rest) = split_day(partition)?;
+    let (day, rest) = split_day(partition.trim())?;
     let midnight = day.and_hms_opt(0, 0, 0)?.and_utc();
     if rest.is_empty() {
         return Some(Interval { start: midnight, end: midnight + TimeDelta::days(1) });
@@ -20,12 +20,12 @@ pub fn interval(partition: &str) -> Option<Interval> {
     Some(Interval { start, end: start + TimeDelta::hours(1) })
 }
 
-/// One spelling for all partitions that name the same day or hour; any other partition as it is.
+/// One spelling for all partitions that name the same day or hour; any other partition without the space around it.
 pub fn canonical(partition: &str) -> String {
     match interval(partition) {
         Some(Interval { start, end }) if end - start == TimeDelta::days(1) => day_of(start),
         Some(Interval { start, .. }) => hour_of(start),
-        None => partition.to_owned(),
+        None => partition.trim().to_owned(),
     }
 }
 
@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn spellings_of_a_day_or_hour_share_one_form() {
-        for day in ["2026-01-31", "20260131", "2026/01/31"] {
+        for day in ["2026-01-31", "20260131", "2026/01/31", " 2026-01-31\u{a0}"] {
             assert_eq!(canonical(day), "2026-01-31");
         }
         for hour in ["2026-01-31T06", "2026-01-31 06", "2026013106", "2026-01-31/hour=06", "2026-01-31T06:00:00+00:00"]

@@ -59,6 +59,8 @@ impl Folder {
 
     /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
     pub fn scan(&mut self) -> Scan {
+        // Taken first, so that a scan that panics leaves no result to be reused.
+        let latest = self.latest.take();
         let listing = walk::list(&self.root);
         let mut before = mem::take(&mut self.loaded);
         let known = listing.files.into_iter().map(|path| (before.remove(path.as_os_str()), path)).collect();
@@ -83,11 +85,16 @@ impl Folder {
         folders.extend(side_files.into_iter().filter_map(walk::real_folder));
         self.folders = folders.into_iter().collect();
 
-        let scan = match self.latest.take() {
+        let scan = match latest {
             Some(latest) if !changed => Scan { changed, ..latest },
             _ => self.gather(),
         };
         self.latest.insert(scan).clone()
+    }
+
+    /// The Python files that are still being read, relative to the folder.
+    pub fn loading(&self) -> BTreeSet<String> {
+        self.python.iter().flat_map(|reader| reader.loading()).map(|path| relative(&self.root, &path)).collect()
     }
 
     /// The folders to watch, each without recursion, as of the latest scan.

@@ -15,6 +15,9 @@ pub trait PythonFiles: Send {
     /// Gives those of `paths` that are DAG files, and the other files that they were made from. One that has not
     /// changed must be the same `Arc` as before.
     fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>);
+
+    /// The files that are still being read. Until that ends, [`Self::refresh`] gives what they defined before.
+    fn loading(&self) -> Vec<PathBuf>;
 }
 
 #[derive(Clone, Default, PartialEq)]

@@ -1,26 +1,29 @@
 //! The leader's loop: take what has arrived, commit once, release the effects, and sleep until the next input or deadline.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use pitot_bus::{Answerer, CommandReply, ForScheduler, Notice, Notices, Request, Submission};
+use pitot_bus::{
+    Answerer, CommandAnswer, CommandFailure, CommandReply, ForScheduler, Notice, Notices, Request, Submission,
+};
 use pitot_core::cluster::{ALONE, Roster};
-use pitot_core::engine::{Command, Effects, Engine, Input, Report};
+use pitot_core::engine::{Effects, Engine, Input, Reason, Reply, Report};
 use pitot_core::record::{DeadLetter, NewEvent, News};
-use pitot_core::time::{self, Time};
-use pitot_store::{Commit, Committed, Result, Term};
+use pitot_core::time::{self, SMALLEST_JUMP, Time};
+use pitot_store::{Commit, Committed, Error, Result, Term};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::folder::Loaded;
+use crate::event_reader::EventReader;
+use crate::folder::Followed;
+use crate::waiting_commands::{CommandRequest, WaitingCommands};
 use crate::{Scheduler, Standing, journal};
 
-const EVENTS_PER_BATCH: usize = 2_000;
 const INPUTS_PER_BATCH: usize = 4_000;
-/// Events that another process stores are found this soon even if its notice is lost. It also bounds how long a jump
-/// of the clock, or a machine's sleep, can delay a timer.
+/// Each of these commands takes a commit of its own.
+const WAITING_COMMANDS_PER_TURN: usize = 16;
+/// Bounds how long a lost notice can delay an event, and how long a machine's sleep can delay a timer.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub struct Driver<'a> {
@@ -29,11 +32,10 @@ pub struct Driver<'a> {
     engine: Engine,
     inbox: BoxStream<'static, ForScheduler>,
     notices: Notices,
-    definitions: watch::Receiver<Arc<Loaded>>,
-    /// Whether the store may hold events that the engine has not seen.
-    behind: bool,
-    /// When events were last read.
-    read_at: Time,
+    folder: Followed,
+    events: EventReader,
+    waiting: WaitingCommands,
+    last_turn_at: Time,
     unsaved: Unsaved,
 }
 
@@ -46,73 +48,124 @@ struct Unsaved {
     /// Read once a batch, and only if a triggerer's word needs it.
     roster: Option<Roster>,
     confirmations: Vec<Answerer<()>>,
-    replies: Vec<(Answerer<CommandReply>, CommandReply)>,
+    replies: Vec<(Answerer<CommandAnswer>, CommandReply)>,
 }
 
 impl<'a> Driver<'a> {
     pub async fn drive(
         scheduler: &'a Scheduler,
         term: Term,
-        definitions: watch::Receiver<Arc<Loaded>>,
+        folder: Followed,
         others_must_resync: bool,
         turns: watch::Sender<Instant>,
         stop: &CancellationToken,
     ) -> Result<()> {
-        let (notices, inbox) = (scheduler.bus.notices(), scheduler.bus.for_scheduler().await);
+        let notices = scheduler.bus.notices();
+        let inbox = scheduler.bus.for_scheduler().await;
         let engine = Engine::restore(scheduler.store.snapshot().await?, time::now());
-        let unsaved = Unsaved::default();
-        let mut driver =
-            Self { scheduler, term, engine, inbox, notices, definitions, behind: true, read_at: time::now(), unsaved };
+        let mut driver = Self {
+            scheduler,
+            term,
+            events: EventReader::new(scheduler.store.clone(), engine.cursor().folded),
+            engine,
+            inbox,
+            notices,
+            folder,
+            waiting: WaitingCommands::default(),
+            last_turn_at: time::now(),
+            unsaved: Unsaved::default(),
+        };
         if others_must_resync {
             scheduler.bus.notify(Notice::Resync);
         }
         driver.take_definitions();
+        let outcome = driver.run(turns, stop).await;
+        driver.fail_commands(outcome.as_ref().err());
+        outcome
+    }
+
+    async fn run(&mut self, turns: watch::Sender<Instant>, stop: &CancellationToken) -> Result<()> {
         let mut first = None;
         while !stop.is_cancelled() {
-            driver.take_inputs(first).await?;
-            driver.commit().await?;
+            self.take_inputs(first).await?;
+            self.commit().await?;
+            self.carry_out_waiting_commands().await?;
             turns.send_replace(Instant::now());
-            scheduler.set_standing(Standing::Leading);
-            scheduler.metrics.workers.set(driver.engine.worker_count() as i64);
-            first = stop.run_until_cancelled(driver.wait()).await.flatten();
+            self.scheduler.set_standing(Standing::Leading);
+            self.scheduler.metrics.workers.set(self.engine.worker_count() as i64);
+            self.check_clock()?;
+            first = stop.run_until_cancelled(self.wait()).await.flatten();
         }
         Ok(())
+    }
+
+    /// Timers that were set before the clock was set back lie too far ahead. An engine that starts afresh mends them.
+    fn check_clock(&mut self) -> Result<()> {
+        let now = time::now();
+        match std::mem::replace(&mut self.last_turn_at, now) - now > SMALLEST_JUMP {
+            true => Err(Error::Refused("the clock was set back, so the scheduler starts afresh".to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    /// Tells the senders of all commands in hand what has become of them, as the term ends.
+    fn fail_commands(&mut self, error: Option<&Error>) {
+        let cause = error.map_or_else(|| "the scheduler is stopping".to_owned(), Error::to_string);
+        let failure = match error {
+            Some(Error::Undecided(_)) => CommandFailure::OutcomeUnknown(cause.clone()),
+            _ => CommandFailure::NotCarriedOut(cause.clone()),
+        };
+        self.unsaved.replies.drain(..).for_each(|(sender, _)| sender.send(Err(failure.clone())));
+        self.waiting.refuse_all(&cause);
     }
 
     /// Sleeps until there is something to do, and gives the message that woke it, if one did.
     async fn wait(&mut self) -> Option<ForScheduler> {
         let until_deadline = self.engine.next_deadline().map(|deadline| time::between(time::now(), deadline));
         let sleep = until_deadline.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
-        if self.behind || sleep.is_zero() {
+        if self.events.is_behind() || self.waiting.has_one_ready(&self.events, &self.folder) || sleep.is_zero() {
             // Lets the other roles run even while the backlog keeps this loop busy.
             tokio::task::yield_now().await;
             return None;
         }
         tokio::select! {
             message = self.inbox.next() => return message,
-            () = self.notices.until(|notice| *notice == Notice::EventsStored) => self.behind = true,
-            Ok(()) = self.definitions.changed() => self.take_definitions(),
+            () = self.notices.until(|notice| *notice == Notice::EventsStored) => self.events.note_new_events(),
+            Ok(()) = self.folder.loaded.changed() => self.take_definitions(),
+            Ok(()) = self.folder.last_scan.changed(), if !self.waiting.is_empty() => {}
             () = tokio::time::sleep(sleep) => {}
         }
         None
     }
 
     fn take_definitions(&mut self) {
-        let loaded = self.definitions.borrow_and_update().clone();
+        let loaded = self.folder.loaded.borrow_and_update().clone();
         self.engine.handle(Input::Definitions(loaded.definitions.clone()), time::now());
         self.unsaved.commit.problems = Some(loaded.problems.clone());
     }
 
-    async fn take_inputs(&mut self, mut first: Option<ForScheduler>) -> Result<()> {
-        if self.definitions.has_changed().unwrap_or(false) {
+    fn take_changed_definitions(&mut self) -> bool {
+        let has_changed = self.folder.loaded.has_changed().unwrap_or(false);
+        if has_changed {
             self.take_definitions();
         }
+        has_changed
+    }
+
+    async fn take_inputs(&mut self, mut first: Option<ForScheduler>) -> Result<()> {
+        self.take_changed_definitions();
         let now = time::now();
-        self.behind |= self.notices.arrived(|notice| *notice == Notice::EventsStored);
-        let timer_is_due = self.engine.next_deadline().is_some_and(|deadline| deadline <= now);
-        let may_have_missed_a_notice =
-            self.scheduler.store.is_shared() && time::later(self.read_at, LONGEST_SLEEP) <= now;
-        let through = if self.behind || may_have_missed_a_notice { self.take_events(now).await? } else { now };
+        let timer_is_due = self.engine.has_timer_due(now);
+        if timer_is_due {
+            // A notice may be late or lost, and a timer must not overtake an event that was stored before it.
+            self.events.note_stored_through(self.scheduler.store.last_event_once_committed().await?);
+        }
+        if self.notices.arrived(|notice| *notice == Notice::EventsStored) {
+            self.events.note_new_events();
+        }
+        let events = self.events.read().await?;
+        let read_at = time::now();
+        events.into_iter().for_each(|event| self.engine.handle(Input::Event(event), read_at));
 
         let mut taken = 0;
         while taken < INPUTS_PER_BATCH
@@ -120,7 +173,7 @@ impl<'a> Driver<'a> {
         {
             taken += match message {
                 ForScheduler::Submissions(request) => self.take_submissions(request).await?,
-                ForScheduler::Command(request) => self.take_command(request).await?,
+                ForScheduler::Command(request) => self.take_command(request).await.map(|()| 1)?,
             };
         }
         let can_hear = self.scheduler.bus.trouble().is_none();
@@ -130,19 +183,9 @@ impl<'a> Driver<'a> {
             self.engine.handle(Input::Excuse { node }, time::now());
         }
         if timer_is_due {
-            self.engine.handle(Input::Tick { through }, time::now());
+            self.engine.handle(Input::Tick { through: self.events.read_until(now) }, time::now());
         }
         Ok(())
-    }
-
-    /// Gives the time through which the engine has now seen every event.
-    async fn take_events(&mut self, now: Time) -> Result<Time> {
-        let events = self.scheduler.store.events_after(self.engine.cursor().folded, EVENTS_PER_BATCH).await?;
-        (self.behind, self.read_at) = (events.len() == EVENTS_PER_BATCH, now);
-        let through = events.last().filter(|_| self.behind).map_or(now, |last| last.stored_at.min(now));
-        let now = time::now();
-        events.into_iter().for_each(|event| self.engine.handle(Input::Event(event), now));
-        Ok(through)
     }
 
     /// Gives how much of the batch they fill.
@@ -181,21 +224,61 @@ impl<'a> Driver<'a> {
         Ok(self.unsaved.roster.insert(roster))
     }
 
-    /// Gives how much of the batch it fills. Most close it, as the engine asks.
-    async fn take_command(&mut self, Request { body, answer }: Request<Command, CommandReply>) -> Result<usize> {
-        let joins = body.joins_a_batch();
-        if !joins {
-            // It must act on every event that was acknowledged before it, and find only committed runs in the store.
-            self.behind = true;
-            while self.behind {
-                self.take_events(time::now()).await?;
-                self.commit().await?;
-            }
+    async fn take_command(&mut self, request: CommandRequest) -> Result<()> {
+        let command = &request.body.command;
+        if command.joins_a_batch() {
+            return self.carry_out(request).await;
         }
-        let recalled = self.scheduler.store.recall(body.recall()).await?;
-        let reply = self.engine.command(body, recalled, time::now());
+        let file = command.dag_to_reload().and_then(|dag| self.engine.file_of(dag)).cloned();
+        let needs_a_scan = file.is_some();
+        let last_event = match self.scheduler.store.last_event().await {
+            Ok(last_event) => last_event,
+            Err(error) => return Err(refuse(request.answer, error)),
+        };
+        self.events.note_stored_through(last_event);
+        self.waiting.add(request, last_event, file);
+        if needs_a_scan {
+            self.folder.request_scan();
+        }
+        Ok(())
+    }
+
+    /// Each command gets a batch of its own, since it must find only committed runs in the store.
+    async fn carry_out_waiting_commands(&mut self) -> Result<()> {
+        self.waiting.refuse_expired(time::now(), &self.events, &self.folder);
+        for _ in 0..WAITING_COMMANDS_PER_TURN {
+            let Some(request) = self.waiting.take_ready(&self.events, &self.folder) else { break };
+            if self.take_changed_definitions()
+                && let Err(error) = self.commit().await
+            {
+                return Err(refuse(request.answer, error));
+            }
+            self.carry_out(request).await?;
+            self.commit().await?;
+        }
+        Ok(())
+    }
+
+    async fn carry_out(&mut self, Request { body, answer }: CommandRequest) -> Result<()> {
+        let recalled = match self.scheduler.store.recall(body.command.recall()).await {
+            Ok(recalled) => recalled,
+            Err(error) => return Err(refuse(answer, error)),
+        };
+        let now = time::now();
+        if body.expires_at <= now {
+            let cause = "the command reached the scheduler too late; if this goes on, compare the machines' clocks";
+            answer.send(Err(CommandFailure::NotCarriedOut(cause.to_owned())));
+            return Ok(());
+        }
+        let mut reply = self.engine.command(body.command, recalled, now);
+        if let Ok(Reply::Why(reasons)) = &mut reply
+            && self.events.has_backlog()
+        {
+            let text = format!("the scheduler still has {} stored events to read", self.events.unread());
+            reasons.insert(0, Reason { run_id: None, task: None, text, wait: None });
+        }
         self.unsaved.replies.push((answer, reply));
-        Ok(if joins { 1 } else { INPUTS_PER_BATCH })
+        Ok(())
     }
 
     /// Commits the engine's batch, and then each batch that the answers to its questions give.
@@ -203,8 +286,10 @@ impl<'a> Driver<'a> {
         loop {
             let now = time::now();
             let batch = self.engine.take_batch(now);
-            let Unsaved { commit, events, dead_letters, confirmations, replies, .. } =
-                std::mem::take(&mut self.unsaved);
+            // The replies stay in place until the commit has succeeded, so that its failure can be told to their senders.
+            let fresh = Unsaved { replies: std::mem::take(&mut self.unsaved.replies), ..Unsaved::default() };
+            let Unsaved { commit, events, dead_letters, confirmations, .. } =
+                std::mem::replace(&mut self.unsaved, fresh);
             let mut changes = batch.changes;
             changes.events.extend(events);
             self.scheduler.metrics.dead_letters.inc_by(dead_letters.len() as u64);
@@ -216,7 +301,7 @@ impl<'a> Driver<'a> {
             let questions = std::mem::take(&mut effects.questions);
             self.release(effects, committed);
             confirmations.into_iter().for_each(|sender| sender.send(()));
-            replies.into_iter().for_each(|(sender, reply)| sender.send(reply));
+            self.unsaved.replies.drain(..).for_each(|(sender, reply)| sender.send(Ok(reply)));
             if questions.is_empty() {
                 return Ok(());
             }
@@ -239,6 +324,14 @@ impl<'a> Driver<'a> {
             (committed.new_catalog && !committed.new_feed, Notice::CatalogChanged),
         ];
         signals.into_iter().filter(|(happened, _)| *happened).for_each(|(_, notice)| bus.notify(notice));
-        self.behind |= committed.new_events;
+        if committed.new_events {
+            self.events.note_new_events();
+        }
     }
+}
+
+/// Tells a command's sender of the error that kept it from being carried out, and gives that error back.
+fn refuse(sender: Answerer<CommandAnswer>, error: Error) -> Error {
+    sender.send(Err(CommandFailure::NotCarriedOut(error.to_string())));
+    error
 }

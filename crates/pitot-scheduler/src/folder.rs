@@ -1,9 +1,10 @@
 //! Follows the DAG folder.
 
 use std::collections::{BTreeSet, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use notify::{RecursiveMode, Watcher};
 use pitot_core::Name;
@@ -30,6 +31,32 @@ pub struct Loaded {
     pub problems: Vec<Problem>,
 }
 
+/// The scheduler's end of a folder that is being followed.
+#[derive(Clone)]
+pub struct Followed {
+    pub loaded: watch::Receiver<Arc<Loaded>>,
+    /// Changes after `loaded` has. `None` for definitions that come from no folder.
+    pub last_scan: watch::Receiver<Option<LastScan>>,
+    changed: Arc<Notify>,
+}
+
+pub struct LastScan {
+    began: Instant,
+    /// The files that it found changed, and that are still being read.
+    loading: BTreeSet<String>,
+}
+
+impl Followed {
+    pub fn request_scan(&self) {
+        self.changed.notify_one();
+    }
+
+    /// Whether `loaded` holds `file` as it was at `since`, or later.
+    pub fn has_read(&self, file: &str, since: Instant) -> bool {
+        self.last_scan.borrow().as_ref().is_none_or(|scan| scan.began >= since && !scan.loading.contains(file))
+    }
+}
+
 pub fn definitions_of(scan: &Scan) -> Definitions {
     let mut definitions = Definitions::default();
     for file in &scan.files {
@@ -42,35 +69,35 @@ pub fn definitions_of(scan: &Scan) -> Definitions {
     definitions
 }
 
-/// Reads the definitions once, and then keeps the receiver current.
-pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::Result<watch::Receiver<Arc<Loaded>>> {
+/// Reads the definitions once, and then keeps them current.
+pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::Result<Followed> {
+    let changed = Arc::new(Notify::new());
     let root = match &scheduler.definitions {
         DefinitionSource::Folder(root) => root,
         DefinitionSource::Fixed(definitions) => {
-            let (sender, receiver) =
+            let (sender, loaded) =
                 watch::channel(Arc::new(Loaded { definitions: definitions.clone(), problems: Vec::new() }));
             tokio::spawn(async move { sender.closed().await });
-            return Ok(receiver);
+            return Ok(Followed { loaded, last_scan: watch::channel(None).1, changed });
         }
     };
-    let (sender, receiver) = watch::channel(Arc::default());
-    let changed = Arc::new(Notify::new());
     let python =
         pitot_airflow::Reader::new(scheduler.airflow.clone(), scheduler.desk.clone(), changed.clone(), SLOW_FILE);
-    let mut follower =
-        Follower::new(Folder::new(root)?.with_python(python), changed.clone(), sender).scan_off_runtime().await?;
+    let mut follower = Follower::new(Folder::new(root)?.with_python(python), changed.clone());
+    let followed = follower.followed();
+    // With no earlier definitions to keep, a failure here must stop the start.
+    follower = follower.off_runtime(Follower::scan).await?;
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         loop {
             if tokio::time::timeout(follower.rescan_after, changed.notified()).await.is_ok() {
                 tokio::time::sleep(SETTLE).await;
             }
-            match follower.scan_off_runtime().await {
-                Ok(again) => follower = again,
-                Err(error) => return tracing::error!("the DAG folder is no longer followed: {error}"),
-            }
+            // It fails only when the runtime shuts down.
+            let Ok(again) = follower.off_runtime(Follower::scan_despite_panics).await else { return };
+            follower = again;
         }
     }));
-    Ok(receiver)
+    Ok(followed)
 }
 
 struct Follower {
@@ -79,11 +106,13 @@ struct Follower {
     watched: BTreeSet<PathBuf>,
     changed: Arc<Notify>,
     loaded: watch::Sender<Arc<Loaded>>,
+    last_scan: watch::Sender<Option<LastScan>>,
     rescan_after: Duration,
+    last_scan_panicked: bool,
 }
 
 impl Follower {
-    fn new(folder: Folder, changed: Arc<Notify>, loaded: watch::Sender<Arc<Loaded>>) -> Self {
+    fn new(folder: Folder, changed: Arc<Notify>) -> Self {
         let signal = changed.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
             // Tasks start in these folders, and what they write there is no reason to scan.
@@ -96,28 +125,60 @@ impl Follower {
             }
         });
         let watcher = watcher.inspect_err(|error| tracing::warn!("the DAG folder is only polled: {error}")).ok();
-        Self { folder, watcher, watched: BTreeSet::new(), changed, loaded, rescan_after: SHORTEST_RESCAN }
+        Self {
+            folder,
+            watcher,
+            watched: BTreeSet::new(),
+            changed,
+            loaded: watch::Sender::default(),
+            last_scan: watch::Sender::default(),
+            rescan_after: SHORTEST_RESCAN,
+            last_scan_panicked: false,
+        }
     }
 
-    async fn scan_off_runtime(mut self) -> std::io::Result<Self> {
-        let scanned = tokio::task::spawn_blocking(move || {
-            self.scan();
+    fn followed(&self) -> Followed {
+        Followed {
+            loaded: self.loaded.subscribe(),
+            last_scan: self.last_scan.subscribe(),
+            changed: self.changed.clone(),
+        }
+    }
+
+    async fn off_runtime(mut self, work: fn(&mut Self)) -> std::io::Result<Self> {
+        let done = tokio::task::spawn_blocking(move || {
+            work(&mut self);
             self
         });
-        Ok(scanned.await?)
+        Ok(done.await?)
+    }
+
+    /// After a panic, the last definitions stay in force with a problem that says so, until a scan succeeds.
+    fn scan_despite_panics(&mut self) {
+        let has_panicked = catch_unwind(AssertUnwindSafe(|| self.scan())).is_err();
+        if has_panicked && !self.last_scan_panicked {
+            let message = "reading the DAG folder failed on a bug in Pitot, which its log shows; \
+                           the definitions read before stay in force, and Pitot keeps trying";
+            let problem = Problem::of_folder(message);
+            tracing::error!("{problem}");
+            let definitions = self.loaded.borrow().definitions.clone();
+            self.loaded.send_replace(Arc::new(Loaded { definitions, problems: vec![problem] }));
+        }
+        self.last_scan_panicked = has_panicked;
     }
 
     fn scan(&mut self) {
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         let scan = self.folder.scan();
         if !scan.changed {
             self.rescan_after = (began.elapsed() * RESCAN_THRIFT).clamp(SHORTEST_RESCAN, Duration::from_secs(60));
         }
         self.watch_folders();
-        if scan.changed {
+        if scan.changed || self.last_scan_panicked {
             log_new_problems(&self.loaded.borrow().problems, &scan.problems);
             self.loaded.send_replace(Arc::new(Loaded { definitions: definitions_of(&scan), problems: scan.problems }));
         }
+        self.last_scan.send_replace(Some(LastScan { began, loading: self.folder.loading() }));
     }
 
     fn watch_folders(&mut self) {
@@ -145,5 +206,52 @@ fn log_new_problems(known: &[Problem], problems: &[Problem]) {
     }
     if new.len() > LOGGED {
         tracing::warn!("and {} more problems; `pitot check` lists them all", new.len() - LOGGED);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use pitot_dags::{PythonFile, PythonFiles};
+
+    use super::*;
+
+    struct PanicsAtAnyFile;
+
+    impl PythonFiles for PanicsAtAnyFile {
+        fn refresh(&mut self, _: &Path, paths: Vec<PathBuf>) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>) {
+            assert_eq!(paths, Vec::<PathBuf>::new());
+            Default::default()
+        }
+
+        fn loading(&self) -> Vec<PathBuf> {
+            Vec::new()
+        }
+    }
+
+    #[test]
+    fn reloading_goes_on_after_a_panic_and_a_problem_tells_of_it_meanwhile() {
+        let root = tempfile::tempdir().unwrap();
+        let define = |id: &str| {
+            let text = format!("dag: {id}\ntasks:\n  only: {{bash: 'true'}}\n");
+            std::fs::write(root.path().join(format!("{id}.yaml")), text).unwrap();
+        };
+        let mut follower =
+            Follower::new(Folder::new(root.path()).unwrap().with_python(PanicsAtAnyFile), Arc::default());
+        let mut dags_and_problems = || {
+            follower.scan_despite_panics();
+            let loaded = follower.loaded.borrow();
+            (loaded.definitions.dags.len(), loaded.problems.len())
+        };
+        define("first");
+        assert_eq!(dags_and_problems(), (1, 0));
+
+        define("second");
+        std::fs::write(root.path().join("bug.py"), "").unwrap();
+        assert_eq!(dags_and_problems(), (1, 1));
+
+        std::fs::remove_file(root.path().join("bug.py")).unwrap();
+        assert_eq!(dags_and_problems(), (2, 0));
     }
 }

@@ -1,7 +1,6 @@
 //! One scheduler leads and the others stand by. Any failure ends the term, and the next starts afresh from the store,
 //! so recovery takes the same path as an ordinary start.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pitot_bus::{Notice, Outage};
@@ -10,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::driver::Driver;
-use crate::folder::Loaded;
+use crate::folder::Followed;
 use crate::{Scheduler, Standing, relay, retention};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
@@ -18,11 +17,7 @@ const STUCK: &str = "the scheduler is making no progress";
 /// A leader whose loop takes longer than this for one turn lets its lease run out.
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 
-pub async fn lead_when_possible(
-    scheduler: &Scheduler,
-    definitions: watch::Receiver<Arc<Loaded>>,
-    stop: CancellationToken,
-) {
+pub async fn lead_when_possible(scheduler: &Scheduler, definitions: Followed, stop: CancellationToken) {
     let mut outage = Outage::of("schedule");
     // Only a first term in a process that holds every role has nobody who could have missed its predecessor's notices.
     let mut others_must_resync = scheduler.store.is_shared() || scheduler.bus.nats().is_some();
@@ -81,7 +76,7 @@ async fn bid(scheduler: &Scheduler) -> Result<Option<Term>, Error> {
 async fn lead(
     scheduler: &Scheduler,
     term: Term,
-    definitions: watch::Receiver<Arc<Loaded>>,
+    definitions: Followed,
     others_must_resync: bool,
     stop: &CancellationToken,
 ) -> Result<(), Error> {

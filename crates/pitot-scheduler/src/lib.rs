@@ -1,12 +1,14 @@
 //! Feeds the engine, commits its decisions in batches, and releases their effects.
 
 mod driver;
+mod event_reader;
 mod folder;
 mod journal;
 mod leadership;
 mod metrics;
 mod relay;
 mod retention;
+mod waiting_commands;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use pitot_bus::CommandFailure;
 use pitot_client::api;
 use pitot_core::engine::Refusal;
 
@@ -67,7 +68,12 @@ impl From<pitot_store::Error> for Problem {
 
 impl From<pitot_bus::Error> for Problem {
     fn from(error: pitot_bus::Error) -> Self {
-        Self::unavailable(error)
+        match error {
+            pitot_bus::Error::Command(CommandFailure::OutcomeUnknown(_)) => {
+                Self::new(StatusCode::GATEWAY_TIMEOUT, error)
+            }
+            _ => Self::unavailable(error),
+        }
     }
 }
 

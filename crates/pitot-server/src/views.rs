@@ -5,11 +5,14 @@ use pitot_core::definition::{Dag, Task};
 use pitot_core::engine::StoredRun;
 use pitot_core::record::{DagRecord, Event, Run, TaskRun, TaskState, task_label};
 use pitot_core::timetable::Tick;
-use pitot_store::{LedgerLine, RunFilter};
+use pitot_store::{EventNeeded, LedgerLine, RunFilter, RunServed};
 use serde_json::Value;
 
 use crate::Server;
 use crate::problem::Problem;
+
+/// One event may meet the needs of very many runs. The events of a reply share this many between them.
+const RUNS_SERVED_PER_REPLY: usize = 20_000;
 
 pub fn run(run: Run, events: &[Event]) -> api::Run {
     api::Run {
@@ -29,6 +32,7 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
         ended_at: run.ended_at,
         note: run.detail.note,
         events: events.iter().map(Event::view).collect(),
+        needs_met: None,
         tasks: None,
     }
 }
@@ -50,6 +54,7 @@ pub fn task(task: &Task, instance: TaskRun, output: Option<Value>) -> api::Task 
         due_at,
         worker,
         note,
+        ended_by: instance.ended_by,
         output,
     }
 }
@@ -140,7 +145,10 @@ impl Server {
             Some((task_label(&definition.id, instance.map_index), task(definition, instance, output)))
         });
         let tasks = Some(instances.collect());
-        Ok(api::Run { tasks, ..self.runs_view(vec![run]).await?.remove(0) })
+        let need_met =
+            |EventNeeded { seq, dataset, id, partition, task }| api::NeedMet { seq, dataset, id, partition, task };
+        let needs_met = Some(self.store.events_needed(run.key).await?.into_iter().map(need_met).collect());
+        Ok(api::Run { tasks, needs_met, ..self.runs_view(vec![run]).await?.remove(0) })
     }
 
     pub(crate) fn masked(&self, mut value: Value) -> Value {
@@ -149,9 +157,13 @@ impl Server {
     }
 
     pub(crate) async fn ledger_view(&self, events: Vec<Event>) -> Result<Vec<api::LedgerEntry>, Problem> {
-        let mut ledger = self.store.ledger(&Vec::from_iter(events.iter().map(|event| event.seq))).await?;
+        let seqs = Vec::from_iter(events.iter().map(|event| event.seq));
+        let mut ledger = self.store.ledger(&seqs).await?;
+        let mut served = self.store.runs_served(&seqs, RUNS_SERVED_PER_REPLY / seqs.len().max(1)).await?;
         let entry = |event: &Event| {
-            let fates = ledger.remove(&event.seq).unwrap_or_default().into_iter().map(fate).collect();
+            let met = |RunServed { dag, run_id, state, task }| api::Fate::Met { dag, run_id, state, task };
+            let fates = ledger.remove(&event.seq).unwrap_or_default().into_iter().map(fate);
+            let fates = fates.chain(served.remove(&event.seq).unwrap_or_default().into_iter().map(met)).collect();
             api::LedgerEntry { event: event.view(), fates }
         };
         Ok(events.iter().map(entry).collect())

@@ -6,7 +6,10 @@ use pitot_core::record::{LogChunk, Sighting};
 use pitot_core::time::Time;
 
 use crate::sql::{Items, Session, params};
-use crate::{Result, Store, Term, catalog, deliveries, events, feed, history, retention, runs, tasks, watch_memory};
+use crate::{
+    Error, Result, Store, Term, catalog, deliveries, events, feed, history, needs_met, retention, runs, tasks,
+    watch_memory,
+};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Commit {
@@ -46,6 +49,7 @@ impl Store {
         tasks::write(&mut session, &changes).await?;
         history::write(&mut session, &changes, logs).await?;
         events::write_fates(&mut session, &changes).await?;
+        needs_met::write(&mut session, &changes).await?;
         watch_memory::write(&mut session, sightings).await?;
         deliveries::write(&mut session, &changes.deliveries, now).await?;
         feed::write(&mut session, &changes.feed, feed_end, now).await?;
@@ -56,7 +60,9 @@ impl Store {
         }
         // Last, since it holds up every publisher until the commit.
         let stored = events::append(&mut session, &changes.events).await?;
-        session.commit().await?;
+        // SQLite rolls back a commit that fails. The answer of PostgreSQL may be lost after it has committed.
+        let doubt = |error| if self.is_shared() { Error::Undecided(Box::new(error)) } else { error };
+        session.commit().await.map_err(doubt)?;
 
         changes.versions.into_iter().for_each(|(version, dag)| self.versions.insert(version, dag));
         Ok(Committed {

@@ -6,7 +6,7 @@ use crate::sql::{Param, Row, Session, params};
 use crate::{Error, Result, Store};
 
 /// Every table but those of leases and migrations, which belong to one database.
-const TABLES: [&str; 21] = [
+const TABLES: [&str; 22] = [
     "meta",
     "counters",
     "versions",
@@ -28,6 +28,7 @@ const TABLES: [&str; 21] = [
     "feed",
     "dead_letters",
     "deliveries",
+    "needs_met",
 ];
 /// A new store has rows in these.
 const SEEDED: [&str; 2] = ["meta", "counters"];

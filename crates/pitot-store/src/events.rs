@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use pitot_core::engine::{Changes, Need};
-use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, RunKey, RunState};
+use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunKey, RunState};
 use pitot_core::{Name, partition, time};
 
-use crate::commit::reserve;
+use crate::commit::{counter, reserve};
 use crate::sql::{Param, Row, Session, json, listed, params};
 use crate::{Result, Store};
 
@@ -60,6 +60,19 @@ impl Store {
         self.database.look_up().await?.all(&sql, params![seq, limit], read).await
     }
 
+    /// No event that has been acknowledged has a higher number than this.
+    pub async fn last_event(&self) -> Result<EventSeq> {
+        counter(&mut self.database.look_up().await?, "last_event").await
+    }
+
+    /// The same, after waiting for the publisher whose commit is under way, if there is one.
+    /// Every event with a higher number is dated after this call began.
+    pub async fn last_event_once_committed(&self) -> Result<EventSeq> {
+        let lock = if self.is_shared() { "FOR SHARE" } else { "" };
+        let sql = format!("SELECT value FROM counters WHERE name = 'last_event' {lock}");
+        self.database.write_one(&sql, params![]).await?.first_mut().map_or(Ok(0), Row::get)
+    }
+
     /// When the oldest event that no scheduler has read was stored.
     pub async fn oldest_unread(&self) -> Result<Option<time::Time>> {
         let sql = "SELECT stored_at FROM events WHERE seq > (SELECT value FROM counters WHERE name = 'folded') \
@@ -87,11 +100,14 @@ impl Store {
         Ok(self.database.read().await?.all(&sql, params![seq], read).await?.pop())
     }
 
-    /// The newest event that meets `need`.
+    /// The newest event that meets `need`. A replay meets none.
     pub async fn event_meeting(&self, need: &Need) -> Result<Option<Event>> {
         let mut session = self.database.read().await?;
         let newest = |condition| {
-            format!("SELECT {COLUMNS} FROM events e WHERE dataset = ?{condition} ORDER BY seq DESC LIMIT 1")
+            format!(
+                "SELECT {COLUMNS} FROM events e WHERE dataset = ?{condition} AND source <> '{REPLAY_SOURCE}' \
+                 ORDER BY seq DESC LIMIT 1"
+            )
         };
         let mut found = Vec::new();
         if need.partitions.is_empty() {
@@ -166,7 +182,8 @@ pub(crate) async fn append(session: &mut Session, events: &[NewEvent]) -> Result
         let canonical = partition.as_deref().map(partition::canonical);
         let extra = (!extra.is_empty()).then(|| json(extra));
         let origin = (*origin != Origin::default()).then(|| json(origin));
-        params![seq, &**dataset, &**source, &**id, partition.as_deref(), canonical, *time, stored_at, extra, origin]
+        let partition = partition.as_deref().map(str::trim);
+        params![seq, dataset.trim(), &**source, &**id, partition, canonical, *time, stored_at, extra, origin]
     });
     let sql = "INSERT INTO events VALUES {} ON CONFLICT DO NOTHING RETURNING seq";
     let mut inserted = session.each(sql, params![], rows.collect()).await?;

@@ -10,6 +10,7 @@ mod feed;
 mod history;
 mod lease;
 mod migrate;
+mod needs_met;
 mod open;
 mod retention;
 mod runs;
@@ -30,6 +31,7 @@ pub use copy::{Copied, Purpose};
 pub use deliveries::DueDelivery;
 pub use events::{EventFilter, LedgerLine};
 pub use lease::Term;
+pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
 pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
@@ -44,6 +46,9 @@ pub enum Error {
     Unreachable,
     #[error("the store holds a record that cannot be read: {0}")]
     Unreadable(String),
+    /// The request to commit was sent, and no answer came.
+    #[error("the store did not say whether it has committed: {0}")]
+    Undecided(Box<Error>),
     #[error("another scheduler has taken the lead")]
     Deposed,
     #[error("{0}")]

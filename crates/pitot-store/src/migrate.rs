@@ -3,8 +3,9 @@
 use crate::sql::{Database, Session, params};
 use crate::{Error, Result};
 
-pub const SQLITE: &[&str] = &[include_str!("../migrations/sqlite/1.sql")];
-pub const POSTGRES: &[&str] = &[include_str!("../migrations/postgres/1.sql")];
+pub const SQLITE: &[&str] = &[include_str!("../migrations/sqlite/1.sql"), include_str!("../migrations/sqlite/2.sql")];
+pub const POSTGRES: &[&str] =
+    &[include_str!("../migrations/postgres/1.sql"), include_str!("../migrations/postgres/2.sql")];
 
 /// Gives the installation's id.
 pub async fn migrate(database: &Database) -> Result<String> {

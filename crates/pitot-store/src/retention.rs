@@ -88,6 +88,7 @@ async fn sweep_events(session: &mut Session, after: EventSeq, cutoff: Time) -> R
     let Some(&last) = page.last() else { return Ok(Sweep::Feed) };
     let sql = "DELETE FROM events WHERE seq > ? AND seq <= ? \
         AND NOT EXISTS (SELECT 1 FROM fates f WHERE f.seq = events.seq AND f.dropped IS NULL) \
+        AND NOT EXISTS (SELECT 1 FROM needs_met n WHERE n.seq = events.seq) \
         AND NOT EXISTS (SELECT 1 FROM activity a WHERE a.dataset = events.dataset AND a.last_seq = events.seq) RETURNING seq";
     let folded = counter(session, "folded").await?;
     let deleted = session.all(sql, params![after, last.min(folded)], Row::get::<u64>).await?;
@@ -116,7 +117,7 @@ pub(crate) async fn delete_runs(session: &mut Session, keys: &[RunKey]) -> Resul
         *counts.tasks.entry(row.parsed()?).or_default() -= 1;
     }
     counts.tasks.remove(&TaskState::None);
-    for table in ["past_tries", "outputs", "logs", "stash"] {
+    for table in ["past_tries", "outputs", "logs", "stash", "needs_met"] {
         session.each(&format!("DELETE FROM {table} WHERE run IN ({{}})"), params![], keys.clone()).await?;
     }
     move_counts(session, &counts).await

@@ -40,7 +40,7 @@ impl Store {
     pub async fn answer(&self, question: Question) -> Result<Answer> {
         Ok(match question {
             Question::HasEvent { run, need } => {
-                Answer::HasEvent { run, found: self.event_meeting(&need).await?.is_some(), need }
+                Answer::HasEvent { run, found: self.event_meeting(&need).await?.map(|event| event.seq), need }
             }
             Question::HasRun { dag, tick, run_id } => {
                 let dated = self.runs_dated(&dag, tick.logical_date, tick.logical_date).await?;

@@ -11,7 +11,7 @@ use crate::sql::{Param, Row, Session, listed, params};
 use crate::{Result, Store, runs};
 
 const SELECT: &str = "SELECT run, slot, task, map_index, state, try_number, cleared_at_try, serial, \
-    first_started_at, started_at, ended_at, due_at, worker, note FROM tasks";
+    first_started_at, started_at, ended_at, due_at, worker, note, ended_by FROM tasks";
 const IS_WAITING: &str = "state IN ('deferred', 'up_for_reschedule')";
 
 fn read(row: &mut Row) -> Result<(RunKey, Slot, TaskRun)> {
@@ -29,6 +29,7 @@ fn read(row: &mut Row) -> Result<(RunKey, Slot, TaskRun)> {
         due_at: row.optional()?,
         worker: row.optional()?,
         note: row.optional()?,
+        ended_by: row.optional::<String>()?.and_then(|name| name.parse().ok()),
     };
     Ok((run, slot, instance))
 }
@@ -63,6 +64,24 @@ impl Store {
         let sql = format!("{SELECT} WHERE run = ? AND slot IN ({{}})");
         let mut rows = self.database.read().await?.each(&sql, params![run], listed(slots.iter().copied())).await?;
         rows.iter_mut().map(|row| read(row).map(|(_, slot, instance)| (slot, instance))).collect()
+    }
+
+    /// Whether the scheduler has recorded that `worker` runs `attempt`.
+    pub async fn is_running_on(&self, attempt: Attempt, worker: &str) -> Result<bool> {
+        let mut session = self.database.look_up().await?;
+        let sql = "SELECT 1 FROM tasks WHERE run = ? AND slot = ? AND serial = ? AND state = 'running' AND worker = ?";
+        let mut name = attempt;
+        loop {
+            if !session.rows(sql, params![name.run, name.slot, name.serial, worker]).await?.is_empty() {
+                return Ok(true);
+            }
+            // The run may have moved to another version since the attempt started.
+            let run = runs::by_keys(&mut session, &[attempt.run]).await?.pop();
+            match run.map(|run| run.detail.current_name(attempt)) {
+                Some(current) if current != name => name = current,
+                _ => return Ok(false),
+            }
+        }
     }
 
     /// Waiting instances, oldest run first, from after the run and slot `after`.
@@ -154,11 +173,12 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes) -> Result<()
             task.due_at,
             task.worker.as_deref(),
             task.note.as_deref(),
+            task.ended_by.map(<&str>::from),
         ]
     });
     let sql = "INSERT INTO tasks VALUES {} ON CONFLICT (run, slot) DO UPDATE SET state = excluded.state, \
         try_number = excluded.try_number, cleared_at_try = excluded.cleared_at_try, serial = excluded.serial, \
         first_started_at = excluded.first_started_at, started_at = excluded.started_at, ended_at = excluded.ended_at, \
-        due_at = excluded.due_at, worker = excluded.worker, note = excluded.note";
+        due_at = excluded.due_at, worker = excluded.worker, note = excluded.note, ended_by = excluded.ended_by";
     session.insert(sql, rows.collect()).await
 }

@@ -47,16 +47,9 @@ pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: Cancellati
 }
 
 /// Waits for the report of the start to be committed. An assignment may reach two workers, and only one gets it.
-async fn is_granted(shift: &Shift, Attempt { run, slot, serial }: Attempt) -> bool {
+async fn is_granted(shift: &Shift, attempt: Attempt) -> bool {
     shift.outbox.flush().await;
-    let (store, slots) = (&shift.worker.store, [slot]);
-    if !store.is_shared() {
-        return true;
-    }
-    let instance = Outage::outlast("read a task", || store.instances(run, &slots)).await.remove(&slot);
-    instance.is_some_and(|instance| {
-        (instance.serial, instance.state, instance.worker.as_ref()) == (serial, TaskState::Running, Some(&shift.id))
-    })
+    Outage::outlast("read a task", || shift.worker.store.is_running_on(attempt, &shift.id)).await
 }
 
 /// Gives `None` if the scheduler has had it killed, and so wants no outcome.

@@ -7,7 +7,7 @@ use async_nats::{HeaderMap, RequestErrorKind};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use pitot_core::cluster::Seat;
-use pitot_core::engine::{Assignment, Command};
+use pitot_core::engine::Assignment;
 use pitot_core::record::DeadLetter;
 use pitot_core::time;
 use serde::Serialize;
@@ -16,7 +16,8 @@ use serde::de::DeserializeOwned;
 use super::streams::{Reader, SUBMISSIONS, TASKS};
 use super::{Nats, encode, failure};
 use crate::{
-    ANSWER_TIMEOUT, Answerer, CommandReply, Error, Findings, ForScheduler, Inquiry, Outage, Request, Submission,
+    ANSWER_TIMEOUT, Answerer, CommandAnswer, CommandFailure, Error, Findings, ForScheduler, Inquiry, Outage, Request,
+    Submission, TimedCommand,
 };
 
 /// The subject on which a submission's sender hears of its commit.
@@ -104,7 +105,7 @@ impl Nats {
         futures::stream::select(submissions, self.serve("work.commands").await.map(ForScheduler::Command)).boxed()
     }
 
-    pub(crate) async fn command(&self, command: Command) -> Result<CommandReply, Error> {
+    pub(crate) async fn command(&self, command: TimedCommand) -> Result<CommandAnswer, Error> {
         let began = Instant::now();
         loop {
             match self.ask("work.commands", &command, ANSWER_TIMEOUT).await? {
@@ -112,7 +113,8 @@ impl Nats {
                 Err(RequestErrorKind::NoResponders) if began.elapsed() < HAND_OVER => {
                     tokio::time::sleep(HAND_OVER / 40).await
                 }
-                Err(_) => return Err(Error::Unanswered("scheduler")),
+                Err(RequestErrorKind::NoResponders) => return Ok(Err(CommandFailure::no_scheduler())),
+                Err(_) => return Ok(Err(CommandFailure::no_answer())),
             }
         }
     }

@@ -170,6 +170,8 @@ fn fates(entry: &LedgerEntry) -> Vec<String> {
     let fates = Vec::from_iter(entry.fates.iter().map(|fate| match fate {
         Fate::Pending { dag } => format!("pending for {dag}"),
         Fate::Claimed { dag, run_id, .. } => format!("run {run_id} of {dag}"),
+        Fate::Met { dag, run_id, task: None, .. } => format!("met the requires of run {run_id} of {dag}"),
+        Fate::Met { dag, run_id, task: Some(task), .. } => format!("met the wait {task} in run {run_id} of {dag}"),
         Fate::Dropped { dag, reason } => format!("dropped for {dag}: {reason}"),
     }));
     if fates.is_empty() { vec!["it has triggered no DAG".to_owned()] } else { fates }

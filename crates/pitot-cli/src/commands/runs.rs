@@ -149,6 +149,10 @@ pub fn describe(run: &Run) -> String {
     text.extend(
         (run.events.len() > EVENTS_SHOWN).then(|| format!("and {} more events\n", run.events.len() - EVENTS_SHOWN)),
     );
+    text.extend(run.needs_met.iter().flatten().take(EVENTS_SHOWN).map(|met| {
+        let need = met.task.as_deref().unwrap_or("its requires");
+        format!("Event {} of {} (seq {}) met {need}\n", met.id, met.dataset, met.seq)
+    }));
     let rows = tasks_in_order(run).into_iter().map(|(id, task)| {
         let (took, note) = (took(task.started_at, task.ended_at), task.note.as_deref().unwrap_or("").to_owned());
         [id.to_string(), task.kind.clone(), task.state.to_string(), task.try_number.to_string(), took, note]
@@ -194,8 +198,9 @@ pub struct Clear {
     /// Only those that are failed or upstream_failed, or that a cancel or timeout skipped
     #[arg(long)]
     only_failed: bool,
-    /// Use the DAG as it is now, and not as the run began with it
-    #[arg(long)]
+    /// Use the DAG as it is now. With =false, use the version that the run had
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = true, default_missing_value = "true")]
     latest_version: bool,
     #[arg(long)]
     dry_run: bool,

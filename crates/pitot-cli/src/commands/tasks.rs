@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use pitot_client::api::{NewRun, TaskDetail};
 use pitot_connect::SecretKey;
 use pitot_core::JsonMap;
+use pitot_core::record::EndedBy;
 use pitot_core::time::{self, Time};
 
 use super::folder::{Python, find_dag, scan};
@@ -71,7 +72,13 @@ fn describe(TaskDetail { task, past_tries, .. }: &TaskDetail) -> String {
         ]
     });
     let output = task.output.as_ref().map(|output| format!("\n\nOutput: {output:#}")).unwrap_or_default();
-    format!("State: {}\n\n{}{output}", task.state, table(["TRY", "STATE", "STARTED", "TOOK", "NOTE"], rows))
+    let marked = (task.ended_by == Some(EndedBy::Mark)).then(|| format!(", marked by hand at {}", when(task.ended_at)));
+    format!(
+        "State: {}{}\n\n{}{output}",
+        task.state,
+        marked.unwrap_or_default(),
+        table(["TRY", "STATE", "STARTED", "TOOK", "NOTE"], rows)
+    )
 }
 
 #[derive(Args)]

@@ -42,16 +42,32 @@ pub struct Receipt {
 pub struct LedgerEntry {
     #[serde(flatten)]
     pub event: EventView,
-    /// One for each DAG that listened when the event came.
+    /// One for each DAG that listened when the event came, and then the runs whose `requires` or `wait_dataset` it met.
     pub fates: Vec<Fate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "fate", rename_all = "snake_case")]
 pub enum Fate {
-    Pending { dag: Name },
-    Claimed { dag: Name, run_id: Name, state: RunState },
-    Dropped { dag: Name, reason: String },
+    Pending {
+        dag: Name,
+    },
+    Claimed {
+        dag: Name,
+        run_id: Name,
+        state: RunState,
+    },
+    Dropped {
+        dag: Name,
+        reason: String,
+    },
+    /// The event met the run's `requires` or, with `task`, that task's `wait_dataset`. This does not use it up.
+    Met {
+        dag: Name,
+        run_id: Name,
+        state: RunState,
+        task: Option<Name>,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pitot_core::engine::Reprocess;
-use pitot_core::record::{EventView, RunKind, RunState, TaskState};
+use pitot_core::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
 use pitot_core::time::Time;
 use pitot_core::{JsonMap, Name};
 use schemars::JsonSchema;
@@ -38,9 +38,23 @@ pub struct Run {
     pub ended_at: Option<Time>,
     pub note: Option<Box<str>>,
     pub events: Vec<EventView>,
+    /// The events that met its `requires` and its `wait_dataset` tasks. Left out of listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs_met: Option<Vec<NeedMet>>,
     /// By task id, and `id[3]` for a mapped instance. Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tasks: Option<BTreeMap<Name, Task>>,
+}
+
+/// An event that a run waited for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NeedMet {
+    pub seq: EventSeq,
+    pub dataset: Name,
+    pub id: String,
+    pub partition: Option<String>,
+    /// The `wait_dataset` task that it met, or null for the DAG's `requires`.
+    pub task: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,6 +93,9 @@ pub struct Task {
     pub worker: Option<Name>,
     /// Why its latest try ended as it did.
     pub note: Option<Box<str>>,
+    /// Set if a mark or the stop of its run gave it its state. After a mark, all its tries are among the past ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<EndedBy>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
 }
@@ -89,7 +106,7 @@ pub struct TaskDetail {
     pub task: Task,
     /// Its output as `return_value`, and what it pushed under other keys.
     pub xcom: JsonMap,
-    /// Those that a retry or a clear has superseded, oldest first.
+    /// Those that a retry, a clear or a mark has superseded, oldest first.
     pub past_tries: Vec<Task>,
 }
 

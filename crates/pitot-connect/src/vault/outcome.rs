@@ -22,6 +22,7 @@ impl Vault {
             // Masked before it is cut short, or the cut could leave the start of a secret.
             Outcome::Skipped { reason: text }
             | Outcome::Failed { reason: text }
+            | Outcome::Postponed { reason: text }
             | Outcome::FailedWithAdvice { reason: text, .. }
             | Outcome::TimedOut { last_seen: text, .. }
             | Outcome::NotYet { seen: text } => *text = note(&self.mask(text)).into(),

@@ -26,6 +26,14 @@ pub enum Severity {
     Warning,
 }
 
+impl Problem {
+    /// An error of the DAG folder as a whole.
+    pub fn of_folder(message: &str) -> Self {
+        let file = ".".to_owned();
+        Self { severity: Severity::Error, file, line: 1, column: 1, message: message.to_owned(), suggestion: None }
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}:{}:{}: {}: {}", self.file, self.line, self.column, self.severity, self.message)?;

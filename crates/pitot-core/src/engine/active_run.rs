@@ -144,7 +144,7 @@ impl ActiveRun {
                 let mapped = self.mapped_slots(*parent);
                 let slots = if mapped.is_empty() { std::slice::from_ref(parent) } else { mapped };
                 upstream.total += slots.len() as u32;
-                slots.iter().for_each(|&slot| upstream.count(self.instance(slot).state));
+                slots.iter().for_each(|&slot| upstream.count(self.instance(slot).outcome_for_others()));
             }
             self.instances[index].upstream = upstream;
         }

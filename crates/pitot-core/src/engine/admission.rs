@@ -59,6 +59,14 @@ impl Engine {
         self.arm_run(key);
     }
 
+    pub(super) fn enter_running_lane(&mut self, key: RunKey) {
+        let run = self.run(key);
+        let dag = run.record.dag.clone();
+        let lane = run.lane();
+        let place = run.place_in_lane();
+        self.dag_mut(&dag).lanes.entry(lane).or_default().running.insert(place);
+    }
+
     /// Takes a run out of its lane, whether it is queued or running there.
     pub(super) fn leave_lane(&mut self, key: RunKey) {
         let run = self.run(key);

@@ -11,8 +11,8 @@ use super::{Engine, Question};
 use crate::Name;
 use crate::definition::Dag;
 use crate::record::{
-    Attempt, DagRecord, DatasetRecord, Delivery, EventSeq, Fate, NewEvent, News, Pool, Run, RunKey, RunState, Slot,
-    TaskRun, TaskState,
+    Attempt, DagRecord, DatasetRecord, Delivery, EventSeq, Fate, NeedMet, NewEvent, News, Pool, Run, RunKey, RunState,
+    Slot, TaskRun, TaskState,
 };
 use crate::time::Time;
 
@@ -41,6 +41,7 @@ pub struct Changes {
     /// `None` deletes.
     pub outputs: BTreeMap<OutputKey, Option<Value>>,
     pub fates: BTreeMap<(EventSeq, Name), Fate>,
+    pub needs_met: BTreeSet<NeedMet>,
     pub events: Vec<NewEvent>,
     pub deliveries: Vec<Delivery>,
     pub feed: Vec<News>,

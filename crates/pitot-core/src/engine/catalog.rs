@@ -30,6 +30,8 @@ pub(super) struct DagEntry {
     /// Set from when the store is asked about a tick until the schedule's timer next fires.
     pub checking_tick: bool,
     pub overflowing: bool,
+    /// Set while its file has an error that keeps a newer version from loading.
+    pub is_outdated: bool,
 }
 
 impl DagEntry {
@@ -46,6 +48,7 @@ impl DagEntry {
             unfinished_scheduled: 0,
             checking_tick: false,
             overflowing: false,
+            is_outdated: false,
         }
     }
 
@@ -94,6 +97,7 @@ impl Engine {
             if last_good_stays && dags.get(id).is_some_and(|defined| defined.file != entry.record.file) {
                 dags.remove(id);
             }
+            entry.is_outdated = last_good_stays && !dags.contains_key(id);
             let missing = !last_good_stays && !dags.contains_key(id);
             if missing != entry.record.missing_since.is_some() && !dags.contains_key(id) {
                 entry.record.missing_since = missing.then_some(self.now);

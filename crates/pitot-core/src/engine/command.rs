@@ -79,7 +79,7 @@ pub struct Trigger {
     pub conf: Option<JsonMap>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Clear {
     /// Tasks, groups or mapped instances (`load[3]`). Empty means all.
@@ -87,9 +87,22 @@ pub struct Clear {
     pub upstream: bool,
     pub downstream: bool,
     pub only_failed: bool,
-    /// Moves a finished run to the DAG's current version.
+    /// Moves the run to the DAG's current version. With `false`, the tasks run the version that they ran before.
     pub latest_version: bool,
     pub dry_run: bool,
+}
+
+impl Default for Clear {
+    fn default() -> Self {
+        Self {
+            tasks: Vec::new(),
+            upstream: false,
+            downstream: false,
+            only_failed: false,
+            latest_version: true,
+            dry_run: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -158,7 +171,19 @@ pub enum Recall<'a> {
 impl Command {
     /// Whether it may share its batch with other inputs.
     pub fn joins_a_batch(&self) -> bool {
-        matches!(self, Self::Trigger { .. } | Self::ListPools | Self::ListWorkers)
+        matches!(self, Self::Trigger { .. } | Self::SetPool(_) | Self::ListPools | Self::ListWorkers)
+    }
+
+    pub fn only_reads(&self) -> bool {
+        matches!(self, Self::Why { .. } | Self::ListPools | Self::ListWorkers)
+    }
+
+    /// The DAG whose file must be read again first, so that the command acts on what was saved just before it.
+    pub fn dag_to_reload(&self) -> Option<&Name> {
+        match self {
+            Self::Clear { dag, clear, .. } if clear.latest_version => Some(dag),
+            _ => None,
+        }
     }
 
     pub fn recall(&self) -> Recall<'_> {

@@ -85,7 +85,8 @@ impl Engine {
         in_memory.or_else(reopen).ok_or_else(|| Refusal::no_run(dag, run_id))
     }
 
-    fn trigger(&mut self, dag: &Name, trigger: Trigger, is_stored: bool) -> Result<Reply, Refusal> {
+    fn trigger(&mut self, dag: &Name, mut trigger: Trigger, is_stored: bool) -> Result<Reply, Refusal> {
+        trigger.partition = trigger.partition.map(|partition| partition.trim().into());
         self.check_new_runs(dag, trigger.conf.as_ref())?;
         let entry = &self.dags[dag];
         let run_id = match trigger.run_id {
@@ -152,8 +153,7 @@ impl Engine {
         let touched =
             Touched { runs: 1, tasks: unfinished.map(|slot| run.label(slot)).collect(), dry_run, ..Touched::default() };
         if !dry_run {
-            self.stop_tasks(key, "cancelled", TaskState::Failed);
-            self.abort_run(key, RunState::Failed, "cancelled");
+            self.fail_run_early(key, "cancelled", TaskState::Failed);
         }
         Ok(touched)
     }
@@ -216,7 +216,8 @@ impl Engine {
         self.slots.pools.iter().map(|(name, pool)| PoolUse { pool: pool.clone(), used: used(name) }).collect()
     }
 
-    fn set_pool(&mut self, pool: Pool) -> Result<Touched, Refusal> {
+    fn set_pool(&mut self, mut pool: Pool) -> Result<Touched, Refusal> {
+        pool.name = pool.name.trim().into();
         check_name("the pool's name", &pool.name, limits::NAME_BYTES).map_err(Refusal::Invalid)?;
         self.batch.changes.pools.insert(pool.name.clone(), Some(pool.clone()));
         self.slots.pools.insert(pool.name.clone(), pool);
@@ -224,6 +225,8 @@ impl Engine {
     }
 
     fn delete_pool(&mut self, name: Name) -> Result<Touched, Refusal> {
+        // A store may hold a pool whose name has space around it.
+        let name = if self.slots.pools.contains_key(&name) { name } else { name.trim().into() };
         if &*name == DEFAULT_POOL {
             return Err(Refusal::Invalid(format!("{DEFAULT_POOL} can be resized, but not deleted")));
         }

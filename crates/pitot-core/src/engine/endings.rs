@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use super::timers::Timer;
 use super::{Engine, TaskRow};
-use crate::definition::Retry;
+use crate::definition::{Action, Retry, Sensor};
 use crate::record::{
-    AlertKind, Attempt, Emission, NewEvent, Origin, Outcome, Producer, RunKey, Slot, Success, TaskRun, TaskState,
+    AlertKind, Attempt, Emission, NeedMet, NewEvent, Origin, Outcome, Producer, RunKey, Slot, Success, TaskRun,
+    TaskState,
 };
 use crate::time::{Time, between, later, show_duration};
 use crate::{Name, digest};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(86_400);
+const POSTPONEMENT: Duration = Duration::from_secs(3);
 
 impl Engine {
     /// The instance that `attempt` names, unless it has moved on.
@@ -21,6 +23,7 @@ impl Engine {
     }
 
     pub(super) fn on_finished(&mut self, attempt: Attempt, worker: Option<Name>, outcome: Outcome) {
+        let attempt = self.current_name(attempt);
         let Some(instance) = self.current(attempt) else { return };
         match (instance.state, worker) {
             (TaskState::Deferred, None) => {}
@@ -46,6 +49,8 @@ impl Engine {
             Outcome::Rescheduled { until } => {
                 self.put_off(key, slot, TaskState::UpForReschedule, between(self.now, until), "not met yet")
             }
+            Outcome::Postponed { reason } if self.is_overdue(key, slot) => self.fail(key, slot, &reason),
+            Outcome::Postponed { reason } => self.put_off(key, slot, TaskState::UpForReschedule, POSTPONEMENT, &reason),
             Outcome::Resumed => self.schedule_task(key, slot),
             Outcome::TimedOut { last_seen, unsure } => {
                 let note = format!("timed out after {}: {last_seen}", show_duration(patience.timeout));
@@ -120,6 +125,14 @@ impl Engine {
         Success { output, outlets, events, skips }: Success,
         note: Option<&str>,
     ) {
+        let run = self.run(key);
+        // The output of a `wait_dataset` is the event that met it.
+        if let Action::Wait(sensor) = &run.task(slot).action
+            && let Sensor::WaitDataset(_) = **sensor
+            && let Some(seq) = output["seq"].as_u64()
+        {
+            self.batch.changes.needs_met.insert(NeedMet { run: key, task: Some(run.label(slot)), seq });
+        }
         if !output.is_null() {
             self.set_output(key, slot, Some(output));
         }

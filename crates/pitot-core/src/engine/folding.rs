@@ -1,5 +1,7 @@
 //! Gives each event its fate for each DAG that listens: pending, claimed by one run, or dropped with a reason.
 
+use std::time::Duration;
+
 use super::Engine;
 use super::inbox::{JoinKey, Pending};
 use super::runs::NewRun;
@@ -9,6 +11,9 @@ use crate::record::{Event, EventSeq, Fate, News, RunDetail, RunKey, RunKind};
 use crate::time::{Interval, Time, later, show_duration};
 use crate::{Name, limits, partition};
 
+const SUSPECT_DELAY: Duration = Duration::from_secs(3_600);
+const TIME_TO_SET_THE_CLOCK: Duration = Duration::from_secs(600);
+
 impl Engine {
     pub(super) fn fold(&mut self, event: Event) {
         if event.seq <= self.cursor.folded {
@@ -16,13 +21,20 @@ impl Engine {
         }
         self.cursor.folded = event.seq;
         self.dirty.cursor = true;
-        let (pending, only_for) = (Pending::of(&event), event.body.origin.only_for.clone());
-        let activity = self.batch.changes.activity.entry(pending.dataset.clone()).or_default();
-        (activity.events, activity.last_seq, activity.last_at) = (activity.events + 1, event.seq, event.stored_at);
-        self.batch.changes.feed.push(News::Dataset(Box::new(event)));
-
-        self.refresh(&pending.dataset, pending.stored_at);
-        self.meet_requirements(&pending);
+        let pending = Pending::of(&event);
+        let only_for = event.body.origin.only_for.clone();
+        let is_new_data = !event.body.is_replay();
+        if only_for.is_none() {
+            self.batch.changes.feed.push(News::Dataset(Box::new(event)));
+        }
+        if is_new_data {
+            let activity = self.batch.changes.activity.entry(pending.dataset.clone()).or_default();
+            activity.events += 1;
+            activity.last_seq = pending.seq;
+            activity.last_at = pending.stored_at;
+            self.refresh(&pending.dataset, pending.stored_at);
+            self.meet_requirements(&pending);
+        }
         for dag in self.listeners.get(&pending.dataset).cloned().unwrap_or_default() {
             if only_for.as_ref().is_none_or(|only| *only == dag) {
                 self.receive(&dag, pending.clone());
@@ -166,6 +178,9 @@ impl Engine {
             true => Some(later(oldest.stored_at, entry.plan.dag.expire_after)),
             false => entry.retires_at(),
         });
+        // Events that are far overdue at a start may only seem so, by a wrong clock that is about to be set right.
+        let doubted = |due: Time| later(due, SUSPECT_DELAY) < self.restored_at;
+        let due = due.map(|due| if doubted(due) { later(self.restored_at, TIME_TO_SET_THE_CLOCK) } else { due });
         self.timers.set(Timer::Expiry(dag.clone()), due);
     }
 

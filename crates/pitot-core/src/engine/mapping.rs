@@ -71,7 +71,7 @@ impl Engine {
         if mapping.unfinished > 0 {
             return;
         }
-        let states = Vec::from_iter(run.mapped_slots(task).iter().map(|&slot| run.instance(slot).state));
+        let states = Vec::from_iter(run.mapped_slots(task).iter().map(|&slot| run.instance(slot).outcome_for_others()));
         match states.iter().filter(|state| state.is_failure()).count() {
             0 if states.contains(&TaskState::Success) => self.end_task(key, task, TaskState::Success, None),
             0 => self.end_task(key, task, TaskState::Skipped, None),

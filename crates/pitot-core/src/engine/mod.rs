@@ -9,6 +9,7 @@ mod backfill;
 mod batch;
 mod branching;
 mod catalog;
+mod clearing;
 mod command;
 mod control;
 mod endings;
@@ -18,13 +19,13 @@ mod inbox;
 mod input;
 mod lines;
 mod mapping;
+mod marking;
 mod past;
 mod plan;
 mod question;
 mod reply;
 mod requirements;
 mod restore;
-mod rework;
 mod runs;
 mod schedule;
 mod slots;
@@ -33,6 +34,7 @@ mod tasks;
 mod tests;
 mod timers;
 mod verdict;
+mod version_change;
 mod why;
 mod workers;
 
@@ -55,6 +57,7 @@ use crate::time::Time;
 #[derive(Default)]
 pub struct Engine {
     now: Time,
+    restored_at: Time,
     cursor: Cursor,
     dags: BTreeMap<Name, DagEntry>,
     datasets: BTreeMap<Name, DatasetRecord>,
@@ -108,6 +111,16 @@ impl Engine {
     /// When to give the next [`Input::Tick`] and take a batch, if no other input comes first.
     pub fn next_deadline(&self) -> Option<Time> {
         if self.stirred.is_empty() { self.timers.next() } else { Some(self.now) }
+    }
+
+    /// Whether an [`Input::Tick`] through `now` would fire a timer.
+    pub fn has_timer_due(&self, now: Time) -> bool {
+        self.timers.next().is_some_and(|at| at <= now)
+    }
+
+    /// The file that defines a DAG, relative to the DAG folder.
+    pub fn file_of(&self, dag: &str) -> Option<&Name> {
+        self.dags.get(dag).map(|entry| &entry.record.file)
     }
 
     /// How many workers are alive.

@@ -67,6 +67,17 @@ impl Plan {
         self.index.get(name).map_or_else(|| self.dag.tasks_named(name), |&task| vec![task])
     }
 
+    /// The tasks that lie downstream of any of `tasks`.
+    pub fn descendants(&self, tasks: impl Iterator<Item = u32>) -> impl Iterator<Item = u32> {
+        indices(self.with_descendants(tasks.flat_map(|task| self.downstream[task as usize].iter().copied())))
+    }
+
+    /// The tasks that lie upstream of any of `tasks`.
+    pub fn ancestors(&self, tasks: impl Iterator<Item = u32>) -> impl Iterator<Item = u32> {
+        let parents = tasks.flat_map(|task| self.dag.tasks[task as usize].upstream.iter().copied());
+        indices(self.reach(parents, |task| &self.dag.tasks[task].upstream))
+    }
+
     /// Marks `tasks` and all that lie downstream of them.
     pub fn with_descendants(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<bool> {
         self.with_descendants_through(tasks, u32::MAX)
@@ -75,10 +86,6 @@ impl Plan {
     /// The same, but right only for the tasks up to `last`, which spares a walk through all the rest.
     pub fn with_descendants_through(&self, tasks: impl IntoIterator<Item = u32>, last: u32) -> Vec<bool> {
         self.reach(tasks, |task| if task < last as usize { &self.downstream[task] } else { &[] })
-    }
-
-    pub fn with_ancestors(&self, tasks: impl IntoIterator<Item = u32>) -> Vec<bool> {
-        self.reach(tasks, |task| &self.dag.tasks[task].upstream)
     }
 
     fn reach<'a>(&'a self, tasks: impl IntoIterator<Item = u32>, next: impl Fn(usize) -> &'a [u32]) -> Vec<bool> {
@@ -90,6 +97,10 @@ impl Plan {
         }
         reached
     }
+}
+
+fn indices(flags: Vec<bool>) -> impl Iterator<Item = u32> {
+    (0..).zip(flags).filter_map(|(index, flag)| flag.then_some(index))
 }
 
 fn priorities(dag: &Dag, downstream: &[Vec<u32>]) -> Vec<i64> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::Name;
-use crate::record::{RunKey, TaskState};
+use crate::record::{EventSeq, RunKey, TaskState};
 use crate::time::Time;
 use crate::timetable::Tick;
 
@@ -19,7 +19,7 @@ pub enum Question {
 
 #[derive(Clone, Debug)]
 pub enum Answer {
-    HasEvent { run: RunKey, need: Need, found: bool },
+    HasEvent { run: RunKey, need: Need, found: Option<EventSeq> },
     HasRun { dag: Name, tick: Tick, run_id: Name, found: bool },
     PreviousRun { run: RunKey, previous: Option<PreviousRun> },
 }

@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::inbox::Pending;
 use super::{Engine, Need, Question};
 use crate::definition::{AtCutoff, Cutoff, Dag, Requirement, RequirementMatch};
-use crate::record::{Run, RunKey, RunState};
+use crate::record::{EventSeq, NeedMet, Run, RunKey, TaskState};
 use crate::time::{Time, earlier, later, show};
 use crate::{Name, partition};
 
@@ -84,11 +84,21 @@ impl Engine {
         self.run_mut(key).unmet = unmet;
     }
 
-    pub(super) fn on_event_found(&mut self, key: RunKey, need: &Need, found: bool) {
+    pub(super) fn on_event_found(&mut self, key: RunKey, need: &Need, found: Option<EventSeq>) {
         let Some(run) = self.runs.get_mut(&key) else { return };
         run.unmet.iter_mut().filter(|unmet| unmet.need == *need).for_each(|unmet| unmet.confirmed = true);
-        self.retain_needs(key, |other| !found || other != need);
+        if let Some(seq) = found {
+            self.meet_needs(key, seq, |other| other == need);
+        }
         self.review_queued(key);
+    }
+
+    /// Lets the event `seq` meet those of a run's needs that `is_met` accepts, and records that it did.
+    fn meet_needs(&mut self, key: RunKey, seq: EventSeq, is_met: impl Fn(&Need) -> bool) {
+        if self.run(key).unmet.iter().any(|unmet| is_met(&unmet.need)) {
+            self.batch.changes.needs_met.insert(NeedMet { run: key, task: None, seq });
+            self.retain_needs(key, |need| !is_met(need));
+        }
     }
 
     pub(super) fn meet_requirements(&mut self, event: &Pending) {
@@ -98,7 +108,7 @@ impl Engine {
         let partition = event.join_key();
         let waiting = [None, partition.clone()].map(|name| self.awaited.get(&(event.dataset.clone(), name)));
         for key in BTreeSet::from_iter(waiting.into_iter().flatten().flatten().copied()) {
-            self.retain_needs(key, |need| !need.is_met_by(&event.dataset, partition.as_ref(), event.stored_at));
+            self.meet_needs(key, event.seq, |need| need.is_met_by(&event.dataset, partition.as_ref(), event.stored_at));
             self.review_queued(key);
         }
     }
@@ -136,13 +146,10 @@ impl Engine {
                     self.retain_needs(key, |other| *other != need);
                 }
                 AtCutoff::Fail => {
-                    self.abort_run(key, RunState::Failed, &note);
+                    self.fail_run_early(key, &note, TaskState::Skipped);
                     self.alert_run_end(key);
                 }
-                AtCutoff::Skip => {
-                    self.lay_out_tasks(key);
-                    self.abort_run(key, RunState::Success, &format!("skipped: {note}"));
-                }
+                AtCutoff::Skip => self.skip_run(key, &format!("skipped: {note}")),
             }
         }
     }

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use chrono::TimeDelta;
+
 use super::active_run::{ActiveRun, Instance};
 use super::catalog::DagEntry;
 use super::inbox::Pending;
@@ -10,7 +12,7 @@ use super::plan::Plan;
 use super::{Cursor, Engine};
 use crate::definition::{Dag, Grouping};
 use crate::record::{DagRecord, DatasetRecord, Event, Pool, Run, RunKey, RunKind, RunState, Slot, TaskRun, TaskState};
-use crate::time::Time;
+use crate::time::{SMALLEST_JUMP, Time};
 use crate::{Name, partition};
 
 /// The plans of versions that are no longer in force, shared by the runs that are brought in together.
@@ -26,6 +28,26 @@ pub struct Snapshot {
     pub runs: Vec<StoredRun>,
     /// Each pending event with the DAG for which it is, in the store's order. `extra` may be left out.
     pub pending: Vec<(Name, Event)>,
+}
+
+impl Snapshot {
+    /// A record that was dated by a clock that ran ahead would hold up its schedule, retry or alert until that date.
+    /// Only the engine's copy is changed, since it may as well be the present clock that is wrong.
+    fn bring_back_from_the_future(&mut self, now: Time) {
+        let lead_of = |time: Time| if time > now + SMALLEST_JUMP { time - now } else { TimeDelta::zero() };
+        let bring_back = |time: &mut Time| *time -= lead_of(*time);
+        for (record, _) in &mut self.dags {
+            [Some(&mut record.first_seen), record.last_tick.as_mut()].into_iter().flatten().for_each(bring_back);
+        }
+        self.datasets.iter_mut().for_each(|record| bring_back(&mut record.fresh_at));
+        for StoredRun { run, tasks, .. } in &mut self.runs {
+            run.detail.gathers_until = run.detail.gathers_until.map(|until| until - lead_of(run.created_at));
+            for (_, instance) in tasks {
+                let lead = instance.ended_at.or(instance.started_at).map(lead_of).unwrap_or_default();
+                instance.due_at = instance.due_at.map(|due| due - lead);
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -66,8 +88,9 @@ impl StoredRun {
 impl Engine {
     /// The first batch sends again the assignments that were under way. Deferred waits need nothing: the triggerer
     /// reads them from the store.
-    pub fn restore(snapshot: Snapshot, now: Time) -> Self {
-        let mut engine = Self { now, cursor: snapshot.cursor, ..Self::default() };
+    pub fn restore(mut snapshot: Snapshot, now: Time) -> Self {
+        snapshot.bring_back_from_the_future(now);
+        let mut engine = Self { now, restored_at: now, cursor: snapshot.cursor, ..Self::default() };
         for (record, dag) in snapshot.dags {
             let plan = Plan::new(record.version.clone(), dag);
             engine.stirred.insert(record.id.clone());

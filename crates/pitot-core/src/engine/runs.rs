@@ -3,7 +3,7 @@
 use super::Engine;
 use super::active_run::ActiveRun;
 use super::timers::Timer;
-use crate::record::{Backfill, News, Run, RunDetail, RunKey, RunKind, RunState, TaskState};
+use crate::record::{Backfill, EndedBy, News, Run, RunDetail, RunKey, RunKind, RunState, TaskState};
 use crate::time::{Interval, Time, later, show_duration};
 use crate::{Name, text};
 
@@ -51,10 +51,11 @@ impl Engine {
         let entry = self.dag_mut(&run.record.dag);
         entry.runs.insert(run.record.run_id.clone(), run.record.key);
         entry.unfinished_scheduled += u32::from(run.holds_a_tick());
-        if run.record.state == RunState::Running {
-            entry.lanes.entry(run.lane()).or_default().running.insert(run.place_in_lane());
+        let Run { key, state, .. } = run.record;
+        self.runs.insert(key, Box::new(run));
+        if state == RunState::Running {
+            self.enter_running_lane(key);
         }
-        self.runs.insert(run.record.key, Box::new(run));
     }
 
     pub(super) fn set_run_state(&mut self, key: RunKey, state: RunState) {
@@ -65,14 +66,15 @@ impl Engine {
         let held_a_tick = run.holds_a_tick();
         let old = std::mem::replace(&mut run.record.state, state);
         run.record.ended_at = state.is_finished().then_some(now);
-        let (dag, lane, place, holds_a_tick) =
-            (run.record.dag.clone(), run.lane(), run.place_in_lane(), run.holds_a_tick());
+        let dag = run.record.dag.clone();
+        let holds_a_tick = run.holds_a_tick();
         let entry = self.dag_mut(&dag);
         entry.unfinished_scheduled = entry.unfinished_scheduled + u32::from(holds_a_tick) - u32::from(held_a_tick);
         if state == RunState::Running {
-            entry.lanes.entry(lane).or_default().running.insert(place);
+            self.enter_running_lane(key);
         }
         if state.is_finished() {
+            self.run_mut(key).record.detail.moved_attempts.clear();
             self.retain_needs(key, |_| false);
             self.timers.set(Timer::Run(key), None);
             self.dirty.retiring.push(key);
@@ -120,26 +122,39 @@ impl Engine {
         }
     }
 
-    /// Gives a run the state that its leaf tasks call for.
+    /// Gives a run the state that its leaf tasks call for. A run with a task that was cut short has failed.
     pub(super) fn conclude(&mut self, key: RunKey) {
-        let run = self.run(key);
-        let state = if run.has_failed() { RunState::Failed } else { RunState::Success };
+        let run = self.run_to_change(key);
+        let cut_short = run.all_slots().find(|&slot| run.instance(slot).was_cut_short());
+        if let Some(slot) = cut_short {
+            let note = format!("{} was cut short when the run was stopped; clear it to resume", run.label(slot));
+            run.record.detail.note = Some(note.into());
+        }
+        let state = if run.has_failed() || cut_short.is_some() { RunState::Failed } else { RunState::Success };
         if state != run.record.state {
             self.set_run_state(key, state);
             self.alert_run_end(key);
         }
     }
 
-    /// Ends a run before its time. Its unfinished tasks are skipped, and whatever they had begun is stopped.
-    pub(super) fn abort_run(&mut self, key: RunKey, state: RunState, note: &str) {
-        self.stop_tasks(key, note, TaskState::Skipped);
+    /// Fails a run before its time. Its unfinished tasks are cut short, and those that had begun become `begun_become`.
+    pub(super) fn fail_run_early(&mut self, key: RunKey, note: &str, begun_become: TaskState) {
+        self.stop_tasks(key, note, begun_become, Some(EndedBy::RunStop));
         self.run_mut(key).record.detail.note = Some(text::note(note));
-        self.set_run_state(key, state);
+        self.set_run_state(key, RunState::Failed);
+    }
+
+    /// Ends a run that has not started as a success, with all its tasks skipped.
+    pub(super) fn skip_run(&mut self, key: RunKey, note: &str) {
+        self.lay_out_tasks(key);
+        self.stop_tasks(key, note, TaskState::Skipped, None);
+        self.run_mut(key).record.detail.note = Some(text::note(note));
+        self.set_run_state(key, RunState::Success);
     }
 
     /// Ends every unfinished task without retries or alerts: as `begun_become` if it had begun, else as skipped.
     /// The instances of a mapped task began with it.
-    pub(super) fn stop_tasks(&mut self, key: RunKey, note: &str, begun_become: TaskState) {
+    fn stop_tasks(&mut self, key: RunKey, note: &str, begun_become: TaskState, ended_by: Option<EndedBy>) {
         for slot in self.run(key).all_slots() {
             let instance = self.run(key).instance(slot);
             let state = match instance.state {
@@ -149,6 +164,7 @@ impl Engine {
             };
             self.interrupt(key, slot);
             self.set_task_state(key, slot, state, Some(note));
+            self.instance_to_change(key, slot).ended_by = ended_by;
         }
         self.run_mut(key).recount();
     }
@@ -175,7 +191,7 @@ impl Engine {
         self.apply_cutoffs(key, through);
         if self.timeout_of(key).is_some_and(|at| at <= self.now) {
             let limit = show_duration(self.run(key).plan.dag.dagrun_timeout.unwrap_or_default());
-            self.abort_run(key, RunState::Failed, &format!("the run took longer than {limit} (dagrun_timeout)"));
+            self.fail_run_early(key, &format!("the run took longer than {limit} (dagrun_timeout)"), TaskState::Skipped);
             self.alert_run_end(key);
         }
         match self.run(key).record.state {

@@ -122,7 +122,7 @@ impl Engine {
     pub(super) fn interrupt(&mut self, key: RunKey, slot: Slot) {
         let run = self.run(key);
         if let TaskRun { state: TaskState::Running, worker: Some(worker), .. } = run.instance(slot) {
-            let kill = Kill { attempt: run.attempt(slot), worker: worker.clone() };
+            let kill = Kill { attempt: run.attempt_on_worker(slot), worker: worker.clone() };
             self.batch.effects.kills.push(kill);
         }
     }
@@ -142,6 +142,7 @@ impl Engine {
         instance.note = note.map(text::note);
         instance.ended_at = (state.is_finished() || state == TaskState::UpForRetry).then_some(now);
         instance.due_at = None;
+        instance.ended_by = None;
         match old {
             TaskState::Scheduled => self.dequeue(key, slot),
             TaskState::Deferred => self.batch.effects.waits_ended.push(self.run(key).attempt(slot)),

@@ -37,7 +37,7 @@ impl ActiveRun {
         for parent in parents {
             let twin = self.twin(slot, parent).unwrap_or(parent);
             tally.total += 1;
-            tally.count(self.instance(twin).state);
+            tally.count(self.instance(twin).outcome_for_others());
         }
         tally
     }

@@ -62,7 +62,7 @@ impl Engine {
         if !self.hear_from(&worker) {
             return;
         }
-        match self.current(attempt) {
+        match self.current(self.current_name(attempt)) {
             Some(TaskRun { state: TaskState::Queued, .. }) => self.start_on(attempt, worker),
             Some(TaskRun { state: TaskState::Running, worker: Some(owner), .. }) if *owner == worker => {}
             _ => self.batch.effects.kills.push(Kill { attempt, worker }),

@@ -9,6 +9,9 @@ use crate::{JsonMap, Name, limits};
 /// An event's place in the store's order.
 pub type EventSeq = u64;
 
+/// The source of every replay.
+pub const REPLAY_SOURCE: &str = "pitot:replay";
+
 /// A dataset event on its way to the store. Its dataset, source and id together tell it from any other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewEvent {
@@ -23,6 +26,11 @@ pub struct NewEvent {
 }
 
 impl NewEvent {
+    /// A replay starts runs, but is not new data: it meets no requirement or wait, and makes no dataset fresh.
+    pub fn is_replay(&self) -> bool {
+        self.source == REPLAY_SOURCE
+    }
+
     /// Refuses an event that is past the limits, with the cause.
     pub fn check(&self) -> Result<(), String> {
         check_name("dataset", &self.dataset, limits::EVENT_FIELD_BYTES)?;
@@ -75,6 +83,15 @@ pub enum Fate {
     Pending,
     Claimed(super::RunKey),
     Dropped { reason: Box<str> },
+}
+
+/// Says that an event met a run's `requires` or, with a task, its `wait_dataset`. This does not use the event up.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NeedMet {
+    pub run: super::RunKey,
+    /// The label of the task that waited.
+    pub task: Option<Name>,
+    pub seq: EventSeq,
 }
 
 /// An event as users see it.

@@ -26,6 +26,11 @@ pub enum Outcome {
     Rescheduled {
         until: crate::time::Time,
     },
+    /// The worker lacks something that every task of the DAG needs, such as its folder. The try has not begun, and is
+    /// to be offered again soon.
+    Postponed {
+        reason: String,
+    },
     /// The trigger of a deferred Python task has fired, and the task is to go on on a worker.
     Resumed,
     /// The wait's deadline passed, which ends the task for good. `unsure` is set when the last check was an error,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
+use super::{Attempt, MovedAttempt};
 use crate::time::{Interval, Time};
 use crate::{JsonMap, Name};
 
@@ -110,4 +111,14 @@ pub struct RunDetail {
     /// SLAs that fell due up to this time have been judged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slas_judged: Option<Time>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moved_attempts: Vec<MovedAttempt>,
+}
+
+impl RunDetail {
+    /// The current name of an attempt that a worker knows as `on_worker`.
+    pub fn current_name(&self, on_worker: Attempt) -> Attempt {
+        let moved = self.moved_attempts.iter().find(|moved| moved.on_worker == on_worker);
+        moved.map_or(on_worker, |moved| moved.current)
+    }
 }

@@ -69,6 +69,25 @@ pub struct Attempt {
     pub serial: u32,
 }
 
+/// An attempt that was running on a worker when its run moved to another version, which gave it another name.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MovedAttempt {
+    /// The name by which the worker still knows it.
+    pub on_worker: Attempt,
+    pub current: Attempt,
+}
+
+/// What ended a task instance, where that was neither its own try nor its upstream tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, EnumString, IntoStaticStr, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum EndedBy {
+    /// Its run was cancelled, marked as failed or timed out.
+    RunStop,
+    /// Somebody marked it.
+    Mark,
+}
+
 /// One task in one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TaskRun {
@@ -91,9 +110,26 @@ pub struct TaskRun {
     pub worker: Option<Name>,
     /// Why its latest try ended as it did, or what its latest check saw.
     pub note: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<EndedBy>,
 }
 
 impl TaskRun {
+    /// Whether its run was stopped before it could do its work.
+    pub fn was_cut_short(&self) -> bool {
+        self.ended_by == Some(EndedBy::RunStop)
+    }
+
+    /// Its state as other tasks must see it. A task that was cut short did not choose to be skipped.
+    pub fn outcome_for_others(&self) -> TaskState {
+        if self.was_cut_short() && self.state == TaskState::Skipped { TaskState::UpstreamFailed } else { self.state }
+    }
+
+    /// An expanded task is `running` too, but only its instances are on workers.
+    pub fn is_on_a_worker(&self) -> bool {
+        self.state == TaskState::Running && self.worker.is_some()
+    }
+
     /// Whether this stands for all instances of `task`, which is then a mapped one.
     pub fn is_mapping(&self, task: &crate::definition::Task) -> bool {
         task.expand.is_some() && self.map_index.is_none()

@@ -1,11 +1,13 @@
 //! Instants and intervals, and how they are shown.
 
+mod clock;
 mod parsing;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use chrono::{DateTime, NaiveDateTime, SecondsFormat, SubsecRound, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, NaiveDateTime, SecondsFormat, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
+pub use clock::{SMALLEST_JUMP, now};
 pub use parsing::{BadDuration, BadTime, parse, parse_duration, parse_time_of_day};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,11 +26,6 @@ impl Interval {
     pub fn at(instant: Time) -> Self {
         Self { start: instant, end: instant }
     }
-}
-
-/// The wall clock, at the store's precision. For the outer layers: the engine takes time as an argument.
-pub fn now() -> Time {
-    Time::from(SystemTime::now()).trunc_subsecs(6)
 }
 
 /// `time + span`, saturating.

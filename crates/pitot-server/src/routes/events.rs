@@ -2,7 +2,7 @@ use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
 use pitot_core::JsonMap;
-use pitot_core::record::{DeadLetter, Event, EventSeq, NewEvent, Origin};
+use pitot_core::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
 use pitot_store::EventFilter;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -74,7 +74,7 @@ pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag 
         }
     }
     let origin = Origin { producer: original.origin.producer, passed: Vec::new(), only_for: dag };
-    let (source, id) = ("pitot:replay".to_owned(), format!("{seq}@{}", fresh_identity()));
+    let (source, id) = (REPLAY_SOURCE.to_owned(), format!("{seq}@{}", fresh_identity()));
     server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
 }
 

@@ -4,7 +4,8 @@ use axum::Json;
 use axum::http::StatusCode;
 use pitot_client::api::{DryRun, NewRun, Page, Run};
 use pitot_core::engine::{Clear, Command, Mark, Reply, StoredRun, Touched, Trigger};
-use pitot_core::record::{Emission, RunState, task_label};
+use pitot_core::record::{Emission, RunKind, RunState, task_label};
+use pitot_core::time::{self, isoformat};
 use pitot_core::{JsonMap, Name};
 use pitot_store::RunFilter;
 use pitot_template::Scope;
@@ -26,10 +27,23 @@ pub async fn trigger(
 ) -> Result<(StatusCode, Json<Run>), Problem> {
     let NewRun { run_id, logical_date, partition, conf } = new;
     let logical_date = logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
-    let command = Command::Trigger { dag, run: Trigger { run_id, logical_date, partition, conf } };
-    let Reply::Run(run) = server.command(command).await? else { return Err(Problem::mismatch()) };
+    // The id is chosen here, so that a caller who gets no answer from the scheduler can safely try again.
+    let run_id = run_id.as_deref().map_or_else(fresh_run_id, |given| given.trim().into());
+    let trigger = Trigger { run_id: Some(run_id.clone()), logical_date, partition, conf };
+    let reply = server.command(Command::Trigger { dag, run: trigger }).await.map_err(|mut problem| {
+        if problem.status == StatusCode::GATEWAY_TIMEOUT {
+            problem.detail += &format!("; trigger again with the run id {run_id}, which makes one run at most");
+        }
+        problem
+    });
+    let Reply::Run(run) = reply? else { return Err(Problem::mismatch()) };
     let stored = StoredRun { dag: server.store.version(&run.version).await?, run: *run, tasks: Vec::new() };
     Ok((StatusCode::CREATED, Json(server.run_view(stored).await?)))
+}
+
+/// The random part keeps two triggers of the same microsecond apart.
+fn fresh_run_id() -> Name {
+    format!("{}__{}_{:.6}", RunKind::Manual, isoformat(time::now()), uuid::Uuid::new_v4().to_string()).into()
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 mod backfill;
 mod branching;
+mod clock;
 mod definitions;
 mod events;
 mod mapping;

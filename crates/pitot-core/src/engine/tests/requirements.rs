@@ -25,6 +25,32 @@ fn one_daily_event_serves_all_the_hours_of_its_day() {
 }
 
 #[test]
+fn the_event_that_meets_a_requirement_is_on_record_whether_it_came_before_the_run_or_after() {
+    let mut world = World::new([requiring(RequirementMatch::Partition, None)]);
+    world.publish("fx@eu raw@eu raw@us");
+    world.publish("fx@asia fx@us fx@us");
+    assert_eq!(Vec::from_iter(world.store.needs_met.iter().map(|met| (met.run, met.seq))), [(1, 1), (2, 5)]);
+}
+
+#[test]
+fn a_replay_meets_no_requirement_and_makes_no_dataset_fresh() {
+    let mut definitions = folder([requiring(ANY, None)]);
+    definitions.datasets.push(("fx.yaml".into(), fresh_within("fx", hours(1))));
+    let mut world = World::new([]);
+    world.load(definitions);
+    world.publish("raw");
+    world.advance(hours(2));
+    world
+        .store
+        .append(NewEvent { dataset: "fx".into(), source: REPLAY_SOURCE.into(), ..NewEvent::default() }, world.now);
+    world.settle();
+    assert_eq!(world.runs("load"), "queued");
+    assert!(world.store.datasets["fx"].late);
+    world.restart();
+    assert_eq!(world.runs("load"), "queued");
+}
+
+#[test]
 fn a_run_that_waits_for_data_holds_up_no_other() {
     let mut world = World::new([requiring(RequirementMatch::Partition, None)]);
     world.publish("raw@eu raw@us fx@us");

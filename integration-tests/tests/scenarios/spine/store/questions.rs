@@ -41,7 +41,10 @@ async fn is_there_an_event(place: Place) {
             "{need:?}"
         );
         let answer = store.answer(Question::HasEvent { run: 7, need }).await.unwrap();
-        assert!(matches!(answer, Answer::HasEvent { run: 7, found, .. } if found == expected.is_some()), "{answer:?}");
+        assert!(
+            matches!(answer, Answer::HasEvent { run: 7, found, .. } if found.is_some() == expected.is_some()),
+            "{answer:?}"
+        );
     }
 }
 

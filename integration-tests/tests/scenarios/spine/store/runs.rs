@@ -42,6 +42,7 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         skips: BTreeMap::from([("work".into(), vec!["other".into()])]),
         passed: vec!["load".into()],
         slas_judged: Some(at(4)),
+        moved_attempts: Vec::new(),
     };
     let backfill = Some(Backfill { id: 1, max_active_runs: 3, backwards: true });
     let ended =
@@ -59,6 +60,7 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         due_at: Some(at(10)),
         worker: Some("node/1".into()),
         note: Some(AWKWARD.into()),
+        ended_by: Some(pitot_core::record::EndedBy::Mark),
     };
     let (whole, first) = (row(&dag, 1, 1, TaskState::Success), row(&dag, 1, 0, TaskState::Queued));
     for mapped in [TaskRun { map_index: Some(0), ..TaskRun::default() }, instance.clone()] {

@@ -57,6 +57,8 @@ pub fn after_commit(store: &Store, changes: &Changes, admitted: &Admitted, crew:
     for run in changes.runs.iter().filter(|run| store.runs.contains_key(&run.key) && run.started_at.is_some()) {
         let is_over = store.instances(run.key).iter().all(|instance| instance.state.is_finished());
         assert_eq!(is_over, run.state.is_finished(), "{run:?} disagrees with its tasks");
+        let has_work_undone = store.instances(run.key).iter().any(TaskRun::was_cut_short);
+        assert!(!has_work_undone || run.state != RunState::Success, "{run:?} is green though it was cut short");
     }
 }
 

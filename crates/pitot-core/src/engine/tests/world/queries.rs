@@ -26,11 +26,12 @@ impl Store {
     pub fn answer(&self, question: Question) -> Answer {
         match question {
             Question::HasEvent { run, need } => {
-                let meets = |event: &Event| {
+                let meets = |event: &&Event| {
                     let partition = event.body.partition.as_deref().map(partition::canonical);
                     need.is_met_by(&event.body.dataset, partition.as_ref(), event.stored_at)
                 };
-                Answer::HasEvent { run, found: self.events.iter().any(meets), need }
+                let mut new_data = self.events.iter().filter(|event| !event.body.is_replay());
+                Answer::HasEvent { run, found: new_data.rfind(meets).map(|event| event.seq), need }
             }
             Question::HasRun { dag, tick, run_id } => {
                 let dated = |run: &Run| {

@@ -1,6 +1,6 @@
 //! The store, in memory. It applies changes as the real one does, and panics where that would fail or lose something.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -25,6 +25,7 @@ pub struct Store {
     pub outputs: BTreeMap<OutputKey, Value>,
     pub events: Vec<Event>,
     pub fates: BTreeMap<(EventSeq, Name), Fate>,
+    pub needs_met: BTreeSet<NeedMet>,
     pub deliveries: Vec<Delivery>,
     pub feed: Vec<News>,
     pub counts: Counts,
@@ -48,6 +49,7 @@ impl Store {
         changes.runs.iter().for_each(|run| self.write_run(run));
         self.write_tasks(changes);
         self.fates.extend(changes.fates.clone());
+        self.needs_met.extend(changes.needs_met.clone());
         self.deliveries.extend_from_slice(&changes.deliveries);
         self.feed.extend_from_slice(&changes.feed);
         changes.counts.runs.iter().for_each(|(state, by)| *self.counts.runs.entry(*state).or_default() += by);
