@@ -5,13 +5,16 @@ RUN cargo build --release --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates python3 \
+    && apt-get install --yes --no-install-recommends ca-certificates python3 tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --create-home pitot \
     && install --directory --owner=pitot --mode=700 /state
+# These two start with the container's secrets in their environment. Linux closes the environment of a program that its
+# user may run but not read, so tasks cannot read it.
+RUN install -D --mode=711 --target-directory=/usr/local/libexec /usr/bin/tini /usr/bin/env
 COPY --from=build /source/target/release/pitot /usr/local/bin/pitot
 USER pitot
 ENV PITOT_DAGS=/dags PITOT_STATE=/state PITOT_LISTEN=0.0.0.0:7480
 EXPOSE 7480
-ENTRYPOINT ["pitot"]
+ENTRYPOINT ["/usr/local/libexec/tini", "--", "pitot"]
 CMD ["up"]

@@ -7,7 +7,7 @@
 
 x-role: &role
   build: .
-  init: true
+  # No `init: true`: tasks could read the secrets in that process's environment. The image has an init of its own.
   restart: unless-stopped
   # Longer than Pitot's own grace period.
   stop_grace_period: 60s
@@ -26,7 +26,8 @@ x-role: &role
     - ./config/cluster.toml:/etc/pitot/cluster.toml:ro
     - ${DAGS:-./examples/s3-landing/dags}:/dags:ro
   healthcheck:
-    test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7480/healthz')"]
+    # Without the environment, for the same reason.
+    test: [CMD, /usr/local/libexec/env, -i, /usr/bin/python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7480/healthz')"]
     interval: 10s
 
 services:
@@ -63,7 +64,8 @@ services:
       - nats:/data
 
   minio:
-    image: &minio minio/minio:RELEASE.2025-01-20T14-49-07Z
+    # Silo is a maintained fork of MinIO, whose makers publish no more images. It has the same settings, and `mc`.
+    image: &minio pgsty/silo:RELEASE.2026-11-12T00-00-00Z
     restart: unless-stopped
     command: [server, /data]
     depends_on: [nats]

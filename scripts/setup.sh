@@ -20,10 +20,13 @@ missing_packages() {
     has cc || echo build-essential
     has nats-server || echo nats-server
     has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || echo postgresql
+    has pgbouncer || echo pgbouncer
     has mariadbd || echo mariadb-server
     python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
     has "${CHROMIUM:-chromium}" || echo chromium
     has npm || echo npm
+    has nginx || echo nginx
+    has promtool || echo prometheus
     has curl || echo curl
     has jq || echo jq
     has openssl || echo openssl

@@ -33,6 +33,8 @@ pub struct Airflow {
     python: PathBuf,
     /// Whether a file counts as Airflow 2's where its text does not tell.
     pub(crate) assume_airflow_2: bool,
+    /// The soft limit of open files for Python, if it is not this process's own.
+    file_limit: Option<u64>,
     server: Mutex<Option<Result<Server, (String, Instant)>>>,
 }
 
@@ -51,8 +53,8 @@ enum Greeting {
 
 impl Airflow {
     /// `python` is a path, or a name on the `PATH`.
-    pub fn new(python: PathBuf, assume_airflow_2: bool) -> Self {
-        Self { python, assume_airflow_2, server: Mutex::new(None) }
+    pub fn new(python: PathBuf, assume_airflow_2: bool, file_limit: Option<u64>) -> Self {
+        Self { python, assume_airflow_2, file_limit, server: Mutex::new(None) }
     }
 
     /// A connection to a new fork.
@@ -76,6 +78,7 @@ impl Airflow {
         let (folder, log) = unpack().map_err(|error| format!("cannot write a temporary folder for Python: {error}"))?;
         let mut command = Command::new(&self.python);
         command.args(["-m", "pitot_airflow"]).arg(folder.path()).current_dir(folder.path());
+        command.args(self.file_limit.map(|limit| limit.to_string()));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).kill_on_drop(true);
         set_environment(&mut command, root, folder.path());
         let spawned = command.spawn();

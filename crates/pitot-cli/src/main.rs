@@ -1,12 +1,18 @@
 //! The `pitot` binary: arguments and wiring.
 
+// These macros panic or block when their stream is closed or unread. See `stderr` and `output`.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod commands;
 mod foundation;
 mod node;
 mod output;
+mod privacy;
 mod settings;
 mod state;
+mod stderr;
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -35,7 +41,11 @@ struct Arguments {
 fn main() -> ExitCode {
     let matches = settings::with_tidy_variables(Arguments::command()).get_matches();
     let Arguments { command, global } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    match run(command, global) {
+    if let Err(error) = privacy::hide_secrets().and_then(|()| stderr::start().context("cannot start a thread")) {
+        _ = writeln!(std::io::stderr(), "{}", error_line(&error));
+        return ExitCode::FAILURE;
+    }
+    let code = match run(command, global) {
         Ok(code) => code,
         // Whoever reads the output has seen enough, as `head` does.
         Err(error)
@@ -44,10 +54,16 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {}", output::printable(&output::with_causes(&error)));
+            stderr::say(&error_line(&error));
             ExitCode::FAILURE
         }
-    }
+    };
+    stderr::flush();
+    code
+}
+
+fn error_line(error: &anyhow::Error) -> String {
+    format!("error: {}", output::printable(&output::with_causes(error)))
 }
 
 fn start_logging(level: &str) -> anyhow::Result<()> {
@@ -59,7 +75,7 @@ fn start_logging(level: &str) -> anyhow::Result<()> {
     anyhow::ensure!(is_sound, "PITOT_LOG must be error, warn, info, debug or trace, or a filter such as pitot=debug");
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_new(filter).context("PITOT_LOG cannot be read")?)
-        .with_writer(std::io::stderr)
+        .with_writer(|| stderr::LogWriter)
         .with_ansi(console::colors_enabled_stderr())
         .with_target(false)
         .init();
@@ -68,6 +84,9 @@ fn start_logging(level: &str) -> anyhow::Result<()> {
 
 fn run(command: Command, global: Global) -> anyhow::Result<ExitCode> {
     start_logging(command.log_level())?;
+    if let Err(error) = pitot_worker::file_limit::raise() {
+        tracing::info!("the limit of open files stays as it is: {error}");
+    }
     let runtime =
         tokio::runtime::Builder::new_multi_thread().thread_keep_alive(SPARE_THREAD_LIFE).enable_all().build()?;
     let outcome = runtime.block_on(command.run(global.load()?));

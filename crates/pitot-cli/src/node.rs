@@ -109,7 +109,8 @@ impl Node {
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
         let server = has_api.then(|| Server { store, bus, clients, secrets, token, stop: stop.clone() });
         node.others.spawn(async {
-            pitot_server::serve(listener, monitor, server, stop).await.context("the HTTP server failed")
+            pitot_server::serve(listener, monitor, server, stop).await;
+            Ok(())
         });
         node.foundation.state.announce(&node.url)?;
         Ok(node)

@@ -1,6 +1,6 @@
 //! Prints results, for people or as JSON.
 
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::Result;
 use console::Style;
@@ -13,10 +13,14 @@ pub struct Output {
 }
 
 impl Output {
-    /// Prints `value` as JSON, or else the text that `describe` makes of it.
+    /// Prints `value` as JSON, or else the text that `describe` makes of it. A reader that has gone is no error, so
+    /// that the command still exits with the code of its own outcome.
     pub fn print<T: Serialize>(self, value: &T, describe: impl FnOnce(&T) -> String) -> Result<()> {
         let text = if self.json { serde_json::to_string_pretty(value)? } else { painted(&printable(&describe(value))) };
-        Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
+        match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
     }
 
     /// `nothing` is said in place of an empty table.

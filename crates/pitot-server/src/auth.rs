@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
@@ -14,6 +15,7 @@ use pitot_core::time;
 use secrecy::ExposeSecret;
 
 use crate::Server;
+use crate::connections::Connection;
 use crate::problem::Problem;
 
 /// How every token that is made through the API begins, so that scanners of leaked secrets can find them.
@@ -41,12 +43,20 @@ pub fn new_secret() -> String {
     format!("{MADE_TOKEN_PREFIX}{}{}", random(), random())
 }
 
-pub async fn require_token(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Response {
+pub async fn require_token(
+    State(server): State<Arc<Server>>,
+    Extension(connection): Extension<Connection>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let Some(needed) = needed_scope(request.method(), request.uri().path()) else { return next.run(request).await };
     match server.admit(offered_token(&request), needed).await {
         Ok(caller) => {
             request.extensions_mut().insert(caller);
-            next.run(request).await
+            match connection.mark_busy() {
+                Ok(busy) => busy.until_sent(next.run(request).await),
+                Err(problem) => problem.into_response(),
+            }
         }
         Err(problem) if problem.status == StatusCode::UNAUTHORIZED => {
             let challenge = if takes_basic(&request) { r#"Basic realm="pitot""# } else { "Bearer" };

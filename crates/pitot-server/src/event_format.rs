@@ -1,48 +1,113 @@
 //! The forms in which a dataset event may be published: Pitot's own, a CloudEvent, or an array of either.
 
 use axum::http::StatusCode;
+use base64::Engine;
 use percent_encoding::percent_decode_str;
 use pitot_core::record::NewEvent;
 use pitot_core::text::suggest;
 use pitot_core::{JsonMap, limits, time};
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::extract::parse_json;
+use crate::extract::{bad_json, parse_json, without_byte_order_mark};
+use crate::packed_event::PackedEvent;
 use crate::problem::Problem;
+use crate::value_count::{self, VALUES_PER_EVENT};
 
 const FIELDS: [&str; 6] = ["dataset", "id", "source", "partition", "time", "extra"];
 /// The same over HTTP and NATS, so that an id means the same on both.
 const DEFAULT_SOURCE: &str = "api";
 const RESERVED_SOURCES: &str = "pitot:";
+/// The text of one event, less its white space. The largest `extra` fits, even if each of its characters is escaped.
+const EVENT_TEXT_BYTES: usize = 8 * limits::EXTRA_BYTES;
 
 /// Reads all events of a message, or none. `headers` have lower-case names. An event without an id gets one made of
 /// `identity`, which must differ between messages.
-pub fn parse(body: &[u8], headers: &[(String, String)], identity: &str) -> Result<Vec<NewEvent>, Problem> {
-    let binary_mode = headers.iter().any(|(name, _)| name == "ce-specversion");
-    let items = match if binary_mode { from_headers(body, headers)? } else { parse_json(body)? } {
-        Value::Array(items) => items,
-        single => return read(single, identity).map(|event| vec![event]).map_err(Problem::invalid),
-    };
-    if items.len() > limits::EVENTS_PER_REQUEST {
-        let detail = format!("the array holds {} events; the limit is {}", items.len(), limits::EVENTS_PER_REQUEST);
-        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+pub fn parse(body: &[u8], headers: &[(String, String)], identity: &str) -> Result<Vec<PackedEvent>, Problem> {
+    let is_structured = media_type(headers, "content-type").is_some_and(|it| it.starts_with("application/cloudevents"));
+    if !is_structured && headers.iter().any(|(name, _)| name == "ce-specversion") {
+        let event = read(from_headers(body, headers)?, identity).map_err(Problem::invalid)?;
+        return Ok(vec![event.into()]);
     }
-    let numbered = items.into_iter().enumerate().map(|(index, item)| {
-        read(item, &format!("{identity}-{index}"))
-            .map_err(|cause| format!("the event at index {index}: {cause}; none was stored"))
+    if !without_byte_order_mark(body).trim_ascii_start().starts_with(b"[") {
+        return Ok(vec![parse_one(body, identity)?]);
+    }
+    let numbered = array_items(without_byte_order_mark(body))?.into_iter().enumerate().map(|(index, item)| {
+        parse_one(item.get().as_bytes(), &format!("{identity}-{index}"))
+            .map_err(|cause| Problem::invalid(format!("the event at index {index}: {}; none was stored", cause.detail)))
     });
-    numbered.collect::<Result<_, _>>().map_err(Problem::invalid)
+    numbered.collect()
 }
 
+/// The text of each item. None of them is parsed yet.
+fn array_items(array: &[u8]) -> Result<Vec<&RawValue>, Problem> {
+    // Counting takes no memory, however many items there are.
+    let count = serde_json::from_slice::<Vec<IgnoredAny>>(array).map_err(|error| bad_json(array, error))?.len();
+    if count > limits::EVENTS_PER_REQUEST {
+        let detail = format!("the array holds {count} events; the limit is {}", limits::EVENTS_PER_REQUEST);
+        return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+    }
+    serde_json::from_slice(array).map_err(|error| bad_json(array, error))
+}
+
+fn parse_one(text: &[u8], default_id: &str) -> Result<PackedEvent, Problem> {
+    refuse_oversized(text)?;
+    read(parse_json(text)?, default_id).map(PackedEvent::from).map_err(Problem::invalid)
+}
+
+/// Refuses, before it is parsed, a text that cannot be one event within the limits.
+fn refuse_oversized(text: &[u8]) -> Result<(), Problem> {
+    let fits_in_any_case = text.len() < VALUES_PER_EVENT;
+    let is_too_long = || text.iter().filter(|byte| !byte.is_ascii_whitespace()).nth(EVENT_TEXT_BYTES).is_some();
+    if !fits_in_any_case && (is_too_long() || value_count::at_most(text) > VALUES_PER_EVENT) {
+        return Err(Problem::invalid(format!(
+            "the event is {} bytes long; the limit of its extra is {} bytes of JSON",
+            text.len(),
+            limits::EXTRA_BYTES
+        )));
+    }
+    Ok(())
+}
+
+/// The value of a header such as `Content-Type`, in lower case and without its parameters.
+fn media_type(headers: &[(String, String)], header: &str) -> Option<String> {
+    let (_, value) = headers.iter().find(|(name, _)| name == header)?;
+    Some(percent_decode_str(value).decode_utf8_lossy().split(';').next()?.trim().to_lowercase())
+}
+
+/// Makes a structured CloudEvent of one in binary mode.
 fn from_headers(body: &[u8], headers: &[(String, String)]) -> Result<Value, Problem> {
     let attributes = headers.iter().filter_map(|(name, value)| {
         Some((name.strip_prefix("ce-")?.to_owned(), Value::from(percent_decode_str(value).decode_utf8_lossy())))
     });
     let mut event = JsonMap::from_iter(attributes);
     if !body.is_empty() {
-        event.insert("data".to_owned(), parse_json(body)?);
+        refuse_oversized(body)?;
+        // The first header is that of NATS, and the second that of HTTP.
+        let declared = media_type(headers, "ce-datacontenttype").or_else(|| media_type(headers, "content-type"));
+        let (attribute, data) = read_data(body, &declared.unwrap_or_default())?;
+        event.insert(attribute.to_owned(), data);
     }
     Ok(event.into())
+}
+
+/// Gives the data of a binary CloudEvent, with the attribute that holds such data in a structured one.
+fn read_data(body: &[u8], media_type: &str) -> Result<(&'static str, Value), Problem> {
+    let is_json = media_type.ends_with("/json") || media_type.ends_with("+json");
+    // curl sends the second when it is given no type.
+    let is_undeclared = ["", "application/x-www-form-urlencoded"].contains(&media_type);
+    let opens_an_object = without_byte_order_mark(body).trim_ascii_start().starts_with(b"{");
+    match parse_json::<Value>(body) {
+        // Many clients label JSON as text unless they are told otherwise, so an object counts under any type.
+        Ok(json) if is_json || is_undeclared || json.is_object() => return Ok(("data", json)),
+        Err(problem) if is_json || (is_undeclared && opens_an_object) => return Err(problem),
+        _ => {}
+    }
+    Ok(match str::from_utf8(body) {
+        Ok(text) if media_type != "application/octet-stream" && !text.contains('\0') => ("data", text.into()),
+        _ => ("data_base64", base64::prelude::BASE64_STANDARD.encode(body).into()),
+    })
 }
 
 fn read(value: Value, default_id: &str) -> Result<NewEvent, String> {
@@ -112,8 +177,9 @@ fn from_cloud_event(mut event: JsonMap) -> Result<JsonMap, String> {
     let dataset =
         dataset.ok_or("a CloudEvent names its dataset in subject, in the extension dataset, or in data.dataset")?;
     let partition = event.remove("partition").or_else(|| data.shift_remove("partition"));
-    if let Some(Value::Object(extra)) = data.get("extra").cloned() {
-        data.shift_remove("extra");
+    if data.get("extra").is_some_and(Value::is_object)
+        && let Some(Value::Object(extra)) = data.shift_remove("extra")
+    {
         data.extend(extra);
     }
     let attributes = ["id", "source", "time"].map(|name| (name, event.remove(name)));
@@ -133,7 +199,7 @@ mod tests {
 
     fn one(body: Value) -> Result<NewEvent, String> {
         parse(body.to_string().as_bytes(), &[], "made")
-            .map(|mut events| events.remove(0))
+            .map(|events| events[0].unpack())
             .map_err(|problem| problem.detail)
     }
 
@@ -162,7 +228,26 @@ mod tests {
             ("partition", "p"),
         ];
         let headers = headers.map(|(name, value)| (format!("ce-{name}"), value.to_owned()));
-        assert_eq!(parse("\u{FEFF}{\"n\": 1}\r\n".as_bytes(), &headers, "made"), Ok(vec![plain]));
+        assert_eq!(parse("\u{FEFF}{\"n\": 1}\r\n".as_bytes(), &headers, "made"), Ok(vec![PackedEvent::from(plain)]));
+    }
+
+    #[test]
+    fn the_data_of_a_binary_cloud_event_is_read_by_its_type() {
+        let extra = |content_type: &str, body: &[u8]| {
+            let attributes = ["specversion", "id", "source", "type", "subject"];
+            let mut headers = Vec::from_iter(attributes.map(|name| (format!("ce-{name}"), "1.0".to_owned())));
+            headers.push(("content-type".to_owned(), content_type.to_owned()));
+            parse(body, &headers, "made").ok().map(|events| Value::from(events[0].unpack().extra))
+        };
+        assert_eq!(extra("text/plain; charset=utf-8", b"42"), Some(json!({"data": "42"})));
+        assert_eq!(extra("text/plain", br#"{"n": 1}"#), Some(json!({"n": 1})));
+        assert_eq!(extra("text/plain", b"{n}"), Some(json!({"data": "{n}"})));
+        assert_eq!(extra("text/plain", b"\xFF"), Some(json!({"data_base64": "/w=="})));
+        assert_eq!(extra("application/octet-stream", b"abc"), Some(json!({"data_base64": "YWJj"})));
+        assert_eq!(extra("Application/Vnd.Shop+JSON", b"42"), Some(json!({"data": 42})));
+        assert_eq!(extra("", b"done"), Some(json!({"data": "done"})));
+        assert_eq!(extra("", br#"{"n": "#), None);
+        assert_eq!(extra("application/json", b"done"), None);
     }
 
     #[test]

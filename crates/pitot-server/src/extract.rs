@@ -3,20 +3,18 @@
 use std::marker::PhantomData;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request};
-use axum::http::StatusCode;
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use pitot_client::api::Page;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::auth::Caller;
+use crate::body::BODY_BYTES;
 use crate::problem::Problem;
 
-const BODY_BYTES: usize = 32 * 1024 * 1024;
-/// For signing in, which takes no token.
-const STRANGERS_BODY_BYTES: usize = 1024;
+/// For a body that is one command or setting. The largest variable fits, even if each of its characters is escaped.
+const COMMAND_BYTES: usize = 8 * 1024 * 1024;
 const LONGEST_SEARCH: usize = 2_000;
 const LONGEST_PAGE: usize = 1_000;
 
@@ -26,29 +24,29 @@ pub struct Raw<Shape = ()>(pub Bytes, pub PhantomData<fn() -> Shape>);
 impl<S: Send + Sync, Shape> FromRequest<S> for Raw<Shape> {
     type Rejection = Problem;
 
-    async fn from_request(mut request: Request, state: &S) -> Result<Self, Problem> {
-        let limit = if request.extensions().get::<Caller>().is_some() { BODY_BYTES } else { STRANGERS_BODY_BYTES };
-        DefaultBodyLimit::max(limit).apply(&mut request);
-        let bytes = Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Problem::new(status, format!("the body is past the limit of {limit} bytes"))
-            }
-            status => Problem::new(status, rejection.body_text()),
-        })?;
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        // `crate::body` has already read it, within its limits.
+        let bytes = axum::body::to_bytes(request.into_body(), BODY_BYTES).await.map_err(Problem::invalid)?;
         Ok(Self(bytes, PhantomData))
     }
 }
 
 pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
-    pitot_core::json::parse(bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)).map_err(|error| {
-        match error.is_data() {
-            true => Problem::invalid(error),
-            false if bytes.contains(&0) => {
-                Problem::invalid("the body is not valid JSON: it holds NUL bytes, as UTF-16 does; send UTF-8")
-            }
-            false => Problem::invalid(format!("the body is not valid JSON: {error}")),
+    pitot_core::json::parse(without_byte_order_mark(bytes)).map_err(|error| bad_json(bytes, error))
+}
+
+pub fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)
+}
+
+pub fn bad_json(bytes: &[u8], error: serde_json::Error) -> Problem {
+    match error.is_data() {
+        true => Problem::invalid(error),
+        false if bytes.contains(&0) => {
+            Problem::invalid("the body is not valid JSON: it holds NUL bytes, as UTF-16 does; send UTF-8")
         }
-    })
+        false => Problem::invalid(format!("the body is not valid JSON: {error}")),
+    }
 }
 
 /// A JSON body, whatever its content type. An empty one counts as `{}`.
@@ -59,6 +57,9 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let Raw(bytes, _) = <Raw>::from_request(request, state).await?;
+        if bytes.trim_ascii().len() > COMMAND_BYTES {
+            return Err(Problem::invalid(format!("the body is past this route's limit of {COMMAND_BYTES} bytes")));
+        }
         let object: pitot_core::JsonMap = parse_json(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes })?;
         let body = serde_json::Value::Object(object);
         pitot_core::text::check_json("the body", &body, BODY_BYTES).map_err(Problem::invalid)?;

@@ -6,11 +6,12 @@ use futures::StreamExt;
 use pitot_bus::nats::{Inbound, InboundKind, Nats};
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_client::api::{Published, Receipt};
-use pitot_core::record::{DeadLetter, NewEvent};
+use pitot_core::record::DeadLetter;
 use pitot_core::time;
 
+use crate::packed_event::{PackedEvent, Parts};
 use crate::problem::Problem;
-use crate::{Server, event_format};
+use crate::{Server, event_format, value_count};
 
 const MESSAGES_PER_COMMIT: usize = 1_024;
 
@@ -19,10 +20,10 @@ pub fn fresh_identity() -> String {
     format!("{:013x}-{}", time::now().timestamp_micros(), &uuid::Uuid::new_v4().simple().to_string()[20..])
 }
 
-fn receipts(events: &[NewEvent], stored: &mut impl Iterator<Item = bool>) -> Published {
-    let receipt = |(event, new): (&NewEvent, bool)| Receipt {
-        dataset: event.dataset.clone(),
-        id: event.id.clone(),
+fn receipts(events: &[PackedEvent], stored: &mut impl Iterator<Item = bool>) -> Published {
+    let receipt = |(event, new): (&PackedEvent, bool)| Receipt {
+        dataset: event.dataset().clone(),
+        id: event.id().to_owned(),
         duplicate: !new,
     };
     let events = Vec::from_iter(events.iter().zip(stored).map(receipt));
@@ -31,11 +32,12 @@ fn receipts(events: &[NewEvent], stored: &mut impl Iterator<Item = bool>) -> Pub
 }
 
 impl Server {
-    pub(crate) async fn publish(&self, events: Vec<NewEvent>) -> Result<Published, Problem> {
+    pub(crate) async fn publish(&self, events: Vec<impl Into<PackedEvent>>) -> Result<Published, Problem> {
+        let events: Vec<PackedEvent> = events.into_iter().map(Into::into).collect();
         let (store, bus) = (self.store.clone(), self.bus.clone());
         // A task of its own, so that a client that hangs up cannot come between the commit and its notice.
         let publishing = tokio::spawn(async move {
-            let stored = store.publish(&events).await?;
+            let stored = store.publish_parts(Parts(&events)).await?;
             bus.notify(Notice::EventsStored);
             Ok(receipts(&events, &mut stored.into_iter()))
         });
@@ -79,7 +81,8 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, messages: Vec<Inboun
     let mut stored = Vec::new().into_iter();
     if !events.is_empty() {
         // Holding on to the batch keeps the order of the stream, which redelivery would not.
-        stored = Outage::outlast("store events from NATS", || server.store.publish(&events)).await.into_iter();
+        stored =
+            Outage::outlast("store events from NATS", || server.store.publish_parts(Parts(&events))).await.into_iter();
         server.bus.notify(Notice::EventsStored);
     }
     for (message, own) in accepted {
@@ -87,14 +90,17 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, messages: Vec<Inboun
     }
 }
 
-fn read(server: &Server, message: &Inbound) -> Result<Vec<NewEvent>, Problem> {
+fn read(server: &Server, message: &Inbound) -> Result<Vec<PackedEvent>, Problem> {
     match message.kind {
         InboundKind::Dataset | InboundKind::Request => event_format::parse(
             &message.payload,
             &message.headers,
             &message.identity.clone().unwrap_or_else(fresh_identity),
         ),
-        InboundKind::S3 => server.take_notification(&message.payload).map(|_| Vec::new()),
+        InboundKind::S3 => {
+            value_count::check_body(&message.payload)?;
+            server.take_notification(&message.payload).map(|_| Vec::new())
+        }
         InboundKind::Unknown => Err(Problem::invalid("nothing reads this subject; it must end in dataset or s3")),
     }
 }

@@ -1,6 +1,8 @@
 //! The HTTP API, the web page, and the subjects on which users publish over NATS.
 
 mod auth;
+mod body;
+mod connections;
 mod event_format;
 mod extract;
 mod ingest;
@@ -8,11 +10,13 @@ mod inquiry;
 mod lineage;
 mod monitor;
 mod openapi;
+mod packed_event;
 mod page;
 mod problem;
 mod render;
 mod routes;
 mod secrets;
+mod value_count;
 mod views;
 
 use std::sync::Arc;
@@ -41,21 +45,12 @@ pub struct Server {
 }
 
 /// Serves the monitor's routes until `stop`, and those of the API if the process has that role.
-pub async fn serve(
-    listener: TcpListener,
-    monitor: Monitor,
-    server: Option<Server>,
-    stop: CancellationToken,
-) -> std::io::Result<()> {
-    use axum::serve::ListenerExt;
+pub async fn serve(listener: TcpListener, monitor: Monitor, server: Option<Server>, stop: CancellationToken) {
     let server = server.map(Arc::new);
     if let Some(server) = &server {
         ingest::start(server).await;
     }
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    axum::serve(listener, routes::router(monitor.start(stop.clone()), server))
-        .with_graceful_shutdown(stop.cancelled_owned())
-        .await
+    connections::serve(listener, routes::router(monitor.start(stop.clone()), server), stop).await;
 }
 
 impl Server {

@@ -54,6 +54,17 @@ impl Store {
         Ok(stored)
     }
 
+    /// Like [`Self::publish`], in one transaction, for events that are too large to be held all at once.
+    pub async fn publish_parts(&self, parts: impl Iterator<Item = Vec<NewEvent>>) -> Result<Vec<bool>> {
+        let mut session = self.database.write().await?;
+        let mut stored = Vec::new();
+        for part in parts {
+            stored.extend(append(&mut session, &part).await?);
+        }
+        session.commit().await?;
+        Ok(stored)
+    }
+
     /// Events in the store's order. No event ever appears before one that was already read.
     pub async fn events_after(&self, seq: EventSeq, limit: usize) -> Result<Vec<Event>> {
         let sql = format!("SELECT {COLUMNS} FROM events e WHERE seq > ? ORDER BY seq LIMIT ?");

@@ -24,6 +24,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use crate::metrics::Metrics;
 use crate::process::Tree;
+pub use crate::process::file_limit;
+pub use crate::process::marker::MARKER;
 use crate::process::marker::Wanted;
 
 pub struct Worker {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use crate::http::HttpClient;
-use crate::system::{Port, Process, cpu_time, memory, programs, temp_folder, tree};
+use crate::system::{Port, Process, cpu_time, programs, proportional_memory, temp_folder, tree};
 use crate::{Postgres, eventually_within};
 
 /// docs/performance.md lists these.
@@ -87,11 +87,11 @@ impl TunedAirflow {
 
     /// In bytes, of all services without PostgreSQL. A page that forks share counts once.
     pub fn memory(&self) -> u64 {
-        self.services.iter().flat_map(family).map(|pid| memory(pid).pss).sum()
+        self.services.iter().flat_map(family).map(proportional_memory).sum()
     }
 
     pub fn triggerer_memory(&self) -> u64 {
-        family(&self.services[3]).map(|pid| memory(pid).pss).sum()
+        family(&self.services[3]).map(proportional_memory).sum()
     }
 
     pub fn cpu_time(&self) -> Duration {

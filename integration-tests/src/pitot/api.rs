@@ -19,6 +19,11 @@ impl Api {
         Self(http)
     }
 
+    /// A client with [`super::Pitot::TOKEN`] for a server at another URL, such as a proxy's.
+    pub fn at(url: &str) -> Self {
+        Self(HttpClient::new(url).with_token(Some(super::Pitot::TOKEN)))
+    }
+
     /// `/api/v1/dags/DAG`
     pub fn dag_path(&self, dag: &str) -> String {
         format!("/api/v1/dags/{}", percent_encode(dag))

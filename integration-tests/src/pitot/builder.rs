@@ -16,20 +16,29 @@ pub struct PitotBuilder {
     pub(super) root: Arc<Root>,
     pub(super) env: BTreeMap<String, String>,
     args: Vec<String>,
+    /// Programs with their arguments, each of which changes something about the process and then becomes the next.
+    launchers: Vec<String>,
     pub(super) port: Option<Port>,
     pub(super) role: &'static str,
 }
 
 impl PitotBuilder {
     pub(super) fn new() -> Self {
-        Self { root: Arc::new(Root::new()), env: BTreeMap::new(), args: Vec::new(), port: None, role: "up" }
-            .env("PITOT_TOKEN", Pitot::TOKEN)
+        Self {
+            root: Arc::new(Root::new()),
+            env: BTreeMap::new(),
+            args: Vec::new(),
+            launchers: Vec::new(),
+            port: None,
+            role: "up",
+        }
+        .env("PITOT_TOKEN", Pitot::TOKEN)
     }
 
     /// The same root, environment and flags, for one role of a cluster.
     pub(super) fn for_role(&self, role: &'static str) -> Self {
         let (root, env, args) = (self.root.clone(), self.env.clone(), self.args.clone());
-        Self { root, env, args, port: Some(Port::reserve()), role }
+        Self { root, env, args, launchers: self.launchers.clone(), port: Some(Port::reserve()), role }
     }
 
     /// A text that begins with `#!` is made executable.
@@ -92,6 +101,32 @@ impl PitotBuilder {
         Self { port: Some(port), ..self }
     }
 
+    /// Caps the memory that the server may allocate, and so that of each of its tasks. Past the cap it aborts.
+    pub fn memory_cap_mib(self, mib: u64) -> Self {
+        self.launched_by("prlimit", &format!("--data={}", mib * 1024 * 1024))
+    }
+
+    /// Sets the limits of open files with which the server starts.
+    pub fn file_limits(self, soft: u64, hard: u64) -> Self {
+        self.launched_by("prlimit", &format!("--nofile={soft}:{hard}"))
+    }
+
+    /// If the tests run as root, takes root's capabilities from the server and its tasks.
+    pub fn unprivileged(self) -> Self {
+        if rustix::process::geteuid().is_root() { self.launched_by("setpriv", "--bounding-set=-all") } else { self }
+    }
+
+    /// Lets any process of the same user read the server's open files and I/O counters in `/proc`. Pitot leaves them
+    /// open when it finds that it runs as part of a task.
+    pub fn inspectable(self) -> Self {
+        self.env("PITOT_ATTEMPT", "inspected")
+    }
+
+    fn launched_by(mut self, program: &str, option: &str) -> Self {
+        self.launchers.extend([programs::system(program).display().to_string(), option.to_owned()]);
+        self
+    }
+
     /// Starts no server: for `pitot check` and `pitot run`, or to prepare more before [`Pitot::start`].
     pub fn build(self) -> Pitot {
         Pitot::new(self)
@@ -105,13 +140,21 @@ impl PitotBuilder {
     }
 
     pub(super) fn command(&self) -> Command {
-        let mut command = programs::command(&binary(), self.root.path());
+        self.command_for(&binary())
+    }
+
+    fn command_for(&self, program: &Path) -> Command {
+        let mut command = programs::command(program, self.root.path());
         command.envs(&self.env);
         command
     }
 
     pub(super) fn up_command(&self) -> Command {
-        let (mut command, root) = (self.command(), self.root.path());
+        let root = self.root.path();
+        let mut words = Vec::from_iter(self.launchers.iter().map(PathBuf::from));
+        words.push(binary());
+        let mut command = self.command_for(&words[0]);
+        command.args(&words[1..]);
         let listen = self.port.as_ref().map_or_else(|| "127.0.0.1:0".into(), Port::address);
         command.arg(self.role).arg("--dags").arg(root.join("dags")).arg("--state").arg(root.join("state"));
         command.args(["--listen", &listen]).args(&self.args);

@@ -9,6 +9,7 @@ mod stream;
 
 use std::fs;
 use std::ops::Deref;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -120,6 +121,11 @@ impl Pitot {
         self.settings.env.insert(name.into(), value);
     }
 
+    /// For later starts, sends the server's stdout and stderr there instead of to its log.
+    pub fn send_output_to(&mut self, stream: OwnedFd) {
+        self.process.command.stdout(stream.try_clone().expect("copy a descriptor")).stderr(stream);
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.pid()
     }
@@ -131,6 +137,11 @@ impl Pitot {
 
     pub fn memory(&self) -> Memory {
         system::memory(self.pid())
+    }
+
+    /// The most memory that the server has had resident since its last start.
+    pub fn peak_memory_mib(&self) -> u64 {
+        self.memory().peak_rss / (1024 * 1024)
     }
 
     /// User and system time since the last start, without its tasks'.

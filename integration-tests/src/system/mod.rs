@@ -13,8 +13,8 @@ use tempfile::TempDir;
 
 pub use port::Port;
 pub(crate) use process::Process;
-pub(crate) use usage::cpu_time;
 pub use usage::{Memory, memory};
+pub(crate) use usage::{cpu_time, proportional_memory};
 
 pub(crate) fn temp_folder(name: &str) -> TempDir {
     TempDir::with_prefix(format!("pitot-test-{name}-")).expect("make a temporary folder")

@@ -26,7 +26,8 @@ fn missing(name: &str) -> ! {
     panic!("{name} is not installed: run scripts/test --setup")
 }
 
-pub(crate) fn system(name: &str) -> PathBuf {
+/// A program from Debian.
+pub fn system(name: &str) -> PathBuf {
     find(name, ["/usr/sbin".into()]).unwrap_or_else(|| missing(name))
 }
 

@@ -3,6 +3,7 @@
 mod airflow;
 mod cluster;
 mod daily;
+mod operating;
 mod scheduling;
 mod slips;
 mod sources;

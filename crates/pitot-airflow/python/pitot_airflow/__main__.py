@@ -5,6 +5,7 @@ import gc
 import importlib
 import json
 import os
+import resource
 import select
 import shutil
 import signal
@@ -69,6 +70,9 @@ def main() -> None:
     os.dup2(2, 1)
     # Ctrl-C is for Pitot, which ends this process by closing its input.
     os.setsid()
+    # Pitot has raised its own limit of open files, and names the one that tasks get.
+    if len(sys.argv) > 2:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[2]), resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     if trouble := refusal():
         print(json.dumps({"refused": trouble}), file=greeting, flush=True)
         return

@@ -93,7 +93,10 @@ impl Backfill {
         let Some(id) = plan.id.filter(|_| !self.detach) else {
             return context.output.print(&plan, |plan| describe(plan, dry_run)).map(|()| ExitCode::SUCCESS);
         };
-        eprintln!("{}\nIt goes on if you stop watching; `pitot backfill cancel {id}` ends it.", describe(&plan, false));
+        crate::stderr::say(&format!(
+            "{}\nIt goes on if you stop watching; `pitot backfill cancel {id}` ends it.",
+            describe(&plan, false)
+        ));
         let ended = watch(client, id, plan.create + plan.rerun).await?;
         context.output.print(&ended, |ended| format!("backfill {id} has ended: {}", progress(ended)))?;
         Ok(exit_code(!ended.runs.contains_key(&RunState::Failed)))

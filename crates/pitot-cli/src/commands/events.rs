@@ -194,7 +194,7 @@ fn describe(entry: &LedgerEntry) -> String {
 
 async fn follow(context: &Context, List { after, kind: kinds, dag, dataset, .. }: List) -> Result<()> {
     let mut events = Box::pin(context.client()?.subscribe(Subscription { after, kinds, dag, dataset }).await?);
-    eprintln!("following; Ctrl-C stops");
+    crate::stderr::say("following; Ctrl-C stops");
     while let Some(event) = events.try_next().await? {
         let line = if context.output.json { serde_json::to_string(&event)? } else { one_line(&summary(&event)) };
         writeln!(std::io::stdout(), "{line}")?;

@@ -78,7 +78,9 @@ impl Pools {
                 for (name, Exported { slots, description, include_deferred }) in pools {
                     client.put(&["pools", &name]).json(&PoolSize { slots, description }).send::<Touched>().await?;
                     if include_deferred {
-                        eprintln!("warning: pool {name}: include_deferred is not supported; waiting takes no slot");
+                        crate::stderr::say(&format!(
+                            "warning: pool {name}: include_deferred is not supported; waiting takes no slot"
+                        ));
                     }
                 }
                 output.print(&json!({"pools": names}), |_| format!("set pools: {}", names.join(", ")))

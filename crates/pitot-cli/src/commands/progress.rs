@@ -149,7 +149,7 @@ impl<'a> Progress<'a> {
     }
 
     fn say(&self, text: String) {
-        self.bar.suspend(|| eprintln!("{text}"));
+        self.bar.suspend(|| crate::stderr::say(&text));
     }
 }
 

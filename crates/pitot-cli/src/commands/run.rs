@@ -57,7 +57,7 @@ impl Run {
         let scan = scan(&context, airflow.clone()).await?;
         let dag = find_dag(&scan, &self.dag)?;
         if !dag.requires.is_empty() {
-            eprintln!("`requires` is left out, since a throwaway store has no events");
+            crate::stderr::say("`requires` is left out, since a throwaway store has no events");
         }
         let start = match self.extra {
             Some(extra) => {

@@ -187,6 +187,6 @@ fn export(file: &Path, secrets: &JsonMap, noun: &str) -> Result<()> {
     opened
         .and_then(|mut opened| writeln!(opened, "{text}"))
         .with_context(|| format!("cannot write {}", file.display()))?;
-    eprintln!("wrote {} to {}", count(secrets.len(), noun), file.display());
+    crate::stderr::say(&format!("wrote {} to {}", count(secrets.len(), noun), file.display()));
     Ok(())
 }

@@ -108,7 +108,7 @@ impl Logs {
             return context.output.print(&logs, |_| String::new());
         }
         if logs.values().all(|log| log == "") {
-            eprintln!("nothing has been printed; run {} is {}", run.run_id, run.state);
+            crate::stderr::say(&format!("nothing has been printed; run {} is {}", run.run_id, run.state));
         }
         let mut stdout = std::io::stdout();
         for (task, log) in logs.iter().filter_map(|(task, log)| Some((task, log.as_str()?))) {

@@ -1,5 +1,5 @@
 use std::collections::HashSet;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -26,9 +26,9 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
     let (ready, url, token) = (node.ready(), node.url.clone(), node.token.clone());
     let greet = async {
         ready.await;
-        // The greeting is no reason to stop, whether the store or standard output fails.
+        // The greeting is no reason to stop, whether the store fails, or standard output fails or blocks.
         if let Ok(greeting) = greeting(&store, &settings, &url, &token).await {
-            _ = std::io::Write::write_all(&mut std::io::stdout(), printable(&greeting).as_bytes());
+            tokio::task::spawn_blocking(move || std::io::stdout().write_all(printable(&greeting).as_bytes()));
         }
         std::future::pending::<Result<()>>().await
     };

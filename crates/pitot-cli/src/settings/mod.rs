@@ -140,7 +140,8 @@ impl Settings {
     }
 
     pub fn airflow(&self) -> Result<Arc<Airflow>> {
-        Ok(Arc::new(Airflow::new(self.python()?, self.airflow_version == Some(AirflowVersion::Two))))
+        let assume_airflow_2 = self.airflow_version == Some(AirflowVersion::Two);
+        Ok(Arc::new(Airflow::new(self.python()?, assume_airflow_2, pitot_worker::file_limit::original())))
     }
 
     pub fn pulse(&self) -> Result<Pulse> {

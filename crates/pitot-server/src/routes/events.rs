@@ -29,7 +29,8 @@ pub async fn publish(
     headers: HeaderMap,
     Raw(body, _): Raw<Message>,
 ) -> Result<(StatusCode, Json<Published>), Problem> {
-    let attributes = headers.iter().filter(|(name, _)| name.as_str().starts_with("ce-"));
+    let attributes =
+        headers.iter().filter(|(name, _)| name.as_str().starts_with("ce-") || name.as_str() == "content-type");
     let attributes =
         attributes.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
     let published = server.publish(event_format::parse(&body, &Vec::from_iter(attributes), &fresh_identity())?).await?;

@@ -82,7 +82,9 @@ pub async fn follow(
         }
     };
     let stream = Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default());
-    Ok(EventStream(([("pitot-position", start.to_string())], stream).into_response()))
+    // Without the second header, nginx holds events back until they fill its buffer.
+    let headers = [("pitot-position", start.to_string()), ("x-accel-buffering", "no".to_owned())];
+    Ok(EventStream((headers, stream).into_response()))
 }
 
 pub struct EventStream(Response);

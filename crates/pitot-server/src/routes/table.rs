@@ -12,7 +12,7 @@ use super::{
 };
 use crate::openapi::{BASE, Routes};
 use crate::problem::Problem;
-use crate::{Monitor, Server, auth, page};
+use crate::{Monitor, Server, auth, body, page};
 
 const RUN: &str = "/dags/{dag}/runs/{run_id}";
 
@@ -25,6 +25,7 @@ pub fn router(monitor: Arc<Monitor>, server: Option<Arc<Server>>) -> Router {
     let api = api().router.method_not_allowed_fallback(wrong_method).fallback(no_route);
     let api = api
         .layer(Extension(monitor.clone()))
+        .layer(middleware::from_fn_with_state(Arc::new(body::BodyBudget::default()), body::read))
         .layer(middleware::from_fn_with_state(server.clone(), auth::require_token))
         .with_state(server);
     let open =

@@ -50,9 +50,9 @@ async fn run_script(job: &Job<'_>, launch: &Launch<'_>, template: &Template) -> 
     let Script { source, data } = job.scope.shell(template)?;
     let source = if launch.process.joins_streams { format!("exec 2>&1; {source}") } else { source };
     let mut command = launch.command(job.shift.host.bash.as_ref()?);
-    command.arg0("bash");
     if source.len() + data.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= INLINE_BYTES {
-        command.args(["-c", "--", &source]).envs(data);
+        // The last argument is the name by which bash calls itself in its messages.
+        command.args(["-c", "--", &source, "bash"]).envs(data);
         return launch.run(command).await;
     }
     let assignments = data.iter().map(|(name, value)| format!("{name}='{}'; ", value.replace('\'', r"'\''")));

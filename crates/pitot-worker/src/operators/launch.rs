@@ -16,7 +16,7 @@ use tokio::process::Command;
 use super::scratch::ScratchFile;
 use super::{Halt, Job, Result};
 use crate::process::marker::marker;
-use crate::process::{Exit, Supervisor, find_program};
+use crate::process::{Exit, Supervisor, file_limit, find_program};
 
 pub struct Launch<'a> {
     job: &'a Job<'a>,
@@ -78,7 +78,12 @@ impl<'a> Launch<'a> {
         let program = PathBuf::from(command.as_std().get_program());
         let supervisor =
             Supervisor { marker: marker(&shift.host.life, attempt), groups: &shift.host.groups, log, stop };
-        supervisor.run(command).await.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)
+        let ran = supervisor.run(file_limit::restore_for(command)).await;
+        let exit = ran.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)?;
+        match file_limit::failure_to_start(&program, &exit) {
+            Some(error) => Err(self.explain(&program, &error).into()),
+            None => Ok(exit),
+        }
     }
 
     fn explain(&self, program: &Path, error: &io::Error) -> String {

@@ -1,5 +1,6 @@
 //! Runs a task's process, and sees to it that nothing of it is left.
 
+pub mod file_limit;
 mod guard;
 mod last_line;
 pub mod marker;

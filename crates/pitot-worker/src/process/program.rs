@@ -11,12 +11,14 @@ pub fn find_program(name: &Path, path: Option<&OsStr>, cwd: &Path) -> Result<Pat
     if name.as_os_str().as_encoded_bytes().contains(&b'/') {
         return Ok(cwd.join(name));
     }
-    let is_program =
-        |file: &PathBuf| file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
     let folders = std::env::split_paths(path.unwrap_or(USUAL_PATH.as_ref()));
-    folders.map(|folder| cwd.join(folder).join(name)).find(is_program).ok_or_else(|| {
+    folders.map(|folder| cwd.join(folder).join(name)).find(|file| is_program(file)).ok_or_else(|| {
         let name = name.display();
         let hint = if cwd.join(name.to_string()).is_file() { format!("; write ./{name}") } else { String::new() };
         format!("there is no program {name} on the PATH{hint}")
     })
+}
+
+pub fn is_program(file: &Path) -> bool {
+    file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
 }

@@ -86,7 +86,7 @@ pub async fn dense_prefix(objects: usize) {
 /// Gives the peak memory, and the bytes that a later round writes to disk.
 async fn watch(s3: &S3, objects: usize) -> (f64, f64) {
     let watch = "dataset: dense\nwatch: {s3: {conn: lake, key: s3://lake/dense/}, poke_interval: 1s}\n";
-    let pitot = Pitot::builder().dags(watch).conn("lake", &s3.conn_uri()).start().await;
+    let pitot = Pitot::builder().dags(watch).conn("lake", &s3.conn_uri()).inspectable().start().await;
     let mut checked_at = json!(null);
     let mut next_round = async || {
         let round = eventually_within(Duration::from_secs(600), "a round of the watcher", async || {

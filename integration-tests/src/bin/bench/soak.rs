@@ -36,7 +36,8 @@ fn measure(pitot: &Pitot) -> [f64; 4] {
 }
 
 pub async fn run() {
-    let pitot = Pitot::builder().dags(DAGS).flag("--retention", "2m").flag("--id-retention", "2m").start().await;
+    let pitot =
+        Pitot::builder().dags(DAGS).flag("--retention", "2m").flag("--id-retention", "2m").inspectable().start().await;
     let (mut seconds, mut samples) = (tokio::time::interval(Duration::from_secs(1)), Vec::new());
     for second in 0..60 * MINUTES {
         seconds.tick().await;

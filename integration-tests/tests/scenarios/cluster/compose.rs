@@ -78,6 +78,16 @@ async fn no_secret_has_a_default_and_every_port_is_on_loopback() {
 }
 
 #[tokio::test]
+async fn no_image_comes_from_minios_withdrawn_repositories_or_lacks_a_version() {
+    let Some(services) = services().await else { return };
+    for service in ["postgres", "nats", "minio", "bucket"] {
+        let image = text(&services[service]["image"]);
+        let (repository, version) = image.split_once(':').unwrap();
+        assert!(!repository.contains("minio/") && version != "latest", "{image}");
+    }
+}
+
+#[tokio::test]
 async fn the_stacks_roles_run_its_example_from_its_files() {
     let Some(services) = services().await else { return };
     let (nats, postgres) = tokio::join!(start_nats(&services), Postgres::start());

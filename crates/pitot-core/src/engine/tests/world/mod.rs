@@ -46,7 +46,8 @@ impl World {
         let (now, store) = (build::START, Store::default());
         let engine = Engine::restore(store.snapshot(), now);
         let folder = Definitions::default();
-        let mut world = Self { now, store, crew: Crew::default(), engine, folder, unconfirmed: Vec::new(), latest_commit: now };
+        let mut world =
+            Self { now, store, crew: Crew::default(), engine, folder, unconfirmed: Vec::new(), latest_commit: now };
         world.define(dags);
         world
     }

@@ -1,0 +1,47 @@
+//! Counts the values in a text before it is parsed. A value that is written in two bytes takes hundreds once parsed,
+//! so a limit on a text's length does not limit memory.
+
+use pitot_core::limits::EXTRA_BYTES;
+
+use crate::problem::Problem;
+
+/// No valid event has more, since every value takes at least a byte of its `extra` or of its few other fields.
+pub const VALUES_PER_EVENT: usize = EXTRA_BYTES + 4_096;
+/// For every body but a message of events. The largest variable fits.
+const VALUES_PER_BODY: usize = 500_000;
+
+/// How many values a parser can make of `text`, at most: the number of separators, and of escapes that may stand for one.
+///
+/// Those within strings count too, because some strings are parsed in their turn: the message in an SNS notification,
+/// and a connection's URI and extra.
+pub fn at_most(text: &[u8]) -> usize {
+    let may_begin_a_value = |&at: &usize| match text[at] {
+        b',' | b'[' | b'{' | b'=' | b'&' | b'%' => true,
+        b'\\' => matches!(text[at..], [_, b'u', b'0', b'0', b'2'..=b'7', ..]),
+        _ => false,
+    };
+    1 + (0..text.len()).filter(may_begin_a_value).count()
+}
+
+/// Gives the count, or refuses a body that has too many.
+pub fn check_body(body: &[u8]) -> Result<usize, Problem> {
+    match at_most(body) {
+        values @ ..=VALUES_PER_BODY => Ok(values),
+        _ => Err(Problem::invalid(format!(
+            "the body is past the limit of {VALUES_PER_BODY} values, as counted by their separators"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_count_however_they_are_wrapped() {
+        assert_eq!(at_most(b"[1,2,3]"), 4);
+        assert_eq!(at_most(br#""\u005b1\u002c2\u002C3]""#), 4);
+        assert_eq!(at_most(b"%5B1%2C2%2C3]"), 4);
+        assert_eq!(at_most(br#""caf\u00e9\n""#), 1);
+    }
+}

@@ -1,0 +1,9 @@
+//! Pitot as a process on a machine: its memory, files, connections and standard streams, and what is put around it.
+
+mod alert_rules;
+mod connections;
+mod file_limit;
+mod large_requests;
+mod privacy;
+mod proxy;
+mod standard_streams;
