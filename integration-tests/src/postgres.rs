@@ -1,5 +1,7 @@
 //! A PostgreSQL server.
 
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 
 use rustix::process::Signal;
@@ -8,7 +10,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, PgPool, Row};
 use tempfile::TempDir;
 
 use crate::http::percent_encode;
-use crate::system::{Port, Process, prepared, programs};
+use crate::system::{Port, Process, prepared, programs, temp_folder};
 
 const INITDB: &str = "--pgdata=data --username=postgres --encoding=UTF8 --no-locale --no-sync";
 const ACCESS: &str = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
@@ -23,7 +25,7 @@ pub struct Postgres {
     pool: PgPool,
     process: Process,
     port: Port,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Postgres {
@@ -46,9 +48,9 @@ impl Postgres {
         let mut process = Process::new("PostgreSQL", command, folder.path().join("log"));
         // A killed server would leave its shared memory segment behind.
         process.parting_signal = Some(Signal::QUIT);
-        let url = format!("postgres://postgres@{}/postgres?application_name=harness", port.address());
+        let url = format!("postgres://postgres@{}/postgres?application_name=harness&sslmode=disable", port.address());
         let pool = PgPool::connect_lazy_with(url.parse::<PgConnectOptions>().expect("a valid URL"));
-        let mut postgres = Self { pool, process, port, _folder: folder };
+        let mut postgres = Self { pool, process, port, folder };
         postgres.resume().await;
         postgres
     }
@@ -115,6 +117,30 @@ impl Postgres {
         log.lines().filter(|entry| entry.contains(" LOG:  ") && entry.contains(text)).count()
     }
 
+    /// What psql prints for `sql`, with `|` between cells, or its complaint.
+    pub async fn psql(url: &str, sql: &str) -> Result<String, String> {
+        let home = temp_folder("psql");
+        let mut command = programs::command(&programs::postgres("psql"), home.path());
+        command.args(["--no-password", "--quiet", "--no-align", "--tuples-only", "--command", sql, "--dbname", url]);
+        let output = tokio::process::Command::from(command).kill_on_drop(true).output().await.expect("run psql");
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
+        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    }
+
+    /// Writes a file of the data folder, such as `pg_hba.conf` or `server.key`, for the server's next start.
+    pub fn write(&self, name: &str, text: &str) {
+        let owner = fs::metadata(self.folder.path()).expect("find the server's user");
+        let path = self.folder.path().join("data").join(name);
+        fs::write(&path, text).expect("write to the data folder");
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).expect("make the file private");
+        chown(&path, Some(owner.uid()), Some(owner.gid())).expect("hand the file to the server's user");
+    }
+
+    pub async fn restart(&mut self) {
+        self.stop().await;
+        self.resume().await;
+    }
+
     pub async fn stop(&mut self) {
         self.process.stop(Signal::INT).await;
     }
@@ -130,7 +156,7 @@ async fn initialise(folder: &Path) {
     let mut initdb = programs::unprivileged_command(&programs::postgres("initdb"), folder);
     initdb.args(INITDB.split(' '));
     programs::run(initdb).await;
-    std::fs::write(folder.join("data/pg_hba.conf"), ACCESS).expect("write pg_hba.conf");
+    fs::write(folder.join("data/pg_hba.conf"), ACCESS).expect("write pg_hba.conf");
 }
 
 fn cells(row: &PgRow) -> Vec<String> {

@@ -55,13 +55,9 @@ pub enum Error {
     Refused(String),
 }
 
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        if matches!(error, sqlx::Error::PoolTimedOut) {
-            Self::Unreachable
-        } else {
-            Self::Database(sql::postgres::describe(&error))
-        }
+impl From<pitot_postgres::Error> for Error {
+    fn from(error: pitot_postgres::Error) -> Self {
+        Self::Database(error.to_string())
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::postgres::PgConnectOptions;
+use pitot_postgres::Settings;
 
 use crate::sql::{Database, postgres, sqlite};
 use crate::{Error, Result, Store, migrate};
@@ -32,11 +32,8 @@ impl std::fmt::Display for Location<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Sqlite(path) => path.display().fmt(out),
-            Self::Postgres(url) => match url.parse::<PgConnectOptions>() {
-                Ok(options) => {
-                    let (host, port, name) = (options.get_host(), options.get_port(), options.get_database());
-                    write!(out, "PostgreSQL at {host}:{port}/{}", name.unwrap_or_default())
-                }
+            Self::Postgres(url) => match Settings::from_url(url) {
+                Ok(settings) => write!(out, "PostgreSQL at {settings}/{}", settings.database()),
                 Err(_) => out.write_str("PostgreSQL"),
             },
         }
@@ -49,7 +46,7 @@ impl Store {
     pub async fn open(location: Location<'_>, lease: Duration) -> Result<Self> {
         let database = match location {
             Location::Sqlite(path) => Database::Sqlite(sqlite::File::open(path).await?),
-            Location::Postgres(url) => Database::Postgres(postgres::connect(url, lease).await?),
+            Location::Postgres(url) => Database::Postgres(postgres::Pool::open(url, lease).await?),
         };
         let installation = migrate::migrate(&database).await?.into();
         Ok(Self { database: Arc::new(database), versions: Arc::default(), installation })
@@ -59,7 +56,7 @@ impl Store {
     pub async fn inspect(location: Location<'_>) -> Result<Self> {
         let database = match location {
             Location::Sqlite(path) => Database::Sqlite(sqlite::File::open_to_read(path)?),
-            Location::Postgres(url) => Database::Postgres(postgres::connect(url, Duration::ZERO).await?),
+            Location::Postgres(url) => Database::Postgres(postgres::Pool::open(url, Duration::ZERO).await?),
         };
         let installation = migrate::verify(&database).await.map_err(|error| match error {
             Error::Database(error) => Error::Refused(format!("{location} holds no store of Pitot's: {error}")),

@@ -114,7 +114,7 @@ impl Database {
     /// Yields when `channel` is notified, and each time that listening starts or resumes. It has a session of its own.
     pub fn listen(&self, channel: &str) -> Result<BoxStream<'static, ()>, Fault> {
         match &*self.0.address {
-            Address::Postgres(options) => Ok(listen::listen(*options.clone(), channel.to_owned())),
+            Address::Postgres(settings) => Ok(listen::listen(*settings.clone(), channel.to_owned())),
             _ => Err(Fault::lasting("listen needs a PostgreSQL connection")),
         }
     }

@@ -6,7 +6,6 @@ mod values;
 
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
-use sqlx::PgPool;
 pub(crate) use values::params;
 pub use values::{Column, Param, Row, json, map_index};
 
@@ -19,7 +18,7 @@ const PREPARED_STATEMENTS: usize = 256;
 
 pub enum Database {
     Sqlite(sqlite::File),
-    Postgres(PgPool),
+    Postgres(postgres::Pool),
 }
 
 impl Database {

@@ -1,58 +1,26 @@
 //! A connection to PostgreSQL that outlasts neither a dead link nor a statement that was given up.
 
+mod pool;
+
+use std::borrow::Cow;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
-use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow};
-use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres, Row as _, Type};
+use futures::Stream;
+use pitot_postgres::{Cell, Connection, Parameter, Reply, Type};
 use tokio::time::timeout;
 
-use super::{PREPARED_STATEMENTS, Param, Row};
-use crate::{Error, Location, Result};
+use super::{Param, Row};
+use crate::{Error, Result};
+pub use pool::Pool;
+use pool::{CONNECT_TIMEOUT, CONNECTIONS, Loan};
 
-const CONNECTIONS: u32 = 8;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A link that drops packets gives no error of its own for many minutes.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub async fn connect(url: &str, idle_limit: Duration) -> Result<PgPool> {
-    let faulty = |error| {
-        Error::Refused(format!("the store's URL is faulty ({error}); percent-encode any / # ? or @ in its password"))
-    };
-    let options = url
-        .parse::<PgConnectOptions>()
-        .map_err(faulty)?
-        .statement_cache_capacity(PREPARED_STATEMENTS)
-        .disable_statement_logging();
-    // A pool would hide the cause of a failure behind its timeout.
-    let refused = |cause: String| Error::Refused(format!("cannot connect to {}: {cause}", Location::Postgres(url)));
-    let trial = tokio::time::timeout(2 * CONNECT_TIMEOUT, options.connect()).await;
-    let trial = trial.map_err(|_| refused("it does not answer".to_owned()))?;
-    let cause = |error| match error {
-        sqlx::Error::Protocol(_) => "what answers there is not PostgreSQL".to_owned(),
-        error => describe(&error),
-    };
-    trial.map_err(|error| refused(cause(error)))?.close().await?;
-    let pool =
-        PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT).test_before_acquire(false);
-    let pool = pool.after_connect(move |connection, _| {
-        let limit_idling = format!("SET idle_in_transaction_session_timeout = {}", idle_limit.as_millis());
-        Box::pin(async move { sqlx::raw_sql(AssertSqlSafe(limit_idling)).execute(connection).await.map(drop) })
-    });
-    Ok(pool.connect_lazy_with(options))
-}
-
-/// Without the line of the server's own source that the driver adds.
-pub fn describe(error: &sqlx::Error) -> String {
-    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
-}
-
 pub struct Link {
-    pool: PgPool,
+    pool: Pool,
     /// Missing only while a closed one is being replaced.
-    connection: Option<PoolConnection<Postgres>>,
+    loan: Option<Loan>,
     /// The server may have closed a connection while it lay in the pool. To spare a round trip that would only test
     /// for this, the first statement is one that can be sent again on another.
     is_untested: bool,
@@ -63,11 +31,11 @@ pub struct Link {
 
 impl Link {
     /// For reading.
-    pub async fn acquire(pool: &PgPool) -> Result<Self> {
-        let connection = Some(pool.acquire().await?);
+    pub async fn acquire(pool: &Pool) -> Result<Self> {
+        let loan = Some(pool.lend().await?);
         Ok(Self {
             pool: pool.clone(),
-            connection,
+            loan,
             is_untested: true,
             awaits_answer: false,
             in_transaction: false,
@@ -75,18 +43,21 @@ impl Link {
         })
     }
 
-    pub async fn tested(pool: &PgPool) -> Result<Self> {
+    pub async fn tested(pool: &Pool) -> Result<Self> {
         Ok(Self::after(pool, "SELECT 1").await?.0)
     }
 
     /// `script` may go on with a query, whose rows then cost no round trip of their own.
-    pub async fn begin(pool: &PgPool, script: &str) -> Result<(Self, Vec<Row>)> {
-        let (mut link, rows) = Self::after(pool, script).await?;
+    pub async fn begin(pool: &Pool, script: &str) -> Result<(Self, Vec<Row>)> {
+        // Set for each transaction, since a pooler may give each another session.
+        let idle_limit = pool.idle_limit().as_millis();
+        let script = format!("{script}; SET LOCAL idle_in_transaction_session_timeout = {idle_limit}");
+        let (mut link, rows) = Self::after(pool, &script).await?;
         link.in_transaction = true;
         Ok((link, rows))
     }
 
-    async fn after(pool: &PgPool, script: &str) -> Result<(Self, Vec<Row>)> {
+    async fn after(pool: &Pool, script: &str) -> Result<(Self, Vec<Row>)> {
         let mut link = Self::acquire(pool).await?;
         let rows = timeout(CONNECT_TIMEOUT, link.send(script, None)).await.map_err(|_| Error::Unreachable)??;
         Ok((link, rows))
@@ -127,17 +98,13 @@ impl Link {
         let mut repeats = if std::mem::take(&mut self.is_untested) { CONNECTIONS } else { 0 };
         loop {
             self.awaits_answer = true;
-            let (connection, sql) = (self.connection()?, AssertSqlSafe(numbered(sql)));
-            let answer = match params {
-                Some(params) => connection.fetch_all(params.iter().fold(sqlx::query(sql), bind)),
-                None => connection.fetch_all(sql),
-            };
-            let answer = timeout(ANSWER_TIMEOUT, answer).await;
+            let answer = timeout(ANSWER_TIMEOUT, ask(self.connection()?, sql, params)).await;
             self.awaits_answer = !matches!(answer, Ok(Ok(_)));
             match answer.map_err(|_| Error::Unreachable)? {
                 Err(error) if repeats > 0 && is_closed(&error) => {
-                    _ = self.connection.take().map(PoolConnection::detach);
-                    (self.connection, repeats) = (Some(self.pool.acquire().await?), repeats - 1);
+                    self.loan = None;
+                    self.loan = Some(self.pool.lend().await?);
+                    repeats -= 1;
                 }
                 answer => return answer?.iter().map(read).collect(),
             }
@@ -147,36 +114,65 @@ impl Link {
     /// This and `stream` may rightly take long. They must be within a transaction.
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
         self.send_inserts().await?;
-        Ok(sqlx::raw_sql(sql).execute(self.connection()?).await.map(drop)?)
+        self.connection()?.script(sql).await?;
+        Ok(())
     }
 
     pub fn stream(&mut self, sql: String) -> Result<impl Stream<Item = Result<Row>>> {
-        Ok(sqlx::query(AssertSqlSafe(sql)).fetch(self.connection()?).map(|row| read(&row?)))
+        Ok(stream_rows(self.connection()?, sql))
     }
 
-    fn connection(&mut self) -> Result<&mut PgConnection> {
-        self.connection.as_deref_mut().ok_or(Error::Unreachable)
+    fn connection(&mut self) -> Result<&mut Connection> {
+        self.loan.as_mut().map(Loan::connection).ok_or(Error::Unreachable)
     }
 }
 
 impl Drop for Link {
-    /// Closing rolls back, and also leaves behind a server that has turned read-only in a failover.
+    /// A loan that is not given back closes its connection. That rolls back, and also leaves behind a server that has
+    /// turned read-only in a failover.
     fn drop(&mut self) {
-        if self.awaits_answer || self.in_transaction {
-            self.connection.iter_mut().for_each(PoolConnection::close_on_drop);
+        if let Some(loan) = self.loan.take()
+            && !self.awaits_answer
+            && !self.in_transaction
+        {
+            self.pool.take_back(loan);
         }
     }
 }
 
-/// With class 57P the server says that it is ending the connection.
-fn is_closed(error: &sqlx::Error) -> bool {
-    error.as_database_error().is_none_or(|error| error.code().is_some_and(|code| code.starts_with("57P")))
+async fn ask(
+    connection: &mut Connection,
+    sql: &str,
+    params: Option<&[Param]>,
+) -> pitot_postgres::Result<Vec<pitot_postgres::Row>> {
+    let Some(params) = params else { return connection.script(sql).await };
+    let parameters: Vec<Parameter<'_>> = params.iter().map(parameter).collect();
+    connection.send_statement(&numbered(sql), &parameters, &[]).await?;
+    connection.rows().await
 }
 
-fn bind<'a>(query: Query<'a, Postgres, PgArguments>, param: &Param) -> Query<'a, Postgres, PgArguments> {
+fn stream_rows(connection: &mut Connection, sql: String) -> impl Stream<Item = Result<Row>> {
+    async_stream::try_stream! {
+        connection.send_script(&sql).await?;
+        while let Some(reply) = connection.reply().await? {
+            if let Reply::Row(row) = reply {
+                yield read(&row)?;
+            }
+        }
+    }
+}
+
+/// With class 57P the server says that it is ending the connection, and with class 08 a pooler does.
+fn is_closed(error: &pitot_postgres::Error) -> bool {
+    error.code().is_none_or(|code| code.starts_with("57P") || code.starts_with("08"))
+}
+
+fn parameter(param: &Param) -> Parameter<'_> {
     match param {
-        Param::Integer(value) => query.bind(value),
-        Param::Text(value) => query.bind(value),
+        Param::Integer(value) => {
+            Parameter { type_id: Some(Type::INT8.oid()), text: value.map(|value| Cow::Owned(value.to_string())) }
+        }
+        Param::Text(value) => Parameter { type_id: Some(Type::TEXT.oid()), text: value.as_deref().map(Cow::Borrowed) },
     }
 }
 
@@ -185,11 +181,15 @@ fn numbered(sql: &str) -> String {
     parts.map(|(number, part)| if number == 0 { part.to_owned() } else { format!("${number}{part}") }).collect()
 }
 
-fn read(row: &PgRow) -> Result<Row> {
-    let cell = |(at, column)| match sqlx::Column::type_info(column) {
-        kind if <str as Type<Postgres>>::compatible(kind) => row.try_get(at).map(Param::Text),
-        kind if <i32 as Type<Postgres>>::compatible(kind) => row.try_get_unchecked(at).map(Param::Integer),
-        _ => row.try_get(at).map(Param::Integer),
-    };
-    Ok(Row::of(row.columns().iter().enumerate().map(cell).collect::<sqlx::Result<_>>()?))
+fn read(row: &pitot_postgres::Row) -> Result<Row> {
+    Ok(Row::of(row.cells()?.into_iter().map(read_cell).collect::<Result<_>>()?))
+}
+
+fn read_cell((column, bytes): Cell<'_>) -> Result<Param> {
+    let text = bytes.map(|bytes| column.text(bytes)).transpose()?;
+    if ![Type::INT2.oid(), Type::INT4.oid(), Type::INT8.oid()].contains(&column.type_id) {
+        return Ok(Param::Text(text.map(str::to_owned)));
+    }
+    let number = text.map(str::parse::<i64>).transpose();
+    number.map(Param::Integer).map_err(|error| Error::Unreadable(error.to_string()))
 }

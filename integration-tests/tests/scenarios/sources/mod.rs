@@ -1,5 +1,6 @@
 //! Sensors and watchers.
 
+mod databases;
 mod reports;
 mod support;
 mod waits;

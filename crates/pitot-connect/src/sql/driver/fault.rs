@@ -1,20 +1,25 @@
 //! Sorts the databases' errors.
 
+use pitot_postgres::ServerError;
 use sqlx::error::DatabaseError;
 use sqlx::mysql::MySqlDatabaseError;
-use sqlx::postgres::PgDatabaseError;
 
 use crate::Fault;
 use crate::fault::root_cause;
 
 const MYSQL_SYNTAX: u16 = 1064;
+const POSTGRES_SYNTAX: &str = "42601";
+/// A parameter where a name belongs is a syntax error that makes little sense on its own.
+const SYNTAX_HINT: &str = " (outside text is bound as a value; to use it as a name, quote it as one)";
+/// PgBouncer gives all its errors one code, so only its words tell which will last.
+const POOLER_ERROR: &str = "08P01";
+const POOLER_REFUSALS: [&str; 4] = ["unsupported", "no such", "not allowed", "required"];
 
 pub(super) fn sort(error: sqlx::Error) -> Fault {
     match &error {
-        sqlx::Error::Database(error) => match (error.try_downcast_ref(), error.try_downcast_ref()) {
-            (Some(error), _) => postgres(error),
-            (_, Some(error)) => mysql(error),
-            _ => sqlite(error.as_ref()),
+        sqlx::Error::Database(error) => match error.try_downcast_ref::<MySqlDatabaseError>() {
+            Some(error) => mysql(error),
+            None => sqlite(error.as_ref()),
         },
         sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
             Fault::passing("the database closed the connection")
@@ -25,7 +30,6 @@ pub(super) fn sort(error: sqlx::Error) -> Fault {
     }
 }
 
-/// A parameter where a name belongs is a syntax error that makes little sense on its own.
 pub(super) fn of_statement(error: sqlx::Error, has_params: bool) -> Fault {
     let is_syntax = error.as_database_error().is_some_and(|error| {
         error.try_downcast_ref::<MySqlDatabaseError>().is_some_and(|error| error.number() == MYSQL_SYNTAX)
@@ -33,16 +37,36 @@ pub(super) fn of_statement(error: sqlx::Error, has_params: bool) -> Fault {
     });
     let mut fault = sort(error);
     if is_syntax && has_params {
-        fault.message += " (outside text is bound as a value; to use it as a name, quote it as one)";
+        fault.message += SYNTAX_HINT;
     }
     fault
 }
 
-fn postgres(error: &PgDatabaseError) -> Fault {
-    let parts = [Some(error.message()), error.detail(), error.hint(), error.r#where()];
-    let message = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
-    match (error.code().get(..2).unwrap_or_default(), error.code()) {
+pub(super) fn of_postgres(error: pitot_postgres::Error) -> Fault {
+    match error {
+        pitot_postgres::Error::Refused(message) => Fault::lasting(message),
+        pitot_postgres::Error::Unavailable(message) => Fault::passing(message),
+        pitot_postgres::Error::Server(error) => postgres(&error),
+    }
+}
+
+pub(super) fn of_postgres_statement(error: pitot_postgres::Error, has_params: bool) -> Fault {
+    let is_syntax = error.code() == Some(POSTGRES_SYNTAX);
+    let mut fault = of_postgres(error);
+    if is_syntax && has_params {
+        fault.message += SYNTAX_HINT;
+    }
+    fault
+}
+
+fn postgres(error: &ServerError) -> Fault {
+    let mut parts = vec![error.message.clone()];
+    parts.extend_from_slice(&error.notes);
+    let message = parts.join("; ");
+    match (error.code.get(..2).unwrap_or_default(), error.code.as_str()) {
         ("28", _) | (_, "42501") => Fault::denied(message),
+        (_, POOLER_ERROR) if message.contains("authentication failed") => Fault::denied(message),
+        (_, POOLER_ERROR) if POOLER_REFUSALS.iter().any(|words| message.contains(words)) => Fault::lasting(message),
         // Lost connections, deadlocks, scarce resources, timeouts and restarts, system errors; lock timeouts.
         ("08" | "40" | "53" | "57" | "58", _) | (_, "55P03" | "25P03") => Fault::passing(message),
         _ => Fault::lasting(message),

@@ -3,17 +3,19 @@
 mod fault;
 mod mysql;
 mod postgres;
-mod postgres_params;
+mod postgres_settings;
+mod postgres_values;
 mod sqlite;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use pitot_postgres::Settings;
 use serde_json::Value;
 use sqlx::mysql::MySqlConnectOptions;
-use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{Column, Connection as _, Either};
 
@@ -27,7 +29,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Where a database is, and how to sign in.
 pub(super) enum Address {
-    Postgres(Box<PgConnectOptions>),
+    Postgres(Box<Settings>),
     MySql(Box<MySqlConnectOptions>),
     Sqlite(Box<SqliteConnectOptions>),
 }
@@ -60,7 +62,7 @@ pub(super) enum Step {
 type Steps<'a> = BoxStream<'a, Result<Step, sqlx::Error>>;
 
 pub(super) enum Session {
-    Postgres(postgres::Session),
+    Postgres(Box<postgres::Session>),
     MySql(mysql::Session),
     Sqlite(sqlite::Session),
 }
@@ -68,29 +70,35 @@ pub(super) enum Session {
 impl Address {
     pub fn new(connection: &Connection, dialect: Dialect) -> Result<Self, Fault> {
         Ok(match dialect {
-            Dialect::Postgres => Self::Postgres(Box::new(postgres::options(connection)?)),
+            Dialect::Postgres => Self::Postgres(Box::new(postgres_settings::read(connection)?)),
             Dialect::MySql => Self::MySql(Box::new(mysql::options(connection)?)),
             Dialect::Sqlite => Self::Sqlite(Box::new(sqlite::options(connection)?)),
         })
     }
 
     pub async fn connect(&self, access: Access) -> Result<Session, Fault> {
-        let opening = match self {
-            Self::Postgres(options) => postgres::Session::open(options).map(|open| open.map(Session::Postgres)).boxed(),
-            Self::MySql(options) => mysql::Session::open(options).map(|open| open.map(Session::MySql)).boxed(),
-            Self::Sqlite(options) => {
-                sqlite::Session::open(options, access).map(|open| open.map(Session::Sqlite)).boxed()
+        match self {
+            Self::Postgres(settings) => {
+                let session = postgres::Session::open(settings).await.map_err(fault::of_postgres);
+                let session = session.map_err(|fault| fault.context(format_args!("cannot connect to {settings}")))?;
+                Ok(Session::Postgres(Box::new(session)))
             }
-        };
-        let outcome = match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
-            Ok(outcome) => outcome.map_err(sort),
-            Err(_) => Err(Fault::passing(format!("timed out after {}s", CONNECT_TIMEOUT.as_secs()))),
-        };
-        outcome.map_err(|fault| match self {
-            Self::Postgres(to) => fault.context(format_args!("cannot connect to {}:{}", to.get_host(), to.get_port())),
-            Self::MySql(to) => fault.context(format_args!("cannot connect to {}:{}", to.get_host(), to.get_port())),
-            Self::Sqlite(file) => fault.context(format_args!("cannot open {}", file.get_filename().display())),
-        })
+            Self::MySql(to) => {
+                let session = in_time(mysql::Session::open(to).boxed()).await.map(Session::MySql);
+                session.map_err(|fault| fault.context(format!("cannot connect to {}:{}", to.get_host(), to.get_port())))
+            }
+            Self::Sqlite(file) => {
+                let session = in_time(sqlite::Session::open(file, access).boxed()).await.map(Session::Sqlite);
+                session.map_err(|fault| fault.context(format_args!("cannot open {}", file.get_filename().display())))
+            }
+        }
+    }
+}
+
+async fn in_time<T>(opening: BoxFuture<'_, Result<T, sqlx::Error>>) -> Result<T, Fault> {
+    match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
+        Ok(outcome) => outcome.map_err(sort),
+        Err(_) => Err(Fault::passing(format!("timed out after {}s", CONNECT_TIMEOUT.as_secs()))),
     }
 }
 
@@ -98,7 +106,7 @@ impl Session {
     /// Starts a transaction.
     pub async fn begin(&mut self, access: Access, limit: Option<usize>) -> Result<(), Fault> {
         let sql = match self {
-            Self::Postgres(_) => postgres::begin(access),
+            Self::Postgres(session) => return session.begin(access).await.map_err(fault::of_postgres),
             Self::MySql(session) => session.begin(access, limit),
             Self::Sqlite(_) => sqlite::begin(access),
         };
@@ -123,24 +131,28 @@ impl Session {
     }
 
     pub fn run<'a>(&'a mut self, part: &'a Part, fetch: Fetch) -> BoxStream<'a, Result<Step, Fault>> {
+        let has_params = !part.params.is_empty();
         let steps = match self {
-            Self::Postgres(session) => session.run(part, fetch),
+            Self::Postgres(session) => {
+                let steps = session.run(part, fetch);
+                return steps.map_err(move |error| fault::of_postgres_statement(error, has_params)).boxed();
+            }
             Self::MySql(session) => session.run(part, fetch.cells),
             Self::Sqlite(session) => session.run(part),
         };
-        steps.map_err(|error| fault::of_statement(error, !part.params.is_empty())).boxed()
+        steps.map_err(move |error| fault::of_statement(error, has_params)).boxed()
     }
 
     /// Sends rows in the text form of PostgreSQL's `COPY`.
     pub async fn copy(&mut self, statement: &str, rows: String) -> Result<(), Fault> {
         let Self::Postgres(session) = self else { return Err(Fault::lasting("only PostgreSQL has COPY")) };
-        session.copy(statement, rows).await.map_err(sort)
+        session.copy(statement, &rows).await.map_err(fault::of_postgres)
     }
 
     /// The statement with which another session can end this one. Dropping a SQLite session is enough.
     pub async fn kill_statement(&mut self) -> Result<Option<String>, Fault> {
         let query = match self {
-            Self::Postgres(_) => "SELECT 'SELECT pg_terminate_backend(' || pg_backend_pid() || ')'",
+            Self::Postgres(session) => return session.kill_statement().await.map(Some).map_err(fault::of_postgres),
             Self::MySql(_) => "SELECT CONCAT('KILL ', CONNECTION_ID())",
             Self::Sqlite(_) => return Ok(None),
         };
@@ -151,9 +163,9 @@ impl Session {
     /// Says goodbye, which rolls back an open transaction.
     pub async fn close(self) {
         let closing = match self {
-            Self::Postgres(session) => session.connection.close().boxed(),
-            Self::MySql(session) => session.connection.close().boxed(),
-            Self::Sqlite(session) => session.close().boxed(),
+            Self::Postgres(session) => session.connection.close().map_err(fault::of_postgres).boxed(),
+            Self::MySql(session) => session.connection.close().map_err(sort).boxed(),
+            Self::Sqlite(session) => session.close().map_err(sort).boxed(),
         };
         if let Ok(Err(error)) = tokio::time::timeout(CONNECT_TIMEOUT, closing).await {
             tracing::debug!(%error, "a SQL session did not close cleanly");
@@ -161,7 +173,7 @@ impl Session {
     }
 }
 
-/// Converts a driver's results. Consecutive rows share their column names.
+/// Converts the results of one of sqlx's drivers. Consecutive rows share their column names.
 fn steps<'a, Done: 'a, R: sqlx::Row>(
     results: BoxStream<'a, Result<Either<Done, R>, sqlx::Error>>,
     affected: fn(&Done) -> u64,

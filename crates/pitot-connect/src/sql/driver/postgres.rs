@@ -1,181 +1,193 @@
-//! PostgreSQL. Every value is read from the server's own text, so that a column of any type works.
+//! PostgreSQL. Values travel as text, so a column of any type works and a parameter behaves like a literal.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
-use serde_json::Value;
-use sqlx::encode::IsNull;
-use sqlx::error::BoxDynError;
-use sqlx::postgres::{PgArgumentBuffer, PgColumn, PgConnectOptions, PgQueryResult, PgRow, PgTypeInfo};
-use sqlx::{
-    AssertSqlSafe, Column, ConnectOptions, Either, Encode, Executor, PgConnection, Postgres, Row as _, Type, TypeInfo,
-};
-use url::Url;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use pitot_postgres::{Column, Connection, Error, Format, Oid, Parameter, Reply, Result, Settings, Type};
 
-use super::postgres_params::describe;
-use super::{Access, Fetch, Step, Steps, steps};
-use crate::fault::root_cause;
-use crate::sql::array;
-use crate::sql::row::{self, Cells, Row};
-use crate::sql::statement::{MAX_PARAMS, Part, Purpose};
-use crate::{Connection, Fault};
+use super::postgres_values::{self, Reader};
+use super::{Access, Fetch, Step};
+use crate::sql::row::Cells;
+use crate::sql::statement::{Param, Part, Purpose};
 
-/// The extras that are passed on. They have libpq's names.
-const SETTINGS: &str =
-    "host hostaddr port dbname user password sslmode sslrootcert sslcert sslkey options application_name";
+const INDETERMINATE_TYPE: &str = "42P18";
 
 pub(in crate::sql) struct Session {
-    pub(super) connection: PgConnection,
+    pub(super) connection: Connection,
+    /// The statements that began the transaction, for as long as nothing else has run in it.
+    fresh_start: Option<String>,
 }
 
-pub(super) fn options(connection: &Connection) -> Result<PgConnectOptions, Fault> {
-    let fields = [
-        ("application_name", Some("pitot".into())),
-        ("host", connection.host.clone()),
-        ("port", connection.port.map(|port| port.to_string())),
-        ("user", connection.login.clone()),
-        ("password", connection.password.clone()),
-        ("dbname", connection.schema.clone()),
-    ];
-    let settings = fields.into_iter().chain(SETTINGS.split(' ').map(|name| (name, connection.text(name))));
-    let url = Url::parse_with_params("postgres://", settings.filter_map(|(name, value)| Some((name, value?))));
-    let options = url.map_err(sqlx::Error::config).and_then(|url| PgConnectOptions::from_url(&url));
-    let options = options.map_err(|error| connection.fault(format_args!("is not valid: {}", root_cause(&error))))?;
-    // PgBouncer refuses unknown start-up settings, and may not keep a named statement.
-    Ok(options.extra_float_digits(None).statement_cache_capacity(0).disable_statement_logging())
-}
-
-pub(super) fn begin(access: Access) -> String {
-    match access {
-        Access::Read { timeout: Some(timeout) } => {
-            format!("BEGIN READ ONLY; SET LOCAL statement_timeout = {}", timeout.as_millis())
-        }
-        Access::Read { timeout: None } => "BEGIN READ ONLY".into(),
-        Access::Write => "BEGIN".into(),
-    }
+/// The statements around a check that may fail, which keep the transaction usable.
+#[derive(Default)]
+struct Guard {
+    enter: Option<String>,
+    recover: Option<String>,
+    leave: Option<String>,
 }
 
 impl Session {
-    pub async fn open(options: &PgConnectOptions) -> Result<Self, sqlx::Error> {
-        Ok(Self { connection: options.connect().await? })
+    pub async fn open(settings: &Settings) -> Result<Self> {
+        Ok(Self { connection: Connection::open(settings).await?, fresh_start: None })
     }
 
-    pub(super) async fn copy(&mut self, statement: &str, rows: String) -> Result<(), sqlx::Error> {
-        let mut copy = self.connection.copy_in_raw(statement).await?;
-        copy.send(rows.into_bytes()).await?;
-        copy.finish().await.map(drop)
+    pub(super) async fn begin(&mut self, access: Access) -> Result<()> {
+        let sql = match access {
+            Access::Read { timeout: Some(timeout) } => {
+                format!("BEGIN READ ONLY; SET LOCAL statement_timeout = {}", timeout.as_millis())
+            }
+            Access::Read { timeout: None } => "BEGIN READ ONLY".to_owned(),
+            Access::Write => "BEGIN".to_owned(),
+        };
+        self.connection.script(&sql).await?;
+        self.fresh_start = Some(sql);
+        Ok(())
     }
 
-    pub(super) fn run<'a>(&'a mut self, part: &'a Part, fetch: Fetch) -> Steps<'a> {
-        let limit = fetch.limit.filter(|_| part.purpose == Purpose::Query && !fetch.completes);
-        let limit = limit.map(|limit| format!(" LIMIT {}", limit.min(i64::MAX as usize)));
-        if !part.params.is_empty() {
-            return self.run_bound(part, fetch, limit.unwrap_or_default());
-        }
-        // Without parameters the simple protocol serves, and its rows are text.
-        let sql = limit.map_or(part.sql.clone(), |limit| format!("SELECT * FROM ({}\n) AS q{limit}", part.sql));
-        let results = self.connection.fetch_many(AssertSqlSafe(sql));
-        steps(results, PgQueryResult::rows_affected, move |row, index| cell(row, &row.columns()[index], fetch.cells))
+    pub(super) async fn kill_statement(&mut self) -> Result<String> {
+        let process_id = self.connection.value("SELECT pg_backend_pid()").await?;
+        Ok(format!("SELECT pg_terminate_backend({process_id})"))
     }
 
-    /// With parameters rows come in binary, so a query is wrapped in casts to text.
-    fn run_bound<'a>(&'a mut self, part: &'a Part, fetch: Fetch, limit: String) -> Steps<'a> {
+    pub(super) async fn copy(&mut self, statement: &str, rows: &str) -> Result<()> {
+        self.fresh_start = None;
+        self.connection.copy_in(statement, rows.as_bytes()).await
+    }
+
+    pub(super) fn run<'a>(&'a mut self, part: &'a Part, fetch: Fetch) -> BoxStream<'a, Result<Step>> {
         let steps = async_stream::try_stream! {
-            let typed = describe(&mut self.connection, part).await?;
-            let names: Arc<[String]> = typed.columns.iter().map(|column| column.name().into()).collect();
-            let convert = |row: &PgRow| -> Result<Step, sqlx::Error> {
-                let values = typed.columns.iter().map(|column| cell(row, column, fetch.cells));
-                Ok(Step::Row(Row { columns: names.clone(), values: values.collect::<Result<_, _>>()? }))
-            };
-            let is_wrapped = part.purpose == Purpose::Query && !names.is_empty();
-            let sql = if is_wrapped { cast_to_text(&typed.sql, names.len()) + &limit } else { typed.sql.clone() };
-            let query = sqlx::query(AssertSqlSafe(sql)).persistent(false);
-            let query = part.params.iter().fold(query, |query, (_, param)| query.bind(param.text()));
-            let (mut results, mut binary) = (self.connection.fetch_many(query), Vec::new());
-            while let Some(result) = results.try_next().await? {
-                match result {
-                    Either::Left(done) => yield Step::Done(done.rows_affected()),
-                    Either::Right(row) if is_wrapped => yield convert(&row)?,
-                    Either::Right(row) if fetch.limit.is_none_or(|limit| binary.len() < limit) => binary.push(row),
-                    Either::Right(_) => {}
+            let set_aside_style = self.send(part, fetch).await?;
+            let mut reader = Reader::new(fetch.cells);
+            // Only the catalog says whether a user's type is an array, and it can be asked only after the last row.
+            let mut held: Vec<pitot_postgres::Row> = Vec::new();
+            while let Some(reply) = self.connection.reply().await? {
+                match reply {
+                    Reply::Done(count) => yield Step::Done(count),
+                    Reply::Row(row) if held.is_empty() && !reader.is_unsure_of(&row) => {
+                        yield Step::Row(reader.read(&row)?);
+                    }
+                    Reply::Row(row) if fetch.limit.is_none_or(|limit| held.len() < limit) => held.push(row),
+                    Reply::Row(_) => {}
                 }
             }
-            drop(results);
-            for row in echo_as_text(&mut self.connection, &binary).await? {
-                yield convert(&row)?;
+            if let Some(style) = set_aside_style {
+                self.connection.script(&format!("SET LOCAL DateStyle = '{style}'")).await?;
+            }
+            if let Some(row) = held.first() {
+                reader.learn_arrays(&mut self.connection, row.columns()).await?;
+            }
+            for row in held {
+                yield Step::Row(reader.read(&row)?);
             }
         };
         steps.boxed()
     }
-}
 
-fn cast_to_text(query: &str, columns: usize) -> String {
-    let list = |suffix: &str| (0..columns).map(|index| format!("c{index}{suffix}")).collect::<Vec<_>>().join(", ");
-    format!("SELECT {} FROM ({query}\n) AS q({})", list("::text"), list(""))
-}
-
-/// Has the server write as text the rows of a statement that cannot be wrapped, such as `INSERT … RETURNING`.
-async fn echo_as_text(connection: &mut PgConnection, rows: &[PgRow]) -> Result<Vec<PgRow>, sqlx::Error> {
-    let Some(width) = rows.first().map(PgRow::len).filter(|width| *width > 0) else { return Ok(Vec::new()) };
-    let mut texts = Vec::new();
-    for batch in rows.chunks(MAX_PARAMS / width) {
-        let tuple =
-            |row: usize| (1..=width).map(|n| format!("${}::text", row * width + n)).collect::<Vec<_>>().join(",");
-        let sql = format!("VALUES ({})", (0..batch.len()).map(tuple).collect::<Vec<_>>().join("),("));
-        let mut query = sqlx::query(AssertSqlSafe(sql)).persistent(false);
-        for row in batch {
-            for column in row.columns() {
-                query = query.bind(Binary(column.type_info().clone(), row.try_get_unchecked(column.ordinal())?));
-            }
+    /// Starts a statement. Gives the session's date style if that had to be set aside for it.
+    async fn send(&mut self, part: &Part, fetch: Fetch) -> Result<Option<String>> {
+        let sql = limited_sql(part, fetch);
+        let mut parameters = parameters_of(part);
+        let fresh_start = self.fresh_start.take();
+        let has_untyped = parameters.iter().any(|parameter| parameter.type_id.is_none());
+        let may_give_dates = fetch.cells == Cells::Natural || part.purpose == Purpose::Query;
+        let style = self.style_other_than_iso().filter(|_| may_give_dates);
+        let mut columns: Arc<[Column]> = Arc::default();
+        if has_untyped || style.is_some() {
+            let guard = if has_untyped { self.guard(fresh_start) } else { Guard::default() };
+            columns = self.describe(&sql, &mut parameters, guard).await?;
         }
-        texts.extend(connection.fetch_all(query).await?);
-    }
-    Ok(texts)
-}
-
-/// A value of any type, as the server sent it.
-struct Binary<'a>(PgTypeInfo, Option<&'a [u8]>);
-
-impl Type<Postgres> for Binary<'_> {
-    fn type_info() -> PgTypeInfo {
-        <[u8] as Type<Postgres>>::type_info()
-    }
-}
-
-impl Encode<'_, Postgres> for Binary<'_> {
-    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
-        buffer.extend_from_slice(self.1.unwrap_or_default());
-        Ok(if self.1.is_some() { IsNull::No } else { IsNull::Yes })
-    }
-
-    fn produces(&self) -> Option<PgTypeInfo> {
-        Some(self.0.clone())
-    }
-}
-
-/// `row` holds text, and `column` tells of which type.
-fn cell(row: &PgRow, column: &PgColumn, cells: Cells) -> Result<Value, sqlx::Error> {
-    let text: Option<&str> = row.try_get_unchecked(column.ordinal())?;
-    Ok(text.map_or(Value::Null, |text| value(text, column.type_info().name(), cells)))
-}
-
-fn value(text: &str, kind: &str, cells: Cells) -> Value {
-    match kind {
-        "BOOL" => text.starts_with('t').into(),
-        "INT2" | "INT4" | "INT8" | "OID" | "NUMERIC" => row::decimal(text, cells),
-        "FLOAT4" | "FLOAT8" => text.parse().map_or_else(|_| text.into(), row::float),
-        "JSON" | "JSONB" => row::json(text, cells),
-        "BYTEA" if text == "\\x" => "".into(),
-        "TIMESTAMP" => text.replacen(' ', "T", 1).into(),
-        // The server leaves out an offset's minutes when they are zero.
-        "TIMESTAMPTZ" if text.rfind(['+', '-']).is_some_and(|sign| sign > 0 && text.len() - sign == 3) => {
-            format!("{}:00", text.replacen(' ', "T", 1)).into()
+        // Dates come in binary, so that the query can keep its style. Those within other values cannot.
+        let mut formats: Vec<Format> = Vec::new();
+        let must_be_iso = style.is_some() && postgres_values::may_nest_dates(&columns, fetch.cells);
+        if must_be_iso {
+            self.connection.script("SET LOCAL DateStyle = ISO").await?;
+        } else if style.is_some() {
+            formats.extend(columns.iter().map(postgres_values::style_free_format));
         }
-        "TIMESTAMPTZ" => text.replacen(' ', "T", 1).into(),
-        _ => {
-            let item_kind = kind.strip_suffix("[]").filter(|_| cells == Cells::Natural);
-            let items = item_kind.and_then(|kind| array::read(text, &|item| value(item, kind, cells)));
-            items.unwrap_or_else(|| text.into())
+        if parameters.is_empty() && !formats.contains(&Format::Binary) {
+            self.connection.send_script(&sql).await?;
+        } else {
+            self.connection.send_statement(&sql, &parameters, &formats).await?;
+        }
+        Ok(style.filter(|_| must_be_iso))
+    }
+
+    /// Where any type will do, as in `concat(…)`, the server refuses to choose. A literal there is text.
+    async fn describe(&mut self, sql: &str, parameters: &mut [Parameter<'_>], guard: Guard) -> Result<Arc<[Column]>> {
+        if let Some(enter) = &guard.enter {
+            self.connection.script(enter).await?;
+        }
+        let columns = loop {
+            let error = match self.connection.describe(sql, parameters).await {
+                Ok(columns) => break columns,
+                Err(error) => error,
+            };
+            let (Some(index), Some(recover)) = (indeterminate(&error, parameters), &guard.recover) else {
+                return Err(error);
+            };
+            parameters[index].type_id = Some(Type::TEXT.oid());
+            self.connection.script(recover).await?;
+        };
+        if let Some(leave) = &guard.leave {
+            self.connection.script(leave).await?;
+        }
+        Ok(columns)
+    }
+
+    fn guard(&self, fresh_start: Option<String>) -> Guard {
+        // Redshift, which calls itself PostgreSQL 8.0, has no savepoints.
+        let is_redshift = self.connection.reported("server_version").is_some_and(|version| version.starts_with("8.0"));
+        match fresh_start {
+            // As one request, so that a pooler keeps to the same server process.
+            Some(start) => Guard { recover: Some(format!("ROLLBACK; {start}")), ..Guard::default() },
+            None if is_redshift => Guard::default(),
+            None => Guard {
+                enter: Some("SAVEPOINT pitot_describe".into()),
+                recover: Some("ROLLBACK TO pitot_describe".into()),
+                leave: Some("RELEASE pitot_describe".into()),
+            },
         }
     }
+
+    fn style_other_than_iso(&self) -> Option<String> {
+        self.connection.reported("DateStyle").filter(|style| !style.starts_with("ISO")).map(str::to_owned)
+    }
+}
+
+/// The SQL with numbered parameters. A query gives no more rows than are wanted.
+fn limited_sql(part: &Part, fetch: Fetch) -> String {
+    let sql = part.render(|index, _| format!("(${})", index + 1));
+    match fetch.limit.filter(|_| part.purpose == Purpose::Query && !fetch.completes) {
+        Some(limit) => format!("SELECT * FROM ({sql}\n) AS q LIMIT {}", limit.min(i64::MAX as usize)),
+        None => sql,
+    }
+}
+
+fn parameters_of(part: &Part) -> Vec<Parameter<'static>> {
+    let params = part.params.iter();
+    params.map(|(_, param)| Parameter { type_id: own_type(param), text: param.text().map(Cow::Owned) }).collect()
+}
+
+fn own_type(param: &Param) -> Option<Oid> {
+    match param {
+        Param::Null | Param::Text(_) => None,
+        Param::Bool(_) => Some(Type::BOOL.oid()),
+        Param::Integer(number) if i32::try_from(*number).is_ok() => Some(Type::INT4.oid()),
+        Param::Integer(_) => Some(Type::INT8.oid()),
+        Param::Number(_) => Some(Type::NUMERIC.oid()),
+        Param::Bytes(_) => Some(Type::BYTEA.oid()),
+    }
+}
+
+/// The index of the parameter whose type the server could not determine. Its message has `$1` in every language.
+fn indeterminate(error: &Error, parameters: &[Parameter<'_>]) -> Option<usize> {
+    if error.code() != Some(INDETERMINATE_TYPE) {
+        return None;
+    }
+    let message = error.to_string();
+    let digits = message.split_once('$')?.1.split(|c: char| !c.is_ascii_digit()).next()?;
+    let index = digits.parse::<usize>().ok()?.checked_sub(1)?;
+    parameters.get(index)?.type_id.is_none().then_some(index)
 }
