@@ -24,7 +24,7 @@ pub use connection::{Connection, parse_variables};
 pub use fault::{Fault, FaultKind};
 pub use http::{Airflow, AirflowRun, AirflowTask, Entry, Hdfs, Http, Reply, Request, RunFilter};
 pub use send::{Message, escape_slack};
-pub use sql::{Database, Dialect, Executed, Row, Statement, Transaction};
+pub use sql::{Batch, Cell, CellRow, Database, Dialect, Executed, Row, Statement, Table, Transaction};
 pub use vault::{ListedConnection, ListedVariable, SecretKey, Source, Vault, is_own_variable};
 
 /// Whatever this crate guards is whole between any two statements, so another thread's panic does not matter.

@@ -102,7 +102,7 @@ enum ConnectionAction {
     Test {
         id: String,
     },
-    /// Store the connections of a JSON or .env file, such as `airflow connections export` writes
+    /// Store the connections of a JSON, YAML or .env file, such as `airflow connections export` writes
     Import {
         file: PathBuf,
     },

@@ -68,10 +68,21 @@ impl Bucket {
         page.map_err(|fault| self.fault("LIST", &listing.prefix, fault))
     }
 
-    /// The object's content, as it arrives.
-    pub async fn read(&self, key: &str) -> Result<impl AsyncBufRead + Send + Unpin + use<>, Fault> {
-        let reply = self.call(|client| client.get_object().bucket(self.name()).key(key).send().boxed()).await;
-        Ok(Box::pin(reply.map_err(|error| self.fault("GET", key, sort(&error)))?.body.into_async_read()))
+    /// The object's content from byte `offset` on, as it arrives. Refuses any other version than the one listed.
+    pub async fn read(&self, object: &Object, offset: u64) -> Result<impl AsyncBufRead + Send + Unpin + use<>, Fault> {
+        let key = object.key.as_str();
+        let range = (offset > 0).then(|| format!("bytes={offset}-"));
+        let request =
+            |client: &Client| client.get_object().bucket(self.name()).key(key).set_range(range.clone()).send().boxed();
+        let reply = self.call(request).await.map_err(|error| self.fault("GET", key, sort(&error)))?;
+        let etag = reply.e_tag().unwrap_or_default().trim_matches('"');
+        if !etag.is_empty() && !object.etag.is_empty() && etag != object.etag {
+            return Err(self.fault("GET", key, Fault::lasting("the object was replaced while it was being read")));
+        }
+        if range.is_some() && reply.content_range().is_none() {
+            return Err(self.fault("GET", key, Fault::lasting("the server cannot resume a download that broke off")));
+        }
+        Ok(Box::pin(reply.body.into_async_read()))
     }
 
     /// A directory bucket takes whole folders only, and no starting key.

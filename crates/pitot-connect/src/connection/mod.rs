@@ -4,6 +4,7 @@ mod export;
 mod parse;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use std::fmt;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use pitot_core::JsonMap;
 use serde_json::{Value, json};
 use url::Url;
 
-pub use export::parse_variables;
+pub use variables::parse_variables;
 
 use crate::Fault;
 

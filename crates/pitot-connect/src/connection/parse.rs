@@ -52,8 +52,17 @@ fn from_fields(fields: &JsonMap) -> Result<Connection, String> {
     if let Some(unknown) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
         return Err(format!("it has the unknown field {unknown:?}; the fields are {}", FIELDS.join(", ")));
     }
+    // A list or a mapping has no text, and a fraction such as 1.10 would lose its spelling.
+    let is_unfit = |value: &Value| value.is_array() || value.is_object() || value.is_f64();
+    if let Some((name, _)) = fields.iter().find(|(name, value)| name.as_str() != "extra" && is_unfit(value)) {
+        return Err(format!("its {name} is neither text nor a whole number"));
+    }
     let field = |name: &str| fields.get(name).and_then(scalar_text);
     if let Some(uri) = field("uri") {
+        let may_go_with_uri = |name: &str| matches!(name, "uri" | "conn_id" | "description");
+        if let Some((name, _)) = fields.iter().find(|(name, value)| !may_go_with_uri(name) && !value.is_null()) {
+            return Err(format!("it has both a uri and the field {name}; put that into the uri"));
+        }
         return Ok(Connection { description: field("description"), ..from_uri(&uri)? });
     }
     Ok(Connection {
@@ -94,15 +103,30 @@ fn split_scheme(text: &str) -> Option<(&str, &str)> {
     text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
 }
 
+/// Airflow writes a host's own protocol before the login, as in `jdbc://jdbc:postgresql://login@host`.
+fn split_protocol(rest: &str) -> Result<(Option<&str>, &str), String> {
+    let Some((protocol, after)) = rest.split_once("://") else { return Ok((None, rest)) };
+    if split_scheme(rest).is_some() || protocol.starts_with("jdbc:") {
+        Ok((Some(protocol), after))
+    } else if protocol.contains('/') {
+        // The `://` is a part of the schema.
+        Ok((None, rest))
+    } else {
+        Err("it has a second :// in its login, password or host; percent-encode that, or use JSON".into())
+    }
+}
+
 fn from_uri(uri: &str) -> Result<Connection, String> {
-    let (scheme, rest) = split_scheme(uri).ok_or("write it as type://login:password@host:port/schema, or as JSON")?;
+    // Airflow leaves the scheme out for a connection without a type.
+    let parts = split_scheme(uri).or_else(|| Some(("generic", uri.strip_prefix("//")?)));
+    let (scheme, rest) = parts.ok_or("write it as type://login:password@host:port/schema, or as JSON")?;
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let mut connection = Connection { conn_type: normal_type(scheme), extra: extras(query)?, ..Connection::default() };
     if connection.conn_type == "sqlite" {
         connection.host = decode(rest)?.map(|path| sqlite_path(&path));
         return Ok(connection);
     }
-    let (protocol, rest) = split_scheme(rest).map_or((None, rest), |(protocol, rest)| (Some(protocol), rest));
+    let (protocol, rest) = split_protocol(rest)?;
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     let (user, address) = authority.rsplit_once('@').unwrap_or(("", authority));
     let (login, password) = user.split_once(':').unwrap_or((user, ""));

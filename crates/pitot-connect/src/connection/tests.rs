@@ -96,3 +96,66 @@ fn a_uri_is_written_as_airflow_writes_it() {
         assert_eq!(Connection::parse("id", uri).unwrap().uri(), uri);
     }
 }
+
+#[test]
+fn an_env_file_may_have_comments_and_any_line_ends() {
+    let text =
+        "a=http://h?x=1  # checked\rb='http://u:p #1@h' # it's b\r\nc={\"password\": \"x # y\"} # c\nd=http://u:p#1@h";
+    let connections = Connection::parse_export(text).unwrap();
+    assert_eq!(connections[0].text("x").unwrap(), "1");
+    let passwords = Vec::from_iter(connections.iter().map(|connection| connection.password.as_deref()));
+    assert_eq!(passwords, [None, Some("p #1"), Some("x # y"), Some("p#1")]);
+}
+
+#[test]
+fn an_export_that_could_be_misread_is_refused() {
+    for (text, cause) in [
+        ("a=http://h\na=http://i", "there twice"),
+        ("a='http://h", "never closed"),
+        ("a='http://h' b='http://i'", "text follows"),
+        ("a=http://u:${PASSWORD}@h", "only a shell"),
+        ("a=http://u:p@https://h", "second ://"),
+        (r#"{"a": {"password": 1.10}}"#, "its password is neither"),
+        (r#"{"a": {"uri": "http://h", "password": "p"}}"#, "both a uri"),
+        ("a:\n  extra: [MARKER]", "not YAML"),
+    ] {
+        let message = Connection::parse_export(text).unwrap_err().message;
+        assert!(message.contains(cause) && !message.contains("MARKER"), "{text}: {message}");
+    }
+}
+
+#[test]
+fn airflows_env_and_yaml_exports_agree() {
+    let env = "j=jdbc://jdbc:postgresql://etl:1e5@db%3A5432%2Fshop%3Fssl%3Dtrue\nn=//y:007@h:80\n";
+    let yaml = "\
+j:
+  conn_type: jdbc
+  extra: null
+  host: jdbc:postgresql://db:5432/shop?ssl=true
+  login: etl
+  password: 1e5
+n:
+  conn_type: null
+  host: h
+  login: y
+  password: '007'
+  port: 80
+";
+    let connections = Connection::parse_export(env).unwrap();
+    assert_eq!(connections[0].host.as_deref(), Some("jdbc:postgresql://db:5432/shop?ssl=true"));
+    assert_eq!(Connection::parse_export(yaml).unwrap(), connections);
+}
+
+#[test]
+fn variables_keep_pythons_constants_and_every_digit() {
+    let export = r#"{
+        "a": NaN,
+        "b": {"description": "NaN", "value": -Infinity},
+        "c": [99999999999999.99, 123456789012345678901234567890, "Zo\u00eb  NaN", Infinity]
+    }"#;
+    let values: Vec<_> = parse_variables(export).unwrap().into_iter().map(|(_, value)| value).collect();
+    assert_eq!(
+        values,
+        ["NaN", "-Infinity", r#"[99999999999999.99,123456789012345678901234567890,"Zoë  NaN",Infinity]"#]
+    );
+}

@@ -5,6 +5,9 @@ use std::str::Chars;
 
 use serde_json::Value;
 
+/// PostgreSQL allows no more.
+pub(super) const MAX_DIMENSIONS: usize = 6;
+
 pub(super) fn write(items: &[Value]) -> String {
     let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
     let item = |item: &Value| match item {
@@ -16,25 +19,29 @@ pub(super) fn write(items: &[Value]) -> String {
     format!("{{{}}}", items.iter().map(item).collect::<Vec<_>>().join(","))
 }
 
-/// Reads what the server writes. `None` for an array with bounds of its own, such as `[0:1]={1,2}`.
+/// Reads what the server writes, also with spaces between items. `None` for an array with bounds of its own, such as
+/// `[0:1]={1,2}`.
 pub(super) fn read(text: &str, item: &dyn Fn(&str) -> Value) -> Option<Value> {
     let mut chars = text.chars().peekable();
     chars.next_if_eq(&'{')?;
-    rest_of_list(&mut chars, item)
+    rest_of_list(&mut chars, item, 1).filter(|_| chars.all(char::is_whitespace))
 }
 
-fn rest_of_list(chars: &mut Peekable<Chars>, item: &dyn Fn(&str) -> Value) -> Option<Value> {
+fn rest_of_list(chars: &mut Peekable<Chars>, item: &dyn Fn(&str) -> Value, depth: usize) -> Option<Value> {
+    if depth > MAX_DIMENSIONS {
+        return None;
+    }
     let mut items = Vec::new();
     loop {
         match chars.next()? {
             '}' => return Some(items.into()),
-            ',' => {}
-            '{' => items.push(rest_of_list(chars, item)?),
+            ',' | ' ' => {}
+            '{' => items.push(rest_of_list(chars, item, depth + 1)?),
             '"' => items.push(item(&rest_of_string(chars)?)),
             first => {
                 let rest = std::iter::from_fn(|| chars.next_if(|c| !matches!(c, ',' | '}')));
                 let text: String = [first].into_iter().chain(rest).collect();
-                items.push(if text == "NULL" { Value::Null } else { item(&text) });
+                items.push(if text.trim_end().eq_ignore_ascii_case("NULL") { Value::Null } else { item(&text) });
             }
         }
     }

@@ -22,8 +22,10 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+pub use convert::{Cell, CellRow};
 pub use dialect::Dialect;
 use driver::{Access, Address, Fetch, Step};
+pub use insert::{Batch, Table};
 use lease::Lease;
 use readers::Readers;
 use row::Cells;
@@ -85,15 +87,27 @@ impl Database {
         self.0.readers.read(self.only_query(statement)?, max_rows).await.map_err(|fault| self.mask(fault))
     }
 
-    /// All the rows of one query, read-only, in bounded memory and without a timeout. They are meant for copying, so
-    /// JSON, arrays and decimals that a double would round stay the database's own text.
+    /// All the rows of one query, read-only, in bounded memory and without a timeout. JSON, arrays and
+    /// decimals that a double would round stay the database's own text.
     pub fn stream(&self, statement: &Statement) -> BoxStream<'static, Result<Row, Fault>> {
+        self.stream_as(statement, Cells::Exact)
+    }
+
+    /// Like [`Self::stream`], but for copying: each value keeps its type.
+    pub fn stream_cells(&self, statement: &Statement) -> BoxStream<'static, Result<CellRow, Fault>> {
+        self.stream_as(statement, Cells::Typed).map_ok(CellRow::from_typed).boxed()
+    }
+
+    fn stream_as(&self, statement: &Statement, cells: Cells) -> BoxStream<'static, Result<Row, Fault>> {
         let (part, shared, database) = (self.only_query(statement), self.0.clone(), self.clone());
         let rows = async_stream::try_stream! {
             let part = part?;
             let mut lease = Lease::begin(&shared.address, &shared.streams, Access::Read { timeout: None }).await?;
+            if cells == Cells::Typed {
+                lease.session().prefer_fixed_offset().await?;
+            }
             lease.is_busy = true;
-            let mut steps = lease.session().run(&part, Fetch { limit: None, completes: true, cells: Cells::Exact });
+            let mut steps = lease.session().run(&part, Fetch { limit: None, completes: true, cells });
             while let Some(step) = steps.try_next().await? {
                 if let Step::Row(row) = step {
                     yield row;

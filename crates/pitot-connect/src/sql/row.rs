@@ -7,6 +7,8 @@ use serde_json::{Number, Value};
 
 /// Below this, a double has every whole digit.
 const EXACT_WHOLE_DIGITS: usize = 15;
+pub(super) const NUMBER_TAG: &str = "number";
+pub(super) const BYTES_TAG: &str = "bytes";
 
 /// Dates and times are ISO 8601 text, and bytes are `\x` and hex. A number that a JSON number cannot hold is text.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,12 +29,17 @@ impl Row {
 pub(super) enum Cells {
     /// For templates and tests: fractions are rounded to doubles, and JSON and arrays are parsed.
     Natural,
-    /// For copying: whatever parsing could change stays the database's own text.
+    /// For comparing: whatever parsing could change stays the database's own text.
     Exact,
+    /// For copying: as `Exact`, but a decimal or bytes are told from text by a tag, as in `{"number": "1.50"}`.
+    Typed,
 }
 
 /// An integer or decimal, from a database's text.
 pub(super) fn decimal(text: &str, cells: Cells) -> Value {
+    if cells == Cells::Typed {
+        return tagged(NUMBER_TAG, text);
+    }
     let digits = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
     let whole = || digits.parse::<i64>().map(Number::from).or_else(|_| digits.parse::<u64>().map(Number::from)).ok();
     let whole_digits = digits.trim_start_matches('-').split('.').next().unwrap_or_default().len();
@@ -51,6 +58,19 @@ pub(super) fn float(number: f64) -> Value {
 pub(super) fn json(text: &str, cells: Cells) -> Value {
     let parsed = if cells == Cells::Natural { pitot_core::json::parse(text).ok() } else { None };
     parsed.unwrap_or_else(|| text.into())
+}
+
+/// Bytes, from their spelling as `\x` and hex.
+pub(super) fn binary(hex: &str, cells: Cells) -> Value {
+    match hex {
+        _ if cells == Cells::Typed => tagged(BYTES_TAG, hex),
+        "\\x" => "".into(),
+        _ => hex.into(),
+    }
+}
+
+fn tagged(tag: &str, text: &str) -> Value {
+    Value::Object(JsonMap::from_iter([(tag.to_owned(), Value::from(text))]))
 }
 
 /// No bytes give empty text, which is false as they are in Python.

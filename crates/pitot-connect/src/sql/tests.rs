@@ -92,17 +92,16 @@ async fn a_failed_or_dropped_call_rolls_everything_back() {
 async fn inserted_text_takes_the_columns_types() {
     let script = "CREATE TABLE \"a.b\"(n INTEGER, flag BOOLEAN, note TEXT, price DECIMAL(9, 2), raw BLOB)";
     let (_folder, database) = database("", script).await;
-    let rows: Vec<Vec<Value>> = serde_json::from_value(json!([
-        ["9007199254740993", "True", "007", "1.50", "\\x00ff"],
-        ["", false, "", "", null],
-    ]))
-    .unwrap();
     let mut transaction = database.begin().await.unwrap();
-    assert_eq!(transaction.insert("main.\"a.b\"", &[], &rows).await, Ok(2));
+    let table = transaction.table("main.\"a.b\"").await.unwrap();
+    let mut batch = table.batch(&[]).unwrap();
+    batch.push(&["9007199254740993", "True", "007", "1.50", "\\x00ff"].map(|text| Cell::Text(text.into()))).unwrap();
+    batch.push(&[Cell::Null, Cell::Bool(false), Cell::Text(String::new()), Cell::Null, Cell::Null]).unwrap();
+    transaction.insert(&mut batch).await.unwrap();
     transaction.commit().await.unwrap();
     let expected = json!([[9007199254740993_u64, 1, "007", 1.5, "\\x00ff"], [null, 0, "", null, null]]);
     assert_eq!(values(&database, "SELECT * FROM \"a.b\"").await, expected);
-    let fault = database.begin().await.unwrap().insert("\"a.b\"", &["N".into(), "x".into()], &[]).await.unwrap_err();
+    let fault = table.batch(&["N".into(), "x".into()]).err().unwrap();
     assert!(fault.message.contains("no column \"x\"; it has n, flag"), "{fault}");
 }
 
@@ -111,10 +110,15 @@ async fn a_table_larger_than_the_cache_is_copied_within_its_file() {
     let fill = format!("{ENDLESS} INSERT INTO a SELECT i, hex(randomblob(1000)) FROM n LIMIT 2500");
     let (_folder, database) = database("", &format!("CREATE TABLE a(i, t); CREATE TABLE b(i, t); {fill}")).await;
     let mut transaction = database.begin().await.unwrap();
-    let mut batches = database.stream(&plain("SELECT * FROM a")).map_ok(|row| row.values).try_chunks(1_200);
-    while let Some(batch) = batches.try_next().await.unwrap() {
-        transaction.insert("b", &[], &batch).await.unwrap();
+    let mut batch = transaction.table("b").await.unwrap().batch(&[]).unwrap();
+    let mut rows = database.stream_cells(&plain("SELECT * FROM a"));
+    while let Some(row) = rows.try_next().await.unwrap() {
+        batch.push(&row.cells).unwrap();
+        if batch.is_full() {
+            transaction.insert(&mut batch).await.unwrap();
+        }
     }
+    transaction.insert(&mut batch).await.unwrap();
     transaction.commit().await.unwrap();
     assert_eq!(
         values(&database, "SELECT count(*) FROM (SELECT * FROM a INTERSECT SELECT * FROM b)").await,

@@ -1,10 +1,9 @@
 //! A task's transaction.
 
 use futures::TryStreamExt;
-use serde_json::Value;
 
 use super::driver::{Fetch, Session, Step};
-use super::insert::Target;
+use super::insert::{Batch, Table};
 use super::lease::Lease;
 use super::row::{Cells, Row};
 use super::statement::{Part, Purpose};
@@ -19,8 +18,6 @@ const KEPT_ROWS: usize = pitot_core::limits::MAPPED_INSTANCES + 1;
 pub struct Transaction {
     database: Database,
     lease: Option<Lease>,
-    /// Where the last `insert` went.
-    target: Option<Target>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,23 +30,28 @@ pub struct Executed {
 
 impl Transaction {
     pub(super) fn new(database: Database, lease: Lease) -> Self {
-        Self { database, lease: Some(lease), target: None }
+        Self { database, lease: Some(lease) }
     }
 
     pub async fn execute(&mut self, statement: &Statement) -> Result<Executed, Fault> {
         self.database.check_dialect(statement)?;
         let mut lease = self.take_lease()?;
-        self.target = None;
         let outcome = execute_all(lease.session(), &statement.parts).await;
         self.settle(lease, outcome).await
     }
 
-    /// Adds rows, converting their values to the columns' types, and says how many. Without `columns`, each row has
-    /// all of the table's, in order. `table` may be `schema.table`.
-    pub async fn insert(&mut self, table: &str, columns: &[String], rows: &[Vec<Value>]) -> Result<u64, Fault> {
+    /// Looks up a table in order to fill it. `name` may be `schema.table`.
+    pub async fn table(&mut self, name: &str) -> Result<Table, Fault> {
         let mut lease = self.take_lease()?;
-        let outcome = self.insert_with(lease.session(), table, columns, rows).await;
-        self.settle(lease, outcome.map(|()| rows.len() as u64)).await
+        let outcome = Table::open(lease.session(), self.database.dialect(), name).await;
+        self.settle(lease, outcome).await
+    }
+
+    /// Inserts the rows of a batch, which is then empty.
+    pub async fn insert(&mut self, batch: &mut Batch) -> Result<(), Fault> {
+        let mut lease = self.take_lease()?;
+        let outcome = self.insert_with(lease.session(), batch).await;
+        self.settle(lease, outcome).await
     }
 
     pub async fn commit(mut self) -> Result<(), Fault> {
@@ -59,23 +61,13 @@ impl Transaction {
         outcome.map_err(|fault| self.database.mask(fault))
     }
 
-    async fn insert_with(
-        &mut self,
-        session: &mut Session,
-        table: &str,
-        columns: &[String],
-        rows: &[Vec<Value>],
-    ) -> Result<(), Fault> {
+    async fn insert_with(&mut self, session: &mut Session, batch: &mut Batch) -> Result<(), Fault> {
         let dialect = self.database.dialect();
         if dialect == Dialect::Sqlite && self.database.is_streaming() {
             // Writing changed pages out early would wait in vain for the lock that the copy's own reader holds.
             session.command(format!("PRAGMA cache_spill = {}", i32::MAX)).await?;
         }
-        let target = match self.target.take().filter(|target| target.is_for(table, columns)) {
-            Some(target) => target,
-            None => Target::find(session, dialect, table, columns).await?,
-        };
-        self.target.insert(target).insert(session, rows).await
+        batch.insert(session).await
     }
 
     /// The lease lives in the call's future while a statement runs, so that dropping the future drops it.

@@ -104,9 +104,9 @@ async fn a_bad_file_is_named_and_changes_nothing(database: Database) {
         ("array", "array.json", &["array.json", "line 1"]),
         ("latin1", "latin1.csv", &["latin1.csv", "line 2", "UTF-8"]),
         ("utf16", "utf16.csv", &["utf16.csv", "UTF-8"]),
-        ("semicolons", "german.csv", &["german.csv", "id;name"]),
+        ("semicolons", "german.csv", &["german.csv", "id;name", "delimiter: \";\""]),
         ("typo", "typo.csv", &["nmae", "name"]),
-        ("words", "words.csv", &["words.csv", "3"]),
+        ("words", "words.csv", &["words.csv", "line 3", "\"id\"", "two"]),
         ("absent", "absent.csv", &["s3://lake/absent.csv"]),
         ("unmatched", "absent/*.csv", &["absent/*.csv"]),
     ];

@@ -5,6 +5,8 @@ mod backfill;
 mod branching;
 mod control;
 mod copy_from_s3;
+mod copy_retries;
+mod copy_values;
 mod database;
 mod datasets;
 mod examples;

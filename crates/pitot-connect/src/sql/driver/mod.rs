@@ -118,6 +118,12 @@ impl Session {
         self.rows(&Part::new(sql, Purpose::Other)).await.map(drop)
     }
 
+    /// Readies the session for copying instants, which MySQL reads and writes without an offset.
+    pub async fn prefer_fixed_offset(&mut self) -> Result<(), Fault> {
+        let Self::MySql(session) = self else { return Ok(()) };
+        session.prefer_fixed_offset().await.map_err(sort)
+    }
+
     /// Runs a statement of this crate's own, whose rows are few.
     pub async fn rows(&mut self, part: &Part) -> Result<Vec<Row>, Fault> {
         let (mut steps, mut rows) =
@@ -138,7 +144,7 @@ impl Session {
                 return steps.map_err(move |error| fault::of_postgres_statement(error, has_params)).boxed();
             }
             Self::MySql(session) => session.run(part, fetch.cells),
-            Self::Sqlite(session) => session.run(part),
+            Self::Sqlite(session) => session.run(part, fetch.cells),
         };
         steps.map_err(move |error| fault::of_statement(error, has_params)).boxed()
     }

@@ -1,6 +1,6 @@
 //! MySQL and MariaDB.
 
-use chrono::{NaiveDate, NaiveDateTime};
+use chrono::{FixedOffset, NaiveDate, NaiveDateTime};
 use pitot_core::time::isoformat;
 use serde_json::Value;
 use sqlx::mysql::types::MySqlTime;
@@ -8,6 +8,7 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlQueryResult, MySqlRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, MySql, MySqlConnection, Row, Type, TypeInfo, ValueRef};
 
 use super::{Access, Steps, steps};
+use crate::sql::convert::fixed_offset;
 use crate::sql::row::{self, Cells};
 use crate::sql::statement::{Param, Part};
 use crate::{Connection, Fault};
@@ -15,12 +16,34 @@ use crate::{Connection, Fault};
 pub(in crate::sql) struct Session {
     pub(super) connection: MySqlConnection,
     is_mariadb: bool,
+    /// The session's time zone, if that is a fixed offset.
+    offset: Option<FixedOffset>,
+}
+
+/// The extras about TLS that are honoured, with `_` for `-`.
+const TLS_EXTRAS: [&str; 5] = ["ssl_mode", "sslmode", "ssl_ca", "ssl_cert", "ssl_key"];
+
+/// Ignoring an extra such as `ssl_verify_identity` would leave a server unchecked.
+fn check_tls_extras(connection: &Connection) -> Result<(), Fault> {
+    for (name, value) in connection.extra.iter().filter(|(name, _)| name.starts_with("ssl")) {
+        let names = match value.as_object() {
+            Some(group) => group.keys().map(|key| format!("{name}_{key}")).collect(),
+            None => vec![name.replace('-', "_")],
+        };
+        if let Some(name) = names.iter().find(|name| !TLS_EXTRAS.contains(&name.as_str())) {
+            let advice = "use ssl_mode, ssl_ca, ssl_cert and ssl_key";
+            return Err(connection.fault(format_args!("has the extra {name}, which is not supported; {advice}")));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn options(connection: &Connection) -> Result<MySqlConnectOptions, Fault> {
+    check_tls_extras(connection)?;
     let extra = |names: &[&str]| names.iter().find_map(|name| connection.text(name));
-    // sqlx would change the meaning of `||`.
-    let mut options = MySqlConnectOptions::new().pipes_as_concat(false).disable_statement_logging();
+    // sqlx would change the server's `sql_mode` and time zone.
+    let unchanged = MySqlConnectOptions::new().pipes_as_concat(false).no_engine_substitution(false);
+    let mut options = unchanged.timezone(None::<String>).disable_statement_logging();
     type Setter = fn(MySqlConnectOptions, &str) -> MySqlConnectOptions;
     let settings: [(Option<String>, Setter); 9] = [
         (connection.host.clone(), |options, host| options.host(host)),
@@ -51,8 +74,22 @@ pub(super) fn options(connection: &Connection) -> Result<MySqlConnectOptions, Fa
 impl Session {
     pub async fn open(options: &MySqlConnectOptions) -> Result<Self, sqlx::Error> {
         let mut connection = options.connect().await?;
-        let version: String = connection.fetch_one("SELECT VERSION()").await?.try_get_unchecked(0)?;
-        Ok(Self { connection, is_mariadb: version.contains("MariaDB") })
+        let server = connection.fetch_one("SELECT VERSION(), @@time_zone").await?;
+        let version: String = server.try_get_unchecked(0)?;
+        let zone: String = server.try_get_unchecked(1)?;
+        Ok(Self { connection, is_mariadb: version.contains("MariaDB"), offset: fixed_offset(&zone) })
+    }
+
+    /// Goes over to UTC if the zone is the server's own and has no fixed offset. A zone that the user chose stays.
+    pub(super) async fn prefer_fixed_offset(&mut self) -> Result<(), sqlx::Error> {
+        let zones = self.connection.fetch_one("SELECT @@time_zone, @@global.time_zone").await?;
+        let own: String = zones.try_get_unchecked(0)?;
+        let servers: String = zones.try_get_unchecked(1)?;
+        if own == servers && fixed_offset(&own).is_none() {
+            self.connection.execute("SET time_zone = '+00:00'").await?;
+            self.offset = FixedOffset::east_opt(0);
+        }
+        Ok(())
     }
 
     pub(super) fn begin(&self, access: Access, limit: Option<usize>) -> String {
@@ -70,8 +107,9 @@ impl Session {
 
     pub(super) fn run<'a>(&'a mut self, part: &'a Part, cells: Cells) -> Steps<'a> {
         let sql = AssertSqlSafe(part.render(|_, _| " ? ".into()));
-        // Not every statement can be prepared.
-        let results = if part.params.is_empty() {
+        let offset = self.offset;
+        // Not every statement can be prepared. The query of a copy is, since as text a FLOAT has only six digits.
+        let results = if part.params.is_empty() && cells != Cells::Typed {
             self.connection.fetch_many(sql)
         } else {
             let query = part.params.iter().fold(sqlx::query(sql).persistent(false), |query, (_, param)| match param {
@@ -85,18 +123,24 @@ impl Session {
             });
             self.connection.fetch_many(query)
         };
-        steps(results, MySqlQueryResult::rows_affected, move |row, index| cell(row, index, cells))
+        steps(results, MySqlQueryResult::rows_affected, move |row, index| cell(row, index, cells, offset))
     }
 }
 
-fn cell(row: &MySqlRow, index: usize, cells: Cells) -> Result<Value, sqlx::Error> {
+fn cell(row: &MySqlRow, index: usize, cells: Cells, offset: Option<FixedOffset>) -> Result<Value, sqlx::Error> {
     let value = row.try_get_raw(index)?;
     let (kind, bytes) = (value.type_info(), || row.try_get_unchecked::<&[u8], _>(index));
     let text = || bytes().map(String::from_utf8_lossy);
     // A date such as 0000-00-00 is no date.
     let moment = || row.try_get_unchecked::<NaiveDateTime, _>(index).ok();
     Ok(match kind.name() {
+        // This comes before the test for NULL, because sqlx reports 0000-00-00 as NULL.
+        name @ ("DATE" | "DATETIME" | "TIMESTAMP") if cells == Cells::Typed => {
+            bytes().map_or(Value::Null, |packed| unpack_date(packed, name, offset).into())
+        }
         _ if value.is_null() => Value::Null,
+        // The name of a `tinyint(1)` does not say whether it is unsigned.
+        "BOOLEAN" if <u8 as Type<MySql>>::compatible(&kind) => row.try_get_unchecked::<u64, _>(index)?.into(),
         name if name.ends_with("UNSIGNED") || name == "YEAR" => row.try_get_unchecked::<u64, _>(index)?.into(),
         name if name.ends_with("INT") || name == "BOOLEAN" => row.try_get_unchecked::<i64, _>(index)?.into(),
         "BIT" => bytes()?.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)).into(),
@@ -109,8 +153,24 @@ fn cell(row: &MySqlRow, index: usize, cells: Cells) -> Result<Value, sqlx::Error
         "DATETIME" | "TIMESTAMP" => moment().map(|time| isoformat(time.and_utc()).replace("+00:00", "")).into(),
         "TIME" => clock(row.try_get_unchecked(index)?).into(),
         name if name == "SET" || <str as Type<MySql>>::compatible(&kind) => text()?.into(),
-        _ => row::hex(bytes()?).into(),
+        _ => row::binary(&row::hex(bytes()?), cells),
     })
+}
+
+/// Spells a date of the binary protocol: a length, then the year, month, day, hour, minute, second and microsecond,
+/// of which zeros at the end are left out. Unlike chrono, this keeps dates such as 2026-00-00.
+fn unpack_date(packed: &[u8], kind: &str, offset: Option<FixedOffset>) -> String {
+    let byte = |index: usize| packed.get(index).copied().unwrap_or(0);
+    let date = format!("{:04}-{:02}-{:02}", u16::from_le_bytes([byte(1), byte(2)]), byte(3), byte(4));
+    if kind == "DATE" {
+        return date;
+    }
+    let microseconds = u32::from_le_bytes([byte(8), byte(9), byte(10), byte(11)]);
+    let fraction = if microseconds == 0 { String::new() } else { format!(".{microseconds:06}") };
+    // A TIMESTAMP is an instant, which the server shows in the session's zone.
+    let is_instant = kind == "TIMESTAMP" && byte(3) != 0;
+    let offset = offset.filter(|_| is_instant).map(|offset| offset.to_string()).unwrap_or_default();
+    format!("{date}T{:02}:{:02}:{:02}{fraction}{offset}", byte(5), byte(6), byte(7))
 }
 
 fn clock(time: MySqlTime) -> String {

@@ -94,7 +94,7 @@ fn value(text: &str, kind: &Type, cells: Cells) -> Value {
         ("int2" | "int4" | "int8" | "oid" | "numeric", _) => row::decimal(text, cells),
         ("float4" | "float8", _) => text.parse().map_or_else(|_| text.into(), row::float),
         ("json" | "jsonb", _) => row::json(text, cells),
-        ("bytea", _) if text == "\\x" => "".into(),
+        ("bytea", _) if text.starts_with("\\x") => row::binary(text, cells),
         ("timestamp", _) => text.replacen(' ', "T", 1).into(),
         ("timestamptz", _) => in_utc(text).map_or_else(|| text.replacen(' ', "T", 1), show_instant).into(),
         (_, Kind::Array(item_kind)) if cells == Cells::Natural => {

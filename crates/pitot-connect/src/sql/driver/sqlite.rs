@@ -8,7 +8,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteQueryResult, SqliteRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, Row, SqliteConnection, TypeInfo, ValueRef};
 
 use super::{Access, Steps, steps};
-use crate::sql::row;
+use crate::sql::row::{self, Cells};
 use crate::sql::statement::{Param, Part};
 use crate::{Connection, Fault};
 
@@ -53,7 +53,7 @@ impl Session {
         self.connection.close().await
     }
 
-    pub(super) fn run<'a>(&'a mut self, part: &'a Part) -> Steps<'a> {
+    pub(super) fn run<'a>(&'a mut self, part: &'a Part, cells: Cells) -> Steps<'a> {
         let query = sqlx::query(AssertSqlSafe(part.render(|_, _| " ? ".into())));
         let query = part.params.iter().fold(query, |query, (_, param)| match param {
             Param::Null => query.bind(None::<i64>),
@@ -63,18 +63,22 @@ impl Session {
             Param::Number(text) | Param::Text(text) => query.bind(text.as_str()),
             Param::Bytes(bytes) => query.bind(bytes.as_slice()),
         });
-        steps(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, cell)
+        steps(self.connection.fetch_many(query), SqliteQueryResult::rows_affected, move |row, index| {
+            cell(row, index, cells)
+        })
     }
 }
 
 /// A value has a type of its own, whatever its column declares.
-fn cell(row: &SqliteRow, index: usize) -> Result<Value, sqlx::Error> {
+fn cell(row: &SqliteRow, index: usize, cells: Cells) -> Result<Value, sqlx::Error> {
     let value = row.try_get_raw(index)?;
     Ok(match value.type_info().name() {
         _ if value.is_null() => Value::Null,
         "INTEGER" => row.try_get_unchecked::<i64, _>(index)?.into(),
         "REAL" => row::float(row.try_get_unchecked(index)?),
-        "BLOB" => row::hex(row.try_get_unchecked(index)?).into(),
+        "BLOB" => row::binary(&row::hex(row.try_get_unchecked(index)?), cells),
+        // A copy fails on text that is not UTF-8, where a lossy reading would change it.
+        _ if cells == Cells::Typed => row.try_get_unchecked::<&str, _>(index)?.into(),
         _ => String::from_utf8_lossy(row.try_get_unchecked(index)?).into(),
     })
 }

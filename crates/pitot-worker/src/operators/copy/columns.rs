@@ -1,7 +1,5 @@
 //! Which of a source's columns go into which of the table's.
 
-use serde_json::Value;
-
 #[derive(Debug, PartialEq)]
 pub struct Selection {
     /// The table's columns.
@@ -22,6 +20,10 @@ impl Selection {
         };
         let found = Vec::from_iter(wanted.iter().map(find));
         let Some(missing) = found.iter().position(Option::is_none) else {
+            let is_repeated = |place: usize| source[place + 1..].contains(&source[place]);
+            if let Some(&place) = found.iter().flatten().find(|&&place| is_repeated(place)) {
+                return Err(format!("the source has two columns named {:?}", source[place]));
+            }
             return Ok(Self { names: wanted.to_vec(), places: found.into_iter().collect() });
         };
         // A name that the source has in another place shows that positions were not meant.
@@ -33,9 +35,9 @@ impl Selection {
     }
 
     /// `row` must be as wide as the source.
-    pub fn pick(&self, mut row: Vec<Value>) -> Vec<Value> {
+    pub fn pick<T: Clone>(&self, row: Vec<T>) -> Vec<T> {
         match &self.places {
-            Some(places) => places.iter().map(|&place| row[place].take()).collect(),
+            Some(places) => places.iter().map(|&place| row[place].clone()).collect(),
             None => row,
         }
     }
@@ -43,7 +45,7 @@ impl Selection {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

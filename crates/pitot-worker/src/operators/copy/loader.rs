@@ -1,57 +1,56 @@
-//! Gathers rows into batches for a table.
+//! Sends rows to a table in batches, and says where in the source a refused row stands.
 
-use pitot_connect::{Fault, Transaction};
-use serde_json::Value;
-
-const BATCH_ROWS: usize = 1_000;
-const BATCH_BYTES: usize = 4 * 1024 * 1024;
+use pitot_connect::{Batch, Cell, Fault, Table, Transaction};
 
 pub struct Loader {
     transaction: Transaction,
-    table: String,
-    /// Empty for all of the table's, in order.
-    columns: Vec<String>,
-    batch: Vec<Vec<Value>>,
-    bytes: usize,
-    /// Where in the source the batch lies, for errors: a `line` or `row`, the first and the last.
-    place: (&'static str, u64, u64),
+    table: Table,
+    batch: Batch,
+    /// What the source's numbers count: `line` or `row`.
+    unit: &'static str,
+    /// The numbers of the batch's first and last rows.
+    first: u64,
+    last: u64,
     pub added: u64,
 }
 
 impl Loader {
-    pub fn new(transaction: Transaction, table: String) -> Self {
-        Self { transaction, table, columns: Vec::new(), batch: Vec::new(), bytes: 0, place: ("row", 0, 0), added: 0 }
+    pub async fn open(mut transaction: Transaction, table: &str, unit: &'static str) -> Result<Self, Fault> {
+        let table = transaction.table(table).await?;
+        let batch = table.batch(&[])?;
+        Ok(Self { transaction, table, batch, unit, first: 0, last: 0, added: 0 })
     }
 
-    /// For the rows that follow, whose numbers count the `unit`.
-    pub async fn use_columns(&mut self, unit: &'static str, columns: Vec<String>) -> Result<(), Fault> {
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Names the columns of the rows that follow. No names stand for all of the table's columns, in order.
+    pub async fn use_columns(&mut self, columns: &[String]) -> Result<(), Fault> {
         self.flush().await?;
-        (self.place.0, self.columns) = (unit, columns);
+        self.batch = self.table.batch(columns)?;
         Ok(())
     }
 
-    pub async fn add(&mut self, number: u64, row: Vec<Value>) -> Result<(), Fault> {
+    pub async fn add(&mut self, number: u64, row: Vec<Cell>) -> Result<(), Fault> {
         if self.batch.is_empty() {
-            self.place.1 = number;
+            self.first = number;
         }
-        self.place.2 = number;
-        self.bytes += row.iter().map(size).sum::<usize>();
+        self.last = number;
+        self.batch.push(&row).map_err(|fault| fault.context(format_args!("{} {number}", self.unit)))?;
         self.added += 1;
-        self.batch.push(row);
-        if self.batch.len() >= BATCH_ROWS || self.bytes >= BATCH_BYTES { self.flush().await } else { Ok(()) }
+        if self.batch.is_full() { self.flush().await } else { Ok(()) }
     }
 
     pub async fn flush(&mut self) -> Result<(), Fault> {
         if self.batch.is_empty() {
             return Ok(());
         }
-        self.transaction.insert(&self.table, &self.columns, &self.batch).await.map_err(|fault| match self.place {
-            (unit, first, last) if first == last => fault.context(format_args!("{unit} {first}")),
-            (unit, first, last) => fault.context(format_args!("{unit}s {first} to {last}")),
-        })?;
-        self.batch.clear();
-        self.bytes = 0;
-        Ok(())
+        let inserted = self.transaction.insert(&mut self.batch).await;
+        inserted.map_err(|fault| match self.first == self.last {
+            true => fault.context(format_args!("{} {}", self.unit, self.first)),
+            false => fault.context(format_args!("{}s {} to {}", self.unit, self.first, self.last)),
+        })
     }
 
     /// Gives the number of rows.
@@ -59,15 +58,4 @@ impl Loader {
         self.flush().await?;
         self.transaction.commit().await.map(|()| self.added)
     }
-}
-
-/// Roughly, in memory.
-fn size(value: &Value) -> usize {
-    let inner = match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(size).sum(),
-        Value::Object(map) => map.iter().map(|(key, item)| key.len() + size(item)).sum(),
-        _ => 0,
-    };
-    size_of::<Value>() + inner
 }

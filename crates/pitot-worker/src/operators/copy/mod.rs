@@ -1,6 +1,9 @@
 //! `sql_copy`: streams rows into a table, in one transaction.
 
 mod columns;
+mod csv;
+mod download;
+mod json_lines;
 mod loader;
 mod objects;
 mod records;
@@ -18,7 +21,7 @@ pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
     let (database, pieces) = (job.clients().sql(&copy.conn).await?, job.scope.pieces(&copy.table)?);
     let mut transaction = database.begin().await?;
     if database.dialect() == Dialect::Postgres {
-        // Makes it refuse 01/02/2026, which it would otherwise take for January. `before` can choose an order.
+        // The server's own order says nothing about the source. So 01/02/2026 is refused, unless `before` chooses one.
         transaction.execute(&Statement::plain("SET LOCAL datestyle TO YMD", Dialect::Postgres)?).await?;
     }
     if let Some(before) = &copy.before {
@@ -26,7 +29,8 @@ pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
         job.log.note(format!("On {}: {statement}", copy.conn)).await;
         transaction.execute(&statement).await.map_err(|fault| fault.context("before"))?;
     }
-    let mut loader = Loader::new(transaction, table_name(&pieces));
+    let unit = if matches!(copy.from, CopySource::Query(_)) { "row" } else { "line" };
+    let mut loader = Loader::open(transaction, &table_name(&pieces), unit).await?;
     let objects = match &copy.from {
         CopySource::Query(query) => from_query(job, query, &copy.columns, &mut loader).await.map(|()| None)?,
         CopySource::S3 { conn, key, matching, format, delimiter, header } => {
@@ -42,18 +46,20 @@ pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
 
 async fn from_query(job: &Job<'_>, query: &SqlQuery, wanted: &[String], loader: &mut Loader) -> Result<()> {
     let (database, statement) = sql::prepare(job, query).await?;
-    let (mut rows, mut selection, mut number) = (database.stream(&statement), None, 0);
+    let mut rows = database.stream_cells(&statement);
+    let mut selection = None;
+    let mut number = 0;
     while let Some(row) = rows.try_next().await.map_err(|fault| fault.context(format_args!("on {}", query.conn)))? {
         let selection = match &selection {
             Some(selection) => selection,
             None => {
                 let found = columns::Selection::new(&row.columns, wanted)?;
-                loader.use_columns("row", found.names.clone()).await?;
+                loader.use_columns(&found.names).await?;
                 selection.insert(found)
             }
         };
         number += 1;
-        loader.add(number, selection.pick(row.values)).await?;
+        loader.add(number, selection.pick(row.cells)).await?;
     }
     Ok(loader.flush().await?)
 }

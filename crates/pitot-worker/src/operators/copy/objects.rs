@@ -1,15 +1,14 @@
 //! Copies the rows of objects in S3.
 
-use pitot_connect::{Bucket, Listing, Object, Page};
-use pitot_core::JsonMap;
+use pitot_connect::{Bucket, Fault, Listing, Object, Page};
 use pitot_core::definition::{FileFormat, Match};
 use pitot_core::pattern::{self, KeyPattern, PatternError, is_staging, split_s3_url};
 use pitot_core::text::{Piece, Template, join};
-use serde_json::Value;
 
-use super::columns::Selection;
+use super::csv;
+use super::download::{self, Retries};
+use super::json_lines::JsonLoad;
 use super::loader::Loader;
-use super::records::{Csv, Input, JsonLines};
 use crate::operators::{Halt, Job, Result};
 
 pub struct Layout<'a> {
@@ -31,11 +30,12 @@ pub async fn copy(
     let (bucket, pattern) = bucket_and_pattern(&job.scope.pieces(url)?, matching)?;
     let bucket = job.clients().s3(conn, &bucket).await?;
     let (mut listing, mut count) = (Listing { prefix: pattern.prefix().into_owned(), ..Listing::default() }, 0);
+    let mut json = JsonLoad::new(layout.columns);
     loop {
         let Page { objects, next, .. } = next_matches(&bucket, &pattern, &listing).await?;
         for object in objects {
             let (url, before) = (format!("s3://{}/{}", bucket.name(), object.key), loader.added);
-            load(&bucket, &object, layout, loader).await.map_err(|halt| match halt {
+            load(&bucket, &object, layout, &mut json, loader).await.map_err(|halt| match halt {
                 Halt::Failed(cause) => Halt::Failed(format!("{url}: {cause}")),
                 Halt::Stopped => Halt::Stopped,
             })?;
@@ -45,7 +45,7 @@ pub async fn copy(
         match next {
             Some(token) => listing.token = Some(token),
             None if count == 0 => return Err(format!("no object matches s3://{}/{pattern}", bucket.name()).into()),
-            None => return Ok(count),
+            None => return json.finish().map(|()| count),
         }
     }
 }
@@ -67,6 +67,16 @@ fn bucket_and_pattern(pieces: &[Piece], matching: Match) -> std::result::Result<
 }
 
 async fn next_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> Result<Page> {
+    let mut retries = Retries::default();
+    loop {
+        match ask_for_matches(bucket, pattern, listing).await {
+            Ok(page) => return Ok(page),
+            Err(fault) => retries.pause_after(fault).await?,
+        }
+    }
+}
+
+async fn ask_for_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> std::result::Result<Page, Fault> {
     if let Some(key) = pattern.literal() {
         return Ok(Page { objects: Vec::from_iter(bucket.head(&key).await?), ..Page::default() });
     }
@@ -77,17 +87,22 @@ async fn next_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) 
     Ok(page)
 }
 
-async fn load(bucket: &Bucket, object: &Object, layout: &Layout<'_>, loader: &mut Loader) -> Result<()> {
+async fn load(
+    bucket: &Bucket,
+    object: &Object,
+    layout: &Layout<'_>,
+    json: &mut JsonLoad,
+    loader: &mut Loader,
+) -> Result<()> {
     // Such as `_SUCCESS`, which has no format.
     if object.size == 0 {
         return Ok(());
     }
     let format = layout.format.or_else(|| format_of(&object.key));
     let format = format.ok_or("its name does not tell its format; set `format` to csv or jsonl")?;
-    let input = Box::new(bucket.read(&object.key).await?);
     match format {
-        FileFormat::Csv => load_csv(input, layout, loader).await?,
-        FileFormat::Jsonl => load_json_lines(input, layout.columns, loader).await?,
+        FileFormat::Csv => csv::load(download::open(bucket, object), layout, loader).await?,
+        FileFormat::Jsonl => json.load(bucket, object, loader).await?,
     }
     Ok(loader.flush().await?)
 }
@@ -100,60 +115,10 @@ fn format_of(key: &str) -> Option<FileFormat> {
     }
 }
 
-async fn load_csv(input: Input, layout: &Layout<'_>, loader: &mut Loader) -> Result<()> {
-    let mut csv = Csv::open(input, u8::try_from(layout.delimiter)?).await?;
-    let Some((line, first)) = csv.next().await? else { return Ok(()) };
-    let (width, name) = (first.len(), |cell: &Value| cell.as_str().unwrap_or_default().trim().to_owned());
-    let selection = match layout.header {
-        true => Selection::new(&Vec::from_iter(first.iter().map(name)), layout.columns)?,
-        false => Selection::new(layout.columns, &[])?,
-    };
-    loader.use_columns("line", selection.names.clone()).await?;
-    if !layout.header {
-        loader.add(line, first).await?;
-    }
-    while let Some((line, row)) = csv.next().await? {
-        if row.len() != width {
-            return Err(format!("line {line} has {} fields, but the first line has {width}", row.len()).into());
-        }
-        loader.add(line, selection.pick(row)).await?;
-    }
-    Ok(())
-}
-
-async fn load_json_lines(input: Input, wanted: &[String], loader: &mut Loader) -> Result<()> {
-    let (mut lines, mut columns) = (JsonLines::open(input).await?, wanted.to_vec());
-    let (mut any_line, mut any_found) = (false, false);
-    loader.use_columns("line", columns.clone()).await?;
-    while let Some((line, mut object)) = lines.next().await? {
-        let found = Vec::from_iter(columns.iter().map(|column| take_field(&mut object, column)));
-        (any_line, any_found) = (true, any_found || found.iter().any(Option::is_some));
-        let mut row = Vec::from_iter(found.into_iter().map(Option::unwrap_or_default));
-        if wanted.is_empty() && !object.is_empty() {
-            columns.extend(object.keys().cloned());
-            row.extend(object.into_values());
-            loader.use_columns("line", columns.clone()).await?;
-        }
-        if row.is_empty() {
-            return Err(format!("line {line} has no keys to name the columns by").into());
-        }
-        loader.add(line, row).await?;
-    }
-    if !wanted.is_empty() && any_line && !any_found {
-        return Err(format!("no line has any of the keys {}", wanted.join(", ")).into());
-    }
-    Ok(())
-}
-
-fn take_field(object: &mut JsonMap, name: &str) -> Option<Value> {
-    object.swap_remove(name).or_else(|| {
-        let key = object.keys().find(|key| key.eq_ignore_ascii_case(name))?.clone();
-        object.swap_remove(&key)
-    })
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
     #[test]

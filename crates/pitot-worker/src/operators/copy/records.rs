@@ -4,8 +4,7 @@ use std::io::Cursor;
 
 use csv_async::{AsyncReader, AsyncReaderBuilder, ByteRecord, Terminator};
 use futures::TryStreamExt;
-use pitot_core::JsonMap;
-use serde_json::Value;
+use pitot_connect::Cell;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Chain, Take};
 use tokio_util::io::{ReaderStream, StreamReader};
 
@@ -15,6 +14,7 @@ const BUFFER_BYTES: usize = 64 * 1024;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const GZIP_MARK: &[u8] = b"\x1F\x8B";
 const LINE_BREAK: &[u8] = b"\n";
+const ONE_OBJECT_A_LINE: &str = "`format: jsonl` needs one object on each line; convert the file with";
 
 pub type Input = Box<dyn AsyncRead + Send + Unpin>;
 
@@ -39,7 +39,7 @@ impl Csv {
     }
 
     /// An empty field is null.
-    pub async fn next(&mut self) -> Numbered<Vec<Value>> {
+    pub async fn next(&mut self) -> Numbered<Vec<Cell>> {
         loop {
             self.file().set_limit(RECORD_BYTES);
             if !self.reader.read_byte_record(&mut self.record).await.map_err(|error| error.to_string())? {
@@ -68,11 +68,11 @@ impl Csv {
         self.reader.get_mut().get_mut().0.get_mut().0
     }
 
-    fn cells(&self) -> Option<Vec<Value>> {
+    fn cells(&self) -> Option<Vec<Cell>> {
         let cell = |(index, field): (usize, &[u8])| {
             let is_last = index + 1 == self.record.len();
             let text = str::from_utf8(field.strip_suffix(b"\r").filter(|_| is_last).unwrap_or(field)).ok()?;
-            Some(if text.is_empty() { Value::Null } else { text.into() })
+            Some(if text.is_empty() { Cell::Null } else { Cell::Text(text.to_owned()) })
         };
         self.record.iter().enumerate().map(cell).collect()
     }
@@ -89,20 +89,30 @@ impl JsonLines {
         Ok(Self { reader: BufReader::with_capacity(BUFFER_BYTES, text_of(input).await?), text: Vec::new(), line: 0 })
     }
 
-    pub async fn next(&mut self) -> Numbered<JsonMap> {
+    /// A line's keys and values, in order.
+    pub async fn next(&mut self) -> Numbered<Vec<(String, Cell)>> {
         loop {
             self.text.clear();
             self.line += 1;
             let (line, mut limited) = (self.line, (&mut self.reader).take(RECORD_BYTES));
             match limited.read_until(b'\n', &mut self.text).await.map_err(|error| error.to_string())? as u64 {
                 0 => return Ok(None),
+                _ if self.text.trim_ascii_start().starts_with(b"[") => {
+                    return Err(format!("line {line} begins a JSON array, but {ONE_OBJECT_A_LINE} `jq -c '.[]'`"));
+                }
                 RECORD_BYTES => return Err(too_long(line)),
                 _ if self.text.trim_ascii().is_empty() => continue,
                 _ => {}
             }
-            return match pitot_core::json::parse(self.text.trim_ascii_end()) {
-                Ok(Value::Object(object)) => Ok(Some((line, object))),
-                Ok(_) => Err(format!("line {line} is not a JSON object")),
+            if str::from_utf8(&self.text).is_err() {
+                return Err(format!("line {line} is not UTF-8"));
+            }
+            return match Cell::members_of_json(self.text.trim_ascii_end()) {
+                Ok(members) => Ok(Some((line, members))),
+                Err(error) if error.is_data() => Err(format!("line {line} is not a JSON object")),
+                Err(error) if error.is_eof() => Err(format!(
+                    "line {line} ends within an object, but {ONE_OBJECT_A_LINE} `jq -c .`, unless it is cut short"
+                )),
                 Err(error) => Err(format!("line {line} is not JSON: {}", error.to_string().replace("line 1 ", ""))),
             };
         }
@@ -135,22 +145,26 @@ fn too_long(line: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
+    fn text(cell: &Cell) -> Value {
+        if *cell == Cell::Null { Value::Null } else { cell.text().into_owned().into() }
+    }
+
     async fn csv(input: impl AsyncRead + Send + Unpin + 'static) -> Result<Value, String> {
         let (mut reader, mut records) = (Csv::open(Box::new(input), b',').await?, Vec::new());
-        while let Some(record) = reader.next().await? {
-            records.push(record);
+        while let Some((line, cells)) = reader.next().await? {
+            records.push((line, Value::from_iter(cells.iter().map(text))));
         }
         Ok(json!(records))
     }
 
     async fn jsonl(input: impl AsyncRead + Send + Unpin + 'static) -> Result<Value, String> {
         let (mut reader, mut records) = (JsonLines::open(Box::new(input)).await?, Vec::new());
-        while let Some(record) = reader.next().await? {
-            records.push(record);
+        while let Some((line, members)) = reader.next().await? {
+            records.push((line, Value::from_iter(members.iter().map(|(key, cell)| (key.clone(), text(cell))))));
         }
         Ok(json!(records))
     }
@@ -177,8 +191,10 @@ mod tests {
     #[tokio::test]
     async fn json_lines_are_objects() {
         let text = "\u{FEFF}{\"a\": 1}\r\n\n  \n{\"a\": {\"b\": null}}".as_bytes();
-        assert_eq!(jsonl(text).await, Ok(json!([[1, {"a": 1}], [4, {"a": {"b": null}}]])));
-        assert_eq!(jsonl(&b"{}\n[1]\n"[..]).await.unwrap_err(), "line 2 is not a JSON object");
+        assert_eq!(jsonl(text).await, Ok(json!([[1, {"a": "1"}], [4, {"a": "{\"b\": null}"}]])));
+        assert_eq!(jsonl(&b"{}\n1\n"[..]).await.unwrap_err(), "line 2 is not a JSON object");
+        assert!(jsonl(&b"[\n{}\n]"[..]).await.unwrap_err().starts_with("line 1 begins a JSON array"));
+        assert!(jsonl(&b"{\n}"[..]).await.unwrap_err().starts_with("line 1 ends within an object"));
         let error = jsonl(&b"{}\n\n{\"a\": x}\n"[..]).await.unwrap_err();
         assert_eq!(error, "line 3 is not JSON: expected value at column 7");
     }

@@ -1,5 +1,6 @@
 //! Pitot's sessions with a database, held against those of the database's own client.
 
+mod mariadb;
 mod poolers;
 mod settings;
 mod tls;

@@ -1,0 +1,189 @@
+//! Asks a database what the columns of a table can hold.
+
+use serde_json::Value;
+
+use super::Batch;
+use crate::sql::convert::{DateOrder, Kind, Settings, fixed_offset};
+use crate::sql::driver::Session;
+use crate::sql::row::Row;
+use crate::sql::statement::{Param, Part, Purpose};
+use crate::{Dialect, Fault};
+
+/// The table's name goes between the two halves. The query follows each domain down to the type that it is made of.
+const POSTGRES_COLUMNS: [&str; 2] = [
+    "WITH RECURSIVE typed(place, name, id, size, fill) AS (\
+     SELECT attnum, attname, atttypid, atttypmod, atthasdef OR attidentity <> '' \
+     FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = ",
+    "::regclass UNION ALL SELECT place, name, typbasetype, typtypmod, fill OR typdefault IS NOT NULL \
+     FROM typed JOIN pg_type ON pg_type.oid = id WHERE typtype = 'd') \
+     SELECT name, format_type(id, size), nullif(fill, false) \
+     FROM typed JOIN pg_type ON pg_type.oid = id WHERE typtype <> 'd' ORDER BY place",
+];
+/// Without these modes, MySQL cuts a value that does not fit with only a warning, and replaces an id of 0.
+const MYSQL_STRICT: &str = "SET SESSION sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')";
+
+/// A table to fill.
+pub struct Table {
+    /// As the author wrote it.
+    name: String,
+    quoted: String,
+    /// Never empty.
+    columns: Vec<Column>,
+    settings: Settings,
+}
+
+#[derive(Clone)]
+pub(super) struct Column {
+    pub name: String,
+    pub kind: Kind,
+    has_default: bool,
+}
+
+impl Table {
+    /// Also makes the session refuse what it cannot store.
+    pub(in crate::sql) async fn open(session: &mut Session, dialect: Dialect, name: &str) -> Result<Self, Fault> {
+        let parts = name_parts(name)?;
+        let quoted = parts.iter().map(|part| dialect.quote(part)).collect::<Vec<_>>().join(".");
+        let rows = session.rows(&catalog_query(dialect, &parts, &quoted)).await?;
+        if rows.is_empty() {
+            return Err(Fault::lasting(format!("no such table: {name}")));
+        }
+        let mut columns = Vec::from_iter(rows.iter().map(|row| Column::new(row, dialect)));
+        if dialect == Dialect::MySql {
+            session.command(MYSQL_STRICT).await?;
+            if rows.iter().any(|row| text(row, 1) == "longtext") {
+                mark_mariadb_json(session, &quoted, &mut columns).await?;
+            }
+        }
+        session.prefer_fixed_offset().await?;
+        let settings = read_settings(session, dialect).await?;
+        Ok(Self { name: name.to_owned(), quoted, columns, settings })
+    }
+
+    /// The columns that the database fills with something other than NULL when a row leaves them out.
+    pub fn columns_with_defaults(&self) -> Vec<String> {
+        self.columns.iter().filter(|column| column.has_default).map(|column| column.name.clone()).collect()
+    }
+
+    /// The table's own spelling of a column's name, which may be given in any case.
+    pub fn column_name(&self, name: &str) -> Result<&str, Fault> {
+        self.column(name).map(|column| column.name.as_str())
+    }
+
+    /// An empty batch for the named columns or, without names, for all of them in order.
+    pub fn batch(&self, names: &[String]) -> Result<Batch, Fault> {
+        let mut columns = if names.is_empty() { self.columns.clone() } else { Vec::new() };
+        for name in names {
+            let column = self.column(name)?;
+            // SQLite would take one of the two values.
+            if columns.iter().any(|chosen| chosen.name == column.name) {
+                return Err(Fault::lasting(format!("the column {name:?} is given twice")));
+            }
+            columns.push(column.clone());
+        }
+        let list = Vec::from_iter(columns.iter().map(|column| self.settings.dialect.quote(&column.name))).join(", ");
+        let heading = format!("{} ({list})", self.quoted);
+        Ok(Batch { heading, columns, settings: self.settings, rows: Vec::new(), bytes: 0 })
+    }
+
+    fn column(&self, name: &str) -> Result<&Column, Fault> {
+        let exact = self.columns.iter().find(|column| column.name == name);
+        exact.or_else(|| self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))).ok_or_else(|| {
+            let all = Vec::from_iter(self.columns.iter().map(|column| column.name.as_str())).join(", ");
+            Fault::lasting(format!("the table {} has no column {name:?}; it has {all}", self.name))
+        })
+    }
+}
+
+impl Column {
+    /// From a row of the catalog's query.
+    fn new(row: &Row, dialect: Dialect) -> Self {
+        let default = row.values.get(if dialect == Dialect::MySql { 4 } else { 2 });
+        Self {
+            name: text(row, 0).to_owned(),
+            kind: Kind::of(text(row, 1), dialect),
+            has_default: default.is_some_and(|default| !default.is_null()),
+        }
+    }
+}
+
+fn text(row: &Row, index: usize) -> &str {
+    row.values.get(index).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// The text in one column of a query's first row.
+async fn ask(session: &mut Session, query: &str, index: usize) -> Result<String, Fault> {
+    let rows = session.rows(&Part::new(query, Purpose::Query)).await?;
+    Ok(rows.first().map(|row| text(row, index).to_owned()).unwrap_or_default())
+}
+
+async fn read_settings(session: &mut Session, dialect: Dialect) -> Result<Settings, Fault> {
+    let mut settings = Settings { dialect, date_order: None, offset: None };
+    match dialect {
+        Dialect::Postgres => {
+            settings.date_order = match ask(session, "SELECT current_setting('datestyle')", 0).await? {
+                style if style.ends_with("DMY") => Some(DateOrder::DayFirst),
+                style if style.ends_with("MDY") => Some(DateOrder::MonthFirst),
+                _ => None,
+            }
+        }
+        Dialect::MySql => settings.offset = fixed_offset(&ask(session, "SELECT @@time_zone", 0).await?),
+        Dialect::Sqlite => {}
+    }
+    Ok(settings)
+}
+
+/// MariaDB's `json` is a `longtext` with a check, which only the table's definition shows.
+async fn mark_mariadb_json(session: &mut Session, table: &str, columns: &mut [Column]) -> Result<(), Fault> {
+    let definition = match ask(session, &format!("SHOW CREATE TABLE {table}"), 1).await {
+        // A user may be allowed to fill a view, or some columns, but not to see the definition.
+        Err(fault) if fault.is_denied() => return Ok(()),
+        other => other?,
+    };
+    for column in columns {
+        if definition.contains(&format!("CHECK (json_valid({}))", Dialect::MySql.quote(&column.name))) {
+            column.kind = Kind::Json { rounds_numbers: false };
+        }
+    }
+    Ok(())
+}
+
+/// Gives each column's name, type and default, in order.
+fn catalog_query(dialect: Dialect, names: &[String], quoted: &str) -> Part {
+    let mut part = Part::new("", Purpose::Query);
+    match dialect {
+        Dialect::Postgres => {
+            part.sql += POSTGRES_COLUMNS[0];
+            part.bind(Param::Text(quoted.into()));
+            part.sql += POSTGRES_COLUMNS[1];
+        }
+        Dialect::MySql => part.sql = format!("SHOW COLUMNS FROM {quoted}"),
+        Dialect::Sqlite => {
+            part.sql += "SELECT name, type, dflt_value FROM pragma_table_info(";
+            for (index, name) in names.iter().rev().enumerate() {
+                part.sql += if index == 0 { "" } else { "," };
+                part.bind(Param::Text(name.clone()));
+            }
+            part.sql += ") ORDER BY cid";
+        }
+    }
+    part
+}
+
+/// Splits at dots, except within quotes, which it removes.
+fn name_parts(table: &str) -> Result<Vec<String>, Fault> {
+    let (mut parts, mut name, mut quote) = (Vec::new(), String::new(), None);
+    let mut chars = table.trim().chars().peekable();
+    while let Some(c) = chars.next() {
+        match quote {
+            None if c == '.' => parts.push(std::mem::take(&mut name)),
+            None if name.is_empty() && matches!(c, '"' | '`') => quote = Some(c),
+            Some(open) if c == open && chars.next_if_eq(&open).is_none() => quote = None,
+            _ => name.push(c),
+        }
+    }
+    parts.push(name);
+    let is_valid =
+        quote.is_none() && parts.len() <= 2 && parts.iter().all(|name| !name.is_empty() && !name.contains('\0'));
+    is_valid.then_some(parts).ok_or_else(|| Fault::lasting(format!("{table:?} is not a table or a schema.table")))
+}
