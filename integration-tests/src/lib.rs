@@ -21,7 +21,7 @@ mod system;
 mod wait;
 
 pub use airflow::{Airflow, TunedAirflow};
-pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, percent_encode};
+pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};
 pub use link::Link;
 pub use mariadb::MariaDb;
 pub use moto::Moto;

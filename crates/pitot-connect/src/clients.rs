@@ -4,16 +4,20 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::aws::Aws;
-use crate::http::Transport;
+use crate::http::{Route, Transport};
+use crate::stamp::FileStamp;
 use crate::{Airflow, Bucket, Connection, Database, Dialect, Fault, Hdfs, Http, Queue, Request, Vault, lock};
 
-/// Ask for a client each time it is needed: that is cheap, and picks up a changed connection.
+/// Ask for a client each time it is needed: that is cheap, and picks up a changed connection, and rewritten
+/// credentials and certificates.
 pub struct Clients {
     vault: Arc<Vault>,
     transport: OnceLock<Result<Transport, Fault>>,
     default_aws: OnceLock<Arc<Aws>>,
     aws: Cache<Arc<Aws>>,
     databases: Cache<Database>,
+    web_services: Cache<Http>,
+    chats: Cache<Http>,
     airflows: Cache<Airflow>,
     name_nodes: Cache<Hdfs>,
 }
@@ -26,6 +30,8 @@ impl Clients {
             default_aws: OnceLock::new(),
             aws: Cache::new(),
             databases: Cache::new(),
+            web_services: Cache::new(),
+            chats: Cache::new(),
             airflows: Cache::new(),
             name_nodes: Cache::new(),
         }
@@ -55,17 +61,17 @@ impl Clients {
 
     pub fn http(&self, conn: Option<&str>) -> Result<Http, Fault> {
         match conn {
-            Some(id) => Http::new(self.transport()?, &*self.vault.resolve(id)?),
+            Some(id) => self.over_http(&self.web_services, id, Http::new),
             None => Ok(Http::plain(self.transport()?)),
         }
     }
 
     pub fn airflow(&self, conn: &str) -> Result<Airflow, Fault> {
-        self.airflows.get(self.vault.resolve(conn)?, |connection| Airflow::new(self.transport()?, connection))
+        self.over_http(&self.airflows, conn, Airflow::new)
     }
 
     pub fn hdfs(&self, conn: &str) -> Result<Hdfs, Fault> {
-        self.name_nodes.get(self.vault.resolve(conn)?, |connection| Hdfs::new(self.transport()?, connection))
+        self.over_http(&self.name_nodes, conn, Hdfs::new)
     }
 
     /// Makes a harmless request through the connection, and says what answered.
@@ -93,7 +99,29 @@ impl Clients {
         }
     }
 
-    pub(crate) fn transport(&self) -> Result<Transport, Fault> {
+    pub(crate) fn chat(&self, conn: &str) -> Result<Http, Fault> {
+        self.over_http(&self.chats, conn, Http::hiding_path)
+    }
+
+    /// Gives `make` a transport with the connection's certificates and proxies.
+    fn over_http<T: Clone>(
+        &self,
+        cache: &Cache<T>,
+        conn: &str,
+        make: fn(Transport, &Connection) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let connection = self.vault.resolve(conn)?;
+        let route = Route::of_http(&connection)?;
+        cache.get_with_files(connection, route.stamps(), |connection| {
+            let transport = match route.is_default() {
+                true => self.transport()?,
+                false => Transport::with_client(route.client(connection)?, self.vault.clone()),
+            };
+            make(transport, connection)
+        })
+    }
+
+    fn transport(&self) -> Result<Transport, Fault> {
         self.transport.get_or_init(|| Transport::new(self.vault.clone())).clone()
     }
 
@@ -107,8 +135,15 @@ impl Clients {
     }
 }
 
-/// One client per connection id, with the connection that it was made from.
-struct Cache<T>(Mutex<HashMap<String, (Arc<Connection>, T)>>);
+/// One client per connection id.
+struct Cache<T>(Mutex<HashMap<String, Cached<T>>>);
+
+/// A client, with the connection and the files that it was made from.
+struct Cached<T> {
+    connection: Arc<Connection>,
+    files: Vec<FileStamp>,
+    client: T,
+}
 
 impl<T: Clone> Cache<T> {
     fn new() -> Self {
@@ -116,12 +151,24 @@ impl<T: Clone> Cache<T> {
     }
 
     fn get(&self, connection: Arc<Connection>, make: impl FnOnce(&Connection) -> Result<T, Fault>) -> Result<T, Fault> {
+        self.get_with_files(connection, Vec::new(), make)
+    }
+
+    fn get_with_files(
+        &self,
+        connection: Arc<Connection>,
+        files: Vec<FileStamp>,
+        make: impl FnOnce(&Connection) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let mut clients = lock(&self.0);
-        if let Some((_, client)) = clients.get(&connection.id).filter(|(made_from, _)| *made_from == connection) {
-            return Ok(client.clone());
+        if let Some(cached) = clients.get(&connection.id)
+            && cached.connection == connection
+            && cached.files == files
+        {
+            return Ok(cached.client.clone());
         }
         let client = make(&connection)?;
-        clients.insert(connection.id.clone(), (connection, client.clone()));
+        clients.insert(connection.id.clone(), Cached { connection, files, client: client.clone() });
         Ok(client)
     }
 }

@@ -11,6 +11,7 @@ pub struct Fault {
     pub message: String,
     pub kind: FaultKind,
     denied: bool,
+    unanswered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +37,7 @@ impl Fault {
     }
 
     fn new(message: String, kind: FaultKind) -> Self {
-        Self { message: message.replace(char::is_control, " "), kind, denied: false }
+        Self { message: message.replace(char::is_control, " "), kind, denied: false, unanswered: false }
     }
 
     pub fn is_passing(&self) -> bool {
@@ -45,6 +46,15 @@ impl Fault {
 
     pub fn is_denied(&self) -> bool {
         self.denied
+    }
+
+    /// Whether the request may have reached the service with no answer, so that repeating it could act twice.
+    pub fn is_unanswered(&self) -> bool {
+        self.unanswered
+    }
+
+    pub(crate) fn unanswered(self) -> Self {
+        Self { unanswered: true, ..self }
     }
 
     /// How long the service asked to be left alone.
@@ -57,7 +67,7 @@ impl Fault {
 
     /// Says what was being done, before the cause.
     pub fn context(self, what: impl Display) -> Self {
-        Self { denied: self.denied, ..Self::new(format!("{what}: {}", self.message), self.kind) }
+        Self { message: format!("{what}: {}", self.message).replace(char::is_control, " "), ..self }
     }
 
     pub(crate) fn of_status(status: u16, retry_after: Option<Duration>, message: String) -> Self {

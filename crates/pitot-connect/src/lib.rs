@@ -12,6 +12,7 @@ pub mod notification;
 mod render;
 mod send;
 mod sql;
+mod stamp;
 #[cfg(test)]
 mod testing;
 mod vault;

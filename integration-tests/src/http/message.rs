@@ -46,12 +46,12 @@ impl Request {
 pub struct Reply {
     status: u16,
     headers: Vec<(String, String)>,
-    body: String,
+    body: Vec<u8>,
 }
 
 impl Reply {
     pub fn status(status: u16) -> Self {
-        Self { status, headers: Vec::new(), body: String::new() }
+        Self { status, headers: Vec::new(), body: Vec::new() }
     }
 
     pub fn ok() -> Self {
@@ -71,6 +71,10 @@ impl Reply {
 
     pub fn text(self, body: &str) -> Self {
         Self { body: body.into(), ..self }
+    }
+
+    pub fn bytes(self, body: Vec<u8>) -> Self {
+        Self { body, ..self }
     }
 
     pub fn json(self, body: Value) -> Self {

@@ -5,6 +5,7 @@ mod listener;
 mod message;
 mod proxy;
 mod scripted;
+mod tls_front;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -13,6 +14,7 @@ pub(crate) use listener::Listener;
 pub use message::{Reply, Request};
 pub use proxy::CountingProxy;
 pub use scripted::{ScriptedServer, StubHttp};
+pub use tls_front::TlsFront;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 

@@ -1,6 +1,7 @@
 """An SMTP server that appends each message, decoded, to mail.jsonl.
 
 Arguments: the port, then a login and a password if it is to demand them.
+It refuses each recipient whose address begins with "unknown".
 """
 
 import asyncio
@@ -16,6 +17,12 @@ CREDENTIALS = [argument.encode() for argument in sys.argv[2:]]
 
 
 class Mailbox:
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address.startswith("unknown"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)
         body = message.get_body(("plain", "html"))

@@ -103,7 +103,7 @@ async fn rows_that_a_broken_watch_must_take_for_existing_are_on_record() {
 async fn a_watched_folder_may_be_respelled_and_made_anew() {
     let watch = |path: &str| format!("dataset: files\nwatch: {{file: '{path}', poke_interval: 1h}}");
     let pitot = Pitot::builder().dags(&watch("drop/*.csv")).start().await;
-    until_watcher(&pitot, "last_seen", "does not exist").await;
+    until_watcher(&pitot, "error", "does not exist").await;
     pitot.write("dags/drop/a.csv", "a");
     extras_until(&pitot, "name", json!("a.csv")).await;
 
@@ -111,7 +111,7 @@ async fn a_watched_folder_may_be_respelled_and_made_anew() {
     until_watcher(&pitot, "seeks", "/./drop/").await;
     until_watcher(&pitot, "last_seen", "matching files: 1").await;
     std::fs::remove_dir_all(pitot.path("dags/drop")).unwrap();
-    until_watcher(&pitot, "last_seen", "does not exist").await;
+    until_watcher(&pitot, "error", "does not exist").await;
     pitot.write("dags/drop/b.csv", "b");
     assert_eq!(extras_until(&pitot, "name", json!("b.csv")).await, ["a.csv", "b.csv"]);
 }

@@ -1,11 +1,12 @@
 //! One S3 bucket.
 
+use std::error::Error;
 use std::sync::{Arc, Mutex};
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::Region;
 use aws_sdk_s3::config::http::HttpResponse;
-use aws_sdk_s3::error::SdkError;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::operation::list_objects_v2::{ListObjectsV2Error, ListObjectsV2Output};
 use aws_sdk_s3::types::EncodingType;
 use futures::FutureExt;
@@ -13,11 +14,14 @@ use futures::future::BoxFuture;
 use tokio::io::AsyncBufRead;
 use tokio::sync::OnceCell;
 
-use super::fault::{sort, status};
+use super::account::{Account, Session};
+use super::fault::status;
 use super::{Listing, Object, Page};
-use crate::{Fault, Vault, lock};
+use crate::{Fault, lock};
 
 const REGION_HEADER: &str = "x-amz-bucket-region";
+/// With status 400, these codes mean that the bucket may be in another region.
+const WRONG_REGION_CODES: [&str; 2] = ["AuthorizationHeaderMalformed", "IllegalLocationConstraintException"];
 const FORBIDDEN: &str = "403 means that the credentials are wrong, or that the key is missing and they lack \
                          s3:ListBucket; a listing got";
 
@@ -29,14 +33,36 @@ pub struct Bucket(Arc<Shared>);
 
 struct Shared {
     name: String,
-    client: Mutex<Client>,
+    account: Arc<Account>,
+    access: Mutex<Access>,
     exists: OnceCell<()>,
-    vault: Arc<Vault>,
+}
+
+/// A session's client, set to the bucket's region once that is known.
+#[derive(Clone)]
+struct Access {
+    session: Arc<Session>,
+    client: Client,
+}
+
+impl Access {
+    fn of(session: &Arc<Session>) -> Self {
+        Self { session: session.clone(), client: session.s3.clone() }
+    }
 }
 
 impl Bucket {
-    pub(super) fn new(name: &str, client: Client, vault: Arc<Vault>) -> Self {
-        Self(Arc::new(Shared { name: name.into(), client: Mutex::new(client), exists: OnceCell::new(), vault }))
+    pub(super) fn new(name: &str, account: Arc<Account>, session: &Arc<Session>) -> Self {
+        let access = Mutex::new(Access::of(session));
+        Self(Arc::new(Shared { name: name.into(), account, access, exists: OnceCell::new() }))
+    }
+
+    /// Makes later requests with this session's credentials.
+    pub(super) fn adopt(&self, session: &Arc<Session>) {
+        let mut access = lock(&self.0.access);
+        if !Arc::ptr_eq(&access.session, session) {
+            *access = Access::of(session);
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -56,8 +82,8 @@ impl Bucket {
             Err(error) => match status(&error) {
                 Some(404) => self.0.exists.get_or_try_init(|| self.verify()).await.map(|_| None),
                 Some(403) => self.find_by_listing(key).await.map_err(|fault| fault.context(FORBIDDEN)),
-                Some(400) => Err(self.find_by_listing(key).await.err().unwrap_or_else(|| sort(&error))),
-                _ => Err(sort(&error)),
+                Some(400) => self.find_by_listing(key).await,
+                _ => Err(self.0.account.sort(&error)),
             },
         };
         found.map_err(|fault| self.fault("HEAD", key, fault))
@@ -74,7 +100,7 @@ impl Bucket {
         let range = (offset > 0).then(|| format!("bytes={offset}-"));
         let request =
             |client: &Client| client.get_object().bucket(self.name()).key(key).set_range(range.clone()).send().boxed();
-        let reply = self.call(request).await.map_err(|error| self.fault("GET", key, sort(&error)))?;
+        let reply = self.call(request).await.map_err(|error| self.fault("GET", key, self.0.account.sort(&error)))?;
         let etag = reply.e_tag().unwrap_or_default().trim_matches('"');
         if !etag.is_empty() && !object.etag.is_empty() && etag != object.etag {
             return Err(self.fault("GET", key, Fault::lasting("the object was replaced while it was being read")));
@@ -101,7 +127,7 @@ impl Bucket {
             Err(error) if status(&error) != Some(200) => Err(error),
             _ => self.send_listing(listing, max_keys, Some(EncodingType::Url)).await,
         };
-        let reply = reply.map_err(|error| sort(&error))?;
+        let reply = reply.map_err(|error| self.0.account.sort(&error))?;
         let mut page = Page::from_reply(&reply);
         if reply.is_truncated() == Some(true) && page.next.is_none() {
             return Err(Fault::lasting("the server cut the listing short without a continuation token"));
@@ -133,7 +159,7 @@ impl Bucket {
         let Err(error) = self.call(|client| client.head_bucket().bucket(self.name()).send().boxed()).await else {
             return Ok(());
         };
-        match (status(&error), sort(&error)) {
+        match (status(&error), self.0.account.sort(&error)) {
             (Some(404), _) => Err(Fault::lasting(format!("no such bucket {:?}", self.name()))),
             (_, fault) if fault.is_passing() => Err(fault),
             _ => Ok(()),
@@ -146,25 +172,63 @@ impl Bucket {
         Ok(page.objects.into_iter().find(|object| object.key == key))
     }
 
-    /// Sends a request, and again if the bucket turns out to be in another region, which is then remembered.
+    /// Sends a request. Sends it again if the bucket is in another region, or if its credentials have been replaced.
     async fn call<T, E, F>(&self, send: F) -> Outcome<T, E>
     where
+        E: ProvideErrorMetadata + Error + 'static,
         F: Fn(&Client) -> BoxFuture<'static, Result<T, SdkError<E, HttpResponse>>>,
     {
-        let client = lock(&self.0.client).clone();
-        let error = match send(&client).await {
-            Ok(reply) => return Ok(reply),
-            Err(error) => Box::new(error),
+        let account = &self.0.account;
+        let mut may_renew = true;
+        let mut may_move = true;
+        loop {
+            let access = lock(&self.0.access).clone();
+            let error = match send(&access.client).await {
+                Ok(reply) => {
+                    account.found_credentials();
+                    return Ok(reply);
+                }
+                Err(error) => Box::new(error),
+            };
+            if status(&error).is_some() {
+                account.found_credentials();
+            }
+            let hint = region_hint(&error);
+            if may_move && self.follow(hint, &access).await {
+                may_move = false;
+                continue;
+            }
+            if may_renew && account.awaits_renewal(&error) {
+                access.session.discard();
+            }
+            let may_be_refusal = matches!(status(&error), None | Some(400 | 403));
+            if !(may_renew && may_be_refusal && self.renew(&access).await) {
+                return Err(error);
+            }
+            may_renew = false;
+            // A new session starts in the connection's region.
+            may_move = true;
+        }
+    }
+
+    /// Returns whether the account has newer credentials than those of `used`.
+    async fn renew(&self, used: &Access) -> bool {
+        let Ok(session) = self.0.account.session().await else { return false };
+        self.adopt(&session);
+        !Arc::ptr_eq(&session, &used.session)
+    }
+
+    /// Returns whether the bucket is in another region than that of `used`, and remembers that region.
+    async fn follow(&self, hint: RegionHint, used: &Access) -> bool {
+        let region = match hint {
+            RegionHint::Named(region) => Some(region),
+            RegionHint::Unnamed => self.ask_region(&used.client).await,
+            RegionHint::None => None,
         };
-        let region = match (status(&error), region_in(&error)) {
-            (Some(301 | 307 | 400), Some(region)) => Some(region),
-            (Some(301 | 307), None) => self.ask_region(&client).await,
-            _ => None,
-        };
-        let Some(region) = region.filter(|region| client.config().region() != Some(region)) else { return Err(error) };
-        let moved = Client::from_conf(client.config().to_builder().region(region).build());
-        *lock(&self.0.client) = moved.clone();
-        send(&moved).await.map_err(Box::new)
+        let Some(region) = region.filter(|region| used.client.config().region() != Some(region)) else { return false };
+        let client = Client::from_conf(used.client.config().to_builder().region(region).build());
+        *lock(&self.0.access) = Access { session: used.session.clone(), client };
+        true
     }
 
     /// S3 names the region in reply to this even when it refuses.
@@ -176,11 +240,33 @@ impl Bucket {
     }
 
     fn fault(&self, action: &str, key: &str, fault: Fault) -> Fault {
-        self.0.vault.mask_fault(fault.context(format_args!("{action} s3://{}/{key}", self.name())))
+        self.0.account.vault.mask_fault(fault.context(format_args!("{action} s3://{}/{key}", self.name())))
+    }
+}
+
+/// What a refusal says of the bucket's region.
+enum RegionHint {
+    Named(Region),
+    /// The bucket may be in another region, which a HEAD of the bucket would name.
+    Unnamed,
+    None,
+}
+
+/// Follows botocore's `S3RegionRedirectorv2`. The refusal of a HEAD has no body, and so no code.
+fn region_hint<E: ProvideErrorMetadata>(error: &SdkError<E, HttpResponse>) -> RegionHint {
+    let has_other_cause = error.code().is_some_and(|code| !WRONG_REGION_CODES.contains(&code));
+    match (status(error), region_in(error)) {
+        (Some(301 | 302 | 307 | 400), Some(region)) => RegionHint::Named(region),
+        (Some(301 | 302 | 307), None) => RegionHint::Unnamed,
+        (Some(400), None) if !has_other_cause => RegionHint::Unnamed,
+        _ => RegionHint::None,
     }
 }
 
 fn region_in<E>(error: &SdkError<E, HttpResponse>) -> Option<Region> {
-    let region = error.raw_response()?.headers().get(REGION_HEADER)?;
+    let response = error.raw_response()?;
+    let body = response.body().bytes().and_then(|body| std::str::from_utf8(body).ok()).unwrap_or_default();
+    let in_body = body.split_once("<Region>").and_then(|(_, rest)| rest.split('<').next());
+    let region = response.headers().get(REGION_HEADER).or(in_body)?;
     (!region.is_empty()).then(|| Region::new(region.to_owned()))
 }

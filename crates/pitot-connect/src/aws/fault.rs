@@ -11,10 +11,27 @@ use crate::http::parse_retry_after;
 
 /// These can come with status 400 or 403, and pass all the same.
 const PASSING_CODES: [&str; 6] = ["Throttl", "SlowDown", "RequestTimeout", "LimitExceeded", "Unavailable", "Internal"];
+/// Credentials that have expired pass too, since whatever issued them renews them.
+const EXPIRED_CODES: [&str; 3] = ["ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"];
 const DENIED_CODES: [&str; 5] = ["AccessDenied", "Token", "Signature", "InvalidAccessKeyId", "Unauthorized"];
 
 pub(super) fn status<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
+}
+
+/// Whether the service, or STS before it, called the credentials expired.
+pub(super) fn has_expired<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> bool {
+    let code = error.code().or_else(|| reply_among_causes(error)?.code());
+    code.is_some_and(|code| EXPIRED_CODES.contains(&code))
+}
+
+/// Whether the request was not sent because no credentials could be read. A refusal by STS does not count.
+pub(super) fn lacks_credentials<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> bool {
+    status(error).is_none() && reply_among_causes(error).is_none() && sort(error).is_denied()
+}
+
+fn reply_among_causes<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a ErrorMetadata> {
+    causes(error).find_map(|cause| cause.downcast_ref::<ErrorMetadata>())
 }
 
 pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> Fault {
@@ -30,6 +47,7 @@ pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E
         }
         SdkError::ServiceError(_) => Fault::lasting(format!("the reply is not this service's: {}", root_cause(error))),
         SdkError::ConstructionFailure(_) => Fault::lasting(root_cause(error)),
+        SdkError::DispatchFailure(failure) if failure.is_user() => Fault::lasting(root_cause(error)),
         SdkError::DispatchFailure(failure) if failure.is_other() => before_sending(error),
         _ => Fault::of_transport(error),
     }
@@ -37,7 +55,7 @@ pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E
 
 /// The SDK reports a failure to get credentials, which may come from STS, as a failure to send.
 fn before_sending(error: &(dyn Error + 'static)) -> Fault {
-    if let Some(reply) = causes(error).find_map(|cause| cause.downcast_ref::<ErrorMetadata>()) {
+    if let Some(reply) = reply_among_causes(error) {
         let message = format!("cannot get AWS credentials: {}", describe(reply));
         let unsorted = if reply.code().is_some() { Fault::lasting(&message) } else { Fault::passing(&message) };
         return by_code(reply, &message).unwrap_or(unsorted);
@@ -62,7 +80,7 @@ fn by_code(reply: &ErrorMetadata, message: &str) -> Option<Fault> {
     let is_among = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
     match code {
         "NoSuchBucket" => Some(Fault::lasting(format!("no such bucket ({message})"))),
-        _ if is_among(&PASSING_CODES) => Some(Fault::passing(message)),
+        _ if is_among(&PASSING_CODES) || is_among(&EXPIRED_CODES) => Some(Fault::passing(message)),
         _ if is_among(&DENIED_CODES) => Some(Fault::denied(message)),
         _ => None,
     }

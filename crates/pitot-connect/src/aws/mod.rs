@@ -1,7 +1,10 @@
 //! S3 and SQS.
 
+mod account;
 mod bucket;
 mod config;
+mod connector;
+mod extras;
 mod fault;
 mod listing;
 mod queue;
@@ -11,11 +14,10 @@ mod tests;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use aws_config::SdkConfig;
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use futures::FutureExt;
-use tokio::sync::OnceCell;
 
+use account::{Account, Session};
 pub use bucket::Bucket;
 pub use listing::{Listing, Object, Page};
 pub use queue::{Queue, QueueMessage};
@@ -27,44 +29,45 @@ const REMEMBERED_BUCKETS: usize = 10_000;
 
 /// The clients of one set of credentials.
 pub(crate) struct Aws {
-    connection: Connection,
-    vault: Arc<Vault>,
-    config: OnceCell<SdkConfig>,
-    s3: OnceCell<aws_sdk_s3::Client>,
+    account: Arc<Account>,
     buckets: Mutex<HashMap<String, Bucket>>,
-    queues: Mutex<HashMap<String, Queue>>,
+    /// Each queue, with the session that it was made from.
+    queues: Mutex<HashMap<String, (Arc<Session>, Queue)>>,
 }
 
 impl Aws {
     pub fn new(connection: Connection, vault: Arc<Vault>) -> Self {
-        let (buckets, queues) = Default::default();
-        Self { connection, vault, config: OnceCell::new(), s3: OnceCell::new(), buckets, queues }
+        Self { account: Arc::new(Account::new(connection, vault)), buckets: Mutex::default(), queues: Mutex::default() }
     }
 
     pub async fn bucket(&self, name: &str) -> Result<Bucket, Fault> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c)) {
-            return Err(self.vault.mask_fault(Fault::lasting(format!("{name:?} is not a bucket's name"))));
+            return Err(self.account.vault.mask_fault(Fault::lasting(format!("{name:?} is not a bucket's name"))));
         }
-        let client = self.s3().await?;
+        let session = self.account.session().await?;
         let mut buckets = lock(&self.buckets);
         if buckets.len() >= REMEMBERED_BUCKETS {
             buckets.clear();
         }
-        Ok(buckets.entry(name.into()).or_insert_with(|| Bucket::new(name, client.clone(), self.vault.clone())).clone())
+        let bucket = buckets.entry(name.into()).or_insert_with(|| Bucket::new(name, self.account.clone(), &session));
+        bucket.adopt(&session);
+        Ok(bucket.clone())
     }
 
     pub async fn queue(&self, url: &str) -> Result<Queue, Fault> {
-        let config = self.config().await?;
+        let session = self.account.session().await?;
         let mut queues = lock(&self.queues);
-        if let Some(queue) = queues.get(url) {
+        if let Some((_, queue)) = queues.get(url).filter(|(made_from, _)| Arc::ptr_eq(made_from, &session)) {
             return Ok(queue.clone());
         }
-        let queue = Queue::new(url, config, &self.connection, self.vault.clone())?;
-        Ok(queues.entry(url.into()).or_insert(queue).clone())
+        let queue = Queue::new(url, &session.config, &self.account.connection, self.account.vault.clone())?;
+        queues.insert(url.into(), (session, queue.clone()));
+        Ok(queue)
     }
 
     pub async fn test(&self) -> Result<String, Fault> {
-        match self.s3().await?.list_buckets().send().boxed().await {
+        let session = self.account.session().await?;
+        match session.s3.list_buckets().send().boxed().await {
             Ok(reply) => Ok(format!("S3 accepted the credentials; buckets listed: {}", reply.buckets().len())),
             // Unknown keys and wrong signatures have other codes.
             Err(error) if error.code() == Some("AccessDenied") => {
@@ -72,14 +75,6 @@ impl Aws {
             }
             Err(error) => Err(fault::sort(&error).context("S3")),
         }
-    }
-
-    async fn config(&self) -> Result<&SdkConfig, Fault> {
-        self.config.get_or_try_init(|| config::load(&self.connection).boxed()).await
-    }
-
-    async fn s3(&self) -> Result<&aws_sdk_s3::Client, Fault> {
-        self.s3.get_or_try_init(|| async { config::s3_client(self.config().await?, &self.connection) }).await
     }
 }
 

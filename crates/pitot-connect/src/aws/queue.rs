@@ -8,7 +8,7 @@ use aws_sdk_sqs::types::{DeleteMessageBatchRequestEntry, Message};
 use futures::FutureExt;
 use url::Url;
 
-use super::config::service_endpoint;
+use super::config::{endpoint, service_endpoint};
 use super::fault::sort;
 use crate::{Connection, Fault, Vault};
 
@@ -41,6 +41,9 @@ impl Queue {
             Fault::lasting("an SQS queue is named by its URL, as in https://sqs.REGION.amazonaws.com/ACCOUNT/NAME")
         })?;
         let mut sqs = aws_sdk_sqs::config::Builder::from(config);
+        if let Some(url) = endpoint(connection, "endpoint_url")? {
+            sqs = sqs.endpoint_url(url);
+        }
         // The SDK sends to its own region and endpoint, whatever the queue's URL says.
         sqs = match url.host_str().unwrap_or_default().split('.').collect::<Vec<_>>()[..] {
             ["sqs", region, "amazonaws", ..] | [region, "queue", "amazonaws", ..] => {

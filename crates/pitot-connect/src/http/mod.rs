@@ -1,8 +1,11 @@
 //! HTTP, and the services that are reached through it.
 
 mod airflow;
+mod authorities;
+mod compression;
 mod hdfs;
 mod message;
+mod route;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -21,6 +24,7 @@ pub use airflow::{Airflow, AirflowRun, AirflowTask, RunFilter};
 pub use hdfs::{Entry, Hdfs};
 pub(crate) use message::parse_retry_after;
 pub use message::{Reply, Request};
+pub(crate) use route::Route;
 pub(crate) use transport::Transport;
 use transport::{header_map, transport_fault};
 
@@ -45,18 +49,29 @@ pub struct Http {
     credentials: HeaderMap,
     timeout: Duration,
     body_bytes: usize,
+    /// How many redirects a request may follow. With `None`, a redirect is the reply.
+    redirects: Option<usize>,
     /// Whether messages name the origin alone, for a service that has a secret in its path.
     hides_path: bool,
 }
 
 impl Http {
     pub(crate) fn plain(transport: Transport) -> Self {
-        let credentials = HeaderMap::new();
-        Self { transport, base: None, credentials, timeout: DEFAULT_TIMEOUT, body_bytes: BODY_BYTES, hides_path: false }
+        Self {
+            transport,
+            base: None,
+            credentials: HeaderMap::new(),
+            timeout: DEFAULT_TIMEOUT,
+            body_bytes: BODY_BYTES,
+            redirects: Some(REDIRECTS),
+            hides_path: false,
+        }
     }
 
-    pub(crate) fn hiding_path(transport: Transport) -> Self {
-        Self { hides_path: true, ..Self::plain(transport) }
+    /// For a chat service, which has its secret in the URL's path.
+    pub(crate) fn hiding_path(transport: Transport, connection: &Connection) -> Result<Self, Fault> {
+        let timeout = connection.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT);
+        Ok(Self { hides_path: true, timeout, ..Self::plain(transport) })
     }
 
     pub(crate) fn new(transport: Transport, connection: &Connection) -> Result<Self, Fault> {
@@ -72,8 +87,15 @@ impl Http {
         base: Url,
         headers: &[(String, String)],
     ) -> Result<Self, Fault> {
+        if connection.flag("srv_lookup") == Some(true) {
+            return Err(connection.fault("sets srv_lookup, which Pitot does not support; name the server as its host"));
+        }
+        if connection.flag("check_response") == Some(false) {
+            return Err(connection.fault("turns check_response off; list the statuses to accept in `status` instead"));
+        }
         Ok(Self {
             base: Some(base),
+            redirects: redirect_limit(connection)?,
             credentials: header_map(headers)
                 .map_err(|fault| connection.fault(format_args!("is not valid: {fault}")))?,
             timeout: connection.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
@@ -93,7 +115,7 @@ impl Http {
         let path = if self.hides_path { "" } else { url.path() };
         let asked = format!("{} {}{path}", request.method, url.origin().ascii_serialization());
         let exchange = async { self.transport.read(self.follow(request, url).await?, &asked, self.body_bytes).await };
-        let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(self.timeout))));
+        let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(self.timeout))).unanswered());
         let reply = tokio::time::timeout(self.timeout, Box::pin(exchange)).await.unwrap_or_else(late);
         reply.map_err(|fault| mask(fault.context(&asked)))
     }
@@ -123,7 +145,8 @@ impl Http {
         let mut method = Method::try_from(request.method.as_str()).map_err(|_| Fault::lasting("not an HTTP method"))?;
         let (own_headers, first_origin) = (header_map(&request.headers)?, url.origin());
         let mut body = request.body.clone();
-        for _ in 0..=REDIRECTS {
+        let limit = self.redirects.unwrap_or(0);
+        for _ in 0..=limit {
             let is_home = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
             let mut headers = if is_home { self.credentials.clone() } else { HeaderMap::new() };
             for (name, value) in &own_headers {
@@ -136,15 +159,21 @@ impl Http {
                 outgoing = outgoing.body(body.clone());
             }
             let response = outgoing.send().await.map_err(transport_fault)?;
-            let Some(next) = redirection(&response) else { return Ok(response) };
+            let Some(next) = redirection(&response).filter(|_| self.redirects.is_some()) else { return Ok(response) };
             let status = response.status().as_u16();
             if (status == 303 && method != Method::HEAD) || (status < 303 && method == Method::POST) {
                 (method, body) = (Method::GET, None);
             }
             url = next;
         }
-        Err(Fault::lasting(format!("redirected more than {REDIRECTS} times")))
+        Err(Fault::lasting(format!("redirected more than {limit} times")))
     }
+}
+
+fn redirect_limit(connection: &Connection) -> Result<Option<usize>, Fault> {
+    let limit = connection.text("max_redirects").map(|text| text.parse::<u8>()).transpose();
+    let limit = limit.map_err(|_| connection.fault("needs a number from 0 to 255 for max_redirects"))?;
+    Ok((connection.flag("allow_redirects") != Some(false)).then_some(limit.map_or(REDIRECTS, usize::from)))
 }
 
 fn is_web(url: &Url) -> bool {

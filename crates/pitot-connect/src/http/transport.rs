@@ -1,12 +1,13 @@
-//! The one HTTP client of a process.
+//! The HTTP client. Connections share one, unless they have certificates or proxies of their own.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Response, redirect};
+use reqwest::header::{CONTENT_ENCODING, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, ClientBuilder, Response, redirect};
 
+use super::compression::{decompress, too_large};
 use super::{Reply, parse_retry_after};
 use crate::fault::root_cause;
 use crate::{Fault, Vault};
@@ -20,11 +21,19 @@ pub(crate) struct Transport {
     pub(super) vault: Arc<Vault>,
 }
 
+pub(super) fn client_builder() -> ClientBuilder {
+    // reqwest would carry custom headers, which often hold keys, along a redirect to another origin.
+    let builder = Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+    builder.user_agent(concat!("pitot/", env!("CARGO_PKG_VERSION")))
+}
+
 impl Transport {
+    pub fn with_client(client: Client, vault: Arc<Vault>) -> Self {
+        Self { client, vault }
+    }
+
     pub fn new(vault: Arc<Vault>) -> Result<Self, Fault> {
-        // reqwest would carry custom headers, which often hold keys, along a redirect to another origin.
-        let client = Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        match client.user_agent(concat!("pitot/", env!("CARGO_PKG_VERSION"))).build() {
+        match client_builder().build() {
             Ok(client) => Ok(Self { client, vault }),
             Err(error) => Err(Fault::lasting(format!("cannot set up HTTP: {}", root_cause(&error)))),
         }
@@ -35,10 +44,12 @@ impl Transport {
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(transport_fault)? {
             if bytes.len() + chunk.len() > max_bytes {
-                return Err(Fault::lasting(format!("the reply is larger than the limit of {} MiB", max_bytes >> 20)));
+                return Err(too_large(max_bytes));
             }
             bytes.extend_from_slice(&chunk);
         }
+        let encodings = response.headers().get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+        let bytes = decompress(bytes, &Vec::from_iter(encodings).join(","), max_bytes).map_err(Fault::unanswered)?;
         let body = String::from_utf8_lossy(&bytes).into_owned();
         let status = response.status();
         let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
@@ -69,7 +80,11 @@ fn joined(headers: &HeaderMap) -> Vec<(String, String)> {
 
 pub(super) fn transport_fault(error: reqwest::Error) -> Fault {
     let error = error.without_url();
-    if error.is_builder() { Fault::lasting(root_cause(&error)) } else { Fault::of_transport(&error) }
+    if error.is_builder() {
+        return Fault::lasting(root_cause(&error));
+    }
+    let fault = Fault::of_transport(&error);
+    if error.is_connect() { fault } else { fault.unanswered() }
 }
 
 /// A later header replaces an earlier one of the same name.

@@ -67,7 +67,9 @@ async fn call(http: &Http, connection: &Connection, method: &str, body: &Value) 
     let mut request = Request::post_json(format!("{}/{method}", base.trim_end_matches('/')), body);
     request.headers.push(("authorization".into(), format!("Bearer {token}")));
     // The Web API reports most failures with status 200.
-    let answer: Value = http.send(&request).await?.parse("Slack")?;
+    let reply = http.send(&request).await?;
+    let retry_after = reply.retry_after;
+    let answer: Value = reply.parse("Slack")?;
     if answer["ok"] == true {
         return Ok(answer);
     }
@@ -79,7 +81,7 @@ async fn call(http: &Http, connection: &Connection, method: &str, body: &Value) 
         | "internal_error"
         | "fatal_error"
         | "service_unavailable"
-        | "request_timeout" => Fault::passing(message),
+        | "request_timeout" => Fault::of_status(503, retry_after, message),
         "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" | "missing_scope" => {
             Fault::denied(message)
         }

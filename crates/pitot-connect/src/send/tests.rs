@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use super::email::{Letter, Security, compose, security};
+use super::email::{Letter, compose};
+use super::smtp::{Security, security};
 use super::*;
 use crate::testing::{Server, clients};
 
@@ -13,7 +14,7 @@ fn no_field_of_an_email_can_add_a_header() {
     let smtp = connection("smtp://mail?from_email=pitot@example.com");
     let letter =
         |to: &str| Letter { to: vec![to.into()], subject: "Hi\r\nBcc: x@example.com".into(), ..Letter::default() };
-    let email = compose(&smtp, letter("a@example.com, B <b@example.com>; c@example.com")).unwrap();
+    let (email, _) = compose(&smtp, letter("a@example.com, B <b@example.com>; c@example.com")).unwrap();
     assert_eq!(email.envelope().to().len(), 3);
     assert!(!String::from_utf8(email.formatted()).unwrap().contains("\nBcc"));
     assert!(compose(&smtp, letter("a@example.com\r\nBcc: x@example.com")).is_err());

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod s3;
 pub mod tally;
+mod threshold;
 
 use pitot_core::pattern::{KeyPattern, is_staging};
 

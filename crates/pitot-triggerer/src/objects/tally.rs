@@ -12,6 +12,7 @@ use pitot_core::pattern::{Exclusions, KeyPattern};
 use pitot_core::time::{self, Time};
 use serde_json::{Value, json};
 
+use super::threshold::{OldObjects, Threshold, Version};
 use crate::lasting;
 use crate::poller::{Observation, topic};
 use crate::sensors::Rendering;
@@ -26,7 +27,7 @@ pub struct Tests {
     min_size: u64,
     min_objects: u32,
     quiet_for: Option<Duration>,
-    newer_than: Option<Time>,
+    newer_than: Option<Threshold>,
 }
 
 /// Most waits have no tests, and share this.
@@ -49,18 +50,20 @@ impl Tests {
                 .as_ref()
                 .map(|at| rendering.threshold(at))
                 .transpose()?
-                .map(|at| at.trunc_subsecs(0)),
+                .map(|at| Threshold::new(at.trunc_subsecs(0))),
         };
         Ok(if tests == **NONE { NONE.clone() } else { Arc::new(tests) })
     }
 
-    fn objection(&self, object: &Seen) -> Option<String> {
-        match self.newer_than {
+    fn objection(&self, object: &Seen, old: &mut OldObjects) -> Option<String> {
+        match &self.newer_than {
             _ if object.is_staged => Some("is not a finished write".to_owned()),
             _ if self.exclude.excludes(object.key) => Some("is excluded".to_owned()),
             _ if object.size < self.min_size => Some(format!("has only {} bytes", object.size)),
-            Some(oldest) if object.modified < oldest => {
-                Some(format!("dates from {}", time::show(object.modified.trunc_subsecs(0))))
+            Some(threshold) if object.modified < threshold.at => {
+                let version = Version::new(object.modified, object.key, object.version);
+                let date = || format!("dates from {}", time::show(object.modified.trunc_subsecs(0)));
+                (!threshold.has_appeared(version, old)).then(date)
             }
             _ => None,
         }
@@ -72,7 +75,7 @@ impl fmt::Display for Tests {
         let parts = [
             (self.min_objects > 1).then(|| format!(", at least {} of them", self.min_objects)),
             (self.min_size > 0).then(|| format!(", of {} bytes or more", self.min_size)),
-            self.newer_than.map(|at| format!(", newer than {}", time::show(at))),
+            self.newer_than.as_ref().map(|threshold| format!(", newer than {}", time::show(threshold.at))),
             self.quiet_for.map(|span| format!(", unchanged for {}", time::show_duration(span))),
         ];
         parts.iter().flatten().try_for_each(|part| out.write_str(part))
@@ -107,6 +110,7 @@ pub struct Tally {
     /// The lowest key, with its description, so that the output does not depend on the order of finding.
     first: Option<(String, JsonMap)>,
     objection: Option<String>,
+    old: OldObjects,
     fault: Option<Fault>,
 }
 
@@ -124,7 +128,7 @@ impl Tally {
         object: &Seen,
         describe: impl FnOnce() -> JsonMap,
     ) {
-        if let Some(objection) = tests.objection(object) {
+        if let Some(objection) = tests.objection(object, &mut self.old) {
             self.objection.get_or_insert_with(|| format!("{} {objection}", object.key));
             return;
         }
@@ -147,7 +151,21 @@ impl Tally {
     }
 
     /// `tally` is `None` where nothing matched at all.
-    pub fn judge<P: fmt::Display>(tally: Option<Self>, tests: &Tests, paths: &[P]) -> Observation {
+    pub fn judge<P: fmt::Display>(mut tally: Option<Self>, tests: &Tests, paths: &[P]) -> Observation {
+        let is_whole = tally.as_ref().is_none_or(|tally| tally.fault.is_none());
+        let Some(threshold) = tests.newer_than.as_ref().filter(|_| is_whole) else {
+            return Self::observation(tally, tests, paths);
+        };
+        let now = time::now();
+        threshold.end_look(tally.as_mut().map(|tally| std::mem::take(&mut tally.old)).unwrap_or_default(), now);
+        match Self::observation(tally, tests, paths) {
+            // A look at the threshold itself tells what was there before it from what comes after.
+            Observation::Unmet(_) if now < threshold.at => Observation::NotBefore(threshold.at),
+            observation => observation,
+        }
+    }
+
+    fn observation<P: fmt::Display>(tally: Option<Self>, tests: &Tests, paths: &[P]) -> Observation {
         static ABSENT: LazyLock<Arc<str>> = LazyLock::new(|| "not there yet".into());
         let Some(tally) = tally else { return Observation::Unmet(ABSENT.clone()) };
         if let Some(fault) = tally.fault {

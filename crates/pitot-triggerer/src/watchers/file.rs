@@ -1,6 +1,7 @@
 //! Watches a folder. A file gives its event once it has been quiet for a while and nobody is writing it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +31,7 @@ const WRITER_RECHECK: Duration = Duration::from_secs(2);
 /// How long a write that was heard, with no closing after it, holds its file back. This covers the writers that `/proc`
 /// does not show.
 const UNCLOSED_FOR: Duration = Duration::from_secs(60);
-/// How often a folder that does not exist is looked for.
+/// How often a folder that is missing or unreadable is tried.
 const FOLDER_RECHECK: Duration = Duration::from_secs(1);
 
 struct Watching<'a> {
@@ -61,21 +62,30 @@ pub async fn watch(watcher: Arc<Watcher>, objects: ObjectFilter, quiet_for: Dura
 impl Watching<'_> {
     async fn run(mut self, news: Arc<FolderNews>) {
         let (mut changes, mut census, mut next_round) = (None::<Changes>, Census::default(), Instant::now());
-        let (mut next_look, mut folder_is_missing) = (None::<Instant>, false);
+        let mut next_look = None::<Instant>;
+        let mut awaits_folder = false;
         loop {
-            let awaits_folder = folder_is_missing && changes.is_none();
             let heard = async {
                 if let Some(changes) = &mut changes { changes.recv().await } else { std::future::pending().await }
             };
             tokio::select! {
                 biased;
                 () = tokio::time::sleep_until(next_round) => {
-                    if changes.is_none() {
-                        let (news, folder, deep) = (news.clone(), self.folder(), files::reaches_down(&self.filter.pattern));
-                        folder_is_missing = !self.folder_exists().await;
-                        changes = off_runtime(move || news.follow(&folder, deep)).await;
-                    }
-                    next_round = self.watcher.after_round(self.round(&mut census).await);
+                    let opened = self.open_folder().await;
+                    awaits_folder = opened.is_err();
+                    let round = match opened {
+                        Ok(()) => {
+                            if changes.is_none() {
+                                changes = self.follow(news.clone()).await;
+                            }
+                            self.round(&mut census).await
+                        }
+                        Err(error) => {
+                            changes = None;
+                            self.round_without_folder(error).await
+                        }
+                    };
+                    next_round = self.watcher.after_round(round);
                     next_look = self.agenda.values().min().copied();
                 }
                 () = tokio::time::sleep_until(next_look.unwrap_or(next_round)), if next_look.is_some() => {
@@ -95,7 +105,7 @@ impl Watching<'_> {
                     None => (changes, next_round) = (None, next_round.min(Instant::now() + GATHER)),
                 },
                 () = tokio::time::sleep(FOLDER_RECHECK), if awaits_folder => {
-                    if self.folder_exists().await {
+                    if self.open_folder().await.is_ok() {
                         next_round = Instant::now();
                     }
                 }
@@ -112,8 +122,32 @@ impl Watching<'_> {
         self.base().join(fixed_folder(&self.filter.pattern))
     }
 
-    async fn folder_exists(&self) -> bool {
-        tokio::fs::metadata(self.folder()).await.is_ok_and(|metadata| metadata.is_dir())
+    /// Fails unless the folder can be entered and, for a pattern, listed.
+    async fn open_folder(&self) -> io::Result<()> {
+        let inside = self.folder().join(".");
+        let needs_listing = self.filter.pattern.literal().is_none();
+        off_runtime(move || if needs_listing { inside.read_dir().map(drop) } else { inside.metadata().map(drop) }).await
+    }
+
+    async fn follow(&self, news: Arc<FolderNews>) -> Option<Changes> {
+        let folder = self.folder();
+        let deep = files::reaches_down(&self.filter.pattern);
+        off_runtime(move || news.follow(&folder, deep)).await
+    }
+
+    /// Fails with the reason that the folder cannot be watched.
+    async fn round_without_folder(&self, error: io::Error) -> Result<Round, Fault> {
+        let folder = self.folder();
+        if error.kind() != ErrorKind::NotFound {
+            return Err(Fault::passing(format!("cannot read the folder {}: {error}", folder.display())));
+        }
+        // Nothing was there before the watch, so whatever comes with the folder is new.
+        if self.ledger.needs_baseline().await? {
+            self.ledger.record(Vec::new(), vec![self.ledger.baseline_note()]).await;
+        }
+        let home = self.base();
+        let missing_home = off_runtime(move || files::missing_home(&home)).await;
+        Err(missing_home.unwrap_or_else(|| Fault::passing(format!("the folder {} does not exist", folder.display()))))
     }
 
     fn base(&self) -> PathBuf {
@@ -159,16 +193,7 @@ impl Watching<'_> {
         }
         let (count, trouble) =
             census.end(&self.ledger, |name| self.names.key(name).is_some_and(|key| self.covers(&key))).await?;
-        let home = self.watcher.dataset.folder.clone();
-        if count == 0
-            && let Some(fault) = off_runtime(move || files::missing_home(&home)).await
-        {
-            return Err(fault);
-        }
         let seen = match self.unsettled.len() {
-            0 if count == 0 && !self.folder_exists().await => {
-                format!("the folder {} does not exist", self.folder().display())
-            }
             0 => format!("matching files: {count}"),
             unsettled => format!("matching files: {count}, of which still being written: {unsettled}"),
         };

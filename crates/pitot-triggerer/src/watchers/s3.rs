@@ -8,7 +8,8 @@ use futures::{StreamExt, TryStreamExt};
 use pitot_connect::{Fault, Object};
 use pitot_core::definition::ObjectFilter;
 use pitot_core::record::Landing;
-use pitot_core::time::Time;
+use pitot_core::time::{self, Time};
+use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::census::Census;
@@ -21,11 +22,18 @@ use crate::objects::s3::{self, Lookup, MeteredBucket, Objects};
 
 const LANDINGS_PER_BATCH: usize = 512;
 const HEADS_IN_FLIGHT: usize = 16;
+/// The ledger's note of what the latest baseline listed: its connection, bucket and filter, as JSON.
+const LISTED: &str = "listed";
+/// A first listing that comes later than this after the watch's creation has left time for an upload to end unseen.
+const PROMPT_LISTING: TimeDelta = TimeDelta::seconds(5);
+const LONGEST_UPLOAD: TimeDelta = TimeDelta::days(1);
 
 pub struct Scope {
     conn: Option<String>,
     bucket: String,
     filter: Filter,
+    /// What the note [`LISTED`] holds once this scope has been listed.
+    note: String,
     /// The URL of the SQS queue that brings its notifications.
     pub queue: Option<String>,
 }
@@ -37,7 +45,17 @@ impl Scope {
         objects: &ObjectFilter,
         queue: Option<String>,
     ) -> Result<Self, Fault> {
-        Ok(Self { conn, bucket, filter: Filter::new(objects)?, queue })
+        let note = json!([conn, bucket, objects]).to_string();
+        Ok(Self { conn, bucket, filter: Filter::new(objects)?, note, queue })
+    }
+
+    fn from_note(note: &str) -> Option<Self> {
+        let (conn, bucket, objects): (Option<String>, String, ObjectFilter) = serde_json::from_str(note).ok()?;
+        Self::new(conn, bucket, &objects, None).ok()
+    }
+
+    fn counts(&self, object: &Object) -> bool {
+        object.size >= self.filter.min_size && self.covers_key(&object.key)
     }
 
     pub fn covers(&self, landing: &Landing) -> bool {
@@ -51,6 +69,13 @@ impl Scope {
     fn url(&self, key: &str) -> String {
         format!("s3://{}/{key}", self.bucket)
     }
+}
+
+/// How a watcher came to look at an object.
+#[derive(Clone, Copy, PartialEq)]
+enum FoundBy {
+    Listing,
+    Notification,
 }
 
 struct Watching<'a> {
@@ -107,12 +132,13 @@ impl Watching<'_> {
             s3::matching(&bucket, &self.scope.filter.pattern, if baseline { Lookup::List } else { Lookup::Head })
                 .boxed();
         while let Some(mut objects) = pages.try_next().await? {
-            objects.retain(|object| self.counts(object));
+            objects.retain(|object| self.scope.counts(object));
             objects.iter().for_each(|object| census.saw(|| self.scope.url(&object.key)));
-            census.rejected(self.take(objects, baseline).await?);
+            census.rejected(self.take(objects, baseline, FoundBy::Listing).await?);
         }
         if baseline {
-            self.ledger.record(Vec::new(), vec![self.ledger.baseline_note()]).await;
+            let listed = (LISTED.to_owned(), self.scope.note.clone());
+            self.ledger.record(Vec::new(), vec![self.ledger.baseline_note(), listed]).await;
         }
         let root = self.scope.url("");
         let (count, trouble) = census
@@ -136,27 +162,52 @@ impl Watching<'_> {
         let heads =
             futures::stream::iter(keys).map(|key| async move { bucket.head(&key).await }).buffered(HEADS_IN_FLIGHT);
         let found =
-            heads.filter_map(|head| std::future::ready(head.ok().flatten().filter(|object| self.counts(object))));
-        self.take(found.collect().await, baseline).await.map(drop)
-    }
-
-    fn counts(&self, object: &Object) -> bool {
-        object.size >= self.scope.filter.min_size && self.scope.covers_key(&object.key)
+            heads.filter_map(|head| std::future::ready(head.ok().flatten().filter(|object| self.scope.counts(object))));
+        self.take(found.collect().await, baseline, FoundBy::Notification).await.map(drop)
     }
 
     /// Gives the keys that yield no event.
-    async fn take(&self, objects: Vec<Object>, baseline: bool) -> Result<Vec<String>, Fault> {
+    async fn take(&self, objects: Vec<Object>, baseline: bool, found_by: FoundBy) -> Result<Vec<String>, Fault> {
         let identify = |object: &Object| Identity { key: self.scope.url(&object.key), version: s3::version(object) };
         let mut compared = self.ledger.compare(objects, identify).await?;
-        let news = compared.unknown.into_iter().map(|Unknown { item: object, identity, is_first_version }| News {
-            identity,
-            silent: baseline && is_first_version && existed(object.modified, self.watcher.since),
-            extra: Ok(s3::describe(&self.scope.bucket, &object)),
-            label: object.key,
-        });
-        compared.rejected.extend(self.ledger.record(news.collect(), Vec::new()).await);
+        let listed_before = if baseline { self.listed_before().await? } else { None };
+        // S3 dates a multipart upload by its start, so its date does not show that it was there before the watch.
+        let has_appeared = |object: &Object| {
+            is_multipart(object)
+                && (found_by == FoundBy::Notification
+                    || listed_before.as_ref().is_some_and(|scope| scope.counts(object)))
+        };
+        let since = self.watcher.since;
+        let mut news = Vec::new();
+        let mut doubtful = Vec::new();
+        for Unknown { item: object, identity, is_first_version } in compared.unknown {
+            let silent = baseline && is_first_version && existed(object.modified, since) && !has_appeared(&object);
+            if silent && is_multipart(&object) && since - object.modified < LONGEST_UPLOAD {
+                doubtful.push(identity.key.clone());
+            }
+            let extra = Ok(s3::describe(&self.scope.bucket, &object));
+            news.push(News { identity, silent, extra, label: object.key });
+        }
+        if !doubtful.is_empty() && time::now() - since > PROMPT_LISTING {
+            let reason = "these uploads began before the watch and ended before it could list them, so they count as \
+                          existing and gave no event";
+            let keys = self.watcher.services.clients.vault().mask(&doubtful.join(", ")).into_owned();
+            self.ledger.warn(&format!("{reason}: {keys}")).await;
+        }
+        compared.rejected.extend(self.ledger.record(news, Vec::new()).await);
         Ok(compared.rejected)
     }
+
+    /// What the watch covered of this bucket before it was edited. The ledger knows all that was there then.
+    async fn listed_before(&self) -> Result<Option<Scope>, Fault> {
+        let earlier = self.ledger.recall(LISTED).await?.as_deref().and_then(Scope::from_note);
+        Ok(earlier.filter(|earlier| earlier.conn == self.scope.conn && earlier.bucket == self.scope.bucket))
+    }
+}
+
+/// The ETag of a multipart upload ends in a dash and the number of its parts.
+fn is_multipart(object: &Object) -> bool {
+    object.etag.contains('-')
 }
 
 /// Where the server's time is too coarse to tell, the object counts as new, since a lost event is the worse mistake.

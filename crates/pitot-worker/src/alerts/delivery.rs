@@ -83,7 +83,11 @@ async fn send(shift: &Shift, due: &DueDelivery) -> Result<(), Fault> {
     let defaults = Defaults { subject: alert.title.clone(), text: text_of(&alert), json: json!(alert) };
     let key = digest([shift.worker.store.installation(), &due.id.to_string(), &show(alert.time)]);
     let draft = Composer::new(&scope, clients.vault(), defaults).compose(sender, key);
-    clients.send(draft.message.ok_or_else(|| Fault::lasting(draft.errors.join("; ")))?).await
+    let message = draft.message.ok_or_else(|| Fault::lasting(draft.errors.join("; ")))?;
+    for refusal in clients.send(message).await? {
+        tracing::warn!("one recipient of the alert {:?} was left out: {refusal}", alert.title);
+    }
+    Ok(())
 }
 
 /// As much as the store still has: a run may have been deleted since.

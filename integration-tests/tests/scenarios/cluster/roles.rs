@@ -92,6 +92,7 @@ async fn an_outage_of_the_store_or_the_broker_gives_each_role_a_few_lines() {
     let yaml =
         format!("{LISTENER}  work: {{bash: 'true'}}\nmax_active_runs: 50\n{}", String::from_iter((0..30).map(watcher)));
     let mut cluster = Cluster::start(&yaml).await;
+    (0..30).for_each(|number| cluster.write(&format!("dags/in{number}/.keep"), ""));
     let (triggerer, worker) = tokio::join!(cluster.role("triggerer").start(), cluster.role("worker").start());
     triggerer.wait_for_metric(r#"pitot_watchers{source="file",state="watching"}"#, 30).await;
     cluster.publish(orders(&numbered(50))).await;

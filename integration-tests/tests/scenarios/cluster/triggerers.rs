@@ -26,6 +26,8 @@ fn waits_and_watchers() -> String {
 
 /// Waits until both know of each other and have split the work.
 async fn settle(pair: [&Pitot; 2]) {
+    // A watcher is broken until its folder exists.
+    (0..PLACES).for_each(|number| pair[0].write(&format!("in/{number}/.keep"), ""));
     for series in [FILE_WAITS, WATCHING] {
         eventually("both to have a share", async || {
             (!wait_for_sum(&pair, series, PLACES).await.contains(&0)).then_some(())

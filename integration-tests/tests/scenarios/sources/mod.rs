@@ -1,7 +1,12 @@
-//! Sensors and watchers.
+//! Sensors and watchers, and the outside services that they and tasks reach.
 
 mod databases;
+mod aws_credentials;
+mod compressed_replies;
+mod connection_extras;
+mod late_arrivals;
 mod reports;
+mod senders;
 mod support;
 mod waits;
 mod watchers;

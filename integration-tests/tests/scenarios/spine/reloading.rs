@@ -115,7 +115,8 @@ async fn a_file_that_is_briefly_missing_or_empty_costs_no_event(shape: Shape) {
 async fn a_watch_whose_file_is_briefly_missing_neither_skips_nor_repeats() {
     let watch =
         "dataset: orders\nwatch: {file: {path: $ROOT/inbox/*, quiet_for: 10ms}, poke_interval: 50ms, existing: skip}";
-    let pitot = Pitot::builder().dags(&edition("one")).file("dags/watch.yaml", watch).start().await;
+    let pitot =
+        Pitot::builder().dags(&edition("one")).file("dags/watch.yaml", watch).file("inbox/.keep", "").start().await;
     pitot.gate("first").open();
     wait_for_watcher(&pitot, "orders").await;
     pitot.write("inbox/before", "1");

@@ -63,8 +63,8 @@ async fn a_file_that_is_held_open_does_not_fire() {
 async fn a_file_written_in_pieces_fires_once_it_is_quiet() {
     const QUIET: Duration = Duration::from_secs(1);
     let pitot = Pitot::builder().dags(&inbox("$ROOT/in/", "1s", "50ms")).start().await;
-    let watch = Watch::started(&pitot, "inbox").await;
     fs::create_dir(pitot.path("in")).unwrap();
+    let watch = Watch::started(&pitot, "inbox").await;
 
     let mut begun = Vec::new();
     for _ in 0..8 {
@@ -114,11 +114,26 @@ async fn renames_and_new_folders_are_heard_without_polling() {
 async fn the_folder_itself_may_come_later_or_be_replaced() {
     let pitot = Pitot::builder().dags(&inbox("$ROOT/in/*", "20ms", "50ms")).file("first/a", "").start().await;
     let watch = Watch::of(&pitot, "inbox");
-    watch.status_where("no folder", |status| mentions(&status["last_seen"], "does not exist")).await;
+    watch.broken("does not exist").await;
 
     fs::rename(pitot.path("first"), pitot.path("in")).unwrap();
     watch.assert_extras("name", json!(["a"])).await;
     fs::remove_dir_all(pitot.path("in")).unwrap();
+    watch.broken("does not exist").await;
     pitot.write("in/b", "");
     watch.assert_extras("name", json!(["a", "b"])).await;
+}
+
+/// A file stands in the folder's place, since permissions do not stop root.
+#[tokio::test]
+async fn a_folder_that_cannot_be_read_breaks_its_watch_until_it_can() {
+    let pitot = Pitot::builder().dags(&inbox("$ROOT/in/*", "20ms", "1h")).file("in", "").start().await;
+    let watch = Watch::of(&pitot, "inbox");
+    assert_mentions(text(&watch.broken("cannot read the folder").await["error"]), &["Not a directory"]);
+
+    fs::remove_file(pitot.path("in")).unwrap();
+    pitot.write("in/a", "");
+
+    assert_eq!(watch.extras("name", 1).await, ["a"]);
+    Watch::started(&pitot, "inbox").await;
 }
