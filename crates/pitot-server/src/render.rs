@@ -98,7 +98,7 @@ struct Fields {
 
 impl Fields {
     fn add_script(&mut self, kind: &str, script: &Template, process: &Process) -> Result<(), String> {
-        let script = self.scope.shell(script).map_err(|error| format!("{kind}: {error}"))?;
+        let script = self.scope.shell(script, process).map_err(|error| format!("{kind}: {error}"))?;
         self.all.insert(kind.to_owned(), script.source.into());
         self.all.extend(script.data.into_iter().map(|(name, value)| (format!("env.{name}"), value.into())));
         process.env.iter().try_for_each(|(name, value)| self.add(&format!("env.{name}"), json!(value)))?;

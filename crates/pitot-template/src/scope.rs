@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pitot_core::JsonMap;
-use pitot_core::definition::{Outlet, Task};
+use pitot_core::definition::{Outlet, Process, Task};
 use pitot_core::record::{Emission, Lookup, RunContext, Success, TaskContext};
 use pitot_core::text::{JsonTemplate, Piece, Template};
 use pitot_core::time::Time;
@@ -47,7 +47,7 @@ impl Scope {
         self
     }
 
-    /// For a place that takes any text as it is, such as an argument or an environment variable.
+    /// For a place that takes any text as it is, such as an environment variable.
     pub fn text(&self, template: &Template) -> Result<String> {
         plain(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)
     }
@@ -67,8 +67,16 @@ impl Scope {
     }
 
     /// A bash script in which outside text is read from environment variables.
-    pub fn shell(&self, template: &Template) -> Result<Script> {
-        shell::script(&self.stretches(template)?)
+    pub fn shell(&self, template: &Template, process: &Process) -> Result<Script> {
+        let script = self.stretches(template)?;
+        shell::script(&script, &self.environment(process, std::slice::from_ref(&script))?)
+    }
+
+    /// A program and its arguments, which are held to the same rules as a command in a script.
+    pub fn command(&self, argv: &[Template], process: &Process) -> Result<Vec<String>> {
+        let argv = argv.iter().map(|argument| self.word(argument)).collect::<Result<Vec<_>>>()?;
+        shell::check_command(&argv, &self.environment(process, &argv)?)?;
+        Ok(argv.into_iter().map(|argument| argument.into_iter().map(|stretch| stretch.text).collect()).collect())
     }
 
     /// Outside text is percent-encoded, and may not choose the scheme or host, or step out of its folder.
@@ -136,6 +144,31 @@ impl Scope {
                 self.render(&template.0, |compiled, names| compiled.stretches(names, |path| self.0.is_outside(path)))
             }
         }
+    }
+
+    /// The variables through which a process with this `code` may get outside text.
+    fn environment<'a>(&self, process: &'a Process, code: &[Vec<Stretch>]) -> Result<Vec<(&'a str, Vec<Stretch>)>> {
+        let mut variables = Vec::new();
+        for (name, value) in &process.env {
+            variables.push((name.as_str(), self.word(value)?));
+        }
+        if let Some(cwd) = &process.cwd {
+            variables.push(("PWD", self.word(cwd)?));
+        }
+        for name in ["PITOT_RUN_ID", "AIRFLOW_CTX_DAG_RUN_ID"] {
+            if code.iter().flatten().any(|stretch| stretch.text.contains(name)) {
+                variables.push((name, self.stretches(&Template::from("{{ run_id }}"))?));
+            }
+        }
+        Ok(variables)
+    }
+
+    /// An argument or a variable's value. Where the author's text cannot be kept apart, all of it counts as outside.
+    fn word(&self, template: &Template) -> Result<Vec<Stretch>> {
+        self.stretches(template).or_else(|_| {
+            let whole = self.clone().with_outside("whole", self.text(template)?.into());
+            whole.stretches(&Template::from("{{ whole }}"))
+        })
     }
 
     fn render<T>(&self, source: &str, render: impl FnOnce(&Compiled, minijinja::Value) -> Result<T>) -> Result<T> {

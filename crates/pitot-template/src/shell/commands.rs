@@ -1,260 +1,249 @@
 //! What a simple command does with the outside text in its arguments and its input.
+//!
+//! Text with syntax passes only through a case that shows it to stay data. Everything else ends in `unknown`.
 
-use super::guard::{Guard, Text};
-use super::programs::{self, Operands, Program, Role};
-use super::reader;
-use super::tree::{Assignment, Part, Refusal, Result, Word};
+use super::guard::{EXPORTED, Guard, INPUT};
+use super::programs::{self, Argument, joined};
+use super::reader::Reader;
+use super::taint::Taint;
+use super::tree::{CLOSERS, OPENERS, Part, Refusal, Result, Token, UNKNOWN, assigned_name, lists};
 use crate::limits;
 
-/// Commands that print their arguments, more or less.
-const ECHOES: [&str; 6] = ["echo", "printf", "basename", "dirname", "realpath", "readlink"];
-/// Commands that print their input or files, more or less.
-const FILTERS: [&str; 15] =
-    ["cat", "tee", "tr", "sed", "awk", "cut", "sort", "uniq", "head", "tail", "grep", "rev", "xargs", "envsubst", "jq"];
-/// Commands that pass their input on to a program that is named somewhere among their arguments.
-const LAUNCHERS: [&str; 11] =
-    ["docker", "podman", "nerdctl", "kubectl", "oc", "uv", "poetry", "pipenv", "conda", "mamba", "micromamba"];
-
-const AS_COMMAND: &str = "in the name of a command";
-
-struct Argument<'a> {
-    word: &'a [Part],
-    text: Text,
-    spelled: String,
-}
-
-impl Argument<'_> {
-    fn name(&self) -> &str {
-        self.spelled.rsplit('/').next().unwrap_or_default()
-    }
-}
+/// Builtins that change what other commands mean, or that reach variables in ways that Pitot does not follow.
+const OPAQUE: &str = "alias bind compgen complete coproc enable fc getopts hash history mapfile readarray select";
+const DECLARATIONS: &str = "declare typeset local readonly export";
+/// After one of these, a command may run later than those that are written below it, or reach another's file.
+const OUT_OF_ORDER: &str = "& while until for function trap ln";
 
 impl Guard<'_> {
     /// Gives what the command prints.
-    pub fn simple(&mut self, words: &[Word], input: &Text) -> Result<Text> {
-        let mut args = Vec::new();
-        for word in words {
-            match Assignment::of(word).filter(|assignment| args.is_empty() && !assignment.name.is_empty()) {
-                Some(assignment) => drop(self.assign(&assignment)?),
-                None => {
-                    let text = self.expand(word)?;
-                    args.push(Argument { word, spelled: self.spelled(&text), text });
-                }
-            }
-        }
-        self.run(&args, input)?;
-        Ok(self.output(&args, input))
-    }
-
-    fn joined(&self, args: &[Argument], separator: &str) -> Text {
-        args.iter().fold(Text::default(), |mut text, arg| {
-            self.append(&mut text, &arg.text);
-            text.push_str(separator);
-            text
-        })
-    }
-
-    fn output(&mut self, args: &[Argument], input: &Text) -> Text {
-        let Some((command, args)) = args.split_first() else { return Text::default() };
-        if ECHOES.contains(&command.name()) {
-            let is_option = |arg: &&Argument| arg.spelled.starts_with('-') && arg.text.pieces().next().is_none();
-            let printed = &args[args.iter().take_while(is_option).count()..];
-            let is_list =
-                command.name() == "printf" && printed.first().is_some_and(|format| format.spelled.starts_with('%'));
-            let mut text = if is_list { self.joined(&printed[1..], "\n") } else { self.joined(printed, " ") };
-            text.near = self.shaped_by(&self.joined(args, " ")).near;
-            text.push_str("\n");
-            return text;
-        }
-        let (mut text, passes_on) = (self.shaped_by(&self.joined(args, " ")), FILTERS.contains(&command.name()));
-        self.append(&mut text, &if passes_on { input.clone() } else { self.shaped_by(input) });
-        for arg in args.iter().filter(|_| passes_on) {
-            match command.name() {
-                "tee" => self.hold(&self.file_key(&arg.text), input),
-                _ => self.append(&mut text, &self.file(&arg.text)),
-            }
-        }
-        text
-    }
-
-    fn run(&mut self, args: &[Argument], input: &Text) -> Result<()> {
-        let Some((command, rest)) = args.split_first() else { return Ok(()) };
-        self.check_name(command)?;
-        match command.name() {
-            "let" => rest.iter().try_for_each(|arg| self.need_number(arg.word, &arg.text)),
-            "declare" | "typeset" | "local" | "export" | "readonly" => self.declare(rest),
-            "read" | "mapfile" | "readarray" | "unset" | "getopts" => rest.iter().try_for_each(|arg| {
-                self.hold(&arg.spelled, input);
-                self.need_name(arg)
-            }),
-            "echo" => Ok(()),
-            "printf" | "test" | "[" | "wait" => self.named_by_option(command.name(), rest),
-            "find" => {
-                let actions = rest.split(|arg| matches!(arg.spelled.as_str(), "-exec" | "-execdir" | "-ok" | "-okdir"));
-                actions.skip(1).try_for_each(|action| self.deeper(|guard| guard.run(action, &Text::default())))
-            }
-            name => match programs::find(name, rest.iter().map(|arg| arg.spelled.as_str())) {
-                Some(program) => self.start(program, args, input, !name.starts_with('$')),
-                None => self.search(args, if LAUNCHERS.contains(&name) { input.clone() } else { Text::default() }),
-            },
-        }
-    }
-
-    fn deeper(&mut self, check: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn run(&mut self, args: &[Argument], input: Taint) -> Result<Taint> {
+        let Some((command, rest)) = args.split_first() else { return Ok(input) };
+        let is_chosen = command.taint.leads || command.word.iter().any(|part| part.piece().is_some());
+        let is_built = command.taint.has_syntax() || (command.taint.named.is_some() && command.ending().is_empty());
+        command.taint.refuse_if(is_chosen || is_built, "in the name of a command")?;
         if self.depth >= limits::SHELL_DEPTH / 4 {
-            return Err(Refusal {
-                piece: None,
-                message: "the script nests too many commands in one another".to_owned(),
-            });
+            return self.any.need_plain("within too many commands").map(|()| self.any);
         }
+        let name = command.name();
+        let given = joined(rest);
+        let may_split = lists("echo [[ case for", name) || lists(DECLARATIONS, name);
+        given.refuse_if(given.splits && !may_split, "in a `$variable` or `$(…)` without double quotes")?;
+        self.runs_out_of_order |= lists(OUT_OF_ORDER, name);
         self.depth += 1;
-        let outcome = check(self);
+        let output = self.dispatch(command, rest, input);
         self.depth -= 1;
-        outcome
+        Ok(output? | given.trailing())
     }
 
-    fn check_name(&self, command: &Argument) -> Result<()> {
-        let text = &command.text;
-        if let Some(piece) = command.word.iter().find_map(Part::piece).or(text.in_first_word()).or(text.near) {
-            return Err(Refusal::at(piece, AS_COMMAND));
+    fn dispatch(&mut self, command: &Argument, args: &[Argument], input: Taint) -> Result<Taint> {
+        let name = command.name();
+        let operands = &args[programs::first_operand(args, |_| 0)..];
+        let has_flag = |letters: &[char]| args.iter().any(|arg| arg.is_option() && arg.text.contains(letters));
+        let is_opaque = lists(OPAQUE, name)
+            || name.find('[').is_some_and(|subscript| subscript > 0)
+            || (lists(DECLARATIONS, name) && (operands.is_empty() || has_flag(&['a', 'A', 'i', 'n', 'p'])))
+            || (name == "read" && has_flag(&['a']))
+            || (name == "set" && (args.is_empty() || has_flag(&['a', 'k'])))
+            || (name == "printf" && args.first().is_some_and(|first| first.text.starts_with("-v")));
+        self.any
+            .refuse_if(is_opaque && self.any.has_syntax(), &format!("in a script that uses `{name}` in this way"))?;
+        match (name, operands) {
+            ("echo" | "basename" | "dirname", _) => return Ok(joined(operands)),
+            ("printf", [format, rest @ ..]) => {
+                format.taint.need_plain("in the format of `printf`, and not in an argument for `%s`")?;
+                return Ok(joined(if format.text.starts_with('%') { rest } else { operands }));
+            }
+            ("printf", _) => joined(args).need_plain("in the format of `printf`")?,
+            ("test" | "[" | "[[", _) => self.test(args, name == "[[")?,
+            ("let", _) => args.iter().try_for_each(|arg| self.need_number(arg.word, arg.taint))?,
+            ("read", _) => {
+                self.set("REPLY", input.reshaped())?;
+                args.iter().try_for_each(|arg| self.set_named(arg, input.reshaped()))?;
+            }
+            ("unset" | "wait", _) => args.iter().try_for_each(|arg| self.set_named(arg, Taint::default()))?,
+            ("set", _) => self.set("@", joined(args) | joined(operands))?,
+            ("cd" | "pushd", _) => {
+                ["PWD", "OLDPWD"].iter().try_for_each(|name| self.set(name, joined(args).trailing()))?
+            }
+            ("eval", _) => return self.code(name, args, input),
+            ("trap", _) => return self.code(name, &operands[..operands.len().min(1)], input),
+            ("envsubst" | "printenv", _) => return Ok(input | self.any),
+            ("function", [function]) => _ = self.functions.insert(function.text.clone()),
+            ("for", [variable, items @ ..]) if items.first().is_none_or(|keyword| keyword.text == "in") => {
+                self.set(INPUT, input)?;
+                let positional = if items.is_empty() { self.variable("@") } else { Taint::default() };
+                self.set_named(variable, items.iter().fold(positional, |all, item| all | item.taint))?;
+            }
+            // Redirections after these hold for other commands.
+            _ if args.is_empty() && (lists(CLOSERS, name) || name == "exec") => {
+                return self.set(INPUT, input).map(|()| self.any);
+            }
+            _ if (args.is_empty() && lists(OPENERS, name)) || name == "case" => self.set(INPUT, input)?,
+            _ if lists(DECLARATIONS, name) => {
+                operands.iter().try_for_each(|arg| self.declare(arg, name == "export" || has_flag(&['x']), input))?;
+            }
+            _ => return self.program(command, args, input),
         }
-        // `"${command[@]}"` keeps each element one word.
-        if !matches!(command.word, [Part::Parameter(parameter)] if parameter.spread) {
-            self.need_harmless(text, AS_COMMAND)?;
+        Ok(Taint::default())
+    }
+
+    /// `[[ … ]]` compares numbers by arithmetic, and `-v` evaluates the subscript of a name.
+    fn test(&self, args: &[Argument], is_arithmetic: bool) -> Result<()> {
+        let compares = |arg: &Argument| is_arithmetic && lists("-eq -ne -lt -le -gt -ge", &arg.text);
+        for (left, right) in args.iter().zip(args.iter().skip(1)) {
+            if compares(left) || compares(right) {
+                [left, right].iter().try_for_each(|arg| self.need_number(arg.word, arg.taint))?;
+            }
+            let may_be_name = left.text == "-v" || (left.text.starts_with(UNKNOWN) && !is_arithmetic);
+            let is_evaluated = may_be_name && right.text.contains([UNKNOWN, '[']) && right.taint.reachable().is_some();
+            right.taint.refuse_if(is_evaluated, "where it may be a variable's name")?;
         }
-        self.need_harmless(&self.file(text), "in a file that the script writes and then runs")
+        Ok(())
     }
 
-    fn need_name(&self, arg: &Argument) -> Result<()> {
-        const PLACE: &str = "in a variable's name";
-        arg.text.leading().map_or_else(|| self.need_harmless(&arg.text, PLACE), |piece| Err(Refusal::at(piece, PLACE)))
+    fn declare(&mut self, arg: &Argument, exports: bool, input: Taint) -> Result<()> {
+        let Some(name) = assigned_name(&arg.text) else {
+            self.set_named(arg, Taint::default())?;
+            return self.set(EXPORTED, if exports { self.variable(&arg.text).trailing() } else { Taint::default() });
+        };
+        // Bash reads text that is declared for an array as its elements, and expands them.
+        let is_array = ["=(", "+=(", "["].iter().any(|sign| self.source.contains(&format!("{name}{sign}")));
+        arg.taint.refuse_if(arg.taint.has_syntax() && is_array, "in the declaration of an array")?;
+        self.assign(arg.word, exports, input)
     }
 
-    fn declare(&mut self, args: &[Argument]) -> Result<()> {
-        let has_flag =
-            |letters: &[char]| args.iter().any(|arg| arg.spelled.starts_with('-') && arg.spelled.contains(letters));
-        let (is_integer, is_reference, is_array) = (has_flag(&['i']), has_flag(&['n']), has_flag(&['a', 'A']));
-        for arg in args {
-            let assignment = Assignment::of(arg.word);
-            match &assignment {
-                Some(assignment) => {
-                    let value = self.assign(assignment)?;
-                    if is_integer {
-                        self.need_number(assignment.value, &value)?;
-                    } else if is_reference || (is_array && !matches!(assignment.value, [Part::Array(_)])) {
-                        self.need_harmless(&value, "in a declaration that bash evaluates")?;
-                    }
+    /// Sets the variable that an argument names.
+    fn set_named(&mut self, name: &Argument, value: Taint) -> Result<()> {
+        if name.text.contains([UNKNOWN, '[']) {
+            let chosen = if name.text.starts_with(UNKNOWN) { name.taint } else { name.taint.trailing() };
+            (chosen | value.trailing()).need_inert("in, or given to, a variable whose name is not written out")?;
+        }
+        self.set(&name.text, value)
+    }
+
+    fn program(&mut self, command: &Argument, args: &[Argument], input: Taint) -> Result<Taint> {
+        let name = command.name();
+        if let Some((start, is_exact)) = programs::wrapped(name, args) {
+            if !is_exact {
+                self.unknown(name, args, input)?;
+            }
+            for arg in &args[..start] {
+                if assigned_name(&arg.text).is_some() {
+                    self.assign(arg.word, true, input)?;
+                } else {
+                    arg.taint.need_plain(&format!("in an option of `{name}`"))?;
                 }
-                None => self.need_name(arg)?,
             }
-            let name = assignment.as_ref().map_or(&arg.spelled, |assignment| &assignment.name);
-            self.need_harmless(&if is_integer { self.held(name) } else { Text::default() }, "in an integer variable")?;
-        }
-        Ok(())
-    }
-
-    /// `printf -v name`, `test -v name` and `wait -p name`.
-    fn named_by_option(&mut self, command: &str, args: &[Argument]) -> Result<()> {
-        let option = if command == "wait" { "-p" } else { "-v" };
-        let may_be_options = if command == "printf" { &args[..args.len().min(1)] } else { args };
-        for (index, arg) in may_be_options.iter().enumerate().filter(|(_, arg)| arg.spelled.starts_with(option)) {
-            if let Some(piece) = arg.text.pieces().next().filter(|_| command != "test" && command != "[") {
-                return Err(Refusal::at(piece, &format!("where `{command}` would read it as an option")));
-            }
-            if let Some(name) = args.get(index + 1).filter(|_| arg.spelled == option) {
-                self.need_harmless(&name.text, "in a variable's name")?;
-                self.hold(&name.spelled, &self.joined(&args[index + 2..], " "));
-            }
-        }
-        Ok(())
-    }
-
-    /// An unknown command may start a known one, as in `docker exec db psql -c …`.
-    fn search(&mut self, args: &[Argument], input: Text) -> Result<()> {
-        let own = args.iter().enumerate().skip(1).filter(|(_, arg)| arg.text.pieces().next().is_none());
-        for (index, arg) in own.filter(|(_, arg)| !arg.spelled.starts_with('$')) {
-            let rest = args[index + 1..].iter().map(|arg| arg.spelled.as_str());
-            if let Some(program) =
-                programs::find(arg.name(), rest).filter(|program| program.operands != Operands::Command)
-            {
-                self.start(program, &args[index..], &input, false)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Checks the arguments of a program that takes code. Unless it is `certain` to be one, only flagged code counts.
-    fn start(&mut self, program: &Program, args: &[Argument], input: &Text, certain: bool) -> Result<()> {
-        let (name, args) = (args[0].name(), &args[1..]);
-        let reading = program.read(&args.iter().map(|arg| arg.spelled.as_str()).collect::<Vec<_>>());
-        let place = format!("in the code that `{name}` runs");
-        for (index, (arg, role)) in args.iter().zip(&reading.roles).enumerate() {
-            let as_option = match role {
-                Role::Option => arg.text.pieces().next(),
-                _ => arg.text.leading().filter(|_| reading.dashed.contains(&index)),
+            return match (name, &args[start..]) {
+                ("ssh", []) => input.need_inert("in the code that `ssh` reads").map(|()| input),
+                ("ssh" | "watch", code) => self.code(name, code, input),
+                ("env", []) => Ok(self.any),
+                (_, [code]) if !is_exact && code.text.contains(' ') => self.code(name, &args[start..], input),
+                (_, wrapped) => self.run(wrapped, input),
             };
-            match (*role, as_option) {
-                (Role::Code { .. }, _) if !certain && !reading.is_flagged => {}
-                (Role::Code { skip }, None) => {
-                    let code =
-                        Text { tokens: arg.text.tokens.iter().skip(skip).copied().collect(), near: arg.text.near };
-                    self.need_harmless(&arg.text, &place)?;
-                    self.code(program, &code, input, &place)?;
-                }
-                _ if !certain => {}
-                (_, Some(piece)) => {
-                    return Err(Refusal::at(piece, &format!("where `{name}` would read it as an option")));
-                }
-                (Role::Assignment, _) => match Assignment::of(arg.word) {
-                    Some(assignment) => drop(self.assign(&assignment)?),
-                    None => self.need_name(arg)?,
-                },
-                (Role::File, _) => self.script_file(arg, name)?,
-                (Role::Script, _) => self.code(program, &self.joined(&args[index..], " "), input, &place)?,
-                (Role::Command, _) => self.wrapped(name, args, index, input)?,
-                _ => {}
+        }
+        let seen = input | self.files_where(|_| true).trailing() | self.variable("PWD");
+        if programs::takes_data(name, args) {
+            if lists(programs::WRITERS, name) {
+                let content = args.iter().fold(input, |content, arg| content | self.file(arg.ending()));
+                // A file that is put into a folder keeps its name.
+                let paths = if lists("cp mv ln", name) { &args[args.len().saturating_sub(1)..] } else { args };
+                let mut paths = paths.iter().filter(|path| !path.is_option() && !path.text.ends_with('/'));
+                paths.try_for_each(|path| self.write(path, content))?;
+            }
+            if !lists("awk jq", name) {
+                return Ok(if lists("wc date mktemp", name) { Taint::default() } else { seen });
+            }
+        } else if lists(programs::SHELLS, name) {
+            return Ok(self.shell(name, args, input)? | seen | self.variable(EXPORTED));
+        } else if let Some(script) = programs::own_script(command, args) {
+            self.own_script(script)?;
+        } else {
+            self.unknown(name, args, input)?;
+        }
+        Ok(seen | self.variable(EXPORTED))
+    }
+
+    fn shell(&mut self, name: &str, args: &[Argument], input: Taint) -> Result<Taint> {
+        let takes_value = |option: &str| usize::from(option.ends_with(['o', 'O']) || option.ends_with("file"));
+        let (options, operands) = args.split_at(programs::first_operand(args, takes_value));
+        joined(options).need_plain(&format!("in an option of `{name}`"))?;
+        let flags = || options.iter().filter(|arg| arg.is_option() && !arg.text.starts_with("--"));
+        let reads_input = flags().any(|arg| arg.text.contains('s'));
+        match operands {
+            [code, rest @ ..] if flags().any(|arg| arg.text.contains('c')) => {
+                rest.iter().try_for_each(|arg| self.set("@", arg.taint))?;
+                self.code(name, std::slice::from_ref(code), input)
+            }
+            [script, ..] if script.is_file() && !reads_input => self.own_script(script).map(|()| input),
+            _ => {
+                let script = if reads_input { joined(operands).trailing() } else { joined(operands) };
+                (input | script).need_inert(&format!("in the code that `{name}` runs"))?;
+                self.unknown(name, args, input).map(|()| input)
             }
         }
-        match reading.runs_input {
-            true => {
-                self.code(program, input, &Text::default(), &format!("in the code that `{name}` reads from its input"))
+    }
+
+    /// The author's script may have any arguments and input, so long as the script is the author's.
+    fn own_script(&self, script: &Argument) -> Result<()> {
+        let is_chosen = script.taint.has_syntax() || (script.taint.leads && script.text.starts_with(UNKNOWN));
+        script.taint.refuse_if(is_chosen, "in the name of a script")?;
+        self.file(script.ending()).need_plain("in a file that the script writes and may then run")
+    }
+
+    /// A program that may run whatever it is given.
+    fn unknown(&mut self, name: &str, args: &[Argument], input: Taint) -> Result<()> {
+        let program = format!("`{}`", name.replace(UNKNOWN, "$…"));
+        let is_psql = name == "psql";
+        for (index, arg) in args.iter().enumerate() {
+            if !(is_psql && programs::is_quoted_psql_variable(&args[..index], arg, self.source)) {
+                arg.taint.need_plain(&format!("in an argument of {program}"))?;
             }
-            false => Ok(()),
+            self.file(arg.ending()).need_plain(&format!("in a file that is given to {program}"))?;
+            // The program may hand such an argument to a shell, which has the script's environment.
+            if arg.taint.named.is_some() && arg.text.contains('$') {
+                self.code(name, std::slice::from_ref(arg), input)?;
+            }
+        }
+        if !(is_psql && programs::is_psql_copy(args)) {
+            input.need_plain(&format!("in the input of {program}"))?;
+        }
+        let files = self.files_where(|ending| !programs::is_data_file(ending));
+        files.need_plain(&format!("in a file that {program} may read"))?;
+        match programs::inner_command(args) {
+            Some(start) => self.run(&args[start..], input).map(drop),
+            None if lists(programs::OTHER_SHELLS, name) => {
+                let flag = args.iter().position(|arg| arg.is_option() && arg.text.ends_with('c'));
+                self.shell("sh", &args[flag.unwrap_or(args.len())..], input).map(drop)
+            }
+            None => Ok(()),
         }
     }
 
-    fn script_file(&self, arg: &Argument, name: &str) -> Result<()> {
-        let place = format!("in the name of the script that `{name}` runs");
-        arg.text
-            .leading()
-            .map_or_else(|| self.need_harmless(&arg.text, &place), |piece| Err(Refusal::at(piece, &place)))?;
-        self.need_harmless(&self.file(&arg.text), &format!("in a file that the script writes and `{name}` runs"))
-    }
-
-    /// Checks the command at `index`, which a program such as `sudo` or `env` starts.
-    fn wrapped(&mut self, name: &str, args: &[Argument], index: usize, input: &Text) -> Result<()> {
-        let is_interpreter = |arg: &Argument| programs::find(arg.name(), std::iter::empty()).is_some();
-        let replaces = args[..index]
-            .iter()
-            .any(|arg| ["-I", "-i", "--replace"].iter().any(|option| arg.spelled.starts_with(option)));
-        if name == "xargs"
-            && (replaces || args.last().is_some_and(|last| last.spelled == "-c"))
-            && is_interpreter(&args[index])
-        {
-            self.need_harmless(input, "in the code that `xargs` builds")?;
+    /// Shell code may hold only plain words, and is checked as the script itself is.
+    fn code(&mut self, name: &str, args: &[Argument], input: Taint) -> Result<Taint> {
+        let place = format!("in the code that `{name}` runs");
+        let taint = joined(args);
+        taint.refuse_if(taint.has_syntax() || taint.leads, &place)?;
+        let mut tokens = Vec::new();
+        for arg in args {
+            for part in arg.word {
+                if let Part::Token(token) = part {
+                    tokens.push(*token);
+                    continue;
+                }
+                // The value becomes code that Pitot cannot read, and that may use any variable which it names.
+                let value = self.expand(std::slice::from_ref(part), input)?;
+                value.refuse_if(value.named.is_some(), &place)?;
+                tokens.extend("${-}".chars().map(Token::Char));
+            }
+            tokens.push(Token::Char(' '));
         }
-        self.deeper(|guard| guard.run(&args[index..], input))
-    }
-
-    /// Code may hold only harmless text and, if it is a shell's, not where that would name a command.
-    fn code(&mut self, program: &Program, code: &Text, input: &Text, place: &str) -> Result<()> {
-        self.need_harmless(code, place)?;
-        if !program.is_shell || code.tokens.is_empty() {
-            return Ok(());
-        }
-        match reader::read(code.tokens.clone(), self.texts, limits::SHELL_DEPTH / 2) {
-            Ok((script, _)) => self.deeper(|guard| guard.script(&script, input).map(drop)),
-            Err(refusal) => code.pieces().next().map_or(Ok(()), |_| Err(refusal)),
+        match Reader::new(tokens).script(false) {
+            Ok(script) => self.script(&script, input),
+            Err(Refusal::Unreadable(_)) => self.any.need_plain(&place).map(|()| self.any),
+            Err(refusal) => Err(refusal),
         }
     }
 }

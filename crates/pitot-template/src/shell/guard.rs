@@ -1,265 +1,216 @@
-//! Follows outside text through words, variables, pipes and files, and refuses it where it would be read as code.
+//! Follows outside text through words, variables, pipes and files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::tree::{Assignment, Command, Kind, Parameter, Part, Redirect, Refusal, Result, Script, Token, Word};
-use super::tree::{is_digits, is_harmless, literal};
-use super::words::ARITHMETIC;
+use super::programs::{self, Argument, joined};
+use super::taint::{Risk, Taint};
+use super::tree::{Command, Part, Redirect, Refusal, Result, Script, Token, UNKNOWN};
+use super::tree::{assigned_name, is_name_char, lists, spell};
+use crate::limits;
 
-/// Variables whose value bash evaluates.
-const EVALUATED: [&str; 8] = ["RANDOM", "SRANDOM", "SECONDS", "OPTIND", "HISTCMD", "PS4", "BASH_ENV", "PROMPT_COMMAND"];
+/// Stands among the variables for all those that the author gives to programs.
+pub const EXPORTED: &str = "<exported>";
+/// Stands among the variables for the input of any compound command or function.
+pub const INPUT: &str = "<input>";
 
-pub fn check(script: &Script, texts: &[&str]) -> Result<()> {
-    let mut guard = Guard { texts, held: HashMap::new(), depth: 0 };
-    guard.script(script, &Text::default())?;
-    // In a loop or a function, a variable may be read above the line that sets it.
-    if guard.held.is_empty() { Ok(()) } else { guard.script(script, &Text::default()).map(drop) }
-}
-
-/// What a word or a stream comes to, as far as it can be known.
-#[derive(Clone, Default)]
-pub struct Text {
-    pub tokens: Vec<Token>,
-    /// A piece that was given to the command that made the text, and that may have shaped it.
-    pub near: Option<usize>,
-}
-
-impl Text {
-    pub fn pieces(&self) -> impl Iterator<Item = usize> {
-        self.tokens.iter().filter_map(|token| token.piece())
-    }
-
-    /// The piece that it starts with.
-    pub fn leading(&self) -> Option<usize> {
-        self.pieces().next().filter(|piece| self.tokens.first() == Some(&Token::Data(*piece)))
-    }
-
-    /// A piece within its first word.
-    pub fn in_first_word(&self) -> Option<usize> {
-        let is_blank = |token: &&Token| matches!(token, Token::Char(' ' | '\t' | '\n'));
-        let mut first_word = self.tokens.iter().skip_while(is_blank).take_while(|token| !is_blank(token));
-        first_word.find_map(|token| token.piece())
-    }
-
-    pub fn push_str(&mut self, text: &str) {
-        self.tokens.extend(text.chars().map(Token::Char));
-    }
-}
-
+#[derive(Default)]
 pub struct Guard<'a> {
+    /// The author's text.
+    pub source: &'a str,
     pub texts: &'a [&'a str],
-    /// A summary of what each variable holds, and of each file under `>` and its name, if that has outside text.
-    held: HashMap<String, Text>,
+    /// Stands for text that could be any of the pieces.
+    pub any: Taint,
+    pub functions: HashSet<String>,
+    /// Whether a command may run after one that is written below it, as in a loop, a function or the background.
+    pub runs_out_of_order: bool,
     pub depth: usize,
+    /// Each variable counts as holding all that it was ever given.
+    variables: HashMap<String, Taint>,
+    /// The files that were given text with syntax, by the known end of their names.
+    files: BTreeMap<String, Taint>,
+    has_learnt: bool,
 }
 
-impl Guard<'_> {
-    /// The piece to blame: one that is not harmless, if there is any.
-    fn worst(&self, pieces: impl Iterator<Item = usize>) -> Option<usize> {
-        pieces.min_by_key(|piece| is_harmless(self.texts[*piece]))
+impl<'a> Guard<'a> {
+    pub fn new(source: &'a str, texts: &'a [&'a str]) -> Self {
+        let any = texts.iter().enumerate().fold(Taint::default(), |any, (piece, text)| any | Taint::of(piece, text));
+        Self { source, texts, any: any.trailing(), ..Self::default() }
     }
 
-    pub fn append(&self, text: &mut Text, more: &Text) {
-        text.tokens.extend(&more.tokens);
-        text.near = self.worst(text.near.into_iter().chain(more.near));
-    }
-
-    /// A text that has nothing of the given one, but may depend on it.
-    pub fn shaped_by(&self, text: &Text) -> Text {
-        Text { tokens: Vec::new(), near: self.worst(text.pieces().chain(text.near)) }
-    }
-
-    /// Keeps only what matters, so that copies stay small: the worst piece, and how early outside text comes.
-    pub fn summary(&self, text: &Text) -> Text {
-        let before = match (text.leading(), text.in_first_word(), text.pieces().next()) {
-            (Some(_), ..) => "",
-            (None, None, Some(_)) => "_ ",
-            _ => "_",
-        };
-        let worst = self.worst(text.pieces()).map(Token::Data);
-        Text { tokens: before.chars().map(Token::Char).chain(worst).collect(), near: text.near }
-    }
-
-    pub fn spelled(&self, text: &Text) -> String {
-        text.tokens.iter().fold(String::new(), |mut spelled, token| {
-            match *token {
-                Token::Char(character) => spelled.push(character),
-                Token::Data(piece) => spelled.push_str(self.texts[piece]),
+    /// Goes through the script until nothing more is learnt, since a variable may be read above the line that sets it.
+    pub fn check(&mut self, script: &Script) -> Result<()> {
+        for _ in 0..limits::SHELL_DEPTH {
+            self.has_learnt = false;
+            let files_before = self.files.len();
+            self.script(script, Taint::default())?;
+            if !self.runs_out_of_order {
+                self.files.clear();
             }
-            spelled
-        })
-    }
-
-    /// A variable counts as holding all that it was ever given.
-    pub fn hold(&mut self, name: &str, value: &Text) {
-        let mut values = [self.summary(value), self.held(name)].map(|value| value.tokens).to_vec();
-        values.retain(|tokens| tokens.last().is_some_and(|last| last.piece().is_some()));
-        values.sort_by_key(Vec::len);
-        if !values.is_empty() {
-            self.held.insert(name.to_owned(), self.summary(&Text { tokens: values.concat(), near: None }));
-        }
-    }
-
-    pub fn held(&self, name: &str) -> Text {
-        self.held.get(name).cloned().unwrap_or_default()
-    }
-
-    pub fn file_key(&self, path: &Text) -> String {
-        format!(">{}", self.spelled(path).trim_start_matches("./"))
-    }
-
-    /// What the script has written into the file at `path`.
-    pub fn file(&self, path: &Text) -> Text {
-        self.held(&self.file_key(path))
-    }
-
-    pub fn need_harmless(&self, text: &Text, place: &str) -> Result<()> {
-        let harmful = text.pieces().chain(text.near).find(|piece| !is_harmless(self.texts[*piece]));
-        harmful.map_or(Ok(()), |piece| Err(Refusal::at(piece, place)))
-    }
-
-    /// Gives what the script prints.
-    pub fn script(&mut self, script: &Script, input: &Text) -> Result<Text> {
-        let (input, mut output) = (self.summary(input), Text::default());
-        let input = if input.pieces().chain(input.near).next().is_some() { input } else { Text::default() };
-        for pipeline in script {
-            let printed = pipeline.iter().try_fold(input.clone(), |piped, command| self.command(command, piped))?;
-            self.append(&mut output, &printed);
-        }
-        Ok(output)
-    }
-
-    fn command(&mut self, command: &Command, mut input: Text) -> Result<Text> {
-        let mut targets = Vec::new();
-        for redirect in &command.redirects {
-            match redirect {
-                Redirect::Text(body) => input = self.expand(body.get().map_or(&[], Vec::as_slice))?,
-                Redirect::From(word) if matches!(word[..], [Part::Substitution(_)]) => input = self.expand(word)?,
-                Redirect::From(word) => {
-                    let path = self.expand(word)?;
-                    input = Text { near: self.shaped_by(&path).near, ..self.file(&path) };
-                }
-                Redirect::To(word) => targets.push(self.expand(word)?),
-                Redirect::Descriptor(word) => {
-                    let target = self.expand(word)?;
-                    self.need_harmless(&target, "after `>&` or `<&`")?;
-                }
+            if !self.has_learnt && self.files.len() == files_before {
+                return Ok(());
             }
         }
-        let output = match command.kind {
-            Kind::Simple => self.simple(&command.words, &input)?,
-            _ => {
-                self.header(command)?;
-                self.script(&command.body, &input)?
-            }
-        };
-        targets.iter().for_each(|path| self.hold(&self.file_key(path), &output));
-        Ok(output)
+        self.any.need_plain("in a script that passes it on too often to follow")
     }
 
-    /// The words of a compound command.
-    fn header(&mut self, command: &Command) -> Result<()> {
-        let words = &command.words;
-        let is_one_of = |index: Option<usize>, operators: &[&str]| {
-            index.and_then(|index| literal(words.get(index)?)).is_some_and(|word| operators.contains(&word.as_str()))
+    pub fn variable(&self, name: &str) -> Taint {
+        let is_positional = name == "*" || name.starts_with(|first: char| first.is_ascii_digit());
+        let copies_commands = name == "_" || (name.starts_with("BASH_") && name != "BASH_SOURCE");
+        if copies_commands || name.starts_with("PITOT_DATA_") {
+            return self.any;
+        }
+        self.variables.get(if is_positional { "@" } else { name }).copied().unwrap_or_default()
+    }
+
+    pub fn set(&mut self, name: &str, value: Taint) -> Result<()> {
+        let is_reachable = value.has_syntax() || (value.named.is_some() && !name.ends_with("PATH"));
+        value.refuse_if(is_reachable && programs::is_evaluated(name), "in a variable that holds code")?;
+        let held = self.variables.entry(name.to_owned()).or_default();
+        self.has_learnt |= (*held | value) != *held;
+        *held |= value;
+        Ok(())
+    }
+
+    /// What the script may have written to the files whose names end in `ending`.
+    pub fn file(&self, ending: &str) -> Taint {
+        self.files_where(|written| written.ends_with(ending) || ending.ends_with(written))
+    }
+
+    pub fn files_where(&self, is_wanted: impl Fn(&str) -> bool) -> Taint {
+        self.files.iter().filter(|(ending, _)| is_wanted(ending)).fold(Taint::default(), |all, (_, held)| all | *held)
+    }
+
+    pub fn write(&mut self, path: &Argument, content: Taint) -> Result<()> {
+        let is_no_file = match path.word {
+            [Part::Variable { name, .. }] => lists("PITOT_OUTPUT PITOT_EXTRA", name),
+            [Part::Consumer(_)] => true,
+            _ => lists("/dev/null /dev/stdout /dev/stderr", &path.text),
         };
-        for (index, word) in words.iter().enumerate() {
-            let value = self.expand(word)?;
-            let (before, after) = (index.checked_sub(1), Some(index + 1));
-            let compares = [before, after]
-                .into_iter()
-                .any(|beside| is_one_of(beside, &["-eq", "-ne", "-lt", "-le", "-gt", "-ge"]));
-            match command.kind {
-                Kind::Test if compares => self.need_number(word, &value)?,
-                Kind::Test if is_one_of(before, &["-v", "-R"]) => self.need_harmless(&value, "in a variable's name")?,
-                Kind::Loop => self.hold(&literal(&words[0]).unwrap_or_default(), &value),
-                _ => {}
-            }
+        if content.has_syntax() && !is_no_file {
+            content.refuse_if(programs::is_code_file(path.ending()), "in a file of code")?;
+            // An unpacker drops the suffix.
+            let unpacked =
+                path.ending().rsplit_once('.').filter(|(name, end)| !name.is_empty() && lists("gz bz2 xz zst", end));
+            self.files.insert(path.ending().to_owned(), content);
+            self.files.extend(unpacked.map(|(name, _)| (name.to_owned(), content)));
         }
         Ok(())
     }
 
+    /// Gives what the script prints.
+    pub fn script(&mut self, script: &Script, input: Taint) -> Result<Taint> {
+        let mut output = Taint::default();
+        let mut piped = None;
+        for command in script {
+            let printed = self.command(command, piped.unwrap_or(input | self.variable(INPUT)))?;
+            piped = command.pipes.then_some(printed);
+            output |= if command.pipes { Taint::default() } else { printed };
+        }
+        Ok(output)
+    }
+
+    fn command(&mut self, command: &Command, mut input: Taint) -> Result<Taint> {
+        let mut paths = Vec::new();
+        for redirect in &command.redirects {
+            match redirect {
+                Redirect::Text(body) => input |= self.expand(body.get().map_or(&[], Vec::as_slice), input)?,
+                Redirect::From(word) => {
+                    let path = self.argument(word, input)?;
+                    input |= path.taint.trailing() | self.file(path.ending());
+                }
+                Redirect::To(word) => paths.push(self.argument(word, input)?),
+                Redirect::Descriptor(word) if lists("1 2 -", &spell(word)) => {}
+                Redirect::Descriptor(word) => {
+                    (self.expand(word, input)? | self.any).need_plain("beside `>&` or `<&`")?
+                }
+            }
+        }
+        let start = command.words.iter().take_while(|word| assigned_name(&spell(word)).is_some()).count();
+        let (assignments, words) = command.words.split_at(start);
+        assignments.iter().try_for_each(|word| self.assign(word, !words.is_empty(), input))?;
+        let args = words.iter().map(|word| self.argument(word, input)).collect::<Result<Vec<_>>>()?;
+        let output = match args.split_first() {
+            Some((name, rest)) if self.functions.contains(&name.text) => {
+                self.set("@", joined(rest))?;
+                self.set(INPUT, input).map(|()| self.any)?
+            }
+            _ => self.run(&args, input)?,
+        };
+        paths.iter().try_for_each(|path| self.write(path, output))?;
+        // Bash's own message about a redirection that fails holds the file's name.
+        let joins_errors = command.redirects.iter().any(|redirect| matches!(redirect, Redirect::Descriptor(_)));
+        Ok(if joins_errors { output | (input | joined(&paths)).trailing() } else { output })
+    }
+
+    /// Follows `name=value`.
+    pub fn assign(&mut self, word: &[Part], exports: bool, input: Taint) -> Result<()> {
+        let text = spell(word);
+        let name = assigned_name(&text).unwrap_or_default();
+        let has_subscript = text[name.len()..].starts_with('[');
+        let value = self.expand(&word[name.len() + 1..], input)?;
+        let is_evaluated = has_subscript || (text.contains("=(") && text.contains('['));
+        value.refuse_if(is_evaluated && value.reachable().is_some(), "beside an array's subscript")?;
+        self.set(name, value)?;
+        self.set(EXPORTED, if exports { value.trailing() } else { Taint::default() })
+    }
+
     /// Bash runs the commands that it finds in a subscript, even within a variable that arithmetic only names.
-    pub fn need_number(&self, word: &[Part], value: &Text) -> Result<()> {
-        if let Some(piece) = word.iter().filter_map(Part::piece).find(|piece| !is_digits(self.texts[*piece])) {
-            return Err(Refusal::at(piece, ARITHMETIC));
-        }
-        self.need_harmless(&Text { near: None, ..value.clone() }, ARITHMETIC)?;
-        let spelled = self.spelled(value);
-        let mut names = spelled.split(|character| !super::tree::is_name_char(character) && character != '#');
-        names.try_for_each(|name| self.need_harmless(&self.held(name), ARITHMETIC))
+    pub fn need_number(&self, word: &[Part], taint: Taint) -> Result<()> {
+        const PLACE: &str = "in arithmetic, and is not all digits";
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        let other = word.iter().filter_map(Part::piece).find(|piece| !is_number(self.texts[*piece]));
+        other.or(taint.reachable()).map_or(Ok(()), |piece| Err(Refusal::Misplaced(piece, PLACE.to_owned())))
     }
 
-    pub fn arithmetic(&mut self, word: &[Part]) -> Result<()> {
-        let value = self.expand(word)?;
-        self.need_number(word, &value)
+    fn argument<'w>(&mut self, word: &'w [Part], input: Taint) -> Result<Argument<'w>> {
+        Ok(Argument { word, text: spell(word), taint: self.expand(word, input)? })
     }
 
-    /// Gives the value.
-    pub fn assign(&mut self, assignment: &Assignment) -> Result<Text> {
-        self.arithmetic(assignment.subscript)?;
-        let value = self.expand(assignment.value)?;
-        if EVALUATED.contains(&assignment.name.as_str()) {
-            self.need_harmless(&value, &format!("in {}, which bash evaluates", assignment.name))?;
-        }
-        self.hold(&assignment.name, &value);
-        Ok(value)
-    }
-
-    pub fn expand(&mut self, word: &[Part]) -> Result<Text> {
-        let mut text = Text::default();
+    pub fn expand(&mut self, word: &[Part], input: Taint) -> Result<Taint> {
+        let mut taint = Taint { named: self.named(&spell(word)), ..Taint::default() };
+        // How far a shell that ran the text would be in a command's first word. After that word, this is `None`.
+        let mut name_length = Some(0);
         for part in word {
-            let more = match part {
-                Part::Token(token) => {
-                    text.tokens.push(*token);
-                    continue;
-                }
-                Part::Parameter(parameter) => self.parameter(parameter)?,
-                Part::Substitution(script) => {
-                    let output = self.script(script, &Text::default())?;
-                    self.summary(&output)
-                }
-                Part::Arithmetic(inner) => {
-                    self.arithmetic(inner).map(|()| Text { tokens: vec![Token::Char('0')], near: None })?
-                }
-                Part::Array(elements) => self.array(elements)?,
+            let found = self.part(part, input)?;
+            taint |= if name_length.is_some() { found } else { found.trailing() };
+            name_length = match (part.char(), name_length) {
+                (Some('\n' | ';' | '|' | '&'), _) | (Some(' ' | '\t'), Some(0)) => Some(0),
+                (Some(' ' | '\t' | '='), _) => None,
+                _ => name_length.map(|length: usize| length + 1),
             };
-            self.append(&mut text, &more);
         }
-        Ok(text)
+        Ok(taint)
     }
 
-    fn array(&mut self, elements: &[Word]) -> Result<Text> {
-        let mut text = Text::default();
-        for element in elements {
-            let indexed = Assignment::of(element).filter(|assignment| assignment.name.is_empty());
-            self.arithmetic(indexed.as_ref().map_or(&[], |indexed| indexed.subscript))?;
-            let value = self.expand(indexed.map_or(element, |indexed| indexed.value))?;
-            self.append(&mut text, &value);
-            text.push_str(" ");
-        }
-        Ok(text)
+    fn part(&mut self, part: &Part, input: Taint) -> Result<Taint> {
+        let split = |value: Taint, splits: bool| Taint { splits: splits && value.has_syntax(), ..value };
+        Ok(match part {
+            Part::Token(Token::Char(_)) => Taint::default(),
+            Part::Token(Token::Data(piece)) => {
+                let taint = Taint::of(*piece, self.texts[*piece]);
+                Taint { named: self.named(self.texts[*piece]).filter(|_| taint.risk == Risk::Plain), ..taint }
+            }
+            Part::Variable { name, operand, splits } => {
+                let given = self.expand(operand, input)?;
+                if spell(operand).trim_start_matches([UNKNOWN, ':']).starts_with('=') {
+                    self.set(name, given)?;
+                }
+                let value = if operand.is_empty() { self.variable(name) } else { self.variable(name).reshaped() };
+                split(value, *splits) | split(given, *splits && given.splits)
+            }
+            Part::Output { script, splits } => split(self.script(script, input)?.reshaped(), *splits),
+            Part::Consumer(script) => split(self.script(script, self.any)?, false),
+            Part::Arithmetic(inner) => {
+                let taint = self.expand(inner, input)?;
+                self.need_number(inner, taint).map(|()| Taint::default())?
+            }
+        })
     }
 
-    fn parameter(&mut self, parameter: &Parameter) -> Result<Text> {
-        let (mut value, mut operand) = (self.held(&parameter.name), self.expand(&parameter.operand)?);
-        if parameter.evaluated {
-            self.need_harmless(&value, "in a variable that `${!…}` or `${…@P}` evaluates")?;
-        }
-        let operator =
-            operand.tokens.iter().take(2).take_while(|token| matches!(token, Token::Char(':' | '-' | '=' | '+')));
-        let operator: Vec<Token> = operator.copied().collect();
-        operand.tokens.drain(..operator.len());
-        if operator.contains(&Token::Char('=')) {
-            self.hold(&parameter.name, &operand);
-        }
-        if operand.pieces().next().is_some() {
-            self.append(&mut value, &operand);
-            return Ok(self.summary(&value));
-        }
-        if value.tokens.is_empty() {
-            value.push_str(&format!("${{{}}}", parameter.name));
-        }
-        Ok(Text { near: operand.near, ..value })
+    /// A piece with syntax that can be reached through a variable whose name is in the text.
+    fn named(&self, text: &str) -> Option<usize> {
+        let words = text.split(|character| !is_name_char(character));
+        let mut names = words.filter(|name| name.starts_with(|first: char| !first.is_ascii_digit()) && *name != "_");
+        names.find_map(|name| self.variable(name).reachable())
     }
 }

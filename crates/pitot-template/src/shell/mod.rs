@@ -1,13 +1,14 @@
-//! Outside text in a bash script.
+//! Outside text in a bash script, or in the arguments of a program.
 //!
-//! Each piece travels in an environment variable, and the script gets a reference to it, quoted to suit its place. So
-//! bash never reads the text as syntax. Where the script would hand it to something that does, it is refused.
+//! In a script, each piece travels in an environment variable, and the script gets a reference to it, quoted to suit
+//! its place. So bash never reads the text as syntax. The guard then follows the text, and lets text with syntax reach
+//! only the programs that are known to take it as data.
 
 mod commands;
-mod grammar;
 mod guard;
 mod programs;
 mod reader;
+mod taint;
 mod tree;
 mod words;
 
@@ -17,7 +18,11 @@ use std::fmt;
 use crate::compile::Stretch;
 use crate::error::{Result, TemplateError};
 use crate::limits;
-use tree::{Placement, Quoting, Refusal, Token};
+use guard::{EXPORTED, Guard};
+use reader::Reader;
+use taint::Taint;
+use tree::{Command, Part, Refusal, Token, Word};
+use words::{Placement, Quoting};
 
 /// A script, and the environment variables that it must be run with.
 #[derive(Clone, PartialEq, Eq)]
@@ -34,19 +39,139 @@ impl fmt::Debug for Script {
     }
 }
 
-pub fn script(stretches: &[Stretch]) -> Result<Script> {
-    let outside = stretches.iter().filter_map(|stretch| Some((stretch.text.as_str(), stretch.outside.as_ref()?.line)));
-    let (texts, lines): (Vec<&str>, Vec<usize>) = outside.unzip();
-    let placements = if texts.is_empty() { Ok(Vec::new()) } else { place(stretches, &texts) };
-    let placements =
-        placements.map_err(|refusal| TemplateError::new(refusal.message, refusal.piece.map(|piece| lines[piece])))?;
+/// The variables that a process starts with, by their names.
+pub type Environment<'a> = [(&'a str, Vec<Stretch>)];
 
-    let (mut script, mut numbers) = (Script { source: String::new(), data: Vec::new() }, HashMap::new());
-    let mut placements = placements.into_iter();
+pub fn script(stretches: &[Stretch], environment: &Environment) -> Result<Script> {
+    let mut pieces = Pieces::default();
+    let tokens = pieces.tokens(stretches);
+    let in_script = pieces.texts.len();
+    let source_length = pieces.source.len();
+    let variables = pieces.variables(environment);
+    let mut reader = Reader::new(tokens);
+    if !pieces.texts.is_empty() {
+        pieces.check_script(&mut reader, in_script, &variables).map_err(|refusal| pieces.explain(refusal))?;
+    }
+    let script = write(stretches, &reader.placements)?;
+    // Pasted text must not make a line that ends a here-document.
+    let own = pieces.source[..source_length].lines().filter(|line| reader.ends_heredoc(line)).count();
+    if in_script > 0 && script.source.lines().filter(|line| reader.ends_heredoc(line)).count() > own {
+        return Err(pieces.explain(Refusal::Misplaced(0, "where it would end its here-document".to_owned())));
+    }
+    Ok(script)
+}
+
+/// Checks a program and its arguments as the one command of a script.
+pub fn check_command(argv: &[Vec<Stretch>], environment: &Environment) -> Result<()> {
+    let mut pieces = Pieces::default();
+    // With `exec` before it, the program is taken for no assignment.
+    let mut words = vec![tree::word_of("exec")];
+    words.extend(argv.iter().map(|argument| pieces.word(argument)));
+    let variables = pieces.variables(environment);
+    if pieces.texts.is_empty() {
+        return Ok(());
+    }
+    let script = vec![Command { words, ..Command::default() }];
+    pieces.check(&script, &variables).map_err(|refusal| pieces.explain(refusal))
+}
+
+/// The outside text of one process, numbered in the order in which it was met.
+#[derive(Default)]
+struct Pieces<'a> {
+    texts: Vec<&'a str>,
+    lines: Vec<usize>,
+    /// The author's text, with `UNKNOWN` for each piece.
+    source: String,
+}
+
+impl<'a> Pieces<'a> {
+    fn tokens(&mut self, stretches: &'a [Stretch]) -> Vec<Token> {
+        let mut tokens = Vec::new();
+        for Stretch { text, outside } in stretches {
+            if let Some(outside) = outside {
+                tokens.push(Token::Data(self.texts.len()));
+                self.texts.push(text);
+                self.lines.push(outside.line);
+                self.source.push(tree::UNKNOWN);
+            } else {
+                tokens.extend(text.chars().map(Token::Char));
+                self.source.push_str(text);
+            }
+        }
+        tokens
+    }
+
+    fn word(&mut self, stretches: &'a [Stretch]) -> Word {
+        self.tokens(stretches).into_iter().map(Part::Token).collect()
+    }
+
+    fn variables(&mut self, environment: &'a Environment) -> Vec<(&'a str, Word)> {
+        environment.iter().map(|(name, value)| (*name, self.word(value))).collect()
+    }
+
+    /// The first `in_script` pieces stand in the script. Those that the reader leaves without a placement are pasted.
+    fn check_script(&self, reader: &mut Reader, in_script: usize, variables: &[(&str, Word)]) -> tree::Result<()> {
+        match reader.script(false) {
+            Ok(script) => self.check(&script, variables)?,
+            Err(Refusal::Unreadable(fault)) => {
+                let place = format!("in a script that Pitot cannot follow, since it has {fault}");
+                let mut guard = Guard::new(&self.source, &self.texts);
+                guard.any.need_plain(&place)?;
+                reader.placements.clear();
+                let whole: Word = reader.tokens.iter().copied().map(Part::Token).collect();
+                // Pasted after `$` or `$name`, the text would be part of a variable's name.
+                let mut stems = self
+                    .source
+                    .split(tree::UNKNOWN)
+                    .take(in_script)
+                    .map(|own| own.trim_end_matches(tree::is_name_char));
+                guard.any.refuse_if(stems.any(|stem| stem.ends_with('$') || stem.ends_with("${")), &place)?;
+                guard.expand(&whole, Taint::default())?.need_inert(&place)?;
+            }
+            Err(refusal) => return Err(refusal),
+        }
+        for (piece, text) in self.texts[..in_script].iter().enumerate() {
+            let taint = Taint::of(piece, text);
+            let is_pasted = !reader.placements.contains_key(&piece);
+            taint.refuse_if(is_pasted && taint.has_syntax(), "where bash expands no variable, as after `<<'END'`")?;
+        }
+        Ok(())
+    }
+
+    fn check(&self, script: &tree::Script, variables: &[(&str, Word)]) -> tree::Result<()> {
+        let mut guard = Guard::new(&self.source, &self.texts);
+        for (name, word) in variables {
+            let value = guard.expand(word, Taint::default())?;
+            guard.set(name, value)?;
+            guard.set(EXPORTED, value.trailing())?;
+        }
+        guard.check(script)
+    }
+
+    fn explain(&self, refusal: Refusal) -> TemplateError {
+        let (piece, place) = match refusal {
+            Refusal::Misplaced(piece, place) => (piece, place),
+            Refusal::Unreadable(fault) => (0, format!("in a script that has {fault}")),
+        };
+        let message = format!(
+            "outside text stands {place}, where Pitot cannot show that it stays data; make it an argument of a script \
+             of your own, as in `./load.sh {{{{ key }}}}`, or let a program read it from `env:`, or mark it `| safe` \
+             if you trust it"
+        );
+        TemplateError::new(message, self.lines.get(piece).copied())
+    }
+}
+
+fn write(stretches: &[Stretch], placements: &HashMap<usize, Placement>) -> Result<Script> {
+    let mut script = Script { source: String::new(), data: Vec::new() };
+    let mut numbers = HashMap::new();
+    let mut pieces = 0..;
     for Stretch { text, outside } in stretches {
-        let placement = outside.as_ref().and_then(|_| placements.next());
-        let Some(Placement { quoting, absorbs }) = placement.filter(|placement| placement.quoting != Quoting::Pasted)
-        else {
+        if let Some(outside) = outside {
+            check_size(text, outside.line)?;
+        }
+        let placement = outside.as_ref().and_then(|_| placements.get(&pieces.next()?));
+        let Some(Placement { quoting, absorbs }) = placement else {
             script.source.push_str(text);
             continue;
         };
@@ -59,36 +184,18 @@ pub fn script(stretches: &[Stretch]) -> Result<Script> {
             Quoting::Bare => ("\"", "\""),
             Quoting::Single => ("'\"", "\"'"),
             Quoting::AnsiC => ("'\"", "\"$'"),
-            Quoting::Double | Quoting::Pasted => ("", ""),
+            Quoting::Double => ("", ""),
         };
         script.source += &format!("{before}${{PITOT_DATA_{number}}}{after}");
     }
     Ok(script)
 }
 
-/// How to write each piece, once it is sure that all of them stay data.
-fn place(stretches: &[Stretch], texts: &[&str]) -> Result<Vec<Placement>, Refusal> {
-    for (piece, text) in texts.iter().enumerate() {
-        let fault = match text.len() {
-            _ if text.contains('\0') => "holds a NUL character, which no process can be given".to_owned(),
-            bytes if bytes > limits::SHELL_DATA_BYTES => {
-                format!("is {bytes} bytes long; the limit in a script is {}", limits::SHELL_DATA_BYTES)
-            }
-            _ => continue,
-        };
-        return Err(Refusal { piece: Some(piece), message: format!("outside text {fault}") });
-    }
-    let (mut tokens, mut pieces) = (Vec::new(), 0..);
-    for stretch in stretches {
-        match stretch.outside {
-            Some(_) => tokens.extend(pieces.next().map(Token::Data)),
-            None => tokens.extend(stretch.text.chars().map(Token::Char)),
-        }
-    }
-    let (tree, placements) = reader::read(tokens, texts, 0)?;
-    guard::check(&tree, texts)?;
-    let placed = |piece| {
-        placements.get(&piece).copied().ok_or_else(|| Refusal::at(piece, "where Pitot cannot tell how bash reads it"))
+fn check_size(text: &str, line: usize) -> Result<()> {
+    let fault = match text.len() {
+        _ if text.contains('\0') => "holds a NUL character, which no process can be given".to_owned(),
+        0..=limits::SHELL_DATA_BYTES => return Ok(()),
+        bytes => format!("is {bytes} bytes long; the limit in a script is {}", limits::SHELL_DATA_BYTES),
     };
-    (0..texts.len()).map(placed).collect()
+    Err(TemplateError::new(format!("outside text {fault}"), Some(line)))
 }

@@ -1,213 +1,226 @@
-//! The programs that take code or another command, and which of their arguments that is.
+//! The programs that Pitot knows to take outside text as data. Lists are separated by blanks.
 
-/// What the arguments that are not options are.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Operands {
-    Data,
-    /// The first names a file of code, unless an option gave the code.
-    File,
-    /// The first is code, unless an option gave the code.
-    Code,
-    /// All of them, joined by spaces, are code.
-    Script,
-    /// They are a command and its arguments.
-    Command,
-}
+use super::taint::{Risk, Taint};
+use super::tree::{Part, UNKNOWN, assigned_name, lists};
 
-/// Lists of names and options are separated by spaces.
-pub struct Program {
-    names: &'static str,
-    /// An argument without which it takes no code.
-    subcommand: Option<&'static str>,
-    pub is_shell: bool,
-    pub operands: Operands,
-    /// Operands that come before those, such as a host.
-    skipped: usize,
-    /// Options that change what the operands are.
-    switches: &'static [(&'static str, Operands)],
-    /// Options whose value is code.
-    code: &'static str,
-    /// Options whose value names a file of code.
-    files: &'static str,
-    /// Other options that take a value.
-    valued: &'static str,
-    /// Options whose value, if any, is in the same word.
-    attached: &'static str,
-    /// Whether options may follow operands.
-    permutes: bool,
-    /// Whether its code is the last option that it reads.
-    stops_at_code: bool,
-    /// Whether `NAME=value` may come before the command.
-    takes_assignments: bool,
-}
+/// Whatever their arguments and input are, these run nothing.
+const TOOLS: &str = ": true false exit return break continue shift pwd popd sleep date seq cat tac ls stat file du df \
+    cp mv ln rm mkdir rmdir touch chmod chown mktemp realpath readlink tee wc head tail cut paste tr uniq nl rev comm \
+    join grep egrep fgrep diff cmp iconv base64 md5sum sha1sum sha256sum sha512sum cksum gzip gunzip zcat bzip2 \
+    bunzip2 xz unxz zstd unzip logger curl gsutil";
+/// The same holds for these subcommands.
+const SUBCOMMANDS: &str = "aws:s3 aws:s3api aws:sqs aws:sns gcloud:storage az:storage hdfs:dfs hadoop:fs bq:load";
+/// These run nothing so long as they have no other options than the letters and words beside them.
+const RESTRICTED: [(&str, &str, &str); 6] = [
+    ("sort", "bdfghkMnrtuVz", ""),
+    ("tar", "cCfjJtvxz", ""),
+    ("zip", "jqr", ""),
+    ("sed", "eEnrz", "-i"),
+    ("wget", "cOPq", ""),
+    ("find", "", "-name -iname -path -type -maxdepth -mindepth -mtime -mmin -newer -size -print -print0 -delete"),
+];
+/// The tools that may copy their input, or a file, to a file that an argument names.
+pub const WRITERS: &str = "cp mv ln tee uniq iconv gzip gunzip bzip2 bunzip2 xz unxz zstd unzip tar zip curl gsutil aws \
+    gcloud az hdfs hadoop";
 
-#[rustfmt::skip]
-const INTERPRETER: Program = Program {
-    names: "", subcommand: None, is_shell: false, operands: Operands::File, skipped: 0, switches: &[], code: "",
-    files: "", valued: "", attached: "", permutes: false, stops_at_code: false, takes_assignments: false,
-};
-const SHELL: Program = Program { is_shell: true, ..INTERPRETER };
-const CLIENT: Program = Program { operands: Operands::Data, permutes: true, ..INTERPRETER };
-const WRAPPER: Program = Program { operands: Operands::Command, ..SHELL };
+/// Pitot reads the code of these as it reads the script.
+pub const SHELLS: &str = "sh bash dash source .";
+pub const OTHER_SHELLS: &str = "ash zsh ksh mksh fish csh tcsh su runuser script";
+/// These give the arguments after a script's name to that script.
+const INTERPRETERS: &str = "python node ruby perl php Rscript java spark-submit";
+/// Python's modules that run what they are given.
+const RUNNING_MODULES: &str = "timeit pdb code asyncio runpy trace profile cProfile sqlite3 pip IPython";
+/// These are not the author's scripts, wherever they lie.
+const CLIENTS: &str = "psql mysql mariadb sqlite duckdb clickhouse sqlcmd sqlplus snowsql trino presto beeline hive \
+    spark-sql mongosh redis-cli awk jq sed tar find docker kubectl zsh ksh";
 
-/// Stands for a command that a variable names, as in `$PYTHON -c …`.
-const UNKNOWN: Program = Program { code: "-c -e -Command", operands: Operands::Code, skipped: usize::MAX, ..CLIENT };
-
-#[rustfmt::skip]
-const PROGRAMS: &[Program] = &[
-    Program {
-        names: "sh bash dash ash zsh ksh mksh fish csh tcsh", valued: "-o -O --rcfile --init-file",
-        switches: &[("-c", Operands::Code), ("-s", Operands::Data)], ..SHELL
-    },
-    Program { names: "source .", ..SHELL },
-    Program { names: "eval alias", operands: Operands::Script, ..SHELL },
-    Program { names: "watch parallel", operands: Operands::Script, valued: "-n -j", ..SHELL },
-    Program { names: "trap", operands: Operands::Code, ..SHELL },
-    Program { names: "at batch crontab", operands: Operands::Data, files: "-f", ..SHELL },
-    Program { names: "su script", operands: Operands::Data, code: "-c --command", valued: "-s -g", permutes: true, ..SHELL },
-    Program {
-        names: "ssh", operands: Operands::Script, skipped: 1, code: "-o --command",
-        valued: "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -p -Q -R -S -W -w", ..SHELL
-    },
-    Program {
-        names: "sudo doas runuser", code: "-c --command", valued: "-u -g -C -D -h -p -R -T -U --user --group",
-        switches: &[("-i", Operands::Script), ("-s", Operands::Script)], takes_assignments: true, ..WRAPPER
-    },
-    Program { names: "env", code: "-S --split-string", valued: "-u -C --unset --chdir", takes_assignments: true, ..WRAPPER },
-    Program { names: "command builtin exec nohup setsid busybox", valued: "-a", ..WRAPPER },
-    Program { names: "nice ionice stdbuf time sshpass", valued: "-n -c -i -o -f -p", ..WRAPPER },
-    Program { names: "timeout chroot taskset", skipped: 1, valued: "-s -k --signal --kill-after", ..WRAPPER },
-    Program { names: "flock", skipped: 1, code: "-c --command", valued: "-w -E --timeout", ..WRAPPER },
-    Program { names: "xargs", valued: "-a -d -E -I -L -n -P -s", attached: "-i", ..WRAPPER },
-    Program { names: "python pypy", code: "-c", files: "-m", valued: "-W -X", stops_at_code: true, ..INTERPRETER },
-    Program { names: "perl", code: "-e -E -M", valued: "-I", attached: "-i -F", ..INTERPRETER },
-    Program { names: "ruby lua Rscript R", code: "-e", files: "-f --file", valued: "-I -r", attached: "-i", ..INTERPRETER },
-    Program { names: "node nodejs", code: "-e -p -pe --eval --print", valued: "-r --require", ..INTERPRETER },
-    Program { names: "php", code: "-r", files: "-f", valued: "-c -d", ..INTERPRETER },
-    Program { names: "pwsh", code: "-c -Command", files: "-f -File", ..INTERPRETER },
-    Program { names: "awk gawk mawk", operands: Operands::Code, code: "-e", files: "-f", valued: "-v -F --assign", ..INTERPRETER },
-    Program { names: "sed", operands: Operands::Code, code: "-e --expression", files: "-f --file", attached: "-i", ..CLIENT },
-    Program { names: "psql", code: "-c --command", files: "-f --file", valued: "-d -h -p -U -v -o -F -P -L", ..CLIENT },
-    Program { names: "mysql mariadb", code: "-e --execute", valued: "-D -h -P -S -u", attached: "-p", ..CLIENT },
-    Program { names: "sqlite duckdb", operands: Operands::Script, skipped: 1, code: "-c -cmd", valued: "-separator", ..CLIENT },
-    Program { names: "hive beeline spark-sql cqlsh", code: "-e", files: "-f", valued: "-u -n -p -hiveconf", ..CLIENT },
-    Program { names: "clickhouse-client snowsql impala-shell sqlcmd", code: "-q -Q --query", files: "-f", ..CLIENT },
-    Program { names: "trino presto mongo mongosh", code: "--execute --eval", files: "-f --file", ..CLIENT },
-    Program { names: "bq", subcommand: Some("query"), operands: Operands::Script, skipped: 1, ..CLIENT },
+/// Programs that start a command: their names, their flags, their options with a value, and how many operands come
+/// before the command. Those without flags do more than pass the arguments on.
+type Wrapper = (&'static str, Option<&'static str>, &'static str, usize);
+const WRAPPERS: [Wrapper; 10] = [
+    ("command builtin exec nohup setsid time", Some("-p"), "", 0),
+    ("env", Some("-i"), "-u -C", 0),
+    ("sudo doas", Some("-E -H -n"), "-u -g", 0),
+    ("nice ionice stdbuf", Some("-oL -eL"), "-n -c", 0),
+    ("timeout", Some("--foreground --preserve-status"), "-s -k", 1),
+    ("flock", Some("-n -s -x"), "-w -E", 1),
+    ("uv poetry pipenv", Some(""), "", 1),
+    ("xargs watch parallel busybox sshpass", None, "-a -d -E -I -j -L -n -p -P -s", 0),
+    ("chroot taskset", None, "", 1),
+    ("ssh", None, "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w", 1),
 ];
 
-/// The program of this name, whatever version it ends in.
-pub fn find<'a>(name: &str, mut args: impl Iterator<Item = &'a str>) -> Option<&'static Program> {
-    if name.starts_with('$') {
-        return Some(&UNKNOWN);
-    }
-    let name =
-        if name == "." { name } else { name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.') };
-    let program = PROGRAMS.iter().find(|program| lists(program.names, name))?;
-    program.subcommand.is_none_or(|subcommand| args.any(|arg| arg == subcommand)).then_some(program)
+pub struct Argument<'a> {
+    pub word: &'a [Part],
+    /// The word, with `UNKNOWN` for all that is not the author's literal text.
+    pub text: String,
+    pub taint: Taint,
 }
 
-fn lists(list: &str, item: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == item)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Option,
-    Data,
-    Assignment,
-    /// After so many characters of an option.
-    Code {
-        skip: usize,
-    },
-    File,
-    /// The first of the words that are joined into code.
-    Script,
-    Command,
-}
-
-#[derive(Default)]
-pub struct Reading {
-    /// For each argument, up to the last that the program itself reads.
-    pub roles: Vec<Role>,
-    /// The arguments that it takes for options.
-    pub dashed: Vec<usize>,
-    /// Whether an option such as `-c` marks the code.
-    pub is_flagged: bool,
-    pub runs_input: bool,
-}
-
-impl Program {
-    pub fn read(&self, args: &[&str]) -> Reading {
-        let (mut reading, mut operands) = (Reading::default(), self.operands);
-        let (mut takes_options, mut has_code, mut skipped) = (true, false, 0);
-        while let Some(&arg) = args.get(reading.roles.len()) {
-            if takes_options && arg.len() > 1 && arg.starts_with('-') {
-                takes_options = arg != "--";
-                reading.dashed.push(reading.roles.len());
-                let roles = self.option(arg, &mut operands);
-                let gives_code = roles.iter().any(|role| matches!(role, Role::Code { .. } | Role::File));
-                reading.is_flagged |= gives_code || operands != self.operands;
-                has_code |= gives_code && !(self.is_shell && operands == Operands::Script);
-                takes_options &= !(gives_code && self.stops_at_code);
-                reading.roles.extend(roles);
-                continue;
-            }
-            let role = match operands {
-                Operands::Command if self.takes_assignments && arg.contains('=') => Role::Assignment,
-                _ if skipped < self.skipped => Role::Data,
-                Operands::File if !has_code => Role::File,
-                Operands::Code if !has_code => Role::Code { skip: 0 },
-                Operands::Script => Role::Script,
-                Operands::Command => Role::Command,
-                _ => Role::Data,
-            };
-            skipped += 1;
-            takes_options &= self.permutes || skipped <= self.skipped || operands == Operands::Command;
-            has_code |= !matches!(role, Role::Data | Role::Assignment);
-            reading.roles.push(role);
-            if matches!(role, Role::Script | Role::Command) {
-                break;
-            }
+impl Argument<'_> {
+    /// The name of an installed program, without its folder or version, or else the whole path.
+    pub fn name(&self) -> &str {
+        let name = self.text.rsplit('/').next().unwrap_or_default();
+        let stem = name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
+        let path = self.text.trim_start_matches("./");
+        let is_installed = ["/bin/", "/sbin/", "/.bin/"].iter().any(|folder| path.contains(folder));
+        if lists(INTERPRETERS, stem) || lists(CLIENTS, stem) {
+            stem
+        } else if is_installed || name.contains(UNKNOWN) || lists(SHELLS, name) || wrapper(name).is_some() {
+            name
+        } else {
+            &self.text
         }
-        let names_input = args
-            .iter()
-            .zip(&reading.roles)
-            .any(|(arg, role)| *role == Role::File && matches!(*arg, "-" | "/dev/stdin"));
-        reading.runs_input = names_input || (!has_code && !matches!(operands, Operands::Command | Operands::Code));
-        reading
     }
 
-    /// The role of a word of options and, if it takes one, of the next word.
-    fn option(&self, arg: &str, operands: &mut Operands) -> Vec<Role> {
-        let takes = |option: &str, skip| match () {
-            () if lists(self.code, option) => Some(Role::Code { skip }),
-            () if lists(self.files, option) => Some(Role::File),
-            () => lists(self.valued, option).then_some(Role::Data),
+    /// As much of the end of a file's name as is certain.
+    pub fn ending(&self) -> &str {
+        self.text.rsplit(['/', '*', '?', ']', '}', UNKNOWN]).next().unwrap_or_default()
+    }
+
+    pub fn is_option(&self) -> bool {
+        self.text.starts_with('-')
+    }
+
+    /// Whether it names a file, and cannot be an option or the input.
+    pub fn is_file(&self) -> bool {
+        let is_device = self.text.starts_with("/dev/") || self.text.starts_with("/proc/");
+        !(self.text.starts_with(['-', '+']) || is_device || self.ending().is_empty())
+    }
+}
+
+/// What the arguments hold, if blanks join them.
+pub fn joined(args: &[Argument]) -> Taint {
+    let first = args.first().map(|arg| arg.taint).unwrap_or_default();
+    args.iter().fold(first, |all, arg| all | arg.taint.trailing())
+}
+
+/// The index of the first argument that is no option, nor one of the `values` that an option takes.
+pub fn first_operand(args: &[Argument], values: impl Fn(&str) -> usize) -> usize {
+    let mut index = 0;
+    while let Some(option) = args.get(index).filter(|arg| arg.is_option()) {
+        index += 1 + values(&option.text);
+    }
+    index.min(args.len())
+}
+
+fn wrapper(name: &str) -> Option<Wrapper> {
+    WRAPPERS.into_iter().find(|(names, ..)| lists(names, name))
+}
+
+/// Where a wrapper's command starts, and whether that command is sure to get its arguments as they are.
+pub fn wrapped(name: &str, args: &[Argument]) -> Option<(usize, bool)> {
+    let (names, flags, valued, operands) = wrapper(name)?;
+    if names.starts_with("uv") && args.first()?.text != "run" {
+        return None;
+    }
+    let mut start = (first_operand(args, |option| usize::from(lists(valued, option))) + operands).min(args.len());
+    start += first_operand(&args[start..], |option| usize::from(lists(valued, option)));
+    start += args[start..].iter().take_while(|arg| assigned_name(&arg.text).is_some()).count();
+    let mut options = args[..start].iter().filter(|arg| arg.is_option() && arg.text != "--");
+    Some((start, flags.is_some_and(|flags| options.all(|arg| lists(flags, &arg.text) || lists(valued, &arg.text)))))
+}
+
+/// Where an unknown program's arguments hold a command, as in `find -exec …` or `docker exec db sh -c …`.
+pub fn inner_command(args: &[Argument]) -> Option<usize> {
+    let starts_shell =
+        |index: usize| lists("sh bash", args[index].name()) && args.get(index + 1).is_none_or(Argument::is_option);
+    (1..args.len()).find(|index| starts_shell(*index) || lists("-exec -execdir -ok -okdir", &args[index - 1].text))
+}
+
+/// Whether the program takes its input, and every argument with syntax, as data.
+pub fn takes_data(name: &str, args: &[Argument]) -> bool {
+    let before_dashes = || args.iter().take_while(|arg| arg.text != "--" || name == "find");
+    let starts_with = |risk: Risk| before_dashes().any(|arg| arg.taint.risk >= risk && arg.text.starts_with(UNKNOWN));
+    let first = |values: fn(&str) -> usize| args.get(first_operand(args, values));
+    if let Some((_, letters, words)) = RESTRICTED.iter().find(|(restricted, ..)| *restricted == name) {
+        let is_allowed = |arg: &Argument| {
+            let has_letters = arg.text.chars().all(|letter| !letter.is_alphabetic() || letters.contains(letter));
+            !arg.text.contains(UNKNOWN) && (lists(words, &arg.text) || (has_letters && !arg.text.starts_with("--")))
         };
-        if let Some(role) = takes(arg, 0) {
-            return vec![Role::Option, role];
-        }
-        // A program with options such as `-cmd` does not join letters.
-        let has_words = [self.code, self.valued]
-            .iter()
-            .flat_map(|list| list.split(' '))
-            .any(|option| option.len() > 2 && !option.starts_with("--"));
-        if arg.starts_with("--") || has_words {
-            let valued =
-                arg.split_once('=').map(|(option, _)| takes(option, option.chars().count() + 1).unwrap_or(Role::Data));
-            return vec![valued.unwrap_or(Role::Option)];
-        }
-        for (count, (offset, letter)) in arg.char_indices().enumerate().skip(1) {
-            let option = format!("-{letter}");
-            *operands = self.switches.iter().find(|(switch, _)| *switch == option).map_or(*operands, |(_, to)| *to);
-            match (takes(&option, 0), takes(&option, count + 1)) {
-                (Some(role), _) if offset + letter.len_utf8() == arg.len() => return vec![Role::Option, role],
-                (_, Some(role)) => return vec![role],
-                _ if lists(self.attached, &option) => return vec![Role::Data],
-                _ => {}
-            }
-        }
-        vec![Role::Option]
+        // The first argument of `tar` holds options, with or without a dash.
+        let mut options = before_dashes().filter(|arg| arg.is_option()).chain(args.first().filter(|_| name == "tar"));
+        let flagged = args.windows(2).filter(|pair| pair[0].is_option() && pair[0].text.ends_with('e'));
+        let mut scripts = flagged.map(|pair| &pair[1]).chain(first(|_| 0));
+        return options.all(is_allowed) && !starts_with(Risk::Reshaped) && (name != "sed" || scripts.all(only_edits));
     }
+    let is_known = match name {
+        "jq" => first(|option| if lists("--arg --argjson", option) { 2 } else { 0 })
+            .is_some_and(|filter| !filter.taint.has_syntax()),
+        "awk" => {
+            let is_known = |arg: &Argument| !arg.is_option() || arg.text == "-v" || arg.text.starts_with("-F");
+            args.iter().all(is_known) && first(|option| usize::from(lists("-v -F", option))).is_some_and(only_prints)
+        }
+        _ => {
+            let subcommand = first(|option| usize::from(lists("--profile --region --endpoint-url", option)));
+            lists(TOOLS, name) || subcommand.is_some_and(|arg| lists(SUBCOMMANDS, &format!("{name}:{}", arg.text)))
+        }
+    };
+    is_known && !starts_with(Risk::Option)
+}
+
+/// Whether a script of `sed` is one substitution, or only picks lines by their numbers.
+fn only_edits(script: &Argument) -> bool {
+    let is_of = |text: &str, letters: &str| text.chars().all(|one| one.is_ascii_digit() || letters.contains(one));
+    let parts: Vec<&str> = script.text.split(script.text.chars().nth(1).unwrap_or('/')).collect();
+    let substitutes = matches!(parts[..], ["s", _, _, flags] if is_of(flags, "giIp"));
+    !script.taint.has_syntax() && (substitutes || is_of(&script.text, ",$!dpq"))
+}
+
+/// Whether a program of `awk` starts no command and writes no file.
+fn only_prints(program: &Argument) -> bool {
+    let code = program.text.replace("||", "");
+    let redirects = code.split_once("print").is_some_and(|(_, rest)| rest.contains('>'));
+    let is_unknown = program.taint.has_syntax() || code.starts_with(UNKNOWN);
+    !(is_unknown || redirects || code.contains("system") || code.contains(['|', '@']))
+}
+
+/// Whether the argument is the `name=value` of `-v`, and the script has no `:name`, which `psql` would paste unquoted.
+pub fn is_quoted_psql_variable(before: &[Argument], arg: &Argument, source: &str) -> bool {
+    before.last().is_some_and(|option| lists("-v --set --variable", &option.text))
+        && assigned_name(&arg.text).is_some_and(|name| !source.contains(&format!(":{name}")))
+}
+
+/// Whether `psql` reads rows from its input, and no statements.
+pub fn is_psql_copy(args: &[Argument]) -> bool {
+    let copies = |pair: &[Argument]| pair[0].text == "-c" && pair[1].text.to_lowercase().contains("copy ");
+    let names_file = |arg: &Argument| arg.is_option() && arg.text.contains('f');
+    args.windows(2).any(copies) && !args.iter().any(names_file)
+}
+
+/// The argument that names the author's script or module, if the command runs one.
+pub fn own_script<'a, 'w>(command: &'a Argument<'w>, args: &'a [Argument<'w>]) -> Option<&'a Argument<'w>> {
+    let name = command.name();
+    if lists(INTERPRETERS, name) {
+        let start = args.iter().take_while(|arg| lists("-u -B -O -OO -w -jar", &arg.text)).count();
+        return match &args[start..] {
+            [flag, module, ..] if name == "python" && flag.text == "-m" => {
+                (!lists(RUNNING_MODULES, &module.text)).then_some(module)
+            }
+            // Other interpreters may find options among their script's arguments.
+            [script, ..] if name == "python" || joined(args).risk < Risk::Option => {
+                (script.is_file() || (script.taint.leads && !script.is_option())).then_some(script)
+            }
+            _ => None,
+        };
+    }
+    (command.is_file() && (name.contains('/') || is_code_file(command.ending()))).then_some(command)
+}
+
+pub fn is_code_file(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, end)| lists("sh bash py rb pl js php R sql awk bashrc profile", end))
+}
+
+/// Whether no program would run such a file without being told its name.
+pub fn is_data_file(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, end)| lists("log out txt csv tsv jsonl ndjson parquet gz", end))
+}
+
+/// Whether a shell, the loader or a common program takes the variable for code, or for where code is.
+pub fn is_evaluated(name: &str) -> bool {
+    let starts = ["BASH", "LD_", "PYTHON", "PERL", "RUBY", "GIT_SSH", "LESSOPEN"];
+    let ends = ["_OPTIONS", "_OPTS", "_COMMAND", "ASKPASS", "PAGER", "EDITOR"];
+    lists("PATH ENV SHELL IFS PS0 PS1 PS2 PS4 RANDOM SRANDOM SECONDS OPTIND HISTCMD", name)
+        || starts.iter().any(|start| name.starts_with(start))
+        || ends.iter().any(|end| name.ends_with(end))
 }

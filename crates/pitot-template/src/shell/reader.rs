@@ -1,51 +1,46 @@
-//! The cursor that `grammar` and `words` read a script with, and here-documents.
+//! Reads a script's commands and their redirections.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::tree::{Part, Placement, Quoting, Refusal, Result, Script, Token, Word, is_harmless};
+use super::tree::{CLOSERS, OPENERS, word_of};
+use super::tree::{Command, Part, Redirect, Refusal, Result, Script, Token, UNKNOWN, Word, spell};
+use super::words::{METACHARACTERS, Placement, Quoting};
 use crate::limits;
 
-pub struct Reader<'a> {
+#[derive(Default)]
+pub struct Reader {
     pub tokens: Vec<Token>,
     pub at: usize,
-    pub texts: &'a [&'a str],
+    /// What surrounds each piece that a reference to a variable can stand for.
+    pub placements: HashMap<usize, Placement>,
+    /// The delimiters of the here-documents in which bash expands nothing.
+    delimiters: Vec<String>,
     /// Here-documents whose bodies start on the next line.
-    pub pending: Vec<Heredoc>,
-    pub in_backticks: bool,
-    placements: HashMap<usize, Placement>,
+    pending: Vec<Heredoc>,
     depth: usize,
 }
 
-pub struct Heredoc {
-    pub delimiter: String,
-    pub quoted: bool,
-    pub strips_tabs: bool,
-    pub body: Rc<OnceCell<Word>>,
+struct Heredoc {
+    delimiter: String,
+    is_quoted: bool,
+    strips_tabs: bool,
+    body: Rc<OnceCell<Word>>,
 }
 
-/// Reads a whole script, and tells what surrounds each piece of outside text.
-pub fn read(tokens: Vec<Token>, texts: &[&str], depth: usize) -> Result<(Script, HashMap<usize, Placement>)> {
-    let mut reader =
-        Reader { tokens, at: 0, texts, pending: Vec::new(), in_backticks: false, placements: HashMap::new(), depth };
-    Ok((reader.whole_script()?, reader.placements))
-}
-
-impl Reader<'_> {
-    pub fn peek(&self) -> Option<Token> {
-        self.tokens.get(self.at).copied()
+impl Reader {
+    pub fn new(tokens: Vec<Token>) -> Self {
+        Self { tokens, ..Self::default() }
     }
 
-    pub fn char_at(&self, ahead: usize) -> Option<char> {
-        match self.tokens.get(self.at + ahead)? {
-            Token::Char(character) => Some(*character),
-            Token::Data(_) => None,
-        }
+    /// The character so far ahead, or `UNKNOWN` for outside text.
+    pub fn peek(&self, ahead: usize) -> Option<char> {
+        self.tokens.get(self.at + ahead).map(|token| Part::Token(*token).char().unwrap_or(UNKNOWN))
     }
 
     pub fn sees(&self, text: &str) -> bool {
-        text.chars().enumerate().all(|(ahead, character)| self.char_at(ahead) == Some(character))
+        text.chars().enumerate().all(|(ahead, character)| self.peek(ahead) == Some(character))
     }
 
     pub fn eat(&mut self, text: &str) -> bool {
@@ -54,26 +49,22 @@ impl Reader<'_> {
         seen
     }
 
-    pub fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> String {
-        let taken: String =
-            (0..).map_while(|ahead| self.char_at(ahead).filter(|character| wanted(*character))).collect();
-        self.at += taken.chars().count();
-        taken
-    }
-
-    /// Nothing can be assured of a script that cannot be read.
-    pub fn unreadable<T>(&self, fault: &str) -> Result<T> {
-        let message = format!("the script has {fault}, so its outside text cannot be placed safely");
-        Err(Refusal { piece: None, message })
+    /// Takes the tokens up to the first that is not wanted.
+    pub fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> Vec<Token> {
+        let start = self.at;
+        while self.peek(0).is_some_and(&wanted) {
+            self.at += 1;
+        }
+        self.tokens[start..self.at].to_vec()
     }
 
     pub fn expect(&mut self, closer: &str) -> Result<()> {
-        if self.eat(closer) { Ok(()) } else { self.unreadable(&format!("no closing `{closer}` where one is due")) }
+        if self.eat(closer) { Ok(()) } else { Err(Refusal::Unreadable(format!("no closing `{closer}`"))) }
     }
 
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth >= limits::SHELL_DEPTH {
-            return self.unreadable(&format!("more than {} levels of nesting", limits::SHELL_DEPTH));
+            return Err(Refusal::Unreadable(format!("more than {} levels of nesting", limits::SHELL_DEPTH)));
         }
         self.depth += 1;
         let outcome = read(self);
@@ -83,45 +74,26 @@ impl Reader<'_> {
 
     /// Reads `tokens` in place of the rest, as bash does with backticks and here-documents.
     pub fn within<T>(&mut self, tokens: Vec<Token>, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        use std::mem::{replace, take};
-        let outer = (replace(&mut self.tokens, tokens), take(&mut self.at), take(&mut self.pending), self.in_backticks);
+        let outer_tokens = std::mem::replace(&mut self.tokens, tokens);
+        let outer_at = std::mem::take(&mut self.at);
         let outcome = self.nested(read);
-        (self.tokens, self.at, self.pending, self.in_backticks) = outer;
+        self.tokens = outer_tokens;
+        self.at = outer_at;
         outcome
-    }
-
-    /// Takes the next token as it is.
-    pub fn take(&mut self, word: &mut Word, quoting: Quoting) {
-        let Some(token) = self.peek() else { return };
-        if let Token::Data(piece) = token {
-            self.place(piece, quoting, false);
-        }
-        word.push(Part::Token(token));
-        self.at += 1;
-    }
-
-    pub fn place(&mut self, piece: usize, quoting: Quoting, absorbs: bool) {
-        self.placements.entry(piece).or_insert(Placement { quoting, absorbs });
-    }
-
-    /// Marks the piece to be written into the script itself, if `fits` allows that.
-    pub fn paste(&mut self, piece: usize, fits: fn(&str) -> bool, place: &str) -> Result<()> {
-        self.placements.insert(piece, Placement { quoting: Quoting::Pasted, absorbs: false });
-        if fits(self.texts[piece]) { Ok(()) } else { Err(Refusal::at(piece, place)) }
     }
 
     /// Skips blanks and a comment, but no line's end.
     pub fn skip_blanks(&mut self) {
         while self.eat(" ") || self.eat("\t") || self.eat("\\\n") {}
         if self.sees("#") {
-            while self.peek().is_some() && !self.sees("\n") {
+            while self.peek(0).is_some_and(|next| next != '\n') {
                 self.take(&mut Word::new(), Quoting::Double);
             }
         }
     }
 
     /// Skips lines' ends too, and reads the here-documents that follow them.
-    pub fn skip_lines(&mut self) -> Result<()> {
+    fn skip_lines(&mut self) -> Result<()> {
         self.skip_blanks();
         while self.eat("\n") {
             for heredoc in std::mem::take(&mut self.pending) {
@@ -134,51 +106,159 @@ impl Reader<'_> {
     }
 
     fn heredoc(&mut self, heredoc: &Heredoc) -> Result<Word> {
-        let mut body = Vec::new();
-        while self.peek().is_some() {
+        let mut body: Vec<Token> = Vec::new();
+        while self.peek(0).is_some() {
             self.take_while(|character| heredoc.strips_tabs && character == '\t');
-            let line = self.line(!heredoc.quoted);
+            let line = self.take_while(|character| character != '\n');
+            self.eat("\n");
             if line.iter().copied().eq(heredoc.delimiter.chars().map(Token::Char)) {
+                if !heredoc.is_quoted && body.ends_with(&[Token::Char('\\'), Token::Char('\n')]) {
+                    return Err(Refusal::Unreadable("a here-document that ends in a backslash".to_owned()));
+                }
                 break;
-            }
-            if heredoc.quoted {
-                self.paste_line(&line, &heredoc.delimiter)?;
             }
             body.extend(line.into_iter().chain([Token::Char('\n')]));
         }
-        match heredoc.quoted {
-            true => Ok(body.into_iter().map(Part::Token).collect()),
-            false => self.within(body, |reader| reader.double_quoted(false)),
+        if heredoc.is_quoted {
+            self.delimiters.push(heredoc.delimiter.clone());
+            return Ok(body.into_iter().map(Part::Token).collect());
         }
+        self.within(body, |reader| reader.double_quoted(false))
     }
 
-    fn line(&mut self, joins_lines: bool) -> Vec<Token> {
-        let mut line = Vec::new();
-        while let Some(token) = self.peek().filter(|_| !self.eat("\n")) {
-            if joins_lines && self.eat("\\\\") {
-                line.extend([token; 2]);
-            } else if !(joins_lines && self.eat("\\\n")) {
-                line.push(token);
-                self.at += 1;
+    /// Whether the line could end a here-document in which bash expands nothing.
+    pub fn ends_heredoc(&self, line: &str) -> bool {
+        // Within `$(…)`, bash also ends one at a delimiter that a `)` follows.
+        let mut rests =
+            self.delimiters.iter().filter_map(|end| line.trim_start_matches('\t').strip_prefix(end.as_str()));
+        rests.any(|rest| rest.is_empty() || rest.contains(')'))
+    }
+
+    /// Reads to the end or, in a substitution, to the `)` that closes it.
+    pub fn script(&mut self, is_substitution: bool) -> Result<Script> {
+        let mut script = Script::new();
+        let mut subshells = 0;
+        loop {
+            self.skip_lines()?;
+            if self.peek(0).is_none() || (is_substitution && subshells == 0 && self.sees(")")) {
+                return self.expect(if is_substitution { ")" } else { "" }).map(|()| script);
             }
-        }
-        line
-    }
-
-    fn paste_line(&mut self, line: &[Token], delimiter: &str) -> Result<()> {
-        let (mut text, mut last) = (String::new(), None);
-        for token in line {
-            match *token {
-                Token::Char(character) => text.push(character),
-                Token::Data(piece) => {
-                    self.paste(piece, is_harmless, "in a here-document with a quoted delimiter")?;
-                    text.push_str(self.texts[piece]);
-                    last = Some(piece);
+            if self.eat(";;&") || self.eat(";;") || self.eat(";&") {
+                self.skip_lines()?;
+                if !self.sees_keyword("esac") {
+                    script.push(self.patterns()?);
                 }
+            } else if !(self.eat("||") || self.eat("&&") || self.eat(";")) {
+                subshells += i32::from(self.sees_keyword("(")) - i32::from(self.sees(")"));
+                let mut command = self.nested(Self::command)?;
+                command.pipes = !self.sees("||") && (self.eat("|&") || self.eat("|"));
+                script.push(command);
             }
         }
-        // Within `$(…)`, bash also ends a here-document at a delimiter that a `)` follows.
-        let ends = text.strip_prefix(delimiter).is_some_and(|rest| rest.is_empty() || rest.contains(')'));
-        last.filter(|_| ends).map_or(Ok(()), |piece| Err(Refusal::at(piece, "where it would end its here-document")))
+    }
+
+    fn sees_keyword(&self, keyword: &str) -> bool {
+        if METACHARACTERS.contains(keyword) {
+            return self.sees(keyword) && !self.sees("&>") && !self.sees("((");
+        }
+        self.sees(keyword) && self.peek(keyword.len()).is_none_or(|next| METACHARACTERS.contains(next))
+    }
+
+    fn eat_keyword(&mut self, keywords: &'static str) -> Option<Word> {
+        let keyword = keywords.split(' ').find(|keyword| self.sees_keyword(keyword))?;
+        self.eat(keyword).then(|| word_of(keyword))
+    }
+
+    fn command(&mut self) -> Result<Command> {
+        let mut command = Command::default();
+        let start = self.at;
+        let mut takes_words = true;
+        if self.eat_keyword("case").is_some() {
+            return self.patterns();
+        } else if let Some(opener) = self.eat_keyword(OPENERS) {
+            return Ok(Command { words: vec![opener], ..command });
+        } else if let Some(closer) = self.eat_keyword(CLOSERS) {
+            command.words.push(closer);
+            takes_words = false;
+        } else if self.sees_keyword("[[") {
+            command.words = self.words_before("]]")?;
+            takes_words = false;
+        }
+        loop {
+            self.skip_blanks();
+            let names_function = matches!(&command.words[..], [keyword, _] if spell(keyword) == "function");
+            let ends = self.at > start && self.peek(0).is_none_or(|next| "\n;&|)".contains(next));
+            if let Some(redirect) = self.redirect()? {
+                command.redirects.push(redirect);
+            } else if !takes_words || ends || (names_function && !self.sees("()")) {
+                return Ok(command);
+            } else if self.eat("((") {
+                // After `for`, or as the argument of a command that does nothing.
+                command.words.resize_with(1, || word_of(":"));
+                command.words.push(vec![self.arithmetic()?]);
+                takes_words = false;
+            } else if self.eat("()") {
+                return Ok(Command {
+                    words: vec![word_of("function"), command.words.pop().unwrap_or_default()],
+                    ..command
+                });
+            } else {
+                command.words.push(self.word()?);
+            }
+        }
+    }
+
+    /// The words up to the next branch of a `case`, as a command of that name.
+    fn patterns(&mut self) -> Result<Command> {
+        let mut words = self.words_before(")")?;
+        words.insert(0, word_of("case"));
+        Ok(Command { words, ..Command::default() })
+    }
+
+    /// Reads words, and skips the operators between them, up to and including the `closer`.
+    fn words_before(&mut self, closer: &'static str) -> Result<Vec<Word>> {
+        let mut words = Vec::new();
+        loop {
+            self.skip_lines()?;
+            if self.eat_keyword(closer).is_some() {
+                return Ok(words);
+            }
+            if self.peek(0).is_some_and(|next| METACHARACTERS.contains(next)) && !self.sees_process() {
+                self.at += 1;
+            } else {
+                words.push(self.word()?);
+            }
+        }
+    }
+
+    fn redirect(&mut self) -> Result<Option<Redirect>> {
+        const OPERATORS: [&str; 12] = ["<<<", "<<-", "<<", "<&", "<>", "<", "&>>", "&>", ">&", ">>", ">|", ">"];
+        let start = self.at;
+        self.take_while(|character| character.is_ascii_digit());
+        let is_substitution = self.sees_process();
+        let Some(operator) = OPERATORS.into_iter().find(|operator| !is_substitution && self.eat(operator)) else {
+            self.at = start;
+            return Ok(None);
+        };
+        self.skip_blanks();
+        let start = self.at;
+        let word = self.word()?;
+        if let Some(piece) = word.iter().find_map(Part::piece).filter(|_| matches!(operator, "<<" | "<<-")) {
+            return Err(Refusal::Misplaced(piece, "in a here-document's delimiter".to_owned()));
+        }
+        Ok(Some(match operator {
+            "<<" | "<<-" => {
+                let body = Rc::new(OnceCell::new());
+                let is_quoted = self.at - start != word.len();
+                let strips_tabs = operator == "<<-";
+                self.pending.push(Heredoc { delimiter: spell(&word), is_quoted, strips_tabs, body: body.clone() });
+                Redirect::Text(body)
+            }
+            "<<<" => Redirect::Text(Rc::new(word.into())),
+            "<&" | ">&" => Redirect::Descriptor(word),
+            "<" => Redirect::From(word),
+            "<>" => return Err(Refusal::Unreadable("`<>`".to_owned())),
+            _ => Redirect::To(word),
+        }))
     }
 }

@@ -11,72 +11,37 @@ pub enum Token {
     Data(usize),
 }
 
-/// What surrounds a piece of outside text.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Quoting {
-    Bare,
-    /// Also a here-document or a comment.
-    Double,
-    Single,
-    /// `$'…'`
-    AnsiC,
-    /// A place where bash expands no reference, so that only harmless text can stand there.
-    Pasted,
-}
-
-#[derive(Clone, Copy)]
-pub struct Placement {
-    pub quoting: Quoting,
-    /// The `$` or `\` before it would break the reference, so it moves into the variable's value.
-    pub absorbs: bool,
-}
-
 /// A word with its quotes removed.
 pub type Word = Vec<Part>;
 
+#[rustfmt::skip]
 pub enum Part {
     Token(Token),
-    Parameter(Box<Parameter>),
+    /// The operand is the default, pattern or subscript. Bash `splits` a value that is not quoted.
+    Variable { name: String, operand: Word, splits: bool },
     /// `$(…)`, backticks or `<(…)`.
-    Substitution(Script),
+    Output { script: Script, splits: bool },
+    /// `>(…)`
+    Consumer(Script),
+    /// Whatever bash evaluates as it does arithmetic.
     Arithmetic(Word),
-    /// The `(…)` of an array's assignment.
-    Array(Vec<Word>),
 }
 
-#[derive(Default)]
-pub struct Parameter {
-    pub name: String,
-    /// The default, pattern, subscript and so on.
-    pub operand: Word,
-    /// `${!name}` and `${name@P}` read the value as syntax.
-    pub evaluated: bool,
-    /// `${name[@]}`
-    pub spread: bool,
-}
-
-/// Pipelines.
-pub type Script = Vec<Vec<Command>>;
+/// Commands in the order in which they are written. A reserved word such as `if` or `done` is a command of its own.
+pub type Script = Vec<Command>;
 
 #[derive(Default)]
 pub struct Command {
-    pub kind: Kind,
     pub words: Vec<Word>,
-    pub body: Script,
     pub redirects: Vec<Redirect>,
+    /// Whether the next command reads its output.
+    pub pipes: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Kind {
-    Simple,
-    /// `[[ … ]]`
-    Test,
-    /// `for` or `select`: the first word names the variable that takes the others.
-    Loop,
-    /// Any other compound command. Its words are only expanded.
-    #[default]
-    Group,
-}
+/// Reserved words and operators after which a command starts.
+pub const OPENERS: &str = "( { ! & if then elif else while until do time";
+/// Those that end a compound command, and take its redirections.
+pub const CLOSERS: &str = ") } fi done esac";
 
 pub enum Redirect {
     /// A here-string, or a here-document, whose body is read later than its command.
@@ -87,97 +52,49 @@ pub enum Redirect {
     Descriptor(Word),
 }
 
-pub struct Refusal {
-    pub piece: Option<usize>,
-    pub message: String,
+pub enum Refusal {
+    /// The reader does not understand something that the script has.
+    Unreadable(String),
+    /// This piece may not stand in that place.
+    Misplaced(usize, String),
 }
 
 pub type Result<T> = std::result::Result<T, Refusal>;
 
-impl Refusal {
-    pub fn at(piece: usize, place: &str) -> Self {
-        let message = format!(
-            "outside text stands {place}, so it could run as code; \
-             pass it through `env:` and read it there as data, or mark it `| safe` if you trust it"
-        );
-        Self { piece: Some(piece), message }
+/// Stands in a spelled word for all that is not the author's literal text.
+pub const UNKNOWN: char = '\0';
+
+impl Part {
+    pub fn char(&self) -> Option<char> {
+        if let Self::Token(Token::Char(character)) = self { Some(*character) } else { None }
+    }
+
+    pub fn piece(&self) -> Option<usize> {
+        if let Self::Token(Token::Data(piece)) = self { Some(*piece) } else { None }
     }
 }
 
-/// Text that has no meaning of its own to a shell, wherever it stands in an argument.
-pub fn is_harmless(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./:=@%+,-".contains(&byte))
+/// One character for each part.
+pub fn spell(word: &[Part]) -> String {
+    word.iter().map(|part| part.char().unwrap_or(UNKNOWN)).collect()
 }
 
-pub fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+pub fn word_of(text: &str) -> Word {
+    text.chars().map(Token::Char).map(Part::Token).collect()
 }
 
 pub fn is_name_char(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '_'
 }
 
-impl Token {
-    pub fn piece(self) -> Option<usize> {
-        match self {
-            Self::Data(piece) => Some(piece),
-            Self::Char(_) => None,
-        }
-    }
+/// The name in `name=value`, `name+=value` or `name[subscript]=value`.
+pub fn assigned_name(spelled: &str) -> Option<&str> {
+    let (name, rest) = spelled.split_at(spelled.find(|character| !is_name_char(character))?);
+    let assigns = rest.starts_with('=') || rest.starts_with("+=") || (rest.starts_with('[') && rest.contains('='));
+    (assigns && !name.is_empty()).then_some(name)
 }
 
-impl Part {
-    pub fn char(&self) -> Option<char> {
-        match self {
-            Self::Token(Token::Char(character)) => Some(*character),
-            _ => None,
-        }
-    }
-
-    pub fn piece(&self) -> Option<usize> {
-        match self {
-            Self::Token(token) => token.piece(),
-            _ => None,
-        }
-    }
-}
-
-impl From<char> for Part {
-    fn from(character: char) -> Self {
-        Self::Token(Token::Char(character))
-    }
-}
-
-/// The word's text, if it is all the author's and has no expansion.
-pub fn literal(word: &[Part]) -> Option<String> {
-    word.iter().map(Part::char).collect()
-}
-
-/// `name=value`, `name+=value` or `name[subscript]=value`; in an array's `(…)`, the name is empty.
-pub struct Assignment<'a> {
-    pub name: String,
-    pub subscript: &'a [Part],
-    pub value: &'a [Part],
-}
-
-impl<'a> Assignment<'a> {
-    pub fn of(word: &'a [Part]) -> Option<Self> {
-        let name: String =
-            word.iter().map_while(|part| part.char().filter(|character| is_name_char(*character))).collect();
-        let rest = &word[name.len()..];
-        let after_sign = |rest: &'a [Part]| match rest {
-            [sign, value @ ..] if sign.char() == Some('=') => Some(value),
-            [plus, sign, value @ ..] if (plus.char(), sign.char()) == (Some('+'), Some('=')) => Some(value),
-            _ => None,
-        };
-        if rest.first()?.char() != Some('[') {
-            return Some(Self { value: after_sign(rest).filter(|_| !name.is_empty())?, name, subscript: &[] });
-        }
-        let mut depth = 0;
-        let end = rest.iter().position(|part| {
-            depth += i32::from(part.char() == Some('[')) - i32::from(part.char() == Some(']'));
-            depth == 0
-        })?;
-        Some(Self { name, subscript: &rest[1..end], value: after_sign(&rest[end + 1..])? })
-    }
+/// Whether the list, whose items are separated by blanks, has the item.
+pub fn lists(list: &str, item: &str) -> bool {
+    list.contains(item) && list.split_whitespace().any(|listed| listed == item)
 }

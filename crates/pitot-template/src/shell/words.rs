@@ -1,137 +1,126 @@
-//! Words: quotes, escapes and expansions.
+//! Reads a script's words: quotes, escapes and expansions.
 
 use super::reader::Reader;
-use super::tree::{
-    Assignment, Parameter, Part, Quoting, Refusal, Result, Token, Word, is_digits, is_harmless, is_name_char,
-};
-
-/// Where a word stands, which decides whether a `[` opens a subscript, in which blanks do not end the word.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Position {
-    Argument,
-    BeforeCommand,
-    InArray,
-}
+use super::tree::{Part, Refusal, Result, Token, Word, is_name_char, word_of};
 
 pub const METACHARACTERS: &str = " \t\n;&|<>()";
 
-impl Reader<'_> {
-    pub fn word(&mut self, position: Position) -> Result<Word> {
-        let (mut word, start) = (Word::new(), self.at);
-        while self.peek().is_some() {
-            let last = word.last().and_then(Part::char);
-            match self.char_at(0) {
-                Some('<' | '>') if self.eat("<(") || self.eat(">(") => word.push(self.substitution()?),
-                Some('(') if Assignment::of(&word).is_some_and(|assignment| assignment.value.is_empty()) => {
-                    word.push(self.nested(Self::array)?);
+/// What surrounds a piece of outside text.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quoting {
+    Bare,
+    /// Also a here-document or a comment.
+    Double,
+    Single,
+    /// `$'…'`
+    AnsiC,
+}
+
+#[derive(Clone, Copy)]
+pub struct Placement {
+    pub quoting: Quoting,
+    /// The `$` or `\` before it would break the reference, so it moves into the variable's value.
+    pub absorbs: bool,
+}
+
+impl Reader {
+    pub fn sees_process(&self) -> bool {
+        self.sees("<(") || self.sees(">(")
+    }
+
+    pub fn word(&mut self) -> Result<Word> {
+        let mut word = Word::new();
+        let start = self.at;
+        while let Some(next) = self.peek(0) {
+            match next {
+                '<' if self.eat("<(") => {
+                    word.extend(word_of("/dev/fd/"));
+                    word.push(Part::Output { script: self.script(true)?, splits: false });
                 }
-                Some('(') if last.is_some_and(|last| "?*+@!".contains(last)) => self.bracketed(&mut word, '(', ')')?,
-                Some('[') if opens_subscript(&word, position) => self.bracketed(&mut word, '[', ']')?,
-                Some(character) if METACHARACTERS.contains(character) => break,
+                '>' if self.eat(">(") => word.push(Part::Consumer(self.script(true)?)),
+                // The elements of an array, or the choices of a pattern.
+                '(' if word.last().and_then(Part::char).is_some_and(|last| "=?*+@!".contains(last)) => {
+                    self.take(&mut word, Quoting::Bare);
+                    word.extend(self.until(')')?);
+                }
+                _ if METACHARACTERS.contains(next) => break,
                 _ => self.unquoted(&mut word)?,
             }
         }
         if self.at == start {
-            return self
-                .unreadable(&self.char_at(0).map_or("an early end".to_owned(), |stray| format!("a stray {stray:?}")));
+            let fault = self.peek(0).map_or("an early end".to_owned(), |stray| format!("a stray {stray:?}"));
+            return Err(Refusal::Unreadable(fault));
         }
-        self.paste_ranges(start)?;
+        // Bash expands `{1..n}` before any variable.
+        for window in self.tokens[start..self.at].windows(4) {
+            use Token::{Char, Data};
+            if let [Char('{'), Data(piece), Char('.'), Char('.')] | [Char('.'), Char('.'), Data(piece), Char('}')] =
+                window
+            {
+                self.placements.remove(piece);
+            }
+        }
         Ok(word)
     }
 
-    /// Bash expands `{1..n}` before any variable.
-    fn paste_ranges(&mut self, start: usize) -> Result<()> {
-        use Token::{Char, Data};
-        let bounds = self.tokens[start..self.at].windows(4).filter_map(|window| match *window {
-            [Char('{'), Data(piece), Char('.'), Char('.')] | [Char('.'), Char('.'), Data(piece), Char('}')] => {
-                Some(piece)
-            }
-            _ => None,
-        });
-        let mut numbers = bounds.filter(|piece| is_digits(self.texts[*piece])).collect::<Vec<_>>().into_iter();
-        numbers.try_for_each(|piece| self.paste(piece, is_digits, "in a range"))
-    }
-
-    fn array(&mut self) -> Result<Part> {
-        self.expect("(")?;
-        let mut elements = Vec::new();
-        loop {
-            self.skip_lines()?;
-            if self.eat(")") {
-                return Ok(Part::Array(elements));
-            }
-            elements.push(self.word(Position::InArray)?);
+    /// Takes the next token as it is.
+    pub fn take(&mut self, word: &mut Word, quoting: Quoting) {
+        let Some(&token) = self.tokens.get(self.at) else { return };
+        if let Token::Data(piece) = token {
+            self.placements.entry(piece).or_insert(Placement { quoting, absorbs: false });
         }
+        word.push(Part::Token(token));
+        self.at += 1;
     }
 
-    fn bracketed(&mut self, word: &mut Word, open: char, close: char) -> Result<()> {
+    /// Takes the character after a backslash.
+    fn escaped(&mut self, word: &mut Word) -> Result<()> {
+        if let Some(&Token::Data(piece)) = self.tokens.get(self.at) {
+            return Err(Refusal::Misplaced(piece, "after a backslash".to_owned()));
+        }
         self.take(word, Quoting::Bare);
-        word.extend(self.until(open, close, false)?);
-        word.push(close.into());
         Ok(())
     }
 
-    /// Reads up to the `close` that matches an `open` just read, and skips it.
-    fn until(&mut self, open: char, close: char, pastes_digits: bool) -> Result<Word> {
+    /// Reads up to the `close` that ends a bracket just read, and skips it. Bash lets all but braces nest.
+    fn until(&mut self, close: char) -> Result<Word> {
         self.nested(|reader| {
-            let (mut word, mut depth) = (Word::new(), 1);
-            loop {
-                match reader.peek() {
-                    None => return reader.unreadable(&format!("an unclosed `{open}`")),
-                    Some(Token::Char(character)) if character == open => depth += 1,
-                    Some(Token::Char(character)) if character == close => depth -= 1,
-                    Some(Token::Data(piece)) if pastes_digits => reader.paste(piece, is_digits, ARITHMETIC)?,
-                    Some(_) => {}
-                }
-                if depth == 0 {
-                    reader.at += 1;
-                    return Ok(word);
-                }
+            let mut word = Word::new();
+            let mut depth = 0;
+            while let Some(next) = reader.peek(0).filter(|next| depth > 0 || *next != close) {
+                depth += i32::from(matches!((next, close), ('(', ')') | ('[', ']'))) - i32::from(next == close);
                 reader.unquoted(&mut word)?;
+                if close == ')' && next.is_ascii_whitespace() {
+                    reader.skip_blanks();
+                }
             }
+            reader.expect(&close.to_string()).map(|()| word)
         })
     }
 
     /// Reads one character, quotation or expansion.
     fn unquoted(&mut self, word: &mut Word) -> Result<()> {
-        match self.char_at(0) {
+        match self.peek(0) {
             Some('\\') if self.eat("\\\n") => {}
-            Some('\\') => {
-                self.at += 1;
-                self.refuse_data("after a backslash")?;
-                self.take(word, Quoting::Bare);
-            }
-            Some('\'') => self.single_quoted(word, Quoting::Single)?,
-            Some('$') if self.sees("$'") => {
-                self.at += 1;
-                self.single_quoted(word, Quoting::AnsiC)?;
-            }
+            Some('\\') if self.eat("\\") => self.escaped(word)?,
+            Some('\'') if self.eat("'") => self.single_quoted(word, Quoting::Single)?,
+            Some('$') if self.eat("$'") => self.single_quoted(word, Quoting::AnsiC)?,
             Some('"' | '$') if self.eat("\"") || self.eat("$\"") => word.extend(self.double_quoted(true)?),
-            Some('$') => self.dollar(word, Quoting::Bare)?,
-            Some('`') => word.push(self.backticks(false)?),
+            Some('$' | '`') => self.expansion(word, Quoting::Bare)?,
             _ => self.take(word, Quoting::Bare),
         }
         Ok(())
     }
 
-    fn refuse_data(&self, place: &str) -> Result<()> {
-        match self.peek() {
-            Some(Token::Data(piece)) => Err(Refusal::at(piece, place)),
-            _ => Ok(()),
-        }
-    }
-
     fn single_quoted(&mut self, word: &mut Word, quoting: Quoting) -> Result<()> {
-        self.at += 1;
-        while self.peek().is_some() && !self.sees("'") {
-            if quoting == Quoting::AnsiC && self.eat("\\") {
-                self.refuse_data("after a backslash")?;
-                if self.eat("n") {
-                    word.push('\n'.into());
-                    continue;
-                }
+        while self.peek(0).is_some_and(|next| next != '\'') {
+            if quoting == Quoting::AnsiC && self.eat("\\n") {
+                word.extend(word_of("\n"));
+            } else if quoting == Quoting::AnsiC && self.eat("\\") {
+                self.escaped(word)?;
+            } else {
+                self.take(word, quoting);
             }
-            self.take(word, quoting);
         }
         self.expect("'")
     }
@@ -139,148 +128,102 @@ impl Reader<'_> {
     /// Reads to the closing quote or, in a here-document, to the end.
     pub fn double_quoted(&mut self, is_closed: bool) -> Result<Word> {
         let mut word = Word::new();
-        while self.peek().is_some() && !(is_closed && self.sees("\"")) {
-            match (self.char_at(0), self.char_at(1)) {
-                (Some('\\'), Some('\n')) => self.at += 2,
-                (Some('\\'), Some(escaped)) if "$`\\".contains(escaped) || (is_closed && escaped == '"') => {
-                    self.at += 1;
-                    self.take(&mut word, Quoting::Double);
-                }
-                (Some('\\'), _) => self.lone_sign(&mut word, Quoting::Double)?,
-                (Some('$'), _) => self.dollar(&mut word, Quoting::Double)?,
-                (Some('`'), _) => word.push(self.backticks(is_closed)?),
+        while let Some(next) = self.peek(0).filter(|next| !is_closed || *next != '"') {
+            match (next, self.peek(1)) {
+                ('\\', Some('\n')) => self.at += 2,
+                ('\\', Some('$' | '`' | '\\' | '"')) if self.eat("\\") => self.escaped(&mut word)?,
+                ('\\' | '$' | '`', _) => self.expansion(&mut word, Quoting::Double)?,
                 _ => self.take(&mut word, Quoting::Double),
             }
         }
-        if is_closed {
-            self.expect("\"")?;
-        }
-        Ok(word)
+        self.expect(if is_closed { "\"" } else { "" }).map(|()| word)
     }
 
-    /// A `$` or `\` that stands for itself.
-    fn lone_sign(&mut self, word: &mut Word, quoting: Quoting) -> Result<()> {
-        self.take(word, quoting);
-        match self.peek() {
-            Some(Token::Data(piece)) if self.in_backticks => {
-                return Err(Refusal::at(piece, "after a `$` or `\\` within backticks"));
+    /// Reads what a `$` or a backtick starts, or a `$` or `\` that stands for itself.
+    fn expansion(&mut self, word: &mut Word, quoting: Quoting) -> Result<()> {
+        let splits = quoting == Quoting::Bare;
+        if self.eat("`") {
+            let inner = self.take_while(|character| !"`\\".contains(character));
+            if !self.eat("`") {
+                return Err(Refusal::Unreadable("backticks that hold a backslash or never end".to_owned()));
             }
-            Some(Token::Data(piece)) => self.place(piece, quoting, true),
-            _ => {}
+            word.push(Part::Output { script: self.within(inner, |reader| reader.script(false))?, splits });
+        } else if self.eat("$((") {
+            word.push(self.arithmetic()?);
+        } else if self.eat("$[") {
+            word.push(self.evaluated(']')?);
+        } else if self.eat("$(") {
+            word.push(Part::Output { script: self.script(true)?, splits });
+        } else if self.eat("${") {
+            word.push(self.braced_variable(splits)?);
+        } else if self.peek(1).is_some_and(|next| is_name_char(next) || "@*#?$!-".contains(next)) && self.eat("$") {
+            word.push(Part::Variable { name: self.variable_name(), operand: Word::new(), splits });
+        } else {
+            self.take(word, quoting);
+            if let Some(&Token::Data(piece)) = self.tokens.get(self.at) {
+                self.placements.insert(piece, Placement { quoting, absorbs: true });
+            }
         }
         Ok(())
     }
 
-    fn dollar(&mut self, word: &mut Word, quoting: Quoting) -> Result<()> {
-        let Some(next) = self.char_at(1).filter(|next| is_name_char(*next) || "([{@*#?$!-".contains(*next)) else {
-            return self.lone_sign(word, quoting);
+    fn variable_name(&mut self) -> String {
+        let length = match self.peek(0) {
+            Some('0'..='9' | '@' | '*' | '#' | '?' | '$' | '!' | '-') => 1,
+            _ => (0..).take_while(|ahead| self.peek(*ahead).is_some_and(is_name_char)).count(),
         };
-        self.at += 1;
-        let part = match next {
-            '(' if self.sees_arithmetic() => self.arithmetic()?,
-            '(' if self.eat("(") => self.substitution()?,
-            '[' if self.eat("[") => Part::Arithmetic(self.until('[', ']', true)?),
-            '{' if self.eat("{") => Part::Parameter(Box::new(self.nested(|reader| reader.parameter(quoting))?)),
-            _ => Part::Parameter(Box::new(Parameter { name: self.parameter_name(false), ..Parameter::default() })),
-        };
-        word.push(part);
-        Ok(())
+        let name = (0..length).filter_map(|ahead| self.peek(ahead)).collect();
+        self.at += length;
+        name
     }
 
-    fn parameter_name(&mut self, in_braces: bool) -> String {
-        match self.char_at(0) {
-            Some(first) if is_name_char(first) && (in_braces || !first.is_ascii_digit()) => {
-                self.take_while(is_name_char)
-            }
-            Some(special) if special.is_ascii_digit() || "@*#?$!-".contains(special) => {
-                self.at += 1;
-                special.into()
-            }
-            _ => String::new(),
-        }
-    }
-
-    /// Whether `((` opens arithmetic here, and not two subshells.
-    pub fn sees_arithmetic(&self) -> bool {
-        let mut depth = 0;
-        let closes = |token: &Token| {
-            depth += i32::from(*token == Token::Char('(')) - i32::from(*token == Token::Char(')'));
-            depth == 0
-        };
-        self.sees("((")
-            && self.tokens[self.at + 1..]
-                .iter()
-                .position(closes)
-                .is_some_and(|close| self.char_at(close + 2) == Some(')'))
-    }
-
+    /// Reads what follows `((`.
     pub fn arithmetic(&mut self) -> Result<Part> {
-        self.at += 2;
-        let inner = self.until('(', ')', true)?;
-        self.expect(")").map(|()| Part::Arithmetic(inner))
+        let part = self.evaluated(')')?;
+        self.expect(")").map(|()| part)
+    }
+
+    fn evaluated(&mut self, close: char) -> Result<Part> {
+        let inner = self.until(close)?;
+        self.paste(&inner);
+        Ok(Part::Arithmetic(inner))
+    }
+
+    /// Has the word's outside text written into the script itself, which only a plain word may be.
+    fn paste(&mut self, word: &[Part]) {
+        for piece in word.iter().filter_map(Part::piece) {
+            self.placements.remove(&piece);
+        }
     }
 
     /// Reads what follows `${`.
-    fn parameter(&mut self, quoting: Quoting) -> Result<Parameter> {
-        let has_prefix = self.char_at(1) != Some('}');
-        let (indirect, measured) = (has_prefix && self.eat("!"), has_prefix && self.eat("#"));
-        let mut parameter = Parameter { name: self.parameter_name(true), ..Parameter::default() };
-        self.refuse_data("in a variable's name")?;
-        parameter.spread = self.eat("[@]") || self.eat("[*]");
-        parameter.evaluated = (indirect && !parameter.spread) || self.sees("@P");
-        if measured {
-            parameter.name.insert(0, '#');
+    fn braced_variable(&mut self, splits: bool) -> Result<Part> {
+        let is_indirect = !self.sees("!}") && self.eat("!");
+        let is_length = !self.sees("#}") && self.eat("#");
+        let name = self.variable_name();
+        let is_whole_array = self.eat("[@]") || self.eat("[*]");
+        let mut operand = Word::new();
+        if (is_indirect && !is_whole_array) || self.sees("@P") {
+            let value = Part::Variable { name: name.clone(), operand: Word::new(), splits };
+            operand.push(Part::Arithmetic(vec![value]));
         }
         if self.eat("[") {
-            parameter.operand.push(Part::Arithmetic(self.until('[', ']', true)?));
+            operand.push(self.evaluated(']')?);
         }
-        if self.sees(":") && !self.char_at(1).is_some_and(|next| "-=?+".contains(next)) {
-            parameter.operand.push(Part::Arithmetic(self.until('{', '}', true)?));
-            return Ok(parameter);
+        let start = self.at;
+        if let Some(&Token::Data(piece)) = self.tokens.get(start) {
+            return Err(Refusal::Misplaced(piece, "in a variable's name".to_owned()));
+        } else if name.is_empty() {
+            return Err(Refusal::Unreadable("a `${` without a name".to_owned()));
+        } else if self.sees(":") && !self.peek(1).is_some_and(|next| "-=?+".contains(next)) {
+            operand.push(self.evaluated('}')?);
+        } else {
+            operand.extend(self.until('}')?);
         }
-        self.refuse_data("in a variable's name")?;
-        while self.peek().is_some() && !self.sees("}") {
-            // Within double quotes, it depends on the operator whether single ones quote.
-            let (start, is_unclear) =
-                (parameter.operand.len(), quoting == Quoting::Double && (self.sees("'") || self.sees("$'")));
-            self.unquoted(&mut parameter.operand)?;
-            let mut unclear = parameter.operand[start..].iter().filter_map(Part::piece).filter(|_| is_unclear);
-            unclear.try_for_each(|piece| self.paste(piece, is_harmless, "in single quotes within \"${…}\""))?;
+        // Within double quotes, it depends on the operator whether single ones quote.
+        if !splits && self.tokens[start..self.at].contains(&Token::Char('\'')) {
+            self.paste(&operand);
         }
-        self.expect("}").map(|()| parameter)
-    }
-
-    /// Reads what follows `$(` or `<(`.
-    fn substitution(&mut self) -> Result<Part> {
-        let outer = std::mem::take(&mut self.pending);
-        let script = self.script(&[")"])?;
-        self.pending.splice(0..0, outer);
-        self.expect(")").map(|()| Part::Substitution(script))
-    }
-
-    fn backticks(&mut self, in_double_quotes: bool) -> Result<Part> {
-        let mut inner = Vec::new();
-        self.at += 1;
-        while self.peek().is_some() && !self.sees("`") {
-            let escapes = |next: char| "$`\\".contains(next) || (in_double_quotes && next == '"');
-            self.at += usize::from(self.sees("\\") && self.char_at(1).is_some_and(escapes));
-            inner.extend(self.peek());
-            self.at += 1;
-        }
-        self.expect("`")?;
-        self.within(inner, |reader| {
-            reader.in_backticks = true;
-            reader.whole_script().map(Part::Substitution)
-        })
-    }
-}
-
-pub const ARITHMETIC: &str = "in arithmetic, and is not all digits";
-
-fn opens_subscript(word: &[Part], position: Position) -> bool {
-    match position {
-        Position::Argument => false,
-        Position::BeforeCommand => !word.is_empty() && word.iter().all(|part| part.char().is_some_and(is_name_char)),
-        Position::InArray => word.is_empty(),
+        Ok(Part::Variable { name: if is_length { "#".to_owned() } else { name }, operand, splits })
     }
 }

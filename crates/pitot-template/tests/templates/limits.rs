@@ -45,7 +45,7 @@ fn a_script_can_name_every_event_of_a_full_run() {
     let mut context = run();
     context.events = (0..10_000).map(|number| event("a", json!({"key": format!("in/{number} a.csv")}))).collect();
     let source = "{% for e in events %}keys=\"$keys {{ e.extra.key }}\"; cp {{ e.extra.key | trim }} out/{{ loop.index }}\n{% endfor %}";
-    assert_eq!(scope_of(context).shell(&source.into()).unwrap().data.len(), 10_000);
+    assert_eq!(scope_of(context).shell(&source.into(), &Default::default()).unwrap().data.len(), 10_000);
 }
 
 proptest! {

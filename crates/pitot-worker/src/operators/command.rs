@@ -2,7 +2,7 @@
 
 use pitot_core::definition::Process;
 use pitot_core::record::Outcome;
-use pitot_core::text::{Piece, Template, join};
+use pitot_core::text::Template;
 use pitot_template::Script;
 
 use super::launch::{Launch, describe};
@@ -31,23 +31,16 @@ pub async fn check(job: &Job<'_>, script: &Template, process: &Process) -> Resul
 }
 
 pub async fn exec(job: &Job<'_>, argv: &[Template], process: &Process) -> Result<Outcome> {
+    let launch = Launch::prepare(job, process)?;
+    let argv = job.scope.command(argv, process)?;
     let (program, arguments) = argv.split_first().ok_or("exec names no program")?;
-    let pieces = job.scope.pieces(program)?;
-    if pieces.iter().any(|piece| matches!(piece, Piece::Outside { .. })) {
-        return Err("outside text may not choose the program of exec; choose among fixed names with `if`, \
-            or add `| safe` if you trust it"
-            .into());
-    }
-    let (launch, name) = (Launch::prepare(job, process)?, join(&pieces, str::to_owned));
-    let mut command = launch.command(&launch.find(&name)?);
-    for argument in arguments {
-        command.arg(job.scope.text(argument)?);
-    }
+    let mut command = launch.command(&launch.find(program)?);
+    command.args(arguments);
     launch.conclude(launch.run(command).await?).await
 }
 
 async fn run_script(job: &Job<'_>, launch: &Launch<'_>, template: &Template) -> Result<Exit> {
-    let Script { source, data } = job.scope.shell(template)?;
+    let Script { source, data } = job.scope.shell(template, launch.process)?;
     let source = if launch.process.joins_streams { format!("exec 2>&1; {source}") } else { source };
     let mut command = launch.command(job.shift.host.bash.as_ref()?);
     if source.len() + data.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= INLINE_BYTES {

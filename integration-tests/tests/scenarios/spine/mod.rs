@@ -10,6 +10,7 @@ mod foreground;
 mod listing;
 mod main_job;
 mod outages;
+mod outside_text;
 mod processes;
 mod publishing;
 mod quickstart;
