@@ -73,10 +73,10 @@ impl Bus {
         Self { transport: Transport::Local(Arc::default()), notices: broadcast::Sender::new(NOTICES_BUFFERED) }
     }
 
-    /// Connects, and makes or updates the streams. No other `installation` may be using the broker's prefix.
-    pub async fn connect(broker: &nats::Broker, installation: &str) -> Result<Self, Error> {
+    /// Connects, and makes or updates the streams. Fails if the broker's prefix is another installation's.
+    pub async fn connect(broker: &nats::Broker, claimant: nats::Claimant) -> Result<Self, Error> {
         let notices = broadcast::Sender::new(NOTICES_BUFFERED);
-        let nats = nats::Nats::connect(broker, installation, notices.clone()).await?;
+        let nats = nats::Nats::connect(broker, claimant, notices.clone()).await?;
         Ok(Self { transport: Transport::Nats(nats), notices })
     }
 

@@ -33,7 +33,7 @@ impl Foundation {
         let store = Store::open(location, pulse.lease).await?;
         state.note_store(location)?;
         let bus = match broker {
-            Some(broker) => Bus::connect(&broker, store.installation()).await?,
+            Some(broker) => crate::prefix::join(&broker, &store).await?,
             None => Bus::local(),
         };
         Ok(Self { state, store, bus, token, vault, pulse, airflow: settings.airflow()? })

@@ -8,6 +8,7 @@ mod foundation;
 mod node;
 mod output;
 mod privacy;
+mod prefix;
 mod settings;
 mod state;
 mod stderr;

@@ -93,6 +93,10 @@ impl Node {
         let secrets = Secrets::follow(store.clone(), &bus, vault.clone()).await?;
         let (name, clients) = (state.node()?, Arc::new(Clients::new(vault.clone())));
         let mut wiring = Wiring { settings, name, clients, metrics: Registry::default(), checks: node.own_checks() };
+        if let Some(nats) = bus.nats() {
+            let lost = stop.clone().run_until_cancelled_owned(nats.prefix_lost());
+            node.others.spawn(async { lost.await.map_or(Ok(()), |error| Err(anyhow!(error))) });
+        }
         if roles.contains(&Role::Scheduler) {
             node.start_scheduler(&mut wiring, definitions);
         }
@@ -120,7 +124,7 @@ impl Node {
         let (bus, drain) = (self.foundation.bus.clone(), self.drain.clone());
         vec![
             Box::new(move || drain.is_cancelled().then(|| "Pitot is stopping".to_owned())),
-            Box::new(move || bus.trouble().map(str::to_owned)),
+            Box::new(move || bus.nats().and_then(|nats| nats.refusal()).or_else(|| bus.trouble().map(str::to_owned))),
         ]
     }
 

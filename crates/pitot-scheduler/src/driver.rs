@@ -176,7 +176,8 @@ impl<'a> Driver<'a> {
                 ForScheduler::Command(request) => self.take_command(request).await.map(|()| 1)?,
             };
         }
-        let can_hear = self.scheduler.bus.trouble().is_none();
+        let bus = &self.scheduler.bus;
+        let can_hear = bus.trouble().is_none() && bus.nats().is_none_or(|nats| nats.refusal().is_none());
         if timer_is_due || !can_hear {
             // A worker in this very process is alive, and without a broker none can be heard.
             let node = can_hear.then(|| self.scheduler.node.clone());

@@ -1,19 +1,29 @@
 //! Takes in dataset events and bucket notifications, over HTTP and NATS alike. Nothing is acknowledged before its commit.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use futures::StreamExt;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
 use pitot_bus::nats::{Inbound, InboundKind, Nats};
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_client::api::{Published, Receipt};
 use pitot_core::record::DeadLetter;
 use pitot_core::time;
+use tokio::sync::Semaphore;
 
 use crate::packed_event::{PackedEvent, Parts};
 use crate::problem::Problem;
 use crate::{Server, event_format, value_count};
 
 const MESSAGES_PER_COMMIT: usize = 1_024;
+/// A commit takes no more messages once it has this much. Parsed JSON can take many times the memory of its text.
+const BYTES_PER_COMMIT: usize = 1024 * 1024;
+/// Requests on NATS are refused while this much of them is waiting for the store.
+const WAITING_REQUEST_BYTES: usize = 32 * 1024 * 1024;
+
+/// The identities of the unreadable messages whose dead letters are not committed yet.
+type Burials = Arc<Mutex<HashSet<String>>>;
 
 /// Sorts by time, so that the store's index of ids grows at its end.
 pub fn fresh_identity() -> String {
@@ -55,15 +65,63 @@ impl Server {
 /// Returns once NATS requests are being heard.
 pub async fn start(server: &Arc<Server>) {
     let Some(nats) = server.bus.nats().cloned() else { return };
-    let (mut batches, server) = (nats.inbound().await.ready_chunks(MESSAGES_PER_COMMIT), server.clone());
+    let requests = queue_requests(server, nats.clone(), nats.publish_requests().await);
+    let mut arrivals = futures::stream::select(nats.stored_messages(), requests).ready_chunks(MESSAGES_PER_COMMIT);
+    let server = server.clone();
     tokio::spawn(server.stop.clone().run_until_cancelled_owned(async move {
-        while let Some(messages) = batches.next().await {
-            take_batch(&server, &nats, messages).await;
+        let burials = Burials::default();
+        while let Some(messages) = arrivals.next().await {
+            for batch in split_by_bytes(messages) {
+                take_batch(&server, &nats, &burials, batch).await;
+            }
         }
     }));
 }
 
-async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, messages: Vec<Inbound>) {
+/// Reads requests as they come, also while the store is slow or away, and refuses those for which there is no room.
+fn queue_requests(
+    server: &Server,
+    nats: Arc<Nats>,
+    mut requests: BoxStream<'static, Inbound>,
+) -> impl Stream<Item = Inbound> + Unpin + use<> {
+    let (queue, queued) = futures::channel::mpsc::unbounded();
+    let room = Arc::new(Semaphore::new(WAITING_REQUEST_BYTES));
+    tokio::spawn(server.stop.clone().run_until_cancelled_owned(async move {
+        let mut is_refusing = false;
+        while let Some(request) = requests.next().await {
+            let bytes = request.bytes().min(WAITING_REQUEST_BYTES) as u32;
+            if let Ok(permit) = room.clone().try_acquire_many_owned(bytes) {
+                is_refusing = false;
+                _ = queue.unbounded_send((request, permit));
+                continue;
+            }
+            if !std::mem::replace(&mut is_refusing, true) {
+                tracing::warn!("refusing messages on {}, since too many are waiting for the store", request.subject);
+            }
+            let problem = Problem::unavailable("too many events are waiting for the store; send this again");
+            nats.finish(request, &problem.body());
+        }
+    }));
+    queued.map(|(request, _permit)| request)
+}
+
+fn split_by_bytes(messages: Vec<Inbound>) -> Vec<Vec<Inbound>> {
+    let mut batches = Vec::new();
+    let mut batch = Vec::new();
+    let mut bytes = 0;
+    for message in messages {
+        if bytes >= BYTES_PER_COMMIT {
+            batches.push(std::mem::take(&mut batch));
+            bytes = 0;
+        }
+        bytes += message.bytes();
+        batch.push(message);
+    }
+    batches.push(batch);
+    batches
+}
+
+async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, messages: Vec<Inbound>) {
     let (mut events, mut accepted, mut poison) = (Vec::new(), Vec::new(), Vec::new());
     for message in messages {
         match read(server, &message) {
@@ -75,9 +133,7 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, messages: Vec<Inboun
             Err(problem) => poison.push((message, problem)),
         }
     }
-    if !poison.is_empty() {
-        tokio::spawn(bury(server.clone(), nats.clone(), poison));
-    }
+    bury(server, nats, burials, poison);
     let mut stored = Vec::new().into_iter();
     if !events.is_empty() {
         // Holding on to the batch keeps the order of the stream, which redelivery would not.
@@ -105,13 +161,35 @@ fn read(server: &Server, message: &Inbound) -> Result<Vec<PackedEvent>, Problem>
     }
 }
 
-async fn bury(server: Arc<Server>, nats: Arc<Nats>, poison: Vec<(Inbound, Problem)>) {
+/// Makes dead letters, and acknowledges their messages once the scheduler has committed them. While it is away the
+/// broker delivers those messages again and again, and each must still be held, and buried, only once.
+fn bury(server: &Server, nats: &Arc<Nats>, burials: &Burials, mut poison: Vec<(Inbound, Problem)>) {
+    poison.retain(|(message, _)| {
+        let mut under_way = burials.lock().unwrap_or_else(PoisonError::into_inner);
+        message.identity.clone().is_none_or(|identity| under_way.insert(identity))
+    });
+    if poison.is_empty() {
+        return;
+    }
     let vault = server.clients.vault();
     let letters = poison.iter().map(|(message, problem)| {
         let payload = String::from_utf8_lossy(&message.payload);
         let (reason, input) = (vault.mask(&problem.detail), vault.mask(&payload));
         Submission::DeadLetter(DeadLetter::new(time::now(), &message.subject, &reason, input.as_bytes()))
     });
-    server.bus.submit(letters.collect()).await;
-    poison.into_iter().for_each(|(message, _)| nats.finish(message, &()));
+    let letters = Vec::from_iter(letters);
+    let mut messages = Vec::from_iter(poison.into_iter().map(|(message, _)| message));
+    messages.iter_mut().for_each(Inbound::drop_content);
+    let bus = server.bus.clone();
+    let nats = nats.clone();
+    let burials = burials.clone();
+    tokio::spawn(async move {
+        bus.submit(letters).await;
+        for message in messages {
+            if let Some(identity) = &message.identity {
+                burials.lock().unwrap_or_else(PoisonError::into_inner).remove(identity);
+            }
+            nats.finish(message, &());
+        }
+    });
 }

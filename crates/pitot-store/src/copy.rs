@@ -2,8 +2,8 @@
 
 use futures::TryStreamExt;
 
-use crate::sql::{Param, Row, Session, params};
-use crate::{Error, Result, Store};
+use crate::sql::{Param, Session, params};
+use crate::{Error, Identity, Result, Store, identity};
 
 /// Every table but those of leases and migrations, which belong to one database.
 const TABLES: [&str; 22] = [
@@ -35,6 +35,7 @@ const SEEDED: [&str; 2] = ["meta", "counters"];
 /// The database numbers the rows of these.
 const NUMBERED: [&str; 2] = ["dead_letters", "deliveries"];
 const ROWS_AT_ONCE: usize = 256;
+const BYTES_AT_ONCE: usize = 4 * 1024 * 1024;
 
 /// How many rows each table held.
 pub type Copied = Vec<(&'static str, u64)>;
@@ -47,7 +48,7 @@ pub enum Purpose {
 }
 
 impl Store {
-    /// All or nothing. `target` is used up, since it becomes another installation.
+    /// All or nothing. `target` is used up, since it becomes another installation. Only a move keeps the [`Identity`].
     pub async fn copy_into(&self, target: Store, purpose: Purpose) -> Result<Copied> {
         let (mut from, mut to) = (self.database.snapshot().await?, target.database.write().await?);
         from.take_its_time().await?;
@@ -55,12 +56,17 @@ impl Store {
         if purpose != Purpose::Restore {
             crate::migrate::refuse_if_moved(&mut from).await?;
         }
+        let identity = match purpose {
+            Purpose::Move => identity::read(&mut from).await?,
+            Purpose::Backup | Purpose::Restore => Identity::fresh(),
+        };
         clear(&mut to, target.clock()).await?;
         let mut copied = Vec::new();
         for table in TABLES {
             copied.push((table, copy_table(&mut from, &mut to, table).await?));
         }
         to.rows("DELETE FROM meta WHERE name = 'moved_to'", params![]).await?;
+        identity::write(&mut to, &identity).await?;
         if purpose == Purpose::Restore {
             // Subscribers may have heard positions that the backup lacks, and must not take new entries for those.
             to.rows("UPDATE counters SET value = ? WHERE name = 'feed'", params![pitot_core::time::now()]).await?;
@@ -114,14 +120,30 @@ async fn copy_table(from: &mut Session, to: &mut Session, table: &str) -> Result
         Param::Integer(None) if *is_text => Param::Text(None),
         cell => cell,
     };
-    let cells = |row: Row| row.into_cells().into_iter().zip(&columns).map(typed).collect();
-    let (insert, mut count) = (format!("INSERT INTO {table} ({names}) VALUES {{}}"), 0);
-    let mut pages = from.stream(format!("SELECT {names} FROM {table}"))?.try_chunks(ROWS_AT_ONCE);
-    while let Some(rows) = pages.try_next().await.map_err(|failure| failure.1)? {
-        count += rows.len() as u64;
-        to.each(&insert, params![], rows.into_iter().map(cells).collect()).await?;
+    let insert = format!("INSERT INTO {table} ({names}) VALUES {{}}");
+    let mut rows = from.stream(format!("SELECT {names} FROM {table}"))?;
+    let mut page = Vec::new();
+    let mut page_bytes = 0;
+    let mut count = 0;
+    while let Some(row) = rows.try_next().await? {
+        let cells = Vec::from_iter(row.into_cells().into_iter().zip(&columns).map(typed));
+        page_bytes += cells.iter().map(text_bytes).sum::<usize>();
+        page.push(cells);
+        count += 1;
+        if page.len() == ROWS_AT_ONCE || page_bytes >= BYTES_AT_ONCE {
+            to.each(&insert, params![], std::mem::take(&mut page)).await?;
+            page_bytes = 0;
+        }
     }
+    to.each(&insert, params![], page).await?;
     Ok(count)
+}
+
+fn text_bytes(cell: &Param) -> usize {
+    match cell {
+        Param::Text(Some(text)) => text.len(),
+        _ => 0,
+    }
 }
 
 #[cfg(test)]

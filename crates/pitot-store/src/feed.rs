@@ -10,6 +10,8 @@ use crate::{Result, Store, Term};
 /// A row of the feed is closed once it is this long.
 const ROW_BYTES: usize = 64 * 1024;
 const ROWS_PER_READ: usize = 32;
+/// A read parses no more rows once it has this much. Parsed JSON can take many times the memory of its text.
+const BYTES_PER_READ: usize = 1024 * 1024;
 
 impl Store {
     /// The position of the newest entry.
@@ -21,11 +23,16 @@ impl Store {
     pub async fn feed_after(&self, position: u64) -> Result<Vec<FeedEntry>> {
         let sql = "SELECT last, time, entries FROM feed WHERE last > ? ORDER BY last LIMIT ?";
         let mut entries = Vec::new();
+        let mut bytes = 0;
         for mut row in self.database.read().await?.rows(sql, params![position, ROWS_PER_READ]).await? {
             let (last, time, lines): (u64, Time, String) = (row.get()?, row.get()?, row.get()?);
             let first = last + 1 - lines.lines().count() as u64;
             for (at, line) in (first..).zip(lines.lines()).filter(|(at, _)| *at > position) {
                 entries.push(FeedEntry { position: at, time, news: serde_json::from_str(line)? });
+            }
+            bytes += lines.len();
+            if bytes >= BYTES_PER_READ {
+                break;
             }
         }
         Ok(entries)

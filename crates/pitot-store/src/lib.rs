@@ -8,6 +8,7 @@ mod deliveries;
 mod events;
 mod feed;
 mod history;
+mod identity;
 mod lease;
 mod migrate;
 mod needs_met;
@@ -30,6 +31,7 @@ pub use commit::{Commit, Committed};
 pub use copy::{Copied, Purpose};
 pub use deliveries::DueDelivery;
 pub use events::{EventFilter, LedgerLine};
+pub use identity::Identity;
 pub use lease::Term;
 pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
@@ -84,7 +86,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// Tells this store from any other.
+    /// Tells this store from any other but its own copies, which differ in their [`Identity`].
     pub fn installation(&self) -> &str {
         &self.installation
     }

@@ -20,8 +20,9 @@ pub async fn migrate(database: &Database) -> Result<String> {
         session.rows("INSERT INTO pitot_migrations VALUES (?)", params![version as i64]).await?;
     }
     refuse_if_moved(&mut session).await?;
-    let sql = "INSERT INTO meta VALUES ('installation', ?) ON CONFLICT DO NOTHING";
-    session.rows(sql, params![uuid::Uuid::new_v4().to_string()]).await?;
+    let sql = "INSERT INTO meta VALUES ('installation', ?) ON CONFLICT DO NOTHING RETURNING name";
+    let is_new = !session.rows(sql, params![uuid::Uuid::new_v4().to_string()]).await?.is_empty();
+    crate::identity::give_if_missing(&mut session, is_new).await?;
     let installation = meta(&mut session, "installation").await?.unwrap_or_default();
     session.commit().await?;
     Ok(installation)

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::streams::{IN, Reader};
+use super::pulling::Reader;
+use super::streams::IN;
 use super::{Nats, encode};
 use crate::Outage;
 
@@ -45,11 +46,23 @@ impl Inbound {
             reply: message.reply.map(|subject| subject.to_string()),
         }
     }
+
+    /// The memory that it takes, roughly.
+    pub fn bytes(&self) -> usize {
+        let headers: usize = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        size_of::<Self>() + self.subject.len() + headers + self.payload.len()
+    }
+
+    /// Frees all that is not needed to finish the message.
+    pub fn drop_content(&mut self) {
+        self.payload = Bytes::new();
+        self.headers = Vec::new();
+    }
 }
 
 impl Nats {
-    /// Messages on `in.*` and `publish`. Each goes to one of the processes that read them.
-    pub async fn inbound(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
+    /// Messages on `in.*`, which are taken from the broker as the stream is polled. Each goes to one process.
+    pub fn stored_messages(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
         let reader = Reader { stream: IN, name: "pitot".to_owned(), filter: String::new(), ahead: 1_024 };
         let stored = self.pull(reader).map(|message| {
             let kind = match message.subject.rsplit('.').next() {
@@ -62,16 +75,21 @@ impl Nats {
                 info.map(|info| format!("nats-{}-{}", info.published.unix_timestamp_nanos(), info.stream_sequence));
             Inbound::new(kind, message.message, identity)
         });
+        stored.boxed()
+    }
+
+    /// Messages on `publish`. Each goes to one process. They arrive unasked, and pile up unless the stream is polled.
+    pub async fn publish_requests(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
         let subscribe = || self.client.queue_subscribe(self.subjects.of("publish"), "pitot".to_owned());
         let requests = Outage::outlast("subscribe on NATS", subscribe).await;
         _ = self.client.flush().await;
         let nats = self.clone();
-        let requests = requests.map(move |mut message| {
+        let requests = self.while_owner(requests).map(move |mut message| {
             // Else a publisher could have Pitot write, with Pitot's rights, where the publisher may not.
             message.reply.take_if(|reply| nats.subjects.is_reserved(reply));
             Inbound::new(InboundKind::Request, message, None)
         });
-        futures::stream::select(stored, requests).boxed()
+        requests.boxed()
     }
 
     /// Gives a request its `answer`, or acknowledges a stored message.

@@ -1,9 +1,14 @@
 //! The bus over NATS 2.9 or later.
 
 mod access;
+mod api;
 mod inbound;
+mod limits;
 mod notices;
 mod outbound;
+mod ownership;
+mod parts;
+mod pulling;
 mod streams;
 mod subjects;
 mod work;
@@ -12,27 +17,34 @@ use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 pub use access::Broker;
 use async_nats::connection::State;
 use async_nats::{Client, Event, jetstream};
 pub use inbound::{Inbound, InboundKind};
 pub use outbound::{Relayed, Tail};
+use ownership::Claim;
+pub use ownership::Claimant;
 use serde::Serialize;
 use subjects::Subjects;
-use tokio::sync::{Notify, broadcast, mpsc};
+use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use crate::{Error, Notice};
 
 /// Messages that may wait for a slow or absent broker before further ones are dropped.
 const POSTS_BUFFERED: usize = 65_536;
+/// Room for the headers of a message, and for an event without its data.
+const SMALLEST_MAX_PAYLOAD: usize = 2_048;
 
 pub struct Nats {
     client: Client,
     jetstream: jetstream::Context,
     subjects: Subjects,
     replicas: Option<NonZeroUsize>,
-    installation: String,
+    claimant: Claimant,
+    /// Turns true when the prefix is found to be another installation's.
+    dispossessed: watch::Sender<bool>,
     posts: mpsc::Sender<(String, Vec<u8>)>,
     /// Tells this process's notices from those of others.
     sender: String,
@@ -42,6 +54,8 @@ pub struct Nats {
     resynced: Notify,
     /// Whether this process's latest attempt to read a stream has failed.
     streams_are_down: AtomicBool,
+    /// When a limit of the broker last stopped the work of any process, and which limit.
+    latest_refusal: Mutex<Option<(Instant, String)>>,
 }
 
 fn failure(error: impl Display) -> Error {
@@ -55,9 +69,25 @@ fn encode(message: &impl Serialize) -> Vec<u8> {
 impl Nats {
     pub(crate) async fn connect(
         broker: &Broker,
-        installation: &str,
+        claimant: Claimant,
         notices: broadcast::Sender<Notice>,
     ) -> Result<Arc<Self>, Error> {
+        let nats = Self::open(broker, claimant, notices).await?;
+        let notices = nats.client.subscribe(nats.subjects.notices(">")).await.map_err(failure)?;
+        let refusals = nats.client.subscribe(nats.subjects.refusals()).await.map_err(failure)?;
+        nats.claim_prefix().await?;
+        // The limit of an account is known only after the first round trip.
+        let max_payload = nats.client.max_payload();
+        if max_payload < SMALLEST_MAX_PAYLOAD {
+            return Err(failure(format!("max_payload is {max_payload}; raise it to {SMALLEST_MAX_PAYLOAD} or more")));
+        }
+        tokio::spawn(nats.clone().hear_notices(notices));
+        tokio::spawn(nats.clone().hear_refusals(refusals));
+        tokio::spawn(nats.clone().send_beacons());
+        Ok(nats)
+    }
+
+    async fn open(broker: &Broker, claimant: Claimant, notices: broadcast::Sender<Notice>) -> Result<Arc<Self>, Error> {
         let subjects = Subjects::new(&broker.prefix)?;
         let (events, connection_events) = mpsc::channel(16);
         let (servers, options) = broker.options().await?;
@@ -76,21 +106,18 @@ impl Nats {
             client,
             subjects,
             replicas: broker.replicas,
-            installation: installation.to_owned(),
+            claimant,
+            dispossessed: watch::Sender::new(false),
             posts,
             sender: uuid::Uuid::new_v4().simple().to_string(),
             notices_sent: Mutex::new(0),
             notices,
             resynced: Notify::new(),
             streams_are_down: AtomicBool::new(false),
+            latest_refusal: Mutex::new(None),
         });
         tokio::spawn(nats.clone().send_posts(outgoing));
         tokio::spawn(nats.clone().follow_connection(connection_events));
-        let heard = nats.client.subscribe(nats.subjects.notices(">")).await.map_err(failure)?;
-        nats.claim_prefix(&broker.prefix).await?;
-        nats.set_up_streams().await?;
-        tokio::spawn(nats.clone().hear_notices(heard));
-        tokio::spawn(nats.clone().send_beacons());
         Ok(nats)
     }
 
@@ -99,6 +126,9 @@ impl Nats {
     }
 
     pub(crate) fn trouble(&self) -> Option<&'static str> {
+        if self.is_dispossessed() {
+            return Some("another installation has taken the NATS prefix over");
+        }
         match self.is_connected() {
             true => self.streams_are_down.load(Ordering::Relaxed).then_some("NATS JetStream is not answering"),
             false => Some("NATS is not connected"),
@@ -113,7 +143,9 @@ impl Nats {
 
     /// Publishes in order, without waiting and without a guarantee.
     fn post(&self, subject: String, payload: Vec<u8>) {
-        _ = self.posts.try_send((subject, payload));
+        if !self.is_dispossessed() {
+            _ = self.posts.try_send((subject, payload));
+        }
     }
 
     async fn send_posts(self: Arc<Self>, mut outgoing: mpsc::Receiver<(String, Vec<u8>)>) {
@@ -135,7 +167,7 @@ impl Nats {
                     self.resynced.notify_waiters();
                     _ = self.notices.send(Notice::Resync);
                     let nats = self.clone();
-                    tokio::spawn(async move { nats.set_up_streams().await });
+                    tokio::spawn(async move { nats.set_up_streams(Claim::Ordinary).await });
                 }
                 Event::ServerError(error) if complaint.as_ref() != Some(&error) => {
                     tracing::warn!("NATS says: {error}");

@@ -5,6 +5,7 @@ use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
 use async_nats::jetstream::stream::RawMessageErrorKind;
 use bytes::Bytes;
 use pitot_core::record::FeedEntry;
+use serde_json::Value;
 
 use super::streams::EVENTS;
 use super::{Nats, encode, failure};
@@ -12,6 +13,8 @@ use crate::Error;
 
 /// Publishes whose acknowledgements are awaited together.
 const WINDOW: usize = 512;
+/// Headers count towards the broker's `max_payload`.
+const HEADER_BYTES: usize = 128;
 
 /// The stream's last `sequence`, and the feed's `position` that it has reached with it.
 #[derive(Clone, Copy)]
@@ -23,6 +26,8 @@ pub struct Tail {
 /// A message of the stream that claims a position in a feed.
 pub struct Relayed {
     pub position: u64,
+    /// The installation that it names as its source.
+    pub(super) installation: Option<String>,
     payload: Bytes,
 }
 
@@ -32,6 +37,9 @@ impl Nats {
     /// Each names the sequence that it must follow, so the stream refuses repeats, and all that come after one which
     /// went missing. There is no `Nats-Msg-Id`: a cluster may remember that of a refused message, and drop its repeat.
     pub async fn relay(&self, tail: &mut Tail, entries: &[FeedEntry]) -> Result<(), Error> {
+        if self.is_dispossessed() {
+            return Err(self.prefix_is_taken());
+        }
         // The first goes alone: had another client's message taken its place, the rest would fit in after that.
         let (first, rest) = entries.split_at(entries.len().min(1));
         for window in std::iter::once(first).chain(rest.chunks(WINDOW)) {
@@ -45,7 +53,8 @@ impl Nats {
                 acknowledgements.push(sent.map_err(failure)?);
             }
             for (entry, acknowledgement) in window.iter().zip(acknowledgements) {
-                *tail = Tail { sequence: acknowledgement.await.map_err(failure)?.sequence, position: entry.position };
+                let sequence = acknowledgement.await.map_err(|error| self.report(error))?.sequence;
+                *tail = Tail { sequence, position: entry.position };
             }
         }
         Ok(())
@@ -53,6 +62,7 @@ impl Nats {
 
     pub async fn last_sequence(&self) -> Result<u64, Error> {
         let stream = self.jetstream.get_stream(self.subjects.stream(EVENTS)).await.map_err(failure)?;
+        self.check_owner_of(stream.cached_info())?;
         Ok(stream.cached_info().state.last_sequence)
     }
 
@@ -66,9 +76,10 @@ impl Nats {
             Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
             Err(error) => return Err(failure(error)),
         };
-        let event = serde_json::from_slice::<serde_json::Value>(&payload).ok();
-        let position = event.and_then(|event| event["id"].as_str()?.parse().ok());
-        Ok(position.map(|position| Relayed { position, payload }))
+        let event = serde_json::from_slice::<Value>(&payload).unwrap_or_default();
+        let position = event["id"].as_str().and_then(|id| id.parse().ok());
+        let installation = event["source"].as_str().and_then(|source| source.strip_prefix("urn:pitot:"));
+        Ok(position.map(|position| Relayed { position, installation: installation.map(str::to_owned), payload }))
     }
 
     /// False for what another installation sent at that position, or this one before its store was restored.
@@ -77,6 +88,24 @@ impl Nats {
     }
 
     fn payload(&self, entry: &FeedEntry) -> Bytes {
-        encode(&entry.cloud_event(&self.installation)).into()
+        let event = entry.cloud_event(&self.claimant.installation);
+        encode_within(event, entry.position, self.client.max_payload().saturating_sub(HEADER_BYTES)).into()
     }
+}
+
+/// An event that is too large loses its `extra` or, if that is not enough, all its data. CloudEvents' extension
+/// `dataref` then says where the whole event is.
+fn encode_within(mut event: Value, position: u64, limit: usize) -> Vec<u8> {
+    let mut payload = encode(&event);
+    for (parent, field) in [("/data", "extra"), ("", "data"), ("", "subject")] {
+        if payload.len() <= limit {
+            break;
+        }
+        if let Some(Value::Object(fields)) = event.pointer_mut(parent) {
+            fields.shift_remove(field);
+        }
+        event["dataref"] = format!("/api/v1/stream?after={}", position.saturating_sub(1)).into();
+        payload = encode(&event);
+    }
+    payload
 }

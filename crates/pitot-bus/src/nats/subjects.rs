@@ -25,6 +25,10 @@ impl Subjects {
         }
     }
 
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
     /// The full subject for `rest`, which is already made of tokens.
     pub fn of(&self, rest: &str) -> String {
         format!("{}.{rest}", self.prefix)
@@ -42,6 +46,10 @@ impl Subjects {
 
     pub fn notices(&self, rest: &str) -> String {
         self.of(&format!("work.notices.{rest}"))
+    }
+
+    pub fn refusals(&self) -> String {
+        self.of("work.refusals")
     }
 
     pub fn tasks(&self, queue: &str) -> String {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use async_nats::jetstream::Message;
 use async_nats::{HeaderMap, RequestErrorKind};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
@@ -13,7 +14,9 @@ use pitot_core::time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::streams::{Reader, SUBMISSIONS, TASKS};
+use super::parts::{self, PART, Unfinished};
+use super::pulling::Reader;
+use super::streams::{SUBMISSIONS, TASKS};
 use super::{Nats, encode, failure};
 use crate::{
     ANSWER_TIMEOUT, Answerer, CommandAnswer, CommandFailure, Error, Findings, ForScheduler, Inquiry, Outage, Request,
@@ -24,7 +27,6 @@ use crate::{
 const CONFIRM_TO: &str = "Pitot-Confirm-To";
 /// Names the store that a submission is meant for, since the stream may hold some of an earlier one's.
 const INSTALLATION: &str = "Pitot-Installation";
-const ROLL_CALL_WAIT: Duration = Duration::from_secs(1);
 const RESEND_AFTER: Duration = Duration::from_secs(5);
 /// How long a command waits for a scheduler to listen, which covers a clean hand-over.
 const HAND_OVER: Duration = Duration::from_secs(2);
@@ -34,19 +36,6 @@ const INQUIRY_TIMEOUT: Duration = Duration::from_secs(3);
 const MESSAGE_BYTES: usize = 512 * 1024;
 
 impl Nats {
-    /// Two installations under one prefix would take each other's tasks and events, so each answers a roll call.
-    pub(super) async fn claim_prefix(self: &Arc<Self>, prefix: &str) -> Result<(), Error> {
-        let request = async_nats::Request::new().payload(encode(&()).into()).timeout(Some(ROLL_CALL_WAIT));
-        let answer = self.client.send_request(self.subjects.of("work.roll_call"), request).await;
-        if answer.is_ok_and(|answer| answer.payload != encode(&self.installation)) {
-            let advice = "check --db or, if this is another installation, give it its own --nats-prefix";
-            return Err(Error::Nats(format!("a Pitot with another store is using the NATS prefix {prefix}; {advice}")));
-        }
-        let (calls, installation) = (self.serve::<(), String>("work.roll_call").await, self.installation.clone());
-        tokio::spawn(calls.map(move |call| call.answer.send(installation.clone())).count());
-        Ok(())
-    }
-
     pub(crate) async fn submit(&self, submissions: Vec<Submission>) {
         let mut messages: Vec<Vec<u8>> = Vec::new();
         for line in submissions.iter().map(encode) {
@@ -66,12 +55,17 @@ impl Nats {
     async fn submit_once(&self, message: bytes::Bytes) -> Result<bool, Error> {
         let (inbox, resynced) = (self.client.new_inbox(), self.resynced.notified());
         let mut confirmations = self.client.subscribe(inbox.clone()).await.map_err(failure)?;
-        let mut headers = HeaderMap::new();
-        headers.insert(CONFIRM_TO, inbox);
-        headers.insert(INSTALLATION, self.installation.as_str());
         let confirmed = async {
-            let stored = self.jetstream.publish_with_headers(self.subjects.of("work.submissions"), headers, message);
-            stored.await.map_err(failure)?.await.map_err(failure)?;
+            for (place, part) in parts::split(&message, self.client.max_payload() / 2) {
+                let mut headers = HeaderMap::new();
+                headers.insert(CONFIRM_TO, inbox.as_str());
+                headers.insert(INSTALLATION, self.claimant.owner.as_str());
+                if part.len() < message.len() {
+                    headers.insert(PART, place);
+                }
+                let stored = self.jetstream.publish_with_headers(self.subjects.of("work.submissions"), headers, part);
+                stored.await.map_err(failure)?.await.map_err(|error| self.report(error))?;
+            }
             let confirmation = tokio::time::timeout(RESEND_AFTER, confirmations.next()).await;
             confirmation.ok().flatten().map(|_| true).ok_or(Error::Unanswered("scheduler"))
         };
@@ -86,23 +80,34 @@ impl Nats {
     pub(crate) async fn for_scheduler(self: &Arc<Self>) -> BoxStream<'static, ForScheduler> {
         let nats = self.clone();
         let reader = Reader { stream: SUBMISSIONS, name: "scheduler".to_owned(), filter: String::new(), ahead: 256 };
-        let submissions = self.pull(reader).map(move |message| {
-            let header = |name| message.headers.as_ref().and_then(|headers| headers.get(name)).map(ToString::to_string);
-            let is_foreign = header(INSTALLATION).is_some_and(|meant_for| meant_for != nats.installation);
-            let lines =
-                serde_json::Deserializer::from_slice(if is_foreign { b"" } else { &message.payload }).into_iter();
-            let body = lines.collect::<Result<_, _>>().unwrap_or_else(|error| {
-                let letter = DeadLetter::new(time::now(), &message.subject, &error.to_string(), &message.payload);
-                vec![Submission::DeadLetter(letter)]
-            });
-            let confirm_to = header(CONFIRM_TO).filter(|_| !is_foreign);
-            // Its sender repeats it if need be. The broker would do so out of order, after later ones.
-            message.reply.iter().for_each(|acknowledge_to| nats.post(acknowledge_to.to_string(), Vec::new()));
-            let nats = nats.clone();
-            let answer = move |()| confirm_to.into_iter().for_each(|to| nats.post(to, Vec::new()));
-            ForScheduler::Submissions(Request { body, answer: Answerer(Box::new(answer)) })
-        });
+        let mut unfinished = Unfinished::default();
+        let submissions = self
+            .pull(reader)
+            .filter_map(move |message| std::future::ready(nats.read_submissions(&message, &mut unfinished)));
         futures::stream::select(submissions, self.serve("work.commands").await.map(ForScheduler::Command)).boxed()
+    }
+
+    /// Gives nothing for what is meant for another store, and for any part of a message but its last.
+    fn read_submissions(self: &Arc<Self>, message: &Message, unfinished: &mut Unfinished) -> Option<ForScheduler> {
+        // Its sender repeats it if need be. The broker would do so out of order, after later ones.
+        message.reply.iter().for_each(|acknowledge_to| self.post(acknowledge_to.to_string(), Vec::new()));
+        let header = |name| message.headers.as_ref().and_then(|headers| headers.get(name)).map(ToString::to_string);
+        if header(INSTALLATION).is_some_and(|meant_for| meant_for != self.claimant.owner) {
+            return None;
+        }
+        let confirm_to = header(CONFIRM_TO);
+        let payload = match header(PART) {
+            Some(place) => unfinished.join(confirm_to.as_deref()?, &place, &message.payload)?,
+            None => message.payload.clone(),
+        };
+        let lines = serde_json::Deserializer::from_slice(&payload).into_iter::<Submission>();
+        let body = lines.collect::<Result<Vec<_>, _>>().unwrap_or_else(|error| {
+            let letter = DeadLetter::new(time::now(), &message.subject, &error.to_string(), &payload);
+            vec![Submission::DeadLetter(letter)]
+        });
+        let nats = self.clone();
+        let answer = move |()| confirm_to.into_iter().for_each(|to| nats.post(to, Vec::new()));
+        Some(ForScheduler::Submissions(Request { body, answer: Answerer(Box::new(answer)) }))
     }
 
     pub(crate) async fn command(&self, command: TimedCommand) -> Result<CommandAnswer, Error> {
@@ -144,7 +149,7 @@ impl Nats {
         }
     }
 
-    async fn serve<Body, Answer>(
+    pub(super) async fn serve<Body, Answer>(
         self: &Arc<Self>,
         subject: &str,
     ) -> impl Stream<Item = Request<Body, Answer>> + use<Body, Answer>
@@ -154,7 +159,7 @@ impl Nats {
     {
         let nats = self.clone();
         let requests = Outage::outlast("subscribe on NATS", || self.client.subscribe(self.subjects.of(subject))).await;
-        requests.filter_map(move |message| {
+        self.while_owner(requests).filter_map(move |message| {
             let nats = nats.clone();
             let request =
                 serde_json::from_slice(&message.payload).ok().zip(message.reply).map(|(body, reply)| Request {

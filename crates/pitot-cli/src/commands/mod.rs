@@ -89,6 +89,8 @@ pub enum Command {
     Restore(store::Restore),
     /// Move a stopped Pitot's SQLite store to PostgreSQL
     Move(store::Move),
+    /// Make this store the owner of its NATS prefix, in place of another installation
+    TakeOver(Settings),
     /// Print the JSON Schema of the YAML files, for editors
     Schema,
     /// Print a script that completes commands in a shell
@@ -146,6 +148,7 @@ impl Command {
             Self::Backup(backup) => backup.run(context).await,
             Self::Restore(restore) => restore.run(context).await,
             Self::Move(moving) => moving.run(context).await,
+            Self::TakeOver(flags) => store::take_over(context.with(flags)).await,
             Self::Schedule(schedule) => schedule.run(context).await,
             Self::Publish(publish) => publish.run(&context).await,
             Self::Events(events) => events.run(&context).await,

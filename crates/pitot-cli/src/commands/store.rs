@@ -1,4 +1,4 @@
-//! Backing up, restoring and moving a store. These open the store itself, and need no server.
+//! Backing up, restoring and moving a store, and giving it a NATS prefix. These open the store itself, and need no server.
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,8 @@ use crate::state::{self, ChosenStore, StateFolder};
 
 const KEY_NOTE: &str = "Its connections and variables open only with the same secret key: PITOT_SECRET_KEY, or the \
     file secret-key in the state folder.";
+const PREFIX_NOTE: &str = "NATS takes this copy for another installation. If it replaces the original under the same \
+    prefix, run `pitot take-over` before you start it.";
 
 #[derive(Args)]
 struct Own {
@@ -75,7 +77,9 @@ impl Restore {
         let tokens = Vec::from_iter(tokens.map(|token| token.name)).join(", ");
         let revived = "\nThese tokens are in force, even if they were revoked after the backup: ";
         let revived = if tokens.is_empty() { "" } else { revived };
-        report(output, &copied, |what| format!("restored {what} to {target}\n{KEY_NOTE}{revived}{tokens}"))
+        report(output, &copied, |what| {
+            format!("restored {what} to {target}\n{KEY_NOTE}\n{PREFIX_NOTE}{revived}{tokens}")
+        })
     }
 }
 
@@ -101,6 +105,20 @@ impl Move {
         source.close().await;
         report(output, &copied, |what| format!("moved {what} to {target}; start Pitot with that as --db\n{KEY_NOTE}"))
     }
+}
+
+pub async fn take_over(Context { settings, output }: Context) -> Result<()> {
+    let broker = settings.broker()?.context("name the broker with --nats, as for `pitot up`")?;
+    let chosen = ChosenStore::new(settings.db.clone(), || state::current_database(settings.state(), "--db"))?;
+    let location = chosen.location()?;
+    if let Location::Sqlite(path) = location {
+        ensure!(path.is_file(), "there is no store {}; give its folder with --state, or --db", path.display());
+    }
+    let store = open(location).await?;
+    crate::prefix::take_over(&broker, &store).await?;
+    store.close().await;
+    let sentence = format!("{location} owns the NATS prefix {}; Pitot refuses any other store there", broker.prefix);
+    output.print(&serde_json::json!({"prefix": broker.prefix}), |_| sentence)
 }
 
 /// Holding it open keeps any Pitot from starting on it meanwhile.

@@ -118,6 +118,9 @@ async fn a_backup_of_a_running_pitot_restores_into_either_store(shape: Shape) {
         assert_mentions(&pitot.cli(&["restore", "monday.db", "--db", store]).await.success().text(), &["reader"]);
         let twice = pitot.cli(&["restore", "monday.db", "--db", store]).await.exit_code(1);
         assert_mentions(&twice.stderr, &["must be a new, empty database"]);
+        if let Some(nats) = &shape.nats {
+            pitot.cli(&["take-over", "--db", store, "--nats", &nats.url()]).await.success();
+        }
         let mut restored = pitot.role("up").db(store).start().await;
         assert_eq!(everything(&restored).await, before);
         // Ids given out since the backup must not come to mean other events.
@@ -145,7 +148,7 @@ async fn a_backup_under_load_is_of_one_moment(shape: Shape) {
 
     let restored = pitot.cli(&["restore", "busy.db", "--json", "--db", "sqlite://$ROOT/restored.db"]).await;
     let events = restored.success().json()["rows"]["events"].as_u64().unwrap() as usize;
-    let restored = pitot.role("up").db("sqlite://$ROOT/restored.db").start().await;
+    let restored = pitot.role("up").db("sqlite://$ROOT/restored.db").flag("--nats-prefix", "restored").start().await;
     restored.wait_for_metric(r#"pitot_runs{state="success"}"#, events).await;
     let runs = settled_runs(&restored).await;
     assert_eq!((runs.len(), std::collections::BTreeSet::from_iter(event_ids(&runs)).len()), (events, events));

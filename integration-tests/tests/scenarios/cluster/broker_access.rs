@@ -15,7 +15,7 @@ use crate::spine::broker::Subscriber;
 const SAY: &str = "{dag: say, tasks: {hello: {bash: echo hello}}}";
 
 /// What a Pitot that cannot start says.
-async fn refusal(builder: PitotBuilder) -> String {
+pub async fn refusal(builder: PitotBuilder) -> String {
     let mut pitot = builder.build();
     pitot.launch();
     assert_eq!(pitot.wait_for_exit().await.code(), Some(1));

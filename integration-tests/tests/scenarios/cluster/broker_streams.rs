@@ -3,16 +3,16 @@
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use futures::future::try_join_all;
 use pitot_bus::Bus;
-use pitot_bus::nats::Broker;
+use pitot_bus::nats::{Broker, Claimant};
 use pitot_integration_tests::{Nats, Pitot, Signal, eventually};
 use serde_json::json;
 
 use super::support::*;
 use crate::spine::broker::{Subscriber, store_message};
 
-const STREAMS: [&str; 4] = ["PITOT_IN", "PITOT_EVENTS", "PITOT_SUBMISSIONS", "PITOT_TASKS"];
+pub const STREAMS: [&str; 4] = ["PITOT_IN", "PITOT_EVENTS", "PITOT_SUBMISSIONS", "PITOT_TASKS"];
 
-async fn config(nats: &Nats, stream: &str) -> Config {
+pub async fn config(nats: &Nats, stream: &str) -> Config {
     let jetstream = nats.jetstream().await;
     eventually(stream, async || Some(jetstream.get_stream(stream).await.ok()?.cached_info().config.clone())).await
 }
@@ -24,7 +24,8 @@ async fn those_that_make_the_streams_at_the_same_moment_all_get_in() {
     for round in 0..30 {
         let (url, prefix) = (nats.url(), format!("round{round}"));
         let broker = Broker { url, prefix, credentials: None, authority: None, certificate: None, replicas: None };
-        let connected = try_join_all((0..8).map(|_| Bus::connect(&broker, "ours"))).await;
+        let claimant = || Claimant { installation: "ours".to_owned(), owner: "ours".to_owned(), may_adopt: false };
+        let connected = try_join_all((0..8).map(|_| Bus::connect(&broker, claimant()))).await;
         assert_eq!(connected.err().map(|error| error.to_string()), None);
     }
 }

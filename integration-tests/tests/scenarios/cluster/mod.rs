@@ -2,6 +2,8 @@
 
 mod backups;
 mod broker_access;
+mod broker_limits;
+mod broker_owner;
 mod broker_streams;
 mod compose;
 mod faults;
