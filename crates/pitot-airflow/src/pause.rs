@@ -41,7 +41,7 @@ impl Instance<'_> {
 
     pub(crate) async fn pause(&self) -> Result<Pause, String> {
         let (store, try_number) = (self.desk.store()?, self.context.instance.try_number);
-        let stored = if self.attempt.serial > 1 { patiently(|| store.stashed(self.shelf(), KEY)).await } else { None };
+        let stored = if self.attempt.serial > 1 { patiently(|| store.stashed(self.shelf(), KEY)).await? } else { None };
         let Some(Value::String(sealed)) = stored else { return Ok(Pause::default()) };
         let plain = self.desk.vault.open_variable(SHELF, sealed);
         let plain = plain.ok_or("what it was waiting for cannot be decrypted; every role needs the same secret key")?;
@@ -53,20 +53,20 @@ impl Instance<'_> {
         let pause = json!(Pause { try_number: self.context.instance.try_number, ..pause });
         let (store, sealed) =
             (self.desk.store()?, self.desk.vault.seal_variable(SHELF, &pause.to_string()).sealed.into());
-        patiently(|| store.stash(self.attempt, self.shelf(), KEY, &sealed)).await;
+        patiently(|| store.stash(self.attempt, self.shelf(), KEY, &sealed)).await?;
         Ok(())
     }
 
     /// Notes that Airflow's runner has seen this try fail, and so has run its callbacks.
     pub(crate) async fn note_called_back(&self) -> Result<(), String> {
         let (store, key) = (self.desk.store()?, self.called_back_key());
-        patiently(|| store.stash(self.attempt, self.shelf(), &key, &Value::Null)).await;
+        patiently(|| store.stash(self.attempt, self.shelf(), &key, &Value::Null)).await?;
         Ok(())
     }
 
     pub(crate) async fn has_called_back(&self) -> Result<bool, String> {
         let (store, key) = (self.desk.store()?, self.called_back_key());
-        Ok(patiently(|| store.stashed(self.shelf(), &key)).await.is_some())
+        Ok(patiently(|| store.stashed(self.shelf(), &key)).await?.is_some())
     }
 
     fn called_back_key(&self) -> String {

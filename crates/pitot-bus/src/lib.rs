@@ -34,6 +34,15 @@ pub enum Error {
     Nats(String),
     #[error(transparent)]
     Command(#[from] CommandFailure),
+    #[error("the command is larger than the max_payload of NATS allows")]
+    TooLarge,
+}
+
+impl Error {
+    /// Whether sending the same again is of no use.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::TooLarge)
+    }
 }
 
 /// A message whose sender waits for an answer. Dropping it tells the sender nothing.

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use pitot_core::cluster::{Epoch, Seat};
 use pitot_core::engine::{Kill, Report};
-use pitot_core::record::{
-    Attempt, DeadLetter, Landing, LogChunk, Outcome, Sighting, WaitGroup, WaitStatus, WatchStatus,
-};
+use pitot_core::record::{Attempt, DeadLetter, Landing, Outcome, Sighting, WaitGroup, WaitStatus, WatchStatus};
 use serde::{Deserialize, Serialize};
 
 /// Something for the scheduler to commit. Committing one twice changes nothing more, except for a dead letter.
@@ -14,7 +12,6 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum Submission {
     Report(Report),
-    Log(LogChunk),
     /// How a wait ended. It does nothing once its triggerer's lease is over.
     Resolution {
         seat: Seat,

@@ -44,7 +44,7 @@ impl Outage {
         *loops
     }
 
-    /// Tries `attempt` until it works.
+    /// Tries `attempt` until it works. Where a task waits for the answer, use [`Self::retry_transient`].
     pub async fn outlast<T, E: Display, F: Future<Output = Result<T, E>>>(
         activity: &'static str,
         attempt: impl Fn() -> F,
@@ -56,6 +56,26 @@ impl Outage {
                     outage.end();
                     return value;
                 }
+                Err(error) => outage.pause(error),
+            };
+            pause.await;
+        }
+    }
+
+    /// Tries `attempt` until it works, or fails with an error that no further try can mend.
+    pub async fn retry_transient<T, E: Display, F: Future<Output = Result<T, E>>>(
+        activity: &'static str,
+        is_permanent: impl Fn(&E) -> bool,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, E> {
+        let mut outage = Self::of(activity);
+        loop {
+            let pause = match attempt().await {
+                Ok(value) => {
+                    outage.end();
+                    return Ok(value);
+                }
+                Err(error) if is_permanent(&error) => return Err(error),
                 Err(error) => outage.pause(error),
             };
             pause.await;

@@ -195,7 +195,6 @@ impl<'a> Driver<'a> {
         for submission in body {
             match submission {
                 Submission::Report(report) => self.engine.handle(Input::Report(report), now),
-                Submission::Log(chunk) => self.unsaved.commit.logs.push(chunk),
                 Submission::DeadLetter(letter) => self.unsaved.dead_letters.push(letter),
                 Submission::Resolution { seat, attempt, outcome } => {
                     if seat == ALONE || !self.roster().await?.has_expelled(seat) {

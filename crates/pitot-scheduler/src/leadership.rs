@@ -21,9 +21,16 @@ pub async fn lead_when_possible(scheduler: &Scheduler, definitions: Followed, st
     let mut outage = Outage::of("schedule");
     // Only a first term in a process that holds every role has nobody who could have missed its predecessor's notices.
     let mut others_must_resync = scheduler.store.is_shared() || scheduler.bus.nats().is_some();
+    let (latest_term, terms) = watch::channel(None);
+    let mut sweeper = tokio::task::JoinSet::new();
+    sweeper.spawn(retention::sweep_regularly(scheduler.store.clone(), scheduler.retention, terms));
     while !stop.is_cancelled() {
         let mut notices = scheduler.bus.notices();
-        let outcome = match bid(scheduler).await {
+        let won = bid(scheduler).await;
+        if let Ok(term) = &won {
+            latest_term.send_replace(*term);
+        }
+        let outcome = match won {
             Ok(Some(term)) => tokio::select! {
                 outcome = lead(scheduler, term, definitions.clone(), others_must_resync, &stop) => outcome,
                 never = announce_lead(scheduler, &mut outage) => never,
@@ -81,14 +88,13 @@ async fn lead(
     stop: &CancellationToken,
 ) -> Result<(), Error> {
     let Scheduler { store, bus, .. } = scheduler;
-    // Tasks of their own, so that a long batch delays none of them.
+    // The lease and the relay have tasks of their own, so that a long batch delays neither.
     let mut duties = tokio::task::JoinSet::new();
     let (turns, last_turn) = watch::channel(Instant::now());
     if store.is_shared() {
         duties.spawn(keep_lease(scheduler.clone(), term, last_turn));
     }
     scheduler.metrics.terms.inc();
-    duties.spawn(retention::sweep_regularly(store.clone(), term, scheduler.retention));
     let relay_stop = stop.child_token().drop_guard();
     let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), term, relay_stop.token().clone()));
     tokio::select! {

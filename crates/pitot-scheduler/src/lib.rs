@@ -1,5 +1,6 @@
 //! Feeds the engine, commits its decisions in batches, and releases their effects.
 
+mod clock;
 mod driver;
 mod event_reader;
 mod folder;

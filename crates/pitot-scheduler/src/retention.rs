@@ -1,28 +1,99 @@
-//! Prunes old history in short steps.
+//! Prunes old history in short steps, and gives its space back. This outlives each term, so that it makes headway even
+//! while the scheduler's own commits fail for want of that space.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use pitot_bus::Outage;
 use pitot_core::time;
 use pitot_store::{Error, Retention, Store, Sweep, Term};
+use tokio::sync::watch;
 
+use crate::clock::CautiousClock;
+
+const TICK: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(3600);
 /// Leaves the store to others between two steps.
 const BREATH: Duration = Duration::from_millis(5);
+/// How often the store is told the time, for the next start to go on from.
+const REMEMBER_EVERY: Duration = Duration::from_secs(5 * 60);
+const PRUNING: &str = "prune old history";
 
-/// Returns only when the store fails.
-pub async fn sweep_regularly(store: Store, term: Term, retention: Retention) -> Error {
-    let rest = (retention.runs / 10).clamp(Duration::from_secs(1), LONGEST_REST);
-    // The first pass comes sooner, so that frequent restarts do not put pruning off for ever.
-    tokio::time::sleep(rest.min(Duration::from_secs(120))).await;
+/// Works while `terms` holds a term of this scheduler's. Never returns: a step that fails is tried again.
+pub async fn sweep_regularly(store: Store, retention: Retention, mut terms: watch::Receiver<Option<Term>>) {
+    let remembered = Outage::outlast(PRUNING, || store.sweep_time()).await;
+    let clock = CautiousClock::start(remembered, time::now());
+    let mut sweeper = Sweeper {
+        store,
+        retention,
+        clock,
+        term: None,
+        step: None,
+        next_pass: Duration::ZERO,
+        next_remembering: Duration::ZERO,
+    };
+    let mut outage = Outage::of(PRUNING);
+    let mut last_reading = Instant::now();
     loop {
-        let mut next = Some(Sweep::START);
-        while let Some(step) = next {
-            match store.sweep(term, step, retention, time::now()).await {
-                Ok(step) => next = step,
-                Err(error) => return error,
+        let elapsed = last_reading.elapsed();
+        last_reading = Instant::now();
+        sweeper.clock.advance(time::now(), elapsed);
+        let term = *terms.borrow_and_update();
+        let outcome = match term {
+            Some(term) => sweeper.work(term).await,
+            None => Ok(false),
+        };
+        match outcome {
+            Ok(true) => tokio::time::sleep(BREATH).await,
+            Ok(false) => {
+                outage.end();
+                _ = tokio::time::timeout(TICK, terms.changed()).await;
             }
-            tokio::time::sleep(BREATH).await;
+            Err(Error::Deposed) => tokio::time::sleep(TICK / 10).await,
+            Err(error) => outage.pause(error).await,
         }
-        tokio::time::sleep(rest).await;
+    }
+}
+
+struct Sweeper {
+    store: Store,
+    retention: Retention,
+    clock: CautiousClock,
+    /// The term of the last step.
+    term: Option<Term>,
+    /// The next step of the pass that is under way.
+    step: Option<Sweep>,
+    /// These two go by the clock's uptime.
+    next_pass: Duration,
+    next_remembering: Duration,
+}
+
+impl Sweeper {
+    /// Gives whether there is more to do at once. Each part goes on when another fails, since it may free the space
+    /// that the other lacks.
+    async fn work(&mut self, term: Term) -> Result<bool, Error> {
+        if self.clock.uptime() >= self.next_remembering {
+            self.next_remembering = self.clock.uptime() + REMEMBER_EVERY;
+            // A time that is not stored only makes the next start more cautious.
+            _ = self.store.set_sweep_time(self.clock.now()).await;
+        }
+        let swept = self.sweep(term).await;
+        let is_untidy = self.store.tidy(term).await?;
+        if is_untidy { Ok(true) } else { swept.map(|()| self.step.is_some()) }
+    }
+
+    async fn sweep(&mut self, term: Term) -> Result<(), Error> {
+        let is_new_term = self.term.replace(term) != Some(term);
+        if is_new_term && matches!(self.step, Some(Sweep::VersionsOfRuns { .. } | Sweep::UnusedVersions)) {
+            // Another scheduler may have led meanwhile, and put one of those versions in force.
+            self.step = Some(Sweep::SupersededVersions);
+        }
+        if self.step.is_none() && self.clock.uptime() >= self.next_pass {
+            self.step = Some(Sweep::START);
+        }
+        if let Some(step) = self.step {
+            self.step = self.store.sweep(term, step, self.retention, self.clock.now()).await?;
+            self.next_pass = self.clock.uptime() + (self.retention.runs / 10).clamp(TICK, LONGEST_REST);
+        }
+        Ok(())
     }
 }

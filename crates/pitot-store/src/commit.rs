@@ -2,19 +2,15 @@
 
 use pitot_core::definition::Problem;
 use pitot_core::engine::{Changes, Counts};
-use pitot_core::record::{LogChunk, Sighting};
+use pitot_core::record::Sighting;
 use pitot_core::time::Time;
 
 use crate::sql::{Items, Session, params};
-use crate::{
-    Error, Result, Store, Term, catalog, deliveries, events, feed, history, needs_met, retention, runs, tasks,
-    watch_memory,
-};
+use crate::{Error, needs_met, Result, Store, Term, catalog, deletion, deliveries, events, feed, history, runs, tasks, watch_memory};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Commit {
     pub changes: Changes,
-    pub logs: Vec<LogChunk>,
     /// Their events must be in `changes`.
     pub sightings: Vec<Sighting>,
     /// Replaces the problems of the DAG folder.
@@ -38,31 +34,37 @@ impl Store {
             if self.is_shared() {
                 self.check_term(term).await?;
             }
+            self.pruning.after_commit(&commit.changes);
             return Ok(Committed::default());
         }
-        let Commit { changes, logs, sightings, problems } = commit;
+        let Commit { changes, sightings, problems } = commit;
         let new_catalog = problems.is_some()
             || changes.dags.len() + changes.deleted_dags.len() + changes.datasets.len() + changes.pools.len() > 0;
+        let _sweep_paused = self.pruning.before_commit(&changes).await;
         let (mut session, feed_end) = self.fenced_at_feed_end(term).await?;
+        if !changes.deleted_runs.is_empty() || !changes.deleted_dags.is_empty() {
+            session.use_last_room()?;
+        }
         catalog::write(&mut session, &changes, problems).await?;
         runs::write(&mut session, &changes.runs).await?;
         tasks::write(&mut session, &changes).await?;
-        history::write(&mut session, &changes, logs).await?;
+        history::write(&mut session, &changes).await?;
         events::write_fates(&mut session, &changes).await?;
         needs_met::write(&mut session, &changes).await?;
         watch_memory::write(&mut session, sightings).await?;
         deliveries::write(&mut session, &changes.deliveries, now).await?;
         feed::write(&mut session, &changes.feed, feed_end, now).await?;
         write_counters(&mut session, &changes, feed_end).await?;
-        retention::delete_runs(&mut session, &changes.deleted_runs).await?;
+        deletion::delete_runs(&mut session, &changes.deleted_runs).await?;
         for dag in &changes.deleted_dags {
-            retention::delete_dag(&mut session, dag).await?;
+            deletion::delete_dag(&mut session, dag).await?;
         }
         // Last, since it holds up every publisher until the commit.
         let stored = events::append(&mut session, &changes.events).await?;
         // SQLite rolls back a commit that fails. The answer of PostgreSQL may be lost after it has committed.
         let doubt = |error| if self.is_shared() { Error::Undecided(Box::new(error)) } else { error };
         session.commit().await.map_err(doubt)?;
+        self.pruning.after_commit(&changes);
 
         changes.versions.into_iter().for_each(|(version, dag)| self.versions.insert(version, dag));
         Ok(Committed {

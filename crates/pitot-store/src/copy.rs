@@ -6,7 +6,7 @@ use crate::sql::{Param, Session, params};
 use crate::{Error, Identity, Result, Store, identity};
 
 /// Every table but those of leases and migrations, which belong to one database.
-const TABLES: [&str; 22] = [
+const TABLES: &[&str] = &[
     "meta",
     "counters",
     "versions",
@@ -29,6 +29,7 @@ const TABLES: [&str; 22] = [
     "dead_letters",
     "deliveries",
     "needs_met",
+    "deleted_runs",
 ];
 /// A new store has rows in these.
 const SEEDED: [&str; 2] = ["meta", "counters"];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pitot_core::Name;
 use pitot_core::engine::{Changes, OutputKey, TaskRow};
-use pitot_core::record::{LogChunk, RunKey, TaskRun};
+use pitot_core::record::{RunKey, TaskRun};
 use serde_json::Value;
 
 use crate::sql::{Param, Row, Session, json, listed, map_index, params};
@@ -51,7 +51,7 @@ fn key_params(key: &OutputKey) -> Vec<Param> {
     params![key.run, &*key.task, map_index(key.map_index), i64::from(key.is_item)]
 }
 
-pub(crate) async fn write(session: &mut Session, changes: &Changes, logs: Vec<LogChunk>) -> Result<()> {
+pub(crate) async fn write(session: &mut Session, changes: &Changes) -> Result<()> {
     let mut outputs = Vec::new();
     for (key, value) in &changes.outputs {
         match value {
@@ -70,18 +70,5 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes, logs: Vec<Lo
     let tries = changes.past_tries.iter().map(|TaskRow { run, id, instance, .. }| {
         params![*run, &**id, map_index(instance.map_index), instance.try_number, json(instance)]
     });
-    session.insert("INSERT INTO past_tries VALUES {} ON CONFLICT DO NOTHING", tries.collect()).await?;
-
-    let chunks = logs.into_iter().map(|LogChunk { attempt, task, map_index: index, try_number, number, text }| {
-        params![
-            attempt.run,
-            &*task,
-            map_index(index),
-            try_number,
-            attempt.serial,
-            number,
-            text.replace('\0', "\u{FFFD}")
-        ]
-    });
-    session.insert("INSERT INTO logs VALUES {} ON CONFLICT DO NOTHING", chunks.collect()).await
+    session.insert("INSERT INTO past_tries VALUES {} ON CONFLICT DO NOTHING", tries.collect()).await
 }

@@ -4,12 +4,14 @@ mod catalog;
 mod commit;
 mod contexts;
 mod copy;
+mod deletion;
 mod deliveries;
 mod events;
 mod feed;
 mod history;
 mod identity;
 mod lease;
+mod logs;
 mod migrate;
 mod needs_met;
 mod open;
@@ -26,6 +28,8 @@ mod watch_memory;
 
 use std::sync::Arc;
 
+use rusqlite::ErrorCode;
+
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};
 pub use copy::{Copied, Purpose};
@@ -38,12 +42,18 @@ pub use open::Location;
 pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
 pub use stash::{Shelf, XCOM};
-pub use tasks::Waiting;
+pub use tasks::{Waiting, Waits};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The database has refused a statement, and will refuse it again.
     #[error("the store failed: {0}")]
     Database(String),
+    /// The database is in trouble, and the same statement may work later.
+    #[error("the store failed: {0}")]
+    Unavailable(String),
+    #[error("the store's disk is full")]
+    Full,
     #[error("the store's database is not answering")]
     Unreachable,
     #[error("the store holds a record that cannot be read: {0}")]
@@ -57,15 +67,46 @@ pub enum Error {
     Refused(String),
 }
 
-impl From<pitot_postgres::Error> for Error {
-    fn from(error: pitot_postgres::Error) -> Self {
-        Self::Database(error.to_string())
+impl Error {
+    /// Whether trying the same again is of no use.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::Database(_) | Self::Unreadable(_))
+    }
+}
+
+const POSTGRES_DISK_FULL: &str = "53100";
+/// The classes for bad data, a broken constraint, a missing table or right, a passed limit, and a raised exception.
+const POSTGRES_PERMANENT: [&str; 5] = ["22", "23", "42", "54", "P0"];
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned();
+        let cause = sql::postgres::describe(&error);
+        match error {
+            sqlx::Error::PoolTimedOut => Self::Unreachable,
+            sqlx::Error::ColumnDecode { .. } => Self::Unreadable(cause),
+            _ if code == POSTGRES_DISK_FULL => Self::Full,
+            _ if POSTGRES_PERMANENT.iter().any(|class| code.starts_with(class)) => Self::Database(cause),
+            _ => Self::Unavailable(cause),
+        }
     }
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Database(error.to_string())
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::Full,
+            Some(
+                ErrorCode::DatabaseBusy
+                | ErrorCode::DatabaseLocked
+                | ErrorCode::OutOfMemory
+                | ErrorCode::ReadOnly
+                | ErrorCode::SystemIoFailure
+                | ErrorCode::CannotOpen
+                | ErrorCode::FileLockingProtocolFailed,
+            ) => Self::Unavailable(error.to_string()),
+            _ => Self::Database(error.to_string()),
+        }
     }
 }
 
@@ -82,6 +123,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Store {
     database: Arc<sql::Database>,
     versions: Arc<catalog::VersionCache>,
+    pruning: Arc<retention::Pruning>,
     installation: Arc<str>,
 }
 

@@ -10,6 +10,8 @@ pub const POSTGRES: &[&str] =
 /// Gives the installation's id.
 pub async fn migrate(database: &Database) -> Result<String> {
     let mut session = database.write().await?;
+    // Pitot must be able to start on a disk that is nearly full, to free it.
+    session.use_last_room()?;
     let migrations = if session.is_postgres() { POSTGRES } else { SQLITE };
     if session.is_postgres() {
         session.script("SELECT pg_advisory_xact_lock(hashtext('pitot'))").await?;

@@ -49,7 +49,7 @@ impl Store {
             Location::Postgres(url) => Database::Postgres(postgres::Pool::open(url, lease).await?),
         };
         let installation = migrate::migrate(&database).await?.into();
-        Ok(Self { database: Arc::new(database), versions: Arc::default(), installation })
+        Ok(Self { database: Arc::new(database), versions: Arc::default(), pruning: Arc::default(), installation })
     }
 
     /// Opens a store that exists, only to read it, whether or not a Pitot is using it.
@@ -62,6 +62,11 @@ impl Store {
             Error::Database(error) => Error::Refused(format!("{location} holds no store of Pitot's: {error}")),
             error => error,
         })?;
-        Ok(Self { database: Arc::new(database), versions: Arc::default(), installation: installation.into() })
+        Ok(Self {
+            database: Arc::new(database),
+            versions: Arc::default(),
+            pruning: Arc::default(),
+            installation: installation.into(),
+        })
     }
 }

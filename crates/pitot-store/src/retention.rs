@@ -1,12 +1,18 @@
-//! Deletes history: on request, or once it is old. An unfinished run or a pending event is never touched.
+//! Prunes history once it is old, in short steps. An unfinished run or a pending event is never touched.
 
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pitot_core::engine::Counts;
-use pitot_core::record::{EventSeq, RunKey, TaskState};
+use pitot_core::Name;
+use pitot_core::engine::Changes;
+use pitot_core::record::{EventSeq, RunKey};
 use pitot_core::time::{Time, earlier};
+use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 
-use crate::commit::{counter, move_counts};
+use crate::commit::counter;
+use crate::deletion::delete_runs;
 use crate::sql::{Row, Session, listed, params};
 use crate::{Result, Store, Term};
 
@@ -14,6 +20,8 @@ use crate::{Result, Store, Term};
 const FEED_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 /// Records looked at in one step, so that no step holds the store for long.
 const STEP: usize = 256;
+/// A step ends with the run that brings its tasks, or its events, to this many. Also the runs that a step only reads.
+const ROWS_PER_STEP: usize = 4_096;
 
 /// How long history is kept.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,107 +36,193 @@ pub struct Retention {
 pub enum Sweep {
     Runs { after: RunKey },
     Events { after: EventSeq },
-    Feed,
-    Versions,
+    Feed { after: u64 },
+    DeadLetters { after: u64 },
+    SupersededVersions,
+    VersionsOfRuns { after: RunKey },
+    UnusedVersions,
 }
 
 impl Sweep {
     pub const START: Self = Self::Runs { after: 0 };
 }
 
-impl Store {
-    /// Takes one short step, and gives the next. Runs are counted from their end, and events go no sooner than
-    /// their runs. A DAG's newest run and a dataset's newest event stay, for those who
-    /// wait on them.
-    pub async fn sweep(&self, term: Term, step: Sweep, retention: Retention, now: Time) -> Result<Option<Sweep>> {
-        let (of_runs, of_events) =
-            (earlier(now, retention.runs), earlier(now, retention.runs.max(retention.event_ids)));
-        let mut session = self.fenced(term).await?;
-        let next = match step {
-            Sweep::Runs { after } => Some(sweep_runs(&mut session, after, of_runs).await?),
-            Sweep::Events { after } => Some(sweep_events(&mut session, after, of_events).await?),
-            Sweep::Feed => Some(sweep_feed(&mut session, earlier(now, FEED_RETENTION).max(of_events)).await?),
-            Sweep::Versions => {
-                session.rows("DELETE FROM dead_letters WHERE time < ?", params![of_runs]).await?;
-                let superseded = "SELECT version FROM versions EXCEPT SELECT version FROM dags";
-                let sql =
-                    format!("DELETE FROM versions WHERE version IN ({superseded} EXCEPT SELECT version FROM runs)");
-                if !session.rows(&format!("{superseded} LIMIT 1"), params![]).await?.is_empty() {
-                    session.rows(&sql, params![]).await?;
-                }
-                None
-            }
-        };
-        session.commit().await?;
-        Ok(next)
+/// Keeps a sweep from deleting what the scheduler is about to use again. Only the leader sweeps and commits, so the
+/// two meet in one process.
+#[derive(Default)]
+pub(crate) struct Pruning {
+    /// Each step holds this lock. The set has the DAG versions for which the pass has found no use so far.
+    step: AsyncMutex<HashSet<Name>>,
+    /// The runs that commands have read since the last commit, and that the next commit may bring back to life.
+    recalled: Mutex<HashSet<RunKey>>,
+    /// Whether [`Store::tidy`] may find work.
+    pub is_untidy: AtomicBool,
+}
+
+/// No step of a sweep runs while this lives.
+pub(crate) type Pause<'a> = AsyncMutexGuard<'a, HashSet<Name>>;
+
+impl Pruning {
+    pub async fn pause(&self) -> Pause<'_> {
+        self.step.lock().await
+    }
+
+    /// Spares `runs` until the next commit. They must have been read within the pause.
+    pub fn spare(&self, _pause: Pause<'_>, runs: impl Iterator<Item = RunKey>) {
+        self.recalled().extend(runs);
+    }
+
+    /// Pauses the sweep for a commit that puts versions in force, or that deletes runs which it has not recalled.
+    pub async fn before_commit(&self, changes: &Changes) -> Option<Pause<'_>> {
+        if changes.versions.is_empty() && changes.deleted_dags.is_empty() {
+            return None;
+        }
+        let mut unused = self.pause().await;
+        for (version, _) in &changes.versions {
+            unused.remove(version);
+        }
+        Some(unused)
+    }
+
+    pub fn after_commit(&self, changes: &Changes) {
+        self.recalled().clear();
+        if !changes.deleted_runs.is_empty() || !changes.deleted_dags.is_empty() {
+            self.is_untidy.store(true, Ordering::SeqCst);
+        }
+    }
+
+    fn recalled(&self) -> MutexGuard<'_, HashSet<RunKey>> {
+        self.recalled.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// The numbers of the next records in a table whose `time` rises with its `number`, up to the first young one.
-async fn old_page(session: &mut Session, sql: &str, after: u64, cutoff: Time) -> Result<Vec<u64>> {
-    let page = session.all(sql, params![after, STEP], |row| Ok((row.get()?, row.get::<Time>()?))).await?;
-    Ok(page.into_iter().take_while(|(_, time)| *time < cutoff).map(|(number, _)| number).collect())
+/// Records from before `cutoff` are old.
+#[derive(Clone, Copy)]
+struct Age {
+    cutoff: Time,
+    now: Time,
 }
 
-async fn sweep_runs(session: &mut Session, after: RunKey, cutoff: Time) -> Result<Sweep> {
-    let page =
-        old_page(session, "SELECT key, created_at FROM runs WHERE key > ? ORDER BY key LIMIT ?", after, cutoff).await?;
-    let Some(&last) = page.last() else { return Ok(Sweep::Events { after: 0 }) };
+impl Store {
+    /// Takes one short step, and gives the next. Runs are counted from their end, and events go no sooner than
+    /// their runs. A DAG's newest run and a dataset's newest event stay, for those who wait on them.
+    /// [`Self::tidy`] finishes the work.
+    pub async fn sweep(&self, term: Term, step: Sweep, retention: Retention, now: Time) -> Result<Option<Sweep>> {
+        let kept_for = |span: Duration| Age { cutoff: earlier(now, span), now };
+        let events_kept = retention.runs.max(retention.event_ids);
+        let mut unused = self.pruning.pause().await;
+        let recalled = self.pruning.recalled().clone();
+        let mut transaction = self.fenced(term).await?;
+        transaction.use_last_room()?;
+        let session = &mut transaction;
+        let next = match step {
+            Sweep::Runs { after } => Some(sweep_runs(session, after, kept_for(retention.runs), &recalled).await?),
+            Sweep::Events { after } => Some(sweep_events(session, after, kept_for(events_kept)).await?),
+            Sweep::Feed { after } => {
+                let last =
+                    sweep_table(session, "feed", "last", after, kept_for(events_kept.min(FEED_RETENTION))).await?;
+                Some(last.map_or(Sweep::DeadLetters { after: 0 }, |after| Sweep::Feed { after }))
+            }
+            Sweep::DeadLetters { after } => {
+                let last = sweep_table(session, "dead_letters", "id", after, kept_for(retention.runs)).await?;
+                Some(last.map_or(Sweep::SupersededVersions, |after| Sweep::DeadLetters { after }))
+            }
+            Sweep::SupersededVersions => {
+                let sql = "SELECT version FROM versions EXCEPT SELECT version FROM dags";
+                *unused = HashSet::from_iter(session.all(sql, params![], Row::get::<Name>).await?);
+                Some(Sweep::VersionsOfRuns { after: 0 })
+            }
+            Sweep::VersionsOfRuns { after } => Some(spare_versions_of_runs(session, after, &mut unused).await?),
+            Sweep::UnusedVersions => delete_versions(session, &mut unused).await?,
+        };
+        transaction.commit().await?;
+        self.pruning.is_untidy.fetch_or(next.is_none(), Ordering::SeqCst);
+        Ok(next)
+    }
+
+    /// The time that the sweep last believed, as [`Self::set_sweep_time`] left it.
+    pub async fn sweep_time(&self) -> Result<Option<Time>> {
+        self.database.read().await?.value("SELECT value FROM counters WHERE name = 'sweep_time'", params![]).await
+    }
+
+    pub async fn set_sweep_time(&self, time: Time) -> Result<()> {
+        let sql =
+            "INSERT INTO counters VALUES ('sweep_time', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+        self.database.write_one(sql, params![time]).await.map(drop)
+    }
+}
+
+/// Reads the next records of a table whose time rises with its number, and gives the number of the last before the
+/// first young one. A record from the future was dated by a wrong clock, and must not hold up those after it.
+async fn end_of_old_page(session: &mut Session, sql: &str, after: u64, age: Age) -> Result<Option<u64>> {
+    let page = session.all(sql, params![after, STEP], |row| Ok((row.get::<u64>()?, row.get::<Time>()?))).await?;
+    let passed = page.into_iter().take_while(|(_, time)| *time < age.cutoff || *time > age.now);
+    Ok(passed.last().map(|(number, _)| number))
+}
+
+async fn sweep_runs(session: &mut Session, after: RunKey, age: Age, recalled: &HashSet<RunKey>) -> Result<Sweep> {
+    let sql = "SELECT key, created_at FROM runs WHERE key > ? ORDER BY key LIMIT ?";
+    let Some(mut last) = end_of_old_page(session, sql, after, age).await? else {
+        return Ok(Sweep::Events { after: 0 });
+    };
+    for table in ["tasks", "fates"] {
+        let sql = format!("SELECT run FROM {table} WHERE run > ? AND run <= ? ORDER BY run LIMIT 1 OFFSET ?");
+        last = session.value::<RunKey>(&sql, params![after, last, ROWS_PER_STEP]).await?.unwrap_or(last);
+    }
     let sql = "SELECT key FROM runs r WHERE key > ? AND key <= ? AND ended_at < ? AND EXISTS (SELECT 1 FROM runs n \
         WHERE n.dag = r.dag AND n.logical_date >= r.logical_date AND (n.logical_date > r.logical_date OR n.key > r.key) \
         AND n.ended_at IS NOT NULL)";
-    let old = session.all(sql, params![after, last, cutoff], Row::get).await?;
+    let mut old = session.all(sql, params![after, last, age.cutoff], Row::get::<RunKey>).await?;
+    old.retain(|key| !recalled.contains(key));
     delete_runs(session, &old).await?;
     Ok(Sweep::Runs { after: last })
 }
 
-async fn sweep_events(session: &mut Session, after: EventSeq, cutoff: Time) -> Result<Sweep> {
-    let page = old_page(session, "SELECT seq, stored_at FROM events WHERE seq > ? ORDER BY seq LIMIT ?", after, cutoff)
-        .await?;
-    let Some(&last) = page.last() else { return Ok(Sweep::Feed) };
-    let sql = "DELETE FROM events WHERE seq > ? AND seq <= ? \
+async fn sweep_events(session: &mut Session, after: EventSeq, age: Age) -> Result<Sweep> {
+    let sql = "SELECT seq, stored_at FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
+    let Some(last) = end_of_old_page(session, sql, after, age).await? else { return Ok(Sweep::Feed { after: 0 }) };
+    let sql = "DELETE FROM events WHERE seq > ? AND seq <= ? AND stored_at < ? \
         AND NOT EXISTS (SELECT 1 FROM fates f WHERE f.seq = events.seq AND f.dropped IS NULL) \
         AND NOT EXISTS (SELECT 1 FROM needs_met n WHERE n.seq = events.seq) \
         AND NOT EXISTS (SELECT 1 FROM activity a WHERE a.dataset = events.dataset AND a.last_seq = events.seq) RETURNING seq";
     let folded = counter(session, "folded").await?;
-    let deleted = session.all(sql, params![after, last.min(folded)], Row::get::<u64>).await?;
+    let deleted = session.all(sql, params![after, last.min(folded), age.cutoff], Row::get::<u64>).await?;
     session.each("DELETE FROM fates WHERE seq IN ({})", params![], listed(deleted)).await?;
     Ok(Sweep::Events { after: last })
 }
 
-async fn sweep_feed(session: &mut Session, cutoff: Time) -> Result<Sweep> {
-    let page = old_page(session, "SELECT last, time FROM feed WHERE last > ? ORDER BY last LIMIT ?", 0, cutoff).await?;
-    let Some(&last) = page.last() else { return Ok(Sweep::Versions) };
-    session.rows("DELETE FROM feed WHERE last <= ?", params![last]).await?;
-    Ok(Sweep::Feed)
+/// Deletes the next page of `table` up to its last old record, whose column `number` orders them. Gives where the
+/// next step begins, if one is needed.
+async fn sweep_table(session: &mut Session, table: &str, number: &str, after: u64, age: Age) -> Result<Option<u64>> {
+    let sql = format!("SELECT {number}, time FROM {table} WHERE {number} > ? ORDER BY {number} LIMIT ?");
+    let Some(last) = end_of_old_page(session, &sql, after, age).await? else { return Ok(None) };
+    let last_old = format!("SELECT max({number}) FROM {table} WHERE {number} > ? AND {number} <= ? AND time < ?");
+    let sql = format!("DELETE FROM {table} WHERE {number} > ? AND {number} <= ({last_old})");
+    session.rows(&sql, params![after, after, last, age.cutoff]).await?;
+    Ok(Some(last))
 }
 
-pub(crate) async fn delete_runs(session: &mut Session, keys: &[RunKey]) -> Result<()> {
-    let keys = listed(keys.iter().copied());
-    let sql = "UPDATE fates SET run = NULL, \
-        dropped = 'it was claimed by run ' || (SELECT run_id FROM runs WHERE key = fates.run) || ', since deleted' \
-        WHERE run IN ({})";
-    session.each(sql, params![], keys.clone()).await?;
-    let mut counts = Counts::default();
-    for mut row in session.each("DELETE FROM runs WHERE key IN ({}) RETURNING state", params![], keys.clone()).await? {
-        *counts.runs.entry(row.parsed()?).or_default() -= 1;
+/// Takes the versions of the next runs out of `unused`.
+async fn spare_versions_of_runs(session: &mut Session, after: RunKey, unused: &mut HashSet<Name>) -> Result<Sweep> {
+    if unused.is_empty() {
+        return Ok(Sweep::UnusedVersions);
     }
-    for mut row in session.each("DELETE FROM tasks WHERE run IN ({}) RETURNING state", params![], keys.clone()).await? {
-        *counts.tasks.entry(row.parsed()?).or_default() -= 1;
+    let sql = "SELECT version, max(key) FROM (SELECT key, version FROM runs WHERE key > ? ORDER BY key LIMIT ?) page \
+        GROUP BY version";
+    let mut last = None;
+    for mut row in session.rows(sql, params![after, ROWS_PER_STEP]).await? {
+        unused.remove(&row.get::<Name>()?);
+        last = last.max(Some(row.get::<RunKey>()?));
     }
-    counts.tasks.remove(&TaskState::None);
-    for table in ["past_tries", "outputs", "logs", "stash", "needs_met"] {
-        session.each(&format!("DELETE FROM {table} WHERE run IN ({{}})"), params![], keys.clone()).await?;
-    }
-    move_counts(session, &counts).await
+    Ok(last.map_or(Sweep::UnusedVersions, |after| Sweep::VersionsOfRuns { after }))
 }
 
-pub(crate) async fn delete_dag(session: &mut Session, dag: &str) -> Result<()> {
-    loop {
-        let keys = session.all("SELECT key FROM runs WHERE dag = ? LIMIT ?", params![dag, STEP], Row::get).await?;
-        if keys.is_empty() {
-            return session.rows("DELETE FROM dags WHERE id = ?", params![dag]).await.map(drop);
-        }
-        delete_runs(session, &keys).await?;
+async fn delete_versions(session: &mut Session, unused: &mut HashSet<Name>) -> Result<Option<Sweep>> {
+    let page = Vec::from_iter(unused.iter().take(STEP).cloned());
+    let versions = listed(page.iter().map(|version| version.to_string()));
+    session.each("DELETE FROM versions WHERE version IN ({})", params![], versions).await?;
+    for version in &page {
+        unused.remove(version);
     }
+    Ok((!unused.is_empty()).then_some(Sweep::UnusedVersions))
 }

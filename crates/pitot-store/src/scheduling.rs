@@ -71,12 +71,15 @@ impl Store {
         }))
     }
 
+    /// No sweep deletes these runs before the next commit, which must hold whatever the command does to them.
     pub async fn recall(&self, recall: Recall<'_>) -> Result<Vec<StoredRun>> {
+        let pause = self.pruning.pause().await;
         let runs = match recall {
             Recall::Nothing => return Ok(Vec::new()),
             Recall::Run { dag, run_id } => Vec::from_iter(self.run(dag, &RunSelector::Id(run_id.into())).await?),
             Recall::Dates { dag, from, to } => self.runs_dated(dag, from, to).await?,
         };
+        self.pruning.spare(pause, runs.iter().map(|run| run.key));
         self.with_tasks(runs).await
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use pitot_core::definition::Dag;
 use pitot_core::engine::{Changes, StoredRun, TaskRow};
-use pitot_core::record::{Attempt, Run, RunKey, Slot, TaskRun};
+use pitot_core::record::{Attempt, Run, RunKey, Slot, TaskContext, TaskRun, TaskState};
 
 use crate::sql::{Param, Row, Session, listed, params};
-use crate::{Result, Store, runs};
+use crate::{Error, Result, Store, runs};
 
 const SELECT: &str = "SELECT run, slot, task, map_index, state, try_number, cleared_at_try, serial, \
     first_started_at, started_at, ended_at, due_at, worker, note, ended_by FROM tasks";
@@ -43,7 +43,48 @@ pub struct Waiting {
     pub instance: TaskRun,
 }
 
+/// Deferred instances, read so that one whose records are damaged holds up no other.
+#[derive(Default)]
+pub struct Waits {
+    pub contexts: Vec<(Attempt, TaskContext)>,
+    pub unreadable: Vec<(Attempt, Error)>,
+}
+
 impl Store {
+    /// Those of `attempts` that are still current and deferred.
+    pub async fn waits(&self, attempts: &[Attempt]) -> Result<Waits> {
+        match self.task_contexts(attempts, TaskState::Deferred).await {
+            Err(Error::Unreadable(_)) => {}
+            contexts => return Ok(Waits { contexts: contexts?, unreadable: Vec::new() }),
+        }
+        let mut waits = Waits::default();
+        for &attempt in attempts {
+            match self.task_contexts(&[attempt], TaskState::Deferred).await {
+                Err(error @ Error::Unreadable(_)) => waits.unreadable.push((attempt, error)),
+                contexts => waits.contexts.extend(contexts?),
+            }
+        }
+        Ok(waits)
+    }
+
+    /// The deferred instances of the next `limit` unfinished runs after `after`, and the last of those runs.
+    pub async fn waits_after(&self, after: RunKey, limit: usize) -> Result<(Waits, Option<RunKey>)> {
+        match self.deferred(after, limit).await {
+            Err(Error::Unreadable(_)) => {}
+            found => return found.map(|(contexts, last)| (Waits { contexts, unreadable: Vec::new() }, last)),
+        }
+        let mut session = self.database.read().await?;
+        let sql = "SELECT key FROM runs WHERE ended_at IS NULL AND key > ? ORDER BY key LIMIT ?";
+        let keys = session.all(sql, params![after, limit], Row::get::<RunKey>).await?;
+        let sql = "SELECT run, slot, serial FROM tasks WHERE state = 'deferred' AND run IN ({})";
+        let mut attempts = Vec::new();
+        for mut row in session.each(sql, params![], listed(keys.iter().copied())).await? {
+            attempts.push(Attempt { run: row.get()?, slot: row.get()?, serial: row.get()? });
+        }
+        drop(session);
+        Ok((self.waits(&attempts).await?, keys.last().copied()))
+    }
+
     pub async fn with_tasks(&self, runs: Vec<Run>) -> Result<Vec<StoredRun>> {
         self.with_tasks_on(&mut self.database.read().await?, runs).await
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use pitot_bus::{Notice, Outage};
 use pitot_core::cluster::Roster;
-use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
+use pitot_core::record::{Attempt, Outcome, TaskContext};
+use pitot_store::Waits;
 
 use crate::resolver::{Resolution, Resolver};
 use crate::sensors::Sensors;
@@ -35,7 +36,7 @@ impl Intake {
                 }
                 Notice::WaitsBegun(attempts) => {
                     for attempts in attempts.chunks(WAITS_PER_READ) {
-                        let mut contexts = self.read(|| store.task_contexts(attempts, TaskState::Deferred)).await;
+                        let mut contexts = self.fail_unreadable(self.read(|| store.waits(attempts)).await);
                         self.keep_own(&roster, &mut contexts);
                         self.add(contexts);
                     }
@@ -55,7 +56,8 @@ impl Intake {
         let mut unconfirmed: HashSet<Attempt> = self.sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
         let mut after = Some(0);
         while let Some(run) = after {
-            let (mut contexts, last) = self.read(|| self.services.store.deferred(run, RUNS_PER_READ)).await;
+            let (waits, last) = self.read(|| self.services.store.waits_after(run, RUNS_PER_READ)).await;
+            let mut contexts = self.fail_unreadable(waits);
             self.keep_own(roster, &mut contexts);
             contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
             self.add(contexts);
@@ -70,6 +72,15 @@ impl Intake {
         let found = Outage::outlast(READING, attempt).await;
         self.services.intake.made();
         found
+    }
+
+    /// Gives the contexts of the other waits.
+    fn fail_unreadable(&self, waits: Waits) -> Vec<(Attempt, TaskContext)> {
+        for (attempt, error) in waits.unreadable {
+            let outcome = Outcome::failed(error);
+            self.resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+        }
+        waits.contexts
     }
 
     fn keep_own(&self, roster: &Roster, contexts: &mut Vec<(Attempt, TaskContext)>) {

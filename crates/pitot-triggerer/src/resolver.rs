@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pitot_bus::{Outage, Outbox, Submission};
 use pitot_core::JsonMap;
-use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
+use pitot_core::record::{Attempt, Outcome, TaskContext};
 use pitot_template::Scope;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -57,25 +57,30 @@ async fn report(services: &Services, outbox: &Outbox, resolutions: Vec<Resolutio
 }
 
 /// Contexts are not kept while a wait lasts, so those that outlets need are read again.
-async fn outlet_contexts(services: &Services, resolutions: &[Resolution]) -> HashMap<Attempt, TaskContext> {
+async fn outlet_contexts(
+    services: &Services,
+    resolutions: &[Resolution],
+) -> HashMap<Attempt, pitot_store::Result<TaskContext>> {
     let emitting =
         resolutions.iter().filter(|end| end.has_templated_outlets && matches!(end.outcome, Outcome::Success(_)));
     match Vec::from_iter(emitting.map(|end| end.attempt)) {
         attempts if attempts.is_empty() => HashMap::new(),
         attempts => {
-            let read = || services.store.task_contexts(&attempts, TaskState::Deferred);
-            Outage::outlast("read finished waits from the store", read).await.into_iter().collect()
+            let waits = Outage::outlast("read finished waits from the store", || services.store.waits(&attempts)).await;
+            let readable = waits.contexts.into_iter().map(|(attempt, context)| (attempt, Ok(context)));
+            readable.chain(waits.unreadable.into_iter().map(|(attempt, error)| (attempt, Err(error)))).collect()
         }
     }
 }
 
-fn finish(services: &Services, outcome: Outcome, context: Option<&TaskContext>) -> Outcome {
+fn finish(services: &Services, outcome: Outcome, context: Option<&pitot_store::Result<TaskContext>>) -> Outcome {
     let vault = services.clients.vault();
     let outcome = match (outcome, context) {
-        (Outcome::Success(success), Some(context)) => {
+        (Outcome::Success(success), Some(Ok(context))) => {
             let rendered = Scope::task(context, vault.clone()).success(context.task(), success.output, JsonMap::new());
             rendered.map_or_else(Outcome::failed, Outcome::Success)
         }
+        (_, Some(Err(error))) => Outcome::failed(error),
         (outcome, _) => outcome,
     };
     vault.mask_outcome(outcome.within_limits())

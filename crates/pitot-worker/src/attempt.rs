@@ -4,10 +4,11 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use pitot_bus::{Outage, Submission};
+use pitot_bus::Outage;
 use pitot_core::engine::Report;
-use pitot_core::record::{Attempt, LogChunk, Outcome, TaskContext, TaskState};
+use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
 use pitot_core::time::show_duration;
+use pitot_store::Error;
 use pitot_template::Scope;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
@@ -21,9 +22,15 @@ const SHUT_DOWN: &str = "its worker was shut down while it ran";
 pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: CancellationToken, slot: OwnedSemaphorePermit) {
     shift.worker.metrics.tasks.inc();
     let attempts = [attempt];
-    let loading = Outage::outlast("read a task", || shift.worker.store.task_contexts(&attempts, TaskState::Queued));
-    let loaded = killed.run_until_cancelled(shift.draining.run_until_cancelled(loading)).await;
-    if let Some((_, context)) = loaded.flatten().and_then(|mut contexts| contexts.pop()) {
+    let read = || shift.worker.store.task_contexts(&attempts, TaskState::Queued);
+    let loading = Outage::retry_transient("read a task", Error::is_permanent, read);
+    let loaded = killed.run_until_cancelled(shift.draining.run_until_cancelled(loading)).await.flatten();
+    if let Some(Err(error)) = &loaded {
+        shift.report(Report::Started { attempt, worker: shift.id.clone() }).await;
+        let outcome = Outcome::failed(error);
+        shift.report(Report::Finished { attempt, worker: Some(shift.id.clone()), outcome }).await;
+    }
+    if let Some((_, context)) = loaded.and_then(|contexts| contexts.ok()?.pop()) {
         shift.roster.set_running(attempt, true);
         shift.report(Report::Started { attempt, worker: shift.id.clone() }).await;
         // Work begins only once the store says so. Otherwise a crash would leave the try queued, to be run twice.
@@ -31,8 +38,9 @@ pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: Cancellati
             biased;
             () = killed.cancelled() => None,
             is_own = is_granted(&shift, attempt) => match is_own {
-                true => run_with_log(&shift, attempt, &context, &killed).await,
-                false => None,
+                Ok(true) => run_with_log(&shift, attempt, &context, &killed).await,
+                Ok(false) => None,
+                Err(error) => Some(Outcome::failed(error)),
             },
             () = shift.grace_over.cancelled() => Some(Outcome::interrupted(context.task(), SHUT_DOWN)),
         };
@@ -47,9 +55,10 @@ pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: Cancellati
 }
 
 /// Waits for the report of the start to be committed. An assignment may reach two workers, and only one gets it.
-async fn is_granted(shift: &Shift, attempt: Attempt) -> bool {
+async fn is_granted(shift: &Shift, attempt: Attempt) -> Result<bool, Error> {
     shift.outbox.flush().await;
-    Outage::outlast("read a task", || shift.worker.store.is_running_on(attempt, &shift.id)).await
+    let store = &shift.worker.store;
+    Outage::retry_transient("read a task", Error::is_permanent, || store.is_running_on(attempt, &shift.id)).await
 }
 
 /// Gives `None` if the scheduler has had it killed, and so wants no outcome.
@@ -61,12 +70,8 @@ async fn run_with_log(
 ) -> Option<Outcome> {
     let vault = shift.worker.clients.vault();
     let (log, chunker) = log::open(vault.clone());
-    let mut numbers = 0..;
-    let logging = chunker.run(|text| {
-        let (map_index, try_number) = (context.instance.map_index, context.instance.try_number);
-        let (task, number) = (context.task().id.clone(), numbers.next().unwrap_or_default());
-        shift.outbox.send(Submission::Log(LogChunk { attempt, task, map_index, try_number, number, text }))
-    });
+    let sink = shift.logs.sink(attempt, context, 0);
+    let logging = chunker.run(|text| sink.send(text));
     let running = async move {
         let Some(outcome) = run(shift, attempt, context, &log, killed).await else {
             log.note("Stopped: the task was cancelled, cleared, marked or given to another worker").await;
@@ -82,7 +87,9 @@ async fn run_with_log(
         }
         Some(outcome)
     };
-    tokio::join!(running, logging).0
+    let (outcome, ()) = tokio::join!(running, logging);
+    sink.finish().await;
+    outcome
 }
 
 async fn run(

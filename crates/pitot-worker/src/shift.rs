@@ -16,18 +16,21 @@ use tokio_util::sync::CancellationToken;
 use crate::host::Host;
 use crate::process::{Guard, TERM_GRACE, marker};
 use crate::roster::Roster;
-use crate::{Worker, alerts, attempt};
+use crate::{Worker, alerts, attempt, log};
 
-/// With chunks of log, this many submissions take 16 MiB.
+/// Reports wait while this many are unsent.
 const OUTBOX_CAPACITY: usize = 256;
 /// How long a worker that is stopping waits for the scheduler to commit what it has sent.
 const LAST_COMMIT: Duration = Duration::from_secs(5);
+/// How long it then waits for the store to take the logs that are still unwritten.
+const LAST_LOGS: Duration = Duration::from_secs(1);
 
 pub struct Shift {
     pub worker: Worker,
     pub id: Name,
     pub host: Host,
     pub outbox: Outbox,
+    pub logs: log::Writer,
     pub roster: Roster,
     pub draining: CancellationToken,
     pub grace_over: CancellationToken,
@@ -45,6 +48,7 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
     let notices = worker.bus.notices();
     let shift = Arc::new(Shift {
         outbox: Outbox::new(worker.bus.clone(), OUTBOX_CAPACITY),
+        logs: log::Writer::start(worker.store.clone()),
         worker,
         id,
         host,
@@ -93,6 +97,7 @@ impl Shift {
                 "stopping with no word from the scheduler; tasks whose ends it has missed will count as lost"
             );
         }
+        _ = timeout(LAST_LOGS, self.logs.flush()).await;
         attempts.shutdown().await;
     }
 

@@ -79,22 +79,26 @@ impl Desk {
             Ask::Discard(entry) => self.discard(entry).await.err().into(),
             Ask::Events { dataset } => {
                 let (store, filter) = (self.store()?, EventFilter { dataset: Some(dataset), ..EventFilter::default() });
-                patiently(|| store.events(&filter, LISTED)).await.iter().map(|event| json!(event.view())).collect()
+                patiently(|| store.events(&filter, LISTED)).await?.iter().map(|event| json!(event.view())).collect()
             }
             Ask::Dag { id } => {
                 let store = self.store()?;
-                json!(patiently(|| store.dag(&id)).await.map(|(record, _)| record))
+                json!(patiently(|| store.dag(&id)).await?.map(|(record, _)| record))
             }
             Ask::Runs(wanted) => self.runs(wanted).await?.into(),
             Ask::EarlierRun { dag, before, state } => {
                 let store = self.store()?;
-                json!(patiently(|| store.run_before(&dag, before, state)).await)
+                json!(patiently(|| store.run_before(&dag, before, state)).await?)
             }
             Ask::Trigger { dag, run, reset } => self.trigger(dag, run, reset).await?,
         })
     }
 }
 
-pub(crate) async fn patiently<T, F: Future<Output = pitot_store::Result<T>>>(attempt: impl Fn() -> F) -> T {
-    Outage::outlast("reach the store for a Python task", attempt).await
+pub(crate) async fn patiently<T, F: Future<Output = pitot_store::Result<T>>>(
+    attempt: impl Fn() -> F,
+) -> Result<T, String> {
+    let answer =
+        Outage::retry_transient("reach the store for a Python task", pitot_store::Error::is_permanent, attempt);
+    answer.await.map_err(|error| error.to_string())
 }

@@ -33,14 +33,14 @@ impl Desk {
         };
         let (mut runs, newest) = (Vec::new(), RunFilter { dag: Some(dag.clone()), ..RunFilter::default() });
         if selectors.is_empty() {
-            runs = patiently(|| store.runs(&newest, LISTED)).await;
+            runs = patiently(|| store.runs(&newest, LISTED)).await?;
         }
         for selector in &selectors {
-            runs.extend(patiently(|| store.run(&dag, selector)).await);
+            runs.extend(patiently(|| store.run(&dag, selector)).await?);
         }
         runs.retain(|run| dates.is_empty() || dates.contains(&run.logical_date));
         Ok(match with_tasks {
-            true => patiently(|| store.with_tasks(runs.clone())).await.into_iter().map(with_its_tasks).collect(),
+            true => patiently(|| store.with_tasks(runs.clone())).await?.into_iter().map(with_its_tasks).collect(),
             false => runs.iter().map(|run| json!(run)).collect(),
         })
     }
@@ -52,7 +52,7 @@ impl Desk {
         for selector in
             run.run_id.clone().map(RunSelector::Id).into_iter().chain(run.logical_date.map(RunSelector::Date))
         {
-            existing = existing.or(patiently(|| store.run(&dag, &selector)).await);
+            existing = existing.or(patiently(|| store.run(&dag, &selector)).await?);
         }
         let command = match existing {
             Some(_) if !reset => return Ok("exists".into()),
@@ -64,7 +64,8 @@ impl Desk {
             sendings.fetch_add(1, Ordering::Relaxed);
             bus.command(command.clone())
         };
-        Ok(match Outage::outlast("trigger a run", send).await {
+        let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
+        Ok(match reply.map_err(|error| error.to_string())? {
             // The run was not there a moment ago, so an earlier sending of this command has made it, or another task.
             Err(Refusal::Conflict(cause)) if cause.contains("already has a run") => match sendings.into_inner() {
                 1 => "exists".into(),

@@ -62,11 +62,11 @@ impl Desk {
             Some([sealed]) if sealed.sealed.len() > limits::SECRET_BYTES => {
                 return Err(format!("the variable {key} is past the limit of {} bytes", limits::SECRET_BYTES));
             }
-            Some(sealed) => patiently(|| store.put_secrets(&sealed)).await,
-            None => _ = patiently(|| store.delete_secret(SecretKind::Variable, key)).await,
+            Some(sealed) => patiently(|| store.put_secrets(&sealed)).await?,
+            None => _ = patiently(|| store.delete_secret(SecretKind::Variable, key)).await?,
         }
         // The task may read it back at once. Whatever cannot be opened has been logged before.
-        _ = self.vault.load(patiently(|| store.secrets()).await);
+        _ = self.vault.load(patiently(|| store.secrets()).await?);
         bus.notify(Notice::SecretsChanged);
         Ok(())
     }

@@ -47,31 +47,31 @@ impl Desk {
         let (store, (attempt, shelf), key) = (self.store()?, self.shelf(&entry)?, entry.key.as_deref().unwrap_or(""));
         check_name("the key", key, limits::EVENT_FIELD_BYTES)?;
         check_json(&format!("the value of {key}"), &entry.value, limits::XCOM_BYTES)?;
-        patiently(|| store.stash(attempt, shelf, key, &entry.value)).await;
+        patiently(|| store.stash(attempt, shelf, key, &entry.value)).await?;
         Ok(())
     }
 
     pub(super) async fn stashed(&self, entry: Entry) -> Result<Option<Value>, String> {
         let (store, (_, shelf), key) = (self.store()?, self.shelf(&entry)?, entry.key.as_deref().unwrap_or(""));
-        Ok(patiently(|| store.stashed(shelf, key)).await)
+        patiently(|| store.stashed(shelf, key)).await
     }
 
     pub(super) async fn discard(&self, entry: Entry) -> Result<(), String> {
         let (store, (attempt, shelf)) = (self.store()?, self.shelf(&entry)?);
-        patiently(|| store.discard(attempt, shelf, entry.key.as_deref())).await;
+        patiently(|| store.discard(attempt, shelf, entry.key.as_deref())).await?;
         Ok(())
     }
 
     pub(super) async fn xcoms(&self, wanted: Xcoms) -> Result<Vec<Value>, String> {
         let (store, selector) = (self.store()?, RunSelector::Id(wanted.run_id.clone()));
-        let mut run = patiently(|| store.run(&wanted.dag, &selector)).await;
+        let mut run = patiently(|| store.run(&wanted.dag, &selector)).await?;
         for _ in 0..LISTED {
             let Some(current) = &run else { break };
             let (found, date) = (self.xcoms_of(current, &wanted).await?, current.logical_date);
             if !found.is_empty() || !wanted.or_earlier {
                 return Ok(found);
             }
-            run = patiently(|| store.run_before(&wanted.dag, date, None)).await;
+            run = patiently(|| store.run_before(&wanted.dag, date, None)).await?;
         }
         Ok(Vec::new())
     }
@@ -80,15 +80,15 @@ impl Desk {
         let (store, index) = (self.store()?, wanted.map_index.map(|index| u32::try_from(index).ok()));
         let shelf = Shelf { run: run.key, task: &wanted.task, map_index: index.flatten(), name: XCOM };
         let pushed = match index {
-            Some(_) => Vec::from_iter(patiently(|| store.stashed(shelf, &wanted.key)).await),
-            None => patiently(|| store.stashed_by_all(shelf, &wanted.key)).await,
+            Some(_) => Vec::from_iter(patiently(|| store.stashed(shelf, &wanted.key)).await?),
+            None => patiently(|| store.stashed_by_all(shelf, &wanted.key)).await?,
         };
         if !pushed.is_empty() {
             return Ok(pushed);
         }
         // Pitot's own tasks leave an output instead.
         let (dag, outputs) =
-            (patiently(|| store.version(&run.version)).await, patiently(|| store.outputs(run.key)).await);
+            (patiently(|| store.version(&run.version)).await?, patiently(|| store.outputs(run.key)).await?);
         let Some(task) = dag.tasks.iter().find(|task| task.id == wanted.task && task.in_airflow().is_none()) else {
             return Ok(Vec::new());
         };

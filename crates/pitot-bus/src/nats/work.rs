@@ -118,6 +118,7 @@ impl Nats {
                 Err(RequestErrorKind::NoResponders) if began.elapsed() < HAND_OVER => {
                     tokio::time::sleep(HAND_OVER / 40).await
                 }
+                Err(RequestErrorKind::MaxPayloadExceeded) => return Err(Error::TooLarge),
                 Err(RequestErrorKind::NoResponders) => return Ok(Err(CommandFailure::no_scheduler())),
                 Err(_) => return Ok(Err(CommandFailure::no_answer())),
             }

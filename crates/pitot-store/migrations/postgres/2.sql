@@ -16,3 +16,16 @@ CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 -- Space around a partition does not count.
 UPDATE events SET canonical_partition = trim(canonical_partition) WHERE canonical_partition <> trim(canonical_partition);
 UPDATE runs SET canonical_partition = trim(canonical_partition) WHERE canonical_partition <> trim(canonical_partition);
+
+-- Runs that are gone, but whose logs, outputs, stash or past tries are still to be deleted.
+CREATE TABLE deleted_runs (run BIGINT PRIMARY KEY);
+
+-- Pruning goes on from the newest time that the store knows of, whatever the clock says at the next start.
+INSERT INTO counters SELECT 'sweep_time', newest FROM (
+    SELECT (SELECT time FROM feed ORDER BY last DESC LIMIT 1) AS newest
+    UNION ALL SELECT (SELECT created_at FROM runs ORDER BY key DESC LIMIT 1)
+    UNION ALL SELECT (SELECT stored_at FROM events ORDER BY seq DESC LIMIT 1)
+) AS times WHERE newest IS NOT NULL ORDER BY newest DESC LIMIT 1;
+
+-- Every secret that has been in force, encrypted, so that it stays masked after it is changed or deleted.
+CREATE TABLE known_secrets (digest TEXT PRIMARY KEY, sealed TEXT NOT NULL, retired_at BIGINT);

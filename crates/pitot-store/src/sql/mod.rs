@@ -1,11 +1,15 @@
 //! One way to talk to both databases. SQL is written with `?`.
 
+mod disk;
 pub mod postgres;
+mod space;
 pub mod sqlite;
 mod values;
 
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
+pub use space::SLACK;
+use space::{LEFT_BY_OTHERS, LEFT_BY_SCHEDULER};
 pub(crate) use values::params;
 pub use values::{Column, Param, Row, json, map_index};
 
@@ -26,6 +30,21 @@ impl Database {
         matches!(self, Self::Postgres(_))
     }
 
+    pub fn file(&self) -> Option<&sqlite::File> {
+        match self {
+            Self::Sqlite(file) => Some(file),
+            Self::Postgres(_) => None,
+        }
+    }
+
+    /// PostgreSQL does not tell how much room its disk has.
+    pub async fn has_room_for_logs(&self) -> Result<bool> {
+        match self {
+            Self::Sqlite(file) => file.has_room_for_logs().await,
+            Self::Postgres(_) => Ok(true),
+        }
+    }
+
     pub async fn read(&self) -> Result<Session> {
         Ok(match self {
             Self::Sqlite(file) => Session::Sqlite(file.readers.acquire().await?),
@@ -41,11 +60,11 @@ impl Database {
         })
     }
 
-    /// A transaction that begins with a query of constants, and gives its rows.
+    /// A transaction of the scheduler's that begins with a query of constants, and gives its rows.
     pub async fn write_after(&self, query: &str) -> Result<(Session, Vec<Row>)> {
         Ok(match self {
-            Self::Sqlite(_) => {
-                let mut session = self.write().await?;
+            Self::Sqlite(file) => {
+                let mut session = Session::Sqlite(file.begin(LEFT_BY_SCHEDULER).await?);
                 let rows = session.rows(query, Vec::new()).await?;
                 (session, rows)
             }
@@ -59,7 +78,7 @@ impl Database {
     /// A transaction, which must be committed.
     pub async fn write(&self) -> Result<Session> {
         Ok(match self {
-            Self::Sqlite(file) => Session::Sqlite(file.writer.acquire().await?.briefly().begin("BEGIN IMMEDIATE")?),
+            Self::Sqlite(file) => Session::Sqlite(file.begin(LEFT_BY_OTHERS).await?),
             Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, "BEGIN").await?.0),
         })
     }
@@ -76,10 +95,17 @@ impl Database {
     /// Runs one statement in a transaction of its own.
     pub async fn write_one(&self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
         match self {
-            Self::Sqlite(file) => file.writer.acquire().await?.rows(sql, &params),
+            Self::Sqlite(file) => file.writer(LEFT_BY_OTHERS).await?.rows(sql, &params),
             // The server commits it unasked, so a process that freezes here holds no lock.
             Self::Postgres(pool) => postgres::Link::tested(pool).await?.rows(sql, params).await,
         }
+    }
+
+    /// For statements that each commit by themselves, and are safe to repeat. SQLite does not sync them to disk.
+    pub async fn write_unsynced(&self, is_brief: bool) -> Result<Session> {
+        let Self::Sqlite(file) = self else { return self.read().await };
+        let writer = file.writer(LEFT_BY_OTHERS).await?.unsynced()?;
+        Ok(Session::Sqlite(if is_brief { writer.briefly() } else { writer }))
     }
 
     pub async fn close(&self) {
@@ -113,6 +139,14 @@ impl Session {
             Self::Sqlite(link) => link.stream(sql).boxed_local(),
             Self::Postgres(link) => link.stream(sql)?.boxed_local(),
         })
+    }
+
+    /// Lets this transaction use the room on the disk that all others must leave.
+    pub fn use_last_room(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(link) => link.set_page_limit(None),
+            Self::Postgres(_) => Ok(()),
+        }
     }
 
     /// Lets this transaction pause for as long as it likes.

@@ -2,6 +2,7 @@
 
 use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::disk::Disk;
 use super::{PREPARED_STATEMENTS, Param, Row};
 use crate::{Error, Result};
 
@@ -18,12 +20,15 @@ const READERS: u32 = 4;
 const DURABLE: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
 /// How long brief work may keep a thread of the runtime from its other tasks.
 const BRIEF: Duration = Duration::from_millis(2);
+/// SQLite's own limit.
+const MOST_PAGES: u64 = 4_294_967_294;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct File {
     /// One connection writes, so that writers queue fairly here and not on SQLite's lock.
-    pub writer: Arc<Pool>,
+    writer: Arc<Pool>,
     pub readers: Arc<Pool>,
+    pub(super) disk: Disk,
     _lock: Option<std::fs::File>,
 }
 
@@ -37,14 +42,31 @@ impl File {
             TryLockError::Error(error) => cannot_open(path, &error),
         })?;
         let writer = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, 1);
-        writer.acquire().await?;
-        Ok(Self { writer, readers: Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, READERS), _lock: Some(lock) })
+        let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, READERS);
+        let file = Self { writer, readers, disk: Disk::under(path), _lock: Some(lock) };
+        let writer = file.writer(0).await?;
+        // A store that cannot shrink works all the same, and this is tried again when it has space to give back.
+        _ = file.enable_shrinking(&writer);
+        Ok(file)
     }
 
     pub fn open_to_read(path: &Path) -> Result<Self> {
         std::fs::metadata(path).map_err(|error| cannot_open(path, &error))?;
         let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, 1);
-        Ok(Self { writer: readers.clone(), readers, _lock: None })
+        Ok(Self { writer: readers.clone(), readers, disk: Disk::under(path), _lock: None })
+    }
+
+    /// The one connection that writes. It must leave `left` bytes of the disk free.
+    pub async fn writer(&self, left: u64) -> Result<Link> {
+        // Connecting takes some room too.
+        self.disk.tend_spare();
+        let writer = self.writer.acquire().await?;
+        self.limit_growth(&writer, left)?;
+        Ok(writer)
+    }
+
+    pub async fn begin(&self, left: u64) -> Result<Link> {
+        self.writer(left).await?.briefly().begin("BEGIN IMMEDIATE")
     }
 
     /// The writer goes last, so that it folds the log into the file.
@@ -75,12 +97,21 @@ pub struct Pool {
     size: u32,
     permits: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
+    /// Whether the writer may have a limit on the file's size.
+    has_page_limit: AtomicBool,
 }
 
 impl Pool {
     fn new(path: &Path, access: OpenFlags, size: u32) -> Arc<Self> {
         let permits = Arc::new(Semaphore::new(size as usize));
-        Arc::new(Self { path: path.to_owned(), access, size, permits, idle: Mutex::default() })
+        Arc::new(Self {
+            path: path.to_owned(),
+            access,
+            size,
+            permits,
+            idle: Mutex::default(),
+            has_page_limit: AtomicBool::new(false),
+        })
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
@@ -93,7 +124,7 @@ impl Pool {
         let idle = self.idle().pop();
         let connection = idle.map_or_else(|| blocking(|| self.connect()), Ok);
         let connection = Some(connection.map_err(|error| cannot_open(&self.path, &error))?);
-        Ok(Link { connection, pool: self.clone(), brief_until: None, _permit: permit })
+        Ok(Link { connection, pool: self.clone(), brief_until: None, is_unsynced: false, _permit: permit })
     }
 
     fn connect(&self) -> rusqlite::Result<Connection> {
@@ -110,6 +141,7 @@ pub struct Link {
     connection: Option<Connection>,
     pool: Arc<Pool>,
     brief_until: Option<Instant>,
+    is_unsynced: bool,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -122,6 +154,28 @@ impl Link {
     pub fn briefly(mut self) -> Self {
         self.brief_until = Some(Instant::now() + BRIEF);
         self
+    }
+
+    /// Its commits reach the disk with the next one that is synced. A power cut may lose them, but damages nothing.
+    pub fn unsynced(mut self) -> Result<Self> {
+        self.is_unsynced = true;
+        self.connection().execute_batch("PRAGMA synchronous = NORMAL")?;
+        Ok(self)
+    }
+
+    /// Past the limit, a write that needs a new page fails as on a full disk. The file's free pages are still used.
+    pub fn set_page_limit(&self, limit: Option<u64>) -> Result<()> {
+        if limit.is_some() || self.pool.has_page_limit.load(Ordering::Relaxed) {
+            let pages = limit.unwrap_or(MOST_PAGES).clamp(1, MOST_PAGES);
+            self.connection().execute_batch(&format!("PRAGMA max_page_count = {pages}"))?;
+            self.pool.has_page_limit.store(limit.is_some(), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// The answer of a pragma that gives one number.
+    pub fn number(&self, pragma: &str) -> Result<u64> {
+        Ok(self.connection().query_row(pragma, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
     }
 
     pub fn begin(self, statement: &str) -> Result<Self> {
@@ -150,7 +204,10 @@ impl Link {
 impl Drop for Link {
     /// Closing rolls back what was not committed.
     fn drop(&mut self) {
-        let reusable = self.connection.take().filter(Connection::is_autocommit);
+        let mut reusable = self.connection.take().filter(Connection::is_autocommit);
+        if self.is_unsynced {
+            reusable = reusable.filter(|connection| connection.execute_batch("PRAGMA synchronous = FULL").is_ok());
+        }
         self.pool.idle().extend(reusable);
     }
 }

@@ -3,9 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use pitot_airflow::{Instance, Observer};
-use pitot_bus::Submission;
 use pitot_connect::Fault;
-use pitot_core::record::{Attempt, Delivery, LogChunk, TaskContext, TaskState};
+use pitot_core::record::{Attempt, Delivery, TaskContext, TaskState};
 
 use crate::log::CHUNK_BYTES;
 use crate::shift::Shift;
@@ -32,10 +31,10 @@ pub async fn run(shift: &Shift, delivery: &Delivery) -> Result<(), Fault> {
     let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     if !text.is_empty() {
         let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, worker.clients.vault().mask(&text));
-        let (task, map_index, try_number) =
-            (context.task().id.clone(), context.instance.map_index, context.instance.try_number);
         let number = delivery.alert.kind as u32 + if delivery.slot.is_none() { 100 } else { 0 };
-        shift.outbox.send(Submission::Log(LogChunk { attempt, task, map_index, try_number, number, text })).await;
+        let sink = shift.logs.sink(attempt, &context, number);
+        sink.send(text).await;
+        sink.finish().await;
     }
     // A callback may have done part of its work, so it is not tried again.
     outcome.map_err(Fault::lasting)

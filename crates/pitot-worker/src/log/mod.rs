@@ -1,6 +1,7 @@
 //! A task's log, on its way to the store in chunks.
 
 mod stream;
+mod writer;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use pitot_connect::Vault;
 pub use stream::Stream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
+pub use writer::Writer;
 
 pub const CHUNK_BYTES: usize = 64 * 1024;
 pub const LOG_BYTES: usize = 32 * 1024 * 1024;

@@ -28,7 +28,9 @@ pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition, conf };
     let command = Command::Trigger { dag: dag.clone(), run };
     // The run id makes it safe to send again.
-    match Outage::outlast("trigger a run", || worker.bus.command(command.clone())).await {
+    let send = || worker.bus.command(command.clone());
+    let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
+    match reply.map_err(|error| error.to_string())? {
         Ok(_) => job.log.note(format!("Started run {run_id} of {dag}")).await,
         Err(Refusal::Conflict(cause)) => match worker.store.run(&dag, &RunSelector::Id(run_id.clone())).await? {
             Some(run) => job.log.note(format!("{dag} already has run {run_id}, whose state is {}", run.state)).await,

@@ -126,7 +126,7 @@ tasks:
     }
 
     assert_eq!(cluster.logs("leaky", &run_id, "print").await, "*** ***\n");
-    assert_mentions(&heard, &["pitot.work.submissions", "pitot.work.tasks", "*** ***"]);
+    assert_mentions(&heard, &["pitot.work.submissions", "pitot.work.tasks"]);
     for secret in [SECRET, Pitot::TOKEN, cluster.read("state/secret-key").trim()] {
         assert!(!heard.contains(secret), "{secret} in {heard}");
     }

@@ -7,6 +7,7 @@ mod client_examples;
 mod crashes;
 mod events_to_runs;
 mod foreground;
+mod full_disk;
 mod listing;
 mod main_job;
 mod outages;

@@ -8,7 +8,7 @@ use pitot_core::record::{Fate, News, RunState, Sighting, TaskState};
 use pitot_store::{Commit, Committed, Error, RunFilter, Store, Sweep};
 
 use super::place::{LEASE, Place};
-use super::samples::{at, bash, chunk, dag, dead_letter, defining, delivery, event, row, run};
+use super::samples::{at, bash, dag, dead_letter, defining, delivery, event, row, run};
 
 on_each_store!(
     a_failed_commit_leaves_nothing,
@@ -33,11 +33,11 @@ fn wide_commit() -> Commit {
     };
     let sighting =
         Sighting { dataset: "orders".into(), remember: vec![("key".into(), "1".into())], ..Sighting::default() };
-    Commit { changes, logs: vec![chunk(1, 0, "x")], sightings: vec![sighting], problems: None }
+    Commit { changes, sightings: vec![sighting], problems: None }
 }
 
 /// How much there is of each thing that [`wide_commit`] writes one of.
-async fn traces(store: &Store) -> [usize; 12] {
+async fn traces(store: &Store) -> [usize; 11] {
     [
         store.dag_ids().await.unwrap().len(),
         store.snapshot().await.unwrap().cursor.last_run as usize,
@@ -49,7 +49,6 @@ async fn traces(store: &Store) -> [usize; 12] {
         store.feed_end().await.unwrap() as usize,
         store.dead_letters(u64::MAX, 9).await.unwrap().len(),
         store.counts().await.unwrap().runs.values().sum::<i64>() as usize,
-        store.log(1, "work", None, 1).await.unwrap().len(),
         store.remembered_after("orders", "", 9).await.unwrap().len(),
     ]
 }
@@ -62,10 +61,10 @@ async fn a_failed_commit_leaves_nothing(place: Place) {
     assert!(matches!(outcome, Err(Error::Database(_))), "{outcome:?}");
     place.execute("ALTER TABLE events_away RENAME TO events").await;
 
-    assert_eq!(traces(&writer).await, [0; 12]);
+    assert_eq!(traces(&writer).await, [0; 11]);
     assert!(writer.version(&wide_commit().changes.versions[0].0).await.is_err());
     writer.commit(wide_commit(), at(0)).await;
-    assert_eq!(traces(&writer).await, [1; 12]);
+    assert_eq!(traces(&writer).await, [1; 11]);
 }
 
 async fn a_deposed_term_can_write_nothing(place: Place) {
@@ -78,7 +77,7 @@ async fn a_deposed_term_can_write_nothing(place: Place) {
     assert!(matches!(store.sweep(old, Sweep::START, Default::default(), at(0)).await, Err(Error::Deposed)));
     assert!(matches!(store.set_relayed(old, 9).await, Err(Error::Deposed)));
     store.resign(old).await.unwrap();
-    assert_eq!(traces(store).await, [0; 12]);
+    assert_eq!(traces(store).await, [0; 11]);
 
     store.renew(new, LEASE).await.unwrap();
     store.commit(new, wide_commit(), at(0)).await.unwrap();

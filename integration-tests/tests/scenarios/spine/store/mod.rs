@@ -19,6 +19,7 @@ macro_rules! on_each_store {
 
 mod catalog;
 mod commits;
+mod damage;
 mod events;
 mod feed;
 mod leader;

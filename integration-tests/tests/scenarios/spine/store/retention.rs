@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pitot_core::definition::{Dag, Task};
-use pitot_core::engine::Changes;
-use pitot_core::record::{News, Outcome, RunState, Success};
+use pitot_core::engine::{Changes, Recall};
+use pitot_core::record::{News, Outcome, Run, RunState, Success};
 use pitot_core::time::{later, now};
 use pitot_store::{Commit, Retention, RunFilter, Sweep};
 use serde_json::json;
 
 use super::leader::Leader;
 use super::place::{Place, Writer};
-use super::samples::{bash, chunk, dead_letter, event, ids, keys, listener, sensor};
+use super::samples::{bash, chunk, dag, dead_letter, defining, event, ids, keys, listener, run, sensor};
 use super::scheduling::checked_counts;
 
 const RETENTION: u64 = 10;
@@ -22,6 +22,10 @@ on_each_store!(
     an_unfinished_run_and_a_pending_or_unread_event_stay_for_ever,
     an_id_is_remembered_for_thirty_days_whatever_the_retention,
     the_feed_and_dead_letters_go_without_moving_positions,
+    a_run_that_a_command_has_read_is_spared_until_the_commit,
+    a_version_that_comes_back_during_a_pass_stays,
+    a_run_from_the_future_holds_up_no_pruning,
+    a_long_log_goes_in_steps_and_a_deleted_run_takes_no_more,
 );
 
 fn days(count: u64) -> Duration {
@@ -36,6 +40,20 @@ async fn sweep_on_day(store: &Writer, day: u64) {
             .await
             .unwrap();
     }
+    tidy(store).await;
+}
+
+/// Gives how many steps it took.
+async fn tidy(store: &Writer) -> usize {
+    let mut steps = 0;
+    while store.tidy(store.term).await.unwrap() {
+        steps += 1;
+    }
+    steps
+}
+
+async fn delete_run(store: &Writer, key: u64) {
+    store.change(Changes { deleted_runs: vec![key], ..Changes::default() }).await;
 }
 
 async fn run_keys(store: &Writer) -> Vec<u64> {
@@ -50,7 +68,7 @@ async fn finished_runs_go_with_all_that_they_left_but_the_newest_stays(place: Pl
     let old = listener("load", &["orders"], vec![bash("work")]);
     let mut leader = Leader::start(&place, vec![old.clone()]).await;
     let attempt = leader.publish(&[event("orders", 0)]).await.assignments[0].attempt;
-    leader.store.commit(Commit { logs: vec![chunk(1, 0, "printed")], ..Commit::default() }, now()).await;
+    leader.store.append_logs(&[chunk(1, 0, "printed")]).await.unwrap();
     leader.finish_task(attempt, Outcome::Success(Success::of(json!(1)))).await;
     leader.define(vec![Dag { tasks: noop(), ..old.clone() }]).await;
     leader.publish(&Vec::from_iter((1..600).map(|number| event("orders", number)))).await;
@@ -129,4 +147,85 @@ async fn the_feed_and_dead_letters_go_without_moving_positions(place: Place) {
     assert_eq!(kept_on_day(99).await, (vec![], 0));
     tell_on_day(99).await;
     assert_eq!(kept_on_day(99).await, (vec![3], 1));
+}
+
+/// Runs 1 to 3 of one DAG, which have just ended.
+fn finished_runs() -> Changes {
+    let load = dag("load", noop());
+    let finished =
+        |key| Run { state: RunState::Success, created_at: now(), ended_at: Some(now()), ..run(&load, key, 0) };
+    Changes { runs: (1..=3).map(finished).collect(), ..defining(&[&load]) }
+}
+
+async fn a_run_that_a_command_has_read_is_spared_until_the_commit(place: Place) {
+    let store = place.open().await;
+    store.change(finished_runs()).await;
+
+    assert_eq!(store.recall(Recall::Run { dag: "load", run_id: "run-1" }).await.unwrap().len(), 1);
+    sweep_on_day(&store, RETENTION + 1).await;
+    assert_eq!(run_keys(&store).await, [3, 1]);
+
+    store.change(Changes::default()).await;
+    sweep_on_day(&store, RETENTION + 1).await;
+    assert_eq!(run_keys(&store).await, [3]);
+}
+
+async fn a_version_that_comes_back_during_a_pass_stays(place: Place) {
+    let store = place.open().await;
+    let first = dag("load", noop());
+    let second = dag("load", vec![bash("work")]);
+    store.change(defining(&[&first])).await;
+    store.change(defining(&[&second])).await;
+
+    let take = async |step| store.sweep(store.term, step, Retention::default(), now()).await.unwrap();
+    let mut next = take(Sweep::SupersededVersions).await;
+    store.change(defining(&[&first])).await;
+    while let Some(step) = next {
+        next = take(step).await;
+    }
+
+    let store = place.reopen(store).await;
+    assert_eq!(*store.version(&first.version()).await.unwrap(), first);
+}
+
+async fn a_run_from_the_future_holds_up_no_pruning(place: Place) {
+    let store = place.open().await;
+    let mut changes = finished_runs();
+    changes.runs[0].created_at = later(now(), days(365));
+    changes.runs[0].ended_at = Some(later(now(), days(365)));
+    store.change(changes).await;
+
+    sweep_on_day(&store, RETENTION + 1).await;
+    assert_eq!(run_keys(&store).await, [3, 1]);
+}
+
+async fn a_long_log_goes_in_steps_and_a_deleted_run_takes_no_more(place: Place) {
+    let store = place.open().await;
+    store.change(finished_runs()).await;
+    store.append_logs(&Vec::from_iter((0..1_000).map(|number| chunk(1, number, "x")))).await.unwrap();
+
+    delete_run(&store, 1).await;
+    store.append_logs(&[chunk(1, 1_000, "late"), chunk(2, 0, "kept")]).await.unwrap();
+    assert!(!store.log(1, "work", None, 1).await.unwrap().contains("late"));
+
+    assert!(tidy(&store).await > 1);
+    assert_eq!(store.log(1, "work", None, 1).await.unwrap(), "");
+    assert_eq!(store.log(2, "work", None, 1).await.unwrap(), "kept");
+}
+
+#[tokio::test]
+async fn a_sqlite_store_of_format_1_gives_space_back() {
+    let place = Place::sqlite();
+    place.execute(include_str!("../../../../fixtures/store-1/sqlite.sql")).await;
+    let file = place.url().replace("sqlite://", "");
+    let file_bytes = || std::fs::metadata(&file).unwrap().len();
+    let store = place.open().await;
+    let text = "x".repeat(64 * 1024);
+    store.append_logs(&Vec::from_iter((0..100).map(|number| chunk(1, number, &text)))).await.unwrap();
+    assert!(file_bytes() > 4_000_000);
+
+    delete_run(&store, 1).await;
+    tidy(&store).await;
+
+    assert!(file_bytes() < 1_000_000);
 }

@@ -6,7 +6,7 @@ use pitot_core::engine::{Changes, OutputKey, TaskRow};
 use pitot_core::partition;
 use pitot_core::record::{Attempt, Backfill, LogChunk, Run, RunDetail, RunKind, RunState, TaskRun, TaskState};
 use pitot_core::time::Interval;
-use pitot_store::{BackfillProgress, Commit, RunFilter, RunSelector};
+use pitot_store::{BackfillProgress, RunFilter, RunSelector};
 use serde_json::{Value, json};
 
 use super::place::Place;
@@ -155,8 +155,10 @@ async fn outputs_and_past_tries_belong_to_one_instance(place: Place) {
 
 async fn a_log_is_whole_though_its_chunks_come_twice_and_out_of_order(place: Place) {
     let store = place.open().await;
+    let load = dag("load", vec![bash("work")]);
+    store.change(Changes { runs: vec![run(&load, 1, 0), run(&load, 2, 0)], ..defining(&[&load]) }).await;
     let next_attempt = LogChunk { attempt: Attempt { run: 1, slot: 0, serial: 2 }, ..chunk(1, 0, "\0end") };
-    let commits = [
+    let batches = [
         vec![next_attempt, chunk(1, 10, "c"), chunk(1, 0, AWKWARD), chunk(1, 0, AWKWARD)],
         vec![chunk(1, 2, "b"), chunk(1, 10, "c"), chunk(2, 0, "another run")],
         vec![
@@ -164,8 +166,8 @@ async fn a_log_is_whole_though_its_chunks_come_twice_and_out_of_order(place: Pla
             LogChunk { map_index: Some(0), ..chunk(1, 0, "mapped") },
         ],
     ];
-    for logs in commits {
-        store.commit(Commit { logs, ..Commit::default() }, at(0)).await;
+    for logs in batches {
+        store.append_logs(&logs).await.unwrap();
     }
 
     assert_eq!(store.log(1, "work", None, 1).await.unwrap(), format!("{AWKWARD}bc\u{FFFD}end"));

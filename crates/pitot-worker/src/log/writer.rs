@@ -1,0 +1,223 @@
+//! Writes the logs of a worker's tasks to the store, one batch at a time. They travel apart from heartbeats and
+//! results, which therefore never queue behind them.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::Duration;
+
+use pitot_bus::Outage;
+use pitot_core::record::{Attempt, LogChunk, TaskContext};
+use pitot_store::{Error, Store};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::time::timeout;
+
+const BATCH_BYTES: usize = 1024 * 1024;
+/// The most bytes of long chunks that wait for the store, and again of short ones.
+const BUFFER_BYTES: usize = 2 * BATCH_BYTES;
+const SHORT_CHUNK_BYTES: usize = 16 * 1024;
+/// What a chunk takes beside its text.
+const CHUNK_OVERHEAD: usize = 256;
+/// A task is held up this long by a store that takes nothing. After that it runs on, and loses lines.
+const LONGEST_STALL: Duration = Duration::from_secs(30);
+/// A task's result waits this long for the end of its log to be stored. After that the log follows the result.
+const LONGEST_FLUSH: Duration = Duration::from_secs(10);
+/// The most logs whose gaps are remembered while the store takes nothing.
+const GAPS_REMEMBERED: usize = 4_096;
+const NOTE_RETRY: Duration = Duration::from_secs(1);
+
+enum Item {
+    /// Holds its share of the buffer until it is written.
+    Chunk(LogChunk, OwnedSemaphorePermit),
+    /// Says that lines are missing.
+    Note(LogChunk),
+    Flush(oneshot::Sender<()>),
+}
+
+pub struct Writer {
+    queue: mpsc::UnboundedSender<Item>,
+    /// Short chunks have a buffer of their own, so that a quiet task does not wait in line with those that flood.
+    room_for_short: Arc<Semaphore>,
+    room_for_long: Arc<Semaphore>,
+}
+
+impl Writer {
+    /// It stops once it is dropped and its queue is written.
+    pub fn start(store: Store) -> Self {
+        let (queue, items) = mpsc::unbounded_channel();
+        tokio::spawn(Batcher { store, notes: Vec::new(), in_gap: HashSet::new() }.run(items));
+        Self {
+            queue,
+            room_for_short: Arc::new(Semaphore::new(BUFFER_BYTES)),
+            room_for_long: Arc::new(Semaphore::new(BUFFER_BYTES)),
+        }
+    }
+
+    /// The way into the log of one attempt. Its chunks are counted from `first_number`.
+    pub fn sink<'a>(&'a self, attempt: Attempt, context: &'a TaskContext, first_number: u32) -> Sink<'a> {
+        Sink {
+            writer: self,
+            attempt,
+            context,
+            next_number: AtomicU32::new(first_number),
+            is_used: AtomicBool::new(false),
+            is_dropping: AtomicBool::new(false),
+        }
+    }
+
+    /// Waits until all that was sent before has been stored or dropped.
+    pub async fn flush(&self) {
+        let (done, written) = oneshot::channel();
+        _ = self.queue.send(Item::Flush(done));
+        _ = written.await;
+    }
+}
+
+pub struct Sink<'a> {
+    writer: &'a Writer,
+    attempt: Attempt,
+    context: &'a TaskContext,
+    next_number: AtomicU32,
+    is_used: AtomicBool,
+    /// Whether the last chunk was dropped for want of room in the buffer.
+    is_dropping: AtomicBool,
+}
+
+impl Sink<'_> {
+    /// Waits for room in the buffer, which slows down a task that prints faster than the store writes.
+    pub async fn send(&self, text: String) {
+        self.is_used.store(true, Ordering::Relaxed);
+        let was_dropping = self.is_dropping.load(Ordering::Relaxed);
+        let room = self.take_room(text.len(), was_dropping).await;
+        self.is_dropping.store(room.is_none(), Ordering::Relaxed);
+        let item = match room {
+            Some(room) => Item::Chunk(self.chunk(text), room),
+            None if was_dropping => return,
+            None => Item::Note(self.chunk(gap_note("the store did not take them in time"))),
+        };
+        _ = self.writer.queue.send(item);
+    }
+
+    /// Waits for the log to be stored, so that it is whole when the task's end shows.
+    pub async fn finish(self) {
+        if self.is_used.load(Ordering::Relaxed) {
+            _ = timeout(LONGEST_FLUSH, self.writer.flush()).await;
+        }
+    }
+
+    async fn take_room(&self, bytes: usize, at_once: bool) -> Option<OwnedSemaphorePermit> {
+        let room = if bytes <= SHORT_CHUNK_BYTES { &self.writer.room_for_short } else { &self.writer.room_for_long };
+        let share = (bytes + CHUNK_OVERHEAD).min(BUFFER_BYTES) as u32;
+        if at_once {
+            return room.clone().try_acquire_many_owned(share).ok();
+        }
+        timeout(LONGEST_STALL, room.clone().acquire_many_owned(share)).await.ok()?.ok()
+    }
+
+    fn chunk(&self, mut text: String) -> LogChunk {
+        // The buffer counts a text's length, so the text must hold no more than that.
+        text.shrink_to_fit();
+        LogChunk {
+            attempt: self.attempt,
+            task: self.context.task().id.clone(),
+            map_index: self.context.instance.map_index,
+            try_number: self.context.instance.try_number,
+            // The odd numbers stay free for notes of gaps.
+            number: 2 * self.next_number.fetch_add(1, Ordering::Relaxed),
+            text,
+        }
+    }
+}
+
+fn gap_note(cause: impl Display) -> String {
+    format!("\n[pitot] Lines were dropped from this log here: {cause}.\n")
+}
+
+struct Batcher {
+    store: Store,
+    /// Notes of gaps that the store has not taken yet.
+    notes: Vec<LogChunk>,
+    /// The attempts that have lost a chunk since the store last took one. A gap gets one note, however long it is.
+    in_gap: HashSet<Attempt>,
+}
+
+impl Batcher {
+    async fn run(mut self, mut items: mpsc::UnboundedReceiver<Item>) {
+        loop {
+            let first = match self.notes.is_empty() {
+                true => Ok(items.recv().await),
+                false => timeout(NOTE_RETRY, items.recv()).await,
+            };
+            match first {
+                Ok(Some(first)) => self.write_batch(first, &mut items).await,
+                Ok(None) => return,
+                Err(_) => self.write_notes().await,
+            }
+        }
+    }
+
+    async fn write_batch(&mut self, first: Item, items: &mut mpsc::UnboundedReceiver<Item>) {
+        let mut chunks = Vec::new();
+        let mut shares = Vec::new();
+        let mut flushes = Vec::new();
+        let mut bytes = 0;
+        let mut next = Some(first);
+        while let Some(item) = next {
+            match item {
+                Item::Chunk(chunk, share) => {
+                    bytes += share.num_permits();
+                    chunks.push(chunk);
+                    shares.push(share);
+                }
+                Item::Note(note) => self.keep_note(note),
+                Item::Flush(done) => flushes.push(done),
+            }
+            next = if bytes < BATCH_BYTES { items.try_recv().ok() } else { None };
+        }
+        if !chunks.is_empty() {
+            self.write_chunks(chunks).await;
+        }
+        drop(shares);
+        self.write_notes().await;
+        flushes.into_iter().for_each(|done| _ = done.send(()));
+    }
+
+    /// Waits out an outage of the store, but drops what the store has no room for, or refuses.
+    async fn write_chunks(&mut self, chunks: Vec<LogChunk>) {
+        let is_final = |error: &Error| matches!(error, Error::Full) || error.is_permanent();
+        let store = &self.store;
+        let written = Outage::retry_transient("store tasks' logs", is_final, || store.append_logs(&chunks)).await;
+        let Err(error) = written else {
+            if !self.in_gap.is_empty() {
+                tracing::info!("tasks' logs are stored again");
+            }
+            self.in_gap.clear();
+            return;
+        };
+        if self.in_gap.is_empty() {
+            tracing::warn!("dropping lines of tasks' logs: {error}");
+        }
+        if self.in_gap.len() >= GAPS_REMEMBERED {
+            self.in_gap.clear();
+        }
+        // The start of the batch may have been stored, so each note goes after the last chunk of its log.
+        for chunk in chunks.into_iter().rev() {
+            if self.in_gap.insert(chunk.attempt) {
+                self.keep_note(LogChunk { number: chunk.number + 1, text: gap_note(&error), ..chunk });
+            }
+        }
+    }
+
+    fn keep_note(&mut self, note: LogChunk) {
+        if self.notes.len() < GAPS_REMEMBERED {
+            self.notes.push(note);
+        }
+    }
+
+    async fn write_notes(&mut self) {
+        if !self.notes.is_empty() && self.store.append_log_notes(&self.notes).await.is_ok() {
+            self.notes.clear();
+        }
+    }
+}
