@@ -24,6 +24,7 @@ missing_packages() {
     has mariadbd || echo mariadb-server
     python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
     has "${CHROMIUM:-chromium}" || echo chromium
+    has faketime || echo faketime
     has npm || echo npm
     has nginx || echo nginx
     has promtool || echo prometheus

@@ -82,7 +82,7 @@ pub fn file(described: Described, origin: AirflowFile, vault: &Vault) -> Option<
             [format!("\"{id}\""), format!("'{id}'"), format!("def {id}(")].iter().any(|name| line.contains(name))
         };
         let line = source.lines().position(is_named).map_or(1, |index| index as u32 + 1);
-        match dag(&mut one, &origin) {
+        match dag(&mut one, &origin, vault) {
             Ok(dag) => {
                 file.dags.push((dag.version(), Arc::new(dag)));
                 read.lines.push(line);
@@ -109,13 +109,13 @@ fn line_in(traceback: &str, origin: &AirflowFile) -> u32 {
     after.and_then(|after| after.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()).unwrap_or(1)
 }
 
-fn dag(described: &mut DescribedDag, origin: &AirflowFile) -> Result<Dag, String> {
+fn dag(described: &mut DescribedDag, origin: &AirflowFile, vault: &Vault) -> Result<Dag, String> {
     let timetable = described.dag.remove("timetable").map(serde_json::from_value::<Option<Timetable>>).transpose();
     let refusal = |cause| format!("its schedule is not supported ({cause}): the DAG runs only when it is triggered");
     let timetable = timetable.map_err(|cause| described.refused.push(refusal(cause))).ok().flatten().flatten();
     let dag: Dag =
         serde_json::from_value(std::mem::take(&mut described.dag).into()).map_err(|error| error.to_string())?;
-    let tasks = described.tasks.drain(..).map(task).collect::<Result<Vec<_>, _>>()?;
+    let tasks = described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?;
     let folder = origin.root.join(&origin.path).parent().unwrap_or(&origin.root).to_owned();
     let dag = Dag { folder, timetable, tasks, airflow: Some(origin.clone()), ..dag };
     for name in dag.inputs().iter().chain(dag.outlet_datasets()) {
@@ -124,8 +124,11 @@ fn dag(described: &mut DescribedDag, origin: &AirflowFile) -> Result<Dag, String
     Ok(dag)
 }
 
-fn task(DescribedTask { task: fields, class, instances, native, why }: DescribedTask) -> Result<Task, String> {
-    let why = match native.map(|own| native_task(&fields, own)) {
+fn task(
+    DescribedTask { task: fields, class, instances, native, why }: DescribedTask,
+    vault: &Vault,
+) -> Result<Task, String> {
+    let why = match native.map(|own| native_task(&fields, own, vault)) {
         Some(Ok(task)) => return Ok(task),
         Some(Err(why)) => why,
         None => why.unwrap_or_default(),
@@ -140,7 +143,11 @@ fn task(DescribedTask { task: fields, class, instances, native, why }: Described
     Ok(Task { action, expand: expand.map(JsonTemplate), ..task })
 }
 
-fn native_task(common: &JsonMap, mut own: JsonMap) -> Result<Task, String> {
+fn native_task(common: &JsonMap, mut own: JsonMap, vault: &Vault) -> Result<Task, String> {
+    // A native task's settings are stored. In Python, the task gets them from its file.
+    if vault.finds_a_long_secret(&Value::Object(own.clone()).to_string()) {
+        return Err("its arguments hold a secret".to_owned());
+    }
     let templates: Vec<Template> =
         own.remove("templates").and_then(|all| serde_json::from_value(all).ok()).unwrap_or_default();
     for template in &templates {

@@ -56,7 +56,9 @@ impl Clients {
 
     /// No session is opened until a statement needs one.
     pub async fn sql(&self, conn: &str) -> Result<Database, Fault> {
-        self.databases.get(self.vault.resolve(conn)?, |connection| Database::new(connection, self.vault.clone()))
+        self.databases.get(self.vault.resolve(conn)?, |connection| {
+            Database::new(connection, self.vault.for_connection(connection))
+        })
     }
 
     pub fn http(&self, conn: Option<&str>) -> Result<Http, Fault> {
@@ -86,7 +88,8 @@ impl Clients {
             _ if Dialect::of(&connection).is_ok() => self.sql(conn).await?.test().await,
             other => Err(connection.fault(format_args!("has the type {other}, which only templates can use"))),
         };
-        outcome.map(|answer| self.vault.mask(&answer).into_owned()).map_err(|fault| self.vault.mask_fault(fault))
+        let vault = self.vault.for_connection(&connection);
+        outcome.map(|answer| vault.mask(&answer).into_owned()).map_err(|fault| vault.mask_fault(fault))
     }
 
     async fn test_http(&self, conn: &str) -> Result<String, Fault> {
@@ -126,7 +129,8 @@ impl Clients {
     }
 
     fn aws(&self, conn: Option<&str>) -> Result<Arc<Aws>, Fault> {
-        let make = |connection: Connection| Arc::new(Aws::new(connection, self.vault.clone()));
+        let make =
+            |connection: Connection| Arc::new(Aws::new(connection.clone(), self.vault.for_connection(&connection)));
         let Some(id) = conn else { return Ok(self.default_aws.get_or_init(|| make(Connection::default())).clone()) };
         self.aws.get(self.vault.resolve(id)?, |connection| {
             connection.expect_type(&["aws", "s3"])?;

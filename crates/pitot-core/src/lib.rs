@@ -5,14 +5,18 @@ pub mod definition;
 pub mod engine;
 pub mod json;
 pub mod limits;
+mod packed;
 pub mod partition;
 pub mod pattern;
 pub mod record;
+pub mod sealed;
 pub mod text;
 pub mod time;
 pub mod timetable;
 
 use std::sync::Arc;
+
+pub use packed::PackedMap;
 
 /// An identifier that many records share, so that a copy costs no allocation.
 pub type Name = Arc<str>;

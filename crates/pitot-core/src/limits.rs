@@ -24,6 +24,12 @@ pub const MAPPED_INSTANCES: usize = 10_000;
 pub const BACKFILL_RUNS: usize = 100_000;
 /// Events that one run gathers under `grouping`.
 pub const EVENTS_PER_RUN: u32 = 10_000;
+/// A run stops gathering under `grouping` once its events hold this many bytes of `extra`.
+pub const GATHERED_EXTRA_BYTES: u64 = 8 * 1024 * 1024;
+/// Bytes of `extra` in all events of one run, which an AND can claim. The tasks of a larger run fail.
+pub const RUN_EXTRA_BYTES: u64 = 128 * 1024 * 1024;
+/// Bytes of `conf` in all unfinished runs together.
+pub const UNFINISHED_CONF_BYTES: usize = 128 * 1024 * 1024;
 /// Unfinished runs plus pending events of one DAG. Further events are dropped for it on record, and can be replayed.
 pub const BACKLOG: usize = 1_000_000;
 /// Bytes in the note that says why a task or run ended as it did.

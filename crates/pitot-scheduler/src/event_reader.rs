@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use pitot_core::record::{Event, EventSeq};
 use pitot_core::time::Time;
-use pitot_store::{Result, Store};
+use pitot_store::{Bounded, Result, Store, read_bounded};
 
 const EVENTS_PER_BATCH: usize = 2_000;
 /// Events that another process stores are found this soon, even if its notice is lost.
@@ -70,8 +70,11 @@ impl EventReader {
         if !self.is_behind() && !may_have_missed_a_notice {
             return Ok(Vec::new());
         }
-        let events = self.store.events_after(self.read_through, EVENTS_PER_BATCH).await?;
-        let has_more = events.len() == EVENTS_PER_BATCH;
+        let read_piece = |last: Option<&Event>, count| {
+            self.store.events_after(last.map_or(self.read_through, |last| last.seq), count)
+        };
+        let Bounded { rows: events, is_cut: has_more } =
+            read_bounded(EVENTS_PER_BATCH, |event: &Event| event.body.extra.bytes(), read_piece).await?;
         self.has_notice = false;
         self.read_at = Instant::now();
         self.backlog_from = events.last().filter(|_| has_more).map(|last| last.stored_at);

@@ -11,7 +11,6 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::extract::{bad_json, parse_json, without_byte_order_mark};
-use crate::packed_event::PackedEvent;
 use crate::problem::Problem;
 use crate::value_count::{self, VALUES_PER_EVENT};
 
@@ -24,11 +23,11 @@ const EVENT_TEXT_BYTES: usize = 8 * limits::EXTRA_BYTES;
 
 /// Reads all events of a message, or none. `headers` have lower-case names. An event without an id gets one made of
 /// `identity`, which must differ between messages.
-pub fn parse(body: &[u8], headers: &[(String, String)], identity: &str) -> Result<Vec<PackedEvent>, Problem> {
+pub fn parse(body: &[u8], headers: &[(String, String)], identity: &str) -> Result<Vec<NewEvent>, Problem> {
     let is_structured = media_type(headers, "content-type").is_some_and(|it| it.starts_with("application/cloudevents"));
     if !is_structured && headers.iter().any(|(name, _)| name == "ce-specversion") {
         let event = read(from_headers(body, headers)?, identity).map_err(Problem::invalid)?;
-        return Ok(vec![event.into()]);
+        return Ok(vec![event]);
     }
     if !without_byte_order_mark(body).trim_ascii_start().starts_with(b"[") {
         return Ok(vec![parse_one(body, identity)?]);
@@ -51,9 +50,9 @@ fn array_items(array: &[u8]) -> Result<Vec<&RawValue>, Problem> {
     serde_json::from_slice(array).map_err(|error| bad_json(array, error))
 }
 
-fn parse_one(text: &[u8], default_id: &str) -> Result<PackedEvent, Problem> {
+fn parse_one(text: &[u8], default_id: &str) -> Result<NewEvent, Problem> {
     refuse_oversized(text)?;
-    read(parse_json(text)?, default_id).map(PackedEvent::from).map_err(Problem::invalid)
+    read(parse_json(text)?, default_id).map_err(Problem::invalid)
 }
 
 /// Refuses, before it is parsed, a text that cannot be one event within the limits.
@@ -133,8 +132,8 @@ fn read(value: Value, default_id: &str) -> Result<NewEvent, String> {
         partition: text(&mut fields, "partition")?,
         time: time.transpose()?,
         extra: match fields.remove("extra") {
-            None | Some(Value::Null) => JsonMap::new(),
-            Some(Value::Object(extra)) => extra,
+            None | Some(Value::Null) => Default::default(),
+            Some(Value::Object(extra)) => extra.into(),
             Some(_) => return Err("extra must be an object".to_owned()),
         },
         origin: Default::default(),
@@ -199,7 +198,7 @@ mod tests {
 
     fn one(body: Value) -> Result<NewEvent, String> {
         parse(body.to_string().as_bytes(), &[], "made")
-            .map(|events| events[0].unpack())
+            .map(|events| events[0].clone())
             .map_err(|problem| problem.detail)
     }
 
@@ -228,7 +227,7 @@ mod tests {
             ("partition", "p"),
         ];
         let headers = headers.map(|(name, value)| (format!("ce-{name}"), value.to_owned()));
-        assert_eq!(parse("\u{FEFF}{\"n\": 1}\r\n".as_bytes(), &headers, "made"), Ok(vec![PackedEvent::from(plain)]));
+        assert_eq!(parse("\u{FEFF}{\"n\": 1}\r\n".as_bytes(), &headers, "made"), Ok(vec![plain]));
     }
 
     #[test]
@@ -237,7 +236,7 @@ mod tests {
             let attributes = ["specversion", "id", "source", "type", "subject"];
             let mut headers = Vec::from_iter(attributes.map(|name| (format!("ce-{name}"), "1.0".to_owned())));
             headers.push(("content-type".to_owned(), content_type.to_owned()));
-            parse(body, &headers, "made").ok().map(|events| Value::from(events[0].unpack().extra))
+            parse(body, &headers, "made").ok().map(|events| Value::from(events[0].clone().extra))
         };
         assert_eq!(extra("text/plain; charset=utf-8", b"42"), Some(json!({"data": "42"})));
         assert_eq!(extra("text/plain", br#"{"n": 1}"#), Some(json!({"n": 1})));

@@ -6,6 +6,7 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use pitot_client::api::Page;
+use pitot_store::Bounded;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -145,8 +146,14 @@ impl Paging {
         self.cursor_as(|cursor| cursor.parse().ok())
     }
 
-    pub fn page<T>(&self, mut read: Vec<T>, cursor_of: impl Fn(&T) -> String) -> Page<T> {
-        let more = read.len() > self.limit;
+    pub fn page<T>(&self, rows: Vec<T>, cursor_of: impl Fn(&T) -> String) -> Page<T> {
+        self.bounded_page(Bounded { rows, is_cut: false }, cursor_of)
+    }
+
+    /// A page of large items can be shorter than its limit, and still have a next one.
+    pub fn bounded_page<T>(&self, read: Bounded<T>, cursor_of: impl Fn(&T) -> String) -> Page<T> {
+        let Bounded { rows: mut read, is_cut } = read;
+        let more = is_cut || read.len() > self.limit;
         read.truncate(self.limit);
         Page { next: read.last().filter(|_| more).map(cursor_of), items: read }
     }

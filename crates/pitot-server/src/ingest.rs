@@ -8,16 +8,15 @@ use futures::{Stream, StreamExt};
 use pitot_bus::nats::{Inbound, InboundKind, Nats};
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_client::api::{Published, Receipt};
-use pitot_core::record::DeadLetter;
+use pitot_core::record::{DeadLetter, NewEvent};
 use pitot_core::time;
 use tokio::sync::Semaphore;
 
-use crate::packed_event::{PackedEvent, Parts};
 use crate::problem::Problem;
 use crate::{Server, event_format, value_count};
 
 const MESSAGES_PER_COMMIT: usize = 1_024;
-/// A commit takes no more messages once it has this much. Parsed JSON can take many times the memory of its text.
+/// A commit takes no more messages once it has this much.
 const BYTES_PER_COMMIT: usize = 1024 * 1024;
 /// Requests on NATS are refused while this much of them is waiting for the store.
 const WAITING_REQUEST_BYTES: usize = 32 * 1024 * 1024;
@@ -30,10 +29,10 @@ pub fn fresh_identity() -> String {
     format!("{:013x}-{}", time::now().timestamp_micros(), &uuid::Uuid::new_v4().simple().to_string()[20..])
 }
 
-fn receipts(events: &[PackedEvent], stored: &mut impl Iterator<Item = bool>) -> Published {
-    let receipt = |(event, new): (&PackedEvent, bool)| Receipt {
-        dataset: event.dataset().clone(),
-        id: event.id().to_owned(),
+fn receipts(events: &[NewEvent], stored: &mut impl Iterator<Item = bool>) -> Published {
+    let receipt = |(event, new): (&NewEvent, bool)| Receipt {
+        dataset: event.dataset.trim().into(),
+        id: event.id.clone(),
         duplicate: !new,
     };
     let events = Vec::from_iter(events.iter().zip(stored).map(receipt));
@@ -42,12 +41,11 @@ fn receipts(events: &[PackedEvent], stored: &mut impl Iterator<Item = bool>) -> 
 }
 
 impl Server {
-    pub(crate) async fn publish(&self, events: Vec<impl Into<PackedEvent>>) -> Result<Published, Problem> {
-        let events: Vec<PackedEvent> = events.into_iter().map(Into::into).collect();
+    pub(crate) async fn publish(&self, events: Vec<NewEvent>) -> Result<Published, Problem> {
         let (store, bus) = (self.store.clone(), self.bus.clone());
         // A task of its own, so that a client that hangs up cannot come between the commit and its notice.
         let publishing = tokio::spawn(async move {
-            let stored = store.publish_parts(Parts(&events)).await?;
+            let stored = store.publish(&events).await?;
             bus.notify(Notice::EventsStored);
             Ok(receipts(&events, &mut stored.into_iter()))
         });
@@ -127,7 +125,7 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, m
         match read(server, &message) {
             Ok(own) => {
                 accepted.push((message, events.len()..events.len() + own.len()));
-                events.extend(own);
+                events.extend(server.clients.vault().seal_events(own));
             }
             Err(problem) if message.kind == InboundKind::Request => nats.finish(message, &problem.body()),
             Err(problem) => poison.push((message, problem)),
@@ -137,8 +135,7 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, m
     let mut stored = Vec::new().into_iter();
     if !events.is_empty() {
         // Holding on to the batch keeps the order of the stream, which redelivery would not.
-        stored =
-            Outage::outlast("store events from NATS", || server.store.publish_parts(Parts(&events))).await.into_iter();
+        stored = Outage::outlast("store events from NATS", || server.store.publish(&events)).await.into_iter();
         server.bus.notify(Notice::EventsStored);
     }
     for (message, own) in accepted {
@@ -146,7 +143,7 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, m
     }
 }
 
-fn read(server: &Server, message: &Inbound) -> Result<Vec<PackedEvent>, Problem> {
+fn read(server: &Server, message: &Inbound) -> Result<Vec<NewEvent>, Problem> {
     match message.kind {
         InboundKind::Dataset | InboundKind::Request => event_format::parse(
             &message.payload,

@@ -8,9 +8,9 @@ mod extract;
 mod ingest;
 mod inquiry;
 mod lineage;
+mod masking;
 mod monitor;
 mod openapi;
-mod packed_event;
 mod page;
 mod problem;
 mod render;
@@ -55,6 +55,6 @@ pub async fn serve(listener: TcpListener, monitor: Monitor, server: Option<Serve
 
 impl Server {
     async fn command(&self, command: Command) -> Result<Reply, Problem> {
-        Ok(self.bus.command(command).await??)
+        Ok(self.bus.command(self.with_sealed_conf(command).await?).await??)
     }
 }

@@ -22,8 +22,12 @@ pub fn sample_context(
     extra: Option<JsonMap>,
 ) -> Result<TaskContext, String> {
     let dataset = dag.triggered_by.as_ref().and_then(|condition| condition.datasets().pop_first()).unwrap_or_default();
-    let event = |extra| Event { seq: 1, stored_at: date, body: NewEvent { dataset, extra, ..NewEvent::default() } };
-    let events = Vec::from_iter(extra.map(event));
+    let event = |extra: JsonMap| Event {
+        seq: 1,
+        stored_at: date,
+        body: NewEvent { dataset, extra: extra.into(), ..NewEvent::default() },
+    };
+    let events = extra.map(event).into_iter().collect();
     let index = dag.task_index(task).ok_or_else(|| {
         format!("DAG {} has no task {task:?}{}", dag.id, suggest(task, dag.tasks.iter().map(|task| &*task.id)))
     })?;
@@ -41,7 +45,7 @@ pub fn sample_context(
         created_at: date,
         started_at: None,
         ended_at: None,
-        detail: RunDetail { conf: conf.map(Box::new), ..RunDetail::default() },
+        detail: RunDetail { conf: conf.map(|conf| Box::new(conf.into())), ..RunDetail::default() },
     };
     let run = Arc::new(RunContext { dag, run, events, outputs: JsonMap::new() });
     Ok(TaskContext {
@@ -54,7 +58,8 @@ pub fn sample_context(
 
 /// The task's settings, flattened to dotted names, with secrets masked. A script is shown as bash gets it.
 pub fn render(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, String> {
-    let mut fields = fields_of(context, vault).map_err(|cause| vault.mask(&cause).into_owned())?;
+    let vault = vault.noting();
+    let mut fields = fields_of(context, &vault).map_err(|cause| vault.mask(&cause).into_owned())?;
     fields.values_mut().for_each(|value| vault.mask_json(value));
     Ok(fields)
 }

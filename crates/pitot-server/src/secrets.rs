@@ -35,6 +35,8 @@ impl Secrets {
         if let Err(fault) = self.vault.load(self.store.secrets().await?) {
             tracing::error!("{fault}");
         }
+        let retired = self.store.remember_secrets(&self.vault.secrets_in_force()).await?;
+        self.vault.recall(&retired);
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! Turns records into the API's JSON.
 
+use std::collections::HashMap;
+
 use pitot_client::api;
 use pitot_core::definition::{Dag, Task};
 use pitot_core::engine::StoredRun;
-use pitot_core::record::{DagRecord, Event, Run, TaskRun, TaskState, task_label};
+use pitot_core::record::{DagRecord, Event, Run, RunKey, TaskRun, TaskState, task_label};
 use pitot_core::timetable::Tick;
-use pitot_store::{EventNeeded, LedgerLine, RunFilter, RunServed};
+use pitot_store::{BYTES_PER_READ, EventNeeded, LedgerLine, RunFilter, RunServed};
 use serde_json::Value;
 
 use crate::Server;
@@ -13,6 +15,13 @@ use crate::problem::Problem;
 
 /// One event may meet the needs of very many runs. The events of a reply share this many between them.
 const RUNS_SERVED_PER_REPLY: usize = 20_000;
+
+/// How many of its events a run shows.
+const EVENTS_SHOWN: usize = 100;
+/// About what an event takes in a reply, beside its `extra`.
+const EVENT_OVERHEAD: usize = 256;
+/// The bytes of JSON that the outputs in a run's view share.
+const OUTPUT_BYTES_SHOWN: u64 = 2 * 1024 * 1024;
 
 pub fn run(run: Run, events: &[Event]) -> api::Run {
     api::Run {
@@ -32,6 +41,7 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
         ended_at: run.ended_at,
         note: run.detail.note,
         events: events.iter().map(Event::view).collect(),
+        event_count: run.detail.events,
         needs_met: None,
         tasks: None,
     }
@@ -56,6 +66,7 @@ pub fn task(task: &Task, instance: TaskRun, output: Option<Value>) -> api::Task 
         note,
         ended_by: instance.ended_by,
         output,
+        output_left_out: false,
     }
 }
 
@@ -127,33 +138,67 @@ impl Server {
         Ok(dag(record, definition, if runs > 0 { self.store.runs(&of_dag, runs).await? } else { Vec::new() }))
     }
 
-    pub(crate) async fn runs_view(&self, runs: Vec<Run>) -> Result<Vec<api::Run>, Problem> {
-        let claiming = Vec::from_iter(runs.iter().filter(|run| run.detail.events > 0).map(|run| run.key));
-        let mut events = self.store.claimed_events(&claiming).await?;
-        Ok(runs
-            .into_iter()
-            .map(|record| (events.remove(&record.key), record))
-            .map(|(events, record)| run(record, &events.unwrap_or_default()))
-            .collect())
+    /// Reads the events to show of the first runs, until they fill a reply. Leaves only those runs, and at least one.
+    async fn first_events(&self, runs: &mut Vec<Run>) -> Result<HashMap<RunKey, Vec<Event>>, Problem> {
+        let mut events = HashMap::new();
+        let mut bytes = 0;
+        let mut done = 0;
+        while done < runs.len() && bytes < BYTES_PER_READ {
+            let mut count = 0;
+            let few = runs[done..].iter().take_while(|run| {
+                count += run.detail.events as usize;
+                count <= EVENTS_SHOWN
+            });
+            let few = Vec::from_iter(few);
+            let read = match few.is_empty() {
+                true => {
+                    HashMap::from([(runs[done].key, self.store.claimed_after(runs[done].key, 0, EVENTS_SHOWN).await?)])
+                }
+                false => {
+                    let claiming = few.iter().filter(|run| run.detail.events > 0).map(|run| run.key);
+                    self.store.claimed_events(&Vec::from_iter(claiming)).await?
+                }
+            };
+            done += few.len().max(1);
+            bytes += read.values().flatten().map(|event| EVENT_OVERHEAD + event.body.extra.bytes()).sum::<usize>();
+            events.extend(read);
+        }
+        runs.truncate(done);
+        Ok(events)
+    }
+
+    /// Shows as many of `runs` as fit in one reply.
+    pub(crate) async fn first_runs_view(&self, mut runs: Vec<Run>) -> Result<Vec<api::Run>, Problem> {
+        let mut events = self.first_events(&mut runs).await?;
+        let with_conf = Vec::from_iter(runs.iter().filter(|run| run.detail.conf.is_some()).map(|run| run.key));
+        let used = self.used_secrets(&with_conf).await?;
+        let view = |record: Run| {
+            let key = record.key;
+            let mut view = run(record, &events.remove(&key).unwrap_or_default());
+            if let Some(used) = used.get(&key) {
+                self.clients.vault().for_run(used).seal_map_again(&mut view.conf);
+            }
+            view
+        };
+        Ok(runs.into_iter().map(view).collect())
     }
 
     pub(crate) async fn run_view(&self, StoredRun { run, dag, tasks }: StoredRun) -> Result<api::Run, Problem> {
-        let mut outputs = self.store.outputs(run.key).await?;
+        let mut outputs = self.store.outputs_within(run.key, OUTPUT_BYTES_SHOWN).await?;
+        let vault = self.vault_of_run(run.key).await?;
+        outputs.values_mut().flatten().for_each(|output| vault.seal_again(output));
         let instances = StoredRun::instances(&dag, tasks).into_iter().filter_map(|instance| {
             let definition = dag.tasks.get(instance.task as usize)?;
-            let output = outputs.remove(&(definition.id.clone(), instance.map_index)).map(|output| self.masked(output));
-            Some((task_label(&definition.id, instance.map_index), task(definition, instance, output)))
+            let output = outputs.remove(&(definition.id.clone(), instance.map_index));
+            let label = task_label(&definition.id, instance.map_index);
+            let output_left_out = output == Some(None);
+            Some((label, api::Task { output_left_out, ..task(definition, instance, output.flatten()) }))
         });
         let tasks = Some(instances.collect());
         let need_met =
             |EventNeeded { seq, dataset, id, partition, task }| api::NeedMet { seq, dataset, id, partition, task };
         let needs_met = Some(self.store.events_needed(run.key).await?.into_iter().map(need_met).collect());
-        Ok(api::Run { tasks, needs_met, ..self.runs_view(vec![run]).await?.remove(0) })
-    }
-
-    pub(crate) fn masked(&self, mut value: Value) -> Value {
-        self.clients.vault().mask_json(&mut value);
-        value
+        Ok(api::Run { tasks, needs_met, ..self.first_runs_view(vec![run]).await?.remove(0) })
     }
 
     pub(crate) async fn ledger_view(&self, events: Vec<Event>) -> Result<Vec<api::LedgerEntry>, Problem> {

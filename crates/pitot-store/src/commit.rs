@@ -6,7 +6,10 @@ use pitot_core::record::Sighting;
 use pitot_core::time::Time;
 
 use crate::sql::{Items, Session, params};
-use crate::{Error, needs_met, Result, Store, Term, catalog, deletion, deliveries, events, feed, history, runs, tasks, watch_memory};
+use crate::{
+    Error, Result, Store, Term, catalog, deletion, deliveries, events, feed, history, needs_met, runs, tasks,
+    watch_memory,
+};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Commit {

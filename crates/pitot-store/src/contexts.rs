@@ -9,13 +9,35 @@ use pitot_core::record::{Attempt, Run, RunContext, RunKey, Slot, TaskContext, Ta
 use serde_json::Value;
 
 use crate::sql::{Session, params};
-use crate::{Result, Store, events, history, runs, tasks};
+use crate::{Result, Store, history, runs, tasks};
 
 type Instances = HashMap<RunKey, Vec<(Slot, TaskRun)>>;
+
+/// Contexts are read for runs that together hold about this many bytes of `conf` and `extra`, and then for the next.
+const BYTES_AT_ONCE: u64 = 16 * 1024 * 1024;
+
+/// Keeps the first runs, as many as can be read at once, and at least one.
+fn keep_one_read(runs: &mut Vec<Run>) {
+    let mut bytes = 0;
+    runs.retain(|run| {
+        let fits = bytes < BYTES_AT_ONCE;
+        bytes += run.detail.extra_bytes + run.detail.conf_bytes() as u64;
+        fits
+    });
+}
 
 impl Store {
     /// The contexts of those `attempts` that are still current and in `state`.
     pub async fn task_contexts(&self, attempts: &[Attempt], state: TaskState) -> Result<Vec<(Attempt, TaskContext)>> {
+        Ok(self.first_task_contexts(attempts, state).await?.0)
+    }
+
+    /// The same for as many runs as can be read at once. Also gives the attempts that are left for another call.
+    pub(crate) async fn first_task_contexts(
+        &self,
+        attempts: &[Attempt],
+        state: TaskState,
+    ) -> Result<(Vec<(Attempt, TaskContext)>, Vec<Attempt>)> {
         let mut session = self.database.look_up().await?;
         let mut keys = Vec::from_iter(attempts.iter().map(|attempt| attempt.run));
         keys.sort_unstable();
@@ -27,14 +49,18 @@ impl Store {
         for (&run, found) in &mut instances {
             found.retain(|(slot, instance)| wanted.contains(&Attempt { run, slot: *slot, serial: instance.serial }));
         }
-        let runs = runs::by_keys(&mut session, &keys).await?;
-        self.assemble(&mut session, runs, instances).await
+        let mut runs = runs::by_keys(&mut session, &keys).await?;
+        keep_one_read(&mut runs);
+        let last_read = runs.last().map_or(RunKey::MAX, |run| run.key);
+        let left = attempts.iter().copied().filter(|attempt| attempt.run > last_read).collect();
+        Ok((self.assemble(&mut session, runs, instances).await?, left))
     }
 
     /// The deferred instances of the next `limit` unfinished runs after `after`, and the last of those runs.
     pub async fn deferred(&self, after: RunKey, limit: usize) -> Result<(Vec<(Attempt, TaskContext)>, Option<RunKey>)> {
         let mut session = self.database.read().await?;
-        let runs = runs::unfinished(&mut session, after, limit).await?;
+        let mut runs = runs::unfinished(&mut session, after, limit).await?;
+        keep_one_read(&mut runs);
         let keys = Vec::from_iter(runs.iter().map(|run| run.key));
         let instances = tasks::of_runs(&mut session, &keys, "state = 'deferred'", params![]).await?;
         Ok((self.assemble(&mut session, runs, instances).await?, keys.last().copied()))
@@ -45,7 +71,8 @@ impl Store {
         let mut session = self.database.read().await?;
         let Some(run) = runs::by_keys(&mut session, &[key]).await?.pop() else { return Ok(None) };
         let dag = self.version_on(&mut session, &run.version).await?;
-        let events = events::claimed(&mut session, &[key]).await?.remove(&key).unwrap_or_default();
+        let events =
+            self.events_for_tasks(&mut session, std::slice::from_ref(&run)).await?.remove(&key).unwrap_or_default();
         let outputs = outputs_by_task(&mut session, key).await?;
         Ok(Some(Arc::new(RunContext { dag, run, events, outputs })))
     }
@@ -66,8 +93,7 @@ impl Store {
         mut instances: Instances,
     ) -> Result<Vec<(Attempt, TaskContext)>> {
         runs.retain(|run| instances.get(&run.key).is_some_and(|found| !found.is_empty()));
-        let with_events = Vec::from_iter(runs.iter().filter(|run| run.detail.events > 0).map(|run| run.key));
-        let mut events = events::claimed(session, &with_events).await?;
+        let mut events = self.events_for_tasks(session, &runs).await?;
         let mut contexts = Vec::new();
         for run in runs {
             let (key, dag) = (run.key, self.version_on(session, &run.version).await?);

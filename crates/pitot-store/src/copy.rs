@@ -1,36 +1,13 @@
 //! Copies a whole store, as of one moment, into an empty one of either kind: backups, restores and moves.
 
 use futures::TryStreamExt;
+use pitot_core::cluster::Pulse;
 
 use crate::sql::{Param, Session, params};
-use crate::{Error, Identity, Result, Store, identity};
+use crate::{Error, Identity, Location, Result, Store, identity, migrate};
 
-/// Every table but those of leases and migrations, which belong to one database.
-const TABLES: &[&str] = &[
-    "meta",
-    "counters",
-    "versions",
-    "dags",
-    "datasets",
-    "pools",
-    "secrets",
-    "tokens",
-    "events",
-    "activity",
-    "fates",
-    "runs",
-    "tasks",
-    "past_tries",
-    "outputs",
-    "logs",
-    "stash",
-    "watch_memory",
-    "feed",
-    "dead_letters",
-    "deliveries",
-    "needs_met",
-    "deleted_runs",
-];
+/// These tables belong to one database, and are not copied.
+const LEASES: [&str; 2] = ["lease", "triggerers"];
 /// A new store has rows in these.
 const SEEDED: [&str; 2] = ["meta", "counters"];
 /// The database numbers the rows of these.
@@ -49,21 +26,29 @@ pub enum Purpose {
 }
 
 impl Store {
-    /// All or nothing. `target` is used up, since it becomes another installation. Only a move keeps the [`Identity`].
-    pub async fn copy_into(&self, target: Store, purpose: Purpose) -> Result<Copied> {
-        let (mut from, mut to) = (self.database.snapshot().await?, target.database.write().await?);
+    /// All or nothing. Only a move keeps the [`Identity`]. The copy has the format of this store, which may be an older
+    /// one, and is migrated when it is first opened.
+    pub async fn copy_into(&self, target: Location<'_>, purpose: Purpose) -> Result<Copied> {
+        let target = target.open(Pulse::DEFAULT.lease).await?;
+        let mut from = self.database.snapshot().await?;
+        let mut to = target.write().await?;
         from.take_its_time().await?;
         to.take_its_time().await?;
         if purpose != Purpose::Restore {
-            crate::migrate::refuse_if_moved(&mut from).await?;
+            migrate::refuse_if_moved(&mut from).await?;
         }
         let identity = match purpose {
             Purpose::Move => identity::read(&mut from).await?,
             Purpose::Backup | Purpose::Restore => Identity::fresh(),
         };
-        clear(&mut to, target.clock()).await?;
+        let format = migrate::format(&mut from).await?;
+        if migrate::apply_up_to(&mut to, format).await? != format {
+            return Err(not_empty("has been set up by a newer release than the copy's"));
+        }
+        let tables = Vec::from_iter(migrate::tables(format).filter(|table| !LEASES.contains(table)));
+        clear(&mut to, &tables, target.clock()).await?;
         let mut copied = Vec::new();
-        for table in TABLES {
+        for table in tables {
             copied.push((table, copy_table(&mut from, &mut to, table).await?));
         }
         to.rows("DELETE FROM meta WHERE name = 'moved_to'", params![]).await?;
@@ -72,7 +57,7 @@ impl Store {
             // Subscribers may have heard positions that the backup lacks, and must not take new entries for those.
             to.rows("UPDATE counters SET value = ? WHERE name = 'feed'", params![pitot_core::time::now()]).await?;
         }
-        for table in NUMBERED.iter().filter(|_| target.is_shared()) {
+        for table in NUMBERED.iter().filter(|_| target.is_postgres()) {
             let sql = format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");
             to.rows(&sql, params![]).await?;
         }
@@ -87,20 +72,23 @@ impl Store {
     }
 }
 
-async fn clear(target: &mut Session, now: &str) -> Result<()> {
-    let refuse = |cause: String| Err(Error::Refused(format!("it {cause}, and must be a new, empty database")));
+fn not_empty(cause: &str) -> Error {
+    Error::Refused(format!("it {cause}, and must be a new, empty database"))
+}
+
+async fn clear(target: &mut Session, tables: &[&str], now: &str) -> Result<()> {
     if !target
         .rows(&format!("UPDATE lease SET holder = '' WHERE expires_at > {now} RETURNING term"), params![])
         .await?
         .is_empty()
     {
-        return refuse("is in use by a scheduler".to_owned());
+        return Err(not_empty("is in use by a scheduler"));
     }
-    for table in TABLES {
-        if SEEDED.contains(&table) {
+    for table in tables {
+        if SEEDED.contains(table) {
             target.rows(&format!("DELETE FROM {table}"), params![]).await?;
         } else if !target.rows(&format!("SELECT 1 FROM {table} LIMIT 1"), params![]).await?.is_empty() {
-            return refuse("already holds a store".to_owned());
+            return Err(not_empty("already holds a store"));
         }
     }
     Ok(())
@@ -144,17 +132,5 @@ fn text_bytes(cell: &Param) -> usize {
     match cell {
         Param::Text(Some(text)) => text.len(),
         _ => 0,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_table_is_forgotten() {
-        for migrations in [crate::migrate::SQLITE, crate::migrate::POSTGRES] {
-            let schema = migrations.concat();
-            let made = schema.split("CREATE TABLE ").skip(1).filter_map(|rest| rest.split(' ').next());
-            assert_eq!(Vec::from_iter(made.filter(|table| !["lease", "triggerers"].contains(table))), super::TABLES);
-        }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use pitot_core::engine::{Changes, Need};
-use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunKey, RunState};
-use pitot_core::{Name, partition, time};
+use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunState};
+use pitot_core::{Name, PackedMap, partition, time};
 
 use crate::commit::{counter, reserve};
 use crate::sql::{Param, Row, Session, json, listed, params};
@@ -21,7 +21,7 @@ pub(crate) fn read(row: &mut Row) -> Result<Event> {
         id: row.get()?,
         partition: row.optional()?,
         time: row.optional()?,
-        extra: row.json_or_default()?,
+        extra: row.optional()?.map(PackedMap::from_text).transpose()?.unwrap_or_default(),
         origin: row.json_or_default()?,
     };
     Ok(Event { seq, stored_at, body })
@@ -50,17 +50,6 @@ impl Store {
     pub async fn publish(&self, events: &[NewEvent]) -> Result<Vec<bool>> {
         let mut session = self.database.write().await?;
         let stored = append(&mut session, events).await?;
-        session.commit().await?;
-        Ok(stored)
-    }
-
-    /// Like [`Self::publish`], in one transaction, for events that are too large to be held all at once.
-    pub async fn publish_parts(&self, parts: impl Iterator<Item = Vec<NewEvent>>) -> Result<Vec<bool>> {
-        let mut session = self.database.write().await?;
-        let mut stored = Vec::new();
-        for part in parts {
-            stored.extend(append(&mut session, &part).await?);
-        }
         session.commit().await?;
         Ok(stored)
     }
@@ -95,7 +84,7 @@ impl Store {
     pub async fn events(&self, filter: &EventFilter, limit: usize) -> Result<Vec<Event>> {
         let pending = "seq IN (SELECT seq FROM fates WHERE dag = ? AND run IS NULL AND dropped IS NULL)";
         let (conditions, mut params) = all_of([
-            ("dataset = ?", filter.dataset.clone().map(Param::from)),
+            ("dataset = ?", filter.dataset.as_deref().map(str::trim).map(Param::from)),
             ("id = ?", filter.id.clone().map(Param::from)),
             ("canonical_partition = ?", filter.partition.as_deref().map(partition::canonical).map(Param::from)),
             (pending, filter.pending_for.clone().map(Param::from)),
@@ -155,11 +144,6 @@ impl Store {
         let mut rows = self.database.read().await?.each(sql, params![], listed(dags.iter().map(|dag| &**dag))).await?;
         rows.iter_mut().map(|row| Ok(((row.get()?, row.get()?), row.get()?))).collect()
     }
-
-    /// The events that each of `runs` claimed, in the store's order.
-    pub async fn claimed_events(&self, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<Event>>> {
-        claimed(&mut self.database.read().await?, runs).await
-    }
 }
 
 /// The conditions that have a value, joined by AND, with their values.
@@ -168,17 +152,6 @@ pub(crate) fn all_of<const N: usize>(conditions: [(&str, Option<Param>); N]) -> 
         conditions.into_iter().filter_map(|(sql, value)| Some((sql, value?))).unzip();
     sql.push("true");
     (sql.join(" AND "), params)
-}
-
-pub(crate) async fn claimed(session: &mut Session, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<Event>>> {
-    let sql = format!(
-        "SELECT f.run, {COLUMNS} FROM fates f JOIN events e ON e.seq = f.seq WHERE f.run IN ({{}}) ORDER BY f.run, f.seq"
-    );
-    let mut claimed = HashMap::<_, Vec<_>>::new();
-    for mut row in session.each(&sql, params![], listed(runs.iter().copied())).await? {
-        claimed.entry(row.get()?).or_default().push(read(&mut row)?);
-    }
-    Ok(claimed)
 }
 
 pub(crate) async fn append(session: &mut Session, events: &[NewEvent]) -> Result<Vec<bool>> {
@@ -191,7 +164,7 @@ pub(crate) async fn append(session: &mut Session, events: &[NewEvent]) -> Result
     let rows = (first..).zip(events).map(|(seq, event)| {
         let NewEvent { dataset, source, id, partition, time, extra, origin } = event;
         let canonical = partition.as_deref().map(partition::canonical);
-        let extra = (!extra.is_empty()).then(|| json(extra));
+        let extra = (!extra.is_empty()).then(|| extra.text());
         let origin = (*origin != Origin::default()).then(|| json(origin));
         let partition = partition.as_deref().map(str::trim);
         params![seq, dataset.trim(), &**source, &**id, partition, canonical, *time, stored_at, extra, origin]

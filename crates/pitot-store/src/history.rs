@@ -19,6 +19,27 @@ impl Store {
         Ok(outputs.filter(|(key, _)| !key.is_item).map(|(key, value)| ((key.task, key.map_index), value)).collect())
     }
 
+    /// Like [`Self::outputs`], with `None` for the larger ones if together they hold more than `bytes`.
+    pub async fn outputs_within(
+        &self,
+        run: RunKey,
+        bytes: u64,
+    ) -> Result<BTreeMap<(Name, Option<u32>), Option<Value>>> {
+        let mut session = self.database.read().await?;
+        let sql = "SELECT octet_length(value) FROM outputs WHERE run = ? AND is_item = 0";
+        let sizes = session.all(sql, params![run], Row::get::<u64>).await?;
+        let largest = if sizes.iter().sum::<u64>() <= bytes { bytes } else { bytes / sizes.len() as u64 };
+        let sql = "SELECT task, map_index, CASE WHEN octet_length(value) <= ? THEN value END FROM outputs \
+            WHERE run = ? AND is_item = 0";
+        let read = |row: &mut Row| Ok(((row.get()?, row.optional()?), row.json_or_default()?));
+        Ok(session.all(sql, params![largest, run], read).await?.into_iter().collect())
+    }
+
+    /// What one instance returned.
+    pub async fn output(&self, run: RunKey, task: Name, map_index: Option<u32>) -> Result<Option<Value>> {
+        output(&mut self.database.read().await?, &OutputKey { run, task, map_index, is_item: false }).await
+    }
+
     /// The tries that a retry or a clear has superseded, oldest first.
     pub async fn past_tries(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<TaskRun>> {
         let sql = format!("SELECT record FROM past_tries WHERE {OF_INSTANCE} ORDER BY try_number");

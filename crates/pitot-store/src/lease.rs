@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::sql::{Session, params};
+use crate::sql::{Database, Session, params};
 use crate::{Error, Result, Store};
 
 const POSTGRES_NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)";
@@ -15,7 +15,7 @@ impl Store {
     /// Takes the lead if it is free, or if `node` held it: only one process at a time runs as a node. On SQLite it is
     /// always free, since no other process has the store open.
     pub async fn lead(&self, node: &str, lease: Duration) -> Result<Option<Term>> {
-        let now = self.clock();
+        let now = self.database.clock();
         let free = if self.is_shared() { format!("expires_at <= {now}") } else { "true".to_owned() };
         let sql = format!(
             "UPDATE lease SET holder = ?, term = term + 1, expires_at = {now} + ? WHERE holder = ? OR {free} RETURNING term"
@@ -26,7 +26,7 @@ impl Store {
 
     /// Needed on a shared store only. A late renewal counts as long as nobody has taken over.
     pub async fn renew(&self, term: Term, lease: Duration) -> Result<()> {
-        let sql = format!("UPDATE lease SET expires_at = {} + ? WHERE term = ? RETURNING term", self.clock());
+        let sql = format!("UPDATE lease SET expires_at = {} + ? WHERE term = ? RETURNING term", self.database.clock());
         let rows = self.database.write_one(&sql, params![lease, term.0]).await?;
         if rows.is_empty() { Err(Error::Deposed) } else { Ok(()) }
     }
@@ -56,8 +56,11 @@ impl Store {
         let mut lease = rows.pop().ok_or(Error::Deposed)?;
         if lease.get::<i64>()? == term.0 { Ok((session, lease.get()?)) } else { Err(Error::Deposed) }
     }
+}
 
-    pub(crate) fn clock(&self) -> &'static str {
-        if self.is_shared() { POSTGRES_NOW } else { "0" }
+impl Database {
+    /// SQL for the database's own time, by which leases end.
+    pub fn clock(&self) -> &'static str {
+        if self.is_postgres() { POSTGRES_NOW } else { "0" }
     }
 }

@@ -1,6 +1,8 @@
 //! The record, on SQLite or PostgreSQL. Both run the same SQL, apart from their migrations and a few locks.
 
+mod bounded;
 mod catalog;
+mod claimed;
 mod commit;
 mod contexts;
 mod copy;
@@ -30,6 +32,7 @@ use std::sync::Arc;
 
 use rusqlite::ErrorCode;
 
+pub use bounded::{BYTES_PER_READ, Bounded, read_bounded};
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};
 pub use copy::{Copied, Purpose};
@@ -58,6 +61,8 @@ pub enum Error {
     Unreachable,
     #[error("the store holds a record that cannot be read: {0}")]
     Unreadable(String),
+    #[error("{0}")]
+    TooLarge(String),
     /// The request to commit was sent, and no answer came.
     #[error("the store did not say whether it has committed: {0}")]
     Undecided(Box<Error>),
@@ -70,7 +75,7 @@ pub enum Error {
 impl Error {
     /// Whether trying the same again is of no use.
     pub fn is_permanent(&self) -> bool {
-        matches!(self, Self::Database(_) | Self::Unreadable(_))
+        matches!(self, Self::Database(_) | Self::Unreadable(_) | Self::TooLarge(_))
     }
 }
 
@@ -78,16 +83,14 @@ const POSTGRES_DISK_FULL: &str = "53100";
 /// The classes for bad data, a broken constraint, a missing table or right, a passed limit, and a raised exception.
 const POSTGRES_PERMANENT: [&str; 5] = ["22", "23", "42", "54", "P0"];
 
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned();
-        let cause = sql::postgres::describe(&error);
-        match error {
-            sqlx::Error::PoolTimedOut => Self::Unreachable,
-            sqlx::Error::ColumnDecode { .. } => Self::Unreadable(cause),
-            _ if code == POSTGRES_DISK_FULL => Self::Full,
-            _ if POSTGRES_PERMANENT.iter().any(|class| code.starts_with(class)) => Self::Database(cause),
-            _ => Self::Unavailable(cause),
+impl From<pitot_postgres::Error> for Error {
+    fn from(error: pitot_postgres::Error) -> Self {
+        match error.code() {
+            Some(POSTGRES_DISK_FULL) => Self::Full,
+            Some(code) if POSTGRES_PERMANENT.iter().any(|class| code.starts_with(class)) => {
+                Self::Database(error.to_string())
+            }
+            _ => Self::Unavailable(error.to_string()),
         }
     }
 }
@@ -124,6 +127,7 @@ pub struct Store {
     database: Arc<sql::Database>,
     versions: Arc<catalog::VersionCache>,
     pruning: Arc<retention::Pruning>,
+    shared_events: Arc<claimed::SharedEvents>,
     installation: Arc<str>,
 }
 

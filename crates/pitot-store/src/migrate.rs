@@ -12,15 +12,7 @@ pub async fn migrate(database: &Database) -> Result<String> {
     let mut session = database.write().await?;
     // Pitot must be able to start on a disk that is nearly full, to free it.
     session.use_last_room()?;
-    let migrations = if session.is_postgres() { POSTGRES } else { SQLITE };
-    if session.is_postgres() {
-        session.script("SELECT pg_advisory_xact_lock(hashtext('pitot'))").await?;
-    }
-    session.script("CREATE TABLE IF NOT EXISTS pitot_migrations (version BIGINT PRIMARY KEY)").await?;
-    for (version, migration) in (1..).zip(migrations).skip(format(&mut session).await?) {
-        session.script(migration).await?;
-        session.rows("INSERT INTO pitot_migrations VALUES (?)", params![version as i64]).await?;
-    }
+    apply_up_to(&mut session, SQLITE.len()).await?;
     refuse_if_moved(&mut session).await?;
     let sql = "INSERT INTO meta VALUES ('installation', ?) ON CONFLICT DO NOTHING RETURNING name";
     let is_new = !session.rows(sql, params![uuid::Uuid::new_v4().to_string()]).await?.is_empty();
@@ -30,14 +22,31 @@ pub async fn migrate(database: &Database) -> Result<String> {
     Ok(installation)
 }
 
-/// Gives the installation's id, if the schema is this release's. Changes nothing.
+/// Applies the migrations that a store lacks for having the format `wanted`. Gives the format that it then has.
+pub async fn apply_up_to(session: &mut Session, wanted: usize) -> Result<usize> {
+    let migrations = if session.is_postgres() { POSTGRES } else { SQLITE };
+    if session.is_postgres() {
+        session.script("SELECT pg_advisory_xact_lock(hashtext('pitot'))").await?;
+    }
+    session.script("CREATE TABLE IF NOT EXISTS pitot_migrations (version BIGINT PRIMARY KEY)").await?;
+    let applied = format(session).await?;
+    for (version, migration) in (1_i64..).zip(migrations).take(wanted).skip(applied) {
+        session.script(migration).await?;
+        session.rows("INSERT INTO pitot_migrations VALUES (?)", params![version]).await?;
+    }
+    Ok(applied.max(wanted))
+}
+
+/// The tables that a store of this format has.
+pub fn tables(format: usize) -> impl Iterator<Item = &'static str> {
+    let definitions = SQLITE[..format].iter().flat_map(|migration| migration.split("CREATE TABLE ").skip(1));
+    definitions.filter_map(|definition| definition.split(' ').next())
+}
+
+/// Gives the installation's id, unless a newer release made the store. Changes nothing.
 pub async fn verify(database: &Database) -> Result<String> {
     let mut session = database.read().await?;
-    let (applied, known) = (format(&mut session).await?, SQLITE.len());
-    if applied < known {
-        let advice = "start Pitot on it once, or use the release that made it";
-        return Err(Error::Refused(format!("this store has format {applied}, and this Pitot {known}; {advice}")));
-    }
+    format(&mut session).await?;
     Ok(meta(&mut session, "installation").await?.unwrap_or_default())
 }
 
@@ -48,7 +57,7 @@ pub async fn refuse_if_moved(session: &mut Session) -> Result<()> {
 }
 
 /// How many migrations the store has had.
-async fn format(session: &mut Session) -> Result<usize> {
+pub async fn format(session: &mut Session) -> Result<usize> {
     let applied = session.value::<u64>("SELECT count(*) FROM pitot_migrations", params![]).await?.unwrap_or(0) as usize;
     let known = SQLITE.len();
     if applied > known {

@@ -25,6 +25,13 @@ impl<'a> Location<'a> {
             _ => Err(Error::Refused("the store's URL must start with postgres:// or sqlite://".to_owned())),
         }
     }
+
+    pub(crate) async fn open(self, lease: Duration) -> Result<Database> {
+        Ok(match self {
+            Self::Sqlite(path) => Database::Sqlite(sqlite::File::open(path).await?),
+            Self::Postgres(url) => Database::Postgres(postgres::Pool::open(url, lease).await?),
+        })
+    }
 }
 
 /// Without credentials.
@@ -44,15 +51,12 @@ impl Store {
     /// Only one process at a time may have a SQLite store open. On PostgreSQL, a process that freezes inside a
     /// transaction loses its locks after `lease`, when another may take over from it.
     pub async fn open(location: Location<'_>, lease: Duration) -> Result<Self> {
-        let database = match location {
-            Location::Sqlite(path) => Database::Sqlite(sqlite::File::open(path).await?),
-            Location::Postgres(url) => Database::Postgres(postgres::Pool::open(url, lease).await?),
-        };
-        let installation = migrate::migrate(&database).await?.into();
-        Ok(Self { database: Arc::new(database), versions: Arc::default(), pruning: Arc::default(), installation })
+        let database = location.open(lease).await?;
+        let installation = migrate::migrate(&database).await?;
+        Ok(Self::on(database, installation))
     }
 
-    /// Opens a store that exists, only to read it, whether or not a Pitot is using it.
+    /// Opens a store that exists, only to copy it, whether or not a Pitot is using it. It may have an older format.
     pub async fn inspect(location: Location<'_>) -> Result<Self> {
         let database = match location {
             Location::Sqlite(path) => Database::Sqlite(sqlite::File::open_to_read(path)?),
@@ -62,11 +66,16 @@ impl Store {
             Error::Database(error) => Error::Refused(format!("{location} holds no store of Pitot's: {error}")),
             error => error,
         })?;
-        Ok(Self {
+        Ok(Self::on(database, installation))
+    }
+
+    fn on(database: Database, installation: String) -> Self {
+        Self {
             database: Arc::new(database),
             versions: Arc::default(),
             pruning: Arc::default(),
+            shared_events: Arc::default(),
             installation: installation.into(),
-        })
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What the engine reads: its snapshot, the answers to its questions, and the runs that commands name.
 
-use pitot_core::engine::{Answer, Cursor, PreviousRun, Question, Recall, Snapshot, StoredRun};
+use pitot_core::engine::{Answer, Cursor, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
 use pitot_core::record::{RunKey, RunKind};
 use pitot_core::time::Time;
 
@@ -30,10 +30,12 @@ impl Store {
             runs.extend(self.with_tasks_on(&mut session, page).await?);
         }
         let sql = format!(
-            "SELECT f.dag, {} FROM fates f JOIN events e ON e.seq = f.seq WHERE run IS NULL AND dropped IS NULL ORDER BY f.dag, f.seq",
+            "SELECT f.dag, coalesce(octet_length(e.extra), 0), {} FROM fates f JOIN events e ON e.seq = f.seq WHERE run IS NULL AND dropped IS NULL ORDER BY f.dag, f.seq",
             events::COLUMNS.replace("e.extra", "CAST(NULL AS TEXT)")
         );
-        let pending = session.all(&sql, params![], |row| Ok((row.get()?, events::read(row)?))).await?;
+        let read =
+            |row: &mut Row| Ok(PendingEvent { dag: row.get()?, extra_bytes: row.get()?, event: events::read(row)? });
+        let pending = session.all(&sql, params![], read).await?;
         Ok(Snapshot { cursor, dags, datasets, pools, runs, pending })
     }
 

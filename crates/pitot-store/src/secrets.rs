@@ -1,11 +1,18 @@
 //! Connections and variables. The store sees them encrypted only.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use pitot_core::record::{Sealed, SecretKind};
+use pitot_core::record::{Attempt, RunKey, Sealed, SecretKind};
+use pitot_core::{digest, time};
+use serde_json::Value;
 
-use crate::sql::{Row, params};
-use crate::{Result, Store};
+use crate::sql::{Row, listed, params};
+use crate::{Result, Shelf, Store};
+
+/// How many secrets are remembered once they have been changed or deleted.
+const RETIRED_SECRETS: usize = 1_000;
+/// The shelf of the stash that belongs to a run as a whole. Its keys are the secrets.
+const USED_SECRETS: &str = "used secrets";
 
 impl Store {
     pub async fn secrets(&self) -> Result<Vec<Sealed>> {
@@ -33,5 +40,52 @@ impl Store {
     pub async fn delete_secret(&self, kind: SecretKind, key: &str) -> Result<bool> {
         let sql = "DELETE FROM secrets WHERE kind = ? AND key = ? RETURNING key";
         Ok(!self.database.write_one(sql, params![<&str>::from(kind), key]).await?.is_empty())
+    }
+
+    /// Remembers the secrets that are in force, and gives those that no longer are, newest first.
+    pub async fn remember_secrets(&self, in_force: &[String]) -> Result<Vec<String>> {
+        let sql = "SELECT sealed, retired_at FROM known_secrets";
+        let read = |row: &mut Row| Ok((row.get::<String>()?, row.optional::<time::Time>()?));
+        let known = self.database.read().await?.all(sql, params![], read).await?;
+        let known = HashMap::<_, _>::from_iter(known);
+
+        let now = time::now();
+        let mut wanted =
+            BTreeMap::from_iter(known.iter().map(|(sealed, retired_at)| (sealed, retired_at.or(Some(now)))));
+        wanted.extend(in_force.iter().map(|sealed| (sealed, None)));
+        let mut retired =
+            Vec::from_iter(wanted.iter().filter_map(|(sealed, at)| Some(((*at)?, String::clone(sealed)))));
+        retired.sort();
+        retired.reverse();
+        let forgotten = retired.split_off(retired.len().min(RETIRED_SECRETS));
+
+        let changed = wanted.into_iter().filter(|(sealed, retired_at)| known.get(*sealed) != Some(retired_at));
+        let rows = Vec::from_iter(changed.map(|(sealed, at)| params![digest([sealed.as_str()]), sealed.as_str(), at]));
+        if !rows.is_empty() {
+            let mut session = self.database.write().await?;
+            let sql = "INSERT INTO known_secrets VALUES {} ON CONFLICT (digest) DO UPDATE SET retired_at = excluded.retired_at";
+            session.each(sql, params![], rows).await?;
+            let digests = listed(forgotten.iter().map(|(_, sealed)| digest([sealed.as_str()])));
+            session.each("DELETE FROM known_secrets WHERE digest IN ({})", params![], digests).await?;
+            session.commit().await?;
+        }
+        Ok(retired.into_iter().map(|(_, sealed)| sealed).collect())
+    }
+
+    /// Notes a secret that an attempt has used, so that it is masked in all of the run.
+    pub async fn note_used_secret(&self, by: Attempt, sealed: &str) -> Result<()> {
+        let shelf = Shelf { run: by.run, task: "", map_index: None, name: USED_SECRETS };
+        self.stash(by, shelf, sealed, &Value::Null).await
+    }
+
+    /// What has been noted for each of `runs`.
+    pub async fn used_secrets(&self, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<String>>> {
+        let sql = "SELECT run, key FROM stash WHERE task = '' AND shelf = ? AND run IN ({})";
+        let mut session = self.database.look_up().await?;
+        let mut used = HashMap::<_, Vec<_>>::new();
+        for mut row in session.each(sql, params![USED_SECRETS], listed(runs.iter().copied())).await? {
+            used.entry(row.get()?).or_default().push(row.get()?);
+        }
+        Ok(used)
     }
 }

@@ -48,19 +48,24 @@ pub struct Waiting {
 pub struct Waits {
     pub contexts: Vec<(Attempt, TaskContext)>,
     pub unreadable: Vec<(Attempt, Error)>,
+    /// Those that are left for another read, since the runs before them were large.
+    pub unread: Vec<Attempt>,
 }
 
 impl Store {
     /// Those of `attempts` that are still current and deferred.
     pub async fn waits(&self, attempts: &[Attempt]) -> Result<Waits> {
-        match self.task_contexts(attempts, TaskState::Deferred).await {
-            Err(Error::Unreadable(_)) => {}
-            contexts => return Ok(Waits { contexts: contexts?, unreadable: Vec::new() }),
+        match self.first_task_contexts(attempts, TaskState::Deferred).await {
+            Err(Error::Unreadable(_) | Error::TooLarge(_)) => self.waits_one_by_one(attempts).await,
+            found => found.map(|(contexts, unread)| Waits { contexts, unread, unreadable: Vec::new() }),
         }
+    }
+
+    async fn waits_one_by_one(&self, attempts: &[Attempt]) -> Result<Waits> {
         let mut waits = Waits::default();
         for &attempt in attempts {
             match self.task_contexts(&[attempt], TaskState::Deferred).await {
-                Err(error @ Error::Unreadable(_)) => waits.unreadable.push((attempt, error)),
+                Err(error @ (Error::Unreadable(_) | Error::TooLarge(_))) => waits.unreadable.push((attempt, error)),
                 contexts => waits.contexts.extend(contexts?),
             }
         }
@@ -70,8 +75,8 @@ impl Store {
     /// The deferred instances of the next `limit` unfinished runs after `after`, and the last of those runs.
     pub async fn waits_after(&self, after: RunKey, limit: usize) -> Result<(Waits, Option<RunKey>)> {
         match self.deferred(after, limit).await {
-            Err(Error::Unreadable(_)) => {}
-            found => return found.map(|(contexts, last)| (Waits { contexts, unreadable: Vec::new() }, last)),
+            Err(Error::Unreadable(_) | Error::TooLarge(_)) => {}
+            found => return found.map(|(contexts, last)| (Waits { contexts, ..Waits::default() }, last)),
         }
         let mut session = self.database.read().await?;
         let sql = "SELECT key FROM runs WHERE ended_at IS NULL AND key > ? ORDER BY key LIMIT ?";
@@ -82,7 +87,7 @@ impl Store {
             attempts.push(Attempt { run: row.get()?, slot: row.get()?, serial: row.get()? });
         }
         drop(session);
-        Ok((self.waits(&attempts).await?, keys.last().copied()))
+        Ok((self.waits_one_by_one(&attempts).await?, keys.last().copied()))
     }
 
     pub async fn with_tasks(&self, runs: Vec<Run>) -> Result<Vec<StoredRun>> {

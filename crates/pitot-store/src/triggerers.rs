@@ -11,7 +11,7 @@ use crate::{Result, Store};
 impl Store {
     /// Takes a new seat, in place of any that `node` had. Leases that have ended go too.
     pub async fn join(&self, node: &str, lease: Duration) -> Result<Seat> {
-        let (mut session, now) = (self.database.write().await?, self.clock());
+        let (mut session, now) = (self.database.write().await?, self.database.clock());
         let seat = next_epoch(&mut session).await?;
         session.rows(&format!("DELETE FROM triggerers WHERE node = ? OR expires_at <= {now}"), params![node]).await?;
         session.rows(&format!("INSERT INTO triggerers VALUES (?, ?, {now} + ?)"), params![seat, node, lease]).await?;
@@ -21,7 +21,7 @@ impl Store {
 
     /// A late renewal counts as long as nobody has expelled the seat.
     pub async fn keep_seat(&self, seat: Seat, lease: Duration) -> Result<()> {
-        let sql = format!("UPDATE triggerers SET expires_at = {} + ? WHERE seat = ?", self.clock());
+        let sql = format!("UPDATE triggerers SET expires_at = {} + ? WHERE seat = ?", self.database.clock());
         self.database.write_one(&sql, params![lease, seat]).await.map(drop)
     }
 
@@ -32,7 +32,7 @@ impl Store {
 
     /// Gives whether any lease had ended.
     pub async fn expel_silent(&self) -> Result<bool> {
-        let silent = format!("expires_at <= {}", self.clock());
+        let silent = format!("expires_at <= {}", self.database.clock());
         let sql = format!("SELECT seat FROM triggerers WHERE {silent}");
         let found = self.database.read().await?.rows(&sql, params![]).await?;
         Ok(!found.is_empty() && self.vacate(&silent).await?)

@@ -56,7 +56,7 @@ fn groups(services: &Services, sensors: &Sensors) -> Vec<WaitGroup> {
 }
 
 fn search(services: &Services, sensors: &Sensors, search: WaitSearch) -> Vec<Attempt> {
-    let Ok(query) = Query::new(search, services.clients.vault().clone()) else { return Vec::new() };
+    let Ok(query) = Query::new(search, services.vault.clone()) else { return Vec::new() };
     let mut found = Vec::from_iter(sensors.all().into_iter().flat_map(|waits| waits.search(&query)));
     found.sort_unstable();
     found.truncate(query.search.limit);

@@ -24,7 +24,7 @@ pub struct Intake {
 
 impl Intake {
     pub async fn follow(self) {
-        let Services { bus, store, roster, .. } = &*self.services;
+        let Services { bus, roster, .. } = &*self.services;
         let (mut notices, mut rosters) = (bus.notices(), roster.clone());
         let (mut notice, mut roster) = (Notice::Resync, Roster::default());
         loop {
@@ -36,9 +36,7 @@ impl Intake {
                 }
                 Notice::WaitsBegun(attempts) => {
                     for attempts in attempts.chunks(WAITS_PER_READ) {
-                        let mut contexts = self.fail_unreadable(self.read(|| store.waits(attempts)).await);
-                        self.keep_own(&roster, &mut contexts);
-                        self.add(contexts);
+                        self.begin(&roster, attempts.to_vec()).await;
                     }
                 }
                 Notice::WaitsEnded(attempts) => self.sensors.all().iter().for_each(|waits| waits.remove(&attempts)),
@@ -48,6 +46,16 @@ impl Intake {
                 notice = notices.next() => notice,
                 Ok(()) = rosters.changed() => Notice::Resync,
             };
+        }
+    }
+
+    async fn begin(&self, roster: &Roster, mut attempts: Vec<Attempt>) {
+        while !attempts.is_empty() {
+            let mut waits = self.read(|| self.services.store.waits(&attempts)).await;
+            attempts = std::mem::take(&mut waits.unread);
+            let mut contexts = self.fail_unreadable(waits);
+            self.keep_own(roster, &mut contexts);
+            self.add(contexts);
         }
     }
 
@@ -88,8 +96,8 @@ impl Intake {
     }
 
     fn add(&self, contexts: Vec<(Attempt, TaskContext)>) {
-        for (attempt, context) in contexts {
-            if let Err(fault) = self.sensors.add(attempt, &context) {
+        for (attempt, context) in self.services.vault.open_contexts(contexts) {
+            if let Err(fault) = context.and_then(|context| self.sensors.add(attempt, &context)) {
                 let outcome = Outcome::failed(fault);
                 self.resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
             }

@@ -54,6 +54,8 @@ struct Services {
     store: Store,
     bus: Bus,
     clients: Arc<Clients>,
+    /// Knows the short secrets that the templates of waits and watchers have been given.
+    vault: Arc<pitot_connect::Vault>,
     metrics: Metrics,
     endpoints: Endpoints,
     queue_faults: QueueFaults,
@@ -72,7 +74,7 @@ impl Services {
     }
 
     fn mask(&self, text: &mut String) {
-        *text = pitot_core::text::note(&self.clients.vault().mask(text)).into();
+        *text = pitot_core::text::note(&self.vault.mask(text)).into();
     }
 }
 
@@ -99,6 +101,7 @@ impl Triggerer {
             store: self.store.clone(),
             bus: self.bus.clone(),
             clients: self.clients.clone(),
+            vault: self.clients.vault().noting(),
             metrics: self.metrics.clone(),
             endpoints: Endpoints::new(self.max_requests),
             queue_faults: QueueFaults::default(),

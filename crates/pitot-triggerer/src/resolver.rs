@@ -1,11 +1,12 @@
 //! Reports how waits ended, in the same terms as a worker reports a task.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use pitot_bus::{Outage, Outbox, Submission};
 use pitot_core::JsonMap;
 use pitot_core::record::{Attempt, Outcome, TaskContext};
+use pitot_store::Waits;
 use pitot_template::Scope;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -48,40 +49,44 @@ pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
     Resolver(sender)
 }
 
-async fn report(services: &Services, outbox: &Outbox, resolutions: Vec<Resolution>) {
-    let contexts = outlet_contexts(services, &resolutions).await;
-    for Resolution { attempt, outcome, .. } in resolutions {
-        let outcome = finish(services, outcome, contexts.get(&attempt));
-        outbox.send(Submission::Resolution { seat: services.seat, attempt, outcome }).await;
-    }
-}
-
-/// Contexts are not kept while a wait lasts, so those that outlets need are read again.
-async fn outlet_contexts(
-    services: &Services,
-    resolutions: &[Resolution],
-) -> HashMap<Attempt, pitot_store::Result<TaskContext>> {
-    let emitting =
-        resolutions.iter().filter(|end| end.has_templated_outlets && matches!(end.outcome, Outcome::Success(_)));
-    match Vec::from_iter(emitting.map(|end| end.attempt)) {
-        attempts if attempts.is_empty() => HashMap::new(),
-        attempts => {
-            let waits = Outage::outlast("read finished waits from the store", || services.store.waits(&attempts)).await;
-            let readable = waits.contexts.into_iter().map(|(attempt, context)| (attempt, Ok(context)));
-            readable.chain(waits.unreadable.into_iter().map(|(attempt, error)| (attempt, Err(error)))).collect()
+async fn report(services: &Services, outbox: &Outbox, mut resolutions: Vec<Resolution>) {
+    while !resolutions.is_empty() {
+        let Waits { contexts, unreadable, unread } = outlet_contexts(services, &resolutions).await;
+        let readable = contexts.into_iter().map(|(attempt, context)| (attempt, Ok(context)));
+        let unreadable = unreadable.into_iter().map(|(attempt, error)| (attempt, Err(error)));
+        let mut contexts = HashMap::<_, _>::from_iter(readable.chain(unreadable));
+        let unread = HashSet::<Attempt>::from_iter(unread);
+        let ready;
+        (resolutions, ready) = resolutions.into_iter().partition(|end| unread.contains(&end.attempt));
+        for Resolution { attempt, outcome, .. } in ready {
+            let outcome = finish(services, outcome, contexts.remove(&attempt).as_ref());
+            outbox.send(Submission::Resolution { seat: services.seat, attempt, outcome }).await;
         }
     }
 }
 
+/// Contexts are not kept while a wait lasts, so those that outlets need are read again.
+async fn outlet_contexts(services: &Services, resolutions: &[Resolution]) -> Waits {
+    let emitting =
+        resolutions.iter().filter(|end| end.has_templated_outlets && matches!(end.outcome, Outcome::Success(_)));
+    match Vec::from_iter(emitting.map(|end| end.attempt)) {
+        attempts if attempts.is_empty() => Waits::default(),
+        attempts => Outage::outlast("read finished waits from the store", || services.store.waits(&attempts)).await,
+    }
+}
+
 fn finish(services: &Services, outcome: Outcome, context: Option<&pitot_store::Result<TaskContext>>) -> Outcome {
-    let vault = services.clients.vault();
+    let vault = &services.vault;
     let outcome = match (outcome, context) {
         (Outcome::Success(success), Some(Ok(context))) => {
-            let rendered = Scope::task(context, vault.clone()).success(context.task(), success.output, JsonMap::new());
+            let rendered = vault.open_context(context).map_err(|fault| fault.message).and_then(|context| {
+                let scope = Scope::task(&context, vault.clone());
+                scope.success(context.task(), success.output, JsonMap::new()).map_err(|error| error.to_string())
+            });
             rendered.map_or_else(Outcome::failed, Outcome::Success)
         }
         (_, Some(Err(error))) => Outcome::failed(error),
         (outcome, _) => outcome,
     };
-    vault.mask_outcome(outcome.within_limits())
+    vault.seal_outcome(outcome, context.and_then(|context| context.as_ref().ok()))
 }

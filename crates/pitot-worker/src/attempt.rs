@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use pitot_bus::Outage;
+use pitot_connect::Vault;
 use pitot_core::engine::Report;
 use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
 use pitot_core::time::show_duration;
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::log::{self, Log};
 use crate::operators::{self, Halt, Job};
+use crate::run_secrets::RunSecrets;
 use crate::shift::Shift;
 
 const SHUT_DOWN: &str = "its worker was shut down while it ran";
@@ -68,16 +70,19 @@ async fn run_with_log(
     context: &TaskContext,
     killed: &CancellationToken,
 ) -> Option<Outcome> {
-    let vault = shift.worker.clients.vault();
+    let secrets = killed.run_until_cancelled(RunSecrets::load(&shift.worker, attempt.run)).await?;
+    let vault = secrets.vault().clone();
+    vault.note_task(context.task());
     let (log, chunker) = log::open(vault.clone());
     let sink = shift.logs.sink(attempt, context, 0);
     let logging = chunker.run(|text| sink.send(text));
     let running = async move {
-        let Some(outcome) = run(shift, attempt, context, &log, killed).await else {
+        let Some(outcome) = run(shift, attempt, context, &vault, &log, killed).await else {
             log.note("Stopped: the task was cancelled, cleared, marked or given to another worker").await;
             return None;
         };
-        let outcome = vault.mask_outcome(outcome).within_limits();
+        let outcome = vault.seal_outcome(outcome, Some(context));
+        killed.run_until_cancelled(secrets.save(&shift.worker, attempt)).await?;
         match &outcome {
             Outcome::Failed { reason } | Outcome::FailedWithAdvice { reason, .. } => {
                 log.note(format!("Failed: {reason}")).await
@@ -96,13 +101,15 @@ async fn run(
     shift: &Shift,
     attempt: Attempt,
     context: &TaskContext,
+    vault: &Arc<Vault>,
     log: &Log,
     killed: &CancellationToken,
 ) -> Option<Outcome> {
     let stop = CancellationToken::new();
     let work = async {
-        let scope = Scope::task(context, shift.worker.clients.vault().clone());
-        operators::run(&Job { shift, attempt, context, scope, log, stop: &stop }).await
+        let context = &vault.open_context(context).map_err(Halt::from)?;
+        let scope = Scope::task(context, vault.clone());
+        operators::run(&Job { shift, attempt, context, scope, vault, log, stop: &stop }).await
     };
     let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");
     let mut work =

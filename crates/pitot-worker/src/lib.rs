@@ -9,6 +9,7 @@ mod metrics;
 mod operators;
 mod process;
 mod roster;
+mod run_secrets;
 mod shift;
 
 use std::path::PathBuf;

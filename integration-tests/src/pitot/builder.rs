@@ -74,6 +74,17 @@ impl PitotBuilder {
         self
     }
 
+    /// Lets [`Pitot::set_clock`] move the wall clock of Pitot's own process, through libfaketime.
+    pub fn with_movable_clock(self) -> Self {
+        let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", env::consts::ARCH);
+        assert!(Path::new(&library).exists(), "libfaketime is missing: run scripts/test --setup");
+        self.file("clock", "+0")
+            .env("LD_PRELOAD", &library)
+            .env("FAKETIME_TIMESTAMP_FILE", "$ROOT/clock")
+            .env("FAKETIME_NO_CACHE", "1")
+            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+    }
+
     /// One more argument of `pitot up`.
     pub fn arg(mut self, argument: &str) -> Self {
         self.args.push(self.root.expand(argument));

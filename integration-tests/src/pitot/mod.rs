@@ -173,6 +173,11 @@ impl Pitot {
         self.settings.root.write(path, text);
     }
 
+    /// `offset` is how far the clock is to be off, such as `+365d`.
+    pub fn set_clock(&self, offset: &str) {
+        self.write("clock", offset);
+    }
+
     pub fn remove(&self, path: &str) {
         fs::remove_file(self.path(path)).unwrap_or_else(|error| panic!("cannot remove {path}: {error}"));
     }

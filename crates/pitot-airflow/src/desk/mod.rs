@@ -54,6 +54,11 @@ impl Desk {
         Self { vault, records, asker: None, consulted: None }
     }
 
+    /// A desk that notes in `vault` which secrets Python is given.
+    pub fn with_vault(&self, vault: Arc<Vault>) -> Self {
+        Self { vault, ..self.clone() }
+    }
+
     pub(crate) fn for_attempt(&self, attempt: Attempt, task: Name, map_index: Option<u32>) -> Self {
         Self { asker: Some((attempt, task, map_index)), ..self.clone() }
     }
@@ -79,7 +84,9 @@ impl Desk {
             Ask::Discard(entry) => self.discard(entry).await.err().into(),
             Ask::Events { dataset } => {
                 let (store, filter) = (self.store()?, EventFilter { dataset: Some(dataset), ..EventFilter::default() });
-                patiently(|| store.events(&filter, LISTED)).await?.iter().map(|event| json!(event.view())).collect()
+                let events = patiently(|| store.events(&filter, LISTED)).await?.into_iter();
+                let views = events.map(|event| self.vault.open_event(event).map(|event| json!(event.view())));
+                views.collect::<Result<Value, _>>().map_err(|fault| fault.message)?
             }
             Ask::Dag { id } => {
                 let store = self.store()?;
@@ -88,7 +95,8 @@ impl Desk {
             Ask::Runs(wanted) => self.runs(wanted).await?.into(),
             Ask::EarlierRun { dag, before, state } => {
                 let store = self.store()?;
-                json!(patiently(|| store.run_before(&dag, before, state)).await?)
+                let run = patiently(|| store.run_before(&dag, before, state)).await?;
+                json!(run.map(|run| self.open_run(run)).transpose()?)
             }
             Ask::Trigger { dag, run, reset } => self.trigger(dag, run, reset).await?,
         })

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use pitot_bus::Outage;
 use pitot_core::Name;
 use pitot_core::engine::{Clear, Command, Refusal, StoredRun, Trigger};
-use pitot_core::record::{TaskRun, TaskState};
+use pitot_core::record::{Run, TaskRun, TaskState};
 use pitot_core::time::Time;
 use pitot_store::{RunFilter, RunSelector};
 use serde::Deserialize;
@@ -39,10 +39,15 @@ impl Desk {
             runs.extend(patiently(|| store.run(&dag, selector)).await?);
         }
         runs.retain(|run| dates.is_empty() || dates.contains(&run.logical_date));
+        let runs = runs.into_iter().map(|run| self.open_run(run)).collect::<Result<Vec<_>, _>>()?;
         Ok(match with_tasks {
             true => patiently(|| store.with_tasks(runs.clone())).await?.into_iter().map(with_its_tasks).collect(),
             false => runs.iter().map(|run| json!(run)).collect(),
         })
+    }
+
+    pub(super) fn open_run(&self, run: Run) -> Result<Run, String> {
+        self.vault.open_run(run).map_err(|fault| fault.message)
     }
 
     /// As in Airflow, a DAG may have only one run of an id or a logical date, and `reset` clears that one.
@@ -57,7 +62,13 @@ impl Desk {
         let command = match existing {
             Some(_) if !reset => return Ok("exists".into()),
             Some(existing) => Command::Clear { dag, run_id: existing.run_id, clear: Clear::default() },
-            None => Command::Trigger { dag, run },
+            None => {
+                let definition = patiently(|| store.dag(&dag)).await?.map(|(_, definition)| definition);
+                match self.vault.seal_conf(run.conf, definition.as_deref()) {
+                    Ok(conf) => Command::Trigger { dag, run: Trigger { conf, ..run } },
+                    Err(cause) => return Ok(json!({"refused": cause})),
+                }
+            }
         };
         let sendings = AtomicU32::new(0);
         let send = || {

@@ -21,7 +21,7 @@ pub(crate) struct Consulted {
 impl Desk {
     /// A desk that notes what is asked of it.
     pub(crate) fn noting(&self) -> Self {
-        Self { consulted: Some(Arc::default()), ..self.clone() }
+        Self { vault: self.vault.noting(), consulted: Some(Arc::default()), ..self.clone() }
     }
 
     pub(crate) fn consulted(&self) -> Vec<Consulted> {
@@ -48,6 +48,7 @@ impl Desk {
         Ok(match kind {
             SecretKind::Variable => self.vault.variable(key).transpose()?.into(),
             SecretKind::Connection => {
+                self.vault.note_connection(key);
                 let found = self.vault.find_connection(key).transpose().map_err(|fault| fault.message)?;
                 found.map(|connection| connection.to_json()).into()
             }

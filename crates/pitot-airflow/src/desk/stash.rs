@@ -47,13 +47,15 @@ impl Desk {
         let (store, (attempt, shelf), key) = (self.store()?, self.shelf(&entry)?, entry.key.as_deref().unwrap_or(""));
         check_name("the key", key, limits::EVENT_FIELD_BYTES)?;
         check_json(&format!("the value of {key}"), &entry.value, limits::XCOM_BYTES)?;
-        patiently(|| store.stash(attempt, shelf, key, &entry.value)).await?;
+        let mut value = entry.value.clone();
+        self.vault.seal(&mut value);
+        patiently(|| store.stash(attempt, shelf, key, &value)).await?;
         Ok(())
     }
 
     pub(super) async fn stashed(&self, entry: Entry) -> Result<Option<Value>, String> {
         let (store, (_, shelf), key) = (self.store()?, self.shelf(&entry)?, entry.key.as_deref().unwrap_or(""));
-        patiently(|| store.stashed(shelf, key)).await
+        patiently(|| store.stashed(shelf, key)).await?.map(|value| self.open(value)).transpose()
     }
 
     pub(super) async fn discard(&self, entry: Entry) -> Result<(), String> {
@@ -84,7 +86,7 @@ impl Desk {
             None => patiently(|| store.stashed_by_all(shelf, &wanted.key)).await?,
         };
         if !pushed.is_empty() {
-            return Ok(pushed);
+            return pushed.into_iter().map(|value| self.open(value)).collect();
         }
         // Pitot's own tasks leave an output instead.
         let (dag, outputs) =
@@ -93,11 +95,17 @@ impl Desk {
             return Ok(Vec::new());
         };
         let own = outputs.into_iter().filter(|((id, at), _)| *id == task.id && index.is_none_or(|index| index == *at));
-        let picked = own.filter_map(|(_, mut output)| match (&*wanted.key, task.kind()) {
+        let own = own.map(|(_, output)| self.open(output)).collect::<Result<Vec<_>, _>>()?;
+        let picked = own.into_iter().filter_map(|mut output| match (&*wanted.key, task.kind()) {
             (RETURN_VALUE, _) => Some(output),
             ("trigger_run_id", "trigger_dag") => output.get_mut("run_id").map(Value::take),
             (key, _) => output.get_mut(key).map(Value::take),
         });
         Ok(picked.collect())
+    }
+
+    fn open(&self, mut value: Value) -> Result<Value, String> {
+        self.vault.open(&mut value).map_err(|fault| fault.message)?;
+        Ok(value)
     }
 }

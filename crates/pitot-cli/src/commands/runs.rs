@@ -136,6 +136,7 @@ pub fn tasks_in_order(run: &Run) -> Vec<(&Name, &Task)> {
 
 pub fn describe(run: &Run) -> String {
     const EVENTS_SHOWN: usize = 10;
+    let event_count = run.event_count as usize;
     let note = run.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
     let mut text =
         format!("Run {} of {}: {}{note}\nLogical date {}\n", run.run_id, run.dag, run.state, when(run.logical_date));
@@ -146,9 +147,7 @@ pub fn describe(run: &Run) -> String {
             .take(EVENTS_SHOWN)
             .map(|event| format!("Event {} of {} (seq {})\n", event.id, event.dataset, event.seq)),
     );
-    text.extend(
-        (run.events.len() > EVENTS_SHOWN).then(|| format!("and {} more events\n", run.events.len() - EVENTS_SHOWN)),
-    );
+    text.extend((event_count > EVENTS_SHOWN).then(|| format!("and {} more events\n", event_count - EVENTS_SHOWN)));
     text.extend(run.needs_met.iter().flatten().take(EVENTS_SHOWN).map(|met| {
         let need = met.task.as_deref().unwrap_or("its requires");
         format!("Event {} of {} (seq {}) met {need}\n", met.id, met.dataset, met.seq)

@@ -128,7 +128,7 @@ async fn stopped_store(path: &Path) -> Result<Store> {
 }
 
 async fn copy(source: &Store, target: Location<'_>, purpose: Purpose) -> Result<Copied> {
-    let copied = source.copy_into(open(target).await?, purpose).await;
+    let copied = source.copy_into(target, purpose).await;
     if purpose == Purpose::Backup { Ok(copied?) } else { copied.with_context(|| format!("cannot fill {target}")) }
 }
 

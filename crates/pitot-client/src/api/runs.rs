@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pitot_core::engine::Reprocess;
 use pitot_core::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
 use pitot_core::time::Time;
-use pitot_core::{JsonMap, Name};
+use pitot_core::{JsonMap, Name, PackedMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,14 +30,17 @@ pub struct Run {
     pub data_interval_start: Time,
     pub data_interval_end: Time,
     pub partition: Option<Name>,
-    pub conf: JsonMap,
+    pub conf: PackedMap,
     pub version: Name,
     pub backfill: Option<u64>,
     pub created_at: Time,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
     pub note: Option<Box<str>>,
+    /// The first events that it claimed, up to 100. The run's route `events` lists them all.
     pub events: Vec<EventView>,
+    /// How many events it claimed.
+    pub event_count: u32,
     /// The events that met its `requires` and its `wait_dataset` tasks. Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_met: Option<Vec<NeedMet>>,
@@ -98,6 +101,9 @@ pub struct Task {
     pub ended_by: Option<EndedBy>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// Set in a run whose outputs are too large to be shown together. The task's own route gives its output.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub output_left_out: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

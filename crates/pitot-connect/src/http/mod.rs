@@ -99,7 +99,7 @@ impl Http {
             credentials: header_map(headers)
                 .map_err(|fault| connection.fault(format_args!("is not valid: {fault}")))?,
             timeout: connection.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
-            ..Self::plain(transport)
+            ..Self::plain(Transport { vault: transport.vault.for_connection(connection), ..transport })
         })
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use pitot_core::record::{Sealed, SecretKind};
 
 use super::key::{SecretKey, noun};
+use super::mask::is_short;
 use super::secrets;
 use crate::{Connection, Fault};
 
@@ -17,6 +18,8 @@ pub(super) struct Entries {
     pub connections: Table<Arc<Connection>>,
     pub variables: Table<String>,
     pub secrets: Vec<String>,
+    /// The secrets that tasks inherit with the environment, by name.
+    pub inherited: Vec<(String, String)>,
 }
 
 impl Entries {
@@ -31,7 +34,7 @@ impl Entries {
             } else if let Some(key) = own.strip_prefix("var_") {
                 entries.add_variable(key, Ok(value));
             } else if matches!(name.as_str(), "AWS_SECRET_ACCESS_KEY" | "AWS_SESSION_TOKEN" | "PGPASSWORD") {
-                entries.secrets.push(value);
+                entries.add_inherited(name, value);
             }
         }
         entries
@@ -67,6 +70,15 @@ impl Entries {
             secrets::of_connection(connection, &mut self.secrets);
         }
         self.connections.insert(id.to_owned(), parsed.map(Arc::new));
+    }
+
+    fn add_inherited(&mut self, name: String, value: String) {
+        // Any task may print its environment.
+        if !value.is_empty() && is_short(&value) {
+            self.secrets.push(format!("{name}={value}"));
+        }
+        self.secrets.push(value.clone());
+        self.inherited.push((name, value));
     }
 
     fn add_variable(&mut self, key: &str, value: Result<String, Fault>) {

@@ -1,14 +1,21 @@
-//! The key that encrypts stored connections and variables.
+//! The key that encrypts stored connections and variables, and the secrets in data.
 
 use std::sync::Arc;
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::aead::{
+    AES_256_GCM, AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, RandomizedNonceKey, UnboundKey,
+};
+use aws_lc_rs::hmac;
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+use base64::engine::general_purpose::{STANDARD, URL_SAFE, URL_SAFE_NO_PAD};
 use pitot_core::record::{Sealed, SecretKind};
 use secrecy::{ExposeSecret, SecretBox};
 
 use crate::Fault;
+
+/// What a token stands for. Stored tokens depend on these spellings.
+const TEXT: &str = "text";
+const NUMBER: &str = "number";
 
 /// 32 bytes, for AES-256-GCM.
 #[derive(Clone, Debug)]
@@ -53,6 +60,45 @@ impl SecretKey {
         let mut bytes = STANDARD.decode(&record.sealed).ok()?;
         let (nonce, body) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
         let plain = self.cipher().open_in_place(Nonce::from(&*nonce), label(&record.kind, &record.key), body).ok()?;
+        String::from_utf8(plain.to_vec()).ok()
+    }
+
+    /// The body of a token. Equal texts give equal bodies.
+    pub(super) fn seal_text(&self, text: &str) -> String {
+        self.seal_token(TEXT, text)
+    }
+
+    pub(super) fn open_text(&self, body: &str) -> Option<String> {
+        self.open_token(TEXT, body)
+    }
+
+    pub(super) fn seal_number(&self, digits: &str) -> String {
+        self.seal_token(NUMBER, digits)
+    }
+
+    pub(super) fn open_number(&self, body: &str) -> Option<String> {
+        self.open_token(NUMBER, body)
+    }
+
+    /// With a fixed nonce, GCM-SIV gives away only which texts are equal. Its key is derived, so that no key serves two ciphers.
+    fn token_cipher(&self) -> LessSafeKey {
+        let key = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.0.expose_secret()), b"tokens");
+        LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, key.as_ref()).expect("the digest has the cipher's length"))
+    }
+
+    fn seal_token(&self, kind: &str, plain: &str) -> String {
+        let mut bytes = plain.as_bytes().to_vec();
+        let nonce = Nonce::assume_unique_for_key([0; NONCE_LEN]);
+        self.token_cipher()
+            .seal_in_place_append_tag(nonce, Aad::from(kind), &mut bytes)
+            .expect("GCM-SIV takes any text");
+        URL_SAFE_NO_PAD.encode(bytes)
+    }
+
+    fn open_token(&self, kind: &str, body: &str) -> Option<String> {
+        let mut bytes = URL_SAFE_NO_PAD.decode(body).ok()?;
+        let nonce = Nonce::assume_unique_for_key([0; NONCE_LEN]);
+        let plain = self.token_cipher().open_in_place(nonce, Aad::from(kind), &mut bytes).ok()?;
         String::from_utf8(plain.to_vec()).ok()
     }
 }

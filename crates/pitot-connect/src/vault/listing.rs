@@ -1,12 +1,12 @@
 //! What the API shows of connections and variables.
 
 use pitot_core::JsonMap;
+use pitot_core::sealed::MASK;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::entries::{Table, in_environment};
-use super::mask::MASK;
 use super::{Vault, secrets};
 use crate::{Connection, Fault};
 
@@ -50,7 +50,7 @@ impl Vault {
     /// The connections in force, by id.
     pub fn connections(&self) -> Vec<ListedConnection> {
         let (snapshot, blank) = (self.snapshot(), Connection::default());
-        let masked = |field: &Option<String>| field.as_deref().map(|text| self.mask(text).into_owned());
+        let masked = |field: &Option<String>| field.as_deref().map(|text| self.listed(text));
         let entries = in_force(&self.environment.connections, &snapshot.stored.connections);
         let listed = entries.into_iter().map(|(id, source, entry)| {
             let connection = entry.as_deref().unwrap_or(&blank);
@@ -80,7 +80,7 @@ impl Vault {
         let entries = in_force(&self.environment.variables, &snapshot.stored.variables);
         let listed = entries.into_iter().map(|(key, source, entry)| {
             let secret = secrets::is_sensitive(key);
-            let value = if secret { MASK.into() } else { self.mask(entry.as_deref().unwrap_or_default()).into_owned() };
+            let value = if secret { MASK.into() } else { self.listed(entry.as_deref().unwrap_or_default()) };
             ListedVariable {
                 key: key.clone(),
                 source,
@@ -90,6 +90,11 @@ impl Vault {
             }
         });
         listed.collect()
+    }
+
+    /// A short secret is hidden by its place alone. Hiding a login that equals the password would give both away.
+    fn listed(&self, text: &str) -> String {
+        self.mask(&secrets::hide_in_text(text)).into_owned()
     }
 
     /// The stored connections with their secrets, as `airflow connections import` reads them.

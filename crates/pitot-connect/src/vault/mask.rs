@@ -1,25 +1,41 @@
-//! Replaces known secrets in text, in one pass.
+//! Finds known secrets in text, in one pass.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 use serde_json::Value;
 
 use crate::http::UNRESERVED;
 
-pub(super) const MASK: &str = "***";
+/// Shorter secrets would match all over ordinary text.
+const MIN_CHARS: usize = 4;
+/// From this length, a secret that mixes letters with other characters is no word or number.
+const MIXED_CHARS: usize = 8;
+/// From this length, no secret is likely to be in a text by chance.
+const LONG_CHARS: usize = 11;
+
+/// Whether ordinary text may hold it by chance, as it may `airflow` or `4096`. Masking such a secret everywhere would
+/// spoil that text, and tell its readers what the secret is.
+pub(super) fn is_short(secret: &str) -> bool {
+    let chars = secret.chars().take(LONG_CHARS).count();
+    let is_mixed = || secret.contains(char::is_alphabetic) && !secret.chars().all(char::is_alphabetic);
+    chars < MIXED_CHARS || (chars < LONG_CHARS && !is_mixed())
+}
+
+/// What is sought of a secret: the whole, and each line by itself.
+pub(super) fn sought(secret: &str) -> impl Iterator<Item = &str> {
+    secret.lines().map(str::trim).chain([secret]).filter(|part| part.chars().count() >= MIN_CHARS)
+}
 
 pub(super) struct Masker(Regex);
 
 impl Masker {
     /// `None` when there is nothing to mask.
-    pub fn new<'a>(secrets: impl Iterator<Item = &'a String>, min_chars: usize) -> Option<Self> {
-        let parts = secrets.flat_map(|secret| secret.lines().map(str::trim).chain([secret.as_str()]));
-        let distinct: BTreeSet<_> =
-            parts.filter(|part| part.chars().count() >= min_chars).flat_map(spellings).collect();
+    pub fn new<'a>(secrets: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let distinct: BTreeSet<_> = secrets.flat_map(spellings).collect();
         // The first alternative that matches wins, so a secret must come before its own prefixes.
         let mut literals = Vec::from_iter(distinct);
         literals.sort_by_key(|literal| Reverse(literal.len()));
@@ -28,26 +44,17 @@ impl Masker {
         (!literals.is_empty()).then(|| Self(build()))
     }
 
-    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.replace_all(text, MASK)
+    pub fn finds_any(&self, text: &str) -> bool {
+        self.0.is_match(text)
     }
 
-    pub fn mask_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => {
-                if let Cow::Owned(masked) = self.mask(text) {
-                    *text = masked;
-                }
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
-            Value::Object(map) => {
-                if map.keys().any(|key| self.0.is_match(key)) {
-                    *map = std::mem::take(map).into_iter().map(|(key, item)| (self.mask(&key).into(), item)).collect();
-                }
-                map.values_mut().for_each(|item| self.mask_json(item));
-            }
-            _ => {}
-        }
+    /// Whether the whole text is one secret.
+    pub fn is_secret(&self, text: &str) -> bool {
+        self.0.find(text).is_some_and(|found| found.len() == text.len())
+    }
+
+    pub fn replace<'a>(&self, text: &'a str, replacement: impl Fn(&str) -> String) -> Cow<'a, str> {
+        self.0.replace_all(text, |found: &Captures<'_>| replacement(&found[0]))
     }
 }
 

@@ -1,13 +1,18 @@
-//! Connections and variables from the environment and the store, and the masking of their secrets.
+//! Connections and variables from the environment and the store, and the keeping of their secrets.
+//!
+//! Text for people is masked, which cannot be undone. Data is sealed where it enters, and opened for the task that
+//! reads it: see [`pitot_core::sealed`].
 
 mod entries;
 mod key;
 mod listing;
 mod mask;
-mod outcome;
+mod opening;
+mod sealing;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod used;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -15,44 +20,58 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use pitot_core::JsonMap;
 use pitot_core::record::{Lookup, Sealed, SecretKind};
+use pitot_core::sealed::{self, MASK};
 use serde_json::Value;
 
 use entries::{Entries, in_environment};
 pub use key::SecretKey;
 pub use listing::{ListedConnection, ListedVariable, Source};
-use mask::Masker;
+use mask::{Masker, is_short, sought};
+use used::Used;
 
 use crate::{Connection, Fault, lock};
 
-/// Secrets stay masked after they are changed or deleted, since a running task may still print them.
+/// Secrets stay masked after they are changed or deleted, since a running task may still print them, and data from
+/// before they were secrets may hold them.
 const RETIRED_SECRETS: usize = 1_000;
-
-/// Shorter secrets would match all over ordinary text.
-const MIN_CHARS: usize = 4;
 
 /// Every connection and variable. Those of the environment win over stored ones.
 pub struct Vault {
     key: SecretKey,
-    environment: Entries,
-    snapshot: Mutex<Arc<Snapshot>>,
+    environment: Arc<Entries>,
+    /// Pitot's own, which no task is given.
+    own_secrets: Arc<[String]>,
+    snapshot: Arc<Mutex<Arc<Snapshot>>>,
+    /// Only a handle from [`Self::noting`] has it.
+    used: Option<Mutex<Used>>,
 }
 
 #[derive(Default)]
 struct Snapshot {
-    stored: Entries,
+    stored: Arc<Entries>,
     /// Newest first.
     retired: Vec<String>,
-    masker: OnceLock<Option<Masker>>,
-    data_masker: OnceLock<Option<Masker>>,
+    /// Of the secrets that are masked everywhere.
+    masker: OnceLock<Option<Arc<Masker>>>,
+    has_short: OnceLock<bool>,
+}
+
+impl Snapshot {
+    fn new<'a>(stored: Arc<Entries>, earlier: impl Iterator<Item = &'a String>) -> Arc<Self> {
+        let mut seen = HashSet::<String>::from_iter(stored.secrets.iter().cloned());
+        let retired =
+            earlier.filter(|secret| seen.insert(String::clone(secret))).take(RETIRED_SECRETS).cloned().collect();
+        Arc::new(Self { stored, retired, ..Self::default() })
+    }
 }
 
 impl Vault {
     /// `own_secrets` are further texts to mask, such as the API token. Of a URL, the password is masked too.
     pub fn new(key: SecretKey, env: impl Iterator<Item = (String, String)>, own_secrets: Vec<String>) -> Self {
-        let mut environment = Entries::from_environment(env);
-        environment.secrets.push(key.encode());
-        own_secrets.iter().for_each(|secret| secrets::in_text(secret, true, &mut environment.secrets));
-        Self { key, environment, snapshot: Mutex::default() }
+        let mut found = vec![key.encode()];
+        own_secrets.iter().for_each(|secret| secrets::in_text(secret, true, &mut found));
+        let environment = Arc::new(Entries::from_environment(env));
+        Self { key, environment, own_secrets: found.into(), snapshot: Arc::default(), used: None }
     }
 
     /// Replaces what is known of the store. If some records cannot be read, the others are in force all the same.
@@ -60,11 +79,22 @@ impl Vault {
         let stored = Entries::from_store(&self.key, &sealed);
         let fault = stored.first_fault();
         let mut snapshot = lock(&self.snapshot);
-        let mut seen: HashSet<_> = stored.secrets.iter().collect();
-        let earlier = snapshot.stored.secrets.iter().chain(&snapshot.retired);
-        let retired = earlier.filter(|secret| seen.insert(secret)).take(RETIRED_SECRETS).cloned().collect();
-        *snapshot = Arc::new(Snapshot { stored, retired, ..Snapshot::default() });
+        *snapshot = Snapshot::new(Arc::new(stored), snapshot.stored.secrets.iter().chain(&snapshot.retired));
         fault.map_or(Ok(()), Err)
+    }
+
+    /// The secrets of every connection and variable, each encrypted, for the store to remember.
+    pub fn secrets_in_force(&self) -> Vec<String> {
+        let snapshot = self.snapshot();
+        let secrets = self.environment.secrets.iter().chain(&snapshot.stored.secrets);
+        secrets.map(|secret| self.key.seal_text(secret)).collect()
+    }
+
+    /// Goes on masking what [`Self::secrets_in_force`] once gave. `retired` has the newest first.
+    pub fn recall(&self, retired: &[String]) {
+        let recalled = Vec::from_iter(retired.iter().filter_map(|sealed| self.key.open_text(sealed)));
+        let mut snapshot = lock(&self.snapshot);
+        *snapshot = Snapshot::new(snapshot.stored.clone(), snapshot.retired.iter().chain(&recalled));
     }
 
     pub fn seal_connection(&self, connection: &Connection) -> Sealed {
@@ -95,16 +125,35 @@ impl Vault {
         })
     }
 
-    /// Replaces every known secret of four or more characters with `***`.
+    /// Replaces with `***` every long secret, and the short ones that this handle has noted.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.masker(&self.snapshot()).map_or(Cow::Borrowed(text), |masker| masker.mask(text))
+        let mut text = Cow::Borrowed(text);
+        for masker in self.maskers() {
+            if masker.finds_any(&text) {
+                let masked = masker.replace(&text, |_| MASK.to_owned()).into_owned();
+                text = Cow::Owned(masked);
+            }
+        }
+        text
     }
 
-    /// Masks every string and key.
+    /// Masks every string and key, and a number that is a secret.
     pub fn mask_json(&self, value: &mut Value) {
-        if let Some(masker) = self.masker(&self.snapshot()) {
-            masker.mask_json(value);
+        for masker in self.maskers() {
+            sealed::edit_texts(value, &mut |text| {
+                masker.finds_any(text).then(|| masker.replace(text, |_| MASK.to_owned()).into_owned())
+            });
+            each_scalar(value, &mut |scalar| {
+                if scalar.is_number() && masker.is_secret(&scalar.to_string()) {
+                    *scalar = MASK.into();
+                }
+            });
         }
+    }
+
+    /// Whether the text holds a secret that is masked everywhere.
+    pub fn finds_a_long_secret(&self, text: &str) -> bool {
+        self.long_masker().is_some_and(|masker| masker.finds_any(text))
     }
 
     /// Services quote what they were sent, so every fault passes through here on its way out of the crate.
@@ -117,24 +166,58 @@ impl Vault {
         lock(&self.snapshot).clone()
     }
 
-    fn masker<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a Masker> {
-        snapshot.masker.get_or_init(|| Masker::new(self.secrets(snapshot), MIN_CHARS)).as_ref()
+    /// The long secrets come first, since a short one may be part of one.
+    fn maskers(&self) -> Vec<Arc<Masker>> {
+        let noted = self.used.as_ref().and_then(|used| lock(used).masker.clone());
+        self.long_masker().into_iter().chain(noted).collect()
     }
 
-    fn secrets<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a String> {
-        self.environment.secrets.iter().chain(&snapshot.stored.secrets).chain(&snapshot.retired)
+    fn long_masker(&self) -> Option<Arc<Masker>> {
+        let snapshot = self.snapshot();
+        let masker = snapshot.masker.get_or_init(|| {
+            let secrets = self.secrets(&snapshot).chain(self.own_secrets.iter().map(String::as_str));
+            Masker::new(secrets.flat_map(sought).filter(|part| !is_short(part))).map(Arc::new)
+        });
+        masker.clone()
     }
+
+    fn secrets<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a str> {
+        self.environment.secrets.iter().chain(&snapshot.stored.secrets).chain(&snapshot.retired).map(String::as_str)
+    }
+}
+
+/// Visits all that is neither a list nor an object.
+fn each_scalar(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| each_scalar(item, visit)),
+        Value::Object(map) => map.values_mut().for_each(|item| each_scalar(item, visit)),
+        scalar => visit(scalar),
+    }
+}
+
+/// Lets `edit` work on a map, which it must leave an object.
+fn as_value<T>(map: &mut JsonMap, edit: impl FnOnce(&mut Value) -> T) -> T {
+    let mut value = Value::Object(std::mem::take(map));
+    let result = edit(&mut value);
+    if let Value::Object(edited) = value {
+        *map = edited;
+    }
+    result
 }
 
 impl Lookup for Vault {
     fn variable(&self, key: &str) -> Option<Result<String, String>> {
         let snapshot = self.snapshot();
         let entry = in_environment(&self.environment.variables, key).or_else(|| snapshot.stored.variables.get(key))?;
+        if let Ok(value) = entry {
+            self.note_short(|found| secrets::of_variable(key, value, found));
+        }
         Some(entry.clone().map_err(|fault| fault.message))
     }
 
     fn connection(&self, id: &str) -> Option<JsonMap> {
         let connection = self.resolve(id).ok()?;
+        self.note_short(|found| secrets::of_connection(&connection, found));
         let Value::Object(mut fields) = connection.to_json() else { return None };
         fields.insert("conn_id".into(), id.into());
         fields.insert("uri".into(), connection.uri().into());

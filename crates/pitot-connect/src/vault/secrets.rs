@@ -1,26 +1,48 @@
 //! Which parts of a connection or variable are secret.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
+use pitot_core::sealed::MASK;
+use regex::Regex;
 use serde_json::Value;
 use url::Url;
 
-use super::mask::MASK;
 use crate::Connection;
 
 /// Airflow's list, with cookies and delegation tokens. Without underscores, `apiKey` and `X-API-Key` match too.
-const SENSITIVE: &str = "accesskey apikey authheader authorization bearer connectionstring cookie delegation \
-                         keyfiledict passphrase passwd password privatekey proxies proxy secret serviceaccount \
-                         servicekey token webhookurl";
+const SENSITIVE: &str = "accesskey accesstokens apikey apitokens authheader authorization authtokens bearer \
+                         connectionstring cookie delegation dsn keyfiledict passphrase passwd password privatekey \
+                         proxies proxy secret secretkey serviceaccount servicekey token webhookurl";
 const SLACK_HOOKS: &str = "hooks.slack.com";
 
+/// A sensitive word must end where a word of the name ends: `DBPASSWORD` is sensitive, and `TOKENIZED_BUCKET` is not.
 pub(super) fn is_sensitive(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let is_separator = |c: char| !c.is_alphanumeric();
-    let letters = name.replace(is_separator, "");
-    SENSITIVE.split(' ').any(|word| letters.contains(word))
-        || name.split(is_separator).any(|word| word.ends_with("dsn"))
+    let ends_sensitively = |letters: &str| SENSITIVE.split(' ').any(|word| letters.ends_with(word));
+    let mut letters = String::new();
+    for word in words(name) {
+        letters += &word.to_lowercase();
+        if ends_sensitively(&letters) {
+            return true;
+        }
+    }
+    // `db_passwords` holds passwords, but `max_tokens` holds a count.
+    letters.strip_suffix('s').is_some_and(|singular| ends_sensitively(singular) && !singular.ends_with("token"))
+}
+
+/// `APIKey2_of` has the words `API`, `Key` and `of`.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Z]?[a-z]+|[A-Z]+").expect("the pattern is valid"));
+    let mut position = 0;
+    std::iter::from_fn(move || {
+        let word = WORD.find_at(name, position)?;
+        // The last of several capitals begins the next word.
+        let gives_one_back = word.len() > 1 && name[word.end()..].starts_with(|c: char| c.is_ascii_lowercase());
+        position = word.end() - usize::from(gives_one_back);
+        Some(&name[word.start()..position])
+    })
 }
 
 pub(super) fn of_connection(connection: &Connection, found: &mut Vec<String>) {
@@ -74,9 +96,10 @@ fn webhook_path(url: &Url) -> Option<String> {
     path.contains('/').then(|| path.to_owned())
 }
 
-/// Replaces whatever has a sensitive name, however short it is.
+/// Replaces whatever has a sensitive name, and the password of a URL, however short it is.
 pub(super) fn hide_sensitive(value: &mut Value) {
     match value {
+        Value::String(text) => *text = hide_in_text(text),
         Value::Array(items) => items.iter_mut().for_each(hide_sensitive),
         Value::Object(map) => {
             for (name, item) in map.iter_mut().filter(|(_, item)| !item.is_null()) {
@@ -85,4 +108,18 @@ pub(super) fn hide_sensitive(value: &mut Value) {
         }
         _ => {}
     }
+}
+
+/// The same for a text, which may be a URL or JSON. One that has nothing to hide stays as it is written.
+pub(super) fn hide_in_text(text: &str) -> String {
+    if let Ok(mut url) = Url::parse(text)
+        && url.password().is_some()
+        && url.set_password(Some(MASK)).is_ok()
+    {
+        return url.into();
+    }
+    let Ok(json) = serde_json::from_str::<Value>(text) else { return text.to_owned() };
+    let mut hidden = json.clone();
+    hide_sensitive(&mut hidden);
+    if hidden == json { text.to_owned() } else { hidden.to_string() }
 }

@@ -58,6 +58,8 @@ fn every_spelling_of_every_secret_is_masked() {
         ("PITOT_VAR_LONGER_TOKEN", "own-token-2"),
         ("AWS_SECRET_ACCESS_KEY", "aws-secret"),
     ]);
+    let vault = vault.noting();
+    assert!(vault.connection("db").is_some() && vault.variable("settings").is_some());
     let password = ["p@ \"é/'", "p%40%20%22%C3%A9%2F%27", "p%40+%22%C3%A9%2F%27", r#"p@ \"é/'"#, r#"p@ \"\u00e9/'"#];
     let others =
         ["extra-key", "T0/B0/XYZ", "second line", "nested", "in-url", "own-token", "own-token-2", "aws-secret"];
@@ -73,10 +75,55 @@ fn every_spelling_of_every_secret_is_masked() {
 #[test]
 fn a_replaced_password_stays_masked() {
     let vault = vault(&[]);
-    for password in ["first", "second"] {
+    for password in ["first-password", "second-password"] {
         vault.load(vec![sealed(&vault, "db", &format!("mysql://u:{password}@h"))]).unwrap();
     }
-    assert_eq!(vault.mask("first second"), "*** ***");
+    assert_eq!(vault.mask("first-password second-password"), "*** ***");
+}
+
+#[test]
+fn a_name_is_sensitive_by_whole_words() {
+    for name in ["apiKey", "X-API-Key", "APIKey", "db_password", "DBPASSWORD", "password2", "github_token", "passwords"]
+    {
+        assert!(secrets::is_sensitive(name), "{name}");
+    }
+    for name in ["max_tokens", "maxTokens", "TOKENIZED_BUCKET", "tokenizer", "secretary", "secrets_bucket", "é"] {
+        assert!(!secrets::is_sensitive(name), "{name}");
+    }
+}
+
+#[test]
+fn a_short_secret_is_masked_only_for_its_users() {
+    let vault = vault(&[("PITOT_CONN_DB", "postgres://airflow:airflow@host"), ("PITOT_VAR_TOKEN", "elevenchars")]);
+    let user = vault.noting();
+    assert_eq!(user.mask("airflow elevenchars"), "airflow ***");
+    user.note_connection("db");
+    assert_eq!(user.mask("airflow elevenchars"), "*** ***");
+    assert_eq!(vault.for_run(&user.used_secrets()).mask("airflow"), "***");
+    assert_eq!(vault.mask("airflow"), "airflow");
+    assert_eq!(vault.connections()[0].login.as_deref(), Some("airflow"));
+}
+
+#[test]
+fn sealed_data_opens_to_what_it_was() {
+    let known = vault(&[("PITOT_VAR_TOKEN", "a\"long\"secret"), ("PITOT_VAR_PIN_SECRET", "12345678901")]);
+    let mut token = json!("a\"long\"secret");
+    known.seal(&mut token);
+    let given = json!({
+        "a\"long\"secret": [r#"{"in": "a\"long\"secret"}"#, 12345678901u64, "12345678901"],
+        "copied": [token, "<sealed:>", "<sealed:<sealed:12345678901>"],
+        "crowded": "12345678901 ".repeat(2_000),
+    });
+    let mut stored = given.clone();
+    known.seal(&mut stored);
+    let text = stored.to_string();
+    assert!(!text.contains("long\\") && !text.contains("12345678901") && text.len() < 2 * given.to_string().len());
+
+    assert!(vault(&[]).open(&mut stored.clone()).unwrap_err().message.contains("PITOT_SECRET_KEY"));
+    let forgetful = Vault::new(known.key.clone(), std::iter::empty(), Vec::new()).noting();
+    forgetful.open(&mut stored).unwrap();
+    assert_eq!(stored, given);
+    assert_eq!(forgetful.mask("12345678901"), "***");
 }
 
 #[test]
@@ -86,6 +133,7 @@ fn listings_show_no_secret_however_short() {
         ("PITOT_CONN_BROKEN", "postgres://u:zq/x@host"),
         ("PITOT_VAR_DB_PASSWORD", "zq"),
         ("AIRFLOW_VAR_REGION", "eu"),
+        ("PITOT_VAR_SETTINGS", r#"{"password": "zq", "url": "amqp://u:zq@host"}"#),
     ]);
     let (connections, variables) = (vault.connections(), vault.variables());
     assert!(!json!([connections, variables]).to_string().contains("zq"));

@@ -40,6 +40,7 @@ impl Engine {
             }
             steps.extend((action != BackfillAction::Leave).then_some((tick, existing.map(|(key, _)| key))));
         }
+        let conf = self.admit_conf(request.conf, steps.len())?;
         if request.dry_run || steps.is_empty() {
             return Ok(plan);
         }
@@ -47,9 +48,8 @@ impl Engine {
         // A backfill takes its number from the runs' counter, which never repeats.
         self.cursor.last_run += 1;
         self.dirty.cursor = true;
-        let BackfillRequest { max_active_runs, backwards, conf, .. } = request;
-        let (backfill, conf) =
-            (Some(Backfill { id: self.cursor.last_run, max_active_runs, backwards }), conf.map(Box::new));
+        let BackfillRequest { max_active_runs, backwards, .. } = request;
+        let backfill = Some(Backfill { id: self.cursor.last_run, max_active_runs, backwards });
         plan.id = Some(self.cursor.last_run);
         let mut older_plans = OlderPlans::new();
         for (tick, existing) in steps {
@@ -65,8 +65,11 @@ impl Engine {
             }
             let run = self.run_to_change(key);
             run.record.backfill = backfill;
-            run.record.detail.conf = conf.clone().or(run.record.detail.conf.take());
             let every_task = BTreeSet::from_iter(0..run.plan.dag.tasks.len() as u32);
+            if let Some(conf) = &conf {
+                let replaced = run.record.detail.conf.replace(conf.clone());
+                self.conf_bytes = self.conf_bytes + conf.bytes() - replaced.map_or(0, |old| old.bytes());
+            }
             self.rerun(key, &every_task, true);
         }
         Ok(plan)

@@ -159,6 +159,7 @@ impl Engine {
         self.hand_past_to_followers(key);
         self.stop_following(key);
         if let Some(run) = self.runs.remove(&key) {
+            self.conf_bytes -= run.record.detail.conf_bytes();
             self.dag_mut(&run.record.dag).runs.remove(&run.record.run_id);
         }
     }

@@ -9,7 +9,7 @@ use crate::definition::DEFAULT_POOL;
 use crate::record::{Pool, RunDetail, RunKey, RunKind, RunState, TaskState};
 use crate::text::{check_json, check_name};
 use crate::time::{Interval, Time, isoformat};
-use crate::{JsonMap, Name, limits, partition};
+use crate::{JsonMap, Name, PackedMap, limits, partition};
 
 impl Engine {
     /// `recalled` holds the stored runs that [`Command::recall`] names. Unless it [`Command::joins_a_batch`],
@@ -73,8 +73,24 @@ impl Engine {
         if entry.runs.len() >= limits::BACKLOG {
             return Err(Refusal::Conflict(format!("DAG {dag} has {} unfinished runs, the limit", limits::BACKLOG)));
         }
+        // Whoever sealed its secrets has checked it in the clear.
+        if conf.is_some_and(crate::sealed::is_in_map) {
+            return Ok(());
+        }
         let check = |conf: &JsonMap| check_json("conf", &Value::Object(conf.clone()), limits::EXTRA_BYTES);
         conf.map_or(Ok(()), check).and_then(|()| entry.plan.dag.check_params(conf)).map_err(Refusal::Invalid)
+    }
+
+    /// Packs the `conf` of `runs` new runs, unless the unfinished runs would then hold too much.
+    pub(super) fn admit_conf(&self, conf: Option<JsonMap>, runs: usize) -> Result<Option<Box<PackedMap>>, Refusal> {
+        let Some(conf) = conf.map(PackedMap::from) else { return Ok(None) };
+        match self.conf_bytes + runs * conf.bytes() {
+            total if total > limits::UNFINISHED_CONF_BYTES => Err(Refusal::Conflict(format!(
+                "the unfinished runs would hold {total} bytes of conf; the limit is {}",
+                limits::UNFINISHED_CONF_BYTES
+            ))),
+            _ => Ok(Some(Box::new(conf))),
+        }
     }
 
     /// Finds a run in memory, or else brings the stored one in.
@@ -114,7 +130,7 @@ impl Engine {
             interval,
             partition: trigger.partition,
             backfill: None,
-            detail: RunDetail { conf: trigger.conf.map(Box::new), ..RunDetail::default() },
+            detail: RunDetail { conf: self.admit_conf(trigger.conf, 1)?, ..RunDetail::default() },
         });
         Ok(Reply::Run(Box::new(self.run(key).record.clone())))
     }

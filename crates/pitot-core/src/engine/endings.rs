@@ -201,7 +201,7 @@ impl Engine {
                 id: format!("{key}.{slot}.{}.{index}", run.instance(slot).serial),
                 partition: partition.or_else(|| record.partition.as_deref().map(str::to_owned)),
                 time: None,
-                extra,
+                extra: extra.into(),
                 origin: Origin { producer: Some(Box::new(producer)), passed, only_for: None },
             });
         }

@@ -116,13 +116,14 @@ impl Engine {
         for event in &events {
             self.batch.changes.fates.insert((event.seq, dag.clone()), Fate::Claimed(run));
         }
-        let limit = gather_limit(self.dags[dag].plan.dag.grouping);
+        let grouping = self.dags[dag].plan.dag.grouping;
         let detail = &mut self.run_to_change(run).record.detail;
         detail.events += events.len() as u32;
+        detail.extra_bytes += events.iter().map(|event| u64::from(event.extra_bytes)).sum::<u64>();
         if passed.len() < detail.passed.len() {
             detail.passed = passed.clone();
         }
-        if detail.events >= limit {
+        if is_full(detail, grouping) {
             self.stop_gathering(run);
             self.review_queued(run);
         }
@@ -137,7 +138,7 @@ impl Engine {
             Grouping::Coalesce | Grouping::LikeAirflow => true,
             Grouping::Window { .. } => run.detail.gathers_until.is_some_and(|until| stored_at < until),
         };
-        (open && run.detail.events < gather_limit(entry.plan.dag.grouping)).then_some(run.key)
+        (open && !is_full(&run.detail, entry.plan.dag.grouping)).then_some(run.key)
     }
 
     fn make_dataset_run(&mut self, dag: &Name, key: JoinKey, events: &[Pending], passed: Vec<Name>) -> RunKey {
@@ -208,9 +209,11 @@ impl Engine {
     }
 }
 
-fn gather_limit(grouping: Grouping) -> u32 {
-    match grouping {
+/// Whether a run has gathered all the events that it may.
+fn is_full(run: &RunDetail, grouping: Grouping) -> bool {
+    let most_events = match grouping {
         Grouping::Window { max, .. } => max,
         _ => limits::EVENTS_PER_RUN,
-    }
+    };
+    run.events >= most_events || run.extra_bytes >= limits::GATHERED_EXTRA_BYTES
 }

@@ -13,6 +13,7 @@ pub(super) struct Pending {
     pub dataset: Name,
     pub partition: Option<Name>,
     pub stored_at: Time,
+    pub extra_bytes: u32,
     /// The logical date and interval of the run that produced it.
     pub dates: Option<(Time, Interval)>,
     pub passed: Vec<Name>,
@@ -27,6 +28,7 @@ impl Pending {
             dataset: event.body.dataset.clone(),
             partition: event.body.partition.as_deref().map(Name::from),
             stored_at: event.stored_at,
+            extra_bytes: event.body.extra.bytes() as u32,
             dates: event.body.origin.producer.as_ref().map(|producer| (producer.logical_date, producer.interval)),
             passed: event.body.origin.passed.clone(),
             is_bare: false,

@@ -47,7 +47,7 @@ pub use command::*;
 pub use input::*;
 pub use question::*;
 pub use reply::*;
-pub use restore::{Snapshot, StoredRun};
+pub use restore::{PendingEvent, Snapshot, StoredRun};
 use timers::{Timer, Timers};
 
 use crate::Name;
@@ -65,6 +65,8 @@ pub struct Engine {
     listeners: HashMap<Name, Vec<Name>>,
     /// Unfinished runs, and finished ones until their batch is taken.
     runs: HashMap<RunKey, Box<ActiveRun>>,
+    /// The bytes of `conf` in `runs`.
+    conf_bytes: usize,
     awaited: requirements::Awaited,
     /// The runs that depend on each run as their past.
     followers: HashMap<RunKey, BTreeSet<RunKey>>,

@@ -26,8 +26,16 @@ pub struct Snapshot {
     pub pools: Vec<Pool>,
     /// The unfinished runs, by key.
     pub runs: Vec<StoredRun>,
-    /// Each pending event with the DAG for which it is, in the store's order. `extra` may be left out.
-    pub pending: Vec<(Name, Event)>,
+    /// In the store's order for each DAG.
+    pub pending: Vec<PendingEvent>,
+}
+
+#[derive(Debug)]
+pub struct PendingEvent {
+    pub dag: Name,
+    /// Its `extra` may be left out.
+    pub event: Event,
+    pub extra_bytes: u32,
 }
 
 impl Snapshot {
@@ -106,8 +114,8 @@ impl Engine {
         let mut older_plans = OlderPlans::new();
         let keys = Vec::from_iter(snapshot.runs.into_iter().map(|run| engine.take_in(run, &mut older_plans)));
         keys.into_iter().for_each(|key| engine.resume_run(key));
-        for (dag, event) in snapshot.pending {
-            let event = Pending::of(&event).seen_by(&engine.dags[&dag].plan.dag);
+        for PendingEvent { dag, event, extra_bytes } in snapshot.pending {
+            let event = Pending { extra_bytes, ..Pending::of(&event) }.seen_by(&engine.dags[&dag].plan.dag);
             engine.dag_mut(&dag).inbox.insert(event.join_key(), event);
             engine.arm_expiry(&dag);
         }

@@ -51,6 +51,7 @@ impl Engine {
         let entry = self.dag_mut(&run.record.dag);
         entry.runs.insert(run.record.run_id.clone(), run.record.key);
         entry.unfinished_scheduled += u32::from(run.holds_a_tick());
+        self.conf_bytes += run.record.detail.conf_bytes();
         let Run { key, state, .. } = run.record;
         self.runs.insert(key, Box::new(run));
         if state == RunState::Running {

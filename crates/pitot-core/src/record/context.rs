@@ -15,7 +15,7 @@ pub struct RunContext {
     pub dag: Arc<Dag>,
     pub run: Run,
     /// The events it claimed, in the store's order.
-    pub events: Vec<Event>,
+    pub events: Arc<[Event]>,
     /// Outputs by task id; for a mapped task, the list of its instances' outputs. Empty unless asked for.
     pub outputs: JsonMap,
 }

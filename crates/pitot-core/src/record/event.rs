@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::text::{check_json, check_name};
 use crate::time::{Interval, Time};
-use crate::{JsonMap, Name, limits};
+use crate::{Name, PackedMap, limits};
 
 /// An event's place in the store's order.
 pub type EventSeq = u64;
@@ -21,7 +21,7 @@ pub struct NewEvent {
     pub partition: Option<String>,
     /// The producer's clock, which decides nothing.
     pub time: Option<Time>,
-    pub extra: JsonMap,
+    pub extra: PackedMap,
     pub origin: Origin,
 }
 
@@ -41,7 +41,7 @@ impl NewEvent {
         }
         match self.extra.is_empty() {
             true => Ok(()),
-            false => check_json("extra", &Value::Object(self.extra.clone()), limits::EXTRA_BYTES),
+            false => check_json("extra", &Value::Object(self.extra.unpack()), limits::EXTRA_BYTES),
         }
     }
 }
@@ -105,7 +105,7 @@ pub struct EventView {
     /// The producer's time, or else `stored_at`.
     pub time: Time,
     pub stored_at: Time,
-    pub extra: JsonMap,
+    pub extra: PackedMap,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub producer: Option<Box<Producer>>,
 }

@@ -79,7 +79,7 @@ impl News {
 impl FeedEntry {
     /// The entry as a structured CloudEvent. `installation` tells one store's ids from another's.
     pub fn cloud_event(&self, installation: &str) -> Value {
-        let (kind, subject, data) = match &self.news {
+        let (kind, subject, mut data) = match &self.news {
             News::Dataset(event) => ("dataset".to_owned(), event.body.dataset.to_string(), json!(event.view())),
             News::Run(run) => (format!("run.{}", run.state), format!("{}/{}", run.dag, run.run_id), json!(run)),
             News::Task(task) => {
@@ -89,6 +89,7 @@ impl FeedEntry {
             News::Alert(alert) => (format!("alert.{}", alert.kind), alert.title.clone(), json!(alert)),
             News::DeadLetter(letter) => ("dead_letter".to_owned(), letter.origin.clone(), json!(letter)),
         };
+        crate::sealed::edit_texts(&mut data, &mut crate::sealed::hide);
         json!({
             "specversion": "1.0",
             "id": self.position.to_string(),

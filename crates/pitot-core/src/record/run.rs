@@ -6,7 +6,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
 use super::{Attempt, MovedAttempt};
 use crate::time::{Interval, Time};
-use crate::{JsonMap, Name};
+use crate::{Name, PackedMap};
 
 /// A run's number, in the order of making. Never used twice.
 pub type RunKey = u64;
@@ -93,12 +93,15 @@ pub struct Backfill {
 #[serde(default)]
 pub struct RunDetail {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub conf: Option<Box<JsonMap>>,
+    pub conf: Option<Box<PackedMap>>,
     /// Why it ended as it did, where its tasks do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<Box<str>>,
     /// How many events it has claimed.
     pub events: u32,
+    /// The bytes of `extra` in those events.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub extra_bytes: u64,
     /// The end of the window in which it gathers events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gathers_until: Option<Time>,
@@ -115,7 +118,19 @@ pub struct RunDetail {
     pub moved_attempts: Vec<MovedAttempt>,
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 impl RunDetail {
+    pub fn conf(&self) -> Option<&crate::JsonMap> {
+        self.conf.as_deref().map(|conf| &**conf)
+    }
+
+    pub fn conf_bytes(&self) -> usize {
+        self.conf.as_ref().map_or(0, |conf| conf.bytes())
+    }
+
     /// The current name of an attempt that a worker knows as `on_worker`.
     pub fn current_name(&self, on_worker: Attempt) -> Attempt {
         let moved = self.moved_attempts.iter().find(|moved| moved.on_worker == on_worker);

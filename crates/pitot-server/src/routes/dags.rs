@@ -44,9 +44,7 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, runs }): Quer
 
 pub async fn show(server: State, Path(dag): Path<Name>) -> Answer<DagDetail> {
     let (record, dag) = server.dag(&dag).await?;
-    let mut detail = views::dag_detail(&record, &dag, server.dag_view(&record, &dag, 1).await?);
-    detail.params.values_mut().for_each(|value| server.clients.vault().mask_json(value));
-    Ok(Json(detail))
+    Ok(Json(views::dag_detail(&record, &dag, server.dag_view(&record, &dag, 1).await?)))
 }
 
 pub async fn source(server: State, Path(dag): Path<Name>) -> Answer<DagSource> {

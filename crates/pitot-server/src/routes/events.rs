@@ -3,7 +3,7 @@ use axum::http::{HeaderMap, StatusCode};
 use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
 use pitot_core::JsonMap;
 use pitot_core::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
-use pitot_store::EventFilter;
+use pitot_store::{EventFilter, read_bounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -33,7 +33,8 @@ pub async fn publish(
         headers.iter().filter(|(name, _)| name.as_str().starts_with("ce-") || name.as_str() == "content-type");
     let attributes =
         attributes.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-    let published = server.publish(event_format::parse(&body, &Vec::from_iter(attributes), &fresh_identity())?).await?;
+    let events = event_format::parse(&body, &Vec::from_iter(attributes), &fresh_identity())?;
+    let published = server.publish(server.clients.vault().seal_events(events)).await?;
     Ok((if published.accepted > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(published)))
 }
 
@@ -56,8 +57,13 @@ pub struct Filter {
 pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -> Answer<Page<LedgerEntry>> {
     let Filter { dataset, id, partition, pending_for } = filter;
     let filter = EventFilter { dataset, id, partition, pending_for, before: paging.numeric_cursor()? };
-    let Page { items, next } =
-        paging.page(server.store.events(&filter, paging.to_read()).await?, |event| event.seq.to_string());
+    let read_piece = |last: Option<&Event>, count| {
+        let filter = EventFilter { before: last.map(|last| last.seq).or(filter.before), ..filter.clone() };
+        let store = &server.store;
+        async move { store.events(&filter, count).await }
+    };
+    let events = read_bounded(paging.to_read(), |event: &Event| event.body.extra.bytes(), read_piece).await?;
+    let Page { items, next } = paging.bounded_page(events, |event| event.seq.to_string());
     Ok(Json(Page { items: server.ledger_view(items).await?, next }))
 }
 
@@ -67,7 +73,8 @@ pub async fn show(server: State, Path(seq): Path<EventSeq>) -> Answer<LedgerEntr
 
 /// A replay is a new event, so the ledger keeps the fate of the first.
 pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag }): Body<Replay>) -> Answer<Published> {
-    let original = event(&server, seq).await?.body;
+    let mut original = event(&server, seq).await?.body;
+    server.clients.vault().seal_map_again(&mut original.extra);
     if let Some(id) = &dag {
         let (_, definition) = server.dag(id).await?;
         if !definition.triggered_by.as_ref().is_some_and(|condition| condition.datasets().contains(&original.dataset)) {

@@ -4,10 +4,10 @@ use axum::Json;
 use axum::http::StatusCode;
 use pitot_client::api::{DryRun, NewRun, Page, Run};
 use pitot_core::engine::{Clear, Command, Mark, Reply, StoredRun, Touched, Trigger};
-use pitot_core::record::{Emission, RunKind, RunState, task_label};
+use pitot_core::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
 use pitot_core::time::{self, isoformat};
 use pitot_core::{JsonMap, Name};
-use pitot_store::RunFilter;
+use pitot_store::{RunFilter, read_bounded};
 use pitot_template::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -73,12 +73,30 @@ pub async fn list(
     Query(Filter { state, backfill }): Query<Filter>,
 ) -> Answer<Page<Run>> {
     let filter = RunFilter { dag, state, backfill, before: paging.numeric_cursor()? };
-    let Page { items, next } =
-        paging.page(server.store.runs(&filter, paging.to_read()).await?, |run| run.key.to_string());
+    let read_piece = |last: Option<&record::Run>, count| {
+        let filter = RunFilter { before: last.map(|last| last.key).or(filter.before), ..filter.clone() };
+        let store = &server.store;
+        async move { store.runs(&filter, count).await }
+    };
+    let runs = read_bounded(paging.to_read(), |run: &record::Run| run.detail.conf_bytes(), read_piece).await?;
+    let Page { items, next } = paging.bounded_page(runs, |run| run.key.to_string());
     if let Some(dag) = filter.dag.filter(|_| items.is_empty()) {
         server.dag(&dag).await?;
     }
-    Ok(Json(Page { items: server.runs_view(items).await?, next }))
+    let keys = Vec::from_iter(items.iter().map(|run| run.key));
+    let items = server.first_runs_view(items).await?;
+    let next = if items.len() < keys.len() { Some(keys[items.len() - 1].to_string()) } else { next };
+    Ok(Json(Page { items, next }))
+}
+
+pub async fn events(server: State, Path((dag, run_id)): RunPath, paging: Paging) -> Answer<Page<EventView>> {
+    let run = server.run(&dag, &run_id).await?.run.key;
+    let after = paging.numeric_cursor()?.unwrap_or(0);
+    let read_piece =
+        |last: Option<&Event>, count| server.store.claimed_after(run, last.map_or(after, |last| last.seq), count);
+    let events = read_bounded(paging.to_read(), |event: &Event| event.body.extra.bytes(), read_piece).await?;
+    let Page { items, next } = paging.bounded_page(events, |event| event.seq.to_string());
+    Ok(Json(Page { items: items.iter().map(Event::view).collect(), next }))
 }
 
 pub async fn show(server: State, Path((dag, run_id)): RunPath) -> Answer<Run> {
@@ -119,6 +137,7 @@ async fn render_outlets(
 ) -> Result<BTreeMap<Name, Vec<Emission>>, Problem> {
     let mut outlets = BTreeMap::new();
     let Some(run_context) = server.store.run_context(run.run.key).await? else { return Ok(outlets) };
+    let vault = server.vault_of_run(run.run.key).await?;
     for (slot, instance) in (0..).zip(StoredRun::instances(&run.dag, run.tasks)) {
         let task = &run.dag.tasks[instance.task as usize];
         let label = task_label(&task.id, instance.map_index);
@@ -126,15 +145,15 @@ async fn render_outlets(
             && labels.contains(&label)
             && let Some(context) = server.store.task_context(run_context.clone(), slot).await?
         {
-            let rendered =
-                Scope::task(&context, server.clients.vault().clone()).success(task, Value::Null, JsonMap::new());
+            let context = vault.open_context(&context).map_err(Problem::invalid)?;
+            let rendered = Scope::task(&context, vault.clone()).success(task, Value::Null, JsonMap::new());
             let success =
                 rendered.map_err(|error| error.to_string()).and_then(|success| success.check().map(|()| success));
             let refuse = |cause: String| {
-                let cause = server.clients.vault().mask(&cause).into_owned();
+                let cause = vault.mask(&cause).into_owned();
                 Problem::invalid(format!("the outlets of {label} cannot be emitted without running it: {cause}"))
             };
-            outlets.insert(label.clone(), success.map_err(refuse)?.outlets);
+            outlets.insert(label.clone(), vault.seal_emissions(success.map_err(refuse)?.outlets));
         }
     }
     Ok(outlets)

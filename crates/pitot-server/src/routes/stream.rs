@@ -76,8 +76,9 @@ pub async fn follow(
             };
             position = last.position;
             for entry in entries.into_iter().filter(|entry| filter.passes(&entry.news)) {
-                let data = entry.cloud_event(server.store.installation()).to_string();
-                yield Ok(Event::default().id(entry.position.to_string()).data(data));
+                let mut data = entry.cloud_event(server.store.installation());
+                server.mask_news(&mut data);
+                yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
             }
         }
     };

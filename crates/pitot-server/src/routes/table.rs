@@ -25,6 +25,7 @@ pub fn router(monitor: Arc<Monitor>, server: Option<Arc<Server>>) -> Router {
     let api = api().router.method_not_allowed_fallback(wrong_method).fallback(no_route);
     let api = api
         .layer(Extension(monitor.clone()))
+        .layer(middleware::map_response_with_state(server.clone(), crate::masking::mask_reply))
         .layer(middleware::from_fn_with_state(Arc::new(body::BodyBudget::default()), body::read))
         .layer(middleware::from_fn_with_state(server.clone(), auth::require_token))
         .with_state(server);
@@ -86,6 +87,7 @@ fn of_runs(routes: &mut Routes) {
     routes.add(Method::POST, "/dags/{dag}/runs", runs::trigger, "Start a run");
     routes.add(Method::GET, RUN, runs::show, "Show a run with its tasks");
     routes.add(Method::DELETE, RUN, runs::delete, "Delete a run");
+    routes.add(Method::GET, &below_run("/events"), runs::events, "List the events that a run claimed");
     routes.add(Method::POST, &below_run("/cancel"), runs::cancel, "Cancel a run");
     routes.add(Method::POST, &below_run("/clear"), runs::clear, "Run tasks again");
     routes.add(Method::POST, &below_run("/mark"), runs::mark, "End a run or tasks by hand");

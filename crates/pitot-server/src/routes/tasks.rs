@@ -35,14 +35,19 @@ async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<F
 
 pub async fn show(server: State, path: TaskPath) -> Answer<TaskDetail> {
     let Found { run, task, instance, .. } = find(&server, path).await?;
-    let output = server.store.outputs(run).await?.remove(&(task.id.clone(), instance.map_index));
+    let output = server.store.output(run, task.id.clone(), instance.map_index).await?;
     let past_tries = server.store.past_tries(run, &task.id, instance.map_index).await?;
     let returned = output.clone().map(|output| ("return_value".to_owned(), output));
     let pushed = server.store.xcoms_of(run, &task.id, instance.map_index).await?;
+    let vault = server.vault_of_run(run).await?;
+    let sealed = |mut value| {
+        vault.seal_again(&mut value);
+        value
+    };
     Ok(Json(TaskDetail {
-        xcom: pushed.into_iter().chain(returned).map(|(key, value)| (key, server.masked(value))).collect(),
+        xcom: pushed.into_iter().chain(returned).map(|(key, value)| (key, sealed(value))).collect(),
         past_tries: past_tries.into_iter().map(|instance| views::task(&task, instance, None)).collect(),
-        task: views::task(&task, instance, output.map(|output| server.masked(output))),
+        task: views::task(&task, instance, output.map(sealed)),
     }))
 }
 
@@ -68,15 +73,17 @@ pub async fn logs(server: State, path: TaskPath, Query(Try { number, from }): Qu
         let ending = tries.into_iter().find(|ended| ended.try_number == number).and_then(|ended| ended.note);
         log.extend(ending.map(|note| format!("{note}\n")));
     }
+    let mut log = server.vault_of_run(run).await?.mask(&log).into_owned();
     Ok(log.split_off(log.ceil_char_boundary(from.unwrap_or(0) as usize)))
 }
 
 pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {
     let Found { run, slot, .. } = find(&server, path).await?;
     let gone = || Problem::not_found("the run has been deleted");
+    let vault = server.vault_of_run(run).await?;
     let run = server.store.run_context(run).await?.ok_or_else(gone)?;
     let context = server.store.task_context(run, slot).await?.ok_or_else(gone)?;
-    crate::render(&context, server.clients.vault()).map(Json).map_err(Problem::invalid)
+    crate::render(&vault.open_context(&context).map_err(Problem::invalid)?, &vault).map(Json).map_err(Problem::invalid)
 }
 
 /// Renders for a run that does not exist.

@@ -10,7 +10,7 @@ CREATE TABLE needs_met (
     seq BIGINT NOT NULL,
     task TEXT NOT NULL,
     PRIMARY KEY (run, seq, task)
-) WITHOUT ROWID;
+);
 CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 
 -- Space around a partition does not count.

@@ -68,7 +68,7 @@ impl View {
         let root = match &self.root {
             Root::Params(run) => Node::Map(&run.dag.params),
             Root::TaskParams(task) => Node::Map(&task.task().params),
-            Root::Conf(run) => Node::Map(run.run.detail.conf.as_deref()?),
+            Root::Conf(run) => Node::Map(run.run.detail.conf()?),
             Root::Outputs(run) => Node::Map(&run.outputs),
             Root::Extra(run, index) => Node::Map(&run.events.get(*index)?.body.extra),
             Root::Item(task) => Node::of(task.item.as_ref()?),
@@ -125,7 +125,7 @@ impl Object for Params {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let (params, conf) = (&self.0.dag.params, self.0.run.detail.conf.as_deref());
+        let (params, conf) = (&self.0.dag.params, self.0.run.detail.conf());
         let own = self.1.as_ref().map(|task| &task.task().params);
         let mut seen = std::collections::HashSet::new();
         let keys = [Some(params), own, conf].into_iter().flatten().flat_map(JsonMap::keys);

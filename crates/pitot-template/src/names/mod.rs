@@ -62,7 +62,7 @@ impl Names {
 
     /// Whether the value at `path` can hold outside text in this scope.
     pub fn is_outside(&self, path: &[String]) -> bool {
-        let conf = self.run.as_ref().and_then(|run| run.run.detail.conf.as_deref());
+        let conf = self.run.as_ref().and_then(|run| run.run.detail.conf());
         let conf_has =
             |key: Option<&str>| conf.is_some_and(|conf| key.map_or(!conf.is_empty(), |key| conf.contains_key(key)));
         let [name, key, inner_key] = [0, 1, 2].map(|index| path.get(index).map(String::as_str));
@@ -82,7 +82,7 @@ impl Names {
         let run = self.run.as_deref();
         let (parent, key) = path.rsplit_once(['.', '[']).unwrap_or(("", path));
         let key = key.trim_matches([']', '\'']);
-        let conf = run.and_then(|run| run.run.detail.conf.as_deref()).into_iter().flat_map(JsonMap::keys);
+        let conf = run.and_then(|run| run.run.detail.conf()).into_iter().flat_map(JsonMap::keys);
         let reason = match (parent, run) {
             ("var.value" | "var.json", _) => "no variable has that name",
             ("conn", _) => "no connection has that id",

@@ -24,7 +24,7 @@ fn scope(context: &Value) -> Scope {
     run.run.run_id = context["run_id"].as_str().unwrap().into();
     run.run.logical_date = date("logical_date");
     run.run.interval = Interval { start: date("data_interval_start"), end: date("data_interval_end") };
-    run.run.detail.conf = Some(Box::new(object(context["conf"].clone())));
+    run.run.detail.conf = Some(Box::new(object(context["conf"].clone()).into()));
     Scope::task(&fixture::load(run), Arc::new(Variables(context["variables"].clone())))
 }
 

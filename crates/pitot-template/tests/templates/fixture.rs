@@ -71,7 +71,7 @@ pub fn run() -> RunContext {
         tasks,
         ..Dag::default()
     };
-    RunContext { dag: Arc::new(dag), run, events: Vec::new(), outputs: JsonMap::new() }
+    RunContext { dag: Arc::new(dag), run, events: [].into(), outputs: JsonMap::new() }
 }
 
 pub fn event(dataset: &str, extra: Value) -> Event {
@@ -79,7 +79,7 @@ pub fn event(dataset: &str, extra: Value) -> Event {
         dataset: dataset.into(),
         source: "test".into(),
         id: "e1".into(),
-        extra: object(extra),
+        extra: object(extra).into(),
         ..NewEvent::default()
     };
     Event { seq: 1, stored_at: time("2024-02-29T06:00:00Z"), body }

@@ -50,7 +50,7 @@ fn previous_and_next_dates_follow_the_schedule_or_else_the_interval() {
 #[test]
 fn events_are_listed_and_found_by_dataset() {
     let mut context = run();
-    context.events = vec![event("a", json!({"n": 1})), event("b", json!({"n": 2})), event("a", json!({"n": 3}))];
+    context.events = [event("a", json!({"n": 1})), event("b", json!({"n": 2})), event("a", json!({"n": 3}))].into();
     let scope = scope_of(context);
     assert_renders(
         &scope,

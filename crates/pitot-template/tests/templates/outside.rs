@@ -8,9 +8,9 @@ use crate::fixture::{assert_all, event, load, lookup, object, run, text, with_ke
 
 fn scope() -> Scope {
     let mut context = run();
-    context.run.detail.conf = Some(Box::new(object(json!({"limit": 5, "who": "W", "full": true}))));
+    context.run.detail.conf = Some(Box::new(object(json!({"limit": 5, "who": "W", "full": true})).into()));
     context.run.partition = Some("P".into());
-    context.events = vec![event("a", json!({"key": "K"}))];
+    context.events = [event("a", json!({"key": "K"}))].into();
     context.outputs = object(json!({"fetch": "O"}));
     let mut task = load(context);
     task.item = Some("I".into());

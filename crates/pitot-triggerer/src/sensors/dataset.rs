@@ -49,6 +49,7 @@ impl Source for Datasets {
                     .endpoint()
                     .request(async { self.0.store.event_meeting(need).await.map_err(store_fault) })
                     .await?;
+                let event = event.map(|event| self.0.vault.open_event(event)).transpose()?;
                 Ok(event.map_or_else(
                     || Observation::unmet("no such event yet"),
                     |event| Observation::Met(json!(event.view())),

@@ -78,7 +78,7 @@ impl Sensors {
     /// Renders a deferred task's templates, and starts to wait for what they name.
     pub fn add(&self, attempt: Attempt, context: &TaskContext) -> Result<(), Fault> {
         let (task, clients) = (context.task(), &self.services.clients);
-        let rendering = &Rendering::new(context, clients.vault().clone());
+        let rendering = &Rendering::new(context, self.services.vault.clone());
         let wait = NewWait {
             attempt,
             deadline: context.deadline(),

@@ -175,10 +175,10 @@ impl<'a> Ledger<'a> {
             source: "pitot:watch".to_owned(),
             id: digest([&*identity.key, &identity.version]),
             partition: found.transpose()?.or(self.label_is_partition.then_some(label)).map(str::to_owned),
-            extra: extra?,
+            extra: extra?.into(),
             ..NewEvent::default()
         };
-        event.check().map(|()| event)
+        event.check().map(|()| self.watcher.services.clients.vault().seal_event(event))
     }
 
     /// Forgets the items for which `is_gone` holds.

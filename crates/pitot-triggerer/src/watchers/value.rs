@@ -101,7 +101,7 @@ pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Optio
     let services = &watcher.services;
     let round = || async {
         // Rendered each round, since a variable may have changed.
-        let scope = Scope::bare(services.clients.vault().clone());
+        let scope = Scope::bare(services.vault.clone());
         let target = http::Target::new(&request, &scope)?;
         watcher.seeks(format!("a change of {} at {}", value.as_deref().unwrap_or("the ETag or body"), target.request));
         let reply = services.endpoint("http", target.endpoint(services)).request(target.fetch(services)).await?;

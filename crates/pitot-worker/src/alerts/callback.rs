@@ -7,6 +7,7 @@ use pitot_connect::Fault;
 use pitot_core::record::{Attempt, Delivery, TaskContext, TaskState};
 
 use crate::log::CHUNK_BYTES;
+use crate::run_secrets::RunSecrets;
 use crate::shift::Shift;
 
 #[derive(Default)]
@@ -26,18 +27,21 @@ pub async fn run(shift: &Shift, delivery: &Delivery) -> Result<(), Fault> {
     // Its run has been deleted since.
     let Some((attempt, context)) = context else { return Ok(()) };
     let (worker, printed) = (&shift.worker, Printed::default());
-    let instance = Instance { airflow: &worker.airflow, desk: &worker.desk, attempt, context: &context };
+    let vault = RunSecrets::load(worker, attempt.run).await.vault().clone();
+    let context = vault.open_context(&context)?;
+    let desk = worker.desk.with_vault(vault.clone());
+    let instance = Instance { airflow: &worker.airflow, desk: &desk, attempt, context: &context };
     let outcome = instance.call_back(&delivery.alert, &printed).await;
     let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     if !text.is_empty() {
-        let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, worker.clients.vault().mask(&text));
+        let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, vault.mask(&text));
         let number = delivery.alert.kind as u32 + if delivery.slot.is_none() { 100 } else { 0 };
         let sink = shift.logs.sink(attempt, &context, number);
         sink.send(text).await;
         sink.finish().await;
     }
     // A callback may have done part of its work, so it is not tried again.
-    outcome.map_err(Fault::lasting)
+    outcome.map_err(|cause| Fault::lasting(vault.mask(&cause).into_owned()))
 }
 
 /// An alert about a run takes the context of a task that failed, or else of the last.

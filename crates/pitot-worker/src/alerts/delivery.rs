@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_bus::{Outage, Submission};
-use pitot_connect::Fault;
+use pitot_connect::{Fault, Vault};
 use pitot_core::digest;
 use pitot_core::record::{Alert, DeadLetter, Delivery};
 use pitot_core::time::{self, between, later, show, show_duration};
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{CLAIM, retries};
 use crate::message::{Composer, Defaults};
+use crate::run_secrets::RunSecrets;
 use crate::shift::Shift;
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -77,12 +78,18 @@ async fn after_fault(shift: &Shift, due: &DueDelivery, fault: &Fault) -> Option<
 
 async fn send(shift: &Shift, due: &DueDelivery) -> Result<(), Fault> {
     let (Delivery { alert, sender, .. }, clients) = (&due.delivery, &shift.worker.clients);
-    let alert = Alert { message: clients.vault().mask(&alert.message).into_owned(), ..alert.clone() };
-    let scope = scope_of(shift, &due.delivery).await.map_err(|error| Fault::passing(error.to_string()))?;
+    let vault = match due.delivery.run {
+        Some(run) => RunSecrets::load(&shift.worker, run).await.vault().clone(),
+        None => clients.vault().noting(),
+    };
+    let message = pitot_core::sealed::hide(&alert.message).unwrap_or_else(|| alert.message.clone());
+    let alert = Alert { message: vault.mask(&message).into_owned(), ..alert.clone() };
+    let scope =
+        scope_of(shift, &due.delivery, vault.clone()).await.map_err(|error| Fault::passing(error.to_string()))?;
     let scope = scope.with_outside("alert", json!(alert)).with_outside("exception", alert.message.as_str().into());
     let defaults = Defaults { subject: alert.title.clone(), text: text_of(&alert), json: json!(alert) };
     let key = digest([shift.worker.store.installation(), &due.id.to_string(), &show(alert.time)]);
-    let draft = Composer::new(&scope, clients.vault(), defaults).compose(sender, key);
+    let draft = Composer::new(&scope, &vault, defaults).compose(sender, key);
     let message = draft.message.ok_or_else(|| Fault::lasting(draft.errors.join("; ")))?;
     for refusal in clients.send(message).await? {
         tracing::warn!("one recipient of the alert {:?} was left out: {refusal}", alert.title);
@@ -91,15 +98,17 @@ async fn send(shift: &Shift, due: &DueDelivery) -> Result<(), Fault> {
 }
 
 /// As much as the store still has: a run may have been deleted since.
-async fn scope_of(shift: &Shift, delivery: &Delivery) -> pitot_store::Result<Scope> {
-    let (store, vault) = (&shift.worker.store, shift.worker.clients.vault().clone());
+async fn scope_of(shift: &Shift, delivery: &Delivery, vault: Arc<Vault>) -> pitot_store::Result<Scope> {
+    let store = &shift.worker.store;
     let Some(key) = delivery.run else { return Ok(Scope::bare(vault)) };
     let Some(run) = store.run_context(key).await? else { return Ok(Scope::bare(vault)) };
-    let Some(slot) = delivery.slot else { return Ok(Scope::run(run, vault)) };
-    let Some(mut task) = store.task_context(run.clone(), slot).await? else { return Ok(Scope::run(run, vault)) };
+    // What cannot be decrypted stays sealed, since the alert must go out.
+    let of_run = || Scope::run(vault.open_run_context(&run).unwrap_or_else(|_| run.clone()), vault.clone());
+    let Some(slot) = delivery.slot else { return Ok(of_run()) };
+    let Some(mut task) = store.task_context(run.clone(), slot).await? else { return Ok(of_run()) };
     // The next try may have begun.
     task.instance.try_number = delivery.alert.try_number.unwrap_or(task.instance.try_number);
-    Ok(Scope::task(&task, vault))
+    Ok(Scope::task(&vault.open_context(&task).unwrap_or(task), vault.clone()))
 }
 
 fn text_of(alert: &Alert) -> String {

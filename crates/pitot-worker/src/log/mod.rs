@@ -135,6 +135,9 @@ impl Chunker {
 
 #[cfg(test)]
 pub fn test_vault(secrets: &[&str]) -> Arc<Vault> {
-    let secrets = secrets.iter().map(|&secret| secret.to_owned()).collect();
-    Arc::new(Vault::new(pitot_connect::SecretKey::generate(), std::iter::empty(), secrets))
+    use pitot_core::record::Lookup;
+    let variable = ("PITOT_VAR_PASSWORDS".to_owned(), serde_json::json!(secrets).to_string());
+    let vault = Vault::new(pitot_connect::SecretKey::generate(), std::iter::once(variable), Vec::new()).noting();
+    assert!(vault.variable("passwords").is_some());
+    vault
 }

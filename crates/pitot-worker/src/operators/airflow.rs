@@ -31,7 +31,8 @@ impl Observer for Watch<'_> {
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let Job { shift, attempt, context, log, stop, .. } = *job;
     let (worker, marker) = (&shift.worker, marker(&shift.host.life, attempt));
-    let instance = Instance { airflow: &worker.airflow, desk: &worker.desk, attempt, context };
+    let desk = worker.desk.with_vault(job.vault.clone());
+    let instance = Instance { airflow: &worker.airflow, desk: &desk, attempt, context };
     let watch = Watch { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
     let mut running = Box::pin(instance.run(json!({MARKER: marker}), &watch));
     let outcome = stop.run_until_cancelled(&mut running).await;

@@ -34,6 +34,8 @@ pub struct Job<'a> {
     pub attempt: Attempt,
     pub context: &'a TaskContext,
     pub scope: Scope,
+    /// Knows the short secrets that the run has used.
+    pub vault: &'a std::sync::Arc<pitot_connect::Vault>,
     pub log: &'a Log,
     pub stop: &'a CancellationToken,
 }

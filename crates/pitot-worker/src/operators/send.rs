@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 pub async fn run(job: &Job<'_>, sender: &Sender) -> Result<Value> {
     let run = &job.context.run.run;
     let json = json!({"dag": run.dag, "run_id": run.run_id, "task": job.context.label()});
-    let composer = Composer::new(&job.scope, job.clients().vault(), Defaults { json, ..Defaults::default() });
+    let composer = Composer::new(&job.scope, job.vault, Defaults { json, ..Defaults::default() });
     let Draft { message, errors } = composer.compose(sender, job.identity());
     let message = message.filter(|_| errors.is_empty()).ok_or_else(|| errors.join("; "))?;
     let sent = match &message {

@@ -25,6 +25,8 @@ struct Target {
 pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let (worker, Target { dag, run_id, logical_date, conf }) = (&job.shift.worker, render(job, trigger)?);
     let partition = job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none());
+    let definition = Outage::outlast("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
+    let conf = job.vault.seal_conf(conf, definition.as_deref())?;
     let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition, conf };
     let command = Command::Trigger { dag: dag.clone(), run };
     // The run id makes it safe to send again.

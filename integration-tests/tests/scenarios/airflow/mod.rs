@@ -4,6 +4,7 @@ mod airflow2;
 mod callbacks;
 mod examples;
 mod loading;
+mod masking;
 mod providers;
 mod running;
 mod support;

@@ -3,6 +3,7 @@
 mod alert_rules;
 mod connections;
 mod file_limit;
+mod large_backlogs;
 mod large_requests;
 mod privacy;
 mod proxy;

@@ -14,11 +14,11 @@ use super::support::*;
 
 on_each_shape!(variables_are_stored_encrypted_and_reach_tasks, a_password_shows_nowhere_after_errors);
 
-const MARKER: &str = "Zq7marker";
+pub const MARKER: &str = "Zq7marker";
 const PASSWORD: &str = "Zq7marker/p@ss word";
 
 #[track_caller]
-fn assert_clean(place: &str, content: &str) {
+pub fn assert_clean(place: &str, content: &str) {
     let hex = String::from_iter(MARKER.bytes().map(|byte| format!("{byte:02x}")));
     if let Some(at) = content.find(MARKER).or(content.find(&hex)) {
         let around = &content.as_bytes()[at.saturating_sub(200)..content.len().min(at + 100)];
@@ -26,7 +26,7 @@ fn assert_clean(place: &str, content: &str) {
     }
 }
 
-fn assert_folder_is_clean(folder: &Path) {
+pub fn assert_folder_is_clean(folder: &Path) {
     for path in fs::read_dir(folder).expect("read a folder").map(|entry| entry.expect("an entry").path()) {
         match path.is_dir() {
             true => assert_folder_is_clean(&path),
@@ -37,7 +37,7 @@ fn assert_folder_is_clean(folder: &Path) {
     }
 }
 
-async fn assert_clean_at_rest(shape: &Shape, pitot: &Pitot) {
+pub async fn assert_clean_at_rest(shape: &Shape, pitot: &Pitot) {
     assert_folder_is_clean(&pitot.path("state"));
     assert_clean("the server's log", &pitot.log());
     let Some(store) = &shape.postgres else { return };

@@ -1,9 +1,9 @@
 //! Sensors and watchers, and the outside services that they and tasks reach.
 
-mod databases;
 mod aws_credentials;
 mod compressed_replies;
 mod connection_extras;
+mod databases;
 mod late_arrivals;
 mod reports;
 mod senders;

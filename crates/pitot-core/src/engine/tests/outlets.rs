@@ -36,7 +36,7 @@ fn a_task_can_give_its_outlet_a_partition_and_extra() {
     let outlets = vec![Emission { partition: Some("us".into()), extra: extra.clone() }];
     world.end(1, "a", Outcome::Success(Success { output: json!(7), outlets, ..Success::default() }));
     let event = &world.store.events[1].body;
-    assert_eq!((&*event.dataset, event.partition.as_deref(), &event.extra), ("staged", Some("us"), &extra));
+    assert_eq!((&*event.dataset, event.partition.as_deref(), &*event.extra), ("staged", Some("us"), &extra));
 }
 
 #[test]

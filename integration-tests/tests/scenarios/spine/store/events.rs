@@ -32,7 +32,7 @@ async fn every_field_round_trips(place: Place) {
         id: AWKWARD.into(),
         partition: Some(AWKWARD.into()),
         time: Some(at(-1_000_000)),
-        extra: object(json!({"z": [1, -2.5, null, u64::MAX], "a": {AWKWARD: true}})),
+        extra: object(json!({"z": [1, -2.5, null, u64::MAX], "a": {AWKWARD: true}})).into(),
         origin: Origin { producer: Some(Box::new(producer)), passed: vec!["a".into()], only_for: Some("c".into()) },
     };
     let (events, before) = ([full, event("orders", "007")], now());

@@ -51,7 +51,7 @@ async fn an_engine_goes_on_from_a_snapshot(place: Place) {
     assert_eq!((snapshot.cursor.folded, snapshot.cursor.last_run, snapshot.dags.len()), (2, 1, 2));
     assert_eq!(Vec::from_iter(snapshot.runs.iter().map(|stored| &*stored.dag)), [&load]);
     assert_eq!(
-        Vec::from_iter(snapshot.pending.iter().map(|(dag, event)| (&**dag, &*event.body.id))),
+        Vec::from_iter(snapshot.pending.iter().map(|pending| (&*pending.dag, &*pending.event.body.id))),
         [("report", "r")]
     );
     let (waits, _) = leader.store.deferred(0, 9).await.unwrap();

@@ -25,6 +25,7 @@ impl World {
     pub fn assert_idle(&self) {
         let Engine { runs, awaited, followers, slots, dags, timers, .. } = &self.engine;
         assert_eq!(Vec::from_iter(runs.keys()), [&0; 0], "runs are left");
+        assert_eq!(self.engine.conf_bytes, 0);
         assert!(awaited.is_empty() && followers.is_empty());
         assert!(slots.holders.is_empty() && slots.lines.fronts().next().is_none());
         assert!(slots.used_of_pool.values().all(|&used| used == 0));

@@ -5,21 +5,24 @@ use std::sync::Arc;
 
 use super::store::Store;
 use crate::definition::{Dag, Task};
-use crate::engine::{Answer, PreviousRun, Question, Recall, Snapshot, StoredRun};
+use crate::engine::{Answer, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
 use crate::record::*;
 use crate::time::{Time, later};
 use crate::{Name, partition};
 
 impl Store {
     pub fn snapshot(&self) -> Snapshot {
-        let event = |seq| self.event(seq).expect("a pending event is stored").clone();
+        let pending = |(seq, dag): &(EventSeq, Name)| {
+            let event = self.event(*seq).expect("a pending event is stored").clone();
+            PendingEvent { dag: dag.clone(), extra_bytes: event.body.extra.bytes() as u32, event }
+        };
         Snapshot {
             cursor: self.cursor,
             dags: self.dags.values().map(|record| (record.clone(), self.versions[&record.version].clone())).collect(),
             datasets: self.datasets.values().cloned().collect(),
             pools: self.pools.values().cloned().collect(),
             runs: self.unfinished().map(|run| self.with_tasks(run)).collect(),
-            pending: self.pending().map(|(seq, dag)| (dag.clone(), event(*seq))).collect(),
+            pending: self.pending().map(pending).collect(),
         }
     }
 

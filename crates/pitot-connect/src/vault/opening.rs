@@ -1,0 +1,107 @@
+//! Puts the secrets back into stored data on its way to a task. A noting handle masks what it has opened.
+
+use std::sync::Arc;
+
+use pitot_core::PackedMap;
+use pitot_core::record::{Attempt, Event, Run, RunContext, TaskContext};
+use pitot_core::sealed::{self, OPENER, Part};
+use serde_json::Value;
+
+use super::{Vault, as_value, each_scalar};
+use crate::Fault;
+
+/// A longer token stands for a whole text, or for a secret that is masked everywhere.
+const NOTED_BYTES: usize = 1024;
+const WRONG_KEY: &str =
+    "a secret in the run's data cannot be decrypted: set PITOT_SECRET_KEY to the key that it was stored with";
+
+impl Vault {
+    pub fn open(&self, value: &mut Value) -> Result<(), Fault> {
+        if !sealed::is_in(value) {
+            return Ok(());
+        }
+        each_scalar(value, &mut |scalar| {
+            if let Some(number) = scalar.as_str().and_then(|text| self.open_number(text)) {
+                *scalar = number;
+            }
+        });
+        let mut is_whole = true;
+        sealed::edit_texts(value, &mut |text| {
+            let opened = text.contains(OPENER).then(|| self.open_text(text))?;
+            is_whole &= opened.is_some();
+            opened
+        });
+        if is_whole { Ok(()) } else { Err(Fault::lasting(WRONG_KEY)) }
+    }
+
+    pub fn open_event(&self, mut event: Event) -> Result<Event, Fault> {
+        self.open_packed(&mut event.body.extra).map(|()| event)
+    }
+
+    pub fn open_run(&self, mut run: Run) -> Result<Run, Fault> {
+        if let Some(conf) = run.detail.conf.as_deref_mut() {
+            self.open_packed(conf)?;
+        }
+        Ok(run)
+    }
+
+    pub fn open_run_context(&self, context: &Arc<RunContext>) -> Result<Arc<RunContext>, Fault> {
+        let extras = context.events.iter().map(|event| &event.body.extra);
+        let has_token = extras.chain(context.run.detail.conf.as_deref()).any(|map| map.text().contains(OPENER));
+        if !has_token && !sealed::is_in_map(&context.outputs) {
+            return Ok(context.clone());
+        }
+        let mut opened = RunContext::clone(context);
+        opened.run = self.open_run(opened.run)?;
+        opened.events = context.events.iter().map(|event| self.open_event(event.clone())).collect::<Result<_, _>>()?;
+        opened.outputs.values_mut().try_for_each(|output| self.open(output))?;
+        Ok(Arc::new(opened))
+    }
+
+    pub fn open_context(&self, context: &TaskContext) -> Result<TaskContext, Fault> {
+        self.open_instance(TaskContext { run: self.open_run_context(&context.run)?, ..context.clone() })
+    }
+
+    /// Opens a run once for all of its instances that follow each other.
+    pub fn open_contexts(&self, contexts: Vec<(Attempt, TaskContext)>) -> Vec<(Attempt, Result<TaskContext, Fault>)> {
+        let mut opened = Vec::with_capacity(contexts.len());
+        for of_run in contexts.chunk_by(|(_, one), (_, next)| Arc::ptr_eq(&one.run, &next.run)) {
+            let run = self.open_run_context(&of_run[0].1.run);
+            for (attempt, context) in of_run {
+                let context = run.clone().and_then(|run| self.open_instance(TaskContext { run, ..context.clone() }));
+                opened.push((*attempt, context));
+            }
+        }
+        opened
+    }
+
+    fn open_instance(&self, mut context: TaskContext) -> Result<TaskContext, Fault> {
+        context.item.iter_mut().chain(&mut context.output).try_for_each(|value| self.open(value))?;
+        Ok(context)
+    }
+
+    fn open_packed(&self, map: &mut PackedMap) -> Result<(), Fault> {
+        if map.text().contains(OPENER) { map.edit(|map| as_value(map, |value| self.open(value))) } else { Ok(()) }
+    }
+
+    fn open_text(&self, text: &str) -> Option<String> {
+        let parts = sealed::parts(text).into_iter().map(|part| match part {
+            Part::Clear(clear) => Some(clear.to_owned()),
+            Part::Opener => Some(OPENER.to_owned()),
+            Part::Secret(body) => self.key.open_text(body).inspect(|secret| self.note_opened(secret)),
+        });
+        parts.collect()
+    }
+
+    fn open_number(&self, text: &str) -> Option<Value> {
+        let digits = self.key.open_number(text.strip_prefix(OPENER)?.strip_suffix('>')?)?;
+        self.note_opened(&digits);
+        serde_json::from_str(&digits).ok()
+    }
+
+    fn note_opened(&self, secret: &str) {
+        if secret.len() <= NOTED_BYTES && !self.maskers().iter().any(|masker| masker.is_secret(secret)) {
+            self.note([secret.to_owned()]);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Puts tokens in place of the secrets in data on its way to the bus or the store. Limits apply to the data as it was
+//! given, so they are checked first.
+
+use pitot_core::definition::Dag;
+use pitot_core::record::{Emission, NewEvent, Outcome, Success, TaskContext};
+use pitot_core::sealed::{self, OPENER, Part};
+use pitot_core::text::{check_json, note};
+use pitot_core::{JsonMap, PackedMap, limits};
+use serde_json::Value;
+
+use super::mask::Masker;
+use super::{Vault, as_value, each_scalar};
+
+/// A text whose tokens would add more than this, and more than its own length, becomes a single token.
+const GROWTH_BYTES: usize = 16 * 1024;
+
+impl Vault {
+    /// For data in the clear.
+    pub fn seal(&self, value: &mut Value) {
+        sealed::edit_texts(value, &mut |text| text.contains(OPENER).then(|| text.replace(OPENER, &sealed::token(""))));
+        self.seal_again(value);
+    }
+
+    /// For stored data, which may hold a secret that was not known as one when it was sealed.
+    pub fn seal_again(&self, value: &mut Value) {
+        for masker in self.maskers() {
+            sealed::edit_texts(value, &mut |text| masker.finds_any(text).then(|| self.seal_text(text, &masker)));
+            each_scalar(value, &mut |scalar| {
+                if scalar.is_number() && masker.is_secret(&scalar.to_string()) {
+                    *scalar = sealed::token(&self.key.seal_number(&scalar.to_string())).into();
+                }
+            });
+        }
+    }
+
+    pub fn seal_map_again(&self, map: &mut PackedMap) {
+        map.edit(|map| as_value(map, |value| self.seal_again(value)));
+    }
+
+    pub fn seal_event(&self, mut event: NewEvent) -> NewEvent {
+        if !event.extra.is_empty() {
+            event.extra.edit(|extra| self.seal_map(extra));
+        }
+        event
+    }
+
+    pub fn seal_events(&self, events: Vec<NewEvent>) -> Vec<NewEvent> {
+        events.into_iter().map(|event| self.seal_event(event)).collect()
+    }
+
+    pub fn seal_emissions(&self, mut emissions: Vec<Emission>) -> Vec<Emission> {
+        emissions.iter_mut().for_each(|emission| self.seal_map(&mut emission.extra));
+        emissions
+    }
+
+    /// The engine cannot check a `conf` that has tokens, so such a one is checked here, against `dag` if that exists.
+    pub fn seal_conf(&self, conf: Option<JsonMap>, dag: Option<&Dag>) -> Result<Option<JsonMap>, String> {
+        let Some(given) = conf else { return Ok(None) };
+        let mut conf = given.clone();
+        self.seal_map(&mut conf);
+        if sealed::is_in_map(&conf) {
+            check_json("conf", &Value::Object(given.clone()), limits::EXTRA_BYTES)?;
+            let verdict = dag.map_or(Ok(()), |dag| dag.check_params(Some(&given)));
+            verdict.map_err(|cause| self.mask(&cause).into_owned())?;
+        }
+        Ok(Some(conf))
+    }
+
+    /// Applies the limits, seals the data and masks the reasons. A task that may be a branch needs its `context`.
+    pub fn seal_outcome(&self, outcome: Outcome, context: Option<&TaskContext>) -> Outcome {
+        let mut outcome = outcome.within_limits();
+        match &mut outcome {
+            Outcome::Success(Success { output, outlets, events, .. }) => {
+                if !context.is_some_and(|context| is_a_choice(output, context)) {
+                    self.seal(output);
+                }
+                let emissions = outlets.iter_mut().chain(events.iter_mut().flatten().map(|(_, emission)| emission));
+                emissions.for_each(|emission| self.seal_map(&mut emission.extra));
+            }
+            Outcome::Expanded { items } => items.iter_mut().for_each(|item| self.seal(item)),
+            Outcome::Deferred { output } => self.seal(output),
+            // Masked before it is cut short, or the cut could leave the start of a secret.
+            Outcome::Skipped { reason: text }
+            | Outcome::Failed { reason: text }
+            | Outcome::Postponed { reason: text }
+            | Outcome::FailedWithAdvice { reason: text, .. }
+            | Outcome::TimedOut { last_seen: text, .. }
+            | Outcome::NotYet { seen: text } => *text = note(&self.mask(text)).into(),
+            Outcome::Rescheduled { .. } | Outcome::Resumed => {}
+        }
+        outcome
+    }
+
+    fn seal_map(&self, map: &mut JsonMap) {
+        if !map.is_empty() {
+            as_value(map, |value| self.seal(value));
+        }
+    }
+
+    /// Leaves the tokens that the text has already.
+    fn seal_text(&self, text: &str, masker: &Masker) -> String {
+        let token = |secret: &str| sealed::token(&self.key.seal_text(secret));
+        let seal_clear = |clear: &str| match masker.replace(clear, token) {
+            replaced if replaced.len() > 2 * clear.len() + GROWTH_BYTES => token(clear),
+            replaced => replaced.into_owned(),
+        };
+        let parts = sealed::parts(text).into_iter().map(|part| match part {
+            Part::Clear(clear) => seal_clear(clear),
+            Part::Opener => sealed::token(""),
+            Part::Secret(body) => sealed::token(body),
+        });
+        parts.collect()
+    }
+}
+
+/// Whether the output only names the tasks that a branch chooses. The engine must read those, and they are no secret.
+fn is_a_choice(output: &Value, context: &TaskContext) -> bool {
+    if context.task().decides.is_none() {
+        return false;
+    }
+    let text = output.as_str().map_or_else(|| output.to_string(), str::to_owned);
+    let mut names = text.split(|c: char| c.is_whitespace() || ",[]'\"".contains(c));
+    names.all(|name| context.run.dag.tasks.iter().any(|task| task.id.contains(name)))
+}

@@ -1,0 +1,121 @@
+//! Keeps secrets out of the API's replies, and out of the commands that it sends.
+//!
+//! Handlers give data as it is stored. Its tokens become `***` here, once, as does a secret that it holds in the clear
+//! because the value was no secret when it was stored.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::State;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::Response;
+use indexmap::IndexMap;
+use pitot_connect::Vault;
+use pitot_core::engine::Command;
+use pitot_core::record::RunKey;
+use pitot_core::sealed;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::Server;
+use crate::problem::Problem;
+
+/// The fields that hold data or prose. The others hold names, states and times, which clients must get as they are.
+const FREE_FIELDS: &str = "conf description detail error excerpt extra last_seen message note output params partition \
+                           place reason seeks text title troubles xcom";
+
+pub(crate) async fn mask_reply(State(server): State<Arc<Server>>, reply: Response) -> Result<Response, Problem> {
+    if !reply.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().ends_with(b"json")) {
+        return Ok(reply);
+    }
+    let (mut head, body) = reply.into_parts();
+    let body = to_bytes(body, usize::MAX).await.map_err(Problem::unavailable)?;
+    let vault = server.clients.vault();
+    let json = str::from_utf8(&body).map_err(Problem::unavailable)?;
+    let Some(masked) = masked(json, vault).map_err(Problem::unavailable)? else {
+        return Ok(Response::from_parts(head, Body::from(body)));
+    };
+    head.headers.remove(CONTENT_LENGTH);
+    Ok(Response::from_parts(head, Body::from(String::from(Box::<str>::from(masked)))))
+}
+
+/// Gives `None` if `json` needs no change. It parses one field at a time, since a whole reply would take far more memory.
+fn masked(json: &str, vault: &Vault) -> serde_json::Result<Option<Box<RawValue>>> {
+    if !json.starts_with(['[', '{']) || !may_hold_a_secret(json, vault) {
+        return Ok(None);
+    }
+    let mask = |part: Box<RawValue>| Ok::<_, serde_json::Error>(masked(part.get(), vault)?.unwrap_or(part));
+    if json.starts_with('[') {
+        let items = serde_json::from_str::<Vec<Box<RawValue>>>(json)?.into_iter().map(mask);
+        return to_raw_value(&items.collect::<Result<Vec<_>, _>>()?).map(Some);
+    }
+    let mut fields = IndexMap::new();
+    for (name, field) in serde_json::from_str::<IndexMap<String, Box<RawValue>>>(json)? {
+        let field = if is_free(&name) { masked_data(&field, vault)? } else { mask(field)? };
+        fields.insert(name, field);
+    }
+    to_raw_value(&fields).map(Some)
+}
+
+fn masked_data(field: &RawValue, vault: &Vault) -> serde_json::Result<Box<RawValue>> {
+    let mut data: Value = serde_json::from_str(field.get())?;
+    sealed::edit_texts(&mut data, &mut sealed::hide);
+    vault.mask_json(&mut data);
+    to_raw_value(&data)
+}
+
+fn is_free(field: &str) -> bool {
+    FREE_FIELDS.split(' ').any(|free| free == field)
+}
+
+/// Most replies hold none, and need not be read again. A secret that is escaped twice shows only once it is read.
+fn may_hold_a_secret(json: &str, vault: &Vault) -> bool {
+    json.contains(sealed::OPENER) || json.contains(r"\\") || vault.finds_a_long_secret(json)
+}
+
+fn each_free_field(value: &mut Value, edit: &impl Fn(&mut Value)) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| each_free_field(item, edit)),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                match is_free(name) {
+                    true => edit(field),
+                    false => each_free_field(field, edit),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+impl Server {
+    /// For an entry of the feed, whose tokens are hidden already.
+    pub(crate) fn mask_news(&self, cloud_event: &mut Value) {
+        each_free_field(cloud_event, &|field| self.clients.vault().mask_json(field));
+    }
+
+    /// A vault that also knows the short secrets which the run has used.
+    pub(crate) async fn vault_of_run(&self, run: RunKey) -> Result<Arc<Vault>, Problem> {
+        let used = self.used_secrets(&[run]).await?.remove(&run).unwrap_or_default();
+        Ok(self.clients.vault().for_run(&used))
+    }
+
+    pub(crate) async fn used_secrets(&self, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<String>>, Problem> {
+        if runs.is_empty() || !self.clients.vault().has_short_secrets() {
+            return Ok(HashMap::new());
+        }
+        Ok(self.store.used_secrets(runs).await?)
+    }
+
+    pub(crate) async fn with_sealed_conf(&self, mut command: Command) -> Result<Command, Problem> {
+        let (dag, conf) = match &mut command {
+            Command::Trigger { dag, run } if run.conf.is_some() => (dag, &mut run.conf),
+            Command::Backfill { dag, backfill } if backfill.conf.is_some() => (dag, &mut backfill.conf),
+            _ => return Ok(command),
+        };
+        let definition = self.store.dag(dag).await?.map(|(_, definition)| definition);
+        *conf = self.clients.vault().seal_conf(conf.take(), definition.as_deref()).map_err(Problem::invalid)?;
+        Ok(command)
+    }
+}
