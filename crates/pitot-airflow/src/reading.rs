@@ -37,7 +37,7 @@ pub struct Reader {
     news: (mpsc::Sender<News>, mpsc::Receiver<News>),
     finished: Arc<Notify>,
     /// How long the first scan waits for the next file that is still being read. Later scans do not wait.
-    patience: Option<Duration>,
+    patience: Duration,
 }
 
 struct Known {
@@ -68,7 +68,7 @@ impl Reader {
     pub fn new(airflow: Arc<Airflow>, desk: Desk, finished: Arc<Notify>, patience: Duration) -> Self {
         let turns = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
         let (runtime, files, news) = (Handle::current(), BTreeMap::new(), mpsc::channel());
-        Self { airflow, desk, runtime, turns, files, news, finished, patience: Some(patience) }
+        Self { airflow, desk, runtime, turns, files, news, finished, patience }
     }
 
     fn is_current(&self, known: &mut Known) -> bool {
@@ -146,35 +146,41 @@ impl Reader {
         }
     }
 
-    fn wait_for_the_first_reading(&mut self, patience: Duration) {
+    fn wait_for(&mut self, mut unread: BTreeSet<PathBuf>) {
         // Starting the fork server may take longer, and has a limit of its own.
-        let (mut wait, mut unread) =
-            (Duration::MAX, self.files.values().filter(|known| known.reading.is_some()).count());
-        while unread > 0
+        let mut wait = Duration::MAX;
+        while !unread.is_empty()
             && let Ok(news) = self.news.1.recv_timeout(wait)
         {
-            unread -= usize::from(matches!(news, News::Read { .. }));
+            if let News::Read { path, .. } = &news {
+                unread.remove(path);
+            }
             self.take(news);
-            wait = patience;
+            wait = self.patience;
         }
     }
 }
 
 impl PythonFiles for Reader {
-    fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>) {
+    fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>, wait: bool) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>) {
         while let Ok(news) = self.news.1.try_recv() {
             self.take(news);
         }
         let (mut before, mut ignores) =
             (std::mem::take(&mut self.files), OldIgnores::new(root, self.airflow.assume_airflow_2));
+        let mut begun = BTreeSet::new();
         for path in paths.into_iter().filter(|path| !ignores.cover(path)) {
             let mut earlier = before.remove(&path);
             let current = earlier.take_if(|known| self.is_current(known));
+            let is_new = current.is_none();
             let known = current.unwrap_or_else(|| self.begin(root, &path, earlier));
+            if is_new && known.reading.is_some() {
+                begun.insert(path.clone());
+            }
             self.files.insert(path, known);
         }
-        if let Some(patience) = self.patience.take() {
-            self.wait_for_the_first_reading(patience);
+        if wait {
+            self.wait_for(begun);
         }
         let side_files = self.files.values().flat_map(|known| &known.inputs[1..]).map(|input| input.path.clone());
         (self.files.values().filter_map(|known| known.latest.clone()).collect(), side_files.collect())

@@ -56,7 +56,7 @@ struct OwnEvent {
 }
 
 impl Instance<'_> {
-    /// `environment` is added to the process's own.
+    /// `environment` is added to the process's own. Its `PWD` is where the process starts.
     pub async fn run(&self, environment: Value, observer: &impl Observer) -> Result<Outcome, String> {
         if self.context.instance.is_mapping(self.context.task()) {
             return self.expand(environment, observer).await;
@@ -125,12 +125,12 @@ impl Instance<'_> {
 
     /// Runs the file's callbacks for `alert`, unless the task's own process has. For an alert about a run, any of its
     /// tasks gives the context.
-    pub async fn call_back(&self, alert: &Alert, observer: &impl Observer) -> Result<(), String> {
+    pub async fn call_back(&self, alert: &Alert, environment: Value, observer: &impl Observer) -> Result<(), String> {
         let is_failure = alert.task.is_some() && matches!(alert.kind, AlertKind::Failure | AlertKind::Retry);
         if is_failure && self.has_called_back().await? {
             return Ok(());
         }
-        match self.job("callback", json!({"alert": alert}), observer).await? {
+        match self.job("callback", json!({"alert": alert, "environment": environment}), observer).await? {
             (_, Exit(Some(0))) => Ok(()),
             (reports, exit) => Err(cause(&reports, &exit)),
         }

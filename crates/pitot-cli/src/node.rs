@@ -192,6 +192,8 @@ impl Node {
                 .collect(),
             python: settings.python()?,
             scratch: self.foundation.state.own.join("scratch"),
+            // Hidden, so that it is not read even if the state folder lies in the DAG folder.
+            work: self.foundation.state.own.join(".work"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
             own_exe: std::env::current_exe()?,
         };

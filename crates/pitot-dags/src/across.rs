@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use pitot_core::Name;
 use pitot_core::definition::{Dag, Problem, Severity, dataset_cycles};
@@ -24,7 +25,13 @@ pub enum Mention {
     Defines(Thing, Name),
     Produces(Name),
     Needs(Thing, Name),
-    NeedsTask { dag: Name, name: Name, is_group: bool },
+    NeedsTask {
+        dag: Name,
+        name: Name,
+        is_group: bool,
+    },
+    /// It watches or awaits that folder or file.
+    ReadsData(PathBuf),
 }
 
 type Place<'a> = (&'a str, Position);

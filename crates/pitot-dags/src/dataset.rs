@@ -7,6 +7,7 @@ use pitot_core::pattern;
 use regex::Regex;
 
 use crate::across::Thing;
+use crate::data::claim_in_yaml;
 use crate::read::{Field, Fields, Language, Shape};
 use crate::report::Fault;
 use crate::task::{self, http, objects};
@@ -55,10 +56,12 @@ fn source(field: Field) -> Option<WatchSource> {
         "file" => {
             let fields = field.mapping_or("path", FILE);
             let path = fields.required("path", Field::fixed_text);
-            Some(WatchSource::File {
-                quiet_for: fields.optional("quiet_for", Field::delay).unwrap_or(DEFAULT_QUIET_FOR),
-                objects: filter(&fields, "path", &path, Match::Glob)?,
-            })
+            let quiet_for = fields.optional("quiet_for", Field::delay).unwrap_or(DEFAULT_QUIET_FOR);
+            let objects = filter(&fields, "path", &path, Match::Glob)?;
+            // A path that is missing or wrong has been reported, and an empty one stands in for it.
+            let written = fields.get("path").filter(|field| !path.is_empty() || field.node.text() == Some(""))?;
+            claim_in_yaml(written, &objects.path, objects.matching);
+            Some(WatchSource::File { objects, quiet_for })
         }
         "sql" => Some(WatchSource::Sql(sql(&field.mapping(SQL)))),
         _ => {

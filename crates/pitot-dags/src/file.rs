@@ -44,8 +44,8 @@ struct Contents {
 }
 
 impl Loaded {
-    pub fn read(path: &Path, relative: String) -> Self {
-        let reader = Reader::new(path.parent().unwrap_or(path), Report::new(&relative));
+    pub fn read(root: &Path, path: &Path, relative: String) -> Self {
+        let reader = Reader::new(root, path.parent().unwrap_or(path), Report::new(&relative));
         let (input, bytes) = Input::read(path.to_owned());
         let (source, contents) = match bytes {
             Ok(bytes) => read_bytes(&bytes, &reader),

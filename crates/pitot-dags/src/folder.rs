@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io, mem};
 
-use pitot_core::definition::{Problem, Severity};
+use pitot_core::definition::{DagFolder, Problem, Severity};
 
+use crate::across::Mention;
+use crate::data::{Claimant, DataFolders, claims_of};
 use crate::file::{File, Loaded};
 use crate::input::Input;
+use crate::links::Links;
 use crate::python::{PythonFile, PythonFiles};
 use crate::report::{self, Fault, Position};
+use crate::walk::Listing;
 use crate::{across, parallel, walk};
 
 /// A folder of definitions, which remembers what it has read.
@@ -18,10 +22,17 @@ pub struct Folder {
     /// By absolute path, as text, so that the order is that of `File::path`.
     loaded: BTreeMap<OsString, Loaded>,
     unreadable: Vec<Problem>,
+    /// About data folders that nothing claims any more.
+    warnings: Vec<Problem>,
     folders: Vec<PathBuf>,
     latest: Option<Scan>,
     python: Option<Box<dyn PythonFiles>>,
     from_python: Vec<Arc<PythonFile>>,
+    /// The other files that Python files were made from.
+    read_by_python: BTreeSet<PathBuf>,
+    /// The data folders of the latest scan, by name.
+    remembered: BTreeSet<String>,
+    has_scanned: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +41,9 @@ pub struct Scan {
     pub files: Vec<Arc<File>>,
     /// Other tools' files.
     pub skipped: Vec<String>,
+    /// The watched and awaited folders and files that were passed over.
+    pub data: Vec<String>,
+    pub folder: DagFolder,
     /// Each file's own and those across files, sorted by place.
     pub problems: Vec<Problem>,
     /// Whether anything differs from the previous scan. True for the first.
@@ -46,9 +60,13 @@ impl Folder {
             root,
             loaded: BTreeMap::new(),
             unreadable: Vec::new(),
+            warnings: Vec::new(),
             latest: None,
             python: None,
             from_python: Vec::new(),
+            read_by_python: BTreeSet::new(),
+            remembered: BTreeSet::new(),
+            has_scanned: false,
         })
     }
 
@@ -57,37 +75,44 @@ impl Folder {
         Self { python: Some(Box::new(reader)), ..self }
     }
 
+    /// Begins with the data folders that an earlier [`Scan::folder`] has named.
+    pub fn remembering(self, earlier: &DagFolder) -> Self {
+        Self { remembered: earlier.data.clone(), ..self }
+    }
+
     /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
     pub fn scan(&mut self) -> Scan {
         // Taken first, so that a scan that panics leaves no result to be reused.
         let latest = self.latest.take();
-        let listing = walk::list(&self.root);
-        let mut before = mem::take(&mut self.loaded);
-        let known = listing.files.into_iter().map(|path| (before.remove(path.as_os_str()), path)).collect();
-        let (mut changed, root) = (false, &self.root.clone());
-        for (path, loaded, is_new) in parallel::map(known, |(earlier, path)| refresh(root, path, earlier)) {
-            self.loaded.insert(path, loaded);
-            changed |= is_new;
-        }
-        let unreadable = self.keep_unreadable(&listing.unreadable, &mut before);
-        changed |= !before.is_empty() || unreadable != self.unreadable;
-        self.unreadable = unreadable;
-
-        let python = self.python.as_mut().map(|reader| reader.refresh(root, listing.python));
-        let (from_python, read_by_python) = python.unwrap_or_default();
-        changed |= !from_python.iter().map(Arc::as_ptr).eq(self.from_python.iter().map(Arc::as_ptr));
-        self.from_python = from_python;
+        let python_before = self.from_python.clone();
+        let mut data = DataFolders::named(&self.root, &self.remembered);
+        let mut changed = false;
+        let (listing, claimed) = loop {
+            let listing = walk::list(&self.root, &data);
+            changed |= self.read_yaml(&listing);
+            if let Some(claimed) = self.claim_and_read_python(&listing, &mut data) {
+                break (listing, claimed);
+            }
+        };
+        self.has_scanned = true;
+        changed |= !python_before.iter().map(Arc::as_ptr).eq(self.from_python.iter().map(Arc::as_ptr));
+        let warnings = self.release_unclaimed(&listing, &claimed, &mut data);
+        changed |= warnings != self.warnings;
+        self.warnings = warnings;
+        self.remembered = data.names(&self.root);
 
         let mut side_files: BTreeSet<&Path> =
             self.loaded.values().flat_map(|loaded| &loaded.inputs[1..]).map(|input| &*input.path).collect();
-        side_files.extend(read_by_python.iter().map(PathBuf::as_path));
+        side_files.extend(self.read_by_python.iter().map(PathBuf::as_path));
+        let folder = self.describe(&side_files);
+        let passed_over = Vec::from_iter(listing.data.iter().map(|path| relative(&self.root, path)));
         let mut folders = listing.folders;
         folders.extend(side_files.into_iter().filter_map(walk::real_folder));
         self.folders = folders.into_iter().collect();
 
         let scan = match latest {
-            Some(latest) if !changed => Scan { changed, ..latest },
-            _ => self.gather(),
+            Some(latest) if !changed => Scan { changed, data: passed_over, folder, ..latest },
+            _ => self.gather(passed_over, folder),
         };
         self.latest.insert(scan).clone()
     }
@@ -100,6 +125,96 @@ impl Folder {
     /// The folders to watch, each without recursion, as of the latest scan.
     pub fn folders(&self) -> &[PathBuf] {
         &self.folders
+    }
+
+    /// Gives whether anything has changed.
+    fn read_yaml(&mut self, listing: &Listing) -> bool {
+        let root = &self.root.clone();
+        let mut before = mem::take(&mut self.loaded);
+        let known = listing.files.iter().map(|path| (before.remove(path.as_os_str()), path.clone())).collect();
+        let mut changed = false;
+        for (path, loaded, is_new) in parallel::map(known, |(earlier, path)| refresh(root, path, earlier)) {
+            self.loaded.insert(path, loaded);
+            changed |= is_new;
+        }
+        let unreadable = self.keep_unreadable(&listing.unreadable, &mut before);
+        changed |= !before.is_empty() || unreadable != self.unreadable;
+        self.unreadable = unreadable;
+        changed
+    }
+
+    /// Adds the files' claims to `data`, and gives them. `None` means that `listing` holds data, and must be made anew.
+    ///
+    /// Reading a Python file runs it. So YAML claims first, and at the first scan each level of folders claims before
+    /// the Python files of the next are read.
+    fn claim_and_read_python(&mut self, listing: &Listing, data: &mut DataFolders) -> Option<DataFolders> {
+        let mut claimed = self.claim(listing, data)?;
+        let depth = |path: &PathBuf| path.components().count();
+        let mut levels = BTreeSet::from_iter(listing.python.iter().filter(|_| !self.has_scanned).map(depth));
+        levels.pop_last();
+        levels.insert(usize::MAX);
+        for level in levels {
+            let Some(reader) = &mut self.python else { break };
+            let paths = listing.python.iter().filter(|&path| depth(path) <= level).cloned().collect();
+            (self.from_python, self.read_by_python) = reader.refresh(&self.root, paths, !self.has_scanned);
+            if !self.from_python.is_empty() {
+                claimed = self.claim(listing, data)?;
+            }
+        }
+        Some(claimed)
+    }
+
+    /// Like [`Self::claim_and_read_python`], for the files that have been read so far.
+    fn claim(&self, listing: &Listing, data: &mut DataFolders) -> Option<DataFolders> {
+        let in_yaml = self.loaded.iter().map(|(path, loaded)| {
+            let claims = loaded.mentions.iter().filter_map(|(_, mention)| match mention {
+                Mention::ReadsData(path) => Some(path.clone()),
+                _ => None,
+            });
+            Claimant { file: PathBuf::from(path), claims: claims.collect() }
+        });
+        let in_python = self.from_python.iter().map(|python| {
+            let claims = python.file.dags.iter().flat_map(|(_, dag)| claims_of(&self.root, dag));
+            Claimant { file: self.root.join(&python.file.path), claims: claims.collect() }
+        });
+        let claimants = in_yaml.chain(in_python).filter(|claimant| !claimant.claims.is_empty());
+        let claimed = data.claimed(&self.root, claimants.collect());
+        let is_outdated = data.add(&claimed) && listing.has_entered(data);
+        (!is_outdated).then_some(claimed)
+    }
+
+    /// Forgets the data folders that nothing claims and that hold nothing to load, and warns of those that do.
+    fn release_unclaimed(&self, listing: &Listing, claimed: &DataFolders, data: &mut DataFolders) -> Vec<Problem> {
+        // What a broken file has defined stays in force, and may still be watching.
+        let yaml = self.loaded.values().filter(|loaded| !loaded.is_foreign).map(|loaded| &loaded.file);
+        let mut files = yaml.chain(self.from_python.iter().map(|python| &python.file));
+        if !self.unreadable.is_empty() || files.any(|file| file.broken) {
+            return Vec::new();
+        }
+        data.retain(|path| claimed.cover(path) || walk::holds_definitions(path));
+        let mut links = Links::default();
+        let unclaimed = listing.data.iter().filter(|path| {
+            let real = links.resolve(path);
+            data.cover(&real) && !claimed.cover(&real)
+        });
+        let fault = Fault::new("it was watched or awaited, so the files in it are still data")
+            .help("to keep definitions here, move its YAML, Python and zip files away until this warning has gone");
+        let warn = |path: &PathBuf| {
+            fault.clone().into_problem(Severity::Warning, &relative(&self.root, path), Position::START)
+        };
+        unclaimed.map(warn).collect()
+    }
+
+    fn describe(&self, side_files: &BTreeSet<&Path>) -> DagFolder {
+        let mut links = Links::default();
+        let real_root = links.resolve(&self.root);
+        let unusual = side_files.iter().filter(|path| path.extension().is_none_or(|it| it != "sql" && it != "py"));
+        let below = unusual.map(|path| links.resolve(path)).filter(|real| real.starts_with(&real_root));
+        DagFolder {
+            root: self.root.to_string_lossy().into_owned(),
+            data: self.remembered.clone(),
+            side_files: below.map(|real| relative(&real_root, &real)).collect(),
+        }
     }
 
     /// Carries over what lay below the paths that could not be listed, and reports those paths.
@@ -127,19 +242,21 @@ impl Folder {
         problems
     }
 
-    fn gather(&self) -> Scan {
+    fn gather(&self, data: Vec<String>, folder: DagFolder) -> Scan {
         let from_python = Vec::from_iter(self.from_python.iter().map(|file| file.loaded()));
         let (foreign, mut ours): (Vec<&Loaded>, Vec<&Loaded>) =
             self.loaded.values().chain(&from_python).partition(|loaded| loaded.is_foreign);
         ours.sort_by_key(|loaded| &loaded.file.path);
         let own_problems = ours.iter().flat_map(|loaded| &loaded.problems);
-        let mut problems: Vec<Problem> = own_problems.chain(&self.unreadable).cloned().collect();
+        let mut problems: Vec<Problem> = own_problems.chain(&self.unreadable).chain(&self.warnings).cloned().collect();
         problems.extend(across::check(&ours));
         report::sort(&mut problems);
         problems.dedup();
         Scan {
             files: ours.iter().map(|loaded| loaded.file.clone()).collect(),
             skipped: foreign.iter().map(|loaded| loaded.file.path.clone()).collect(),
+            data,
+            folder,
             problems,
             changed: true,
         }
@@ -149,7 +266,7 @@ impl Folder {
 fn refresh(root: &Path, path: PathBuf, mut earlier: Option<Loaded>) -> (OsString, Loaded, bool) {
     let unchanged = earlier.take_if(|loaded| loaded.inputs.iter_mut().all(Input::is_unchanged));
     let is_new = unchanged.is_none();
-    let loaded = unchanged.unwrap_or_else(|| Loaded::read(&path, relative(root, &path)));
+    let loaded = unchanged.unwrap_or_else(|| Loaded::read(root, &path, relative(root, &path)));
     (path.into(), loaded, is_new)
 }
 

@@ -5,12 +5,14 @@
 
 mod across;
 mod dag;
+mod data;
 mod dataset;
 mod file;
 mod folder;
 mod for_each;
 mod input;
 mod limits;
+mod links;
 mod parallel;
 mod python;
 mod read;
@@ -22,6 +24,7 @@ mod tests;
 mod walk;
 mod yaml;
 
+pub use data::{Places, is_settled_by_its_definition};
 pub use file::File;
 pub use folder::{Folder, Scan};
 pub use input::Input;

@@ -13,8 +13,8 @@ use crate::report::Position;
 
 pub trait PythonFiles: Send {
     /// Gives those of `paths` that are DAG files, and the other files that they were made from. One that has not
-    /// changed must be the same `Arc` as before.
-    fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>);
+    /// changed must be the same `Arc` as before. With `wait`, it gives the new ones time to be read.
+    fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>, wait: bool) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>);
 
     /// The files that are still being read. Until that ends, [`Self::refresh`] gives what they defined before.
     fn loading(&self) -> Vec<PathBuf>;

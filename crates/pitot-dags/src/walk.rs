@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError, mpsc};
 
-use ignore::{Error, WalkBuilder};
+use ignore::{DirEntry, Error, WalkBuilder};
+
+use crate::data::DataFolders;
+use crate::links::Links;
 
 #[derive(Default)]
 pub struct Listing {
@@ -13,13 +17,38 @@ pub struct Listing {
     pub python: Vec<PathBuf>,
     /// The folders in which a change could change the listing or its files.
     pub folders: BTreeSet<PathBuf>,
+    pub walked: Vec<PathBuf>,
+    /// The folders and files that were passed over because they are data.
+    pub data: Vec<PathBuf>,
     pub unreadable: Vec<(PathBuf, io::ErrorKind)>,
 }
 
-pub fn list(root: &Path) -> Listing {
+impl Listing {
+    /// Whether it went into what is now known to be data.
+    pub fn has_entered(&self, data: &DataFolders) -> bool {
+        let mut links = Links::default();
+        self.walked.iter().chain(&self.files).chain(&self.python).any(|path| data.cover(&links.resolve(path)))
+    }
+}
+
+pub fn list(root: &Path, data: &DataFolders) -> Listing {
     let mut walker = WalkBuilder::new(root);
     walker.standard_filters(false).hidden(true).follow_links(true);
     walker.add_custom_ignore_filename(".airflowignore").add_custom_ignore_filename(".pitotignore");
+    let (pass_over, passed_over) = mpsc::channel();
+    if !data.is_empty() {
+        let data = data.clone();
+        let links = Mutex::new(Links::default());
+        walker.filter_entry(move |entry| {
+            let path = entry.path();
+            let matters = is_folder(entry) || is_yaml(path) || is_python(path);
+            let is_data = matters && data.cover(&links.lock().unwrap_or_else(PoisonError::into_inner).resolve(path));
+            if is_data {
+                _ = pass_over.send(path.to_owned());
+            }
+            !is_data
+        });
+    }
 
     let mut listing = Listing::default();
     // A link is swapped in the folder that holds it.
@@ -27,7 +56,8 @@ pub fn list(root: &Path) -> Listing {
     listing.folders.extend(links.filter_map(Path::parent).map(Path::to_owned));
     for entry in walker.build() {
         match entry {
-            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {
+            Ok(entry) if is_folder(&entry) => {
+                listing.walked.push(entry.path().to_owned());
                 listing.folders.insert(entry.into_path());
             }
             Ok(entry) if is_yaml(entry.path()) => {
@@ -36,7 +66,7 @@ pub fn list(root: &Path) -> Listing {
                 }
                 listing.files.push(entry.into_path());
             }
-            Ok(entry) if entry.path().extension().is_some_and(|ending| ending == "py" || ending == "zip") => {
+            Ok(entry) if is_python(entry.path()) => {
                 listing.python.push(entry.into_path());
             }
             Ok(_) => {}
@@ -48,7 +78,16 @@ pub fn list(root: &Path) -> Listing {
             }
         }
     }
+    listing.data.extend(passed_over.try_iter());
+    listing.data.sort();
     listing
+}
+
+/// Whether anything would be loaded from `path`, or might be, if it were not data.
+pub fn holds_definitions(path: &Path) -> bool {
+    let mut entries = WalkBuilder::new(path).standard_filters(false).hidden(true).build();
+    let may_define = |entry: DirEntry| entry.path_is_symlink() || is_yaml(entry.path()) || is_python(entry.path());
+    path.exists() && entries.any(|entry| entry.ok().is_none_or(may_define))
 }
 
 /// The folder that holds a file once links are resolved.
@@ -63,7 +102,15 @@ pub fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
 }
 
-fn is_hidden(path: &Path) -> bool {
+fn is_python(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "py" || ending == "zip")
+}
+
+fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+}
+
+pub fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use notify::{RecursiveMode, Watcher};
+use pitot_bus::Outage;
 use pitot_core::Name;
-use pitot_core::definition::{Problem, Severity};
+use pitot_core::definition::{DagFolder, Problem, Severity};
 use pitot_core::engine::{DefinedDag, Definitions};
 use pitot_dags::{Folder, Scan};
+use pitot_store::{Error, Store};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +26,8 @@ const SHORTEST_RESCAN: Duration = Duration::from_secs(2);
 const SLOW_FILE: Duration = Duration::from_secs(10);
 /// Unprompted scans take at most one part in this many of the time.
 const RESCAN_THRIFT: u32 = 1_000;
+/// How long new definitions wait for the store to take their data folders.
+const SAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Loaded {
@@ -83,10 +87,15 @@ pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::
     };
     let python =
         pitot_airflow::Reader::new(scheduler.airflow.clone(), scheduler.desk.clone(), changed.clone(), SLOW_FILE);
-    let mut follower = Follower::new(Folder::new(root)?.with_python(python), changed.clone());
+    let store = scheduler.store.clone();
+    let stored = Outage::retry_transient("read the data folders", Error::is_permanent, || store.dag_folder()).await;
+    let mut stored = stored.map_err(std::io::Error::other)?.unwrap_or_default();
+    let mut follower = Follower::new(Folder::new(root)?.remembering(&stored).with_python(python), changed.clone());
     let followed = follower.followed();
     // With no earlier definitions to keep, a failure here must stop the start.
     follower = follower.off_runtime(Follower::scan).await?;
+    save(&store, &follower.described, &mut stored).await;
+    follower.publish();
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         loop {
             if tokio::time::timeout(follower.rescan_after, changed.notified()).await.is_ok() {
@@ -95,13 +104,28 @@ pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::
             // It fails only when the runtime shuts down.
             let Ok(again) = follower.off_runtime(Follower::scan_despite_panics).await else { return };
             follower = again;
+            save(&store, &follower.described, &mut stored).await;
+            follower.publish();
         }
     }));
     Ok(followed)
 }
 
+/// Workers and triggerers must know the data folders before the definitions that claim them are in force. After a
+/// failure, the next scan tries again.
+async fn save(store: &Store, folder: &DagFolder, stored: &mut DagFolder) {
+    if *folder != *stored
+        && matches!(tokio::time::timeout(SAVE_TIMEOUT, store.set_dag_folder(folder)).await, Ok(Ok(())))
+    {
+        stored.clone_from(folder);
+    }
+}
+
 struct Follower {
     folder: Folder,
+    described: DagFolder,
+    /// What the latest scan has found, until it is published.
+    unpublished: Option<(Option<Loaded>, LastScan)>,
     watcher: Option<notify::RecommendedWatcher>,
     watched: BTreeSet<PathBuf>,
     changed: Arc<Notify>,
@@ -115,7 +139,7 @@ impl Follower {
     fn new(folder: Folder, changed: Arc<Notify>) -> Self {
         let signal = changed.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            // Tasks start in these folders, and what they write there is no reason to scan.
+            // Other files in these folders are no reason to scan.
             let may_define = |path: &PathBuf| {
                 path.extension()
                     .is_none_or(|ending| ["yaml", "yml", "sql", "json", "py"].iter().any(|known| ending == *known))
@@ -127,6 +151,8 @@ impl Follower {
         let watcher = watcher.inspect_err(|error| tracing::warn!("the DAG folder is only polled: {error}")).ok();
         Self {
             folder,
+            described: DagFolder::default(),
+            unpublished: None,
             watcher,
             watched: BTreeSet::new(),
             changed,
@@ -174,11 +200,19 @@ impl Follower {
             self.rescan_after = (began.elapsed() * RESCAN_THRIFT).clamp(SHORTEST_RESCAN, Duration::from_secs(60));
         }
         self.watch_folders();
-        if scan.changed || self.last_scan_panicked {
-            log_new_problems(&self.loaded.borrow().problems, &scan.problems);
-            self.loaded.send_replace(Arc::new(Loaded { definitions: definitions_of(&scan), problems: scan.problems }));
+        self.described.clone_from(&scan.folder);
+        let is_news = scan.changed || self.last_scan_panicked;
+        let loaded = is_news.then(|| Loaded { definitions: definitions_of(&scan), problems: scan.problems });
+        self.unpublished = Some((loaded, LastScan { began, loading: self.folder.loading() }));
+    }
+
+    fn publish(&mut self) {
+        let Some((loaded, last_scan)) = self.unpublished.take() else { return };
+        if let Some(loaded) = loaded {
+            log_new_problems(&self.loaded.borrow().problems, &loaded.problems);
+            self.loaded.send_replace(Arc::new(loaded));
         }
-        self.last_scan.send_replace(Some(LastScan { began, loading: self.folder.loading() }));
+        self.last_scan.send_replace(Some(last_scan));
     }
 
     fn watch_folders(&mut self) {
@@ -220,7 +254,7 @@ mod tests {
     struct PanicsAtAnyFile;
 
     impl PythonFiles for PanicsAtAnyFile {
-        fn refresh(&mut self, _: &Path, paths: Vec<PathBuf>) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>) {
+        fn refresh(&mut self, _: &Path, paths: Vec<PathBuf>, _: bool) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>) {
             assert_eq!(paths, Vec::<PathBuf>::new());
             Default::default()
         }
@@ -241,6 +275,7 @@ mod tests {
             Follower::new(Folder::new(root.path()).unwrap().with_python(PanicsAtAnyFile), Arc::default());
         let mut dags_and_problems = || {
             follower.scan_despite_panics();
+            follower.publish();
             let loaded = follower.loaded.borrow();
             (loaded.definitions.dags.len(), loaded.problems.len())
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pitot_core::Name;
-use pitot_core::definition::{Dag, Problem};
+use pitot_core::definition::{Dag, DagFolder, Problem};
 use pitot_core::engine::{Activity, Changes};
 use pitot_core::record::{DagRecord, DatasetRecord};
 
@@ -121,6 +121,17 @@ impl Store {
             listing.activity = Some(Activity { events: row.get()?, last_seq: row.get()?, last_at: row.get()? });
         }
         Ok(listings.into_iter().take(limit).collect())
+    }
+
+    /// `None` until a scheduler has read one.
+    pub async fn dag_folder(&self) -> Result<Option<DagFolder>> {
+        let sql = "SELECT value FROM meta WHERE name = 'dag_folder'";
+        Ok(self.database.read().await?.all(sql, params![], Row::json).await?.pop())
+    }
+
+    pub async fn set_dag_folder(&self, folder: &DagFolder) -> Result<()> {
+        let sql = "INSERT INTO meta VALUES ('dag_folder', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+        self.database.write_one(sql, params![json(folder)]).await.map(drop)
     }
 
     pub async fn problems(&self) -> Result<Vec<Problem>> {

@@ -125,6 +125,7 @@ async fn run(
     match result {
         Ok(outcome) => Some(outcome),
         Err(Halt::Failed(reason)) => Some(Outcome::Failed { reason }),
+        Err(Halt::Postponed(reason)) => Some(Outcome::Postponed { reason }),
         Err(Halt::Stopped) => if_stopped,
     }
 }

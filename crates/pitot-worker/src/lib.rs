@@ -11,6 +11,7 @@ mod process;
 mod roster;
 mod run_secrets;
 mod shift;
+mod work_folder;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -45,6 +46,8 @@ pub struct Worker {
     pub python: PathBuf,
     /// A private folder for temporary files. It is emptied at the start.
     pub scratch: PathBuf,
+    /// A private folder that lasts, in which tasks start.
+    pub work: PathBuf,
     /// How long running tasks may take to finish while it drains.
     pub grace: Duration,
     /// A program that calls [`reap`] when it is run as `own_exe reap LIFE`.

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::host::Host;
 use crate::process::{Guard, TERM_GRACE, marker};
 use crate::roster::Roster;
+use crate::work_folder::WorkFolders;
 use crate::{Worker, alerts, attempt, log};
 
 /// Reports wait while this many are unsent.
@@ -29,6 +30,7 @@ pub struct Shift {
     pub worker: Worker,
     pub id: Name,
     pub host: Host,
+    pub work_folders: WorkFolders,
     pub outbox: Outbox,
     pub logs: log::Writer,
     pub roster: Roster,
@@ -49,6 +51,7 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
     let shift = Arc::new(Shift {
         outbox: Outbox::new(worker.bus.clone(), OUTBOX_CAPACITY),
         logs: log::Writer::start(worker.store.clone()),
+        work_folders: WorkFolders::new(worker.store.clone(), std::path::absolute(&worker.work)?),
         worker,
         id,
         host,

@@ -4,7 +4,8 @@ timezone: Europe/Berlin
 tasks:
   # Stands in for an export: it writes as many orders as the day of the month.
   export:
-    bash: mkdir -p ../out && seq -f 'order %g' {{ logical_date.day }} > ../out/orders-{{ ds }}.txt
+    cwd: ..    # the project's folder, in place of Pitot's work folder
+    bash: mkdir -p out && seq -f 'order %g' {{ logical_date.day }} > out/orders-{{ ds }}.txt
   end: {after: export, empty: true}
 ---
 dag: report
@@ -16,6 +17,7 @@ tasks:
     timeout: 2h
   count:
     after: exported
+    cwd: ..
     bash: |
-      orders=$(grep -c order ../out/orders-{{ ds }}.txt)
-      echo "Orders on {{ ds }}: $orders" > ../out/report-{{ ds }}.txt
+      orders=$(grep -c order out/orders-{{ ds }}.txt)
+      echo "Orders on {{ ds }}: $orders" > out/report-{{ ds }}.txt

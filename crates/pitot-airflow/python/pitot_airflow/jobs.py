@@ -109,13 +109,24 @@ def enter(job: Json) -> None:
         [{**bundle, "kwargs": {"path": file["root"]}}]
     )
     os.environ.update(job.get("environment", {}))
-    os.chdir(file["root"])
+    os.chdir(working_folder(job))
     if file["root"] not in sys.path:
         sys.path.append(file["root"])
     task_runner.SUPERVISOR_COMMS = task_runner.CommsDecoder.connected()
     if file["source"] is not None:
         use_source(os.path.join(file["root"], file["path"]), file["source"])
     airflow2.begin(job)
+
+
+def working_folder(job: Json) -> str:
+    """Only the reading of a file happens in the DAG folder, since a file that is saved there would be loaded."""
+    if job["kind"] == "read":
+        return str(job["file"]["root"])
+    if job["kind"] == "triggers":
+        # It lies in the fork server's own folder, and goes with that.
+        os.makedirs(".triggers", exist_ok=True)
+        return ".triggers"
+    return str(job["environment"]["PWD"])
 
 
 def use_source(path: str, source: str) -> None:

@@ -37,6 +37,8 @@ struct Findings {
     problems: Vec<Problem>,
     /// Other tools' files.
     skipped: Vec<String>,
+    /// The watched and awaited folders and files within the DAG folder.
+    data: Vec<String>,
     catchup: Vec<CatchUp>,
     airflow: Vec<Translation>,
 }
@@ -53,7 +55,7 @@ struct CatchUp {
 impl Check {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
         let context = self.python.over(context, self.dags.or(self.dir));
-        let Scan { files, skipped, problems, .. } = scan(&context, context.settings.airflow()?).await?;
+        let Scan { files, skipped, data, problems, .. } = scan(&context, context.settings.airflow()?).await?;
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
         let dags = Vec::from_iter(files.iter().flat_map(|file| &file.dags).map(|(_, dag)| &**dag));
         let (datasets, warnings) = (files.iter().map(|file| file.datasets.len()).sum(), problems.len() - errors);
@@ -64,6 +66,7 @@ impl Check {
             warnings,
             problems,
             skipped,
+            data,
             catchup: catch_ups(&dags),
             airflow: translation::of(&files),
         };
@@ -88,6 +91,7 @@ fn catch_ups(dags: &[&Dag]) -> Vec<CatchUp> {
 fn describe(found: &Findings) -> String {
     let problems = found.problems.iter().map(|problem| format!("{problem}\n"));
     let skipped = found.skipped.iter().map(|path| format!("{path}: skipped, since it defines no DAG or dataset\n"));
+    let data = found.data.iter().map(|path| format!("{path}: watched or awaited, so it is data and is not loaded\n"));
     let catchup = found.catchup.iter().map(|CatchUp { dag, runs, or_more }| {
         format!(
             "{dag}: catchup makes {runs} runs{} from its start_date to now\n",
@@ -96,7 +100,15 @@ fn describe(found: &Findings) -> String {
     });
     let totals =
         [(found.dags, "DAG"), (found.datasets, "dataset"), (found.errors, "error"), (found.warnings, "warning")];
-    found.airflow.iter().map(ToString::to_string).chain(problems).chain(skipped).chain(catchup).collect::<String>()
+    found
+        .airflow
+        .iter()
+        .map(ToString::to_string)
+        .chain(problems)
+        .chain(skipped)
+        .chain(data)
+        .chain(catchup)
+        .collect::<String>()
         + &totals.map(|(number, noun)| count(number, noun)).join(", ")
 }
 

@@ -90,6 +90,7 @@ impl Run {
         let mut foundation =
             Foundation::lay(StateFolder::lock(&folder.path().join("state"))?, &settings, key.clone()).await?;
         foundation.airflow = airflow;
+        foundation.store.set_dag_folder(&scan.folder).await?;
         foundation.store.put_secrets(&borrowed.filter(|_| key.is_some()).unwrap_or_default()).await?;
         let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Fixed(definitions)).await?;
 

@@ -15,7 +15,7 @@ use crate::{JsonMap, Name};
 #[serde(default)]
 pub struct Dag {
     pub id: Name,
-    /// The absolute path of the defining file's folder, where processes start.
+    /// The absolute path of the defining file's folder.
     pub folder: PathBuf,
     pub description: Option<String>,
     pub owner: Option<String>,

@@ -27,6 +27,8 @@ type SideFile = (Input, Result<Rc<str>, Fault>);
 
 /// What reading one file gathers beside its definitions.
 pub struct Reader {
+    /// The DAG folder.
+    pub root: PathBuf,
     pub folder: PathBuf,
     pub report: Report,
     pub speller: Speller,
@@ -46,8 +48,9 @@ pub enum Language {
 }
 
 impl Reader {
-    pub fn new(folder: &Path, report: Report) -> Self {
+    pub fn new(root: &Path, folder: &Path, report: Report) -> Self {
         Self {
+            root: root.to_owned(),
             folder: folder.to_owned(),
             report,
             speller: Speller::default(),

@@ -4,6 +4,7 @@ use pitot_core::definition::{Match, ObjectWait};
 use pitot_core::pattern::{Exclusions, KeyPattern, split_s3_url};
 use pitot_core::text::Template;
 
+use crate::data::claim_in_yaml;
 use crate::read::{Field, Fields};
 use crate::report::Fault;
 
@@ -26,7 +27,11 @@ pub fn wait(fields: &Fields, key: &str, usual: Match, path: impl Fn(Field, Match
     }
 }
 
-pub fn path(field: Field, matching: Match) -> Option<Template> {
+pub fn local_path(field: Field, matching: Match) -> Option<Template> {
+    path(field, matching).inspect(|path| claim_in_yaml(field, &path.0, matching))
+}
+
+fn path(field: Field, matching: Match) -> Option<Template> {
     let path = field.template()?;
     check_written_part(field, &path.0, matching).map(|()| path)
 }

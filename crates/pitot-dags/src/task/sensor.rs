@@ -24,7 +24,7 @@ pub fn read(kind: Field) -> Option<Sensor> {
             Sensor::WaitS3 { conn: fields.optional("conn", Field::fixed_text), objects }
         }
         "wait_file" => {
-            Sensor::WaitFile(objects::wait(&kind.mapping_or("path", FILE), "path", Match::Glob, objects::path))
+            Sensor::WaitFile(objects::wait(&kind.mapping_or("path", FILE), "path", Match::Glob, objects::local_path))
         }
         "wait_hdfs" => {
             let fields = kind.mapping(HDFS);

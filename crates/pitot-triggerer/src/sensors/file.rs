@@ -5,14 +5,17 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use pitot_connect::Fault;
-use pitot_core::definition::{Dag, ObjectWait};
+use pitot_core::definition::{Dag, DagFolder, ObjectWait};
 use pitot_core::pattern::KeyPattern;
+use pitot_dags::{Places, is_settled_by_its_definition};
 
 use super::Rendering;
 use super::rendering::write_all;
+use crate::Services;
 use crate::objects::files::{self, File};
 use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
 use crate::objects::{folder_of, is_staged_file};
@@ -25,19 +28,42 @@ const NAMES_PER_WAIT: usize = 8;
 /// Waits checked by one blocking call.
 const CHUNK: usize = 16_384;
 
-pub struct Files;
+pub struct Files(pub Arc<Services>);
 
 pub struct Target {
     /// For its folder, which every wait of the DAG then shares.
     dag: Arc<Dag>,
     paths: Box<[KeyPattern]>,
     tests: Arc<Tests>,
+    /// Whether the paths are known to lie apart from the definitions.
+    is_vetted: AtomicBool,
 }
 
 impl Target {
     pub fn new(wait: &ObjectWait, rendering: &Rendering) -> Result<Self, Fault> {
         let (dag, paths) = (rendering.context.run.dag.clone(), rendering.patterns(&wait.paths, wait.matching)?);
-        Ok(Self { dag, paths, tests: Tests::render(wait, rendering)? })
+        let mut pairs = wait.paths.iter().zip(paths.iter());
+        let is_vetted = pairs.all(|(template, path)| is_settled_by_its_definition(&dag.folder, template, path));
+        Ok(Self { dag, paths, tests: Tests::render(wait, rendering)?, is_vetted: AtomicBool::new(is_vetted) })
+    }
+
+    fn is_vetted(&self) -> bool {
+        self.is_vetted.load(Ordering::Relaxed)
+    }
+
+    /// Fails if a file that lands where it looks would be loaded as a definition.
+    fn vet(&self, places: &mut Places) -> Result<(), Fault> {
+        if !self.is_vetted()
+            && let Some(path) = self.paths.iter().find(|path| places.is_reached_by(&self.dag.folder, path))
+        {
+            return Err(Fault::lasting(format!(
+                "{} lies where definitions are read, so a file that lands there could be loaded as a DAG; \
+                 begin the path with a folder that holds only data, such as inbox/",
+                self.dag.folder.join(path.source()).display()
+            )));
+        }
+        self.is_vetted.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     fn identity(&self) -> (&Path, &[KeyPattern], &Tests) {
@@ -115,11 +141,30 @@ impl Source for Files {
         let one_chunk = async |start: usize| {
             let places = start..round.len().min(start + CHUNK);
             let targets = Vec::from_iter(places.clone().map(|at| round.shared_target(at)));
-            let looking = async { Ok(crate::off_runtime(move || look_at_all(&targets)).await) };
+            let mut folder = None;
+            if !targets.iter().all(|target| target.is_vetted()) {
+                match self.0.store.dag_folder().await {
+                    Ok(stored) => folder = stored,
+                    Err(error) => {
+                        let fault = Fault::passing(error.to_string());
+                        round.tell(places.map(|at| (at, Observation::Fault(fault.clone()))));
+                        return;
+                    }
+                }
+            }
+            let looking = async { Ok(crate::off_runtime(move || vet_and_look(&targets, folder)).await) };
             round.tell(places.zip(round.endpoint().request(looking).await.unwrap_or_default()));
         };
         futures::stream::iter((0..round.len()).step_by(CHUNK)).for_each_concurrent(2, one_chunk).await;
     }
+}
+
+fn vet_and_look(targets: &[Arc<Target>], folder: Option<DagFolder>) -> Vec<Observation> {
+    let Some(mut places) = folder.as_ref().map(Places::of) else { return look_at_all(targets) };
+    let vet = |(target, seen): (&Arc<Target>, Observation)| {
+        target.vet(&mut places).map_or_else(Observation::Fault, |()| seen)
+    };
+    targets.iter().zip(look_at_all(targets)).map(vet).collect()
 }
 
 fn look_at_all(targets: &[Arc<Target>]) -> Vec<Observation> {

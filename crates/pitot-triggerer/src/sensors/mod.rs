@@ -46,7 +46,7 @@ impl Sensors {
         let sensors = Self {
             services: services.clone(),
             s3: Poller::start(s3::S3::new(services.clone()), services, resolver, loops),
-            file: Poller::start(file::Files, services, resolver, loops),
+            file: Poller::start(file::Files(services.clone()), services, resolver, loops),
             hdfs: Poller::start(hdfs::Hdfs(services.clone()), services, resolver, loops),
             sql: Poller::start(sql::Sql(services.clone()), services, resolver, loops),
             http: Poller::start(http::Http(services.clone()), services, resolver, loops),

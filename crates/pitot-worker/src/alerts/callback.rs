@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use pitot_airflow::{Instance, Observer};
 use pitot_connect::Fault;
 use pitot_core::record::{Attempt, Delivery, TaskContext, TaskState};
+use serde_json::json;
 
 use crate::log::CHUNK_BYTES;
 use crate::run_secrets::RunSecrets;
@@ -29,9 +30,13 @@ pub async fn run(shift: &Shift, delivery: &Delivery) -> Result<(), Fault> {
     let (worker, printed) = (&shift.worker, Printed::default());
     let vault = RunSecrets::load(worker, attempt.run).await.vault().clone();
     let context = vault.open_context(&context)?;
+    let dag = &context.run.dag;
+    let root = dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root);
+    let cwd = shift.work_folders.prepare(root).await.map_err(Fault::passing)?;
+    let environment = json!({"PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
     let desk = worker.desk.with_vault(vault.clone());
     let instance = Instance { airflow: &worker.airflow, desk: &desk, attempt, context: &context };
-    let outcome = instance.call_back(&delivery.alert, &printed).await;
+    let outcome = instance.call_back(&delivery.alert, environment, &printed).await;
     let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     if !text.is_empty() {
         let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, vault.mask(&text));

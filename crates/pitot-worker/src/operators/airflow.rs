@@ -10,6 +10,7 @@ use super::{Halt, Job, Result};
 use crate::log::{Log, Stream};
 use crate::process::marker::{MARKER, Wanted, marker};
 use crate::process::{Tree, to_pid};
+use crate::work_folder::check_readable;
 
 struct Watch<'a> {
     log: &'a Log,
@@ -31,10 +32,15 @@ impl Observer for Watch<'_> {
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let Job { shift, attempt, context, log, stop, .. } = *job;
     let (worker, marker) = (&shift.worker, marker(&shift.host.life, attempt));
+    let dag = &context.run.dag;
+    check_readable(&dag.folder).map_err(Halt::Postponed)?;
+    let cwd = job.work_folder(dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root)).await?;
+    let environment =
+        json!({MARKER: marker, "PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
     let desk = worker.desk.with_vault(job.vault.clone());
     let instance = Instance { airflow: &worker.airflow, desk: &desk, attempt, context };
     let watch = Watch { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
-    let mut running = Box::pin(instance.run(json!({MARKER: marker}), &watch));
+    let mut running = Box::pin(instance.run(environment, &watch));
     let outcome = stop.run_until_cancelled(&mut running).await;
     if let Some(pid) = watch.pid.get().filter(|_| outcome.is_none()) {
         let tree = Tree::new(Wanted::Marker(marker), to_pid(*pid));
@@ -47,5 +53,6 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     }
     drop(running);
     log.write(watch.stream.into_inner().unwrap_or_else(PoisonError::into_inner).finish(&[])).await;
+    job.deliver_data().await;
     Ok(outcome.ok_or(Halt::Stopped)??)
 }

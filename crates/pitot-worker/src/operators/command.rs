@@ -16,12 +16,12 @@ const INLINE_BYTES: usize = 96 * 1024;
 const BROKEN_COMMAND: [i32; 2] = [126, 127];
 
 pub async fn bash(job: &Job<'_>, script: &Template, process: &Process) -> Result<Outcome> {
-    let launch = Launch::prepare(job, process)?;
+    let launch = Launch::prepare(job, process).await?;
     launch.conclude(run_script(job, &launch, script).await?).await
 }
 
 pub async fn check(job: &Job<'_>, script: &Template, process: &Process) -> Result<Outcome> {
-    let launch = Launch::prepare(job, process)?;
+    let launch = Launch::prepare(job, process).await?;
     let exit = run_script(job, &launch, script).await?;
     let is_broken = exit.status.code().is_some_and(|code| BROKEN_COMMAND.contains(&code));
     if exit.status.success() || launch.skips(&exit) || is_broken {
@@ -31,7 +31,7 @@ pub async fn check(job: &Job<'_>, script: &Template, process: &Process) -> Resul
 }
 
 pub async fn exec(job: &Job<'_>, argv: &[Template], process: &Process) -> Result<Outcome> {
-    let launch = Launch::prepare(job, process)?;
+    let launch = Launch::prepare(job, process).await?;
     let argv = job.scope.command(argv, process)?;
     let (program, arguments) = argv.split_first().ok_or("exec names no program")?;
     let mut command = launch.command(&launch.find(program)?);

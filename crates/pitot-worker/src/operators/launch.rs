@@ -17,6 +17,7 @@ use super::scratch::ScratchFile;
 use super::{Halt, Job, Result};
 use crate::process::marker::marker;
 use crate::process::{Exit, Supervisor, file_limit, find_program};
+use crate::work_folder::check_readable;
 
 pub struct Launch<'a> {
     job: &'a Job<'a>,
@@ -29,13 +30,20 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub fn prepare(job: &'a Job, process: &'a Process) -> Result<Self> {
+    pub async fn prepare(job: &'a Job<'a>, process: &'a Process) -> Result<Self> {
         let folder = &job.context.run.dag.folder;
         let cwd = process.cwd.as_ref().map(|cwd| job.scope.text(cwd)).transpose()?;
         let new_folder =
             process.starts_in_a_new_folder.then(|| tempfile::tempdir_in(&job.shift.host.scratch)).transpose()?;
-        let folder = new_folder.as_ref().map_or(folder.as_path(), |new| new.path());
-        let cwd = cwd.map_or_else(|| folder.to_owned(), |cwd| folder.join(cwd));
+        let cwd = match (&new_folder, cwd) {
+            (Some(new), _) => new.path().to_owned(),
+            (None, None) => job.work_folder(folder).await?,
+            (None, Some(cwd)) if Path::new(&cwd).is_absolute() => PathBuf::from(cwd),
+            (None, Some(cwd)) => {
+                check_readable(folder).map_err(Halt::Postponed)?;
+                folder.join(cwd).components().collect()
+            }
+        };
         let mut env = Vec::new();
         for (name, template) in &process.env {
             env.push((name.as_str(), job.scope.text(template).map_err(|error| format!("env {name}: {error}"))?));
@@ -57,6 +65,7 @@ impl<'a> Launch<'a> {
         command.current_dir(&self.cwd).env_clear().envs(inherited).env("PWD", &self.cwd);
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
+        command.env("PITOT_DAG_FOLDER", &self.job.context.run.dag.folder);
         let (context, run) = (self.job.context, &self.job.context.run.run);
         let (try_number, date) = (context.instance.try_number.to_string(), isoformat(run.logical_date));
         let owner = context.task().owner.as_ref().or(context.run.dag.owner.as_ref());
@@ -79,6 +88,7 @@ impl<'a> Launch<'a> {
         let supervisor =
             Supervisor { marker: marker(&shift.host.life, attempt), groups: &shift.host.groups, log, stop };
         let ran = supervisor.run(file_limit::restore_for(command)).await;
+        self.job.deliver_data().await;
         let exit = ran.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)?;
         match file_limit::failure_to_start(&program, &exit) {
             Some(error) => Err(self.explain(&program, &error).into()),
@@ -91,6 +101,9 @@ impl<'a> Launch<'a> {
             ErrorKind::InvalidInput => "an argument or variable holds a NUL character".to_owned(),
             _ if !self.cwd.is_dir() => {
                 format!("the task's folder {} does not exist on this worker", self.cwd.display())
+            }
+            _ if self.cwd.join(".").metadata().is_err() => {
+                format!("the task's folder {} may not be entered", self.cwd.display())
             }
             ErrorKind::NotFound if program.exists() => "the interpreter on its #! line does not exist".to_owned(),
             ErrorKind::NotFound => "there is no such file".to_owned(),

@@ -14,6 +14,7 @@ mod trigger;
 mod when;
 
 use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use pitot_connect::Clients;
 use pitot_core::definition::{Action, Operator};
@@ -44,6 +45,8 @@ pub struct Job<'a> {
 #[derive(Debug, PartialEq)]
 pub enum Halt {
     Failed(String),
+    /// It has not begun, because this worker lacks something that may come back.
+    Postponed(String),
     Stopped,
 }
 
@@ -97,6 +100,19 @@ impl Job<'_> {
     /// For work that can simply be dropped, as a process cannot.
     async fn until_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.stop.run_until_cancelled(Box::pin(work)).await.unwrap_or(Err(Halt::Stopped))
+    }
+
+    /// Gives the work folder that stands in for `folder`.
+    async fn work_folder(&self, folder: &Path) -> Result<PathBuf> {
+        self.until_stopped(async { self.shift.work_folders.prepare(folder).await.map_err(Halt::Postponed) }).await
+    }
+
+    /// For when a process has ended.
+    async fn deliver_data(&self) {
+        let others_run = self.shift.roster.running().len() > 1;
+        if let Err(error) = self.shift.work_folders.deliver(others_run).await {
+            self.log.note(format!("A watched or awaited folder could not be moved to the DAG folder: {error}")).await;
+        }
     }
 
     async fn output_of(&self, work: impl Future<Output = Result<Value>>) -> Result<Outcome> {

@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 
 use super::launch::Launch;
 use super::scratch::ScratchFile;
-use super::{Job, Result};
+use super::{Halt, Job, Result};
 use crate::process::Exit;
+use crate::work_folder::check_readable;
 
 const RUNNER: &str = include_str!("python_runner.py");
 
 pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
+    check_readable(&job.context.run.dag.folder).map_err(Halt::Postponed)?;
     let file = job.context.run.dag.folder.join(&call.file);
     if !file.is_file() {
         return Err(format!("there is no Python file {}", file.display()).into());
@@ -24,8 +26,12 @@ pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
     }
     let request = json!({"file": file.to_string_lossy(), "function": call.function, "args": args, "kwargs": kwargs});
     let request = ScratchFile::holding(job, "call", &request.to_string())?;
-    let launch = Launch::prepare(job, &call.process)?;
+    let launch = Launch::prepare(job, &call.process).await?;
     let mut command = launch.command(job.shift.host.python.as_ref()?);
+    // Python 3.13 imports from the working folder before the runner's first line. The runner takes this away again.
+    if !command.as_std().get_envs().any(|(name, _)| name == "PYTHONSAFEPATH") {
+        command.env("PYTHONSAFEPATH", "pitot");
+    }
     // Unbuffered, so that the log is live. No bytecode, so that nothing is written into the DAG folder.
     command.args(["-u", "-B", "-c", RUNNER]).arg(request.path());
     let exit = launch.run(command).await?;

@@ -77,6 +77,8 @@ def report(error: Exception) -> None:
 
 
 def main() -> None:
+    if os.environ.get("PYTHONSAFEPATH") == "pitot":
+        del os.environ["PYTHONSAFEPATH"]
     output_path = os.environ["PITOT_OUTPUT"]
     # As in Airflow, INFO reaches the task's log. No handler is added, so the file's own basicConfig still works.
     logging.root.setLevel(logging.INFO)

@@ -2,6 +2,7 @@
 
 mod airflow2;
 mod callbacks;
+mod data;
 mod examples;
 mod loading;
 mod masking;

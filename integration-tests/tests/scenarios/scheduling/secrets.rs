@@ -28,6 +28,10 @@ pub fn assert_clean(place: &str, content: &str) {
 
 pub fn assert_folder_is_clean(folder: &Path) {
     for path in fs::read_dir(folder).expect("read a folder").map(|entry| entry.expect("an entry").path()) {
+        // The work folder's links lead to the scenario's own files.
+        if path.is_symlink() {
+            continue;
+        }
         match path.is_dir() {
             true => assert_folder_is_clean(&path),
             false => {

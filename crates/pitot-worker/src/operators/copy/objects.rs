@@ -37,7 +37,7 @@ pub async fn copy(
             let (url, before) = (format!("s3://{}/{}", bucket.name(), object.key), loader.added);
             load(&bucket, &object, layout, &mut json, loader).await.map_err(|halt| match halt {
                 Halt::Failed(cause) => Halt::Failed(format!("{url}: {cause}")),
-                Halt::Stopped => Halt::Stopped,
+                other => other,
             })?;
             job.log.note(format!("Rows read from {url}: {}", loader.added - before)).await;
             count += 1;

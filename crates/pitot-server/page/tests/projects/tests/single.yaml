@@ -40,7 +40,7 @@ tasks:
 ---
 dag: chatty
 tasks:
-  talk: { bash: "echo début; until test -e chatty-on; do sleep 0.05; done; echo fin; sleep 600" }
+  talk: { bash: "echo début; until test -e $PITOT_DAG_FOLDER/chatty-on; do sleep 0.05; done; echo fin; sleep 600" }
 ---
 dag: verbose
 tasks:

@@ -1,0 +1,15 @@
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+/// What the scheduler has learned about the DAG folder, for its next start and for the other roles.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DagFolder {
+    /// Its absolute path.
+    pub root: String,
+    /// The folders and files that are, or were, watched or awaited. Those below `root` are relative to it.
+    pub data: BTreeSet<String>,
+    /// The files below `root` that definitions were made from, apart from SQL files and Python modules.
+    pub side_files: BTreeSet<String>,
+}

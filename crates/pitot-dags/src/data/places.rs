@@ -1,0 +1,49 @@
+//! Tells the other roles where a file would be loaded as a definition.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use pitot_core::definition::DagFolder;
+use pitot_core::pattern::KeyPattern;
+
+use super::DataFolders;
+use super::claim::{folder_of, reaches};
+use crate::links::Links;
+use crate::walk;
+
+/// The DAG folder as of one moment. Everything here blocks.
+pub struct Places {
+    root: PathBuf,
+    data: DataFolders,
+    /// The folders that definitions are read from, without links.
+    walked: HashSet<PathBuf>,
+    links: Links,
+}
+
+impl Places {
+    pub fn of(folder: &DagFolder) -> Self {
+        let root = Path::new(&folder.root);
+        let mut links = Links::default();
+        let data = DataFolders::named(root, &folder.data);
+        let walked = walk::list(root, &data).walked.iter().map(|folder| links.resolve(folder)).collect();
+        Self { root: links.resolve(root), data, walked, links }
+    }
+
+    /// Whether definitions are read from `folder`, or would be once it is made.
+    pub fn is_read(&mut self, folder: &Path) -> bool {
+        let real = self.links.resolve(folder);
+        let nearest = real.ancestors().find(|path| walk::is_hidden(path) || path.exists());
+        !self.data.cover(&real) && nearest.is_some_and(|path| self.walked.contains(path))
+    }
+
+    /// Whether `pattern`, which starts at `home`, seeks files where definitions are read.
+    pub fn is_reached_by(&mut self, home: &Path, pattern: &KeyPattern) -> bool {
+        let folder = self.links.resolve(&home.join(folder_of(&pattern.prefix())));
+        match pattern.literal().map(|name| self.links.resolve(&home.join(&*name))) {
+            Some(named) if self.data.cover(&named) => false,
+            Some(named) if named.is_dir() => self.is_read(&named) || self.root.starts_with(&named),
+            Some(_) => self.is_read(&folder),
+            None => self.is_read(&folder) || reaches(pattern, &folder, &self.root),
+        }
+    }
+}

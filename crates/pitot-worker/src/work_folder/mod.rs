@@ -1,0 +1,74 @@
+//! Where tasks start: a lasting stand-in for the DAG folder, so that nothing they save there becomes code.
+
+mod entry;
+mod mirror;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use pitot_core::definition::DagFolder;
+use pitot_store::Store;
+use tokio::sync::Mutex;
+
+use self::mirror::Mirror;
+
+pub struct WorkFolders {
+    store: Store,
+    home: PathBuf,
+    /// By the path of the DAG folder. There is more than one only while runs from an earlier DAG folder go on.
+    mirrors: Arc<Mutex<HashMap<PathBuf, Mirror>>>,
+}
+
+impl WorkFolders {
+    pub fn new(store: Store, home: PathBuf) -> Self {
+        Self { store, home, mirrors: Arc::default() }
+    }
+
+    /// Brings the stand-in for `folder` up to date, and gives its path. An error says what to wait for.
+    pub async fn prepare(&self, folder: &Path) -> Result<PathBuf, String> {
+        let asked_at = Instant::now();
+        check_readable(folder)?;
+        let mut mirrors = self.mirrors.clone().lock_owned().await;
+        // Tasks that start together share one update.
+        for mirror in mirrors.values() {
+            if mirror.is_as_new_as(asked_at)
+                && let Some(path) = mirror.stand_in(folder)
+            {
+                return Ok(path);
+            }
+        }
+        let began = Instant::now();
+        let known = self.store.dag_folder().await.map_err(|error| error.to_string())?;
+        let known = known.filter(|known| folder.starts_with(&known.root));
+        let known = known.unwrap_or_else(|| DagFolder { root: folder.display().to_string(), ..DagFolder::default() });
+        let home = self.home.clone();
+        let folder = folder.to_owned();
+        let updating = tokio::task::spawn_blocking(move || {
+            let mirror = mirrors.entry(PathBuf::from(&known.root)).or_insert_with(|| Mirror::new(&home, &known.root));
+            let updated = mirror.update(known, began);
+            updated.map_err(|error| format!("cannot prepare the work folder in {}: {error}", home.display()))?;
+            mirror.stand_in(&folder).ok_or_else(|| format!("{} has no work folder", folder.display()))
+        });
+        updating.await.map_err(|error| error.to_string())?
+    }
+
+    /// Moves the watched and awaited folders that tasks have made to the DAG folder, where they are sought. A move to
+    /// another file system would cut off a file that is being written, so it waits until no other task runs.
+    pub async fn deliver(&self, others_run: bool) -> io::Result<()> {
+        let mut mirrors = self.mirrors.clone().lock_owned().await;
+        if !mirrors.values().any(Mirror::may_have_deliveries) {
+            return Ok(());
+        }
+        tokio::task::spawn_blocking(move || mirrors.values_mut().try_for_each(|mirror| mirror.deliver(others_run)))
+            .await?
+    }
+}
+
+/// Fails unless the folder of a DAG's file can be entered and listed.
+pub fn check_readable(folder: &Path) -> Result<(), String> {
+    let opened = std::fs::read_dir(folder.join("."));
+    opened.map(drop).map_err(|error| format!("the worker cannot read the DAG's folder {}: {error}", folder.display()))
+}
