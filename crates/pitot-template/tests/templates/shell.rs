@@ -61,7 +61,7 @@ const PLACES: &[(&str, &str)] = &[
     ("for x in § '§'; do show \"$x\"; done; if ! false; then (show §); fi", "<§><§><§>"),
     ("show \"$(case § in (x§) ;; a§|§) show '§';; esac)\" '§'", "<<§>><§>"),
     ("[[ § == § && -n x§ && x§ =~ ^(x|y)§$ ]] && [ x§ = \"x§\" ] && show §", "<§>"),
-    ("show $((1 << 2)) § $( (show 1) ) '§'; ((1 < 2)) && show §", "<4><§><<1>><§><§>"),
+    ("show $((1 << 2)) § \"$( (show 1) )\" '§'; ((1 < 2)) && show §", "<4><§><<1>><§><§>"),
     ("cat <(show §) 2>&1 | cat > out; cat < out; n=$(show § | wc -l); show $((n * 0))", "<§><0>"),
     ("env A=§ bash -c 'printf \"<%s>\" \"$A\" \"$1\"' _ §", "<§><§>"),
     ("timeout 9 bash show §; nice -n 1 env -u X sh ./show §; command printf '<%s>' §", "<§><§><§>"),

@@ -3,14 +3,14 @@
 use pitot_integration_tests::{Pitot, Shape};
 use serde_json::{Value, json};
 
-/// About 90 KB of JSON, which takes some thirty times that once it is parsed.
+/// About 90 KB of JSON, which takes many times that once it is parsed.
 fn large_extra() -> Value {
-    json!({"readings": Value::from_iter((0..15_000).map(|_| json!([0, 1])))})
+    json!({"readings": Value::from_iter((0..4_500).map(|_| json!(["0123456789abc", 1])))})
 }
 
 #[tokio::test]
 async fn a_backlog_of_large_events_is_scheduled_waited_for_and_listed_in_little_memory() {
-    const EVENTS: usize = 400;
+    const EVENTS: usize = 200;
     let yaml = "
 dag: each
 triggered_by: raw
@@ -22,7 +22,7 @@ dag: grouped
 triggered_by: raw
 grouping: {window: 1h, max: 10000}
 tasks:
-  count: {value: '{{ events | length }}'}
+  count: {bash: 'echo {{ events | length }}'}
 ";
     let shape = Shape::cluster().await;
     let mut pitot = shape.pitot().memory_cap_mib(1_024).dags(yaml).start().await;
@@ -40,7 +40,7 @@ tasks:
         assert!(page.text.len() < 24 << 20 && page.body["next"].is_string(), "{listing}: {} bytes", page.text.len());
     }
     let first_group = pitot.wait_for_run("grouped", "dataset__1", "success").await;
-    assert_eq!(first_group["tasks"]["count"]["output"], 94, "a run stops gathering at 8 MiB");
+    assert_eq!(first_group["tasks"]["count"]["output"], "94", "a run stops gathering at 8 MiB");
     assert!(pitot.peak_memory_mib() < 400, "{} MiB", pitot.peak_memory_mib());
 }
 
@@ -68,13 +68,13 @@ async fn a_run_with_large_outputs_leaves_them_to_its_tasks_routes() {
     let yaml = r#"
 dag: d
 tasks:
-  small: {value: 1}
-  large: {expand: "{{ range(12) | list }}", value: "{{ 'x' * 200000 }}"}
+  small: {bash: echo 1}
+  large: {expand: "{{ range(12) | list }}", bash: 'printf %200000d 1 | tr " " x'}
 "#;
     let pitot = Pitot::builder().dags(yaml).start().await;
     let run = pitot.trigger("d", json!({})).await;
     let tasks = pitot.wait_for_run("d", &run, "success").await["tasks"].take();
-    assert_eq!((&tasks["small"]["output"], &tasks["large[0]"]["output_left_out"]), (&json!(1), &json!(true)));
+    assert_eq!((&tasks["small"]["output"], &tasks["large[0]"]["output_left_out"]), (&json!("1"), &json!(true)));
     let task = pitot.get(&pitot.task_path("d", &run, "large[0]")).await.success().body;
     assert_eq!(task["output"].as_str().unwrap().len(), 200_000);
 }

@@ -83,18 +83,20 @@ async fn clearing_reruns_the_chosen_tasks_and_keeps_their_history(shape: Shape) 
 }
 
 #[tokio::test]
-async fn a_cleared_run_keeps_its_version_unless_asked() {
+async fn a_cleared_run_takes_the_latest_version_unless_told_not_to() {
     let version = |word: &str| format!("dag: d\ndescription: {word}\ntasks:\n  t:\n    bash: echo {word} >> $ROOT/out");
     let pitot = Pitot::builder().dags(&version("old")).start().await;
     pitot.run_once("d").await;
     pitot.write("dags/main.yaml", &version("mended"));
     pitot.wait_until_says("dags show d", "mended").await;
 
-    for command in ["runs clear d latest", "runs clear d latest --latest-version"] {
+    for command in
+        ["runs clear d latest --latest-version=false", "runs clear d latest", "runs clear d latest --latest-version"]
+    {
         pitot.says(command).await;
         pitot.ended("d", "r").await;
     }
-    assert_eq!(pitot.lines("out"), ["old", "old", "mended"]);
+    assert_eq!(pitot.lines("out"), ["old", "old", "mended", "mended"]);
 }
 
 async fn the_result_of_a_wait_that_was_cleared_is_ignored(shape: Shape) {

@@ -40,7 +40,7 @@ async fn answers_as_psql(pitot: &Pitot, urls: &[String], query: &str) -> Vec<Str
 
 /// The log of a Pitot that must refuse to start.
 async fn refusal(builder: PitotBuilder) -> String {
-    let mut pitot = builder.build();
+    let mut pitot = builder.port(pitot_integration_tests::Port::reserve()).build();
     pitot.launch();
     assert_eq!(pitot.wait_for_exit().await.code(), Some(1));
     pitot.log()

@@ -130,7 +130,9 @@ impl<'a> Run<'a> {
                 let verdict = match waits.get(id) {
                     _ if task["state"] == "success" => "met",
                     _ if has_ended(task) => text(&task["note"]),
-                    Some(wait) if wait["checked_at"].is_string() => wait["error"].as_str().unwrap_or("unmet"),
+                    // A check that has been answered with neither is met, and its result is on its way.
+                    Some(wait) if wait["error"].is_string() => text(&wait["error"]),
+                    Some(wait) if wait["checked_at"].is_string() && wait["last_seen"].is_string() => "unmet",
                     _ => return Err(format!("{id} is {task}")),
                 };
                 Ok((id.clone(), verdict.to_owned()))
