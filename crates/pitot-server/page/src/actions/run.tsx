@@ -16,7 +16,7 @@ export function ClearDialog({ run, task }: Props) {
     upstream: false,
     downstream: Boolean(task),
     only_failed: !task && run.state === "failed",
-    latest_version: false,
+    latest_version: true,
   });
   const request = (dry_run: boolean) =>
     body(
@@ -32,7 +32,7 @@ export function ClearDialog({ run, task }: Props) {
         {task && <Check label="Upstream too" {...bind("upstream")} />}
         {task && <Check label="Downstream too" {...bind("downstream")} />}
         <Check label="Only failed tasks" {...bind("only_failed")} />
-        {run.ended_at && <Check label="Use the latest version" {...bind("latest_version")} />}
+        <Check label="Use the latest version" {...bind("latest_version")} />
       </div>
     </PreviewDialog>
   );

@@ -39,9 +39,9 @@ export function FateLine({ fate }: { fate: Fate }) {
       <strong>
         <DagLink dag={fate.dag} />
       </strong>
-      {fate.fate === "claimed" ? (
+      {fate.fate === "claimed" || fate.fate === "met" ? (
         <>
-          <span class="muted">claimed by</span>
+          <span class="muted">{fate.fate === "claimed" ? "claimed by" : `met ${fate.task ?? "requires"} in`}</span>
           <RunLink dag={fate.dag} run_id={fate.run_id} />
           <State state={fate.state} />
         </>

@@ -23,7 +23,7 @@ const Path = ({ event }: { event: LedgerEntry }) => (
     <ul>
       {event.fates.length === 0 && <li class="step muted">No DAG took it</li>}
       {event.fates.map((fate) => (
-        <li key={fate.dag} class="step spread">
+        <li key={JSON.stringify(fate)} class="step spread">
           <FateLine fate={fate} />
           {fate.fate === "pending" && (
             <Action kind="small" act={() => <DiscardDialog dag={fate.dag} seq={event.seq} />}>

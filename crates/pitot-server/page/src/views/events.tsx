@@ -21,7 +21,7 @@ const Fates = ({ event: { seq, fates }, first }: { event: LedgerEntry; first?: s
       .toSorted((a, b) => Number(b.dag === first) - Number(a.dag === first))
       .slice(0, FATES_SHOWN)
       .map((fate) => (
-        <FateLine key={fate.dag} fate={fate} />
+        <FateLine key={JSON.stringify(fate)} fate={fate} />
       ))}
     {fates.length > FATES_SHOWN && <a href={to.event(seq)}>and {number(fates.length - FATES_SHOWN)} more</a>}
   </div>

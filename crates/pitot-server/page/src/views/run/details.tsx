@@ -1,6 +1,6 @@
 import type { Run } from "../../api/types";
 import { number } from "../../format";
-import { href } from "../../router";
+import { href, to } from "../../router";
 import { Card, Facts, Note, valueIfAny } from "../../ui/layout";
 import { Table } from "../../ui/table";
 import { LogicalDate, Time } from "../../ui/time";
@@ -29,14 +29,30 @@ export const Details = ({ run }: { run: Run }) => (
   />
 );
 
-export const Causes = ({ run: { events } }: { run: Run }) =>
+export const Causes = ({ run: { events, event_count } }: { run: Run }) =>
   events.length === 0 ? null : (
     <Card title="Caused by">
       <Table rows={events.slice(0, EVENTS_SHOWN)} id={({ seq }) => seq} columns={EVENT_COLUMNS} />
-      {events.length > EVENTS_SHOWN && (
+      {event_count > EVENTS_SHOWN && (
         <Note>
-          The first {EVENTS_SHOWN} of {number(events.length)} events.
+          The first {EVENTS_SHOWN} of {number(event_count)} events.
         </Note>
       )}
+    </Card>
+  );
+
+export const NeedsMet = ({ run: { needs_met } }: { run: Run }) =>
+  !needs_met?.length ? null : (
+    <Card title="Waited for">
+      <Table
+        rows={needs_met.slice(0, EVENTS_SHOWN)}
+        id={(_, index) => index}
+        columns={[
+          ["Event", ({ seq, id }) => <a href={to.event(seq)}>{id}</a>],
+          ["Dataset", ({ dataset }) => <a href={to.dataset(dataset)}>{dataset}</a>],
+          ["Partition", ({ partition }) => partition],
+          ["Met", ({ task }) => task ?? "requires"],
+        ]}
+      />
     </Card>
   );
