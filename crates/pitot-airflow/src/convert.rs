@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pitot_connect::Vault;
-use pitot_core::definition::{Action, AirflowFile, AirflowOperator, Dag, Operator, Problem, Severity, Task};
-use pitot_core::text::{JsonTemplate, Template, check_name};
-use pitot_core::timetable::Timetable;
-use pitot_core::{JsonMap, Name, limits};
 use pitot_dags::{File, PythonFile};
+use pitot_model::definition::{Action, AirflowFile, AirflowOperator, Dag, Operator, Problem, Severity, Task};
+use pitot_model::text::{JsonTemplate, Template, check_name};
+use pitot_model::timetable::Timetable;
+use pitot_model::{JsonMap, Name, limits};
 use serde::Deserialize;
 use serde_json::Value;
 

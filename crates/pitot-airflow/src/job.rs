@@ -1,6 +1,6 @@
 //! One fork, from its order to its end. Dropping it kills the fork.
 
-use pitot_core::definition::AirflowFile;
+use pitot_model::definition::AirflowFile;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -8,8 +8,8 @@ use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::desk::Ask;
-use crate::{Airflow, Desk};
+use crate::task_api::TaskRequest;
+use crate::{Airflow, TaskApi};
 
 pub(crate) struct Job {
     lines: Lines<BufReader<OwnedReadHalf>>,
@@ -30,7 +30,7 @@ pub trait Observer: Sync {
 enum Message {
     Started(u32),
     Log(String),
-    Ask(Ask),
+    TaskRequest(TaskRequest),
     Report(Value),
     Ended(i32),
 }
@@ -64,14 +64,18 @@ impl Job {
     }
 
     /// Answers its questions until it reports something, or ends. Not safe to cancel and call again.
-    pub async fn next_report(&mut self, desk: &Desk, observer: &impl Observer) -> Result<Result<Value, Exit>, String> {
+    pub async fn next_report(
+        &mut self,
+        task_api: &TaskApi,
+        observer: &impl Observer,
+    ) -> Result<Result<Value, Exit>, String> {
         while let Ok(Some(line)) = self.lines.next_line().await {
-            match pitot_core::json::parse(&line)
+            match pitot_model::json::parse(&line)
                 .map_err(|error| format!("Python said something unreadable: {error}"))?
             {
                 Message::Started(pid) => observer.started(pid),
                 Message::Log(text) => observer.printed(text).await,
-                Message::Ask(ask) => _ = self.orders.send(json!({"answer": desk.answer(ask).await?})),
+                Message::TaskRequest(ask) => _ = self.orders.send(json!({"answer": task_api.answer(ask).await?})),
                 Message::Report(report) => return Ok(Ok(report)),
                 Message::Ended(code) => return Ok(Err(Exit(Some(code)))),
             }
@@ -80,10 +84,10 @@ impl Job {
     }
 
     /// Gives all of its reports, merged.
-    pub async fn finish(mut self, desk: &Desk, observer: &impl Observer) -> Result<(Value, Exit), String> {
+    pub async fn finish(mut self, task_api: &TaskApi, observer: &impl Observer) -> Result<(Value, Exit), String> {
         let mut reports = serde_json::Map::new();
         loop {
-            match self.next_report(desk, observer).await? {
+            match self.next_report(task_api, observer).await? {
                 Ok(Value::Object(report)) => reports.extend(report),
                 Ok(_) => {}
                 Err(exit) => return Ok((reports.into(), exit)),
@@ -93,7 +97,7 @@ impl Job {
 }
 
 /// For output that belongs in no task's log.
-pub(crate) struct DebugLog<'a>(pub &'a Desk);
+pub(crate) struct DebugLog<'a>(pub &'a TaskApi);
 
 impl Observer for DebugLog<'_> {
     async fn printed(&self, text: String) {

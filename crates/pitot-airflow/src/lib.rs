@@ -4,19 +4,19 @@
 //! Pitot in lines of JSON. All knowledge of Airflow's own protocol and classes is in `python/`.
 
 mod convert;
-mod desk;
 mod discovery;
 mod forks;
 mod job;
 mod pause;
 mod reading;
 mod task;
+mod task_api;
 mod triggers;
 
-pub use desk::Desk;
 pub use forks::Airflow;
 pub use job::Observer;
 pub use pause::Deferral;
 pub use reading::Reader;
 pub use task::Instance;
+pub use task_api::TaskApi;
 pub use triggers::Triggers;

@@ -6,20 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use pitot_core::definition::AirflowFile;
-use pitot_core::record::SecretKind;
-use pitot_core::time::{self, Time};
 use pitot_dags::{Input, PythonFile, PythonFiles};
+use pitot_model::definition::AirflowFile;
+use pitot_model::record::SecretKind;
+use pitot_model::time::{self, Time};
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::AbortHandle;
 
 use crate::convert::{self, Described};
-use crate::desk::Consulted;
 use crate::discovery::{OldIgnores, imports_airflow, is_zip, may_define_dags};
 use crate::job::{DebugLog, Job};
-use crate::{Airflow, Desk, task};
+use crate::task_api::Consulted;
+use crate::{Airflow, TaskApi, task};
 
 /// Airflow gives up on a file after 30 s, with a traceback. This is for one that does not let it.
 const HARD_TIMEOUT: Duration = Duration::from_secs(300);
@@ -30,11 +30,11 @@ const REREAD: Duration = Duration::from_secs(60);
 
 pub struct Reader {
     airflow: Arc<Airflow>,
-    desk: Desk,
+    task_api: TaskApi,
     runtime: Handle,
     turns: Arc<Semaphore>,
     files: BTreeMap<PathBuf, Known>,
-    news: (mpsc::Sender<News>, mpsc::Receiver<News>),
+    news: (mpsc::Sender<LoadProgress>, mpsc::Receiver<LoadProgress>),
     finished: Arc<Notify>,
     /// How long the first scan waits for the next file that is still being read. Later scans do not wait.
     patience: Duration,
@@ -50,7 +50,7 @@ struct Known {
     reading: Option<(Time, AbortHandle)>,
 }
 
-enum News {
+enum LoadProgress {
     Begun,
     Read { path: PathBuf, began: Time, reading: Box<Reading> },
 }
@@ -65,16 +65,16 @@ struct Reading {
 
 impl Reader {
     /// Must be made within a runtime. `finished` is woken whenever a further scan would find something new.
-    pub fn new(airflow: Arc<Airflow>, desk: Desk, finished: Arc<Notify>, patience: Duration) -> Self {
+    pub fn new(airflow: Arc<Airflow>, task_api: TaskApi, finished: Arc<Notify>, patience: Duration) -> Self {
         let turns = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
         let (runtime, files, news) = (Handle::current(), BTreeMap::new(), mpsc::channel());
-        Self { airflow, desk, runtime, turns, files, news, finished, patience }
+        Self { airflow, task_api, runtime, turns, files, news, finished, patience }
     }
 
     fn is_current(&self, known: &mut Known) -> bool {
         let inputs = if known.reading.is_some() { &mut known.inputs[..1] } else { &mut known.inputs };
         let is_due = known.read_again_at.is_some_and(|at| at <= Instant::now())
-            || known.consulted.iter().any(|earlier| self.desk.has_changed(earlier));
+            || known.consulted.iter().any(|earlier| self.task_api.has_changed(earlier));
         inputs.iter_mut().all(Input::is_unchanged) && (known.reading.is_some() || !is_due)
     }
 
@@ -104,14 +104,14 @@ impl Reader {
             source,
             assume_airflow_2: self.airflow.assume_airflow_2,
         };
-        let (airflow, desk, turns) = (self.airflow.clone(), self.desk.noting(), self.turns.clone());
+        let (airflow, task_api, turns) = (self.airflow.clone(), self.task_api.noting(), self.turns.clone());
         let (news, finished, path, began) = (self.news.0.clone(), self.finished.clone(), path.to_owned(), time::now());
         let task = self.runtime.spawn(async move {
             let turn = turns.acquire().await;
             let reading = match Job::start(&airflow, "read", &file, json!({})).await {
                 Ok(job) => {
-                    _ = news.send(News::Begun);
-                    let mut reading = std::pin::pin!(read(job, &desk, file));
+                    _ = news.send(LoadProgress::Begun);
+                    let mut reading = std::pin::pin!(read(job, &task_api, file));
                     match tokio::time::timeout(TURN, &mut reading).await {
                         Ok(reading) => reading,
                         Err(_) => (drop(turn), reading.await).1,
@@ -122,15 +122,15 @@ impl Reader {
                     Reading { file, may_change: needs_airflow, ..Reading::default() }
                 }
             };
-            _ = news.send(News::Read { path, began, reading: Box::new(reading) });
+            _ = news.send(LoadProgress::Read { path, began, reading: Box::new(reading) });
             finished.notify_one();
         });
         known.reading = Some((began, task.abort_handle()));
         known
     }
 
-    fn take(&mut self, news: News) {
-        let News::Read { path, began, reading } = news else { return };
+    fn take(&mut self, news: LoadProgress) {
+        let LoadProgress::Read { path, began, reading } = news else { return };
         let Some(known) = self.files.get_mut(&path) else { return };
         if known.reading.take_if(|(latest, _)| *latest == began).is_none() {
             return;
@@ -152,7 +152,7 @@ impl Reader {
         while !unread.is_empty()
             && let Ok(news) = self.news.1.recv_timeout(wait)
         {
-            if let News::Read { path, .. } = &news {
+            if let LoadProgress::Read { path, .. } = &news {
                 unread.remove(path);
             }
             self.take(news);
@@ -197,14 +197,14 @@ impl Drop for Known {
     }
 }
 
-async fn read(mut job: Job, desk: &Desk, file: AirflowFile) -> Reading {
+async fn read(mut job: Job, task_api: &TaskApi, file: AirflowFile) -> Reading {
     let mut uses_a_connection = false;
     let described = tokio::time::timeout(HARD_TIMEOUT, async {
         let mut reports = json!({});
         loop {
-            match job.next_report(desk, &DebugLog(desk)).await? {
+            match job.next_report(task_api, &DebugLog(task_api)).await? {
                 Ok(report) if report.get("loading").is_some() => {
-                    uses_a_connection = desk.consulted().iter().any(|one| one.kind == SecretKind::Connection);
+                    uses_a_connection = task_api.consulted().iter().any(|one| one.kind == SecretKind::Connection);
                 }
                 Ok(mut report) if report.get("file").is_some() => {
                     return serde_json::from_value::<Described>(report["file"].take())
@@ -216,16 +216,16 @@ async fn read(mut job: Job, desk: &Desk, file: AirflowFile) -> Reading {
         }
     });
     let described = described.await.unwrap_or_else(|_| Err(format!("it was not loaded within {HARD_TIMEOUT:?}")));
-    let consulted = desk.consulted();
+    let consulted = task_api.consulted();
     match described {
         Ok(mut described) => Reading {
             inputs: std::mem::take(&mut described.inputs),
             may_change: uses_a_connection || described.reaches_out || !described.errors.is_empty(),
-            file: convert::file(described, file, &desk.vault),
+            file: convert::file(described, file, &task_api.vault),
             consulted,
         },
         Err(cause) => {
-            let file = Some(convert::broken(file.path, &desk.vault.mask(&cause)));
+            let file = Some(convert::broken(file.path, &task_api.vault.mask(&cause)));
             Reading { file, consulted, may_change: true, inputs: Vec::new() }
         }
     }

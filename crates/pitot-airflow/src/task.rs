@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use pitot_core::definition::AirflowFile;
-use pitot_core::record::{Alert, AlertKind, Attempt, Emission, Outcome, Success, TaskContext};
-use pitot_core::text::check_json;
-use pitot_core::time::Time;
-use pitot_core::{JsonMap, Name, limits};
+use pitot_model::definition::AirflowFile;
+use pitot_model::record::{Alert, AlertKind, Attempt, Emission, Outcome, Success, TaskContext};
+use pitot_model::text::check_json;
+use pitot_model::time::Time;
+use pitot_model::{JsonMap, Name, limits};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::job::{Exit, Job};
 use crate::pause::Pause;
-use crate::{Airflow, Deferral, Desk, Observer};
+use crate::{Airflow, Deferral, Observer, TaskApi};
 
 pub struct Instance<'a> {
     pub airflow: &'a Airflow,
-    pub desk: &'a Desk,
+    pub task_api: &'a TaskApi,
     pub attempt: Attempt,
     pub context: &'a TaskContext,
 }
@@ -141,8 +141,9 @@ impl Instance<'_> {
         if let (Value::Object(order), Value::Object(details)) = (&mut order, details) {
             order.extend(details);
         }
-        let desk = self.desk.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index);
-        Job::start(self.airflow, kind, self.file()?, order).await?.finish(&desk, observer).await
+        let task_api =
+            self.task_api.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index);
+        Job::start(self.airflow, kind, self.file()?, order).await?.finish(&task_api, observer).await
     }
 
     pub(crate) fn file(&self) -> Result<&AirflowFile, String> {

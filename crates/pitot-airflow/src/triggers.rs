@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use pitot_core::definition::AirflowFile;
-use pitot_core::time;
+use pitot_model::definition::AirflowFile;
+use pitot_model::time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use crate::job::{DebugLog, Job};
 use crate::pause::Pause;
-use crate::{Airflow, Deferral, Desk, Instance};
+use crate::{Airflow, Deferral, Instance, TaskApi};
 
 /// A process reports every second, from a thread that only a frozen interpreter can stop.
 const FROZEN_AFTER: Duration = Duration::from_secs(30);
@@ -49,7 +49,7 @@ enum Report {
 /// The triggers of one process.
 struct Group {
     airflow: Arc<Airflow>,
-    desk: Desk,
+    task_api: TaskApi,
     members: HashMap<u64, Member>,
     /// Only the first group takes new triggers.
     arrivals: Option<mpsc::UnboundedReceiver<(u64, Member)>>,
@@ -62,9 +62,9 @@ enum Trouble {
 }
 
 impl Triggers {
-    pub fn start(airflow: Arc<Airflow>, desk: Desk) -> Self {
+    pub fn start(airflow: Arc<Airflow>, task_api: TaskApi) -> Self {
         let (sender, arrivals) = mpsc::unbounded_channel();
-        tokio::spawn(Group { airflow, desk, members: HashMap::new(), arrivals: Some(arrivals) }.run());
+        tokio::spawn(Group { airflow, task_api, members: HashMap::new(), arrivals: Some(arrivals) }.run());
         Self { arrivals: sender, next_id: AtomicU64::new(0) }
     }
 
@@ -112,7 +112,9 @@ impl Group {
     }
 
     fn split_off(&self, members: HashMap<u64, Member>) {
-        tokio::spawn(Self { airflow: self.airflow.clone(), desk: self.desk.clone(), members, arrivals: None }.run());
+        tokio::spawn(
+            Self { airflow: self.airflow.clone(), task_api: self.task_api.clone(), members, arrivals: None }.run(),
+        );
     }
 
     fn after_loss(&mut self, cause: String) {
@@ -131,11 +133,12 @@ impl Group {
     async fn host(&mut self) -> Result<(), Trouble> {
         let Some(first) = self.members.values().next() else { return Ok(()) };
         let mut job = Job::start(&self.airflow, "triggers", &first.file, json!({})).await.map_err(Trouble::Lost)?;
-        let (orders, desk, (sender, mut reports)) = (job.orders.clone(), self.desk.clone(), mpsc::unbounded_channel());
+        let (orders, task_api, (sender, mut reports)) =
+            (job.orders.clone(), self.task_api.clone(), mpsc::unbounded_channel());
         let mut listening = JoinSet::new();
         listening.spawn(async move {
             loop {
-                let report = tokio::time::timeout(FROZEN_AFTER, job.next_report(&desk, &DebugLog(&desk))).await;
+                let report = tokio::time::timeout(FROZEN_AFTER, job.next_report(&task_api, &DebugLog(&task_api))).await;
                 let report = report.unwrap_or_else(|_| Err("its Python process froze".to_owned()));
                 let report = report.and_then(|report| report.map_err(|exit| exit.to_string()));
                 if report.is_err() | sender.send(report).is_err() {

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use pitot_core::engine::{Command, Refusal, Reply};
-use pitot_core::time::{self, Time};
+use pitot_model::scheduling::{Command, Refusal, Reply};
+use pitot_model::time::{self, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::ANSWER_TIMEOUT;

@@ -17,8 +17,8 @@ use futures::stream::BoxStream;
 pub use messages::*;
 pub use outage::Outage;
 pub use outbox::Outbox;
-use pitot_core::cluster::Seat;
-use pitot_core::engine::{Assignment, Command};
+use pitot_model::cluster::MemberId;
+use pitot_model::scheduling::{Assignment, Command};
 use tokio::sync::broadcast;
 
 /// How long a request waits for its answer.
@@ -157,17 +157,17 @@ impl Bus {
         Notices(self.notices.subscribe())
     }
 
-    pub async fn inquire(&self, seat: Seat, inquiry: &Inquiry) -> Result<Findings, Error> {
+    pub async fn inquire(&self, member_id: MemberId, inquiry: &Inquiry) -> Result<Findings, Error> {
         match &self.transport {
             Transport::Local(local) => local.inquire(inquiry.clone()).await,
-            Transport::Nats(nats) => nats.inquire(seat, inquiry).await,
+            Transport::Nats(nats) => nats.inquire(member_id, inquiry).await,
         }
     }
 
-    pub async fn inquiries(&self, seat: Seat) -> BoxStream<'static, Request<Inquiry, Findings>> {
+    pub async fn inquiries(&self, member_id: MemberId) -> BoxStream<'static, Request<Inquiry, Findings>> {
         match &self.transport {
             Transport::Local(local) => local.inquiries().await.boxed(),
-            Transport::Nats(nats) => nats.inquiries(seat).await,
+            Transport::Nats(nats) => nats.inquiries(member_id).await,
         }
     }
 }

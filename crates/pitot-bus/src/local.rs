@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use futures::{Stream, StreamExt};
-use pitot_core::Name;
-use pitot_core::engine::Assignment;
+use pitot_model::Name;
+use pitot_model::scheduling::Assignment;
 use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 
 use crate::{

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use pitot_core::cluster::{Epoch, Seat};
-use pitot_core::engine::{Kill, Report};
-use pitot_core::record::{Attempt, DeadLetter, Landing, Outcome, Sighting, WaitGroup, WaitStatus, WatchStatus};
+use pitot_model::cluster::{Epoch, MemberId};
+use pitot_model::record::{
+    Attempt, DeadLetter, ObjectNotification, Outcome, WaitGroup, WaitStatus, WatchStatus, WatchUpdate,
+};
+use pitot_model::scheduling::{Kill, Report};
 use serde::{Deserialize, Serialize};
 
 /// Something for the scheduler to commit. Committing one twice changes nothing more, except for a dead letter.
@@ -14,12 +16,12 @@ pub enum Submission {
     Report(Report),
     /// How a wait ended. It does nothing once its triggerer's lease is over.
     Resolution {
-        seat: Seat,
+        member_id: MemberId,
         attempt: Attempt,
         outcome: Outcome,
     },
     /// It does nothing once its epoch is over, since the watcher may have moved to another triggerer.
-    Sighting(Epoch, Sighting),
+    WatchUpdate(Epoch, WatchUpdate),
     DeadLetter(DeadLetter),
 }
 
@@ -37,12 +39,12 @@ pub enum Notice {
     SecretsChanged,
     TokenRevoked,
     LeadIsFree,
-    RosterChanged,
+    MembershipChanged,
     WatchesChanged,
     WaitsBegun(Arc<[Attempt]>),
     WaitsEnded(Arc<[Attempt]>),
     Kill(Kill),
-    Landed(Arc<[Landing]>),
+    Landed(Arc<[ObjectNotification]>),
 }
 
 impl Notice {
@@ -58,7 +60,7 @@ impl Notice {
 pub enum Inquiry {
     Waits(Vec<Attempt>),
     /// The watchers of these datasets.
-    Watches(Vec<pitot_core::Name>),
+    Watches(Vec<pitot_model::Name>),
     Groups,
     Search(WaitSearch),
 }

@@ -45,7 +45,7 @@ impl Outage {
     }
 
     /// Tries `attempt` until it works. Where a task waits for the answer, use [`Self::retry_transient`].
-    pub async fn outlast<T, E: Display, F: Future<Output = Result<T, E>>>(
+    pub async fn retry_forever<T, E: Display, F: Future<Output = Result<T, E>>>(
         activity: &'static str,
         attempt: impl Fn() -> F,
     ) -> T {

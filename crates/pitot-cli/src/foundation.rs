@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use pitot_airflow::{Airflow, Desk};
+use pitot_airflow::{Airflow, TaskApi};
 use pitot_bus::Bus;
 use pitot_connect::{SecretKey, Vault};
-use pitot_core::cluster::Pulse;
+use pitot_model::cluster::LeaseTiming;
 use pitot_store::Store;
 
 use crate::settings::Settings;
@@ -18,29 +18,29 @@ pub struct Foundation {
     pub bus: Bus,
     pub token: String,
     pub vault: Arc<Vault>,
-    pub pulse: Pulse,
+    pub lease_timing: LeaseTiming,
     pub airflow: Arc<Airflow>,
 }
 
 impl Foundation {
     pub async fn lay(state: StateFolder, settings: &Settings, secret_key: Option<String>) -> Result<Self> {
-        let (pulse, broker) = (settings.pulse()?, settings.broker()?);
+        let (lease_timing, broker) = (settings.lease_timing()?, settings.broker()?);
         let (token, key) = (state.keep(&TOKEN)?, secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?);
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;
         let location = chosen.location()?;
-        let store = Store::open(location, pulse.lease).await?;
+        let store = Store::open(location, lease_timing.lease).await?;
         state.note_store(location)?;
         let bus = match broker {
             Some(broker) => crate::prefix::join(&broker, &store).await?,
             None => Bus::local(),
         };
-        Ok(Self { state, store, bus, token, vault, pulse, airflow: settings.airflow()? })
+        Ok(Self { state, store, bus, token, vault, lease_timing, airflow: settings.airflow()? })
     }
 
-    pub fn desk(&self) -> Desk {
-        Desk::new(self.vault.clone(), Some((self.store.clone(), self.bus.clone())))
+    pub fn task_api(&self) -> TaskApi {
+        TaskApi::new(self.vault.clone(), Some((self.store.clone(), self.bus.clone())))
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use pitot_connect::Clients;
-use pitot_core::definition::{ANY_QUEUE, DEFAULT_QUEUE};
-use pitot_scheduler::{DefinitionSource, Scheduler, Standing};
+use pitot_model::definition::{ANY_QUEUE, DEFAULT_QUEUE};
+use pitot_scheduler::{DefinitionSource, Scheduler, SchedulerState};
 use pitot_server::{HealthCheck, Monitor, Secrets, Server};
 use pitot_store::Retention;
 use pitot_triggerer::Triggerer;
@@ -48,7 +48,7 @@ pub struct Node {
     pub url: String,
     pub token: String,
     foundation: Foundation,
-    standing: watch::Sender<Standing>,
+    scheduler_state: watch::Sender<SchedulerState>,
     worker: JoinSet<Result<()>>,
     others: JoinSet<Result<()>>,
     /// The worker takes nothing new, and the triggerer stops.
@@ -81,7 +81,7 @@ impl Node {
             url: url_of(listener.local_addr()?),
             token: foundation.token.clone(),
             foundation,
-            standing: watch::Sender::default(),
+            scheduler_state: watch::Sender::default(),
             worker: JoinSet::new(),
             others: JoinSet::new(),
             drain: CancellationToken::new(),
@@ -138,17 +138,17 @@ impl Node {
                 runs: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
                 event_ids: wiring.settings.id_retention.map_or(DEFAULT_ID_RETENTION, |span| span.0),
             },
-            pulse: self.foundation.pulse,
+            lease_timing: self.foundation.lease_timing,
             airflow: self.foundation.airflow.clone(),
-            desk: self.foundation.desk(),
+            task_api: self.foundation.task_api(),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
-            standing: self.standing.clone(),
+            scheduler_state: self.scheduler_state.clone(),
         };
-        let standing = self.standing.subscribe();
-        wiring.checks.push(Box::new(move || match &*standing.borrow() {
-            Standing::Starting => Some("the scheduler is starting".to_owned()),
-            Standing::Failing(cause) => Some(cause.clone()),
-            Standing::Leading | Standing::StandingBy => None,
+        let scheduler_state = self.scheduler_state.subscribe();
+        wiring.checks.push(Box::new(move || match &*scheduler_state.borrow() {
+            SchedulerState::Starting => Some("the scheduler is starting".to_owned()),
+            SchedulerState::Failing(cause) => Some(cause.clone()),
+            SchedulerState::Leading | SchedulerState::StandingBy => None,
         }));
         let running = scheduler.run(self.stop.clone());
         self.others.spawn(async { running.await.context("the scheduler failed") });
@@ -162,9 +162,9 @@ impl Node {
             clients: wiring.clients.clone(),
             metrics: pitot_triggerer::Metrics::register(&mut wiring.metrics),
             node: wiring.name.clone(),
-            pulse: self.foundation.pulse,
+            lease_timing: self.foundation.lease_timing,
             airflow: self.foundation.airflow.clone(),
-            desk: self.foundation.desk(),
+            task_api: self.foundation.task_api(),
             health: health.clone(),
             max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
         };
@@ -181,9 +181,9 @@ impl Node {
             bus: self.foundation.bus.clone(),
             clients: wiring.clients.clone(),
             node: wiring.name.clone(),
-            pulse: self.foundation.pulse,
+            lease_timing: self.foundation.lease_timing,
             airflow: self.foundation.airflow.clone(),
-            desk: self.foundation.desk(),
+            task_api: self.foundation.task_api(),
             metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
             slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
             queues: std::collections::BTreeSet::from_iter(queues.iter().map(|queue| queue.trim()))
@@ -204,9 +204,14 @@ impl Node {
 
     /// Resolves once the definitions are in force, or another scheduler is found to lead.
     pub fn ready(&self) -> impl Future<Output = ()> + use<> {
-        let mut standing = self.standing.subscribe();
+        let mut scheduler_state = self.scheduler_state.subscribe();
         async move {
-            if standing.wait_for(|standing| matches!(standing, Standing::Leading | Standing::StandingBy)).await.is_err()
+            if scheduler_state
+                .wait_for(|scheduler_state| {
+                    matches!(scheduler_state, SchedulerState::Leading | SchedulerState::StandingBy)
+                })
+                .await
+                .is_err()
             {
                 std::future::pending().await
             }

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::Result;
 use console::Style;
-use pitot_core::time::Time;
+use pitot_model::time::Time;
 use serde::Serialize;
 
 #[derive(Clone, Copy)]
@@ -109,10 +109,10 @@ pub fn when(time: impl Into<Option<Time>>) -> String {
 
 /// How long something took, or has taken so far.
 pub fn took(start: Option<Time>, end: Option<Time>) -> String {
-    let span = start.map(|start| pitot_core::time::between(start, end.unwrap_or_else(pitot_core::time::now)));
+    let span = start.map(|start| pitot_model::time::between(start, end.unwrap_or_else(pitot_model::time::now)));
     let rounded =
         span.map(|span| if span.as_secs() < 10 { span } else { std::time::Duration::from_secs(span.as_secs()) });
-    or_dash(rounded.map(pitot_core::time::show_duration))
+    or_dash(rounded.map(pitot_model::time::show_duration))
 }
 
 /// `1 run`, `2 runs`.

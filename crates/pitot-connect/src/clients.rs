@@ -97,7 +97,7 @@ impl Clients {
         let reply = http.send(&request).await?;
         // Many services have nothing at their base URL, so a 404 still shows that they answer.
         match reply.fault() {
-            fault if fault.is_denied() || fault.is_passing() => Err(fault),
+            fault if fault.is_denied() || fault.is_transient() => Err(fault),
             _ => Ok(format!("{} answered {}", http.origin(&request), reply.status)),
         }
     }

@@ -17,31 +17,31 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     /// The same request may work later: a timeout, a lost connection, throttling, a lock.
-    Passing { retry_after: Option<Duration> },
+    Transient { retry_after: Option<Duration> },
     /// Someone has to change something: a query, a connection, a permission.
-    Lasting,
+    Permanent,
 }
 
 impl Fault {
-    pub fn passing(message: impl Into<String>) -> Self {
-        Self::new(message.into(), FaultKind::Passing { retry_after: None })
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::new(message.into(), FaultKind::Transient { retry_after: None })
     }
 
-    pub fn lasting(message: impl Into<String>) -> Self {
-        Self::new(message.into(), FaultKind::Lasting)
+    pub fn permanent(message: impl Into<String>) -> Self {
+        Self::new(message.into(), FaultKind::Permanent)
     }
 
     /// A lasting fault whose cause is the credentials or their permissions.
     pub fn denied(message: impl Into<String>) -> Self {
-        Self { denied: true, ..Self::lasting(message) }
+        Self { denied: true, ..Self::permanent(message) }
     }
 
     fn new(message: String, kind: FaultKind) -> Self {
         Self { message: message.replace(char::is_control, " "), kind, denied: false, unanswered: false }
     }
 
-    pub fn is_passing(&self) -> bool {
-        self.kind != FaultKind::Lasting
+    pub fn is_transient(&self) -> bool {
+        self.kind != FaultKind::Permanent
     }
 
     pub fn is_denied(&self) -> bool {
@@ -60,8 +60,8 @@ impl Fault {
     /// How long the service asked to be left alone.
     pub fn retry_after(&self) -> Option<Duration> {
         match self.kind {
-            FaultKind::Passing { retry_after } => retry_after,
-            FaultKind::Lasting => None,
+            FaultKind::Transient { retry_after } => retry_after,
+            FaultKind::Permanent => None,
         }
     }
 
@@ -73,15 +73,15 @@ impl Fault {
     pub(crate) fn of_status(status: u16, retry_after: Option<Duration>, message: String) -> Self {
         match status {
             401 | 403 | 407 => Self::denied(message),
-            408 | 425 | 429 | 500..=599 => Self::new(message, FaultKind::Passing { retry_after }),
-            _ => Self::lasting(message),
+            408 | 425 | 429 | 500..=599 => Self::new(message, FaultKind::Transient { retry_after }),
+            _ => Self::permanent(message),
         }
     }
 
     /// A failure to reach a server. It may pass, unless the server's certificate is at fault.
     pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Self {
         let cause = root_cause(error);
-        if cause.contains("certificate") { Self::lasting(cause) } else { Self::passing(cause) }
+        if cause.contains("certificate") { Self::permanent(cause) } else { Self::transient(cause) }
     }
 }
 
@@ -103,8 +103,8 @@ mod tests {
         let pause = Some(Duration::from_secs(7));
         let sort = |status| Fault::of_status(status, pause, String::new());
         assert!([408, 425, 429, 500, 503].map(sort).iter().all(|fault| fault.retry_after() == pause));
-        assert!([401, 403].map(sort).iter().all(|fault| fault.is_denied() && !fault.is_passing()));
-        assert!([302, 400, 404].map(sort).iter().all(|fault| !fault.is_denied() && !fault.is_passing()));
+        assert!([401, 403].map(sort).iter().all(|fault| fault.is_denied() && !fault.is_transient()));
+        assert!([302, 400, 404].map(sort).iter().all(|fault| !fault.is_denied() && !fault.is_transient()));
     }
 
     #[test]

@@ -1,12 +1,12 @@
 //! Bucket notifications from AWS (directly, through SNS or through EventBridge) and MinIO.
 
-use pitot_core::record::Landing;
+use pitot_model::record::ObjectNotification;
 use serde_json::Value;
 
 use crate::aws::form_decode;
 
 /// The objects that a notification says were created. Other events, and test events, give none.
-pub fn parse(body: &[u8]) -> Result<Vec<Landing>, String> {
+pub fn parse(body: &[u8]) -> Result<Vec<ObjectNotification>, String> {
     let message = json(body)?;
     match message["Type"].as_str() {
         Some("Notification") => landings(&json(text(&message, "/Message")?.as_bytes())?),
@@ -24,7 +24,7 @@ fn json(body: &[u8]) -> Result<Value, String> {
     serde_json::from_slice(body).map_err(|error| format!("the notification is not JSON: {error}"))
 }
 
-fn landings(message: &Value) -> Result<Vec<Landing>, String> {
+fn landings(message: &Value) -> Result<Vec<ObjectNotification>, String> {
     if let Some(records) = message["Records"].as_array() {
         return records.iter().filter_map(|record| from_record(record).transpose()).collect();
     }
@@ -36,21 +36,21 @@ fn landings(message: &Value) -> Result<Vec<Landing>, String> {
     }
 }
 
-fn from_record(record: &Value) -> Result<Option<Landing>, String> {
+fn from_record(record: &Value) -> Result<Option<ObjectNotification>, String> {
     // MinIO keeps the prefix that AWS drops.
     if !text(record, "/eventName")?.trim_start_matches("s3:").starts_with("ObjectCreated:") {
         return Ok(None);
     }
     let key = form_decode(text(record, "/s3/object/key")?);
-    Ok(Some(Landing { bucket: text(record, "/s3/bucket/name")?.into(), key }))
+    Ok(Some(ObjectNotification { bucket: text(record, "/s3/bucket/name")?.into(), key }))
 }
 
 /// AWS does not say whether EventBridge encodes keys. A notification only prompts a check, so both readings are given.
-fn from_event_bridge(event: &Value) -> Result<Vec<Landing>, String> {
+fn from_event_bridge(event: &Value) -> Result<Vec<ObjectNotification>, String> {
     let (bucket, key) = (text(event, "/detail/bucket/name")?, text(event, "/detail/object/key")?);
     let mut keys = vec![key.to_owned(), form_decode(key)];
     keys.dedup();
-    Ok(keys.into_iter().map(|key| Landing { bucket: bucket.into(), key }).collect())
+    Ok(keys.into_iter().map(|key| ObjectNotification { bucket: bucket.into(), key }).collect())
 }
 
 fn text<'a>(value: &'a Value, pointer: &str) -> Result<&'a str, String> {

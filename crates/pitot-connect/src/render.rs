@@ -1,13 +1,13 @@
 //! Makes requests and statements of a definition's templates, for operators, sensors and watchers alike.
 
-use pitot_core::definition::{HttpBody, HttpRequest, SqlQuery};
+use pitot_model::definition::{HttpBody, HttpRequest, SqlQuery};
 use pitot_template::{Scope, TemplateError};
 
 use crate::{Dialect, Fault, Request, Statement};
 
 impl From<TemplateError> for Fault {
     fn from(error: TemplateError) -> Self {
-        Self::lasting(error.to_string())
+        Self::permanent(error.to_string())
     }
 }
 

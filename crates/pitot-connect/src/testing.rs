@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use pitot_core::text::Piece;
+use pitot_model::text::Piece;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};

@@ -4,11 +4,11 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use pitot_core::Name;
-use pitot_core::definition::{Dag, Problem, Severity, dataset_cycles};
+use pitot_model::Name;
+use pitot_model::definition::{Dag, Problem, Severity, dataset_cycles};
 
 use crate::file::Loaded;
-use crate::report::{Fault, Position, quote};
+use crate::report::{Diagnostic, Position, quote};
 use crate::spelling::Speller;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -73,7 +73,7 @@ pub fn check(files: &[&Loaded]) -> Vec<Problem> {
 
 impl<'a> Index<'a> {
     /// Records what `mention` provides. The fault is a second definition.
-    fn add(&mut self, place: Place<'a>, mention: &'a Mention) -> Option<Fault> {
+    fn add(&mut self, place: Place<'a>, mention: &'a Mention) -> Option<Diagnostic> {
         match mention {
             Mention::Defines(thing, name) => match self.defined.entry((*thing, name)) {
                 Entry::Occupied(first) => return Some(defined_twice(*thing, name, *first.get(), place)),
@@ -88,16 +88,16 @@ impl<'a> Index<'a> {
         None
     }
 
-    fn lacks(&mut self, mention: &'a Mention) -> Option<Fault> {
+    fn lacks(&mut self, mention: &'a Mention) -> Option<Diagnostic> {
         match mention {
             Mention::Needs(thing, name) if self.defined.contains_key(&(*thing, name)) => None,
             Mention::Needs(Thing::Dag, id) => {
-                let fault = Fault::new(format!("there is no DAG {} here", quote(id)));
+                let fault = Diagnostic::new(format!("there is no DAG {} here", quote(id)));
                 Some(fault.meant(self.speller.nearest(id, self.dag_ids.iter().copied())))
             }
             Mention::Needs(Thing::Dataset, name) if !self.produced.contains(&**name) => {
                 let help = "if its events are published from outside, declare it in a `dataset:` document";
-                let fault = Fault::new(format!("nothing here produces or watches the dataset {}", quote(name)));
+                let fault = Diagnostic::new(format!("nothing here produces or watches the dataset {}", quote(name)));
                 Some(fault.help(help).meant(self.speller.nearest(name, self.dataset_names.iter().copied())))
             }
             Mention::NeedsTask { dag, name, is_group } => self.lacks_member(self.dags.get(&**dag)?, name, *is_group),
@@ -105,13 +105,13 @@ impl<'a> Index<'a> {
         }
     }
 
-    fn lacks_member(&mut self, dag: &'a Dag, name: &str, is_group: bool) -> Option<Fault> {
+    fn lacks_member(&mut self, dag: &'a Dag, name: &str, is_group: bool) -> Option<Diagnostic> {
         let members = self.members.entry(&dag.id).or_insert_with(|| members_of(dag).collect());
         if members.contains(&(is_group, name)) {
             return None;
         }
         let (wanted, other) = if is_group { ("group", "task") } else { ("task", "group") };
-        let fault = Fault::new(format!("the DAG {} has no {wanted} {}", quote(&dag.id), quote(name)));
+        let fault = Diagnostic::new(format!("the DAG {} has no {wanted} {}", quote(&dag.id), quote(name)));
         Some(match members.contains(&(!is_group, name)) {
             true => fault.help(format!("it is a {other}; name it with `{other}`")),
             false => fault.meant(self.speller.nearest(name, members_of(dag).map(|(_, id)| id))),
@@ -127,17 +127,18 @@ fn members_of(dag: &Dag) -> impl Iterator<Item = (bool, &str)> {
     })
 }
 
-pub fn defined_twice(thing: Thing, name: &str, first: Place, second: Place) -> Fault {
+pub fn defined_twice(thing: Thing, name: &str, first: Place, second: Place) -> Diagnostic {
     let subject = format!("the {thing} {} is defined twice", quote(name));
     if first == second {
-        return Fault::new(format!("{subject} by `for_each`"))
+        return Diagnostic::new(format!("{subject} by `for_each`"))
             .help("put a placeholder in it that differs for each entry");
     }
     let show = |(file, at): Place| format!("{file}:{}", at.line);
-    Fault::new(format!("{subject}: at {} and at {}", show(first), show(second))).help("rename or remove one of them")
+    Diagnostic::new(format!("{subject}: at {} and at {}", show(first), show(second)))
+        .help("rename or remove one of them")
 }
 
-fn endless(cycle: &[Name]) -> Fault {
+fn endless(cycle: &[Name]) -> Diagnostic {
     const SHOWN: usize = 20;
     let mut names: Vec<String> = cycle.iter().take(SHOWN).map(|id| quote(id)).collect();
     names.extend((cycle.len() > SHOWN).then(|| format!("and {} more", cycle.len() - SHOWN)));
@@ -145,5 +146,6 @@ fn endless(cycle: &[Name]) -> Fault {
         [name] => format!("the DAG {name} would trigger itself without end"),
         _ => format!("the DAGs {} would trigger each other without end", names.join(", ")),
     };
-    Fault::new(message).help("break the cycle: remove an outlet, or move a dataset from `triggered_by` to `requires`")
+    Diagnostic::new(message)
+        .help("break the cycle: remove an outlet, or move a dataset from `triggered_by` to `requires`")
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use pitot_core::definition::{Cursor, Dataset, Existing, Match, ObjectFilter, SqlWatch, Watch, WatchSource};
-use pitot_core::pattern;
+use pitot_model::definition::{Cursor, Dataset, Existing, Match, ObjectFilter, SqlWatch, Watch, WatchSource};
+use pitot_model::pattern;
 use regex::Regex;
 
 use crate::across::Thing;
 use crate::data::claim_in_yaml;
 use crate::read::{Field, Fields, Language, Shape};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 use crate::task::{self, http, objects};
 
 const DATASET: Shape = &[&["dataset", "description", "watch", "freshness", "on_late", "for_each"]];
@@ -136,13 +136,13 @@ fn partition(field: Field) -> Option<String> {
     let pattern = field.fixed_text()?;
     let compiled = field.reader.compile_once(Language::Regex, &pattern, || match Regex::new(&pattern) {
         Ok(regex) if regex.captures_len() > 1 => Ok(()),
-        Ok(_) => Err(Fault::new("the `partition` pattern has no group")
+        Ok(_) => Err(Diagnostic::new("the `partition` pattern has no group")
             .help(r"put brackets around the part that is the partition, as in 'dt=(\d{4}-\d\d-\d\d)'")),
         Err(error) => {
             // The lines before the last draw the pattern.
             let text = error.to_string();
             let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Err(Fault::new(format!("bad pattern in `partition`: {cause}")))
+            Err(Diagnostic::new(format!("bad pattern in `partition`: {cause}")))
         }
     });
     field.check(compiled).map(|()| pattern)

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use pitot_core::Name;
-use pitot_core::definition::{Dag, Dataset, Problem};
+use pitot_model::Name;
+use pitot_model::definition::{Dag, Dataset, Problem};
 use regex::Regex;
 
 use crate::across::Mention;
 use crate::input::{self, Input};
 use crate::read::{Field, Reader};
-use crate::report::{Fault, Position, Report, quote};
+use crate::report::{Diagnostic, Position, Report, quote};
 use crate::yaml::{Documents, Kind, Node};
 use crate::{dag, dataset, for_each, parallel};
 
@@ -78,7 +78,7 @@ fn warn_of_cut_scripts(source: &str, report: &Report) {
             && !kept.trim_start().starts_with(['"', '\'', '|', '>'])
             && !rest.starts_with([' ', '#'])
         {
-            let fault = Fault::new("the script ends at ` #`, which starts a YAML comment");
+            let fault = Diagnostic::new("the script ends at ` #`, which starts a YAML comment");
             report.warning(Position { line, column: 1 }, fault.help("quote the script, or put a space after the #"));
         }
     }
@@ -87,9 +87,10 @@ fn warn_of_cut_scripts(source: &str, report: &Report) {
 fn read_bytes(bytes: &[u8], reader: &Reader) -> (String, Contents) {
     let decoded = input::decode(bytes).and_then(|source| match reader.folder.to_str() {
         Some(_) => Ok(source),
-        None => {
-            Err((Position::START, Fault::new("the name of the file's folder is not valid UTF-8").help("rename it")))
-        }
+        None => Err((
+            Position::START,
+            Diagnostic::new("the name of the file's folder is not valid UTF-8").help("rename it"),
+        )),
     });
     match decoded {
         Ok(source) => (source.to_owned(), read_documents(source, reader)),
@@ -134,7 +135,7 @@ fn read_document(document: &Node, is_sound: bool, reader: &Reader, contents: &mu
     match (document.get("dag"), document.get("dataset"), document.get("tasks")) {
         (Some(_), Some(dataset), _) => {
             let help = "put `---` between a DAG and a dataset; a DAG names its inputs in `triggered_by`";
-            reader.report.error(dataset.at, Fault::new("a document has both `dag` and `dataset`").help(help));
+            reader.report.error(dataset.at, Diagnostic::new("a document has both `dag` and `dataset`").help(help));
         }
         (None, Some(_), None) => contents.datasets.extend(dataset::read(field).filter(|_| is_good()).map(Arc::new)),
         _ => contents.dags.extend(dag::read(field).filter(|_| is_good())),
@@ -156,6 +157,6 @@ fn reject(document: &Node, reader: &Reader) -> bool {
         Some((written, ours)) => format!("write {} in place of {}", quote(ours), quote(written)),
         None => "start it with `dag: NAME` or `dataset: NAME`".to_owned(),
     };
-    reader.report.error(document.at, Fault::new("the document defines neither a DAG nor a dataset").help(help));
+    reader.report.error(document.at, Diagnostic::new("the document defines neither a DAG nor a dataset").help(help));
     near_miss.is_some()
 }

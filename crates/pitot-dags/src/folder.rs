@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io, mem};
 
-use pitot_core::definition::{DagFolder, Problem, Severity};
+use pitot_model::definition::{DagFolder, Problem, Severity};
 
 use crate::across::Mention;
 use crate::data::{Claimant, DataFolders, claims_of};
@@ -12,7 +12,7 @@ use crate::file::{File, Loaded};
 use crate::input::Input;
 use crate::links::Links;
 use crate::python::{PythonFile, PythonFiles};
-use crate::report::{self, Fault, Position};
+use crate::report::{self, Diagnostic, Position};
 use crate::walk::Listing;
 use crate::{across, parallel, walk};
 
@@ -197,7 +197,7 @@ impl Folder {
             let real = links.resolve(path);
             data.cover(&real) && !claimed.cover(&real)
         });
-        let fault = Fault::new("it was watched or awaited, so the files in it are still data")
+        let fault = Diagnostic::new("it was watched or awaited, so the files in it are still data")
             .help("to keep definitions here, move its YAML, Python and zip files away until this warning has gone");
         let warn = |path: &PathBuf| {
             fault.clone().into_problem(Severity::Warning, &relative(&self.root, path), Position::START)
@@ -228,14 +228,14 @@ impl Folder {
             let count = self.loaded.len();
             if *path == self.root && *kind == io::ErrorKind::NotFound {
                 // Its tasks could not start there, so its DAGs are better missing, and keeping their events.
-                let fault = Fault::new(format!("the DAG folder {} is gone", path.display()));
+                let fault = Diagnostic::new(format!("the DAG folder {} is gone", path.display()));
                 problems.push(fault.into_problem(Severity::Error, ".", Position::START));
                 continue;
             }
             self.loaded.extend(before.extract_if(.., |file, _| Path::new(file).starts_with(path)));
             let is_stray_link = *kind == io::ErrorKind::NotFound && !walk::is_yaml(path);
             if !is_stray_link || self.loaded.len() > count {
-                let fault = Fault::new(format!("it cannot be read: {kind}"));
+                let fault = Diagnostic::new(format!("it cannot be read: {kind}"));
                 problems.push(fault.into_problem(Severity::Error, &relative(&self.root, path), Position::START));
             }
         }

@@ -2,7 +2,7 @@
 
 use crate::limits;
 use crate::read::{Field, Reader, Shape};
-use crate::report::{Fault, Position, Report, quote};
+use crate::report::{Diagnostic, Position, Report, quote};
 use crate::yaml::{Documents, Kind, Node, Style};
 
 const FROM_FILE: Shape = &[&["file"]];
@@ -51,7 +51,7 @@ fn read_file(file: Field) -> Option<Node> {
     let problems = report.into_problems();
     for problem in &problems {
         let message = format!("{name}:{}:{}: {}", problem.line, problem.column, problem.message);
-        file.error(Fault { message, help: problem.suggestion.clone() });
+        file.error(Diagnostic { message, help: problem.suggestion.clone() });
     }
     match &documents[..] {
         _ if !problems.is_empty() => None,
@@ -93,7 +93,7 @@ impl Substitution<'_> {
                 continue;
             }
             let Some((name, after)) = after.split_once("}}") else {
-                return self.fail(at, Fault::new("a `${{` has no closing `}}`"));
+                return self.fail(at, Diagnostic::new("a `${{` has no closing `}}`"));
             };
             let value = self.value(name.trim(), at)?;
             self.reader.report.spend(value.weight, at)?;
@@ -102,7 +102,7 @@ impl Substitution<'_> {
             }
             let Some(value) = value.text() else {
                 let message = format!("{} is {}, which cannot be part of a text", quote(name.trim()), value.describe());
-                return self.fail(at, Fault::new(message).help("make the placeholder the whole value"));
+                return self.fail(at, Diagnostic::new(message).help("make the placeholder the whole value"));
             };
             text.extend([before, value]);
             rest = after;
@@ -120,11 +120,14 @@ impl Substitution<'_> {
                 (None, Kind::Map(_)) => "add it to the entry, or write `$${{` for a literal `${{`".to_owned(),
                 (None, _) => "an entry that is not a mapping is `${{ item }}`".to_owned(),
             };
-            self.fail(at, Fault::new(format!("entry {} of `for_each` has no {}", self.number, quote(name))).help(help))
+            self.fail(
+                at,
+                Diagnostic::new(format!("entry {} of `for_each` has no {}", self.number, quote(name))).help(help),
+            )
         })
     }
 
-    fn fail<T>(&self, at: Position, fault: Fault) -> Option<T> {
+    fn fail<T>(&self, at: Position, fault: Diagnostic) -> Option<T> {
         self.reader.report.error(at, fault);
         None
     }

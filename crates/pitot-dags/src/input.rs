@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::limits;
-use crate::report::{Fault, Position};
+use crate::report::{Diagnostic, Position};
 
 /// File systems keep coarse times, so a second write this soon after the first may leave the stamp as it was.
 const SETTLE_MILLISECONDS: i64 = 2_000;
@@ -33,7 +33,7 @@ impl Stamp {
     fn is_settled(&self) -> bool {
         let (seconds, nanoseconds) = self.changed;
         let changed = seconds.saturating_mul(1_000).saturating_add(nanoseconds / 1_000_000);
-        pitot_core::time::now().timestamp_millis().saturating_sub(changed) > SETTLE_MILLISECONDS
+        pitot_model::time::now().timestamp_millis().saturating_sub(changed) > SETTLE_MILLISECONDS
     }
 }
 
@@ -64,7 +64,7 @@ impl Input {
         (Self { path, stamp, content_hash: hasher.finish() }, content)
     }
 
-    pub fn has_changed_since(&self, time: pitot_core::time::Time) -> bool {
+    pub fn has_changed_since(&self, time: pitot_model::time::Time) -> bool {
         let time = (time.timestamp(), i64::from(time.timestamp_subsec_nanos()));
         fs::metadata(&self.path).is_ok_and(|now| now.is_file() && Stamp::of(&now).changed >= time)
     }
@@ -90,11 +90,11 @@ fn read_bounded(path: &Path, metadata: &Metadata) -> io::Result<Vec<u8>> {
 }
 
 /// The text of a file, less its byte order mark.
-pub fn decode(bytes: &[u8]) -> Result<&str, (Position, Fault)> {
-    let resave = |message: &str| Fault::new(message).help("save it as UTF-8");
+pub fn decode(bytes: &[u8]) -> Result<&str, (Position, Diagnostic)> {
+    let resave = |message: &str| Diagnostic::new(message).help("save it as UTF-8");
     if bytes.len() as u64 > limits::FILE_BYTES {
         let message = format!("the file is larger than {} MiB", limits::FILE_BYTES >> 20);
-        return Err((Position::START, Fault::new(message).help("split it")));
+        return Err((Position::START, Diagnostic::new(message).help("split it")));
     }
     if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [0, 1..=0xFF, 0, ..] | [1..=0xFF, 0, _, 0, ..] = bytes {
         return Err((Position::START, resave("the file is UTF-16")));

@@ -28,7 +28,7 @@ pub use data::{Places, is_settled_by_its_definition};
 pub use file::File;
 pub use folder::{Folder, Scan};
 pub use input::Input;
-pub use pitot_core::definition::{Problem, Severity};
+pub use pitot_model::definition::{Problem, Severity};
 pub use python::{PythonFile, PythonFiles};
 
 /// A JSON Schema of the documents, for editors.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pitot_core::Name;
-use pitot_core::definition::Problem;
+use pitot_model::Name;
+use pitot_model::definition::Problem;
 
 use crate::across::{Mention, Thing};
 use crate::file::{File, Loaded};

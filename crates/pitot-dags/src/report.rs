@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use pitot_core::definition::{Problem, Severity};
+use pitot_model::definition::{Problem, Severity};
 
 use crate::limits;
 
@@ -20,12 +20,12 @@ impl Position {
 
 /// What is wrong, and perhaps what to do about it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
+pub struct Diagnostic {
     pub message: String,
     pub help: Option<String>,
 }
 
-impl Fault {
+impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), help: None }
     }
@@ -45,7 +45,7 @@ impl Fault {
     }
 }
 
-impl From<String> for Fault {
+impl From<String> for Diagnostic {
     fn from(message: String) -> Self {
         Self::new(message)
     }
@@ -85,12 +85,12 @@ impl Report {
         &self.file
     }
 
-    pub fn error(&self, at: Position, fault: impl Into<Fault>) {
+    pub fn error(&self, at: Position, fault: impl Into<Diagnostic>) {
         self.errors.set(self.errors.get() + 1);
         self.add(fault.into().into_problem(Severity::Error, &self.file, at));
     }
 
-    pub fn warning(&self, at: Position, fault: Fault) {
+    pub fn warning(&self, at: Position, fault: Diagnostic) {
         self.add(fault.into_problem(Severity::Warning, &self.file, at));
     }
 
@@ -117,7 +117,7 @@ impl Report {
         } else if self.is_spent() {
             let message = format!("the file expands to more than {} MiB", limits::EXPANDED_BYTES >> 20);
             let help = "aliases, `for_each`, `default_args` and SQL files count at each use; split the file";
-            self.error(at, Fault::new(message).help(help));
+            self.error(at, Diagnostic::new(message).help(help));
         }
         (!self.is_spent()).then_some(())
     }

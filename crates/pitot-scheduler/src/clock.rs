@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pitot_core::time::{Time, between, later};
+use pitot_model::time::{Time, between, later};
 
 /// The most time that counts between two readings. The system's monotonic clock can jump with the wall clock.
 const LONGEST_STEP: Duration = Duration::from_secs(2);

@@ -7,10 +7,11 @@ use futures::{FutureExt, StreamExt};
 use pitot_bus::{
     Answerer, CommandAnswer, CommandFailure, CommandReply, ForScheduler, Notice, Notices, Request, Submission,
 };
-use pitot_core::cluster::{ALONE, Roster};
-use pitot_core::engine::{Effects, Engine, Input, Reason, Reply, Report};
-use pitot_core::record::{DeadLetter, NewEvent, News};
-use pitot_core::time::{self, SMALLEST_JUMP, Time};
+use pitot_engine::{Effects, Engine, Input};
+use pitot_model::cluster::{ALONE, Membership};
+use pitot_model::record::{DeadLetter, FeedItem, NewEvent};
+use pitot_model::scheduling::{Reason, Reply, Report};
+use pitot_model::time::{self, SMALLEST_JUMP, Time};
 use pitot_store::{Commit, Committed, Error, Result, Term};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::event_reader::EventReader;
 use crate::folder::Followed;
 use crate::waiting_commands::{CommandRequest, WaitingCommands};
-use crate::{Scheduler, Standing, journal};
+use crate::{Scheduler, SchedulerState, journal};
 
 const INPUTS_PER_BATCH: usize = 4_000;
 /// Each of these commands takes a commit of its own.
@@ -46,7 +47,7 @@ struct Unsaved {
     events: Vec<NewEvent>,
     dead_letters: Vec<DeadLetter>,
     /// Read once a batch, and only if a triggerer's word needs it.
-    roster: Option<Roster>,
+    membership: Option<Membership>,
     confirmations: Vec<Answerer<()>>,
     replies: Vec<(Answerer<CommandAnswer>, CommandReply)>,
 }
@@ -91,7 +92,7 @@ impl<'a> Driver<'a> {
             self.commit().await?;
             self.carry_out_waiting_commands().await?;
             turns.send_replace(Instant::now());
-            self.scheduler.set_standing(Standing::Leading);
+            self.scheduler.set_state(SchedulerState::Leading);
             self.scheduler.metrics.workers.set(self.engine.worker_count() as i64);
             self.check_clock()?;
             first = stop.run_until_cancelled(self.wait()).await.flatten();
@@ -181,10 +182,10 @@ impl<'a> Driver<'a> {
         if timer_is_due || !can_hear {
             // A worker in this very process is alive, and without a broker none can be heard.
             let node = can_hear.then(|| self.scheduler.node.clone());
-            self.engine.handle(Input::Excuse { node }, time::now());
+            self.engine.handle(Input::ExtendWorkerLeases { node }, time::now());
         }
         if timer_is_due {
-            self.engine.handle(Input::Tick { through: self.events.read_until(now) }, time::now());
+            self.engine.handle(Input::FireTimers { through: self.events.read_until(now) }, time::now());
         }
         Ok(())
     }
@@ -196,19 +197,19 @@ impl<'a> Driver<'a> {
             match submission {
                 Submission::Report(report) => self.engine.handle(Input::Report(report), now),
                 Submission::DeadLetter(letter) => self.unsaved.dead_letters.push(letter),
-                Submission::Resolution { seat, attempt, outcome } => {
-                    if seat == ALONE || !self.roster().await?.has_expelled(seat) {
+                Submission::Resolution { member_id, attempt, outcome } => {
+                    if member_id == ALONE || !self.membership().await?.has_expelled(member_id) {
                         self.engine.handle(Input::Report(Report::Finished { attempt, worker: None, outcome }), now);
                     }
                 }
-                Submission::Sighting(epoch, mut sighting) => {
-                    if epoch != ALONE && epoch < self.roster().await?.epoch {
+                Submission::WatchUpdate(epoch, mut watch_update) => {
+                    if epoch != ALONE && epoch < self.membership().await?.epoch {
                         continue;
                     }
-                    weight += sighting.remember.len();
-                    self.unsaved.events.append(&mut sighting.events);
-                    self.unsaved.dead_letters.append(&mut sighting.rejected);
-                    self.unsaved.commit.sightings.push(sighting);
+                    weight += watch_update.remember.len();
+                    self.unsaved.events.append(&mut watch_update.events);
+                    self.unsaved.dead_letters.append(&mut watch_update.rejected);
+                    self.unsaved.commit.watch_updates.push(watch_update);
                 }
             }
         }
@@ -216,12 +217,12 @@ impl<'a> Driver<'a> {
         Ok(weight)
     }
 
-    async fn roster(&mut self) -> Result<&Roster> {
-        let roster = match self.unsaved.roster.take() {
-            Some(roster) => roster,
-            None => self.scheduler.store.roster().await?,
+    async fn membership(&mut self) -> Result<&Membership> {
+        let membership = match self.unsaved.membership.take() {
+            Some(membership) => membership,
+            None => self.scheduler.store.membership().await?,
         };
-        Ok(self.unsaved.roster.insert(roster))
+        Ok(self.unsaved.membership.insert(membership))
     }
 
     async fn take_command(&mut self, request: CommandRequest) -> Result<()> {
@@ -293,7 +294,7 @@ impl<'a> Driver<'a> {
             let mut changes = batch.changes;
             changes.events.extend(events);
             self.scheduler.metrics.dead_letters.inc_by(dead_letters.len() as u64);
-            changes.feed.extend(dead_letters.into_iter().map(|letter| News::DeadLetter(Box::new(letter))));
+            changes.feed.extend(dead_letters.into_iter().map(|letter| FeedItem::DeadLetter(Box::new(letter))));
             journal::log(&changes, now);
             let committed = self.scheduler.store.commit(self.term, Commit { changes, ..commit }, now).await?;
 

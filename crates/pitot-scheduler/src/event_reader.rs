@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use pitot_core::record::{Event, EventSeq};
-use pitot_core::time::Time;
+use pitot_model::record::{Event, EventSeq};
+use pitot_model::time::Time;
 use pitot_store::{Bounded, Result, Store, read_bounded};
 
 const EVENTS_PER_BATCH: usize = 2_000;

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use notify::{RecursiveMode, Watcher};
 use pitot_bus::Outage;
-use pitot_core::Name;
-use pitot_core::definition::{DagFolder, Problem, Severity};
-use pitot_core::engine::{DefinedDag, Definitions};
 use pitot_dags::{Folder, Scan};
+use pitot_model::Name;
+use pitot_model::definition::{DagFolder, Problem, Severity};
+use pitot_model::scheduling::{DefinedDag, Definitions};
 use pitot_store::{Error, Store};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -86,7 +86,7 @@ pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::
         }
     };
     let python =
-        pitot_airflow::Reader::new(scheduler.airflow.clone(), scheduler.desk.clone(), changed.clone(), SLOW_FILE);
+        pitot_airflow::Reader::new(scheduler.airflow.clone(), scheduler.task_api.clone(), changed.clone(), SLOW_FILE);
     let store = scheduler.store.clone();
     let stored = Outage::retry_transient("read the data folders", Error::is_permanent, || store.dag_folder()).await;
     let mut stored = stored.map_err(std::io::Error::other)?.unwrap_or_default();

@@ -1,9 +1,9 @@
 //! What the scheduler logs of its decisions. By default that is only what needs a person; the feed has the rest.
 
-use pitot_core::engine::Changes;
-use pitot_core::limits;
-use pitot_core::record::News;
-use pitot_core::time::Time;
+use pitot_model::limits;
+use pitot_model::record::FeedItem;
+use pitot_model::scheduling::Changes;
+use pitot_model::time::Time;
 
 /// Counting a DAG's owed runs takes time, so only so many DAGs of a batch are counted.
 const CATCH_UPS_LOGGED: usize = 10;
@@ -20,10 +20,10 @@ pub fn log(changes: &Changes, now: Time) {
     }
     for news in &changes.feed {
         match news {
-            News::Alert(alert) => tracing::warn!("{}: {}", alert.title, alert.message),
-            News::DeadLetter(letter) => tracing::warn!("dead letter from {}: {:?}", letter.origin, letter.reason),
-            News::Run(run) => tracing::debug!("run {} of {} is {}", run.run_id, run.dag, run.state),
-            News::Dataset(_) | News::Task(_) => {}
+            FeedItem::Alert(alert) => tracing::warn!("{}: {}", alert.title, alert.message),
+            FeedItem::DeadLetter(letter) => tracing::warn!("dead letter from {}: {:?}", letter.origin, letter.reason),
+            FeedItem::Run(run) => tracing::debug!("run {} of {} is {}", run.run_id, run.dag, run.state),
+            FeedItem::Dataset(_) | FeedItem::Task(_) => {}
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::driver::Driver;
 use crate::folder::Followed;
-use crate::{Scheduler, Standing, relay, retention};
+use crate::{Scheduler, SchedulerState, relay, retention};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 const STUCK: &str = "the scheduler is making no progress";
@@ -43,14 +43,14 @@ pub async fn lead_when_possible(scheduler: &Scheduler, definitions: Followed, st
             Ok(()) => return,
             Err(Error::Deposed) => {
                 outage.end();
-                if *scheduler.standing.borrow() != Standing::StandingBy {
+                if *scheduler.scheduler_state.borrow() != SchedulerState::StandingBy {
                     tracing::info!("another scheduler leads; standing by");
                 }
-                scheduler.set_standing(Standing::StandingBy);
+                scheduler.set_state(SchedulerState::StandingBy);
                 tokio::time::sleep(STANDBY_POLL)
             }
             Err(error) => {
-                scheduler.set_standing(Standing::Failing(error.to_string()));
+                scheduler.set_state(SchedulerState::Failing(error.to_string()));
                 outage.pause(error)
             }
         };
@@ -64,7 +64,11 @@ pub async fn lead_when_possible(scheduler: &Scheduler, definitions: Followed, st
 
 /// Waits for the term's first commit, so that terms that keep failing give no line each. Never returns.
 async fn announce_lead<T>(scheduler: &Scheduler, outage: &mut Outage) -> T {
-    _ = scheduler.standing.subscribe().wait_for(|standing| *standing == Standing::Leading).await;
+    _ = scheduler
+        .scheduler_state
+        .subscribe()
+        .wait_for(|scheduler_state| *scheduler_state == SchedulerState::Leading)
+        .await;
     outage.end();
     if scheduler.store.is_shared() {
         tracing::info!("this scheduler leads");
@@ -76,7 +80,7 @@ async fn announce_lead<T>(scheduler: &Scheduler, outage: &mut Outage) -> T {
 async fn bid(scheduler: &Scheduler) -> Result<Option<Term>, Error> {
     match scheduler.bus.trouble().filter(|_| scheduler.store.is_shared()) {
         Some(trouble) => Err(Error::Refused(trouble.to_owned())),
-        None => scheduler.store.lead(&scheduler.node, scheduler.pulse.lease).await,
+        None => scheduler.store.lead(&scheduler.node, scheduler.lease_timing.lease).await,
     }
 }
 
@@ -110,14 +114,15 @@ async fn lead(
 /// Renews the lease for as long as this leader is of use. Returns only when it is lost.
 async fn keep_lease(scheduler: Scheduler, term: Term, last_turn: watch::Receiver<Instant>) -> Error {
     loop {
-        tokio::time::sleep(scheduler.pulse.heartbeat).await;
-        let is_stuck = last_turn.borrow().elapsed() > LONGEST_TURN && *scheduler.standing.borrow() == Standing::Leading;
+        tokio::time::sleep(scheduler.lease_timing.heartbeat).await;
+        let is_stuck = last_turn.borrow().elapsed() > LONGEST_TURN
+            && *scheduler.scheduler_state.borrow() == SchedulerState::Leading;
         if is_stuck {
-            scheduler.set_standing(Standing::Failing(STUCK.to_owned()));
+            scheduler.set_state(SchedulerState::Failing(STUCK.to_owned()));
         }
-        let is_of_use =
-            scheduler.bus.trouble().is_none() && *scheduler.standing.borrow() != Standing::Failing(STUCK.into());
-        if is_of_use && let Err(error) = scheduler.store.renew(term, scheduler.pulse.lease).await {
+        let is_of_use = scheduler.bus.trouble().is_none()
+            && *scheduler.scheduler_state.borrow() != SchedulerState::Failing(STUCK.into());
+        if is_of_use && let Err(error) = scheduler.store.renew(term, scheduler.lease_timing.lease).await {
             return error;
         }
     }

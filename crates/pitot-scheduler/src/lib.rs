@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pitot_bus::Bus;
-use pitot_core::cluster::Pulse;
+use pitot_model::cluster::LeaseTiming;
 use pitot_store::{Retention, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -31,22 +31,22 @@ pub struct Scheduler {
     pub node: String,
     pub definitions: DefinitionSource,
     pub retention: Retention,
-    pub pulse: Pulse,
+    pub lease_timing: LeaseTiming,
     pub airflow: Arc<pitot_airflow::Airflow>,
-    pub desk: pitot_airflow::Desk,
+    pub task_api: pitot_airflow::TaskApi,
     pub metrics: Metrics,
-    pub standing: watch::Sender<Standing>,
+    pub scheduler_state: watch::Sender<SchedulerState>,
 }
 
 #[derive(Clone)]
 pub enum DefinitionSource {
     /// Read again whenever it changes.
     Folder(PathBuf),
-    Fixed(pitot_core::engine::Definitions),
+    Fixed(pitot_model::scheduling::Definitions),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Standing {
+pub enum SchedulerState {
     #[default]
     Starting,
     /// It has read the definitions, and its commits succeed.
@@ -63,11 +63,12 @@ impl Scheduler {
         Ok(())
     }
 
-    fn set_standing(&self, standing: Standing) {
-        self.metrics.leading.set((standing == Standing::Leading).into());
-        if standing != Standing::Leading {
+    fn set_state(&self, scheduler_state: SchedulerState) {
+        self.metrics.leading.set((scheduler_state == SchedulerState::Leading).into());
+        if scheduler_state != SchedulerState::Leading {
             self.metrics.workers.set(0);
         }
-        self.standing.send_if_modified(|current| std::mem::replace(current, standing.clone()) != standing);
+        self.scheduler_state
+            .send_if_modified(|current| std::mem::replace(current, scheduler_state.clone()) != scheduler_state);
     }
 }

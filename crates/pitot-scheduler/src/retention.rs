@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use pitot_bus::Outage;
-use pitot_core::time;
+use pitot_model::time;
 use pitot_store::{Error, Retention, Store, Sweep, Term};
 use tokio::sync::watch;
 
@@ -20,7 +20,7 @@ const PRUNING: &str = "prune old history";
 
 /// Works while `terms` holds a term of this scheduler's. Never returns: a step that fails is tried again.
 pub async fn sweep_regularly(store: Store, retention: Retention, mut terms: watch::Receiver<Option<Term>>) {
-    let remembered = Outage::outlast(PRUNING, || store.sweep_time()).await;
+    let remembered = Outage::retry_forever(PRUNING, || store.sweep_time()).await;
     let clock = CautiousClock::start(remembered, time::now());
     let mut sweeper = Sweeper {
         store,

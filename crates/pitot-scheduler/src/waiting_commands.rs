@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use pitot_bus::{CommandAnswer, CommandFailure, Request, TimedCommand};
-use pitot_core::Name;
-use pitot_core::record::EventSeq;
-use pitot_core::time::Time;
+use pitot_model::Name;
+use pitot_model::record::EventSeq;
+use pitot_model::time::Time;
 
 use crate::event_reader::EventReader;
 use crate::folder::Followed;

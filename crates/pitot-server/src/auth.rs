@@ -10,8 +10,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use pitot_bus::{Notice, Outage};
-use pitot_core::record::{Scope, Token};
-use pitot_core::time;
+use pitot_model::record::{Scope, Token};
+use pitot_model::time;
 use secrecy::ExposeSecret;
 
 use crate::Server;
@@ -35,7 +35,7 @@ pub enum Caller {
 }
 
 pub fn digest_of(secret: &str) -> String {
-    pitot_core::digest([secret])
+    pitot_model::digest([secret])
 }
 
 pub fn new_secret() -> String {
@@ -95,7 +95,7 @@ impl Server {
         let Caller::Made { token, digest } = caller else { return std::future::pending().await };
         let mut notices = self.bus.notices();
         let revoked = async {
-            while Outage::outlast("read tokens", || self.store.token(&digest)).await.is_some() {
+            while Outage::retry_forever("read tokens", || self.store.token(&digest)).await.is_some() {
                 notices.until(|notice| *notice == Notice::TokenRevoked).await;
             }
         };

@@ -3,9 +3,9 @@
 use axum::http::StatusCode;
 use base64::Engine;
 use percent_encoding::percent_decode_str;
-use pitot_core::record::NewEvent;
-use pitot_core::text::suggest;
-use pitot_core::{JsonMap, limits, time};
+use pitot_model::record::NewEvent;
+use pitot_model::text::suggest;
+use pitot_model::{JsonMap, limits, time};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;

@@ -33,7 +33,7 @@ impl<S: Send + Sync, Shape> FromRequest<S> for Raw<Shape> {
 }
 
 pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
-    pitot_core::json::parse(without_byte_order_mark(bytes)).map_err(|error| bad_json(bytes, error))
+    pitot_model::json::parse(without_byte_order_mark(bytes)).map_err(|error| bad_json(bytes, error))
 }
 
 pub fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
@@ -61,9 +61,9 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         if bytes.trim_ascii().len() > COMMAND_BYTES {
             return Err(Problem::invalid(format!("the body is past this route's limit of {COMMAND_BYTES} bytes")));
         }
-        let object: pitot_core::JsonMap = parse_json(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes })?;
+        let object: pitot_model::JsonMap = parse_json(if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes })?;
         let body = serde_json::Value::Object(object);
-        pitot_core::text::check_json("the body", &body, BODY_BYTES).map_err(Problem::invalid)?;
+        pitot_model::text::check_json("the body", &body, BODY_BYTES).map_err(Problem::invalid)?;
         serde_path_to_error::deserialize(body).map(Self).map_err(Problem::invalid)
     }
 }

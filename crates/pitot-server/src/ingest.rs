@@ -8,8 +8,8 @@ use futures::{Stream, StreamExt};
 use pitot_bus::nats::{Inbound, InboundKind, Nats};
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_client::api::{Published, Receipt};
-use pitot_core::record::{DeadLetter, NewEvent};
-use pitot_core::time;
+use pitot_model::record::{DeadLetter, NewEvent};
+use pitot_model::time;
 use tokio::sync::Semaphore;
 
 use crate::problem::Problem;
@@ -135,7 +135,7 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, m
     let mut stored = Vec::new().into_iter();
     if !events.is_empty() {
         // Holding on to the batch keeps the order of the stream, which redelivery would not.
-        stored = Outage::outlast("store events from NATS", || server.store.publish(&events)).await.into_iter();
+        stored = Outage::retry_forever("store events from NATS", || server.store.publish(&events)).await.into_iter();
         server.bus.notify(Notice::EventsStored);
     }
     for (message, own) in accepted {

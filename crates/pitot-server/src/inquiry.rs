@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use pitot_bus::{Findings, Inquiry};
-use pitot_core::cluster::ALONE;
+use pitot_model::cluster::ALONE;
 
 use crate::Server;
 use crate::problem::Problem;
@@ -10,24 +10,24 @@ use crate::problem::Problem;
 impl Server {
     /// Gives all that was found, and why something may be missing.
     pub(crate) async fn inquire(&self, inquiries: Vec<Inquiry>) -> (Findings, Option<String>) {
-        let (mut found, mut seats, mut absence) = (Findings::default(), Vec::new(), None);
+        let (mut found, mut member_ids, mut absence) = (Findings::default(), Vec::new(), None);
         if self.bus.nats().is_some() && !inquiries.is_empty() {
-            match self.store.roster().await {
-                Ok(roster) => seats.extend(roster.seats()),
+            match self.store.membership().await {
+                Ok(membership) => member_ids.extend(membership.member_ids()),
                 Err(error) => return (found, Some(error.to_string())),
             }
         }
-        if seats.is_empty() {
-            seats.push(ALONE);
+        if member_ids.is_empty() {
+            member_ids.push(ALONE);
         }
-        let ask = async |seat| {
+        let ask = async |member_id| {
             let mut answers = Vec::new();
             for inquiry in &inquiries {
-                answers.push(self.bus.inquire(seat, inquiry).await?);
+                answers.push(self.bus.inquire(member_id, inquiry).await?);
             }
             Ok::<_, pitot_bus::Error>(answers)
         };
-        for answers in join_all(seats.into_iter().map(ask)).await {
+        for answers in join_all(member_ids.into_iter().map(ask)).await {
             for answer in answers.inspect_err(|error| absence = Some(error.to_string())).into_iter().flatten() {
                 found.waits.extend(answer.waits);
                 found.watches.extend(answer.watches);

@@ -24,7 +24,7 @@ use std::sync::Arc;
 pub use monitor::{HealthCheck, Monitor};
 use pitot_bus::Bus;
 use pitot_connect::Clients;
-use pitot_core::engine::{Command, Reply};
+use pitot_model::scheduling::{Command, Reply};
 use pitot_store::Store;
 pub use render::{render, sample_context};
 use secrecy::SecretString;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use pitot_client::api::{EdgeKind, LinkKind};
-use pitot_core::Name;
-use pitot_core::definition::{Action, Dag, Operator, Sensor};
-use pitot_core::text::Template;
+use pitot_model::Name;
+use pitot_model::definition::{Action, Dag, Operator, Sensor};
+use pitot_model::text::Template;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Node {

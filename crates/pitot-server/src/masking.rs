@@ -12,9 +12,9 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::Response;
 use indexmap::IndexMap;
 use pitot_connect::Vault;
-use pitot_core::engine::Command;
-use pitot_core::record::RunKey;
-use pitot_core::sealed;
+use pitot_model::record::RunKey;
+use pitot_model::scheduling::Command;
+use pitot_model::sealed;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 

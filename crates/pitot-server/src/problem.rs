@@ -5,7 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use pitot_bus::CommandFailure;
 use pitot_client::api;
-use pitot_core::engine::Refusal;
+use pitot_model::scheduling::Refusal;
 
 #[derive(Debug, PartialEq)]
 pub struct Problem {
@@ -15,7 +15,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: pitot_core::text::note(&detail.to_string()).into() }
+        Self { status, detail: pitot_model::text::note(&detail.to_string()).into() }
     }
 
     pub fn invalid(detail: impl ToString) -> Self {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use pitot_connect::Vault;
-use pitot_core::definition::{Action, Dag, Operator, Process};
-use pitot_core::record::{
-    Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskRun, mapped_items,
+use pitot_model::definition::{Action, Dag, Operator, Process};
+use pitot_model::record::{
+    Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, mapped_items,
 };
-use pitot_core::text::{Template, suggest};
-use pitot_core::time::{Time, isoformat};
-use pitot_core::{JsonMap, Name};
+use pitot_model::text::{Template, suggest};
+use pitot_model::time::{Time, isoformat};
+use pitot_model::{JsonMap, Name};
 use pitot_template::Scope;
 use serde_json::{Value, json};
 
@@ -50,7 +50,7 @@ pub fn sample_context(
     let run = Arc::new(RunContext { dag, run, events, outputs: JsonMap::new() });
     Ok(TaskContext {
         run,
-        instance: TaskRun { task: index, try_number: 1, ..TaskRun::default() },
+        instance: TaskInstance { task: index, try_number: 1, ..TaskInstance::default() },
         item: None,
         output: None,
     })
@@ -72,7 +72,7 @@ fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Strin
         fields.all.insert("expand".to_owned(), json!(items).to_string().into());
         // The first instance stands for the rest.
         let Some(item) = items.into_iter().next() else { return Ok(fields.all) };
-        let instance = TaskRun { map_index: Some(0), ..context.instance.clone() };
+        let instance = TaskInstance { map_index: Some(0), ..context.instance.clone() };
         fields.scope = Scope::task(&TaskContext { instance, item: Some(item), ..context.clone() }, vault.clone());
     }
     match &task.action {

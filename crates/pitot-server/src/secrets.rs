@@ -23,7 +23,7 @@ impl Secrets {
         tokio::spawn(async move {
             loop {
                 notices.until(|notice| *notice == Notice::SecretsChanged).await;
-                Outage::outlast("load connections and variables", || follower.refresh()).await;
+                Outage::retry_forever("load connections and variables", || follower.refresh()).await;
             }
         });
         Ok(secrets)

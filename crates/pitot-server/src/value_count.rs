@@ -1,7 +1,7 @@
 //! Counts the values in a text before it is parsed. A value that is written in two bytes takes hundreds once parsed,
 //! so a limit on a text's length does not limit memory.
 
-use pitot_core::limits::EXTRA_BYTES;
+use pitot_model::limits::EXTRA_BYTES;
 
 use crate::problem::Problem;
 

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use pitot_client::api;
-use pitot_core::definition::{Dag, Task};
-use pitot_core::engine::StoredRun;
-use pitot_core::record::{DagRecord, Event, Run, RunKey, TaskRun, TaskState, task_label};
-use pitot_core::timetable::Tick;
+use pitot_model::definition::{Dag, Task};
+use pitot_model::record::{DagRecord, Event, Run, RunKey, TaskInstance, TaskState, task_label};
+use pitot_model::scheduling::StoredRun;
+use pitot_model::timetable::Tick;
 use pitot_store::{BYTES_PER_READ, EventNeeded, LedgerLine, RunFilter, RunServed};
 use serde_json::Value;
 
@@ -51,8 +51,8 @@ pub fn brief(Run { run_id, state, kind, logical_date, started_at, ended_at, .. }
     api::RunBrief { run_id, state, kind, logical_date, started_at, ended_at }
 }
 
-pub fn task(task: &Task, instance: TaskRun, output: Option<Value>) -> api::Task {
-    let TaskRun { state, try_number, first_started_at, started_at, ended_at, due_at, worker, note, .. } = instance;
+pub fn task(task: &Task, instance: TaskInstance, output: Option<Value>) -> api::Task {
+    let TaskInstance { state, try_number, first_started_at, started_at, ended_at, due_at, worker, note, .. } = instance;
     api::Task {
         state,
         try_number,

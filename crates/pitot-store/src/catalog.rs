@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pitot_core::Name;
-use pitot_core::definition::{Dag, DagFolder, Problem};
-use pitot_core::engine::{Activity, Changes};
-use pitot_core::record::{DagRecord, DatasetRecord};
+use pitot_model::Name;
+use pitot_model::definition::{Dag, DagFolder, Problem};
+use pitot_model::record::{DagRecord, DatasetRecord};
+use pitot_model::scheduling::{Activity, Changes};
 
 use crate::sql::{Row, Session, json, listed, params};
 use crate::{Error, Result, Store};

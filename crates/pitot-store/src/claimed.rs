@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use pitot_core::limits;
-use pitot_core::record::{Event, EventSeq, Run, RunKey};
+use pitot_model::limits;
+use pitot_model::record::{Event, EventSeq, Run, RunKey};
 
 use crate::events::{COLUMNS, read};
 use crate::sql::{Session, listed, params};

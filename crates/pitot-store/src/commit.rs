@@ -1,9 +1,9 @@
 //! Writes one batch of the scheduler in one transaction.
 
-use pitot_core::definition::Problem;
-use pitot_core::engine::{Changes, Counts};
-use pitot_core::record::Sighting;
-use pitot_core::time::Time;
+use pitot_model::definition::Problem;
+use pitot_model::record::WatchUpdate;
+use pitot_model::scheduling::{Changes, Counts};
+use pitot_model::time::Time;
 
 use crate::sql::{Items, Session, params};
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 pub struct Commit {
     pub changes: Changes,
     /// Their events must be in `changes`.
-    pub sightings: Vec<Sighting>,
+    pub watch_updates: Vec<WatchUpdate>,
     /// Replaces the problems of the DAG folder.
     pub problems: Option<Vec<Problem>>,
 }
@@ -40,7 +40,7 @@ impl Store {
             self.pruning.after_commit(&commit.changes);
             return Ok(Committed::default());
         }
-        let Commit { changes, sightings, problems } = commit;
+        let Commit { changes, watch_updates, problems } = commit;
         let new_catalog = problems.is_some()
             || changes.dags.len() + changes.deleted_dags.len() + changes.datasets.len() + changes.pools.len() > 0;
         let _sweep_paused = self.pruning.before_commit(&changes).await;
@@ -54,7 +54,7 @@ impl Store {
         history::write(&mut session, &changes).await?;
         events::write_fates(&mut session, &changes).await?;
         needs_met::write(&mut session, &changes).await?;
-        watch_memory::write(&mut session, sightings).await?;
+        watch_memory::write(&mut session, watch_updates).await?;
         deliveries::write(&mut session, &changes.deliveries, now).await?;
         feed::write(&mut session, &changes.feed, feed_end, now).await?;
         write_counters(&mut session, &changes, feed_end).await?;

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use pitot_core::JsonMap;
-use pitot_core::engine::OutputKey;
-use pitot_core::record::{Attempt, Run, RunContext, RunKey, Slot, TaskContext, TaskRun, TaskState};
+use pitot_model::JsonMap;
+use pitot_model::record::{Attempt, InstanceIndex, Run, RunContext, RunKey, TaskContext, TaskInstance, TaskState};
+use pitot_model::scheduling::OutputKey;
 use serde_json::Value;
 
 use crate::sql::{Session, params};
 use crate::{Result, Store, history, runs, tasks};
 
-type Instances = HashMap<RunKey, Vec<(Slot, TaskRun)>>;
+type Instances = HashMap<RunKey, Vec<(InstanceIndex, TaskInstance)>>;
 
 /// Contexts are read for runs that together hold about this many bytes of `conf` and `extra`, and then for the next.
 const BYTES_AT_ONCE: u64 = 16 * 1024 * 1024;
@@ -42,12 +42,14 @@ impl Store {
         let mut keys = Vec::from_iter(attempts.iter().map(|attempt| attempt.run));
         keys.sort_unstable();
         keys.dedup();
-        let slots = || attempts.iter().map(|attempt| attempt.slot);
+        let slots = || attempts.iter().map(|attempt| attempt.instance_index);
         let params = params![<&str>::from(state), slots().min(), slots().max()];
         let mut instances = tasks::of_runs(&mut session, &keys, "state = ? AND slot BETWEEN ? AND ?", params).await?;
         let wanted: HashSet<_> = attempts.iter().collect();
         for (&run, found) in &mut instances {
-            found.retain(|(slot, instance)| wanted.contains(&Attempt { run, slot: *slot, serial: instance.serial }));
+            found.retain(|(instance_index, instance)| {
+                wanted.contains(&Attempt { run, instance_index: *instance_index, serial: instance.serial })
+            });
         }
         let mut runs = runs::by_keys(&mut session, &keys).await?;
         keep_one_read(&mut runs);
@@ -78,9 +80,16 @@ impl Store {
     }
 
     /// The context of one instance of a run, in whatever state it is. `None` if the run has no such slot.
-    pub async fn task_context(&self, run: Arc<RunContext>, slot: Slot) -> Result<Option<TaskContext>> {
-        let untouched = ((slot as usize) < run.dag.tasks.len()).then(|| TaskRun { task: slot, ..TaskRun::default() });
-        let Some(instance) = self.instances(run.run.key, &[slot]).await?.remove(&slot).or(untouched) else {
+    pub async fn task_context(
+        &self,
+        run: Arc<RunContext>,
+        instance_index: InstanceIndex,
+    ) -> Result<Option<TaskContext>> {
+        let untouched = ((instance_index as usize) < run.dag.tasks.len())
+            .then(|| TaskInstance { task: instance_index, ..TaskInstance::default() });
+        let Some(instance) =
+            self.instances(run.run.key, &[instance_index]).await?.remove(&instance_index).or(untouched)
+        else {
             return Ok(None);
         };
         complete(&mut self.database.read().await?, run, instance).await.map(Some)
@@ -105,8 +114,8 @@ impl Store {
                 false => JsonMap::new(),
             };
             let run = Arc::new(RunContext { dag, run, events: events.remove(&key).unwrap_or_default(), outputs });
-            for (slot, instance) in found {
-                let attempt = Attempt { run: key, slot, serial: instance.serial };
+            for (instance_index, instance) in found {
+                let attempt = Attempt { run: key, instance_index, serial: instance.serial };
                 contexts.push((attempt, complete(session, run.clone(), instance).await?));
             }
         }
@@ -115,11 +124,11 @@ impl Store {
 }
 
 /// Adds an instance's item and its own output, where it can have them.
-async fn complete(session: &mut Session, run: Arc<RunContext>, instance: TaskRun) -> Result<TaskContext> {
+async fn complete(session: &mut Session, run: Arc<RunContext>, instance: TaskInstance) -> Result<TaskContext> {
     let mut context = TaskContext { run, instance, item: None, output: None };
     let (task, map_index) = (context.task(), context.instance.map_index);
     let key = OutputKey { run: context.run.run.key, task: task.id.clone(), map_index, is_item: false };
-    if context.instance.state == TaskState::Deferred && matches!(task.action, pitot_core::definition::Action::Run(_)) {
+    if context.instance.state == TaskState::Deferred && matches!(task.action, pitot_model::definition::Action::Run(_)) {
         context.output = history::output(session, &key).await?;
     }
     if map_index.is_some() {

@@ -1,7 +1,7 @@
 //! Copies a whole store, as of one moment, into an empty one of either kind: backups, restores and moves.
 
 use futures::TryStreamExt;
-use pitot_core::cluster::Pulse;
+use pitot_model::cluster::LeaseTiming;
 
 use crate::sql::{Param, Session, params};
 use crate::{Error, Identity, Location, Result, Store, identity, migrate};
@@ -29,7 +29,7 @@ impl Store {
     /// All or nothing. Only a move keeps the [`Identity`]. The copy has the format of this store, which may be an older
     /// one, and is migrated when it is first opened.
     pub async fn copy_into(&self, target: Location<'_>, purpose: Purpose) -> Result<Copied> {
-        let target = target.open(Pulse::DEFAULT.lease).await?;
+        let target = target.open(LeaseTiming::DEFAULT.lease).await?;
         let mut from = self.database.snapshot().await?;
         let mut to = target.write().await?;
         from.take_its_time().await?;
@@ -55,7 +55,7 @@ impl Store {
         identity::write(&mut to, &identity).await?;
         if purpose == Purpose::Restore {
             // Subscribers may have heard positions that the backup lacks, and must not take new entries for those.
-            to.rows("UPDATE counters SET value = ? WHERE name = 'feed'", params![pitot_core::time::now()]).await?;
+            to.rows("UPDATE counters SET value = ? WHERE name = 'feed'", params![pitot_model::time::now()]).await?;
         }
         for table in NUMBERED.iter().filter(|_| target.is_postgres()) {
             let sql = format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");

@@ -3,8 +3,8 @@
 
 use std::sync::atomic::Ordering;
 
-use pitot_core::engine::Counts;
-use pitot_core::record::{RunKey, TaskState};
+use pitot_model::record::{RunKey, TaskState};
+use pitot_model::scheduling::Counts;
 
 use crate::commit::move_counts;
 use crate::sql::{Row, SLACK, Session, listed, params};

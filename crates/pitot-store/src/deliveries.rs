@@ -1,7 +1,7 @@
 //! Alerts that are still to be sent.
 
-use pitot_core::record::Delivery;
-use pitot_core::time::Time;
+use pitot_model::record::Delivery;
+use pitot_model::time::Time;
 
 use crate::sql::{Row, Session, json, params};
 use crate::{Result, Store};

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pitot_core::engine::{Changes, Need};
-use pitot_core::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunState};
-use pitot_core::{Name, PackedMap, partition, time};
+use pitot_model::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunState};
+use pitot_model::scheduling::{Changes, Need};
+use pitot_model::{Name, PackedMap, partition, time};
 
 use crate::commit::{counter, reserve};
 use crate::sql::{Param, Row, Session, json, listed, params};

@@ -1,7 +1,7 @@
 //! The feed that subscribers read, and dead letters.
 
-use pitot_core::record::{DeadLetter, FeedEntry, News};
-use pitot_core::time::Time;
+use pitot_model::record::{DeadLetter, FeedEntry, FeedItem};
+use pitot_model::time::Time;
 
 use crate::commit::counter;
 use crate::sql::{Row, Session, json, params};
@@ -61,7 +61,7 @@ impl Store {
     }
 }
 
-pub(crate) async fn write(session: &mut Session, news: &[News], end: u64, now: Time) -> Result<()> {
+pub(crate) async fn write(session: &mut Session, news: &[FeedItem], end: u64, now: Time) -> Result<()> {
     if news.is_empty() {
         return Ok(());
     }
@@ -77,7 +77,7 @@ pub(crate) async fn write(session: &mut Session, news: &[News], end: u64, now: T
     session.insert("INSERT INTO feed VALUES {}", rows).await?;
 
     let letters = news.iter().filter_map(|entry| match entry {
-        News::DeadLetter(letter) => Some(params![letter.time, json(letter)]),
+        FeedItem::DeadLetter(letter) => Some(params![letter.time, json(letter)]),
         _ => None,
     });
     session.insert("INSERT INTO dead_letters (time, body) VALUES {}", letters.collect()).await

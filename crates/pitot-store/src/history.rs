@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pitot_core::Name;
-use pitot_core::engine::{Changes, OutputKey, TaskRow};
-use pitot_core::record::{RunKey, TaskRun};
+use pitot_model::Name;
+use pitot_model::record::{RunKey, TaskInstance};
+use pitot_model::scheduling::{Changes, OutputKey, TaskRow};
 use serde_json::Value;
 
 use crate::sql::{Param, Row, Session, json, listed, map_index, params};
@@ -41,7 +41,7 @@ impl Store {
     }
 
     /// The tries that a retry or a clear has superseded, oldest first.
-    pub async fn past_tries(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<TaskRun>> {
+    pub async fn past_tries(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<TaskInstance>> {
         let sql = format!("SELECT record FROM past_tries WHERE {OF_INSTANCE} ORDER BY try_number");
         self.database.read().await?.all(&sql, params![run, task, map_index(index)], Row::json).await
     }

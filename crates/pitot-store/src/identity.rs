@@ -69,7 +69,7 @@ pub(crate) async fn read(session: &mut Session) -> Result<Identity> {
     Ok(if place == record.place {
         Identity { id: record.id, predates_owners: record.predates_owners }
     } else {
-        Identity { id: pitot_core::digest([record.id.as_str(), place.as_str()]), predates_owners: false }
+        Identity { id: pitot_model::digest([record.id.as_str(), place.as_str()]), predates_owners: false }
     })
 }
 

@@ -44,7 +44,7 @@ pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
 pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
-pub use stash::{Shelf, XCOM};
+pub use stash::{Namespace, XCOM};
 pub use tasks::{Waiting, Waits};
 
 #[derive(Debug, thiserror::Error)]

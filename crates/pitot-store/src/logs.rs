@@ -1,6 +1,6 @@
 //! Writes tasks' logs. Workers call this themselves, so that no decision of the scheduler waits for a log.
 
-use pitot_core::record::LogChunk;
+use pitot_model::record::LogChunk;
 
 use crate::sql::{map_index, params};
 use crate::{Error, Result, Store};

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use pitot_core::Name;
-use pitot_core::engine::Changes;
-use pitot_core::record::{EventSeq, RunKey, RunState};
+use pitot_model::Name;
+use pitot_model::record::{EventSeq, RunKey, RunState};
+use pitot_model::scheduling::Changes;
 
 use crate::sql::{Row, Session, listed, params};
 use crate::{Result, Store};

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use pitot_core::Name;
-use pitot_core::engine::Changes;
-use pitot_core::record::{EventSeq, RunKey};
-use pitot_core::time::{Time, earlier};
+use pitot_model::Name;
+use pitot_model::record::{EventSeq, RunKey};
+use pitot_model::scheduling::Changes;
+use pitot_model::time::{Time, earlier};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 
 use crate::commit::counter;

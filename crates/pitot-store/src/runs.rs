@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pitot_core::record::{Run, RunKey, RunState};
-use pitot_core::time::{Interval, Time};
-use pitot_core::{Name, partition};
+use pitot_model::record::{Run, RunKey, RunState};
+use pitot_model::time::{Interval, Time};
+use pitot_model::{Name, partition};
 
 use crate::events::all_of;
 use crate::sql::{Param, Row, Session, json, listed, params};

@@ -1,8 +1,8 @@
 //! What the engine reads: its snapshot, the answers to its questions, and the runs that commands name.
 
-use pitot_core::engine::{Answer, Cursor, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
-use pitot_core::record::{RunKey, RunKind};
-use pitot_core::time::Time;
+use pitot_model::record::{RunKey, RunKind};
+use pitot_model::scheduling::{Answer, Cursor, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
+use pitot_model::time::Time;
 
 use crate::commit::counter;
 use crate::sql::{Row, params};
@@ -67,8 +67,9 @@ impl Store {
         let found = self.database.read().await?.all(&sql, params![dag, date, date, key, skipped], runs::read).await?;
         Ok(self.with_tasks(found).await?.pop().map(|StoredRun { run, dag, tasks }| {
             let whole_tasks = tasks.into_iter().filter(|(_, instance)| instance.map_index.is_none());
-            let tasks =
-                whole_tasks.map(|(slot, instance)| (dag.tasks[slot as usize].id.clone(), instance.state)).collect();
+            let tasks = whole_tasks
+                .map(|(instance_index, instance)| (dag.tasks[instance_index as usize].id.clone(), instance.state))
+                .collect();
             PreviousRun { key: run.key, run_id: run.run_id, backfill: run.backfill.map(|backfill| backfill.id), tasks }
         }))
     }

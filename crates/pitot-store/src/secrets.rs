@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pitot_core::record::{Attempt, RunKey, Sealed, SecretKind};
-use pitot_core::{digest, time};
+use pitot_model::record::{Attempt, RunKey, Sealed, SecretKind};
+use pitot_model::{digest, time};
 use serde_json::Value;
 
 use crate::sql::{Row, listed, params};
-use crate::{Result, Shelf, Store};
+use crate::{Namespace, Result, Store};
 
 /// How many secrets are remembered once they have been changed or deleted.
 const RETIRED_SECRETS: usize = 1_000;
@@ -74,8 +74,8 @@ impl Store {
 
     /// Notes a secret that an attempt has used, so that it is masked in all of the run.
     pub async fn note_used_secret(&self, by: Attempt, sealed: &str) -> Result<()> {
-        let shelf = Shelf { run: by.run, task: "", map_index: None, name: USED_SECRETS };
-        self.stash(by, shelf, sealed, &Value::Null).await
+        let namespace = Namespace { run: by.run, task: "", map_index: None, name: USED_SECRETS };
+        self.stash(by, namespace, sealed, &Value::Null).await
     }
 
     /// What has been noted for each of `runs`.

@@ -1,6 +1,6 @@
 //! What Python tasks put aside while they run. Unlike an output it can be read at once, and outlasts a failed try.
 
-use pitot_core::record::{Attempt, RunKey};
+use pitot_model::record::{Attempt, RunKey};
 use serde_json::Value;
 
 use crate::sql::{Param, Row, Session, json, map_index, params};
@@ -14,51 +14,51 @@ pub const XCOM: &str = "xcom";
 
 /// One kind of entry of one task instance.
 #[derive(Clone, Copy)]
-pub struct Shelf<'a> {
+pub struct Namespace<'a> {
     pub run: RunKey,
     pub task: &'a str,
     pub map_index: Option<u32>,
     pub name: &'a str,
 }
 
-impl Shelf<'_> {
+impl Namespace<'_> {
     fn params(&self) -> Vec<Param> {
         params![self.run, self.task, self.name]
     }
 }
 
 fn current(by: Attempt) -> Vec<Param> {
-    params![by.run, by.slot, by.serial]
+    params![by.run, by.instance_index, by.serial]
 }
 
 impl Store {
-    pub async fn stash(&self, by: Attempt, shelf: Shelf<'_>, key: &str, value: &Value) -> Result<()> {
+    pub async fn stash(&self, by: Attempt, namespace: Namespace<'_>, key: &str, value: &Value) -> Result<()> {
         let sql = format!(
             "INSERT INTO stash SELECT ?, ?, ?, ?, ?, ? WHERE {IS_CURRENT} \
              ON CONFLICT (run, task, shelf, key, map_index) DO UPDATE SET value = excluded.value"
         );
-        let params = [shelf.params(), params![key, map_index(shelf.map_index), json(value)], current(by)];
+        let params = [namespace.params(), params![key, map_index(namespace.map_index), json(value)], current(by)];
         self.database.write_one(&sql, params.concat()).await.map(drop)
     }
 
     /// One entry or, without `key`, all on the shelf.
-    pub async fn discard(&self, by: Attempt, shelf: Shelf<'_>, key: Option<&str>) -> Result<()> {
+    pub async fn discard(&self, by: Attempt, namespace: Namespace<'_>, key: Option<&str>) -> Result<()> {
         let sql =
             format!("DELETE FROM stash WHERE {ON_SHELF} AND map_index = ? AND key = coalesce(?, key) AND {IS_CURRENT}");
-        let params = [shelf.params(), params![map_index(shelf.map_index), key], current(by)];
+        let params = [namespace.params(), params![map_index(namespace.map_index), key], current(by)];
         self.database.write_one(&sql, params.concat()).await.map(drop)
     }
 
-    pub async fn stashed(&self, shelf: Shelf<'_>, key: &str) -> Result<Option<Value>> {
+    pub async fn stashed(&self, namespace: Namespace<'_>, key: &str) -> Result<Option<Value>> {
         let sql = format!("SELECT value FROM stash WHERE {ON_SHELF} AND key = ? AND map_index = ?");
-        let params = [shelf.params(), params![key, map_index(shelf.map_index)]];
+        let params = [namespace.params(), params![key, map_index(namespace.map_index)]];
         Ok(self.database.read().await?.all(&sql, params.concat(), Row::json).await?.pop())
     }
 
     /// The entry of every instance of the shelf's task, by map index.
-    pub async fn stashed_by_all(&self, shelf: Shelf<'_>, key: &str) -> Result<Vec<Value>> {
+    pub async fn stashed_by_all(&self, namespace: Namespace<'_>, key: &str) -> Result<Vec<Value>> {
         let sql = format!("SELECT value FROM stash WHERE {ON_SHELF} AND key = ? ORDER BY map_index");
-        self.database.read().await?.all(&sql, [shelf.params(), params![key]].concat(), Row::json).await
+        self.database.read().await?.all(&sql, [namespace.params(), params![key]].concat(), Row::json).await
     }
 
     /// One instance's XComs, by key.

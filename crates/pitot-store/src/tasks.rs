@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use pitot_core::definition::Dag;
-use pitot_core::engine::{Changes, StoredRun, TaskRow};
-use pitot_core::record::{Attempt, Run, RunKey, Slot, TaskContext, TaskRun, TaskState};
+use pitot_model::definition::Dag;
+use pitot_model::record::{Attempt, InstanceIndex, Run, RunKey, TaskContext, TaskInstance, TaskState};
+use pitot_model::scheduling::{Changes, StoredRun, TaskRow};
 
 use crate::sql::{Param, Row, Session, listed, params};
 use crate::{Error, Result, Store, runs};
@@ -14,9 +14,9 @@ const SELECT: &str = "SELECT run, slot, task, map_index, state, try_number, clea
     first_started_at, started_at, ended_at, due_at, worker, note, ended_by FROM tasks";
 const IS_WAITING: &str = "state IN ('deferred', 'up_for_reschedule')";
 
-fn read(row: &mut Row) -> Result<(RunKey, Slot, TaskRun)> {
-    let (run, slot) = (row.get()?, row.get()?);
-    let instance = TaskRun {
+fn read(row: &mut Row) -> Result<(RunKey, InstanceIndex, TaskInstance)> {
+    let (run, instance_index) = (row.get()?, row.get()?);
+    let instance = TaskInstance {
         task: row.get()?,
         map_index: row.optional()?,
         state: row.parsed()?,
@@ -31,7 +31,7 @@ fn read(row: &mut Row) -> Result<(RunKey, Slot, TaskRun)> {
         note: row.optional()?,
         ended_by: row.optional::<String>()?.and_then(|name| name.parse().ok()),
     };
-    Ok((run, slot, instance))
+    Ok((run, instance_index, instance))
 }
 
 /// An instance that is deferred, or between two checks of a `wait_command`.
@@ -39,8 +39,8 @@ fn read(row: &mut Row) -> Result<(RunKey, Slot, TaskRun)> {
 pub struct Waiting {
     pub run: Arc<Run>,
     pub dag: Arc<Dag>,
-    pub slot: Slot,
-    pub instance: TaskRun,
+    pub instance_index: InstanceIndex,
+    pub instance: TaskInstance,
 }
 
 /// Deferred instances, read so that one whose records are damaged holds up no other.
@@ -84,7 +84,7 @@ impl Store {
         let sql = "SELECT run, slot, serial FROM tasks WHERE state = 'deferred' AND run IN ({})";
         let mut attempts = Vec::new();
         for mut row in session.each(sql, params![], listed(keys.iter().copied())).await? {
-            attempts.push(Attempt { run: row.get()?, slot: row.get()?, serial: row.get()? });
+            attempts.push(Attempt { run: row.get()?, instance_index: row.get()?, serial: row.get()? });
         }
         drop(session);
         Ok((self.waits_one_by_one(&attempts).await?, keys.last().copied()))
@@ -106,10 +106,14 @@ impl Store {
     }
 
     /// Those of a run's `slots` that have a row.
-    pub async fn instances(&self, run: RunKey, slots: &[Slot]) -> Result<HashMap<Slot, TaskRun>> {
+    pub async fn instances(
+        &self,
+        run: RunKey,
+        slots: &[InstanceIndex],
+    ) -> Result<HashMap<InstanceIndex, TaskInstance>> {
         let sql = format!("{SELECT} WHERE run = ? AND slot IN ({{}})");
         let mut rows = self.database.read().await?.each(&sql, params![run], listed(slots.iter().copied())).await?;
-        rows.iter_mut().map(|row| read(row).map(|(_, slot, instance)| (slot, instance))).collect()
+        rows.iter_mut().map(|row| read(row).map(|(_, instance_index, instance)| (instance_index, instance))).collect()
     }
 
     /// Whether the scheduler has recorded that `worker` runs `attempt`.
@@ -118,7 +122,7 @@ impl Store {
         let sql = "SELECT 1 FROM tasks WHERE run = ? AND slot = ? AND serial = ? AND state = 'running' AND worker = ?";
         let mut name = attempt;
         loop {
-            if !session.rows(sql, params![name.run, name.slot, name.serial, worker]).await?.is_empty() {
+            if !session.rows(sql, params![name.run, name.instance_index, name.serial, worker]).await?.is_empty() {
                 return Ok(true);
             }
             // The run may have moved to another version since the attempt started.
@@ -131,7 +135,12 @@ impl Store {
     }
 
     /// Waiting instances, oldest run first, from after the run and slot `after`.
-    pub async fn waiting(&self, dag: Option<&str>, after: (RunKey, Slot), limit: usize) -> Result<Vec<Waiting>> {
+    pub async fn waiting(
+        &self,
+        dag: Option<&str>,
+        after: (RunKey, InstanceIndex),
+        limit: usize,
+    ) -> Result<Vec<Waiting>> {
         let mut session = self.database.read().await?;
         let of_dag = if dag.is_some() { "AND dag = ?" } else { "" };
         // CROSS JOIN makes SQLite start from the unfinished runs, and not from every task in history.
@@ -166,20 +175,24 @@ impl Store {
         let mut session = self.database.read().await?;
         let (sql, mut rows) = (format!("{SELECT} WHERE run = ? AND slot = ? AND serial = ?"), Vec::new());
         for attempt in attempts {
-            rows.extend(session.all(&sql, params![attempt.run, attempt.slot, attempt.serial], read).await?);
+            rows.extend(session.all(&sql, params![attempt.run, attempt.instance_index, attempt.serial], read).await?);
         }
         self.with_runs(&mut session, rows).await
     }
 
-    async fn with_runs(&self, session: &mut Session, rows: Vec<(RunKey, Slot, TaskRun)>) -> Result<Vec<Waiting>> {
+    async fn with_runs(
+        &self,
+        session: &mut Session,
+        rows: Vec<(RunKey, InstanceIndex, TaskInstance)>,
+    ) -> Result<Vec<Waiting>> {
         let mut keys = Vec::from_iter(rows.iter().map(|(run, ..)| *run));
         keys.dedup();
         let mut runs = HashMap::new();
         for run in runs::by_keys(session, &keys).await? {
             runs.insert(run.key, (self.version_on(session, &run.version).await?, Arc::new(run)));
         }
-        let waiting = rows.into_iter().filter_map(|(key, slot, instance)| {
-            runs.get(&key).cloned().map(|(dag, run)| Waiting { run, dag, slot, instance })
+        let waiting = rows.into_iter().filter_map(|(key, instance_index, instance)| {
+            runs.get(&key).cloned().map(|(dag, run)| Waiting { run, dag, instance_index, instance })
         });
         Ok(waiting.collect())
     }
@@ -191,22 +204,22 @@ pub(crate) async fn of_runs(
     runs: &[RunKey],
     condition: &str,
     params: Vec<Param>,
-) -> Result<HashMap<RunKey, Vec<(Slot, TaskRun)>>> {
+) -> Result<HashMap<RunKey, Vec<(InstanceIndex, TaskInstance)>>> {
     let sql = format!("{SELECT} WHERE {condition} AND run IN ({{}}) ORDER BY run, slot");
     let mut tasks = HashMap::<_, Vec<_>>::new();
     for mut row in session.each(&sql, params, listed(runs.iter().copied())).await? {
-        let (run, slot, instance) = read(&mut row)?;
-        tasks.entry(run).or_default().push((slot, instance));
+        let (run, instance_index, instance) = read(&mut row)?;
+        tasks.entry(run).or_default().push((instance_index, instance));
     }
     Ok(tasks)
 }
 
 pub(crate) async fn write(session: &mut Session, changes: &Changes) -> Result<()> {
     session.each("DELETE FROM tasks WHERE run IN ({})", params![], listed(changes.relaid_runs.iter().copied())).await?;
-    let rows = changes.tasks.iter().map(|TaskRow { run, slot, instance: task, .. }| {
+    let rows = changes.tasks.iter().map(|TaskRow { run, instance_index, instance: task, .. }| {
         params![
             *run,
-            *slot,
+            *instance_index,
             task.task,
             task.map_index,
             <&str>::from(task.state),

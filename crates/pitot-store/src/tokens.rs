@@ -1,6 +1,6 @@
 //! API tokens, each under the digest of its secret.
 
-use pitot_core::record::Token;
+use pitot_model::record::Token;
 
 use crate::sql::{Row, json, params};
 use crate::{Result, Store};

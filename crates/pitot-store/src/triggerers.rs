@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pitot_core::cluster::{Roster, Seat};
+use pitot_model::cluster::{MemberId, Membership};
 
 use crate::commit::reserve;
 use crate::sql::{Session, params};
@@ -10,24 +10,26 @@ use crate::{Result, Store};
 
 impl Store {
     /// Takes a new seat, in place of any that `node` had. Leases that have ended go too.
-    pub async fn join(&self, node: &str, lease: Duration) -> Result<Seat> {
+    pub async fn join(&self, node: &str, lease: Duration) -> Result<MemberId> {
         let (mut session, now) = (self.database.write().await?, self.database.clock());
-        let seat = next_epoch(&mut session).await?;
+        let member_id = next_epoch(&mut session).await?;
         session.rows(&format!("DELETE FROM triggerers WHERE node = ? OR expires_at <= {now}"), params![node]).await?;
-        session.rows(&format!("INSERT INTO triggerers VALUES (?, ?, {now} + ?)"), params![seat, node, lease]).await?;
+        session
+            .rows(&format!("INSERT INTO triggerers VALUES (?, ?, {now} + ?)"), params![member_id, node, lease])
+            .await?;
         session.commit().await?;
-        Ok(seat)
+        Ok(member_id)
     }
 
     /// A late renewal counts as long as nobody has expelled the seat.
-    pub async fn keep_seat(&self, seat: Seat, lease: Duration) -> Result<()> {
+    pub async fn keep_member_lease(&self, member_id: MemberId, lease: Duration) -> Result<()> {
         let sql = format!("UPDATE triggerers SET expires_at = {} + ? WHERE seat = ?", self.database.clock());
-        self.database.write_one(&sql, params![lease, seat]).await.map(drop)
+        self.database.write_one(&sql, params![lease, member_id]).await.map(drop)
     }
 
     /// Ends a seat's lease now, for the others to notice.
-    pub async fn leave(&self, seat: Seat) -> Result<()> {
-        self.vacate(&format!("seat = {seat}")).await.map(drop)
+    pub async fn leave(&self, member_id: MemberId) -> Result<()> {
+        self.vacate(&format!("seat = {member_id}")).await.map(drop)
     }
 
     /// Gives whether any lease had ended.
@@ -45,7 +47,7 @@ impl Store {
         if gone.is_empty() { Ok(false) } else { session.commit().await.map(|()| true) }
     }
 
-    pub async fn roster(&self) -> Result<Roster> {
+    pub async fn membership(&self) -> Result<Membership> {
         // One statement, so that the epoch is that of these very seats.
         let sql =
             "SELECT value, seat, node FROM counters LEFT JOIN triggerers ON true WHERE name = 'epoch' ORDER BY seat";
@@ -54,7 +56,7 @@ impl Store {
             epoch = row.get()?;
             members.extend(row.optional()?.zip(row.optional()?));
         }
-        Ok(Roster::new(epoch, members))
+        Ok(Membership::new(epoch, members))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pitot_core::record::Sighting;
+use pitot_model::record::WatchUpdate;
 
 use crate::sql::{Row, Session, listed, params};
 use crate::{Result, Store};
@@ -25,9 +25,9 @@ impl Store {
     }
 }
 
-pub(crate) async fn write(session: &mut Session, sightings: Vec<Sighting>) -> Result<()> {
+pub(crate) async fn write(session: &mut Session, watch_updates: Vec<WatchUpdate>) -> Result<()> {
     let mut latest = BTreeMap::<_, BTreeMap<String, Option<String>>>::new();
-    for Sighting { dataset, remember, forget, .. } in sightings {
+    for WatchUpdate { dataset, remember, forget, .. } in watch_updates {
         let memory = latest.entry(dataset).or_default();
         memory.extend(forget.into_iter().map(|key| (key, None)));
         memory.extend(remember.into_iter().map(|(key, value)| (key, Some(value))));

@@ -1,7 +1,7 @@
 //! What can be known of a template before any run.
 
 use minijinja::machinery::ast::Stmt;
-use pitot_core::text::{Template, suggest};
+use pitot_model::text::{Template, suggest};
 
 use crate::compile::flow::{Analysis, analyse, analyse_expression};
 use crate::compile::syntax::{parse, parse_expression};

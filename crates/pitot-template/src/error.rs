@@ -17,7 +17,7 @@ pub type Result<T, E = TemplateError> = std::result::Result<T, E>;
 
 impl TemplateError {
     pub(crate) fn new(message: impl AsRef<str>, line: Option<usize>) -> Self {
-        Self { message: pitot_core::text::note(message.as_ref()).replace(char::is_control, " "), line }
+        Self { message: pitot_model::text::note(message.as_ref()).replace(char::is_control, " "), line }
     }
 
     /// The line of the template, counted from 1.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use minijinja::machinery::ast::{BinOpKind, Expr, UnaryOpKind};
 use minijinja::{ErrorKind, Value};
-use pitot_core::JsonMap;
+use pitot_model::JsonMap;
 use serde_json::Value as Json;
 
 use crate::compile::lower::{escape_literal, lower, lower_with};
@@ -45,7 +45,7 @@ impl Expression {
             ["is_past", "is_future", "diff", "now", "today"].iter().any(|method| lowered.contains(method));
         let now = scope.0.now.filter(|_| reads_clock).map(Moment::utc);
         let values = Value::from_iter(captured.iter().cloned().chain(now.map(Value::from)));
-        let identity = pitot_core::digest([&*shown, &*lowered, &*print::repr(&STRICT.empty_state(), &values)?]);
+        let identity = pitot_model::digest([&*shown, &*lowered, &*print::repr(&STRICT.empty_state(), &values)?]);
         Ok(Self(Arc::new(Parts { shown, lowered, captured, now, identity })))
     }
 

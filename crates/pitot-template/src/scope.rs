@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use pitot_core::JsonMap;
-use pitot_core::definition::{Outlet, Process, Task};
-use pitot_core::record::{Emission, Lookup, RunContext, Success, TaskContext};
-use pitot_core::text::{JsonTemplate, Piece, Template};
-use pitot_core::time::Time;
+use pitot_model::JsonMap;
+use pitot_model::definition::{Outlet, Process, Task};
+use pitot_model::record::{Emission, Lookup, RunContext, Success, TaskContext};
+use pitot_model::text::{JsonTemplate, Piece, Template};
+use pitot_model::time::Time;
 use serde_json::Value;
 
 use crate::compile::syntax::literal_text;

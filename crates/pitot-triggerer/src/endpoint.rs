@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use pitot_connect::Fault;
-use pitot_core::Name;
-use pitot_core::time::{self, Time};
+use pitot_model::Name;
+use pitot_model::time::{self, Time};
 use tokio::sync::Semaphore;
 
 use crate::{Metrics, Services, lock};
@@ -83,7 +83,7 @@ impl Endpoint {
         let _permit = self.permits.acquire().await;
         self.metrics.count_probe(self.source);
         request.await.inspect_err(|fault| {
-            self.metrics.count_error(self.source, fault.is_passing());
+            self.metrics.count_error(self.source, fault.is_transient());
             if let Some(pause) = fault.retry_after() {
                 let until = time::later(time::now(), pause.min(LONGEST_HOLD));
                 self.held_until.fetch_max(until.timestamp_micros(), Ordering::Relaxed);

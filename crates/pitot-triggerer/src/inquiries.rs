@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use pitot_bus::{Findings, Inquiry, Request, WaitSearch};
-use pitot_core::record::{Attempt, WaitGroup, WaitStatus};
+use pitot_model::record::{Attempt, WaitGroup, WaitStatus};
 
 use crate::poller::Query;
 use crate::sensors::Sensors;

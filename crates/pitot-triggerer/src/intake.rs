@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use pitot_bus::{Notice, Outage};
-use pitot_core::cluster::Roster;
-use pitot_core::record::{Attempt, Outcome, TaskContext};
+use pitot_model::cluster::Membership;
+use pitot_model::record::{Attempt, Outcome, TaskContext};
 use pitot_store::Waits;
 
 use crate::resolver::{Resolution, Resolver};
@@ -24,19 +24,19 @@ pub struct Intake {
 
 impl Intake {
     pub async fn follow(self) {
-        let Services { bus, roster, .. } = &*self.services;
-        let (mut notices, mut rosters) = (bus.notices(), roster.clone());
-        let (mut notice, mut roster) = (Notice::Resync, Roster::default());
+        let Services { bus, membership, .. } = &*self.services;
+        let (mut notices, mut memberships) = (bus.notices(), membership.clone());
+        let (mut notice, mut membership) = (Notice::Resync, Membership::default());
         loop {
             match notice {
                 Notice::Resync => {
                     notices.skip_arrived();
-                    roster = rosters.borrow_and_update().clone();
-                    self.resync(&roster).await;
+                    membership = memberships.borrow_and_update().clone();
+                    self.resync(&membership).await;
                 }
                 Notice::WaitsBegun(attempts) => {
                     for attempts in attempts.chunks(WAITS_PER_READ) {
-                        self.begin(&roster, attempts.to_vec()).await;
+                        self.begin(&membership, attempts.to_vec()).await;
                     }
                 }
                 Notice::WaitsEnded(attempts) => self.sensors.all().iter().for_each(|waits| waits.remove(&attempts)),
@@ -44,29 +44,29 @@ impl Intake {
             }
             notice = tokio::select! {
                 notice = notices.next() => notice,
-                Ok(()) = rosters.changed() => Notice::Resync,
+                Ok(()) = memberships.changed() => Notice::Resync,
             };
         }
     }
 
-    async fn begin(&self, roster: &Roster, mut attempts: Vec<Attempt>) {
+    async fn begin(&self, membership: &Membership, mut attempts: Vec<Attempt>) {
         while !attempts.is_empty() {
             let mut waits = self.read(|| self.services.store.waits(&attempts)).await;
             attempts = std::mem::take(&mut waits.unread);
             let mut contexts = self.fail_unreadable(waits);
-            self.keep_own(roster, &mut contexts);
+            self.keep_own(membership, &mut contexts);
             self.add(contexts);
         }
     }
 
     /// The same path at a start, after lost notices and for a new share. Waits that stay keep what they have seen.
-    async fn resync(&self, roster: &Roster) {
+    async fn resync(&self, membership: &Membership) {
         let mut unconfirmed: HashSet<Attempt> = self.sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
         let mut after = Some(0);
         while let Some(run) = after {
             let (waits, last) = self.read(|| self.services.store.waits_after(run, RUNS_PER_READ)).await;
             let mut contexts = self.fail_unreadable(waits);
-            self.keep_own(roster, &mut contexts);
+            self.keep_own(membership, &mut contexts);
             contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
             self.add(contexts);
             after = last;
@@ -77,7 +77,7 @@ impl Intake {
 
     async fn read<T, F: Future<Output = pitot_store::Result<T>>>(&self, attempt: impl Fn() -> F) -> T {
         self.services.intake.expect();
-        let found = Outage::outlast(READING, attempt).await;
+        let found = Outage::retry_forever(READING, attempt).await;
         self.services.intake.made();
         found
     }
@@ -91,8 +91,10 @@ impl Intake {
         waits.contexts
     }
 
-    fn keep_own(&self, roster: &Roster, contexts: &mut Vec<(Attempt, TaskContext)>) {
-        contexts.retain(|(attempt, context)| roster.owner(|| share::of_wait(*attempt, context)) == self.services.seat);
+    fn keep_own(&self, membership: &Membership, contexts: &mut Vec<(Attempt, TaskContext)>) {
+        contexts.retain(|(attempt, context)| {
+            membership.owner(|| share::of_wait(*attempt, context)) == self.services.member_id
+        });
     }
 
     fn add(&self, contexts: Vec<(Attempt, TaskContext)>) {

@@ -5,13 +5,13 @@ mod endpoint;
 mod health;
 mod inquiries;
 mod intake;
+mod member_lease;
 mod metrics;
 mod objects;
 mod poller;
 mod resolver;
 mod sensors;
 mod share;
-mod tenure;
 mod watchers;
 
 use std::sync::Arc;
@@ -20,8 +20,8 @@ pub use health::Health;
 pub use metrics::Metrics;
 use pitot_bus::{Bus, Notice};
 use pitot_connect::Clients;
-use pitot_core::cluster::{Pulse, Roster, Seat};
-use pitot_core::record::CheckStatus;
+use pitot_model::cluster::{LeaseTiming, MemberId, Membership};
+use pitot_model::record::CheckStatus;
 use pitot_store::Store;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
@@ -30,8 +30,8 @@ use tokio_util::sync::CancellationToken;
 use crate::endpoint::Endpoints;
 use crate::health::Progress;
 use crate::intake::Intake;
+use crate::member_lease::MemberLease;
 use crate::sensors::Sensors;
-use crate::tenure::Tenure;
 use crate::watchers::{QueueFaults, Watchers};
 
 pub struct Triggerer {
@@ -41,9 +41,9 @@ pub struct Triggerer {
     pub metrics: Metrics,
     /// Only one process at a time may run as a node.
     pub node: String,
-    pub pulse: Pulse,
+    pub lease_timing: LeaseTiming,
     pub airflow: Arc<pitot_airflow::Airflow>,
-    pub desk: pitot_airflow::Desk,
+    pub task_api: pitot_airflow::TaskApi,
     pub health: Health,
     /// The most requests in flight to one endpoint.
     pub max_requests: usize,
@@ -60,9 +60,9 @@ struct Services {
     endpoints: Endpoints,
     queue_faults: QueueFaults,
     airflow: Arc<pitot_airflow::Airflow>,
-    desk: pitot_airflow::Desk,
-    seat: Seat,
-    roster: watch::Receiver<Roster>,
+    task_api: pitot_airflow::TaskApi,
+    member_id: MemberId,
+    membership: watch::Receiver<Membership>,
     intake: Progress,
 }
 
@@ -74,7 +74,7 @@ impl Services {
     }
 
     fn mask(&self, text: &mut String) {
-        *text = pitot_core::text::note(&self.vault.mask(text)).into();
+        *text = pitot_model::text::note(&self.vault.mask(text)).into();
     }
 }
 
@@ -82,11 +82,11 @@ impl Triggerer {
     /// Runs until `stop`. Nothing needs saving then: waits and watchers resume from the store. Fails only if one of its
     /// loops has panicked.
     pub async fn run(self, stop: CancellationToken) -> Result<(), JoinError> {
-        while let Some(mut tenure) = stop.run_until_cancelled(Tenure::begin(&self)).await {
-            match stop.run_until_cancelled(self.serve(&mut tenure)).await {
+        while let Some(mut member_lease) = stop.run_until_cancelled(MemberLease::begin(&self)).await {
+            match stop.run_until_cancelled(self.serve(&mut member_lease)).await {
                 Some(ended) => ended?,
                 None => {
-                    tenure.end().await;
+                    member_lease.end().await;
                     break;
                 }
             }
@@ -96,7 +96,7 @@ impl Triggerer {
     }
 
     /// Works until the lease is lost. Nothing that was seen under it is kept for the next.
-    async fn serve(&self, tenure: &mut Tenure<'_>) -> Result<(), JoinError> {
+    async fn serve(&self, member_lease: &mut MemberLease<'_>) -> Result<(), JoinError> {
         let services = Arc::new(Services {
             store: self.store.clone(),
             bus: self.bus.clone(),
@@ -106,9 +106,9 @@ impl Triggerer {
             endpoints: Endpoints::new(self.max_requests),
             queue_faults: QueueFaults::default(),
             airflow: self.airflow.clone(),
-            desk: self.desk.clone(),
-            seat: tenure.seat,
-            roster: tenure.roster.subscribe(),
+            task_api: self.task_api.clone(),
+            member_id: member_lease.member_id,
+            membership: member_lease.membership.subscribe(),
             intake: Progress::default(),
         });
         let mut loops = JoinSet::new();
@@ -119,7 +119,7 @@ impl Triggerer {
         loops.spawn(watchers.clone().follow());
         loops.spawn(pass_on_landings(self.bus.clone(), sensors.clone(), watchers.clone()));
         loops.spawn(inquiries::answer(
-            self.bus.inquiries(tenure.seat).await,
+            self.bus.inquiries(member_lease.member_id).await,
             services.clone(),
             sensors.clone(),
             watchers,
@@ -127,12 +127,12 @@ impl Triggerer {
         let stuck_loop = || {
             let checks = sensors.all().map(|waits| waits.prod());
             let mut loops = checks.into_iter().chain([("new waits", &services.intake)]);
-            let (name, _) = loops.find(|(_, progress)| progress.is_overdue(self.pulse.lease))?;
+            let (name, _) = loops.find(|(_, progress)| progress.is_overdue(self.lease_timing.lease))?;
             Some(format!("the triggerer's loop for {name} is making no progress"))
         };
         tokio::select! {
             Some(ended) = loops.join_next() => ended,
-            () = tenure.keep(stuck_loop) => Ok(()),
+            () = member_lease.keep(stuck_loop) => Ok(()),
         }
     }
 }
@@ -162,9 +162,9 @@ async fn off_runtime<T: Send + 'static>(blocking: impl FnOnce() -> T + Send + 's
 }
 
 fn store_fault(error: pitot_store::Error) -> pitot_connect::Fault {
-    pitot_connect::Fault::passing(error.to_string())
+    pitot_connect::Fault::transient(error.to_string())
 }
 
-fn lasting(cause: impl ToString) -> pitot_connect::Fault {
-    pitot_connect::Fault::lasting(cause.to_string())
+fn permanent(cause: impl ToString) -> pitot_connect::Fault {
+    pitot_connect::Fault::permanent(cause.to_string())
 }

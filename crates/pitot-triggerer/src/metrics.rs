@@ -62,8 +62,8 @@ impl Metrics {
         self.probes.get_or_create(&[("source", source)]).inc();
     }
 
-    pub(crate) fn count_error(&self, source: &'static str, passing: bool) {
-        self.errors.get_or_create(&[("source", source), ("kind", if passing { "passing" } else { "lasting" })]).inc();
+    pub(crate) fn count_error(&self, source: &'static str, transient: bool) {
+        self.errors.get_or_create(&[("source", source), ("kind", if transient { "passing" } else { "lasting" })]).inc();
     }
 
     pub(crate) fn observe_lag(&self, source: &'static str, lag: std::time::Duration) {

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use pitot_bus::{Outage, Outbox, Submission};
-use pitot_core::JsonMap;
-use pitot_core::record::{Attempt, Outcome, TaskContext};
+use pitot_model::JsonMap;
+use pitot_model::record::{Attempt, Outcome, TaskContext};
 use pitot_store::Waits;
 use pitot_template::Scope;
 use tokio::sync::mpsc;
@@ -60,7 +60,7 @@ async fn report(services: &Services, outbox: &Outbox, mut resolutions: Vec<Resol
         (resolutions, ready) = resolutions.into_iter().partition(|end| unread.contains(&end.attempt));
         for Resolution { attempt, outcome, .. } in ready {
             let outcome = finish(services, outcome, contexts.remove(&attempt).as_ref());
-            outbox.send(Submission::Resolution { seat: services.seat, attempt, outcome }).await;
+            outbox.send(Submission::Resolution { member_id: services.member_id, attempt, outcome }).await;
         }
     }
 }
@@ -71,7 +71,9 @@ async fn outlet_contexts(services: &Services, resolutions: &[Resolution]) -> Wai
         resolutions.iter().filter(|end| end.has_templated_outlets && matches!(end.outcome, Outcome::Success(_)));
     match Vec::from_iter(emitting.map(|end| end.attempt)) {
         attempts if attempts.is_empty() => Waits::default(),
-        attempts => Outage::outlast("read finished waits from the store", || services.store.waits(&attempts)).await,
+        attempts => {
+            Outage::retry_forever("read finished waits from the store", || services.store.waits(&attempts)).await
+        }
     }
 }
 

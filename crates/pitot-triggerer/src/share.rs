@@ -3,9 +3,9 @@
 //! A subject is made of stored definitions alone. Rendered text may depend on variables, and two triggerers that saw
 //! different values could each leave a wait to the other.
 
-use pitot_core::definition::{Action, Operator, Sensor};
-use pitot_core::record::{Attempt, TaskContext};
-use pitot_core::text::Template;
+use pitot_model::definition::{Action, Operator, Sensor};
+use pitot_model::record::{Attempt, TaskContext};
+use pitot_model::text::Template;
 
 /// A watcher has the subject of the waits for its dataset, which show its faults.
 pub fn of_dataset(name: &str) -> String {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 use pitot_bus::Outage;
 use pitot_connect::Vault;
-use pitot_core::engine::Report;
-use pitot_core::record::{Attempt, Outcome, TaskContext, TaskState};
-use pitot_core::time::show_duration;
+use pitot_model::record::{Attempt, Outcome, TaskContext, TaskState};
+use pitot_model::scheduling::Report;
+use pitot_model::time::show_duration;
 use pitot_store::Error;
 use pitot_template::Scope;
 use tokio::sync::OwnedSemaphorePermit;
@@ -17,72 +17,77 @@ use tokio_util::sync::CancellationToken;
 use crate::log::{self, Log};
 use crate::operators::{self, Halt, Job};
 use crate::run_secrets::RunSecrets;
-use crate::shift::Shift;
+use crate::session::WorkerSession;
 
 const SHUT_DOWN: &str = "its worker was shut down while it ran";
 
-pub async fn see_through(shift: Arc<Shift>, attempt: Attempt, killed: CancellationToken, slot: OwnedSemaphorePermit) {
-    shift.worker.metrics.tasks.inc();
+pub async fn see_through(
+    session: Arc<WorkerSession>,
+    attempt: Attempt,
+    killed: CancellationToken,
+    instance_index: OwnedSemaphorePermit,
+) {
+    session.worker.metrics.tasks.inc();
     let attempts = [attempt];
-    let read = || shift.worker.store.task_contexts(&attempts, TaskState::Queued);
+    let read = || session.worker.store.task_contexts(&attempts, TaskState::Queued);
     let loading = Outage::retry_transient("read a task", Error::is_permanent, read);
-    let loaded = killed.run_until_cancelled(shift.draining.run_until_cancelled(loading)).await.flatten();
+    let loaded = killed.run_until_cancelled(session.draining.run_until_cancelled(loading)).await.flatten();
     if let Some(Err(error)) = &loaded {
-        shift.report(Report::Started { attempt, worker: shift.id.clone() }).await;
+        session.report(Report::Started { attempt, worker: session.id.clone() }).await;
         let outcome = Outcome::failed(error);
-        shift.report(Report::Finished { attempt, worker: Some(shift.id.clone()), outcome }).await;
+        session.report(Report::Finished { attempt, worker: Some(session.id.clone()), outcome }).await;
     }
     if let Some((_, context)) = loaded.and_then(|contexts| contexts.ok()?.pop()) {
-        shift.roster.set_running(attempt, true);
-        shift.report(Report::Started { attempt, worker: shift.id.clone() }).await;
+        session.running_attempts.set_running(attempt, true);
+        session.report(Report::Started { attempt, worker: session.id.clone() }).await;
         // Work begins only once the store says so. Otherwise a crash would leave the try queued, to be run twice.
         let outcome = tokio::select! {
             biased;
             () = killed.cancelled() => None,
-            is_own = is_granted(&shift, attempt) => match is_own {
-                Ok(true) => run_with_log(&shift, attempt, &context, &killed).await,
+            is_own = is_granted(&session, attempt) => match is_own {
+                Ok(true) => run_with_log(&session, attempt, &context, &killed).await,
                 Ok(false) => None,
                 Err(error) => Some(Outcome::failed(error)),
             },
-            () = shift.grace_over.cancelled() => Some(Outcome::interrupted(context.task(), SHUT_DOWN)),
+            () = session.grace_over.cancelled() => Some(Outcome::interrupted(context.task(), SHUT_DOWN)),
         };
-        shift.roster.set_running(attempt, false);
+        session.running_attempts.set_running(attempt, false);
         if let Some(outcome) = outcome {
-            shift.report(Report::Finished { attempt, worker: Some(shift.id.clone()), outcome }).await;
+            session.report(Report::Finished { attempt, worker: Some(session.id.clone()), outcome }).await;
         }
     }
-    shift.worker.metrics.tasks.dec();
-    drop(slot);
-    shift.roster.forget(attempt);
+    session.worker.metrics.tasks.dec();
+    drop(instance_index);
+    session.running_attempts.forget(attempt);
 }
 
 /// Waits for the report of the start to be committed. An assignment may reach two workers, and only one gets it.
-async fn is_granted(shift: &Shift, attempt: Attempt) -> Result<bool, Error> {
-    shift.outbox.flush().await;
-    let store = &shift.worker.store;
-    Outage::retry_transient("read a task", Error::is_permanent, || store.is_running_on(attempt, &shift.id)).await
+async fn is_granted(session: &WorkerSession, attempt: Attempt) -> Result<bool, Error> {
+    session.outbox.flush().await;
+    let store = &session.worker.store;
+    Outage::retry_transient("read a task", Error::is_permanent, || store.is_running_on(attempt, &session.id)).await
 }
 
 /// Gives `None` if the scheduler has had it killed, and so wants no outcome.
 async fn run_with_log(
-    shift: &Shift,
+    session: &WorkerSession,
     attempt: Attempt,
     context: &TaskContext,
     killed: &CancellationToken,
 ) -> Option<Outcome> {
-    let secrets = killed.run_until_cancelled(RunSecrets::load(&shift.worker, attempt.run)).await?;
+    let secrets = killed.run_until_cancelled(RunSecrets::load(&session.worker, attempt.run)).await?;
     let vault = secrets.vault().clone();
     vault.note_task(context.task());
     let (log, chunker) = log::open(vault.clone());
-    let sink = shift.logs.sink(attempt, context, 0);
+    let sink = session.logs.sink(attempt, context, 0);
     let logging = chunker.run(|text| sink.send(text));
     let running = async move {
-        let Some(outcome) = run(shift, attempt, context, &vault, &log, killed).await else {
+        let Some(outcome) = run(session, attempt, context, &vault, &log, killed).await else {
             log.note("Stopped: the task was cancelled, cleared, marked or given to another worker").await;
             return None;
         };
         let outcome = vault.seal_outcome(outcome, Some(context));
-        killed.run_until_cancelled(secrets.save(&shift.worker, attempt)).await?;
+        killed.run_until_cancelled(secrets.save(&session.worker, attempt)).await?;
         match &outcome {
             Outcome::Failed { reason } | Outcome::FailedWithAdvice { reason, .. } => {
                 log.note(format!("Failed: {reason}")).await
@@ -98,7 +103,7 @@ async fn run_with_log(
 }
 
 async fn run(
-    shift: &Shift,
+    session: &WorkerSession,
     attempt: Attempt,
     context: &TaskContext,
     vault: &Arc<Vault>,
@@ -109,7 +114,7 @@ async fn run(
     let work = async {
         let context = &vault.open_context(context).map_err(Halt::from)?;
         let scope = Scope::task(context, vault.clone());
-        operators::run(&Job { shift, attempt, context, scope, vault, log, stop: &stop }).await
+        operators::run(&Job { session, attempt, context, scope, vault, log, stop: &stop }).await
     };
     let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");
     let mut work =
@@ -117,7 +122,7 @@ async fn run(
     let (result, if_stopped) = tokio::select! {
         biased;
         result = &mut work => (result, None),
-        outcome = interruption(shift, context, killed) => {
+        outcome = interruption(session, context, killed) => {
             stop.cancel();
             (work.await, outcome)
         }
@@ -131,10 +136,10 @@ async fn run(
 }
 
 /// Waits for a reason to stop the task, and gives what is then to be reported.
-async fn interruption(shift: &Shift, context: &TaskContext, killed: &CancellationToken) -> Option<Outcome> {
+async fn interruption(session: &WorkerSession, context: &TaskContext, killed: &CancellationToken) -> Option<Outcome> {
     let task = context.task();
     // A check loses nothing by being cut short.
-    let shutdown = if task.checks_on_a_worker() { &shift.draining } else { &shift.grace_over };
+    let shutdown = if task.checks_on_a_worker() { &session.draining } else { &session.grace_over };
     let timeout = async {
         let limit = task.execution_timeout?;
         tokio::time::sleep(limit).await;

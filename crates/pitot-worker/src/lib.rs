@@ -8,9 +8,9 @@ mod message;
 mod metrics;
 mod operators;
 mod process;
-mod roster;
 mod run_secrets;
-mod shift;
+mod running_attempts;
+mod session;
 mod work_folder;
 
 use std::path::PathBuf;
@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use pitot_bus::Bus;
 use pitot_connect::Clients;
-use pitot_core::Name;
-use pitot_core::cluster::Pulse;
+use pitot_model::Name;
+use pitot_model::cluster::LeaseTiming;
 use pitot_store::Store;
 use tokio_util::sync::CancellationToken;
 
@@ -36,9 +36,9 @@ pub struct Worker {
     pub clients: Arc<Clients>,
     /// Only one process at a time may run as a node.
     pub node: String,
-    pub pulse: Pulse,
+    pub lease_timing: LeaseTiming,
     pub airflow: Arc<pitot_airflow::Airflow>,
-    pub desk: pitot_airflow::Desk,
+    pub task_api: pitot_airflow::TaskApi,
     pub metrics: Metrics,
     pub slots: u32,
     pub queues: Vec<Name>,
@@ -58,7 +58,7 @@ impl Worker {
     /// Works until `drain`, and then winds down; `kill` cuts the grace short. Keep the scheduler running until this
     /// returns, so that the last results are committed. Fails only at its start.
     pub async fn run(self, drain: CancellationToken, kill: CancellationToken) -> std::io::Result<()> {
-        shift::work(self, drain, kill).await
+        session::work(self, drain, kill).await
     }
 }
 

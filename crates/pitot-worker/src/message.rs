@@ -1,8 +1,8 @@
 //! Renders a sender's templates into a message, for a task or an alert.
 
 use pitot_connect::{Message, Vault, escape_slack};
-use pitot_core::definition::Sender;
-use pitot_core::text::{JsonTemplate, Piece, Template, join};
+use pitot_model::definition::Sender;
+use pitot_model::text::{JsonTemplate, Piece, Template, join};
 use pitot_template::{Scope, TemplateError};
 use serde_json::Value;
 

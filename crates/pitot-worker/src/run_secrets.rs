@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pitot_bus::Outage;
 use pitot_connect::Vault;
-use pitot_core::record::{Attempt, RunKey};
+use pitot_model::record::{Attempt, RunKey};
 
 use crate::Worker;
 
@@ -20,7 +20,7 @@ impl RunSecrets {
         let runs = [run];
         let mut stored = Vec::new();
         if vault.has_short_secrets() {
-            let mut used = Outage::outlast("read a run's secrets", || worker.store.used_secrets(&runs)).await;
+            let mut used = Outage::retry_forever("read a run's secrets", || worker.store.used_secrets(&runs)).await;
             stored = used.remove(&run).unwrap_or_default();
         }
         Self { vault: vault.for_run(&stored), stored }
@@ -35,7 +35,8 @@ impl RunSecrets {
     pub async fn save(&self, worker: &Worker, attempt: Attempt) {
         for sealed in self.vault.used_secrets() {
             if !self.stored.contains(&sealed) {
-                Outage::outlast("store a run's secrets", || worker.store.note_used_secret(attempt, &sealed)).await;
+                Outage::retry_forever("store a run's secrets", || worker.store.note_used_secret(attempt, &sealed))
+                    .await;
             }
         }
     }

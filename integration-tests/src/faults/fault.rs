@@ -64,7 +64,7 @@ impl Fault {
         // Mostly short. One in three outlasts a lease, and the longest also the last call that a worker gets.
         let length = LEASE.mul_f64(if random.u8(0..3) == 0 { 1.1 + 1.3 * random.f64() } else { 0.5 * random.f64() });
         let (calm, anyone, coin) = (Duration::from_millis(random.u64(500..2_000)), random.usize(0..8), random.bool());
-        let (node, lasting) = (random.usize(0..3), || tokio::time::sleep(length));
+        let (node, permanent) = (random.usize(0..3), || tokio::time::sleep(length));
         let sever = |link: &crate::Link| if coin { link.cut() } else { link.stall() };
         match self {
             Self::Kill(role) | Self::Freeze(role) => {
@@ -74,7 +74,7 @@ impl Fault {
                 if process.is_running() {
                     process.signal(if is_kill { Signal::KILL } else { Signal::STOP });
                 }
-                lasting().await;
+                permanent().await;
                 if is_kill {
                     process.wait_for_exit().await;
                 } else if process.is_running() {
@@ -83,34 +83,34 @@ impl Fault {
             }
             Self::CutStoreLink => {
                 sever(&stack.members[anyone].to_store);
-                lasting().await;
+                permanent().await;
                 stack.members[anyone].to_store.mend();
             }
             Self::CutBrokerLink => {
                 stack.members[anyone].to_broker.iter().for_each(sever);
-                lasting().await;
+                permanent().await;
                 stack.members[anyone].to_broker.iter().for_each(crate::Link::mend);
             }
             Self::RestartPostgres => {
                 stack.postgres.crash().await;
-                lasting().await;
+                permanent().await;
                 stack.postgres.resume().await;
             }
             Self::RefuseWrites => {
                 stack.postgres.refuse_writes(true).await;
-                lasting().await;
+                permanent().await;
                 stack.postgres.refuse_writes(false).await;
             }
             Self::RestartS3 => {
                 stack.s3.stop().await;
-                lasting().await;
+                permanent().await;
                 stack.s3.resume().await;
             }
             Self::RestartNats | Self::EmptyNats => {
                 for nats in &mut stack.nats {
                     nats.stop().await;
                 }
-                lasting().await;
+                permanent().await;
                 for nats in &mut stack.nats {
                     if matches!(self, Self::EmptyNats) {
                         nats.wipe();
@@ -120,7 +120,7 @@ impl Fault {
             }
             Self::LoseNatsNode => {
                 stack.nats[node].kill9().await;
-                lasting().await;
+                permanent().await;
                 stack.nats[node].resume().await;
             }
         }

@@ -14,12 +14,12 @@ pub(crate) async fn folder(name: &str, program: &Path, recipe: impl Hash, prepar
     let installed = fs::metadata(program).and_then(|file| file.modified()).expect("read the program's date");
     let mut hasher = DefaultHasher::new();
     (program, installed, recipe, rustix::process::geteuid().as_raw()).hash(&mut hasher);
-    let shelf = programs::cache().join("prepared");
-    let cached = shelf.join(format!("{name}-{:016x}", hasher.finish()));
-    fs::create_dir_all(&shelf).expect("make the cache folder");
+    let namespace = programs::cache().join("prepared");
+    let cached = namespace.join(format!("{name}-{:016x}", hasher.finish()));
+    fs::create_dir_all(&namespace).expect("make the cache folder");
 
     let folder = temp_folder(name);
-    let lock = File::create(shelf.join(format!("{name}.lock"))).expect("create the cache's lock");
+    let lock = File::create(namespace.join(format!("{name}.lock"))).expect("create the cache's lock");
     let locking = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock));
     let lock = locking.await.expect("wait for the cache's lock").expect("lock the cache");
     if cached.exists() {
@@ -27,7 +27,7 @@ pub(crate) async fn folder(name: &str, program: &Path, recipe: impl Hash, prepar
         copy(&cached, folder.path()).await;
     } else {
         prepare(folder.path()).await;
-        let partial = TempDir::new_in(&shelf).expect("make a folder in the cache");
+        let partial = TempDir::new_in(&namespace).expect("make a folder in the cache");
         copy(folder.path(), partial.path()).await;
         fs::rename(partial.keep(), &cached).expect("put the folder in the cache");
     }

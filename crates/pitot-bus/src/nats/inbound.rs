@@ -81,7 +81,7 @@ impl Nats {
     /// Messages on `publish`. Each goes to one process. They arrive unasked, and pile up unless the stream is polled.
     pub async fn publish_requests(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
         let subscribe = || self.client.queue_subscribe(self.subjects.of("publish"), "pitot".to_owned());
-        let requests = Outage::outlast("subscribe on NATS", subscribe).await;
+        let requests = Outage::retry_forever("subscribe on NATS", subscribe).await;
         _ = self.client.flush().await;
         let nats = self.clone();
         let requests = self.while_owner(requests).map(move |mut message| {

@@ -4,7 +4,7 @@ use async_nats::HeaderMap;
 use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
 use async_nats::jetstream::stream::RawMessageErrorKind;
 use bytes::Bytes;
-use pitot_core::record::FeedEntry;
+use pitot_model::record::FeedEntry;
 use serde_json::Value;
 
 use super::streams::EVENTS;

@@ -7,10 +7,10 @@ use async_nats::jetstream::Message;
 use async_nats::{HeaderMap, RequestErrorKind};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
-use pitot_core::cluster::Seat;
-use pitot_core::engine::Assignment;
-use pitot_core::record::DeadLetter;
-use pitot_core::time;
+use pitot_model::cluster::MemberId;
+use pitot_model::record::DeadLetter;
+use pitot_model::scheduling::Assignment;
+use pitot_model::time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -47,7 +47,7 @@ impl Nats {
             }
         }
         for message in messages.into_iter().map(bytes::Bytes::from) {
-            while !Outage::outlast("reach the scheduler", || self.submit_once(message.clone())).await {}
+            while !Outage::retry_forever("reach the scheduler", || self.submit_once(message.clone())).await {}
         }
     }
 
@@ -125,13 +125,16 @@ impl Nats {
         }
     }
 
-    pub(crate) async fn inquire(&self, seat: Seat, inquiry: &Inquiry) -> Result<Findings, Error> {
-        let findings = self.ask(&format!("work.inquiries.{seat}"), inquiry, INQUIRY_TIMEOUT).await?;
+    pub(crate) async fn inquire(&self, member_id: MemberId, inquiry: &Inquiry) -> Result<Findings, Error> {
+        let findings = self.ask(&format!("work.inquiries.{member_id}"), inquiry, INQUIRY_TIMEOUT).await?;
         findings.map_err(|_| Error::Unanswered("triggerer"))
     }
 
-    pub(crate) async fn inquiries(self: &Arc<Self>, seat: Seat) -> BoxStream<'static, Request<Inquiry, Findings>> {
-        self.serve(&format!("work.inquiries.{seat}")).await.boxed()
+    pub(crate) async fn inquiries(
+        self: &Arc<Self>,
+        member_id: MemberId,
+    ) -> BoxStream<'static, Request<Inquiry, Findings>> {
+        self.serve(&format!("work.inquiries.{member_id}")).await.boxed()
     }
 
     async fn ask<Answer: DeserializeOwned>(
@@ -159,7 +162,8 @@ impl Nats {
         Answer: Serialize,
     {
         let nats = self.clone();
-        let requests = Outage::outlast("subscribe on NATS", || self.client.subscribe(self.subjects.of(subject))).await;
+        let requests =
+            Outage::retry_forever("subscribe on NATS", || self.client.subscribe(self.subjects.of(subject))).await;
         self.while_owner(requests).filter_map(move |message| {
             let nats = nats.clone();
             let request =
@@ -176,7 +180,7 @@ impl Nats {
     }
 
     pub(crate) fn assignments(self: &Arc<Self>, queue: &str) -> BoxStream<'static, Assignment> {
-        let name = format!("queue_{}", pitot_core::digest([queue]));
+        let name = format!("queue_{}", pitot_model::digest([queue]));
         let messages = self.pull(Reader { stream: TASKS, name, filter: self.subjects.tasks(queue), ahead: 1 });
         let taken = messages.filter_map(|message| async move {
             _ = message.ack().await;

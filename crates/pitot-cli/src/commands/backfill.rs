@@ -6,9 +6,9 @@ use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use pitot_client::Client;
 use pitot_client::api::{self, DryRun, NewBackfill};
-use pitot_core::JsonMap;
-use pitot_core::engine::{BackfillPlan, Reprocess};
-use pitot_core::record::RunState;
+use pitot_model::JsonMap;
+use pitot_model::record::RunState;
+use pitot_model::scheduling::{BackfillPlan, Reprocess};
 
 use super::{exit_code, json_object, report};
 use crate::output::{count, or_dash, table, when};

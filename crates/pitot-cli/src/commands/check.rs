@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use pitot_core::Name;
-use pitot_core::definition::{Dag, Problem, Severity};
-use pitot_core::time::{self, Time};
 use pitot_dags::Scan;
+use pitot_model::Name;
+use pitot_model::definition::{Dag, Problem, Severity};
+use pitot_model::time::{self, Time};
 use serde::Serialize;
 
 use super::exit_code;

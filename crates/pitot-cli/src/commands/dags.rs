@@ -1,8 +1,8 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use pitot_client::api::{Dag, DagDetail, DryRun};
-use pitot_core::definition::Problem;
-use pitot_core::engine::Touched;
+use pitot_model::definition::Problem;
+use pitot_model::scheduling::Affected;
 
 use super::{report, runs};
 use crate::output::{count, or_dash, table, when};
@@ -63,11 +63,11 @@ impl Dags {
             }
             Action::Trigger(trigger) => trigger.run(context).await,
             Action::Pause { dag } => output
-                .print(&client.post(&["dags", &dag, "pause"]).send::<Touched>().await?, |_| format!("paused {dag}")),
+                .print(&client.post(&["dags", &dag, "pause"]).send::<Affected>().await?, |_| format!("paused {dag}")),
             Action::Unpause { dag } => {
-                output.print(&client.post(&["dags", &dag, "unpause"]).send().await?, |touched: &Touched| {
+                output.print(&client.post(&["dags", &dag, "unpause"]).send().await?, |affected: &Affected| {
                     let (events, owed) =
-                        (count(touched.events, "pending event"), count(touched.owed_runs, "scheduled run"));
+                        (count(affected.events, "pending event"), count(affected.owed_runs, "scheduled run"));
                     format!("unpaused {dag}, with {events} and {owed} to make up")
                 })
             }
@@ -77,7 +77,7 @@ impl Dags {
                 &client.post(&["dags", &dag, "cancel"]).json(&DryRun { dry_run }).send().await?,
             ),
             Action::Delete { dag } => {
-                output.print(&client.delete(&["dags", &dag]).send::<Touched>().await?, |_| format!("deleted {dag}"))
+                output.print(&client.delete(&["dags", &dag]).send::<Affected>().await?, |_| format!("deleted {dag}"))
             }
         }
     }

@@ -5,10 +5,10 @@ use clap::{Args, Subcommand};
 use futures::TryStreamExt;
 use pitot_client::Subscription;
 use pitot_client::api::{Fate, LedgerEntry, Publication, Published, Replay, StreamEvent};
-use pitot_core::JsonMap;
-use pitot_core::engine::Discard;
-use pitot_core::record::DeadLetter;
-use pitot_core::time::Time;
+use pitot_model::JsonMap;
+use pitot_model::record::DeadLetter;
+use pitot_model::scheduling::Discard;
+use pitot_model::time::Time;
 
 use super::{json_object, report, utc_time};
 use crate::output::{one_line, or_dash, when};

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
-use pitot_airflow::{Airflow, Desk, Reader};
+use pitot_airflow::{Airflow, Reader, TaskApi};
 use pitot_connect::SecretKey;
-use pitot_core::definition::{Dag, Severity};
-use pitot_core::engine::Refusal;
 use pitot_dags::{Folder, Scan};
+use pitot_model::definition::{Dag, Severity};
+use pitot_model::scheduling::Refusal;
 
 use super::secrets;
 use crate::settings::{AirflowVersion, Context, Settings};
@@ -49,7 +49,7 @@ pub async fn scan(context: &Context, airflow: Arc<Airflow>) -> Result<Scan> {
     let vault = foundation::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
     // One that cannot be opened fails the file that asks for it.
     _ = vault.load(borrowed.unwrap_or_default());
-    let reader = Reader::new(airflow, Desk::new(Arc::new(vault), None), Arc::default(), Duration::MAX);
+    let reader = Reader::new(airflow, TaskApi::new(Arc::new(vault), None), Arc::default(), Duration::MAX);
     let mut folder =
         Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.with_python(reader);
     Ok(tokio::task::spawn_blocking(move || folder.scan()).await?)

@@ -25,8 +25,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Subcommand};
-use pitot_core::JsonMap;
-use pitot_core::engine::Touched;
+use pitot_model::JsonMap;
+use pitot_model::scheduling::Affected;
 
 use crate::node::Role;
 use crate::output::{Output, count};
@@ -187,18 +187,18 @@ fn exit_code(success: bool) -> ExitCode {
 }
 
 fn json_object(text: &str) -> Result<JsonMap, String> {
-    pitot_core::json::parse(text)
+    pitot_model::json::parse(text)
         .map_err(|error| format!(r#"it must be a JSON object, such as '{{"key": "value"}}': {error}"#))
 }
 
-fn utc_time(text: &str) -> Result<pitot_core::time::Time, pitot_core::time::BadTime> {
-    pitot_core::time::parse(text, chrono_tz::UTC)
+fn utc_time(text: &str) -> Result<pitot_model::time::Time, pitot_model::time::BadTime> {
+    pitot_model::time::parse(text, chrono_tz::UTC)
 }
 
 /// Says what a command did. `done` is its verb in the past, such as `cancelled`.
-fn report(output: Output, done: &str, touched: &Touched) -> Result<()> {
+fn report(output: Output, done: &str, affected: &Affected) -> Result<()> {
     const TASKS_NAMED: usize = 20;
-    output.print(touched, |Touched { runs, tasks, events, owed_runs, dry_run }| {
+    output.print(affected, |Affected { runs, tasks, events, owed_runs, dry_run }| {
         let runs = if tasks.is_empty() { *runs } else { 0 };
         let counts =
             [(runs, "run"), (tasks.len(), "task"), (*events, "pending event"), (*owed_runs, "owed scheduled run")];

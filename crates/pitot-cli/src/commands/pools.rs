@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 use pitot_client::api::PoolSize;
-use pitot_core::engine::{PoolUse, Touched};
-use pitot_core::limits;
-use pitot_core::text::check_name;
+use pitot_model::limits;
+use pitot_model::scheduling::{Affected, PoolUse};
+use pitot_model::text::check_name;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -60,12 +60,12 @@ impl Pools {
                 })
             }
             Action::Set { name, slots, description } => {
-                let touched: Touched =
+                let affected: Affected =
                     client.put(&["pools", &name]).json(&PoolSize { slots, description }).send().await?;
-                output.print(&touched, |_| format!("set pool {name}"))
+                output.print(&affected, |_| format!("set pool {name}"))
             }
             Action::Delete { name } => output
-                .print(&client.delete(&["pools", &name]).send::<Touched>().await?, |_| format!("deleted pool {name}")),
+                .print(&client.delete(&["pools", &name]).send::<Affected>().await?, |_| format!("deleted pool {name}")),
             Action::Import { file } => {
                 let pools: BTreeMap<String, Exported> =
                     serde_json::from_str(read(&file)?.trim_start_matches('\u{FEFF}'))
@@ -76,7 +76,7 @@ impl Pools {
                 }
                 let names = Vec::from_iter(pools.keys().cloned());
                 for (name, Exported { slots, description, include_deferred }) in pools {
-                    client.put(&["pools", &name]).json(&PoolSize { slots, description }).send::<Touched>().await?;
+                    client.put(&["pools", &name]).json(&PoolSize { slots, description }).send::<Affected>().await?;
                     if include_deferred {
                         crate::stderr::say(&format!(
                             "warning: pool {name}: include_deferred is not supported; waiting takes no slot"

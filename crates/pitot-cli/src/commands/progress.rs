@@ -8,9 +8,9 @@ use futures::{Stream, TryStreamExt};
 use indicatif::{ProgressBar, ProgressStyle};
 use pitot_client::Client;
 use pitot_client::api::{StreamEvent, Wait};
-use pitot_core::Name;
-use pitot_core::definition::Dag;
-use pitot_core::record::{StateChange, TaskState, task_label};
+use pitot_model::Name;
+use pitot_model::definition::Dag;
+use pitot_model::record::{StateChange, TaskState, task_label};
 use tokio::time::MissedTickBehavior;
 
 use crate::output::{one_line, printable, state_style};

@@ -10,11 +10,11 @@ use anyhow::{Context as _, Result};
 use clap::Args;
 use pitot_client::api::{self, NewRun, PoolSize, Publication};
 use pitot_client::{Client, Subscription};
-use pitot_core::JsonMap;
-use pitot_core::definition::{Condition, DEFAULT_POOL, Dag, Grouping};
-use pitot_core::engine::{DefinedDag, Definitions, Touched};
-use pitot_core::record::RunState;
-use pitot_core::time::Time;
+use pitot_model::JsonMap;
+use pitot_model::definition::{Condition, DEFAULT_POOL, Dag, Grouping};
+use pitot_model::record::RunState;
+use pitot_model::scheduling::{Affected, DefinedDag, Definitions};
+use pitot_model::time::Time;
 use pitot_scheduler::{DefinitionSource, definitions_of};
 
 use super::folder::{Python, find_dag, scan};
@@ -72,7 +72,8 @@ impl Run {
                 })
             }
             None => {
-                let (logical_date, partition) = (self.date.map(pitot_core::time::show), self.partition.map(Into::into));
+                let (logical_date, partition) =
+                    (self.date.map(pitot_model::time::show), self.partition.map(Into::into));
                 Start::Trigger(NewRun { run_id: None, logical_date, partition, conf: self.conf })
             }
         };
@@ -98,7 +99,11 @@ impl Run {
         let main = async {
             ready.await;
             for pool in &pools {
-                client.put(&["pools", pool]).json(&PoolSize { slots: -1, description: None }).send::<Touched>().await?;
+                client
+                    .put(&["pools", pool])
+                    .json(&PoolSize { slots: -1, description: None })
+                    .send::<Affected>()
+                    .await?;
             }
             follow(&client, &dag, start).await
         };

@@ -2,8 +2,8 @@ use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
 use pitot_client::Client;
 use pitot_client::api::{DryRun, NewRun, Run, Task};
-use pitot_core::record::RunState;
-use pitot_core::{JsonMap, Name, engine};
+use pitot_model::record::RunState;
+use pitot_model::{JsonMap, Name, scheduling};
 
 use super::{json_object, report};
 use crate::output::{or_dash, table, took, when};
@@ -212,7 +212,7 @@ impl Clear {
             context,
             "clear",
             "cleared",
-            &engine::Clear { tasks, upstream, downstream, only_failed, latest_version, dry_run },
+            &scheduling::Clear { tasks, upstream, downstream, only_failed, latest_version, dry_run },
         )
         .await
     }
@@ -234,6 +234,6 @@ pub struct Mark {
 impl Mark {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Self { run, verdict: state, tasks, dry_run } = self;
-        run.act(context, "mark", &format!("marked as {state}"), &engine::Mark { state, tasks, dry_run }).await
+        run.act(context, "mark", &format!("marked as {state}"), &scheduling::Mark { state, tasks, dry_run }).await
     }
 }

@@ -10,8 +10,8 @@ use clap::{Args, Subcommand};
 use pitot_client::Call;
 use pitot_client::api::{Done, SealedSecret, VariableValue};
 use pitot_connect::{SecretKey, Vault};
-use pitot_core::JsonMap;
-use pitot_core::record::Sealed;
+use pitot_model::JsonMap;
+use pitot_model::record::Sealed;
 use serde_json::Value;
 
 use crate::output::{count, or_dash};

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use pitot_client::api::{Dataset, Lineage, Reason, Suspect, Wait};
-use pitot_core::record::CheckStatus;
+use pitot_model::record::CheckStatus;
 
 use super::OnlyList;
 use super::runs::RunName;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
-use pitot_core::cluster::Pulse;
-use pitot_core::time;
+use pitot_model::cluster::LeaseTiming;
+use pitot_model::time;
 use pitot_store::{Copied, Location, Purpose, Store};
 
 use crate::output::{Output, count};
@@ -133,7 +133,7 @@ async fn copy(source: &Store, target: Location<'_>, purpose: Purpose) -> Result<
 }
 
 async fn open(location: Location<'_>) -> Result<Store> {
-    Ok(Store::open(location, Pulse::DEFAULT.lease).await?)
+    Ok(Store::open(location, LeaseTiming::DEFAULT.lease).await?)
 }
 
 fn report(output: Output, copied: &Copied, sentence: impl FnOnce(String) -> String) -> Result<()> {

@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow};
 use clap::{Args, Subcommand};
 use pitot_client::api::{NewRun, TaskDetail};
 use pitot_connect::SecretKey;
-use pitot_core::JsonMap;
-use pitot_core::record::EndedBy;
-use pitot_core::time::{self, Time};
+use pitot_model::JsonMap;
+use pitot_model::record::EndedBy;
+use pitot_model::time::{self, Time};
 
 use super::folder::{Python, find_dag, scan};
 use super::runs::{self, LATEST, RunName};

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use pitot_client::api::{Done, MadeToken, NewToken};
-use pitot_core::record::{Scope, Token};
+use pitot_model::record::{Scope, Token};
 
 use crate::output::when;
 use crate::settings::Context;

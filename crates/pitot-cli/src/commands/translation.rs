@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use pitot_core::Name;
-use pitot_core::definition::{AirflowOperator, Task};
 use pitot_dags::File;
+use pitot_model::Name;
+use pitot_model::definition::{AirflowOperator, Task};
 use serde::Serialize;
 
 /// How many tasks a line names. The JSON has them all.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use pitot_client::Client;
-use pitot_core::definition::{Dag, WatchSource};
-use pitot_core::pattern::KeyPattern;
+use pitot_model::definition::{Dag, WatchSource};
+use pitot_model::pattern::KeyPattern;
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Store;
 

@@ -16,7 +16,7 @@ pub use context::{Context, Global};
 pub use environment::{variable, with_tidy_variables};
 use pitot_airflow::Airflow;
 use pitot_bus::nats::Broker;
-use pitot_core::cluster::Pulse;
+use pitot_model::cluster::LeaseTiming;
 use serde::Deserialize;
 pub use values::{AirflowVersion, Span};
 
@@ -144,9 +144,10 @@ impl Settings {
         Ok(Arc::new(Airflow::new(self.python()?, assume_airflow_2, pitot_worker::file_limit::original())))
     }
 
-    pub fn pulse(&self) -> Result<Pulse> {
-        let heartbeat = self.heartbeat.map_or(Pulse::DEFAULT.heartbeat, |span| span.0);
-        Pulse::new(heartbeat, self.lease.map_or(Pulse::DEFAULT.lease, |span| span.0)).map_err(anyhow::Error::msg)
+    pub fn lease_timing(&self) -> Result<LeaseTiming> {
+        let heartbeat = self.heartbeat.map_or(LeaseTiming::DEFAULT.heartbeat, |span| span.0);
+        LeaseTiming::new(heartbeat, self.lease.map_or(LeaseTiming::DEFAULT.lease, |span| span.0))
+            .map_err(anyhow::Error::msg)
     }
 
     pub fn broker(&self) -> Result<Option<Broker>> {

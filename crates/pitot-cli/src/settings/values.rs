@@ -23,9 +23,9 @@ impl FromStr for Span {
             return Err(format!("give a unit, as in {text}s or {text}d"));
         }
         let parsed = if text.eq_ignore_ascii_case("forever") {
-            Ok(pitot_core::limits::DURATION)
+            Ok(pitot_model::limits::DURATION)
         } else {
-            pitot_core::time::parse_duration(text)
+            pitot_model::time::parse_duration(text)
         };
         parsed.map(Self).map_err(|error| error.to_string())
     }

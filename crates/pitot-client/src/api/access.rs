@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use pitot_core::record::{Scope, Token};
-use pitot_core::time::Time;
+use pitot_model::record::{Scope, Token};
+use pitot_model::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! DAGs and their tasks.
 
-use pitot_core::time::Time;
-use pitot_core::{JsonMap, Name};
+use pitot_model::time::Time;
+use pitot_model::{JsonMap, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

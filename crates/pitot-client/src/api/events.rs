@@ -1,8 +1,8 @@
 //! Events: published, accounted for and streamed.
 
-use pitot_core::record::{EventView, RunState};
-use pitot_core::time::Time;
-use pitot_core::{JsonMap, Name};
+use pitot_model::record::{EventView, RunState};
+use pitot_model::time::Time;
+use pitot_model::{JsonMap, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

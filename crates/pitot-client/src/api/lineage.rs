@@ -1,8 +1,8 @@
 //! Datasets, and the graph that they form with DAGs.
 
-use pitot_core::Name;
-use pitot_core::record::{EventSeq, WatchStatus};
-use pitot_core::time::Time;
+use pitot_model::Name;
+use pitot_model::record::{EventSeq, WatchStatus};
+use pitot_model::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

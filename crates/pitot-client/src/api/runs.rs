@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pitot_core::engine::Reprocess;
-use pitot_core::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
-use pitot_core::time::Time;
-use pitot_core::{JsonMap, Name, PackedMap};
+use pitot_model::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
+use pitot_model::scheduling::Reprocess;
+use pitot_model::time::Time;
+use pitot_model::{JsonMap, Name, PackedMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! Pools, variables and connections.
 
-use pitot_core::record::SecretKind;
+use pitot_model::record::SecretKind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,9 +1,9 @@
 //! What is going on, and why.
 
-use pitot_core::Name;
-use pitot_core::engine::{Counts, WorkerUse};
-use pitot_core::record::CheckStatus;
-use pitot_core::time::Time;
+use pitot_model::Name;
+use pitot_model::record::CheckStatus;
+use pitot_model::scheduling::{Counts, WorkerUse};
+use pitot_model::time::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

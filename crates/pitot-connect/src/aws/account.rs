@@ -79,7 +79,7 @@ impl Account {
 
     pub fn sort<E: ProvideErrorMetadata + Error + 'static>(&self, error: &SdkError<E, HttpResponse>) -> Fault {
         let fault = fault::sort(error);
-        if self.awaits_renewal(error) { Fault::passing(fault.message) } else { fault }
+        if self.awaits_renewal(error) { Fault::transient(fault.message) } else { fault }
     }
 }
 

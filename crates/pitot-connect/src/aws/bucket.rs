@@ -103,10 +103,10 @@ impl Bucket {
         let reply = self.call(request).await.map_err(|error| self.fault("GET", key, self.0.account.sort(&error)))?;
         let etag = reply.e_tag().unwrap_or_default().trim_matches('"');
         if !etag.is_empty() && !object.etag.is_empty() && etag != object.etag {
-            return Err(self.fault("GET", key, Fault::lasting("the object was replaced while it was being read")));
+            return Err(self.fault("GET", key, Fault::permanent("the object was replaced while it was being read")));
         }
         if range.is_some() && reply.content_range().is_none() {
-            return Err(self.fault("GET", key, Fault::lasting("the server cannot resume a download that broke off")));
+            return Err(self.fault("GET", key, Fault::permanent("the server cannot resume a download that broke off")));
         }
         Ok(Box::pin(reply.body.into_async_read()))
     }
@@ -130,7 +130,7 @@ impl Bucket {
         let reply = reply.map_err(|error| self.0.account.sort(&error))?;
         let mut page = Page::from_reply(&reply);
         if reply.is_truncated() == Some(true) && page.next.is_none() {
-            return Err(Fault::lasting("the server cut the listing short without a continuation token"));
+            return Err(Fault::permanent("the server cut the listing short without a continuation token"));
         }
         if reply.encoding_type() == Some(&EncodingType::Url) {
             page.decode();
@@ -160,8 +160,8 @@ impl Bucket {
             return Ok(());
         };
         match (status(&error), self.0.account.sort(&error)) {
-            (Some(404), _) => Err(Fault::lasting(format!("no such bucket {:?}", self.name()))),
-            (_, fault) if fault.is_passing() => Err(fault),
+            (Some(404), _) => Err(Fault::permanent(format!("no such bucket {:?}", self.name()))),
+            (_, fault) if fault.is_transient() => Err(fault),
             _ => Ok(()),
         }
     }

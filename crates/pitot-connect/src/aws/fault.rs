@@ -41,13 +41,15 @@ pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E
             let retry_after = failure.raw().headers().get("retry-after").and_then(parse_retry_after);
             let message = format!("{status} {}", describe(error.meta()));
             match Fault::of_status(status, retry_after, message.clone()) {
-                fault if fault.is_passing() => fault,
+                fault if fault.is_transient() => fault,
                 fault => by_code(error.meta(), &message).unwrap_or(fault),
             }
         }
-        SdkError::ServiceError(_) => Fault::lasting(format!("the reply is not this service's: {}", root_cause(error))),
-        SdkError::ConstructionFailure(_) => Fault::lasting(root_cause(error)),
-        SdkError::DispatchFailure(failure) if failure.is_user() => Fault::lasting(root_cause(error)),
+        SdkError::ServiceError(_) => {
+            Fault::permanent(format!("the reply is not this service's: {}", root_cause(error)))
+        }
+        SdkError::ConstructionFailure(_) => Fault::permanent(root_cause(error)),
+        SdkError::DispatchFailure(failure) if failure.is_user() => Fault::permanent(root_cause(error)),
         SdkError::DispatchFailure(failure) if failure.is_other() => before_sending(error),
         _ => Fault::of_transport(error),
     }
@@ -57,7 +59,7 @@ pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E
 fn before_sending(error: &(dyn Error + 'static)) -> Fault {
     if let Some(reply) = reply_among_causes(error) {
         let message = format!("cannot get AWS credentials: {}", describe(reply));
-        let unsorted = if reply.code().is_some() { Fault::lasting(&message) } else { Fault::passing(&message) };
+        let unsorted = if reply.code().is_some() { Fault::permanent(&message) } else { Fault::transient(&message) };
         return by_code(reply, &message).unwrap_or(unsorted);
     }
     let mut connectors = causes(error).filter_map(|cause| cause.downcast_ref::<ConnectorError>());
@@ -70,7 +72,7 @@ fn before_sending(error: &(dyn Error + 'static)) -> Fault {
              AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
         ),
         cause if mentions("credential") => Fault::denied(format!("cannot get AWS credentials: {cause}")),
-        cause if mentions("endpoint") || mentions("auth scheme") => Fault::lasting(cause),
+        cause if mentions("endpoint") || mentions("auth scheme") => Fault::permanent(cause),
         _ => Fault::of_transport(error),
     }
 }
@@ -79,8 +81,8 @@ fn by_code(reply: &ErrorMetadata, message: &str) -> Option<Fault> {
     let code = reply.code()?;
     let is_among = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
     match code {
-        "NoSuchBucket" => Some(Fault::lasting(format!("no such bucket ({message})"))),
-        _ if is_among(&PASSING_CODES) || is_among(&EXPIRED_CODES) => Some(Fault::passing(message)),
+        "NoSuchBucket" => Some(Fault::permanent(format!("no such bucket ({message})"))),
+        _ if is_among(&PASSING_CODES) || is_among(&EXPIRED_CODES) => Some(Fault::transient(message)),
         _ if is_among(&DENIED_CODES) => Some(Fault::denied(message)),
         _ => None,
     }

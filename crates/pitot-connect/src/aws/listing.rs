@@ -2,7 +2,7 @@
 
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::primitives::DateTime;
-use pitot_core::time::Time;
+use pitot_model::time::Time;
 
 use super::form_decode;
 

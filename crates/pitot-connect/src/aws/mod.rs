@@ -42,7 +42,7 @@ impl Aws {
 
     pub async fn bucket(&self, name: &str) -> Result<Bucket, Fault> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c)) {
-            return Err(self.account.vault.mask_fault(Fault::lasting(format!("{name:?} is not a bucket's name"))));
+            return Err(self.account.vault.mask_fault(Fault::permanent(format!("{name:?} is not a bucket's name"))));
         }
         let session = self.account.session().await?;
         let mut buckets = lock(&self.buckets);

@@ -38,7 +38,7 @@ impl Queue {
         vault: Arc<Vault>,
     ) -> Result<Self, Fault> {
         let url = Url::parse(url).ok().filter(|url| url.scheme().starts_with("http")).ok_or_else(|| {
-            Fault::lasting("an SQS queue is named by its URL, as in https://sqs.REGION.amazonaws.com/ACCOUNT/NAME")
+            Fault::permanent("an SQS queue is named by its URL, as in https://sqs.REGION.amazonaws.com/ACCOUNT/NAME")
         })?;
         let mut sqs = aws_sdk_sqs::config::Builder::from(config);
         if let Some(url) = endpoint(connection, "endpoint_url")? {
@@ -80,13 +80,13 @@ impl Queue {
         let mut request = self.client.delete_message_batch().queue_url(self.url.as_str());
         for (index, receipt) in receipts.iter().enumerate() {
             let entry = DeleteMessageBatchRequestEntry::builder().id(index.to_string()).receipt_handle(receipt).build();
-            request = request.entries(entry.map_err(|error| Fault::lasting(error.to_string()))?);
+            request = request.entries(entry.map_err(|error| Fault::permanent(error.to_string()))?);
         }
         let reply = request.send().boxed().await.map_err(|error| sort(&error))?;
         let Some(first) = reply.failed().first() else { return Ok(()) };
         // Even a stale receipt passes: the message comes again with a new one.
         let (failed, reason) = (reply.failed().len(), first.message().unwrap_or_default());
-        Err(Fault::passing(format!("{failed} of {} messages stayed: {} {reason}", receipts.len(), first.code())))
+        Err(Fault::transient(format!("{failed} of {} messages stayed: {} {reason}", receipts.len(), first.code())))
     }
 
     fn fault(&self, action: &str, fault: Fault) -> Fault {

@@ -58,7 +58,7 @@ async fn a_missing_bucket_is_not_a_missing_key() {
     assert_eq!([lake.head("a").await, lake.head("b").await], [Ok(None), Ok(None)]);
     assert_eq!(server.requests().len(), 3);
     let fault = bucket(&server, "typo").await.head("a").await.unwrap_err();
-    assert!(!fault.is_passing() && fault.message.contains("no such bucket"), "{fault}");
+    assert!(!fault.is_transient() && fault.message.contains("no such bucket"), "{fault}");
 }
 
 #[tokio::test]
@@ -79,7 +79,7 @@ async fn another_region_is_followed_and_remembered() {
 async fn throttling_passes_and_is_not_retried_here() {
     let server = Server::start(|_| error(503, "SlowDown")).await;
     let fault = bucket(&server, "lake").await.list(&Listing::default()).await.unwrap_err();
-    assert!(fault.is_passing() && fault.message.contains("SlowDown: said the server"), "{fault}");
+    assert!(fault.is_transient() && fault.message.contains("SlowDown: said the server"), "{fault}");
     assert_eq!(server.requests().len(), 1);
 }
 

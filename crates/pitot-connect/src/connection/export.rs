@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use pitot_core::JsonMap;
+use pitot_model::JsonMap;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -31,11 +31,11 @@ fn entries(text: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 pub(super) fn unreadable(cause: String) -> Fault {
-    Fault::lasting(cause).context("cannot read the export")
+    Fault::permanent(cause).context("cannot read the export")
 }
 
 fn from_json(text: &str) -> Result<Vec<Connection>, Fault> {
-    let by_id: JsonMap = pitot_core::json::parse(text).map_err(|error| unreadable(bad_json(&error)))?;
+    let by_id: JsonMap = pitot_model::json::parse(text).map_err(|error| unreadable(bad_json(&error)))?;
     by_id.iter().map(|(id, value)| Connection::from_json(id, value)).collect()
 }
 
@@ -58,7 +58,7 @@ fn from_env(text: &str) -> Result<Vec<Connection>, Fault> {
     for (number, line) in entries(text) {
         let connection = from_line(line).map_err(|fault| fault.context(format!("line {number}")))?;
         if !ids.insert(connection.id.clone()) {
-            return Err(Fault::lasting(format!("line {number}: connection {:?} is there twice", connection.id)));
+            return Err(Fault::permanent(format!("line {number}: connection {:?} is there twice", connection.id)));
         }
         connections.push(connection);
     }
@@ -69,10 +69,11 @@ fn from_line(line: &str) -> Result<Connection, Fault> {
     let line = line.strip_prefix("export ").unwrap_or(line);
     // A line that is a bare URI has an `=` in its query, and a password before that.
     let entry = line.split_once('=').filter(|(id, _)| !id.contains([':', '/', '{']));
-    let (id, value) = entry.ok_or_else(|| Fault::lasting("expected id=URI, as `airflow connections export` writes"))?;
+    let (id, value) =
+        entry.ok_or_else(|| Fault::permanent("expected id=URI, as `airflow connections export` writes"))?;
     let id = id.trim();
     let from_environment = ["AIRFLOW_CONN_", "PITOT_CONN_"].iter().find_map(|prefix| id.strip_prefix(prefix));
-    let value = env_value(value.trim()).map_err(Fault::lasting)?;
+    let value = env_value(value.trim()).map_err(Fault::permanent)?;
     Connection::parse(&from_environment.map_or(id.to_owned(), str::to_lowercase), value)
 }
 

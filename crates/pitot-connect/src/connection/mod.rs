@@ -10,7 +10,7 @@ use std::fmt;
 use std::time::Duration;
 
 use percent_encoding::utf8_percent_encode;
-use pitot_core::JsonMap;
+use pitot_model::JsonMap;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -70,7 +70,7 @@ impl Connection {
 
     /// A lasting fault of this connection's settings.
     pub(crate) fn fault(&self, problem: impl fmt::Display) -> Fault {
-        Fault::lasting(format!("connection {:?} {problem}", self.id))
+        Fault::permanent(format!("connection {:?} {problem}", self.id))
     }
 
     /// Refuses a connection that was made for another kind of service. The first type is the one to suggest.

@@ -1,7 +1,7 @@
 //! Airflow's URI and JSON forms. A problem is described and never quoted, since any part may be a password.
 
 use percent_encoding::percent_decode_str;
-use pitot_core::{JsonMap, limits, text};
+use pitot_model::{JsonMap, limits, text};
 use serde_json::Value;
 
 use super::{Connection, scalar_text};
@@ -19,7 +19,7 @@ impl Connection {
         }
         named(
             id,
-            pitot_core::json::parse(text).map_err(|error| bad_json(&error)).and_then(|fields| from_fields(&fields)),
+            pitot_model::json::parse(text).map_err(|error| bad_json(&error)).and_then(|fields| from_fields(&fields)),
         )
     }
 
@@ -34,8 +34,9 @@ impl Connection {
 }
 
 fn named(id: &str, parsed: Result<Connection, String>) -> Result<Connection, Fault> {
-    text::check_name("a connection's id", id, limits::NAME_BYTES).map_err(Fault::lasting)?;
-    let connection = parsed.map_err(|problem| Fault::lasting(format!("connection {id:?} is not valid: {problem}")))?;
+    text::check_name("a connection's id", id, limits::NAME_BYTES).map_err(Fault::permanent)?;
+    let connection =
+        parsed.map_err(|problem| Fault::permanent(format!("connection {id:?} is not valid: {problem}")))?;
     Ok(Connection { id: id.to_owned(), ..connection })
 }
 
@@ -84,7 +85,7 @@ fn extra_object(extra: &Value) -> Result<JsonMap, String> {
     let object = match extra {
         Value::Null => Some(JsonMap::new()),
         Value::String(text) if text.trim().is_empty() => Some(JsonMap::new()),
-        Value::String(text) => pitot_core::json::parse(text).ok(),
+        Value::String(text) => pitot_model::json::parse(text).ok(),
         other => other.as_object().cloned(),
     };
     object.ok_or_else(|| "its extra is not a JSON object".into())

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use pitot_core::{limits, text};
+use pitot_model::{limits, text};
 use regex::{Captures, Regex};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -21,7 +21,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 pub fn parse_variables(export: &str) -> Result<Vec<(String, String)>, Fault> {
     let mut variables = Vec::new();
     for (key, json) in members(export.trim_start_matches('\u{FEFF}')).map_err(|error| unreadable(bad_json(&error)))? {
-        text::check_name("a variable's key", &key, limits::NAME_BYTES).map_err(Fault::lasting)?;
+        text::check_name("a variable's key", &key, limits::NAME_BYTES).map_err(Fault::permanent)?;
         let json = described_value(json).unwrap_or(json);
         let value = if json.starts_with('"') { serde_json::from_str(json).ok() } else { Some(compact(json)) };
         let value = value.ok_or_else(|| unreadable(format!("the variable {key:?} is not Unicode text")))?;

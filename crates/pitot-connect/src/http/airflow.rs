@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pitot_core::time::{Time, show};
+use pitot_model::time::{Time, show};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -194,7 +194,7 @@ impl Airflow {
         while let Some(page) = self.find::<Collection<T>>(request(entries.len())).await? {
             if page.total_entries > MAX_ENTRIES {
                 let found = page.total_entries;
-                return Err(Fault::lasting(format!(
+                return Err(Fault::permanent(format!(
                     "Airflow has {found} matching entries; the limit is {MAX_ENTRIES}"
                 )));
             }
@@ -237,7 +237,7 @@ impl Airflow {
     }
 
     fn no_such_dag(&self, dag: &str) -> Fault {
-        Fault::lasting(format!("no such DAG {dag:?} in the Airflow at {}", self.0.http.origin(&Request::get(""))))
+        Fault::permanent(format!("no such DAG {dag:?} in the Airflow at {}", self.0.http.origin(&Request::get(""))))
     }
 }
 
@@ -252,7 +252,7 @@ fn run_path(dag: &str, run_id: &str) -> Result<String, Fault> {
 /// To Airflow `~` means all, and an escaped `/` still separates.
 fn name(id: &str) -> Result<String, Fault> {
     if id == "~" || id.contains('/') {
-        Err(Fault::lasting(format!("{id:?} is not an id in Airflow")))
+        Err(Fault::permanent(format!("{id:?} is not an id in Airflow")))
     } else {
         segment(id)
     }

@@ -12,7 +12,7 @@ const LAYERS: usize = 3;
 /// `encodings` is the header's value. No more than `max_bytes` are ever unpacked from one layer.
 pub(super) fn decompress(mut body: Vec<u8>, encodings: &str, max_bytes: usize) -> Result<Vec<u8>, Fault> {
     if encodings.split(',').count() > LAYERS {
-        return Err(Fault::lasting(format!("the reply is compressed more than {LAYERS} times")));
+        return Err(Fault::permanent(format!("the reply is compressed more than {LAYERS} times")));
     }
     for encoding in encodings.rsplit(',').map(|encoding| encoding.trim().to_ascii_lowercase()) {
         let packed = body.as_slice();
@@ -23,14 +23,14 @@ pub(super) fn decompress(mut body: Vec<u8>, encodings: &str, max_bytes: usize) -
             "deflate" if has_zlib_header(packed) => Box::new(ZlibDecoder::new(packed)),
             "deflate" => Box::new(DeflateDecoder::new(packed)),
             "br" | "zstd" | "compress" => {
-                return Err(Fault::lasting(format!("the reply is compressed with {encoding}, not gzip or deflate")));
+                return Err(Fault::permanent(format!("the reply is compressed with {encoding}, not gzip or deflate")));
             }
             // Such as `identity`, or a character set that was put in the wrong header.
             _ => continue,
         };
         let mut unpacked = Vec::new();
         let outcome = decoder.take(max_bytes as u64 + 1).read_to_end(&mut unpacked);
-        outcome.map_err(|error| Fault::passing(format!("the reply is not valid {encoding}: {error}")))?;
+        outcome.map_err(|error| Fault::transient(format!("the reply is not valid {encoding}: {error}")))?;
         if unpacked.len() > max_bytes {
             return Err(too_large(max_bytes));
         }
@@ -40,7 +40,7 @@ pub(super) fn decompress(mut body: Vec<u8>, encodings: &str, max_bytes: usize) -
 }
 
 pub(super) fn too_large(max_bytes: usize) -> Fault {
-    Fault::lasting(format!("the reply is larger than the limit of {} MiB", max_bytes >> 20))
+    Fault::permanent(format!("the reply is larger than the limit of {} MiB", max_bytes >> 20))
 }
 
 /// Servers send `deflate` both with and without the header of RFC 1950.

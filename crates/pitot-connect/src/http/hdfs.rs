@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use pitot_core::time::Time;
+use pitot_model::time::Time;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -83,7 +83,8 @@ impl Hdfs {
 
     pub(crate) async fn test(&self) -> Result<String, Fault> {
         let root = self.status("/").await?;
-        root.map(|_| "the name node answered".into()).ok_or_else(|| Fault::lasting("the name node has no root folder"))
+        root.map(|_| "the name node answered".into())
+            .ok_or_else(|| Fault::permanent("the name node has no root folder"))
     }
 
     /// Asks each name node in turn, beginning with the one that answered last.
@@ -94,14 +95,14 @@ impl Hdfs {
         let mut faults = Vec::new();
         for index in (first..count).chain(0..first) {
             match self.0.name_nodes[index].send(&request).await.and_then(interpret) {
-                Err(fault) if fault.is_passing() => faults.push(fault.message),
+                Err(fault) if fault.is_transient() => faults.push(fault.message),
                 outcome => {
                     self.0.active.store(index, Ordering::Relaxed);
                     return outcome;
                 }
             }
         }
-        Err(Fault::passing(faults.join("; ")))
+        Err(Fault::transient(faults.join("; ")))
     }
 }
 
@@ -120,10 +121,10 @@ fn interpret<T: DeserializeOwned>(reply: Reply) -> Result<Option<T>, Fault> {
         // A 404 without this comes from something that is not a name node.
         "FileNotFoundException" | "ParentNotDirectoryException" => Ok(None),
         "StandbyException" | "ObserverRetryOnActiveException" | "RetriableException" | "SafeModeException" => {
-            Err(Fault::passing(&reply.summary))
+            Err(Fault::transient(&reply.summary))
         }
         // A standby that is shown a delegation token wraps its refusal.
-        _ if field("message").contains("StandbyException") => Err(Fault::passing(&reply.summary)),
+        _ if field("message").contains("StandbyException") => Err(Fault::transient(&reply.summary)),
         _ => Err(reply.fault()),
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use chrono::DateTime;
-use pitot_core::{JsonMap, time};
+use pitot_model::{JsonMap, time};
 use serde_json::Value;
 
 use crate::Fault;
@@ -76,12 +76,12 @@ impl Reply {
 
     /// The body as JSON, or null.
     pub fn json(&self) -> Value {
-        pitot_core::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_default()
+        pitot_model::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_default()
     }
 
     /// The body, parsed if it is JSON.
     pub fn value(&self) -> Value {
-        pitot_core::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_else(|_| self.body.as_str().into())
+        pitot_model::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_else(|_| self.body.as_str().into())
     }
 
     /// What a condition sees: `status`, `headers`, `body` and `json`.
@@ -107,7 +107,7 @@ impl Reply {
     pub(crate) fn parse<T: serde::de::DeserializeOwned>(self, service: &str) -> Result<T, Fault> {
         let reply = self.success()?;
         // serde_json's message is left out, since it can quote the body.
-        let refuse = |_| Fault::lasting(format!("{}, but not as {service} does; check the address", reply.summary));
+        let refuse = |_| Fault::permanent(format!("{}, but not as {service} does; check the address", reply.summary));
         serde_json::from_str(&reply.body).map_err(refuse)
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use pitot_core::time::show_duration;
+use pitot_model::time::show_duration;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, LOCATION};
 use reqwest::{Method, Response};
 use url::Url;
@@ -115,7 +115,7 @@ impl Http {
         let path = if self.hides_path { "" } else { url.path() };
         let asked = format!("{} {}{path}", request.method, url.origin().ascii_serialization());
         let exchange = async { self.transport.read(self.follow(request, url).await?, &asked, self.body_bytes).await };
-        let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(self.timeout))).unanswered());
+        let late = |_| Err(Fault::transient(format!("timed out after {}", show_duration(self.timeout))).unanswered());
         let reply = tokio::time::timeout(self.timeout, Box::pin(exchange)).await.unwrap_or_else(late);
         reply.map_err(|fault| mask(fault.context(&asked)))
     }
@@ -126,8 +126,8 @@ impl Http {
         let Some(base) = self.base.as_ref().filter(|_| !is_absolute) else {
             return match Url::parse(url) {
                 Ok(url) if is_web(&url) => Ok(url),
-                Err(error) if is_absolute => Err(Fault::lasting(format!("the URL is not valid: {error}"))),
-                _ => Err(Fault::lasting("the URL must begin with http:// or https://, or be a path below a conn")),
+                Err(error) if is_absolute => Err(Fault::permanent(format!("the URL is not valid: {error}"))),
+                _ => Err(Fault::permanent("the URL must begin with http:// or https://, or be a path below a conn")),
             };
         };
         // Setting the parts, instead of joining, leaves no way for a path to name another host.
@@ -142,7 +142,8 @@ impl Http {
     }
 
     async fn follow(&self, request: &Request, mut url: Url) -> Result<Response, Fault> {
-        let mut method = Method::try_from(request.method.as_str()).map_err(|_| Fault::lasting("not an HTTP method"))?;
+        let mut method =
+            Method::try_from(request.method.as_str()).map_err(|_| Fault::permanent("not an HTTP method"))?;
         let (own_headers, first_origin) = (header_map(&request.headers)?, url.origin());
         let mut body = request.body.clone();
         let limit = self.redirects.unwrap_or(0);
@@ -166,7 +167,7 @@ impl Http {
             }
             url = next;
         }
-        Err(Fault::lasting(format!("redirected more than {limit} times")))
+        Err(Fault::permanent(format!("redirected more than {limit} times")))
     }
 }
 
@@ -209,7 +210,7 @@ fn nested_headers(connection: &Connection) -> impl Iterator<Item = (String, Stri
 /// Escapes a name as one segment of a path. No escaping keeps `..` from climbing.
 fn segment(name: &str) -> Result<String, Fault> {
     match name {
-        "" | "." | ".." => Err(Fault::lasting(format!("{name:?} cannot be a name in a URL's path"))),
+        "" | "." | ".." => Err(Fault::permanent(format!("{name:?} cannot be a name in a URL's path"))),
         _ => Ok(utf8_percent_encode(name, UNRESERVED).to_string()),
     }
 }

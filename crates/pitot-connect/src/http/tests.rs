@@ -44,7 +44,7 @@ async fn bad_requests_and_long_replies_are_refused() {
     let split = Request { headers: vec![("x-a".into(), "1\r\nx-b: 2".into())], ..Request::get(&url) };
     for (request, cause) in [(split, "line break"), (Request::get("status"), "http://"), (Request::get(url), "4 MiB")] {
         let fault = http.send(&request).await.unwrap_err();
-        assert!(!fault.is_passing() && fault.message.contains(cause), "{fault}");
+        assert!(!fault.is_transient() && fault.message.contains(cause), "{fault}");
     }
     assert_eq!(server.requests().len(), 1);
 }

@@ -35,7 +35,7 @@ impl Transport {
     pub fn new(vault: Arc<Vault>) -> Result<Self, Fault> {
         match client_builder().build() {
             Ok(client) => Ok(Self { client, vault }),
-            Err(error) => Err(Fault::lasting(format!("cannot set up HTTP: {}", root_cause(&error)))),
+            Err(error) => Err(Fault::permanent(format!("cannot set up HTTP: {}", root_cause(&error)))),
         }
     }
 
@@ -81,7 +81,7 @@ fn joined(headers: &HeaderMap) -> Vec<(String, String)> {
 pub(super) fn transport_fault(error: reqwest::Error) -> Fault {
     let error = error.without_url();
     if error.is_builder() {
-        return Fault::lasting(root_cause(&error));
+        return Fault::permanent(root_cause(&error));
     }
     let fault = Fault::of_transport(&error);
     if error.is_connect() { fault } else { fault.unanswered() }
@@ -91,7 +91,7 @@ pub(super) fn transport_fault(error: reqwest::Error) -> Fault {
 pub(super) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Fault> {
     let mut map = HeaderMap::new();
     for (name, value) in headers {
-        let refuse = |problem| Fault::lasting(format!("the header {name:?} {problem}"));
+        let refuse = |problem| Fault::permanent(format!("the header {name:?} {problem}"));
         let header = HeaderName::try_from(name).map_err(|_| refuse("has a character that names cannot hold"))?;
         let mut value = HeaderValue::try_from(value).map_err(|_| refuse("holds a line break or control character"))?;
         value.set_sensitive(true);

@@ -32,11 +32,11 @@ pub(super) fn compose(connection: &Connection, letter: Letter) -> Result<(lettre
     if let Some(fault) = malformed.pop() {
         return Err(fault);
     }
-    let from = from.ok_or_else(|| Fault::lasting("the email's from is empty"))?;
+    let from = from.ok_or_else(|| Fault::permanent("the email's from is empty"))?;
     let to = mailboxes(&letter.to, &mut malformed);
     let cc = mailboxes(&letter.cc, &mut malformed);
     if to.is_empty() && cc.is_empty() {
-        return Err(malformed.pop().unwrap_or_else(|| Fault::lasting("the email has no recipient")));
+        return Err(malformed.pop().unwrap_or_else(|| Fault::permanent("the email has no recipient")));
     }
     let subject = letter.subject.trim().replace(char::is_control, " ");
     let mut message = lettre::Message::builder().from(from).subject(subject).message_id(None);
@@ -47,7 +47,7 @@ pub(super) fn compose(connection: &Connection, letter: Letter) -> Result<(lettre
         (None, Some(html)) => message.singlepart(SinglePart::html(html)),
         (text, None) => message.singlepart(SinglePart::plain(text.unwrap_or_default())),
     };
-    let message = message.map_err(|error| Fault::lasting(format!("cannot write the email: {error}")))?;
+    let message = message.map_err(|error| Fault::permanent(format!("cannot write the email: {error}")))?;
     Ok((message, malformed))
 }
 
@@ -63,7 +63,7 @@ fn mailboxes(lists: &[String], malformed: &mut Vec<Fault>) -> Vec<Mailbox> {
         for entry in entries.map(str::trim).filter(|entry| !entry.is_empty()) {
             match entry.parse::<Mailboxes>().ok().filter(|_| !entry.contains(char::is_control)) {
                 Some(parsed) => all.extend(parsed),
-                None => malformed.push(Fault::lasting(format!("{entry:?} is not an email address"))),
+                None => malformed.push(Fault::permanent(format!("{entry:?} is not an email address"))),
             }
         }
     }

@@ -85,6 +85,6 @@ async fn call(http: &Http, connection: &Connection, method: &str, body: &Value) 
         "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" | "missing_scope" => {
             Fault::denied(message)
         }
-        _ => Fault::lasting(message),
+        _ => Fault::permanent(message),
     })
 }

@@ -8,7 +8,7 @@ use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS, M
 use lettre::transport::smtp::client::{AsyncSmtpConnection, TlsParameters};
 use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
 use lettre::transport::smtp::extension::{ClientId, Extension, MailBodyParameter, MailParameter};
-use pitot_core::time::show_duration;
+use pitot_model::time::show_duration;
 
 use crate::{Connection, Fault};
 
@@ -39,7 +39,7 @@ pub(super) async fn test(connection: &Connection) -> Result<String, Fault> {
 
 async fn in_time<T>(connection: &Connection, talk: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
     let timeout = connection.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT);
-    let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(timeout))).unanswered());
+    let late = |_| Err(Fault::transient(format!("timed out after {}", show_duration(timeout))).unanswered());
     let outcome = tokio::time::timeout(timeout, talk).await.unwrap_or_else(late);
     outcome.map_err(|fault| fault.context(format_args!("SMTP connection {:?}", connection.id)))
 }
@@ -108,7 +108,7 @@ async fn transmit(session: &mut AsyncSmtpConnection, message: &lettre::Message) 
     let mut refusals = Vec::new();
     for address in envelope.to() {
         if !takes_unicode && !is_ascii(address) {
-            refusals.push(Fault::lasting(format!("{address}: the server takes only ASCII addresses")));
+            refusals.push(Fault::permanent(format!("{address}: the server takes only ASCII addresses")));
         } else if let Err(error) = session.command(Rcpt::new(address.clone(), Vec::new())).await {
             if error.status().is_none() {
                 return Err(sort(&error));
@@ -118,10 +118,10 @@ async fn transmit(session: &mut AsyncSmtpConnection, message: &lettre::Message) 
     }
     if refusals.len() == envelope.to().len() {
         let causes = Vec::from_iter(refusals.iter().map(|fault| fault.message.as_str())).join("; ");
-        return Err(if refusals.iter().any(Fault::is_passing) {
-            Fault::passing(causes)
+        return Err(if refusals.iter().any(Fault::is_transient) {
+            Fault::transient(causes)
         } else {
-            Fault::lasting(causes)
+            Fault::permanent(causes)
         });
     }
 
@@ -137,12 +137,12 @@ fn sort(error: &smtp::Error) -> Fault {
     let message = error.to_string();
     match error.status().map(u16::from) {
         Some(530 | 534 | 535) => Fault::denied(message),
-        Some(500..) => Fault::lasting(message),
-        Some(_) => Fault::passing(message),
+        Some(500..) => Fault::permanent(message),
+        Some(_) => Fault::transient(message),
         None if error.is_client() && message.contains("STARTTLS") => {
-            Fault::lasting(format!("{message}; to send without encryption, set disable_tls and disable_ssl"))
+            Fault::permanent(format!("{message}; to send without encryption, set disable_tls and disable_ssl"))
         }
-        None if error.is_client() || error.is_tls() => Fault::lasting(message),
+        None if error.is_client() || error.is_tls() => Fault::permanent(message),
         None => Fault::of_transport(error),
     }
 }

@@ -44,6 +44,6 @@ async fn call(http: &Http, connection: &Connection, method: &str, body: &Value) 
     reply.success()?;
     match answer["ok"].as_bool() {
         Some(true) => Ok(answer),
-        _ => Err(Fault::lasting(format!("Telegram refused {method}: {}", answer["description"]))),
+        _ => Err(Fault::permanent(format!("Telegram refused {method}: {}", answer["description"]))),
     }
 }

@@ -53,7 +53,7 @@ async fn slack_can_refuse_with_status_200() {
     let server = Server::start(|_| "200 OK\n\n{\"ok\": false, \"error\": \"channel_not_found\"}".into()).await;
     let message = Message::Slack { conn: "c".into(), channel: Some("#data".into()), text: "hi".into() };
     let fault = clients(&format!("slack://:xoxb@?base_url=http://{}/api/", server.address)).send(message).await;
-    assert_eq!(fault, Err(Fault::lasting("Slack refused chat.postMessage: channel_not_found")));
+    assert_eq!(fault, Err(Fault::permanent("Slack refused chat.postMessage: channel_not_found")));
     assert!(
         server.requests()[0].starts_with("POST /api/chat.postMessage ") && server.requests()[0].contains("Bearer xoxb")
     );

@@ -27,7 +27,7 @@ struct Held {
 impl Lease {
     /// Waits for one of `permits`.
     pub async fn begin(address: &Arc<Address>, permits: &Arc<Semaphore>, access: Access) -> Result<Self, Fault> {
-        let permit = permits.clone().acquire_owned().await.map_err(|error| Fault::passing(error.to_string()))?;
+        let permit = permits.clone().acquire_owned().await.map_err(|error| Fault::transient(error.to_string()))?;
         let mut session = address.connect(access).await?;
         session.begin(access, None).await?;
         // Asked inside the transaction, where a pooler such as PgBouncer keeps to one server process.

@@ -129,7 +129,7 @@ impl Database {
     pub fn listen(&self, channel: &str) -> Result<BoxStream<'static, ()>, Fault> {
         match &*self.0.address {
             Address::Postgres(settings) => Ok(listen::listen(*settings.clone(), channel.to_owned())),
-            _ => Err(Fault::lasting("listen needs a PostgreSQL connection")),
+            _ => Err(Fault::permanent("listen needs a PostgreSQL connection")),
         }
     }
 
@@ -163,15 +163,19 @@ impl Database {
         self.check_dialect(statement)?;
         match &statement.parts[..] {
             [part] if part.purpose != Purpose::Change => Ok(part.clone()),
-            [_] => Err(Fault::lasting("this SQL runs read-only, so it must be a query; use a sql task to change data")),
-            parts => Err(Fault::lasting(format!("this SQL must be one query, but it has {} statements", parts.len()))),
+            [_] => {
+                Err(Fault::permanent("this SQL runs read-only, so it must be a query; use a sql task to change data"))
+            }
+            parts => {
+                Err(Fault::permanent(format!("this SQL must be one query, but it has {} statements", parts.len())))
+            }
         }
     }
 
     /// The connection can change between reading a statement and running it, and quotes differ between dialects.
     fn check_dialect(&self, statement: &Statement) -> Result<(), Fault> {
         let same = statement.dialect == self.dialect();
-        same.then_some(()).ok_or_else(|| Fault::lasting("the connection now names another kind of database"))
+        same.then_some(()).ok_or_else(|| Fault::permanent("the connection now names another kind of database"))
     }
 
     fn is_streaming(&self) -> bool {

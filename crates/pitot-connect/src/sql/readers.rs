@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use pitot_core::time::show_duration;
+use pitot_model::time::show_duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
@@ -41,14 +41,14 @@ impl Readers {
 
     /// Once begun, a read keeps its place in the pool until the server is done with it, even if the caller has left.
     pub async fn read(self: &Arc<Self>, part: Part, max_rows: usize) -> Result<Vec<Row>, Fault> {
-        let permit = self.permits.clone().acquire_owned().await.map_err(|error| Fault::passing(error.to_string()))?;
+        let permit = self.permits.clone().acquire_owned().await.map_err(|error| Fault::transient(error.to_string()))?;
         let readers = self.clone();
         let reading = tokio::spawn(async move {
             let rows = readers.read_now(&part, max_rows).await;
             drop(permit);
             rows
         });
-        reading.await.map_err(|error| Fault::passing(error.to_string()))?
+        reading.await.map_err(|error| Fault::transient(error.to_string()))?
     }
 
     async fn read_now(self: &Arc<Self>, part: &Part, max_rows: usize) -> Result<Vec<Row>, Fault> {
@@ -57,7 +57,7 @@ impl Readers {
         let is_file = matches!(session, Session::Sqlite(_));
         let patience = if is_file { self.timeout } else { self.timeout + GRACE };
         let Ok(fetched) = timeout(patience, fetch(&mut session, part, max_rows, !is_file)).await else {
-            return Err(Fault::passing(format!("the query timed out after {}", show_duration(self.timeout))));
+            return Err(Fault::transient(format!("the query timed out after {}", show_duration(self.timeout))));
         };
         match &fetched {
             _ if is_file => session.close().await,
@@ -79,7 +79,7 @@ impl Readers {
         }
         let mut session = self.address.connect(access).await?;
         let begun = timeout(GRACE, session.begin(access, Some(max_rows))).await;
-        begun.unwrap_or_else(|_| Err(Fault::passing("the database does not answer"))).map(|()| session)
+        begun.unwrap_or_else(|_| Err(Fault::transient("the database does not answer"))).map(|()| session)
     }
 
     fn keep(self: &Arc<Self>, session: Session) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pitot_core::JsonMap;
+use pitot_model::JsonMap;
 use serde_json::{Number, Value};
 
 /// Below this, a double has every whole digit.
@@ -56,7 +56,7 @@ pub(super) fn float(number: f64) -> Value {
 }
 
 pub(super) fn json(text: &str, cells: Cells) -> Value {
-    let parsed = if cells == Cells::Natural { pitot_core::json::parse(text).ok() } else { None };
+    let parsed = if cells == Cells::Natural { pitot_model::json::parse(text).ok() } else { None };
     parsed.unwrap_or_else(|| text.into())
 }
 

@@ -1,5 +1,5 @@
 use futures::FutureExt;
-use pitot_core::text::is_truthy;
+use pitot_model::text::is_truthy;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -54,7 +54,7 @@ async fn outside_text_arrives_unchanged() {
 async fn a_read_changes_nothing_and_makes_no_file() {
     let (folder, database) = database("", "CREATE TABLE t(a); INSERT INTO t VALUES (1)").await;
     for sql in ["DELETE FROM t", "DROP TABLE t", "SELECT 1; SELECT 2", "SELECT * FROM missing"] {
-        assert!(!database.read(&plain(sql), 1).await.unwrap_err().is_passing(), "{sql}");
+        assert!(!database.read(&plain(sql), 1).await.unwrap_err().is_transient(), "{sql}");
     }
     assert_eq!(values(&database, "SELECT a FROM t").await, json!([[1]]));
     let missing = folder.path().join("missing.db");
@@ -68,7 +68,7 @@ async fn an_endless_read_stops_at_its_rows_or_its_timeout() {
     assert_eq!(patient.read(&plain(&format!("{ENDLESS} SELECT i FROM n WHERE i < 3")), 2).await.unwrap().len(), 2);
     let (_folder, hasty) = database("statement_timeout=20ms", "CREATE TABLE t(a)").await;
     let fault = hasty.read(&plain(&format!("{ENDLESS} SELECT count(*) FROM n")), 1).await.unwrap_err();
-    assert!(fault.is_passing() && fault.message.contains("timed out after 20ms"), "{fault}");
+    assert!(fault.is_transient() && fault.message.contains("timed out after 20ms"), "{fault}");
 }
 
 #[tokio::test]

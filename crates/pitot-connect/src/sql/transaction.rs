@@ -11,7 +11,7 @@ use crate::{Database, Dialect, Fault, Statement};
 
 /// How many rows `execute` keeps.
 /// One more than an output may hold, which shows whether there were too many.
-const KEPT_ROWS: usize = pitot_core::limits::MAPPED_INSTANCES + 1;
+const KEPT_ROWS: usize = pitot_model::limits::MAPPED_INSTANCES + 1;
 
 /// Nothing lasts unless it is committed. A failure ends it, and so does dropping it or one of its calls, which also
 /// stops the running statement on the server.
@@ -72,7 +72,7 @@ impl Transaction {
 
     /// The lease lives in the call's future while a statement runs, so that dropping the future drops it.
     fn take_lease(&mut self) -> Result<Lease, Fault> {
-        let mut lease = self.lease.take().ok_or_else(|| Fault::lasting("the transaction has been rolled back"))?;
+        let mut lease = self.lease.take().ok_or_else(|| Fault::permanent("the transaction has been rolled back"))?;
         lease.is_busy = true;
         Ok(lease)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pitot_core::record::{Sealed, SecretKind};
+use pitot_model::record::{Sealed, SecretKind};
 
 use super::key::{SecretKey, noun};
 use super::mask::is_short;
@@ -44,7 +44,7 @@ impl Entries {
         let mut entries = Self::default();
         for record in records {
             let opened = key.open(record).ok_or_else(|| {
-                Fault::lasting(format!(
+                Fault::permanent(format!(
                     "the stored {} {:?} cannot be decrypted: set PITOT_SECRET_KEY to the key that it was stored with, \
                      or store it again",
                     noun(&record.kind),

@@ -8,7 +8,7 @@ use aws_lc_rs::aead::{
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE, URL_SAFE_NO_PAD};
-use pitot_core::record::{Sealed, SecretKind};
+use pitot_model::record::{Sealed, SecretKind};
 use secrecy::{ExposeSecret, SecretBox};
 
 use crate::Fault;
@@ -27,7 +27,7 @@ impl SecretKey {
         let text = base64.trim();
         let bytes = STANDARD.decode(text).or_else(|_| URL_SAFE.decode(text)).ok();
         bytes.and_then(|bytes| bytes.try_into().ok()).map(Self::from_bytes).ok_or_else(|| {
-            Fault::lasting("PITOT_SECRET_KEY must be 32 bytes in base64; make one with `openssl rand -base64 32`")
+            Fault::permanent("PITOT_SECRET_KEY must be 32 bytes in base64; make one with `openssl rand -base64 32`")
         })
     }
 

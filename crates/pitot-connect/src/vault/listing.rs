@@ -1,7 +1,7 @@
 //! What the API shows of connections and variables.
 
-use pitot_core::JsonMap;
-use pitot_core::sealed::MASK;
+use pitot_model::JsonMap;
+use pitot_model::sealed::MASK;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

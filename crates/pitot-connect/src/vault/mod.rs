@@ -1,7 +1,7 @@
 //! Connections and variables from the environment and the store, and the keeping of their secrets.
 //!
 //! Text for people is masked, which cannot be undone. Data is sealed where it enters, and opened for the task that
-//! reads it: see [`pitot_core::sealed`].
+//! reads it: see [`pitot_model::sealed`].
 
 mod entries;
 mod key;
@@ -18,9 +18,9 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use pitot_core::JsonMap;
-use pitot_core::record::{Lookup, Sealed, SecretKind};
-use pitot_core::sealed::{self, MASK};
+use pitot_model::JsonMap;
+use pitot_model::record::{Lookup, Sealed, SecretKind};
+use pitot_model::sealed::{self, MASK};
 use serde_json::Value;
 
 use entries::{Entries, in_environment};
@@ -121,7 +121,7 @@ impl Vault {
         self.find_connection(id).unwrap_or_else(|| {
             let name = id.to_uppercase().replace(['-', '.'], "_");
             let advice = format!("add it with `pitot connections`, or set PITOT_CONN_{name}");
-            Err(Fault::lasting(format!("unknown connection {id:?}; {advice}")))
+            Err(Fault::permanent(format!("unknown connection {id:?}; {advice}")))
         })
     }
 

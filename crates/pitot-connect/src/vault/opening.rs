@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use pitot_core::PackedMap;
-use pitot_core::record::{Attempt, Event, Run, RunContext, TaskContext};
-use pitot_core::sealed::{self, OPENER, Part};
+use pitot_model::PackedMap;
+use pitot_model::record::{Attempt, Event, Run, RunContext, TaskContext};
+use pitot_model::sealed::{self, OPENER, Part};
 use serde_json::Value;
 
 use super::{Vault, as_value, each_scalar};
@@ -31,7 +31,7 @@ impl Vault {
             is_whole &= opened.is_some();
             opened
         });
-        if is_whole { Ok(()) } else { Err(Fault::lasting(WRONG_KEY)) }
+        if is_whole { Ok(()) } else { Err(Fault::permanent(WRONG_KEY)) }
     }
 
     pub fn open_event(&self, mut event: Event) -> Result<Event, Fault> {

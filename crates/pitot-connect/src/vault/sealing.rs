@@ -1,11 +1,11 @@
 //! Puts tokens in place of the secrets in data on its way to the bus or the store. Limits apply to the data as it was
 //! given, so they are checked first.
 
-use pitot_core::definition::Dag;
-use pitot_core::record::{Emission, NewEvent, Outcome, Success, TaskContext};
-use pitot_core::sealed::{self, OPENER, Part};
-use pitot_core::text::{check_json, note};
-use pitot_core::{JsonMap, PackedMap, limits};
+use pitot_model::definition::Dag;
+use pitot_model::record::{Emission, NewEvent, Outcome, Success, TaskContext};
+use pitot_model::sealed::{self, OPENER, Part};
+use pitot_model::text::{check_json, note};
+use pitot_model::{JsonMap, PackedMap, limits};
 use serde_json::Value;
 
 use super::mask::Masker;

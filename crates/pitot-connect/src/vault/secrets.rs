@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::percent_decode_str;
-use pitot_core::sealed::MASK;
+use pitot_model::sealed::MASK;
 use regex::Regex;
 use serde_json::Value;
 use url::Url;

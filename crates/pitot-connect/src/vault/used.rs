@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use pitot_core::definition::Task;
+use pitot_model::definition::Task;
 use serde_json::{Value, json};
 
 use super::mask::{Masker, is_short, sought};

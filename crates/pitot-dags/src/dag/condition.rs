@@ -1,11 +1,11 @@
 //! `triggered_by`: dataset names joined by `&` and `|`.
 
-use pitot_core::definition::Condition;
+use pitot_model::definition::Condition;
 
 use crate::across::{Mention, Thing};
 use crate::limits::CONDITION_DEPTH;
 use crate::read::{Field, check_dataset_name};
-use crate::report::{Fault, quote};
+use crate::report::{Diagnostic, quote};
 
 const SYNTAX: &str = "join names with `&` or `|`, and quote one that holds a space, a bracket, `&` or `|`";
 
@@ -18,7 +18,7 @@ pub fn read(field: Field) -> Option<Condition> {
     Some(join(parts, Condition::All))
 }
 
-fn parse(text: &str) -> Result<Condition, Fault> {
+fn parse(text: &str) -> Result<Condition, Diagnostic> {
     if text.contains("{{") {
         return check_dataset_name(text).map(Condition::Dataset);
     }
@@ -36,7 +36,7 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    fn any(&mut self, depth: usize) -> Result<Condition, Fault> {
+    fn any(&mut self, depth: usize) -> Result<Condition, Diagnostic> {
         let mut parts = vec![self.all(depth)?];
         while self.take('|') {
             parts.push(self.all(depth)?);
@@ -44,7 +44,7 @@ impl Parser<'_> {
         Ok(join(parts, Condition::Any))
     }
 
-    fn all(&mut self, depth: usize) -> Result<Condition, Fault> {
+    fn all(&mut self, depth: usize) -> Result<Condition, Diagnostic> {
         let mut parts = vec![self.operand(depth)?];
         while self.take('&') {
             parts.push(self.operand(depth)?);
@@ -52,17 +52,17 @@ impl Parser<'_> {
         Ok(join(parts, Condition::All))
     }
 
-    fn operand(&mut self, depth: usize) -> Result<Condition, Fault> {
+    fn operand(&mut self, depth: usize) -> Result<Condition, Diagnostic> {
         if self.take('(') {
             if depth == CONDITION_DEPTH {
-                return Err(Fault::new(format!("the condition's brackets are nested deeper than {depth} levels")));
+                return Err(Diagnostic::new(format!("the condition's brackets are nested deeper than {depth} levels")));
             }
             let inner = self.any(depth + 1)?;
             return if self.take(')') { Ok(inner) } else { Err(self.unexpected("`)`")) };
         }
         let (name, rest) = match ['"', '\''].into_iter().find(|mark| self.take(*mark)) {
             Some(mark) => {
-                self.rest.split_once(mark).ok_or_else(|| Fault::new("the condition has an unclosed quote"))?
+                self.rest.split_once(mark).ok_or_else(|| Diagnostic::new("the condition has an unclosed quote"))?
             }
             None => {
                 let ends_name = |character: char| character.is_whitespace() || "&|()".contains(character);
@@ -81,11 +81,11 @@ impl Parser<'_> {
         self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
     }
 
-    fn unexpected(&self, wanted: &str) -> Fault {
+    fn unexpected(&self, wanted: &str) -> Diagnostic {
         let place = match self.rest.trim() {
             "" => "its end".to_owned(),
             rest => quote(rest),
         };
-        Fault::new(format!("the condition needs {wanted} at {place}")).help(SYNTAX)
+        Diagnostic::new(format!("the condition needs {wanted} at {place}")).help(SYNTAX)
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::outline::Outline;
 use crate::limits;
 use crate::read::Field;
-use crate::report::{Fault, quote};
+use crate::report::{Diagnostic, quote};
 
 /// One name in an `after`. Either end may be a group.
 struct Declared<'a> {
@@ -68,7 +68,7 @@ impl<'a> Links<'a> {
             count += sources.len() * targets.len();
             if count > limits::DEPENDENCIES {
                 let message = format!("the DAG has more than {} dependencies", limits::DEPENDENCIES);
-                return link.field.fail(Fault::new(message).help("put an `empty` task between two large groups"));
+                return link.field.fail(Diagnostic::new(message).help("put an `empty` task between two large groups"));
             }
             link.field.reader.report.spend(sources.len() * targets.len() * size_of::<u32>(), link.field.at())?;
             sources.iter().for_each(|&task| lasts.note(task, link.shared_groups));
@@ -133,13 +133,14 @@ impl<'a> Links<'a> {
         }
     }
 
-    fn cycle(&self, path: &[usize]) -> Fault {
+    fn cycle(&self, path: &[usize]) -> Diagnostic {
         const SHOWN: usize = 20;
         let mut ids: Vec<&str> = path.iter().map(|&task| &*self.outline.entries[task].id).collect();
         if ids.len() > SHOWN {
             ids.splice(SHOWN - 2..ids.len() - 1, ["…"]);
         }
-        Fault::new(format!("the tasks form a cycle: {}", ids.join(" → "))).help("remove one of these from an `after`")
+        Diagnostic::new(format!("the tasks form a cycle: {}", ids.join(" → ")))
+            .help("remove one of these from an `after`")
     }
 }
 

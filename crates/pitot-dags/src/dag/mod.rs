@@ -6,12 +6,12 @@ mod outline;
 mod start;
 
 use chrono_tz::Tz;
-use pitot_core::definition::{Alerts, Dag};
+use pitot_model::definition::{Alerts, Dag};
 use serde_json::Value;
 
 use crate::across::Thing;
 use crate::read::{Field, Fields, Shape};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 use crate::task::{self, Settings};
 
 const DAG: Shape = &[
@@ -28,7 +28,7 @@ pub fn read(document: Field) -> Option<Dag> {
     let id = fields.optional("dag", |id| id.define(Thing::Dag, id.id()?));
     if fields.get("dag").is_none() {
         let help = "add `dag: NAME`; if this is another tool's file, list it in .pitotignore";
-        fields.lacks(&["dag"], || Fault::new("the DAG has no id").help(help));
+        fields.lacks(&["dag"], || Diagnostic::new("the DAG has no id").help(help));
     }
     let settings = Settings::default().with_defaults(fields.get("default_args"));
     let standard = Dag::default();
@@ -65,7 +65,7 @@ fn ceiling(field: Field) -> Option<Option<u32>> {
     })
 }
 
-fn params(field: Field) -> Option<pitot_core::JsonMap> {
+fn params(field: Field) -> Option<pitot_model::JsonMap> {
     match field.json()? {
         Value::Object(params) => Some(params),
         _ => field.expected("a mapping"),

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use pitot_core::Name;
-use pitot_core::definition::Task;
+use pitot_model::Name;
+use pitot_model::definition::Task;
 
 use super::links::Links;
 use crate::limits;
 use crate::read::{Field, Fields, Shape};
-use crate::report::{Fault, quote};
+use crate::report::{Diagnostic, quote};
 use crate::task::{self, Settings};
 
 const GROUP: Shape = &[&["tasks", "after", "default_args", "description"]];
@@ -56,7 +56,7 @@ impl<'a> Outline<'a> {
     /// Adds the `tasks` of a DAG or group. `None` means that there are too many to go on.
     fn add_members(&mut self, owner: &Fields<'a>, parent: Option<usize>, settings: usize) -> Option<()> {
         let what = if parent.is_some() { "group" } else { "DAG" };
-        let no_tasks = || Fault::new(format!("the {what} has no tasks")).help("add some under `tasks`, by id");
+        let no_tasks = || Diagnostic::new(format!("the {what} has no tasks")).help("add some under `tasks`, by id");
         let Some(tasks) = owner.get("tasks") else {
             owner.lacks(&["tasks"], no_tasks);
             return Some(());
@@ -79,8 +79,9 @@ impl<'a> Outline<'a> {
         field.reader.report.spend(id.len(), field.key_at)?;
         if let Some(other) = self.by_id.insert(id.clone(), index) {
             let line = self.entries[other].field.key_at.line;
-            field
-                .key_error(Fault::new(format!("the id {} is also used on line {line}", quote(&id))).help("rename one"));
+            field.key_error(
+                Diagnostic::new(format!("the id {} is also used on line {line}", quote(&id))).help("rename one"),
+            );
         }
         let is_group = field.peek("tasks").is_some();
         self.entries.push(Entry { id, field, parent, is_group, span: index..index + 1, settings });
@@ -90,7 +91,7 @@ impl<'a> Outline<'a> {
         self.task_count += 1;
         if self.task_count > limits::TASKS {
             let message = format!("the DAG has more than {} tasks", limits::TASKS);
-            return field.fail(Fault::new(message).help("split it, or map one task with `expand`"));
+            return field.fail(Diagnostic::new(message).help("split it, or map one task with `expand`"));
         }
         Some(())
     }
@@ -128,9 +129,9 @@ impl<'a> Outline<'a> {
             .or_else(|| name.fail(self.unknown(from, &text)))
     }
 
-    fn unknown(&self, from: usize, name: &str) -> Fault {
+    fn unknown(&self, from: usize, name: &str) -> Diagnostic {
         let asker = &self.entries[from];
-        let fault = Fault::new(format!("there is no task or group {}", quote(name)));
+        let fault = Diagnostic::new(format!("there is no task or group {}", quote(name)));
         if name.contains(',') {
             return fault.help("write several as a list: `[a, b]`");
         }
@@ -148,7 +149,7 @@ impl<'a> Outline<'a> {
             let target = &self.entries[self.resolve(index, name)?];
             if !links.leads_into(index, &target.span) {
                 let message = format!("the branch target {} does not come directly after this task", quote(&target.id));
-                return name.fail(Fault::new(message).help(format!("give it `after: {}`", entry.id)));
+                return name.fail(Diagnostic::new(message).help(format!("give it `after: {}`", entry.id)));
             }
             Some(target.id.clone())
         };

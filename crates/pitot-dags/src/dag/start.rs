@@ -1,13 +1,13 @@
 //! The keys that say when a DAG's runs start.
 
 use chrono_tz::Tz;
-use pitot_core::definition::{Cutoff, Grouping, Requirement, RequirementMatch};
-use pitot_core::limits::EVENTS_PER_RUN;
-use pitot_core::timetable::{Schedule, Semantics, Timetable};
+use pitot_model::definition::{Cutoff, Grouping, Requirement, RequirementMatch};
+use pitot_model::limits::EVENTS_PER_RUN;
+use pitot_model::timetable::{Schedule, Semantics, Timetable};
 
 use crate::across::{Mention, Thing};
 use crate::read::{Field, Fields, Shape};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 
 const REQUIREMENT: Shape = &[&["dataset", "match", "max_age", "cutoff", "at_cutoff"]];
 const WINDOW: Shape = &[&["window", "max"]];
@@ -32,7 +32,7 @@ pub fn requirement(field: Field, dag: &Fields) -> Option<Requirement> {
         "latest" => RequirementMatch::Latest { max_age },
         "new" if schedule_field(dag).is_none() => {
             let help = "it counts from the previous scheduled time; without one, use `match: latest` with `max_age`";
-            return fields.get("match")?.fail(Fault::new("`match: new` needs a `schedule`").help(help));
+            return fields.get("match")?.fail(Diagnostic::new("`match: new` needs a `schedule`").help(help));
         }
         "new" => RequirementMatch::New,
         _ => RequirementMatch::Partition,
@@ -56,7 +56,7 @@ pub fn grouping(field: Field) -> Option<Grouping> {
 pub fn timetable(dag: &Fields, timezone: Tz) -> Option<Timetable> {
     let (start, end) = (dag.optional("start_date", Field::instant), dag.optional("end_date", Field::instant));
     if start.zip(end).is_some_and(|(start, end)| end < start) {
-        dag.get("end_date")?.error(Fault::new("`end_date` is before `start_date`"));
+        dag.get("end_date")?.error(Diagnostic::new("`end_date` is before `start_date`"));
     }
     let semantics = dag.optional("timetable", Field::choice).unwrap_or(Semantics::Interval);
     let schedule = schedule(schedule_field(dag)?)?;

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use pitot_core::definition::{Action, Dag, Match, Sensor};
-use pitot_core::pattern::{KeyPattern, Segment};
-use pitot_core::text::Template;
+use pitot_model::definition::{Action, Dag, Match, Sensor};
+use pitot_model::pattern::{KeyPattern, Segment};
+use pitot_model::text::Template;
 
 use crate::across::Mention;
 use crate::links::{Links, simplified};
 use crate::read::Field;
-use crate::report::{Fault, quote};
+use crate::report::{Diagnostic, quote};
 
 enum Claim {
     Data(PathBuf),
@@ -27,7 +27,7 @@ pub fn claim_in_yaml(field: Field, path: &str, matching: Match) {
             let message = format!("{} takes data from a folder that holds definitions", quote(path));
             let help =
                 "a file that lands there could be loaded as a DAG; give the data a folder of its own, such as `inbox/`";
-            field.reader.report.error(field.at(), Fault::new(message).help(help));
+            field.reader.report.error(field.at(), Diagnostic::new(message).help(help));
         }
     }
 }

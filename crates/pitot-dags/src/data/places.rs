@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use pitot_core::definition::DagFolder;
-use pitot_core::pattern::KeyPattern;
+use pitot_model::definition::DagFolder;
+use pitot_model::pattern::KeyPattern;
 
 use super::DataFolders;
 use super::claim::{folder_of, reaches};

@@ -1,7 +1,7 @@
 //! Mappings with a known set of keys.
 
 use super::{Field, hints};
-use crate::report::{Fault, alternatives, quote};
+use crate::report::{Diagnostic, alternatives, quote};
 use crate::yaml::Kind;
 
 /// The keys that a mapping may have, in lists that several mappings share.
@@ -40,9 +40,9 @@ impl<'a> Field<'a> {
         match self.node.kind {
             Kind::Map(_) => self.entries().map(read).collect::<Vec<_>>().into_iter().collect(),
             Kind::Invalid => None,
-            _ => {
-                self.fail(Fault::new(format!("{} must be a mapping", self.name())).help("write it as `{NAME: VALUE}`"))
-            }
+            _ => self.fail(
+                Diagnostic::new(format!("{} must be a mapping", self.name())).help("write it as `{NAME: VALUE}`"),
+            ),
         }
     }
 }
@@ -55,14 +55,16 @@ impl<'a> Fields<'a> {
             let keys = shape.first().copied().unwrap_or_default();
             let help = format!("it takes keys such as {}", alternatives(&keys[..keys.len().min(4)]));
             // The value is not shown, since it may be a URL or a command that holds a secret.
-            owner.error(Fault::new(format!("{} must be a mapping", fields.title())).help(help));
+            owner.error(Diagnostic::new(format!("{} must be a mapping", fields.title())).help(help));
         }
         for entry in owner.entries() {
             if shape.iter().any(|keys| keys.contains(&entry.key)) {
                 fields.known.push(Field { neighbours: shape, ..entry });
             } else {
                 let (help, meant) = hints::for_unknown_key(entry, owner, shape);
-                entry.key_error(Fault::new(format!("unknown key {} in {}", entry.name(), fields.title())).help(help));
+                entry.key_error(
+                    Diagnostic::new(format!("unknown key {} in {}", entry.name(), fields.title())).help(help),
+                );
                 fields.meant.extend(meant.filter(|key| !fields.meant.contains(key)));
             }
         }
@@ -98,12 +100,12 @@ impl<'a> Fields<'a> {
     /// Reports it if none of `keys` is given.
     pub fn need(&self, keys: &[&str]) {
         if keys.iter().all(|key| self.get(key).is_none()) {
-            self.lacks(keys, || Fault::new(format!("{} needs {}", self.title(), alternatives(keys))));
+            self.lacks(keys, || Diagnostic::new(format!("{} needs {}", self.title(), alternatives(keys))));
         }
     }
 
     /// Reports the absence of `keys`, unless an earlier fault explains it.
-    pub fn lacks(&self, keys: &[&str], fault: impl FnOnce() -> Fault) {
+    pub fn lacks(&self, keys: &[&str], fault: impl FnOnce() -> Diagnostic) {
         if !self.is_unreadable && !keys.iter().any(|key| self.meant.contains(key)) {
             self.owner.key_error(fault());
         }
@@ -115,7 +117,7 @@ impl<'a> Fields<'a> {
         let first = given.next()?;
         for other in given {
             let message = format!("{} cannot have both {} and {}", self.title(), first.name(), other.name());
-            other.key_error(Fault::new(message).help("keep one of them"));
+            other.key_error(Diagnostic::new(message).help("keep one of them"));
         }
         Some(first)
     }
@@ -129,7 +131,7 @@ impl<'a> Fields<'a> {
     pub fn refuse_without(&self, what: &str, keys: &[&str]) {
         for field in keys.iter().filter_map(|key| self.get(key)) {
             let message = format!("{} needs {}", field.name(), quote(what));
-            field.key_error(Fault::new(message).help(format!("add {}, or remove {}", quote(what), field.name())));
+            field.key_error(Diagnostic::new(message).help(format!("add {}, or remove {}", quote(what), field.name())));
         }
     }
 }

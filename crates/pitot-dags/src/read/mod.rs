@@ -14,16 +14,16 @@ use std::rc::Rc;
 
 use chrono_tz::Tz;
 pub use mapping::{Fields, Shape};
-use pitot_core::Name;
+use pitot_model::Name;
 pub use scalar::{check_dataset_name, parse_flag};
 
 use crate::across::{self, Mention, Thing};
 use crate::input::{self, Input};
-use crate::report::{Fault, Position, Report, quote};
+use crate::report::{Diagnostic, Position, Report, quote};
 use crate::spelling::Speller;
 use crate::yaml::{Kind, Node};
 
-type SideFile = (Input, Result<Rc<str>, Fault>);
+type SideFile = (Input, Result<Rc<str>, Diagnostic>);
 
 /// What reading one file gathers beside its definitions.
 pub struct Reader {
@@ -167,24 +167,24 @@ impl<'a> Field<'a> {
         quote(self.key)
     }
 
-    pub fn error(self, fault: impl Into<Fault>) {
+    pub fn error(self, fault: impl Into<Diagnostic>) {
         self.reader.report.error(self.at(), fault);
     }
 
-    pub fn key_error(self, fault: impl Into<Fault>) {
+    pub fn key_error(self, fault: impl Into<Diagnostic>) {
         self.reader.report.error(self.key_at, fault);
     }
 
-    pub fn warning(self, fault: Fault) {
+    pub fn warning(self, fault: Diagnostic) {
         self.reader.report.warning(self.at(), fault);
     }
 
-    pub fn fail<T>(self, fault: impl Into<Fault>) -> Option<T> {
+    pub fn fail<T>(self, fault: impl Into<Diagnostic>) -> Option<T> {
         self.error(fault);
         None
     }
 
-    pub fn check<T>(self, result: Result<T, impl Into<Fault>>) -> Option<T> {
+    pub fn check<T>(self, result: Result<T, impl Into<Diagnostic>>) -> Option<T> {
         result.map_or_else(|fault| self.fail(fault), Some)
     }
 
@@ -195,8 +195,8 @@ impl<'a> Field<'a> {
         }
     }
 
-    pub fn mismatch(self, what: &str) -> Fault {
-        Fault::new(format!("{} must be {what}, not {}", self.name(), self.node.describe()))
+    pub fn mismatch(self, what: &str) -> Diagnostic {
+        Diagnostic::new(format!("{} must be {what}, not {}", self.name(), self.node.describe()))
     }
 
     pub fn mention(self, mention: Mention) {
@@ -234,8 +234,8 @@ fn read_side_file(path: PathBuf, name: &str) -> SideFile {
     let text = match bytes {
         Ok(bytes) => input::decode(&bytes)
             .map(|text| text.replace("\r\n", "\n").into())
-            .map_err(|(at, fault)| Fault { message: format!("{name}:{}: {}", at.line, fault.message), ..fault }),
-        Err(error) => Err(Fault::new(format!("the file {} cannot be read: {error}", quote(name)))
+            .map_err(|(at, fault)| Diagnostic { message: format!("{name}:{}: {}", at.line, fault.message), ..fault }),
+        Err(error) => Err(Diagnostic::new(format!("the file {} cannot be read: {error}", quote(name)))
             .help("its path is relative to this file's folder, and is not a template")),
     };
     (input, text)

@@ -6,13 +6,13 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 
 use bytesize::ByteSize;
-use pitot_core::text::check_name;
-use pitot_core::{Name, limits};
+use pitot_model::text::check_name;
+use pitot_model::{Name, limits};
 use regex::Regex;
 use strum::VariantNames;
 
 use super::Field;
-use crate::report::{Fault, alternatives, quote};
+use crate::report::{Diagnostic, alternatives, quote};
 use crate::yaml::{Kind, Style};
 
 impl<'a> Field<'a> {
@@ -38,7 +38,7 @@ impl<'a> Field<'a> {
             && text.starts_with(['“', '„', '‘'])
             && text.ends_with(['”', '“', '’'])
         {
-            let fault = Fault::new(format!("the curly quotes are part of {}", self.name()));
+            let fault = Diagnostic::new(format!("the curly quotes are part of {}", self.name()));
             self.warning(fault.help("YAML quotes only with the straight \" and '"));
         }
     }
@@ -93,7 +93,7 @@ impl<'a> Field<'a> {
 
     fn unknown_word<T>(self, words: &[&str]) -> Option<T> {
         let Some(text) = self.node.text() else { return self.expected(&alternatives(words)) };
-        let fault = Fault::new(format!("{} cannot be {}", self.name(), self.node.describe()));
+        let fault = Diagnostic::new(format!("{} cannot be {}", self.name(), self.node.describe()));
         let nearest = self.reader.speller.nearest(text, words.iter().copied());
         self.fail(fault.help(format!("use {}", alternatives(words))).meant(nearest))
     }
@@ -107,7 +107,7 @@ impl<'a> Field<'a> {
     pub fn dataset_name(self) -> Option<Name> {
         let name = self.written()?.trim();
         if self.is_bare() && (name.contains(", ") || name.starts_with(['–', '—', '•'])) {
-            let fault = Fault::new(format!("{} is the name of one dataset", quote(name)));
+            let fault = Diagnostic::new(format!("{} is the name of one dataset", quote(name)));
             self.warning(fault.help("write a list as [a, b], or quote the name"));
         }
         self.check(check_dataset_name(name))
@@ -134,17 +134,16 @@ pub fn parse_flag(text: &str) -> Option<bool> {
     }
 }
 
-pub fn check_dataset_name(name: &str) -> Result<Name, Fault> {
+pub fn check_dataset_name(name: &str) -> Result<Name, Diagnostic> {
     check_name("the dataset name", name, limits::EVENT_FIELD_BYTES)?;
     if let Some(invisible) = name.chars().find(|character| ['\u{200B}', '\u{2060}', '\u{FEFF}'].contains(character)) {
-        return Err(
-            Fault::new(format!("the dataset name holds the invisible character {invisible:?}")).help("type it afresh")
-        );
+        return Err(Diagnostic::new(format!("the dataset name holds the invisible character {invisible:?}"))
+            .help("type it afresh"));
     }
     if name.contains("{{") { Err(no_template("a dataset name", name)) } else { Ok(name.into()) }
 }
 
-fn check_id(id: &str) -> Result<(), Fault> {
+fn check_id(id: &str) -> Result<(), Diagnostic> {
     // Unlike `char::is_alphanumeric`, `\w` takes in the combining marks that many scripts need.
     static ID: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^[.-]*\w[\w.-]*$").ok());
     check_name("the id", id, limits::NAME_BYTES)?;
@@ -152,13 +151,14 @@ fn check_id(id: &str) -> Result<(), Fault> {
         true => Ok(()),
         false if id.contains("{{") => Err(no_template("an id", id)),
         false => {
-            Err(Fault::new(format!("{} is not a valid id", quote(id))).help("use letters, digits, `_`, `-` and `.`"))
+            Err(Diagnostic::new(format!("{} is not a valid id", quote(id)))
+                .help("use letters, digits, `_`, `-` and `.`"))
         }
     }
 }
 
-fn no_template(what: &str, text: &str) -> Fault {
+fn no_template(what: &str, text: &str) -> Diagnostic {
     let help =
         if text.contains("${{") { "`${{ … }}` needs a `for_each` in the document" } else { "write the value out" };
-    Fault::new(format!("{what} cannot be a template")).help(help)
+    Diagnostic::new(format!("{what} cannot be a template")).help(help)
 }

@@ -1,10 +1,10 @@
 //! Templates and JSON values.
 
-use pitot_core::text::{JsonTemplate, Template};
+use pitot_model::text::{JsonTemplate, Template};
 use serde_json::Value;
 
 use super::{Field, Language};
-use crate::report::{Fault, Position};
+use crate::report::{Diagnostic, Position};
 use crate::yaml::{Kind, Style};
 
 const REPLY_NAMES: &[&str] = &["status", "headers", "body", "json"];
@@ -49,7 +49,7 @@ impl Field<'_> {
         if let (Kind::Scalar { style: Style::Literal, .. }, Some(line)) = (&self.node.kind, error.line()) {
             at = Position { line: at.line + line.saturating_sub(1) as u32, ..at };
         }
-        self.reader.report.error(at, Fault::new(format!("bad template in {}: {error}", self.name())));
+        self.reader.report.error(at, Diagnostic::new(format!("bad template in {}: {error}", self.name())));
         None
     }
 
@@ -98,12 +98,12 @@ impl Field<'_> {
                 self.pairs(entry).map(Value::from_iter)
             }
             Kind::Scalar { ref text, style: Style::Plain } if ["no", "off"].contains(&&*text.to_lowercase()) => {
-                let fault = Fault::new(format!("`{text}` is text here, which templates take as true"));
+                let fault = Diagnostic::new(format!("`{text}` is text here, which templates take as true"));
                 self.warning(fault.help("write `false`, or quote it"));
                 string(self)
             }
             Kind::Scalar { ref text, style: Style::Plain } if &**text == "None" => {
-                let fault = Fault::new("`None` is text here, which templates take as true");
+                let fault = Diagnostic::new("`None` is text here, which templates take as true");
                 self.warning(fault.help("write `null`, or quote it"));
                 string(self)
             }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use chrono::{NaiveTime, Weekday};
 use chrono_tz::{TZ_VARIANTS, Tz};
-use pitot_core::text::Template;
-use pitot_core::time::{self, BadDuration, Time};
+use pitot_model::text::Template;
+use pitot_model::time::{self, BadDuration, Time};
 
 use super::Field;
 use crate::limits::MIN_POKE_INTERVAL;
-use crate::report::{Fault, quote};
+use crate::report::{Diagnostic, quote};
 
 impl Field<'_> {
     /// A duration that may be zero.
@@ -81,18 +81,18 @@ impl Field<'_> {
             let is_city = |name: &&str| name.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(text));
             let names = || zones().map(Tz::name);
             let nearest = names().find(is_city).or_else(|| self.reader.speller.nearest(text, names()));
-            let fault = Fault::new(format!("unknown time zone {}", quote(text)));
+            let fault = Diagnostic::new(format!("unknown time zone {}", quote(text)));
             self.fail(fault.help("use an IANA name, such as Europe/Berlin").meant(nearest))
         })
     }
 }
 
-fn parse_duration(text: &str) -> Result<Duration, Fault> {
+fn parse_duration(text: &str) -> Result<Duration, Diagnostic> {
     let shown = quote(text.trim());
     time::parse_duration(text).map_err(|error| match error {
-        BadDuration::Ambiguous => Fault::new(format!("the duration {shown} is ambiguous"))
+        BadDuration::Ambiguous => Diagnostic::new(format!("the duration {shown} is ambiguous"))
             .help("write minutes as `5m`, and months or years in days, as `30d`"),
-        BadDuration::TooLong => Fault::new(format!("the duration {shown} is longer than 100 years")),
-        BadDuration::Unreadable => Fault::new(format!("{shown} is not a duration")).help(error.to_string()),
+        BadDuration::TooLong => Diagnostic::new(format!("the duration {shown} is longer than 100 years")),
+        BadDuration::Unreadable => Diagnostic::new(format!("{shown} is not a duration")).help(error.to_string()),
     })
 }

@@ -1,13 +1,13 @@
 //! `branch` and `short_circuit`.
 
 use chrono::NaiveTime;
-use pitot_core::definition::{Operator, Process, When};
-use pitot_core::text::JsonTemplate;
+use pitot_model::definition::{Operator, Process, When};
+use pitot_model::text::JsonTemplate;
 use serde_json::Value;
 
 use super::ResolveTarget;
 use crate::read::{Field, Fields, Shape, parse_flag};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 
 const INNER_KINDS: &[&str] = &["bash", "exec", "python", "sql", "http"];
 const TESTS: &[&str] = &["weekday", "day", "between", "not_before", "not_after"];
@@ -53,7 +53,7 @@ fn by_mapping(fields: &Fields, process: &Process, outcomes: impl FnOnce() -> [Va
     if let Some(inner) = fields.at_most_one(INNER_KINDS) {
         for other in fields.iter().filter(|field| !INNER_KINDS.contains(&field.key)) {
             let message = format!("{} cannot go with {}, whose output decides", other.name(), inner.name());
-            other.key_error(Fault::new(message).help("it belongs to a test of the date and time"));
+            other.key_error(Diagnostic::new(message).help("it belongs to a test of the date and time"));
         }
         return super::operator(inner, process);
     }
@@ -81,6 +81,6 @@ fn day(field: Field) -> Option<i8> {
 fn between(field: Field) -> Option<(NaiveTime, NaiveTime)> {
     match field.each(Field::clock)?[..] {
         [from, to] => Some((from, to)),
-        _ => field.fail(Fault::new("`between` must be two times of day").help("write it as [09:00, 17:00]")),
+        _ => field.fail(Diagnostic::new("`between` must be two times of day").help("write it as [09:00, 17:00]")),
     }
 }

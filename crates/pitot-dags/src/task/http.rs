@@ -1,10 +1,10 @@
 //! HTTP requests, for tasks, sensors, webhooks and watches.
 
-use pitot_core::definition::{HttpBody, HttpRequest};
-use pitot_core::text::Template;
+use pitot_model::definition::{HttpBody, HttpRequest};
+use pitot_model::text::Template;
 
 use crate::read::{Field, Fields};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 
 pub const REQUEST: &[&str] = &["url", "conn", "method", "headers", "body", "json", "status"];
 const METHODS: &[&str] = &["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
@@ -38,7 +38,7 @@ pub fn url(fields: &Fields) -> Template {
         let may_be_absolute = ["http://", "https://", "{{", "{%"].iter().any(|opener| start.starts_with(opener));
         if !may_be_absolute && fields.get("conn").is_none() {
             let help = "start it with https:// or http://, or add the `conn` that gives the base URL";
-            return field.fail(Fault::new("`url` is not an absolute URL").help(help));
+            return field.fail(Diagnostic::new("`url` is not an absolute URL").help(help));
         }
         Some(url)
     })

@@ -10,16 +10,16 @@ mod sensor;
 mod settings;
 mod sql;
 
-use pitot_core::Name;
-use pitot_core::definition::{Action, Decision, Operator, Outlet, Patience, Process, Task};
-use pitot_core::limits::MAPPED_INSTANCES;
-use pitot_core::text::JsonTemplate;
+use pitot_model::Name;
+use pitot_model::definition::{Action, Decision, Operator, Outlet, Process, Task, WaitPolicy};
+use pitot_model::limits::MAPPED_INSTANCES;
+use pitot_model::text::JsonTemplate;
 pub use sender::alert_senders;
 pub use settings::{SETTINGS, Settings};
 
 use crate::across::Mention;
 use crate::read::{Field, Fields, Shape, parse_flag};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 use crate::yaml::Kind;
 
 const KINDS: &[&str] = &[
@@ -85,12 +85,12 @@ fn kind<'a>(fields: &Fields<'a>) -> Option<Field<'a>> {
     let mut kinds = fields.iter().filter(|field| KINDS.contains(&field.key));
     let Some(kind) = kinds.next() else {
         let help = "add one key that says what it does, such as `bash`, `sql`, `wait_s3` or `empty: true`";
-        fields.lacks(KINDS, || Fault::new(format!("the task {} has no kind", fields.owner.name())).help(help));
+        fields.lacks(KINDS, || Diagnostic::new(format!("the task {} has no kind", fields.owner.name())).help(help));
         return None;
     };
     for other in kinds {
         let message = format!("the task {} has two kinds, {} and {}", fields.owner.name(), kind.name(), other.name());
-        other.key_error(Fault::new(message).help("make it two tasks, one `after` the other"));
+        other.key_error(Diagnostic::new(message).help("make it two tasks, one `after` the other"));
     }
     Some(kind)
 }
@@ -144,7 +144,7 @@ fn decides(kind: Field, fields: &Fields) -> Option<Decision> {
     };
     if let Some(expand) = fields.get("expand") {
         let message = format!("a task with {} cannot have `expand`", kind.name());
-        expand.key_error(Fault::new(message).help("map a task before it, and decide on that task's output"));
+        expand.key_error(Diagnostic::new(message).help("map a task before it, and decide on that task's output"));
     }
     Some(decision)
 }
@@ -170,11 +170,12 @@ fn outlet(field: Field) -> Option<Outlet> {
 /// Clears the inherited settings that mean nothing to this kind of task, and reports those that it sets itself.
 fn drop_unused_settings(task: &mut Task, fields: &Fields) {
     let refuse = |key: &str, whose: &str, help: &str| {
-        let fault = || Fault::new(format!("`{key}` is for tasks that {whose}, which this one does not")).help(help);
+        let fault =
+            || Diagnostic::new(format!("`{key}` is for tasks that {whose}, which this one does not")).help(help);
         fields.get(key).into_iter().for_each(|field| field.key_error(fault()));
     };
     if !task.waits() {
-        task.patience = Patience::default();
+        task.wait_policy = WaitPolicy::default();
         refuse("timeout", "wait", "to limit how long it runs, use `execution_timeout`");
         refuse("poke_interval", "wait", "to run a command until it succeeds, use `wait_command`");
         refuse("soft_fail", "wait", "to skip a command, exit with 99; to go on after a failure, use a `trigger_rule`");

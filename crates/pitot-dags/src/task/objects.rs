@@ -1,12 +1,12 @@
 //! Keys and paths, and the tests that sensors put to what they match.
 
-use pitot_core::definition::{Match, ObjectWait};
-use pitot_core::pattern::{Exclusions, KeyPattern, split_s3_url};
-use pitot_core::text::Template;
+use pitot_model::definition::{Match, ObjectWait};
+use pitot_model::pattern::{Exclusions, KeyPattern, split_s3_url};
+use pitot_model::text::Template;
 
 use crate::data::claim_in_yaml;
 use crate::read::{Field, Fields};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 
 pub const TESTS: &[&str] = &["match", "exclude", "min_size", "min_objects", "quiet_for", "newer_than"];
 
@@ -54,7 +54,9 @@ pub fn s3_url(field: Field, bucket: Option<&Template>, matching: Match) -> Optio
     }
     let (_, key) = split(field, written)?;
     match &url.0[written.len() - key.len()..] {
-        "" => field.fail(Fault::new("the S3 address has no key").help("for any object, use `**` with `match: glob`")),
+        "" => {
+            field.fail(Diagnostic::new("the S3 address has no key").help("for any object, use `**` with `match: glob`"))
+        }
         key => check_written_part(field, key, matching).map(|()| url.clone()),
     }
 }
@@ -63,7 +65,7 @@ pub fn join_s3_url(field: Field, bucket: Option<&str>, key: String) -> Option<St
     match bucket {
         None => Some(key),
         Some(_) if split_s3_url(&key).is_ok() => {
-            field.fail(Fault::new("the key is a URL, so `bucket` is not needed").help("remove one of them"))
+            field.fail(Diagnostic::new("the key is a URL, so `bucket` is not needed").help("remove one of them"))
         }
         Some(bucket) => Some(format!("s3://{bucket}/{key}")),
     }
@@ -96,11 +98,11 @@ fn check_written_part(field: Field, pattern: &str, matching: Match) -> Option<()
 fn warn_of_shell_habits(field: Field, pattern: &str, matching: Match) {
     if pattern.starts_with("~/") {
         field.warning(
-            Fault::new(format!("`~` in {} is not the home folder", field.name())).help("write the whole path"),
+            Diagnostic::new(format!("`~` in {} is not the home folder", field.name())).help("write the whole path"),
         );
     }
     if matching == Match::Exact && pattern.contains('*') {
         let message = format!("{} holds `*`, but is matched exactly", field.name());
-        field.warning(Fault::new(message).help("add `match: glob`, or Airflow's `match: wildcard`"));
+        field.warning(Diagnostic::new(message).help("add `match: glob`, or Airflow's `match: wildcard`"));
     }
 }

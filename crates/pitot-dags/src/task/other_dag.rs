@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use pitot_core::Name;
-use pitot_core::definition::{Operator, RunMatch, Sensor, TaskWait, TriggerDag};
-use pitot_core::record::{RunState, TaskState};
-use pitot_core::text::Template;
+use pitot_model::Name;
+use pitot_model::definition::{Operator, RunMatch, Sensor, TaskWait, TriggerDag};
+use pitot_model::record::{RunState, TaskState};
+use pitot_model::text::Template;
 
 use crate::across::{Mention, Thing};
 use crate::read::{Field, Fields};
-use crate::report::{Fault, quote};
+use crate::report::{Diagnostic, quote};
 
 const TRIGGER: &[&str] = &["dag", "run_id", "logical_date", "conf", "wait", "allowed_states"];
 const TARGET: &[&str] = &["dag", "task", "tasks", "group", "execution_delta", "logical_date", "run_id", "match"];
@@ -95,7 +95,7 @@ fn run_match(fields: &Fields, modes: &[&'static str]) -> Option<RunMatch> {
         (Some(_), None) => Some(RunMatch::Latest),
         (mode, Some((_, field))) => {
             let message = format!("{} cannot go with `match: {}`", field.name(), mode.unwrap_or_default());
-            field.fail(Fault::new(message).help("keep one of them"))
+            field.fail(Diagnostic::new(message).help("keep one of them"))
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use pitot_core::definition::{Action, Operator, Process, PythonCall};
-use pitot_core::text::Template;
+use pitot_model::definition::{Action, Operator, Process, PythonCall};
+use pitot_model::text::Template;
 
 use crate::read::{Field, Shape};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 
 const PYTHON: Shape = &[&["file", "function", "args", "kwargs"]];
 
@@ -32,10 +32,10 @@ pub fn merge_env(inherited: &[(String, Template)], env: Field) -> Option<Vec<(St
 pub fn argv(field: Field) -> Option<Vec<Template>> {
     if field.node.text().is_some_and(|text| text.trim().contains(char::is_whitespace)) {
         let help = "write `[program, argument]`, or use `bash` for a command line";
-        return field.fail(Fault::new("`exec` must be a list").help(help));
+        return field.fail(Diagnostic::new("`exec` must be a list").help(help));
     }
     let argv = field.at_least_one(Field::any_template)?;
-    if argv[0].0.is_empty() { field.fail(Fault::new("`exec` names no program")) } else { Some(argv) }
+    if argv[0].0.is_empty() { field.fail(Diagnostic::new("`exec` names no program")) } else { Some(argv) }
 }
 
 pub fn python(field: Field, process: &Process) -> Option<PythonCall> {

@@ -1,11 +1,11 @@
 //! Messages, sent by a task or as an alert.
 
-use pitot_core::definition::Sender;
-use pitot_core::text::Template;
+use pitot_model::definition::Sender;
+use pitot_model::text::Template;
 
 use super::http;
 use crate::read::{Field, Fields, Shape};
-use crate::report::{Fault, alternatives};
+use crate::report::{Diagnostic, alternatives};
 
 const SENDERS: &[&str] = &["email", "slack", "telegram", "webhook"];
 const EMAIL: Shape = &[&["to", "cc", "from", "subject", "text", "html", "conn"]];
@@ -27,7 +27,7 @@ pub fn for_task(field: Field) -> Sender {
 pub fn alert_senders(field: Field) -> Option<Vec<Sender>> {
     let senders = field.seeing(&["alert", "exception"]).each(|item| {
         if !item.is_mapping() || item.node.entries().is_empty() {
-            let fault = Fault::new(format!("{} must name a sender: {}", item.name(), alternatives(SENDERS)));
+            let fault = Diagnostic::new(format!("{} must name a sender: {}", item.name(), alternatives(SENDERS)));
             return item.fail(fault.help("write it as `{slack: {}}` or `{email: {to: ADDRESS}}`"));
         }
         Some(item.mapping(&[SENDERS]).iter().map(|sender| read(sender).0).collect::<Vec<_>>())
@@ -73,7 +73,7 @@ fn read(field: Field) -> (Sender, Fields) {
 fn channel(fields: &Fields) -> Option<Template> {
     match fields.iter().find(|field| field.key == "channel")? {
         field if field.node.text() == Some("") => {
-            field.fail(Fault::new("`channel` is empty").help("quote a name that starts with `#`"))
+            field.fail(Diagnostic::new("`channel` is empty").help("quote a name that starts with `#`"))
         }
         field => field.given()?.template(),
     }

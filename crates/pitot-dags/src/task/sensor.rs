@@ -1,7 +1,7 @@
 //! The kinds of task that the triggerer waits for.
 
-use pitot_core::definition::{DatasetWait, Match, MetWhen, Sensor, TimeBase, TimeWait};
-use pitot_core::text::Template;
+use pitot_model::definition::{DatasetWait, Match, MetWhen, Sensor, TimeBase, TimeWait};
+use pitot_model::text::Template;
 
 use super::{http, objects, other_dag, sql};
 use crate::across::{Mention, Thing};

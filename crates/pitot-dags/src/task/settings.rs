@@ -1,6 +1,6 @@
 //! The keys that a task may inherit from `default_args`.
 
-use pitot_core::definition::{Process, Task};
+use pitot_model::definition::{Process, Task};
 
 use super::{alert_senders, process};
 use crate::read::{Field, Fields, parse_flag};
@@ -75,7 +75,7 @@ impl Settings {
 
     fn set(&mut self, key: &str, value: Option<Field>) {
         let (Self { task, process, .. }, standard) = (self, Task::default());
-        let (retry, patience, alerts) = (&mut task.retry, &mut task.patience, &mut task.alerts);
+        let (retry, wait_policy, alerts) = (&mut task.retry, &mut task.wait_policy, &mut task.alerts);
         let flag = || value.and_then(Field::flag).unwrap_or(false);
         let duration = || value.and_then(Field::duration);
         let senders = || value.and_then(alert_senders).unwrap_or_default();
@@ -88,12 +88,12 @@ impl Settings {
             "retry_exponential_backoff" => retry.backoff = value.and_then(backoff).flatten(),
             "max_retry_delay" => retry.max_delay = value.and_then(Field::delay),
             "execution_timeout" => task.execution_timeout = duration(),
-            "timeout" => patience.timeout = duration().unwrap_or(standard.patience.timeout),
+            "timeout" => wait_policy.timeout = duration().unwrap_or(standard.wait_policy.timeout),
             "poke_interval" => {
-                patience.poke_interval =
-                    value.and_then(Field::poke_interval).unwrap_or(standard.patience.poke_interval);
+                wait_policy.poke_interval =
+                    value.and_then(Field::poke_interval).unwrap_or(standard.wait_policy.poke_interval);
             }
-            "soft_fail" => patience.soft_fail = flag(),
+            "soft_fail" => wait_policy.soft_fail = flag(),
             "sla" => task.sla = duration(),
             "depends_on_past" => task.depends_on_past = flag(),
             "wait_for_downstream" => task.wait_for_downstream = flag(),

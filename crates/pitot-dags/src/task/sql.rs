@@ -1,11 +1,11 @@
 //! The kinds of task that talk to a database.
 
-use pitot_core::definition::{CopySource, Match, SqlCheck, SqlCopy, SqlQuery};
-use pitot_core::text::{JsonTemplate, Template};
+use pitot_model::definition::{CopySource, Match, SqlCheck, SqlCopy, SqlQuery};
+use pitot_model::text::{JsonTemplate, Template};
 
 use super::objects;
 use crate::read::{Field, Fields, Shape};
-use crate::report::Fault;
+use crate::report::Diagnostic;
 
 pub const QUERY: &[&str] = &["conn", "query", "file", "parameters"];
 const CHECK: Shape = &[QUERY, &["equals", "min", "max", "no_rows"]];
@@ -25,7 +25,7 @@ pub fn query(fields: &Fields) -> SqlQuery {
 fn inline(field: Field) -> Option<Template> {
     match field.template()? {
         Template(text) if text.ends_with(".sql") && !text.contains(char::is_whitespace) => {
-            field.fail(Fault::new("`query` holds a file's name").help("use `file` in place of `query`"))
+            field.fail(Diagnostic::new("`query` holds a file's name").help("use `file` in place of `query`"))
         }
         query => Some(query),
     }
@@ -50,7 +50,7 @@ pub fn check(field: Field) -> SqlCheck {
     };
     let number = |bound: &Option<JsonTemplate>| bound.as_ref()?.0.as_f64();
     if number(&check.min).zip(number(&check.max)).is_some_and(|(min, max)| min > max) {
-        field.key_error(Fault::new("`min` is above `max`, so the check can never pass"));
+        field.key_error(Diagnostic::new("`min` is above `max`, so the check can never pass"));
     }
     if check.no_rows {
         fields.at_most_one(&["no_rows", "equals", "min", "max"]);

@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::Path;
 
-use pitot_core::time::show_duration;
+use pitot_model::time::show_duration;
 use serde_json::{Value, json};
 
 use super::{dag_ids, folder_with};

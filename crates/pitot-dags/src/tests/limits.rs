@@ -68,7 +68,7 @@ fn the_deepest_definition_survives_the_store() {
     let scan = scan_one(format!("dag: a\ntriggered_by: [{condition}, y]\ntasks: {{t: {task}}}"));
     let dag = &*scan.files[0].dags[0].1;
     assert_eq!(
-        &serde_json::from_str::<pitot_core::definition::Dag>(&serde_json::to_string(dag).unwrap()).unwrap(),
+        &serde_json::from_str::<pitot_model::definition::Dag>(&serde_json::to_string(dag).unwrap()).unwrap(),
         dag
     );
     let source = format!("dag: a\ntriggered_by: ({condition})\ntasks: {{t: {{empty: true}}}}");

@@ -5,11 +5,11 @@ use std::fs;
 use std::path::Path;
 
 use boon::{Compiler, Schemas};
-use pitot_core::definition::{
+use pitot_model::definition::{
     AtCutoff, Existing, FileFormat, Match, MetWhen, TimeBase, TriggerRule, WeightRule, WhilePaused,
 };
-use pitot_core::record::TaskState;
-use pitot_core::timetable::Semantics;
+use pitot_model::record::TaskState;
+use pitot_model::timetable::Semantics;
 use regex::Regex;
 use serde_json::Value;
 use strum::VariantNames;

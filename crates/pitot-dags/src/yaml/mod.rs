@@ -11,7 +11,7 @@ use serde_json::{Number, Value};
 pub use syntax::too_deep;
 
 use crate::limits;
-use crate::report::{Fault, Position, Report, quote};
+use crate::report::{Diagnostic, Position, Report, quote};
 
 /// Cheap to clone, so that an alias shares its anchor's tree.
 #[derive(Clone, Debug)]
@@ -70,7 +70,7 @@ impl Node {
                     Some(line) => syntax::duplicate_key(text, line),
                 },
                 Kind::Invalid => return false,
-                _ => Fault::new(format!("a key must be text, not {}", key.describe())),
+                _ => Diagnostic::new(format!("a key must be text, not {}", key.describe())),
             };
             report.error(key.at, fault);
             false

@@ -6,7 +6,7 @@ use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StrI
 
 use super::{Kind, Node, Style, syntax};
 use crate::limits;
-use crate::report::{Fault, Position, Report};
+use crate::report::{Diagnostic, Position, Report};
 
 /// Yields each document, and whether it parsed without error. One that could not be parsed is `Kind::Invalid`.
 pub struct Documents<'a> {
@@ -85,7 +85,7 @@ impl<'a> Documents<'a> {
 
     fn alias(&self, id: usize, at: Position, depth: usize) -> Option<Node> {
         let Some(node) = self.anchors.get(&id) else {
-            return self.fail(at, Fault::new("an alias cannot lie inside its own anchor"));
+            return self.fail(at, Diagnostic::new("an alias cannot lie inside its own anchor"));
         };
         if depth + node.depth > limits::NESTING {
             return self.fail(at, syntax::too_deep());
@@ -115,7 +115,7 @@ impl<'a> Documents<'a> {
         for (key, value) in merges {
             let sources = if let Kind::List(items) = &value.kind { items } else { std::slice::from_ref(value) };
             if sources.iter().any(|source| !matches!(source.kind, Kind::Map(_) | Kind::Invalid)) {
-                self.report.error(key.at, Fault::new("`<<` must be a mapping or a list of mappings"));
+                self.report.error(key.at, Diagnostic::new("`<<` must be a mapping or a list of mappings"));
             }
             let offered = sources.iter().flat_map(Node::entries);
             entries.extend(offered.filter(|(key, _)| key.text().is_some_and(|key| taken.insert(key))).cloned());
@@ -124,7 +124,7 @@ impl<'a> Documents<'a> {
         entries
     }
 
-    fn fail<T>(&self, at: Position, fault: Fault) -> Option<T> {
+    fn fail<T>(&self, at: Position, fault: Diagnostic) -> Option<T> {
         self.report.error(at, fault);
         None
     }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
 use crate::limits;
-use crate::report::{Fault, Position, quote};
+use crate::report::{Diagnostic, Position, quote};
 
 pub struct Source<'a> {
     text: &'a str,
@@ -17,7 +17,7 @@ impl<'a> Source<'a> {
         Self { text, lines: OnceCell::new() }
     }
 
-    pub fn explain(&self, error: &ScanError, at: Position) -> (Position, Fault) {
+    pub fn explain(&self, error: &ScanError, at: Position) -> (Position, Diagnostic) {
         if *error.kind() == ErrorKind::RecursionLimitExceeded {
             return (at, too_deep());
         }
@@ -28,7 +28,7 @@ impl<'a> Source<'a> {
             return (Position { column: line[..start].chars().count() as u32 + 1, ..at }, bare_template());
         }
         let message = format!("this is not valid YAML: {}", error.info());
-        (at, Fault { message, help: advice(error.kind(), line).map(Into::into) })
+        (at, Diagnostic { message, help: advice(error.kind(), line).map(Into::into) })
     }
 }
 
@@ -58,19 +58,20 @@ fn is_unquoted(line: &str, needle: &str) -> bool {
     line.split(['"', '\'']).step_by(2).any(|outside| outside.contains(needle))
 }
 
-pub fn bare_template() -> Fault {
-    Fault::new("YAML reads a value that starts with `{{` as a mapping").help("quote it, as in \"{{ ds }}\"")
+pub fn bare_template() -> Diagnostic {
+    Diagnostic::new("YAML reads a value that starts with `{{` as a mapping").help("quote it, as in \"{{ ds }}\"")
 }
 
-pub fn too_deep() -> Fault {
-    Fault::new(format!("values are nested deeper than {} levels", limits::NESTING))
+pub fn too_deep() -> Diagnostic {
+    Diagnostic::new(format!("values are nested deeper than {} levels", limits::NESTING))
 }
 
-pub fn tag(name: &str) -> Fault {
-    Fault::new(format!("the YAML tag {} has no meaning here", quote(name))).help("quote a value that starts with `!`")
+pub fn tag(name: &str) -> Diagnostic {
+    Diagnostic::new(format!("the YAML tag {} has no meaning here", quote(name)))
+        .help("quote a value that starts with `!`")
 }
 
-pub fn duplicate_key(key: &str, first_line: u32) -> Fault {
+pub fn duplicate_key(key: &str, first_line: u32) -> Diagnostic {
     let help = if matches!(key, "dag" | "dataset") { "put `---` between definitions" } else { "rename or remove one" };
-    Fault::new(format!("duplicate key {}; it is also on line {first_line}", quote(key))).help(help)
+    Diagnostic::new(format!("duplicate key {}; it is also on line {first_line}", quote(key))).help(help)
 }

@@ -1,7 +1,7 @@
 use axum::Json;
 use pitot_client::api::{Backfill, DryRun, NewBackfill, Page};
-use pitot_core::Name;
-use pitot_core::engine::{BackfillPlan, BackfillRequest, Command, Reply, Touched};
+use pitot_model::Name;
+use pitot_model::scheduling::{Affected, BackfillPlan, BackfillRequest, Command, Reply};
 use pitot_store::BackfillProgress;
 
 use super::{State, parse_time};
@@ -35,7 +35,7 @@ pub async fn show(server: State, Path(id): Path<u64>) -> Answer<Backfill> {
     found.map(view).map(Json).ok_or_else(|| Problem::not_found(format!("there is no backfill {id}")))
 }
 
-pub async fn cancel(server: State, Path(id): Path<u64>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Touched> {
+pub async fn cancel(server: State, Path(id): Path<u64>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Affected> {
     let Json(Backfill { dag, .. }) = show(server.clone(), Path(id)).await?;
     server.touch(Command::CancelBackfill { dag, id, dry_run }).await
 }

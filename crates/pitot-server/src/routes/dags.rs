@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use axum::Json;
 use pitot_client::api::{Dag, DagDetail, DagSource, DryRun, GridColumn, Page};
-use pitot_core::engine::{Command, Discard, StoredRun, Touched};
-use pitot_core::record::DagRecord;
-use pitot_core::{Name, definition};
+use pitot_model::record::DagRecord;
+use pitot_model::scheduling::{Affected, Command, Discard, StoredRun};
+use pitot_model::{Name, definition};
 use pitot_store::RunFilter;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -73,22 +73,22 @@ pub async fn grid(server: State, Path(dag): Path<Name>, paging: Paging) -> Answe
     Ok(Json(Page { items: server.store.with_tasks(items).await?.into_iter().map(column).collect(), next }))
 }
 
-pub async fn pause(server: State, Path(dag): Path<Name>) -> Answer<Touched> {
+pub async fn pause(server: State, Path(dag): Path<Name>) -> Answer<Affected> {
     server.touch(Command::Pause { dag, paused: true }).await
 }
 
-pub async fn unpause(server: State, Path(dag): Path<Name>) -> Answer<Touched> {
+pub async fn unpause(server: State, Path(dag): Path<Name>) -> Answer<Affected> {
     server.touch(Command::Pause { dag, paused: false }).await
 }
 
-pub async fn cancel(server: State, Path(dag): Path<Name>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Touched> {
+pub async fn cancel(server: State, Path(dag): Path<Name>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Affected> {
     server.touch(Command::Cancel { dag, run_id: None, dry_run }).await
 }
 
-pub async fn discard(server: State, Path(dag): Path<Name>, Body(discard): Body<Discard>) -> Answer<Touched> {
+pub async fn discard(server: State, Path(dag): Path<Name>, Body(discard): Body<Discard>) -> Answer<Affected> {
     server.touch(Command::Discard { dag, discard }).await
 }
 
-pub async fn delete(server: State, Path(dag): Path<Name>) -> Answer<Touched> {
+pub async fn delete(server: State, Path(dag): Path<Name>) -> Answer<Affected> {
     server.touch(Command::DeleteDag { dag }).await
 }

@@ -1,8 +1,8 @@
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
-use pitot_core::JsonMap;
-use pitot_core::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
+use pitot_model::JsonMap;
+use pitot_model::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
 use pitot_store::{EventFilter, read_bounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -81,7 +81,7 @@ pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag 
             return Err(Problem::invalid(format!("DAG {id} is not triggered by {}", original.dataset)));
         }
     }
-    let origin = Origin { producer: original.origin.producer, passed: Vec::new(), only_for: dag };
+    let origin = Origin { producer: original.origin.producer, ancestor_dags: Vec::new(), only_for: dag };
     let (source, id) = (REPLAY_SOURCE.to_owned(), format!("{seq}@{}", fresh_identity()));
     server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
 }

@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use pitot_client::api::{Edge, EdgeKind, Lineage, Link};
-use pitot_core::Name;
-use pitot_core::text::suggest;
+use pitot_model::Name;
+use pitot_model::text::suggest;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -21,9 +21,9 @@ mod why;
 use std::sync::Arc;
 
 use axum::Json;
-use pitot_core::definition::{Dag, Severity};
-use pitot_core::engine::{Command, Refusal, Reply, StoredRun, Touched};
-use pitot_core::record::DagRecord;
+use pitot_model::definition::{Dag, Severity};
+use pitot_model::record::DagRecord;
+use pitot_model::scheduling::{Affected, Command, Refusal, Reply, StoredRun};
 use pitot_store::RunSelector;
 pub use table::router;
 
@@ -52,14 +52,14 @@ impl Server {
         }
     }
 
-    async fn touch(&self, command: Command) -> Answer<Touched> {
+    async fn touch(&self, command: Command) -> Answer<Affected> {
         match self.command(command).await? {
-            Reply::Touched(touched) => Ok(Json(touched)),
+            Reply::Affected(affected) => Ok(Json(affected)),
             _ => Err(Problem::mismatch()),
         }
     }
 }
 
-fn parse_time(field: &str, text: &str, zone: chrono_tz::Tz) -> Result<pitot_core::time::Time, Problem> {
-    pitot_core::time::parse(text, zone).map_err(|error| Problem::invalid(format!("{field}: {error}")))
+fn parse_time(field: &str, text: &str, zone: chrono_tz::Tz) -> Result<pitot_model::time::Time, Problem> {
+    pitot_model::time::parse(text, zone).map_err(|error| Problem::invalid(format!("{field}: {error}")))
 }

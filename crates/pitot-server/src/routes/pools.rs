@@ -1,8 +1,8 @@
 use axum::Json;
 use pitot_client::api::{Page, PoolSize};
-use pitot_core::Name;
-use pitot_core::engine::{Command, PoolUse, Reply, Touched};
-use pitot_core::record::Pool;
+use pitot_model::Name;
+use pitot_model::record::Pool;
+use pitot_model::scheduling::{Affected, Command, PoolUse, Reply};
 
 use super::State;
 use crate::extract::{Body, Path};
@@ -19,7 +19,7 @@ pub async fn set(
     server: State,
     Path(name): Path<Name>,
     Body(PoolSize { slots, description }): Body<PoolSize>,
-) -> Answer<Touched> {
+) -> Answer<Affected> {
     let slots = match slots {
         -1 => None,
         slots => Some(slots.try_into().map_err(|_| Problem::invalid("slots must be 0 or more, or -1 for unlimited"))?),
@@ -27,6 +27,6 @@ pub async fn set(
     server.touch(Command::SetPool(Pool { name, slots, description })).await
 }
 
-pub async fn delete(server: State, Path(name): Path<Name>) -> Answer<Touched> {
+pub async fn delete(server: State, Path(name): Path<Name>) -> Answer<Affected> {
     server.touch(Command::DeletePool { name }).await
 }

@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::http::StatusCode;
 use pitot_client::api::{DryRun, NewRun, Page, Run};
-use pitot_core::engine::{Clear, Command, Mark, Reply, StoredRun, Touched, Trigger};
-use pitot_core::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
-use pitot_core::time::{self, isoformat};
-use pitot_core::{JsonMap, Name};
+use pitot_model::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
+use pitot_model::scheduling::{Affected, Clear, Command, Mark, Reply, StoredRun, Trigger};
+use pitot_model::time::{self, isoformat};
+use pitot_model::{JsonMap, Name};
 use pitot_store::{RunFilter, read_bounded};
 use pitot_template::Scope;
 use schemars::JsonSchema;
@@ -107,19 +107,19 @@ pub async fn cancel(
     server: State,
     Path((dag, run_id)): RunPath,
     Body(DryRun { dry_run }): Body<DryRun>,
-) -> Answer<Touched> {
+) -> Answer<Affected> {
     server.touch(Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
 }
 
-pub async fn clear(server: State, Path((dag, run_id)): RunPath, Body(clear): Body<Clear>) -> Answer<Touched> {
+pub async fn clear(server: State, Path((dag, run_id)): RunPath, Body(clear): Body<Clear>) -> Answer<Affected> {
     server.touch(Command::Clear { dag, run_id, clear }).await
 }
 
-pub async fn delete(server: State, Path((dag, run_id)): RunPath) -> Answer<Touched> {
+pub async fn delete(server: State, Path((dag, run_id)): RunPath) -> Answer<Affected> {
     server.touch(Command::DeleteRun { dag, run_id }).await
 }
 
-pub async fn mark(server: State, Path((dag, run_id)): RunPath, Body(mark): Body<Mark>) -> Answer<Touched> {
+pub async fn mark(server: State, Path((dag, run_id)): RunPath, Body(mark): Body<Mark>) -> Answer<Affected> {
     let command = |mark, outlets| Command::Mark { dag: dag.clone(), run_id: run_id.clone(), mark, outlets };
     let mut outlets = BTreeMap::new();
     if mark.state == RunState::Success {
@@ -138,12 +138,12 @@ async fn render_outlets(
     let mut outlets = BTreeMap::new();
     let Some(run_context) = server.store.run_context(run.run.key).await? else { return Ok(outlets) };
     let vault = server.vault_of_run(run.run.key).await?;
-    for (slot, instance) in (0..).zip(StoredRun::instances(&run.dag, run.tasks)) {
+    for (instance_index, instance) in (0..).zip(StoredRun::instances(&run.dag, run.tasks)) {
         let task = &run.dag.tasks[instance.task as usize];
         let label = task_label(&task.id, instance.map_index);
         if task.has_templated_outlets()
             && labels.contains(&label)
-            && let Some(context) = server.store.task_context(run_context.clone(), slot).await?
+            && let Some(context) = server.store.task_context(run_context.clone(), instance_index).await?
         {
             let context = vault.open_context(&context).map_err(Problem::invalid)?;
             let rendered = Scope::task(&context, vault.clone()).success(task, Value::Null, JsonMap::new());

@@ -4,9 +4,9 @@ use axum::Json;
 use pitot_bus::Notice;
 use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
 use pitot_connect::{Connection, ListedConnection, ListedVariable, Source, parse_variables};
-use pitot_core::limits::{self, SECRET_BYTES};
-use pitot_core::record::{Sealed, SecretKind};
-use pitot_core::text::{check_name, suggest};
+use pitot_model::limits::{self, SECRET_BYTES};
+use pitot_model::record::{Sealed, SecretKind};
+use pitot_model::text::{check_name, suggest};
 use serde_json::Value;
 
 use super::State;

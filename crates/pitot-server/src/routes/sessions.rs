@@ -8,8 +8,8 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use pitot_bus::Notice;
 use pitot_client::api::{Done, MadeToken, Session, SignIn, SignInCode};
-use pitot_core::record::{Scope, Token};
-use pitot_core::time;
+use pitot_model::record::{Scope, Token};
+use pitot_model::time;
 
 use super::State;
 use crate::Server;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use axum::{Extension, Json};
 use pitot_bus::Inquiry;
 use pitot_client::api::{Page, Stats, Status};
-use pitot_core::definition;
-use pitot_core::engine::{Command, Reply};
+use pitot_model::definition;
+use pitot_model::scheduling::{Command, Reply};
 use tokio::time::timeout;
 
 use super::State;
@@ -42,7 +42,7 @@ pub async fn roles(server: State, Extension(monitor): Extension<Arc<Monitor>>) -
         triggerers.map_or_else(|_| Some("a triggerer does not answer".to_owned()), |(_, absence)| absence);
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        triggerers: server.store.roster().await?.seats().count().max(of_triggerers.is_none().into()),
+        triggerers: server.store.membership().await?.member_ids().count().max(of_triggerers.is_none().into()),
         troubles: [(monitor.health)(), of_workers, of_triggerers].into_iter().flatten().collect(),
         workers,
         event_lag_seconds: monitor::event_lag(&server.store).await?,

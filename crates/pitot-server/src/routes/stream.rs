@@ -9,7 +9,7 @@ use axum::{Extension, Json};
 use futures::StreamExt;
 use pitot_bus::Notice;
 use pitot_client::api::{Position, StreamEvent};
-use pitot_core::record::News;
+use pitot_model::record::FeedItem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -35,13 +35,13 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn passes(&self, news: &News) -> bool {
+    fn passes(&self, news: &FeedItem) -> bool {
         let (dag, dataset) = match news {
-            News::Dataset(event) => (None, Some(&event.body.dataset)),
-            News::Run(run) => (Some(&run.dag), None),
-            News::Task(task) => (Some(&task.dag), None),
-            News::Alert(alert) => (alert.dag.as_ref(), alert.dataset.as_ref()),
-            News::DeadLetter(_) => (None, None),
+            FeedItem::Dataset(event) => (None, Some(&event.body.dataset)),
+            FeedItem::Run(run) => (Some(&run.dag), None),
+            FeedItem::Task(task) => (Some(&task.dag), None),
+            FeedItem::Alert(alert) => (alert.dag.as_ref(), alert.dataset.as_ref()),
+            FeedItem::DeadLetter(_) => (None, None),
         };
         let named = [(&self.dag, dag), (&self.dataset, dataset)];
         let is_named =

@@ -1,10 +1,10 @@
 use axum::Json;
 use pitot_client::api::{NewRun, TaskDetail};
-use pitot_core::definition::{Action, Task};
-use pitot_core::engine::StoredRun;
-use pitot_core::record::{RunKey, Slot, TaskRun, task_label};
-use pitot_core::text::suggest;
-use pitot_core::{JsonMap, Name, time};
+use pitot_model::definition::{Action, Task};
+use pitot_model::record::{InstanceIndex, RunKey, TaskInstance, task_label};
+use pitot_model::scheduling::StoredRun;
+use pitot_model::text::suggest;
+use pitot_model::{JsonMap, Name, time};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -17,17 +17,17 @@ type TaskPath = Path<(Name, Name, Name)>;
 
 struct Found {
     run: RunKey,
-    slot: Slot,
+    instance_index: InstanceIndex,
     task: Task,
-    instance: TaskRun,
+    instance: TaskInstance,
 }
 
 async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<Found, Problem> {
     let StoredRun { run, dag, tasks } = server.run(&dag, &run_id).await?;
-    let found = (0..).zip(StoredRun::instances(&dag, tasks)).find_map(|(slot, instance)| {
+    let found = (0..).zip(StoredRun::instances(&dag, tasks)).find_map(|(instance_index, instance)| {
         let task =
             dag.tasks.get(instance.task as usize).filter(|task| task_label(&task.id, instance.map_index) == label)?;
-        Some(Found { run: run.key, slot, task: task.clone(), instance })
+        Some(Found { run: run.key, instance_index, task: task.clone(), instance })
     });
     let hint = || suggest(&label, dag.tasks.iter().map(|task| &*task.id));
     found.ok_or_else(|| Problem::not_found(format!("run {run_id} has no task {label:?}{}", hint())))
@@ -78,11 +78,11 @@ pub async fn logs(server: State, path: TaskPath, Query(Try { number, from }): Qu
 }
 
 pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {
-    let Found { run, slot, .. } = find(&server, path).await?;
+    let Found { run, instance_index, .. } = find(&server, path).await?;
     let gone = || Problem::not_found("the run has been deleted");
     let vault = server.vault_of_run(run).await?;
     let run = server.store.run_context(run).await?.ok_or_else(gone)?;
-    let context = server.store.task_context(run, slot).await?.ok_or_else(gone)?;
+    let context = server.store.task_context(run, instance_index).await?.ok_or_else(gone)?;
     crate::render(&vault.open_context(&context).map_err(Problem::invalid)?, &vault).map(Json).map_err(Problem::invalid)
 }
 

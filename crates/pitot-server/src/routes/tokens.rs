@@ -4,10 +4,10 @@ use axum::Json;
 use axum::http::StatusCode;
 use pitot_bus::Notice;
 use pitot_client::api::{Done, MadeToken, NewToken, Page};
-use pitot_core::limits::NAME_BYTES;
-use pitot_core::record::Token;
-use pitot_core::text::{check_name, suggest};
-use pitot_core::time;
+use pitot_model::limits::NAME_BYTES;
+use pitot_model::record::Token;
+use pitot_model::text::{check_name, suggest};
+use pitot_model::time;
 
 use super::State;
 use crate::auth::{digest_of, new_secret};

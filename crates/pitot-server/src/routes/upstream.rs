@@ -1,9 +1,9 @@
 //! Follows a DAG's missing inputs upstream, to what may be holding it up.
 
 use pitot_client::api::{Dag, Dataset, EdgeKind, Lineage, Reason, RunBrief, Suspect, Trouble};
-use pitot_core::Name;
-use pitot_core::engine::StoredRun;
-use pitot_core::record::{RunState, TaskState, WatchState};
+use pitot_model::Name;
+use pitot_model::record::{RunState, TaskState, WatchState};
+use pitot_model::scheduling::StoredRun;
 
 use super::why::ask_why;
 use crate::Server;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use axum::Json;
 use pitot_bus::{Inquiry, WaitSearch};
 use pitot_client::api::{Page, Wait};
-use pitot_core::record::{Attempt, CheckStatus, TaskState, WaitGroup, task_label};
-use pitot_core::time::later;
+use pitot_model::record::{Attempt, CheckStatus, TaskState, WaitGroup, task_label};
+use pitot_model::time::later;
 use pitot_store::Waiting;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,22 +29,23 @@ pub struct Filter {
 
 pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -> Answer<Page<Wait>> {
     let Filter { dag, q, source, place } = filter;
-    let after = paging
-        .cursor_as(|cursor| cursor.split_once('.').and_then(|(run, slot)| run.parse().ok().zip(slot.parse().ok())))?;
-    let ((run, slot), limit) = (after.unwrap_or_default(), paging.to_read());
+    let after = paging.cursor_as(|cursor| {
+        cursor.split_once('.').and_then(|(run, instance_index)| run.parse().ok().zip(instance_index.parse().ok()))
+    })?;
+    let ((run, instance_index), limit) = (after.unwrap_or_default(), paging.to_read());
     let (waiting, next) = if q.is_none() && source.is_none() && place.is_none() {
         if let Some(dag) = &dag {
             server.dag(dag).await?;
         }
-        let waiting = server.store.waiting(dag.as_deref(), (run, slot), limit).await?;
-        let Page { items, next } = paging.page(waiting, |wait| format!("{}.{}", wait.run.key, wait.slot));
+        let waiting = server.store.waiting(dag.as_deref(), (run, instance_index), limit).await?;
+        let Page { items, next } = paging.page(waiting, |wait| format!("{}.{}", wait.run.key, wait.instance_index));
         (items, next)
     } else if dag.is_none() {
-        let (text, after) = (q.map(Sought::into_text), Attempt { run, slot, serial: u32::MAX });
+        let (text, after) = (q.map(Sought::into_text), Attempt { run, instance_index, serial: u32::MAX });
         let mut found =
             server.inquire_all(Inquiry::Search(WaitSearch { text, source, place, after, limit })).await?.found;
         found.sort_unstable();
-        let Page { items, next } = paging.page(found, |attempt| format!("{}.{}", attempt.run, attempt.slot));
+        let Page { items, next } = paging.page(found, |attempt| format!("{}.{}", attempt.run, attempt.instance_index));
         (server.store.waiting_as(&items).await?, next)
     } else {
         return Err(Problem::invalid("give either dag, or any of q, source and place"));
@@ -75,7 +76,11 @@ pub async fn groups(server: State) -> Answer<Page<WaitGroup>> {
 impl Server {
     /// Joins what the store holds of each wait with what the triggerer knows.
     pub(super) async fn waits_view(&self, waits: Vec<Waiting>) -> Vec<Wait> {
-        let attempt = |wait: &Waiting| Attempt { run: wait.run.key, slot: wait.slot, serial: wait.instance.serial };
+        let attempt = |wait: &Waiting| Attempt {
+            run: wait.run.key,
+            instance_index: wait.instance_index,
+            serial: wait.instance.serial,
+        };
         let inquiries = waits.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Waits(chunk.iter().map(attempt).collect()));
         let (findings, absence) = self.inquire(inquiries.collect()).await;
         let mut statuses =
@@ -109,7 +114,7 @@ impl Server {
                 task: task_label(&task.id, instance.map_index),
                 kind: task.kind().to_owned(),
                 since,
-                deadline: later(since, task.patience.timeout),
+                deadline: later(since, task.wait_policy.timeout),
                 check,
                 shared_by,
             }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use axum::Json;
 use pitot_client::api::{Page, Reason};
-use pitot_core::Name;
-use pitot_core::definition::Severity;
-use pitot_core::engine::{self, Command, Reply};
-use pitot_core::record::{WatchState, WatchStatus};
+use pitot_model::Name;
+use pitot_model::definition::Severity;
+use pitot_model::record::{WatchState, WatchStatus};
+use pitot_model::scheduling::{self, Command, Reply};
 use pitot_store::RunFilter;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -55,7 +55,7 @@ pub(super) async fn ask_why(
     let waiting = server.store.waiting_as(&Vec::from_iter(reasons.iter().filter_map(|reason| reason.wait))).await?;
     let waits = server.waits_view(waiting).await.into_iter();
     let mut waits = HashMap::<_, _>::from_iter(waits.map(|wait| ((wait.run_id.clone(), wait.task.clone()), wait)));
-    let view = |engine::Reason { run_id, task, text, .. }| {
+    let view = |scheduling::Reason { run_id, task, text, .. }| {
         let wait = run_id.clone().zip(task.clone()).and_then(|key| waits.remove(&key));
         Reason { run_id, task, text, wait }
     };

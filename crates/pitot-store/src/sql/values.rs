@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use pitot_core::Name;
-use pitot_core::time::Time;
+use pitot_model::Name;
+use pitot_model::time::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -13,16 +13,16 @@ fn bounds(moment: Moment, unit: &str) -> Result<(NaiveDateTime, NaiveDateTime)> 
         let start = from_fields([year, month, 1, 0, 0, 0, 0])?;
         Ok((start, add_months(start, count)?))
     };
-    let lasting = |[hour, minute, second]: [i64; 3], days_back: u32, seconds| -> Result<_> {
+    let permanent = |[hour, minute, second]: [i64; 3], days_back: u32, seconds| -> Result<_> {
         let start = from_fields([year, month, day, hour, minute, second, 0])? - TimeDelta::days(days_back.into());
         Ok((start, start + TimeDelta::seconds(seconds)))
     };
     let (start, next) = match unit {
-        "second" => lasting([hour, minute, second], 0, 1),
-        "minute" => lasting([hour, minute, 0], 0, 60),
-        "hour" => lasting([hour, 0, 0], 0, 3600),
-        "day" => lasting([0; 3], 0, 86_400),
-        "week" => lasting([0; 3], moment.weekday(), 7 * 86_400),
+        "second" => permanent([hour, minute, second], 0, 1),
+        "minute" => permanent([hour, minute, 0], 0, 60),
+        "hour" => permanent([hour, 0, 0], 0, 3600),
+        "day" => permanent([0; 3], 0, 86_400),
+        "week" => permanent([0; 3], moment.weekday(), 7 * 86_400),
         "month" => months(year, month, 1),
         "quarter" => months(year, month - (month - 1) % 3, 3),
         "year" => months(year, 1, 12),

@@ -29,7 +29,7 @@ const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 
 pub fn now(state: &State) -> Moment {
-    state.lookup(NOW).as_ref().and_then(Moment::of).unwrap_or_else(|| Moment::utc(pitot_core::time::now()))
+    state.lookup(NOW).as_ref().and_then(Moment::of).unwrap_or_else(|| Moment::utc(pitot_model::time::now()))
 }
 
 fn out_of_range() -> Error {

@@ -2,7 +2,7 @@
 
 use chrono::{Datelike, MappedLocalTime, Months, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 use minijinja::Value;
-use pitot_core::time::Time;
+use pitot_model::time::Time;
 
 use super::zone::show_offset;
 use super::{DAY, Span, Zone, out_of_range};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 use minijinja::{State, Value};
-use pitot_core::record::RunContext;
+use pitot_model::record::RunContext;
 
 use super::json::{self, Root};
 use crate::dates::Moment;

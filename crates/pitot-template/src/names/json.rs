@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectExt, ObjectRepr};
-use pitot_core::JsonMap;
-use pitot_core::record::{RunContext, TaskContext};
+use pitot_model::JsonMap;
+use pitot_model::record::{RunContext, TaskContext};
 use serde_json::Value as Json;
 
 use crate::python::json::from_json;

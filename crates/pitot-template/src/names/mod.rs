@@ -12,10 +12,10 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use minijinja::Value;
 use minijinja::value::Object;
-use pitot_core::JsonMap;
-use pitot_core::record::{Lookup, RunContext, TaskContext};
-use pitot_core::text::suggest;
-use pitot_core::time::Time;
+use pitot_model::JsonMap;
+use pitot_model::record::{Lookup, RunContext, TaskContext};
+use pitot_model::text::suggest;
+use pitot_model::time::Time;
 
 use crate::dates::{self, Moment, STAMPS};
 use crate::python::modules::Module;

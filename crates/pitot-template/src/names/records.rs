@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use minijinja::value::{Object, ObjectRepr};
 use minijinja::{State, Value};
-use pitot_core::definition::Dag;
-use pitot_core::record::{RunContext, RunKind, TaskContext};
-use pitot_core::time::Time;
+use pitot_model::definition::Dag;
+use pitot_model::record::{RunContext, RunKind, TaskContext};
+use pitot_model::time::Time;
 
 use super::{json, xcom};
 use crate::dates::{Moment, Zone};

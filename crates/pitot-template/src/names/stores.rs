@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use minijinja::value::{Object, ObjectRepr};
 use minijinja::{State, Value};
-use pitot_core::record::Lookup;
+use pitot_model::record::Lookup;
 
 use crate::python::args::bind;
 use crate::python::json::{from_json, loads};

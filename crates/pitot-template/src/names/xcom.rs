@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use minijinja::Value;
-use pitot_core::record::TaskContext;
+use pitot_model::record::TaskContext;
 
 use super::json::{self, Root};
 use crate::python::args::{Arg, bind};
@@ -45,7 +45,7 @@ impl Pull<'_> {
         let is_pushed = !pushed.is_undefined();
         let output = if is_pushed { pushed } else { outputs.get_item(id)? };
         let pick = |value| if is_pushed { self.or_default(value) } else { self.pick(value) };
-        let is_mapped = |task: &pitot_core::definition::Task| task.expand.is_some() && id.as_str() == Some(&*task.id);
+        let is_mapped = |task: &pitot_model::definition::Task| task.expand.is_some() && id.as_str() == Some(&*task.id);
         if !is_list(&output) || !run.dag.tasks.iter().any(is_mapped) {
             return Ok((vec![pick(output)], true));
         }

@@ -38,7 +38,7 @@ pub fn from_json(json: &Json) -> Value {
 
 /// The error gives a position and never the text, which may be a secret.
 pub fn loads(text: &str) -> Result<Value> {
-    pitot_core::json::parse(text).map(|json| from_json(&json)).map_err(|error| fail(format!("invalid JSON: {error}")))
+    pitot_model::json::parse(text).map(|json| from_json(&json)).map_err(|error| fail(format!("invalid JSON: {error}")))
 }
 
 /// Python's `json.dumps`.

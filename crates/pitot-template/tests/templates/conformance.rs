@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use pitot_core::definition::Dag;
-use pitot_core::time::Interval;
+use pitot_model::definition::Dag;
+use pitot_model::time::Interval;
 use pitot_template::{Scope, check};
 use serde_json::Value;
 
@@ -59,7 +59,7 @@ fn what_airflow_renders_passes_the_check_and_splits_into_the_same_text() {
         let (template, scope) = (row["template"].as_str().unwrap().into(), scope(&row["context"]));
         assert_eq!(check(&template, &[]), Ok(()), "{template:?}");
         assert_eq!(
-            pitot_core::text::join(&scope.pieces(&template).unwrap(), str::to_owned),
+            pitot_model::text::join(&scope.pieces(&template).unwrap(), str::to_owned),
             scope.text(&template).unwrap()
         );
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use chrono::TimeDelta;
-use pitot_core::text::is_truthy;
+use pitot_model::text::is_truthy;
 use pitot_template::Scope;
 use serde_json::{Value, json};
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use pitot_core::JsonMap;
-use pitot_core::definition::{Dag, Task};
-use pitot_core::record::{
-    Event, Lookup, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskRun,
+use pitot_model::JsonMap;
+use pitot_model::definition::{Dag, Task};
+use pitot_model::record::{
+    Event, Lookup, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance,
 };
-use pitot_core::time::{Interval, Time};
+use pitot_model::time::{Interval, Time};
 use pitot_template::Scope;
 use serde_json::{Value, json};
 
@@ -89,7 +89,7 @@ pub fn event(dataset: &str, extra: Value) -> Event {
 pub fn load(run: RunContext) -> TaskContext {
     TaskContext {
         run: Arc::new(run),
-        instance: TaskRun { task: 3, try_number: 2, ..TaskRun::default() },
+        instance: TaskInstance { task: 3, try_number: 2, ..TaskInstance::default() },
         item: None,
         output: None,
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use pitot_core::definition::Dag;
-use pitot_core::timetable::{Semantics, Timetable};
+use pitot_model::definition::Dag;
+use pitot_model::timetable::{Semantics, Timetable};
 use pitot_template::Scope;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! Which text counts as outside text.
 
-use pitot_core::text::{Piece, join};
+use pitot_model::text::{Piece, join};
 use pitot_template::Scope;
 use serde_json::json;
 

@@ -1,9 +1,9 @@
 //! URLs, HTML, JSON and outlets.
 
-use pitot_core::JsonMap;
-use pitot_core::definition::{Outlet, Task};
-use pitot_core::record::Emission;
-use pitot_core::text::JsonTemplate;
+use pitot_model::JsonMap;
+use pitot_model::definition::{Outlet, Task};
+use pitot_model::record::Emission;
+use pitot_model::text::JsonTemplate;
 use serde_json::{Value, json};
 
 use crate::fixture::{assert_all, object, scope, with_key};

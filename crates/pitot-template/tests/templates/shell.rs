@@ -2,8 +2,8 @@
 
 use std::process::{Command, Stdio};
 
-use pitot_core::definition::Process;
-use pitot_core::text::Template;
+use pitot_model::definition::Process;
+use pitot_model::text::Template;
 use pitot_template::Script;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};

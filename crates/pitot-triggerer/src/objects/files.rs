@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use pitot_connect::Fault;
-use pitot_core::JsonMap;
-use pitot_core::pattern::{KeyPattern, Segment};
-use pitot_core::time::Time;
+use pitot_model::JsonMap;
+use pitot_model::pattern::{KeyPattern, Segment};
+use pitot_model::time::Time;
 use serde_json::json;
 use walkdir::WalkDir;
 
@@ -59,9 +59,9 @@ pub fn unless_absent<T>(path: &Path, outcome: io::Result<T>) -> Result<Option<T>
     outcome.map(Some).or_else(|error| match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(None),
         ErrorKind::PermissionDenied | ErrorKind::InvalidInput | ErrorKind::InvalidFilename => {
-            Err(Fault::lasting(describe(&error)))
+            Err(Fault::permanent(describe(&error)))
         }
-        _ => Err(Fault::passing(describe(&error))),
+        _ => Err(Fault::transient(describe(&error))),
     })
 }
 
@@ -139,12 +139,12 @@ where
 /// A triggerer on a machine without the DAG folder must not take that for files that have yet to land.
 pub fn missing_home(folder: &std::path::Path) -> Option<pitot_connect::Fault> {
     let cause = || format!("the DAG file's folder {} does not exist on this triggerer", folder.display());
-    (!folder.is_dir()).then(|| pitot_connect::Fault::passing(cause()))
+    (!folder.is_dir()).then(|| pitot_connect::Fault::transient(cause()))
 }
 
 #[cfg(test)]
 mod tests {
-    use pitot_core::definition::Match;
+    use pitot_model::definition::Match;
 
     use super::*;
 

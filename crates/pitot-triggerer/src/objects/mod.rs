@@ -5,7 +5,7 @@ pub mod s3;
 pub mod tally;
 mod threshold;
 
-use pitot_core::pattern::{KeyPattern, is_staging};
+use pitot_model::pattern::{KeyPattern, is_staging};
 
 /// The folder that every match lies below: the pattern's literal start, up to and including its last slash.
 pub fn fixed_folder(pattern: &KeyPattern) -> String {

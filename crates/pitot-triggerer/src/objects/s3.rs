@@ -3,8 +3,8 @@
 use chrono::SubsecRound;
 use futures::{Stream, StreamExt, TryStreamExt};
 use pitot_connect::{Bucket, Fault, Listing, Object, Page};
-use pitot_core::JsonMap;
-use pitot_core::pattern::{KeyPattern, Segment};
+use pitot_model::JsonMap;
+use pitot_model::pattern::{KeyPattern, Segment};
 use serde_json::json;
 
 use super::folder_of;

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use chrono::SubsecRound;
 use pitot_connect::Fault;
-use pitot_core::JsonMap;
-use pitot_core::definition::{Match, ObjectWait};
-use pitot_core::pattern::{Exclusions, KeyPattern};
-use pitot_core::time::{self, Time};
+use pitot_model::JsonMap;
+use pitot_model::definition::{Match, ObjectWait};
+use pitot_model::pattern::{Exclusions, KeyPattern};
+use pitot_model::time::{self, Time};
 use serde_json::{Value, json};
 
 use super::threshold::{OldObjects, Threshold, Version};
-use crate::lasting;
+use crate::permanent;
 use crate::poller::{Observation, topic};
 use crate::sensors::Rendering;
 
@@ -40,7 +40,7 @@ impl Tests {
         let glob = |template| rendering.pattern_source(template, Match::Glob);
         let exclude = wait.exclude.iter().map(glob).collect::<Result<Vec<_>, _>>()?;
         let tests = Self {
-            exclude: Exclusions::new(&exclude).map_err(lasting)?,
+            exclude: Exclusions::new(&exclude).map_err(permanent)?,
             min_size: wait.min_size,
             min_objects: wait.min_objects,
             quiet_for: wait.quiet_for,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
-use pitot_core::time::Time;
+use pitot_model::time::Time;
 
 use crate::poller::topic;
 

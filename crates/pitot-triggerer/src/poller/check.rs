@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitot_core::record::{Attempt, Outcome, Success};
-use pitot_core::time::{self, Time};
+use pitot_model::record::{Attempt, Outcome, Success};
+use pitot_model::time::{self, Time};
 use serde_json::Value;
 
 use super::{Observation, Style};
@@ -72,7 +72,7 @@ impl<T> Check<T> {
         match observation {
             Observation::Met(output) => met(output),
             Observation::Skip(reason) => (Some(Outcome::Skipped { reason }), NEVER),
-            Observation::Fault(fault) if !fault.is_passing() => (Some(Outcome::failed(fault)), NEVER),
+            Observation::Fault(fault) if !fault.is_transient() => (Some(Outcome::failed(fault)), NEVER),
             Observation::Fault(fault) => {
                 (self.failures, self.steady) = (failures.saturating_add(1), steady);
                 self.error = Some(fault.to_string().into());

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use pitot_core::record::{Attempt, CheckStatus, Outcome, WaitStatus};
-use pitot_core::time::Time;
+use pitot_model::record::{Attempt, CheckStatus, Outcome, WaitStatus};
+use pitot_model::time::Time;
 
 use super::check::{Check, Micros, NEVER, instant, micros};
 use super::{Observation, Style, Topic};
@@ -254,7 +254,7 @@ impl<T: Hash + Eq + Display> Index<T> {
     fn time_out(&mut self, attempt: Attempt, id: CheckId) {
         let check = self.check(id);
         let seen = check.error.as_deref().or(check.seen.as_deref()).unwrap_or("no check was answered");
-        let last_seen = pitot_core::text::note(&format!("it sought {}; {seen}", check.target)).into();
+        let last_seen = pitot_model::text::note(&format!("it sought {}; {seen}", check.target)).into();
         let unsure = check.error.is_some() || check.seen.is_none();
         self.resolve(attempt, Outcome::TimedOut { last_seen, unsure });
     }

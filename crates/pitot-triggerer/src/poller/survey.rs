@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use pitot_bus::WaitSearch;
 use pitot_connect::Vault;
-use pitot_core::record::{Attempt, WaitGroup};
+use pitot_model::record::{Attempt, WaitGroup};
 use regex::{Regex, RegexBuilder};
 
 use super::CHUNK;

@@ -2,8 +2,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_connect::Fault;
-use pitot_core::record::{Attempt, Outcome};
-use pitot_core::time::{Time, later};
+use pitot_model::record::{Attempt, Outcome};
+use pitot_model::time::{Time, later};
 use serde_json::json;
 
 use super::index::{Index, NewWait, Pace};
@@ -32,8 +32,8 @@ impl Bench {
         Self { index, endpoint, start, now: start, rounds: Vec::new(), ended: Vec::new() }
     }
 
-    fn add(&mut self, slot: u32, target: &str, interval: u32, timeout: u32) {
-        let (attempt, deadline) = (Attempt { run: 1, slot, serial: 1 }, later(self.now, SECOND * timeout));
+    fn add(&mut self, instance_index: u32, target: &str, interval: u32, timeout: u32) {
+        let (attempt, deadline) = (Attempt { run: 1, instance_index, serial: 1 }, later(self.now, SECOND * timeout));
         let wait = NewWait { attempt, deadline, interval: SECOND * interval, has_templated_outlets: false };
         self.index.add(wait, target.to_owned(), |_| self.endpoint.clone(), self.now);
     }
@@ -50,8 +50,9 @@ impl Bench {
                     self.index.settle(id, &target, world(&target, elapsed.as_secs_f64()), self.now);
                 }
             }
-            self.ended
-                .extend(self.index.take_resolutions().into_iter().map(|end| (end.attempt.slot, elapsed, end.outcome)));
+            self.ended.extend(
+                self.index.take_resolutions().into_iter().map(|end| (end.attempt.instance_index, elapsed, end.outcome)),
+            );
         }
         self.now = end;
     }
@@ -64,7 +65,7 @@ fn absent(_: &str, _: f64) -> Observation {
 #[test]
 fn equal_waits_share_one_check_and_all_end_with_it() {
     let mut bench = Bench::new(Style::Polled);
-    (0..5_000).for_each(|slot| bench.add(slot, "query", 10, 1_000));
+    (0..5_000).for_each(|instance_index| bench.add(instance_index, "query", 10, 1_000));
     bench.run_until(100, |key, at| if at < 25.0 { absent(key, at) } else { Observation::Met(json!(7)) });
     assert_eq!(bench.rounds, [1, 1, 1, 1]);
     assert_eq!(bench.ended.len(), 5_000);
@@ -74,9 +75,9 @@ fn equal_waits_share_one_check_and_all_end_with_it() {
 #[test]
 fn waits_that_began_apart_fall_into_step() {
     let mut bench = Bench::new(Style::PolledTogether);
-    for slot in 0..7 {
-        bench.add(slot, &format!("key{slot}"), 10, 1_000);
-        bench.run_until(slot + 1, absent);
+    for instance_index in 0..7 {
+        bench.add(instance_index, &format!("key{instance_index}"), 10, 1_000);
+        bench.run_until(instance_index + 1, absent);
     }
     bench.run_until(20, absent);
     bench.rounds.clear();
@@ -91,7 +92,7 @@ fn what_lands_between_the_last_round_and_the_deadline_counts() {
     bench.add(1, "never", 60, 10);
     bench
         .run_until(100, |key, at| if key == "late" && at > 5.0 { Observation::Met(json!(1)) } else { absent(key, at) });
-    bench.ended.sort_by_key(|(slot, ..)| *slot);
+    bench.ended.sort_by_key(|(instance_index, ..)| *instance_index);
     assert!(matches!(bench.ended[0], (0, at, Outcome::Success(_)) if at == SECOND * 10));
     let timed_out = Outcome::TimedOut { last_seen: "it sought never; absent".to_owned(), unsure: false };
     assert_eq!(bench.ended[1], (1, SECOND * 10, timed_out));
@@ -101,7 +102,7 @@ fn what_lands_between_the_last_round_and_the_deadline_counts() {
 fn a_passing_fault_backs_off_and_is_not_taken_for_absence() {
     let mut bench = Bench::new(Style::Polled);
     bench.add(0, "down", 1, 100);
-    bench.run_until(200, |_, _| Fault::passing("refused").into());
+    bench.run_until(200, |_, _| Fault::transient("refused").into());
     assert!(bench.rounds.len() <= 12, "{} checks", bench.rounds.len());
     assert!(
         matches!(&bench.ended[..], [(0, _, Outcome::TimedOut { unsure: true, last_seen })] if last_seen.ends_with("refused"))
@@ -112,7 +113,7 @@ fn a_passing_fault_backs_off_and_is_not_taken_for_absence() {
 fn a_lasting_fault_fails_at_once() {
     let mut bench = Bench::new(Style::Polled);
     bench.add(0, "bad", 1, 100);
-    bench.run_until(200, |_, _| Fault::lasting("syntax error").into());
+    bench.run_until(200, |_, _| Fault::permanent("syntax error").into());
     assert_eq!(bench.ended, [(0, Duration::ZERO, Outcome::failed("syntax error"))]);
 }
 
@@ -142,7 +143,7 @@ fn an_answer_does_not_count_for_a_wait_that_came_after_the_question() {
     assert!(bench.index.take_due(bench.now).is_empty());
     bench.index.settle(id, &target, Observation::Met(json!(1)), bench.now);
     bench.run_until(2, absent);
-    assert_eq!(Vec::from_iter(bench.ended.iter().map(|(slot, ..)| *slot)), [0]);
+    assert_eq!(Vec::from_iter(bench.ended.iter().map(|(instance_index, ..)| *instance_index)), [0]);
     assert_eq!(bench.rounds, [1]);
 }
 
@@ -161,18 +162,19 @@ fn every_wait_ends_once_whatever_is_added_and_removed() {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut bench = Bench::new([Style::Polled, Style::PolledTogether, Style::Pushed][seed as usize % 3]);
         let mut removed = Vec::new();
-        for slot in 0..40 {
-            bench.add(slot, &format!("{}", random.u8(..12)), random.u32(1..9), random.u32(..30));
-            let gone = Attempt { run: 1, slot: random.u32(..=slot), serial: 1 };
-            removed.extend(random.bool().then(|| bench.index.remove(gone)).flatten().map(|_| gone.slot));
-            bench.run_until(slot, |key, at| match (key.parse::<f64>().unwrap() * 4.0 - at) as i32 {
+        for instance_index in 0..40 {
+            bench.add(instance_index, &format!("{}", random.u8(..12)), random.u32(1..9), random.u32(..30));
+            let gone = Attempt { run: 1, instance_index: random.u32(..=instance_index), serial: 1 };
+            removed.extend(random.bool().then(|| bench.index.remove(gone)).flatten().map(|_| gone.instance_index));
+            bench.run_until(instance_index, |key, at| match (key.parse::<f64>().unwrap() * 4.0 - at) as i32 {
                 -3..0 => Observation::Met(json!(1)),
-                0..3 => Fault::passing("down").into(),
+                0..3 => Fault::transient("down").into(),
                 _ => absent(key, at),
             });
         }
         bench.run_until(100, absent);
-        let mut accounted = Vec::from_iter(bench.ended.iter().map(|(slot, ..)| *slot).chain(removed));
+        let mut accounted =
+            Vec::from_iter(bench.ended.iter().map(|(instance_index, ..)| *instance_index).chain(removed));
         accounted.sort_unstable();
         assert_eq!(accounted, Vec::from_iter(0..40), "seed {seed}");
         assert_eq!(bench.index.next_deadline(), None, "seed {seed}");

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use futures::StreamExt;
 use pitot_connect::{AirflowRun, AirflowTask, Fault, RunFilter};
-use pitot_core::record::TaskState;
-use pitot_core::text::suggest;
-use pitot_core::time;
+use pitot_model::record::TaskState;
+use pitot_model::text::suggest;
+use pitot_model::time;
 use pitot_store::RunSelector;
 
 use super::states::{self, Runs, Standing};
 use crate::endpoint::Endpoint;
 use crate::poller::{Observation, Round, Source, Style};
-use crate::{Services, lasting};
+use crate::{Services, permanent};
 
 /// Dates no further apart than this are asked for as one range.
 const RANGE_GAP: TimeDelta = TimeDelta::days(2);
@@ -156,14 +156,14 @@ fn state(name: Option<&str>) -> TaskState {
 impl View {
     fn judge(&self, target: &states::Target) -> Result<Observation, Fault> {
         let selector =
-            selector(target).ok_or_else(|| lasting("an outside Airflow's runs cannot be matched by interval"))?;
+            selector(target).ok_or_else(|| permanent("an outside Airflow's runs cannot be matched by interval"))?;
         if let Some(unknown) = target.tasks.iter().find(|task| !self.task_ids.contains(task)) {
             let hint = suggest(unknown, self.task_ids.iter().map(String::as_str));
-            return Err(lasting(format!("Airflow's DAG {} has no task {unknown:?}{hint}", target.dag)));
+            return Err(permanent(format!("Airflow's DAG {} has no task {unknown:?}{hint}", target.dag)));
         }
         let named = Vec::from_iter(self.task_ids.iter().filter(|id| target.names_task(id)));
         if let Some(group) = target.group.as_ref().filter(|_| named.is_empty()) {
-            return Err(lasting(format!("Airflow's DAG {} has no group {group:?}", target.dag)));
+            return Err(permanent(format!("Airflow's DAG {} has no group {group:?}", target.dag)));
         }
         let Some(run) = self.runs.get(selector) else {
             let dated = self.runs.values().filter_map(|run| run.logical_date).max();

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use pitot_connect::Fault;
-use pitot_core::definition::DatasetWait;
-use pitot_core::engine::Need;
-use pitot_core::partition;
-use pitot_core::record::Event;
+use pitot_model::definition::DatasetWait;
+use pitot_model::partition;
+use pitot_model::record::Event;
+use pitot_model::scheduling::Need;
 use serde_json::json;
 
 use super::Rendering;

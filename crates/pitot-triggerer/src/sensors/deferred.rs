@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use pitot_airflow::{Instance, Triggers};
-use pitot_core::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitGroup, WaitStatus};
-use pitot_core::time::show;
+use pitot_model::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitGroup, WaitStatus};
+use pitot_model::time::show;
 use tokio::task::JoinSet;
 
 use crate::health::Progress;
@@ -32,7 +32,7 @@ struct Wait {
 impl Deferred {
     pub fn new(services: &Arc<Services>, resolver: &Resolver) -> Self {
         services.metrics.set_waits(NAME, 0, 0);
-        let triggers = Arc::new(Triggers::start(services.airflow.clone(), services.desk.clone()));
+        let triggers = Arc::new(Triggers::start(services.airflow.clone(), services.task_api.clone()));
         Self {
             services: services.clone(),
             resolver: resolver.clone(),
@@ -50,7 +50,7 @@ impl Deferred {
             let shown = seeks.clone();
             running.spawn(async move {
                 let instance =
-                    Instance { airflow: &services.airflow, desk: &services.desk, attempt, context: &context };
+                    Instance { airflow: &services.airflow, task_api: &services.task_api, attempt, context: &context };
                 let ended = triggers.see_through(instance, |deferral| {
                     let until = deferral.deadline.map(|deadline| format!(", until {}", show(deadline)));
                     *lock(&shown) = format!("an event from {}{}", deferral.class(), until.unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pitot_bus::{Notice, Outage};
-use pitot_core::record::News;
+use pitot_model::record::FeedItem;
 
 use super::{dataset, task};
 use crate::Services;
@@ -26,7 +26,7 @@ pub async fn follow(
             continue;
         }
         let Some(read) = &mut position else {
-            position = Some(Outage::outlast(READING, || store.feed_end()).await);
+            position = Some(Outage::retry_forever(READING, || store.feed_end()).await);
             // This covers whatever came between those waits' first checks and the position just taken.
             tasks.prompt_all();
             datasets.prompt_all();
@@ -34,15 +34,19 @@ pub async fn follow(
         };
         loop {
             notices.skip_arrived();
-            let entries = Outage::outlast(READING, || store.feed_after(*read)).await;
+            let entries = Outage::retry_forever(READING, || store.feed_after(*read)).await;
             let Some(last) = entries.last() else { break };
             *read = last.position;
             for entry in entries {
                 match entry.news {
-                    News::Dataset(event) => datasets.prompt(&dataset::topics_of(&event), |_| true),
-                    News::Run(change) => tasks.prompt(&task::topics_of(&change), |target| target.is_moved_by(&change)),
-                    News::Task(change) => tasks.prompt(&task::topics_of(&change), |target| target.is_moved_by(&change)),
-                    News::Alert(_) | News::DeadLetter(_) => {}
+                    FeedItem::Dataset(event) => datasets.prompt(&dataset::topics_of(&event), |_| true),
+                    FeedItem::Run(change) => {
+                        tasks.prompt(&task::topics_of(&change), |target| target.is_moved_by(&change))
+                    }
+                    FeedItem::Task(change) => {
+                        tasks.prompt(&task::topics_of(&change), |target| target.is_moved_by(&change))
+                    }
+                    FeedItem::Alert(_) | FeedItem::DeadLetter(_) => {}
                 }
             }
         }

@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use pitot_connect::Fault;
-use pitot_core::definition::{Dag, DagFolder, ObjectWait};
-use pitot_core::pattern::KeyPattern;
 use pitot_dags::{Places, is_settled_by_its_definition};
+use pitot_model::definition::{Dag, DagFolder, ObjectWait};
+use pitot_model::pattern::KeyPattern;
 
 use super::Rendering;
 use super::rendering::write_all;
@@ -56,7 +56,7 @@ impl Target {
         if !self.is_vetted()
             && let Some(path) = self.paths.iter().find(|path| places.is_reached_by(&self.dag.folder, path))
         {
-            return Err(Fault::lasting(format!(
+            return Err(Fault::permanent(format!(
                 "{} lies where definitions are read, so a file that lands there could be loaded as a DAG; \
                  begin the path with a folder that holds only data, such as inbox/",
                 self.dag.folder.join(path.source()).display()
@@ -146,7 +146,7 @@ impl Source for Files {
                 match self.0.store.dag_folder().await {
                     Ok(stored) => folder = stored,
                     Err(error) => {
-                        let fault = Fault::passing(error.to_string());
+                        let fault = Fault::transient(error.to_string());
                         round.tell(places.map(|at| (at, Observation::Fault(fault.clone()))));
                         return;
                     }

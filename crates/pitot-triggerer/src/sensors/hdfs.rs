@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use pitot_connect::{Entry, Fault};
-use pitot_core::definition::ObjectWait;
-use pitot_core::pattern::{KeyPattern, Segment};
+use pitot_model::definition::ObjectWait;
+use pitot_model::pattern::{KeyPattern, Segment};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
@@ -16,7 +16,7 @@ use crate::endpoint::Endpoint;
 use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
 use crate::objects::{fixed_folder, folder_of, is_staged_object};
 use crate::poller::{Observation, Round, Source, Style};
-use crate::{Services, lasting, lock};
+use crate::{Services, lock, permanent};
 
 /// With more plain paths than this in one folder, it is listed instead of being asked for each.
 const STATUSES_PER_LISTING: usize = 4;
@@ -34,7 +34,7 @@ impl Target {
     pub fn new(conn: &str, wait: &ObjectWait, rendering: &Rendering) -> Result<Self, Fault> {
         let paths = rendering.patterns(&wait.paths, wait.matching)?;
         if let Some(relative) = paths.iter().find(|path| !path.prefix().starts_with('/')) {
-            return Err(lasting(format!("an HDFS path must start with a slash, but {} does not", relative.source())));
+            return Err(permanent(format!("an HDFS path must start with a slash, but {} does not", relative.source())));
         }
         Ok(Self { conn: conn.to_owned(), paths, tests: Tests::render(wait, rendering)? })
     }

@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use pitot_connect::{Fault, Reply, Request};
-use pitot_core::definition::HttpRequest;
-use pitot_core::text::is_truthy;
+use pitot_model::definition::HttpRequest;
+use pitot_model::text::is_truthy;
 use pitot_template::{Expression, Scope};
 
 use crate::poller::{Observation, Round, Source, Style};
-use crate::{Services, lasting};
+use crate::{Services, permanent};
 
 /// How much of a body is quoted as what a wait last saw.
 const EXCERPT_CHARS: usize = 200;
@@ -35,7 +35,7 @@ impl Target {
                 .as_ref()
                 .map(|condition| scope.expression(condition))
                 .transpose()
-                .map_err(lasting)?,
+                .map_err(permanent)?,
         })
     }
 
@@ -58,7 +58,8 @@ impl Target {
 
     fn judge(&self, reply: &Reply, services: &Services) -> Result<Observation, Fault> {
         let names = reply.names();
-        let holds = |condition: &Expression| condition.evaluate(&names).map(|value| is_truthy(&value)).map_err(lasting);
+        let holds =
+            |condition: &Expression| condition.evaluate(&names).map(|value| is_truthy(&value)).map_err(permanent);
         if !self.accepts(reply) || !self.condition.as_ref().map_or(Ok(true), holds)? {
             return Ok(Observation::unmet(excerpt(reply, services)));
         }

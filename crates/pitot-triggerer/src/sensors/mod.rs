@@ -17,15 +17,15 @@ mod time;
 use std::sync::Arc;
 
 use pitot_connect::Fault;
-use pitot_core::Name;
-use pitot_core::definition::{Action, Operator, Sensor};
-use pitot_core::record::{Attempt, Landing, TaskContext, WaitStatus};
+use pitot_model::Name;
+use pitot_model::definition::{Action, Operator, Sensor};
+use pitot_model::record::{Attempt, ObjectNotification, TaskContext, WaitStatus};
 pub use rendering::Rendering;
 use tokio::task::JoinSet;
 
 use crate::poller::{NewWait, Observation, Poller, Waits};
 use crate::resolver::Resolver;
-use crate::{Services, lasting};
+use crate::{Services, permanent};
 
 pub struct Sensors {
     services: Arc<Services>,
@@ -82,7 +82,7 @@ impl Sensors {
         let wait = NewWait {
             attempt,
             deadline: context.deadline(),
-            interval: task.patience.poke_interval,
+            interval: task.wait_policy.poke_interval,
             has_templated_outlets: task.has_templated_outlets(),
         };
         match &task.action {
@@ -115,14 +115,14 @@ impl Sensors {
                     );
                 }
                 Operator::Airflow(_) => self.deferred.add(attempt, context.clone()),
-                _ => return Err(lasting(format!("a {} task cannot defer", task.kind()))),
+                _ => return Err(permanent(format!("a {} task cannot defer", task.kind()))),
             },
-            Action::Empty => return Err(lasting("an empty task cannot defer")),
+            Action::Empty => return Err(permanent("an empty task cannot defer")),
         }
         Ok(())
     }
 
-    pub fn on_landings(&self, landings: &[Landing]) {
+    pub fn on_landings(&self, landings: &[ObjectNotification]) {
         for landing in landings {
             self.s3.prompt(&s3::topics_of(landing), |target| target.matches(landing));
         }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use pitot_connect::{Fault, Vault};
-use pitot_core::definition::Match;
-use pitot_core::pattern::{self, KeyPattern};
-use pitot_core::record::TaskContext;
-use pitot_core::text::{self, Template};
-use pitot_core::time::{self, Time};
+use pitot_model::definition::Match;
+use pitot_model::pattern::{self, KeyPattern};
+use pitot_model::record::TaskContext;
+use pitot_model::text::{self, Template};
+use pitot_model::time::{self, Time};
 use pitot_template::Scope;
 
-use crate::lasting;
+use crate::permanent;
 
 pub struct Rendering<'a> {
     pub context: &'a TaskContext,
@@ -24,29 +24,29 @@ impl<'a> Rendering<'a> {
     }
 
     pub fn text(&self, template: &Template) -> Result<String, Fault> {
-        self.scope.text(template).map_err(lasting)
+        self.scope.text(template).map_err(permanent)
     }
 
     /// A name that will be sought in a store.
     pub fn name(&self, what: &str, template: &Template) -> Result<String, Fault> {
         let name = self.text(template)?;
-        text::check_name(what, &name, pitot_core::limits::EVENT_FIELD_BYTES).map_err(lasting).map(|()| name)
+        text::check_name(what, &name, pitot_model::limits::EVENT_FIELD_BYTES).map_err(permanent).map(|()| name)
     }
 
     /// Outside text in a pattern matches only itself.
     pub fn pattern_source(&self, template: &Template, mode: Match) -> Result<String, Fault> {
         match mode {
             Match::Exact => self.text(template),
-            _ => {
-                Ok(text::join(&self.scope.pieces(template).map_err(lasting)?, |outside| pattern::escape(outside, mode)))
-            }
+            _ => Ok(text::join(&self.scope.pieces(template).map_err(permanent)?, |outside| {
+                pattern::escape(outside, mode)
+            })),
         }
     }
 
     pub fn patterns(&self, templates: &[Template], mode: Match) -> Result<Box<[KeyPattern]>, Fault> {
         templates
             .iter()
-            .map(|template| KeyPattern::new(&self.pattern_source(template, mode)?, mode).map_err(lasting))
+            .map(|template| KeyPattern::new(&self.pattern_source(template, mode)?, mode).map_err(permanent))
             .collect()
     }
 
@@ -54,8 +54,8 @@ impl<'a> Rendering<'a> {
     pub fn threshold(&self, template: &Template) -> Result<Time, Fault> {
         let text = self.text(template)?;
         time::parse(&text, self.context.run.dag.timezone).or_else(|not_a_time| {
-            let span =
-                time::parse_duration(&text).map_err(|_| lasting(format!("newer_than: {not_a_time}; or a duration")))?;
+            let span = time::parse_duration(&text)
+                .map_err(|_| permanent(format!("newer_than: {not_a_time}; or a duration")))?;
             Ok(time::earlier(self.context.first_started_at(), span))
         })
     }

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use pitot_connect::{Clients, Fault, Statement};
-use pitot_core::definition::{MetWhen, SqlQuery};
-use pitot_core::text::{is_truthy, note};
+use pitot_model::definition::{MetWhen, SqlQuery};
+use pitot_model::text::{is_truthy, note};
 
 use super::Rendering;
 use crate::Services;

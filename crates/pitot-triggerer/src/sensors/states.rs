@@ -4,15 +4,15 @@ use std::fmt;
 
 use chrono::TimeDelta;
 use pitot_connect::Fault;
-use pitot_core::definition::{RunMatch, TaskWait, TriggerDag};
-use pitot_core::record::{RunState, StateChange, TaskContext, TaskState};
-use pitot_core::time::{self, Interval, Time};
-use pitot_core::{Name, partition};
+use pitot_model::definition::{RunMatch, TaskWait, TriggerDag};
+use pitot_model::record::{RunState, StateChange, TaskContext, TaskState};
+use pitot_model::time::{self, Interval, Time};
+use pitot_model::{Name, partition};
 use pitot_store::RunSelector;
 use serde_json::{Value, json};
 
 use super::Rendering;
-use crate::lasting;
+use crate::permanent;
 use crate::poller::Observation;
 
 #[derive(PartialEq, Eq, Hash)]
@@ -60,7 +60,7 @@ impl Target {
             RunMatch::Latest => Some(RunSelector::Latest),
             RunMatch::Delta(micros) => Some(RunSelector::Date(own.logical_date - TimeDelta::microseconds(*micros))),
             RunMatch::Date(date) => Some(RunSelector::Date(
-                time::parse(&rendering.text(date)?, rendering.context.run.dag.timezone).map_err(lasting)?,
+                time::parse(&rendering.text(date)?, rendering.context.run.dag.timezone).map_err(permanent)?,
             )),
             RunMatch::RunId(id) => Some(RunSelector::Id(rendering.name("run_id", id)?.into())),
             RunMatch::Partition(Some(name)) => {
@@ -70,7 +70,7 @@ impl Target {
                 let name = own
                     .partition
                     .as_deref()
-                    .ok_or_else(|| lasting("this run has no partition to match; give `partition`"))?;
+                    .ok_or_else(|| permanent("this run has no partition to match; give `partition`"))?;
                 Some(RunSelector::Partition(partition::canonical(name)))
             }
         };
@@ -89,7 +89,7 @@ impl Target {
     pub fn triggered(trigger: &TriggerDag, context: &TaskContext) -> Result<Self, Fault> {
         let named = |field| context.output.as_ref().and_then(|output| output[field].as_str());
         let (dag, run_id) =
-            named("dag").zip(named("run_id")).ok_or_else(|| lasting("the triggered run is not on record"))?;
+            named("dag").zip(named("run_id")).ok_or_else(|| permanent("the triggered run is not on record"))?;
         let allowed = Vec::from_iter(trigger.allowed_states.iter().copied().map(as_task_state));
         let failed =
             [TaskState::Success, TaskState::Failed].into_iter().filter(|state| !allowed.contains(state)).collect();
@@ -127,7 +127,7 @@ impl Target {
                 .map(|(what, state)| format!("{what} of {} is {state}", self.dag))
         };
         if let Some(cause) = first(&|state| self.failed.contains(state)) {
-            return lasting(cause).into();
+            return permanent(cause).into();
         }
         if let Some(cause) = first(&|state| self.skipped.contains(state)) {
             return Observation::Skip(cause);

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pitot_connect::Fault;
-use pitot_core::definition::Dag;
-use pitot_core::engine::Refusal;
-use pitot_core::record::{Run, Slot, StateChange};
-use pitot_core::text::suggest;
-use pitot_core::time::{self, Interval};
-use pitot_core::{limits, partition};
+use pitot_model::definition::Dag;
+use pitot_model::record::{InstanceIndex, Run, StateChange};
+use pitot_model::scheduling::Refusal;
+use pitot_model::text::suggest;
+use pitot_model::time::{self, Interval};
+use pitot_model::{limits, partition};
 use pitot_store::RunSelector;
 
 use super::states::{Runs, Standing, Target, as_task_state};
 use crate::poller::{Observation, Round, Source, Style, Topic, topic};
-use crate::{Services, lasting, store_fault};
+use crate::{Services, permanent, store_fault};
 
 pub struct Tasks(pub Arc<Services>);
 
@@ -52,7 +52,7 @@ impl Tasks {
         let store = &self.0.store;
         let Some((_, dag)) = store.dag(&target.dag).await.map_err(store_fault)? else {
             let known = store.dag_ids().await.map_err(store_fault)?;
-            return Err(lasting(Refusal::no_dag(&target.dag, known.iter().map(String::as_str))));
+            return Err(permanent(Refusal::no_dag(&target.dag, known.iter().map(String::as_str))));
         };
         let (runs, missing) = match &target.runs {
             Runs::One(selector) => self.one_run(target, selector).await.map_err(store_fault)?,
@@ -95,13 +95,16 @@ impl Tasks {
         let timetable = dag
             .timetable
             .as_ref()
-            .ok_or_else(|| lasting(format!("match: interval needs {} to have a schedule", dag.id)))?;
+            .ok_or_else(|| permanent(format!("match: interval needs {} to have a schedule", dag.id)))?;
         let dates =
             timetable.between(span.start, span.end).map(|tick| tick.logical_date).filter(|date| *date < span.end);
         let dates = Vec::from_iter(dates.take(limits::BACKFILL_RUNS + 1));
         if !(1..=limits::BACKFILL_RUNS).contains(&dates.len()) {
             let (how_many, span) = (if dates.is_empty() { "no" } else { "too many" }, Runs::Within(span));
-            return Err(lasting(format!("the schedule of {} has {how_many} {span}, this run's data interval", dag.id)));
+            return Err(permanent(format!(
+                "the schedule of {} has {how_many} {span}, this run's data interval",
+                dag.id
+            )));
         }
         let stored = self.0.store.runs_dated(&dag.id, span.start, span.end).await.map_err(store_fault)?;
         let mut latest = BTreeMap::from_iter(stored.into_iter().map(|run| (run.logical_date, run)));
@@ -125,8 +128,13 @@ impl Tasks {
             let instances =
                 if run.started_at.is_some() { self.0.store.instances(run.key, &slots).await } else { Ok([].into()) };
             let instances = instances.map_err(store_fault)?;
-            let state = |slot| instances.get(slot).map(|instance| instance.state).unwrap_or_default();
-            tasks.extend(slots.iter().map(|slot| (dag.tasks[*slot as usize].id.to_string(), state(slot))));
+            let state =
+                |instance_index| instances.get(instance_index).map(|instance| instance.state).unwrap_or_default();
+            tasks.extend(
+                slots
+                    .iter()
+                    .map(|instance_index| (dag.tasks[*instance_index as usize].id.to_string(), state(instance_index))),
+            );
         }
         Ok(Standing {
             run_id: run.run_id.to_string(),
@@ -137,19 +145,20 @@ impl Tasks {
     }
 }
 
-fn slots_of(target: &Target, dag: &Dag) -> Result<Vec<Slot>, Fault> {
+fn slots_of(target: &Target, dag: &Dag) -> Result<Vec<InstanceIndex>, Fault> {
     let mut slots = Vec::new();
     for task in &target.tasks {
         let hint = || suggest(task, dag.tasks.iter().map(|task| &*task.id));
         slots.push(
-            dag.task_index(task).ok_or_else(|| lasting(format!("DAG {} has no task {task:?}{}", dag.id, hint())))?,
+            dag.task_index(task).ok_or_else(|| permanent(format!("DAG {} has no task {task:?}{}", dag.id, hint())))?,
         );
     }
     if let Some(group) = &target.group {
-        let members =
-            Vec::from_iter((0..).zip(&dag.tasks).filter(|(_, task)| task.is_in_group(group)).map(|(slot, _)| slot));
+        let members = Vec::from_iter(
+            (0..).zip(&dag.tasks).filter(|(_, task)| task.is_in_group(group)).map(|(instance_index, _)| instance_index),
+        );
         if members.is_empty() {
-            return Err(lasting(format!("DAG {} has no group {group:?}", dag.id)));
+            return Err(permanent(format!("DAG {} has no group {group:?}", dag.id)));
         }
         slots.extend(members);
     }

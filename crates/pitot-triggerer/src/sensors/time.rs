@@ -4,12 +4,12 @@ use std::fmt;
 
 use chrono::{Datelike, NaiveTime};
 use pitot_connect::Fault;
-use pitot_core::definition::{TimeBase, TimeWait};
-use pitot_core::time::{self, Time};
+use pitot_model::definition::{TimeBase, TimeWait};
+use pitot_model::time::{self, Time};
 use serde_json::json;
 
 use super::Rendering;
-use crate::lasting;
+use crate::permanent;
 use crate::poller::{Observation, Round, Source, Style};
 
 pub struct Clock;
@@ -36,9 +36,9 @@ impl Target {
         let time_of_day = match at.as_deref().map(|text| (text, time::parse_time_of_day(text))) {
             None => NaiveTime::MIN,
             Some((_, Some(time_of_day))) => time_of_day,
-            Some((text, None)) if weekdays.is_empty() => return time::parse(text, zone).map(Self).map_err(lasting),
+            Some((text, None)) if weekdays.is_empty() => return time::parse(text, zone).map(Self).map_err(permanent),
             Some((text, None)) => {
-                return Err(lasting(format!("beside weekday, `at` must be a time of day, not {text:?}")));
+                return Err(permanent(format!("beside weekday, `at` must be a time of day, not {text:?}")));
             }
         };
         let mut days = base(from).with_timezone(&zone).date_naive().iter_days();

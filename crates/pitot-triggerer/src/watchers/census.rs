@@ -6,7 +6,7 @@ use std::time::Duration;
 use pitot_connect::Fault;
 use tokio::time::Instant;
 
-use super::ledger::Ledger;
+use super::watch_memory::WatchMemory;
 use crate::poller::topic;
 
 const FORGET_EVERY: Duration = Duration::from_secs(3600);
@@ -46,12 +46,12 @@ impl Census {
     /// Gives how many were seen, and what to say of those rejected. `is_covered` tells the keys that the round would have seen.
     pub async fn end(
         &mut self,
-        ledger: &Ledger<'_>,
+        watch_memory: &WatchMemory<'_>,
         is_covered: impl Fn(&str) -> bool,
     ) -> Result<(usize, Option<String>), Fault> {
         // A folder that is not mounted looks empty, and its files must not count as new when it is back.
         if let Some(present) = self.present.take().filter(|present| !present.is_empty()) {
-            ledger.forget(|key| is_covered(key) && !present.contains(&topic(key))).await?;
+            watch_memory.forget(|key| is_covered(key) && !present.contains(&topic(key))).await?;
             self.forget_at = Instant::now() + FORGET_EVERY;
         }
         let more = if self.rejected > 1 { format!(" and {} more", self.rejected - 1) } else { String::new() };

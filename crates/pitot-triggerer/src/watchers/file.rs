@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_connect::Fault;
-use pitot_core::definition::ObjectFilter;
-use pitot_core::time;
+use pitot_model::definition::ObjectFilter;
+use pitot_model::time;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -16,7 +16,7 @@ use super::census::Census;
 use super::file_names::Names;
 use super::filter::Filter;
 use super::folder_news::{Change, Changes, FolderNews};
-use super::ledger::{Identity, Ledger, News, Unknown};
+use super::watch_memory::{Identity, Unknown, WatchFindings, WatchMemory};
 use super::watcher::{Round, Watcher};
 use super::writers::being_written;
 use crate::objects::files::{self, File};
@@ -36,7 +36,7 @@ const FOLDER_RECHECK: Duration = Duration::from_secs(1);
 
 struct Watching<'a> {
     watcher: &'a Watcher,
-    ledger: Ledger<'a>,
+    watch_memory: WatchMemory<'a>,
     filter: Arc<Filter>,
     names: Names,
     quiet_for: Duration,
@@ -48,15 +48,15 @@ struct Watching<'a> {
 }
 
 pub async fn watch(watcher: Arc<Watcher>, objects: ObjectFilter, quiet_for: Duration, news: Arc<FolderNews>) {
-    let (filter, ledger) =
-        match Filter::new(&objects).and_then(|filter| Ok((Arc::new(filter), Ledger::new(&watcher, false)?))) {
+    let (filter, watch_memory) =
+        match Filter::new(&objects).and_then(|filter| Ok((Arc::new(filter), WatchMemory::new(&watcher, false)?))) {
             Ok(parts) => parts,
             Err(fault) => return watcher.give_up(fault).await,
         };
     watcher.seeks(watcher.dataset.folder.join(&objects.path).display().to_string());
     let names = Names::new(&watcher.dataset.folder, &watcher.file, &filter.pattern);
     let (agenda, unsettled, unclosed) = Default::default();
-    Watching { watcher: &watcher, ledger, filter, names, quiet_for, agenda, unsettled, unclosed }.run(news).await;
+    Watching { watcher: &watcher, watch_memory, filter, names, quiet_for, agenda, unsettled, unclosed }.run(news).await;
 }
 
 impl Watching<'_> {
@@ -139,15 +139,15 @@ impl Watching<'_> {
     async fn round_without_folder(&self, error: io::Error) -> Result<Round, Fault> {
         let folder = self.folder();
         if error.kind() != ErrorKind::NotFound {
-            return Err(Fault::passing(format!("cannot read the folder {}: {error}", folder.display())));
+            return Err(Fault::transient(format!("cannot read the folder {}: {error}", folder.display())));
         }
         // Nothing was there before the watch, so whatever comes with the folder is new.
-        if self.ledger.needs_baseline().await? {
-            self.ledger.record(Vec::new(), vec![self.ledger.baseline_note()]).await;
+        if self.watch_memory.needs_baseline().await? {
+            self.watch_memory.record(Vec::new(), vec![self.watch_memory.baseline_note()]).await;
         }
         let home = self.base();
         let missing_home = off_runtime(move || files::missing_home(&home)).await;
-        Err(missing_home.unwrap_or_else(|| Fault::passing(format!("the folder {} does not exist", folder.display()))))
+        Err(missing_home.unwrap_or_else(|| Fault::transient(format!("the folder {} does not exist", folder.display()))))
     }
 
     fn base(&self) -> PathBuf {
@@ -172,7 +172,7 @@ impl Watching<'_> {
     }
 
     async fn round(&mut self, census: &mut Census) -> Result<Round, Fault> {
-        let (baseline, (pages, mut listed)) = (self.ledger.needs_baseline().await?, mpsc::channel(1));
+        let (baseline, (pages, mut listed)) = (self.watch_memory.needs_baseline().await?, mpsc::channel(1));
         let (filter, base) = (self.filter.clone(), self.base());
         self.watcher.services.metrics.count_probe(self.watcher.source);
         tokio::task::spawn_blocking(move || {
@@ -189,10 +189,10 @@ impl Watching<'_> {
             census.rejected(self.take(page, baseline).await?);
         }
         if baseline {
-            self.ledger.record(Vec::new(), vec![self.ledger.baseline_note()]).await;
+            self.watch_memory.record(Vec::new(), vec![self.watch_memory.baseline_note()]).await;
         }
         let (count, trouble) =
-            census.end(&self.ledger, |name| self.names.key(name).is_some_and(|key| self.covers(&key))).await?;
+            census.end(&self.watch_memory, |name| self.names.key(name).is_some_and(|key| self.covers(&key))).await?;
         let seen = match self.unsettled.len() {
             0 => format!("matching files: {count}"),
             unsettled => format!("matching files: {count}, of which still being written: {unsettled}"),
@@ -206,7 +206,7 @@ impl Watching<'_> {
         let (base, keys) = (self.base(), due.clone());
         let found: Vec<File> =
             off_runtime(move || keys.iter().filter_map(|key| File::at(&base, key).ok()?).collect()).await;
-        let outcome = self.take(found, self.ledger.needs_baseline().await?).await;
+        let outcome = self.take(found, self.watch_memory.needs_baseline().await?).await;
         for key in due.iter().filter(|key| !self.agenda.contains_key(*key)) {
             self.unsettled.remove(key);
             self.unclosed.remove(key);
@@ -218,7 +218,7 @@ impl Watching<'_> {
     async fn take(&mut self, mut found: Vec<File>, baseline: bool) -> Result<Vec<String>, Fault> {
         found.retain(|file| file.size >= self.filter.min_size);
         let mut compared = self
-            .ledger
+            .watch_memory
             .compare(found, |file| Identity { key: self.names.remembered(&file.key), version: file.version() })
             .await?;
         compared.unknown.retain(|unknown| self.is_quiet(unknown));
@@ -234,10 +234,15 @@ impl Watching<'_> {
             self.unsettled.remove(&file.key);
             let extra =
                 file.path.to_str().map(|_| file.describe()).ok_or_else(|| "its name is not valid UTF-8".to_owned());
-            News { identity, silent: baseline && is_first_version && self.existed(&file), extra, label: file.key }
+            WatchFindings {
+                identity,
+                silent: baseline && is_first_version && self.existed(&file),
+                extra,
+                label: file.key,
+            }
         });
         let news = news.collect();
-        compared.rejected.extend(self.ledger.record(news, Vec::new()).await);
+        compared.rejected.extend(self.watch_memory.record(news, Vec::new()).await);
         Ok(compared.rejected)
     }
 

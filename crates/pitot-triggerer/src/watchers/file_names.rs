@@ -3,7 +3,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use pitot_core::pattern::KeyPattern;
+use pitot_model::pattern::KeyPattern;
 
 use crate::objects::fixed_folder;
 
@@ -47,7 +47,7 @@ fn plain(path: &Path) -> PathBuf {
 
 #[cfg(test)]
 mod tests {
-    use pitot_core::definition::Match;
+    use pitot_model::definition::Match;
 
     use super::*;
 

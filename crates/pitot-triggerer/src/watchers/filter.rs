@@ -1,10 +1,10 @@
 //! Which keys a watch of objects or files covers.
 
 use pitot_connect::Fault;
-use pitot_core::definition::ObjectFilter;
-use pitot_core::pattern::{Exclusions, KeyPattern};
+use pitot_model::definition::ObjectFilter;
+use pitot_model::pattern::{Exclusions, KeyPattern};
 
-use crate::lasting;
+use crate::permanent;
 
 pub struct Filter {
     pub pattern: KeyPattern,
@@ -15,9 +15,9 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(objects: &ObjectFilter) -> Result<Self, Fault> {
-        let pattern = KeyPattern::new(&objects.path, objects.matching).map_err(lasting)?;
+        let pattern = KeyPattern::new(&objects.path, objects.matching).map_err(permanent)?;
         Ok(Self {
-            exclude: Exclusions::new(&objects.exclude).map_err(lasting)?,
+            exclude: Exclusions::new(&objects.exclude).map_err(permanent)?,
             exclude_staging: objects.exclude_staging,
             min_size: objects.min_size,
             pattern,

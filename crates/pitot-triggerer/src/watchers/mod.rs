@@ -5,12 +5,12 @@ mod file;
 mod file_names;
 mod filter;
 mod folder_news;
-mod ledger;
 mod rows;
 mod s3;
 mod sql;
 mod sqs;
 mod value;
+mod watch_memory;
 mod watcher;
 mod writers;
 
@@ -19,10 +19,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Notice, Outage, Submission};
-use pitot_core::Name;
-use pitot_core::cluster::Epoch;
-use pitot_core::definition::WatchSource;
-use pitot_core::record::{DatasetRecord, Landing, Sighting, WatchStatus};
+use pitot_model::Name;
+use pitot_model::cluster::Epoch;
+use pitot_model::definition::WatchSource;
+use pitot_model::record::{DatasetRecord, ObjectNotification, WatchStatus, WatchUpdate};
 pub use sqs::QueueFaults;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
@@ -55,27 +55,27 @@ impl Watchers {
     }
 
     pub async fn follow(self: Arc<Self>) {
-        let Services { store, bus, seat, roster, .. } = &*self.services;
+        let Services { store, bus, member_id, membership, .. } = &*self.services;
         let (mut notices, mut tasks, mut queues) = (bus.notices(), JoinSet::new(), HashMap::new());
-        let (mut rosters, mut settled_epoch) = (roster.clone(), None);
+        let (mut memberships, mut settled_epoch) = (membership.clone(), None);
         loop {
-            let roster = rosters.borrow_and_update().clone();
-            let mut records = Outage::outlast("read watches from the store", || store.dataset_records()).await;
+            let membership = memberships.borrow_and_update().clone();
+            let mut records = Outage::retry_forever("read watches from the store", || store.dataset_records()).await;
             records.retain(|record| record.declared && record.definition.watch.is_some());
-            records.retain(|record| roster.owner(|| share::of_dataset(&record.definition.name)) == *seat);
-            let is_new_epoch = settled_epoch.replace(roster.epoch) != Some(roster.epoch);
-            if self.stop_outdated(&records, roster.epoch) || (is_new_epoch && !records.is_empty()) {
+            records.retain(|record| membership.owner(|| share::of_dataset(&record.definition.name)) == *member_id);
+            let is_new_epoch = settled_epoch.replace(membership.epoch) != Some(membership.epoch);
+            if self.stop_outdated(&records, membership.epoch) || (is_new_epoch && !records.is_empty()) {
                 // Once this is committed, so is all that a stopped watcher had sent, here or on another triggerer, and
                 // the scheduler has read any edit that was made while Pitot was down.
-                bus.submit(vec![Submission::Sighting(roster.epoch, Sighting::default())]).await;
+                bus.submit(vec![Submission::WatchUpdate(membership.epoch, WatchUpdate::default())]).await;
                 continue;
             }
             sqs::reconcile(&self.services, &records, &mut queues, &mut tasks);
-            self.start_missing(records, roster.epoch, &mut tasks);
+            self.start_missing(records, membership.epoch, &mut tasks);
             loop {
                 tokio::select! {
                     () = notices.until(|notice| *notice == Notice::WatchesChanged) => break,
-                    Ok(()) = rosters.changed() => break,
+                    Ok(()) = memberships.changed() => break,
                     Some(ended) = tasks.join_next() => {
                         assert!(ended.is_err_and(|error| error.is_cancelled()), "a watcher has died");
                     }
@@ -126,7 +126,7 @@ impl Watchers {
         Running { watcher, task, landings }
     }
 
-    pub fn on_landings(&self, landings: &[Landing]) {
+    pub fn on_landings(&self, landings: &[ObjectNotification]) {
         for (scope, keys) in lock(&self.running).values().filter_map(|running| running.landings.as_ref()) {
             landings
                 .iter()

@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use chrono::{SubsecRound, TimeDelta};
 use futures::{StreamExt, TryStreamExt};
 use pitot_connect::{Fault, Object};
-use pitot_core::definition::ObjectFilter;
-use pitot_core::record::Landing;
-use pitot_core::time::{self, Time};
+use pitot_model::definition::ObjectFilter;
+use pitot_model::record::ObjectNotification;
+use pitot_model::time::{self, Time};
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::census::Census;
 use super::filter::Filter;
-use super::ledger::{Identity, Ledger, News, Unknown};
+use super::watch_memory::{Identity, Unknown, WatchFindings, WatchMemory};
 use super::watcher::{Round, Watcher};
 use crate::endpoint::Metered;
 use crate::objects::is_staged_object;
@@ -58,7 +58,7 @@ impl Scope {
         object.size >= self.filter.min_size && self.covers_key(&object.key)
     }
 
-    pub fn covers(&self, landing: &Landing) -> bool {
+    pub fn covers(&self, landing: &ObjectNotification) -> bool {
         landing.bucket == self.bucket && self.covers_key(&landing.key)
     }
 
@@ -81,18 +81,18 @@ enum FoundBy {
 struct Watching<'a> {
     watcher: &'a Watcher,
     scope: &'a Scope,
-    ledger: Ledger<'a>,
+    watch_memory: WatchMemory<'a>,
     /// Cleared once the baseline is known to be recorded.
     may_need_baseline: AtomicBool,
 }
 
 pub async fn watch(watcher: Arc<Watcher>, scope: Result<Arc<Scope>, Fault>, landings: mpsc::Receiver<String>) {
-    let (scope, ledger) = match scope.and_then(|scope| Ok((scope, Ledger::new(&watcher, false)?))) {
+    let (scope, watch_memory) = match scope.and_then(|scope| Ok((scope, WatchMemory::new(&watcher, false)?))) {
         Ok(parts) => parts,
         Err(fault) => return watcher.give_up(fault).await,
     };
     watcher.seeks(scope.url(scope.filter.pattern.source()));
-    let watching = Watching { watcher: &watcher, scope: &scope, ledger, may_need_baseline: true.into() };
+    let watching = Watching { watcher: &watcher, scope: &scope, watch_memory, may_need_baseline: true.into() };
     futures::join!(watching.poll(), watching.follow(landings));
 }
 
@@ -111,7 +111,7 @@ impl Watching<'_> {
     }
 
     async fn in_baseline(&self) -> Result<bool, Fault> {
-        let needed = self.may_need_baseline.load(Ordering::Relaxed) && self.ledger.needs_baseline().await?;
+        let needed = self.may_need_baseline.load(Ordering::Relaxed) && self.watch_memory.needs_baseline().await?;
         self.may_need_baseline.fetch_and(needed, Ordering::Relaxed);
         Ok(needed)
     }
@@ -138,11 +138,11 @@ impl Watching<'_> {
         }
         if baseline {
             let listed = (LISTED.to_owned(), self.scope.note.clone());
-            self.ledger.record(Vec::new(), vec![self.ledger.baseline_note(), listed]).await;
+            self.watch_memory.record(Vec::new(), vec![self.watch_memory.baseline_note(), listed]).await;
         }
         let root = self.scope.url("");
         let (count, trouble) = census
-            .end(&self.ledger, |url| url.strip_prefix(&root).is_some_and(|key| self.scope.covers_key(key)))
+            .end(&self.watch_memory, |url| url.strip_prefix(&root).is_some_and(|key| self.scope.covers_key(key)))
             .await?;
         Ok(Round { seen: format!("matching objects: {count}"), trouble, requests: meter.take_count() })
     }
@@ -169,7 +169,7 @@ impl Watching<'_> {
     /// Gives the keys that yield no event.
     async fn take(&self, objects: Vec<Object>, baseline: bool, found_by: FoundBy) -> Result<Vec<String>, Fault> {
         let identify = |object: &Object| Identity { key: self.scope.url(&object.key), version: s3::version(object) };
-        let mut compared = self.ledger.compare(objects, identify).await?;
+        let mut compared = self.watch_memory.compare(objects, identify).await?;
         let listed_before = if baseline { self.listed_before().await? } else { None };
         // S3 dates a multipart upload by its start, so its date does not show that it was there before the watch.
         let has_appeared = |object: &Object| {
@@ -186,21 +186,21 @@ impl Watching<'_> {
                 doubtful.push(identity.key.clone());
             }
             let extra = Ok(s3::describe(&self.scope.bucket, &object));
-            news.push(News { identity, silent, extra, label: object.key });
+            news.push(WatchFindings { identity, silent, extra, label: object.key });
         }
         if !doubtful.is_empty() && time::now() - since > PROMPT_LISTING {
             let reason = "these uploads began before the watch and ended before it could list them, so they count as \
                           existing and gave no event";
             let keys = self.watcher.services.clients.vault().mask(&doubtful.join(", ")).into_owned();
-            self.ledger.warn(&format!("{reason}: {keys}")).await;
+            self.watch_memory.warn(&format!("{reason}: {keys}")).await;
         }
-        compared.rejected.extend(self.ledger.record(news, Vec::new()).await);
+        compared.rejected.extend(self.watch_memory.record(news, Vec::new()).await);
         Ok(compared.rejected)
     }
 
     /// What the watch covered of this bucket before it was edited. The ledger knows all that was there then.
     async fn listed_before(&self) -> Result<Option<Scope>, Fault> {
-        let earlier = self.ledger.recall(LISTED).await?.as_deref().and_then(Scope::from_note);
+        let earlier = self.watch_memory.recall(LISTED).await?.as_deref().and_then(Scope::from_note);
         Ok(earlier.filter(|earlier| earlier.conn == self.scope.conn && earlier.bucket == self.scope.bucket))
     }
 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use futures::Stream;
 use pitot_connect::Fault;
-use pitot_core::JsonMap;
-use pitot_core::definition::SqlWatch;
+use pitot_model::JsonMap;
+use pitot_model::definition::SqlWatch;
 use serde_json::Value;
 
 use super::watcher::Watcher;
-use crate::lasting;
+use crate::permanent;
 
 const LISTEN_RETRY: Duration = Duration::from_secs(5);
 
@@ -32,7 +32,9 @@ pub fn prompts<'a>(watcher: &'a Watcher, sql: &'a SqlWatch) -> impl Stream<Item 
 pub fn column<'a>(row: &'a JsonMap, name: &str) -> Result<&'a Value, Fault> {
     let folded = || row.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|(_, value)| value);
     let known = || Vec::from_iter(row.keys().map(String::as_str)).join(", ");
-    row.get(name).or_else(folded).ok_or_else(|| lasting(format!("the query gives no column {name}, only {}", known())))
+    row.get(name)
+        .or_else(folded)
+        .ok_or_else(|| permanent(format!("the query gives no column {name}, only {}", known())))
 }
 
 pub fn cell_text(cell: &Value) -> String {

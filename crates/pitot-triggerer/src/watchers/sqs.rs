@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_connect::{Fault, notification};
-use pitot_core::definition::WatchSource;
-use pitot_core::record::{DatasetRecord, DeadLetter};
-use pitot_core::time;
+use pitot_model::definition::WatchSource;
+use pitot_model::record::{DatasetRecord, DeadLetter};
+use pitot_model::time;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::{Services, lock};

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 use pitot_connect::{Fault, Statement};
-use pitot_core::definition::{Existing, HttpRequest, SqlWatch};
-use pitot_core::text::{Template, note};
-use pitot_core::{JsonMap, digest};
+use pitot_model::definition::{Existing, HttpRequest, SqlWatch};
+use pitot_model::text::{Template, note};
+use pitot_model::{JsonMap, digest};
 use pitot_template::Scope;
 use serde_json::{Value, json};
 
-use super::ledger::{Identity, Ledger, News};
 use super::sql::{cell_text, column as cell, prompts};
+use super::watch_memory::{Identity, WatchFindings, WatchMemory};
 use super::watcher::{Round, Watcher};
-use crate::lasting;
+use crate::permanent;
 use crate::sensors::http;
 
 /// Holds how many changes there have been, and the digest of the latest value.
@@ -40,12 +40,16 @@ where
 }
 
 /// While there is no value, `reading` says what there is. That is no change, and the first value after it is one.
-async fn compare(watcher: &Watcher, ledger: &Ledger<'_>, reading: Result<Reading, String>) -> Result<Round, Fault> {
-    let latest = ledger.recall(LATEST).await?;
+async fn compare(
+    watcher: &Watcher,
+    watch_memory: &WatchMemory<'_>,
+    reading: Result<Reading, String>,
+) -> Result<Round, Fault> {
+    let latest = watch_memory.recall(LATEST).await?;
     let Reading { value, label, extra } = match reading {
         Ok(reading) => reading,
         Err(seen) => {
-            ledger
+            watch_memory
                 .record(Vec::new(), Vec::from_iter(latest.is_none().then(|| (LATEST.to_owned(), "0:".to_owned()))))
                 .await;
             return Ok(Round { seen, trouble: None, requests: 1 });
@@ -57,11 +61,11 @@ async fn compare(watcher: &Watcher, ledger: &Ledger<'_>, reading: Result<Reading
     let count = changes.parse().unwrap_or(0u64) + u64::from(known != fingerprint);
     let version = format!("{count}:{fingerprint}");
     let mut compared =
-        ledger.compare(vec![()], |()| Identity { key: LATEST.to_owned(), version: version.clone() }).await?;
+        watch_memory.compare(vec![()], |()| Identity { key: LATEST.to_owned(), version: version.clone() }).await?;
     if let Some(unknown) = compared.unknown.pop() {
         let silent = latest.is_none() && watcher.watch.existing == Existing::Skip;
-        let news = News { identity: unknown.identity, silent, label, extra: Ok(extra) };
-        compared.rejected = ledger.record(vec![news], vec![(LATEST.to_owned(), version)]).await;
+        let news = WatchFindings { identity: unknown.identity, silent, label, extra: Ok(extra) };
+        compared.rejected = watch_memory.record(vec![news], vec![(LATEST.to_owned(), version)]).await;
     }
     let trouble =
         compared.rejected.pop().map(|_| "the value gave no event; `pitot events dead-letters` says why".to_owned());
@@ -70,8 +74,8 @@ async fn compare(watcher: &Watcher, ledger: &Ledger<'_>, reading: Result<Reading
 }
 
 pub async fn watch_query(watcher: Arc<Watcher>, sql: SqlWatch) {
-    let ledger = match Ledger::new(&watcher, sql.partition_column.is_some()) {
-        Ok(ledger) => ledger,
+    let watch_memory = match WatchMemory::new(&watcher, sql.partition_column.is_some()) {
+        Ok(watch_memory) => watch_memory,
         Err(fault) => return watcher.give_up(fault).await,
     };
     watcher.seeks(format!("a change of the first row from {}: {}", sql.conn, sql.query.trim()));
@@ -88,14 +92,14 @@ pub async fn watch_query(watcher: Arc<Watcher>, sql: SqlWatch) {
                 extra,
             })
         });
-        compare(&watcher, &ledger, reading.transpose()?.ok_or("no rows".to_owned())).await
+        compare(&watcher, &watch_memory, reading.transpose()?.ok_or("no rows".to_owned())).await
     };
     poll(&watcher, prompts(&watcher, &sql), round).await;
 }
 
 pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Option<String>) {
-    let ledger = match Ledger::new(&watcher, false) {
-        Ok(ledger) => ledger,
+    let watch_memory = match WatchMemory::new(&watcher, false) {
+        Ok(watch_memory) => watch_memory,
         Err(fault) => return watcher.give_up(fault).await,
     };
     let services = &watcher.services;
@@ -109,9 +113,10 @@ pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Optio
         let etag = names["headers"].get("etag").cloned();
         let found = match &value {
             _ if !target.accepts(&reply) => Value::Null,
-            Some(source) => {
-                scope.expression(&Template(source.clone())).and_then(|value| value.evaluate(&names)).map_err(lasting)?
-            }
+            Some(source) => scope
+                .expression(&Template(source.clone()))
+                .and_then(|value| value.evaluate(&names))
+                .map_err(permanent)?,
             None => etag.clone().unwrap_or(json!(reply.body)),
         };
         let reading = (!found.is_null()).then(|| {
@@ -124,8 +129,12 @@ pub async fn watch_url(watcher: Arc<Watcher>, request: HttpRequest, value: Optio
                 label,
             }
         });
-        compare(&watcher, &ledger, reading.ok_or_else(|| format!("no value in {}", http::excerpt(&reply, services))))
-            .await
+        compare(
+            &watcher,
+            &watch_memory,
+            reading.ok_or_else(|| format!("no value in {}", http::excerpt(&reply, services))),
+        )
+        .await
     };
     poll(&watcher, futures::stream::empty(), round).await;
 }

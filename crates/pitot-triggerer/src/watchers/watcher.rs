@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pitot_connect::Fault;
-use pitot_core::Name;
-use pitot_core::cluster::Epoch;
-use pitot_core::definition::{Dataset, Watch};
-use pitot_core::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
-use pitot_core::time::{self, Time};
+use pitot_model::Name;
+use pitot_model::cluster::Epoch;
+use pitot_model::definition::{Dataset, Watch};
+use pitot_model::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
+use pitot_model::time::{self, Time};
 use tokio::time::Instant;
 
 use crate::endpoint::{backoff, jittered};

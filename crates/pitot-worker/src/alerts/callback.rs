@@ -4,12 +4,12 @@ use std::sync::{Mutex, PoisonError};
 
 use pitot_airflow::{Instance, Observer};
 use pitot_connect::Fault;
-use pitot_core::record::{Attempt, Delivery, TaskContext, TaskState};
+use pitot_model::record::{Attempt, Delivery, TaskContext, TaskState};
 use serde_json::json;
 
 use crate::log::CHUNK_BYTES;
 use crate::run_secrets::RunSecrets;
-use crate::shift::Shift;
+use crate::session::WorkerSession;
 
 #[derive(Default)]
 struct Printed(Mutex<String>);
@@ -23,48 +23,54 @@ impl Observer for Printed {
     }
 }
 
-pub async fn run(shift: &Shift, delivery: &Delivery) -> Result<(), Fault> {
-    let context = context_of(shift, delivery).await.map_err(|error| Fault::passing(error.to_string()))?;
+pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fault> {
+    let context = context_of(session, delivery).await.map_err(|error| Fault::transient(error.to_string()))?;
     // Its run has been deleted since.
     let Some((attempt, context)) = context else { return Ok(()) };
-    let (worker, printed) = (&shift.worker, Printed::default());
+    let (worker, printed) = (&session.worker, Printed::default());
     let vault = RunSecrets::load(worker, attempt.run).await.vault().clone();
     let context = vault.open_context(&context)?;
     let dag = &context.run.dag;
     let root = dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root);
-    let cwd = shift.work_folders.prepare(root).await.map_err(Fault::passing)?;
+    let cwd = session.work_folders.prepare(root).await.map_err(Fault::transient)?;
     let environment = json!({"PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
-    let desk = worker.desk.with_vault(vault.clone());
-    let instance = Instance { airflow: &worker.airflow, desk: &desk, attempt, context: &context };
+    let task_api = worker.task_api.with_vault(vault.clone());
+    let instance = Instance { airflow: &worker.airflow, task_api: &task_api, attempt, context: &context };
     let outcome = instance.call_back(&delivery.alert, environment, &printed).await;
     let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     if !text.is_empty() {
         let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, vault.mask(&text));
-        let number = delivery.alert.kind as u32 + if delivery.slot.is_none() { 100 } else { 0 };
-        let sink = shift.logs.sink(attempt, &context, number);
+        let number = delivery.alert.kind as u32 + if delivery.instance_index.is_none() { 100 } else { 0 };
+        let sink = session.logs.sink(attempt, &context, number);
         sink.send(text).await;
         sink.finish().await;
     }
     // A callback may have done part of its work, so it is not tried again.
-    outcome.map_err(|cause| Fault::lasting(vault.mask(&cause).into_owned()))
+    outcome.map_err(|cause| Fault::permanent(vault.mask(&cause).into_owned()))
 }
 
 /// An alert about a run takes the context of a task that failed, or else of the last.
-async fn context_of(shift: &Shift, delivery: &Delivery) -> pitot_store::Result<Option<(Attempt, TaskContext)>> {
-    let store = &shift.worker.store;
+async fn context_of(
+    session: &WorkerSession,
+    delivery: &Delivery,
+) -> pitot_store::Result<Option<(Attempt, TaskContext)>> {
+    let store = &session.worker.store;
     let Some(key) = delivery.run else { return Ok(None) };
     let Some(run) = store.run_context(key).await? else { return Ok(None) };
     let named = delivery.alert.task.as_deref().and_then(|task| run.dag.task_index(task));
-    let mut slot = delivery.slot.or(named);
-    if slot.is_none() {
+    let mut instance_index = delivery.instance_index.or(named);
+    if instance_index.is_none() {
         let instances = store.with_tasks(vec![run.run.clone()]).await?.into_iter().flat_map(|stored| stored.tasks);
-        slot = instances.filter(|(_, instance)| instance.state == TaskState::Failed).map(|(slot, _)| slot).next_back();
+        instance_index = instances
+            .filter(|(_, instance)| instance.state == TaskState::Failed)
+            .map(|(instance_index, _)| instance_index)
+            .next_back();
     }
-    let slot = slot.unwrap_or(run.dag.tasks.len().saturating_sub(1) as u32);
-    Ok(store.task_context(run, slot).await?.map(|mut context| {
+    let instance_index = instance_index.unwrap_or(run.dag.tasks.len().saturating_sub(1) as u32);
+    Ok(store.task_context(run, instance_index).await?.map(|mut context| {
         // The next try may have begun.
         context.instance.try_number = delivery.alert.try_number.unwrap_or(context.instance.try_number);
         // No attempt has this serial, which puts the callbacks at the end of the try's log.
-        (Attempt { run: key, slot, serial: u32::MAX }, context)
+        (Attempt { run: key, instance_index, serial: u32::MAX }, context)
     }))
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use pitot_bus::{Outage, Submission};
 use pitot_connect::{Fault, Vault};
-use pitot_core::digest;
-use pitot_core::record::{Alert, DeadLetter, Delivery};
-use pitot_core::time::{self, between, later, show, show_duration};
+use pitot_model::digest;
+use pitot_model::record::{Alert, DeadLetter, Delivery};
+use pitot_model::time::{self, between, later, show, show_duration};
 use pitot_store::DueDelivery;
 use pitot_template::Scope;
 use serde_json::json;
@@ -18,15 +18,20 @@ use tokio_util::sync::CancellationToken;
 use super::{CLAIM, retries};
 use crate::message::{Composer, Defaults};
 use crate::run_secrets::RunSecrets;
-use crate::shift::Shift;
+use crate::session::WorkerSession;
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 const CALLBACK_TIMEOUT: Duration = Duration::from_secs(600);
 const RECORDING: &str = "record what became of an alert";
 
 /// `lane` limits the sends to its destination.
-pub async fn see_through(shift: Arc<Shift>, due: DueDelivery, lane: Arc<Semaphore>, give_up: CancellationToken) {
-    let store = &shift.worker.store;
+pub async fn see_through(
+    session: Arc<WorkerSession>,
+    due: DueDelivery,
+    lane: Arc<Semaphore>,
+    give_up: CancellationToken,
+) {
+    let store = &session.worker.store;
     let renewing = async {
         loop {
             tokio::time::sleep(CLAIM / 3).await;
@@ -35,14 +40,14 @@ pub async fn see_through(shift: Arc<Shift>, due: DueDelivery, lane: Arc<Semaphor
     };
     let in_turn = async {
         let _turn = lane.acquire().await;
-        if due.delivery.sender == pitot_core::definition::Sender::AirflowCallback {
-            let late = |_| Err(Fault::lasting(format!("timed out after {}", show_duration(CALLBACK_TIMEOUT))));
-            return timeout(CALLBACK_TIMEOUT, Box::pin(super::callback::run(&shift, &due.delivery)))
+        if due.delivery.sender == pitot_model::definition::Sender::AirflowCallback {
+            let late = |_| Err(Fault::permanent(format!("timed out after {}", show_duration(CALLBACK_TIMEOUT))));
+            return timeout(CALLBACK_TIMEOUT, Box::pin(super::callback::run(&session, &due.delivery)))
                 .await
                 .unwrap_or_else(late);
         }
-        let late = |_| Err(Fault::passing(format!("timed out after {}", show_duration(SEND_TIMEOUT))));
-        timeout(SEND_TIMEOUT, Box::pin(send(&shift, &due))).await.unwrap_or_else(late)
+        let late = |_| Err(Fault::transient(format!("timed out after {}", show_duration(SEND_TIMEOUT))));
+        timeout(SEND_TIMEOUT, Box::pin(send(&session, &due))).await.unwrap_or_else(late)
     };
     let outcome = tokio::select! {
         outcome = give_up.run_until_cancelled(in_turn) => outcome,
@@ -50,19 +55,19 @@ pub async fn see_through(shift: Arc<Shift>, due: DueDelivery, lane: Arc<Semaphor
     };
     let pause = match outcome {
         Some(Ok(())) => None,
-        Some(Err(fault)) => after_fault(&shift, &due, &fault).await,
+        Some(Err(fault)) => after_fault(&session, &due, &fault).await,
         // The next worker need not wait for the claim to run out.
         None => Some(Duration::ZERO),
     };
     match pause.map(|pause| later(time::now(), pause)) {
-        Some(until) => Outage::outlast(RECORDING, || store.postpone_delivery(due.id, until)).await,
-        None => Outage::outlast(RECORDING, || store.delete_delivery(due.id)).await,
+        Some(until) => Outage::retry_forever(RECORDING, || store.postpone_delivery(due.id, until)).await,
+        None => Outage::retry_forever(RECORDING, || store.delete_delivery(due.id)).await,
     }
 }
 
 /// Gives the pause before the next try or, once a dead letter is on record, `None`.
-async fn after_fault(shift: &Shift, due: &DueDelivery, fault: &Fault) -> Option<Duration> {
-    let (Delivery { alert, sender, .. }, vault) = (&due.delivery, shift.worker.clients.vault());
+async fn after_fault(session: &WorkerSession, due: &DueDelivery, fault: &Fault) -> Option<Duration> {
+    let (Delivery { alert, sender, .. }, vault) = (&due.delivery, session.worker.clients.vault());
     let (now, kind, cause) = (time::now(), <&str>::from(sender), vault.mask(&fault.message));
     if let Some(pause) = retries::pause_after(fault, due.tries, between(alert.time, now)) {
         tracing::warn!("cannot send {:?} by {kind}; trying again in {}: {cause}", alert.title, show_duration(pause));
@@ -71,26 +76,26 @@ async fn after_fault(shift: &Shift, due: &DueDelivery, fault: &Fault) -> Option<
     let reason = format!("not sent after {} tries: {cause}", due.tries);
     tracing::error!("the {kind} alert {:?} was {reason}", alert.title);
     let letter = DeadLetter::new(now, &format!("{kind} alert"), &reason, vault.mask(&text_of(alert)).as_bytes());
-    shift.outbox.send(Submission::DeadLetter(letter)).await;
-    shift.outbox.flush().await;
+    session.outbox.send(Submission::DeadLetter(letter)).await;
+    session.outbox.flush().await;
     None
 }
 
-async fn send(shift: &Shift, due: &DueDelivery) -> Result<(), Fault> {
-    let (Delivery { alert, sender, .. }, clients) = (&due.delivery, &shift.worker.clients);
+async fn send(session: &WorkerSession, due: &DueDelivery) -> Result<(), Fault> {
+    let (Delivery { alert, sender, .. }, clients) = (&due.delivery, &session.worker.clients);
     let vault = match due.delivery.run {
-        Some(run) => RunSecrets::load(&shift.worker, run).await.vault().clone(),
+        Some(run) => RunSecrets::load(&session.worker, run).await.vault().clone(),
         None => clients.vault().noting(),
     };
-    let message = pitot_core::sealed::hide(&alert.message).unwrap_or_else(|| alert.message.clone());
+    let message = pitot_model::sealed::hide(&alert.message).unwrap_or_else(|| alert.message.clone());
     let alert = Alert { message: vault.mask(&message).into_owned(), ..alert.clone() };
     let scope =
-        scope_of(shift, &due.delivery, vault.clone()).await.map_err(|error| Fault::passing(error.to_string()))?;
+        scope_of(session, &due.delivery, vault.clone()).await.map_err(|error| Fault::transient(error.to_string()))?;
     let scope = scope.with_outside("alert", json!(alert)).with_outside("exception", alert.message.as_str().into());
     let defaults = Defaults { subject: alert.title.clone(), text: text_of(&alert), json: json!(alert) };
-    let key = digest([shift.worker.store.installation(), &due.id.to_string(), &show(alert.time)]);
+    let key = digest([session.worker.store.installation(), &due.id.to_string(), &show(alert.time)]);
     let draft = Composer::new(&scope, &vault, defaults).compose(sender, key);
-    let message = draft.message.ok_or_else(|| Fault::lasting(draft.errors.join("; ")))?;
+    let message = draft.message.ok_or_else(|| Fault::permanent(draft.errors.join("; ")))?;
     for refusal in clients.send(message).await? {
         tracing::warn!("one recipient of the alert {:?} was left out: {refusal}", alert.title);
     }
@@ -98,14 +103,14 @@ async fn send(shift: &Shift, due: &DueDelivery) -> Result<(), Fault> {
 }
 
 /// As much as the store still has: a run may have been deleted since.
-async fn scope_of(shift: &Shift, delivery: &Delivery, vault: Arc<Vault>) -> pitot_store::Result<Scope> {
-    let store = &shift.worker.store;
+async fn scope_of(session: &WorkerSession, delivery: &Delivery, vault: Arc<Vault>) -> pitot_store::Result<Scope> {
+    let store = &session.worker.store;
     let Some(key) = delivery.run else { return Ok(Scope::bare(vault)) };
     let Some(run) = store.run_context(key).await? else { return Ok(Scope::bare(vault)) };
     // What cannot be decrypted stays sealed, since the alert must go out.
     let of_run = || Scope::run(vault.open_run_context(&run).unwrap_or_else(|_| run.clone()), vault.clone());
-    let Some(slot) = delivery.slot else { return Ok(of_run()) };
-    let Some(mut task) = store.task_context(run.clone(), slot).await? else { return Ok(of_run()) };
+    let Some(instance_index) = delivery.instance_index else { return Ok(of_run()) };
+    let Some(mut task) = store.task_context(run.clone(), instance_index).await? else { return Ok(of_run()) };
     // The next try may have begun.
     task.instance.try_number = delivery.alert.try_number.unwrap_or(task.instance.try_number);
     Ok(Scope::task(&vault.open_context(&task).unwrap_or(task), vault.clone()))

@@ -9,13 +9,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use pitot_bus::Outage;
-use pitot_core::definition::Sender;
-use pitot_core::time::{self, between, later};
+use pitot_model::definition::Sender;
+use pitot_model::time::{self, between, later};
 use tokio::sync::Semaphore;
 use tokio::task::{Id, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::shift::Shift;
+use crate::session::WorkerSession;
 
 /// How long a claim keeps other workers off a delivery, unless it is renewed. After a crash, it is sent again this soon.
 const CLAIM: Duration = Duration::from_secs(9);
@@ -28,7 +28,7 @@ const LAST_CHANCE: Duration = Duration::from_secs(5);
 const RELEASE_WAIT: Duration = Duration::from_secs(1);
 
 struct Courier<'a> {
-    shift: &'a Arc<Shift>,
+    session: &'a Arc<WorkerSession>,
     sending: JoinSet<()>,
     /// The delivery that each of those is busy with.
     held: HashMap<Id, u64>,
@@ -37,9 +37,9 @@ struct Courier<'a> {
 }
 
 /// Runs until `last_call`, and a little longer if alerts are due then.
-pub async fn deliver(shift: &Arc<Shift>, last_call: &CancellationToken) {
+pub async fn deliver(session: &Arc<WorkerSession>, last_call: &CancellationToken) {
     let (held, lanes) = Default::default();
-    let mut courier = Courier { shift, sending: JoinSet::new(), held, lanes, give_up: CancellationToken::new() };
+    let mut courier = Courier { session, sending: JoinSet::new(), held, lanes, give_up: CancellationToken::new() };
     let too_late = async {
         last_call.cancelled().await;
         tokio::time::sleep(LAST_CHANCE).await;
@@ -70,7 +70,7 @@ impl Courier<'_> {
             }
             tokio::select! {
                 () = tokio::time::sleep(idle) => {}
-                () = self.shift.alerts_raised.notified() => {}
+                () = self.session.alerts_raised.notified() => {}
                 () = last_call.cancelled(), if !is_last_call => {}
                 Some(ended) = self.sending.join_next_with_id() => {
                     self.held.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
@@ -81,7 +81,7 @@ impl Courier<'_> {
 
     /// Starts on those that are due, and gives the time until the next is.
     async fn claim_due(&mut self) -> pitot_store::Result<Duration> {
-        let store = &self.shift.worker.store;
+        let store = &self.session.worker.store;
         while self.held.len() < HELD
             && let Some(due) = store.next_delivery_due().await?
         {
@@ -94,7 +94,7 @@ impl Courier<'_> {
                 // A claim runs out while the scheduler is too far behind to take a dead letter.
                 if !self.held.values().any(|&id| id == due.id) {
                     let (id, lane) = (due.id, self.lane(&due.delivery.sender));
-                    let sending = delivery::see_through(self.shift.clone(), due, lane, self.give_up.clone());
+                    let sending = delivery::see_through(self.session.clone(), due, lane, self.give_up.clone());
                     self.held.insert(self.sending.spawn(sending).id(), id);
                 }
             }

@@ -135,7 +135,7 @@ impl Chunker {
 
 #[cfg(test)]
 pub fn test_vault(secrets: &[&str]) -> Arc<Vault> {
-    use pitot_core::record::Lookup;
+    use pitot_model::record::Lookup;
     let variable = ("PITOT_VAR_PASSWORDS".to_owned(), serde_json::json!(secrets).to_string());
     let vault = Vault::new(pitot_connect::SecretKey::generate(), std::iter::once(variable), Vec::new()).noting();
     assert!(vault.variable("passwords").is_some());

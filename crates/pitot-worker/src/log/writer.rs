@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use pitot_bus::Outage;
-use pitot_core::record::{Attempt, LogChunk, TaskContext};
+use pitot_model::record::{Attempt, LogChunk, TaskContext};
 use pitot_store::{Error, Store};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use pitot_airflow::{Instance, Observer};
-use pitot_core::record::Outcome;
+use pitot_model::record::Outcome;
 use serde_json::json;
 
 use super::{Halt, Job, Result};
@@ -30,15 +30,15 @@ impl Observer for Watch<'_> {
 }
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
-    let Job { shift, attempt, context, log, stop, .. } = *job;
-    let (worker, marker) = (&shift.worker, marker(&shift.host.life, attempt));
+    let Job { session, attempt, context, log, stop, .. } = *job;
+    let (worker, marker) = (&session.worker, marker(&session.host.life, attempt));
     let dag = &context.run.dag;
     check_readable(&dag.folder).map_err(Halt::Postponed)?;
     let cwd = job.work_folder(dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root)).await?;
     let environment =
         json!({MARKER: marker, "PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
-    let desk = worker.desk.with_vault(job.vault.clone());
-    let instance = Instance { airflow: &worker.airflow, desk: &desk, attempt, context };
+    let task_api = worker.task_api.with_vault(job.vault.clone());
+    let instance = Instance { airflow: &worker.airflow, task_api: &task_api, attempt, context };
     let watch = Watch { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
     let mut running = Box::pin(instance.run(environment, &watch));
     let outcome = stop.run_until_cancelled(&mut running).await;

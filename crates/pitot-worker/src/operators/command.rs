@@ -1,8 +1,8 @@
 //! `bash`, `exec` and `wait_command`.
 
-use pitot_core::definition::Process;
-use pitot_core::record::Outcome;
-use pitot_core::text::Template;
+use pitot_model::definition::Process;
+use pitot_model::record::Outcome;
+use pitot_model::text::Template;
 use pitot_template::Script;
 
 use super::launch::{Launch, describe};
@@ -42,7 +42,7 @@ pub async fn exec(job: &Job<'_>, argv: &[Template], process: &Process) -> Result
 async fn run_script(job: &Job<'_>, launch: &Launch<'_>, template: &Template) -> Result<Exit> {
     let Script { source, data } = job.scope.shell(template, launch.process)?;
     let source = if launch.process.joins_streams { format!("exec 2>&1; {source}") } else { source };
-    let mut command = launch.command(job.shift.host.bash.as_ref()?);
+    let mut command = launch.command(job.session.host.bash.as_ref()?);
     if source.len() + data.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= INLINE_BYTES {
         // The last argument is the name by which bash calls itself in its messages.
         command.args(["-c", "--", &source, "bash"]).envs(data);

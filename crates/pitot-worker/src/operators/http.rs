@@ -1,8 +1,8 @@
 //! `http`: one request.
 
 use pitot_connect::Request;
-use pitot_core::definition::HttpRequest;
-use pitot_core::text::is_truthy;
+use pitot_model::definition::HttpRequest;
+use pitot_model::text::is_truthy;
 use serde_json::Value;
 
 use super::{Job, Result};

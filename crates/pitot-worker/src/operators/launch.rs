@@ -5,11 +5,11 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
-use pitot_core::JsonMap;
-use pitot_core::definition::Process;
-use pitot_core::limits::{EXTRA_BYTES, OUTPUT_BYTES};
-use pitot_core::record::Outcome;
-use pitot_core::time::isoformat;
+use pitot_model::JsonMap;
+use pitot_model::definition::Process;
+use pitot_model::limits::{EXTRA_BYTES, OUTPUT_BYTES};
+use pitot_model::record::Outcome;
+use pitot_model::time::isoformat;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -34,7 +34,7 @@ impl<'a> Launch<'a> {
         let folder = &job.context.run.dag.folder;
         let cwd = process.cwd.as_ref().map(|cwd| job.scope.text(cwd)).transpose()?;
         let new_folder =
-            process.starts_in_a_new_folder.then(|| tempfile::tempdir_in(&job.shift.host.scratch)).transpose()?;
+            process.starts_in_a_new_folder.then(|| tempfile::tempdir_in(&job.session.host.scratch)).transpose()?;
         let cwd = match (&new_folder, cwd) {
             (Some(new), _) => new.path().to_owned(),
             (None, None) => job.work_folder(folder).await?,
@@ -55,13 +55,13 @@ impl<'a> Launch<'a> {
     /// Looks on the task's own `PATH`.
     pub fn find(&self, program: &str) -> Result<PathBuf> {
         let own = self.env.iter().find(|(name, _)| *name == "PATH").map(|(_, path)| OsStr::new(path));
-        let inherited = self.job.shift.host.environment.get(OsStr::new("PATH")).map(|path| &**path);
+        let inherited = self.job.session.host.environment.get(OsStr::new("PATH")).map(|path| &**path);
         Ok(find_program(program.as_ref(), own.or(inherited), &self.cwd)?)
     }
 
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        let inherited = self.job.shift.host.environment.iter().filter(|_| !self.process.inherits_nothing);
+        let inherited = self.job.session.host.environment.iter().filter(|_| !self.process.inherits_nothing);
         command.current_dir(&self.cwd).env_clear().envs(inherited).env("PWD", &self.cwd);
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
@@ -83,10 +83,10 @@ impl<'a> Launch<'a> {
     }
 
     pub async fn run(&self, command: Command) -> Result<Exit> {
-        let Job { shift, attempt, log, stop, .. } = *self.job;
+        let Job { session, attempt, log, stop, .. } = *self.job;
         let program = PathBuf::from(command.as_std().get_program());
         let supervisor =
-            Supervisor { marker: marker(&shift.host.life, attempt), groups: &shift.host.groups, log, stop };
+            Supervisor { marker: marker(&session.host.life, attempt), groups: &session.host.groups, log, stop };
         let ran = supervisor.run(file_limit::restore_for(command)).await;
         self.job.deliver_data().await;
         let exit = ran.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)?;

@@ -17,21 +17,21 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use pitot_connect::Clients;
-use pitot_core::definition::{Action, Operator};
-use pitot_core::limits::OUTPUT_BYTES;
-use pitot_core::record::{Attempt, Outcome, TaskContext, mapped_items};
-use pitot_core::text::check_json;
-use pitot_core::{JsonMap, digest};
+use pitot_model::definition::{Action, Operator};
+use pitot_model::limits::OUTPUT_BYTES;
+use pitot_model::record::{Attempt, Outcome, TaskContext, mapped_items};
+use pitot_model::text::check_json;
+use pitot_model::{JsonMap, digest};
 use pitot_template::Scope;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Log;
-use crate::shift::Shift;
+use crate::session::WorkerSession;
 
 /// An attempt, with all that its operator needs.
 pub struct Job<'a> {
-    pub shift: &'a Shift,
+    pub session: &'a WorkerSession,
     pub attempt: Attempt,
     pub context: &'a TaskContext,
     pub scope: Scope,
@@ -90,7 +90,7 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
 
 impl Job<'_> {
     fn clients(&self) -> &Clients {
-        &self.shift.worker.clients
+        &self.session.worker.clients
     }
 
     fn success(&self, output: Value, extra: JsonMap) -> Result<Outcome> {
@@ -104,13 +104,13 @@ impl Job<'_> {
 
     /// Gives the work folder that stands in for `folder`.
     async fn work_folder(&self, folder: &Path) -> Result<PathBuf> {
-        self.until_stopped(async { self.shift.work_folders.prepare(folder).await.map_err(Halt::Postponed) }).await
+        self.until_stopped(async { self.session.work_folders.prepare(folder).await.map_err(Halt::Postponed) }).await
     }
 
     /// For when a process has ended.
     async fn deliver_data(&self) {
-        let others_run = self.shift.roster.running().len() > 1;
-        if let Err(error) = self.shift.work_folders.deliver(others_run).await {
+        let others_run = self.session.running_attempts.running().len() > 1;
+        if let Err(error) = self.session.work_folders.deliver(others_run).await {
             self.log.note(format!("A watched or awaited folder could not be moved to the DAG folder: {error}")).await;
         }
     }
@@ -137,7 +137,7 @@ impl Job<'_> {
     /// The same for every try of the instance, and different once it has been cleared.
     fn identity(&self) -> String {
         let (run, cleared_at_try) = (&self.context.run.run, self.context.instance.cleared_at_try);
-        let installation = self.shift.worker.store.installation();
+        let installation = self.session.worker.store.installation();
         digest([installation, &run.dag, &run.key.to_string(), &self.context.label(), &cleared_at_try.to_string()])
     }
 }

@@ -1,8 +1,8 @@
 //! `python`: a function in the author's file.
 
-use pitot_core::definition::PythonCall;
-use pitot_core::record::Outcome;
-use pitot_core::text::JsonTemplate;
+use pitot_model::definition::PythonCall;
+use pitot_model::record::Outcome;
+use pitot_model::text::JsonTemplate;
 use serde_json::{Value, json};
 
 use super::launch::Launch;
@@ -27,7 +27,7 @@ pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
     let request = json!({"file": file.to_string_lossy(), "function": call.function, "args": args, "kwargs": kwargs});
     let request = ScratchFile::holding(job, "call", &request.to_string())?;
     let launch = Launch::prepare(job, &call.process).await?;
-    let mut command = launch.command(job.shift.host.python.as_ref()?);
+    let mut command = launch.command(job.session.host.python.as_ref()?);
     // Python 3.13 imports from the working folder before the runner's first line. The runner takes this away again.
     if !command.as_std().get_envs().any(|(name, _)| name == "PYTHONSAFEPATH") {
         command.env("PYTHONSAFEPATH", "pitot");

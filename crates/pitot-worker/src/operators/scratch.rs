@@ -15,7 +15,7 @@ pub struct ScratchFile(PathBuf);
 
 impl ScratchFile {
     pub fn named(job: &Job, extension: &str) -> Self {
-        Self(job.shift.host.scratch.join(format!("{}.{extension}", attempt_name(job.attempt))))
+        Self(job.session.host.scratch.join(format!("{}.{extension}", attempt_name(job.attempt))))
     }
 
     pub fn holding(job: &Job, extension: &str, content: &str) -> Result<Self, String> {
@@ -38,7 +38,7 @@ impl ScratchFile {
             return Err(format!("{what} is {} bytes of JSON; the limit is {limit}", metadata.len()));
         }
         let bytes = std::fs::read(&self.0).map_err(|error| format!("cannot read {what}: {error}"))?;
-        let parse = || pitot_core::json::parse(&bytes).map_err(|error| format!("{what} is not JSON: {error}"));
+        let parse = || pitot_model::json::parse(&bytes).map_err(|error| format!("{what} is not JSON: {error}"));
         (!bytes.trim_ascii().is_empty()).then(parse).transpose()
     }
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use pitot_connect::Message;
-use pitot_core::definition::Sender;
-use pitot_core::time::show_duration;
+use pitot_model::definition::Sender;
+use pitot_model::time::show_duration;
 use serde_json::{Value, json};
 
 use super::{Job, Result};
@@ -41,7 +41,7 @@ async fn send_with_retries(job: &Job<'_>, message: Message) -> Result<Vec<String
             Err(fault) => fault,
         };
         let pause = Duration::from_secs(seconds).max(fault.retry_after().unwrap_or_default());
-        if !fault.is_passing() || fault.is_unanswered() {
+        if !fault.is_transient() || fault.is_unanswered() {
             return Err(fault.into());
         }
         if pause > LONGEST_PAUSE {

@@ -1,8 +1,8 @@
 //! `sql`: statements in one transaction.
 
 use pitot_connect::{Database, Executed, Row, Statement};
-use pitot_core::definition::SqlQuery;
-use pitot_core::limits::MAPPED_INSTANCES;
+use pitot_model::definition::SqlQuery;
+use pitot_model::limits::MAPPED_INSTANCES;
 use serde_json::Value;
 
 use super::{Job, Result};

@@ -5,9 +5,9 @@ use std::cmp::Ordering;
 use chrono_tz::Tz;
 use futures::{StreamExt, TryStreamExt};
 use pitot_connect::Row;
-use pitot_core::definition::SqlCheck;
-use pitot_core::text::is_truthy;
-use pitot_core::time;
+use pitot_model::definition::SqlCheck;
+use pitot_model::text::is_truthy;
+use pitot_model::time;
 use serde_json::Value;
 
 use super::{Job, Result, sql};

@@ -1,11 +1,11 @@
 //! `trigger_dag` and `airflow_dag`: start a run, or find the one that an earlier try started.
 
 use pitot_bus::Outage;
-use pitot_core::definition::TriggerDag;
-use pitot_core::engine::{Command, Refusal, Trigger};
-use pitot_core::record::Outcome;
-use pitot_core::time::{self, Time};
-use pitot_core::{JsonMap, Name};
+use pitot_model::definition::TriggerDag;
+use pitot_model::record::Outcome;
+use pitot_model::scheduling::{Command, Refusal, Trigger};
+use pitot_model::time::{self, Time};
+use pitot_model::{JsonMap, Name};
 use pitot_store::RunSelector;
 use serde_json::{Value, json};
 
@@ -23,9 +23,10 @@ struct Target {
 }
 
 pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
-    let (worker, Target { dag, run_id, logical_date, conf }) = (&job.shift.worker, render(job, trigger)?);
+    let (worker, Target { dag, run_id, logical_date, conf }) = (&job.session.worker, render(job, trigger)?);
     let partition = job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none());
-    let definition = Outage::outlast("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
+    let definition =
+        Outage::retry_forever("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
     let conf = job.vault.seal_conf(conf, definition.as_deref())?;
     let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition, conf };
     let command = Command::Trigger { dag: dag.clone(), run };
@@ -89,6 +90,6 @@ mod tests {
     fn a_derived_run_id_is_plain_and_within_the_limit() {
         let identity = "0123456789abcdef0123456789abcdef";
         assert_eq!(derived_run_id("a", "group.é", identity), "triggered__a__group____0123456789abcdef");
-        assert!(derived_run_id(&"d".repeat(250), &"t".repeat(250), identity).len() <= pitot_core::limits::NAME_BYTES);
+        assert!(derived_run_id(&"d".repeat(250), &"t".repeat(250), identity).len() <= pitot_model::limits::NAME_BYTES);
     }
 }

@@ -2,9 +2,9 @@
 
 use chrono::Datelike;
 use chrono_tz::Tz;
-use pitot_core::definition::When;
-use pitot_core::text::Template;
-use pitot_core::time::{self, BadTime, Time};
+use pitot_model::definition::When;
+use pitot_model::text::Template;
+use pitot_model::time::{self, BadTime, Time};
 use serde_json::Value;
 
 use super::{Job, Result};

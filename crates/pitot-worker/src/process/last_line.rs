@@ -1,6 +1,6 @@
 //! The last line of a stream that is not blank.
 
-use pitot_core::limits::OUTPUT_BYTES;
+use pitot_model::limits::OUTPUT_BYTES;
 
 /// Enough of a line to show that it is past the limit of an output.
 const KEPT_BYTES: usize = OUTPUT_BYTES + 1;

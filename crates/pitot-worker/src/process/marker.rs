@@ -3,7 +3,7 @@
 
 use std::ffi::OsStr;
 
-use pitot_core::record::Attempt;
+use pitot_model::record::Attempt;
 
 pub const MARKER: &str = "PITOT_ATTEMPT";
 
@@ -12,8 +12,8 @@ pub fn life(installation: &str, worker: &str) -> String {
     format!("{installation}/{worker}")
 }
 
-pub fn attempt_name(Attempt { run, slot, serial }: Attempt) -> String {
-    format!("{run}.{slot}.{serial}")
+pub fn attempt_name(Attempt { run, instance_index, serial }: Attempt) -> String {
+    format!("{run}.{instance_index}.{serial}")
 }
 
 pub fn marker(life: &str, attempt: Attempt) -> String {
@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn a_life_is_told_from_its_neighbours() {
         let variable =
-            format!("{MARKER}={}", marker(&life("store", "node/02"), Attempt { run: 1, slot: 2, serial: 3 }));
+            format!("{MARKER}={}", marker(&life("store", "node/02"), Attempt { run: 1, instance_index: 2, serial: 3 }));
         let accepted = |wanted: Wanted| wanted.accepts(variable.as_ref());
         assert!(accepted(Wanted::Marker("store/node/02/1.2.3".into())));
         assert!(accepted(Wanted::Life("store/node/02".into())));

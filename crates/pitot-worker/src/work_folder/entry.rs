@@ -83,7 +83,7 @@ impl Stamp {
         Self::of(path).filter(|stamp| {
             let (seconds, nanoseconds) = stamp.changed;
             let changed = seconds.saturating_mul(1_000).saturating_add(nanoseconds / 1_000_000);
-            pitot_core::time::now().timestamp_millis().abs_diff(changed) > SETTLE_MILLISECONDS
+            pitot_model::time::now().timestamp_millis().abs_diff(changed) > SETTLE_MILLISECONDS
         })
     }
 }
@@ -183,7 +183,7 @@ fn clear(path: &Path) -> io::Result<()> {
     if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
         return remove(path);
     }
-    let aside = || path.with_added_extension(format!("saved-{}", pitot_core::time::now().timestamp_micros()));
+    let aside = || path.with_added_extension(format!("saved-{}", pitot_model::time::now().timestamp_micros()));
     fs::remove_dir(path).or_else(|_| fs::rename(path, aside()))
 }
 

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, mem};
 
-use pitot_core::definition::DagFolder;
 use pitot_dags::Places;
+use pitot_model::definition::DagFolder;
 
 use super::entry::{Entry, Kind, Paths, Stamp, move_to, remove};
 
@@ -39,7 +39,7 @@ pub struct Mirror {
 impl Mirror {
     pub fn new(home: &Path, root: &str) -> Self {
         let source = PathBuf::from(root);
-        let home = home.join(pitot_core::digest([root]));
+        let home = home.join(pitot_model::digest([root]));
         let name = source.file_name().map_or_else(|| OsString::from("dags"), ToOwned::to_owned);
         let tops = Paths { snapshot: home.join("snapshot").join(&name), work: home.join("files").join(&name), source };
         Self {

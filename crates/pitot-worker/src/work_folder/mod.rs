@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use pitot_core::definition::DagFolder;
+use pitot_model::definition::DagFolder;
 use pitot_store::Store;
 use tokio::sync::Mutex;
 

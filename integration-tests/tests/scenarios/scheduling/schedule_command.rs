@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::support::*;
 
-const RECORDED: &str = include_str!("../../../../crates/pitot-core/testdata/schedules.jsonl");
+const RECORDED: &str = include_str!("../../../../crates/pitot-model/testdata/schedules.jsonl");
 
 /// Airflow drops an interval where clocks go forward, and fires on the wrong minute on Lord Howe Island.
 fn records_a_defect(row: &Value) -> bool {

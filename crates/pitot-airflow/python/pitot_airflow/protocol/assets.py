@@ -17,7 +17,7 @@ class Assets(Asker):
     GetAssetByUri = GetAssetByName
 
     def assets_of(self, alias: str) -> list[str]:
-        return self.ask("stashed", shelf="alias", asset=alias, key="assets") or []
+        return self.ask("stashed", namespace="alias", asset=alias, key="assets") or []
 
     def GetAssetsByAlias(self, request: Json) -> Json:
         assets = [self.GetAssetByName({"name": name}) for name in self.assets_of(request["alias_name"])]

@@ -36,7 +36,7 @@ class Endings(Assets, Stash):
         for event in request.get("outlet_events") or []:
             if alias := event.get("source_alias_name"):
                 assets = sorted({*self.assets_of(alias), event["dest_asset_key"]["name"]})
-                self.carry_out("stash", shelf="alias", asset=alias, key="assets", value=assets)
+                self.carry_out("stash", namespace="alias", asset=alias, key="assets", value=assets)
         self.end(request)
 
     def outcome(self) -> Json | None:

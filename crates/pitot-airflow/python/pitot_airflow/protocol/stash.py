@@ -74,16 +74,16 @@ class Stash(Asker):
         typed = request["value"]
         self.own_xcoms[request["key"]] = simple = plain(typed)
         stored = typed if simple == typed else {"__plain__": simple, "__typed__": typed}
-        self.carry_out("stash", shelf="xcom", key=request["key"], value=stored)
+        self.carry_out("stash", namespace="xcom", key=request["key"], value=stored)
 
     def DeleteXCom(self, request: Json) -> None:
         self.own_xcoms.pop(request["key"], None)
-        self.carry_out("discard", shelf="xcom", key=request["key"])
+        self.carry_out("discard", namespace="xcom", key=request["key"])
 
     @staticmethod
     def state_of(request: Json) -> Json:
         asset = request.get("name") or request.get("uri")
-        return {"shelf": "state", "asset": asset, "key": request.get("key")}
+        return {"namespace": "state", "asset": asset, "key": request.get("key")}
 
     def get_state(self, request: Json) -> Json:
         kind = "Task" if "ti_id" in request else "Asset"

@@ -22,11 +22,11 @@ pub(super) fn sort(error: sqlx::Error) -> Fault {
             None => sqlite(error.as_ref()),
         },
         sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-            Fault::passing("the database closed the connection")
+            Fault::transient("the database closed the connection")
         }
         sqlx::Error::Io(error) => Fault::of_transport(error),
-        sqlx::Error::WorkerCrashed => Fault::passing(error.to_string()),
-        _ => Fault::lasting(root_cause(&error)),
+        sqlx::Error::WorkerCrashed => Fault::transient(error.to_string()),
+        _ => Fault::permanent(root_cause(&error)),
     }
 }
 
@@ -44,8 +44,8 @@ pub(super) fn of_statement(error: sqlx::Error, has_params: bool) -> Fault {
 
 pub(super) fn of_postgres(error: pitot_postgres::Error) -> Fault {
     match error {
-        pitot_postgres::Error::Refused(message) => Fault::lasting(message),
-        pitot_postgres::Error::Unavailable(message) => Fault::passing(message),
+        pitot_postgres::Error::Refused(message) => Fault::permanent(message),
+        pitot_postgres::Error::Unavailable(message) => Fault::transient(message),
         pitot_postgres::Error::Server(error) => postgres(&error),
     }
 }
@@ -66,10 +66,10 @@ fn postgres(error: &ServerError) -> Fault {
     match (error.code.get(..2).unwrap_or_default(), error.code.as_str()) {
         ("28", _) | (_, "42501") => Fault::denied(message),
         (_, POOLER_ERROR) if message.contains("authentication failed") => Fault::denied(message),
-        (_, POOLER_ERROR) if POOLER_REFUSALS.iter().any(|words| message.contains(words)) => Fault::lasting(message),
+        (_, POOLER_ERROR) if POOLER_REFUSALS.iter().any(|words| message.contains(words)) => Fault::permanent(message),
         // Lost connections, deadlocks, scarce resources, timeouts and restarts, system errors; lock timeouts.
-        ("08" | "40" | "53" | "57" | "58", _) | (_, "55P03" | "25P03") => Fault::passing(message),
-        _ => Fault::lasting(message),
+        ("08" | "40" | "53" | "57" | "58", _) | (_, "55P03" | "25P03") => Fault::transient(message),
+        _ => Fault::permanent(message),
     }
 }
 
@@ -78,12 +78,12 @@ fn mysql(error: &MySqlDatabaseError) -> Fault {
     match error.number() {
         1044 | 1045 | 1130 | 1142 | 1143 | 1227 | 1370 | 1698 => Fault::denied(message),
         // Too many connections, or a server that is starting or stopping.
-        1040 | 1203 | 1226 | 1047 | 1053 => Fault::passing(message),
+        1040 | 1203 | 1226 | 1047 | 1053 => Fault::transient(message),
         // Lost or killed connections.
-        1158..=1161 | 1317 | 1927 | 4031 => Fault::passing(message),
+        1158..=1161 | 1317 | 1927 | 4031 => Fault::transient(message),
         // Locks and timeouts.
-        1205 | 1213 | 1969 | 3024 => Fault::passing(message),
-        _ => Fault::lasting(message),
+        1205 | 1213 | 1969 | 3024 => Fault::transient(message),
+        _ => Fault::permanent(message),
     }
 }
 
@@ -93,7 +93,7 @@ fn sqlite(error: &dyn DatabaseError) -> Fault {
     const INTERRUPT: u32 = 9;
     // The low byte of an extended code is the primary one.
     match error.code().and_then(|code| code.parse::<u32>().ok()).map(|code| code & 0xff) {
-        Some(BUSY | LOCKED | INTERRUPT) => Fault::passing(error.message()),
-        _ => Fault::lasting(error.message()),
+        Some(BUSY | LOCKED | INTERRUPT) => Fault::transient(error.message()),
+        _ => Fault::permanent(error.message()),
     }
 }

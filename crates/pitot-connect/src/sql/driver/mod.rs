@@ -98,7 +98,7 @@ impl Address {
 async fn in_time<T>(opening: BoxFuture<'_, Result<T, sqlx::Error>>) -> Result<T, Fault> {
     match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
         Ok(outcome) => outcome.map_err(sort),
-        Err(_) => Err(Fault::passing(format!("timed out after {}s", CONNECT_TIMEOUT.as_secs()))),
+        Err(_) => Err(Fault::transient(format!("timed out after {}s", CONNECT_TIMEOUT.as_secs()))),
     }
 }
 
@@ -151,7 +151,7 @@ impl Session {
 
     /// Sends rows in the text form of PostgreSQL's `COPY`.
     pub async fn copy(&mut self, statement: &str, rows: String) -> Result<(), Fault> {
-        let Self::Postgres(session) = self else { return Err(Fault::lasting("only PostgreSQL has COPY")) };
+        let Self::Postgres(session) = self else { return Err(Fault::permanent("only PostgreSQL has COPY")) };
         session.copy(statement, &rows).await.map_err(fault::of_postgres)
     }
 

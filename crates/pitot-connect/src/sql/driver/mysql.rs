@@ -1,7 +1,7 @@
 //! MySQL and MariaDB.
 
 use chrono::{FixedOffset, NaiveDate, NaiveDateTime};
-use pitot_core::time::isoformat;
+use pitot_model::time::isoformat;
 use serde_json::Value;
 use sqlx::mysql::types::MySqlTime;
 use sqlx::mysql::{MySqlConnectOptions, MySqlQueryResult, MySqlRow};

@@ -31,12 +31,15 @@ impl Batch {
         if row.len() != self.columns.len() {
             let found = row.len();
             let wanted = self.columns.len();
-            return Err(Fault::lasting(format!("it has {found} values for the {wanted} columns of {}", self.heading)));
+            return Err(Fault::permanent(format!(
+                "it has {found} values for the {wanted} columns of {}",
+                self.heading
+            )));
         }
         let mut params = Vec::with_capacity(row.len());
         for (cell, column) in row.iter().zip(&self.columns) {
             let param = convert(cell, &column.kind, self.settings);
-            params.push(param.map_err(|cause| Fault::lasting(format!("column {:?}: {cause}", column.name)))?);
+            params.push(param.map_err(|cause| Fault::permanent(format!("column {:?}: {cause}", column.name)))?);
         }
         self.bytes += params.iter().map(size).sum::<usize>();
         self.rows.push(params);

@@ -46,7 +46,7 @@ impl Table {
         let quoted = parts.iter().map(|part| dialect.quote(part)).collect::<Vec<_>>().join(".");
         let rows = session.rows(&catalog_query(dialect, &parts, &quoted)).await?;
         if rows.is_empty() {
-            return Err(Fault::lasting(format!("no such table: {name}")));
+            return Err(Fault::permanent(format!("no such table: {name}")));
         }
         let mut columns = Vec::from_iter(rows.iter().map(|row| Column::new(row, dialect)));
         if dialect == Dialect::MySql {
@@ -77,7 +77,7 @@ impl Table {
             let column = self.column(name)?;
             // SQLite would take one of the two values.
             if columns.iter().any(|chosen| chosen.name == column.name) {
-                return Err(Fault::lasting(format!("the column {name:?} is given twice")));
+                return Err(Fault::permanent(format!("the column {name:?} is given twice")));
             }
             columns.push(column.clone());
         }
@@ -90,7 +90,7 @@ impl Table {
         let exact = self.columns.iter().find(|column| column.name == name);
         exact.or_else(|| self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))).ok_or_else(|| {
             let all = Vec::from_iter(self.columns.iter().map(|column| column.name.as_str())).join(", ");
-            Fault::lasting(format!("the table {} has no column {name:?}; it has {all}", self.name))
+            Fault::permanent(format!("the table {} has no column {name:?}; it has {all}", self.name))
         })
     }
 }
@@ -185,5 +185,5 @@ fn name_parts(table: &str) -> Result<Vec<String>, Fault> {
     parts.push(name);
     let is_valid =
         quote.is_none() && parts.len() <= 2 && parts.iter().all(|name| !name.is_empty() && !name.contains('\0'));
-    is_valid.then_some(parts).ok_or_else(|| Fault::lasting(format!("{table:?} is not a table or a schema.table")))
+    is_valid.then_some(parts).ok_or_else(|| Fault::permanent(format!("{table:?} is not a table or a schema.table")))
 }

@@ -1,10 +1,10 @@
 //! Reads the author's SQL as its database will. Outside text is opaque: it never opens or closes anything.
 
-use pitot_core::text::Piece;
+use pitot_model::text::Piece;
 use serde_json::Value;
 
 use super::paste;
-use super::token::{Form, Literal, Placeholder, Segment, Slot, Token};
+use super::token::{Form, InstanceIndex, Literal, Placeholder, Segment, Token};
 use crate::Dialect::{self, MySql, Postgres, Sqlite};
 
 #[derive(Clone, Copy)]
@@ -95,19 +95,19 @@ impl<'a> Lexer<'a> {
     fn placeholder(&self, first: char) -> Option<Placeholder> {
         let (written, slot) = match first {
             '?' | '$' => match self.run_at(1, |c| c.is_ascii_digit()) {
-                digits if digits.is_empty() => ("?".to_owned(), (first == '?').then_some(Slot::Next)?),
-                digits => (format!("{first}{digits}"), Slot::Position(digits.parse().ok()?)),
+                digits if digits.is_empty() => ("?".to_owned(), (first == '?').then_some(InstanceIndex::Next)?),
+                digits => (format!("{first}{digits}"), InstanceIndex::Position(digits.parse().ok()?)),
             },
-            '%' if self.run_at(1, is_name_char) == "s" => ("%s".to_owned(), Slot::Next),
+            '%' if self.run_at(1, is_name_char) == "s" => ("%s".to_owned(), InstanceIndex::Next),
             '%' => {
                 let name = self.run_at(2, is_name_char);
-                (Some(format!("%({name})s")).filter(|written| self.sees(written))?, Slot::Name(name))
+                (Some(format!("%({name})s")).filter(|written| self.sees(written))?, InstanceIndex::Name(name))
             }
             // Not the colon of a slice or a label, as in `items[low:high]`.
             ':' if !self.peek(-1).is_some_and(|c| is_name_char(c) || matches!(c, ']' | ')')) => {
                 let name = self.run_at(1, is_name_char);
                 name.chars().next().filter(|c| !c.is_ascii_digit())?;
-                (format!(":{name}"), Slot::Name(name))
+                (format!(":{name}"), InstanceIndex::Name(name))
             }
             _ => return None,
         };

@@ -12,7 +12,7 @@ mod token;
 use std::fmt;
 use std::sync::Arc;
 
-use pitot_core::text::Piece;
+use pitot_model::text::Piece;
 use serde_json::Value;
 
 pub(super) use binder::MAX_PARAMS;
@@ -62,7 +62,7 @@ impl Statement {
             let parts = parts.collect::<Result<_, String>>()?;
             parameters.check_all_used().map(|()| parts)
         };
-        Ok(Self { dialect, parts: parts().map_err(Fault::lasting)? })
+        Ok(Self { dialect, parts: parts().map_err(Fault::permanent)? })
     }
 
     /// SQL with no outside text and no parameters.

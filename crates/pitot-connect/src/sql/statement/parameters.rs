@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::token::{Placeholder, Segment, Slot, Token};
+use super::token::{InstanceIndex, Placeholder, Segment, Token};
 use crate::Dialect;
 
 pub(super) struct Parameters<'a> {
@@ -40,21 +40,23 @@ impl<'a> Parameters<'a> {
             return Ok(None);
         }
         let position = match (&placeholder.slot, self.given) {
-            (Slot::Name(name), Some(Value::Object(map))) => {
+            (InstanceIndex::Name(name), Some(Value::Object(map))) => {
                 return map
                     .get(name)
                     .map(Some)
                     .ok_or_else(|| format!("the SQL uses {written}, which parameters lacks"));
             }
-            (Slot::Next, Some(Value::Array(_))) => {
+            (InstanceIndex::Next, Some(Value::Array(_))) => {
                 self.next += 1;
                 self.next
             }
-            (Slot::Position(position), Some(Value::Array(_))) => *position,
+            (InstanceIndex::Position(position), Some(Value::Array(_))) => *position,
             // A remainder, a slice, or an argument of the function that is being defined.
             _ if written.starts_with('%') || !can_bind => return Ok(None),
-            (Slot::Name(_), _) if self.dialect == Dialect::Postgres => return Ok(None),
-            (Slot::Name(_), _) => return Err(format!("the SQL uses {written}, so parameters must be an object")),
+            (InstanceIndex::Name(_), _) if self.dialect == Dialect::Postgres => return Ok(None),
+            (InstanceIndex::Name(_), _) => {
+                return Err(format!("the SQL uses {written}, so parameters must be an object"));
+            }
             _ => return Err(format!("the SQL uses {written}, so parameters must be a list")),
         };
         self.highest = self.highest.max(position);

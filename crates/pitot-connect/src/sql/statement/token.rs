@@ -86,11 +86,11 @@ impl Literal {
 #[derive(Debug)]
 pub(super) struct Placeholder {
     pub written: String,
-    pub slot: Slot,
+    pub slot: InstanceIndex,
 }
 
 #[derive(Debug)]
-pub(super) enum Slot {
+pub(super) enum InstanceIndex {
     Next,
     /// From 1.
     Position(usize),

@@ -9,10 +9,10 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use pitot_connect::Fault;
-use pitot_core::Name;
-use pitot_core::definition::{Match, ObjectWait};
-use pitot_core::pattern::{KeyPattern, split_s3_url};
-use pitot_core::record::Landing;
+use pitot_model::Name;
+use pitot_model::definition::{Match, ObjectWait};
+use pitot_model::pattern::{KeyPattern, split_s3_url};
+use pitot_model::record::ObjectNotification;
 use search::{Finding, search};
 
 use super::Rendering;
@@ -22,7 +22,7 @@ use crate::objects::s3::{self, MeteredBucket};
 use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
 use crate::objects::{fixed_folder, folder_of, is_staged_object};
 use crate::poller::{Round, Source, Style, Topic, topic};
-use crate::{Services, lasting, lock};
+use crate::{Services, lock, permanent};
 
 /// S3 refuses longer keys.
 const KEY_BYTES: usize = 1_024;
@@ -64,13 +64,13 @@ impl fmt::Display for Target {
 }
 
 impl Target {
-    pub fn matches(&self, landing: &Landing) -> bool {
+    pub fn matches(&self, landing: &ObjectNotification) -> bool {
         self.paths.iter().any(|path| *path.place.bucket == landing.bucket && path.pattern.matches(&landing.key))
     }
 }
 
 /// A landing's key, and each folder above it.
-pub fn topics_of(Landing { bucket, key }: &Landing) -> Vec<Topic> {
+pub fn topics_of(ObjectNotification { bucket, key }: &ObjectNotification) -> Vec<Topic> {
     let folders = key.match_indices('/').map(|(slash, _)| folder_of(&key[..=slash]));
     folders.chain(["", key]).map(|name| topic((bucket.as_str(), name))).collect()
 }
@@ -84,15 +84,18 @@ impl S3 {
         let mut paths = Vec::with_capacity(wait.paths.len());
         for template in &wait.paths {
             let url = rendering.pattern_source(template, wait.matching)?;
-            let (bucket, key) = split_s3_url(&url).map_err(lasting)?;
+            let (bucket, key) = split_s3_url(&url).map_err(permanent)?;
             // The bucket is never a pattern, so what escaped it as one is undone.
             let place = Place { conn: conn.map(Name::from), bucket: bucket.replace('\\', "").into() };
             if wait.matching == Match::Exact && !(1..=KEY_BYTES).contains(&key.len()) {
-                return Err(lasting(format!("a key has 1 to {KEY_BYTES} bytes, but that of {url} has {}", key.len())));
+                return Err(permanent(format!(
+                    "a key has 1 to {KEY_BYTES} bytes, but that of {url} has {}",
+                    key.len()
+                )));
             }
             paths.push(Path {
                 place: self.share(place),
-                pattern: KeyPattern::new(key, wait.matching).map_err(lasting)?,
+                pattern: KeyPattern::new(key, wait.matching).map_err(permanent)?,
             });
         }
         Ok(Target { paths: paths.into(), tests: Tests::render(wait, rendering)? })

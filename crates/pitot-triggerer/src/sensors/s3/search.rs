@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use futures::{StreamExt, TryStreamExt};
 use pitot_connect::{Fault, Listing, Object};
-use pitot_core::pattern::{KeyPattern, Segment};
+use pitot_model::pattern::{KeyPattern, Segment};
 
 use crate::objects::s3::{Lookup, Objects, matching};
 
@@ -177,7 +177,7 @@ async fn one_by_one(
             Ok(Some(found)) => found.iter().for_each(|object| tell(at, Ok(object))),
             Ok(None) => unfinished[at] = false,
             // A server in trouble is not sent the rest.
-            Err(fault) if fault.is_passing() => {
+            Err(fault) if fault.is_transient() => {
                 return (0..groups.len()).filter(|at| unfinished[*at]).for_each(|at| tell(at, Err(&fault)));
             }
             Err(fault) => tell(at, Err(&fault)),

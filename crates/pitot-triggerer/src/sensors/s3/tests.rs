@@ -3,8 +3,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures::FutureExt;
 use pitot_connect::{Fault, Listing, Object, Page};
-use pitot_core::definition::Match;
-use pitot_core::pattern::KeyPattern;
+use pitot_model::definition::Match;
+use pitot_model::pattern::KeyPattern;
 
 use super::search::search;
 use crate::objects::s3::Objects;

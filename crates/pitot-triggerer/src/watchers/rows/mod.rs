@@ -11,19 +11,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_connect::{Database, Fault};
-use pitot_core::definition::SqlWatch;
-use pitot_core::time;
+use pitot_model::definition::SqlWatch;
+use pitot_model::time;
 use reading::{Mode, Reader, Reading};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::ledger::Ledger;
 use super::sql::prompts;
 use super::value::poll;
+use super::watch_memory::WatchMemory;
 use super::watcher::{Round, Watcher};
-use crate::lasting;
+use crate::permanent;
 use crate::poller::topic;
 
 const WINDOW: &str = "window";
@@ -44,8 +44,8 @@ struct Window {
 }
 
 impl Window {
-    fn notes(&self, ledger: &Ledger) -> Vec<(String, String)> {
-        vec![(WINDOW.to_owned(), serde_json::json!(self).to_string()), ledger.baseline_note()]
+    fn notes(&self, watch_memory: &WatchMemory) -> Vec<(String, String)> {
+        vec![(WINDOW.to_owned(), serde_json::json!(self).to_string()), watch_memory.baseline_note()]
     }
 }
 
@@ -64,15 +64,15 @@ struct Watching<'a> {
 }
 
 pub async fn watch(watcher: Arc<Watcher>, sql: SqlWatch) {
-    let (ledger, cursor) = match (Ledger::new(&watcher, sql.partition_column.is_some()), &sql.cursor) {
-        (Ok(ledger), Some(cursor)) => (ledger, cursor),
-        (ledger, _) => {
-            return watcher.give_up(ledger.err().unwrap_or_else(|| lasting("the watch has no cursor"))).await;
+    let (watch_memory, cursor) = match (WatchMemory::new(&watcher, sql.partition_column.is_some()), &sql.cursor) {
+        (Ok(watch_memory), Some(cursor)) => (watch_memory, cursor),
+        (watch_memory, _) => {
+            return watcher.give_up(watch_memory.err().unwrap_or_else(|| permanent("the watch has no cursor"))).await;
         }
     };
     watcher.seeks(format!("new rows by {} from {}: {}", cursor.column, sql.conn, sql.query.trim()));
     let endpoint = watcher.services.endpoint("sql", sql.conn.clone());
-    let reader = Reader { watcher: &watcher, sql: &sql, cursor, ledger, endpoint };
+    let reader = Reader { watcher: &watcher, sql: &sql, cursor, watch_memory, endpoint };
     let watching = Mutex::new(Watching { reader, steps: VecDeque::new(), has_failed: false });
     let round = || async {
         let mut watching = watching.lock().await;
@@ -85,15 +85,15 @@ pub async fn watch(watcher: Arc<Watcher>, sql: SqlWatch) {
 
 impl Watching<'_> {
     async fn round(&mut self) -> Result<Round, Fault> {
-        let Reader { watcher, sql, cursor, ledger, .. } = &self.reader;
+        let Reader { watcher, sql, cursor, watch_memory, .. } = &self.reader;
         let database = watcher.services.clients.sql(&sql.conn).await?;
-        let stored = ledger.recall(WINDOW).await?;
+        let stored = watch_memory.recall(WINDOW).await?;
         let (window, of) = (
             stored.as_deref().and_then(|json| serde_json::from_str(json).ok()),
             format!("{}.{}", sql.conn, cursor.column),
         );
         let mut window = window.filter(|window: &Window| window.of == of).unwrap_or(Window { of, ..Window::default() });
-        if ledger.needs_baseline().await? || (window.top.is_some() && ledger.was_edited().await?) {
+        if watch_memory.needs_baseline().await? || (window.top.is_some() && watch_memory.was_edited().await?) {
             window = self.baseline(&database, window).await?;
         }
 
@@ -117,14 +117,14 @@ impl Watching<'_> {
             let next_transaction = database.transaction_horizon().await?.map(|(_, next)| next);
             self.steps.push_back(Step { cursor: top, seen_at: Instant::now(), next_transaction });
         }
-        if moved != window || ledger.recall(WINDOW).await? != stored {
-            ledger.record(Vec::new(), moved.notes(ledger)).await;
+        if moved != window || watch_memory.recall(WINDOW).await? != stored {
+            watch_memory.record(Vec::new(), moved.notes(watch_memory)).await;
         }
         if moved.floor != window.floor {
             // What this round did not see lies below the floor that it read from.
-            ledger.forget(|key| !present.contains(&topic(key))).await?;
+            watch_memory.forget(|key| !present.contains(&topic(key))).await?;
         }
-        let (_, trouble) = census.end(ledger, |_| false).await?;
+        let (_, trouble) = census.end(watch_memory, |_| false).await?;
         let seen = moved.top.map_or("no rows".to_owned(), |top| format!("rows up to {} = {top}", cursor.column));
         Ok(Round { seen, trouble, requests: 1 })
     }
@@ -135,7 +135,7 @@ impl Watching<'_> {
 
     /// Remembers existing rows without events. After an edit, those are the rows up to the top that had been seen.
     async fn baseline(&self, database: &Database, old: Window) -> Result<Window, Fault> {
-        let Reader { watcher, cursor, ledger, .. } = &self.reader;
+        let Reader { watcher, cursor, watch_memory, .. } = &self.reader;
         let (bound, order) = (old.top.as_ref().map(|top| ("<=", top)), format!("DESC LIMIT {BASELINE_ROWS}"));
         let reading = match self.reader.read(database, bound, &order, Mode::Remember).await {
             // Then every row that the table will have is new.
@@ -151,10 +151,10 @@ impl Watching<'_> {
         if let Some(top) = reading.first.filter(|_| old.top.is_none() && is_late) {
             let (since, column) = (time::show(watcher.since), &cursor.column);
             let skipped = format!("rows up to {column} = {top} count as existing, and gave no event");
-            ledger.warn(&format!("the watch dates from {since} but could first be read now, so {skipped}")).await;
+            watch_memory.warn(&format!("the watch dates from {since} but could first be read now, so {skipped}")).await;
         }
         let window = Window { floor, shape: reading.shape, ..old };
-        ledger.record(Vec::new(), window.notes(ledger)).await;
+        watch_memory.record(Vec::new(), window.notes(watch_memory)).await;
         Ok(window)
     }
 }

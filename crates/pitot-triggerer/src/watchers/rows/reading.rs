@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use pitot_connect::{Database, Fault, Statement};
-use pitot_core::definition::{Cursor, SqlWatch};
-use pitot_core::text::Piece;
-use pitot_core::{JsonMap, digest};
+use pitot_model::definition::{Cursor, SqlWatch};
+use pitot_model::text::Piece;
+use pitot_model::{JsonMap, digest};
 use serde_json::{Value, json};
 
 use super::Window;
 use crate::endpoint::Endpoint;
 use crate::poller::topic;
 use crate::watchers::census::Census;
-use crate::watchers::ledger::{Identity, Ledger, News, Unknown};
 use crate::watchers::sql::{cell_text, column};
+use crate::watchers::watch_memory::{Identity, Unknown, WatchFindings, WatchMemory};
 use crate::watchers::watcher::Watcher;
 
 const PAGE: usize = 1_000;
@@ -26,7 +26,7 @@ pub struct Reader<'a> {
     pub watcher: &'a Watcher,
     pub sql: &'a SqlWatch,
     pub cursor: &'a Cursor,
-    pub ledger: Ledger<'a>,
+    pub watch_memory: WatchMemory<'a>,
     pub endpoint: Arc<Endpoint>,
 }
 
@@ -73,7 +73,7 @@ impl Reader<'_> {
         let read_all = async {
             let rows = database.stream(&statement).map_ok(|row| row.to_object());
             let (mut pages, mut reading) = (rows.try_chunks(PAGE).map_err(|error| error.1).boxed(), Reading::default());
-            let too_slow = |_| Fault::passing(format!("the query gave no rows for {} s", PAGE_TIMEOUT.as_secs()));
+            let too_slow = |_| Fault::transient(format!("the query gave no rows for {} s", PAGE_TIMEOUT.as_secs()));
             // A page's last row is held back, since only the next shows whether it is alone.
             let mut held = Vec::new();
             while let Some(page) = tokio::time::timeout(PAGE_TIMEOUT, pages.try_next()).await.map_err(too_slow)?? {
@@ -129,9 +129,9 @@ impl Reader<'_> {
     async fn record(&self, rows: Vec<Row>, mode: Mode<'_>, reading: &mut Reading) -> Result<(), Fault> {
         let identity = |key: &String| Identity { key: key.clone(), version: String::new() };
         let top = rows.last().map(|row| column(&row.cells, &self.cursor.column).cloned()).transpose()?;
-        let mut compared = self.ledger.compare(rows, |row| identity(&row.key)).await?;
+        let mut compared = self.watch_memory.compare(rows, |row| identity(&row.key)).await?;
         let cursors = HashSet::<_>::from_iter(compared.unknown.iter().map(|unknown| unknown.item.cursor_key.clone()));
-        let new_cursors = self.ledger.compare(Vec::from_iter(cursors), identity).await?.unknown;
+        let new_cursors = self.watch_memory.compare(Vec::from_iter(cursors), identity).await?.unknown;
         let is_new_cursor = HashSet::<_>::from_iter(new_cursors.iter().map(|unknown| unknown.item.clone()));
 
         let mut news = Vec::new();
@@ -140,20 +140,20 @@ impl Reader<'_> {
             let silent = is_first_version && (was_updated || matches!(mode, Mode::Remember));
             let label =
                 cell_text(column(&row.cells, self.sql.partition_column.as_ref().unwrap_or(&self.cursor.column))?);
-            news.push(News { identity, silent, label, extra: Ok(row.cells) });
+            news.push(WatchFindings { identity, silent, label, extra: Ok(row.cells) });
         }
         let mut notes = Vec::new();
         if let (Mode::Emit(window), false) = (mode, news.is_empty()) {
             // Committed with the events, so that an edit never finds events above the top.
-            notes = Window { top, shape: reading.shape.clone(), ..window.clone() }.notes(&self.ledger);
+            notes = Window { top, shape: reading.shape.clone(), ..window.clone() }.notes(&self.watch_memory);
         }
-        news.extend(new_cursors.into_iter().map(|cursor| News {
+        news.extend(new_cursors.into_iter().map(|cursor| WatchFindings {
             identity: cursor.identity,
             silent: true,
             label: String::new(),
             extra: Ok(JsonMap::new()),
         }));
-        compared.rejected.extend(self.ledger.record(news, notes).await);
+        compared.rejected.extend(self.watch_memory.record(news, notes).await);
         reading.census.rejected(compared.rejected);
         Ok(())
     }

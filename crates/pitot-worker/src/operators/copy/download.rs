@@ -24,7 +24,7 @@ pub struct Retries {
 impl Retries {
     /// Waits until the next try is due, or gives the fault back if there is to be none.
     pub async fn pause_after(&mut self, fault: Fault) -> Result<(), Fault> {
-        if !fault.is_passing() {
+        if !fault.is_transient() {
             return Err(fault);
         }
         let Some(&milliseconds) = PAUSES_IN_MILLISECONDS.get(self.failures) else {
@@ -78,7 +78,7 @@ impl Download {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         let outcome = body.read_buf(&mut chunk).await;
         let broke_off = |cause: String| {
-            Fault::passing(format!(
+            Fault::transient(format!(
                 "the download broke off after {} of {} bytes: {cause}",
                 self.offset, self.object.size
             ))

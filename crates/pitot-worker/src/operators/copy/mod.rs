@@ -11,8 +11,8 @@ mod records;
 use futures::TryStreamExt;
 use loader::Loader;
 use pitot_connect::{Dialect, Statement};
-use pitot_core::definition::{CopySource, SqlCopy, SqlQuery};
-use pitot_core::text::{Piece, join};
+use pitot_model::definition::{CopySource, SqlCopy, SqlQuery};
+use pitot_model::text::{Piece, join};
 use serde_json::{Value, json};
 
 use super::{Job, Result, sql};

@@ -1,9 +1,9 @@
 //! Copies the rows of objects in S3.
 
 use pitot_connect::{Bucket, Fault, Listing, Object, Page};
-use pitot_core::definition::{FileFormat, Match};
-use pitot_core::pattern::{self, KeyPattern, PatternError, is_staging, split_s3_url};
-use pitot_core::text::{Piece, Template, join};
+use pitot_model::definition::{FileFormat, Match};
+use pitot_model::pattern::{self, KeyPattern, PatternError, is_staging, split_s3_url};
+use pitot_model::text::{Piece, Template, join};
 
 use super::csv;
 use super::download::{self, Retries};

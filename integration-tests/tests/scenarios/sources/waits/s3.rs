@@ -190,7 +190,7 @@ tasks:
 #[tokio::test]
 async fn patterns_match_as_in_airflow() {
     let Some(s3) = S3::minio().await else { return };
-    let mut rows = json_lines(include_str!("../../../../../crates/pitot-core/testdata/s3_match.jsonl"));
+    let mut rows = json_lines(include_str!("../../../../../crates/pitot-model/testdata/s3_match.jsonl"));
     // Unlike S3, MinIO drops a key's leading slash.
     rows.retain(|row| !text(&row["pattern"]).starts_with('/'));
     // Each row was recorded against a bucket that holds its key alone.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitot_core::definition::{Dag, Dataset, Problem, Severity};
-use pitot_core::engine::{Activity, Changes};
-use pitot_core::record::{DagRecord, DatasetRecord, Pool, Sealed, SecretKind};
+use pitot_model::definition::{Dag, Dataset, Problem, Severity};
+use pitot_model::record::{DagRecord, DatasetRecord, Pool, Sealed, SecretKind};
+use pitot_model::scheduling::{Activity, Changes};
 use pitot_store::{Commit, DatasetListing};
 
 use super::place::Place;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use pitot_core::engine::{Changes, Counts, Cursor};
-use pitot_core::record::{Fate, News, RunState, Sighting, TaskState};
+use pitot_model::record::{Fate, FeedItem, RunState, TaskState, WatchUpdate};
+use pitot_model::scheduling::{Changes, Counts, Cursor};
 use pitot_store::{Commit, Committed, Error, RunFilter, Store, Sweep};
 
 use super::place::{LEASE, Place};
@@ -27,13 +27,13 @@ fn wide_commit() -> Commit {
         fates: BTreeMap::from([((1, "load".into()), Fate::Claimed(1))]),
         events: vec![event("orders", 1)],
         deliveries: vec![delivery("failed")],
-        feed: vec![News::DeadLetter(Box::new(dead_letter(at(0), "poison")))],
+        feed: vec![FeedItem::DeadLetter(Box::new(dead_letter(at(0), "poison")))],
         counts: Counts { runs: BTreeMap::from([(RunState::Running, 1)]), ..Counts::default() },
         ..defining(&[&dag])
     };
-    let sighting =
-        Sighting { dataset: "orders".into(), remember: vec![("key".into(), "1".into())], ..Sighting::default() };
-    Commit { changes, sightings: vec![sighting], problems: None }
+    let watch_update =
+        WatchUpdate { dataset: "orders".into(), remember: vec![("key".into(), "1".into())], ..WatchUpdate::default() };
+    Commit { changes, watch_updates: vec![watch_update], problems: None }
 }
 
 /// How much there is of each thing that [`wide_commit`] writes one of.

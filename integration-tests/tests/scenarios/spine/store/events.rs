@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use pitot_core::engine::Changes;
-use pitot_core::record::{Event, Fate, NewEvent, Origin, Producer};
-use pitot_core::time::{Interval, now};
 use pitot_integration_tests::in_time;
+use pitot_model::record::{Event, Fate, NewEvent, Origin, Producer};
+use pitot_model::scheduling::Changes;
+use pitot_model::time::{Interval, now};
 use pitot_store::{EventFilter, LedgerLine};
 use serde_json::json;
 
@@ -33,7 +33,11 @@ async fn every_field_round_trips(place: Place) {
         partition: Some(AWKWARD.into()),
         time: Some(at(-1_000_000)),
         extra: object(json!({"z": [1, -2.5, null, u64::MAX], "a": {AWKWARD: true}})).into(),
-        origin: Origin { producer: Some(Box::new(producer)), passed: vec!["a".into()], only_for: Some("c".into()) },
+        origin: Origin {
+            producer: Some(Box::new(producer)),
+            ancestor_dags: vec!["a".into()],
+            only_for: Some("c".into()),
+        },
     };
     let (events, before) = ([full, event("orders", "007")], now());
     store.publish(&events).await.unwrap();
@@ -129,7 +133,7 @@ async fn the_ledger_holds_one_fate_for_each_event_and_dag(place: Place) {
 
     let line = |dag: &str, run_id: Option<&str>, dropped: Option<&str>| LedgerLine {
         dag: dag.into(),
-        run: run_id.map(|run_id| (run_id.into(), pitot_core::record::RunState::Running)),
+        run: run_id.map(|run_id| (run_id.into(), pitot_model::record::RunState::Running)),
         dropped: dropped.map(Into::into),
     };
     let ledger = store.ledger(&[1, 2, 3]).await.unwrap();

@@ -1,8 +1,8 @@
 //! The two outboxes: the feed for subscribers, and deliveries of alerts.
 
 use futures::future::join_all;
-use pitot_core::engine::Changes;
-use pitot_core::record::{Event, FeedEntry, News, RunState, StateChange, TaskState};
+use pitot_model::record::{Event, FeedEntry, FeedItem, RunState, StateChange, TaskState};
+use pitot_model::scheduling::Changes;
 use pitot_store::{Commit, DueDelivery, Store};
 
 use super::place::Place;
@@ -29,7 +29,7 @@ fn change<State>(state: State, task: Option<&str>) -> StateChange<State> {
     }
 }
 
-fn telling(feed: &[News]) -> Commit {
+fn telling(feed: &[FeedItem]) -> Commit {
     Commit { changes: Changes { feed: feed.to_vec(), ..Changes::default() }, ..Commit::default() }
 }
 
@@ -48,12 +48,12 @@ async fn every_kind_of_news_round_trips_at_its_position(place: Place) {
     assert_eq!((store.feed_end().await.unwrap(), store.relayed().await.unwrap()), (0, 0));
     let letters = [dead_letter(at(0), "first"), dead_letter(at(0), "second")];
     let news = [
-        News::Dataset(Box::new(Event { seq: 1, stored_at: at(0), body: event(AWKWARD, 1) })),
-        News::Run(change(RunState::Failed, None)),
-        News::DeadLetter(Box::new(letters[0].clone())),
-        News::Task(change(TaskState::UpForRetry, Some("work"))),
-        News::Alert(Box::new(alert("failed"))),
-        News::DeadLetter(Box::new(letters[1].clone())),
+        FeedItem::Dataset(Box::new(Event { seq: 1, stored_at: at(0), body: event(AWKWARD, 1) })),
+        FeedItem::Run(change(RunState::Failed, None)),
+        FeedItem::DeadLetter(Box::new(letters[0].clone())),
+        FeedItem::Task(change(TaskState::UpForRetry, Some("work"))),
+        FeedItem::Alert(Box::new(alert("failed"))),
+        FeedItem::DeadLetter(Box::new(letters[1].clone())),
     ];
     store.commit(telling(&news[..3]), at(1)).await;
     let store = place.reopen(store).await;
@@ -75,7 +75,7 @@ async fn every_kind_of_news_round_trips_at_its_position(place: Place) {
 
 async fn a_long_feed_can_be_read_from_any_position(place: Place) {
     let store = place.open().await;
-    let news = Vec::from_iter((0..3_000).map(|number| News::Alert(Box::new(alert(&format!("{number:1000}"))))));
+    let news = Vec::from_iter((0..3_000).map(|number| FeedItem::Alert(Box::new(alert(&format!("{number:1000}"))))));
     store.commit(telling(&news), at(0)).await;
 
     for start in [0, 1_234, 2_999, 3_000] {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use pitot_core::definition::{DEFAULT_QUEUE, Dag};
-use pitot_core::engine::{Command, DefinedDag, Definitions, Effects, Engine, Heartbeat, Input, Report};
-use pitot_core::record::{Attempt, NewEvent, Outcome};
-use pitot_core::time::now;
+use pitot_engine::{Effects, Engine, Input};
+use pitot_model::definition::{DEFAULT_QUEUE, Dag};
+use pitot_model::record::{Attempt, NewEvent, Outcome};
+use pitot_model::scheduling::{Command, DefinedDag, Definitions, Effects, Engine, Heartbeat, Input, Report};
+use pitot_model::time::now;
 use pitot_store::Commit;
 
 use super::place::{Place, Writer};

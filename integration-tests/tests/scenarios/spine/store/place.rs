@@ -1,8 +1,8 @@
 //! Where a store under test lives.
 
-use pitot_core::engine::Changes;
-use pitot_core::time::Time;
 use pitot_integration_tests::{Postgres, eventually_ok};
+use pitot_model::scheduling::Changes;
+use pitot_model::time::Time;
 use pitot_store::{Commit, Committed, Location, Store, Term};
 use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;

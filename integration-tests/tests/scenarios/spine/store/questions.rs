@@ -1,10 +1,10 @@
 //! What the engine asks of history.
 
-use pitot_core::engine::{Answer, Changes, Need, Question};
-use pitot_core::partition;
-use pitot_core::record::{NewEvent, Run, RunKind, TaskState};
-use pitot_core::time::{Interval, later};
-use pitot_core::timetable::Tick;
+use pitot_model::partition;
+use pitot_model::record::{NewEvent, Run, RunKind, TaskState};
+use pitot_model::scheduling::{Answer, Changes, Need, Question};
+use pitot_model::time::{Interval, later};
+use pitot_model::timetable::Tick;
 
 use super::place::Place;
 use super::samples::{at, bash, dag, defining, event, row, run};
@@ -51,7 +51,7 @@ async fn is_there_an_event(place: Place) {
 async fn is_there_a_scheduled_run(place: Place) {
     let (store, load) = (place.open().await, dag("load", Vec::new()));
     let tick = |hour| Tick { logical_date: at(hour), interval: Interval::at(at(hour)), run_after: at(hour) };
-    let run_id = |hour| format!("scheduled__{}", pitot_core::time::isoformat(tick(hour).run_after)).into();
+    let run_id = |hour| format!("scheduled__{}", pitot_model::time::isoformat(tick(hour).run_after)).into();
     let runs = vec![
         Run { kind: RunKind::Scheduled, ..run(&load, 1, 1) },
         Run { kind: RunKind::Backfill, ..run(&load, 2, 2) },

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use pitot_core::definition::{Dag, Task};
-use pitot_core::engine::{Changes, Recall};
-use pitot_core::record::{News, Outcome, Run, RunState, Success};
-use pitot_core::time::{later, now};
+use pitot_model::definition::{Dag, Task};
+use pitot_model::record::{FeedItem, Outcome, Run, RunState, Success};
+use pitot_model::scheduling::{Changes, Recall};
+use pitot_model::time::{later, now};
 use pitot_store::{Commit, Retention, RunFilter, Sweep};
 use serde_json::json;
 
@@ -130,7 +130,7 @@ async fn the_feed_and_dead_letters_go_without_moving_positions(place: Place) {
     let tell_on_day = async |day| {
         let time = later(now(), days(day));
         let changes =
-            Changes { feed: vec![News::DeadLetter(Box::new(dead_letter(time, "poison")))], ..Changes::default() };
+            Changes { feed: vec![FeedItem::DeadLetter(Box::new(dead_letter(time, "poison")))], ..Changes::default() };
         store.commit(Commit { changes, ..Commit::default() }, time).await;
     };
     let kept_on_day = async |day| {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pitot_core::engine::{Changes, OutputKey, TaskRow};
-use pitot_core::partition;
-use pitot_core::record::{Attempt, Backfill, LogChunk, Run, RunDetail, RunKind, RunState, TaskRun, TaskState};
-use pitot_core::time::Interval;
+use pitot_model::partition;
+use pitot_model::record::{Attempt, Backfill, LogChunk, Run, RunDetail, RunKind, RunState, TaskInstance, TaskState};
+use pitot_model::scheduling::{Changes, OutputKey, TaskRow};
+use pitot_model::time::Interval;
 use pitot_store::{BackfillProgress, RunFilter, RunSelector};
 use serde_json::{Value, json};
 
@@ -41,14 +41,14 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         events: 2,
         gathers_until: Some(at(3)),
         skips: BTreeMap::from([("work".into(), vec!["other".into()])]),
-        passed: vec!["load".into()],
+        ancestor_dags: vec!["load".into()],
         slas_judged: Some(at(4)),
         moved_attempts: Vec::new(),
     };
     let backfill = Some(Backfill { id: 1, max_active_runs: 3, backwards: true });
     let ended =
         Run { state: RunState::Failed, started_at: Some(at(5)), ended_at: Some(at(6)), backfill, detail, ..queued };
-    let instance = TaskRun {
+    let instance = TaskInstance {
         task: 0,
         map_index: Some(0),
         state: TaskState::UpForRetry,
@@ -61,11 +61,11 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         due_at: Some(at(10)),
         worker: Some("node/1".into()),
         note: Some(AWKWARD.into()),
-        ended_by: Some(pitot_core::record::EndedBy::Mark),
+        ended_by: Some(pitot_model::record::EndedBy::Mark),
     };
     let (whole, first) = (row(&dag, 1, 1, TaskState::Success), row(&dag, 1, 0, TaskState::Queued));
-    for mapped in [TaskRun { map_index: Some(0), ..TaskRun::default() }, instance.clone()] {
-        let tasks = vec![TaskRow { slot: 2, instance: mapped, ..first.clone() }, whole.clone()];
+    for mapped in [TaskInstance { map_index: Some(0), ..TaskInstance::default() }, instance.clone()] {
+        let tasks = vec![TaskRow { instance_index: 2, instance: mapped, ..first.clone() }, whole.clone()];
         store.change(Changes { runs: vec![ended.clone()], tasks, ..Changes::default() }).await;
     }
 
@@ -126,10 +126,10 @@ async fn outputs_and_past_tries_belong_to_one_instance(place: Place) {
     let key = |task: &str, map_index, is_item| OutputKey { run: 1, task: task.into(), map_index, is_item };
     let tried = |try_number| {
         let row = row(&dag, 1, 0, TaskState::Failed);
-        TaskRow { instance: TaskRun { try_number, note: Some(AWKWARD.into()), ..row.instance }, ..row }
+        TaskRow { instance: TaskInstance { try_number, note: Some(AWKWARD.into()), ..row.instance }, ..row }
     };
-    let mapped = TaskRun { task: 1, map_index: Some(10), ..TaskRun::default() };
-    let tasks = vec![TaskRow { run: 1, slot: 2, id: "each".into(), instance: mapped }];
+    let mapped = TaskInstance { task: 1, map_index: Some(10), ..TaskInstance::default() };
+    let tasks = vec![TaskRow { run: 1, instance_index: 2, id: "each".into(), instance: mapped }];
     let outputs = BTreeMap::from([
         (key("work", None, false), Some(json!("stale"))),
         (key("each", Some(1), false), Some(json!("cleared"))),
@@ -158,7 +158,7 @@ async fn a_log_is_whole_though_its_chunks_come_twice_and_out_of_order(place: Pla
     let store = place.open().await;
     let load = dag("load", vec![bash("work")]);
     store.change(Changes { runs: vec![run(&load, 1, 0), run(&load, 2, 0)], ..defining(&[&load]) }).await;
-    let next_attempt = LogChunk { attempt: Attempt { run: 1, slot: 0, serial: 2 }, ..chunk(1, 0, "\0end") };
+    let next_attempt = LogChunk { attempt: Attempt { run: 1, instance_index: 0, serial: 2 }, ..chunk(1, 0, "\0end") };
     let batches = [
         vec![next_attempt, chunk(1, 10, "c"), chunk(1, 0, AWKWARD), chunk(1, 0, AWKWARD)],
         vec![chunk(1, 2, "b"), chunk(1, 10, "c"), chunk(2, 0, "another run")],
@@ -181,13 +181,16 @@ async fn waits_are_paged_and_stale_attempts_have_no_context(place: Place) {
     let store = place.open().await;
     let [load, other] = ["load", "other"].map(|id| dag(id, vec![sensor("a"), sensor("b"), bash("work")]));
     let states = [TaskState::Deferred, TaskState::Deferred, TaskState::Queued];
-    let tasks = (1..=3).flat_map(|key| (0..).zip(states).map(move |(slot, state)| (key, slot, state)));
-    let tasks = tasks.map(|(key, slot, state)| row(&load, key, slot, state)).collect();
+    let tasks =
+        (1..=3).flat_map(|key| (0..).zip(states).map(move |(instance_index, state)| (key, instance_index, state)));
+    let tasks = tasks.map(|(key, instance_index, state)| row(&load, key, instance_index, state)).collect();
     let runs = vec![run(&load, 1, 0), run(&other, 2, 0), run(&load, 3, 0)];
     store.change(Changes { runs, tasks, ..defining(&[&load, &other]) }).await;
 
     let page = async |dag, after| {
-        Vec::from_iter(store.waiting(dag, after, 3).await.unwrap().iter().map(|wait| (wait.run.key, wait.slot)))
+        Vec::from_iter(
+            store.waiting(dag, after, 3).await.unwrap().iter().map(|wait| (wait.run.key, wait.instance_index)),
+        )
     };
     assert_eq!(page(None, (0, 0)).await, [(1, 0), (1, 1), (2, 0)]);
     assert_eq!(page(None, (2, 0)).await, [(2, 1), (3, 0), (3, 1)]);
@@ -198,7 +201,7 @@ async fn waits_are_paged_and_stale_attempts_have_no_context(place: Place) {
     }
 
     let [current, stale, queued] =
-        [(1, 0, 1), (1, 1, 0), (3, 2, 1)].map(|(run, slot, serial)| Attempt { run, slot, serial });
+        [(1, 0, 1), (1, 1, 0), (3, 2, 1)].map(|(run, instance_index, serial)| Attempt { run, instance_index, serial });
     for (state, expected, label) in [(TaskState::Deferred, current, "a"), (TaskState::Queued, queued, "work")] {
         let contexts = store.task_contexts(&[current, stale, queued], state).await.unwrap();
         let found = Vec::from_iter(contexts.iter().map(|(attempt, context)| (*attempt, context.label())));

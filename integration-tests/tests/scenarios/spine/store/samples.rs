@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use pitot_core::JsonMap;
-use pitot_core::definition::{Action, Condition, Dag, Operator, Process, Sender, Sensor, Task, TimeBase, TimeWait};
-use pitot_core::engine::{Changes, TaskRow};
-use pitot_core::record::{
-    Alert, AlertKind, Attempt, DagRecord, DeadLetter, Delivery, Event, LogChunk, NewEvent, Run, RunDetail, RunKey,
-    RunKind, RunState, Slot, TaskRun, TaskState,
+use pitot_model::JsonMap;
+use pitot_model::definition::{Action, Condition, Dag, Operator, Process, Sender, Sensor, Task, TimeBase, TimeWait};
+use pitot_model::record::{
+    Alert, AlertKind, Attempt, DagRecord, DeadLetter, Delivery, Event, InstanceIndex, LogChunk, NewEvent, Run,
+    RunDetail, RunKey, RunKind, RunState, TaskInstance, TaskState,
 };
-use pitot_core::time::{Interval, Time};
+use pitot_model::scheduling::{Changes, TaskRow};
+use pitot_model::time::{Interval, Time};
 use serde_json::Value;
 
 /// Text that a careless store would take for SQL, a placeholder, a pattern or two lines.
@@ -98,14 +98,14 @@ pub fn run(dag: &Dag, key: RunKey, hour: i64) -> Run {
     }
 }
 
-pub fn row(dag: &Dag, run: RunKey, slot: Slot, state: TaskState) -> TaskRow {
-    let instance = TaskRun { task: slot, state, try_number: 1, serial: 1, ..TaskRun::default() };
-    TaskRow { run, slot, id: dag.tasks[slot as usize].id.clone(), instance }
+pub fn row(dag: &Dag, run: RunKey, instance_index: InstanceIndex, state: TaskState) -> TaskRow {
+    let instance = TaskInstance { task: instance_index, state, try_number: 1, serial: 1, ..TaskInstance::default() };
+    TaskRow { run, instance_index, id: dag.tasks[instance_index as usize].id.clone(), instance }
 }
 
 /// A stretch of the first try of the task `work`.
 pub fn chunk(run: RunKey, number: u32, text: &str) -> LogChunk {
-    let attempt = Attempt { run, slot: 0, serial: 1 };
+    let attempt = Attempt { run, instance_index: 0, serial: 1 };
     LogChunk { attempt, task: "work".into(), map_index: None, try_number: 1, number, text: text.into() }
 }
 
@@ -125,7 +125,7 @@ pub fn alert(title: &str) -> Alert {
 
 pub fn delivery(title: &str) -> Delivery {
     let sender = Sender::Slack { conn: "chat".into(), channel: Some("#data".into()), text: None };
-    Delivery { alert: alert(title), sender, run: Some(1), slot: Some(0) }
+    Delivery { alert: alert(title), sender, run: Some(1), instance_index: Some(0) }
 }
 
 pub fn dead_letter(time: Time, reason: &str) -> DeadLetter {

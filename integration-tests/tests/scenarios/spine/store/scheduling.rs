@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use pitot_core::definition::{Dag, Outlet, Task};
-use pitot_core::engine::{Command, Counts};
-use pitot_core::record::{Outcome, RunState, Success, TaskState};
+use pitot_model::definition::{Dag, Outlet, Task};
+use pitot_model::record::{Outcome, RunState, Success, TaskState};
+use pitot_model::scheduling::{Command, Counts};
 use pitot_store::{RunFilter, Store};
 use serde_json::json;
 

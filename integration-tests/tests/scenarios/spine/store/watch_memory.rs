@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use pitot_core::record::Sighting;
+use pitot_model::record::WatchUpdate;
 use pitot_store::Commit;
 
 use super::place::{Place, Writer};
@@ -10,24 +10,27 @@ use super::samples::{AWKWARD, at};
 
 on_each_store!(keys_come_back_in_byte_order, the_last_word_on_a_key_wins, a_large_sighting_is_kept_whole);
 
-fn sighting(dataset: &str, remember: &[(&str, &str)], forget: &[&str]) -> Sighting {
-    Sighting {
+fn watch_update(dataset: &str, remember: &[(&str, &str)], forget: &[&str]) -> WatchUpdate {
+    WatchUpdate {
         dataset: dataset.into(),
         remember: remember.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
         forget: forget.iter().map(|&key| key.into()).collect(),
-        ..Sighting::default()
+        ..WatchUpdate::default()
     }
 }
 
-async fn record(store: &Writer, sightings: Vec<Sighting>) {
-    store.commit(Commit { sightings, ..Commit::default() }, at(0)).await;
+async fn record(store: &Writer, watch_updates: Vec<WatchUpdate>) {
+    store.commit(Commit { watch_updates, ..Commit::default() }, at(0)).await;
 }
 
 async fn keys_come_back_in_byte_order(place: Place) {
     let store = place.open().await;
     let mut keys = ["b", "a/b", "a-b", "a b", "ab", "a", "B", "10", "9", "_", "é", "z", "\u{FFFD}", "🦀", AWKWARD];
-    record(&store, vec![sighting("orders", &keys.map(|key| (key, "1")), &[]), sighting("other", &[("c", "1")], &[])])
-        .await;
+    record(
+        &store,
+        vec![watch_update("orders", &keys.map(|key| (key, "1")), &[]), watch_update("other", &[("c", "1")], &[])],
+    )
+    .await;
 
     let mut read = Vec::<String>::new();
     while read.len() < keys.len() {
@@ -42,10 +45,10 @@ async fn keys_come_back_in_byte_order(place: Place) {
 async fn the_last_word_on_a_key_wins(place: Place) {
     let store = place.open().await;
     let old = [("kept", "1"), ("changed", "1"), ("forgotten", "1"), ("back", "1")];
-    record(&store, vec![sighting("orders", &old, &[]), sighting("other", &old, &[])]).await;
+    record(&store, vec![watch_update("orders", &old, &[]), watch_update("other", &old, &[])]).await;
     let later = vec![
-        sighting("orders", &[("changed", "2"), ("brief", "2")], &["forgotten", "back", "unknown"]),
-        sighting("orders", &[("changed", "3"), ("back", "3")], &["brief"]),
+        watch_update("orders", &[("changed", "2"), ("brief", "2")], &["forgotten", "back", "unknown"]),
+        watch_update("orders", &[("changed", "3"), ("back", "3")], &["brief"]),
     ];
     record(&store, later).await;
 
@@ -58,12 +61,12 @@ async fn the_last_word_on_a_key_wins(place: Place) {
 async fn a_large_sighting_is_kept_whole(place: Place) {
     let store = place.open().await;
     let longest = |length| String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(length));
-    let dataset = longest(pitot_core::limits::EVENT_FIELD_BYTES);
+    let dataset = longest(pitot_model::limits::EVENT_FIELD_BYTES);
     let keys = Vec::from_iter((0..3_001).map(|number| format!("key-{number}")).chain([longest(1_505)]));
     let remember = Vec::from_iter(keys.iter().map(|key| (key.clone(), key.to_uppercase())));
-    record(&store, vec![Sighting { remember: remember.clone(), ..sighting(&dataset, &[], &[]) }]).await;
+    record(&store, vec![WatchUpdate { remember: remember.clone(), ..watch_update(&dataset, &[], &[]) }]).await;
     assert!(store.remembered(&dataset, keys.clone()).await.unwrap() == HashMap::from_iter(remember));
 
-    record(&store, vec![Sighting { forget: keys, ..sighting(&dataset, &[], &[]) }]).await;
+    record(&store, vec![WatchUpdate { forget: keys, ..watch_update(&dataset, &[], &[]) }]).await;
     assert_eq!(store.remembered_after(&dataset, "", 1).await.unwrap(), []);
 }

@@ -1,0 +1,108 @@
+//! Other runs: looking at them, and starting them.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use pitot_bus::Outage;
+use pitot_model::Name;
+use pitot_model::record::{Run, TaskInstance, TaskState};
+use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
+use pitot_model::time::Time;
+use pitot_store::{RunFilter, RunSelector};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{LISTED, TaskApi, retry_transient};
+
+/// With neither ids nor dates, the newest runs.
+#[derive(Deserialize)]
+pub(crate) struct Wanted {
+    dag: String,
+    run_ids: Vec<Name>,
+    dates: Vec<Time>,
+    #[serde(default)]
+    with_tasks: bool,
+}
+
+impl TaskApi {
+    pub(super) async fn runs(&self, Wanted { dag, run_ids, dates, with_tasks }: Wanted) -> Result<Vec<Value>, String> {
+        let store = self.store()?;
+        let selectors = match run_ids.is_empty() {
+            true => Vec::from_iter(dates.iter().copied().map(RunSelector::Date)),
+            false => run_ids.into_iter().map(RunSelector::Id).collect(),
+        };
+        let (mut runs, newest) = (Vec::new(), RunFilter { dag: Some(dag.clone()), ..RunFilter::default() });
+        if selectors.is_empty() {
+            runs = retry_transient(|| store.runs(&newest, LISTED)).await?;
+        }
+        for selector in &selectors {
+            runs.extend(retry_transient(|| store.run(&dag, selector)).await?);
+        }
+        runs.retain(|run| dates.is_empty() || dates.contains(&run.logical_date));
+        let runs = runs.into_iter().map(|run| self.open_run(run)).collect::<Result<Vec<_>, _>>()?;
+        Ok(match with_tasks {
+            true => retry_transient(|| store.with_tasks(runs.clone())).await?.into_iter().map(with_its_tasks).collect(),
+            false => runs.iter().map(|run| json!(run)).collect(),
+        })
+    }
+
+    pub(super) fn open_run(&self, run: Run) -> Result<Run, String> {
+        self.vault.open_run(run).map_err(|fault| fault.message)
+    }
+
+    /// As in Airflow, a DAG may have only one run of an id or a logical date, and `reset` clears that one.
+    pub(super) async fn trigger(&self, dag: Name, run: Trigger, reset: bool) -> Result<Value, String> {
+        let (store, bus) = self.records()?;
+        let mut existing = None;
+        for selector in
+            run.run_id.clone().map(RunSelector::Id).into_iter().chain(run.logical_date.map(RunSelector::Date))
+        {
+            existing = existing.or(retry_transient(|| store.run(&dag, &selector)).await?);
+        }
+        let command = match existing {
+            Some(_) if !reset => return Ok("exists".into()),
+            Some(existing) => Command::Clear { dag, run_id: existing.run_id, clear: Clear::default() },
+            None => {
+                let definition = retry_transient(|| store.dag(&dag)).await?.map(|(_, definition)| definition);
+                match self.vault.seal_conf(run.conf, definition.as_deref()) {
+                    Ok(conf) => Command::Trigger { dag, run: Trigger { conf, ..run } },
+                    Err(cause) => return Ok(json!({"refused": cause})),
+                }
+            }
+        };
+        let sendings = AtomicU32::new(0);
+        let send = || {
+            sendings.fetch_add(1, Ordering::Relaxed);
+            bus.command(command.clone())
+        };
+        let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
+        Ok(match reply.map_err(|error| error.to_string())? {
+            // The run was not there a moment ago, so an earlier sending of this command has made it, or another task.
+            Err(Refusal::Conflict(cause)) if cause.contains("already has a run") => match sendings.into_inner() {
+                1 => "exists".into(),
+                _ => Value::Null,
+            },
+            Err(refusal) => json!({"refused": refusal.to_string()}),
+            Ok(_) => Value::Null,
+        })
+    }
+}
+
+/// Airflow has no instance that stands for an expanded task, and no name for the state `none`.
+fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
+    let mut instances = StoredRun::instances(&dag, tasks);
+    instances.retain(|instance| instance.state != TaskState::Removed);
+    let expanded = HashSet::<_>::from_iter(instances.iter().filter_map(|one| one.map_index.and(Some(one.task))));
+    instances.retain(|instance| instance.map_index.is_some() || !expanded.contains(&instance.task));
+    let view = |TaskInstance { task, map_index, state, try_number, started_at, ended_at, .. }| {
+        let task = &dag.tasks[task as usize];
+        json!({
+            "id": task.id, "group": task.group, "map_index": map_index.map_or(-1, i64::from),
+            "state": (state != TaskState::None).then_some(state), "try_number": try_number,
+            "start_date": started_at, "end_date": ended_at,
+        })
+    };
+    let mut run = json!(run);
+    run["tasks"] = instances.into_iter().map(view).collect();
+    run
+}

@@ -1,0 +1,181 @@
+//! A world in which everything happens in any order, and anything can fail.
+
+use fastrand::Rng;
+use serde_json::json;
+
+use super::generate::{self, DAGS, LAST_TICK, POOL, REQUIRED, one_in, pick};
+use crate::tests::*;
+
+pub struct Chaos {
+    world: World,
+    rng: Rng,
+    dags: Vec<Dag>,
+}
+
+fn take_any<T>(rng: &mut Rng, items: &mut Vec<T>) -> Option<T> {
+    (!items.is_empty()).then(|| items.remove(rng.usize(..items.len())))
+}
+
+/// Stops the scheduler before a commit, between a commit and its effects, or between two batches of one commit.
+pub fn crash(rng: &mut Rng, world: &mut World) {
+    if rng.bool() {
+        let effects = world.commit_batch();
+        if rng.bool() {
+            world.release(effects);
+        }
+    }
+    world.crash();
+}
+
+impl Chaos {
+    pub fn new(mut rng: Rng) -> Self {
+        let dags = Vec::from(DAGS.map(|id| generate::any_dag(&mut rng, id)));
+        let mut world = World::without_workers(dags.clone());
+        world.set_pool(POOL, Some(2));
+        for (node, slots, queue) in [("one", 2, "*"), ("two", 2, "*"), ("three", 1, "gpu")] {
+            world.add_worker(node, slots, &[queue]);
+        }
+        Self { world, rng, dags }
+    }
+
+    pub fn step(&mut self) {
+        let Self { world, rng, .. } = self;
+        match rng.u32(..100) {
+            0 => world.store_events(REQUIRED),
+            1..6 => world.store_events(&generate::event(rng)),
+            6..12 => world.read_events(rng.usize(1..4)),
+            12..30 => (0..rng.u8(1..6)).for_each(|_| self.deliver_report()),
+            30..42 => self.deliver_orders(),
+            42..58 => self.end_attempt(),
+            58..70 => world.commit(),
+            70..75 => world.tick(),
+            75..80 => {
+                let longest = pick(rng, &[2_000, 2_000, 2_000, 15_000]);
+                world.now += Duration::from_millis(rng.u64(..longest));
+                world.crew.beat();
+            }
+            80..84 => world.settle(),
+            84..94 => self.command(),
+            94..96 => crash(rng, world),
+            96..98 => self.upset_worker(),
+            _ => self.edit_folder(),
+        }
+    }
+
+    /// Any report on its way may arrive next, and may arrive again.
+    fn deliver_report(&mut self) {
+        let Some(report) = take_any(&mut self.rng, &mut self.world.crew.reports) else { return };
+        self.world.crew.reports.extend(one_in(&mut self.rng, 6).then(|| report.clone()));
+        self.world.give(Input::Report(report));
+    }
+
+    /// Assignments and kills may be lost, and an assignment may reach two workers.
+    fn deliver_orders(&mut self) {
+        let (World { crew, store, .. }, rng) = (&mut self.world, &mut self.rng);
+        if let Some(kill) = take_any(rng, &mut crew.kills).filter(|_| !one_in(rng, 4)) {
+            crew.kill(kill);
+        }
+        let Some(assignment) = take_any(rng, &mut crew.assignments) else { return };
+        for _ in 0..pick(rng, &[0, 1, 1, 1, 1, 2]) {
+            rng.shuffle(&mut crew.workers);
+            crew.offer(assignment.clone(), store);
+        }
+    }
+
+    /// Any outcome may come from any task, whether or not it makes sense there.
+    fn end_attempt(&mut self) {
+        let Self { world, rng, .. } = self;
+        let Some(attempt) = take_any(rng, &mut world.crew.in_hand()) else { return };
+        let outcome = match rng.u32(..30) {
+            0..4 => Outcome::failed("exit code 1"),
+            4 => Outcome::FailedWithAdvice { reason: "refused".into(), retry_after: rng.bool().then(|| seconds(1)) },
+            5 => Outcome::Skipped { reason: "exit code 99".into() },
+            6 | 7 => Outcome::NotYet { seen: "nothing".into() },
+            8 => Outcome::TimedOut { last_seen: "nothing".into(), unsure: rng.bool() },
+            9 => Outcome::Deferred { output: json!("elsewhere") },
+            10 => Outcome::Expanded { items: vec![json!(0)] },
+            11..14 => Outcome::Success(Success::of(json!(format!("t{}", rng.u8(..5))))),
+            _ => world.good_outcome(attempt, rng.usize(..4)),
+        };
+        world.crew.end(attempt, outcome);
+    }
+
+    fn command(&mut self) {
+        let Self { world, rng, .. } = self;
+        let command = generate::command(rng, world);
+        let closes_batch = !matches!(command, Command::Trigger { .. });
+        if world.begin_command(command).is_ok() && rng.bool() {
+            world.tick();
+        }
+        match rng.u32(..8) {
+            0 => crash(rng, world),
+            _ if closes_batch => world.commit(),
+            _ => {}
+        }
+    }
+
+    fn upset_worker(&mut self) {
+        self.world.now += Duration::from_millis(1);
+        let worker = &mut self.world.crew.workers[self.rng.usize(..3)];
+        match self.rng.bool() {
+            true => worker.frozen = !worker.frozen,
+            false => worker.reboot(self.world.now),
+        }
+    }
+
+    fn edit_folder(&mut self) {
+        let Self { world, rng, dags } = self;
+        let edited = rng.usize(..DAGS.len());
+        dags[edited] = generate::any_dag(rng, DAGS[edited]);
+        let mut folder = folder(dags.clone());
+        if one_in(rng, 3) {
+            let gone = folder.dags.remove(rng.usize(..DAGS.len()));
+            folder.broken_files.extend(rng.bool().then_some(gone.file));
+        }
+        folder.datasets.extend(rng.bool().then(|| ("a.yaml".into(), fresh_within("a", seconds(rng.u64(5..30))))));
+        // The audit judges a batch's events by one set of definitions.
+        world.commit();
+        world.give(Input::Definitions(folder));
+    }
+
+    /// Ends the faults, and does what an operator would: all that is left must then finish by itself.
+    pub fn calm_down(self) -> World {
+        let Self { mut world, dags, .. } = self;
+        world.commit();
+        world.store.audit();
+        world.crew.workers.iter_mut().for_each(|worker| worker.frozen = false);
+        world.define(dags);
+        world.set_pool(POOL, Some(2));
+        DAGS.iter().for_each(|dag| _ = world.unpause(dag));
+        for _ in 0..100 {
+            world.advance(seconds(20));
+            if !world.work().is_empty() {
+                continue;
+            }
+            if world.store.unfinished().next().is_none() && world.now > START + LAST_TICK + minutes(1) {
+                return world;
+            }
+            unblock(&mut world);
+            world.work();
+        }
+        let stuck = world.store.unfinished().map(|run| (run.key, &run.dag, run.state, world.tasks(run.key)));
+        panic!("these runs never finish: {:?}", Vec::from_iter(stuck));
+    }
+}
+
+/// Sends the data that runs require, and clears the failures that later runs depend on.
+fn unblock(world: &mut World) {
+    world.publish(REQUIRED);
+    let is_stalled = |run: &&Run| {
+        let is_expanded = |task: &TaskInstance| task.state == TaskState::Running && task.worker.is_none();
+        let rests =
+            |task: &TaskInstance| task.state == TaskState::None || task.state.is_finished() || is_expanded(task);
+        run.state == RunState::Running && world.store.rows(run.key).all(|(_, task)| rests(task))
+    };
+    let stalled = Vec::from_iter(world.store.unfinished().filter(is_stalled).map(|run| run.dag.clone()));
+    let has_failures = |run: &&Run| world.store.rows(run.key).any(|(_, instance)| instance.state.is_failure());
+    let failed = world.store.runs.values().filter(|run| stalled.contains(&run.dag)).filter(has_failures);
+    for key in Vec::from_iter(failed.map(|run| run.key)) {
+        world.clear_with(key, Clear { only_failed: true, ..Clear::default() });
+    }
+}

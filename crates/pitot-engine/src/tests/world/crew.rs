@@ -1,0 +1,119 @@
+//! The workers, the triggerer, and the messages on their way between them and the engine.
+
+use std::collections::BTreeSet;
+
+use super::store::Store;
+use crate::{Assignment, Effects, Heartbeat, Kill, Report, worker_id};
+use pitot_model::Name;
+use pitot_model::record::{Attempt, Outcome, TaskState};
+use pitot_model::time::Time;
+
+#[derive(Default)]
+pub struct Crew {
+    pub workers: Vec<Worker>,
+    /// What the triggerer waits for.
+    pub waits: BTreeSet<Attempt>,
+    pub assignments: Vec<Assignment>,
+    pub kills: Vec<Kill>,
+    pub reports: Vec<Report>,
+}
+
+pub struct Worker {
+    pub id: Name,
+    pub slots: u32,
+    pub queues: Vec<Name>,
+    pub running: BTreeSet<Attempt>,
+    /// A frozen worker hears and says nothing.
+    pub frozen: bool,
+}
+
+impl Worker {
+    pub fn boot(node: &str, slots: u32, queues: &[&str], now: Time) -> Self {
+        let queues = queues.iter().map(|&queue| queue.into()).collect();
+        Self { id: worker_id(node, now), slots, queues, running: BTreeSet::new(), frozen: false }
+    }
+
+    /// Begins its node's next life, which knows nothing of the last one's tasks.
+    pub fn reboot(&mut self, now: Time) {
+        let (node, _) = self.id.rsplit_once('/').expect("a worker's id names its node");
+        (self.id, self.running, self.frozen) = (worker_id(node, now), BTreeSet::new(), false);
+    }
+
+    fn has_room_for(&self, assignment: &Assignment) -> bool {
+        !self.frozen && self.running.len() < self.slots as usize && self.queues.contains(&assignment.queue)
+    }
+}
+
+impl Crew {
+    pub fn hear(&mut self, effects: &Effects) {
+        self.assignments.extend_from_slice(&effects.assignments);
+        self.kills.extend_from_slice(&effects.kills);
+        self.waits.extend(&effects.waits_begun);
+        effects.waits_ended.iter().for_each(|wait| _ = self.waits.remove(wait));
+    }
+
+    pub fn answers(&self, id: &Name) -> bool {
+        self.workers.iter().any(|worker| worker.id == *id && !worker.frozen)
+    }
+
+    pub fn beat(&mut self) {
+        for Worker { id, slots, queues, running, .. } in self.workers.iter().filter(|worker| !worker.frozen) {
+            let running = running.iter().copied().collect();
+            let heartbeat = Heartbeat {
+                worker: id.clone(),
+                slots: *slots,
+                queues: queues.clone(),
+                running,
+                lease: pitot_model::cluster::LeaseTiming::DEFAULT.lease,
+            };
+            self.reports.push(Report::Heartbeat(heartbeat));
+        }
+    }
+
+    /// Does all that needs no decision from the test.
+    pub fn act(&mut self, store: &Store, now: Time) {
+        std::mem::take(&mut self.kills).into_iter().for_each(|kill| self.kill(kill));
+        std::mem::take(&mut self.assignments).into_iter().for_each(|assignment| self.offer(assignment, store));
+        let overdue = self.waits.iter().filter(|&&wait| store.deadline(wait).is_some_and(|deadline| deadline <= now));
+        for wait in Vec::from_iter(overdue.copied()) {
+            self.end(wait, Outcome::TimedOut { last_seen: "nothing yet".into(), unsure: false });
+        }
+    }
+
+    /// Starts an assignment that is still current on a worker with room, or else keeps it for later.
+    pub fn offer(&mut self, assignment: Assignment, store: &Store) {
+        let attempt = assignment.attempt;
+        if store.current(attempt).is_none_or(|instance| instance.state != TaskState::Queued) {
+            return;
+        }
+        let Some(worker) = self.workers.iter_mut().find(|worker| worker.has_room_for(&assignment)) else {
+            return self.assignments.push(assignment);
+        };
+        if worker.running.insert(attempt) {
+            self.reports.push(Report::Started { attempt, worker: worker.id.clone() });
+        }
+    }
+
+    pub fn kill(&mut self, Kill { attempt, worker: id }: Kill) {
+        let worker = self.workers.iter_mut().find(|worker| worker.id == id && !worker.frozen);
+        if worker.is_some_and(|worker| worker.running.remove(&attempt)) {
+            self.reports.push(Report::Finished { attempt, worker: Some(id), outcome: Outcome::failed("killed") });
+        }
+    }
+
+    /// What the triggerer and the workers that answer have in hand.
+    pub fn in_hand(&self) -> Vec<Attempt> {
+        let running = self.workers.iter().filter(|worker| !worker.frozen).flat_map(|worker| &worker.running);
+        running.chain(&self.waits).copied().collect()
+    }
+
+    pub fn end(&mut self, attempt: Attempt, outcome: Outcome) {
+        let owner = self.workers.iter_mut().find(|worker| !worker.frozen && worker.running.contains(&attempt));
+        let worker = owner.map(|worker| {
+            worker.running.remove(&attempt);
+            worker.id.clone()
+        });
+        assert!(worker.is_some() || self.waits.contains(&attempt), "nobody has {attempt:?} in hand");
+        self.reports.push(Report::Finished { attempt, worker, outcome });
+    }
+}

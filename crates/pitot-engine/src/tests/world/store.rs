@@ -1,0 +1,122 @@
+//! The store, in memory. It applies changes as the real one does, and panics where that would fail or lose something.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{Changes, Counts, Cursor, OutputKey, TaskRow};
+use pitot_model::Name;
+use pitot_model::definition::Dag;
+use pitot_model::record::*;
+use pitot_model::time::Time;
+
+#[derive(Default)]
+pub struct Store {
+    pub cursor: Cursor,
+    pub versions: HashMap<Name, Arc<Dag>>,
+    pub dags: BTreeMap<Name, DagRecord>,
+    pub datasets: BTreeMap<Name, DatasetRecord>,
+    pub pools: BTreeMap<Name, Pool>,
+    pub runs: BTreeMap<RunKey, Run>,
+    pub tasks: BTreeMap<(RunKey, InstanceIndex), TaskInstance>,
+    /// By run, label and try.
+    pub past_tries: BTreeMap<(RunKey, Name, u32), TaskInstance>,
+    pub outputs: BTreeMap<OutputKey, Value>,
+    pub events: Vec<Event>,
+    pub fates: BTreeMap<(EventSeq, Name), Fate>,
+    pub needs_met: BTreeSet<NeedMet>,
+    pub deliveries: Vec<Delivery>,
+    pub feed: Vec<FeedItem>,
+    pub counts: Counts,
+    last_seq: EventSeq,
+    event_ids: HashSet<(Name, String, String)>,
+    run_ids: HashSet<(Name, Name)>,
+}
+
+impl Store {
+    /// Gives whether the event is new. A repeated one uses up a number all the same.
+    pub fn append(&mut self, body: NewEvent, stored_at: Time) -> bool {
+        self.last_seq += 1;
+        let is_new = self.event_ids.insert((body.dataset.clone(), body.source.clone(), body.id.clone()));
+        self.events.extend(is_new.then_some(Event { seq: self.last_seq, stored_at, body }));
+        is_new
+    }
+
+    pub fn apply(&mut self, changes: &Changes, now: Time) {
+        self.cursor = changes.cursor.unwrap_or(self.cursor);
+        self.write_catalog(changes);
+        changes.runs.iter().for_each(|run| self.write_run(run));
+        self.write_tasks(changes);
+        self.fates.extend(changes.fates.clone());
+        self.needs_met.extend(changes.needs_met.clone());
+        self.deliveries.extend_from_slice(&changes.deliveries);
+        self.feed.extend_from_slice(&changes.feed);
+        changes.counts.runs.iter().for_each(|(state, by)| *self.counts.runs.entry(*state).or_default() += by);
+        changes.counts.tasks.iter().for_each(|(state, by)| *self.counts.tasks.entry(*state).or_default() += by);
+        changes.deleted_runs.iter().for_each(|&key| self.delete_run(key));
+        for dag in &changes.deleted_dags {
+            Vec::from_iter(self.runs_of(dag).map(|run| run.key)).into_iter().for_each(|key| self.delete_run(key));
+            self.dags.remove(dag);
+        }
+        for event in &changes.events {
+            assert!(self.append(event.clone(), now), "an outlet repeats the id {}", event.id);
+        }
+    }
+
+    fn write_catalog(&mut self, changes: &Changes) {
+        self.versions.extend(changes.versions.iter().cloned());
+        self.dags.extend(changes.dags.iter().map(|record| (record.id.clone(), record.clone())));
+        self.datasets.extend(changes.datasets.iter().map(|record| (record.definition.name.clone(), record.clone())));
+        self.pools.retain(|name, _| !changes.pools.contains_key(name));
+        self.pools.extend(changes.pools.values().flatten().map(|pool| (pool.name.clone(), pool.clone())));
+    }
+
+    fn write_run(&mut self, run: &Run) {
+        assert!(self.versions.contains_key(&run.version), "run {} names a version that is not stored", run.key);
+        assert_eq!(run.ended_at.is_some(), run.state.is_finished(), "unfinished runs are found by ended_at");
+        let Some(old) = self.runs.insert(run.key, run.clone()) else {
+            return assert!(self.run_ids.insert((run.dag.clone(), run.run_id.clone())), "{} is taken", run.run_id);
+        };
+        let Run { version, state, backfill, started_at, ended_at, detail, .. } = run.clone();
+        let updated = Run { version, state, backfill, started_at, ended_at, detail, ..old };
+        assert_eq!(updated, *run, "a column changed that an update leaves alone");
+    }
+
+    fn write_tasks(&mut self, changes: &Changes) {
+        changes.relaid_runs.iter().for_each(|&key| _ = self.take_rows(key));
+        let mut written = HashSet::new();
+        for TaskRow { run, instance_index, instance, .. } in &changes.tasks {
+            assert!(written.insert((run, instance_index)), "one statement cannot write a row twice");
+            if let Some(old) = self.tasks.insert((*run, *instance_index), instance.clone()) {
+                assert_eq!((old.task, old.map_index), (instance.task, instance.map_index), "an update leaves these");
+            }
+        }
+        for TaskRow { run, id, instance, .. } in &changes.past_tries {
+            let key = (*run, task_label(id, instance.map_index), instance.try_number);
+            self.past_tries.entry(key).or_insert_with(|| instance.clone());
+        }
+        for (key, value) in changes.outputs.clone() {
+            self.outputs.remove(&key);
+            self.outputs.extend(value.map(|value| (key, value)));
+        }
+    }
+
+    fn take_rows(&mut self, key: RunKey) -> Vec<TaskInstance> {
+        self.tasks.extract_if((key, 0)..=(key, InstanceIndex::MAX), |_, _| true).map(|(_, instance)| instance).collect()
+    }
+
+    fn delete_run(&mut self, key: RunKey) {
+        let run = self.runs.remove(&key).expect("only a stored run is deleted");
+        for fate in self.fates.values_mut().filter(|fate| **fate == Fate::Claimed(key)) {
+            *fate = Fate::Dropped { reason: format!("it was claimed by run {}, since deleted", run.run_id).into() };
+        }
+        *self.counts.runs.entry(run.state).or_default() -= 1;
+        for instance in self.take_rows(key).into_iter().filter(|instance| instance.state != TaskState::None) {
+            *self.counts.tasks.entry(instance.state).or_default() -= 1;
+        }
+        self.run_ids.remove(&(run.dag, run.run_id));
+        self.past_tries.retain(|(run, ..), _| *run != key);
+        self.outputs.retain(|output, _| output.run != key);
+    }
+}

@@ -1,0 +1,53 @@
+use std::collections::{BTreeSet, HashMap};
+
+use pitot_model::Name;
+use pitot_model::record::{InstanceIndex, RunKey};
+use pitot_model::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Timer {
+    /// A retry, the next check of a `wait_command`, or sending an assignment again.
+    Task(RunKey, InstanceIndex),
+    /// The nearest of a run's window, cut-offs, SLAs and timeout.
+    Run(RunKey),
+    Schedule(Name),
+    Expiry(Name),
+    Freshness(Name),
+    Worker(Name),
+}
+
+/// Each timer is set to one instant at most.
+#[derive(Default)]
+pub(super) struct Timers {
+    order: BTreeSet<(Time, Timer)>,
+    instants: HashMap<Timer, Time>,
+}
+
+impl Timers {
+    /// Sets, moves or, with `None`, cancels a timer.
+    pub fn set(&mut self, timer: Timer, at: Option<Time>) {
+        if let Some(old) = self.instants.remove(&timer) {
+            self.order.remove(&(old, timer.clone()));
+        }
+        if let Some(at) = at {
+            self.instants.insert(timer.clone(), at);
+            self.order.insert((at, timer));
+        }
+    }
+
+    pub fn next(&self) -> Option<Time> {
+        self.order.first().map(|(at, _)| *at)
+    }
+
+    #[cfg(test)]
+    pub fn iter(&self) -> impl Iterator<Item = &(Time, Timer)> {
+        self.order.iter()
+    }
+
+    pub fn pop_due(&mut self, through: Time) -> Option<Timer> {
+        self.next().filter(|at| *at <= through)?;
+        let (_, timer) = self.order.pop_first()?;
+        self.instants.remove(&timer);
+        Some(timer)
+    }
+}

@@ -1,0 +1,204 @@
+//! Says why a DAG, run or task has not started or finished.
+
+use super::active_run::ActiveRun;
+use super::catalog::DagEntry;
+use super::slots::Shortage;
+use super::{Engine, Reason, Refusal};
+use pitot_model::Name;
+use pitot_model::record::{InstanceIndex, RunKey, RunState, TaskState};
+use pitot_model::time::show;
+
+const PARTITIONS_SHOWN: usize = 20;
+const HOLDERS_SHOWN: usize = 3;
+const RUNS_SHOWN: usize = 10;
+const TASKS_SHOWN: usize = 50;
+
+fn general(text: String) -> Reason {
+    Reason { run_id: None, task: None, text, wait: None }
+}
+
+fn and_more(total: usize, shown: usize, what: &str) -> Option<Reason> {
+    (total > shown).then(|| general(format!("and {} more {what}", total - shown)))
+}
+
+impl DagEntry {
+    fn why_held(&self) -> Option<String> {
+        match (self.record.missing_since, self.record.paused) {
+            (Some(since), _) => {
+                Some(format!("no file has defined the DAG since {}; it was in {}", show(since), self.record.file))
+            }
+            (None, paused) => paused.then(|| "the DAG is paused".to_owned()),
+        }
+    }
+
+    fn why_inputs(&self) -> Vec<Reason> {
+        let Some(condition) = &self.plan.dag.triggered_by else { return Vec::new() };
+        if self.inbox.len() == 0 {
+            return vec![general(format!("no event is pending; the next run needs {condition}"))];
+        }
+        let lines = self.inbox.joins().take(PARTITIONS_SHOWN).map(|(partition, join)| {
+            let place = partition.as_ref().map(|name| format!(" for partition {name}")).unwrap_or_default();
+            let has =
+                Vec::from_iter(join.iter().map(|(dataset, seqs)| format!("{dataset} ({})", seqs.len()))).join(", ");
+            let lacks = condition.lacking(&|dataset| join.contains_key(dataset));
+            general(format!(
+                "pending{place}: {has}{}",
+                lacks.map(|rest| format!("; still lacks {rest}")).unwrap_or_default()
+            ))
+        });
+        lines.chain(and_more(self.inbox.joins().len(), PARTITIONS_SHOWN, "partitions")).collect()
+    }
+}
+
+impl Engine {
+    pub(super) fn why_dag(&self, dag: &Name) -> Result<Vec<Reason>, Refusal> {
+        self.check_dag(dag)?;
+        let entry = &self.dags[dag];
+        let mut reasons = Vec::from_iter(entry.why_held().into_iter().chain(self.why_schedule(entry)).map(general));
+        reasons.extend(entry.why_inputs());
+        let mut keys = entry.run_keys();
+        keys.retain(|&key| !self.run(key).record.state.is_finished());
+        keys.sort_by_key(|&key| self.run(key).record.state != RunState::Running);
+        for &key in keys.iter().take(RUNS_SHOWN) {
+            reasons.extend(self.why_run(key, None)?);
+        }
+        reasons.extend(and_more(keys.len(), RUNS_SHOWN, "unfinished runs"));
+        Ok(reasons)
+    }
+
+    fn why_schedule(&self, entry: &DagEntry) -> Option<String> {
+        let dag = &entry.plan.dag;
+        let Some(timetable) = &dag.timetable else {
+            return dag
+                .triggered_by
+                .is_none()
+                .then(|| "it has no schedule or triggered_by, so it runs only when triggered".into());
+        };
+        Some(match (entry.record.next_tick(timetable), entry.record.ticks_owed(timetable, dag.catchup, self.now)) {
+            (None, _) => "its schedule has no more runs".to_owned(),
+            (Some(tick), 0) => format!("the next scheduled run is due at {}", show(tick.run_after)),
+            (Some(tick), owed) => {
+                format!("scheduled runs owed since {}: {owed}, made as slots free up", show(tick.run_after))
+            }
+        })
+    }
+
+    pub(super) fn why_run(&self, key: RunKey, task: Option<Name>) -> Result<Vec<Reason>, Refusal> {
+        let run = self.run(key);
+        let slots = run.instances_of(run.select(task.as_slice())?);
+        let of_run = |text| Reason { run_id: Some(run.record.run_id.clone()), ..general(text) };
+        let mut reasons = Vec::from_iter(self.why_run_itself(run).into_iter().map(of_run));
+        if !run.has_started() {
+            return Ok(reasons);
+        }
+        // Unless a task is named, those that merely wait for others or ended well would bury the causes.
+        let telling = |&instance_index: &InstanceIndex| match run.instance(instance_index).state {
+            _ if task.is_some() => true,
+            TaskState::None => self.past_blocker(key, instance_index).is_some(),
+            state => state == TaskState::Failed || !state.is_finished(),
+        };
+        let slots = Vec::from_iter(slots.into_iter().filter(telling));
+        reasons.extend(slots.iter().take(TASKS_SHOWN).map(|&instance_index| Reason {
+            task: Some(run.label(instance_index)),
+            wait: (run.instance(instance_index).state == TaskState::Deferred).then(|| run.attempt(instance_index)),
+            ..of_run(self.why_task(run, instance_index))
+        }));
+        reasons.extend(and_more(slots.len(), TASKS_SHOWN, "tasks"));
+        Ok(reasons)
+    }
+
+    fn why_run_itself(&self, run: &ActiveRun) -> Vec<String> {
+        let (record, entry) = (&run.record, &self.dags[&run.record.dag]);
+        let note = record.detail.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+        match record.state {
+            RunState::Success | RunState::Failed => return vec![format!("ended as {}{note}", record.state)],
+            RunState::Running if entry.record.paused => {
+                return vec!["running, but the DAG is paused, so no task starts".into()];
+            }
+            RunState::Running => {
+                return vec![format!("running since {}{note}", record.started_at.map(show).unwrap_or_default())];
+            }
+            RunState::Queued => {}
+        }
+        let mut causes = Vec::from_iter(entry.why_held());
+        causes.extend(run.unmet.iter().map(|unmet| format!("it requires {}", unmet.need)));
+        causes.extend(self.next_cutoff(record.key).map(|(at, ..)| format!("its cut-off is at {}", show(at))));
+        causes.extend(record.detail.gathers_until.map(|until| format!("it gathers events until {}", show(until))));
+        if let Some(lane) = entry.lanes.get(&run.lane()).filter(|_| causes.is_empty()) {
+            let (running, ahead) = (lane.running.len(), lane.ready.range(..run.place_in_lane()).count());
+            causes.push(format!("max_active_runs is reached, with {running} running and {ahead} queued ahead"));
+        }
+        causes.into_iter().map(|cause| format!("queued: {cause}")).collect()
+    }
+
+    fn why_task(&self, run: &ActiveRun, instance_index: InstanceIndex) -> String {
+        let instance = run.instance(instance_index);
+        let note = instance.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+        let at = |time: Option<_>| time.map(show).unwrap_or_default();
+        match instance.state {
+            TaskState::None => {
+                self.past_blocker(run.record.key, instance_index).unwrap_or_else(|| why_upstream(run, instance_index))
+            }
+            TaskState::Scheduled => format!("scheduled: {}", self.why_no_slot(run, instance_index)),
+            TaskState::Queued => format!("queued for a worker of queue {}", run.task(instance_index).queue),
+            TaskState::Running | TaskState::Deferred => format!("{} since {}", instance.state, at(instance.started_at)),
+            TaskState::UpForRetry => {
+                format!("tries again at {}, after try {} failed{note}", at(instance.due_at), instance.try_number)
+            }
+            TaskState::UpForReschedule => {
+                let deadline =
+                    self.deadline(run.record.key, instance_index).map(|at| format!(" (deadline {})", show(at)));
+                let deadline = deadline.unwrap_or_default();
+                format!("checks again at {}{deadline}; the last check{note}", at(instance.due_at))
+            }
+            TaskState::Skipped | TaskState::UpstreamFailed if note.is_empty() => {
+                format!("{}: {}", instance.state, why_upstream(run, instance_index))
+            }
+            ended => format!("{ended}{note}"),
+        }
+    }
+
+    fn why_no_slot(&self, run: &ActiveRun, instance_index: InstanceIndex) -> String {
+        let task = run.task(instance_index);
+        match self.slots.shortage(task, &run.caps(instance_index)) {
+            _ if self.is_paused(run.record.key) => "the DAG is paused".to_owned(),
+            Some(Shortage::NoSuchPool) => {
+                format!("there is no pool {0}; make it with `pitot pools set {0} SLOTS`", task.pool)
+            }
+            Some(Shortage::PoolFull(size) | Shortage::PoolTooSmall(size)) => {
+                format!("pool {} is full (size {size}){}", task.pool, self.held_by(&task.pool))
+            }
+            Some(Shortage::TaskFull(limit)) => {
+                format!("{limit} of its instances are under way, which is its own limit")
+            }
+            Some(Shortage::NoWorker) => format!("no worker serves queue {}", task.queue),
+            Some(Shortage::WorkersBusy(slots)) => format!("all {slots} worker slots of queue {} are busy", task.queue),
+            None if !run.has_room() => {
+                format!("the run has {} tasks under way (max_active_tasks)", run.active_tasks)
+            }
+            None => "tasks of a higher priority go first".to_owned(),
+        }
+    }
+
+    fn held_by(&self, pool: &Name) -> String {
+        let holders = self.slots.holders.keys().map(|&(key, instance_index)| (self.run(key), instance_index));
+        let holders = Vec::from_iter(holders.filter(|(run, instance_index)| run.task(*instance_index).pool == *pool));
+        let named = holders
+            .iter()
+            .take(HOLDERS_SHOWN)
+            .map(|(run, instance_index)| format!("{}/{}", run.record.dag, run.label(*instance_index)));
+        let rest = and_more(holders.len(), HOLDERS_SHOWN, "tasks").map(|rest| rest.text);
+        let names = Vec::from_iter(named.chain(rest)).join(", ");
+        if names.is_empty() { names } else { format!(", held by {names}") }
+    }
+}
+
+fn why_upstream(run: &ActiveRun, instance_index: InstanceIndex) -> String {
+    let task = run.task(instance_index);
+    let states =
+        task.upstream.iter().take(TASKS_SHOWN).map(|&up| format!("{} is {}", run.label(up), run.instance(up).state));
+    match Vec::from_iter(states).join(", ") {
+        states if states.is_empty() => "it has no upstream tasks, and starts once its run goes on".to_owned(),
+        states => format!("its trigger rule is {}, and {states}", task.trigger_rule),
+    }
+}

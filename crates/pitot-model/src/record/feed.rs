@@ -1,0 +1,104 @@
+//! What subscribers hear.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Alert, Event, RunState, TaskState};
+use crate::Name;
+use crate::time::Time;
+
+/// One entry of the feed. The feed is the outbox: it is committed with the changes that it tells of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FeedItem {
+    Dataset(Box<Event>),
+    Run(StateChange<RunState>),
+    Task(StateChange<TaskState>),
+    Alert(Box<Alert>),
+    DeadLetter(Box<DeadLetter>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateChange<State> {
+    pub dag: Name,
+    pub run_id: Name,
+    pub state: State,
+    pub logical_date: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub map_index: Option<u32>,
+    #[serde(rename = "try", default, skip_serializing_if = "Option::is_none")]
+    pub try_number: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<Box<str>>,
+}
+
+/// Input that could not be used and had nobody to answer to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DeadLetter {
+    pub time: Time,
+    /// The subject, queue or watch that it came from.
+    pub origin: String,
+    pub reason: Box<str>,
+    /// The start of the input.
+    pub excerpt: Box<str>,
+}
+
+impl DeadLetter {
+    pub fn new(time: Time, origin: &str, reason: &str, input: &[u8]) -> Self {
+        let start = String::from_utf8_lossy(&input[..input.len().min(2 * crate::limits::NOTE_BYTES)]);
+        Self { time, origin: origin.to_owned(), reason: crate::text::note(reason), excerpt: crate::text::note(&start) }
+    }
+}
+
+/// News, with its place in the feed and the time of its commit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FeedEntry {
+    pub position: u64,
+    pub time: Time,
+    pub news: FeedItem,
+}
+
+impl FeedItem {
+    /// The names that make its NATS subject below `events`, unencoded.
+    pub fn topic(&self) -> Vec<&str> {
+        match self {
+            Self::Dataset(event) => vec!["dataset", &event.body.dataset],
+            Self::Run(change) => vec!["run", &change.dag, change.state.into()],
+            Self::Task(change) => vec!["task", &change.dag, change.task.as_deref().unwrap_or(""), change.state.into()],
+            Self::Alert(alert) => vec!["alert", alert.kind.into()],
+            Self::DeadLetter(_) => vec!["dead_letter"],
+        }
+    }
+}
+
+impl FeedEntry {
+    /// The entry as a structured CloudEvent. `installation` tells one store's ids from another's.
+    pub fn cloud_event(&self, installation: &str) -> Value {
+        let (kind, subject, mut data) = match &self.news {
+            FeedItem::Dataset(event) => ("dataset".to_owned(), event.body.dataset.to_string(), json!(event.view())),
+            FeedItem::Run(run) => (format!("run.{}", run.state), format!("{}/{}", run.dag, run.run_id), json!(run)),
+            FeedItem::Task(task) => {
+                let subject = format!("{}/{}/{}", task.dag, task.run_id, task.task.as_deref().unwrap_or(""));
+                (format!("task.{}", task.state), subject, json!(task))
+            }
+            FeedItem::Alert(alert) => (format!("alert.{}", alert.kind), alert.title.clone(), json!(alert)),
+            FeedItem::DeadLetter(letter) => ("dead_letter".to_owned(), letter.origin.clone(), json!(letter)),
+        };
+        crate::sealed::edit_texts(&mut data, &mut crate::sealed::hide);
+        json!({
+            "specversion": "1.0",
+            "id": self.position.to_string(),
+            "source": format!("urn:pitot:{installation}"),
+            "type": format!("pitot.{kind}"),
+            "subject": subject,
+            "time": self.time,
+            "datacontenttype": "application/json",
+            "data": data,
+        })
+    }
+}

@@ -1,0 +1,150 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
+
+use super::RunKey;
+use crate::Name;
+use crate::time::Time;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+    VariantNames,
+    JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TaskState {
+    /// Its upstream tasks have not let it start yet.
+    #[default]
+    None,
+    /// Ready, and waiting for a slot.
+    Scheduled,
+    /// On its way to a worker.
+    Queued,
+    Running,
+    Deferred,
+    UpForRetry,
+    /// A `wait_command` between two checks.
+    UpForReschedule,
+    Success,
+    Failed,
+    Skipped,
+    UpstreamFailed,
+    /// A mapped instance whose item is gone since the task was cleared.
+    Removed,
+}
+
+impl TaskState {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Success | Self::Failed | Self::Skipped | Self::UpstreamFailed | Self::Removed)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::UpstreamFailed)
+    }
+}
+
+/// A task instance's place in its run. The first places hold the DAG's tasks in order, and mapped instances follow.
+pub type InstanceIndex = u32;
+
+/// Names one hand-over of a task instance to a worker or the triggerer. A result for any other is stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Attempt {
+    pub run: RunKey,
+    #[serde(rename = "slot")]
+    pub instance_index: InstanceIndex,
+    pub serial: u32,
+}
+
+/// An attempt that was running on a worker when its run moved to another version, which gave it another name.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MovedAttempt {
+    /// The name by which the worker still knows it.
+    pub on_worker: Attempt,
+    pub current: Attempt,
+}
+
+/// What ended a task instance, where that was neither its own try nor its upstream tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, EnumString, IntoStaticStr, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum EndedBy {
+    /// Its run was cancelled, marked as failed or timed out.
+    RunStop,
+    /// Somebody marked it.
+    Mark,
+}
+
+/// One task in one run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskInstance {
+    /// An index into `Dag::tasks`.
+    pub task: u32,
+    pub map_index: Option<u32>,
+    pub state: TaskState,
+    /// Tries begun so far. Clearing does not reset it.
+    pub try_number: u32,
+    /// `try_number` when it was last cleared; retries are counted from there.
+    pub cleared_at_try: u32,
+    /// The serial of its latest attempt.
+    pub serial: u32,
+    /// When its first try since it was last cleared began. A wait's deadline counts from here.
+    pub first_started_at: Option<Time>,
+    pub started_at: Option<Time>,
+    pub ended_at: Option<Time>,
+    /// When a retry or the next check is due.
+    pub due_at: Option<Time>,
+    pub worker: Option<Name>,
+    /// Why its latest try ended as it did, or what its latest check saw.
+    pub note: Option<Box<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_by: Option<EndedBy>,
+}
+
+impl TaskInstance {
+    /// Whether its run was stopped before it could do its work.
+    pub fn was_cut_short(&self) -> bool {
+        self.ended_by == Some(EndedBy::RunStop)
+    }
+
+    /// Its state as other tasks must see it. A task that was cut short did not choose to be skipped.
+    pub fn outcome_for_others(&self) -> TaskState {
+        if self.was_cut_short() && self.state == TaskState::Skipped { TaskState::UpstreamFailed } else { self.state }
+    }
+
+    /// An expanded task is `running` too, but only its instances are on workers.
+    pub fn is_on_a_worker(&self) -> bool {
+        self.state == TaskState::Running && self.worker.is_some()
+    }
+
+    /// Whether this stands for all instances of `task`, which is then a mapped one.
+    pub fn is_mapping(&self, task: &crate::definition::Task) -> bool {
+        task.expand.is_some() && self.map_index.is_none()
+    }
+}
+
+/// A stretch of what a task printed, with secrets masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogChunk {
+    pub attempt: Attempt,
+    pub task: Name,
+    pub map_index: Option<u32>,
+    pub try_number: u32,
+    /// Counts from 0 within the attempt, so that a chunk sent twice is stored once.
+    pub number: u32,
+    pub text: String,
+}

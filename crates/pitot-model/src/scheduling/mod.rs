@@ -1,0 +1,18 @@
+//! The messages between the scheduler and the rest of Pitot: commands and their replies, work and its results, and
+//! what the scheduler reads from the store and writes to it.
+
+mod changes;
+mod command;
+mod definitions;
+mod question;
+mod reply;
+mod snapshot;
+mod work;
+
+pub use changes::*;
+pub use command::*;
+pub use definitions::*;
+pub use question::*;
+pub use reply::*;
+pub use snapshot::*;
+pub use work::*;

@@ -1,0 +1,217 @@
+//! A watcher's memory, which lives in the store and moves only in the commit that stores its events. An event's id is
+//! made of what was seen, so seeing it twice at once still gives one event.
+
+use pitot_bus::Submission;
+use pitot_connect::Fault;
+use pitot_model::definition::Existing;
+use pitot_model::record::{DeadLetter, NewEvent, WatchUpdate};
+use pitot_model::{JsonMap, digest, time};
+use regex::Regex;
+use serde_json::json;
+
+use super::watcher::Watcher;
+use crate::{permanent, store_fault};
+
+/// Holds the digest of the watch whose first full round has been recorded.
+const BASELINE: &str = "baseline";
+const ITEMS: &str = "item:";
+/// Keeps a submission within a broker's message size.
+const SIGHTING_BYTES: usize = 256 * 1024;
+/// Longer keys would not fit in PostgreSQL's index.
+const KEY_BYTES: usize = 1_500;
+const PAGE: usize = 1_000;
+
+/// One version of one thing.
+#[derive(Clone)]
+pub struct Identity {
+    pub key: String,
+    pub version: String,
+}
+
+/// Something that the ledger does not know yet.
+pub struct WatchFindings {
+    pub identity: Identity,
+    /// It is only remembered, and gives no event.
+    pub silent: bool,
+    /// Where the `partition` pattern is sought.
+    pub label: String,
+    /// The event's `extra`, or why there can be no event.
+    pub extra: Result<JsonMap, String>,
+}
+
+pub struct WatchMemory<'a> {
+    watcher: &'a Watcher,
+    partition: Option<Regex>,
+    /// Whether the label is the partition when there is no pattern.
+    label_is_partition: bool,
+    /// Marks the versions that this very watch rejected. After an edit they count as unknown, and are tried again.
+    rejected_mark: String,
+    spec: String,
+}
+
+fn memory_key(key: &str) -> String {
+    if key.len() > KEY_BYTES || key.contains('\0') {
+        format!("long:{}", digest([key]))
+    } else {
+        format!("{ITEMS}{key}")
+    }
+}
+
+impl<'a> WatchMemory<'a> {
+    pub fn new(watcher: &'a Watcher, label_is_partition: bool) -> Result<Self, Fault> {
+        let (watch, folder) = (&watcher.watch, watcher.dataset.folder.to_string_lossy());
+        let spec = digest([&*serde_json::to_string(&watch.source).map_err(permanent)?, &folder]);
+        let rejected_mark = format!("!{}:", &digest([&spec, watch.partition.as_deref().unwrap_or_default()])[..8]);
+        let partition = watch.partition.as_deref().map(Regex::new).transpose().map_err(permanent)?;
+        Ok(Self { watcher, partition, label_is_partition, rejected_mark, spec })
+    }
+
+    pub async fn recall(&self, name: &str) -> Result<Option<String>, Fault> {
+        let found = self.watcher.services.store.remembered(&self.watcher.dataset.name, vec![name.to_owned()]).await;
+        Ok(found.map_err(store_fault)?.remove(name))
+    }
+
+    /// Whether what was there before the watch's creation has yet to be told from what is new, and skipped.
+    pub async fn needs_baseline(&self) -> Result<bool, Fault> {
+        Ok(self.watcher.watch.existing == Existing::Skip && self.was_edited().await?)
+    }
+
+    /// Also true of a watch that has recorded no baseline at all.
+    pub async fn was_edited(&self) -> Result<bool, Fault> {
+        Ok(self.recall(BASELINE).await?.as_ref() != Some(&self.spec))
+    }
+
+    pub fn baseline_note(&self) -> (String, String) {
+        (BASELINE.to_owned(), self.spec.clone())
+    }
+
+    /// Sorts `items` by what the ledger knows of them.
+    pub async fn compare<T>(&self, items: Vec<T>, identify: impl Fn(&T) -> Identity) -> Result<Compared<T>, Fault> {
+        let items = Vec::from_iter(items.into_iter().map(|item| (identify(&item), item)));
+        let keys = items.iter().map(|(identity, _)| memory_key(&identity.key)).collect();
+        let known =
+            self.watcher.services.store.remembered(&self.watcher.dataset.name, keys).await.map_err(store_fault)?;
+        let mut compared = Compared { unknown: Vec::new(), rejected: Vec::new() };
+        for (identity, item) in items {
+            match known.get(&memory_key(&identity.key)) {
+                Some(version) if *version == identity.version => {}
+                Some(marked) if marked.strip_prefix(&self.rejected_mark) == Some(&identity.version) => {
+                    compared.rejected.push(identity.key)
+                }
+                other => compared.unknown.push(Unknown { item, identity, is_first_version: other.is_none() }),
+            }
+        }
+        Ok(compared)
+    }
+
+    /// Returns once the events and the memory, `notes` included, are committed. Gives the keys that it had to reject.
+    pub async fn record(&self, news: Vec<WatchFindings>, notes: Vec<(String, String)>) -> Vec<String> {
+        let (mut watch_updates, mut bytes, mut rejected) = (vec![self.watch_update()], 0, Vec::new());
+        for WatchFindings { identity, silent, label, extra } in news {
+            let mut watch_update = watch_updates.pop().unwrap_or_default();
+            let mut version = identity.version.clone();
+            let shown =
+                extra.as_ref().ok().filter(|_| !silent).map_or_else(|| label.clone(), |extra| json!(extra).to_string());
+            match (!silent).then(|| self.event(&identity, &label, extra)) {
+                Some(Ok(event)) => {
+                    bytes += serde_json::to_string(&event).map_or(0, |json| json.len());
+                    watch_update.events.push(event);
+                }
+                Some(Err(cause)) => {
+                    let (origin, vault) =
+                        (format!("the watcher of {}", watch_update.dataset), self.watcher.services.clients.vault());
+                    let letter =
+                        DeadLetter::new(time::now(), &origin, &vault.mask(&cause), vault.mask(&shown).as_bytes());
+                    bytes += letter.reason.len() + letter.excerpt.len() + origin.len();
+                    watch_update.rejected.push(letter);
+                    version.insert_str(0, &self.rejected_mark);
+                    rejected.push(identity.key.clone());
+                }
+                None => {}
+            }
+            bytes += identity.key.len() + version.len();
+            watch_update.remember.push((memory_key(&identity.key), version));
+            watch_updates.push(watch_update);
+            if bytes >= SIGHTING_BYTES {
+                watch_updates.push(self.watch_update());
+                bytes = 0;
+            }
+        }
+        watch_updates.last_mut().into_iter().for_each(|last| last.remember.extend(notes.clone()));
+        self.submit(watch_updates).await;
+        rejected
+    }
+
+    /// Puts on record something that people should know of, and that has no event.
+    pub async fn warn(&self, reason: &str) {
+        let letter =
+            DeadLetter::new(time::now(), &format!("the watcher of {}", self.watcher.dataset.name), reason, &[]);
+        self.watcher.services.bus.submit(vec![Submission::DeadLetter(letter)]).await;
+    }
+
+    fn watch_update(&self) -> WatchUpdate {
+        WatchUpdate { dataset: self.watcher.dataset.name.clone(), ..WatchUpdate::default() }
+    }
+
+    async fn submit(&self, mut watch_updates: Vec<WatchUpdate>) {
+        watch_updates.retain(|watch_update| !watch_update.remember.is_empty() || !watch_update.forget.is_empty());
+        let (services, events) =
+            (&self.watcher.services, watch_updates.iter().map(|watch_update| watch_update.events.len()).sum());
+        if !watch_updates.is_empty() {
+            let submissions =
+                watch_updates.into_iter().map(|watch_update| Submission::WatchUpdate(self.watcher.epoch, watch_update));
+            services.bus.submit(submissions.collect()).await;
+            services.metrics.count_watch_events(self.watcher.source, events);
+        }
+    }
+
+    fn event(&self, identity: &Identity, label: &str, extra: Result<JsonMap, String>) -> Result<NewEvent, String> {
+        let found = self.partition.as_ref().map(|pattern| {
+            let group = pattern.captures(label).and_then(|groups| groups.get(1));
+            group
+                .map(|group| group.as_str())
+                .ok_or_else(|| format!("{label} does not match the partition pattern {pattern}"))
+        });
+        let event = NewEvent {
+            dataset: self.watcher.dataset.name.clone(),
+            source: "pitot:watch".to_owned(),
+            id: digest([&*identity.key, &identity.version]),
+            partition: found.transpose()?.or(self.label_is_partition.then_some(label)).map(str::to_owned),
+            extra: extra?.into(),
+            ..NewEvent::default()
+        };
+        event.check().map(|()| self.watcher.services.clients.vault().seal_event(event))
+    }
+
+    /// Forgets the items for which `is_gone` holds.
+    pub async fn forget(&self, is_gone: impl Fn(&str) -> bool) -> Result<(), Fault> {
+        let mut after = ITEMS.to_owned();
+        loop {
+            let page = self.watcher.services.store.remembered_after(&self.watcher.dataset.name, &after, PAGE).await;
+            let keys =
+                page.map_err(store_fault)?.into_iter().map(|(key, _)| key).take_while(|key| key.starts_with(ITEMS));
+            let mut keys = Vec::from_iter(keys);
+            let Some(last) = keys.last() else { return Ok(()) };
+            after.clone_from(last);
+            keys.retain(|key| is_gone(&key[ITEMS.len()..]));
+            self.submit(
+                keys.chunks(PAGE / 8)
+                    .map(|keys| WatchUpdate { forget: keys.to_vec(), ..self.watch_update() })
+                    .collect(),
+            )
+            .await;
+        }
+    }
+}
+
+pub struct Compared<T> {
+    pub unknown: Vec<Unknown<T>>,
+    /// The keys that were rejected before, and are unchanged.
+    pub rejected: Vec<String>,
+}
+
+pub struct Unknown<T> {
+    pub item: T,
+    pub identity: Identity,
+    pub is_first_version: bool,
+}
