@@ -8,7 +8,7 @@ use pitot_dags::{File, PythonFile};
 use pitot_model::definition::{Action, AirflowFile, AirflowOperator, Dag, Operator, Problem, Severity, Task};
 use pitot_model::text::{JsonTemplate, Template, check_name};
 use pitot_model::timetable::Timetable;
-use pitot_model::{JsonMap, Name, limits};
+use pitot_model::{DatasetName, JsonMap, limits};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ struct DescribedDag {
     /// Why it will not start when Airflow would start it.
     refused: Vec<String>,
     unsupported: Vec<String>,
-    aliases: Vec<Name>,
+    aliases: Vec<DatasetName>,
 }
 
 #[derive(Deserialize)]

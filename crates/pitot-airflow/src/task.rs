@@ -6,7 +6,7 @@ use pitot_model::definition::AirflowFile;
 use pitot_model::record::{Alert, AlertKind, Attempt, Emission, Outcome, Success, TaskContext};
 use pitot_model::text::check_json;
 use pitot_model::time::Time;
-use pitot_model::{JsonMap, Name, limits};
+use pitot_model::{DatasetName, JsonMap, Name, limits};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -50,7 +50,7 @@ enum Ending {
 
 #[derive(Deserialize)]
 struct OwnEvent {
-    dataset: Name,
+    dataset: DatasetName,
     partition: Option<String>,
     extra: JsonMap,
 }

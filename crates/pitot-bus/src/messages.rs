@@ -60,7 +60,7 @@ impl Notice {
 pub enum Inquiry {
     Waits(Vec<Attempt>),
     /// The watchers of these datasets.
-    Watches(Vec<pitot_model::Name>),
+    Watches(Vec<pitot_model::DatasetName>),
     Groups,
     Search(WaitSearch),
 }

@@ -4,8 +4,8 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use pitot_model::Name;
 use pitot_model::definition::{Dag, Problem, Severity, dataset_cycles};
+use pitot_model::{DagId, DatasetName, Name};
 
 use crate::file::Loaded;
 use crate::report::{Diagnostic, Position, quote};
@@ -23,10 +23,10 @@ pub enum Thing {
 /// raise warnings elsewhere.
 pub enum Mention {
     Defines(Thing, Name),
-    Produces(Name),
+    Produces(DatasetName),
     Needs(Thing, Name),
     NeedsTask {
-        dag: Name,
+        dag: DagId,
         name: Name,
         is_group: bool,
     },
@@ -138,7 +138,7 @@ pub fn defined_twice(thing: Thing, name: &str, first: Place, second: Place) -> D
         .help("rename or remove one of them")
 }
 
-fn endless(cycle: &[Name]) -> Diagnostic {
+fn endless(cycle: &[DagId]) -> Diagnostic {
     const SHOWN: usize = 20;
     let mut names: Vec<String> = cycle.iter().take(SHOWN).map(|id| quote(id)).collect();
     names.extend((cycle.len() > SHOWN).then(|| format!("and {} more", cycle.len() - SHOWN)));

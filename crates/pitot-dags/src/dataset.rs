@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use pitot_model::DatasetName;
 use pitot_model::definition::{Cursor, Dataset, Existing, Match, ObjectFilter, SqlWatch, Watch, WatchSource};
 use pitot_model::pattern;
 use regex::Regex;
@@ -36,7 +37,9 @@ pub fn read(document: Field) -> Option<Dataset> {
         watch: fields.optional("watch", watch),
         freshness: fields.optional("freshness", Field::duration),
         on_late: fields.or_default("on_late", task::alert_senders),
-        name: fields.required("dataset", |name| Some(name.define(Thing::Dataset, name.dataset_name()?)))?,
+        name: fields.required("dataset", |name| {
+            Some(name.define(Thing::Dataset, name.dataset_name()?.as_name().clone()).map(DatasetName::from))
+        })?,
     })
 }
 

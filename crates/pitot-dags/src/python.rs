@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pitot_model::Name;
+use pitot_model::DatasetName;
 use pitot_model::definition::Problem;
 
 use crate::across::{Mention, Thing};
@@ -26,7 +26,7 @@ pub struct PythonFile {
     /// Where each of its DAGs is.
     pub lines: Vec<u32>,
     /// Datasets that its tasks may produce without declaring them.
-    pub aliases: Vec<Name>,
+    pub aliases: Vec<DatasetName>,
     pub problems: Vec<Problem>,
 }
 
@@ -35,8 +35,8 @@ impl PythonFile {
         let mut mentions =
             Vec::from_iter(self.aliases.iter().map(|name| (Position::START, Mention::Produces(name.clone()))));
         for ((_, dag), &line) in self.file.dags.iter().zip(&self.lines) {
-            let own = std::iter::once(Mention::Defines(Thing::Dag, dag.id.clone()))
-                .chain(dag.inputs().into_iter().map(|name| Mention::Needs(Thing::Dataset, name)))
+            let own = std::iter::once(Mention::Defines(Thing::Dag, dag.id.as_name().clone()))
+                .chain(dag.inputs().into_iter().map(|name| Mention::Needs(Thing::Dataset, name.as_name().clone())))
                 .chain(dag.outlet_datasets().cloned().map(Mention::Produces));
             mentions.extend(own.map(|mention| (Position { line, column: 1 }, mention)));
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Engine;
 use super::active_run::ActiveRun;
 use pitot_model::record::{RunKey, RunKind, RunState};
-use pitot_model::{Name, partition};
+use pitot_model::{DagId, partition};
 
 /// A batch starts runs until it has laid out this many tasks, so that a burst delays no other input for long.
 const TASKS_PER_BATCH: usize = 10_000;
@@ -94,7 +94,7 @@ impl Engine {
     }
 
     /// Moves the runs that have not started to their DAG's new version.
-    pub(super) fn reconsider_queued_runs(&mut self, dag: &Name) {
+    pub(super) fn reconsider_queued_runs(&mut self, dag: &DagId) {
         let plan = self.dags[dag].plan.clone();
         for key in self.dags[dag].run_keys() {
             let run = self.run(key);
@@ -127,7 +127,7 @@ impl Engine {
         }
     }
 
-    fn next_to_start(&self, dag: &Name) -> Option<RunKey> {
+    fn next_to_start(&self, dag: &DagId) -> Option<RunKey> {
         let entry = self.dags.get(dag).filter(|entry| entry.is_live())?;
         entry.lanes.values().find_map(|lane| {
             let &(_, key) = lane.ready.first()?;

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::active_run::ActiveRun;
-use pitot_model::Name;
+use pitot_model::DagId;
 use pitot_model::definition::Sender;
 use pitot_model::record::{Alert, AlertKind, Delivery, FeedItem, InstanceIndex, RunKey, RunKind, RunState, TaskState};
 use pitot_model::time::{Time, later, show_duration};
@@ -115,7 +115,7 @@ impl Engine {
         self.raise_for(key, None, alert, &senders.clone());
     }
 
-    pub(super) fn alert_dropped(&mut self, dag: &Name, message: String) {
+    pub(super) fn alert_dropped(&mut self, dag: &DagId, message: String) {
         let plan = self.dags[dag].plan.clone();
         let alert = self.new_alert(AlertKind::Expired, format!("Events for {dag} were dropped"), message);
         self.raise(Alert { dag: Some(dag.clone()), ..alert }, &plan.dag.alerts.on_failure, None, None);

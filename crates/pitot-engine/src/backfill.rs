@@ -9,14 +9,14 @@ use super::{BackfillAction, BackfillDate, BackfillPlan, BackfillRequest, Engine,
 use pitot_model::record::{Backfill, RunDetail, RunKey, RunKind, RunState};
 use pitot_model::time::{Time, isoformat, later, show};
 use pitot_model::timetable::Tick;
-use pitot_model::{Name, limits};
+use pitot_model::{DagId, limits};
 
 const DATES_LISTED: usize = 1_000;
 
 impl Engine {
     pub(super) fn backfill(
         &mut self,
-        dag: &Name,
+        dag: &DagId,
         request: BackfillRequest,
         recalled: Vec<StoredRun>,
     ) -> Result<BackfillPlan, Refusal> {
@@ -77,7 +77,7 @@ impl Engine {
 
     fn latest_runs_by_date(
         &self,
-        dag: &Name,
+        dag: &DagId,
         stored: &HashMap<RunKey, StoredRun>,
     ) -> HashMap<Time, (RunKey, RunState)> {
         let in_memory = self.dags[dag].runs.values().map(|&key| &self.run(key).record);
@@ -87,7 +87,7 @@ impl Engine {
         runs.into_iter().map(|run| (run.logical_date, (run.key, run.state))).collect()
     }
 
-    fn backfill_ticks(&self, dag: &Name, request: &BackfillRequest) -> Result<Vec<Tick>, Refusal> {
+    fn backfill_ticks(&self, dag: &DagId, request: &BackfillRequest) -> Result<Vec<Tick>, Refusal> {
         self.check_new_runs(dag, request.conf.as_ref())?;
         let entry = &self.dags[dag];
         let invalid = |message: String| Err(Refusal::Invalid(message));

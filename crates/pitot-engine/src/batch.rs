@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{Assignment, Changes, Engine, Kill, Question};
-use pitot_model::Name;
 use pitot_model::record::{Attempt, InstanceIndex, RunKey};
+use pitot_model::{DagId, DatasetName};
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -26,8 +26,8 @@ pub struct Effects {
 #[derive(Default)]
 pub(super) struct Dirty {
     pub cursor: bool,
-    pub dags: BTreeSet<Name>,
-    pub datasets: BTreeSet<Name>,
+    pub dags: BTreeSet<DagId>,
+    pub datasets: BTreeSet<DatasetName>,
     pub runs: Vec<RunKey>,
     pub tasks: Vec<(RunKey, InstanceIndex)>,
     /// Runs that leave memory with this batch, if they are finished by then.

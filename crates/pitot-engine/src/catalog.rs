@@ -8,20 +8,20 @@ use super::inbox::Inbox;
 use super::plan::Plan;
 use super::timers::Timer;
 use super::{DefinedDag, Definitions, Engine};
-use pitot_model::Name;
 use pitot_model::definition::{Dataset, dataset_cycles};
 use pitot_model::record::{DagRecord, DatasetRecord, RunKey};
 use pitot_model::time::{Time, later};
+use pitot_model::{DagId, DatasetName, Name, RunId};
 
 pub(super) struct DagEntry {
     pub record: DagRecord,
     pub plan: Arc<Plan>,
     /// The datasets of `triggered_by`.
-    pub inputs: BTreeSet<Name>,
+    pub inputs: BTreeSet<DatasetName>,
     pub in_cycle: bool,
     pub inbox: Inbox,
     /// Its runs in memory, by run id.
-    pub runs: HashMap<Name, RunKey>,
+    pub runs: HashMap<RunId, RunKey>,
     /// One lane for each backfill, and one for all other runs.
     pub lanes: BTreeMap<Option<u64>, Lane>,
     /// For each canonical partition, the queued run that further events may join.
@@ -70,11 +70,11 @@ impl DagEntry {
 }
 
 /// One definition for each name. Of two, the one in the file that already had it wins, so a stray copy takes nothing over.
-fn without_duplicates<T>(
+fn without_duplicates<Id: Ord + Clone, T>(
     defined: Vec<T>,
-    name_and_file: impl Fn(&T) -> (&Name, &Name),
-    current_file: impl Fn(&Name) -> Option<Name>,
-) -> BTreeMap<Name, T> {
+    name_and_file: impl Fn(&T) -> (&Id, &Name),
+    current_file: impl Fn(&Id) -> Option<Name>,
+) -> BTreeMap<Id, T> {
     let mut chosen = BTreeMap::new();
     for definition in defined {
         let (name, file) = name_and_file(&definition);
@@ -88,7 +88,7 @@ fn without_duplicates<T>(
 
 impl Engine {
     pub(super) fn define(&mut self, Definitions { dags, datasets, broken_files }: Definitions) {
-        let file_of = |id: &Name| self.dags.get(id).map(|entry| entry.record.file.clone());
+        let file_of = |id: &DagId| self.dags.get(id).map(|entry| entry.record.file.clone());
         let mut dags = without_duplicates(dags, |defined| (&defined.dag.id, &defined.file), file_of);
         let mut changed = Vec::new();
         for (id, entry) in &mut self.dags {
@@ -122,7 +122,7 @@ impl Engine {
             let incumbent = self.datasets.get(&dataset.name).filter(|record| record.declared);
             incumbent.is_none_or(|record| record.file == *file || !broken_files.contains(&record.file))
         });
-        let file_of = |name: &Name| self.datasets.get(name).map(|record| record.file.clone());
+        let file_of = |name: &DatasetName| self.datasets.get(name).map(|record| record.file.clone());
         let datasets = without_duplicates(datasets, |(file, dataset)| (&dataset.name, file), file_of);
         let is_gone = |record: &&DatasetRecord| {
             record.declared && !datasets.contains_key(&record.definition.name) && !broken_files.contains(&record.file)
@@ -186,7 +186,7 @@ impl Engine {
 
     pub(super) fn index_dags(&mut self) {
         let cycles = dataset_cycles(self.dags.values().map(|entry| &*entry.plan.dag));
-        let in_cycle: BTreeSet<Name> = cycles.into_iter().flatten().collect();
+        let in_cycle: BTreeSet<DagId> = cycles.into_iter().flatten().collect();
         self.listeners.clear();
         for (id, entry) in &mut self.dags {
             entry.in_cycle = in_cycle.contains(id);
@@ -195,7 +195,7 @@ impl Engine {
     }
 
     /// Takes a DAG out of every index. Its entry goes when the batch is taken.
-    pub(super) fn forget_dag(&mut self, id: &Name) {
+    pub(super) fn forget_dag(&mut self, id: &DagId) {
         self.dag_mut(id).inputs.clear();
         self.index_dags();
         self.timers.set(Timer::Schedule(id.clone()), None);

@@ -9,7 +9,7 @@ use pitot_model::definition::DEFAULT_POOL;
 use pitot_model::record::{Pool, RunDetail, RunKey, RunKind, RunState, TaskState};
 use pitot_model::text::{check_json, check_name};
 use pitot_model::time::{Interval, Time, isoformat};
-use pitot_model::{JsonMap, Name, PackedMap, limits, partition};
+use pitot_model::{DagId, JsonMap, Name, PackedMap, RunId, limits, partition};
 
 impl Engine {
     /// `recalled` holds the stored runs that [`Command::recall`] names. Unless it [`Command::joins_a_batch`],
@@ -55,13 +55,13 @@ impl Engine {
         affected.map(Reply::Affected)
     }
 
-    pub(super) fn check_dag(&self, dag: &Name) -> Result<(), Refusal> {
+    pub(super) fn check_dag(&self, dag: &DagId) -> Result<(), Refusal> {
         let known = self.dags.keys().map(|id| &**id);
         if self.dags.contains_key(dag) { Ok(()) } else { Err(Refusal::no_dag(dag, known)) }
     }
 
     /// Refuses a DAG that cannot take new runs, or a `conf` past the limits.
-    pub(super) fn check_new_runs(&self, dag: &Name, conf: Option<&JsonMap>) -> Result<(), Refusal> {
+    pub(super) fn check_new_runs(&self, dag: &DagId, conf: Option<&JsonMap>) -> Result<(), Refusal> {
         self.check_dag(dag)?;
         let entry = &self.dags[dag];
         if entry.record.missing_since.is_some() {
@@ -94,14 +94,14 @@ impl Engine {
     }
 
     /// Finds a run in memory, or else brings the stored one in.
-    fn open_run(&mut self, dag: &Name, run_id: &Name, mut recalled: Vec<StoredRun>) -> Result<RunKey, Refusal> {
+    fn open_run(&mut self, dag: &DagId, run_id: &RunId, mut recalled: Vec<StoredRun>) -> Result<RunKey, Refusal> {
         self.check_dag(dag)?;
         let in_memory = self.dags[dag].runs.get(run_id).copied();
         let reopen = || recalled.pop().map(|run| self.reopen(run, &mut OlderPlans::new()));
         in_memory.or_else(reopen).ok_or_else(|| Refusal::no_run(dag, run_id))
     }
 
-    fn trigger(&mut self, dag: &Name, mut trigger: Trigger, is_stored: bool) -> Result<Reply, Refusal> {
+    fn trigger(&mut self, dag: &DagId, mut trigger: Trigger, is_stored: bool) -> Result<Reply, Refusal> {
         trigger.partition = trigger.partition.map(|partition| partition.trim().into());
         self.check_new_runs(dag, trigger.conf.as_ref())?;
         let entry = &self.dags[dag];
@@ -135,7 +135,7 @@ impl Engine {
         Ok(Reply::Run(Box::new(self.run(key).record.clone())))
     }
 
-    fn pause(&mut self, dag: &Name, paused: bool) -> Result<Affected, Refusal> {
+    fn pause(&mut self, dag: &DagId, paused: bool) -> Result<Affected, Refusal> {
         self.check_dag(dag)?;
         if std::mem::replace(&mut self.dag_mut(dag).record.paused, paused) == paused {
             return Ok(Affected::default());
@@ -178,21 +178,21 @@ impl Engine {
         Ok(affected)
     }
 
-    fn cancel_backfill(&mut self, dag: &Name, id: u64, dry_run: bool) -> Result<Affected, Refusal> {
+    fn cancel_backfill(&mut self, dag: &DagId, id: u64, dry_run: bool) -> Result<Affected, Refusal> {
         self.check_dag(dag)?;
         let mut keys = self.dags[dag].run_keys();
         keys.retain(|&key| self.run(key).lane() == Some(id) && self.cancel(key, dry_run).is_ok());
         Ok(Affected { runs: keys.len(), dry_run, ..Affected::default() })
     }
 
-    fn cancel_all(&mut self, dag: &Name, dry_run: bool) -> Result<Affected, Refusal> {
+    fn cancel_all(&mut self, dag: &DagId, dry_run: bool) -> Result<Affected, Refusal> {
         let everything = Discard { dry_run, ..Discard::default() };
         let events = self.discard(dag, &everything, "the DAG's runs and backlog were cancelled")?.events;
         let runs = self.dags[dag].run_keys().into_iter().filter(|&key| self.cancel(key, dry_run).is_ok()).count();
         Ok(Affected { runs, events, owed_runs: self.skip_owed_ticks(dag, dry_run), dry_run, tasks: Vec::new() })
     }
 
-    fn discard(&mut self, dag: &Name, discard: &Discard, reason: &str) -> Result<Affected, Refusal> {
+    fn discard(&mut self, dag: &DagId, discard: &Discard, reason: &str) -> Result<Affected, Refusal> {
         self.check_dag(dag)?;
         let partition = discard.partition.as_deref().map(partition::canonical);
         let selected = self.dags[dag].inbox.iter().filter(|event| {
@@ -220,7 +220,7 @@ impl Engine {
         Ok(Affected { runs: 1, ..Affected::default() })
     }
 
-    fn delete_dag(&mut self, dag: &Name) -> Result<Affected, Refusal> {
+    fn delete_dag(&mut self, dag: &DagId) -> Result<Affected, Refusal> {
         self.check_dag(dag)?;
         let record = &self.dags[dag].record;
         if record.missing_since.is_none() {

@@ -10,7 +10,7 @@ use pitot_model::record::{
     TaskInstance, TaskState,
 };
 use pitot_model::time::{Time, between, later, show_duration};
-use pitot_model::{Name, digest};
+use pitot_model::{DatasetName, WorkerId, digest};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(86_400);
 const POSTPONEMENT: Duration = Duration::from_secs(3);
@@ -22,7 +22,7 @@ impl Engine {
         (instance.serial == attempt.serial).then_some(instance)
     }
 
-    pub(super) fn on_finished(&mut self, attempt: Attempt, worker: Option<Name>, outcome: Outcome) {
+    pub(super) fn on_finished(&mut self, attempt: Attempt, worker: Option<WorkerId>, outcome: Outcome) {
         let attempt = self.current_name(attempt);
         let Some(instance) = self.current(attempt) else { return };
         match (instance.state, worker) {
@@ -199,7 +199,7 @@ impl Engine {
         self.finish_if_done(key);
     }
 
-    fn emit(&mut self, key: RunKey, instance_index: InstanceIndex, events: Vec<(Name, Emission)>) {
+    fn emit(&mut self, key: RunKey, instance_index: InstanceIndex, events: Vec<(DatasetName, Emission)>) {
         let run = &self.runs[&key];
         let record = &run.record;
         for (index, (dataset, Emission { partition, extra })) in events.into_iter().enumerate() {

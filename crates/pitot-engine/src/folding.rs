@@ -9,7 +9,7 @@ use super::timers::Timer;
 use pitot_model::definition::{Grouping, WhilePaused};
 use pitot_model::record::{Event, EventSeq, Fate, FeedItem, RunDetail, RunKey, RunKind};
 use pitot_model::time::{Interval, Time, later, show_duration};
-use pitot_model::{Name, limits, partition};
+use pitot_model::{DagId, DatasetName, limits, partition};
 
 const SUSPECT_DELAY: Duration = Duration::from_secs(3_600);
 const TIME_TO_SET_THE_CLOCK: Duration = Duration::from_secs(600);
@@ -42,7 +42,7 @@ impl Engine {
         }
     }
 
-    fn receive(&mut self, dag: &Name, event: Pending) {
+    fn receive(&mut self, dag: &DagId, event: Pending) {
         let entry = self.dag_mut(dag);
         if entry.retires_at().is_some_and(|at| at <= event.stored_at) {
             return;
@@ -73,7 +73,7 @@ impl Engine {
     }
 
     /// Folds a DAG's pending events again, after its definition or its pause has changed.
-    pub(super) fn refold(&mut self, dag: &Name) {
+    pub(super) fn refold(&mut self, dag: &DagId) {
         for event in self.dag_mut(dag).inbox.take_all() {
             match self.dags[dag].inputs.contains(&event.dataset) {
                 true => self.join(dag, event),
@@ -83,7 +83,7 @@ impl Engine {
         self.arm_expiry(dag);
     }
 
-    fn join(&mut self, dag: &Name, event: Pending) {
+    fn join(&mut self, dag: &DagId, event: Pending) {
         let event = event.seen_by(&self.dags[dag].plan.dag);
         let (key, live) = (event.join_key(), self.dags[dag].is_live());
         if live {
@@ -94,14 +94,14 @@ impl Engine {
         let has_a_run = is_like_airflow && self.gathering_run(dag, &key, event.stored_at).is_some();
         let entry = self.dag_mut(dag);
         entry.inbox.insert(key.clone(), event);
-        let has = |dataset: &Name| entry.inbox.of_dataset(&key, dataset).next().is_some();
+        let has = |dataset: &DatasetName| entry.inbox.of_dataset(&key, dataset).next().is_some();
         if live && entry.plan.dag.triggered_by.as_ref().is_some_and(|condition| has_a_run || condition.holds(&has)) {
             let events = entry.inbox.take_join(&key);
             self.claim(dag, key, events);
         }
     }
 
-    fn claim(&mut self, dag: &Name, key: JoinKey, events: Vec<Pending>) {
+    fn claim(&mut self, dag: &DagId, key: JoinKey, events: Vec<Pending>) {
         let Some(last) = events.last() else { return };
         // A run descends from just one of its events, and a line of descent meets each DAG once, so a cycle dies out.
         let lines =
@@ -131,7 +131,7 @@ impl Engine {
     }
 
     /// The queued run that an event stored at `stored_at` joins, if any.
-    fn gathering_run(&self, dag: &Name, key: &JoinKey, stored_at: Time) -> Option<RunKey> {
+    fn gathering_run(&self, dag: &DagId, key: &JoinKey, stored_at: Time) -> Option<RunKey> {
         let entry = &self.dags[dag];
         let run = &self.run(*entry.gathering.get(key)?).record;
         let open = match entry.plan.dag.grouping {
@@ -142,7 +142,7 @@ impl Engine {
         (open && !is_full(&run.detail, entry.plan.dag.grouping)).then_some(run.key)
     }
 
-    fn make_dataset_run(&mut self, dag: &Name, key: JoinKey, events: &[Pending], ancestor_dags: Vec<Name>) -> RunKey {
+    fn make_dataset_run(&mut self, dag: &DagId, key: JoinKey, events: &[Pending], ancestor_dags: Vec<DagId>) -> RunKey {
         let (last, grouping) = (&events[events.len() - 1], self.dags[dag].plan.dag.grouping);
         let named = last.partition.clone().filter(|_| !last.is_bare);
         let of_partition = named.as_deref().and_then(partition::interval).map(|span| (span.start, span));
@@ -169,12 +169,12 @@ impl Engine {
         run
     }
 
-    pub(super) fn drop_event(&mut self, dag: &Name, seq: EventSeq, reason: &str) {
+    pub(super) fn drop_event(&mut self, dag: &DagId, seq: EventSeq, reason: &str) {
         self.dag_mut(dag).inbox.remove(seq);
         self.batch.changes.fates.insert((seq, dag.clone()), Fate::Dropped { reason: reason.into() });
     }
 
-    pub(super) fn arm_expiry(&mut self, dag: &Name) {
+    pub(super) fn arm_expiry(&mut self, dag: &DagId) {
         let entry = &self.dags[dag];
         let due = entry.inbox.oldest().and_then(|oldest| match entry.is_live() {
             true => Some(later(oldest.stored_at, entry.plan.dag.expire_after)),
@@ -186,7 +186,7 @@ impl Engine {
         self.timers.set(Timer::Expiry(dag.clone()), due);
     }
 
-    pub(super) fn on_expiry_due(&mut self, dag: &Name, through: Time) {
+    pub(super) fn on_expiry_due(&mut self, dag: &DagId, through: Time) {
         if self.dags[dag].is_live() {
             self.expire(dag, through);
         } else {
@@ -196,7 +196,7 @@ impl Engine {
         self.arm_expiry(dag);
     }
 
-    fn expire(&mut self, dag: &Name, as_of: Time) {
+    fn expire(&mut self, dag: &DagId, as_of: Time) {
         let entry = &self.dags[dag];
         let wait_policy = entry.plan.dag.expire_after;
         let stale = Vec::from_iter(

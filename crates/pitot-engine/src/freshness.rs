@@ -2,12 +2,12 @@
 
 use super::Engine;
 use super::timers::Timer;
-use pitot_model::Name;
+use pitot_model::DatasetName;
 use pitot_model::record::{Alert, AlertKind};
 use pitot_model::time::{Time, later, show, show_duration};
 
 impl Engine {
-    pub(super) fn refresh(&mut self, dataset: &Name, at: Time) {
+    pub(super) fn refresh(&mut self, dataset: &DatasetName, at: Time) {
         if let Some(record) = self.datasets.get_mut(dataset).filter(|record| record.definition.freshness.is_some()) {
             (record.fresh_at, record.late) = (record.fresh_at.max(at), false);
             self.dirty.datasets.insert(dataset.clone());
@@ -15,14 +15,14 @@ impl Engine {
         }
     }
 
-    pub(super) fn arm_freshness(&mut self, dataset: &Name) {
+    pub(super) fn arm_freshness(&mut self, dataset: &DatasetName) {
         let record = &self.datasets[dataset];
         let freshness = record.definition.freshness.filter(|_| record.declared && !record.late);
         self.timers.set(Timer::Freshness(dataset.clone()), freshness.map(|span| later(record.fresh_at, span)));
     }
 
     /// Alerts once. The dataset stays late until its next event.
-    pub(super) fn on_late(&mut self, dataset: &Name) {
+    pub(super) fn on_late(&mut self, dataset: &DatasetName) {
         let Some(record) = self.datasets.get_mut(dataset) else { return };
         record.late = true;
         let (definition, since) = (record.definition.clone(), show(record.fresh_at));

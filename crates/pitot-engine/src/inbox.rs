@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pitot_model::record::{Event, EventSeq};
 use pitot_model::time::{Interval, Time};
-use pitot_model::{Name, partition};
+use pitot_model::{DagId, DatasetName, Name, partition};
 
 /// As much of an event as deciding its fate needs.
 #[derive(Clone, Debug)]
 pub(super) struct Pending {
     pub seq: EventSeq,
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub partition: Option<Name>,
     pub stored_at: Time,
     pub extra_bytes: u32,
     /// The logical date and interval of the run that produced it.
     pub dates: Option<(Time, Interval)>,
-    pub ancestor_dags: Vec<Name>,
+    pub ancestor_dags: Vec<DagId>,
     /// Whether the DAG, as it is defined now, disregards the partition and the dates.
     pub is_bare: bool,
 }
@@ -50,7 +50,7 @@ pub(super) type JoinKey = Option<String>;
 #[derive(Default)]
 pub(super) struct Inbox {
     events: BTreeMap<EventSeq, Pending>,
-    joins: BTreeMap<JoinKey, BTreeMap<Name, BTreeSet<EventSeq>>>,
+    joins: BTreeMap<JoinKey, BTreeMap<DatasetName, BTreeSet<EventSeq>>>,
 }
 
 impl Inbox {
@@ -67,11 +67,11 @@ impl Inbox {
     }
 
     /// Each partition, with its pending events by dataset.
-    pub fn joins(&self) -> impl ExactSizeIterator<Item = (&JoinKey, &BTreeMap<Name, BTreeSet<EventSeq>>)> {
+    pub fn joins(&self) -> impl ExactSizeIterator<Item = (&JoinKey, &BTreeMap<DatasetName, BTreeSet<EventSeq>>)> {
         self.joins.iter()
     }
 
-    pub fn of_dataset(&self, key: &JoinKey, dataset: &Name) -> impl Iterator<Item = EventSeq> {
+    pub fn of_dataset(&self, key: &JoinKey, dataset: &DatasetName) -> impl Iterator<Item = EventSeq> {
         self.joins.get(key).and_then(|join| join.get(dataset)).into_iter().flatten().copied()
     }
 

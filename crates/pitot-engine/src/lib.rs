@@ -44,19 +44,19 @@ pub use input::*;
 use pitot_model::scheduling::*;
 use timers::{Timer, Timers};
 
-use pitot_model::Name;
 use pitot_model::record::{DatasetRecord, InstanceIndex, RunKey};
 use pitot_model::time::Time;
+use pitot_model::{DagId, DatasetName, Name, WorkerId};
 
 #[derive(Default)]
 pub struct Engine {
     now: Time,
     restored_at: Time,
     cursor: Cursor,
-    dags: BTreeMap<Name, DagEntry>,
-    datasets: BTreeMap<Name, DatasetRecord>,
+    dags: BTreeMap<DagId, DagEntry>,
+    datasets: BTreeMap<DatasetName, DatasetRecord>,
     /// The DAGs that each dataset triggers.
-    listeners: HashMap<Name, Vec<Name>>,
+    listeners: HashMap<DatasetName, Vec<DagId>>,
     /// Unfinished runs, and finished ones until their batch is taken.
     runs: HashMap<RunKey, Box<ActiveRun>>,
     /// The bytes of `conf` in `runs`.
@@ -65,12 +65,12 @@ pub struct Engine {
     /// The runs that depend on each run as their past.
     followers: HashMap<RunKey, BTreeSet<RunKey>>,
     slots: slots::Slots,
-    workers: BTreeMap<Name, workers::Worker>,
+    workers: BTreeMap<WorkerId, workers::Worker>,
     timers: Timers,
     /// Task instances whose standing may have changed. A queue, so that a long chain needs no deep recursion.
     to_evaluate: VecDeque<(RunKey, InstanceIndex)>,
     /// DAGs that may be able to make or start a run.
-    dags_to_review: BTreeSet<Name>,
+    dags_to_review: BTreeSet<DagId>,
     batch: Batch,
     dirty: Dirty,
 }

@@ -2,8 +2,8 @@
 
 use super::active_run::ActiveRun;
 use super::{Engine, PreviousRun, Question};
-use pitot_model::Name;
 use pitot_model::record::{InstanceIndex, RunKey, RunState, TaskState};
+use pitot_model::{DagId, Name};
 
 pub(super) enum Past {
     Irrelevant,
@@ -57,7 +57,7 @@ impl Engine {
     }
 
     /// Queues a stalled run again if an earlier one waits for its place, since each might wait for the other for ever.
-    pub(super) fn make_way_for_the_past(&mut self, dag: &Name) {
+    pub(super) fn make_way_for_the_past(&mut self, dag: &DagId) {
         let Some(entry) = self.dags.get(dag).filter(|entry| entry.is_live()) else { return };
         let later = entry.lanes.values().filter_map(|lane| Some(lane.running.range(lane.ready.first()?..).rev()));
         if let Some(&(_, key)) = later.flatten().find(|(_, key)| self.run(*key).is_stalled()) {

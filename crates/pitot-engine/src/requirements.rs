@@ -9,10 +9,10 @@ use super::{Engine, Need, Question};
 use pitot_model::definition::{AtCutoff, Cutoff, Dag, Requirement, RequirementMatch};
 use pitot_model::record::{EventSeq, NeedMet, Run, RunKey, TaskState};
 use pitot_model::time::{Time, earlier, later};
-use pitot_model::{Name, partition};
+use pitot_model::{DatasetName, partition};
 
 /// The runs that wait for each dataset, under a canonical partition or under none.
-pub(super) type Awaited = HashMap<(Name, Option<String>), BTreeSet<RunKey>>;
+pub(super) type Awaited = HashMap<(DatasetName, Option<String>), BTreeSet<RunKey>>;
 
 pub(super) struct Unmet {
     pub need: Need,
@@ -40,7 +40,7 @@ fn need_of(requirement: &Requirement, run: &Run, dag: &Dag) -> Need {
     Need { dataset: requirement.dataset.clone(), partitions, since }
 }
 
-fn index_keys(need: &Need) -> Vec<(Name, Option<String>)> {
+fn index_keys(need: &Need) -> Vec<(DatasetName, Option<String>)> {
     match need.partitions.as_slice() {
         [] => vec![(need.dataset.clone(), None)],
         partitions => partitions.iter().map(|name| (need.dataset.clone(), Some(name.clone()))).collect(),

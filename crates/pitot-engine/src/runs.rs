@@ -5,11 +5,11 @@ use super::active_run::ActiveRun;
 use super::timers::Timer;
 use pitot_model::record::{Backfill, EndedBy, FeedItem, Run, RunDetail, RunKey, RunKind, RunState, TaskState};
 use pitot_model::time::{Interval, Time, later, show_duration};
-use pitot_model::{Name, text};
+use pitot_model::{DagId, Name, RunId, text};
 
 pub(super) struct NewRun {
-    pub dag: Name,
-    pub run_id: Name,
+    pub dag: DagId,
+    pub run_id: RunId,
     pub kind: RunKind,
     pub logical_date: Time,
     pub interval: Interval,

@@ -7,7 +7,7 @@ use super::{Engine, Question};
 use pitot_model::record::{RunDetail, RunKind};
 use pitot_model::time::isoformat;
 use pitot_model::timetable::Tick;
-use pitot_model::{Name, limits};
+use pitot_model::{DagId, RunId, limits};
 
 /// How far catching up goes ahead of runs that still wait for their requirements.
 const CATCHUP_AHEAD: u32 = 1_000;
@@ -23,7 +23,7 @@ impl DagEntry {
 }
 
 impl Engine {
-    pub(super) fn advance_schedule(&mut self, dag: &Name) {
+    pub(super) fn advance_schedule(&mut self, dag: &DagId) {
         let Some(entry) = self.dags.get_mut(dag).filter(|entry| entry.is_live() && !entry.checking_tick) else {
             return;
         };
@@ -38,7 +38,7 @@ impl Engine {
         self.batch.effects.questions.push(Question::HasRun { dag: dag.clone(), tick, run_id });
     }
 
-    pub(super) fn on_tick_checked(&mut self, dag: &Name, tick: Tick, run_id: Name, has_run: bool) {
+    pub(super) fn on_tick_checked(&mut self, dag: &DagId, tick: Tick, run_id: RunId, has_run: bool) {
         let Some(entry) = self.dags.get_mut(dag) else { return };
         entry.record.last_tick = Some(tick.run_after);
         self.dirty.dags.insert(dag.clone());
@@ -49,13 +49,13 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_schedule_due(&mut self, dag: Name) {
+    pub(super) fn on_schedule_due(&mut self, dag: DagId) {
         self.dag_mut(&dag).checking_tick = false;
         self.dags_to_review.insert(dag);
     }
 
     /// Gives up the ticks that are owed, and says how many there were.
-    pub(super) fn skip_owed_ticks(&mut self, dag: &Name, dry_run: bool) -> usize {
+    pub(super) fn skip_owed_ticks(&mut self, dag: &DagId, dry_run: bool) -> usize {
         let now = self.now;
         let entry = self.dag_mut(dag);
         let Some(timetable) = &entry.plan.dag.timetable else { return 0 };
@@ -69,7 +69,7 @@ impl Engine {
     }
 }
 
-pub(super) fn tick_run(dag: &Name, tick: Tick, run_id: Name, kind: RunKind) -> NewRun {
+pub(super) fn tick_run(dag: &DagId, tick: Tick, run_id: RunId, kind: RunKind) -> NewRun {
     NewRun {
         dag: dag.clone(),
         run_id,

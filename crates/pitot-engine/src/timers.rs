@@ -1,8 +1,8 @@
 use std::collections::{BTreeSet, HashMap};
 
-use pitot_model::Name;
 use pitot_model::record::{InstanceIndex, RunKey};
 use pitot_model::time::Time;
+use pitot_model::{DagId, DatasetName, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Timer {
@@ -10,10 +10,10 @@ pub(super) enum Timer {
     Task(RunKey, InstanceIndex),
     /// The nearest of a run's window, cut-offs, SLAs and timeout.
     Run(RunKey),
-    Schedule(Name),
-    Expiry(Name),
-    Freshness(Name),
-    Worker(Name),
+    Schedule(DagId),
+    Expiry(DagId),
+    Freshness(DatasetName),
+    Worker(WorkerId),
 }
 
 /// Each timer is set to one instant at most.

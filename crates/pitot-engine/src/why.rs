@@ -4,9 +4,9 @@ use super::active_run::ActiveRun;
 use super::catalog::DagEntry;
 use super::slots::Shortage;
 use super::{Engine, Reason, Refusal};
-use pitot_model::Name;
 use pitot_model::record::{InstanceIndex, RunKey, RunState, TaskState};
 use pitot_model::time::show;
+use pitot_model::{DagId, Name};
 
 const PARTITIONS_SHOWN: usize = 20;
 const HOLDERS_SHOWN: usize = 3;
@@ -51,7 +51,7 @@ impl DagEntry {
 }
 
 impl Engine {
-    pub(super) fn why_dag(&self, dag: &Name) -> Result<Vec<Reason>, Refusal> {
+    pub(super) fn why_dag(&self, dag: &DagId) -> Result<Vec<Reason>, Refusal> {
         self.check_dag(dag)?;
         let entry = &self.dags[dag];
         let mut reasons = Vec::from_iter(entry.why_held().into_iter().chain(self.why_schedule(entry)).map(general));

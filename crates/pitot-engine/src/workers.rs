@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::timers::Timer;
 use super::{Engine, Heartbeat, Kill, WorkerUse};
-use pitot_model::Name;
 use pitot_model::cluster::LeaseTiming;
 use pitot_model::definition::{ANY_QUEUE, Task};
 use pitot_model::record::{Attempt, Outcome, TaskInstance, TaskState};
 use pitot_model::time::later;
+use pitot_model::{Name, WorkerId};
 
 /// Counted from when the silence is noticed, since it may be the scheduler that stood still.
 const LAST_CALL: Duration = Duration::from_secs(3);
@@ -58,7 +58,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_started(&mut self, attempt: Attempt, worker: Name) {
+    pub(super) fn on_started(&mut self, attempt: Attempt, worker: WorkerId) {
         if !self.hear_from(&worker) {
             return;
         }
@@ -69,7 +69,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn start_on(&mut self, Attempt { run, instance_index, .. }: Attempt, worker: Name) {
+    pub(super) fn start_on(&mut self, Attempt { run, instance_index, .. }: Attempt, worker: WorkerId) {
         let now = self.now;
         self.set_task_state(run, instance_index, TaskState::Running, None);
         let instance = self.instance_to_change(run, instance_index);
@@ -78,7 +78,7 @@ impl Engine {
     }
 
     /// Renews a worker's lease, and ends its node's earlier lives. Gives false if it is itself an earlier life.
-    pub(super) fn hear_from(&mut self, worker: &Name) -> bool {
+    pub(super) fn hear_from(&mut self, worker: &WorkerId) -> bool {
         if !self.workers.contains_key(worker) {
             let others = Vec::from_iter(self.workers.keys().filter(|other| node_of(other) == node_of(worker)).cloned());
             if others.iter().any(|other| other > worker) {
@@ -90,7 +90,7 @@ impl Engine {
         true
     }
 
-    pub(super) fn expect_worker(&mut self, worker: &Name) {
+    pub(super) fn expect_worker(&mut self, worker: &WorkerId) {
         let known = self.workers.entry(worker.clone()).or_default();
         known.silent = false;
         let lease = known.lease.unwrap_or(LeaseTiming::DEFAULT.lease);
@@ -100,13 +100,13 @@ impl Engine {
     pub(super) fn extend_worker_leases(&mut self, node: Option<&str>) {
         // Only one that has been heard from, since an earlier life of the node is not the one that is known to live.
         let is_excused =
-            |(id, worker): &(&Name, &Worker)| node.is_none() || (node == node_of(id) && !worker.queues.is_empty());
+            |(id, worker): &(&WorkerId, &Worker)| node.is_none() || (node == node_of(id) && !worker.queues.is_empty());
         for id in Vec::from_iter(self.workers.iter().filter(is_excused).map(|(id, _)| id.clone())) {
             self.expect_worker(&id);
         }
     }
 
-    pub(super) fn on_worker_silent(&mut self, id: &Name) {
+    pub(super) fn on_worker_silent(&mut self, id: &WorkerId) {
         let Some(worker) = self.workers.get_mut(id) else { return };
         match std::mem::replace(&mut worker.silent, true) {
             false => self.timers.set(Timer::Worker(id.clone()), Some(later(self.now, LAST_CALL))),
@@ -114,7 +114,7 @@ impl Engine {
         }
     }
 
-    fn lose_worker(&mut self, id: &Name, reason: &str) {
+    fn lose_worker(&mut self, id: &WorkerId, reason: &str) {
         self.workers.remove(id);
         self.timers.set(Timer::Worker(id.clone()), None);
         self.count_capacity();
@@ -133,7 +133,7 @@ impl Engine {
     }
 
     pub(super) fn workers_in_use(&self) -> Vec<WorkerUse> {
-        let idle = |(id, Worker { slots, queues, .. }): (&Name, &Worker)| {
+        let idle = |(id, Worker { slots, queues, .. }): (&WorkerId, &Worker)| {
             let queues = queues.iter().cloned().collect();
             (id.clone(), WorkerUse { worker: id.clone(), slots: *slots, running: 0, queues })
         };

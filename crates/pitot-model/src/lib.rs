@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod definition;
+mod ids;
 pub mod json;
 pub mod limits;
 mod packed;
@@ -16,6 +17,7 @@ pub mod timetable;
 
 use std::sync::Arc;
 
+pub use ids::{DagId, DatasetName, RunId, WorkerId};
 pub use packed::PackedMap;
 
 /// An identifier that many records share, so that a copy costs no allocation.

@@ -3,14 +3,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use pitot_client::api::{EdgeKind, LinkKind};
-use pitot_model::Name;
 use pitot_model::definition::{Action, Dag, Operator, Sensor};
 use pitot_model::text::Template;
+use pitot_model::{DagId, DatasetName, Name};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Node {
-    Dataset(Name),
-    Dag(Name),
+    Dataset(DatasetName),
+    Dag(DagId),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,9 +22,9 @@ pub enum Kind {
 /// The arrows at a DAG, each from upstream to downstream. A name that is a template links nothing.
 pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, Kind)> {
     let own = || Node::Dag(dag.id.clone());
-    let input = |dataset: Name, kind| (Node::Dataset(dataset), own(), Kind::Edge(kind));
+    let input = |dataset: DatasetName, kind| (Node::Dataset(dataset), own(), Kind::Edge(kind));
     let plain = |name: &Template| name.is_plain().then(|| Name::from(&*name.0));
-    let other = |name: &Template| plain(name).filter(|name| *name != dag.id).map(Node::Dag);
+    let other = |name: &Template| plain(name).map(DagId::from).filter(|name| *name != dag.id).map(Node::Dag);
     let mut arrows = BTreeSet::from_iter(dag.inputs().into_iter().map(|dataset| input(dataset, EdgeKind::Triggers)));
     arrows.extend(dag.requires.iter().map(|required| input(required.dataset.clone(), EdgeKind::Requires)));
     for task in &dag.tasks {
@@ -32,7 +32,9 @@ pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, Kind)> {
         arrows.extend(outlets.map(|dataset| (own(), dataset, Kind::Edge(EdgeKind::Produces))));
         arrows.extend(match &task.action {
             Action::Wait(sensor) => match &**sensor {
-                Sensor::WaitDataset(wait) => plain(&wait.dataset).map(|dataset| input(dataset, EdgeKind::Awaits)),
+                Sensor::WaitDataset(wait) => {
+                    plain(&wait.dataset).map(|dataset| input(dataset.into(), EdgeKind::Awaits))
+                }
                 Sensor::WaitTask(wait) => other(&wait.dag).map(|dag| (dag, own(), Kind::Link(LinkKind::AwaitedBy))),
                 _ => None,
             },

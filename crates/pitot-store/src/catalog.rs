@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pitot_model::Name;
 use pitot_model::definition::{Dag, DagFolder, Problem};
 use pitot_model::record::{DagRecord, DatasetRecord};
 use pitot_model::scheduling::{Activity, Changes};
+use pitot_model::{DatasetName, Name};
 
 use crate::sql::{Row, Session, json, listed, params};
 use crate::{Error, Result, Store};
@@ -106,9 +106,9 @@ impl Store {
     }
 
     /// Datasets that are declared or have had events, by name, from after `after`.
-    pub async fn datasets(&self, after: &str, limit: usize) -> Result<Vec<(Name, DatasetListing)>> {
+    pub async fn datasets(&self, after: &str, limit: usize) -> Result<Vec<(DatasetName, DatasetListing)>> {
         let mut session = self.database.read().await?;
-        let mut listings = BTreeMap::<Name, DatasetListing>::new();
+        let mut listings = BTreeMap::<DatasetName, DatasetListing>::new();
         let declared = "SELECT name, record FROM datasets WHERE name > ? ORDER BY name LIMIT ?";
         for mut row in session.rows(declared, params![after, limit]).await? {
             let listing = listings.entry(row.get()?).or_default();

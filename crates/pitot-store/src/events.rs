@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use pitot_model::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunState};
 use pitot_model::scheduling::{Changes, Need};
-use pitot_model::{Name, PackedMap, partition, time};
+use pitot_model::{DagId, DatasetName, PackedMap, RunId, partition, time};
 
 use crate::commit::{counter, reserve};
 use crate::sql::{Param, Row, Session, json, listed, params};
@@ -40,8 +40,8 @@ pub struct EventFilter {
 /// What became of an event for one DAG. With neither a run nor a reason, it is pending.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LedgerLine {
-    pub dag: Name,
-    pub run: Option<(Name, RunState)>,
+    pub dag: DagId,
+    pub run: Option<(RunId, RunState)>,
     pub dropped: Option<String>,
 }
 
@@ -138,7 +138,7 @@ impl Store {
     }
 
     /// How many events of each dataset are pending for each of `dags`.
-    pub async fn pending_counts(&self, dags: &[Name]) -> Result<HashMap<(Name, Name), u64>> {
+    pub async fn pending_counts(&self, dags: &[DagId]) -> Result<HashMap<(DagId, DatasetName), u64>> {
         let sql = "SELECT f.dag, e.dataset, count(*) FROM fates f JOIN events e ON e.seq = f.seq \
             WHERE f.run IS NULL AND f.dropped IS NULL AND f.dag IN ({}) GROUP BY f.dag, e.dataset";
         let mut rows = self.database.read().await?.each(sql, params![], listed(dags.iter().map(|dag| &**dag))).await?;

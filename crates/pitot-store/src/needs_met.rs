@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use pitot_model::Name;
 use pitot_model::record::{EventSeq, RunKey, RunState};
 use pitot_model::scheduling::Changes;
+use pitot_model::{DagId, DatasetName, Name, RunId};
 
 use crate::sql::{Row, Session, listed, params};
 use crate::{Result, Store};
@@ -15,8 +15,8 @@ const LISTED: usize = 1_000;
 /// A run whose need an event met.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunServed {
-    pub dag: Name,
-    pub run_id: Name,
+    pub dag: DagId,
+    pub run_id: RunId,
     pub state: RunState,
     /// The task that waited, or `None` for `requires`.
     pub task: Option<Name>,
@@ -26,7 +26,7 @@ pub struct RunServed {
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventNeeded {
     pub seq: EventSeq,
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub id: String,
     pub partition: Option<String>,
     pub task: Option<Name>,

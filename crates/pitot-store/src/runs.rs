@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pitot_model::record::{Run, RunKey, RunState};
 use pitot_model::time::{Interval, Time};
-use pitot_model::{Name, partition};
+use pitot_model::{DagId, RunId, partition};
 
 use crate::events::all_of;
 use crate::sql::{Param, Row, Session, json, listed, params};
@@ -43,7 +43,7 @@ pub struct RunFilter {
 /// Names one run of a DAG. Where several fit, it is the one made last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RunSelector {
-    Id(Name),
+    Id(RunId),
     Date(Time),
     /// A canonical partition.
     Partition(String),
@@ -54,7 +54,7 @@ pub enum RunSelector {
 #[derive(Clone, Debug, PartialEq)]
 pub struct BackfillProgress {
     pub id: u64,
-    pub dag: Name,
+    pub dag: DagId,
     pub from: Time,
     pub to: Time,
     pub runs: BTreeMap<RunState, u64>,

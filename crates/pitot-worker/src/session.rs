@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use pitot_bus::{Notice, Notices, Outbox, Submission};
 use pitot_model::scheduling::{Heartbeat, Report, worker_id};
-use pitot_model::{Name, time};
+use pitot_model::{WorkerId, time};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -28,7 +28,7 @@ const LAST_LOGS: Duration = Duration::from_secs(1);
 
 pub struct WorkerSession {
     pub worker: Worker,
-    pub id: Name,
+    pub id: WorkerId,
     pub host: Host,
     pub work_folders: WorkFolders,
     pub outbox: Outbox,

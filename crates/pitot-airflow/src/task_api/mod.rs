@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Bus, Outage};
 use pitot_connect::Vault;
-use pitot_model::Name;
 use pitot_model::record::{Attempt, RunState, SecretKind};
 use pitot_model::scheduling::Trigger;
 use pitot_model::time::Time;
+use pitot_model::{DagId, Name};
 use pitot_store::{EventFilter, Store};
 pub(crate) use secrets::Consulted;
 use serde::Deserialize;
@@ -46,7 +46,7 @@ pub(crate) enum TaskRequest {
     Dag { id: String },
     Runs(runs::Wanted),
     EarlierRun { dag: String, before: Time, state: Option<RunState> },
-    Trigger { dag: Name, run: Trigger, reset: bool },
+    Trigger { dag: DagId, run: Trigger, reset: bool },
 }
 
 impl TaskApi {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
-use pitot_model::Name;
 use pitot_model::record::{Run, TaskInstance, TaskState};
 use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
 use pitot_model::time::Time;
+use pitot_model::{DagId, RunId};
 use pitot_store::{RunFilter, RunSelector};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use super::{LISTED, TaskApi, retry_transient};
 #[derive(Deserialize)]
 pub(crate) struct Wanted {
     dag: String,
-    run_ids: Vec<Name>,
+    run_ids: Vec<RunId>,
     dates: Vec<Time>,
     #[serde(default)]
     with_tasks: bool,
@@ -51,7 +51,7 @@ impl TaskApi {
     }
 
     /// As in Airflow, a DAG may have only one run of an id or a logical date, and `reset` clears that one.
-    pub(super) async fn trigger(&self, dag: Name, run: Trigger, reset: bool) -> Result<Value, String> {
+    pub(super) async fn trigger(&self, dag: DagId, run: Trigger, reset: bool) -> Result<Value, String> {
         let (store, bus) = self.records()?;
         let mut existing = None;
         for selector in

@@ -2,7 +2,7 @@
 
 use pitot_model::record::{Attempt, Run};
 use pitot_model::text::{check_json, check_name};
-use pitot_model::{Name, limits};
+use pitot_model::{Name, RunId, limits};
 use pitot_store::{Namespace, RunSelector, XCOM};
 use serde::Deserialize;
 use serde_json::Value;
@@ -24,7 +24,7 @@ pub(crate) struct Entry {
 #[derive(Deserialize)]
 pub(crate) struct Xcoms {
     dag: String,
-    run_id: Name,
+    run_id: RunId,
     task: Name,
     key: String,
     /// Every instance unless given; -1 is a task that is not mapped.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use clap::Args;
 use pitot_dags::Scan;
-use pitot_model::Name;
+use pitot_model::DagId;
 use pitot_model::definition::{Dag, Problem, Severity};
 use pitot_model::time::{self, Time};
 use serde::Serialize;
@@ -46,7 +46,7 @@ struct Findings {
 /// What a DAG with `catchup` owes when it is first loaded.
 #[derive(Serialize)]
 struct CatchUp {
-    dag: Name,
+    dag: DagId,
     runs: usize,
     /// Counting stopped there.
     or_more: bool,

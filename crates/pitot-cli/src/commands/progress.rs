@@ -8,9 +8,9 @@ use futures::{Stream, TryStreamExt};
 use indicatif::{ProgressBar, ProgressStyle};
 use pitot_client::Client;
 use pitot_client::api::{StreamEvent, Wait};
-use pitot_model::Name;
 use pitot_model::definition::Dag;
 use pitot_model::record::{StateChange, TaskState, task_label};
+use pitot_model::{DagId, Name, RunId};
 use tokio::time::MissedTickBehavior;
 
 use crate::output::{one_line, printable, state_style};
@@ -19,12 +19,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 const TASKS_SHOWN: usize = 10;
 
 /// A DAG, a run id and a task's label.
-type Instance = (Name, Name, Name);
+type Instance = (DagId, RunId, Name);
 
 pub struct Progress<'a> {
     client: &'a Client,
     dag: &'a Dag,
-    run_id: Option<Name>,
+    run_id: Option<RunId>,
     under_way: BTreeMap<Instance, Try>,
     ended: BTreeSet<Name>,
     bar: ProgressBar,
@@ -49,7 +49,7 @@ impl<'a> Progress<'a> {
     }
 
     /// Gives the id of the DAG's first run, once that has ended.
-    pub async fn follow(mut self, events: impl Stream<Item = pitot_client::Result<StreamEvent>>) -> Result<Name> {
+    pub async fn follow(mut self, events: impl Stream<Item = pitot_client::Result<StreamEvent>>) -> Result<RunId> {
         let (mut events, mut looks) = (std::pin::pin!(events), tokio::time::interval(LOOK_EVERY));
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {

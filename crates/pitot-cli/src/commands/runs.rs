@@ -3,7 +3,7 @@ use clap::{Args, Subcommand};
 use pitot_client::Client;
 use pitot_client::api::{DryRun, NewRun, Run, Task};
 use pitot_model::record::RunState;
-use pitot_model::{JsonMap, Name, scheduling};
+use pitot_model::{JsonMap, Name, RunId, scheduling};
 
 use super::{json_object, report};
 use crate::output::{or_dash, table, took, when};
@@ -164,7 +164,7 @@ pub struct Trigger {
     dag: String,
     /// A second run with the same id is refused [default: a new one]
     #[arg(long)]
-    run_id: Option<Name>,
+    run_id: Option<RunId>,
     /// The logical date; UTC unless it has an offset [default: now]
     #[arg(long, alias = "logical-date", value_name = "TIME")]
     date: Option<String>,

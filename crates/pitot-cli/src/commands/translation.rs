@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use pitot_dags::File;
-use pitot_model::Name;
 use pitot_model::definition::{AirflowOperator, Task};
+use pitot_model::{DagId, Name};
 use serde::Serialize;
 
 /// How many tasks a line names. The JSON has them all.
@@ -15,7 +15,7 @@ const NAMED: usize = 8;
 #[derive(Serialize)]
 pub struct Translation {
     file: String,
-    dag: Name,
+    dag: DagId,
     tasks: Vec<TaskPlan>,
 }
 

@@ -1,7 +1,7 @@
 //! DAGs and their tasks.
 
 use pitot_model::time::Time;
-use pitot_model::{JsonMap, Name};
+use pitot_model::{DagId, DatasetName, JsonMap, Name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use super::RunBrief;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dag {
-    pub dag: Name,
+    pub dag: DagId,
     pub file: Name,
     pub version: Name,
     pub description: Option<String>,
@@ -34,8 +34,8 @@ pub struct DagDetail {
     /// `None` is unlimited.
     pub max_active_runs: Option<u32>,
     /// The datasets of `triggered_by`.
-    pub inputs: Vec<Name>,
-    pub requires: Vec<Name>,
+    pub inputs: Vec<DatasetName>,
+    pub requires: Vec<DatasetName>,
     pub next_runs: Vec<NextRun>,
     /// In an order that they can run in.
     pub tasks: Vec<TaskOutline>,
@@ -57,7 +57,7 @@ pub struct TaskOutline {
     pub trigger_rule: String,
     pub mapped: bool,
     pub after: Vec<Name>,
-    pub outlets: Vec<Name>,
+    pub outlets: Vec<DatasetName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

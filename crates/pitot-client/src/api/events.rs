@@ -2,7 +2,7 @@
 
 use pitot_model::record::{EventView, RunState};
 use pitot_model::time::Time;
-use pitot_model::{JsonMap, Name};
+use pitot_model::{DagId, DatasetName, JsonMap, Name, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -31,7 +31,7 @@ pub struct Published {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub id: String,
     /// The store had it already, and nothing changed.
     pub duplicate: bool,
@@ -50,21 +50,21 @@ pub struct LedgerEntry {
 #[serde(tag = "fate", rename_all = "snake_case")]
 pub enum Fate {
     Pending {
-        dag: Name,
+        dag: DagId,
     },
     Claimed {
-        dag: Name,
-        run_id: Name,
+        dag: DagId,
+        run_id: RunId,
         state: RunState,
     },
     Dropped {
-        dag: Name,
+        dag: DagId,
         reason: String,
     },
     /// The event met the run's `requires` or, with `task`, that task's `wait_dataset`. This does not use it up.
     Met {
-        dag: Name,
-        run_id: Name,
+        dag: DagId,
+        run_id: RunId,
         state: RunState,
         task: Option<Name>,
     },
@@ -74,7 +74,7 @@ pub enum Fate {
 #[serde(default, deny_unknown_fields)]
 pub struct Replay {
     /// Only this DAG gets the replay.
-    pub dag: Option<Name>,
+    pub dag: Option<DagId>,
 }
 
 /// A structured CloudEvent of the stream.

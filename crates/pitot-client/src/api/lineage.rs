@@ -1,8 +1,8 @@
 //! Datasets, and the graph that they form with DAGs.
 
-use pitot_model::Name;
 use pitot_model::record::{EventSeq, WatchStatus};
 use pitot_model::time::Time;
+use pitot_model::{DagId, DatasetName, Name, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::Dag;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dataset {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub description: Option<String>,
     pub events: u64,
     pub last_seq: Option<EventSeq>,
@@ -39,9 +39,9 @@ pub struct Suspect {
     /// A whole clause, as `load_orders failed`.
     pub text: String,
     pub detail: Option<String>,
-    pub dataset: Option<Name>,
-    pub dag: Option<Name>,
-    pub run_id: Option<Name>,
+    pub dataset: Option<DatasetName>,
+    pub dag: Option<DagId>,
+    pub run_id: Option<RunId>,
     pub task: Option<Name>,
     pub at: Option<Time>,
 }
@@ -61,8 +61,8 @@ pub enum Trouble {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Edge {
-    pub dag: Name,
-    pub dataset: Name,
+    pub dag: DagId,
+    pub dataset: DatasetName,
     pub kind: EdgeKind,
     /// The dataset's events that no run of the DAG has claimed yet.
     pub pending: u64,
@@ -81,8 +81,8 @@ pub enum EdgeKind {
 /// From one DAG to another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
-    pub from: Name,
-    pub to: Name,
+    pub from: DagId,
+    pub to: DagId,
     pub kind: LinkKind,
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pitot_model::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
 use pitot_model::scheduling::Reprocess;
 use pitot_model::time::Time;
-use pitot_model::{JsonMap, Name, PackedMap};
+use pitot_model::{DagId, DatasetName, JsonMap, Name, PackedMap, RunId, WorkerId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use serde_json::Value;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewRun {
-    pub run_id: Option<Name>,
+    pub run_id: Option<RunId>,
     /// A date or an instant; UTC unless it has an offset.
     pub logical_date: Option<String>,
     pub partition: Option<Name>,
@@ -22,8 +22,8 @@ pub struct NewRun {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
-    pub dag: Name,
-    pub run_id: Name,
+    pub dag: DagId,
+    pub run_id: RunId,
     pub state: RunState,
     pub kind: RunKind,
     pub logical_date: Time,
@@ -53,7 +53,7 @@ pub struct Run {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NeedMet {
     pub seq: EventSeq,
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub id: String,
     pub partition: Option<String>,
     /// The `wait_dataset` task that it met, or null for the DAG's `requires`.
@@ -62,7 +62,7 @@ pub struct NeedMet {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunBrief {
-    pub run_id: Name,
+    pub run_id: RunId,
     pub state: RunState,
     pub kind: RunKind,
     pub logical_date: Time,
@@ -93,7 +93,7 @@ pub struct Task {
     pub ended_at: Option<Time>,
     /// When a retry or the next check is due.
     pub due_at: Option<Time>,
-    pub worker: Option<Name>,
+    pub worker: Option<WorkerId>,
     /// Why its latest try ended as it did.
     pub note: Option<Box<str>>,
     /// Set if a mark or the stop of its run gave it its state. After a mark, all its tries are among the past ones.
@@ -135,7 +135,7 @@ pub struct NewBackfill {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Backfill {
     pub id: u64,
-    pub dag: Name,
+    pub dag: DagId,
     pub from: Time,
     pub to: Time,
     pub runs: BTreeMap<RunState, u64>,

@@ -1,9 +1,9 @@
 //! What is going on, and why.
 
-use pitot_model::Name;
 use pitot_model::record::CheckStatus;
 use pitot_model::scheduling::{Counts, WorkerUse};
 use pitot_model::time::Time;
+use pitot_model::{DagId, Name, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +23,8 @@ pub struct Status {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
-    pub dag: Name,
-    pub run_id: Name,
+    pub dag: DagId,
+    pub run_id: RunId,
     pub task: Name,
     pub kind: String,
     pub since: Time,
@@ -38,7 +38,7 @@ pub struct Wait {
 /// One line of the answer to why something has not started or finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reason {
-    pub run_id: Option<Name>,
+    pub run_id: Option<RunId>,
     pub task: Option<Name>,
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]

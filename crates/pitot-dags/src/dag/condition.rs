@@ -12,7 +12,10 @@ const SYNTAX: &str = "join names with `&` or `|`, and quote one that holds a spa
 pub fn read(field: Field) -> Option<Condition> {
     let parts = field.at_least_one(|item| {
         let condition = item.check(parse(&item.text()?))?;
-        condition.datasets().into_iter().for_each(|name| item.mention(Mention::Needs(Thing::Dataset, name)));
+        condition
+            .datasets()
+            .into_iter()
+            .for_each(|name| item.mention(Mention::Needs(Thing::Dataset, name.as_name().clone())));
         Some(condition)
     })?;
     Some(join(parts, Condition::All))

@@ -52,7 +52,7 @@ pub fn read(document: Field) -> Option<Dag> {
         params: fields.or_default("params", params),
         alerts: alerts(&fields),
         tasks: outline::read_tasks(&fields, settings).unwrap_or_default(),
-        id: id?,
+        id: id?.into(),
         ..standard
     };
     Some(dag)

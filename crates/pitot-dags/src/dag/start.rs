@@ -16,7 +16,10 @@ const DEFAULT_WINDOW_MAX: u32 = 1_000;
 pub fn requirement(field: Field, dag: &Fields) -> Option<Requirement> {
     let fields = field.mapping_or("dataset", REQUIREMENT);
     let dataset = fields.required("dataset", |name| {
-        Some(name.dataset_name().inspect(|dataset| name.mention(Mention::Needs(Thing::Dataset, dataset.clone()))))
+        Some(
+            name.dataset_name()
+                .inspect(|dataset| name.mention(Mention::Needs(Thing::Dataset, dataset.as_name().clone()))),
+        )
     });
     let mode = fields.get("match").map_or(Some("partition"), |mode| mode.word(&["partition", "latest", "new"]));
     let max_age = fields.optional("max_age", Field::duration);

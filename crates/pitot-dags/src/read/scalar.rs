@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use bytesize::ByteSize;
 use pitot_model::text::check_name;
-use pitot_model::{Name, limits};
+use pitot_model::{DatasetName, Name, limits};
 use regex::Regex;
 use strum::VariantNames;
 
@@ -104,7 +104,7 @@ impl<'a> Field<'a> {
         self.check(check_name(&self.name(), &text, limits::NAME_BYTES)).map(|()| text.into())
     }
 
-    pub fn dataset_name(self) -> Option<Name> {
+    pub fn dataset_name(self) -> Option<DatasetName> {
         let name = self.written()?.trim();
         if self.is_bare() && (name.contains(", ") || name.starts_with(['–', '—', '•'])) {
             let fault = Diagnostic::new(format!("{} is the name of one dataset", quote(name)));
@@ -134,7 +134,7 @@ pub fn parse_flag(text: &str) -> Option<bool> {
     }
 }
 
-pub fn check_dataset_name(name: &str) -> Result<Name, Diagnostic> {
+pub fn check_dataset_name(name: &str) -> Result<DatasetName, Diagnostic> {
     check_name("the dataset name", name, limits::EVENT_FIELD_BYTES)?;
     if let Some(invisible) = name.chars().find(|character| ['\u{200B}', '\u{2060}', '\u{FEFF}'].contains(character)) {
         return Err(Diagnostic::new(format!("the dataset name holds the invisible character {invisible:?}"))

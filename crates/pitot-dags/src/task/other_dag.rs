@@ -109,7 +109,11 @@ fn mention_targets(fields: &Fields) {
     field.mention(Mention::Needs(Thing::Dag, dag.clone()));
     for member in ["task", "tasks", "group"].iter().filter_map(|key| fields.get(key)).flat_map(Field::items) {
         if let Some(name) = written_out(member) {
-            member.mention(Mention::NeedsTask { dag: dag.clone(), name: name.into(), is_group: member.key == "group" });
+            member.mention(Mention::NeedsTask {
+                dag: dag.clone().into(),
+                name: name.into(),
+                is_group: member.key == "group",
+            });
         }
     }
 }

@@ -67,7 +67,7 @@ fn dataset(kind: Field) -> DatasetWait {
             return field.template();
         }
         let name = field.dataset_name()?;
-        field.mention(Mention::Needs(Thing::Dataset, name.clone()));
+        field.mention(Mention::Needs(Thing::Dataset, name.as_name().clone()));
         Some(Template::from(&*name))
     };
     DatasetWait {

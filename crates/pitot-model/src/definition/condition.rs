@@ -3,19 +3,19 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
+use crate::DatasetName;
 
 /// Which datasets must have an unclaimed event for a run to start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
-    Dataset(Name),
+    Dataset(DatasetName),
     All(Vec<Condition>),
     Any(Vec<Condition>),
 }
 
 impl Condition {
-    pub fn holds(&self, has: &impl Fn(&Name) -> bool) -> bool {
+    pub fn holds(&self, has: &impl Fn(&DatasetName) -> bool) -> bool {
         match self {
             Self::Dataset(name) => has(name),
             Self::All(parts) => parts.iter().all(|part| part.holds(has)),
@@ -24,7 +24,7 @@ impl Condition {
     }
 
     /// What must still arrive for it to hold, or `None` if it does.
-    pub fn lacking(&self, has: &impl Fn(&Name) -> bool) -> Option<Condition> {
+    pub fn lacking(&self, has: &impl Fn(&DatasetName) -> bool) -> Option<Condition> {
         let rest = |parts: &[Condition], join: fn(Vec<Condition>) -> Condition| {
             let mut lacking: Vec<_> = parts.iter().filter_map(|part| part.lacking(has)).collect();
             if lacking.len() == 1 { lacking.remove(0) } else { join(lacking) }
@@ -36,7 +36,7 @@ impl Condition {
         })
     }
 
-    pub fn datasets(&self) -> BTreeSet<Name> {
+    pub fn datasets(&self) -> BTreeSet<DatasetName> {
         match self {
             Self::Dataset(name) => BTreeSet::from([name.clone()]),
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::datasets).collect(),

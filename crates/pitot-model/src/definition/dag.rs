@@ -9,12 +9,12 @@ use strum::{Display, EnumString, VariantNames};
 use super::{Alerts, Condition, Task};
 use crate::time::{Interval, Time};
 use crate::timetable::Timetable;
-use crate::{JsonMap, Name};
+use crate::{DagId, DatasetName, JsonMap, Name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dag {
-    pub id: Name,
+    pub id: DagId,
     /// The absolute path of the defining file's folder.
     pub folder: PathBuf,
     pub description: Option<String>,
@@ -98,12 +98,12 @@ impl Dag {
     }
 
     /// The datasets of `triggered_by`.
-    pub fn inputs(&self) -> BTreeSet<Name> {
+    pub fn inputs(&self) -> BTreeSet<DatasetName> {
         self.triggered_by.as_ref().map(Condition::datasets).unwrap_or_default()
     }
 
     /// The dataset of each outlet, in the order of the tasks. One may come more than once.
-    pub fn outlet_datasets(&self) -> impl Iterator<Item = &Name> {
+    pub fn outlet_datasets(&self) -> impl Iterator<Item = &DatasetName> {
         self.tasks.iter().flat_map(|task| &task.outlets).map(|outlet| &outlet.dataset)
     }
 
@@ -125,7 +125,7 @@ impl Dag {
 /// Data that must exist before a run starts, and that the run does not use up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Requirement {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub matching: RequirementMatch,
     pub cutoff: Option<Cutoff>,
 }

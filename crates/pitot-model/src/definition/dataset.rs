@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use super::{HttpRequest, Match, Sender};
-use crate::Name;
+use crate::DatasetName;
 
 /// A dataset needs declaring only to be watched or to have a freshness.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dataset {
-    pub name: Name,
+    pub name: DatasetName,
     /// The absolute path of the defining file's folder.
     pub folder: PathBuf,
     pub description: Option<String>,

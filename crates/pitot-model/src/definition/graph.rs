@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Dag;
-use crate::Name;
+use crate::{DagId, DatasetName};
 
 /// The DAGs whose outlets could keep triggering each other, with no event from elsewhere, in groups that are linked.
-pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<Name>> {
+pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<DagId>> {
     let nodes: Vec<Node> = dags.into_iter().filter_map(Node::of).collect();
     let (mut producers, mut consumers) = (Index::new(), Index::new());
     for (index, node) in nodes.iter().enumerate() {
@@ -45,12 +45,12 @@ pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<Na
     groups
 }
 
-type Index = HashMap<Name, BTreeSet<usize>>;
+type Index = HashMap<DatasetName, BTreeSet<usize>>;
 
 struct Node<'a> {
     dag: &'a Dag,
-    inputs: BTreeSet<Name>,
-    outputs: BTreeSet<Name>,
+    inputs: BTreeSet<DatasetName>,
+    outputs: BTreeSet<DatasetName>,
 }
 
 impl<'a> Node<'a> {
@@ -60,13 +60,14 @@ impl<'a> Node<'a> {
     }
 }
 
-fn has_any(index: &Index, dataset: &Name) -> bool {
+fn has_any(index: &Index, dataset: &DatasetName) -> bool {
     index.get(dataset).is_some_and(|nodes| !nodes.is_empty())
 }
 
 /// Takes `node` off one side of its datasets, and gives the nodes on the other side of those that it left bare.
-fn withdraw(node: usize, datasets: &BTreeSet<Name>, own_side: &mut Index, other_side: &Index) -> Vec<usize> {
-    let left_bare = |name: &&Name| own_side.get_mut(*name).is_some_and(|nodes| nodes.remove(&node) && nodes.is_empty());
+fn withdraw(node: usize, datasets: &BTreeSet<DatasetName>, own_side: &mut Index, other_side: &Index) -> Vec<usize> {
+    let left_bare =
+        |name: &&DatasetName| own_side.get_mut(*name).is_some_and(|nodes| nodes.remove(&node) && nodes.is_empty());
     datasets.iter().filter(left_bare).filter_map(|name| other_side.get(name)).flatten().copied().collect()
 }
 
@@ -84,7 +85,7 @@ mod tests {
     #[test]
     fn only_the_dags_of_a_loop_are_named() {
         let dags = [dag("in", &["raw"], "a"), dag("x", &["a"], "b"), dag("y", &["b"], "a"), dag("out", &["b"], "c")];
-        assert_eq!(dataset_cycles(&dags), [[Name::from("x"), Name::from("y")]]);
+        assert_eq!(dataset_cycles(&dags), [[DagId::from("x"), DagId::from("y")]]);
     }
 
     #[test]

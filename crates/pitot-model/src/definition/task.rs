@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{Alerts, Operator, Sensor, TriggerRule};
-use crate::Name;
 use crate::text::{JsonTemplate, Template};
+use crate::{DatasetName, Name};
 
 pub const DEFAULT_POOL: &str = "default_pool";
 pub const DEFAULT_QUEUE: &str = "default";
@@ -208,7 +208,7 @@ pub enum WeightRule {
 /// A dataset event that a task's success emits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outlet {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     /// The run's partition, unless given.
     pub partition: Option<Template>,
     /// An object. Its templates also see the task's `output`.

@@ -1,9 +1,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{InstanceIndex, RunKey};
-use crate::Name;
 use crate::definition::Sender;
 use crate::time::Time;
+use crate::{DagId, DatasetName, Name, RunId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -29,12 +29,12 @@ pub struct Alert {
     pub title: String,
     /// The cause. It may hold outside text.
     pub message: String,
-    pub dag: Option<Name>,
-    pub run_id: Option<Name>,
+    pub dag: Option<DagId>,
+    pub run_id: Option<RunId>,
     pub task: Option<Name>,
     #[serde(rename = "try")]
     pub try_number: Option<u32>,
-    pub dataset: Option<Name>,
+    pub dataset: Option<DatasetName>,
 }
 
 /// An alert bound for one destination. It stays in the store until it has been sent.

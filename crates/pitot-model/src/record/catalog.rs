@@ -5,15 +5,15 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
 use crate::definition::Dataset;
 use crate::limits;
 use crate::time::{Interval, Time};
 use crate::timetable::{Tick, Timetable};
+use crate::{DagId, Name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DagRecord {
-    pub id: Name,
+    pub id: DagId,
     /// The version in force.
     pub version: Name,
     /// Relative to the DAG folder.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::text::{check_json, check_name};
 use crate::time::{Interval, Time};
-use crate::{Name, PackedMap, limits};
+use crate::{DagId, DatasetName, Name, PackedMap, RunId, limits};
 
 /// An event's place in the store's order.
 pub type EventSeq = u64;
@@ -15,7 +15,7 @@ pub const REPLAY_SOURCE: &str = "pitot:replay";
 /// A dataset event on its way to the store. Its dataset, source and id together tell it from any other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewEvent {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub source: String,
     pub id: String,
     pub partition: Option<String>,
@@ -62,17 +62,17 @@ pub struct Origin {
     /// The DAGs of a dataset cycle that it has already passed through.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "passed")]
-    pub ancestor_dags: Vec<Name>,
+    pub ancestor_dags: Vec<DagId>,
     /// Set on a replay that is meant for one DAG.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub only_for: Option<Name>,
+    pub only_for: Option<DagId>,
 }
 
 /// The task whose outlet emitted an event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Producer {
-    pub dag: Name,
-    pub run_id: Name,
+    pub dag: DagId,
+    pub run_id: RunId,
     pub task: Name,
     pub logical_date: Time,
     pub interval: Interval,
@@ -100,7 +100,7 @@ pub struct NeedMet {
 pub struct EventView {
     pub seq: EventSeq,
     pub id: String,
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub source: String,
     pub partition: Option<String>,
     /// The producer's time, or else `stored_at`.

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Alert, Event, RunState, TaskState};
-use crate::Name;
 use crate::time::Time;
+use crate::{DagId, Name, RunId};
 
 /// One entry of the feed. The feed is the outbox: it is committed with the changes that it tells of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,8 +21,8 @@ pub enum FeedItem {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StateChange<State> {
-    pub dag: Name,
-    pub run_id: Name,
+    pub dag: DagId,
+    pub run_id: RunId,
     pub state: State,
     pub logical_date: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]

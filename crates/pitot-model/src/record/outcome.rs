@@ -83,7 +83,7 @@ pub struct Success {
     /// One for each of the task's outlets; empty when none of them has anything to add.
     pub outlets: Vec<Emission>,
     /// The task's events, each with its dataset, where it names them itself. They replace those of its outlets.
-    pub events: Option<Vec<(crate::Name, Emission)>>,
+    pub events: Option<Vec<(crate::DatasetName, Emission)>>,
     /// The tasks that it has chosen to skip.
     pub skips: Vec<crate::Name>,
 }

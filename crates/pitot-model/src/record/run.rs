@@ -6,7 +6,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
 use super::{Attempt, MovedAttempt};
 use crate::time::{Interval, Time};
-use crate::{Name, PackedMap};
+use crate::{DagId, Name, PackedMap, RunId};
 
 /// A run's number, in the order of making. Never used twice.
 pub type RunKey = u64;
@@ -64,8 +64,8 @@ impl RunKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub key: RunKey,
-    pub dag: Name,
-    pub run_id: Name,
+    pub dag: DagId,
+    pub run_id: RunId,
     /// The version of the DAG that it started with; until it starts, the one it was made under.
     pub version: Name,
     pub kind: RunKind,
@@ -111,7 +111,7 @@ pub struct RunDetail {
     /// The DAGs of a dataset cycle that the event it descends from has passed through.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "passed")]
-    pub ancestor_dags: Vec<Name>,
+    pub ancestor_dags: Vec<DagId>,
     /// SLAs that fell due up to this time have been judged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slas_judged: Option<Time>,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Attempt;
-use crate::Name;
+use crate::DatasetName;
 use crate::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,7 +44,7 @@ pub struct WaitGroup {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WatchStatus {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub source: String,
     pub state: WatchState,
     #[serde(flatten)]

@@ -3,8 +3,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
 use super::RunKey;
-use crate::Name;
 use crate::time::Time;
+use crate::{Name, WorkerId};
 
 #[derive(
     Clone,
@@ -108,7 +108,7 @@ pub struct TaskInstance {
     pub ended_at: Option<Time>,
     /// When a retry or the next check is due.
     pub due_at: Option<Time>,
-    pub worker: Option<Name>,
+    pub worker: Option<WorkerId>,
     /// Why its latest try ended as it did, or what its latest check saw.
     pub note: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::NewEvent;
-use crate::Name;
+use crate::DatasetName;
 
 /// An object that a bucket notification says was written. It only prompts a check.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct ObjectNotification {
 /// A watcher's new events, and the changes to its memory that are committed with them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WatchUpdate {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     pub events: Vec<NewEvent>,
     /// Keys and what to remember of each.
     pub remember: Vec<(String, String)>,

@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Name;
 use crate::definition::Dag;
 use crate::record::{
     DagRecord, DatasetRecord, Delivery, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool, Run, RunKey,
     RunState, TaskInstance, TaskState,
 };
 use crate::time::Time;
+use crate::{DagId, DatasetName, Name};
 
 /// To be applied in the order of the fields.
 #[derive(Debug, Default, PartialEq)]
@@ -22,7 +22,7 @@ pub struct Changes {
     pub versions: Vec<(Name, Arc<Dag>)>,
     pub dags: Vec<DagRecord>,
     pub datasets: Vec<DatasetRecord>,
-    pub activity: BTreeMap<Name, Activity>,
+    pub activity: BTreeMap<DatasetName, Activity>,
     /// `None` deletes.
     pub pools: BTreeMap<Name, Option<Pool>>,
     pub runs: Vec<Run>,
@@ -33,7 +33,7 @@ pub struct Changes {
     pub past_tries: Vec<TaskRow>,
     /// `None` deletes.
     pub outputs: BTreeMap<OutputKey, Option<Value>>,
-    pub fates: BTreeMap<(EventSeq, Name), Fate>,
+    pub fates: BTreeMap<(EventSeq, DagId), Fate>,
     pub needs_met: BTreeSet<NeedMet>,
     pub events: Vec<NewEvent>,
     pub deliveries: Vec<Delivery>,
@@ -41,7 +41,7 @@ pub struct Changes {
     /// How the number of runs and tasks in each state has moved.
     pub counts: Counts,
     pub deleted_runs: Vec<RunKey>,
-    pub deleted_dags: Vec<Name>,
+    pub deleted_dags: Vec<DagId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

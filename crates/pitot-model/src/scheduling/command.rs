@@ -7,55 +7,55 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::{Emission, EventSeq, Pool, RunState};
 use crate::time::Time;
-use crate::{JsonMap, Name};
+use crate::{DagId, DatasetName, JsonMap, Name, RunId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     Trigger {
-        dag: Name,
+        dag: DagId,
         run: Trigger,
     },
     Pause {
-        dag: Name,
+        dag: DagId,
         paused: bool,
     },
     /// One run or, without `run_id`, all of a DAG's runs with its backlog.
     Cancel {
-        dag: Name,
-        run_id: Option<Name>,
+        dag: DagId,
+        run_id: Option<RunId>,
         dry_run: bool,
     },
     CancelBackfill {
-        dag: Name,
+        dag: DagId,
         id: u64,
         dry_run: bool,
     },
     Clear {
-        dag: Name,
-        run_id: Name,
+        dag: DagId,
+        run_id: RunId,
         clear: Clear,
     },
     /// `outlets` holds the rendered outlets of the instances that have templated ones, by label.
     Mark {
-        dag: Name,
-        run_id: Name,
+        dag: DagId,
+        run_id: RunId,
         mark: Mark,
         outlets: BTreeMap<Name, Vec<Emission>>,
     },
     DeleteRun {
-        dag: Name,
-        run_id: Name,
+        dag: DagId,
+        run_id: RunId,
     },
     DeleteDag {
-        dag: Name,
+        dag: DagId,
     },
     Backfill {
-        dag: Name,
+        dag: DagId,
         backfill: BackfillRequest,
     },
     Discard {
-        dag: Name,
+        dag: DagId,
         discard: Discard,
     },
     SetPool(Pool),
@@ -65,15 +65,15 @@ pub enum Command {
     ListPools,
     ListWorkers,
     Why {
-        dag: Name,
-        run_id: Option<Name>,
+        dag: DagId,
+        run_id: Option<RunId>,
         task: Option<Name>,
     },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trigger {
-    pub run_id: Option<Name>,
+    pub run_id: Option<RunId>,
     pub logical_date: Option<Time>,
     pub partition: Option<Name>,
     pub conf: Option<JsonMap>,
@@ -146,7 +146,7 @@ pub enum Reprocess {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Discard {
-    pub dataset: Option<Name>,
+    pub dataset: Option<DatasetName>,
     pub partition: Option<String>,
     pub seq: Option<EventSeq>,
     pub dry_run: bool,
@@ -179,7 +179,7 @@ impl Command {
     }
 
     /// The DAG whose file must be read again first, so that the command acts on what was saved just before it.
-    pub fn dag_to_reload(&self) -> Option<&Name> {
+    pub fn dag_to_reload(&self) -> Option<&DagId> {
         match self {
             Self::Clear { dag, clear, .. } if clear.latest_version => Some(dag),
             _ => None,

@@ -2,32 +2,32 @@
 
 use std::collections::HashMap;
 
-use crate::Name;
 use crate::record::{EventSeq, RunKey, TaskState};
 use crate::time::{Time, show};
 use crate::timetable::Tick;
+use crate::{DagId, DatasetName, Name, RunId};
 
 #[derive(Clone, Debug)]
 pub enum Question {
     /// Is there an event that meets `need`?
     HasEvent { run: RunKey, need: Need },
     /// Does `dag` have a scheduled or backfill run for this tick?
-    HasRun { dag: Name, tick: Tick, run_id: Name },
+    HasRun { dag: DagId, tick: Tick, run_id: RunId },
     /// Which run of `dag` comes just before `run`, by logical date and then by key?
-    PreviousRun { run: RunKey, dag: Name, logical_date: Time, skip_manual: bool },
+    PreviousRun { run: RunKey, dag: DagId, logical_date: Time, skip_manual: bool },
 }
 
 #[derive(Clone, Debug)]
 pub enum Answer {
     HasEvent { run: RunKey, need: Need, found: Option<EventSeq> },
-    HasRun { dag: Name, tick: Tick, run_id: Name, found: bool },
+    HasRun { dag: DagId, tick: Tick, run_id: RunId, found: bool },
     PreviousRun { run: RunKey, previous: Option<PreviousRun> },
 }
 
 /// An event that something waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Need {
-    pub dataset: Name,
+    pub dataset: DatasetName,
     /// Canonical partitions, any of which will do. Empty when the partition does not matter.
     pub partitions: Vec<String>,
     /// Events stored earlier do not count.
@@ -37,7 +37,7 @@ pub struct Need {
 #[derive(Clone, Debug)]
 pub struct PreviousRun {
     pub key: RunKey,
-    pub run_id: Name,
+    pub run_id: RunId,
     pub backfill: Option<u64>,
     pub tasks: HashMap<Name, TaskState>,
 }

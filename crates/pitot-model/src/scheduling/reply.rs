@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
 use crate::record::{Attempt, Pool, Run, RunKey, RunState};
 use crate::time::Time;
+use crate::{Name, RunId, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,7 +67,7 @@ pub struct PoolUse {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkerUse {
-    pub worker: Name,
+    pub worker: WorkerId,
     pub slots: u32,
     pub running: u32,
     pub queues: Vec<Name>,
@@ -76,7 +76,7 @@ pub struct WorkerUse {
 /// One line of the answer to why something has not started or finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reason {
-    pub run_id: Option<Name>,
+    pub run_id: Option<RunId>,
     pub task: Option<Name>,
     pub text: String,
     /// Set for a deferred task, of which the triggerer knows more.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Cursor;
-use crate::Name;
+use crate::DagId;
 use crate::definition::Dag;
 use crate::record::{DagRecord, DatasetRecord, Event, InstanceIndex, Pool, Run, TaskInstance};
 
@@ -21,7 +21,7 @@ pub struct Snapshot {
 
 #[derive(Debug)]
 pub struct PendingEvent {
-    pub dag: Name,
+    pub dag: DagId,
     /// Its `extra` may be left out.
     pub event: Event,
     pub extra_bytes: u32,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Name;
 use crate::record::{Attempt, Outcome};
 use crate::time::Time;
+use crate::{Name, WorkerId};
 
 /// A task for any worker that serves `queue`. The worker reads the rest from the store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Assignment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kill {
     pub attempt: Attempt,
-    pub worker: Name,
+    pub worker: WorkerId,
 }
 
 /// Word from a worker or the triggerer. Any report may come late, or twice.
@@ -27,12 +27,12 @@ pub struct Kill {
 pub enum Report {
     Started {
         attempt: Attempt,
-        worker: Name,
+        worker: WorkerId,
     },
     /// `worker` is `None` from the triggerer.
     Finished {
         attempt: Attempt,
-        worker: Option<Name>,
+        worker: Option<WorkerId>,
         outcome: Outcome,
     },
     Heartbeat(Heartbeat),
@@ -41,7 +41,7 @@ pub enum Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Heartbeat {
     /// See [`worker_id`].
-    pub worker: Name,
+    pub worker: WorkerId,
     /// Zero while it drains.
     pub slots: u32,
     pub queues: Vec<Name>,
@@ -51,6 +51,6 @@ pub struct Heartbeat {
 }
 
 /// Names one life of a worker. Only one process at a time runs as `node`, so a later life proves the earlier ones over.
-pub fn worker_id(node: &str, booted: Time) -> Name {
+pub fn worker_id(node: &str, booted: Time) -> WorkerId {
     format!("{node}/{:016x}", booted.timestamp_micros()).into()
 }

@@ -1,6 +1,6 @@
 use axum::Json;
 use pitot_client::api::{Backfill, DryRun, NewBackfill, Page};
-use pitot_model::Name;
+use pitot_model::DagId;
 use pitot_model::scheduling::{Affected, BackfillPlan, BackfillRequest, Command, Reply};
 use pitot_store::BackfillProgress;
 
@@ -14,7 +14,7 @@ fn view(BackfillProgress { id, dag, from, to, runs }: BackfillProgress) -> Backf
     Backfill { id, dag, from, to, runs }
 }
 
-pub async fn start(server: State, Path(dag): Path<Name>, Body(new): Body<NewBackfill>) -> Answer<BackfillPlan> {
+pub async fn start(server: State, Path(dag): Path<DagId>, Body(new): Body<NewBackfill>) -> Answer<BackfillPlan> {
     let NewBackfill { from, to, reprocess, max_active_runs, backwards, conf, dry_run } = new;
     let zone = server.dag(&dag).await?.1.timezone;
     let (from, to) = (parse_time("from", &from, zone)?, parse_time("to", &to, zone)?);

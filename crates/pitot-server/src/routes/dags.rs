@@ -5,7 +5,7 @@ use axum::Json;
 use pitot_client::api::{Dag, DagDetail, DagSource, DryRun, GridColumn, Page};
 use pitot_model::record::DagRecord;
 use pitot_model::scheduling::{Affected, Command, Discard, StoredRun};
-use pitot_model::{Name, definition};
+use pitot_model::{DagId, definition};
 use pitot_store::RunFilter;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -42,12 +42,12 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, runs }): Quer
     Ok(Json(Page { items, next }))
 }
 
-pub async fn show(server: State, Path(dag): Path<Name>) -> Answer<DagDetail> {
+pub async fn show(server: State, Path(dag): Path<DagId>) -> Answer<DagDetail> {
     let (record, dag) = server.dag(&dag).await?;
     Ok(Json(views::dag_detail(&record, &dag, server.dag_view(&record, &dag, 1).await?)))
 }
 
-pub async fn source(server: State, Path(dag): Path<Name>) -> Answer<DagSource> {
+pub async fn source(server: State, Path(dag): Path<DagId>) -> Answer<DagSource> {
     let (DagRecord { file, .. }, dag) = server.dag(&dag).await?;
     let text = match dag.airflow.as_ref().map(|python| python.source.clone()) {
         Some(source) => source.ok_or_else(|| Problem::not_found(format!("{file} is an archive")))?,
@@ -60,7 +60,7 @@ pub async fn source(server: State, Path(dag): Path<Name>) -> Answer<DagSource> {
     Ok(Json(DagSource { file, text: server.clients.vault().mask(&text).into_owned() }))
 }
 
-pub async fn grid(server: State, Path(dag): Path<Name>, paging: Paging) -> Answer<Page<GridColumn>> {
+pub async fn grid(server: State, Path(dag): Path<DagId>, paging: Paging) -> Answer<Page<GridColumn>> {
     let paging = paging.at_most(GRID_CELLS / server.dag(&dag).await?.1.tasks.len().max(1));
     let filter = RunFilter { dag: Some(dag.to_string()), before: paging.numeric_cursor()?, ..RunFilter::default() };
     let Page { items, next } =
@@ -73,22 +73,22 @@ pub async fn grid(server: State, Path(dag): Path<Name>, paging: Paging) -> Answe
     Ok(Json(Page { items: server.store.with_tasks(items).await?.into_iter().map(column).collect(), next }))
 }
 
-pub async fn pause(server: State, Path(dag): Path<Name>) -> Answer<Affected> {
+pub async fn pause(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {
     server.touch(Command::Pause { dag, paused: true }).await
 }
 
-pub async fn unpause(server: State, Path(dag): Path<Name>) -> Answer<Affected> {
+pub async fn unpause(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {
     server.touch(Command::Pause { dag, paused: false }).await
 }
 
-pub async fn cancel(server: State, Path(dag): Path<Name>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Affected> {
+pub async fn cancel(server: State, Path(dag): Path<DagId>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Affected> {
     server.touch(Command::Cancel { dag, run_id: None, dry_run }).await
 }
 
-pub async fn discard(server: State, Path(dag): Path<Name>, Body(discard): Body<Discard>) -> Answer<Affected> {
+pub async fn discard(server: State, Path(dag): Path<DagId>, Body(discard): Body<Discard>) -> Answer<Affected> {
     server.touch(Command::Discard { dag, discard }).await
 }
 
-pub async fn delete(server: State, Path(dag): Path<Name>) -> Answer<Affected> {
+pub async fn delete(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {
     server.touch(Command::DeleteDag { dag }).await
 }

@@ -4,7 +4,7 @@ use std::ops::Bound;
 use axum::Json;
 use pitot_bus::Inquiry;
 use pitot_client::api::{Dataset, Page};
-use pitot_model::Name;
+use pitot_model::DatasetName;
 use pitot_model::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
 use pitot_model::time::show_duration;
 use pitot_store::DatasetListing;
@@ -35,7 +35,7 @@ enum Trouble {
 }
 
 pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Query<Filter>) -> Answer<Page<Dataset>> {
-    let may_fit = |(name, listing): &(Name, DatasetListing)| match only {
+    let may_fit = |(name, listing): &(DatasetName, DatasetListing)| match only {
         _ if q.as_ref().is_some_and(|sought| !sought.is_in(name)) => false,
         Some(Trouble::Late) => is_late(listing),
         Some(Trouble::Broken) => is_watched(listing),
@@ -58,7 +58,7 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Quer
 }
 
 /// An input that has never come is in no table, and is just what someone may be looking for.
-async fn named_by_dags(server: &Server) -> Result<BTreeSet<Name>, Problem> {
+async fn named_by_dags(server: &Server) -> Result<BTreeSet<DatasetName>, Problem> {
     let defined =
         server.store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
     let ends = defined.flat_map(|(_, dag)| arrows(&dag)).flat_map(|(from, to, _)| [from, to]);
@@ -74,10 +74,10 @@ fn is_watched(listing: &DatasetListing) -> bool {
 }
 
 impl Server {
-    pub(super) async fn datasets_view(&self, listings: Vec<(Name, DatasetListing)>) -> Vec<Dataset> {
+    pub(super) async fn datasets_view(&self, listings: Vec<(DatasetName, DatasetListing)>) -> Vec<Dataset> {
         let watched = listings.iter().filter(|(_, listing)| is_watched(listing)).map(|(name, _)| name.clone());
         let (mut watches, absence) = self.watch_statuses(&Vec::from_iter(watched)).await;
-        let view = |(name, DatasetListing { record, activity }): (Name, DatasetListing)| {
+        let view = |(name, DatasetListing { record, activity }): (DatasetName, DatasetListing)| {
             let record = record.filter(|record| record.declared);
             Dataset {
                 description: record.as_ref().and_then(|record| record.definition.description.clone()),
@@ -94,7 +94,10 @@ impl Server {
     }
 
     /// Gives those that a triggerer knows, and why any may be missing.
-    pub(super) async fn watch_statuses(&self, datasets: &[Name]) -> (HashMap<Name, WatchStatus>, Option<String>) {
+    pub(super) async fn watch_statuses(
+        &self,
+        datasets: &[DatasetName],
+    ) -> (HashMap<DatasetName, WatchStatus>, Option<String>) {
         let inquiries = datasets.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Watches(chunk.to_vec()));
         let (findings, absence) = self.inquire(inquiries.collect()).await;
         (findings.watches.into_iter().map(|watch| (watch.dataset.clone(), watch)).collect(), absence)

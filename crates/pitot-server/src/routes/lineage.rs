@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use pitot_client::api::{Edge, EdgeKind, Lineage, Link};
-use pitot_model::Name;
 use pitot_model::text::suggest;
+use pitot_model::{DagId, DatasetName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -17,8 +17,8 @@ const MOST_NODES: usize = 150;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Focus {
-    dag: Option<Name>,
-    dataset: Option<Name>,
+    dag: Option<DagId>,
+    dataset: Option<DatasetName>,
     /// How many arrows to follow from the DAG or dataset.
     depth: Option<u32>,
 }

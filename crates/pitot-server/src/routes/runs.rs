@@ -6,7 +6,7 @@ use pitot_client::api::{DryRun, NewRun, Page, Run};
 use pitot_model::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
 use pitot_model::scheduling::{Affected, Clear, Command, Mark, Reply, StoredRun, Trigger};
 use pitot_model::time::{self, isoformat};
-use pitot_model::{JsonMap, Name};
+use pitot_model::{DagId, JsonMap, Name, RunId};
 use pitot_store::{RunFilter, read_bounded};
 use pitot_template::Scope;
 use schemars::JsonSchema;
@@ -18,11 +18,11 @@ use crate::Server;
 use crate::extract::{Body, Paging, Path, Query};
 use crate::problem::{Answer, Problem};
 
-type RunPath = Path<(Name, Name)>;
+type RunPath = Path<(DagId, RunId)>;
 
 pub async fn trigger(
     server: State,
-    Path(dag): Path<Name>,
+    Path(dag): Path<DagId>,
     Body(new): Body<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Problem> {
     let NewRun { run_id, logical_date, partition, conf } = new;
@@ -42,7 +42,7 @@ pub async fn trigger(
 }
 
 /// The random part keeps two triggers of the same microsecond apart.
-fn fresh_run_id() -> Name {
+fn fresh_run_id() -> RunId {
     format!("{}__{}_{:.6}", RunKind::Manual, isoformat(time::now()), uuid::Uuid::new_v4().to_string()).into()
 }
 

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use pitot_bus::Notice;
 use pitot_client::api::{Position, StreamEvent};
 use pitot_model::record::FeedItem;
+use pitot_model::{DagId, DatasetName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -43,7 +44,7 @@ impl Filter {
             FeedItem::Alert(alert) => (alert.dag.as_ref(), alert.dataset.as_ref()),
             FeedItem::DeadLetter(_) => (None, None),
         };
-        let named = [(&self.dag, dag), (&self.dataset, dataset)];
+        let named = [(&self.dag, dag.map(DagId::as_name)), (&self.dataset, dataset.map(DatasetName::as_name))];
         let is_named =
             named.iter().any(|(wanted, own)| wanted.is_some() && wanted.as_deref() == own.map(|name| &**name));
         (is_named || named.iter().all(|(wanted, _)| wanted.is_none()))

@@ -4,7 +4,7 @@ use pitot_model::definition::{Action, Task};
 use pitot_model::record::{InstanceIndex, RunKey, TaskInstance, task_label};
 use pitot_model::scheduling::StoredRun;
 use pitot_model::text::suggest;
-use pitot_model::{JsonMap, Name, time};
+use pitot_model::{DagId, JsonMap, Name, RunId, time};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,7 +13,7 @@ use crate::extract::{Body, Path, Query};
 use crate::problem::{Answer, Problem};
 use crate::{Server, sample_context, views};
 
-type TaskPath = Path<(Name, Name, Name)>;
+type TaskPath = Path<(DagId, RunId, Name)>;
 
 struct Found {
     run: RunKey,
@@ -89,7 +89,7 @@ pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {
 /// Renders for a run that does not exist.
 pub async fn render_sample(
     server: State,
-    Path((dag, task)): Path<(Name, Name)>,
+    Path((dag, task)): Path<(DagId, Name)>,
     Body(run): Body<NewRun>,
 ) -> Answer<JsonMap> {
     let date = run.logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;

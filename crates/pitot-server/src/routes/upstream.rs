@@ -1,9 +1,9 @@
 //! Follows a DAG's missing inputs upstream, to what may be holding it up.
 
 use pitot_client::api::{Dag, Dataset, EdgeKind, Lineage, Reason, RunBrief, Suspect, Trouble};
-use pitot_model::Name;
 use pitot_model::record::{RunState, TaskState, WatchState};
 use pitot_model::scheduling::StoredRun;
+use pitot_model::{DagId, DatasetName};
 
 use super::why::ask_why;
 use crate::Server;
@@ -14,13 +14,13 @@ const RUNS_LOOKED_INTO: usize = 4;
 
 /// A run that succeeded, though one of its DAG's outlets has had no event since it began.
 struct Silence<'a> {
-    dag: &'a Name,
+    dag: &'a DagId,
     run: &'a RunBrief,
-    dataset: &'a Name,
+    dataset: &'a DatasetName,
 }
 
 /// What is broken, late, paused or unfinished, nearest first, and then what was skipped.
-pub async fn suspects(server: &Server, lineage: &Lineage, dag: &Name) -> Result<Vec<Suspect>, Problem> {
+pub async fn suspects(server: &Server, lineage: &Lineage, dag: &DagId) -> Result<Vec<Suspect>, Problem> {
     let (mut found, silences) = walk(lineage, dag);
     for suspect in found.iter_mut().filter(|suspect| suspect.run_id.is_some()).take(RUNS_LOOKED_INTO) {
         if let Some(Reason { task, text, wait, .. }) = cause(server, suspect).await {
@@ -34,8 +34,8 @@ pub async fn suspects(server: &Server, lineage: &Lineage, dag: &Name) -> Result<
     Ok(found)
 }
 
-fn walk<'a>(lineage: &'a Lineage, start: &'a Name) -> (Vec<Suspect>, Vec<Silence<'a>>) {
-    let dag_of = |id: &Name| lineage.dags.iter().find(|dag| dag.dag == *id);
+fn walk<'a>(lineage: &'a Lineage, start: &'a DagId) -> (Vec<Suspect>, Vec<Silence<'a>>) {
+    let dag_of = |id: &DagId| lineage.dags.iter().find(|dag| dag.dag == *id);
     let (mut found, mut silences) = (Vec::new(), Vec::new());
     let (mut dags, mut visited, mut datasets) = (vec![start], 0, Vec::new());
     while let Some(&current) = dags.get(visited) {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use axum::Json;
 use pitot_client::api::{Page, Reason};
-use pitot_model::Name;
 use pitot_model::definition::Severity;
 use pitot_model::record::{WatchState, WatchStatus};
 use pitot_model::scheduling::{self, Command, Reply};
+use pitot_model::{DagId, Name, RunId};
 use pitot_store::RunFilter;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -19,13 +19,13 @@ use crate::problem::{Answer, Problem};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Subject {
-    run_id: Option<Name>,
+    run_id: Option<RunId>,
     task: Option<Name>,
 }
 
 pub async fn explain(
     server: State,
-    Path(dag): Path<Name>,
+    Path(dag): Path<DagId>,
     Query(Subject { run_id, task }): Query<Subject>,
 ) -> Answer<Page<Reason>> {
     if run_id.is_none() && task.is_some() {
@@ -45,8 +45,8 @@ pub async fn explain(
 
 pub(super) async fn ask_why(
     server: &Server,
-    dag: &Name,
-    run_id: Option<Name>,
+    dag: &DagId,
+    run_id: Option<RunId>,
     task: Option<Name>,
 ) -> Result<Vec<Reason>, Problem> {
     let Reply::Why(reasons) = server.command(Command::Why { dag: dag.clone(), run_id, task }).await? else {
@@ -63,7 +63,7 @@ pub(super) async fn ask_why(
 }
 
 /// What the scheduler cannot know: faults in the DAG's file, and how the watchers of its inputs fare.
-async fn why_outside(server: &Server, dag: &Name) -> Result<Vec<Reason>, Problem> {
+async fn why_outside(server: &Server, dag: &DagId) -> Result<Vec<Reason>, Problem> {
     let (record, definition) = server.dag(dag).await?;
     let problems = server.store.problems().await?.into_iter();
     let errors = problems.filter(|problem| problem.severity == Severity::Error && problem.file == *record.file);

@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use pitot_model::Name;
 use pitot_model::time::Time;
+use pitot_model::{DagId, DatasetName, Name, RunId, WorkerId};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -115,5 +115,9 @@ column_from! {
     Time => Integer(Time::from_timestamp_micros),
     String => Text(Some),
     Name => Text(|text| Some(text.into())),
+    DagId => Text(|text| Some(text.into())),
+    RunId => Text(|text| Some(text.into())),
+    DatasetName => Text(|text| Some(text.into())),
+    WorkerId => Text(|text| Some(text.into())),
     Box<str> => Text(|text| Some(text.into())),
 }

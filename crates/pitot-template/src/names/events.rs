@@ -75,7 +75,7 @@ impl Object for ByDataset {
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         let mut seen = std::collections::HashSet::new();
         let datasets = self.0.events.iter().map(|event| &event.body.dataset).filter(|dataset| seen.insert(*dataset));
-        Enumerator::Values(datasets.map(Value::from).collect())
+        Enumerator::Values(datasets.map(|dataset| dataset.as_name().into()).collect())
     }
 }
 
@@ -88,13 +88,13 @@ impl Object for Event {
         let (body, producer) = (&event.body, event.body.origin.producer.as_deref());
         Some(match key.as_str()? {
             "id" => (&body.id).into(),
-            "dataset" => (&body.dataset).into(),
+            "dataset" => body.dataset.as_name().into(),
             "source" => (&body.source).into(),
             "partition" => body.partition.as_deref().into(),
             "time" | "timestamp" => Moment::utc(body.time.unwrap_or(event.stored_at)).into(),
             "extra" => json::view(Root::Extra(self.0.clone(), self.1))?,
-            "source_dag_id" => producer.map(|producer| &producer.dag).into(),
-            "source_run_id" => producer.map(|producer| &producer.run_id).into(),
+            "source_dag_id" => producer.map(|producer| producer.dag.as_name()).into(),
+            "source_run_id" => producer.map(|producer| producer.run_id.as_name()).into(),
             "source_task_id" => producer.map(|producer| &producer.task).into(),
             _ => return None,
         })

@@ -130,7 +130,7 @@ impl Names {
             "params" => Value::from_object(Params(context.clone(), None)),
             "dag" => Value::from_object(Record::Dag(context.clone())),
             "dag_run" => Value::from_object(Record::Run(context.clone())),
-            "run_id" => run.run_id.clone().into(),
+            "run_id" => run.run_id.as_name().into(),
             "partition" | "partition_key" => run.partition.clone().into(),
             "outputs" => json::view(Root::Outputs(context.clone()))?,
             _ => return events::named(context, name).or_else(|| dated(context, name)),

@@ -31,7 +31,7 @@ fn date(time: impl Into<Option<Time>>) -> Value {
 
 fn of_dag(dag: &Dag, field: &str) -> Option<Value> {
     Some(match field {
-        "dag_id" => (&dag.id).into(),
+        "dag_id" => dag.id.as_name().into(),
         "owner" => dag.owner.as_deref().into(),
         "tags" => dag.tags.iter().collect(),
         "description" => dag.description.as_deref().into(),
@@ -48,10 +48,10 @@ fn of_run(context: &Arc<RunContext>, field: &str) -> Option<Value> {
     let run = &context.run;
     Some(match field {
         "conf" => json::conf(context),
-        "run_id" => (&run.run_id).into(),
+        "run_id" => run.run_id.as_name().into(),
         "partition_key" => run.partition.clone().into(),
         "id" => run.key.into(),
-        "dag_id" => (&run.dag).into(),
+        "dag_id" => run.dag.as_name().into(),
         "state" => run.state.to_string().into(),
         "run_type" if run.kind == RunKind::Dataset => "asset_triggered".into(),
         "run_type" => run.kind.to_string().into(),
@@ -71,7 +71,7 @@ fn of_task(context: &TaskContext, field: &str) -> Option<Value> {
     let (dag, task) = (&context.run.dag, context.task());
     Some(match field {
         "task_id" => (&task.id).into(),
-        "dag_id" => (&dag.id).into(),
+        "dag_id" => dag.id.as_name().into(),
         "owner" => task.owner.as_deref().or(dag.owner.as_deref()).into(),
         "retries" => task.retry.retries.into(),
         "pool" => (&task.pool).into(),
@@ -97,7 +97,7 @@ fn of_instance(context: &Arc<TaskContext>, field: &str) -> Option<Value> {
         "max_tries" => instance.cleared_at_try.saturating_add(context.task().retry.retries).into(),
         "map_index" => instance.map_index.map_or(-1, i64::from).into(),
         "state" => instance.state.to_string().into(),
-        "hostname" => instance.worker.clone().into(),
+        "hostname" => instance.worker.as_deref().into(),
         "start_date" => date(instance.started_at),
         "end_date" => date(instance.ended_at),
         "duration" => {

@@ -17,7 +17,7 @@ mod time;
 use std::sync::Arc;
 
 use pitot_connect::Fault;
-use pitot_model::Name;
+use pitot_model::DatasetName;
 use pitot_model::definition::{Action, Operator, Sensor};
 use pitot_model::record::{Attempt, ObjectNotification, TaskContext, WaitStatus};
 pub use rendering::Rendering;
@@ -128,7 +128,7 @@ impl Sensors {
         }
     }
 
-    pub fn awaited_dataset(&self, attempt: Attempt) -> Option<Name> {
+    pub fn awaited_dataset(&self, attempt: Attempt) -> Option<DatasetName> {
         self.dataset.target_of(attempt).map(|need| need.dataset.clone())
     }
 

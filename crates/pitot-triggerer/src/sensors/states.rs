@@ -7,7 +7,7 @@ use pitot_connect::Fault;
 use pitot_model::definition::{RunMatch, TaskWait, TriggerDag};
 use pitot_model::record::{RunState, StateChange, TaskContext, TaskState};
 use pitot_model::time::{self, Interval, Time};
-use pitot_model::{Name, partition};
+use pitot_model::{DagId, partition};
 use pitot_store::RunSelector;
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ use crate::poller::Observation;
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct Target {
-    pub dag: Name,
+    pub dag: DagId,
     pub runs: Runs,
     /// With neither tasks nor a group, the run's own state counts.
     pub tasks: Vec<String>,

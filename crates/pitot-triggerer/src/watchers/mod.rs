@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Notice, Outage, Submission};
-use pitot_model::Name;
+use pitot_model::DatasetName;
 use pitot_model::cluster::Epoch;
 use pitot_model::definition::WatchSource;
 use pitot_model::record::{DatasetRecord, ObjectNotification, WatchStatus, WatchUpdate};
@@ -39,7 +39,7 @@ const CLOCK_TICK: chrono::TimeDelta = chrono::TimeDelta::milliseconds(5);
 pub struct Watchers {
     services: Arc<Services>,
     folder_news: Arc<folder_news::FolderNews>,
-    running: Mutex<BTreeMap<Name, Running>>,
+    running: Mutex<BTreeMap<DatasetName, Running>>,
 }
 
 struct Running {
@@ -135,7 +135,7 @@ impl Watchers {
         }
     }
 
-    pub fn statuses(&self, datasets: &[Name]) -> Vec<WatchStatus> {
+    pub fn statuses(&self, datasets: &[DatasetName]) -> Vec<WatchStatus> {
         let running = lock(&self.running);
         let status = |running: &Running| {
             let mut status = running.watcher.status();

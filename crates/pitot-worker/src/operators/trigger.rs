@@ -5,7 +5,7 @@ use pitot_model::definition::TriggerDag;
 use pitot_model::record::Outcome;
 use pitot_model::scheduling::{Command, Refusal, Trigger};
 use pitot_model::time::{self, Time};
-use pitot_model::{JsonMap, Name};
+use pitot_model::{DagId, JsonMap, RunId};
 use pitot_store::RunSelector;
 use serde_json::{Value, json};
 
@@ -16,8 +16,8 @@ const READABLE_CHARS: usize = 200;
 const DIGEST_CHARS: usize = 16;
 
 struct Target {
-    dag: Name,
-    run_id: Name,
+    dag: DagId,
+    run_id: RunId,
     logical_date: Time,
     conf: Option<JsonMap>,
 }

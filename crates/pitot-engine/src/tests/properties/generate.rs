@@ -124,7 +124,7 @@ pub fn command(rng: &mut Rng, world: &World) -> Command {
 }
 
 fn dag_command(rng: &mut Rng, world: &World) -> Command {
-    let (dag, dry_run) = (Name::from(pick(rng, &DAGS)), one_in(rng, 8));
+    let (dag, dry_run) = (pitot_model::DagId::from(pick(rng, &DAGS)), one_in(rng, 8));
     match rng.u32(..16) {
         0..3 => {
             let logical_date = rng.bool().then(|| START - seconds(30 * rng.u64(..5)));

@@ -8,7 +8,7 @@ use crate::{Changes, Counts, TaskRow};
 use pitot_model::definition::{ANY_QUEUE, DEFAULT_POOL, Task};
 use pitot_model::record::*;
 use pitot_model::time::later;
-use pitot_model::{Name, partition};
+use pitot_model::{DatasetName, Name, partition};
 
 /// What a commit newly lets through.
 pub struct Admitted {
@@ -78,7 +78,7 @@ fn check_listeners(store: &Store, changes: &Changes) {
 
 /// The events that a run claims are of its partition, and satisfy its DAG's condition by themselves.
 fn check_claims(store: &Store, changes: &Changes) {
-    let mut claims = BTreeMap::<RunKey, BTreeSet<&Name>>::new();
+    let mut claims = BTreeMap::<RunKey, BTreeSet<&DatasetName>>::new();
     for ((seq, dag), fate) in &changes.fates {
         let (Fate::Claimed(key), Some(event)) = (fate, store.event(*seq)) else { continue };
         // Such a DAG ignores partitions, and its queued run takes any event.
@@ -188,7 +188,7 @@ impl Store {
 
     /// No events stay pending that should have made a run.
     fn check_pending(&self) {
-        let mut joins = BTreeMap::<_, BTreeSet<&Name>>::new();
+        let mut joins = BTreeMap::<_, BTreeSet<&DatasetName>>::new();
         for (seq, dag) in self.pending() {
             let event = &self.event(*seq).expect("a pending event is stored").body;
             joins

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::store::Store;
 use crate::{Assignment, Effects, Heartbeat, Kill, Report, worker_id};
-use pitot_model::Name;
 use pitot_model::record::{Attempt, Outcome, TaskState};
 use pitot_model::time::Time;
+use pitot_model::{Name, WorkerId};
 
 #[derive(Default)]
 pub struct Crew {
@@ -19,7 +19,7 @@ pub struct Crew {
 }
 
 pub struct Worker {
-    pub id: Name,
+    pub id: WorkerId,
     pub slots: u32,
     pub queues: Vec<Name>,
     pub running: BTreeSet<Attempt>,
@@ -52,7 +52,7 @@ impl Crew {
         effects.waits_ended.iter().for_each(|wait| _ = self.waits.remove(wait));
     }
 
-    pub fn answers(&self, id: &Name) -> bool {
+    pub fn answers(&self, id: &WorkerId) -> bool {
         self.workers.iter().any(|worker| worker.id == *id && !worker.frozen)
     }
 

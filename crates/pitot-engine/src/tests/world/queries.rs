@@ -8,11 +8,11 @@ use crate::{Answer, PendingEvent, PreviousRun, Question, Recall, Snapshot, Store
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::*;
 use pitot_model::time::{Time, later};
-use pitot_model::{Name, partition};
+use pitot_model::{DagId, Name, partition};
 
 impl Store {
     pub fn snapshot(&self) -> Snapshot {
-        let pending = |(seq, dag): &(EventSeq, Name)| {
+        let pending = |(seq, dag): &(EventSeq, DagId)| {
             let event = self.event(*seq).expect("a pending event is stored").clone();
             PendingEvent { dag: dag.clone(), extra_bytes: event.body.extra.bytes() as u32, event }
         };
@@ -97,7 +97,7 @@ impl Store {
         self.events.binary_search_by_key(&seq, |event| event.seq).ok().map(|index| &self.events[index])
     }
 
-    pub fn pending(&self) -> impl Iterator<Item = &(EventSeq, Name)> {
+    pub fn pending(&self) -> impl Iterator<Item = &(EventSeq, DagId)> {
         self.fates.iter().filter(|(_, fate)| **fate == Fate::Pending).map(|(key, _)| key)
     }
 

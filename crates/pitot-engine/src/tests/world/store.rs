@@ -6,17 +6,17 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{Changes, Counts, Cursor, OutputKey, TaskRow};
-use pitot_model::Name;
 use pitot_model::definition::Dag;
 use pitot_model::record::*;
 use pitot_model::time::Time;
+use pitot_model::{DagId, DatasetName, Name, RunId};
 
 #[derive(Default)]
 pub struct Store {
     pub cursor: Cursor,
     pub versions: HashMap<Name, Arc<Dag>>,
-    pub dags: BTreeMap<Name, DagRecord>,
-    pub datasets: BTreeMap<Name, DatasetRecord>,
+    pub dags: BTreeMap<DagId, DagRecord>,
+    pub datasets: BTreeMap<DatasetName, DatasetRecord>,
     pub pools: BTreeMap<Name, Pool>,
     pub runs: BTreeMap<RunKey, Run>,
     pub tasks: BTreeMap<(RunKey, InstanceIndex), TaskInstance>,
@@ -24,14 +24,14 @@ pub struct Store {
     pub past_tries: BTreeMap<(RunKey, Name, u32), TaskInstance>,
     pub outputs: BTreeMap<OutputKey, Value>,
     pub events: Vec<Event>,
-    pub fates: BTreeMap<(EventSeq, Name), Fate>,
+    pub fates: BTreeMap<(EventSeq, DagId), Fate>,
     pub needs_met: BTreeSet<NeedMet>,
     pub deliveries: Vec<Delivery>,
     pub feed: Vec<FeedItem>,
     pub counts: Counts,
     last_seq: EventSeq,
-    event_ids: HashSet<(Name, String, String)>,
-    run_ids: HashSet<(Name, Name)>,
+    event_ids: HashSet<(DatasetName, String, String)>,
+    run_ids: HashSet<(DagId, RunId)>,
 }
 
 impl Store {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pitot_engine::{Effects, Engine, Input};
 use pitot_model::definition::{DEFAULT_QUEUE, Dag};
 use pitot_model::record::{Attempt, NewEvent, Outcome};
-use pitot_model::scheduling::{Command, DefinedDag, Definitions, Effects, Engine, Heartbeat, Input, Report};
+use pitot_model::scheduling::{Command, DefinedDag, Definitions, Heartbeat, Report};
 use pitot_model::time::now;
 use pitot_store::Commit;
 
