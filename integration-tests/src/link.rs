@@ -22,7 +22,9 @@ pub struct Link {
 impl Link {
     /// Leads to the server at `address`, which is `HOST:PORT`.
     pub async fn to(address: String) -> Self {
-        let (port, state, mut serving) = (Port::reserve(), watch::Sender::new(State::Whole), JoinSet::new());
+        let port = Port::reserve();
+        let state = watch::Sender::new(State::Whole);
+        let mut serving = JoinSet::new();
         let listener = TcpListener::bind(port.address()).await.expect("listen on a reserved port");
         let states = state.subscribe();
         serving.spawn(async move {

@@ -14,7 +14,8 @@ pub struct Moto {
 
 impl Moto {
     pub async fn start() -> Self {
-        let (folder, port) = (temp_folder("moto"), Port::reserve());
+        let folder = temp_folder("moto");
+        let port = Port::reserve();
         let mut command = programs::command(&programs::venv_program("moto_server"), folder.path());
         command.args(["--host", "127.0.0.1", "--port", &port.number().to_string()]).env("TMPDIR", folder.path());
         let mut process = Process::new("moto", command, folder.path().join("log"));

@@ -36,7 +36,8 @@ impl Nats {
         let ports = [(); 3].map(|()| Port::reserve());
         let routes = Vec::from_iter(ports.iter().map(|port| format!("nats://{}", port.address()))).join(", ");
         let mut nodes = ports.map(|port| {
-            let (name, address) = (port.number(), port.address());
+            let name = port.number();
+            let address = port.address();
             let cluster = format!("name: test, listen: {address}, no_advertise: true, routes: [{routes}]");
             Self { _routes: Some(port), ..Self::new(&format!("server_name: n{name}\ncluster {{ {cluster} }}")) }
         });
@@ -53,7 +54,8 @@ impl Nats {
     }
 
     fn new(config: &str) -> Self {
-        let (folder, port) = (temp_folder("nats"), Port::reserve());
+        let folder = temp_folder("nats");
+        let port = Port::reserve();
         std::fs::write(folder.path().join("nats.conf"), config).expect("write the configuration");
         let mut command = programs::command(&programs::system("nats-server"), folder.path());
         command.args(["--config", "nats.conf", "--addr", "127.0.0.1", "--port", &port.number().to_string()]);

@@ -71,7 +71,8 @@ pub fn broken(path: String, cause: &str) -> PythonFile {
 
 /// `None` for a file that defines nothing and has no error, such as a module of helpers.
 pub fn file(described: Described, origin: AirflowFile, vault: &Vault) -> Option<PythonFile> {
-    let (path, source) = (origin.path.clone(), origin.source.clone().unwrap_or_default());
+    let path = origin.path.clone();
+    let source = origin.source.clone().unwrap_or_default();
     let mut file = File { path: path.clone(), broken: !described.errors.is_empty(), ..File::default() };
     let failure =
         |trace: &String| problem(Severity::Error, &path, line_in(trace, &origin), vault.mask(trace.trim()).into());

@@ -52,8 +52,10 @@ impl Job {
     /// `order` is an object, with what this `kind` of job needs beside its file.
     pub async fn start(airflow: &Airflow, kind: &str, file: &AirflowFile, mut order: Value) -> Result<Self, String> {
         let (reading, mut writing) = airflow.fork(&file.root).await?.into_split();
-        let ((orders, mut unsent), mut tasks) = (mpsc::unbounded_channel::<Value>(), JoinSet::new());
-        (order["kind"], order["file"]) = (kind.into(), json!(file));
+        let (orders, mut unsent) = mpsc::unbounded_channel::<Value>();
+        let mut tasks = JoinSet::new();
+        order["kind"] = kind.into();
+        order["file"] = json!(file);
         _ = orders.send(order);
         tasks.spawn(async move {
             while let Some(message) = unsent.recv().await

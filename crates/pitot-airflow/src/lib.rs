@@ -3,6 +3,8 @@
 //! One fork server imports Airflow. Each job, such as reading a file or running a task, is a fork of it that talks to
 //! Pitot in lines of JSON. All knowledge of Airflow's own protocol and classes is in `python/`.
 
+#![warn(missing_docs)]
+
 mod convert;
 mod discovery;
 mod forks;

@@ -35,12 +35,14 @@ impl Deferral {
 
 impl Instance<'_> {
     fn namespace(&self) -> Namespace<'_> {
-        let (task, map_index) = (&self.context.task().id, self.context.instance.map_index);
+        let task = &self.context.task().id;
+        let map_index = self.context.instance.map_index;
         Namespace { run: self.attempt.run, task, map_index, name: SHELF }
     }
 
     pub(crate) async fn pause(&self) -> Result<Pause, String> {
-        let (store, try_number) = (self.task_api.store()?, self.context.instance.try_number);
+        let store = self.task_api.store()?;
+        let try_number = self.context.instance.try_number;
         let stored = if self.attempt.serial > 1 {
             retry_transient(|| store.stashed(self.namespace(), KEY)).await?
         } else {
@@ -55,21 +57,23 @@ impl Instance<'_> {
 
     pub(crate) async fn set_pause(&self, pause: Pause) -> Result<(), String> {
         let pause = json!(Pause { try_number: self.context.instance.try_number, ..pause });
-        let (store, sealed) =
-            (self.task_api.store()?, self.task_api.vault.seal_variable(SHELF, &pause.to_string()).sealed.into());
+        let store = self.task_api.store()?;
+        let sealed = self.task_api.vault.seal_variable(SHELF, &pause.to_string()).sealed.into();
         retry_transient(|| store.stash(self.attempt, self.namespace(), KEY, &sealed)).await?;
         Ok(())
     }
 
     /// Notes that Airflow's runner has seen this try fail, and so has run its callbacks.
     pub(crate) async fn note_called_back(&self) -> Result<(), String> {
-        let (store, key) = (self.task_api.store()?, self.called_back_key());
+        let store = self.task_api.store()?;
+        let key = self.called_back_key();
         retry_transient(|| store.stash(self.attempt, self.namespace(), &key, &Value::Null)).await?;
         Ok(())
     }
 
     pub(crate) async fn has_called_back(&self) -> Result<bool, String> {
-        let (store, key) = (self.task_api.store()?, self.called_back_key());
+        let store = self.task_api.store()?;
+        let key = self.called_back_key();
         Ok(retry_transient(|| store.stashed(self.namespace(), &key)).await?.is_some())
     }
 

@@ -67,7 +67,9 @@ impl Reader {
     /// Must be made within a runtime. `finished` is woken whenever a further scan would find something new.
     pub fn new(airflow: Arc<Airflow>, task_api: TaskApi, finished: Arc<Notify>, patience: Duration) -> Self {
         let turns = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
-        let (runtime, files, news) = (Handle::current(), BTreeMap::new(), mpsc::channel());
+        let runtime = Handle::current();
+        let files = BTreeMap::new();
+        let news = mpsc::channel();
         Self { airflow, task_api, runtime, turns, files, news, finished, patience }
     }
 
@@ -104,8 +106,13 @@ impl Reader {
             source,
             assume_airflow_2: self.airflow.assume_airflow_2,
         };
-        let (airflow, task_api, turns) = (self.airflow.clone(), self.task_api.noting(), self.turns.clone());
-        let (news, finished, path, began) = (self.news.0.clone(), self.finished.clone(), path.to_owned(), time::now());
+        let airflow = self.airflow.clone();
+        let task_api = self.task_api.noting();
+        let turns = self.turns.clone();
+        let news = self.news.0.clone();
+        let finished = self.finished.clone();
+        let path = path.to_owned();
+        let began = time::now();
         let task = self.runtime.spawn(async move {
             let turn = turns.acquire().await;
             let reading = match Job::start(&airflow, "read", &file, json!({})).await {
@@ -166,8 +173,8 @@ impl PythonFiles for Reader {
         while let Ok(news) = self.news.1.try_recv() {
             self.take(news);
         }
-        let (mut before, mut ignores) =
-            (std::mem::take(&mut self.files), OldIgnores::new(root, self.airflow.assume_airflow_2));
+        let mut before = std::mem::take(&mut self.files);
+        let mut ignores = OldIgnores::new(root, self.airflow.assume_airflow_2);
         let mut begun = BTreeSet::new();
         for path in paths.into_iter().filter(|path| !ignores.cover(path)) {
             let mut earlier = before.remove(&path);

@@ -107,7 +107,8 @@ impl Instance<'_> {
         mut skips: Vec<Name>,
         follows: Option<Vec<Name>>,
     ) -> Outcome {
-        let (instance, tasks) = (&self.context.instance, &self.context.run.dag.tasks);
+        let instance = &self.context.instance;
+        let tasks = &self.context.run.dag.tasks;
         if let Some(follows) = follows {
             let children = tasks.iter().filter(|task| task.upstream.contains(&instance.task)).map(|task| &task.id);
             skips.extend(children.filter(|child| !follows.contains(child)).cloned());
@@ -152,7 +153,8 @@ impl Instance<'_> {
 
     /// What every job about this instance is told.
     pub(crate) fn order(&self) -> Value {
-        let (TaskContext { run, instance, .. }, task) = (self.context, self.context.task());
+        let TaskContext { run, instance, .. } = self.context;
+        let task = self.context.task();
         let in_group = run
             .dag
             .tasks

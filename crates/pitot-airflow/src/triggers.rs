@@ -75,7 +75,8 @@ impl Triggers {
         // Without one, it has fired already under another triggerer.
         let Some(deferral) = &pause.deferral else { return Ok(()) };
         begun(deferral);
-        let ((fired, event), mut job) = (oneshot::channel(), instance.order());
+        let (fired, event) = oneshot::channel();
+        let mut job = instance.order();
         job["events"].take();
         let file = AirflowFile { source: None, ..instance.file()?.clone() };
         let member = Member { order: json!({"trigger": deferral.trigger, "job": job}), file, crashes: 0, fired };
@@ -133,8 +134,9 @@ impl Group {
     async fn host(&mut self) -> Result<(), Trouble> {
         let Some(first) = self.members.values().next() else { return Ok(()) };
         let mut job = Job::start(&self.airflow, "triggers", &first.file, json!({})).await.map_err(Trouble::Lost)?;
-        let (orders, task_api, (sender, mut reports)) =
-            (job.orders.clone(), self.task_api.clone(), mpsc::unbounded_channel());
+        let orders = job.orders.clone();
+        let task_api = self.task_api.clone();
+        let (sender, mut reports) = mpsc::unbounded_channel();
         let mut listening = JoinSet::new();
         listening.spawn(async move {
             loop {

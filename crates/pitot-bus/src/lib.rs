@@ -1,6 +1,8 @@
 //! Messages between the roles, in process or over NATS JetStream. The store is the record and the bus is transport:
 //! whatever the bus may lose is sent again, or read again from the store.
 
+#![warn(missing_docs)]
+
 mod command;
 mod local;
 mod messages;

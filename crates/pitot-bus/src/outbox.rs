@@ -21,7 +21,8 @@ impl Outbox {
         tokio::spawn(async move {
             let mut items = Vec::new();
             while receiver.recv_many(&mut items, BATCH).await > 0 {
-                let (mut submissions, mut flushes) = (Vec::new(), Vec::new());
+                let mut submissions = Vec::new();
+                let mut flushes = Vec::new();
                 for item in items.drain(..) {
                     match item {
                         Item::Submission(submission) => submissions.push(submission),

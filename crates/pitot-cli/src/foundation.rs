@@ -24,8 +24,10 @@ pub struct Foundation {
 
 impl Foundation {
     pub async fn lay(state: StateFolder, settings: &Settings, secret_key: Option<String>) -> Result<Self> {
-        let (lease_timing, broker) = (settings.lease_timing()?, settings.broker()?);
-        let (token, key) = (state.keep(&TOKEN)?, secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?);
+        let lease_timing = settings.lease_timing()?;
+        let broker = settings.broker()?;
+        let token = state.keep(&TOKEN)?;
+        let key = secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?;
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;

@@ -89,9 +89,12 @@ impl Node {
             stop: CancellationToken::new(),
         };
         let Foundation { state, store, bus, vault, .. } = &node.foundation;
-        let (store, bus, stop) = (store.clone(), bus.clone(), node.stop.clone());
+        let store = store.clone();
+        let bus = bus.clone();
+        let stop = node.stop.clone();
         let secrets = Secrets::follow(store.clone(), &bus, vault.clone()).await?;
-        let (name, clients) = (state.node()?, Arc::new(Clients::new(vault.clone())));
+        let name = state.node()?;
+        let clients = Arc::new(Clients::new(vault.clone()));
         let mut wiring = Wiring { settings, name, clients, metrics: Registry::default(), checks: node.own_checks() };
         if let Some(nats) = bus.nats() {
             let lost = stop.clone().run_until_cancelled_owned(nats.prefix_lost());
@@ -108,7 +111,8 @@ impl Node {
         }
 
         let Wiring { clients, metrics, checks, .. } = wiring;
-        let (has_api, token) = (roles.contains(&Role::Server), node.token.clone().into());
+        let has_api = roles.contains(&Role::Server);
+        let token = node.token.clone().into();
         let health = Box::new(move || checks.iter().find_map(|check| check()));
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
         let server = has_api.then(|| Server { store, bus, clients, secrets, token, stop: stop.clone() });
@@ -121,7 +125,8 @@ impl Node {
     }
 
     fn own_checks(&self) -> Vec<HealthCheck> {
-        let (bus, drain) = (self.foundation.bus.clone(), self.drain.clone());
+        let bus = self.foundation.bus.clone();
+        let drain = self.drain.clone();
         vec![
             Box::new(move || drain.is_cancelled().then(|| "Pitot is stopping".to_owned())),
             Box::new(move || bus.nats().and_then(|nats| nats.refusal()).or_else(|| bus.trouble().map(str::to_owned))),

@@ -40,7 +40,8 @@ impl Output {
 
 /// On a terminal, where room is short and no script counts columns, those that hold nothing are left out.
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let (mut table, rows) = (comfy_table::Table::new(), Vec::from_iter(rows));
+    let mut table = comfy_table::Table::new();
+    let rows = Vec::from_iter(rows);
     let is_empty = |column: usize| !rows.is_empty() && rows.iter().all(|row| matches!(&*row[column], "" | "-"));
     let columns = Vec::from_iter((0..N).filter(|&column| !is_empty(column) || !std::io::stdout().is_terminal()));
     table

@@ -41,7 +41,8 @@ impl Kept {
     pub fn find(&self, state: &Path) -> Result<String> {
         let path = state.join(self.file);
         self.given().map_or_else(|| read(&path), Ok).with_context(|| {
-            let (variable, path) = (self.variable, path.display());
+            let variable = self.variable;
+            let path = path.display();
             format!("start `pitot up` here, give its folder with --state, or set {variable}: cannot read {path}")
         })
     }
@@ -155,7 +156,8 @@ impl StateFolder {
 
     /// Keeps the command line from taking a default store that was left behind for the one in use.
     pub fn note_store(&self, store: Location<'_>) -> Result<()> {
-        let (note, default) = (self.path.join(OTHER_STORE), database(&self.path).canonicalize().ok());
+        let note = self.path.join(OTHER_STORE);
+        let default = database(&self.path).canonicalize().ok();
         if !matches!(store, Location::Sqlite(path) if path.canonicalize().ok() == default) {
             draft(&self.path, &store.to_string())?.persist(note)?;
         } else if note.exists() {

@@ -1,5 +1,7 @@
 //! A typed client of Pitot's HTTP API: publish, subscribe and control.
 
+#![warn(missing_docs)]
+
 pub mod api;
 mod stream;
 
@@ -130,7 +132,8 @@ impl Call<'_> {
 
     /// Follows a listing's pages, up to `limit` items.
     pub async fn items<T: DeserializeOwned>(self, limit: usize) -> Result<Vec<T>> {
-        let (mut items, mut cursor) = (Vec::new(), None::<String>);
+        let mut items = Vec::new();
+        let mut cursor = None::<String>;
         while items.len() < limit {
             let request =
                 self.request.try_clone().ok_or_else(|| Error::Unexpected("a listing takes no body".into()))?;

@@ -27,7 +27,8 @@ impl Client {
         &self,
         mut subscription: Subscription,
     ) -> Result<impl Stream<Item = Result<StreamEvent>> + use<>> {
-        let (client, mut response) = (self.clone(), self.open(&mut subscription).await?);
+        let client = self.clone();
+        let mut response = self.open(&mut subscription).await?;
         Ok(async_stream::try_stream! {
             loop {
                 let mut events = response.bytes_stream().eventsource();

@@ -93,7 +93,8 @@ impl Clients {
     }
 
     async fn test_http(&self, conn: &str) -> Result<String, Fault> {
-        let (http, request) = (self.http(Some(conn))?, Request::get(""));
+        let http = self.http(Some(conn))?;
+        let request = Request::get("");
         let reply = http.send(&request).await?;
         // Many services have nothing at their base URL, so a 404 still shows that they answer.
         match reply.fault() {

@@ -3,6 +3,8 @@
 //! The [`Vault`] knows every connection and variable. [`Clients`] makes a client from a connection on first use.
 //! Every failure is a [`Fault`], which says whether trying again can help; nothing here retries or backs off.
 
+#![warn(missing_docs)]
+
 mod aws;
 mod clients;
 mod connection;

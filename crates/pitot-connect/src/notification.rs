@@ -47,7 +47,8 @@ fn from_record(record: &Value) -> Result<Option<ObjectNotification>, String> {
 
 /// AWS does not say whether EventBridge encodes keys. A notification only prompts a check, so both readings are given.
 fn from_event_bridge(event: &Value) -> Result<Vec<ObjectNotification>, String> {
-    let (bucket, key) = (text(event, "/detail/bucket/name")?, text(event, "/detail/object/key")?);
+    let bucket = text(event, "/detail/bucket/name")?;
+    let key = text(event, "/detail/object/key")?;
     let mut keys = vec![key.to_owned(), form_decode(key)];
     keys.dedup();
     Ok(keys.into_iter().map(|key| ObjectNotification { bucket: bucket.into(), key }).collect())

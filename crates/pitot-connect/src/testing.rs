@@ -39,7 +39,8 @@ impl Server {
                 let answer = answer(&request);
                 lock(&requests).push(request);
                 let (head, body) = answer.split_once("\n\n").unwrap_or((&answer, ""));
-                let (head, length) = (head.replace('\n', "\r\n"), body.len());
+                let head = head.replace('\n', "\r\n");
+                let length = body.len();
                 let reply = format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}");
                 // A client may hang up on a body that is too long.
                 socket.write_all(reply.as_bytes()).await.ok();
@@ -54,7 +55,8 @@ impl Server {
 }
 
 async fn read_request(socket: &mut TcpStream) -> String {
-    let (mut reader, mut request) = (BufReader::new(socket), String::new());
+    let mut reader = BufReader::new(socket);
+    let mut request = String::new();
     while reader.read_line(&mut request).await.unwrap() > "\r\n".len() {}
     let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     reader.take(length.unwrap_or(0)).read_to_string(&mut request).await.unwrap();

@@ -114,7 +114,8 @@ fn has_our_key(source: &str) -> bool {
 fn read_documents(source: &str, reader: &Reader) -> Contents {
     let report = &reader.report;
     let mut contents = Contents::default();
-    let (mut is_ours, mut is_empty) = (false, true);
+    let mut is_ours = false;
+    let mut is_empty = true;
     for (document, is_sound) in Documents::new(source, report).filter(|(document, _)| !document.is_null()) {
         is_empty = false;
         if ["dag", "dataset", "tasks"].iter().any(|key| document.get(key).is_some()) {

@@ -85,7 +85,8 @@ impl Substitution<'_> {
     }
 
     fn scalar(&self, source: &str, at: Position) -> Option<Node> {
-        let (mut text, mut rest) = (String::new(), source);
+        let mut text = String::new();
+        let mut rest = source;
         while let Some((before, after)) = rest.split_once("${{") {
             if let Some(before) = before.strip_suffix('$') {
                 text.extend([before, "${{"]);

@@ -3,6 +3,8 @@
 //! Readers report a fault and carry on with a stand-in value, so that one pass finds every problem. A document that
 //! gave an error is then dropped whole, and no stand-in leaves the crate.
 
+#![warn(missing_docs)]
+
 mod across;
 mod dag;
 mod data;

@@ -51,7 +51,9 @@ impl Engine {
             return;
         }
         let ready = run.unmet.is_empty() && run.record.detail.gathers_until.is_none();
-        let (dag, lane, place) = (run.record.dag.clone(), run.lane(), run.place_in_lane());
+        let dag = run.record.dag.clone();
+        let lane = run.lane();
+        let place = run.place_in_lane();
         if ready {
             self.dag_mut(&dag).lanes.entry(lane).or_default().ready.insert(place);
             self.dags_to_review.insert(dag);
@@ -70,7 +72,9 @@ impl Engine {
     /// Takes a run out of its lane, whether it is queued or running there.
     pub(super) fn leave_lane(&mut self, key: RunKey) {
         let run = self.run(key);
-        let (dag, id, place) = (run.record.dag.clone(), run.lane(), run.place_in_lane());
+        let dag = run.record.dag.clone();
+        let id = run.lane();
+        let place = run.place_in_lane();
         let lanes = &mut self.dag_mut(&dag).lanes;
         if let Some(lane) = lanes.get_mut(&id) {
             lane.ready.remove(&place);

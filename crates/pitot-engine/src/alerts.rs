@@ -22,7 +22,8 @@ impl ActiveRun {
 
     /// The SLAs that have not been judged yet, each with its deadline, nearest first.
     fn open_slas(&self) -> impl Iterator<Item = (Time, std::time::Duration, Option<u32>)> {
-        let (base, judged) = (self.sla_base(), self.record.detail.slas_judged);
+        let base = self.sla_base();
+        let judged = self.record.detail.slas_judged;
         let first = self.plan.slas.partition_point(|&(sla, _)| base.map(|base| later(base, sla)) <= judged);
         self.plan.slas[first..].iter().map_while(move |&(sla, task)| Some((later(base?, sla), sla, task)))
     }
@@ -126,7 +127,8 @@ impl Engine {
     }
 
     pub(super) fn judge_slas(&mut self, key: RunKey) {
-        let (now, plan) = (self.now, self.run(key).plan.clone());
+        let now = self.now;
+        let plan = self.run(key).plan.clone();
         for (_, sla, task) in Vec::from_iter(self.run(key).open_slas().take_while(|(deadline, ..)| *deadline <= now)) {
             let run = self.run_to_change(key);
             run.record.detail.slas_judged = Some(now);

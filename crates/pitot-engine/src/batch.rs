@@ -36,7 +36,8 @@ pub(super) struct Dirty {
 
 impl Engine {
     pub(super) fn seal_batch(&mut self) -> Batch {
-        let (mut batch, mut dirty) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.dirty));
+        let mut batch = std::mem::take(&mut self.batch);
+        let mut dirty = std::mem::take(&mut self.dirty);
         dirty.runs.sort_unstable();
         dirty.runs.dedup();
         dirty.tasks.sort_unstable();

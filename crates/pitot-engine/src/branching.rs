@@ -13,7 +13,8 @@ impl Engine {
     pub(super) fn decide(&mut self, key: RunKey, instance_index: InstanceIndex, output: &Value) -> Result<(), String> {
         let run = self.run(key);
         let Some(decision) = run.task(instance_index).decides else { return Ok(()) };
-        let (plan, task) = (run.plan.clone(), run.instance(instance_index).task);
+        let plan = run.plan.clone();
+        let task = run.instance(instance_index).task;
         let children = plan.downstream[task as usize].iter().copied();
         let skipped: Vec<u32> = match decision {
             Decision::Branch => {
@@ -38,8 +39,8 @@ impl Engine {
         }
         let run = self.run_to_change(key);
         let slots = Vec::from_iter(tasks.into_iter().map(|task| run.twin(decider, task).unwrap_or(task)));
-        let (label, labels) =
-            (run.label(decider), slots.iter().map(|&instance_index| run.label(instance_index)).collect());
+        let label = run.label(decider);
+        let labels = slots.iter().map(|&instance_index| run.label(instance_index)).collect();
         run.record.detail.skips.insert(label, labels);
         slots.iter().for_each(|&instance_index| run.instances[instance_index as usize].skipped_by = Some(decider));
         self.to_evaluate.extend(slots.into_iter().map(|instance_index| (key, instance_index)));

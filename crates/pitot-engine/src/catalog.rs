@@ -136,7 +136,8 @@ impl Engine {
     /// Gives whether anything changed.
     fn define_dag(&mut self, DefinedDag { file, version, dag }: DefinedDag) -> bool {
         let Some(entry) = self.dags.get_mut(&dag.id) else {
-            let (id, first_seen) = (dag.id.clone(), self.now);
+            let id = dag.id.clone();
+            let first_seen = self.now;
             let record = DagRecord {
                 id: id.clone(),
                 version: version.clone(),

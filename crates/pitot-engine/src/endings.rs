@@ -97,7 +97,8 @@ impl Engine {
 
     fn fail_try(&mut self, key: RunKey, instance_index: InstanceIndex, reason: &str, delay: Option<Duration>) {
         let run = self.run(key);
-        let (instance, retry) = (run.instance(instance_index), &run.task(instance_index).retry);
+        let instance = run.instance(instance_index);
+        let retry = &run.task(instance_index).retry;
         let tries = instance.try_number - instance.cleared_at_try;
         if tries > retry.retries || self.is_overdue(key, instance_index) {
             return self.fail(key, instance_index, reason);
@@ -143,7 +144,8 @@ impl Engine {
             self.set_output(key, instance_index, Some(output));
         }
         self.set_task_state(key, instance_index, TaskState::Success, note);
-        let (run, mut outlets) = (self.run(key), outlets.into_iter());
+        let run = self.run(key);
+        let mut outlets = outlets.into_iter();
         let declared = run
             .task(instance_index)
             .outlets

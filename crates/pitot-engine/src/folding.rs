@@ -85,7 +85,8 @@ impl Engine {
 
     fn join(&mut self, dag: &DagId, event: Pending) {
         let event = event.seen_by(&self.dags[dag].plan.dag);
-        let (key, live) = (event.join_key(), self.dags[dag].is_live());
+        let key = event.join_key();
+        let live = self.dags[dag].is_live();
         if live {
             // By the event's own time, so that a burst after an outage joins as a trickle would have.
             self.expire(dag, event.stored_at);
@@ -143,7 +144,8 @@ impl Engine {
     }
 
     fn make_dataset_run(&mut self, dag: &DagId, key: JoinKey, events: &[Pending], ancestor_dags: Vec<DagId>) -> RunKey {
-        let (last, grouping) = (&events[events.len() - 1], self.dags[dag].plan.dag.grouping);
+        let last = &events[events.len() - 1];
+        let grouping = self.dags[dag].plan.dag.grouping;
         let named = last.partition.clone().filter(|_| !last.is_bare);
         let of_partition = named.as_deref().and_then(partition::interval).map(|span| (span.start, span));
         let of_producer = || events.iter().rev().find_map(|event| event.dates).filter(|_| !last.is_bare);

@@ -9,7 +9,8 @@ use pitot_model::time::{Time, later, show, show_duration};
 impl Engine {
     pub(super) fn refresh(&mut self, dataset: &DatasetName, at: Time) {
         if let Some(record) = self.datasets.get_mut(dataset).filter(|record| record.definition.freshness.is_some()) {
-            (record.fresh_at, record.late) = (record.fresh_at.max(at), false);
+            record.fresh_at = record.fresh_at.max(at);
+            record.late = false;
             self.dirty.datasets.insert(dataset.clone());
             self.arm_freshness(dataset);
         }
@@ -25,7 +26,8 @@ impl Engine {
     pub(super) fn on_late(&mut self, dataset: &DatasetName) {
         let Some(record) = self.datasets.get_mut(dataset) else { return };
         record.late = true;
-        let (definition, since) = (record.definition.clone(), show(record.fresh_at));
+        let definition = record.definition.clone();
+        let since = show(record.fresh_at);
         let freshness = show_duration(definition.freshness.unwrap_or_default());
         let message = format!("No event since {since}; one is expected every {freshness}");
         let alert = self.new_alert(AlertKind::Late, format!("Dataset {dataset} is late"), message);

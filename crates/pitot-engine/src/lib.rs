@@ -2,6 +2,8 @@
 //! Whoever drives it must commit a batch's changes before releasing its effects, and must answer its questions from
 //! the store before giving any other input. After a failed commit the engine is stale: restore a new one.
 
+#![warn(missing_docs)]
+
 mod active_run;
 mod admission;
 mod alerts;

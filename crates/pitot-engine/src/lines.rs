@@ -56,8 +56,8 @@ impl ActiveRun {
     }
 
     fn ticket(&self, instance_index: InstanceIndex) -> (Ticket, Line) {
-        let (task, priority) =
-            (self.task(instance_index), Reverse(self.plan.priority[self.instance(instance_index).task as usize]));
+        let task = self.task(instance_index);
+        let priority = Reverse(self.plan.priority[self.instance(instance_index).task as usize]);
         let ticket = Ticket { priority, logical_date: self.record.logical_date, run: self.record.key, instance_index };
         (ticket, (task.pool.clone(), task.queue.clone(), self.caps(instance_index)))
     }

@@ -20,7 +20,8 @@ impl Engine {
         if items.is_empty() {
             return self.end_task(key, instance_index, TaskState::Skipped, Some("expand gave no items"));
         }
-        let (id, count) = (self.run(key).task(instance_index).id.clone(), items.len() as u32);
+        let id = self.run(key).task(instance_index).id.clone();
+        let count = items.len() as u32;
         for (map_index, item) in (0..).zip(items) {
             let output = OutputKey { run: key, task: id.clone(), map_index: Some(map_index), is_item: true };
             self.batch.changes.outputs.insert(output, Some(item));
@@ -35,7 +36,8 @@ impl Engine {
 
         let run = self.runs.get_mut(&key).expect("the run of a task that expands is in memory");
         let mapping = run.mappings.entry(instance_index).or_default();
-        (mapping.live, mapping.unfinished) = (count, count);
+        mapping.live = count;
+        mapping.unfinished = count;
         run.unfinished += count;
         for &child in &run.plan.downstream[instance_index as usize] {
             match run.plan.in_step(instance_index, child) {

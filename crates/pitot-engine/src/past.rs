@@ -31,7 +31,8 @@ impl Engine {
         let run = self.run_mut(key);
         if run.plan.uses_past {
             run.past = Past::Unknown;
-            let (dag, logical_date) = (run.record.dag.clone(), run.record.logical_date);
+            let dag = run.record.dag.clone();
+            let logical_date = run.record.logical_date;
             let question = Question::PreviousRun { run: key, dag, logical_date, skip_manual: run.plan.dag.catchup };
             self.batch.effects.questions.push(question);
         }

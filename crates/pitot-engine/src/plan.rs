@@ -89,7 +89,8 @@ impl Plan {
     }
 
     fn reach<'a>(&'a self, tasks: impl IntoIterator<Item = u32>, next: impl Fn(usize) -> &'a [u32]) -> Vec<bool> {
-        let (mut reached, mut frontier) = (vec![false; self.dag.tasks.len()], Vec::from_iter(tasks));
+        let mut reached = vec![false; self.dag.tasks.len()];
+        let mut frontier = Vec::from_iter(tasks);
         while let Some(task) = frontier.pop() {
             if !std::mem::replace(&mut reached[task as usize], true) {
                 frontier.extend(next(task as usize));
@@ -125,7 +126,8 @@ fn reach_weights<'a>(
     order: impl Iterator<Item = usize> + Clone,
     next: impl Fn(usize) -> &'a [u32],
 ) -> Vec<i64> {
-    let (mut sums, mut reach) = (vec![0; weights.len()], vec![0u64; weights.len()]);
+    let mut sums = vec![0; weights.len()];
+    let mut reach = vec![0u64; weights.len()];
     for (block, block_weights) in weights.chunks(64).enumerate() {
         let mut bits_by_weight = HashMap::<i64, u64>::new();
         block_weights

@@ -90,7 +90,8 @@ impl Engine {
     }
 
     fn take_in(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
-        let (key, version) = (stored.run.key, stored.run.version.clone());
+        let key = stored.run.key;
+        let version = stored.run.version.clone();
         let current = &self.dags[&stored.run.dag].plan;
         let plan = match stored.run.started_at.is_none() || current.version == version {
             true => current.clone(),
@@ -106,8 +107,8 @@ impl Engine {
         let run = self.run(key);
         if !run.has_started() {
             if run.record.kind == RunKind::Dataset && run.plan.dag.grouping != Grouping::Each {
-                let (dag, partition) =
-                    (run.record.dag.clone(), run.record.partition.as_deref().map(partition::canonical));
+                let dag = run.record.dag.clone();
+                let partition = run.record.partition.as_deref().map(partition::canonical);
                 self.dag_mut(&dag).gathering.insert(partition, key);
             }
             self.await_requirements(key);

@@ -22,7 +22,8 @@ impl Engine {
     pub(super) fn make_run(&mut self, new: NewRun) -> RunKey {
         self.cursor.last_run += 1;
         self.dirty.cursor = true;
-        let (key, plan) = (self.cursor.last_run, self.dags[&new.dag].plan.clone());
+        let key = self.cursor.last_run;
+        let plan = self.dags[&new.dag].plan.clone();
         let record = Run {
             key,
             dag: new.dag,

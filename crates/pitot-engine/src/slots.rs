@@ -62,7 +62,8 @@ impl Slots {
         }
         let count = |counts: &HashMap<Name, u32>, name: &Name| counts.get(name).copied().unwrap_or(0);
         let Some(pool) = self.pools.get(&task.pool) else { return Some(Shortage::NoSuchPool) };
-        let (queue, used) = (self.route(task), self.used_of_pool.get(&task.pool).copied().unwrap_or(0));
+        let queue = self.route(task);
+        let used = self.used_of_pool.get(&task.pool).copied().unwrap_or(0);
         match (pool.slots, count(&self.capacity, &queue)) {
             // A pool of no slots is a closed one, which its tasks wait for.
             (Some(size), _) if size > 0 && task.pool_slots > size => Some(Shortage::PoolTooSmall(size)),
@@ -81,7 +82,8 @@ impl Engine {
         while let Some((ticket, line)) = fronts.pop_first() {
             // It has left the line if its run has filled up meanwhile.
             if self.slots.lines.front(&line) == Some(ticket) {
-                let (key, instance_index) = (ticket.run, ticket.instance_index);
+                let key = ticket.run;
+                let instance_index = ticket.instance_index;
                 let task = self.run(key).task(instance_index);
                 match self.slots.shortage(task, &line.2) {
                     None => {
@@ -107,7 +109,8 @@ impl Engine {
     pub(super) fn hold_slot(&mut self, key: RunKey, instance_index: InstanceIndex) -> Name {
         self.release_slot(key, instance_index);
         self.line_up(key, |run| run.active_tasks += 1);
-        let (queue, task) = (self.queue_of(key, instance_index), self.runs[&key].task(instance_index));
+        let queue = self.queue_of(key, instance_index);
+        let task = self.runs[&key].task(instance_index);
         *self.slots.used_of_pool.entry(task.pool.clone()).or_default() += u64::from(task.pool_slots);
         *self.slots.used_of_queue.entry(queue.clone()).or_default() += 1;
         self.runs[&key]
@@ -134,7 +137,8 @@ impl Engine {
     /// The queue that a queued instance belongs in, or through which a running one's worker took it.
     fn queue_of(&self, key: RunKey, instance_index: InstanceIndex) -> Name {
         let run = self.run(key);
-        let (instance, task) = (run.instance(instance_index), run.task(instance_index));
+        let instance = run.instance(instance_index);
+        let task = run.task(instance_index);
         match instance.worker.as_ref().and_then(|id| self.workers.get(id)) {
             Some(worker) if instance.state == TaskState::Running && worker.is_known() => worker.queue_for(task),
             _ => self.slots.route(task),

@@ -50,12 +50,14 @@ impl Engine {
     }
 
     fn begin_try(&mut self, key: RunKey, instance_index: InstanceIndex) {
-        let (now, plan) = (self.now, self.run(key).plan.clone());
+        let now = self.now;
+        let plan = self.run(key).plan.clone();
         let instance = self.instance_to_change(key, instance_index);
         let task = &plan.dag.tasks[instance.task as usize];
         instance.try_number += 1;
         instance.first_started_at.get_or_insert(now);
-        (instance.started_at, instance.worker) = (None, None);
+        instance.started_at = None;
+        instance.worker = None;
         let on_worker = instance.is_mapping(task) || (task.action == Action::Empty && task.has_templated_outlets());
         if instance.try_number > 1 {
             self.set_output(key, instance_index, None);
@@ -64,7 +66,8 @@ impl Engine {
             Action::Wait(_) if !on_worker => self.defer(key, instance_index),
             Action::Empty if !on_worker => {
                 let instance = self.instance_to_change(key, instance_index);
-                (instance.started_at, instance.serial) = (Some(now), instance.serial + 1);
+                instance.started_at = Some(now);
+                instance.serial += 1;
                 self.apply_outcome(key, instance_index, Outcome::Success(Success::default()));
             }
             _ => self.schedule_task(key, instance_index),
@@ -173,7 +176,8 @@ impl Engine {
         if state != TaskState::Scheduled {
             let run = self.run(key);
             let TaskInstance { map_index, try_number, ref note, .. } = *run.instance(instance_index);
-            let (task, try_number) = (Some(run.task(instance_index).id.clone()), Some(try_number));
+            let task = Some(run.task(instance_index).id.clone());
+            let try_number = Some(try_number);
             let change = StateChange { task, map_index, try_number, ..run.change(state, note.clone()) };
             self.batch.changes.feed.push(FeedItem::Task(change));
         }
@@ -188,7 +192,8 @@ impl Engine {
 
     pub(super) fn set_output(&mut self, key: RunKey, instance_index: InstanceIndex, value: Option<serde_json::Value>) {
         let run = self.run(key);
-        let (task, map_index) = (run.task(instance_index).id.clone(), run.instance(instance_index).map_index);
+        let task = run.task(instance_index).id.clone();
+        let map_index = run.instance(instance_index).map_index;
         self.batch.changes.outputs.insert(OutputKey { run: key, task, map_index, is_item: false }, value);
     }
 }

@@ -108,7 +108,8 @@ impl Engine {
     }
 
     fn why_run_itself(&self, run: &ActiveRun) -> Vec<String> {
-        let (record, entry) = (&run.record, &self.dags[&run.record.dag]);
+        let record = &run.record;
+        let entry = &self.dags[&run.record.dag];
         let note = record.detail.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
         match record.state {
             RunState::Success | RunState::Failed => return vec![format!("ended as {}{note}", record.state)],
@@ -125,7 +126,8 @@ impl Engine {
         causes.extend(self.next_cutoff(record.key).map(|(at, ..)| format!("its cut-off is at {}", show(at))));
         causes.extend(record.detail.gathers_until.map(|until| format!("it gathers events until {}", show(until))));
         if let Some(lane) = entry.lanes.get(&run.lane()).filter(|_| causes.is_empty()) {
-            let (running, ahead) = (lane.running.len(), lane.ready.range(..run.place_in_lane()).count());
+            let running = lane.running.len();
+            let ahead = lane.ready.range(..run.place_in_lane()).count();
             causes.push(format!("max_active_runs is reached, with {running} running and {ahead} queued ahead"));
         }
         causes.into_iter().map(|cause| format!("queued: {cause}")).collect()

@@ -104,8 +104,8 @@ mod tests {
     fn shares_are_even_and_only_the_newcomers_moves() {
         for count in 1..6 {
             let member_ids = Vec::from_iter(1..=count + 1);
-            let (before, after) =
-                (owners(&membership(&member_ids[..count as usize])), owners(&membership(&member_ids)));
+            let before = owners(&membership(&member_ids[..count as usize]));
+            let after = owners(&membership(&member_ids));
             assert!(before.iter().zip(&after).all(|(old, new)| old == new || *new == count + 1));
             for member_id in &member_ids {
                 let share = after.iter().filter(|owner| *owner == member_id).count() * member_ids.len();

@@ -17,7 +17,9 @@ fn with_huge_numbers_quoted(json: &[u8]) -> Cow<'_, [u8]> {
         return json.into();
     }
     let is_numeric = |byte: &u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
-    let (mut quoted, mut in_text, mut is_escaped) = (Vec::with_capacity(json.len()), false, false);
+    let mut quoted = Vec::with_capacity(json.len());
+    let mut in_text = false;
+    let mut is_escaped = false;
     for token in json.chunk_by(|left, right| is_numeric(left) && is_numeric(right)) {
         let quote: &[u8] = if !in_text && is_huge(token) { b"\"" } else { b"" };
         [quote, token, quote].iter().for_each(|part| quoted.extend_from_slice(part));

@@ -1,5 +1,7 @@
 //! The model and every scheduling decision. Synchronous, without I/O: time is an argument.
 
+#![warn(missing_docs)]
+
 pub mod cluster;
 pub mod definition;
 mod ids;

@@ -4,6 +4,8 @@
 //! style, and its checks of certificates cannot be replaced. So this crate opens the session itself, and leaves the
 //! messages and the password exchange to `postgres-protocol`. Values travel as text, as they do for psql.
 
+#![warn(missing_docs)]
+
 mod connection;
 mod error;
 mod route;

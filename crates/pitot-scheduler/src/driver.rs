@@ -192,7 +192,8 @@ impl<'a> Driver<'a> {
 
     /// Gives how much of the batch they fill.
     async fn take_submissions(&mut self, Request { body, answer }: Request<Vec<Submission>, ()>) -> Result<usize> {
-        let (now, mut weight) = (time::now(), body.len());
+        let now = time::now();
+        let mut weight = body.len();
         for submission in body {
             match submission {
                 Submission::Report(report) => self.engine.handle(Input::Report(report), now),

@@ -14,7 +14,8 @@ pub fn log(changes: &Changes, now: Time) {
         let owed =
             record.zip(dag.timetable.as_ref()).map_or(0, |(record, timetable)| record.ticks_owed(timetable, true, now));
         if owed > 1 {
-            let (id, or_more) = (&dag.id, if owed == limits::BACKFILL_RUNS { " or more" } else { "" });
+            let id = &dag.id;
+            let or_more = if owed == limits::BACKFILL_RUNS { " or more" } else { "" };
             tracing::info!("{id} has {owed} runs{or_more} to catch up on; `pitot dags cancel {id}` gives them up");
         }
     }

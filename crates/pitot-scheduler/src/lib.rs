@@ -1,5 +1,7 @@
 //! Feeds the engine, commits its decisions in batches, and releases their effects.
 
+#![warn(missing_docs)]
+
 mod clock;
 mod driver;
 mod event_reader;

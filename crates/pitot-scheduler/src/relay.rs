@@ -35,7 +35,8 @@ async fn relay(
     stop: &CancellationToken,
 ) -> Result<(), Failure> {
     let mut notices = bus.notices();
-    let (mut stored, mut stored_at) = (store.relayed().await?, Instant::now());
+    let mut stored = store.relayed().await?;
+    let mut stored_at = Instant::now();
     let tail = known.insert(find_tail(store, nats, *known, stored).await?);
     loop {
         notices.skip_arrived();
@@ -47,7 +48,8 @@ async fn relay(
         }
         if tail.position > stored && (stopping || stored_at.elapsed() >= CHECKPOINT) {
             store.set_relayed(term, tail.position).await?;
-            (stored, stored_at) = (tail.position, Instant::now());
+            stored = tail.position;
+            stored_at = Instant::now();
             outage.end();
         }
         if entries.is_empty() {

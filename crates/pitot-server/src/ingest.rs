@@ -42,7 +42,8 @@ fn receipts(events: &[NewEvent], stored: &mut impl Iterator<Item = bool>) -> Pub
 
 impl Server {
     pub(crate) async fn publish(&self, events: Vec<NewEvent>) -> Result<Published, Problem> {
-        let (store, bus) = (self.store.clone(), self.bus.clone());
+        let store = self.store.clone();
+        let bus = self.bus.clone();
         // A task of its own, so that a client that hangs up cannot come between the commit and its notice.
         let publishing = tokio::spawn(async move {
             let stored = store.publish(&events).await?;
@@ -120,7 +121,9 @@ fn split_by_bytes(messages: Vec<Inbound>) -> Vec<Vec<Inbound>> {
 }
 
 async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, messages: Vec<Inbound>) {
-    let (mut events, mut accepted, mut poison) = (Vec::new(), Vec::new(), Vec::new());
+    let mut events = Vec::new();
+    let mut accepted = Vec::new();
+    let mut poison = Vec::new();
     for message in messages {
         match read(server, &message) {
             Ok(own) => {
@@ -171,7 +174,8 @@ fn bury(server: &Server, nats: &Arc<Nats>, burials: &Burials, mut poison: Vec<(I
     let vault = server.clients.vault();
     let letters = poison.iter().map(|(message, problem)| {
         let payload = String::from_utf8_lossy(&message.payload);
-        let (reason, input) = (vault.mask(&problem.detail), vault.mask(&payload));
+        let reason = vault.mask(&problem.detail);
+        let input = vault.mask(&payload);
         Submission::DeadLetter(DeadLetter::new(time::now(), &message.subject, &reason, input.as_bytes()))
     });
     let letters = Vec::from_iter(letters);

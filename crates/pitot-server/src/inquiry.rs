@@ -10,7 +10,9 @@ use crate::problem::Problem;
 impl Server {
     /// Gives all that was found, and why something may be missing.
     pub(crate) async fn inquire(&self, inquiries: Vec<Inquiry>) -> (Findings, Option<String>) {
-        let (mut found, mut member_ids, mut absence) = (Findings::default(), Vec::new(), None);
+        let mut found = Findings::default();
+        let mut member_ids = Vec::new();
+        let mut absence = None;
         if self.bus.nats().is_some() && !inquiries.is_empty() {
             match self.store.membership().await {
                 Ok(membership) => member_ids.extend(membership.member_ids()),

@@ -1,5 +1,7 @@
 //! The HTTP API, the web page, and the subjects on which users publish over NATS.
 
+#![warn(missing_docs)]
+
 mod auth;
 mod body;
 mod connections;

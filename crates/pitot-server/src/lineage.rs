@@ -51,7 +51,9 @@ type Side<'a> = HashMap<&'a Node, Vec<&'a Node>>;
 
 /// Nearest first.
 fn reach<'a>(side: &Side<'a>, start: &'a Node, depth: u32) -> Vec<&'a Node> {
-    let (mut found, mut seen, mut queue) = (Vec::new(), HashSet::new(), VecDeque::from([(start, 0)]));
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut queue = VecDeque::from([(start, 0)]);
     while let Some((node, distance)) = queue.pop_front() {
         if distance <= depth && seen.insert(node) {
             found.push(node);
@@ -85,14 +87,16 @@ impl<'a> Graph<'a> {
     /// each however crowded the other is.
     pub fn around(&self, focus: &'a Node, depth: u32) -> Vec<&'a Node> {
         let sides = self.neighbours.iter().flat_map(|side| reach(side, focus, depth).into_iter().enumerate());
-        let (mut ranked, mut seen) = (Vec::from_iter(sides), HashSet::new());
+        let mut ranked = Vec::from_iter(sides);
+        let mut seen = HashSet::new();
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked.into_iter().map(|(_, node)| node).filter(|node| seen.insert(*node)).collect()
     }
 
     /// Each of `starts` with all that is connected to it, so that a cut leaves pipelines whole.
     pub fn connected(&self, starts: impl Iterator<Item = &'a Node>) -> Vec<&'a Node> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
         for start in starts {
             let mut queue = VecDeque::from([start]);
             while let Some(node) = queue.pop_front() {

@@ -54,7 +54,8 @@ impl Monitor {
     }
 
     async fn totals(&self, registry: &mut Registry) -> pitot_store::Result<()> {
-        let (counts, lag_seconds) = (counts(&self.store).await?, event_lag(&self.store).await?);
+        let counts = counts(&self.store).await?;
+        let lag_seconds = event_lag(&self.store).await?;
         let runs = Vec::from_iter(counts.runs.into_iter().map(|(state, count)| (<&str>::from(state), count)));
         let tasks = Vec::from_iter(counts.tasks.into_iter().map(|(state, count)| (<&str>::from(state), count)));
         for (name, help, counts) in

@@ -17,7 +17,8 @@ pub struct Secrets {
 impl Secrets {
     /// Loads the vault, and loads it again whenever a secret changes.
     pub async fn follow(store: Store, bus: &Bus, vault: Arc<Vault>) -> pitot_store::Result<Arc<Self>> {
-        let (secrets, mut notices) = (Arc::new(Self { store, vault, refreshing: Mutex::new(()) }), bus.notices());
+        let secrets = Arc::new(Self { store, vault, refreshing: Mutex::new(()) });
+        let mut notices = bus.notices();
         secrets.refresh().await?;
         let follower = secrets.clone();
         tokio::spawn(async move {

@@ -83,7 +83,8 @@ impl Store {
             HashMap::<_, _>::from_iter(cached.map(|(version, dag)| (version.clone(), dag.clone())))
         };
         let unknown = records.iter().map(|record| &*record.version).filter(|version| !known.contains_key(*version));
-        let (sql, unknown) = ("SELECT version, definition FROM versions WHERE version IN ({})", listed(unknown));
+        let sql = "SELECT version, definition FROM versions WHERE version IN ({})";
+        let unknown = listed(unknown);
         for mut row in session.each(sql, params![], unknown).await? {
             let (version, dag): (Name, Arc<Dag>) = (row.get()?, row.json()?);
             self.versions.insert(version.clone(), dag.clone());

@@ -105,7 +105,8 @@ impl Store {
         let mut events = self.events_for_tasks(session, &runs).await?;
         let mut contexts = Vec::new();
         for run in runs {
-            let (key, dag) = (run.key, self.version_on(session, &run.version).await?);
+            let key = run.key;
+            let dag = self.version_on(session, &run.version).await?;
             let mut found = instances.remove(&key).unwrap_or_default();
             // A run that moved to another version between the two reads has ended these attempts.
             found.retain(|(_, instance)| (instance.task as usize) < dag.tasks.len());
@@ -126,7 +127,8 @@ impl Store {
 /// Adds an instance's item and its own output, where it can have them.
 async fn complete(session: &mut Session, run: Arc<RunContext>, instance: TaskInstance) -> Result<TaskContext> {
     let mut context = TaskContext { run, instance, item: None, output: None };
-    let (task, map_index) = (context.task(), context.instance.map_index);
+    let task = context.task();
+    let map_index = context.instance.map_index;
     let key = OutputKey { run: context.run.run.key, task: task.id.clone(), map_index, is_item: false };
     if context.instance.state == TaskState::Deferred && matches!(task.action, pitot_model::definition::Action::Run(_)) {
         context.output = history::output(session, &key).await?;

@@ -14,7 +14,8 @@ pub(crate) const COLUMNS: &str =
     "e.seq, e.stored_at, e.dataset, e.source, e.id, e.partition, e.time, e.extra, e.origin";
 
 pub(crate) fn read(row: &mut Row) -> Result<Event> {
-    let (seq, stored_at) = (row.get()?, row.get()?);
+    let seq = row.get()?;
+    let stored_at = row.get()?;
     let body = NewEvent {
         dataset: row.get()?,
         source: row.get()?,
@@ -130,7 +131,8 @@ impl Store {
         let mut ledger = HashMap::<_, Vec<_>>::new();
         for mut row in self.database.read().await?.each(sql, params![], listed(events.iter().copied())).await? {
             let lines = ledger.entry(row.get()?).or_default();
-            let (dag, dropped) = (row.get()?, row.optional()?);
+            let dag = row.get()?;
+            let dropped = row.optional()?;
             let run = row.optional()?.map(|run_id| row.parsed().map(|state| (run_id, state))).transpose()?;
             lines.push(LedgerLine { dag, run, dropped });
         }

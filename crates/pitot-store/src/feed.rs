@@ -66,7 +66,8 @@ pub(crate) async fn write(session: &mut Session, news: &[FeedItem], end: u64, no
         return Ok(());
     }
     let first = end + 1;
-    let (mut rows, mut lines) = (Vec::new(), String::new());
+    let mut rows = Vec::new();
+    let mut lines = String::new();
     for (position, entry) in (first..).zip(news) {
         lines += &json(entry);
         lines.push('\n');

@@ -57,7 +57,9 @@ impl Store {
 pub(crate) async fn outputs_of(session: &mut Session, runs: &[RunKey]) -> Result<BTreeMap<OutputKey, Value>> {
     let sql = "SELECT run, task, map_index, is_item, value FROM outputs WHERE run IN ({})";
     let read = |row: &mut Row| {
-        let (run, task, map_index) = (row.get()?, row.get()?, row.optional()?);
+        let run = row.get()?;
+        let task = row.get()?;
+        let map_index = row.optional()?;
         Ok((OutputKey { run, task, map_index, is_item: row.get::<i64>()? == 1 }, row.json()?))
     };
     session.each(sql, params![], listed(runs.iter().copied())).await?.iter_mut().map(read).collect()

@@ -1,5 +1,7 @@
 //! The record, on SQLite or PostgreSQL. Both run the same SQL, apart from their migrations and a few locks.
 
+#![warn(missing_docs)]
+
 mod bounded;
 mod catalog;
 mod claimed;

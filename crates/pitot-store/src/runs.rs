@@ -123,9 +123,13 @@ impl Store {
             WHERE backfill_id BETWEEN ? AND ? GROUP BY backfill_id, dag, state";
         let mut backfills = BTreeMap::new();
         for mut row in self.database.read().await?.rows(sql, params![id.unwrap_or(0), id.unwrap_or(u64::MAX)]).await? {
-            let (id, dag, from, to) = (row.get()?, row.get()?, row.get()?, row.get()?);
+            let id = row.get()?;
+            let dag = row.get()?;
+            let from = row.get()?;
+            let to = row.get()?;
             let progress = backfills.entry(id).or_insert(BackfillProgress { id, dag, from, to, runs: BTreeMap::new() });
-            (progress.from, progress.to) = (progress.from.min(from), progress.to.max(to));
+            progress.from = progress.from.min(from);
+            progress.to = progress.to.max(to);
             progress.runs.insert(row.parsed()?, row.get()?);
         }
         Ok(backfills.into_values().rev().collect())

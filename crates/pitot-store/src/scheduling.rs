@@ -14,7 +14,8 @@ const PAGE: usize = 256;
 impl Store {
     /// Only the leader may call this, since its reads rely on nobody else writing.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let (dags, datasets) = (self.dags("", usize::MAX).await?, self.dataset_records().await?);
+        let dags = self.dags("", usize::MAX).await?;
+        let datasets = self.dataset_records().await?;
         let mut session = self.database.read().await?;
         let cursor = Cursor {
             folded: counter(&mut session, "folded").await?,

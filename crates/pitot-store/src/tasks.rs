@@ -15,7 +15,8 @@ const SELECT: &str = "SELECT run, slot, task, map_index, state, try_number, clea
 const IS_WAITING: &str = "state IN ('deferred', 'up_for_reschedule')";
 
 fn read(row: &mut Row) -> Result<(RunKey, InstanceIndex, TaskInstance)> {
-    let (run, instance_index) = (row.get()?, row.get()?);
+    let run = row.get()?;
+    let instance_index = row.get()?;
     let instance = TaskInstance {
         task: row.get()?,
         map_index: row.optional()?,
@@ -173,7 +174,8 @@ impl Store {
     /// The instances of those `attempts` that are still current.
     pub async fn waiting_as(&self, attempts: &[Attempt]) -> Result<Vec<Waiting>> {
         let mut session = self.database.read().await?;
-        let (sql, mut rows) = (format!("{SELECT} WHERE run = ? AND slot = ? AND serial = ?"), Vec::new());
+        let sql = format!("{SELECT} WHERE run = ? AND slot = ? AND serial = ?");
+        let mut rows = Vec::new();
         for attempt in attempts {
             rows.extend(session.all(&sql, params![attempt.run, attempt.instance_index, attempt.serial], read).await?);
         }

@@ -11,7 +11,8 @@ use crate::{Result, Store};
 impl Store {
     /// Takes a new seat, in place of any that `node` had. Leases that have ended go too.
     pub async fn join(&self, node: &str, lease: Duration) -> Result<MemberId> {
-        let (mut session, now) = (self.database.write().await?, self.database.clock());
+        let mut session = self.database.write().await?;
+        let now = self.database.clock();
         let member_id = next_epoch(&mut session).await?;
         session.rows(&format!("DELETE FROM triggerers WHERE node = ? OR expires_at <= {now}"), params![node]).await?;
         session
@@ -51,7 +52,8 @@ impl Store {
         // One statement, so that the epoch is that of these very seats.
         let sql =
             "SELECT value, seat, node FROM counters LEFT JOIN triggerers ON true WHERE name = 'epoch' ORDER BY seat";
-        let (mut epoch, mut members) = (0, Vec::new());
+        let mut epoch = 0;
+        let mut members = Vec::new();
         for mut row in self.database.read().await?.rows(sql, params![]).await? {
             epoch = row.get()?;
             members.extend(row.optional()?.zip(row.optional()?));

@@ -24,7 +24,9 @@ pub fn page(stretches: &[Stretch]) -> String {
 }
 
 pub fn url(stretches: &[Stretch]) -> Result<String> {
-    let (mut url, mut in_query, mut before_query) = (String::new(), false, Vec::new());
+    let mut url = String::new();
+    let mut in_query = false;
+    let mut before_query = Vec::new();
     for Stretch { text, outside } in stretches {
         let start = url.len();
         match outside {
@@ -39,7 +41,8 @@ pub fn url(stretches: &[Stretch]) -> Result<String> {
             None => in_query |= text.contains(['?', '#']),
         }
     }
-    let (origin, dots) = (origin_length(&url), dot_segments(&url));
+    let origin = origin_length(&url);
+    let dots = dot_segments(&url);
     for (range, line) in before_query {
         let next_dots = dots.get(dots.partition_point(|dots| dots.end < range.start));
         let reason = match range.start <= origin {
@@ -72,7 +75,8 @@ fn origin_length(url: &str) -> usize {
 
 fn dot_segments(url: &str) -> Vec<Range<usize>> {
     let path = url.split(['?', '#']).next().unwrap_or_default().trim_end();
-    let (mut start, mut found) = (0, Vec::new());
+    let mut start = 0;
+    let mut found = Vec::new();
     for segment in path.split(['/', '\\']) {
         if matches!(&*percent_decode_str(segment).decode_utf8_lossy(), "." | "..") {
             found.push(start..start + segment.len());

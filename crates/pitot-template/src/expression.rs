@@ -112,7 +112,9 @@ fn capture(scope: &Scope, source: &str) -> Result<Value> {
 
 /// Joins the stretches into source, in which outside text is a literal or lies within one.
 fn splice(stretches: &[Stretch]) -> Result<String> {
-    let (mut source, mut quote, mut escaping) = (String::new(), None, false);
+    let mut source = String::new();
+    let mut quote = None;
+    let mut escaping = false;
     for Stretch { text, outside } in stretches {
         match (outside, quote) {
             (Some(outside), _) if escaping => {

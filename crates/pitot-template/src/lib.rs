@@ -2,6 +2,8 @@
 //!
 //! A [`Scope`] holds the names of a run or task, and has one method for each kind of place that rendered text can go.
 
+#![warn(missing_docs)]
+
 mod check;
 mod compile;
 mod dates;

@@ -22,7 +22,8 @@ pub struct Scope(pub(crate) Arc<Names>);
 
 impl Scope {
     pub fn task(context: &TaskContext, lookup: Arc<dyn Lookup>) -> Self {
-        let (run, task) = (Some(context.run.clone()), Some(Arc::new(context.clone())));
+        let run = Some(context.run.clone());
+        let task = Some(Arc::new(context.clone()));
         Self(Arc::new(Names { lookup, run, task, extra: None, now: None }))
     }
 

@@ -60,7 +60,8 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(source: &'static str, name: String, max_requests: usize, metrics: Metrics) -> Self {
-        let (permits, phase) = (Semaphore::new(max_requests), fastrand::u64(..));
+        let permits = Semaphore::new(max_requests);
+        let phase = fastrand::u64(..);
         Self {
             source,
             name: name.into(),

@@ -23,7 +23,9 @@ pub async fn answer(
     watchers: Arc<Watchers>,
 ) {
     let one = async |Request { body, answer }: Request<Inquiry, Findings>| {
-        let (services, sensors, mut found) = (services.clone(), sensors.clone(), Findings::default());
+        let services = services.clone();
+        let sensors = sensors.clone();
+        let mut found = Findings::default();
         match body {
             Inquiry::Waits(attempts) => found.waits = statuses(&sensors, &watchers, &attempts).await,
             Inquiry::Watches(datasets) => found.watches = watchers.statuses(&datasets),

@@ -25,8 +25,10 @@ pub struct Intake {
 impl Intake {
     pub async fn follow(self) {
         let Services { bus, membership, .. } = &*self.services;
-        let (mut notices, mut memberships) = (bus.notices(), membership.clone());
-        let (mut notice, mut membership) = (Notice::Resync, Membership::default());
+        let mut notices = bus.notices();
+        let mut memberships = membership.clone();
+        let mut notice = Notice::Resync;
+        let mut membership = Membership::default();
         loop {
             match notice {
                 Notice::Resync => {

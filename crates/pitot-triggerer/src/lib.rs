@@ -1,6 +1,8 @@
 //! Deferred waits and watchers. The cost follows what is watched, not how many are waiting: equal waits share one
 //! check, and the checks of one endpoint share its requests.
 
+#![warn(missing_docs)]
+
 mod endpoint;
 mod health;
 mod inquiries;

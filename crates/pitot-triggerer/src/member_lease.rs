@@ -42,7 +42,8 @@ impl<'a> MemberLease<'a> {
     /// Returns once the lease is lost, and the triggerer is fit to take another. `stuck_loop` names any that is stuck.
     pub async fn keep(&mut self, stuck_loop: impl Fn() -> Option<String>) {
         let Triggerer { bus, lease_timing, health, .. } = self.triggerer;
-        let (mut outage, mut notices) = (Outage::of(KEEPING), bus.notices());
+        let mut outage = Outage::of(KEEPING);
+        let mut notices = bus.notices();
         loop {
             let beat = match stuck_loop() {
                 Some(trouble) => Err(trouble),
@@ -72,7 +73,8 @@ impl<'a> MemberLease<'a> {
         if self.member_id == ALONE {
             return Ok(());
         }
-        let (began, trouble) = (Instant::now(), bus.trouble());
+        let began = Instant::now();
+        let trouble = bus.trouble();
         if trouble.is_none() {
             store.keep_member_lease(self.member_id, lease_timing.lease).await?;
             // After an outage that hit them all, the others get time in which to come back.

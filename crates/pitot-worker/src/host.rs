@@ -33,7 +33,8 @@ impl Host {
         })?;
         let is_own = |name: &str| name == MARKER || is_own_variable(name);
         let environment = std::env::vars_os().filter(|(name, _)| !is_own(&name.to_string_lossy())).collect();
-        let (path, cwd) = (std::env::var_os("PATH"), std::env::current_dir()?);
+        let path = std::env::var_os("PATH");
+        let cwd = std::env::current_dir()?;
         let find = |name: &Path| find_program(name, path.as_deref(), &cwd);
         let python = find(python).map_err(|error| format!("{error}; name an interpreter with --python"));
         Ok(Self { life, environment, bash: find("bash".as_ref()), python, scratch, groups: Groups::default() })

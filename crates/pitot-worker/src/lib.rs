@@ -1,5 +1,7 @@
 //! Runs tasks and sends alerts.
 
+#![warn(missing_docs)]
+
 mod alerts;
 mod attempt;
 mod host;

@@ -42,8 +42,9 @@ pub struct WorkerSession {
 
 pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationToken) -> io::Result<()> {
     let id = worker_id(&worker.node, time::now());
-    let (life, python, scratch) =
-        (marker::life(worker.store.installation(), &id), worker.python.clone(), worker.scratch.clone());
+    let life = marker::life(worker.store.installation(), &id);
+    let python = worker.python.clone();
+    let scratch = worker.scratch.clone();
     let host = spawn_blocking(move || Host::prepare(life, &python, &scratch)).await??;
     let mut guard = Guard::start(&worker.own_exe, &host.life, &host.environment, &host.groups)?;
     worker.metrics.slots.set(worker.slots.into());

@@ -40,7 +40,8 @@ impl Airflow {
     pub async fn start() -> Self {
         let program = programs::venv_program("airflow");
         let folder = prepared::folder("airflow", &program, (DAG_FILE, SETTINGS), initialise).await;
-        let (home, port) = (folder.path(), Port::reserve());
+        let home = folder.path();
+        let port = Port::reserve();
         let passwords = json!({Self::LOGIN: Self::PASSWORD}).to_string();
         std::fs::write(home.join("passwords.json"), passwords).expect("write the passwords");
 

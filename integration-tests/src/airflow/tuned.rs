@@ -52,7 +52,9 @@ pub struct TunedAirflow {
 impl TunedAirflow {
     /// Each of `dags` is a file with one DAG. Tasks find the home folder in `$ROOT`.
     pub async fn start(dags: &[String], aws_conn: &str) -> Self {
-        let (home, port, database) = (temp_folder("airflow"), Port::reserve(), Postgres::durable().await);
+        let home = temp_folder("airflow");
+        let port = Port::reserve();
+        let database = Postgres::durable().await;
         let files = dags.iter().enumerate().map(|(number, text)| (format!("dags/{number}.py"), text.as_str()));
         for (name, text) in files.chain([("plugins/imports.py".to_owned(), PLUGIN)]) {
             let path = home.path().join(name);
@@ -67,7 +69,8 @@ impl TunedAirflow {
             process.spawn();
             process
         };
-        let (services, http) = (SERVICES.map(service).into(), HttpClient::new(&port.url()));
+        let services = SERVICES.map(service).into();
+        let http = HttpClient::new(&port.url());
         eventually_within(Duration::from_secs(300), "Airflow to be ready", async || {
             let health = http.try_get("/api/v2/monitor/health").await?;
             let is_up =

@@ -54,10 +54,12 @@ fn tally(names: impl Iterator<Item = String>) -> BTreeMap<String, usize> {
 }
 
 pub async fn check(stack: &Stack, sent: &Sent) -> Verdict {
-    let (api, began) = (&stack.servers()[0], Instant::now());
+    let api = &stack.servers()[0];
+    let began = Instant::now();
     let verdict = loop {
         let runs = api.stats().await["runs"].clone();
-        let (is_late, is_calm) = (began.elapsed() > PATIENCE, runs["queued"] == 0 && runs["running"] == 0);
+        let is_late = began.elapsed() > PATIENCE;
+        let is_calm = runs["queued"] == 0 && runs["running"] == 0;
         if is_calm || is_late {
             let verdict = check_runs(api, sent).await;
             if is_late || verdict.lost.is_empty() && verdict.stuck.is_empty() {
@@ -72,7 +74,8 @@ pub async fn check(stack: &Stack, sent: &Sent) -> Verdict {
 
 async fn check_runs(api: &Api, sent: &Sent) -> Verdict {
     let acknowledged = sent.orders.len() + sent.jobs.len() + sent.objects.len();
-    let (mut verdict, none) = (Verdict { acknowledged, ..Verdict::default() }, BTreeSet::new());
+    let mut verdict = Verdict { acknowledged, ..Verdict::default() };
+    let none = BTreeSet::new();
     verdict.compare(&api.runs("count").await, "/id", &sent.orders, &sent.streamed);
     verdict.compare(&api.runs("work").await, "/id", &sent.jobs, &none);
     verdict.compare(&api.runs("follow").await, "/extra/job", &sent.jobs, &none);
@@ -98,7 +101,8 @@ fn check_tries(stack: &Stack, sent: &Sent, mut verdict: Verdict) -> Verdict {
 /// The feed has no gap and ends each run once, and NATS holds its tail, in order.
 async fn check_subscribers(stack: &Stack, api: &Api, mut verdict: Verdict) -> Verdict {
     api.publish(json!({"dataset": "the end"})).await;
-    let (mut stream, mut ends) = (api.stream(Some("0")).await, Vec::new());
+    let mut stream = api.stream(Some("0")).await;
+    let mut ends = Vec::new();
     let mut position = 0;
     loop {
         let event = stream.next_event().await.data;

@@ -63,8 +63,11 @@ impl Fault {
     pub async fn strike(self, stack: &mut Stack, random: &mut Rng) {
         // Mostly short. One in three outlasts a lease, and the longest also the last call that a worker gets.
         let length = LEASE.mul_f64(if random.u8(0..3) == 0 { 1.1 + 1.3 * random.f64() } else { 0.5 * random.f64() });
-        let (calm, anyone, coin) = (Duration::from_millis(random.u64(500..2_000)), random.usize(0..8), random.bool());
-        let (node, permanent) = (random.usize(0..3), || tokio::time::sleep(length));
+        let calm = Duration::from_millis(random.u64(500..2_000));
+        let anyone = random.usize(0..8);
+        let coin = random.bool();
+        let node = random.usize(0..3);
+        let permanent = || tokio::time::sleep(length);
         let sever = |link: &crate::Link| if coin { link.cut() } else { link.stall() };
         match self {
             Self::Kill(role) | Self::Freeze(role) => {

@@ -35,10 +35,14 @@ pub struct Outcome {
 
 /// `None` where MinIO is not installed.
 pub async fn run(plan: &Plan) -> Option<Outcome> {
-    let (mut stack, began) = (Stack::start().await?, Instant::now());
-    let (load, done) = (Load::new(&stack, plan).await, Cell::new(false));
+    let mut stack = Stack::start().await?;
+    let began = Instant::now();
+    let load = Load::new(&stack, plan).await;
+    let done = Cell::new(false);
     let breaking = async {
-        let (mut random, mut deck, mut dealt) = (fastrand::Rng::with_seed(plan.seed), Vec::new(), BTreeMap::new());
+        let mut random = fastrand::Rng::with_seed(plan.seed);
+        let mut deck = Vec::new();
+        let mut dealt = BTreeMap::new();
         for number in 1..=plan.faults {
             if deck.is_empty() {
                 deck = Fault::ALL.to_vec();

@@ -83,7 +83,8 @@ impl Answer {
 
     pub async fn try_to(request: RequestBuilder) -> reqwest::Result<Self> {
         let response = request.timeout(DEADLINE).send().await?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let text = response.text().await?;
         Ok(Self { status, headers, body: serde_json::from_str(&text).unwrap_or_default(), text })
     }

@@ -122,7 +122,8 @@ impl Shared {
 async fn answer(State(shared): State<Arc<Shared>>, request: axum::extract::Request) -> Response {
     let (head, body) = request.into_parts();
     let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return Reply::status(400).into_response() };
-    let (path, query) = (head.uri.path().into(), head.uri.query().unwrap_or_default().into());
+    let path = head.uri.path().into();
+    let query = head.uri.query().unwrap_or_default().into();
     let request = Request { method: head.method, path, query, headers: head.headers, body };
     // Chosen before the request shows, so a test that has seen it cannot change its reply by accident.
     let reply = shared.scripted_reply(&request);

@@ -57,7 +57,8 @@ impl Api {
 
     async fn try_runs(&self, dag: &str) -> Result<Vec<Value>, String> {
         let first_page = format!("{}/runs?limit=1000", self.dag_path(dag));
-        let (mut runs, mut path) = (Vec::new(), first_page.clone());
+        let mut runs = Vec::new();
+        let mut path = first_page.clone();
         loop {
             let mut page = self.try_get(&path).await?;
             runs.append(page["items"].as_array_mut().ok_or("a page without items")?);

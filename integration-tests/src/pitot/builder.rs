@@ -37,7 +37,9 @@ impl PitotBuilder {
 
     /// The same root, environment and flags, for one role of a cluster.
     pub(super) fn for_role(&self, role: &'static str) -> Self {
-        let (root, env, args) = (self.root.clone(), self.env.clone(), self.args.clone());
+        let root = self.root.clone();
+        let env = self.env.clone();
+        let args = self.args.clone();
         Self { root, env, args, launchers: self.launchers.clone(), port: Some(Port::reserve()), role }
     }
 

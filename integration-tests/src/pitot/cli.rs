@@ -52,7 +52,8 @@ impl Pitot {
 
     fn spawn_with_stdin(&self, args: &[&str], input: &str) -> Spawned {
         let root = self.settings.root.clone();
-        let (stdin, stdout) = (root.scratch_file(), root.scratch_file());
+        let stdin = root.scratch_file();
+        let stdout = root.scratch_file();
         fs::write(&stdin, input).expect("write the input");
         let mut process = Process::new(&format!("pitot {}", args.join(" ")), self.command(args), root.scratch_file());
         process.command.stdin(File::open(stdin).expect("open the input"));

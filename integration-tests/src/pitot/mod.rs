@@ -56,7 +56,8 @@ impl Pitot {
 
     /// Runs it, for the first time or again, and waits until it is healthy.
     pub async fn start(&mut self) {
-        let (address, known) = (self.path("state/address"), self.settings.port.as_ref().map(Port::url));
+        let address = self.path("state/address");
+        let known = self.settings.port.as_ref().map(Port::url);
         if known.is_none() {
             fs::remove_file(&address).ok();
         }

@@ -31,7 +31,8 @@ impl S3 {
 
     /// With notification targets, which [`Self::notify`] then turns on for a bucket.
     pub async fn minio_with(targets: &[Notify<'_>]) -> Option<Self> {
-        let (mut settings, mut arns) = (Vec::new(), Vec::new());
+        let mut settings = Vec::new();
+        let mut arns = Vec::new();
         for (id, target) in targets.iter().enumerate() {
             let (kind, own) = target.settings();
             for (name, value) in own.into_iter().chain([("ENABLE", "on".into())]) {
@@ -45,7 +46,8 @@ impl S3 {
     /// With more variables in its environment, and the ARNs of the targets that they name.
     pub async fn minio_configured(settings: Vec<(String, String)>, arns: Vec<String>) -> Option<Self> {
         let program = programs::conda_program("minio")?;
-        let (folder, port) = (temp_folder("minio"), Port::reserve());
+        let folder = temp_folder("minio");
+        let port = Port::reserve();
         let mut command = programs::command(&program, folder.path());
         command.args(["server", "--quiet", "--address", &port.address(), "data"]);
         command.envs(settings);
@@ -64,7 +66,8 @@ impl S3 {
 
     /// Starts a stopped MinIO, with the same port and objects.
     pub async fn resume(&mut self) {
-        let (http, process) = (HttpClient::new(&self.url), self.process.as_mut().expect("MinIO"));
+        let http = HttpClient::new(&self.url);
+        let process = self.process.as_mut().expect("MinIO");
         process.start(async || http.try_get("/minio/health/cluster").await).await;
     }
 }

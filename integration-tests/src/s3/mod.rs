@@ -61,7 +61,9 @@ impl S3 {
 
     /// The connection through another endpoint, such as a proxy.
     pub fn conn_uri_via(url: &str) -> String {
-        let (key, secret, region) = (Self::ACCESS_KEY, Self::SECRET_KEY, Self::REGION);
+        let key = Self::ACCESS_KEY;
+        let secret = Self::SECRET_KEY;
+        let region = Self::REGION;
         format!("aws://{key}:{secret}@/?endpoint_url={}&region_name={region}", percent_encode(url))
     }
 

@@ -37,7 +37,8 @@ impl Smtp {
     }
 
     async fn start_with(credentials: &[&str]) -> Self {
-        let (folder, port) = (temp_folder("smtp"), Port::reserve());
+        let folder = temp_folder("smtp");
+        let port = Port::reserve();
         let mut command = programs::command(&programs::venv_program("python"), folder.path());
         command.args(["-c", include_str!("server.py"), &port.number().to_string()]).args(credentials);
         let mut smtp = Self { process: Process::new("SMTP", command, folder.path().join("log")), port, folder };

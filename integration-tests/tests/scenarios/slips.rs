@@ -52,7 +52,8 @@ async fn clearing_the_failures_of_a_cancelled_run_resumes_all_of_it() {
 #[tokio::test]
 async fn a_dag_that_needs_an_event_can_be_tried_without_a_server() {
     let yaml = "dag: d\ntriggered_by: a & b\ntasks:\n  t: {exec: [echo, '{{ event.extra.key }}']}";
-    let (pitot, extra) = (Pitot::builder().dags(yaml).build(), r#"{"key": "a b"}"#);
+    let pitot = Pitot::builder().dags(yaml).build();
+    let extra = r#"{"key": "a b"}"#;
     let run = pitot.cli(&["run", "d", "--extra", extra, "--json"]).await.success().json();
     assert_eq!(run["tasks"]["t"]["output"], "a b");
     let rendered = pitot.cli(&["tasks", "render", "d", "t", "--dags", "dags", "--extra", extra, "--json"]).await;

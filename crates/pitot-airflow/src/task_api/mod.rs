@@ -83,7 +83,8 @@ impl TaskApi {
             TaskRequest::Stashed(entry) => self.stashed(entry).await?.into(),
             TaskRequest::Discard(entry) => self.discard(entry).await.err().into(),
             TaskRequest::Events { dataset } => {
-                let (store, filter) = (self.store()?, EventFilter { dataset: Some(dataset), ..EventFilter::default() });
+                let store = self.store()?;
+                let filter = EventFilter { dataset: Some(dataset), ..EventFilter::default() };
                 let events = retry_transient(|| store.events(&filter, LISTED)).await?.into_iter();
                 let views = events.map(|event| self.vault.open_event(event).map(|event| json!(event.view())));
                 views.collect::<Result<Value, _>>().map_err(|fault| fault.message)?

@@ -31,7 +31,8 @@ impl TaskApi {
             true => Vec::from_iter(dates.iter().copied().map(RunSelector::Date)),
             false => run_ids.into_iter().map(RunSelector::Id).collect(),
         };
-        let (mut runs, newest) = (Vec::new(), RunFilter { dag: Some(dag.clone()), ..RunFilter::default() });
+        let mut runs = Vec::new();
+        let newest = RunFilter { dag: Some(dag.clone()), ..RunFilter::default() };
         if selectors.is_empty() {
             runs = retry_transient(|| store.runs(&newest, LISTED)).await?;
         }

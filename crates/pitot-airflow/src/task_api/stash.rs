@@ -44,8 +44,9 @@ impl TaskApi {
     }
 
     pub(super) async fn stash(&self, entry: Entry) -> Result<(), String> {
-        let (store, (attempt, namespace), key) =
-            (self.store()?, self.namespace(&entry)?, entry.key.as_deref().unwrap_or(""));
+        let store = self.store()?;
+        let (attempt, namespace) = self.namespace(&entry)?;
+        let key = entry.key.as_deref().unwrap_or("");
         check_name("the key", key, limits::EVENT_FIELD_BYTES)?;
         check_json(&format!("the value of {key}"), &entry.value, limits::XCOM_BYTES)?;
         let mut value = entry.value.clone();
@@ -55,22 +56,27 @@ impl TaskApi {
     }
 
     pub(super) async fn stashed(&self, entry: Entry) -> Result<Option<Value>, String> {
-        let (store, (_, namespace), key) = (self.store()?, self.namespace(&entry)?, entry.key.as_deref().unwrap_or(""));
+        let store = self.store()?;
+        let (_, namespace) = self.namespace(&entry)?;
+        let key = entry.key.as_deref().unwrap_or("");
         retry_transient(|| store.stashed(namespace, key)).await?.map(|value| self.open(value)).transpose()
     }
 
     pub(super) async fn discard(&self, entry: Entry) -> Result<(), String> {
-        let (store, (attempt, namespace)) = (self.store()?, self.namespace(&entry)?);
+        let store = self.store()?;
+        let (attempt, namespace) = self.namespace(&entry)?;
         retry_transient(|| store.discard(attempt, namespace, entry.key.as_deref())).await?;
         Ok(())
     }
 
     pub(super) async fn xcoms(&self, wanted: Xcoms) -> Result<Vec<Value>, String> {
-        let (store, selector) = (self.store()?, RunSelector::Id(wanted.run_id.clone()));
+        let store = self.store()?;
+        let selector = RunSelector::Id(wanted.run_id.clone());
         let mut run = retry_transient(|| store.run(&wanted.dag, &selector)).await?;
         for _ in 0..LISTED {
             let Some(current) = &run else { break };
-            let (found, date) = (self.xcoms_of(current, &wanted).await?, current.logical_date);
+            let found = self.xcoms_of(current, &wanted).await?;
+            let date = current.logical_date;
             if !found.is_empty() || !wanted.or_earlier {
                 return Ok(found);
             }
@@ -80,7 +86,8 @@ impl TaskApi {
     }
 
     async fn xcoms_of(&self, run: &Run, wanted: &Xcoms) -> Result<Vec<Value>, String> {
-        let (store, index) = (self.store()?, wanted.map_index.map(|index| u32::try_from(index).ok()));
+        let store = self.store()?;
+        let index = wanted.map_index.map(|index| u32::try_from(index).ok());
         let namespace = Namespace { run: run.key, task: &wanted.task, map_index: index.flatten(), name: XCOM };
         let pushed = match index {
             Some(_) => Vec::from_iter(retry_transient(|| store.stashed(namespace, &wanted.key)).await?),
@@ -90,8 +97,8 @@ impl TaskApi {
             return pushed.into_iter().map(|value| self.open(value)).collect();
         }
         // Pitot's own tasks leave an output instead.
-        let (dag, outputs) =
-            (retry_transient(|| store.version(&run.version)).await?, retry_transient(|| store.outputs(run.key)).await?);
+        let dag = retry_transient(|| store.version(&run.version)).await?;
+        let outputs = retry_transient(|| store.outputs(run.key)).await?;
         let Some(task) = dag.tasks.iter().find(|task| task.id == wanted.task && task.in_airflow().is_none()) else {
             return Ok(Vec::new());
         };

@@ -97,7 +97,8 @@ impl Nats {
             async move { _ = events.send(event).await }
         });
         let client = options.connect(&servers).await.map_err(|error| {
-            let (servers, advice) = (servers.join(", "), access::advice(&error.to_string()));
+            let servers = servers.join(", ");
+            let advice = access::advice(&error.to_string());
             Error::Nats(format!("cannot connect to NATS at {servers}: {error}{advice}"))
         })?;
         let (posts, outgoing) = mpsc::channel(POSTS_BUFFERED);
@@ -157,7 +158,8 @@ impl Nats {
     }
 
     async fn follow_connection(self: Arc<Self>, mut events: mpsc::Receiver<Event>) {
-        let (mut lost, mut complaint) = (false, None);
+        let mut lost = false;
+        let mut complaint = None;
         while let Some(event) = events.recv().await {
             match event {
                 Event::Disconnected if !std::mem::replace(&mut lost, true) => tracing::warn!("lost NATS; reconnecting"),

@@ -45,7 +45,8 @@ impl Nats {
         let mut senders = Senders::new(Instant::now());
         while let Some(message) = heard.next().await {
             let mut tokens = message.subject.rsplit('.');
-            let (number, sender) = (tokens.next().and_then(|number| number.parse().ok()), tokens.next());
+            let number = tokens.next().and_then(|number| number.parse().ok());
+            let sender = tokens.next();
             let Some((number, sender)) = number.zip(sender.filter(|sender| *sender != self.sender)) else { continue };
             let is_beacon = message.payload.is_empty();
             let missed = senders.finds_gap(sender, number, is_beacon, Instant::now()).then_some(Notice::Resync);

@@ -53,7 +53,8 @@ impl Nats {
 
     /// Gives false if there is reason to send it again at once.
     async fn submit_once(&self, message: bytes::Bytes) -> Result<bool, Error> {
-        let (inbox, resynced) = (self.client.new_inbox(), self.resynced.notified());
+        let inbox = self.client.new_inbox();
+        let resynced = self.resynced.notified();
         let mut confirmations = self.client.subscribe(inbox.clone()).await.map_err(failure)?;
         let confirmed = async {
             for (place, part) in parts::split(&message, self.client.max_payload() / 2) {

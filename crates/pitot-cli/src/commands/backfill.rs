@@ -62,7 +62,8 @@ enum Action {
 
 impl Backfill {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action {
             None => return self.start(context, &client).await,
             Some(Action::List) => {

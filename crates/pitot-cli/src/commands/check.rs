@@ -58,7 +58,8 @@ impl Check {
         let Scan { files, skipped, data, problems, .. } = scan(&context, context.settings.airflow()?).await?;
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
         let dags = Vec::from_iter(files.iter().flat_map(|file| &file.dags).map(|(_, dag)| &**dag));
-        let (datasets, warnings) = (files.iter().map(|file| file.datasets.len()).sum(), problems.len() - errors);
+        let datasets = files.iter().map(|file| file.datasets.len()).sum();
+        let warnings = problems.len() - errors;
         let findings = Findings {
             dags: dags.len(),
             datasets,
@@ -79,7 +80,8 @@ fn catch_ups(dags: &[&Dag]) -> Vec<CatchUp> {
     const TICKS_COUNTED: usize = 1_000_000;
     let eager =
         Vec::from_iter(dags.iter().filter(|dag| dag.catchup).filter_map(|dag| Some((dag, dag.timetable.as_ref()?))));
-    let (limit, now) = (TICKS_COUNTED / eager.len().max(1), time::now());
+    let limit = TICKS_COUNTED / eager.len().max(1);
+    let now = time::now();
     let owed = eager.into_iter().map(|(dag, timetable)| {
         let runs =
             timetable.starting_with(timetable.first()).take_while(|tick| tick.run_after <= now).take(limit).count();

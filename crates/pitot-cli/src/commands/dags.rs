@@ -47,7 +47,8 @@ enum Action {
 
 impl Dags {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action.unwrap_or(Action::List) {
             Action::List => {
                 let dags: Vec<Dag> = client.get(&["dags"]).items(usize::MAX).await?;
@@ -66,8 +67,8 @@ impl Dags {
                 .print(&client.post(&["dags", &dag, "pause"]).send::<Affected>().await?, |_| format!("paused {dag}")),
             Action::Unpause { dag } => {
                 output.print(&client.post(&["dags", &dag, "unpause"]).send().await?, |affected: &Affected| {
-                    let (events, owed) =
-                        (count(affected.events, "pending event"), count(affected.owed_runs, "scheduled run"));
+                    let events = count(affected.events, "pending event");
+                    let owed = count(affected.owed_runs, "scheduled run");
                     format!("unpaused {dag}, with {events} and {owed} to make up")
                 })
             }

@@ -121,7 +121,8 @@ enum Action {
 
 impl Events {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action.unwrap_or(Action::List(self.list)) {
             Action::List(list) if list.follow => follow(context, list).await,
             Action::List(List { dataset, id, partition, pending_for, limit, .. }) => {
@@ -130,7 +131,8 @@ impl Events {
                 let entries: Vec<LedgerEntry> = call.query("pending_for", pending_for).items(limit).await?;
                 output.table(&entries, "No events.", ["SEQ", "STORED", "DATASET", "PARTITION", "ID", "FATE"], |entry| {
                     let event = &entry.event;
-                    let (seq, dataset) = (event.seq.to_string(), event.dataset.to_string());
+                    let seq = event.seq.to_string();
+                    let dataset = event.dataset.to_string();
                     [
                         seq,
                         when(event.stored_at),
@@ -206,7 +208,8 @@ fn summary(event: &StreamEvent) -> String {
     let details = ["id", "partition", "note", "message", "reason"]
         .into_iter()
         .filter_map(|name| Some(format!("  {name}: {}", event.data[name].as_str()?)));
-    let (time, kind) = (event.time.format("%H:%M:%S%.3f"), event.kind.trim_start_matches("pitot."));
+    let time = event.time.format("%H:%M:%S%.3f");
+    let kind = event.kind.trim_start_matches("pitot.");
     let index = event.data["map_index"].as_u64().map(|index| format!("[{index}]")).unwrap_or_default();
     format!("{time}  {kind:20} {}{index}{}", event.subject, details.collect::<String>())
 }

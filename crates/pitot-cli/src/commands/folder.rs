@@ -30,7 +30,9 @@ pub struct Python {
 impl Python {
     pub fn over(self, context: Context, dags: Option<PathBuf>) -> Context {
         let mut flags = Settings::default();
-        (flags.dags, flags.python, flags.airflow_version) = (dags, self.python, self.airflow_version);
+        flags.dags = dags;
+        flags.python = self.python;
+        flags.airflow_version = self.airflow_version;
         context.with(flags)
     }
 }

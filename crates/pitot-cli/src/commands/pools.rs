@@ -50,7 +50,8 @@ struct Exported {
 
 impl Pools {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action.unwrap_or(Action::List) {
             Action::List => {
                 let pools: Vec<PoolUse> = client.get(&["pools"]).items(usize::MAX).await?;

@@ -50,7 +50,8 @@ impl<'a> Progress<'a> {
 
     /// Gives the id of the DAG's first run, once that has ended.
     pub async fn follow(mut self, events: impl Stream<Item = pitot_client::Result<StreamEvent>>) -> Result<RunId> {
-        let (mut events, mut looks) = (std::pin::pin!(events), tokio::time::interval(LOOK_EVERY));
+        let mut events = std::pin::pin!(events);
+        let mut looks = tokio::time::interval(LOOK_EVERY);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let event = tokio::select! {
@@ -74,7 +75,8 @@ impl<'a> Progress<'a> {
 
     async fn take_change(&mut self, task: Name, change: StateChange<TaskState>, is_own: bool) -> Result<()> {
         let StateChange { dag, run_id, state, try_number, map_index, note, .. } = change;
-        let (instance, note) = ((dag, run_id, task_label(&task, map_index)), note.filter(|note| !note.is_empty()));
+        let instance = (dag, run_id, task_label(&task, map_index));
+        let note = note.filter(|note| !note.is_empty());
         let mut current = Try { number: try_number, state, ..self.under_way.remove(&instance).unwrap_or_default() };
         if !state.is_finished() && state != TaskState::UpForRetry {
             self.under_way.insert(instance.clone(), current);
@@ -117,7 +119,8 @@ impl<'a> Progress<'a> {
         }
         if under_way.values().any(|current| current.state == TaskState::Deferred) {
             for Wait { dag, run_id, task, check, .. } in self.client.get(&["waits"]).items(TASKS_SHOWN).await? {
-                let (instance, seen) = ((dag, run_id, task), check.error.or(check.last_seen));
+                let instance = (dag, run_id, task);
+                let seen = check.error.or(check.last_seen);
                 let (Some(current), Some(seen)) = (under_way.get_mut(&instance), seen) else { continue };
                 let sight = one_line(&format!("seeks {}; {seen}", check.seeks));
                 if current.sight.replace(sight.clone()).is_none() && self.bar.is_hidden() {

@@ -52,7 +52,8 @@ enum Start {
 
 impl Run {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
-        let (context, mut signals) = (self.python.over(context, self.dags), Signals::catch()?);
+        let context = self.python.over(context, self.dags);
+        let mut signals = Signals::catch()?;
         let airflow = context.settings.airflow()?;
         let scan = scan(&context, airflow.clone()).await?;
         let dag = find_dag(&scan, &self.dag)?;
@@ -72,8 +73,8 @@ impl Run {
                 })
             }
             None => {
-                let (logical_date, partition) =
-                    (self.date.map(pitot_model::time::show), self.partition.map(Into::into));
+                let logical_date = self.date.map(pitot_model::time::show);
+                let partition = self.partition.map(Into::into);
                 Start::Trigger(NewRun { run_id: None, logical_date, partition, conf: self.conf })
             }
         };
@@ -95,7 +96,8 @@ impl Run {
         foundation.store.put_secrets(&borrowed.filter(|_| key.is_some()).unwrap_or_default()).await?;
         let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Fixed(definitions)).await?;
 
-        let (client, ready) = (Client::new(&node.url, &node.token)?, node.ready());
+        let client = Client::new(&node.url, &node.token)?;
+        let ready = node.ready();
         let main = async {
             ready.await;
             for pool in &pools {

@@ -92,7 +92,8 @@ impl RunName {
 
 impl Runs {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action.unwrap_or(Action::List(self.list)) {
             Action::List(List { dag, status, limit }) => {
                 let runs: Vec<Run> =
@@ -103,7 +104,8 @@ impl Runs {
                     ["DAG", "RUN", "STATE", "LOGICAL DATE", "PARTITION", "STARTED", "TOOK"],
                     |run| {
                         let [dag, id, state] = [run.dag.to_string(), run.run_id.to_string(), run.state.to_string()];
-                        let (partition, took) = (or_dash(run.partition.as_ref()), took(run.started_at, run.ended_at));
+                        let partition = or_dash(run.partition.as_ref());
+                        let took = took(run.started_at, run.ended_at);
                         [dag, id, state, when(run.logical_date), partition, when(run.started_at), took]
                     },
                 )
@@ -153,7 +155,8 @@ pub fn describe(run: &Run) -> String {
         format!("Event {} of {} (seq {}) met {need}\n", met.id, met.dataset, met.seq)
     }));
     let rows = tasks_in_order(run).into_iter().map(|(id, task)| {
-        let (took, note) = (took(task.started_at, task.ended_at), task.note.as_deref().unwrap_or("").to_owned());
+        let took = took(task.started_at, task.ended_at);
+        let note = task.note.as_deref().unwrap_or("").to_owned();
         [id.to_string(), task.kind.clone(), task.state.to_string(), task.try_number.to_string(), took, note]
     });
     text + "\n" + &table(["TASK", "KIND", "STATE", "TRY", "TOOK", "NOTE"], rows)

@@ -52,7 +52,8 @@ enum VariableAction {
 
 impl Variables {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action.unwrap_or(VariableAction::List) {
             VariableAction::List => {
                 let variables: Vec<Value> = client.get(&["variables"]).items(usize::MAX).await?;
@@ -114,7 +115,8 @@ enum ConnectionAction {
 
 impl Connections {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action.unwrap_or(ConnectionAction::List) {
             ConnectionAction::List => {
                 let connections: Vec<Value> = client.get(&["connections"]).items(usize::MAX).await?;

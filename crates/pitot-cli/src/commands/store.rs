@@ -40,7 +40,8 @@ pub struct Backup {
 
 impl Backup {
     pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
-        let (url, file) = (self.own.url(&settings), self.file.display());
+        let url = self.own.url(&settings);
+        let file = self.file.display();
         ensure!(!self.file.exists(), "{file} exists already, and a backup never replaces a file");
         let chosen = ChosenStore::new(url, || state::current_database(settings.state(), "--db"))?;
         let location = chosen.location()?;
@@ -67,7 +68,8 @@ pub struct Restore {
 
 impl Restore {
     pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
-        let (url, source) = (self.own.url(&settings), Store::inspect(Location::Sqlite(&self.file)).await?);
+        let url = self.own.url(&settings);
+        let source = Store::inspect(Location::Sqlite(&self.file)).await?;
         let mut state = None;
         let chosen = ChosenStore::new(url, || state.insert(StateFolder::lock(settings.state())?).database())?;
         let target = chosen.location()?;

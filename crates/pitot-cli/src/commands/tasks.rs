@@ -96,7 +96,8 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, name) = (context.client()?, RunName { dag: self.dag, run: self.run });
+        let client = context.client()?;
+        let name = RunName { dag: self.dag, run: self.run };
         let run = client.run(&name.dag, &name.run_id(&client).await?).await?;
         let tried = runs::tasks_in_order(&run).into_iter().filter(|(_, task)| task.try_number > 0);
         let mut logs = JsonMap::new();
@@ -161,7 +162,8 @@ impl Render {
                 sample.and_then(|sample| pitot_server::render(&sample, &vault)).map_err(|cause| anyhow!(cause))?
             }
             (None, Some(run)) => {
-                let (client, name) = (context.client()?, RunName { dag, run });
+                let client = context.client()?;
+                let name = RunName { dag, run };
                 client
                     .get(&["dags", &name.dag, "runs", &name.run_id(&client).await?, "tasks", &task, "rendered"])
                     .send()

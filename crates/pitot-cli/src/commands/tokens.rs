@@ -33,7 +33,8 @@ fn scope(text: &str) -> Result<Scope, &'static str> {
 
 impl Tokens {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, output) = (context.client()?, context.output);
+        let client = context.client()?;
+        let output = context.output;
         match self.action.unwrap_or(Action::List) {
             Action::List => {
                 let tokens: Vec<Token> = client.get(&["tokens"]).items(usize::MAX).await?;

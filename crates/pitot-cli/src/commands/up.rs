@@ -19,11 +19,14 @@ use crate::settings::{Context, Settings};
 use crate::state::StateFolder;
 
 pub async fn run(Context { settings, .. }: Context) -> Result<()> {
-    let (dags, mut signals) = (settings.require_dags()?, Signals::catch()?);
+    let dags = settings.require_dags()?;
+    let mut signals = Signals::catch()?;
     let foundation = Foundation::lay(StateFolder::lock(settings.state())?, &settings, None).await?;
     let store = foundation.store.clone();
     let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Folder(dags.to_owned())).await?;
-    let (ready, url, token) = (node.ready(), node.url.clone(), node.token.clone());
+    let ready = node.ready();
+    let url = node.url.clone();
+    let token = node.token.clone();
     let greet = async {
         ready.await;
         // The greeting is no reason to stop, whether the store fails, or standard output fails or blocks.
@@ -88,7 +91,8 @@ async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str) ->
     };
     let width = steps.iter().map(|(command, _)| command.chars().count()).max().unwrap_or(0);
     let steps: String = steps.iter().map(|(command, purpose)| format!("  {command:width$}  # {purpose}\n")).collect();
-    let (loaded, folder) = (count(dags.len(), "DAG"), settings.dags().display());
+    let loaded = count(dags.len(), "DAG");
+    let folder = settings.dags().display();
     Ok(format!(
         "Pitot is up at {url}, with {loaded} from {folder}.\n\n{page}\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
     ))

@@ -51,7 +51,8 @@ impl Context {
     }
 
     pub fn client(&self) -> Result<Client> {
-        let (settings, state) = (&self.settings, self.settings.state());
+        let settings = &self.settings;
+        let state = self.settings.state();
         let url = settings
             .url
             .clone()

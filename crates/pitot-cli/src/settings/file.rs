@@ -25,7 +25,8 @@ impl Settings {
                     key.trim().chars().all(|character| character.is_alphanumeric() || "_-".contains(character))
                 })
                 .map(|(key, _)| format!("{}: ", key.trim()));
-            let (key, cause) = (key.unwrap_or_default(), error.message());
+            let key = key.unwrap_or_default();
+            let cause = error.message();
             let help = advice(key.trim_end_matches(": "), cause).map(|help| format!("; {help}")).unwrap_or_default();
             anyhow::anyhow!("{}:{line}: {key}{cause}{help}", path.display())
         })?;

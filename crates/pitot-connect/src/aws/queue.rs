@@ -85,7 +85,8 @@ impl Queue {
         let reply = request.send().boxed().await.map_err(|error| sort(&error))?;
         let Some(first) = reply.failed().first() else { return Ok(()) };
         // Even a stale receipt passes: the message comes again with a new one.
-        let (failed, reason) = (reply.failed().len(), first.message().unwrap_or_default());
+        let failed = reply.failed().len();
+        let reason = first.message().unwrap_or_default();
         Err(Fault::transient(format!("{failed} of {} messages stayed: {} {reason}", receipts.len(), first.code())))
     }
 

@@ -64,7 +64,8 @@ impl Connection {
             if self.schema.is_some() { "?" } else { "/?" },
             Some(query.finish()).filter(|query| !query.is_empty()),
         );
-        let (scheme, at) = (self.conn_type.replace('_', "-"), if user.is_empty() { "" } else { "@" });
+        let scheme = self.conn_type.replace('_', "-");
+        let at = if user.is_empty() { "" } else { "@" };
         format!("{scheme}://{protocol}{user}{at}{host}{}{query}", part("/", self.schema.as_ref().map(encode)))
     }
 

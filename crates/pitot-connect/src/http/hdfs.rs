@@ -91,7 +91,8 @@ impl Hdfs {
     async fn get<T: DeserializeOwned>(&self, path: &str, operation: &str) -> Result<Option<T>, Fault> {
         let url = format!("webhdfs/v1/{}?op={operation}&{}", escape(path)?, self.0.identity);
         let request = Request::get(url.trim_end_matches('&'));
-        let (first, count) = (self.0.active.load(Ordering::Relaxed), self.0.name_nodes.len());
+        let first = self.0.active.load(Ordering::Relaxed);
+        let count = self.0.name_nodes.len();
         let mut faults = Vec::new();
         for index in (first..count).chain(0..first) {
             match self.0.name_nodes[index].send(&request).await.and_then(interpret) {

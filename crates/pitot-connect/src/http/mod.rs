@@ -144,7 +144,8 @@ impl Http {
     async fn follow(&self, request: &Request, mut url: Url) -> Result<Response, Fault> {
         let mut method =
             Method::try_from(request.method.as_str()).map_err(|_| Fault::permanent("not an HTTP method"))?;
-        let (own_headers, first_origin) = (header_map(&request.headers)?, url.origin());
+        let own_headers = header_map(&request.headers)?;
+        let first_origin = url.origin();
         let mut body = request.body.clone();
         let limit = self.redirects.unwrap_or(0);
         for _ in 0..=limit {
@@ -163,7 +164,8 @@ impl Http {
             let Some(next) = redirection(&response).filter(|_| self.redirects.is_some()) else { return Ok(response) };
             let status = response.status().as_u16();
             if (status == 303 && method != Method::HEAD) || (status < 303 && method == Method::POST) {
-                (method, body) = (Method::GET, None);
+                method = Method::GET;
+                body = None;
             }
             url = next;
         }

@@ -40,7 +40,8 @@ fn retry_after_may_be_a_date_and_is_bounded() {
 #[tokio::test]
 async fn bad_requests_and_long_replies_are_refused() {
     let server = Server::start(|_| format!("200 OK\n\n{}", "x".repeat(BODY_BYTES + 1))).await;
-    let (http, url) = (clients("").http(None).unwrap(), format!("http://{}", server.address));
+    let http = clients("").http(None).unwrap();
+    let url = format!("http://{}", server.address);
     let split = Request { headers: vec![("x-a".into(), "1\r\nx-b: 2".into())], ..Request::get(&url) };
     for (request, cause) in [(split, "line break"), (Request::get("status"), "http://"), (Request::get(url), "4 MiB")] {
         let fault = http.send(&request).await.unwrap_err();

@@ -46,7 +46,8 @@ async fn in_time<T>(connection: &Connection, talk: impl Future<Output = Result<T
 
 /// In Airflow's words, `ssl` is TLS from the first byte and `tls` is STARTTLS.
 pub(super) fn security(connection: &Connection) -> (Security, u16) {
-    let (no_ssl, no_starttls) = (connection.flag("disable_ssl"), connection.flag("disable_tls") == Some(true));
+    let no_ssl = connection.flag("disable_ssl");
+    let no_starttls = connection.flag("disable_tls") == Some(true);
     match (connection.port, no_ssl, no_starttls) {
         (Some(465), None | Some(false), _) | (None, None, true) => (Security::Tls, 465),
         (port, Some(false), true) => (Security::Tls, port.unwrap_or(465)),

@@ -99,7 +99,9 @@ impl Database {
     }
 
     fn stream_as(&self, statement: &Statement, cells: Cells) -> BoxStream<'static, Result<Row, Fault>> {
-        let (part, shared, database) = (self.only_query(statement), self.0.clone(), self.clone());
+        let part = self.only_query(statement);
+        let shared = self.0.clone();
+        let database = self.clone();
         let rows = async_stream::try_stream! {
             let part = part?;
             let mut lease = Lease::begin(&shared.address, &shared.streams, Access::Read { timeout: None }).await?;

@@ -102,7 +102,9 @@ async fn execute_all(session: &mut Session, parts: &[Part]) -> Result<Executed, 
 
 async fn execute_one(session: &mut Session, part: &Part) -> Result<Executed, Fault> {
     let mut steps = session.run(part, Fetch { limit: Some(KEPT_ROWS), completes: true, cells: Cells::Natural });
-    let (mut rows, mut returned, mut affected) = (Vec::new(), 0, 0);
+    let mut rows = Vec::new();
+    let mut returned = 0;
+    let mut affected = 0;
     while let Some(step) = steps.try_next().await? {
         match step {
             Step::Row(row) => {

@@ -49,7 +49,8 @@ pub struct ListedVariable {
 impl Vault {
     /// The connections in force, by id.
     pub fn connections(&self) -> Vec<ListedConnection> {
-        let (snapshot, blank) = (self.snapshot(), Connection::default());
+        let snapshot = self.snapshot();
+        let blank = Connection::default();
         let masked = |field: &Option<String>| field.as_deref().map(|text| self.listed(text));
         let entries = in_force(&self.environment.connections, &snapshot.stored.connections);
         let listed = entries.into_iter().map(|(id, source, entry)| {

@@ -135,7 +135,8 @@ fn listings_show_no_secret_however_short() {
         ("AIRFLOW_VAR_REGION", "eu"),
         ("PITOT_VAR_SETTINGS", r#"{"password": "zq", "url": "amqp://u:zq@host"}"#),
     ]);
-    let (connections, variables) = (vault.connections(), vault.variables());
+    let connections = vault.connections();
+    let variables = vault.variables();
     assert!(!json!([connections, variables]).to_string().contains("zq"));
     assert_eq!((&connections[0].extra["region"], variables[1].value.as_str()), (&json!("eu"), "eu"));
     assert!(connections[1].error.as_ref().unwrap().contains("port"));

@@ -44,7 +44,8 @@ impl<'a> Ends<'a> {
     /// The tasks in `entry` that have no neighbour within it on this side. All links within it must be known.
     fn of(&mut self, entry: usize) -> &[usize] {
         self.known.entry(entry).or_insert_with(|| {
-            let (entries, groups_around) = (&self.outline.entries, self.outline.groups_around(entry).count());
+            let entries = &self.outline.entries;
+            let groups_around = self.outline.groups_around(entry).count();
             let tasks = entries[entry].span.clone().filter(|&index| !entries[index].is_group);
             tasks.filter(|&task| self.shared_groups[task] <= groups_around).collect()
         })
@@ -60,11 +61,13 @@ impl<'a> Links<'a> {
         let mut declared = declarations(outline);
         // Inner links first, since they decide a group's ends.
         declared.sort_by_key(|link| Reverse(link.shared_groups));
-        let (mut firsts, mut lasts) = (Ends::new(outline), Ends::new(outline));
+        let mut firsts = Ends::new(outline);
+        let mut lasts = Ends::new(outline);
         let mut upstream = vec![Vec::new(); outline.entries.len()];
         let mut count = 0;
         for (index, link) in declared.iter().enumerate() {
-            let (sources, targets) = (lasts.of(link.from).to_vec(), firsts.of(link.to).to_vec());
+            let sources = lasts.of(link.from).to_vec();
+            let targets = firsts.of(link.to).to_vec();
             count += sources.len() * targets.len();
             if count > limits::DEPENDENCIES {
                 let message = format!("the DAG has more than {} dependencies", limits::DEPENDENCIES);
@@ -118,7 +121,8 @@ impl<'a> Links<'a> {
     fn report_cycles(&self, stuck: &[bool]) {
         let mut visited = vec![false; stuck.len()];
         for start in (0..stuck.len()).filter(|&task| stuck[task]) {
-            let (mut task, mut walk) = (start, Vec::new());
+            let mut task = start;
+            let mut walk = Vec::new();
             while !std::mem::replace(&mut visited[task], true)
                 && let Some(&(source, link)) = self.upstream[task].iter().find(|(source, _)| stuck[*source])
             {

@@ -74,7 +74,8 @@ impl<'a> Outline<'a> {
     }
 
     fn add(&mut self, field: Field<'a>, parent: Option<usize>, settings: usize) -> Option<()> {
-        let (index, id) = (self.entries.len(), Name::from(self.full_id(parent, field.key)));
+        let index = self.entries.len();
+        let id = Name::from(self.full_id(parent, field.key));
         field.check_key_id(&id);
         field.reader.report.spend(id.len(), field.key_at)?;
         if let Some(other) = self.by_id.insert(id.clone(), index) {

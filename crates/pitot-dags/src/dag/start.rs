@@ -57,7 +57,8 @@ pub fn grouping(field: Field) -> Option<Grouping> {
 }
 
 pub fn timetable(dag: &Fields, timezone: Tz) -> Option<Timetable> {
-    let (start, end) = (dag.optional("start_date", Field::instant), dag.optional("end_date", Field::instant));
+    let start = dag.optional("start_date", Field::instant);
+    let end = dag.optional("end_date", Field::instant);
     if start.zip(end).is_some_and(|(start, end)| end < start) {
         dag.get("end_date")?.error(Diagnostic::new("`end_date` is before `start_date`"));
     }

@@ -161,8 +161,8 @@ fn expand(field: Field) -> Option<JsonTemplate> {
 fn outlet(field: Field) -> Option<Outlet> {
     let fields = field.seeing(&["output"]).mapping_or("dataset", OUTLET);
     let dataset = fields.required("dataset", |name| Some(name.dataset_name()));
-    let (partition, extra) =
-        (fields.optional("partition", Field::template), fields.optional("extra", Field::mapping_template));
+    let partition = fields.optional("partition", Field::template);
+    let extra = fields.optional("extra", Field::mapping_template);
     field.mention(Mention::Produces(dataset.clone()?));
     Some(Outlet { dataset: dataset?, partition, extra })
 }

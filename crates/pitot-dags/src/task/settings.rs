@@ -74,8 +74,11 @@ impl Settings {
     }
 
     fn set(&mut self, key: &str, value: Option<Field>) {
-        let (Self { task, process, .. }, standard) = (self, Task::default());
-        let (retry, wait_policy, alerts) = (&mut task.retry, &mut task.wait_policy, &mut task.alerts);
+        let Self { task, process, .. } = self;
+        let standard = Task::default();
+        let retry = &mut task.retry;
+        let wait_policy = &mut task.wait_policy;
+        let alerts = &mut task.alerts;
         let flag = || value.and_then(Field::flag).unwrap_or(false);
         let duration = || value.and_then(Field::duration);
         let senders = || value.and_then(alert_senders).unwrap_or_default();

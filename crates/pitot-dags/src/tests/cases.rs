@@ -57,7 +57,9 @@ fn agrees(actual: &Value, expected: &Value) -> bool {
 }
 
 fn mismatches(case: &str) -> Vec<String> {
-    let (mut files, mut problems, mut parts) = (vec![("a.yaml", String::new())], Vec::new(), Vec::new());
+    let mut files = vec![("a.yaml", String::new())];
+    let mut problems = Vec::new();
+    let mut parts = Vec::new();
     for line in case.trim_end().lines() {
         match line.split_once(' ') {
             Some(("+++", path)) => files.push((path, String::new())),

@@ -80,7 +80,8 @@ fn a_small_file_may_not_expand_without_bound() {
     let too_large = "the file expands to more than 256 MiB";
     let anchors = repeat(1..40, |level| format!("x-{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
     assert_refused(format!("dag: a\nx-0: &a0 x\n{anchors}"), too_large);
-    let (text, entries) = ("x".repeat(1 << 20), repeat(0..300, |index| format!("{index}, ")));
+    let text = "x".repeat(1 << 20);
+    let entries = repeat(0..300, |index| format!("{index}, "));
     assert_refused(format!("for_each: [{entries}]\ndataset: d${{{{ item }}}}\ndescription: {text}"), too_large);
     let tasks = repeat(0..300, |index| format!("  t{index}: {{empty: true}}\n"));
     assert_refused(format!("dag: a\ndefault_args: {{env: {{A: {text}}}}}\ntasks:\n{tasks}"), too_large);

@@ -9,7 +9,8 @@ fn every_definition_in_the_manual_loads() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let pages = fs::read_dir(&root).unwrap().chain(fs::read_dir(root.join("docs")).unwrap());
     let is_manual = |path: &Path| path.ends_with("README.md") || path.starts_with(root.join("docs"));
-    let (mut loaded, mut errors) = (0, Vec::new());
+    let mut loaded = 0;
+    let mut errors = Vec::new();
     for page in pages.map(|entry| entry.unwrap().path()).filter(|path| is_manual(path)) {
         if page.extension().is_none_or(|ending| ending != "md") {
             continue;

@@ -122,7 +122,8 @@ fn every_damaged_copy_of_a_file_loads_or_says_why_not() {
                   c: {after: [b], python: a.py:f}\n";
     let cuts: Vec<usize> = source.char_indices().map(|(offset, _)| offset).collect();
     let copies = cuts.windows(2).flat_map(|cut| {
-        let (before, after) = (&source[..cut[0]], &source[cut[1]..]);
+        let before = &source[..cut[0]];
+        let after = &source[cut[1]..];
         ["", "{", "\n", "'", "*"].map(|patch| format!("{before}{patch}{after}")).into_iter().chain([before.to_owned()])
     });
     let files: Vec<(String, String)> =

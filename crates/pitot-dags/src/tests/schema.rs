@@ -111,7 +111,8 @@ fn schema() -> Value {
 /// Gives what the schema has against the documents of a text.
 fn validator() -> impl Fn(&str) -> Vec<String> {
     const LOCATION: &str = "urn:pitot:definition";
-    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+    let mut compiler = Compiler::new();
+    let mut schemas = Schemas::new();
     compiler.add_resource(LOCATION, schema()).unwrap();
     let index = compiler.compile(LOCATION, &mut schemas).unwrap();
     move |text: &str| {

@@ -19,7 +19,8 @@ pub struct Documents<'a> {
 
 impl<'a> Documents<'a> {
     pub fn new(source: &'a str, report: &'a Report) -> Self {
-        let (parser, source) = (Parser::new_from_str(source), syntax::Source::new(source));
+        let parser = Parser::new_from_str(source);
+        let source = syntax::Source::new(source);
         Self { parser, source, report, anchors: HashMap::new(), is_finished: false }
     }
 

@@ -8,7 +8,8 @@ fn daily(step: Step) -> Dag {
 
 /// From 1 February to `last_day`. The backfill takes one number from the run keys.
 fn february(last_day: u64) -> BackfillRequest {
-    let (from, reprocess) = (at("2026-02-01"), Reprocess::None);
+    let from = at("2026-02-01");
+    let reprocess = Reprocess::None;
     let to = from + days(last_day - 1);
     BackfillRequest { from, to, reprocess, max_active_runs: 2, backwards: false, conf: None, dry_run: false }
 }

@@ -55,7 +55,8 @@ fn breaking_a_file_does_not_bring_back_a_dag_that_had_left_it() {
 
 #[test]
 fn a_stray_copy_takes_nothing_over() {
-    let (own, copy) = (in_file("load.yaml", version("own")), in_file("copy.yaml", version("copy")));
+    let own = in_file("load.yaml", version("own"));
+    let copy = in_file("copy.yaml", version("copy"));
     let datasets = vec![("load.yaml".into(), fresh_within("raw", hours(1)))];
     let stray = vec![("copy.yaml".into(), fresh_within("raw", hours(2)))];
     let mut world = World::new([]);

@@ -22,7 +22,8 @@ fn events_that_come_during_a_run_each_get_a_run_with_no_further_input() {
 
 #[test]
 fn a_burst_gives_the_same_runs_as_a_trickle() {
-    let (mut burst, mut trickle) = (World::new([listener("raw")]), World::new([listener("raw")]));
+    let mut burst = World::new([listener("raw")]);
+    let mut trickle = World::new([listener("raw")]);
     burst.publish(&"raw ".repeat(100));
     for _ in 0..100 {
         trickle.publish("raw");

@@ -82,7 +82,8 @@ fn a_pause_lets_running_tasks_end_and_starts_nothing() {
 fn a_timeout_counts_from_the_start_of_the_run_and_stops_its_tasks() {
     let steps = [job("a"), sensor("s", days(1)), job("b").after("a")];
     let mut world = World::new([Dag { dagrun_timeout: Some(hours(1)), alerts: all_alerts(), ..dag("d", steps) }]);
-    let (first, second) = (world.trigger("d"), world.trigger("d"));
+    let first = world.trigger("d");
+    let second = world.trigger("d");
     world.advance(minutes(30));
     world.restart();
     world.advance(hours(2));

@@ -9,7 +9,8 @@ use crate::plan::Plan;
 fn a_pool_is_shared_by_all_dags_and_holds_up_only_its_own_tasks() {
     let mut world = World::new([dag("x", [job("a").pool("db", 2)]), dag("y", [job("b").pool("db", 2), job("c")])]);
     world.set_pool("db", Some(3));
-    let (x, y) = (world.trigger("x"), world.trigger("y"));
+    let x = world.trigger("x");
+    let y = world.trigger("y");
     world.restart();
     assert_eq!(world.tasks(y), "b:scheduled c:running");
     let Ok(Reply::Pools(pools)) = world.command(Command::ListPools) else { panic!("no pools") };
@@ -82,7 +83,8 @@ fn a_higher_priority_goes_first_and_then_an_earlier_date() {
 fn a_queue_falls_to_the_workers_of_any_queue_only_while_it_has_none_of_its_own() {
     let mut world = World::new([dag("d", [job("a").queue("gpu")])]);
     world.add_worker("gpu", 1, &["gpu"]);
-    let (first, second) = (world.trigger("d"), world.trigger("d"));
+    let first = world.trigger("d");
+    let second = world.trigger("d");
     assert_eq!(world.task(first, "a").worker.as_ref(), Some(&world.crew.workers[1].id));
     world.crew.workers[1].frozen = true;
     world.advance(minutes(1));

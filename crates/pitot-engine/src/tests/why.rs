@@ -4,7 +4,8 @@ use super::*;
 
 impl World {
     fn reasons(&mut self, run: Option<RunKey>, task: Option<&str>) -> Vec<Reason> {
-        let (run_id, task) = (run.map(|run| self.run(run).run_id.clone()), task.map(Name::from));
+        let run_id = run.map(|run| self.run(run).run_id.clone());
+        let task = task.map(Name::from);
         let Ok(Reply::Why(reasons)) = self.command(Command::Why { dag: "d".into(), run_id, task }) else {
             panic!("no reasons")
         };

@@ -63,7 +63,8 @@ fn a_result_that_arrives_as_the_lease_ends_is_kept() {
 #[test]
 fn a_lost_worker_that_returns_is_told_to_stop_and_its_result_does_nothing() {
     let mut world = busy();
-    let (attempt, worker) = (world.attempt(1, "a"), Some(world.crew.workers[0].id.clone()));
+    let attempt = world.attempt(1, "a");
+    let worker = Some(world.crew.workers[0].id.clone());
     world.crew.workers[0].frozen = true;
     world.advance(minutes(1));
     world.crew.workers[0].frozen = false;

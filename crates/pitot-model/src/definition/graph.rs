@@ -8,7 +8,8 @@ use crate::{DagId, DatasetName};
 /// The DAGs whose outlets could keep triggering each other, with no event from elsewhere, in groups that are linked.
 pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<DagId>> {
     let nodes: Vec<Node> = dags.into_iter().filter_map(Node::of).collect();
-    let (mut producers, mut consumers) = (Index::new(), Index::new());
+    let mut producers = Index::new();
+    let mut consumers = Index::new();
     for (index, node) in nodes.iter().enumerate() {
         node.outputs.iter().for_each(|name| _ = producers.entry(name.clone()).or_default().insert(index));
         node.inputs.iter().for_each(|name| _ = consumers.entry(name.clone()).or_default().insert(index));
@@ -30,7 +31,8 @@ pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<Da
 
     let mut groups = Vec::new();
     for first in 0..nodes.len() {
-        let (mut group, mut linked) = (Vec::new(), vec![first]);
+        let mut group = Vec::new();
+        let mut linked = vec![first];
         while let Some(index) = linked.pop() {
             if std::mem::take(&mut remaining[index]) {
                 group.push(nodes[index].dag.id.clone());

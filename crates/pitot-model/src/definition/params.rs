@@ -22,7 +22,8 @@ impl Dag {
 
 /// A schema that only Python can read, as by its regular expression, is left to the tasks that run there.
 fn fault(schema: &Value, value: &Value) -> Option<String> {
-    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+    let mut compiler = Compiler::new();
+    let mut schemas = Schemas::new();
     // Without this, a reference could read a file.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
     // Airflow checks most other formats only where an optional package is installed.

@@ -28,8 +28,11 @@ pub(super) fn expand(glob: &str) -> Result<Option<Arc<[Box<str>]>>, PatternError
     if marks.is_empty() {
         return Ok(None);
     }
-    let (mut current, mut groups) = (vec![String::new()], Vec::<Group>::new());
-    let (mut count, mut bytes, mut position) = (1, 0, 0);
+    let mut current = vec![String::new()];
+    let mut groups = Vec::<Group>::new();
+    let mut count = 1;
+    let mut bytes = 0;
+    let mut position = 0;
     // The closing mark past the end takes in the text after the last brace.
     for (at, mark) in marks.into_iter().chain([(glob.len(), Mark::Close)]) {
         let text = &glob[position..at];
@@ -72,7 +75,8 @@ fn append(stem: &mut String, text: &str) {
 
 /// The braces and commas that form alternatives, by position.
 fn marks(glob: &str) -> Vec<(usize, Mark)> {
-    let (mut marks, mut open) = (Vec::new(), Vec::<(usize, Vec<usize>)>::new());
+    let mut marks = Vec::new();
+    let mut open = Vec::<(usize, Vec<usize>)>::new();
     let mut rest = glob;
     while let Some((token, after)) = Dialect::Glob.token(rest) {
         let at = glob.len() - rest.len();

@@ -88,10 +88,12 @@ impl Dialect {
                     let starts_segment = self == Self::Glob && (passed.is_empty() || passed.ends_with('/'));
                     let after_folders = rest.strip_prefix('/').filter(|_| starts_segment);
                     pattern = after_folders.unwrap_or(rest);
-                    (star, crossing) = (None, Some(Retry { pattern, key, by_folder: after_folders.is_some() }));
+                    star = None;
+                    crossing = Some(Retry { pattern, key, by_folder: after_folders.is_some() });
                 }
                 (Some((token, rest)), Some((letter, rest_of_key))) if self.accepts(token, letter) => {
-                    (pattern, key) = (rest, rest_of_key);
+                    pattern = rest;
+                    key = rest_of_key;
                 }
                 _ => match retry(&mut star, &mut crossing) {
                     Some(retry) => (pattern, key) = (retry.pattern, retry.key),

@@ -68,7 +68,8 @@ fn head(expr: &Expr) -> Head<'_> {
 fn translate(source: &str) -> String {
     let flags = source.strip_prefix("(?").and_then(|rest| rest.split_once(')')).map_or("", |(flags, _)| flags);
     let verbose = flags.contains('x') && flags.chars().all(|flag| flag.is_ascii_alphabetic());
-    let (mut out, mut rest) = (String::new(), source.chars());
+    let mut out = String::new();
+    let mut rest = source.chars();
     while let Some(letter) = rest.next() {
         match letter {
             '\\' => translate_escape(&mut rest, &mut out),
@@ -114,7 +115,8 @@ fn translate_class(rest: &mut Chars<'_>, out: &mut String) {
     if rest.as_str().starts_with('^') {
         out.extend(rest.next());
     }
-    let (mut first, mut in_range) = (true, false);
+    let mut first = true;
+    let mut in_range = false;
     while let Some(letter) = rest.next() {
         match letter {
             ']' if !first => return out.push(']'),

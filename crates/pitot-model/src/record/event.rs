@@ -114,7 +114,8 @@ pub struct EventView {
 impl Event {
     pub fn view(&self) -> EventView {
         let NewEvent { dataset, source, id, partition, time, extra, origin } = self.body.clone();
-        let (seq, stored_at) = (self.seq, self.stored_at);
+        let seq = self.seq;
+        let stored_at = self.stored_at;
         let time = time.unwrap_or(stored_at);
         EventView { seq, id, dataset, source, partition, time, stored_at, extra, producer: origin.producer }
     }

@@ -50,7 +50,8 @@ pub fn show(time: Time) -> String {
 
 /// A duration as definitions write it, to the millisecond.
 pub fn show_duration(span: Duration) -> String {
-    let (days, rest) = (span.as_secs() / 86_400, span.as_millis() % 86_400_000);
+    let days = span.as_secs() / 86_400;
+    let rest = span.as_millis() % 86_400_000;
     let rest = humantime::format_duration(Duration::from_millis(rest as u64)).to_string().replace(' ', "");
     match (days, rest.as_str()) {
         (0, _) => rest,

@@ -55,7 +55,8 @@ impl Days {
         // Two plain lists are alternatives. With `W`, `#` or `L5`, both fields must hold.
         let either = matches!((&self.of_month, &self.of_week), (OfMonth::Listed { .. }, OfWeek::Listed(_)));
         let selected = |day: &u32| {
-            let (by_month, by_week) = (self.of_month.selects(*day, &month), self.of_week.selects(*day, &month));
+            let by_month = self.of_month.selects(*day, &month);
+            let by_week = self.of_week.selects(*day, &month);
             if either { by_month || by_week } else { by_month && by_week }
         };
         (1..=month.length).filter(selected).collect()
@@ -70,7 +71,8 @@ impl OfMonth {
         if let Some(day) = text.strip_suffix('w').or(text.strip_prefix('w')).filter(|day| number(day).is_some()) {
             return DAY.value(day).map(Self::WorkdayNear);
         }
-        let (mut days, mut last) = (Set::default(), false);
+        let mut days = Set::default();
+        let mut last = false;
         for item in text.split(',') {
             match item {
                 "l" => last = true,
@@ -97,7 +99,8 @@ impl OfWeek {
         if !text.split(',').any(|item| item.contains('#') || item.starts_with('l')) {
             return WEEKDAY.list(text).map(|days| if lists_a_star(text) { Self::Any } else { Self::Listed(days) });
         }
-        let (mut nth, mut last) = (Set::default(), Set::default());
+        let mut nth = Set::default();
+        let mut last = Set::default();
         for item in text.split(',') {
             if let Some((weekdays, count)) = item.split_once('#') {
                 let bad_count = || WEEKDAY.error(format!("{count:?} is not valid after #; write 1 to 5"));

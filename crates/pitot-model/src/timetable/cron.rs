@@ -28,8 +28,10 @@ pub struct Cron {
 
 impl Cron {
     pub(super) fn new(source: &str, [minute, hour, day, month, weekday]: [&str; 5]) -> Result<Self, ScheduleError> {
-        let (minutes, hours) = (MINUTE.list(minute)?, HOUR.list(hour)?);
-        let (days, months) = (Days::new(day, weekday)?, MONTH.list(month)?);
+        let minutes = MINUTE.list(minute)?;
+        let hours = HOUR.list(hour)?;
+        let days = Days::new(day, weekday)?;
+        let months = MONTH.list(month)?;
         let fires_in = |year| months.onward(1, Direction::Forward).any(|month| days.within(year, month).len() > 0);
         if !EVERY_KIND_OF_YEAR.into_iter().any(fires_in) {
             return Err(ScheduleError::NeverFires(source.to_owned()));

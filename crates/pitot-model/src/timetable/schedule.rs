@@ -134,7 +134,8 @@ impl Period {
     pub(super) fn step(&self, from: Time, anchor: Time, direction: Direction) -> Option<Time> {
         let nanos =
             |time: Time| i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos());
-        let (elapsed, length) = (nanos(from) - nanos(anchor), self.length.as_nanos() as i128);
+        let elapsed = nanos(from) - nanos(anchor);
+        let length = self.length.as_nanos() as i128;
         let periods = match direction {
             Direction::Forward => elapsed.div_euclid(length) + 1,
             Direction::Backward => (elapsed - 1).div_euclid(length),

@@ -36,7 +36,8 @@ pub struct Operation<'a> {
 impl Default for Routes {
     fn default() -> Self {
         let settings = SchemaSettings::draft2020_12().with(|all| all.definitions_path = "/components/schemas".into());
-        let (taken, given) = (settings.clone().for_deserialize().into(), settings.for_serialize().into());
+        let taken = settings.clone().for_deserialize().into();
+        let given = settings.for_serialize().into();
         Self { router: Router::new(), paths: json!({}), taken, given }
     }
 }
@@ -47,7 +48,8 @@ impl Routes {
         H: Handler<Marker, Arc<Server>> + Signature<Arguments>,
     {
         let mut names = std::any::type_name::<H>().rsplit("::");
-        let (function, module) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
+        let function = names.next().unwrap_or_default();
+        let module = names.next().unwrap_or_default();
         let mut json = json!({"operationId": format!("{module}_{function}"), "tags": [module], "summary": summary});
         match auth::needed_scope(&method, path) {
             Some(scope) => json["description"] = format!("Needs the scope `{scope}`.").into(),

@@ -17,7 +17,8 @@ fn view(BackfillProgress { id, dag, from, to, runs }: BackfillProgress) -> Backf
 pub async fn start(server: State, Path(dag): Path<DagId>, Body(new): Body<NewBackfill>) -> Answer<BackfillPlan> {
     let NewBackfill { from, to, reprocess, max_active_runs, backwards, conf, dry_run } = new;
     let zone = server.dag(&dag).await?.1.timezone;
-    let (from, to) = (parse_time("from", &from, zone)?, parse_time("to", &to, zone)?);
+    let from = parse_time("from", &from, zone)?;
+    let to = parse_time("to", &to, zone)?;
     let max_active_runs = max_active_runs.unwrap_or(DEFAULT_MAX_ACTIVE_RUNS);
     let backfill = BackfillRequest { from, to, reprocess, max_active_runs, backwards, conf, dry_run };
     match server.command(Command::Backfill { dag, backfill }).await? {

@@ -43,7 +43,8 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Quer
     };
     let is_broken = |dataset: &Dataset| dataset.watch.as_ref().is_some_and(|watch| watch.state == WatchState::Broken);
     let stretch = if q.is_none() && only.is_none() { paging.to_read() } else { READ_AT_ONCE };
-    let (mut found, mut next) = (Vec::new(), Some(paging.cursor.clone().unwrap_or_default()));
+    let mut found = Vec::new();
+    let mut next = Some(paging.cursor.clone().unwrap_or_default());
     let named = if only.is_none() { named_by_dags(&server).await? } else { BTreeSet::new() };
     while let Some(after) = next.filter(|_| found.len() < paging.to_read()) {
         let unknown = named.range::<str, _>((Bound::Excluded(&*after), Bound::Unbounded)).take(stretch);

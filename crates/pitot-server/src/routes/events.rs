@@ -82,7 +82,8 @@ pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag 
         }
     }
     let origin = Origin { producer: original.origin.producer, ancestor_dags: Vec::new(), only_for: dag };
-    let (source, id) = (REPLAY_SOURCE.to_owned(), format!("{seq}@{}", fresh_identity()));
+    let source = REPLAY_SOURCE.to_owned();
+    let id = format!("{seq}@{}", fresh_identity());
     server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
 }
 

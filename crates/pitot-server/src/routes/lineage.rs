@@ -53,7 +53,9 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
 
     dags.retain(|(record, _)| shown.contains(&Node::Dag(record.id.clone())));
     let ids = Vec::from_iter(dags.iter().map(|(record, _)| record.id.clone()));
-    let (pending, mut edges, mut links) = (server.store.pending_counts(&ids).await?, Vec::new(), Vec::new());
+    let pending = server.store.pending_counts(&ids).await?;
+    let mut edges = Vec::new();
+    let mut links = Vec::new();
     for arrow in arrows.iter().filter(|(from, to, _)| shown.contains(from) && shown.contains(to)) {
         match arrow.clone() {
             (Node::Dataset(dataset), Node::Dag(dag), Kind::Edge(kind))
@@ -71,11 +73,13 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
         Node::Dataset(name) => Some((name.clone(), datasets.remove(name).unwrap_or_default())),
         Node::Dag(_) => None,
     });
-    let (listings, mut views) = (Vec::from_iter(listings), Vec::new());
+    let listings = Vec::from_iter(listings);
+    let mut views = Vec::new();
     for (record, dag) in &dags {
         views.push(server.dag_view(record, dag, 1).await?);
     }
-    let (datasets, left_out) = (server.datasets_view(listings).await, nodes.len() - shown.len());
+    let datasets = server.datasets_view(listings).await;
+    let left_out = nodes.len() - shown.len();
     let mut lineage = Lineage { dags: views, datasets, edges, links, left_out, suspects: Vec::new() };
     if let Some(dag) = &dag {
         lineage.suspects = upstream::suspects(&server, &lineage, dag).await?;

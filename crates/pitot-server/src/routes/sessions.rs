@@ -44,7 +44,8 @@ pub async fn sign_in(server: State, Body(SignIn { code }): Body<SignIn>) -> Answ
 
 async fn issue(server: &Server, kind: &str, scopes: BTreeSet<Scope>, life: Duration) -> Result<MadeToken, Problem> {
     loop {
-        let (secret, created_at) = (new_secret(), time::now());
+        let secret = new_secret();
+        let created_at = time::now();
         let name = format!("{kind}-{:08x}", uuid::Uuid::new_v4().as_fields().0);
         let record =
             Token { name, scopes: scopes.clone(), created_at, expires_at: Some(time::later(created_at, life)) };

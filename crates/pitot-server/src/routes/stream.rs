@@ -66,23 +66,24 @@ pub async fn follow(
     let guard = server.clone();
     let stopped = async move { guard.stop.run_until_cancelled(guard.revoked(caller)).await };
     let events = async_stream::stream! {
-        let (mut position, mut notices) = (start, server.bus.notices());
-        yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
-        loop {
-            notices.skip_arrived();
-            let entries = server.store.feed_after(position).await?;
-            let Some(last) = entries.last() else {
-                notices.until(|notice| *notice == Notice::FeedGrew).await;
-                continue;
-            };
-            position = last.position;
-            for entry in entries.into_iter().filter(|entry| filter.passes(&entry.news)) {
-                let mut data = entry.cloud_event(server.store.installation());
-                server.mask_news(&mut data);
-                yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
+    let mut position = start;
+    let mut notices = server.bus.notices();
+            yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
+            loop {
+                notices.skip_arrived();
+                let entries = server.store.feed_after(position).await?;
+                let Some(last) = entries.last() else {
+                    notices.until(|notice| *notice == Notice::FeedGrew).await;
+                    continue;
+                };
+                position = last.position;
+                for entry in entries.into_iter().filter(|entry| filter.passes(&entry.news)) {
+                    let mut data = entry.cloud_event(server.store.installation());
+                    server.mask_news(&mut data);
+                    yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
+                }
             }
-        }
-    };
+        };
     let stream = Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default());
     // Without the second header, nginx holds events back until they fill its buffer.
     let headers = [("pitot-position", start.to_string()), ("x-accel-buffering", "no".to_owned())];

@@ -61,7 +61,8 @@ pub struct Try {
 
 pub async fn logs(server: State, path: TaskPath, Query(Try { number, from }): Query<Try>) -> Result<String, Problem> {
     let Found { run, task, instance, .. } = find(&server, path).await?;
-    let (latest, map_index) = (instance.try_number, instance.map_index);
+    let latest = instance.try_number;
+    let map_index = instance.map_index;
     if let Some(number) = number.filter(|number| !(1..=latest).contains(number)) {
         return Err(Problem::not_found(format!("task {} has no try {number}; it has had {latest}", task.id)));
     }

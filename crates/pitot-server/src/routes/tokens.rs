@@ -31,7 +31,8 @@ pub async fn create(
     if scopes.is_empty() {
         return Err(Problem::invalid("give at least one scope: read, publish or admin"));
     }
-    let (record, secret) = (Token { name, scopes, created_at: time::now(), expires_at: None }, new_secret());
+    let record = Token { name, scopes, created_at: time::now(), expires_at: None };
+    let secret = new_secret();
     if !server.store.add_token(&record, &digest_of(&secret)).await? {
         let detail = format!("there is a token {:?} already; revoke it, or give another name", record.name);
         return Err(Problem::new(StatusCode::CONFLICT, detail));

@@ -24,8 +24,8 @@ pub async fn suspects(server: &Server, lineage: &Lineage, dag: &DagId) -> Result
     let (mut found, silences) = walk(lineage, dag);
     for suspect in found.iter_mut().filter(|suspect| suspect.run_id.is_some()).take(RUNS_LOOKED_INTO) {
         if let Some(Reason { task, text, wait, .. }) = cause(server, suspect).await {
-            (suspect.task, suspect.detail) =
-                (task, Some(wait.map_or(text, |wait| format!("seeks {}", wait.check.seeks))));
+            suspect.task = task;
+            suspect.detail = Some(wait.map_or(text, |wait| format!("seeks {}", wait.check.seeks)));
         }
     }
     for silence in silences.into_iter().take(RUNS_LOOKED_INTO) {
@@ -36,8 +36,11 @@ pub async fn suspects(server: &Server, lineage: &Lineage, dag: &DagId) -> Result
 
 fn walk<'a>(lineage: &'a Lineage, start: &'a DagId) -> (Vec<Suspect>, Vec<Silence<'a>>) {
     let dag_of = |id: &DagId| lineage.dags.iter().find(|dag| dag.dag == *id);
-    let (mut found, mut silences) = (Vec::new(), Vec::new());
-    let (mut dags, mut visited, mut datasets) = (vec![start], 0, Vec::new());
+    let mut found = Vec::new();
+    let mut silences = Vec::new();
+    let mut dags = vec![start];
+    let mut visited = 0;
+    let mut datasets = Vec::new();
     while let Some(&current) = dags.get(visited) {
         visited += 1;
         found.extend(dag_of(current).filter(|_| current != start).and_then(of_dag));
@@ -88,7 +91,8 @@ fn of_dag(Dag { dag, paused, missing_since, latest_runs, .. }: &Dag) -> Option<S
         Some(RunState::Running) => (Trouble::Running, "is still running", latest),
         Some(RunState::Queued) => (Trouble::Queued, "is queued", latest),
     };
-    let (run_id, at) = (run.map(|run| run.run_id.clone()), run.and_then(|run| run.ended_at));
+    let run_id = run.map(|run| run.run_id.clone());
+    let at = run.and_then(|run| run.ended_at);
     Some(Suspect { dag: Some(dag.clone()), run_id, at, ..suspect(trouble, format!("{dag} {verb}")) })
 }
 

@@ -32,7 +32,8 @@ pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -
     let after = paging.cursor_as(|cursor| {
         cursor.split_once('.').and_then(|(run, instance_index)| run.parse().ok().zip(instance_index.parse().ok()))
     })?;
-    let ((run, instance_index), limit) = (after.unwrap_or_default(), paging.to_read());
+    let (run, instance_index) = after.unwrap_or_default();
+    let limit = paging.to_read();
     let (waiting, next) = if q.is_none() && source.is_none() && place.is_none() {
         if let Some(dag) = &dag {
             server.dag(dag).await?;
@@ -41,7 +42,8 @@ pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -
         let Page { items, next } = paging.page(waiting, |wait| format!("{}.{}", wait.run.key, wait.instance_index));
         (items, next)
     } else if dag.is_none() {
-        let (text, after) = (q.map(Sought::into_text), Attempt { run, instance_index, serial: u32::MAX });
+        let text = q.map(Sought::into_text);
+        let after = Attempt { run, instance_index, serial: u32::MAX };
         let mut found =
             server.inquire_all(Inquiry::Search(WaitSearch { text, source, place, after, limit })).await?.found;
         found.sort_unstable();
@@ -86,17 +88,16 @@ impl Server {
         let mut statuses =
             HashMap::<_, _>::from_iter(findings.waits.into_iter().map(|status| (status.attempt, status)));
         let view = |wait: &Waiting| {
-            let (instance, task) = (&wait.instance, &wait.dag.tasks[wait.instance.task as usize]);
+            let instance = &wait.instance;
+            let task = &wait.dag.tasks[wait.instance.task as usize];
             let since = instance.first_started_at.unwrap_or(wait.run.created_at);
             let (check, shared_by) = match statuses.remove(&attempt(wait)) {
                 Some(status) => (status.check, status.shared_by),
                 None if instance.state == TaskState::UpForReschedule => {
-                    let (seeks, last_seen) = (
-                        task.in_airflow().map_or("its command to exit with 0".to_owned(), |sensor| {
-                            format!("its {} to be met", sensor.class)
-                        }),
-                        instance.note.as_deref().map(str::to_owned),
-                    );
+                    let seeks = task.in_airflow().map_or("its command to exit with 0".to_owned(), |sensor| {
+                        format!("its {} to be met", sensor.class)
+                    });
+                    let last_seen = instance.note.as_deref().map(str::to_owned);
                     (CheckStatus { seeks, last_seen, next_check: instance.due_at, ..CheckStatus::default() }, 1)
                 }
                 None => (

@@ -81,7 +81,8 @@ async fn why_outside(server: &Server, dag: &DagId) -> Result<Vec<Reason>, Proble
 }
 
 fn describe_watch(WatchStatus { dataset, state, check, .. }: WatchStatus) -> String {
-    let (seen, error) = (check.last_seen.as_deref().unwrap_or("not checked yet"), check.error);
+    let seen = check.last_seen.as_deref().unwrap_or("not checked yet");
+    let error = check.error;
     match state {
         WatchState::Broken => format!("the watcher of {dataset} is broken: {}", error.unwrap_or_default()),
         _ => format!(

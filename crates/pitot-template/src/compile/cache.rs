@@ -53,7 +53,8 @@ mod tests {
 
     #[test]
     fn a_full_cache_drops_some_templates() {
-        let (mut cache, template) = (Cache::default(), compiled("{{ 1 }}").unwrap());
+        let mut cache = Cache::default();
+        let template = compiled("{{ 1 }}").unwrap();
         (0..20_000).for_each(|number| cache.keep(&number.to_string(), template.clone()));
         assert!(cache.bytes <= limits::CACHE_BYTES);
         assert!((4_000..5_500).contains(&cache.templates.len()), "{}", cache.templates.len());

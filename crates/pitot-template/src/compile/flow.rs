@@ -85,7 +85,8 @@ impl<'s> Analysis<'s> {
     /// What the statement at `span` can print.
     pub fn printed_by(&self, span: Span) -> Vec<Path> {
         let mut pending: Vec<&Node> = self.sites.get(&span.start_offset).into_iter().flatten().collect();
-        let (mut seen, mut paths) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut paths = Vec::new();
         while let Some(node) = pending.pop() {
             match node {
                 _ if !seen.insert(node) => {}

@@ -90,7 +90,8 @@ impl Lowering<'_> {
                 UnaryOpKind::Neg => (Grip::Filtered, format!("{}|__negate", self.operand(&unary.expr))),
             },
             Expr::IfExpr(choice) => {
-                let (then, test) = (self.operand(&choice.true_expr), self.operand(&choice.test_expr));
+                let then = self.operand(&choice.true_expr);
+                let test = self.operand(&choice.test_expr);
                 let otherwise = choice.false_expr.as_ref().map(|otherwise| format!(" else {}", self.any(otherwise)));
                 (Grip::Loose, format!("{then} if {test}{}", otherwise.unwrap_or_default()))
             }
@@ -146,7 +147,8 @@ impl Lowering<'_> {
             BinOpKind::Pow => (Grip::Loose, "**"),
             other => {
                 let (filter, operator) = as_filter(other);
-                let (left, right) = (self.operand(&binary.left), self.any(&binary.right));
+                let left = self.operand(&binary.left);
+                let right = self.any(&binary.right);
                 return (Grip::Filtered, format!("{left}|{filter}('{operator}', {right})"));
             }
         };

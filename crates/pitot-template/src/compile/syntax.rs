@@ -22,7 +22,9 @@ fn check_size(source: &str, in_expression: bool) -> Result<()> {
         let message = format!("the template is {} bytes long; the limit is {}", source.len(), limits::SOURCE_BYTES);
         return Err(TemplateError::new(message, None));
     }
-    let (mut in_tag, mut opens_block, mut open_ifs) = (0, false, Vec::new());
+    let mut in_tag = 0;
+    let mut opens_block = false;
+    let mut open_ifs = Vec::new();
     for (token, span) in machinery::tokenize(source, in_expression, Default::default()).map_while(Result::ok) {
         match (&token, opens_block, open_ifs.last_mut()) {
             (Token::VariableStart | Token::BlockStart, ..) => in_tag = 0,

@@ -7,7 +7,8 @@ use chrono::Datelike;
 use super::{Moment, SECOND, Zone};
 
 pub fn strftime(moment: Moment, format: &str) -> String {
-    let (mut out, mut rest) = (String::new(), format);
+    let mut out = String::new();
+    let mut rest = format;
     while let Some((before, directive)) = rest.split_once('%') {
         out.push_str(before);
         let (flag, after) = directive.split_at(usize::from(directive.starts_with(['-', '_', '0', '^', ':'])));
@@ -76,7 +77,8 @@ const TOKENS: [(&str, &str); 33] = [
 ];
 
 pub fn pendulum(moment: Moment, format: &str) -> String {
-    let (mut out, mut rest) = (String::new(), format);
+    let mut out = String::new();
+    let mut rest = format;
     while let Some(first) = rest.chars().next() {
         let (length, text) = escaped(rest)
             .or_else(|| computed(moment, rest))
@@ -102,7 +104,8 @@ fn escaped(rest: &str) -> Option<(usize, String)> {
 
 /// The length and value of a token at the start of `rest` that `strftime` cannot spell.
 fn computed(moment: Moment, rest: &str) -> Option<(usize, String)> {
-    let (local, weekday) = (moment.local, moment.local.weekday().num_days_from_sunday());
+    let local = moment.local;
+    let weekday = moment.local.weekday().num_days_from_sunday();
     let ordinals = [
         ("DDDo", local.ordinal()),
         ("Do", local.day()),

@@ -47,7 +47,8 @@ impl Object for Moment {
 }
 
 fn property(moment: Moment, name: &str) -> Option<Value> {
-    let (local, offset) = (moment.local, moment.zone.map(|_| moment.offset));
+    let local = moment.local;
+    let offset = moment.zone.map(|_| moment.offset);
     Some(match name {
         "year" => local.year().into(),
         "month" => local.month().into(),
@@ -167,7 +168,9 @@ fn moved(moment: Moment, method: &str, args: &[Value]) -> Result<Moment> {
         "at" => {
             let [hour, minute, second, micros] = bind(args, ["hour", "minute", "second", "microsecond"])?;
             let [year, month, day, ..] = fields(moment.local);
-            let (hour, minute, second) = (hour.int()?, minute.int_or(0)?, second.int_or(0)?);
+            let hour = hour.int()?;
+            let minute = minute.int_or(0)?;
+            let second = second.int_or(0)?;
             moment.showing(from_fields([year, month, day, hour, minute, second, micros.int_or(0)?])?)
         }
         "next" | "previous" => {

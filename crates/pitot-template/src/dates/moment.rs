@@ -172,7 +172,9 @@ impl Moment {
             "auto" | "microseconds" => 15,
             _ => return Err(fail("`timespec` must be auto, hours, minutes, seconds, milliseconds or microseconds")),
         };
-        let (hour, minute, second) = (self.local.hour(), self.local.minute(), self.local.second());
+        let hour = self.local.hour();
+        let minute = self.local.minute();
+        let second = self.local.second();
         let clock = format!("{hour:02}:{minute:02}:{second:02}.{:06}", self.microsecond());
         Ok(match self.shape {
             Shape::Date => self.ds(),
@@ -191,7 +193,8 @@ impl Moment {
 
     /// Pendulum's `repr`, which shows when a date is printed within a list or dict.
     pub fn repr(self) -> String {
-        let (date, time) = (self.local.format("%-Y, %-m, %-d"), self.local.format("%-H, %-M, %-S"));
+        let date = self.local.format("%-Y, %-m, %-d");
+        let time = self.local.format("%-H, %-M, %-S");
         let micros = if self.microsecond() == 0 { String::new() } else { format!(", {}", self.microsecond()) };
         let zone = self.zone.map(|zone| format!(", tzinfo=Timezone('{}')", zone.name())).unwrap_or_default();
         match self.shape {
@@ -213,7 +216,8 @@ pub fn add_months(local: NaiveDateTime, months: i64) -> Result<NaiveDateTime> {
 
 /// Year, month, day, hour, minute, second and microsecond.
 pub fn fields(local: NaiveDateTime) -> [i64; 7] {
-    let (year, micros) = (local.year() as u32, local.nanosecond() / 1000);
+    let year = local.year() as u32;
+    let micros = local.nanosecond() / 1000;
     [year, local.month(), local.day(), local.hour(), local.minute(), local.second(), micros].map(i64::from)
 }
 

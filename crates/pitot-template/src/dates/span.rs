@@ -74,7 +74,8 @@ impl Span {
     }
 
     pub fn compute(self, operator: &str, right: &Value) -> Option<Result<Value>> {
-        let (own, other) = (self.micros as f64, Self::of(right).map(|other| other.micros as f64));
+        let own = self.micros as f64;
+        let other = Self::of(right).map(|other| other.micros as f64);
         let operand = other.or_else(|| as_float(right))?;
         let micros = match (operator, other.is_some()) {
             ("/" | "//" | "%", _) if operand == 0.0 => return Some(Err(fail("division by zero"))),
@@ -133,7 +134,8 @@ impl Span {
     fn range(self, state: &mut State, args: &[Value]) -> Result<Value> {
         let [unit, amount] = bind(args, ["unit", "amount"])?;
         let (start, end) = self.ends.ok_or_else(|| fail("only the difference of two dates has a range"))?;
-        let (sign, mut moments) = (if self.micros < 0 { -1 } else { 1 }, Vec::new());
+        let sign = if self.micros < 0 { -1 } else { 1 };
+        let mut moments = Vec::new();
         loop {
             state.consume_fuel(16)?;
             let count = amount.int_or(1)?.max(1).saturating_mul(sign * moments.len() as i64);
@@ -222,7 +224,8 @@ impl Object for Span {
         if let Some((start, end)) = self.ends {
             return write!(f, "<Interval [{} -> {}]>", Value::from(start), Value::from(end));
         }
-        let (days, rest) = (self.micros.div_euclid(DAY), self.micros.rem_euclid(DAY));
+        let days = self.micros.div_euclid(DAY);
+        let rest = self.micros.rem_euclid(DAY);
         if days != 0 {
             write!(f, "{}, ", counted(days, "day"))?;
         }

@@ -75,7 +75,8 @@ impl Zone {
 }
 
 pub fn show_offset(seconds: i32, separator: &str) -> String {
-    let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
+    let sign = if seconds < 0 { '-' } else { '+' };
+    let minutes = seconds.abs() / 60;
     format!("{sign}{:02}{separator}{:02}", minutes / 60, minutes % 60)
 }
 

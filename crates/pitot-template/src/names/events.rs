@@ -85,7 +85,8 @@ struct Event(Arc<RunContext>, usize);
 impl Object for Event {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let event = self.0.events.get(self.1)?;
-        let (body, producer) = (&event.body, event.body.origin.producer.as_deref());
+        let body = &event.body;
+        let producer = event.body.origin.producer.as_deref();
         Some(match key.as_str()? {
             "id" => (&body.id).into(),
             "dataset" => body.dataset.as_name().into(),

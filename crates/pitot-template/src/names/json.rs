@@ -125,7 +125,8 @@ impl Object for Params {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let (params, conf) = (&self.0.dag.params, self.0.run.detail.conf());
+        let params = &self.0.dag.params;
+        let conf = self.0.run.detail.conf();
         let own = self.1.as_ref().map(|task| &task.task().params);
         let mut seen = std::collections::HashSet::new();
         let keys = [Some(params), own, conf].into_iter().flatten().flat_map(JsonMap::keys);

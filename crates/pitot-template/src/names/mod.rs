@@ -139,7 +139,8 @@ impl Names {
 }
 
 fn dated(context: &RunContext, name: &str) -> Option<Value> {
-    let (run, date) = (&context.run, context.run.logical_date);
+    let run = &context.run;
+    let date = context.run.logical_date;
     if let Some((_, stamp)) = STAMPS.iter().find(|(stamp, _)| *stamp == name) {
         return Some(stamp(Moment::utc(date)).into());
     }

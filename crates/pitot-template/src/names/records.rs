@@ -68,7 +68,8 @@ fn of_run(context: &Arc<RunContext>, field: &str) -> Option<Value> {
 }
 
 fn of_task(context: &TaskContext, field: &str) -> Option<Value> {
-    let (dag, task) = (&context.run.dag, context.task());
+    let dag = &context.run.dag;
+    let task = context.task();
     Some(match field {
         "task_id" => (&task.id).into(),
         "dag_id" => dag.id.as_name().into(),

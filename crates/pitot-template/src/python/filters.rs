@@ -106,7 +106,8 @@ fn float(_: &State, args: &[Value]) -> Result<Value> {
 
 fn int(_: &State, args: &[Value]) -> Result<Value> {
     let [value, default, base] = bind(args, ["value", "default", "base"])?;
-    let (value, base) = (value.value()?, base.int_or(10)?.clamp(2, 36) as u32);
+    let value = value.value()?;
+    let base = base.int_or(10)?.clamp(2, 36) as u32;
     let exact = value.as_str().and_then(|digits| {
         let digits = digits.trim().replace('_', "").to_lowercase();
         let prefix = [(2, "0b"), (8, "0o"), (16, "0x")].into_iter().find(|(of, _)| *of == base);
@@ -145,7 +146,9 @@ fn random(_: &State, args: &[Value]) -> Result<Value> {
 
 fn truncate(state: &State, args: &[Value]) -> Result<Value> {
     let [value, length, killwords, end, leeway] = bind(args, ["s", "length", "killwords", "end", "leeway"])?;
-    let (whole, length, end) = (text(state, value.value()?)?, length.size_or(255)?, end.text_or("...")?);
+    let whole = text(state, value.value()?)?;
+    let length = length.size_or(255)?;
+    let end = end.text_or("...")?;
     if whole.chars().count() <= length.saturating_add(leeway.size_or(5)?) {
         return Ok(whole.into());
     }

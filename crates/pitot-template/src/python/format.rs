@@ -12,7 +12,8 @@ use crate::limits;
 
 pub fn percent(state: &State, layout: &str, values: &Value) -> Result<String> {
     let mut positional = if values.is_tuple() { items(values)? } else { vec![values.clone()] }.into_iter();
-    let (mut out, mut rest) = (String::new(), layout);
+    let mut out = String::new();
+    let mut rest = layout;
     while let Some((before, field)) = rest.split_once('%') {
         out.push_str(before);
         let (key, field) = match field.strip_prefix('(').and_then(|field| field.split_once(')')) {
@@ -49,7 +50,9 @@ fn whole(number: &Value) -> Result<i128> {
 }
 
 pub fn braces(state: &State, layout: &str, args: &[Value]) -> Result<String> {
-    let (mut out, mut rest, mut automatic) = (String::new(), layout, 0..);
+    let mut out = String::new();
+    let mut rest = layout;
+    let mut automatic = 0..;
     while let Some(start) = rest.find(['{', '}']) {
         out.push_str(&rest[..start]);
         rest = &rest[start..];

@@ -48,7 +48,8 @@ pub fn dumps(state: &State, args: &[Value]) -> Result<String> {
     let mut layout = Layout::new(state, indent.optional(|indent| indent.size_or(0))?, sort_keys.flag_or(false));
     layout.ascii = ensure_ascii.flag_or(true);
     if let Some([comma, colon]) = separators.given().map(items).transpose()?.as_deref() {
-        (layout.comma, layout.colon) = (comma.to_string(), colon.to_string());
+        layout.comma = comma.to_string();
+        layout.colon = colon.to_string();
     }
     layout.dump(value.value()?)
 }

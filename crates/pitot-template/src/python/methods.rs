@@ -84,7 +84,8 @@ pub fn join(state: &State, separator: &str, items: Vec<Value>) -> Result<String>
 
 pub fn pad(state: &State, text: &str, method: &str, args: &[Value]) -> Result<String> {
     let [width, fill] = bind(args, ["width", "fillchar"])?;
-    let (width, fill) = (width.size_or(80)?, fill.text_or(if method == "zfill" { "0" } else { " " })?);
+    let width = width.size_or(80)?;
+    let fill = fill.text_or(if method == "zfill" { "0" } else { " " })?;
     let lacking = width.saturating_sub(text.chars().count());
     reserve(state, lacking.saturating_mul(fill.len()))?;
     let before = match method {
@@ -134,7 +135,8 @@ fn find(text: &str, method: &str, args: &[Value]) -> Result<i64> {
         let index = if index < 0 { index.saturating_add(text.chars().count() as i64).max(0) } else { index };
         text.char_indices().nth(index as usize).map_or(text.len(), |(offset, _)| offset)
     };
-    let (wanted, start) = (wanted.text()?, offset(start.int_or(0)?));
+    let wanted = wanted.text()?;
+    let start = offset(start.int_or(0)?);
     let part = text.get(start..offset(end.int_or(i64::MAX)?)).unwrap_or_default();
     match if method.starts_with('r') { part.rfind(wanted) } else { part.find(wanted) } {
         Some(found) => Ok(text[..start + found].chars().count() as i64),

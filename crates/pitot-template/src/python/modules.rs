@@ -94,7 +94,8 @@ impl Object for Module {
 
 fn ds_add(state: &State, args: &[Value]) -> Result<Value> {
     let [day, days] = bind(args, ["ds", "days"])?;
-    let (day, days) = (print::text(state, day.value()?)?, days.number()?);
+    let day = print::text(state, day.value()?)?;
+    let days = days.number()?;
     if days == 0.0 {
         return Ok(day.into());
     }

@@ -16,7 +16,8 @@ pub fn compute(state: &State, left: &Value, operator: &str, right: &Value) -> Re
         return Ok(lacking.clone());
     }
     if operator == "~" || (operator == "+" && left.as_str().is_some() && right.as_str().is_some()) {
-        let (left, right) = (text(state, left)?, text(state, right)?);
+        let left = text(state, left)?;
+        let right = text(state, right)?;
         reserve(state, left.len() + right.len())?;
         return Ok((left + &right).into());
     }

@@ -46,7 +46,8 @@ fn departure(template: &str, has_date: bool) -> Option<&'static str> {
 fn templates_render_as_in_airflow() {
     let rows = airflow_rows();
     assert_all(rows.iter().map(|row| {
-        let (template, context) = (row["template"].as_str().unwrap(), &row["context"]);
+        let template = row["template"].as_str().unwrap();
+        let context = &row["context"];
         let expected = departure(template, !context["logical_date"].is_null()).or(row["rendered"].as_str());
         let rendered = scope(context).text(&template.into()).map_err(|error| expected.map(|_| error));
         (template, rendered, expected.map(str::to_owned).ok_or(None))
@@ -56,7 +57,8 @@ fn templates_render_as_in_airflow() {
 #[test]
 fn what_airflow_renders_passes_the_check_and_splits_into_the_same_text() {
     for row in airflow_rows().iter().filter(|row| row["rendered"].is_string()) {
-        let (template, scope) = (row["template"].as_str().unwrap().into(), scope(&row["context"]));
+        let template = row["template"].as_str().unwrap().into();
+        let scope = scope(&row["context"]);
         assert_eq!(check(&template, &[]), Ok(()), "{template:?}");
         assert_eq!(
             pitot_model::text::join(&scope.pieces(&template).unwrap(), str::to_owned),
@@ -67,11 +69,13 @@ fn what_airflow_renders_passes_the_check_and_splits_into_the_same_text() {
 
 #[test]
 fn templates_render_as_in_python() {
-    let (rows, mut context) = (rows(include_str!("../../testdata/python.jsonl")), airflow_rows()[0]["context"].clone());
+    let rows = rows(include_str!("../../testdata/python.jsonl"));
+    let mut context = airflow_rows()[0]["context"].clone();
     let cases = rows.iter().flat_map(|row| row["rendered"].as_object().unwrap().iter().map(move |case| (row, case)));
     assert_all(cases.map(|(row, (date, expected))| {
         context["logical_date"] = date.as_str().into();
-        let (template, expected) = (row["template"].as_str().unwrap(), expected.as_str());
+        let template = row["template"].as_str().unwrap();
+        let expected = expected.as_str();
         let rendered = scope(&context).text(&template.into()).map_err(|error| expected.map(|_| error));
         (template, rendered, expected.map(str::to_owned).ok_or(None))
     }));

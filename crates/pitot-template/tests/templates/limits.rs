@@ -8,7 +8,8 @@ use crate::fixture::{error, event, run, scope, scope_of, text, with_key};
 
 #[test]
 fn what_is_past_a_limit_is_refused() {
-    let (long, steps) = ("longer than the limit of 1048576 bytes", "limit of 2000000 steps");
+    let long = "longer than the limit of 1048576 bytes";
+    let steps = "limit of 2000000 steps";
     let cases = [
         ("{{ 'a' * 10 ** 12 }}", long),
         ("{% for i in range(1100) %}{{ 'a' * 1000 }}{% endfor %}", long),

@@ -75,7 +75,8 @@ fn outputs_are_read_by_name_and_through_xcom_pull() {
     let mut context = run();
     context.outputs = object(json!({"fetch": {"rows": 3}, "each": [{"n": 1}, {"n": 2}], "group.count": [7, 8]}));
     let mut task = load(context);
-    (task.item, task.instance.map_index) = (Some(json!({"name": "x"})), Some(4));
+    task.item = Some(json!({"name": "x"}));
+    task.instance.map_index = Some(4);
     assert_renders(
         &Scope::task(&task, lookup()),
         &[
@@ -136,7 +137,8 @@ fn an_error_names_what_is_missing() {
 
 #[test]
 fn smaller_scopes_say_what_they_lack() {
-    let (bare, of_run) = (Scope::bare(lookup()), Scope::run(Arc::new(run()), lookup()));
+    let bare = Scope::bare(lookup());
+    let of_run = Scope::run(Arc::new(run()), lookup());
     assert_eq!(text(&bare, "{{ var.value.flags }} {{ macros.ds_add('2024-02-28', 2) }}"), "-a -b 2024-03-01");
     assert_eq!(error(&bare, "{{ ds }}"), "`ds` is undefined: this template belongs to no run");
     assert_eq!(text(&of_run, "{{ ds }}"), "2024-02-29");

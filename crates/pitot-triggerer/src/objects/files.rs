@@ -28,8 +28,8 @@ pub struct File {
 impl File {
     fn new(key: String, path: PathBuf, metadata: &Metadata) -> Self {
         let time = |seconds, nanoseconds| Time::from_timestamp(seconds, nanoseconds as u32).unwrap_or_default();
-        let (modified, changed) =
-            (time(metadata.mtime(), metadata.mtime_nsec()), time(metadata.ctime(), metadata.ctime_nsec()));
+        let modified = time(metadata.mtime(), metadata.mtime_nsec());
+        let changed = time(metadata.ctime(), metadata.ctime_nsec());
         Self { key, path, size: metadata.len(), modified, changed }
     }
 
@@ -80,7 +80,8 @@ pub fn matching<'a>(base: &Path, pattern: &'a KeyPattern) -> Box<dyn Iterator<It
     if let Some(key) = pattern.literal() {
         return Box::new(File::at(base, &key).transpose().into_iter());
     }
-    let (segments, prefix) = (open_segments(pattern), pattern.prefix().into_owned());
+    let segments = open_segments(pattern);
+    let prefix = pattern.prefix().into_owned();
     let folder = fixed_folder(pattern);
     let name_start = prefix[folder.len()..].to_owned();
     let may_hold_a_match = move |entry: &walkdir::DirEntry| {
@@ -126,7 +127,8 @@ where
         });
         file.or_else(|error: walkdir::Error| {
             // A folder that cannot be entered, such as lost+found, must not hide the files beside it.
-            let (path, is_root) = (error.path().unwrap_or(&root).to_owned(), error.depth() == 0);
+            let path = error.path().unwrap_or(&root).to_owned();
+            let is_root = error.depth() == 0;
             match error.into_io_error().filter(|error| is_root || error.kind() != ErrorKind::PermissionDenied) {
                 Some(error) => unless_absent(&path, Err(error)),
                 None => Ok(None),

@@ -31,7 +31,8 @@ pub fn is_staged_object(pattern: &KeyPattern, key: &str) -> bool {
 /// Among files, hidden and half-copied ones count as staging too, unless the pattern asks for their kind.
 pub fn is_staged_file(pattern: &KeyPattern, key: &str) -> bool {
     const TEMPORARY_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "~"];
-    let (open, asked) = (open_part(pattern, key), open_part(pattern, pattern.source()));
+    let open = open_part(pattern, key);
+    let asked = open_part(pattern, pattern.source());
     let has_hidden = |path: &str| path.split('/').any(|name| name.starts_with('.'));
     is_staging(open)
         || (has_hidden(open) && !has_hidden(asked))

@@ -67,14 +67,18 @@ impl<T> Check<T> {
     /// Gives how its waits end, if they do, and when the observation itself asks for another look.
     pub fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {
         let met = |output: Value| (Some(Outcome::Success(Success::of(output))), NEVER);
-        let (failures, steady) = (std::mem::take(&mut self.failures), self.steady.take());
-        (self.busy, self.answered, self.error) = (false, now, None);
+        let failures = std::mem::take(&mut self.failures);
+        let steady = self.steady.take();
+        self.busy = false;
+        self.answered = now;
+        self.error = None;
         match observation {
             Observation::Met(output) => met(output),
             Observation::Skip(reason) => (Some(Outcome::Skipped { reason }), NEVER),
             Observation::Fault(fault) if !fault.is_transient() => (Some(Outcome::failed(fault)), NEVER),
             Observation::Fault(fault) => {
-                (self.failures, self.steady) = (failures.saturating_add(1), steady);
+                self.failures = failures.saturating_add(1);
+                self.steady = steady;
                 self.error = Some(fault.to_string().into());
                 (None, NEVER)
             }

@@ -116,7 +116,8 @@ impl<T: Hash + Eq + Display> Index<T> {
         if self.waits.contains_key(&wait.attempt) {
             return;
         }
-        let (now, style) = (now.timestamp_micros(), self.pace.style);
+        let now = now.timestamp_micros();
+        let style = self.pace.style;
         let id = self.by_target.get(&target).copied().unwrap_or_else(|| self.open(endpoint(&target), target));
         let check = self.check(id);
         if check.waits.len() > 2 * check.live as usize + 8 {
@@ -139,7 +140,8 @@ impl<T: Hash + Eq + Display> Index<T> {
             }
         };
         self.hasten(id, first_check);
-        let (expires, has_templated_outlets) = (wait.deadline.timestamp_micros(), wait.has_templated_outlets);
+        let expires = wait.deadline.timestamp_micros();
+        let has_templated_outlets = wait.has_templated_outlets;
         self.expiries.insert((expires, wait.attempt));
         self.waits.insert(wait.attempt, Wait { check: id, since: now, expires, overdue: false, has_templated_outlets });
     }
@@ -219,7 +221,8 @@ impl<T: Hash + Eq + Display> Index<T> {
                     self.hasten(id, now);
                     continue;
                 }
-                (check.busy, check.started) = (true, now);
+                check.busy = true;
+                check.started = now;
                 let round = rounds.entry(Arc::as_ptr(&check.endpoint)).or_insert_with(|| Due {
                     endpoint: check.endpoint.clone(),
                     due_at: instant(due).unwrap_or(started_at),
@@ -244,7 +247,8 @@ impl<T: Hash + Eq + Display> Index<T> {
             }
             // What landed since the latest check, or while Pitot was down, still counts.
             let first_look = if check.answered < wait.since { wait.since + FIRST_LOOK } else { 0 };
-            (wait.overdue, wait.expires) = (true, first_look.max(now + LAST_LOOK));
+            wait.overdue = true;
+            wait.expires = first_look.max(now + LAST_LOOK);
             self.expiries.insert((wait.expires, attempt));
             self.check(id).has_overdue = true;
             self.hasten(id, now);
@@ -269,7 +273,8 @@ impl<T: Hash + Eq + Display> Index<T> {
     pub fn settle(&mut self, id: CheckId, target: &Arc<T>, observation: Observation, now: Time) {
         let check = self.checks.get_mut(id as usize).and_then(Option::as_mut);
         let Some(check) = check.filter(|check| Arc::ptr_eq(&check.target, target)) else { return };
-        let (now, asked_again) = (now.timestamp_micros(), std::mem::replace(&mut check.due, NEVER));
+        let now = now.timestamp_micros();
+        let asked_again = std::mem::replace(&mut check.due, NEVER);
         let (outcome, look_again) = check.observe(observation, now);
         let next = check.next_round(self.pace.style, now).min(look_again).min(asked_again);
         let started = check.started;

@@ -154,7 +154,8 @@ impl<S: Source> Poller<S> {
     /// Wakes the loop only if the change moved its next deadline forward.
     fn change<T>(&self, act: impl FnOnce(&mut Index<S::Target>, Time) -> T) -> T {
         let mut index = lock(&self.index);
-        let (deadline, counts) = (index.next_deadline(), (index.waits(), index.checks()));
+        let deadline = index.next_deadline();
+        let counts = (index.waits(), index.checks());
         let outcome = act(&mut index, time::now());
         if index.next_deadline().is_some_and(|next| deadline.is_none_or(|earlier| next < earlier)) {
             self.wake.notify_one();

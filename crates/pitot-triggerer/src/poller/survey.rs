@@ -57,7 +57,8 @@ pub fn groups<T: Hash + Eq + Display>(source: &str, index: &Mutex<Index<T>>) -> 
                 place: check.endpoint.name.to_string(),
                 ..WaitGroup::default()
             });
-            (group.checks, group.waits) = (group.checks + 1, group.waits + u64::from(check.live));
+            group.checks += 1;
+            group.waits += u64::from(check.live);
             if let Some(error) = &check.error {
                 group.failing += u64::from(check.live);
                 group.error.get_or_insert_with(|| error.to_string());
@@ -68,7 +69,9 @@ pub fn groups<T: Hash + Eq + Display>(source: &str, index: &Mutex<Index<T>>) -> 
 }
 
 pub fn search<T: Hash + Eq + Display>(source: &str, index: &Mutex<Index<T>>, query: &Query) -> Vec<Attempt> {
-    let (mut found, mut seeks, mut places) = (Vec::new(), String::new(), HashMap::new());
+    let mut found = Vec::new();
+    let mut seeks = String::new();
+    let mut places = HashMap::new();
     let mut next = Some(query.search.after).filter(|_| query.covers(source));
     while let Some(after) = next.take().filter(|_| found.len() < query.search.limit) {
         for (attempt, check) in lock(index).after(after).take(CHUNK) {

@@ -27,13 +27,14 @@ struct Bench {
 impl Bench {
     fn new(style: Style) -> Self {
         let endpoint = Arc::new(Endpoint::new("test", String::new(), 4, Metrics::register(&mut Default::default())));
-        let (index, start) =
-            (Index::new(Pace { style, topics: |key| vec![topic(key)] }), Time::from_timestamp_secs(1 << 30).unwrap());
+        let index = Index::new(Pace { style, topics: |key| vec![topic(key)] });
+        let start = Time::from_timestamp_secs(1 << 30).unwrap();
         Self { index, endpoint, start, now: start, rounds: Vec::new(), ended: Vec::new() }
     }
 
     fn add(&mut self, instance_index: u32, target: &str, interval: u32, timeout: u32) {
-        let (attempt, deadline) = (Attempt { run: 1, instance_index, serial: 1 }, later(self.now, SECOND * timeout));
+        let attempt = Attempt { run: 1, instance_index, serial: 1 };
+        let deadline = later(self.now, SECOND * timeout);
         let wait = NewWait { attempt, deadline, interval: SECOND * interval, has_templated_outlets: false };
         self.index.add(wait, target.to_owned(), |_| self.endpoint.clone(), self.now);
     }

@@ -112,7 +112,8 @@ impl Asker<'_> {
         let dates = selectors
             .iter()
             .filter_map(|selector| if let RunSelector::Date(date) = selector { Some(*date) } else { None });
-        let (dates, mut found) = (Vec::from_iter(BTreeSet::from_iter(dates)), HashMap::new());
+        let dates = Vec::from_iter(BTreeSet::from_iter(dates));
+        let mut found = HashMap::new();
         let ranges = Vec::from_iter(
             dates.chunk_by(|a, b| *b - *a <= RANGE_GAP).map(|near| RunFilter::Between(near[0], near[near.len() - 1])),
         );

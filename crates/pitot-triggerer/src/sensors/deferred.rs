@@ -43,10 +43,13 @@ impl Deferred {
     }
 
     pub fn add(&self, attempt: Attempt, context: TaskContext) {
-        let (services, resolver, triggers) = (self.services.clone(), self.resolver.clone(), self.triggers.clone());
+        let services = self.services.clone();
+        let resolver = self.resolver.clone();
+        let triggers = self.triggers.clone();
         let mut waits = lock(&self.waits);
         waits.entry(attempt).or_insert_with(|| {
-            let (seeks, mut running) = (Arc::new(Mutex::new("its trigger".to_owned())), JoinSet::new());
+            let seeks = Arc::new(Mutex::new("its trigger".to_owned()));
+            let mut running = JoinSet::new();
             let shown = seeks.clone();
             running.spawn(async move {
                 let instance =

@@ -16,7 +16,8 @@ pub async fn follow(
     tasks: Arc<Poller<task::Tasks>>,
     datasets: Arc<Poller<dataset::Datasets>>,
 ) {
-    let (store, mut notices) = (&services.store, services.bus.notices());
+    let store = &services.store;
+    let mut notices = services.bus.notices();
     let mut position = None;
     loop {
         notices.until(|notice| *notice == Notice::FeedGrew).await;

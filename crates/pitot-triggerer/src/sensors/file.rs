@@ -41,7 +41,8 @@ pub struct Target {
 
 impl Target {
     pub fn new(wait: &ObjectWait, rendering: &Rendering) -> Result<Self, Fault> {
-        let (dag, paths) = (rendering.context.run.dag.clone(), rendering.patterns(&wait.paths, wait.matching)?);
+        let dag = rendering.context.run.dag.clone();
+        let paths = rendering.patterns(&wait.paths, wait.matching)?;
         let mut pairs = wait.paths.iter().zip(paths.iter());
         let is_vetted = pairs.all(|(template, path)| is_settled_by_its_definition(&dag.folder, template, path));
         Ok(Self { dag, paths, tests: Tests::render(wait, rendering)?, is_vetted: AtomicBool::new(is_vetted) })
@@ -78,7 +79,9 @@ impl Target {
     }
 
     fn look(&self) -> Result<Observation, Fault> {
-        let (base, mut tally, mut counted) = (&self.dag.folder, None::<Tally>, HashSet::new());
+        let base = &self.dag.folder;
+        let mut tally = None::<Tally>;
+        let mut counted = HashSet::new();
         for (number, pattern) in self.paths.iter().enumerate() {
             // As in Airflow, a folder stands for the files below it.
             let found: Box<dyn Iterator<Item = Result<File, Fault>>> =

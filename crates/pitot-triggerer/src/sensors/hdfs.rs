@@ -84,7 +84,8 @@ struct Tree<'a> {
 
 impl Tree<'_> {
     async fn look(&self, target: &Target) -> Result<Observation, Fault> {
-        let (mut tally, mut counted) = (None::<Tally>, HashSet::new());
+        let mut tally = None::<Tally>;
+        let mut counted = HashSet::new();
         for (number, pattern) in target.paths.iter().enumerate() {
             for (path, Entry { size, modified, .. }) in self.matching(pattern).await? {
                 let is_staged = skips_staging(pattern) && is_staged_object(pattern, &path);
@@ -118,7 +119,9 @@ impl Tree<'_> {
         if let Some(path) = pattern.literal() {
             return Ok(Vec::from_iter(self.entry(&path).await?.map(|entry| (path.into_owned(), entry))));
         }
-        let (segments, mut files, mut folders) = (pattern.segments(), Vec::new(), vec![fixed_folder(pattern)]);
+        let segments = pattern.segments();
+        let mut files = Vec::new();
+        let mut folders = vec![fixed_folder(pattern)];
         while let Some(folder) = folders.pop() {
             let depth = folder.matches('/').count();
             let segment = segments.as_ref().map_or(Some(&Segment::Rest), |all| all.get(depth).or(all.last()));

@@ -77,7 +77,8 @@ impl Sensors {
 
     /// Renders a deferred task's templates, and starts to wait for what they name.
     pub fn add(&self, attempt: Attempt, context: &TaskContext) -> Result<(), Fault> {
-        let (task, clients) = (context.task(), &self.services.clients);
+        let task = context.task();
+        let clients = &self.services.clients;
         let rendering = &Rendering::new(context, self.services.vault.clone());
         let wait = NewWait {
             attempt,

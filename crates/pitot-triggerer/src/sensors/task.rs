@@ -100,7 +100,8 @@ impl Tasks {
             timetable.between(span.start, span.end).map(|tick| tick.logical_date).filter(|date| *date < span.end);
         let dates = Vec::from_iter(dates.take(limits::BACKFILL_RUNS + 1));
         if !(1..=limits::BACKFILL_RUNS).contains(&dates.len()) {
-            let (how_many, span) = (if dates.is_empty() { "no" } else { "too many" }, Runs::Within(span));
+            let how_many = if dates.is_empty() { "no" } else { "too many" };
+            let span = Runs::Within(span);
             return Err(permanent(format!(
                 "the schedule of {} has {how_many} {span}, this run's data interval",
                 dag.id

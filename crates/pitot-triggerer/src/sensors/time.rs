@@ -19,7 +19,8 @@ pub struct Target(Time);
 
 impl Target {
     pub fn new(wait: &TimeWait, rendering: &Rendering) -> Result<Self, Fault> {
-        let (context, run) = (rendering.context, &rendering.context.run.run);
+        let context = rendering.context;
+        let run = &rendering.context.run.run;
         let base = |from: &TimeBase| match from {
             TimeBase::IntervalEnd => run.interval.end,
             TimeBase::IntervalStart => run.interval.start,

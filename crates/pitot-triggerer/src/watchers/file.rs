@@ -61,7 +61,9 @@ pub async fn watch(watcher: Arc<Watcher>, objects: ObjectFilter, quiet_for: Dura
 
 impl Watching<'_> {
     async fn run(mut self, news: Arc<FolderNews>) {
-        let (mut changes, mut census, mut next_round) = (None::<Changes>, Census::default(), Instant::now());
+        let mut changes = None::<Changes>;
+        let mut census = Census::default();
+        let mut next_round = Instant::now();
         let mut next_look = None::<Instant>;
         let mut awaits_folder = false;
         loop {
@@ -172,8 +174,10 @@ impl Watching<'_> {
     }
 
     async fn round(&mut self, census: &mut Census) -> Result<Round, Fault> {
-        let (baseline, (pages, mut listed)) = (self.watch_memory.needs_baseline().await?, mpsc::channel(1));
-        let (filter, base) = (self.filter.clone(), self.base());
+        let baseline = self.watch_memory.needs_baseline().await?;
+        let (pages, mut listed) = mpsc::channel(1);
+        let filter = self.filter.clone();
+        let base = self.base();
         self.watcher.services.metrics.count_probe(self.watcher.source);
         tokio::task::spawn_blocking(move || {
             let mut found = files::matching(&base, &filter.pattern).peekable();
@@ -203,7 +207,8 @@ impl Watching<'_> {
     async fn look_at_due(&mut self) -> Result<(), Fault> {
         let now = Instant::now();
         let due = BTreeSet::from_iter(self.agenda.extract_if(|_, at| *at <= now).map(|(key, _)| key));
-        let (base, keys) = (self.base(), due.clone());
+        let base = self.base();
+        let keys = due.clone();
         let found: Vec<File> =
             off_runtime(move || keys.iter().filter_map(|key| File::at(&base, key).ok()?).collect()).await;
         let outcome = self.take(found, self.watch_memory.needs_baseline().await?).await;
@@ -223,8 +228,8 @@ impl Watching<'_> {
             .await?;
         compared.unknown.retain(|unknown| self.is_quiet(unknown));
         if !compared.unknown.is_empty() {
-            let (candidates, base) =
-                (Vec::from_iter(compared.unknown.iter().map(|unknown| unknown.item.clone())), self.base());
+            let candidates = Vec::from_iter(compared.unknown.iter().map(|unknown| unknown.item.clone()));
+            let base = self.base();
             let unfinished = off_runtime(move || unfinished(&base, candidates)).await;
             let held = compared.unknown.extract_if(.., |unknown| unfinished.contains(&unknown.item.key));
             self.agenda.extend(held.map(|unknown| (unknown.item.key, Instant::now() + WRITER_RECHECK)));
@@ -256,7 +261,8 @@ impl Watching<'_> {
         let (version, since) =
             self.unsettled.entry(file.key.clone()).or_insert_with(|| (identity.version.clone(), now));
         if *version != identity.version {
-            (*version, *since) = (identity.version.clone(), now);
+            *version = identity.version.clone();
+            *since = now;
         }
         // The file's own time spares the wait; the time since it was seen covers a file server whose clock is ahead.
         let quiet = time::between(file.modified, time::now()).max(now - *since);

@@ -56,8 +56,11 @@ impl Watchers {
 
     pub async fn follow(self: Arc<Self>) {
         let Services { store, bus, member_id, membership, .. } = &*self.services;
-        let (mut notices, mut tasks, mut queues) = (bus.notices(), JoinSet::new(), HashMap::new());
-        let (mut memberships, mut settled_epoch) = (membership.clone(), None);
+        let mut notices = bus.notices();
+        let mut tasks = JoinSet::new();
+        let mut queues = HashMap::new();
+        let mut memberships = membership.clone();
+        let mut settled_epoch = None;
         loop {
             let membership = memberships.borrow_and_update().clone();
             let mut records = Outage::retry_forever("read watches from the store", || store.dataset_records()).await;
@@ -107,7 +110,8 @@ impl Watchers {
     }
 
     fn start(&self, watcher: Watcher, tasks: &mut JoinSet<()>) -> Running {
-        let (watcher, mut landings) = (Arc::new(watcher), None);
+        let watcher = Arc::new(watcher);
+        let mut landings = None;
         let own = watcher.clone();
         let task = match watcher.watch.source.clone() {
             WatchSource::S3 { conn, bucket, objects, sqs } => {

@@ -117,7 +117,8 @@ impl Watching<'_> {
     }
 
     async fn poll(&self) {
-        let (meter, mut census) = (self.meter(), Census::default());
+        let meter = self.meter();
+        let mut census = Census::default();
         loop {
             let round = self.round(&meter, &mut census).await;
             tokio::time::sleep_until(self.watcher.after_round(round)).await;
@@ -125,7 +126,8 @@ impl Watching<'_> {
     }
 
     async fn round(&self, meter: &Metered, census: &mut Census) -> Result<Round, Fault> {
-        let (bucket, baseline) = (self.open(meter).await?, self.in_baseline().await?);
+        let bucket = self.open(meter).await?;
+        let baseline = self.in_baseline().await?;
         meter.take_count();
         census.begin();
         let mut pages =
@@ -148,7 +150,8 @@ impl Watching<'_> {
     }
 
     async fn follow(&self, mut landings: mpsc::Receiver<String>) {
-        let (meter, mut keys) = (self.meter(), Vec::new());
+        let meter = self.meter();
+        let mut keys = Vec::new();
         while landings.recv_many(&mut keys, LANDINGS_PER_BATCH).await > 0 {
             // The next round finds whatever this fails to, and shows the fault if it lasts.
             _ = self.check_keys(&meter, std::mem::take(&mut keys)).await;
@@ -158,7 +161,8 @@ impl Watching<'_> {
     async fn check_keys(&self, meter: &Metered, mut keys: Vec<String>) -> Result<(), Fault> {
         let mut distinct = std::collections::HashSet::new();
         keys.retain(|key| distinct.insert(key.clone()));
-        let (bucket, baseline) = (&self.open(meter).await?, self.in_baseline().await?);
+        let bucket = &self.open(meter).await?;
+        let baseline = self.in_baseline().await?;
         let heads =
             futures::stream::iter(keys).map(|key| async move { bucket.head(&key).await }).buffered(HEADS_IN_FLIGHT);
         let found =

@@ -43,7 +43,8 @@ pub fn reconcile(
 }
 
 async fn read(services: Arc<Services>, (conn, url): QueueKey) {
-    let (endpoint, mut failures) = (services.endpoint("sqs", url.clone()), 0);
+    let endpoint = services.endpoint("sqs", url.clone());
+    let mut failures = 0;
     let mut outage = Outage::of("read notifications from SQS");
     loop {
         let Err(fault) = endpoint.request(read_once(&services, conn.as_deref(), &url)).await else {
@@ -66,7 +67,8 @@ async fn read(services: Arc<Services>, (conn, url): QueueKey) {
 /// A message may be deleted before its object is checked, since polling finds whatever a crash loses.
 async fn read_once(services: &Services, conn: Option<&str>, url: &str) -> Result<(), Fault> {
     let queue = services.clients.sqs(conn, url).await?;
-    let (messages, mut letters) = (queue.receive().await?, Vec::new());
+    let messages = queue.receive().await?;
+    let mut letters = Vec::new();
     for message in &messages {
         match notification::parse(message.body.as_bytes()) {
             Ok(landings) => landings

@@ -79,12 +79,14 @@ pub async fn watch_query(watcher: Arc<Watcher>, sql: SqlWatch) {
         Err(fault) => return watcher.give_up(fault).await,
     };
     watcher.seeks(format!("a change of the first row from {}: {}", sql.conn, sql.query.trim()));
-    let (clients, endpoint) = (&watcher.services.clients, watcher.services.endpoint("sql", sql.conn.clone()));
+    let clients = &watcher.services.clients;
+    let endpoint = watcher.services.endpoint("sql", sql.conn.clone());
     let round = || async {
         let statement = Statement::plain(&sql.query, clients.dialect(&sql.conn)?)?;
         let row = endpoint.request(clients.sql(&sql.conn).await?.read(&statement, 1)).await?.pop();
         let reading = row.map(|row| {
-            let (extra, cells) = (row.to_object(), Vec::from_iter(row.values.iter().map(cell_text)));
+            let extra = row.to_object();
+            let cells = Vec::from_iter(row.values.iter().map(cell_text));
             let label = sql.partition_column.as_ref().map(|column| cell(&extra, column).map(cell_text));
             Ok::<_, Fault>(Reading {
                 value: json!(row.values).to_string(),

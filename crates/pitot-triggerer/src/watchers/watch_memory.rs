@@ -59,7 +59,8 @@ fn memory_key(key: &str) -> String {
 
 impl<'a> WatchMemory<'a> {
     pub fn new(watcher: &'a Watcher, label_is_partition: bool) -> Result<Self, Fault> {
-        let (watch, folder) = (&watcher.watch, watcher.dataset.folder.to_string_lossy());
+        let watch = &watcher.watch;
+        let folder = watcher.dataset.folder.to_string_lossy();
         let spec = digest([&*serde_json::to_string(&watch.source).map_err(permanent)?, &folder]);
         let rejected_mark = format!("!{}:", &digest([&spec, watch.partition.as_deref().unwrap_or_default()])[..8]);
         let partition = watch.partition.as_deref().map(Regex::new).transpose().map_err(permanent)?;
@@ -106,7 +107,9 @@ impl<'a> WatchMemory<'a> {
 
     /// Returns once the events and the memory, `notes` included, are committed. Gives the keys that it had to reject.
     pub async fn record(&self, news: Vec<WatchFindings>, notes: Vec<(String, String)>) -> Vec<String> {
-        let (mut watch_updates, mut bytes, mut rejected) = (vec![self.watch_update()], 0, Vec::new());
+        let mut watch_updates = vec![self.watch_update()];
+        let mut bytes = 0;
+        let mut rejected = Vec::new();
         for WatchFindings { identity, silent, label, extra } in news {
             let mut watch_update = watch_updates.pop().unwrap_or_default();
             let mut version = identity.version.clone();
@@ -118,8 +121,8 @@ impl<'a> WatchMemory<'a> {
                     watch_update.events.push(event);
                 }
                 Some(Err(cause)) => {
-                    let (origin, vault) =
-                        (format!("the watcher of {}", watch_update.dataset), self.watcher.services.clients.vault());
+                    let origin = format!("the watcher of {}", watch_update.dataset);
+                    let vault = self.watcher.services.clients.vault();
                     let letter =
                         DeadLetter::new(time::now(), &origin, &vault.mask(&cause), vault.mask(&shown).as_bytes());
                     bytes += letter.reason.len() + letter.excerpt.len() + origin.len();
@@ -155,8 +158,8 @@ impl<'a> WatchMemory<'a> {
 
     async fn submit(&self, mut watch_updates: Vec<WatchUpdate>) {
         watch_updates.retain(|watch_update| !watch_update.remember.is_empty() || !watch_update.forget.is_empty());
-        let (services, events) =
-            (&self.watcher.services, watch_updates.iter().map(|watch_update| watch_update.events.len()).sum());
+        let services = &self.watcher.services;
+        let events = watch_updates.iter().map(|watch_update| watch_update.events.len()).sum();
         if !watch_updates.is_empty() {
             let submissions =
                 watch_updates.into_iter().map(|watch_update| Submission::WatchUpdate(self.watcher.epoch, watch_update));

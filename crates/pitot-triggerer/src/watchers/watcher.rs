@@ -52,7 +52,8 @@ pub struct Round {
 impl Watcher {
     pub fn new(services: &Arc<Services>, record: DatasetRecord, epoch: Epoch) -> Option<Self> {
         let (watch, since) = record.definition.watch.clone().zip(record.watched_since)?;
-        let (source, state) = ((&watch.source).into(), WatchState::Starting);
+        let source = (&watch.source).into();
+        let state = WatchState::Starting;
         services.metrics.move_watchers(source, state.into(), 1);
         let standing = Mutex::new(Standing { state, check: CheckStatus::default(), failures: 0, requests_per_day: 0 });
         Some(Self {
@@ -77,11 +78,15 @@ impl Watcher {
 
     /// Notes how a round went, and gives when the next is due.
     pub fn after_round(&self, outcome: Result<Round, Fault>) -> Instant {
-        let (mut standing, now, interval) = (lock(&self.standing), time::now(), self.watch.poke_interval);
+        let mut standing = lock(&self.standing);
+        let now = time::now();
+        let interval = self.watch.poke_interval;
         let (state, pause) = match outcome {
             Ok(Round { seen, trouble, requests }) => {
                 standing.requests_per_day = (requests as f64 * 86_400.0 / interval.as_secs_f64()).round() as u64;
-                (standing.failures, standing.check.last_seen, standing.check.error) = (0, Some(seen), trouble);
+                standing.failures = 0;
+                standing.check.last_seen = Some(seen);
+                standing.check.error = trouble;
                 (WatchState::Watching, interval)
             }
             Err(fault) => {
@@ -94,7 +99,8 @@ impl Watcher {
                 )
             }
         };
-        (standing.check.checked_at, standing.check.next_check) = (Some(now), Some(time::later(now, pause)));
+        standing.check.checked_at = Some(now);
+        standing.check.next_check = Some(time::later(now, pause));
         let old = std::mem::replace(&mut standing.state, state);
         if old != state {
             let left = self.services.metrics.move_watchers(self.source, old.into(), -1);
@@ -111,7 +117,8 @@ impl Watcher {
     }
 
     fn log_break(&self, broken: i64, fault: &str) {
-        let (name, fault) = (&self.dataset.name, self.services.clients.vault().mask(fault));
+        let name = &self.dataset.name;
+        let fault = self.services.clients.vault().mask(fault);
         if broken <= BROKEN_LOGGED {
             tracing::warn!("the watcher of {name} is broken, and will keep trying: {fault}");
         } else if broken == BROKEN_LOGGED + 1 {
@@ -127,7 +134,8 @@ impl Watcher {
 
     pub fn status(&self) -> WatchStatus {
         let Standing { state, check, requests_per_day, .. } = &*lock(&self.standing);
-        let (dataset, source) = (self.dataset.name.clone(), self.source.to_owned());
+        let dataset = self.dataset.name.clone();
+        let source = self.source.to_owned();
         WatchStatus { dataset, source, state: *state, check: check.clone(), requests_per_day: *requests_per_day }
     }
 }

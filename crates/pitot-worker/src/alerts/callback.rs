@@ -27,7 +27,8 @@ pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fau
     let context = context_of(session, delivery).await.map_err(|error| Fault::transient(error.to_string()))?;
     // Its run has been deleted since.
     let Some((attempt, context)) = context else { return Ok(()) };
-    let (worker, printed) = (&session.worker, Printed::default());
+    let worker = &session.worker;
+    let printed = Printed::default();
     let vault = RunSecrets::load(worker, attempt.run).await.vault().clone();
     let context = vault.open_context(&context)?;
     let dag = &context.run.dag;

@@ -67,8 +67,11 @@ pub async fn see_through(
 
 /// Gives the pause before the next try or, once a dead letter is on record, `None`.
 async fn after_fault(session: &WorkerSession, due: &DueDelivery, fault: &Fault) -> Option<Duration> {
-    let (Delivery { alert, sender, .. }, vault) = (&due.delivery, session.worker.clients.vault());
-    let (now, kind, cause) = (time::now(), <&str>::from(sender), vault.mask(&fault.message));
+    let Delivery { alert, sender, .. } = &due.delivery;
+    let vault = session.worker.clients.vault();
+    let now = time::now();
+    let kind = <&str>::from(sender);
+    let cause = vault.mask(&fault.message);
     if let Some(pause) = retries::pause_after(fault, due.tries, between(alert.time, now)) {
         tracing::warn!("cannot send {:?} by {kind}; trying again in {}: {cause}", alert.title, show_duration(pause));
         return Some(pause);
@@ -82,7 +85,8 @@ async fn after_fault(session: &WorkerSession, due: &DueDelivery, fault: &Fault) 
 }
 
 async fn send(session: &WorkerSession, due: &DueDelivery) -> Result<(), Fault> {
-    let (Delivery { alert, sender, .. }, clients) = (&due.delivery, &session.worker.clients);
+    let Delivery { alert, sender, .. } = &due.delivery;
+    let clients = &session.worker.clients;
     let vault = match due.delivery.run {
         Some(run) => RunSecrets::load(&session.worker, run).await.vault().clone(),
         None => clients.vault().noting(),

@@ -93,7 +93,8 @@ impl Courier<'_> {
             for due in store.claim_deliveries(now, later(now, CLAIM), CLAIMED_AT_ONCE).await? {
                 // A claim runs out while the scheduler is too far behind to take a dead letter.
                 if !self.held.values().any(|&id| id == due.id) {
-                    let (id, lane) = (due.id, self.lane(&due.delivery.sender));
+                    let id = due.id;
+                    let lane = self.lane(&due.delivery.sender);
                     let sending = delivery::see_through(self.session.clone(), due, lane, self.give_up.clone());
                     self.held.insert(self.sending.spawn(sending).id(), id);
                 }

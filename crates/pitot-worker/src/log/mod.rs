@@ -104,7 +104,8 @@ impl Chunker {
         let (kept, excess) = text.split_at(text.floor_char_boundary(LOG_BYTES.saturating_sub(self.written)));
         self.unsent.push_str(kept);
         if self.written <= LOG_BYTES && !excess.is_empty() {
-            let (limit, tail) = (LOG_BYTES >> 20, TAIL_BYTES >> 10);
+            let limit = LOG_BYTES >> 20;
+            let tail = TAIL_BYTES >> 10;
             self.unsent +=
                 &format!("\n[pitot] The log has reached {limit} MiB. Only its last {tail} KiB will follow.\n");
         }

@@ -31,7 +31,8 @@ impl Observer for Watch<'_> {
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let Job { session, attempt, context, log, stop, .. } = *job;
-    let (worker, marker) = (&session.worker, marker(&session.host.life, attempt));
+    let worker = &session.worker;
+    let marker = marker(&session.host.life, attempt);
     let dag = &context.run.dag;
     check_readable(&dag.folder).map_err(Halt::Postponed)?;
     let cwd = job.work_folder(dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root)).await?;

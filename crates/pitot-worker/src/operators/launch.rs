@@ -48,7 +48,8 @@ impl<'a> Launch<'a> {
         for (name, template) in &process.env {
             env.push((name.as_str(), job.scope.text(template).map_err(|error| format!("env {name}: {error}"))?));
         }
-        let (output, extra) = (ScratchFile::named(job, "output"), ScratchFile::named(job, "extra"));
+        let output = ScratchFile::named(job, "output");
+        let extra = ScratchFile::named(job, "extra");
         Ok(Self { job, process, cwd, env, output, extra, _new_folder: new_folder })
     }
 
@@ -66,8 +67,10 @@ impl<'a> Launch<'a> {
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
         command.env("PITOT_DAG_FOLDER", &self.job.context.run.dag.folder);
-        let (context, run) = (self.job.context, &self.job.context.run.run);
-        let (try_number, date) = (context.instance.try_number.to_string(), isoformat(run.logical_date));
+        let context = self.job.context;
+        let run = &self.job.context.run.run;
+        let try_number = context.instance.try_number.to_string();
+        let date = isoformat(run.logical_date);
         let owner = context.task().owner.as_ref().or(context.run.dag.owner.as_ref());
         for (names, value) in [
             (&["PITOT_DAG", "AIRFLOW_CTX_DAG_ID"][..], &*run.dag),

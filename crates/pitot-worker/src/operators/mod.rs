@@ -136,7 +136,8 @@ impl Job<'_> {
 
     /// The same for every try of the instance, and different once it has been cleared.
     fn identity(&self) -> String {
-        let (run, cleared_at_try) = (&self.context.run.run, self.context.instance.cleared_at_try);
+        let run = &self.context.run.run;
+        let cleared_at_try = self.context.instance.cleared_at_try;
         let installation = self.session.worker.store.installation();
         digest([installation, &run.dag, &run.key.to_string(), &self.context.label(), &cleared_at_try.to_string()])
     }

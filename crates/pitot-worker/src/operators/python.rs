@@ -20,7 +20,8 @@ pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
         return Err(format!("there is no Python file {}", file.display()).into());
     }
     let render = |given: &Option<JsonTemplate>, none: Value| given.as_ref().map_or(Ok(none), |it| job.scope.json(it));
-    let (args, kwargs) = (render(&call.args, json!([]))?, render(&call.kwargs, json!({}))?);
+    let args = render(&call.args, json!([]))?;
+    let kwargs = render(&call.kwargs, json!({}))?;
     if !args.is_array() || !kwargs.is_object() {
         return Err("`args` must give a list, and `kwargs` a mapping".into());
     }

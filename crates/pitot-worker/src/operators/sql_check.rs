@@ -73,7 +73,8 @@ fn compare(cell: &Value, bound: &Value) -> Option<Ordering> {
         Value::Bool(flag) => Some(u8::from(*flag).to_string()),
         _ => None,
     };
-    let (a, b) = (text(cell)?, text(bound)?);
+    let a = text(cell)?;
+    let b = text(bound)?;
     if let (Ok(a), Ok(b)) = (a.parse::<i128>(), b.parse::<i128>()) {
         return Some(a.cmp(&b));
     }

@@ -23,7 +23,8 @@ struct Target {
 }
 
 pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
-    let (worker, Target { dag, run_id, logical_date, conf }) = (&job.session.worker, render(job, trigger)?);
+    let worker = &job.session.worker;
+    let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
     let partition = job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none());
     let definition =
         Outage::retry_forever("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
@@ -58,7 +59,8 @@ fn conclude(job: &Job, trigger: &TriggerDag, dag: &str, run_id: &str) -> Result<
 }
 
 fn render(job: &Job, trigger: &TriggerDag) -> Result<Target> {
-    let (scope, run) = (&job.scope, &job.context.run);
+    let scope = &job.scope;
+    let run = &job.context.run;
     let run_id = match &trigger.run_id {
         Some(run_id) => scope.text(run_id)?,
         None => derived_run_id(&run.run.dag, &job.context.task().id, &job.identity()),

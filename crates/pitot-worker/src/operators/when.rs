@@ -11,18 +11,22 @@ use super::{Job, Result};
 
 pub async fn run(job: &Job<'_>, test: &When) -> Result<Value> {
     let run = &job.context.run;
-    let (instant, zone) = (if test.use_logical_date { run.run.logical_date } else { time::now() }, run.dag.timezone);
+    let instant = if test.use_logical_date { run.run.logical_date } else { time::now() };
+    let zone = run.dag.timezone;
     let render = |bound: &Option<Template>| bound.as_ref().map(|bound| job.scope.text(bound)).transpose();
-    let (first, last) = (render(&test.not_before)?, render(&test.not_after)?);
+    let first = render(&test.not_before)?;
+    let last = render(&test.not_after)?;
     let holds = lies_within(instant, zone, first.as_deref(), last.as_deref())? && fits_calendar(test, instant, zone);
-    let (local, verdict) = (instant.with_timezone(&zone), if holds { "holds" } else { "does not hold" });
+    let local = instant.with_timezone(&zone);
+    let verdict = if holds { "holds" } else { "does not hold" };
     job.log.note(format!("The test {verdict} for {} in {zone}", local.format("%a %Y-%m-%d %H:%M:%S"))).await;
     job.logged(if holds { &test.then } else { &test.otherwise }.clone()).await
 }
 
 fn fits_calendar(test: &When, instant: Time, zone: Tz) -> bool {
     let local = instant.with_timezone(&zone);
-    let (clock, day) = (local.time(), local.day() as i8);
+    let clock = local.time();
+    let day = local.day() as i8;
     let day_from_the_end = day - local.num_days_in_month() as i8 - 1;
     (test.weekdays.is_empty() || test.weekdays.contains(&local.weekday()))
         && (test.days.is_empty() || test.days.contains(&day) || test.days.contains(&day_from_the_end))

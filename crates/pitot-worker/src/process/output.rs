@@ -19,7 +19,8 @@ pub async fn copy(
     log: &Log,
     ended: &CancellationToken,
 ) -> [Option<String>; 2] {
-    let (mut stdout, mut stderr) = (Pipe::new(stdout, log), Pipe::new(stderr, log));
+    let mut stdout = Pipe::new(stdout, log);
+    let mut stderr = Pipe::new(stderr, log);
     while stdout.is_open || stderr.is_open {
         // When both have something, their order is lost. An error usually comes last.
         tokio::select! {

@@ -32,7 +32,8 @@ fn own_life() -> String {
 /// Runs a script, and stops it once its log has said `ready` this many times, if any.
 async fn run(script: &str, stop_at: Option<usize>) -> Ran {
     let (log, chunker) = log::open(log::test_vault(&[SECRET]));
-    let (stop, chunks) = (CancellationToken::new(), Mutex::new(Vec::new()));
+    let stop = CancellationToken::new();
+    let chunks = Mutex::new(Vec::new());
     let logging = chunker.run(|chunk| {
         let mut chunks = chunks.lock().unwrap();
         chunks.push(chunk);
@@ -42,7 +43,8 @@ async fn run(script: &str, stop_at: Option<usize>) -> Ran {
         async {}
     });
     let running = async {
-        let (log, mut command) = (log, Command::new("bash"));
+        let log = log;
+        let mut command = Command::new("bash");
         command.args(["-c", script]);
         let supervisor =
             Supervisor { marker: own_life() + "/1.0.1", groups: &Groups::default(), log: &log, stop: &stop };
@@ -53,7 +55,8 @@ async fn run(script: &str, stop_at: Option<usize>) -> Ran {
 }
 
 fn is_alive(id: u32) -> bool {
-    let (mut system, id) = (System::new().unwrap(), sysinfo::Pid::from_u32(id));
+    let mut system = System::new().unwrap();
+    let id = sysinfo::Pid::from_u32(id);
     system.refresh_processes(ProcessesToUpdate::Some(&[id]), true);
     system.process(id).is_some_and(|process| process.status() != ProcessStatus::Zombie)
 }
@@ -147,7 +150,8 @@ async fn sleeper(marker: &str) -> Child {
 #[tokio::test]
 async fn a_late_guard_spares_the_next_life() {
     let next_life = own_life().replace("/01", "/02");
-    let (old, new) = (sleeper(&(own_life() + "/1.0.1")).await, sleeper(&format!("{next_life}/1.0.2")).await);
+    let old = sleeper(&(own_life() + "/1.0.1")).await;
+    let new = sleeper(&format!("{next_life}/1.0.2")).await;
     let alive = || [&old, &new].map(|child| is_alive(child.id().unwrap()));
     crate::reap(&own_life());
     assert_eq!(alive(), [false, true]);
@@ -161,7 +165,8 @@ async fn the_guard_reaps_when_its_pipe_closes() {
     // Bash stands in for the binary: `bash reap LIFE` runs the script of that name on the PATH.
     std::fs::write(folder.path().join("reap"), r#"printf %s "$1" > "$PATH/life""#).unwrap();
     let bash = find_program("bash".as_ref(), std::env::var_os("PATH").as_deref(), folder.path()).unwrap();
-    let (groups, unmarked) = (Groups::default(), sleeper("").await);
+    let groups = Groups::default();
+    let unmarked = sleeper("").await;
     let environment = Environment::from([("PATH".into(), folder.path().into())]);
     let mut guard = Guard::start(&bash, "store/a node/01", &environment, &groups).unwrap();
     groups.send_modify(|groups| _ = groups.insert(unmarked.id().unwrap() as i32));

@@ -86,7 +86,8 @@ pub fn to_pid(id: u32) -> Option<Pid> {
 }
 
 fn repeat_while(limit: Duration, mut again: impl FnMut() -> bool) {
-    let (deadline, mut pause) = (Instant::now() + limit, FIRST_PAUSE);
+    let deadline = Instant::now() + limit;
+    let mut pause = FIRST_PAUSE;
     while again()
         && let Some(left) = deadline.checked_duration_since(Instant::now())
     {

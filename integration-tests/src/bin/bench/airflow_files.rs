@@ -31,7 +31,8 @@ with DAG('waiting'):
 ";
 
 pub async fn tasks_and_sensors(scale: usize) {
-    let (s3, sensors) = (minio(&[]).await, 1_000 * scale);
+    let s3 = minio(&[]).await;
+    let sensors = 1_000 * scale;
     let pitot = Pitot::builder()
         .env("PITOT_PYTHON", &venv_program("python").to_string_lossy())
         .file("dags/trivial.py", TRIVIAL)

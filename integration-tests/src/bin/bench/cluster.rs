@@ -50,21 +50,25 @@ pub async fn take_over(waits: usize) {
         waiting_dag(100)
     );
     let mut cluster = start(|home| home.dags(&dags).conn("lake", &s3.conn_uri())).await;
-    let (server, seconds) = (&cluster.server, |since: Instant| since.elapsed().as_secs_f64());
+    let server = &cluster.server;
+    let seconds = |since: Instant| since.elapsed().as_secs_f64();
 
     server.trigger("held", json!({})).await;
     server.gate("work").wait_for_arrivals(1).await;
-    let (_spare, began) = (server.role("worker").start().await, Instant::now());
+    let _spare = server.role("worker").start().await;
+    let began = Instant::now();
     cluster.worker.kill9().await;
     server.gate("work").wait_for_arrivals(2).await;
     report("kill -9 of a worker, until its task runs on another", seconds(began), "s", Some(15.0));
     server.gate("work").open();
 
-    let (standby, began) = (server.role("scheduler").start().await, Instant::now());
+    let standby = server.role("scheduler").start().await;
+    let began = Instant::now();
     cluster.scheduler.terminate().await;
     until_metric(&standby, LEADING, 1).await;
     report("SIGTERM to the leading scheduler, until the standby leads", seconds(began), "s", None);
-    let (mut leader, standby) = (standby, server.role("scheduler").start().await);
+    let mut leader = standby;
+    let standby = server.role("scheduler").start().await;
 
     publish_numbered(server, "go", waits / 100).await;
     until_metric(&cluster.triggerer, S3_WAITS, waits).await;

@@ -44,7 +44,8 @@ async fn measure_pitot(s3: &S3, scale: usize) -> Figures {
     let hop = work::hop(&with(&work::chain_dag(CHAIN * scale)).await, CHAIN * scale).await;
     let fan_rate = work::fan_rate(&with(&work::fan_dag(FAN * scale)).await, FAN * scale).await;
     let run_rate = work::run_rate(&with(work::EMPTY_DAG).await, EVENTS * scale).await;
-    let (pitot, waits) = (with(&work::held_dag(WAITS_PER_RUN)).await, WAITS * scale);
+    let pitot = with(&work::held_dag(WAITS_PER_RUN)).await;
+    let waits = WAITS * scale;
     let wait_memory = work::defer(&pitot, "held", waits / WAITS_PER_RUN, waits).await;
     let release_rate = waits as f64 / work::release(&pitot, s3, waits / WAITS_PER_RUN).await;
     Figures { median, p99, hop, fan_rate, run_rate, wait_memory, release_rate, idle_memory, idle_cpu, ready }
@@ -53,7 +54,9 @@ async fn measure_pitot(s3: &S3, scale: usize) -> Figures {
 /// With `plot_path`, Airflow is measured too.
 pub async fn run(scale: usize, plot_path: Option<&Path>) {
     let s3 = minio(&[]).await;
-    let (latency, hop, fan_rate) = (floor::latency(SAMPLES).await, floor::hop(CHAIN).await, floor::fan_rate(FAN).await);
+    let latency = floor::latency(SAMPLES).await;
+    let hop = floor::hop(CHAIN).await;
+    let fan_rate = floor::fan_rate(FAN).await;
     report("Floor: request to the first line, median", latency, "ms", None);
     report("Floor: one hop", hop, "ms", None);
     report_rate("Floor: independent commands", fan_rate, None);
@@ -89,7 +92,8 @@ pub async fn run(scale: usize, plot_path: Option<&Path>) {
 
 /// There are targets only for who is held to the floor's latency and rate.
 fn print(who: &str, figures: &Figures, floor: Option<(f64, f64)>) {
-    let (work, target) = (|what| format!("{who}: {what}"), |limit| floor.map(|_| limit));
+    let work = |what| format!("{who}: {what}");
+    let target = |limit| floor.map(|_| limit);
     report(&work("event to the first line, median"), figures.median, "ms", floor.map(|(latency, _)| 3.0 * latency));
     report(&work("event to the first line, p99"), figures.p99, "ms", target(25.0));
     report(&work("one hop"), figures.hop, "ms", target(4.0));

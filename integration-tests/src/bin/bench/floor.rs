@@ -20,7 +20,8 @@ fn bash(root: &Path, script: &str) {
 
 /// The median of one HTTP request to a server that starts the command at once, in milliseconds.
 pub async fn latency(count: usize) -> f64 {
-    let (root, port) = (tempfile::tempdir().expect("a folder"), Port::reserve());
+    let root = tempfile::tempdir().expect("a folder");
+    let port = Port::reserve();
     let folder = root.path().to_owned();
     let app = axum::Router::new().route("/", post(async move || bash(&folder, STAMP)));
     let listener = tokio::net::TcpListener::bind(port.address()).await.expect("listen");

@@ -24,8 +24,10 @@ const VIEWS: [&str; 9] = [
 ];
 
 pub async fn run(scale: usize) {
-    let (s3, count) = (minio(&[]).await, MILLION * scale);
-    let (floor_latency, floor_rate) = (floor::latency(SAMPLES).await, floor::fan_rate(FAN).await);
+    let s3 = minio(&[]).await;
+    let count = MILLION * scale;
+    let floor_latency = floor::latency(SAMPLES).await;
+    let floor_rate = floor::fan_rate(FAN).await;
     let pitot = work::pitot(&[work::EMPTY_DAG, &work::fan_dag(FAN), &waiting_dag(WAITS_PER_RUN)], &s3).start().await;
     report_rate(&format!("{count} events into finished runs"), work::run_rate(&pitot, count).await, Some(10_000.0));
     let memory = work::defer(&pitot, "go", count / WAITS_PER_RUN, count).await;

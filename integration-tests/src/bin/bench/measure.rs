@@ -47,7 +47,8 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
 
 /// Percent of one core that is used over `window`.
 pub async fn cpu_percent(cpu_time: impl Fn() -> Duration, window: Duration) -> f64 {
-    let (before, began) = (cpu_time(), Instant::now());
+    let before = cpu_time();
+    let began = Instant::now();
     tokio::time::sleep(window).await;
     100.0 * cpu_time().saturating_sub(before).as_secs_f64() / began.elapsed().as_secs_f64()
 }

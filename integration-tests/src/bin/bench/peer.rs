@@ -26,8 +26,8 @@ fn dags() -> Vec<String> {
              with DAG('{id}', schedule={schedule}):\n    {body}\n"
         )
     };
-    let (bash, stamp) =
-        (("standard.operators.bash", "BashOperator"), format!("bash_command='{STAMP}', do_xcom_push=False"));
+    let bash = ("standard.operators.bash", "BashOperator");
+    let stamp = format!("bash_command='{STAMP}', do_xcom_push=False");
     let sensor = format!("bucket_name='lake', aws_conn_id='lake', deferrable=True, poke_interval={POKE_SECONDS}");
     let held = format!("Task.partial(task_id='t', {sensor}).expand(bucket_key=['released'] * {WAITS})");
     vec![
@@ -73,7 +73,8 @@ pub async fn measure(s3: &S3) -> Figures {
     let release_rate = WAITS as f64 / seconds(until(airflow, &successes("held"), 1)).await;
     s3.delete("lake", "released").await;
 
-    let (median, p99) = (percentile(&mut latencies, 50), percentile(&mut latencies, 99));
+    let median = percentile(&mut latencies, 50);
+    let p99 = percentile(&mut latencies, 99);
     let ready = airflow.ready_after.as_secs_f64() * 1e3;
     Figures { median, p99, hop, fan_rate, run_rate, wait_memory, release_rate, idle_memory, idle_cpu, ready }
 }

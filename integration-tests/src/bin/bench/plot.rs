@@ -14,9 +14,11 @@ pub struct Panel {
 }
 
 pub fn svg(panels: &[Panel]) -> String {
-    let (width, height) = (2 * PANEL.0, panels.len().div_ceil(2) * PANEL.1 + 8);
+    let width = 2 * PANEL.0;
+    let height = panels.len().div_ceil(2) * PANEL.1 + 8;
     let panels = panels.iter().enumerate().map(|(number, panel)| {
-        let (left, top) = (number % 2 * PANEL.0 + 16, number / 2 * PANEL.1 + 26);
+        let left = number % 2 * PANEL.0 + 16;
+        let top = number / 2 * PANEL.1 + 26;
         format!("<g transform='translate({left} {top})'>\n{}</g>\n", draw(panel))
     });
     format!(
@@ -30,8 +32,10 @@ pub fn svg(panels: &[Panel]) -> String {
 fn draw(Panel { title, unit, bars }: &Panel) -> String {
     let largest = bars.iter().flatten().copied().fold(0.0, f64::max);
     let bars = bars.iter().zip(CONTENDERS).enumerate().filter_map(|(row, (figure, (name, colour)))| {
-        let (figure, top) = ((*figure)?, 10 + 22 * row);
-        let (length, baseline) = ((LONGEST_BAR * figure / largest).max(1.0), top + 13);
+        let figure = (*figure)?;
+        let top = 10 + 22 * row;
+        let length = (LONGEST_BAR * figure / largest).max(1.0);
+        let baseline = top + 13;
         Some(format!(
             "<text y='{baseline}'>{name}</text><rect x='56' y='{top}' width='{length:.1}' height='16' fill='{colour}'/>\
              <text x='{:.1}' y='{baseline}'>{} {unit}</text>\n",

@@ -38,7 +38,8 @@ fn measure(pitot: &Pitot) -> [f64; 4] {
 pub async fn run() {
     let pitot =
         Pitot::builder().dags(DAGS).flag("--retention", "2m").flag("--id-retention", "2m").inspectable().start().await;
-    let (mut seconds, mut samples) = (tokio::time::interval(Duration::from_secs(1)), Vec::new());
+    let mut seconds = tokio::time::interval(Duration::from_secs(1));
+    let mut samples = Vec::new();
     for second in 0..60 * MINUTES {
         seconds.tick().await;
         samples.push(measure(&pitot));

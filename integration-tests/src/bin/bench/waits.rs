@@ -23,7 +23,9 @@ pub fn waiting_dag(waits: usize) -> String {
 }
 
 pub async fn deferred(runs: usize, waits_per_run: usize) {
-    let (s3, waits, dag) = (minio(&[]).await, runs * waits_per_run, waiting_dag(waits_per_run));
+    let s3 = minio(&[]).await;
+    let waits = runs * waits_per_run;
+    let dag = waiting_dag(waits_per_run);
     let mut pitot = Pitot::builder().dags(&dag).conn("lake", &s3.conn_uri()).start().await;
     let target = |for_a_million: f64| (waits_per_run > 1).then_some(for_a_million * waits as f64 / 1e6);
     let work = |what| format!("{runs} runs of {waits_per_run} S3 waits: {what}");

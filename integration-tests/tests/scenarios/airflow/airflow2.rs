@@ -90,7 +90,8 @@ with DAG('consumer', schedule=[orders], start_date=days_ago(1)):
 with DAG('slow', schedule_interval='@once', start_date=days_ago(1), sla_miss_callback=lambda dag, tasks, *_: note('late', dag.dag_id)):
     BashOperator(task_id='t', bash_command='$ROOT/gate g', sla=timedelta(seconds=1))
 ";
-    let (postgres, api) = (Postgres::start().await, StubHttp::start());
+    let postgres = Postgres::start().await;
+    let api = StubHttp::start();
     api.answer_all(Reply::ok().text("42"));
     let pitot = old_project(code)
         .file("dags/store.sql", "create table rates as select {{ ti.xcom_pull(task_ids='fetch') }} as rate")

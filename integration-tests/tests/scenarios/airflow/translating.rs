@@ -37,7 +37,9 @@ with DAG('d', default_args={'poke_interval': 0.1}):
     DayOfWeekSensor(task_id='day', week_day={'Monday', 'Tuesday', 'Wednesday', 'Thursday', 'Friday', 'Saturday', 'Sunday'})
     FileSensor(task_id='soft', filepath='$ROOT/never', timeout=0.1, soft_fail=True)
 ";
-    let (s3, postgres, api) = (S3::in_process(), Postgres::start().await, StubHttp::start());
+    let s3 = S3::in_process();
+    let postgres = Postgres::start().await;
+    let api = StubHttp::start();
     s3.create_bucket("lake").await;
     postgres.execute("create table loads (day text)").await;
     api.answer_all(Reply::status(404));

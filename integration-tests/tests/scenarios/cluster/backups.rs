@@ -60,8 +60,10 @@ async fn assert_carries_on(pitot: &Pitot, (token, waiting): (String, String)) {
 #[tokio::test]
 async fn one_command_moves_a_sqlite_installation_to_a_cluster() {
     let (mut pitot, shape) = tokio::join!(Pitot::builder().dags(DAGS).start(), Shape::cluster());
-    let (postgres, nats) = (shape.postgres.as_ref().unwrap().url(), shape.nats.as_ref().unwrap().url());
-    let (filled, before) = (fill(&pitot).await, everything(&pitot).await);
+    let postgres = shape.postgres.as_ref().unwrap().url();
+    let nats = shape.nats.as_ref().unwrap().url();
+    let filled = fill(&pitot).await;
+    let before = everything(&pitot).await;
     assert_mentions(&pitot.cli(&["move", "--to", &postgres]).await.exit_code(1).stderr, &["stopped", "already using"]);
     pitot.terminate().await;
 
@@ -107,7 +109,8 @@ async fn back_up(pitot: &Pitot, shape: &Shape, file: &str) -> pitot_integration_
 
 async fn a_backup_of_a_running_pitot_restores_into_either_store(shape: Shape) {
     let mut pitot = shape.pitot().dags(DAGS).start().await;
-    let (filled, before) = (fill(&pitot).await, everything(&pitot).await);
+    let filled = fill(&pitot).await;
+    let before = everything(&pitot).await;
     assert_mentions(&back_up(&pitot, &shape, "monday.db").await.success().stdout, &["monday.db", "secret key"]);
     assert_eq!(pitot.path("monday.db").metadata().unwrap().permissions().mode() & 0o077, 0);
     assert_mentions(&back_up(&pitot, &shape, "monday.db").await.exit_code(1).stderr, &["exists already"]);
@@ -156,8 +159,8 @@ async fn a_backup_under_load_is_of_one_moment(shape: Shape) {
 
 #[tokio::test]
 async fn what_is_no_store_is_refused_and_left_alone() {
-    let (pitot, postgres) =
-        (Pitot::builder().file("notes.txt", "not a database, at any length").build(), Postgres::start().await);
+    let pitot = Pitot::builder().file("notes.txt", "not a database, at any length").build();
+    let postgres = Postgres::start().await;
     for (arguments, cause) in [
         (&["backup", "out.db"][..], "pitot.db"),
         (&["backup", "out.db", "--db", &postgres.url()], "holds no store"),

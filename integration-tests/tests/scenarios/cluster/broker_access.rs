@@ -53,7 +53,8 @@ async fn tls_checks_the_server_and_shows_a_client_certificate() {
     }
     let [certificate, key, authority] = ["server.pem", "server.key", "ca.pem"].map(|file| home.path(file));
     let tls = format!("tls {{ cert_file: {certificate:?}, key_file: {key:?}, ca_file: {authority:?}, verify: true }}");
-    let (nats, plain) = (Nats::configured(&tls, &[]).await, Nats::start().await);
+    let nats = Nats::configured(&tls, &[]).await;
+    let plain = Nats::start().await;
     let trusting = |authority| home.role("up").nats(&nats.url()).flag("--nats-ca", authority);
     let as_client = |builder: PitotBuilder| builder.flag("--nats-cert", "client.pem").flag("--nats-key", "client.key");
 
@@ -74,8 +75,10 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, claims: Value) -> String {
 
 #[tokio::test]
 async fn a_credentials_file_gets_into_an_operators_account() {
-    let (operator, user) = (KeyPair::new_operator(), KeyPair::new_user());
-    let (system, account) = (KeyPair::new_account(), KeyPair::new_account());
+    let operator = KeyPair::new_operator();
+    let user = KeyPair::new_user();
+    let system = KeyPair::new_account();
+    let account = KeyPair::new_account();
     let limits = json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "mem_storage": -1, "disk_storage": -1,
         "streams": -1, "consumer": -1});
     let config = format!(
@@ -136,7 +139,8 @@ tasks:
 async fn a_publisher_cannot_have_its_reply_sent_to_pitots_own_subjects() {
     let nats = Nats::start().await;
     let pitot = Pitot::builder().dags(LISTENER).nats(&nats.url()).start().await;
-    let (client, mut subscriber) = (nats.client().await, Subscriber::plain(&nats, "pitot.events.>").await);
+    let client = nats.client().await;
+    let mut subscriber = Subscriber::plain(&nats, "pitot.events.>").await;
 
     let forged = "pitot.events.run.load.failed";
     client.publish_with_reply("pitot.publish", forged, order("sly").to_string().into()).await.unwrap();

@@ -22,7 +22,8 @@ pub async fn config(nats: &Nats, stream: &str) -> Config {
 async fn those_that_make_the_streams_at_the_same_moment_all_get_in() {
     let nats = Nats::start().await;
     for round in 0..30 {
-        let (url, prefix) = (nats.url(), format!("round{round}"));
+        let url = nats.url();
+        let prefix = format!("round{round}");
         let broker = Broker { url, prefix, credentials: None, authority: None, certificate: None, replicas: None };
         let claimant = || Claimant { installation: "ours".to_owned(), owner: "ours".to_owned(), may_adopt: false };
         let connected = try_join_all((0..8).map(|_| Bus::connect(&broker, claimant()))).await;
@@ -94,7 +95,8 @@ async fn a_stream_that_would_drop_events_is_put_right_at_the_start() {
     let nats = Nats::start().await;
     let mut pitot = Pitot::builder().dags(LISTENER).nats(&nats.url()).start().await;
     pitot.terminate().await;
-    let (jetstream, right) = (nats.jetstream().await, config(&nats, "PITOT_IN").await);
+    let jetstream = nats.jetstream().await;
+    let right = config(&nats, "PITOT_IN").await;
     let right = Config { description: Some("the operator's note".to_owned()), ..right };
     jetstream.update_stream(Config { discard: DiscardPolicy::Old, max_messages: 5, ..right.clone() }).await.unwrap();
     store_message(&jetstream, "pitot.in.dataset", json!({"dataset": "orders", "id": "kept"}).to_string()).await;

@@ -98,7 +98,8 @@ async fn the_stacks_roles_run_its_example_from_its_files() {
     assert_mentions(&services["bucket"]["command"].to_string(), &[&targets[0], "lake/landing"]);
     let Some(s3) = S3::minio_configured(environment(&services["minio"], &stand_ins), targets).await else { return };
 
-    let (home, mut roles) = (Pitot::builder().build(), Vec::new());
+    let home = Pitot::builder().build();
+    let mut roles = Vec::new();
     for role in ["server", "scheduler", "triggerer", "worker"] {
         let service = &services[role];
         assert_eq!(list(&service["command"]), [role]);
@@ -135,8 +136,8 @@ async fn publishers_and_subscribers_are_confined_to_their_subjects() {
     let nats = start_nats(&services).await;
     let _pitot =
         Pitot::builder().dags(LISTENER).nats(&format!("nats://pitot:2b-pitot@{}", nats.address())).start().await;
-    let (publisher, subscriber) =
-        (connect_as(&nats, "publisher", "_INBOX").await, connect_as(&nats, "subscriber", "_SUBSCRIBER").await);
+    let publisher = connect_as(&nats, "publisher", "_INBOX").await;
+    let subscriber = connect_as(&nats, "subscriber", "_SUBSCRIBER").await;
 
     publisher.0.request("pitot.publish", order("asked").to_string().into()).await.unwrap();
     let jetstream = async_nats::jetstream::new(publisher.0.clone());

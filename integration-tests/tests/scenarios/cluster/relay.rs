@@ -13,7 +13,8 @@ const SUBJECT: &str = "pitot.events.dataset.orders";
 /// The ids in the stream, once it holds `last`.
 async fn ids_through(nats: &Nats, last: u64) -> Vec<u64> {
     let stream = nats.jetstream().await.get_stream(EVENTS).await.unwrap();
-    let (mut ids, mut sequence) = (Vec::new(), stream.cached_info().state.first_sequence.max(1));
+    let mut ids = Vec::new();
+    let mut sequence = stream.cached_info().state.first_sequence.max(1);
     eventually(&format!("event {last} in the stream"), async || {
         while let Ok(message) = stream.get_raw_message(sequence).await {
             let event: Value = serde_json::from_slice(&message.payload).unwrap();
@@ -78,7 +79,8 @@ async fn events_that_the_broker_acknowledged_and_then_lost_are_sent_again() {
 #[tokio::test]
 async fn a_purge_or_another_clients_message_disturbs_nothing() {
     let nats = Nats::start().await;
-    let (pitot, jetstream) = (Pitot::builder().nats(&nats.url()).start().await, nats.jetstream().await);
+    let pitot = Pitot::builder().nats(&nats.url()).start().await;
+    let jetstream = nats.jetstream().await;
     pitot.publish(order("first")).await;
     ids_through(&nats, 1).await;
     store_message(&jetstream, SUBJECT, "{}").await;
@@ -94,7 +96,8 @@ async fn a_purge_or_another_clients_message_disturbs_nothing() {
 #[tokio::test]
 async fn an_event_whose_place_another_clients_message_took_is_sent_again() {
     let nats = Nats::start().await;
-    let (pitot, jetstream) = (Pitot::builder().nats(&nats.url()).start().await, nats.jetstream().await);
+    let pitot = Pitot::builder().nats(&nats.url()).start().await;
+    let jetstream = nats.jetstream().await;
     let mut on_their_way = Subscriber::plain(&nats, "pitot.events.>").await;
     publish_five_and_refuse_the_third(&pitot, &nats).await;
     let window = on_their_way.until(5, SUBJECT).await;

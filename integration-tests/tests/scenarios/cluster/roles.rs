@@ -11,7 +11,8 @@ const ROLES: [&str; 4] = ["scheduler", "triggerer", "worker", "server"];
 
 #[tokio::test]
 async fn two_of_each_role_start_together_on_an_empty_database_and_do_the_main_job() {
-    let (shape, s3) = (Shape::cluster().await, S3::in_process());
+    let shape = Shape::cluster().await;
+    let s3 = S3::in_process();
     s3.create_bucket("landing").await;
     let home = shape.pitot().copy("examples/s3-landing/dags", "dags").conn("lake", &s3.conn_uri());
     let home = home.without_token().build();

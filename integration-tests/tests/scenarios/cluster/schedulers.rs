@@ -11,7 +11,8 @@ const HELD: &str = "{dag: held, tasks: {work: {bash: $ROOT/gate work}}}";
 async fn a_thousand_events_give_a_thousand_runs_though_the_leader_is_killed_midway() {
     let yaml = format!("{LISTENER}max_active_runs: 4");
     let mut cluster = Cluster::prepared(|home| home.dags(&yaml), short_lived).await;
-    let (standby, ids) = (cluster.role("scheduler").start().await, numbered(1_000));
+    let standby = cluster.role("scheduler").start().await;
+    let ids = numbered(1_000);
     assert_eq!(standby.metric(LEADING).await, 0.0);
 
     for (number, some) in ids.chunks(100).enumerate() {

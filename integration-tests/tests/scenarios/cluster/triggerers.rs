@@ -131,7 +131,8 @@ async fn what_a_triggerer_saw_after_its_lease_ended_does_nothing() {
     };
     let yaml =
         format!("dag: waits\ntasks:\n{}", String::from_iter((0..PLACES).map(wait).chain((0..PLACES).map(watch))));
-    let (cluster, mut views) = (Cluster::start(&yaml).await, Vec::new());
+    let cluster = Cluster::start(&yaml).await;
+    let mut views = Vec::new();
     for schema in ["doomed", "peer"] {
         cluster
             .postgres()

@@ -61,7 +61,8 @@ tasks:
 
 #[tokio::test]
 async fn every_sender_has_a_default_message_and_takes_templates() {
-    let (smtp, chat) = (Smtp::start().await, StubHttp::start());
+    let smtp = Smtp::start().await;
+    let chat = StubHttp::start();
     let yaml = r#"
 dag: sales
 tasks:
@@ -78,7 +79,8 @@ tasks:
 
     pitot.run_once("sales").await;
 
-    let (title, cause) = ("Task load of sales failed", "exit code 1: <disk> full");
+    let title = "Task load of sales failed";
+    let cause = "exit code 1: <disk> full";
     let mail = smtp.wait_for_messages(1).await.remove(0);
     assert_eq!((mail.subject.as_str(), mail.to), (title, vec!["oncall@example.com".to_owned()]));
     assert_mentions(&mail.body, &[cause, "Run r"]);
@@ -94,7 +96,8 @@ tasks:
 }
 
 async fn an_alert_is_retried_through_an_outage_and_a_restart(shape: Shape) {
-    let (mut smtp, hook) = (Smtp::start().await, StubHttp::start());
+    let mut smtp = Smtp::start().await;
+    let hook = StubHttp::start();
     let yaml = "
 dag: d
 on_failure: [{email: {to: oncall@example.com}}, {webhook: {conn: hook}}]

@@ -67,7 +67,8 @@ tasks:
     let request = json!({"from": "2026-03-01", "to": "2026-03-05", "max_active_runs": 2});
     let plan = pitot.post("/api/v1/dags/daily/backfills", request.clone()).await.success().body;
     assert_eq!(plan["create"], 5);
-    let (id, path) = (&plan["id"], format!("/api/v1/backfills/{}", plan["id"]));
+    let id = &plan["id"];
+    let path = format!("/api/v1/backfills/{}", plan["id"]);
 
     pitot.crash_and_restart().await;
     pitot.publish(event_for("2026-03-01", "input", "i1")).await;

@@ -114,7 +114,8 @@ tasks:
 
 #[tokio::test]
 async fn a_short_circuit_skips_what_follows_a_false_value() {
-    let (nothing, both) = (vec![], vec!["always", "next"]);
+    let nothing = vec![];
+    let both = vec!["always", "next"];
     let cases = [
         ("holds", json!("{{ params.rows == 0 }}"), true, &nothing),
         ("zero", json!("{{ params.rows }}"), true, &both),

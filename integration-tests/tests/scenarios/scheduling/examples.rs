@@ -23,7 +23,8 @@ async fn their_definitions_have_no_problems() {
 async fn warehouse_never_pairs_a_rerun_with_another_day() {
     let mut pitot =
         example("warehouse").conn("shop", "sqlite://$ROOT/shop.db").conn("dwh", "sqlite://$ROOT/warehouse.db").build();
-    let (shop, warehouse) = (pitot.path("shop.db"), pitot.path("warehouse.db"));
+    let shop = pitot.path("shop.db");
+    let warehouse = pitot.path("warehouse.db");
     let revenue = async || query_sqlite(&warehouse, "select * from daily_revenue order by 1, 2").await;
     pitot.says("run setup").await;
     pitot.start().await;
@@ -139,7 +140,8 @@ async fn music_etl_backfills_a_star_schema_and_keeps_a_bad_hour_out(s3: S3) {
     let warehouse = Postgres::start().await;
     let mut pitot = example("music-etl").conn("lake", &s3.conn_uri()).conn("dwh", &warehouse.url()).build();
     generate_music(&pitot, &s3).await;
-    let (songs, mut hours) = (records(&s3, "catalog/songs.jsonl").await, Vec::new());
+    let songs = records(&s3, "catalog/songs.jsonl").await;
+    let mut hours = Vec::new();
     for hour in 0..6 {
         hours.push(records(&s3, &format!("plays/2026/03/01/{hour:02}.jsonl")).await);
     }

@@ -31,7 +31,8 @@ pub fn request_to(server: &StubHttp, path: &str) -> Request {
 
 #[tokio::test]
 async fn http_sends_what_it_is_told_and_judges_the_reply() {
-    let (service, closed) = (StubHttp::start(), Port::reserve());
+    let service = StubHttp::start();
+    let closed = Port::reserve();
     let mut is_busy = true;
     service.answer_with(move |request| match request.path.as_str() {
         "/refresh" => Some(Reply::status(202).json(json!({"accepted": true, "job": "a&b/c d"}))),
@@ -83,7 +84,8 @@ tasks:
 
 #[tokio::test]
 async fn messages_go_out_by_email_slack_telegram_and_webhook() {
-    let (smtp, chat) = (Smtp::start().await, StubHttp::start());
+    let smtp = Smtp::start().await;
+    let chat = StubHttp::start();
     let yaml = r##"
 dag: d
 tasks:
@@ -124,7 +126,8 @@ tasks:
 
 #[tokio::test]
 async fn a_message_that_is_refused_fails_its_task_with_the_cause() {
-    let (smtp, chat) = (Smtp::with_login("mailer", "mail-password").await, StubHttp::start());
+    let smtp = Smtp::with_login("mailer", "mail-password").await;
+    let chat = StubHttp::start();
     let yaml = "
 dag: d
 tasks:

@@ -123,7 +123,8 @@ tasks:
 
 #[tokio::test]
 async fn a_wrong_secret_key_is_named_and_loses_nothing() {
-    let (right, wrong) = ("A".repeat(43) + "=", "B".repeat(42) + "A=");
+    let right = "A".repeat(43) + "=";
+    let wrong = "B".repeat(42) + "A=";
     let mut pitot = Pitot::builder().env("PITOT_SECRET_KEY", &right).start().await;
     pitot.says("variables set bucket lake").await;
     pitot.terminate().await;
@@ -141,7 +142,9 @@ async fn a_wrong_secret_key_is_named_and_loses_nothing() {
 #[tokio::test]
 async fn testing_a_connection_tells_good_from_bad() {
     let (postgres, smtp) = tokio::join!(Postgres::start(), Smtp::with_login("mailer", "mail-password"));
-    let (s3, service, closed) = (S3::in_process(), StubHttp::start(), Port::reserve());
+    let s3 = S3::in_process();
+    let service = StubHttp::start();
+    let closed = Port::reserve();
     let mail =
         |password: &str| format!("smtp://mailer:{password}@{}?disable_tls=true&disable_ssl=true", smtp.address());
     let cases = [
@@ -191,7 +194,9 @@ tasks:
 "#;
 
 async fn a_password_shows_nowhere_after_errors(shape: Shape) {
-    let (warehouse, api, hook) = (Postgres::start().await, StubHttp::start(), StubHttp::start());
+    let warehouse = Postgres::start().await;
+    let api = StubHttp::start();
+    let hook = StubHttp::start();
     warehouse.create_role("etl", "another-password").await;
     api.answer_all(Reply::status(401).text(&format!("wrong password {PASSWORD}")));
     let mut bus = None;

@@ -73,7 +73,8 @@ async fn statements_run_in_one_transaction_and_checks_judge_them(database: Datab
 #[tokio::test]
 async fn rows_keep_their_values_on_a_round_trip_through_all_three_databases() {
     let (postgres, mariadb) = tokio::join!(Postgres::start(), MariaDb::start());
-    let (mariadb, sqlite) = (Database::MariaDb(mariadb), Database::sqlite());
+    let mariadb = Database::MariaDb(mariadb);
+    let sqlite = Database::sqlite();
     let source = r#"
         create table source (id bigint, name text, price numeric(20, 4), ratio float8, paid boolean, day date,
             at timestamptz, data jsonb, raw bytea);

@@ -93,7 +93,8 @@ tasks: {t: {bash: $ROOT/gate work}}
     assert_mentions(&pitot.says("dags unpause plain").await, &["1 scheduled run to make up"]);
 
     pitot.gate("work").wait_for_arrivals(2).await;
-    let (plain, eager) = (pitot.runs("plain").await, pitot.runs("eager").await);
+    let plain = pitot.runs("plain").await;
+    let eager = pitot.runs("eager").await;
     assert_eq!((plain.len(), eager.len()), (1, 1));
     assert!(time(&plain[0]["data_interval_end"]) > now - TimeDelta::minutes(1));
     assert_eq!(time(&eager[0]["logical_date"]), start);

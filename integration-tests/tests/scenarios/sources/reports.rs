@@ -24,7 +24,8 @@ tasks:
 on_each_shape!(every_wait_and_watcher_explains_itself);
 
 async fn every_wait_and_watcher_explains_itself(shape: Shape) {
-    let (s3, stub) = (S3::in_process(), StubHttp::start());
+    let s3 = S3::in_process();
+    let stub = StubHttp::start();
     s3.create_bucket("lake").await;
     stub.answer_all(Reply::status(503).text("down for repairs"));
     let pitot = shape.pitot().conn("lake", &s3.conn_uri()).conn("api", &stub.url()).dags(DAGS).start().await;

@@ -53,7 +53,8 @@ async fn every_problem_is_reported_at_once_with_its_place_and_a_suggestion() {
             .iter()
             .find(|problem| problem["file"] == file && lines.contains(&problem["line"].as_u64().unwrap()));
         let problem = problem.unwrap_or_else(|| panic!("nothing at {file}:{lines:?} in {report:#}"));
-        let (message, suggestion) = (text(&problem["message"]), problem["suggestion"].as_str().unwrap_or(""));
+        let message = text(&problem["message"]);
+        let suggestion = problem["suggestion"].as_str().unwrap_or("");
         assert_mentions(&format!("{message} {suggestion}"), words);
         let place = format!("{file}:{}:{}", problem["line"], problem["column"]);
         assert_mentions(&printed, &[&format!("{place}: {severity}: {message}\n"), suggestion]);

@@ -27,7 +27,8 @@ async fn reports_its_own_run(program: PathBuf, script: Option<&str>) {
         command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
         command.env("PITOT_URL", pitot.url()).env("PITOT_TOKEN", Pitot::TOKEN).env("PITOT_NATS", nats.url());
         let output = in_time("the example to end", command.output()).await.expect("run the example");
-        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(code), "{stdout}{stderr}");
 
         let runs = pitot.runs("load_orders").await;

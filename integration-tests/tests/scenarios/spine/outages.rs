@@ -90,7 +90,8 @@ async fn a_long_outage_of_nats_is_not_taken_for_the_death_of_a_worker() {
 async fn work_that_ends_while_postgres_is_down_is_recorded_once_it_is_back() {
     let mut shape = Shape::cluster().await;
     let pitot = start_a_run(&shape).await;
-    let (postgres, nats) = (shape.postgres.as_mut().unwrap(), shape.nats.as_ref().unwrap());
+    let postgres = shape.postgres.as_mut().unwrap();
+    let nats = shape.nats.as_ref().unwrap();
 
     postgres.stop().await;
     let_its_tasks_end(&pitot).await;

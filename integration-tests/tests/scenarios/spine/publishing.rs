@@ -15,7 +15,8 @@ on_each_shape!(
 
 async fn every_form_over_http_gives_a_run_with_the_events_fields(shape: Shape) {
     let pitot = shape.pitot().dags(LISTENER).start().await;
-    let (partition, extra) = ("2026-01-31", json!({"rows": 3, "who": "é \"q\""}));
+    let partition = "2026-01-31";
+    let extra = json!({"rows": 3, "who": "é \"q\""});
     let plain = |id| json!({"dataset": "orders", "id": id, "partition": partition, "extra": extra});
     let cloud = |id| {
         json!({
@@ -139,7 +140,8 @@ async fn nats_keeps_what_is_published_while_pitot_is_down() {
 async fn a_whole_number_beyond_64_bits_keeps_its_digits() {
     const HUGE: &str = "123456789012345678901234567890";
     let dags = "{dag: d, triggered_by: orders, tasks: {t: {bash: 'echo {{ event.extra.n }} >> $ROOT/out'}}}";
-    let (pitot, extra) = (Pitot::builder().dags(dags).start().await, format!(r#"{{"n": {HUGE}}}"#));
+    let pitot = Pitot::builder().dags(dags).start().await;
+    let extra = format!(r#"{{"n": {HUGE}}}"#);
     let body = format!(r#"{{"dataset": "orders", "extra": {extra}}}"#);
     Answer::to(pitot.request(Method::POST, "/api/v1/events").body(body)).await.success();
     pitot.cli(&["publish", "orders", "--extra", &extra]).await.success();

@@ -49,7 +49,8 @@ async fn every_acknowledged_event_gets_exactly_one_run_of_each_dag(shape: Shape)
     let mut random = fastrand::Rng::with_seed(SEED);
     let kill_points = sorted((0..KILLS).map(|_| random.usize(1..EVENTS - LEAD)));
     let ids = Vec::from_iter((0..EVENTS).map(|number| format!("event-{number:03}")));
-    let (api, copied) = (pitot.api(), pitot.path("copied"));
+    let api = pitot.api();
+    let copied = pitot.path("copied");
     let jetstream = match &shape.nats {
         Some(nats) => Some(nats.jetstream().await),
         None => None,

@@ -63,9 +63,11 @@ async fn a_faulty_settings_file_is_refused_with_its_line_but_not_its_secrets() {
 
 #[tokio::test]
 async fn a_start_that_cannot_work_names_the_cause_and_no_password() {
-    let (pitot, silent) = (Pitot::builder().build(), Port::reserve());
+    let pitot = Pitot::builder().build();
+    let silent = Port::reserve();
     let at = silent.address();
-    let (db, nats) = (format!("postgres://etl:marker@{at}/pitot"), format!("nats://etl:marker@{at}"));
+    let db = format!("postgres://etl:marker@{at}/pitot");
+    let nats = format!("nats://etl:marker@{at}");
     let faults = [
         (["--dags", "absent"], &["absent", "--dags"][..]),
         (["--db", "mysql://etl:marker@db.invalid/pitot"], &["postgres://", "sqlite://"]),

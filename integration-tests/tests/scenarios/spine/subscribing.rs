@@ -27,7 +27,8 @@ async fn a_stream_resumes_from_the_last_event_id_after_a_crash(shape: Shape) {
     pitot.publish(order("heard")).await;
     let first = through_a_run(&mut stream).await;
     assert_eq!(column(&bodies(&first), "/type"), ONE_RUN);
-    let (ended, run) = (&first[4].data["data"], pitot.runs("load").await.remove(0));
+    let ended = &first[4].data["data"];
+    let run = pitot.runs("load").await.remove(0);
     assert_eq!(json!([ended["dag"], ended["run_id"], ended["state"]]), json!(["load", run["run_id"], "success"]));
 
     drop(stream);

@@ -52,7 +52,8 @@ async fn a_remote_command_line_is_told_what_token_it_lacks() {
     let remote = || pitot.command(&["runs", "--url", pitot.url(), "--state", "elsewhere"]);
     output_of(remote()).await.success();
 
-    let (mut wrong, mut none) = (remote(), remote());
+    let mut wrong = remote();
+    let mut none = remote();
     wrong.env("PITOT_TOKEN", "wrong");
     none.env_remove("PITOT_TOKEN");
     assert_mentions(&output_of(wrong).await.exit_code(1).stderr, &["the token is wrong"]);

@@ -24,7 +24,8 @@ dag: busy
 tasks:
   work: {bash: $ROOT/gate work}
 "#;
-    let (s3, dwh) = (S3::in_process(), Postgres::start().await);
+    let s3 = S3::in_process();
+    let dwh = Postgres::start().await;
     s3.create_bucket("landing").await;
     dwh.execute("CREATE TABLE orders (day text); INSERT INTO orders VALUES ('2026-01-30')").await;
     let builder = shape.pitot().dags(yaml).conn("lake", &s3.conn_uri()).conn("dwh", &dwh.url());
@@ -93,7 +94,8 @@ tasks:
   invalid: {wait_sql: {conn: dwh, query: selec 1}, timeout: 1h}
   unknown_conn: {wait_sql: {conn: dhw, query: select 1}, timeout: 1s}
 ";
-    let (s3, dwh) = (S3::in_process(), Postgres::start().await);
+    let s3 = S3::in_process();
+    let dwh = Postgres::start().await;
     s3.create_bucket("landing").await;
     let pitot = Pitot::builder().dags(yaml).conn("lake", &s3.conn_uri()).conn("dwh", &dwh.url()).start().await;
     let tasks = run_to(&pitot, "waits", "failed").await["tasks"].take();

@@ -126,8 +126,8 @@ impl Session {
 
     /// Runs a statement of this crate's own, whose rows are few.
     pub async fn rows(&mut self, part: &Part) -> Result<Vec<Row>, Fault> {
-        let (mut steps, mut rows) =
-            (self.run(part, Fetch { limit: None, completes: true, cells: Cells::Exact }), Vec::new());
+        let mut steps = self.run(part, Fetch { limit: None, completes: true, cells: Cells::Exact });
+        let mut rows = Vec::new();
         while let Some(step) = steps.try_next().await? {
             if let Step::Row(row) = step {
                 rows.push(row);

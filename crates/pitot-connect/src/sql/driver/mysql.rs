@@ -129,7 +129,8 @@ impl Session {
 
 fn cell(row: &MySqlRow, index: usize, cells: Cells, offset: Option<FixedOffset>) -> Result<Value, sqlx::Error> {
     let value = row.try_get_raw(index)?;
-    let (kind, bytes) = (value.type_info(), || row.try_get_unchecked::<&[u8], _>(index));
+    let kind = value.type_info();
+    let bytes = || row.try_get_unchecked::<&[u8], _>(index);
     let text = || bytes().map(String::from_utf8_lossy);
     // A date such as 0000-00-00 is no date.
     let moment = || row.try_get_unchecked::<NaiveDateTime, _>(index).ok();

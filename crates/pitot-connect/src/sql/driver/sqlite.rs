@@ -42,7 +42,8 @@ impl Session {
             Access::Read { .. } => options.clone().read_only(true),
             Access::Write => options.clone().create_if_missing(true).busy_timeout(WRITER_PATIENCE),
         };
-        let (mut connection, alive) = (options.connect().await?, Arc::new(()));
+        let mut connection = options.connect().await?;
+        let alive = Arc::new(());
         let watched = Arc::downgrade(&alive);
         connection.lock_handle().await?.set_progress_handler(STEPS_BETWEEN_CHECKS, move || watched.strong_count() > 0);
         Ok(Self { connection, alive })

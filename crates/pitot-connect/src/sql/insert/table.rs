@@ -172,7 +172,9 @@ fn catalog_query(dialect: Dialect, names: &[String], quoted: &str) -> Part {
 
 /// Splits at dots, except within quotes, which it removes.
 fn name_parts(table: &str) -> Result<Vec<String>, Fault> {
-    let (mut parts, mut name, mut quote) = (Vec::new(), String::new(), None);
+    let mut parts = Vec::new();
+    let mut name = String::new();
+    let mut quote = None;
     let mut chars = table.trim().chars().peekable();
     while let Some(c) = chars.next() {
         match quote {

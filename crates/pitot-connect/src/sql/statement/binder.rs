@@ -37,7 +37,8 @@ pub(super) fn bind(command: Command, parameters: &mut Parameters, dialect: Diale
     };
     let last = command.tokens.iter().rposition(|token| !token.is_blank()).unwrap_or_default();
     for token in command.tokens.into_iter().take(last + 1) {
-        let (key, start) = ((!token.is_blank()).then(|| token.key()), binder.part.sql.len());
+        let key = (!token.is_blank()).then(|| token.key());
+        let start = binder.part.sql.len();
         binder.write(token, parameters)?;
         binder.written.extend(key.map(|key| (key, start.min(binder.part.sql.len()))));
     }

@@ -117,7 +117,9 @@ impl<'a> Lexer<'a> {
     /// A run of name characters and outside text.
     fn word(&mut self) -> Result<Token, String> {
         let follows_qualifier = self.peek(-1) == Some('.');
-        let (mut text, mut outside, mut has_own) = (String::new(), Vec::new(), false);
+        let mut text = String::new();
+        let mut outside = Vec::new();
+        let mut has_own = false;
         while let Some(atom) = self.atoms.get(self.at) {
             match *atom {
                 Atom::Own(c) if is_name_char(c) || (c == '$' && has_own) => {
@@ -163,7 +165,8 @@ impl<'a> Lexer<'a> {
     }
 
     fn block_comment(&mut self) -> Result<Token, String> {
-        let (mut text, mut depth) = (self.pass("/*"), 1);
+        let mut text = self.pass("/*");
+        let mut depth = 1;
         while depth > 0 {
             if self.sees("*/") {
                 depth -= 1;
@@ -180,7 +183,8 @@ impl<'a> Lexer<'a> {
     }
 
     fn quoted_name(&mut self, open: char, close: char) -> Result<Token, String> {
-        let (mut text, doubled) = (self.pass(open), String::from_iter([close, close]));
+        let mut text = self.pass(open);
+        let doubled = String::from_iter([close, close]);
         loop {
             match self.next_in("a quoted name")? {
                 Atom::Outside(piece, _) if open != close && piece.contains(close) => {

@@ -97,7 +97,8 @@ impl Part {
 
     /// The SQL, with each parameter as `spell` writes it from its index.
     pub fn render(&self, spell: impl Fn(usize, &Param) -> String) -> String {
-        let (mut sql, mut done) = (String::new(), 0);
+        let mut sql = String::new();
+        let mut done = 0;
         for (index, (offset, param)) in self.params.iter().enumerate() {
             sql += &self.sql[done..*offset];
             sql += &spell(index, param);

@@ -26,7 +26,9 @@ pub(super) struct Command {
 
 /// Leaves out empty statements, and a `BEGIN` and `COMMIT` around the whole, since all run in one transaction.
 pub(super) fn split(tokens: Vec<Token>) -> Result<Vec<Command>, String> {
-    let (mut commands, mut current, mut depth) = (Vec::new(), Command::default(), 0);
+    let mut commands = Vec::new();
+    let mut current = Command::default();
+    let mut depth = 0;
     for token in tokens {
         let key = token.key();
         if key == ";" && depth <= 0 {

@@ -128,10 +128,12 @@ fn any_mix_of_signs_is_read_without_a_panic() {
     ];
     let values = [json!("a'b"), json!([]), json!([1, 2]), json!(-1), json!("word")];
     let parameters = [Value::Null, json!([[]]), json!({"a": []})];
-    let (mut random, mut accepted) = (fastrand::Rng::with_seed(7), 0);
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut accepted = 0;
     for round in 0..30_000 {
         let sql: String = (0..random.usize(..9)).map(|_| words[random.usize(..words.len())]).collect();
-        let (value, parameters) = (values[random.usize(..5)].clone(), parameters[random.usize(..3)].clone());
+        let value = values[random.usize(..5)].clone();
+        let parameters = parameters[random.usize(..3)].clone();
         let dialect = [Postgres, MySql, Sqlite][round % 3];
         accepted += usize::from(bound(dialect, &format!("select {sql}"), value, parameters).is_ok());
     }

@@ -71,7 +71,8 @@ impl Chaos {
 
     /// Assignments and kills may be lost, and an assignment may reach two workers.
     fn deliver_orders(&mut self) {
-        let (World { crew, store, .. }, rng) = (&mut self.world, &mut self.rng);
+        let World { crew, store, .. } = &mut self.world;
+        let rng = &mut self.rng;
         if let Some(kill) = take_any(rng, &mut crew.kills).filter(|_| !one_in(rng, 4)) {
             crew.kill(kill);
         }

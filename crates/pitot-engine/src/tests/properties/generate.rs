@@ -41,7 +41,8 @@ pub fn listener(rng: &mut Rng, id: &str) -> Dag {
 }
 
 pub fn any_dag(rng: &mut Rng, id: &str) -> Dag {
-    let (base, first) = (listener(rng, id), rng.usize(..2));
+    let base = listener(rng, id);
+    let first = rng.usize(..2);
     let steps = Vec::from_iter((first..first + rng.usize(1..6)).map(|index| any_step(rng, first..index)));
     let schedule = timetable(pick(rng, &["30s", "45s", "@once"]), Some(START - minutes(2)), Some(START + LAST_TICK));
     Dag {
@@ -62,7 +63,8 @@ pub fn any_dag(rng: &mut Rng, id: &str) -> Dag {
 
 /// Adds what only Airflow's files have: setups, teardowns, a mapped group, and caps on a task's instances.
 fn like_airflow(rng: &mut Rng, mut tasks: Vec<Task>) -> Vec<Task> {
-    let (mut setups, group) = (Vec::new(), rng.usize(..3)..rng.usize(..6));
+    let mut setups = Vec::new();
+    let group = rng.usize(..3)..rng.usize(..6);
     for (index, task) in tasks.iter_mut().enumerate() {
         task.role = pick(rng, &[Role::Work, Role::Work, Role::Setup, Role::Teardown]);
         task.max_active_per_dag = one_in(rng, 4).then_some(1);
@@ -71,15 +73,16 @@ fn like_airflow(rng: &mut Rng, mut tasks: Vec<Task>) -> Vec<Task> {
         task.setups = task.upstream.iter().copied().filter(|parent| setups.contains(parent)).collect();
         setups.extend((task.role == Role::Setup).then_some(index as u32));
         if group.contains(&index) {
-            (task.mapped_group, task.expand) = (Some("group".into()), Some(pitot_model::text::JsonTemplate(().into())));
+            task.mapped_group = Some("group".into());
+            task.expand = Some(pitot_model::text::JsonTemplate(().into()));
         }
     }
     tasks
 }
 
 fn requirement(rng: &mut Rng) -> Requirement {
-    let (latest, recent) =
-        (RequirementMatch::Latest { max_age: None }, RequirementMatch::Latest { max_age: Some(seconds(5)) });
+    let latest = RequirementMatch::Latest { max_age: None };
+    let recent = RequirementMatch::Latest { max_age: Some(seconds(5)) };
     let matching = pick(rng, &[latest, recent, RequirementMatch::Partition, RequirementMatch::New]);
     let cutoff =
         Cutoff { after: seconds(rng.u64(..30)), then: pick(rng, &[AtCutoff::Fail, AtCutoff::Run, AtCutoff::Skip]) };
@@ -91,7 +94,8 @@ fn requirement(rng: &mut Rng) -> Requirement {
 
 /// The task that follows the `earlier` ones.
 fn any_step(rng: &mut Rng, earlier: std::ops::Range<usize>) -> Step {
-    let (id, timeout) = (format!("t{}", earlier.end), seconds(rng.u64(5..60)));
+    let id = format!("t{}", earlier.end);
+    let timeout = seconds(rng.u64(5..60));
     let circuit = Decision::ShortCircuit { ignore_downstream_trigger_rules: rng.bool() };
     let plain =
         pick(rng, &[job(&id), job(&id), empty(&id), sensor(&id, timeout), wait_command(&id, seconds(2), timeout)]);
@@ -106,8 +110,10 @@ fn any_step(rng: &mut Rng, earlier: std::ops::Range<usize>) -> Step {
     let step = if one_in(rng, 3) { step.rule(pick(rng, TriggerRule::VARIANTS).parse().unwrap()) } else { step };
     let upstream = Vec::from_iter(earlier.filter(|_| rng.bool()).map(|index| format!("t{index}")));
     step.after(&upstream.join(" ")).retries(rng.u32(..3), seconds(rng.u64(..5))).alerting().with(|task| {
-        (task.depends_on_past, task.wait_for_downstream) = (one_in(rng, 10), one_in(rng, 20));
-        (task.priority_weight, task.wait_policy.soft_fail) = (rng.i32(-2..5), rng.bool());
+        task.depends_on_past = one_in(rng, 10);
+        task.wait_for_downstream = one_in(rng, 20);
+        task.priority_weight = rng.i32(-2..5);
+        task.wait_policy.soft_fail = rng.bool();
         task.sla = one_in(rng, 8).then(|| seconds(rng.u64(1..60)));
     })
 }
@@ -124,7 +130,8 @@ pub fn command(rng: &mut Rng, world: &World) -> Command {
 }
 
 fn dag_command(rng: &mut Rng, world: &World) -> Command {
-    let (dag, dry_run) = (pitot_model::DagId::from(pick(rng, &DAGS)), one_in(rng, 8));
+    let dag = pitot_model::DagId::from(pick(rng, &DAGS));
+    let dry_run = one_in(rng, 8);
     match rng.u32(..16) {
         0..3 => {
             let logical_date = rng.bool().then(|| START - seconds(30 * rng.u64(..5)));
@@ -135,7 +142,9 @@ fn dag_command(rng: &mut Rng, world: &World) -> Command {
         7 => Command::Cancel { dag, run_id: None, dry_run },
         8 | 9 => {
             let reprocess = pick(rng, &[Reprocess::None, Reprocess::Failed, Reprocess::Completed]);
-            let (from, to, max_active_runs) = (START - minutes(2), START + minutes(rng.u64(..2)), rng.u32(1..3));
+            let from = START - minutes(2);
+            let to = START + minutes(rng.u64(..2));
+            let max_active_runs = rng.u32(1..3);
             let backfill = BackfillRequest {
                 from,
                 to,
@@ -165,12 +174,16 @@ fn dag_command(rng: &mut Rng, world: &World) -> Command {
 }
 
 fn run_command(rng: &mut Rng, run: &Run) -> Command {
-    let (dag, run_id, dry_run) = (run.dag.clone(), run.run_id.clone(), one_in(rng, 8));
+    let dag = run.dag.clone();
+    let run_id = run.run_id.clone();
+    let dry_run = one_in(rng, 8);
     let task = |rng: &mut Rng| Name::from(format!("t{}{}", rng.u8(..4), pick(rng, &["", "", "", "[0]", "[1]"])));
     let tasks = Vec::from_iter((0..rng.u8(..3)).map(|_| task(rng)));
     match rng.u32(..11) {
         0..4 => {
-            let (upstream, downstream, only_failed) = (one_in(rng, 4), rng.bool(), one_in(rng, 4));
+            let upstream = one_in(rng, 4);
+            let downstream = rng.bool();
+            let only_failed = one_in(rng, 4);
             let latest_version = run.state.is_finished() && rng.bool();
             Command::Clear {
                 dag,

@@ -49,10 +49,12 @@ fn ledger(mut world: World) -> impl PartialEq + std::fmt::Debug {
 fn the_same_events_give_the_same_runs_however_they_are_read() {
     for_each_seed(30, |mut rng| {
         let dags = DAGS.map(|id| generate::listener(&mut rng, id));
-        let (mut steady, mut troubled) = (World::new(dags.clone()), World::new(dags));
+        let mut steady = World::new(dags.clone());
+        let mut troubled = World::new(dags);
         let rarity = pick(&mut rng, &[2, 6, 100]);
         for _ in 0..30 {
-            let (gap, event) = (seconds(pick(&mut rng, &[0, 0, 1, 5, 15])), generate::event(&mut rng));
+            let gap = seconds(pick(&mut rng, &[0, 0, 1, 5, 15]));
+            let event = generate::event(&mut rng);
             steady.advance(gap);
             steady.publish(&event);
             troubled.now += gap;
@@ -63,7 +65,8 @@ fn the_same_events_give_the_same_runs_however_they_are_read() {
                 if one_in(&mut rng, 3) { chaos::crash(&mut rng, &mut troubled) } else { troubled.commit() }
             }
         }
-        let (steady, troubled) = (ledger(steady), ledger(troubled));
+        let steady = ledger(steady);
+        let troubled = ledger(troubled);
         assert_eq!(steady, troubled);
     });
 }

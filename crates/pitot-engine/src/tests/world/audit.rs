@@ -32,7 +32,8 @@ pub fn before_commit(store: &Store, changes: &Changes) -> Admitted {
         }
     }
     for row in changes.tasks.iter().filter(|row| !changes.relaid_runs.contains(&row.run)) {
-        let (old, new) = (store.tasks.get(&(row.run, row.instance_index)).cloned().unwrap_or_default(), &row.instance);
+        let old = store.tasks.get(&(row.run, row.instance_index)).cloned().unwrap_or_default();
+        let new = &row.instance;
         if old.first_started_at.is_some() && old.cleared_at_try == new.cleared_at_try {
             assert_eq!(old.first_started_at, new.first_started_at, "the deadline of {row:?} moved");
         }
@@ -85,7 +86,8 @@ fn check_claims(store: &Store, changes: &Changes) {
         if store.in_force(dag).grouping == pitot_model::definition::Grouping::LikeAirflow {
             continue;
         }
-        let (run, canonical) = (&store.runs[key], |name: Option<&str>| name.map(partition::canonical));
+        let run = &store.runs[key];
+        let canonical = |name: Option<&str>| name.map(partition::canonical);
         assert_eq!((&run.dag, canonical(run.partition.as_deref())), (dag, canonical(event.body.partition.as_deref())));
         claims.entry(*key).or_default().insert(&event.body.dataset);
     }
@@ -102,7 +104,8 @@ fn check_outlets(store: &Store, changes: &Changes, successes: &[TaskRow]) {
         let has_parts = || store.rows(*run).any(|(_, other)| is_part(other) && other.state != TaskState::Removed);
         let outlets = &store.task(*run, instance).outlets;
         if !outlets.is_empty() && (instance.map_index.is_some() || !has_parts()) {
-            let (record, label) = (&store.runs[run], store.label(*run, instance));
+            let record = &store.runs[run];
+            let label = store.label(*run, instance);
             expected.extend(outlets.iter().map(|to| (&record.dag, &record.run_id, label.clone(), &to.dataset)));
         }
     }
@@ -163,7 +166,8 @@ fn check_slots(store: &Store, handed_over: &[TaskRow], crew: &Crew) {
 impl Store {
     /// The checks that read the whole store.
     pub fn audit(&self) {
-        let (mut recount, mut counts) = (Counts::default(), self.counts.clone());
+        let mut recount = Counts::default();
+        let mut counts = self.counts.clone();
         self.runs.values().for_each(|run| *recount.runs.entry(run.state).or_default() += 1);
         self.tasks.values().for_each(|instance| *recount.tasks.entry(instance.state).or_default() += 1);
         recount.tasks.remove(&TaskState::None);
@@ -171,7 +175,8 @@ impl Store {
         counts.tasks.retain(|_, count| *count != 0);
         assert_eq!(counts, recount);
 
-        let (mut claimed, mut ticks) = (BTreeMap::<RunKey, u32>::new(), BTreeSet::new());
+        let mut claimed = BTreeMap::<RunKey, u32>::new();
+        let mut ticks = BTreeSet::new();
         for fate in self.fates.values() {
             if let Fate::Claimed(key) = fate {
                 *claimed.entry(*key).or_default() += 1;

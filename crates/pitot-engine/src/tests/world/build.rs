@@ -172,7 +172,8 @@ pub fn all_alerts() -> Alerts {
 }
 
 pub fn fresh_within(name: &str, freshness: Duration) -> Arc<Dataset> {
-    let (name, freshness) = (name.into(), Some(freshness));
+    let name = name.into();
+    let freshness = Some(freshness);
     Arc::new(Dataset { name, folder: "/dags".into(), description: None, watch: None, freshness, on_late: webhook() })
 }
 

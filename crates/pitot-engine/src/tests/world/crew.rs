@@ -36,7 +36,9 @@ impl Worker {
     /// Begins its node's next life, which knows nothing of the last one's tasks.
     pub fn reboot(&mut self, now: Time) {
         let (node, _) = self.id.rsplit_once('/').expect("a worker's id names its node");
-        (self.id, self.running, self.frozen) = (worker_id(node, now), BTreeSet::new(), false);
+        self.id = worker_id(node, now);
+        self.running = BTreeSet::new();
+        self.frozen = false;
     }
 
     fn has_room_for(&self, assignment: &Assignment) -> bool {

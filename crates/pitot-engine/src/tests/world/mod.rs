@@ -43,7 +43,8 @@ impl World {
     }
 
     pub fn without_workers(dags: impl IntoIterator<Item = Dag>) -> Self {
-        let (now, store) = (build::START, Store::default());
+        let now = build::START;
+        let store = Store::default();
         let engine = Engine::restore(store.snapshot(), now);
         let folder = Definitions::default();
         let mut world =

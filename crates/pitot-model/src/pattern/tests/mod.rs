@@ -118,8 +118,8 @@ fn the_prefix_is_as_long_as_it_can_be() {
 #[test]
 fn a_glob_splits_into_steps() {
     let segments = |source| pattern(source, Match::Glob).segments();
-    let (literal, glob) =
-        (|text: &str| Segment::Literal(text.into()), |text| Segment::Pattern(pattern(text, Match::Glob)));
+    let literal = |text: &str| Segment::Literal(text.into());
+    let glob = |text| Segment::Pattern(pattern(text, Match::Glob));
     assert_eq!(segments("/a[*]/{b,c}/*.csv"), Some(vec![literal(""), literal("a*"), glob("{b,c}"), glob("*.csv")]));
     assert_eq!(segments("a/x**/b"), Some(vec![literal("a"), Segment::Rest]));
     assert_eq!(segments("{a,b/c}/d"), None);

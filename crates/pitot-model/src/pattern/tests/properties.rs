@@ -37,7 +37,8 @@ fn by_search(glob: &str, key: &str, starts_segment: bool) -> bool {
 
 #[test]
 fn glob_matching_agrees_with_exhaustive_search() {
-    let (mut rng, keys) = (Rng::with_seed(1), keys("ab/", 6));
+    let mut rng = Rng::with_seed(1);
+    let keys = keys("ab/", 6);
     for _ in 0..400 {
         let source = text(&mut rng, &["a", "b", "/", "/", "?", "*", "*", "**", "**/"], 7);
         let glob = pattern(&source, Match::Glob);
@@ -62,10 +63,13 @@ fn walk_reaches(segments: &[Segment], key: &str) -> bool {
 fn prefixes_literals_and_segments_lose_no_match() {
     let globs = ["a", "b", "/", "*", "?", "[a]", "[!a]", "[", "]", "{", ",", "}", "{a,b}", "{,*}", "{a,a}"];
     let regexes = ["a", "b", "/", "*", "?", "+", "|", "{0}", "(a|ab)", "(", ")", "^", "$", "(?i)", "(?!b)", "[ab]"];
-    let (mut rng, keys) = (Rng::with_seed(2), keys("abA/", 4));
+    let mut rng = Rng::with_seed(2);
+    let keys = keys("abA/", 4);
     for (mode, pieces) in [(Match::Glob, &globs[..]), (Match::Wildcard, &globs), (Match::Regex, &regexes)] {
         for pattern in (0..500).filter_map(|_| KeyPattern::new(&text(&mut rng, pieces, 5), mode).ok()) {
-            let (prefix, literal, segments) = (pattern.prefix(), pattern.literal(), pattern.segments());
+            let prefix = pattern.prefix();
+            let literal = pattern.literal();
+            let segments = pattern.segments();
             for key in &keys {
                 let hit = pattern.matches(key);
                 assert!(!hit || key.starts_with(&*prefix), "{pattern:?} on {key}");

@@ -47,7 +47,8 @@ fn for_all(property: impl Fn(&Timetable, Time) -> bool) {
 #[test]
 fn before_and_after_are_neighbours() {
     for_all(|table, now| {
-        let (before, after) = (table.before(now).unwrap(), table.after(now).unwrap());
+        let before = table.before(now).unwrap();
+        let after = table.after(now).unwrap();
         let next = table.after(before).unwrap();
         let adjacent = table.before(next) == Some(before) && table.after(table.before(after).unwrap()) == Some(after);
         before < now && now < after && (next == now || next == after) && adjacent

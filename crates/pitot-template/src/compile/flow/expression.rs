@@ -51,7 +51,8 @@ impl<'s> Analysis<'s> {
     }
 
     fn name(&mut self, var: &Spanned<Var<'s>>, keys: &[&str]) -> Flow<'s> {
-        let (mut frames, mut in_macro) = (Vec::new(), false);
+        let mut frames = Vec::new();
+        let mut in_macro = false;
         for frame in self.frames.iter().rev() {
             frames.push(frame.number);
             // A macro does not always see the names around it.

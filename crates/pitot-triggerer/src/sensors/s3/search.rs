@@ -53,7 +53,8 @@ pub async fn search(
     if let Err(fault) = scan.run(objects, &last_start, take).await {
         let Scan { needs, open, .. } = scan;
         // A policy may allow each key, or each pattern's own prefix, and not their common one.
-        let (begun, rest) = (open.into_iter(), needs);
+        let begun = open.into_iter();
+        let rest = needs;
         match fault.is_denied() {
             true => begun.for_each(|need| take(need.which as usize, Err(&fault))),
             false => return begun.chain(rest).chain(singly).for_each(|need| take(need.which as usize, Err(&fault))),
@@ -86,14 +87,16 @@ impl Scan<'_, '_> {
         last_start: &str,
         take: &mut (impl FnMut(usize, Finding) + Send),
     ) -> Result<(), Fault> {
-        let (mut owed_heads, mut penalty) = (0usize, 2 * HEADS_PER_PAGE);
+        let mut owed_heads = 0usize;
+        let mut penalty = 2 * HEADS_PER_PAGE;
         loop {
             while self.open.is_empty() && (owed_heads > 0 || self.needs.len() <= HEADS_PER_PAGE) {
                 let Some(need) = self.needs.next_if(|need| need.exact) else { break };
                 self.singly.push(need);
                 owed_heads = owed_heads.saturating_sub(1);
             }
-            let (unreached, leaping) = (self.needs.len(), self.open.is_empty());
+            let unreached = self.needs.len();
+            let leaping = self.open.is_empty();
             let Some(first) = self.open.first().or(self.needs.peek()) else { return Ok(()) };
             let for_an_exact_key = first.exact;
             let prefix = common_prefix(&first.start, if unreached > 0 { last_start } else { &first.start }).to_owned();

@@ -38,7 +38,8 @@ impl Objects for Model {
         }
         let after = token.clone().or(start_after.clone()).unwrap_or_default();
         let mut page = Page { objects: Vec::new(), folders: Vec::new(), next: None };
-        let (mut last, from) = (String::new(), prefix.clone().max(after.clone()));
+        let mut last = String::new();
+        let from = prefix.clone().max(after.clone());
         for key in self.keys.range(from..).filter(|key| **key > after).take_while(|key| key.starts_with(prefix)) {
             let folder = key[prefix.len()..]
                 .find('/')

@@ -88,10 +88,8 @@ impl Watching<'_> {
         let Reader { watcher, sql, cursor, watch_memory, .. } = &self.reader;
         let database = watcher.services.clients.sql(&sql.conn).await?;
         let stored = watch_memory.recall(WINDOW).await?;
-        let (window, of) = (
-            stored.as_deref().and_then(|json| serde_json::from_str(json).ok()),
-            format!("{}.{}", sql.conn, cursor.column),
-        );
+        let window = stored.as_deref().and_then(|json| serde_json::from_str(json).ok());
+        let of = format!("{}.{}", sql.conn, cursor.column);
         let mut window = window.filter(|window: &Window| window.of == of).unwrap_or(Window { of, ..Window::default() });
         if watch_memory.needs_baseline().await? || (window.top.is_some() && watch_memory.was_edited().await?) {
             window = self.baseline(&database, window).await?;
@@ -136,7 +134,8 @@ impl Watching<'_> {
     /// Remembers existing rows without events. After an edit, those are the rows up to the top that had been seen.
     async fn baseline(&self, database: &Database, old: Window) -> Result<Window, Fault> {
         let Reader { watcher, cursor, watch_memory, .. } = &self.reader;
-        let (bound, order) = (old.top.as_ref().map(|top| ("<=", top)), format!("DESC LIMIT {BASELINE_ROWS}"));
+        let bound = old.top.as_ref().map(|top| ("<=", top));
+        let order = format!("DESC LIMIT {BASELINE_ROWS}");
         let reading = match self.reader.read(database, bound, &order, Mode::Remember).await {
             // Then every row that the table will have is new.
             Err(fault) if old.top.is_none() && is_about_a_missing_table(&fault) => Reading::default(),
@@ -149,7 +148,8 @@ impl Watching<'_> {
         }
         let is_late = self.has_failed || time::between(watcher.since, time::now()) > LATE_BASELINE;
         if let Some(top) = reading.first.filter(|_| old.top.is_none() && is_late) {
-            let (since, column) = (time::show(watcher.since), &cursor.column);
+            let since = time::show(watcher.since);
+            let column = &cursor.column;
             let skipped = format!("rows up to {column} = {top} count as existing, and gave no event");
             watch_memory.warn(&format!("the watch dates from {since} but could first be read now, so {skipped}")).await;
         }

@@ -72,7 +72,8 @@ impl Reader<'_> {
         let statement = self.statement(database, bound, order)?;
         let read_all = async {
             let rows = database.stream(&statement).map_ok(|row| row.to_object());
-            let (mut pages, mut reading) = (rows.try_chunks(PAGE).map_err(|error| error.1).boxed(), Reading::default());
+            let mut pages = rows.try_chunks(PAGE).map_err(|error| error.1).boxed();
+            let mut reading = Reading::default();
             let too_slow = |_| Fault::transient(format!("the query gave no rows for {} s", PAGE_TIMEOUT.as_secs()));
             // A page's last row is held back, since only the next shows whether it is alone.
             let mut held = Vec::new();
@@ -111,7 +112,8 @@ impl Reader<'_> {
             Some(previous) if !is_alone => previous.is_alone = false,
             _ => reading.twins.clear(),
         }
-        (reading.rows, reading.last) = (reading.rows + 1, Some(cursor.clone()));
+        reading.rows += 1;
+        reading.last = Some(cursor.clone());
         reading.first.get_or_insert_with(|| cursor.clone());
 
         let named = self.cursor.key.iter().map(|name| column(&cells, name)).collect::<Result<Vec<_>, _>>()?;

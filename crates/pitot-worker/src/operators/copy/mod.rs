@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 use super::{Job, Result, sql};
 
 pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
-    let (database, pieces) = (job.clients().sql(&copy.conn).await?, job.scope.pieces(&copy.table)?);
+    let database = job.clients().sql(&copy.conn).await?;
+    let pieces = job.scope.pieces(&copy.table)?;
     let mut transaction = database.begin().await?;
     if database.dialect() == Dialect::Postgres {
         // The server's own order says nothing about the source. So 01/02/2026 is refused, unless `before` chooses one.
@@ -69,7 +70,8 @@ fn table_name(pieces: &[Piece]) -> String {
     if pieces.iter().all(|piece| matches!(piece, Piece::Own(_))) {
         return join(pieces, str::to_owned);
     }
-    let (mut name, mut is_quoted) = (String::new(), false);
+    let mut name = String::new();
+    let mut is_quoted = false;
     for piece in pieces {
         match piece {
             Piece::Outside { text, .. } => name += &text.replace('"', "\"\""),

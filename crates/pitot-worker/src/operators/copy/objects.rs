@@ -29,12 +29,14 @@ pub async fn copy(
 ) -> Result<u64> {
     let (bucket, pattern) = bucket_and_pattern(&job.scope.pieces(url)?, matching)?;
     let bucket = job.clients().s3(conn, &bucket).await?;
-    let (mut listing, mut count) = (Listing { prefix: pattern.prefix().into_owned(), ..Listing::default() }, 0);
+    let mut listing = Listing { prefix: pattern.prefix().into_owned(), ..Listing::default() };
+    let mut count = 0;
     let mut json = JsonLoad::new(layout.columns);
     loop {
         let Page { objects, next, .. } = next_matches(&bucket, &pattern, &listing).await?;
         for object in objects {
-            let (url, before) = (format!("s3://{}/{}", bucket.name(), object.key), loader.added);
+            let url = format!("s3://{}/{}", bucket.name(), object.key);
+            let before = loader.added;
             load(&bucket, &object, layout, &mut json, loader).await.map_err(|halt| match halt {
                 Halt::Failed(cause) => Halt::Failed(format!("{url}: {cause}")),
                 other => other,
@@ -54,7 +56,8 @@ pub async fn copy(
 fn bucket_and_pattern(pieces: &[Piece], matching: Match) -> std::result::Result<(String, KeyPattern), PatternError> {
     let url = join(pieces, str::to_owned);
     let (bucket, key) = split_s3_url(&url)?;
-    let (mut before_key, mut source) = (url.len() - key.len(), String::new());
+    let mut before_key = url.len() - key.len();
+    let mut source = String::new();
     for piece in pieces {
         let (skipped, text) = piece.text().split_at(before_key.min(piece.text().len()));
         before_key -= skipped.len();

@@ -94,7 +94,8 @@ impl JsonLines {
         loop {
             self.text.clear();
             self.line += 1;
-            let (line, mut limited) = (self.line, (&mut self.reader).take(RECORD_BYTES));
+            let line = self.line;
+            let mut limited = (&mut self.reader).take(RECORD_BYTES);
             match limited.read_until(b'\n', &mut self.text).await.map_err(|error| error.to_string())? as u64 {
                 0 => return Ok(None),
                 _ if self.text.trim_ascii_start().starts_with(b"[") => {
@@ -154,7 +155,8 @@ mod tests {
     }
 
     async fn csv(input: impl AsyncRead + Send + Unpin + 'static) -> Result<Value, String> {
-        let (mut reader, mut records) = (Csv::open(Box::new(input), b',').await?, Vec::new());
+        let mut reader = Csv::open(Box::new(input), b',').await?;
+        let mut records = Vec::new();
         while let Some((line, cells)) = reader.next().await? {
             records.push((line, Value::from_iter(cells.iter().map(text))));
         }
@@ -162,7 +164,8 @@ mod tests {
     }
 
     async fn jsonl(input: impl AsyncRead + Send + Unpin + 'static) -> Result<Value, String> {
-        let (mut reader, mut records) = (JsonLines::open(Box::new(input)).await?, Vec::new());
+        let mut reader = JsonLines::open(Box::new(input)).await?;
+        let mut records = Vec::new();
         while let Some((line, members)) = reader.next().await? {
             records.push((line, Value::from_iter(members.iter().map(|(key, cell)| (key.clone(), text(cell))))));
         }

@@ -124,7 +124,8 @@ impl<'a> Run<'a> {
     /// What each task's first check came to: `met`, `unmet`, or the cause of a fault.
     pub async fn verdicts(&self) -> BTreeMap<String, String> {
         eventually_ok(&format!("a verdict on every task of {}", self.dag), async || {
-            let (waits, run) = (self.waits().await, self.pitot.run(&self.dag, &self.id).await);
+            let waits = self.waits().await;
+            let run = self.pitot.run(&self.dag, &self.id).await;
             let tasks = run["tasks"].as_object().filter(|tasks| !tasks.is_empty()).ok_or("no tasks yet")?;
             let verdict = |(id, task): (&String, &Value)| {
                 let verdict = match waits.get(id) {

@@ -18,7 +18,8 @@ dag: other
 tasks: {work: {bash: echo worked >> $ROOT/out}}
 ";
     let pitot = shape.pitot().arg("--slots").arg("1").dags(yaml).start().await;
-    let (mounted, gate) = (Run::start(&pitot, "mounted").await, pitot.gate("check"));
+    let mounted = Run::start(&pitot, "mounted").await;
+    let gate = pitot.gate("check");
     gate.wait_for_arrivals(1).await;
     let other = Run::start(&pitot, "other").await;
     let is_held_back =

@@ -18,14 +18,16 @@ tasks:
     poke_interval: 50ms
   fetch: {after: ready, bash: "echo {{ ti.xcom_pull(task_ids='ready').file }} >> $ROOT/out"}
 "#;
-    let (stub, arrivals) = (StubHttp::start(), Arc::new(Mutex::new(Vec::new())));
+    let stub = StubHttp::start();
+    let arrivals = Arc::new(Mutex::new(Vec::new()));
     let replies = [
         Reply::status(503),
         Reply::status(429).header("retry-after", "1"),
         Reply::ok().json(json!({"state": "pending"})),
         Reply::ok().json(json!({"state": "done", "file": "a.csv"})),
     ];
-    let (mut replies, noted) = (replies.into_iter(), arrivals.clone());
+    let mut replies = replies.into_iter();
+    let noted = arrivals.clone();
     stub.answer_with(move |_| {
         noted.lock().unwrap().push(Instant::now());
         replies.next()

@@ -114,7 +114,8 @@ async fn a_role_is_assumed_once_and_signs_every_request() {
     let moto = Moto::start().await;
     moto.s3().create_bucket("lake").await;
     let proxy = CountingProxy::start(moto.url());
-    let (keys, sts) = (S3::conn_uri_via(&proxy.url()), percent_encode(&proxy.url()));
+    let keys = S3::conn_uri_via(&proxy.url());
+    let sts = percent_encode(&proxy.url());
     let conn = format!("{keys}&sts_endpoint_url={sts}&role_arn={}&external_id=team-7", percent_encode(ROLE));
     let pitot = Pitot::builder().conn("lake", &conn).dags(FLAG).start().await;
     let run = Run::start(&pitot, "load").await;

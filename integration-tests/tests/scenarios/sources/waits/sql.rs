@@ -102,7 +102,8 @@ tasks:
         let run = Run::start_with(&pitot, "load", json!({"conf": {"name": name}})).await;
         let verdicts = run.verdicts().await;
         assert!(verdicts.values().all(|verdict| verdict == "unmet"), "{name}: {verdicts:#?}");
-        let (whole, within) = (database.quote(name), database.quote(&format!("x-{name}-x")));
+        let whole = database.quote(name);
+        let within = database.quote(&format!("x-{name}-x"));
         database.execute(&format!("INSERT INTO orders (name) VALUES ({whole}), ({within})")).await;
         for task in ["quoted", "bare", "bound"] {
             assert_eq!(run.output(task).await["name"], name, "{task}");

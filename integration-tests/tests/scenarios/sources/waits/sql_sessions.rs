@@ -36,7 +36,8 @@ tasks:
     run.wait_where("rows[0]", "500 sharers", |wait| wait["shared_by"] == 500).await;
     run.still_unmet("rows[0]").await;
 
-    let (since, before) = (Instant::now(), postgres.times_run("from shared_orders"));
+    let since = Instant::now();
+    let before = postgres.times_run("from shared_orders");
     run.still_unmet("rows[0]").await;
     let queries = postgres.times_run("from shared_orders") - before;
     assert!((1..=most_rounds(since, Duration::from_millis(200))).contains(&queries), "{queries} queries");
@@ -84,7 +85,8 @@ macro_rules! outage_scenario {
         async fn $name() {
             let mut server = <$server>::start().await;
             server.execute("CREATE TABLE orders (id int)").await;
-            let (right, wrong) = (server.create_role("reader", "secret").await, server.url_as("reader", "mistyped"));
+            let right = server.create_role("reader", "secret").await;
+            let wrong = server.url_as("reader", "mistyped");
             let pitot = Pitot::builder().conn("dwh", &right).conn("wrong", &wrong).dags(LOADED).start().await;
             let run = Run::start(&pitot, "load").await;
             let denied = run.failure("denied").await;

@@ -59,7 +59,8 @@ tasks:
     let pitot = Pitot::builder().dags(yaml).start().await;
     let run = Run::start_with(&pitot, "times", json!({"conf": {"at": "teatime"}})).await;
 
-    let (first, second) = (run.ends("first", "success").await, run.ends("second", "success").await);
+    let first = run.ends("first", "success").await;
+    let second = run.ends("second", "success").await;
     let started = time(&pitot.run("times", &run.id).await["started_at"]);
     assert!(time(&first["ended_at"]) >= started + Duration::from_millis(400), "{started}: {first}");
     assert!(time(&second["ended_at"]) >= time(&first["ended_at"]) + Duration::from_millis(300), "{first} {second}");

@@ -32,7 +32,8 @@ fn created(key: &str) -> Value {
 
 /// Puts objects in a bucket whose notifications reach a Pitot with the definitions [`HOURLY`].
 async fn landings_are_pushed(pitot: &Pitot, s3: &S3) {
-    let (watch, run) = (Watch::started(pitot, "orders").await, Run::start(pitot, "load").await);
+    let watch = Watch::started(pitot, "orders").await;
+    let run = Run::start(pitot, "load").await;
     run.unmet("exact").await;
     run.unmet("glob").await;
 

@@ -58,7 +58,8 @@ async fn existing_objects_are_skipped_or_emitted(s3: S3) {
     s3.put_many("lake", ["in/old", "in/rewritten"]).await;
     a_second_passes().await;
     let pitot = builder.start().await;
-    let (skipping, emitting) = (Watch::started(&pitot, "orders").await, Watch::started(&pitot, "all").await);
+    let skipping = Watch::started(&pitot, "orders").await;
+    let emitting = Watch::started(&pitot, "all").await;
     skipping.assert_keys(&[]).await;
     emitting.assert_keys(&["in/old", "in/rewritten"]).await;
 
@@ -86,7 +87,8 @@ async fn staging_and_excluded_objects_give_nothing(s3: S3) {
     let raw = orders("key: s3://lake/out/, exclude_staging: false", "").replace("orders", "raw");
     let picky = orders("key: s3://lake/out/, exclude: '**/*.crc', min_size: 1", "");
     let pitot = lake(&s3).await.dags(&picky).file("dags/raw.yaml", &raw).start().await;
-    let (picky, raw) = (Watch::started(&pitot, "orders").await, Watch::started(&pitot, "raw").await);
+    let picky = Watch::started(&pitot, "orders").await;
+    let raw = Watch::started(&pitot, "raw").await;
     let keys = [
         "out/dt=1/part-0.parquet",
         "out/dt=1/part-0.parquet.crc",

@@ -51,7 +51,8 @@ async fn an_unchanged_listing_writes_nothing() {
 dataset: orders
 watch: {s3: {key: s3://lake/in/, conn: lake}, poke_interval: 50ms, partition: (\\d+)}
 ";
-    let (s3, store) = (S3::in_process(), Postgres::start().await);
+    let s3 = S3::in_process();
+    let store = Postgres::start().await;
     let pitot = lake(&s3).await.db(&store.create_role("pitot", "secret").await).dags(yaml).start().await;
     let watch = Watch::started(&pitot, "orders").await;
     let writes = || {

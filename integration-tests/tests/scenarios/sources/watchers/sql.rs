@@ -28,7 +28,8 @@ watch: {sql: {conn: dwh, table: made_later, cursor: id}, poke_interval: 50ms}
     database.execute("CREATE TABLE load_log (id INTEGER, day DATE, done TIMESTAMP)").await;
     insert(1, 0).await;
     let mut pitot = database.pitot().dags(yaml).start().await;
-    let (loads, by_time) = (Watch::started(&pitot, "loads").await, Watch::started(&pitot, "by_time").await);
+    let loads = Watch::started(&pitot, "loads").await;
+    let by_time = Watch::started(&pitot, "by_time").await;
 
     insert(2, 1).await;
     let event = loads.events(1).await.remove(0);

@@ -50,7 +50,8 @@ async fn datasets_list_their_records_with_their_activity(place: Place) {
             freshness: Some(Duration::from_millis(1_500)),
             on_late: Vec::new(),
         };
-        let (definition, file) = (Arc::new(definition), "main.yaml".into());
+        let definition = Arc::new(definition);
+        let file = "main.yaml".into();
         DatasetRecord { definition, file, declared: true, watched_since: Some(at(1)), fresh_at: at(2), late }
     };
     let activity = |events, last_seq: u64| Activity { events, last_seq, last_at: at(last_seq as i64) };

@@ -69,7 +69,8 @@ async fn a_failed_commit_leaves_nothing(place: Place) {
 
 async fn a_deposed_term_can_write_nothing(place: Place) {
     let writer = place.open().await;
-    let (store, old) = (&writer.store, writer.term);
+    let store = &writer.store;
+    let old = writer.term;
     let new = store.lead("node", LEASE).await.unwrap().expect("a node may succeed itself");
 
     assert!(matches!(store.commit(old, wide_commit(), at(0)).await, Err(Error::Deposed)));

@@ -39,7 +39,8 @@ async fn every_field_round_trips(place: Place) {
             only_for: Some("c".into()),
         },
     };
-    let (events, before) = ([full, event("orders", "007")], now());
+    let events = [full, event("orders", "007")];
+    let before = now();
     store.publish(&events).await.unwrap();
 
     let stored = store.events_after(0, 10).await.unwrap();
@@ -114,7 +115,8 @@ async fn a_large_batch_keeps_its_order(place: Place) {
 }
 
 async fn the_ledger_holds_one_fate_for_each_event_and_dag(place: Place) {
-    let (store, load) = (place.open().await, dag("load", Vec::new()));
+    let store = place.open().await;
+    let load = dag("load", Vec::new());
     let dated = NewEvent { partition: Some("2026-01-31".into()), ..event("orders", "b") };
     store.publish(&[event("orders", "a"), dated, event("refunds", "c")]).await.unwrap();
     let fates = |fates: Vec<(u64, &str, Fate)>| {

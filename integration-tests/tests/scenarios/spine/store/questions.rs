@@ -49,7 +49,8 @@ async fn is_there_an_event(place: Place) {
 }
 
 async fn is_there_a_scheduled_run(place: Place) {
-    let (store, load) = (place.open().await, dag("load", Vec::new()));
+    let store = place.open().await;
+    let load = dag("load", Vec::new());
     let tick = |hour| Tick { logical_date: at(hour), interval: Interval::at(at(hour)), run_after: at(hour) };
     let run_id = |hour| format!("scheduled__{}", pitot_model::time::isoformat(tick(hour).run_after)).into();
     let runs = vec![
@@ -70,7 +71,8 @@ async fn is_there_a_scheduled_run(place: Place) {
 }
 
 async fn which_run_came_before(place: Place) {
-    let (store, load) = (place.open().await, dag("load", vec![bash("work")]));
+    let store = place.open().await;
+    let load = dag("load", vec![bash("work")]);
     let runs = vec![
         run(&load, 1, 2),
         run(&load, 2, 2),

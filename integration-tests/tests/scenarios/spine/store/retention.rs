@@ -92,7 +92,8 @@ async fn finished_runs_go_with_all_that_they_left_but_the_newest_stays(place: Pl
 }
 
 async fn an_unfinished_run_and_a_pending_or_unread_event_stay_for_ever(place: Place) {
-    let (load, join) = (listener("load", &["orders"], vec![sensor("wait")]), listener("join", &["a", "b"], noop()));
+    let load = listener("load", &["orders"], vec![sensor("wait")]);
+    let join = listener("join", &["a", "b"], noop());
     let mut leader = Leader::start(&place, vec![load.clone(), join.clone()]).await;
     leader.publish(&[event("orders", "waiting"), event("a", "pending"), event("a", "pending too")]).await;
     leader.define(vec![Dag { tasks: noop(), ..load.clone() }, join]).await;

@@ -21,7 +21,8 @@ on_each_store!(
 );
 
 async fn a_run_and_its_instances_round_trip(place: Place) {
-    let (store, dag) = (place.open().await, dag("load", vec![bash("work"), bash("other")]));
+    let store = place.open().await;
+    let dag = dag("load", vec![bash("work"), bash("other")]);
     let queued = Run {
         run_id: AWKWARD.into(),
         kind: RunKind::Backfill,
@@ -63,7 +64,8 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         note: Some(AWKWARD.into()),
         ended_by: Some(pitot_model::record::EndedBy::Mark),
     };
-    let (whole, first) = (row(&dag, 1, 1, TaskState::Success), row(&dag, 1, 0, TaskState::Queued));
+    let whole = row(&dag, 1, 1, TaskState::Success);
+    let first = row(&dag, 1, 0, TaskState::Queued);
     for mapped in [TaskInstance { map_index: Some(0), ..TaskInstance::default() }, instance.clone()] {
         let tasks = vec![TaskRow { instance_index: 2, instance: mapped, ..first.clone() }, whole.clone()];
         store.change(Changes { runs: vec![ended.clone()], tasks, ..Changes::default() }).await;
@@ -78,7 +80,9 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
 }
 
 async fn runs_are_found_by_id_date_partition_and_state(place: Place) {
-    let (store, load, other) = (place.open().await, dag("load", Vec::new()), dag("other", Vec::new()));
+    let store = place.open().await;
+    let load = dag("load", Vec::new());
+    let other = dag("other", Vec::new());
     let backfill = Some(Backfill { id: 3, max_active_runs: 1, backwards: false });
     let runs = vec![
         Run { partition: Some("2026-01-31".into()), ..run(&load, 1, 20) },
@@ -122,7 +126,8 @@ async fn runs_are_found_by_id_date_partition_and_state(place: Place) {
 }
 
 async fn outputs_and_past_tries_belong_to_one_instance(place: Place) {
-    let (store, dag) = (place.open().await, dag("load", vec![bash("work"), bash("each")]));
+    let store = place.open().await;
+    let dag = dag("load", vec![bash("work"), bash("each")]);
     let key = |task: &str, map_index, is_item| OutputKey { run: 1, task: task.into(), map_index, is_item };
     let tried = |try_number| {
         let row = row(&dag, 1, 0, TaskState::Failed);
