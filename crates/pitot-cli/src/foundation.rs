@@ -34,6 +34,9 @@ impl Foundation {
         let location = chosen.location()?;
         let store = Store::open(location, lease_timing.lease).await?;
         state.note_store(location)?;
+        if let Some(last_used) = store.last_commit_time().await? {
+            tokio::task::spawn_blocking(move || pitot_model::time::wait_for_the_clock(last_used)).await?;
+        }
         let bus = match broker {
             Some(broker) => crate::prefix::join(&broker, &store).await?,
             None => Bus::local(),

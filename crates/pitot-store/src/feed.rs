@@ -38,6 +38,11 @@ impl Store {
         Ok(entries)
     }
 
+    /// When the newest entry was written.
+    pub async fn last_commit_time(&self) -> Result<Option<Time>> {
+        self.database.read().await?.value("SELECT time FROM feed ORDER BY last DESC LIMIT 1", params![]).await
+    }
+
     /// How far the feed has been sent to NATS.
     pub async fn relayed(&self) -> Result<u64> {
         counter(&mut self.database.read().await?, "relayed").await

@@ -5,7 +5,7 @@
 //! time since boot, and believes the wall clock only after it has kept its new setting for a while.
 
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use chrono::{SubsecRound, TimeDelta};
 use rustix::time::{ClockId, clock_gettime};
@@ -18,6 +18,11 @@ pub const SMALLEST_JUMP: TimeDelta = TimeDelta::seconds(5);
 const SHORTEST_DOUBT: Duration = Duration::from_secs(15);
 const LONGEST_DOUBT: Duration = Duration::from_secs(600);
 
+/// A store that seems to have been idle for longer than this may have met a wrong clock.
+const SUSPECT_ABSENCE: Duration = Duration::from_secs(180 * 86_400);
+
+static GUARD: Mutex<Guard> = Mutex::new(Guard::NEW);
+
 /// Both clocks count the time during which the machine sleeps.
 #[cfg(target_os = "linux")]
 const SINCE_BOOT: ClockId = ClockId::Boottime;
@@ -26,7 +31,6 @@ const SINCE_BOOT: ClockId = ClockId::Monotonic;
 
 /// The present time, at the store's precision. For the outer layers: the engine takes time as an argument.
 pub fn now() -> Time {
-    static GUARD: Mutex<Guard> = Mutex::new(Guard::NEW);
     let mut guard = GUARD.lock().unwrap_or_else(PoisonError::into_inner);
     let wall = Time::from(SystemTime::now());
     let since_boot = Duration::try_from(clock_gettime(SINCE_BOOT)).unwrap_or_default();
@@ -42,6 +46,21 @@ pub fn now() -> Time {
         );
     }
     now
+}
+
+/// For a process that is starting, and has found the clock far ahead of the time that its store last saw.
+/// Waits a short while for the clock to be set back, and then believes it, whatever it says.
+pub fn wait_for_the_clock(last_seen: Time) {
+    let is_suspect = || later(last_seen, SUSPECT_ABSENCE) < Time::from(SystemTime::now());
+    if !is_suspect() {
+        return;
+    }
+    tracing::warn!("the store was last used at {}; waiting a moment in case the clock is wrong", show(last_seen));
+    let began = Instant::now();
+    while is_suspect() && began.elapsed() < SHORTEST_DOUBT {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = Guard::NEW;
 }
 
 struct Guard {
