@@ -3,7 +3,6 @@
 
 #![warn(missing_docs)]
 
-mod command;
 mod local;
 mod messages;
 pub mod nats;
@@ -13,7 +12,6 @@ mod outbox;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use command::{CommandAnswer, CommandFailure, CommandReply, TimedCommand};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 pub use messages::*;
@@ -21,10 +19,14 @@ pub use outage::Outage;
 pub use outbox::Outbox;
 use pitot_model::cluster::MemberId;
 use pitot_model::scheduling::{Assignment, Command};
+pub use pitot_model::scheduling::{CommandAnswer, CommandFailure, CommandReply, Submission, TimedCommand};
+use pitot_model::time;
 use tokio::sync::broadcast;
 
 /// How long a request waits for its answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// The end of its sender's wait that is left for a command's commit and answer.
+const TIME_TO_COMMIT: Duration = Duration::from_secs(5);
 /// A listener that falls this many notices behind gets [`Notice::Resync`] instead.
 const NOTICES_BUFFERED: usize = 4096;
 
@@ -115,7 +117,7 @@ impl Bus {
     /// Sent once. After any error but [`CommandFailure::OutcomeUnknown`], it has not been carried out and never will be.
     pub async fn command(&self, command: Command) -> Result<CommandReply, Error> {
         let only_reads = command.only_reads();
-        let command = TimedCommand::new(command);
+        let command = TimedCommand { command, expires_at: time::later(time::now(), ANSWER_TIMEOUT - TIME_TO_COMMIT) };
         let answer = match &self.transport {
             Transport::Local(local) => local.command(command).await,
             Transport::Nats(nats) => nats.command(command).await?,

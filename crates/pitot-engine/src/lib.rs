@@ -27,11 +27,14 @@ mod requirements;
 mod restore;
 mod runs;
 mod schedule;
+#[cfg(test)]
+mod sim;
 mod slots;
 mod tasks;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod turn;
 mod verdict;
 mod version_change;
 mod why;
@@ -45,6 +48,7 @@ use catalog::DagEntry;
 pub use input::*;
 use pitot_model::scheduling::*;
 use timers::{Timer, Timers};
+pub use turn::{Environment, EventPage, Leader, Message, TermEnd, Writes};
 
 use pitot_model::record::{DatasetRecord, InstanceIndex, RunKey};
 use pitot_model::time::Time;

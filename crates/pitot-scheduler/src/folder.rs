@@ -37,7 +37,7 @@ pub struct Loaded {
 
 /// The scheduler's end of a folder that is being followed.
 #[derive(Clone)]
-pub struct Followed {
+pub struct FollowedFolder {
     pub loaded: watch::Receiver<Arc<Loaded>>,
     /// Changes after `loaded` has. `None` for definitions that come from no folder.
     pub last_scan: watch::Receiver<Option<LastScan>>,
@@ -50,7 +50,7 @@ pub struct LastScan {
     loading: BTreeSet<String>,
 }
 
-impl Followed {
+impl FollowedFolder {
     pub fn request_scan(&self) {
         self.changed.notify_one();
     }
@@ -74,7 +74,7 @@ pub fn definitions_of(scan: &Scan) -> Definitions {
 }
 
 /// Reads the definitions once, and then keeps them current.
-pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::Result<Followed> {
+pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::Result<FollowedFolder> {
     let changed = Arc::new(Notify::new());
     let root = match &scheduler.definitions {
         DefinitionSource::Folder(root) => root,
@@ -82,7 +82,7 @@ pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::
             let (sender, loaded) =
                 watch::channel(Arc::new(Loaded { definitions: definitions.clone(), problems: Vec::new() }));
             tokio::spawn(async move { sender.closed().await });
-            return Ok(Followed { loaded, last_scan: watch::channel(None).1, changed });
+            return Ok(FollowedFolder { loaded, last_scan: watch::channel(None).1, changed });
         }
     };
     let python =
@@ -163,8 +163,8 @@ impl Follower {
         }
     }
 
-    fn followed(&self) -> Followed {
-        Followed {
+    fn followed(&self) -> FollowedFolder {
+        FollowedFolder {
             loaded: self.loaded.subscribe(),
             last_scan: self.last_scan.subscribe(),
             changed: self.changed.clone(),

@@ -8,8 +8,7 @@ use pitot_store::{Error, Term};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::driver::Driver;
-use crate::folder::Followed;
+use crate::folder::FollowedFolder;
 use crate::{Scheduler, SchedulerState, relay, retention};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
@@ -17,7 +16,7 @@ const STUCK: &str = "the scheduler is making no progress";
 /// A leader whose loop takes longer than this for one turn lets its lease run out.
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 
-pub async fn lead_when_possible(scheduler: &Scheduler, definitions: Followed, stop: CancellationToken) {
+pub async fn lead_when_possible(scheduler: &Scheduler, definitions: FollowedFolder, stop: CancellationToken) {
     let mut outage = Outage::of("schedule");
     // Only a first term in a process that holds every role has nobody who could have missed its predecessor's notices.
     let mut others_must_resync = scheduler.store.is_shared() || scheduler.bus.nats().is_some();
@@ -87,7 +86,7 @@ async fn bid(scheduler: &Scheduler) -> Result<Option<Term>, Error> {
 async fn lead(
     scheduler: &Scheduler,
     term: Term,
-    definitions: Followed,
+    definitions: FollowedFolder,
     others_must_resync: bool,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
@@ -102,7 +101,7 @@ async fn lead(
     let relay_stop = stop.child_token().drop_guard();
     let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), term, relay_stop.token().clone()));
     tokio::select! {
-        outcome = Driver::drive(scheduler, term, definitions, others_must_resync, turns, stop) => outcome?,
+        outcome = crate::driver::drive(scheduler, term, definitions, others_must_resync, turns, stop) => outcome?,
         Some(Ok(error)) = duties.join_next() => return Err(error),
     }
     _ = tokio::time::timeout(relay::LAST_WORDS, relaying).await;

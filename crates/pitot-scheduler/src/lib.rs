@@ -3,15 +3,13 @@
 #![warn(missing_docs)]
 
 mod clock;
+mod decision_log;
 mod driver;
-mod event_reader;
 mod folder;
-mod journal;
 mod leadership;
 mod metrics;
 mod relay;
 mod retention;
-mod waiting_commands;
 
 use std::path::PathBuf;
 use std::sync::Arc;

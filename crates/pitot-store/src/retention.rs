@@ -169,10 +169,20 @@ async fn sweep_runs(session: &mut Session, after: RunKey, age: Age, recalled: &H
         let sql = format!("SELECT run FROM {table} WHERE run > ? AND run <= ? ORDER BY run LIMIT 1 OFFSET ?");
         last = session.value::<RunKey>(&sql, params![after, last, ROWS_PER_STEP]).await?.unwrap_or(last);
     }
-    let sql = "SELECT key FROM runs r WHERE key > ? AND key <= ? AND ended_at < ? AND EXISTS (SELECT 1 FROM runs n \
-        WHERE n.dag = r.dag AND n.logical_date >= r.logical_date AND (n.logical_date > r.logical_date OR n.key > r.key) \
-        AND n.ended_at IS NOT NULL)";
-    let mut old = session.all(sql, params![after, last, age.cutoff], Row::get::<RunKey>).await?;
+    // An unfinished run may depend on the run before it as its past. Under `catchup`, manual runs do not count for that.
+    let next_has_ended = |condition: &str| {
+        format!(
+            "(SELECT n.ended_at IS NOT NULL FROM runs n WHERE n.dag = r.dag AND n.logical_date >= r.logical_date \
+             AND (n.logical_date > r.logical_date OR n.key > r.key) {condition} ORDER BY n.logical_date, n.key LIMIT 1)"
+        )
+    };
+    let sql = format!(
+        "SELECT key FROM runs r WHERE key > ? AND key <= ? AND ended_at < ? AND {} \
+         AND (kind = 'manual' OR coalesce({}, true))",
+        next_has_ended(""),
+        next_has_ended("AND n.kind <> 'manual'")
+    );
+    let mut old = session.all(&sql, params![after, last, age.cutoff], Row::get::<RunKey>).await?;
     old.retain(|key| !recalled.contains(key));
     delete_runs(session, &old).await?;
     Ok(Sweep::Runs { after: last })

@@ -1,8 +1,8 @@
 //! What the engine reads: its snapshot, the answers to its questions, and the runs that commands name.
 
-use pitot_model::record::{RunKey, RunKind};
+use pitot_model::record::{Run, RunKey, RunKind};
 use pitot_model::scheduling::{Answer, Cursor, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
-use pitot_model::time::Time;
+use pitot_model::time::{self, SMALLEST_JUMP, Time};
 
 use crate::commit::counter;
 use crate::sql::{Row, params};
@@ -46,10 +46,13 @@ impl Store {
                 Answer::HasEvent { run, found: self.event_meeting(&need).await?.map(|event| event.seq), need }
             }
             Question::HasRun { dag, tick, run_id } => {
+                // A run that is dated in the future was made too early, by a wrong clock, and before its data was there.
+                let is_real = |run: &Run| run.created_at <= time::now() + SMALLEST_JUMP;
                 let dated = self.runs_dated(&dag, tick.logical_date, tick.logical_date).await?;
                 // A changed schedule may give another logical date the same id.
-                let found = dated.iter().any(|run| run.kind.is_timed())
-                    || self.run(&dag, &RunSelector::Id(run_id.clone())).await?.is_some();
+                let namesake = self.run(&dag, &RunSelector::Id(run_id.clone())).await?;
+                let found = dated.iter().filter(|run| run.kind.is_timed()).chain(&namesake).any(is_real);
+                let run_id = namesake.map_or(run_id, |early| format!("{}_after_{}", early.run_id, early.key).into());
                 Answer::HasRun { dag, tick, run_id, found }
             }
             Question::PreviousRun { run, dag, logical_date, skip_manual } => {

@@ -39,8 +39,8 @@ fn every_event_of_many_bursts_is_in_exactly_one_run() {
     let mut world = World::new([Dag { triggered_by: on("raw"), ..dag("load", [empty("a")]) }]);
     for burst in 0..20 {
         world.store_events(&"raw ".repeat(50));
-        world.read_events(burst * 3);
-        world.commit();
+        world.events_per_read = burst * 3 + 1;
+        world.turn();
     }
     world.settle();
     assert_eq!(world.claims("load"), Vec::from_iter((1..=1_000).map(|seq| [seq])));
@@ -158,9 +158,7 @@ fn a_window_stays_open_until_the_events_from_within_it_are_read() {
     let mut world = World::new([windowed(10)]);
     world.store_events("raw raw");
     world.now += hours(1);
-    world.read_events(1);
-    world.tick();
-    world.commit();
+    world.events_per_read = 1;
     world.settle();
     assert_eq!((world.runs("load"), world.claims("load")), ("running".into(), vec![vec![1, 2]]));
 }

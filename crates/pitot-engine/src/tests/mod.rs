@@ -6,7 +6,6 @@ mod events;
 mod mapping;
 mod outlets;
 mod past;
-mod properties;
 mod requirements;
 mod retries;
 mod rework;
@@ -16,17 +15,15 @@ mod slots;
 mod waits;
 mod why;
 mod workers;
-mod world;
 
-use std::time::Duration;
+pub(crate) use std::time::Duration;
 
-use world::World;
-use world::build::*;
+pub(crate) use crate::sim::build::*;
+pub(crate) use crate::sim::{CommitFault, World};
 
-use super::batch::*;
-use super::input::*;
-use pitot_model::definition::*;
-use pitot_model::record::*;
-use pitot_model::scheduling::*;
-use pitot_model::time::Time;
-use pitot_model::{JsonMap, Name};
+pub(crate) use super::input::*;
+pub(crate) use pitot_model::definition::*;
+pub(crate) use pitot_model::record::*;
+pub(crate) use pitot_model::scheduling::*;
+pub(crate) use pitot_model::time::Time;
+pub(crate) use pitot_model::{JsonMap, Name};

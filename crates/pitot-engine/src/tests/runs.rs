@@ -46,8 +46,8 @@ fn a_long_chain_of_empty_tasks_ends_in_one_batch() {
         ..Task::default()
     };
     let mut world = World::new([Dag { tasks: (0..5_000).map(link).collect(), ..dag("d", []) }]);
-    world.begin_command(Command::Trigger { dag: "d".into(), run: Trigger::default() }).unwrap();
-    world.commit_batch();
+    world.send_command(Command::Trigger { dag: "d".into(), run: Trigger::default() });
+    world.turn();
     assert_eq!(world.runs("d"), "success");
 }
 

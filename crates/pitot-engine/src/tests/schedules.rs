@@ -53,8 +53,8 @@ fn catching_up_tells_its_count_and_makes_runs_only_as_slots_free_up() {
 fn a_long_catch_up_lets_other_inputs_in_between_its_runs() {
     let timetable = timetable("@hourly", Some(START - days(1)), None);
     let mut world = World::new([]);
-    world.give(Input::Definitions(folder([Dag { timetable, catchup: true, ..dag("report", [empty("a")]) }])));
-    world.commit();
+    world.save_folder(folder([Dag { timetable, catchup: true, ..dag("report", [empty("a")]) }]));
+    world.turn();
     assert_eq!(world.runs("report"), "success");
     world.settle();
     assert_eq!(world.store.runs.len(), 24);

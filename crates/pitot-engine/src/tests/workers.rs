@@ -111,12 +111,13 @@ fn cancelling_needs_no_worker() {
     world.assert_idle();
 }
 
-/// Run 1, whose one task has been committed as queued. Gives the effects of that commit.
-fn handed_over() -> (World, Effects) {
+/// Run 1, whose one task has been committed as queued. Returns its assignment, which no worker has got.
+fn handed_over() -> (World, Assignment) {
     let mut world = World::new([dag("d", [job("a").outlet("out")])]);
-    world.begin_command(Command::Trigger { dag: "d".into(), run: Trigger::default() }).unwrap();
-    let effects = world.commit_batch();
-    (world, effects)
+    world.send_command(Command::Trigger { dag: "d".into(), run: Trigger::default() });
+    world.turn();
+    let assignment = world.crew.assignments.remove(0);
+    (world, assignment)
 }
 
 #[test]
@@ -137,11 +138,11 @@ fn a_crash_between_a_commit_and_its_effects_loses_no_assignment() {
 
 #[test]
 fn of_two_workers_that_take_one_assignment_the_second_is_stopped() {
-    let (mut world, effects) = handed_over();
+    let (mut world, assignment) = handed_over();
     world.add_worker("spare", 1, &["*"]);
     for _ in 0..2 {
         world.crew.workers.reverse();
-        world.crew.offer(effects.assignments[0].clone(), &world.store);
+        world.crew.offer(assignment.clone(), &world.store);
     }
     world.settle();
     assert_eq!(
@@ -152,8 +153,8 @@ fn of_two_workers_that_take_one_assignment_the_second_is_stopped() {
 
 #[test]
 fn reports_count_once_in_whatever_order_they_come() {
-    let (mut world, effects) = handed_over();
-    world.crew.offer(effects.assignments[0].clone(), &world.store);
+    let (mut world, assignment) = handed_over();
+    world.crew.offer(assignment.clone(), &world.store);
     world.crew.end(world.attempt(1, "a"), Outcome::Success(Success::default()));
     world.crew.reports.reverse();
     world.crew.reports.extend_from_within(..);

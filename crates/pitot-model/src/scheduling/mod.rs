@@ -7,6 +7,8 @@ mod definitions;
 mod question;
 mod reply;
 mod snapshot;
+mod submission;
+mod timed_command;
 mod work;
 
 pub use changes::*;
@@ -15,4 +17,6 @@ pub use definitions::*;
 pub use question::*;
 pub use reply::*;
 pub use snapshot::*;
+pub use submission::*;
+pub use timed_command::*;
 pub use work::*;

@@ -21,7 +21,7 @@ const LONGEST_DOUBT: Duration = Duration::from_secs(600);
 /// A store that seems to have been idle for longer than this may have met a wrong clock.
 const SUSPECT_ABSENCE: Duration = Duration::from_secs(180 * 86_400);
 
-static GUARD: Mutex<Guard> = Mutex::new(Guard::NEW);
+static GUARD: Mutex<ClockGuard> = Mutex::new(ClockGuard::NEW);
 
 /// Both clocks count the time during which the machine sleeps.
 #[cfg(target_os = "linux")]
@@ -60,10 +60,11 @@ pub fn wait_for_the_clock(last_seen: Time) {
     while is_suspect() && began.elapsed() < SHORTEST_DOUBT {
         std::thread::sleep(Duration::from_millis(100));
     }
-    *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = Guard::NEW;
+    *GUARD.lock().unwrap_or_else(PoisonError::into_inner) = ClockGuard::NEW;
 }
 
-struct Guard {
+/// Decides which readings of the wall clock to believe. [`now`] uses one for the whole process.
+pub struct ClockGuard {
     /// When the machine booted, by the clock that is believed.
     booted_at: Option<Time>,
     doubt: Option<Doubt>,
@@ -76,10 +77,12 @@ struct Doubt {
     until: Duration,
 }
 
-impl Guard {
-    const NEW: Self = Self { booted_at: None, doubt: None };
+impl ClockGuard {
+    /// A guard that believes its first reading.
+    pub const NEW: Self = Self { booted_at: None, doubt: None };
 
-    fn read(&mut self, wall: Time, since_boot: Duration) -> Time {
+    /// Returns the time to go by, given a reading of each clock.
+    pub fn read(&mut self, wall: Time, since_boot: Duration) -> Time {
         let booted_at = earlier(wall, since_boot);
         let agrees_with = |other: Time| (booted_at - other).abs() < SMALLEST_JUMP;
         if let Some(believed) = self.booted_at.filter(|believed| !agrees_with(*believed)) {
@@ -104,7 +107,7 @@ mod tests {
 
     /// Each reading is the seconds since boot, and how far the wall clock is off. Returns how far the guard is off.
     fn errors<const N: usize>(readings: [(i64, i64); N]) -> [i64; N] {
-        let mut guard = Guard::NEW;
+        let mut guard = ClockGuard::NEW;
         readings.map(|(since_boot, offset)| {
             let truth = Time::UNIX_EPOCH + TimeDelta::seconds(50 * YEAR + since_boot);
             let read = guard.read(truth + TimeDelta::seconds(offset), Duration::from_secs(since_boot as u64));

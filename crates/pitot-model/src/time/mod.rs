@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
-pub use clock::{SMALLEST_JUMP, now, wait_for_the_clock};
+pub use clock::{ClockGuard, SMALLEST_JUMP, now, wait_for_the_clock};
 pub use parsing::{BadDuration, BadTime, parse, parse_duration, parse_time_of_day};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

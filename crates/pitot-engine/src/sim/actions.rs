@@ -17,7 +17,7 @@ impl World {
     }
 
     pub fn load(&mut self, folder: Definitions) {
-        self.give(Input::Definitions(folder));
+        self.save_folder(folder);
         self.settle();
     }
 
@@ -27,14 +27,22 @@ impl World {
         self.settle();
     }
 
-    /// Stores an event for each word, which is `dataset` or `dataset@partition`. The engine has not seen them yet.
+    /// Stores an event for each word, which is `dataset` or `dataset@partition`. The scheduler has not read them yet.
     pub fn store_events(&mut self, words: &str) {
         for word in words.split_whitespace() {
-            let (dataset, partition) =
-                word.split_once('@').map_or((word, None), |(name, rest)| (name, Some(rest.into())));
-            let id = self.store.events.len().to_string();
-            self.store.append(NewEvent { dataset: dataset.into(), id, partition, ..NewEvent::default() }, self.now);
+            self.begin_publishing(word);
         }
+        self.store.finish_publishing();
+        self.has_event_notice = true;
+    }
+
+    /// Begins to store the event for one word. The scheduler will get no notice of it.
+    pub fn begin_publishing(&mut self, word: &str) {
+        let (dataset, partition) = word.split_once('@').map_or((word, None), |(name, rest)| (name, Some(rest.into())));
+        self.store.finish_publishing();
+        let id = self.store.events.len().to_string();
+        let event = NewEvent { dataset: dataset.into(), id, partition, ..NewEvent::default() };
+        self.store.begin_publishing(event, self.now);
     }
 
     pub fn publish(&mut self, words: &str) {

@@ -1,8 +1,10 @@
 //! A world in which everything happens in any order, and anything can fail.
 
+use chrono::TimeDelta;
 use fastrand::Rng;
 use serde_json::json;
 
+use super::environment::Disorder;
 use super::generate::{self, DAGS, LAST_TICK, POOL, REQUIRED, one_in, pick};
 use crate::tests::*;
 
@@ -16,15 +18,22 @@ fn take_any<T>(rng: &mut Rng, items: &mut Vec<T>) -> Option<T> {
     (!items.is_empty()).then(|| items.remove(rng.usize(..items.len())))
 }
 
-/// Stops the scheduler before a commit, between a commit and its effects, or between two batches of one commit.
+/// Stops the scheduler between two turns, before a commit, or between a commit and its effects.
 pub fn crash(rng: &mut Rng, world: &mut World) {
-    if rng.bool() {
-        let effects = world.commit_batch();
-        if rng.bool() {
-            world.release(effects);
-        }
+    world.commit_fault = pick(rng, &[None, Some(CommitFault::Refused), Some(CommitFault::AnswerLost)]);
+    match world.commit_fault {
+        Some(_) => _ = world.turn(),
+        None => world.crash(),
     }
-    world.crash();
+}
+
+/// Publishes an event. Its notice may be lost, and its commit may take a while.
+pub fn publish_unreliably(rng: &mut Rng, world: &mut World, word: &str) {
+    world.begin_publishing(word);
+    if rng.bool() {
+        world.store.finish_publishing();
+        world.has_event_notice |= rng.bool();
+    }
 }
 
 impl Chaos {
@@ -35,6 +44,7 @@ impl Chaos {
         for (node, slots, queue) in [("one", 2, "*"), ("two", 2, "*"), ("three", 1, "gpu")] {
             world.add_worker(node, slots, &[queue]);
         }
+        world.disorder = rng.bool().then(|| Disorder(rng.fork()));
         Self { world, rng, dags }
     }
 
@@ -42,15 +52,19 @@ impl Chaos {
         let Self { world, rng, .. } = self;
         match rng.u32(..100) {
             0 => world.store_events(REQUIRED),
-            1..6 => world.store_events(&generate::event(rng)),
-            6..12 => world.read_events(rng.usize(1..4)),
+            1..7 => {
+                let word = generate::event(rng);
+                publish_unreliably(rng, world, &word);
+            }
+            7 => (0..8).for_each(|_| world.store_events(&generate::event(rng))),
+            8..11 => world.events_per_read = pick(rng, &[1, 2, 3, usize::MAX]),
+            11 => self.upset_clock(),
             12..30 => (0..rng.u8(1..6)).for_each(|_| self.deliver_report()),
             30..42 => self.deliver_orders(),
             42..58 => self.end_attempt(),
-            58..70 => world.commit(),
-            70..75 => world.tick(),
+            58..75 => _ = world.turn(),
             75..80 => {
-                let longest = pick(rng, &[2_000, 2_000, 2_000, 15_000]);
+                let longest = pick(rng, &[2_000, 2_000, 2_000, 15_000, 40_000]);
                 world.now += Duration::from_millis(rng.u64(..longest));
                 world.crew.beat();
             }
@@ -66,7 +80,7 @@ impl Chaos {
     fn deliver_report(&mut self) {
         let Some(report) = take_any(&mut self.rng, &mut self.world.crew.reports) else { return };
         self.world.crew.reports.extend(one_in(&mut self.rng, 6).then(|| report.clone()));
-        self.world.give(Input::Report(report));
+        self.world.send_report(report);
     }
 
     /// Assignments and kills may be lost, and an assignment may reach two workers.
@@ -96,6 +110,9 @@ impl Chaos {
             9 => Outcome::Deferred { output: json!("elsewhere") },
             10 => Outcome::Expanded { items: vec![json!(0)] },
             11..14 => Outcome::Success(Success::of(json!(format!("t{}", rng.u8(..5))))),
+            14 => Outcome::Rescheduled { until: world.now + seconds(rng.u64(..5)) },
+            15 => Outcome::Resumed,
+            16 => Outcome::Postponed { reason: "its folder is gone".into() },
             _ => world.good_outcome(attempt, rng.usize(..4)),
         };
         world.crew.end(attempt, outcome);
@@ -104,14 +121,23 @@ impl Chaos {
     fn command(&mut self) {
         let Self { world, rng, .. } = self;
         let command = generate::command(rng, world);
-        let closes_batch = !matches!(command, Command::Trigger { .. });
-        if world.begin_command(command).is_ok() && rng.bool() {
-            world.tick();
-        }
+        world.send_command(command);
         match rng.u32(..8) {
             0 => crash(rng, world),
-            _ if closes_batch => world.commit(),
-            _ => {}
+            1 | 2 => {}
+            _ => _ = world.turn(),
+        }
+    }
+
+    /// The wall clock jumps for a few seconds, or is set back for good.
+    fn upset_clock(&mut self) {
+        let Self { world, rng, .. } = self;
+        match rng.u32(..4) {
+            0 => {
+                world.latest_time = world.latest_time.max(world.now);
+                world.now = (world.now - seconds(rng.u64(6..30))).max(START);
+            }
+            _ => world.clock.jump(TimeDelta::days(pick(rng, &[365, 1, -365])), world.now + seconds(4)),
         }
     }
 
@@ -134,15 +160,14 @@ impl Chaos {
             folder.broken_files.extend(rng.bool().then_some(gone.file));
         }
         folder.datasets.extend(rng.bool().then(|| ("a.yaml".into(), fresh_within("a", seconds(rng.u64(5..30))))));
-        // The audit judges a batch's events by one set of definitions.
-        world.commit();
-        world.give(Input::Definitions(folder));
+        world.save_folder(folder);
     }
 
     /// Ends the faults, and does what an operator would: all that is left must then finish by itself.
     pub fn calm_down(self) -> World {
         let Self { mut world, dags, .. } = self;
-        world.commit();
+        world.disorder = None;
+        world.settle();
         world.store.audit();
         world.crew.workers.iter_mut().for_each(|worker| worker.frozen = false);
         world.define(dags);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Changes, Counts, Cursor, OutputKey, TaskRow};
+use crate::{Changes, Counts, Cursor, OutputKey, StoredRun, TaskRow};
 use pitot_model::definition::Dag;
 use pitot_model::record::*;
 use pitot_model::time::Time;
@@ -29,6 +29,10 @@ pub struct Store {
     pub deliveries: Vec<Delivery>,
     pub feed: Vec<FeedItem>,
     pub counts: Counts,
+    /// An event that has its number and its time, and whose commit is still under way.
+    being_published: Option<(NewEvent, Time)>,
+    /// The runs that retention must leave alone until the next commit.
+    spared: BTreeSet<RunKey>,
     last_seq: EventSeq,
     event_ids: HashSet<(DatasetName, String, String)>,
     run_ids: HashSet<(DagId, RunId)>,
@@ -37,13 +41,54 @@ pub struct Store {
 impl Store {
     /// Gives whether the event is new. A repeated one uses up a number all the same.
     pub fn append(&mut self, body: NewEvent, stored_at: Time) -> bool {
+        self.finish_publishing();
         self.last_seq += 1;
         let is_new = self.event_ids.insert((body.dataset.clone(), body.source.clone(), body.id.clone()));
         self.events.extend(is_new.then_some(Event { seq: self.last_seq, stored_at, body }));
         is_new
     }
 
+    /// Begins to store an event. Other publishers wait for it, and readers do not see it yet.
+    pub fn begin_publishing(&mut self, body: NewEvent, stored_at: Time) {
+        self.finish_publishing();
+        self.being_published = Some((body, stored_at));
+    }
+
+    pub fn finish_publishing(&mut self) {
+        if let Some((body, stored_at)) = self.being_published.take() {
+            self.append(body, stored_at);
+        }
+    }
+
+    pub fn last_event(&self) -> EventSeq {
+        self.last_seq
+    }
+
+    pub fn spare(&mut self, recalled: &[StoredRun]) {
+        self.spared.extend(recalled.iter().map(|stored| stored.run.key));
+    }
+
+    /// Prunes as the shortest retention would. A finished run stays if it is spared, if it is its DAG's latest, or if
+    /// an unfinished run may depend on it as its past.
+    pub fn sweep(&mut self) {
+        let place = |run: &Run| (run.logical_date, run.key);
+        let is_next_finished = |run: &Run, counts: fn(&&Run) -> bool| {
+            let later = self.runs_of(&run.dag).filter(counts).filter(|other| place(other) > place(run));
+            later.min_by_key(|other| place(other)).map(|next| next.ended_at.is_some())
+        };
+        let is_old = |run: &&Run| {
+            run.ended_at.is_some()
+                && is_next_finished(run, |_| true) == Some(true)
+                && is_next_finished(run, |next| next.kind != RunKind::Manual) != Some(false)
+        };
+        let old = self.runs.values().filter(is_old).filter(|run| !self.spared.contains(&run.key));
+        for key in Vec::from_iter(old.map(|run| run.key)) {
+            self.delete_run(key);
+        }
+    }
+
     pub fn apply(&mut self, changes: &Changes, now: Time) {
+        self.spared.clear();
         self.cursor = changes.cursor.unwrap_or(self.cursor);
         self.write_catalog(changes);
         changes.runs.iter().for_each(|run| self.write_run(run));

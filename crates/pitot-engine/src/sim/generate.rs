@@ -136,7 +136,9 @@ fn dag_command(rng: &mut Rng, world: &World) -> Command {
         0..3 => {
             let logical_date = rng.bool().then(|| START - seconds(30 * rng.u64(..5)));
             let run_id = rng.bool().then(|| format!("mine{}", rng.u8(..3)).into());
-            Command::Trigger { dag, run: Trigger { run_id, logical_date, ..Trigger::default() } }
+            // The conf tells this trigger's run from any other.
+            let conf = Some(JsonMap::from_iter([("sent".to_owned(), rng.u64(..).into())]));
+            Command::Trigger { dag, run: Trigger { run_id, logical_date, conf, partition: None } }
         }
         3..7 => Command::Pause { dag, paused: one_in(rng, 3) },
         7 => Command::Cancel { dag, run_id: None, dry_run },
@@ -184,7 +186,7 @@ fn run_command(rng: &mut Rng, run: &Run) -> Command {
             let upstream = one_in(rng, 4);
             let downstream = rng.bool();
             let only_failed = one_in(rng, 4);
-            let latest_version = run.state.is_finished() && rng.bool();
+            let latest_version = rng.bool();
             Command::Clear {
                 dag,
                 run_id,

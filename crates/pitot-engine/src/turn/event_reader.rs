@@ -1,36 +1,36 @@
 //! Knows how far the scheduler has read the stored events, and when it must read on.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pitot_model::record::{Event, EventSeq};
 use pitot_model::time::Time;
-use pitot_store::{Bounded, Result, Store, read_bounded};
+
+use super::{Environment, EventPage};
 
 const EVENTS_PER_BATCH: usize = 2_000;
 /// Events that another process stores are found this soon, even if its notice is lost.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct EventReader {
-    store: Store,
-    /// Every event up to this number has been read. Repeated events leave gaps, so no event need have it.
+    /// Every event up to this number has been read. Repeated events leave gaps, so no event need have the number.
     read_through: EventSeq,
-    /// The store has been seen to have come this far.
+    /// The store is known to have given out the numbers up to this one.
     stored_through: EventSeq,
     has_notice: bool,
-    /// Set if the last read left events unread: when the last event that it gave was stored.
+    /// Set if the last read left events unread: when the last event that it returned was stored.
     backlog_from: Option<Time>,
-    read_at: Instant,
+    /// The uptime of the last read.
+    read_at: Duration,
 }
 
 impl EventReader {
-    pub fn new(store: Store, folded: EventSeq) -> Self {
+    pub fn new(read_through: EventSeq) -> Self {
         Self {
-            store,
-            read_through: folded,
-            stored_through: folded,
+            read_through,
+            stored_through: read_through,
             has_notice: true,
             backlog_from: None,
-            read_at: Instant::now(),
+            read_at: Duration::ZERO,
         }
     }
 
@@ -59,24 +59,22 @@ impl EventReader {
         self.stored_through.saturating_sub(self.read_through)
     }
 
-    /// The time up to which timers may fire, given that the store had no later event than `stored_through` at `now`.
+    /// The time up to which timers may fire, given that at `now` the store had no event after `stored_through`.
     pub fn read_until(&self, now: Time) -> Time {
         self.backlog_from.map_or(now, |from| from.min(now))
     }
 
-    /// The next batch of events, if there is reason to look for one.
-    pub async fn read(&mut self) -> Result<Vec<Event>> {
-        let may_have_missed_a_notice = self.store.is_shared() && self.read_at.elapsed() >= LONGEST_PAUSE;
+    /// Reads the next batch of events, if there is reason to look for one.
+    pub async fn read<E: Environment>(&mut self, environment: &mut E) -> Result<Vec<Event>, E::Error> {
+        self.has_notice |= environment.take_event_notice();
+        let uptime = environment.uptime();
+        let may_have_missed_a_notice = environment.is_store_shared() && uptime >= self.read_at + LONGEST_PAUSE;
         if !self.is_behind() && !may_have_missed_a_notice {
             return Ok(Vec::new());
         }
-        let read_piece = |last: Option<&Event>, count| {
-            self.store.events_after(last.map_or(self.read_through, |last| last.seq), count)
-        };
-        let Bounded { rows: events, is_cut: has_more } =
-            read_bounded(EVENTS_PER_BATCH, |event: &Event| event.body.extra.bytes(), read_piece).await?;
+        let EventPage { events, has_more } = environment.read_events(self.read_through, EVENTS_PER_BATCH).await?;
         self.has_notice = false;
-        self.read_at = Instant::now();
+        self.read_at = uptime;
         self.backlog_from = events.last().filter(|_| has_more).map(|last| last.stored_at);
         self.read_through = events.last().map_or(self.read_through, |last| last.seq);
         if !has_more {

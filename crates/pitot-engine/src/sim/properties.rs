@@ -1,15 +1,12 @@
 //! Seeded tests of the engine's promises. `PITOT_TEST_SEEDS=1000..5000` tries other seeds.
 
-mod chaos;
-mod generate;
-
 use std::panic::{catch_unwind, resume_unwind};
 
-use chaos::Chaos;
 use fastrand::Rng;
-use generate::{DAGS, one_in, pick};
 
-use super::*;
+use super::chaos::{self, Chaos};
+use super::generate::{self, DAGS, one_in, pick};
+use crate::tests::*;
 
 fn for_each_seed(count: u64, test: fn(Rng)) {
     let chosen = std::env::var("PITOT_TEST_SEEDS").ok().map(|text| {
@@ -51,19 +48,18 @@ fn the_same_events_give_the_same_runs_however_they_are_read() {
         let dags = DAGS.map(|id| generate::listener(&mut rng, id));
         let mut steady = World::new(dags.clone());
         let mut troubled = World::new(dags);
-        let rarity = pick(&mut rng, &[2, 6, 100]);
+        let rarity = pick(&mut rng, &[2, 2, 6, 100]);
         for _ in 0..30 {
-            let gap = seconds(pick(&mut rng, &[0, 0, 1, 5, 15]));
+            let gap = Duration::from_millis(pick(&mut rng, &[0, 0, 500, 1_000, 5_000, 15_000]));
             let event = generate::event(&mut rng);
             steady.advance(gap);
             steady.publish(&event);
             troubled.now += gap;
-            troubled.store_events(&event);
             while one_in(&mut rng, rarity) {
-                troubled.read_events(rng.usize(..5));
-                troubled.tick();
-                if one_in(&mut rng, 3) { chaos::crash(&mut rng, &mut troubled) } else { troubled.commit() }
+                troubled.events_per_read = rng.usize(1..5);
+                if one_in(&mut rng, 3) { chaos::crash(&mut rng, &mut troubled) } else { _ = troubled.turn() }
             }
+            chaos::publish_unreliably(&mut rng, &mut troubled, &event);
         }
         let steady = ledger(steady);
         let troubled = ledger(troubled);

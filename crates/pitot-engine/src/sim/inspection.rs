@@ -20,12 +20,20 @@ pub fn assert_mirrors(engine: &Engine, store: &Store) {
     }
 }
 
+/// The first timer that is not the lease of a worker which `is_renewed`.
+pub fn next_timer(
+    engine: &Engine,
+    is_renewed: impl Fn(&pitot_model::WorkerId) -> bool,
+) -> Option<pitot_model::time::Time> {
+    engine.timers.iter().find(|(_, timer)| !matches!(timer, Timer::Worker(id) if is_renewed(id))).map(|(at, _)| *at)
+}
+
 impl World {
     #[track_caller]
     pub fn assert_idle(&self) {
-        let Engine { runs, awaited, followers, slots, dags, timers, .. } = &self.engine;
+        let Engine { runs, awaited, followers, slots, dags, timers, .. } = self.engine();
         assert_eq!(Vec::from_iter(runs.keys()), [&0; 0], "runs are left");
-        assert_eq!(self.engine.conf_bytes, 0);
+        assert_eq!(self.engine().conf_bytes, 0);
         assert!(awaited.is_empty() && followers.is_empty());
         assert!(slots.holders.is_empty() && slots.lines.fronts().next().is_none());
         assert!(slots.used_of_pool.values().all(|&used| used == 0));

@@ -1,0 +1,332 @@
+//! The leading scheduler's loop. Each turn takes what has arrived, commits once, and releases the effects.
+//!
+//! This module decides when events are read, how far timers may run, which commands wait, how large a batch gets, and
+//! whose results still count. It reaches the outside only through [`Environment`], so the simulation runs this very code.
+
+mod environment;
+mod event_reader;
+mod waiting_commands;
+
+use std::time::Duration;
+
+pub use environment::{Environment, EventPage, Message, Writes};
+use event_reader::EventReader;
+use pitot_model::cluster::{ALONE, Membership};
+use pitot_model::definition::Problem;
+use pitot_model::record::{DeadLetter, FeedItem, NewEvent, WatchUpdate};
+use pitot_model::scheduling::{
+    CommandFailure, CommandReply, Reason, Reply, Report, Snapshot, Submission, TimedCommand,
+};
+use pitot_model::time::{self, SMALLEST_JUMP, Time};
+use waiting_commands::{Waiting, WaitingCommands};
+
+use crate::{Batch, Engine, Input};
+
+const INPUTS_PER_BATCH: usize = 4_000;
+/// Each of these commands takes a commit of its own.
+const WAITING_COMMANDS_PER_TURN: usize = 16;
+/// Bounds how long a lost notice can delay an event, and how long a machine's sleep can delay a timer.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// Why a [`Leader`] cannot go on. Its engine no longer matches the store, so the next term must restore a new one.
+#[derive(Debug, thiserror::Error)]
+pub enum TermEnd<StoreError> {
+    /// A read or a commit has failed.
+    #[error("{0}")]
+    Store(#[from] StoreError),
+    /// The timers that were set before lie too far ahead, which a restore mends.
+    #[error("the clock was set back, so the scheduler starts afresh")]
+    ClockSetBack,
+}
+
+/// A scheduler for the length of one term.
+pub struct Leader<E: Environment> {
+    engine: Engine,
+    events: EventReader,
+    waiting: WaitingCommands<E>,
+    unsaved: Unsaved<E>,
+    /// The engine's replies to commands whose changes are not committed yet.
+    replies: Vec<(E::Commander, CommandReply)>,
+    last_turn_at: Time,
+}
+
+/// What goes into the next commit beside the engine's batch, and who waits for that commit.
+struct Unsaved<E: Environment> {
+    events: Vec<NewEvent>,
+    watch_updates: Vec<WatchUpdate>,
+    dead_letters: Vec<DeadLetter>,
+    problems: Option<Vec<Problem>>,
+    /// Read at most once for each batch, and only if a triggerer's submission needs it.
+    membership: Option<Membership>,
+    submitters: Vec<E::Submitter>,
+}
+
+impl<E: Environment> Unsaved<E> {
+    fn new() -> Self {
+        Self {
+            events: Vec::new(),
+            watch_updates: Vec::new(),
+            dead_letters: Vec::new(),
+            problems: None,
+            membership: None,
+            submitters: Vec::new(),
+        }
+    }
+
+    async fn membership(&mut self, environment: &mut E) -> Result<&Membership, E::Error> {
+        let membership = match self.membership.take() {
+            Some(membership) => membership,
+            None => environment.membership().await?,
+        };
+        Ok(self.membership.insert(membership))
+    }
+}
+
+impl<E: Environment> Leader<E> {
+    /// Begins a term with what the store holds.
+    pub fn new(snapshot: Snapshot, now: Time) -> Self {
+        let engine = Engine::restore(snapshot, now);
+        Self {
+            events: EventReader::new(engine.cursor().folded),
+            engine,
+            waiting: WaitingCommands::new(),
+            unsaved: Unsaved::new(),
+            replies: Vec::new(),
+            last_turn_at: now,
+        }
+    }
+
+    /// Takes one turn. Returns how long the caller may sleep before the next, unless something arrives sooner.
+    /// After an error, the caller must call [`Self::resign`].
+    pub async fn turn(&mut self, environment: &mut E) -> Result<Duration, TermEnd<E::Error>> {
+        let now = environment.now();
+        if self.last_turn_at - now > SMALLEST_JUMP {
+            return Err(TermEnd::ClockSetBack);
+        }
+        self.last_turn_at = now;
+        self.take_inputs(environment, now).await?;
+        self.commit(environment).await?;
+        self.carry_out_waiting_commands(environment).await?;
+        Ok(self.time_to_sleep(environment))
+    }
+
+    /// Ends the term, and tells the senders of all commands in hand what has become of them.
+    pub fn resign(self, environment: &mut E, end: Option<&TermEnd<E::Error>>) {
+        let cause = end.map_or_else(|| "the scheduler is stopping".to_owned(), ToString::to_string);
+        let failure = match end {
+            Some(TermEnd::Store(error)) if E::may_have_committed(error) => {
+                CommandFailure::OutcomeUnknown(cause.clone())
+            }
+            _ => CommandFailure::NotCarriedOut(cause.clone()),
+        };
+        for (sender, _) in self.replies {
+            environment.answer_command(sender, Err(failure.clone()));
+        }
+        self.waiting.refuse_all(&cause, environment);
+    }
+
+    /// How many workers are alive.
+    pub fn worker_count(&self) -> usize {
+        self.engine.worker_count()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    #[cfg(test)]
+    pub(crate) fn engine_mut(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+
+    fn time_to_sleep(&self, environment: &E) -> Duration {
+        if self.events.is_behind() || self.waiting.has_one_ready(&self.events, environment) {
+            return Duration::ZERO;
+        }
+        let until_deadline = self.engine.next_deadline().map(|deadline| time::between(environment.now(), deadline));
+        until_deadline.map_or(LONGEST_SLEEP, |span| span.min(LONGEST_SLEEP))
+    }
+
+    /// Returns whether the definitions had changed.
+    fn take_definitions(&mut self, environment: &mut E) -> bool {
+        let Some((definitions, problems)) = environment.take_definitions() else { return false };
+        self.engine.handle(Input::Definitions(definitions), environment.now());
+        self.unsaved.problems = Some(problems);
+        true
+    }
+
+    async fn take_inputs(&mut self, environment: &mut E, now: Time) -> Result<(), E::Error> {
+        self.take_definitions(environment);
+        let timer_is_due = self.engine.has_timer_due(now);
+        if timer_is_due {
+            // A notice may be late or lost, and a timer must not overtake an event that was stored before it.
+            self.events.note_stored_through(environment.last_event_once_committed().await?);
+        }
+        let events = self.events.read(environment).await?;
+        let read_at = environment.now();
+        for event in events {
+            self.engine.handle(Input::Event(event), read_at);
+        }
+
+        let mut inputs = 0;
+        while inputs < INPUTS_PER_BATCH
+            && let Some(message) = environment.next_message()
+        {
+            match message {
+                Message::Submissions(submissions, sender) => {
+                    inputs += self.take_submissions(environment, submissions).await?;
+                    self.unsaved.submitters.push(sender);
+                }
+                Message::Command(command, sender) => {
+                    inputs += 1;
+                    self.take_command(environment, command, sender).await?;
+                }
+            }
+        }
+
+        let can_hear = environment.can_hear_workers();
+        if timer_is_due || !can_hear {
+            // A worker in this very process is alive. While no worker can be heard, none counts as lost.
+            let node = can_hear.then(|| environment.node().to_owned());
+            self.engine.handle(Input::ExtendWorkerLeases { node }, environment.now());
+        }
+        if timer_is_due {
+            self.engine.handle(Input::FireTimers { through: self.events.read_until(now) }, environment.now());
+        }
+        Ok(())
+    }
+
+    /// Returns how many of the batch's inputs the submissions use.
+    async fn take_submissions(&mut self, environment: &mut E, submissions: Vec<Submission>) -> Result<usize, E::Error> {
+        let now = environment.now();
+        let mut inputs = submissions.len();
+        for submission in submissions {
+            match submission {
+                Submission::Report(report) => self.engine.handle(Input::Report(report), now),
+                Submission::DeadLetter(letter) => self.unsaved.dead_letters.push(letter),
+                Submission::Resolution { member_id, attempt, outcome } => {
+                    if member_id == ALONE || !self.unsaved.membership(environment).await?.has_expelled(member_id) {
+                        self.engine.handle(Input::Report(Report::Finished { attempt, worker: None, outcome }), now);
+                    }
+                }
+                Submission::WatchUpdate(epoch, mut update) => {
+                    if epoch == ALONE || epoch >= self.unsaved.membership(environment).await?.epoch {
+                        inputs += update.remember.len();
+                        self.unsaved.events.append(&mut update.events);
+                        self.unsaved.dead_letters.append(&mut update.rejected);
+                        self.unsaved.watch_updates.push(update);
+                    }
+                }
+            }
+        }
+        Ok(inputs)
+    }
+
+    async fn take_command(
+        &mut self,
+        environment: &mut E,
+        command: TimedCommand,
+        sender: E::Commander,
+    ) -> Result<(), E::Error> {
+        if command.command.joins_a_batch() {
+            return self.carry_out(environment, command, sender).await;
+        }
+        let after_event = match environment.last_event().await {
+            Ok(last_event) => last_event,
+            Err(error) => return Err(refuse(environment, sender, error)),
+        };
+        self.events.note_stored_through(after_event);
+        let arrived = environment.uptime();
+        let file = command.command.dag_to_reload().and_then(|dag| self.engine.file_of(dag)).cloned();
+        if file.is_some() {
+            environment.request_scan();
+        }
+        self.waiting.add(Waiting { command, sender, after_event, file, arrived });
+        Ok(())
+    }
+
+    /// Each of these commands gets a batch of its own, since it must find only committed runs in the store.
+    async fn carry_out_waiting_commands(&mut self, environment: &mut E) -> Result<(), E::Error> {
+        self.waiting.refuse_expired(&self.events, environment);
+        for _ in 0..WAITING_COMMANDS_PER_TURN {
+            let Some(Waiting { command, sender, .. }) = self.waiting.take_ready(&self.events, environment) else {
+                break;
+            };
+            if self.take_definitions(environment)
+                && let Err(error) = self.commit(environment).await
+            {
+                return Err(refuse(environment, sender, error));
+            }
+            self.carry_out(environment, command, sender).await?;
+            self.commit(environment).await?;
+        }
+        Ok(())
+    }
+
+    /// The next commit must hold the command's changes, because retention spares the recalled runs only until then.
+    async fn carry_out(
+        &mut self,
+        environment: &mut E,
+        TimedCommand { command, expires_at }: TimedCommand,
+        sender: E::Commander,
+    ) -> Result<(), E::Error> {
+        let recalled = match environment.recall(command.recall()).await {
+            Ok(recalled) => recalled,
+            Err(error) => return Err(refuse(environment, sender, error)),
+        };
+        let now = environment.now();
+        if expires_at <= now {
+            let cause = "the command reached the scheduler too late; if this goes on, compare the machines' clocks";
+            environment.answer_command(sender, Err(CommandFailure::NotCarriedOut(cause.to_owned())));
+            return Ok(());
+        }
+        let mut reply = self.engine.command(command, recalled, now);
+        if let Ok(Reply::Why(reasons)) = &mut reply
+            && self.events.has_backlog()
+        {
+            let text = format!("the scheduler still has {} stored events to read", self.events.unread());
+            reasons.insert(0, Reason { run_id: None, task: None, text, wait: None });
+        }
+        self.replies.push((sender, reply));
+        Ok(())
+    }
+
+    /// Commits the engine's batch, and then each batch that the answers to its questions lead to.
+    async fn commit(&mut self, environment: &mut E) -> Result<(), E::Error> {
+        loop {
+            let now = environment.now();
+            let Batch { mut changes, mut effects } = self.engine.take_batch(now);
+            let Unsaved { events, watch_updates, dead_letters, problems, submitters, .. } =
+                std::mem::replace(&mut self.unsaved, Unsaved::new());
+            changes.events.extend(events);
+            changes.feed.extend(dead_letters.into_iter().map(|letter| FeedItem::DeadLetter(Box::new(letter))));
+            if !changes.events.is_empty() {
+                self.events.note_new_events();
+            }
+            let committed = environment.commit(Writes { changes, watch_updates, problems }, now).await?;
+
+            let questions = std::mem::take(&mut effects.questions);
+            environment.release(effects, committed);
+            for sender in submitters {
+                environment.confirm(sender);
+            }
+            for (sender, reply) in self.replies.drain(..) {
+                environment.answer_command(sender, Ok(reply));
+            }
+            if questions.is_empty() {
+                return Ok(());
+            }
+            for question in questions {
+                let answer = environment.answer_question(question).await?;
+                self.engine.handle(Input::Answer(answer), environment.now());
+            }
+        }
+    }
+}
+
+/// Tells a command's sender of the error that kept the command from being carried out, and returns that error.
+fn refuse<E: Environment>(environment: &mut E, sender: E::Commander, error: E::Error) -> E::Error {
+    environment.answer_command(sender, Err(CommandFailure::NotCarriedOut(error.to_string())));
+    error
+}

@@ -1,0 +1,71 @@
+//! Commands that wait for the scheduler to catch up with what their senders had seen. All other work goes on meanwhile.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use pitot_model::Name;
+use pitot_model::record::EventSeq;
+use pitot_model::scheduling::{CommandFailure, TimedCommand};
+
+use super::Environment;
+use super::event_reader::EventReader;
+
+/// The oldest command comes first.
+pub struct WaitingCommands<E: Environment>(VecDeque<Waiting<E>>);
+
+pub struct Waiting<E: Environment> {
+    pub command: TimedCommand,
+    pub sender: E::Commander,
+    /// The last event that was acknowledged before the command came.
+    pub after_event: EventSeq,
+    /// The file that must be read again first.
+    pub file: Option<Name>,
+    /// The uptime at which the command came.
+    pub arrived: Duration,
+}
+
+impl<E: Environment> Waiting<E> {
+    /// What the command still waits for, in words.
+    fn obstacle(&self, events: &EventReader, environment: &E) -> Option<String> {
+        // A question is answered from what is known, rather than after a long backlog.
+        let skips_the_backlog = self.command.command.only_reads() && events.has_backlog();
+        if !events.has_read(self.after_event) && !skips_the_backlog {
+            return Some(format!("the scheduler still has {} earlier events to read", events.unread()));
+        }
+        let unread_file = self.file.as_ref().filter(|file| !environment.has_read_file(file, self.arrived));
+        unread_file.map(|file| format!("{file} is still being loaded"))
+    }
+}
+
+impl<E: Environment> WaitingCommands<E> {
+    pub fn new() -> Self {
+        Self(VecDeque::new())
+    }
+
+    pub fn add(&mut self, waiting: Waiting<E>) {
+        self.0.push_back(waiting);
+    }
+
+    pub fn has_one_ready(&self, events: &EventReader, environment: &E) -> bool {
+        self.0.iter().any(|waiting| waiting.obstacle(events, environment).is_none())
+    }
+
+    /// Takes the oldest command that waits for nothing more.
+    pub fn take_ready(&mut self, events: &EventReader, environment: &E) -> Option<Waiting<E>> {
+        let ready = self.0.iter().position(|waiting| waiting.obstacle(events, environment).is_none())?;
+        self.0.remove(ready)
+    }
+
+    pub fn refuse_expired(&mut self, events: &EventReader, environment: &mut E) {
+        while let Some(waiting) = self.0.pop_front_if(|waiting| waiting.command.expires_at <= environment.now()) {
+            let cause = waiting.obstacle(events, environment).unwrap_or_else(|| "the scheduler is too busy".to_owned());
+            environment.answer_command(waiting.sender, Err(CommandFailure::NotCarriedOut(cause)));
+        }
+    }
+
+    pub fn refuse_all(self, cause: &str, environment: &mut E) {
+        for waiting in self.0 {
+            environment.answer_command(waiting.sender, Err(CommandFailure::NotCarriedOut(cause.to_owned())));
+        }
+    }
+}
