@@ -44,7 +44,7 @@ impl Chaos {
         for (node, slots, queue) in [("one", 2, "*"), ("two", 2, "*"), ("three", 1, "gpu")] {
             world.add_worker(node, slots, &[queue]);
         }
-        world.disorder = rng.bool().then(|| Disorder(rng.fork()));
+        world.disorder = Some(Disorder::new(rng.fork()));
         Self { world, rng, dags }
     }
 
@@ -125,6 +125,11 @@ impl Chaos {
         match rng.u32(..8) {
             0 => crash(rng, world),
             1 | 2 => {}
+            // The scheduler stands still until the sender has given up.
+            3 if one_in(rng, 4) => {
+                world.now += seconds(30);
+                world.crew.beat();
+            }
             _ => _ = world.turn(),
         }
     }

@@ -26,7 +26,17 @@ pub enum CommitFault {
 }
 
 /// What can happen between any two of the loop's calls to the store.
-pub struct Disorder(pub Rng);
+pub struct Disorder {
+    rng: Rng,
+    /// For this many more calls, a sweep is likely. It does most harm soon after a finished run was recalled.
+    calls_at_risk: u32,
+}
+
+impl Disorder {
+    pub fn new(rng: Rng) -> Self {
+        Self { rng, calls_at_risk: 0 }
+    }
+}
 
 /// The scheduler's view of the time.
 #[derive(Default)]
@@ -43,13 +53,14 @@ impl Clock {
 
 impl World {
     fn meanwhile(&mut self) {
-        let Some(Disorder(rng)) = &mut self.disorder else { return };
+        let Some(Disorder { rng, calls_at_risk }) = &mut self.disorder else { return };
         if one_in(rng, 8) {
             self.store.finish_publishing();
         }
-        if one_in(rng, 8) {
+        if one_in(rng, if *calls_at_risk > 0 { 3 } else { 200 }) {
             self.store.sweep();
         }
+        *calls_at_risk = calls_at_risk.saturating_sub(1);
     }
 }
 
@@ -138,6 +149,11 @@ impl Environment for World {
     async fn recall(&mut self, recall: Recall<'_>) -> Result<Vec<StoredRun>, CommitFault> {
         let runs = self.store.recall(recall);
         self.store.spare(&runs);
+        if let Some(disorder) = &mut self.disorder
+            && runs.iter().any(|stored| stored.run.state.is_finished())
+        {
+            disorder.calls_at_risk = 3;
+        }
         self.meanwhile();
         Ok(runs)
     }

@@ -43,6 +43,32 @@ fn ledger(mut world: World) -> impl PartialEq + std::fmt::Debug {
 }
 
 #[test]
+fn a_window_gathers_every_event_that_was_stored_within_it() {
+    for_each_seed(20, |mut rng| {
+        let window = Duration::from_millis(700);
+        let grouping = Grouping::Window { window, max: 100 };
+        let mut world = World::new([Dag { triggered_by: on("a"), grouping, ..dag("d", [empty("t")]) }]);
+        let mut expected: Vec<Vec<EventSeq>> = Vec::new();
+        let mut window_end = world.now;
+        for seq in 1..=30 {
+            if world.now >= window_end {
+                window_end = world.now + window;
+                expected.push(Vec::new());
+            }
+            expected.last_mut().unwrap().push(seq);
+            chaos::publish_unreliably(&mut rng, &mut world, "a");
+            for _ in 0..2 {
+                world.turn();
+                world.now += Duration::from_millis(rng.u64(..400));
+            }
+            world.turn();
+        }
+        world.advance(seconds(1));
+        assert_eq!(world.claims("d"), expected);
+    });
+}
+
+#[test]
 fn the_same_events_give_the_same_runs_however_they_are_read() {
     for_each_seed(30, |mut rng| {
         let dags = DAGS.map(|id| generate::listener(&mut rng, id));
