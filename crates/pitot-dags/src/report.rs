@@ -45,6 +45,12 @@ impl Diagnostic {
     }
 }
 
+impl From<pitot_model::text::InvalidValue> for Diagnostic {
+    fn from(error: pitot_model::text::InvalidValue) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
 impl From<String> for Diagnostic {
     fn from(message: String) -> Self {
         Self::new(message)

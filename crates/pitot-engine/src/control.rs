@@ -78,7 +78,8 @@ impl Engine {
             return Ok(());
         }
         let check = |conf: &JsonMap| check_json("conf", &Value::Object(conf.clone()), limits::EXTRA_BYTES);
-        conf.map_or(Ok(()), check).and_then(|()| entry.plan.dag.check_params(conf)).map_err(Refusal::Invalid)
+        conf.map_or(Ok(()), check).map_err(Refusal::invalid)?;
+        entry.plan.dag.check_params(conf).map_err(Refusal::invalid)
     }
 
     /// Packs the `conf` of `runs` new runs, unless the unfinished runs would then hold too much.
@@ -107,13 +108,13 @@ impl Engine {
         let entry = &self.dags[dag];
         let run_id = match trigger.run_id {
             Some(id) if is_stored || entry.runs.contains_key(&id) => {
-                return Err(Refusal::Conflict(format!("DAG {dag} already has a run {id:?}")));
+                return Err(Refusal::RunExists { dag: dag.clone(), run_id: id });
             }
             Some(id) => check_run_id(&id).map(|()| id).map_err(Refusal::Invalid)?,
             None => format!("{}__{}_{}", RunKind::Manual, isoformat(self.now), self.cursor.last_run + 1).into(),
         };
         if let Some(partition) = &trigger.partition {
-            check_name("partition", partition, limits::EVENT_FIELD_BYTES).map_err(Refusal::Invalid)?;
+            check_name("partition", partition, limits::EVENT_FIELD_BYTES).map_err(Refusal::invalid)?;
         }
         let (logical_date, interval) =
             match (trigger.logical_date, trigger.partition.as_deref().and_then(partition::interval)) {
@@ -238,7 +239,7 @@ impl Engine {
 
     fn set_pool(&mut self, mut pool: Pool) -> Result<Affected, Refusal> {
         pool.name = pool.name.trim().into();
-        check_name("the pool's name", &pool.name, limits::NAME_BYTES).map_err(Refusal::Invalid)?;
+        check_name("the pool's name", &pool.name, limits::NAME_BYTES).map_err(Refusal::invalid)?;
         self.batch.changes.pools.insert(pool.name.clone(), Some(pool.clone()));
         self.slots.pools.insert(pool.name.clone(), pool);
         Ok(Affected::default())

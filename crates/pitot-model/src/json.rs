@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 /// No whole number with fewer digits is beyond 64 bits.
 const MANY_DIGITS: usize = 19;
 
-/// A whole number beyond 64 bits becomes text, where `serde_json` would round it.
+/// Parses JSON. A whole number beyond 64 bits becomes text, where `serde_json` would round it.
 pub fn parse<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> serde_json::Result<T> {
     serde_json::from_slice(&with_huge_numbers_quoted(json.as_ref()))
 }
@@ -22,7 +22,9 @@ fn with_huge_numbers_quoted(json: &[u8]) -> Cow<'_, [u8]> {
     let mut is_escaped = false;
     for token in json.chunk_by(|left, right| is_numeric(left) && is_numeric(right)) {
         let quote: &[u8] = if !in_text && is_huge(token) { b"\"" } else { b"" };
-        [quote, token, quote].iter().for_each(|part| quoted.extend_from_slice(part));
+        for part in [quote, token, quote] {
+            quoted.extend_from_slice(part);
+        }
         in_text ^= token == b"\"" && !is_escaped;
         is_escaped = token == b"\\" && !is_escaped;
     }

@@ -1,4 +1,7 @@
-//! The model and every scheduling decision. Synchronous, without I/O: time is an argument.
+//! The types that all of Pitot shares: definitions, records, timetables, key patterns, and the messages between roles.
+//!
+//! This crate must not know how anything is scheduled, stored or sent, and depends on no other crate of Pitot. It is
+//! synchronous and does no I/O, apart from reading the clock in [`time`].
 
 #![warn(missing_docs)]
 

@@ -14,7 +14,8 @@ use crate::JsonMap;
 
 const EMPTY: &str = "{}";
 
-/// Reading it as a map parses it once, and keeps the result for as long as this value lives. A clone shares only the text.
+/// A JSON object in its text form. Reading it as a map parses it once, and keeps the result for as long as this value
+/// lives. A clone shares only the text.
 #[derive(Default)]
 pub struct PackedMap {
     /// `None` for the empty object.
@@ -23,7 +24,7 @@ pub struct PackedMap {
 }
 
 impl PackedMap {
-    /// For text that [`Self::text`] gave.
+    /// Restores a map from the text that [`Self::text`] returned.
     pub fn from_text(text: String) -> serde_json::Result<Self> {
         if !text.starts_with('{') {
             return serde_json::from_str(&text);
@@ -32,14 +33,17 @@ impl PackedMap {
         Ok(Self { json, parsed: OnceLock::new() })
     }
 
+    /// Returns the object as JSON text, without parsing it.
     pub fn text(&self) -> &str {
         self.json.as_deref().map_or(EMPTY, RawValue::get)
     }
 
+    /// Returns the length of the text, or 0 for the empty object.
     pub fn bytes(&self) -> usize {
         self.json.as_deref().map_or(0, |json| json.get().len())
     }
 
+    /// Whether the object has no keys. This does not parse it.
     pub fn is_empty(&self) -> bool {
         self.json.is_none()
     }
@@ -49,6 +53,7 @@ impl PackedMap {
         serde_json::from_str(self.text()).expect("the text was written from a JSON object")
     }
 
+    /// Parses the object, applies `edit`, and packs the result again. Returns what `edit` returns.
     pub fn edit<T>(&mut self, edit: impl FnOnce(&mut JsonMap) -> T) -> T {
         let mut map = self.unpack();
         let outcome = edit(&mut map);

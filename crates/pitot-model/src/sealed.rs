@@ -7,14 +7,17 @@ use serde_json::Value;
 
 use crate::JsonMap;
 
+/// The text with which every token starts.
 pub const OPENER: &str = "<sealed:";
 /// What people see in place of a secret.
 pub const MASK: &str = "***";
 /// The cipher's tag alone has this many characters in base64.
 const SHORTEST_BODY: usize = 22;
 
+/// A piece of text that may hold tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part<'a> {
+    /// Ordinary text between tokens.
     Clear(&'a str),
     /// The empty token.
     Opener,
@@ -22,10 +25,12 @@ pub enum Part<'a> {
     Secret(&'a str),
 }
 
+/// Wraps an encrypted body, in base64, as a token. An empty body makes the empty token.
 pub fn token(body: &str) -> String {
     format!("{OPENER}{body}>")
 }
 
+/// Splits text into its tokens and the ordinary text around them, in order.
 pub fn parts(text: &str) -> Vec<Part<'_>> {
     let mut parts = Vec::new();
     let mut done = 0;
@@ -53,6 +58,7 @@ pub fn is_in(value: &Value) -> bool {
     }
 }
 
+/// Whether a key or a string at any depth of `map` may hold a token.
 pub fn is_in_map(map: &JsonMap) -> bool {
     map.iter().any(|(key, value)| key.contains(OPENER) || is_in(value))
 }
@@ -70,7 +76,7 @@ pub fn hide(text: &str) -> Option<String> {
     Some(shown.collect())
 }
 
-/// Replaces every string and key for which `edit` gives another.
+/// Replaces every string and key for which `edit` returns another.
 pub fn edit_texts(value: &mut Value, edit: &mut impl FnMut(&str) -> Option<String>) {
     match value {
         Value::String(text) => {

@@ -141,7 +141,8 @@ fn read(value: Value, default_id: &str) -> Result<NewEvent, String> {
     if event.source.starts_with(RESERVED_SOURCES) {
         return Err(format!("sources that start with {RESERVED_SOURCES} are kept for Pitot's own events"));
     }
-    event.check().map(|()| event)
+    event.check()?;
+    Ok(event)
 }
 
 fn text(fields: &mut JsonMap, name: &str) -> Result<Option<String>, String> {

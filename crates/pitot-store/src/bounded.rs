@@ -7,14 +7,16 @@ pub const BYTES_PER_READ: usize = 8 * 1024 * 1024;
 /// A row holds at most 128 KiB of `extra` or `conf`, which bounds a piece.
 const ROWS_PER_PIECE: usize = 128;
 
+/// The result of [`read_bounded`].
 #[derive(Debug)]
 pub struct Bounded<T> {
+    /// The rows that were read, in order.
     pub rows: Vec<T>,
     /// Whether a limit ended the read, and not the end of the list.
     pub is_cut: bool,
 }
 
-/// Reads up to `limit` rows. `read_piece` gets the last row so far, and how many rows after it to give.
+/// Reads up to `limit` rows. `read_piece` gets the last row so far, and how many rows after it to return.
 pub async fn read_bounded<T, Piece: Future<Output = Result<Vec<T>>>>(
     limit: usize,
     bytes_of: impl Fn(&T) -> usize,

@@ -34,13 +34,17 @@ impl VersionCache {
     }
 }
 
+/// What the store knows of one dataset.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DatasetListing {
+    /// It is `None` if the dataset was never declared.
     pub record: Option<DatasetRecord>,
+    /// The totals of its events. It is `None` if it has had none.
     pub activity: Option<Activity>,
 }
 
 impl Store {
+    /// Returns the definition that has this version, from the cache if it is there. A missing one is an error.
     pub async fn version(&self, version: &Name) -> Result<Arc<Dag>> {
         let cached = self.versions.lock().get(version).cloned();
         match cached {
@@ -86,17 +90,20 @@ impl Store {
         let sql = "SELECT version, definition FROM versions WHERE version IN ({})";
         let unknown = listed(unknown);
         for mut row in session.each(sql, params![], unknown).await? {
-            let (version, dag): (Name, Arc<Dag>) = (row.get()?, row.json()?);
+            let version: Name = row.get()?;
+            let dag: Arc<Dag> = row.json()?;
             self.versions.insert(version.clone(), dag.clone());
             known.insert(version, dag);
         }
         Ok(records.into_iter().filter_map(|record| known.remove(&record.version).map(|dag| (record, dag))).collect())
     }
 
+    /// Counts the stored DAGs, including those whose file is gone.
     pub async fn dag_count(&self) -> Result<u64> {
         Ok(self.database.read().await?.value("SELECT count(*) FROM dags", params![]).await?.unwrap_or_default())
     }
 
+    /// Returns the ids of all stored DAGs, in no particular order.
     pub async fn dag_ids(&self) -> Result<Vec<String>> {
         self.database.read().await?.all("SELECT id FROM dags", params![], Row::get).await
     }
@@ -124,17 +131,19 @@ impl Store {
         Ok(listings.into_iter().take(limit).collect())
     }
 
-    /// `None` until a scheduler has read one.
+    /// Returns what is stored about the DAG folder, or `None` until a scheduler has read one.
     pub async fn dag_folder(&self) -> Result<Option<DagFolder>> {
         let sql = "SELECT value FROM meta WHERE name = 'dag_folder'";
         Ok(self.database.read().await?.all(sql, params![], Row::json).await?.pop())
     }
 
+    /// Replaces what [`Self::dag_folder`] returns.
     pub async fn set_dag_folder(&self, folder: &DagFolder) -> Result<()> {
         let sql = "INSERT INTO meta VALUES ('dag_folder', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         self.database.write_one(sql, params![json(folder)]).await.map(drop)
     }
 
+    /// Returns the errors and warnings from the latest load of the DAG folder.
     pub async fn problems(&self) -> Result<Vec<Problem>> {
         let sql = "SELECT value FROM meta WHERE name = 'problems'";
         Ok(self.database.read().await?.all(sql, params![], Row::json).await?.pop().unwrap_or_default())

@@ -32,7 +32,8 @@ impl Store {
         Ok(self.first_task_contexts(attempts, state).await?.0)
     }
 
-    /// The same for as many runs as can be read at once. Also gives the attempts that are left for another call.
+    /// Like [`Self::task_contexts`], for as many runs as can be read at once. Also returns the attempts that are left
+    /// for another call.
     pub(crate) async fn first_task_contexts(
         &self,
         attempts: &[Attempt],
@@ -42,8 +43,8 @@ impl Store {
         let mut keys = Vec::from_iter(attempts.iter().map(|attempt| attempt.run));
         keys.sort_unstable();
         keys.dedup();
-        let slots = || attempts.iter().map(|attempt| attempt.instance_index);
-        let params = params![<&str>::from(state), slots().min(), slots().max()];
+        let indexes = || attempts.iter().map(|attempt| attempt.instance_index);
+        let params = params![<&str>::from(state), indexes().min(), indexes().max()];
         let mut instances = tasks::of_runs(&mut session, &keys, "state = ? AND slot BETWEEN ? AND ?", params).await?;
         let wanted: HashSet<_> = attempts.iter().collect();
         for (&run, found) in &mut instances {
@@ -79,16 +80,17 @@ impl Store {
         Ok(Some(Arc::new(RunContext { dag, run, events, outputs })))
     }
 
-    /// The context of one instance of a run, in whatever state it is. `None` if the run has no such slot.
+    /// Returns the context of one instance of a run, in whatever state it is, or `None` if the run has no such
+    /// instance.
     pub async fn task_context(
         &self,
         run: Arc<RunContext>,
         instance_index: InstanceIndex,
     ) -> Result<Option<TaskContext>> {
-        let untouched = ((instance_index as usize) < run.dag.tasks.len())
+        let never_started = ((instance_index as usize) < run.dag.tasks.len())
             .then(|| TaskInstance { task: instance_index, ..TaskInstance::default() });
         let Some(instance) =
-            self.instances(run.run.key, &[instance_index]).await?.remove(&instance_index).or(untouched)
+            self.instances(run.run.key, &[instance_index]).await?.remove(&instance_index).or(never_started)
         else {
             return Ok(None);
         };
@@ -143,7 +145,7 @@ async fn outputs_by_task(session: &mut Session, run: RunKey) -> Result<JsonMap> 
     let mut outputs = BTreeMap::<String, Value>::new();
     let returned = history::outputs_of(session, &[run]).await?.into_iter().filter(|(key, _)| !key.is_item);
     let returned = returned.map(|(key, value)| (key.task.to_string(), key.map_index, value));
-    for (name, map_index, value) in returned.chain(crate::stash::xcoms(session, run).await?) {
+    for (name, map_index, value) in returned.chain(crate::task_state::xcoms(session, run).await?) {
         let output = outputs.entry(name).or_insert(Value::Array(Vec::new()));
         match (map_index, output) {
             (Some(_), Value::Array(list)) => list.push(value),

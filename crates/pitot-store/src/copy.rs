@@ -18,22 +18,26 @@ const BYTES_AT_ONCE: usize = 4 * 1024 * 1024;
 /// How many rows each table held.
 pub type Copied = Vec<(&'static str, u64)>;
 
+/// Why a store is copied, which decides the copy's [`Identity`].
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
+    /// The copy is put aside, and gets an identity of its own.
     Backup,
+    /// The copy replaces this store, and keeps its identity.
     Move,
+    /// This store is a backup, and the copy goes into use with a new identity and new feed positions.
     Restore,
 }
 
 impl Store {
-    /// All or nothing. Only a move keeps the [`Identity`]. The copy has the format of this store, which may be an older
-    /// one, and is migrated when it is first opened.
+    /// Copies this store into `target`, all or nothing. Only a move keeps the [`Identity`]. The copy has the format of
+    /// this store, which may be an older one, and is migrated when it is first opened.
     pub async fn copy_into(&self, target: Location<'_>, purpose: Purpose) -> Result<Copied> {
         let target = target.open(LeaseTiming::DEFAULT.lease).await?;
         let mut from = self.database.snapshot().await?;
         let mut to = target.write().await?;
-        from.take_its_time().await?;
-        to.take_its_time().await?;
+        from.disable_idle_timeout().await?;
+        to.disable_idle_timeout().await?;
         if purpose != Purpose::Restore {
             migrate::refuse_if_moved(&mut from).await?;
         }
@@ -77,11 +81,8 @@ fn not_empty(cause: &str) -> Error {
 }
 
 async fn clear(target: &mut Session, tables: &[&str], now: &str) -> Result<()> {
-    if !target
-        .rows(&format!("UPDATE lease SET holder = '' WHERE expires_at > {now} RETURNING term"), params![])
-        .await?
-        .is_empty()
-    {
+    let sql = format!("UPDATE lease SET holder = '' WHERE expires_at > {now} RETURNING term");
+    if !target.rows(&sql, params![]).await?.is_empty() {
         return Err(not_empty("is in use by a scheduler"));
     }
     for table in tables {

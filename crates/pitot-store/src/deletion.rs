@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use pitot_model::record::{RunKey, TaskState};
 use pitot_model::scheduling::Counts;
 
-use crate::commit::move_counts;
+use crate::counters::add_counts;
 use crate::sql::{Row, SLACK, Session, listed, params};
 use crate::{Result, Store, Term};
 
@@ -19,7 +19,7 @@ const MOST_FREE_BYTES: u64 = 64 * 1024 * 1024;
 
 impl Store {
     /// Takes one short step at deleting what deleted runs have left, or at giving the space back to the file system.
-    /// Gives whether there is more to do. It asks nothing of the database unless something has been deleted.
+    /// Returns whether there is more to do. It sends no query unless something has been deleted.
     pub async fn tidy(&self, term: Term) -> Result<bool> {
         if !self.pruning.is_untidy.swap(false, Ordering::SeqCst) {
             return Ok(false);
@@ -40,10 +40,10 @@ impl Store {
         Ok(false)
     }
 
-    /// Gives whether there were any.
+    /// Deletes one step's worth of the rows that deleted runs have left. Returns whether there were any.
     async fn delete_leftovers(&self, term: Term) -> Result<bool> {
         let mut session = self.fenced(term).await?;
-        session.use_last_room()?;
+        session.use_reserved_space()?;
         let sql = "SELECT run FROM deleted_runs ORDER BY run LIMIT ?";
         let keys = session.all(sql, params![RUNS_PER_STEP], Row::get::<RunKey>).await?;
         delete_some_rows_of(&mut session, &keys).await?;
@@ -72,7 +72,7 @@ pub(crate) async fn delete_runs(session: &mut Session, runs: &[RunKey]) -> Resul
     }
     counts.tasks.remove(&TaskState::None);
     delete_some_rows_of(session, runs).await?;
-    move_counts(session, &counts).await
+    add_counts(session, &counts).await
 }
 
 pub(crate) async fn delete_dag(session: &mut Session, dag: &str) -> Result<()> {

@@ -6,11 +6,14 @@ use pitot_model::time::Time;
 use crate::sql::{Row, Session, json, params};
 use crate::{Result, Store};
 
+/// A delivery that the caller has claimed, and must delete or postpone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DueDelivery {
+    /// Names the delivery to [`Store::delete_delivery`] and [`Store::postpone_delivery`].
     pub id: u64,
-    /// This one included.
+    /// How often the delivery has been claimed, this time included.
     pub tries: u32,
+    /// The alert and its destination.
     pub delivery: Delivery,
 }
 
@@ -26,14 +29,17 @@ impl Store {
         Ok(due)
     }
 
+    /// Returns when the earliest delivery is due, or `None` if there is none.
     pub async fn next_delivery_due(&self) -> Result<Option<Time>> {
         self.database.read().await?.value("SELECT due_at FROM deliveries ORDER BY due_at LIMIT 1", params![]).await
     }
 
+    /// Sets when a delivery that has failed is tried again.
     pub async fn postpone_delivery(&self, id: u64, until: Time) -> Result<()> {
         self.database.write_one("UPDATE deliveries SET due_at = ? WHERE id = ?", params![until, id]).await.map(drop)
     }
 
+    /// Removes a delivery that has been sent or given up.
     pub async fn delete_delivery(&self, id: u64) -> Result<()> {
         self.database.write_one("DELETE FROM deliveries WHERE id = ?", params![id]).await.map(drop)
     }

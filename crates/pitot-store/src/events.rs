@@ -1,4 +1,4 @@
-//! Dataset events, and the ledger of what became of them.
+//! Dataset events, and their fates: what became of each, for each DAG that listens.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use pitot_model::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE
 use pitot_model::scheduling::{Changes, Need};
 use pitot_model::{DagId, DatasetName, PackedMap, RunId, partition, time};
 
-use crate::commit::{counter, reserve};
+use crate::counters::{self, Position};
 use crate::sql::{Param, Row, Session, json, listed, params};
 use crate::{Result, Store};
 
@@ -28,21 +28,29 @@ pub(crate) fn read(row: &mut Row) -> Result<Event> {
     Ok(Event { seq, stored_at, body })
 }
 
+/// Selects events. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct EventFilter {
+    /// The dataset's name.
     pub dataset: Option<String>,
+    /// The producer's id for the event.
     pub id: Option<String>,
+    /// The partition, in any spelling of the same day or hour.
     pub partition: Option<String>,
     /// Only those that are pending for this DAG.
     pub pending_for: Option<String>,
+    /// Only events with a lower number, for paging.
     pub before: Option<EventSeq>,
 }
 
 /// What became of an event for one DAG. With neither a run nor a reason, it is pending.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LedgerLine {
+    /// The DAG that listens to the event's dataset.
     pub dag: DagId,
+    /// The run that claimed the event, with its present state.
     pub run: Option<(RunId, RunState)>,
+    /// Why the event was dropped.
     pub dropped: Option<String>,
 }
 
@@ -63,11 +71,11 @@ impl Store {
 
     /// No event that has been acknowledged has a higher number than this.
     pub async fn last_event(&self) -> Result<EventSeq> {
-        counter(&mut self.database.look_up().await?, "last_event").await
+        counters::read(&mut self.database.look_up().await?, Position::LastEvent).await
     }
 
-    /// The same, after waiting for the publisher whose commit is under way, if there is one.
-    /// Every event with a higher number is dated after this call began.
+    /// Like [`Self::last_event`], after waiting for the publisher whose commit is under way, if there is one. Every
+    /// event with a higher number is dated after this call began.
     pub async fn last_event_once_committed(&self) -> Result<EventSeq> {
         let lock = if self.is_shared() { "FOR SHARE" } else { "" };
         let sql = format!("SELECT value FROM counters WHERE name = 'last_event' {lock}");
@@ -81,7 +89,7 @@ impl Store {
         self.database.read().await?.value(sql, params![]).await
     }
 
-    /// Newest first.
+    /// Returns up to `limit` events that pass `filter`, newest first.
     pub async fn events(&self, filter: &EventFilter, limit: usize) -> Result<Vec<Event>> {
         let pending = "seq IN (SELECT seq FROM fates WHERE dag = ? AND run IS NULL AND dropped IS NULL)";
         let (conditions, mut params) = all_of([
@@ -96,6 +104,7 @@ impl Store {
         self.database.read().await?.all(&sql, params, read).await
     }
 
+    /// Returns the event with this number, unless retention has deleted it.
     pub async fn event(&self, seq: EventSeq) -> Result<Option<Event>> {
         let sql = format!("SELECT {COLUMNS} FROM events e WHERE seq = ?");
         Ok(self.database.read().await?.all(&sql, params![seq], read).await?.pop())
@@ -124,19 +133,19 @@ impl Store {
             .max_by_key(|event| event.seq))
     }
 
-    /// The ledger's lines for each of `events`, by DAG.
+    /// Returns the fates of each of `events`, ordered by DAG.
     pub async fn ledger(&self, events: &[EventSeq]) -> Result<HashMap<EventSeq, Vec<LedgerLine>>> {
         let sql = "SELECT f.seq, f.dag, f.dropped, r.run_id, r.state FROM fates f LEFT JOIN runs r ON r.key = f.run \
             WHERE f.seq IN ({}) ORDER BY f.seq, f.dag";
-        let mut ledger = HashMap::<_, Vec<_>>::new();
+        let mut fates = HashMap::<_, Vec<_>>::new();
         for mut row in self.database.read().await?.each(sql, params![], listed(events.iter().copied())).await? {
-            let lines = ledger.entry(row.get()?).or_default();
+            let lines = fates.entry(row.get()?).or_default();
             let dag = row.get()?;
             let dropped = row.optional()?;
             let run = row.optional()?.map(|run_id| row.parsed().map(|state| (run_id, state))).transpose()?;
             lines.push(LedgerLine { dag, run, dropped });
         }
-        Ok(ledger)
+        Ok(fates)
     }
 
     /// How many events of each dataset are pending for each of `dags`.
@@ -160,7 +169,7 @@ pub(crate) async fn append(session: &mut Session, events: &[NewEvent]) -> Result
     if events.is_empty() {
         return Ok(Vec::new());
     }
-    let first = reserve(session, "last_event", events.len()).await? + 1;
+    let first = counters::reserve(session, Position::LastEvent, events.len()).await? + 1;
     // Read under the counter's lock, so that these times rise with the order.
     let stored_at = time::now();
     let rows = (first..).zip(events).map(|(seq, event)| {

@@ -3,7 +3,7 @@
 use pitot_model::record::{DeadLetter, FeedEntry, FeedItem};
 use pitot_model::time::Time;
 
-use crate::commit::counter;
+use crate::counters::{self, Position};
 use crate::sql::{Row, Session, json, params};
 use crate::{Result, Store, Term};
 
@@ -16,7 +16,7 @@ const BYTES_PER_READ: usize = 1024 * 1024;
 impl Store {
     /// The position of the newest entry.
     pub async fn feed_end(&self) -> Result<u64> {
-        counter(&mut self.database.read().await?, "feed").await
+        counters::read(&mut self.database.read().await?, Position::Feed).await
     }
 
     /// The next entries after `position`, or the oldest that are kept. Empty only at the end.
@@ -25,7 +25,9 @@ impl Store {
         let mut entries = Vec::new();
         let mut bytes = 0;
         for mut row in self.database.read().await?.rows(sql, params![position, ROWS_PER_READ]).await? {
-            let (last, time, lines): (u64, Time, String) = (row.get()?, row.get()?, row.get()?);
+            let last: u64 = row.get()?;
+            let time: Time = row.get()?;
+            let lines: String = row.get()?;
             let first = last + 1 - lines.lines().count() as u64;
             for (at, line) in (first..).zip(lines.lines()).filter(|(at, _)| *at > position) {
                 entries.push(FeedEntry { position: at, time, news: serde_json::from_str(line)? });
@@ -45,9 +47,10 @@ impl Store {
 
     /// How far the feed has been sent to NATS.
     pub async fn relayed(&self) -> Result<u64> {
-        counter(&mut self.database.read().await?, "relayed").await
+        counters::read(&mut self.database.read().await?, Position::Relayed).await
     }
 
+    /// Records that the feed has been sent to NATS up to `position`. The mark never moves back.
     pub async fn set_relayed(&self, term: Term, position: u64) -> Result<()> {
         let mut session = self.fenced(term).await?;
         let sql = "UPDATE counters SET value = ? WHERE name = 'relayed' AND value < ?";
@@ -55,7 +58,7 @@ impl Store {
         session.commit().await
     }
 
-    /// Newest first, each with its id, from before `before`.
+    /// Returns the dead letters whose id is below `before`, each with its id, newest first.
     pub async fn dead_letters(&self, before: u64, limit: usize) -> Result<Vec<(u64, DeadLetter)>> {
         let sql = "SELECT id, body FROM dead_letters WHERE id < ? ORDER BY id DESC LIMIT ?";
         self.database
@@ -66,23 +69,23 @@ impl Store {
     }
 }
 
-pub(crate) async fn write(session: &mut Session, news: &[FeedItem], end: u64, now: Time) -> Result<()> {
-    if news.is_empty() {
+pub(crate) async fn write(session: &mut Session, items: &[FeedItem], end: u64, now: Time) -> Result<()> {
+    if items.is_empty() {
         return Ok(());
     }
     let first = end + 1;
     let mut rows = Vec::new();
     let mut lines = String::new();
-    for (position, entry) in (first..).zip(news) {
+    for (position, entry) in (first..).zip(items) {
         lines += &json(entry);
         lines.push('\n');
-        if lines.len() >= ROW_BYTES || position + 1 == first + news.len() as u64 {
+        if lines.len() >= ROW_BYTES || position + 1 == first + items.len() as u64 {
             rows.push(params![position, now, std::mem::take(&mut lines)]);
         }
     }
     session.insert("INSERT INTO feed VALUES {}", rows).await?;
 
-    let letters = news.iter().filter_map(|entry| match entry {
+    let letters = items.iter().filter_map(|entry| match entry {
         FeedItem::DeadLetter(letter) => Some(params![letter.time, json(letter)]),
         _ => None,
     });

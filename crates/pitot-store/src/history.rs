@@ -80,10 +80,9 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes) -> Result<()
         match value {
             Some(value) => outputs.push([key_params(key), params![json(value)]].concat()),
             None => {
-                crate::stash::forget(session, key.run, &key.task, key.map_index).await?;
-                _ = session
-                    .rows(&format!("DELETE FROM outputs WHERE {OF_INSTANCE} AND is_item = ?"), key_params(key))
-                    .await?
+                crate::task_state::forget(session, key.run, &key.task, key.map_index).await?;
+                let sql = format!("DELETE FROM outputs WHERE {OF_INSTANCE} AND is_item = ?");
+                session.rows(&sql, key_params(key)).await?;
             }
         }
     }

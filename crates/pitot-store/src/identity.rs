@@ -1,4 +1,4 @@
-//! Tells a store from its copies, however they were made. A store records where it lies, and a copy lies elsewhere.
+//! Tells a store from its copies, however they were made. A store records its place, and a copy is in another.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -11,33 +11,37 @@ use serde::{Deserialize, Serialize};
 use crate::sql::{Session, json, params};
 use crate::{Error, Result, Store};
 
-/// Who a store is to a broker, whose streams record their owner.
+/// Identifies a store to a NATS broker, whose streams record the store that owns them.
 pub struct Identity {
+    /// Differs between a store and its copies, unless the copy was a move.
     pub id: String,
     /// The store was in use before streams recorded their owner, so streams without one may be its own.
     pub predates_owners: bool,
 }
 
 impl Identity {
+    /// Returns a random identity, which owns no streams yet.
     pub fn fresh() -> Self {
         Self { id: uuid::Uuid::new_v4().simple().to_string(), predates_owners: false }
     }
 }
 
-/// A stored format.
+/// The identity as the `meta` table keeps it. This is a stored format.
 #[derive(Serialize, Deserialize)]
 struct Record {
     id: String,
     predates_owners: bool,
-    /// The identity holds only for the store that lies there.
+    /// The identity holds only for the store in this place, and not for a copy elsewhere.
     place: String,
 }
 
 impl Store {
+    /// Returns the recorded identity or, if the store has been copied to another place since, one derived from it.
     pub async fn identity(&self) -> Result<Identity> {
         read(&mut self.database.read().await?).await
     }
 
+    /// Records `identity` as that of the store in its present place.
     pub async fn set_identity(&self, identity: &Identity) -> Result<()> {
         let mut session = self.database.write().await?;
         write(&mut session, identity).await?;

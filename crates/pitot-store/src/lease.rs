@@ -8,6 +8,7 @@ use crate::{Error, Result, Store};
 
 const POSTGRES_NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)";
 
+/// One scheduler's period as leader. A write that names an ended term fails with [`Error::Deposed`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Term(i64);
 
@@ -24,13 +25,15 @@ impl Store {
         rows.first_mut().map(|row| row.get().map(Term)).transpose()
     }
 
-    /// Needed on a shared store only. A late renewal counts as long as nobody has taken over.
+    /// Extends the leader's lease, which only a shared store needs. A late renewal counts as long as nobody has taken
+    /// over.
     pub async fn renew(&self, term: Term, lease: Duration) -> Result<()> {
         let sql = format!("UPDATE lease SET expires_at = {} + ? WHERE term = ? RETURNING term", self.database.clock());
         let rows = self.database.write_one(&sql, params![lease, term.0]).await?;
         if rows.is_empty() { Err(Error::Deposed) } else { Ok(()) }
     }
 
+    /// Ends `term` now, so that another scheduler need not wait for the lease to run out.
     pub async fn resign(&self, term: Term) -> Result<()> {
         let sql = "UPDATE lease SET expires_at = 0, term = term + 1 WHERE term = ?";
         self.database.write_one(sql, params![term.0]).await.map(drop)
@@ -47,7 +50,7 @@ impl Store {
         Ok(self.fenced_at_feed_end(term).await?.0)
     }
 
-    /// The same, with the feed's position, which only the leader's commits move.
+    /// Like [`Self::fenced`], and also returns the feed's position, which only the leader's commits move.
     pub(crate) async fn fenced_at_feed_end(&self, term: Term) -> Result<(Session, u64)> {
         // The weakest lock that a change of term waits for, so that a long commit does not hold up renewal.
         let lock = if self.is_shared() { "FOR KEY SHARE" } else { "" };

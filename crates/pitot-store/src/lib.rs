@@ -1,4 +1,8 @@
-//! The record, on SQLite or PostgreSQL. Both run the same SQL, apart from their migrations and a few locks.
+//! Keeps Pitot's durable state in SQLite or PostgreSQL. Both run the same SQL, apart from their migrations and a few
+//! locks.
+//!
+//! The store reads and writes the model's records, and refuses the writes of a deposed scheduler. It must not know how
+//! scheduling decisions are made or how messages travel, and it sees secrets only in encrypted form.
 
 #![warn(missing_docs)]
 
@@ -8,6 +12,7 @@ mod claimed;
 mod commit;
 mod contexts;
 mod copy;
+mod counters;
 mod deletion;
 mod deliveries;
 mod events;
@@ -24,10 +29,11 @@ mod runs;
 mod scheduling;
 mod secrets;
 mod sql;
-mod stash;
+mod task_state;
 mod tasks;
 mod tokens;
 mod triggerers;
+mod waits;
 mod watch_memory;
 
 use std::sync::Arc;
@@ -46,9 +52,10 @@ pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
 pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
-pub use stash::{Namespace, XCOM};
-pub use tasks::{Waiting, Waits};
+pub use task_state::{Namespace, XCOM};
+pub use waits::{Waiting, Waits};
 
+/// Why a call of the store has failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The database has refused a statement, and will refuse it again.
@@ -57,19 +64,25 @@ pub enum Error {
     /// The database is in trouble, and the same statement may work later.
     #[error("the store failed: {0}")]
     Unavailable(String),
+    /// The disk has too little room for this kind of write.
     #[error("the store's disk is full")]
     Full,
+    /// No connection or answer came in time.
     #[error("the store's database is not answering")]
     Unreachable,
+    /// Stored data is missing, or does not have the expected form.
     #[error("the store holds a record that cannot be read: {0}")]
     Unreadable(String),
+    /// The data asked for is past the limit on what one read may return.
     #[error("{0}")]
     TooLarge(String),
     /// The request to commit was sent, and no answer came.
     #[error("the store did not say whether it has committed: {0}")]
     Undecided(Box<Error>),
+    /// The caller's [`Term`] has ended.
     #[error("another scheduler has taken the lead")]
     Deposed,
+    /// The store cannot be opened or copied as asked. The message tells the user why.
     #[error("{0}")]
     Refused(String),
 }
@@ -121,6 +134,7 @@ impl From<serde_json::Error> for Error {
     }
 }
 
+/// The result of a call of the store.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A handle on the store. Clones share their connections.
@@ -144,10 +158,12 @@ impl Store {
         self.database.is_postgres()
     }
 
+    /// Checks that the database answers a query.
     pub async fn ping(&self) -> Result<()> {
         self.database.read().await?.rows("SELECT 1", Vec::new()).await.map(drop)
     }
 
+    /// Closes the connections, for all clones of this handle.
     pub async fn close(&self) {
         self.database.close().await;
     }

@@ -24,7 +24,7 @@ impl Store {
         self.append_log_notes(chunks).await
     }
 
-    /// The same for a few words of Pitot's own, which may use the room that logs must leave.
+    /// Like [`Self::append_logs`], for Pitot's own short notes, which may use the disk space that logs must leave free.
     pub async fn append_log_notes(&self, chunks: &[LogChunk]) -> Result<()> {
         let rows = Vec::from_iter(chunks.iter().map(|chunk| {
             params![

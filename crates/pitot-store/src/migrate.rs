@@ -7,11 +7,11 @@ pub const SQLITE: &[&str] = &[include_str!("../migrations/sqlite/1.sql"), includ
 pub const POSTGRES: &[&str] =
     &[include_str!("../migrations/postgres/1.sql"), include_str!("../migrations/postgres/2.sql")];
 
-/// Gives the installation's id.
+/// Applies the missing migrations, and returns the installation's id.
 pub async fn migrate(database: &Database) -> Result<String> {
     let mut session = database.write().await?;
     // Pitot must be able to start on a disk that is nearly full, to free it.
-    session.use_last_room()?;
+    session.use_reserved_space()?;
     apply_up_to(&mut session, SQLITE.len()).await?;
     refuse_if_moved(&mut session).await?;
     let sql = "INSERT INTO meta VALUES ('installation', ?) ON CONFLICT DO NOTHING RETURNING name";
@@ -22,7 +22,7 @@ pub async fn migrate(database: &Database) -> Result<String> {
     Ok(installation)
 }
 
-/// Applies the migrations that a store lacks for having the format `wanted`. Gives the format that it then has.
+/// Applies the migrations that a store lacks for having the format `wanted`. Returns the format that it then has.
 pub async fn apply_up_to(session: &mut Session, wanted: usize) -> Result<usize> {
     let migrations = if session.is_postgres() { POSTGRES } else { SQLITE };
     if session.is_postgres() {
@@ -43,7 +43,7 @@ pub fn tables(format: usize) -> impl Iterator<Item = &'static str> {
     definitions.filter_map(|definition| definition.split(' ').next())
 }
 
-/// Gives the installation's id, unless a newer release made the store. Changes nothing.
+/// Returns the installation's id, unless a newer release made the store. Changes nothing.
 pub async fn verify(database: &Database) -> Result<String> {
     let mut session = database.read().await?;
     format(&mut session).await?;

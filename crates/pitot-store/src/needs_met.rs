@@ -15,8 +15,11 @@ const LISTED: usize = 1_000;
 /// A run whose need an event met.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunServed {
+    /// The run's DAG.
     pub dag: DagId,
+    /// The id by which users know the run.
     pub run_id: RunId,
+    /// The run's present state.
     pub state: RunState,
     /// The task that waited, or `None` for `requires`.
     pub task: Option<Name>,
@@ -25,10 +28,15 @@ pub struct RunServed {
 /// An event that met a need of a run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventNeeded {
+    /// The event's number in the store.
     pub seq: EventSeq,
+    /// The dataset that was waited for.
     pub dataset: DatasetName,
+    /// The producer's id for the event.
     pub id: String,
+    /// The event's partition, as it was published.
     pub partition: Option<String>,
+    /// The task that waited, or `None` for `requires`.
     pub task: Option<Name>,
 }
 

@@ -12,7 +12,9 @@ use crate::{Error, Result, Store, migrate};
 /// Where a store is.
 #[derive(Clone, Copy)]
 pub enum Location<'a> {
+    /// The path of a SQLite file.
     Sqlite(&'a Path),
+    /// A `postgres://` URL, which may hold a password.
     Postgres(&'a str),
 }
 
@@ -34,7 +36,7 @@ impl<'a> Location<'a> {
     }
 }
 
-/// Without credentials.
+/// Shows the location without its credentials.
 impl std::fmt::Display for Location<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

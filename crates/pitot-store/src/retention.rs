@@ -11,7 +11,7 @@ use pitot_model::scheduling::Changes;
 use pitot_model::time::{Time, earlier};
 use tokio::sync::{Mutex as AsyncMutex, MutexGuard as AsyncMutexGuard};
 
-use crate::commit::counter;
+use crate::counters::{self, Position};
 use crate::deletion::delete_runs;
 use crate::sql::{Row, Session, listed, params};
 use crate::{Result, Store, Term};
@@ -26,24 +26,48 @@ const ROWS_PER_STEP: usize = 4_096;
 /// How long history is kept.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Retention {
+    /// How long a run is kept after its end.
     pub runs: Duration,
     /// Within this time, a repeat of an event changes nothing.
     pub event_ids: Duration,
 }
 
-/// Where a pass over the history stands.
+/// The next step of a pass over the history. The variants are in the order of the pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sweep {
-    Runs { after: RunKey },
-    Events { after: EventSeq },
-    Feed { after: u64 },
-    DeadLetters { after: u64 },
+    /// Deletes old runs.
+    Runs {
+        /// The last run that was looked at.
+        after: RunKey,
+    },
+    /// Deletes old events that nothing refers to.
+    Events {
+        /// The last event that was looked at.
+        after: EventSeq,
+    },
+    /// Deletes old feed entries.
+    Feed {
+        /// The last position that was looked at.
+        after: u64,
+    },
+    /// Deletes old dead letters.
+    DeadLetters {
+        /// The last id that was looked at.
+        after: u64,
+    },
+    /// Lists the DAG versions that are no longer in force.
     SupersededVersions,
-    VersionsOfRuns { after: RunKey },
+    /// Takes the versions that runs still use off that list.
+    VersionsOfRuns {
+        /// The last run that was looked at.
+        after: RunKey,
+    },
+    /// Deletes the versions that remain on the list.
     UnusedVersions,
 }
 
 impl Sweep {
+    /// The first step of a pass.
     pub const START: Self = Self::Runs { after: 0 };
 }
 
@@ -53,7 +77,7 @@ impl Sweep {
 pub(crate) struct Pruning {
     /// Each step holds this lock. The set has the DAG versions for which the pass has found no use so far.
     step: AsyncMutex<HashSet<Name>>,
-    /// The runs that commands have read since the last commit, and that the next commit may bring back to life.
+    /// The runs that commands have read since the last commit, and that the next commit may reopen.
     recalled: Mutex<HashSet<RunKey>>,
     /// Whether [`Store::tidy`] may find work.
     pub is_untidy: AtomicBool,
@@ -104,7 +128,7 @@ struct Age {
 }
 
 impl Store {
-    /// Takes one short step, and gives the next. Runs are counted from their end, and events go no sooner than
+    /// Takes one short step, and returns the next. Runs are counted from their end, and events go no sooner than
     /// their runs. A DAG's newest run and a dataset's newest event stay, for those who wait on them.
     /// [`Self::tidy`] finishes the work.
     pub async fn sweep(&self, term: Term, step: Sweep, retention: Retention, now: Time) -> Result<Option<Sweep>> {
@@ -113,7 +137,7 @@ impl Store {
         let mut unused = self.pruning.pause().await;
         let recalled = self.pruning.recalled().clone();
         let mut transaction = self.fenced(term).await?;
-        transaction.use_last_room()?;
+        transaction.use_reserved_space()?;
         let session = &mut transaction;
         let next = match step {
             Sweep::Runs { after } => Some(sweep_runs(session, after, kept_for(retention.runs), &recalled).await?),
@@ -145,6 +169,7 @@ impl Store {
         self.database.read().await?.value("SELECT value FROM counters WHERE name = 'sweep_time'", params![]).await
     }
 
+    /// Records the time by which the sweep judges age, so that a later jump of the clock can be noticed.
     pub async fn set_sweep_time(&self, time: Time) -> Result<()> {
         let sql =
             "INSERT INTO counters VALUES ('sweep_time', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
@@ -152,12 +177,12 @@ impl Store {
     }
 }
 
-/// Reads the next records of a table whose time rises with its number, and gives the number of the last before the
+/// Reads the next records of a table whose time rises with its number, and returns the number of the last before the
 /// first young one. A record from the future was dated by a wrong clock, and must not hold up those after it.
 async fn end_of_old_page(session: &mut Session, sql: &str, after: u64, age: Age) -> Result<Option<u64>> {
     let page = session.all(sql, params![after, STEP], |row| Ok((row.get::<u64>()?, row.get::<Time>()?))).await?;
-    let passed = page.into_iter().take_while(|(_, time)| *time < age.cutoff || *time > age.now);
-    Ok(passed.last().map(|(number, _)| number))
+    let old = page.into_iter().take_while(|(_, time)| *time < age.cutoff || *time > age.now);
+    Ok(old.last().map(|(number, _)| number))
 }
 
 async fn sweep_runs(session: &mut Session, after: RunKey, age: Age, recalled: &HashSet<RunKey>) -> Result<Sweep> {
@@ -195,13 +220,13 @@ async fn sweep_events(session: &mut Session, after: EventSeq, age: Age) -> Resul
         AND NOT EXISTS (SELECT 1 FROM fates f WHERE f.seq = events.seq AND f.dropped IS NULL) \
         AND NOT EXISTS (SELECT 1 FROM needs_met n WHERE n.seq = events.seq) \
         AND NOT EXISTS (SELECT 1 FROM activity a WHERE a.dataset = events.dataset AND a.last_seq = events.seq) RETURNING seq";
-    let folded = counter(session, "folded").await?;
+    let folded = counters::read(session, Position::Folded).await?;
     let deleted = session.all(sql, params![after, last.min(folded), age.cutoff], Row::get::<u64>).await?;
     session.each("DELETE FROM fates WHERE seq IN ({})", params![], listed(deleted)).await?;
     Ok(Sweep::Events { after: last })
 }
 
-/// Deletes the next page of `table` up to its last old record, whose column `number` orders them. Gives where the
+/// Deletes the next page of `table` up to its last old record, whose column `number` orders them. Returns where the
 /// next step begins, if one is needed.
 async fn sweep_table(session: &mut Session, table: &str, number: &str, after: u64, age: Age) -> Result<Option<u64>> {
     let sql = format!("SELECT {number}, time FROM {table} WHERE {number} > ? ORDER BY {number} LIMIT ?");

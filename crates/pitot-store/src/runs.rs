@@ -32,18 +32,25 @@ pub(crate) fn read(row: &mut Row) -> Result<Run> {
     })
 }
 
+/// Selects runs. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct RunFilter {
+    /// The id of the runs' DAG.
     pub dag: Option<String>,
+    /// The runs' present state.
     pub state: Option<RunState>,
+    /// The id of the backfill that the runs belong to.
     pub backfill: Option<u64>,
+    /// Only runs with a lower key, for paging.
     pub before: Option<RunKey>,
 }
 
 /// Names one run of a DAG. Where several fit, it is the one made last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RunSelector {
+    /// The run with this id.
     Id(RunId),
+    /// The run with exactly this logical date.
     Date(Time),
     /// A canonical partition.
     Partition(String),
@@ -51,16 +58,23 @@ pub enum RunSelector {
     Latest,
 }
 
+/// A summary of the runs of one backfill that are still stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BackfillProgress {
+    /// The number by which users name the backfill.
     pub id: u64,
+    /// The DAG that is backfilled.
     pub dag: DagId,
+    /// The earliest logical date among the runs.
     pub from: Time,
+    /// The latest logical date among the runs.
     pub to: Time,
+    /// The number of runs in each state.
     pub runs: BTreeMap<RunState, u64>,
 }
 
 impl Store {
+    /// Returns the run of `dag` that `selector` names, finished or not.
     pub async fn run(&self, dag: &str, selector: &RunSelector) -> Result<Option<Run>> {
         let (condition, value) = match selector {
             RunSelector::Id(run_id) => ("AND run_id = ? ORDER BY", Some(Param::from(&**run_id))),
@@ -88,6 +102,7 @@ impl Store {
         Ok(self.database.read().await?.all(&sql, params![dag, date, state.map(<&str>::from)], read).await?.pop())
     }
 
+    /// Returns the run of `dag` whose logical date is closest to `date`, on either side.
     pub async fn run_nearest(&self, dag: &str, date: Time) -> Result<Option<Run>> {
         let mut session = self.database.read().await?;
         let mut nearest = Vec::new();
@@ -98,9 +113,9 @@ impl Store {
         Ok(nearest.into_iter().min_by_key(|run| (run.logical_date - date).abs()))
     }
 
-    /// Newest first.
+    /// Returns up to `limit` runs that pass `filter`, newest first.
     pub async fn runs(&self, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
-        // The first two spell out what their partial indexes hold.
+        // The first two conditions repeat those of their partial indexes, so that the database uses them.
         let in_state = match filter.state {
             Some(RunState::Failed) => "state = 'failed' AND state = ?",
             Some(RunState::Queued | RunState::Running) => "ended_at IS NULL AND state = ?",

@@ -4,7 +4,7 @@ use pitot_model::record::{Run, RunKey, RunKind};
 use pitot_model::scheduling::{Answer, Cursor, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
 use pitot_model::time::{self, SMALLEST_JUMP, Time};
 
-use crate::commit::counter;
+use crate::counters::{self, Position};
 use crate::sql::{Row, params};
 use crate::{Result, RunSelector, Store, events, runs};
 
@@ -12,14 +12,15 @@ use crate::{Result, RunSelector, Store, events, runs};
 const PAGE: usize = 256;
 
 impl Store {
-    /// Only the leader may call this, since its reads rely on nobody else writing.
+    /// Reads the state from which a scheduler resumes. Only the leader may call this, since its reads rely on nobody
+    /// else writing.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let dags = self.dags("", usize::MAX).await?;
         let datasets = self.dataset_records().await?;
         let mut session = self.database.read().await?;
         let cursor = Cursor {
-            folded: counter(&mut session, "folded").await?,
-            last_run: counter(&mut session, "last_run").await?,
+            folded: counters::read(&mut session, Position::Folded).await?,
+            last_run: counters::read(&mut session, Position::LastRun).await?,
         };
         let pools = session.all("SELECT record FROM pools", params![], Row::json).await?;
         let mut runs: Vec<StoredRun> = Vec::new();
@@ -40,6 +41,7 @@ impl Store {
         Ok(Snapshot { cursor, dags, datasets, pools, runs, pending })
     }
 
+    /// Looks up what the engine has asked about history.
     pub async fn answer(&self, question: Question) -> Result<Answer> {
         Ok(match question {
             Question::HasEvent { run, need } => {
@@ -78,7 +80,8 @@ impl Store {
         }))
     }
 
-    /// No sweep deletes these runs before the next commit, which must hold whatever the command does to them.
+    /// Reads the runs that a command needs. No sweep deletes them before the next commit, which must hold whatever the
+    /// command does to them.
     pub async fn recall(&self, recall: Recall<'_>) -> Result<Vec<StoredRun>> {
         let pause = self.pruning.pause().await;
         let runs = match recall {

@@ -11,10 +11,11 @@ use crate::{Namespace, Result, Store};
 
 /// How many secrets are remembered once they have been changed or deleted.
 const RETIRED_SECRETS: usize = 1_000;
-/// The shelf of the stash that belongs to a run as a whole. Its keys are the secrets.
+/// The namespace of task state that belongs to a run as a whole. Its keys are the secrets that the run has used.
 const USED_SECRETS: &str = "used secrets";
 
 impl Store {
+    /// Returns every connection and variable, still encrypted, by kind and key.
     pub async fn secrets(&self) -> Result<Vec<Sealed>> {
         let read = |row: &mut Row| Ok(Sealed { kind: row.parsed()?, key: row.get()?, sealed: row.get()? });
         self.database
@@ -36,13 +37,13 @@ impl Store {
         session.commit().await
     }
 
-    /// Gives whether there was one.
+    /// Deletes a connection or variable. Returns whether there was one.
     pub async fn delete_secret(&self, kind: SecretKind, key: &str) -> Result<bool> {
         let sql = "DELETE FROM secrets WHERE kind = ? AND key = ? RETURNING key";
         Ok(!self.database.write_one(sql, params![<&str>::from(kind), key]).await?.is_empty())
     }
 
-    /// Remembers the secrets that are in force, and gives those that no longer are, newest first.
+    /// Remembers the secrets that are in force, and returns those that no longer are, newest first.
     pub async fn remember_secrets(&self, in_force: &[String]) -> Result<Vec<String>> {
         let sql = "SELECT sealed, retired_at FROM known_secrets";
         let read = |row: &mut Row| Ok((row.get::<String>()?, row.optional::<time::Time>()?));

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use pitot_model::cluster::{MemberId, Membership};
 
-use crate::commit::reserve;
+use crate::counters::{self, Position};
 use crate::sql::{Session, params};
 use crate::{Result, Store};
 
 impl Store {
-    /// Takes a new seat, in place of any that `node` had. Leases that have ended go too.
+    /// Adds a triggerer to the membership, in place of any member that `node` had. Members whose leases have ended are
+    /// removed too.
     pub async fn join(&self, node: &str, lease: Duration) -> Result<MemberId> {
         let mut session = self.database.write().await?;
         let now = self.database.clock();
@@ -22,34 +23,35 @@ impl Store {
         Ok(member_id)
     }
 
-    /// A late renewal counts as long as nobody has expelled the seat.
+    /// Extends a member's lease. A late renewal counts as long as nobody has expelled the member.
     pub async fn keep_member_lease(&self, member_id: MemberId, lease: Duration) -> Result<()> {
         let sql = format!("UPDATE triggerers SET expires_at = {} + ? WHERE seat = ?", self.database.clock());
         self.database.write_one(&sql, params![lease, member_id]).await.map(drop)
     }
 
-    /// Ends a seat's lease now, for the others to notice.
+    /// Ends a member's lease now, for the others to notice.
     pub async fn leave(&self, member_id: MemberId) -> Result<()> {
-        self.vacate(&format!("seat = {member_id}")).await.map(drop)
+        self.remove_members(&format!("seat = {member_id}")).await.map(drop)
     }
 
-    /// Gives whether any lease had ended.
+    /// Removes the members whose leases have ended. Returns whether there were any.
     pub async fn expel_silent(&self) -> Result<bool> {
         let silent = format!("expires_at <= {}", self.database.clock());
         let sql = format!("SELECT seat FROM triggerers WHERE {silent}");
         let found = self.database.read().await?.rows(&sql, params![]).await?;
-        Ok(!found.is_empty() && self.vacate(&silent).await?)
+        Ok(!found.is_empty() && self.remove_members(&silent).await?)
     }
 
-    async fn vacate(&self, condition: &str) -> Result<bool> {
+    async fn remove_members(&self, condition: &str) -> Result<bool> {
         let mut session = self.database.write().await?;
         next_epoch(&mut session).await?;
         let gone = session.rows(&format!("DELETE FROM triggerers WHERE {condition} RETURNING seat"), params![]).await?;
         if gone.is_empty() { Ok(false) } else { session.commit().await.map(|()| true) }
     }
 
+    /// Returns the triggerers that have joined and have neither left nor been expelled.
     pub async fn membership(&self) -> Result<Membership> {
-        // One statement, so that the epoch is that of these very seats.
+        // One statement reads both, so that the epoch belongs to exactly these members.
         let sql =
             "SELECT value, seat, node FROM counters LEFT JOIN triggerers ON true WHERE name = 'epoch' ORDER BY seat";
         let mut epoch = 0;
@@ -63,5 +65,5 @@ impl Store {
 }
 
 async fn next_epoch(session: &mut Session) -> Result<u64> {
-    Ok(reserve(session, "epoch", 1).await? + 1)
+    Ok(counters::reserve(session, Position::Epoch, 1).await? + 1)
 }

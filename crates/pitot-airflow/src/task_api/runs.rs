@@ -79,7 +79,7 @@ impl TaskApi {
         let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
         Ok(match reply.map_err(|error| error.to_string())? {
             // The run was not there a moment ago, so an earlier sending of this command has made it, or another task.
-            Err(Refusal::Conflict(cause)) if cause.contains("already has a run") => match sendings.into_inner() {
+            Err(Refusal::RunExists { .. }) => match sendings.into_inner() {
                 1 => "exists".into(),
                 _ => Value::Null,
             },

@@ -19,7 +19,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use pitot_model::JsonMap;
-use pitot_model::record::{Lookup, Sealed, SecretKind};
+use pitot_model::record::{Lookup, Sealed, SecretKind, UnreadableVariable};
 use pitot_model::sealed::{self, MASK};
 use serde_json::Value;
 
@@ -206,13 +206,13 @@ fn as_value<T>(map: &mut JsonMap, edit: impl FnOnce(&mut Value) -> T) -> T {
 }
 
 impl Lookup for Vault {
-    fn variable(&self, key: &str) -> Option<Result<String, String>> {
+    fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>> {
         let snapshot = self.snapshot();
         let entry = in_environment(&self.environment.variables, key).or_else(|| snapshot.stored.variables.get(key))?;
         if let Ok(value) = entry {
             self.note_short(|found| secrets::of_variable(key, value, found));
         }
-        Some(entry.clone().map_err(|fault| fault.message))
+        Some(entry.clone().map_err(|fault| UnreadableVariable(fault.message)))
     }
 
     fn connection(&self, id: &str) -> Option<JsonMap> {

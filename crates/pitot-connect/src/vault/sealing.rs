@@ -61,7 +61,7 @@ impl Vault {
         if sealed::is_in_map(&conf) {
             check_json("conf", &Value::Object(given.clone()), limits::EXTRA_BYTES)?;
             let verdict = dag.map_or(Ok(()), |dag| dag.check_params(Some(&given)));
-            verdict.map_err(|cause| self.mask(&cause).into_owned())?;
+            verdict.map_err(|cause| self.mask(&cause.to_string()).into_owned())?;
         }
         Ok(Some(conf))
     }

@@ -56,7 +56,7 @@ fn a_trigger_is_refused_for_an_id_that_is_taken_or_unfit() {
     let mut world = World::new([dag("load", [empty("a")])]);
     let mut named = |id: &str| world.trigger_with("load", Trigger { run_id: Some(id.into()), ..Trigger::default() });
     assert_eq!(named("mine"), Ok(1));
-    assert_eq!(named("mine"), Err(Refusal::Conflict("DAG load already has a run \"mine\"".into())));
+    assert_eq!(named("mine"), Err(Refusal::RunExists { dag: "load".into(), run_id: "mine".into() }));
     for unfit in ["", "..", "two\nlines", "dataset__7", &"x".repeat(251)] {
         assert!(matches!(named(unfit), Err(Refusal::Invalid(_))), "{unfit}");
     }

@@ -1,4 +1,4 @@
-//! What DAGs from Airflow's files have beside the rest.
+//! The parts of a definition that only DAGs from Airflow's files have.
 
 use std::path::PathBuf;
 
@@ -11,17 +11,18 @@ pub struct AirflowFile {
     pub root: PathBuf,
     /// Relative to `root`.
     pub path: String,
-    /// Its text, which a run keeps with its version. A zip file has none.
+    /// The file's text, which a run keeps with its version. It is `None` for a zip file.
     pub source: Option<String>,
-    /// Whether to take it for Airflow 2's where its text does not tell.
+    /// Whether to treat the file as written for Airflow 2 where its text does not show the version.
     pub assume_airflow_2: bool,
 }
 
 /// An operator that runs in Airflow's own task runner.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AirflowOperator {
+    /// The name of the operator's Python class.
     pub class: String,
-    /// Why it is not one of Pitot's own kinds.
+    /// Why the task could not be converted to one of Pitot's own operators.
     pub why: String,
 }
 
@@ -29,10 +30,13 @@ pub struct AirflowOperator {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
+    /// An ordinary task.
     #[default]
     Work,
+    /// Prepares something for the tasks downstream of it.
     Setup,
-    /// Its end does not count towards its run's.
+    /// Cleans up after a setup. Its outcome does not count towards the run's.
     Teardown,
+    /// A teardown whose failure fails the run, as with Airflow's `on_failure_fail_dagrun`.
     VitalTeardown,
 }

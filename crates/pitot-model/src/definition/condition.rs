@@ -1,3 +1,5 @@
+//! The condition on datasets that a DAG's `triggered_by` states.
+
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -9,12 +11,16 @@ use crate::DatasetName;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
+    /// This dataset has an event.
     Dataset(DatasetName),
+    /// Every part holds.
     All(Vec<Condition>),
+    /// At least one part holds.
     Any(Vec<Condition>),
 }
 
 impl Condition {
+    /// Evaluates the condition, where `has` says whether a dataset has an event.
     pub fn holds(&self, has: &impl Fn(&DatasetName) -> bool) -> bool {
         match self {
             Self::Dataset(name) => has(name),
@@ -23,7 +29,7 @@ impl Condition {
         }
     }
 
-    /// What must still arrive for it to hold, or `None` if it does.
+    /// Returns what must still arrive for the condition to hold, or `None` if it holds already.
     pub fn lacking(&self, has: &impl Fn(&DatasetName) -> bool) -> Option<Condition> {
         let rest = |parts: &[Condition], join: fn(Vec<Condition>) -> Condition| {
             let mut lacking: Vec<_> = parts.iter().filter_map(|part| part.lacking(has)).collect();
@@ -36,6 +42,7 @@ impl Condition {
         })
     }
 
+    /// Returns every dataset that the condition names, at any depth.
     pub fn datasets(&self) -> BTreeSet<DatasetName> {
         match self {
             Self::Dataset(name) => BTreeSet::from([name.clone()]),

@@ -1,3 +1,5 @@
+//! A DAG's definition, with the settings that decide when its runs start.
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,31 +13,45 @@ use crate::time::{Interval, Time};
 use crate::timetable::Timetable;
 use crate::{DagId, DatasetName, JsonMap, Name};
 
+/// One version of a DAG. The version is a digest of its JSON, so the names and order of the fields are fixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Dag {
+    /// Unique among all DAGs.
     pub id: DagId,
     /// The absolute path of the defining file's folder.
     pub folder: PathBuf,
+    /// Free text for people to read.
     pub description: Option<String>,
+    /// Who is responsible for the DAG. It grants no rights.
     pub owner: Option<String>,
+    /// Labels by which people find the DAG.
     pub tags: Vec<String>,
+    /// The events that start a run. With `None`, no event does.
     pub triggered_by: Option<Condition>,
+    /// The data that a run waits for before it starts.
     pub requires: Vec<Requirement>,
+    /// How many events go into one run.
     pub grouping: Grouping,
+    /// What happens to events that arrive while the DAG is paused.
     pub while_paused: WhilePaused,
-    /// How long an event may stay unjoined.
+    /// How long an event may wait for the rest of `triggered_by` before it is dropped.
     pub expire_after: Duration,
+    /// When scheduled runs are due. It is `None` for a DAG without a schedule.
     pub timetable: Option<Timetable>,
+    /// The zone in which the DAG's dates and times of day are read.
     pub timezone: Tz,
+    /// Whether every missed scheduled time gets a run, and not only the latest.
     pub catchup: bool,
-    /// `None` is unlimited.
+    /// How many runs may be running at once. `None` is unlimited.
     pub max_active_runs: Option<u32>,
-    /// Queued and running tasks in one run. `None` is unlimited.
+    /// How many tasks of one run may be queued or running at once. `None` is unlimited.
     pub max_active_tasks: Option<u32>,
+    /// How long a run may be running before it is failed.
     pub dagrun_timeout: Option<Duration>,
     /// How long after it is due a whole run may take.
     pub sla: Option<Duration>,
+    /// The default parameters, which a run's `conf` overrides.
     pub params: JsonMap,
     /// The JSON Schemas of those params that have one.
     #[serde(skip_serializing_if = "JsonMap::is_empty")]
@@ -44,8 +60,9 @@ pub struct Dag {
     pub names_runs_by_date: bool,
     /// Sent when a run ends or is late, or an input expires. `on_retry` is unused.
     pub alerts: Alerts,
-    /// Whether it is paused when it is first seen.
+    /// Whether the DAG is paused when Pitot first sees it.
     pub starts_paused: bool,
+    /// The Python file that defines the DAG. It is `None` for a DAG from YAML.
     pub airflow: Option<super::AirflowFile>,
     /// Every task comes after its upstream tasks.
     pub tasks: Vec<Task>,
@@ -83,7 +100,7 @@ impl Default for Dag {
 }
 
 impl Dag {
-    /// Names this definition by its content.
+    /// Returns the digest that names this version of the definition.
     pub fn version(&self) -> Name {
         crate::digest([serde_json::to_string(self).unwrap_or_default().as_str()]).into()
     }
@@ -107,6 +124,7 @@ impl Dag {
         self.tasks.iter().flat_map(|task| &task.outlets).map(|outlet| &outlet.dataset)
     }
 
+    /// Returns the position in `tasks` of the task with this id.
     pub fn task_index(&self, id: &str) -> Option<u32> {
         self.tasks.iter().position(|task| &*task.id == id).map(|index| index as u32)
     }
@@ -125,33 +143,44 @@ impl Dag {
 /// Data that must exist before a run starts, and that the run does not use up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Requirement {
+    /// The dataset that must have an event.
     pub dataset: DatasetName,
+    /// Which of the dataset's events count.
     pub matching: RequirementMatch,
+    /// With `None`, the run waits without a limit.
     pub cutoff: Option<Cutoff>,
 }
 
+/// Which events meet a requirement.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RequirementMatch {
     /// An event for the run's partition or, where that is an hour, for its day.
     Partition,
-    /// Any event, stored no longer than `max_age` before the run was made.
-    Latest { max_age: Option<Duration> },
+    /// Any event that is recent enough.
+    Latest {
+        /// How long before the run was created the event may have been stored. `None` is unlimited.
+        max_age: Option<Duration>,
+    },
     /// An event stored since the DAG's previous scheduled time.
     New,
 }
 
-/// When to stop waiting for a requirement, counted from the making of the run.
+/// When to stop waiting for a requirement.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cutoff {
+    /// How long to wait, counted from the creation of the run.
     pub after: Duration,
+    /// What happens to the run when that time is up.
     pub then: AtCutoff,
 }
 
+/// What happens to a run whose requirement is still unmet at the cutoff.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum AtCutoff {
+    /// End the run as a failure.
     #[default]
     Fail,
     /// Start without the data.
@@ -160,27 +189,35 @@ pub enum AtCutoff {
     Skip,
 }
 
+/// How a DAG's events are divided among its runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grouping {
+    /// Create a run each time the condition is met.
     Each,
     /// Join a run of the same partition that is still queued.
     Coalesce,
-    /// The same, but blind to partitions and to the dates of producers, and with the condition asked of no later event.
+    /// Like `Coalesce`, but partitions and the producers' dates are ignored, and a later event joins the queued run
+    /// without meeting the condition again.
     LikeAirflow,
     /// Gather events of one partition for `window` from the first, or until there are `max`.
     Window {
+        /// How long a run gathers events, counted from its first.
         window: Duration,
+        /// The number of events at which the run stops gathering early.
         max: u32,
     },
 }
 
+/// What happens to the events that arrive for a paused DAG.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WhilePaused {
+    /// Keep them all until the DAG is unpaused.
     Keep,
     /// Keep the newest event of each dataset and partition.
     Latest,
+    /// Drop them, and record the reason.
     Drop,
 }

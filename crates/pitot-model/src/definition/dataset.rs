@@ -1,3 +1,5 @@
+//! A declared dataset, and the source that is watched for its events.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,74 +12,100 @@ use crate::DatasetName;
 /// A dataset needs declaring only to be watched or to have a freshness.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dataset {
+    /// The name by which DAGs and events refer to the dataset.
     pub name: DatasetName,
     /// The absolute path of the defining file's folder.
     pub folder: PathBuf,
+    /// Free text for people to read.
     pub description: Option<String>,
+    /// With `None`, events come only from outlets and publishers.
     pub watch: Option<Watch>,
-    /// How long it may go without an event.
+    /// How long the dataset may go without an event before it is late.
     pub freshness: Option<Duration>,
+    /// Where the alert goes when the dataset becomes late.
     pub on_late: Vec<Sender>,
 }
 
+/// Turns changes in an outside source into a dataset's events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Watch {
+    /// What is watched.
     pub source: WatchSource,
+    /// The time between two checks of the source.
     pub poke_interval: Duration,
     /// A regular expression whose first group, found in the key or path, is the event's partition. For a SQL or HTTP
     /// source it is sought in the value that changed, or in the row's `partition_column`.
     pub partition: Option<String>,
+    /// What to do with the data that is there when the watch first starts.
     pub existing: Existing,
 }
 
+/// What a new watch does with the data that its source already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Existing {
+    /// Emit no events for it.
     Skip,
+    /// Emit events as if it had just arrived.
     Emit,
 }
 
+/// The kinds of source that can be watched. Each variant is named as its YAML key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WatchSource {
+    /// The objects in an S3 bucket.
     S3 {
+        /// The connection's id. With `None`, the AWS default chain supplies the credentials.
         conn: Option<String>,
+        /// The bucket's name, without `s3://`.
         bucket: String,
+        /// Which keys count.
         objects: ObjectFilter,
         /// The URL of an SQS queue that receives the bucket's notifications.
         sqs: Option<String>,
     },
+    /// The files in a local folder.
     File {
-        /// Its path is relative to the dataset's folder, unless absolute.
+        /// Which files count. The path is relative to the dataset's folder, unless absolute.
         objects: ObjectFilter,
         /// How long a file must have stayed the same.
         quiet_for: Duration,
     },
+    /// The result of a query.
     Sql(SqlWatch),
+    /// The reply to an HTTP request.
     Http {
-        /// Its templates see variables only.
+        /// The request to repeat. Its templates see variables only.
         request: HttpRequest,
         /// A Jinja expression over the reply, whose change is the event. The ETag, else the body, unless given.
         value: Option<String>,
     },
 }
 
+/// Selects the objects or files that a watch reports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectFilter {
+    /// A key or path, or a pattern of them.
     pub path: String,
+    /// How `path` is compared with keys.
     pub matching: Match,
     /// Globs of keys to leave out.
     pub exclude: Vec<String>,
     /// Also leave out the folders and files in which Spark, Hadoop and copying tools stage their writes.
     pub exclude_staging: bool,
+    /// The size in bytes below which an object is left out.
     pub min_size: u64,
 }
 
+/// A query that a watch repeats.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SqlWatch {
+    /// The id of the database's connection.
     pub conn: String,
+    /// The SQL text.
     pub query: String,
     /// With a cursor each new row is an event; without, each change of the first row is.
     pub cursor: Option<Cursor>,
@@ -87,6 +115,7 @@ pub struct SqlWatch {
     pub listen: Option<String>,
 }
 
+/// How a SQL watch tells new rows from those that it has seen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
     /// A column that grows as rows are added.

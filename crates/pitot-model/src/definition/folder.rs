@@ -1,3 +1,5 @@
+//! What is stored about the DAG folder itself.
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};

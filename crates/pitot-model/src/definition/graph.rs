@@ -11,22 +11,26 @@ pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<Da
     let mut producers = Index::new();
     let mut consumers = Index::new();
     for (index, node) in nodes.iter().enumerate() {
-        node.outputs.iter().for_each(|name| _ = producers.entry(name.clone()).or_default().insert(index));
-        node.inputs.iter().for_each(|name| _ = consumers.entry(name.clone()).or_default().insert(index));
+        for name in &node.outputs {
+            producers.entry(name.clone()).or_default().insert(index);
+        }
+        for name in &node.inputs {
+            consumers.entry(name.clone()).or_default().insert(index);
+        }
     }
 
-    // Peel off each DAG that the rest cannot trigger, or that triggers none of the rest. What remains sustains itself.
+    // Remove each DAG that the rest cannot trigger, or that triggers none of the rest. The remaining DAGs form cycles.
     let mut remaining = vec![true; nodes.len()];
-    let mut doubtful: Vec<usize> = (0..nodes.len()).collect();
-    while let Some(index) = doubtful.pop() {
+    let mut to_check: Vec<usize> = (0..nodes.len()).collect();
+    while let Some(index) = to_check.pop() {
         let node = &nodes[index];
         let fed = node.dag.triggered_by.iter().any(|condition| condition.holds(&|name| has_any(&producers, name)));
         if !remaining[index] || (fed && node.outputs.iter().any(|name| has_any(&consumers, name))) {
             continue;
         }
         remaining[index] = false;
-        doubtful.extend(withdraw(index, &node.outputs, &mut producers, &consumers));
-        doubtful.extend(withdraw(index, &node.inputs, &mut consumers, &producers));
+        to_check.extend(withdraw(index, &node.outputs, &mut producers, &consumers));
+        to_check.extend(withdraw(index, &node.inputs, &mut consumers, &producers));
     }
 
     let mut groups = Vec::new();
@@ -41,7 +45,9 @@ pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<Da
             }
         }
         group.sort();
-        groups.extend((!group.is_empty()).then_some(group));
+        if !group.is_empty() {
+            groups.push(group);
+        }
     }
     groups.sort();
     groups
@@ -66,11 +72,12 @@ fn has_any(index: &Index, dataset: &DatasetName) -> bool {
     index.get(dataset).is_some_and(|nodes| !nodes.is_empty())
 }
 
-/// Takes `node` off one side of its datasets, and gives the nodes on the other side of those that it left bare.
+/// Removes `node` from one side (producers or consumers) of its datasets. Returns the nodes on the other side of each
+/// dataset that this leaves with nobody on `own_side`.
 fn withdraw(node: usize, datasets: &BTreeSet<DatasetName>, own_side: &mut Index, other_side: &Index) -> Vec<usize> {
-    let left_bare =
+    let is_left_empty =
         |name: &&DatasetName| own_side.get_mut(*name).is_some_and(|nodes| nodes.remove(&node) && nodes.is_empty());
-    datasets.iter().filter(left_bare).filter_map(|name| other_side.get(name)).flatten().copied().collect()
+    datasets.iter().filter(is_left_empty).filter_map(|name| other_side.get(name)).flatten().copied().collect()
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ pub use dataset::*;
 pub use folder::*;
 pub use graph::*;
 pub use operator::*;
+pub use params::InvalidParam;
 pub use problem::*;
 pub use sender::*;
 pub use sensor::*;

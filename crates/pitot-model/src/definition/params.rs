@@ -4,24 +4,38 @@ use boon::{Compiler, Schemas, SchemeUrlLoader};
 use serde_json::Value;
 
 use super::Dag;
-use crate::JsonMap;
+use crate::{DagId, JsonMap};
 
 const LOCATION: &str = "urn:pitot:param";
 
+/// A run's value for a param breaks that param's schema.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the param {name} of DAG {dag} is not valid: {violation}")]
+pub struct InvalidParam {
+    /// The DAG that declares the param.
+    pub dag: DagId,
+    /// The param's key in `params`.
+    pub name: String,
+    /// The validator's complaint, which may quote the value.
+    pub violation: String,
+}
+
 impl Dag {
-    pub fn check_params(&self, conf: Option<&JsonMap>) -> Result<(), String> {
+    /// Refuses a run's params if one breaks its schema. A value in `conf` overrides the DAG's default.
+    pub fn check_params(&self, conf: Option<&JsonMap>) -> Result<(), InvalidParam> {
         for (name, schema) in &self.param_schemas {
             let value = conf.and_then(|conf| conf.get(name)).or(self.params.get(name));
-            if let Some(fault) = value.and_then(|value| fault(schema, value)) {
-                return Err(format!("the param {name} of DAG {} is not valid: {fault}", self.id));
+            if let Some(violation) = value.and_then(|value| find_violation(schema, value)) {
+                return Err(InvalidParam { dag: self.id.clone(), name: name.clone(), violation });
             }
         }
         Ok(())
     }
 }
 
-/// A schema that only Python can read, as by its regular expression, is left to the tasks that run there.
-fn fault(schema: &Value, value: &Value) -> Option<String> {
+/// Returns how `value` breaks `schema`, if it does. A schema that only Python can read, for example because of its
+/// regular expression, is left for the Python tasks to check.
+fn find_violation(schema: &Value, value: &Value) -> Option<String> {
     let mut compiler = Compiler::new();
     let mut schemas = Schemas::new();
     // Without this, a reference could read a file.

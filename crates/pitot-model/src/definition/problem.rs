@@ -1,3 +1,5 @@
+//! Errors and warnings about definition files.
+
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -8,21 +10,28 @@ use strum::Display;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "FileProblem")]
 pub struct Problem {
+    /// Whether this is an error or only a warning.
     pub severity: Severity,
-    /// Relative to the DAG folder.
+    /// The file's path, relative to the DAG folder.
     pub file: String,
-    /// Counted from 1, as is `column`.
+    /// The line, counted from 1.
     pub line: u32,
+    /// The column, counted from 1.
     pub column: u32,
+    /// What is wrong.
     pub message: String,
+    /// How to put it right, where Pitot can tell.
     pub suggestion: Option<String>,
 }
 
+/// How serious a problem in a definition file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Severity {
+    /// The definition cannot be loaded as it is written.
     Error,
+    /// The definition loads, but may not do what its author meant.
     Warning,
 }
 

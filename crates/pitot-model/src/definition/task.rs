@@ -1,3 +1,5 @@
+//! A task's definition: what it does, what it depends on, and how it retries and waits.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,24 +9,32 @@ use super::{Alerts, Operator, Sensor, TriggerRule};
 use crate::text::{JsonTemplate, Template};
 use crate::{DatasetName, Name};
 
+/// The pool of a task that names none. It cannot be deleted.
 pub const DEFAULT_POOL: &str = "default_pool";
+/// The queue of a task that names none.
 pub const DEFAULT_QUEUE: &str = "default";
 /// A worker that serves this takes the tasks of every queue that has no worker of its own.
 pub const ANY_QUEUE: &str = "*";
 
+/// One task of a DAG. Its JSON is part of the DAG's version, so the names and order of the fields are fixed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Task {
-    /// Inside a group it starts with the group's id and a dot.
+    /// Unique within the DAG. Inside a group it starts with the group's id and a dot.
     pub id: Name,
     /// The full id of the innermost group.
     pub group: Option<Name>,
+    /// Free text for people to read.
     pub description: Option<String>,
+    /// Who is responsible for the task. It grants no rights.
     pub owner: Option<String>,
+    /// What the task does.
     pub action: Action,
     /// Indexes into `Dag::tasks`, ascending, each lower than this task's own.
     pub upstream: Vec<u32>,
+    /// Which outcomes of the upstream tasks let this one start.
     pub trigger_rule: TriggerRule,
+    /// Whether the task is a setup, a teardown or ordinary work.
     pub role: super::Role,
     /// The setups, direct or not, that must have succeeded whatever the trigger rule.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -36,28 +46,41 @@ pub struct Task {
     /// The tasks of a mapped group have equally many instances, and each waits only for those of its own index.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mapped_group: Option<Name>,
-    /// Laid over the DAG's.
+    /// Parameters that override the DAG's for this task.
     #[serde(skip_serializing_if = "crate::JsonMap::is_empty")]
     pub params: crate::JsonMap,
-    /// How many of its instances may hold a slot at once, over all runs and in one.
+    /// How many of the task's instances may hold a slot at once, over all runs. `None` is unlimited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_active_per_dag: Option<u32>,
+    /// How many of the task's instances may hold a slot at once in one run. `None` is unlimited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_active_per_run: Option<u32>,
+    /// What follows a failed try.
     pub retry: Retry,
-    /// Limits each stretch on a worker.
+    /// Limits each uninterrupted period that the task spends on a worker.
     pub execution_timeout: Option<Duration>,
+    /// How often and for how long the task checks, if it waits.
     #[serde(rename = "patience")]
     pub wait_policy: WaitPolicy,
+    /// How long after its run is due the task may end without an alert.
     pub sla: Option<Duration>,
+    /// Whether the same task in the previous run must have succeeded or been skipped.
     pub depends_on_past: bool,
+    /// Like `depends_on_past`, but also for the tasks directly downstream of that previous instance.
     pub wait_for_downstream: bool,
+    /// The pool whose slots the task holds while it is queued or running.
     pub pool: Name,
+    /// How many of the pool's slots one instance holds.
     pub pool_slots: u32,
+    /// Only workers that serve this queue take the task.
     pub queue: Name,
+    /// Tasks with a higher weight get free slots first.
     pub priority_weight: i32,
+    /// Which other tasks' weights are added to `priority_weight`.
     pub weight_rule: WeightRule,
+    /// The events that the task's success emits.
     pub outlets: Vec<Outlet>,
+    /// Where the task's own alerts go.
     pub alerts: Alerts,
     /// Whether its templates may read other tasks' outputs, which are loaded only then.
     pub reads_outputs: bool,
@@ -106,27 +129,41 @@ impl Task {
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
-    /// Whether its `patience` applies.
+    /// Whether the task can wait, so that its `wait_policy` applies.
     pub fn waits(&self) -> bool {
         match &self.action {
             Action::Empty => false,
             Action::Wait(_) => true,
             Action::Run(operator) => match &**operator {
                 Operator::TriggerDag(trigger) | Operator::AirflowDag { trigger, .. } => trigger.wait,
-                _ => self.checks_on_a_worker(),
+                Operator::WaitCommand { .. } => true,
+                Operator::Bash { .. }
+                | Operator::Exec { .. }
+                | Operator::Python(_)
+                | Operator::Value(_)
+                | Operator::When(_)
+                | Operator::Sql(_)
+                | Operator::SqlCheck(_)
+                | Operator::SqlCopy(_)
+                | Operator::Http(_)
+                | Operator::Send(_)
+                | Operator::Airflow(_) => false,
             },
         }
     }
 
+    /// Whether the task is a `wait_command`, whose checks run on a worker and not in the triggerer.
     pub fn checks_on_a_worker(&self) -> bool {
         matches!(&self.action, Action::Run(operator) if matches!(**operator, Operator::WaitCommand { .. }))
     }
 
+    /// Returns the task's operator if it runs in Airflow's own task runner.
     pub fn in_airflow(&self) -> Option<&super::AirflowOperator> {
         let Action::Run(operator) = &self.action else { return None };
         if let Operator::Airflow(operator) = &**operator { Some(operator) } else { None }
     }
 
+    /// Whether an outlet must be rendered before its event can be emitted.
     pub fn has_templated_outlets(&self) -> bool {
         self.outlets.iter().any(|outlet| outlet.partition.is_some() || outlet.extra.is_some())
     }
@@ -146,9 +183,11 @@ impl Task {
     }
 }
 
+/// What a task does, which also decides where it runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
+    /// Nothing. The task succeeds without a worker.
     Empty,
     /// Work for a worker.
     Run(Box<Operator>),
@@ -156,21 +195,29 @@ pub enum Action {
     Wait(Box<Sensor>),
 }
 
+/// How a task's output decides which downstream tasks run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     /// The output names the tasks or groups to follow.
     Branch,
     /// A false output skips what is downstream.
-    ShortCircuit { ignore_downstream_trigger_rules: bool },
+    ShortCircuit {
+        /// Whether all later tasks are skipped whatever their trigger rules, and not only the direct ones.
+        ignore_downstream_trigger_rules: bool,
+    },
 }
 
+/// How often and how soon a failed task is tried again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retry {
+    /// How many tries may follow the first.
     pub retries: u32,
+    /// The pause before the first retry.
     pub delay: Duration,
     /// The factor by which the delay grows with each try.
     pub backoff: Option<f64>,
+    /// The longest pause to which `backoff` may grow the delay.
     pub max_delay: Option<Duration>,
 }
 
@@ -183,6 +230,7 @@ impl Default for Retry {
 /// How a task waits. Unused by tasks that never do.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WaitPolicy {
+    /// The time between two checks.
     pub poke_interval: Duration,
     /// One deadline, across retries and restarts.
     pub timeout: Duration,
@@ -196,18 +244,23 @@ impl Default for WaitPolicy {
     }
 }
 
+/// How a task's effective priority is computed, as in Airflow.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum WeightRule {
+    /// Its own weight plus those of all tasks downstream.
     Downstream,
+    /// Its own weight plus those of all tasks upstream.
     Upstream,
+    /// Its own weight alone.
     Absolute,
 }
 
 /// A dataset event that a task's success emits.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outlet {
+    /// The dataset that gets the event.
     pub dataset: DatasetName,
     /// The run's partition, unless given.
     pub partition: Option<Template>,

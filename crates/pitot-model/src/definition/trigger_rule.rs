@@ -5,24 +5,37 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::record::TaskState;
 
+/// Airflow's trigger rules. Each states what must hold of a task's direct upstream tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum TriggerRule {
+    /// All have succeeded.
     AllSuccess,
+    /// All are `failed` or `upstream_failed`.
     AllFailed,
+    /// All have ended, in any state.
     AllDone,
+    /// All have ended, none was skipped, and at least one has succeeded.
     AllDoneMinOneSuccess,
     /// All are done, and one of those that are setups has succeeded.
     AllDoneSetupSuccess,
+    /// All were skipped.
     AllSkipped,
+    /// One has succeeded. The others are not waited for.
     OneSuccess,
+    /// One is `failed` or `upstream_failed`. The others are not waited for.
     OneFailed,
+    /// One has succeeded or failed. The others are not waited for.
     OneDone,
+    /// All have succeeded or were skipped.
     NoneFailed,
+    /// All have succeeded or were skipped, and at least one has succeeded.
     #[strum(to_string = "none_failed_min_one_success", serialize = "none_failed_or_skipped")]
     NoneFailedMinOneSuccess,
+    /// All have ended, and none was skipped.
     NoneSkipped,
+    /// The task starts without regard to them.
     #[strum(to_string = "always", serialize = "dummy")]
     Always,
 }
@@ -30,6 +43,7 @@ pub enum TriggerRule {
 /// A task's upstream instances, counted by how they ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
+    /// The number of upstream instances, those that have not ended included.
     pub total: u32,
     success: u32,
     failed: u32,
@@ -38,26 +52,40 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Counts one instance that has ended. A state that no rule looks at is ignored.
     pub fn count(&mut self, ended_as: TaskState) {
         match ended_as {
             TaskState::Success => self.success += 1,
             TaskState::Failed => self.failed += 1,
             TaskState::UpstreamFailed => self.upstream_failed += 1,
             TaskState::Skipped => self.skipped += 1,
-            _ => {}
+            TaskState::None
+            | TaskState::Scheduled
+            | TaskState::Queued
+            | TaskState::Running
+            | TaskState::Deferred
+            | TaskState::UpForRetry
+            | TaskState::UpForReschedule
+            | TaskState::Removed => {}
         }
     }
 }
 
+/// What a trigger rule decides for its task.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
+    /// The task may start.
     Run,
+    /// More upstream tasks must end before the rule can decide.
     Wait,
+    /// The task ends as `skipped` without running.
     Skipped,
+    /// The task ends as `upstream_failed` without running.
     UpstreamFailed,
 }
 
 impl TriggerRule {
+    /// Applies the rule to the upstream instances that have ended so far.
     pub fn judge(self, upstream: Tally) -> Verdict {
         use Verdict::{Run, Skipped, UpstreamFailed, Wait};
         let Tally { total, success, failed, upstream_failed, skipped } = upstream;
@@ -79,7 +107,15 @@ impl TriggerRule {
             Self::OneFailed if failures > 0 => Run,
             Self::OneDone if success + failed > 0 => Run,
             Self::OneFailed | Self::OneDone => when_done(Skipped),
-            _ => when_done(Run),
+            Self::AllSuccess
+            | Self::AllFailed
+            | Self::AllDone
+            | Self::AllDoneMinOneSuccess
+            | Self::AllDoneSetupSuccess
+            | Self::AllSkipped
+            | Self::NoneFailed
+            | Self::NoneFailedMinOneSuccess
+            | Self::NoneSkipped => when_done(Run),
         }
     }
 }
@@ -94,7 +130,9 @@ mod tests {
             let row: serde_json::Value = serde_json::from_str(line).unwrap();
             let states: Vec<TaskState> = serde_json::from_value(row["upstream"].clone()).unwrap();
             let mut tally = Tally { total: states.len() as u32, ..Tally::default() };
-            states.into_iter().for_each(|state| tally.count(state));
+            for state in states {
+                tally.count(state);
+            }
             let outcome = match row["rule"].as_str().unwrap().parse::<TriggerRule>().unwrap().judge(tally) {
                 Verdict::Run => "run",
                 Verdict::Wait => "wait",

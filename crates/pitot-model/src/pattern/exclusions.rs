@@ -32,10 +32,12 @@ enum Exclusion {
 }
 
 impl Exclusions {
+    /// Compiles the globs. An empty one is refused.
     pub fn new(globs: &[String]) -> Result<Self, PatternError> {
         globs.iter().map(|glob| Exclusion::new(glob)).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Whether any of the globs leaves `key` out.
     pub fn excludes(&self, key: &str) -> bool {
         self.0.iter().any(|exclusion| match exclusion {
             Exclusion::Segment(pattern) => key.split('/').any(|segment| pattern.matches(segment)),

@@ -75,7 +75,8 @@ impl Dialect {
     /// might take, the later one can take in its place.
     pub fn matches<'a>(self, whole_pattern: &'a str, mut key: &'a str) -> bool {
         let mut pattern = whole_pattern;
-        let (mut star, mut crossing): (Option<Retry>, Option<Retry>) = (None, None);
+        let mut star: Option<Retry> = None;
+        let mut crossing: Option<Retry> = None;
         loop {
             match (self.token(pattern), split_first(key)) {
                 (None, None) | (Some((Token::CrossingStar, "")), _) => return true,
@@ -84,8 +85,8 @@ impl Dialect {
                     star = Some(Retry { pattern, key, by_folder: false });
                 }
                 (Some((Token::CrossingStar, rest)), _) => {
-                    let passed = &whole_pattern[..whole_pattern.len() - pattern.len()];
-                    let starts_segment = self == Self::Glob && (passed.is_empty() || passed.ends_with('/'));
+                    let consumed = &whole_pattern[..whole_pattern.len() - pattern.len()];
+                    let starts_segment = self == Self::Glob && (consumed.is_empty() || consumed.ends_with('/'));
                     let after_folders = rest.strip_prefix('/').filter(|_| starts_segment);
                     pattern = after_folders.unwrap_or(rest);
                     star = None;
@@ -96,7 +97,10 @@ impl Dialect {
                     key = rest_of_key;
                 }
                 _ => match retry(&mut star, &mut crossing) {
-                    Some(retry) => (pattern, key) = (retry.pattern, retry.key),
+                    Some(retry) => {
+                        pattern = retry.pattern;
+                        key = retry.key;
+                    }
                     None => return false,
                 },
             }
@@ -120,7 +124,7 @@ impl Dialect {
     }
 }
 
-/// Gives more of the key to the latest star that can take it.
+/// Extends the match of the latest star that can take more of the key, and returns where to resume.
 fn retry<'a>(star: &mut Option<Retry<'a>>, crossing: &mut Option<Retry<'a>>) -> Option<Retry<'a>> {
     if let Some(star) = star
         && let Some((letter, key)) = split_first(star.key)

@@ -21,20 +21,31 @@ pub use s3_url::split_s3_url;
 
 const SOURCE_BYTES: usize = 16 * 1024;
 
+/// Why a key pattern, an exclusion or an S3 address is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PatternError {
+    /// The pattern has this many bytes, which is past the limit.
     #[error("a key pattern may have at most {SOURCE_BYTES} bytes, but this has {0}")]
     TooLong(usize),
+    /// A glob's braces stand for too many globs, or too much text.
     #[error(
         "the braces expand to more than {} alternatives or {} bytes; use * or [..] in place of some",
         braces::ALTERNATIVES,
         braces::EXPANDED_BYTES
     )]
     TooManyAlternatives,
+    /// A regular expression does not compile.
     #[error("{pattern:?} is not a valid regular expression: {problem}")]
-    Regex { pattern: String, problem: String },
+    Regex {
+        /// The start of the expression.
+        pattern: String,
+        /// The parser's complaint.
+        problem: String,
+    },
+    /// An exclusion is the empty string.
     #[error("an exclusion is empty; remove it, or write a glob such as *.tmp")]
     EmptyExclusion,
+    /// An S3 address has this defect. The address is not repeated, since it may hold credentials.
     #[error("the S3 address {0}; write it as s3://bucket/key")]
     S3Url(&'static str),
 }
@@ -60,12 +71,14 @@ enum Matcher {
 pub enum Segment {
     /// Empty before a leading slash and after a trailing one.
     Literal(String),
+    /// A test of the names within one folder.
     Pattern(KeyPattern),
     /// A `**`, and always the last: list everything below, and test it with the whole pattern.
     Rest,
 }
 
 impl KeyPattern {
+    /// Prepares `source` for matching in the given mode.
     pub fn new(source: &str, mode: Match) -> Result<Self, PatternError> {
         if source.len() > SOURCE_BYTES {
             return Err(PatternError::TooLong(source.len()));
@@ -79,10 +92,12 @@ impl KeyPattern {
         Ok(Self { source: source.into(), matcher })
     }
 
+    /// Returns the pattern as it was written.
     pub fn source(&self) -> &str {
         &self.source
     }
 
+    /// Returns the mode that was given to [`Self::new`].
     pub fn mode(&self) -> Match {
         match self.matcher {
             Matcher::Exact => Match::Exact,
@@ -92,6 +107,7 @@ impl KeyPattern {
         }
     }
 
+    /// Tests a key. A regular expression need only match at the key's start, as with Python's `re.match`.
     pub fn matches(&self, key: &str) -> bool {
         match &self.matcher {
             Matcher::Exact => *self.source == *key,

@@ -1,4 +1,4 @@
-//! `s3://bucket/key`.
+//! Splits an address of the form `s3://bucket/key`.
 
 use super::PatternError;
 

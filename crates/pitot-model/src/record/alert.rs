@@ -1,3 +1,5 @@
+//! Alerts, and their deliveries to destinations.
+
 use serde::{Deserialize, Serialize};
 
 use super::{InstanceIndex, RunKey};
@@ -5,45 +7,61 @@ use crate::definition::Sender;
 use crate::time::Time;
 use crate::{DagId, DatasetName, Name, RunId};
 
+/// The occasion of an alert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum AlertKind {
+    /// A run or task failed for good.
     Failure,
+    /// A try failed, and another will follow.
     Retry,
+    /// A run or task succeeded.
     Success,
+    /// A task skipped itself.
     Skip,
+    /// A run or task had not ended when its SLA passed.
     SlaMiss,
     /// A dataset went without an event for longer than its freshness.
     Late,
-    /// Events stayed unjoined for too long, and were dropped.
+    /// Events waited too long for the rest of a DAG's condition, and were dropped.
     Expired,
 }
 
 /// Something that people should hear of. Templates see it as `alert`, and a webhook's default body is its JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
+    /// What happened.
     pub kind: AlertKind,
+    /// When the alert was raised.
     pub time: Time,
     /// One line, such as `Task load of sales failed`.
     pub title: String,
     /// The cause. It may hold outside text.
     pub message: String,
+    /// The DAG concerned. A dataset's alert has none.
     pub dag: Option<DagId>,
+    /// The run concerned, if there is one.
     pub run_id: Option<RunId>,
+    /// The task concerned, if there is one.
     pub task: Option<Name>,
+    /// The try of that task, counted from 1.
     #[serde(rename = "try")]
     pub try_number: Option<u32>,
+    /// The dataset concerned, if there is one.
     pub dataset: Option<DatasetName>,
 }
 
 /// An alert bound for one destination. It stays in the store until it has been sent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
+    /// What to tell.
     pub alert: Alert,
+    /// Where to send it, and in what words.
     pub sender: Sender,
-    /// The run and task instance whose names the sender's templates see.
+    /// The run whose names the sender's templates see.
     pub run: Option<RunKey>,
+    /// The task instance, within `run`, whose names the sender's templates see.
     #[serde(rename = "slot")]
     pub instance_index: Option<InstanceIndex>,
 }

@@ -1,4 +1,4 @@
-//! The standing of DAGs, datasets, pools and secrets.
+//! The stored state of DAGs, datasets, pools and secrets.
 
 use std::sync::Arc;
 
@@ -11,24 +11,31 @@ use crate::time::{Interval, Time};
 use crate::timetable::{Tick, Timetable};
 use crate::{DagId, Name};
 
+/// The state of a DAG that outlives the versions of its definition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DagRecord {
+    /// The DAG that this describes.
     pub id: DagId,
     /// The version in force.
     pub version: Name,
     /// Relative to the DAG folder.
     pub file: Name,
+    /// Whether the DAG is held back from starting runs.
     pub paused: bool,
+    /// When a scheduler first loaded the DAG.
     pub first_seen: Time,
-    /// Set while no file defines it. It starts no runs then, but keeps its events.
+    /// Set while no file defines the DAG. It starts no runs then, but keeps its events.
     pub missing_since: Option<Time>,
     /// When its latest scheduled run fell due.
     pub last_tick: Option<Time>,
 }
 
+/// A declared dataset, with the state that outlives edits of its declaration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DatasetRecord {
+    /// The latest declaration.
     pub definition: Arc<Dataset>,
+    /// The declaring file, relative to the DAG folder.
     pub file: Name,
     /// Whether a file still declares it.
     pub declared: bool,
@@ -36,17 +43,22 @@ pub struct DatasetRecord {
     pub watched_since: Option<Time>,
     /// Its latest event, or else the moment when it was given a freshness.
     pub fresh_at: Time,
+    /// Whether the dataset has gone without an event for longer than its freshness.
     pub late: bool,
 }
 
+/// A limit on how many tasks run at once, shared by all tasks that name it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pool {
+    /// The name that tasks give as their `pool`.
     pub name: Name,
-    /// `None` is unlimited.
+    /// How many slots the pool has. A pool without a number is unlimited.
     pub slots: Option<u32>,
+    /// Free text for people to read.
     pub description: Option<String>,
 }
 
+/// The two kinds of secret, which have separate names.
 #[derive(
     Clone,
     Copy,
@@ -64,15 +76,20 @@ pub struct Pool {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum SecretKind {
+    /// The address and credentials of an outside system.
     Connection,
+    /// A value that templates and tasks read by its key.
     Variable,
 }
 
 /// A connection or variable, encrypted for the store.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sealed {
+    /// Whether this is a connection or a variable.
     pub kind: SecretKind,
+    /// The connection's id or the variable's key, in the clear.
     pub key: String,
+    /// The encrypted value, which only the vault can open.
     pub sealed: String,
 }
 

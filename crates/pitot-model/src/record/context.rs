@@ -1,3 +1,5 @@
+//! The data that templates are rendered with, for a run and for a task instance.
+
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -12,24 +14,29 @@ use crate::{JsonMap, Name};
 /// What a run's templates see.
 #[derive(Clone, Debug)]
 pub struct RunContext {
+    /// The version of the DAG that the run uses.
     pub dag: Arc<Dag>,
+    /// The run's record, as it was when the context was read.
     pub run: Run,
-    /// The events it claimed, in the store's order.
+    /// The events that the run claimed, in the store's order.
     pub events: Arc<[Event]>,
     /// Outputs by task id; for a mapped task, the list of its instances' outputs. Empty unless asked for.
     pub outputs: JsonMap,
 }
 
 impl RunContext {
+    /// Returns the logical date that comes before this run's.
     pub fn previous_date(&self) -> Option<Time> {
         self.neighbour(Timetable::before, Time::checked_sub_signed)
     }
 
+    /// Returns the logical date that comes after this run's.
     pub fn next_date(&self) -> Option<Time> {
         self.neighbour(Timetable::after, Time::checked_add_signed)
     }
 
-    /// By the schedule, else one interval away. In Airflow's files, a run off the schedule is its own neighbour.
+    /// Returns the adjacent logical date: by the schedule, or else one data interval away. In a DAG from Airflow's
+    /// files, a run that is off the schedule is its own neighbour.
     fn neighbour(
         &self,
         scheduled: fn(&Timetable, Time) -> Option<Time>,
@@ -47,7 +54,9 @@ impl RunContext {
 /// What one task instance's templates see.
 #[derive(Clone, Debug)]
 pub struct TaskContext {
+    /// The context that all instances of the run share.
     pub run: Arc<RunContext>,
+    /// The instance's record, as it was when the context was read.
     pub instance: TaskInstance,
     /// The item of a mapped instance.
     pub item: Option<Value>,
@@ -56,6 +65,7 @@ pub struct TaskContext {
 }
 
 impl TaskContext {
+    /// Returns the definition of the instance's task.
     pub fn task(&self) -> &Task {
         &self.run.dag.tasks[self.instance.task as usize]
     }
@@ -65,6 +75,7 @@ impl TaskContext {
         self.instance.first_started_at.unwrap_or(self.run.run.created_at)
     }
 
+    /// Returns when the task's wait times out, counted from its first try.
     pub fn deadline(&self) -> Time {
         later(self.first_started_at(), self.task().wait_policy.timeout)
     }
@@ -80,11 +91,24 @@ pub fn task_label(id: &Name, map_index: Option<u32>) -> Name {
     map_index.map_or_else(|| id.clone(), |index| format!("{id}[{index}]").into())
 }
 
+/// A variable exists, and its value cannot be read. The text says why.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct UnreadableVariable(pub String);
+
+impl From<UnreadableVariable> for String {
+    fn from(error: UnreadableVariable) -> Self {
+        error.to_string()
+    }
+}
+
 /// Where templates find variables and connections.
 pub trait Lookup: Send + Sync {
-    /// An error is one that exists and cannot be read, which no default may stand in for.
-    fn variable(&self, key: &str) -> Option<Result<String, String>>;
+    /// Returns `None` if there is no such variable. An error means that it exists and cannot be read, and no default
+    /// may stand in for it then.
+    fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>>;
 
-    /// Airflow's fields: `conn_id`, `conn_type`, `host`, `port`, `login`, `password`, `schema`, `extra_dejson` and `uri`.
+    /// Airflow's fields: `conn_id`, `conn_type`, `host`, `port`, `login`, `password`, `schema`, `extra_dejson` and
+    /// `uri`.
     fn connection(&self, id: &str) -> Option<JsonMap>;
 }

@@ -1,8 +1,10 @@
+//! Dataset events, where they came from, and what became of them.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::text::{check_json, check_name};
+use crate::text::{InvalidValue, check_json, check_name};
 use crate::time::{Interval, Time};
 use crate::{DagId, DatasetName, Name, PackedMap, RunId, limits};
 
@@ -15,13 +17,19 @@ pub const REPLAY_SOURCE: &str = "pitot:replay";
 /// A dataset event on its way to the store. Its dataset, source and id together tell it from any other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewEvent {
+    /// The dataset that has new data.
     pub dataset: DatasetName,
+    /// Names the producer, within which `id` is unique.
     pub source: String,
+    /// The producer's id for the event. A repeat with the same id changes nothing.
     pub id: String,
+    /// The part of the dataset that is new, such as a day.
     pub partition: Option<String>,
     /// The producer's clock, which decides nothing.
     pub time: Option<Time>,
+    /// The producer's own data, which tasks can read.
     pub extra: PackedMap,
+    /// What Pitot adds about the event's descent.
     pub origin: Origin,
 }
 
@@ -32,7 +40,7 @@ impl NewEvent {
     }
 
     /// Refuses an event that is past the limits, with the cause.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), InvalidValue> {
         check_name("dataset", &self.dataset, limits::EVENT_FIELD_BYTES)?;
         check_name("source", &self.source, limits::EVENT_FIELD_BYTES)?;
         check_name("id", &self.id, limits::EVENT_FIELD_BYTES)?;
@@ -46,10 +54,14 @@ impl NewEvent {
     }
 }
 
+/// An event that has been stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
+    /// The number that the store gave it.
     pub seq: EventSeq,
+    /// When it was stored, by Pitot's clock.
     pub stored_at: Time,
+    /// The event as it was published.
     pub body: NewEvent,
 }
 
@@ -57,6 +69,7 @@ pub struct Event {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origin {
+    /// Set if a task's outlet emitted the event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub producer: Option<Box<Producer>>,
     /// The DAGs of a dataset cycle that it has already passed through.
@@ -71,47 +84,69 @@ pub struct Origin {
 /// The task whose outlet emitted an event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Producer {
+    /// The id of the task's DAG.
     pub dag: DagId,
+    /// The id of the task's run.
     pub run_id: RunId,
+    /// The task's id.
     pub task: Name,
+    /// The logical date of the task's run.
     pub logical_date: Time,
+    /// The data interval of the task's run.
     pub interval: Interval,
 }
 
 /// What became of an event, for one DAG that listens to its dataset.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
+    /// The event waits for a run to claim it.
     Pending,
+    /// This run has claimed the event.
     Claimed(super::RunKey),
-    Dropped { reason: Box<str> },
+    /// No run will claim the event.
+    Dropped {
+        /// The policy or command that dropped it, in words.
+        reason: Box<str>,
+    },
 }
 
 /// Says that an event met a run's `requires` or, with a task, its `wait_dataset`. This does not use the event up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NeedMet {
+    /// The run that waited.
     pub run: super::RunKey,
     /// The label of the task that waited.
     pub task: Option<Name>,
+    /// The event that ended the wait.
     pub seq: EventSeq,
 }
 
 /// An event as users see it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EventView {
+    /// The event's number in the order of storing.
     pub seq: EventSeq,
+    /// The producer's id for the event, unique within its dataset and source.
     pub id: String,
+    /// The dataset that has new data.
     pub dataset: DatasetName,
+    /// Who or what sent the event.
     pub source: String,
+    /// The part of the dataset that is new, such as a day.
     pub partition: Option<String>,
     /// The producer's time, or else `stored_at`.
     pub time: Time,
+    /// When Pitot stored the event.
     pub stored_at: Time,
+    /// The producer's own data.
     pub extra: PackedMap,
+    /// The task that emitted the event, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub producer: Option<Box<Producer>>,
 }
 
 impl Event {
+    /// Returns the event in the form that the API and the feed show.
     pub fn view(&self) -> EventView {
         let NewEvent { dataset, source, id, partition, time, extra, origin } = self.body.clone();
         let seq = self.seq;

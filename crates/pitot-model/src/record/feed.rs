@@ -1,4 +1,4 @@
-//! What subscribers hear.
+//! The feed: the ordered record of changes that subscribers read.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,54 +12,75 @@ use crate::{DagId, Name, RunId};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FeedItem {
+    /// An event was stored.
     Dataset(Box<Event>),
+    /// A run changed its state.
     Run(StateChange<RunState>),
+    /// A task instance changed its state.
     Task(StateChange<TaskState>),
+    /// An alert was raised.
     Alert(Box<Alert>),
+    /// Some input could not be used.
     DeadLetter(Box<DeadLetter>),
 }
 
+/// Says that a run or a task instance has entered a state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StateChange<State> {
+    /// The DAG of the run.
     pub dag: DagId,
+    /// The run that changed, or whose task did.
     pub run_id: RunId,
+    /// The new state.
     pub state: State,
+    /// The run's logical date.
     pub logical_date: Time,
+    /// The run's partition, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partition: Option<Name>,
+    /// The task's id. It is `None` in a change of the run itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Name>,
+    /// Set for an instance of a mapped task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub map_index: Option<u32>,
+    /// The task's try, counted from 1.
     #[serde(rename = "try", default, skip_serializing_if = "Option::is_none")]
     pub try_number: Option<u32>,
+    /// Why the state was entered, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<Box<str>>,
 }
 
-/// Input that could not be used and had nobody to answer to.
+/// Input that could not be used, and whose sender could not be told so.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DeadLetter {
+    /// When the input was rejected.
     pub time: Time,
     /// The subject, queue or watch that it came from.
     pub origin: String,
+    /// Why the input could not be used.
     pub reason: Box<str>,
     /// The start of the input.
     pub excerpt: Box<str>,
 }
 
 impl DeadLetter {
+    /// Keeps only as much of `reason` and `input` as fits in a note.
     pub fn new(time: Time, origin: &str, reason: &str, input: &[u8]) -> Self {
         let start = String::from_utf8_lossy(&input[..input.len().min(2 * crate::limits::NOTE_BYTES)]);
         Self { time, origin: origin.to_owned(), reason: crate::text::note(reason), excerpt: crate::text::note(&start) }
     }
 }
 
-/// News, with its place in the feed and the time of its commit.
+/// A feed item, with its place in the feed and the time of its commit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FeedEntry {
+    /// Rises with each entry. A subscriber resumes after the last that it saw.
     pub position: u64,
+    /// When the entry was committed.
     pub time: Time,
+    /// What happened.
     pub news: FeedItem,
 }
 

@@ -2,7 +2,22 @@
 
 use serde_json::{Value, json};
 
-pub fn mapped_items(value: Value) -> Result<Vec<Value>, String> {
+/// A task's `expand` has rendered to something that has no items.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expand needs a list, but got {found}")]
+pub struct NotAList {
+    found: String,
+}
+
+impl From<NotAList> for String {
+    fn from(error: NotAList) -> Self {
+        error.to_string()
+    }
+}
+
+/// Reads the rendered `expand` of a task: a list, a JSON list in text, or an object, whose items are its key and value
+/// pairs.
+pub fn mapped_items(value: Value) -> Result<Vec<Value>, NotAList> {
     let found = match value {
         Value::Array(items) => return Ok(items),
         Value::Object(map) => return Ok(map.into_iter().map(|(key, value)| json!([key, value])).collect()),
@@ -14,7 +29,7 @@ pub fn mapped_items(value: Value) -> Result<Vec<Value>, String> {
         Value::Null => "nothing; does the task that it reads have an output?".to_owned(),
         other => other.to_string(),
     };
-    Err(format!("expand needs a list, but got {found}"))
+    Err(NotAList { found })
 }
 
 #[cfg(test)]
@@ -27,7 +42,7 @@ mod tests {
         assert_eq!(mapped_items(json!(" [1, \"a\"]")), Ok(vec![json!(1), json!("a")]));
         assert_eq!(mapped_items(json!({"b": 1, "a": 2})), Ok(vec![json!(["b", 1]), json!(["a", 2])]));
         for other in [json!("a b"), json!("{}"), json!(3), json!(null)] {
-            assert!(mapped_items(other).unwrap_err().starts_with("expand needs a list"));
+            assert!(mapped_items(other).unwrap_err().to_string().starts_with("expand needs a list"));
         }
     }
 }

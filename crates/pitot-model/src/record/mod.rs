@@ -9,7 +9,7 @@ mod mapping;
 mod outcome;
 mod run;
 mod status;
-mod task_run;
+mod task_instance;
 mod token;
 mod watching;
 
@@ -22,6 +22,6 @@ pub use mapping::*;
 pub use outcome::*;
 pub use run::*;
 pub use status::*;
-pub use task_run::*;
+pub use task_instance::*;
 pub use token::*;
 pub use watching::*;

@@ -1,3 +1,5 @@
+//! A run of a DAG, as the store keeps it.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -8,9 +10,10 @@ use super::{Attempt, MovedAttempt};
 use crate::time::{Interval, Time};
 use crate::{DagId, Name, PackedMap, RunId};
 
-/// A run's number, in the order of making. Never used twice.
+/// A run's number, in the order of creation. It is never used twice.
 pub type RunKey = u64;
 
+/// The state of a run.
 #[derive(
     Clone,
     Copy,
@@ -32,25 +35,35 @@ pub type RunKey = u64;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RunState {
+    /// The run exists, and has not started.
     Queued,
+    /// The run has started, and has not ended.
     Running,
+    /// The run has ended well.
     Success,
+    /// The run has failed, timed out or been cancelled.
     Failed,
 }
 
 impl RunState {
+    /// Whether the run has ended. Clearing its tasks can reopen it.
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Success | Self::Failed)
     }
 }
 
+/// What created a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RunKind {
+    /// A person, an API client or another DAG's task.
     Manual,
+    /// The DAG's schedule.
     Scheduled,
+    /// Events that met the DAG's `triggered_by`.
     Dataset,
+    /// A backfill of past scheduled times.
     Backfill,
 }
 
@@ -61,30 +74,47 @@ impl RunKind {
     }
 }
 
+/// One execution of a DAG.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
+    /// The number by which Pitot refers to the run internally.
     pub key: RunKey,
+    /// The DAG that is run.
     pub dag: DagId,
+    /// The id by which users know the run.
     pub run_id: RunId,
     /// The version of the DAG that it started with; until it starts, the one it was made under.
     pub version: Name,
+    /// What created the run.
     pub kind: RunKind,
+    /// How far the run has come.
     pub state: RunState,
+    /// The date that the run stands for, which need not be when it executes.
     pub logical_date: Time,
+    /// The span of data that the run covers.
     pub interval: Interval,
+    /// The partition of its events, or the one that it was triggered with.
     pub partition: Option<Name>,
+    /// Set if a backfill created the run or runs it again.
     pub backfill: Option<Backfill>,
+    /// When the run was queued.
     pub created_at: Time,
+    /// It is `None` until the run starts.
     pub started_at: Option<Time>,
+    /// It is `None` until the run is finished.
     pub ended_at: Option<Time>,
+    /// The rest, which is stored as one JSON column.
     pub detail: RunDetail,
 }
 
 /// The backfill that a run belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Backfill {
+    /// The number by which users name the backfill.
     pub id: u64,
+    /// How many of the backfill's runs may be running at once.
     pub max_active_runs: u32,
+    /// Whether the latest logical date runs first.
     pub backwards: bool,
 }
 
@@ -92,6 +122,7 @@ pub struct Backfill {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunDetail {
+    /// The values given with the trigger or backfill, which override the DAG's params.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conf: Option<Box<PackedMap>>,
     /// Why it ended as it did, where its tasks do not say.
@@ -115,6 +146,7 @@ pub struct RunDetail {
     /// SLAs that fell due up to this time have been judged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slas_judged: Option<Time>,
+    /// The attempts that were on workers when the run moved to another version of its DAG.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub moved_attempts: Vec<MovedAttempt>,
 }
@@ -124,10 +156,12 @@ fn is_zero(number: &u64) -> bool {
 }
 
 impl RunDetail {
+    /// Returns `conf` as a map, parsing it on first use.
     pub fn conf(&self) -> Option<&crate::JsonMap> {
         self.conf.as_deref().map(|conf| &**conf)
     }
 
+    /// Returns the size of `conf` as JSON, without parsing it.
     pub fn conf_bytes(&self) -> usize {
         self.conf.as_ref().map_or(0, |conf| conf.bytes())
     }

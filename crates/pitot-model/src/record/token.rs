@@ -8,6 +8,7 @@ use strum::{Display, EnumString};
 
 use crate::time::Time;
 
+/// What a token allows.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString, JsonSchema,
 )]
@@ -22,29 +23,36 @@ pub enum Scope {
     Admin,
 }
 
+/// An API token, without its secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Token {
+    /// The unique name by which the token is listed and revoked.
     pub name: String,
+    /// What the token allows.
     pub scopes: BTreeSet<Scope>,
+    /// When the token was created.
     pub created_at: Time,
-    /// Only those of browsers expire.
+    /// When the token stops working. Only the tokens of browsers expire.
     pub expires_at: Option<Time>,
 }
 
 impl Token {
-    /// Such a token allows nothing but to be exchanged, once, for a browser's session.
+    /// Whether the token is a sign-in code, which allows nothing but to be exchanged, once, for a browser's session.
     pub fn is_sign_in_code(&self) -> bool {
         self.scopes.is_empty()
     }
 
+    /// Whether the token has an expiry that `now` has reached.
     pub fn has_expired(&self, now: Time) -> bool {
         self.expires_at.is_some_and(|end| end <= now)
     }
 
+    /// Whether the token can authorise requests at `now`.
     pub fn is_in_force(&self, now: Time) -> bool {
         !self.is_sign_in_code() && !self.has_expired(now)
     }
 
+    /// Whether the token has the scope `needed`, or `admin`. This does not look at its expiry.
     pub fn allows(&self, needed: Scope) -> bool {
         self.scopes.contains(&needed) || self.scopes.contains(&Scope::Admin)
     }

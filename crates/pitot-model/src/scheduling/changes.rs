@@ -15,69 +15,100 @@ use crate::record::{
 use crate::time::Time;
 use crate::{DagId, DatasetName, Name};
 
-/// To be applied in the order of the fields.
+/// Everything that one batch changes. The store applies it in the order of the fields.
 #[derive(Debug, Default, PartialEq)]
 pub struct Changes {
+    /// The scheduler's new position, if it has moved.
     pub cursor: Option<Cursor>,
+    /// New DAG definitions, each under its version.
     pub versions: Vec<(Name, Arc<Dag>)>,
+    /// The DAG records that are new or changed.
     pub dags: Vec<DagRecord>,
+    /// The dataset records that are new or changed.
     pub datasets: Vec<DatasetRecord>,
+    /// What to add to each dataset's totals.
     pub activity: BTreeMap<DatasetName, Activity>,
-    /// `None` deletes.
+    /// The pools that are new or changed. `None` deletes the pool.
     pub pools: BTreeMap<Name, Option<Pool>>,
+    /// The runs that are new or changed.
     pub runs: Vec<Run>,
     /// Runs whose task rows are dropped, since `tasks` lays them out anew for another version.
     pub relaid_runs: Vec<RunKey>,
+    /// The task instances that are new or changed.
     pub tasks: Vec<TaskRow>,
     /// Tries that a retry or a clear has superseded, as they ended.
     pub past_tries: Vec<TaskRow>,
-    /// `None` deletes.
+    /// The outputs and mapped items to store. `None` deletes the entry.
     pub outputs: BTreeMap<OutputKey, Option<Value>>,
+    /// What became of each event, for each DAG that listens to it.
     pub fates: BTreeMap<(EventSeq, DagId), Fate>,
+    /// The events that met a run's `requires` or `wait_dataset`.
     pub needs_met: BTreeSet<NeedMet>,
+    /// New events, such as those of outlets and watchers.
     pub events: Vec<NewEvent>,
+    /// The alerts to send.
     pub deliveries: Vec<Delivery>,
+    /// The items to append to the feed, in order.
     pub feed: Vec<FeedItem>,
     /// How the number of runs and tasks in each state has moved.
     pub counts: Counts,
+    /// The runs to delete, with all that they left behind.
     pub deleted_runs: Vec<RunKey>,
+    /// The DAGs to delete, with all their runs.
     pub deleted_dags: Vec<DagId>,
 }
 
+/// The position from which a scheduler resumes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cursor {
     /// Events up to this one have been given their fates.
     pub folded: EventSeq,
+    /// The highest run key that has been given out.
     pub last_run: RunKey,
 }
 
 /// The events of one dataset in one batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Activity {
+    /// How many events there were.
     pub events: u64,
+    /// The number of the latest.
     pub last_seq: EventSeq,
+    /// When the latest was stored.
     pub last_at: Time,
 }
 
+/// A task instance, with what identifies it in the store.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskRow {
+    /// The run that the instance belongs to.
     pub run: RunKey,
+    /// The instance's place in that run.
     pub instance_index: InstanceIndex,
+    /// The id of the instance's task.
     pub id: Name,
+    /// The record to store.
     pub instance: TaskInstance,
 }
 
+/// Identifies a task instance's output, or its mapped item.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct OutputKey {
+    /// The run that the instance belongs to.
     pub run: RunKey,
+    /// The id of the instance's task.
     pub task: Name,
+    /// Set for an instance of a mapped task.
     pub map_index: Option<u32>,
     /// The item that a mapped instance runs for, as opposed to what it returns.
     pub is_item: bool,
 }
 
+/// Numbers of runs and of task instances, by state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
+    /// The number of runs in each state.
     pub runs: BTreeMap<RunState, i64>,
+    /// The number of task instances in each state.
     pub tasks: BTreeMap<TaskState, i64>,
 }

@@ -7,26 +7,74 @@ use crate::time::{Time, show};
 use crate::timetable::Tick;
 use crate::{DagId, DatasetName, Name, RunId};
 
+/// A read of history that the engine needs. The store responds with the [`Answer`] of the same name.
 #[derive(Clone, Debug)]
 pub enum Question {
     /// Is there an event that meets `need`?
-    HasEvent { run: RunKey, need: Need },
+    HasEvent {
+        /// The run that waits.
+        run: RunKey,
+        /// The event that it waits for.
+        need: Need,
+    },
     /// Does `dag` have a scheduled or backfill run for this tick?
-    HasRun { dag: DagId, tick: Tick, run_id: RunId },
+    HasRun {
+        /// The DAG whose schedule is due.
+        dag: DagId,
+        /// The scheduled time.
+        tick: Tick,
+        /// The id that a new run would get. Any run with this id counts too.
+        run_id: RunId,
+    },
     /// Which run of `dag` comes just before `run`, by logical date and then by key?
-    PreviousRun { run: RunKey, dag: DagId, logical_date: Time, skip_manual: bool },
+    PreviousRun {
+        /// The run that depends on the past.
+        run: RunKey,
+        /// That run's DAG.
+        dag: DagId,
+        /// That run's logical date.
+        logical_date: Time,
+        /// Whether manual runs are passed over.
+        skip_manual: bool,
+    },
 }
 
+/// The response to a [`Question`]. It repeats what the engine needs to match the two.
 #[derive(Clone, Debug)]
 pub enum Answer {
-    HasEvent { run: RunKey, need: Need, found: Option<EventSeq> },
-    HasRun { dag: DagId, tick: Tick, run_id: RunId, found: bool },
-    PreviousRun { run: RunKey, previous: Option<PreviousRun> },
+    /// Answers [`Question::HasEvent`].
+    HasEvent {
+        /// The run that waits.
+        run: RunKey,
+        /// The event that it waits for.
+        need: Need,
+        /// The newest event that meets the need.
+        found: Option<EventSeq>,
+    },
+    /// Answers [`Question::HasRun`].
+    HasRun {
+        /// The DAG whose schedule is due.
+        dag: DagId,
+        /// The scheduled time.
+        tick: Tick,
+        /// The id that a new run would get.
+        run_id: RunId,
+        /// Whether such a run exists.
+        found: bool,
+    },
+    /// Answers [`Question::PreviousRun`].
+    PreviousRun {
+        /// The run that depends on the past.
+        run: RunKey,
+        /// It is `None` if no run comes before.
+        previous: Option<PreviousRun>,
+    },
 }
 
 /// An event that something waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Need {
+    /// The dataset that the event must belong to.
     pub dataset: DatasetName,
     /// Canonical partitions, any of which will do. Empty when the partition does not matter.
     pub partitions: Vec<String>,
@@ -34,16 +82,21 @@ pub struct Need {
     pub since: Option<Time>,
 }
 
+/// What `depends_on_past` needs to know of the preceding run.
 #[derive(Clone, Debug)]
 pub struct PreviousRun {
+    /// The preceding run's key.
     pub key: RunKey,
+    /// Its id, for explaining a wait.
     pub run_id: RunId,
+    /// The id of its backfill, if it belongs to one.
     pub backfill: Option<u64>,
+    /// The states of its tasks by id, without the single instances of mapped tasks.
     pub tasks: HashMap<Name, TaskState>,
 }
 
 impl Need {
-    /// `partition` is the event's canonical one.
+    /// Whether an event with these properties meets the need. `partition` must be in its canonical form.
     pub fn is_met_by(&self, dataset: &str, partition: Option<&String>, stored_at: Time) -> bool {
         *self.dataset == *dataset
             && (self.partitions.is_empty() || partition.is_some_and(|name| self.partitions.contains(name)))

@@ -5,16 +5,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::{Attempt, Pool, Run, RunKey, RunState};
 use crate::time::Time;
-use crate::{Name, RunId, WorkerId};
+use crate::{DagId, Name, RunId, WorkerId};
 
+/// The result of a command that the scheduler has accepted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
+    /// The run that a trigger has created.
     Run(Box<Run>),
+    /// What a command changed.
     Affected(Affected),
+    /// What a backfill does with each date.
     Backfill(BackfillPlan),
+    /// The pools, with the slots in use.
     Pools(Vec<PoolUse>),
+    /// The workers that are alive.
     Workers(Vec<WorkerUse>),
+    /// Why something has not started or finished.
     Why(Vec<Reason>),
 }
 
@@ -22,84 +29,142 @@ pub enum Reply {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Touched")]
 pub struct Affected {
+    /// The number of runs.
     pub runs: usize,
+    /// The task instances, such as `load` or `load[3]`.
     pub tasks: Vec<Name>,
+    /// The number of events.
     pub events: usize,
     /// Scheduled runs that were owed for times past: given up by a cancel, or to be made after an unpause.
     pub owed_runs: usize,
+    /// Whether this was a dry run, in which nothing changed.
     pub dry_run: bool,
 }
 
+/// What a backfill does with the dates in its range.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackfillPlan {
     /// `None` in a dry run, or when there is nothing to do.
     pub id: Option<RunKey>,
+    /// The number of dates that get a new run.
     pub create: usize,
+    /// The number of dates whose run is run again.
     pub rerun: usize,
+    /// The number of dates whose run is left as it is.
     pub leave: usize,
     /// The first thousand dates.
     pub dates: Vec<BackfillDate>,
 }
 
+/// What a backfill does with one date.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackfillDate {
+    /// The scheduled time.
     pub logical_date: Time,
+    /// What happens for that time.
     pub action: BackfillAction,
     /// The state of the run that it has already.
     pub state: Option<RunState>,
 }
 
+/// What a backfill can do with a date.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum BackfillAction {
+    /// A new run is created.
     Create,
+    /// The existing run is run again.
     Rerun,
+    /// The existing run is left as it is.
     Leave,
 }
 
+/// A pool, and how much of it is in use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PoolUse {
+    /// The pool's settings.
     #[serde(flatten)]
     pub pool: Pool,
+    /// The number of slots that tasks hold now.
     pub used: u32,
 }
 
+/// A worker that is alive, and how busy it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkerUse {
+    /// The worker's id, which changes when it restarts.
     pub worker: WorkerId,
+    /// How many tasks it can run at once.
     pub slots: u32,
+    /// How many tasks it has now.
     pub running: u32,
+    /// The queues that it serves.
     pub queues: Vec<Name>,
 }
 
 /// One line of the answer to why something has not started or finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reason {
+    /// The run that the line is about. It is `None` for the DAG as a whole.
     pub run_id: Option<RunId>,
+    /// The task that the line is about. It is `None` for a whole run or DAG.
     pub task: Option<Name>,
+    /// The explanation, for people to read.
     pub text: String,
     /// Set for a deferred task, of which the triggerer knows more.
     pub wait: Option<Attempt>,
 }
 
+/// Why the scheduler did not carry out a command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Refusal {
+    /// Something that the command names does not exist.
     #[error("{0}")]
     NotFound(String),
+    /// The present state does not allow the command.
     #[error("{0}")]
     Conflict(String),
+    /// A trigger names a run id that is taken. A caller that has sent the same trigger twice may treat this as success.
+    #[error("DAG {dag} already has a run {run_id:?}")]
+    RunExists {
+        /// The DAG that was triggered.
+        dag: DagId,
+        /// The id that one of its runs has already.
+        run_id: RunId,
+    },
+    /// The command is wrong in itself.
     #[error("{0}")]
     Invalid(String),
 }
 
 impl Refusal {
+    /// Refuses a command that has failed a check, with the message of that check's error.
+    pub fn invalid(cause: impl std::error::Error) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
+    /// Says that a DAG does not exist, and suggests the nearest of the `known` ids.
     pub fn no_dag<'a>(id: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         Self::NotFound(format!("there is no DAG {id:?}{}", crate::text::suggest(id, known)))
     }
 
+    /// Says that a DAG has no run with this id.
     pub fn no_run(dag: &str, run_id: &str) -> Self {
         Self::NotFound(format!("DAG {dag} has no run {run_id:?}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_taken_run_id_is_told_from_other_conflicts_after_sending() {
+        let refusal = Refusal::RunExists { dag: "load".into(), run_id: "mine".into() };
+        assert_eq!(refusal.to_string(), r#"DAG load already has a run "mine""#);
+        let sent = serde_json::to_string(&refusal).unwrap();
+        assert_eq!(serde_json::from_str::<Refusal>(&sent).unwrap(), refusal);
     }
 }

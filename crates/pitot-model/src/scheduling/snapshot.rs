@@ -7,11 +7,16 @@ use crate::DagId;
 use crate::definition::Dag;
 use crate::record::{DagRecord, DatasetRecord, Event, InstanceIndex, Pool, Run, TaskInstance};
 
+/// All the state from which a scheduler resumes.
 #[derive(Debug, Default)]
 pub struct Snapshot {
+    /// How far the previous scheduler had come.
     pub cursor: Cursor,
+    /// Every DAG, with its version in force.
     pub dags: Vec<(DagRecord, Arc<Dag>)>,
+    /// Every dataset that is or was declared.
     pub datasets: Vec<DatasetRecord>,
+    /// The stored pools.
     pub pools: Vec<Pool>,
     /// The unfinished runs, by key.
     pub runs: Vec<StoredRun>,
@@ -19,25 +24,30 @@ pub struct Snapshot {
     pub pending: Vec<PendingEvent>,
 }
 
+/// An event that no run of one DAG has claimed yet.
 #[derive(Debug)]
 pub struct PendingEvent {
+    /// The DAG for which the event is pending.
     pub dag: DagId,
     /// Its `extra` may be left out.
     pub event: Event,
+    /// The size of the event's `extra`, even where that is left out.
     pub extra_bytes: u32,
 }
 
+/// A run with its definition and its task instances, as read from the store.
 #[derive(Clone, Debug)]
 pub struct StoredRun {
+    /// The run's record.
     pub run: Run,
     /// The version that the run names.
     pub dag: Arc<Dag>,
-    /// By slot. Instances that never left `none` may be missing.
+    /// The instances, in the order of their indexes. Those that never left `none` may be missing.
     pub tasks: Vec<(InstanceIndex, TaskInstance)>,
 }
 
 impl StoredRun {
-    /// Every instance by slot, those without a row included.
+    /// Returns every instance in the order of its index, with a default for each that has no row.
     pub fn instances(dag: &Dag, rows: Vec<(InstanceIndex, TaskInstance)>) -> Vec<TaskInstance> {
         let mut instances =
             Vec::from_iter((0..dag.tasks.len() as u32).map(|task| TaskInstance { task, ..TaskInstance::default() }));

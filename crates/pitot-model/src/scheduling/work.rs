@@ -11,46 +11,62 @@ use crate::{Name, WorkerId};
 /// A task for any worker that serves `queue`. The worker reads the rest from the store.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
+    /// The attempt that the worker is to make.
     pub attempt: Attempt,
+    /// The task's queue.
     pub queue: Name,
 }
 
+/// Tells a worker to stop a task's process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kill {
+    /// The attempt to stop.
     pub attempt: Attempt,
+    /// The worker that runs it.
     pub worker: WorkerId,
 }
 
-/// Word from a worker or the triggerer. Any report may come late, or twice.
+/// A message to the scheduler from a worker or the triggerer. Any report may come late, or twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {
+    /// A worker has taken an assignment.
     Started {
+        /// The attempt that it was assigned.
         attempt: Attempt,
+        /// The worker that took it.
         worker: WorkerId,
     },
-    /// `worker` is `None` from the triggerer.
+    /// An attempt has ended.
     Finished {
+        /// The attempt that ended.
         attempt: Attempt,
+        /// The worker that ran it, or `None` for the triggerer.
         worker: Option<WorkerId>,
+        /// How it ended.
         outcome: Outcome,
     },
+    /// A worker is alive.
     Heartbeat(Heartbeat),
 }
 
+/// The report that a worker sends at regular times to renew its lease.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Heartbeat {
     /// See [`worker_id`].
     pub worker: WorkerId,
-    /// Zero while it drains.
+    /// How many tasks the worker can run at once. It is zero while the worker drains.
     pub slots: u32,
+    /// The queues that the worker serves.
     pub queues: Vec<Name>,
+    /// The attempts that the worker holds now.
     pub running: Vec<Attempt>,
-    /// How long its silence may last.
+    /// How long the worker counts as alive without another heartbeat.
     pub lease: Duration,
 }
 
-/// Names one life of a worker. Only one process at a time runs as `node`, so a later life proves the earlier ones over.
+/// Names one incarnation of a worker. Only one process at a time runs as `node`, so a later incarnation proves that the
+/// earlier ones have ended.
 pub fn worker_id(node: &str, booted: Time) -> WorkerId {
     format!("{node}/{:016x}", booted.timestamp_micros()).into()
 }

@@ -1,8 +1,8 @@
 //! The wall clock, guarded against jumps.
 //!
-//! A wrong time does harm that outlasts it: events expire, runs are made early, and records get dates in the future.
-//! So the wall clock is compared with the time since boot, which nobody sets. When the two part, Pitot goes on by the
-//! time since boot, and believes the wall clock only after it has kept its new setting for a while.
+//! A wrong time does harm that remains after it is corrected: events expire, runs are made early, and records get dates
+//! in the future. So the wall clock is compared with the time since boot, which nobody sets. When they differ, Pitot
+//! goes on by the time since boot, and believes the wall clock only after it has kept its new setting for a while.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
@@ -116,12 +116,12 @@ mod tests {
     }
 
     #[test]
-    fn a_passing_jump_is_not_followed() {
+    fn a_transient_jump_is_not_followed() {
         assert_eq!(errors([(0, 0), (1, YEAR), (500, YEAR), (501, 0), (502, -YEAR), (506, -YEAR), (507, 0)]), [0; 7]);
     }
 
     #[test]
-    fn a_lasting_jump_is_followed_after_a_while() {
+    fn a_permanent_jump_is_followed_after_a_while() {
         assert_eq!(errors([(0, 0), (1, 3_600), (15, 3_600), (16, 3_600)]), [0, 0, 0, 3_600]);
         assert_eq!(errors([(0, YEAR), (4, 0), (19, 0)]), [YEAR, YEAR, 0]);
     }

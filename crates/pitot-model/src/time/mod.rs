@@ -18,11 +18,14 @@ pub type Time = DateTime<Utc>;
 /// The span of data that a run covers. `start` equals `end` for a run that is a point in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Interval {
+    /// When the span begins.
     pub start: Time,
+    /// When the span ends.
     pub end: Time,
 }
 
 impl Interval {
+    /// Returns the interval of no length at `instant`.
     pub fn at(instant: Time) -> Self {
         Self { start: instant, end: instant }
     }

@@ -7,6 +7,7 @@ use chrono_tz::Tz;
 
 use super::{Time, from_local};
 
+/// Text that is not a date or an instant. It holds the start of that text.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 #[error(
     "{0:?} is not a date or time; write the year first, as in 2026-01-31, 2026-01-31 06:30 or 2026-01-31T06:30:00Z"
@@ -36,17 +37,21 @@ pub fn parse(text: &str, zone: Tz) -> Result<Time, BadTime> {
     time.map(|time| time.trunc_subsecs(6)).ok_or_else(|| BadTime(text.chars().take(60).collect()))
 }
 
+/// Why text is not a duration.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum BadDuration {
+    /// It counts in months or years, or could be read so.
     #[error("months and years vary in length; write minutes as 5m, and longer spans in days, as 30d")]
     Ambiguous,
+    /// It is past [`crate::limits::DURATION`].
     #[error("it is longer than 100 years")]
     TooLong,
+    /// It has none of the known forms.
     #[error("write it as 500ms, 30s, 5m, 1h30m or 7d")]
     Unreadable,
 }
 
-/// A bare number is seconds, as in Airflow.
+/// Reads a duration such as `1h30m` or `PT5M`. A bare number is seconds, as in Airflow.
 pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {
     let text = text.trim();
     // In ISO 8601, M is months before the T and minutes after it.
@@ -75,6 +80,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, BadDuration> {
     }
 }
 
+/// Reads a time of day such as `06:30`, `06:30:15` or `6:30 PM`.
 pub fn parse_time_of_day(text: &str) -> Option<NaiveTime> {
     ["%H:%M", "%H:%M:%S%.f", "%I:%M %p"].iter().find_map(|format| NaiveTime::parse_from_str(text.trim(), format).ok())
 }

@@ -17,6 +17,7 @@ const EVERY_KIND_OF_YEAR: RangeInclusive<i32> = 2001..=2028;
 /// No clock change is larger, so none further away than this can affect an instant.
 const LARGEST_CLOCK_CHANGE: TimeDelta = TimeDelta::days(1);
 
+/// A parsed cron expression, which is known to fire at some time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cron {
     source: Name,
@@ -51,13 +52,13 @@ impl Cron {
         let earliest = NaiveDate::from_ymd_opt(*YEARS.start() - 1, 1, 1)?.and_hms_opt(0, 0, 0)?.and_utc();
         let latest = NaiveDate::from_ymd_opt(*YEARS.end() + 1, 12, 31)?.and_hms_opt(0, 0, 0)?.and_utc();
         let from = from.clamp(earliest, latest);
-        let mut local = nearest_reading(from, zone, direction);
+        let mut local = nearest_wall_time(from, zone, direction);
         let mut best: Option<Time> = None;
-        while let Some(next) = self.step_on_the_wall(local, direction) {
+        while let Some(next) = self.step_wall_clock(local, direction) {
             local = next;
             let beyond = self.instants(local, zone).filter(|instant| direction.leads(from, *instant));
             best = beyond.chain(best).reduce(|a, b| direction.nearer(a, b));
-            if best.is_some_and(|best| !direction.leads(local, nearest_reading(best, zone, direction.reversed()))) {
+            if best.is_some_and(|best| !direction.leads(local, nearest_wall_time(best, zone, direction.reversed()))) {
                 break;
             }
         }
@@ -71,7 +72,7 @@ impl Cron {
     }
 
     /// The nearest wall-clock time strictly beyond `from` that the expression names.
-    fn step_on_the_wall(&self, from: NaiveDateTime, direction: Direction) -> Option<NaiveDateTime> {
+    fn step_wall_clock(&self, from: NaiveDateTime, direction: Direction) -> Option<NaiveDateTime> {
         let (from, years, unbounded) = match direction {
             Direction::Forward => (from + TimeDelta::minutes(1), 1, 0),
             Direction::Backward => (from - TimeDelta::nanoseconds(1), -1, 63),
@@ -99,7 +100,7 @@ impl Cron {
 }
 
 /// Of the wall-clock readings that the offsets in force around `instant` give it, the first in `direction`.
-fn nearest_reading(instant: Time, zone: Tz, direction: Direction) -> NaiveDateTime {
+fn nearest_wall_time(instant: Time, zone: Tz, direction: Direction) -> NaiveDateTime {
     let utc = instant.naive_utc();
     let reading = |at: NaiveDateTime| utc + zone.offset_from_utc_datetime(&at).fix();
     let around = direction.nearer(reading(utc - LARGEST_CLOCK_CHANGE), reading(utc + LARGEST_CLOCK_CHANGE));

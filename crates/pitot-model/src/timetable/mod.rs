@@ -34,15 +34,22 @@ pub enum Semantics {
 /// One scheduled run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tick {
+    /// The date that the run stands for.
     pub logical_date: Time,
+    /// The span of data that the run covers.
     pub interval: Interval,
+    /// When the run is due.
     pub run_after: Time,
 }
 
+/// A schedule, with all else that decides the dates of its runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timetable {
+    /// The scheduled times.
     pub schedule: Schedule,
+    /// The zone in which a cron expression is read.
     pub timezone: Tz,
+    /// Whether a run starts at its scheduled time, or at the end of the interval that begins then.
     pub semantics: Semantics,
     /// The earliest logical date. It anchors a fixed interval, and is the time of `@once`.
     pub start: Option<Time>,
@@ -122,6 +129,7 @@ impl Timetable {
         self.step(time, Direction::Forward)
     }
 
+    /// Whether the schedule repeats, as all but `@once` do.
     pub fn is_periodic(&self) -> bool {
         self.schedule != Schedule::Once
     }

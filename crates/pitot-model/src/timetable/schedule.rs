@@ -24,12 +24,15 @@ const PRESETS: [(&str, &str); 8] = [
     ("@annually", "0 0 1 1 *"),
 ];
 
+/// The times at which a DAG is scheduled. It is stored as its author wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Schedule {
     /// A cron expression or a preset.
     Cron(Cron),
+    /// A fixed interval, such as `90m`.
     Every(Period),
+    /// `@once`: a single run.
     Once,
 }
 
@@ -40,25 +43,39 @@ pub struct Period {
     length: Duration,
 }
 
+/// Why text is not a schedule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ScheduleError {
+    /// The text has none of the known forms.
     #[error(
         "{0:?} is not a schedule; write a cron expression such as \"30 6 * * *\", a preset such as @daily, \
          or an interval such as 90m"
     )]
     Unknown(String),
+    /// The text starts with `@`, and is no known preset.
     #[error("{0:?} is not a preset; use {presets} or {ONCE}", presets = PRESETS.map(|preset| preset.0).join(", "))]
     Preset(String),
+    /// A cron expression has this many fields instead of five.
     #[error("a cron expression has 5 fields (minute, hour, day of month, month, day of week), but this has {0}")]
     FieldCount(usize),
+    /// One field of a cron expression is wrong.
     #[error("in the {field} field, {problem}")]
-    Field { field: &'static str, problem: String },
+    Field {
+        /// The field's name, such as `minute`.
+        field: &'static str,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A cron expression names only days that do not exist.
     #[error("{0:?} never fires: none of its months has such a day; check the day of month and day of week fields")]
     NeverFires(String),
+    /// A fixed interval is too short or too long.
     #[error("an interval must be from 1s to {}", show_duration(limits::DURATION))]
     Length,
+    /// A fixed interval counts in months or years.
     #[error("months and years vary in length; use @monthly, @yearly or a cron expression (minutes are a small m)")]
     UnevenUnit,
+    /// The text is past the limit on its size.
     #[error("a schedule may have at most {SOURCE_BYTES} bytes")]
     TooLong,
 }
@@ -126,6 +143,7 @@ impl Period {
         Ok(Self { source: source.into(), length: Duration::from_micros(length.as_micros() as u64) })
     }
 
+    /// Returns the time between two ticks, to the microsecond.
     pub fn length(&self) -> Duration {
         self.length
     }

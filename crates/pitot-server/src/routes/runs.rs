@@ -147,8 +147,9 @@ async fn render_outlets(
         {
             let context = vault.open_context(&context).map_err(Problem::invalid)?;
             let rendered = Scope::task(&context, vault.clone()).success(task, Value::Null, JsonMap::new());
-            let success =
-                rendered.map_err(|error| error.to_string()).and_then(|success| success.check().map(|()| success));
+            let success = rendered
+                .map_err(|error| error.to_string())
+                .and_then(|success| success.check().map(|()| success).map_err(String::from));
             let refuse = |cause: String| {
                 let cause = vault.mask(&cause).into_owned();
                 Problem::invalid(format!("the outlets of {label} cannot be emitted without running it: {cause}"))

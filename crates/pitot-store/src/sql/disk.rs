@@ -12,7 +12,7 @@ const SPARE_BYTES: u64 = 8 * MIB;
 /// The spare file is deleted once the disk has less room than this.
 const SPEND_SPARE_BELOW: u64 = 2 * MIB;
 
-/// In bytes.
+/// The free space and the size of a disk, in bytes.
 #[derive(Clone, Copy)]
 pub struct Room {
     pub available: u64,

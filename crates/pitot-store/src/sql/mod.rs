@@ -37,7 +37,8 @@ impl Database {
         }
     }
 
-    /// PostgreSQL does not tell how much room its disk has.
+    /// Whether logs may still be written. PostgreSQL does not tell how much room its disk has, so there they always
+    /// may.
     pub async fn has_room_for_logs(&self) -> Result<bool> {
         match self {
             Self::Sqlite(file) => file.has_room_for_logs().await,
@@ -60,7 +61,7 @@ impl Database {
         })
     }
 
-    /// A transaction of the scheduler's that begins with a query of constants, and gives its rows.
+    /// Begins a transaction of the scheduler with `query`, which takes no parameters. Also returns that query's rows.
     pub async fn write_after(&self, query: &str) -> Result<(Session, Vec<Row>)> {
         Ok(match self {
             Self::Sqlite(file) => {
@@ -96,7 +97,7 @@ impl Database {
     pub async fn write_one(&self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
         match self {
             Self::Sqlite(file) => file.writer(LEFT_BY_OTHERS).await?.rows(sql, &params),
-            // The server commits it unasked, so a process that freezes here holds no lock.
+            // The server commits it without a `COMMIT`, so a process that freezes here holds no lock.
             Self::Postgres(pool) => postgres::Link::tested(pool).await?.rows(sql, params).await,
         }
     }
@@ -133,7 +134,7 @@ impl Session {
         }
     }
 
-    /// For more rows than memory should hold.
+    /// Returns a query's rows one by one, for results that are too large to hold in memory.
     pub fn stream(&mut self, sql: String) -> Result<LocalBoxStream<'_, Result<Row>>> {
         Ok(match self {
             Self::Sqlite(link) => link.stream(sql).boxed_local(),
@@ -142,7 +143,7 @@ impl Session {
     }
 
     /// Lets this transaction use the room on the disk that all others must leave.
-    pub fn use_last_room(&self) -> Result<()> {
+    pub fn use_reserved_space(&self) -> Result<()> {
         match self {
             Self::Sqlite(link) => link.set_page_limit(None),
             Self::Postgres(_) => Ok(()),
@@ -150,7 +151,7 @@ impl Session {
     }
 
     /// Lets this transaction pause for as long as it likes.
-    pub async fn take_its_time(&mut self) -> Result<()> {
+    pub async fn disable_idle_timeout(&mut self) -> Result<()> {
         if self.is_postgres() {
             self.script("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
         }

@@ -1,4 +1,4 @@
-//! A connection to PostgreSQL that outlasts neither a dead link nor a statement that was given up.
+//! A connection to PostgreSQL that is closed when its network link dies or a statement on it is abandoned.
 
 mod pool;
 
@@ -30,7 +30,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// For reading.
+    /// Borrows a connection for reading, outside a transaction.
     pub async fn acquire(pool: &Pool) -> Result<Self> {
         let loan = Some(pool.lend().await?);
         Ok(Self {
@@ -98,7 +98,7 @@ impl Link {
         let mut repeats = if std::mem::take(&mut self.is_untested) { CONNECTIONS } else { 0 };
         loop {
             self.awaits_answer = true;
-            let answer = timeout(ANSWER_TIMEOUT, ask(self.connection()?, sql, params)).await;
+            let answer = timeout(ANSWER_TIMEOUT, query(self.connection()?, sql, params)).await;
             self.awaits_answer = !matches!(answer, Ok(Ok(_)));
             match answer.map_err(|_| Error::Unreachable)? {
                 Err(error) if repeats > 0 && is_closed(&error) => {
@@ -111,7 +111,7 @@ impl Link {
         }
     }
 
-    /// This and `stream` may rightly take long. They must be within a transaction.
+    /// Runs several statements. Like `stream`, this has no time limit, and must be called within a transaction.
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
         self.send_inserts().await?;
         self.connection()?.script(sql).await?;
@@ -140,7 +140,7 @@ impl Drop for Link {
     }
 }
 
-async fn ask(
+async fn query(
     connection: &mut Connection,
     sql: &str,
     params: Option<&[Param]>,

@@ -44,7 +44,7 @@ impl File {
         Ok(room.available >= reserve || room.available + free_bytes(&self.readers.acquire().await?)? >= reserve)
     }
 
-    /// Drops a few free pages from the file's end, if more than `slack` bytes are free. Gives whether it did.
+    /// Drops a few free pages from the file's end, if more than `slack` bytes are free. Returns whether it did.
     pub async fn shrink(&self, slack: u64) -> Result<bool> {
         let writer = self.writer(LEFT_BY_SCHEDULER).await?;
         let shrinks = free_bytes(&writer)? > slack && can_shrink(&writer)?;

@@ -33,7 +33,7 @@ pub struct File {
 }
 
 impl File {
-    /// Makes it if it is missing, and keeps other processes out.
+    /// Opens the store's file, creating it if it is missing, and locks other processes out.
     pub async fn open(path: &Path) -> Result<Self> {
         let lock =
             std::fs::File::create(path.with_added_extension("lock")).map_err(|error| cannot_open(path, &error))?;
@@ -83,7 +83,7 @@ fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::Refused(format!("cannot open {}: {cause}", path.display()))
 }
 
-/// The runtime's other tasks move to another thread meanwhile.
+/// Runs `work` on this thread, while the runtime's other tasks move to another.
 fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::CurrentThread => work(),
@@ -150,13 +150,14 @@ impl Link {
         self.connection.as_ref().expect("it is taken only when the link is dropped")
     }
 
-    /// For statements that each touch a bounded number of rows, and so need not wake another thread.
+    /// Marks this link as used for statements that each touch few rows, and so need not wake another thread.
     pub fn briefly(mut self) -> Self {
         self.brief_until = Some(Instant::now() + BRIEF);
         self
     }
 
-    /// Its commits reach the disk with the next one that is synced. A power cut may lose them, but damages nothing.
+    /// Stops syncing this link's commits, which then reach the disk with the next commit that is synced. A power cut
+    /// may lose them, but damages nothing.
     pub fn unsynced(mut self) -> Result<Self> {
         self.is_unsynced = true;
         self.connection().execute_batch("PRAGMA synchronous = NORMAL")?;

@@ -7,6 +7,7 @@ use pitot_model::JsonMap;
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::{
     Event, Lookup, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance,
+    UnreadableVariable,
 };
 use pitot_model::time::{Interval, Time};
 use pitot_template::Scope;
@@ -23,7 +24,7 @@ pub fn object(value: Value) -> JsonMap {
 pub struct Variables(pub Value);
 
 impl Lookup for Variables {
-    fn variable(&self, key: &str) -> Option<Result<String, String>> {
+    fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>> {
         self.0.get(key)?.as_str().map(str::to_owned).map(Ok)
     }
 

@@ -183,7 +183,8 @@ impl<'a> WatchMemory<'a> {
             extra: extra?.into(),
             ..NewEvent::default()
         };
-        event.check().map(|()| self.watcher.services.clients.vault().seal_event(event))
+        event.check()?;
+        Ok(self.watcher.services.clients.vault().seal_event(event))
     }
 
     /// Forgets the items for which `is_gone` holds.

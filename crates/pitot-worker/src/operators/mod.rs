@@ -124,7 +124,11 @@ impl Job<'_> {
         let Err(cause) = check_json(what, &output, OUTPUT_BYTES) else { return output };
         // Of a huge line only the start is kept, so its true size is unknown.
         let is_huge = output.as_str().is_some_and(|text| text.len() > OUTPUT_BYTES);
-        let cause = if is_huge { format!("{what} is longer than the limit of {OUTPUT_BYTES} bytes") } else { cause };
+        let cause = if is_huge {
+            format!("{what} is longer than the limit of {OUTPUT_BYTES} bytes")
+        } else {
+            cause.to_string()
+        };
         self.log.note(format!("The task has no output: {cause}")).await;
         Value::Null
     }

@@ -36,10 +36,14 @@ pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
     match reply.map_err(|error| error.to_string())? {
         Ok(_) => job.log.note(format!("Started run {run_id} of {dag}")).await,
-        Err(Refusal::Conflict(cause)) => match worker.store.run(&dag, &RunSelector::Id(run_id.clone())).await? {
-            Some(run) => job.log.note(format!("{dag} already has run {run_id}, whose state is {}", run.state)).await,
-            None => return Err(cause.into()),
-        },
+        Err(refusal @ (Refusal::RunExists { .. } | Refusal::Conflict(_))) => {
+            match worker.store.run(&dag, &RunSelector::Id(run_id.clone())).await? {
+                Some(run) => {
+                    job.log.note(format!("{dag} already has run {run_id}, whose state is {}", run.state)).await
+                }
+                None => return Err(refusal.into()),
+            }
+        }
         Err(refusal) => return Err(refusal.into()),
     }
     conclude(job, trigger, &dag, &run_id)

@@ -1,3 +1,5 @@
+//! Examples of key patterns, exclusions and S3 addresses.
+
 mod properties;
 
 use super::*;

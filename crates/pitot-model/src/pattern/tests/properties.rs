@@ -1,3 +1,5 @@
+//! Properties of key patterns, checked on random input.
+
 use fastrand::Rng;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! Schedules across daylight saving time and other clock changes.
+
 use std::collections::BTreeSet;
 
 use chrono::{NaiveDate, TimeDelta};

@@ -1,3 +1,5 @@
+//! Examples of timetables, and the helpers that the other timetable tests share.
+
 mod clock_changes;
 mod properties;
 mod syntax;

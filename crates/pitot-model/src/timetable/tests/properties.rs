@@ -1,3 +1,5 @@
+//! Properties of timetables, checked on random input.
+
 use chrono::TimeDelta;
 use fastrand::Rng;
 

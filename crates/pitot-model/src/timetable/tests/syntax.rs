@@ -1,3 +1,5 @@
+//! Which schedules are accepted, and how each is read.
+
 use super::*;
 
 /// Compares the first times after New Year 2025 with those that croniter 8 gives.

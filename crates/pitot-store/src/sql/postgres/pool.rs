@@ -47,7 +47,7 @@ impl Pool {
         let faulty = |error: pitot_postgres::Error| Error::Refused(format!("the store's URL is faulty: {error}"));
         let settings = Settings::from_url(url).map_err(faulty)?;
         let refused = |cause: String| Error::Refused(format!("cannot connect to {}: {cause}", Location::Postgres(url)));
-        let trial = timeout(2 * patience(&settings), connect(&settings)).await;
+        let trial = timeout(2 * connect_timeout(&settings), connect(&settings)).await;
         let trial = trial.map_err(|_| refused("it does not answer".to_owned()))?;
         let (connection, is_pooled) = trial.map_err(|error| refused(error.to_string()))?;
         let shared = Arc::new(Shared {
@@ -67,7 +67,7 @@ impl Pool {
 
     /// Waits out a short absence of the server.
     pub(super) async fn lend(&self) -> Result<Loan> {
-        timeout(patience(&self.0.settings), self.lend_when_possible()).await.map_err(|_| Error::Unreachable)?
+        timeout(connect_timeout(&self.0.settings), self.lend_when_possible()).await.map_err(|_| Error::Unreachable)?
     }
 
     async fn lend_when_possible(&self) -> Result<Loan> {
@@ -79,7 +79,7 @@ impl Pool {
             }
             match connect(&self.0.settings).await {
                 Ok((connection, _)) => return Ok(Loan { connection: Box::new(connection), _permit: permit }),
-                Err(error) if !may_pass(&error) => return Err(error.into()),
+                Err(error) if !is_transient(&error) => return Err(error.into()),
                 Err(_) => {}
             }
             sleep(RETRY_PAUSE).await;
@@ -105,7 +105,7 @@ impl Shared {
 
     async fn close_idle_for(&self, span: Duration) {
         for (_, connection) in self.take_idle_for(span) {
-            // One that fails to say goodbye is closed all the same.
+            // A connection whose orderly close fails is dropped all the same.
             _ = timeout(CONNECT_TIMEOUT, connection.close()).await;
         }
     }
@@ -117,11 +117,12 @@ impl Shared {
     }
 }
 
-fn patience(settings: &Settings) -> Duration {
+fn connect_timeout(settings: &Settings) -> Duration {
     settings.search_time().unwrap_or_default().max(CONNECT_TIMEOUT)
 }
 
-/// Also says whether the connection leads through a pooler, where a prepared statement may be gone at its next use.
+/// Opens a connection, and returns whether it leads through a pooler, where a prepared statement may be gone at its
+/// next use.
 async fn connect(settings: &Settings) -> pitot_postgres::Result<(Connection, bool)> {
     let mut connection = Connection::open(settings).await?;
     let is_pooled = connection.is_pooled().await?;
@@ -131,8 +132,9 @@ async fn connect(settings: &Settings) -> pitot_postgres::Result<(Connection, boo
     Ok((connection, is_pooled))
 }
 
-/// The server is away, is starting or stopping, or has too many sessions. Class 08 is how a pooler says any of these.
-fn may_pass(error: &pitot_postgres::Error) -> bool {
+/// Whether the server is away, is starting or stopping, or has too many sessions. A pooler reports any of these with
+/// class 08.
+fn is_transient(error: &pitot_postgres::Error) -> bool {
     let is_busy = error.code().is_some_and(|code| code.starts_with("57P") || code.starts_with("08") || code == "53300");
     is_busy || matches!(error, pitot_postgres::Error::Unavailable(_))
 }

@@ -1,9 +1,12 @@
 //! Templates, and rendered text that remembers which parts came from outside.
 
+mod checks;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::limits;
+pub use checks::{Defect, InvalidValue, check_json, check_name};
 
 /// Jinja source, written by a DAG's author.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -33,11 +36,17 @@ pub struct JsonTemplate(pub Value);
 pub enum Piece {
     /// The author's own text, which pastes as written.
     Own(String),
-    /// Text from an event, a run's `conf` or a task's output, which must stay data. `value` is what it was printed from.
-    Outside { text: String, value: Value },
+    /// Text from an event, a run's `conf` or a task's output, which must stay data.
+    Outside {
+        /// The text as it was printed, not yet escaped.
+        text: String,
+        /// The value that it was printed from.
+        value: Value,
+    },
 }
 
 impl Piece {
+    /// Returns the piece's text, unescaped.
     pub fn text(&self) -> &str {
         match self {
             Self::Own(text) | Self::Outside { text, .. } => text,
@@ -59,37 +68,6 @@ pub fn note(text: &str) -> Box<str> {
     let end = text.floor_char_boundary(limits::NOTE_BYTES);
     let ellipsis = if end < text.len() { "…" } else { "" };
     (text[..end].replace('\0', "\u{FFFD}") + ellipsis).into()
-}
-
-/// Refuses JSON that is too large or too deep to keep, or that holds a NUL. `what` names it in the message.
-pub fn check_json(what: &str, value: &Value, max_bytes: usize) -> Result<(), String> {
-    fn walk(value: &Value, depth: usize) -> Result<(), String> {
-        let nul = || Err("holds a NUL character".to_owned());
-        match value {
-            _ if depth > limits::JSON_DEPTH => Err(format!("is nested deeper than {} levels", limits::JSON_DEPTH)),
-            Value::String(text) if text.contains('\0') => nul(),
-            Value::Object(map) if map.keys().any(|key| key.contains('\0')) => nul(),
-            Value::Object(map) => map.values().try_for_each(|value| walk(value, depth + 1)),
-            Value::Array(items) => items.iter().try_for_each(|value| walk(value, depth + 1)),
-            _ => Ok(()),
-        }
-    }
-    walk(value, 0).map_err(|fault| format!("{what} {fault}"))?;
-    match value.to_string().len() {
-        bytes if bytes > max_bytes => Err(format!("{what} is {bytes} bytes of JSON; the limit is {max_bytes}")),
-        _ => Ok(()),
-    }
-}
-
-/// Refuses a name or id that is blank, too long, or holds a control character.
-pub fn check_name(what: &str, name: &str, max_bytes: usize) -> Result<(), String> {
-    match name.chars().find(|character| character.is_control()) {
-        Some('\0') => Err(format!("{what} holds a NUL character")),
-        Some(control) => Err(format!("{what} holds the control character {control:?}")),
-        None if name.trim().is_empty() => Err(format!("{what} is empty")),
-        None if name.len() > max_bytes => Err(format!("{what} is {} bytes long; the limit is {max_bytes}", name.len())),
-        None => Ok(()),
-    }
 }
 
 /// Python's truth: `null`, `false`, zero and whatever is empty are false.

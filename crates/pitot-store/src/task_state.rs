@@ -1,4 +1,5 @@
-//! What Python tasks put aside while they run. Unlike an output it can be read at once, and outlasts a failed try.
+//! Task state: the values that Python tasks store while they run, such as XComs. Unlike an output, such a value can be
+//! read at once, and survives a failed try. The table is named `stash`, and its column `shelf` holds the namespace.
 
 use pitot_model::record::{Attempt, RunKey};
 use serde_json::Value;
@@ -9,15 +10,20 @@ use crate::{Result, Store};
 /// A write counts only while its attempt is under way.
 const IS_CURRENT: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.run = ? AND t.slot = ? AND t.serial = ? \
     AND t.state IN ('running', 'deferred'))";
-const ON_SHELF: &str = "run = ? AND task = ? AND shelf = ?";
+const IN_NAMESPACE: &str = "run = ? AND task = ? AND shelf = ?";
+/// The name of the namespace that holds a task instance's XComs.
 pub const XCOM: &str = "xcom";
 
 /// One kind of entry of one task instance.
 #[derive(Clone, Copy)]
 pub struct Namespace<'a> {
+    /// The run that the instance belongs to.
     pub run: RunKey,
+    /// The task's id. It is empty for entries of the run as a whole.
     pub task: &'a str,
+    /// Set for an instance of a mapped task.
     pub map_index: Option<u32>,
+    /// The kind of entry, such as [`XCOM`].
     pub name: &'a str,
 }
 
@@ -32,6 +38,7 @@ fn current(by: Attempt) -> Vec<Param> {
 }
 
 impl Store {
+    /// Stores or replaces an entry. It does nothing if the attempt `by` is no longer under way.
     pub async fn stash(&self, by: Attempt, namespace: Namespace<'_>, key: &str, value: &Value) -> Result<()> {
         let sql = format!(
             "INSERT INTO stash SELECT ?, ?, ?, ?, ?, ? WHERE {IS_CURRENT} \
@@ -41,29 +48,32 @@ impl Store {
         self.database.write_one(&sql, params.concat()).await.map(drop)
     }
 
-    /// One entry or, without `key`, all on the shelf.
+    /// Deletes one entry or, without `key`, all in the namespace. It does nothing if the attempt `by` is no longer
+    /// under way.
     pub async fn discard(&self, by: Attempt, namespace: Namespace<'_>, key: Option<&str>) -> Result<()> {
-        let sql =
-            format!("DELETE FROM stash WHERE {ON_SHELF} AND map_index = ? AND key = coalesce(?, key) AND {IS_CURRENT}");
+        let sql = format!(
+            "DELETE FROM stash WHERE {IN_NAMESPACE} AND map_index = ? AND key = coalesce(?, key) AND {IS_CURRENT}"
+        );
         let params = [namespace.params(), params![map_index(namespace.map_index), key], current(by)];
         self.database.write_one(&sql, params.concat()).await.map(drop)
     }
 
+    /// Returns the value of one entry, or `None` if it is not set.
     pub async fn stashed(&self, namespace: Namespace<'_>, key: &str) -> Result<Option<Value>> {
-        let sql = format!("SELECT value FROM stash WHERE {ON_SHELF} AND key = ? AND map_index = ?");
+        let sql = format!("SELECT value FROM stash WHERE {IN_NAMESPACE} AND key = ? AND map_index = ?");
         let params = [namespace.params(), params![key, map_index(namespace.map_index)]];
         Ok(self.database.read().await?.all(&sql, params.concat(), Row::json).await?.pop())
     }
 
-    /// The entry of every instance of the shelf's task, by map index.
+    /// Returns the entry of every instance of the namespace's task, by map index.
     pub async fn stashed_by_all(&self, namespace: Namespace<'_>, key: &str) -> Result<Vec<Value>> {
-        let sql = format!("SELECT value FROM stash WHERE {ON_SHELF} AND key = ? ORDER BY map_index");
+        let sql = format!("SELECT value FROM stash WHERE {IN_NAMESPACE} AND key = ? ORDER BY map_index");
         self.database.read().await?.all(&sql, [namespace.params(), params![key]].concat(), Row::json).await
     }
 
     /// One instance's XComs, by key.
     pub async fn xcoms_of(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<(String, Value)>> {
-        let sql = format!("SELECT key, value FROM stash WHERE {ON_SHELF} AND map_index = ? ORDER BY key");
+        let sql = format!("SELECT key, value FROM stash WHERE {IN_NAMESPACE} AND map_index = ? ORDER BY key");
         let read = |row: &mut Row| Ok((row.get()?, plain(row.json()?)));
         self.database.read().await?.all(&sql, params![run, task, XCOM, map_index(index)], read).await
     }
@@ -82,6 +92,6 @@ pub(crate) async fn xcoms(session: &mut Session, run: RunKey) -> Result<Vec<(Str
 
 /// An instance's XComs go with its output: when a new try begins, or it is removed.
 pub(crate) async fn forget(session: &mut Session, run: RunKey, task: &str, index: Option<u32>) -> Result<()> {
-    let sql = format!("DELETE FROM stash WHERE {ON_SHELF} AND map_index = ?");
+    let sql = format!("DELETE FROM stash WHERE {IN_NAMESPACE} AND map_index = ?");
     session.rows(&sql, params![run, task, XCOM, map_index(index)]).await.map(drop)
 }
