@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use crate::{Metrics, Services, lock};
 
-/// A longer `Retry-After` is taken as this.
+/// The longest pause that a server's `Retry-After` can impose.
 const LONGEST_HOLD: Duration = Duration::from_secs(3600);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
@@ -48,13 +48,13 @@ pub struct Endpoint {
     metrics: Metrics,
     permits: Semaphore,
     pub max_requests: usize,
-    /// Held by a round until it has begun its last look, so that repeated checks cannot starve first ones.
+    /// A round holds this until it has begun its last check, so that repeated checks cannot starve first ones.
     pub turn: tokio::sync::Mutex<()>,
     /// Offsets this endpoint's rounds from those of the others.
     pub phase: u64,
-    /// In microseconds: until when the server has asked to be left alone.
+    /// The time, in microseconds, until which the server has asked for no requests.
     held_until: AtomicI64,
-    /// In microseconds: when the latest batch of first checks is or was due.
+    /// The time, in microseconds, at which the latest batch of first checks is or was due.
     pub first_checks_at: AtomicI64,
 }
 
@@ -114,12 +114,12 @@ impl Metered {
     }
 }
 
-/// The pause after `failures` failures in a row: the interval, doubling up to 16 times that or a minute.
+/// Returns the pause after `failures` failures in a row: the interval, doubling up to 16 times that or a minute.
 pub fn backoff(interval: Duration, failures: u32) -> Duration {
     (interval * (1 << failures.saturating_sub(1).min(4))).min(LONGEST_BACKOFF.max(interval))
 }
 
-/// Up to a twentieth longer, so that checks that began together drift apart.
+/// Lengthens `pause` by up to a twentieth, so that checks that began together drift apart.
 pub fn jittered(pause: Duration) -> Duration {
     pause.mul_f64(1.0 + fastrand::f64() / 20.0)
 }

@@ -1,11 +1,11 @@
-//! Health follows progress: a process that lives while one of its loops is stuck is of no use.
+//! The triggerer's health. It depends on progress, since a process is of no use while one of its loops is stuck.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::lock;
 
-/// Since when a loop has owed a sign of life.
+/// The time since which a loop has been expected to make progress, or `None` if nothing is expected of it.
 #[derive(Default)]
 pub struct Progress(Mutex<Option<Instant>>);
 
@@ -23,7 +23,7 @@ impl Progress {
     }
 }
 
-/// The triggerer's latest word on itself.
+/// The triggerer's latest report of its own health. Clones share the report.
 #[derive(Clone)]
 pub struct Health(Arc<Mutex<Verdict>>);
 
@@ -39,6 +39,7 @@ impl Default for Health {
 }
 
 impl Health {
+    /// Returns why the triggerer is unhealthy, or `None` if it is healthy.
     pub fn trouble(&self) -> Option<String> {
         let verdict = lock(&self.0);
         let has_lapsed = verdict.good_until.is_some_and(|until| until < Instant::now());

@@ -13,7 +13,7 @@ use crate::sensors::Sensors;
 use crate::watchers::Watchers;
 use crate::{Services, off_runtime};
 
-/// So that a search through a million waits does not hold up the questions about a few.
+/// Several inquiries are answered at once, so that a search through a million waits does not hold up small ones.
 const AT_ONCE: usize = 4;
 
 pub async fn answer(
@@ -47,19 +47,21 @@ async fn statuses(sensors: &Sensors, watchers: &Watchers, attempts: &[Attempt]) 
     waits
 }
 
-/// As many as an answer may list: those with errors, and then the largest.
+/// Returns as many groups of waits as an answer may list: first those with errors, and then the largest.
 fn groups(services: &Services, sensors: &Sensors) -> Vec<WaitGroup> {
-    let mut groups = Vec::from_iter(sensors.all().into_iter().flat_map(|waits| waits.groups()));
+    let mut groups = Vec::from_iter(sensors.all().iter().flat_map(|waits| waits.groups()));
     groups.sort_by_key(|group| Reverse((group.failing, group.waits)));
     groups.truncate(Inquiry::LISTED);
     let texts = groups.iter_mut().flat_map(|group| group.error.iter_mut().chain([&mut group.place]));
-    texts.for_each(|text| services.mask(text));
+    for text in texts {
+        services.mask(text);
+    }
     groups
 }
 
 fn search(services: &Services, sensors: &Sensors, search: WaitSearch) -> Vec<Attempt> {
     let Ok(query) = Query::new(search, services.vault.clone()) else { return Vec::new() };
-    let mut found = Vec::from_iter(sensors.all().into_iter().flat_map(|waits| waits.search(&query)));
+    let mut found = Vec::from_iter(sensors.all().iter().flat_map(|waits| waits.search(&query)));
     found.sort_unstable();
     found.truncate(query.search.limit);
     found

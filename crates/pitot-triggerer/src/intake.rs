@@ -41,7 +41,7 @@ impl Intake {
                         self.begin(&membership, attempts.to_vec()).await;
                     }
                 }
-                Notice::WaitsEnded(attempts) => self.sensors.all().iter().for_each(|waits| waits.remove(&attempts)),
+                Notice::WaitsEnded(attempts) => self.sensors.remove(&attempts),
                 _ => {}
             }
             notice = tokio::select! {
@@ -61,7 +61,8 @@ impl Intake {
         }
     }
 
-    /// The same path at a start, after lost notices and for a new share. Waits that stay keep what they have seen.
+    /// Reads all waits again: at a start, after lost notices and when the share changes. Waits that stay keep their
+    /// state.
     async fn resync(&self, membership: &Membership) {
         let mut unconfirmed: HashSet<Attempt> = self.sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
         let mut after = Some(0);
@@ -74,7 +75,7 @@ impl Intake {
             after = last;
         }
         let gone = Vec::from_iter(unconfirmed);
-        self.sensors.all().iter().for_each(|waits| waits.remove(&gone));
+        self.sensors.remove(&gone);
     }
 
     async fn read<T, F: Future<Output = pitot_store::Result<T>>>(&self, attempt: impl Fn() -> F) -> T {
@@ -84,7 +85,7 @@ impl Intake {
         found
     }
 
-    /// Gives the contexts of the other waits.
+    /// Fails the waits whose stored context cannot be read, and returns the contexts of the others.
     fn fail_unreadable(&self, waits: Waits) -> Vec<(Attempt, TaskContext)> {
         for (attempt, error) in waits.unreadable {
             let outcome = Outcome::failed(error);

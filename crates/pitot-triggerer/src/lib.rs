@@ -1,5 +1,8 @@
 //! Deferred waits and watchers. The cost follows what is watched, not how many are waiting: equal waits share one
 //! check, and the checks of one endpoint share its requests.
+//!
+//! The triggerer reads waits and watches from the store, and submits their results over the bus. It must not know how
+//! the scheduler acts on a result, and it never changes a task, a run or an event itself.
 
 #![warn(missing_docs)]
 
@@ -36,16 +39,25 @@ use crate::member_lease::MemberLease;
 use crate::sensors::Sensors;
 use crate::watchers::{QueueFaults, Watchers};
 
+/// The role that checks deferred waits and runs watchers. Several can share the work.
 pub struct Triggerer {
+    /// Where waits, watches and the watchers' memory are read, and where this triggerer's lease is kept.
     pub store: Store,
+    /// Carries notices and inquiries to the triggerer, and its results to the scheduler.
     pub bus: Bus,
+    /// The clients of outside services, by connection.
     pub clients: Arc<Clients>,
+    /// Where waits, requests and watchers are counted.
     pub metrics: Metrics,
-    /// Only one process at a time may run as a node.
+    /// The name under which this triggerer joins the others. Only one process at a time may use a name.
     pub node: String,
+    /// How often the triggerer renews its lease, and how long after its last renewal the others take over.
     pub lease_timing: LeaseTiming,
+    /// The Python environment in which the triggers of deferred Airflow tasks run.
     pub airflow: Arc<pitot_airflow::Airflow>,
+    /// Answers the requests that those triggers make, as for a variable or a connection.
     pub task_api: pitot_airflow::TaskApi,
+    /// Where the triggerer reports its health. Keep a clone to read it.
     pub health: Health,
     /// The most requests in flight to one endpoint.
     pub max_requests: usize,
@@ -56,7 +68,7 @@ struct Services {
     store: Store,
     bus: Bus,
     clients: Arc<Clients>,
-    /// Knows the short secrets that the templates of waits and watchers have been given.
+    /// A vault that also masks the short secrets that the templates of waits and watchers have been given.
     vault: Arc<pitot_connect::Vault>,
     metrics: Metrics,
     endpoints: Endpoints,
@@ -119,7 +131,7 @@ impl Triggerer {
         let watchers = Arc::new(Watchers::new(services.clone()));
         loops.spawn(Intake { services: services.clone(), sensors: sensors.clone(), resolver }.follow());
         loops.spawn(watchers.clone().follow());
-        loops.spawn(pass_on_landings(self.bus.clone(), sensors.clone(), watchers.clone()));
+        loops.spawn(pass_on_notifications(self.bus.clone(), sensors.clone(), watchers.clone()));
         loops.spawn(inquiries::answer(
             self.bus.inquiries(member_lease.member_id).await,
             services.clone(),
@@ -127,9 +139,10 @@ impl Triggerer {
             watchers,
         ));
         let stuck_loop = || {
-            let checks = sensors.all().map(|waits| waits.prod());
-            let mut loops = checks.into_iter().chain([("new waits", &services.intake)]);
-            let (name, _) = loops.find(|(_, progress)| progress.is_overdue(self.lease_timing.lease))?;
+            // Every loop is pinged, also those after the first that is overdue.
+            let mut loops = Vec::from_iter(sensors.all().iter().map(|waits| waits.ping()));
+            loops.push(("new waits", &services.intake));
+            let (name, _) = loops.into_iter().find(|(_, progress)| progress.is_overdue(self.lease_timing.lease))?;
             Some(format!("the triggerer's loop for {name} is making no progress"))
         };
         tokio::select! {
@@ -139,17 +152,17 @@ impl Triggerer {
     }
 }
 
-async fn pass_on_landings(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watchers>) {
+async fn pass_on_notifications(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Watchers>) {
     let mut notices = bus.notices();
     loop {
-        if let Notice::Landed(landings) = notices.next().await {
-            sensors.on_landings(&landings);
-            watchers.on_landings(&landings);
+        if let Notice::Landed(notifications) = notices.next().await {
+            sensors.on_notifications(&notifications);
+            watchers.on_notifications(&notifications);
         }
     }
 }
 
-/// No lock here guards anything that a panic could leave half done and still in use: a panic stops the process.
+/// Locks `mutex`, ignoring poison. That is safe because a panic stops the process, so half-changed state is not used.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

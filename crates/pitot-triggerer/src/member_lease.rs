@@ -14,14 +14,15 @@ pub struct MemberLease<'a> {
     triggerer: &'a Triggerer,
     pub member_id: MemberId,
     pub membership: watch::Sender<Membership>,
-    /// Since when every heartbeat has worked.
+    /// The time since which every heartbeat has worked.
     steady_since: Option<Instant>,
 }
 
 impl<'a> MemberLease<'a> {
     pub async fn begin(triggerer: &'a Triggerer) -> Self {
         let Triggerer { store, bus, node, lease_timing, health, .. } = triggerer;
-        // Without both, no other triggerer's results could reach this one's scheduler.
+        // Triggerers share the work only with a shared store and NATS, since otherwise their results cannot reach one
+        // scheduler.
         let (member_id, membership) = if store.is_shared() && bus.nats().is_some() {
             let join = || async {
                 bus.trouble().map_or(Ok(()), Err)?;
@@ -39,7 +40,8 @@ impl<'a> MemberLease<'a> {
         Self { triggerer, member_id, membership: watch::Sender::new(membership), steady_since: None }
     }
 
-    /// Returns once the lease is lost, and the triggerer is fit to take another. `stuck_loop` names any that is stuck.
+    /// Renews the lease, and returns once it is lost and the triggerer is fit to take another. `stuck_loop` names a
+    /// loop that is stuck, if any.
     pub async fn keep(&mut self, stuck_loop: impl Fn() -> Option<String>) {
         let Triggerer { bus, lease_timing, health, .. } = self.triggerer;
         let mut outage = Outage::of(KEEPING);
@@ -77,7 +79,7 @@ impl<'a> MemberLease<'a> {
         let trouble = bus.trouble();
         if trouble.is_none() {
             store.keep_member_lease(self.member_id, lease_timing.lease).await?;
-            // After an outage that hit them all, the others get time in which to come back.
+            // After an outage that hit every triggerer, the others get time to come back before they are expelled.
             self.steady_since.take_if(|_| began.elapsed() > lease_timing.heartbeat);
             let is_steady = self.steady_since.get_or_insert_with(Instant::now).elapsed() >= lease_timing.lease / 2;
             if is_steady && store.expel_silent().await? {

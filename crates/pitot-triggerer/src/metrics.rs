@@ -9,6 +9,7 @@ use prometheus_client::registry::Registry;
 type BySource<Metric> = Family<[(&'static str, &'static str); 1], Metric>;
 type BySourceAnd<Metric> = Family<[(&'static str, &'static str); 2], Metric>;
 
+/// The triggerer's metrics. Clones share the same series.
 #[derive(Clone)]
 pub struct Metrics {
     waits: BySource<Gauge>,
@@ -22,6 +23,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// Creates the metrics, and adds them to `registry`.
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self {
             waits: Family::default(),
@@ -53,7 +55,7 @@ impl Metrics {
         self.triggerers.set(count as i64);
     }
 
-    /// Gives how many are then in that state.
+    /// Adds `by` to the number of watchers in `state`, and returns the new number.
     pub(crate) fn move_watchers(&self, source: &'static str, state: &'static str, by: i64) -> i64 {
         self.watchers.get_or_create(&[("source", source), ("state", state)]).inc_by(by) + by
     }

@@ -22,19 +22,22 @@ pub struct Resolution {
     pub has_templated_outlets: bool,
 }
 
-/// Unbounded, since there is at most one resolution for each wait, which it replaces.
+/// Queues resolutions for reporting. The queue is unbounded, since each resolution replaces one wait in memory.
 #[derive(Clone)]
 pub struct Resolver(mpsc::UnboundedSender<Resolution>);
 
 impl Resolver {
     pub fn resolve(&self, resolutions: impl IntoIterator<Item = Resolution>) {
-        resolutions.into_iter().for_each(|resolution| _ = self.0.send(resolution));
+        for resolution in resolutions {
+            _ = self.0.send(resolution);
+        }
     }
 }
 
 pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
     let (sender, mut receiver) = mpsc::unbounded_channel::<Resolution>();
-    let (services, outbox) = (services.clone(), Outbox::new(services.bus.clone(), 2 * BATCH));
+    let services = services.clone();
+    let outbox = Outbox::new(services.bus.clone(), 2 * BATCH);
     loops.spawn(async move {
         let mut backlog = Vec::new();
         while receiver.recv_many(&mut backlog, SORTED_BACKLOG).await > 0 {
@@ -56,8 +59,8 @@ async fn report(services: &Services, outbox: &Outbox, mut resolutions: Vec<Resol
         let unreadable = unreadable.into_iter().map(|(attempt, error)| (attempt, Err(error)));
         let mut contexts = HashMap::<_, _>::from_iter(readable.chain(unreadable));
         let unread = HashSet::<Attempt>::from_iter(unread);
-        let ready;
-        (resolutions, ready) = resolutions.into_iter().partition(|end| unread.contains(&end.attempt));
+        let (later, ready): (Vec<_>, Vec<_>) = resolutions.into_iter().partition(|end| unread.contains(&end.attempt));
+        resolutions = later;
         for Resolution { attempt, outcome, .. } in ready {
             let outcome = finish(services, outcome, contexts.remove(&attempt).as_ref());
             outbox.send(Submission::Resolution { member_id: services.member_id, attempt, outcome }).await;

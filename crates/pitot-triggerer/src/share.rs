@@ -1,4 +1,5 @@
-//! What triggerers split their work by. Waits that can share a request have the same subject.
+//! Each wait and watcher has a subject, the text by which triggerers split their work. Waits that can share a request
+//! have the same subject.
 //!
 //! A subject is made of stored definitions alone. Rendered text may depend on variables, and two triggerers that saw
 //! different values could each leave a wait to the other.
@@ -7,7 +8,7 @@ use pitot_model::definition::{Action, Operator, Sensor};
 use pitot_model::record::{Attempt, TaskContext};
 use pitot_model::text::Template;
 
-/// A watcher has the subject of the waits for its dataset, which show its faults.
+/// Returns a watcher's subject. The waits for its dataset have the same one, so that they can show its faults.
 pub fn of_dataset(name: &str) -> String {
     format!("dataset {name}")
 }
@@ -27,13 +28,25 @@ pub fn of_wait(attempt: Attempt, context: &TaskContext) -> String {
         },
         Action::Run(operator) => match &**operator {
             Operator::AirflowDag { conn, .. } => conn.clone(),
-            _ => attempt.run.to_string(),
+            Operator::Bash { .. }
+            | Operator::Exec { .. }
+            | Operator::Python(_)
+            | Operator::WaitCommand { .. }
+            | Operator::Value(_)
+            | Operator::When(_)
+            | Operator::Sql(_)
+            | Operator::SqlCheck(_)
+            | Operator::SqlCopy(_)
+            | Operator::Http(_)
+            | Operator::Send(_)
+            | Operator::TriggerDag(_)
+            | Operator::Airflow(_) => attempt.run.to_string(),
         },
         Action::Empty => String::new(),
     }
 }
 
-/// The bucket or host of a URL, as written.
+/// Returns the bucket or host of a URL, as written.
 fn origin(url: &Template) -> &str {
     url.0.split_once("://").and_then(|(_, rest)| rest.split('/').next()).unwrap_or_default()
 }

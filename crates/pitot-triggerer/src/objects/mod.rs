@@ -1,4 +1,4 @@
-//! Finding the objects or files that match a pattern, for waits and watchers alike.
+//! Finds the objects or files that match a pattern, for waits and watchers alike.
 
 pub mod files;
 pub mod s3;
@@ -7,17 +7,17 @@ mod threshold;
 
 use pitot_model::pattern::{KeyPattern, is_staging};
 
-/// The folder that every match lies below: the pattern's literal start, up to and including its last slash.
+/// Returns the folder that every match lies below: the pattern's literal start, up to and including its last slash.
 pub fn fixed_folder(pattern: &KeyPattern) -> String {
     folder_of(&pattern.prefix()).to_owned()
 }
 
-/// Up to and including the last slash.
+/// Returns `key` up to and including its last slash.
 pub fn folder_of(key: &str) -> &str {
     &key[..key.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
-/// The part of `key` below the folder that the author named. Only there can a name count as staging.
+/// Returns the part of `key` below the folder that the author named. Only there can a name count as staging.
 fn open_part<'a>(pattern: &KeyPattern, key: &'a str) -> &'a str {
     let fixed = pattern.literal().map_or_else(|| fixed_folder(pattern).len(), |literal| literal.len());
     key.get(fixed..).unwrap_or_default()

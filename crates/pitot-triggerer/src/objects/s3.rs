@@ -10,7 +10,7 @@ use serde_json::json;
 use super::folder_of;
 use crate::endpoint::Metered;
 
-/// Requests that one walk has in flight.
+/// How many requests one walk has in flight.
 const WIDTH: usize = 16;
 const HEADS_PER_PAGE: usize = 256;
 
@@ -18,7 +18,7 @@ const HEADS_PER_PAGE: usize = 256;
 pub trait Objects: Sync {
     fn head(&self, key: &str) -> impl Future<Output = Result<Option<Object>, Fault>> + Send;
     fn list(&self, listing: &Listing) -> impl Future<Output = Result<Page, Fault>> + Send;
-    /// Directory buckets list in no order, and only whole folders.
+    /// Returns false for a directory bucket, which lists in no order, and only whole folders.
     fn is_ordered(&self) -> bool;
 }
 
@@ -46,7 +46,8 @@ pub fn endpoint_name(conn: Option<&str>, bucket: &str) -> String {
     format!("{}/{bucket}", conn.unwrap_or_default())
 }
 
-/// An object's identity, less its key. It is the same whether a HEAD or a listing gave the object.
+/// Returns the text that tells versions of one key apart. It is the same whether the object came from a HEAD or a
+/// listing.
 pub fn version(object: &Object) -> String {
     format!("{}/{}/{}", object.etag, object.size, object.modified.timestamp())
 }
@@ -85,7 +86,7 @@ pub fn pages(
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lookup {
     Head,
-    /// Dearer, but servers give listings a finer time.
+    /// A listing costs more than a HEAD, but servers give it a more precise time.
     List,
 }
 
@@ -100,7 +101,7 @@ async fn look_up(objects: &impl Objects, key: String, lookup: Lookup) -> Result<
     objects.head(&key).await
 }
 
-/// Every object that matches. A glob is walked folder by folder, so `out/*/_SUCCESS` reads no part file.
+/// Returns every object that matches. A glob is walked folder by folder, so `out/*/_SUCCESS` reads no part file.
 pub fn matching<'a>(
     objects: &'a impl Objects,
     pattern: &'a KeyPattern,
@@ -142,12 +143,16 @@ fn listed(
         .flatten_unordered(WIDTH)
 }
 
-/// The folders, each ending in a slash, that `segments` lead to.
+/// Returns the folders, each ending in a slash, that `segments` lead to.
 async fn descend(objects: &impl Objects, segments: &[Segment]) -> Result<Vec<String>, Fault> {
     let mut folders = vec![String::new()];
     for segment in segments {
         match segment {
-            Segment::Literal(name) => folders.iter_mut().for_each(|folder| *folder += &format!("{name}/")),
+            Segment::Literal(name) => {
+                for folder in &mut folders {
+                    *folder += &format!("{name}/");
+                }
+            }
             Segment::Pattern(name) => {
                 let listings = listed(objects, folders, name.prefix().into_owned(), true);
                 folders = listings.map_ok(|page| page.folders).try_concat().await?;

@@ -17,12 +17,12 @@ use crate::permanent;
 use crate::poller::{Observation, topic};
 use crate::sensors::Rendering;
 
-/// Past this an output lists no keys, so that nothing downstream works on a part of them unawares.
+/// An output whose keys take more bytes than this lists none, so that no later task works on a part of them unawares.
 const KEYS_BYTES: usize = 200 * 1024;
 
 /// What objects must be like, beyond matching a path.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Tests {
+pub struct Criteria {
     exclude: Exclusions,
     min_size: u64,
     min_objects: u32,
@@ -30,16 +30,22 @@ pub struct Tests {
     newer_than: Option<Threshold>,
 }
 
-/// Most waits have no tests, and share this.
-static NONE: LazyLock<Arc<Tests>> = LazyLock::new(|| {
-    Arc::new(Tests { exclude: Exclusions::default(), min_size: 0, min_objects: 1, quiet_for: None, newer_than: None })
+/// The criteria that accept every object. Most waits have these, and share this one value.
+static NONE: LazyLock<Arc<Criteria>> = LazyLock::new(|| {
+    Arc::new(Criteria {
+        exclude: Exclusions::default(),
+        min_size: 0,
+        min_objects: 1,
+        quiet_for: None,
+        newer_than: None,
+    })
 });
 
-impl Tests {
+impl Criteria {
     pub fn render(wait: &ObjectWait, rendering: &Rendering) -> Result<Arc<Self>, Fault> {
         let glob = |template| rendering.pattern_source(template, Match::Glob);
         let exclude = wait.exclude.iter().map(glob).collect::<Result<Vec<_>, _>>()?;
-        let tests = Self {
+        let criteria = Self {
             exclude: Exclusions::new(&exclude).map_err(permanent)?,
             min_size: wait.min_size,
             min_objects: wait.min_objects,
@@ -52,7 +58,11 @@ impl Tests {
                 .transpose()?
                 .map(|at| Threshold::new(at.trunc_subsecs(0))),
         };
-        Ok(if tests == **NONE { NONE.clone() } else { Arc::new(tests) })
+        Ok(if criteria == **NONE { NONE.clone() } else { Arc::new(criteria) })
+    }
+
+    pub fn excludes(&self, key: &str) -> bool {
+        self.exclude.excludes(key)
     }
 
     fn objection(&self, object: &Seen, old: &mut OldObjects) -> Option<String> {
@@ -70,7 +80,7 @@ impl Tests {
     }
 }
 
-impl fmt::Display for Tests {
+impl fmt::Display for Criteria {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [
             (self.min_objects > 1).then(|| format!(", at least {} of them", self.min_objects)),
@@ -82,7 +92,7 @@ impl fmt::Display for Tests {
     }
 }
 
-/// Airflow's own modes match staging names as they do there.
+/// Returns whether staging names are left out. Airflow's own modes, wildcard and regex, match them as Airflow does.
 pub fn skips_staging(pattern: &KeyPattern) -> bool {
     matches!(pattern.mode(), Match::Exact | Match::Glob)
 }
@@ -92,7 +102,7 @@ pub struct Seen<'a> {
     pub key: &'a str,
     pub size: u64,
     pub modified: Time,
-    /// What changes when it is written again.
+    /// A text that changes when the object is written again.
     pub version: &'a str,
     pub is_staged: bool,
 }
@@ -104,7 +114,7 @@ pub struct Tally {
     count: u64,
     total_size: u64,
     fingerprint: u64,
-    /// `None` once there are too many.
+    /// The matching keys, or `None` once there are too many.
     keys: Option<Vec<String>>,
     keys_bytes: usize,
     /// The lowest key, with its description, so that the output does not depend on the order of finding.
@@ -112,6 +122,8 @@ pub struct Tally {
     objection: Option<String>,
     old: OldObjects,
     fault: Option<Fault>,
+    /// Why a part of the search was left out. It is shown unless the other parts meet the wait.
+    unreadable: Option<Fault>,
 }
 
 impl Tally {
@@ -119,16 +131,20 @@ impl Tally {
         self.fault.get_or_insert(fault);
     }
 
-    /// Takes an object that matches path number `path`. One that an earlier path matches too must not be `counted` again.
+    pub fn note_unreadable(&mut self, fault: Fault) {
+        self.unreadable.get_or_insert(fault);
+    }
+
+    /// Adds an object that matches path number `path`. `counted` must be false if an earlier path matches it too.
     pub fn add(
         &mut self,
-        tests: &Tests,
+        criteria: &Criteria,
         path: usize,
         counted: bool,
         object: &Seen,
         describe: impl FnOnce() -> JsonMap,
     ) {
-        if let Some(objection) = tests.objection(object, &mut self.old) {
+        if let Some(objection) = criteria.objection(object, &mut self.old) {
             self.objection.get_or_insert_with(|| format!("{} {objection}", object.key));
             return;
         }
@@ -150,22 +166,22 @@ impl Tally {
         }
     }
 
-    /// `tally` is `None` where nothing matched at all.
-    pub fn judge<P: fmt::Display>(mut tally: Option<Self>, tests: &Tests, paths: &[P]) -> Observation {
-        let is_whole = tally.as_ref().is_none_or(|tally| tally.fault.is_none());
-        let Some(threshold) = tests.newer_than.as_ref().filter(|_| is_whole) else {
-            return Self::observation(tally, tests, paths);
+    /// Decides whether the wait is met. `tally` is `None` if nothing matched at all.
+    pub fn judge<P: fmt::Display>(mut tally: Option<Self>, criteria: &Criteria, paths: &[P]) -> Observation {
+        let is_whole = tally.as_ref().is_none_or(|tally| tally.fault.is_none() && tally.unreadable.is_none());
+        let Some(threshold) = criteria.newer_than.as_ref().filter(|_| is_whole) else {
+            return Self::observation(tally, criteria, paths);
         };
         let now = time::now();
         threshold.end_look(tally.as_mut().map(|tally| std::mem::take(&mut tally.old)).unwrap_or_default(), now);
-        match Self::observation(tally, tests, paths) {
-            // A look at the threshold itself tells what was there before it from what comes after.
+        match Self::observation(tally, criteria, paths) {
+            // A check at the threshold itself separates what was there before it from what comes after.
             Observation::Unmet(_) if now < threshold.at => Observation::NotBefore(threshold.at),
             observation => observation,
         }
     }
 
-    fn observation<P: fmt::Display>(tally: Option<Self>, tests: &Tests, paths: &[P]) -> Observation {
+    fn observation<P: fmt::Display>(tally: Option<Self>, criteria: &Criteria, paths: &[P]) -> Observation {
         static ABSENT: LazyLock<Arc<str>> = LazyLock::new(|| "not there yet".into());
         let Some(tally) = tally else { return Observation::Unmet(ABSENT.clone()) };
         if let Some(fault) = tally.fault {
@@ -173,11 +189,13 @@ impl Tally {
         }
         let objection = tally.objection.as_ref().map(|objection| format!("; {objection}")).unwrap_or_default();
         let lacking = paths.iter().enumerate().find(|(at, _)| tally.matched_paths.get(*at) != Some(&true));
+        let unmet =
+            |seen: String| tally.unreadable.clone().map_or_else(|| Observation::unmet(seen), Observation::Fault);
         if let Some((_, path)) = lacking {
-            return Observation::unmet(format!("nothing yet for {path}{objection}"));
+            return unmet(format!("nothing yet for {path}{objection}"));
         }
-        if tally.count < tests.min_objects.into() {
-            return Observation::unmet(format!("{} of {} objects{objection}", tally.count, tests.min_objects));
+        if tally.count < criteria.min_objects.into() {
+            return unmet(format!("{} of {} objects{objection}", tally.count, criteria.min_objects));
         }
         let mut output = tally.first.map(|(_, first)| first).unwrap_or_default();
         output.extend([("count".to_owned(), json!(tally.count)), ("total_size".to_owned(), json!(tally.total_size))]);
@@ -185,7 +203,7 @@ impl Tally {
             keys.sort_unstable();
             output.insert("keys".to_owned(), json!(keys));
         }
-        match tests.quiet_for {
+        match criteria.quiet_for {
             None => Observation::Met(output.into()),
             Some(quiet_for) => {
                 let seen = format!("{} objects of {} bytes", tally.count, tally.total_size).into();

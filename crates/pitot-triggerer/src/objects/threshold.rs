@@ -22,7 +22,7 @@ impl Version {
     }
 }
 
-/// The newest of the objects that one look found to be too old.
+/// The newest of the objects that one check found to be too old.
 #[derive(Default)]
 pub struct OldObjects(BTreeSet<Version>);
 
@@ -42,7 +42,7 @@ impl OldObjects {
 /// Thresholds at the same instant are equal, so that their waits share a check and what it has seen.
 pub struct Threshold {
     pub at: Time,
-    /// What the first whole look after `at` found.
+    /// What the first complete check after `at` found.
     already_there: OnceLock<OldObjects>,
 }
 
@@ -51,7 +51,8 @@ impl Threshold {
         Self { at, already_there: OnceLock::new() }
     }
 
-    /// Judges an object that is dated before the threshold. The first look collects such objects in `found`.
+    /// Returns whether an object that is dated before the threshold has appeared since. The first check collects such
+    /// objects in `found`.
     pub fn has_appeared(&self, version: Version, found: &mut OldObjects) -> bool {
         match self.already_there.get() {
             Some(old) => !old.may_include(version),
@@ -62,7 +63,7 @@ impl Threshold {
         }
     }
 
-    /// Takes what a look that had no fault has found.
+    /// Records the old objects that a check found. The check must have had no fault.
     pub fn end_look(&self, found: OldObjects, now: Time) {
         if now >= self.at {
             self.already_there.get_or_init(|| found);

@@ -27,7 +27,7 @@ pub fn instant(at: Micros) -> Option<Time> {
 pub struct Check<T> {
     pub target: Arc<T>,
     pub endpoint: Arc<Endpoint>,
-    /// May name waits that have gone.
+    /// The waits that share this check. It may include waits that have been removed; `live` counts the others.
     pub waits: Vec<Attempt>,
     pub live: u32,
     pub interval: Micros,
@@ -40,7 +40,7 @@ pub struct Check<T> {
     failures: u8,
     pub seen: Option<Arc<str>>,
     pub error: Option<Arc<str>>,
-    /// A fingerprint, and since when it has held.
+    /// For a wait with `quiet_for`: the fingerprint of what was seen, and the time since which it has stayed the same.
     steady: Option<Box<(u64, Micros)>>,
 }
 
@@ -64,7 +64,8 @@ impl<T> Check<T> {
         }
     }
 
-    /// Gives how its waits end, if they do, and when the observation itself asks for another look.
+    /// Records an observation. Returns the outcome of the check's waits if they end, and the time at which the
+    /// observation calls for another check.
     pub fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {
         let met = |output: Value| (Some(Outcome::Success(Success::of(output))), NEVER);
         let failures = std::mem::take(&mut self.failures);

@@ -1,5 +1,6 @@
-//! Waits, indexed by what they seek. Synchronous, with time as an argument. It is laid out for a million waits: times
-//! are bare microseconds, and entries that have gone stale in a list are skipped instead of being searched for.
+//! Waits, indexed by what they seek. The index does no I/O, and takes the time as an argument. It is laid out for a
+//! million waits: times are bare microseconds, and entries that have gone stale in a list are skipped instead of being
+//! searched for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
@@ -21,13 +22,13 @@ pub type CheckId = u32;
 
 /// First checks at one endpoint come in batches at least this far apart.
 const BATCH_GAP: Micros = 20_000;
-/// A polled check is repeated for a newcomer no sooner than this, so that a crowd of equal waits shares it.
-const NEWCOMER_GAP: Micros = 250_000;
+/// A polled check is repeated for a new wait no sooner than this, so that many equal waits share it.
+const NEW_WAIT_GAP: Micros = 250_000;
 const PROMPT_GAP: Micros = 10_000;
 /// How long past its deadline a wait stays for the answer to its last check.
-const LAST_LOOK: Micros = 1_000_000;
-/// The same, counted from its arrival, for a wait that has had no answer at all.
-const FIRST_LOOK: Micros = 10_000_000;
+const LAST_CHECK_GRACE: Micros = 1_000_000;
+/// How long after its arrival a wait stays, whatever its deadline, if none of its checks has been answered.
+const FIRST_CHECK_GRACE: Micros = 10_000_000;
 
 pub struct NewWait {
     pub attempt: Attempt,
@@ -43,9 +44,9 @@ pub struct Pace<T> {
 
 struct Wait {
     check: CheckId,
-    /// A check that began earlier says nothing about this wait.
+    /// When the wait was added. A check that began earlier says nothing about this wait.
     since: Micros,
-    /// Its deadline; once that has passed, the end of its last look.
+    /// The wait's deadline or, once that has passed, the time until which its last check may answer.
     expires: Micros,
     overdue: bool,
     has_templated_outlets: bool,
@@ -67,7 +68,7 @@ pub struct Index<T> {
     free: Vec<CheckId>,
     by_target: HashMap<Arc<T>, CheckId>,
     by_topic: BTreeSet<(Topic, CheckId)>,
-    /// An entry counts only while it agrees with its check's `due`.
+    /// The checks by the time at which they are due. An entry counts only while it agrees with its check's `due`.
     agenda: BTreeMap<Micros, Vec<CheckId>>,
     resolutions: Vec<Resolution>,
 }
@@ -131,15 +132,15 @@ impl<T: Hash + Eq + Display> Index<T> {
         check.interval = check.interval.min(micros(wait.interval));
         let first_check = match style {
             Style::Pushed => now,
-            Style::Polled => now.max(check.started + NEWCOMER_GAP.min(check.interval)),
+            Style::Polled => now.max(check.started + NEW_WAIT_GAP.min(check.interval)),
             Style::PolledTogether => {
                 let batch = check.endpoint.first_checks_at.load(Ordering::Relaxed);
                 let batch = if batch >= now { batch } else { (batch + BATCH_GAP).max(now + 1_000) };
                 check.endpoint.first_checks_at.store(batch, Ordering::Relaxed);
-                batch.max(check.started + NEWCOMER_GAP.min(check.interval))
+                batch.max(check.started + NEW_WAIT_GAP.min(check.interval))
             }
         };
-        self.hasten(id, first_check);
+        self.bring_forward(id, first_check);
         let expires = wait.deadline.timestamp_micros();
         let has_templated_outlets = wait.has_templated_outlets;
         self.expiries.insert((expires, wait.attempt));
@@ -158,26 +159,30 @@ impl<T: Hash + Eq + Display> Index<T> {
         id
     }
 
-    /// Gives whether the wait's outlets have templates, if there was such a wait.
+    /// Removes a wait. Returns whether its outlets have templates, or `None` if there was no such wait.
     pub fn remove(&mut self, attempt: Attempt) -> Option<bool> {
         let wait = self.waits.remove(&attempt)?;
         self.expiries.remove(&(wait.expires, attempt));
         self.check(wait.check).live -= 1;
         if let Some(check) = self.checks[wait.check as usize].take_if(|check| check.live == 0) {
-            (self.pace.topics)(&check.target)
-                .into_iter()
-                .for_each(|topic| _ = self.by_topic.remove(&(topic, wait.check)));
+            for topic in (self.pace.topics)(&check.target) {
+                self.by_topic.remove(&(topic, wait.check));
+            }
             self.by_target.remove(&check.target);
             self.free.push(wait.check);
         }
         if self.waits.is_empty() {
-            (self.checks, self.free, self.by_target, self.agenda) = Default::default();
+            // New collections release the memory that a burst of waits took.
+            self.checks = Vec::new();
+            self.free = Vec::new();
+            self.by_target = HashMap::new();
+            self.agenda = BTreeMap::new();
         }
         Some(wait.has_templated_outlets)
     }
 
     /// Brings a check forward to `at`, though not into a pause that its server asked for.
-    fn hasten(&mut self, id: CheckId, at: Micros) {
+    fn bring_forward(&mut self, id: CheckId, at: Micros) {
         let check = self.check(id);
         let at = at.max(check.endpoint.held_until().timestamp_micros());
         if at < check.due {
@@ -188,7 +193,7 @@ impl<T: Hash + Eq + Display> Index<T> {
 
     fn prompt_one(&mut self, id: CheckId, now: Micros) {
         let started = self.check(id).started;
-        self.hasten(id, now.max(started + PROMPT_GAP));
+        self.bring_forward(id, now.max(started + PROMPT_GAP));
     }
 
     pub fn prompt(&mut self, topics: &[Topic], concerns: impl Fn(&T) -> bool, now: Time) {
@@ -200,12 +205,12 @@ impl<T: Hash + Eq + Display> Index<T> {
     }
 
     pub fn prompt_all(&mut self, now: Time) {
-        Vec::from_iter(self.by_target.values().copied())
-            .into_iter()
-            .for_each(|id| self.prompt_one(id, now.timestamp_micros()));
+        for id in Vec::from_iter(self.by_target.values().copied()) {
+            self.prompt_one(id, now.timestamp_micros());
+        }
     }
 
-    /// Times out the waits that have had their last look, and starts the checks that are due.
+    /// Times out the waits that have had their last check, and starts the checks that are due.
     pub fn take_due(&mut self, started_at: Time) -> Vec<Due<T>> {
         let now = started_at.timestamp_micros();
         self.expire(now);
@@ -218,7 +223,7 @@ impl<T: Hash + Eq + Display> Index<T> {
                 let Some(check) = check.filter(|check| check.due == due && !check.busy) else { continue };
                 check.due = NEVER;
                 if check.endpoint.held_until() > started_at {
-                    self.hasten(id, now);
+                    self.bring_forward(id, now);
                     continue;
                 }
                 check.busy = true;
@@ -241,17 +246,18 @@ impl<T: Hash + Eq + Display> Index<T> {
             let Some(wait) = self.waits.get_mut(&attempt) else { continue };
             let id = wait.check;
             let Some(check) = &self.checks[id as usize] else { continue };
-            if wait.overdue || check.endpoint.held_until().timestamp_micros() > now + LAST_LOOK {
+            if wait.overdue || check.endpoint.held_until().timestamp_micros() > now + LAST_CHECK_GRACE {
                 self.time_out(attempt, id);
                 continue;
             }
-            // What landed since the latest check, or while Pitot was down, still counts.
-            let first_look = if check.answered < wait.since { wait.since + FIRST_LOOK } else { 0 };
+            // One last check is made, so that what arrived since the latest check, or while Pitot was down, still
+            // counts.
+            let first_look = if check.answered < wait.since { wait.since + FIRST_CHECK_GRACE } else { 0 };
             wait.overdue = true;
-            wait.expires = first_look.max(now + LAST_LOOK);
+            wait.expires = first_look.max(now + LAST_CHECK_GRACE);
             self.expiries.insert((wait.expires, attempt));
             self.check(id).has_overdue = true;
-            self.hasten(id, now);
+            self.bring_forward(id, now);
         }
     }
 
@@ -278,8 +284,8 @@ impl<T: Hash + Eq + Display> Index<T> {
         let (outcome, look_again) = check.observe(observation, now);
         let next = check.next_round(self.pace.style, now).min(look_again).min(asked_again);
         let started = check.started;
-        self.hasten(id, next);
-        // The usual answer touches no wait, however many share the check.
+        self.bring_forward(id, next);
+        // The usual answer is "not yet", and it costs nothing for each wait, however many share the check.
         if outcome.is_none() && !self.check(id).has_overdue {
             return;
         }
@@ -298,13 +304,14 @@ impl<T: Hash + Eq + Display> Index<T> {
         }
     }
 
-    /// The waits after `after`, in order, each with its check.
+    /// Returns the waits after `after`, in order, each with its check.
     pub fn after(&self, after: Attempt) -> impl Iterator<Item = (Attempt, &Check<T>)> {
         let waits = self.waits.range((Bound::Excluded(after), Bound::Unbounded));
         waits.filter_map(|(attempt, wait)| Some((*attempt, self.checks[wait.check as usize].as_ref()?)))
     }
 
-    /// Has gaps, so that places stay put while a long reading lets go of the lock.
+    /// Returns the checks by id. Removed checks leave gaps, so that positions stay valid while a long scan releases the
+    /// lock.
     pub fn check_places(&self) -> &[Option<Check<T>>] {
         &self.checks
     }

@@ -31,25 +31,29 @@ use crate::{Services, lock};
 
 /// Bounds how long a jump of the clock, or a machine's sleep, can delay a check.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
-/// Observations taken in under one hold of the lock.
+/// How many observations are recorded under one hold of the lock.
 const CHUNK: usize = 4_096;
 
 /// A kind of thing that can be waited for.
 pub trait Source: Send + Sync + Sized + 'static {
+    /// The `source` by which metrics and the API name these waits.
     const NAME: &'static str;
     const STYLE: Style;
 
     /// What a wait seeks, with its templates rendered. Waits with equal targets share one check.
     type Target: Hash + Eq + Display + Send + Sync + 'static;
 
+    /// Names the server that is asked about `target`. Targets with the same endpoint share rounds and a cap on
+    /// requests.
     fn endpoint(&self, target: &Self::Target) -> String;
 
-    /// The topics whose news prompts a check of `target`.
+    /// Returns the topics under which a notification or a feed item prompts a check of `target`.
     fn topics(_target: &Self::Target) -> Vec<Topic> {
         Vec::new()
     }
 
-    /// Must tell the round what it saw of each target.
+    /// Checks the round's targets. It must report an observation of each one, with [`Round::report`] or
+    /// [`Round::each`].
     fn check(&self, round: &Round<Self>) -> impl Future<Output = ()> + Send;
 }
 
@@ -59,11 +63,11 @@ pub enum Style {
     Polled,
     /// An endpoint's targets are checked in step, so that they can share requests.
     PolledTogether,
-    /// A target is checked at first, and then only when news or its own observation calls for it.
+    /// A target is checked once, and then only when it is prompted or its own observation calls for it.
     Pushed,
 }
 
-/// A hash of what some news is about. A collision costs only a needless check.
+/// A hash of what a notification or a feed item is about. A collision costs only a needless check.
 pub type Topic = u64;
 
 pub fn topic(about: impl Hash) -> Topic {
@@ -73,7 +77,7 @@ pub fn topic(about: impl Hash) -> Topic {
 #[derive(Clone, Debug)]
 pub enum Observation {
     Met(Value),
-    /// Met once `fingerprint` has stayed the same for `quiet_for`.
+    /// The wait is met once `fingerprint` has stayed the same for `quiet_for`.
     Settling {
         fingerprint: u64,
         quiet_for: Duration,
@@ -81,15 +85,15 @@ pub enum Observation {
         seen: Arc<str>,
     },
     Unmet(Arc<str>),
-    /// Cannot be met before this instant.
+    /// The wait cannot be met before this instant.
     NotBefore(Time),
     Skip(String),
-    /// A passing fault is shown and waited out; a lasting one fails the try.
+    /// A transient fault is shown and waited out; a permanent one fails the try.
     Fault(Fault),
 }
 
 impl Observation {
-    /// Met, with an output that is a courtesy: one that is past the limits is left out, and fails nothing.
+    /// Meets the wait with an optional output: one that is past the limits is left out, and fails nothing.
     pub fn met_with(output: Value) -> Self {
         Self::Met(check_json("the output", &output, limits::OUTPUT_BYTES).map_or(Value::Null, |()| output))
     }
@@ -114,21 +118,47 @@ pub struct Poller<S: Source> {
     progress: Progress,
 }
 
-impl<S: Source> Poller<S> {
-    pub fn start(source: S, services: &Arc<Services>, resolver: &Resolver, loops: &mut JoinSet<()>) -> Arc<Self> {
-        let index = Mutex::new(Index::new(Pace { style: S::STYLE, topics: S::topics }));
-        let poller = Arc::new(Self {
+/// Starts pollers, and lists them. A poller can be made in no other way, so none can be missing from the list by which
+/// waits are removed, counted and searched.
+pub struct Registry<'a> {
+    services: &'a Arc<Services>,
+    resolver: &'a Resolver,
+    loops: &'a mut JoinSet<()>,
+    all: Vec<Arc<dyn Waits>>,
+}
+
+impl<'a> Registry<'a> {
+    pub fn new(services: &'a Arc<Services>, resolver: &'a Resolver, loops: &'a mut JoinSet<()>) -> Self {
+        Self { services, resolver, loops, all: Vec::new() }
+    }
+
+    /// Starts the loop that checks the waits of `source`.
+    pub fn start<S: Source>(&mut self, source: S) -> Arc<Poller<S>> {
+        let poller = self.register(Poller {
             source,
-            services: services.clone(),
-            resolver: resolver.clone(),
-            index,
+            services: self.services.clone(),
+            resolver: self.resolver.clone(),
+            index: Mutex::new(Index::new(Pace { style: S::STYLE, topics: S::topics })),
             wake: Notify::new(),
             progress: Progress::default(),
         });
-        loops.spawn(poller.clone().run());
+        self.loops.spawn(poller.clone().run());
         poller
     }
 
+    /// Lists a holder of waits without starting a loop for it.
+    pub fn register<W: Waits + 'static>(&mut self, waits: W) -> Arc<W> {
+        let waits = Arc::new(waits);
+        self.all.push(waits.clone());
+        waits
+    }
+
+    pub fn finish(self) -> Vec<Arc<dyn Waits>> {
+        self.all
+    }
+}
+
+impl<S: Source> Poller<S> {
     pub fn add(&self, wait: NewWait, target: S::Target) {
         let endpoint = |target: &S::Target| self.services.endpoint(S::NAME, self.source.endpoint(target));
         self.change(|index, now| index.add(wait, target, endpoint, now));
@@ -151,7 +181,7 @@ impl<S: Source> Poller<S> {
         lock(&self.index).waits() == 0
     }
 
-    /// Wakes the loop only if the change moved its next deadline forward.
+    /// Changes the index, and reports the waits that end. The loop is woken only if its next deadline has come nearer.
     fn change<T>(&self, act: impl FnOnce(&mut Index<S::Target>, Time) -> T) -> T {
         let mut index = lock(&self.index);
         let deadline = index.next_deadline();
@@ -187,20 +217,24 @@ impl<S: Source> Poller<S> {
     }
 }
 
-/// What the intake asks of every poller alike.
+/// The operations that apply to the waits of every sensor alike.
 pub trait Waits: Send + Sync {
     fn remove(&self, attempts: &[Attempt]);
     fn attempts(&self) -> Vec<Attempt>;
     fn status(&self, attempt: Attempt) -> Option<WaitStatus>;
     fn groups(&self) -> Vec<WaitGroup>;
     fn search(&self, query: &Query) -> Vec<Attempt>;
-    /// Asks the loop for a sign of life, and gives its name and where that sign will show.
-    fn prod(&self) -> (&'static str, &Progress);
+    /// Asks the loop to show that it is alive. Returns the sensor's name, and the progress that the loop will update.
+    fn ping(&self) -> (&'static str, &Progress);
 }
 
 impl<S: Source> Waits for Poller<S> {
     fn remove(&self, attempts: &[Attempt]) {
-        self.change(|index, _| attempts.iter().for_each(|attempt| _ = index.remove(*attempt)));
+        self.change(|index, _| {
+            for attempt in attempts {
+                index.remove(*attempt);
+            }
+        });
     }
 
     fn attempts(&self) -> Vec<Attempt> {
@@ -219,7 +253,7 @@ impl<S: Source> Waits for Poller<S> {
         survey::search(S::NAME, &self.index, query)
     }
 
-    fn prod(&self) -> (&'static str, &Progress) {
+    fn ping(&self) -> (&'static str, &Progress) {
         self.progress.expect();
         self.wake.notify_one();
         (S::NAME, &self.progress)
@@ -249,8 +283,8 @@ impl<S: Source> Round<S> {
         self.due.checks[at].1.clone()
     }
 
-    /// Takes in what was seen of the targets at some places.
-    pub fn tell(&self, observations: impl IntoIterator<Item = (usize, Observation)>) {
+    /// Records observations, each with the position of its target in this round.
+    pub fn report(&self, observations: impl IntoIterator<Item = (usize, Observation)>) {
         let mut observations = observations.into_iter().peekable();
         let now = time::now();
         while observations.peek().is_some() {
@@ -263,13 +297,13 @@ impl<S: Source> Round<S> {
         }
     }
 
-    /// Looks at each target on its own, several at a time.
+    /// Checks each target on its own, several at a time, and reports what `look` returns.
     pub async fn each<'a, F>(&'a self, look: impl Fn(&'a S::Target) -> F + Sync)
     where
         F: Future<Output = Result<Observation, Fault>>,
     {
         let look = &look;
-        let one = async |at| self.tell([(at, look(self.target(at)).await.unwrap_or_else(Observation::Fault))]);
+        let one = async |at| self.report([(at, look(self.target(at)).await.unwrap_or_else(Observation::Fault))]);
         let mut turn = Some(self.endpoint().turn.lock().await);
         let places = (0..self.len()).inspect(|at| drop(turn.take_if(|_| at + 1 == self.len())));
         futures::stream::iter(places).for_each_concurrent(self.endpoint().max_requests, one).await;

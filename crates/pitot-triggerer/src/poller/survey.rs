@@ -1,4 +1,4 @@
-//! Counts and searches all waits of a source, a stretch at a time, so that checks go on meanwhile.
+//! Counts and searches all waits of a source. It locks the index for a chunk at a time, so that checks go on meanwhile.
 
 use std::collections::HashMap;
 use std::fmt::{Display, Write};
@@ -31,7 +31,8 @@ impl Query {
         self.search.source.as_deref().is_none_or(|wanted| wanted == source)
     }
 
-    /// Only what may be shown can be found, or a search would spell out a secret letter by letter.
+    /// Returns whether `said` matches. It must also match when masked, or a search could spell out a secret letter by
+    /// letter.
     pub fn finds(&self, said: &str) -> bool {
         self.text.as_ref().is_none_or(|text| text.is_match(said) && text.is_match(&self.vault.mask(said)))
     }

@@ -1,3 +1,5 @@
+//! Criteria of the index of waits, on a simulated clock.
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use crate::endpoint::Endpoint;
 const SECOND: Duration = Duration::from_secs(1);
 
 /// An index on a clock that jumps from deadline to deadline.
-struct Bench {
+struct Harness {
     index: Index<String>,
     endpoint: Arc<Endpoint>,
     start: Time,
@@ -24,7 +26,7 @@ struct Bench {
     ended: Vec<(u32, Duration, Outcome)>,
 }
 
-impl Bench {
+impl Harness {
     fn new(style: Style) -> Self {
         let endpoint = Arc::new(Endpoint::new("test", String::new(), 4, Metrics::register(&mut Default::default())));
         let index = Index::new(Pace { style, topics: |key| vec![topic(key)] });
@@ -39,7 +41,8 @@ impl Bench {
         self.index.add(wait, target.to_owned(), |_| self.endpoint.clone(), self.now);
     }
 
-    /// `world` gets the target and the seconds since the start.
+    /// Runs the checks that are due until `seconds`. `world` answers each, given the target and the seconds since the
+    /// start.
     fn run_until(&mut self, seconds: u32, world: impl Fn(&str, f64) -> Observation) {
         let end = later(self.start, SECOND * seconds);
         while let Some(next) = self.index.next_deadline().filter(|next| *next <= end) {
@@ -65,119 +68,123 @@ fn absent(_: &str, _: f64) -> Observation {
 
 #[test]
 fn equal_waits_share_one_check_and_all_end_with_it() {
-    let mut bench = Bench::new(Style::Polled);
-    (0..5_000).for_each(|instance_index| bench.add(instance_index, "query", 10, 1_000));
-    bench.run_until(100, |key, at| if at < 25.0 { absent(key, at) } else { Observation::Met(json!(7)) });
-    assert_eq!(bench.rounds, [1, 1, 1, 1]);
-    assert_eq!(bench.ended.len(), 5_000);
-    assert_eq!((bench.index.waits(), bench.index.checks(), bench.index.next_deadline()), (0, 0, None));
+    let mut harness = Harness::new(Style::Polled);
+    for instance_index in 0..5_000 {
+        harness.add(instance_index, "query", 10, 1_000);
+    }
+    harness.run_until(100, |key, at| if at < 25.0 { absent(key, at) } else { Observation::Met(json!(7)) });
+    assert_eq!(harness.rounds, [1, 1, 1, 1]);
+    assert_eq!(harness.ended.len(), 5_000);
+    assert_eq!((harness.index.waits(), harness.index.checks(), harness.index.next_deadline()), (0, 0, None));
 }
 
 #[test]
 fn waits_that_began_apart_fall_into_step() {
-    let mut bench = Bench::new(Style::PolledTogether);
+    let mut harness = Harness::new(Style::PolledTogether);
     for instance_index in 0..7 {
-        bench.add(instance_index, &format!("key{instance_index}"), 10, 1_000);
-        bench.run_until(instance_index + 1, absent);
+        harness.add(instance_index, &format!("key{instance_index}"), 10, 1_000);
+        harness.run_until(instance_index + 1, absent);
     }
-    bench.run_until(20, absent);
-    bench.rounds.clear();
-    bench.run_until(50, absent);
-    assert_eq!(bench.rounds, [7, 7, 7]);
+    harness.run_until(20, absent);
+    harness.rounds.clear();
+    harness.run_until(50, absent);
+    assert_eq!(harness.rounds, [7, 7, 7]);
 }
 
 #[test]
 fn what_lands_between_the_last_round_and_the_deadline_counts() {
-    let mut bench = Bench::new(Style::Polled);
-    bench.add(0, "late", 60, 10);
-    bench.add(1, "never", 60, 10);
-    bench
+    let mut harness = Harness::new(Style::Polled);
+    harness.add(0, "late", 60, 10);
+    harness.add(1, "never", 60, 10);
+    harness
         .run_until(100, |key, at| if key == "late" && at > 5.0 { Observation::Met(json!(1)) } else { absent(key, at) });
-    bench.ended.sort_by_key(|(instance_index, ..)| *instance_index);
-    assert!(matches!(bench.ended[0], (0, at, Outcome::Success(_)) if at == SECOND * 10));
+    harness.ended.sort_by_key(|(instance_index, ..)| *instance_index);
+    assert!(matches!(harness.ended[0], (0, at, Outcome::Success(_)) if at == SECOND * 10));
     let timed_out = Outcome::TimedOut { last_seen: "it sought never; absent".to_owned(), unsure: false };
-    assert_eq!(bench.ended[1], (1, SECOND * 10, timed_out));
+    assert_eq!(harness.ended[1], (1, SECOND * 10, timed_out));
 }
 
 #[test]
-fn a_passing_fault_backs_off_and_is_not_taken_for_absence() {
-    let mut bench = Bench::new(Style::Polled);
-    bench.add(0, "down", 1, 100);
-    bench.run_until(200, |_, _| Fault::transient("refused").into());
-    assert!(bench.rounds.len() <= 12, "{} checks", bench.rounds.len());
+fn a_transient_fault_backs_off_and_is_not_taken_for_absence() {
+    let mut harness = Harness::new(Style::Polled);
+    harness.add(0, "down", 1, 100);
+    harness.run_until(200, |_, _| Fault::transient("refused").into());
+    assert!(harness.rounds.len() <= 12, "{} checks", harness.rounds.len());
     assert!(
-        matches!(&bench.ended[..], [(0, _, Outcome::TimedOut { unsure: true, last_seen })] if last_seen.ends_with("refused"))
+        matches!(&harness.ended[..], [(0, _, Outcome::TimedOut { unsure: true, last_seen })] if last_seen.ends_with("refused"))
     );
 }
 
 #[test]
-fn a_lasting_fault_fails_at_once() {
-    let mut bench = Bench::new(Style::Polled);
-    bench.add(0, "bad", 1, 100);
-    bench.run_until(200, |_, _| Fault::permanent("syntax error").into());
-    assert_eq!(bench.ended, [(0, Duration::ZERO, Outcome::failed("syntax error"))]);
+fn a_permanent_fault_fails_at_once() {
+    let mut harness = Harness::new(Style::Polled);
+    harness.add(0, "bad", 1, 100);
+    harness.run_until(200, |_, _| Fault::permanent("syntax error").into());
+    assert_eq!(harness.ended, [(0, Duration::ZERO, Outcome::failed("syntax error"))]);
 }
 
 #[test]
 fn quiet_counts_from_the_last_change() {
-    let mut bench = Bench::new(Style::Polled);
-    bench.add(0, "parts", 100, 1_000);
+    let mut harness = Harness::new(Style::Polled);
+    harness.add(0, "parts", 100, 1_000);
     let world = |_: &str, at: f64| Observation::Settling {
         fingerprint: u64::from(at >= 5.0),
         quiet_for: SECOND * 10,
         output: json!(at),
         seen: "3".into(),
     };
-    bench.run_until(5, world);
-    bench.index.prompt(&[topic("parts".to_owned())], |_| true, bench.now);
-    bench.run_until(100, world);
-    assert!(matches!(bench.ended[..], [(0, at, Outcome::Success(_))] if at == SECOND * 15));
+    harness.run_until(5, world);
+    harness.index.prompt(&[topic("parts".to_owned())], |_| true, harness.now);
+    harness.run_until(100, world);
+    assert!(matches!(harness.ended[..], [(0, at, Outcome::Success(_))] if at == SECOND * 15));
 }
 
 #[test]
 fn an_answer_does_not_count_for_a_wait_that_came_after_the_question() {
-    let mut bench = Bench::new(Style::Polled);
-    bench.add(0, "flag", 60, 1_000);
-    let (id, target) = bench.index.take_due(bench.now).remove(0).checks.remove(0);
-    bench.now = later(bench.now, SECOND);
-    bench.add(1, "flag", 60, 1_000);
-    assert!(bench.index.take_due(bench.now).is_empty());
-    bench.index.settle(id, &target, Observation::Met(json!(1)), bench.now);
-    bench.run_until(2, absent);
-    assert_eq!(Vec::from_iter(bench.ended.iter().map(|(instance_index, ..)| *instance_index)), [0]);
-    assert_eq!(bench.rounds, [1]);
+    let mut harness = Harness::new(Style::Polled);
+    harness.add(0, "flag", 60, 1_000);
+    let (id, target) = harness.index.take_due(harness.now).remove(0).checks.remove(0);
+    harness.now = later(harness.now, SECOND);
+    harness.add(1, "flag", 60, 1_000);
+    assert!(harness.index.take_due(harness.now).is_empty());
+    harness.index.settle(id, &target, Observation::Met(json!(1)), harness.now);
+    harness.run_until(2, absent);
+    assert_eq!(Vec::from_iter(harness.ended.iter().map(|(instance_index, ..)| *instance_index)), [0]);
+    assert_eq!(harness.rounds, [1]);
 }
 
 #[test]
 fn a_check_that_hangs_does_not_outlast_the_deadline() {
-    let mut bench = Bench::new(Style::Polled);
-    bench.add(0, "stalled", 1, 30);
-    bench.index.take_due(bench.now);
-    bench.run_until(100, absent);
-    assert!(matches!(bench.ended[..], [(0, at, Outcome::TimedOut { unsure: true, .. })] if at == SECOND * 31));
+    let mut harness = Harness::new(Style::Polled);
+    harness.add(0, "stalled", 1, 30);
+    harness.index.take_due(harness.now);
+    harness.run_until(100, absent);
+    assert!(matches!(harness.ended[..], [(0, at, Outcome::TimedOut { unsure: true, .. })] if at == SECOND * 31));
 }
 
 #[test]
 fn every_wait_ends_once_whatever_is_added_and_removed() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut bench = Bench::new([Style::Polled, Style::PolledTogether, Style::Pushed][seed as usize % 3]);
+        let mut harness = Harness::new([Style::Polled, Style::PolledTogether, Style::Pushed][seed as usize % 3]);
         let mut removed = Vec::new();
         for instance_index in 0..40 {
-            bench.add(instance_index, &format!("{}", random.u8(..12)), random.u32(1..9), random.u32(..30));
+            harness.add(instance_index, &format!("{}", random.u8(..12)), random.u32(1..9), random.u32(..30));
             let gone = Attempt { run: 1, instance_index: random.u32(..=instance_index), serial: 1 };
-            removed.extend(random.bool().then(|| bench.index.remove(gone)).flatten().map(|_| gone.instance_index));
-            bench.run_until(instance_index, |key, at| match (key.parse::<f64>().unwrap() * 4.0 - at) as i32 {
+            if random.bool() && harness.index.remove(gone).is_some() {
+                removed.push(gone.instance_index);
+            }
+            harness.run_until(instance_index, |key, at| match (key.parse::<f64>().unwrap() * 4.0 - at) as i32 {
                 -3..0 => Observation::Met(json!(1)),
                 0..3 => Fault::transient("down").into(),
                 _ => absent(key, at),
             });
         }
-        bench.run_until(100, absent);
+        harness.run_until(100, absent);
         let mut accounted =
-            Vec::from_iter(bench.ended.iter().map(|(instance_index, ..)| *instance_index).chain(removed));
+            Vec::from_iter(harness.ended.iter().map(|(instance_index, ..)| *instance_index).chain(removed));
         accounted.sort_unstable();
         assert_eq!(accounted, Vec::from_iter(0..40), "seed {seed}");
-        assert_eq!(bench.index.next_deadline(), None, "seed {seed}");
+        assert_eq!(harness.index.next_deadline(), None, "seed {seed}");
     }
 }

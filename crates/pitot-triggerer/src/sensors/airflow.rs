@@ -12,14 +12,15 @@ use pitot_model::text::suggest;
 use pitot_model::time;
 use pitot_store::RunSelector;
 
-use super::states::{self, Runs, Standing};
+use super::states::{self, RunStates, Runs};
 use crate::endpoint::Endpoint;
 use crate::poller::{Observation, Round, Source, Style};
 use crate::{Services, permanent};
 
 /// Dates no further apart than this are asked for as one range.
 const RANGE_GAP: TimeDelta = TimeDelta::days(2);
-/// Up to so many runs are asked for their tasks one by one, which unlike the batch request leaves no audit record.
+/// Up to this many runs are asked for their tasks one by one, because a batch request leaves an audit record in
+/// Airflow.
 const SINGLE_RUNS: usize = 4;
 const REQUESTS_IN_FLIGHT: usize = 4;
 
@@ -48,7 +49,9 @@ impl Source for Airflow {
 
     async fn check(&self, round: &Round<Self>) {
         let mut by_dag = BTreeMap::<_, Vec<usize>>::new();
-        (0..round.len()).for_each(|at| by_dag.entry(round.target(at).sought.dag.clone()).or_default().push(at));
+        for at in 0..round.len() {
+            by_dag.entry(round.target(at).sought.dag.clone()).or_default().push(at);
+        }
         let checks = futures::stream::iter(by_dag.into_values()).map(|places| self.check_dag(round, places));
         checks.boxed().buffer_unordered(REQUESTS_IN_FLIGHT).count().await;
     }
@@ -57,27 +60,33 @@ impl Source for Airflow {
 impl Airflow {
     async fn check_dag(&self, round: &Round<Self>, places: Vec<usize>) {
         let targets = Vec::from_iter(places.iter().map(|&at| &round.target(at).sought));
-        let view = match self.0.clients.airflow(&round.target(places[0]).conn) {
-            Ok(airflow) => Asker { airflow, endpoint: round.endpoint(), dag: &targets[0].dag }.view(&targets).await,
+        let snapshot = match self.0.clients.airflow(&round.target(places[0]).conn) {
+            Ok(airflow) => {
+                DagReader { airflow, endpoint: round.endpoint(), dag: &targets[0].dag }.snapshot(&targets).await
+            }
             Err(fault) => Err(fault),
         };
         let judge = |target| {
-            view.as_ref().map_err(Fault::clone).and_then(|view| view.judge(target)).unwrap_or_else(Observation::Fault)
+            snapshot
+                .as_ref()
+                .map_err(Fault::clone)
+                .and_then(|snapshot| snapshot.judge(target))
+                .unwrap_or_else(Observation::Fault)
         };
-        round.tell(places.iter().copied().zip(targets.iter().copied().map(judge)));
+        round.report(places.iter().copied().zip(targets.iter().copied().map(judge)));
     }
 }
 
 /// What one round has learnt of one DAG.
-struct View {
+struct DagSnapshot {
     runs: HashMap<RunSelector, AirflowRun>,
-    /// By run id.
+    /// The task instances, by run id.
     instances: HashMap<String, Vec<AirflowTask>>,
     /// The DAG's task ids, where a wait names tasks.
     task_ids: Vec<String>,
 }
 
-struct Asker<'a> {
+struct DagReader<'a> {
     airflow: pitot_connect::Airflow,
     endpoint: &'a Endpoint,
     dag: &'a str,
@@ -87,22 +96,22 @@ fn selector(target: &states::Target) -> Option<&RunSelector> {
     if let Runs::One(selector) = &target.runs { Some(selector) } else { None }
 }
 
-impl Asker<'_> {
-    async fn view(&self, targets: &[&states::Target]) -> Result<View, Fault> {
+impl DagReader<'_> {
+    async fn snapshot(&self, targets: &[&states::Target]) -> Result<DagSnapshot, Fault> {
         let runs = self.runs(targets.iter().copied().filter_map(selector).collect()).await?;
         let for_tasks = Vec::from_iter(targets.iter().filter(|target| !target.is_for_whole_runs()));
         let run_ids = BTreeSet::from_iter(
             for_tasks.iter().filter_map(|target| Some(runs.get(selector(target)?)?.run_id.clone())),
         );
-        let mut view = View { runs, instances: HashMap::new(), task_ids: Vec::new() };
+        let mut snapshot = DagSnapshot { runs, instances: HashMap::new(), task_ids: Vec::new() };
         if !for_tasks.is_empty() {
-            view.task_ids = self.endpoint.request(self.airflow.dag_tasks(self.dag)).await?;
-            let named = view.task_ids.iter().filter(|id| for_tasks.iter().any(|target| target.names_task(id)));
+            snapshot.task_ids = self.endpoint.request(self.airflow.dag_tasks(self.dag)).await?;
+            let named = snapshot.task_ids.iter().filter(|id| for_tasks.iter().any(|target| target.names_task(id)));
             for instance in self.instances(Vec::from_iter(run_ids), named.cloned().collect()).await? {
-                view.instances.entry(instance.run_id.clone()).or_default().push(instance);
+                snapshot.instances.entry(instance.run_id.clone()).or_default().push(instance);
             }
         }
-        Ok(view)
+        Ok(snapshot)
     }
 
     async fn runs(
@@ -149,12 +158,12 @@ impl Asker<'_> {
     }
 }
 
-/// A state that Pitot lacks, such as `restarting`, is one of a task that is under way.
+/// Converts Airflow's name of a state. One that Pitot lacks, such as `restarting`, counts as running.
 fn state(name: Option<&str>) -> TaskState {
     name.map_or(TaskState::None, |name| name.parse().unwrap_or(TaskState::Running))
 }
 
-impl View {
+impl DagSnapshot {
     fn judge(&self, target: &states::Target) -> Result<Observation, Fault> {
         let selector =
             selector(target).ok_or_else(|| permanent("an outside Airflow's runs cannot be matched by interval"))?;
@@ -181,12 +190,12 @@ impl View {
             let states = Vec::from_iter(instances.map(|instance| (label(instance), state(instance.state.as_deref()))));
             tasks.extend(if states.is_empty() { vec![(id.clone(), TaskState::None)] } else { states });
         }
-        let standing = Standing {
+        let run_states = RunStates {
             run_id: run.run_id.clone(),
             logical_date: run.logical_date,
             state: state(Some(&run.state)),
             tasks,
         };
-        Ok(target.judge(&[standing], None))
+        Ok(target.judge(&[run_states], None))
     }
 }

@@ -1,4 +1,4 @@
-//! `wait_dataset`.
+//! `wait_dataset` waits for an event of a dataset.
 
 use std::sync::Arc;
 
@@ -16,10 +16,10 @@ use crate::{Services, store_fault};
 pub struct Datasets(pub Arc<Services>);
 
 pub fn need(wait: &DatasetWait, rendering: &Rendering) -> Result<Need, Fault> {
-    let partition = wait.partition.as_ref().map(|partition| rendering.name("partition", partition)).transpose()?;
+    let partition = wait.partition.as_ref().map(|partition| rendering.partition(partition)).transpose()?;
     Ok(Need {
         dataset: rendering.name("dataset", &wait.dataset)?.into(),
-        partitions: partition.as_deref().map(partition::canonical).into_iter().collect(),
+        partitions: partition.into_iter().collect(),
         since: wait.newer_than.as_ref().map(|at| rendering.threshold(at)).transpose()?,
     })
 }

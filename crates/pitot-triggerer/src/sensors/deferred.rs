@@ -20,7 +20,7 @@ pub struct Deferred {
     resolver: Resolver,
     triggers: Arc<Triggers>,
     waits: Mutex<HashMap<Attempt, Wait>>,
-    /// Never behind: the triggers' processes have a watchdog of their own.
+    /// This is never overdue, since the triggers' processes have a watchdog of their own.
     progress: Progress,
 }
 
@@ -70,7 +70,9 @@ impl Deferred {
 impl Waits for Deferred {
     fn remove(&self, attempts: &[Attempt]) {
         let mut waits = lock(&self.waits);
-        attempts.iter().for_each(|attempt| drop(waits.remove(attempt)));
+        for attempt in attempts {
+            waits.remove(attempt);
+        }
         self.services.metrics.set_waits(NAME, waits.len(), waits.len());
     }
 
@@ -97,7 +99,7 @@ impl Waits for Deferred {
         lock(&self.waits).iter().filter(fits).map(|(attempt, _)| *attempt).collect()
     }
 
-    fn prod(&self) -> (&'static str, &Progress) {
+    fn ping(&self) -> (&'static str, &Progress) {
         (NAME, &self.progress)
     }
 }

@@ -1,4 +1,4 @@
-//! Pushes the scheduler's news to the waits for tasks, runs and datasets.
+//! Follows the scheduler's feed, and prompts the waits for the tasks, runs and datasets that it names.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `wait_file`.
+//! `wait_file` waits for files on the triggerer's file system.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -16,26 +16,26 @@ use pitot_model::pattern::KeyPattern;
 use super::Rendering;
 use super::rendering::write_all;
 use crate::Services;
-use crate::objects::files::{self, File};
-use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
+use crate::objects::files::{self, Found};
+use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{folder_of, is_staged_file};
 use crate::poller::{Observation, Round, Source, Style};
 
-/// From so many waits in one folder, its names are read once instead of being asked for one by one.
+/// With at least this many waits in one folder, its names are listed once instead of being asked for one by one.
 const WAITS_PER_LISTING: usize = 32;
 /// The listing is given up in a folder with more than this many names for each wait.
 const NAMES_PER_WAIT: usize = 8;
-/// Waits checked by one blocking call.
+/// How many waits one blocking call checks.
 const CHUNK: usize = 16_384;
 
 pub struct Files(pub Arc<Services>);
 
 pub struct Target {
-    /// For its folder, which every wait of the DAG then shares.
+    /// The DAG is held for its folder, so that all its waits share one copy of the path.
     dag: Arc<Dag>,
     paths: Box<[KeyPattern]>,
-    tests: Arc<Tests>,
-    /// Whether the paths are known to lie apart from the definitions.
+    criteria: Arc<Criteria>,
+    /// Whether the paths are known to lie outside the folders from which definitions are read.
     is_vetted: AtomicBool,
 }
 
@@ -45,14 +45,14 @@ impl Target {
         let paths = rendering.patterns(&wait.paths, wait.matching)?;
         let mut pairs = wait.paths.iter().zip(paths.iter());
         let is_vetted = pairs.all(|(template, path)| is_settled_by_its_definition(&dag.folder, template, path));
-        Ok(Self { dag, paths, tests: Tests::render(wait, rendering)?, is_vetted: AtomicBool::new(is_vetted) })
+        Ok(Self { dag, paths, criteria: Criteria::render(wait, rendering)?, is_vetted: AtomicBool::new(is_vetted) })
     }
 
     fn is_vetted(&self) -> bool {
         self.is_vetted.load(Ordering::Relaxed)
     }
 
-    /// Fails if a file that lands where it looks would be loaded as a definition.
+    /// Fails if a file that matches one of the paths would be loaded as a definition.
     fn vet(&self, places: &mut Places) -> Result<(), Fault> {
         if !self.is_vetted()
             && let Some(path) = self.paths.iter().find(|path| places.is_reached_by(&self.dag.folder, path))
@@ -67,11 +67,11 @@ impl Target {
         Ok(())
     }
 
-    fn identity(&self) -> (&Path, &[KeyPattern], &Tests) {
-        (&self.dag.folder, &self.paths, &self.tests)
+    fn identity(&self) -> (&Path, &[KeyPattern], &Criteria) {
+        (&self.dag.folder, &self.paths, &self.criteria)
     }
 
-    /// The folder and the name of a wait for one plain path.
+    /// Returns the folder and the file name, if the wait is for one plain path.
     fn plain(&self) -> Option<(&str, &str)> {
         let [path] = &*self.paths else { return None };
         let key = path.literal().is_some_and(|literal| literal == path.source()).then(|| path.source())?;
@@ -84,26 +84,35 @@ impl Target {
         let mut counted = HashSet::new();
         for (number, pattern) in self.paths.iter().enumerate() {
             // As in Airflow, a folder stands for the files below it.
-            let found: Box<dyn Iterator<Item = Result<File, Fault>>> =
+            let found: Box<dyn Iterator<Item = Result<Found, Fault>>> =
                 match pattern.literal().filter(|key| base.join(&**key).is_dir()) {
                     Some(folder) => Box::new(files::below(base, format!("{}/", folder.trim_end_matches('/')))),
                     None => files::matching(base, pattern),
                 };
-            for file in found {
-                let file = file?;
-                let is_staged = skips_staging(pattern) && is_staged_file(pattern, &file.key);
+            let is_staged = |key: &str| skips_staging(pattern) && is_staged_file(pattern, key);
+            for entry in found {
+                let file = match entry? {
+                    Found::File(file) => file,
+                    Found::Unreadable(unreadable) => {
+                        let sample = unreadable.sample_key();
+                        if !is_staged(&sample) && !self.criteria.excludes(&sample) {
+                            tally.get_or_insert_default().note_unreadable(unreadable.fault);
+                        }
+                        continue;
+                    }
+                };
                 let seen = Seen {
                     key: &file.key,
                     size: file.size,
                     modified: file.modified,
                     version: &file.version(),
-                    is_staged,
+                    is_staged: is_staged(&file.key),
                 };
                 let is_new = self.paths.len() == 1 || counted.insert(file.key.clone());
-                tally.get_or_insert_default().add(&self.tests, number, is_new, &seen, || file.describe());
+                tally.get_or_insert_default().add(&self.criteria, number, is_new, &seen, || file.describe());
             }
         }
-        Ok(Tally::judge(tally, &self.tests, &self.paths))
+        Ok(Tally::judge(tally, &self.criteria, &self.paths))
     }
 }
 
@@ -125,7 +134,7 @@ impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let paths =
             Vec::from_iter(self.paths.iter().map(|path| self.dag.folder.join(path.source()).display().to_string()));
-        write_all(out, &paths).and_then(|()| self.tests.fmt(out))
+        write_all(out, &paths).and_then(|()| self.criteria.fmt(out))
     }
 }
 
@@ -134,7 +143,7 @@ impl Source for Files {
     const STYLE: Style = Style::PolledTogether;
     type Target = Target;
 
-    /// The top two levels of the path, which is how mounts mostly part.
+    /// Returns the top two levels of the path, which usually tell one mounted file system from another.
     fn endpoint(&self, target: &Target) -> String {
         let path = target.dag.folder.join(target.paths.first().map(crate::objects::fixed_folder).unwrap_or_default());
         PathBuf::from_iter(path.components().take(3)).display().to_string()
@@ -150,13 +159,13 @@ impl Source for Files {
                     Ok(stored) => folder = stored,
                     Err(error) => {
                         let fault = Fault::transient(error.to_string());
-                        round.tell(places.map(|at| (at, Observation::Fault(fault.clone()))));
+                        round.report(places.map(|at| (at, Observation::Fault(fault.clone()))));
                         return;
                     }
                 }
             }
             let looking = async { Ok(crate::off_runtime(move || vet_and_look(&targets, folder)).await) };
-            round.tell(places.zip(round.endpoint().request(looking).await.unwrap_or_default()));
+            round.report(places.zip(round.endpoint().request(looking).await.unwrap_or_default()));
         };
         futures::stream::iter((0..round.len()).step_by(CHUNK)).for_each_concurrent(2, one_chunk).await;
     }
@@ -174,7 +183,8 @@ fn look_at_all(targets: &[Arc<Target>]) -> Vec<Observation> {
     let mut homes = HashMap::new();
     let with_cause = |(target, seen): (&Arc<Target>, Observation)| {
         let home = &target.dag.folder;
-        let missing = homes.entry(home.clone()).or_insert_with(|| crate::objects::files::missing_home(home)).clone();
+        let missing =
+            homes.entry(home.clone()).or_insert_with(|| crate::objects::files::missing_dag_folder(home)).clone();
         missing.filter(|_| matches!(seen, Observation::Unmet(_))).map_or(seen, Observation::Fault)
     };
     targets.iter().zip(look_in_folders(targets)).map(with_cause).collect()
@@ -190,17 +200,19 @@ fn look_in_folders(targets: &[Arc<Target>]) -> Vec<Observation> {
     let mut absent = vec![false; targets.len()];
     for ((base, folder), waits) in by_folder.into_iter().filter(|(_, waits)| waits.len() >= WAITS_PER_LISTING) {
         if let Some(names) = names_in(&Path::new(base).join(folder), waits.len() * NAMES_PER_WAIT) {
-            waits.into_iter().for_each(|(at, name)| absent[at] = !names.contains(std::ffi::OsStr::new(name)));
+            for (at, name) in waits {
+                absent[at] = !names.contains(std::ffi::OsStr::new(name));
+            }
         }
     }
     let look = |(target, absent): (&Arc<Target>, bool)| match absent {
-        true => Tally::judge(None, &target.tests, &target.paths),
+        true => Tally::judge(None, &target.criteria, &target.paths),
         false => target.look().unwrap_or_else(Observation::Fault),
     };
     targets.iter().zip(absent).map(look).collect()
 }
 
-/// `None` if the folder cannot be read, or has more than `limit` names.
+/// Returns the names in a folder, or `None` if it cannot be read or has more than `limit` names.
 fn names_in(folder: &Path, limit: usize) -> Option<HashSet<OsString>> {
     let entries = files::unless_absent(folder, std::fs::read_dir(folder)).ok()?.into_iter().flatten();
     let names: HashSet<_> =

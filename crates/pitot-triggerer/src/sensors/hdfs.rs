@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 use super::Rendering;
 use super::rendering::write_all;
 use crate::endpoint::Endpoint;
-use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
+use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{fixed_folder, folder_of, is_staged_object};
 use crate::poller::{Observation, Round, Source, Style};
 use crate::{Services, lock, permanent};
@@ -27,7 +27,7 @@ pub struct Hdfs(pub Arc<Services>);
 pub struct Target {
     conn: String,
     paths: Box<[KeyPattern]>,
-    tests: Arc<Tests>,
+    criteria: Arc<Criteria>,
 }
 
 impl Target {
@@ -36,14 +36,14 @@ impl Target {
         if let Some(relative) = paths.iter().find(|path| !path.prefix().starts_with('/')) {
             return Err(permanent(format!("an HDFS path must start with a slash, but {} does not", relative.source())));
         }
-        Ok(Self { conn: conn.to_owned(), paths, tests: Tests::render(wait, rendering)? })
+        Ok(Self { conn: conn.to_owned(), paths, criteria: Criteria::render(wait, rendering)? })
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_all(out, &self.paths)?;
-        write!(out, " on {}{}", self.conn, self.tests)
+        write!(out, " on {}{}", self.conn, self.criteria)
     }
 }
 
@@ -59,7 +59,7 @@ impl Source for Hdfs {
     async fn check(&self, round: &Round<Self>) {
         let hdfs = match self.0.clients.hdfs(&round.target(0).conn) {
             Ok(hdfs) => hdfs,
-            Err(fault) => return round.tell((0..round.len()).map(|at| (at, fault.clone().into()))),
+            Err(fault) => return round.report((0..round.len()).map(|at| (at, fault.clone().into()))),
         };
         let mut plain_paths = HashMap::<String, usize>::new();
         for path in (0..round.len()).flat_map(|at| &round.target(at).paths).filter_map(KeyPattern::literal) {
@@ -92,13 +92,19 @@ impl Tree<'_> {
                 let seen = Seen { key: &path, size, modified, version: &format!("{size}/{modified}"), is_staged };
                 let describe = || [("path", json!(path)), ("size", json!(size)), ("modified", json!(modified))];
                 let describe = || describe().into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-                tally.get_or_insert_default().add(&target.tests, number, counted.insert(path.clone()), &seen, describe);
+                tally.get_or_insert_default().add(
+                    &target.criteria,
+                    number,
+                    counted.insert(path.clone()),
+                    &seen,
+                    describe,
+                );
             }
         }
-        Ok(Tally::judge(tally, &target.tests, &target.paths))
+        Ok(Tally::judge(tally, &target.criteria, &target.paths))
     }
 
-    /// `folder` ends in a slash.
+    /// Lists `folder`, which ends in a slash, unless this round has done so already.
     async fn list(&self, folder: &str) -> Result<Listing, Fault> {
         let cell = lock(&self.listings).entry(folder.to_owned()).or_default().clone();
         let by_name =

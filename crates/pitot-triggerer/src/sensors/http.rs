@@ -1,4 +1,4 @@
-//! `wait_http`.
+//! `wait_http` waits for an HTTP reply with an accepted status, and for which a condition holds.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,4 +1,8 @@
 //! One module for each kind of sensor: what it seeks, and how that is checked.
+//!
+//! A new sensor is a module that implements [`Source`](crate::poller::Source), a field of [`Sensors`], and an arm in
+//! each of [`Sensors::add`] and [`share::of_wait`](crate::share::of_wait). The compiler asks for each of them once
+//! [`Sensor`] has the new variant.
 
 mod airflow;
 mod dataset;
@@ -23,7 +27,7 @@ use pitot_model::record::{Attempt, ObjectNotification, TaskContext, WaitStatus};
 pub use rendering::Rendering;
 use tokio::task::JoinSet;
 
-use crate::poller::{NewWait, Observation, Poller, Waits};
+use crate::poller::{NewWait, Observation, Poller, Registry, Waits};
 use crate::resolver::Resolver;
 use crate::{Services, permanent};
 
@@ -38,41 +42,41 @@ pub struct Sensors {
     task: Arc<Poller<task::Tasks>>,
     airflow: Arc<Poller<airflow::Airflow>>,
     dataset: Arc<Poller<dataset::Datasets>>,
-    deferred: deferred::Deferred,
+    deferred: Arc<deferred::Deferred>,
+    /// Every sensor above, for the operations that apply to all alike.
+    all: Vec<Arc<dyn Waits>>,
 }
 
 impl Sensors {
     pub fn start(services: &Arc<Services>, resolver: &Resolver, loops: &mut JoinSet<()>) -> Self {
+        let mut registry = Registry::new(services, resolver, loops);
         let sensors = Self {
             services: services.clone(),
-            s3: Poller::start(s3::S3::new(services.clone()), services, resolver, loops),
-            file: Poller::start(file::Files(services.clone()), services, resolver, loops),
-            hdfs: Poller::start(hdfs::Hdfs(services.clone()), services, resolver, loops),
-            sql: Poller::start(sql::Sql(services.clone()), services, resolver, loops),
-            http: Poller::start(http::Http(services.clone()), services, resolver, loops),
-            time: Poller::start(time::Clock, services, resolver, loops),
-            task: Poller::start(task::Tasks(services.clone()), services, resolver, loops),
-            airflow: Poller::start(airflow::Airflow(services.clone()), services, resolver, loops),
-            dataset: Poller::start(dataset::Datasets(services.clone()), services, resolver, loops),
-            deferred: deferred::Deferred::new(services, resolver),
+            s3: registry.start(s3::S3::new(services.clone())),
+            file: registry.start(file::Files(services.clone())),
+            hdfs: registry.start(hdfs::Hdfs(services.clone())),
+            sql: registry.start(sql::Sql(services.clone())),
+            http: registry.start(http::Http(services.clone())),
+            time: registry.start(time::Clock),
+            task: registry.start(task::Tasks(services.clone())),
+            airflow: registry.start(airflow::Airflow(services.clone())),
+            dataset: registry.start(dataset::Datasets(services.clone())),
+            deferred: registry.register(deferred::Deferred::new(services, resolver)),
+            all: registry.finish(),
         };
         loops.spawn(feed::follow(services.clone(), sensors.task.clone(), sensors.dataset.clone()));
         sensors
     }
 
-    pub fn all(&self) -> [&dyn Waits; 10] {
-        [
-            &*self.s3,
-            &*self.file,
-            &*self.hdfs,
-            &*self.sql,
-            &*self.http,
-            &*self.time,
-            &*self.task,
-            &*self.airflow,
-            &*self.dataset,
-            &self.deferred,
-        ]
+    pub fn all(&self) -> &[Arc<dyn Waits>] {
+        &self.all
+    }
+
+    /// Stops checking for these attempts, whichever sensor has them.
+    pub fn remove(&self, attempts: &[Attempt]) {
+        for waits in &self.all {
+            waits.remove(attempts);
+        }
     }
 
     /// Renders a deferred task's templates, and starts to wait for what they name.
@@ -116,16 +120,26 @@ impl Sensors {
                     );
                 }
                 Operator::Airflow(_) => self.deferred.add(attempt, context.clone()),
-                _ => return Err(permanent(format!("a {} task cannot defer", task.kind()))),
+                Operator::Bash { .. }
+                | Operator::Exec { .. }
+                | Operator::Python(_)
+                | Operator::WaitCommand { .. }
+                | Operator::Value(_)
+                | Operator::When(_)
+                | Operator::Sql(_)
+                | Operator::SqlCheck(_)
+                | Operator::SqlCopy(_)
+                | Operator::Http(_)
+                | Operator::Send(_) => return Err(permanent(format!("a {} task cannot defer", task.kind()))),
             },
             Action::Empty => return Err(permanent("an empty task cannot defer")),
         }
         Ok(())
     }
 
-    pub fn on_landings(&self, landings: &[ObjectNotification]) {
-        for landing in landings {
-            self.s3.prompt(&s3::topics_of(landing), |target| target.matches(landing));
+    pub fn on_notifications(&self, notifications: &[ObjectNotification]) {
+        for notification in notifications {
+            self.s3.prompt(&s3::topics_of(notification), |target| target.matches(notification));
         }
     }
 
@@ -138,7 +152,8 @@ impl Sensors {
             attempts.iter().filter_map(|&attempt| self.all().iter().find_map(|waits| waits.status(attempt))),
         );
         for WaitStatus { attempt, check, .. } in &mut statuses {
-            // Only news that could end such a wait prompts it, so what it last saw of other runs may be out of date.
+            // A `wait_task` is prompted only by changes that could end it, so what it last saw of other runs may be out
+            // of date.
             if let Some(target) = self.task.target_of(*attempt)
                 && let Ok(Observation::Unmet(seen)) = self.task.source.look(&target).await
             {

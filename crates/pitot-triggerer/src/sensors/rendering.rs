@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pitot_connect::{Fault, Vault};
 use pitot_model::definition::Match;
+use pitot_model::partition;
 use pitot_model::pattern::{self, KeyPattern};
 use pitot_model::record::TaskContext;
 use pitot_model::text::{self, Template};
@@ -27,13 +28,17 @@ impl<'a> Rendering<'a> {
         self.scope.text(template).map_err(permanent)
     }
 
-    /// A name that will be sought in a store.
+    /// Renders the name of a dataset, DAG, task, group or run, and drops the space around it.
     pub fn name(&self, what: &str, template: &Template) -> Result<String, Fault> {
-        let name = self.text(template)?;
-        text::check_name(what, &name, pitot_model::limits::EVENT_FIELD_BYTES).map_err(permanent).map(|()| name)
+        checked_name(what, self.text(template)?.trim())
     }
 
-    /// Outside text in a pattern matches only itself.
+    /// Renders a partition in its canonical form. Space is kept, since an event's partition may have some.
+    pub fn partition(&self, template: &Template) -> Result<String, Fault> {
+        Ok(partition::canonical(&checked_name("partition", &self.text(template)?)?))
+    }
+
+    /// Renders the text of a pattern. Outside text is escaped, so that it matches only itself.
     pub fn pattern_source(&self, template: &Template, mode: Match) -> Result<String, Fault> {
         match mode {
             Match::Exact => self.text(template),
@@ -50,7 +55,7 @@ impl<'a> Rendering<'a> {
             .collect()
     }
 
-    /// An instant, or a duration before the wait's start.
+    /// Renders a `newer_than`, which is an instant or a duration before the wait's start.
     pub fn threshold(&self, template: &Template) -> Result<Time, Fault> {
         let text = self.text(template)?;
         time::parse(&text, self.context.run.dag.timezone).or_else(|not_a_time| {
@@ -61,7 +66,12 @@ impl<'a> Rendering<'a> {
     }
 }
 
-/// Patterns as a list in prose.
+fn checked_name(what: &str, name: &str) -> Result<String, Fault> {
+    text::check_name(what, name, pitot_model::limits::EVENT_FIELD_BYTES).map_err(permanent)?;
+    Ok(name.to_owned())
+}
+
+/// Writes the first few of `paths` as a list in prose.
 pub fn write_all(out: &mut std::fmt::Formatter<'_>, paths: &[impl std::fmt::Display]) -> std::fmt::Result {
     const NAMED: usize = 5;
     let named = Vec::from_iter(paths.iter().take(NAMED).map(ToString::to_string));

@@ -1,4 +1,4 @@
-//! `wait_sql`.
+//! `wait_sql` waits for a row, or a true first cell, from a query.
 
 use std::fmt;
 use std::sync::Arc;

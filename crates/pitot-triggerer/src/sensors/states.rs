@@ -19,7 +19,7 @@ use crate::poller::Observation;
 pub struct Target {
     pub dag: DagId,
     pub runs: Runs,
-    /// With neither tasks nor a group, the run's own state counts.
+    /// The tasks that are waited for. With neither tasks nor a group, the run's own state counts.
     pub tasks: Vec<String>,
     pub group: Option<String>,
     allowed: Vec<TaskState>,
@@ -34,8 +34,8 @@ pub enum Runs {
     Within(Interval),
 }
 
-/// How one run stands.
-pub struct Standing {
+/// The state of one run, and of the tasks in it that a wait names.
+pub struct RunStates {
     pub run_id: String,
     pub logical_date: Option<Time>,
     pub state: TaskState,
@@ -63,9 +63,7 @@ impl Target {
                 time::parse(&rendering.text(date)?, rendering.context.run.dag.timezone).map_err(permanent)?,
             )),
             RunMatch::RunId(id) => Some(RunSelector::Id(rendering.name("run_id", id)?.into())),
-            RunMatch::Partition(Some(name)) => {
-                Some(RunSelector::Partition(partition::canonical(&rendering.name("partition", name)?)))
-            }
+            RunMatch::Partition(Some(name)) => Some(RunSelector::Partition(rendering.partition(name)?)),
             RunMatch::Partition(None) => {
                 let name = own
                     .partition
@@ -85,7 +83,7 @@ impl Target {
         })
     }
 
-    /// The end of the run that a worker has started for this task, and named in the task's output.
+    /// Targets the end of the run that a worker has started for this task, and named in the task's output.
     pub fn triggered(trigger: &TriggerDag, context: &TaskContext) -> Result<Self, Fault> {
         let named = |field| context.output.as_ref().and_then(|output| output[field].as_str());
         let (dag, run_id) =
@@ -112,8 +110,8 @@ impl Target {
             && !matches!(&self.runs, Runs::Within(span) if !in_range(span))
     }
 
-    /// `missing` says which of the runs sought do not exist, if any.
-    pub fn judge(&self, runs: &[Standing], missing: Option<String>) -> Observation {
+    /// Decides whether the states of `runs` end the wait. `missing` says which of the runs sought do not exist, if any.
+    pub fn judge(&self, runs: &[RunStates], missing: Option<String>) -> Observation {
         let states = runs.iter().flat_map(|run| {
             let own = self.is_for_whole_runs().then(|| (format!("run {}", run.run_id), run.state));
             own.into_iter()
@@ -138,8 +136,8 @@ impl Target {
         }
     }
 
-    fn output(&self, runs: &[Standing]) -> Value {
-        let describe = |run: &Standing| {
+    fn output(&self, runs: &[RunStates]) -> Value {
+        let describe = |run: &RunStates| {
             let tasks = Value::from_iter(run.tasks.iter().map(|(task, state)| (task.clone(), json!(state))));
             json!({"dag": self.dag, "run_id": run.run_id, "logical_date": run.logical_date, "state": run.state, "tasks": tasks})
         };

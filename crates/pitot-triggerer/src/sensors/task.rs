@@ -12,7 +12,7 @@ use pitot_model::time::{self, Interval};
 use pitot_model::{limits, partition};
 use pitot_store::RunSelector;
 
-use super::states::{Runs, Standing, Target, as_task_state};
+use super::states::{RunStates, Runs, Target, as_task_state};
 use crate::poller::{Observation, Round, Source, Style, Topic, topic};
 use crate::{Services, permanent, store_fault};
 
@@ -59,13 +59,13 @@ impl Tasks {
             Runs::Within(span) => self.runs_within(&dag, *span).await?,
         };
         if missing.is_some() {
-            slots_of(target, &dag)?;
+            task_indexes(target, &dag)?;
         }
-        let mut standings = Vec::new();
+        let mut run_states = Vec::new();
         for run in runs {
-            standings.push(self.standing(target, run, &dag).await?);
+            run_states.push(self.run_states_of(target, run, &dag).await?);
         }
-        Ok(target.judge(&standings, missing))
+        Ok(target.judge(&run_states, missing))
     }
 
     async fn one_run(
@@ -117,7 +117,7 @@ impl Tasks {
         Ok((runs, missing))
     }
 
-    async fn standing(&self, target: &Target, run: Run, current: &Arc<Dag>) -> Result<Standing, Fault> {
+    async fn run_states_of(&self, target: &Target, run: Run, current: &Arc<Dag>) -> Result<RunStates, Fault> {
         let mut tasks = Vec::new();
         if !target.is_for_whole_runs() {
             // A run that has not started will take the current version.
@@ -125,19 +125,19 @@ impl Tasks {
                 Some(_) => self.0.store.version(&run.version).await.map_err(store_fault)?,
                 None => current.clone(),
             };
-            let slots = slots_of(target, &dag)?;
+            let indexes = task_indexes(target, &dag)?;
             let instances =
-                if run.started_at.is_some() { self.0.store.instances(run.key, &slots).await } else { Ok([].into()) };
+                if run.started_at.is_some() { self.0.store.instances(run.key, &indexes).await } else { Ok([].into()) };
             let instances = instances.map_err(store_fault)?;
             let state =
                 |instance_index| instances.get(instance_index).map(|instance| instance.state).unwrap_or_default();
             tasks.extend(
-                slots
+                indexes
                     .iter()
                     .map(|instance_index| (dag.tasks[*instance_index as usize].id.to_string(), state(instance_index))),
             );
         }
-        Ok(Standing {
+        Ok(RunStates {
             run_id: run.run_id.to_string(),
             logical_date: Some(run.logical_date),
             state: as_task_state(run.state),
@@ -146,11 +146,11 @@ impl Tasks {
     }
 }
 
-fn slots_of(target: &Target, dag: &Dag) -> Result<Vec<InstanceIndex>, Fault> {
-    let mut slots = Vec::new();
+fn task_indexes(target: &Target, dag: &Dag) -> Result<Vec<InstanceIndex>, Fault> {
+    let mut indexes = Vec::new();
     for task in &target.tasks {
         let hint = || suggest(task, dag.tasks.iter().map(|task| &*task.id));
-        slots.push(
+        indexes.push(
             dag.task_index(task).ok_or_else(|| permanent(format!("DAG {} has no task {task:?}{}", dag.id, hint())))?,
         );
     }
@@ -161,7 +161,7 @@ fn slots_of(target: &Target, dag: &Dag) -> Result<Vec<InstanceIndex>, Fault> {
         if members.is_empty() {
             return Err(permanent(format!("DAG {} has no group {group:?}", dag.id)));
         }
-        slots.extend(members);
+        indexes.extend(members);
     }
-    Ok(slots)
+    Ok(indexes)
 }

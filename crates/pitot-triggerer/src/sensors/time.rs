@@ -65,7 +65,7 @@ impl Source for Clock {
 
     async fn check(&self, round: &Round<Self>) {
         let now = time::now();
-        round.tell((0..round.len()).map(|at| match round.target(at).0 {
+        round.report((0..round.len()).map(|at| match round.target(at).0 {
             instant if instant <= now => (at, Observation::Met(json!({"target": instant}))),
             instant => (at, Observation::NotBefore(instant)),
         }));

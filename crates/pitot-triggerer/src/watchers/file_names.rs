@@ -1,5 +1,5 @@
-//! The names under which a watcher remembers files. They stay the same when the pattern is respelled, when its YAML file
-//! moves within the DAG folder, and when the whole DAG folder moves.
+//! The names under which a watcher remembers files. They stay the same when the pattern is respelled, when its YAML
+//! file moves within the DAG folder, and when the whole DAG folder moves.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -27,22 +27,23 @@ impl Names {
         format!("{}{}", self.remembered, key.strip_prefix(&self.spelled).unwrap_or(key))
     }
 
-    /// `None` for a file elsewhere.
+    /// Returns the key of a remembered name, or `None` for a file outside the pattern's folder.
     pub fn key(&self, remembered: &str) -> Option<String> {
         remembered.strip_prefix(&self.remembered).map(|below| format!("{}{below}", self.spelled))
     }
 }
 
-/// Without `.` and `..`. Links are not followed, since what they lead to may be swapped.
+/// Returns `path` without `.` and `..`. Links are not followed, since what they lead to may be swapped.
 fn plain(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut plain, part| {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
         if part == Component::ParentDir {
-            _ = plain.pop()
+            plain.pop();
         } else {
-            plain.push(part)
+            plain.push(part);
         }
-        plain
-    })
+    }
+    plain
 }
 
 #[cfg(test)]

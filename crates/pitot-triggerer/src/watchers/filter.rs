@@ -25,8 +25,11 @@ impl Filter {
     }
 
     pub fn covers(&self, key: &str, is_staged: fn(&KeyPattern, &str) -> bool) -> bool {
-        self.pattern.matches(key)
-            && !self.exclude.excludes(key)
-            && !(self.exclude_staging && is_staged(&self.pattern, key))
+        self.pattern.matches(key) && !self.leaves_out(key, is_staged)
+    }
+
+    /// Returns whether `key` is excluded or counts as staging, whether or not the pattern matches it.
+    pub fn leaves_out(&self, key: &str, is_staged: fn(&KeyPattern, &str) -> bool) -> bool {
+        self.exclude.excludes(key) || (self.exclude_staging && is_staged(&self.pattern, key))
     }
 }

@@ -1,12 +1,17 @@
 //! Watchers turn changes into dataset events. Each is one task, which follows its dataset's definition.
+//!
+//! A new kind of watch is a module that implements [`WatchedSource`], and an arm in [`Watchers::source_for`].
 
-mod census;
 mod file;
 mod file_names;
 mod filter;
-mod folder_news;
+mod first_row;
+mod folder_notifier;
+mod http;
+mod inventory;
 mod rows;
 mod s3;
+mod source;
 mod sql;
 mod sqs;
 mod value;
@@ -15,50 +20,56 @@ mod watcher;
 mod writers;
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Notice, Outage, Submission};
+use pitot_connect::Fault;
 use pitot_model::DatasetName;
 use pitot_model::cluster::Epoch;
 use pitot_model::definition::WatchSource;
 use pitot_model::record::{DatasetRecord, ObjectNotification, WatchStatus, WatchUpdate};
+use source::WatchedSource;
 pub use sqs::QueueFaults;
-use tokio::sync::mpsc;
+use sqs::QueueKey;
 use tokio::task::{AbortHandle, JoinSet};
+use watch_memory::WatchMemory;
 use watcher::Watcher;
 
 use crate::{Services, lock, share};
-
-/// Notifications that may wait for one watcher. Polling finds what is dropped beyond that.
-const LANDINGS_BUFFERED: usize = 65_536;
 
 /// File systems stamp files by a clock that lags by up to this much.
 const CLOCK_TICK: chrono::TimeDelta = chrono::TimeDelta::milliseconds(5);
 
 pub struct Watchers {
     services: Arc<Services>,
-    folder_news: Arc<folder_news::FolderNews>,
+    folder_notifier: Arc<folder_notifier::FolderNotifier>,
     running: Mutex<BTreeMap<DatasetName, Running>>,
 }
 
 struct Running {
     watcher: Arc<Watcher>,
     task: AbortHandle,
-    /// For a watcher of S3.
-    landings: Option<(Arc<s3::Scope>, mpsc::Sender<String>)>,
+    /// The source is `None` if the watch's settings cannot be used.
+    source: Option<Arc<dyn WatchedSource>>,
+}
+
+impl Running {
+    fn queue(&self) -> Option<QueueKey> {
+        self.source.as_ref()?.queue()
+    }
 }
 
 impl Watchers {
     pub fn new(services: Arc<Services>) -> Self {
-        Self { services, folder_news: Arc::default(), running: Mutex::default() }
+        Self { services, folder_notifier: Arc::default(), running: Mutex::default() }
     }
 
     pub async fn follow(self: Arc<Self>) {
         let Services { store, bus, member_id, membership, .. } = &*self.services;
         let mut notices = bus.notices();
         let mut tasks = JoinSet::new();
-        let mut queues = HashMap::new();
+        let mut queue_readers = HashMap::new();
         let mut memberships = membership.clone();
         let mut settled_epoch = None;
         loop {
@@ -73,8 +84,8 @@ impl Watchers {
                 bus.submit(vec![Submission::WatchUpdate(membership.epoch, WatchUpdate::default())]).await;
                 continue;
             }
-            sqs::reconcile(&self.services, &records, &mut queues, &mut tasks);
             self.start_missing(records, membership.epoch, &mut tasks);
+            sqs::reconcile(&self.services, self.queues(), &mut queue_readers, &mut tasks);
             loop {
                 tokio::select! {
                     () = notices.until(|notice| *notice == Notice::WatchesChanged) => break,
@@ -87,7 +98,8 @@ impl Watchers {
         }
     }
 
-    /// Gives whether there were any. A new epoch outdates all, since what they last sent may have been refused.
+    /// Stops the watchers whose definition has changed or gone, and returns whether there were any. A new epoch stops
+    /// them all, since what they last sent may have been refused.
     fn stop_outdated(&self, records: &[DatasetRecord], epoch: Epoch) -> bool {
         let current = HashMap::<_, _>::from_iter(records.iter().map(|record| (&record.definition.name, record)));
         let mut running = lock(&self.running);
@@ -95,7 +107,12 @@ impl Watchers {
             running.watcher.epoch != epoch
                 || current.get(name).is_none_or(|record| !running.watcher.is_for(&record.definition))
         });
-        outdated.map(|(_, running)| running.task.abort()).count() > 0
+        let mut stopped_any = false;
+        for (_, running) in outdated {
+            running.task.abort();
+            stopped_any = true;
+        }
+        stopped_any
     }
 
     fn start_missing(&self, records: Vec<DatasetRecord>, epoch: Epoch, tasks: &mut JoinSet<()>) {
@@ -109,33 +126,39 @@ impl Watchers {
         }
     }
 
-    fn start(&self, watcher: Watcher, tasks: &mut JoinSet<()>) -> Running {
-        let watcher = Arc::new(watcher);
-        let mut landings = None;
-        let own = watcher.clone();
-        let task = match watcher.watch.source.clone() {
+    /// Maps each kind of watch in a definition to its implementation.
+    fn source_for(&self, source: WatchSource) -> Result<Arc<dyn WatchedSource>, Fault> {
+        let source: Arc<dyn WatchedSource> = match source {
             WatchSource::S3 { conn, bucket, objects, sqs } => {
-                let (sender, keys) = mpsc::channel(LANDINGS_BUFFERED);
-                let scope = s3::Scope::new(conn, bucket, &objects, sqs).map(Arc::new);
-                landings = scope.clone().ok().map(|scope| (scope, sender));
-                tasks.spawn(s3::watch(own, scope, keys))
+                Arc::new(s3::BucketWatch::new(conn, bucket, &objects, sqs)?)
             }
             WatchSource::File { objects, quiet_for } => {
-                tasks.spawn(file::watch(own, objects, quiet_for, self.folder_news.clone()))
+                Arc::new(file::FolderWatch::new(&objects, quiet_for, self.folder_notifier.clone())?)
             }
-            WatchSource::Sql(sql) if sql.cursor.is_some() => tasks.spawn(rows::watch(own, sql)),
-            WatchSource::Sql(sql) => tasks.spawn(value::watch_query(own, sql)),
-            WatchSource::Http { request, value } => tasks.spawn(value::watch_url(own, request, value)),
+            WatchSource::Sql(sql) => match sql.cursor.clone() {
+                Some(cursor) => Arc::new(rows::RowsWatch { sql, cursor }),
+                None => Arc::new(first_row::FirstRowWatch(sql)),
+            },
+            WatchSource::Http { request, value } => Arc::new(http::UrlWatch { request, value }),
         };
-        Running { watcher, task, landings }
+        Ok(source)
     }
 
-    pub fn on_landings(&self, landings: &[ObjectNotification]) {
-        for (scope, keys) in lock(&self.running).values().filter_map(|running| running.landings.as_ref()) {
-            landings
-                .iter()
-                .filter(|landing| scope.covers(landing))
-                .for_each(|landing| _ = keys.try_send(landing.key.clone()));
+    fn start(&self, watcher: Watcher, tasks: &mut JoinSet<()>) -> Running {
+        let watcher = Arc::new(watcher);
+        let source = self.source_for(watcher.watch.source.clone());
+        let task = tasks.spawn(run(watcher.clone(), source.clone()));
+        Running { watcher, task, source: source.ok() }
+    }
+
+    /// Returns the SQS queues that the running watchers need.
+    fn queues(&self) -> HashSet<QueueKey> {
+        lock(&self.running).values().filter_map(Running::queue).collect()
+    }
+
+    pub fn on_notifications(&self, notifications: &[ObjectNotification]) {
+        for source in lock(&self.running).values().filter_map(|running| running.source.as_ref()) {
+            source.on_notifications(notifications);
         }
     }
 
@@ -143,14 +166,23 @@ impl Watchers {
         let running = lock(&self.running);
         let status = |running: &Running| {
             let mut status = running.watcher.status();
-            let queue_fault = running
-                .landings
-                .as_ref()
-                .and_then(|(scope, _)| self.services.queue_faults.of(scope.queue.as_deref()?));
+            let queue_fault = running.queue().and_then(|(_, url)| self.services.queue_faults.of(&url));
             status.check.error = status.check.error.or(queue_fault);
             self.services.mask_status(&mut status.check);
             status
         };
         datasets.iter().filter_map(|dataset| running.get(dataset)).map(status).collect()
     }
+}
+
+async fn run(watcher: Arc<Watcher>, source: Result<Arc<dyn WatchedSource>, Fault>) {
+    let source = match source {
+        Ok(source) => source,
+        Err(fault) => return watcher.give_up(fault).await,
+    };
+    let watch_memory = match WatchMemory::new(&watcher, source.label_is_partition()) {
+        Ok(watch_memory) => watch_memory,
+        Err(fault) => return watcher.give_up(fault).await,
+    };
+    source.watch(&watcher, watch_memory).await;
 }

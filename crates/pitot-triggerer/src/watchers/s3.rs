@@ -1,65 +1,63 @@
 //! Watches a bucket. Notifications make it instant, polling catches what they miss, and both give the same event.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::{SubsecRound, TimeDelta};
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use pitot_connect::{Fault, Object};
 use pitot_model::definition::ObjectFilter;
 use pitot_model::record::ObjectNotification;
 use pitot_model::time::{self, Time};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
-use super::census::Census;
 use super::filter::Filter;
-use super::watch_memory::{Identity, Unknown, WatchFindings, WatchMemory};
-use super::watcher::{Round, Watcher};
+use super::inventory::Inventory;
+use super::source::WatchedSource;
+use super::sqs::QueueKey;
+use super::watch_memory::{Finding, Identity, Unknown, WatchMemory};
+use super::watcher::{RoundReport, Watcher};
 use crate::endpoint::Metered;
 use crate::objects::is_staged_object;
 use crate::objects::s3::{self, Lookup, MeteredBucket, Objects};
 
-const LANDINGS_PER_BATCH: usize = 512;
+/// How many notifications may wait for one watcher. Polling finds the objects of any that are dropped.
+const NOTIFICATIONS_BUFFERED: usize = 65_536;
+const NOTIFICATIONS_PER_BATCH: usize = 512;
 const HEADS_IN_FLIGHT: usize = 16;
-/// The ledger's note of what the latest baseline listed: its connection, bucket and filter, as JSON.
+/// The name of the note that holds what the latest baseline listed: its connection, bucket and filter, as JSON.
 const LISTED: &str = "listed";
 /// A first listing that comes later than this after the watch's creation has left time for an upload to end unseen.
 const PROMPT_LISTING: TimeDelta = TimeDelta::seconds(5);
 const LONGEST_UPLOAD: TimeDelta = TimeDelta::days(1);
 
-pub struct Scope {
+/// The objects that a watch covers.
+struct Scope {
     conn: Option<String>,
     bucket: String,
     filter: Filter,
     /// What the note [`LISTED`] holds once this scope has been listed.
     note: String,
-    /// The URL of the SQS queue that brings its notifications.
-    pub queue: Option<String>,
 }
 
 impl Scope {
-    pub fn new(
-        conn: Option<String>,
-        bucket: String,
-        objects: &ObjectFilter,
-        queue: Option<String>,
-    ) -> Result<Self, Fault> {
+    fn new(conn: Option<String>, bucket: String, objects: &ObjectFilter) -> Result<Self, Fault> {
         let note = json!([conn, bucket, objects]).to_string();
-        Ok(Self { conn, bucket, filter: Filter::new(objects)?, note, queue })
+        Ok(Self { conn, bucket, filter: Filter::new(objects)?, note })
     }
 
     fn from_note(note: &str) -> Option<Self> {
         let (conn, bucket, objects): (Option<String>, String, ObjectFilter) = serde_json::from_str(note).ok()?;
-        Self::new(conn, bucket, &objects, None).ok()
+        Self::new(conn, bucket, &objects).ok()
     }
 
     fn counts(&self, object: &Object) -> bool {
         object.size >= self.filter.min_size && self.covers_key(&object.key)
     }
 
-    pub fn covers(&self, landing: &ObjectNotification) -> bool {
-        landing.bucket == self.bucket && self.covers_key(&landing.key)
+    fn covers(&self, notification: &ObjectNotification) -> bool {
+        notification.bucket == self.bucket && self.covers_key(&notification.key)
     }
 
     fn covers_key(&self, key: &str) -> bool {
@@ -82,18 +80,54 @@ struct Watching<'a> {
     watcher: &'a Watcher,
     scope: &'a Scope,
     watch_memory: WatchMemory<'a>,
-    /// Cleared once the baseline is known to be recorded.
+    /// This is cleared once the baseline is known to be recorded.
     may_need_baseline: AtomicBool,
 }
 
-pub async fn watch(watcher: Arc<Watcher>, scope: Result<Arc<Scope>, Fault>, landings: mpsc::Receiver<String>) {
-    let (scope, watch_memory) = match scope.and_then(|scope| Ok((scope, WatchMemory::new(&watcher, false)?))) {
-        Ok(parts) => parts,
-        Err(fault) => return watcher.give_up(fault).await,
-    };
-    watcher.seeks(scope.url(scope.filter.pattern.source()));
-    let watching = Watching { watcher: &watcher, scope: &scope, watch_memory, may_need_baseline: true.into() };
-    futures::join!(watching.poll(), watching.follow(landings));
+/// A watch of the objects in a bucket.
+pub struct BucketWatch {
+    scope: Scope,
+    /// The URL of the SQS queue that brings the bucket's notifications.
+    queue_url: Option<String>,
+    /// The two ends of a channel for the keys that notifications have named.
+    sender: mpsc::Sender<String>,
+    receiver: Mutex<mpsc::Receiver<String>>,
+}
+
+impl BucketWatch {
+    pub fn new(
+        conn: Option<String>,
+        bucket: String,
+        objects: &ObjectFilter,
+        queue_url: Option<String>,
+    ) -> Result<Self, Fault> {
+        let (sender, receiver) = mpsc::channel(NOTIFICATIONS_BUFFERED);
+        Ok(Self { scope: Scope::new(conn, bucket, objects)?, queue_url, sender, receiver: Mutex::new(receiver) })
+    }
+
+    async fn run<'a>(&'a self, watcher: &'a Watcher, watch_memory: WatchMemory<'a>) {
+        let scope = &self.scope;
+        watcher.seeks(scope.url(scope.filter.pattern.source()));
+        let watching = Watching { watcher, scope, watch_memory, may_need_baseline: true.into() };
+        let mut receiver = self.receiver.lock().await;
+        futures::join!(watching.poll(), watching.follow(&mut receiver));
+    }
+}
+
+impl WatchedSource for BucketWatch {
+    fn watch<'a>(&'a self, watcher: &'a Watcher, watch_memory: WatchMemory<'a>) -> BoxFuture<'a, ()> {
+        Box::pin(self.run(watcher, watch_memory))
+    }
+
+    fn on_notifications(&self, notifications: &[ObjectNotification]) {
+        for notification in notifications.iter().filter(|notification| self.scope.covers(notification)) {
+            _ = self.sender.try_send(notification.key.clone());
+        }
+    }
+
+    fn queue(&self) -> Option<QueueKey> {
+        Some((self.scope.conn.clone(), self.queue_url.clone()?))
+    }
 }
 
 impl Watching<'_> {
@@ -118,42 +152,49 @@ impl Watching<'_> {
 
     async fn poll(&self) {
         let meter = self.meter();
-        let mut census = Census::default();
+        let mut inventory = Inventory::default();
         loop {
-            let round = self.round(&meter, &mut census).await;
+            let round = self.round(&meter, &mut inventory).await;
             tokio::time::sleep_until(self.watcher.after_round(round)).await;
         }
     }
 
-    async fn round(&self, meter: &Metered, census: &mut Census) -> Result<Round, Fault> {
+    async fn round(&self, meter: &Metered, inventory: &mut Inventory) -> Result<RoundReport, Fault> {
         let bucket = self.open(meter).await?;
         let baseline = self.in_baseline().await?;
         meter.take_count();
-        census.begin();
+        inventory.begin();
         let mut pages =
             s3::matching(&bucket, &self.scope.filter.pattern, if baseline { Lookup::List } else { Lookup::Head })
                 .boxed();
         while let Some(mut objects) = pages.try_next().await? {
             objects.retain(|object| self.scope.counts(object));
-            objects.iter().for_each(|object| census.saw(|| self.scope.url(&object.key)));
-            census.rejected(self.take(objects, baseline, FoundBy::Listing).await?);
+            for object in &objects {
+                inventory.saw(|| self.scope.url(&object.key));
+            }
+            inventory.rejected(self.take(objects, baseline, FoundBy::Listing).await?);
         }
         if baseline {
             let listed = (LISTED.to_owned(), self.scope.note.clone());
             self.watch_memory.record(Vec::new(), vec![self.watch_memory.baseline_note(), listed]).await;
         }
         let root = self.scope.url("");
-        let (count, trouble) = census
+        let (count, trouble) = inventory
             .end(&self.watch_memory, |url| url.strip_prefix(&root).is_some_and(|key| self.scope.covers_key(key)))
             .await?;
-        Ok(Round { seen: format!("matching objects: {count}"), trouble, requests: meter.take_count() })
+        Ok(RoundReport {
+            seen: format!("matching objects: {count}"),
+            trouble,
+            requests: meter.take_count(),
+            unreadable: None,
+        })
     }
 
-    async fn follow(&self, mut landings: mpsc::Receiver<String>) {
+    async fn follow(&self, notifications: &mut mpsc::Receiver<String>) {
         let meter = self.meter();
         let mut keys = Vec::new();
-        while landings.recv_many(&mut keys, LANDINGS_PER_BATCH).await > 0 {
-            // The next round finds whatever this fails to, and shows the fault if it lasts.
+        while notifications.recv_many(&mut keys, NOTIFICATIONS_PER_BATCH).await > 0 {
+            // An error is ignored here: the next round finds the objects, and shows the fault if it persists.
             _ = self.check_keys(&meter, std::mem::take(&mut keys)).await;
         }
     }
@@ -170,7 +211,7 @@ impl Watching<'_> {
         self.take(found.collect().await, baseline, FoundBy::Notification).await.map(drop)
     }
 
-    /// Gives the keys that yield no event.
+    /// Records the objects that the memory lacks, and returns the keys that were rejected.
     async fn take(&self, objects: Vec<Object>, baseline: bool, found_by: FoundBy) -> Result<Vec<String>, Fault> {
         let identify = |object: &Object| Identity { key: self.scope.url(&object.key), version: s3::version(object) };
         let mut compared = self.watch_memory.compare(objects, identify).await?;
@@ -182,7 +223,7 @@ impl Watching<'_> {
                     || listed_before.as_ref().is_some_and(|scope| scope.counts(object)))
         };
         let since = self.watcher.since;
-        let mut news = Vec::new();
+        let mut findings = Vec::new();
         let mut doubtful = Vec::new();
         for Unknown { item: object, identity, is_first_version } in compared.unknown {
             let silent = baseline && is_first_version && existed(object.modified, since) && !has_appeared(&object);
@@ -190,7 +231,7 @@ impl Watching<'_> {
                 doubtful.push(identity.key.clone());
             }
             let extra = Ok(s3::describe(&self.scope.bucket, &object));
-            news.push(WatchFindings { identity, silent, extra, label: object.key });
+            findings.push(Finding { identity, silent, extra, label: object.key });
         }
         if !doubtful.is_empty() && time::now() - since > PROMPT_LISTING {
             let reason = "these uploads began before the watch and ended before it could list them, so they count as \
@@ -198,11 +239,11 @@ impl Watching<'_> {
             let keys = self.watcher.services.clients.vault().mask(&doubtful.join(", ")).into_owned();
             self.watch_memory.warn(&format!("{reason}: {keys}")).await;
         }
-        compared.rejected.extend(self.watch_memory.record(news, Vec::new()).await);
+        compared.rejected.extend(self.watch_memory.record(findings, Vec::new()).await);
         Ok(compared.rejected)
     }
 
-    /// What the watch covered of this bucket before it was edited. The ledger knows all that was there then.
+    /// Returns what the watch covered of this bucket before it was edited. The memory holds all that was there then.
     async fn listed_before(&self) -> Result<Option<Scope>, Fault> {
         let earlier = self.watch_memory.recall(LISTED).await?.as_deref().and_then(Scope::from_note);
         Ok(earlier.filter(|earlier| earlier.conn == self.scope.conn && earlier.bucket == self.scope.bucket))

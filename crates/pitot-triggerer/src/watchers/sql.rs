@@ -13,7 +13,8 @@ use crate::permanent;
 
 const LISTEN_RETRY: Duration = Duration::from_secs(5);
 
-/// Yields for each NOTIFY on the watch's channel. Polling goes on regardless, and shows what is wrong with the connection.
+/// Yields for each NOTIFY on the watch's channel. Polling goes on regardless, and shows what is wrong with the
+/// connection.
 pub fn prompts<'a>(watcher: &'a Watcher, sql: &'a SqlWatch) -> impl Stream<Item = ()> + Send + 'a {
     async_stream::stream! {
         while let Some(channel) = &sql.listen {

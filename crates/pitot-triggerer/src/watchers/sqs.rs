@@ -1,12 +1,11 @@
-//! Reads bucket notifications from SQS. A queue has one reader, whose landings reach every watcher and wait.
+//! Reads bucket notifications from SQS. A queue has one reader, whose notifications reach every watcher and wait.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_connect::{Fault, notification};
-use pitot_model::definition::WatchSource;
-use pitot_model::record::{DatasetRecord, DeadLetter};
+use pitot_model::record::DeadLetter;
 use pitot_model::time;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -15,7 +14,7 @@ use crate::{Services, lock};
 /// A connection and a queue's URL.
 pub type QueueKey = (Option<String>, String);
 
-/// Why each queue that cannot be read cannot be, by URL.
+/// The latest error of each queue that cannot be read, by URL.
 #[derive(Default)]
 pub struct QueueFaults(Mutex<HashMap<String, String>>);
 
@@ -25,18 +24,16 @@ impl QueueFaults {
     }
 }
 
+/// Starts and stops readers, so that each of `queues` has one.
 pub fn reconcile(
     services: &Arc<Services>,
-    records: &[DatasetRecord],
+    queues: HashSet<QueueKey>,
     readers: &mut HashMap<QueueKey, AbortHandle>,
     tasks: &mut JoinSet<()>,
 ) {
-    let queues = records.iter().filter_map(|record| match &record.definition.watch.as_ref()?.source {
-        WatchSource::S3 { conn, sqs: Some(url), .. } => Some((conn.clone(), url.clone())),
-        _ => None,
-    });
-    let queues = HashSet::<QueueKey>::from_iter(queues);
-    readers.extract_if(|queue, _| !queues.contains(queue)).for_each(|(_, reader)| reader.abort());
+    for (_, reader) in readers.extract_if(|queue, _| !queues.contains(queue)) {
+        reader.abort();
+    }
     for queue in queues {
         readers.entry(queue.clone()).or_insert_with(|| tasks.spawn(read(services.clone(), queue)));
     }
@@ -71,9 +68,11 @@ async fn read_once(services: &Services, conn: Option<&str>, url: &str) -> Result
     let mut letters = Vec::new();
     for message in &messages {
         match notification::parse(message.body.as_bytes()) {
-            Ok(landings) => landings
-                .chunks(Notice::LANDINGS)
-                .for_each(|landings| services.bus.notify(Notice::Landed(landings.into()))),
+            Ok(notifications) => {
+                for chunk in notifications.chunks(Notice::LANDINGS) {
+                    services.bus.notify(Notice::Landed(chunk.into()));
+                }
+            }
             Err(cause) => {
                 let input = services.clients.vault().mask(&message.body);
                 letters.push(Submission::DeadLetter(DeadLetter::new(time::now(), url, &cause, input.as_bytes())));

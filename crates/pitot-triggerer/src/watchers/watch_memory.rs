@@ -12,11 +12,11 @@ use serde_json::json;
 use super::watcher::Watcher;
 use crate::{permanent, store_fault};
 
-/// Holds the digest of the watch whose first full round has been recorded.
+/// The name of the note that holds the digest of the watch whose first full round has been recorded.
 const BASELINE: &str = "baseline";
 const ITEMS: &str = "item:";
-/// Keeps a submission within a broker's message size.
-const SIGHTING_BYTES: usize = 256 * 1024;
+/// The size at which an update is cut, which keeps a submission within a broker's message size.
+const UPDATE_BYTES: usize = 256 * 1024;
 /// Longer keys would not fit in PostgreSQL's index.
 const KEY_BYTES: usize = 1_500;
 const PAGE: usize = 1_000;
@@ -28,12 +28,12 @@ pub struct Identity {
     pub version: String,
 }
 
-/// Something that the ledger does not know yet.
-pub struct WatchFindings {
+/// Something that a watcher has found, and that its memory lacks.
+pub struct Finding {
     pub identity: Identity,
-    /// It is only remembered, and gives no event.
+    /// Whether it is only remembered, and gives no event.
     pub silent: bool,
-    /// Where the `partition` pattern is sought.
+    /// The text in which the `partition` pattern is sought.
     pub label: String,
     /// The event's `extra`, or why there can be no event.
     pub extra: Result<JsonMap, String>,
@@ -77,7 +77,7 @@ impl<'a> WatchMemory<'a> {
         Ok(self.watcher.watch.existing == Existing::Skip && self.was_edited().await?)
     }
 
-    /// Also true of a watch that has recorded no baseline at all.
+    /// Returns whether the watch differs from the one whose baseline was recorded, or has no baseline at all.
     pub async fn was_edited(&self) -> Result<bool, Fault> {
         Ok(self.recall(BASELINE).await?.as_ref() != Some(&self.spec))
     }
@@ -86,7 +86,7 @@ impl<'a> WatchMemory<'a> {
         (BASELINE.to_owned(), self.spec.clone())
     }
 
-    /// Sorts `items` by what the ledger knows of them.
+    /// Picks out the `items` that the memory lacks, and those that were rejected before.
     pub async fn compare<T>(&self, items: Vec<T>, identify: impl Fn(&T) -> Identity) -> Result<Compared<T>, Fault> {
         let items = Vec::from_iter(items.into_iter().map(|item| (identify(&item), item)));
         let keys = items.iter().map(|(identity, _)| memory_key(&identity.key)).collect();
@@ -105,12 +105,13 @@ impl<'a> WatchMemory<'a> {
         Ok(compared)
     }
 
-    /// Returns once the events and the memory, `notes` included, are committed. Gives the keys that it had to reject.
-    pub async fn record(&self, news: Vec<WatchFindings>, notes: Vec<(String, String)>) -> Vec<String> {
+    /// Emits and remembers `findings`, and remembers the named values in `notes`. Returns, once all is committed, the
+    /// keys that it had to reject.
+    pub async fn record(&self, findings: Vec<Finding>, notes: Vec<(String, String)>) -> Vec<String> {
         let mut watch_updates = vec![self.watch_update()];
         let mut bytes = 0;
         let mut rejected = Vec::new();
-        for WatchFindings { identity, silent, label, extra } in news {
+        for Finding { identity, silent, label, extra } in findings {
             let mut watch_update = watch_updates.pop().unwrap_or_default();
             let mut version = identity.version.clone();
             let shown =
@@ -135,17 +136,19 @@ impl<'a> WatchMemory<'a> {
             bytes += identity.key.len() + version.len();
             watch_update.remember.push((memory_key(&identity.key), version));
             watch_updates.push(watch_update);
-            if bytes >= SIGHTING_BYTES {
+            if bytes >= UPDATE_BYTES {
                 watch_updates.push(self.watch_update());
                 bytes = 0;
             }
         }
-        watch_updates.last_mut().into_iter().for_each(|last| last.remember.extend(notes.clone()));
+        if let Some(last) = watch_updates.last_mut() {
+            last.remember.extend(notes);
+        }
         self.submit(watch_updates).await;
         rejected
     }
 
-    /// Puts on record something that people should know of, and that has no event.
+    /// Records a dead letter for something that people should know of, and that has no event.
     pub async fn warn(&self, reason: &str) {
         let letter =
             DeadLetter::new(time::now(), &format!("the watcher of {}", self.watcher.dataset.name), reason, &[]);

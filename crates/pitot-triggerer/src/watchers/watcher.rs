@@ -1,8 +1,9 @@
-//! What every watcher has: its definition, its pace, and its account of itself.
+//! What every watcher has, whatever its source: its definition, the timing of its rounds, and its status.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::{Stream, StreamExt};
 use pitot_connect::Fault;
 use pitot_model::Name;
 use pitot_model::cluster::Epoch;
@@ -29,12 +30,12 @@ pub struct Watcher {
     /// When the watch was created. What was there before counts as existing.
     pub since: Time,
     pub source: &'static str,
-    /// The roster under which it is this triggerer's.
+    /// The epoch of the membership under which this triggerer owns the watch.
     pub epoch: Epoch,
-    standing: Mutex<Standing>,
+    condition: Mutex<Condition>,
 }
 
-struct Standing {
+struct Condition {
     state: WatchState,
     check: CheckStatus,
     failures: u32,
@@ -42,11 +43,13 @@ struct Standing {
 }
 
 /// What a round that worked has seen.
-pub struct Round {
+pub struct RoundReport {
     pub seen: String,
-    /// What it saw and could not turn into an event.
+    /// A message about what the round saw but could not turn into an event.
     pub trouble: Option<String>,
     pub requests: u64,
+    /// Why a part of the source could not be read. The watcher then shows as broken, but does not slow down.
+    pub unreadable: Option<Fault>,
 }
 
 impl Watcher {
@@ -55,7 +58,8 @@ impl Watcher {
         let source = (&watch.source).into();
         let state = WatchState::Starting;
         services.metrics.move_watchers(source, state.into(), 1);
-        let standing = Mutex::new(Standing { state, check: CheckStatus::default(), failures: 0, requests_per_day: 0 });
+        let condition =
+            Mutex::new(Condition { state, check: CheckStatus::default(), failures: 0, requests_per_day: 0 });
         Some(Self {
             services: services.clone(),
             dataset: record.definition,
@@ -64,7 +68,7 @@ impl Watcher {
             since,
             source,
             epoch,
-            standing,
+            condition,
         })
     }
 
@@ -73,40 +77,55 @@ impl Watcher {
     }
 
     pub fn seeks(&self, what: String) {
-        lock(&self.standing).check.seeks = what;
+        lock(&self.condition).check.seeks = what;
     }
 
-    /// Notes how a round went, and gives when the next is due.
-    pub fn after_round(&self, outcome: Result<Round, Fault>) -> Instant {
-        let mut standing = lock(&self.standing);
+    /// Runs `round` every interval, and at once when `prompts` yields. It never returns.
+    pub async fn poll<F>(&self, prompts: impl Stream<Item = ()>, round: impl Fn() -> F)
+    where
+        F: Future<Output = Result<RoundReport, Fault>>,
+    {
+        let mut prompts = std::pin::pin!(prompts.ready_chunks(1_024).chain(futures::stream::pending()));
+        loop {
+            let next_round = self.after_round(round().await);
+            _ = tokio::time::timeout_at(next_round, prompts.next()).await;
+        }
+    }
+
+    /// Records how a round went, and returns when the next is due.
+    pub fn after_round(&self, outcome: Result<RoundReport, Fault>) -> Instant {
+        let mut condition = lock(&self.condition);
         let now = time::now();
         let interval = self.watch.poke_interval;
         let (state, pause) = match outcome {
-            Ok(Round { seen, trouble, requests }) => {
-                standing.requests_per_day = (requests as f64 * 86_400.0 / interval.as_secs_f64()).round() as u64;
-                standing.failures = 0;
-                standing.check.last_seen = Some(seen);
-                standing.check.error = trouble;
-                (WatchState::Watching, interval)
+            Ok(RoundReport { seen, trouble, requests, unreadable }) => {
+                condition.requests_per_day = (requests as f64 * 86_400.0 / interval.as_secs_f64()).round() as u64;
+                condition.failures = 0;
+                condition.check.last_seen = Some(seen);
+                condition.check.error = unreadable.as_ref().map(Fault::to_string).or(trouble);
+                match unreadable {
+                    None => (WatchState::Watching, interval),
+                    Some(_) => (WatchState::Broken, interval.min(SLOWEST_RECOVERY)),
+                }
             }
             Err(fault) => {
-                standing.failures += 1;
-                standing.check.error = Some(fault.to_string());
-                let pause = backoff(interval.min(SLOWEST_RECOVERY), standing.failures);
+                condition.failures += 1;
+                condition.check.error = Some(fault.to_string());
+                let pause = backoff(interval.min(SLOWEST_RECOVERY), condition.failures);
                 (
                     WatchState::Broken,
                     jittered(pause.max(fault.retry_after().unwrap_or_default().min(Duration::from_secs(3600)))),
                 )
             }
         };
-        standing.check.checked_at = Some(now);
-        standing.check.next_check = Some(time::later(now, pause));
-        let old = std::mem::replace(&mut standing.state, state);
+        condition.check.checked_at = Some(now);
+        condition.check.next_check = Some(time::later(now, pause));
+        let old = std::mem::replace(&mut condition.state, state);
         if old != state {
             let left = self.services.metrics.move_watchers(self.source, old.into(), -1);
             let joined = self.services.metrics.move_watchers(self.source, state.into(), 1);
             match state {
-                WatchState::Broken => self.log_break(joined, standing.check.error.as_deref().unwrap_or_default()),
+                WatchState::Broken => self.log_break(joined, condition.check.error.as_deref().unwrap_or_default()),
                 _ if old == WatchState::Broken && left < BROKEN_LOGGED => {
                     tracing::info!("the watcher of {} works again", self.dataset.name)
                 }
@@ -126,14 +145,15 @@ impl Watcher {
         }
     }
 
-    /// For a watch that cannot be set up, which only an edit can mend.
+    /// Shows the watcher as broken, and never returns. It is for a watch that cannot be set up, which only an edit can
+    /// fix.
     pub async fn give_up(&self, fault: Fault) {
         self.after_round(Err(fault));
         std::future::pending().await
     }
 
     pub fn status(&self) -> WatchStatus {
-        let Standing { state, check, requests_per_day, .. } = &*lock(&self.standing);
+        let Condition { state, check, requests_per_day, .. } = &*lock(&self.condition);
         let dataset = self.dataset.name.clone();
         let source = self.source.to_owned();
         WatchStatus { dataset, source, state: *state, check: check.clone(), requests_per_day: *requests_per_day }
@@ -142,6 +162,6 @@ impl Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        self.services.metrics.move_watchers(self.source, lock(&self.standing).state.into(), -1);
+        self.services.metrics.move_watchers(self.source, lock(&self.condition).state.into(), -1);
     }
 }

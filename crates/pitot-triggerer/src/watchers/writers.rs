@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-/// Those of `paths` that are being written, as far as `/proc` shows: on Linux, by processes that this one may inspect.
+/// Returns those of `paths` that are being written, as far as `/proc` shows: on Linux, by processes that this one may
+/// inspect.
 pub fn being_written(paths: &[PathBuf]) -> HashSet<PathBuf> {
     const OWNER_WRITE: u32 = 0o200;
     let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
     let processes = entries("/proc".into()).filter(|entry| entry.file_name().to_string_lossy().parse::<u32>().is_ok());
-    // A descriptor's link has the mode in which it was opened. Its target is only named, since a dead mount would hang a look at it.
+    // A descriptor's link has the mode in which it was opened. Its target is not examined, since that would hang on a
+    // dead mount.
     let descriptors = processes.flat_map(|process| entries(process.path().join("fd")));
     let writable =
         descriptors.filter(|link| link.metadata().is_ok_and(|own| own.permissions().mode() & OWNER_WRITE != 0));
@@ -23,7 +25,9 @@ mod tests {
     fn only_a_writer_counts() {
         let folder = tempfile::tempdir().unwrap();
         let paths = ["written", "read", "closed"].map(|name| folder.path().join(name));
-        paths.iter().for_each(|path| std::fs::write(path, "x").unwrap());
+        for path in &paths {
+            std::fs::write(path, "x").unwrap();
+        }
         let _held = (std::fs::File::options().append(true).open(&paths[0]), std::fs::File::open(&paths[1]));
         assert_eq!(super::being_written(&paths), [paths[0].clone()].into());
     }

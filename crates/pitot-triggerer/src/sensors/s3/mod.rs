@@ -1,4 +1,4 @@
-//! `wait_s3`.
+//! `wait_s3` waits for objects in buckets.
 
 mod search;
 #[cfg(test)]
@@ -13,13 +13,13 @@ use pitot_model::Name;
 use pitot_model::definition::{Match, ObjectWait};
 use pitot_model::pattern::{KeyPattern, split_s3_url};
 use pitot_model::record::ObjectNotification;
-use search::{Finding, search};
+use search::{SearchResult, search};
 
 use super::Rendering;
 use super::rendering::write_all;
 use crate::endpoint::Metered;
 use crate::objects::s3::{self, MeteredBucket};
-use crate::objects::tally::{Seen, Tally, Tests, skips_staging};
+use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{fixed_folder, folder_of, is_staged_object};
 use crate::poller::{Round, Source, Style, Topic, topic};
 use crate::{Services, lock, permanent};
@@ -29,7 +29,7 @@ const KEY_BYTES: usize = 1_024;
 
 pub struct S3 {
     services: Arc<Services>,
-    /// Lets a million waits share a few copies.
+    /// The distinct connections and buckets in use, so that a million waits share a few copies.
     places: Mutex<HashSet<Arc<Place>>>,
 }
 
@@ -48,7 +48,7 @@ struct Path {
 #[derive(PartialEq, Eq, Hash)]
 pub struct Target {
     paths: Box<[Path]>,
-    tests: Arc<Tests>,
+    criteria: Arc<Criteria>,
 }
 
 impl fmt::Display for Path {
@@ -59,17 +59,19 @@ impl fmt::Display for Path {
 
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_all(out, &self.paths).and_then(|()| self.tests.fmt(out))
+        write_all(out, &self.paths).and_then(|()| self.criteria.fmt(out))
     }
 }
 
 impl Target {
-    pub fn matches(&self, landing: &ObjectNotification) -> bool {
-        self.paths.iter().any(|path| *path.place.bucket == landing.bucket && path.pattern.matches(&landing.key))
+    pub fn matches(&self, notification: &ObjectNotification) -> bool {
+        self.paths
+            .iter()
+            .any(|path| *path.place.bucket == notification.bucket && path.pattern.matches(&notification.key))
     }
 }
 
-/// A landing's key, and each folder above it.
+/// Returns the topics of a notification: its key, and each folder above that.
 pub fn topics_of(ObjectNotification { bucket, key }: &ObjectNotification) -> Vec<Topic> {
     let folders = key.match_indices('/').map(|(slash, _)| folder_of(&key[..=slash]));
     folders.chain(["", key]).map(|name| topic((bucket.as_str(), name))).collect()
@@ -85,7 +87,7 @@ impl S3 {
         for template in &wait.paths {
             let url = rendering.pattern_source(template, wait.matching)?;
             let (bucket, key) = split_s3_url(&url).map_err(permanent)?;
-            // The bucket is never a pattern, so what escaped it as one is undone.
+            // The bucket is never a pattern, so the backslashes that escaped it are removed.
             let place = Place { conn: conn.map(Name::from), bucket: bucket.replace('\\', "").into() };
             if wait.matching == Match::Exact && !(1..=KEY_BYTES).contains(&key.len()) {
                 return Err(permanent(format!(
@@ -98,7 +100,7 @@ impl S3 {
                 pattern: KeyPattern::new(key, wait.matching).map_err(permanent)?,
             });
         }
-        Ok(Target { paths: paths.into(), tests: Tests::render(wait, rendering)? })
+        Ok(Target { paths: paths.into(), criteria: Criteria::render(wait, rendering)? })
     }
 
     fn share(&self, place: Place) -> Arc<Place> {
@@ -147,7 +149,7 @@ impl Source for S3 {
             let patterns = Vec::from_iter(
                 wanted.iter().map(|&(at, path)| &round.target(at as usize).paths[path as usize].pattern),
             );
-            let mut take = |which: usize, finding: Finding| {
+            let mut take = |which: usize, finding: SearchResult| {
                 let (at, path) = wanted[which];
                 note(tallies.entry(at).or_default(), round.target(at as usize), path as usize, finding);
             };
@@ -159,17 +161,21 @@ impl Source for S3 {
                     search(&MeteredBucket { bucket, meter: &meter }, &patterns, meter.endpoint.max_requests, &mut take)
                         .await
                 }
-                Err(fault) => (0..patterns.len()).for_each(|which| take(which, Err(&fault))),
+                Err(fault) => {
+                    for which in 0..patterns.len() {
+                        take(which, Err(&fault));
+                    }
+                }
             }
         }
-        round.tell((0..round.len()).map(|at| {
-            let Target { paths, tests } = round.target(at);
-            (at, Tally::judge(tallies.remove(&(at as u32)), tests, paths))
+        round.report((0..round.len()).map(|at| {
+            let Target { paths, criteria } = round.target(at);
+            (at, Tally::judge(tallies.remove(&(at as u32)), criteria, paths))
         }));
     }
 }
 
-fn note(tally: &mut Tally, target: &Target, path: usize, finding: Finding) {
+fn note(tally: &mut Tally, target: &Target, path: usize, finding: SearchResult) {
     let object = match finding {
         Ok(object) => object,
         Err(fault) => return tally.fail(fault.clone()),
@@ -186,5 +192,5 @@ fn note(tally: &mut Tally, target: &Target, path: usize, finding: Finding) {
         version: &s3::version(object),
         is_staged,
     };
-    tally.add(&target.tests, path, counted, &seen, || s3::describe(&place.bucket, object));
+    tally.add(&target.criteria, path, counted, &seen, || s3::describe(&place.bucket, object));
 }

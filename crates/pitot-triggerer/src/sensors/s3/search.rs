@@ -14,35 +14,35 @@ use crate::objects::s3::{Lookup, Objects, matching};
 
 /// The most HEADs that cost less than a page.
 const HEADS_PER_PAGE: usize = 12;
-/// Up to so many different globs are each walked by their folders. More share one listing.
+/// Up to this many different globs are each walked by their folders. More share one listing.
 const WALKS: usize = 8;
 
 /// An object that matches, or why the pattern's matches are unknown.
-pub type Finding<'a> = Result<&'a Object, &'a Fault>;
+pub type SearchResult<'a> = Result<&'a Object, &'a Fault>;
 
-struct Need<'a> {
+struct Sought<'a> {
     /// The key itself, or what every match starts with.
     start: Cow<'a, str>,
     exact: bool,
     which: u32,
 }
 
-/// Gives `take` each match with the number of its pattern.
+/// Calls `take` with the number of a pattern and each of its matches. At most `width` single lookups are in flight.
 pub async fn search(
     objects: &impl Objects,
     patterns: &[&KeyPattern],
     width: usize,
-    take: &mut (impl FnMut(usize, Finding) + Send),
+    take: &mut (impl FnMut(usize, SearchResult) + Send),
 ) {
     let numbered = (0..).zip(patterns);
-    let mut needs = Vec::from_iter(numbered.map(|(which, one)| Need {
+    let mut needs = Vec::from_iter(numbered.map(|(which, one)| Sought {
         start: one.prefix(),
         exact: one.literal().is_some(),
         which,
     }));
     needs.sort_unstable_by(|a, b| a.start.cmp(&b.start));
     let is_walkable =
-        |need: &Need| !need.exact && patterns[need.which as usize].segments().is_some_and(|all| spares_folders(&all));
+        |need: &Sought| !need.exact && patterns[need.which as usize].segments().is_some_and(|all| spares_folders(&all));
     let few_walks = needs.iter().filter(|need| is_walkable(need)).nth(WALKS).is_none();
     let mut singly =
         Vec::from_iter(needs.extract_if(.., |need| !objects.is_ordered() || (few_walks && is_walkable(need))));
@@ -52,14 +52,17 @@ pub async fn search(
         Scan { patterns, needs: needs.into_iter().peekable(), open: Vec::new(), singly: &mut singly, cursor: None };
     if let Err(fault) = scan.run(objects, &last_start, take).await {
         let Scan { needs, open, .. } = scan;
-        // A policy may allow each key, or each pattern's own prefix, and not their common one.
-        let begun = open.into_iter();
-        let rest = needs;
-        match fault.is_denied() {
-            true => begun.for_each(|need| take(need.which as usize, Err(&fault))),
-            false => return begun.chain(rest).chain(singly).for_each(|need| take(need.which as usize, Err(&fault))),
+        for need in open {
+            take(need.which as usize, Err(&fault));
         }
-        singly.extend(rest);
+        singly.extend(needs);
+        // After a denial the rest are tried singly: a policy may allow each key or prefix, but not their common prefix.
+        if !fault.is_denied() {
+            for need in singly {
+                take(need.which as usize, Err(&fault));
+            }
+            return;
+        }
     }
     one_by_one(objects, patterns, singly, width, take).await;
 }
@@ -71,11 +74,11 @@ fn spares_folders(segments: &[Segment]) -> bool {
 
 struct Scan<'a, 'b> {
     patterns: &'a [&'a KeyPattern],
-    /// Those that the listing has not reached.
-    needs: std::iter::Peekable<std::vec::IntoIter<Need<'a>>>,
+    /// The patterns that the listing has not reached.
+    needs: std::iter::Peekable<std::vec::IntoIter<Sought<'a>>>,
     /// The patterns that the listing is in the midst of.
-    open: Vec<Need<'a>>,
-    singly: &'b mut Vec<Need<'a>>,
+    open: Vec<Sought<'a>>,
+    singly: &'b mut Vec<Sought<'a>>,
     /// The last key listed.
     cursor: Option<String>,
 }
@@ -85,7 +88,7 @@ impl Scan<'_, '_> {
         &mut self,
         objects: &impl Objects,
         last_start: &str,
-        take: &mut (impl FnMut(usize, Finding) + Send),
+        take: &mut (impl FnMut(usize, SearchResult) + Send),
     ) -> Result<(), Fault> {
         let mut owed_heads = 0usize;
         let mut penalty = 2 * HEADS_PER_PAGE;
@@ -106,18 +109,21 @@ impl Scan<'_, '_> {
                 return Ok(());
             }
             match for_an_exact_key && unreached - self.needs.len() <= HEADS_PER_PAGE {
-                true => (owed_heads, penalty) = (penalty, 2 * penalty),
+                true => {
+                    owed_heads = penalty;
+                    penalty *= 2;
+                }
                 false => penalty = 2 * HEADS_PER_PAGE,
             }
         }
     }
 
-    /// Gives whether more keys follow.
+    /// Reads one page of the listing, and returns whether more keys follow.
     async fn read_page(
         &mut self,
         objects: &impl Objects,
         mut listing: Listing,
-        take: &mut (impl FnMut(usize, Finding) + Send),
+        take: &mut (impl FnMut(usize, SearchResult) + Send),
     ) -> Result<bool, Fault> {
         let mut page = objects.list(&listing).await?;
         while page.objects.is_empty() && page.next.is_some() {
@@ -133,7 +139,9 @@ impl Scan<'_, '_> {
             );
             let matched =
                 self.open.iter().filter(|need| need.exact || self.patterns[need.which as usize].matches(&object.key));
-            matched.for_each(|need| take(need.which as usize, Ok(object)));
+            for need in matched {
+                take(need.which as usize, Ok(object));
+            }
         }
         self.open.retain(|need| !need.exact);
         self.cursor = page.objects.pop().map(|object| object.key);
@@ -145,7 +153,8 @@ fn common_prefix<'a>(a: &'a str, b: &str) -> &'a str {
     &a[..a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())]
 }
 
-/// A text that sorts before `key`, with hardly any key between the two. It stays printable, which servers echo safely.
+/// Returns a text that sorts before `key`, with hardly any key between the two. It stays printable, which servers echo
+/// safely.
 fn just_before(key: &str) -> String {
     let mut before = key.to_owned();
     let lower = before.pop().and_then(|last| char::from_u32(u32::from(last).checked_sub(1)?));
@@ -156,15 +165,15 @@ fn just_before(key: &str) -> String {
     before
 }
 
-/// Equal patterns, which waits with different tests may have, are asked for once.
+/// Looks up each pattern on its own. Equal patterns, which waits with different criteria may have, are asked for once.
 async fn one_by_one(
     objects: &impl Objects,
     patterns: &[&KeyPattern],
-    mut needs: Vec<Need<'_>>,
+    mut needs: Vec<Sought<'_>>,
     width: usize,
-    take: &mut (impl FnMut(usize, Finding) + Send),
+    take: &mut (impl FnMut(usize, SearchResult) + Send),
 ) {
-    let pattern = |need: &Need| patterns[need.which as usize];
+    let pattern = |need: &Sought| patterns[need.which as usize];
     needs.sort_by_key(|need| pattern(need).source());
     let groups = Vec::from_iter(needs.chunk_by(|a, b| pattern(a) == pattern(b)));
     let mut unfinished = vec![true; groups.len()];
@@ -174,14 +183,24 @@ async fn one_by_one(
     });
     let mut pages = searches.boxed().flatten_unordered(width);
     while let Some((at, page)) = pages.next().await {
-        let mut tell =
-            |at: usize, finding: Finding| groups[at].iter().for_each(|need| take(need.which as usize, finding));
+        let mut tell = |at: usize, finding: SearchResult| {
+            for need in groups[at] {
+                take(need.which as usize, finding);
+            }
+        };
         match page {
-            Ok(Some(found)) => found.iter().for_each(|object| tell(at, Ok(object))),
+            Ok(Some(found)) => {
+                for object in &found {
+                    tell(at, Ok(object));
+                }
+            }
             Ok(None) => unfinished[at] = false,
-            // A server in trouble is not sent the rest.
+            // After a transient fault the server is sent no more requests in this round.
             Err(fault) if fault.is_transient() => {
-                return (0..groups.len()).filter(|at| unfinished[*at]).for_each(|at| tell(at, Err(&fault)));
+                for at in (0..groups.len()).filter(|at| unfinished[*at]) {
+                    tell(at, Err(&fault));
+                }
+                return;
             }
             Err(fault) => tell(at, Err(&fault)),
         }

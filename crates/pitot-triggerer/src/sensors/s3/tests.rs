@@ -1,3 +1,5 @@
+//! Criteria of what a search finds in a bucket, and of how many requests it takes.
+
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -68,7 +70,7 @@ impl Model {
         Self { keys: keys.into_iter().collect(), page_size: 1_000, ..Self::default() }
     }
 
-    /// Asserts that the search finds each match once, and gives its HEADs and listings.
+    /// Asserts that the search finds each match once, and returns how many HEADs and listings it took.
     fn requests_for(&self, patterns: impl IntoIterator<Item = (String, Match)>) -> (usize, usize) {
         let patterns =
             Vec::from_iter(patterns.into_iter().map(|(source, mode)| KeyPattern::new(&source, mode).unwrap()));

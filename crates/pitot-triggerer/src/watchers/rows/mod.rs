@@ -1,35 +1,34 @@
 //! Watches a query for new rows.
 //!
 //! Rows commit in another order than their cursors rise, so `cursor > last` would lose some. Instead every round reads
-//! all rows from a floor, and the ledger tells which are new. The floor rises to a cursor value only once `lookback`
-//! has passed since that was seen and, on PostgreSQL, every transaction that was open then has ended.
+//! all rows from a floor, and the watch's memory tells which are new. The floor rises to a cursor value only once
+//! `lookback` has passed since that was seen and, on PostgreSQL, every transaction that was open then has ended.
 
-mod reading;
+mod reader;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use pitot_connect::{Database, Fault};
-use pitot_model::definition::SqlWatch;
+use pitot_model::definition::{Cursor, SqlWatch};
 use pitot_model::time;
-use reading::{Mode, Reader, Reading};
+use reader::{Mode, Reader, RowsRead};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::source::WatchedSource;
 use super::sql::prompts;
-use super::value::poll;
 use super::watch_memory::WatchMemory;
-use super::watcher::{Round, Watcher};
-use crate::permanent;
+use super::watcher::{RoundReport, Watcher};
 use crate::poller::topic;
 
 const WINDOW: &str = "window";
-/// Of the rows that exist when the watch is created, so many of the newest are read, to find late commits among them.
+/// How many of the newest rows that exist at the watch's creation are read, to find late commits among them.
 const BASELINE_ROWS: usize = 10_000;
-/// A first reading that comes later than this may take new rows for existing ones, and says so.
+/// A first read that comes later than this may mistake new rows for existing ones, so it records a warning.
 const LATE_BASELINE: Duration = Duration::from_secs(30);
 
 /// The cursor values between which rows are remembered one by one.
@@ -53,7 +52,7 @@ impl Window {
 struct Step {
     cursor: Value,
     seen_at: Instant,
-    /// Transactions below this may still add rows under it.
+    /// The id of the first transaction that had not begun. Earlier ones may still add rows below `cursor`.
     next_transaction: Option<u64>,
 }
 
@@ -63,28 +62,41 @@ struct Watching<'a> {
     has_failed: bool,
 }
 
-pub async fn watch(watcher: Arc<Watcher>, sql: SqlWatch) {
-    let (watch_memory, cursor) = match (WatchMemory::new(&watcher, sql.partition_column.is_some()), &sql.cursor) {
-        (Ok(watch_memory), Some(cursor)) => (watch_memory, cursor),
-        (watch_memory, _) => {
-            return watcher.give_up(watch_memory.err().unwrap_or_else(|| permanent("the watch has no cursor"))).await;
-        }
-    };
-    watcher.seeks(format!("new rows by {} from {}: {}", cursor.column, sql.conn, sql.query.trim()));
-    let endpoint = watcher.services.endpoint("sql", sql.conn.clone());
-    let reader = Reader { watcher: &watcher, sql: &sql, cursor, watch_memory, endpoint };
-    let watching = Mutex::new(Watching { reader, steps: VecDeque::new(), has_failed: false });
-    let round = || async {
-        let mut watching = watching.lock().await;
-        let outcome = watching.round().await;
-        watching.has_failed = outcome.is_err();
-        outcome
-    };
-    poll(&watcher, prompts(&watcher, &sql), round).await;
+/// A watch of a query that has a cursor column.
+pub struct RowsWatch {
+    pub sql: SqlWatch,
+    pub cursor: Cursor,
+}
+
+impl RowsWatch {
+    async fn run<'a>(&'a self, watcher: &'a Watcher, watch_memory: WatchMemory<'a>) {
+        let Self { sql, cursor } = self;
+        watcher.seeks(format!("new rows by {} from {}: {}", cursor.column, sql.conn, sql.query.trim()));
+        let endpoint = watcher.services.endpoint("sql", sql.conn.clone());
+        let reader = Reader { watcher, sql, cursor, watch_memory, endpoint };
+        let watching = Mutex::new(Watching { reader, steps: VecDeque::new(), has_failed: false });
+        let round = || async {
+            let mut watching = watching.lock().await;
+            let outcome = watching.round().await;
+            watching.has_failed = outcome.is_err();
+            outcome
+        };
+        watcher.poll(prompts(watcher, sql), round).await;
+    }
+}
+
+impl WatchedSource for RowsWatch {
+    fn watch<'a>(&'a self, watcher: &'a Watcher, watch_memory: WatchMemory<'a>) -> BoxFuture<'a, ()> {
+        Box::pin(self.run(watcher, watch_memory))
+    }
+
+    fn label_is_partition(&self) -> bool {
+        self.sql.partition_column.is_some()
+    }
 }
 
 impl Watching<'_> {
-    async fn round(&mut self) -> Result<Round, Fault> {
+    async fn round(&mut self) -> Result<RoundReport, Fault> {
         let Reader { watcher, sql, cursor, watch_memory, .. } = &self.reader;
         let database = watcher.services.clients.sql(&sql.conn).await?;
         let stored = watch_memory.recall(WINDOW).await?;
@@ -95,18 +107,18 @@ impl Watching<'_> {
             window = self.baseline(&database, window).await?;
         }
 
-        // Asked before the rows, so that the rows include all that these ended transactions wrote.
+        // The oldest open transaction is read before the rows, so that the rows include all that earlier ones wrote.
         let oldest_open =
             if self.steps.is_empty() { None } else { database.transaction_horizon().await?.map(|(oldest, _)| oldest) };
         let is_safe = |step: &&Step| step.seen_at.elapsed() >= cursor.lookback && step.next_transaction <= oldest_open;
         let safe_steps = self.steps.iter().take_while(is_safe).count();
-        let mut reading = self.read_from_floor(&database, &window).await?;
-        if reading.is_reshaped {
+        let mut rows_read = self.read_from_floor(&database, &window).await?;
+        if rows_read.is_reshaped {
             window = self.baseline(&database, window).await?;
-            reading = self.read_from_floor(&database, &window).await?;
+            rows_read = self.read_from_floor(&database, &window).await?;
         }
 
-        let Reading { last, shape, present, mut census, .. } = reading;
+        let RowsRead { last, shape, present, mut inventory, .. } = rows_read;
         let floor = self.steps.drain(..safe_steps).next_back().map(|step| step.cursor).or(window.floor.clone());
         let moved =
             Window { floor, top: last.or(window.top.clone()), shape: shape.or(window.shape.clone()), ..window.clone() };
@@ -122,12 +134,12 @@ impl Watching<'_> {
             // What this round did not see lies below the floor that it read from.
             watch_memory.forget(|key| !present.contains(&topic(key))).await?;
         }
-        let (_, trouble) = census.end(watch_memory, |_| false).await?;
+        let (_, trouble) = inventory.end(watch_memory, |_| false).await?;
         let seen = moved.top.map_or("no rows".to_owned(), |top| format!("rows up to {} = {top}", cursor.column));
-        Ok(Round { seen, trouble, requests: 1 })
+        Ok(RoundReport { seen, trouble, requests: 1, unreadable: None })
     }
 
-    async fn read_from_floor(&self, database: &Database, window: &Window) -> Result<Reading, Fault> {
+    async fn read_from_floor(&self, database: &Database, window: &Window) -> Result<RowsRead, Fault> {
         self.reader.read(database, window.floor.as_ref().map(|floor| (">=", floor)), "ASC", Mode::Emit(window)).await
     }
 
@@ -136,24 +148,24 @@ impl Watching<'_> {
         let Reader { watcher, cursor, watch_memory, .. } = &self.reader;
         let bound = old.top.as_ref().map(|top| ("<=", top));
         let order = format!("DESC LIMIT {BASELINE_ROWS}");
-        let reading = match self.reader.read(database, bound, &order, Mode::Remember).await {
-            // Then every row that the table will have is new.
-            Err(fault) if old.top.is_none() && is_about_a_missing_table(&fault) => Reading::default(),
+        let rows_read = match self.reader.read(database, bound, &order, Mode::Remember).await {
+            // The table does not exist yet, so every row that it will have is new.
+            Err(fault) if old.top.is_none() && is_about_a_missing_table(&fault) => RowsRead::default(),
             outcome => outcome?,
         };
-        let floor = reading.last.filter(|_| reading.rows >= BASELINE_ROWS);
+        let floor = rows_read.last.filter(|_| rows_read.rows >= BASELINE_ROWS);
         if let Some(floor) = &floor {
             // The limit may have cut through the rows that share the floor's value.
             self.reader.read(database, Some(("=", floor)), "ASC", Mode::Remember).await?;
         }
         let is_late = self.has_failed || time::between(watcher.since, time::now()) > LATE_BASELINE;
-        if let Some(top) = reading.first.filter(|_| old.top.is_none() && is_late) {
+        if let Some(top) = rows_read.first.filter(|_| old.top.is_none() && is_late) {
             let since = time::show(watcher.since);
             let column = &cursor.column;
             let skipped = format!("rows up to {column} = {top} count as existing, and gave no event");
             watch_memory.warn(&format!("the watch dates from {since} but could first be read now, so {skipped}")).await;
         }
-        let window = Window { floor, shape: reading.shape, ..old };
+        let window = Window { floor, shape: rows_read.shape, ..old };
         watch_memory.record(Vec::new(), window.notes(watch_memory)).await;
         Ok(window)
     }

@@ -56,7 +56,7 @@ async fn states_are_followed(pitot: &Pitot, airflow: &Airflow, proxy: &CountingP
     proxy.answer_all(Reply::status(503));
     report.troubled("task", "503").await;
     proxy.answer_normally();
-    // As when its token has expired.
+    // Airflow answers like this when Pitot's token has expired.
     proxy.answer_next([Reply::status(401).json(json!({"detail": "Token Expired"}))]);
 
     airflow.set_task_state(RUN, "extract", "success").await;

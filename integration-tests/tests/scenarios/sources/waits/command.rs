@@ -1,4 +1,4 @@
-//! `wait_command`.
+//! Scenarios for `wait_command`, which runs a script until it succeeds.
 
 use pitot_integration_tests::{Pitot, Shape, on_each_shape};
 

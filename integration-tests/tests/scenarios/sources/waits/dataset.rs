@@ -1,6 +1,6 @@
-//! `wait_dataset`.
+//! Scenarios for `wait_dataset`, which waits for an event.
 
-use pitot_integration_tests::{Shape, on_each_shape};
+use pitot_integration_tests::{Pitot, Shape, on_each_shape};
 use serde_json::json;
 
 use crate::sources::support::*;
@@ -43,4 +43,26 @@ tasks: {check: {empty: true, outlets: fx.checked}}
     run.unmet("outlet").await;
     Run::start(&pitot, "check").await;
     assert_eq!(run.output("outlet").await["dataset"], "fx.checked");
+}
+
+#[tokio::test]
+async fn the_space_around_a_rendered_name_is_dropped() {
+    let yaml = r#"
+dataset: y
+---
+dag: other
+tasks: {load: {empty: true, outlets: y}}
+---
+dag: spaced
+tasks:
+  event: {wait_dataset: {dataset: "{{ ' y ' }}"}}
+  load: {wait_task: {dag: "{{ ' other ' }}", task: "{{ ' load ' }}", run_id: "{{ ' first ' }}"}}
+"#;
+    let pitot = Pitot::builder().dags(yaml).start().await;
+    let run = Run::start(&pitot, "spaced").await;
+    run.unmet("event").await;
+
+    Run::start_with(&pitot, "other", json!({"run_id": "first"})).await;
+    assert_eq!(run.output("event").await["dataset"], "y");
+    assert_eq!(run.output("load").await["run_id"], "first");
 }

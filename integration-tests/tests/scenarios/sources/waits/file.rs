@@ -1,6 +1,7 @@
-//! `wait_file`.
+//! Scenarios for `wait_file`, which waits for files.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
 
 use chrono::Utc;
@@ -67,4 +68,27 @@ tasks:
     pitot.write("export.csv", "a,b");
     let export = run.ends("export", "success").await;
     assert!(time(&export["ended_at"]) >= written + Duration::from_millis(300), "written at {written}: {export}");
+}
+
+#[tokio::test]
+async fn a_subfolder_that_cannot_be_read_is_shown_and_waited_out() {
+    let yaml = r#"
+dag: files
+default_args: {poke_interval: 50ms}
+tasks:
+  inside: {wait_file: "$ROOT/in/*/*.csv"}
+  beside: {wait_file: "$ROOT/in/*/*.json"}
+  elsewhere: {wait_file: "$ROOT/in/o*/*.csv"}
+"#;
+    let builder = Pitot::builder().unprivileged().dags(yaml);
+    let pitot = builder.file("in/sub/a.csv", "").file("in/open/a.json", "").start().await;
+    let set_mode = |mode| fs::set_permissions(pitot.path("in/sub"), Permissions::from_mode(mode)).unwrap();
+    set_mode(0o000);
+    let run = Run::start(&pitot, "files").await;
+    assert_mentions(text(&run.troubled("inside", "in/sub").await["error"]), &["Permission denied"]);
+    run.output("beside").await;
+    run.unmet("elsewhere").await;
+
+    set_mode(0o700);
+    assert_eq!(run.output("inside").await["name"], "a.csv");
 }

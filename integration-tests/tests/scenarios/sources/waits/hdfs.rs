@@ -24,7 +24,7 @@ fn file_status(name: &str, is_file: bool) -> Value {
     })
 }
 
-/// The reply of a name node that holds `files`.
+/// Returns the reply of a name node that holds `files`.
 fn name_node(files: &[&str], request: &Request) -> Option<Reply> {
     let path = percent_decode_str(request.path.strip_prefix("/webhdfs/v1")?).decode_utf8_lossy();
     let path = path.trim_end_matches('/');

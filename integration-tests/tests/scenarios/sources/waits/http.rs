@@ -1,4 +1,4 @@
-//! `wait_http`.
+//! Scenarios for `wait_http`, which waits for an accepted reply.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -46,7 +46,7 @@ tasks:
 }
 
 #[tokio::test]
-async fn statuses_are_sorted_into_not_yet_passing_and_lasting() {
+async fn statuses_are_sorted_into_not_yet_transient_and_permanent() {
     let yaml = r#"
 dag: export
 default_args: {poke_interval: 50ms, soft_fail: true}

@@ -1,4 +1,4 @@
-//! Sensors.
+//! Scenarios for sensors, the tasks that wait for something.
 
 mod airflow;
 mod command;

@@ -56,7 +56,7 @@ tasks:
     s3.put("lake", "2024-03-01/d.json", "{}").await;
     assert_eq!(run.output("glob").await["keys"], json!(["2024-03-01/d.json"]));
 
-    // A key that was there before the wait began gives what one that landed later did.
+    // A key that was there before the wait began gives the same output as one that arrived later.
     run.succeeds().await;
     pitot.post(&format!("{}/clear", pitot.run_path("load", &run.id)), json!({"tasks": ["one"]})).await.success();
     let again = run.ends("one", "success").await;
@@ -168,7 +168,7 @@ tasks:
     clock_passes(QUIET).await;
     run.still_unmet("parts").await;
 
-    // It is given one look at the third object, so that a slow test cannot let the period run out.
+    // Only one check may see the third object, so that a slow test cannot let the quiet period run out.
     let busy = Reply::s3_error(503, "SlowDown");
     proxy.answer_all(busy.clone());
     run.troubled("parts", "SlowDown").await;

@@ -11,13 +11,13 @@ tasks:
   flag: {wait_s3: {key: s3://lake/flag, conn: lake}, poke_interval: 50ms, soft_fail: true}
 ";
 
-on_each_s3!(a_lasting_fault_fails_the_try_with_its_cause, without_a_connection_the_environment_is_used);
+on_each_s3!(a_permanent_fault_fails_the_try_with_its_cause, without_a_connection_the_environment_is_used);
 
 fn signed_with(request: &Request, part: &str) -> bool {
     request.header("authorization").is_some_and(|signature| signature.contains(part))
 }
 
-async fn a_lasting_fault_fails_the_try_with_its_cause(s3: S3) {
+async fn a_permanent_fault_fails_the_try_with_its_cause(s3: S3) {
     let yaml = "
 dag: load
 default_args: {soft_fail: true}

@@ -19,7 +19,7 @@ tasks:
     poke_interval: 300ms
 "#;
 
-/// The requests of a few rounds after the first checks, which must be at most three a round.
+/// Returns the requests of a few rounds after the first checks, and asserts that there are at most three a round.
 async fn steady_requests(run: &Run<'_>, proxy: &CountingProxy) -> Vec<Request> {
     assert!(run.verdicts().await.values().all(|verdict| verdict == "unmet"));
     run.still_unmet("key[0]").await;

@@ -19,7 +19,9 @@ async fn first_cells_are_judged_as_in_airflow(database: Database) {
         let sql = text(&row["sql"]);
         let is_foreign = matches!(database, Database::MariaDb(_))
             && (sql == "SELECT 1 / 2" || (sql.contains("CAST") && database.try_execute(sql).await.is_err()));
-        rows.extend((!is_foreign).then_some(row));
+        if !is_foreign {
+            rows.push(row);
+        }
     }
     let tasks = rows.iter().enumerate().map(|(number, row)| {
         (number.to_string(), json!({"wait_sql": {"conn": "dwh", "query": row["sql"]}, "poke_interval": "1h"}))

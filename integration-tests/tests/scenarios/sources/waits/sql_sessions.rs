@@ -78,7 +78,7 @@ async fn reloads_open_no_more_sessions_than_the_pool_allows() {
     assert!((1..=3).contains(&sessions.len()), "{sessions:?}");
 }
 
-/// Takes a server's type, since the two share no trait.
+/// Defines the scenario for one type of server. It is a macro because `Postgres` and `MariaDb` share no trait.
 macro_rules! outage_scenario {
     ($name:ident, $server:ty, $refusal:literal) => {
         #[tokio::test]
@@ -122,7 +122,7 @@ tasks:
     let run = Run::start(&pitot, "load").await;
     run.troubled("rows", "timeout").await;
 
-    // This would wait for as long as a query that reads the table runs.
+    // The lock would block if the slow query were still running on the server.
     postgres.execute("BEGIN; LOCK pace; UPDATE pace SET seconds = 0; COMMIT").await;
     assert_eq!(run.ends("rows", "success").await["try"], 1);
 }

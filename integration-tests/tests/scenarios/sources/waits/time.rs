@@ -1,4 +1,4 @@
-//! `wait_time`.
+//! Scenarios for `wait_time`, which waits for an instant.
 
 use std::time::Duration;
 

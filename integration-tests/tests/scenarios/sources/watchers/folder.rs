@@ -1,7 +1,8 @@
 //! Watches of folders.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -10,7 +11,7 @@ use serde_json::json;
 
 use crate::sources::support::*;
 
-/// The dataset `inbox`.
+/// Returns the definition of the dataset `inbox`, which watches `path`.
 fn inbox(path: &str, quiet_for: &str, interval: &str) -> String {
     format!("dataset: inbox\nwatch: {{file: {{path: '{path}', quiet_for: {quiet_for}}}, poke_interval: {interval}}}\n")
 }
@@ -48,7 +49,7 @@ async fn a_file_that_is_held_open_does_not_fire() {
     pitot.write("in/marker", "1");
     Watch::of(&pitot, "inbox").assert_extras("size", json!([1])).await;
 
-    // The new process has heard no write.
+    // The new process has had no notification of the write.
     pitot.restart().await;
     pitot.write("in/second marker", "22");
     let watch = Watch::of(&pitot, "inbox");
@@ -86,7 +87,7 @@ async fn a_file_written_in_pieces_fires_once_it_is_quiet() {
 }
 
 #[tokio::test]
-async fn renames_and_new_folders_are_heard_without_polling() {
+async fn renames_and_new_folders_are_noticed_without_polling() {
     let builder = Pitot::builder().dags(&inbox("$ROOT/in/", "20ms", "1h")).file("ready/dt=2/moved", "");
     let mut pitot = builder.file("ready.csv", "").build();
     fs::create_dir(pitot.path("in")).unwrap();
@@ -96,7 +97,7 @@ async fn renames_and_new_folders_are_heard_without_polling() {
 
     fs::write(pitot.path("in/upload.part"), "").unwrap();
     fs::write(pitot.path("in/.upload.a1B2c3"), "").unwrap();
-    // It is older than the watch, but new to the folder.
+    // This file is older than the watch, but new to the folder.
     rename("ready.csv", "in/ready.csv");
     assert_eq!(watch.extras("name", 1).await, ["ready.csv"]);
     rename("in/upload.part", "in/upload");
@@ -136,4 +137,35 @@ async fn a_folder_that_cannot_be_read_breaks_its_watch_until_it_can() {
 
     assert_eq!(watch.extras("name", 1).await, ["a"]);
     Watch::started(&pitot, "inbox").await;
+}
+
+#[tokio::test]
+async fn a_subfolder_that_cannot_be_read_breaks_the_watch_and_hides_no_other_file() {
+    let builder = Pitot::builder().unprivileged().dags(&inbox("$ROOT/in/*/*.csv", "20ms", "50ms"));
+    let mut pitot = builder.file("in/sub/old.csv", "").file("in/lost+found/1", "").file("in/.trash/1", "").build();
+    let root = pitot.path("in");
+    let set_mode = |name: &str, mode| fs::set_permissions(root.join(name), Permissions::from_mode(mode)).unwrap();
+    for name in ["sub", "lost+found", ".trash"] {
+        set_mode(name, 0o000);
+    }
+    clock_passes(Duration::from_millis(20)).await;
+    pitot.start().await;
+    let watch = Watch::of(&pitot, "inbox");
+    assert_mentions(text(&watch.broken("in/sub").await["error"]), &["Permission denied"]);
+
+    pitot.write("in/open/a.csv", "");
+    assert_eq!(watch.extras("name", 1).await, ["a.csv"]);
+    watch.broken("in/sub").await;
+
+    // The file that was there before the watch gives no event, and the other two closed folders do not matter.
+    set_mode("sub", 0o700);
+    pitot.write("in/sub/b.csv", "");
+    watch.assert_extras("name", json!(["a.csv", "b.csv"])).await;
+
+    set_mode("sub", 0o000);
+    watch.broken("in/sub").await;
+    for name in ["sub", "lost+found", ".trash"] {
+        set_mode(name, 0o700);
+    }
+    watch.assert_extras("name", json!(["a.csv", "b.csv"])).await;
 }

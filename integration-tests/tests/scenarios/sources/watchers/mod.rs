@@ -1,4 +1,4 @@
-//! Watchers.
+//! Scenarios for watchers, which turn outside changes into dataset events.
 
 mod folder;
 mod http;

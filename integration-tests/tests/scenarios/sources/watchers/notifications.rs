@@ -20,7 +20,7 @@ tasks:
   glob: {wait_s3: {key: s3://lake/flags/*/a*, match: glob, conn: lake}}
 "#;
 
-/// `key` is form-encoded.
+/// Returns one record of an S3 notification. `key` must be form-encoded.
 fn record(event: &str, bucket: &str, key: &str) -> Value {
     let object = json!({"key": key, "size": 1_234, "eTag": "not-to-be-trusted", "sequencer": "0055AED6DCD90281E5"});
     json!({"eventVersion": "2.1", "eventSource": "aws:s3", "eventName": event, "s3": {"bucket": {"name": bucket}, "object": object}})
@@ -31,7 +31,7 @@ fn created(key: &str) -> Value {
 }
 
 /// Puts objects in a bucket whose notifications reach a Pitot with the definitions [`HOURLY`].
-async fn landings_are_pushed(pitot: &Pitot, s3: &S3) {
+async fn notifications_are_pushed(pitot: &Pitot, s3: &S3) {
     let watch = Watch::started(pitot, "orders").await;
     let run = Run::start(pitot, "load").await;
     run.unmet("exact").await;
@@ -56,7 +56,7 @@ async fn minio_pushes_through_nats() {
     let pitot = lake(&s3).await.nats(&nats.url()).dags(HOURLY).start().await;
     s3.notify("lake").await;
 
-    landings_are_pushed(&pitot, &s3).await;
+    notifications_are_pushed(&pitot, &s3).await;
 }
 
 #[tokio::test]
@@ -67,7 +67,7 @@ async fn minio_pushes_through_a_webhook() {
     let pitot = lake(&s3).await.port(port).dags(HOURLY).start().await;
     s3.notify("lake").await;
 
-    landings_are_pushed(&pitot, &s3).await;
+    notifications_are_pushed(&pitot, &s3).await;
 }
 
 #[tokio::test]
@@ -81,7 +81,7 @@ async fn an_sqs_queue_is_read_and_emptied() {
     moto.send(&queue, "not a notification").await;
     let pitot = builder.start().await;
 
-    landings_are_pushed(&pitot, moto.s3()).await;
+    notifications_are_pushed(&pitot, moto.s3()).await;
     eventually("an empty queue", async || (moto.queue_length(&queue).await == 0).then_some(())).await;
     let letters = items(&pitot, "dead-letters", "").await;
     assert_eq!(Vec::from_iter(letters.iter().map(|letter| text(&letter["excerpt"]))), ["not a notification"]);
@@ -104,7 +104,7 @@ async fn every_format_is_understood() {
     for (number, (name, message)) in formats.into_iter().enumerate() {
         let key = format!("in/by {name}.csv");
         let etag = s3.put("lake", &key, "abc").await;
-        // SNS calls its JSON plain text.
+        // SNS sends its JSON with the content type of plain text.
         let request = pitot.request(Method::POST, PATH).header("content-type", "text/plain").body(message.to_string());
         Answer::to(request).await.success();
         let extra = watch.events(number + 1).await.remove(number)["extra"].take();

@@ -14,7 +14,7 @@ on_each_s3!(
 
 const LOAD: &str = "{dag: load, triggered_by: orders, tasks: {load: {empty: true}}}";
 
-/// The dataset `orders`, with `source` inside its `s3` and `keys` beside it.
+/// Returns the definition of the dataset `orders`, with `source` inside its `s3` and `keys` beside it.
 fn orders(source: &str, keys: &str) -> String {
     format!("dataset: orders\nwatch: {{s3: {{conn: lake, {source}}}, poke_interval: 50ms, {keys}}}\n")
 }

@@ -35,7 +35,7 @@ watch: {sql: {conn: dwh, table: made_later, cursor: id}, poke_interval: 50ms}
     let event = loads.events(1).await.remove(0);
     assert_eq!([&event["partition"], &event["extra"]["day"]], ["2024-03-02"; 2]);
     by_time.assert_extras("id", json!([1, 2])).await;
-    // Its cursor equals one that was seen.
+    // Row 3 has the same cursor value as row 2, which has been seen.
     insert(3, 1).await;
     insert(4, 2).await;
     by_time.assert_extras("id", json!([1, 2, 3])).await;

@@ -11,7 +11,7 @@ fn loads(source_keys: &str, interval: &str) -> String {
     )
 }
 
-/// Takes a server's type, since the two share no trait.
+/// Defines the scenario for one type of server. It is a macro because `Postgres` and `MariaDb` share no trait.
 macro_rules! late_commit_scenario {
     ($name:ident, $server:ty, lookback: $lookback:literal) => {
         #[tokio::test]

@@ -1,4 +1,5 @@
-//! The operating system's word of changes in watched folders. All watchers share one source, of which few may exist.
+//! The operating system's notifications of changes in watched folders. All watchers share one subscription, since the
+//! system allows few.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -14,9 +15,9 @@ const BUFFERED: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
-    /// Its writer still has it open.
+    /// The file was written to, and its writer still has it open.
     Written,
-    /// Closed after writing, or moved into place.
+    /// The file was closed after writing, or moved into place.
     Finished,
     Other,
 }
@@ -26,23 +27,27 @@ pub type Changes = mpsc::Receiver<(Change, PathBuf)>;
 type Listeners = HashMap<PathBuf, Vec<mpsc::Sender<(Change, PathBuf)>>>;
 
 #[derive(Default)]
-pub struct FolderNews {
+pub struct FolderNotifier {
     source: Mutex<Option<RecommendedWatcher>>,
     /// Whether each folder is followed all the way down.
     depths: Mutex<HashMap<PathBuf, bool>>,
     listeners: Arc<Mutex<Listeners>>,
 }
 
-impl FolderNews {
-    /// `None` if the folder does not exist or cannot be followed, which leaves it to polling. This blocks.
+impl FolderNotifier {
+    /// Subscribes to a folder's changes, and blocks while it does. Returns `None` if the folder does not exist or
+    /// cannot be followed, which leaves it to polling.
     pub fn follow(&self, folder: &Path, all_the_way_down: bool) -> Option<Changes> {
         let folder = folder.canonicalize().ok()?;
         let mut source = lock(&self.source);
         if source.is_none() {
             let listeners = self.listeners.clone();
             let kinds = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-            let handler =
-                move |event: notify::Result<_>| event.into_iter().for_each(|event| pass_on(&listeners, event));
+            let handler = move |event: notify::Result<_>| {
+                if let Ok(event) = event {
+                    pass_on(&listeners, event);
+                }
+            };
             *source = RecommendedWatcher::new(handler, kinds).ok();
         }
         let deep = *lock(&self.depths)
@@ -78,11 +83,9 @@ fn pass_on(listeners: &Mutex<Listeners>, event: notify::Event) {
         for folder in path.ancestors() {
             let below = path.strip_prefix(folder).unwrap_or(path);
             // A watcher that is too far behind finds the rest when it polls.
-            listeners
-                .get(folder)
-                .into_iter()
-                .flatten()
-                .for_each(|listener| _ = listener.try_send((change, below.to_owned())));
+            for listener in listeners.get(folder).into_iter().flatten() {
+                _ = listener.try_send((change, below.to_owned()));
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::poller::topic;
 
 const FORGET_EVERY: Duration = Duration::from_secs(3600);
 
-pub struct Census {
+pub struct Inventory {
     count: usize,
     rejected: usize,
     first_rejected: Option<String>,
@@ -19,13 +19,13 @@ pub struct Census {
     forget_at: Instant,
 }
 
-impl Default for Census {
+impl Default for Inventory {
     fn default() -> Self {
         Self { count: 0, rejected: 0, first_rejected: None, present: None, forget_at: Instant::now() + FORGET_EVERY }
     }
 }
 
-impl Census {
+impl Inventory {
     pub fn begin(&mut self) {
         let present = (self.forget_at <= Instant::now()).then(HashSet::new);
         *self = Self { present, forget_at: self.forget_at, ..Self::default() };
@@ -38,12 +38,18 @@ impl Census {
         }
     }
 
+    /// Keeps this round from forgetting any key, because it could not see them all.
+    pub fn forget_nothing(&mut self) {
+        self.present = None;
+    }
+
     pub fn rejected(&mut self, keys: Vec<String>) {
         self.rejected += keys.len();
         self.first_rejected = self.first_rejected.take().or(keys.into_iter().next());
     }
 
-    /// Gives how many were seen, and what to say of those rejected. `is_covered` tells the keys that the round would have seen.
+    /// Ends the round, and forgets keys if that is due. Returns how many keys were seen, and a message about any that
+    /// were rejected. `is_covered` accepts the keys that the round would have seen if they existed.
     pub async fn end(
         &mut self,
         watch_memory: &WatchMemory<'_>,
