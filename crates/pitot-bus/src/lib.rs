@@ -1,5 +1,6 @@
 //! Messages between the roles, in process or over NATS JetStream. The store is the record and the bus is transport:
-//! whatever the bus may lose is sent again, or read again from the store.
+//! whatever the bus may lose is sent again, or read again from the store. This crate knows nothing of the store, and
+//! makes no scheduling decision.
 
 #![warn(missing_docs)]
 
@@ -30,20 +31,25 @@ const TIME_TO_COMMIT: Duration = Duration::from_secs(5);
 /// A listener that falls this many notices behind gets [`Notice::Resync`] instead.
 const NOTICES_BUFFERED: usize = 4096;
 
+/// Why a message could not be delivered, or got no answer.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
+    /// The named role, such as `scheduler`, did not answer in time.
     #[error("no {0} is answering")]
     Unanswered(&'static str),
+    /// The broker could not be reached or refused something. The text says what to do, where that is known.
     #[error("{0}")]
     Nats(String),
+    /// A command got no answer. The failure says whether it may have been carried out.
     #[error(transparent)]
     Command(#[from] CommandFailure),
+    /// A command does not fit in one NATS message.
     #[error("the command is larger than the max_payload of NATS allows")]
     TooLarge,
 }
 
 impl Error {
-    /// Whether sending the same again is of no use.
+    /// Returns whether sending the same message again is of no use.
     pub fn is_permanent(&self) -> bool {
         matches!(self, Self::TooLarge)
     }
@@ -51,13 +57,17 @@ impl Error {
 
 /// A message whose sender waits for an answer. Dropping it tells the sender nothing.
 pub struct Request<Body, Answer> {
+    /// What the sender asks.
     pub body: Body,
+    /// Carries the answer back to the sender.
     pub answer: Answerer<Answer>,
 }
 
+/// Sends the one answer to a [`Request`].
 pub struct Answerer<Answer>(Box<dyn FnOnce(Answer) + Send + Sync>);
 
 impl<Answer> Answerer<Answer> {
+    /// Sends the answer without waiting. It is lost if the sender has stopped waiting.
     pub fn send(self, answer: Answer) {
         self.0(answer);
     }
@@ -65,10 +75,13 @@ impl<Answer> Answerer<Answer> {
 
 /// What the leading scheduler takes from the bus. It answers only after its commit.
 pub enum ForScheduler {
+    /// Reports from the other roles. Their sender repeats them until it gets the answer.
     Submissions(Request<Vec<Submission>, ()>),
+    /// A command, which is sent only once.
     Command(Request<TimedCommand, CommandAnswer>),
 }
 
+/// A process's handle on the bus. Clones share one transport.
 #[derive(Clone)]
 pub struct Bus {
     transport: Transport,
@@ -82,6 +95,7 @@ enum Transport {
 }
 
 impl Bus {
+    /// Makes a bus for roles that all run in this process, without a broker.
     pub fn local() -> Self {
         Self { transport: Transport::Local(Arc::default()), notices: broadcast::Sender::new(NOTICES_BUFFERED) }
     }
@@ -93,7 +107,7 @@ impl Bus {
         Ok(Self { transport: Transport::Nats(nats), notices })
     }
 
-    /// The subjects that users publish and subscribe to, where there is a broker.
+    /// Returns the NATS connection, for the subjects that users publish and subscribe to. A local bus has none.
     pub fn nats(&self) -> Option<&Arc<nats::Nats>> {
         match &self.transport {
             Transport::Local(_) => None,
@@ -101,12 +115,12 @@ impl Bus {
         }
     }
 
-    /// Why this process cannot hear the others, if it cannot.
+    /// Returns why this process cannot hear the others, if it cannot.
     pub fn trouble(&self) -> Option<&'static str> {
         self.nats().and_then(|nats| nats.trouble())
     }
 
-    /// Sends to the scheduler, again and again, until it has committed them.
+    /// Sends submissions to the scheduler, again and again, until it has committed them.
     pub async fn submit(&self, submissions: Vec<Submission>) {
         match &self.transport {
             Transport::Local(local) => local.submit(submissions).await,
@@ -114,7 +128,8 @@ impl Bus {
         }
     }
 
-    /// Sent once. After any error but [`CommandFailure::OutcomeUnknown`], it has not been carried out and never will be.
+    /// Sends a command once, and waits for the reply. After any error but [`CommandFailure::OutcomeUnknown`], the
+    /// command has not been carried out and never will be.
     pub async fn command(&self, command: Command) -> Result<CommandReply, Error> {
         let only_reads = command.only_reads();
         let command = TimedCommand { command, expires_at: time::later(time::now(), ANSWER_TIMEOUT - TIME_TO_COMMIT) };
@@ -125,7 +140,7 @@ impl Bus {
         answer.map_err(|failure| if only_reads { Error::Unanswered("scheduler") } else { failure.into() })
     }
 
-    /// Only the leader may hold this.
+    /// Returns the submissions and commands for the scheduler. Only the leading scheduler may hold this stream.
     pub async fn for_scheduler(&self) -> BoxStream<'static, ForScheduler> {
         match &self.transport {
             Transport::Local(local) => local.for_scheduler().await.boxed(),
@@ -133,7 +148,7 @@ impl Bus {
         }
     }
 
-    /// Never waits. The scheduler sends an assignment again if nobody starts it.
+    /// Queues an assignment for a worker, without waiting. The scheduler sends it again if nobody starts it.
     pub fn assign(&self, assignment: Assignment) {
         match &self.transport {
             Transport::Local(local) => local.assign(assignment),
@@ -141,7 +156,7 @@ impl Bus {
         }
     }
 
-    /// The assignments of `queue`. Each is taken from the broker only when the stream is polled for it.
+    /// Returns the assignments of `queue`. Each is taken from the broker only when the stream is polled for it.
     pub fn assignments(&self, queue: &str) -> BoxStream<'static, Assignment> {
         match &self.transport {
             Transport::Local(local) => local.assignments(queue).boxed(),
@@ -149,7 +164,7 @@ impl Bus {
         }
     }
 
-    /// Tells every listener in every process. Never waits.
+    /// Sends a notice to every listener in every process, without waiting.
     pub fn notify(&self, notice: Notice) {
         if let Transport::Nats(nats) = &self.transport {
             nats.notify(&notice);
@@ -157,10 +172,12 @@ impl Bus {
         _ = self.notices.send(notice);
     }
 
+    /// Starts listening for notices. Those sent before this call are not delivered.
     pub fn notices(&self) -> Notices {
         Notices(self.notices.subscribe())
     }
 
+    /// Asks the triggerer `member_id` a question, and waits a limited time for its answer.
     pub async fn inquire(&self, member_id: MemberId, inquiry: &Inquiry) -> Result<Findings, Error> {
         match &self.transport {
             Transport::Local(local) => local.inquire(inquiry.clone()).await,
@@ -168,6 +185,7 @@ impl Bus {
         }
     }
 
+    /// Returns the questions that [`Self::inquire`] puts to the triggerer `member_id`.
     pub async fn inquiries(&self, member_id: MemberId) -> BoxStream<'static, Request<Inquiry, Findings>> {
         match &self.transport {
             Transport::Local(local) => local.inquiries().await.boxed(),
@@ -180,7 +198,7 @@ impl Bus {
 pub struct Notices(broadcast::Receiver<Notice>);
 
 impl Notices {
-    /// Safe to cancel.
+    /// Waits for the next notice. It is safe to cancel.
     pub async fn next(&mut self) -> Notice {
         match self.0.recv().await {
             Ok(notice) => notice,
@@ -189,12 +207,17 @@ impl Notices {
         }
     }
 
-    /// Waits for a notice that `wanted` accepts, or for [`Notice::Resync`]. Safe to cancel.
+    /// Waits for a notice that `wanted` accepts, or for [`Notice::Resync`]. It is safe to cancel.
     pub async fn until(&mut self, wanted: impl Fn(&Notice) -> bool) {
-        while !matches!(self.next().await, notice if notice == Notice::Resync || wanted(&notice)) {}
+        loop {
+            let notice = self.next().await;
+            if notice == Notice::Resync || wanted(&notice) {
+                return;
+            }
+        }
     }
 
-    /// Takes all that have arrived, and says whether [`Self::until`] would have returned for one of them.
+    /// Takes all notices that have arrived, and returns whether [`Self::until`] would have returned for one of them.
     pub fn arrived(&mut self, wanted: impl Fn(&Notice) -> bool) -> bool {
         let mut found = false;
         loop {
@@ -206,7 +229,7 @@ impl Notices {
         }
     }
 
-    /// Forgets those that have arrived, for a listener that is about to read the store anyway.
+    /// Discards the notices that have arrived, for a listener that is about to read the store anyway.
     pub fn skip_arrived(&mut self) {
         self.0 = self.0.resubscribe();
     }

@@ -47,11 +47,12 @@ fn take<T>(request: &Withdrawable<T>) -> Option<T> {
 
 fn request<Body, Answer: Send + 'static>(body: Body) -> (Request<Body, Answer>, oneshot::Receiver<Answer>) {
     let (sender, receiver) = oneshot::channel();
-    (Request { body, answer: Answerer(Box::new(move |answer| _ = sender.send(answer))) }, receiver)
+    let answer = Answerer(Box::new(move |answer: Answer| _ = sender.send(answer)));
+    (Request { body, answer }, receiver)
 }
 
 impl<T: Send + 'static> Channel<T> {
-    /// Sends `message`, and waits for its answer. Gives `None` if it was dropped unanswered.
+    /// Sends `message`, and waits for its answer. Returns `None` if it was dropped unanswered.
     async fn ask<Answer>(&self, message: T, answer: oneshot::Receiver<Answer>) -> Option<Answer> {
         self.sender.send(message).await.ok()?;
         answer.await.ok()

@@ -11,13 +11,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How many loops of this process are failing at each activity.
 static FAILING: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
 
+/// The consecutive failures of one loop, from which its next pause is computed.
 pub struct Outage {
     activity: &'static str,
     failures: u32,
 }
 
 impl Outage {
-    /// `activity` completes "cannot …", as in `read the feed`.
+    /// Starts with no failures. `activity` completes the log line "cannot …", as in `read the feed`.
     pub fn of(activity: &'static str) -> Self {
         Self { activity, failures: 0 }
     }
@@ -31,6 +32,7 @@ impl Outage {
         tokio::time::sleep(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (self.failures - 1).min(8))))
     }
 
+    /// Notes a success, which resets the pause. The last loop to recover logs the end of the outage.
     pub fn end(&mut self) {
         if std::mem::take(&mut self.failures) > 0 && self.count_loops(-1) == 0 {
             tracing::info!("can {} again", self.activity);

@@ -11,11 +11,13 @@ enum Item {
     Flush(oneshot::Sender<()>),
 }
 
+/// A queue of submissions for the scheduler, which a background task sends. Clones share the queue.
 #[derive(Clone)]
 pub struct Outbox(mpsc::Sender<Item>);
 
 impl Outbox {
-    /// Senders wait while `capacity` submissions are unsent. It stops once every clone is dropped and all is committed.
+    /// Starts the background task, which stops once every clone is dropped and all is committed. Senders wait while
+    /// `capacity` submissions are unsent.
     pub fn new(bus: Bus, capacity: usize) -> Self {
         let (sender, mut receiver) = mpsc::channel(capacity);
         tokio::spawn(async move {
@@ -32,12 +34,15 @@ impl Outbox {
                 if !submissions.is_empty() {
                     bus.submit(submissions).await;
                 }
-                flushes.into_iter().for_each(|done| _ = done.send(()));
+                for done in flushes {
+                    _ = done.send(());
+                }
             }
         });
         Self(sender)
     }
 
+    /// Queues a submission. This waits only for room in the queue, not for the commit.
     pub async fn send(&self, submission: Submission) {
         _ = self.0.send(Item::Submission(submission)).await;
     }

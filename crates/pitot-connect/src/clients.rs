@@ -8,8 +8,8 @@ use crate::http::{Route, Transport};
 use crate::stamp::FileStamp;
 use crate::{Airflow, Bucket, Connection, Database, Dialect, Fault, Hdfs, Http, Queue, Request, Vault, lock};
 
-/// Ask for a client each time it is needed: that is cheap, and picks up a changed connection, and rewritten
-/// credentials and certificates.
+/// Makes and caches the clients of outside services. Ask for a client each time it is needed: that is cheap, and picks
+/// up a changed connection, and rewritten credentials and certificates.
 pub struct Clients {
     vault: Arc<Vault>,
     transport: OnceLock<Result<Transport, Fault>>,
@@ -23,6 +23,7 @@ pub struct Clients {
 }
 
 impl Clients {
+    /// Starts with no clients. Nothing connects until a client is used.
     pub fn new(vault: Arc<Vault>) -> Self {
         Self {
             vault,
@@ -37,30 +38,35 @@ impl Clients {
         }
     }
 
+    /// Returns the vault from which connections are looked up.
     pub fn vault(&self) -> &Arc<Vault> {
         &self.vault
     }
 
-    /// Without `conn`, the AWS default chain gives the credentials. No request is made to the bucket.
+    /// Returns the client of a bucket, without making a request to it. Without `conn`, the credentials come from the
+    /// AWS default chain.
     pub async fn s3(&self, conn: Option<&str>, bucket: &str) -> Result<Bucket, Fault> {
         self.aws(conn)?.bucket(bucket).await
     }
 
+    /// Returns the client of a queue. Without `conn`, the credentials come from the AWS default chain.
     pub async fn sqs(&self, conn: Option<&str>, queue_url: &str) -> Result<Queue, Fault> {
         self.aws(conn)?.queue(queue_url).await
     }
 
+    /// Returns a connection's SQL dialect without connecting. Fails if it is not a database's.
     pub fn dialect(&self, conn: &str) -> Result<Dialect, Fault> {
         Dialect::of(&*self.vault.resolve(conn)?)
     }
 
-    /// No session is opened until a statement needs one.
+    /// Returns the client of a database. No session is opened until a statement needs one.
     pub async fn sql(&self, conn: &str) -> Result<Database, Fault> {
         self.databases.get(self.vault.resolve(conn)?, |connection| {
             Database::new(connection, self.vault.for_connection(connection))
         })
     }
 
+    /// Returns an HTTP client. Without `conn`, it has no credentials and takes only absolute URLs.
     pub fn http(&self, conn: Option<&str>) -> Result<Http, Fault> {
         match conn {
             Some(id) => self.over_http(&self.web_services, id, Http::new),
@@ -68,10 +74,12 @@ impl Clients {
         }
     }
 
+    /// Returns the client of an outside Airflow 3. It signs in at its first request.
     pub fn airflow(&self, conn: &str) -> Result<Airflow, Fault> {
         self.over_http(&self.airflows, conn, Airflow::new)
     }
 
+    /// Returns a WebHDFS client for the name nodes that the connection's host lists.
     pub fn hdfs(&self, conn: &str) -> Result<Hdfs, Fault> {
         self.over_http(&self.name_nodes, conn, Hdfs::new)
     }
@@ -107,7 +115,8 @@ impl Clients {
         self.over_http(&self.chats, conn, Http::hiding_path)
     }
 
-    /// Gives `make` a transport with the connection's certificates and proxies.
+    /// Returns the cached client of `conn`, or calls `make` with a transport that has the connection's certificates and
+    /// proxies.
     fn over_http<T: Clone>(
         &self,
         cache: &Cache<T>,

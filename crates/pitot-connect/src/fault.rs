@@ -1,4 +1,4 @@
-//! The one error type, sorted by whether trying again can help.
+//! The error type of every client, which tells transient failures from permanent ones.
 
 use std::error::Error;
 use std::fmt::Display;
@@ -8,30 +8,38 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
+    /// The cause, for people to read.
     pub message: String,
+    /// Whether the same request may work later.
     pub kind: FaultKind,
     denied: bool,
     unanswered: bool,
 }
 
+/// Whether trying again can help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     /// The same request may work later: a timeout, a lost connection, throttling, a lock.
-    Transient { retry_after: Option<Duration> },
+    Transient {
+        /// How long the service asked its client to wait, if it said.
+        retry_after: Option<Duration>,
+    },
     /// Someone has to change something: a query, a connection, a permission.
     Permanent,
 }
 
 impl Fault {
+    /// Makes a fault that a later try may not meet. Control characters in `message` become spaces.
     pub fn transient(message: impl Into<String>) -> Self {
         Self::new(message.into(), FaultKind::Transient { retry_after: None })
     }
 
+    /// Makes a fault that every try will meet. Control characters in `message` become spaces.
     pub fn permanent(message: impl Into<String>) -> Self {
         Self::new(message.into(), FaultKind::Permanent)
     }
 
-    /// A lasting fault whose cause is the credentials or their permissions.
+    /// Makes a permanent fault whose cause is the credentials or their permissions.
     pub fn denied(message: impl Into<String>) -> Self {
         Self { denied: true, ..Self::permanent(message) }
     }
@@ -40,10 +48,12 @@ impl Fault {
         Self { message: message.replace(char::is_control, " "), kind, denied: false, unanswered: false }
     }
 
+    /// Returns whether the same request may work later.
     pub fn is_transient(&self) -> bool {
         self.kind != FaultKind::Permanent
     }
 
+    /// Returns whether the service refused the credentials, or they lack a permission.
     pub fn is_denied(&self) -> bool {
         self.denied
     }
@@ -57,7 +67,7 @@ impl Fault {
         Self { unanswered: true, ..self }
     }
 
-    /// How long the service asked to be left alone.
+    /// Returns how long the service asked its client to wait, if it said.
     pub fn retry_after(&self) -> Option<Duration> {
         match self.kind {
             FaultKind::Transient { retry_after } => retry_after,
@@ -78,14 +88,14 @@ impl Fault {
         }
     }
 
-    /// A failure to reach a server. It may pass, unless the server's certificate is at fault.
+    /// Classifies a failure to reach a server. It is transient, unless the server's certificate is at fault.
     pub(crate) fn of_transport(error: &(dyn Error + 'static)) -> Self {
         let cause = root_cause(error);
         if cause.contains("certificate") { Self::permanent(cause) } else { Self::transient(cause) }
     }
 }
 
-/// An error, and then each of its sources.
+/// Returns an error, and then each of its sources.
 pub(crate) fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |error| (*error).source())
 }
@@ -99,12 +109,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn statuses_are_sorted() {
+    fn statuses_are_classified() {
         let pause = Some(Duration::from_secs(7));
-        let sort = |status| Fault::of_status(status, pause, String::new());
-        assert!([408, 425, 429, 500, 503].map(sort).iter().all(|fault| fault.retry_after() == pause));
-        assert!([401, 403].map(sort).iter().all(|fault| fault.is_denied() && !fault.is_transient()));
-        assert!([302, 400, 404].map(sort).iter().all(|fault| !fault.is_denied() && !fault.is_transient()));
+        let classify = |status| Fault::of_status(status, pause, String::new());
+        assert!([408, 425, 429, 500, 503].map(classify).iter().all(|fault| fault.retry_after() == pause));
+        assert!([401, 403].map(classify).iter().all(|fault| fault.is_denied() && !fault.is_transient()));
+        assert!([302, 400, 404].map(classify).iter().all(|fault| !fault.is_denied() && !fault.is_transient()));
     }
 
     #[test]

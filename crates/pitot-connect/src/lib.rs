@@ -1,7 +1,8 @@
 //! Connections, secrets, and the shared clients of outside services.
 //!
 //! The [`Vault`] knows every connection and variable. [`Clients`] makes a client from a connection on first use.
-//! Every failure is a [`Fault`], which says whether trying again can help; nothing here retries or backs off.
+//! Every failure is a [`Fault`], which says whether trying again can help; nothing here retries or backs off. The crate
+//! knows nothing of the store, the bus or scheduling: its callers load the vault and decide when to ask.
 
 #![warn(missing_docs)]
 
@@ -30,7 +31,8 @@ pub use send::{Message, escape_slack};
 pub use sql::{Batch, Cell, CellRow, Database, Dialect, Executed, Row, Statement, Table, Transaction};
 pub use vault::{ListedConnection, ListedVariable, SecretKey, Source, Vault, is_own_variable};
 
-/// Whatever this crate guards is whole between any two statements, so another thread's panic does not matter.
+/// Locks a mutex, even if it is poisoned. Whatever this crate guards is consistent between any two statements, so
+/// another thread's panic does not matter.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

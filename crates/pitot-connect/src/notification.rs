@@ -5,26 +5,43 @@ use serde_json::Value;
 
 use crate::aws::form_decode;
 
-/// The objects that a notification says were created. Other events, and test events, give none.
-pub fn parse(body: &[u8]) -> Result<Vec<ObjectNotification>, String> {
+/// Why a message is not a usable bucket notification.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotificationError {
+    /// The body, or the message that SNS wraps, is not JSON. This holds the parser's explanation.
+    #[error("the notification is not JSON: {0}")]
+    NotJson(String),
+    /// SNS wants a person to confirm its subscription at this URL.
+    #[error("SNS asks to confirm a subscription; if it is yours, open {0}")]
+    Unconfirmed(String),
+    /// The JSON has none of the known shapes.
+    #[error("this is not a bucket notification: it has neither Records nor detail-type")]
+    UnknownShape,
+    /// The field at this dotted path is missing or empty.
+    #[error("the notification lacks {0}")]
+    MissingField(String),
+}
+
+/// Returns the objects that a notification says were created. Other events, and test events, name none.
+pub fn parse(body: &[u8]) -> Result<Vec<ObjectNotification>, NotificationError> {
     let message = json(body)?;
     match message["Type"].as_str() {
-        Some("Notification") => landings(&json(text(&message, "/Message")?.as_bytes())?),
+        Some("Notification") => created_objects(&json(text(&message, "/Message")?.as_bytes())?),
         Some("SubscriptionConfirmation") => {
             let url: String =
                 text(&message, "/SubscribeURL")?.chars().filter(|c| !c.is_control()).take(1_500).collect();
-            Err(format!("SNS asks to confirm a subscription; if it is yours, open {url}"))
+            Err(NotificationError::Unconfirmed(url))
         }
         Some("UnsubscribeConfirmation") => Ok(Vec::new()),
-        _ => landings(&message),
+        _ => created_objects(&message),
     }
 }
 
-fn json(body: &[u8]) -> Result<Value, String> {
-    serde_json::from_slice(body).map_err(|error| format!("the notification is not JSON: {error}"))
+fn json(body: &[u8]) -> Result<Value, NotificationError> {
+    serde_json::from_slice(body).map_err(|error| NotificationError::NotJson(error.to_string()))
 }
 
-fn landings(message: &Value) -> Result<Vec<ObjectNotification>, String> {
+fn created_objects(message: &Value) -> Result<Vec<ObjectNotification>, NotificationError> {
     if let Some(records) = message["Records"].as_array() {
         return records.iter().filter_map(|record| from_record(record).transpose()).collect();
     }
@@ -32,12 +49,12 @@ fn landings(message: &Value) -> Result<Vec<ObjectNotification>, String> {
         Some("Object Created") => from_event_bridge(message),
         Some(_) => Ok(Vec::new()),
         None if message["Event"] == "s3:TestEvent" => Ok(Vec::new()),
-        None => Err("this is not a bucket notification: it has neither Records nor detail-type".into()),
+        None => Err(NotificationError::UnknownShape),
     }
 }
 
-fn from_record(record: &Value) -> Result<Option<ObjectNotification>, String> {
-    // MinIO keeps the prefix that AWS drops.
+fn from_record(record: &Value) -> Result<Option<ObjectNotification>, NotificationError> {
+    // MinIO's event names keep the `s3:` prefix that AWS drops.
     if !text(record, "/eventName")?.trim_start_matches("s3:").starts_with("ObjectCreated:") {
         return Ok(None);
     }
@@ -45,8 +62,9 @@ fn from_record(record: &Value) -> Result<Option<ObjectNotification>, String> {
     Ok(Some(ObjectNotification { bucket: text(record, "/s3/bucket/name")?.into(), key }))
 }
 
-/// AWS does not say whether EventBridge encodes keys. A notification only prompts a check, so both readings are given.
-fn from_event_bridge(event: &Value) -> Result<Vec<ObjectNotification>, String> {
+/// Reads an EventBridge event. AWS does not say whether its keys are encoded. A notification only prompts a check, so
+/// the key is returned both as it is and decoded.
+fn from_event_bridge(event: &Value) -> Result<Vec<ObjectNotification>, NotificationError> {
     let bucket = text(event, "/detail/bucket/name")?;
     let key = text(event, "/detail/object/key")?;
     let mut keys = vec![key.to_owned(), form_decode(key)];
@@ -54,9 +72,9 @@ fn from_event_bridge(event: &Value) -> Result<Vec<ObjectNotification>, String> {
     Ok(keys.into_iter().map(|key| ObjectNotification { bucket: bucket.into(), key }).collect())
 }
 
-fn text<'a>(value: &'a Value, pointer: &str) -> Result<&'a str, String> {
+fn text<'a>(value: &'a Value, pointer: &str) -> Result<&'a str, NotificationError> {
     let found = value.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-    found.ok_or_else(|| format!("the notification lacks {}", pointer[1..].replace('/', ".")))
+    found.ok_or_else(|| NotificationError::MissingField(pointer[1..].replace('/', ".")))
 }
 
 #[cfg(test)]
@@ -70,8 +88,8 @@ mod tests {
     }
 
     fn keys(message: &Value) -> Result<Vec<String>, String> {
-        let landings = parse(message.to_string().as_bytes())?;
-        Ok(landings.iter().map(|landing| format!("{}/{}", landing.bucket, landing.key)).collect())
+        let objects = parse(message.to_string().as_bytes()).map_err(|error| error.to_string())?;
+        Ok(objects.iter().map(|object| format!("{}/{}", object.bucket, object.key)).collect())
     }
 
     #[test]
@@ -87,7 +105,7 @@ mod tests {
     }
 
     #[test]
-    fn event_bridge_gives_each_reading_of_a_key() {
+    fn an_event_bridge_key_is_returned_as_it_is_and_decoded() {
         let event = |kind, key| json!({"detail-type": kind, "detail": record("", key)["s3"]});
         assert_eq!(keys(&event("Object Created", "a/b")).unwrap(), ["lake/a/b"]);
         assert_eq!(keys(&event("Object Created", "a+b")).unwrap(), ["lake/a+b", "lake/a b"]);
@@ -107,7 +125,7 @@ mod tests {
 
     #[test]
     fn other_input_is_refused_with_the_reason() {
-        assert!(parse(b"{").unwrap_err().contains("not JSON"));
+        assert!(matches!(parse(b"{"), Err(NotificationError::NotJson(_))));
         assert!(keys(&json!([1])).unwrap_err().contains("not a bucket notification"));
         assert!(keys(&json!({"Records": [record("ObjectCreated:Put", "")]})).unwrap_err().contains("s3.object.key"));
     }

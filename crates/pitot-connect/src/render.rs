@@ -12,6 +12,7 @@ impl From<TemplateError> for Fault {
 }
 
 impl Request {
+    /// Renders a definition's request. A JSON body gets a `Content-Type` unless the definition sets one.
     pub fn of(request: &HttpRequest, scope: &Scope) -> Result<Self, Fault> {
         let headers = request.headers.iter().map(|(name, value)| Ok((name.clone(), scope.text(value)?)));
         let mut headers = headers.collect::<Result<Vec<_>, Fault>>()?;
@@ -30,6 +31,7 @@ impl Request {
 }
 
 impl Statement {
+    /// Renders a definition's query and parameters for a database of `dialect`.
     pub fn of(sql: &SqlQuery, scope: &Scope, dialect: Dialect) -> Result<Self, Fault> {
         let parameters = sql.parameters.as_ref().map(|parameters| scope.json(parameters)).transpose()?;
         Self::new(&scope.pieces(&sql.query)?, parameters.as_ref(), dialect)

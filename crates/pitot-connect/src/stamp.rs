@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// Differs after the file is written, replaced, made or removed.
+/// A file's metadata, which differs after the file is written, replaced, made or removed.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct FileStamp {
     inode: u64,

@@ -9,13 +9,13 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::{Clients, SecretKey, Vault, lock};
 
-/// Clients with one connection, `c`.
+/// Returns clients that know one connection, `c`.
 pub fn clients(uri: &str) -> Clients {
     let environment = [("PITOT_CONN_C".to_owned(), uri.to_owned())];
     Clients::new(Arc::new(Vault::new(SecretKey::generate(), environment.into_iter(), Vec::new())))
 }
 
-/// `sql` with `value` as outside text at each `§`.
+/// Returns `sql` in pieces, with `value` as outside text at each `§`.
 pub fn pieces(sql: &str, value: &Value) -> Vec<Piece> {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let outside = Piece::Outside { text, value: value.clone() };

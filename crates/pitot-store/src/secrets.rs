@@ -39,8 +39,9 @@ impl Store {
 
     /// Deletes a connection or variable. Returns whether there was one.
     pub async fn delete_secret(&self, kind: SecretKind, key: &str) -> Result<bool> {
-        let sql = "DELETE FROM secrets WHERE kind = ? AND key = ? RETURNING key";
-        Ok(!self.database.write_one(sql, params![<&str>::from(kind), key]).await?.is_empty())
+        // A row stored with space around its name is listed without it, and would take the place of the deleted one.
+        let sql = "DELETE FROM secrets WHERE kind = ? AND (key = ? OR TRIM(key) = ?) RETURNING key";
+        Ok(!self.database.write_one(sql, params![<&str>::from(kind), key, key.trim()]).await?.is_empty())
     }
 
     /// Remembers the secrets that are in force, and returns those that no longer are, newest first.

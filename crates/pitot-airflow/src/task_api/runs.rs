@@ -67,7 +67,7 @@ impl TaskApi {
                 let definition = retry_transient(|| store.dag(&dag)).await?.map(|(_, definition)| definition);
                 match self.vault.seal_conf(run.conf, definition.as_deref()) {
                     Ok(conf) => Command::Trigger { dag, run: Trigger { conf, ..run } },
-                    Err(cause) => return Ok(json!({"refused": cause})),
+                    Err(fault) => return Ok(json!({"refused": fault.message})),
                 }
             }
         };

@@ -1,4 +1,4 @@
-//! Where the broker is, and how to get in.
+//! Where the broker is, and how to authenticate to it.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -9,11 +9,12 @@ use percent_encoding::percent_decode_str;
 
 use crate::Error;
 
-/// A link that drops packets is given up after three of these.
+/// How often the broker is pinged. A connection that drops packets is given up after three intervals.
 const PING_INTERVAL: Duration = Duration::from_secs(2);
 
+/// The settings for connecting to NATS, from the `--nats` options.
 pub struct Broker {
-    /// One server, or several parted by commas. It may hold a token, or a user and password.
+    /// The URL of one server, or several separated by commas. A URL may hold a token, or a user and password.
     pub url: String,
     /// What every subject starts with.
     pub prefix: String,
@@ -23,12 +24,13 @@ pub struct Broker {
     pub authority: Option<PathBuf>,
     /// A client certificate, and its key.
     pub certificate: Option<(PathBuf, PathBuf)>,
-    /// Copies of each stream. Without it a stream keeps what it has, and a new one gets three on a cluster.
+    /// How many copies each stream has. With `None`, a stream keeps what it has, and a new one gets three on a cluster.
     pub replicas: Option<NonZeroUsize>,
 }
 
 impl Broker {
-    /// The servers' URLs without their credentials, and options with them: the client would not take them from a URL.
+    /// Returns the servers' URLs without their credentials, and options that hold them, because the client would not
+    /// take them from a URL.
     pub(super) async fn options(&self) -> Result<(Vec<String>, ConnectOptions), Error> {
         let mut options = ConnectOptions::new()
             .name("pitot")
@@ -50,7 +52,8 @@ impl Broker {
             if url.scheme() == "tls" {
                 options = options.require_tls(true);
             }
-            _ = url.set_password(None).and(url.set_username(""));
+            _ = url.set_password(None);
+            _ = url.set_username("");
             servers.push(url.into());
         }
         if let Some(path) = &self.credentials {
@@ -66,7 +69,7 @@ impl Broker {
     }
 }
 
-/// The client would not say which file it lacks.
+/// Checks that a file can be opened, because the NATS client would not say which file it lacks.
 fn readable(path: &std::path::Path) -> Result<PathBuf, Error> {
     std::fs::File::open(path).map(|_| path.to_owned()).map_err(|error| unreadable(path, error))
 }
@@ -75,7 +78,7 @@ fn unreadable(path: &std::path::Path, error: std::io::Error) -> Error {
     Error::Nats(format!("cannot read {} for NATS: {error}", path.display()))
 }
 
-/// What to do about a failure to connect, where the TLS library's own words do not say.
+/// Returns what to do about a failure to connect, where the TLS library's own words do not say.
 pub(super) fn advice(failure: &str) -> &'static str {
     let hints = [
         ("UnknownIssuer", "; --nats-ca must hold, in PEM, the certificate of the authority that signed the server's"),

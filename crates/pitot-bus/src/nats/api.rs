@@ -53,7 +53,7 @@ impl From<PublishError> for ApiError {
 }
 
 impl Nats {
-    /// `subject` is what follows `$JS.API.`.
+    /// Calls JetStream's API. `subject` is what follows `$JS.API.`.
     pub(super) async fn call<T: DeserializeOwned>(
         &self,
         subject: String,
@@ -66,7 +66,7 @@ impl Nats {
         }
     }
 
-    /// `stream` is a name without the prefix, such as `IN`.
+    /// Returns a stream's state, if the stream exists. `stream` is a name without the prefix, such as `IN`.
     pub(super) async fn find_stream(&self, stream: &str) -> Result<Option<Info>, ApiError> {
         match self.call::<Info>(format!("STREAM.INFO.{}", self.subjects.stream(stream)), &()).await {
             Err(error) if error.code() == Some(ErrorCode::STREAM_NOT_FOUND) => Ok(None),

@@ -14,21 +14,30 @@ use crate::Outage;
 
 /// A message from a user. It is delivered again, or left unanswered, unless it is finished.
 pub struct Inbound {
+    /// What the message is, judged by its subject.
     pub kind: InboundKind,
+    /// The whole subject, with the prefix.
     pub subject: String,
+    /// The body as it was published, or empty after [`Self::drop_content`].
     pub payload: Bytes,
+    /// The first value of each header, with names in lower case.
     pub headers: Vec<(String, String)>,
-    /// The same for every delivery of one stored message, so that an event without an id is still stored once.
+    /// An id that is the same for every delivery of one stored message, so that an event without an id is still stored
+    /// once. A request has none.
     pub identity: Option<String>,
     reply: Option<String>,
 }
 
+/// What a user's message is, judged by the subject that it came on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InboundKind {
+    /// A dataset event whose sender expects no answer.
     Dataset,
     /// A dataset event whose sender waits for an answer.
     Request,
+    /// A bucket notification, on `in.s3`.
     S3,
+    /// A message on any other subject under `in.`.
     Unknown,
 }
 
@@ -47,7 +56,7 @@ impl Inbound {
         }
     }
 
-    /// The memory that it takes, roughly.
+    /// Returns roughly how much memory the message takes.
     pub fn bytes(&self) -> usize {
         let headers: usize = self.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
         size_of::<Self>() + self.subject.len() + headers + self.payload.len()
@@ -61,7 +70,8 @@ impl Inbound {
 }
 
 impl Nats {
-    /// Messages on `in.*`, which are taken from the broker as the stream is polled. Each goes to one process.
+    /// Returns the messages on `in.*`, which are taken from the broker as the stream is polled. Each goes to one
+    /// process.
     pub fn stored_messages(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
         let reader = Reader { stream: IN, name: "pitot".to_owned(), filter: String::new(), ahead: 1_024 };
         let stored = self.pull(reader).map(|message| {
@@ -78,21 +88,23 @@ impl Nats {
         stored.boxed()
     }
 
-    /// Messages on `publish`. Each goes to one process. They arrive unasked, and pile up unless the stream is polled.
+    /// Returns the messages on `publish`. Each goes to one process. They arrive without being pulled, and pile up
+    /// unless the stream is polled.
     pub async fn publish_requests(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
         let subscribe = || self.client.queue_subscribe(self.subjects.of("publish"), "pitot".to_owned());
         let requests = Outage::retry_forever("subscribe on NATS", subscribe).await;
         _ = self.client.flush().await;
         let nats = self.clone();
         let requests = self.while_owner(requests).map(move |mut message| {
-            // Else a publisher could have Pitot write, with Pitot's rights, where the publisher may not.
+            // A reserved reply subject is dropped. Otherwise a publisher could have Pitot write, with Pitot's rights,
+            // where the publisher may not.
             message.reply.take_if(|reply| nats.subjects.is_reserved(reply));
             Inbound::new(InboundKind::Request, message, None)
         });
         requests.boxed()
     }
 
-    /// Gives a request its `answer`, or acknowledges a stored message.
+    /// Sends `answer` to the sender of a request, or acknowledges a stored message.
     pub fn finish(&self, message: Inbound, answer: &impl serde::Serialize) {
         let payload = if message.kind == InboundKind::Request { encode(answer) } else { Vec::new() };
         if let Some(reply) = message.reply {

@@ -23,7 +23,7 @@ const SHARES: i64 = 5;
 /// Whatever was refused is tried again every second, so a limit that still holds is reported again within this time.
 const REFUSAL_LASTS: Duration = Duration::from_secs(3);
 
-/// The client's own type for this needs fields that NATS 2.9 does not send.
+/// The reply to JetStream's `INFO`. The client's own type for it needs fields that NATS 2.9 does not send.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Account {
@@ -42,7 +42,7 @@ struct AccountLimits {
 
 /// What the account allows.
 struct Quota {
-    /// For one copy of all streams.
+    /// The storage for one copy of all streams, or `None` if the account states no limit.
     total_bytes: Option<i64>,
     stream_bytes: i64,
     requires_limits: bool,
@@ -59,7 +59,7 @@ fn is_lack_of_room(error: &ApiError) -> bool {
     error.code().is_some_and(|code| codes.contains(&code))
 }
 
-/// The setting to change, if `error` says that a limit of the broker or the account has been reached.
+/// Returns the setting to change, if `error` says that a limit of the broker or the account has been reached.
 pub(super) fn advice(error: &ApiError) -> Option<&'static str> {
     match error.code()? {
         _ if is_lack_of_room(error) => Some(
@@ -147,21 +147,22 @@ impl Nats {
         Error::Nats(cause)
     }
 
-    pub(super) async fn hear_refusals(self: Arc<Self>, mut heard: Subscriber) {
+    pub(super) async fn receive_refusals(self: Arc<Self>, mut heard: Subscriber) {
         while let Some(message) = heard.next().await {
             let cause = String::from_utf8_lossy(&message.payload).into_owned();
             *self.latest_refusal.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), cause));
         }
     }
 
-    /// Which limit of the broker is stopping the installation's work, if one is.
+    /// Returns which limit of the broker is stopping the installation's work, if one is.
     pub fn refusal(&self) -> Option<String> {
         let latest = self.latest_refusal.lock().unwrap_or_else(PoisonError::into_inner).clone();
         latest.filter(|(heard_at, _)| heard_at.elapsed() < REFUSAL_LASTS).map(|(_, cause)| cause)
     }
 }
 
-/// A cluster says that it has no peers when none of them has the room.
+/// Returns whether the broker lacks the storage for a limit. A cluster says that it has no peers when none of them has
+/// the room.
 fn cannot_reserve(error: &ApiError) -> bool {
     is_lack_of_room(error) || error.code() == Some(ErrorCode::CLUSTER_NO_PEERS)
 }

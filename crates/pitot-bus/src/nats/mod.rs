@@ -34,9 +34,10 @@ use crate::{Error, Notice};
 
 /// Messages that may wait for a slow or absent broker before further ones are dropped.
 const POSTS_BUFFERED: usize = 65_536;
-/// Room for the headers of a message, and for an event without its data.
+/// The smallest `max_payload` that leaves room for the headers of a message, and for an event without its data.
 const SMALLEST_MAX_PAYLOAD: usize = 2_048;
 
+/// A process's connection to NATS, under one installation's prefix.
 pub struct Nats {
     client: Client,
     jetstream: jetstream::Context,
@@ -44,13 +45,13 @@ pub struct Nats {
     replicas: Option<NonZeroUsize>,
     claimant: Claimant,
     /// Turns true when the prefix is found to be another installation's.
-    dispossessed: watch::Sender<bool>,
+    prefix_is_lost: watch::Sender<bool>,
     posts: mpsc::Sender<(String, Vec<u8>)>,
-    /// Tells this process's notices from those of others.
+    /// A random id that tells this process's notices from those of others.
     sender: String,
     notices_sent: Mutex<u64>,
     notices: broadcast::Sender<Notice>,
-    /// Wakes those who wait for a scheduler's word, since a new one may have taken over.
+    /// Wakes the senders that wait for a scheduler's confirmation, since a new scheduler may have taken over.
     resynced: Notify,
     /// Whether this process's latest attempt to read a stream has failed.
     streams_are_down: AtomicBool,
@@ -81,8 +82,8 @@ impl Nats {
         if max_payload < SMALLEST_MAX_PAYLOAD {
             return Err(failure(format!("max_payload is {max_payload}; raise it to {SMALLEST_MAX_PAYLOAD} or more")));
         }
-        tokio::spawn(nats.clone().hear_notices(notices));
-        tokio::spawn(nats.clone().hear_refusals(refusals));
+        tokio::spawn(nats.clone().receive_notices(notices));
+        tokio::spawn(nats.clone().receive_refusals(refusals));
         tokio::spawn(nats.clone().send_beacons());
         Ok(nats)
     }
@@ -108,7 +109,7 @@ impl Nats {
             subjects,
             replicas: broker.replicas,
             claimant,
-            dispossessed: watch::Sender::new(false),
+            prefix_is_lost: watch::Sender::new(false),
             posts,
             sender: uuid::Uuid::new_v4().simple().to_string(),
             notices_sent: Mutex::new(0),
@@ -127,7 +128,7 @@ impl Nats {
     }
 
     pub(crate) fn trouble(&self) -> Option<&'static str> {
-        if self.is_dispossessed() {
+        if self.has_lost_prefix() {
             return Some("another installation has taken the NATS prefix over");
         }
         match self.is_connected() {
@@ -144,7 +145,7 @@ impl Nats {
 
     /// Publishes in order, without waiting and without a guarantee.
     fn post(&self, subject: String, payload: Vec<u8>) {
-        if !self.is_dispossessed() {
+        if !self.has_lost_prefix() {
             _ = self.posts.try_send((subject, payload));
         }
     }

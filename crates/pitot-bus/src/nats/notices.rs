@@ -13,8 +13,8 @@ use crate::Notice;
 
 /// A sender repeats its latest number this often, so that the loss of its last notice shows too.
 const BEACON_INTERVAL: Duration = Duration::from_secs(1);
-/// By then a new listener has heard every sender that was there before it.
-const INTRODUCTIONS: Duration = Duration::from_secs(5);
+/// After this long, a new listener has heard every sender that was there before it.
+const DISCOVERY_PERIOD: Duration = Duration::from_secs(5);
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 
 impl Nats {
@@ -40,8 +40,8 @@ impl Nats {
         }
     }
 
-    /// Passes on the notices of other processes. This one's own reach its listeners directly.
-    pub(super) async fn hear_notices(self: Arc<Self>, mut heard: Subscriber) {
+    /// Forwards the notices of other processes. This process's own reach its listeners directly.
+    pub(super) async fn receive_notices(self: Arc<Self>, mut heard: Subscriber) {
         let mut senders = Senders::new(Instant::now());
         while let Some(message) = heard.next().await {
             let mut tokens = message.subject.rsplit('.');
@@ -63,7 +63,7 @@ impl Nats {
 
 struct Senders {
     listening_since: Instant,
-    /// Each one's latest number, and when it came.
+    /// Each sender's latest number, and when it came.
     latest: HashMap<String, (u64, Instant)>,
 }
 
@@ -79,7 +79,7 @@ impl Senders {
         }
         self.latest.retain(|_, (_, heard_at)| now - *heard_at < FORGOTTEN_AFTER);
         self.latest.insert(sender.to_owned(), (number, now));
-        sent_before > 0 && now - self.listening_since > INTRODUCTIONS
+        sent_before > 0 && now - self.listening_since > DISCOVERY_PERIOD
     }
 }
 
@@ -95,7 +95,7 @@ mod tests {
         let gaps = heard.map(|(number, is_beacon)| senders.finds_gap("a", number, is_beacon, start));
         assert_eq!(gaps, [false, false, false, true, false, true, false]);
 
-        let later = start + 2 * INTRODUCTIONS;
+        let later = start + 2 * DISCOVERY_PERIOD;
         assert!(!senders.finds_gap("new", 1, false, later));
         assert!(senders.finds_gap("unheard", 1, true, later));
     }

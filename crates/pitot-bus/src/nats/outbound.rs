@@ -1,4 +1,4 @@
-//! The stream that subscribers read.
+//! Relays the feed to the JetStream stream that subscribers read.
 
 use async_nats::HeaderMap;
 use async_nats::header::NATS_EXPECTED_LAST_SEQUENCE;
@@ -16,15 +16,18 @@ const WINDOW: usize = 512;
 /// Headers count towards the broker's `max_payload`.
 const HEADER_BYTES: usize = 128;
 
-/// The stream's last `sequence`, and the feed's `position` that it has reached with it.
+/// How far the feed has been relayed to the stream.
 #[derive(Clone, Copy)]
 pub struct Tail {
+    /// The sequence number of the stream's last message.
     pub sequence: u64,
+    /// The position in the feed up to which the stream holds the entries.
     pub position: u64,
 }
 
 /// A message of the stream that claims a position in a feed.
 pub struct Relayed {
+    /// The position in the feed, read from the CloudEvent's `id`.
     pub position: u64,
     /// The installation that it names as its source.
     pub(super) installation: Option<String>,
@@ -37,10 +40,11 @@ impl Nats {
     /// Each names the sequence that it must follow, so the stream refuses repeats, and all that come after one which
     /// went missing. There is no `Nats-Msg-Id`: a cluster may remember that of a refused message, and drop its repeat.
     pub async fn relay(&self, tail: &mut Tail, entries: &[FeedEntry]) -> Result<(), Error> {
-        if self.is_dispossessed() {
+        if self.has_lost_prefix() {
             return Err(self.prefix_is_taken());
         }
-        // The first goes alone: had another client's message taken its place, the rest would fit in after that.
+        // The first entry is sent alone: had another client's message taken its sequence, the rest would be accepted
+        // after that.
         let (first, rest) = entries.split_at(entries.len().min(1));
         for window in std::iter::once(first).chain(rest.chunks(WINDOW)) {
             let mut acknowledgements = Vec::new();
@@ -60,12 +64,14 @@ impl Nats {
         Ok(())
     }
 
+    /// Returns the sequence number of the events stream's last message. Fails if another installation owns the stream.
     pub async fn last_sequence(&self) -> Result<u64, Error> {
         let stream = self.jetstream.get_stream(self.subjects.stream(EVENTS)).await.map_err(failure)?;
         self.check_owner_of(stream.cached_info())?;
         Ok(stream.cached_info().state.last_sequence)
     }
 
+    /// Reads the message at `sequence`. Returns `None` if there is none, or if it names no position in a feed.
     pub async fn relayed_at(&self, sequence: u64) -> Result<Option<Relayed>, Error> {
         if sequence == 0 {
             return Ok(None);
@@ -82,7 +88,8 @@ impl Nats {
         Ok(position.map(|position| Relayed { position, installation: installation.map(str::to_owned), payload }))
     }
 
-    /// False for what another installation sent at that position, or this one before its store was restored.
+    /// Returns whether the relayed message is this entry. It is not if another installation sent it, or this one before
+    /// its store was restored.
     pub fn is_copy_of(&self, relayed: &Relayed, entry: &FeedEntry) -> bool {
         relayed.payload == self.payload(entry)
     }
@@ -93,8 +100,8 @@ impl Nats {
     }
 }
 
-/// An event that is too large loses its `extra` or, if that is not enough, all its data. CloudEvents' extension
-/// `dataref` then says where the whole event is.
+/// Encodes an event in at most `limit` bytes. One that is too large loses its `extra` or, if that is not enough, all
+/// its data. CloudEvents' extension `dataref` then says where the whole event is.
 fn encode_within(mut event: Value, position: u64, limit: usize) -> Vec<u8> {
     let mut payload = encode(&event);
     for (parent, field) in [("/data", "extra"), ("", "data"), ("", "subject")] {

@@ -18,8 +18,9 @@ use crate::{Error, Request};
 /// How often a running process makes sure that the prefix is still its installation's.
 pub(super) const OWNER_CHECK: Duration = Duration::from_secs(1);
 const OWNER_SUBJECTS: &str = "work.owner";
-/// Every running process answers here with its owner, which tells of it even when the broker has lost the streams.
-const ROLL_CALL: &str = "work.roll_call";
+/// Every running process answers on this subject with its owner's id, which reveals the owner even when the broker has
+/// lost the streams.
+const OWNER_QUERY: &str = "work.roll_call";
 const ANSWER_WAIT: Duration = Duration::from_secs(1);
 /// How long a take-over waits for the former owner's processes to notice.
 const FORMER_OWNER_WAIT: Duration = Duration::from_secs(10);
@@ -28,15 +29,15 @@ const FORMER_OWNER_WAIT: Duration = Duration::from_secs(10);
 pub struct Claimant {
     /// The `source` of its events. Copies of a store share it.
     pub installation: String,
-    /// What the streams record. No two copies of a store share it.
+    /// The id that the streams record as their owner. No two copies of a store share it.
     pub owner: String,
-    /// Whether it may have used streams that record no owner.
+    /// Whether the installation may have used streams that record no owner, and so may claim them.
     pub may_adopt: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Claim {
-    /// Refused if the streams are another installation's.
+    /// The claim of a normal start, which is refused if the streams are another installation's.
     Ordinary,
     TakeOver,
 }
@@ -54,19 +55,19 @@ impl Nats {
 
     /// Sets up the streams, unless the prefix is another installation's.
     pub(super) async fn claim_prefix(self: &Arc<Self>) -> Result<(), Error> {
-        if self.stranger_answers().await {
+        if self.another_owner_answers().await {
             return Err(self.prefix_is_taken());
         }
         self.set_up_streams(Claim::Ordinary).await?;
-        let calls = self.serve::<(), String>(ROLL_CALL).await;
+        let calls = self.serve::<(), String>(OWNER_QUERY).await;
         let owner = self.claimant.owner.clone();
         tokio::spawn(calls.map(move |call| call.answer.send(owner.clone())).count());
         tokio::spawn(self.clone().watch_owner());
         Ok(())
     }
 
-    async fn stranger_answers(&self) -> bool {
-        self.ask_anyone(ROLL_CALL).await.is_some_and(|owner| owner != self.claimant.owner)
+    async fn another_owner_answers(&self) -> bool {
+        self.ask_anyone(OWNER_QUERY).await.is_some_and(|owner| owner != self.claimant.owner)
     }
 
     async fn ask_anyone(&self, subject: &str) -> Option<String> {
@@ -75,7 +76,8 @@ impl Nats {
         serde_json::from_slice(&answer.payload).ok()
     }
 
-    /// Looks at all streams, so that a stranger changes none.
+    /// Checks that no stream is another installation's. It looks at all of them first, so that a process without the
+    /// right changes none.
     pub(super) async fn check_right_to_streams(&self) -> Result<(), Error> {
         let mut was_used = false;
         let mut last_event = 0;
@@ -114,7 +116,7 @@ impl Nats {
     }
 
     async fn watch_owner(self: Arc<Self>) {
-        while !self.is_dispossessed() {
+        while !self.has_lost_prefix() {
             tokio::time::sleep(OWNER_CHECK).await;
             if self.is_connected() {
                 _ = self.check_owner(IN).await;
@@ -122,31 +124,32 @@ impl Nats {
         }
     }
 
-    /// From here on this process takes nothing from the broker, and posts nothing.
+    /// Marks the prefix as lost. From here on this process takes nothing from the broker, and posts nothing.
     fn give_up_prefix(&self) -> Error {
-        self.dispossessed.send_replace(true);
+        self.prefix_is_lost.send_replace(true);
         self.prefix_is_taken()
     }
 
-    pub(super) fn is_dispossessed(&self) -> bool {
-        *self.dispossessed.borrow()
+    pub(super) fn has_lost_prefix(&self) -> bool {
+        *self.prefix_is_lost.borrow()
     }
 
     /// Resolves once another installation has taken the prefix over.
     pub fn prefix_lost(&self) -> impl Future<Output = Error> + use<> {
-        let mut dispossessed = self.dispossessed.subscribe();
+        let mut prefix_is_lost = self.prefix_is_lost.subscribe();
         let error = self.prefix_is_taken();
         async move {
-            _ = dispossessed.wait_for(|dispossessed| *dispossessed).await;
+            _ = prefix_is_lost.wait_for(|is_lost| *is_lost).await;
             error
         }
     }
 
-    /// Drops `source` once the prefix is lost, and then gives nothing more, without ending.
+    /// Drops `source` once the prefix is lost, and then yields nothing more, without ending.
     pub(super) fn while_owner<S: Stream>(&self, source: S) -> impl Stream<Item = S::Item> + use<S> {
         source.take_until(self.prefix_lost()).chain(futures::stream::pending())
     }
 
+    /// Returns the error that says another installation uses the prefix, and what to do about it.
     pub fn prefix_is_taken(&self) -> Error {
         Error::Nats(format!(
             "a Pitot with another store is using the NATS prefix {}, whether or not it is running. Check --db, or give \
@@ -156,12 +159,12 @@ impl Nats {
         ))
     }
 
-    /// Which database server the running processes of `owner` are using, if any is running.
+    /// Returns which database server the running processes of `owner` are using, if any is running.
     pub async fn database_server_of(&self, owner: &str) -> Option<String> {
         self.ask_anyone(&database_server_subject(owner)).await
     }
 
-    /// The questions that other processes put with [`Self::database_server_of`].
+    /// Returns the questions that other processes put with [`Self::database_server_of`].
     pub async fn database_server_questions(self: &Arc<Self>) -> BoxStream<'static, Request<(), String>> {
         self.serve(&database_server_subject(&self.claimant.owner)).await.boxed()
     }
@@ -183,7 +186,7 @@ impl Nats {
     /// Returns once no process of another installation answers under the prefix.
     pub async fn wait_for_former_owner(&self) -> Result<(), Error> {
         let began = Instant::now();
-        while self.stranger_answers().await {
+        while self.another_owner_answers().await {
             if began.elapsed() > FORMER_OWNER_WAIT {
                 return Err(failure("the prefix is taken over, but its former owner is still running; stop it"));
             }

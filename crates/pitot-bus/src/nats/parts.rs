@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-/// Its value is the part's offset and the whole message's length, as in `4096/10000`.
+/// The header of a part. Its value is the part's offset and the whole message's length, as in `4096/10000`.
 pub const PART: &str = "Pitot-Part";
-/// By then a sender has given up on a message, and has sent it anew.
+/// After this long, a sender has given up on a message, and has sent it anew.
 const ABANDONED_AFTER: Duration = Duration::from_secs(30);
 
-/// Gives each part with the value of its header.
+/// Splits a message, and returns each part with the value of its header.
 pub fn split(message: &Bytes, part_bytes: usize) -> Vec<(String, Bytes)> {
     let part = |start: usize| {
         let end = message.len().min(start + part_bytes);
@@ -24,7 +24,8 @@ pub fn split(message: &Bytes, part_bytes: usize) -> Vec<(String, Bytes)> {
 pub struct Unfinished(HashMap<String, (Instant, Vec<u8>)>);
 
 impl Unfinished {
-    /// Gives the whole message with its last part. One that lacks a part is dropped, since its sender repeats it.
+    /// Adds a part, and returns the whole message if that was its last. A message that lacks a part is dropped, since
+    /// its sender repeats it.
     pub fn join(&mut self, message_id: &str, header: &str, part: &Bytes) -> Option<Bytes> {
         let (offset, length) = header.split_once('/')?;
         self.0.retain(|_, (latest_at, _)| latest_at.elapsed() < ABANDONED_AFTER);

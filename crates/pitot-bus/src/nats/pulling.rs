@@ -20,7 +20,8 @@ const MAX_ACK_PENDING: i64 = 16_384;
 const PULL: Duration = Duration::from_secs(3);
 /// The most that one pull takes. A message that is larger comes alone.
 const PULL_BYTES: usize = 4 * 1024 * 1024;
-/// How the broker ends a pull whose next message would pass its bytes. The client gives this only as text.
+/// The error with which the broker ends a pull whose next message would exceed its bytes. The client reports this only
+/// as text.
 const PULL_IS_FULL: &str = "Exceeds MaxBytes";
 const CONNECTION_CHECK: Duration = Duration::from_millis(100);
 
@@ -28,7 +29,7 @@ const CONNECTION_CHECK: Duration = Duration::from_millis(100);
 pub struct Reader {
     pub stream: &'static str,
     pub name: String,
-    /// Empty for the whole stream.
+    /// The subject to read, or empty for the whole stream.
     pub filter: String,
     /// How many messages may be taken ahead of their use.
     pub ahead: usize,
@@ -58,12 +59,13 @@ impl Nats {
         Ok(self.jetstream.create_consumer_on_stream(config, self.subjects.stream(reader.stream)).await?)
     }
 
-    /// Never ends: it outlasts the broker's restarts, and makes lost streams anew.
+    /// Returns the consumer's messages as a stream that never ends: it survives the broker's restarts, and recreates
+    /// lost streams.
     pub(super) fn pull(self: &Arc<Self>, reader: Reader) -> impl Stream<Item = Message> + use<> {
         let nats = self.clone();
         let messages = async_stream::stream! {
             let mut outage = Outage::of("read from NATS");
-            let _reading = Reading(&nats);
+            let _guard = ReaderGuard(&nats);
             loop {
                 let mut owner_checked_at = Instant::now();
                 let mut next_is_large = false;
@@ -117,16 +119,16 @@ impl Nats {
     }
 }
 
-/// A broker with `max_request_batch` refuses a pull that asks for more.
+/// Returns how many messages to pull at once. A broker with `max_request_batch` refuses a pull that asks for more.
 fn batch_size(consumer: &PullConsumer, reader: &Reader) -> usize {
     let allowed = consumer.cached_info().config.max_batch;
     if allowed > 0 { reader.ahead.min(allowed as usize) } else { reader.ahead }
 }
 
-/// Nothing else would take back the verdict of a reader that has gone.
-struct Reading<'a>(&'a Nats);
+/// Clears `streams_are_down` when a reader is dropped, since nothing else would clear what that reader has set.
+struct ReaderGuard<'a>(&'a Nats);
 
-impl Drop for Reading<'_> {
+impl Drop for ReaderGuard<'_> {
     fn drop(&mut self) {
         self.0.streams_are_down.store(false, Ordering::Relaxed);
     }

@@ -14,7 +14,8 @@ pub const IN: &str = "IN";
 pub const EVENTS: &str = "EVENTS";
 pub const SUBMISSIONS: &str = "SUBMISSIONS";
 pub const TASKS: &str = "TASKS";
-/// In the order of their making. Of two installations that start together, the one that makes the first owns the prefix.
+/// The streams, in the order in which they are made. Of two installations that start together, the one that makes the
+/// first owns the prefix.
 pub const STREAMS: [&str; 4] = [IN, SUBMISSIONS, TASKS, EVENTS];
 
 /// How long a start waits for a cluster that is electing its leaders.
@@ -30,7 +31,7 @@ impl Nats {
         let began = Instant::now();
         loop {
             match self.reconcile_streams(claim).await {
-                Err(_) if self.may_be_clustered() && !self.is_dispossessed() && began.elapsed() < ELECTIONS => {
+                Err(_) if self.may_be_clustered() && !self.has_lost_prefix() && began.elapsed() < ELECTIONS => {
                     tokio::time::sleep(ELECTION_CHECK).await
                 }
                 outcome => return outcome,
@@ -38,7 +39,7 @@ impl Nats {
         }
     }
 
-    /// A single leaf node also names a cluster.
+    /// Returns whether the server names a cluster. That is no proof, since a single leaf node also names one.
     fn may_be_clustered(&self) -> bool {
         self.client.server_info().cluster.is_some()
     }
@@ -72,7 +73,7 @@ impl Nats {
         failure(format!("cannot set up stream {}: {error}; {advice}", self.subjects.stream(stream)))
     }
 
-    /// Sets in `config` all that Pitot has an opinion on, and leaves the rest alone, such as placement.
+    /// Sets the fields of `config` that Pitot depends on, and leaves the rest alone, such as placement.
     fn configure(&self, stream: &str, mut config: Config) -> Config {
         // Senders repeat internal messages, so old ones may go. A user's are refused when full, and never dropped.
         let brief = Duration::from_secs(120);
@@ -98,7 +99,7 @@ impl Nats {
         config
     }
 
-    /// Gives the stream as it was found, or `None` if this call has made it.
+    /// Returns the stream as it was found, or `None` if this call has made it.
     async fn find_or_create(&self, stream: &str) -> Result<Option<Info>, ApiError> {
         if let Some(existing) = self.find_stream(stream).await? {
             return Ok(Some(existing));

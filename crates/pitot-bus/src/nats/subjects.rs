@@ -29,7 +29,7 @@ impl Subjects {
         &self.prefix
     }
 
-    /// The full subject for `rest`, which is already made of tokens.
+    /// Returns the full subject for `rest`, which is already made of tokens.
     pub fn of(&self, rest: &str) -> String {
         format!("{}.{rest}", self.prefix)
     }

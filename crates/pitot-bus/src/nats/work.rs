@@ -1,4 +1,4 @@
-//! The roles' own traffic.
+//! The messages between Pitot's own roles: submissions, commands, inquiries and assignments.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -32,7 +32,7 @@ const RESEND_AFTER: Duration = Duration::from_secs(5);
 const HAND_OVER: Duration = Duration::from_secs(2);
 /// A triggerer that is frozen must not hold up a listing for long.
 const INQUIRY_TIMEOUT: Duration = Duration::from_secs(3);
-/// Half of a broker's default limit.
+/// The size up to which submissions are joined in one message, which is half of a broker's default limit.
 const MESSAGE_BYTES: usize = 512 * 1024;
 
 impl Nats {
@@ -41,7 +41,8 @@ impl Nats {
         for line in submissions.iter().map(encode) {
             match messages.last_mut() {
                 Some(message) if message.len() + line.len() < MESSAGE_BYTES => {
-                    message.extend([&b"\n"[..], &line].concat())
+                    message.push(b'\n');
+                    message.extend_from_slice(&line);
                 }
                 _ => messages.push(line),
             }
@@ -51,7 +52,8 @@ impl Nats {
         }
     }
 
-    /// Gives false if there is reason to send it again at once.
+    /// Sends a message, and returns true once the scheduler confirms it. Returns false if there is reason to send it
+    /// again at once.
     async fn submit_once(&self, message: bytes::Bytes) -> Result<bool, Error> {
         let inbox = self.client.new_inbox();
         let resynced = self.resynced.notified();
@@ -70,8 +72,11 @@ impl Nats {
             let confirmation = tokio::time::timeout(RESEND_AFTER, confirmations.next()).await;
             confirmation.ok().flatten().map(|_| true).ok_or(Error::Unanswered("scheduler"))
         };
-        // A moment's grace, for a confirmation that is on its way.
-        let doubted = async { (resynced.await, tokio::time::sleep(RESEND_AFTER / 20).await) };
+        // After a resync, wait a moment more for a confirmation that is on its way.
+        let doubted = async {
+            resynced.await;
+            tokio::time::sleep(RESEND_AFTER / 20).await;
+        };
         tokio::select! {
             outcome = confirmed => outcome,
             _ = doubted => Ok(false),
@@ -88,10 +93,14 @@ impl Nats {
         futures::stream::select(submissions, self.serve("work.commands").await.map(ForScheduler::Command)).boxed()
     }
 
-    /// Gives nothing for what is meant for another store, and for any part of a message but its last.
+    /// Decodes a message of submissions. Returns `None` if it is meant for another store, or is a part other than the
+    /// last.
     fn read_submissions(self: &Arc<Self>, message: &Message, unfinished: &mut Unfinished) -> Option<ForScheduler> {
-        // Its sender repeats it if need be. The broker would do so out of order, after later ones.
-        message.reply.iter().for_each(|acknowledge_to| self.post(acknowledge_to.to_string(), Vec::new()));
+        // The message is acknowledged at once, since its sender repeats it if need be. The broker would repeat it out
+        // of order, after later ones.
+        if let Some(acknowledge_to) = &message.reply {
+            self.post(acknowledge_to.to_string(), Vec::new());
+        }
         let header = |name| message.headers.as_ref().and_then(|headers| headers.get(name)).map(ToString::to_string);
         if header(INSTALLATION).is_some_and(|meant_for| meant_for != self.claimant.owner) {
             return None;
@@ -107,7 +116,11 @@ impl Nats {
             vec![Submission::DeadLetter(letter)]
         });
         let nats = self.clone();
-        let answer = move |()| confirm_to.into_iter().for_each(|to| nats.post(to, Vec::new()));
+        let answer = move |()| {
+            if let Some(subject) = confirm_to {
+                nats.post(subject, Vec::new());
+            }
+        };
         Some(ForScheduler::Submissions(Request { body, answer: Answerer(Box::new(answer)) }))
     }
 

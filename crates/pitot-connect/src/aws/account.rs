@@ -62,7 +62,7 @@ impl Account {
         Ok(session)
     }
 
-    /// Notes that a request was signed and answered.
+    /// Notes that a request was signed and answered, which shows that the account has had credentials.
     pub fn found_credentials(&self) {
         self.has_found_credentials.store(true, Ordering::Relaxed);
     }
@@ -77,8 +77,8 @@ impl Account {
         fault::has_expired(error) || (had_credentials && fault::lacks_credentials(error))
     }
 
-    pub fn sort<E: ProvideErrorMetadata + Error + 'static>(&self, error: &SdkError<E, HttpResponse>) -> Fault {
-        let fault = fault::sort(error);
+    pub fn classify<E: ProvideErrorMetadata + Error + 'static>(&self, error: &SdkError<E, HttpResponse>) -> Fault {
+        let fault = fault::classify(error);
         if self.awaits_renewal(error) { Fault::transient(fault.message) } else { fault }
     }
 }

@@ -19,6 +19,7 @@ use super::fault::status;
 use super::{Listing, Object, Page};
 use crate::{Fault, lock};
 
+/// The header in which S3 names a bucket's region.
 const REGION_HEADER: &str = "x-amz-bucket-region";
 /// With status 400, these codes mean that the bucket may be in another region.
 const WRONG_REGION_CODES: [&str; 2] = ["AuthorizationHeaderMalformed", "IllegalLocationConstraintException"];
@@ -27,7 +28,8 @@ const FORBIDDEN: &str = "403 means that the credentials are wrong, or that the k
 
 type Outcome<T, E> = Result<T, Box<SdkError<E, HttpResponse>>>;
 
-/// Cheap to clone. Each call is one request, apart from what is learnt of the bucket once, and explaining a refusal.
+/// A client for one S3 bucket, which is cheap to clone. Each call is one request, apart from those that find the
+/// bucket's region or existence once, and those that explain a refusal.
 #[derive(Clone)]
 pub struct Bucket(Arc<Shared>);
 
@@ -65,6 +67,7 @@ impl Bucket {
         }
     }
 
+    /// Returns the bucket's name, without `s3://`.
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -74,7 +77,7 @@ impl Bucket {
         !self.name().ends_with("--x-s3")
     }
 
-    /// `None` only when the key is known not to be there.
+    /// Looks up one object. Returns `None` only when the key is known not to be there.
     pub async fn head(&self, key: &str) -> Result<Option<Object>, Fault> {
         let reply = self.call(|client| client.head_object().bucket(self.name()).key(key).send().boxed()).await;
         let found = match reply {
@@ -83,24 +86,26 @@ impl Bucket {
                 Some(404) => self.0.exists.get_or_try_init(|| self.verify()).await.map(|_| None),
                 Some(403) => self.find_by_listing(key).await.map_err(|fault| fault.context(FORBIDDEN)),
                 Some(400) => self.find_by_listing(key).await,
-                _ => Err(self.0.account.sort(&error)),
+                _ => Err(self.0.account.classify(&error)),
             },
         };
         found.map_err(|fault| self.fault("HEAD", key, fault))
     }
 
+    /// Returns one page of the objects and folders that `listing` asks for.
     pub async fn list(&self, listing: &Listing) -> Result<Page, Fault> {
         let page = if self.is_ordered() { self.page(listing, None).await } else { self.unordered_page(listing).await };
         page.map_err(|fault| self.fault("LIST", &listing.prefix, fault))
     }
 
-    /// The object's content from byte `offset` on, as it arrives. Refuses any other version than the one listed.
+    /// Streams the object's content from byte `offset` on. Refuses any other version than the one listed.
     pub async fn read(&self, object: &Object, offset: u64) -> Result<impl AsyncBufRead + Send + Unpin + use<>, Fault> {
         let key = object.key.as_str();
         let range = (offset > 0).then(|| format!("bytes={offset}-"));
         let request =
             |client: &Client| client.get_object().bucket(self.name()).key(key).set_range(range.clone()).send().boxed();
-        let reply = self.call(request).await.map_err(|error| self.fault("GET", key, self.0.account.sort(&error)))?;
+        let reply =
+            self.call(request).await.map_err(|error| self.fault("GET", key, self.0.account.classify(&error)))?;
         let etag = reply.e_tag().unwrap_or_default().trim_matches('"');
         if !etag.is_empty() && !object.etag.is_empty() && etag != object.etag {
             return Err(self.fault("GET", key, Fault::permanent("the object was replaced while it was being read")));
@@ -111,7 +116,7 @@ impl Bucket {
         Ok(Box::pin(reply.body.into_async_read()))
     }
 
-    /// A directory bucket takes whole folders only, and no starting key.
+    /// Lists a directory bucket, which takes whole folders only and no starting key, and filters the page here.
     async fn unordered_page(&self, listing: &Listing) -> Result<Page, Fault> {
         let folder = &listing.prefix[..listing.prefix.rfind('/').map_or(0, |slash| slash + 1)];
         let mut page =
@@ -120,14 +125,15 @@ impl Bucket {
         Ok(page)
     }
 
-    /// Names are asked for URL-encoded only where XML could not carry them, since some servers claim to encode and do not.
+    /// Requests one page. Names are asked for URL-encoded only where XML could not carry them, since some servers claim
+    /// to encode and do not.
     async fn page(&self, listing: &Listing, max_keys: Option<i32>) -> Result<Page, Fault> {
         let reply = match self.send_listing(listing, max_keys, None).await {
             Ok(reply) if !Page::from_reply(&reply).has_mangled_names() => Ok(reply),
             Err(error) if status(&error) != Some(200) => Err(error),
             _ => self.send_listing(listing, max_keys, Some(EncodingType::Url)).await,
         };
-        let reply = reply.map_err(|error| self.0.account.sort(&error))?;
+        let reply = reply.map_err(|error| self.0.account.classify(&error))?;
         let mut page = Page::from_reply(&reply);
         if reply.is_truncated() == Some(true) && page.next.is_none() {
             return Err(Fault::permanent("the server cut the listing short without a continuation token"));
@@ -154,19 +160,20 @@ impl Bucket {
         self.call(request).await
     }
 
-    /// A HEAD's reply has no body, so a missing key and a missing bucket look alike.
+    /// Checks that the bucket exists. A HEAD's reply has no body, so a missing key and a missing bucket look alike.
     async fn verify(&self) -> Result<(), Fault> {
         let Err(error) = self.call(|client| client.head_bucket().bucket(self.name()).send().boxed()).await else {
             return Ok(());
         };
-        match (status(&error), self.0.account.sort(&error)) {
+        match (status(&error), self.0.account.classify(&error)) {
             (Some(404), _) => Err(Fault::permanent(format!("no such bucket {:?}", self.name()))),
             (_, fault) if fault.is_transient() => Err(fault),
             _ => Ok(()),
         }
     }
 
-    /// A listing either settles whether the key is there, or is refused with the reason that a HEAD cannot carry.
+    /// Looks up a key by a listing, which either settles whether the key is there, or is refused with the reason that a
+    /// HEAD cannot carry.
     async fn find_by_listing(&self, key: &str) -> Result<Option<Object>, Fault> {
         let page = self.page(&Listing { prefix: key.into(), ..Listing::default() }, Some(1)).await?;
         Ok(page.objects.into_iter().find(|object| object.key == key))
@@ -231,7 +238,7 @@ impl Bucket {
         true
     }
 
-    /// S3 names the region in reply to this even when it refuses.
+    /// Asks for the bucket's region with a HEAD. S3 names the region even when it refuses the request.
     async fn ask_region(&self, client: &Client) -> Option<Region> {
         match client.head_bucket().bucket(self.name()).send().boxed().await {
             Ok(reply) => reply.bucket_region.map(Region::new),
@@ -252,7 +259,7 @@ enum RegionHint {
     None,
 }
 
-/// Follows botocore's `S3RegionRedirectorv2`. The refusal of a HEAD has no body, and so no code.
+/// Reads a refusal as botocore's `S3RegionRedirectorv2` does. The refusal of a HEAD has no body, and so no code.
 fn region_hint<E: ProvideErrorMetadata>(error: &SdkError<E, HttpResponse>) -> RegionHint {
     let has_other_cause = error.code().is_some_and(|code| !WRONG_REGION_CODES.contains(&code));
     match (status(error), region_in(error)) {

@@ -1,4 +1,4 @@
-//! From an Airflow `aws` connection to the SDK's settings.
+//! Turns an Airflow `aws` connection into the SDK's settings.
 
 use std::time::Duration;
 
@@ -19,10 +19,11 @@ use crate::{Connection, Fault};
 
 const DEFAULT_REGION: &str = "us-east-1";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Longer than SQS's long poll.
+/// The limit of one request, which must be longer than SQS's long poll.
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The result holds none of the connection's endpoints, since each service has its own rule for them.
+/// Builds the settings that all services share. They hold none of the connection's endpoints, since each service has
+/// its own rule for them.
 pub(super) async fn load(connection: &Connection) -> Result<SdkConfig, Fault> {
     extras::check(connection)?;
     let keys = keys(connection)?;
@@ -51,9 +52,9 @@ fn without_environment(region: Option<Region>, credentials: Option<SharedCredent
     config.build()
 }
 
-/// Adds what holds for every service.
+/// Adds the timeouts, HTTP client and options that hold for every service.
 fn with_options(config: SdkConfig, connection: &Connection, route: &Route) -> Result<SdkConfig, Fault> {
-    // Callers back off, and count their requests.
+    // The SDK must not retry, because callers back off themselves and count their requests.
     let mut config = config.into_builder().retry_config(RetryConfig::disabled());
     config.set_timeout_config(Some(timeouts(connection, OPERATION_TIMEOUT)?));
     config.set_http_client(http_client(route, connection)?);
@@ -115,7 +116,8 @@ async fn default_chain(connection: &Connection) -> SdkConfig {
     loader.region(region).load().await
 }
 
-/// As in Airflow, `endpoint_url` does not apply to STS, and `verify` does not apply to AWS's own STS.
+/// Builds the settings for STS. As in Airflow, `endpoint_url` does not apply to STS, and `verify` does not apply to
+/// AWS's own STS.
 fn sts_config(connection: &Connection, config: &SdkConfig) -> Result<SdkConfig, Fault> {
     let variables = ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"].into_iter();
     let configured = variables.filter_map(|name| std::env::var(name).ok()).find(|url| !url.is_empty());
@@ -161,7 +163,7 @@ async fn assume_role(
     Ok(SharedCredentialsProvider::new(provider.build().await))
 }
 
-/// One field of each object in a list among `assume_role_kwargs`.
+/// Returns one field of each object in the list `name` among `assume_role_kwargs`.
 fn role_list(connection: &Connection, name: &str, field: &str) -> Result<Vec<String>, Fault> {
     let list = connection.extra.get("assume_role_kwargs").and_then(|arguments| arguments.get(name));
     let Some(list) = list.filter(|list| !list.is_null()) else { return Ok(Vec::new()) };

@@ -12,7 +12,7 @@ use reqwest::{Body, Client, Request, Response};
 use crate::http::Route;
 use crate::{Connection, Fault};
 
-/// `None` where the SDK's own client will do.
+/// Returns an HTTP client for the route, or `None` where the SDK's own client will do.
 pub(super) fn http_client(route: &Route, connection: &Connection) -> Result<Option<SharedHttpClient>, Fault> {
     if route.is_default() {
         return Ok(None);
@@ -49,7 +49,7 @@ fn convert_request(request: HttpRequest) -> Result<Request, BoxError> {
     let signed_path = request.uri().path().to_owned();
     // Pitot uploads nothing, so every body is in memory.
     let request = Request::try_from(request.map(|body| body.bytes().unwrap_or_default().to_vec()))?;
-    // reqwest resolves such segments, which would name another object.
+    // reqwest resolves `.` and `..` segments, and the result would name another object.
     if request.url().path() != signed_path {
         return Err("a key with . or .. between slashes cannot be reached with verify, client_cert or proxies".into());
     }

@@ -30,7 +30,7 @@ pub(super) fn check(connection: &Connection) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The keys of the object at `path` whose values are not null. The steps of `path` are separated by dots.
+/// Returns the keys of the object at `path` whose values are not null. The steps of `path` are separated by dots.
 fn object<'a>(connection: &'a Connection, path: &str) -> Result<Vec<&'a str>, Fault> {
     let mut steps = path.split('.');
     let first = steps.next().and_then(|name| connection.extra.get(name));

@@ -1,4 +1,4 @@
-//! Sorts the SDK's errors.
+//! Classifies the SDK's errors as transient, permanent or denied.
 
 use std::error::Error;
 
@@ -9,9 +9,10 @@ use crate::Fault;
 use crate::fault::{causes, root_cause};
 use crate::http::parse_retry_after;
 
-/// These can come with status 400 or 403, and pass all the same.
-const PASSING_CODES: [&str; 6] = ["Throttl", "SlowDown", "RequestTimeout", "LimitExceeded", "Unavailable", "Internal"];
-/// Credentials that have expired pass too, since whatever issued them renews them.
+/// Codes that contain one of these are transient, even when they come with status 400 or 403.
+const TRANSIENT_CODES: [&str; 6] =
+    ["Throttl", "SlowDown", "RequestTimeout", "LimitExceeded", "Unavailable", "Internal"];
+/// Expired credentials are a transient fault too, since whatever issued them renews them.
 const EXPIRED_CODES: [&str; 3] = ["ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"];
 const DENIED_CODES: [&str; 5] = ["AccessDenied", "Token", "Signature", "InvalidAccessKeyId", "Unauthorized"];
 
@@ -27,14 +28,14 @@ pub(super) fn has_expired<E: ProvideErrorMetadata + Error + 'static>(error: &Sdk
 
 /// Whether the request was not sent because no credentials could be read. A refusal by STS does not count.
 pub(super) fn lacks_credentials<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> bool {
-    status(error).is_none() && reply_among_causes(error).is_none() && sort(error).is_denied()
+    status(error).is_none() && reply_among_causes(error).is_none() && classify(error).is_denied()
 }
 
 fn reply_among_causes<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a ErrorMetadata> {
     causes(error).find_map(|cause| cause.downcast_ref::<ErrorMetadata>())
 }
 
-pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> Fault {
+pub(super) fn classify<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E, HttpResponse>) -> Fault {
     match error {
         SdkError::ServiceError(failure) if !failure.raw().status().is_success() => {
             let status = failure.raw().status().as_u16();
@@ -55,12 +56,13 @@ pub(super) fn sort<E: ProvideErrorMetadata + Error + 'static>(error: &SdkError<E
     }
 }
 
-/// The SDK reports a failure to get credentials, which may come from STS, as a failure to send.
+/// Classifies a request that was never sent. The SDK reports a failure to get credentials, which may come from STS, in
+/// this way.
 fn before_sending(error: &(dyn Error + 'static)) -> Fault {
     if let Some(reply) = reply_among_causes(error) {
         let message = format!("cannot get AWS credentials: {}", describe(reply));
-        let unsorted = if reply.code().is_some() { Fault::permanent(&message) } else { Fault::transient(&message) };
-        return by_code(reply, &message).unwrap_or(unsorted);
+        let unclassified = if reply.code().is_some() { Fault::permanent(&message) } else { Fault::transient(&message) };
+        return by_code(reply, &message).unwrap_or(unclassified);
     }
     let mut connectors = causes(error).filter_map(|cause| cause.downcast_ref::<ConnectorError>());
     let mentions = |word: &str| causes(error).any(|cause| cause.to_string().contains(word));
@@ -82,7 +84,7 @@ fn by_code(reply: &ErrorMetadata, message: &str) -> Option<Fault> {
     let is_among = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
     match code {
         "NoSuchBucket" => Some(Fault::permanent(format!("no such bucket ({message})"))),
-        _ if is_among(&PASSING_CODES) || is_among(&EXPIRED_CODES) => Some(Fault::transient(message)),
+        _ if is_among(&TRANSIENT_CODES) || is_among(&EXPIRED_CODES) => Some(Fault::transient(message)),
         _ if is_among(&DENIED_CODES) => Some(Fault::denied(message)),
         _ => None,
     }

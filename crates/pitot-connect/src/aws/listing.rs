@@ -6,19 +6,23 @@ use pitot_model::time::Time;
 
 use super::form_decode;
 
+/// The metadata of one S3 object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Object {
+    /// The whole key, not encoded.
     pub key: String,
+    /// The size in bytes.
     pub size: u64,
-    /// Without its quotes.
+    /// The entity tag, without its quotes.
     pub etag: String,
-    /// A HEAD gives whole seconds, and a listing may give more.
+    /// When the object was written. A HEAD reports whole seconds, and a listing may be more precise.
     pub modified: Time,
 }
 
-/// Asks for one page.
+/// A request for one page of a bucket's keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Listing {
+    /// Only keys that start with this are listed.
     pub prefix: String,
     /// Leaves out this key and those before it.
     pub start_after: Option<String>,
@@ -31,9 +35,11 @@ pub struct Listing {
 /// Up to 1,000 entries. Only `next` tells whether more follow: even an empty page can have one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Page {
+    /// The objects, in key order unless the bucket is a directory bucket.
     pub objects: Vec<Object>,
     /// Whole prefixes, each ending in `/`.
     pub folders: Vec<String>,
+    /// The [`Listing::token`] of the next page, or `None` on the last one.
     pub next: Option<String>,
 }
 
@@ -50,7 +56,7 @@ impl Object {
 }
 
 impl Page {
-    /// With names as the server spelled them.
+    /// Reads a reply, and leaves the names as the server spelled them.
     pub(super) fn from_reply(reply: &ListObjectsV2Output) -> Self {
         let object = |entry: &aws_sdk_s3::types::Object| {
             Some(Object::new(entry.key()?, entry.size(), entry.e_tag(), entry.last_modified()))
@@ -76,7 +82,7 @@ impl Page {
         }
     }
 
-    /// Drops what a wider request brought in.
+    /// Drops the entries that `listing` did not ask for, after a wider request.
     pub(super) fn narrow_to(&mut self, listing: &Listing) {
         let after = listing.start_after.as_deref().unwrap_or_default();
         self.objects.retain(|object| object.key.starts_with(&listing.prefix) && object.key.as_str() > after);

@@ -1,4 +1,4 @@
-//! S3 and SQS.
+//! Clients for S3 and SQS.
 
 mod account;
 mod bucket;
@@ -73,7 +73,7 @@ impl Aws {
             Err(error) if error.code() == Some("AccessDenied") => {
                 Ok("S3 answered, but does not let this connection list all buckets".into())
             }
-            Err(error) => Err(fault::sort(&error).context("S3")),
+            Err(error) => Err(fault::classify(&error).context("S3")),
         }
     }
 }

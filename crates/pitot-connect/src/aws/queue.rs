@@ -9,14 +9,14 @@ use futures::FutureExt;
 use url::Url;
 
 use super::config::{endpoint, service_endpoint};
-use super::fault::sort;
+use super::fault::classify;
 use crate::{Connection, Fault, Vault};
 
-/// The most that SQS allows of each.
+/// The largest batch and the longest poll that SQS allows.
 const BATCH: usize = 10;
 const LONG_POLL_SECONDS: i32 = 20;
 
-/// Cheap to clone.
+/// A client for one SQS queue, which is cheap to clone.
 #[derive(Clone)]
 pub struct Queue {
     url: Url,
@@ -24,9 +24,12 @@ pub struct Queue {
     vault: Arc<Vault>,
 }
 
+/// A received message. SQS delivers it again unless it is deleted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QueueMessage {
+    /// The message's text, which is empty if it had none.
     pub body: String,
+    /// The receipt handle to pass to [`Queue::delete`].
     pub receipt: String,
 }
 
@@ -61,14 +64,14 @@ impl Queue {
     pub async fn receive(&self) -> Result<Vec<QueueMessage>, Fault> {
         let request = self.client.receive_message().queue_url(self.url.as_str());
         let request = request.max_number_of_messages(BATCH as i32).wait_time_seconds(LONG_POLL_SECONDS);
-        let reply = request.send().boxed().await.map_err(|error| self.fault("receive from", sort(&error)))?;
+        let reply = request.send().boxed().await.map_err(|error| self.fault("receive from", classify(&error)))?;
         let received = |message: Message| {
             Some(QueueMessage { body: message.body.unwrap_or_default(), receipt: message.receipt_handle? })
         };
         Ok(reply.messages.into_iter().flatten().filter_map(received).collect())
     }
 
-    /// Fails if any of the messages stays in the queue.
+    /// Deletes messages by their receipts. Fails if any of them stays in the queue.
     pub async fn delete(&self, receipts: &[String]) -> Result<(), Fault> {
         for batch in receipts.chunks(BATCH) {
             self.delete_batch(batch).await.map_err(|fault| self.fault("delete from", fault))?;
@@ -82,9 +85,9 @@ impl Queue {
             let entry = DeleteMessageBatchRequestEntry::builder().id(index.to_string()).receipt_handle(receipt).build();
             request = request.entries(entry.map_err(|error| Fault::permanent(error.to_string()))?);
         }
-        let reply = request.send().boxed().await.map_err(|error| sort(&error))?;
+        let reply = request.send().boxed().await.map_err(|error| classify(&error))?;
         let Some(first) = reply.failed().first() else { return Ok(()) };
-        // Even a stale receipt passes: the message comes again with a new one.
+        // Even a stale receipt is a transient fault: the message comes again with a new one.
         let failed = reply.failed().len();
         let reason = first.message().unwrap_or_default();
         Err(Fault::transient(format!("{failed} of {} messages stayed: {} {reason}", receipts.len(), first.code())))

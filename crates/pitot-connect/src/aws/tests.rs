@@ -1,3 +1,5 @@
+//! Tests of the S3 and SQS clients against a mock server.
+
 use super::*;
 use crate::testing::{Server, clients};
 
@@ -76,7 +78,7 @@ async fn another_region_is_followed_and_remembered() {
 }
 
 #[tokio::test]
-async fn throttling_passes_and_is_not_retried_here() {
+async fn throttling_is_transient_and_is_not_retried_here() {
     let server = Server::start(|_| error(503, "SlowDown")).await;
     let fault = bucket(&server, "lake").await.list(&Listing::default()).await.unwrap_err();
     assert!(fault.is_transient() && fault.message.contains("SlowDown: said the server"), "{fault}");

@@ -14,18 +14,47 @@ impl Connection {
     /// Reads a JSON or YAML mapping of connections by id, or lines of `id=URI` or `id=JSON`.
     pub fn parse_export(text: &str) -> Result<Vec<Self>, Fault> {
         let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
-        let first = entries(&text).next().map_or("", |(_, line)| line);
-        if first.starts_with(['{', '[']) {
-            from_json(&text)
+        let Some((_, first)) = entries(&text).next() else {
+            return Err(unreadable("it is empty, or holds only comments".to_owned()));
+        };
+        let is_commented_json = is_comment(first) && entries(&text).any(|(_, line)| line.starts_with('{'));
+        let connections = if first.starts_with(['{', '[']) || is_commented_json {
+            from_json(&text)?
         } else if first == "---" || (first.ends_with(':') && !first.contains('=')) {
-            from_yaml(&text)
+            from_yaml(&text)?
         } else {
-            from_env(&text)
-        }
+            from_env(&text)?
+        };
+        refuse_repeats("connection", connections.iter().map(|connection| connection.id.as_str()))?;
+        Ok(connections)
     }
 }
 
-/// The lines that are neither blank nor comments, with their numbers.
+/// Refuses an export in which two names are equal, as they may be once the space around them is dropped.
+pub(super) fn refuse_repeats<'a>(noun: &str, names: impl Iterator<Item = &'a str>) -> Result<(), Fault> {
+    let mut seen = HashSet::new();
+    for name in names {
+        if !seen.insert(name) {
+            return Err(unreadable(format!("{noun} {name:?} is there twice; space around a name does not count")));
+        }
+    }
+    Ok(())
+}
+
+fn is_comment(line: &str) -> bool {
+    ["#", "//", "/*"].into_iter().any(|mark| line.trim_start().starts_with(mark))
+}
+
+/// Explains why `text` is not JSON, without quoting it.
+pub(super) fn unreadable_json(text: &str, error: &serde_json::Error) -> Fault {
+    let number = error.line();
+    if text.lines().nth(number.saturating_sub(1)).is_some_and(is_comment) {
+        return unreadable(format!("line {number} is a comment, which JSON does not allow; remove it"));
+    }
+    unreadable(bad_json(error))
+}
+
+/// Returns the lines that are neither blank nor comments, with their numbers.
 fn entries(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
@@ -35,14 +64,14 @@ pub(super) fn unreadable(cause: String) -> Fault {
 }
 
 fn from_json(text: &str) -> Result<Vec<Connection>, Fault> {
-    let by_id: JsonMap = pitot_model::json::parse(text).map_err(|error| unreadable(bad_json(&error)))?;
+    let by_id: JsonMap = pitot_model::json::parse(text).map_err(|error| unreadable_json(text, &error))?;
     by_id.iter().map(|(id, value)| Connection::from_json(id, value)).collect()
 }
 
-/// Every field is read as text, so that a password such as `1e5` or `no` stays what it is.
+/// Reads a YAML export. Every field is read as text, so that a password such as `1e5` or `no` stays what it is.
 fn from_yaml(text: &str) -> Result<Vec<Connection>, Fault> {
     type Fields = BTreeMap<String, Option<String>>;
-    // The library's own message quotes the input.
+    // The YAML library's own message is not used, because it quotes the input.
     let by_id = serde_saphyr::from_str::<BTreeMap<String, Fields>>(text).map_err(|error| {
         let line = error.location().map(|place| format!(" (line {})", place.line())).unwrap_or_default();
         unreadable(format!(
@@ -77,7 +106,7 @@ fn from_line(line: &str) -> Result<Connection, Fault> {
     Connection::parse(&from_environment.map_or(id.to_owned(), str::to_lowercase), value)
 }
 
-/// The value without its quotes, and without a comment that follows it.
+/// Returns the value of an env line without its quotes, and without a comment that follows it.
 fn env_value(text: &str) -> Result<&str, &'static str> {
     let (value, rest) = match text.chars().next() {
         Some(quote @ ('"' | '\'')) => text[1..].split_once(quote).ok_or("a quote is never closed")?,
@@ -97,7 +126,8 @@ fn env_value(text: &str) -> Result<&str, &'static str> {
     Ok(value)
 }
 
-/// How far the JSON at the start of `text` reaches. Broken JSON reaches to the end, and is reported when it is parsed.
+/// Returns the length of the JSON at the start of `text`. Broken JSON reaches to the end, and is reported when it is
+/// parsed.
 fn json_length(text: &str) -> usize {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { text.len() }

@@ -21,19 +21,28 @@ use crate::Fault;
 /// Where a service is, and how to sign in to it. Empty fields are `None`.
 #[derive(Clone, Default, PartialEq)]
 pub struct Connection {
+    /// The name by which tasks refer to it, without space around it.
     pub id: String,
+    /// The kind of service, in lower case with `_` for `-`; `generic` if none was given.
     pub conn_type: String,
+    /// A note for people.
     pub description: Option<String>,
+    /// The server's name or URL. For SQLite, the path of the file.
     pub host: Option<String>,
+    /// `None` means the service's default port, or the one in `host`.
     pub port: Option<u16>,
+    /// The user name or access key id.
     pub login: Option<String>,
+    /// The password, token or secret key, in the clear.
     pub password: Option<String>,
+    /// The database's name or, for a web service, the URL's scheme or base path.
     pub schema: Option<String>,
+    /// Further settings, whose meaning depends on `conn_type`.
     pub extra: JsonMap,
 }
 
 impl Connection {
-    /// The shape that `airflow connections export` writes, secrets included. `extra` is JSON in a string.
+    /// Returns the shape that `airflow connections export` writes, secrets included. `extra` is JSON in a string.
     pub fn to_json(&self) -> Value {
         let extra = (!self.extra.is_empty()).then(|| json!(self.extra).to_string());
         json!({
@@ -48,7 +57,7 @@ impl Connection {
         })
     }
 
-    /// What Airflow's `get_uri()` gives, secrets included.
+    /// Returns what Airflow's `get_uri()` returns, secrets included.
     pub(crate) fn uri(&self) -> String {
         let encode = |text: &String| utf8_percent_encode(text, crate::http::UNRESERVED).to_string();
         let part = |mark: &str, text: Option<String>| text.map(|text| format!("{mark}{text}")).unwrap_or_default();
@@ -69,7 +78,8 @@ impl Connection {
         format!("{scheme}://{protocol}{user}{at}{host}{}{query}", part("/", self.schema.as_ref().map(encode)))
     }
 
-    /// A lasting fault of this connection's settings.
+    /// Returns a permanent fault about this connection's settings. `problem` continues the sentence `connection "id"
+    /// …`.
     pub(crate) fn fault(&self, problem: impl fmt::Display) -> Fault {
         Fault::permanent(format!("connection {:?} {problem}", self.id))
     }
@@ -82,7 +92,7 @@ impl Connection {
         Err(self.fault(format_args!("has the type {}, but this needs the type {}", self.conn_type, types[0])))
     }
 
-    /// The extra at `path`, whose steps into nested objects are separated by dots.
+    /// Returns the extra at `path` as text. Dots separate the steps of `path` into nested objects.
     pub(crate) fn text(&self, path: &str) -> Option<String> {
         let mut steps = path.split('.');
         let first = self.extra.get(steps.next()?)?;
@@ -98,7 +108,7 @@ impl Connection {
         self.text(path).map(|text| text.parse().ok().filter(|count| *count > 0).ok_or_else(refuse)).transpose()
     }
 
-    /// An extra that is a number of seconds or a duration such as `500ms`.
+    /// Reads an extra that is a number of seconds or a duration such as `500ms`.
     pub(crate) fn duration(&self, path: &str) -> Result<Option<Duration>, Fault> {
         let read = |text: String| {
             let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -109,8 +119,8 @@ impl Connection {
         self.text(path).map(read).transpose()
     }
 
-    /// The URL of a web service at `host`. As in Airflow the scheme may be in the host or the schema; any other schema
-    /// is a path.
+    /// Returns the URL of a web service at `host`. As in Airflow, the scheme may be in the host or the schema; any
+    /// other schema is a path.
     pub(crate) fn url_at(&self, host: &str, default_scheme: &str) -> Result<Url, Fault> {
         let is_scheme = |text: &&str| matches!(*text, "http" | "https");
         let schema = self.schema.as_deref();
@@ -137,7 +147,7 @@ impl Connection {
     }
 }
 
-/// The text of a string, number or boolean, unless it is empty.
+/// Returns the text of a string, number or boolean, unless it is empty.
 pub(crate) fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) if !text.is_empty() => Some(text.clone()),

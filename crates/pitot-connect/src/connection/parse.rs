@@ -17,10 +17,8 @@ impl Connection {
         if !text.starts_with('{') {
             return named(id, from_uri(text));
         }
-        named(
-            id,
-            pitot_model::json::parse(text).map_err(|error| bad_json(&error)).and_then(|fields| from_fields(&fields)),
-        )
+        let fields: Result<JsonMap, String> = pitot_model::json::parse(text).map_err(|error| bad_json(&error));
+        named(id, fields.and_then(|fields| from_fields(&fields)))
     }
 
     /// Reads an object with Airflow's fields, or a string that [`Connection::parse`] takes.
@@ -34,13 +32,14 @@ impl Connection {
 }
 
 fn named(id: &str, parsed: Result<Connection, String>) -> Result<Connection, Fault> {
+    let id = id.trim();
     text::check_name("a connection's id", id, limits::NAME_BYTES).map_err(Fault::permanent)?;
     let connection =
         parsed.map_err(|problem| Fault::permanent(format!("connection {id:?} is not valid: {problem}")))?;
     Ok(Connection { id: id.to_owned(), ..connection })
 }
 
-/// serde_json's own messages can quote the input.
+/// Describes a JSON error by its position alone, because serde_json's own messages can quote the input.
 pub(super) fn bad_json(error: &serde_json::Error) -> String {
     format!(
         "it is not a well-formed JSON object of at most 128 levels (line {}, column {})",
@@ -91,7 +90,7 @@ fn extra_object(extra: &Value) -> Result<JsonMap, String> {
     object.ok_or_else(|| "its extra is not a JSON object".into())
 }
 
-/// Also drops the driver of a SQLAlchemy URL, as in `postgresql+psycopg2`.
+/// Normalizes a connection type, and drops the driver of a SQLAlchemy URL, as in `postgresql+psycopg2`.
 fn normal_type(name: &str) -> String {
     match name.split('+').next().unwrap_or(name).trim().to_lowercase().as_str() {
         "postgresql" => "postgres".into(),
@@ -104,7 +103,8 @@ fn split_scheme(text: &str) -> Option<(&str, &str)> {
     text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
 }
 
-/// Airflow writes a host's own protocol before the login, as in `jdbc://jdbc:postgresql://login@host`.
+/// Splits off a host's own protocol, which Airflow writes before the login, as in
+/// `jdbc://jdbc:postgresql://login@host`.
 fn split_protocol(rest: &str) -> Result<(Option<&str>, &str), String> {
     let Some((protocol, after)) = rest.split_once("://") else { return Ok((None, rest)) };
     if split_scheme(rest).is_some() || protocol.starts_with("jdbc:") {
@@ -143,7 +143,7 @@ fn from_uri(uri: &str) -> Result<Connection, String> {
     Ok(Connection { login: decode(login)?, password: decode(password)?, schema: decode(path)?, ..connection })
 }
 
-/// Three slashes and four both begin an absolute path.
+/// Returns the file that a SQLite URI names. Three slashes and four both begin an absolute path.
 fn sqlite_path(path: &str) -> String {
     match path.trim_matches('/') {
         ":memory:" => ":memory:".into(),

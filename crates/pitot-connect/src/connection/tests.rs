@@ -1,3 +1,5 @@
+//! Tests of reading and writing connections, and of Airflow's export files.
+
 use serde_json::json;
 
 use super::*;
@@ -158,4 +160,34 @@ fn variables_keep_pythons_constants_and_every_digit() {
         values,
         ["NaN", "-Infinity", r#"[99999999999999.99,123456789012345678901234567890,"Zoë  NaN",Infinity]"#]
     );
+}
+
+#[test]
+fn an_import_drops_the_space_around_names() {
+    assert_eq!(Connection::parse_export(r#"{" c ": "http://h"}"#).unwrap(), [parse("http://h")]);
+    assert_eq!(parse_variables(r#"{" v ": "x"}"#).unwrap()[0].0, "v");
+    let twice = r#"{"a": "http://h", "a ": "http://i"}"#;
+    assert!(Connection::parse_export(twice).unwrap_err().message.contains("there twice"));
+    assert!(parse_variables(twice).unwrap_err().message.contains("there twice"));
+}
+
+#[test]
+fn an_empty_connections_file_is_refused() {
+    for text in ["", " \r\n", "\u{FEFF}# nothing yet\n"] {
+        assert!(Connection::parse_export(text).unwrap_err().message.contains("empty"), "{text:?}");
+    }
+    assert!(Connection::parse_export("{}").unwrap().is_empty());
+}
+
+#[test]
+fn a_comment_in_json_is_named_as_the_cause() {
+    for (text, cause) in [
+        ("# MARKER\n{\"a\": \"http://h\"}", "line 1 is a comment"),
+        ("// MARKER\n{\"a\": \"http://h\"}", "line 1 is a comment"),
+        ("{\n  # MARKER\n  \"a\": \"http://h\"\n}", "line 2 is a comment"),
+    ] {
+        for fault in [Connection::parse_export(text).unwrap_err(), parse_variables(text).unwrap_err()] {
+            assert!(fault.message.contains(cause) && !fault.message.contains("MARKER"), "{fault}");
+        }
+    }
 }

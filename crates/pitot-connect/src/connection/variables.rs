@@ -8,36 +8,39 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::export::unreadable;
-use super::parse::bad_json;
+use super::export::{refuse_repeats, unreadable, unreadable_json};
 use crate::Fault;
 
-/// Strings are matched whole, so that the other two choices never match within one.
+/// Matches a JSON string, one of Python's constants, or white space. Strings are matched whole, so that the other two
+/// never match within one.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?<string>"(?:[^"\\]|\\.)*")|(?<constant>\b(?:NaN|Infinity)\b)|[ \t\r\n]+"#).expect("a valid pattern")
 });
 
 /// Reads the export into keys and values. A value that is not a string is kept as JSON, with all its digits.
 pub fn parse_variables(export: &str) -> Result<Vec<(String, String)>, Fault> {
-    let mut variables = Vec::new();
-    for (key, json) in members(export.trim_start_matches('\u{FEFF}')).map_err(|error| unreadable(bad_json(&error)))? {
+    let export = export.trim_start_matches('\u{FEFF}');
+    let mut variables: Vec<(String, String)> = Vec::new();
+    for (key, json) in members(export).map_err(|error| unreadable_json(export, &error))? {
+        let key = key.trim().to_owned();
         text::check_name("a variable's key", &key, limits::NAME_BYTES).map_err(Fault::permanent)?;
         let json = described_value(json).unwrap_or(json);
         let value = if json.starts_with('"') { serde_json::from_str(json).ok() } else { Some(compact(json)) };
         let value = value.ok_or_else(|| unreadable(format!("the variable {key:?} is not Unicode text")))?;
         variables.push((key, value));
     }
+    refuse_repeats("variable", variables.iter().map(|(key, _)| key.as_str()))?;
     Ok(variables)
 }
 
-/// Airflow writes a variable that has a description as `{"value": …, "description": …}`.
+/// Unwraps a variable that has a description, which Airflow writes as `{"value": …, "description": …}`.
 fn described_value(json: &str) -> Option<&str> {
     let fields = members(json).ok()?;
     let is_described = fields.keys().all(|name| name == "value" || name == "description");
     fields.get("value").copied().filter(|_| is_described)
 }
 
-/// The members of an object, each as the text that it has there.
+/// Returns the members of a JSON object, each value as the text that it has there.
 fn members(object: &str) -> serde_json::Result<BTreeMap<String, &str>> {
     // The parser gets a copy in which each constant is a number of the same length, so places are the same in both.
     let copy = TOKEN.replace_all(object, |token: &Captures| match token.name("constant") {

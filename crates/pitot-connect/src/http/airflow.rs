@@ -12,13 +12,13 @@ use super::{Http, Reply, Request, Transport, extra_headers, query, segment};
 use crate::{Connection, Fault};
 
 const SERVICE: &str = "Airflow 3";
-/// Airflow's default maximum. It silently gives fewer if it is set lower.
+/// The page size, which is Airflow's default maximum. An Airflow with a lower maximum silently returns fewer.
 const PAGE: usize = 100;
 const MAX_ENTRIES: usize = 100_000;
-/// One reply lists all of a DAG's tasks.
+/// The limit of a reply's size. It is large because one reply lists all of a DAG's tasks.
 const BODY_BYTES: usize = 64 << 20;
 
-/// Cheap to clone. Clones share one token.
+/// A client for an outside Airflow 3. It is cheap to clone, and clones share one token.
 #[derive(Clone)]
 pub struct Airflow(Arc<Shared>);
 
@@ -29,34 +29,43 @@ struct Shared {
     token: Mutex<Option<String>>,
 }
 
+/// Which runs of a DAG to ask Airflow for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RunFilter {
     /// Logical dates from the first to the second, both included.
     Between(Time, Time),
     /// The run with the newest logical date or, if no run has one, the newest run.
     Latest,
+    /// The runs whose partition key is exactly this.
     Partition(String),
 }
 
+/// A DAG run in an outside Airflow.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct AirflowRun {
+    /// Airflow's `dag_run_id`, which is unique within the DAG.
     #[serde(rename = "dag_run_id")]
     pub run_id: String,
+    /// `None` for a run that was triggered without a date.
     pub logical_date: Option<Time>,
     /// `queued`, `running`, `success` or `failed`.
     pub state: String,
+    /// Airflow's `partition_key`, if the run has one.
     #[serde(rename = "partition_key")]
     pub partition: Option<String>,
 }
 
+/// A task instance in an outside Airflow.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct AirflowTask {
+    /// The run that it belongs to, or empty if Airflow did not say.
     #[serde(rename = "dag_run_id", default)]
     pub run_id: String,
+    /// The task's id, with the prefixes of its groups.
     pub task_id: String,
-    /// -1 unless the task is mapped.
+    /// The index of a mapped task's instance, or -1 if the task is not mapped.
     pub map_index: i64,
-    /// `None` until it is scheduled.
+    /// Airflow's name for the state, or `None` until the instance is scheduled.
     pub state: Option<String>,
 }
 
@@ -81,7 +90,8 @@ impl Airflow {
         Ok(Self(Arc::new(Shared { http, sign_in, token })))
     }
 
-    /// In the order of their logical dates.
+    /// Returns the runs that `filter` selects, in the order of their logical dates. An unknown DAG is a permanent
+    /// fault.
     pub async fn runs(&self, dag: &str, filter: &RunFilter) -> Result<Vec<AirflowRun>, Fault> {
         let path = format!("{}/dagRuns", dag_path(dag)?);
         let conditions = match filter {
@@ -95,7 +105,7 @@ impl Airflow {
         let runs = self.pages(|offset| Request::get(format!("{url}&offset={offset}"))).await?;
         let mut runs: Vec<AirflowRun> = runs.ok_or_else(|| self.no_such_dag(dag))?;
         if let RunFilter::Partition(partition) = filter {
-            // Airflow's search also finds keys that merely contain it.
+            // Airflow's search also finds keys that merely contain the partition.
             runs.retain(|run| run.partition.as_ref() == Some(partition));
         }
         Ok(runs)
@@ -113,17 +123,19 @@ impl Airflow {
         Ok(Vec::new())
     }
 
+    /// Looks up one run. Returns `None` if the DAG or the run does not exist.
     pub async fn run(&self, dag: &str, run_id: &str) -> Result<Option<AirflowRun>, Fault> {
         self.find(Request::get(run_path(dag, run_id)?)).await
     }
 
-    /// Empty for a run that does not exist.
+    /// Returns the task instances of a run, or none if the run does not exist.
     pub async fn task_instances(&self, dag: &str, run_id: &str) -> Result<Vec<AirflowTask>, Fault> {
         let url = format!("{}/taskInstances?order_by=id&limit={PAGE}", run_path(dag, run_id)?);
         Ok(self.pages(|offset| Request::get(format!("{url}&offset={offset}"))).await?.unwrap_or_default())
     }
 
-    /// Those of several runs, and only of `tasks` unless that is empty. Airflow adds a row to its audit log per page.
+    /// Returns the task instances of several runs, and only those of `tasks` unless that is empty. Airflow adds a row
+    /// to its audit log for each page.
     pub async fn task_instances_of_runs(
         &self,
         dag: &str,
@@ -147,7 +159,7 @@ impl Airflow {
         self.pages(request).await?.ok_or_else(|| self.no_such_dag(dag))
     }
 
-    /// The ids of the tasks in the DAG's newest version.
+    /// Returns the ids of the tasks in the DAG's newest version.
     pub async fn dag_tasks(&self, dag: &str) -> Result<Vec<String>, Fault> {
         #[derive(Deserialize)]
         struct Task {
@@ -170,7 +182,7 @@ impl Airflow {
         let reply = self.send(Request::post_json(format!("{}/dagRuns", dag_path(dag)?), &body)).await?;
         match reply.status {
             404 => Err(self.no_such_dag(dag)),
-            // Airflow answers alike when another run has the logical date.
+            // Airflow answers 409 both when the run id exists and when another run has the logical date.
             409 => self.run(dag, run_id).await?.ok_or_else(|| {
                 reply.fault().context(format_args!("Airflow has another run of {dag:?} with this logical date"))
             }),
@@ -183,7 +195,7 @@ impl Airflow {
         Ok(format!("Airflow accepted the credentials; DAGs visible: {}", dags.total_entries))
     }
 
-    /// `None` for a 404.
+    /// Sends a request and parses the reply. Returns `None` for a 404.
     async fn find<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>, Fault> {
         let reply = self.send(request).await?;
         if reply.status == 404 { Ok(None) } else { reply.parse(SERVICE).map(Some) }
@@ -207,7 +219,8 @@ impl Airflow {
         Ok(None)
     }
 
-    /// An expired token gets 401, and one from before a change of Airflow's signing key gets 403.
+    /// Sends a request, and signs in again if the token is refused. An expired token gets 401, and one from before a
+    /// change of Airflow's signing key gets 403.
     async fn send(&self, request: Request) -> Result<Reply, Fault> {
         let token = self.token(None).await?;
         let reply = self.send_with(request.clone(), token.as_deref()).await?;
@@ -222,7 +235,8 @@ impl Airflow {
         self.0.http.send(&request).await
     }
 
-    /// Signs in once for all the requests that found `refused` to be stale.
+    /// Returns the token. Signs in if there is none or it equals `refused`, so that all the requests which found it
+    /// stale cause one sign-in.
     async fn token(&self, refused: Option<&str>) -> Result<Option<String>, Fault> {
         #[derive(Deserialize)]
         struct Granted {
@@ -249,7 +263,8 @@ fn run_path(dag: &str, run_id: &str) -> Result<String, Fault> {
     Ok(format!("{}/dagRuns/{}", dag_path(dag)?, name(run_id)?))
 }
 
-/// To Airflow `~` means all, and an escaped `/` still separates.
+/// Escapes an id as a path segment. It refuses `~`, which means all to Airflow, and `/`, which separates even when
+/// escaped.
 fn name(id: &str) -> Result<String, Fault> {
     if id == "~" || id.contains('/') {
         Err(Fault::permanent(format!("{id:?} is not an id in Airflow")))

@@ -10,7 +10,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-/// `identity` is empty, or holds the client's certificate and key in PEM.
+/// Builds TLS settings that trust only the certificates at `path`. `identity` is empty, or holds the client's
+/// certificate and key in PEM.
 pub(super) fn tls_config(path: &str, identity: &[u8]) -> Result<ClientConfig, String> {
     let trusted = read(Path::new(path)).map_err(|error| format!("cannot read {path}, which verify names: {error}"))?;
     let mut roots = RootCertStore::empty();
@@ -30,7 +31,7 @@ pub(super) fn tls_config(path: &str, identity: &[u8]) -> Result<ClientConfig, St
     builder.with_client_auth_cert(chain, key).map_err(|error| format!("its cert is not valid: {error}"))
 }
 
-/// The certificates in a file, or in the files of a folder.
+/// Reads the certificates in a file, or in the files of a folder.
 fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
     if !path.is_dir() {
         return CertificateDer::pem_file_iter(path)?.collect();

@@ -6,10 +6,11 @@ use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 
 use crate::Fault;
 
-/// More layers than this serve only to make work.
+/// The most encodings that one reply may have. More would serve only to make work.
 const LAYERS: usize = 3;
 
-/// `encodings` is the header's value. No more than `max_bytes` are ever unpacked from one layer.
+/// Decodes a body by `encodings`, the value of its `Content-Encoding`. No more than `max_bytes` are ever unpacked from
+/// one layer.
 pub(super) fn decompress(mut body: Vec<u8>, encodings: &str, max_bytes: usize) -> Result<Vec<u8>, Fault> {
     if encodings.split(',').count() > LAYERS {
         return Err(Fault::permanent(format!("the reply is compressed more than {LAYERS} times")));
@@ -25,7 +26,7 @@ pub(super) fn decompress(mut body: Vec<u8>, encodings: &str, max_bytes: usize) -
             "br" | "zstd" | "compress" => {
                 return Err(Fault::permanent(format!("the reply is compressed with {encoding}, not gzip or deflate")));
             }
-            // Such as `identity`, or a character set that was put in the wrong header.
+            // Any other value is ignored, such as `identity`, or a character set that was put in the wrong header.
             _ => continue,
         };
         let mut unpacked = Vec::new();

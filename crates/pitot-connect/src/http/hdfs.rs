@@ -10,10 +10,10 @@ use serde::de::DeserializeOwned;
 use super::{Http, Reply, Request, Transport, authorization, nested_headers, query, segment};
 use crate::{Connection, Fault};
 
-/// One reply lists a whole folder, at about 300 bytes an entry.
+/// The limit of a reply's size. One reply lists a whole folder, at about 300 bytes an entry.
 const BODY_BYTES: usize = 64 << 20;
 
-/// Cheap to clone. Clones share their knowledge of which name node is active.
+/// A WebHDFS client. It is cheap to clone, and clones share their knowledge of which name node is active.
 #[derive(Clone)]
 pub struct Hdfs(Arc<Shared>);
 
@@ -24,12 +24,16 @@ struct Shared {
     identity: String,
 }
 
+/// A file or folder in HDFS.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// The last segment of its path.
     pub name: String,
+    /// Whether WebHDFS calls it a `DIRECTORY`.
     pub is_folder: bool,
+    /// The size in bytes, which is 0 for a folder.
     pub size: u64,
+    /// When it was last changed, to the millisecond.
     pub modified: Time,
 }
 
@@ -68,12 +72,13 @@ impl Hdfs {
         Ok(Self(Arc::new(Shared { name_nodes, active: AtomicUsize::new(0), identity })))
     }
 
+    /// Looks up one file or folder. Returns `None` if the path does not exist.
     pub async fn status(&self, path: &str) -> Result<Option<Entry>, Fault> {
         let status: Option<Wrapped<Status>> = self.get(path, "GETFILESTATUS").await?;
         Ok(status.map(|status| entry(status.inner, path)))
     }
 
-    /// What a folder holds. A path that does not exist holds nothing, and so does a file.
+    /// Returns what a folder holds. A path that does not exist holds nothing, and so does a file.
     pub async fn list(&self, path: &str) -> Result<Vec<Entry>, Fault> {
         let listing: Option<Wrapped<Wrapped<Vec<Status>>>> = self.get(path, "LISTSTATUS").await?;
         let statuses = listing.into_iter().flat_map(|listing| listing.inner.inner);
@@ -119,7 +124,7 @@ fn interpret<T: DeserializeOwned>(reply: Reply) -> Result<Option<T>, Fault> {
     let error = reply.json();
     let field = |name: &str| error["RemoteException"][name].as_str().unwrap_or_default();
     match field("exception") {
-        // A 404 without this comes from something that is not a name node.
+        // A 404 without one of these exceptions comes from something that is not a name node.
         "FileNotFoundException" | "ParentNotDirectoryException" => Ok(None),
         "StandbyException" | "ObserverRetryOnActiveException" | "RetriableException" | "SafeModeException" => {
             Err(Fault::transient(&reply.summary))

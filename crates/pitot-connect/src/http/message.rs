@@ -1,4 +1,4 @@
-//! Requests and replies.
+//! HTTP requests and replies.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,31 +9,36 @@ use serde_json::Value;
 
 use crate::Fault;
 
-/// A server cannot put a wait to sleep for longer than this.
+/// A server's `Retry-After` cannot delay a wait for longer than this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3_600);
 
+/// An HTTP request. Its `Debug` and `Display` leave out the credentials, query, headers and body.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Request {
+    /// The method in capitals, such as `GET`.
     pub method: String,
-    /// Absolute, or a path below the connection's URL.
+    /// An absolute URL, or a path below the connection's URL.
     pub url: String,
-    /// These win over the connection's.
+    /// The request's own headers, which win over the connection's.
     pub headers: Vec<(String, String)>,
+    /// The body, which is sent as it is.
     pub body: Option<String>,
 }
 
 impl Request {
+    /// Makes a GET without headers of its own.
     pub fn get(url: impl Into<String>) -> Self {
         Self { method: "GET".into(), url: url.into(), ..Self::default() }
     }
 
+    /// Makes a POST of `json`, with its content type.
     pub fn post_json(url: impl Into<String>, json: &Value) -> Self {
         let headers = vec![("content-type".into(), "application/json".into())];
         Self { method: "POST".into(), url: url.into(), headers, body: Some(json.to_string()) }
     }
 }
 
-/// The method and the URL, without its user, password and query.
+/// Shows the method and the URL, without its user, password and query.
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = self.url.split(['?', '#']).next().unwrap_or_default();
@@ -56,35 +61,40 @@ impl fmt::Debug for Request {
 /// A server's answer, with any status.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Reply {
+    /// The status code, after any redirects were followed.
     pub status: u16,
-    /// With names in lower case. The values of a repeated header are joined by commas.
+    /// The headers, with names in lower case. The values of a repeated header are joined by commas.
     pub headers: Vec<(String, String)>,
+    /// The body, decompressed and not masked. Bytes that are not UTF-8 are replaced.
     pub body: String,
+    /// The server's `Retry-After`, up to an hour.
     pub retry_after: Option<Duration>,
     /// For people: what was asked, the status and, unless that is 2xx, how the body begins. Secrets are masked.
     pub summary: String,
 }
 
 impl Reply {
+    /// Returns whether the status is 2xx.
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }
 
+    /// Returns the value of a header. The case of `name` does not matter.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
-    /// The body as JSON, or null.
+    /// Returns the body as JSON, or null if it is not JSON.
     pub fn json(&self) -> Value {
         pitot_model::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_default()
     }
 
-    /// The body, parsed if it is JSON.
+    /// Returns the body as JSON, or as a string if it is not JSON.
     pub fn value(&self) -> Value {
         pitot_model::json::parse(self.body.trim_start_matches('\u{FEFF}')).unwrap_or_else(|_| self.body.as_str().into())
     }
 
-    /// What a condition sees: `status`, `headers`, `body` and `json`.
+    /// Returns the names that a condition can use: `status`, `headers`, `body` and `json`.
     pub fn names(&self) -> JsonMap {
         JsonMap::from_iter([
             ("status".into(), self.status.into()),
@@ -94,7 +104,7 @@ impl Reply {
         ])
     }
 
-    /// This reply as a failure, for a status that was not wanted.
+    /// Returns this reply as a failure, for a status that was not wanted.
     pub fn fault(&self) -> Fault {
         Fault::of_status(self.status, self.retry_after, self.summary.clone())
     }
@@ -103,7 +113,7 @@ impl Reply {
         if self.is_success() { Ok(self) } else { Err(self.fault()) }
     }
 
-    /// The JSON of a successful reply from `service`.
+    /// Parses the JSON of a successful reply from `service`.
     pub(crate) fn parse<T: serde::de::DeserializeOwned>(self, service: &str) -> Result<T, Fault> {
         let reply = self.success()?;
         // serde_json's message is left out, since it can quote the body.

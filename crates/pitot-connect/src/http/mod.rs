@@ -40,12 +40,12 @@ const REDIRECTS: usize = 10;
 const OPTIONS: &str = "allow_redirects cert check_response max_redirects proxies proxy srv_lookup stream timeout \
                        trust_env verify verify_ssl";
 
-/// A connection's view of the shared client.
+/// An HTTP client with one connection's base URL, credentials and limits.
 #[derive(Clone)]
 pub struct Http {
     transport: Transport,
     base: Option<Url>,
-    /// Sent only to the origin of `base`.
+    /// The connection's headers, which are sent only to the origin of `base`.
     credentials: HeaderMap,
     timeout: Duration,
     body_bytes: usize,
@@ -68,7 +68,7 @@ impl Http {
         }
     }
 
-    /// For a chat service, which has its secret in the URL's path.
+    /// Makes a client whose messages leave out the URL's path, where a chat service has its secret.
     pub(crate) fn hiding_path(transport: Transport, connection: &Connection) -> Result<Self, Fault> {
         let timeout = connection.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT);
         Ok(Self { hides_path: true, timeout, ..Self::plain(transport) })
@@ -103,12 +103,13 @@ impl Http {
         })
     }
 
-    /// The scheme, host and port that `request` goes to. Empty if its URL is not valid, which sending it reports.
+    /// Returns the scheme, host and port that `request` goes to. The result is empty if the URL is not valid, which
+    /// [`Self::send`] reports.
     pub fn origin(&self, request: &Request) -> String {
         self.resolve(&request.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default()
     }
 
-    /// Follows redirects. Any status is a reply; a fault means that there was none.
+    /// Sends a request, and follows redirects. Any status is a reply; a fault means that there was none.
     pub async fn send(&self, request: &Request) -> Result<Reply, Fault> {
         let mask = |fault| self.transport.vault.mask_fault(fault);
         let url = self.resolve(&request.url)?;
@@ -197,7 +198,7 @@ fn authorization(connection: &Connection) -> Option<(String, String)> {
     Some(("authorization".into(), value))
 }
 
-/// As in Airflow, every extra that is not an option is a header.
+/// Returns the headers that the connection's extras set. As in Airflow, every extra that is not an option is a header.
 fn extra_headers(connection: &Connection) -> Vec<(String, String)> {
     let plain = connection.extra.iter().filter(|(name, _)| !OPTIONS.split(' ').any(|option| option == *name));
     let plain = plain.filter_map(|(name, value)| Some((name.clone(), scalar_text(value)?)));
@@ -209,7 +210,8 @@ fn nested_headers(connection: &Connection) -> impl Iterator<Item = (String, Stri
     headers.into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), scalar_text(value)?)))
 }
 
-/// Escapes a name as one segment of a path. No escaping keeps `..` from climbing.
+/// Escapes a name as one segment of a path. `.` and `..` are refused, because no escaping keeps them from being
+/// resolved.
 fn segment(name: &str) -> Result<String, Fault> {
     match name {
         "" | "." | ".." => Err(Fault::permanent(format!("{name:?} cannot be a name in a URL's path"))),

@@ -15,7 +15,7 @@ use crate::{Connection, Fault};
 enum Trust {
     #[default]
     System,
-    /// Those of the authorities in this file or folder, and no others.
+    /// Only certificates from the authorities in this file or folder.
     Authorities(String),
     Any,
 }
@@ -52,7 +52,7 @@ impl Route {
         Ok(route)
     }
 
-    /// `proxies` is one URL, or an object with a URL for each scheme.
+    /// Makes a route through `proxies`, which is one URL, or an object with a URL for each scheme.
     fn through(connection: &Connection, proxies: Option<&Value>) -> Result<Self, Fault> {
         let entries: Vec<(&str, &Value)> = match proxies {
             Some(Value::Object(by_scheme)) => by_scheme.iter().map(|(scheme, url)| (scheme.as_str(), url)).collect(),
@@ -79,7 +79,7 @@ impl Route {
         *self == Self::default()
     }
 
-    /// The present state of the files that [`Self::client`] reads.
+    /// Returns the present state of the files that [`Self::client`] reads.
     pub fn stamps(&self) -> Vec<FileStamp> {
         let mut stamps = Vec::from_iter(self.identity.iter().map(FileStamp::of));
         if let Trust::Authorities(path) = &self.trust {
@@ -129,7 +129,7 @@ impl Route {
     }
 }
 
-/// The extra is a flag or a path.
+/// Reads an extra such as `verify`, which is a flag or a path.
 fn trust(connection: &Connection, extra: &str) -> Option<Trust> {
     let text = connection.text(extra)?;
     Some(match text.to_lowercase().as_str() {
@@ -139,7 +139,7 @@ fn trust(connection: &Connection, extra: &str) -> Option<Trust> {
     })
 }
 
-/// The extra is one path or a list of them.
+/// Reads an extra that is one path or a list of them.
 fn paths(extra: Option<&Value>) -> Vec<String> {
     match extra {
         Some(Value::Array(paths)) => paths.iter().filter_map(scalar_text).collect(),

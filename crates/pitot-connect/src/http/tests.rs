@@ -1,3 +1,5 @@
+//! Tests of the HTTP, Airflow and WebHDFS clients against mock servers.
+
 use serde_json::json;
 
 use super::*;
@@ -20,7 +22,7 @@ async fn credentials_stay_with_their_origin() {
 }
 
 #[tokio::test]
-async fn an_unwanted_status_is_sorted_and_shows_no_secret() {
+async fn an_unwanted_status_is_classified_and_shows_no_secret() {
     let server = Server::start(|request| format!("429 Slow\nretry-after: 7\n\n{request}")).await;
     let http = clients(&format!("http://u:MARKER@{}?X-Key=MARKER", server.address)).http(Some("c")).unwrap();
     let fault = http.send(&Request::get("x?sig=QUERY")).await.unwrap().fault();

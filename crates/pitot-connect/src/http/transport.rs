@@ -62,7 +62,8 @@ impl Transport {
         Ok(Reply { status: status.as_u16(), headers: joined(response.headers()), body, retry_after, summary })
     }
 
-    /// Masks before it cuts, so that no secret is cut in half. Error pages often quote the query.
+    /// Returns the start of a body for a message. It masks before it cuts, so that no secret is cut in half, and drops
+    /// the query, which error pages often quote.
     fn excerpt(&self, body: &str, query: Option<&str>) -> String {
         let body = query.map_or(body.into(), |query| body.replace(&format!("?{query}"), ""));
         let masked = self.vault.mask(&body);
@@ -87,7 +88,7 @@ pub(super) fn transport_fault(error: reqwest::Error) -> Fault {
     if error.is_connect() { fault } else { fault.unanswered() }
 }
 
-/// A later header replaces an earlier one of the same name.
+/// Validates and converts headers. A later header replaces an earlier one of the same name.
 pub(super) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Fault> {
     let mut map = HeaderMap::new();
     for (name, value) in headers {

@@ -45,7 +45,7 @@ fn uses_api(connection: &Connection) -> bool {
     connection.conn_type == "slack" && !connection.password.as_ref().is_some_and(|password| password.contains("://"))
 }
 
-/// The password is the whole URL, or the part of it after the host.
+/// Returns the webhook's URL. The connection's password is the whole URL, or the part of it after the host.
 pub(super) fn webhook_url(connection: &Connection) -> Result<String, Fault> {
     let token = connection.password.clone().or_else(|| connection.text("webhook_token"));
     let base = connection.host.as_deref().map(|host| connection.url_at(host, "https")).transpose()?;

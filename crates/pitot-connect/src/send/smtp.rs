@@ -1,4 +1,4 @@
-//! One session with an SMTP server. It is held command by command, to learn which recipients the server refuses.
+//! One session with an SMTP server. It is driven command by command, to learn which recipients the server refuses.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub(super) enum Security {
     None,
 }
 
-/// Returns why the server refused each recipient that it did. Fails if it took the message for nobody.
+/// Sends a message, and returns a fault for each recipient that the server refused. Fails if it refused them all.
 pub(super) async fn send(connection: &Connection, message: &lettre::Message) -> Result<Vec<Fault>, Fault> {
     let mut session = in_time(connection, open(connection)).await?;
     let refusals = in_time(connection, transmit(&mut session, message)).await?;
@@ -33,7 +33,7 @@ pub(super) async fn send(connection: &Connection, message: &lettre::Message) -> 
 
 pub(super) async fn test(connection: &Connection) -> Result<String, Fault> {
     let mut session = in_time(connection, open(connection)).await?;
-    in_time(connection, async { session.quit().await.map_err(|error| sort(&error)) }).await?;
+    in_time(connection, async { session.quit().await.map_err(|error| classify(&error)) }).await?;
     Ok("the SMTP server accepted the session".into())
 }
 
@@ -44,7 +44,8 @@ async fn in_time<T>(connection: &Connection, talk: impl Future<Output = Result<T
     outcome.map_err(|fault| fault.context(format_args!("SMTP connection {:?}", connection.id)))
 }
 
-/// In Airflow's words, `ssl` is TLS from the first byte and `tls` is STARTTLS.
+/// Returns the encryption and the port to use. In Airflow's words, `ssl` is TLS from the first byte and `tls` is
+/// STARTTLS.
 pub(super) fn security(connection: &Connection) -> (Security, u16) {
     let no_ssl = connection.flag("disable_ssl");
     let no_starttls = connection.flag("disable_tls") == Some(true);
@@ -63,12 +64,12 @@ async fn open(connection: &Connection) -> Result<AsyncSmtpConnection, Fault> {
     let name = ClientId::default();
     let from_the_start = if security == Security::Tls { Some(tls(connection, host)?) } else { None };
     let session = AsyncSmtpConnection::connect_tokio1((host, port), None, &name, from_the_start, None).await;
-    let mut session = session.map_err(|error| sort(&error))?;
+    let mut session = session.map_err(|error| classify(&error))?;
     if security == Security::StartTls {
-        session.starttls(tls(connection, host)?, &name).await.map_err(|error| sort(&error))?;
+        session.starttls(tls(connection, host)?, &name).await.map_err(|error| classify(&error))?;
     }
     if let Some((mechanisms, credentials)) = sign_in {
-        session.auth(mechanisms, &credentials).await.map_err(|error| sort(&error))?;
+        session.auth(mechanisms, &credentials).await.map_err(|error| classify(&error))?;
     }
     Ok(session)
 }
@@ -76,7 +77,7 @@ async fn open(connection: &Connection) -> Result<AsyncSmtpConnection, Fault> {
 fn tls(connection: &Connection, host: &str) -> Result<TlsParameters, Fault> {
     let is_unchecked = connection.text("ssl_context").as_deref() == Some("none");
     let builder = TlsParameters::builder(host.to_owned()).dangerous_accept_invalid_certs(is_unchecked);
-    builder.build().map_err(|error| sort(&error))
+    builder.build().map_err(|error| classify(&error))
 }
 
 fn sign_in(connection: &Connection) -> Result<Option<(&'static [Mechanism], Credentials)>, Fault> {
@@ -104,7 +105,7 @@ async fn transmit(session: &mut AsyncSmtpConnection, message: &lettre::Message) 
     if !content.is_ascii() && session.server_info().supports_feature(Extension::EightBitMime) {
         options.push(MailParameter::Body(MailBodyParameter::EightBitMime));
     }
-    session.command(Mail::new(envelope.from().cloned(), options)).await.map_err(|error| sort(&error))?;
+    session.command(Mail::new(envelope.from().cloned(), options)).await.map_err(|error| classify(&error))?;
 
     let mut refusals = Vec::new();
     for address in envelope.to() {
@@ -112,9 +113,9 @@ async fn transmit(session: &mut AsyncSmtpConnection, message: &lettre::Message) 
             refusals.push(Fault::permanent(format!("{address}: the server takes only ASCII addresses")));
         } else if let Err(error) = session.command(Rcpt::new(address.clone(), Vec::new())).await {
             if error.status().is_none() {
-                return Err(sort(&error));
+                return Err(classify(&error));
             }
-            refusals.push(sort(&error).context(address));
+            refusals.push(classify(&error).context(address));
         }
     }
     if refusals.len() == envelope.to().len() {
@@ -126,15 +127,15 @@ async fn transmit(session: &mut AsyncSmtpConnection, message: &lettre::Message) 
         });
     }
 
-    session.command(Data).await.map_err(|error| sort(&error))?;
+    session.command(Data).await.map_err(|error| classify(&error))?;
     match session.message(&content).await {
         Ok(_) => Ok(refusals),
-        Err(error) if error.status().is_some() => Err(sort(&error)),
-        Err(error) => Err(sort(&error).unanswered()),
+        Err(error) if error.status().is_some() => Err(classify(&error)),
+        Err(error) => Err(classify(&error).unanswered()),
     }
 }
 
-fn sort(error: &smtp::Error) -> Fault {
+fn classify(error: &smtp::Error) -> Fault {
     let message = error.to_string();
     match error.status().map(u16::from) {
         Some(530 | 534 | 535) => Fault::denied(message),

@@ -1,6 +1,8 @@
+//! Tests of composing and sending messages.
+
 use std::time::Duration;
 
-use super::email::{Letter, compose};
+use super::email::{Email, compose};
 use super::smtp::{Security, security};
 use super::*;
 use crate::testing::{Server, clients};
@@ -12,13 +14,13 @@ fn connection(uri: &str) -> Connection {
 #[test]
 fn no_field_of_an_email_can_add_a_header() {
     let smtp = connection("smtp://mail?from_email=pitot@example.com");
-    let letter =
-        |to: &str| Letter { to: vec![to.into()], subject: "Hi\r\nBcc: x@example.com".into(), ..Letter::default() };
-    let (email, _) = compose(&smtp, letter("a@example.com, B <b@example.com>; c@example.com")).unwrap();
+    let draft =
+        |to: &str| Email { to: vec![to.into()], subject: "Hi\r\nBcc: x@example.com".into(), ..Email::default() };
+    let (email, _) = compose(&smtp, draft("a@example.com, B <b@example.com>; c@example.com")).unwrap();
     assert_eq!(email.envelope().to().len(), 3);
     assert!(!String::from_utf8(email.formatted()).unwrap().contains("\nBcc"));
-    assert!(compose(&smtp, letter("a@example.com\r\nBcc: x@example.com")).is_err());
-    assert!(compose(&connection("smtp://mail"), letter("a@example.com")).unwrap_err().message.contains("from_email"));
+    assert!(compose(&smtp, draft("a@example.com\r\nBcc: x@example.com")).is_err());
+    assert!(compose(&connection("smtp://mail"), draft("a@example.com")).unwrap_err().message.contains("from_email"));
 }
 
 #[test]

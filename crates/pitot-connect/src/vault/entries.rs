@@ -1,4 +1,4 @@
-//! The connections and variables of one source.
+//! The connections and variables that come from one source: the environment or the store.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::mask::is_short;
 use super::secrets;
 use crate::{Connection, Fault};
 
-/// An entry that cannot be read keeps its fault, so that only its own users fail, and with the reason.
+/// Entries by name. An entry that cannot be read keeps its fault, so that only its own users fail, and with the reason.
 pub(super) type Table<T> = BTreeMap<String, Result<T, Fault>>;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    /// Names are kept in lower case.
+    /// Reads the `PITOT_` and `AIRFLOW_` connections and variables of the environment. Names are kept in lower case.
     pub fn from_environment(environment: impl Iterator<Item = (String, String)>) -> Self {
         let mut entries = Self::default();
         // In this order `PITOT_` comes after `AIRFLOW_`, and wins.
@@ -40,9 +40,12 @@ impl Entries {
         entries
     }
 
+    /// Names are kept without the space around them. If that makes two equal, the one stored without space wins.
     pub fn from_store(key: &SecretKey, records: &[Sealed]) -> Self {
         let mut entries = Self::default();
-        for record in records {
+        let (exact, padded): (Vec<&Sealed>, Vec<&Sealed>) =
+            records.iter().partition(|record| record.key.trim() == record.key.as_str());
+        for record in padded.into_iter().chain(exact) {
             let opened = key.open(record).ok_or_else(|| {
                 Fault::permanent(format!(
                     "the stored {} {:?} cannot be decrypted: set PITOT_SECRET_KEY to the key that it was stored with, \
@@ -52,8 +55,8 @@ impl Entries {
                 ))
             });
             match record.kind {
-                SecretKind::Connection => entries.add_connection(&record.key, opened),
-                SecretKind::Variable => entries.add_variable(&record.key, opened),
+                SecretKind::Connection => entries.add_connection(record.key.trim(), opened),
+                SecretKind::Variable => entries.add_variable(record.key.trim(), opened),
             }
         }
         entries
@@ -73,7 +76,7 @@ impl Entries {
     }
 
     fn add_inherited(&mut self, name: String, value: String) {
-        // Any task may print its environment.
+        // A short secret is not masked by itself, but any task may print its environment, so `NAME=value` is.
         if !value.is_empty() && is_short(&value) {
             self.secrets.push(format!("{name}={value}"));
         }

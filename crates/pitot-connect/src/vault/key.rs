@@ -13,11 +13,11 @@ use secrecy::{ExposeSecret, SecretBox};
 
 use crate::Fault;
 
-/// What a token stands for. Stored tokens depend on these spellings.
+/// The kinds of value that a token can stand for. Stored tokens depend on these spellings.
 const TEXT: &str = "text";
 const NUMBER: &str = "number";
 
-/// 32 bytes, for AES-256-GCM.
+/// The key from `PITOT_SECRET_KEY`: 32 bytes, for AES-256-GCM.
 #[derive(Clone, Debug)]
 pub struct SecretKey(Arc<SecretBox<[u8; 32]>>);
 
@@ -31,13 +31,14 @@ impl SecretKey {
         })
     }
 
+    /// Makes a new key from the system's random source.
     pub fn generate() -> Self {
         let mut bytes = [0; 32];
         aws_lc_rs::rand::fill(&mut bytes).expect("the system has a random source");
         Self::from_bytes(bytes)
     }
 
-    /// The key itself, in base64.
+    /// Returns the key itself in base64, as [`Self::parse`] reads it.
     pub fn encode(&self) -> String {
         STANDARD.encode(self.0.expose_secret())
     }
@@ -63,7 +64,7 @@ impl SecretKey {
         String::from_utf8(plain.to_vec()).ok()
     }
 
-    /// The body of a token. Equal texts give equal bodies.
+    /// Encrypts a text as the body of a token. Equal texts have equal bodies.
     pub(super) fn seal_text(&self, text: &str) -> String {
         self.seal_token(TEXT, text)
     }
@@ -80,7 +81,8 @@ impl SecretKey {
         self.open_token(NUMBER, body)
     }
 
-    /// With a fixed nonce, GCM-SIV gives away only which texts are equal. Its key is derived, so that no key serves two ciphers.
+    /// Returns the cipher for tokens. With a fixed nonce, GCM-SIV reveals only which texts are equal. Its key is
+    /// derived, so that no key serves two ciphers.
     fn token_cipher(&self) -> LessSafeKey {
         let key = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.0.expose_secret()), b"tokens");
         LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, key.as_ref()).expect("the digest has the cipher's length"))

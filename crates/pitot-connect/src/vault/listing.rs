@@ -10,44 +10,60 @@ use super::entries::{Table, in_environment};
 use super::{Vault, secrets};
 use crate::{Connection, Fault};
 
+/// Where a connection or variable is defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
+    /// An environment variable of the server. It wins over a stored entry of the same name.
     Environment,
+    /// The database, where the API and the CLI store it encrypted.
     Store,
 }
 
 /// A connection with its secrets replaced by `***`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ListedConnection {
+    /// The name by which tasks refer to the connection.
     pub id: String,
+    /// Where the connection is defined.
     pub source: Source,
+    /// The kind of service, such as `postgres` or `aws`; `generic` if none was given.
     pub conn_type: String,
+    /// A note for people.
     pub description: Option<String>,
+    /// The server's name or URL. For SQLite, the path of the file.
     pub host: Option<String>,
+    /// The server's port, if one was given.
     pub port: Option<u16>,
+    /// The user name or access key id.
     pub login: Option<String>,
+    /// `***` if the connection has a password, and otherwise null.
     pub password: Option<String>,
+    /// The database's name or, for a web service, the URL's scheme or base path.
     pub schema: Option<String>,
+    /// Further settings, as an object.
     pub extra: Value,
-    /// Why it cannot be read. The other fields are then empty.
+    /// Why the connection cannot be read, if it cannot. The other fields are then empty.
     pub error: Option<String>,
 }
 
 /// A variable with its secrets replaced by `***`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ListedVariable {
+    /// The name by which templates and tasks read the variable.
     pub key: String,
+    /// Where the variable is defined.
     pub source: Source,
+    /// The variable's text, or `***` if all of it is secret.
     pub value: String,
     /// Whether its key marks the whole value as a secret.
     pub secret: bool,
-    /// Why it cannot be read.
+    /// Why the variable cannot be read, if it cannot.
     pub error: Option<String>,
 }
 
 impl Vault {
-    /// The connections in force, by id.
+    /// Returns the connections in force, sorted by id, with their secrets masked.
     pub fn connections(&self) -> Vec<ListedConnection> {
         let snapshot = self.snapshot();
         let blank = Connection::default();
@@ -75,7 +91,7 @@ impl Vault {
         listed.collect()
     }
 
-    /// The variables in force, by key.
+    /// Returns the variables in force, sorted by key, with their secrets masked.
     pub fn variables(&self) -> Vec<ListedVariable> {
         let snapshot = self.snapshot();
         let entries = in_force(&self.environment.variables, &snapshot.stored.variables);
@@ -93,17 +109,18 @@ impl Vault {
         listed.collect()
     }
 
-    /// A short secret is hidden by its place alone. Hiding a login that equals the password would give both away.
+    /// Masks a field for a listing. A short secret is hidden only where its position marks it as one, because hiding a
+    /// login that equals the password would reveal both.
     fn listed(&self, text: &str) -> String {
         self.mask(&secrets::hide_in_text(text)).into_owned()
     }
 
-    /// The stored connections with their secrets, as `airflow connections import` reads them.
+    /// Returns the stored connections with their secrets, as `airflow connections import` reads them.
     pub fn export_connections(&self) -> Result<JsonMap, Fault> {
         export(&self.snapshot().stored.connections, |connection| connection.to_json())
     }
 
-    /// The stored variables with their secrets, as `airflow variables import` reads them.
+    /// Returns the stored variables with their secrets, as `airflow variables import` reads them.
     pub fn export_variables(&self) -> Result<JsonMap, Fault> {
         export(&self.snapshot().stored.variables, |value| value.as_str().into())
     }

@@ -1,4 +1,4 @@
-//! Connections and variables from the environment and the store, and the keeping of their secrets.
+//! Holds the connections and variables from the environment and the store, and keeps their secrets out of sight.
 //!
 //! Text for people is masked, which cannot be undone. Data is sealed where it enters, and opened for the task that
 //! reads it: see [`pitot_model::sealed`].
@@ -26,32 +26,32 @@ use serde_json::Value;
 use entries::{Entries, in_environment};
 pub use key::SecretKey;
 pub use listing::{ListedConnection, ListedVariable, Source};
-use mask::{Masker, is_short, sought};
+use mask::{Masker, is_short, searched_parts};
 use used::Used;
 
 use crate::{Connection, Fault, lock};
 
-/// Secrets stay masked after they are changed or deleted, since a running task may still print them, and data from
-/// before they were secrets may hold them.
+/// How many former secrets are remembered. Secrets stay masked after they are changed or deleted, since a running task
+/// may still print them, and data from before they were secrets may hold them.
 const RETIRED_SECRETS: usize = 1_000;
 
 /// Every connection and variable. Those of the environment win over stored ones.
 pub struct Vault {
     key: SecretKey,
     environment: Arc<Entries>,
-    /// Pitot's own, which no task is given.
+    /// Pitot's own secrets, such as its key and token, which no task is given.
     own_secrets: Arc<[String]>,
     snapshot: Arc<Mutex<Arc<Snapshot>>>,
-    /// Only a handle from [`Self::noting`] has it.
+    /// The short secrets that were read through this handle. Only a handle from [`Self::noting`] records them.
     used: Option<Mutex<Used>>,
 }
 
 #[derive(Default)]
 struct Snapshot {
     stored: Arc<Entries>,
-    /// Newest first.
+    /// Secrets that have been changed or deleted, newest first.
     retired: Vec<String>,
-    /// Of the secrets that are masked everywhere.
+    /// Finds the secrets that are masked everywhere. It is built on first use.
     masker: OnceLock<Option<Arc<Masker>>>,
     has_short: OnceLock<bool>,
 }
@@ -66,10 +66,13 @@ impl Snapshot {
 }
 
 impl Vault {
-    /// `own_secrets` are further texts to mask, such as the API token. Of a URL, the password is masked too.
+    /// Makes a vault that knows the environment `env`; [`Self::load`] adds the store. `own_secrets` are further texts
+    /// to mask, such as the API token. If one is a URL, its password is masked too.
     pub fn new(key: SecretKey, env: impl Iterator<Item = (String, String)>, own_secrets: Vec<String>) -> Self {
         let mut found = vec![key.encode()];
-        own_secrets.iter().for_each(|secret| secrets::in_text(secret, true, &mut found));
+        for secret in &own_secrets {
+            secrets::in_text(secret, true, &mut found);
+        }
         let environment = Arc::new(Entries::from_environment(env));
         Self { key, environment, own_secrets: found.into(), snapshot: Arc::default(), used: None }
     }
@@ -83,41 +86,45 @@ impl Vault {
         fault.map_or(Ok(()), Err)
     }
 
-    /// The secrets of every connection and variable, each encrypted, for the store to remember.
+    /// Returns the secrets of every connection and variable, each encrypted, for the store to remember.
     pub fn secrets_in_force(&self) -> Vec<String> {
         let snapshot = self.snapshot();
         let secrets = self.environment.secrets.iter().chain(&snapshot.stored.secrets);
         secrets.map(|secret| self.key.seal_text(secret)).collect()
     }
 
-    /// Goes on masking what [`Self::secrets_in_force`] once gave. `retired` has the newest first.
+    /// Goes on masking secrets that [`Self::secrets_in_force`] once returned. `retired` has the newest first.
     pub fn recall(&self, retired: &[String]) {
         let recalled = Vec::from_iter(retired.iter().filter_map(|sealed| self.key.open_text(sealed)));
         let mut snapshot = lock(&self.snapshot);
         *snapshot = Snapshot::new(snapshot.stored.clone(), snapshot.retired.iter().chain(&recalled));
     }
 
+    /// Encrypts a connection for the store, under its id without the space around it.
     pub fn seal_connection(&self, connection: &Connection) -> Sealed {
-        self.key.seal(SecretKind::Connection, &connection.id, &connection.to_json().to_string())
+        self.key.seal(SecretKind::Connection, connection.id.trim(), &connection.to_json().to_string())
     }
 
+    /// Encrypts a variable for the store, under its key without the space around it.
     pub fn seal_variable(&self, key: &str, value: &str) -> Sealed {
-        self.key.seal(SecretKind::Variable, key, value)
+        self.key.seal(SecretKind::Variable, key.trim(), value)
     }
 
-    /// Opens what [`Self::seal_variable`] made.
+    /// Decrypts what [`Self::seal_variable`] made. Returns `None` if it was made with another name or secret key.
     pub fn open_variable(&self, key: &str, sealed: String) -> Option<String> {
-        self.key.open(&Sealed { kind: SecretKind::Variable, key: key.to_owned(), sealed })
+        self.key.open(&Sealed { kind: SecretKind::Variable, key: key.trim().to_owned(), sealed })
     }
 
-    /// `None` if there is none, and an error if there is one that cannot be read.
+    /// Looks up a connection. Returns `None` if there is none, and an error if there is one that cannot be read.
     pub fn find_connection(&self, id: &str) -> Option<Result<Arc<Connection>, Fault>> {
+        let id = id.trim();
         let snapshot = self.snapshot();
         in_environment(&self.environment.connections, id).or_else(|| snapshot.stored.connections.get(id)).cloned()
     }
 
-    /// The connection in force under `id`, secrets included.
+    /// Returns the connection in force under `id`, secrets included. An unknown id is a permanent fault.
     pub fn resolve(&self, id: &str) -> Result<Arc<Connection>, Fault> {
+        let id = id.trim();
         self.find_connection(id).unwrap_or_else(|| {
             let name = id.to_uppercase().replace(['-', '.'], "_");
             let advice = format!("add it with `pitot connections`, or set PITOT_CONN_{name}");
@@ -156,7 +163,8 @@ impl Vault {
         self.long_masker().is_some_and(|masker| masker.finds_any(text))
     }
 
-    /// Services quote what they were sent, so every fault passes through here on its way out of the crate.
+    /// Masks a fault's message. Services quote what they were sent, so every fault is masked before it leaves the
+    /// crate.
     pub(crate) fn mask_fault(&self, mut fault: Fault) -> Fault {
         fault.message = self.mask(&fault.message).into_owned();
         fault
@@ -166,7 +174,7 @@ impl Vault {
         lock(&self.snapshot).clone()
     }
 
-    /// The long secrets come first, since a short one may be part of one.
+    /// Returns the maskers to apply, in order. The long secrets come first, since a short one may be part of one.
     fn maskers(&self) -> Vec<Arc<Masker>> {
         let noted = self.used.as_ref().and_then(|used| lock(used).masker.clone());
         self.long_masker().into_iter().chain(noted).collect()
@@ -176,7 +184,7 @@ impl Vault {
         let snapshot = self.snapshot();
         let masker = snapshot.masker.get_or_init(|| {
             let secrets = self.secrets(&snapshot).chain(self.own_secrets.iter().map(String::as_str));
-            Masker::new(secrets.flat_map(sought).filter(|part| !is_short(part))).map(Arc::new)
+            Masker::new(secrets.flat_map(searched_parts).filter(|part| !is_short(part))).map(Arc::new)
         });
         masker.clone()
     }
@@ -186,7 +194,7 @@ impl Vault {
     }
 }
 
-/// Visits all that is neither a list nor an object.
+/// Visits every nested value that is neither a list nor an object.
 fn each_scalar(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| each_scalar(item, visit)),
@@ -195,7 +203,7 @@ fn each_scalar(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
     }
 }
 
-/// Lets `edit` work on a map, which it must leave an object.
+/// Lets `edit` work on a map as a JSON value. `edit` must leave the value an object.
 fn as_value<T>(map: &mut JsonMap, edit: impl FnOnce(&mut Value) -> T) -> T {
     let mut value = Value::Object(std::mem::take(map));
     let result = edit(&mut value);
@@ -207,6 +215,7 @@ fn as_value<T>(map: &mut JsonMap, edit: impl FnOnce(&mut Value) -> T) -> T {
 
 impl Lookup for Vault {
     fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>> {
+        let key = key.trim();
         let snapshot = self.snapshot();
         let entry = in_environment(&self.environment.variables, key).or_else(|| snapshot.stored.variables.get(key))?;
         if let Ok(value) = entry {
@@ -219,7 +228,7 @@ impl Lookup for Vault {
         let connection = self.resolve(id).ok()?;
         self.note_short(|found| secrets::of_connection(&connection, found));
         let Value::Object(mut fields) = connection.to_json() else { return None };
-        fields.insert("conn_id".into(), id.into());
+        fields.insert("conn_id".into(), id.trim().into());
         fields.insert("uri".into(), connection.uri().into());
         fields.insert("extra_dejson".into(), connection.extra.clone().into());
         Some(fields)

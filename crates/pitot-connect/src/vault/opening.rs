@@ -1,4 +1,4 @@
-//! Puts the secrets back into stored data on its way to a task. A noting handle masks what it has opened.
+//! Puts the secrets back into stored data on its way to a task. A handle from `Vault::noting` masks what it has opened.
 
 use std::sync::Arc;
 
@@ -10,12 +10,13 @@ use serde_json::Value;
 use super::{Vault, as_value, each_scalar};
 use crate::Fault;
 
-/// A longer token stands for a whole text, or for a secret that is masked everywhere.
+/// An opened secret is noted only up to this size. A longer one is a whole text, or is masked everywhere already.
 const NOTED_BYTES: usize = 1024;
 const WRONG_KEY: &str =
     "a secret in the run's data cannot be decrypted: set PITOT_SECRET_KEY to the key that it was stored with";
 
 impl Vault {
+    /// Replaces each token in `value` with its secret. Fails if a token was sealed with another key.
     pub fn open(&self, value: &mut Value) -> Result<(), Fault> {
         if !sealed::is_in(value) {
             return Ok(());
@@ -34,10 +35,12 @@ impl Vault {
         if is_whole { Ok(()) } else { Err(Fault::permanent(WRONG_KEY)) }
     }
 
+    /// Decrypts the secrets in an event's `extra`.
     pub fn open_event(&self, mut event: Event) -> Result<Event, Fault> {
         self.open_packed(&mut event.body.extra).map(|()| event)
     }
 
+    /// Decrypts the secrets in a run's `conf`.
     pub fn open_run(&self, mut run: Run) -> Result<Run, Fault> {
         if let Some(conf) = run.detail.conf.as_deref_mut() {
             self.open_packed(conf)?;
@@ -45,6 +48,7 @@ impl Vault {
         Ok(run)
     }
 
+    /// Decrypts the secrets in a run's `conf`, events and outputs. A context without any is shared, not copied.
     pub fn open_run_context(&self, context: &Arc<RunContext>) -> Result<Arc<RunContext>, Fault> {
         let extras = context.events.iter().map(|event| &event.body.extra);
         let has_token = extras.chain(context.run.detail.conf.as_deref()).any(|map| map.text().contains(OPENER));
@@ -58,11 +62,12 @@ impl Vault {
         Ok(Arc::new(opened))
     }
 
+    /// Decrypts the secrets in all that a task reads: its run's context, its item and its own output.
     pub fn open_context(&self, context: &TaskContext) -> Result<TaskContext, Fault> {
         self.open_instance(TaskContext { run: self.open_run_context(&context.run)?, ..context.clone() })
     }
 
-    /// Opens a run once for all of its instances that follow each other.
+    /// Does what [`Self::open_context`] does for many attempts. Consecutive attempts of one run share the opened run.
     pub fn open_contexts(&self, contexts: Vec<(Attempt, TaskContext)>) -> Vec<(Attempt, Result<TaskContext, Fault>)> {
         let mut opened = Vec::with_capacity(contexts.len());
         for of_run in contexts.chunk_by(|(_, one), (_, next)| Arc::ptr_eq(&one.run, &next.run)) {
@@ -76,7 +81,9 @@ impl Vault {
     }
 
     fn open_instance(&self, mut context: TaskContext) -> Result<TaskContext, Fault> {
-        context.item.iter_mut().chain(&mut context.output).try_for_each(|value| self.open(value))?;
+        for value in context.item.iter_mut().chain(&mut context.output) {
+            self.open(value)?;
+        }
         Ok(context)
     }
 

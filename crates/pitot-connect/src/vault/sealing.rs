@@ -10,18 +10,19 @@ use serde_json::Value;
 
 use super::mask::Masker;
 use super::{Vault, as_value, each_scalar};
+use crate::Fault;
 
 /// A text whose tokens would add more than this, and more than its own length, becomes a single token.
 const GROWTH_BYTES: usize = 16 * 1024;
 
 impl Vault {
-    /// For data in the clear.
+    /// Replaces each secret in unsealed data with a token. Text that only looks like a token is escaped.
     pub fn seal(&self, value: &mut Value) {
         sealed::edit_texts(value, &mut |text| text.contains(OPENER).then(|| text.replace(OPENER, &sealed::token(""))));
         self.seal_again(value);
     }
 
-    /// For stored data, which may hold a secret that was not known as one when it was sealed.
+    /// Seals data that already has tokens. Stored data may hold a secret that was not known as one when it was sealed.
     pub fn seal_again(&self, value: &mut Value) {
         for masker in self.maskers() {
             sealed::edit_texts(value, &mut |text| masker.finds_any(text).then(|| self.seal_text(text, &masker)));
@@ -33,10 +34,12 @@ impl Vault {
         }
     }
 
+    /// Does what [`Self::seal_again`] does, for a stored `conf` or `extra`.
     pub fn seal_map_again(&self, map: &mut PackedMap) {
         map.edit(|map| as_value(map, |value| self.seal_again(value)));
     }
 
+    /// Seals the secrets in an event's `extra`. Its names stay as they are.
     pub fn seal_event(&self, mut event: NewEvent) -> NewEvent {
         if !event.extra.is_empty() {
             event.extra.edit(|extra| self.seal_map(extra));
@@ -44,24 +47,29 @@ impl Vault {
         event
     }
 
+    /// Applies [`Self::seal_event`] to each event, and keeps their order.
     pub fn seal_events(&self, events: Vec<NewEvent>) -> Vec<NewEvent> {
         events.into_iter().map(|event| self.seal_event(event)).collect()
     }
 
+    /// Seals the secrets in the `extra` of each event that a task emits.
     pub fn seal_emissions(&self, mut emissions: Vec<Emission>) -> Vec<Emission> {
-        emissions.iter_mut().for_each(|emission| self.seal_map(&mut emission.extra));
+        for emission in &mut emissions {
+            self.seal_map(&mut emission.extra);
+        }
         emissions
     }
 
-    /// The engine cannot check a `conf` that has tokens, so such a one is checked here, against `dag` if that exists.
-    pub fn seal_conf(&self, conf: Option<JsonMap>, dag: Option<&Dag>) -> Result<Option<JsonMap>, String> {
+    /// Seals a run's `conf`. The engine cannot check one that has tokens, so it is checked here against the size limit
+    /// and, if there is a `dag`, against its params.
+    pub fn seal_conf(&self, conf: Option<JsonMap>, dag: Option<&Dag>) -> Result<Option<JsonMap>, Fault> {
         let Some(given) = conf else { return Ok(None) };
         let mut conf = given.clone();
         self.seal_map(&mut conf);
         if sealed::is_in_map(&conf) {
-            check_json("conf", &Value::Object(given.clone()), limits::EXTRA_BYTES)?;
+            check_json("conf", &Value::Object(given.clone()), limits::EXTRA_BYTES).map_err(Fault::permanent)?;
             let verdict = dag.map_or(Ok(()), |dag| dag.check_params(Some(&given)));
-            verdict.map_err(|cause| self.mask(&cause.to_string()).into_owned())?;
+            verdict.map_err(|cause| Fault::permanent(self.mask(&cause.to_string()).into_owned()))?;
         }
         Ok(Some(conf))
     }
@@ -75,11 +83,13 @@ impl Vault {
                     self.seal(output);
                 }
                 let emissions = outlets.iter_mut().chain(events.iter_mut().flatten().map(|(_, emission)| emission));
-                emissions.for_each(|emission| self.seal_map(&mut emission.extra));
+                for emission in emissions {
+                    self.seal_map(&mut emission.extra);
+                }
             }
             Outcome::Expanded { items } => items.iter_mut().for_each(|item| self.seal(item)),
             Outcome::Deferred { output } => self.seal(output),
-            // Masked before it is cut short, or the cut could leave the start of a secret.
+            // The text is masked before it is cut short, or the cut could leave the start of a secret.
             Outcome::Skipped { reason: text }
             | Outcome::Failed { reason: text }
             | Outcome::Postponed { reason: text }
@@ -97,7 +107,7 @@ impl Vault {
         }
     }
 
-    /// Leaves the tokens that the text has already.
+    /// Replaces the secrets that `masker` finds with tokens, and leaves the tokens that the text has already.
     fn seal_text(&self, text: &str, masker: &Masker) -> String {
         let token = |secret: &str| sealed::token(&self.key.seal_text(secret));
         let seal_clear = |clear: &str| match masker.replace(clear, token) {

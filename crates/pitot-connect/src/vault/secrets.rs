@@ -12,19 +12,36 @@ use url::Url;
 
 use crate::Connection;
 
-/// Airflow's list, with cookies and delegation tokens. Without underscores, `apiKey` and `X-API-Key` match too.
-const SENSITIVE: &str = "accesskey accesstokens apikey apitokens authheader authorization authtokens bearer \
-                         connectionstring cookie delegation dsn keyfiledict passphrase passwd password privatekey \
-                         proxies proxy secret secretkey serviceaccount servicekey token webhookurl";
+/// Airflow's list, with cookies, delegation tokens and further kinds of key. The entries have no underscores, so that
+/// `apiKey` and `X-API-Key` match too.
+const SENSITIVE: &str = "accesskey accesstokens accountkey apikey apitokens authheader authkey authorization \
+                         authtokens bearer connectionstring cookie delegation dsn encryptionkey fernetkey keyfiledict \
+                         masterkey passphrase passwd password privatekey proxies proxy pwd secret secretkey \
+                         serviceaccount servicekey sharedaccesssignature sharedkey signingkey sshkey subscriptionkey \
+                         token webhookuri webhookurl";
+/// A name that ends in one of these words says where a secret is, or of what kind, as `token_url` does.
+const DESCRIPTIVE: &str = "arn dir directory endpoint file filename filepath folder name path type uri url";
 const SLACK_HOOKS: &str = "hooks.slack.com";
 
-/// A sensitive word must end where a word of the name ends: `DBPASSWORD` is sensitive, and `TOKENIZED_BUCKET` is not.
+/// Returns whether a value with this name is a secret. A sensitive word must end where a word of the name ends:
+/// `DBPASSWORD` is sensitive, and `TOKENIZED_BUCKET` is not.
 pub(super) fn is_sensitive(name: &str) -> bool {
+    let lowered: Vec<String> = words(name).map(str::to_lowercase).collect();
+    if let [earlier @ .., last] = lowered.as_slice() {
+        let singular = last.strip_suffix('s').unwrap_or(last.as_str());
+        if DESCRIPTIVE.split(' ').any(|word| word == singular) {
+            // The URL of a webhook, and a URL with a shared access signature, grant access by themselves.
+            let grants_access =
+                earlier.last().is_some_and(|word| word == "sas") || earlier.concat().ends_with("webhook");
+            return grants_access && matches!(singular, "url" | "uri");
+        }
+    }
     let ends_sensitively = |letters: &str| SENSITIVE.split(' ').any(|word| letters.ends_with(word));
     let mut letters = String::new();
-    for word in words(name) {
-        letters += &word.to_lowercase();
-        if ends_sensitively(&letters) {
+    for word in &lowered {
+        letters.push_str(word);
+        // Azure's `sas` counts only as a whole word, because words such as `kansas` end in it.
+        if word == "sas" || ends_sensitively(&letters) {
             return true;
         }
     }
@@ -32,15 +49,15 @@ pub(super) fn is_sensitive(name: &str) -> bool {
     letters.strip_suffix('s').is_some_and(|singular| ends_sensitively(singular) && !singular.ends_with("token"))
 }
 
-/// `APIKey2_of` has the words `API`, `Key` and `of`.
+/// Splits a name into words: `APIKey2_of` has the words `API`, `Key` and `of`.
 fn words(name: &str) -> impl Iterator<Item = &str> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Z]?[a-z]+|[A-Z]+").expect("the pattern is valid"));
     let mut position = 0;
     std::iter::from_fn(move || {
         let word = WORD.find_at(name, position)?;
         // The last of several capitals begins the next word.
-        let gives_one_back = word.len() > 1 && name[word.end()..].starts_with(|c: char| c.is_ascii_lowercase());
-        position = word.end() - usize::from(gives_one_back);
+        let ends_with_next_initial = word.len() > 1 && name[word.end()..].starts_with(|c: char| c.is_ascii_lowercase());
+        position = word.end() - usize::from(ends_with_next_initial);
         Some(&name[word.start()..position])
     })
 }
@@ -55,7 +72,9 @@ pub(super) fn of_connection(connection: &Connection, found: &mut Vec<String>) {
     if connection.conn_type == "slackwebhook" || host.contains(SLACK_HOOKS) {
         found.extend(connection.url_at(host, "https").ok().as_ref().and_then(webhook_path));
     }
-    connection.extra.iter().for_each(|(name, value)| in_json(value, is_sensitive(name), found));
+    for (name, value) in &connection.extra {
+        in_json(value, is_sensitive(name), found);
+    }
 }
 
 pub(super) fn of_variable(key: &str, value: &str, found: &mut Vec<String>) {
@@ -75,7 +94,8 @@ fn in_json(value: &Value, sensitive: bool, found: &mut Vec<String>) {
     }
 }
 
-/// A URL's password and a Slack webhook's path are secret under any name.
+/// Adds the secrets in `text` to `found`: all of it if its name is `sensitive`, and under any name a URL's password and
+/// a Slack webhook's path.
 pub(super) fn in_text(text: &str, sensitive: bool, found: &mut Vec<String>) {
     // Masking the value of a switch such as `use_proxy` would hide every `true` in the logs.
     if sensitive && !["true", "false", "null", "none"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
@@ -110,7 +130,8 @@ pub(super) fn hide_sensitive(value: &mut Value) {
     }
 }
 
-/// The same for a text, which may be a URL or JSON. One that has nothing to hide stays as it is written.
+/// Does what [`hide_sensitive`] does for a text, which may be a URL or JSON. A text that has nothing to hide stays as
+/// it is written.
 pub(super) fn hide_in_text(text: &str) -> String {
     if let Ok(mut url) = Url::parse(text)
         && url.password().is_some()

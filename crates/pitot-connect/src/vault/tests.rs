@@ -1,3 +1,5 @@
+//! Tests of looking up, masking and sealing secrets.
+
 use serde_json::json;
 
 use super::*;
@@ -24,7 +26,8 @@ fn the_environment_wins_over_the_store_and_pitot_over_airflow() {
 
 #[test]
 fn a_sealed_value_opens_only_with_its_key_kind_and_name() {
-    let (vault, stranger) = (vault(&[]), vault(&[]));
+    let stranger = vault(&[]);
+    let vault = vault(&[]);
     let record = vault.seal_variable("region", "europe");
     assert_ne!(record.sealed, vault.seal_variable("region", "europe").sealed);
     assert!(stranger.load(vec![record.clone()]).unwrap_err().message.contains("PITOT_SECRET_KEY"));
@@ -146,4 +149,55 @@ fn listings_show_no_secret_however_short() {
 fn tasks_inherit_neither_settings_nor_connections() {
     let own = ["PITOT_TOKEN", "AIRFLOW_CONN_A", "AIRFLOW_VAR_A", "AIRFLOW_HOME", "PATH"].map(is_own_variable);
     assert_eq!(own, [true, true, true, false, false]);
+}
+
+#[test]
+fn a_secret_escaped_for_markup_or_a_shell_is_masked_and_sealed() {
+    let vault = vault(&[("PITOT_VAR_PASSWORD", "Tr0ub4dor&three"), ("PITOT_VAR_TOKEN", "it's <a> \"clé\"")]);
+    for spelling in [
+        r"Tr0ub4dor\u0026three",
+        "Tr0ub4dor&amp;three",
+        r#"it\u0027s \u003ca\u003e \"cl\u00e9\""#,
+        "it&#39;s &lt;a&gt; &#34;clé&#34;",
+        "it&#x27;s &lt;a&gt; &quot;clé&quot;",
+        r#"it'\''s <a> "clé""#,
+        r#"it'"'"'s <a> "clé""#,
+    ] {
+        let text = format!("+ echo '{spelling}'");
+        assert_eq!(vault.mask(&text), "+ echo '***'", "{spelling}");
+        let mut value = json!(text);
+        vault.seal(&mut value);
+        assert!(!value.as_str().unwrap().contains(spelling), "{spelling}");
+        vault.open(&mut value).unwrap();
+        assert_eq!(value, json!(text));
+    }
+}
+
+#[test]
+fn a_name_that_only_describes_a_secret_is_not_sensitive() {
+    let keys = ["account_key", "AccountKey", "pwd", "DB_PWD", "sas", "blob_sas", "shared_access_key", "secret_profile"];
+    for name in keys.into_iter().chain(["webhook_url", "slackWebhookURL", "webhook_urls", "sas_url", "url_token"]) {
+        assert!(secrets::is_sensitive(name), "{name}");
+    }
+    let places = ["token_url", "tokenURI", "private_key_file", "PASSWORD_PATH", "secret_name", "secret_names"];
+    for name in places.into_iter().chain(["token_type", "shared_access_key_name", "webhook_name", "kansas", "url"]) {
+        assert!(!secrets::is_sensitive(name), "{name}");
+    }
+}
+
+#[test]
+fn space_around_a_name_is_dropped() {
+    let vault = vault(&[]);
+    assert_eq!(vault.seal_variable(" vv ", "x").key, "vv");
+    assert_eq!(sealed(&vault, " cc ", "http://h").key, "cc");
+
+    let padded = vault.key.seal(SecretKind::Connection, "cc ", "http://u:earlier-password@padded");
+    vault.load(vec![padded.clone(), vault.key.seal(SecretKind::Variable, " vv", "x")]).unwrap();
+    assert_eq!(vault.connection("cc").unwrap()["host"], "padded");
+    assert_eq!(vault.connections()[0].id, "cc");
+    assert_eq!(vault.variable("vv ").unwrap().unwrap(), "x");
+
+    vault.load(vec![sealed(&vault, "cc", "http://exact"), padded]).unwrap();
+    assert_eq!(vault.connection("cc ").unwrap()["host"], "exact");
+    assert_eq!(vault.mask("earlier-password"), "***");
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use pitot_model::definition::Task;
 use serde_json::{Value, json};
 
-use super::mask::{Masker, is_short, sought};
+use super::mask::{Masker, is_short, searched_parts};
 use super::{Vault, secrets};
 use crate::{Connection, lock};
 
@@ -17,8 +17,8 @@ pub(super) struct Used {
 }
 
 impl Vault {
-    /// A handle on the same vault that notes the secrets which are taken through it, and masks the short ones too.
-    /// It begins with those that this handle has noted.
+    /// Returns a handle on the same vault that notes the secrets which are read through it, and masks the short ones
+    /// too. It begins with those that this handle has noted.
     pub fn noting(&self) -> Arc<Self> {
         let used = self.used.as_ref().map(|used| lock(used).clone()).unwrap_or_default();
         Arc::new(Self {
@@ -30,30 +30,31 @@ impl Vault {
         })
     }
 
-    /// A noting handle for a run, from what [`Self::used_secrets`] gave in its earlier tasks.
+    /// Returns a noting handle for a run, which begins with what [`Self::used_secrets`] returned in its earlier tasks.
     pub fn for_run(&self, used: &[String]) -> Arc<Self> {
         let vault = self.noting();
         vault.note(used.iter().filter_map(|sealed| self.key.open_text(sealed)));
         vault
     }
 
-    /// A handle for the client of a connection, whose service may quote the password.
+    /// Returns a noting handle for the client of a connection, whose service may quote the password.
     pub(crate) fn for_connection(&self, connection: &Connection) -> Arc<Self> {
         let vault = self.noting();
         vault.note_short(|found| secrets::of_connection(connection, found));
         vault
     }
 
-    /// What this handle has noted, encrypted.
+    /// Returns the secrets that this handle has noted, encrypted.
     pub fn used_secrets(&self) -> Vec<String> {
         let Some(used) = &self.used else { return Vec::new() };
         lock(used).secrets.iter().map(|secret| self.key.seal_text(secret)).collect()
     }
 
-    /// Without any, nobody needs to know what a run has used.
+    /// Returns whether any secret is too short to be masked everywhere. If none is, nobody needs to know what a run has
+    /// used.
     pub fn has_short_secrets(&self) -> bool {
         let snapshot = self.snapshot();
-        *snapshot.has_short.get_or_init(|| self.secrets(&snapshot).flat_map(sought).any(is_short))
+        *snapshot.has_short.get_or_init(|| self.secrets(&snapshot).flat_map(searched_parts).any(is_short))
     }
 
     /// Notes the connections that a task names, and the inherited secrets such as `PGPASSWORD` that it mentions.
@@ -63,6 +64,7 @@ impl Vault {
         }
     }
 
+    /// Makes this handle mask the connection's short secrets. An unknown or unreadable connection is ignored.
     pub fn note_connection(&self, id: &str) {
         if let Some(Ok(connection)) = self.find_connection(id) {
             self.note_short(|found| secrets::of_connection(&connection, found));
@@ -90,7 +92,9 @@ impl Vault {
         if self.used.is_some() && self.has_short_secrets() {
             let mut found = Vec::new();
             find(&mut found);
-            self.note(found.iter().flat_map(|secret| sought(secret)).filter(|part| is_short(part)).map(str::to_owned));
+            self.note(
+                found.iter().flat_map(|secret| searched_parts(secret)).filter(|part| is_short(part)).map(str::to_owned),
+            );
         }
     }
 

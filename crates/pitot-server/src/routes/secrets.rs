@@ -19,6 +19,7 @@ fn text(body: &[u8]) -> Result<&str, Problem> {
 }
 
 fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, key: impl Fn(&T) -> (&str, Source)) -> Answer<T> {
+    let wanted = wanted.trim();
     // The environment's names have no case.
     let in_environment = |(name, source): (&str, _)| source == Source::Environment && name.eq_ignore_ascii_case(wanted);
     let exact = listed.iter().position(|item| key(item).0 == wanted);

@@ -74,6 +74,7 @@ async fn read_once(services: &Services, conn: Option<&str>, url: &str) -> Result
                 }
             }
             Err(cause) => {
+                let cause = cause.to_string();
                 let input = services.clients.vault().mask(&message.body);
                 letters.push(Submission::DeadLetter(DeadLetter::new(time::now(), url, &cause, input.as_bytes())));
             }
