@@ -1,4 +1,4 @@
-//! One file, from its bytes to its definitions.
+//! Reads one YAML file, from its bytes to its definitions.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -7,32 +7,36 @@ use pitot_model::Name;
 use pitot_model::definition::{Dag, Dataset, Problem};
 use regex::Regex;
 
-use crate::across::Mention;
+use crate::cross_file::Mention;
 use crate::input::{self, Input};
 use crate::read::{Field, Reader};
 use crate::report::{Diagnostic, Position, Report, quote};
 use crate::yaml::{Documents, Kind, Node};
 use crate::{dag, dataset, for_each, parallel};
 
+/// One YAML or Python file, with the definitions in it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct File {
-    /// Relative to the folder.
+    /// The path, relative to the DAG folder.
     pub path: String,
+    /// The file's text. It is empty if the file could not be read or decoded.
     pub source: String,
-    /// Each with its version.
+    /// Each DAG's version, with the DAG.
     pub dags: Vec<(Name, Arc<Dag>)>,
+    /// The datasets that the file declares, in file order.
     pub datasets: Vec<Arc<Dataset>>,
-    /// Whether it has an error of its own. `dags` and `datasets` then hold only the documents that have none.
+    /// Whether the file has an error of its own. `dags` and `datasets` then hold only the documents that have none.
     pub broken: bool,
 }
 
+/// A file, with what the scan needs in order to check it against other files and to notice a change.
 pub struct Loaded {
     pub file: Arc<File>,
-    /// Whether it is another tool's file.
+    /// Whether the file is another tool's YAML, and so is skipped.
     pub is_foreign: bool,
     pub problems: Vec<Problem>,
     pub mentions: Vec<(Position, Mention)>,
-    /// The file itself, then those that it refers to.
+    /// The file itself, followed by the side files that it refers to.
     pub inputs: Vec<Input>,
 }
 
@@ -78,8 +82,9 @@ fn warn_of_cut_scripts(source: &str, report: &Report) {
             && !kept.trim_start().starts_with(['"', '\'', '|', '>'])
             && !rest.starts_with([' ', '#'])
         {
-            let fault = Diagnostic::new("the script ends at ` #`, which starts a YAML comment");
-            report.warning(Position { line, column: 1 }, fault.help("quote the script, or put a space after the #"));
+            let diagnostic = Diagnostic::new("the script ends at ` #`, which starts a YAML comment");
+            report
+                .warning(Position { line, column: 1 }, diagnostic.help("quote the script, or put a space after the #"));
         }
     }
 }
@@ -94,8 +99,8 @@ fn read_bytes(bytes: &[u8], reader: &Reader) -> (String, Contents) {
     });
     match decoded {
         Ok(source) => (source.to_owned(), read_documents(source, reader)),
-        Err((at, fault)) => {
-            reader.report.error(at, fault);
+        Err((at, diagnostic)) => {
+            reader.report.error(at, diagnostic);
             // What is ASCII reads the same in every common encoding, once UTF-16's zeros are gone.
             let ascii: String =
                 bytes.iter().filter(|byte| (1..128).contains(*byte)).map(|&byte| byte as char).collect();
@@ -104,7 +109,7 @@ fn read_bytes(bytes: &[u8], reader: &Reader) -> (String, Contents) {
     }
 }
 
-/// Tells our files from others' by their text alone, which works for those that do not parse.
+/// Whether the text looks like a Pitot definition. It needs no parsing, so it also works for a file with bad syntax.
 fn has_our_key(source: &str) -> bool {
     static KEY: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r#"(?mR)^(--- +)?(\{ *)?["']?(dag|dataset|tasks)["']?\s*[:：]"#).ok());
@@ -116,11 +121,11 @@ fn read_documents(source: &str, reader: &Reader) -> Contents {
     let mut contents = Contents::default();
     let mut is_ours = false;
     let mut is_empty = true;
-    for (document, is_sound) in Documents::new(source, report).filter(|(document, _)| !document.is_null()) {
+    for (document, has_parsed) in Documents::new(source, report).filter(|(document, _)| !document.is_null()) {
         is_empty = false;
         if ["dag", "dataset", "tasks"].iter().any(|key| document.get(key).is_some()) {
             is_ours = true;
-            for_each::expand(&document, reader, |document| read_document(document, is_sound, reader, &mut contents));
+            for_each::expand(&document, reader, |document| read_document(document, has_parsed, reader, &mut contents));
         } else {
             is_ours |= reject(&document, reader);
         }
@@ -129,9 +134,9 @@ fn read_documents(source: &str, reader: &Reader) -> Contents {
     contents
 }
 
-fn read_document(document: &Node, is_sound: bool, reader: &Reader, contents: &mut Contents) {
+fn read_document(document: &Node, has_parsed: bool, reader: &Reader, contents: &mut Contents) {
     let errors = reader.report.errors();
-    let is_good = || is_sound && reader.report.errors() == errors;
+    let is_good = || has_parsed && reader.report.errors() == errors;
     let field = Field::document(document, reader);
     match (document.get("dag"), document.get("dataset"), document.get("tasks")) {
         (Some(_), Some(dataset), _) => {
@@ -143,7 +148,7 @@ fn read_document(document: &Node, is_sound: bool, reader: &Reader, contents: &mu
     }
 }
 
-/// Reports a document that defines nothing, and tells whether it was surely meant for Pitot.
+/// Reports a document that defines nothing. Returns whether it was surely meant for Pitot.
 fn reject(document: &Node, reader: &Reader) -> bool {
     let keys: Vec<&str> = document.entries().iter().filter_map(|(key, _)| key.text()).collect();
     let holds_anchors_only = !keys.is_empty() && keys.iter().all(|key| key.starts_with("x-"));

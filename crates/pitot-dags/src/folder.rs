@@ -1,3 +1,5 @@
+//! Scans the DAG folder: reads the files that changed, keeps out of data folders, and gathers the result.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,23 +8,23 @@ use std::{fs, io, mem};
 
 use pitot_model::definition::{DagFolder, Problem, Severity};
 
-use crate::across::Mention;
+use crate::cross_file::Mention;
 use crate::data::{Claimant, DataFolders, claims_of};
 use crate::file::{File, Loaded};
 use crate::input::Input;
-use crate::links::Links;
 use crate::python::{PythonFile, PythonFiles};
 use crate::report::{self, Diagnostic, Position};
+use crate::symlinks::SymlinkResolver;
 use crate::walk::Listing;
-use crate::{across, parallel, walk};
+use crate::{cross_file, parallel, walk};
 
-/// A folder of definitions, which remembers what it has read.
+/// A folder of definitions. It remembers what it has read, so that a scan reads only the files that changed.
 pub struct Folder {
     root: PathBuf,
-    /// By absolute path, as text, so that the order is that of `File::path`.
+    /// The YAML files by absolute path. The key is text, so that the order is that of `File::path`.
     loaded: BTreeMap<OsString, Loaded>,
     unreadable: Vec<Problem>,
-    /// About data folders that nothing claims any more.
+    /// Warnings about data folders that nothing claims any more.
     warnings: Vec<Problem>,
     folders: Vec<PathBuf>,
     latest: Option<Scan>,
@@ -35,23 +37,26 @@ pub struct Folder {
     has_scanned: bool,
 }
 
+/// All that the folder defined at one scan, and all that is wrong with it.
 #[derive(Clone, Debug, Default)]
 pub struct Scan {
-    /// Sorted by path. A file that has not changed is the same `Arc` as in the previous scan.
+    /// The files, sorted by path. A file that has not changed is the same `Arc` as in the previous scan.
     pub files: Vec<Arc<File>>,
-    /// Other tools' files.
+    /// The paths of other tools' YAML files, relative to the folder.
     pub skipped: Vec<String>,
     /// The watched and awaited folders and files that were passed over.
     pub data: Vec<String>,
+    /// What to store, for [`Folder::remembering`] at the next start and for the other roles.
     pub folder: DagFolder,
-    /// Each file's own and those across files, sorted by place.
+    /// The problems within files and across them, sorted by file and position.
     pub problems: Vec<Problem>,
     /// Whether anything differs from the previous scan. True for the first.
     pub changed: bool,
 }
 
 impl Folder {
-    /// Links in `root` stay unresolved, so that a swap of one is followed.
+    /// Opens the folder, and fails if it cannot be listed. Symlinks in `root` stay unresolved, so that a later scan
+    /// follows one that has been swapped.
     pub fn new(root: &Path) -> io::Result<Self> {
         let root: PathBuf = std::path::absolute(root)?.components().collect();
         fs::read_dir(&root)?;
@@ -70,7 +75,7 @@ impl Folder {
         })
     }
 
-    /// Without this, Python files are passed over.
+    /// Sets the reader of Python files. Without one, they are ignored.
     pub fn with_python(self, reader: impl PythonFiles + 'static) -> Self {
         Self { python: Some(Box::new(reader)), ..self }
     }
@@ -82,7 +87,7 @@ impl Folder {
 
     /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
     pub fn scan(&mut self) -> Scan {
-        // Taken first, so that a scan that panics leaves no result to be reused.
+        // The previous result is taken out first, so that a scan that panics leaves none to be reused.
         let latest = self.latest.take();
         let python_before = self.from_python.clone();
         let mut data = DataFolders::named(&self.root, &self.remembered);
@@ -127,7 +132,7 @@ impl Folder {
         &self.folders
     }
 
-    /// Gives whether anything has changed.
+    /// Reads the YAML files that are new or changed. Returns whether anything has changed.
     fn read_yaml(&mut self, listing: &Listing) -> bool {
         let root = &self.root.clone();
         let mut before = mem::take(&mut self.loaded);
@@ -143,10 +148,11 @@ impl Folder {
         changed
     }
 
-    /// Adds the files' claims to `data`, and gives them. `None` means that `listing` holds data, and must be made anew.
+    /// Adds the files' claims to `data`, and returns them. `None` means that `listing` has entered a data folder, and
+    /// must be made again.
     ///
-    /// Reading a Python file runs it. So YAML claims first, and at the first scan each level of folders claims before
-    /// the Python files of the next are read.
+    /// Reading a Python file runs it, so no file in a data folder may be read. YAML files therefore claim first, and at
+    /// the first scan each level of folders claims before the Python files of the next level are read.
     fn claim_and_read_python(&mut self, listing: &Listing, data: &mut DataFolders) -> Option<DataFolders> {
         let mut claimed = self.claim(listing, data)?;
         let depth = |path: &PathBuf| path.components().count();
@@ -192,24 +198,24 @@ impl Folder {
             return Vec::new();
         }
         data.retain(|path| claimed.cover(path) || walk::holds_definitions(path));
-        let mut links = Links::default();
+        let mut symlinks = SymlinkResolver::default();
         let unclaimed = listing.data.iter().filter(|path| {
-            let real = links.resolve(path);
+            let real = symlinks.resolve(path);
             data.cover(&real) && !claimed.cover(&real)
         });
-        let fault = Diagnostic::new("it was watched or awaited, so the files in it are still data")
+        let diagnostic = Diagnostic::new("it was watched or awaited, so the files in it are still data")
             .help("to keep definitions here, move its YAML, Python and zip files away until this warning has gone");
         let warn = |path: &PathBuf| {
-            fault.clone().into_problem(Severity::Warning, &relative(&self.root, path), Position::START)
+            diagnostic.clone().into_problem(Severity::Warning, &relative(&self.root, path), Position::START)
         };
         unclaimed.map(warn).collect()
     }
 
     fn describe(&self, side_files: &BTreeSet<&Path>) -> DagFolder {
-        let mut links = Links::default();
-        let real_root = links.resolve(&self.root);
+        let mut symlinks = SymlinkResolver::default();
+        let real_root = symlinks.resolve(&self.root);
         let unusual = side_files.iter().filter(|path| path.extension().is_none_or(|it| it != "sql" && it != "py"));
-        let below = unusual.map(|path| links.resolve(path)).filter(|real| real.starts_with(&real_root));
+        let below = unusual.map(|path| symlinks.resolve(path)).filter(|real| real.starts_with(&real_root));
         DagFolder {
             root: self.root.to_string_lossy().into_owned(),
             data: self.remembered.clone(),
@@ -227,16 +233,17 @@ impl Folder {
         for (path, kind) in paths {
             let count = self.loaded.len();
             if *path == self.root && *kind == io::ErrorKind::NotFound {
-                // Its tasks could not start there, so its DAGs are better missing, and keeping their events.
-                let fault = Diagnostic::new(format!("the DAG folder {} is gone", path.display()));
-                problems.push(fault.into_problem(Severity::Error, ".", Position::START));
+                // Tasks could not start in a folder that is gone. So its DAGs are reported as missing, which keeps
+                // their events.
+                let diagnostic = Diagnostic::new(format!("the DAG folder {} is gone", path.display()));
+                problems.push(diagnostic.into_problem(Severity::Error, ".", Position::START));
                 continue;
             }
             self.loaded.extend(before.extract_if(.., |file, _| Path::new(file).starts_with(path)));
             let is_stray_link = *kind == io::ErrorKind::NotFound && !walk::is_yaml(path);
             if !is_stray_link || self.loaded.len() > count {
-                let fault = Diagnostic::new(format!("it cannot be read: {kind}"));
-                problems.push(fault.into_problem(Severity::Error, &relative(&self.root, path), Position::START));
+                let diagnostic = Diagnostic::new(format!("it cannot be read: {kind}"));
+                problems.push(diagnostic.into_problem(Severity::Error, &relative(&self.root, path), Position::START));
             }
         }
         problems
@@ -249,7 +256,7 @@ impl Folder {
         ours.sort_by_key(|loaded| &loaded.file.path);
         let own_problems = ours.iter().flat_map(|loaded| &loaded.problems);
         let mut problems: Vec<Problem> = own_problems.chain(&self.unreadable).chain(&self.warnings).cloned().collect();
-        problems.extend(across::check(&ours));
+        problems.extend(cross_file::check(&ours));
         report::sort(&mut problems);
         problems.dedup();
         Scan {

@@ -1,13 +1,33 @@
 //! Makes one document for each entry of a `for_each`.
 
+use serde_json::{Value, json};
+
 use crate::limits;
-use crate::read::{Field, Reader, Shape};
+use crate::read::{Field, Reader};
 use crate::report::{Diagnostic, Position, Report, quote};
+use crate::schema::{Definitions, Key, Keys, Shape, Type};
 use crate::yaml::{Documents, Kind, Node, Style};
 
-const FROM_FILE: Shape = &[&["file"]];
+/// The `for_each` key, which DAGs and datasets both have.
+pub const FOR_EACH: Key = Key::new(
+    "for_each",
+    Type::Custom(entries_schema),
+    "Makes one document for each entry of a list, or of the list in `{file: …}`. `${{ name }}` stands \
+         for that key of the entry.",
+);
+const FROM_FILE: Shape = Shape::new(
+    "entriesFile",
+    &[Keys::List(&[
+        Key::new("file", Type::Text, "A YAML or JSON file that holds the list, relative to this one.").required()
+    ])],
+);
 
-/// Hands `each` the documents that `document` stands for, less their `for_each` and `x-` keys.
+fn entries_schema(definitions: &mut Definitions) -> Value {
+    let from_file = definitions.schema_of(Type::Mapping(&FROM_FILE));
+    json!({"if": {"type": "array"}, "else": from_file})
+}
+
+/// Calls `each` with every document that `document` stands for, without its `for_each` and `x-` keys.
 pub fn expand(document: &Node, reader: &Reader, mut each: impl FnMut(&Node)) {
     let report = &reader.report;
     let is_kept = |key: &Node| key.text().is_some_and(|key| key != "for_each" && !key.starts_with("x-"));
@@ -15,10 +35,10 @@ pub fn expand(document: &Node, reader: &Reader, mut each: impl FnMut(&Node)) {
     let pattern = Node::map(document.at, kept, report);
     let Some(source) = Field::document(document, reader).peek("for_each") else { return each(&pattern) };
     let Some(entries) = read_entries(source) else { return };
-    if report.spend(pattern.weight.saturating_mul(entries.items().len()), source.at()).is_none() {
+    if report.count_size(pattern.weight.saturating_mul(entries.items().len()), source.at()).is_none() {
         return;
     }
-    for (index, entry) in entries.items().iter().enumerate().take_while(|_| !report.is_spent()) {
+    for (index, entry) in entries.items().iter().enumerate().take_while(|_| !report.is_too_large()) {
         let errors = report.errors();
         let generated = Substitution { entry, number: index + 1, reader }.node(&pattern);
         if generated.depth > limits::NESTING {
@@ -32,7 +52,7 @@ pub fn expand(document: &Node, reader: &Reader, mut each: impl FnMut(&Node)) {
 fn read_entries(source: Field) -> Option<Node> {
     let entries = match source.node.kind {
         Kind::List(_) => source.node.clone(),
-        Kind::Map(_) => source.mapping(FROM_FILE).required("file", |file| Some(read_file(file)))?,
+        Kind::Map(_) => source.mapping(&FROM_FILE).required("file", |file| Some(read_file(file)))?,
         _ => return source.expected("a list or `{file: …}`"),
     };
     match entries.items().len() {
@@ -56,7 +76,7 @@ fn read_file(file: Field) -> Option<Node> {
     match &documents[..] {
         _ if !problems.is_empty() => None,
         [list @ Node { kind: Kind::List(_), .. }] => {
-            file.reader.report.spend(list.weight, file.at())?;
+            file.reader.report.count_size(list.weight, file.at())?;
             Some(list.moved_to(file.at()))
         }
         _ => file.fail(format!("{} must hold one list", quote(&name))),
@@ -97,7 +117,7 @@ impl Substitution<'_> {
                 return self.fail(at, Diagnostic::new("a `${{` has no closing `}}`"));
             };
             let value = self.value(name.trim(), at)?;
-            self.reader.report.spend(value.weight, at)?;
+            self.reader.report.count_size(value.weight, at)?;
             if rest.len() == source.len() && before.is_empty() && after.is_empty() {
                 return Some(value.clone());
             }
@@ -128,8 +148,8 @@ impl Substitution<'_> {
         })
     }
 
-    fn fail<T>(&self, at: Position, fault: Diagnostic) -> Option<T> {
-        self.reader.report.error(at, fault);
+    fn fail<T>(&self, at: Position, diagnostic: Diagnostic) -> Option<T> {
+        self.reader.report.error(at, diagnostic);
         None
     }
 }

@@ -39,8 +39,9 @@ impl Stamp {
 
 /// A file that a definition was read from.
 pub struct Input {
+    /// The path that was read, with its symlinks unresolved.
     pub path: PathBuf,
-    /// Set only where an equal stamp proves equal content.
+    /// The file's metadata. It is `None` unless equal metadata would prove equal content.
     stamp: Option<Stamp>,
     content_hash: u64,
 }
@@ -54,7 +55,7 @@ impl Input {
             read_bounded(&path, &metadata).inspect(|_| stamp = settled)
         });
         let mut hasher = DefaultHasher::new();
-        // Of a folder, which has no content, its names count.
+        // A folder has no content, so the names of its entries are hashed.
         if content.is_err()
             && let Ok(entries) = fs::read_dir(&path)
         {
@@ -64,11 +65,14 @@ impl Input {
         (Self { path, stamp, content_hash: hasher.finish() }, content)
     }
 
+    /// Whether the path is a regular file whose content or metadata changed at or after `time`.
     pub fn has_changed_since(&self, time: pitot_model::time::Time) -> bool {
         let time = (time.timestamp(), i64::from(time.timestamp_subsec_nanos()));
         fs::metadata(&self.path).is_ok_and(|now| now.is_file() && Stamp::of(&now).changed >= time)
     }
 
+    /// Whether the content is what it was at the last read. Unless the metadata proves that, it reads the file again
+    /// and remembers the new content, so a change is reported only once.
     pub fn is_unchanged(&mut self) -> bool {
         if self.stamp.is_some_and(|stamp| fs::metadata(&self.path).is_ok_and(|now| Stamp::of(&now) == stamp)) {
             return true;
@@ -89,7 +93,7 @@ fn read_bounded(path: &Path, metadata: &Metadata) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The text of a file, less its byte order mark.
+/// Returns the text of a file without its byte order mark, or why it is not usable text.
 pub fn decode(bytes: &[u8]) -> Result<&str, (Position, Diagnostic)> {
     let resave = |message: &str| Diagnostic::new(message).help("save it as UTF-8");
     if bytes.len() as u64 > limits::FILE_BYTES {

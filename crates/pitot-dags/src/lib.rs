@@ -1,11 +1,14 @@
-//! YAML definitions, read into the model and validated.
+//! Reads a folder of YAML definitions into `pitot-model`'s types, validates them, and generates their JSON Schema.
 //!
-//! Readers report a fault and carry on with a stand-in value, so that one pass finds every problem. A document that
-//! gave an error is then dropped whole, and no stand-in leaves the crate.
+//! This crate knows nothing of runs, the store or the bus. It runs no Python: DAGs from Airflow's files come in through
+//! [`PythonFiles`].
+//!
+//! A reader reports a problem and carries on with a stand-in value, so that one pass finds every problem. A document
+//! that had an error is then dropped whole, and no stand-in leaves the crate.
 
 #![warn(missing_docs)]
 
-mod across;
+mod cross_file;
 mod dag;
 mod data;
 mod dataset;
@@ -14,16 +17,18 @@ mod folder;
 mod for_each;
 mod input;
 mod limits;
-mod links;
 mod parallel;
 mod python;
 mod read;
 mod report;
+mod schema;
 mod spelling;
+mod symlinks;
 mod task;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod watch;
 mod yaml;
 
 pub use data::{Places, is_settled_by_its_definition};
@@ -32,6 +37,4 @@ pub use folder::{Folder, Scan};
 pub use input::Input;
 pub use pitot_model::definition::{Problem, Severity};
 pub use python::{PythonFile, PythonFiles};
-
-/// A JSON Schema of the documents, for editors.
-pub const SCHEMA: &str = include_str!("../schema.json");
+pub use schema::json_schema;

@@ -1,3 +1,5 @@
+//! Spreads work over the cores.
+
 use std::num::NonZero;
 use std::{panic, thread};
 

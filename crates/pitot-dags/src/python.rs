@@ -1,4 +1,4 @@
-//! Where Airflow's Python files join the folder's other definitions. Another crate reads them.
+//! The interface through which DAGs from Airflow's Python files join the YAML ones. Another crate reads those files.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,26 +7,31 @@ use std::sync::Arc;
 use pitot_model::DatasetName;
 use pitot_model::definition::Problem;
 
-use crate::across::{Mention, Thing};
+use crate::cross_file::{Mention, NameKind};
 use crate::file::{File, Loaded};
 use crate::report::Position;
 
+/// A reader of Airflow's DAG files, which [`Folder`](crate::Folder) asks at every scan.
 pub trait PythonFiles: Send {
-    /// Gives those of `paths` that are DAG files, and the other files that they were made from. One that has not
-    /// changed must be the same `Arc` as before. With `wait`, it gives the new ones time to be read.
+    /// Returns those of `paths` that are DAG files, and the other files that they were made from. A file that has not
+    /// changed must be the same `Arc` as before. With `wait`, it allows new files time to be read.
     fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>, wait: bool) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>);
 
-    /// The files that are still being read. Until that ends, [`Self::refresh`] gives what they defined before.
+    /// Returns the files that are still being read. Until a file is done, [`Self::refresh`] returns what it defined
+    /// before.
     fn loading(&self) -> Vec<PathBuf>;
 }
 
+/// What one Python or zip file defines.
 #[derive(Clone, Default, PartialEq)]
 pub struct PythonFile {
+    /// The path, the source and the DAGs.
     pub file: Arc<File>,
-    /// Where each of its DAGs is.
+    /// The line of each DAG, in the order of `file.dags`.
     pub lines: Vec<u32>,
-    /// Datasets that its tasks may produce without declaring them.
+    /// Datasets that the file's tasks may produce without declaring them.
     pub aliases: Vec<DatasetName>,
+    /// The errors and warnings from reading the file. Those across files are added by the scan.
     pub problems: Vec<Problem>,
 }
 
@@ -35,8 +40,8 @@ impl PythonFile {
         let mut mentions =
             Vec::from_iter(self.aliases.iter().map(|name| (Position::START, Mention::Produces(name.clone()))));
         for ((_, dag), &line) in self.file.dags.iter().zip(&self.lines) {
-            let own = std::iter::once(Mention::Defines(Thing::Dag, dag.id.as_name().clone()))
-                .chain(dag.inputs().into_iter().map(|name| Mention::Needs(Thing::Dataset, name.as_name().clone())))
+            let own = std::iter::once(Mention::Defines(NameKind::Dag, dag.id.as_name().clone()))
+                .chain(dag.inputs().into_iter().map(|name| Mention::Needs(NameKind::Dataset, name.as_name().clone())))
                 .chain(dag.outlet_datasets().cloned().map(Mention::Produces));
             mentions.extend(own.map(|mention| (Position { line, column: 1 }, mention)));
         }

@@ -34,8 +34,8 @@ impl Diagnostic {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// Offers `nearest` as the word that was meant, in place of any other help.
-    pub fn meant(self, nearest: Option<&str>) -> Self {
+    /// Suggests `nearest` as the word that was meant, in place of any other help.
+    pub fn suggest(self, nearest: Option<&str>) -> Self {
         Self { help: nearest.map(|word| format!("did you mean {}?", quote(word))).or(self.help), ..self }
     }
 
@@ -57,14 +57,14 @@ impl From<String> for Diagnostic {
     }
 }
 
-/// The author's text as messages show it: in backticks, short, and on one line.
+/// Returns the author's text as messages show it: in backticks, short, and on one line.
 pub fn quote(text: &str) -> String {
     let end = text.floor_char_boundary(120);
     let ellipsis = if end < text.len() { "…" } else { "" };
     format!("`{}{ellipsis}`", text[..end].replace(char::is_control, " "))
 }
 
-/// `a`, `b` or `c`.
+/// Joins the words for a message, as in "`a`, `b` or `c`".
 pub fn alternatives(words: &[&str]) -> String {
     let quoted: Vec<String> = words.iter().map(|word| quote(word)).collect();
     match quoted.split_last() {
@@ -73,10 +73,11 @@ pub fn alternatives(words: &[&str]) -> String {
     }
 }
 
+/// The problems of one file, and how large the file has grown through aliases and other repetition.
 #[derive(Default)]
 pub struct Report {
     file: String,
-    /// A set, since generated documents and aliases repeat their faults.
+    /// The problems are a set, because generated documents and aliases repeat theirs.
     problems: RefCell<HashSet<Problem>>,
     errors: Cell<usize>,
     expanded_bytes: Cell<usize>,
@@ -91,13 +92,13 @@ impl Report {
         &self.file
     }
 
-    pub fn error(&self, at: Position, fault: impl Into<Diagnostic>) {
+    pub fn error(&self, at: Position, diagnostic: impl Into<Diagnostic>) {
         self.errors.set(self.errors.get() + 1);
-        self.add(fault.into().into_problem(Severity::Error, &self.file, at));
+        self.add(diagnostic.into().into_problem(Severity::Error, &self.file, at));
     }
 
-    pub fn warning(&self, at: Position, fault: Diagnostic) {
-        self.add(fault.into_problem(Severity::Warning, &self.file, at));
+    pub fn warning(&self, at: Position, diagnostic: Diagnostic) {
+        self.add(diagnostic.into_problem(Severity::Warning, &self.file, at));
     }
 
     fn add(&self, problem: Problem) {
@@ -114,21 +115,21 @@ impl Report {
         self.errors.get()
     }
 
-    /// Counts `bytes` towards the file's expanded size. `None` means that it is past the limit.
-    pub fn spend(&self, bytes: usize, at: Position) -> Option<()> {
-        let was_spent = self.is_spent();
+    /// Counts `bytes` towards the file's expanded size. Returns `None` once the file is past the limit.
+    pub fn count_size(&self, bytes: usize, at: Position) -> Option<()> {
+        let was_too_large = self.is_too_large();
         self.expanded_bytes.set(self.expanded_bytes.get().saturating_add(bytes));
-        if was_spent {
+        if was_too_large {
             self.errors.set(self.errors.get() + 1);
-        } else if self.is_spent() {
+        } else if self.is_too_large() {
             let message = format!("the file expands to more than {} MiB", limits::EXPANDED_BYTES >> 20);
             let help = "aliases, `for_each`, `default_args` and SQL files count at each use; split the file";
             self.error(at, Diagnostic::new(message).help(help));
         }
-        (!self.is_spent()).then_some(())
+        (!self.is_too_large()).then_some(())
     }
 
-    pub fn is_spent(&self) -> bool {
+    pub fn is_too_large(&self) -> bool {
         self.expanded_bytes.get() > limits::EXPANDED_BYTES
     }
 

@@ -5,14 +5,16 @@ use std::cell::Cell;
 const LONGEST_WORD_BYTES: usize = 256;
 const COMPARED_BYTE_PAIRS: usize = 20_000_000;
 
-/// Gives up after a fixed amount of work, or many unknown names among many known ones would cost quadratic time.
+/// Suggests spellings. It stops after a fixed amount of work, because many unknown names among many known ones would
+/// cost quadratic time.
 #[derive(Default)]
 pub struct Speller {
     work: Cell<usize>,
 }
 
 impl Speller {
-    /// The closest of `known`, if it is close. Of equals it takes the first in the alphabet.
+    /// Returns the closest word of `known`, if it is close enough. Of equally close words it takes the first in the
+    /// alphabet.
     pub fn nearest<'a>(&self, word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
         if word.len() > LONGEST_WORD_BYTES {
             return None;

@@ -8,15 +8,18 @@ use std::sync::{Mutex, PoisonError, mpsc};
 use ignore::{DirEntry, Error, WalkBuilder};
 
 use crate::data::DataFolders;
-use crate::links::Links;
+use crate::symlinks::SymlinkResolver;
 
+/// What one walk of the DAG folder found.
 #[derive(Default)]
 pub struct Listing {
+    /// The YAML files.
     pub files: Vec<PathBuf>,
     /// Python files, and zip files that may hold some.
     pub python: Vec<PathBuf>,
     /// The folders in which a change could change the listing or its files.
     pub folders: BTreeSet<PathBuf>,
+    /// Every folder that the walk entered.
     pub walked: Vec<PathBuf>,
     /// The folders and files that were passed over because they are data.
     pub data: Vec<PathBuf>,
@@ -24,9 +27,9 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Whether it went into what is now known to be data.
+    /// Whether the listing has entered a folder that is now known to be a data folder.
     pub fn has_entered(&self, data: &DataFolders) -> bool {
-        let mut links = Links::default();
+        let mut links = SymlinkResolver::default();
         self.walked.iter().chain(&self.files).chain(&self.python).any(|path| data.cover(&links.resolve(path)))
     }
 }
@@ -38,7 +41,7 @@ pub fn list(root: &Path, data: &DataFolders) -> Listing {
     let (pass_over, passed_over) = mpsc::channel();
     if !data.is_empty() {
         let data = data.clone();
-        let links = Mutex::new(Links::default());
+        let links = Mutex::new(SymlinkResolver::default());
         walker.filter_entry(move |entry| {
             let path = entry.path();
             let matters = is_folder(entry) || is_yaml(path) || is_python(path);
@@ -51,7 +54,7 @@ pub fn list(root: &Path, data: &DataFolders) -> Listing {
     }
 
     let mut listing = Listing::default();
-    // A link is swapped in the folder that holds it.
+    // Swapping a symlink changes the folder that holds it, so that folder must be watched.
     let links = root.ancestors().filter(|path| path.is_symlink());
     listing.folders.extend(links.filter_map(Path::parent).map(Path::to_owned));
     for entry in walker.build() {
@@ -70,7 +73,7 @@ pub fn list(root: &Path, data: &DataFolders) -> Listing {
                 listing.python.push(entry.into_path());
             }
             Ok(_) => {}
-            // A loop of links has no I/O error, and hides nothing.
+            // A loop of symlinks has no I/O error and hides no file, so it is not reported.
             Err(error) => {
                 let failure = path_of(&error).zip(error.io_error().map(io::Error::kind));
                 let failure = failure.filter(|(path, _)| *path == root || !is_hidden(path));
@@ -90,7 +93,7 @@ pub fn holds_definitions(path: &Path) -> bool {
     path.exists() && entries.any(|entry| entry.ok().is_none_or(may_define))
 }
 
-/// The folder that holds a file once links are resolved.
+/// Returns the folder that holds a file once symlinks are resolved.
 pub fn real_folder(file: &Path) -> Option<PathBuf> {
     match file.canonicalize() {
         Ok(real) => real.parent().map(Path::to_owned),

@@ -118,6 +118,17 @@ async fn a_watched_folder_may_be_respelled_and_made_anew() {
 }
 
 #[tokio::test]
+async fn a_watch_may_name_its_folders_in_braces() {
+    let yaml = "dataset: files\nwatch: {file: '{b1,b2}/*.csv', poke_interval: 100ms, existing: emit}";
+    let pitot = Pitot::builder().dags(yaml).start().await;
+    pitot.write("dags/b1/a.csv", "a");
+    extras_until(&pitot, "name", json!("a.csv")).await;
+    pitot.write("dags/b3/other.csv", "other");
+    pitot.write("dags/b2/b.csv", "b");
+    assert_eq!(extras_until(&pitot, "name", json!("b.csv")).await, ["a.csv", "b.csv"]);
+}
+
+#[tokio::test]
 async fn unfinished_writes_meet_no_glob_and_a_command_is_listed_among_the_waits() {
     let s3 = S3::in_process();
     s3.create_bucket("lake").await;

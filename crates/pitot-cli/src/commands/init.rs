@@ -7,15 +7,19 @@ use clap::Args;
 use super::quoted;
 use crate::settings::Context;
 
-const FILES: [(&str, &str); 6] = [
-    ("README.md", include_str!("../../starter/README.md")),
-    (".gitignore", include_str!("../../starter/gitignore")),
-    ("pitot.toml", include_str!("../../starter/pitot.toml")),
-    ("pitot.schema.json", pitot_dags::SCHEMA),
-    ("dags/count_words.yaml", include_str!("../../starter/dags/count_words.yaml")),
-    ("dags/report.yaml", include_str!("../../starter/dags/report.yaml")),
-];
 const FOLDERS: [&str; 3] = ["dags", "inbox", "approved"];
+
+/// Returns the name and text of each file of a starter project.
+fn starter_files(schema: &str) -> [(&str, &str); 6] {
+    [
+        ("README.md", include_str!("../../starter/README.md")),
+        (".gitignore", include_str!("../../starter/gitignore")),
+        ("pitot.toml", include_str!("../../starter/pitot.toml")),
+        ("pitot.schema.json", schema),
+        ("dags/count_words.yaml", include_str!("../../starter/dags/count_words.yaml")),
+        ("dags/report.yaml", include_str!("../../starter/dags/report.yaml")),
+    ]
+}
 
 #[derive(Args)]
 pub struct Init {
@@ -26,7 +30,9 @@ pub struct Init {
 
 impl Init {
     pub fn run(self, context: &Context) -> Result<()> {
-        let paths = FILES.map(|(name, _)| self.folder.join(name));
+        let schema = pitot_dags::json_schema();
+        let files = starter_files(&schema);
+        let paths = files.map(|(name, _)| self.folder.join(name));
         if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
             bail!(
                 "{} exists, so nothing was written; name a new folder, as in `pitot init my-project`",
@@ -36,7 +42,7 @@ impl Init {
         for folder in FOLDERS.map(|name| self.folder.join(name)) {
             fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         }
-        for (path, (_, text)) in paths.iter().zip(FILES) {
+        for (path, (_, text)) in paths.iter().zip(files) {
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
         let folder = quoted(&self.folder.to_string_lossy());

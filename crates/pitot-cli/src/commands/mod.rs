@@ -137,7 +137,7 @@ impl Command {
             Self::Server(flags) => role::run(Role::Server, context.with(flags)).await,
             Self::Init(init) => init.run(&context),
             Self::Open => open::run(&context).await,
-            Self::Schema => Ok(std::io::stdout().write_all(pitot_dags::SCHEMA.as_bytes())?),
+            Self::Schema => Ok(std::io::stdout().write_all(pitot_dags::json_schema().as_bytes())?),
             Self::Completions { shell } => {
                 // The generator would panic on a closed pipe.
                 let mut script = Vec::new();

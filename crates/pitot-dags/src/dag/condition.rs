@@ -1,8 +1,8 @@
-//! `triggered_by`: dataset names joined by `&` and `|`.
+//! Parses `triggered_by`: dataset names joined by `&` and `|`.
 
 use pitot_model::definition::Condition;
 
-use crate::across::{Mention, Thing};
+use crate::cross_file::{Mention, NameKind};
 use crate::limits::CONDITION_DEPTH;
 use crate::read::{Field, check_dataset_name};
 use crate::report::{Diagnostic, quote};
@@ -12,10 +12,9 @@ const SYNTAX: &str = "join names with `&` or `|`, and quote one that holds a spa
 pub fn read(field: Field) -> Option<Condition> {
     let parts = field.at_least_one(|item| {
         let condition = item.check(parse(&item.text()?))?;
-        condition
-            .datasets()
-            .into_iter()
-            .for_each(|name| item.mention(Mention::Needs(Thing::Dataset, name.as_name().clone())));
+        for name in condition.datasets() {
+            item.mention(Mention::Needs(NameKind::Dataset, name.as_name().clone()));
+        }
         Some(condition)
     })?;
     Some(join(parts, Condition::All))
@@ -76,12 +75,14 @@ impl Parser<'_> {
             }
         };
         self.rest = rest;
-        check_dataset_name(name).map(Condition::Dataset)
+        check_dataset_name(name.trim()).map(Condition::Dataset)
     }
 
     fn take(&mut self, symbol: char) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(symbol) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn unexpected(&self, wanted: &str) -> Diagnostic {

@@ -1,18 +1,18 @@
 //! Data folders: those that are watched or awaited. No definition is ever loaded from one.
 
 mod claim;
-mod places;
+mod definition_folders;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 pub use claim::is_settled_by_its_definition;
 pub(crate) use claim::{claim_in_yaml, claims_of};
-pub use places::Places;
+pub use definition_folders::Places;
 
-use crate::links::{Links, simplified};
+use crate::symlinks::{SymlinkResolver, simplified};
 
-/// Absolute paths without links. A few are single files.
+/// A set of data folders, as absolute paths without symlinks. A few are single files.
 #[derive(Clone, Default)]
 pub(crate) struct DataFolders(HashSet<PathBuf>);
 
@@ -23,15 +23,16 @@ pub(crate) struct Claimant {
 }
 
 impl DataFolders {
-    /// `names` are as [`Self::names`] gave them.
+    /// Rebuilds the set from what [`Self::names`] returned.
     pub fn named(root: &Path, names: &BTreeSet<String>) -> Self {
-        let root = Links::default().resolve(root);
+        let root = SymlinkResolver::default().resolve(root);
         Self(names.iter().map(|name| root.join(name)).filter(|path| !root.starts_with(path)).collect())
     }
 
-    /// Relative to `root` where they lie below it, so that they stay true when it is moved or swapped.
+    /// Returns the paths as text. Those below `root` are relative to it, so that they stay true when it is moved or
+    /// swapped.
     pub fn names(&self, root: &Path) -> BTreeSet<String> {
-        let root = Links::default().resolve(root);
+        let root = SymlinkResolver::default().resolve(root);
         self.0.iter().map(|path| path.strip_prefix(&root).unwrap_or(path).to_string_lossy().into_owned()).collect()
     }
 
@@ -39,12 +40,12 @@ impl DataFolders {
         self.0.is_empty()
     }
 
-    /// `real` has no links.
+    /// Whether `real`, a path without symlinks, is a data folder or lies in one.
     pub fn cover(&self, real: &Path) -> bool {
         real.ancestors().any(|path| self.0.contains(path))
     }
 
-    /// Gives whether any of `others` is new.
+    /// Adds `others`, and returns whether any of them is new.
     pub fn add(&mut self, others: &Self) -> bool {
         let count = self.0.len();
         self.0.extend(others.0.iter().cloned());
@@ -55,40 +56,41 @@ impl DataFolders {
         self.0.retain(keep);
     }
 
-    /// What the claimants claim. One that lies in a data folder is itself data, and claims nothing.
+    /// Returns the data folders that the claimants claim. A claimant that lies in a data folder is itself data, and
+    /// claims nothing.
     pub fn claimed(&self, root: &Path, claimants: Vec<Claimant>) -> Self {
         let mut undecided = resolved(root, claimants);
         let mut granted = Self::default();
         loop {
             undecided.retain(|claimant| !self.cover(&claimant.file) && !granted.cover(&claimant.file));
             let wanted = Self(undecided.iter().flat_map(|claimant| claimant.claims.clone()).collect());
-            let (suspect, sound): (Vec<_>, Vec<_>) =
+            let (in_wanted_folder, trusted): (Vec<_>, Vec<_>) =
                 undecided.into_iter().partition(|claimant| wanted.cover(&claimant.file));
-            if sound.is_empty() {
+            if trusted.is_empty() {
                 // Any that are left claim each other's folders, and none of them can be trusted.
                 granted.add(&wanted);
                 return granted;
             }
-            granted.0.extend(sound.into_iter().flat_map(|claimant| claimant.claims));
-            undecided = suspect;
+            granted.0.extend(trusted.into_iter().flat_map(|claimant| claimant.claims));
+            undecided = in_wanted_folder;
         }
     }
 }
 
 fn resolved(root: &Path, claimants: Vec<Claimant>) -> Vec<Claimant> {
-    let mut links = Links::default();
-    let root = links.resolve(root);
+    let mut symlinks = SymlinkResolver::default();
+    let root = symlinks.resolve(root);
     let all = claimants.iter().flat_map(|claimant| &claimant.claims);
     let spelled = DataFolders(all.map(|claim| simplified(claim)).collect());
     let resolve = |claimant: Claimant| {
-        let file = links.resolve(&claimant.file);
+        let file = symlinks.resolve(&claimant.file);
         let mut claims = Vec::new();
         for claim in claimant.claims {
-            let real = links.resolve(&claim);
+            let real = symlinks.resolve(&claim);
             // Whoever delivers data could make a link within a data folder, and so turn definitions into data.
             let outer = simplified(&claim).ancestors().skip(1).find(|up| spelled.0.contains(*up)).map(Path::to_owned);
             let leads_back =
-                outer.is_some_and(|outer| !real.starts_with(links.resolve(&outer)) && real.starts_with(&root));
+                outer.is_some_and(|outer| !real.starts_with(symlinks.resolve(&outer)) && real.starts_with(&root));
             if !leads_back && !root.starts_with(&real) && !file.starts_with(&real) {
                 claims.push(real);
             }

@@ -1,9 +1,10 @@
-//! What to tell the author of an unknown key, who often has Airflow's word for it in mind.
+//! Chooses the help for an unknown key, whose author often has Airflow's word for it in mind.
 
-use super::{Field, Shape};
-use crate::dataset::WATCH;
+use super::Field;
 use crate::report::{alternatives, quote};
-use crate::task::SETTINGS;
+use crate::schema::Shape;
+use crate::task::DEFAULT_ARGS;
+use crate::watch::WATCH;
 
 const LISTED_KEYS: usize = 16;
 
@@ -59,21 +60,21 @@ const ADVICE: &[(&[&str], &str)] = &[
     (&["conn", "conn_id"], "a connection is `conn`, inside the mapping of the task's kind or the watch's source"),
 ];
 
-/// The help for `unknown`, a key of `owner`, and the key that it was taken to mean.
-pub fn for_unknown_key(unknown: Field, owner: Field, shape: Shape) -> (String, Option<&'static str>) {
-    let keys = || shape.iter().copied().flatten().copied();
+/// Returns the help for `unknown`, a key of `owner`, and the key that it was taken to mean.
+pub fn for_unknown_key(unknown: Field, owner: Field, shape: &Shape) -> (String, Option<&'static str>) {
+    let keys = || shape.key_names();
     let key = unknown.key;
     let renamed = RENAMED.iter().filter(|(words, _)| words.contains(&key)).flat_map(|(_, ours)| *ours);
-    if let Some(ours) = renamed.copied().find(|ours| keys().any(|own| own == *ours)) {
+    if let Some(ours) = renamed.copied().find(|ours| shape.has(ours)) {
         return (format!("in Pitot it is {}", quote(ours)), Some(ours));
     }
-    if owner.neighbours.iter().any(|keys| keys.contains(&key)) && key != "email" {
+    if owner.neighbours.is_some_and(|outer| outer.has(key)) && key != "email" {
         return (format!("it goes beside {}, not inside it", owner.name()), None);
     }
-    if SETTINGS.contains(&key) && keys().any(|own| own == "default_args") {
+    if DEFAULT_ARGS.has(key) && shape.has("default_args") {
         return ("it is a key of a task: put it in a task or in `default_args`".to_owned(), None);
     }
-    if WATCH.iter().any(|keys| keys.contains(&key)) && keys().any(|own| own == "watch") {
+    if WATCH.has(key) && shape.has("watch") {
         return ("it goes inside `watch`".to_owned(), None);
     }
     if let Some((_, advice)) = ADVICE.iter().find(|(words, _)| words.contains(&key)) {

@@ -1,41 +1,39 @@
-//! Mappings with a known set of keys.
+//! Reads mappings that have a key table.
 
 use super::{Field, hints};
 use crate::report::{Diagnostic, alternatives, quote};
+use crate::schema::Shape;
 use crate::yaml::Kind;
 
-/// The keys that a mapping may have, in lists that several mappings share.
-pub type Shape = &'static [&'static [&'static str]];
-
+/// The entries of a mapping whose keys have been checked against a key table.
 pub struct Fields<'a> {
     pub owner: Field<'a>,
     /// How messages name the mapping, where its key does not serve.
     title: Option<&'static str>,
     known: Vec<Field<'a>>,
-    /// The keys that unknown ones were taken to mean, whose absence is no second fault.
+    /// The keys that unknown ones were taken to mean. Their absence is not reported as a second error.
     meant: Vec<&'static str>,
     is_unreadable: bool,
 }
 
 impl<'a> Field<'a> {
-    /// Reports the keys that `shape` lacks. Null is an empty mapping.
-    pub fn mapping(self, shape: Shape) -> Fields<'a> {
-        Fields::new(self, None, shape)
+    /// Reads a mapping, or its shorthand, and reports the keys that `shape` lacks. Null is an empty mapping.
+    pub fn mapping(self, shape: &'static Shape) -> Fields<'a> {
+        match shape.shorthand {
+            Some(shorthand) if !self.is_mapping() && !self.node.is_null() => {
+                let known = vec![Field { key: shorthand.key(), ..self }];
+                Fields { owner: self, title: None, known, meant: Vec::new(), is_unreadable: false }
+            }
+            _ => Fields::new(self, None, shape),
+        }
     }
 
-    pub fn titled_mapping(self, title: &'static str, shape: Shape) -> Fields<'a> {
+    /// Reads a mapping that messages call `title`, since it has no key or its key is the author's own.
+    pub fn titled_mapping(self, title: &'static str, shape: &'static Shape) -> Fields<'a> {
         Fields::new(self, Some(title), shape)
     }
 
-    /// A mapping, where any other value is short for one that has it under `key`.
-    pub fn mapping_or(self, key: &'static str, shape: Shape) -> Fields<'a> {
-        if self.is_mapping() || self.node.is_null() {
-            return self.mapping(shape);
-        }
-        Fields { owner: self, title: None, known: vec![Field { key, ..self }], meant: Vec::new(), is_unreadable: false }
-    }
-
-    /// A mapping whose keys are the author's.
+    /// Reads a mapping whose keys the author chooses, such as `env`.
     pub fn pairs<T>(self, read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
         match self.node.kind {
             Kind::Map(_) => self.entries().map(read).collect::<Vec<_>>().into_iter().collect(),
@@ -48,18 +46,18 @@ impl<'a> Field<'a> {
 }
 
 impl<'a> Fields<'a> {
-    fn new(owner: Field<'a>, title: Option<&'static str>, shape: Shape) -> Self {
+    fn new(owner: Field<'a>, title: Option<&'static str>, shape: &'static Shape) -> Self {
         let is_unreadable = !owner.is_mapping() && !owner.node.is_null();
         let mut fields = Self { owner, title, known: Vec::new(), meant: Vec::new(), is_unreadable };
         if is_unreadable && !matches!(owner.node.kind, Kind::Invalid) {
-            let keys = shape.first().copied().unwrap_or_default();
-            let help = format!("it takes keys such as {}", alternatives(&keys[..keys.len().min(4)]));
+            let examples: Vec<&str> = shape.groups.iter().take(1).flat_map(|keys| keys.names()).take(4).collect();
+            let help = format!("it takes keys such as {}", alternatives(&examples));
             // The value is not shown, since it may be a URL or a command that holds a secret.
             owner.error(Diagnostic::new(format!("{} must be a mapping", fields.title())).help(help));
         }
         for entry in owner.entries() {
-            if shape.iter().any(|keys| keys.contains(&entry.key)) {
-                fields.known.push(Field { neighbours: shape, ..entry });
+            if shape.has(entry.key) {
+                fields.known.push(Field { neighbours: Some(shape), ..entry });
             } else {
                 let (help, meant) = hints::for_unknown_key(entry, owner, shape);
                 entry.key_error(
@@ -75,7 +73,7 @@ impl<'a> Fields<'a> {
         self.title.map_or_else(|| self.owner.name(), str::to_owned)
     }
 
-    /// Every known key that is written, those with null included.
+    /// Returns every known key that is written, including those whose value is null.
     pub fn iter(&self) -> impl Iterator<Item = Field<'a>> {
         self.known.iter().copied()
     }
@@ -97,21 +95,21 @@ impl<'a> Fields<'a> {
         self.or_default(key, read)
     }
 
-    /// Reports it if none of `keys` is given.
+    /// Reports an error if none of `keys` is given.
     pub fn need(&self, keys: &[&str]) {
         if keys.iter().all(|key| self.get(key).is_none()) {
             self.lacks(keys, || Diagnostic::new(format!("{} needs {}", self.title(), alternatives(keys))));
         }
     }
 
-    /// Reports the absence of `keys`, unless an earlier fault explains it.
-    pub fn lacks(&self, keys: &[&str], fault: impl FnOnce() -> Diagnostic) {
+    /// Reports the absence of `keys`, unless an earlier error explains it.
+    pub fn lacks(&self, keys: &[&str], diagnostic: impl FnOnce() -> Diagnostic) {
         if !self.is_unreadable && !keys.iter().any(|key| self.meant.contains(key)) {
-            self.owner.key_error(fault());
+            self.owner.key_error(diagnostic());
         }
     }
 
-    /// The first of `keys` that is given. Any other is reported.
+    /// Returns the first of `keys` that is given, and reports any other.
     pub fn at_most_one(&self, keys: &[&str]) -> Option<Field<'a>> {
         let mut given = self.iter().filter(|field| keys.contains(&field.key)).filter_map(Field::given);
         let first = given.next()?;

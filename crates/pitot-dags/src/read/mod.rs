@@ -1,4 +1,4 @@
-//! Typed access to the YAML tree, which reports what does not fit.
+//! Reads typed values from the YAML tree, and reports those that do not fit.
 
 mod hints;
 mod mapping;
@@ -13,13 +13,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use chrono_tz::Tz;
-pub use mapping::{Fields, Shape};
+pub use mapping::Fields;
 use pitot_model::Name;
 pub use scalar::{check_dataset_name, parse_flag};
 
-use crate::across::{self, Mention, Thing};
+use crate::cross_file::{self, Mention, NameKind};
 use crate::input::{self, Input};
 use crate::report::{Diagnostic, Position, Report, quote};
+use crate::schema::Shape;
 use crate::spelling::Speller;
 use crate::yaml::{Kind, Node};
 
@@ -29,20 +30,22 @@ type SideFile = (Input, Result<Rc<str>, Diagnostic>);
 pub struct Reader {
     /// The DAG folder.
     pub root: PathBuf,
+    /// The folder of the file that is being read.
     pub folder: PathBuf,
     pub report: Report,
     pub speller: Speller,
     /// Set by any template that reads a task's output.
     pub reads_outputs: Cell<bool>,
     mentions: RefCell<Vec<(Position, Mention)>>,
-    defined: RefCell<HashMap<(Thing, Name), Position>>,
+    defined: RefCell<HashMap<(NameKind, Name), Position>>,
     side_files: RefCell<HashMap<PathBuf, SideFile>>,
     compiled: RefCell<HashSet<(Language, String)>>,
 }
 
+/// What a text was compiled as, for [`Reader::compile_once`].
 #[derive(PartialEq, Eq, Hash)]
 pub enum Language {
-    /// With the names that it sees beyond a run's.
+    /// A template, with the names that it sees beyond those of a run.
     Template(&'static [&'static str]),
     Regex,
 }
@@ -82,7 +85,7 @@ impl Reader {
     }
 }
 
-/// A value, with the key that holds it. A method that gives `None` has reported why.
+/// A YAML value, with the key that holds it. A method that returns `None` has reported why.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub key: &'a str,
@@ -91,22 +94,23 @@ pub struct Field<'a> {
     pub reader: &'a Reader,
     /// The zone of dates without an offset.
     zone: Tz,
-    /// What templates see here beyond a run's names.
+    /// The names that templates see here beyond those of a run.
     extra_names: &'static [&'static str],
-    /// The keys that may stand beside this one.
-    neighbours: Shape,
+    /// The key table of the mapping that holds this key, if it has one.
+    neighbours: Option<&'static Shape>,
 }
 
 impl<'a> Field<'a> {
     pub fn document(node: &'a Node, reader: &'a Reader) -> Self {
-        Self { key: "", key_at: node.at, node, reader, zone: Tz::UTC, extra_names: &[], neighbours: &[] }
+        Self { key: "", key_at: node.at, node, reader, zone: Tz::UTC, extra_names: &[], neighbours: None }
     }
 
     pub fn in_zone(self, zone: Tz) -> Self {
         Self { zone, ..self }
     }
 
-    pub fn seeing(self, extra_names: &'static [&'static str]) -> Self {
+    /// Lets the templates in this value see `extra_names` beyond the names of a run.
+    pub fn with_template_names(self, extra_names: &'static [&'static str]) -> Self {
         Self { extra_names, ..self }
     }
 
@@ -114,7 +118,7 @@ impl<'a> Field<'a> {
         if self.node.is_null() { self.key_at } else { self.node.at }
     }
 
-    /// Itself, unless it is null.
+    /// Returns the field, unless its value is null.
     pub fn given(self) -> Option<Self> {
         (!self.node.is_null()).then_some(self)
     }
@@ -127,22 +131,23 @@ impl<'a> Field<'a> {
         matches!(self.node.kind, Kind::List(_))
     }
 
-    /// The entries of a mapping; none for any other value.
+    /// Returns the entries of a mapping, or none for any other value.
     pub fn entries(self) -> impl Iterator<Item = Self> {
         self.node.entries().iter().map(move |(key, node)| Self {
             key: key.text().unwrap_or_default(),
             key_at: key.at,
             node,
-            neighbours: &[],
+            neighbours: None,
             ..self
         })
     }
 
+    /// Returns an entry of a mapping without checking the mapping against a key table.
     pub fn peek(self, key: &str) -> Option<Self> {
         self.entries().find(|entry| entry.key == key)
     }
 
-    /// The items of a list, or else the value as the only item.
+    /// Returns the items of a list, or else the value as the only item.
     pub fn items(self) -> impl Iterator<Item = Self> {
         let items = if self.is_list() { self.node.items() } else { std::slice::from_ref(self.node) };
         // An item has no key of its own to point at.
@@ -151,7 +156,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn each<T>(self, read: impl FnMut(Self) -> Option<T>) -> Option<Vec<T>> {
-        // Collected first, so that a bad item does not hide the faults of those after it.
+        // Every item is read first, so that a bad item does not hide the problems of those after it.
         self.items().map(read).collect::<Vec<_>>().into_iter().collect()
     }
 
@@ -162,30 +167,30 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The key, as messages show it.
+    /// Returns the key as messages show it.
     pub fn name(self) -> String {
         quote(self.key)
     }
 
-    pub fn error(self, fault: impl Into<Diagnostic>) {
-        self.reader.report.error(self.at(), fault);
+    pub fn error(self, diagnostic: impl Into<Diagnostic>) {
+        self.reader.report.error(self.at(), diagnostic);
     }
 
-    pub fn key_error(self, fault: impl Into<Diagnostic>) {
-        self.reader.report.error(self.key_at, fault);
+    pub fn key_error(self, diagnostic: impl Into<Diagnostic>) {
+        self.reader.report.error(self.key_at, diagnostic);
     }
 
-    pub fn warning(self, fault: Diagnostic) {
-        self.reader.report.warning(self.at(), fault);
+    pub fn warning(self, diagnostic: Diagnostic) {
+        self.reader.report.warning(self.at(), diagnostic);
     }
 
-    pub fn fail<T>(self, fault: impl Into<Diagnostic>) -> Option<T> {
-        self.error(fault);
+    pub fn fail<T>(self, diagnostic: impl Into<Diagnostic>) -> Option<T> {
+        self.error(diagnostic);
         None
     }
 
     pub fn check<T>(self, result: Result<T, impl Into<Diagnostic>>) -> Option<T> {
-        result.map_or_else(|fault| self.fail(fault), Some)
+        result.map_or_else(|diagnostic| self.fail(diagnostic), Some)
     }
 
     pub fn expected<T>(self, what: &str) -> Option<T> {
@@ -203,28 +208,29 @@ impl<'a> Field<'a> {
         self.reader.mentions.borrow_mut().push((self.at(), mention));
     }
 
-    pub fn define(self, thing: Thing, name: Name) -> Option<Name> {
+    /// Records that the file defines `name`. Reports an error and returns `None` if it has done so before.
+    pub fn define(self, kind: NameKind, name: Name) -> Option<Name> {
         let file = self.reader.report.file();
-        match self.reader.defined.borrow_mut().entry((thing, name.clone())) {
+        match self.reader.defined.borrow_mut().entry((kind, name.clone())) {
             Entry::Occupied(first) => {
-                self.fail(across::defined_twice(thing, &name, (file, *first.get()), (file, self.at())))
+                self.fail(cross_file::defined_twice(kind, &name, (file, *first.get()), (file, self.at())))
             }
             Entry::Vacant(vacant) => {
                 vacant.insert(self.at());
-                self.mention(Mention::Defines(thing, name.clone()));
+                self.mention(Mention::Defines(kind, name.clone()));
                 Some(name)
             }
         }
     }
 
-    /// The name and text of the file that this value names.
+    /// Returns the name and text of the side file that this value names, such as a SQL file.
     pub fn side_file(self) -> Option<(String, Rc<str>)> {
         let name = self.text()?;
         let mut side_files = self.reader.side_files.borrow_mut();
         let path = self.reader.folder.join(&name);
         let (_, content) = side_files.entry(path.clone()).or_insert_with(|| read_side_file(path, &name));
         let text = self.check(content.clone())?;
-        self.reader.report.spend(text.len(), self.at())?;
+        self.reader.report.count_size(text.len(), self.at())?;
         Some((name, text))
     }
 }
@@ -232,9 +238,9 @@ impl<'a> Field<'a> {
 fn read_side_file(path: PathBuf, name: &str) -> SideFile {
     let (input, bytes) = Input::read(path);
     let text = match bytes {
-        Ok(bytes) => input::decode(&bytes)
-            .map(|text| text.replace("\r\n", "\n").into())
-            .map_err(|(at, fault)| Diagnostic { message: format!("{name}:{}: {}", at.line, fault.message), ..fault }),
+        Ok(bytes) => input::decode(&bytes).map(|text| text.replace("\r\n", "\n").into()).map_err(|(at, diagnostic)| {
+            Diagnostic { message: format!("{name}:{}: {}", at.line, diagnostic.message), ..diagnostic }
+        }),
         Err(error) => Err(Diagnostic::new(format!("the file {} cannot be read: {error}", quote(name)))
             .help("its path is relative to this file's folder, and is not a template")),
     };

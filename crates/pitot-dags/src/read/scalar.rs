@@ -1,4 +1,4 @@
-//! Text, numbers, flags and names.
+//! Reads text, numbers, flags and names.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -16,7 +16,7 @@ use crate::report::{Diagnostic, alternatives, quote};
 use crate::yaml::{Kind, Style};
 
 impl<'a> Field<'a> {
-    /// A scalar as it is written, which may be empty.
+    /// Reads a scalar as it is written. It may be empty.
     pub fn written(self) -> Option<&'a str> {
         match self.node.text() {
             Some(text) if text.contains('\0') => self.fail(format!("{} holds a NUL character", self.name())),
@@ -38,8 +38,8 @@ impl<'a> Field<'a> {
             && text.starts_with(['“', '„', '‘'])
             && text.ends_with(['”', '“', '’'])
         {
-            let fault = Diagnostic::new(format!("the curly quotes are part of {}", self.name()));
-            self.warning(fault.help("YAML quotes only with the straight \" and '"));
+            let diagnostic = Diagnostic::new(format!("the curly quotes are part of {}", self.name()));
+            self.warning(diagnostic.help("YAML quotes only with the straight \" and '"));
         }
     }
 
@@ -54,12 +54,22 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Text in a place where templates are not rendered.
+    /// Reads text in a place where templates are not rendered, and refuses a template.
     pub fn fixed_text(self) -> Option<String> {
         match self.text()? {
             text if text.contains("{{") => self.fail(no_template(&self.name(), &text)),
             text => Some(text),
         }
+    }
+
+    /// Reads a name or a label, and drops the space around it.
+    pub fn trimmed_text(self) -> Option<String> {
+        self.text().map(|text| text.trim().to_owned())
+    }
+
+    /// Reads a name that cannot be a template, such as a connection's, and drops the space around it.
+    pub fn fixed_name(self) -> Option<String> {
+        self.fixed_text().map(|text| text.trim().to_owned())
     }
 
     /// Reads a scalar with `parse`. `what` says what it should have been.
@@ -93,35 +103,35 @@ impl<'a> Field<'a> {
 
     fn unknown_word<T>(self, words: &[&str]) -> Option<T> {
         let Some(text) = self.node.text() else { return self.expected(&alternatives(words)) };
-        let fault = Diagnostic::new(format!("{} cannot be {}", self.name(), self.node.describe()));
+        let diagnostic = Diagnostic::new(format!("{} cannot be {}", self.name(), self.node.describe()));
         let nearest = self.reader.speller.nearest(text, words.iter().copied());
-        self.fail(fault.help(format!("use {}", alternatives(words))).meant(nearest))
+        self.fail(diagnostic.help(format!("use {}", alternatives(words))).suggest(nearest))
     }
 
-    /// The name of a pool or queue.
+    /// Reads the name of a pool or a queue.
     pub fn label(self) -> Option<Name> {
-        let text = self.fixed_text()?;
+        let text = self.fixed_name()?;
         self.check(check_name(&self.name(), &text, limits::NAME_BYTES)).map(|()| text.into())
     }
 
     pub fn dataset_name(self) -> Option<DatasetName> {
         let name = self.written()?.trim();
         if self.is_bare() && (name.contains(", ") || name.starts_with(['–', '—', '•'])) {
-            let fault = Diagnostic::new(format!("{} is the name of one dataset", quote(name)));
-            self.warning(fault.help("write a list as [a, b], or quote the name"));
+            let diagnostic = Diagnostic::new(format!("{} is the name of one dataset", quote(name)));
+            self.warning(diagnostic.help("write a list as [a, b], or quote the name"));
         }
         self.check(check_dataset_name(name))
     }
 
     pub fn id(self) -> Option<Name> {
-        let id = self.written()?;
+        let id = self.written()?.trim();
         self.check(check_id(id)).map(|()| id.into())
     }
 
-    /// Reports it if `id`, which ends in this field's key, is not fit to be one.
+    /// Reports an error if `id`, the full id that ends in this field's key, is not a valid id.
     pub fn check_key_id(self, id: &str) {
-        if let Err(fault) = check_id(self.key).and_then(|()| Ok(check_name("the id", id, limits::NAME_BYTES)?)) {
-            self.key_error(fault);
+        if let Err(diagnostic) = check_id(self.key).and_then(|()| Ok(check_name("the id", id, limits::NAME_BYTES)?)) {
+            self.key_error(diagnostic);
         }
     }
 }

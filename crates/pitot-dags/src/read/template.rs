@@ -1,4 +1,4 @@
-//! Templates and JSON values.
+//! Reads templates and JSON values.
 
 use pitot_model::text::{JsonTemplate, Template};
 use serde_json::Value;
@@ -14,17 +14,22 @@ impl Field<'_> {
         self.checked(Template(self.text()?))
     }
 
-    /// A template that may be empty.
+    /// Reads a template that renders to a name, and drops the space around it.
+    pub fn name_template(self) -> Option<Template> {
+        self.template().map(|template| template.0.trim().into())
+    }
+
+    /// Reads a template that may be empty.
     pub fn any_template(self) -> Option<Template> {
         self.checked(self.written()?.into())
     }
 
-    /// One template or a list of them.
+    /// Reads one template or a list of them.
     pub fn templates(self) -> Option<Vec<Template>> {
         self.each(Field::template)
     }
 
-    /// The template in the file that this value names.
+    /// Reads the template in the file that this value names.
     pub fn template_file(self) -> Option<Template> {
         let (name, text) = self.side_file()?;
         let template = Template::from(&*text);
@@ -35,7 +40,7 @@ impl Field<'_> {
         }
     }
 
-    /// An expression over an HTTP reply.
+    /// Reads a Jinja expression over an HTTP reply.
     pub fn reply_expression(self) -> Option<Template> {
         let expression = Template(self.text()?);
         self.note_outputs(&expression);
@@ -66,7 +71,7 @@ impl Field<'_> {
         self.reader.reads_outputs.set(self.reader.reads_outputs.get() || pitot_template::reads_outputs(template));
     }
 
-    /// JSON whose strings are plain text.
+    /// Reads JSON whose strings are plain text.
     pub fn json(self) -> Option<Value> {
         self.json_with(|field| field.written().map(Value::from))
     }
@@ -98,13 +103,13 @@ impl Field<'_> {
                 self.pairs(entry).map(Value::from_iter)
             }
             Kind::Scalar { ref text, style: Style::Plain } if ["no", "off"].contains(&&*text.to_lowercase()) => {
-                let fault = Diagnostic::new(format!("`{text}` is text here, which templates take as true"));
-                self.warning(fault.help("write `false`, or quote it"));
+                let diagnostic = Diagnostic::new(format!("`{text}` is text here, which templates take as true"));
+                self.warning(diagnostic.help("write `false`, or quote it"));
                 string(self)
             }
             Kind::Scalar { ref text, style: Style::Plain } if &**text == "None" => {
-                let fault = Diagnostic::new("`None` is text here, which templates take as true");
-                self.warning(fault.help("write `null`, or quote it"));
+                let diagnostic = Diagnostic::new("`None` is text here, which templates take as true");
+                self.warning(diagnostic.help("write `null`, or quote it"));
                 string(self)
             }
             _ => self.node.typed().or_else(|| string(self)),

@@ -1,4 +1,4 @@
-//! Durations, dates, times of day and time zones.
+//! Reads durations, dates, times of day and time zones.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::limits::MIN_POKE_INTERVAL;
 use crate::report::{Diagnostic, quote};
 
 impl Field<'_> {
-    /// A duration that may be zero.
+    /// Reads a duration that may be zero.
     pub fn delay(self) -> Option<Duration> {
         self.check(parse_duration(self.node.text().or_else(|| self.expected("a duration"))?))
     }
@@ -41,12 +41,13 @@ impl Field<'_> {
         self.check(time::parse(self.written()?, self.zone).map_err(|error| error.to_string()))
     }
 
-    /// A template that gives an instant. One that is written out is checked.
+    /// Reads a template that renders to an instant. An instant that is written out is checked now.
     pub fn instant_template(self) -> Option<Template> {
         self.template().filter(|template| !template.is_plain() || self.instant().is_some())
     }
 
-    /// As `instant_template`, or a duration, which gets the one spelling that every reader of durations knows.
+    /// Reads an instant as `instant_template` does, or a duration. A duration is rewritten in the one spelling that
+    /// every reader of durations knows.
     pub fn instant_or_age(self) -> Option<Template> {
         let template = self.template()?;
         if !template.is_plain() || time::parse(&template.0, self.zone).is_ok() {
@@ -56,7 +57,7 @@ impl Field<'_> {
         self.check(parse_duration(&template.0).map_err(neither)).map(|age| Template(time::show_duration(age)))
     }
 
-    /// As `instant_template`, or a time of day, which is spelled `06:30` or `06:30:15`.
+    /// Reads an instant as `instant_template` does, or a time of day, which is rewritten as `06:30` or `06:30:15`.
     pub fn instant_or_clock(self) -> Option<Template> {
         let template = self.template()?;
         if !template.is_plain() || time::parse(&template.0, self.zone).is_ok() {
@@ -81,8 +82,8 @@ impl Field<'_> {
             let is_city = |name: &&str| name.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(text));
             let names = || zones().map(Tz::name);
             let nearest = names().find(is_city).or_else(|| self.reader.speller.nearest(text, names()));
-            let fault = Diagnostic::new(format!("unknown time zone {}", quote(text)));
-            self.fail(fault.help("use an IANA name, such as Europe/Berlin").meant(nearest))
+            let diagnostic = Diagnostic::new(format!("unknown time zone {}", quote(text)));
+            self.fail(diagnostic.help("use an IANA name, such as Europe/Berlin").suggest(nearest))
         })
     }
 }

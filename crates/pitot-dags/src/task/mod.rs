@@ -1,73 +1,134 @@
-//! One task: its kind, and the keys beside that.
+//! Reads one task: its kind, and the keys beside the kind.
 
 mod decision;
 pub mod http;
 pub mod objects;
+mod operator;
 mod other_dag;
 mod process;
 mod sender;
 mod sensor;
 mod settings;
-mod sql;
+pub mod sql;
 
+use operator::OperatorKind;
 use pitot_model::Name;
 use pitot_model::definition::{Action, Decision, Operator, Outlet, Process, Task, WaitPolicy};
 use pitot_model::limits::MAPPED_INSTANCES;
 use pitot_model::text::JsonTemplate;
-pub use sender::alert_senders;
-pub use settings::{SETTINGS, Settings};
+use sender::SenderKind;
+pub use sender::{ALERTS, alert_senders};
+use sensor::SensorKind;
+use serde_json::{Value, json};
+use settings::Setting;
+pub use settings::{DEFAULT_ARGS, Settings};
+use strum::{EnumString, VariantNames};
 
-use crate::across::Mention;
-use crate::read::{Field, Fields, Shape, parse_flag};
+use crate::cross_file::Mention;
+use crate::read::{Field, Fields, parse_flag};
 use crate::report::Diagnostic;
+use crate::schema::{Definitions, Key, KeyEnum, Keys, Shape, Type};
 use crate::yaml::Kind;
 
-const KINDS: &[&str] = &[
-    "bash",
-    "exec",
-    "python",
-    "sql",
-    "sql_check",
-    "sql_copy",
-    "http",
-    "trigger_dag",
-    "airflow_dag",
-    "email",
-    "slack",
-    "telegram",
-    "webhook",
-    "empty",
-    "branch",
-    "short_circuit",
-    "wait_command",
-    "wait_s3",
-    "wait_file",
-    "wait_hdfs",
-    "wait_sql",
-    "wait_http",
-    "wait_time",
-    "wait_task",
-    "wait_airflow",
-    "wait_dataset",
+pub const TASK: Shape = Shape::new("task", TASK_GROUPS).overriding(task_overrides);
+const TASK_GROUPS: &[Keys] = &[
+    Keys::of::<OperatorKind>(),
+    Keys::of::<SenderKind>(),
+    Keys::of::<FlowKind>(),
+    Keys::of::<SensorKind>(),
+    Keys::List(OWN_KEYS),
+    Keys::of::<Setting>(),
 ];
-const TASK: Shape =
-    &[KINDS, &["after", "description", "outlets", "expand", "ignore_downstream_trigger_rules"], SETTINGS];
-const OUTLET: Shape = &[&["dataset", "partition", "extra"]];
+/// The keys beside its kind that a task cannot inherit from `default_args`.
+const OWN_KEYS: &[Key] = &[
+    Key::new("after", Type::Texts, "The tasks or groups upstream of it."),
+    Key::new("description", Type::Text, "Shown in listings."),
+    Key::new("outlets", Type::OneOrList(&Type::Mapping(&OUTLET)), "The datasets that get an event when it succeeds."),
+    Key::new("expand", Type::ListTemplate, "Runs one instance for each item of a list. Templates see it as `item`."),
+    Key::new(
+        "ignore_downstream_trigger_rules",
+        Type::Flag,
+        "With `false`, a `short_circuit` skips only the tasks directly after it. Default: true.",
+    ),
+];
+const OUTLET: Shape = Shape::new("outlet", &[Keys::List(OUTLET_KEYS)]).or_scalar("dataset");
+const OUTLET_KEYS: &[Key] = &[
+    Key::new("dataset", Type::Text, "The dataset's name.").required(),
+    Key::new("partition", Type::Text, "The event's partition. Default: the run's."),
+    Key::new("extra", Type::MappingTemplate, "The event's data: templates, which also see the task's `output`."),
+];
 
-/// Gives the full id of a branch's target.
+/// What a task does, as one of its keys says.
+#[derive(Clone, Copy, PartialEq)]
+enum TaskKind {
+    Operator(OperatorKind),
+    Sender(SenderKind),
+    Flow(FlowKind),
+    Sensor(SensorKind),
+}
+
+impl TaskKind {
+    fn from_key(key: &str) -> Option<Self> {
+        let operator = key.parse().map(Self::Operator).ok();
+        operator
+            .or_else(|| key.parse().map(Self::Sender).ok())
+            .or_else(|| key.parse().map(Self::Flow).ok())
+            .or_else(|| key.parse().map(Self::Sensor).ok())
+    }
+}
+
+/// The kinds of task that only join other tasks, or decide which of them run.
+#[derive(Clone, Copy, PartialEq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+enum FlowKind {
+    Empty,
+    Branch,
+    ShortCircuit,
+}
+
+impl KeyEnum for FlowKind {
+    fn describe(self) -> (Type, &'static str) {
+        match self {
+            Self::Empty => {
+                (Type::Custom(empty_schema), "`true`: does nothing, for joining tasks or emitting an outlet.")
+            }
+            Self::Branch => (
+                Type::Mapping(&decision::DECISION),
+                "Names the tasks to follow among those directly after it, and skips the others.",
+            ),
+            Self::ShortCircuit => {
+                (Type::Mapping(&decision::DECISION), "Skips everything downstream when its value is false.")
+            }
+        }
+    }
+}
+
+/// A task needs its kind, so it can be neither null nor an empty mapping.
+fn task_overrides() -> Value {
+    json!({"type": ["object", "string"], "minProperties": 1})
+}
+
+fn empty_schema(definitions: &mut Definitions) -> Value {
+    let spelled_true = json!({"type": "string", "pattern": "^([Tt]rue|TRUE|[Yy]es|YES|[Oo]n|ON)$"});
+    let unset = definitions.unset();
+    json!({"anyOf": [{"enum": [true, {}]}, spelled_true, unset]})
+}
+
+/// Returns the full id of a branch's target.
 pub type ResolveTarget<'a> = &'a dyn Fn(Field) -> Option<Name>;
 
 /// Reads all of a task but its id, group and upstream tasks.
 pub fn read(field: Field, inherited: &Settings, resolve: ResolveTarget) -> Option<Task> {
-    inherited.spend(field)?;
-    let fields = field.titled_mapping("a task", TASK);
+    inherited.count_size(field)?;
+    let fields = field.titled_mapping("a task", &TASK);
     let (mut task, process) = inherited.clone().apply(&fields).into_parts();
     let kind = kind(&fields);
-    let action = kind.and_then(|kind| action(kind, &process, resolve));
-    task.description = fields.optional("description", prose);
+    let action = kind.and_then(|(kind, field)| action(kind, field, &process, resolve));
+    task.description = fields.optional("description", description);
     task.outlets = fields.or_default("outlets", |outlets| outlets.each(outlet));
     task.expand = fields.optional("expand", expand);
-    task.decides = decides(kind?, &fields);
+    let (kind, kind_field) = kind?;
+    task.decides = decides(kind, kind_field, &fields);
     task.action = action?;
     task.depends_on_past |= task.wait_for_downstream;
     task.reads_outputs |= field.reader.reads_outputs.take();
@@ -75,75 +136,65 @@ pub fn read(field: Field, inherited: &Settings, resolve: ResolveTarget) -> Optio
     Some(task)
 }
 
-/// Text for people, which may be empty.
-pub fn prose(field: Field) -> Option<String> {
+/// Reads a description, which may be empty.
+pub fn description(field: Field) -> Option<String> {
     field.written().map(|text| text.trim_end().to_owned())
 }
 
-/// Unlike other keys, a kind counts even when it has no value, as in `empty:`.
-fn kind<'a>(fields: &Fields<'a>) -> Option<Field<'a>> {
-    let mut kinds = fields.iter().filter(|field| KINDS.contains(&field.key));
-    let Some(kind) = kinds.next() else {
+/// Finds the task's kind, and the field that names it. Unlike other keys, a kind counts even when it is null, as in
+/// `empty:`.
+fn kind<'a>(fields: &Fields<'a>) -> Option<(TaskKind, Field<'a>)> {
+    let mut kinds = fields.iter().filter_map(|field| Some((TaskKind::from_key(field.key)?, field)));
+    let Some((kind, first)) = kinds.next() else {
+        let keys: Vec<&str> = TASK.key_names().filter(|key| TaskKind::from_key(key).is_some()).collect();
         let help = "add one key that says what it does, such as `bash`, `sql`, `wait_s3` or `empty: true`";
-        fields.lacks(KINDS, || Diagnostic::new(format!("the task {} has no kind", fields.owner.name())).help(help));
+        fields.lacks(&keys, || Diagnostic::new(format!("the task {} has no kind", fields.owner.name())).help(help));
         return None;
     };
-    for other in kinds {
-        let message = format!("the task {} has two kinds, {} and {}", fields.owner.name(), kind.name(), other.name());
+    for (_, other) in kinds {
+        let message = format!("the task {} has two kinds, {} and {}", fields.owner.name(), first.name(), other.name());
         other.key_error(Diagnostic::new(message).help("make it two tasks, one `after` the other"));
     }
-    Some(kind)
+    Some((kind, first))
 }
 
-fn action(kind: Field, process: &Process, resolve: ResolveTarget) -> Option<Action> {
-    let run = |operator: Option<Operator>| Some(Action::Run(Box::new(operator?)));
-    match kind.key {
-        "empty" => empty(kind),
-        "branch" => run(decision::branch(kind, process, resolve)),
-        "short_circuit" => run(decision::short_circuit(kind, process)),
-        key if key.starts_with("wait_") && key != "wait_command" => Some(Action::Wait(Box::new(sensor::read(kind)?))),
-        _ => run(operator(kind, process)),
+fn action(kind: TaskKind, field: Field, process: &Process, resolve: ResolveTarget) -> Option<Action> {
+    let run = |operator: Operator| Action::Run(Box::new(operator));
+    match kind {
+        TaskKind::Operator(kind) => operator::read(kind, field, process).map(run),
+        TaskKind::Sender(kind) => Some(run(Operator::Send(sender::for_task(kind, field)))),
+        TaskKind::Flow(FlowKind::Empty) => empty(field),
+        TaskKind::Flow(FlowKind::Branch) => decision::branch(field, process, resolve).map(run),
+        TaskKind::Flow(FlowKind::ShortCircuit) => decision::short_circuit(field, process).map(run),
+        TaskKind::Sensor(kind) => Some(Action::Wait(Box::new(sensor::read(kind, field)?))),
     }
 }
 
-fn operator(kind: Field, process: &Process) -> Option<Operator> {
-    Some(match kind.key {
-        "bash" => Operator::Bash { script: kind.template()?, process: process.clone() },
-        "wait_command" => Operator::WaitCommand { script: kind.template()?, process: process.clone() },
-        "exec" => Operator::Exec { argv: process::argv(kind)?, process: process.clone() },
-        "python" => Operator::Python(process::python(kind, process)?),
-        "sql" => Operator::Sql(sql::query(&kind.mapping(&[sql::QUERY]))),
-        "sql_check" => Operator::SqlCheck(sql::check(kind)),
-        "sql_copy" => Operator::SqlCopy(sql::copy(kind)?),
-        "http" => Operator::Http(http::checked_request(kind)),
-        "trigger_dag" => other_dag::trigger_dag(kind),
-        "airflow_dag" => other_dag::airflow_dag(kind),
-        _ => Operator::Send(sender::for_task(kind)),
-    })
-}
-
-fn empty(kind: Field) -> Option<Action> {
-    let is_bare = kind.node.is_null() || matches!(&kind.node.kind, Kind::Map(entries) if entries.is_empty());
-    match is_bare || kind.node.text().and_then(parse_flag) == Some(true) {
+fn empty(field: Field) -> Option<Action> {
+    let is_bare = field.node.is_null() || matches!(&field.node.kind, Kind::Map(entries) if entries.is_empty());
+    match is_bare || field.node.text().and_then(parse_flag) == Some(true) {
         true => Some(Action::Empty),
-        false => kind.expected("`true`"),
+        false => field.expected("`true`"),
     }
 }
 
-fn decides(kind: Field, fields: &Fields) -> Option<Decision> {
+/// Returns how the task's output decides which tasks run after it, or `None` if it does not.
+fn decides(kind: TaskKind, kind_field: Field, fields: &Fields) -> Option<Decision> {
     const IGNORE_RULES: &str = "ignore_downstream_trigger_rules";
-    if kind.key != "short_circuit" {
+    if kind != TaskKind::Flow(FlowKind::ShortCircuit) {
         fields.refuse_without("short_circuit", &[IGNORE_RULES]);
     }
-    let decision = match kind.key {
-        "branch" => Decision::Branch,
-        "short_circuit" => Decision::ShortCircuit {
+    let decision = match kind {
+        TaskKind::Flow(FlowKind::Branch) => Decision::Branch,
+        TaskKind::Flow(FlowKind::ShortCircuit) => Decision::ShortCircuit {
             ignore_downstream_trigger_rules: fields.optional(IGNORE_RULES, Field::flag).unwrap_or(true),
         },
-        _ => return None,
+        TaskKind::Flow(FlowKind::Empty) | TaskKind::Operator(_) | TaskKind::Sender(_) | TaskKind::Sensor(_) => {
+            return None;
+        }
     };
     if let Some(expand) = fields.get("expand") {
-        let message = format!("a task with {} cannot have `expand`", kind.name());
+        let message = format!("a task with {} cannot have `expand`", kind_field.name());
         expand.key_error(Diagnostic::new(message).help("map a task before it, and decide on that task's output"));
     }
     Some(decision)
@@ -159,7 +210,7 @@ fn expand(field: Field) -> Option<JsonTemplate> {
 }
 
 fn outlet(field: Field) -> Option<Outlet> {
-    let fields = field.seeing(&["output"]).mapping_or("dataset", OUTLET);
+    let fields = field.with_template_names(&["output"]).mapping(&OUTLET);
     let dataset = fields.required("dataset", |name| Some(name.dataset_name()));
     let partition = fields.optional("partition", Field::template);
     let extra = fields.optional("extra", Field::mapping_template);
@@ -169,10 +220,11 @@ fn outlet(field: Field) -> Option<Outlet> {
 
 /// Clears the inherited settings that mean nothing to this kind of task, and reports those that it sets itself.
 fn drop_unused_settings(task: &mut Task, fields: &Fields) {
-    let refuse = |key: &str, whose: &str, help: &str| {
-        let fault =
-            || Diagnostic::new(format!("`{key}` is for tasks that {whose}, which this one does not")).help(help);
-        fields.get(key).into_iter().for_each(|field| field.key_error(fault()));
+    let refuse = |key: &str, that_do: &str, help: &str| {
+        if let Some(field) = fields.get(key) {
+            let message = format!("`{key}` is for tasks that {that_do}, which this one does not");
+            field.key_error(Diagnostic::new(message).help(help));
+        }
     };
     if !task.waits() {
         task.wait_policy = WaitPolicy::default();

@@ -1,4 +1,4 @@
-//! Keys and paths, and the tests that sensors put to what they match.
+//! Reads S3 keys and file paths, and the conditions that sensors put on what matches them.
 
 use pitot_model::definition::{Match, ObjectWait};
 use pitot_model::pattern::{Exclusions, KeyPattern, split_s3_url};
@@ -7,12 +7,30 @@ use pitot_model::text::Template;
 use crate::data::claim_in_yaml;
 use crate::read::{Field, Fields};
 use crate::report::Diagnostic;
+use crate::schema::{Key, Keys, Type};
 
-pub const TESTS: &[&str] = &["match", "exclude", "min_size", "min_objects", "quiet_for", "newer_than"];
+const MATCH: Type = Type::choice::<Match>("match");
 
-/// Reads the paths under `key` with `path`, and the tests.
-pub fn wait(fields: &Fields, key: &str, usual: Match, path: impl Fn(Field, Match) -> Option<Template>) -> ObjectWait {
-    let matching = fields.optional("match", Field::choice).unwrap_or(usual);
+pub const BUCKET: Key = Key::new("bucket", Type::Text, "The bucket of plain keys.");
+pub const S3_CONN: Key = Key::new("conn", Type::Text, "The S3 connection. Default: the AWS default chain.");
+pub const MATCH_KEY: Key = Key::new("match", MATCH, "How the key is matched. Default: exact.");
+pub const MATCH_PATH: Key = Key::new("match", MATCH, "How the path is matched. Default: glob.");
+pub const EXCLUDE: Key = Key::new("exclude", Type::Texts, "Globs of keys or paths to leave out.");
+pub const MIN_SIZE: Key = Key::new("min_size", Type::Size, "Leave out what is smaller, such as 1024, 10KB or 5MiB.");
+pub const NEWER_THAN: Key =
+    Key::new("newer_than", Type::Text, "Leave out what is older: an instant, or a duration before the wait's start.");
+/// The conditions that every sensor of objects or files can put on its matches.
+pub const CONDITIONS: Keys = Keys::List(&[
+    EXCLUDE,
+    MIN_SIZE,
+    Key::new("min_objects", Type::integer_from(1), "How many must match. Default: 1."),
+    Key::new("quiet_for", Type::Duration, "How long the matches must have stayed the same."),
+    NEWER_THAN,
+]);
+
+/// Reads the paths under `key`, each with `path`, and the [`CONDITIONS`]. `default` is the default of `match`.
+pub fn wait(fields: &Fields, key: &str, default: Match, path: impl Fn(Field, Match) -> Option<Template>) -> ObjectWait {
+    let matching = fields.optional("match", Field::choice).unwrap_or(default);
     let exclusion = |glob: Field| {
         glob.template().filter(|template| !template.is_plain() || check_exclusion(glob, &template.0).is_some())
     };
@@ -43,7 +61,7 @@ pub fn absolute_path(field: Field, matching: Match) -> Option<Template> {
     }
 }
 
-/// A key as a URL, whether it is written as one or lies in `bucket`.
+/// Reads an S3 key as a URL, whether it is written as one or lies in `bucket`.
 pub fn s3_url(field: Field, bucket: Option<&Template>, matching: Match) -> Option<Template> {
     let url = Template(join_s3_url(field, bucket.map(|bucket| bucket.0.as_str()), field.template()?.0)?);
     let written = &url.0[..["{{", "{%"].iter().filter_map(|opener| url.0.find(opener)).min().unwrap_or(url.0.len())];
@@ -84,7 +102,7 @@ pub fn check_pattern(field: Field, pattern: &str, matching: Match) -> Option<()>
     field.check(KeyPattern::new(pattern, matching).map(drop).map_err(|error| format!("bad pattern: {error}")))
 }
 
-/// A template can be compiled as a pattern only once it is rendered.
+/// Checks a pattern. One that holds a template can be compiled only once it is rendered, so it can only draw warnings.
 fn check_written_part(field: Field, pattern: &str, matching: Match) -> Option<()> {
     if Template::from(pattern).is_plain() {
         return check_pattern(field, pattern, matching);

@@ -4,18 +4,42 @@ use std::collections::HashSet;
 
 use pitot_model::definition::{Action, Operator, Process, PythonCall};
 use pitot_model::text::Template;
+use serde_json::{Value, json};
 
-use crate::read::{Field, Shape};
+use crate::read::Field;
 use crate::report::Diagnostic;
+use crate::schema::{Key, Keys, PLACEHOLDER, Shape, Type};
 
-const PYTHON: Shape = &[&["file", "function", "args", "kwargs"]];
+pub const PYTHON: Shape = Shape::new("python", &[Keys::List(PYTHON_KEYS)]).overriding(python_overrides);
+const PYTHON_KEYS: &[Key] = &[
+    Key::new("file", Type::Text, "The Python file, relative to this one.").required(),
+    Key::new("function", Type::Text, "The function to call.").required(),
+    Key::new("args", Type::ListTemplate, "Positional arguments."),
+    Key::new("kwargs", Type::MappingTemplate, "Keyword arguments."),
+];
 
+/// Allows `file.py:function` in place of the mapping.
+fn python_overrides() -> Value {
+    let pattern = format!(":|{PLACEHOLDER}");
+    json!({"pattern": pattern, "patternErrorMessage": "Expected file.py:function, or a mapping."})
+}
+
+/// Whether the action of a YAML task starts a process, so that `env`, `cwd` and `skip_on_exit_code` apply to it.
 pub fn starts_one(action: &Action) -> bool {
     let Action::Run(operator) = action else { return false };
-    matches!(
-        **operator,
-        Operator::Bash { .. } | Operator::Exec { .. } | Operator::Python(_) | Operator::WaitCommand { .. }
-    )
+    match **operator {
+        Operator::Bash { .. } | Operator::Exec { .. } | Operator::Python(_) | Operator::WaitCommand { .. } => true,
+        Operator::Value(_)
+        | Operator::When(_)
+        | Operator::Sql(_)
+        | Operator::SqlCheck(_)
+        | Operator::SqlCopy(_)
+        | Operator::Http(_)
+        | Operator::TriggerDag(_)
+        | Operator::AirflowDag { .. }
+        | Operator::Send(_)
+        | Operator::Airflow(_) => false,
+    }
 }
 
 pub fn merge_env(inherited: &[(String, Template)], env: Field) -> Option<Vec<(String, Template)>> {
@@ -52,7 +76,7 @@ pub fn python(field: Field, process: &Process) -> Option<PythonCall> {
             (!file.is_empty() && !text.contains(['\0', '\n']) && is_function(function)).then(|| call(file, function))
         });
     }
-    let fields = field.mapping(PYTHON);
+    let fields = field.mapping(&PYTHON);
     let function = |name: Field| name.parsed("a function's name", |text| is_function(text).then(|| text.to_owned()));
     Some(PythonCall {
         args: fields.optional("args", Field::list_template),

@@ -1,51 +1,123 @@
-//! The kinds of task that the triggerer waits for.
+//! Reads the sensors: the kinds of task that the triggerer waits for.
 
 use pitot_model::definition::{DatasetWait, Match, MetWhen, Sensor, TimeBase, TimeWait};
 use pitot_model::text::Template;
+use strum::{EnumString, VariantNames};
 
 use super::{http, objects, other_dag, sql};
-use crate::across::{Mention, Thing};
-use crate::read::{Field, Shape};
+use crate::cross_file::{Mention, NameKind};
+use crate::read::Field;
+use crate::schema::{Key, KeyEnum, Keys, Shape, Type};
 
-const S3: Shape = &[&["key", "bucket", "conn"], objects::TESTS];
-const FILE: Shape = &[&["path"], objects::TESTS];
-const HDFS: Shape = &[&["path", "conn"], objects::TESTS];
-const SQL: Shape = &[sql::QUERY, &["met_when"]];
-const TIME: Shape = &[&["delta", "at", "weekday", "from"]];
-const DATASET: Shape = &[&["dataset", "partition", "newer_than"]];
+/// The keys that make a task a sensor. A new sensor needs a variant, a key table and an arm in [`read`].
+#[derive(Clone, Copy, PartialEq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[allow(clippy::enum_variant_names, reason = "each variant is spelled as its key")]
+pub enum SensorKind {
+    WaitS3,
+    WaitFile,
+    WaitHdfs,
+    WaitSql,
+    WaitHttp,
+    WaitTime,
+    WaitTask,
+    WaitAirflow,
+    WaitDataset,
+}
 
-pub fn read(kind: Field) -> Option<Sensor> {
-    Some(match kind.key {
-        "wait_s3" => {
-            let fields = kind.mapping_or("key", S3);
+impl KeyEnum for SensorKind {
+    fn describe(self) -> (Type, &'static str) {
+        match self {
+            Self::WaitS3 => (Type::Mapping(&S3), "Waits for S3 objects: `s3://bucket/key`, or a mapping."),
+            Self::WaitFile => (Type::Mapping(&FILE), "Waits for files: a path, or a mapping."),
+            Self::WaitHdfs => (Type::Mapping(&HDFS), "Waits for files in HDFS."),
+            Self::WaitSql => (Type::Mapping(&SQL), "Waits until a query's result is true."),
+            Self::WaitHttp => (
+                Type::Mapping(&http::CHECKED_REQUEST),
+                "Waits for a reply that has an accepted status and meets `condition`.",
+            ),
+            Self::WaitTime => (Type::Mapping(&TIME), "Waits for a `delta`, or else for `at`, `weekday` or both."),
+            Self::WaitTask => {
+                (Type::Mapping(&other_dag::WAIT_TASK), "Waits for tasks or a run of another DAG: its id, or a mapping.")
+            }
+            Self::WaitAirflow => {
+                (Type::Mapping(&other_dag::WAIT_AIRFLOW), "Waits for tasks or a run in an outside Airflow.")
+            }
+            Self::WaitDataset => (Type::Mapping(&DATASET), "Waits for an event of a dataset: its name, or a mapping."),
+        }
+    }
+}
+
+const S3: Shape = Shape::new("waitS3", &[Keys::List(S3_KEYS), objects::CONDITIONS]).or_scalars("key");
+const S3_KEYS: &[Key] = &[
+    Key::new("key", Type::Texts, "One or a list: `s3://` URLs, or plain keys with `bucket`.").required(),
+    objects::BUCKET,
+    objects::S3_CONN,
+    objects::MATCH_KEY,
+];
+const FILE: Shape = Shape::new("waitFile", &[Keys::List(FILE_KEYS), objects::CONDITIONS]).or_scalars("path");
+const FILE_KEYS: &[Key] = &[
+    Key::new("path", Type::Texts, "One or a list, relative to this file's folder unless absolute.").required(),
+    objects::MATCH_PATH,
+];
+const HDFS: Shape =
+    Shape::new("waitHdfs", &[Keys::List(HDFS_KEYS), Keys::List(&[objects::MATCH_PATH]), objects::CONDITIONS]);
+const HDFS_KEYS: &[Key] = &[
+    Key::new("path", Type::Texts, "One absolute path or a list.").required(),
+    Key::new("conn", Type::Text, "The WebHDFS server.").required(),
+];
+const SQL: Shape = Shape::new("waitSql", &[sql::QUERY, Keys::List(SQL_KEYS)]);
+const SQL_KEYS: &[Key] = &[Key::new(
+    "met_when",
+    Type::choice::<MetWhen>("metWhen"),
+    "`first_cell` (default): the first cell is true. `any_row`: there is a row.",
+)];
+const TIME: Shape = Shape::new("waitTime", &[Keys::List(TIME_KEYS)]);
+const TIME_KEYS: &[Key] = &[
+    Key::new("delta", Type::Duration, "A duration after `from`."),
+    Key::new("at", Type::Text, "An instant, or a time of day on the day of `from`."),
+    Key::new("weekday", Type::WEEKDAYS, "The first such day on or after the day of `from`."),
+    Key::new("from", Type::choice::<TimeBase>("timeBase"), "What the wait counts from. Default: interval_end."),
+];
+const DATASET: Shape = Shape::new("waitDataset", &[Keys::List(DATASET_KEYS)]).or_scalar("dataset");
+const DATASET_KEYS: &[Key] = &[
+    Key::new("dataset", Type::Text, "The dataset's name.").required(),
+    Key::new("partition", Type::Text, "The event's partition. Default: any."),
+    objects::NEWER_THAN,
+];
+
+pub fn read(kind: SensorKind, field: Field) -> Option<Sensor> {
+    Some(match kind {
+        SensorKind::WaitS3 => {
+            let fields = field.mapping(&S3);
             let bucket = fields.optional("bucket", Field::template);
             let url = |key: Field, matching| objects::s3_url(key, bucket.as_ref(), matching);
             let objects = objects::wait(&fields, "key", Match::Exact, url);
-            Sensor::WaitS3 { conn: fields.optional("conn", Field::fixed_text), objects }
+            Sensor::WaitS3 { conn: fields.optional("conn", Field::fixed_name), objects }
         }
-        "wait_file" => {
-            Sensor::WaitFile(objects::wait(&kind.mapping_or("path", FILE), "path", Match::Glob, objects::local_path))
+        SensorKind::WaitFile => {
+            Sensor::WaitFile(objects::wait(&field.mapping(&FILE), "path", Match::Glob, objects::local_path))
         }
-        "wait_hdfs" => {
-            let fields = kind.mapping(HDFS);
+        SensorKind::WaitHdfs => {
+            let fields = field.mapping(&HDFS);
             let objects = objects::wait(&fields, "path", Match::Glob, objects::absolute_path);
-            Sensor::WaitHdfs { conn: fields.required("conn", Field::fixed_text), objects }
+            Sensor::WaitHdfs { conn: fields.required("conn", Field::fixed_name), objects }
         }
-        "wait_sql" => {
-            let fields = kind.mapping(SQL);
+        SensorKind::WaitSql => {
+            let fields = field.mapping(&SQL);
             let met_when = fields.optional("met_when", Field::choice).unwrap_or(MetWhen::FirstCell);
             Sensor::WaitSql { sql: sql::query(&fields), met_when }
         }
-        "wait_http" => Sensor::WaitHttp(http::checked_request(kind)),
-        "wait_time" => Sensor::WaitTime(time(kind)?),
-        "wait_task" => other_dag::wait_task(kind),
-        "wait_airflow" => other_dag::wait_airflow(kind),
-        _ => Sensor::WaitDataset(dataset(kind)),
+        SensorKind::WaitHttp => Sensor::WaitHttp(http::checked_request(field)),
+        SensorKind::WaitTime => Sensor::WaitTime(time(field)?),
+        SensorKind::WaitTask => other_dag::wait_task(field),
+        SensorKind::WaitAirflow => other_dag::wait_airflow(field),
+        SensorKind::WaitDataset => Sensor::WaitDataset(dataset(field)),
     })
 }
 
-fn time(kind: Field) -> Option<TimeWait> {
-    let fields = kind.mapping(TIME);
+fn time(field: Field) -> Option<TimeWait> {
+    let fields = field.mapping(&TIME);
     fields.need(&["delta", "at", "weekday"]);
     fields.at_most_one(&["delta", "at"]);
     fields.at_most_one(&["delta", "weekday"]);
@@ -60,14 +132,14 @@ fn time(kind: Field) -> Option<TimeWait> {
     })
 }
 
-fn dataset(kind: Field) -> DatasetWait {
-    let fields = kind.mapping_or("dataset", DATASET);
+fn dataset(field: Field) -> DatasetWait {
+    let fields = field.mapping(&DATASET);
     let name = |field: Field| {
         if field.is_template() {
-            return field.template();
+            return field.name_template();
         }
         let name = field.dataset_name()?;
-        field.mention(Mention::Needs(Thing::Dataset, name.as_name().clone()));
+        field.mention(Mention::Needs(NameKind::Dataset, name.as_name().clone()));
         Some(Template::from(&*name))
     };
     DatasetWait {

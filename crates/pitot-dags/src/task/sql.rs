@@ -1,22 +1,75 @@
 //! The kinds of task that talk to a database.
 
-use pitot_model::definition::{CopySource, Match, SqlCheck, SqlCopy, SqlQuery};
+use pitot_model::definition::{CopySource, FileFormat, Match, SqlCheck, SqlCopy, SqlQuery};
 use pitot_model::text::{JsonTemplate, Template};
+use serde_json::{Value, json};
 
 use super::objects;
-use crate::read::{Field, Fields, Shape};
+use crate::read::{Field, Fields};
 use crate::report::Diagnostic;
+use crate::schema::{Definitions, Key, Keys, Shape, Type};
 
-pub const QUERY: &[&str] = &["conn", "query", "file", "parameters"];
-const CHECK: Shape = &[QUERY, &["equals", "min", "max", "no_rows"]];
-const COPY: Shape = &[&["from", "to"]];
-const FROM_S3: Shape = &[&["s3", "conn", "match", "format", "delimiter", "header"]];
-const TO: Shape = &[&["conn", "table", "columns", "before"]];
+pub const CONN: Key = Key::new("conn", Type::Text, "A PostgreSQL, MySQL or SQLite connection.").required();
+/// The keys that [`query`] reads.
+pub const QUERY: Keys = Keys::List(&[
+    CONN,
+    Key::new("query", Type::Text, "The SQL, as a template."),
+    Key::new("file", Type::Text, "A file that holds the SQL, in place of `query`."),
+    Key::new(
+        "parameters",
+        Type::Custom(parameters_schema),
+        "A list for `?`, `%s` or `$1`; a mapping for `:name` or `%(name)s`.",
+    ),
+]);
+pub const SQL: Shape = Shape::new("sql", &[QUERY]);
+pub const CHECK: Shape = Shape::new("sqlCheck", &[QUERY, Keys::List(CHECK_KEYS)]);
+const CHECK_KEYS: &[Key] = &[
+    Key::new("equals", Type::Text, "Passes when the first cell has this value."),
+    Key::new("min", Type::Text, "The least that the first cell may be."),
+    Key::new("max", Type::Text, "The most that the first cell may be."),
+    Key::new("no_rows", Type::Flag, "Passes when the query returns no rows."),
+];
+
+pub const COPY: Shape = Shape::new("sqlCopy", &[Keys::List(COPY_KEYS)]);
+const COPY_KEYS: &[Key] = &[
+    Key::new("from", Type::Custom(source_schema), "The source: the keys of `sql`, or `s3` and its keys.").required(),
+    Key::new("to", Type::Mapping(&TO), "The table to fill.").required(),
+];
+const S3_URL: Key = Key::new("s3", Type::Text, "An `s3://` URL.");
+/// A source without `s3`. The table still lists `s3`, so that the help for a misspelt key can offer it.
+const FROM_QUERY: Shape = Shape::new("copyFromQuery", &[QUERY, Keys::List(&[S3_URL])]);
+const FROM_S3: Shape = Shape::new("copyFromS3", &[Keys::List(FROM_S3_KEYS)]);
+const FROM_S3_KEYS: &[Key] = &[
+    S3_URL,
+    objects::S3_CONN,
+    objects::MATCH_KEY,
+    Key::new("format", Type::choice::<FileFormat>("format"), "Default: by each key's extension."),
+    Key::new("delimiter", Type::Text, "One ASCII character. Default: a comma."),
+    Key::new("header", Type::Flag, "Whether a CSV file's first row names its columns. Default: true."),
+];
+const TO: Shape = Shape::new("copyTo", &[Keys::List(TO_KEYS)]);
+const TO_KEYS: &[Key] = &[
+    Key::new("conn", Type::Text, "The database's connection.").required(),
+    Key::new("table", Type::Text, "`table` or `schema.table`, which must exist.").required(),
+    Key::new("columns", Type::Texts, "The columns to fill. Default: the source's, by name."),
+    Key::new("before", Type::Text, "Statements that run first, in the same transaction."),
+];
+
+fn parameters_schema(definitions: &mut Definitions) -> Value {
+    let mapping = definitions.schema_of(Type::MappingTemplate);
+    json!({"anyOf": [mapping, {"type": "array"}]})
+}
+
+fn source_schema(definitions: &mut Definitions) -> Value {
+    let from_s3 = definitions.schema_of(Type::Mapping(&FROM_S3));
+    let from_query = definitions.schema_of(Type::Mapping(&SQL));
+    json!({"if": {"required": ["s3"]}, "then": from_s3, "else": from_query})
+}
 
 pub fn query(fields: &Fields) -> SqlQuery {
     let text = |field: Field| if field.key == "file" { field.template_file() } else { inline(field) };
     SqlQuery {
-        conn: fields.required("conn", Field::fixed_text),
+        conn: fields.required("conn", Field::fixed_name),
         query: fields.exactly_one(&["query", "file"]).and_then(text).unwrap_or_default(),
         parameters: fields.optional("parameters", parameters),
     }
@@ -39,7 +92,7 @@ fn parameters(field: Field) -> Option<JsonTemplate> {
 }
 
 pub fn check(field: Field) -> SqlCheck {
-    let fields = field.mapping(CHECK);
+    let fields = field.mapping(&CHECK);
     let bound = |key| fields.optional(key, |bound| bound.written().and_then(|_| bound.json_template()));
     let check = SqlCheck {
         sql: query(&fields),
@@ -59,12 +112,12 @@ pub fn check(field: Field) -> SqlCheck {
 }
 
 pub fn copy(field: Field) -> Option<SqlCopy> {
-    let fields = field.mapping(COPY);
+    let fields = field.mapping(&COPY);
     let from = fields.required("from", |from| Some(Some(source(from))));
     fields.need(&["to"]);
-    let to = fields.get("to")?.mapping(TO);
+    let to = fields.get("to")?.mapping(&TO);
     Some(SqlCopy {
-        conn: to.required("conn", Field::fixed_text),
+        conn: to.required("conn", Field::fixed_name),
         table: to.required("table", Field::template),
         columns: to.or_default("columns", |columns| columns.each(Field::fixed_text)),
         before: to.optional("before", Field::template),
@@ -74,12 +127,12 @@ pub fn copy(field: Field) -> Option<SqlCopy> {
 
 fn source(from: Field) -> CopySource {
     if from.peek("s3").is_none() {
-        return CopySource::Query(query(&from.mapping(&[QUERY, &["s3"]])));
+        return CopySource::Query(query(&from.mapping(&FROM_QUERY)));
     }
-    let fields = from.mapping(FROM_S3);
+    let fields = from.mapping(&FROM_S3);
     let matching = fields.optional("match", Field::choice).unwrap_or(Match::Exact);
     CopySource::S3 {
-        conn: fields.optional("conn", Field::fixed_text),
+        conn: fields.optional("conn", Field::fixed_name),
         key: fields.required("s3", |key| objects::s3_url(key, None, matching)),
         matching,
         format: fields.optional("format", Field::choice),

@@ -1,7 +1,7 @@
 //! Runs the cases in `testdata/*.cases`.
 //!
 //! A case starts at `=== TITLE`, and its text is `a.yaml` until a line `+++ PATH` starts another file. Lines that start
-//! with `!` are exactly the problems to expect. A line `= POINTER JSON` gives a part of the model to expect.
+//! with `!` are exactly the problems to expect. A line `= POINTER JSON` names a part of the model to expect.
 
 use std::fs;
 use std::path::Path;
@@ -12,12 +12,14 @@ use serde_json::{Value, json};
 use super::{dag_ids, folder_with};
 use crate::Scan;
 
-/// DAGs and datasets by name, with tasks by id, and the lists `ids`, `broken` and `skipped`.
+/// Returns the DAGs and datasets by name, with tasks by id, and the lists `ids`, `broken` and `skipped`.
 fn model(scan: &Scan) -> Value {
     let broken: Vec<_> = scan.files.iter().filter(|file| file.broken).map(|file| &file.path).collect();
     let mut model = json!({"ids": dag_ids(scan), "broken": broken, "skipped": scan.skipped});
     for file in &scan.files {
-        file.datasets.iter().for_each(|dataset| model[&*dataset.name] = json!(dataset));
+        for dataset in &file.datasets {
+            model[&*dataset.name] = json!(dataset);
+        }
         for (_, dag) in &file.dags {
             let shown = &mut model[&*dag.id];
             *shown = json!(dag);
@@ -109,11 +111,11 @@ fn datasets_load_as_written() {
 }
 
 #[test]
-fn faults_in_files_are_explained() {
+fn problems_in_files_are_explained() {
     run("bad_files.cases");
 }
 
 #[test]
-fn faults_in_definitions_are_explained() {
+fn problems_in_definitions_are_explained() {
     run("bad_definitions.cases");
 }

@@ -1,3 +1,5 @@
+//! Tests large definitions, and the limits on their size.
+
 use std::ops::Range;
 
 use super::{dag_ids, folder_with, messages, scan_one};

@@ -1,3 +1,5 @@
+//! Tests that the manual's examples load.
+
 use std::fs;
 use std::path::Path;
 

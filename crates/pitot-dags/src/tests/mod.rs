@@ -1,4 +1,7 @@
+//! The crate's tests, and the helpers that they share.
+
 mod cases;
+mod data_folders;
 mod limits;
 mod manual;
 mod scanning;
@@ -20,7 +23,9 @@ fn write(root: &Path, path: &str, content: impl AsRef<[u8]>) {
 
 fn folder_with<C: AsRef<[u8]>>(files: &[(&str, C)]) -> (TempDir, Folder) {
     let root = TempDir::new().unwrap();
-    files.iter().for_each(|(path, content)| write(root.path(), path, content));
+    for (path, content) in files {
+        write(root.path(), path, content);
+    }
     let folder = Folder::new(root.path()).unwrap();
     (root, folder)
 }

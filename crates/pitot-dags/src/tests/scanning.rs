@@ -1,3 +1,5 @@
+//! Tests how a scan follows changes, symlinks and encodings.
+
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::sync::Arc;
@@ -68,7 +70,9 @@ fn a_swap_of_the_root_link_is_followed_and_its_absence_is_reported() {
 fn links_are_followed_and_stray_ones_do_no_harm() {
     let (root, mut folder) = folder_with(&[("..data/a.yaml", dag("a")), (".shared/b.yaml", dag("b"))]);
     let links = [("..data/a.yaml", "a.yaml"), (".shared", "b"), (".", "loop"), ("gone", "stray"), ("gone", ".#a.yaml")];
-    links.iter().for_each(|(target, name)| symlink(target, root.path().join(name)).unwrap());
+    for (target, name) in links {
+        symlink(target, root.path().join(name)).unwrap();
+    }
     let scan = folder.scan();
     assert_eq!((dag_ids(&scan), messages(&scan)), (vec!["a", "b"], vec![]));
 

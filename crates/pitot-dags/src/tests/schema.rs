@@ -1,4 +1,4 @@
-//! Keeps `schema.json` and the reader in agreement.
+//! Tests that the generated schema and the reader agree.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -105,10 +105,10 @@ const LOOSE_SPELLINGS: &[&str] = &[
 ];
 
 fn schema() -> Value {
-    serde_json::from_str(include_str!("../../schema.json")).unwrap()
+    serde_json::from_str(&crate::json_schema()).unwrap()
 }
 
-/// Gives what the schema has against the documents of a text.
+/// Returns a function that lists the schema's errors for the documents of a text.
 fn validator() -> impl Fn(&str) -> Vec<String> {
     const LOCATION: &str = "urn:pitot:definition";
     let mut compiler = Compiler::new();
@@ -118,8 +118,8 @@ fn validator() -> impl Fn(&str) -> Vec<String> {
     move |text: &str| {
         let report = Report::new("a.yaml");
         let documents: Vec<Value> = Documents::new(text, &report).map(|(document, _)| json(&document)).collect();
-        let fault = |document: &Value| schemas.validate(document, index).err().map(|error| format!("{error:#}"));
-        documents.iter().filter_map(fault).collect()
+        let first_error = |document: &Value| schemas.validate(document, index).err().map(|error| format!("{error:#}"));
+        documents.iter().filter_map(first_error).collect()
     }
 }
 
@@ -131,14 +131,14 @@ fn json(node: &Node) -> Value {
     }
 }
 
-/// A text may name a file that does not come with it.
+/// Whether the reader accepts the text. A side file that the text names may be missing.
 fn loads(text: &str) -> bool {
     let scan = scan_one(text);
     let mut errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);
     scan.skipped.is_empty() && errors.all(|error| error.message.contains("cannot be read: No such file"))
 }
 
-/// The texts of the files with that ending below a path of the repository.
+/// Returns the texts of the files with that ending below a path of the repository.
 fn texts(path: &str, ending: &str) -> Vec<String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
     let paths = ignore::Walk::new(root.join(path)).map(|entry| entry.unwrap().into_path());
@@ -146,7 +146,7 @@ fn texts(path: &str, ending: &str) -> Vec<String> {
     wanted.map(|path| fs::read_to_string(path).unwrap()).collect()
 }
 
-/// The files of the cases in `testdata`, without what the cases expect.
+/// Returns the files of the cases in `testdata`, without what the cases expect.
 fn files_of_cases() -> Vec<String> {
     let mut files = vec![String::new()];
     for line in texts("crates/pitot-dags/testdata", "cases").concat().lines() {
@@ -166,32 +166,32 @@ fn what_loads_is_valid() {
     let files = [texts("examples", "yaml"), texts("crates/pitot-cli/starter", "yaml"), files_of_cases()].concat();
     let good: Vec<String> = blocks.chain(files).filter(|text| loads(text)).collect();
     assert!(good.len() >= 60, "only {} texts were found", good.len());
-    let faults = validator();
+    let errors = validator();
     for text in &good {
-        assert_eq!(faults(text), [""; 0], "{text}");
+        assert_eq!(errors(text), [""; 0], "{text}");
     }
 }
 
 #[test]
 fn both_take_loose_spellings() {
-    let faults = validator();
+    let errors = validator();
     for &text in LOOSE_SPELLINGS {
         assert!(loads(text), "the reader refuses {text}");
-        assert_eq!(faults(text), [""; 0], "{text}");
+        assert_eq!(errors(text), [""; 0], "{text}");
     }
 }
 
 #[test]
 fn both_refuse_typical_mistakes() {
-    let faults = validator();
+    let errors = validator();
     for &text in MISTAKES {
         assert!(!loads(text), "the reader takes {text}");
-        assert!(!faults(text).is_empty(), "the schema takes {text}");
+        assert!(!errors(text).is_empty(), "the schema takes {text}");
     }
 }
 
-/// Every key of the reader is a string in its source. So each mapping is offered all of those strings, and its keys are
-/// the ones that it does not call unknown.
+/// Each mapping is offered every key of the schema and every word that is a string in the reader's source. The reader's
+/// keys for that mapping are the ones that it does not call unknown.
 #[test]
 fn both_have_the_same_keys_in_every_mapping() {
     let schema = schema();
@@ -202,7 +202,10 @@ fn both_have_the_same_keys_in_every_mapping() {
 
     let source = texts("crates/pitot-dags/src", "rs").concat();
     let string = Regex::new(r#""[a-z][a-z0-9_]*""#).unwrap();
-    let words: BTreeSet<&str> = string.find_iter(&source).map(|found| found.as_str().trim_matches('"')).collect();
+    let mut words: BTreeSet<&str> = string.find_iter(&source).map(|found| found.as_str().trim_matches('"')).collect();
+    for properties in definitions.values().filter_map(|definition| definition["properties"].as_object()) {
+        words.extend(properties.keys().map(String::as_str));
+    }
     for &(name, document, left_out) in MAPPINGS {
         let mut taken: BTreeSet<&str> = words.iter().copied().filter(|word| !left_out.contains(word)).collect();
         let entries: Vec<String> = taken.iter().map(|word| format!("'{word}': [x]")).collect();
@@ -243,9 +246,23 @@ fn every_key_is_described() {
     let schema = schema();
     for (name, definition) in schema["definitions"].as_object().unwrap() {
         for (key, property) in definition["properties"].as_object().into_iter().flatten() {
-            let shared = property["$ref"].as_str().and_then(|target| schema.pointer(&target[1..]));
-            let description = property.get("description").or_else(|| shared?.get("description"));
-            assert!(description.is_some(), "`{key}` of `{name}` has no description");
+            let description = property["description"].as_str().unwrap_or_default();
+            assert!(!description.is_empty(), "`{key}` of `{name}` has no description");
+        }
+    }
+}
+
+/// The generator makes each named part once, so a second table with the same name would be left out of the schema.
+#[test]
+fn each_kind_refers_to_its_own_mapping() {
+    let schema = schema();
+    let mut seen = BTreeSet::new();
+    for owner in ["task", "watch"] {
+        for (key, property) in schema["definitions"][owner]["properties"].as_object().unwrap() {
+            let Some(target) = property["$ref"].as_str() else { continue };
+            let is_mapping = schema.pointer(&target[1..]).unwrap().get("properties").is_some();
+            let is_shared_on_purpose = ["wait_http", "short_circuit"].contains(&key.as_str());
+            assert!(!is_mapping || is_shared_on_purpose || seen.insert(target), "`{key}` shares {target}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What word processors, other keyboards and other languages leave in a file.
+//! Tests the messages for what word processors, other keyboards and other languages leave in a file.
 
 use super::{messages, scan_one};
 

@@ -13,14 +13,14 @@ pub use syntax::too_deep;
 use crate::limits;
 use crate::report::{Diagnostic, Position, Report, quote};
 
-/// Cheap to clone, so that an alias shares its anchor's tree.
+/// A YAML value. It is cheap to clone, so that an alias shares its anchor's tree.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub at: Position,
     pub kind: Kind,
-    /// Its size with every alias written out.
+    /// The value's size in bytes, with every alias written out.
     pub weight: usize,
-    /// The levels of lists and mappings in it.
+    /// How many levels of lists and mappings the value holds.
     pub depth: usize,
 }
 
@@ -33,13 +33,13 @@ pub enum Kind {
     List(Rc<[Node]>),
     /// The keys are distinct scalars.
     Map(Rc<[(Node, Node)]>),
-    /// A value whose fault has been reported.
+    /// A value whose error has been reported.
     Invalid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Style {
-    /// Bare, so that it may be a number, a flag or null.
+    /// Unquoted, so that it may be a number, a flag or null.
     Plain,
     Quoted,
     /// A `|` block, whose lines are the file's lines.
@@ -60,11 +60,11 @@ impl Node {
         Self { at, kind: Kind::List(items.into()), weight, depth }
     }
 
-    /// Reports and drops the entries whose key is repeated or is no scalar.
+    /// Makes a mapping. Entries whose key is repeated or is not a scalar are reported and dropped.
     pub fn map(at: Position, entries: Vec<(Node, Node)>, report: &Report) -> Self {
         let mut seen = HashMap::with_capacity(entries.len());
         let mut is_usable = |key: &Node| {
-            let fault = match &key.kind {
+            let diagnostic = match &key.kind {
                 Kind::Scalar { text, .. } => match seen.insert(text.clone(), key.at.line) {
                     None => return true,
                     Some(line) => syntax::duplicate_key(text, line),
@@ -72,7 +72,7 @@ impl Node {
                 Kind::Invalid => return false,
                 _ => Diagnostic::new(format!("a key must be text, not {}", key.describe())),
             };
-            report.error(key.at, fault);
+            report.error(key.at, diagnostic);
             false
         };
         let entries: Rc<[_]> = entries.into_iter().filter(|(key, _)| is_usable(key)).collect();
@@ -80,7 +80,7 @@ impl Node {
         Self { at, kind: Kind::Map(entries), weight, depth }
     }
 
-    /// A copy in which every value lies at `at`, for a tree that comes from another file.
+    /// Returns a copy in which every value lies at `at`, for a tree that comes from another file.
     pub fn moved_to(&self, at: Position) -> Self {
         let kind = match &self.kind {
             Kind::List(items) => Kind::List(items.iter().map(|item| item.moved_to(at)).collect()),
@@ -113,7 +113,7 @@ impl Node {
         matches!(&self.kind, Kind::Scalar { text, style: Style::Plain } if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
     }
 
-    /// The null, flag or number that a bare scalar spells. `007` and numbers too long for JSON are text.
+    /// Returns the null, flag or number that an unquoted scalar spells. `007` and numbers too long for JSON are text.
     pub fn typed(&self) -> Option<Value> {
         let Kind::Scalar { text, style: Style::Plain } = &self.kind else { return None };
         match &**text {

@@ -1,4 +1,5 @@
-//! Builds trees from the parser's events. A typed deserializer would stop at the first fault, and lose written text.
+//! Builds trees from the parser's events. A typed deserializer would stop at the first error, and lose the written
+//! text.
 
 use std::collections::{HashMap, HashSet};
 
@@ -45,14 +46,15 @@ impl<'a> Documents<'a> {
             Ok(event) => return Some(event),
             Err(error) => error,
         };
-        let (at, fault) = self.source.explain(&error, position(error.marker()));
-        self.fail(at, fault)
+        let (at, diagnostic) = self.source.explain(&error, position(error.marker()));
+        self.fail(at, diagnostic)
     }
 
-    /// `depth` counts the lists and mappings around it. `None` abandons the document.
+    /// Builds the node that begins with `event`. `depth` counts the lists and mappings around it. `None` abandons the
+    /// document.
     fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Option<Node> {
         let at = position(&span.start);
-        self.report.spend(limits::VALUE_BYTES + event.scalar().map_or(0, |(text, _)| text.len()), at)?;
+        self.report.count_size(limits::VALUE_BYTES + event.scalar().map_or(0, |(text, _)| text.len()), at)?;
         let mut node = match &event {
             Event::Scalar { value, style, tag, .. } => scalar(value, *style, tag.is_some(), &span),
             Event::Alias { anchor_id, .. } => self.alias(*anchor_id, at, depth)?,
@@ -91,7 +93,7 @@ impl<'a> Documents<'a> {
         if depth + node.depth > limits::NESTING {
             return self.fail(at, syntax::too_deep());
         }
-        self.report.spend(node.weight, at)?;
+        self.report.count_size(node.weight, at)?;
         Some(node.clone())
     }
 
@@ -109,7 +111,7 @@ impl<'a> Documents<'a> {
         Node::map(at, entries, self.report)
     }
 
-    /// A mapping's own keys win, then those of the earlier source.
+    /// Applies `<<`. A mapping's own keys win, and then those of the earlier source.
     fn merge(&self, merges: &[(Node, Node)], own: &[(Node, Node)]) -> Vec<(Node, Node)> {
         let mut taken: HashSet<&str> = own.iter().filter_map(|(key, _)| key.text()).collect();
         let mut entries = Vec::new();
@@ -125,8 +127,8 @@ impl<'a> Documents<'a> {
         entries
     }
 
-    fn fail<T>(&self, at: Position, fault: Diagnostic) -> Option<T> {
-        self.report.error(at, fault);
+    fn fail<T>(&self, at: Position, diagnostic: Diagnostic) -> Option<T> {
+        self.report.error(at, diagnostic);
         None
     }
 }
@@ -135,7 +137,7 @@ impl Iterator for Documents<'_> {
     type Item = (Node, bool);
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.is_finished || self.report.is_spent() {
+        if self.is_finished || self.report.is_too_large() {
             return None;
         }
         let errors = self.report.errors();

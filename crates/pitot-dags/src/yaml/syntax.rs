@@ -1,4 +1,4 @@
-//! Words for YAML's faults, most of which come of a value that needed quotes.
+//! Explains YAML syntax errors, most of which come from a value that needed quotes.
 
 use std::cell::OnceCell;
 

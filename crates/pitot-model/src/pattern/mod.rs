@@ -155,6 +155,12 @@ impl KeyPattern {
         }
         Some(segments)
     }
+
+    /// Returns the globs that a glob's braces expand to. Any other pattern is its own only alternative.
+    pub fn alternatives(&self) -> Vec<Self> {
+        let Matcher::Alternatives(globs) = &self.matcher else { return vec![self.clone()] };
+        globs.iter().map(|glob| Self { source: glob.clone(), matcher: Matcher::Plain(Dialect::Glob) }).collect()
+    }
 }
 
 impl PartialEq for KeyPattern {

@@ -1,14 +1,14 @@
-//! Resolves the links in paths that need not exist.
+//! Resolves the symlinks in paths that need not exist.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
-/// Asks the file system about each name once, so it must not be kept for long.
+/// Resolves symlinks. It asks the file system about each name only once, so it must not be kept for long.
 #[derive(Default)]
-pub struct Links(HashMap<OsString, Option<PathBuf>>);
+pub struct SymlinkResolver(HashMap<OsString, Option<PathBuf>>);
 
-impl Links {
+impl SymlinkResolver {
     pub fn resolve(&mut self, path: &Path) -> PathBuf {
         let mut real = PathBuf::new();
         for component in path.components() {
@@ -25,17 +25,21 @@ impl Links {
     }
 }
 
-/// The path without `.` and `..`, as if it held no link.
+/// Returns the path without `.` and `..`, as if it held no symlink.
 pub fn simplified(path: &Path) -> PathBuf {
     let mut simple = PathBuf::new();
-    path.components().for_each(|component| step(&mut simple, component));
+    for component in path.components() {
+        step(&mut simple, component);
+    }
     simple
 }
 
 fn step(path: &mut PathBuf, component: Component) {
     match component {
         Component::CurDir => {}
-        Component::ParentDir => _ = path.pop(),
+        Component::ParentDir => {
+            path.pop();
+        }
         other => path.push(other),
     }
 }

@@ -1,4 +1,4 @@
-//! The checks that need every file.
+//! Checks what needs every file: duplicate names, references to missing names, and cycles of triggers.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -11,26 +11,27 @@ use crate::file::Loaded;
 use crate::report::{Diagnostic, Position, quote};
 use crate::spelling::Speller;
 
+/// The kinds of name that are unique across the folder.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
-pub enum Thing {
+pub enum NameKind {
     #[strum(to_string = "DAG")]
     Dag,
     #[strum(to_string = "dataset")]
     Dataset,
 }
 
-/// What a file says of a name that other files share. Documents with errors count too, so that one error does not
-/// raise warnings elsewhere.
+/// What a file says about a name or a path that other files share. Documents with errors are counted too, so that one
+/// error does not raise warnings in other files.
 pub enum Mention {
-    Defines(Thing, Name),
+    Defines(NameKind, Name),
     Produces(DatasetName),
-    Needs(Thing, Name),
+    Needs(NameKind, Name),
     NeedsTask {
         dag: DagId,
         name: Name,
         is_group: bool,
     },
-    /// It watches or awaits that folder or file.
+    /// The file watches or awaits this folder or file.
     ReadsData(PathBuf),
 }
 
@@ -38,8 +39,8 @@ type Place<'a> = (&'a str, Position);
 
 #[derive(Default)]
 struct Index<'a> {
-    defined: HashMap<(Thing, &'a str), Place<'a>>,
-    /// In file order, so that suggestions are the same in every scan.
+    defined: HashMap<(NameKind, &'a str), Place<'a>>,
+    /// The DAG ids in file order, so that suggestions are the same in every scan.
     dag_ids: Vec<&'a str>,
     dataset_names: Vec<&'a str>,
     produced: HashSet<&'a str>,
@@ -59,67 +60,77 @@ pub fn check(files: &[&Loaded]) -> Vec<Problem> {
     }
     let mut problems = Vec::new();
     for (place, mention) in mentions.clone() {
-        problems.extend(index.add(place, mention).map(|fault| fault.into_problem(Severity::Error, place.0, place.1)));
+        problems.extend(
+            index.add(place, mention).map(|diagnostic| diagnostic.into_problem(Severity::Error, place.0, place.1)),
+        );
     }
     for ((file, at), mention) in mentions {
-        problems.extend(index.lacks(mention).map(|fault| fault.into_problem(Severity::Warning, file, at)));
+        problems.extend(index.missing(mention).map(|diagnostic| diagnostic.into_problem(Severity::Warning, file, at)));
     }
     for cycle in dataset_cycles(index.dags.values().copied()) {
-        let place = cycle.first().and_then(|id| index.defined.get(&(Thing::Dag, id)));
-        problems.extend(place.map(|(file, at)| endless(&cycle).into_problem(Severity::Error, file, *at)));
+        let place = cycle.first().and_then(|id| index.defined.get(&(NameKind::Dag, id)));
+        problems.extend(place.map(|(file, at)| trigger_cycle(&cycle).into_problem(Severity::Error, file, *at)));
     }
     problems
 }
 
 impl<'a> Index<'a> {
-    /// Records what `mention` provides. The fault is a second definition.
+    /// Records what `mention` defines or produces. Returns an error if the name is already defined.
     fn add(&mut self, place: Place<'a>, mention: &'a Mention) -> Option<Diagnostic> {
         match mention {
-            Mention::Defines(thing, name) => match self.defined.entry((*thing, name)) {
-                Entry::Occupied(first) => return Some(defined_twice(*thing, name, *first.get(), place)),
+            Mention::Defines(kind, name) => match self.defined.entry((*kind, name)) {
+                Entry::Occupied(first) => return Some(defined_twice(*kind, name, *first.get(), place)),
                 Entry::Vacant(vacant) => {
                     vacant.insert(place);
-                    if *thing == Thing::Dag { &mut self.dag_ids } else { &mut self.dataset_names }.push(name);
+                    match kind {
+                        NameKind::Dag => self.dag_ids.push(name),
+                        NameKind::Dataset => self.dataset_names.push(name),
+                    }
                 }
             },
             Mention::Produces(name) if self.produced.insert(name) => self.dataset_names.push(name),
-            _ => {}
+            Mention::Produces(_) | Mention::Needs(..) | Mention::NeedsTask { .. } | Mention::ReadsData(_) => {}
         }
         None
     }
 
-    fn lacks(&mut self, mention: &'a Mention) -> Option<Diagnostic> {
+    /// Returns a warning if `mention` refers to something that no file defines or produces.
+    fn missing(&mut self, mention: &'a Mention) -> Option<Diagnostic> {
         match mention {
-            Mention::Needs(thing, name) if self.defined.contains_key(&(*thing, name)) => None,
-            Mention::Needs(Thing::Dag, id) => {
-                let fault = Diagnostic::new(format!("there is no DAG {} here", quote(id)));
-                Some(fault.meant(self.speller.nearest(id, self.dag_ids.iter().copied())))
+            Mention::Needs(kind, name) if self.defined.contains_key(&(*kind, name)) => None,
+            Mention::Needs(NameKind::Dag, id) => {
+                let diagnostic = Diagnostic::new(format!("there is no DAG {} here", quote(id)));
+                Some(diagnostic.suggest(self.speller.nearest(id, self.dag_ids.iter().copied())))
             }
-            Mention::Needs(Thing::Dataset, name) if !self.produced.contains(&**name) => {
+            Mention::Needs(NameKind::Dataset, name) if !self.produced.contains(&**name) => {
                 let help = "if its events are published from outside, declare it in a `dataset:` document";
-                let fault = Diagnostic::new(format!("nothing here produces or watches the dataset {}", quote(name)));
-                Some(fault.help(help).meant(self.speller.nearest(name, self.dataset_names.iter().copied())))
+                let diagnostic =
+                    Diagnostic::new(format!("nothing here produces or watches the dataset {}", quote(name)));
+                Some(diagnostic.help(help).suggest(self.speller.nearest(name, self.dataset_names.iter().copied())))
             }
-            Mention::NeedsTask { dag, name, is_group } => self.lacks_member(self.dags.get(&**dag)?, name, *is_group),
-            _ => None,
+            Mention::NeedsTask { dag, name, is_group } => self.missing_member(self.dags.get(&**dag)?, name, *is_group),
+            Mention::Needs(NameKind::Dataset, _)
+            | Mention::Defines(..)
+            | Mention::Produces(_)
+            | Mention::ReadsData(_) => None,
         }
     }
 
-    fn lacks_member(&mut self, dag: &'a Dag, name: &str, is_group: bool) -> Option<Diagnostic> {
+    fn missing_member(&mut self, dag: &'a Dag, name: &str, is_group: bool) -> Option<Diagnostic> {
         let members = self.members.entry(&dag.id).or_insert_with(|| members_of(dag).collect());
         if members.contains(&(is_group, name)) {
             return None;
         }
         let (wanted, other) = if is_group { ("group", "task") } else { ("task", "group") };
-        let fault = Diagnostic::new(format!("the DAG {} has no {wanted} {}", quote(&dag.id), quote(name)));
+        let diagnostic = Diagnostic::new(format!("the DAG {} has no {wanted} {}", quote(&dag.id), quote(name)));
         Some(match members.contains(&(!is_group, name)) {
-            true => fault.help(format!("it is a {other}; name it with `{other}`")),
-            false => fault.meant(self.speller.nearest(name, members_of(dag).map(|(_, id)| id))),
+            true => diagnostic.help(format!("it is a {other}; name it with `{other}`")),
+            false => diagnostic.suggest(self.speller.nearest(name, members_of(dag).map(|(_, id)| id))),
         })
     }
 }
 
-/// Task and group ids, each with whether it is a group's.
+/// Returns the DAG's task and group ids, each with whether it is a group's.
 fn members_of(dag: &Dag) -> impl Iterator<Item = (bool, &str)> {
     dag.tasks.iter().flat_map(|task| {
         let groups = std::iter::successors(task.group.as_deref(), |group| Some(group.rsplit_once('.')?.0));
@@ -127,8 +138,8 @@ fn members_of(dag: &Dag) -> impl Iterator<Item = (bool, &str)> {
     })
 }
 
-pub fn defined_twice(thing: Thing, name: &str, first: Place, second: Place) -> Diagnostic {
-    let subject = format!("the {thing} {} is defined twice", quote(name));
+pub fn defined_twice(kind: NameKind, name: &str, first: Place, second: Place) -> Diagnostic {
+    let subject = format!("the {kind} {} is defined twice", quote(name));
     if first == second {
         return Diagnostic::new(format!("{subject} by `for_each`"))
             .help("put a placeholder in it that differs for each entry");
@@ -138,7 +149,7 @@ pub fn defined_twice(thing: Thing, name: &str, first: Place, second: Place) -> D
         .help("rename or remove one of them")
 }
 
-fn endless(cycle: &[DagId]) -> Diagnostic {
+fn trigger_cycle(cycle: &[DagId]) -> Diagnostic {
     const SHOWN: usize = 20;
     let mut names: Vec<String> = cycle.iter().take(SHOWN).map(|id| quote(id)).collect();
     names.extend((cycle.len() > SHOWN).then(|| format!("and {} more", cycle.len() - SHOWN)));

@@ -5,14 +5,35 @@ use std::ops::Range;
 
 use pitot_model::Name;
 use pitot_model::definition::Task;
+use serde_json::{Value, json};
 
-use super::links::Links;
+use super::dependencies::Dependencies;
 use crate::limits;
-use crate::read::{Field, Fields, Shape};
+use crate::read::{Field, Fields};
 use crate::report::{Diagnostic, quote};
-use crate::task::{self, Settings};
+use crate::schema::{Definitions, Key, Keys, Shape, Type, any_mapping, merged};
+use crate::task::{self, DEFAULT_ARGS, Settings, TASK};
 
-const GROUP: Shape = &[&["tasks", "after", "default_args", "description"]];
+/// The type of `tasks`, in a DAG or in a group.
+pub const TASKS: Type = Type::Custom(tasks_schema);
+const GROUP: Shape = Shape::new(
+    "group",
+    &[Keys::List(&[
+        Key::new("tasks", TASKS, "The group's tasks and groups. Their ids become `group.task`."),
+        Key::new("after", Type::Texts, "The tasks or groups upstream of its first tasks."),
+        Key::new("default_args", Type::Mapping(&DEFAULT_ARGS), "Task keys for every task in the group."),
+        Key::new("description", Type::Text, "What the group is for."),
+    ])],
+);
+
+fn tasks_schema(definitions: &mut Definitions) -> Value {
+    definitions.define("tasks", |definitions| {
+        let group = definitions.schema_of(Type::Mapping(&GROUP));
+        let task = definitions.schema_of(Type::Mapping(&TASK));
+        let member = json!({"if": {"type": "object", "required": ["tasks"]}, "then": group, "else": task});
+        merged(any_mapping(), json!({"type": ["object", "string"], "minProperties": 1, "additionalProperties": member}))
+    })
+}
 
 /// A task or a group.
 pub struct Entry<'a> {
@@ -20,15 +41,15 @@ pub struct Entry<'a> {
     pub field: Field<'a>,
     pub parent: Option<usize>,
     pub is_group: bool,
-    /// Its own index and those of all that it holds.
+    /// The entry's own index and, for a group, the indexes of all that it holds.
     pub span: Range<usize>,
-    /// Indexes the settings that it inherits.
+    /// The index in `TaskTree::settings` of the settings that the entry inherits.
     settings: usize,
 }
 
 #[derive(Default)]
-pub struct Outline<'a> {
-    /// In file order, so that a group's members follow it.
+pub struct TaskTree<'a> {
+    /// The tasks and groups in file order, so that a group's members follow it.
     pub entries: Vec<Entry<'a>>,
     by_id: HashMap<Name, usize>,
     settings: Vec<Settings>,
@@ -36,23 +57,25 @@ pub struct Outline<'a> {
 }
 
 pub fn read_tasks(dag: &Fields, settings: Settings) -> Option<Vec<Task>> {
-    let mut outline = Outline { settings: vec![settings], ..Outline::default() };
-    outline.add_members(dag, None, 0)?;
-    let links = Links::new(&outline)?;
-    let mut tasks: Vec<Option<Task>> = (0..outline.entries.len()).map(|index| outline.task(index, &links)).collect();
+    let mut tree = TaskTree { settings: vec![settings], ..TaskTree::default() };
+    tree.add_members(dag, None, 0)?;
+    let dependencies = Dependencies::new(&tree)?;
+    let mut tasks: Vec<Option<Task>> = (0..tree.entries.len()).map(|index| tree.task(index, &dependencies)).collect();
 
-    let order = links.order()?;
+    let order = dependencies.order()?;
     let mut places = vec![0; tasks.len()];
-    order.iter().zip(0..).for_each(|(&index, place)| places[index] = place);
+    for (&index, place) in order.iter().zip(0..) {
+        places[index] = place;
+    }
     let placed = order.iter().map(|&index| {
-        let mut upstream: Vec<u32> = links.upstream(index).map(|other| places[other]).collect();
+        let mut upstream: Vec<u32> = dependencies.upstream(index).map(|other| places[other]).collect();
         upstream.sort_unstable();
         Some(Task { upstream, ..tasks[index].take()? })
     });
     placed.collect()
 }
 
-impl<'a> Outline<'a> {
+impl<'a> TaskTree<'a> {
     /// Adds the `tasks` of a DAG or group. `None` means that there are too many to go on.
     fn add_members(&mut self, owner: &Fields<'a>, parent: Option<usize>, settings: usize) -> Option<()> {
         let what = if parent.is_some() { "group" } else { "DAG" };
@@ -73,11 +96,12 @@ impl<'a> Outline<'a> {
         tasks.entries().try_for_each(|field| self.add(field, parent, settings))
     }
 
-    fn add(&mut self, field: Field<'a>, parent: Option<usize>, settings: usize) -> Option<()> {
+    fn add(&mut self, mut field: Field<'a>, parent: Option<usize>, settings: usize) -> Option<()> {
+        field.key = field.key.trim();
         let index = self.entries.len();
         let id = Name::from(self.full_id(parent, field.key));
         field.check_key_id(&id);
-        field.reader.report.spend(id.len(), field.key_at)?;
+        field.reader.report.count_size(id.len(), field.key_at)?;
         if let Some(other) = self.by_id.insert(id.clone(), index) {
             let line = self.entries[other].field.key_at.line;
             field.key_error(
@@ -87,7 +111,7 @@ impl<'a> Outline<'a> {
         let is_group = field.peek("tasks").is_some();
         self.entries.push(Entry { id, field, parent, is_group, span: index..index + 1, settings });
         if is_group {
-            return self.add_group(index, field.titled_mapping("a group", GROUP));
+            return self.add_group(index, field.titled_mapping("a group", &GROUP));
         }
         self.task_count += 1;
         if self.task_count > limits::TASKS {
@@ -98,10 +122,10 @@ impl<'a> Outline<'a> {
     }
 
     fn add_group(&mut self, index: usize, group: Fields<'a>) -> Option<()> {
-        group.optional("description", task::prose);
+        group.optional("description", task::description);
         let mut settings = self.entries[index].settings;
         if let Some(defaults) = group.get("default_args") {
-            self.settings[settings].spend(defaults)?;
+            self.settings[settings].count_size(defaults)?;
             self.settings.push(self.settings[settings].clone().with_defaults(Some(defaults)));
             settings = self.settings.len() - 1;
         }
@@ -114,14 +138,14 @@ impl<'a> Outline<'a> {
         group.map_or_else(|| name.to_owned(), |group| format!("{}.{name}", self.entries[group].id))
     }
 
-    /// The groups around an entry, innermost first.
+    /// Returns the groups around an entry, innermost first.
     pub fn groups_around(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.entries[index].parent, |&group| self.entries[group].parent)
     }
 
-    /// What `name` means to the entry `from`: a sibling, else the nearest match outwards.
+    /// Returns the entry that `name` means to the entry `from`: a sibling, or else the nearest match outwards.
     pub fn resolve(&self, from: usize, name: Field) -> Option<usize> {
-        let text = name.text()?;
+        let text = name.trimmed_text()?;
         let scopes = self.groups_around(from).map(Some).chain([None]);
         let matches = scopes.filter_map(|scope| self.by_id.get(self.full_id(scope, &text).as_str()).copied());
         // An entry cannot mean itself or a group around it, so such a match is taken only to be reported.
@@ -131,24 +155,24 @@ impl<'a> Outline<'a> {
     }
 
     fn unknown(&self, from: usize, name: &str) -> Diagnostic {
-        let asker = &self.entries[from];
-        let fault = Diagnostic::new(format!("there is no task or group {}", quote(name)));
+        let referrer = &self.entries[from];
+        let diagnostic = Diagnostic::new(format!("there is no task or group {}", quote(name)));
         if name.contains(',') {
-            return fault.help("write several as a list: `[a, b]`");
+            return diagnostic.help("write several as a list: `[a, b]`");
         }
-        let others = || self.entries.iter().filter(|entry| entry.id != asker.id);
-        let speller = &asker.field.reader.speller;
+        let others = || self.entries.iter().filter(|entry| entry.id != referrer.id);
+        let speller = &referrer.field.reader.speller;
         let nearest = speller.nearest(name, others().flat_map(|entry| [entry.field.key, &entry.id]));
         let meant =
             nearest.and_then(|nearest| others().find(|entry| entry.field.key == nearest || &*entry.id == nearest));
-        fault.meant(meant.map(|entry| if entry.parent == asker.parent { entry.field.key } else { &entry.id }))
+        diagnostic.suggest(meant.map(|entry| if entry.parent == referrer.parent { entry.field.key } else { &entry.id }))
     }
 
-    fn task(&self, index: usize, links: &Links) -> Option<Task> {
+    fn task(&self, index: usize, dependencies: &Dependencies) -> Option<Task> {
         let entry = Some(&self.entries[index]).filter(|entry| !entry.is_group)?;
         let branch_target = |name: Field| {
             let target = &self.entries[self.resolve(index, name)?];
-            if !links.leads_into(index, &target.span) {
+            if !dependencies.leads_into(index, &target.span) {
                 let message = format!("the branch target {} does not come directly after this task", quote(&target.id));
                 return name.fail(Diagnostic::new(message).help(format!("give it `after: {}`", entry.id)));
             }

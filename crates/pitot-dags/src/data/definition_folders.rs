@@ -8,38 +8,43 @@ use pitot_model::pattern::KeyPattern;
 
 use super::DataFolders;
 use super::claim::{folder_of, reaches};
-use crate::links::Links;
+use crate::symlinks::SymlinkResolver;
 use crate::walk;
 
-/// The DAG folder as of one moment. Everything here blocks.
+/// A snapshot of the folders that definitions are read from. Every method blocks on the file system.
 pub struct Places {
     root: PathBuf,
     data: DataFolders,
-    /// The folders that definitions are read from, without links.
+    /// The folders that definitions are read from, without symlinks.
     walked: HashSet<PathBuf>,
-    links: Links,
+    symlinks: SymlinkResolver,
 }
 
 impl Places {
+    /// Lists the DAG folder now, leaving out the data folders that `folder` names.
     pub fn of(folder: &DagFolder) -> Self {
         let root = Path::new(&folder.root);
-        let mut links = Links::default();
+        let mut symlinks = SymlinkResolver::default();
         let data = DataFolders::named(root, &folder.data);
-        let walked = walk::list(root, &data).walked.iter().map(|folder| links.resolve(folder)).collect();
-        Self { root: links.resolve(root), data, walked, links }
+        let walked = walk::list(root, &data).walked.iter().map(|folder| symlinks.resolve(folder)).collect();
+        Self { root: symlinks.resolve(root), data, walked, symlinks }
     }
 
     /// Whether definitions are read from `folder`, or would be once it is made.
     pub fn is_read(&mut self, folder: &Path) -> bool {
-        let real = self.links.resolve(folder);
+        let real = self.symlinks.resolve(folder);
         let nearest = real.ancestors().find(|path| walk::is_hidden(path) || path.exists());
         !self.data.cover(&real) && nearest.is_some_and(|path| self.walked.contains(path))
     }
 
     /// Whether `pattern`, which starts at `home`, seeks files where definitions are read.
     pub fn is_reached_by(&mut self, home: &Path, pattern: &KeyPattern) -> bool {
-        let folder = self.links.resolve(&home.join(folder_of(&pattern.prefix())));
-        match pattern.literal().map(|name| self.links.resolve(&home.join(&*name))) {
+        pattern.alternatives().iter().any(|alternative| self.is_reached_by_alternative(home, alternative))
+    }
+
+    fn is_reached_by_alternative(&mut self, home: &Path, pattern: &KeyPattern) -> bool {
+        let folder = self.symlinks.resolve(&home.join(folder_of(&pattern.prefix())));
+        match pattern.literal().map(|name| self.symlinks.resolve(&home.join(&*name))) {
             Some(named) if self.data.cover(&named) => false,
             Some(named) if named.is_dir() => self.is_read(&named) || self.root.starts_with(&named),
             Some(_) => self.is_read(&folder),
