@@ -1,60 +1,53 @@
-//! From Python's description of a file to definitions and problems.
+//! Converts Python's description of a file to definitions and problems.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use pitot_connect::Vault;
 use pitot_dags::{File, PythonFile};
-use pitot_model::definition::{Action, AirflowFile, AirflowOperator, Dag, Operator, Problem, Severity, Task};
-use pitot_model::text::{JsonTemplate, Template, check_name};
+use pitot_model::definition::{
+    Action, AirflowFile, AirflowOperator, Alerts, Dag, Operator, Problem, Severity, Task, WaitPolicy,
+};
+use pitot_model::limits;
+use pitot_model::text::{JsonTemplate, check_name};
 use pitot_model::timetable::Timetable;
-use pitot_model::{DatasetName, JsonMap, limits};
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-#[derive(Deserialize)]
-pub struct Described {
-    dags: Vec<DescribedDag>,
-    /// Each with its traceback.
-    pub errors: Vec<String>,
-    pub inputs: Vec<PathBuf>,
-    /// Whether it spoke to a database or a service while it loaded.
-    pub reaches_out: bool,
+use crate::description::{
+    DagDescription, DagFields, FileDescription, InstanceCount, NativeFields, Runs, TaskDescription, TaskFields,
+};
+use crate::strict::{self, Mismatch};
+
+/// Why a DAG gets no definition.
+#[derive(Debug, thiserror::Error)]
+enum BadDag {
+    #[error(transparent)]
+    Mismatch(#[from] Mismatch),
+    #[error("{0}")]
+    AssetName(String),
 }
 
-#[derive(Deserialize)]
-struct DescribedDag {
-    /// The fields of a [`Dag`].
-    dag: JsonMap,
-    tasks: Vec<DescribedTask>,
-    /// Why it will not start when Airflow would start it.
-    refused: Vec<String>,
-    unsupported: Vec<String>,
-    aliases: Vec<DatasetName>,
+/// Why a task that Python has translated does not become a native task.
+enum NotNative {
+    /// The task runs in Python instead, for this reason.
+    StaysInPython(String),
+    /// The translation itself is at fault, which running in Python would hide.
+    BadKey(Mismatch),
 }
 
-#[derive(Deserialize)]
-struct DescribedTask {
-    /// The fields of a [`Task`].
-    task: JsonMap,
-    class: String,
-    instances: Option<Instances>,
-    /// The fields that differ if it runs natively, with its `templates`.
-    native: Option<JsonMap>,
-    why: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Instances {
-    Fixed(usize),
-    AtRunTime,
+impl From<Mismatch> for NotNative {
+    fn from(mismatch: Mismatch) -> Self {
+        match mismatch {
+            Mismatch::Refused(error) => Self::StaysInPython(format!("of an argument: {error}")),
+            Mismatch::UnknownKey(_) | Mismatch::MissingKey(_) => Self::BadKey(mismatch),
+        }
+    }
 }
 
 fn problem(severity: Severity, file: &str, line: u32, message: String) -> Problem {
     Problem { severity, file: file.to_owned(), line, column: 1, message, suggestion: None }
 }
 
+/// Returns a placeholder for a file that has not been read yet.
 pub fn pending(path: &str) -> Arc<PythonFile> {
     Arc::new(PythonFile {
         file: Arc::new(File { path: path.to_owned(), broken: true, ..File::default() }),
@@ -62,6 +55,7 @@ pub fn pending(path: &str) -> Arc<PythonFile> {
     })
 }
 
+/// Returns a file that has no DAGs, and `cause` as its one problem.
 pub fn broken(path: String, cause: &str) -> PythonFile {
     PythonFile {
         problems: vec![problem(Severity::Error, &path, 1, cause.to_owned())],
@@ -69,8 +63,8 @@ pub fn broken(path: String, cause: &str) -> PythonFile {
     }
 }
 
-/// `None` for a file that defines nothing and has no error, such as a module of helpers.
-pub fn file(described: Described, origin: AirflowFile, vault: &Vault) -> Option<PythonFile> {
+/// Returns `None` for a file that defines nothing and has no error, such as a module of helpers.
+pub fn file(described: FileDescription, origin: AirflowFile, vault: &Vault) -> Option<PythonFile> {
     let path = origin.path.clone();
     let source = origin.source.clone().unwrap_or_default();
     let mut file = File { path: path.clone(), broken: !described.errors.is_empty(), ..File::default() };
@@ -78,24 +72,22 @@ pub fn file(described: Described, origin: AirflowFile, vault: &Vault) -> Option<
         |trace: &String| problem(Severity::Error, &path, line_in(trace, &origin), vault.mask(trace.trim()).into());
     let mut read = PythonFile { problems: described.errors.iter().map(failure).collect(), ..PythonFile::default() };
     for mut one in described.dags {
-        let id = one.dag.get("id").and_then(Value::as_str).unwrap_or_default().to_owned();
-        let is_named = |line: &str| {
-            [format!("\"{id}\""), format!("'{id}'"), format!("def {id}(")].iter().any(|name| line.contains(name))
-        };
-        let line = source.lines().position(is_named).map_or(1, |index| index as u32 + 1);
+        let id = one.id.clone();
+        let line = line_of_dag(&id, &source);
         match dag(&mut one, &origin, vault) {
             Ok(dag) => {
                 file.dags.push((dag.version(), Arc::new(dag)));
                 read.lines.push(line);
             }
             Err(cause) => {
-                one.refused.push(cause);
+                one.refused.push(cause.to_string());
                 file.broken = true;
             }
         }
         for (severity, notes) in [(Severity::Error, one.refused), (Severity::Warning, one.unsupported)] {
-            read.problems
-                .extend(notes.into_iter().map(|note| problem(severity, &path, line, format!("DAG {id}: {note}"))));
+            for note in notes {
+                read.problems.push(problem(severity, &path, line, format!("DAG {id}: {note}")));
+            }
         }
         read.aliases.extend(one.aliases);
     }
@@ -103,58 +95,172 @@ pub fn file(described: Described, origin: AirflowFile, vault: &Vault) -> Option<
         .then(|| PythonFile { file: Arc::new(File { source, ..file }), ..read })
 }
 
-/// The last line of the file itself that a traceback passes through.
+/// Returns the first line that names the DAG, in quotes or as a function, or else 1.
+fn line_of_dag(id: &str, source: &str) -> u32 {
+    let spellings = [format!("\"{id}\""), format!("'{id}'"), format!("def {id}(")];
+    let index = source.lines().position(|line| spellings.iter().any(|spelling| line.contains(spelling)));
+    index.map_or(1, |index| index as u32 + 1)
+}
+
+/// Returns the last line of the file itself that a traceback passes through, or else 1.
 fn line_in(traceback: &str, origin: &AirflowFile) -> u32 {
     let frame = format!("{}\", line ", origin.root.join(&origin.path).display());
     let after = traceback.rsplit_once(&frame).map(|(_, after)| after);
     after.and_then(|after| after.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()).unwrap_or(1)
 }
 
-fn dag(described: &mut DescribedDag, origin: &AirflowFile, vault: &Vault) -> Result<Dag, String> {
-    let timetable = described.dag.remove("timetable").map(serde_json::from_value::<Option<Timetable>>).transpose();
-    let refusal = |cause| format!("its schedule is not supported ({cause}): the DAG runs only when it is triggered");
-    let timetable = timetable.map_err(|cause| described.refused.push(refusal(cause))).ok().flatten().flatten();
-    let dag: Dag =
-        serde_json::from_value(std::mem::take(&mut described.dag).into()).map_err(|error| error.to_string())?;
-    let tasks = described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?;
-    let folder = origin.root.join(&origin.path).parent().unwrap_or(&origin.root).to_owned();
-    let dag = Dag { folder, timetable, tasks, airflow: Some(origin.clone()), ..dag };
+/// Takes the tasks out of `described`, and adds to its `refused` if the schedule is not supported.
+fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> Result<Dag, BadDag> {
+    let fields: DagFields = strict::parse(&described.dag)?;
+    let timetable = match strict::parse::<Option<Timetable>>(&fields.timetable) {
+        Ok(timetable) => timetable,
+        Err(cause) => {
+            let refusal = format!("its schedule is not supported ({cause}): the DAG runs only when it is triggered");
+            described.refused.push(refusal);
+            None
+        }
+    };
+    let dag = Dag {
+        id: described.id.clone(),
+        folder: origin.root.join(&origin.path).parent().unwrap_or(&origin.root).to_owned(),
+        description: fields.description,
+        owner: fields.owner,
+        tags: fields.tags,
+        triggered_by: fields.triggered_by,
+        grouping: fields.grouping,
+        timetable,
+        timezone: strict::parse(&fields.timezone)?,
+        catchup: fields.catchup,
+        max_active_runs: fields.max_active_runs,
+        max_active_tasks: fields.max_active_tasks,
+        dagrun_timeout: fields.dagrun_timeout,
+        params: fields.params,
+        param_schemas: fields.param_schemas,
+        names_runs_by_date: fields.names_runs_by_date,
+        alerts: Alerts {
+            on_success: fields.alerts.on_success,
+            on_failure: fields.alerts.on_failure,
+            ..Alerts::default()
+        },
+        starts_paused: fields.starts_paused,
+        airflow: Some(origin.clone()),
+        tasks: described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?,
+        ..Dag::default()
+    };
     for name in dag.inputs().iter().chain(dag.outlet_datasets()) {
-        check_name("an asset's name", name, limits::EVENT_FIELD_BYTES)?;
+        if let Err(cause) = check_name("an asset's name", name, limits::EVENT_FIELD_BYTES) {
+            return Err(BadDag::AssetName(cause.to_string()));
+        }
     }
     Ok(dag)
 }
 
-fn task(
-    DescribedTask { task: fields, class, instances, native, why }: DescribedTask,
-    vault: &Vault,
-) -> Result<Task, String> {
-    let why = match native.map(|own| native_task(&fields, own, vault)) {
-        Some(Ok(task)) => return Ok(task),
-        Some(Err(why)) => why,
-        None => why.unwrap_or_default(),
+fn task(described: TaskDescription, vault: &Vault) -> Result<Task, Mismatch> {
+    let common = common_task(strict::parse(&described.task)?);
+    let why = match described.runs {
+        Runs::InPython { why } => why,
+        Runs::Natively(native) => match native_task(&common, *native, vault) {
+            Ok(task) => return Ok(task),
+            Err(NotNative::StaysInPython(why)) => why,
+            Err(NotNative::BadKey(mismatch)) => return Err(mismatch),
+        },
     };
-    let task: Task = serde_json::from_value(fields.into()).map_err(|error| error.to_string())?;
-    let expand = instances.map(|instances| match instances {
-        // One too many is enough for the task to fail with the limit.
-        Instances::Fixed(count) => vec![Value::Null; count.min(limits::MAPPED_INSTANCES + 1)].into(),
-        Instances::AtRunTime => Value::Null,
+    let expand = described.instances.map(|instances| match instances {
+        // One item too many is enough for the task to fail with the limit.
+        InstanceCount::Fixed(count) => vec![Value::Null; count.min(limits::MAPPED_INSTANCES + 1)].into(),
+        InstanceCount::AtRunTime => Value::Null,
     });
-    let action = Action::Run(Box::new(Operator::Airflow(AirflowOperator { class, why })));
-    Ok(Task { action, expand: expand.map(JsonTemplate), ..task })
+    let action = Action::Run(Box::new(Operator::Airflow(AirflowOperator { class: described.class, why })));
+    Ok(Task { action, expand: expand.map(JsonTemplate), ..common })
 }
 
-fn native_task(common: &JsonMap, mut own: JsonMap, vault: &Vault) -> Result<Task, String> {
+/// Returns the task without its action.
+fn common_task(fields: TaskFields) -> Task {
+    Task {
+        id: fields.id,
+        group: fields.group,
+        owner: fields.owner,
+        upstream: fields.upstream,
+        setups: fields.setups,
+        trigger_rule: fields.trigger_rule,
+        retry: fields.retry,
+        sla: fields.sla,
+        depends_on_past: fields.depends_on_past,
+        wait_for_downstream: fields.wait_for_downstream,
+        pool: fields.pool,
+        pool_slots: fields.pool_slots,
+        queue: fields.queue,
+        priority_weight: fields.priority_weight,
+        weight_rule: fields.weight_rule,
+        max_active_per_dag: fields.max_active_per_dag,
+        max_active_per_run: fields.max_active_per_run,
+        role: fields.role,
+        mapped_group: fields.mapped_group,
+        outlets: fields.outlets,
+        alerts: Alerts {
+            on_failure: fields.alerts.on_failure,
+            on_retry: fields.alerts.on_retry,
+            on_sla_miss: fields.alerts.on_sla_miss,
+            ..Alerts::default()
+        },
+        execution_timeout: fields.execution_timeout,
+        ..Task::default()
+    }
+}
+
+fn native_task(common: &Task, native: NativeFields, vault: &Vault) -> Result<Task, NotNative> {
     // A native task's settings are stored. In Python, the task gets them from its file.
-    if vault.finds_a_long_secret(&Value::Object(own.clone()).to_string()) {
-        return Err("its arguments hold a secret".to_owned());
+    if vault.finds_a_long_secret(&json!(native).to_string()) {
+        return Err(NotNative::StaysInPython("its arguments hold a secret".to_owned()));
     }
-    let templates: Vec<Template> =
-        own.remove("templates").and_then(|all| serde_json::from_value(all).ok()).unwrap_or_default();
-    for template in &templates {
-        pitot_template::check(template, &[]).map_err(|error| format!("a template needs Airflow's Jinja ({error})"))?;
+    for template in &native.templates {
+        if let Err(error) = pitot_template::check(template, &[]) {
+            return Err(NotNative::StaysInPython(format!("a template needs Airflow's Jinja ({error})")));
+        }
     }
-    let fields = JsonMap::from_iter(common.clone().into_iter().chain(own));
-    let task: Task = serde_json::from_value(fields.into()).map_err(|error| format!("of an argument: {error}"))?;
-    Ok(Task { reads_outputs: templates.iter().any(pitot_template::reads_outputs), ..task })
+    Ok(Task {
+        action: strict::parse(&native.action)?,
+        wait_policy: strict::parse::<Option<WaitPolicy>>(&native.wait_policy)?.unwrap_or_default(),
+        execution_timeout: native.execution_timeout,
+        params: native.params,
+        alerts: Alerts { on_success: native.on_success, on_skip: native.on_skip, ..common.alerts.clone() },
+        reads_outputs: native.templates.iter().any(pitot_template::reads_outputs),
+        ..common.clone()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use pitot_connect::SecretKey;
+
+    use super::*;
+
+    /// What `describe.py` sends for a DAG with one BashOperator.
+    const DESCRIPTION: &str = include_str!("../testdata/description.json");
+
+    fn convert(description: &str) -> PythonFile {
+        let described = strict::parse(&serde_json::from_str::<Value>(description).unwrap()).unwrap();
+        let origin = AirflowFile { root: "/dags".into(), path: "d.py".into(), source: None, assume_airflow_2: false };
+        file(described, origin, &Vault::new(SecretKey::generate(), std::iter::empty(), Vec::new())).unwrap()
+    }
+
+    #[test]
+    fn a_misspelt_or_missing_key_refuses_the_dag() {
+        let intact = convert(DESCRIPTION);
+        assert!(intact.problems.is_empty());
+        assert_eq!(intact.file.dags[0].1.tasks[0].kind(), "bash");
+
+        for (written, changed, named) in [
+            ("max_active_runs", "max_activ_runs", "max_activ_runs"),
+            ("pool_slots", "pool_slot", "pool_slot"),
+            ("backoff", "back_off", "back_off"),
+            ("joins_streams", "join_streams", "join_streams"),
+            (r#""dagrun_timeout": null,"#, "", "dagrun_timeout"),
+            (r#""cwd": null,"#, "", "cwd"),
+        ] {
+            let converted = convert(&DESCRIPTION.replace(written, changed));
+            assert!(converted.file.dags.is_empty(), "{named}");
+            assert!(converted.problems[0].message.contains(named), "{}", converted.problems[0].message);
+        }
+    }
 }

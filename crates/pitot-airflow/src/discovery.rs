@@ -1,4 +1,4 @@
-//! Which Python files may define DAGs.
+//! Decides which Python files may define DAGs.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ fn pattern(source: &str) -> BytesRegex {
     BytesRegex::new(source).expect("a fixed pattern")
 }
 
-/// Airflow's own test, so that other scripts in the folder are never run.
+/// Applies Airflow's own test for a DAG file, so that other scripts in the folder are never run.
 pub fn may_define_dags(path: &Path, content: &[u8]) -> bool {
     static WORDS: LazyLock<[BytesRegex; 3]> =
         LazyLock::new(|| ["(?i-u)airflow|dagfactory", "(?i-u)dag|asset", r"\.pyc?"].map(pattern));
@@ -19,7 +19,7 @@ pub fn may_define_dags(path: &Path, content: &[u8]) -> bool {
     if is_zip(path) { python_file.is_match(content) } else { airflow.is_match(content) && dag.is_match(content) }
 }
 
-/// Whether it surely needs Airflow, and does not just speak of it.
+/// Returns whether a file imports Airflow, and does not just mention it.
 pub fn imports_airflow(content: &[u8]) -> bool {
     static IMPORT: LazyLock<BytesRegex> = LazyLock::new(|| pattern(r"(?m)^\W*(from|import)\s+(airflow|dagfactory)\b"));
     IMPORT.is_match(content)
@@ -31,19 +31,19 @@ pub fn is_zip(path: &Path) -> bool {
 
 /// The lines of `.airflowignore` files as regular expressions, which is how Airflow 2 read them. The walk of the
 /// folder has applied them as globs already.
-pub struct OldIgnores<'a> {
+pub struct RegexIgnores<'a> {
     root: &'a Path,
-    /// Otherwise only those lines that can be no glob.
+    /// Whether every line counts as a regular expression. Otherwise only those do that cannot be a glob.
     every_line: bool,
     by_folder: HashMap<PathBuf, Vec<Regex>>,
 }
 
-impl<'a> OldIgnores<'a> {
+impl<'a> RegexIgnores<'a> {
     pub fn new(root: &'a Path, every_line: bool) -> Self {
         Self { root, every_line, by_folder: HashMap::new() }
     }
 
-    pub fn cover(&mut self, file: &Path) -> bool {
+    pub fn matches(&mut self, file: &Path) -> bool {
         let relative = file.strip_prefix(self.root).unwrap_or(file).to_string_lossy();
         file.ancestors().skip(1).take_while(|folder| folder.starts_with(self.root)).any(|folder| {
             let patterns = self.by_folder.entry(folder.to_owned()).or_insert_with(|| read(folder, self.every_line));

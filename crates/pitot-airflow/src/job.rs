@@ -1,41 +1,53 @@
-//! One fork, from its order to its end. Dropping it kills the fork.
+//! One job in a fork of the fork server, from its order to its end.
 
 use pitot_model::definition::AirflowFile;
-use serde::Deserialize;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::task_api::TaskRequest;
-use crate::{Airflow, TaskApi};
+use crate::messages::{Ending, Message, Report};
+use crate::{Airflow, Error, TaskApi};
 
+/// The connection to a job's process. Dropping it kills the process.
 pub(crate) struct Job {
     lines: Lines<BufReader<OwnedReadHalf>>,
-    /// Unbounded, since a fork that is busy writing to Pitot reads nothing.
+    /// The messages to Python. The channel is unbounded, since a fork that is busy writing to Pitot reads nothing.
     pub orders: mpsc::UnboundedSender<Value>,
     _writing: JoinSet<()>,
 }
 
-/// Whoever a job's process and output concern.
+/// What a job does. `KINDS` in `jobs.py` has a function for each.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum JobKind {
+    Read,
+    Task,
+    /// Counts the instances of a mapped task.
+    Count,
+    Callback,
+    Triggers,
+}
+
+/// Receives the process id and the output of a job.
 pub trait Observer: Sync {
-    /// The process leads a group with all that the job starts.
+    /// Called once, with the id of the process that leads the group of all that the job starts.
     fn started(&self, _pid: u32) {}
+    /// Called with what the job prints on either stream. Pitot's secrets are not masked yet, and the job is not read
+    /// from until the future is done.
     fn printed(&self, text: String) -> impl Future<Output = ()> + Send;
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Message {
-    Started(u32),
-    Log(String),
-    TaskRequest(TaskRequest),
-    Report(Value),
-    Ended(i32),
+/// What [`Job::next_update`] found.
+pub(crate) enum JobUpdate {
+    Report(Report),
+    Ended(Exit),
 }
 
-/// How a job's process ended: with an exit code, or with the number of a signal, negated.
+/// How a job's process ended: with an exit code, or with the number of a signal, negated. `None` means that the
+/// connection closed without saying which.
 pub(crate) struct Exit(pub Option<i32>);
 
 impl std::fmt::Display for Exit {
@@ -48,57 +60,91 @@ impl std::fmt::Display for Exit {
     }
 }
 
+/// All that a job about one task instance has reported by its end.
+pub(crate) struct Finished {
+    pub ending: Option<Ending>,
+    /// The content of [`Report::Instances`], if the job sent that.
+    pub instances: Option<Option<u64>>,
+    pub exit: Exit,
+}
+
+impl Finished {
+    /// Explains why the job did not do its work: by its exception if it raised one, or else by its exit.
+    pub fn into_crash(self) -> Error {
+        if let Some(Ending::Crashed { reason }) = self.ending {
+            return Error::Crashed(reason);
+        }
+        Error::Crashed(self.exit.to_string())
+    }
+}
+
 impl Job {
     /// `order` is an object, with what this `kind` of job needs beside its file.
-    pub async fn start(airflow: &Airflow, kind: &str, file: &AirflowFile, mut order: Value) -> Result<Self, String> {
-        let (reading, mut writing) = airflow.fork(&file.root).await?.into_split();
+    pub async fn start(airflow: &Airflow, kind: JobKind, file: &AirflowFile, mut order: Value) -> Result<Self, Error> {
+        let (reading, mut writing) = airflow.fork(&file.root).await.map_err(Error::Start)?.into_split();
         let (orders, mut unsent) = mpsc::unbounded_channel::<Value>();
         let mut tasks = JoinSet::new();
-        order["kind"] = kind.into();
+        order["kind"] = json!(kind);
         order["file"] = json!(file);
         _ = orders.send(order);
         tasks.spawn(async move {
-            while let Some(message) = unsent.recv().await
-                && writing.write_all(format!("{message}\n").as_bytes()).await.is_ok()
-            {}
+            while let Some(message) = unsent.recv().await {
+                if writing.write_all(format!("{message}\n").as_bytes()).await.is_err() {
+                    return;
+                }
+            }
         });
         Ok(Self { lines: BufReader::new(reading).lines(), orders, _writing: tasks })
     }
 
-    /// Answers its questions until it reports something, or ends. Not safe to cancel and call again.
-    pub async fn next_report(
-        &mut self,
-        task_api: &TaskApi,
-        observer: &impl Observer,
-    ) -> Result<Result<Value, Exit>, String> {
+    /// Answers the job's requests until it reports something or ends. It is not safe to cancel this and call it again.
+    pub async fn next_update(&mut self, task_api: &TaskApi, observer: &impl Observer) -> Result<JobUpdate, Error> {
         while let Ok(Some(line)) = self.lines.next_line().await {
-            match pitot_model::json::parse(&line)
-                .map_err(|error| format!("Python said something unreadable: {error}"))?
-            {
+            let message = Message::parse(&line)?;
+            match message {
                 Message::Started(pid) => observer.started(pid),
                 Message::Log(text) => observer.printed(text).await,
-                Message::TaskRequest(ask) => _ = self.orders.send(json!({"answer": task_api.answer(ask).await?})),
-                Message::Report(report) => return Ok(Ok(report)),
-                Message::Ended(code) => return Ok(Err(Exit(Some(code)))),
+                Message::TaskRequest(request) => {
+                    let answer = task_api.answer(request).await?;
+                    _ = self.orders.send(json!({"answer": answer}));
+                }
+                Message::Report(report) => return Ok(JobUpdate::Report(report)),
+                Message::Ended(code) => return Ok(JobUpdate::Ended(Exit(Some(code)))),
             }
         }
-        Ok(Err(Exit(None)))
+        Ok(JobUpdate::Ended(Exit(None)))
     }
 
-    /// Gives all of its reports, merged.
-    pub async fn finish(mut self, task_api: &TaskApi, observer: &impl Observer) -> Result<(Value, Exit), String> {
-        let mut reports = serde_json::Map::new();
+    /// Runs a job about one task instance to its end.
+    pub async fn finish(mut self, task_api: &TaskApi, observer: &impl Observer) -> Result<Finished, Error> {
+        let mut ending = None;
+        let mut instances = None;
         loop {
-            match self.next_report(task_api, observer).await? {
-                Ok(Value::Object(report)) => reports.extend(report),
-                Ok(_) => {}
-                Err(exit) => return Ok((reports.into(), exit)),
+            let report = match self.next_update(task_api, observer).await? {
+                JobUpdate::Report(report) => report,
+                JobUpdate::Ended(exit) => return Ok(Finished { ending, instances, exit }),
+            };
+            match report {
+                Report::Outcome(outcome) => ending = Some(outcome),
+                Report::Instances(count) => instances = Some(count),
+                Report::Imported {}
+                | Report::File(_)
+                | Report::Alive(_)
+                | Report::BlockedBy(_)
+                | Report::Fired { .. } => {
+                    return Err(misplaced_report());
+                }
             }
         }
     }
 }
 
-/// For output that belongs in no task's log.
+/// The error for a report that only another kind of job should send.
+pub(crate) fn misplaced_report() -> Error {
+    Error::unreadable("a report of another kind of job")
+}
+
+/// Writes output that belongs in no task's log to Pitot's own debug log.
 pub(crate) struct DebugLog<'a>(pub &'a TaskApi);
 
 impl Observer for DebugLog<'_> {

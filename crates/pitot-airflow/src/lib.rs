@@ -1,24 +1,30 @@
-//! Airflow's DAG files, loaded and run by the real Airflow libraries in the user's own Python.
+//! Loads and runs Airflow's DAG files, with the real Airflow libraries in the user's own Python.
 //!
 //! One fork server imports Airflow. Each job, such as reading a file or running a task, is a fork of it that talks to
-//! Pitot in lines of JSON. All knowledge of Airflow's own protocol and classes is in `python/`.
+//! Pitot in lines of JSON. All knowledge of Airflow's own protocol and classes is in `python/`, and the Rust side must
+//! not have any. Nor does this crate know when a task runs, or on which worker.
 
 #![warn(missing_docs)]
 
 mod convert;
+mod description;
 mod discovery;
-mod forks;
+mod error;
+mod fork_server;
 mod job;
+mod messages;
 mod pause;
-mod reading;
+mod reader;
+mod strict;
 mod task;
 mod task_api;
 mod triggers;
 
-pub use forks::Airflow;
+pub use error::Error;
+pub use fork_server::Airflow;
 pub use job::Observer;
 pub use pause::Deferral;
-pub use reading::Reader;
-pub use task::Instance;
+pub use reader::Reader;
+pub use task::PythonTask;
 pub use task_api::TaskApi;
 pub use triggers::Triggers;

@@ -1,70 +1,41 @@
-//! Running one task instance in Airflow's task runner, and its callbacks.
+//! Runs one task instance in Airflow's task runner, and runs its callbacks.
 
 use std::time::Duration;
 
 use pitot_model::definition::AirflowFile;
 use pitot_model::record::{Alert, AlertKind, Attempt, Emission, Outcome, Success, TaskContext};
 use pitot_model::text::check_json;
-use pitot_model::time::Time;
-use pitot_model::{DatasetName, JsonMap, Name, limits};
-use serde::Deserialize;
+use pitot_model::{JsonMap, Name, limits};
 use serde_json::{Value, json};
 
-use crate::job::{Exit, Job};
+use crate::job::{Finished, Job, JobKind};
+use crate::messages::{Ending, OutletEvent};
 use crate::pause::Pause;
-use crate::{Airflow, Deferral, Observer, TaskApi};
+use crate::{Airflow, Error, Observer, TaskApi};
 
-pub struct Instance<'a> {
+/// One attempt at a task of an Airflow file, with what it needs to run in Python.
+pub struct PythonTask<'a> {
+    /// The Python that runs the task.
     pub airflow: &'a Airflow,
+    /// Answers the task's requests for variables, connections, XComs and runs.
     pub task_api: &'a TaskApi,
+    /// The store takes the task's XComs and state only while this attempt is the current one.
     pub attempt: Attempt,
+    /// The task instance with its run and its DAG.
     pub context: &'a TaskContext,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Ending {
-    Success {
-        output: Value,
-        events: Vec<OwnEvent>,
-        skips: Vec<Name>,
-        follows: Option<Vec<Name>>,
-    },
-    Skipped {
-        reason: String,
-    },
-    Failed {
-        reason: String,
-        retry: bool,
-        delay: Option<f64>,
-    },
-    /// It failed outside the part of the runner that calls back.
-    Crashed {
-        reason: String,
-    },
-    Rescheduled {
-        until: Time,
-    },
-    Deferred(Deferral),
-}
-
-#[derive(Deserialize)]
-struct OwnEvent {
-    dataset: DatasetName,
-    partition: Option<String>,
-    extra: JsonMap,
-}
-
-impl Instance<'_> {
-    /// `environment` is added to the process's own. Its `PWD` is where the process starts.
-    pub async fn run(&self, environment: Value, observer: &impl Observer) -> Result<Outcome, String> {
+impl PythonTask<'_> {
+    /// Runs the task until it ends, defers or is rescheduled. For a mapped task that has no instances yet, counts them
+    /// instead. `environment` is a JSON object of variables to add to the process's own. Its `PWD` is where the process
+    /// starts.
+    pub async fn run(&self, environment: Value, observer: &impl Observer) -> Result<Outcome, Error> {
         if self.context.instance.is_mapping(self.context.task()) {
             return self.expand(environment, observer).await;
         }
         let pause = self.pause().await?;
         let order = json!({"environment": environment, "pause": {"pokes": pause.pokes, "resume": pause.resume}});
-        let (mut reports, exit) = self.job("task", order, observer).await?;
-        let ending = serde_json::from_value(reports["outcome"].take()).map_err(|error| error.to_string())?;
+        let Finished { ending, exit, .. } = self.job(JobKind::Task, order, observer).await?;
         Ok(match ending {
             Some(Ending::Success { output, events, skips, follows }) => self.success(output, events, skips, follows),
             Some(Ending::Skipped { reason }) => Outcome::Skipped { reason },
@@ -80,7 +51,7 @@ impl Instance<'_> {
                 Outcome::Rescheduled { until }
             }
             Some(Ending::Deferred(deferral)) => {
-                self.set_pause(Pause { pokes: pause.pokes, deferral: Some(deferral), ..Pause::default() }).await?;
+                self.set_pause(Pause { pokes: pause.pokes, deferral: Some(*deferral), ..Pause::default() }).await?;
                 Outcome::Deferred { output: Value::Null }
             }
             Some(Ending::Crashed { reason }) => Outcome::Failed { reason },
@@ -88,22 +59,22 @@ impl Instance<'_> {
         })
     }
 
-    async fn expand(&self, environment: Value, observer: &impl Observer) -> Result<Outcome, String> {
-        let (reports, exit) = self.job("count", json!({"environment": environment}), observer).await?;
-        match reports.get("instances").map(Value::as_u64) {
+    async fn expand(&self, environment: Value, observer: &impl Observer) -> Result<Outcome, Error> {
+        let finished = self.job(JobKind::Count, json!({"environment": environment}), observer).await?;
+        match finished.instances {
             Some(Some(count)) if count <= limits::MAPPED_INSTANCES as u64 => {
                 Ok(Outcome::Expanded { items: vec![Value::Null; count as usize] })
             }
-            Some(Some(count)) => Err(format!("expand gave {count} items; the limit is {}", limits::MAPPED_INSTANCES)),
+            Some(Some(count)) => Err(Error::TooManyInstances(count)),
             Some(None) => Ok(Outcome::Skipped { reason: "what it expands over was not returned".to_owned() }),
-            None => Err(cause(&reports, &exit)),
+            None => Err(finished.into_crash()),
         }
     }
 
     fn success(
         &self,
         output: Value,
-        events: Vec<OwnEvent>,
+        events: Vec<OutletEvent>,
         mut skips: Vec<Name>,
         follows: Option<Vec<Name>>,
     ) -> Outcome {
@@ -117,41 +88,42 @@ impl Instance<'_> {
         skips.retain(|_| instance.map_index.is_none() || self.context.task().mapped_group.is_some());
         skips.sort();
         skips.dedup();
-        let events =
-            events.into_iter().map(|OwnEvent { dataset, partition, extra }| (dataset, Emission { partition, extra }));
-        // A larger one is still there as an XCom.
+        let events = events
+            .into_iter()
+            .map(|OutletEvent { dataset, partition, extra }| (dataset, Emission { partition, extra }));
+        // An output that is too large is left out here, but it is still there as an XCom.
         let output = check_json("", &output, limits::OUTPUT_BYTES).map_or(Value::Null, |()| output);
         Outcome::Success(Success { events: Some(events.collect()), skips, ..Success::of(output) })
     }
 
-    /// Runs the file's callbacks for `alert`, unless the task's own process has. For an alert about a run, any of its
-    /// tasks gives the context.
-    pub async fn call_back(&self, alert: &Alert, environment: Value, observer: &impl Observer) -> Result<(), String> {
+    /// Runs the file's callbacks for `alert`, unless the task's own process has run them. For an alert about a run, any
+    /// of the run's tasks can serve as the context.
+    pub async fn call_back(&self, alert: &Alert, environment: Value, observer: &impl Observer) -> Result<(), Error> {
         let is_failure = alert.task.is_some() && matches!(alert.kind, AlertKind::Failure | AlertKind::Retry);
         if is_failure && self.has_called_back().await? {
             return Ok(());
         }
-        match self.job("callback", json!({"alert": alert, "environment": environment}), observer).await? {
-            (_, Exit(Some(0))) => Ok(()),
-            (reports, exit) => Err(cause(&reports, &exit)),
-        }
+        let details = json!({"alert": alert, "environment": environment});
+        let finished = self.job(JobKind::Callback, details, observer).await?;
+        if finished.exit.0 == Some(0) { Ok(()) } else { Err(finished.into_crash()) }
     }
 
-    async fn job(&self, kind: &str, details: Value, observer: &impl Observer) -> Result<(Value, Exit), String> {
+    async fn job(&self, kind: JobKind, details: Value, observer: &impl Observer) -> Result<Finished, Error> {
         let mut order = self.order();
         if let (Value::Object(order), Value::Object(details)) = (&mut order, details) {
             order.extend(details);
         }
         let task_api =
             self.task_api.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index);
-        Job::start(self.airflow, kind, self.file()?, order).await?.finish(&task_api, observer).await
+        let job = Job::start(self.airflow, kind, self.file()?, order).await?;
+        job.finish(&task_api, observer).await
     }
 
-    pub(crate) fn file(&self) -> Result<&AirflowFile, String> {
-        self.context.run.dag.airflow.as_ref().ok_or_else(|| "its DAG is not from an Airflow file".to_owned())
+    pub(crate) fn file(&self) -> Result<&AirflowFile, Error> {
+        self.context.run.dag.airflow.as_ref().ok_or(Error::NoFile)
     }
 
-    /// What every job about this instance is told.
+    /// Returns what Python is told in every job about this task instance.
     pub(crate) fn order(&self) -> Value {
         let TaskContext { run, instance, .. } = self.context;
         let task = self.context.task();
@@ -160,6 +132,8 @@ impl Instance<'_> {
             .tasks
             .iter()
             .filter(|other| other.mapped_group.is_some() && other.mapped_group == task.mapped_group);
+        let upstream_map_indexes =
+            JsonMap::from_iter(in_group.map(|other| (other.id.to_string(), json!(instance.map_index))));
         json!({
             "run": run.run,
             "events": Vec::from_iter(run.events.iter().map(|event| event.view())),
@@ -172,11 +146,7 @@ impl Instance<'_> {
                 "started_at": instance.started_at,
             },
             "neighbours": [run.previous_date(), run.next_date()],
-            "upstream_map_indexes": JsonMap::from_iter(in_group.map(|other| (other.id.to_string(), json!(instance.map_index)))),
+            "upstream_map_indexes": upstream_map_indexes,
         })
     }
-}
-
-pub(crate) fn cause(reports: &Value, exit: &Exit) -> String {
-    reports["outcome"]["crashed"]["reason"].as_str().map_or_else(|| exit.to_string(), str::to_owned)
 }

@@ -21,11 +21,12 @@ use crate::session::WorkerSession;
 
 const SHUT_DOWN: &str = "its worker was shut down while it ran";
 
-pub async fn see_through(
+/// Runs an attempt that was assigned to this worker, and holds `slot` until its end has been reported.
+pub async fn run_and_report(
     session: Arc<WorkerSession>,
     attempt: Attempt,
     killed: CancellationToken,
-    instance_index: OwnedSemaphorePermit,
+    slot: OwnedSemaphorePermit,
 ) {
     session.worker.metrics.tasks.inc();
     let attempts = [attempt];
@@ -57,7 +58,7 @@ pub async fn see_through(
         }
     }
     session.worker.metrics.tasks.dec();
-    drop(instance_index);
+    drop(slot);
     session.running_attempts.forget(attempt);
 }
 
@@ -68,7 +69,7 @@ async fn is_granted(session: &WorkerSession, attempt: Attempt) -> Result<bool, E
     Outage::retry_transient("read a task", Error::is_permanent, || store.is_running_on(attempt, &session.id)).await
 }
 
-/// Gives `None` if the scheduler has had it killed, and so wants no outcome.
+/// Returns `None` if the scheduler has had the attempt killed, and so wants no outcome.
 async fn run_with_log(
     session: &WorkerSession,
     attempt: Attempt,
@@ -135,10 +136,10 @@ async fn run(
     }
 }
 
-/// Waits for a reason to stop the task, and gives what is then to be reported.
+/// Waits for a reason to stop the task, and returns what is then to be reported.
 async fn interruption(session: &WorkerSession, context: &TaskContext, killed: &CancellationToken) -> Option<Outcome> {
     let task = context.task();
-    // A check loses nothing by being cut short.
+    // A sensor's check loses nothing by being cut short, so it gets no grace period.
     let shutdown = if task.checks_on_a_worker() { &session.draining } else { &session.grace_over };
     let timeout = async {
         let limit = task.execution_timeout?;

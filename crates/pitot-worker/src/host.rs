@@ -7,15 +7,16 @@ use std::path::{Path, PathBuf};
 
 use pitot_connect::is_own_variable;
 
-use crate::process::marker::{MARKER, Wanted};
+use crate::process::marker::{MARKER, MarkerFilter};
 use crate::process::{Environment, Groups, Tree, find_program};
 
 pub struct Host {
-    /// See [`crate::process::marker`].
-    pub life: String,
-    /// What tasks inherit.
+    /// Names this start of the worker: see [`crate::process::marker`].
+    pub incarnation: String,
+    /// The variables that tasks inherit.
     pub environment: Environment,
-    /// Sought on Pitot's own `PATH`, whatever a task makes of it. One that is missing fails only its tasks.
+    /// The interpreters are looked up on Pitot's own `PATH`, whatever a task sets. One that is missing fails only the
+    /// tasks that need it.
     pub bash: Result<PathBuf, String>,
     pub python: Result<PathBuf, String>,
     pub scratch: PathBuf,
@@ -23,9 +24,9 @@ pub struct Host {
 }
 
 impl Host {
-    /// Clears away the processes and files of the node's earlier lives. Blocks.
-    pub fn prepare(life: String, python: &Path, scratch: &Path) -> io::Result<Self> {
-        Tree::new(Wanted::NodeOf(life.clone()), None).kill();
+    /// Clears away the processes and files of the node's earlier incarnations. This blocks the thread.
+    pub fn prepare(incarnation: String, python: &Path, scratch: &Path) -> io::Result<Self> {
+        Tree::new(MarkerFilter::NodeOf(incarnation.clone()), None).kill();
         let scratch = std::path::absolute(scratch)?;
         _ = std::fs::remove_dir_all(&scratch);
         DirBuilder::new().recursive(true).mode(0o700).create(&scratch).map_err(|error| {
@@ -37,6 +38,6 @@ impl Host {
         let cwd = std::env::current_dir()?;
         let find = |name: &Path| find_program(name, path.as_deref(), &cwd);
         let python = find(python).map_err(|error| format!("{error}; name an interpreter with --python"));
-        Ok(Self { life, environment, bash: find("bash".as_ref()), python, scratch, groups: Groups::default() })
+        Ok(Self { incarnation, environment, bash: find("bash".as_ref()), python, scratch, groups: Groups::default() })
     }
 }

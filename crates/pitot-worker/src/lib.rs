@@ -1,4 +1,6 @@
-//! Runs tasks and sends alerts.
+//! The worker, which runs the task attempts that are assigned to it and sends the alerts that are due. It reports to
+//! the scheduler over the bus, and must not know how the scheduler decides: which task runs next, whether a failure is
+//! retried, or what it means for a run.
 
 #![warn(missing_docs)]
 
@@ -30,29 +32,39 @@ pub use crate::metrics::Metrics;
 use crate::process::Tree;
 pub use crate::process::file_limit;
 pub use crate::process::marker::MARKER;
-use crate::process::marker::Wanted;
+use crate::process::marker::MarkerFilter;
 
+/// The settings and services of one worker. [`Worker::run`] starts it.
 pub struct Worker {
+    /// Where the worker reads tasks and alerts, and writes logs. Only the scheduler writes a task's state.
     pub store: Store,
+    /// Brings assignments and notices, and takes reports and heartbeats to the scheduler.
     pub bus: Bus,
+    /// The clients of outside services, with the vault that holds their connections.
     pub clients: Arc<Clients>,
-    /// Only one process at a time may run as a node.
+    /// The name of this machine's worker. Only one process at a time may run under a name.
     pub node: String,
+    /// How often the worker sends a heartbeat, and how long each one keeps its lease.
     pub lease_timing: LeaseTiming,
+    /// The Python that runs the tasks and callbacks of Airflow files.
     pub airflow: Arc<pitot_airflow::Airflow>,
+    /// Answers those tasks' requests for variables, connections, XComs and runs.
     pub task_api: pitot_airflow::TaskApi,
+    /// The gauges that the worker keeps up to date.
     pub metrics: Metrics,
+    /// The most attempts that it runs at once.
     pub slots: u32,
+    /// The queues whose tasks it takes.
     pub queues: Vec<Name>,
     /// The interpreter of `python` tasks: a path, or a name on the `PATH`.
     pub python: PathBuf,
     /// A private folder for temporary files. It is emptied at the start.
     pub scratch: PathBuf,
-    /// A private folder that lasts, in which tasks start.
+    /// A private folder in which tasks start. It is kept across restarts.
     pub work: PathBuf,
-    /// How long running tasks may take to finish while it drains.
+    /// How long running tasks may take to finish while the worker drains.
     pub grace: Duration,
-    /// A program that calls [`reap`] when it is run as `own_exe reap LIFE`.
+    /// A program that calls [`reap`] when it is run as `own_exe reap INCARNATION`.
     pub own_exe: PathBuf,
 }
 
@@ -64,7 +76,8 @@ impl Worker {
     }
 }
 
-/// Kills every process of the tasks of one life of a worker. `life` is as that worker's guard passes it.
-pub fn reap(life: &str) {
-    Tree::new(Wanted::Life(life.to_owned()), None).kill();
+/// Kills every process of the tasks of one incarnation of a worker, which lasts from a start of the worker to its end.
+/// `incarnation` is the text that the worker's guard passes.
+pub fn reap(incarnation: &str) {
+    Tree::new(MarkerFilter::Incarnation(incarnation.to_owned()), None).kill();
 }

@@ -6,7 +6,7 @@ use pitot_model::text::{JsonTemplate, Piece, Template, join};
 use pitot_template::{Scope, TemplateError};
 use serde_json::Value;
 
-/// What stands in for a part that is left out or cannot be rendered.
+/// The content for a part of a message that is left out or cannot be rendered.
 #[derive(Default)]
 pub struct Defaults {
     pub subject: String,
@@ -15,9 +15,9 @@ pub struct Defaults {
 }
 
 pub struct Draft {
-    /// `None` if the template that says where it goes has failed.
+    /// `None` means that the template of the message's destination has failed.
     pub message: Option<Message>,
-    /// The templates that failed. If there are any, the message has the default content and tells of them.
+    /// The errors of the templates that failed. If there are any, the message has the default content and lists them.
     pub errors: Vec<String>,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Composer<'a> {
                 let from = from.as_ref().and_then(|from| self.text(from));
                 let subject = subject.as_ref().and_then(|subject| self.text(subject));
                 let subject = self.vault.mask(subject.as_ref().unwrap_or(&self.defaults.subject)).into_owned();
-                let html = html.as_ref().and_then(|html| self.noting(self.scope.html(html)));
+                let html = html.as_ref().and_then(|html| self.keep_error(self.scope.html(html)));
                 let plain = self.content(text.as_ref(), str::to_owned);
                 let html = html.filter(|_| self.errors.is_empty()).map(|html| self.vault.mask(&html).into_owned());
                 let text = (text.is_some() || html.is_none()).then_some(plain);
@@ -64,7 +64,7 @@ impl<'a> Composer<'a> {
                 Message::Telegram { conn: conn.clone(), chat_id, text: self.content(text.as_ref(), str::to_owned) }
             }
             Sender::Webhook { conn, url, headers, json } => {
-                let url = self.noting(self.scope.url(url))?;
+                let url = self.keep_error(self.scope.url(url))?;
                 let own = headers.iter().filter_map(|(name, value)| Some((name.clone(), self.text(value)?)));
                 let headers = [("idempotency-key".to_owned(), idempotency_key)].into_iter().chain(own).collect();
                 Message::Webhook { conn: conn.clone(), url, headers, json: self.json(json.as_ref()) }
@@ -73,17 +73,18 @@ impl<'a> Composer<'a> {
         })
     }
 
-    fn noting<T>(&mut self, rendered: Result<T, TemplateError>) -> Option<T> {
+    fn keep_error<T>(&mut self, rendered: Result<T, TemplateError>) -> Option<T> {
         rendered.map_err(|error| self.errors.push(error.to_string())).ok()
     }
 
     fn text(&mut self, template: &Template) -> Option<String> {
-        self.noting(self.scope.text(template))
+        self.keep_error(self.scope.text(template))
     }
 
-    /// To be rendered last, so that it knows of every error. Escaping comes after masking, which it could foil.
+    /// Renders the body. Call this last, so that the body can list every error. Escaping comes after masking, since an
+    /// escaped secret would not be recognised.
     fn content(&mut self, template: Option<&Template>, escape: fn(&str) -> String) -> String {
-        let pieces = template.and_then(|template| self.noting(self.scope.pieces(template)));
+        let pieces = template.and_then(|template| self.keep_error(self.scope.pieces(template)));
         let pieces = pieces.filter(|_| self.errors.is_empty()).unwrap_or_else(|| {
             let errors = self.errors.iter().map(|error| format!("\nA template of this alert failed: {error}"));
             let text = self.defaults.text.clone() + &String::from_iter(errors);
@@ -93,7 +94,7 @@ impl<'a> Composer<'a> {
     }
 
     fn json(&mut self, template: Option<&JsonTemplate>) -> Value {
-        let json = template.and_then(|template| self.noting(self.scope.json(template)));
+        let json = template.and_then(|template| self.keep_error(self.scope.json(template)));
         let mut json = json.filter(|_| self.errors.is_empty()).unwrap_or_else(|| self.defaults.json.take());
         if let Some(fields) = json.as_object_mut().filter(|_| !self.errors.is_empty()) {
             fields.insert("template_error".into(), self.errors.join("; ").into());

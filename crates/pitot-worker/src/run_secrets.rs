@@ -10,7 +10,7 @@ use crate::Worker;
 
 pub struct RunSecrets {
     vault: Arc<Vault>,
-    /// Encrypted, as the store had them.
+    /// The secrets that the store had when this was loaded, still encrypted.
     stored: Vec<String>,
 }
 
@@ -26,12 +26,12 @@ impl RunSecrets {
         Self { vault: vault.for_run(&stored), stored }
     }
 
-    /// Masks those secrets, and notes any further ones that are taken through it.
+    /// Returns a vault that masks the run's secrets, and records any new one that is read through it.
     pub fn vault(&self) -> &Arc<Vault> {
         &self.vault
     }
 
-    /// Stores the further ones. The attempt must not have been reported as ended.
+    /// Stores the secrets that are new since the load. The attempt must not have been reported as ended.
     pub async fn save(&self, worker: &Worker, attempt: Attempt) {
         for sealed in self.vault.used_secrets() {
             if !self.stored.contains(&sealed) {

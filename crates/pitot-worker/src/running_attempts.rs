@@ -11,13 +11,13 @@ use tokio_util::sync::CancellationToken;
 pub struct RunningAttempts(Mutex<HashMap<Attempt, AttemptState>>);
 
 struct AttemptState {
-    /// The scheduler takes a heartbeat that lists an attempt as word of its start.
+    /// Whether heartbeats list the attempt. The scheduler takes such a heartbeat as a report of the attempt's start.
     is_running: bool,
     killed: CancellationToken,
 }
 
 impl RunningAttempts {
-    /// Gives the token that [`Self::kill`] cancels, or `None` if the attempt is here already.
+    /// Returns the token that [`Self::kill`] cancels, or `None` if the attempt is here already.
     pub fn admit(&self, attempt: Attempt) -> Option<CancellationToken> {
         let mut attempts = self.attempts();
         let Entry::Vacant(entry) = attempts.entry(attempt) else { return None };
@@ -25,15 +25,15 @@ impl RunningAttempts {
     }
 
     pub fn set_running(&self, attempt: Attempt, is_running: bool) {
-        self.attempts().entry(attempt).and_modify(|standing| standing.is_running = is_running);
+        self.attempts().entry(attempt).and_modify(|state| state.is_running = is_running);
     }
 
     pub fn running(&self) -> Vec<Attempt> {
-        self.attempts().iter().filter(|(_, standing)| standing.is_running).map(|(attempt, _)| *attempt).collect()
+        self.attempts().iter().filter(|(_, state)| state.is_running).map(|(attempt, _)| *attempt).collect()
     }
 
     pub fn kill(&self, attempt: Attempt) {
-        self.attempts().entry(attempt).and_modify(|standing| standing.killed.cancel());
+        self.attempts().entry(attempt).and_modify(|state| state.killed.cancel());
     }
 
     pub fn forget(&self, attempt: Attempt) {

@@ -1,4 +1,4 @@
-//! One life of a worker: taking work, showing that it is alive, and winding down.
+//! One incarnation of a worker: taking work, sending heartbeats, and shutting down.
 
 use std::io;
 use std::sync::Arc;
@@ -23,9 +23,10 @@ use crate::{Worker, alerts, attempt, log};
 const OUTBOX_CAPACITY: usize = 256;
 /// How long a worker that is stopping waits for the scheduler to commit what it has sent.
 const LAST_COMMIT: Duration = Duration::from_secs(5);
-/// How long it then waits for the store to take the logs that are still unwritten.
+/// How long a worker that is stopping then waits for the store to take the logs that are still unwritten.
 const LAST_LOGS: Duration = Duration::from_secs(1);
 
+/// What the attempts and alerts of one incarnation of a worker share.
 pub struct WorkerSession {
     pub worker: Worker,
     pub id: WorkerId,
@@ -34,7 +35,9 @@ pub struct WorkerSession {
     pub outbox: Outbox,
     pub logs: log::Writer,
     pub running_attempts: RunningAttempts,
+    /// Cancelled once the worker takes no more attempts.
     pub draining: CancellationToken,
+    /// Cancelled once the attempts that still run must be stopped.
     pub grace_over: CancellationToken,
     pub alerts_raised: Notify,
     heartbeat_wanted: Notify,
@@ -42,11 +45,11 @@ pub struct WorkerSession {
 
 pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationToken) -> io::Result<()> {
     let id = worker_id(&worker.node, time::now());
-    let life = marker::life(worker.store.installation(), &id);
+    let incarnation = marker::incarnation(worker.store.installation(), &id);
     let python = worker.python.clone();
     let scratch = worker.scratch.clone();
-    let host = spawn_blocking(move || Host::prepare(life, &python, &scratch)).await??;
-    let mut guard = Guard::start(&worker.own_exe, &host.life, &host.environment, &host.groups)?;
+    let host = spawn_blocking(move || Host::prepare(incarnation, &python, &scratch)).await??;
+    let mut guard = Guard::start(&worker.own_exe, &host.incarnation, &host.environment, &host.groups)?;
     worker.metrics.slots.set(worker.slots.into());
     let notices = worker.bus.notices();
     let session = Arc::new(WorkerSession {
@@ -69,9 +72,9 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
     };
     tokio::select! {
         _ = async { tokio::join!(tasks, alerts::deliver(&session, &tasks_ended)) } => {}
-        _ = async { tokio::join!(session.beat(), session.listen(notices), guard.keep()) } => {}
+        _ = async { tokio::join!(session.send_heartbeats(), session.listen(notices), guard.keep_running()) } => {}
     }
-    spawn_blocking(move || crate::reap(&session.host.life)).await?;
+    spawn_blocking(move || crate::reap(&session.host.incarnation)).await?;
     guard.dismiss().await;
     Ok(())
 }
@@ -108,17 +111,17 @@ impl WorkerSession {
     async fn take_assignments(self: &Arc<Self>, slots: &Arc<Semaphore>, attempts: &mut JoinSet<()>) {
         let queues = self.worker.queues.iter().map(|queue| self.worker.bus.assignments(queue));
         let mut assignments = futures::stream::select_all(queues).chain(futures::stream::pending());
-        while let Ok(instance_index) = slots.clone().acquire_owned().await
+        while let Ok(slot) = slots.clone().acquire_owned().await
             && let Some(assignment) = assignments.next().await
         {
             if let Some(killed) = self.running_attempts.admit(assignment.attempt) {
-                attempts.spawn(attempt::see_through(self.clone(), assignment.attempt, killed, instance_index));
+                attempts.spawn(attempt::run_and_report(self.clone(), assignment.attempt, killed, slot));
             }
             while attempts.try_join_next().is_some() {}
         }
     }
 
-    async fn beat(&self) {
+    async fn send_heartbeats(&self) {
         loop {
             let next = Instant::now() + self.worker.lease_timing.heartbeat;
             self.send_heartbeat().await;

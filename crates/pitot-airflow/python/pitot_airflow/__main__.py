@@ -14,7 +14,8 @@ import sys
 import warnings
 from importlib import metadata
 
-OLDEST, FIRST_UNTRIED = (3, 0, 3), (3, 4)
+OLDEST = (3, 0, 3)
+FIRST_UNTRIED = (3, 4)
 PRELOADED = [
     "airflow.sdk",
     "airflow.sdk.execution_time.task_runner",
@@ -24,7 +25,7 @@ PRELOADED = [
 ]
 
 
-def refusal() -> str | None:
+def version_problem() -> str | None:
     try:
         version = metadata.version("apache-airflow-core")
     except metadata.PackageNotFoundError:
@@ -62,19 +63,20 @@ def serve(listener: socket.socket) -> None:
                 supervisor.main(connection, import_reports)
             connection.close()
         else:
-            preload([name for name in imports.recv(1 << 20).decode().split() if not airflow2.is_made_up(name)])
+            preload([name for name in imports.recv(1 << 20).decode().split() if not airflow2.is_emulated(name)])
 
 
 def main() -> None:
-    folder, greeting = sys.argv[1], os.fdopen(os.dup(1), "w")
+    folder = sys.argv[1]
+    greeting = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     # Ctrl-C is for Pitot, which ends this process by closing its input.
     os.setsid()
     # Pitot has raised its own limit of open files, and names the one that tasks get.
     if len(sys.argv) > 2:
         resource.setrlimit(resource.RLIMIT_NOFILE, (int(sys.argv[2]), resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    if trouble := refusal():
-        print(json.dumps({"refused": trouble}), file=greeting, flush=True)
+    if problem := version_problem():
+        print(json.dumps({"refused": problem}), file=greeting, flush=True)
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -1,10 +1,8 @@
 """Lets files that were written for Airflow 2 run on Airflow 3, with Airflow 2's schedules and names."""
 
-import functools
 import importlib.machinery
 import re
 import sys
-from collections.abc import Callable
 from datetime import timedelta
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -15,7 +13,7 @@ from airflow.configuration import conf
 from airflow.sdk import DAG, BaseOperator
 from airflow.sdk.execution_time import comms, task_runner
 
-from . import Json, find, records
+from . import Json, find, records, wrap
 from .old_names import OLD_NAMES
 from .values import listed
 
@@ -43,14 +41,15 @@ ONLY_IN_3 = re.compile(r"^\s*(from|import)\s+airflow\.sdk\b", re.MULTILINE)
 file = SimpleNamespace(is_2=False, is_3=False, job={})
 
 
-def is_made_up(module: str) -> bool:
-    """Importing such a module marks a file as Airflow 2's, so it must not be imported ahead of time."""
+def is_emulated(module: str) -> bool:
+    """Importing an emulated module marks a file as Airflow 2's, so it must not be imported ahead of time."""
     return module in OLD_NAMES or any(name.startswith(f"{module}.") for name in OLD_NAMES) and module not in sys.modules
 
 
 def begin(job: Json) -> None:
     code = re.sub(r"(?m)^\s*#.*", "", job["file"]["source"] or "")
-    file.job, file.is_3 = job, bool(ONLY_IN_3.search(code))
+    file.job = job
+    file.is_3 = bool(ONLY_IN_3.search(code))
     file.is_2 = job["file"]["assume_airflow_2"] or bool(ONLY_IN_2.search(code))
 
 
@@ -83,16 +82,11 @@ def install() -> None:
         base.xcom_pull = staticmethod(lambda context, *given, **named: context["ti"].xcom_pull(*given, **named))
 
 
-def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(lambda *given, **named: wrapper(original, *given, **named)))
-
-
 class OldModules:
     """Finds the modules that Airflow 3 has dropped, and completes those that have lost a name."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if not name.startswith("airflow.") or not is_made_up(name):
+        if not name.startswith("airflow.") or not is_emulated(name):
             return None
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
         if spec is None:
@@ -178,11 +172,13 @@ def sla_of(task: Any) -> timedelta | None:
 
 
 def report_missed_sla(instance: Any) -> None:
-    dag, date = instance.task.dag, instance.execution_date
+    dag = instance.task.dag
+    date = instance.execution_date
     miss = SimpleNamespace(
         dag_id=dag.dag_id, task_id=instance.task_id, execution_date=date, timestamp=pendulum.now("UTC")
     )
-    listing, callbacks = f"{instance.task_id} on {date.isoformat()}", sla_callbacks[dag.dag_id]
+    listing = f"{instance.task_id} on {date.isoformat()}"
+    callbacks = sla_callbacks[dag.dag_id]
     for callback in listed(callbacks):
         callback(dag, listing, listing, [miss], [instance])
 
@@ -213,7 +209,7 @@ def last_successful_date() -> Any:
 
 
 class OldEvents(dict[str, Any]):
-    """Airflow 2 keyed them by URI."""
+    """The triggering events by their dataset's URI, as Airflow 2 keyed them."""
 
     def __init__(self, events: Any) -> None:
         super().__init__({asset.uri: found for asset, found in getattr(events, "_events", {}).items()})

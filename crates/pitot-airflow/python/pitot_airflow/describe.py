@@ -1,4 +1,7 @@
-"""Turns live DAG objects into Pitot's definitions. Airflow's own serializer leaves out too much of them."""
+"""Turns live DAG objects into Pitot's definitions. Airflow's own serializer leaves out too much of them.
+
+The keys must be exactly those of the types in description.rs, which refuses any that is unknown or missing.
+"""
 
 import contextlib
 import graphlib
@@ -29,7 +32,8 @@ class Inputs:
 
     def __init__(self) -> None:
         self.paths: set[str] = set()
-        self.reach_out = self.is_recording = False
+        self.reaches_out = False
+        self.is_recording = False
         self.libraries = (sys.prefix, sys.base_prefix, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
         self.root = os.getcwd()
 
@@ -50,7 +54,7 @@ class Inputs:
         is_listed = event in ("os.listdir", "os.scandir") and "importlib" not in sys._getframe(1).f_code.co_filename
         if is_read or is_listed:
             self.add(details[0])
-        self.reach_out |= event in ("socket.connect", "sqlite3.connect")
+        self.reaches_out |= event in ("socket.connect", "sqlite3.connect")
 
     def add(self, path: Any) -> None:
         if isinstance(path, (str, os.PathLike)):
@@ -71,7 +75,9 @@ def dag(dag: Any) -> Json:
     order = list(graphlib.TopologicalSorter(upstream).static_order())
     places = {name: place for place, name in enumerate(order)}
     has_setups = any(task.is_setup for task in dag.tasks)
-    bounds, dag_params, tasks = schedule.bounds(dag), params(dag), []
+    bounds = schedule.bounds(dag)
+    dag_params = params(dag)
+    tasks = []
     for task in map(dag.get_task, order):
         notes += [f"task {task.task_id}: {note}" for note in unsupported(task, bounds)]
         described = describe_task(task, dag_params)
@@ -81,7 +87,6 @@ def dag(dag: Any) -> Json:
         tasks.append(described)
     refused: list[str] = []
     definition = {
-        "id": dag.dag_id,
         "description": dag.description,
         "owner": ", ".join(sorted({task.owner for task in dag.tasks})) or None,
         "tags": sorted(dag.tags or []),
@@ -99,11 +104,18 @@ def dag(dag: Any) -> Json:
         **schedule.describe(dag, refused),
     }
     aliases = [outlet.name for task in dag.tasks for outlet in task.outlets if type(outlet).__name__ == "AssetAlias"]
-    return {"dag": definition, "tasks": tasks, "refused": refused, "unsupported": notes, "aliases": aliases}
+    return {
+        "id": dag.dag_id,
+        "dag": definition,
+        "tasks": tasks,
+        "refused": refused,
+        "unsupported": notes,
+        "aliases": aliases,
+    }
 
 
 def starts_paused(dag: Any) -> bool:
-    """Not by airflow.cfg, which says so whether or not anyone chose it."""
+    """Ignores airflow.cfg, which has DAGs start paused whether or not anyone chose that."""
     by_default = os.environ.get("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "").lower() in ("true", "t", "1")
     return by_default if dag.is_paused_upon_creation is None else bool(dag.is_paused_upon_creation)
 
@@ -136,7 +148,8 @@ def expansion(task: Any) -> list[Any]:
 
 
 def describe_task(task: Any, dag_params: Json) -> Json:
-    backoff, rule = task.retry_exponential_backoff, weight_rule(task)
+    backoff = task.retry_exponential_backoff
+    rule = weight_rule(task)
     group = task.get_closest_mapped_task_group()
     failure, retry = (
         bool(getattr(task, f"on_{kind}_callback") or (task.email and getattr(task, f"email_on_{kind}")))
@@ -164,13 +177,10 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         "weight_rule": rule or "absolute",
         "max_active_per_dag": task.max_active_tis_per_dag,
         "max_active_per_run": task.max_active_tis_per_dagrun,
-        "role": ("vital_teardown" if task.on_failure_fail_dagrun else "teardown")
-        if task.is_teardown
-        else "setup"
-        if task.is_setup
-        else "work",
+        "role": role(task),
+        "setups": [],
         "mapped_group": group.group_id if group else None,
-        "outlets": [{"dataset": name} for name in schedule.outlet_names(task)],
+        "outlets": [{"dataset": name, "partition": None, "extra": None} for name in schedule.outlet_names(task)],
         "alerts": {
             "on_failure": CALLBACK * failure,
             "on_retry": CALLBACK * retry,
@@ -178,27 +188,34 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         },
         "execution_timeout": duration(task.execution_timeout and task.execution_timeout + TIMEOUT_MARGIN),
     }
-    described: Json = {"task": definition, "class": task.operator_name}
+    described: Json = {"task": definition, "class": task.operator_name, "instances": None}
     if lists := expansion(task):
         is_known = not any(isinstance(value, XComArg) for value in lists)
         described["instances"] = {"fixed": math.prod(map(len, lists))} if is_known else "at_run_time"
     try:
         native = translate.translate(task)
     except translate.StaysInPython as reason:
-        return {**described, "why": f"{reason}{pacing(task)}"}
+        return {**described, "runs": {"in_python": {"why": f"{reason}{slot_note(task)}"}}}
     alerts = {
         "on_success": CALLBACK * bool(task.on_success_callback),
         "on_skip": CALLBACK * bool(task.on_skipped_callback),
     }
     own_params = {name: value for name, value in params(task).items() if dag_params.get(name) != value}
-    return {**described, "native": {**native, "alerts": {**definition["alerts"], **alerts}, "params": own_params}}
+    return {**described, "runs": {"natively": {**native, **alerts, "params": own_params}}}
 
 
-def pacing(task: Any) -> str:
+def slot_note(task: Any) -> str:
+    """Returns a clause that tells whether a Python sensor holds a slot while it waits."""
     if not sensors.is_poking(task) or getattr(task, "deferrable", False):
         return ""
     reason = sensors.why_it_keeps_its_slot(task)
     return f"; it holds a slot while it waits, since {reason}" if reason else "; it is rescheduled between pokes"
+
+
+def role(task: Any) -> str:
+    if task.is_teardown:
+        return "vital_teardown" if task.on_failure_fail_dagrun else "teardown"
+    return "setup" if task.is_setup else "work"
 
 
 def weight_rule(task: Any) -> str | None:

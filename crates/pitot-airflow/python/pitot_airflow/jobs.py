@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 import structlog
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
-from . import Json, airflow2, describe, find, records, sensors, triggers
+from . import Json, airflow2, bash_guard, describe, find, records, sensors, triggers
 from .link import Link
 from .values import listed
 
@@ -37,7 +37,7 @@ def warm_up() -> None:
         structlog.configure(processors, structlog.make_filtering_bound_logger(logging.INFO))
     # A log is one task's, so its lines need not each name that task.
     task_runner.bind_contextvars = lambda **_: None
-    # Its decoders take longer to make than a small task takes to run.
+    # The task runner's decoders take longer to make than a small task takes to run.
     decoder = comms.CommsDecoder(log=log, socket=None)
     task_runner.CommsDecoder = Decoders(decoder)
     with contextlib.suppress(Exception):
@@ -51,7 +51,7 @@ def warm_up() -> None:
 
 
 class Decoders:
-    """Stands where the task runner makes its decoder, and gives one that is ready."""
+    """Replaces the task runner's decoder class, so that the runner gets a decoder that was made before the fork."""
 
     def __init__(self, decoder: Any) -> None:
         self.decoder = decoder
@@ -92,7 +92,10 @@ def summary(error: Any) -> str:
 
 
 def report_imports(known: set[str], import_reports: socket.socket) -> None:
-    """Only Airflow's own, since another library may start threads, which a fork would not survive."""
+    """Tells the fork server which modules this job has imported, so that it preloads them.
+
+    Only Airflow's own are named, since another library may start threads, which a fork would not survive.
+    """
     new = [name for name in list(sys.modules) if name.startswith("airflow.") and name not in known]
     if new := [name for name in new if "example_dags" not in name]:
         with contextlib.suppress(OSError):
@@ -100,7 +103,7 @@ def report_imports(known: set[str], import_reports: socket.socket) -> None:
 
 
 def enter(job: Json) -> None:
-    """Makes this process what Airflow's would be."""
+    """Gives this process the environment, folder and import path that it would have under Airflow."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     sys.dont_write_bytecode = True
     file = job["file"]
@@ -123,7 +126,7 @@ def working_folder(job: Json) -> str:
     if job["kind"] == "read":
         return str(job["file"]["root"])
     if job["kind"] == "triggers":
-        # It lies in the fork server's own folder, and goes with that.
+        # This folder lies in the fork server's own, and is removed with it.
         os.makedirs(".triggers", exist_ok=True)
         return ".triggers"
     return str(job["environment"]["PWD"])
@@ -140,34 +143,37 @@ def use_source(path: str, source: str) -> None:
 
 
 def read_file(job: Json, pitot: Link) -> None:
-    root, inputs = Path(job["file"]["root"]), describe.Inputs()
+    root = Path(job["file"]["root"])
+    inputs = describe.Inputs()
     path = str(root / job["file"]["path"])
     os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACK_DEPTH"] = "12"
     with inputs.recording():
         bag = DagBag(dag_folder=path, collect_dags=False, load_op_links=False, bundle_path=root)
         bag.process_file(path, safe_mode=False)
-    pitot.send({"loading": False})
+    pitot.send({"imported": {}})
     dags = [describe.dag(dag) for _, dag in sorted(bag.dags.items())]
     errors = list(bag.import_errors.values())
     pitot.send(
-        {"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reach_out}}
+        {"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reaches_out}}
     )
 
 
-def details(job: Json) -> Any:
+def startup_details(job: Json) -> Any:
     return comms.StartupDetails.model_validate(records.startup_details(job))
 
 
 def load_task(job: Json) -> Any:
-    return task_runner.parse(details(job), log)
+    return task_runner.parse(startup_details(job), log)
 
 
 def run_task(job: Json, pitot: Link) -> None:
-    parse, finalize, decoder = task_runner.parse, task_runner.finalize, type(task_runner.SUPERVISOR_COMMS)
+    parse = task_runner.parse
+    finalize = task_runner.finalize
+    decoder = type(task_runner.SUPERVISOR_COMMS)
 
     def parse_and_adjust(*arguments: Any) -> Any:
         instance = parse(*arguments)
-        sensors.free_the_slot(instance)
+        sensors.reschedule_between_pokes(instance)
         if (job["pause"]["resume"] or {}).get("next_method") == triggers.ENDED:
             kind = getattr(instance.task, "operator_class", type(instance.task))
             kind.resume_execution = triggers.end_as_the_trigger_said
@@ -183,24 +189,29 @@ def run_task(job: Json, pitot: Link) -> None:
 
     def first_response(self: Any) -> Any:
         decoder._get_response = from_socket
-        return details(job)
+        return startup_details(job)
 
     decoder._get_response = first_response
-    task_runner.parse, task_runner.finalize = parse_and_adjust, report_and_finalize
+    task_runner.parse = parse_and_adjust
+    task_runner.finalize = report_and_finalize
+    bash_guard.install(job)
     task_runner.main()
 
 
 def count_instances(job: Json, pitot: Link) -> None:
     instance = load_task(job)
-    context, resolvable = instance.get_template_context(), find("airflow.sdk.definitions.xcom_arg:XComArg")
+    context = instance.get_template_context()
+    resolvable = find("airflow.sdk.definitions.xcom_arg:XComArg")
     values = describe.expansion(instance.task)
     values = [value.resolve(context) if isinstance(value, resolvable) else value for value in values]
     pitot.send({"instances": None if None in values else math.prod(len(value) for value in values)})
 
 
 def call_back(job: Json, pitot: Link) -> None:
-    instance, alert = load_task(job), job["alert"]
-    context, dag = instance.get_template_context(), instance.task.dag
+    instance = load_task(job)
+    alert = job["alert"]
+    context = instance.get_template_context()
+    dag = instance.task.dag
     if alert["kind"] == "sla_miss":
         airflow2.report_missed_sla(instance)
     elif alert["task"] is None:
@@ -216,9 +227,10 @@ def call_back(job: Json, pitot: Link) -> None:
         state = State(CALLBACK_STATES[alert["kind"]])
         failure = find("airflow.sdk.exceptions:AirflowException", "airflow.exceptions:AirflowException")
         error = failure(alert["message"]) if alert["kind"] in ("failure", "retry") else None
-        instance.state, instance.end_date = state, records.instant(alert["time"])
+        instance.state = state
+        instance.end_date = records.instant(alert["time"])
         context["exception"] = error
-        # They would only be stored.
+        # Extra links would only be stored as XComs, which a callback has no need of.
         instance.task.operator_extra_links = ()
         task_runner.finalize(instance, state, context, log, error)
 

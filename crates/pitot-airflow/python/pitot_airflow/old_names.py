@@ -6,7 +6,8 @@ from typing import Any
 
 from . import find
 
-OPERATORS, SENSORS = "airflow.providers.standard.operators", "airflow.providers.standard.sensors"
+OPERATORS = "airflow.providers.standard.operators"
+SENSORS = "airflow.providers.standard.sensors"
 SQL = "airflow.providers.common.sql"
 EMPTY = f"{OPERATORS}.empty:EmptyOperator"
 ASSETS = "airflow.sdk.definitions.asset"

@@ -15,7 +15,7 @@ RUN_TYPES = {"dataset": "asset_triggered"}
 
 
 def fitted(model: Any, fields: Json) -> Json:
-    """Each release refuses the fields that it does not know."""
+    """Keeps only the fields that the installed Airflow's model has, since each release refuses any other."""
     return {name: value for name, value in fields.items() if name in model.model_fields}
 
 
@@ -24,7 +24,7 @@ def instant(text: str) -> datetime:
 
 
 def codec() -> tuple[Any, Any]:
-    """What the release encodes and decodes a deferred task's arguments with."""
+    """Returns the functions with which the installed Airflow encodes and decodes a deferred task's arguments."""
     with contextlib.suppress(ImportError):
         from airflow.sdk import serde
 
@@ -79,7 +79,8 @@ def asset_event(event: Json) -> Json:
 
 
 def task_instance(job: Json) -> Json:
-    run, instance = job["run"], job["instance"]
+    run = job["run"]
+    instance = job["instance"]
     identity = uuid.uuid5(uuid.NAMESPACE_URL, f"{run['key']}/{job['task']}/{instance['map_index']}/{instance['try']}")
     fields = {
         "id": identity,
@@ -99,7 +100,8 @@ def map_index(job: Json) -> int:
 
 
 def startup_details(job: Json) -> Json:
-    instance, pause = job["instance"], job.get("pause") or {}
+    instance = job["instance"]
+    pause = job.get("pause") or {}
     resume = pause.get("resume") or {}
     if "failure" in resume:
         resume = {"next_method": "__fail__", "next_kwargs": codec()[0](resume["failure"])}

@@ -16,7 +16,13 @@ class Unsupported(Exception):
 
 def describe(dag: Any, notes: list[str]) -> Json:
     """An unsupported schedule is left out whole, since a part of it would start runs that Airflow would not."""
-    plain = {"timezone": zone_name(dag.timezone), "catchup": bool(dag.catchup)}
+    plain = {
+        "timezone": zone_name(dag.timezone),
+        "catchup": bool(dag.catchup),
+        "timetable": None,
+        "triggered_by": None,
+        "grouping": "each",
+    }
     try:
         return {**plain, "timetable": times(dag, dag.timetable), **assets(dag.timetable, notes)}
     except Unsupported as what:
@@ -42,7 +48,8 @@ def bounds(dag: Any) -> tuple[datetime | None, datetime | None]:
 
 
 def times(dag: Any, timetable: Any) -> Json | None:
-    kind, (start, end) = kind_of(timetable), bounds(dag)
+    kind = kind_of(timetable)
+    (start, end) = bounds(dag)
     if kind in NO_SCHEDULE:
         return None
     if kind == "AssetOrTimeSchedule":

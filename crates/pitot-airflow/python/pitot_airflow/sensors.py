@@ -7,12 +7,12 @@ from . import find
 
 BaseSensorOperator = find("airflow.sdk.bases.sensor:BaseSensorOperator")
 PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
-# Set by every poke, and read by none.
+# Every poke sets these attributes, and no later poke reads them.
 SCRATCH_ATTRIBUTES = {"mode", "external_dates_filter"}
 
 
 def why_it_keeps_its_slot(task: Any) -> str | None:
-    """For a sensor in poke mode."""
+    """Returns why a sensor in poke mode cannot be rescheduled between pokes, or None if it can."""
     if not type(task).execute.__module__.startswith("airflow."):
         return "it has an execute() of its own"
     if isinstance(getattr(type(task), "mode", None), property):
@@ -26,7 +26,7 @@ def is_poking(task: Any) -> bool:
     return isinstance(task, BaseSensorOperator) and task.mode == "poke"
 
 
-def free_the_slot(instance: Any) -> None:
+def reschedule_between_pokes(instance: Any) -> None:
     task = instance.task
     if type(task).__name__ == "TriggerDagRunOperator" and task.wait_for_completion:
         task.deferrable = True
@@ -45,7 +45,8 @@ def free_the_slot(instance: Any) -> None:
             if state_of(self) != before:
                 self.mode = "poke"
 
-    task.mode, type(task).poke = "reschedule", poke_and_compare
+    task.mode = "reschedule"
+    type(task).poke = poke_and_compare
 
 
 def state_of(task: Any) -> dict[str, str]:

@@ -55,7 +55,9 @@ class Supervisor:
         job_end.close()
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         pitot.send({"started": os.getpid()})
-        self.channel, self.answers, self.unshown = Link(channel), Answers(job, self.ask), b""
+        self.channel = Link(channel)
+        self.answers = Answers(job, self.call_pitot)
+        self.unshown = b""
 
     def run(self) -> None:
         ended, waker = socket.socketpair()
@@ -65,7 +67,7 @@ class Supervisor:
         sources: list[Any] = [self.output, self.requests, self.channel.socket, self.pitot.socket, ended]
         while (status := os.waitpid(self.pid, os.WNOHANG))[0] == 0:
             while self.pitot.has_message():
-                self.pass_down(self.pitot.receive())
+                self.forward_to_job(self.pitot.receive())
             ready = select.select(sources, [], [])[0]
             if ended in ready:
                 ended.recv(64)
@@ -73,30 +75,30 @@ class Supervisor:
                 self.show_output()
             if self.pitot.socket in ready and not self.pitot.fill():
                 raise EOFError
-            if self.channel.socket in ready and not self.pass_up():
+            if self.channel.socket in ready and not self.forward_to_pitot():
                 sources.remove(self.channel.socket)
             if self.requests in ready and not self.answer_request():
                 sources.remove(self.requests)
         while select.select([self.output], [], [], 0)[0]:
             self.show_output()
         self.show(self.unshown)
-        while select.select([self.channel.socket], [], [], 0)[0] and self.pass_up():
+        while select.select([self.channel.socket], [], [], 0)[0] and self.forward_to_pitot():
             pass
         if outcome := self.answers.outcome():
             self.pitot.send({"report": {"outcome": outcome}})
         self.pitot.send({"ended": os.waitstatus_to_exitcode(status[1])})
 
-    def ask(self, question: str, **details: Any) -> Any:
-        self.pitot.send({"ask": {question: details}})
+    def call_pitot(self, request: str, **details: Any) -> Any:
+        self.pitot.send({"task_request": {request: details}})
         while "answer" not in (message := self.pitot.receive()):
-            self.pass_down(message)
+            self.forward_to_job(message)
         return message["answer"]
 
-    def pass_down(self, message: Json) -> None:
+    def forward_to_job(self, message: Json) -> None:
         with contextlib.suppress(ConnectionError):
             self.channel.send(message)
 
-    def pass_up(self) -> bool:
+    def forward_to_pitot(self) -> bool:
         is_open = self.channel.fill()
         while self.channel.has_message():
             message = self.channel.receive()
@@ -107,7 +109,7 @@ class Supervisor:
         return is_open
 
     def answer_request(self) -> bool:
-        """Airflow's framing: four bytes of length, and then msgpack."""
+        """Returns False once the task runner has gone. Airflow's frames are four bytes of length, and then msgpack."""
         try:
             length = int.from_bytes(self.requests.recv(4, socket.MSG_WAITALL), "big")
             frame = b""

@@ -26,7 +26,7 @@ def is_templated(text: str) -> bool:
 
 
 def difference(source: str, task: Any, plain_params: set[str], has_secrets_backend: bool) -> str | None:
-    """What in a template needs Airflow's own Jinja, if anything does."""
+    """Returns what in a template needs Airflow's own Jinja, if anything does."""
     dag = task.dag
     if not is_templated(source):
         return None

@@ -35,7 +35,7 @@ class StaysInPython(Exception):
 
 
 def translate(task: Any) -> Json:
-    """The fields in which the native task differs from the Python one, and its templates."""
+    """Returns the fields in which the native task differs from the Python one, and its templates."""
     kind = type(task)
     is_airflows = kind.__module__.startswith("airflow.providers.")
     method = getattr(Translation, kind.__name__.removesuffix("Async"), None) if is_airflows else None
@@ -46,12 +46,12 @@ def translate(task: Any) -> Json:
         raise StaysInPython(f"it is a subclass of {known}" if known else "it has no native form")
     translation = Translation(task)
     translation.refuse(*NOT_NATIVE)
-    fields = {"execution_timeout": duration(task.execution_timeout), **method(translation)}
+    fields = {"execution_timeout": duration(task.execution_timeout), "wait_policy": None, **method(translation)}
     return {**fields, "templates": translation.templates}
 
 
 def find_connection(name: str) -> Any:
-    """Among Pitot's own, without asking a secrets backend."""
+    """Looks among Pitot's own connections, without asking a secrets backend."""
     found = task_runner.SUPERVISOR_COMMS.send(comms.GetConnection(conn_id=name))
     return None if isinstance(found, comms.ErrorResponse) else found
 
@@ -80,7 +80,8 @@ class Translation:
     def template(self, value: Any) -> str:
         if not isinstance(value, (str, XComArg)):
             raise StaysInPython(f"a templated argument is a {type(value).__name__}")
-        source, params = str(value), self.task.params.dump()
+        source = str(value)
+        params = self.task.params.dump()
         plain = {name for name, value in params.items() if is_json(value)}
         if difference := templates.difference(source, self.task, plain, self.has_secrets_backend):
             raise StaysInPython(f"a template has {difference}")
@@ -99,7 +100,7 @@ class Translation:
         return source + "{{ '' }}" if isinstance(value, str) and templates.is_templated(source) else source
 
     def connection(self, name: str) -> Any:
-        """None if Pitot does not have it yet. The file is read again when that changes."""
+        """Returns None if Pitot does not have the connection yet. The file is read again when that changes."""
         if templates.is_templated(name):
             raise StaysInPython("its connection's id is a template")
         found = find_connection(name)
@@ -113,15 +114,16 @@ class Translation:
 
     def wait(self, kind: str, sought: Any) -> Json:
         self.refuse(*NOT_IN_WAITS)
-        task, timeout = self.task, self.task.timeout
+        task = self.task
+        timeout = self.task.timeout
         if task.execution_timeout and task.mode == "poke" and not getattr(task, "deferrable", False):
             timeout = min(timeout, task.execution_timeout.total_seconds() * (1 + (task.retries or 0)))
-        patience = {
+        wait_policy = {
             "poke_interval": duration(max(task.poke_interval, SHORTEST_POKE)),
             "timeout": duration(timeout),
             "soft_fail": task.soft_fail,
         }
-        return {"action": {"wait": {kind: sought}}, "patience": patience, "execution_timeout": None}
+        return {"action": {"wait": {kind: sought}}, "wait_policy": wait_policy, "execution_timeout": None}
 
     def EmptyOperator(self) -> Json:
         return {"action": "empty"}
@@ -157,17 +159,26 @@ class Translation:
             raise StaysInPython("its allowed_states and failed_states are not just the two final ones")
         trigger = {
             "dag": self.template(task.trigger_dag_id),
+            "run_id": None,
             "logical_date": "{{ macros.datetime.utcnow().isoformat() }}+00:00",
             "conf": task.conf and self.json_template(task.conf),
             "wait": task.wait_for_completion,
             "allowed_states": sorted(allowed),
         }
         timeout = duration(task.execution_timeout or LONGEST)
-        patience = {"poke_interval": duration(60), "timeout": timeout, "soft_fail": False}
-        return {"action": {"run": {"trigger_dag": trigger}}, "patience": patience}
+        wait_policy = {"poke_interval": duration(60), "timeout": timeout, "soft_fail": False}
+        return {"action": {"run": {"trigger_dag": trigger}}, "wait_policy": wait_policy}
 
     def objects(self, paths: list[str], matching: str) -> Json:
-        return {"paths": paths, "matching": matching, "exclude": [], "min_size": 0, "min_objects": 1}
+        return {
+            "paths": paths,
+            "matching": matching,
+            "exclude": [],
+            "min_size": 0,
+            "min_objects": 1,
+            "quiet_for": None,
+            "newer_than": None,
+        }
 
     def S3KeySensor(self) -> Json:
         task = self.task
@@ -186,7 +197,8 @@ class Translation:
 
     def FileSensor(self) -> Json:
         task = self.task
-        path, connection = self.template(task.filepath), self.connection(task.fs_conn_id)
+        path = self.template(task.filepath)
+        connection = self.connection(task.fs_conn_id)
         base = json.loads(connection.extra or "{}").get("path", "") if connection else ""
         if not posixpath.join(base, path).startswith("/") or (path.startswith("{") and base != "/"):
             raise StaysInPython(f"where its path begins depends on the connection {task.fs_conn_id}")
@@ -217,7 +229,8 @@ class Translation:
         self.connection(task.http_conn_id)
         if tuple(task.response_error_codes_allowlist) != ("404",):
             raise StaysInPython("it has response_error_codes_allowlist")
-        url, query = self.template(task.endpoint), task.request_params
+        url = self.template(task.endpoint)
+        query = task.request_params
         if query and (task.method.upper() != "GET" or not is_json(query) or templates.is_templated(str(query))):
             raise StaysInPython("its request_params are a body, or hold a template")
         if not isinstance(task.headers, dict):
@@ -227,7 +240,9 @@ class Translation:
             "url": url + ("&" if "?" in url else "?") + urlencode(query, doseq=True) if query else url,
             "method": task.method.upper(),
             "headers": [[name, self.template(value)] for name, value in task.headers.items()],
+            "body": None,
             "status": [],
+            "condition": None,
         }
         return self.wait("wait_http", request)
 

@@ -21,7 +21,8 @@ class SharedComms:
     """Lets the loop and its threads take turns on the socket. Every answer is quick, so the loop may wait for one."""
 
     def __init__(self, decoder: Any) -> None:
-        self.decoder, self.turn = decoder, threading.Lock()
+        self.decoder = decoder
+        self.turn = threading.Lock()
 
     def send(self, msg: Any) -> Any:
         with self.turn:
@@ -33,46 +34,49 @@ class SharedComms:
 
 class Host:
     def __init__(self, pitot: Link) -> None:
-        self.pitot, self.loop = pitot, asyncio.new_event_loop()
+        self.pitot = pitot
+        self.loop = asyncio.new_event_loop()
         self.running: dict[int, asyncio.Task[None]] = {}
-        self.beaten_at = time.monotonic()
+        self.last_beat_at = time.monotonic()
 
     def take_orders(self) -> None:
         with contextlib.suppress(EOFError):
             while True:
-                self.loop.call_soon_threadsafe(self.obey, self.pitot.receive())
+                self.loop.call_soon_threadsafe(self.handle_order, self.pitot.receive())
 
-    def obey(self, order: Json) -> None:
+    def handle_order(self, order: Json) -> None:
         if "start" in order:
-            self.running[order["id"]] = self.loop.create_task(self.see_through(order["id"], order["start"]))
+            self.running[order["id"]] = self.loop.create_task(self.run_trigger(order["id"], order["start"]))
         elif task := self.running.pop(order["id"], None):
             task.cancel()
 
     async def beat(self) -> None:
         while True:
-            self.beaten_at = time.monotonic()
+            self.last_beat_at = time.monotonic()
             await asyncio.sleep(BEAT_SECONDS)
 
     def watch(self) -> None:
         while True:
             time.sleep(BEAT_SECONDS)
-            is_blocked = time.monotonic() - self.beaten_at > BLOCKED_SECONDS
+            is_blocked = time.monotonic() - self.last_beat_at > BLOCKED_SECONDS
             current = asyncio.current_task(self.loop) if is_blocked else None
             culprits = [number for number, task in list(self.running.items()) if task is current]
             self.pitot.send({"blocked_by": culprits[0]} if culprits else {"alive": not is_blocked})
 
-    async def see_through(self, number: int, order: Json) -> None:
+    async def run_trigger(self, number: int, order: Json) -> None:
         serialize, deserialize = records.codec()
         deferral = order["trigger"]
         try:
-            # Its import may take a while.
-            trigger = await asyncio.to_thread(make, order, deserialize)
+            # Importing the trigger's module may take a while, and must not block the loop.
+            trigger = await asyncio.to_thread(make_trigger, order, deserialize)
             event = await first_event(trigger)
             if state := getattr(event, "task_instance_state", None):
-                method, arguments = ENDED, {"state": state.value, "xcoms": event.xcoms or {}}
+                method = ENDED
+                arguments = {"state": state.value, "xcoms": event.xcoms or {}}
             else:
                 own = deserialize(deferral["next_kwargs"]) if deferral["next_kwargs"] else {}
-                method, arguments = deferral["next_method"], {**own, "event": event.payload}
+                method = deferral["next_method"]
+                arguments = {**own, "event": event.payload}
             resume = {"next_method": method, "next_kwargs": serialize(arguments)}
         except (Exception, SystemExit) as error:
             resume = {"failure": {"error": "Trigger failure", "traceback": traceback.format_exception(error)}}
@@ -88,11 +92,11 @@ def end_as_the_trigger_said(task: Any, next_method: str, next_kwargs: Json, cont
         raise find(f"airflow.sdk.exceptions:{error}", f"airflow.exceptions:{error}")("its trigger ended it so")
 
 
-def make(order: Json, deserialize: Any) -> Any:
+def make_trigger(order: Json, deserialize: Any) -> Any:
     module, _, name = order["trigger"]["classpath"].rpartition(".")
     trigger = find(f"{module}:{name}")(**deserialize(order["trigger"]["trigger_kwargs"]))
     instance = comms.TaskInstance.model_validate(records.task_instance(order["job"]))
-    # Where it is a property, it would also want the task itself.
+    # In releases where task_instance is a property, its setter would also want the task itself.
     trigger._task_instance = instance
     vars(trigger)["task_instance"] = instance
     return trigger
@@ -113,6 +117,6 @@ async def first_event(trigger: Any) -> Any:
 def host(job: Json, pitot: Link) -> None:
     task_runner.SUPERVISOR_COMMS = SharedComms(task_runner.SUPERVISOR_COMMS)
     own = Host(pitot)
-    for duty in (own.take_orders, own.watch):
-        threading.Thread(target=duty, daemon=True).start()
+    for loop_in_thread in (own.take_orders, own.watch):
+        threading.Thread(target=loop_in_thread, daemon=True).start()
     own.loop.run_until_complete(own.beat())

@@ -18,7 +18,7 @@ def duration(span: timedelta | float | None) -> Json | None:
 
 
 def is_json(value: Any) -> bool:
-    """Whether it comes back from JSON as it was."""
+    """Returns whether the value comes back from JSON as it was."""
     try:
         return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
     except (TypeError, ValueError):

@@ -1,9 +1,9 @@
-//! Answers what Python asks of Pitot. A store that is down is waited for, since Airflow would take an error for
-//! "not found", and go on with a default.
+//! Answers Python's requests for variables, connections, XComs and runs. A store that is down is waited for, since
+//! Airflow would take an error for "not found", and go on with a default.
 
 mod runs;
 mod secrets;
-mod stash;
+mod task_state;
 
 use std::sync::{Arc, Mutex};
 
@@ -14,100 +14,111 @@ use pitot_model::scheduling::Trigger;
 use pitot_model::time::Time;
 use pitot_model::{DagId, Name};
 use pitot_store::{EventFilter, Store};
-pub(crate) use secrets::Consulted;
-use serde::Deserialize;
+pub(crate) use secrets::SecretRead;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// The most runs or events in one answer.
-const LISTED: usize = 1_000;
+use crate::Error;
 
+/// The most runs or events in one answer.
+const MAX_LISTED: usize = 1_000;
+
+/// Serves the requests of Python code, as Airflow's API server would. A clone is cheap.
 #[derive(Clone)]
 pub struct TaskApi {
     pub(crate) vault: Arc<Vault>,
-    /// `None` where files are only checked.
+    /// `None` means that files are only being checked.
     records: Option<(Store, Bus)>,
-    /// The attempt that asks, with its task and map index.
-    asker: Option<(Attempt, Name, Option<u32>)>,
-    consulted: Option<Arc<Mutex<Vec<Consulted>>>>,
+    /// The attempt that makes the requests, with its task and map index. `None` outside a task.
+    caller: Option<(Attempt, Name, Option<u32>)>,
+    /// The variables and connections that Python has asked for. They are recorded only while a DAG file loads.
+    secrets_read: Option<Arc<Mutex<Vec<SecretRead>>>>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum TaskRequest {
     Variable { key: String },
     VariableKeys {},
     SetVariable { key: String, value: Option<String> },
     Connection { id: String },
-    Xcoms(stash::Xcoms),
-    Stash(stash::Entry),
-    Stashed(stash::Entry),
-    Discard(stash::Entry),
+    Xcoms(task_state::XcomQuery),
+    SetTaskState { entry: task_state::Entry, value: Value },
+    GetTaskState(task_state::Entry),
+    DeleteTaskState(task_state::Entry),
     Events { dataset: String },
     Dag { id: String },
-    Runs(runs::Wanted),
+    Runs(runs::RunQuery),
     EarlierRun { dag: String, before: Time, state: Option<RunState> },
     Trigger { dag: DagId, run: Trigger, reset: bool },
 }
 
 impl TaskApi {
+    /// Without `records`, as in `pitot check`, Python can read only variables and connections.
     pub fn new(vault: Arc<Vault>, records: Option<(Store, Bus)>) -> Self {
-        Self { vault, records, asker: None, consulted: None }
+        Self { vault, records, caller: None, secrets_read: None }
     }
 
-    /// A desk that notes in `vault` which secrets Python is given.
+    /// Returns a copy that records in `vault` which secrets Python is given, so that they can be masked.
     pub fn with_vault(&self, vault: Arc<Vault>) -> Self {
         Self { vault, ..self.clone() }
     }
 
     pub(crate) fn for_attempt(&self, attempt: Attempt, task: Name, map_index: Option<u32>) -> Self {
-        Self { asker: Some((attempt, task, map_index)), ..self.clone() }
+        Self { caller: Some((attempt, task, map_index)), ..self.clone() }
     }
 
-    pub(crate) fn store(&self) -> Result<&Store, String> {
+    pub(crate) fn store(&self) -> Result<&Store, Error> {
         self.records().map(|(store, _)| store)
     }
 
-    fn records(&self) -> Result<&(Store, Bus), String> {
-        self.records.as_ref().ok_or_else(|| "it asks for runs or XComs while it is only being checked".to_owned())
+    fn records(&self) -> Result<&(Store, Bus), Error> {
+        self.records.as_ref().ok_or(Error::NoStore)
     }
 
-    /// An error ends the job. An order that is refused is answered with the reason, and one that is not with null.
-    pub(crate) async fn answer(&self, ask: TaskRequest) -> Result<Value, String> {
-        Ok(match ask {
-            TaskRequest::Variable { key } => self.consult(SecretKind::Variable, key)?,
-            TaskRequest::Connection { id } => self.consult(SecretKind::Connection, id)?,
+    /// Returns the answer to send to Python. An error ends the job.
+    pub(crate) async fn answer(&self, request: TaskRequest) -> Result<Value, Error> {
+        Ok(match request {
+            TaskRequest::Variable { key } => self.read_secret(SecretKind::Variable, key)?,
+            TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id)?,
             TaskRequest::VariableKeys {} => self.vault.variables().into_iter().map(|variable| variable.key).collect(),
-            TaskRequest::SetVariable { key, value } => self.set_variable(&key, value).await.err().into(),
-            TaskRequest::Xcoms(wanted) => self.xcoms(wanted).await?.into(),
-            TaskRequest::Stash(entry) => self.stash(entry).await.err().into(),
-            TaskRequest::Stashed(entry) => self.stashed(entry).await?.into(),
-            TaskRequest::Discard(entry) => self.discard(entry).await.err().into(),
+            TaskRequest::SetVariable { key, value } => refusal_of(self.set_variable(&key, value).await),
+            TaskRequest::Xcoms(query) => self.xcoms(query).await?.into(),
+            TaskRequest::SetTaskState { entry, value } => refusal_of(self.set_task_state(entry, value).await),
+            TaskRequest::GetTaskState(entry) => self.task_state(entry).await?.into(),
+            TaskRequest::DeleteTaskState(entry) => refusal_of(self.delete_task_state(entry).await),
             TaskRequest::Events { dataset } => {
                 let store = self.store()?;
                 let filter = EventFilter { dataset: Some(dataset), ..EventFilter::default() };
-                let events = retry_transient(|| store.events(&filter, LISTED)).await?.into_iter();
+                let events = retry_transient(|| store.events(&filter, MAX_LISTED)).await?.into_iter();
                 let views = events.map(|event| self.vault.open_event(event).map(|event| json!(event.view())));
-                views.collect::<Result<Value, _>>().map_err(|fault| fault.message)?
+                views.collect::<Result<Value, _>>()?
             }
             TaskRequest::Dag { id } => {
                 let store = self.store()?;
                 json!(retry_transient(|| store.dag(&id)).await?.map(|(record, _)| record))
             }
-            TaskRequest::Runs(wanted) => self.runs(wanted).await?.into(),
+            TaskRequest::Runs(query) => self.runs(query).await?.into(),
             TaskRequest::EarlierRun { dag, before, state } => {
                 let store = self.store()?;
                 let run = retry_transient(|| store.run_before(&dag, before, state)).await?;
-                json!(run.map(|run| self.open_run(run)).transpose()?)
+                json!(run.map(|run| self.vault.open_run(run)).transpose()?)
             }
             TaskRequest::Trigger { dag, run, reset } => self.trigger(dag, run, reset).await?,
         })
     }
 }
 
+/// Returns the answer to a write: null if it was done, or else the reason, which Python raises in the task.
+fn refusal_of(written: Result<(), Error>) -> Value {
+    written.err().map(|error| error.to_string()).into()
+}
+
+/// Repeats a call to the store until it succeeds or fails permanently.
 pub(crate) async fn retry_transient<T, F: Future<Output = pitot_store::Result<T>>>(
     attempt: impl Fn() -> F,
-) -> Result<T, String> {
+) -> Result<T, Error> {
     let answer =
         Outage::retry_transient("reach the store for a Python task", pitot_store::Error::is_permanent, attempt);
-    answer.await.map_err(|error| error.to_string())
+    answer.await.map_err(Error::Store)
 }

@@ -1,31 +1,35 @@
-//! Other runs: looking at them, and starting them.
+//! Answers requests to look up runs, and to trigger them.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
-use pitot_model::record::{Run, TaskInstance, TaskState};
+use pitot_model::record::{TaskInstance, TaskState};
 use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
 use pitot_model::time::Time;
 use pitot_model::{DagId, RunId};
 use pitot_store::{RunFilter, RunSelector};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{LISTED, TaskApi, retry_transient};
+use super::{MAX_LISTED, TaskApi, retry_transient};
+use crate::Error;
 
-/// With neither ids nor dates, the newest runs.
-#[derive(Deserialize)]
-pub(crate) struct Wanted {
+/// Selects runs of one DAG. With neither ids nor dates, it selects the newest runs.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RunQuery {
     dag: String,
     run_ids: Vec<RunId>,
     dates: Vec<Time>,
-    #[serde(default)]
     with_tasks: bool,
 }
 
 impl TaskApi {
-    pub(super) async fn runs(&self, Wanted { dag, run_ids, dates, with_tasks }: Wanted) -> Result<Vec<Value>, String> {
+    pub(super) async fn runs(
+        &self,
+        RunQuery { dag, run_ids, dates, with_tasks }: RunQuery,
+    ) -> Result<Vec<Value>, Error> {
         let store = self.store()?;
         let selectors = match run_ids.is_empty() {
             true => Vec::from_iter(dates.iter().copied().map(RunSelector::Date)),
@@ -34,30 +38,26 @@ impl TaskApi {
         let mut runs = Vec::new();
         let newest = RunFilter { dag: Some(dag.clone()), ..RunFilter::default() };
         if selectors.is_empty() {
-            runs = retry_transient(|| store.runs(&newest, LISTED)).await?;
+            runs = retry_transient(|| store.runs(&newest, MAX_LISTED)).await?;
         }
         for selector in &selectors {
             runs.extend(retry_transient(|| store.run(&dag, selector)).await?);
         }
         runs.retain(|run| dates.is_empty() || dates.contains(&run.logical_date));
-        let runs = runs.into_iter().map(|run| self.open_run(run)).collect::<Result<Vec<_>, _>>()?;
+        let runs = runs.into_iter().map(|run| self.vault.open_run(run)).collect::<Result<Vec<_>, _>>()?;
         Ok(match with_tasks {
             true => retry_transient(|| store.with_tasks(runs.clone())).await?.into_iter().map(with_its_tasks).collect(),
             false => runs.iter().map(|run| json!(run)).collect(),
         })
     }
 
-    pub(super) fn open_run(&self, run: Run) -> Result<Run, String> {
-        self.vault.open_run(run).map_err(|fault| fault.message)
-    }
-
     /// As in Airflow, a DAG may have only one run of an id or a logical date, and `reset` clears that one.
-    pub(super) async fn trigger(&self, dag: DagId, run: Trigger, reset: bool) -> Result<Value, String> {
+    pub(super) async fn trigger(&self, dag: DagId, run: Trigger, reset: bool) -> Result<Value, Error> {
         let (store, bus) = self.records()?;
         let mut existing = None;
-        for selector in
-            run.run_id.clone().map(RunSelector::Id).into_iter().chain(run.logical_date.map(RunSelector::Date))
-        {
+        let by_id = run.run_id.clone().map(RunSelector::Id);
+        let by_date = run.logical_date.map(RunSelector::Date);
+        for selector in by_id.into_iter().chain(by_date) {
             existing = existing.or(retry_transient(|| store.run(&dag, &selector)).await?);
         }
         let command = match existing {
@@ -77,7 +77,7 @@ impl TaskApi {
             bus.command(command.clone())
         };
         let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
-        Ok(match reply.map_err(|error| error.to_string())? {
+        Ok(match reply? {
             // The run was not there a moment ago, so an earlier sending of this command has made it, or another task.
             Err(Refusal::RunExists { .. }) => match sendings.into_inner() {
                 1 => "exists".into(),
@@ -89,7 +89,8 @@ impl TaskApi {
     }
 }
 
-/// Airflow has no instance that stands for an expanded task, and no name for the state `none`.
+/// Returns a run's JSON with its task instances as Airflow would list them. Airflow has no instance that stands for an
+/// expanded task, and no name for the state `none`.
 fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
     let mut instances = StoredRun::instances(&dag, tasks);
     instances.retain(|instance| instance.state != TaskState::Removed);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use pitot_airflow::{Instance, Triggers};
+use pitot_airflow::{PythonTask, Triggers};
 use pitot_model::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitGroup, WaitStatus};
 use pitot_model::time::show;
 use tokio::task::JoinSet;
@@ -53,8 +53,8 @@ impl Deferred {
             let shown = seeks.clone();
             running.spawn(async move {
                 let instance =
-                    Instance { airflow: &services.airflow, task_api: &services.task_api, attempt, context: &context };
-                let ended = triggers.see_through(instance, |deferral| {
+                    PythonTask { airflow: &services.airflow, task_api: &services.task_api, attempt, context: &context };
+                let ended = triggers.wait_for(instance, |deferral| {
                     let until = deferral.deadline.map(|deadline| format!(", until {}", show(deadline)));
                     *lock(&shown) = format!("an event from {}{}", deferral.class(), until.unwrap_or_default());
                 });

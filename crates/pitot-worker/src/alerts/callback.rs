@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use pitot_airflow::{Instance, Observer};
+use pitot_airflow::{Observer, PythonTask};
 use pitot_connect::Fault;
 use pitot_model::record::{Attempt, Delivery, TaskContext, TaskState};
 use serde_json::json;
@@ -11,6 +11,7 @@ use crate::log::CHUNK_BYTES;
 use crate::run_secrets::RunSecrets;
 use crate::session::WorkerSession;
 
+/// Collects the start of what the callbacks print.
 #[derive(Default)]
 struct Printed(Mutex<String>);
 
@@ -25,7 +26,7 @@ impl Observer for Printed {
 
 pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fault> {
     let context = context_of(session, delivery).await.map_err(|error| Fault::transient(error.to_string()))?;
-    // Its run has been deleted since.
+    // The alert's run has been deleted since the alert was raised.
     let Some((attempt, context)) = context else { return Ok(()) };
     let worker = &session.worker;
     let printed = Printed::default();
@@ -36,8 +37,8 @@ pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fau
     let cwd = session.work_folders.prepare(root).await.map_err(Fault::transient)?;
     let environment = json!({"PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
     let task_api = worker.task_api.with_vault(vault.clone());
-    let instance = Instance { airflow: &worker.airflow, task_api: &task_api, attempt, context: &context };
-    let outcome = instance.call_back(&delivery.alert, environment, &printed).await;
+    let task = PythonTask { airflow: &worker.airflow, task_api: &task_api, attempt, context: &context };
+    let outcome = task.call_back(&delivery.alert, environment, &printed).await;
     let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     if !text.is_empty() {
         let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, vault.mask(&text));
@@ -47,10 +48,10 @@ pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fau
         sink.finish().await;
     }
     // A callback may have done part of its work, so it is not tried again.
-    outcome.map_err(|cause| Fault::permanent(vault.mask(&cause).into_owned()))
+    outcome.map_err(|cause| Fault::permanent(vault.mask(&cause.to_string()).into_owned()))
 }
 
-/// An alert about a run takes the context of a task that failed, or else of the last.
+/// Returns the task that the callbacks see. For an alert about a run, that is a task that failed, or else the last.
 async fn context_of(
     session: &WorkerSession,
     delivery: &Delivery,

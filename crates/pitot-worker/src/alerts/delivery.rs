@@ -24,11 +24,12 @@ const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 const CALLBACK_TIMEOUT: Duration = Duration::from_secs(600);
 const RECORDING: &str = "record what became of an alert";
 
-/// `lane` limits the sends to its destination.
-pub async fn see_through(
+/// Sends a claimed alert, and then deletes or postpones it. `send_limit` limits the concurrent sends to its
+/// destination.
+pub async fn try_once(
     session: Arc<WorkerSession>,
     due: DueDelivery,
-    lane: Arc<Semaphore>,
+    send_limit: Arc<Semaphore>,
     give_up: CancellationToken,
 ) {
     let store = &session.worker.store;
@@ -38,8 +39,8 @@ pub async fn see_through(
             _ = store.postpone_delivery(due.id, later(time::now(), CLAIM)).await;
         }
     };
-    let in_turn = async {
-        let _turn = lane.acquire().await;
+    let sending = async {
+        let _permit = send_limit.acquire().await;
         if due.delivery.sender == pitot_model::definition::Sender::AirflowCallback {
             let late = |_| Err(Fault::permanent(format!("timed out after {}", show_duration(CALLBACK_TIMEOUT))));
             return timeout(CALLBACK_TIMEOUT, Box::pin(super::callback::run(&session, &due.delivery)))
@@ -50,7 +51,7 @@ pub async fn see_through(
         timeout(SEND_TIMEOUT, Box::pin(send(&session, &due))).await.unwrap_or_else(late)
     };
     let outcome = tokio::select! {
-        outcome = give_up.run_until_cancelled(in_turn) => outcome,
+        outcome = give_up.run_until_cancelled(sending) => outcome,
         never = renewing => never,
     };
     let pause = match outcome {
@@ -65,7 +66,7 @@ pub async fn see_through(
     }
 }
 
-/// Gives the pause before the next try or, once a dead letter is on record, `None`.
+/// Returns the pause before the next try, or `None` once the alert has been given up and stored as a dead letter.
 async fn after_fault(session: &WorkerSession, due: &DueDelivery, fault: &Fault) -> Option<Duration> {
     let Delivery { alert, sender, .. } = &due.delivery;
     let vault = session.worker.clients.vault();
@@ -106,7 +107,7 @@ async fn send(session: &WorkerSession, due: &DueDelivery) -> Result<(), Fault> {
     Ok(())
 }
 
-/// As much as the store still has: a run may have been deleted since.
+/// Returns the names for the alert's templates, from as much as the store still has: the run may have been deleted.
 async fn scope_of(session: &WorkerSession, delivery: &Delivery, vault: Arc<Vault>) -> pitot_store::Result<Scope> {
     let store = &session.worker.store;
     let Some(key) = delivery.run else { return Ok(Scope::bare(vault)) };

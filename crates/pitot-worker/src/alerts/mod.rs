@@ -17,46 +17,54 @@ use tokio_util::sync::CancellationToken;
 
 use crate::session::WorkerSession;
 
-/// How long a claim keeps other workers off a delivery, unless it is renewed. After a crash, it is sent again this soon.
+/// How long a claim keeps other workers off a delivery, unless it is renewed. After a crash, the alert is sent again
+/// this soon.
 const CLAIM: Duration = Duration::from_secs(9);
 const CLAIMED_AT_ONCE: usize = 256;
-/// Far more are held than are being sent, so that those behind a slow destination's backlog are still reached.
-const HELD: usize = 10_000;
+/// Far more alerts are claimed than are being sent, so that those behind a slow destination's backlog are still
+/// reached.
+const MAX_CLAIMED: usize = 10_000;
 const SENDS_PER_DESTINATION: usize = 4;
 /// How long a worker that is stopping goes on with the alerts that are due.
-const LAST_CHANCE: Duration = Duration::from_secs(5);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 const RELEASE_WAIT: Duration = Duration::from_secs(1);
 
-struct Courier<'a> {
+struct AlertSender<'a> {
     session: &'a Arc<WorkerSession>,
     sending: JoinSet<()>,
-    /// The delivery that each of those is busy with.
-    held: HashMap<Id, u64>,
-    lanes: HashMap<String, Weak<Semaphore>>,
+    /// The id of the delivery that each task of `sending` is busy with.
+    claimed: HashMap<Id, u64>,
+    /// A semaphore for each destination that is being sent to.
+    send_limits: HashMap<String, Weak<Semaphore>>,
     give_up: CancellationToken,
 }
 
-/// Runs until `last_call`, and a little longer if alerts are due then.
-pub async fn deliver(session: &Arc<WorkerSession>, last_call: &CancellationToken) {
-    let (held, lanes) = Default::default();
-    let mut courier = Courier { session, sending: JoinSet::new(), held, lanes, give_up: CancellationToken::new() };
+/// Sends alerts until `stopping` is cancelled, and a little longer if some are due then.
+pub async fn deliver(session: &Arc<WorkerSession>, stopping: &CancellationToken) {
+    let mut alert_sender = AlertSender {
+        session,
+        sending: JoinSet::new(),
+        claimed: HashMap::new(),
+        send_limits: HashMap::new(),
+        give_up: CancellationToken::new(),
+    };
     let too_late = async {
-        last_call.cancelled().await;
-        tokio::time::sleep(LAST_CHANCE).await;
+        stopping.cancelled().await;
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::select! {
-        () = courier.run(last_call) => {}
+        () = alert_sender.run(stopping) => {}
         () = too_late => {}
     }
-    courier.give_up.cancel();
-    _ = tokio::time::timeout(RELEASE_WAIT, courier.sending.join_all()).await;
+    alert_sender.give_up.cancel();
+    _ = tokio::time::timeout(RELEASE_WAIT, alert_sender.sending.join_all()).await;
 }
 
-impl Courier<'_> {
-    async fn run(&mut self, last_call: &CancellationToken) {
+impl AlertSender<'_> {
+    async fn run(&mut self, stopping: &CancellationToken) {
         let mut outage = Outage::of("read the alerts that are due");
         loop {
-            let is_last_call = last_call.is_cancelled();
+            let is_stopping = stopping.is_cancelled();
             let idle = match self.claim_due().await {
                 Ok(idle) => idle,
                 Err(error) => {
@@ -65,53 +73,53 @@ impl Courier<'_> {
                 }
             };
             outage.end();
-            if is_last_call && self.sending.is_empty() {
+            if is_stopping && self.sending.is_empty() {
                 return;
             }
             tokio::select! {
                 () = tokio::time::sleep(idle) => {}
                 () = self.session.alerts_raised.notified() => {}
-                () = last_call.cancelled(), if !is_last_call => {}
+                () = stopping.cancelled(), if !is_stopping => {}
                 Some(ended) = self.sending.join_next_with_id() => {
-                    self.held.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
+                    self.claimed.remove(&ended.map_or_else(|panic| panic.id(), |(id, ())| id));
                 }
             }
         }
     }
 
-    /// Starts on those that are due, and gives the time until the next is.
+    /// Starts to send the alerts that are due, and returns the time until the next one is.
     async fn claim_due(&mut self) -> pitot_store::Result<Duration> {
         let store = &self.session.worker.store;
-        while self.held.len() < HELD
+        while self.claimed.len() < MAX_CLAIMED
             && let Some(due) = store.next_delivery_due().await?
         {
             let now = time::now();
             if now < due {
                 return Ok(between(now, due));
             }
-            self.lanes.retain(|_, lane| lane.strong_count() > 0);
+            self.send_limits.retain(|_, send_limit| send_limit.strong_count() > 0);
             for due in store.claim_deliveries(now, later(now, CLAIM), CLAIMED_AT_ONCE).await? {
                 // A claim runs out while the scheduler is too far behind to take a dead letter.
-                if !self.held.values().any(|&id| id == due.id) {
+                if !self.claimed.values().any(|&id| id == due.id) {
                     let id = due.id;
-                    let lane = self.lane(&due.delivery.sender);
-                    let sending = delivery::see_through(self.session.clone(), due, lane, self.give_up.clone());
-                    self.held.insert(self.sending.spawn(sending).id(), id);
+                    let send_limit = self.send_limit(&due.delivery.sender);
+                    let sending = delivery::try_once(self.session.clone(), due, send_limit, self.give_up.clone());
+                    self.claimed.insert(self.sending.spawn(sending).id(), id);
                 }
             }
         }
         Ok(Duration::MAX)
     }
 
-    fn lane(&mut self, sender: &Sender) -> Arc<Semaphore> {
+    fn send_limit(&mut self, sender: &Sender) -> Arc<Semaphore> {
         let destination = match sender {
             Sender::Email { conn, .. } | Sender::Slack { conn, .. } | Sender::Telegram { conn, .. } => conn.clone(),
             Sender::AirflowCallback => String::new(),
             Sender::Webhook { conn, url, .. } => format!("{} {}", conn.as_deref().unwrap_or_default(), url.0),
         };
-        let known = self.lanes.entry(destination).or_default();
-        let lane = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(SENDS_PER_DESTINATION)));
-        *known = Arc::downgrade(&lane);
-        lane
+        let known = self.send_limits.entry(destination).or_default();
+        let send_limit = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(SENDS_PER_DESTINATION)));
+        *known = Arc::downgrade(&send_limit);
+        send_limit
     }
 }

@@ -10,27 +10,27 @@ const TRIES: u32 = 5;
 struct Policy {
     first_pause: Duration,
     longest_pause: Duration,
-    wait_policy: Duration,
+    give_up_after: Duration,
 }
 
-const PASSING: Policy = Policy {
+const TRANSIENT: Policy = Policy {
     first_pause: Duration::from_secs(1),
     longest_pause: Duration::from_secs(300),
-    wait_policy: Duration::from_secs(86_400),
+    give_up_after: Duration::from_secs(86_400),
 };
-/// Long enough for someone to mend a connection.
-const LASTING: Policy = Policy {
+/// A permanent fault is retried just long enough for someone to mend a connection.
+const PERMANENT: Policy = Policy {
     first_pause: Duration::from_secs(40),
     longest_pause: Duration::from_secs(320),
-    wait_policy: Duration::from_secs(600),
+    give_up_after: Duration::from_secs(600),
 };
 
-/// The pause after `tries` tries of an alert of this `age`, or `None` to give up.
+/// Returns the pause after `tries` tries of an alert of this `age`, or `None` to give up.
 pub fn pause_after(fault: &Fault, tries: u32, age: Duration) -> Option<Duration> {
-    let policy = if fault.kind == FaultKind::Permanent { LASTING } else { PASSING };
+    let policy = if fault.kind == FaultKind::Permanent { PERMANENT } else { TRANSIENT };
     let back_off = policy.longest_pause.min(policy.first_pause * (1 << tries.saturating_sub(1).min(16)));
-    let asked = fault.retry_after().unwrap_or_default().min(policy.wait_policy);
-    (tries < TRIES || age < policy.wait_policy).then_some(back_off.max(asked))
+    let asked = fault.retry_after().unwrap_or_default().min(policy.give_up_after);
+    (tries < TRIES || age < policy.give_up_after).then_some(back_off.max(asked))
 }
 
 #[cfg(test)]
@@ -46,7 +46,7 @@ mod tests {
     }
 
     #[test]
-    fn a_passing_fault_is_retried_for_a_day() {
+    fn a_transient_fault_is_retried_for_a_day() {
         let mut fault = Fault::transient("busy");
         assert_eq!(pauses(&fault)[..11], [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]);
         assert!((86_400..86_700).contains(&pauses(&fault).iter().sum::<u64>()));
@@ -55,7 +55,7 @@ mod tests {
     }
 
     #[test]
-    fn a_lasting_fault_gets_five_tries_in_ten_minutes() {
+    fn a_permanent_fault_gets_five_tries_in_ten_minutes() {
         assert_eq!(pauses(&Fault::permanent("no such channel")), [40, 80, 160, 320]);
     }
 }

@@ -25,18 +25,20 @@ enum Entry {
     Note(String),
 }
 
-/// Writers wait while the store is behind, so a task that floods is slowed down and not buffered.
+/// The writing end of a task's log. Writers wait while the store is behind, so a task that floods is slowed down and
+/// not buffered.
 pub struct Log {
     entries: mpsc::Sender<Entry>,
     vault: Arc<Vault>,
 }
 
+/// The reading end of a task's log, which cuts it into chunks and enforces the limit on its size.
 pub struct Chunker {
     entries: mpsc::Receiver<Entry>,
     unsent: String,
-    /// All bytes so far, whether kept or not.
+    /// The count of all bytes so far, whether kept or not.
     written: usize,
-    /// The latest of what came after the limit.
+    /// The last part of what came after the limit.
     tail: String,
     mid_line: bool,
 }
@@ -49,11 +51,11 @@ pub fn open(vault: Arc<Vault>) -> (Log, Chunker) {
 
 impl Log {
     pub async fn note(&self, text: impl Display) {
-        let text = fit(&text.to_string(), &self.vault);
+        let text = sanitize(&text.to_string(), &self.vault);
         _ = self.entries.send(Entry::Note(text)).await;
     }
 
-    /// What makes one stream of a process's bytes fit for [`Self::write`].
+    /// Returns a decoder that turns one stream of a process's bytes into the masked text that [`Self::write`] takes.
     pub fn stream(&self) -> Stream {
         Stream::new(self.vault.clone())
     }
@@ -65,8 +67,8 @@ impl Log {
     }
 }
 
-/// PostgreSQL refuses a NUL.
-fn fit(text: &str, vault: &Vault) -> String {
+/// Masks secrets, and replaces NUL, which PostgreSQL refuses.
+fn sanitize(text: &str, vault: &Vault) -> String {
     vault.mask(text).replace('\0', "\u{FFFD}")
 }
 

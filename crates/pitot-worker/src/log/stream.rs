@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use pitot_connect::Vault;
 
-/// A line that grows to this is let out in parts.
+/// An unfinished line that grows to this size is passed on in parts.
 const HELD_BYTES: usize = 256 * 1024;
-/// What is still held back of it then, which is the longest secret that such a line is sure not to show.
+/// How much of such a line is still held back. No secret up to this length can show through a cut.
 const OVERLAP_BYTES: usize = 64 * 1024;
 
 pub struct Stream {
@@ -20,7 +20,7 @@ impl Stream {
         Self { vault, held: Vec::new() }
     }
 
-    /// Gives what can be shown so far.
+    /// Returns what can be shown so far.
     pub fn push(&mut self, bytes: &[u8]) -> String {
         // A progress bar ends its lines with a carriage return alone.
         if let Some(end) = bytes.iter().rposition(|byte| matches!(byte, b'\n' | b'\r')) {
@@ -40,10 +40,10 @@ impl Stream {
         text
     }
 
-    /// Gives all that was held back, and `bytes`.
+    /// Returns all that was held back and then `bytes`, as masked text.
     pub fn finish(&mut self, bytes: &[u8]) -> String {
         self.held.extend_from_slice(bytes);
-        let text = super::fit(&String::from_utf8_lossy(&self.held), &self.vault);
+        let text = super::sanitize(&String::from_utf8_lossy(&self.held), &self.vault);
         self.held.clear();
         text
     }

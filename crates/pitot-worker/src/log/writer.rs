@@ -17,9 +17,9 @@ const BATCH_BYTES: usize = 1024 * 1024;
 /// The most bytes of long chunks that wait for the store, and again of short ones.
 const BUFFER_BYTES: usize = 2 * BATCH_BYTES;
 const SHORT_CHUNK_BYTES: usize = 16 * 1024;
-/// What a chunk takes beside its text.
+/// The bytes of memory that a chunk takes beside its text.
 const CHUNK_OVERHEAD: usize = 256;
-/// A task is held up this long by a store that takes nothing. After that it runs on, and loses lines.
+/// A task waits this long for a store that accepts no logs. After that it runs on, and loses lines.
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 /// A task's result waits this long for the end of its log to be stored. After that the log follows the result.
 const LONGEST_FLUSH: Duration = Duration::from_secs(10);
@@ -28,9 +28,9 @@ const GAPS_REMEMBERED: usize = 4_096;
 const NOTE_RETRY: Duration = Duration::from_secs(1);
 
 enum Item {
-    /// Holds its share of the buffer until it is written.
+    /// A chunk holds its share of the buffer until it is written.
     Chunk(LogChunk, OwnedSemaphorePermit),
-    /// Says that lines are missing.
+    /// A note in the log that lines are missing.
     Note(LogChunk),
     Flush(oneshot::Sender<()>),
 }
@@ -43,7 +43,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// It stops once it is dropped and its queue is written.
+    /// The writer's background task stops once the writer is dropped and its queue is written.
     pub fn start(store: Store) -> Self {
         let (queue, items) = mpsc::unbounded_channel();
         tokio::spawn(Batcher { store, notes: Vec::new(), in_gap: HashSet::new() }.run(items));
@@ -54,7 +54,7 @@ impl Writer {
         }
     }
 
-    /// The way into the log of one attempt. Its chunks are counted from `first_number`.
+    /// Returns the handle through which one attempt's log is written. Its chunks are counted from `first_number`.
     pub fn sink<'a>(&'a self, attempt: Attempt, context: &'a TaskContext, first_number: u32) -> Sink<'a> {
         Sink {
             writer: self,
@@ -180,7 +180,9 @@ impl Batcher {
         }
         drop(shares);
         self.write_notes().await;
-        flushes.into_iter().for_each(|done| _ = done.send(()));
+        for done in flushes {
+            _ = done.send(());
+        }
     }
 
     /// Waits out an outage of the store, but drops what the store has no room for, or refuses.

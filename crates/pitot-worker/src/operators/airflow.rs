@@ -2,23 +2,24 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use pitot_airflow::{Instance, Observer};
+use pitot_airflow::{Observer, PythonTask};
 use pitot_model::record::Outcome;
 use serde_json::json;
 
 use super::{Halt, Job, Result};
 use crate::log::{Log, Stream};
-use crate::process::marker::{MARKER, Wanted, marker};
+use crate::process::marker::{MARKER, MarkerFilter, marker};
 use crate::process::{Tree, to_pid};
 use crate::work_folder::check_readable;
 
-struct Watch<'a> {
+/// Writes the task's output to its log, and keeps the id of its process.
+struct TaskObserver<'a> {
     log: &'a Log,
     stream: Mutex<Stream>,
     pid: OnceLock<u32>,
 }
 
-impl Observer for Watch<'_> {
+impl Observer for TaskObserver<'_> {
     fn started(&self, pid: u32) {
         _ = self.pid.set(pid);
     }
@@ -32,28 +33,29 @@ impl Observer for Watch<'_> {
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let Job { session, attempt, context, log, stop, .. } = *job;
     let worker = &session.worker;
-    let marker = marker(&session.host.life, attempt);
+    let marker = marker(&session.host.incarnation, attempt);
     let dag = &context.run.dag;
     check_readable(&dag.folder).map_err(Halt::Postponed)?;
     let cwd = job.work_folder(dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root)).await?;
     let environment =
         json!({MARKER: marker, "PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
     let task_api = worker.task_api.with_vault(job.vault.clone());
-    let instance = Instance { airflow: &worker.airflow, task_api: &task_api, attempt, context };
-    let watch = Watch { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
-    let mut running = Box::pin(instance.run(environment, &watch));
+    let task = PythonTask { airflow: &worker.airflow, task_api: &task_api, attempt, context };
+    let observer = TaskObserver { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
+    let mut running = Box::pin(task.run(environment, &observer));
     let outcome = stop.run_until_cancelled(&mut running).await;
-    if let Some(pid) = watch.pid.get().filter(|_| outcome.is_none()) {
-        let tree = Tree::new(Wanted::Marker(marker), to_pid(*pid));
+    if let Some(pid) = observer.pid.get().filter(|_| outcome.is_none()) {
+        let tree = Tree::new(MarkerFilter::Marker(marker), to_pid(*pid));
         let mut ending = tokio::task::spawn_blocking(|| tree.terminate());
-        // Its on_kill may print, and ask for a connection.
+        // The task's on_kill may print, and ask for a connection, so its requests are still served.
         tokio::select! {
             _ = &mut ending => {}
             _ = &mut running => drop(ending.await),
         }
     }
     drop(running);
-    log.write(watch.stream.into_inner().unwrap_or_else(PoisonError::into_inner).finish(&[])).await;
-    job.deliver_data().await;
+    let mut stream = observer.stream.into_inner().unwrap_or_else(PoisonError::into_inner);
+    log.write(stream.finish(&[])).await;
+    job.move_data_folders().await;
     Ok(outcome.ok_or(Halt::Stopped)??)
 }

@@ -53,7 +53,7 @@ impl<'a> Launch<'a> {
         Ok(Self { job, process, cwd, env, output, extra, _new_folder: new_folder })
     }
 
-    /// Looks on the task's own `PATH`.
+    /// Looks for a program on the task's own `PATH`.
     pub fn find(&self, program: &str) -> Result<PathBuf> {
         let own = self.env.iter().find(|(name, _)| *name == "PATH").map(|(_, path)| OsStr::new(path));
         let inherited = self.job.session.host.environment.get(OsStr::new("PATH")).map(|path| &**path);
@@ -89,9 +89,9 @@ impl<'a> Launch<'a> {
         let Job { session, attempt, log, stop, .. } = *self.job;
         let program = PathBuf::from(command.as_std().get_program());
         let supervisor =
-            Supervisor { marker: marker(&session.host.life, attempt), groups: &session.host.groups, log, stop };
+            Supervisor { marker: marker(&session.host.incarnation, attempt), groups: &session.host.groups, log, stop };
         let ran = supervisor.run(file_limit::restore_for(command)).await;
-        self.job.deliver_data().await;
+        self.job.move_data_folders().await;
         let exit = ran.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)?;
         match file_limit::failure_to_start(&program, &exit) {
             Some(error) => Err(self.explain(&program, &error).into()),
@@ -142,7 +142,7 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// How a process ended, and the `line` of its that may tell why.
+/// Says how a process ended. `line` is a line of its output that may tell why.
 pub fn describe(exit: &Exit, line: Option<&String>) -> String {
     let ending = match (exit.status.code(), exit.status.signal()) {
         (Some(code), _) => format!("exit code {code}"),

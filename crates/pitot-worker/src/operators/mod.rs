@@ -35,7 +35,7 @@ pub struct Job<'a> {
     pub attempt: Attempt,
     pub context: &'a TaskContext,
     pub scope: Scope,
-    /// Knows the short secrets that the run has used.
+    /// The run's vault, which masks the short secrets that the run has used.
     pub vault: &'a std::sync::Arc<pitot_connect::Vault>,
     pub log: &'a Log,
     pub stop: &'a CancellationToken,
@@ -45,7 +45,7 @@ pub struct Job<'a> {
 #[derive(Debug, PartialEq)]
 pub enum Halt {
     Failed(String),
-    /// It has not begun, because this worker lacks something that may come back.
+    /// The task has not begun, because this worker lacks something that may come back.
     Postponed(String),
     Stopped,
 }
@@ -60,7 +60,7 @@ type Result<T> = std::result::Result<T, Halt>;
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let task = job.context.task();
-    // A Python task has no list here if only its file can tell how long that is.
+    // A mapped Python task has a null in place of its list if only Python can count its instances.
     let list = task.expand.as_ref().filter(|list| !list.0.is_null() || task.in_airflow().is_none());
     if let Some(list) = list.filter(|_| job.context.instance.is_mapping(task)) {
         return Ok(Outcome::Expanded { items: mapped_items(job.scope.json(list)?)? });
@@ -83,7 +83,7 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
         Operator::SqlCopy(copy) => job.output_of(copy::run(job, copy)).await,
         Operator::Http(request) => job.output_of(http::run(job, request)).await,
         Operator::Send(sender) => job.output_of(send::run(job, sender)).await,
-        Operator::TriggerDag(trigger) => job.until_stopped(trigger::here(job, trigger)).await,
+        Operator::TriggerDag(trigger) => job.until_stopped(trigger::in_pitot(job, trigger)).await,
         Operator::AirflowDag { conn, trigger } => job.until_stopped(trigger::in_airflow(job, conn, trigger)).await,
     }
 }
@@ -97,20 +97,20 @@ impl Job<'_> {
         Ok(Outcome::Success(self.scope.success(self.context.task(), output, extra)?))
     }
 
-    /// For work that can simply be dropped, as a process cannot.
+    /// Runs `work`, and drops it if the attempt is stopped. A process cannot be stopped this way.
     async fn until_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.stop.run_until_cancelled(Box::pin(work)).await.unwrap_or(Err(Halt::Stopped))
     }
 
-    /// Gives the work folder that stands in for `folder`.
+    /// Returns the work folder that stands in for `folder`.
     async fn work_folder(&self, folder: &Path) -> Result<PathBuf> {
         self.until_stopped(async { self.session.work_folders.prepare(folder).await.map_err(Halt::Postponed) }).await
     }
 
-    /// For when a process has ended.
-    async fn deliver_data(&self) {
+    /// Moves the watched and awaited folders that a task has made to the DAG folder. Call it when a process has ended.
+    async fn move_data_folders(&self) {
         let others_run = self.session.running_attempts.running().len() > 1;
-        if let Err(error) = self.session.work_folders.deliver(others_run).await {
+        if let Err(error) = self.session.work_folders.move_data_folders(others_run).await {
             self.log.note(format!("A watched or awaited folder could not be moved to the DAG folder: {error}")).await;
         }
     }
@@ -119,7 +119,8 @@ impl Job<'_> {
         self.success(self.until_stopped(work).await?, JsonMap::new())
     }
 
-    /// For an output that the author did not ask for, which must not fail work that is done.
+    /// Returns `output`, or null if it is too large. This is for an output that the author did not ask for, which must
+    /// not fail work that is done.
     async fn if_it_fits(&self, what: &str, output: Value) -> Value {
         let Err(cause) = check_json(what, &output, OUTPUT_BYTES) else { return output };
         // Of a huge line only the start is kept, so its true size is unknown.
@@ -138,7 +139,7 @@ impl Job<'_> {
         Ok(value)
     }
 
-    /// The same for every try of the instance, and different once it has been cleared.
+    /// Returns a digest that is the same for every try of the task instance, and changes when the instance is cleared.
     fn identity(&self) -> String {
         let run = &self.context.run.run;
         let cleared_at_try = self.context.instance.cleared_at_try;

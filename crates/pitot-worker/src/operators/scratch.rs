@@ -28,7 +28,7 @@ impl ScratchFile {
         &self.0
     }
 
-    /// Gives `None` if nothing was written. `what` names the content in errors.
+    /// Returns `None` if nothing was written. `what` names the content in errors.
     pub fn read_json(&self, what: &str, limit: usize) -> Result<Option<Value>, String> {
         let Ok(metadata) = self.0.metadata() else { return Ok(None) };
         if !metadata.is_file() {

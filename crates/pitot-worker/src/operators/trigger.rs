@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Job, Result};
 
-/// Leaves room within the limit of a run id for the rest of it.
+/// How much of a derived run id may be the DAG's and the task's names. The rest must fit within the limit too.
 const READABLE_CHARS: usize = 200;
 const DIGEST_CHARS: usize = 16;
 
@@ -22,7 +22,7 @@ struct Target {
     conf: Option<JsonMap>,
 }
 
-pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
+pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let worker = &job.session.worker;
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
     let partition = job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none());
@@ -31,7 +31,7 @@ pub async fn here(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let conf = job.vault.seal_conf(conf, definition.as_deref()).map_err(|fault| fault.message)?;
     let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition, conf };
     let command = Command::Trigger { dag: dag.clone(), run };
-    // The run id makes it safe to send again.
+    // The run id makes it safe to send the command again.
     let send = || worker.bus.command(command.clone());
     let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
     match reply.map_err(|error| error.to_string())? {
@@ -78,10 +78,12 @@ fn render(job: &Job, trigger: &TriggerDag) -> Result<Target> {
         Some(Value::Object(conf)) => Some(conf),
         Some(other) => return Err(format!("`conf` must give a mapping, but it gave {other}").into()),
     };
-    Ok(Target { dag: scope.text(&trigger.dag)?.into(), run_id: run_id.into(), logical_date, conf })
+    let dag = scope.text(&trigger.dag)?;
+    // A YAML block or a Jinja statement easily leaves a space or a newline around a name.
+    Ok(Target { dag: dag.trim().into(), run_id: run_id.trim().into(), logical_date, conf })
 }
 
-/// Made only of characters that Airflow allows too.
+/// Returns a run id that has only characters which Airflow allows too.
 fn derived_run_id(dag: &str, task: &str, identity: &str) -> String {
     let readable =
         format!("{dag}__{task}").replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");

@@ -1,4 +1,4 @@
-//! A test of the date and time.
+//! `when`: a test of the date and time.
 
 use chrono::Datelike;
 use chrono_tz::Tz;

@@ -50,7 +50,7 @@ pub(crate) fn restore_for(command: Command) -> Command {
     limited
 }
 
-/// The reason why `program` never began, if `exit` is that of a `prlimit` which could not become it.
+/// Returns why `program` never began, if `exit` is that of a `prlimit` which could not execute it.
 pub(crate) fn failure_to_start(program: &Path, exit: &Exit) -> Option<io::Error> {
     ORIGINAL.get()?;
     let complaint = exit.stderr.as_ref()?.strip_prefix("prlimit: ")?;

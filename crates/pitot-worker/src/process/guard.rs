@@ -13,7 +13,8 @@ use tokio::sync::watch;
 
 use super::Environment;
 
-/// Each line that it reads lists the groups of the running tasks, for those that have cleared their environment.
+/// The guard's script, which acts when its input closes. Each line of input lists the process groups of the running
+/// tasks, so that it also finds processes that have cleared their environment.
 const SCRIPT: &str = r#"groups=
 while read -r line; do groups=$line; done
 "$0" reap "$1"
@@ -27,22 +28,22 @@ pub type Groups = watch::Sender<BTreeSet<i32>>;
 pub struct Guard {
     command: Command,
     shell: Child,
-    /// Apart from `shell`, since waiting for that would close it.
+    /// The shell's input is kept apart from `shell`, since waiting for the shell would close it.
     pipe: ChildStdin,
     groups: watch::Receiver<BTreeSet<i32>>,
 }
 
 impl Guard {
-    pub fn start(own_exe: &Path, life: &str, environment: &Environment, groups: &Groups) -> io::Result<Self> {
+    pub fn start(own_exe: &Path, incarnation: &str, environment: &Environment, groups: &Groups) -> io::Result<Self> {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", SCRIPT]).arg(own_exe).arg(life).process_group(0).env_clear().envs(environment);
+        command.args(["-c", SCRIPT]).arg(own_exe).arg(incarnation).process_group(0).env_clear().envs(environment);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let (shell, pipe) = spawn(&mut command)?;
         Ok(Self { command, shell, pipe, groups: groups.subscribe() })
     }
 
     /// Keeps the shell informed, and replaces it if it dies. Never returns.
-    pub async fn keep(&mut self) {
+    pub async fn keep_running(&mut self) {
         let mut outage = Outage::of("guard the tasks' processes");
         loop {
             tokio::select! {
@@ -65,7 +66,8 @@ impl Guard {
         _ = self.pipe.write_all(line.as_bytes()).await;
     }
 
-    /// For a worker that has cleaned up after itself. Dropping the guard instead sets it off.
+    /// Ends the shell without letting it act, for a worker that has cleaned up after itself. Dropping the guard instead
+    /// makes the shell kill the tasks.
     pub async fn dismiss(mut self) {
         _ = self.shell.kill().await;
     }

@@ -22,7 +22,7 @@ impl LastLine {
         self.extend(unfinished);
     }
 
-    /// Without the space at its end, unless it was cut short.
+    /// Returns the line without the space at its end, unless it was cut short.
     pub fn finish(mut self) -> Option<String> {
         self.end_line();
         let line = if self.finished.len() < KEPT_BYTES { self.finished.trim_ascii_end() } else { &self.finished };

@@ -17,7 +17,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 pub use guard::{Groups, Guard};
-use marker::{MARKER, Wanted};
+use marker::{MARKER, MarkerFilter};
 pub use program::find_program;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
@@ -41,13 +41,13 @@ pub struct Supervisor<'a> {
 #[derive(Debug)]
 pub struct Exit {
     pub status: ExitStatus,
-    /// The last line of each that is not blank. Secrets are still in them.
+    /// The last line of each stream that is not blank. Secrets in them are not masked yet.
     pub stdout: Option<String>,
     pub stderr: Option<String>,
 }
 
 impl Supervisor<'_> {
-    /// Gives `None` if the process was stopped. The program must be named by a path, or this would fork.
+    /// Returns `None` if the process was stopped. The program must be named by a path, or this would fork.
     pub async fn run(&self, mut command: Command) -> io::Result<Option<Exit>> {
         command.env(MARKER, &self.marker).process_group(0);
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -55,7 +55,7 @@ impl Supervisor<'_> {
         let (Some(leader), Some(stdout), Some(stderr)) = (leader, child.stdout.take(), child.stderr.take()) else {
             return Err(io::Error::other("the process came without an id or pipes"));
         };
-        let group = Group::enlist(leader, self.groups);
+        let group = Group::register(leader, self.groups);
         let output_ended = CancellationToken::new();
         let watching = async {
             let status = self.wait(&mut child, leader).await;
@@ -74,7 +74,7 @@ impl Supervisor<'_> {
             status = child.wait() => return status.map(Some),
             () = self.stop.cancelled() => {}
         }
-        let tree = Tree::new(Wanted::Marker(self.marker.clone()), Some(leader));
+        let tree = Tree::new(MarkerFilter::Marker(self.marker.clone()), Some(leader));
         tokio::task::spawn_blocking(|| tree.terminate()).await?;
         child.try_wait().map(|_| None)
     }
@@ -87,8 +87,10 @@ struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn enlist(leader: Pid, groups: &'a Groups) -> Self {
-        groups.send_modify(|groups| _ = groups.insert(leader.as_raw_pid()));
+    fn register(leader: Pid, groups: &'a Groups) -> Self {
+        groups.send_modify(|groups| {
+            groups.insert(leader.as_raw_pid());
+        });
         Self { leader, groups }
     }
 }
@@ -96,6 +98,8 @@ impl<'a> Group<'a> {
 impl Drop for Group<'_> {
     fn drop(&mut self) {
         _ = kill_process_group(self.leader, Signal::KILL);
-        self.groups.send_modify(|groups| _ = groups.remove(&self.leader.as_raw_pid()));
+        self.groups.send_modify(|groups| {
+            groups.remove(&self.leader.as_raw_pid());
+        });
     }
 }

@@ -12,7 +12,8 @@ use crate::log::{CHUNK_BYTES, Log, Stream};
 /// The most that a pipe holds.
 const PIPE_BYTES: usize = 1024 * 1024;
 
-/// Copies until both pipes close, and then cancels `ended`; or until another cancels it. Gives their last lines.
+/// Copies until both pipes close, and then cancels `ended`, or until the caller cancels `ended`. Returns the last line
+/// of each pipe.
 pub async fn copy(
     stdout: ChildStdout,
     stderr: ChildStderr,
@@ -22,7 +23,7 @@ pub async fn copy(
     let mut stdout = Pipe::new(stdout, log);
     let mut stderr = Pipe::new(stderr, log);
     while stdout.is_open || stderr.is_open {
-        // When both have something, their order is lost. An error usually comes last.
+        // When both pipes have output, its order is lost. An error usually comes last, so stdout is read first.
         tokio::select! {
             biased;
             () = ended.cancelled() => break,
@@ -49,7 +50,7 @@ impl<'a, Reader: AsyncRead + AsFd + Unpin> Pipe<'a, Reader> {
         Self { reader, is_open: true, bytes, stream: log.stream(), last_line: LastLine::default(), log }
     }
 
-    /// Safe to cancel.
+    /// This is safe to cancel.
     async fn read(&mut self) {
         self.is_open = matches!(self.reader.read_buf(&mut self.bytes).await, Ok(1..));
     }
@@ -61,7 +62,8 @@ impl<'a, Reader: AsyncRead + AsFd + Unpin> Pipe<'a, Reader> {
         self.log.write(text).await;
     }
 
-    /// Takes what a pipe that someone still holds has in it now, without waiting for more.
+    /// Returns the last line. If another process still holds the pipe open, reads what is in it now without waiting for
+    /// more.
     async fn finish(mut self) -> Option<String> {
         if std::mem::take(&mut self.is_open) {
             self.bytes = vec![0; PIPE_BYTES];

@@ -24,8 +24,8 @@ impl Ran {
     }
 }
 
-/// A life that no other test shares, in this process or another.
-fn own_life() -> String {
+/// Returns an incarnation that no other test shares, in this process or another.
+fn own_incarnation() -> String {
     format!("test {} {:?}/node/01", std::process::id(), std::thread::current().id())
 }
 
@@ -47,7 +47,7 @@ async fn run(script: &str, stop_at: Option<usize>) -> Ran {
         let mut command = Command::new("bash");
         command.args(["-c", script]);
         let supervisor =
-            Supervisor { marker: own_life() + "/1.0.1", groups: &Groups::default(), log: &log, stop: &stop };
+            Supervisor { marker: own_incarnation() + "/1.0.1", groups: &Groups::default(), log: &log, stop: &stop };
         supervisor.run(command).await.unwrap()
     };
     let exit = tokio::join!(running, logging).0;
@@ -116,7 +116,7 @@ async fn a_held_pipe_does_not_hang_the_task() {
     assert_eq!(ran.exit.unwrap().stdout.as_deref(), Some("last"));
     await_death(in_the_group).await;
     assert!(is_alive(escaped));
-    crate::reap(&own_life());
+    crate::reap(&own_incarnation());
     assert!(!is_alive(escaped));
 }
 
@@ -148,22 +148,22 @@ async fn sleeper(marker: &str) -> Child {
 }
 
 #[tokio::test]
-async fn a_late_guard_spares_the_next_life() {
-    let next_life = own_life().replace("/01", "/02");
-    let old = sleeper(&(own_life() + "/1.0.1")).await;
-    let new = sleeper(&format!("{next_life}/1.0.2")).await;
+async fn a_late_guard_spares_the_next_incarnation() {
+    let next_incarnation = own_incarnation().replace("/01", "/02");
+    let old = sleeper(&(own_incarnation() + "/1.0.1")).await;
+    let new = sleeper(&format!("{next_incarnation}/1.0.2")).await;
     let alive = || [&old, &new].map(|child| is_alive(child.id().unwrap()));
-    crate::reap(&own_life());
+    crate::reap(&own_incarnation());
     assert_eq!(alive(), [false, true]);
-    Tree::new(Wanted::NodeOf(own_life()), None).kill();
+    Tree::new(MarkerFilter::NodeOf(own_incarnation()), None).kill();
     assert_eq!(alive(), [false, false]);
 }
 
 #[tokio::test]
 async fn the_guard_reaps_when_its_pipe_closes() {
     let folder = tempfile::tempdir().unwrap();
-    // Bash stands in for the binary: `bash reap LIFE` runs the script of that name on the PATH.
-    std::fs::write(folder.path().join("reap"), r#"printf %s "$1" > "$PATH/life""#).unwrap();
+    // Bash stands in for the binary: `bash reap INCARNATION` runs the script of that name on the PATH.
+    std::fs::write(folder.path().join("reap"), r#"printf %s "$1" > "$PATH/incarnation""#).unwrap();
     let bash = find_program("bash".as_ref(), std::env::var_os("PATH").as_deref(), folder.path()).unwrap();
     let groups = Groups::default();
     let unmarked = sleeper("").await;
@@ -173,5 +173,5 @@ async fn the_guard_reaps_when_its_pipe_closes() {
     guard.list_groups().await;
     drop(guard);
     await_death(unmarked.id().unwrap()).await;
-    assert_eq!(std::fs::read_to_string(folder.path().join("life")).unwrap(), "store/a node/01");
+    assert_eq!(std::fs::read_to_string(folder.path().join("incarnation")).unwrap(), "store/a node/01");
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, getpgid, kill_process_group};
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::marker::Wanted;
+use super::marker::MarkerFilter;
 
 /// The time between SIGTERM and SIGKILL.
 pub const TERM_GRACE: Duration = Duration::from_secs(3);
@@ -16,20 +16,23 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 
 /// The processes that carry a marker, their descendants, and the groups of both. Its methods block.
 pub struct Tree {
-    wanted: Wanted,
+    filter: MarkerFilter,
     /// A task's main process, which may have cleared its environment.
     leader: Option<Pid>,
-    /// With their start times. The death of its parent can cut a process's only tie to the tree.
+    /// The members found so far, with their start times. They are remembered because the death of its parent can cut a
+    /// process's only tie to the tree.
     seen: HashSet<(sysinfo::Pid, u64)>,
-    /// The leader's comes first, so that a task hears of its end before it sees its children die.
+    /// The members' process groups. The leader's comes first, so that a task gets its signal before it sees its
+    /// children die.
     groups: Vec<Pid>,
 }
 
 impl Tree {
-    pub fn new(wanted: Wanted, leader: Option<Pid>) -> Self {
-        Self { wanted, leader, seen: HashSet::new(), groups: leader.into_iter().collect() }
+    pub fn new(filter: MarkerFilter, leader: Option<Pid>) -> Self {
+        Self { filter, leader, seen: HashSet::new(), groups: leader.into_iter().collect() }
     }
 
+    /// Sends SIGTERM, and SIGKILL to whatever is left after [`TERM_GRACE`].
     pub fn terminate(mut self) {
         self.find_members();
         self.signal(Signal::TERM);
@@ -38,7 +41,7 @@ impl Tree {
         self.kill();
     }
 
-    /// Goes round again for those that moved to a new group meanwhile.
+    /// Sends SIGKILL, and repeats that for processes that have moved to a new group meanwhile.
     pub fn kill(mut self) {
         repeat_while(KILL_WAIT, || {
             let any_alive = self.find_members();
@@ -60,13 +63,15 @@ impl Tree {
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, details);
         let living = || system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
         let mut children = HashMap::<_, Vec<&Process>>::new();
-        living().for_each(|process| children.entry(process.parent()).or_default().push(process));
+        for process in living() {
+            children.entry(process.parent()).or_default().push(process);
+        }
 
         let leader = self.leader.take();
         let mut found = Vec::from_iter(living().filter(|process| {
             leader.is_some_and(|leader| to_pid(process.pid().as_u32()) == Some(leader))
                 || self.seen.contains(&(process.pid(), process.start_time()))
-                || process.environ().iter().any(|variable| self.wanted.accepts(variable))
+                || process.environ().iter().any(|variable| self.filter.accepts(variable))
         }));
         let any_alive = !found.is_empty();
         while let Some(process) = found.pop() {

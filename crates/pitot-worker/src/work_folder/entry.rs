@@ -21,10 +21,12 @@ pub enum Kind {
     Folder,
     /// Any other folder, such as a watched one.
     LinkedFolder,
-    /// It is copied, and put back when a task has changed it.
+    /// A file that a task may run or import. It is copied, and restored when a task has changed it.
     Script,
-    /// It is copied. Nothing loads the copy, so a task's version stays until the author's changes.
+    /// A file that Pitot loads. It is copied. Nothing loads the copy, so a task's version stays until the author's
+    /// changes.
     Definition,
+    /// Any other file. Both trees only link to it.
     LinkedFile,
 }
 
@@ -46,7 +48,7 @@ impl Kind {
     }
 }
 
-/// One place in each of the three trees.
+/// The paths of one entry in the DAG folder, in the snapshot and in the work folder.
 pub struct Paths {
     pub source: PathBuf,
     pub snapshot: PathBuf,
@@ -60,15 +62,16 @@ impl Paths {
     }
 }
 
+/// The metadata by which a change to a file is noticed without reading it.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Stamp {
+pub struct FileStamp {
     inode: u64,
     size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     fn of(path: &Path) -> Option<Self> {
         path.metadata().ok().map(|it| Self {
             inode: it.ino(),
@@ -78,7 +81,7 @@ impl Stamp {
         })
     }
 
-    /// `None` unless every later change will give another stamp.
+    /// Returns `None` if the file has changed so recently that a further change might leave the same stamp.
     pub fn settled(path: &Path) -> Option<Self> {
         Self::of(path).filter(|stamp| {
             let (seconds, nanoseconds) = stamp.changed;
@@ -92,8 +95,8 @@ pub struct Entry {
     pub kind: Kind,
     paths: Paths,
     /// The stamps of the original and of the copy, from when that was made.
-    original: Option<Stamp>,
-    copy: Option<Stamp>,
+    original: Option<FileStamp>,
+    copy: Option<FileStamp>,
 }
 
 impl Entry {
@@ -101,8 +104,8 @@ impl Entry {
         Self { kind, paths, original: None, copy: None }
     }
 
-    /// Whether it must be right for the very next task, however large the DAG folder is.
-    pub fn is_urgent(&self) -> bool {
+    /// Whether the entry must be up to date for the very next task, however large the DAG folder is.
+    pub fn is_checked_before_each_task(&self) -> bool {
         !matches!(self.kind, Kind::Definition | Kind::LinkedFile)
     }
 
@@ -112,7 +115,7 @@ impl Entry {
             Kind::Script | Kind::Definition => self.update_copy()?,
             Kind::LinkedFolder | Kind::LinkedFile => make_link(&self.paths.source, &self.paths.snapshot)?,
         }
-        if !self.is_urgent() && self.has_a_newer_saved_file() {
+        if !self.is_checked_before_each_task() && self.has_a_newer_saved_file() {
             return Ok(());
         }
         make_link(&self.paths.snapshot, &self.paths.work)
@@ -120,21 +123,21 @@ impl Entry {
 
     /// Whether a task has put a file of its own in place of the link, since the original last changed.
     fn has_a_newer_saved_file(&self) -> bool {
-        let changed = |path: &Path| Stamp::of(path).map(|stamp| stamp.changed);
+        let changed = |path: &Path| FileStamp::of(path).map(|stamp| stamp.changed);
         let is_saved = self.paths.work.symlink_metadata().is_ok_and(|it| !it.is_symlink());
         is_saved && changed(&self.paths.work) >= changed(&self.paths.source)
     }
 
     fn update_copy(&mut self) -> io::Result<()> {
-        let original = Stamp::settled(&self.paths.source);
-        let copy = Stamp::of(&self.paths.snapshot);
+        let original = FileStamp::settled(&self.paths.source);
+        let copy = FileStamp::of(&self.paths.snapshot);
         let is_intact = copy.is_some() && (self.kind == Kind::Definition || copy == self.copy);
         if is_intact && original.is_some() && original == self.original {
             return Ok(());
         }
         match File::open(&self.paths.source) {
             Ok(file) => replace_with_copy(file, &self.paths.snapshot)?,
-            // The task that needs it then gets the true error.
+            // With a link in place of the copy, the task that needs the file gets the true error.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
                 self.original = None;
                 return make_link(&self.paths.source, &self.paths.snapshot);
@@ -142,12 +145,12 @@ impl Entry {
             Err(error) => return Err(error),
         }
         self.original = original;
-        self.copy = Stamp::of(&self.paths.snapshot);
+        self.copy = FileStamp::of(&self.paths.snapshot);
         Ok(())
     }
 }
 
-/// A task that is running the earlier copy goes on with that.
+/// Replaces `path` in one step, so that a task that is running the earlier copy can go on with it.
 fn replace_with_copy(mut original: File, path: &Path) -> io::Result<()> {
     let metadata = original.metadata()?;
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
@@ -156,7 +159,7 @@ fn replace_with_copy(mut original: File, path: &Path) -> io::Result<()> {
     // With the original's time, any later write changes the copy's stamp.
     draft.as_file().set_modified(metadata.modified()?)?;
     if path.is_dir() {
-        clear(path)?;
+        free_name(path)?;
     }
     draft.into_temp_path().persist(path).map_err(|failure| failure.error)
 }
@@ -164,7 +167,7 @@ fn replace_with_copy(mut original: File, path: &Path) -> io::Result<()> {
 fn make_folder(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => return Ok(()),
-        Ok(_) => clear(path)?,
+        Ok(_) => free_name(path)?,
         Err(_) => {}
     }
     fs::create_dir_all(path)
@@ -174,12 +177,12 @@ fn make_link(target: &Path, path: &Path) -> io::Result<()> {
     if path.read_link().is_ok_and(|found| found == target) {
         return Ok(());
     }
-    clear(path)?;
+    free_name(path)?;
     symlink(target, path)
 }
 
 /// Frees a name. A folder with files in it is set aside, since tasks have saved those.
-fn clear(path: &Path) -> io::Result<()> {
+fn free_name(path: &Path) -> io::Result<()> {
     if !path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
         return remove(path);
     }

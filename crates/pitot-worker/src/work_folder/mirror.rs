@@ -13,25 +13,25 @@ use std::{fs, io, mem};
 use pitot_dags::Places;
 use pitot_model::definition::DagFolder;
 
-use super::entry::{Entry, Kind, Paths, Stamp, move_to, remove};
+use super::entry::{Entry, FileStamp, Kind, Paths, move_to, remove};
 
-/// Up to so many entries are all checked before each task. Of more, only the folders and scripts are.
+/// With up to this many entries, all are checked before each task. With more, only the folders and scripts are.
 const FEW_ENTRIES: usize = 500;
-/// How often the other entries are checked then.
+/// How often the remaining entries of a larger DAG folder are checked.
 const FULL_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Mirror {
-    /// The tops of the three trees.
+    /// The roots of the DAG folder, the snapshot and the work folder.
     tops: Paths,
     known: DagFolder,
-    /// By path below the top, so a folder comes before what it holds.
+    /// The entries by their relative paths, so that a folder comes before what it holds.
     entries: BTreeMap<PathBuf, Entry>,
     /// The folders that `entries` were listed from. Empty until a listing has succeeded.
-    listed: Vec<(PathBuf, Option<Stamp>)>,
-    /// The data folders that do not exist yet, by the first folder on their way that does not.
-    unmade: BTreeMap<PathBuf, Vec<PathBuf>>,
-    /// That of the folder above the DAG folder.
-    above: Option<Stamp>,
+    listed: Vec<(PathBuf, Option<FileStamp>)>,
+    /// The watched and awaited folders that do not exist yet, by the topmost missing folder of their path.
+    missing_data_folders: BTreeMap<PathBuf, Vec<PathBuf>>,
+    /// The stamp of the DAG folder's parent.
+    parent_stamp: Option<FileStamp>,
     updated_at: Option<Instant>,
     fully_checked_at: Option<Instant>,
 }
@@ -47,8 +47,8 @@ impl Mirror {
             known: DagFolder::default(),
             entries: BTreeMap::new(),
             listed: Vec::new(),
-            unmade: BTreeMap::new(),
-            above: None,
+            missing_data_folders: BTreeMap::new(),
+            parent_stamp: None,
             updated_at: None,
             fully_checked_at: None,
         }
@@ -58,15 +58,16 @@ impl Mirror {
         self.updated_at.is_some_and(|at| at > time)
     }
 
-    /// `None` if `folder` is not in this DAG folder.
-    pub fn stand_in(&self, folder: &Path) -> Option<PathBuf> {
+    /// Returns the work folder's counterpart of `folder`, or `None` if `folder` is not in this DAG folder.
+    pub fn work_path(&self, folder: &Path) -> Option<PathBuf> {
         Some(self.tops.join(folder.strip_prefix(&self.tops.source).ok()?).work)
     }
 
     /// Takes in what the author has changed, and undoes what tasks have done to scripts. Blocks.
     pub fn update(&mut self, known: DagFolder, began: Instant) -> io::Result<()> {
-        self.link_neighbours()?;
-        let is_same = |(folder, stamp): &(PathBuf, Option<Stamp>)| stamp.is_some() && *stamp == Stamp::settled(folder);
+        self.link_siblings()?;
+        let is_same =
+            |(folder, stamp): &(PathBuf, Option<FileStamp>)| stamp.is_some() && *stamp == FileStamp::settled(folder);
         if known != self.known || self.listed.is_empty() || !self.listed.iter().all(is_same) {
             self.known = known;
             self.fully_checked_at = None;
@@ -74,7 +75,7 @@ impl Mirror {
         }
         let checks_all = self.entries.len() <= FEW_ENTRIES
             || self.fully_checked_at.is_none_or(|at| began.duration_since(at) >= FULL_CHECK);
-        for entry in self.entries.values_mut().filter(|entry| checks_all || entry.is_urgent()) {
+        for entry in self.entries.values_mut().filter(|entry| checks_all || entry.is_checked_before_each_task()) {
             entry.update()?;
         }
         if checks_all {
@@ -84,13 +85,13 @@ impl Mirror {
         Ok(())
     }
 
-    pub fn may_have_deliveries(&self) -> bool {
-        self.unmade.keys().any(|first| self.tops.work.join(first).exists())
+    pub fn may_have_data_folders(&self) -> bool {
+        self.missing_data_folders.keys().any(|first| self.tops.work.join(first).exists())
     }
 
-    /// See [`super::WorkFolders::deliver`]. Blocks.
-    pub fn deliver(&mut self, others_run: bool) -> io::Result<()> {
-        let made = self.unmade.iter().filter(|(first, _)| self.tops.work.join(first).exists());
+    /// See [`super::WorkFolders::move_data_folders`]. Blocks.
+    pub fn move_data_folders(&mut self, others_run: bool) -> io::Result<()> {
+        let made = self.missing_data_folders.iter().filter(|(first, _)| self.tops.work.join(first).exists());
         for path in made.flat_map(|(_, paths)| paths) {
             let Paths { source, work, .. } = self.tops.join(path);
             if work.symlink_metadata().is_ok_and(|it| !it.is_symlink()) && source.symlink_metadata().is_err() {
@@ -102,10 +103,10 @@ impl Mirror {
     }
 
     /// Lets `../inbox` lead to what lies beside the DAG folder.
-    fn link_neighbours(&mut self) -> io::Result<()> {
+    fn link_siblings(&mut self) -> io::Result<()> {
         let above = self.tops.source.join("..");
-        let stamp = Stamp::settled(&above);
-        if stamp.is_some() && stamp == self.above && self.tops.work.is_dir() {
+        let stamp = FileStamp::settled(&above);
+        if stamp.is_some() && stamp == self.parent_stamp && self.tops.work.is_dir() {
             return Ok(());
         }
         for top in [&self.tops.snapshot, &self.tops.work] {
@@ -124,7 +125,7 @@ impl Mirror {
                 }
             }
         }
-        self.above = stamp;
+        self.parent_stamp = stamp;
         Ok(())
     }
 
@@ -134,7 +135,7 @@ impl Mirror {
             root: &self.tops.source,
             side_files: &self.known.side_files,
             places: Places::of(&self.known),
-            way: Vec::new(),
+            ancestors: Vec::new(),
             folders: Vec::new(),
             kinds: BTreeMap::new(),
         };
@@ -147,13 +148,13 @@ impl Mirror {
             let entry = unchanged.unwrap_or_else(|| Entry::new(kind, self.tops.join(&path)));
             self.entries.insert(path, entry);
         }
-        self.unmade.clear();
+        self.missing_data_folders.clear();
         for path in self.known.data.iter().map(Path::new).filter(|path| path.is_relative()) {
             if let Some(first) = path.ancestors().take_while(|up| !self.entries.contains_key(*up)).last()
                 && !self.tops.source.join(first).exists()
                 && first.parent().and_then(|up| self.entries.get(up)).is_some_and(|up| up.kind == Kind::Folder)
             {
-                self.unmade.entry(first.to_owned()).or_default().push(path.to_owned());
+                self.missing_data_folders.entry(first.to_owned()).or_default().push(path.to_owned());
             }
         }
         self.listed = folders;
@@ -192,8 +193,8 @@ struct Listing<'a> {
     side_files: &'a BTreeSet<String>,
     places: Places,
     /// The real paths of the folders that are being listed, by which a loop of links shows.
-    way: Vec<PathBuf>,
-    folders: Vec<(PathBuf, Option<Stamp>)>,
+    ancestors: Vec<PathBuf>,
+    folders: Vec<(PathBuf, Option<FileStamp>)>,
     kinds: BTreeMap<PathBuf, Kind>,
 }
 
@@ -201,11 +202,11 @@ impl Listing<'_> {
     fn add_folder(&mut self, folder: &Path) {
         let source = self.root.join(folder);
         let real = source.canonicalize().unwrap_or_else(|_| source.clone());
-        if self.way.contains(&real) {
+        if self.ancestors.contains(&real) {
             return;
         }
-        self.way.push(real);
-        self.folders.push((source.clone(), Stamp::settled(&source)));
+        self.ancestors.push(real);
+        self.folders.push((source.clone(), FileStamp::settled(&source)));
         self.kinds.insert(folder.to_owned(), Kind::Folder);
         for name in names_in(&source).filter(|name| name != "__pycache__") {
             let path = folder.join(&name);
@@ -224,11 +225,11 @@ impl Listing<'_> {
             };
             self.kinds.insert(path, kind);
         }
-        self.way.pop();
+        self.ancestors.pop();
     }
 }
 
-/// A folder that cannot be read has none.
+/// Returns the names in a folder, or none if it cannot be read.
 fn names_in(folder: &Path) -> impl Iterator<Item = OsString> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
 }

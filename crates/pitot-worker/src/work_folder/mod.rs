@@ -1,4 +1,5 @@
-//! Where tasks start: a lasting stand-in for the DAG folder, so that nothing they save there becomes code.
+//! The work folder, where tasks start. It mirrors the DAG folder and is kept across restarts, and nothing that tasks
+//! save there becomes code.
 
 mod entry;
 mod mirror;
@@ -18,7 +19,8 @@ use self::mirror::Mirror;
 pub struct WorkFolders {
     store: Store,
     home: PathBuf,
-    /// By the path of the DAG folder. There is more than one only while runs from an earlier DAG folder go on.
+    /// A mirror for each DAG folder, by its path. There is more than one only while runs from an earlier DAG folder go
+    /// on.
     mirrors: Arc<Mutex<HashMap<PathBuf, Mirror>>>,
 }
 
@@ -27,7 +29,7 @@ impl WorkFolders {
         Self { store, home, mirrors: Arc::default() }
     }
 
-    /// Brings the stand-in for `folder` up to date, and gives its path. An error says what to wait for.
+    /// Brings the work folder for `folder` up to date, and returns its path. An error says what to wait for.
     pub async fn prepare(&self, folder: &Path) -> Result<PathBuf, String> {
         let asked_at = Instant::now();
         check_readable(folder)?;
@@ -35,7 +37,7 @@ impl WorkFolders {
         // Tasks that start together share one update.
         for mirror in mirrors.values() {
             if mirror.is_as_new_as(asked_at)
-                && let Some(path) = mirror.stand_in(folder)
+                && let Some(path) = mirror.work_path(folder)
             {
                 return Ok(path);
             }
@@ -50,20 +52,22 @@ impl WorkFolders {
             let mirror = mirrors.entry(PathBuf::from(&known.root)).or_insert_with(|| Mirror::new(&home, &known.root));
             let updated = mirror.update(known, began);
             updated.map_err(|error| format!("cannot prepare the work folder in {}: {error}", home.display()))?;
-            mirror.stand_in(&folder).ok_or_else(|| format!("{} has no work folder", folder.display()))
+            mirror.work_path(&folder).ok_or_else(|| format!("{} has no work folder", folder.display()))
         });
         updating.await.map_err(|error| error.to_string())?
     }
 
     /// Moves the watched and awaited folders that tasks have made to the DAG folder, where they are sought. A move to
     /// another file system would cut off a file that is being written, so it waits until no other task runs.
-    pub async fn deliver(&self, others_run: bool) -> io::Result<()> {
+    pub async fn move_data_folders(&self, others_run: bool) -> io::Result<()> {
         let mut mirrors = self.mirrors.clone().lock_owned().await;
-        if !mirrors.values().any(Mirror::may_have_deliveries) {
+        if !mirrors.values().any(Mirror::may_have_data_folders) {
             return Ok(());
         }
-        tokio::task::spawn_blocking(move || mirrors.values_mut().try_for_each(|mirror| mirror.deliver(others_run)))
-            .await?
+        tokio::task::spawn_blocking(move || {
+            mirrors.values_mut().try_for_each(|mirror| mirror.move_data_folders(others_run))
+        })
+        .await?
     }
 }
 

@@ -3,7 +3,7 @@
 use super::support::*;
 
 #[tokio::test]
-async fn they_do_not_prevent_translation_and_run_once() {
+async fn callbacks_do_not_prevent_translation_and_run_once() {
     let code = "
 import os
 from airflow.providers.standard.sensors.filesystem import FileSensor

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 use super::support::*;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/airflow/examples.py");
-/// What that script printed for all of them.
+/// What `SCRIPT` printed for all of the example DAGs.
 const RECORDED: &str = include_str!("../../../testdata/airflow_examples.jsonl");
 const DATE: &str = "2026-12-02";
-/// They branch on the day or hour at which they run, so Airflow is asked afresh if they differ from the record.
+/// These DAGs branch on the day or hour at which they run, so Airflow is asked afresh if they differ from the record.
 const BY_THE_CLOCK: [&str; 3] =
     ["example_branch_datetime_operator", "example_branch_datetime_operator_2", "example_weekday_branch_operator"];
-/// Under `airflow dags test` no other DAG has run, so these go before the events that they look for.
+/// Under `airflow dags test` no other DAG has run, so these DAGs run before the events that they look for exist.
 const READERS: [&str; 2] = ["read_asset_event", "read_asset_event_from_classic"];
-/// docs/from-airflow.md gives the reasons.
+/// The DAGs that are known to end differently. docs/from-airflow.md gives the reasons.
 const DIFFERENT: [&str; 4] =
     ["example_external_task", "example_external_task_marker_child", "example_sensors", "read_asset_event"];
 
@@ -50,7 +50,7 @@ async fn ending(pitot: &Pitot, dag: &str) -> Value {
 }
 
 #[tokio::test]
-async fn they_end_as_under_airflow() {
+async fn the_example_dags_end_as_under_airflow() {
     let mut pitot = with_airflow(Pitot::builder()).flag("--slots", "12").build();
     pitot.set_env("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "True");
     script(&pitot, "copy", &[]).await;

@@ -186,6 +186,46 @@ with DAG('d'):
 }
 
 #[tokio::test]
+async fn bash_that_stays_in_python_refuses_outside_text_with_shell_syntax() {
+    let code = r#"
+class Mine(BashOperator):
+    pass
+echo = 'echo {{ dag_run.conf.k }}'
+with DAG('d'):
+    Mine(task_id='subclass', bash_command=echo)
+    BashOperator.partial(task_id='mapped').expand(bash_command=[echo])
+    BashOperator(task_id='hook', bash_command=echo, pre_execute=lambda context: None)
+    BashOperator(task_id='processor', bash_command=echo, output_processor=str.upper)
+    task.bash(lambda: echo, task_id='decorated')()
+    Mine(task_id='half_safe', bash_command='{{ dag_run.conf.script | safe }}; ' + echo)
+    Mine(task_id='safe', bash_command='{{ dag_run.conf.script | safe }}')
+    Mine(task_id='env', bash_command='echo "$K"', env={'K': '{{ dag_run.conf.k }}'})
+    Mine(task_id='plain', bash_command='true && echo {{ dag_run.conf.path }}')
+with DAG('consumer', schedule=[Asset('a')]):
+    Mine(task_id='t', bash_command='echo {{ (triggering_asset_events.values() | first | first).extra.k }}')
+"#;
+    let pitot = project(code).start().await;
+    let outside = format!("x$(touch {})", pitot.path("made").display());
+    let conf = json!({"k": outside, "script": "true; echo 1", "path": "s3://a/b=1, é", "also_in_the_command": "&&"});
+
+    pitot.trigger("d", json!({"run_id": "r", "conf": conf})).await;
+    let run = pitot.ended("d", "r").await;
+    let mut with_extra = event("a", "1");
+    with_extra["extra"] = json!({"k": outside});
+    pitot.publish(with_extra).await;
+    let consumers = pitot.wait_for_runs("consumer", 1, "failed").await;
+
+    for task in ["subclass", "mapped[0]", "hook", "processor", "decorated", "half_safe"] {
+        assert_failed(&run, task, &["shell syntax", "the run's conf", "through env"]);
+    }
+    assert_eq!(run["tasks"]["safe"]["output"], "1");
+    assert_eq!(run["tasks"]["env"]["output"], outside);
+    assert_eq!(run["tasks"]["plain"]["output"], "s3://a/b=1, é");
+    assert_failed(&pitot.ended("consumer", text(&consumers[0]["run_id"])).await, "t", &["a triggering event"]);
+    assert!(!pitot.path("made").exists());
+}
+
+#[tokio::test]
 async fn cancelling_calls_on_kill_and_ends_every_process() {
     let code = "
 import subprocess

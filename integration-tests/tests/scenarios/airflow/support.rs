@@ -13,30 +13,30 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.operators.python import PythonOperator
 ";
 
-/// Gives a file `note`, which adds a line to `out`.
+/// Python code that defines `note`, which adds a line to the file `out`.
 pub const NOTE: &str = "
 def note(*words):
     with open('$ROOT/out', 'a') as out:
         out.write(' '.join(map(str, words)) + '\\n')
 ";
 
-/// A file for Airflow 3, with the usual imports.
+/// Returns a file for Airflow 3: the usual imports and `note`, and then `code`.
 pub fn python(code: &str) -> String {
     format!("{IMPORTS}{NOTE}{code}")
 }
 
-/// `AIRFLOW_PYTHON` tries another release.
+/// Points Pitot at a Python with Airflow. Set `AIRFLOW_PYTHON` to try another release.
 pub fn with_airflow(builder: PitotBuilder) -> PitotBuilder {
     let python = std::env::var_os("AIRFLOW_PYTHON").map_or_else(|| venv_program("python"), Into::into);
     builder.env("PITOT_PYTHON", &python.to_string_lossy())
 }
 
-/// With `code` as `dags/main.py`.
+/// Returns a builder that has `code` as `dags/main.py`.
 pub fn project(code: &str) -> PitotBuilder {
     with_airflow(Pitot::builder()).file("dags/main.py", &python(code))
 }
 
-/// The ids of a DAG's tasks, once they are `wanted`.
+/// Waits until the sorted ids of a DAG's tasks are `wanted`.
 pub async fn wait_for_tasks(pitot: &Pitot, dag: &str, wanted: &[&str]) {
     eventually_ok(&format!("{dag} to have the tasks {wanted:?}"), async || {
         let found = pitot.try_get(&pitot.dag_path(dag)).await?;
@@ -46,7 +46,7 @@ pub async fn wait_for_tasks(pitot: &Pitot, dag: &str, wanted: &[&str]) {
     .await
 }
 
-/// By task, from `pitot check`: the kind of a native task, or why it stays in Python.
+/// Returns what `pitot check` says of each task: the kind of a native task, or why it stays in Python.
 pub async fn plans(pitot: &Pitot, dag: &str) -> Value {
     let report = pitot.exec("check dags --json").await.json();
     let found = list(&report["airflow"]).iter().find(|one| one["dag"] == dag);

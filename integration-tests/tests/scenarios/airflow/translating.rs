@@ -152,6 +152,25 @@ with DAG('d'):
 }
 
 #[tokio::test]
+async fn space_around_a_triggered_dag_and_run_id_is_dropped() {
+    let code = "
+with DAG('child'):
+    EmptyOperator(task_id='t')
+with DAG('d'):
+    TriggerDagRunOperator(task_id='t', trigger_dag_id=' child ', trigger_run_id=' python ', wait_for_completion=True, poke_interval=1)
+";
+    let yaml =
+        r#"{dag: plain, tasks: {t: {trigger_dag: {dag: " {{ 'child' }} ", run_id: " {{ 'yaml' }} ", wait: true}}}}"#;
+    let pitot = project(&format!("{SENSORS}{code}")).dags(yaml).start().await;
+
+    assert_succeeded(&pitot.run_once("plain").await);
+    assert_succeeded(&pitot.run_once("d").await);
+
+    assert_succeeded(&pitot.ended("child", "yaml").await);
+    assert_succeeded(&pitot.ended("child", "python").await);
+}
+
+#[tokio::test]
 async fn native_templates_get_typed_xcoms_as_plain_values() {
     let code = r#"
 import decimal, pendulum

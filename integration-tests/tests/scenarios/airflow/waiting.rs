@@ -29,11 +29,11 @@ class Watch(BaseTrigger):
         yield TaskSuccessEvent() if self.manner == 'ends' else TriggerEvent({'pid': os.getpid()})
 
 class Deferring(BaseOperator):
-    def __init__(self, manner='waits', patience=None, **named):
+    def __init__(self, manner='waits', limit=None, **named):
         super().__init__(**named)
-        self.manner, self.patience = manner, patience
+        self.manner, self.limit = manner, limit
     def execute(self, context):
-        self.defer(trigger=Watch(self.manner), method_name='go_on', kwargs={'kept': context['logical_date']}, timeout=self.patience)
+        self.defer(trigger=Watch(self.manner), method_name='go_on', kwargs={'kept': context['logical_date']}, timeout=self.limit)
     def go_on(self, context, event, kept):
         assert kept == context['logical_date']
         return event['pid']
@@ -80,7 +80,7 @@ with DAG('d'):
         Deferring(task_id=name)
     Deferring(task_id='ends', manner='ends')
     Deferring(task_id='raises', manner='raises')
-    Deferring(task_id='late', patience=timedelta(seconds=0.5))
+    Deferring(task_id='late', limit=timedelta(seconds=0.5))
 ";
     let mut pitot = project(code).file("dags/watch.py", TRIGGERS).flag("--slots", "1").start().await;
     pitot.begin("d", "r").await;

@@ -4,10 +4,10 @@ from airflow.sdk.api.datamodels import _generated as models
 
 from .. import Json, records
 from ..records import instant
-from .base import Asker, reply
+from .base import Handler, reply
 
 
-class Assets(Asker):
+class Assets(Handler):
     def ValidateInletsAndOutlets(self, request: Json) -> Json:
         return reply("InactiveAssetsResult")
 
@@ -17,7 +17,7 @@ class Assets(Asker):
     GetAssetByUri = GetAssetByName
 
     def assets_of(self, alias: str) -> list[str]:
-        return self.ask("stashed", namespace="alias", asset=alias, key="assets") or []
+        return self.call_pitot("get_task_state", namespace="alias", asset=alias, key="assets") or []
 
     def GetAssetsByAlias(self, request: Json) -> Json:
         assets = [self.GetAssetByName({"name": name}) for name in self.assets_of(request["alias_name"])]
@@ -25,7 +25,7 @@ class Assets(Asker):
 
     def GetAssetEventByAsset(self, request: Json) -> Json:
         dataset = request.get("alias_name") or request.get("name") or request["uri"]
-        events = [records.asset_event(event) for event in reversed(self.ask("events", dataset=dataset))]
+        events = [records.asset_event(event) for event in reversed(self.call_pitot("events", dataset=dataset))]
         if after := request.get("after"):
             events = [event for event in events if instant(event["timestamp"]) >= after]
         if before := request.get("before"):

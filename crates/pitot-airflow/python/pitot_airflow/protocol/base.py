@@ -1,4 +1,4 @@
-"""What all answers are made with."""
+"""The base class and the helpers that every handler of Airflow's requests uses."""
 
 from collections.abc import Callable
 from typing import Any, get_args
@@ -19,14 +19,18 @@ def reply(model: str, **fields: Any) -> Json:
     return {"type": get_args(getattr(comms, model).model_fields["type"].annotation)[0], **fields}
 
 
-def absent(error: str, **detail: Any) -> Json:
+def error_reply(error: str, **detail: Any) -> Json:
     return {"type": "ErrorResponse", "error": error, "detail": detail}
 
 
-class Asker:
-    def __init__(self, job: Json, ask: Callable[..., Any]) -> None:
-        self.job, self.ask = job, ask
+class Handler:
+    """`call_pitot` sends one of the Rust side's TaskRequests, which must have exactly its keys, and returns the answer."""
 
-    def carry_out(self, command: str, **details: Any) -> None:
-        if refusal := self.ask(command, **details):
+    def __init__(self, job: Json, call_pitot: Callable[..., Any]) -> None:
+        self.job = job
+        self.call_pitot = call_pitot
+
+    def write(self, command: str, **details: Any) -> None:
+        """Sends a request whose answer is None, or else the reason why Pitot refused it."""
+        if refusal := self.call_pitot(command, **details):
             raise Refused(refusal)

@@ -9,14 +9,14 @@ import msgspec
 from .. import Json
 from .assets import Assets
 from .base import reply
-from .stash import Stash
+from .task_state import TaskStateRequests
 
 RETURN_VALUE = "return_value"
 
 
-class Endings(Assets, Stash):
-    def __init__(self, job: Json, ask: Callable[..., Any]) -> None:
-        super().__init__(job, ask)
+class Endings(Assets, TaskStateRequests):
+    def __init__(self, job: Json, call_pitot: Callable[..., Any]) -> None:
+        super().__init__(job, call_pitot)
         self.error: str | None = None
         self.ending: Json | None = None
         self.skipped: list[str] = []
@@ -36,11 +36,13 @@ class Endings(Assets, Stash):
         for event in request.get("outlet_events") or []:
             if alias := event.get("source_alias_name"):
                 assets = sorted({*self.assets_of(alias), event["dest_asset_key"]["name"]})
-                self.carry_out("stash", namespace="alias", asset=alias, key="assets", value=assets)
+                entry = {"namespace": "alias", "asset": alias, "key": "assets"}
+                self.write("set_task_state", entry=entry, value=assets)
         self.end(request)
 
     def outcome(self) -> Json | None:
-        ending, reason = self.ending or {}, self.error or "its log says why"
+        ending = self.ending or {}
+        reason = self.error or "its log says why"
         match ending.get("type"):
             case "SucceedTask":
                 skips = self.skipped + self.own_xcoms.get("skipmixin_key", {}).get("skipped", [])
@@ -50,7 +52,7 @@ class Endings(Assets, Stash):
             case "TaskState" if ending["state"] == "skipped":
                 return {"skipped": {"reason": "it chose to be skipped"}}
             case "TaskState":
-                return {"failed": {"reason": reason, "retry": False}}
+                return {"failed": {"reason": reason, "retry": False, "delay": None}}
             case "RetryTask":
                 return {"failed": {"reason": reason, "retry": True, "delay": ending.get("retry_delay_seconds")}}
             case "RescheduleTask":
@@ -67,8 +69,9 @@ class Endings(Assets, Stash):
 
 
 def events(success: Json) -> list[Json]:
-    """One for each outlet, or for each of its partitions. An event through an alias goes to the alias too."""
-    details, found = success.get("outlet_events") or [], []
+    """Returns an event for each outlet, or for each of its partitions. One through an alias goes to the alias too."""
+    details = success.get("outlet_events") or []
+    found = []
     for outlet in success.get("task_outlets") or []:
         name = outlet.get("name") or outlet["uri"]
         if outlet["type"] == "AssetAlias":

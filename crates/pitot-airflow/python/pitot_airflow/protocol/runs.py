@@ -7,14 +7,18 @@ import msgspec
 from airflow.sdk.api.datamodels import _generated as models
 
 from .. import Json, records
-from .base import OK, Asker, Refused, absent, reply
+from .base import OK, Handler, Refused, error_reply, reply
 
 
-class Runs(Asker):
-    def runs(self, request: Json, **more: Any) -> list[Json]:
+class Runs(Handler):
+    def runs(self, request: Json, with_tasks: bool = False) -> list[Json]:
         ids = request.get("run_ids") or ([request["run_id"]] if "run_id" in request else [])
         dates = msgspec.to_builtins(request.get("logical_dates") or [])
-        found: list[Json] = self.ask("runs", dag=request["dag_id"], run_ids=ids, dates=dates, **more)
+        # A task that waits for the run it has triggered names it as it did then, before the space was dropped.
+        ids = [run_id.strip() for run_id in ids]
+        found: list[Json] = self.call_pitot(
+            "runs", dag=request["dag_id"].strip(), run_ids=ids, dates=dates, with_tasks=with_tasks
+        )
         return found
 
     def run(self, request: Json) -> Json:
@@ -23,12 +27,14 @@ class Runs(Asker):
         return found[0]
 
     def earlier_run(self, dag: str, before: Any, state: str | None) -> Json | None:
-        found: Json | None = self.ask("earlier_run", dag=dag, before=msgspec.to_builtins(before), state=state)
+        found: Json | None = self.call_pitot("earlier_run", dag=dag, before=msgspec.to_builtins(before), state=state)
         return found
 
     def tasks(self, request: Json) -> list[tuple[Json, Json]]:
-        """The instances that a request names, each with its run."""
-        names, group, index = request.get("task_ids"), request.get("task_group_id"), request.get("map_index")
+        """Returns the instances that a request names, each with its run."""
+        names = request.get("task_ids")
+        group = request.get("task_group_id")
+        index = request.get("map_index")
         return [
             (run, task)
             for run in self.runs(request, with_tasks=True)
@@ -40,7 +46,7 @@ class Runs(Asker):
         ]
 
     def GetDag(self, request: Json) -> Json:
-        if (dag := self.ask("dag", id=request["dag_id"])) is None:
+        if (dag := self.call_pitot("dag", id=request["dag_id"].strip())) is None:
             raise Refused(f"there is no DAG {request['dag_id']}")
         blanks = dict.fromkeys(models.DagResponse.model_fields)
         return reply("DagResult", **{**blanks, "dag_id": dag["id"], "is_paused": dag["paused"], "tags": []})
@@ -76,10 +82,12 @@ class Runs(Asker):
         return reply("PrevSuccessfulDagRunResult", **records.fitted(models.PrevSuccessfulDagRunResponse, fields))
 
     def GetPreviousTI(self, request: Json) -> Json:
-        dag, before = request["dag_id"], request["logical_date"] or datetime.now(timezone.utc)
+        dag = request["dag_id"]
+        before = request["logical_date"] or datetime.now(timezone.utc)
         wanted = {"dag_id": dag, "task_ids": [request["task_id"]], "map_index": request["map_index"]}
         while run := self.earlier_run(dag, before, None):
-            names, before = {"dag_id": dag, "run_id": run["run_id"]}, run["logical_date"]
+            names = {"dag_id": dag, "run_id": run["run_id"]}
+            before = run["logical_date"]
             for _, task in self.tasks({**wanted, **names}):
                 if request["state"] in (None, task["state"]):
                     found = {**task, **names, "task_id": task["id"], "logical_date": before}
@@ -89,9 +97,12 @@ class Runs(Asker):
     def TriggerDagRun(self, request: Json) -> Json:
         run = {name: msgspec.to_builtins(request.get(name)) for name in ("run_id", "logical_date", "conf")}
         run["partition"] = request.get("partition_key")
-        answer = self.ask("trigger", dag=request["dag_id"], run=run, reset=bool(request.get("reset_dag_run")))
+        run["run_id"] = run["run_id"] and run["run_id"].strip()
+        answer = self.call_pitot(
+            "trigger", dag=request["dag_id"].strip(), run=run, reset=bool(request.get("reset_dag_run"))
+        )
         if answer == "exists":
-            return absent("DAGRUN_ALREADY_EXISTS")
+            return error_reply("DAGRUN_ALREADY_EXISTS")
         if answer:
             raise Refused(answer["refused"])
         return OK

@@ -1,7 +1,7 @@
 """Variables and connections."""
 
 from .. import Json, find
-from .base import OK, Asker, absent, reply
+from .base import OK, Handler, error_reply, reply
 
 # What a new Airflow has in its database. AWS hooks need none to fall back to the default credentials.
 DEFAULT_CONNECTIONS = {"fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'}}
@@ -11,30 +11,30 @@ mask = find(
 )
 
 
-class Secrets(Asker):
+class Secrets(Handler):
     def MaskSecret(self, request: Json) -> None:
         mask().add_mask(request["value"], request.get("name"))
 
     def GetVariable(self, request: Json) -> Json:
-        value = self.ask("variable", key=request["key"])
+        value = self.call_pitot("variable", key=request["key"])
         if value is None:
-            return absent("VARIABLE_NOT_FOUND", key=request["key"])
+            return error_reply("VARIABLE_NOT_FOUND", key=request["key"])
         return reply("VariableResult", key=request["key"], value=value)
 
     def GetVariableKeys(self, request: Json) -> Json:
-        keys = [key for key in self.ask("variable_keys") if key.startswith(request["prefix"] or "")]
+        keys = [key for key in self.call_pitot("variable_keys") if key.startswith(request["prefix"] or "")]
         return reply("VariableKeysResult", keys=keys[request["offset"] :][: request["limit"]], total_entries=len(keys))
 
     def PutVariable(self, request: Json) -> None:
-        self.carry_out("set_variable", key=request["key"], value=request["value"] or "")
+        self.write("set_variable", key=request["key"], value=request["value"] or "")
 
     def DeleteVariable(self, request: Json) -> Json:
-        self.carry_out("set_variable", key=request["key"], value=None)
+        self.write("set_variable", key=request["key"], value=None)
         return OK
 
     def GetConnection(self, request: Json) -> Json:
         name = request["conn_id"]
-        found = self.ask("connection", id=name) or DEFAULT_CONNECTIONS.get(name)
+        found = self.call_pitot("connection", id=name) or DEFAULT_CONNECTIONS.get(name)
         if found is None:
-            return absent("CONNECTION_NOT_FOUND", conn_id=name)
+            return error_reply("CONNECTION_NOT_FOUND", conn_id=name)
         return reply("ConnectionResult", conn_id=name, **{field: found.get(field) for field in CONNECTION_FIELDS})

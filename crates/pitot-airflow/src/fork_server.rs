@@ -18,32 +18,35 @@ macro_rules! sources {
 }
 
 #[rustfmt::skip]
-const SOURCES: [(&str, &str); 22] = sources![
-    "__init__", "__main__", "airflow2", "describe", "jobs", "link", "old_names", "records", "schedule", "sensors",
-    "supervisor", "templates", "translate", "triggers", "values",
+const SOURCES: [(&str, &str); 23] = sources![
+    "__init__", "__main__", "airflow2", "bash_guard", "describe", "jobs", "link", "old_names", "records", "schedule",
+    "sensors", "supervisor", "templates", "translate", "triggers", "values",
     "protocol/__init__", "protocol/assets", "protocol/base", "protocol/endings", "protocol/runs", "protocol/secrets",
-    "protocol/stash"
+    "protocol/task_state"
 ];
 const START_TIMEOUT: Duration = Duration::from_secs(180);
-/// A failure to start stands for this long, so that a thousand files do not each try again.
-const FAILURE_STANDS: Duration = Duration::from_secs(5);
+/// After a failure to start, requests get the same error for this long, so that a thousand files do not each try again.
+const RESTART_DELAY: Duration = Duration::from_secs(5);
 const LINES_OF_FAILURE: usize = 12;
 
+/// The user's Python with Airflow in it. No process starts until a job needs one.
 pub struct Airflow {
     python: PathBuf,
     /// Whether a file counts as Airflow 2's where its text does not tell.
     pub(crate) assume_airflow_2: bool,
     /// The soft limit of open files for Python, if it is not this process's own.
     file_limit: Option<u64>,
+    /// The running server, or the last failure to start it and its time. `None` until the first job.
     server: Mutex<Option<Result<Server, (String, Instant)>>>,
 }
 
-/// It ends by itself when its input closes, so it never outlives this process.
+/// The fork server's process. It ends by itself when its input closes, so it never outlives this process.
 struct Server {
     _process: Child,
     folder: TempDir,
 }
 
+/// The first line that the fork server prints.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Greeting {
@@ -52,17 +55,18 @@ enum Greeting {
 }
 
 impl Airflow {
-    /// `python` is a path, or a name on the `PATH`.
+    /// `python` is a path, or a name on the `PATH`. `assume_airflow_2` decides for files whose text does not tell.
+    /// `file_limit` is the soft limit of open files for Python, or `None` for this process's own.
     pub fn new(python: PathBuf, assume_airflow_2: bool, file_limit: Option<u64>) -> Self {
         Self { python, assume_airflow_2, file_limit, server: Mutex::new(None) }
     }
 
-    /// A connection to a new fork.
+    /// Returns a connection to a new fork.
     pub(crate) async fn fork(&self, root: &Path) -> Result<UnixStream, String> {
         let mut server = self.server.lock().await;
         match &*server {
             Some(Ok(running)) if let Ok(connection) = running.connect().await => return Ok(connection),
-            Some(Err((cause, at))) if at.elapsed() < FAILURE_STANDS => return Err(cause.clone()),
+            Some(Err((cause, at))) if at.elapsed() < RESTART_DELAY => return Err(cause.clone()),
             _ => {}
         }
         let late = |_| Err(format!("{} did not import Airflow within {START_TIMEOUT:?}", self.python.display()));
@@ -106,13 +110,15 @@ impl Server {
     }
 }
 
-/// Gives a private folder with Pitot's Python in it, and a log file there.
+/// Returns a new private folder with Pitot's Python package in it, and a log file there.
 fn unpack() -> io::Result<(TempDir, File)> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("pitot-airflow-").permissions(private).tempdir()?;
     let package = folder.path().join("pitot_airflow");
     std::fs::create_dir_all(package.join("protocol"))?;
-    SOURCES.iter().try_for_each(|(name, text)| std::fs::write(package.join(format!("{name}.py")), text))?;
+    for (name, text) in SOURCES {
+        std::fs::write(package.join(format!("{name}.py")), text)?;
+    }
     let log = File::create(folder.path().join("log"))?;
     Ok((folder, log))
 }

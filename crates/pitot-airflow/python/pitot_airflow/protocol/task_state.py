@@ -9,13 +9,13 @@ import msgspec
 
 from .. import Json, find
 from ..records import instant
-from .base import OK, Asker, Refused, absent, reply
+from .base import OK, Handler, Refused, error_reply, reply
 
 deserialize = find("airflow.sdk.serde:deserialize", "airflow.serialization.serde:deserialize")
 
 
 def plain(value: Any) -> Any:
-    """An XCom without Airflow's marks of types: a tuple is a list, and a date or a Decimal is its text."""
+    """Returns an XCom without Airflow's type marks: a tuple is a list, and a date or a Decimal is its text."""
     if isinstance(value, list):
         return [plain(item) for item in value]
     if not isinstance(value, dict):
@@ -26,21 +26,25 @@ def plain(value: Any) -> Any:
     return str(deserialize(value)) if is_scalar else plain(value["__data__"])
 
 
-class Stash(Asker):
-    def __init__(self, job: Json, ask: Callable[..., Any]) -> None:
-        super().__init__(job, ask)
+def xcom_entry(request: Json) -> Json:
+    return {"namespace": "xcom", "asset": None, "key": request["key"]}
+
+
+class TaskStateRequests(Handler):
+    def __init__(self, job: Json, call_pitot: Callable[..., Any]) -> None:
+        super().__init__(job, call_pitot)
         self.own_xcoms: Json = {}
         self.sequences: dict[tuple[str, ...], list[Any]] = {}
 
-    def xcoms(self, request: Json, **more: Any) -> list[Any]:
-        """The values, by map index."""
+    def xcoms(self, request: Json, map_index: int | None = None) -> list[Any]:
+        """Returns the XCom of one instance, or those of all in the order of their map indexes."""
         names = {"dag": request["dag_id"], "run_id": request["run_id"], "task": request["task_id"]}
         prior = request.get("include_prior_dates", False)
-        found: list[Any] = self.ask("xcoms", **names, key=request["key"], or_earlier=prior, **more)
+        found: list[Any] = self.call_pitot("xcoms", **names, key=request["key"], or_earlier=prior, map_index=map_index)
         return [value.get("__typed__", value) if isinstance(value, dict) else value for value in found]
 
     def sequence(self, request: Json) -> list[Any]:
-        """Kept, since a mapped task's results are read one request each."""
+        """Caches a mapped task's XComs, since Airflow reads them with one request each."""
         name = tuple(request[part] for part in ("dag_id", "run_id", "task_id", "key"))
         if name not in self.sequences:
             self.sequences[name] = self.xcoms(request)
@@ -60,7 +64,7 @@ class Stash(Asker):
         try:
             return reply("XComSequenceIndexResult", root=self.sequence(request)[request["offset"]])
         except IndexError:
-            return absent("XCOM_NOT_FOUND", key=request["key"])
+            return error_reply("XCOM_NOT_FOUND", key=request["key"])
 
     def GetXComSequenceSlice(self, request: Json) -> Json:
         wanted = slice(request["start"], request["stop"], request["step"])
@@ -74,11 +78,11 @@ class Stash(Asker):
         typed = request["value"]
         self.own_xcoms[request["key"]] = simple = plain(typed)
         stored = typed if simple == typed else {"__plain__": simple, "__typed__": typed}
-        self.carry_out("stash", namespace="xcom", key=request["key"], value=stored)
+        self.write("set_task_state", entry=xcom_entry(request), value=stored)
 
     def DeleteXCom(self, request: Json) -> None:
         self.own_xcoms.pop(request["key"], None)
-        self.carry_out("discard", namespace="xcom", key=request["key"])
+        self.write("delete_task_state", **xcom_entry(request))
 
     @staticmethod
     def state_of(request: Json) -> Json:
@@ -87,18 +91,18 @@ class Stash(Asker):
 
     def get_state(self, request: Json) -> Json:
         kind = "Task" if "ti_id" in request else "Asset"
-        entry = self.ask("stashed", **self.state_of(request))
+        entry = self.call_pitot("get_task_state", **self.state_of(request))
         if entry is None or (entry["until"] and instant(entry["until"]) < datetime.now(timezone.utc)):
-            return absent(f"{kind.upper()}_STORE_NOT_FOUND", key=request["key"])
+            return error_reply(f"{kind.upper()}_STORE_NOT_FOUND", key=request["key"])
         return reply(f"{kind}StateStoreResult", value=entry["value"])
 
     def set_state(self, request: Json) -> Json:
         entry = {"value": request["value"], "until": request.get("expires_at")}
-        self.carry_out("stash", **self.state_of(request), value=msgspec.to_builtins(entry))
+        self.write("set_task_state", entry=self.state_of(request), value=msgspec.to_builtins(entry))
         return OK
 
     def drop_state(self, request: Json) -> Json:
-        self.carry_out("discard", **self.state_of(request))
+        self.write("delete_task_state", **self.state_of(request))
         return OK
 
     GetTaskStateStore = GetAssetStateStoreByName = GetAssetStateStoreByUri = get_state

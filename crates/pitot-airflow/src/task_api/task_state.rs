@@ -1,0 +1,122 @@
+//! Answers requests for XComs, and for the state that tasks and assets keep.
+
+use pitot_model::record::{Attempt, Run};
+use pitot_model::text::{check_json, check_name};
+use pitot_model::{Name, RunId, limits};
+use pitot_store::{Namespace, RunSelector, XCOM};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{MAX_LISTED, TaskApi, retry_transient};
+use crate::Error;
+
+const RETURN_VALUE: &str = "return_value";
+
+/// Names one stored value.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Entry {
+    namespace: String,
+    /// The asset that the value belongs to. `None` means the calling task instance.
+    asset: Option<String>,
+    /// In a request to delete, `None` means every key of the namespace.
+    key: Option<String>,
+}
+
+/// Selects the XComs of one task under one key.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct XcomQuery {
+    dag: String,
+    run_id: RunId,
+    task: Name,
+    key: String,
+    /// `None` selects every instance, and -1 a task that is not mapped.
+    map_index: Option<i64>,
+    /// Whether to go back through earlier runs until one has such an XCom.
+    or_earlier: bool,
+}
+
+impl TaskApi {
+    fn namespace<'a>(&'a self, entry: &'a Entry) -> Result<(Attempt, Namespace<'a>), Error> {
+        let (attempt, task, map_index) = self.caller.as_ref().ok_or(Error::NotATask)?;
+        let namespace = match &entry.asset {
+            Some(asset) => Namespace { run: 0, task: asset, map_index: None, name: &entry.namespace },
+            None => Namespace { run: attempt.run, task, map_index: *map_index, name: &entry.namespace },
+        };
+        Ok((*attempt, namespace))
+    }
+
+    pub(super) async fn set_task_state(&self, entry: Entry, mut value: Value) -> Result<(), Error> {
+        let store = self.store()?;
+        let (attempt, namespace) = self.namespace(&entry)?;
+        let key = entry.key.as_deref().unwrap_or("");
+        check_name("the key", key, limits::EVENT_FIELD_BYTES).map_err(Error::invalid)?;
+        check_json(&format!("the value of {key}"), &value, limits::XCOM_BYTES).map_err(Error::invalid)?;
+        self.vault.seal(&mut value);
+        retry_transient(|| store.stash(attempt, namespace, key, &value)).await?;
+        Ok(())
+    }
+
+    pub(super) async fn task_state(&self, entry: Entry) -> Result<Option<Value>, Error> {
+        let store = self.store()?;
+        let (_, namespace) = self.namespace(&entry)?;
+        let key = entry.key.as_deref().unwrap_or("");
+        retry_transient(|| store.stashed(namespace, key)).await?.map(|value| self.open(value)).transpose()
+    }
+
+    pub(super) async fn delete_task_state(&self, entry: Entry) -> Result<(), Error> {
+        let store = self.store()?;
+        let (attempt, namespace) = self.namespace(&entry)?;
+        retry_transient(|| store.discard(attempt, namespace, entry.key.as_deref())).await?;
+        Ok(())
+    }
+
+    pub(super) async fn xcoms(&self, query: XcomQuery) -> Result<Vec<Value>, Error> {
+        let store = self.store()?;
+        let selector = RunSelector::Id(query.run_id.clone());
+        let mut run = retry_transient(|| store.run(&query.dag, &selector)).await?;
+        for _ in 0..MAX_LISTED {
+            let Some(current) = &run else { break };
+            let found = self.xcoms_of(current, &query).await?;
+            let date = current.logical_date;
+            if !found.is_empty() || !query.or_earlier {
+                return Ok(found);
+            }
+            run = retry_transient(|| store.run_before(&query.dag, date, None)).await?;
+        }
+        Ok(Vec::new())
+    }
+
+    async fn xcoms_of(&self, run: &Run, query: &XcomQuery) -> Result<Vec<Value>, Error> {
+        let store = self.store()?;
+        let index = query.map_index.map(|index| u32::try_from(index).ok());
+        let namespace = Namespace { run: run.key, task: &query.task, map_index: index.flatten(), name: XCOM };
+        let pushed = match index {
+            Some(_) => Vec::from_iter(retry_transient(|| store.stashed(namespace, &query.key)).await?),
+            None => retry_transient(|| store.stashed_by_all(namespace, &query.key)).await?,
+        };
+        if !pushed.is_empty() {
+            return pushed.into_iter().map(|value| self.open(value)).collect();
+        }
+        // A native task pushes no XComs, so its output is used instead.
+        let dag = retry_transient(|| store.version(&run.version)).await?;
+        let outputs = retry_transient(|| store.outputs(run.key)).await?;
+        let Some(task) = dag.tasks.iter().find(|task| task.id == query.task && task.in_airflow().is_none()) else {
+            return Ok(Vec::new());
+        };
+        let own = outputs.into_iter().filter(|((id, at), _)| *id == task.id && index.is_none_or(|index| index == *at));
+        let own = own.map(|(_, output)| self.open(output)).collect::<Result<Vec<_>, _>>()?;
+        let picked = own.into_iter().filter_map(|mut output| match (&*query.key, task.kind()) {
+            (RETURN_VALUE, _) => Some(output),
+            ("trigger_run_id", "trigger_dag") => output.get_mut("run_id").map(Value::take),
+            (key, _) => output.get_mut(key).map(Value::take),
+        });
+        Ok(picked.collect())
+    }
+
+    fn open(&self, mut value: Value) -> Result<Value, Error> {
+        self.vault.open(&mut value)?;
+        Ok(value)
+    }
+}
