@@ -15,34 +15,40 @@ use crate::{Column, Error, Oid, Result, Row, Settings, route};
 /// The name of the statement or portal that lasts only until the next one.
 const UNNAMED: &str = "";
 
+/// The value of one of a statement's `$1`, `$2` and so on.
 pub struct Parameter<'a> {
     /// Without a type, the server chooses one from where the parameter stands.
     pub type_id: Option<Oid>,
-    /// A null is `None`.
+    /// The value as text, or `None` for null.
     pub text: Option<Cow<'a, str>>,
 }
 
+/// How the server sends the values of a column.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
+    /// As psql shows them, which depends on settings such as `DateStyle`.
     Text = 0,
+    /// In the type's own binary encoding.
     Binary = 1,
 }
 
+/// One item of the server's answer to a request.
 pub enum Reply {
+    /// A row of the running statement's result.
     Row(Row),
-    /// A statement has ended, and touched so many rows.
+    /// A statement has ended, and returned or affected this many rows.
     Done(u64),
 }
 
 /// A statement's SQL, and the types of its parameters.
 type Signature = (String, Vec<Oid>);
 
-/// Takes one request at a time. Replies that were not read are dropped at the next request.
+/// A session with a server, which takes one request at a time. Unread replies are dropped at the next request.
 pub struct Connection {
     wire: Wire,
     /// The settings that the server keeps its client informed of.
     reported: HashMap<String, String>,
-    /// As announced at the start. A pooler makes one up.
+    /// The id of the server's process, as announced at the start. A pooler makes one up.
     process_id: i32,
     awaits_replies: bool,
     /// Whether the request in progress ended with a `Sync`, as all but scripts do.
@@ -51,17 +57,18 @@ pub struct Connection {
     statement_capacity: usize,
     statement_names: HashMap<Signature, String>,
     statements_made: u64,
-    /// A statement that counts as kept once the server has accepted it.
+    /// The statement that is being prepared. It is added to `statement_names` once the server has accepted it.
     being_prepared: Option<(Signature, String)>,
 }
 
 impl Connection {
+    /// Connects to the first of the hosts that suits the settings, and signs in.
     pub async fn open(settings: &Settings) -> Result<Self> {
         // Boxed, since a TLS handshake would make the future of every caller large.
         Box::pin(route::connect(settings)).await
     }
 
-    /// Takes over a wire whose server has accepted the user.
+    /// Finishes the start-up on a socket whose server has accepted the user.
     pub(crate) async fn start(wire: Wire) -> Result<Self> {
         let mut connection = Self {
             wire,
@@ -79,12 +86,12 @@ impl Connection {
         Ok(connection)
     }
 
-    /// The present value of a setting such as `DateStyle` or `server_version`.
+    /// Returns the present value of a setting that the server reports, such as `DateStyle` or `server_version`.
     pub fn reported(&self, setting: &str) -> Option<&str> {
         self.reported.get(setting).map(String::as_str)
     }
 
-    /// Whether a pooler such as PgBouncer stands before the server. Each transaction may then get another session.
+    /// Whether the connection goes through a pooler such as PgBouncer. Each transaction may then get another session.
     pub async fn is_pooled(&mut self) -> Result<bool> {
         let process_id = self.value("SELECT pg_backend_pid()").await?;
         Ok(process_id != self.process_id.to_string())
@@ -95,13 +102,13 @@ impl Connection {
         self.statement_capacity = capacity;
     }
 
-    /// Runs statements without parameters, and gives the rows of all.
+    /// Runs statements without parameters, and returns the rows of all of them.
     pub async fn script(&mut self, sql: &str) -> Result<Vec<Row>> {
         self.send_script(sql).await?;
         self.rows().await
     }
 
-    /// The first cell that a query without parameters gives. It is empty if there is none.
+    /// Runs a query without parameters, and returns its first cell, or empty text if there is none.
     pub async fn value(&mut self, sql: &str) -> Result<String> {
         let rows = self.script(sql).await?;
         let Some(row) = rows.first() else { return Ok(String::new()) };
@@ -132,7 +139,7 @@ impl Connection {
         self.send_synced(request).await
     }
 
-    /// Has the server check a statement without running it, and gives the columns that it would have.
+    /// Has the server check a statement without running it, and returns the columns that it would have.
     pub async fn describe(&mut self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Arc<[Column]>> {
         self.drop_replies().await?;
         let mut request = BytesMut::new();
@@ -150,12 +157,12 @@ impl Connection {
         Ok(())
     }
 
-    /// The next reply to the request in progress, or `None` at its end.
+    /// Returns the next reply to the request in progress, or `None` at its end.
     pub async fn reply(&mut self) -> Result<Option<Reply>> {
         self.advance(None).await
     }
 
-    /// All the remaining rows of the request in progress.
+    /// Returns all the remaining rows of the request in progress.
     pub async fn rows(&mut self) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         while let Some(reply) = self.reply().await? {
@@ -177,14 +184,14 @@ impl Connection {
         }
     }
 
-    /// Says goodbye, which rolls back an open transaction.
+    /// Closes the session, which rolls back an open transaction.
     pub async fn close(mut self) -> Result<()> {
         let mut request = BytesMut::new();
         frontend::terminate(&mut request);
         self.wire.send(&request).await
     }
 
-    /// Gives a statement's name on the server, and adds to `request` whatever it takes to make it.
+    /// Returns a statement's name on the server, and adds to `request` the messages that prepare it, if any are needed.
     fn prepare(&mut self, signature: Signature, request: &mut BytesMut) -> Result<String> {
         if let Some(name) = self.statement_names.get(&signature) {
             return Ok(name.clone());
@@ -224,7 +231,8 @@ impl Connection {
         Ok(())
     }
 
-    /// A failure is given only once the server is ready again, or has hung up.
+    /// Reads messages until the next reply. An error is returned only once the server is ready again, or has
+    /// disconnected.
     async fn advance(&mut self, copy_input: Option<&[u8]>) -> Result<Option<Reply>> {
         let mut failure: Option<Error> = None;
         while self.awaits_replies {
@@ -234,7 +242,7 @@ impl Connection {
             };
             match message {
                 Message::DataRow(body) => return Ok(Some(Reply::Row(Row::new(self.columns.clone(), body)))),
-                Message::CommandComplete(body) => return Ok(Some(Reply::Done(touched_rows(body.tag()?)))),
+                Message::CommandComplete(body) => return Ok(Some(Reply::Done(affected_rows(body.tag()?)))),
                 Message::RowDescription(body) => self.columns = Column::all(&body)?,
                 Message::NoData => self.columns = Arc::default(),
                 Message::ParseComplete => self.statement_names.extend(self.being_prepared.take()),
@@ -294,7 +302,7 @@ fn bind(statement: &str, parameters: &[Parameter<'_>], formats: &[Format], reque
     })
 }
 
-/// `tag` is such as `INSERT 0 5` or `BEGIN`.
-fn touched_rows(tag: &str) -> u64 {
+/// Reads the number of rows from a command tag such as `INSERT 0 5`. A tag such as `BEGIN` counts as 0.
+fn affected_rows(tag: &str) -> u64 {
     tag.rsplit(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0)
 }

@@ -6,16 +6,19 @@ use fallible_iterator::FallibleIterator;
 use postgres_protocol::message::backend::ErrorResponseBody;
 use tokio_rustls::rustls;
 
+/// The result of any call of this crate.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// A failure, classified by whether trying again can help.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// Someone has to change something, such as a parameter or a certificate.
+    /// A permanent failure: someone has to change something, such as a parameter or a certificate.
     #[error("{0}")]
     Refused(String),
     /// The server cannot be reached, or has gone away.
     #[error("{0}")]
     Unavailable(String),
+    /// The server reported an error, whose code tells whether it is transient.
     #[error("{}", .0.message)]
     Server(ServerError),
 }
@@ -25,13 +28,14 @@ pub enum Error {
 pub struct ServerError {
     /// The SQLSTATE, such as `42P01`.
     pub code: String,
+    /// The primary message, in the server's language.
     pub message: String,
     /// The detail, the hint and the place, as far as they are given.
     pub notes: Vec<String>,
 }
 
 impl Error {
-    /// The SQLSTATE, if the server reported this error.
+    /// Returns the SQLSTATE, if the server reported this error.
     pub fn code(&self) -> Option<&str> {
         match self {
             Self::Server(error) => Some(&error.code),

@@ -18,17 +18,17 @@ use crate::{Connection, Error, Result, Settings, tls};
 /// The SQLSTATE of a server that is starting or stopping.
 const CANNOT_CONNECT_NOW: &str = "57P03";
 
-/// Tries the hosts in order. As in libpq, a server that turns the user down ends the search.
+/// Tries the hosts in order. As in libpq, a server that rejects the user ends the search.
 pub(crate) async fn connect(settings: &Settings) -> Result<Connection> {
-    let wishes = match settings.get("target_session_attrs").unwrap_or("any") {
+    let preferences = match settings.get("target_session_attrs").unwrap_or("any") {
         "prefer-standby" => vec!["standby", "any"],
-        wish => vec![wish],
+        wanted_attrs => vec![wanted_attrs],
     };
     let mut failure = Error::closed();
-    for wish in wishes {
+    for wanted_attrs in preferences {
         for host in settings.hosts() {
-            match connect_to_host(settings, host, wish).await {
-                Err(error) if is_absence(&error) => failure = error,
+            match connect_to_host(settings, host, wanted_attrs).await {
+                Err(error) if is_unavailable(&error) => failure = error,
                 outcome => return outcome,
             }
         }
@@ -36,27 +36,27 @@ pub(crate) async fn connect(settings: &Settings) -> Result<Connection> {
     Err(failure)
 }
 
-async fn connect_to_host(settings: &Settings, host: &Host, wish: &str) -> Result<Connection> {
-    let patience = settings.connect_timeout();
-    let late = || Error::Unavailable(format!("timed out after {}s", patience.as_secs()));
+async fn connect_to_host(settings: &Settings, host: &Host, wanted_attrs: &str) -> Result<Connection> {
+    let time_limit = settings.connect_timeout();
+    let timed_out = || Error::Unavailable(format!("timed out after {}s", time_limit.as_secs()));
     let mut failure = Error::Unavailable("its name has no address".into());
-    let addresses = timeout(patience, addresses_of(host)).await.map_err(|_| late())??;
+    let addresses = timeout(time_limit, addresses_of(host)).await.map_err(|_| timed_out())??;
     for address in addresses {
         let route = Route { settings, host, address };
-        match timeout(patience, route.open_if(wish)).await {
-            Err(_) => failure = late(),
-            Ok(Err(error)) if is_absence(&error) => failure = error,
+        match timeout(time_limit, route.open_if(wanted_attrs)).await {
+            Err(_) => failure = timed_out(),
+            Ok(Err(error)) if is_unavailable(&error) => failure = error,
             Ok(outcome) => return outcome,
         }
     }
     Err(failure)
 }
 
-fn is_absence(error: &Error) -> bool {
+fn is_unavailable(error: &Error) -> bool {
     matches!(error, Error::Unavailable(_)) || error.code() == Some(CANNOT_CONNECT_NOW)
 }
 
-/// Whether a try with TLS and one without it can end differently. A pooler turns users down with class 08.
+/// Whether a try with TLS and one without it can end differently. A pooler rejects users with SQLSTATE class 08.
 fn may_depend_on_tls(error: &Error) -> bool {
     error.code().is_none_or(|code| code.starts_with("28") || code.starts_with("08"))
 }
@@ -85,21 +85,21 @@ struct Route<'a> {
 }
 
 impl Route<'_> {
-    /// `wish` is a value of `target_session_attrs`.
-    async fn open_if(&self, wish: &str) -> Result<Connection> {
+    /// Opens a session, and keeps it only if the server meets `wanted_attrs`, a value of `target_session_attrs`.
+    async fn open_if(&self, wanted_attrs: &str) -> Result<Connection> {
         let mut connection = self.open().await?;
-        let question = match wish {
+        let query = match wanted_attrs {
             "read-write" => "SELECT current_setting('transaction_read_only') = 'off'",
             "read-only" => "SELECT current_setting('transaction_read_only') = 'on'",
             "primary" => "SELECT NOT pg_is_in_recovery()",
             "standby" => "SELECT pg_is_in_recovery()",
             _ => return Ok(connection),
         };
-        if connection.value(question).await? == "t" {
+        if connection.value(query).await? == "t" {
             return Ok(connection);
         }
         connection.close().await?;
-        Err(Error::Unavailable(format!("the server does not meet target_session_attrs={wish}")))
+        Err(Error::Unavailable(format!("the server does not meet target_session_attrs={wanted_attrs}")))
     }
 
     async fn open(&self) -> Result<Connection> {
@@ -157,7 +157,8 @@ impl Route<'_> {
     }
 }
 
-/// Reads exactly one byte, so that nothing sent in the clear is later taken for encrypted.
+/// Returns whether the server offers TLS. It reads exactly one byte, so that nothing sent in the clear is later taken
+/// for encrypted.
 async fn ask_for_tls(socket: &mut Socket) -> Result<bool> {
     let mut request = BytesMut::new();
     frontend::ssl_request(&mut request);

@@ -7,9 +7,13 @@ use postgres_protocol::message::backend::{DataRowBody, RowDescriptionBody};
 
 use crate::{Error, Format, Oid, Result};
 
+/// A column of a result, as the server describes it.
 pub struct Column {
+    /// The column's name or alias, which need not be unique in the result.
     pub name: String,
+    /// The id of the column's type. For a domain, it is that of the base type.
     pub type_id: Oid,
+    /// Whether the column's values come as text or in binary.
     pub format: Format,
 }
 
@@ -33,6 +37,7 @@ impl Column {
 /// A value with its column. A null is `None`.
 pub type Cell<'a> = (&'a Column, Option<&'a [u8]>);
 
+/// One row of a result, with its values still as the server sent them.
 pub struct Row {
     columns: Arc<[Column]>,
     body: DataRowBody,
@@ -43,10 +48,12 @@ impl Row {
         Self { columns, body }
     }
 
+    /// Returns the result's columns, in order.
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
 
+    /// Returns the row's values in order, each with its column. It fails if the server's message is malformed.
     pub fn cells(&self) -> Result<Vec<Cell<'_>>> {
         let mut cells = Vec::with_capacity(self.columns.len());
         let mut ranges = self.body.ranges();

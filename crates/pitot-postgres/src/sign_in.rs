@@ -1,4 +1,4 @@
-//! Tells the server who is asking, and proves it.
+//! Sends the start-up message, and authenticates the user.
 
 use bytes::BytesMut;
 use fallible_iterator::FallibleIterator;
@@ -11,7 +11,8 @@ use crate::settings::Host;
 use crate::wire::{Socket, Wire};
 use crate::{Connection, Error, Result, Settings};
 
-/// `fingerprint` is that of the server's certificate. With it, the password's proof holds only for this TLS session.
+/// Authenticates on a connected socket. `fingerprint` is the hash of the server's certificate. With it, the proof of
+/// the password holds only for this TLS session.
 pub(crate) async fn sign_in(
     socket: Socket,
     fingerprint: Option<Vec<u8>>,
@@ -19,7 +20,7 @@ pub(crate) async fn sign_in(
     host: &Host,
 ) -> Result<Connection> {
     let mut wire = Wire::new(socket);
-    wire.send(&greeting(settings)?).await?;
+    wire.send(&startup_message(settings)?).await?;
     if !matches!(wire.peek().await?, b'R' | b'E') {
         return Err(Error::not_postgres());
     }
@@ -50,7 +51,7 @@ pub(crate) async fn sign_in(
                 None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
             };
             let scram = ScramSha256::new(password()?.as_bytes(), channel);
-            prove(&mut wire, mechanism, scram).await?;
+            run_scram(&mut wire, mechanism, scram).await?;
         }
         _ => return Err(Error::Refused("the server asks for a sign-in that Pitot lacks, such as Kerberos".into())),
     }
@@ -58,7 +59,7 @@ pub(crate) async fn sign_in(
     if matches!(verdict, Message::AuthenticationOk) { Connection::start(wire).await } else { Err(unfinished()) }
 }
 
-fn greeting(settings: &Settings) -> Result<BytesMut> {
+fn startup_message(settings: &Settings) -> Result<BytesMut> {
     let parameters = settings.start_up_parameters();
     let mut message = BytesMut::new();
     frontend::startup_message(parameters.iter().map(|(name, value)| (*name, value.as_str())), &mut message)?;
@@ -76,8 +77,8 @@ async fn send_password(wire: &mut Wire, password: &str) -> Result<()> {
     wire.send(&message).await
 }
 
-/// In SCRAM the server proves that it knows the password too.
-async fn prove(wire: &mut Wire, mechanism: &str, mut scram: ScramSha256) -> Result<()> {
+/// Runs the SCRAM exchange, in which the server also proves that it knows the password.
+async fn run_scram(wire: &mut Wire, mechanism: &str, mut scram: ScramSha256) -> Result<()> {
     let failed = |error: std::io::Error| Error::Refused(format!("the exchange of the password failed: {error}"));
     let mut message = BytesMut::new();
     frontend::sasl_initial_response(mechanism, scram.message(), &mut message)?;

@@ -1,4 +1,4 @@
-//! Whole messages over a socket.
+//! Sends and receives whole protocol messages over a socket.
 
 use bytes::BytesMut;
 use postgres_protocol::message::backend::Message;
@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use crate::{Error, Result};
 
 const READ_SIZE: usize = 8 << 10;
-/// The memory that a longer message took is given back.
+/// After a message longer than this, the buffer is reallocated to free its memory.
 const LONG_MESSAGE: usize = 256 << 10;
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
@@ -19,7 +19,8 @@ pub(crate) type Socket = Box<dyn Transport>;
 pub(crate) struct Wire {
     socket: Socket,
     received: BytesMut,
-    /// Stays set if a write was given up halfway, after which the server can understand nothing.
+    /// Whether a write is in progress. It stays set if the write was cancelled halfway, after which the session is
+    /// unusable.
     is_writing: bool,
 }
 
@@ -51,7 +52,7 @@ impl Wire {
         }
     }
 
-    /// The first byte of the next message, which tells its kind.
+    /// Returns the first byte of the next message, which tells its kind, without consuming it.
     pub async fn peek(&mut self) -> Result<u8> {
         if self.received.is_empty() {
             self.read_more().await?;

@@ -1,13 +1,14 @@
-//! PostgreSQL's arrays, as text.
+//! Reads and writes PostgreSQL's arrays in their text form.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
 use serde_json::Value;
 
-/// PostgreSQL allows no more.
+/// The most dimensions that PostgreSQL allows an array.
 pub(super) const MAX_DIMENSIONS: usize = 6;
 
+/// Writes an array literal in which every item but null is quoted.
 pub(super) fn write(items: &[Value]) -> String {
     let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
     let item = |item: &Value| match item {
@@ -19,8 +20,8 @@ pub(super) fn write(items: &[Value]) -> String {
     format!("{{{}}}", items.iter().map(item).collect::<Vec<_>>().join(","))
 }
 
-/// Reads what the server writes, also with spaces between items. `None` for an array with bounds of its own, such as
-/// `[0:1]={1,2}`.
+/// Reads an array as the server writes it, or with spaces between its items. Returns `None` for an array with explicit
+/// bounds, such as `[0:1]={1,2}`.
 pub(super) fn read(text: &str, item: &dyn Fn(&str) -> Value) -> Option<Value> {
     let mut chars = text.chars().peekable();
     chars.next_if_eq(&'{')?;

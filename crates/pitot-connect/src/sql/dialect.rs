@@ -1,10 +1,15 @@
+//! The kinds of database that Pitot can run SQL on.
+
 use crate::{Connection, Fault};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The kind of database, which decides how SQL is quoted and read.
 pub enum Dialect {
+    /// PostgreSQL, and servers that speak its protocol, such as Redshift.
     Postgres,
     /// MySQL and MariaDB.
     MySql,
+    /// SQLite, whose database is a local file.
     Sqlite,
 }
 
@@ -20,10 +25,13 @@ impl Dialect {
         }
     }
 
-    /// Writes any text as one table's or column's name.
+    /// Quotes any text so that it is the name of one table or column.
     pub fn quote(self, name: &str) -> String {
         // SQLite would take an unknown name in double quotes for a string.
-        let quote = if self == Self::Postgres { "\"" } else { "`" };
+        let quote = match self {
+            Self::Postgres => "\"",
+            Self::MySql | Self::Sqlite => "`",
+        };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 }

@@ -1,4 +1,4 @@
-//! PostgreSQL's notifications.
+//! Listens to a PostgreSQL channel, and reconnects when the session is lost.
 
 use std::time::Duration;
 
@@ -8,15 +8,16 @@ use pitot_postgres::{Connection, Settings};
 
 use crate::Dialect;
 
-const PAUSE: Duration = Duration::from_secs(2);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(2);
 
-/// Never ends. Failures go unreported, since the reads that it prompts meet the same ones.
+/// Returns an endless stream that yields whenever the caller should run its query again. Failures are not reported,
+/// since that query will meet the same ones.
 pub(super) fn listen(settings: Settings, channel: String) -> BoxStream<'static, ()> {
-    let prompts = async_stream::stream! {
+    let wakeups = async_stream::stream! {
         loop {
             match subscribe(&settings, &channel).await {
                 Ok(mut connection) => {
-                    // Whatever was sent before now is lost.
+                    // Notifications from before this subscription were missed, so the caller must check now.
                     yield;
                     while connection.notification().await.is_ok() {
                         yield;
@@ -24,11 +25,11 @@ pub(super) fn listen(settings: Settings, channel: String) -> BoxStream<'static, 
                 }
                 Err(error) => tracing::debug!(%error, channel, "cannot listen"),
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(RECONNECT_PAUSE).await;
         }
     };
-    // One prompt stands for all that came while the reader was busy.
-    prompts.ready_chunks(4_096).map(drop).boxed()
+    // All the notifications that came while the caller was busy become one item.
+    wakeups.ready_chunks(4_096).map(drop).boxed()
 }
 
 async fn subscribe(settings: &Settings, channel: &str) -> pitot_postgres::Result<Connection> {

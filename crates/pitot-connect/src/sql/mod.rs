@@ -5,11 +5,11 @@ mod convert;
 mod dialect;
 mod driver;
 mod insert;
-mod lease;
 mod listen;
-mod readers;
+mod read_pool;
 mod row;
 mod statement;
+mod task_session;
 #[cfg(test)]
 mod tests;
 mod transaction;
@@ -26,32 +26,32 @@ pub use convert::{Cell, CellRow};
 pub use dialect::Dialect;
 use driver::{Access, Address, Fetch, Step};
 pub use insert::{Batch, Table};
-use lease::Lease;
-use readers::Readers;
-use row::Cells;
+use read_pool::ReadPool;
+use row::CellFormat;
 pub use row::Row;
 pub use statement::Statement;
 use statement::{Part, Purpose};
+use task_session::TaskSession;
 pub use transaction::{Executed, Transaction};
 
 use crate::{Connection, Fault, Vault};
 
 const DEFAULT_POOL_SIZE: u16 = 4;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-/// A snapshot's `xmax` follows the newest finished transaction, and running ones can lie above it. `age` counts from
-/// the next id to be given out.
+/// The query behind [`Database::transaction_horizon`]. A snapshot's `xmax` follows the newest finished transaction, and
+/// running ones can lie above it. So the query adds `age`, which counts from the next id to be assigned.
 const HORIZON: &str = "SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s) \
                        + age((txid_snapshot_xmax(s) % 4294967296)::text::xid) FROM txid_current_snapshot() AS s";
 
-/// Cheap to clone. Reads, streams and transactions each have their own limit on sessions, so that long tasks cannot
-/// starve waits, and a copy within one database cannot wait for itself.
+/// A handle to one database, which is cheap to clone. Reads, streams and transactions each have their own limit on
+/// sessions, so that long tasks cannot starve waits, and a copy within one database cannot wait for itself.
 #[derive(Clone)]
 pub struct Database(Arc<Shared>);
 
 struct Shared {
     dialect: Dialect,
     address: Arc<Address>,
-    readers: Arc<Readers>,
+    read_pool: Arc<ReadPool>,
     task_pool_size: usize,
     streams: Arc<Semaphore>,
     transactions: Arc<Semaphore>,
@@ -69,7 +69,7 @@ impl Database {
         let writers = if dialect == Dialect::Sqlite { 1 } else { task_pool_size };
         Ok(Self(Arc::new(Shared {
             dialect,
-            readers: Readers::new(address.clone(), size("pool_size")?, timeout),
+            read_pool: ReadPool::new(address.clone(), size("pool_size")?, timeout),
             address,
             task_pool_size,
             streams: Arc::new(Semaphore::new(task_pool_size)),
@@ -78,65 +78,69 @@ impl Database {
         })))
     }
 
+    /// Returns the dialect for which a [`Statement`] must be built to run here.
     pub fn dialect(&self) -> Dialect {
         self.0.dialect
     }
 
-    /// The first `max_rows` rows of one query, in a read-only transaction, within the connection's `statement_timeout`.
+    /// Returns the first `max_rows` rows of one query. It runs read-only, within the connection's `statement_timeout`.
     pub async fn read(&self, statement: &Statement, max_rows: usize) -> Result<Vec<Row>, Fault> {
-        self.0.readers.read(self.only_query(statement)?, max_rows).await.map_err(|fault| self.mask(fault))
+        self.0.read_pool.read(self.only_query(statement)?, max_rows).await.map_err(|fault| self.mask(fault))
     }
 
-    /// All the rows of one query, read-only, in bounded memory and without a timeout. JSON, arrays and
-    /// decimals that a double would round stay the database's own text.
+    /// Streams all the rows of one query, read-only, in bounded memory and without a timeout. JSON, arrays and decimals
+    /// that a double would round stay the database's own text.
     pub fn stream(&self, statement: &Statement) -> BoxStream<'static, Result<Row, Fault>> {
-        self.stream_as(statement, Cells::Exact)
+        self.stream_as(statement, CellFormat::Exact)
     }
 
-    /// Like [`Self::stream`], but for copying: each value keeps its type.
+    /// Streams rows as [`Self::stream`] does, but for a copy: each value keeps its type.
     pub fn stream_cells(&self, statement: &Statement) -> BoxStream<'static, Result<CellRow, Fault>> {
-        self.stream_as(statement, Cells::Typed).map_ok(CellRow::from_typed).boxed()
+        self.stream_as(statement, CellFormat::Typed).map_ok(CellRow::from_typed).boxed()
     }
 
-    fn stream_as(&self, statement: &Statement, cells: Cells) -> BoxStream<'static, Result<Row, Fault>> {
+    fn stream_as(&self, statement: &Statement, cells: CellFormat) -> BoxStream<'static, Result<Row, Fault>> {
         let part = self.only_query(statement);
         let shared = self.0.clone();
         let database = self.clone();
         let rows = async_stream::try_stream! {
             let part = part?;
-            let mut lease = Lease::begin(&shared.address, &shared.streams, Access::Read { timeout: None }).await?;
-            if cells == Cells::Typed {
-                lease.session().prefer_fixed_offset().await?;
+            let access = Access::Read { timeout: None };
+            let mut task_session = TaskSession::begin(&shared.address, &shared.streams, access).await?;
+            if cells == CellFormat::Typed {
+                task_session.session().prepare_copy_source().await?;
             }
-            lease.is_busy = true;
-            let mut steps = lease.session().run(&part, Fetch { limit: None, completes: true, cells });
+            task_session.is_busy = true;
+            let mut steps = task_session.session().run(&part, Fetch { limit: None, completes: true, cells });
             while let Some(step) = steps.try_next().await? {
                 if let Step::Row(row) = step {
                     yield row;
                 }
             }
             drop(steps);
-            lease.close().await;
+            task_session.close().await;
         };
         rows.map_err(move |fault| database.mask(fault)).boxed()
     }
 
-    /// Waits for a free session. A copy must begin its transaction before its stream, as all others do.
+    /// Waits for a free session, and begins a transaction. Every copy must begin its transaction before its stream, so
+    /// that no two copies wait for each other's sessions.
     pub async fn begin(&self) -> Result<Transaction, Fault> {
-        let lease = Lease::begin(&self.0.address, &self.0.transactions, Access::Write).await;
-        Ok(Transaction::new(self.clone(), lease.map_err(|fault| self.mask(fault))?))
+        let task_session = TaskSession::begin(&self.0.address, &self.0.transactions, Access::Write).await;
+        Ok(Transaction::new(self.clone(), task_session.map_err(|fault| self.mask(fault))?))
     }
 
     /// Yields when `channel` is notified, and each time that listening starts or resumes. It has a session of its own.
     pub fn listen(&self, channel: &str) -> Result<BoxStream<'static, ()>, Fault> {
         match &*self.0.address {
             Address::Postgres(settings) => Ok(listen::listen(*settings.clone(), channel.to_owned())),
-            _ => Err(Fault::permanent("listen needs a PostgreSQL connection")),
+            Address::MySql(_) | Address::Sqlite(_) => Err(Fault::permanent("listen needs a PostgreSQL connection")),
         }
     }
 
-    /// On PostgreSQL, the id of the oldest running transaction, and the next id to be given out. Every transaction that
-    /// had written something at one call has ended once a later call's first number reaches this call's second.
+    /// On PostgreSQL, returns the id of the oldest running transaction, and the next id to be assigned. Every
+    /// transaction that had written something at one call has ended once a later call's first number reaches this
+    /// call's second.
     pub async fn transaction_horizon(&self) -> Result<Option<(u64, u64)>, Fault> {
         if self.dialect() != Dialect::Postgres {
             return Ok(None);
@@ -176,8 +180,10 @@ impl Database {
 
     /// The connection can change between reading a statement and running it, and quotes differ between dialects.
     fn check_dialect(&self, statement: &Statement) -> Result<(), Fault> {
-        let same = statement.dialect == self.dialect();
-        same.then_some(()).ok_or_else(|| Fault::permanent("the connection now names another kind of database"))
+        if statement.dialect != self.dialect() {
+            return Err(Fault::permanent("the connection now names another kind of database"));
+        }
+        Ok(())
     }
 
     fn is_streaming(&self) -> bool {

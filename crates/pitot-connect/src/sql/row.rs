@@ -5,45 +5,51 @@ use std::sync::Arc;
 use pitot_model::JsonMap;
 use serde_json::{Number, Value};
 
-/// Below this, a double has every whole digit.
+/// A double holds every whole number of up to this many digits exactly.
 const EXACT_WHOLE_DIGITS: usize = 15;
 pub(super) const NUMBER_TAG: &str = "number";
 pub(super) const BYTES_TAG: &str = "bytes";
+pub(super) const BITS_TAG: &str = "bits";
+pub(super) const EMPTY_ENUM_TAG: &str = "empty_enum";
+pub(super) const TINYINT_TAG: &str = "tinyint";
 
-/// Dates and times are ISO 8601 text, and bytes are `\x` and hex. A number that a JSON number cannot hold is text.
+/// One row of a result. Dates and times are ISO 8601 text, and bytes are `\x` and hex. A number that a JSON number
+/// cannot hold is text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Row {
+    /// The names of the result's columns, which all its rows share.
     pub columns: Arc<[String]>,
+    /// One value for each column, in order.
     pub values: Vec<Value>,
 }
 
 impl Row {
-    /// Of columns with one name, the last counts.
+    /// Returns the row as a JSON object. If several columns have one name, the last of them wins.
     pub fn to_object(&self) -> JsonMap {
         self.columns.iter().cloned().zip(self.values.iter().cloned()).collect()
     }
 }
 
-/// What the rows are wanted for.
+/// How a driver converts values to JSON, which depends on what the rows are for.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Cells {
+pub(super) enum CellFormat {
     /// For templates and tests: fractions are rounded to doubles, and JSON and arrays are parsed.
     Natural,
     /// For comparing: whatever parsing could change stays the database's own text.
     Exact,
-    /// For copying: as `Exact`, but a decimal or bytes are told from text by a tag, as in `{"number": "1.50"}`.
+    /// For copying: as `Exact`, but a tag tells types such as decimals and bytes from text, as in `{"number": "1.50"}`.
     Typed,
 }
 
-/// An integer or decimal, from a database's text.
-pub(super) fn decimal(text: &str, cells: Cells) -> Value {
-    if cells == Cells::Typed {
+/// Converts an integer or a decimal from the database's text.
+pub(super) fn decimal(text: &str, cells: CellFormat) -> Value {
+    if cells == CellFormat::Typed {
         return tagged(NUMBER_TAG, text);
     }
     let digits = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
     let whole = || digits.parse::<i64>().map(Number::from).or_else(|_| digits.parse::<u64>().map(Number::from)).ok();
     let whole_digits = digits.trim_start_matches('-').split('.').next().unwrap_or_default().len();
-    let may_round = cells == Cells::Natural && whole_digits <= EXACT_WHOLE_DIGITS;
+    let may_round = cells == CellFormat::Natural && whole_digits <= EXACT_WHOLE_DIGITS;
     let fits = |float: &f64| float.to_string() == digits || (may_round && *float != 0.0);
     let float = || text.parse().ok().filter(fits).and_then(Number::from_f64);
     let number = if text.contains('.') { float().or_else(whole) } else { whole() };
@@ -55,25 +61,26 @@ pub(super) fn float(number: f64) -> Value {
     Number::from_f64(number).map_or_else(|| number.to_string().replace("inf", "Infinity").into(), Value::Number)
 }
 
-pub(super) fn json(text: &str, cells: Cells) -> Value {
-    let parsed = if cells == Cells::Natural { pitot_model::json::parse(text).ok() } else { None };
+pub(super) fn json(text: &str, cells: CellFormat) -> Value {
+    let parsed = if cells == CellFormat::Natural { pitot_model::json::parse(text).ok() } else { None };
     parsed.unwrap_or_else(|| text.into())
 }
 
-/// Bytes, from their spelling as `\x` and hex.
-pub(super) fn binary(hex: &str, cells: Cells) -> Value {
+/// Converts bytes that are written as `\x` and hex.
+pub(super) fn binary(hex: &str, cells: CellFormat) -> Value {
     match hex {
-        _ if cells == Cells::Typed => tagged(BYTES_TAG, hex),
+        _ if cells == CellFormat::Typed => tagged(BYTES_TAG, hex),
         "\\x" => "".into(),
         _ => hex.into(),
     }
 }
 
-fn tagged(tag: &str, text: &str) -> Value {
+/// Marks text with its type in the source, for [`CellFormat::Typed`].
+pub(super) fn tagged(tag: &str, text: &str) -> Value {
     Value::Object(JsonMap::from_iter([(tag.to_owned(), Value::from(text))]))
 }
 
-/// No bytes give empty text, which is false as they are in Python.
+/// Writes bytes as `\x` and hex. No bytes become empty text, which a template finds false, as Python finds `b""`.
 pub(super) fn hex(bytes: &[u8]) -> String {
     let digits =
         bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|half| char::from_digit(half.into(), 16));
@@ -98,9 +105,9 @@ mod tests {
         let huge = "123456789012345678901234567890";
         let texts = ["0.00", "100", "-12.50", "9007199254740993.00", "18446744073709551615", huge, "NaN", third];
         let exact = json!([0.0, 100, -12.5, 9007199254740993_u64, u64::MAX, huge, "NaN", third]);
-        assert_eq!(json!(texts.map(|text| decimal(text, Cells::Exact))), exact);
-        assert_eq!(decimal(third, Cells::Natural), json!(1.0 / 3.0));
-        assert_eq!(decimal(&format!("{huge}.5"), Cells::Natural), json!(format!("{huge}.5")));
+        assert_eq!(json!(texts.map(|text| decimal(text, CellFormat::Exact))), exact);
+        assert_eq!(decimal(third, CellFormat::Natural), json!(1.0 / 3.0));
+        assert_eq!(decimal(&format!("{huge}.5"), CellFormat::Natural), json!(format!("{huge}.5")));
     }
 
     #[test]

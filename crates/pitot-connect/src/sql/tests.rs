@@ -1,3 +1,5 @@
+//! Tests of reads, transactions and copies, on SQLite files.
+
 use futures::FutureExt;
 use pitot_model::text::is_truthy;
 use serde_json::json;
@@ -64,10 +66,13 @@ async fn a_read_changes_nothing_and_makes_no_file() {
 
 #[tokio::test]
 async fn an_endless_read_stops_at_its_rows_or_its_timeout() {
-    let (_folder, patient) = database("", "CREATE TABLE t(a)").await;
-    assert_eq!(patient.read(&plain(&format!("{ENDLESS} SELECT i FROM n WHERE i < 3")), 2).await.unwrap().len(), 2);
-    let (_folder, hasty) = database("statement_timeout=20ms", "CREATE TABLE t(a)").await;
-    let fault = hasty.read(&plain(&format!("{ENDLESS} SELECT count(*) FROM n")), 1).await.unwrap_err();
+    let (_folder, default_timeout) = database("", "CREATE TABLE t(a)").await;
+    assert_eq!(
+        default_timeout.read(&plain(&format!("{ENDLESS} SELECT i FROM n WHERE i < 3")), 2).await.unwrap().len(),
+        2
+    );
+    let (_folder, short_timeout) = database("statement_timeout=20ms", "CREATE TABLE t(a)").await;
+    let fault = short_timeout.read(&plain(&format!("{ENDLESS} SELECT count(*) FROM n")), 1).await.unwrap_err();
     assert!(fault.is_transient() && fault.message.contains("timed out after 20ms"), "{fault}");
 }
 

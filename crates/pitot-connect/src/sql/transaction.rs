@@ -1,63 +1,65 @@
-//! A task's transaction.
+//! The transaction in which a task runs its statements or fills a table.
 
 use futures::TryStreamExt;
 
 use super::driver::{Fetch, Session, Step};
 use super::insert::{Batch, Table};
-use super::lease::Lease;
-use super::row::{Cells, Row};
+use super::row::{CellFormat, Row};
 use super::statement::{Part, Purpose};
+use super::task_session::TaskSession;
 use crate::{Database, Dialect, Fault, Statement};
 
-/// How many rows `execute` keeps.
-/// One more than an output may hold, which shows whether there were too many.
+/// How many rows `execute` keeps. It is one more than an output may hold, which shows whether there were too many.
 const KEPT_ROWS: usize = pitot_model::limits::MAPPED_INSTANCES + 1;
 
-/// Nothing lasts unless it is committed. A failure ends it, and so does dropping it or one of its calls, which also
-/// stops the running statement on the server.
+/// An open transaction, whose changes are kept only if it is committed. A failure rolls it back. So does dropping it or
+/// the future of one of its calls, which also stops the running statement on the server.
 pub struct Transaction {
     database: Database,
-    lease: Option<Lease>,
+    task_session: Option<TaskSession>,
 }
 
+/// The result of [`Transaction::execute`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Executed {
     /// The first 10,001 rows of the last statement.
     pub rows: Vec<Row>,
-    /// The rows that all the statements inserted, updated or deleted.
+    /// The number of rows that all the statements inserted, updated or deleted.
     pub affected: u64,
 }
 
 impl Transaction {
-    pub(super) fn new(database: Database, lease: Lease) -> Self {
-        Self { database, lease: Some(lease) }
+    pub(super) fn new(database: Database, task_session: TaskSession) -> Self {
+        Self { database, task_session: Some(task_session) }
     }
 
+    /// Runs the statements in order. If there are several, a fault says which of them failed.
     pub async fn execute(&mut self, statement: &Statement) -> Result<Executed, Fault> {
         self.database.check_dialect(statement)?;
-        let mut lease = self.take_lease()?;
-        let outcome = execute_all(lease.session(), &statement.parts).await;
-        self.settle(lease, outcome).await
+        let mut task_session = self.take_session()?;
+        let outcome = execute_all(task_session.session(), &statement.parts).await;
+        self.finish_call(task_session, outcome).await
     }
 
     /// Looks up a table in order to fill it. `name` may be `schema.table`.
     pub async fn table(&mut self, name: &str) -> Result<Table, Fault> {
-        let mut lease = self.take_lease()?;
-        let outcome = Table::open(lease.session(), self.database.dialect(), name).await;
-        self.settle(lease, outcome).await
+        let mut task_session = self.take_session()?;
+        let outcome = Table::open(task_session.session(), self.database.dialect(), name).await;
+        self.finish_call(task_session, outcome).await
     }
 
     /// Inserts the rows of a batch, which is then empty.
     pub async fn insert(&mut self, batch: &mut Batch) -> Result<(), Fault> {
-        let mut lease = self.take_lease()?;
-        let outcome = self.insert_with(lease.session(), batch).await;
-        self.settle(lease, outcome).await
+        let mut task_session = self.take_session()?;
+        let outcome = self.insert_with(task_session.session(), batch).await;
+        self.finish_call(task_session, outcome).await
     }
 
+    /// Commits, and closes the session whether or not that succeeds.
     pub async fn commit(mut self) -> Result<(), Fault> {
-        let mut lease = self.take_lease()?;
-        let outcome = lease.session().command("COMMIT").await;
-        lease.close().await;
+        let mut task_session = self.take_session()?;
+        let outcome = task_session.session().command("COMMIT").await;
+        task_session.close().await;
         outcome.map_err(|fault| self.database.mask(fault))
     }
 
@@ -70,19 +72,20 @@ impl Transaction {
         batch.insert(session).await
     }
 
-    /// The lease lives in the call's future while a statement runs, so that dropping the future drops it.
-    fn take_lease(&mut self) -> Result<Lease, Fault> {
-        let mut lease = self.lease.take().ok_or_else(|| Fault::permanent("the transaction has been rolled back"))?;
-        lease.is_busy = true;
-        Ok(lease)
+    /// Moves the session into the call's future while a statement runs, so that dropping the future drops the session.
+    fn take_session(&mut self) -> Result<TaskSession, Fault> {
+        let mut task_session =
+            self.task_session.take().ok_or_else(|| Fault::permanent("the transaction has been rolled back"))?;
+        task_session.is_busy = true;
+        Ok(task_session)
     }
 
-    async fn settle<T>(&mut self, mut lease: Lease, outcome: Result<T, Fault>) -> Result<T, Fault> {
-        lease.is_busy = false;
+    async fn finish_call<T>(&mut self, mut task_session: TaskSession, outcome: Result<T, Fault>) -> Result<T, Fault> {
+        task_session.is_busy = false;
         if outcome.is_ok() {
-            self.lease = Some(lease)
+            self.task_session = Some(task_session)
         } else {
-            lease.close().await
+            task_session.close().await
         }
         outcome.map_err(|fault| self.database.mask(fault))
     }
@@ -101,7 +104,7 @@ async fn execute_all(session: &mut Session, parts: &[Part]) -> Result<Executed, 
 }
 
 async fn execute_one(session: &mut Session, part: &Part) -> Result<Executed, Fault> {
-    let mut steps = session.run(part, Fetch { limit: Some(KEPT_ROWS), completes: true, cells: Cells::Natural });
+    let mut steps = session.run(part, Fetch { limit: Some(KEPT_ROWS), completes: true, cells: CellFormat::Natural });
     let mut rows = Vec::new();
     let mut returned = 0;
     let mut affected = 0;
@@ -109,11 +112,13 @@ async fn execute_one(session: &mut Session, part: &Part) -> Result<Executed, Fau
         match step {
             Step::Row(row) => {
                 returned += 1;
-                rows.extend((rows.len() < KEPT_ROWS).then_some(row));
+                if rows.len() < KEPT_ROWS {
+                    rows.push(row);
+                }
             }
             Step::Done(count) => affected += count,
         }
     }
-    // MariaDB gives no count for a change that returns its rows.
+    // MariaDB reports no count for a change that returns its rows.
     Ok(Executed { rows, affected: if part.purpose == Purpose::Change { affected.max(returned) } else { 0 } })
 }

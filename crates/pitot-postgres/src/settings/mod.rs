@@ -1,4 +1,4 @@
-//! libpq's connection parameters. Each is honoured or refused.
+//! Reads libpq's connection parameters. Each one is either honoured or refused, and never ignored.
 
 mod parameters;
 mod passfile;
@@ -20,11 +20,11 @@ const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 /// libpq waits for ever by default, which a service cannot afford.
 const DEFAULT_CONNECT_TIMEOUT: u32 = 10;
 
-/// Where a server is, and how to sign in. Shown as its hosts and ports, without credentials.
+/// Where a server is, and how to sign in. It displays as its hosts and ports, without credentials.
 #[derive(Clone)]
 pub struct Settings {
     values: BTreeMap<String, String>,
-    /// Never empty.
+    /// The hosts to try, in order. There is at least one.
     hosts: Vec<Host>,
     user: String,
 }
@@ -33,13 +33,14 @@ pub struct Settings {
 pub(crate) struct Host {
     /// A name, an address or a socket's folder. It is empty if only `address` was given.
     pub name: String,
-    /// Used instead of looking up the name.
+    /// The address from `hostaddr`, which is used instead of looking up the name.
     pub address: Option<IpAddr>,
     pub port: u16,
 }
 
 impl Settings {
-    /// Of two parameters with one name, the later counts. libpq's environment variables fill the gaps.
+    /// Checks parameters by name and value. If a name is repeated, the later value wins. libpq's environment variables
+    /// supply those that are missing.
     pub fn new(given: Vec<(String, String)>) -> Result<Self> {
         let mut values = parameters::from_environment();
         values.extend(given.into_iter().filter(|(_, value)| !value.is_empty()));
@@ -62,11 +63,12 @@ impl Settings {
         Self::new(url::parameters(url).map_err(|problem| Error::Refused(format!("{problem}; {advice}")))?)
     }
 
+    /// Returns the database's name, which by default is the user's, as in libpq.
     pub fn database(&self) -> &str {
         self.get("dbname").unwrap_or(&self.user)
     }
 
-    /// How long it takes to try each host once, if the settings say.
+    /// Returns the longest time that trying each host once can take, or `None` for one host without `connect_timeout`.
     pub fn search_time(&self) -> Option<Duration> {
         let is_stated = self.hosts.len() > 1 || self.number("connect_timeout").is_some();
         is_stated.then(|| self.connect_timeout() * self.hosts.len() as u32)
@@ -76,12 +78,12 @@ impl Settings {
         self.values.get(name).map(String::as_str)
     }
 
-    /// A number above zero. Any other stands for the default.
+    /// Returns a parameter's value if it is a number above zero. Any other value stands for the default.
     pub(crate) fn number(&self, name: &str) -> Option<u32> {
         self.get(name)?.trim().parse::<u32>().ok().filter(|number| *number > 0)
     }
 
-    /// The file that a parameter names, or else `default` in the home folder.
+    /// Returns the file that a parameter names, or else `default` in the home folder.
     pub(crate) fn file(&self, name: &str, default: &str) -> PathBuf {
         self.get(name).map_or_else(|| env::home_dir().unwrap_or_else(|| "/".into()).join(default), PathBuf::from)
     }
@@ -102,7 +104,7 @@ impl Settings {
         })
     }
 
-    /// The limit for each address.
+    /// Returns the time limit for connecting to one address.
     pub(crate) fn connect_timeout(&self) -> Duration {
         Duration::from_secs(self.number("connect_timeout").unwrap_or(DEFAULT_CONNECT_TIMEOUT).into())
     }
@@ -115,7 +117,7 @@ impl Settings {
         self.get("sslrootcert") == Some("system")
     }
 
-    /// What the server is told at the start. Anything more would override the database's and the role's settings.
+    /// Returns the parameters of the start-up message. Any more would override the database's and the role's settings.
     pub(crate) fn start_up_parameters(&self) -> Vec<(&'static str, String)> {
         let application = self.get("application_name").or(self.get("fallback_application_name")).unwrap_or("pitot");
         let mut parameters = vec![

@@ -74,7 +74,7 @@ pub(super) fn from_environment() -> BTreeMap<String, String> {
     values
 }
 
-/// The problem never shows the value, which may be a secret.
+/// Checks one parameter. The error never shows the value, which may be a secret.
 pub(super) fn check(name: &str, value: &str) -> Result<(), String> {
     let Some(&(_, variable, values)) = PARAMETERS.iter().find(|(known, ..)| *known == name) else {
         return Err(format!("{name} is not a connection parameter of PostgreSQL"));

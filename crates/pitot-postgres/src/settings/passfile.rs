@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// `wanted` is the host, port, database and user. As in libpq, a file that others have access to is ignored.
+/// Returns the password for `wanted`, which is the host, port, database and user. As in libpq, a file that others have
+/// access to is ignored.
 pub(super) fn find(path: &Path, wanted: [&str; 4]) -> Option<String> {
     if fs::metadata(path).ok()?.permissions().mode() & 0o077 != 0 {
         return None;

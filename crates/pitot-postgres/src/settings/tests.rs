@@ -1,3 +1,5 @@
+//! Tests of how connection URLs are read and refused.
+
 use super::*;
 
 fn refusal(url: &str) -> String {

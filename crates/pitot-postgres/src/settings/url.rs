@@ -1,8 +1,9 @@
-//! libpq's URLs. Unlike those of the web they can have several hosts, and `+` and `#` are ordinary characters.
+//! Parses libpq's URLs. Unlike web URLs, they can have several hosts, and `+` and `#` are ordinary characters.
 
 use percent_encoding::percent_decode_str;
 
-/// The problem shows no part of the URL, since a password that was not encoded can end up in any.
+/// Returns the URL's parameters. The error shows no part of the URL, since an unencoded password can end up in any
+/// part.
 pub(super) fn parameters(url: &str) -> Result<Vec<(String, String)>, &'static str> {
     let (_, rest) = url.trim().split_once("://").ok_or("it does not start with postgres://")?;
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));

@@ -7,14 +7,15 @@ use x509_parser::error::X509Error;
 use x509_parser::x509::{X509Name, X509Version};
 
 const LONGEST_CHAIN: usize = 10;
-/// Key usage, alternative names, basic constraints, name constraints and extended key usage.
+/// The extensions that are checked: key usage, alternative names, basic constraints, name constraints and extended key
+/// usage.
 const CHECKED_EXTENSIONS: [&str; 5] = ["2.5.29.15", "2.5.29.17", "2.5.29.19", "2.5.29.30", "2.5.29.37"];
-/// Those about policies and about where revocations are listed, which libpq does not act on.
+/// The extensions about policies and about where revocations are listed, which libpq does not act on.
 const IGNORED_EXTENSIONS: [&str; 5] = ["2.5.29.31", "2.5.29.32", "2.5.29.33", "2.5.29.36", "2.5.29.54"];
 
 type Algorithms = &'static [&'static dyn SignatureVerificationAlgorithm];
 
-/// Gives the chain from `own` to a self-signed certificate in `trusted`, which may be `own` itself.
+/// Returns the chain from `own` to a self-signed certificate in `trusted`, which may be `own` itself.
 pub(super) fn build<'a>(
     own: &'a X509Certificate<'a>,
     offered: &'a [X509Certificate<'a>],
@@ -56,12 +57,12 @@ fn has_issued(issuer: &X509Certificate<'_>, certificate: &X509Certificate<'_>, a
         && has_signed(issuer, certificate.tbs_certificate.as_ref(), &certificate.signature_value.data, algorithms)
 }
 
-/// One name can be encoded in several ways.
+/// Compares names as text, since one name can be encoded in several ways.
 fn is_same_name(one: &X509Name<'_>, other: &X509Name<'_>) -> bool {
     one.to_string().eq_ignore_ascii_case(&other.to_string())
 }
 
-/// Whether a certificate may stand at `depth` in a chain. The server's own is at 0.
+/// Checks that a certificate may stand at `depth` in a chain. The server's own is at 0.
 fn check(certificate: &X509Certificate<'_>, depth: usize, is_root: bool) -> Result<(), String> {
     let validity = certificate.validity();
     if !validity.is_valid() {

@@ -23,7 +23,7 @@ use crate::wire::Socket;
 use crate::{Error, Result, Settings};
 use verifier::Verifier;
 
-/// Gives the encrypted socket, and the fingerprint of the server's certificate if it has one.
+/// Returns the encrypted socket, and the fingerprint of the server's certificate if it has one.
 pub(crate) async fn encrypt(socket: Socket, settings: &Settings, host: &Host) -> Result<(Socket, Option<Vec<u8>>)> {
     let connector = TlsConnector::from(Arc::new(configure(settings, host)?));
     // This name is only announced to the server, and an address never is.
@@ -64,7 +64,8 @@ fn configure(settings: &Settings, host: &Host) -> Result<ClientConfig> {
     Ok(config)
 }
 
-/// The certificates to trust. As in libpq, the server's is checked in every mode if their file exists.
+/// Returns the root certificates to trust, if any. As in libpq, the server is verified in every mode if their file
+/// exists.
 fn roots(settings: &Settings) -> Result<Option<Vec<CertificateDer<'static>>>> {
     if settings.trusts_the_system() {
         return Ok(Some(rustls_native_certs::load_native_certs().certs));
@@ -100,7 +101,7 @@ fn client_identity(settings: &Settings, provider: &CryptoProvider) -> Result<Opt
     Ok(Some(CertifiedKey::new(certificates.clone(), key)))
 }
 
-/// Gives at least one.
+/// Reads the certificates of a PEM file, and fails if it has none.
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let bytes = std::fs::read(path).map_err(|error| unusable(path, error))?;
     let mut certificates = Vec::new();
@@ -121,11 +122,12 @@ fn parse(der: &[u8]) -> std::result::Result<X509Certificate<'_>, String> {
     }
 }
 
-/// The hash of RFC 5929's `tls-server-end-point`, which follows the one in the certificate's signature.
+/// Returns the hash of RFC 5929's `tls-server-end-point`, whose algorithm follows that of the certificate's signature.
 fn fingerprint_of(der: &CertificateDer<'_>) -> Option<Vec<u8>> {
     let der: &[u8] = der;
     let algorithm = parse(der).ok()?.signature_algorithm.algorithm.to_id_string();
-    // Each line has the signatures by RSA and by ECDSA. The first is for SHA-1, which is replaced.
+    // Each arm has the ids of the RSA and the ECDSA signature. The first is for SHA-1, which the RFC replaces by
+    // SHA-256.
     match algorithm.as_str() {
         "1.2.840.113549.1.1.5" | "1.2.840.10045.4.1" => Some(Sha256::digest(der).to_vec()),
         "1.2.840.113549.1.1.11" | "1.2.840.10045.4.3.2" => Some(Sha256::digest(der).to_vec()),

@@ -1,4 +1,4 @@
-//! Judges the server's certificate for rustls.
+//! Verifies the server's certificate for rustls.
 //!
 //! rustls's own verifier is made for the web. It refuses what PostgreSQL's manual tells people to make: certificates of
 //! X.509 version 1, self-signed ones, and ones whose only name is the common name.
@@ -14,9 +14,9 @@ use super::{chain, host_name, parse};
 
 #[derive(Debug)]
 pub(super) struct Verifier {
-    /// Without them, any certificate will do.
+    /// The trusted root certificates. With `None`, any certificate is accepted.
     roots: Option<Vec<CertificateDer<'static>>>,
-    /// The host that the certificate must name, if it must.
+    /// The host that the certificate must name, or `None` if names are not checked.
     host: Option<String>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -30,7 +30,7 @@ impl Verifier {
         Self { roots, host, algorithms }
     }
 
-    fn judge(&self, own: &CertificateDer<'_>, offered: &[CertificateDer<'_>], now: UnixTime) -> Result<(), String> {
+    fn verify(&self, own: &CertificateDer<'_>, offered: &[CertificateDer<'_>], now: UnixTime) -> Result<(), String> {
         let Some(roots) = &self.roots else { return Ok(()) };
         let certificate = parse(own)?;
         let trusted: Vec<_> = roots.iter().filter_map(|der| parse(der).ok()).collect();
@@ -42,13 +42,13 @@ impl Verifier {
             self.check_name_constraints(&links, now).map_err(|error| error.to_string())?;
         }
         match &self.host {
-            // Only the alternative names have been held against the constraints.
+            // Only the alternative names were checked against the constraints, so the common name cannot count then.
             Some(host) => host_name::check(&certificate, host, !is_constrained),
             None => Ok(()),
         }
     }
 
-    /// Leaves a chain whose authorities may only vouch for certain names to rustls.
+    /// Has rustls verify a chain whose authorities may vouch only for certain names.
     fn check_name_constraints(&self, chain: &[CertificateDer<'_>], now: UnixTime) -> Result<(), Error> {
         let [own, intermediates @ .., root] = chain else { return Ok(()) };
         let mut roots = RootCertStore::empty();
@@ -67,7 +67,7 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.judge(own, offered, now) {
+        match self.verify(own, offered, now) {
             Ok(()) => Ok(ServerCertVerified::assertion()),
             Err(problem) => Err(Error::General(format!("the server's certificate is refused: {problem}"))),
         }

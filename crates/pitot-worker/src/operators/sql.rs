@@ -1,4 +1,4 @@
-//! `sql`: statements in one transaction.
+//! The `sql` operator, which runs statements in one transaction.
 
 use pitot_connect::{Database, Executed, Row, Statement};
 use pitot_model::definition::SqlQuery;
@@ -15,7 +15,7 @@ pub async fn run(job: &Job<'_>, query: &SqlQuery) -> Result<Value> {
     job.log.note(format!("Committed; rows changed: {affected}")).await;
     let output = match &rows[..] {
         rows if job.context.task().decides.is_some() => decision(rows),
-        // A part of the rows would pass for all of them downstream.
+        // Downstream tasks would mistake a part of the rows for all of them.
         rows if rows.len() > MAPPED_INSTANCES => {
             job.log.note(format!("The task has no output: the result has more than {MAPPED_INSTANCES} rows")).await;
             Value::Null
@@ -25,7 +25,7 @@ pub async fn run(job: &Job<'_>, query: &SqlQuery) -> Result<Value> {
     Ok(job.if_it_fits("the result", output).await)
 }
 
-/// The first cell or, from several rows, the list of their first cells.
+/// Returns the value on which a branch decides: the first cell or, from several rows, the list of their first cells.
 fn decision(rows: &[Row]) -> Value {
     let first_cell = |row: &Row| row.values.first().cloned().unwrap_or_default();
     if let [row] = rows { first_cell(row) } else { rows.iter().map(first_cell).collect() }

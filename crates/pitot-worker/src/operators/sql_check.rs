@@ -1,4 +1,4 @@
-//! `sql_check`: a query whose result must pass a test.
+//! The `sql_check` operator, which fails unless a query's result passes a test.
 
 use std::cmp::Ordering;
 
@@ -25,17 +25,19 @@ enum Bound {
 pub async fn run(job: &Job<'_>, check: &SqlCheck) -> Result<Value> {
     let mut bounds = Vec::new();
     for (bound, template) in [(Bound::Equals, &check.equals), (Bound::Min, &check.min), (Bound::Max, &check.max)] {
-        bounds.extend(template.as_ref().map(|value| job.scope.json(value)).transpose()?.map(|value| (bound, value)));
+        if let Some(template) = template {
+            bounds.push((bound, job.scope.json(template)?));
+        }
     }
     let (database, statement) = sql::prepare(job, &check.sql).await?;
     let rows: Vec<Row> = database.stream(&statement).take(SAMPLE_ROWS).try_collect().await?;
-    let output = judge(&rows, check.no_rows, &bounds).map_err(|cause| format!("the check failed: {cause}"))?;
+    let output = evaluate(&rows, check.no_rows, &bounds).map_err(|cause| format!("the check failed: {cause}"))?;
     job.log.note(format!("The check passed with {output}")).await;
     Ok(job.if_it_fits("the result", output).await)
 }
 
-/// Gives what passed, as `sql` would give it.
-fn judge(rows: &[Row], no_rows: bool, bounds: &[(Bound, Value)]) -> std::result::Result<Value, String> {
+/// Returns the result that passed, in the form of a `sql` task's output, or else why the check failed.
+fn evaluate(rows: &[Row], no_rows: bool, bounds: &[(Bound, Value)]) -> std::result::Result<Value, String> {
     let Some(row) = rows.first() else {
         return if no_rows { Ok(Value::Array(Vec::new())) } else { Err("the query returned no rows".to_owned()) };
     };
@@ -65,7 +67,8 @@ fn judge(rows: &[Row], no_rows: bool, bounds: &[(Bound, Value)]) -> std::result:
     Ok(cell.clone())
 }
 
-/// As numbers if both are, or spell one; else as instants; else as text. `None` for null, or a number and a word.
+/// Compares two values as numbers if both are or spell one, else as instants, else as text. Returns `None` for null,
+/// and for a number and a word.
 fn compare(cell: &Value, bound: &Value) -> Option<Ordering> {
     let text = |value: &Value| match value {
         Value::String(text) => Some(text.clone()),
@@ -100,12 +103,12 @@ mod tests {
     #[test]
     fn a_failure_names_the_value_and_the_bound() {
         let bounds = [(Bound::Min, json!("9")), (Bound::Max, json!(10.5))];
-        assert_eq!(judge(&row(json!([10])), false, &bounds), Ok(json!(10)));
-        assert_eq!(judge(&row(json!([11])), false, &bounds).unwrap_err(), "a is 11, but must be at most 10.5");
-        assert_eq!(judge(&row(json!([null])), false, &bounds).unwrap_err(), "a is null, but must be at least \"9\"");
-        assert_eq!(judge(&row(json!([1, 0])), false, &[]).unwrap_err(), "b is 0");
-        assert_eq!(judge(&[], false, &[]).unwrap_err(), "the query returned no rows");
-        assert_eq!(judge(&row(json!([1])), true, &[]).unwrap_err(), r#"the query returned rows, first [{"a":1}]"#);
+        assert_eq!(evaluate(&row(json!([10])), false, &bounds), Ok(json!(10)));
+        assert_eq!(evaluate(&row(json!([11])), false, &bounds).unwrap_err(), "a is 11, but must be at most 10.5");
+        assert_eq!(evaluate(&row(json!([null])), false, &bounds).unwrap_err(), "a is null, but must be at least \"9\"");
+        assert_eq!(evaluate(&row(json!([1, 0])), false, &[]).unwrap_err(), "b is 0");
+        assert_eq!(evaluate(&[], false, &[]).unwrap_err(), "the query returned no rows");
+        assert_eq!(evaluate(&row(json!([1])), true, &[]).unwrap_err(), r#"the query returned rows, first [{"a":1}]"#);
     }
 
     #[test]

@@ -14,10 +14,10 @@ dag: d
 tasks:
   copy: {sql_copy: {from: {s3: 's3://lake/*.csv', match: glob, conn: lake}, to: {conn: db, table: t}}}
 ";
-/// Less than a third of the file.
+/// This is less than a third of the file, so the download breaks off at least three times.
 const BYTES_PER_CONNECTION: u64 = 15_000;
 
-/// Gives the URL of a proxy that hangs up once it has passed on `BYTES_PER_CONNECTION` from the server.
+/// Returns the URL of a proxy that disconnects once it has forwarded `BYTES_PER_CONNECTION` from the server.
 async fn dropping_connections(server_url: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.expect("listen");
     let url = format!("http://{}", listener.local_addr().expect("an address"));
@@ -25,13 +25,13 @@ async fn dropping_connections(server_url: &str) -> String {
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
             let server = TcpStream::connect(address.as_str()).await.expect("reach the server");
-            tokio::spawn(pass_on(client, server));
+            tokio::spawn(forward(client, server));
         }
     });
     url
 }
 
-async fn pass_on(mut client: TcpStream, mut server: TcpStream) {
+async fn forward(mut client: TcpStream, mut server: TcpStream) {
     let (mut from_client, mut to_client) = client.split();
     let (from_server, mut to_server) = server.split();
     let mut from_server = from_server.take(BYTES_PER_CONNECTION);

@@ -60,7 +60,7 @@ async fn a_value_means_the_same_however_it_is_spelt(database: Database) {
 
 async fn a_value_that_would_change_is_refused_by_line_and_column(database: Database) {
     create_orders(&database).await;
-    let cases: [(&str, &str, &[&str]); 12] = [
+    let cases: [(&str, &str, &[&str]); 17] = [
         ("year.csv", "day\n2026-01-31\n31/01/26\n", &["line 3", "\"day\"", "31/01/26", "four digits"]),
         ("month.csv", "day\n05-JAN-26\n", &["line 2", "\"day\"", "four digits"]),
         ("order.csv", "day\n01/02/2026\n", &["line 2", "\"day\"", "day or the month first"]),
@@ -69,6 +69,11 @@ async fn a_value_that_would_change_is_refused_by_line_and_column(database: Datab
         ("fraction.jsonl", "{\"n\": 1}\n{\"n\": 1.5}\n", &["line 2", "\"n\"", "whole number"]),
         ("float.jsonl", "{\"ratio\": 9007199254740993}\n", &["line 1", "\"ratio\"", "rounded"]),
         ("flag.csv", "paid\nmaybe\n", &["line 2", "\"paid\"", "not a boolean"]),
+        ("two.csv", "paid\n2\n", &["line 2", "\"paid\"", "not a boolean"]),
+        ("cents.csv", "amount\n1.005\n", &["line 2", "\"amount\"", "2 decimal places"]),
+        ("long.csv", "zip\n123456\n", &["line 2", "\"zip\"", "5 characters"]),
+        ("quote.csv", "n,zip\n1,\"a\"b\n", &["line 2", "field 2", "quote"]),
+        ("nan.jsonl", "{\"ratio\": NaN}\n", &["line 1", "\"ratio\"", "NaN"]),
         ("header.csv", "n,N\n1,2\n", &["\"N\"", "twice"]),
         ("key.jsonl", "{\"n\": 1, \"n\": 2}\n", &["line 1", "\"n\"", "twice"]),
         ("tabs.csv", "n\tzip\n1\t2\n", &[r#"delimiter: "\t""#]),
@@ -159,6 +164,53 @@ async fn mysqls_own_values_survive_a_copy() {
         database.query(copied).await,
         ["0|''|POINT(1 2)|16777216|0000-00-00|2026-01-05 10:30:00.250|-100:00:01|5|200"]
     );
+}
+
+#[tokio::test]
+async fn mysqls_zero_year_and_enum_error_value_survive_a_copy() {
+    let database = Database::MariaDb(MariaDb::start().await);
+    let fill = "set sql_mode = '';
+        create table source (id int, built year, size enum('s', 'm'), level tinyint(1), note text);
+        create table target (id int, built year, size enum('s', 'm'), level tinyint(1), note tinytext);
+        insert into source values (1, 0, 'unknown', 2, 'a'), (2, 2026, 'm', 1, 'b')";
+    database.query(fill).await;
+    let pitot = Pitot::builder().dags(WITHIN_ONE_DATABASE).conn("db", &database.url()).start().await;
+    let copied = "select concat_ws('|', built, size + 0, level, note) from target order by id";
+
+    assert_succeeded(&pitot.run_once("d").await);
+    assert_eq!(database.query(copied).await, ["0000|0|2|a", "2026|2|1|b"]);
+
+    // Storing the error value must not let another value be cut.
+    database.query("update source set note = repeat('x', 300)").await;
+    assert_failed(&pitot.run_once("d").await, "t", &["'note'"]);
+    assert_eq!(database.query(copied).await.len(), 2);
+}
+
+#[tokio::test]
+async fn postgres_output_settings_change_no_value() {
+    let database = Database::Postgres(Postgres::start().await);
+    let fill = r"create table source (raw bytea, ratio float8, span interval, spans interval[], stay tstzrange);
+        create table target (like source);
+        insert into source values ('\x005cff', 0.1::float8 + 0.2, '-1 day -2 hours', '{-1 day -2 hours}',
+            '[2026-01-05 10:30+02,)');
+        alter role current_user set bytea_output = escape;
+        alter role current_user set intervalstyle = sql_standard;
+        alter role current_user set extra_float_digits = 0";
+    database.query(fill).await;
+    let pitot = Pitot::builder().dags(WITHIN_ONE_DATABASE).conn("db", &database.url()).start().await;
+
+    assert_succeeded(&pitot.run_once("d").await);
+
+    assert_eq!(database.query("select count(*) from (table source intersect table target) as alike").await, ["1"]);
+}
+
+#[tokio::test]
+async fn a_bit_string_is_refused_by_a_number_column() {
+    let database = Database::Postgres(Postgres::start().await);
+    database.query("create table source as select B'00000010' as flags; create table target (flags integer)").await;
+    let pitot = Pitot::builder().dags(WITHIN_ONE_DATABASE).conn("db", &database.url()).start().await;
+
+    assert_failed(&pitot.run_once("d").await, "t", &["row 1", "\"flags\"", "bit string"]);
 }
 
 #[tokio::test]

@@ -1,21 +1,26 @@
-//! What a column can hold, from its type as the database names it.
+//! Works out what a column can hold from its type, as the database names it.
 
 use std::ops::RangeInclusive;
 
+use super::interval;
 use crate::Dialect;
 
 /// PostgreSQL keeps times to the microsecond unless the type asks for less.
 const POSTGRES_TIME_DIGITS: usize = 6;
+/// PostgreSQL cuts a longer `name` without a warning.
+const POSTGRES_NAME_BYTES: usize = 63;
 /// SQLite keeps a time as text, of any length.
 const SQLITE_TIME_DIGITS: usize = usize::MAX;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::sql) enum Kind {
-    /// Of at most `length` characters.
+pub(in crate::sql) enum ColumnKind {
+    /// Text of at most `length` characters.
     Text {
         length: Option<usize>,
     },
-    /// Of exactly `length` bytes.
+    /// Text of at most this many bytes: PostgreSQL's `name` and `"char"`.
+    ShortText(usize),
+    /// Bytes, of which there must be exactly `length` if that is set.
     Binary {
         length: Option<usize>,
     },
@@ -27,10 +32,20 @@ pub(in crate::sql) enum Kind {
     Json {
         rounds_numbers: bool,
     },
-    Array(Box<Kind>),
+    Array(Box<ColumnKind>),
+    /// A PostgreSQL range or multirange of dates or timestamps, with the kind of its bounds.
+    Range(Box<ColumnKind>),
     Boolean,
+    /// MySQL's `tinyint(1) unsigned`, which is not declared as a boolean but often serves as one.
+    BooleanOrByte,
+    /// MySQL's `year`.
+    Year,
+    /// PostgreSQL's `bit(n)` and `bit varying`.
+    BitString,
+    /// PostgreSQL's `interval`.
+    Interval(interval::Fields),
     Integer(RangeInclusive<i128>),
-    /// A number of so many bits: MySQL's `bit(n)`.
+    /// MySQL's `bit(n)`: a number of at most this many bits.
     Bits(usize),
     Decimal(Option<Size>),
     Float {
@@ -40,7 +55,7 @@ pub(in crate::sql) enum Kind {
     /// PostgreSQL's `money`.
     Money,
     Date,
-    /// `digits` counts those of the fraction of a second.
+    /// A date with a time. `digits` is the number of decimal places of a second.
     Timestamp {
         digits: usize,
         has_zone: bool,
@@ -55,7 +70,7 @@ pub(in crate::sql) enum Kind {
     Other,
 }
 
-/// As in `decimal(precision, scale)`.
+/// The two numbers of a type such as `decimal(precision, scale)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::sql) struct Size {
     pub precision: i64,
@@ -64,13 +79,13 @@ pub(in crate::sql) struct Size {
 
 /// The parts of a type such as `timestamp(3) with time zone`.
 struct Declared<'a> {
-    /// In lower case, without the brackets.
+    /// The words outside the brackets, in lower case.
     words: Vec<String>,
-    /// What is within the brackets.
+    /// The text within the brackets.
     arguments: &'a str,
 }
 
-impl Kind {
+impl ColumnKind {
     pub fn of(declared: &str, dialect: Dialect) -> Self {
         if let (Some(item), Dialect::Postgres) = (declared.strip_suffix("[]"), dialect) {
             return Self::Array(Box::new(Self::of(item, dialect)));
@@ -84,84 +99,98 @@ impl Kind {
     }
 }
 
-fn of_postgres(declared: &Declared) -> Kind {
+fn of_postgres(declared: &Declared) -> ColumnKind {
     let digits = declared.length().unwrap_or(POSTGRES_TIME_DIGITS);
     let has_zone = declared.has("with");
     match declared.name() {
-        "text" | "character" => Kind::Text { length: declared.length() },
-        "bytea" => Kind::Binary { length: None },
-        "json" | "jsonb" => Kind::Json { rounds_numbers: false },
-        "boolean" => Kind::Boolean,
-        "bit" if declared.length() == Some(1) => Kind::Boolean,
+        "text" | "character" => ColumnKind::Text { length: declared.length() },
+        "bytea" => ColumnKind::Binary { length: None },
+        "json" | "jsonb" => ColumnKind::Json { rounds_numbers: false },
+        "boolean" => ColumnKind::Boolean,
+        "bit" if declared.length() == Some(1) => ColumnKind::Boolean,
+        "bit" => ColumnKind::BitString,
+        "name" => ColumnKind::ShortText(POSTGRES_NAME_BYTES),
+        "\"char\"" => ColumnKind::ShortText(1),
         "smallint" => signed(16),
         "integer" => signed(32),
         "bigint" => signed(64),
-        "numeric" => Kind::Decimal(declared.size()),
-        "real" => Kind::Float { is_single: true, size: None },
-        "double" => Kind::Float { is_single: false, size: None },
-        "money" => Kind::Money,
-        "date" => Kind::Date,
-        "timestamp" => Kind::Timestamp { digits, has_zone },
-        "time" => Kind::Time { digits, has_zone },
-        _ => Kind::Other,
+        "numeric" => ColumnKind::Decimal(declared.size()),
+        "real" => ColumnKind::Float { is_single: true, size: None },
+        "double" => ColumnKind::Float { is_single: false, size: None },
+        "money" => ColumnKind::Money,
+        "date" => ColumnKind::Date,
+        "timestamp" => ColumnKind::Timestamp { digits, has_zone },
+        "time" => ColumnKind::Time { digits, has_zone },
+        "interval" => ColumnKind::Interval(interval::Fields {
+            smallest: declared.words[1..].last().map_or("second", String::as_str).to_owned(),
+            digits,
+            is_minute_to_second: declared.has("minute") && declared.has("second"),
+        }),
+        "daterange" | "datemultirange" => ColumnKind::Range(Box::new(ColumnKind::Date)),
+        "tsrange" | "tsmultirange" => ColumnKind::Range(Box::new(ColumnKind::Timestamp { digits, has_zone: false })),
+        "tstzrange" | "tstzmultirange" => ColumnKind::Range(Box::new(ColumnKind::Timestamp { digits, has_zone: true })),
+        _ => ColumnKind::Other,
     }
 }
 
-fn of_mysql(declared: &Declared) -> Kind {
+fn of_mysql(declared: &Declared) -> ColumnKind {
     let digits = declared.length().unwrap_or(0);
     let integer =
-        |bits: u32| if declared.has("unsigned") { Kind::Integer(0..=(1_i128 << bits) - 1) } else { signed(bits) };
+        |bits: u32| if declared.has("unsigned") { ColumnKind::Integer(0..=(1_i128 << bits) - 1) } else { signed(bits) };
     match declared.name() {
-        "char" | "varchar" => Kind::Text { length: declared.length() },
-        "tinytext" | "text" | "mediumtext" | "longtext" => Kind::Text { length: None },
-        "binary" => Kind::Binary { length: declared.length() },
-        "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" | "vector" => Kind::Binary { length: None },
-        // MySQL gives and takes a shape as bytes.
+        "char" | "varchar" => ColumnKind::Text { length: declared.length() },
+        "tinytext" | "text" | "mediumtext" | "longtext" => ColumnKind::Text { length: None },
+        "binary" => ColumnKind::Binary { length: declared.length() },
+        "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" | "vector" => ColumnKind::Binary { length: None },
+        // MySQL sends and accepts geometry as bytes.
         "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring" | "multipolygon"
-        | "geometrycollection" | "geomcollection" => Kind::Binary { length: None },
-        name @ ("enum" | "set") => Kind::Choice { labels: declared.labels(), is_set: name == "set" },
-        "json" => Kind::Json { rounds_numbers: true },
-        "tinyint" if declared.length() == Some(1) => Kind::Boolean,
-        "bit" if declared.length() == Some(1) => Kind::Boolean,
-        "bit" => Kind::Bits(declared.length().unwrap_or(64)),
+        | "geometrycollection" | "geomcollection" => ColumnKind::Binary { length: None },
+        name @ ("enum" | "set") => ColumnKind::Choice { labels: declared.labels(), is_set: name == "set" },
+        "json" => ColumnKind::Json { rounds_numbers: true },
+        "tinyint" if declared.length() == Some(1) && declared.has("unsigned") => ColumnKind::BooleanOrByte,
+        "tinyint" if declared.length() == Some(1) => ColumnKind::Boolean,
+        "bit" if declared.length() == Some(1) => ColumnKind::Boolean,
+        "bit" => ColumnKind::Bits(declared.length().unwrap_or(64)),
         "tinyint" => integer(8),
         "smallint" => integer(16),
         "mediumint" => integer(24),
         "int" => integer(32),
         "bigint" => integer(64),
-        "year" => Kind::Integer(1901..=2155),
-        "decimal" => Kind::Decimal(declared.size()),
-        name @ ("float" | "double") => Kind::Float { is_single: name == "float", size: declared.size() },
-        "date" => Kind::Date,
-        name @ ("datetime" | "timestamp") => Kind::Timestamp { digits, has_zone: name == "timestamp" },
-        "time" => Kind::Time { digits, has_zone: false },
-        _ => Kind::Other,
+        "year" => ColumnKind::Year,
+        "decimal" => ColumnKind::Decimal(declared.size()),
+        name @ ("float" | "double") => ColumnKind::Float { is_single: name == "float", size: declared.size() },
+        "date" => ColumnKind::Date,
+        name @ ("datetime" | "timestamp") => ColumnKind::Timestamp { digits, has_zone: name == "timestamp" },
+        "time" => ColumnKind::Time { digits, has_zone: false },
+        _ => ColumnKind::Other,
     }
 }
 
-/// SQLite takes any words for a type, and neither cuts nor rounds a value to the size in its brackets.
-fn of_sqlite(declared: &Declared) -> Kind {
+/// SQLite takes any words for a type, and ignores the size in its brackets. Pitot keeps to that size, as others do.
+fn of_sqlite(declared: &Declared) -> ColumnKind {
+    let digits = declared.length().unwrap_or(SQLITE_TIME_DIGITS);
     let mentions = |parts: &[&str]| declared.words.iter().any(|word| parts.iter().any(|part| word.contains(part)));
     match declared.name() {
-        "" => Kind::Untyped,
-        "json" | "jsonb" => Kind::Json { rounds_numbers: false },
-        "bool" | "boolean" => Kind::Boolean,
-        "numeric" | "num" | "number" | "decimal" | "dec" | "money" => Kind::Decimal(None),
-        "date" => Kind::Date,
-        "datetime" | "timestamp" | "timestamptz" => Kind::Timestamp { digits: SQLITE_TIME_DIGITS, has_zone: false },
-        "time" => Kind::Time { digits: SQLITE_TIME_DIGITS, has_zone: false },
-        _ if mentions(&["point", "interval"]) => Kind::Other,
+        "" => ColumnKind::Untyped,
+        "json" | "jsonb" => ColumnKind::Json { rounds_numbers: false },
+        "bool" | "boolean" => ColumnKind::Boolean,
+        "numeric" | "num" | "number" | "decimal" | "dec" | "money" => ColumnKind::Decimal(declared.size()),
+        "date" => ColumnKind::Date,
+        "datetime" | "timestamp" | "timestamptz" => ColumnKind::Timestamp { digits, has_zone: false },
+        "time" => ColumnKind::Time { digits, has_zone: false },
+        _ if mentions(&["point", "interval"]) => ColumnKind::Other,
         _ if mentions(&["int"]) => signed(64),
-        _ if mentions(&["char", "clob", "text"]) => Kind::Text { length: None },
-        _ if mentions(&["blob", "binary", "bytea"]) => Kind::Binary { length: None },
-        _ if mentions(&["real", "floa", "doub"]) => Kind::Float { is_single: false, size: None },
-        _ => Kind::Other,
+        _ if mentions(&["char"]) => ColumnKind::Text { length: declared.length() },
+        _ if mentions(&["clob", "text"]) => ColumnKind::Text { length: None },
+        _ if mentions(&["blob", "binary", "bytea"]) => ColumnKind::Binary { length: None },
+        _ if mentions(&["real", "floa", "doub"]) => ColumnKind::Float { is_single: false, size: None },
+        _ => ColumnKind::Other,
     }
 }
 
-fn signed(bits: u32) -> Kind {
+fn signed(bits: u32) -> ColumnKind {
     let half = 1_i128 << (bits - 1);
-    Kind::Integer(-half..=half - 1)
+    ColumnKind::Integer(-half..=half - 1)
 }
 
 impl<'a> Declared<'a> {
@@ -181,15 +210,15 @@ impl<'a> Declared<'a> {
     }
 
     fn length(&self) -> Option<usize> {
-        self.arguments.parse().ok()
+        self.arguments.trim().parse().ok()
     }
 
     fn size(&self) -> Option<Size> {
-        let (precision, scale) = self.arguments.split_once(',')?;
-        Some(Size { precision: precision.parse().ok()?, scale: scale.parse().ok()? })
+        let (precision, scale) = self.arguments.split_once(',').unwrap_or((self.arguments, "0"));
+        Some(Size { precision: precision.trim().parse().ok()?, scale: scale.trim().parse().ok()? })
     }
 
-    /// Reads `'a','it''s'`.
+    /// Reads the labels of an `enum` or a `set`, which are written as `'a','it''s'`.
     fn labels(&self) -> Vec<String> {
         let mut labels = Vec::new();
         let mut label = String::new();

@@ -1,4 +1,4 @@
-//! Numbers, read digit for digit.
+//! Reads numbers exactly, digit for digit, and checks that a column can hold them.
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use crate::sql::statement::Param;
 
 /// No integer column holds a number of more digits.
 const INTEGER_DIGITS: i64 = 20;
-/// A double written out in full has at most so many digits.
+/// A double that is written out in full has at most this many digits.
 const DOUBLE_DIGITS: usize = 767;
 const CENTS: Size = Size { precision: 19, scale: 2 };
 
@@ -23,7 +23,7 @@ static JSON_STRING_OR_NUMBER: LazyLock<Regex> =
 #[derive(Default, PartialEq)]
 struct Decimal {
     is_negative: bool,
-    /// Without zeros at either end, and so empty for zero.
+    /// The digits have no zeros at either end, so they are empty for zero.
     digits: String,
     exponent: i64,
 }
@@ -54,7 +54,7 @@ impl Decimal {
         })
     }
 
-    /// How many digits stand before the point.
+    /// Returns the number of digits before the point.
     fn magnitude(&self) -> i64 {
         self.digits.len() as i64 + self.exponent
     }
@@ -72,7 +72,7 @@ impl Decimal {
         }
     }
 
-    /// Without an exponent. The caller has checked that the number is of a sensible length.
+    /// Writes the number without an exponent. The caller must have checked that the result is of a sensible length.
     fn plain(&self) -> String {
         let sign = if self.is_negative { "-" } else { "" };
         let zeros = |count: i64| "0".repeat(count.unsigned_abs() as usize);
@@ -92,7 +92,7 @@ impl Decimal {
         Self::parse(text).as_ref() == Some(self)
     }
 
-    /// The float that reads back as this number, if there is one. `text` is this number as it was written.
+    /// Returns the float that reads back as this number, if there is one. `text` is this number as it was written.
     fn float(&self, text: &str, is_single: bool) -> Option<f64> {
         let (float, shortest) = if is_single {
             text.parse::<f32>().map(|float| (f64::from(float), format!("{float:e}"))).ok()?
@@ -121,7 +121,20 @@ pub(super) fn integer(text: &str, range: &RangeInclusive<i128>) -> Fitted {
     Ok(i64::try_from(whole).map_or_else(|_| Param::Number(whole.to_string()), Param::Integer))
 }
 
-/// A number, or all of the bits written out, as PostgreSQL writes them.
+/// MySQL's `year` also has the value 0000. The text `0` or `00` is refused, since MySQL would read it as 2000.
+pub(super) fn year(text: &str, is_number: bool) -> Fitted {
+    if text == "0000" || (is_number && text == "0") { Ok(Param::Integer(0)) } else { integer(text, &(1901..=2155)) }
+}
+
+/// Fits a PostgreSQL bit string of any length to MySQL's `bit(width)`.
+pub(super) fn bit_string(text: &str, width: usize) -> Fitted {
+    match u64::from_str_radix(text, 2) {
+        Ok(number) if text.len() <= width => integer(&number.to_string(), &(0..=i128::from(u64::MAX))),
+        _ => Err(format!("is not a string of at most {width} bits")),
+    }
+}
+
+/// Reads a value for MySQL's `bit(width)`: a number, or exactly `width` binary digits, as PostgreSQL writes them.
 pub(super) fn bits(text: &str, width: usize) -> Fitted {
     let written_out = u64::from_str_radix(text, 2).ok().filter(|_| text.len() == width);
     let range = 0..=(1_i128 << width) - 1;
@@ -133,9 +146,12 @@ pub(super) fn decimal(text: &str, size: Option<Size>, dialect: Dialect) -> Fitte
         return fitted;
     }
     let number = Decimal::read(text)?;
+    if let Some(size) = size {
+        number.check_fits(size)?;
+    }
     match size {
-        Some(size) => number.check_fits(size).map(|()| Param::Text(number.plain())),
-        None if dialect == Dialect::Sqlite => for_sqlite(text),
+        _ if dialect == Dialect::Sqlite => for_sqlite(text),
+        Some(_) => Ok(Param::Text(number.plain())),
         None => Ok(Param::Text(text.to_owned())),
     }
 }
@@ -160,7 +176,7 @@ pub(super) fn money(text: &str) -> Fitted {
     if has_symbol { Ok(Param::Text(text.to_owned())) } else { decimal(text, Some(CENTS), Dialect::Postgres) }
 }
 
-/// Gives `None` unless the text is NaN or an infinity.
+/// Converts NaN or an infinity. Returns `None` for any other text.
 fn not_finite(text: &str, dialect: Dialect) -> Option<Fitted> {
     let is_word = text.ends_with(char::is_alphabetic);
     let float = if is_word { text.parse::<f64>().ok()? } else { return None };
@@ -169,7 +185,7 @@ fn not_finite(text: &str, dialect: Dialect) -> Option<Fitted> {
         Dialect::Postgres if float.is_nan() => Ok(Param::Text("NaN".into())),
         Dialect::Postgres => Ok(Param::Text(format!("{sign}Infinity"))),
         Dialect::Sqlite if float.is_infinite() => Ok(Param::Number(format!("{sign}1e999"))),
-        _ => Err("is not a number that this database can store".into()),
+        Dialect::MySql | Dialect::Sqlite => Err("is not a number that this database can store".into()),
     })
 }
 
@@ -197,7 +213,7 @@ pub(super) fn text_despite_affinity(text: &str) -> Fitted {
     if reads_back { for_sqlite(text) } else { Err("would be turned into a number by SQLite; use a TEXT column".into()) }
 }
 
-/// The first number in a JSON text that neither an integer nor a float of 64 bits can hold.
+/// Returns the first number in a JSON text that neither an integer nor a float of 64 bits can hold.
 pub(super) fn first_rounded_in_json(json: &str) -> Option<&str> {
     let is_integer = |token: &str| token.parse::<i64>().is_ok() || token.parse::<u64>().is_ok();
     let is_float = |token: &str| Decimal::parse(token).and_then(|number| number.float(token, false)).is_some();

@@ -1,12 +1,14 @@
+//! Tests of which values are sent to each kind of column, and which are refused.
+
 use super::*;
 use crate::Dialect::{MySql, Postgres, Sqlite};
 
-fn settings(dialect: Dialect) -> Settings {
-    Settings { dialect, date_order: None, offset: fixed_offset("+09:00") }
+fn settings(dialect: Dialect) -> TargetSettings {
+    TargetSettings { dialect, date_order: None, offset: fixed_offset("+09:00") }
 }
 
-fn sent_with(settings: Settings, declared: &str, cell: &Cell) -> Result<String, String> {
-    convert(cell, &Kind::of(declared, settings.dialect), settings).map(|param| param.text().unwrap_or_default())
+fn sent_with(settings: TargetSettings, declared: &str, cell: &Cell) -> Result<String, String> {
+    convert(cell, &ColumnKind::of(declared, settings.dialect), settings).map(|param| param.text().unwrap_or_default())
 }
 
 fn sent(dialect: Dialect, declared: &str, text: &str) -> Result<String, String> {
@@ -31,7 +33,18 @@ fn values_are_sent_in_one_spelling() {
         (Postgres, "numeric", "-inf", "-Infinity"),
         (Sqlite, "DECIMAL(9, 2)", "1250.50", "1.2505e3"),
         (Sqlite, "BOOLEAN", "No", "0"),
-        (Sqlite, "VARCHAR(2)", "007", "007"),
+        (Sqlite, "VARCHAR(3)", "007", "007"),
+        (MySql, "year(4)", "0000", "0"),
+        (MySql, "tinyint(1) unsigned", "200", "200"),
+        (Postgres, "daterange", "[05-JAN-2026,)", r#"["2026-01-05",)"#),
+        (Postgres, "datemultirange", r#"{(,"Jan 5, 2026"], empty}"#, r#"{(,"2026-01-05"], empty}"#),
+        (Postgres, "tsrange", "empty", "empty"),
+        (Postgres, "interval", "-1 mons +2 days 03:00:00.5", "-1 mons +2 days +3:00:00.500000"),
+        (Postgres, "interval", "@ 1.5 days ago", "+0 mons -1 days -12:00:00.000000"),
+        (Postgres, "interval(0)", "P1Y2WT3M", "+12 mons +14 days +0:03:00.000000"),
+        (Postgres, "interval", "1-2 3 4:05", "+14 mons +3 days +4:05:00.000000"),
+        (Postgres, "interval day", "5", "+0 mons +5 days +0:00:00.000000"),
+        (Postgres, "interval minute to second", "2:03", "+0 mons +0 days +0:02:03.000000"),
         (Sqlite, "date", "05-JAN-2026", "2026-01-05"),
         (MySql, "date", "January 5, 2026", "2026-01-05"),
         (MySql, "date", "2026/1/5 00:00", "2026-01-05"),
@@ -86,6 +99,22 @@ fn what_a_database_would_guess_round_or_cut_is_refused() {
         (Postgres, "timestamp with time zone", "2026-01-05 12:30 IST", "time zone"),
         (Postgres, "time without time zone", "12:30+02", "would drop"),
         (MySql, "time", "1230", "time of day"),
+        (Sqlite, "decimal(16, 2)", "1.005", "2 decimal places"),
+        (Sqlite, "varchar(3)", "abcde", "longer"),
+        (MySql, "tinyint(1)", "2", "not a boolean"),
+        (MySql, "year(4)", "00", "range"),
+        (MySql, "enum('a','b')", "", "not among"),
+        (Postgres, "name", "é".repeat(32).as_str(), "63 bytes"),
+        (Postgres, "\"char\"", "ab", "longer"),
+        (Postgres, "daterange", "[01/02/26,01/03/26)", "four digits"),
+        (Postgres, "daterange", "[2026-01-05 12:30,)", "would drop"),
+        (Postgres, "daterange", "[2026-01-05", "not a range"),
+        (Postgres, "tstzrange[]", r#"{"[05-JAN-26,)"}"#, "four digits"),
+        (Postgres, "interval day", "1 day 02:00:00", "below the day"),
+        (Postgres, "interval year", "14 months", "below the year"),
+        (Postgres, "interval(0)", "1.5 seconds", "0 decimal places"),
+        (Postgres, "interval", "-1 2:00:00", "each field a sign"),
+        (Postgres, "interval", "2026-01-05", "not an interval"),
         (Postgres, "date[]", "{31/01/26}", "four digits"),
         (Postgres, "integer[]", "[[[[[[[1]]]]]]]", "dimensions"),
     ] {
@@ -98,9 +127,21 @@ fn what_a_database_would_guess_round_or_cut_is_refused() {
 fn a_chosen_order_reads_dates_that_end_with_the_year() {
     let cell = Cell::Text("01/02/2026".into());
     for (order, expected) in [(DateOrder::DayFirst, "2026-02-01"), (DateOrder::MonthFirst, "2026-01-02")] {
-        let settings = Settings { date_order: Some(order), ..settings(Postgres) };
+        let settings = TargetSettings { date_order: Some(order), ..settings(Postgres) };
         assert_eq!(sent_with(settings, "date", &cell).unwrap(), expected);
     }
+}
+
+#[test]
+fn a_bit_string_is_never_read_as_a_decimal_number() {
+    let bits = |text: &str| Cell::Bits(text.into());
+    for declared in ["integer", "numeric", "double precision", "boolean", "jsonb"] {
+        assert!(sent_with(settings(Postgres), declared, &bits("00000010")).unwrap_err().contains("bit string"));
+    }
+    assert!(sent_with(settings(Postgres), "integer[]", &bits("{10}")).is_err());
+    assert_eq!(sent_with(settings(Postgres), "integer", &bits("1")).unwrap(), "1");
+    assert_eq!(sent_with(settings(Postgres), "bit(4)", &bits("0010")).unwrap(), "0010");
+    assert_eq!(sent_with(settings(MySql), "bit(8)", &bits("10")).unwrap(), "2");
 }
 
 #[test]

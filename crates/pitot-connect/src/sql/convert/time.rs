@@ -1,18 +1,18 @@
-//! Dates and times, in the spellings that have one meaning.
+//! Reads dates and times, and accepts only the spellings that have one meaning.
 
 use std::sync::LazyLock;
 
 use chrono::{FixedOffset, Month, NaiveDate, NaiveDateTime, NaiveTime};
 use regex::Regex;
 
-use super::{Fitted, Settings};
+use super::{Fitted, TargetSettings};
 use crate::Dialect;
 use crate::sql::statement::Param;
 
 const NOT_A_DATE: &str = "is not a date; write one as 2026-01-31, or as 2026-01-31 18:30:00";
 const NOT_A_TIME: &str = "has no valid time of day; write one as 18:30:00, and any time zone as Z or +02:00";
 
-/// Three parts of a date, which may follow a weekday, and then the rest.
+/// Matches an optional weekday, the three parts of a date, and then any time of day.
 static DATE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?ix) ^ (?: (?:mon|tue|wed|thu|fri|sat|sun) [a-z]* ,? \x20+ )?
@@ -28,7 +28,7 @@ static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
         \x20* (?<half>am|pm)? \x20* (?<zone> z | utc | gmt | [+-][0-9]{2} (?: :? [0-5][0-9] ){0,2} )? $",
     )
 });
-/// The spelling that SQLite's own functions read.
+/// Matches the spelling that SQLite's own date functions read.
 static SQLITE_TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}:[0-9]{2})?)?$")
 });
@@ -58,31 +58,31 @@ struct Clock {
     offset: Option<FixedOffset>,
 }
 
-pub(super) fn date(text: &str, settings: Settings) -> Fitted {
-    if is_databases_own(text, settings.dialect) {
+pub(super) fn date(text: &str, settings: TargetSettings) -> Fitted {
+    if is_dialect_specific(text, settings.dialect) {
         return Ok(Param::Text(text.to_owned()));
     }
-    let (moment, clock) = read_moment(text, settings)?;
+    let (datetime, clock) = read_datetime(text, settings)?;
     let is_shifted = clock.offset.is_some_and(|offset| offset.local_minus_utc() != 0);
-    if moment.time() != NaiveTime::MIN || !clock.fraction.is_empty() || is_shifted {
+    if datetime.time() != NaiveTime::MIN || !clock.fraction.is_empty() || is_shifted {
         return Err("has a time of day or an offset, which a date column would drop".into());
     }
-    Ok(Param::Text(moment.date().to_string()))
+    Ok(Param::Text(datetime.date().to_string()))
 }
 
-/// A column without a time zone gets a time that has an offset in UTC.
-pub(super) fn timestamp(text: &str, digits: usize, has_zone: bool, settings: Settings) -> Fitted {
-    if is_databases_own(text, settings.dialect) {
+/// Converts a date with a time. For a column without a time zone, a time with an offset is converted to UTC.
+pub(super) fn timestamp(text: &str, digits: usize, has_zone: bool, settings: TargetSettings) -> Fitted {
+    if is_dialect_specific(text, settings.dialect) {
         return Ok(Param::Text(text.to_owned()));
     }
-    let (moment, clock) = read_moment(text, settings)?;
+    let (datetime, clock) = read_datetime(text, settings)?;
     let fraction = clock.fraction_within(digits)?;
     // SQLite compares times as text, so respelling one would change what a query finds.
     if settings.dialect == Dialect::Sqlite && SQLITE_TIMESTAMP.is_match(text) {
         return Ok(Param::Text(text.to_owned()));
     }
-    let Some(offset) = clock.offset else { return Ok(Param::Text(format!("{moment}{fraction}"))) };
-    let utc = moment - offset;
+    let Some(offset) = clock.offset else { return Ok(Param::Text(format!("{datetime}{fraction}"))) };
+    let utc = datetime - offset;
     Ok(Param::Text(match (settings.dialect, settings.offset) {
         _ if !has_zone => format!("{utc}{fraction}"),
         // MariaDB takes no offset, and reads a time in the session's zone.
@@ -92,7 +92,7 @@ pub(super) fn timestamp(text: &str, digits: usize, has_zone: bool, settings: Set
                         add `set time_zone = '+00:00'` to `before`"
                 .into());
         }
-        _ => format!("{utc}{fraction}+00"),
+        (Dialect::Postgres | Dialect::Sqlite, _) => format!("{utc}{fraction}+00"),
     }))
 }
 
@@ -124,7 +124,7 @@ pub(in crate::sql) fn fixed_offset(zone: &str) -> Option<FixedOffset> {
 }
 
 /// Whether the text is a value that only this database has, such as `infinity` or `0000-00-00`.
-fn is_databases_own(text: &str, dialect: Dialect) -> bool {
+fn is_dialect_specific(text: &str, dialect: Dialect) -> bool {
     match dialect {
         Dialect::Postgres => POSTGRES_ONLY.is_match(text),
         Dialect::MySql => MYSQL_ONLY.is_match(text),
@@ -132,8 +132,8 @@ fn is_databases_own(text: &str, dialect: Dialect) -> bool {
     }
 }
 
-/// Gives the date and time to the second, and the clock that holds the rest.
-fn read_moment(text: &str, settings: Settings) -> Result<(NaiveDateTime, Clock), String> {
+/// Returns the date and time to the second, and the [`Clock`], which also has the fraction and the offset.
+fn read_datetime(text: &str, settings: TargetSettings) -> Result<(NaiveDateTime, Clock), String> {
     let found = DATE.captures(text).ok_or(NOT_A_DATE)?;
     let parts = Vec::from_iter((1..=6).filter_map(|group| found.get(group)).map(|part| part.as_str()));
     let &[first, second, third] = parts.as_slice() else { return Err(NOT_A_DATE.into()) };
@@ -142,11 +142,11 @@ fn read_moment(text: &str, settings: Settings) -> Result<(NaiveDateTime, Clock),
         Some(clock) => Clock::parse(&with_colons(clock.as_str())).ok_or(NOT_A_TIME)?,
         None => Clock::default(),
     };
-    let moment = date.and_hms_opt(clock.hours, clock.minutes, clock.seconds).filter(|_| !clock.is_negative);
-    Ok((moment.ok_or(NOT_A_TIME)?, clock))
+    let datetime = date.and_hms_opt(clock.hours, clock.minutes, clock.seconds).filter(|_| !clock.is_negative);
+    Ok((datetime.ok_or(NOT_A_TIME)?, clock))
 }
 
-fn read_date(first: &str, second: &str, third: &str, settings: Settings) -> Result<NaiveDate, String> {
+fn read_date(first: &str, second: &str, third: &str, settings: TargetSettings) -> Result<NaiveDate, String> {
     let is_name = |part: &str| part.starts_with(char::is_alphabetic);
     let is_year = |part: &str| part.len() == 4 && !is_name(part);
     let (year, month, day) = match settings.date_order {
@@ -159,7 +159,7 @@ fn read_date(first: &str, second: &str, third: &str, settings: Settings) -> Resu
         None => {
             let choice = match settings.dialect {
                 Dialect::Postgres => ", or add `set local datestyle to DMY` or `MDY` to `before`",
-                _ => "",
+                Dialect::MySql | Dialect::Sqlite => "",
             };
             return Err(format!("may have the day or the month first; write a date as 2026-01-31{choice}"));
         }
@@ -204,7 +204,7 @@ impl Clock {
         })
     }
 
-    /// The fraction with its point, if a column with so many digits can hold it.
+    /// Returns the fraction of a second with its point, if a column with `digits` decimal places can hold it.
     fn fraction_within(&self, digits: usize) -> Result<String, String> {
         match self.fraction.len() {
             0 => Ok(String::new()),

@@ -1,4 +1,4 @@
-//! Sorts the databases' errors.
+//! Classifies each database's errors as transient, permanent or denied.
 
 use pitot_postgres::ServerError;
 use sqlx::error::DatabaseError;
@@ -11,11 +11,11 @@ const MYSQL_SYNTAX: u16 = 1064;
 const POSTGRES_SYNTAX: &str = "42601";
 /// A parameter where a name belongs is a syntax error that makes little sense on its own.
 const SYNTAX_HINT: &str = " (outside text is bound as a value; to use it as a name, quote it as one)";
-/// PgBouncer gives all its errors one code, so only its words tell which will last.
+/// PgBouncer uses one code for all its errors, so only the message shows which of them are permanent.
 const POOLER_ERROR: &str = "08P01";
 const POOLER_REFUSALS: [&str; 4] = ["unsupported", "no such", "not allowed", "required"];
 
-pub(super) fn sort(error: sqlx::Error) -> Fault {
+pub(super) fn classify(error: sqlx::Error) -> Fault {
     match &error {
         sqlx::Error::Database(error) => match error.try_downcast_ref::<MySqlDatabaseError>() {
             Some(error) => mysql(error),
@@ -35,7 +35,7 @@ pub(super) fn of_statement(error: sqlx::Error, has_params: bool) -> Fault {
         error.try_downcast_ref::<MySqlDatabaseError>().is_some_and(|error| error.number() == MYSQL_SYNTAX)
             || error.message().contains("syntax error")
     });
-    let mut fault = sort(error);
+    let mut fault = classify(error);
     if is_syntax && has_params {
         fault.message += SYNTAX_HINT;
     }
@@ -67,7 +67,7 @@ fn postgres(error: &ServerError) -> Fault {
         ("28", _) | (_, "42501") => Fault::denied(message),
         (_, POOLER_ERROR) if message.contains("authentication failed") => Fault::denied(message),
         (_, POOLER_ERROR) if POOLER_REFUSALS.iter().any(|words| message.contains(words)) => Fault::permanent(message),
-        // Lost connections, deadlocks, scarce resources, timeouts and restarts, system errors; lock timeouts.
+        // These are lost connections, deadlocks, scarce resources, timeouts, restarts, system errors and lock timeouts.
         ("08" | "40" | "53" | "57" | "58", _) | (_, "55P03" | "25P03") => Fault::transient(message),
         _ => Fault::permanent(message),
     }

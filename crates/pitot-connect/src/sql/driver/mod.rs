@@ -19,9 +19,9 @@ use sqlx::mysql::MySqlConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{Column, Connection as _, Either};
 
-use fault::sort;
+use fault::classify;
 
-use super::row::{Cells, Row};
+use super::row::{CellFormat, Row};
 use super::statement::{Part, Purpose};
 use crate::{Connection, Dialect, Fault};
 
@@ -36,26 +36,26 @@ pub(super) enum Address {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
-    /// Read-only. The server gives up on a statement after `timeout`.
+    /// The session is read-only, and the server cancels a statement after `timeout`.
     Read {
         timeout: Option<Duration>,
     },
     Write,
 }
 
-/// How a statement's rows are wanted.
+/// Options for reading a statement's rows.
 #[derive(Clone, Copy)]
 pub(super) struct Fetch {
-    /// Further rows will be ignored, so the server need not send them.
+    /// Rows beyond this number will be ignored, so the server need not send them.
     pub limit: Option<usize>,
-    /// Whether a query must run to its end all the same, for its effects.
+    /// Whether a query must run to its end despite `limit`, because it may have effects.
     pub completes: bool,
-    pub cells: Cells,
+    pub cells: CellFormat,
 }
 
 pub(super) enum Step {
     Row(Row),
-    /// The statement has ended, and touched so many rows.
+    /// The statement has ended, and affected this many rows.
     Done(u64),
 }
 
@@ -84,20 +84,21 @@ impl Address {
                 Ok(Session::Postgres(Box::new(session)))
             }
             Self::MySql(to) => {
-                let session = in_time(mysql::Session::open(to).boxed()).await.map(Session::MySql);
+                let session = with_connect_timeout(mysql::Session::open(to).boxed()).await.map(Session::MySql);
                 session.map_err(|fault| fault.context(format!("cannot connect to {}:{}", to.get_host(), to.get_port())))
             }
             Self::Sqlite(file) => {
-                let session = in_time(sqlite::Session::open(file, access).boxed()).await.map(Session::Sqlite);
+                let session =
+                    with_connect_timeout(sqlite::Session::open(file, access).boxed()).await.map(Session::Sqlite);
                 session.map_err(|fault| fault.context(format_args!("cannot open {}", file.get_filename().display())))
             }
         }
     }
 }
 
-async fn in_time<T>(opening: BoxFuture<'_, Result<T, sqlx::Error>>) -> Result<T, Fault> {
+async fn with_connect_timeout<T>(opening: BoxFuture<'_, Result<T, sqlx::Error>>) -> Result<T, Fault> {
     match tokio::time::timeout(CONNECT_TIMEOUT, opening).await {
-        Ok(outcome) => outcome.map_err(sort),
+        Ok(outcome) => outcome.map_err(classify),
         Err(_) => Err(Fault::transient(format!("timed out after {}s", CONNECT_TIMEOUT.as_secs()))),
     }
 }
@@ -113,20 +114,31 @@ impl Session {
         self.command(sql).await
     }
 
-    /// Runs a statement of this crate's own, without parameters or rows.
+    /// Runs one of Pitot's own statements, which has no parameters and returns no rows.
     pub async fn command(&mut self, sql: impl Into<String>) -> Result<(), Fault> {
         self.rows(&Part::new(sql, Purpose::Other)).await.map(drop)
     }
 
-    /// Readies the session for copying instants, which MySQL reads and writes without an offset.
-    pub async fn prefer_fixed_offset(&mut self) -> Result<(), Fault> {
-        let Self::MySql(session) = self else { return Ok(()) };
-        session.prefer_fixed_offset().await.map_err(sort)
+    /// Keeps the session's own settings from changing the values that a copy reads.
+    pub async fn prepare_copy_source(&mut self) -> Result<(), Fault> {
+        match self {
+            Self::Postgres(session) => session.pin_output_settings().await.map_err(fault::of_postgres),
+            Self::MySql(session) => session.prefer_fixed_offset().await.map_err(classify),
+            Self::Sqlite(_) => Ok(()),
+        }
     }
 
-    /// Runs a statement of this crate's own, whose rows are few.
+    /// Prepares the session for storing instants, which MySQL reads without an offset.
+    pub async fn prepare_copy_target(&mut self) -> Result<(), Fault> {
+        match self {
+            Self::MySql(session) => session.prefer_fixed_offset().await.map_err(classify),
+            Self::Postgres(_) | Self::Sqlite(_) => Ok(()),
+        }
+    }
+
+    /// Runs one of Pitot's own statements, and collects its rows, which must be few.
     pub async fn rows(&mut self, part: &Part) -> Result<Vec<Row>, Fault> {
-        let mut steps = self.run(part, Fetch { limit: None, completes: true, cells: Cells::Exact });
+        let mut steps = self.run(part, Fetch { limit: None, completes: true, cells: CellFormat::Exact });
         let mut rows = Vec::new();
         while let Some(step) = steps.try_next().await? {
             if let Step::Row(row) = step {
@@ -155,7 +167,8 @@ impl Session {
         session.copy(statement, &rows).await.map_err(fault::of_postgres)
     }
 
-    /// The statement with which another session can end this one. Dropping a SQLite session is enough.
+    /// Returns the statement with which another session can end this one. SQLite has none: dropping its session is
+    /// enough.
     pub async fn kill_statement(&mut self) -> Result<Option<String>, Fault> {
         let query = match self {
             Self::Postgres(session) => return session.kill_statement().await.map(Some).map_err(fault::of_postgres),
@@ -166,12 +179,12 @@ impl Session {
         Ok(rows.first().and_then(|row| row.values.first()?.as_str()).map(str::to_owned))
     }
 
-    /// Says goodbye, which rolls back an open transaction.
+    /// Closes the session, which rolls back an open transaction.
     pub async fn close(self) {
         let closing = match self {
             Self::Postgres(session) => session.connection.close().map_err(fault::of_postgres).boxed(),
-            Self::MySql(session) => session.connection.close().map_err(sort).boxed(),
-            Self::Sqlite(session) => session.close().map_err(sort).boxed(),
+            Self::MySql(session) => session.connection.close().map_err(classify).boxed(),
+            Self::Sqlite(session) => session.close().map_err(classify).boxed(),
         };
         if let Ok(Err(error)) = tokio::time::timeout(CONNECT_TIMEOUT, closing).await {
             tracing::debug!(%error, "a SQL session did not close cleanly");

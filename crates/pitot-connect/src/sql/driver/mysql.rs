@@ -1,4 +1,4 @@
-//! MySQL and MariaDB.
+//! The driver for MySQL and MariaDB, built on sqlx.
 
 use chrono::{FixedOffset, NaiveDate, NaiveDateTime};
 use pitot_model::time::isoformat;
@@ -9,7 +9,7 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Executor, MySql, MySqlConnection, Row,
 
 use super::{Access, Steps, steps};
 use crate::sql::convert::fixed_offset;
-use crate::sql::row::{self, Cells};
+use crate::sql::row::{self, CellFormat};
 use crate::sql::statement::{Param, Part};
 use crate::{Connection, Fault};
 
@@ -20,10 +20,10 @@ pub(in crate::sql) struct Session {
     offset: Option<FixedOffset>,
 }
 
-/// The extras about TLS that are honoured, with `_` for `-`.
+/// The TLS extras that are supported, spelt with `_` in place of `-`.
 const TLS_EXTRAS: [&str; 5] = ["ssl_mode", "sslmode", "ssl_ca", "ssl_cert", "ssl_key"];
 
-/// Ignoring an extra such as `ssl_verify_identity` would leave a server unchecked.
+/// Refuses unknown TLS extras, since ignoring one such as `ssl_verify_identity` would leave the server unchecked.
 fn check_tls_extras(connection: &Connection) -> Result<(), Fault> {
     for (name, value) in connection.extra.iter().filter(|(name, _)| name.starts_with("ssl")) {
         let names = match value.as_object() {
@@ -80,7 +80,8 @@ impl Session {
         Ok(Self { connection, is_mariadb: version.contains("MariaDB"), offset: fixed_offset(&zone) })
     }
 
-    /// Goes over to UTC if the zone is the server's own and has no fixed offset. A zone that the user chose stays.
+    /// Switches the session to UTC if its zone is the server's default and has no fixed offset. A zone that the user
+    /// chose stays.
     pub(super) async fn prefer_fixed_offset(&mut self) -> Result<(), sqlx::Error> {
         let zones = self.connection.fetch_one("SELECT @@time_zone, @@global.time_zone").await?;
         let own: String = zones.try_get_unchecked(0)?;
@@ -94,22 +95,22 @@ impl Session {
 
     pub(super) fn begin(&self, access: Access, limit: Option<usize>) -> String {
         let Access::Read { timeout } = access else { return "START TRANSACTION".into() };
-        let patience = match timeout {
+        let time_limit = match timeout {
             Some(timeout) if self.is_mariadb => format!("max_statement_time = {}", timeout.as_secs_f64()),
             Some(timeout) => format!("max_execution_time = {}", timeout.as_millis()),
-            // The server hangs up on a reader that pauses, as one does while it writes the rows elsewhere.
+            // The server disconnects a reader that pauses, as a copy does while it writes the rows elsewhere.
             None => "net_write_timeout = 3600".into(),
         };
         let limit = limit.map_or("DEFAULT".into(), |limit| limit.to_string());
-        // For the session, since a procedure can commit and so leave a read-only transaction.
-        format!("SET {patience}, sql_select_limit = {limit}; SET SESSION TRANSACTION READ ONLY; START TRANSACTION")
+        // The whole session is made read-only, since a procedure can commit and so leave a read-only transaction.
+        format!("SET {time_limit}, sql_select_limit = {limit}; SET SESSION TRANSACTION READ ONLY; START TRANSACTION")
     }
 
-    pub(super) fn run<'a>(&'a mut self, part: &'a Part, cells: Cells) -> Steps<'a> {
+    pub(super) fn run<'a>(&'a mut self, part: &'a Part, cells: CellFormat) -> Steps<'a> {
         let sql = AssertSqlSafe(part.render(|_, _| " ? ".into()));
         let offset = self.offset;
         // Not every statement can be prepared. The query of a copy is, since as text a FLOAT has only six digits.
-        let results = if part.params.is_empty() && cells != Cells::Typed {
+        let results = if part.params.is_empty() && cells != CellFormat::Typed {
             self.connection.fetch_many(sql)
         } else {
             let query = part.params.iter().fold(sqlx::query(sql).persistent(false), |query, (_, param)| match param {
@@ -127,25 +128,29 @@ impl Session {
     }
 }
 
-fn cell(row: &MySqlRow, index: usize, cells: Cells, offset: Option<FixedOffset>) -> Result<Value, sqlx::Error> {
+fn cell(row: &MySqlRow, index: usize, cells: CellFormat, offset: Option<FixedOffset>) -> Result<Value, sqlx::Error> {
     let value = row.try_get_raw(index)?;
     let kind = value.type_info();
     let bytes = || row.try_get_unchecked::<&[u8], _>(index);
     let text = || bytes().map(String::from_utf8_lossy);
-    // A date such as 0000-00-00 is no date.
+    // A date such as 0000-00-00 cannot be decoded, and becomes null.
     let moment = || row.try_get_unchecked::<NaiveDateTime, _>(index).ok();
     Ok(match kind.name() {
         // This comes before the test for NULL, because sqlx reports 0000-00-00 as NULL.
-        name @ ("DATE" | "DATETIME" | "TIMESTAMP") if cells == Cells::Typed => {
+        name @ ("DATE" | "DATETIME" | "TIMESTAMP") if cells == CellFormat::Typed => {
             bytes().map_or(Value::Null, |packed| unpack_date(packed, name, offset).into())
         }
         _ if value.is_null() => Value::Null,
         // The name of a `tinyint(1)` does not say whether it is unsigned.
         "BOOLEAN" if <u8 as Type<MySql>>::compatible(&kind) => row.try_get_unchecked::<u64, _>(index)?.into(),
+        "BOOLEAN" if cells == CellFormat::Typed => {
+            row::tagged(row::TINYINT_TAG, &row.try_get_unchecked::<i64, _>(index)?.to_string())
+        }
+        "ENUM" if cells == CellFormat::Typed && bytes()?.is_empty() => row::tagged(row::EMPTY_ENUM_TAG, ""),
         name if name.ends_with("UNSIGNED") || name == "YEAR" => row.try_get_unchecked::<u64, _>(index)?.into(),
         name if name.ends_with("INT") || name == "BOOLEAN" => row.try_get_unchecked::<i64, _>(index)?.into(),
         "BIT" => bytes()?.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)).into(),
-        // Through text, so that 0.1 does not become 0.10000000149.
+        // The float is widened through its text, so that 0.1 does not become 0.10000000149.
         "FLOAT" => row::float(row.try_get_unchecked::<f32, _>(index)?.to_string().parse().unwrap_or(f64::NAN)),
         "DOUBLE" => row::float(row.try_get_unchecked(index)?),
         "DECIMAL" => row::decimal(&text()?, cells),

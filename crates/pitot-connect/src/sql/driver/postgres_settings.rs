@@ -1,4 +1,4 @@
-//! A connection's fields and extras, as libpq's parameters. Airflow's hook passes them on in the same way.
+//! Turns a connection's fields and extras into libpq's parameters, as Airflow's hook does.
 
 use pitot_postgres::Settings;
 

@@ -1,4 +1,4 @@
-//! SQLite.
+//! The driver for SQLite, built on sqlx.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +8,12 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteQueryResult, SqliteRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, Row, SqliteConnection, TypeInfo, ValueRef};
 
 use super::{Access, Steps, steps};
-use crate::sql::row::{self, Cells};
+use crate::sql::row::{self, CellFormat};
 use crate::sql::statement::{Param, Part};
 use crate::{Connection, Fault};
 
 /// How long a task waits for another program's lock on the file.
-const WRITER_PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 const STEPS_BETWEEN_CHECKS: i32 = 10_000;
 
 pub(in crate::sql) struct Session {
@@ -40,7 +40,7 @@ impl Session {
     pub async fn open(options: &SqliteConnectOptions, access: Access) -> Result<Self, sqlx::Error> {
         let options = match access {
             Access::Read { .. } => options.clone().read_only(true),
-            Access::Write => options.clone().create_if_missing(true).busy_timeout(WRITER_PATIENCE),
+            Access::Write => options.clone().create_if_missing(true).busy_timeout(WRITE_LOCK_TIMEOUT),
         };
         let mut connection = options.connect().await?;
         let alive = Arc::new(());
@@ -54,7 +54,7 @@ impl Session {
         self.connection.close().await
     }
 
-    pub(super) fn run<'a>(&'a mut self, part: &'a Part, cells: Cells) -> Steps<'a> {
+    pub(super) fn run<'a>(&'a mut self, part: &'a Part, cells: CellFormat) -> Steps<'a> {
         let query = sqlx::query(AssertSqlSafe(part.render(|_, _| " ? ".into())));
         let query = part.params.iter().fold(query, |query, (_, param)| match param {
             Param::Null => query.bind(None::<i64>),
@@ -70,8 +70,8 @@ impl Session {
     }
 }
 
-/// A value has a type of its own, whatever its column declares.
-fn cell(row: &SqliteRow, index: usize, cells: Cells) -> Result<Value, sqlx::Error> {
+/// Reads a value by its own type, which in SQLite need not be the type that its column declares.
+fn cell(row: &SqliteRow, index: usize, cells: CellFormat) -> Result<Value, sqlx::Error> {
     let value = row.try_get_raw(index)?;
     Ok(match value.type_info().name() {
         _ if value.is_null() => Value::Null,
@@ -79,7 +79,7 @@ fn cell(row: &SqliteRow, index: usize, cells: Cells) -> Result<Value, sqlx::Erro
         "REAL" => row::float(row.try_get_unchecked(index)?),
         "BLOB" => row::binary(&row::hex(row.try_get_unchecked(index)?), cells),
         // A copy fails on text that is not UTF-8, where a lossy reading would change it.
-        _ if cells == Cells::Typed => row.try_get_unchecked::<&str, _>(index)?.into(),
+        _ if cells == CellFormat::Typed => row.try_get_unchecked::<&str, _>(index)?.into(),
         _ => String::from_utf8_lossy(row.try_get_unchecked(index)?).into(),
     })
 }

@@ -1,28 +1,31 @@
 //! Adds many rows to a table.
 
+mod enum_errors;
 mod table;
 
 use table::Column;
 pub use table::Table;
 
-use super::convert::{Cell, Settings, convert};
+use super::convert::{Cell, TargetSettings, convert, is_enum_error};
 use super::driver::Session;
 use super::statement::{MAX_PARAMS, Param, Part, Purpose};
 use crate::{Dialect, Fault};
 
 const BATCH_ROWS: usize = 1_000;
-/// Below the smallest packet limit that MySQL has had by default since 5.7.
+/// This is below the smallest packet limit that MySQL has had by default since 5.7.
 const BATCH_BYTES: usize = 1 << 20;
 
 /// Rows that fit some columns of a table, and wait to be inserted with one statement.
 pub struct Batch {
-    /// As in `"schema"."table" ("a", "b")`.
+    /// The table and its columns in SQL, as in `"schema"."table" ("a", "b")`.
     heading: String,
-    /// Never empty.
+    /// The columns to fill. There is at least one.
     columns: Vec<Column>,
-    settings: Settings,
+    settings: TargetSettings,
     rows: Vec<Vec<Param>>,
     bytes: usize,
+    /// How many of the values in `rows` are the error value of a MySQL `enum`.
+    enum_errors: usize,
 }
 
 impl Batch {
@@ -42,26 +45,34 @@ impl Batch {
             params.push(param.map_err(|cause| Fault::permanent(format!("column {:?}: {cause}", column.name)))?);
         }
         self.bytes += params.iter().map(size).sum::<usize>();
+        let cells = row.iter().zip(&self.columns);
+        self.enum_errors += cells.filter(|(cell, column)| is_enum_error(cell, &column.kind)).count();
         self.rows.push(params);
         Ok(())
     }
 
+    /// Whether no row has been added since the batch was last inserted.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
     /// Whether the batch must be inserted before it takes another row.
     pub fn is_full(&self) -> bool {
-        self.rows.len() >= (MAX_PARAMS / self.columns.len()).min(BATCH_ROWS) || self.bytes >= BATCH_BYTES
+        let max_rows = (MAX_PARAMS / self.columns.len()).min(BATCH_ROWS);
+        self.rows.len() >= max_rows || self.bytes >= BATCH_BYTES || self.enum_errors >= enum_errors::MAX_PER_BATCH
     }
 
     /// Inserts the rows, which leaves the batch empty.
     pub(super) async fn insert(&mut self, session: &mut Session) -> Result<(), Fault> {
         let rows = std::mem::take(&mut self.rows);
+        let error_values = std::mem::take(&mut self.enum_errors);
         self.bytes = 0;
         match self.settings.dialect {
             _ if rows.is_empty() => Ok(()),
             Dialect::Postgres => session.copy(&format!("COPY {} FROM STDIN", self.heading), copy_text(rows)).await,
+            Dialect::MySql if error_values > 0 => {
+                enum_errors::insert(session, &self.values(rows), error_values, &self.columns).await
+            }
             Dialect::MySql | Dialect::Sqlite => session.rows(&self.values(rows)).await.map(drop),
         }
     }
@@ -84,7 +95,7 @@ fn size(param: &Param) -> usize {
     match param {
         Param::Text(text) => text.len(),
         Param::Bytes(bytes) => bytes.len(),
-        _ => size_of::<i64>(),
+        Param::Null | Param::Bool(_) | Param::Integer(_) | Param::Number(_) => size_of::<i64>(),
     }
 }
 
@@ -97,13 +108,15 @@ fn copy_text(batch: Vec<Vec<Param>>) -> String {
                 text += "\\N";
                 continue;
             };
-            value.chars().for_each(|c| match c {
-                '\\' => text += "\\\\",
-                '\t' => text += "\\t",
-                '\n' => text += "\\n",
-                '\r' => text += "\\r",
-                _ => text.push(c),
-            });
+            for c in value.chars() {
+                match c {
+                    '\\' => text += "\\\\",
+                    '\t' => text += "\\t",
+                    '\n' => text += "\\n",
+                    '\r' => text += "\\r",
+                    _ => text.push(c),
+                }
+            }
         }
         text.push('\n');
     }

@@ -3,13 +3,14 @@
 use serde_json::Value;
 
 use super::Batch;
-use crate::sql::convert::{DateOrder, Kind, Settings, fixed_offset};
+use crate::sql::convert::{ColumnKind, DateOrder, TargetSettings, fixed_offset};
 use crate::sql::driver::Session;
 use crate::sql::row::Row;
 use crate::sql::statement::{Param, Part, Purpose};
 use crate::{Dialect, Fault};
 
-/// The table's name goes between the two halves. The query follows each domain down to the type that it is made of.
+/// The two halves of a query for a table's columns; the table's name goes between them. The query follows each domain
+/// down to its base type.
 const POSTGRES_COLUMNS: [&str; 2] = [
     "WITH RECURSIVE typed(place, name, id, size, fill) AS (\
      SELECT attnum, attname, atttypid, atttypmod, atthasdef OR attidentity <> '' \
@@ -24,23 +25,23 @@ const MYSQL_STRICT: &str = "SET SESSION sql_mode = CONCAT(@@sql_mode, ',STRICT_A
 
 /// A table to fill.
 pub struct Table {
-    /// As the author wrote it.
+    /// The name as the DAG's author wrote it.
     name: String,
     quoted: String,
-    /// Never empty.
+    /// All the table's columns, in order. There is at least one.
     columns: Vec<Column>,
-    settings: Settings,
+    settings: TargetSettings,
 }
 
 #[derive(Clone)]
 pub(super) struct Column {
     pub name: String,
-    pub kind: Kind,
+    pub kind: ColumnKind,
     has_default: bool,
 }
 
 impl Table {
-    /// Also makes the session refuse what it cannot store.
+    /// Looks up the table's columns, and makes the session refuse values that it cannot store.
     pub(in crate::sql) async fn open(session: &mut Session, dialect: Dialect, name: &str) -> Result<Self, Fault> {
         let parts = name_parts(name)?;
         let quoted = parts.iter().map(|part| dialect.quote(part)).collect::<Vec<_>>().join(".");
@@ -55,22 +56,22 @@ impl Table {
                 mark_mariadb_json(session, &quoted, &mut columns).await?;
             }
         }
-        session.prefer_fixed_offset().await?;
+        session.prepare_copy_target().await?;
         let settings = read_settings(session, dialect).await?;
         Ok(Self { name: name.to_owned(), quoted, columns, settings })
     }
 
-    /// The columns that the database fills with something other than NULL when a row leaves them out.
+    /// Returns the columns that the database fills with something other than NULL when a row leaves them out.
     pub fn columns_with_defaults(&self) -> Vec<String> {
         self.columns.iter().filter(|column| column.has_default).map(|column| column.name.clone()).collect()
     }
 
-    /// The table's own spelling of a column's name, which may be given in any case.
+    /// Returns the table's own spelling of a column's name, which may be given in any case.
     pub fn column_name(&self, name: &str) -> Result<&str, Fault> {
         self.column(name).map(|column| column.name.as_str())
     }
 
-    /// An empty batch for the named columns or, without names, for all of them in order.
+    /// Returns an empty batch for the named columns or, without names, for all of them in order.
     pub fn batch(&self, names: &[String]) -> Result<Batch, Fault> {
         let mut columns = if names.is_empty() { self.columns.clone() } else { Vec::new() };
         for name in names {
@@ -83,7 +84,7 @@ impl Table {
         }
         let list = Vec::from_iter(columns.iter().map(|column| self.settings.dialect.quote(&column.name))).join(", ");
         let heading = format!("{} ({list})", self.quoted);
-        Ok(Batch { heading, columns, settings: self.settings, rows: Vec::new(), bytes: 0 })
+        Ok(Batch { heading, columns, settings: self.settings, rows: Vec::new(), bytes: 0, enum_errors: 0 })
     }
 
     fn column(&self, name: &str) -> Result<&Column, Fault> {
@@ -96,38 +97,39 @@ impl Table {
 }
 
 impl Column {
-    /// From a row of the catalog's query.
+    /// Reads one row of [`catalog_query`].
     fn new(row: &Row, dialect: Dialect) -> Self {
         let default = row.values.get(if dialect == Dialect::MySql { 4 } else { 2 });
         Self {
             name: text(row, 0).to_owned(),
-            kind: Kind::of(text(row, 1), dialect),
+            kind: ColumnKind::of(text(row, 1), dialect),
             has_default: default.is_some_and(|default| !default.is_null()),
         }
     }
 }
 
-fn text(row: &Row, index: usize) -> &str {
+/// Returns the text in one column of a row, or empty text if there is none.
+pub(super) fn text(row: &Row, index: usize) -> &str {
     row.values.get(index).and_then(Value::as_str).unwrap_or_default()
 }
 
-/// The text in one column of a query's first row.
-async fn ask(session: &mut Session, query: &str, index: usize) -> Result<String, Fault> {
+/// Runs a query, and returns the text in one column of its first row.
+async fn query_text(session: &mut Session, query: &str, index: usize) -> Result<String, Fault> {
     let rows = session.rows(&Part::new(query, Purpose::Query)).await?;
     Ok(rows.first().map(|row| text(row, index).to_owned()).unwrap_or_default())
 }
 
-async fn read_settings(session: &mut Session, dialect: Dialect) -> Result<Settings, Fault> {
-    let mut settings = Settings { dialect, date_order: None, offset: None };
+async fn read_settings(session: &mut Session, dialect: Dialect) -> Result<TargetSettings, Fault> {
+    let mut settings = TargetSettings { dialect, date_order: None, offset: None };
     match dialect {
         Dialect::Postgres => {
-            settings.date_order = match ask(session, "SELECT current_setting('datestyle')", 0).await? {
+            settings.date_order = match query_text(session, "SELECT current_setting('datestyle')", 0).await? {
                 style if style.ends_with("DMY") => Some(DateOrder::DayFirst),
                 style if style.ends_with("MDY") => Some(DateOrder::MonthFirst),
                 _ => None,
             }
         }
-        Dialect::MySql => settings.offset = fixed_offset(&ask(session, "SELECT @@time_zone", 0).await?),
+        Dialect::MySql => settings.offset = fixed_offset(&query_text(session, "SELECT @@time_zone", 0).await?),
         Dialect::Sqlite => {}
     }
     Ok(settings)
@@ -135,20 +137,20 @@ async fn read_settings(session: &mut Session, dialect: Dialect) -> Result<Settin
 
 /// MariaDB's `json` is a `longtext` with a check, which only the table's definition shows.
 async fn mark_mariadb_json(session: &mut Session, table: &str, columns: &mut [Column]) -> Result<(), Fault> {
-    let definition = match ask(session, &format!("SHOW CREATE TABLE {table}"), 1).await {
+    let definition = match query_text(session, &format!("SHOW CREATE TABLE {table}"), 1).await {
         // A user may be allowed to fill a view, or some columns, but not to see the definition.
         Err(fault) if fault.is_denied() => return Ok(()),
         other => other?,
     };
     for column in columns {
         if definition.contains(&format!("CHECK (json_valid({}))", Dialect::MySql.quote(&column.name))) {
-            column.kind = Kind::Json { rounds_numbers: false };
+            column.kind = ColumnKind::Json { rounds_numbers: false };
         }
     }
     Ok(())
 }
 
-/// Gives each column's name, type and default, in order.
+/// Builds the query that lists each column's name, type and default, in order.
 fn catalog_query(dialect: Dialect, names: &[String], quoted: &str) -> Part {
     let mut part = Part::new("", Purpose::Query);
     match dialect {
@@ -170,7 +172,7 @@ fn catalog_query(dialect: Dialect, names: &[String], quoted: &str) -> Part {
     part
 }
 
-/// Splits at dots, except within quotes, which it removes.
+/// Splits `schema.table` at the dots that are outside quotes, and removes the quotes.
 fn name_parts(table: &str) -> Result<Vec<String>, Fault> {
     let mut parts = Vec::new();
     let mut name = String::new();

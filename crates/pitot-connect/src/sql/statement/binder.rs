@@ -9,7 +9,7 @@ use super::{Param, Part, paste};
 use crate::Dialect::{self, MySql, Postgres, Sqlite};
 use crate::sql::array;
 
-/// SQLite's limit, which is the lowest.
+/// The most parameters that a statement may have. This is SQLite's limit, which is the lowest.
 pub(in crate::sql) const MAX_PARAMS: usize = 32_766;
 /// Types whose name can stand before a string, as in `DATE '2026-01-31'`.
 const TYPED_STRINGS: [&str; 9] =
@@ -53,7 +53,7 @@ impl Binder {
         self.binds_from.is_some_and(|first| self.written.len() >= first)
     }
 
-    /// The key of the token that came `steps` before this one.
+    /// Returns the key of the token that came `steps` before the current one.
     fn before(&self, steps: usize) -> &str {
         self.written.len().checked_sub(steps).map_or("", |index| &self.written[index].0)
     }

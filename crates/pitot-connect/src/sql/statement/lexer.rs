@@ -4,7 +4,7 @@ use pitot_model::text::Piece;
 use serde_json::Value;
 
 use super::paste;
-use super::token::{Form, InstanceIndex, Literal, Placeholder, Segment, Token};
+use super::token::{Form, Literal, ParameterRef, Placeholder, Segment, Token};
 use crate::Dialect::{self, MySql, Postgres, Sqlite};
 
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ fn is_name_char(c: char) -> bool {
 }
 
 impl<'a> Lexer<'a> {
-    /// The author's character at `ahead` from here.
+    /// Returns the character at `ahead` from the current position, or `None` if outside text or nothing is there.
     fn peek(&self, ahead: isize) -> Option<char> {
         match self.atoms.get(self.at.checked_add_signed(ahead)?)? {
             Atom::Own(c) => Some(*c),
@@ -52,12 +52,12 @@ impl<'a> Lexer<'a> {
         (ahead..).map_while(|ahead| self.peek(ahead).filter(|c| belongs(*c))).collect()
     }
 
-    fn sees(&self, text: &str) -> bool {
+    fn is_at(&self, text: &str) -> bool {
         (0..).zip(text.chars()).all(|(ahead, c)| self.peek(ahead) == Some(c))
     }
 
-    /// Moves past `text`, which is what stands here.
-    fn pass(&mut self, text: impl Into<String>) -> String {
+    /// Moves past `text`, which must be at the current position, and returns it.
+    fn consume(&mut self, text: impl Into<String>) -> String {
         let text = text.into();
         self.at += text.chars().count();
         text
@@ -71,50 +71,50 @@ impl<'a> Lexer<'a> {
     fn token(&mut self) -> Result<Token, String> {
         let Some(first) = self.peek(0).filter(|c| !is_name_char(*c)) else { return self.word() };
         if let Some(placeholder) = self.placeholder(first) {
-            self.pass(&placeholder.written);
+            self.consume(&placeholder.written);
             return Ok(Token::Placeholder(placeholder));
         }
         let opens_comment = |lexer: &Self| lexer.dialect != MySql || lexer.peek(2).is_some_and(|c| c <= ' ');
         match (first, self.dialect) {
             _ if first.is_ascii_whitespace() => {
-                Ok(Token::Blank(self.pass(self.run_at(0, |c| c.is_ascii_whitespace()))))
+                Ok(Token::Blank(self.consume(self.run_at(0, |c| c.is_ascii_whitespace()))))
             }
-            ('-', _) if self.sees("--") && opens_comment(self) => Ok(self.line_comment()),
+            ('-', _) if self.is_at("--") && opens_comment(self) => Ok(self.line_comment()),
             ('#', MySql) => Ok(self.line_comment()),
-            ('/', _) if self.sees("/*") => self.block_comment(),
+            ('/', _) if self.is_at("/*") => self.block_comment(),
             ('\'', _) | ('"', MySql) => self.string("", first),
             ('"', _) | ('`', MySql | Sqlite) => self.quoted_name(first, first),
             ('[', Sqlite) => self.quoted_name('[', ']'),
             ('$', Postgres) => self.dollar_string(),
-            (':', _) if self.sees("::") => Ok(Token::Code(self.pass("::"))),
-            ('%', _) if self.sees("%%") => Ok(Token::Code(self.pass("%%"))),
-            _ => Ok(Token::Code(self.pass(first))),
+            (':', _) if self.is_at("::") => Ok(Token::Code(self.consume("::"))),
+            ('%', _) if self.is_at("%%") => Ok(Token::Code(self.consume("%%"))),
+            _ => Ok(Token::Code(self.consume(first))),
         }
     }
 
     fn placeholder(&self, first: char) -> Option<Placeholder> {
-        let (written, slot) = match first {
+        let (written, refers_to) = match first {
             '?' | '$' => match self.run_at(1, |c| c.is_ascii_digit()) {
-                digits if digits.is_empty() => ("?".to_owned(), (first == '?').then_some(InstanceIndex::Next)?),
-                digits => (format!("{first}{digits}"), InstanceIndex::Position(digits.parse().ok()?)),
+                digits if digits.is_empty() => ("?".to_owned(), (first == '?').then_some(ParameterRef::Next)?),
+                digits => (format!("{first}{digits}"), ParameterRef::Position(digits.parse().ok()?)),
             },
-            '%' if self.run_at(1, is_name_char) == "s" => ("%s".to_owned(), InstanceIndex::Next),
+            '%' if self.run_at(1, is_name_char) == "s" => ("%s".to_owned(), ParameterRef::Next),
             '%' => {
                 let name = self.run_at(2, is_name_char);
-                (Some(format!("%({name})s")).filter(|written| self.sees(written))?, InstanceIndex::Name(name))
+                (Some(format!("%({name})s")).filter(|written| self.is_at(written))?, ParameterRef::Name(name))
             }
-            // Not the colon of a slice or a label, as in `items[low:high]`.
+            // The colon of a slice or a label, as in `items[low:high]`, starts no placeholder.
             ':' if !self.peek(-1).is_some_and(|c| is_name_char(c) || matches!(c, ']' | ')')) => {
                 let name = self.run_at(1, is_name_char);
                 name.chars().next().filter(|c| !c.is_ascii_digit())?;
-                (format!(":{name}"), InstanceIndex::Name(name))
+                (format!(":{name}"), ParameterRef::Name(name))
             }
             _ => return None,
         };
-        Some(Placeholder { written, slot })
+        Some(Placeholder { written, refers_to })
     }
 
-    /// A run of name characters and outside text.
+    /// Reads a run of name characters and outside text.
     fn word(&mut self) -> Result<Token, String> {
         let follows_qualifier = self.peek(-1) == Some('.');
         let mut text = String::new();
@@ -139,7 +139,7 @@ impl<'a> Lexer<'a> {
             [] => Ok(Token::Word(text)),
             _ if has_own || follows_qualifier || self.peek(0) == Some('.') => {
                 outside.iter().try_for_each(|(piece, _)| paste::check_word(piece, "as part of a name"))?;
-                // Glued to a quote, it could change how the string is read, as `E` does.
+                // Right before a quote, the text could change how the string is read, as `E` does.
                 Ok(Token::Code(if self.peek(0) == Some('\'') { text + " " } else { text }))
             }
             [(_, value)] if !value.is_string() => Ok(Token::Bare(value.clone())),
@@ -165,15 +165,15 @@ impl<'a> Lexer<'a> {
     }
 
     fn block_comment(&mut self) -> Result<Token, String> {
-        let mut text = self.pass("/*");
+        let mut text = self.consume("/*");
         let mut depth = 1;
         while depth > 0 {
-            if self.sees("*/") {
+            if self.is_at("*/") {
                 depth -= 1;
-                text += &self.pass("*/");
-            } else if self.sees("/*") && self.dialect == Postgres {
+                text += &self.consume("*/");
+            } else if self.is_at("/*") && self.dialect == Postgres {
                 depth += 1;
-                text += &self.pass("/*");
+                text += &self.consume("/*");
             } else {
                 text.push(if let Atom::Own(c) = self.next_in("a comment")? { c } else { ' ' });
             }
@@ -183,7 +183,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn quoted_name(&mut self, open: char, close: char) -> Result<Token, String> {
-        let mut text = self.pass(open);
+        let mut text = self.consume(open);
         let doubled = String::from_iter([close, close]);
         loop {
             match self.next_in("a quoted name")? {
@@ -192,7 +192,7 @@ impl<'a> Lexer<'a> {
                 }
                 Atom::Outside(piece, _) => text += &piece.replace(close, &doubled),
                 Atom::Own(c) if c != close => text.push(c),
-                Atom::Own(_) if open == close && self.peek(0) == Some(close) => text += &self.pass(close).repeat(2),
+                Atom::Own(_) if open == close && self.peek(0) == Some(close) => text += &self.consume(close).repeat(2),
                 Atom::Own(_) => return Ok(Token::Code(format!("{text}{close}"))),
             }
         }
@@ -204,13 +204,13 @@ impl<'a> Lexer<'a> {
         let is_text = matches!(prefix, "" | "e" | "E" | "n" | "N") && !is_unicode;
         let has_escapes = self.dialect == MySql || matches!(prefix, "e" | "E");
         let mut literal = Literal { form: if is_text { Form::Quoted } else { Form::Opaque }, segments: Vec::new() };
-        literal.push_own(&format!("{prefix}{}", self.pass(quote)), "");
+        literal.push_own(&format!("{prefix}{}", self.consume(quote)), "");
         loop {
             match self.next_in("a string")? {
                 Atom::Outside(piece, _) => literal.segments.push(Segment::Outside(piece.into())),
                 Atom::Own('\\') if has_escapes => self.escape(&mut literal)?,
                 Atom::Own(c) if c != quote => literal.push_own(c.encode_utf8(&mut [0; 4]), c.encode_utf8(&mut [0; 4])),
-                Atom::Own(c) if self.peek(0) == Some(c) => literal.push_own(&self.pass(c).repeat(2), &c.to_string()),
+                Atom::Own(c) if self.peek(0) == Some(c) => literal.push_own(&self.consume(c).repeat(2), &c.to_string()),
                 Atom::Own(c) => {
                     literal.push_own(&c.to_string(), "");
                     return Ok(literal.into_token());
@@ -245,18 +245,18 @@ impl<'a> Lexer<'a> {
 
     fn dollar_string(&mut self) -> Result<Token, String> {
         let tag = format!("${}$", self.run_at(1, is_name_char));
-        if !self.sees(&tag) {
-            return Ok(Token::Code(self.pass('$')));
+        if !self.is_at(&tag) {
+            return Ok(Token::Code(self.consume('$')));
         }
         let mut literal = Literal { form: Form::Dollar, segments: Vec::new() };
-        literal.push_own(&self.pass(&tag), "");
-        while !self.sees(&tag) {
+        literal.push_own(&self.consume(&tag), "");
+        while !self.is_at(&tag) {
             match self.next_in("a dollar-quoted string")? {
                 Atom::Own(c) => literal.push_own(c.encode_utf8(&mut [0; 4]), c.encode_utf8(&mut [0; 4])),
                 Atom::Outside(piece, _) => literal.segments.push(Segment::Outside(piece.into())),
             }
         }
-        literal.push_own(&self.pass(tag), "");
+        literal.push_own(&self.consume(tag), "");
         Ok(literal.into_token())
     }
 }

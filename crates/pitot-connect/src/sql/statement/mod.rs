@@ -1,4 +1,4 @@
-//! An author's SQL, with outside text taken out of it and into parameters.
+//! Prepares a DAG author's SQL: outside text, such as a value from an event, is taken out and bound as parameters.
 
 mod binder;
 mod lexer;
@@ -22,20 +22,21 @@ pub(super) use script::Purpose;
 use super::row::hex;
 use crate::{Dialect, Fault};
 
-/// One or more statements, ready to run. Cheap to clone, and equal when both the SQL and the values are.
+/// One or more statements, ready to run. It is cheap to clone, and two are equal when both their SQL and their values
+/// are.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Statement {
     pub(super) dialect: Dialect,
-    /// Never empty.
+    /// The statements, in order. There is at least one.
     pub(super) parts: Arc<[Part]>,
 }
 
 /// A single statement.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Part {
-    /// Without the parameters, whose spelling is up to the driver.
+    /// The SQL without its placeholders, which each driver writes in its own way.
     pub sql: String,
-    /// Each with its offset in `sql`.
+    /// The parameters, each with its byte offset in `sql`.
     pub params: Vec<(usize, Param)>,
     pub purpose: Purpose,
 }
@@ -52,26 +53,31 @@ pub(super) enum Param {
 }
 
 impl Statement {
-    /// `parameters` is a list for `?`, `%s` or `$1`, or an object for `:name` or `%(name)s`.
+    /// Builds statements from rendered SQL. `parameters` is a list for `?`, `%s` or `$1`, or an object for `:name` or
+    /// `%(name)s`.
     pub fn new(pieces: &[Piece], parameters: Option<&Value>, dialect: Dialect) -> Result<Self, Fault> {
-        let parts = || {
-            let mut tokens = lexer::lex(pieces, dialect)?;
-            let mut parameters = Parameters::new(parameters, &mut tokens, dialect)?;
-            let commands = script::split(tokens)?.into_iter();
-            let parts = commands.map(|command| binder::bind(command, &mut parameters, dialect));
-            let parts = parts.collect::<Result<_, String>>()?;
-            parameters.check_all_used().map(|()| parts)
-        };
-        Ok(Self { dialect, parts: parts().map_err(Fault::permanent)? })
+        let parts = parse(pieces, parameters, dialect).map_err(Fault::permanent)?;
+        Ok(Self { dialect, parts: parts.into() })
     }
 
-    /// SQL with no outside text and no parameters.
+    /// Builds statements from SQL that has no outside text and no parameters.
     pub fn plain(sql: &str, dialect: Dialect) -> Result<Self, Fault> {
         Self::new(&[Piece::Own(sql.into())], None, dialect)
     }
 }
 
-/// The SQL with its values written in, to be read and not run. It is not masked.
+fn parse(pieces: &[Piece], parameters: Option<&Value>, dialect: Dialect) -> Result<Vec<Part>, String> {
+    let mut tokens = lexer::lex(pieces, dialect)?;
+    let mut parameters = Parameters::new(parameters, &mut tokens, dialect)?;
+    let mut parts = Vec::new();
+    for command in script::split(tokens)? {
+        parts.push(binder::bind(command, &mut parameters, dialect)?);
+    }
+    parameters.check_all_used()?;
+    Ok(parts)
+}
+
+/// Shows the SQL with its values written in, to be read and not run. Secrets in it are not masked.
 impl fmt::Display for Statement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts: Vec<_> = self.parts.iter().map(|part| part.render(|_, param| param.to_string())).collect();
@@ -95,7 +101,7 @@ impl Part {
         self.params.push((self.sql.len(), param));
     }
 
-    /// The SQL, with each parameter as `spell` writes it from its index.
+    /// Returns the SQL with each parameter in its place, as `spell` writes it from its index and value.
     pub fn render(&self, spell: impl Fn(usize, &Param) -> String) -> String {
         let mut sql = String::new();
         let mut done = 0;
@@ -109,7 +115,7 @@ impl Part {
 }
 
 impl Param {
-    /// As a database reads it from text.
+    /// Returns the value as text that a database can read, or `None` for null.
     pub fn text(&self) -> Option<String> {
         match self {
             Self::Null => None,
@@ -133,7 +139,7 @@ impl From<&Value> for Param {
     }
 }
 
-/// As a SQL literal.
+/// Writes the value as a SQL literal.
 impl fmt::Display for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self, self.text()) {

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::token::{InstanceIndex, Placeholder, Segment, Token};
+use super::token::{ParameterRef, Placeholder, Segment, Token};
 use crate::Dialect;
 
 pub(super) struct Parameters<'a> {
     given: Option<&'a Value>,
     dialect: Dialect,
-    /// Otherwise `?` is PostgreSQL's operator on JSON.
+    /// Whether `?` is a placeholder. Otherwise it is PostgreSQL's operator on JSON.
     question_marks_count: bool,
     next: usize,
     highest: usize,
@@ -33,28 +33,28 @@ impl<'a> Parameters<'a> {
         Ok(Self { given, dialect, question_marks_count, next: 0, highest: 0 })
     }
 
-    /// `None` if the placeholder is ordinary SQL here.
+    /// Returns the placeholder's value, or `None` if what looks like a placeholder is ordinary SQL here.
     pub fn take(&mut self, placeholder: &Placeholder, can_bind: bool) -> Result<Option<&'a Value>, String> {
         let written = &placeholder.written;
         if written.starts_with('?') && !self.question_marks_count {
             return Ok(None);
         }
-        let position = match (&placeholder.slot, self.given) {
-            (InstanceIndex::Name(name), Some(Value::Object(map))) => {
+        let position = match (&placeholder.refers_to, self.given) {
+            (ParameterRef::Name(name), Some(Value::Object(map))) => {
                 return map
                     .get(name)
                     .map(Some)
                     .ok_or_else(|| format!("the SQL uses {written}, which parameters lacks"));
             }
-            (InstanceIndex::Next, Some(Value::Array(_))) => {
+            (ParameterRef::Next, Some(Value::Array(_))) => {
                 self.next += 1;
                 self.next
             }
-            (InstanceIndex::Position(position), Some(Value::Array(_))) => *position,
-            // A remainder, a slice, or an argument of the function that is being defined.
+            (ParameterRef::Position(position), Some(Value::Array(_))) => *position,
+            // This is the remainder operator, a slice, or an argument of the function that is being defined.
             _ if written.starts_with('%') || !can_bind => return Ok(None),
-            (InstanceIndex::Name(_), _) if self.dialect == Dialect::Postgres => return Ok(None),
-            (InstanceIndex::Name(_), _) => {
+            (ParameterRef::Name(_), _) if self.dialect == Dialect::Postgres => return Ok(None),
+            (ParameterRef::Name(_), _) => {
                 return Err(format!("the SQL uses {written}, so parameters must be an object"));
             }
             _ => return Err(format!("the SQL uses {written}, so parameters must be a list")),
@@ -82,7 +82,8 @@ fn halve_percent_signs(token: &mut Token) {
         Token::Literal(literal) => {
             for segment in &mut literal.segments {
                 if let Segment::Own { written, meant } = segment {
-                    [written, meant].into_iter().for_each(halve);
+                    halve(written);
+                    halve(meant);
                 }
             }
         }

@@ -7,11 +7,11 @@ const ROUTINES: [&str; 4] = ["TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::sql) enum Purpose {
-    /// Gives rows, and can stand as a subquery.
+    /// Returns rows, and can be used as a subquery.
     Query,
     /// Inserts, updates or deletes rows.
     Change,
-    /// May give rows, as `SHOW` and `CALL` do.
+    /// May return rows, as `SHOW` and `CALL` do.
     Report,
     Other,
 }
@@ -24,7 +24,8 @@ pub(super) struct Command {
     keys: Vec<String>,
 }
 
-/// Leaves out empty statements, and a `BEGIN` and `COMMIT` around the whole, since all run in one transaction.
+/// Splits tokens into statements. Empty ones are left out, and so are a `BEGIN` and `COMMIT` around the whole, since
+/// all run in one transaction.
 pub(super) fn split(tokens: Vec<Token>) -> Result<Vec<Command>, String> {
     let mut commands = Vec::new();
     let mut current = Command::default();
@@ -64,7 +65,7 @@ impl Command {
         self.keys.iter().take(within).any(|key| words.contains(&key.as_str()))
     }
 
-    /// Whether its strings or its `BEGIN … END` hold code.
+    /// Whether the statement holds code in its strings or in a `BEGIN … END`.
     pub fn has_body(&self) -> bool {
         match self.key(0) {
             "CREATE" | "ALTER" => {
@@ -75,7 +76,7 @@ impl Command {
         }
     }
 
-    /// How the next token changes the depth at which a `;` does not end the statement.
+    /// Returns how the next token changes the depth of nesting. A `;` ends the statement only outside all nesting.
     fn nesting(&self, key: &str) -> i32 {
         let follows_end = self.keys.last().is_some_and(|last| last == "END");
         match key {
@@ -115,7 +116,7 @@ impl Command {
         }
     }
 
-    /// How many tokens that are not blank come before the database takes parameters, if it ever does.
+    /// Returns how many tokens, blanks aside, come before the database accepts parameters, or `None` if it never does.
     pub fn binds_from(&self) -> Option<usize> {
         match self.key(0) {
             "SELECT" | "WITH" | "VALUES" | "TABLE" | "(" | "EXPLAIN" | "CALL" => Some(0),

@@ -1,3 +1,5 @@
+//! Tests of how SQL is split, and how outside text and parameters are bound.
+
 use serde_json::json;
 
 use super::*;

@@ -1,4 +1,4 @@
-//! SQL, cut up as far as is needed to know where outside text stands.
+//! The tokens of SQL, which are only as fine as is needed to know where outside text stands.
 
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ pub(super) enum Token {
 }
 
 impl Token {
-    /// The word in upper case, or the sign. Empty for what came from outside.
+    /// Returns the word in upper case, or the punctuation mark. It is empty for any other token.
     pub fn key(&self) -> String {
         match self {
             Self::Word(word) => word.to_ascii_uppercase(),
@@ -86,13 +86,14 @@ impl Literal {
 #[derive(Debug)]
 pub(super) struct Placeholder {
     pub written: String,
-    pub slot: InstanceIndex,
+    pub refers_to: ParameterRef,
 }
 
 #[derive(Debug)]
-pub(super) enum InstanceIndex {
+pub(super) enum ParameterRef {
+    /// The parameter after the one that the previous `?` or `%s` took.
     Next,
-    /// From 1.
+    /// The parameter at this position, counted from 1.
     Position(usize),
     Name(String),
 }

@@ -1,10 +1,10 @@
-//! Which of a source's columns go into which of the table's.
+//! Decides which of a source's columns go into which of the table's.
 
 #[derive(Debug, PartialEq)]
 pub struct Selection {
     /// The table's columns.
     pub names: Vec<String>,
-    /// Where each is in a row of the source, unless they are in its order.
+    /// The position of each column in a row of the source, or `None` if they are in the source's order.
     places: Option<Vec<usize>>,
 }
 
@@ -34,7 +34,7 @@ impl Selection {
         Err(format!("the source has no column {:?}; it has {}", wanted[missing], source.join(", ")))
     }
 
-    /// `row` must be as wide as the source.
+    /// Returns the selected values of a row, which must have all the source's columns.
     pub fn pick<T: Clone>(&self, row: Vec<T>) -> Vec<T> {
         match &self.places {
             Some(places) => places.iter().map(|&place| row[place].clone()).collect(),

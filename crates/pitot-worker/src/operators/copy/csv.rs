@@ -3,19 +3,18 @@
 use pitot_connect::Cell;
 
 use super::columns::Selection;
+use super::csv_fields::delimiter_advice;
 use super::loader::Loader;
 use super::objects::Layout;
 use super::records::{Csv, Input};
 use crate::operators::{Halt, Result};
-
-const COMMON_DELIMITERS: [char; 4] = [';', '\t', '|', ','];
 
 pub async fn load(input: Input, layout: &Layout<'_>, loader: &mut Loader) -> Result<()> {
     let mut csv = Csv::open(input, u8::try_from(layout.delimiter)?).await?;
     let Some((line, first)) = csv.next().await? else { return Ok(()) };
     let width = first.len();
     let names = Vec::from_iter(first.iter().map(|cell| cell.text().trim().to_owned()));
-    let advice = delimiter_advice(&names, layout.delimiter);
+    let advice = delimiter_advice(|other| other != layout.delimiter && names.iter().any(|name| name.contains(other)));
 
     // `columns` could rename a header that was not split, and then each whole line would load as one value.
     if let (true, [name], Some(advice)) = (layout.header, names.as_slice(), &advice)
@@ -55,11 +54,4 @@ async fn begin(
         loader.add(line, first).await?;
     }
     Ok(selection)
-}
-
-/// Names the setting to try, if the first record's fields hold another common delimiter.
-fn delimiter_advice(fields: &[String], delimiter: char) -> Option<String> {
-    let is_used = |other: char| other != delimiter && fields.iter().any(|field| field.contains(other));
-    let other = COMMON_DELIMITERS.into_iter().find(|&other| is_used(other))?.to_string();
-    Some(format!("if {other:?} separates the fields, set `delimiter: {other:?}` in `from`"))
 }

@@ -1,4 +1,4 @@
-//! Reads from S3 through failures that pass.
+//! Reads from S3, and retries after transient failures.
 
 use std::io::{self, Cursor};
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub struct Retries {
 }
 
 impl Retries {
-    /// Waits until the next try is due, or gives the fault back if there is to be none.
+    /// Waits until the next try is due, or returns the fault if it is permanent or the tries are used up.
     pub async fn pause_after(&mut self, fault: Fault) -> Result<(), Fault> {
         if !fault.is_transient() {
             return Err(fault);
@@ -31,14 +31,14 @@ impl Retries {
             return Err(fault.context(format!("gave up after {} tries", self.failures + 1)));
         };
         self.failures += 1;
-        let asked = fault.retry_after().unwrap_or_default().min(LONGEST_PAUSE);
+        let retry_after = fault.retry_after().unwrap_or_default().min(LONGEST_PAUSE);
         tracing::info!(%fault, "a copy from S3 will try again");
-        tokio::time::sleep(Duration::from_millis(milliseconds).max(asked)).await;
+        tokio::time::sleep(Duration::from_millis(milliseconds).max(retry_after)).await;
         Ok(())
     }
 }
 
-/// The object's content. After a failure it goes on from the next byte, so its reader sees each byte once.
+/// Streams the object's content. After a failure it resumes at the next byte, so its reader sees each byte once.
 pub fn open(bucket: &Bucket, object: &Object) -> Input {
     let download = Download { bucket: bucket.clone(), object: object.clone(), offset: 0, body: None };
     Box::new(StreamReader::new(Box::pin(futures::stream::try_unfold(download, Download::next_chunk))))
@@ -47,7 +47,7 @@ pub fn open(bucket: &Bucket, object: &Object) -> Input {
 struct Download {
     bucket: Bucket,
     object: Object,
-    /// How many bytes have been handed on.
+    /// How many bytes the reader has been given.
     offset: u64,
     /// The rest of the reply, while its connection lasts.
     body: Option<Input>,
@@ -66,7 +66,7 @@ impl Download {
         }
     }
 
-    /// Gives no bytes at the object's end.
+    /// Reads the next chunk, which is empty at the object's end.
     async fn try_chunk(&mut self) -> Result<Vec<u8>, Fault> {
         let mut body: Input = match self.body.take() {
             Some(body) => body,

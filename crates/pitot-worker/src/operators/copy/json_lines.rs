@@ -7,9 +7,9 @@ use super::loader::Loader;
 use super::records::JsonLines;
 use crate::operators::Result;
 
-/// Loads each object of one copy.
+/// The state of one copy's JSON Lines, which lasts across all its S3 objects.
 pub struct JsonLoad {
-    /// The keys that `columns` picks, or none.
+    /// The keys that `columns` picks. If there are none, every key is loaded.
     wanted: Vec<String>,
     /// Whether any line so far had each of `wanted`.
     seen: Vec<bool>,
@@ -41,7 +41,7 @@ impl JsonLoad {
         Ok(())
     }
 
-    /// Refuses a column that stayed empty while another key was passed over, as happens when a key is misspelt.
+    /// Fails if no line had one of the wanted keys while another key was ignored, as happens when a key is misspelt.
     pub fn finish(self) -> Result<()> {
         match (self.seen.iter().position(|seen| !seen), &self.unpicked) {
             (Some(place), Some(other)) => {
@@ -96,8 +96,8 @@ fn find_or_add(key: &str, columns: &mut Vec<String>, table: &Table) -> std::resu
     Ok(columns.len() - 1)
 }
 
-/// The columns with a default that some line of the object names. They must be known before the first row is sent, or
-/// a lacking key would give the default in the lines before the key's first, and NULL in those after.
+/// Returns the columns with a default that some line of the object names. They must be known before the first row is
+/// sent. Otherwise a missing key would mean the default until the key first appears, and NULL after that.
 async fn named_columns_with_defaults(bucket: &Bucket, object: &Object, table: &Table) -> Result<Vec<String>> {
     let mut unnamed = table.columns_with_defaults();
     let mut named = Vec::new();

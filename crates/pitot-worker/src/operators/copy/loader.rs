@@ -11,6 +11,7 @@ pub struct Loader {
     /// The numbers of the batch's first and last rows.
     first: u64,
     last: u64,
+    /// How many rows have been added, including those that are not yet inserted.
     pub added: u64,
 }
 
@@ -25,7 +26,7 @@ impl Loader {
         &self.table
     }
 
-    /// Names the columns of the rows that follow. No names stand for all of the table's columns, in order.
+    /// Sets the columns of the rows that follow. An empty list means all of the table's columns, in order.
     pub async fn use_columns(&mut self, columns: &[String]) -> Result<(), Fault> {
         self.flush().await?;
         self.batch = self.table.batch(columns)?;
@@ -53,7 +54,7 @@ impl Loader {
         })
     }
 
-    /// Gives the number of rows.
+    /// Inserts the remaining rows, commits, and returns the number of rows copied.
     pub async fn commit(mut self) -> Result<u64, Fault> {
         self.flush().await?;
         self.transaction.commit().await.map(|()| self.added)

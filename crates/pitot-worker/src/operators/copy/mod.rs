@@ -1,7 +1,8 @@
-//! `sql_copy`: streams rows into a table, in one transaction.
+//! The `sql_copy` operator, which streams rows into a table in one transaction.
 
 mod columns;
 mod csv;
+mod csv_fields;
 mod download;
 mod json_lines;
 mod loader;
@@ -30,10 +31,16 @@ pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
         job.log.note(format!("On {}: {statement}", copy.conn)).await;
         transaction.execute(&statement).await.map_err(|fault| fault.context("before"))?;
     }
-    let unit = if matches!(copy.from, CopySource::Query(_)) { "row" } else { "line" };
+    let unit = match copy.from {
+        CopySource::Query(_) => "row",
+        CopySource::S3 { .. } => "line",
+    };
     let mut loader = Loader::open(transaction, &table_name(&pieces), unit).await?;
     let objects = match &copy.from {
-        CopySource::Query(query) => from_query(job, query, &copy.columns, &mut loader).await.map(|()| None)?,
+        CopySource::Query(query) => {
+            from_query(job, query, &copy.columns, &mut loader).await?;
+            None
+        }
         CopySource::S3 { conn, key, matching, format, delimiter, header } => {
             let layout =
                 objects::Layout { format: *format, delimiter: *delimiter, header: *header, columns: &copy.columns };
@@ -75,11 +82,15 @@ fn table_name(pieces: &[Piece]) -> String {
     for piece in pieces {
         match piece {
             Piece::Outside { text, .. } => name += &text.replace('"', "\"\""),
-            Piece::Own(text) => text.chars().for_each(|letter| match letter {
-                '"' | '`' => is_quoted = !is_quoted,
-                '.' if !is_quoted => name += "\".\"",
-                _ => name.push(letter),
-            }),
+            Piece::Own(text) => {
+                for letter in text.chars() {
+                    match letter {
+                        '"' | '`' => is_quoted = !is_quoted,
+                        '.' if !is_quoted => name += "\".\"",
+                        _ => name.push(letter),
+                    }
+                }
+            }
         }
     }
     format!("\"{name}\"")

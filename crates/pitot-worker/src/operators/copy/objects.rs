@@ -11,6 +11,7 @@ use super::json_lines::JsonLoad;
 use super::loader::Loader;
 use crate::operators::{Halt, Job, Result};
 
+/// How the files of a copy are to be read, as the task's `from` and `columns` say.
 pub struct Layout<'a> {
     pub format: Option<FileFormat>,
     pub delimiter: char,
@@ -18,7 +19,7 @@ pub struct Layout<'a> {
     pub columns: &'a [String],
 }
 
-/// Gives the number of objects.
+/// Loads every object that matches `url`, and returns how many there were.
 pub async fn copy(
     job: &Job<'_>,
     conn: Option<&str>,
@@ -52,7 +53,7 @@ pub async fn copy(
     }
 }
 
-/// Outside text may give any part of the address, but in the key it matches only itself.
+/// Splits the rendered URL. Outside text may supply any part of it, but in the key it matches only itself.
 fn bucket_and_pattern(pieces: &[Piece], matching: Match) -> std::result::Result<(String, KeyPattern), PatternError> {
     let url = join(pieces, str::to_owned);
     let (bucket, key) = split_s3_url(&url)?;
@@ -72,14 +73,14 @@ fn bucket_and_pattern(pieces: &[Piece], matching: Match) -> std::result::Result<
 async fn next_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> Result<Page> {
     let mut retries = Retries::default();
     loop {
-        match ask_for_matches(bucket, pattern, listing).await {
+        match list_matches(bucket, pattern, listing).await {
             Ok(page) => return Ok(page),
             Err(fault) => retries.pause_after(fault).await?,
         }
     }
 }
 
-async fn ask_for_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> std::result::Result<Page, Fault> {
+async fn list_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> std::result::Result<Page, Fault> {
     if let Some(key) = pattern.literal() {
         return Ok(Page { objects: Vec::from_iter(bucket.head(&key).await?), ..Page::default() });
     }
@@ -97,7 +98,7 @@ async fn load(
     json: &mut JsonLoad,
     loader: &mut Loader,
 ) -> Result<()> {
-    // Such as `_SUCCESS`, which has no format.
+    // An empty object may be a marker such as `_SUCCESS`, which has no format.
     if object.size == 0 {
         return Ok(());
     }

@@ -2,18 +2,18 @@
 
 use std::io::Cursor;
 
-use csv_async::{AsyncReader, AsyncReaderBuilder, ByteRecord, Terminator};
 use futures::TryStreamExt;
 use pitot_connect::Cell;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader, Chain, Take};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-/// Keeps a stray quote, or a file without line breaks, from being read into memory whole.
+use super::csv_fields::Splitter;
+
+/// This limit keeps an unclosed quote, or a file without line breaks, from being read into memory whole.
 const RECORD_BYTES: u64 = 16 * 1024 * 1024;
 const BUFFER_BYTES: usize = 64 * 1024;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const GZIP_MARK: &[u8] = b"\x1F\x8B";
-const LINE_BREAK: &[u8] = b"\n";
 const ONE_OBJECT_A_LINE: &str = "`format: jsonl` needs one object on each line; convert the file with";
 
 pub type Input = Box<dyn AsyncRead + Send + Unpin>;
@@ -21,60 +21,60 @@ pub type Input = Box<dyn AsyncRead + Send + Unpin>;
 /// A record and the line on which it starts.
 pub type Numbered<Record> = Result<Option<(u64, Record)>, String>;
 
-type WithBreak<Reader> = Chain<Reader, &'static [u8]>;
-
 pub struct Csv {
-    /// The first added line break ends the last record, so the second is read only from within an open quote.
-    reader: AsyncReader<WithBreak<WithBreak<Take<Input>>>>,
-    record: ByteRecord,
+    reader: BufReader<Input>,
+    delimiter: u8,
+    /// The line that was read last, and its number.
+    text: Vec<u8>,
+    line: u64,
 }
 
 impl Csv {
     pub async fn open(input: Input, delimiter: u8) -> Result<Self, String> {
-        let input = text_of(input).await?.take(0).chain(LINE_BREAK).chain(LINE_BREAK);
-        let mut builder = AsyncReaderBuilder::new();
-        // With one terminator, the reader's count of lines is exact.
-        builder.delimiter(delimiter).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);
-        Ok(Self { reader: builder.buffer_capacity(BUFFER_BYTES).create_reader(input), record: ByteRecord::new() })
+        let reader = BufReader::with_capacity(BUFFER_BYTES, text_of(input).await?);
+        Ok(Self { reader, delimiter, text: Vec::new(), line: 0 })
     }
 
-    /// An empty field is null.
+    /// Returns the next record that is not blank. An empty field is null.
     pub async fn next(&mut self) -> Numbered<Vec<Cell>> {
-        loop {
-            self.file().set_limit(RECORD_BYTES);
-            if !self.reader.read_byte_record(&mut self.record).await.map_err(|error| error.to_string())? {
-                return Ok(None);
+        while let Some((line, fields)) = self.next_fields().await? {
+            // Spreadsheets leave rows of nothing but separators.
+            if fields.iter().all(|field| field.trim_ascii().is_empty()) {
+                continue;
             }
-            let inner_breaks = self.record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-            let is_open = self.reader.get_ref().get_ref().1.is_empty();
-            let line = self.reader.position().line() - inner_breaks - u64::from(!is_open);
-            if self.file().limit() == 0 {
+            let mut cells = Vec::with_capacity(fields.len());
+            for field in fields {
+                let text = String::from_utf8(field).map_err(|_| format!("line {line} is not UTF-8"))?;
+                cells.push(if text.is_empty() { Cell::Null } else { Cell::Text(text) });
+            }
+            return Ok(Some((line, cells)));
+        }
+        Ok(None)
+    }
+
+    /// Reads the lines of one record. It has several if a quoted field holds a line break.
+    async fn next_fields(&mut self) -> Numbered<Vec<Vec<u8>>> {
+        let line = self.line + 1;
+        let mut splitter = Splitter::new(self.delimiter);
+        let mut limited = (&mut self.reader).take(RECORD_BYTES);
+        loop {
+            self.text.clear();
+            limited.read_until(b'\n', &mut self.text).await.map_err(|error| error.to_string())?;
+            if limited.limit() == 0 {
                 return Err(too_long(line));
             }
-            if is_open {
+            if self.text.is_empty() && splitter.is_in_quotes() {
                 return Err(format!("line {line}: a quote is never closed"));
             }
-            // Spreadsheets leave rows of nothing but separators.
-            if !self.record.as_slice().trim_ascii().is_empty() {
-                return self
-                    .cells()
-                    .map(|cells| Some((line, cells)))
-                    .ok_or_else(|| format!("line {line} is not UTF-8"));
+            if self.text.is_empty() {
+                return Ok(None);
+            }
+            self.line += 1;
+            splitter.push_line(&self.text).map_err(|stray| format!("line {line}: {stray}"))?;
+            if !splitter.is_in_quotes() {
+                return Ok(Some((line, splitter.into_fields())));
             }
         }
-    }
-
-    fn file(&mut self) -> &mut Take<Input> {
-        self.reader.get_mut().get_mut().0.get_mut().0
-    }
-
-    fn cells(&self) -> Option<Vec<Cell>> {
-        let cell = |(index, field): (usize, &[u8])| {
-            let is_last = index + 1 == self.record.len();
-            let text = str::from_utf8(field.strip_suffix(b"\r").filter(|_| is_last).unwrap_or(field)).ok()?;
-            Some(if text.is_empty() { Cell::Null } else { Cell::Text(text.to_owned()) })
-        };
-        self.record.iter().enumerate().map(cell).collect()
     }
 }
 
@@ -89,7 +89,7 @@ impl JsonLines {
         Ok(Self { reader: BufReader::with_capacity(BUFFER_BYTES, text_of(input).await?), text: Vec::new(), line: 0 })
     }
 
-    /// A line's keys and values, in order.
+    /// Returns the keys and values of the next line that is not blank, in order.
     pub async fn next(&mut self) -> Numbered<Vec<(String, Cell)>> {
         loop {
             self.text.clear();
@@ -114,12 +114,30 @@ impl JsonLines {
                 Err(error) if error.is_eof() => Err(format!(
                     "line {line} ends within an object, but {ONE_OBJECT_A_LINE} `jq -c .`, unless it is cut short"
                 )),
-                Err(error) => Err(format!("line {line} is not JSON: {}", error.to_string().replace("line 1 ", ""))),
+                Err(error) => Err(format!("line {line} is not JSON: {}", syntax_problem(&self.text, &error))),
             };
         }
     }
 }
 
+/// Explains why a line is not JSON. Python's `json` module writes NaN and Infinity, so those are named.
+fn syntax_problem(text: &[u8], error: &serde_json::Error) -> String {
+    let column = error.column();
+    let (before, rest) = text.split_at(column.saturating_sub(1).min(text.len()));
+    let Some(word) = ["NaN", "Infinity"].into_iter().find(|word| rest.starts_with(word.as_bytes())) else {
+        return error.to_string().replace("line 1 ", "");
+    };
+    let sign = if before.ends_with(b"-") { "-" } else { "" };
+    // With a number in place of the word, the object can be closed here, unless the word is within a nested value.
+    let members = Cell::members_of_json(&[before, b"0}".as_slice()].concat()).unwrap_or_default();
+    let place = match members.last() {
+        Some((key, _)) => format!("the key {key:?}"),
+        None => format!("column {column}"),
+    };
+    format!("{place} has {sign}{word}, which JSON does not allow; write null, or the string \"{sign}{word}\"")
+}
+
+/// Refuses gzip, drops a byte order mark, and makes the lines end in a line feed.
 async fn text_of(mut input: Input) -> Result<Input, String> {
     let mut start = Vec::new();
     (&mut input).take(BUFFER_BYTES as u64).read_to_end(&mut start).await.map_err(|error| error.to_string())?;
@@ -133,7 +151,7 @@ async fn text_of(mut input: Input) -> Result<Input, String> {
     if !ends_lines_in_cr {
         return Ok(Box::new(text));
     }
-    // Excel's Macintosh format.
+    // Excel's Macintosh format ends lines with a carriage return alone.
     let to_lf = |byte: u8| if byte == b'\r' { b'\n' } else { byte };
     Ok(Box::new(StreamReader::new(
         ReaderStream::new(text).map_ok(move |bytes| Cursor::new(Vec::from_iter(bytes.into_iter().map(to_lf)))),
@@ -189,6 +207,28 @@ mod tests {
         assert_eq!(csv(&b"a,b\n1,\"open\n2,x\n"[..]).await.unwrap_err(), "line 2: a quote is never closed");
         assert_eq!(csv(&b"a\r\nb\r\n\xE9\r\n"[..]).await.unwrap_err(), "line 3 is not UTF-8");
         assert!(csv(&b"\x1F\x8B\x08"[..]).await.unwrap_err().contains("compressed"));
+    }
+
+    #[tokio::test]
+    async fn a_stray_quote_is_refused_and_not_dropped() {
+        for text in ["a,b\n1,\"12\" pipe\"\n", "a,b\n1,\"a\"b"] {
+            let error = csv(text.as_bytes()).await.unwrap_err();
+            assert!(error.starts_with("line 2: field 2 has text after its closing quote"), "{error}");
+        }
+        assert!(csv(&b"\"a\";\"b\""[..]).await.unwrap_err().contains("delimiter: \";\""));
+        assert_eq!(csv(&b"12\" pipe,\"\"\"\""[..]).await, Ok(json!([[1, ["12\" pipe", "\""]]])));
+    }
+
+    #[tokio::test]
+    async fn nan_and_infinity_are_named() {
+        for (text, cause) in [
+            (r#"{"a": 1, "b": NaN}"#, "the key \"b\" has NaN"),
+            (r#"{"a": -Infinity}"#, "the key \"a\" has -Infinity"),
+            (r#"{"a": [Infinity]}"#, "column 8 has Infinity"),
+        ] {
+            let error = jsonl(text.as_bytes()).await.unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 
     #[tokio::test]

@@ -11,52 +11,56 @@ use crate::Fault;
 const KILL_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A session in a transaction. Dropping it stops its statement on the server, and rolls back.
-pub(super) struct Lease {
-    /// Set while a statement may be running.
+pub(super) struct TaskSession {
+    /// Whether a statement may be running, in which case dropping the session must stop it.
     pub is_busy: bool,
-    held: Option<Held>,
+    open: Option<OpenSession>,
 }
 
-struct Held {
+struct OpenSession {
     session: Session,
     kill: Option<String>,
     address: Arc<Address>,
     _permit: OwnedSemaphorePermit,
 }
 
-impl Lease {
-    /// Waits for one of `permits`.
+impl TaskSession {
+    /// Waits for one of `permits`, connects, and begins a transaction.
     pub async fn begin(address: &Arc<Address>, permits: &Arc<Semaphore>, access: Access) -> Result<Self, Fault> {
         let permit = permits.clone().acquire_owned().await.map_err(|error| Fault::transient(error.to_string()))?;
         let mut session = address.connect(access).await?;
         session.begin(access, None).await?;
-        // Asked inside the transaction, where a pooler such as PgBouncer keeps to one server process.
+        // The process id is read inside the transaction, where a pooler such as PgBouncer keeps to one server process.
         let kill = session.kill_statement().await?;
-        Ok(Self { is_busy: false, held: Some(Held { session, kill, address: address.clone(), _permit: permit }) })
+        Ok(Self {
+            is_busy: false,
+            open: Some(OpenSession { session, kill, address: address.clone(), _permit: permit }),
+        })
     }
 
     pub fn session(&mut self) -> &mut Session {
-        &mut self.held.as_mut().expect("it is held until it is closed or dropped").session
+        &mut self.open.as_mut().expect("it is open until it is closed or dropped").session
     }
 
     /// Ends an idle session before returning, so that its locks are gone.
     pub async fn close(mut self) {
-        if let Some(held) = self.held.take() {
-            held.end(false).await;
+        if let Some(open) = self.open.take() {
+            open.end(false).await;
         }
     }
 }
 
-impl Drop for Lease {
+impl Drop for TaskSession {
     fn drop(&mut self) {
-        if let (Some(held), Ok(runtime)) = (self.held.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(held.end(self.is_busy));
+        if let (Some(open), Ok(runtime)) = (self.open.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(open.end(self.is_busy));
         }
     }
 }
 
-impl Held {
-    /// A server does not notice that a client has left until it has something to send.
+impl OpenSession {
+    /// Stops a busy session from a second one, since a server does not notice that a client has left until it has
+    /// something to send.
     async fn end(self, is_busy: bool) {
         let Some(kill) = self.kill.filter(|_| is_busy) else { return self.session.close().await };
         let killing = async {

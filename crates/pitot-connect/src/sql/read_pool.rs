@@ -11,16 +11,17 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::driver::{Access, Address, Fetch, Session, Step};
-use super::row::{Cells, Row};
+use super::row::{CellFormat, Row};
 use super::statement::Part;
 use crate::{Fault, lock};
 
-/// Above the usual interval between checks, so that a steady wait keeps its session.
+/// An idle session is closed after this long. It exceeds the usual interval between checks, so that a steady wait keeps
+/// its session.
 const IDLE: Duration = Duration::from_secs(90);
 /// How long a server has to answer something trivial, or to report its own timeout.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub(super) struct Readers {
+pub(super) struct ReadPool {
     address: Arc<Address>,
     permits: Arc<Semaphore>,
     timeout: Duration,
@@ -29,12 +30,12 @@ pub(super) struct Readers {
 
 #[derive(Default)]
 struct Idle {
-    /// With the time when each is to close, soonest first.
+    /// The idle sessions, each with the time when it is to be closed, soonest first.
     sessions: Vec<(Instant, Session)>,
     is_watched: bool,
 }
 
-impl Readers {
+impl ReadPool {
     pub fn new(address: Arc<Address>, size: usize, timeout: Duration) -> Arc<Self> {
         Arc::new(Self { address, permits: Arc::new(Semaphore::new(size)), timeout, idle: Mutex::default() })
     }
@@ -42,9 +43,9 @@ impl Readers {
     /// Once begun, a read keeps its place in the pool until the server is done with it, even if the caller has left.
     pub async fn read(self: &Arc<Self>, part: Part, max_rows: usize) -> Result<Vec<Row>, Fault> {
         let permit = self.permits.clone().acquire_owned().await.map_err(|error| Fault::transient(error.to_string()))?;
-        let readers = self.clone();
+        let read_pool = self.clone();
         let reading = tokio::spawn(async move {
-            let rows = readers.read_now(&part, max_rows).await;
+            let rows = read_pool.read_now(&part, max_rows).await;
             drop(permit);
             rows
         });
@@ -55,20 +56,20 @@ impl Readers {
         let mut session = self.begin(max_rows).await?;
         // SQLite has no timeout of its own. It is also opened anew each time, so that a replaced file is seen.
         let is_file = matches!(session, Session::Sqlite(_));
-        let patience = if is_file { self.timeout } else { self.timeout + GRACE };
-        let Ok(fetched) = timeout(patience, fetch(&mut session, part, max_rows, !is_file)).await else {
+        let time_limit = if is_file { self.timeout } else { self.timeout + GRACE };
+        let Ok(fetched) = timeout(time_limit, fetch(&mut session, part, max_rows, !is_file)).await else {
             return Err(Fault::transient(format!("the query timed out after {}", show_duration(self.timeout))));
         };
         match &fetched {
             _ if is_file => session.close().await,
-            Ok((_, Ending::Abandoned)) => drop(session),
+            Ok((_, FetchEnd::Abandoned)) => drop(session),
             _ if matches!(timeout(GRACE, session.command("ROLLBACK")).await, Ok(Ok(()))) => self.keep(session),
             _ => drop(session),
         }
         fetched.map(|(rows, _)| rows)
     }
 
-    /// A session in a new transaction. An idle one may have been cut off, which is no reason to fail.
+    /// Returns a session in a new transaction. If an idle session has been disconnected, a new one takes its place.
     async fn begin(&self, max_rows: usize) -> Result<Session, Fault> {
         let access = Access::Read { timeout: Some(self.timeout) };
         let idle = lock(&self.idle).sessions.pop();
@@ -91,37 +92,42 @@ impl Readers {
     }
 }
 
-enum Ending {
+enum FetchEnd {
     Complete,
-    /// More rows were on their way.
+    /// The read stopped while more rows may have been on their way, so the session cannot be reused.
     Abandoned,
 }
 
-async fn fetch(session: &mut Session, part: &Part, max_rows: usize, drains: bool) -> Result<(Vec<Row>, Ending), Fault> {
-    let mut steps = session.run(part, Fetch { limit: Some(max_rows), completes: false, cells: Cells::Natural });
+async fn fetch(
+    session: &mut Session,
+    part: &Part,
+    max_rows: usize,
+    drains: bool,
+) -> Result<(Vec<Row>, FetchEnd), Fault> {
+    let mut steps = session.run(part, Fetch { limit: Some(max_rows), completes: false, cells: CellFormat::Natural });
     let mut rows = Vec::new();
     while drains || rows.len() < max_rows {
         match steps.try_next().await? {
             Some(Step::Row(row)) if rows.len() < max_rows => rows.push(row),
             Some(Step::Row(_)) => break,
             Some(Step::Done(_)) => {}
-            None => return Ok((rows, Ending::Complete)),
+            None => return Ok((rows, FetchEnd::Complete)),
         }
     }
-    Ok((rows, Ending::Abandoned))
+    Ok((rows, FetchEnd::Abandoned))
 }
 
-/// Runs for as long as any session is idle.
-async fn close_idle(readers: Weak<Readers>) {
-    while let Some(readers) = readers.upgrade() {
+/// Closes each idle session when its time is up, and ends once none is left.
+async fn close_idle(read_pool: Weak<ReadPool>) {
+    while let Some(read_pool) = read_pool.upgrade() {
         let (expired, next) = {
-            let mut idle = lock(&readers.idle);
+            let mut idle = lock(&read_pool.idle);
             let due = idle.sessions.partition_point(|(closing, _)| *closing <= Instant::now());
             let expired: Vec<_> = idle.sessions.drain(..due).collect();
             idle.is_watched = !idle.sessions.is_empty();
             (expired, idle.sessions.first().map(|(closing, _)| *closing))
         };
-        drop(readers);
+        drop(read_pool);
         for (_, session) in expired {
             session.close().await;
         }
