@@ -1,14 +1,17 @@
-//! The `pitot` binary: arguments and wiring.
+//! The `pitot` binary. It parses arguments and settings, starts the roles of a process, and prints results.
+//!
+//! Commands that need a running Pitot reach it through `pitot-client`. This crate makes no scheduling decision, and
+//! builds no API path itself. The doc comments of clap's types are the public `--help` texts.
 
 // These macros panic or block when their stream is closed or unread. See `stderr` and `output`.
 #![warn(clippy::print_stderr, clippy::print_stdout)]
 
 mod commands;
-mod foundation;
 mod node;
 mod output;
 mod prefix;
 mod privacy;
+mod resources;
 mod settings;
 mod state;
 mod stderr;
@@ -25,7 +28,7 @@ use crate::commands::Command;
 use crate::settings::Global;
 
 /// Tokio wakes its spare threads in turn, so with its default of 10 s even light work keeps every one of them alive.
-const SPARE_THREAD_LIFE: Duration = Duration::from_millis(250);
+const SPARE_THREAD_KEEP_ALIVE: Duration = Duration::from_millis(250);
 
 /// An event-driven dataset and trigger engine.
 ///
@@ -40,7 +43,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let matches = settings::with_tidy_variables(Arguments::command()).get_matches();
+    let matches = settings::with_trimmed_variables(Arguments::command()).get_matches();
     let Arguments { command, global } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Err(error) = privacy::hide_secrets().and_then(|()| stderr::start().context("cannot start a thread")) {
         _ = writeln!(std::io::stderr(), "{}", error_line(&error));
@@ -89,7 +92,7 @@ fn run(command: Command, global: Global) -> anyhow::Result<ExitCode> {
         tracing::info!("the limit of open files stays as it is: {error}");
     }
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().thread_keep_alive(SPARE_THREAD_LIFE).enable_all().build()?;
+        tokio::runtime::Builder::new_multi_thread().thread_keep_alive(SPARE_THREAD_KEEP_ALIVE).enable_all().build()?;
     let outcome = runtime.block_on(command.run(global.load()?));
     // A blocking call, such as a read from a dead mount, must not keep the process alive.
     runtime.shutdown_background();

@@ -1,5 +1,6 @@
 //! The roles of one process: starts them, and stops them in an order that loses nothing.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::foundation::Foundation;
+use crate::resources::Resources;
 use crate::settings::Settings;
 
 const DEFAULT_SLOTS: u32 = 32;
@@ -28,8 +29,8 @@ const DEFAULT_MAX_REQUESTS: usize = 64;
 const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 86_400);
 const DEFAULT_ID_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
-/// How long the rest may take to stop once the worker has. Whatever is cut short then is recovered at the next start.
-const LAST_STEPS: Duration = Duration::from_secs(5);
+/// How long the other roles may take to stop once the worker has. Whatever is cut short is recovered at the next start.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -44,20 +45,21 @@ impl Role {
     pub const ALL: [Self; 4] = [Self::Scheduler, Self::Triggerer, Self::Worker, Self::Server];
 }
 
+/// The running roles of this process.
 pub struct Node {
     pub url: String,
     pub token: String,
-    foundation: Foundation,
+    resources: Resources,
     scheduler_state: watch::Sender<SchedulerState>,
     worker: JoinSet<Result<()>>,
     others: JoinSet<Result<()>>,
-    /// The worker takes nothing new, and the triggerer stops.
+    /// Once it is cancelled, the worker takes no new task, and the triggerer stops.
     drain: CancellationToken,
     kill_tasks: CancellationToken,
     stop: CancellationToken,
 }
 
-/// What each role is given, and adds to.
+/// What the roles are started with. Each adds its metrics and its health checks to it.
 struct Wiring<'a> {
     settings: &'a Settings,
     name: String,
@@ -68,7 +70,7 @@ struct Wiring<'a> {
 
 impl Node {
     pub async fn start(
-        foundation: Foundation,
+        resources: Resources,
         settings: &Settings,
         roles: &[Role],
         definitions: DefinitionSource,
@@ -79,8 +81,8 @@ impl Node {
             .with_context(|| format!("cannot listen on {address}; give another --listen, as HOST:PORT"))?;
         let mut node = Self {
             url: url_of(listener.local_addr()?),
-            token: foundation.token.clone(),
-            foundation,
+            token: resources.token.clone(),
+            resources,
             scheduler_state: watch::Sender::default(),
             worker: JoinSet::new(),
             others: JoinSet::new(),
@@ -88,7 +90,7 @@ impl Node {
             kill_tasks: CancellationToken::new(),
             stop: CancellationToken::new(),
         };
-        let Foundation { state, store, bus, vault, .. } = &node.foundation;
+        let Resources { state, store, bus, vault, .. } = &node.resources;
         let store = store.clone();
         let bus = bus.clone();
         let stop = node.stop.clone();
@@ -120,12 +122,12 @@ impl Node {
             pitot_server::serve(listener, monitor, server, stop).await;
             Ok(())
         });
-        node.foundation.state.announce(&node.url)?;
+        node.resources.state.write_address(&node.url)?;
         Ok(node)
     }
 
     fn own_checks(&self) -> Vec<HealthCheck> {
-        let bus = self.foundation.bus.clone();
+        let bus = self.resources.bus.clone();
         let drain = self.drain.clone();
         vec![
             Box::new(move || drain.is_cancelled().then(|| "Pitot is stopping".to_owned())),
@@ -135,17 +137,17 @@ impl Node {
 
     fn start_scheduler(&mut self, wiring: &mut Wiring<'_>, definitions: DefinitionSource) {
         let scheduler = Scheduler {
-            store: self.foundation.store.clone(),
-            bus: self.foundation.bus.clone(),
+            store: self.resources.store.clone(),
+            bus: self.resources.bus.clone(),
             node: wiring.name.clone(),
             definitions,
             retention: Retention {
                 runs: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
                 event_ids: wiring.settings.id_retention.map_or(DEFAULT_ID_RETENTION, |span| span.0),
             },
-            lease_timing: self.foundation.lease_timing,
-            airflow: self.foundation.airflow.clone(),
-            task_api: self.foundation.task_api(),
+            lease_timing: self.resources.lease_timing,
+            airflow: self.resources.airflow.clone(),
+            task_api: self.resources.task_api(),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
             scheduler_state: self.scheduler_state.clone(),
         };
@@ -162,14 +164,14 @@ impl Node {
     fn start_triggerer(&mut self, wiring: &mut Wiring<'_>) {
         let health = pitot_triggerer::Health::default();
         let triggerer = Triggerer {
-            store: self.foundation.store.clone(),
-            bus: self.foundation.bus.clone(),
+            store: self.resources.store.clone(),
+            bus: self.resources.bus.clone(),
             clients: wiring.clients.clone(),
             metrics: pitot_triggerer::Metrics::register(&mut wiring.metrics),
             node: wiring.name.clone(),
-            lease_timing: self.foundation.lease_timing,
-            airflow: self.foundation.airflow.clone(),
-            task_api: self.foundation.task_api(),
+            lease_timing: self.resources.lease_timing,
+            airflow: self.resources.airflow.clone(),
+            task_api: self.resources.task_api(),
             health: health.clone(),
             max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
         };
@@ -181,24 +183,22 @@ impl Node {
     fn start_worker(&mut self, wiring: &mut Wiring<'_>) -> Result<()> {
         let settings = wiring.settings;
         let queues = settings.queues.clone().unwrap_or_else(|| vec![DEFAULT_QUEUE.to_owned(), ANY_QUEUE.to_owned()]);
+        let queues = BTreeSet::from_iter(queues.iter().map(|queue| queue.trim()));
         let worker = Worker {
-            store: self.foundation.store.clone(),
-            bus: self.foundation.bus.clone(),
+            store: self.resources.store.clone(),
+            bus: self.resources.bus.clone(),
             clients: wiring.clients.clone(),
             node: wiring.name.clone(),
-            lease_timing: self.foundation.lease_timing,
-            airflow: self.foundation.airflow.clone(),
-            task_api: self.foundation.task_api(),
+            lease_timing: self.resources.lease_timing,
+            airflow: self.resources.airflow.clone(),
+            task_api: self.resources.task_api(),
             metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
             slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
-            queues: std::collections::BTreeSet::from_iter(queues.iter().map(|queue| queue.trim()))
-                .into_iter()
-                .map(Into::into)
-                .collect(),
+            queues: queues.into_iter().map(Into::into).collect(),
             python: settings.python()?,
-            scratch: self.foundation.state.own.join("scratch"),
+            scratch: self.resources.state.own.join("scratch"),
             // Hidden, so that it is not read even if the state folder lies in the DAG folder.
-            work: self.foundation.state.own.join(".work"),
+            work: self.resources.state.own.join(".work"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
             own_exe: std::env::current_exe()?,
         };
@@ -211,19 +211,16 @@ impl Node {
     pub fn ready(&self) -> impl Future<Output = ()> + use<> {
         let mut scheduler_state = self.scheduler_state.subscribe();
         async move {
-            if scheduler_state
-                .wait_for(|scheduler_state| {
-                    matches!(scheduler_state, SchedulerState::Leading | SchedulerState::StandingBy)
-                })
-                .await
-                .is_err()
-            {
+            let is_ready =
+                |state: &SchedulerState| matches!(state, SchedulerState::Leading | SchedulerState::StandingBy);
+            if scheduler_state.wait_for(is_ready).await.is_err() {
                 std::future::pending().await
             }
         }
     }
 
-    /// Runs `main` to its end, or until a signal or the failure of a role, and then stops. `None` tells of a signal.
+    /// Runs `main` until it ends, a signal arrives or a role fails, and then stops the roles. Returns `None` after a
+    /// signal.
     pub async fn run_until<T>(
         mut self,
         signals: &mut Signals,
@@ -241,18 +238,19 @@ impl Node {
             if self.worker.is_empty() { "" } else { "; a second signal ends running tasks at once" }
         );
         self.drain.cancel();
+        // Wait for the worker to drain. Another signal meanwhile kills its tasks.
         while tokio::select! { ended = self.worker.join_next() => ended.is_some(), () = signals.next() => true } {
             self.kill_tasks.cancel();
         }
         self.stop.cancel();
         let last_steps = async {
             while self.others.join_next().await.is_some() {}
-            if let Some(nats) = self.foundation.bus.nats() {
+            if let Some(nats) = self.resources.bus.nats() {
                 nats.flush().await;
             }
-            self.foundation.store.close().await;
+            self.resources.store.close().await;
         };
-        _ = tokio::time::timeout(LAST_STEPS, last_steps).await;
+        _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, last_steps).await;
         outcome
     }
 }

@@ -23,7 +23,7 @@ impl Output {
         }
     }
 
-    /// `nothing` is said in place of an empty table.
+    /// Prints `items` as JSON or as a table. In place of an empty table, it prints `nothing`.
     pub fn table<T: Serialize, const N: usize>(
         self,
         items: &[T],
@@ -38,7 +38,7 @@ impl Output {
     }
 }
 
-/// On a terminal, where room is short and no script counts columns, those that hold nothing are left out.
+/// Formats a table. Empty columns are left out on a terminal, where room is short and no script counts columns.
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let mut table = comfy_table::Table::new();
     let rows = Vec::from_iter(rows);
@@ -48,11 +48,13 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [Stri
         .load_style(comfy_table::presets::NOTHING)
         .set_header(Vec::from_iter(columns.iter().map(|&column| header[column])))
         .add_rows(rows.iter().map(|row| Vec::from_iter(columns.iter().map(|&column| one_line(&row[column])))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 
-/// Does nothing unless the stream is a terminal that takes colour.
+/// Returns the colour of a state, which shows only on a terminal that takes colour.
 pub fn state_style(state: &str) -> Style {
     match state {
         "success" => Style::new().green(),
@@ -71,7 +73,7 @@ fn painted(text: &str) -> String {
     text.split_inclusive('\n').flat_map(|line| line.split_inclusive("  ")).map(paint).collect()
 }
 
-/// Outside text must not drive the terminal, so control characters other than line breaks and tabs are spelt out.
+/// Escapes control characters other than line breaks and tabs, so that outside text cannot drive the terminal.
 pub fn printable(text: &str) -> String {
     escaped(text, |character| character.is_control() && !['\n', '\t'].contains(&character))
 }
@@ -81,29 +83,33 @@ pub fn one_line(text: &str) -> String {
 }
 
 fn escaped(text: &str, is_unsafe: impl Fn(char) -> bool) -> String {
-    text.chars().fold(String::new(), |mut safe, character| {
+    let mut safe = String::new();
+    for character in text.chars() {
         if is_unsafe(character) {
-            safe.extend(character.escape_debug())
+            safe.extend(character.escape_debug());
         } else {
-            safe.push(character)
+            safe.push(character);
         }
-        safe
-    })
+    }
+    safe
 }
 
 /// An error and its causes, less those that an outer message already quotes.
 pub fn with_causes(error: &anyhow::Error) -> String {
-    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| match text.contains(&cause) {
-        true => text,
-        false => format!("{text}: {cause}"),
-    })
+    let mut text = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
-/// To the second, in UTC.
+/// Formats a time to the second, in UTC.
 pub fn when(time: impl Into<Option<Time>>) -> String {
     or_dash(time.into().map(|time| time.format("%Y-%m-%dT%H:%M:%SZ")))
 }
@@ -116,7 +122,7 @@ pub fn took(start: Option<Time>, end: Option<Time>) -> String {
     or_dash(rounded.map(pitot_model::time::show_duration))
 }
 
-/// `1 run`, `2 runs`.
+/// Formats a number with its noun, as in `1 run` and `2 runs`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

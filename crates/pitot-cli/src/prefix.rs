@@ -1,4 +1,4 @@
-//! Brings a store and a NATS prefix together. One store owns a prefix, and its copies do not.
+//! Ties a NATS prefix to the one store that owns it. A copy of that store is refused until it takes the prefix over.
 
 use anyhow::Result;
 use futures::StreamExt;

@@ -1,4 +1,4 @@
-//! The state folder.
+//! The state folder, which holds the token, the secret key, the default store, and each process's lock and address.
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -15,15 +15,16 @@ use crate::settings;
 const ADDRESS: &str = "address";
 const OTHER_STORE: &str = "other-store";
 
-/// A value that comes from a variable or else from a file in the state folder, which is made at the first start.
-pub struct Kept {
+/// A secret that comes from a variable or else from a file in the state folder, which is made at the first start.
+pub struct StateSecret {
     variable: &'static str,
     file: &'static str,
     generate: fn() -> String,
 }
 
-pub const TOKEN: Kept = Kept { variable: "PITOT_TOKEN", file: "token", generate: || random_hex() + &random_hex() };
-pub const SECRET_KEY: Kept = Kept {
+pub const TOKEN: StateSecret =
+    StateSecret { variable: "PITOT_TOKEN", file: "token", generate: || random_hex() + &random_hex() };
+pub const SECRET_KEY: StateSecret = StateSecret {
     variable: "PITOT_SECRET_KEY",
     file: "secret-key",
     generate: || pitot_connect::SecretKey::generate().encode(),
@@ -33,7 +34,7 @@ fn random_hex() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
 
-impl Kept {
+impl StateSecret {
     fn given(&self) -> Option<String> {
         settings::variable(self.variable)
     }
@@ -55,7 +56,8 @@ fn read(path: &Path) -> Result<String> {
     }
 }
 
-/// The URL of a server that runs on `state`, if one does. A killed one leaves its address behind, but unlocked.
+/// Returns the URL of a server that runs on `state`, if one does. A killed server leaves its address file behind, but
+/// unlocked.
 pub fn address(state: &Path) -> Option<String> {
     let parts = (1..).map(|number| part(state, Role::Server, number)).take_while(|part| part.is_dir());
     let mut files = std::iter::once(state.to_owned()).chain(parts).map(|part| part.join(ADDRESS));
@@ -70,7 +72,7 @@ fn database(state: &Path) -> PathBuf {
     state.join("pitot.db")
 }
 
-/// The default store's file, unless Pitot has since run on another store. `flag` is how to name one.
+/// Returns the default store's file, or fails if Pitot has since run on another store. The error suggests `flag`.
 pub fn current_database(state: &Path, flag: &str) -> Result<PathBuf> {
     let note = state.join(OTHER_STORE);
     if !note.try_exists().with_context(|| format!("cannot read {}", note.display()))? {
@@ -99,7 +101,7 @@ impl ChosenStore {
     }
 }
 
-/// The folder, and the part of it that this process alone holds.
+/// The state folder, with a lock on the part of it (`own`) that only this process uses.
 pub struct StateFolder {
     path: PathBuf,
     pub own: PathBuf,
@@ -107,7 +109,7 @@ pub struct StateFolder {
 }
 
 impl StateFolder {
-    /// Holds the folder itself.
+    /// Locks the whole folder, as `pitot up` does.
     pub fn lock(path: &Path) -> Result<Self> {
         Self::hold(path, path)?.with_context(|| {
             let at = address(path).map(|url| format!(", at {url}")).unwrap_or_default();
@@ -118,7 +120,7 @@ impl StateFolder {
         })
     }
 
-    /// Holds the first free part for `role`, so that the roles on one machine can share a token and a secret key.
+    /// Locks the first free subfolder for `role`, so that the roles on one machine can share a token and a secret key.
     pub fn share(path: &Path, role: Role) -> Result<Self> {
         let mut parts = (1..).map(|number| Self::hold(path, &part(path, role, number)));
         parts.find_map(Result::transpose).context("no part of the state folder is free")?
@@ -130,7 +132,8 @@ impl StateFolder {
         let lock = File::create(own.join("lock")).with_context(cannot)?;
         match lock.try_lock() {
             Ok(()) => {
-                let (path, own) = (std::path::absolute(path)?, std::path::absolute(own)?);
+                let path = std::path::absolute(path)?;
+                let own = std::path::absolute(own)?;
                 Ok(Some(Self { path, own, locks: vec![lock] }))
             }
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -138,11 +141,11 @@ impl StateFolder {
         }
     }
 
-    pub fn keep(&self, kept: &Kept) -> Result<String> {
-        kept.given().map_or_else(|| read_or_make(&self.path, kept.file, kept.generate), Ok)
+    pub fn secret(&self, secret: &StateSecret) -> Result<String> {
+        secret.given().map_or_else(|| read_or_make(&self.path, secret.file, secret.generate), Ok)
     }
 
-    /// Names the process that holds this part, the same at every start.
+    /// Returns this process's node name, which is the same at every start on this part of the folder.
     pub fn node(&self) -> Result<String> {
         read_or_make(&self.own, "node", random_hex)
     }
@@ -154,12 +157,12 @@ impl StateFolder {
         Ok(path)
     }
 
-    /// Keeps the command line from taking a default store that was left behind for the one in use.
+    /// Records which store is in use, so that later commands do not mistake an abandoned default store for it.
     pub fn note_store(&self, store: Location<'_>) -> Result<()> {
         let note = self.path.join(OTHER_STORE);
         let default = database(&self.path).canonicalize().ok();
         if !matches!(store, Location::Sqlite(path) if path.canonicalize().ok() == default) {
-            draft(&self.path, &store.to_string())?.persist(note)?;
+            synced_temp_file(&self.path, &store.to_string())?.persist(note)?;
         } else if note.exists() {
             std::fs::remove_file(note)?;
         }
@@ -167,8 +170,8 @@ impl StateFolder {
     }
 
     /// Tells the command line where the API is.
-    pub fn announce(&mut self, url: &str) -> Result<()> {
-        let file = draft(&self.own, url)?;
+    pub fn write_address(&mut self, url: &str) -> Result<()> {
+        let file = synced_temp_file(&self.own, url)?;
         file.as_file().lock()?;
         self.locks.push(file.persist(self.own.join(ADDRESS))?);
         Ok(())
@@ -181,11 +184,12 @@ impl Drop for StateFolder {
     }
 }
 
-/// Of several processes that start together, all get the value of the first.
+/// Reads a file of the folder, and first makes it if it is missing. Processes that start together all get the first
+/// one's value.
 fn read_or_make(folder: &Path, name: &str, generate: fn() -> String) -> Result<String> {
     let path = folder.join(name);
     if !path.exists() {
-        match draft(folder, &generate())?.persist_noclobber(&path) {
+        match synced_temp_file(folder, &generate())?.persist_noclobber(&path) {
             Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => return Err(failure.into()),
             _ => File::open(folder)?.sync_all()?,
         }
@@ -193,8 +197,8 @@ fn read_or_make(folder: &Path, name: &str, generate: fn() -> String) -> Result<S
     read(&path)
 }
 
-/// A durable file that only its owner may read, still to be given its name.
-fn draft(folder: &Path, value: &str) -> Result<NamedTempFile> {
+/// Writes `value` to a temporary file that only its owner may read, and syncs it. The caller gives the file its name.
+fn synced_temp_file(folder: &Path, value: &str) -> Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(folder)?;
     writeln!(file, "{value}")?;
     file.as_file().sync_all()?;

@@ -11,18 +11,22 @@ use crate::{Client, Error, Result};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 
+/// Which events of the feed to receive. With both `dag` and `dataset`, an event need match only one of them.
 #[derive(Clone, Debug, Default)]
 pub struct Subscription {
     /// The id of the last event that was handled. Without one, only new events come.
     pub after: Option<String>,
     /// Any of `dataset`, `run`, `task`, `alert` and `dead_letter`. Empty means all.
     pub kinds: Vec<String>,
+    /// Selects the runs, tasks and alerts of this DAG.
     pub dag: Option<String>,
+    /// Selects the events and alerts of this dataset.
     pub dataset: Option<String>,
 }
 
 impl Client {
-    /// Events in order, from the moment that this returns. The stream reconnects by itself and misses nothing.
+    /// Returns the feed's events in order, from the moment that this returns. The stream reconnects by itself and
+    /// misses nothing.
     pub async fn subscribe(
         &self,
         mut subscription: Subscription,
@@ -41,6 +45,7 @@ impl Client {
         })
     }
 
+    /// Connects, and stores in `subscription` the position from which a reconnection must go on.
     async fn open(&self, subscription: &mut Subscription) -> Result<Response> {
         let Subscription { after, kinds, dag, dataset } = subscription;
         let kinds = (!kinds.is_empty()).then(|| kinds.join(","));

@@ -20,18 +20,16 @@ use crate::problem::Problem;
 
 /// How every token that is made through the API begins, so that scanners of leaked secrets can find them.
 const MADE_TOKEN_PREFIX: &str = "pitot_";
-/// What only an administrator may even look at.
-const GUARDED: [&str; 4] = ["connections", "variables", "sealed", "tokens"];
+/// Paths that start with one of these need the scope `admin` even for reading.
+const ADMIN_ONLY: [&str; 4] = ["connections", "variables", "sealed", "tokens"];
 
 /// Whose request it is.
 #[derive(Clone)]
 pub enum Caller {
     /// The installation's own token, which may do everything and cannot be revoked.
     Root,
-    Made {
-        token: Token,
-        digest: String,
-    },
+    /// A token or session that was made through the API.
+    Made { token: Token, digest: String },
 }
 
 pub fn digest_of(secret: &str) -> String {
@@ -43,6 +41,7 @@ pub fn new_secret() -> String {
     format!("{MADE_TOKEN_PREFIX}{}{}", random(), random())
 }
 
+/// Middleware that refuses a request without the needed scope, and adds the [`Caller`] to any other.
 pub async fn require_token(
     State(server): State<Arc<Server>>,
     Extension(connection): Extension<Connection>,
@@ -99,23 +98,24 @@ impl Server {
                 notices.until(|notice| *notice == Notice::TokenRevoked).await;
             }
         };
-        let life = token.expires_at.map_or(Duration::MAX, |end| time::between(time::now(), end));
-        _ = tokio::time::timeout(life, revoked).await;
+        let lifetime = token.expires_at.map_or(Duration::MAX, |end| time::between(time::now(), end));
+        _ = tokio::time::timeout(lifetime, revoked).await;
     }
 }
 
-/// By a rule and not a list of routes, so that a new route that changes something needs `admin` from the start.
+/// Returns the scope that a request needs, or `None` if it needs no token. This is a rule and not a list of routes, so
+/// that a new route that changes something needs `admin` from the start.
 pub fn needed_scope(method: &Method, path: &str) -> Option<Scope> {
-    let is_guarded = path.split('/').nth(1).is_some_and(|first| GUARDED.contains(&first));
+    let is_admin_only = path.split('/').nth(1).is_some_and(|first| ADMIN_ONLY.contains(&first));
     match (method, path) {
         (&Method::POST, "/session") => None,
         (&Method::POST, "/events" | "/notifications/s3") => Some(Scope::Publish),
-        (&Method::GET | &Method::HEAD, _) | (&Method::DELETE, "/session") if !is_guarded => Some(Scope::Read),
+        (&Method::GET | &Method::HEAD, _) | (&Method::DELETE, "/session") if !is_admin_only => Some(Scope::Read),
         _ => Some(Scope::Admin),
     }
 }
 
-/// SNS can send no other kind of credentials.
+/// Whether the route accepts the token as the password of basic authentication, which is all that SNS can send.
 fn takes_basic(request: &Request) -> bool {
     request.uri().path() == "/notifications/s3"
 }

@@ -20,8 +20,8 @@ use crate::value_count::{self, VALUES_PER_EVENT};
 
 const MIB: usize = 1024 * 1024;
 pub const BODY_BYTES: usize = 32 * MIB;
-/// For signing in, which takes no token.
-const STRANGERS_BODY_BYTES: usize = 1024;
+/// The limit for a request without a token. Signing in is the only such request that has a body.
+const ANONYMOUS_BODY_BYTES: usize = 1024;
 /// A body that arrives more slowly than this, on average, is given up.
 const SLOWEST_BYTES_PER_SECOND: u64 = 16 * 1024;
 
@@ -32,10 +32,11 @@ const COPIES_OF_TEXT: usize = 4;
 /// What a parsed value takes at worst, which is as the only item of an array or an object.
 const BYTES_PER_VALUE: usize = 400;
 
+/// The memory that the bodies of all requests share.
 pub struct BodyBudget {
-    /// For the bytes of bodies that are larger than a connection's own buffer.
+    /// Covers the bytes of bodies that are larger than a connection's own buffer.
     receiving: Budget,
-    /// For what handlers make of them. It is taken once a body is whole, so a slow sender holds none of it.
+    /// Covers what handlers parse from bodies. It is reserved once a body is whole, so a slow sender holds none of it.
     handling: Budget,
 }
 
@@ -50,7 +51,7 @@ pub async fn read(State(budget): State<Arc<BodyBudget>>, request: Request, next:
         return Ok(next.run(request).await);
     }
     let (head, body) = request.into_parts();
-    let limit = if head.extensions.get::<Caller>().is_some() { BODY_BYTES } else { STRANGERS_BODY_BYTES };
+    let limit = if head.extensions.get::<Caller>().is_some() { BODY_BYTES } else { ANONYMOUS_BODY_BYTES };
     let (bytes, receiving) = receive(body, limit, &budget.receiving).await?;
     let values = match head.uri.path() {
         // Events are parsed one at a time, and each has a limit of its own.
@@ -71,7 +72,7 @@ pub async fn read(State(budget): State<Arc<BodyBudget>>, request: Request, next:
     Ok(answer.await)
 }
 
-/// Gives the whole body, and the part of the budget that it holds.
+/// Returns the whole body, and the part of the budget that it holds.
 async fn receive(
     body: Body,
     limit: usize,
@@ -105,7 +106,7 @@ async fn receive(
     }
 }
 
-/// Bytes of memory, which are given out in the order of asking.
+/// A number of bytes of memory, which requests reserve in the order that they ask.
 struct Budget {
     total_bytes: usize,
     free_bytes: Arc<Semaphore>,
@@ -116,7 +117,7 @@ impl Budget {
         Self { total_bytes, free_bytes: Arc::new(Semaphore::new(total_bytes)) }
     }
 
-    /// Whoever asks for more than the whole budget gets all of it.
+    /// Waits until `bytes` are free. A request for more than the whole budget reserves all of it.
     async fn reserve(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Problem> {
         let permits = bytes.min(self.total_bytes) as u32;
         self.free_bytes.clone().acquire_many_owned(permits).await.map_err(Problem::unavailable)

@@ -30,12 +30,12 @@ use crate::problem::Problem;
 /// How long a client may take to send the next request's headers, or more of a body. It is no usual period of polling,
 /// so that a poller's request does not arrive just as its connection is closed.
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(25);
-/// What a connection buffers, and so the limit of a request's line and headers.
+/// The size of a connection's buffer, which is also the limit of a request's line and headers.
 pub const BUFFER_BYTES: usize = 64 * 1024;
 const MAX_IDLE: u64 = 1_024;
 const MAX_BUSY: u64 = 4_096;
-/// A connection has this long to send its request before it may have to make room.
-const TIME_TO_SPEAK: Duration = Duration::from_millis(250);
+/// An idle connection has this long to send a request before it may be closed to make room for another.
+const REQUEST_GRACE: Duration = Duration::from_millis(250);
 
 /// Serves until `stop`, and then until the requests that are under way have been answered.
 pub async fn serve(mut listener: TcpListener, router: Router, stop: CancellationToken) {
@@ -45,7 +45,7 @@ pub async fn serve(mut listener: TcpListener, router: Router, stop: Cancellation
     let tasks = TaskTracker::new();
     let accepting = async {
         for id in 0..u64::MAX {
-            // Unlike the listener's own method, this one waits out errors.
+            // Unlike `TcpListener::accept`, axum's method retries after an error.
             let (stream, _) = axum::serve::Listener::accept(&mut listener).await;
             connections.make_room().await;
             let connection = Connection { id, close: CancellationToken::new(), all: connections.clone() };
@@ -89,8 +89,8 @@ impl Connections {
     /// Returns once there is room for one more idle connection.
     async fn make_room(&self) {
         while let Some((id, oldest)) = self.oldest_if_full() {
-            if oldest.since.elapsed() < TIME_TO_SPEAK {
-                tokio::time::sleep_until(oldest.since + TIME_TO_SPEAK).await;
+            if oldest.since.elapsed() < REQUEST_GRACE {
+                tokio::time::sleep_until(oldest.since + REQUEST_GRACE).await;
             } else if self.idle().remove(&id).is_some() {
                 oldest.close.cancel();
             }
@@ -106,7 +106,7 @@ impl Connections {
     }
 }
 
-/// Every request has its connection among its extensions.
+/// A handle on one HTTP connection. Every request has its connection among its extensions.
 #[derive(Clone)]
 pub struct Connection {
     id: u64,
@@ -157,6 +157,7 @@ async fn answer_requests(connection: Connection, stream: TcpStream, router: Rout
     _ = serving.await;
 }
 
+/// Keeps a connection busy until it is dropped.
 pub struct Busy {
     connection: Connection,
     _permit: OwnedSemaphorePermit,

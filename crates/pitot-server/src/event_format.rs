@@ -15,10 +15,12 @@ use crate::problem::Problem;
 use crate::value_count::{self, VALUES_PER_EVENT};
 
 const FIELDS: [&str; 6] = ["dataset", "id", "source", "partition", "time", "extra"];
-/// The same over HTTP and NATS, so that an id means the same on both.
+/// The source of an event that names none. It is the same over HTTP and NATS, so that a repeated id is a duplicate on
+/// both.
 const DEFAULT_SOURCE: &str = "api";
 const RESERVED_SOURCES: &str = "pitot:";
-/// The text of one event, less its white space. The largest `extra` fits, even if each of its characters is escaped.
+/// The limit of one event's text, less its white space. The largest `extra` fits, even if each of its characters is
+/// escaped.
 const EVENT_TEXT_BYTES: usize = 8 * limits::EXTRA_BYTES;
 
 /// Reads all events of a message, or none. `headers` have lower-case names. An event without an id gets one made of
@@ -26,7 +28,7 @@ const EVENT_TEXT_BYTES: usize = 8 * limits::EXTRA_BYTES;
 pub fn parse(body: &[u8], headers: &[(String, String)], identity: &str) -> Result<Vec<NewEvent>, Problem> {
     let is_structured = media_type(headers, "content-type").is_some_and(|it| it.starts_with("application/cloudevents"));
     if !is_structured && headers.iter().any(|(name, _)| name == "ce-specversion") {
-        let event = read(from_headers(body, headers)?, identity).map_err(Problem::invalid)?;
+        let event = read(from_headers(body, headers)?, identity)?;
         return Ok(vec![event]);
     }
     if !without_byte_order_mark(body).trim_ascii_start().starts_with(b"[") {
@@ -39,7 +41,7 @@ pub fn parse(body: &[u8], headers: &[(String, String)], identity: &str) -> Resul
     numbered.collect()
 }
 
-/// The text of each item. None of them is parsed yet.
+/// Splits a JSON array into the text of its items, without parsing them.
 fn array_items(array: &[u8]) -> Result<Vec<&RawValue>, Problem> {
     // Counting takes no memory, however many items there are.
     let count = serde_json::from_slice::<Vec<IgnoredAny>>(array).map_err(|error| bad_json(array, error))?.len();
@@ -52,7 +54,7 @@ fn array_items(array: &[u8]) -> Result<Vec<&RawValue>, Problem> {
 
 fn parse_one(text: &[u8], default_id: &str) -> Result<NewEvent, Problem> {
     refuse_oversized(text)?;
-    read(parse_json(text)?, default_id).map_err(Problem::invalid)
+    read(parse_json(text)?, default_id)
 }
 
 /// Refuses, before it is parsed, a text that cannot be one event within the limits.
@@ -91,7 +93,7 @@ fn from_headers(body: &[u8], headers: &[(String, String)]) -> Result<Value, Prob
     Ok(event.into())
 }
 
-/// Gives the data of a binary CloudEvent, with the attribute that holds such data in a structured one.
+/// Returns the data of a binary CloudEvent, with the attribute that holds such data in a structured one.
 fn read_data(body: &[u8], media_type: &str) -> Result<(&'static str, Value), Problem> {
     let is_json = media_type.ends_with("/json") || media_type.ends_with("+json");
     // curl sends the second when it is given no type.
@@ -109,61 +111,63 @@ fn read_data(body: &[u8], media_type: &str) -> Result<(&'static str, Value), Pro
     })
 }
 
-fn read(value: Value, default_id: &str) -> Result<NewEvent, String> {
+fn read(value: Value, default_id: &str) -> Result<NewEvent, Problem> {
     let Value::Object(mut fields) = value else {
-        return Err(r#"an event is an object, such as {"dataset": "orders"}"#.into());
+        return Err(Problem::invalid(r#"an event is an object, such as {"dataset": "orders"}"#));
     };
     if fields.contains_key("specversion") {
         fields = from_cloud_event(fields)?;
     }
     if let Some(unknown) = fields.keys().find(|key| !FIELDS.contains(&key.as_str())) {
-        let hint = Some(suggest(unknown, FIELDS)).filter(|hint| !hint.is_empty());
-        return Err(format!(
-            "{unknown:?} is no field of an event{}",
-            hint.unwrap_or("; put your own under extra".into())
-        ));
+        let suggestion = suggest(unknown, FIELDS);
+        let hint = if suggestion.is_empty() { "; put your own under extra" } else { suggestion.as_str() };
+        return Err(Problem::invalid(format!("{unknown:?} is no field of an event{hint}")));
     }
-    let time = text(&mut fields, "time")?
-        .map(|text| time::parse(&text, chrono_tz::UTC).map_err(|error| format!("time: {error}")));
+    let time = take_text(&mut fields, "time")?
+        .map(|text| time::parse(&text, chrono_tz::UTC).map_err(|error| Problem::invalid(format!("time: {error}"))));
     let event = NewEvent {
-        dataset: text(&mut fields, "dataset")?.ok_or("dataset is missing")?.trim().into(),
-        source: text(&mut fields, "source")?.unwrap_or_else(|| DEFAULT_SOURCE.to_owned()),
-        id: text(&mut fields, "id")?.unwrap_or_else(|| default_id.to_owned()),
-        partition: text(&mut fields, "partition")?,
+        dataset: take_text(&mut fields, "dataset")?.ok_or_else(|| Problem::invalid("dataset is missing"))?.into(),
+        source: take_text(&mut fields, "source")?.unwrap_or_else(|| DEFAULT_SOURCE.to_owned()),
+        id: take_text(&mut fields, "id")?.unwrap_or_else(|| default_id.to_owned()),
+        partition: take_text(&mut fields, "partition")?,
         time: time.transpose()?,
         extra: match fields.remove("extra") {
             None | Some(Value::Null) => Default::default(),
             Some(Value::Object(extra)) => extra.into(),
-            Some(_) => return Err("extra must be an object".to_owned()),
+            Some(_) => return Err(Problem::invalid("extra must be an object")),
         },
         origin: Default::default(),
     };
     if event.source.starts_with(RESERVED_SOURCES) {
-        return Err(format!("sources that start with {RESERVED_SOURCES} are kept for Pitot's own events"));
+        return Err(Problem::invalid(format!(
+            "sources that start with {RESERVED_SOURCES} are kept for Pitot's own events"
+        )));
     }
-    event.check()?;
+    event.check().map_err(Problem::invalid)?;
     Ok(event)
 }
 
-fn text(fields: &mut JsonMap, name: &str) -> Result<Option<String>, String> {
+/// Removes a field that holds text, and returns it without the space around it.
+fn take_text(fields: &mut JsonMap, name: &str) -> Result<Option<String>, Problem> {
     match fields.remove(name) {
         None | Some(Value::Null) => Ok(None),
-        Some(Value::String(text)) => Ok(Some(text)),
+        Some(Value::String(text)) => Ok(Some(text.trim().to_owned())),
         Some(Value::Number(number)) if !number.is_f64() && ["id", "partition"].contains(&name) => {
             Ok(Some(number.to_string()))
         }
-        Some(_) => Err(format!("{name} must be a string")),
+        Some(_) => Err(Problem::invalid(format!("{name} must be a string"))),
     }
 }
 
-/// Its data is either an event in Pitot's own form, or the `extra` of one that its attributes describe.
-fn from_cloud_event(mut event: JsonMap) -> Result<JsonMap, String> {
+/// Converts a CloudEvent to the fields of Pitot's own form. The CloudEvent's data is either an event in that form, or
+/// the `extra` of the event that its attributes describe.
+fn from_cloud_event(mut event: JsonMap) -> Result<JsonMap, Problem> {
     event.retain(|_, value| !value.is_null());
     if event.get("specversion").and_then(Value::as_str) != Some("1.0") {
-        return Err(r#"a CloudEvent's specversion must be "1.0""#.to_owned());
+        return Err(Problem::invalid(r#"a CloudEvent's specversion must be "1.0""#));
     }
     if let Some(missing) = ["id", "source", "type"].iter().find(|name| !event.contains_key(**name)) {
-        return Err(format!("a CloudEvent needs the attribute {missing}"));
+        return Err(Problem::invalid(format!("a CloudEvent needs the attribute {missing}")));
     }
     let mut data = match (event.remove("data"), event.remove("data_base64")) {
         (Some(Value::Object(data)), _) => data,
@@ -174,8 +178,9 @@ fn from_cloud_event(mut event: JsonMap) -> Result<JsonMap, String> {
         ),
     };
     let dataset = event.remove("dataset").or_else(|| data.shift_remove("dataset")).or_else(|| event.remove("subject"));
-    let dataset =
-        dataset.ok_or("a CloudEvent names its dataset in subject, in the extension dataset, or in data.dataset")?;
+    let dataset = dataset.ok_or_else(|| {
+        Problem::invalid("a CloudEvent names its dataset in subject, in the extension dataset, or in data.dataset")
+    })?;
     let partition = event.remove("partition").or_else(|| data.shift_remove("partition"));
     if data.get("extra").is_some_and(Value::is_object)
         && let Some(Value::Object(extra)) = data.shift_remove("extra")
@@ -232,6 +237,29 @@ mod tests {
     }
 
     #[test]
+    fn space_around_an_events_names_is_dropped() {
+        let plain = one(json!({"dataset": "d", "id": "7", "source": "s", "partition": "p"})).unwrap();
+        let padded = json!({"dataset": "d\r\n", "id": " 7\r", "source": "\ts ", "partition": "p\n"});
+        assert_eq!(one(padded).unwrap(), plain);
+
+        let structured = json!({
+            "specversion": "1.0", "type": "t", "id": "7 ", "source": " s", "subject": "d\n", "partition": "p\r"
+        });
+        assert_eq!(one(structured).unwrap(), plain);
+
+        let attributes = [
+            ("specversion", "1.0"),
+            ("type", "t"),
+            ("id", "7%20"),
+            ("source", "s%0D"),
+            ("subject", "d%0A"),
+            ("partition", "p%0D%0A"),
+        ];
+        let headers = attributes.map(|(name, value)| (format!("ce-{name}"), value.to_owned()));
+        assert_eq!(parse(b"", &headers, "made"), Ok(vec![plain]));
+    }
+
+    #[test]
     fn the_data_of_a_binary_cloud_event_is_read_by_its_type() {
         let extra = |content_type: &str, body: &[u8]| {
             let attributes = ["specversion", "id", "source", "type", "subject"];
@@ -265,6 +293,9 @@ mod tests {
             (json!({"dataset": "d", "partiton": "p"}), "did you mean partition?"),
             (json!({"dataset": "a\0b"}), "dataset holds a NUL"),
             (json!({"dataset": "d", "extra": {"k": ["\0"]}}), "extra holds a NUL"),
+            (json!({"dataset": "d", "id": " \r\n"}), "id is empty"),
+            (json!({"dataset": "d", "partition": "a\nb"}), "control character"),
+            (json!({"dataset": "d", "source": " pitot:replay"}), "kept for Pitot's own events"),
             (json!({"dataset": "d", "extra": []}), "extra must be an object"),
             (json!({"dataset": "d", "time": "01/02/2026"}), "write the year first"),
             (json!([{"dataset": "d"}, {"dataset": 1}]), "index 1: dataset must be a string"),

@@ -14,12 +14,13 @@ use serde::de::DeserializeOwned;
 use crate::body::BODY_BYTES;
 use crate::problem::Problem;
 
-/// For a body that is one command or setting. The largest variable fits, even if each of its characters is escaped.
+/// The limit of a body that is one command or setting. The largest variable fits, even if each of its characters is
+/// escaped.
 const COMMAND_BYTES: usize = 8 * 1024 * 1024;
 const LONGEST_SEARCH: usize = 2_000;
 const LONGEST_PAGE: usize = 1_000;
 
-/// A body that its handler reads itself. `Shape` describes it.
+/// A body that its handler parses itself. `Shape` only describes it in the OpenAPI document.
 pub struct Raw<Shape = ()>(pub Bytes, pub PhantomData<fn() -> Shape>);
 
 impl<S: Send + Sync, Shape> FromRequest<S> for Raw<Shape> {
@@ -100,7 +101,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct GivenPaging {
+pub struct PagingQuery {
     /// 100 unless given.
     #[schemars(with = "Option<u32>", range(min = 1, max = LONGEST_PAGE))]
     limit: Option<String>,
@@ -118,7 +119,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Paging {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let Query(GivenPaging { limit, cursor }) = Query::from_request_parts(parts, state).await?;
+        let Query(PagingQuery { limit, cursor }) = Query::from_request_parts(parts, state).await?;
         let limit = limit.filter(|limit| !limit.is_empty()).map_or(Ok(100), |limit| limit.parse());
         match limit {
             Ok(limit @ 1..=LONGEST_PAGE) => Ok(Self { limit, cursor: cursor.filter(|cursor| !cursor.is_empty()) }),
@@ -128,7 +129,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Paging {
 }
 
 impl Paging {
-    /// One more than the page holds, which shows whether another page follows.
+    /// Returns how many rows to read: one more than the page holds, which shows whether another page follows.
     pub fn to_read(&self) -> usize {
         self.limit + 1
     }
@@ -159,13 +160,13 @@ impl Paging {
     }
 }
 
-/// The `q` of a listing.
+/// The text to search for, in upper or lower case.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
-pub struct Sought(String);
+pub struct SearchText(String);
 
-impl TryFrom<String> for Sought {
+impl TryFrom<String> for SearchText {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -176,7 +177,7 @@ impl TryFrom<String> for Sought {
     }
 }
 
-impl Sought {
+impl SearchText {
     pub fn is_in(&self, text: &str) -> bool {
         text.to_lowercase().contains(&self.0)
     }

@@ -16,15 +16,15 @@ use crate::problem::Problem;
 use crate::{Server, event_format, value_count};
 
 const MESSAGES_PER_COMMIT: usize = 1_024;
-/// A commit takes no more messages once it has this much.
+/// A commit takes no more messages once it holds this many bytes.
 const BYTES_PER_COMMIT: usize = 1024 * 1024;
-/// Requests on NATS are refused while this much of them is waiting for the store.
+/// Requests on NATS are refused while this many bytes of them are waiting for the store.
 const WAITING_REQUEST_BYTES: usize = 32 * 1024 * 1024;
 
 /// The identities of the unreadable messages whose dead letters are not committed yet.
-type Burials = Arc<Mutex<HashSet<String>>>;
+type PendingDeadLetters = Arc<Mutex<HashSet<String>>>;
 
-/// Sorts by time, so that the store's index of ids grows at its end.
+/// Returns a unique id for a message. Such ids sort by time, so that the store's index of ids grows at its end.
 pub fn fresh_identity() -> String {
     format!("{:013x}-{}", time::now().timestamp_micros(), &uuid::Uuid::new_v4().simple().to_string()[20..])
 }
@@ -44,7 +44,7 @@ impl Server {
     pub(crate) async fn publish(&self, events: Vec<NewEvent>) -> Result<Published, Problem> {
         let store = self.store.clone();
         let bus = self.bus.clone();
-        // A task of its own, so that a client that hangs up cannot come between the commit and its notice.
+        // This is spawned, so that a client that hangs up cannot cancel it between the commit and the notice.
         let publishing = tokio::spawn(async move {
             let stored = store.publish(&events).await?;
             bus.notify(Notice::EventsStored);
@@ -53,25 +53,27 @@ impl Server {
         publishing.await.map_err(Problem::unavailable)?
     }
 
-    /// Gives how many objects the notification names.
+    /// Returns how many objects the notification names.
     pub(crate) fn take_notification(&self, body: &[u8]) -> Result<usize, Problem> {
-        let landings = pitot_connect::notification::parse(body).map_err(Problem::invalid)?;
-        landings.chunks(Notice::LANDINGS).for_each(|landings| self.bus.notify(Notice::Landed(landings.into())));
-        Ok(landings.len())
+        let objects = pitot_connect::notification::parse(body).map_err(Problem::invalid)?;
+        for chunk in objects.chunks(Notice::LANDINGS) {
+            self.bus.notify(Notice::Landed(chunk.into()));
+        }
+        Ok(objects.len())
     }
 }
 
-/// Returns once NATS requests are being heard.
+/// Starts to read events from NATS, if the bus uses it. Returns once the subscription to requests is in place.
 pub async fn start(server: &Arc<Server>) {
     let Some(nats) = server.bus.nats().cloned() else { return };
     let requests = queue_requests(server, nats.clone(), nats.publish_requests().await);
     let mut arrivals = futures::stream::select(nats.stored_messages(), requests).ready_chunks(MESSAGES_PER_COMMIT);
     let server = server.clone();
     tokio::spawn(server.stop.clone().run_until_cancelled_owned(async move {
-        let burials = Burials::default();
+        let pending_letters = PendingDeadLetters::default();
         while let Some(messages) = arrivals.next().await {
             for batch in split_by_bytes(messages) {
-                take_batch(&server, &nats, &burials, batch).await;
+                take_batch(&server, &nats, &pending_letters, batch).await;
             }
         }
     }));
@@ -120,10 +122,15 @@ fn split_by_bytes(messages: Vec<Inbound>) -> Vec<Vec<Inbound>> {
     batches
 }
 
-async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, messages: Vec<Inbound>) {
+async fn take_batch(
+    server: &Arc<Server>,
+    nats: &Arc<Nats>,
+    pending_letters: &PendingDeadLetters,
+    messages: Vec<Inbound>,
+) {
     let mut events = Vec::new();
     let mut accepted = Vec::new();
-    let mut poison = Vec::new();
+    let mut unreadable = Vec::new();
     for message in messages {
         match read(server, &message) {
             Ok(own) => {
@@ -131,10 +138,10 @@ async fn take_batch(server: &Arc<Server>, nats: &Arc<Nats>, burials: &Burials, m
                 events.extend(server.clients.vault().seal_events(own));
             }
             Err(problem) if message.kind == InboundKind::Request => nats.finish(message, &problem.body()),
-            Err(problem) => poison.push((message, problem)),
+            Err(problem) => unreadable.push((message, problem)),
         }
     }
-    bury(server, nats, burials, poison);
+    make_dead_letters(server, nats, pending_letters, unreadable);
     let mut stored = Vec::new().into_iter();
     if !events.is_empty() {
         // Holding on to the batch keeps the order of the stream, which redelivery would not.
@@ -161,34 +168,40 @@ fn read(server: &Server, message: &Inbound) -> Result<Vec<NewEvent>, Problem> {
     }
 }
 
-/// Makes dead letters, and acknowledges their messages once the scheduler has committed them. While it is away the
-/// broker delivers those messages again and again, and each must still be held, and buried, only once.
-fn bury(server: &Server, nats: &Arc<Nats>, burials: &Burials, mut poison: Vec<(Inbound, Problem)>) {
-    poison.retain(|(message, _)| {
-        let mut under_way = burials.lock().unwrap_or_else(PoisonError::into_inner);
+/// Makes a dead letter of each message, and acknowledges the message once the scheduler has committed the letter. While
+/// no scheduler runs, the broker delivers those messages again and again. `pending_letters` ensures that each is still
+/// held in memory, and made a dead letter, only once.
+fn make_dead_letters(
+    server: &Server,
+    nats: &Arc<Nats>,
+    pending_letters: &PendingDeadLetters,
+    mut unreadable: Vec<(Inbound, Problem)>,
+) {
+    unreadable.retain(|(message, _)| {
+        let mut under_way = pending_letters.lock().unwrap_or_else(PoisonError::into_inner);
         message.identity.clone().is_none_or(|identity| under_way.insert(identity))
     });
-    if poison.is_empty() {
+    if unreadable.is_empty() {
         return;
     }
     let vault = server.clients.vault();
-    let letters = poison.iter().map(|(message, problem)| {
-        let payload = String::from_utf8_lossy(&message.payload);
+    let mut letters = Vec::new();
+    let mut messages = Vec::new();
+    for (mut message, problem) in unreadable {
         let reason = vault.mask(&problem.detail);
-        let input = vault.mask(&payload);
-        Submission::DeadLetter(DeadLetter::new(time::now(), &message.subject, &reason, input.as_bytes()))
-    });
-    let letters = Vec::from_iter(letters);
-    let mut messages = Vec::from_iter(poison.into_iter().map(|(message, _)| message));
-    messages.iter_mut().for_each(Inbound::drop_content);
+        let input = vault.mask(&String::from_utf8_lossy(&message.payload)).into_owned();
+        letters.push(Submission::DeadLetter(DeadLetter::new(time::now(), &message.subject, &reason, input.as_bytes())));
+        message.drop_content();
+        messages.push(message);
+    }
     let bus = server.bus.clone();
     let nats = nats.clone();
-    let burials = burials.clone();
+    let pending_letters = pending_letters.clone();
     tokio::spawn(async move {
         bus.submit(letters).await;
         for message in messages {
             if let Some(identity) = &message.identity {
-                burials.lock().unwrap_or_else(PoisonError::into_inner).remove(identity);
+                pending_letters.lock().unwrap_or_else(PoisonError::into_inner).remove(identity);
             }
             nats.finish(message, &());
         }

@@ -1,4 +1,4 @@
-//! Asks the triggerers what they see. Each knows only its own share.
+//! Asks the triggerers about waits and watchers, and merges the answers, since each knows only those that it runs.
 
 use futures::future::join_all;
 use pitot_bus::{Findings, Inquiry};
@@ -8,11 +8,11 @@ use crate::Server;
 use crate::problem::Problem;
 
 impl Server {
-    /// Gives all that was found, and why something may be missing.
+    /// Returns the merged answers of the triggerers and, if any could not be asked, the cause.
     pub(crate) async fn inquire(&self, inquiries: Vec<Inquiry>) -> (Findings, Option<String>) {
         let mut found = Findings::default();
         let mut member_ids = Vec::new();
-        let mut absence = None;
+        let mut outage = None;
         if self.bus.nats().is_some() && !inquiries.is_empty() {
             match self.store.membership().await {
                 Ok(membership) => member_ids.extend(membership.member_ids()),
@@ -30,19 +30,22 @@ impl Server {
             Ok::<_, pitot_bus::Error>(answers)
         };
         for answers in join_all(member_ids.into_iter().map(ask)).await {
-            for answer in answers.inspect_err(|error| absence = Some(error.to_string())).into_iter().flatten() {
+            if let Err(error) = &answers {
+                outage = Some(error.to_string());
+            }
+            for answer in answers.unwrap_or_default() {
                 found.waits.extend(answer.waits);
                 found.watches.extend(answer.watches);
                 found.groups.extend(answer.groups);
                 found.found.extend(answer.found);
             }
         }
-        (found, absence)
+        (found, outage)
     }
 
-    /// Refuses an answer from which a triggerer's share is missing.
+    /// Like [`Self::inquire`], but fails unless every triggerer answers.
     pub(crate) async fn inquire_all(&self, inquiry: Inquiry) -> Result<Findings, Problem> {
-        let (found, absence) = self.inquire(vec![inquiry]).await;
-        absence.map_or(Ok(found), |absence| Err(Problem::unavailable(absence)))
+        let (found, outage) = self.inquire(vec![inquiry]).await;
+        outage.map_or(Ok(found), |outage| Err(Problem::unavailable(outage)))
     }
 }

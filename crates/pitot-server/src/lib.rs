@@ -1,4 +1,7 @@
-//! The HTTP API, the web page, and the subjects on which users publish over NATS.
+//! The server role: the HTTP API, the web page, and the NATS subjects on which users publish.
+//!
+//! It reads from the store, writes events, tokens and secrets to it, and sends every other change to the scheduler as a
+//! command. It makes no scheduling decision, and must not depend on the engine.
 
 #![warn(missing_docs)]
 
@@ -12,6 +15,7 @@ mod inquiry;
 mod lineage;
 mod masking;
 mod monitor;
+mod names;
 mod openapi;
 mod page;
 mod problem;
@@ -36,13 +40,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::problem::Problem;
 
+/// What the API's handlers share. Only a process with the server role has one.
 pub struct Server {
+    /// Where handlers read, and where they write events, tokens and secrets.
     pub store: Store,
+    /// Carries commands to the scheduler, inquiries to the triggerers, and notices to every role.
     pub bus: Bus,
+    /// Tests connections, and holds the vault that masks secrets.
     pub clients: Arc<Clients>,
+    /// Reloads the vault after a connection or variable changes.
     pub secrets: Arc<Secrets>,
+    /// The installation's own token, which may do everything.
     pub token: SecretString,
-    /// Ends the streams that it serves, and its reading from NATS.
+    /// Cancelling it ends the server's event streams, and its reading from NATS.
     pub stop: CancellationToken,
 }
 
@@ -56,6 +66,7 @@ pub async fn serve(listener: TcpListener, monitor: Monitor, server: Option<Serve
 }
 
 impl Server {
+    /// Sends a command to the scheduler, with any secret in its `conf` sealed, and returns the reply.
     async fn command(&self, command: Command) -> Result<Reply, Problem> {
         Ok(self.bus.command(self.with_sealed_conf(command).await?).await??)
     }

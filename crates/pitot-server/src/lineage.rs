@@ -14,43 +14,52 @@ pub enum Node {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum ArrowKind {
     Edge(EdgeKind),
     Link(LinkKind),
 }
 
-/// The arrows at a DAG, each from upstream to downstream. A name that is a template links nothing.
-pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, Kind)> {
+/// Returns the arrows that start or end at a DAG, each from upstream to downstream. A name that is a template makes no
+/// arrow.
+pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, ArrowKind)> {
     let own = || Node::Dag(dag.id.clone());
-    let input = |dataset: DatasetName, kind| (Node::Dataset(dataset), own(), Kind::Edge(kind));
+    let input = |dataset: DatasetName, kind| (Node::Dataset(dataset), own(), ArrowKind::Edge(kind));
     let plain = |name: &Template| name.is_plain().then(|| Name::from(&*name.0));
     let other = |name: &Template| plain(name).map(DagId::from).filter(|name| *name != dag.id).map(Node::Dag);
     let mut arrows = BTreeSet::from_iter(dag.inputs().into_iter().map(|dataset| input(dataset, EdgeKind::Triggers)));
     arrows.extend(dag.requires.iter().map(|required| input(required.dataset.clone(), EdgeKind::Requires)));
     for task in &dag.tasks {
         let outlets = task.outlets.iter().map(|outlet| Node::Dataset(outlet.dataset.clone()));
-        arrows.extend(outlets.map(|dataset| (own(), dataset, Kind::Edge(EdgeKind::Produces))));
+        arrows.extend(outlets.map(|dataset| (own(), dataset, ArrowKind::Edge(EdgeKind::Produces))));
         arrows.extend(match &task.action {
             Action::Wait(sensor) => match &**sensor {
                 Sensor::WaitDataset(wait) => {
                     plain(&wait.dataset).map(|dataset| input(dataset.into(), EdgeKind::Awaits))
                 }
-                Sensor::WaitTask(wait) => other(&wait.dag).map(|dag| (dag, own(), Kind::Link(LinkKind::AwaitedBy))),
-                _ => None,
+                Sensor::WaitTask(wait) => {
+                    other(&wait.dag).map(|dag| (dag, own(), ArrowKind::Link(LinkKind::AwaitedBy)))
+                }
+                Sensor::WaitS3 { .. }
+                | Sensor::WaitFile(_)
+                | Sensor::WaitHdfs { .. }
+                | Sensor::WaitSql { .. }
+                | Sensor::WaitHttp(_)
+                | Sensor::WaitTime(_)
+                | Sensor::WaitAirflow { .. } => None,
             },
             Action::Run(operator) if let Operator::TriggerDag(trigger) = &**operator => {
-                other(&trigger.dag).map(|dag| (own(), dag, Kind::Link(LinkKind::Starts)))
+                other(&trigger.dag).map(|dag| (own(), dag, ArrowKind::Link(LinkKind::Starts)))
             }
-            _ => None,
+            Action::Run(_) | Action::Empty => None,
         });
     }
     arrows
 }
 
-type Side<'a> = HashMap<&'a Node, Vec<&'a Node>>;
+type Neighbours<'a> = HashMap<&'a Node, Vec<&'a Node>>;
 
-/// Nearest first.
-fn reach<'a>(side: &Side<'a>, start: &'a Node, depth: u32) -> Vec<&'a Node> {
+/// Returns the nodes within `depth` steps of `start` in one direction, nearest first.
+fn reach<'a>(side: &Neighbours<'a>, start: &'a Node, depth: u32) -> Vec<&'a Node> {
     let mut found = Vec::new();
     let mut seen = HashSet::new();
     let mut queue = VecDeque::from([(start, 0)]);
@@ -65,35 +74,40 @@ fn reach<'a>(side: &Side<'a>, start: &'a Node, depth: u32) -> Vec<&'a Node> {
 
 #[derive(Default)]
 pub struct Graph<'a> {
-    /// Upstream, and downstream.
-    neighbours: [Side<'a>; 2],
+    upstream: Neighbours<'a>,
+    downstream: Neighbours<'a>,
 }
 
 impl<'a> Graph<'a> {
-    pub fn of(arrows: &'a [(Node, Node, Kind)]) -> Self {
+    pub fn of(arrows: &'a [(Node, Node, ArrowKind)]) -> Self {
         let mut graph = Self::default();
         for (from, to, _) in arrows {
-            graph.neighbours[0].entry(to).or_default().push(from);
-            graph.neighbours[1].entry(from).or_default().push(to);
+            graph.upstream.entry(to).or_default().push(from);
+            graph.downstream.entry(from).or_default().push(to);
         }
         graph
     }
 
-    pub fn has(&self, node: &Node) -> bool {
-        self.neighbours.iter().any(|side| side.contains_key(node))
+    fn sides(&self) -> [&Neighbours<'a>; 2] {
+        [&self.upstream, &self.downstream]
     }
 
-    /// What lies upstream or downstream of `focus`, nearest first. The sides take turns, so that a cut leaves some of
-    /// each however crowded the other is.
+    pub fn has(&self, node: &Node) -> bool {
+        self.sides().into_iter().any(|side| side.contains_key(node))
+    }
+
+    /// Returns the nodes upstream or downstream of `focus`, nearest first. The two directions alternate, so that a list
+    /// that is cut short has some of each, however many nodes the other has.
     pub fn around(&self, focus: &'a Node, depth: u32) -> Vec<&'a Node> {
-        let sides = self.neighbours.iter().flat_map(|side| reach(side, focus, depth).into_iter().enumerate());
+        let sides = self.sides().into_iter().flat_map(|side| reach(side, focus, depth).into_iter().enumerate());
         let mut ranked = Vec::from_iter(sides);
         let mut seen = HashSet::new();
         ranked.sort_by_key(|(rank, _)| *rank);
         ranked.into_iter().map(|(_, node)| node).filter(|node| seen.insert(*node)).collect()
     }
 
-    /// Each of `starts` with all that is connected to it, so that a cut leaves pipelines whole.
+    /// Returns each of `starts` followed by all that is connected to it, so that a list that is cut short has whole
+    /// pipelines.
     pub fn connected(&self, starts: impl Iterator<Item = &'a Node>) -> Vec<&'a Node> {
         let mut found = Vec::new();
         let mut seen = HashSet::new();
@@ -102,7 +116,7 @@ impl<'a> Graph<'a> {
             while let Some(node) = queue.pop_front() {
                 if seen.insert(node) {
                     found.push(node);
-                    queue.extend(self.neighbours.iter().filter_map(|side| side.get(node)).flatten());
+                    queue.extend(self.sides().into_iter().filter_map(|side| side.get(node)).flatten());
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Keeps secrets out of the API's replies, and out of the commands that it sends.
 //!
-//! Handlers give data as it is stored. Its tokens become `***` here, once, as does a secret that it holds in the clear
-//! because the value was no secret when it was stored.
+//! Handlers return data as it is stored. Each sealed secret in that data becomes `***` here, once. So does a secret
+//! that is in the clear, because the value was not yet a secret when it was stored.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,8 +22,8 @@ use crate::Server;
 use crate::problem::Problem;
 
 /// The fields that hold data or prose. The others hold names, states and times, which clients must get as they are.
-const FREE_FIELDS: &str = "conf description detail error excerpt extra last_seen message note output params partition \
-                           place reason seeks text title troubles xcom";
+const MASKED_FIELDS: &str = "conf description detail error excerpt extra last_seen message note output params \
+                             partition place reason seeks text title troubles xcom";
 
 pub(crate) async fn mask_reply(State(server): State<Arc<Server>>, reply: Response) -> Result<Response, Problem> {
     if !reply.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().ends_with(b"json")) {
@@ -40,7 +40,8 @@ pub(crate) async fn mask_reply(State(server): State<Arc<Server>>, reply: Respons
     Ok(Response::from_parts(head, Body::from(String::from(Box::<str>::from(masked)))))
 }
 
-/// Gives `None` if `json` needs no change. It parses one field at a time, since a whole reply would take far more memory.
+/// Returns `json` with its secrets masked, or `None` if it needs no change. It parses one field at a time, since
+/// parsing a whole reply would take far more memory.
 fn masked(json: &str, vault: &Vault) -> serde_json::Result<Option<Box<RawValue>>> {
     if !json.starts_with(['[', '{']) || !may_hold_a_secret(json, vault) {
         return Ok(None);
@@ -52,7 +53,7 @@ fn masked(json: &str, vault: &Vault) -> serde_json::Result<Option<Box<RawValue>>
     }
     let mut fields = IndexMap::new();
     for (name, field) in serde_json::from_str::<IndexMap<String, Box<RawValue>>>(json)? {
-        let field = if is_free(&name) { masked_data(&field, vault)? } else { mask(field)? };
+        let field = if is_masked_field(&name) { masked_data(&field, vault)? } else { mask(field)? };
         fields.insert(name, field);
     }
     to_raw_value(&fields).map(Some)
@@ -65,23 +66,24 @@ fn masked_data(field: &RawValue, vault: &Vault) -> serde_json::Result<Box<RawVal
     to_raw_value(&data)
 }
 
-fn is_free(field: &str) -> bool {
-    FREE_FIELDS.split(' ').any(|free| free == field)
+fn is_masked_field(field: &str) -> bool {
+    MASKED_FIELDS.split(' ').any(|masked| masked == field)
 }
 
-/// Most replies hold none, and need not be read again. A secret that is escaped twice shows only once it is read.
+/// A quick test that spares most replies from being parsed. Any text with a double backslash passes it, because a
+/// secret that is escaped twice can be found only by parsing.
 fn may_hold_a_secret(json: &str, vault: &Vault) -> bool {
     json.contains(sealed::OPENER) || json.contains(r"\\") || vault.finds_a_long_secret(json)
 }
 
-fn each_free_field(value: &mut Value, edit: &impl Fn(&mut Value)) {
+fn each_masked_field(value: &mut Value, edit: &impl Fn(&mut Value)) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| each_free_field(item, edit)),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_masked_field(item, edit)),
         Value::Object(fields) => {
             for (name, field) in fields {
-                match is_free(name) {
+                match is_masked_field(name) {
                     true => edit(field),
-                    false => each_free_field(field, edit),
+                    false => each_masked_field(field, edit),
                 }
             }
         }
@@ -90,12 +92,12 @@ fn each_free_field(value: &mut Value, edit: &impl Fn(&mut Value)) {
 }
 
 impl Server {
-    /// For an entry of the feed, whose tokens are hidden already.
-    pub(crate) fn mask_news(&self, cloud_event: &mut Value) {
-        each_free_field(cloud_event, &|field| self.clients.vault().mask_json(field));
+    /// Masks the secrets that a feed entry holds in the clear. Its sealed secrets are hidden already.
+    pub(crate) fn mask_feed_entry(&self, cloud_event: &mut Value) {
+        each_masked_field(cloud_event, &|field| self.clients.vault().mask_json(field));
     }
 
-    /// A vault that also knows the short secrets which the run has used.
+    /// Returns a vault that also masks the short secrets which the run has used.
     pub(crate) async fn vault_of_run(&self, run: RunKey) -> Result<Arc<Vault>, Problem> {
         let used = self.used_secrets(&[run]).await?.remove(&run).unwrap_or_default();
         Ok(self.clients.vault().for_run(&used))

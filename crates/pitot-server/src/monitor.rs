@@ -24,15 +24,20 @@ use tokio_util::sync::CancellationToken;
 
 use crate::problem::{Answer, Problem};
 
-/// A probe must get its answer when the store gives none.
-const STORE_WAIT: Duration = Duration::from_secs(2);
+/// How long to wait for the store, since a probe must be answered even when the store hangs. It is also the pause
+/// between pings.
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Gives what is wrong, if the process's roles are not healthy.
+/// Returns what is wrong with the process's roles, or `None` if they are healthy.
 pub type HealthCheck = Box<dyn Fn() -> Option<String> + Send + Sync>;
 
+/// What a process needs to serve `/healthz` and `/metrics`.
 pub struct Monitor {
+    /// A store that other processes share is pinged, and the process is unhealthy while it does not answer.
     pub store: Store,
+    /// Called for every request of either route, so it must not block.
     pub health: HealthCheck,
+    /// The metrics that the process's roles have registered.
     pub metrics: Registry,
     /// Whether to add the figures of the whole installation, which the store holds.
     pub reports_totals: bool,
@@ -62,7 +67,9 @@ impl Monitor {
             [("pitot_runs", "Stored runs by state", runs), ("pitot_tasks", "Stored tasks by state", tasks)]
         {
             let gauges = Family::<[(&str, &str); 1], Gauge>::default();
-            counts.into_iter().for_each(|(state, count)| _ = gauges.get_or_create(&[("state", state)]).set(count));
+            for (state, count) in counts {
+                gauges.get_or_create(&[("state", state)]).set(count);
+            }
             registry.register(name, help, gauges);
         }
         let lag = Gauge::<f64, AtomicU64>::default();
@@ -76,38 +83,44 @@ impl Monitor {
 async fn follow_store(store: Store, trouble: watch::Sender<Option<String>>) {
     let mut outage = Outage::of("reach the store");
     loop {
-        let outcome = promptly(store.ping()).await;
+        let outcome = with_store_timeout(store.ping()).await;
         trouble.send_replace(outcome.as_ref().err().map(ToString::to_string));
         match outcome {
             Ok(()) => {
                 outage.end();
-                tokio::time::sleep(STORE_WAIT).await
+                tokio::time::sleep(STORE_TIMEOUT).await
             }
             Err(error) => outage.pause(error).await,
         }
     }
 }
 
-async fn promptly<T>(read: impl Future<Output = pitot_store::Result<T>>) -> pitot_store::Result<T> {
-    tokio::time::timeout(STORE_WAIT, read).await.unwrap_or(Err(pitot_store::Error::Unreachable))
+async fn with_store_timeout<T>(read: impl Future<Output = pitot_store::Result<T>>) -> pitot_store::Result<T> {
+    tokio::time::timeout(STORE_TIMEOUT, read).await.unwrap_or(Err(pitot_store::Error::Unreachable))
 }
 
-/// In seconds.
+/// Returns the age in seconds of the oldest event that no scheduler has read, or 0 if there is none.
 pub(crate) async fn event_lag(store: &Store) -> pitot_store::Result<f64> {
     Ok(store.oldest_unread().await?.map_or(0.0, |stored_at| time::between(stored_at, time::now()).as_secs_f64()))
 }
 
-/// With every state, also those that nothing is in.
+/// Counts runs and tasks by state, with a zero for each state that nothing is in.
 pub(crate) async fn counts(store: &Store) -> pitot_store::Result<Stats> {
     let mut counts = store.counts().await?;
-    RunState::VARIANTS.iter().for_each(|state| _ = counts.runs.entry(*state).or_default());
-    let counted = TaskState::VARIANTS.iter().filter(|state| **state != TaskState::None);
-    counted.for_each(|state| _ = counts.tasks.entry(*state).or_default());
+    for state in RunState::VARIANTS {
+        counts.runs.entry(*state).or_default();
+    }
+    for state in TaskState::VARIANTS.iter().filter(|state| **state != TaskState::None) {
+        counts.tasks.entry(*state).or_default();
+    }
     Ok(counts)
 }
 
 async fn health(monitor: State<Arc<Monitor>>) -> Answer<Done> {
-    (monitor.health)().map_or(Ok(Json(Done { message: "ok".to_owned() })), |cause| Err(Problem::unavailable(cause)))
+    match (monitor.health)() {
+        None => Ok(Json(Done { message: "ok".to_owned() })),
+        Some(cause) => Err(Problem::unavailable(cause)),
+    }
 }
 
 async fn metrics(monitor: State<Arc<Monitor>>) -> Result<impl IntoResponse, Problem> {
@@ -116,7 +129,7 @@ async fn metrics(monitor: State<Arc<Monitor>>) -> Result<impl IntoResponse, Prob
     current.register("pitot_healthy", "1 while /healthz answers 200", ConstGauge::new(i64::from(is_healthy)));
     if monitor.reports_totals {
         // The other metrics matter most when the store is down.
-        _ = promptly(monitor.totals(&mut current)).await;
+        _ = with_store_timeout(monitor.totals(&mut current)).await;
     }
     let mut body = String::new();
     text::encode_registry(&mut body, &current)

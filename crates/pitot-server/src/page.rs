@@ -21,7 +21,7 @@ pub fn routes() -> Router {
 }
 
 /// Keeps a browser from running, framing or storing a reply, or loading anything from elsewhere for it.
-pub async fn confine(mut response: Response) -> Response {
+pub async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

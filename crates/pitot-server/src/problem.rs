@@ -30,7 +30,7 @@ impl Problem {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
-    /// For a reply of the scheduler that does not fit its command.
+    /// The problem to return when the scheduler's reply is of another kind than its command asks for.
     pub fn mismatch() -> Self {
         Self::new(
             StatusCode::BAD_GATEWAY,

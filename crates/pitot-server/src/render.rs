@@ -7,20 +7,22 @@ use pitot_model::definition::{Action, Dag, Operator, Process};
 use pitot_model::record::{
     Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, mapped_items,
 };
+use pitot_model::scheduling::Refusal;
 use pitot_model::text::{Template, suggest};
 use pitot_model::time::{Time, isoformat};
 use pitot_model::{JsonMap, Name};
 use pitot_template::Scope;
 use serde_json::{Value, json};
 
-/// The context that `task` would have in a manual run for `date` or, with `extra`, in the run of an event that has it.
+/// Returns the context that `task` would have in a manual run for `date` or, with `extra`, in the run of an event that
+/// has that `extra`.
 pub fn sample_context(
     dag: Arc<Dag>,
     task: &str,
     date: Time,
     conf: Option<JsonMap>,
     extra: Option<JsonMap>,
-) -> Result<TaskContext, String> {
+) -> Result<TaskContext, Refusal> {
     let dataset = dag.triggered_by.as_ref().and_then(|condition| condition.datasets().pop_first()).unwrap_or_default();
     let event = |extra: JsonMap| Event {
         seq: 1,
@@ -29,7 +31,8 @@ pub fn sample_context(
     };
     let events = extra.map(event).into_iter().collect();
     let index = dag.task_index(task).ok_or_else(|| {
-        format!("DAG {} has no task {task:?}{}", dag.id, suggest(task, dag.tasks.iter().map(|task| &*task.id)))
+        let hint = suggest(task, dag.tasks.iter().map(|task| &*task.id));
+        Refusal::NotFound(format!("DAG {} has no task {task:?}{hint}", dag.id))
     })?;
     let run = Run {
         key: 0,
@@ -56,21 +59,24 @@ pub fn sample_context(
     })
 }
 
-/// The task's settings, flattened to dotted names, with secrets masked. A script is shown as bash gets it.
-pub fn render(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, String> {
+/// Returns the task's settings, rendered and flattened to dotted names, with secrets masked. A script is shown as bash
+/// gets it.
+pub fn render(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Refusal> {
     let vault = vault.noting();
-    let mut fields = fields_of(context, &vault).map_err(|cause| vault.mask(&cause).into_owned())?;
+    let mut fields = fields_of(context, &vault)
+        .map_err(|refusal| Refusal::Invalid(vault.mask(&refusal.to_string()).into_owned()))?;
     fields.values_mut().for_each(|value| vault.mask_json(value));
     Ok(fields)
 }
 
-fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, String> {
-    let (task, mut fields) =
-        (context.task(), Fields { scope: Scope::task(context, vault.clone()), all: JsonMap::new() });
+fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Refusal> {
+    let task = context.task();
+    let mut fields = Fields { scope: Scope::task(context, vault.clone()), all: JsonMap::new() };
     if let Some(expand) = task.expand.as_ref().filter(|_| context.item.is_none()) {
-        let items = mapped_items(fields.scope.json(expand).map_err(|error| format!("expand: {error}"))?)?;
+        let list = fields.scope.json(expand).map_err(|error| invalid_setting("expand", error))?;
+        let items = mapped_items(list).map_err(|error| Refusal::Invalid(error.to_string()))?;
         fields.all.insert("expand".to_owned(), json!(items).to_string().into());
-        // The first instance stands for the rest.
+        // Only the first mapped instance is shown.
         let Some(item) = items.into_iter().next() else { return Ok(fields.all) };
         let instance = TaskInstance { map_index: Some(0), ..context.instance.clone() };
         fields.scope = Scope::task(&TaskContext { instance, item: Some(item), ..context.clone() }, vault.clone());
@@ -83,34 +89,40 @@ fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Strin
                 fields.add_script(task.kind(), script, process)?;
             }
             Operator::Airflow(operator) => {
-                return Err(format!("this {} runs in Python, where Airflow renders its templates", operator.class));
+                let cause = format!("this {} runs in Python, where Airflow renders its templates", operator.class);
+                return Err(Refusal::Invalid(cause));
             }
             other => fields.add("", json!(other))?,
         },
     }
     for (number, outlet) in task.outlets.iter().enumerate() {
-        // What needs the task's output cannot be shown yet.
+        // An outlet's template may need the task's output, which does not exist yet. Such a field is left out.
         _ = fields.add(&format!("outlets.{number}"), json!({"dataset": outlet.dataset, "partition": outlet.partition}));
         _ = fields.add(&format!("outlets.{number}.extra"), json!(outlet.extra));
     }
     Ok(fields.all)
 }
 
+fn invalid_setting(name: &str, error: impl std::fmt::Display) -> Refusal {
+    Refusal::Invalid(format!("{name}: {error}"))
+}
+
+/// The settings of a task that have been rendered so far, by dotted name.
 struct Fields {
     scope: Scope,
     all: JsonMap,
 }
 
 impl Fields {
-    fn add_script(&mut self, kind: &str, script: &Template, process: &Process) -> Result<(), String> {
-        let script = self.scope.shell(script, process).map_err(|error| format!("{kind}: {error}"))?;
+    fn add_script(&mut self, kind: &str, script: &Template, process: &Process) -> Result<(), Refusal> {
+        let script = self.scope.shell(script, process).map_err(|error| invalid_setting(kind, error))?;
         self.all.insert(kind.to_owned(), script.source.into());
         self.all.extend(script.data.into_iter().map(|(name, value)| (format!("env.{name}"), value.into())));
         process.env.iter().try_for_each(|(name, value)| self.add(&format!("env.{name}"), json!(value)))?;
         self.add("cwd", json!(process.cwd))
     }
 
-    fn add(&mut self, name: &str, value: Value) -> Result<(), String> {
+    fn add(&mut self, name: &str, value: Value) -> Result<(), Refusal> {
         const AUTHORS_JSON: [&str; 6] = ["json", "args", "kwargs", "conf", "parameters", "extra"];
         let below =
             |key: &dyn std::fmt::Display| if name.is_empty() { key.to_string() } else { format!("{name}.{key}") };
@@ -126,7 +138,7 @@ impl Fields {
             // Other settings hold no template.
             Value::Null | Value::Bool(_) | Value::Number(_) => return Ok(()),
         };
-        self.all.insert(name.to_owned(), text.map_err(|error| format!("{name}: {error}"))?.into());
+        self.all.insert(name.to_owned(), text.map_err(|error| invalid_setting(name, error))?.into());
         Ok(())
     }
 }

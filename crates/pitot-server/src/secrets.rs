@@ -7,6 +7,7 @@ use pitot_connect::Vault;
 use pitot_store::Store;
 use tokio::sync::Mutex;
 
+/// Loads the stored connections and variables into a process's vault.
 pub struct Secrets {
     store: Store,
     vault: Arc<Vault>,
@@ -32,7 +33,7 @@ impl Secrets {
 
     pub(crate) async fn refresh(&self) -> pitot_store::Result<()> {
         let _alone = self.refreshing.lock().await;
-        // One that cannot be opened fails only its own users, so that a lost key does not lock the whole store.
+        // A secret that cannot be decrypted fails only what uses it, so that a lost key does not lock the whole store.
         if let Err(fault) = self.vault.load(self.store.secrets().await?) {
             tracing::error!("{fault}");
         }

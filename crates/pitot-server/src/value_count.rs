@@ -5,9 +5,10 @@ use pitot_model::limits::EXTRA_BYTES;
 
 use crate::problem::Problem;
 
-/// No valid event has more, since every value takes at least a byte of its `extra` or of its few other fields.
+/// The most values in one event. No valid event has more, since every value takes at least a byte of its `extra` or of
+/// its few other fields.
 pub const VALUES_PER_EVENT: usize = EXTRA_BYTES + 4_096;
-/// For every body but a message of events. The largest variable fits.
+/// The most values in any body other than a message of events. The largest variable fits.
 const VALUES_PER_BODY: usize = 500_000;
 
 /// How many values a parser can make of `text`, at most: the number of separators, and of escapes that may stand for one.
@@ -23,7 +24,7 @@ pub fn at_most(text: &[u8]) -> usize {
     1 + (0..text.len()).filter(may_begin_a_value).count()
 }
 
-/// Gives the count, or refuses a body that has too many.
+/// Returns how many values a body may hold, or refuses it if they are too many.
 pub fn check_body(body: &[u8]) -> Result<usize, Problem> {
     match at_most(body) {
         values @ ..=VALUES_PER_BODY => Ok(values),

@@ -70,7 +70,7 @@ pub fn task(task: &Task, instance: TaskInstance, output: Option<Value>) -> api::
     }
 }
 
-/// The runs that its schedule is going to make.
+/// Returns the runs that a DAG's schedule is going to make. A paused or missing DAG has none.
 fn ticks(record: &DagRecord, dag: &Dag) -> impl Iterator<Item = Tick> {
     let is_live = !record.paused && record.missing_since.is_none();
     let timetable = dag.timetable.iter().filter(move |_| is_live);
@@ -138,7 +138,8 @@ impl Server {
         Ok(dag(record, definition, if runs > 0 { self.store.runs(&of_dag, runs).await? } else { Vec::new() }))
     }
 
-    /// Reads the events to show of the first runs, until they fill a reply. Leaves only those runs, and at least one.
+    /// Reads the events to show for each of `runs` in turn, until they fill a reply. Cuts `runs` down to those that it
+    /// has read, which is at least one.
     async fn first_events(&self, runs: &mut Vec<Run>) -> Result<HashMap<RunKey, Vec<Event>>, Problem> {
         let mut events = HashMap::new();
         let mut bytes = 0;

@@ -164,3 +164,30 @@ async fn a_stored_variable_is_not_shown_under_a_name_that_tasks_would_not_find()
     assert_eq!(pitot.get("/api/v1/variables/REGION").await.status, 404);
     assert_eq!(pitot.get("/api/v1/variables/Zone").await.body["value"], "north");
 }
+
+#[tokio::test]
+async fn space_around_a_name_in_a_request_is_dropped() {
+    let pitot = Pitot::builder().dags("dag: d\ntasks: {t: {bash: 'true', outlets: [out]}}").start().await;
+    pitot.trigger("d", json!({"run_id": "r1"})).await;
+    pitot.wait_for_run("d", "r1", "success").await;
+    assert_eq!(pitot.cli(&["runs", "show", "d", "r1 ", "--json"]).await.success().json()["run_id"], "r1");
+    pitot.cli(&["why", "d", " r1"]).await.success();
+    pitot.cli(&["runs", "delete", "d", "r1 "]).await.success();
+    pitot.get("/api/v1/lineage?dataset=out%20").await.success();
+
+    pitot.publish(json!({"dataset": "in", "id": "e1\r"})).await;
+    let found = pitot.cli(&["events", "--dataset", "in ", "--id", " e1", "--json"]).await.success().json();
+    assert_eq!(found[0]["id"], "e1");
+
+    let made = pitot.cli(&["tokens", "create", "ci ", "--scope", "read", "--json"]).await.success().json();
+    assert_eq!(made["name"], "ci");
+    pitot.cli(&["tokens", "revoke", " ci"]).await.success();
+
+    for (family, name_field, value) in [("variables", "key", "1"), ("connections", "id", "sqlite:///unused.db")] {
+        pitot.cli(&[family, "set", "n ", value]).await.success();
+        assert_eq!(pitot.cli(&[family, "get", " n", "--json"]).await.success().json()[name_field], "n");
+        pitot.cli(&[family, "delete", "n  "]).await.success();
+    }
+    pitot.cli(&["pools", "set", "p ", "1"]).await.success();
+    pitot.cli(&["pools", "delete", " p"]).await.success();
+}

@@ -1,11 +1,13 @@
+//! `pitot backfill`: starts a backfill and shows its progress, or lists and cancels backfills.
+
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use pitot_client::Client;
-use pitot_client::api::{self, DryRun, NewBackfill};
+use pitot_client::api::{self, NewBackfill};
 use pitot_model::JsonMap;
 use pitot_model::record::RunState;
 use pitot_model::scheduling::{BackfillPlan, Reprocess};
@@ -67,7 +69,7 @@ impl Backfill {
         match self.action {
             None => return self.start(context, &client).await,
             Some(Action::List) => {
-                let backfills: Vec<api::Backfill> = client.get(&["backfills"]).items(usize::MAX).await?;
+                let backfills = client.backfills().await?;
                 output.table(&backfills, "No backfills.", ["ID", "DAG", "FROM", "TO", "RUNS"], |backfill| {
                     [
                         backfill.id.to_string(),
@@ -79,8 +81,7 @@ impl Backfill {
                 })?;
             }
             Some(Action::Cancel { id, dry_run }) => {
-                let call = client.post(&["backfills", &id.to_string(), "cancel"]).json(&DryRun { dry_run });
-                report(output, "cancelled", &call.send().await?)?;
+                report(output, "cancelled", &client.cancel_backfill(id, dry_run).await?)?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -88,9 +89,11 @@ impl Backfill {
 
     async fn start(self, context: &Context, client: &Client) -> Result<ExitCode> {
         let Self { reprocess, max_active_runs, backwards, conf, dry_run, .. } = self;
-        let ((dag, from), to) = self.dag.zip(self.from).zip(self.to).context("give a DAG, --from and --to")?;
+        let (Some(dag), Some(from), Some(to)) = (self.dag, self.from, self.to) else {
+            bail!("give a DAG, --from and --to")
+        };
         let new = NewBackfill { from, to, reprocess, max_active_runs, backwards, conf, dry_run };
-        let plan: BackfillPlan = client.post(&["dags", &dag, "backfills"]).json(&new).send().await?;
+        let plan = client.start_backfill(&dag, &new).await?;
         let Some(id) = plan.id.filter(|_| !self.detach) else {
             return context.output.print(&plan, |plan| describe(plan, dry_run)).map(|()| ExitCode::SUCCESS);
         };
@@ -123,7 +126,7 @@ async fn watch(client: &Client, id: u64, total: usize) -> Result<api::Backfill> 
     let bar = ProgressBar::new(total as u64)
         .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len}  {msg}  eta {eta}")?);
     loop {
-        let backfill: api::Backfill = client.get(&["backfills", &id.to_string()]).send().await?;
+        let backfill = client.backfill(id).await?;
         bar.set_position(backfill.runs.iter().filter(|(state, _)| state.is_finished()).map(|(_, runs)| runs).sum());
         bar.set_message(progress(&backfill));
         if backfill.runs.keys().all(|state| state.is_finished()) {

@@ -29,7 +29,7 @@ pub struct Check {
 }
 
 #[derive(Serialize)]
-struct Findings {
+struct CheckReport {
     dags: usize,
     datasets: usize,
     errors: usize,
@@ -54,13 +54,13 @@ struct CatchUp {
 
 impl Check {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
-        let context = self.python.over(context, self.dags.or(self.dir));
+        let context = self.python.apply_to(context, self.dags.or(self.dir));
         let Scan { files, skipped, data, problems, .. } = scan(&context, context.settings.airflow()?).await?;
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
         let dags = Vec::from_iter(files.iter().flat_map(|file| &file.dags).map(|(_, dag)| &**dag));
         let datasets = files.iter().map(|file| file.datasets.len()).sum();
         let warnings = problems.len() - errors;
-        let findings = Findings {
+        let report = CheckReport {
             dags: dags.len(),
             datasets,
             errors,
@@ -71,7 +71,7 @@ impl Check {
             catchup: catch_ups(&dags),
             airflow: translation::of(&files),
         };
-        context.output.print(&findings, describe)?;
+        context.output.print(&report, describe)?;
         Ok(exit_code(errors == 0))
     }
 }
@@ -90,7 +90,7 @@ fn catch_ups(dags: &[&Dag]) -> Vec<CatchUp> {
     owed.filter(|owed| owed.runs > 1).collect()
 }
 
-fn describe(found: &Findings) -> String {
+fn describe(found: &CheckReport) -> String {
     let problems = found.problems.iter().map(|problem| format!("{problem}\n"));
     let skipped = found.skipped.iter().map(|path| format!("{path}: skipped, since it defines no DAG or dataset\n"));
     let data = found.data.iter().map(|path| format!("{path}: watched or awaited, so it is data and is not loaded\n"));
@@ -140,7 +140,7 @@ struct Scheduled {
 
 impl Schedule {
     pub async fn run(self, context: Context) -> Result<()> {
-        let context = self.python.over(context, self.dags);
+        let context = self.python.apply_to(context, self.dags);
         let dag = find_dag(&scan(&context, context.settings.airflow()?).await?, &self.dag)?;
         let timetable = dag.timetable.as_ref().with_context(|| format!("DAG {} has no schedule", dag.id))?;
         let first = match (self.after, timetable.start) {

@@ -1,8 +1,9 @@
+//! `pitot dags`: lists and controls DAGs.
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use pitot_client::api::{Dag, DagDetail, DryRun};
-use pitot_model::definition::Problem;
-use pitot_model::scheduling::Affected;
+use pitot_client::api::{Dag, DagDetail};
+use pitot_client::filter::DagFilter;
 
 use super::{report, runs};
 use crate::output::{count, or_dash, table, when};
@@ -51,35 +52,24 @@ impl Dags {
         let output = context.output;
         match self.action.unwrap_or(Action::List) {
             Action::List => {
-                let dags: Vec<Dag> = client.get(&["dags"]).items(usize::MAX).await?;
+                let dags = client.dags(&DagFilter::default(), usize::MAX).await?;
                 let header = ["DAG", "STATE", "TRIGGERED BY", "SCHEDULE", "NEXT RUN", "OWNER", "TAGS", "FILE"];
                 output.table(&dags, "No DAGs. `pitot dags problems` lists files that could not be loaded.", header, row)
             }
-            Action::Show { dag } => output.print(&client.get(&["dags", &dag]).send().await?, describe),
-            Action::Problems => {
-                let problems: Vec<Problem> = client.get(&["problems"]).items(usize::MAX).await?;
-                let lines =
-                    |problems: &Vec<Problem>| problems.iter().map(|problem| format!("{problem}\n")).collect::<String>();
-                output.print(&problems, |problems| lines(problems) + &count(problems.len(), "problem"))
-            }
+            Action::Show { dag } => output.print(&client.dag(&dag).await?, describe),
+            Action::Problems => output.print(&client.problems().await?, |problems| {
+                let lines: String = problems.iter().map(|problem| format!("{problem}\n")).collect();
+                lines + &count(problems.len(), "problem")
+            }),
             Action::Trigger(trigger) => trigger.run(context).await,
-            Action::Pause { dag } => output
-                .print(&client.post(&["dags", &dag, "pause"]).send::<Affected>().await?, |_| format!("paused {dag}")),
-            Action::Unpause { dag } => {
-                output.print(&client.post(&["dags", &dag, "unpause"]).send().await?, |affected: &Affected| {
-                    let events = count(affected.events, "pending event");
-                    let owed = count(affected.owed_runs, "scheduled run");
-                    format!("unpaused {dag}, with {events} and {owed} to make up")
-                })
-            }
-            Action::Cancel { dag, dry_run } => report(
-                output,
-                "cancelled",
-                &client.post(&["dags", &dag, "cancel"]).json(&DryRun { dry_run }).send().await?,
-            ),
-            Action::Delete { dag } => {
-                output.print(&client.delete(&["dags", &dag]).send::<Affected>().await?, |_| format!("deleted {dag}"))
-            }
+            Action::Pause { dag } => output.print(&client.pause(&dag).await?, |_| format!("paused {dag}")),
+            Action::Unpause { dag } => output.print(&client.unpause(&dag).await?, |affected| {
+                let events = count(affected.events, "pending event");
+                let owed = count(affected.owed_runs, "scheduled run");
+                format!("unpaused {dag}, with {events} and {owed} to make up")
+            }),
+            Action::Cancel { dag, dry_run } => report(output, "cancelled", &client.cancel_dag(&dag, dry_run).await?),
+            Action::Delete { dag } => output.print(&client.delete_dag(&dag).await?, |_| format!("deleted {dag}")),
         }
     }
 }
@@ -97,15 +87,13 @@ fn list(names: &[impl AsRef<str>]) -> String {
 }
 
 fn row(dag: &Dag) -> [String; 8] {
-    let [triggered_by, schedule, owner] =
-        [&dag.triggered_by, &dag.schedule, &dag.owner].map(|text| or_dash(text.as_ref()));
     [
         dag.dag.to_string(),
         state(dag).to_owned(),
-        triggered_by,
-        schedule,
+        or_dash(dag.triggered_by.as_ref()),
+        or_dash(dag.schedule.as_ref()),
         when(dag.next_run_at),
-        owner,
+        or_dash(dag.owner.as_ref()),
         list(&dag.tags),
         dag.file.to_string(),
     ]

@@ -1,3 +1,5 @@
+//! `pitot publish` and `pitot events`.
+
 use std::io::Write;
 
 use anyhow::Result;
@@ -5,8 +7,8 @@ use clap::{Args, Subcommand};
 use futures::TryStreamExt;
 use pitot_client::Subscription;
 use pitot_client::api::{Fate, LedgerEntry, Publication, Published, Replay, StreamEvent};
+use pitot_client::filter::EventFilter;
 use pitot_model::JsonMap;
-use pitot_model::record::DeadLetter;
 use pitot_model::scheduling::Discard;
 use pitot_model::time::Time;
 
@@ -37,7 +39,7 @@ impl Publish {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Self { dataset, id, partition, extra, time, source } = self;
         let event = Publication { dataset, id, source, partition, time, extra: extra.unwrap_or_default() };
-        print_receipt(context, &context.client()?.post(&["events"]).json(&event).send().await?)
+        print_receipt(context, &context.client()?.publish_one(&event).await?)
     }
 }
 
@@ -126,9 +128,7 @@ impl Events {
         match self.action.unwrap_or(Action::List(self.list)) {
             Action::List(list) if list.follow => follow(context, list).await,
             Action::List(List { dataset, id, partition, pending_for, limit, .. }) => {
-                let call =
-                    client.get(&["events"]).query("dataset", dataset).query("id", id).query("partition", partition);
-                let entries: Vec<LedgerEntry> = call.query("pending_for", pending_for).items(limit).await?;
+                let entries = client.events(&EventFilter { dataset, id, partition, pending_for }, limit).await?;
                 output.table(&entries, "No events.", ["SEQ", "STORED", "DATASET", "PARTITION", "ID", "FATE"], |entry| {
                     let event = &entry.event;
                     let seq = event.seq.to_string();
@@ -143,18 +143,17 @@ impl Events {
                     ]
                 })
             }
-            Action::Show { seq } => output.print(&client.get(&["events", &seq.to_string()]).send().await?, describe),
+            Action::Show { seq } => output.print(&client.event(seq).await?, describe),
             Action::Replay { seq, dag } => {
-                let call =
-                    client.post(&["events", &seq.to_string(), "replay"]).json(&Replay { dag: dag.map(Into::into) });
-                print_receipt(context, &call.send().await?)
+                let replay = Replay { dag: dag.map(Into::into) };
+                print_receipt(context, &client.replay(seq, &replay).await?)
             }
             Action::Discard { dag, dataset, partition, seq, dry_run } => {
                 let discard = Discard { dataset: dataset.map(Into::into), partition, seq, dry_run };
-                report(output, "discarded", &client.post(&["dags", &dag, "discard"]).json(&discard).send().await?)
+                report(output, "discarded", &client.discard(&dag, &discard).await?)
             }
             Action::DeadLetters { limit } => {
-                let letters: Vec<DeadLetter> = client.get(&["dead-letters"]).items(limit).await?;
+                let letters = client.dead_letters(limit).await?;
                 output.table(&letters, "No dead letters.", ["TIME", "FROM", "REASON", "INPUT"], |letter| {
                     [
                         when(letter.time),

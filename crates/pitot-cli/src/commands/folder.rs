@@ -14,7 +14,7 @@ use pitot_model::scheduling::Refusal;
 
 use super::secrets;
 use crate::settings::{AirflowVersion, Context, Settings};
-use crate::{foundation, state};
+use crate::{resources, state};
 
 /// How to read Airflow's files.
 #[derive(Args)]
@@ -28,7 +28,7 @@ pub struct Python {
 }
 
 impl Python {
-    pub fn over(self, context: Context, dags: Option<PathBuf>) -> Context {
+    pub fn apply_to(self, context: Context, dags: Option<PathBuf>) -> Context {
         let mut flags = Settings::default();
         flags.dags = dags;
         flags.python = self.python;
@@ -37,7 +37,8 @@ impl Python {
     }
 }
 
-/// Files see the environment's variables and connections, and the stored ones of a server that runs on the state folder.
+/// Reads the DAG folder. Its files see the environment's variables and connections, and the stored ones of a server
+/// that runs on the state folder.
 pub async fn scan(context: &Context, airflow: Arc<Airflow>) -> Result<Scan> {
     let folder = context.settings.dags();
     ensure!(!folder.is_file(), "{} is a file; give the folder that holds it", folder.display());
@@ -47,17 +48,18 @@ pub async fn scan(context: &Context, airflow: Arc<Airflow>) -> Result<Scan> {
         folder.display()
     );
     let key = state::SECRET_KEY.find(context.settings.state()).ok().and_then(|key| SecretKey::parse(&key).ok());
-    let borrowed = if key.is_some() { secrets::borrow(context).await } else { None };
-    let vault = foundation::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
-    // One that cannot be opened fails the file that asks for it.
-    _ = vault.load(borrowed.unwrap_or_default());
+    let server_secrets = if key.is_some() { secrets::of_running_server(context).await } else { None };
+    let vault = resources::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
+    // A secret that cannot be decrypted fails only the file that asks for it.
+    _ = vault.load(server_secrets.unwrap_or_default());
     let reader = Reader::new(airflow, TaskApi::new(Arc::new(vault), None), Arc::default(), Duration::MAX);
     let mut folder =
         Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.with_python(reader);
     Ok(tokio::task::spawn_blocking(move || folder.scan()).await?)
 }
 
-/// A DAG that has no error. Where it is missing, the folder's errors may be why, so they are given too.
+/// Returns a DAG that loaded without errors. If it is missing, the error lists the folder's errors, which may be the
+/// cause.
 pub fn find_dag(scan: &Scan, id: &str) -> Result<Arc<Dag>> {
     let dags = || scan.files.iter().flat_map(|file| &file.dags).map(|(_, dag)| dag);
     let errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);

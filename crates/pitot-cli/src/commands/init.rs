@@ -1,3 +1,5 @@
+//! `pitot init`: writes a starter project.
+
 use std::fs;
 use std::path::PathBuf;
 

@@ -117,7 +117,7 @@ impl Command {
             Self::Events(_) => "`pitot events` lists events, and `pitot dags` the DAGs",
             _ => "`pitot dags` lists the DAGs, and `pitot runs DAG` their runs",
         };
-        self.carry_out(context).await.map_err(|error| match error.downcast_ref() {
+        self.dispatch(context).await.map_err(|error| match error.downcast_ref() {
             Some(pitot_client::Error::Refused(problem)) if problem.status == 404 && !problem.detail.ends_with('?') => {
                 anyhow::anyhow!("{error}\n  help: {listing}")
             }
@@ -125,7 +125,7 @@ impl Command {
         })
     }
 
-    async fn carry_out(self, context: Context) -> Result<ExitCode> {
+    async fn dispatch(self, context: Context) -> Result<ExitCode> {
         let done = match self {
             Self::Check(check) => return check.run(context).await,
             Self::Run(run) => return run.run(context).await,

@@ -1,6 +1,7 @@
+//! `pitot open`: makes a link that signs a browser in.
+
 use anyhow::Result;
 use pitot_client::Client;
-use pitot_client::api::SignInCode;
 use serde_json::json;
 
 use crate::settings::Context;
@@ -12,6 +13,6 @@ pub async fn run(context: &Context) -> Result<()> {
 
 /// The code is in the fragment, which a browser sends to no server, and so no proxy logs.
 pub async fn sign_in_link(client: &Client) -> Result<String> {
-    let SignInCode { code, .. } = client.post(&["sign-in-codes"]).send().await?;
+    let code = client.create_sign_in_code().await?.code;
     Ok(format!("{}/#/sign-in?code={code}", client.url().trim_end_matches('/')))
 }

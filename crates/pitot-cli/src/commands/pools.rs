@@ -1,3 +1,5 @@
+//! `pitot pools`: lists, sizes, deletes and imports pools.
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -5,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
 use pitot_client::api::PoolSize;
 use pitot_model::limits;
-use pitot_model::scheduling::{Affected, PoolUse};
+use pitot_model::scheduling::PoolUse;
 use pitot_model::text::check_name;
 use serde::Deserialize;
 use serde_json::json;
@@ -54,30 +56,30 @@ impl Pools {
         let output = context.output;
         match self.action.unwrap_or(Action::List) {
             Action::List => {
-                let pools: Vec<PoolUse> = client.get(&["pools"]).items(usize::MAX).await?;
+                let pools = client.pools().await?;
                 output.table(&pools, "No pools.", ["POOL", "SLOTS", "USED", "DESCRIPTION"], |PoolUse { pool, used }| {
                     let slots = pool.slots.map_or("unlimited".to_owned(), |slots| slots.to_string());
                     [pool.name.to_string(), slots, used.to_string(), pool.description.clone().unwrap_or_default()]
                 })
             }
             Action::Set { name, slots, description } => {
-                let affected: Affected =
-                    client.put(&["pools", &name]).json(&PoolSize { slots, description }).send().await?;
+                let affected = client.set_pool(&name, &PoolSize { slots, description }).await?;
                 output.print(&affected, |_| format!("set pool {name}"))
             }
-            Action::Delete { name } => output
-                .print(&client.delete(&["pools", &name]).send::<Affected>().await?, |_| format!("deleted pool {name}")),
+            Action::Delete { name } => {
+                output.print(&client.delete_pool(&name).await?, |_| format!("deleted pool {name}"))
+            }
             Action::Import { file } => {
                 let pools: BTreeMap<String, Exported> =
                     serde_json::from_str(read(&file)?.trim_start_matches('\u{FEFF}'))
                         .with_context(|| format!("{} is not like `{{\"NAME\": {{\"slots\": 4}}}}`", file.display()))?;
                 for (name, pool) in &pools {
-                    check_name("the name of a pool", name, limits::NAME_BYTES).map_err(anyhow::Error::msg)?;
+                    check_name("the name of a pool", name.trim(), limits::NAME_BYTES).map_err(anyhow::Error::msg)?;
                     ensure!(pool.slots >= -1, "pool {name}: slots must be 0 or more, or -1 for unlimited");
                 }
                 let names = Vec::from_iter(pools.keys().cloned());
                 for (name, Exported { slots, description, include_deferred }) in pools {
-                    client.put(&["pools", &name]).json(&PoolSize { slots, description }).send::<Affected>().await?;
+                    client.set_pool(&name, &PoolSize { slots, description }).await?;
                     if include_deferred {
                         crate::stderr::say(&format!(
                             "warning: pool {name}: include_deferred is not supported; waiting takes no slot"

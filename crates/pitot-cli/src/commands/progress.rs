@@ -1,4 +1,4 @@
-//! Tells of a run in the foreground as it goes: logs and changes line by line and, on a terminal, what is under way.
+//! Reports the progress of `pitot run`: logs and state changes line by line and, on a terminal, the tasks under way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,6 +8,7 @@ use futures::{Stream, TryStreamExt};
 use indicatif::{ProgressBar, ProgressStyle};
 use pitot_client::Client;
 use pitot_client::api::{StreamEvent, Wait};
+use pitot_client::filter::WaitFilter;
 use pitot_model::definition::Dag;
 use pitot_model::record::{StateChange, TaskState, task_label};
 use pitot_model::{DagId, Name, RunId};
@@ -15,29 +16,29 @@ use tokio::time::MissedTickBehavior;
 
 use crate::output::{one_line, printable, state_style};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const TASKS_SHOWN: usize = 10;
 
 /// A DAG, a run id and a task's label.
-type Instance = (DagId, RunId, Name);
+type InstanceKey = (DagId, RunId, Name);
 
 pub struct Progress<'a> {
     client: &'a Client,
     dag: &'a Dag,
     run_id: Option<RunId>,
-    under_way: BTreeMap<Instance, Try>,
+    under_way: BTreeMap<InstanceKey, CurrentTry>,
     ended: BTreeSet<Name>,
     bar: ProgressBar,
 }
 
 #[derive(Default)]
-struct Try {
+struct CurrentTry {
     number: Option<u32>,
     state: TaskState,
     /// How many bytes of its log have been shown.
     shown: usize,
     /// What it waits for, and last saw.
-    sight: Option<String>,
+    wait_summary: Option<String>,
 }
 
 impl<'a> Progress<'a> {
@@ -48,16 +49,16 @@ impl<'a> Progress<'a> {
         Self { client, dag, run_id: None, under_way: BTreeMap::new(), ended: BTreeSet::new(), bar }
     }
 
-    /// Gives the id of the DAG's first run, once that has ended.
+    /// Returns the id of the DAG's first run, once that has ended.
     pub async fn follow(mut self, events: impl Stream<Item = pitot_client::Result<StreamEvent>>) -> Result<RunId> {
         let mut events = std::pin::pin!(events);
-        let mut looks = tokio::time::interval(LOOK_EVERY);
-        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut polls = tokio::time::interval(POLL_INTERVAL);
+        polls.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let event = tokio::select! {
                 event = events.try_next() => event?,
-                _ = looks.tick() => {
-                    self.look().await?;
+                _ = polls.tick() => {
+                    self.poll().await?;
                     continue;
                 }
             };
@@ -77,7 +78,8 @@ impl<'a> Progress<'a> {
         let StateChange { dag, run_id, state, try_number, map_index, note, .. } = change;
         let instance = (dag, run_id, task_label(&task, map_index));
         let note = note.filter(|note| !note.is_empty());
-        let mut current = Try { number: try_number, state, ..self.under_way.remove(&instance).unwrap_or_default() };
+        let mut current =
+            CurrentTry { number: try_number, state, ..self.under_way.remove(&instance).unwrap_or_default() };
         if !state.is_finished() && state != TaskState::UpForRetry {
             self.under_way.insert(instance.clone(), current);
         } else if try_number > Some(0) {
@@ -94,11 +96,11 @@ impl<'a> Progress<'a> {
         Ok(())
     }
 
-    /// Leaves out a line that the task's `note` is about to say. While it runs, an unfinished line is kept back.
-    async fn show_log(&self, instance: &Instance, current: &mut Try, note: Option<&str>) -> Result<()> {
+    /// Prints the new lines of a try's log, except one that repeats `note`, which the caller prints next. While the
+    /// task runs, an unfinished last line is held back.
+    async fn show_log(&self, instance: &InstanceKey, current: &mut CurrentTry, note: Option<&str>) -> Result<()> {
         let (dag, run_id, label) = instance;
-        let call = self.client.get(&["dags", dag, "runs", run_id, "tasks", label, "logs"]);
-        let mut log = call.query("try", current.number).query("from", Some(current.shown)).text().await?;
+        let mut log = self.client.log_from(dag, run_id, label, current.number, current.shown).await?;
         if current.state == TaskState::Running {
             log.truncate(log.rfind('\n').map_or(0, |end| end + 1));
         }
@@ -112,19 +114,20 @@ impl<'a> Progress<'a> {
     }
 
     /// Fetches what the stream does not tell: new lines of logs, and what waits see.
-    async fn look(&mut self) -> Result<()> {
+    async fn poll(&mut self) -> Result<()> {
         let mut under_way = std::mem::take(&mut self.under_way);
         for (instance, current) in under_way.iter_mut().filter(|(_, current)| current.state == TaskState::Running) {
             self.show_log(instance, current, None).await?;
         }
         if under_way.values().any(|current| current.state == TaskState::Deferred) {
-            for Wait { dag, run_id, task, check, .. } in self.client.get(&["waits"]).items(TASKS_SHOWN).await? {
+            let waits = self.client.waits(&WaitFilter::default(), TASKS_SHOWN).await?;
+            for Wait { dag, run_id, task, check, .. } in waits {
                 let instance = (dag, run_id, task);
                 let seen = check.error.or(check.last_seen);
                 let (Some(current), Some(seen)) = (under_way.get_mut(&instance), seen) else { continue };
-                let sight = one_line(&format!("seeks {}; {seen}", check.seeks));
-                if current.sight.replace(sight.clone()).is_none() && self.bar.is_hidden() {
-                    self.say(format!("{}: {sight}", self.name(&instance)));
+                let wait_summary = one_line(&format!("seeks {}; {seen}", check.seeks));
+                if current.wait_summary.replace(wait_summary.clone()).is_none() && self.bar.is_hidden() {
+                    self.say(format!("{}: {wait_summary}", self.name(&instance)));
                 }
             }
         }
@@ -135,18 +138,20 @@ impl<'a> Progress<'a> {
 
     fn draw(&self) {
         let width = usize::from(console::Term::stderr().size().1);
-        let lines = self.under_way.iter().take(TASKS_SHOWN).map(|(instance, Try { state, sight, .. })| {
-            let state = state_style((*state).into()).for_stderr().apply_to(state);
-            let line = format!("  {state:<9} {}  {}", self.name(instance), sight.as_deref().unwrap_or_default());
-            format!("\n{}", console::truncate_str(&line, width.saturating_sub(1), "…"))
-        });
+        let lines =
+            self.under_way.iter().take(TASKS_SHOWN).map(|(instance, CurrentTry { state, wait_summary, .. })| {
+                let state = state_style((*state).into()).for_stderr().apply_to(state);
+                let line =
+                    format!("  {state:<9} {}  {}", self.name(instance), wait_summary.as_deref().unwrap_or_default());
+                format!("\n{}", console::truncate_str(&line, width.saturating_sub(1), "…"))
+            });
         let more = self.under_way.len().checked_sub(TASKS_SHOWN + 1).map(|more| format!("\n  and {} more", more + 1));
         self.bar.set_position(self.ended.len() as u64);
         self.bar.set_message(lines.chain(more).collect::<String>());
         self.bar.tick();
     }
 
-    fn name(&self, (dag, run_id, label): &Instance) -> String {
+    fn name(&self, (dag, run_id, label): &InstanceKey) -> String {
         let is_own = *dag == self.dag.id && self.run_id.as_ref() == Some(run_id);
         if is_own { label.to_string() } else { format!("{dag}/{label}") }
     }

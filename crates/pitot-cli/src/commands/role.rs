@@ -4,8 +4,8 @@ use anyhow::{Context as _, Result, ensure};
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Location;
 
-use crate::foundation::Foundation;
 use crate::node::{Node, Role, Signals};
+use crate::resources::Resources;
 use crate::settings::Context;
 use crate::state::StateFolder;
 
@@ -24,10 +24,10 @@ pub async fn run(role: Role, Context { mut settings, .. }: Context) -> Result<()
         // Several roles on one machine must not compete for the API's port.
         settings.listen.get_or_insert_with(|| "127.0.0.1:0".to_owned());
     }
-    let foundation = Foundation::lay(StateFolder::share(settings.state(), role)?, &settings, None).await?;
-    // Among peers that can, a role that cannot read the secrets would fail tasks and overwrite good values.
-    foundation.vault.load(foundation.store.secrets().await?).context("every role needs the same secret key")?;
-    let node = Node::start(foundation, &settings, &[role], DefinitionSource::Folder(settings.dags().into())).await?;
+    let resources = Resources::open(StateFolder::share(settings.state(), role)?, &settings, None).await?;
+    // A role whose key differs from that of the others would fail tasks, and overwrite secrets that they can read.
+    resources.vault.load(resources.store.secrets().await?).context("every role needs the same secret key")?;
+    let node = Node::start(resources, &settings, &[role], DefinitionSource::Folder(settings.dags().into())).await?;
     tracing::info!("the {role} is up at {}", node.url);
     node.run_until(&mut signals, std::future::pending::<Result<()>>()).await.map(drop)
 }

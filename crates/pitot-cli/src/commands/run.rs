@@ -13,16 +13,16 @@ use pitot_client::{Client, Subscription};
 use pitot_model::JsonMap;
 use pitot_model::definition::{Condition, DEFAULT_POOL, Dag, Grouping};
 use pitot_model::record::RunState;
-use pitot_model::scheduling::{Affected, DefinedDag, Definitions};
+use pitot_model::scheduling::{DefinedDag, Definitions};
 use pitot_model::time::Time;
 use pitot_scheduler::{DefinitionSource, definitions_of};
 
 use super::folder::{Python, find_dag, scan};
 use super::progress::Progress;
 use super::{exit_code, json_object, runs, secrets, utc_time};
-use crate::foundation::Foundation;
 use crate::node::{Node, Role, Signals};
-use crate::settings::{Context, Settings, Span};
+use crate::resources::Resources;
+use crate::settings::{Context, DurationSetting, Settings};
 use crate::state::{self, StateFolder};
 
 #[derive(Args)]
@@ -52,7 +52,7 @@ enum Start {
 
 impl Run {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
-        let context = self.python.over(context, self.dags);
+        let context = self.python.apply_to(context, self.dags);
         let mut signals = Signals::catch()?;
         let airflow = context.settings.airflow()?;
         let scan = scan(&context, airflow.clone()).await?;
@@ -78,7 +78,7 @@ impl Run {
                 Start::Trigger(NewRun { run_id: None, logical_date, partition, conf: self.conf })
             }
         };
-        let definitions = by_hand_only(definitions_of(&scan), &self.dag, &start);
+        let definitions = manual_only(definitions_of(&scan), &self.dag, &start);
         let tasks = definitions.dags.iter().flat_map(|defined| &defined.dag.tasks);
         let pools = BTreeSet::from_iter(tasks.map(|task| task.pool.to_string()).filter(|pool| pool != DEFAULT_POOL));
 
@@ -86,26 +86,22 @@ impl Run {
         let mut settings = Settings::default();
         settings.listen = Some("127.0.0.1:0".to_owned());
         settings.python = context.settings.python.clone();
-        settings.grace = Some(Span(Duration::ZERO));
-        let borrowed = secrets::borrow(&context).await;
-        let key = borrowed.as_ref().and_then(|_| state::SECRET_KEY.find(context.settings.state()).ok());
-        let mut foundation =
-            Foundation::lay(StateFolder::lock(&folder.path().join("state"))?, &settings, key.clone()).await?;
-        foundation.airflow = airflow;
-        foundation.store.set_dag_folder(&scan.folder).await?;
-        foundation.store.put_secrets(&borrowed.filter(|_| key.is_some()).unwrap_or_default()).await?;
-        let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Fixed(definitions)).await?;
+        settings.grace = Some(DurationSetting(Duration::ZERO));
+        let server_secrets = secrets::of_running_server(&context).await;
+        let key = server_secrets.as_ref().and_then(|_| state::SECRET_KEY.find(context.settings.state()).ok());
+        let mut resources =
+            Resources::open(StateFolder::lock(&folder.path().join("state"))?, &settings, key.clone()).await?;
+        resources.airflow = airflow;
+        resources.store.set_dag_folder(&scan.folder).await?;
+        resources.store.put_secrets(&server_secrets.filter(|_| key.is_some()).unwrap_or_default()).await?;
+        let node = Node::start(resources, &settings, &Role::ALL, DefinitionSource::Fixed(definitions)).await?;
 
         let client = Client::new(&node.url, &node.token)?;
         let ready = node.ready();
         let main = async {
             ready.await;
             for pool in &pools {
-                client
-                    .put(&["pools", pool])
-                    .json(&PoolSize { slots: -1, description: None })
-                    .send::<Affected>()
-                    .await?;
+                client.set_pool(pool, &PoolSize { slots: -1, description: None }).await?;
             }
             follow(&client, &dag, start).await
         };
@@ -116,11 +112,13 @@ impl Run {
 }
 
 /// Keeps every DAG, so that `trigger_dag` works, but lets none start by itself.
-fn by_hand_only(definitions: Definitions, chosen: &str, start: &Start) -> Definitions {
+fn manual_only(definitions: Definitions, chosen: &str, start: &Start) -> Definitions {
     let dags = definitions.dags.into_iter().map(|DefinedDag { file, dag, .. }| {
         // The timetable stays, to give the run its data interval, but it ends before it can begin.
         let mut timetable = dag.timetable.clone().filter(|timetable| timetable.is_periodic());
-        timetable.iter_mut().for_each(|timetable| timetable.end = Some(Time::UNIX_EPOCH));
+        if let Some(timetable) = &mut timetable {
+            timetable.end = Some(Time::UNIX_EPOCH);
+        }
         let triggered_by = match start {
             Start::Event(event) if *dag.id == *chosen => Some(Condition::Dataset(event.dataset.as_str().into())),
             _ => None,
@@ -138,7 +136,7 @@ fn by_hand_only(definitions: Definitions, chosen: &str, start: &Start) -> Defini
     Definitions { dags: dags.collect(), ..Definitions::default() }
 }
 
-/// Starts the run, and tells of it on standard error until it ends.
+/// Starts the run, and reports its progress on standard error until it ends.
 async fn follow(client: &Client, dag: &Dag, start: Start) -> Result<api::Run> {
     let kinds = vec!["run".to_owned(), "task".to_owned()];
     let events = client.subscribe(Subscription { kinds, ..Subscription::default() }).await?;

@@ -1,7 +1,10 @@
+//! `pitot runs`: lists, shows and controls runs.
+
 use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
 use pitot_client::Client;
-use pitot_client::api::{DryRun, NewRun, Run, Task};
+use pitot_client::api::{NewRun, Run, Task};
+use pitot_client::filter::RunFilter;
 use pitot_model::record::RunState;
 use pitot_model::{JsonMap, Name, RunId, scheduling};
 
@@ -68,25 +71,12 @@ pub struct RunName {
 
 impl RunName {
     pub async fn run_id(&self, client: &Client) -> Result<String> {
-        if self.run != LATEST {
+        if self.run.trim() != LATEST {
             return Ok(self.run.clone());
         }
-        let newest: Option<Run> = client.get(&["dags", &self.dag, "runs"]).items(1).await?.pop();
-        Ok(newest
-            .with_context(|| format!("DAG {} has no runs yet; `pitot why {0}` says why", self.dag))?
-            .run_id
-            .to_string())
-    }
-
-    /// Posts `body` to one of the run's actions, and says what it did.
-    async fn act(&self, context: &Context, action: &str, done: &str, body: &impl serde::Serialize) -> Result<()> {
-        let client = context.client()?;
-        let run_id = self.run_id(&client).await?;
-        report(
-            context.output,
-            done,
-            &client.post(&["dags", &self.dag, "runs", &run_id, action]).json(body).send().await?,
-        )
+        let newest = client.runs_of_dag(&self.dag, &RunFilter::default(), 1).await?.pop();
+        let newest = newest.with_context(|| format!("DAG {} has no runs yet; `pitot why {0}` says why", self.dag))?;
+        Ok(newest.run_id.to_string())
     }
 }
 
@@ -96,37 +86,43 @@ impl Runs {
         let output = context.output;
         match self.action.unwrap_or(Action::List(self.list)) {
             Action::List(List { dag, status, limit }) => {
-                let runs: Vec<Run> =
-                    client.get(&["runs"]).query("dag", dag).query("state", status).items(limit).await?;
-                output.table(
-                    &runs,
-                    "No runs.",
-                    ["DAG", "RUN", "STATE", "LOGICAL DATE", "PARTITION", "STARTED", "TOOK"],
-                    |run| {
-                        let [dag, id, state] = [run.dag.to_string(), run.run_id.to_string(), run.state.to_string()];
-                        let partition = or_dash(run.partition.as_ref());
-                        let took = took(run.started_at, run.ended_at);
-                        [dag, id, state, when(run.logical_date), partition, when(run.started_at), took]
-                    },
-                )
+                let filter = RunFilter { state: status, ..RunFilter::default() };
+                let runs = client.runs(dag.as_deref(), &filter, limit).await?;
+                let header = ["DAG", "RUN", "STATE", "LOGICAL DATE", "PARTITION", "STARTED", "TOOK"];
+                output.table(&runs, "No runs.", header, row)
             }
             Action::Show(name) => show(context, &name).await,
             Action::Trigger(trigger) => trigger.run(context).await,
-            Action::Cancel { run, dry_run } => run.act(context, "cancel", "cancelled", &DryRun { dry_run }).await,
+            Action::Cancel { run, dry_run } => {
+                let run_id = run.run_id(&client).await?;
+                report(output, "cancelled", &client.cancel_run(&run.dag, &run_id, dry_run).await?)
+            }
             Action::Clear(clear) => clear.run(context).await,
             Action::Mark(mark) => mark.run(context).await,
-            Action::Delete(name) => report(
-                output,
-                "deleted",
-                &client.delete(&["dags", &name.dag, "runs", &name.run_id(&client).await?]).send().await?,
-            ),
+            Action::Delete(run) => {
+                let run_id = run.run_id(&client).await?;
+                report(output, "deleted", &client.delete_run(&run.dag, &run_id).await?)
+            }
         }
     }
 }
 
+fn row(run: &Run) -> [String; 7] {
+    [
+        run.dag.to_string(),
+        run.run_id.to_string(),
+        run.state.to_string(),
+        when(run.logical_date),
+        or_dash(run.partition.as_ref()),
+        when(run.started_at),
+        took(run.started_at, run.ended_at),
+    ]
+}
+
 pub async fn show(context: &Context, name: &RunName) -> Result<()> {
     let client = context.client()?;
-    context.output.print(&client.run(&name.dag, &name.run_id(&client).await?).await?, describe)
+    let run_id = name.run_id(&client).await?;
+    context.output.print(&client.run(&name.dag, &run_id).await?, describe)
 }
 
 /// A run's tasks, those that began first at the top.
@@ -211,13 +207,10 @@ pub struct Clear {
 impl Clear {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Self { run, tasks, upstream, downstream, only_failed, latest_version, dry_run } = self;
-        run.act(
-            context,
-            "clear",
-            "cleared",
-            &scheduling::Clear { tasks, upstream, downstream, only_failed, latest_version, dry_run },
-        )
-        .await
+        let clear = scheduling::Clear { tasks, upstream, downstream, only_failed, latest_version, dry_run };
+        let client = context.client()?;
+        let run_id = run.run_id(&client).await?;
+        report(context.output, "cleared", &client.clear(&run.dag, &run_id, &clear).await?)
     }
 }
 
@@ -237,6 +230,9 @@ pub struct Mark {
 impl Mark {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Self { run, verdict: state, tasks, dry_run } = self;
-        run.act(context, "mark", &format!("marked as {state}"), &scheduling::Mark { state, tasks, dry_run }).await
+        let mark = scheduling::Mark { state, tasks, dry_run };
+        let client = context.client()?;
+        let run_id = run.run_id(&client).await?;
+        report(context.output, &format!("marked as {state}"), &client.mark(&run.dag, &run_id, &mark).await?)
     }
 }

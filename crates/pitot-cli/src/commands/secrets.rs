@@ -5,14 +5,12 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use clap::{Args, Subcommand};
-use pitot_client::Call;
-use pitot_client::api::{Done, SealedSecret, VariableValue};
+use pitot_client::api::{DefinedIn, Done, ListedConnection, ListedVariable, SealedSecret, VariableValue};
 use pitot_connect::{SecretKey, Vault};
 use pitot_model::JsonMap;
 use pitot_model::record::Sealed;
-use serde_json::Value;
 
 use crate::output::{count, or_dash};
 use crate::settings::Context;
@@ -56,22 +54,22 @@ impl Variables {
         let output = context.output;
         match self.action.unwrap_or(VariableAction::List) {
             VariableAction::List => {
-                let variables: Vec<Value> = client.get(&["variables"]).items(usize::MAX).await?;
-                output.table(&variables, "No variables.", ["KEY", "FROM", "VALUE", "ERROR"], |one| {
-                    cells(one, ["key", "source", "value", "error"])
-                })
+                let header = ["KEY", "FROM", "VALUE", "ERROR"];
+                output.table(&client.variables().await?, "No variables.", header, variable_row)
             }
             VariableAction::Get { key } => {
-                let variable: Value = client.get(&["variables", &key]).send().await?;
-                ensure!(variable["error"].is_null(), "{}", cells(&variable, ["error"]).concat());
-                output.print(&variable, |one| cells(one, ["value"]).concat())
+                let variable = client.variable(&key).await?;
+                if let Some(error) = &variable.error {
+                    bail!("{error}");
+                }
+                output.print(&variable, |variable| variable.value.clone())
             }
             VariableAction::Set { key, value } => {
-                say(context, client.put(&["variables", &key]).json(&VariableValue { value: given(value)?.into() }))
-                    .await
+                let value = VariableValue { value: given(value)?.into() };
+                say(context, &client.set_variable(&key, &value).await?)
             }
-            VariableAction::Delete { key } => say(context, client.delete(&["variables", &key])).await,
-            VariableAction::Import { file } => say(context, client.post(&["variables"]).body(read(&file)?)).await,
+            VariableAction::Delete { key } => say(context, &client.delete_variable(&key).await?),
+            VariableAction::Import { file } => say(context, &client.import_variables(read(&file)?).await?),
             VariableAction::Export { file } => export(&file, &opened(context).await?.export_variables()?, "variable"),
         }
     }
@@ -119,20 +117,17 @@ impl Connections {
         let output = context.output;
         match self.action.unwrap_or(ConnectionAction::List) {
             ConnectionAction::List => {
-                let connections: Vec<Value> = client.get(&["connections"]).items(usize::MAX).await?;
-                let fields = ["id", "source", "conn_type", "host", "port", "login", "schema", "error"];
                 let header = ["ID", "FROM", "TYPE", "HOST", "PORT", "LOGIN", "SCHEMA", "ERROR"];
-                output.table(&connections, "No connections.", header, |one| cells(one, fields))
+                output.table(&client.connections().await?, "No connections.", header, connection_row)
             }
             ConnectionAction::Get { id } => {
-                output.print(&client.get(&["connections", &id]).send().await?, |one: &Value| format!("{one:#}"))
+                let connection = serde_json::to_value(client.connection(&id).await?)?;
+                output.print(&connection, |connection| format!("{connection:#}"))
             }
-            ConnectionAction::Set { id, value } => {
-                say(context, client.put(&["connections", &id]).body(given(value)?)).await
-            }
-            ConnectionAction::Delete { id } => say(context, client.delete(&["connections", &id])).await,
-            ConnectionAction::Test { id } => say(context, client.post(&["connections", &id, "test"])).await,
-            ConnectionAction::Import { file } => say(context, client.post(&["connections"]).body(read(&file)?)).await,
+            ConnectionAction::Set { id, value } => say(context, &client.set_connection(&id, given(value)?).await?),
+            ConnectionAction::Delete { id } => say(context, &client.delete_connection(&id).await?),
+            ConnectionAction::Test { id } => say(context, &client.test_connection(&id).await?),
+            ConnectionAction::Import { file } => say(context, &client.import_connections(read(&file)?).await?),
             ConnectionAction::Export { file } => {
                 export(&file, &opened(context).await?.export_connections()?, "connection")
             }
@@ -140,15 +135,32 @@ impl Connections {
     }
 }
 
-fn cells<const N: usize>(object: &Value, fields: [&str; N]) -> [String; N] {
-    fields.map(|field| match &object[field] {
-        Value::String(text) => text.clone(),
-        other => or_dash(Some(other).filter(|value| !value.is_null())),
-    })
+fn variable_row(variable: &ListedVariable) -> [String; 4] {
+    [variable.key.clone(), source_cell(variable.source), variable.value.clone(), or_dash(variable.error.as_ref())]
 }
 
-async fn say(context: &Context, call: Call<'_>) -> Result<()> {
-    context.output.print(&call.send().await?, |done: &Done| done.message.clone())
+fn connection_row(connection: &ListedConnection) -> [String; 8] {
+    [
+        connection.id.clone(),
+        source_cell(connection.source),
+        connection.conn_type.clone(),
+        or_dash(connection.host.as_ref()),
+        or_dash(connection.port),
+        or_dash(connection.login.as_ref()),
+        or_dash(connection.schema.as_ref()),
+        or_dash(connection.error.as_ref()),
+    ]
+}
+
+fn source_cell(source: DefinedIn) -> String {
+    match source {
+        DefinedIn::Environment => "environment".to_owned(),
+        DefinedIn::Store => "store".to_owned(),
+    }
+}
+
+fn say(context: &Context, done: &Done) -> Result<()> {
+    context.output.print(done, |done| done.message.clone())
 }
 
 fn given(value: String) -> Result<String> {
@@ -162,17 +174,17 @@ pub fn read(file: &Path) -> Result<String> {
 }
 
 async fn sealed(context: &Context) -> Result<Vec<Sealed>> {
-    let secrets: Vec<SealedSecret> = context.client()?.get(&["sealed"]).items(usize::MAX).await?;
+    let secrets = context.client()?.sealed_secrets().await?;
     Ok(secrets.into_iter().map(|SealedSecret { kind, key, sealed }| Sealed { kind, key, sealed }).collect())
 }
 
-/// The stored secrets of the server that runs on the state folder, if one does.
-pub async fn borrow(context: &Context) -> Option<Vec<Sealed>> {
+/// Returns the stored secrets of the server that runs on the state folder, if one does.
+pub async fn of_running_server(context: &Context) -> Option<Vec<Sealed>> {
     state::address(context.settings.state())?;
     sealed(context).await.ok()
 }
 
-/// The API gives secrets encrypted only, so they are opened here.
+/// Fetches the stored secrets and decrypts them, since the API returns them only encrypted.
 async fn opened(context: &Context) -> Result<Vault> {
     let key = SecretKey::parse(&state::SECRET_KEY.find(context.settings.state())?)?;
     let vault = Vault::new(key, std::iter::empty(), Vec::new());

@@ -1,8 +1,9 @@
-//! What is going on, and why.
+//! `pitot why`, `pitot waits` and `pitot datasets`, which show what Pitot is waiting for.
 
 use anyhow::Result;
 use clap::Args;
-use pitot_client::api::{Dataset, Lineage, Reason, Suspect, Wait};
+use pitot_client::api::{Dataset, Reason, Suspect, Wait};
+use pitot_client::filter::{DatasetFilter, LineageFilter, WaitFilter};
 use pitot_model::record::CheckStatus;
 
 use super::OnlyList;
@@ -25,10 +26,11 @@ impl Why {
             Some(run) => Some(RunName { dag: self.dag.clone(), run }.run_id(&client).await?),
             None => None,
         };
-        let call = client.get(&["dags", &self.dag, "why"]).query("run_id", run_id.as_ref()).query("task", self.task);
-        let mut reasons: Vec<Reason> = call.items(usize::MAX).await?;
+        let mut reasons = client.why(&self.dag, run_id.as_deref(), self.task.as_deref()).await?;
         if run_id.is_none() {
-            let Lineage { mut suspects, .. } = client.get(&["lineage"]).query("dag", Some(&self.dag)).send().await?;
+            let around_dag = LineageFilter { dag: Some(self.dag), ..LineageFilter::default() };
+            let mut suspects = client.lineage(&around_dag).await?.suspects;
+            // A sentence that the reasons already hold is not printed twice.
             suspects.retain(|suspect| !reasons.iter().any(|reason| reason.text.starts_with(&suspect.text)));
             reasons.extend(suspects.into_iter().map(upstream));
         }
@@ -88,8 +90,8 @@ pub struct Waits {
 impl Waits {
     pub async fn run(self, context: &Context) -> Result<()> {
         let client = context.client()?;
-        let call = client.get(&["waits"]).query("dag", self.dag).query("q", self.search);
-        let waits: Vec<Wait> = call.items(self.limit).await?;
+        let filter = WaitFilter { dag: self.dag, search: self.search, ..WaitFilter::default() };
+        let waits = client.waits(&filter, self.limit).await?;
         context.output.print(&waits, |waits| {
             let blocks = waits.iter().map(|wait| {
                 format!("{} {} {} ({})\n{}", wait.dag, wait.run_id, wait.task, wait.kind, details(wait, "  "))
@@ -115,8 +117,8 @@ pub struct Datasets {
 
 impl Datasets {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let mut datasets: Vec<Dataset> = context.client()?.get(&["datasets"]).items(usize::MAX).await?;
-        datasets.retain(|one| self.name.as_ref().is_none_or(|name| one.dataset.contains(name)));
+        let mut datasets = context.client()?.datasets(&DatasetFilter::default(), usize::MAX).await?;
+        datasets.retain(|one| self.name.as_ref().is_none_or(|name| one.dataset.contains(name.trim())));
         context.output.print(&datasets, |datasets| match datasets.is_empty() {
             true => "No such dataset is named in a file or has had an event.".to_owned(),
             false => datasets.iter().map(describe).collect(),

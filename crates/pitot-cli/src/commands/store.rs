@@ -18,13 +18,13 @@ const PREFIX_NOTE: &str = "NATS takes this copy for another installation. If it 
     prefix, run `pitot take-over` before you start it.";
 
 #[derive(Args)]
-struct Own {
+struct StoreFlag {
     /// The store: postgres://… or sqlite://PATH [default: SQLite in the state folder]
     #[arg(long, env = "PITOT_DB", hide_env_values = true, value_name = "URL")]
     db: Option<String>,
 }
 
-impl Own {
+impl StoreFlag {
     fn url(self, settings: &Settings) -> Option<String> {
         self.db.or(settings.db.clone())
     }
@@ -35,18 +35,18 @@ pub struct Backup {
     /// The file to make, which is a SQLite store
     file: PathBuf,
     #[command(flatten)]
-    own: Own,
+    store: StoreFlag,
 }
 
 impl Backup {
     pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
-        let url = self.own.url(&settings);
+        let url = self.store.url(&settings);
         let file = self.file.display();
         ensure!(!self.file.exists(), "{file} exists already, and a backup never replaces a file");
         let chosen = ChosenStore::new(url, || state::current_database(settings.state(), "--db"))?;
         let location = chosen.location()?;
         let source = Store::inspect(location).await?;
-        // In a folder of its own, so that only a finished backup gets the name.
+        // The copy is written in a temporary folder, so that only a finished backup gets the name.
         let beside = std::path::absolute(&self.file)?.with_file_name("");
         let folder = tempfile::Builder::new().prefix(".pitot-backup-").tempdir_in(&beside);
         let folder = folder.with_context(|| format!("cannot write in {}", beside.display()))?;
@@ -63,12 +63,12 @@ pub struct Restore {
     /// A file that `pitot backup` made
     file: PathBuf,
     #[command(flatten)]
-    own: Own,
+    store: StoreFlag,
 }
 
 impl Restore {
     pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
-        let url = self.own.url(&settings);
+        let url = self.store.url(&settings);
         let source = Store::inspect(Location::Sqlite(&self.file)).await?;
         let mut state = None;
         let chosen = ChosenStore::new(url, || state.insert(StateFolder::lock(settings.state())?).database())?;
@@ -123,7 +123,7 @@ pub async fn take_over(Context { settings, output }: Context) -> Result<()> {
     output.print(&serde_json::json!({"prefix": broker.prefix}), |_| sentence)
 }
 
-/// Holding it open keeps any Pitot from starting on it meanwhile.
+/// Opens the store of a stopped Pitot. While it is open, no Pitot can start on it.
 async fn stopped_store(path: &Path) -> Result<Store> {
     ensure!(path.is_file(), "there is no store {}; give its folder with --state", path.display());
     open(Location::Sqlite(path)).await.context("only the store of a stopped Pitot can be moved, and only once")

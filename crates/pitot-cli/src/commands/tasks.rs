@@ -1,8 +1,10 @@
+//! `pitot tasks` and `pitot logs`.
+
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use pitot_client::api::{NewRun, TaskDetail};
 use pitot_connect::SecretKey;
@@ -47,9 +49,7 @@ impl Tasks {
             Self::Show { run, task } => {
                 let client = context.client()?;
                 let run_id = run.run_id(&client).await?;
-                context
-                    .output
-                    .print(&client.get(&["dags", &run.dag, "runs", &run_id, "tasks", &task]).send().await?, describe)
+                context.output.print(&client.task(&run.dag, &run_id, &task).await?, describe)
             }
             Self::Logs(logs) => logs.run(&context).await,
             Self::Render(render) => render.run(context).await,
@@ -100,8 +100,12 @@ impl Logs {
         let name = RunName { dag: self.dag, run: self.run };
         let run = client.run(&name.dag, &name.run_id(&client).await?).await?;
         let tried = runs::tasks_in_order(&run).into_iter().filter(|(_, task)| task.try_number > 0);
+        let tasks = match &self.task {
+            Some(task) => vec![task.clone()],
+            None => tried.map(|(id, _)| id.to_string()).collect(),
+        };
         let mut logs = JsonMap::new();
-        for task in self.task.clone().map_or_else(|| tried.map(|(id, _)| id.to_string()).collect(), |task| vec![task]) {
+        for task in tasks {
             let log = client.log(&run.dag, &run.run_id, &task, self.try_number).await?;
             logs.insert(task, log.into());
         }
@@ -148,30 +152,24 @@ pub struct Render {
 impl Render {
     async fn run(self, context: Context) -> Result<()> {
         let Self { dag, task, run, date, conf, extra, dags, python } = self;
-        let context = python.over(context, dags.clone());
+        let context = python.apply_to(context, dags.clone());
         let fields: JsonMap = match (dags, run) {
             (Some(_), _) => {
-                let sample = pitot_server::sample_context(
-                    find_dag(&scan(&context, context.settings.airflow()?).await?, &dag)?,
-                    &task,
-                    date.unwrap_or_else(time::now),
-                    conf,
-                    extra,
-                );
-                let vault = Arc::new(crate::foundation::vault(SecretKey::generate(), Vec::new()));
-                sample.and_then(|sample| pitot_server::render(&sample, &vault)).map_err(|cause| anyhow!(cause))?
+                let scan = scan(&context, context.settings.airflow()?).await?;
+                let date = date.unwrap_or_else(time::now);
+                let sample = pitot_server::sample_context(find_dag(&scan, &dag)?, &task, date, conf, extra)?;
+                let vault = Arc::new(crate::resources::vault(SecretKey::generate(), Vec::new()));
+                pitot_server::render(&sample, &vault)?
             }
             (None, Some(run)) => {
                 let client = context.client()?;
                 let name = RunName { dag, run };
-                client
-                    .get(&["dags", &name.dag, "runs", &name.run_id(&client).await?, "tasks", &task, "rendered"])
-                    .send()
-                    .await?
+                let run_id = name.run_id(&client).await?;
+                client.render(&name.dag, &run_id, &task).await?
             }
             (None, None) => {
                 let sample = NewRun { logical_date: date.map(time::show), conf, ..NewRun::default() };
-                context.client()?.post(&["dags", &dag, "tasks", &task, "rendered"]).json(&sample).send().await?
+                context.client()?.render_sample(&dag, &task, &sample).await?
             }
         };
         context.output.print(&fields, |fields| {

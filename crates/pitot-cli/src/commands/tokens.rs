@@ -1,7 +1,9 @@
+//! `pitot tokens`: makes, lists and revokes API tokens.
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use pitot_client::api::{Done, MadeToken, NewToken};
-use pitot_model::record::{Scope, Token};
+use pitot_client::api::NewToken;
+use pitot_model::record::Scope;
 
 use crate::output::when;
 use crate::settings::Context;
@@ -37,7 +39,7 @@ impl Tokens {
         let output = context.output;
         match self.action.unwrap_or(Action::List) {
             Action::List => {
-                let tokens: Vec<Token> = client.get(&["tokens"]).items(usize::MAX).await?;
+                let tokens = client.tokens().await?;
                 output.table(&tokens, "No tokens have been made.", ["TOKEN", "SCOPES", "MADE", "EXPIRES"], |token| {
                     let scopes = Vec::from_iter(token.scopes.iter().map(Scope::to_string));
                     [token.name.clone(), scopes.join(","), when(token.created_at), when(token.expires_at)]
@@ -45,11 +47,9 @@ impl Tokens {
             }
             Action::Create { name, scopes } => {
                 let new = NewToken { name, scopes: scopes.into_iter().collect() };
-                output.print(&client.post(&["tokens"]).json(&new).send::<MadeToken>().await?, |made| made.token.clone())
+                output.print(&client.create_token(&new).await?, |made| made.token.clone())
             }
-            Action::Revoke { name } => {
-                output.print(&client.delete(&["tokens", &name]).send::<Done>().await?, |done| done.message.clone())
-            }
+            Action::Revoke { name } => output.print(&client.revoke_token(&name).await?, |done| done.message.clone()),
         }
     }
 }

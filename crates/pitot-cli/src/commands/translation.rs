@@ -49,7 +49,9 @@ impl fmt::Display for Translation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "{}: DAG {}", self.file, self.dag)?;
         let mut alike = BTreeMap::<_, Vec<&str>>::new();
-        self.tasks.iter().for_each(|plan| alike.entry((&plan.why, &plan.kind)).or_default().push(&plan.task));
+        for plan in &self.tasks {
+            alike.entry((&plan.why, &plan.kind)).or_default().push(&plan.task);
+        }
         for ((why, kind), tasks) in alike {
             let more = if tasks.len() > NAMED { format!(" and {} more", tasks.len() - NAMED) } else { String::new() };
             let named = tasks[..tasks.len().min(NAMED)].join(", ");

@@ -1,3 +1,5 @@
+//! `pitot up`: runs every role in one process, and prints what to try first.
+
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::path::Path;
@@ -12,18 +14,18 @@ use pitot_store::Store;
 
 use super::open::sign_in_link;
 use super::quoted;
-use crate::foundation::Foundation;
 use crate::node::{Node, Role, Signals};
 use crate::output::{count, printable};
+use crate::resources::Resources;
 use crate::settings::{Context, Settings};
 use crate::state::StateFolder;
 
 pub async fn run(Context { settings, .. }: Context) -> Result<()> {
     let dags = settings.require_dags()?;
     let mut signals = Signals::catch()?;
-    let foundation = Foundation::lay(StateFolder::lock(settings.state())?, &settings, None).await?;
-    let store = foundation.store.clone();
-    let node = Node::start(foundation, &settings, &Role::ALL, DefinitionSource::Folder(dags.to_owned())).await?;
+    let resources = Resources::open(StateFolder::lock(settings.state())?, &settings, None).await?;
+    let store = resources.store.clone();
+    let node = Node::start(resources, &settings, &Role::ALL, DefinitionSource::Folder(dags.to_owned())).await?;
     let ready = node.ready();
     let url = node.url.clone();
     let token = node.token.clone();
@@ -38,7 +40,7 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
     node.run_until(&mut signals, greet).await.map(drop)
 }
 
-/// What runs, and commands to try on these very DAGs.
+/// Returns the text that says what is running, and suggests commands that fit the loaded DAGs.
 async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str) -> Result<String> {
     let defined = store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
     let dags: Vec<Arc<Dag>> = defined.map(|(_, dag)| dag).collect();
@@ -82,7 +84,7 @@ async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str) ->
     ];
     steps.extend(dags.first().map(|dag| (format!("{pitot} logs {}", quoted(&dag.id)), "read the newest run's output")));
     steps.push((format!("{pitot} events --follow"), "watch all that happens"));
-    // What is no terminal may be a log, which must hold nothing that signs in.
+    // Output that is not a terminal may be a log file, which must not hold a sign-in link.
     let page = match std::io::stdout().is_terminal() {
         true => {
             format!("Open the web page (the link signs in once):\n  {}", sign_in_link(&Client::new(url, token)?).await?)

@@ -1,4 +1,4 @@
-//! What every command takes, and is given.
+//! The flags that every command takes, and the context that is made from them.
 
 use std::path::PathBuf;
 
@@ -45,7 +45,7 @@ impl Global {
 }
 
 impl Context {
-    /// Lays a command's own flags over the rest.
+    /// Returns the context with a command's own flags taking precedence over its settings.
     pub fn with(self, flags: Settings) -> Self {
         Self { settings: flags.or(self.settings), ..self }
     }

@@ -1,4 +1,4 @@
-//! `pitot.toml`.
+//! Reads `pitot.toml`, and explains its errors.
 
 use std::path::Path;
 

@@ -13,12 +13,12 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 pub use context::{Context, Global};
-pub use environment::{variable, with_tidy_variables};
+pub use environment::{variable, with_trimmed_variables};
 use pitot_airflow::Airflow;
 use pitot_bus::nats::Broker;
 use pitot_model::cluster::LeaseTiming;
 use serde::Deserialize;
-pub use values::{AirflowVersion, Span};
+pub use values::{AirflowVersion, DurationSetting};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7480";
 
@@ -58,10 +58,10 @@ pub struct Settings {
     pub nats_replicas: Option<NonZeroUsize>,
     /// How often a role renews its lease [default: 2s]
     #[arg(long, env = "PITOT_HEARTBEAT", value_name = "DURATION")]
-    pub heartbeat: Option<Span>,
+    pub heartbeat: Option<DurationSetting>,
     /// How long a silent role keeps its work; at least three heartbeats [default: 8s]
     #[arg(long, env = "PITOT_LEASE", value_name = "DURATION")]
-    pub lease: Option<Span>,
+    pub lease: Option<DurationSetting>,
     /// Tasks that run at once; waits take none [default: 32]
     #[arg(long, env = "PITOT_SLOTS", value_name = "N", value_parser = values::positive::<NonZeroU32>)]
     pub slots: Option<NonZeroU32>,
@@ -79,13 +79,13 @@ pub struct Settings {
     pub max_requests: Option<NonZeroUsize>,
     /// How long finished runs, their logs and their events are kept, or `forever` [default: 90d]
     #[arg(long, env = "PITOT_RETENTION", value_name = "DURATION")]
-    pub retention: Option<Span>,
+    pub retention: Option<DurationSetting>,
     /// How long events are kept at least, so that a repeated id is ignored [default: 30d]
     #[arg(long, env = "PITOT_ID_RETENTION", value_name = "DURATION")]
-    pub id_retention: Option<Span>,
+    pub id_retention: Option<DurationSetting>,
     /// How long running tasks may go on after a stop is asked for, or `forever` [default: 10s]
     #[arg(long, env = "PITOT_GRACE", value_name = "DURATION")]
-    pub grace: Option<Span>,
+    pub grace: Option<DurationSetting>,
     #[arg(skip)]
     state: Option<PathBuf>,
     #[arg(skip)]
@@ -133,7 +133,8 @@ impl Settings {
         Ok(self.dags())
     }
 
-    /// Tasks start in other folders, so only a bare name may stay relative.
+    /// Returns the interpreter. A path is made absolute, because tasks start in other folders; a bare name stays as it
+    /// is.
     pub fn python(&self) -> Result<PathBuf> {
         let python = self.python.clone().unwrap_or_else(|| "python3".into());
         Ok(if python.components().count() > 1 { std::path::absolute(python)? } else { python })

@@ -11,9 +11,9 @@ pub fn positive<T: FromStr>(text: &str) -> Result<T, &'static str> {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Span(pub Duration);
+pub struct DurationSetting(pub Duration);
 
-impl FromStr for Span {
+impl FromStr for DurationSetting {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -31,7 +31,7 @@ impl FromStr for Span {
     }
 }
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for DurationSetting {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {

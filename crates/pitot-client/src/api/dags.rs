@@ -7,62 +7,92 @@ use serde::{Deserialize, Serialize};
 
 use super::RunBrief;
 
+/// A DAG as listings show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dag {
+    /// Its id.
     pub dag: DagId,
+    /// The file that defines it, relative to the DAG folder.
     pub file: Name,
+    /// Identifies its current definition, and changes with it.
     pub version: Name,
+    /// Its author's text.
     pub description: Option<String>,
+    /// Who answers for it, as its file says.
     pub owner: Option<String>,
+    /// The labels that its file gives it.
     pub tags: Vec<String>,
+    /// While it is paused, it starts no runs or tasks.
     pub paused: bool,
     /// Set while no file defines it.
     pub missing_since: Option<Time>,
+    /// Its schedule as text, such as a cron expression. Null if it has none.
     pub schedule: Option<String>,
+    /// When its schedule makes the next run. Null if there is none, or the DAG is paused or missing.
     pub next_run_at: Option<Time>,
+    /// The condition on datasets that starts a run, such as `a & b`.
     pub triggered_by: Option<String>,
     /// Newest first; as many as the request asked for.
     pub latest_runs: Vec<RunBrief>,
 }
 
+/// A DAG with its settings and tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DagDetail {
+    /// What listings show of it.
     #[serde(flatten)]
     pub dag: Dag,
+    /// The IANA time zone in which its schedule is read.
     pub timezone: String,
+    /// Its params with their default values.
     pub params: JsonMap,
-    /// `None` is unlimited.
+    /// How many of its runs may be running at once. Null is unlimited.
     pub max_active_runs: Option<u32>,
     /// The datasets of `triggered_by`.
     pub inputs: Vec<DatasetName>,
+    /// The datasets that a run needs, but that start none.
     pub requires: Vec<DatasetName>,
+    /// The next runs of its schedule, up to five.
     pub next_runs: Vec<NextRun>,
-    /// In an order that they can run in.
+    /// Its tasks, in an order that they can run in.
     pub tasks: Vec<TaskOutline>,
 }
 
+/// A run that a schedule is going to make.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NextRun {
+    /// When it is due.
     pub run_after: Time,
+    /// The date that it is for.
     pub logical_date: Time,
 }
 
+/// A task as its DAG defines it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskOutline {
+    /// Its id.
     pub task: Name,
+    /// What it does, such as `bash` or `wait_s3`.
     pub kind: String,
+    /// Its author's text.
     pub description: Option<String>,
     /// The full id of the innermost group.
     pub group: Option<Name>,
+    /// Which states of its upstream tasks let it run, such as `all_success`.
     pub trigger_rule: String,
+    /// Whether it expands to an instance for each item of a list.
     pub mapped: bool,
+    /// The tasks directly upstream of it.
     pub after: Vec<Name>,
+    /// The datasets for which it emits an event when it succeeds.
     pub outlets: Vec<DatasetName>,
 }
 
+/// The file that defines a DAG.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DagSource {
+    /// Its path, relative to the DAG folder.
     pub file: Name,
-    /// With secrets masked.
+    /// Its content, with secrets masked.
     pub text: String,
 }

@@ -8,25 +8,39 @@ use serde::{Deserialize, Serialize};
 
 use super::Dag;
 
+/// A dataset that a file names, or that has had an event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Dataset {
+    /// Its name.
     pub dataset: DatasetName,
+    /// The text of its declaration.
     pub description: Option<String>,
+    /// How many events it has had.
     pub events: u64,
+    /// The `seq` of its newest event. Null if it has had none.
     pub last_seq: Option<EventSeq>,
+    /// When its newest event was stored.
     pub last_event_at: Option<Time>,
+    /// How often it is declared to have an event, such as `1h`.
     pub freshness: Option<String>,
+    /// Whether it has had no event within its `freshness`.
     pub late: bool,
+    /// The state of its watcher, if it has one.
     pub watch: Option<WatchStatus>,
 }
 
+/// The graph of DAGs and datasets, or a part of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lineage {
+    /// The DAGs that are shown, each with its latest run.
     pub dags: Vec<Dag>,
+    /// The datasets that are shown.
     pub datasets: Vec<Dataset>,
+    /// The arrows between a DAG and a dataset.
     pub edges: Vec<Edge>,
+    /// The arrows between two DAGs.
     pub links: Vec<Link>,
-    /// How many more DAGs and datasets belong here.
+    /// How many more DAGs and datasets belong here, but did not fit.
     pub left_out: usize,
     /// What may be holding up the DAG that was asked about, nearest first.
     pub suspects: Vec<Suspect>,
@@ -35,34 +49,54 @@ pub struct Lineage {
 /// A trouble behind an input that has not arrived. It is about a dataset, or about a DAG and perhaps its run and task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Suspect {
+    /// What is wrong with it.
     pub trouble: Trouble,
     /// A whole clause, as `load_orders failed`.
     pub text: String,
+    /// More on the cause, such as an error message.
     pub detail: Option<String>,
+    /// Set if it is about a dataset.
     pub dataset: Option<DatasetName>,
+    /// Set if it is about a DAG.
     pub dag: Option<DagId>,
+    /// The DAG's latest run, if the trouble lies in that.
     pub run_id: Option<RunId>,
+    /// The task of that run that is most likely the cause.
     pub task: Option<Name>,
+    /// When that run ended.
     pub at: Option<Time>,
 }
 
+/// What is wrong with a suspect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Trouble {
+    /// No file defines the DAG any more.
     Missing,
+    /// The DAG is paused.
     Paused,
+    /// The DAG's latest run failed.
     Failed,
+    /// The DAG's latest run has not ended.
     Running,
+    /// The DAG's latest run has not started.
     Queued,
+    /// The DAG's latest run skipped the task that produces the dataset.
     Skipped,
+    /// The dataset's watcher is broken.
     Broken,
+    /// The dataset has had no event within its `freshness`.
     Late,
 }
 
+/// An arrow between a DAG and a dataset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Edge {
+    /// The DAG at one end.
     pub dag: DagId,
+    /// The dataset at the other end.
     pub dataset: DatasetName,
+    /// How they are related, which also sets the direction.
     pub kind: EdgeKind,
     /// The dataset's events that no run of the DAG has claimed yet.
     pub pending: u64,
@@ -72,23 +106,33 @@ pub struct Edge {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EdgeKind {
+    /// The dataset is in the DAG's `triggered_by`.
     Triggers,
+    /// The dataset is in the DAG's `requires`.
     Requires,
+    /// A `wait_dataset` task of the DAG waits for the dataset.
     Awaits,
+    /// A task of the DAG has the dataset as an outlet.
     Produces,
 }
 
-/// From one DAG to another.
+/// An arrow from one DAG to another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Link {
+    /// The upstream DAG.
     pub from: DagId,
+    /// The downstream DAG.
     pub to: DagId,
+    /// How they are related.
     pub kind: LinkKind,
 }
 
+/// How one DAG depends on another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkKind {
+    /// A `wait_task` task of the downstream DAG waits for the upstream one.
     AwaitedBy,
+    /// A `trigger_dag` task of the upstream DAG starts the downstream one.
     Starts,
 }

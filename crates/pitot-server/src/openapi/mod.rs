@@ -21,8 +21,8 @@ pub const BASE: &str = "/api/v1";
 pub struct Routes {
     pub router: Router<Arc<Server>>,
     paths: Value,
-    taken: SchemaGenerator,
-    given: SchemaGenerator,
+    request_schemas: SchemaGenerator,
+    response_schemas: SchemaGenerator,
 }
 
 /// The description of one route, while its handler's arguments and result add to it.
@@ -36,9 +36,9 @@ pub struct Operation<'a> {
 impl Default for Routes {
     fn default() -> Self {
         let settings = SchemaSettings::draft2020_12().with(|all| all.definitions_path = "/components/schemas".into());
-        let taken = settings.clone().for_deserialize().into();
-        let given = settings.for_serialize().into();
-        Self { router: Router::new(), paths: json!({}), taken, given }
+        let request_schemas = settings.clone().for_deserialize().into();
+        let response_schemas = settings.for_serialize().into();
+        Self { router: Router::new(), paths: json!({}), request_schemas, response_schemas }
     }
 }
 
@@ -57,7 +57,7 @@ impl Routes {
         }
         let mut operation = Operation { path, json, parameters: Vec::new(), routes: self };
         H::describe(&mut operation);
-        operation.gives::<api::Problem>("default", "application/problem+json", "A refusal, with its cause");
+        operation.returns::<api::Problem>("default", "application/problem+json", "A refusal, with its cause");
         let Operation { mut json, parameters, .. } = operation;
         json["parameters"] = parameters.into();
         self.paths[format!("{BASE}{path}")][method.as_str().to_lowercase()] = json;
@@ -67,8 +67,8 @@ impl Routes {
     }
 
     pub fn document(mut self) -> Value {
-        let mut schemas = self.given.take_definitions(true);
-        schemas.extend(self.taken.take_definitions(true));
+        let mut schemas = self.response_schemas.take_definitions(true);
+        schemas.extend(self.request_schemas.take_definitions(true));
         schemas.sort_keys();
         json!({
             "openapi": "3.1.0",
@@ -83,7 +83,7 @@ impl Routes {
 impl Operation<'_> {
     /// `T` is one value or a tuple of them, in the order of the path.
     pub fn takes_path<T: JsonSchema>(&mut self) {
-        let whole = T::json_schema(&mut self.routes.taken).to_value();
+        let whole = T::json_schema(&mut self.routes.request_schemas).to_value();
         let names = self.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
         for (index, name) in names.enumerate() {
             let schema = whole["prefixItems"].get(index).unwrap_or(&whole);
@@ -93,7 +93,7 @@ impl Operation<'_> {
 
     /// Each field of `T` is an optional parameter.
     pub fn takes_query<T: JsonSchema>(&mut self) {
-        let whole = T::json_schema(&mut self.routes.taken).to_value();
+        let whole = T::json_schema(&mut self.routes.request_schemas).to_value();
         for (name, schema) in whole["properties"].as_object().into_iter().flatten() {
             // A query has no way to spell null.
             let mut schema = schema["anyOf"].get(0).unwrap_or(schema).clone();
@@ -105,13 +105,13 @@ impl Operation<'_> {
     }
 
     pub fn takes_body<T: JsonSchema>(&mut self, is_required: bool) {
-        let schema = self.routes.taken.subschema_for::<T>();
+        let schema = self.routes.request_schemas.subschema_for::<T>();
         self.json["requestBody"] =
             json!({"required": is_required, "content": {"application/json": {"schema": schema}}});
     }
 
-    pub fn gives<T: JsonSchema>(&mut self, status: &str, media_type: &str, description: &str) {
-        let schema = self.routes.given.subschema_for::<T>();
+    pub fn returns<T: JsonSchema>(&mut self, status: &str, media_type: &str, description: &str) {
+        let schema = self.routes.response_schemas.subschema_for::<T>();
         self.json["responses"][status] =
             json!({"description": description, "content": {media_type: {"schema": schema}}});
     }

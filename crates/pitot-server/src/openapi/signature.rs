@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::Operation;
-use crate::extract::{Body, GivenPaging, Paging, Path, Query, Raw};
+use crate::extract::{Body, Paging, PagingQuery, Path, Query, Raw};
 use crate::problem::Problem;
 
 pub trait Signature<Arguments> {
@@ -53,7 +53,7 @@ impl<T: JsonSchema> Input for Query<T> {
 
 impl Input for Paging {
     fn describe(operation: &mut Operation<'_>) {
-        operation.takes_query::<GivenPaging>();
+        operation.takes_query::<PagingQuery>();
     }
 }
 
@@ -81,18 +81,18 @@ impl<T: Output> Output for Result<T, Problem> {
 
 impl<T: JsonSchema> Output for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
-        operation.gives::<T>("200", "application/json", "OK");
+        operation.returns::<T>("200", "application/json", "OK");
     }
 }
 
 impl<T: JsonSchema> Output for (StatusCode, Json<T>) {
     fn describe(operation: &mut Operation<'_>) {
-        operation.gives::<T>("2XX", "application/json", "201 if something was made, else 200");
+        operation.returns::<T>("2XX", "application/json", "201 if something was made, else 200");
     }
 }
 
 impl Output for String {
     fn describe(operation: &mut Operation<'_>) {
-        operation.gives::<String>("200", "text/plain", "OK");
+        operation.returns::<String>("200", "text/plain", "OK");
     }
 }

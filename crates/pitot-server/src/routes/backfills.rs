@@ -1,3 +1,5 @@
+//! Starts, lists and cancels backfills.
+
 use axum::Json;
 use pitot_client::api::{Backfill, DryRun, NewBackfill, Page};
 use pitot_model::DagId;
@@ -38,5 +40,5 @@ pub async fn show(server: State, Path(id): Path<u64>) -> Answer<Backfill> {
 
 pub async fn cancel(server: State, Path(id): Path<u64>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Affected> {
     let Json(Backfill { dag, .. }) = show(server.clone(), Path(id)).await?;
-    server.touch(Command::CancelBackfill { dag, id, dry_run }).await
+    server.execute(Command::CancelBackfill { dag, id, dry_run }).await
 }

@@ -1,3 +1,5 @@
+//! Lists and shows DAGs, and sends the commands that act on a whole DAG.
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::State;
-use crate::extract::{Body, Paging, Path, Query, Sought};
+use crate::extract::{Body, Paging, Path, Query, SearchText};
 use crate::problem::{Answer, Problem};
 use crate::views;
 
@@ -22,7 +24,7 @@ const GRID_CELLS: usize = 100_000;
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {
     /// Part of the id, the owner or a tag.
-    q: Option<Sought>,
+    q: Option<SearchText>,
     /// How many `latest_runs` to give of each, up to 25.
     runs: Option<u32>,
 }
@@ -30,10 +32,10 @@ pub struct Filter {
 pub async fn list(server: State, paging: Paging, Query(Filter { q, runs }): Query<Filter>) -> Answer<Page<Dag>> {
     let to_read = if q.is_some() { usize::MAX } else { paging.to_read() };
     let mut dags = server.store.dags(paging.cursor.as_deref().unwrap_or(""), to_read).await?;
-    let fits = |sought: &Sought, dag: &Arc<definition::Dag>| {
-        sought.is_in(&dag.id) || dag.owner.iter().chain(&dag.tags).any(|label| sought.is_in(label))
+    let fits = |search: &SearchText, dag: &Arc<definition::Dag>| {
+        search.is_in(&dag.id) || dag.owner.iter().chain(&dag.tags).any(|label| search.is_in(label))
     };
-    dags.retain(|(_, dag)| q.iter().all(|sought| fits(sought, dag)));
+    dags.retain(|(_, dag)| q.iter().all(|search| fits(search, dag)));
     let Page { items: dags, next } = paging.page(dags, |(record, _)| record.id.to_string());
     let mut items = Vec::new();
     for (record, dag) in dags {
@@ -74,21 +76,22 @@ pub async fn grid(server: State, Path(dag): Path<DagId>, paging: Paging) -> Answ
 }
 
 pub async fn pause(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {
-    server.touch(Command::Pause { dag, paused: true }).await
+    server.execute(Command::Pause { dag, paused: true }).await
 }
 
 pub async fn unpause(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {
-    server.touch(Command::Pause { dag, paused: false }).await
+    server.execute(Command::Pause { dag, paused: false }).await
 }
 
 pub async fn cancel(server: State, Path(dag): Path<DagId>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Affected> {
-    server.touch(Command::Cancel { dag, run_id: None, dry_run }).await
+    server.execute(Command::Cancel { dag, run_id: None, dry_run }).await
 }
 
-pub async fn discard(server: State, Path(dag): Path<DagId>, Body(discard): Body<Discard>) -> Answer<Affected> {
-    server.touch(Command::Discard { dag, discard }).await
+pub async fn discard(server: State, Path(dag): Path<DagId>, Body(mut discard): Body<Discard>) -> Answer<Affected> {
+    discard.dataset = discard.dataset.map(|name| name.trim().into());
+    server.execute(Command::Discard { dag, discard }).await
 }
 
 pub async fn delete(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {
-    server.touch(Command::DeleteDag { dag }).await
+    server.execute(Command::DeleteDag { dag }).await
 }

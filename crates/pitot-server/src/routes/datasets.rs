@@ -1,3 +1,5 @@
+//! Lists datasets, with their freshness and the state of their watchers.
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 
@@ -13,7 +15,7 @@ use serde::Deserialize;
 
 use super::State;
 use crate::Server;
-use crate::extract::{Paging, Query, Sought};
+use crate::extract::{Paging, Query, SearchText};
 use crate::lineage::{Node, arrows};
 use crate::problem::{Answer, Problem};
 
@@ -22,43 +24,44 @@ const READ_AT_ONCE: usize = 2_000;
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {
     /// Part of the name.
-    q: Option<Sought>,
-    only: Option<Trouble>,
+    q: Option<SearchText>,
+    only: Option<DatasetTrouble>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
-enum Trouble {
+enum DatasetTrouble {
     Late,
     Broken,
 }
 
 pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Query<Filter>) -> Answer<Page<Dataset>> {
     let may_fit = |(name, listing): &(DatasetName, DatasetListing)| match only {
-        _ if q.as_ref().is_some_and(|sought| !sought.is_in(name)) => false,
-        Some(Trouble::Late) => is_late(listing),
-        Some(Trouble::Broken) => is_watched(listing),
+        _ if q.as_ref().is_some_and(|search| !search.is_in(name)) => false,
+        Some(DatasetTrouble::Late) => is_late(listing),
+        Some(DatasetTrouble::Broken) => is_watched(listing),
         None => true,
     };
     let is_broken = |dataset: &Dataset| dataset.watch.as_ref().is_some_and(|watch| watch.state == WatchState::Broken);
-    let stretch = if q.is_none() && only.is_none() { paging.to_read() } else { READ_AT_ONCE };
+    let batch_size = if q.is_none() && only.is_none() { paging.to_read() } else { READ_AT_ONCE };
     let mut found = Vec::new();
     let mut next = Some(paging.cursor.clone().unwrap_or_default());
     let named = if only.is_none() { named_by_dags(&server).await? } else { BTreeSet::new() };
     while let Some(after) = next.filter(|_| found.len() < paging.to_read()) {
-        let unknown = named.range::<str, _>((Bound::Excluded(&*after), Bound::Unbounded)).take(stretch);
+        let unknown = named.range::<str, _>((Bound::Excluded(&*after), Bound::Unbounded)).take(batch_size);
         let mut listings = BTreeMap::from_iter(unknown.map(|name| (name.clone(), DatasetListing::default())));
-        listings.extend(server.store.datasets(&after, stretch).await?);
-        let listings = Vec::from_iter(listings.into_iter().take(stretch));
-        next = listings.get(stretch - 1).map(|(name, _)| name.to_string());
+        listings.extend(server.store.datasets(&after, batch_size).await?);
+        let listings = Vec::from_iter(listings.into_iter().take(batch_size));
+        next = listings.get(batch_size - 1).map(|(name, _)| name.to_string());
         let views = server.datasets_view(listings.into_iter().filter(may_fit).collect()).await;
-        found.extend(views.into_iter().filter(|dataset| only != Some(Trouble::Broken) || is_broken(dataset)));
+        found.extend(views.into_iter().filter(|dataset| only != Some(DatasetTrouble::Broken) || is_broken(dataset)));
     }
     Ok(Json(paging.page(found, |dataset| dataset.dataset.to_string())))
 }
 
-/// An input that has never come is in no table, and is just what someone may be looking for.
+/// Returns the datasets that DAGs name. An input that has never had an event is in no table, yet it may be just the one
+/// that a user is looking for.
 async fn named_by_dags(server: &Server) -> Result<BTreeSet<DatasetName>, Problem> {
     let defined =
         server.store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
@@ -77,7 +80,7 @@ fn is_watched(listing: &DatasetListing) -> bool {
 impl Server {
     pub(super) async fn datasets_view(&self, listings: Vec<(DatasetName, DatasetListing)>) -> Vec<Dataset> {
         let watched = listings.iter().filter(|(_, listing)| is_watched(listing)).map(|(name, _)| name.clone());
-        let (mut watches, absence) = self.watch_statuses(&Vec::from_iter(watched)).await;
+        let (mut watches, outage) = self.watch_statuses(&Vec::from_iter(watched)).await;
         let view = |(name, DatasetListing { record, activity }): (DatasetName, DatasetListing)| {
             let record = record.filter(|record| record.declared);
             Dataset {
@@ -87,32 +90,32 @@ impl Server {
                 last_event_at: activity.map(|activity| activity.last_at),
                 freshness: record.as_ref().and_then(|record| record.definition.freshness).map(show_duration),
                 late: record.as_ref().is_some_and(|record| record.late),
-                watch: watches.remove(&name).or_else(|| unattended(record.as_ref()?, absence.as_deref()?)),
+                watch: watches.remove(&name).or_else(|| unanswered_watch(record.as_ref()?, outage.as_deref()?)),
                 dataset: name,
             }
         };
         listings.into_iter().map(view).collect()
     }
 
-    /// Gives those that a triggerer knows, and why any may be missing.
+    /// Returns the watchers of `datasets` that a triggerer knows and, if a triggerer could not be asked, the cause.
     pub(super) async fn watch_statuses(
         &self,
         datasets: &[DatasetName],
     ) -> (HashMap<DatasetName, WatchStatus>, Option<String>) {
         let inquiries = datasets.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Watches(chunk.to_vec()));
-        let (findings, absence) = self.inquire(inquiries.collect()).await;
-        (findings.watches.into_iter().map(|watch| (watch.dataset.clone(), watch)).collect(), absence)
+        let (findings, outage) = self.inquire(inquiries.collect()).await;
+        (findings.watches.into_iter().map(|watch| (watch.dataset.clone(), watch)).collect(), outage)
     }
 }
 
-/// Stands in for a watcher that no triggerer answers for.
-fn unattended(record: &DatasetRecord, absence: &str) -> Option<WatchStatus> {
+/// Returns the status to show for a watcher whose triggerer could not be asked.
+fn unanswered_watch(record: &DatasetRecord, outage: &str) -> Option<WatchStatus> {
     let source: &str = (&record.definition.watch.as_ref()?.source).into();
     Some(WatchStatus {
         dataset: record.definition.name.clone(),
         source: source.to_owned(),
         state: WatchState::Broken,
-        check: CheckStatus { error: Some(absence.to_owned()), ..CheckStatus::default() },
+        check: CheckStatus { error: Some(outage.to_owned()), ..CheckStatus::default() },
         requests_per_day: 0,
     })
 }

@@ -1,3 +1,5 @@
+//! Publishes, lists and replays dataset events, and lists dead letters.
+
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
@@ -11,7 +13,7 @@ use super::State;
 use crate::extract::{Body, Paging, Path, Query, Raw};
 use crate::ingest::fresh_identity;
 use crate::problem::{Answer, Problem};
-use crate::{Server, event_format};
+use crate::{Server, event_format, names};
 
 /// One event or an array of them, each in Pitot's form or a CloudEvent.
 #[derive(JsonSchema)]
@@ -56,6 +58,10 @@ pub struct Filter {
 
 pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -> Answer<Page<LedgerEntry>> {
     let Filter { dataset, id, partition, pending_for } = filter;
+    let id = match id {
+        Some(given) => Some(resolve_event_id(&server, dataset.clone(), &given).await?),
+        None => None,
+    };
     let filter = EventFilter { dataset, id, partition, pending_for, before: paging.numeric_cursor()? };
     let read_piece = |last: Option<&Event>, count| {
         let filter = EventFilter { before: last.map(|last| last.seq).or(filter.before), ..filter.clone() };
@@ -65,6 +71,13 @@ pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -
     let events = read_bounded(paging.to_read(), |event: &Event| event.body.extra.bytes(), read_piece).await?;
     let Page { items, next } = paging.bounded_page(events, |event| event.seq.to_string());
     Ok(Json(Page { items: server.ledger_view(items).await?, next }))
+}
+
+/// Returns the event id that a request means by `given`.
+async fn resolve_event_id(server: &Server, dataset: Option<String>, given: &str) -> Result<String, Problem> {
+    let exact = EventFilter { dataset, id: Some(given.to_owned()), partition: None, pending_for: None, before: None };
+    let is_stored = async { server.store.events(&exact, 1).await.map(|events| !events.is_empty()) };
+    Ok(names::resolve(given, is_stored).await?.to_owned())
 }
 
 pub async fn show(server: State, Path(seq): Path<EventSeq>) -> Answer<LedgerEntry> {

@@ -1,3 +1,5 @@
+//! Serves the lineage graph, whole or around one DAG or dataset.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
@@ -10,7 +12,7 @@ use serde::Deserialize;
 use super::datasets::is_late;
 use super::{State, upstream};
 use crate::extract::Query;
-use crate::lineage::{Graph, Kind, Node, arrows};
+use crate::lineage::{ArrowKind, Graph, Node, arrows};
 use crate::problem::{Answer, Problem};
 
 const MOST_NODES: usize = 150;
@@ -29,10 +31,12 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
     dags.retain(|(record, _)| record.missing_since.is_none() || dag.as_ref() == Some(&record.id));
     let arrows = Vec::from_iter(dags.iter().flat_map(|(_, dag)| arrows(dag)));
     let graph = Graph::of(&arrows);
+    let is_known = |name: &DatasetName| datasets.contains_key(name) || graph.has(&Node::Dataset(name.clone()));
+    let dataset = dataset.map(|given| if is_known(&given) { given } else { DatasetName::from(given.trim()) });
     let starts = match (&dag, &dataset) {
         (Some(_), Some(_)) => return Err(Problem::invalid("give dag or dataset, not both")),
         (Some(dag), None) => vec![Node::Dag(server.dag(dag).await?.0.id)],
-        (None, Some(name)) if !datasets.contains_key(name) && !graph.has(&Node::Dataset(name.clone())) => {
+        (None, Some(name)) if !is_known(name) => {
             let hint = suggest(name, datasets.keys().map(|known| &**known));
             return Err(Problem::not_found(format!("there is no dataset {name:?}{hint}")));
         }
@@ -58,12 +62,12 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
     let mut links = Vec::new();
     for arrow in arrows.iter().filter(|(from, to, _)| shown.contains(from) && shown.contains(to)) {
         match arrow.clone() {
-            (Node::Dataset(dataset), Node::Dag(dag), Kind::Edge(kind))
-            | (Node::Dag(dag), Node::Dataset(dataset), Kind::Edge(kind)) => {
+            (Node::Dataset(dataset), Node::Dag(dag), ArrowKind::Edge(kind))
+            | (Node::Dag(dag), Node::Dataset(dataset), ArrowKind::Edge(kind)) => {
                 let pending = pending.get(&(dag.clone(), dataset.clone())).filter(|_| kind == EdgeKind::Triggers);
                 edges.push(Edge { dag, dataset, kind, pending: pending.copied().unwrap_or(0) });
             }
-            (Node::Dag(from), Node::Dag(to), Kind::Link(kind)) if ids.contains(&from) && ids.contains(&to) => {
+            (Node::Dag(from), Node::Dag(to), ArrowKind::Link(kind)) if ids.contains(&from) && ids.contains(&to) => {
                 links.push(Link { from, to, kind });
             }
             _ => {}

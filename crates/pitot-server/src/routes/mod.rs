@@ -21,14 +21,15 @@ mod why;
 use std::sync::Arc;
 
 use axum::Json;
+use pitot_model::RunId;
 use pitot_model::definition::{Dag, Severity};
 use pitot_model::record::DagRecord;
 use pitot_model::scheduling::{Affected, Command, Refusal, Reply, StoredRun};
 use pitot_store::RunSelector;
 pub use table::router;
 
-use crate::Server;
 use crate::problem::{Answer, Problem};
+use crate::{Server, names};
 
 type State = axum::extract::State<Arc<Server>>;
 
@@ -37,22 +38,30 @@ impl Server {
         if let Some(found) = self.store.dag(id).await? {
             return Ok(found);
         }
-        let mut absence = Problem::from(Refusal::no_dag(id, self.store.dag_ids().await?.iter().map(String::as_str)));
+        let mut not_found = Problem::from(Refusal::no_dag(id, self.store.dag_ids().await?.iter().map(String::as_str)));
         if self.store.problems().await?.iter().any(|problem| problem.severity == Severity::Error) {
-            absence.detail += " (not every file has loaded: see `pitot dags problems`)";
+            not_found.detail += " (not every file has loaded: see `pitot dags problems`)";
         }
-        Err(absence)
+        Err(not_found)
+    }
+
+    /// Returns the id of the run that a request means by `given`. The run need not exist.
+    async fn resolve_run_id(&self, dag: &str, given: &str) -> Result<RunId, Problem> {
+        let is_stored = async { self.store.run(dag, &RunSelector::Id(given.into())).await.map(|run| run.is_some()) };
+        Ok(names::resolve(given, is_stored).await?.into())
     }
 
     async fn run(&self, dag: &str, run_id: &str) -> Result<StoredRun, Problem> {
-        let run = self.store.run(dag, &RunSelector::Id(run_id.into())).await?;
+        let run_id = self.resolve_run_id(dag, run_id).await?;
+        let run = self.store.run(dag, &RunSelector::Id(run_id.clone())).await?;
         match self.store.with_tasks(Vec::from_iter(run)).await?.pop() {
             Some(run) => Ok(run),
-            None => self.dag(dag).await.and(Err(Refusal::no_run(dag, run_id).into())),
+            None => self.dag(dag).await.and(Err(Refusal::no_run(dag, &run_id).into())),
         }
     }
 
-    async fn touch(&self, command: Command) -> Answer<Affected> {
+    /// Sends a command that changes something, and returns what it affected.
+    async fn execute(&self, command: Command) -> Answer<Affected> {
         match self.command(command).await? {
             Reply::Affected(affected) => Ok(Json(affected)),
             _ => Err(Problem::mismatch()),

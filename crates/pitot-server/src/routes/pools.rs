@@ -1,3 +1,5 @@
+//! Lists, sizes and deletes pools.
+
 use axum::Json;
 use pitot_client::api::{Page, PoolSize};
 use pitot_model::Name;
@@ -24,9 +26,9 @@ pub async fn set(
         -1 => None,
         slots => Some(slots.try_into().map_err(|_| Problem::invalid("slots must be 0 or more, or -1 for unlimited"))?),
     };
-    server.touch(Command::SetPool(Pool { name, slots, description })).await
+    server.execute(Command::SetPool(Pool { name, slots, description })).await
 }
 
 pub async fn delete(server: State, Path(name): Path<Name>) -> Answer<Affected> {
-    server.touch(Command::DeletePool { name }).await
+    server.execute(Command::DeletePool { name }).await
 }

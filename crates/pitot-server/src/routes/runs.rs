@@ -1,3 +1,5 @@
+//! Triggers, lists and shows runs, and sends the commands that act on one run.
+
 use std::collections::BTreeMap;
 
 use axum::Json;
@@ -108,25 +110,29 @@ pub async fn cancel(
     Path((dag, run_id)): RunPath,
     Body(DryRun { dry_run }): Body<DryRun>,
 ) -> Answer<Affected> {
-    server.touch(Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
+    let run_id = server.resolve_run_id(&dag, &run_id).await?;
+    server.execute(Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
 }
 
 pub async fn clear(server: State, Path((dag, run_id)): RunPath, Body(clear): Body<Clear>) -> Answer<Affected> {
-    server.touch(Command::Clear { dag, run_id, clear }).await
+    let run_id = server.resolve_run_id(&dag, &run_id).await?;
+    server.execute(Command::Clear { dag, run_id, clear }).await
 }
 
 pub async fn delete(server: State, Path((dag, run_id)): RunPath) -> Answer<Affected> {
-    server.touch(Command::DeleteRun { dag, run_id }).await
+    let run_id = server.resolve_run_id(&dag, &run_id).await?;
+    server.execute(Command::DeleteRun { dag, run_id }).await
 }
 
 pub async fn mark(server: State, Path((dag, run_id)): RunPath, Body(mark): Body<Mark>) -> Answer<Affected> {
+    let run_id = server.resolve_run_id(&dag, &run_id).await?;
     let command = |mark, outlets| Command::Mark { dag: dag.clone(), run_id: run_id.clone(), mark, outlets };
     let mut outlets = BTreeMap::new();
     if mark.state == RunState::Success {
-        let Json(plan) = server.touch(command(Mark { dry_run: true, ..mark.clone() }, BTreeMap::new())).await?;
+        let Json(plan) = server.execute(command(Mark { dry_run: true, ..mark.clone() }, BTreeMap::new())).await?;
         outlets = render_outlets(&server, server.run(&dag, &run_id).await?, &plan.tasks).await?;
     }
-    server.touch(command(mark, outlets)).await
+    server.execute(command(mark, outlets)).await
 }
 
 /// A task that is marked a success emits its outlets like any other, so their templates are rendered here.
@@ -146,15 +152,14 @@ async fn render_outlets(
             && let Some(context) = server.store.task_context(run_context.clone(), instance_index).await?
         {
             let context = vault.open_context(&context).map_err(Problem::invalid)?;
-            let rendered = Scope::task(&context, vault.clone()).success(task, Value::Null, JsonMap::new());
-            let success = rendered
-                .map_err(|error| error.to_string())
-                .and_then(|success| success.check().map(|()| success).map_err(String::from));
             let refuse = |cause: String| {
                 let cause = vault.mask(&cause).into_owned();
                 Problem::invalid(format!("the outlets of {label} cannot be emitted without running it: {cause}"))
             };
-            outlets.insert(label.clone(), vault.seal_emissions(success.map_err(refuse)?.outlets));
+            let rendered = Scope::task(&context, vault.clone()).success(task, Value::Null, JsonMap::new());
+            let success = rendered.map_err(|error| refuse(error.to_string()))?;
+            success.check().map_err(|error| refuse(error.to_string()))?;
+            outlets.insert(label.clone(), vault.seal_emissions(success.outlets));
         }
     }
     Ok(outlets)

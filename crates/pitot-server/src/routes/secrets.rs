@@ -2,8 +2,8 @@
 
 use axum::Json;
 use pitot_bus::Notice;
-use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
-use pitot_connect::{Connection, ListedConnection, ListedVariable, Source, parse_variables};
+use pitot_client::api::{DefinedIn, Done, ListedConnection, ListedVariable, Page, SealedSecret, VariableValue};
+use pitot_connect::{Connection, Source, parse_variables};
 use pitot_model::limits::{self, SECRET_BYTES};
 use pitot_model::record::{Sealed, SecretKind};
 use pitot_model::text::{check_name, suggest};
@@ -18,10 +18,48 @@ fn text(body: &[u8]) -> Result<&str, Problem> {
     str::from_utf8(body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
 }
 
-fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, key: impl Fn(&T) -> (&str, Source)) -> Answer<T> {
-    let wanted = wanted.trim();
+fn defined_in(source: Source) -> DefinedIn {
+    match source {
+        Source::Environment => DefinedIn::Environment,
+        Source::Store => DefinedIn::Store,
+    }
+}
+
+fn listed_connections(server: &Server) -> Vec<ListedConnection> {
+    let view = |listed: pitot_connect::ListedConnection| ListedConnection {
+        id: listed.id,
+        source: defined_in(listed.source),
+        conn_type: listed.conn_type,
+        description: listed.description,
+        host: listed.host,
+        port: listed.port,
+        login: listed.login,
+        password: listed.password,
+        schema: listed.schema,
+        extra: listed.extra,
+        error: listed.error,
+    };
+    server.clients.vault().connections().into_iter().map(view).collect()
+}
+
+fn listed_variables(server: &Server) -> Vec<ListedVariable> {
+    let view = |listed: pitot_connect::ListedVariable| ListedVariable {
+        key: listed.key,
+        source: defined_in(listed.source),
+        value: listed.value,
+        secret: listed.secret,
+        error: listed.error,
+    };
+    server.clients.vault().variables().into_iter().map(view).collect()
+}
+
+/// Returns the item that a request means by `wanted`. `key` returns an item's name, and where it is defined.
+fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, key: impl Fn(&T) -> (&str, DefinedIn)) -> Answer<T> {
+    let is_stored_as_given = listed.iter().any(|item| key(item).0 == wanted);
+    let wanted = if is_stored_as_given { wanted } else { wanted.trim() };
     // The environment's names have no case.
-    let in_environment = |(name, source): (&str, _)| source == Source::Environment && name.eq_ignore_ascii_case(wanted);
+    let in_environment =
+        |(name, source): (&str, _)| source == DefinedIn::Environment && name.eq_ignore_ascii_case(wanted);
     let exact = listed.iter().position(|item| key(item).0 == wanted);
     match exact.or_else(|| listed.iter().position(|item| in_environment(key(item)))) {
         Some(at) => Ok(Json(listed.swap_remove(at))),
@@ -33,16 +71,16 @@ fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, key: impl Fn(&T) 
 }
 
 pub async fn connections(server: State) -> Json<Page<ListedConnection>> {
-    Json(Page { items: server.clients.vault().connections(), next: None })
+    Json(Page { items: listed_connections(&server), next: None })
 }
 
 pub async fn connection(server: State, Path(id): Path<String>) -> Answer<ListedConnection> {
-    find(SecretKind::Connection, &id, server.clients.vault().connections(), |listed| (&listed.id, listed.source))
+    find(SecretKind::Connection, &id, listed_connections(&server), |listed| (&listed.id, listed.source))
 }
 
 /// The body is a URI, or a JSON object.
 pub async fn set_connection(server: State, Path(id): Path<String>, Raw(body, _): Raw<Value>) -> Answer<Done> {
-    let connection = Connection::parse(&id, text(&body)?).map_err(Problem::invalid)?;
+    let connection = Connection::parse(id.trim(), text(&body)?).map_err(Problem::invalid)?;
     server.store_secrets(vec![server.clients.vault().seal_connection(&connection)]).await
 }
 
@@ -60,20 +98,21 @@ pub async fn delete_connection(server: State, Path(id): Path<String>) -> Answer<
 }
 
 pub async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
-    _ = connection(server.clone(), Path(id.clone())).await?;
+    let Json(found) = connection(server.clone(), Path(id.clone())).await?;
+    let id = if found.id == id { id.as_str() } else { id.trim() };
     let mask = |text: &str| server.clients.vault().mask(text).into_owned();
-    match server.clients.test(&id).await {
+    match server.clients.test(id).await {
         Ok(answer) => Ok(Json(Done { message: mask(&answer) })),
         Err(fault) => Err(Problem::new(axum::http::StatusCode::FAILED_DEPENDENCY, mask(&fault.to_string()))),
     }
 }
 
 pub async fn variables(server: State) -> Json<Page<ListedVariable>> {
-    Json(Page { items: server.clients.vault().variables(), next: None })
+    Json(Page { items: listed_variables(&server), next: None })
 }
 
 pub async fn variable(server: State, Path(key): Path<String>) -> Answer<ListedVariable> {
-    find(SecretKind::Variable, &key, server.clients.vault().variables(), |listed| (&listed.key, listed.source))
+    find(SecretKind::Variable, &key, listed_variables(&server), |listed| (&listed.key, listed.source))
 }
 
 pub async fn set_variable(
@@ -82,7 +121,7 @@ pub async fn set_variable(
     Body(VariableValue { value }): Body<VariableValue>,
 ) -> Answer<Done> {
     let value = if let Value::String(text) = value { text } else { value.to_string() };
-    server.store_secrets(vec![server.clients.vault().seal_variable(&key, &value)]).await
+    server.store_secrets(vec![server.clients.vault().seal_variable(key.trim(), &value)]).await
 }
 
 pub async fn import_variables(server: State, Raw(body, _): Raw<Value>) -> Answer<Done> {
@@ -96,7 +135,7 @@ pub async fn delete_variable(server: State, Path(key): Path<String>) -> Answer<D
     server.delete_secret(SecretKind::Variable, &key).await
 }
 
-/// For export: whoever also holds the secret key can open these.
+/// Lists the stored secrets, encrypted, for export. Only a caller who also has the secret key can open them.
 pub async fn sealed(server: State) -> Answer<Page<SealedSecret>> {
     let secrets = server.store.secrets().await?.into_iter();
     let items = secrets.map(|Sealed { kind, key, sealed }| SealedSecret { kind, key, sealed }).collect();
@@ -130,8 +169,16 @@ impl Server {
         Ok(Json(Done { message: format!("stored {stored}{warnings}") }))
     }
 
-    async fn delete_secret(&self, kind: SecretKind, key: &str) -> Answer<Done> {
-        if !self.store.delete_secret(kind, key).await? {
+    async fn delete_secret(&self, kind: SecretKind, given: &str) -> Answer<Done> {
+        let stored = self.store.secrets().await?;
+        let stored_keys = stored.iter().filter(|secret| secret.kind == kind).map(|secret| secret.key.as_str());
+        let keys = keys_to_delete(given, stored_keys.collect());
+        let mut is_deleted = false;
+        for key in keys {
+            is_deleted |= self.store.delete_secret(kind, key).await?;
+        }
+        let key = given.trim();
+        if !is_deleted {
             return Err(Problem::not_found(format!("the store has no {kind} {key:?}")));
         }
         self.secrets_changed().await.map(|()| Json(Done { message: format!("deleted {kind} {key}") }))
@@ -140,5 +187,30 @@ impl Server {
     async fn secrets_changed(&self) -> Result<(), Problem> {
         self.bus.notify(Notice::SecretsChanged);
         Ok(self.secrets.refresh().await?)
+    }
+}
+
+/// Returns the stored keys that deleting `given` removes. The vault lists a key that an earlier version stored with
+/// space under its trimmed name, so every spelling of the name goes, or an old value would come back into force.
+/// A name with space that is stored exactly so removes only itself.
+fn keys_to_delete<'a>(given: &str, mut stored: Vec<&'a str>) -> Vec<&'a str> {
+    if given != given.trim() && stored.contains(&given) {
+        stored.retain(|key| *key == given);
+    } else {
+        stored.retain(|key| key.trim() == given.trim());
+    }
+    stored
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_was_stored_with_space_can_be_deleted() {
+        assert_eq!(keys_to_delete("a", vec!["a ", "b"]), ["a "]);
+        assert_eq!(keys_to_delete("a", vec!["a", "a ", "b"]), ["a", "a "]);
+        assert_eq!(keys_to_delete("a ", vec!["a", "a ", "b"]), ["a "]);
+        assert_eq!(keys_to_delete(" b", vec!["a", "b"]), ["b"]);
     }
 }

@@ -17,15 +17,15 @@ use crate::auth::{Caller, digest_of, new_secret};
 use crate::extract::Body;
 use crate::problem::{Answer, Problem};
 
-const CODE_LIFE: Duration = Duration::from_secs(3_600);
-const SESSION_LIFE: Duration = Duration::from_secs(30 * 86_400);
+const CODE_LIFETIME: Duration = Duration::from_secs(3_600);
+const SESSION_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
 pub async fn make_code(server: State) -> Answer<SignInCode> {
     for stale in server.store.tokens().await?.iter().filter(|token| token.has_expired(time::now())) {
         server.store.delete_token(&stale.name).await?;
     }
-    let MadeToken { record, token } = issue(&server, "code", BTreeSet::new(), CODE_LIFE).await?;
-    Ok(Json(SignInCode { code: token, expires_at: time::later(record.created_at, CODE_LIFE) }))
+    let MadeToken { record, token } = issue(&server, "code", BTreeSet::new(), CODE_LIFETIME).await?;
+    Ok(Json(SignInCode { code: token, expires_at: time::later(record.created_at, CODE_LIFETIME) }))
 }
 
 pub async fn sign_in(server: State, Body(SignIn { code }): Body<SignIn>) -> Answer<MadeToken> {
@@ -33,7 +33,7 @@ pub async fn sign_in(server: State, Body(SignIn { code }): Body<SignIn>) -> Answ
     match code.filter(|code| code.is_sign_in_code() && !code.has_expired(time::now())) {
         // Of two that race with one code, only one deletes it.
         Some(code) if server.store.delete_token(&code.name).await? => {
-            issue(&server, "browser", [Scope::Admin].into(), SESSION_LIFE).await.map(Json)
+            issue(&server, "browser", [Scope::Admin].into(), SESSION_LIFETIME).await.map(Json)
         }
         _ => Err(Problem::new(
             StatusCode::UNAUTHORIZED,
@@ -42,13 +42,13 @@ pub async fn sign_in(server: State, Body(SignIn { code }): Body<SignIn>) -> Answ
     }
 }
 
-async fn issue(server: &Server, kind: &str, scopes: BTreeSet<Scope>, life: Duration) -> Result<MadeToken, Problem> {
+async fn issue(server: &Server, kind: &str, scopes: BTreeSet<Scope>, lifetime: Duration) -> Result<MadeToken, Problem> {
     loop {
         let secret = new_secret();
         let created_at = time::now();
         let name = format!("{kind}-{:08x}", uuid::Uuid::new_v4().as_fields().0);
         let record =
-            Token { name, scopes: scopes.clone(), created_at, expires_at: Some(time::later(created_at, life)) };
+            Token { name, scopes: scopes.clone(), created_at, expires_at: Some(time::later(created_at, lifetime)) };
         if server.store.add_token(&record, &digest_of(&secret)).await? {
             return Ok(MadeToken { record, token: secret });
         }
@@ -62,7 +62,8 @@ pub async fn show(Extension(caller): Extension<Caller>) -> Json<Session> {
     })
 }
 
-/// A token that was pasted into the page may be in use elsewhere, so it stays.
+/// Revokes the caller's token if it is a browser's session. A token that was pasted into the page may be in use
+/// elsewhere, so it stays in force.
 pub async fn sign_out(server: State, Extension(caller): Extension<Caller>) -> Answer<Done> {
     if let Caller::Made { token: Token { name, expires_at: Some(_), .. }, .. } = caller {
         server.store.delete_token(&name).await?;

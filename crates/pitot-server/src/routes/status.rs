@@ -1,4 +1,4 @@
-//! How the installation fares.
+//! Reports the roles' health, the counts of runs and tasks, and the DAG folder's problems.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +14,8 @@ use super::State;
 use crate::monitor::{self, Monitor};
 use crate::problem::Answer;
 
-/// A role's silence is news, and should not have to be waited for long.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait for a role. It is short, because a role that does not answer is itself a finding to report.
+const ROLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn stats(server: State) -> Answer<Stats> {
     Ok(Json(monitor::counts(&server.store).await?))
@@ -27,10 +27,10 @@ pub async fn problems(server: State) -> Answer<Page<definition::Problem>> {
 
 pub async fn roles(server: State, Extension(monitor): Extension<Arc<Monitor>>) -> Answer<Status> {
     let (scheduler, triggerers) = tokio::join!(
-        timeout(PATIENCE, server.command(Command::ListWorkers)),
-        timeout(PATIENCE, server.inquire(vec![Inquiry::Waits(Vec::new())])),
+        timeout(ROLE_TIMEOUT, server.command(Command::ListWorkers)),
+        timeout(ROLE_TIMEOUT, server.inquire(vec![Inquiry::Waits(Vec::new())])),
     );
-    let (workers, of_workers) = match scheduler {
+    let (workers, worker_trouble) = match scheduler {
         Ok(Ok(Reply::Workers(workers))) => {
             let lack = workers.is_empty().then(|| "no worker is running, so no task can start".to_owned());
             (workers, lack)
@@ -38,12 +38,12 @@ pub async fn roles(server: State, Extension(monitor): Extension<Arc<Monitor>>) -
         Ok(Err(problem)) => (Vec::new(), Some(problem.detail)),
         _ => (Vec::new(), Some("no scheduler answers".to_owned())),
     };
-    let of_triggerers =
-        triggerers.map_or_else(|_| Some("a triggerer does not answer".to_owned()), |(_, absence)| absence);
+    let triggerer_trouble =
+        triggerers.map_or_else(|_| Some("a triggerer does not answer".to_owned()), |(_, outage)| outage);
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        triggerers: server.store.membership().await?.member_ids().count().max(of_triggerers.is_none().into()),
-        troubles: [(monitor.health)(), of_workers, of_triggerers].into_iter().flatten().collect(),
+        triggerers: server.store.membership().await?.member_ids().count().max(triggerer_trouble.is_none().into()),
+        troubles: [(monitor.health)(), worker_trouble, triggerer_trouble].into_iter().flatten().collect(),
         workers,
         event_lag_seconds: monitor::event_lag(&server.store).await?,
         dags: server.store.dag_count().await?,

@@ -21,7 +21,8 @@ use crate::extract::Query;
 use crate::openapi::{Operation, Output};
 use crate::problem::{Answer, Problem};
 
-/// What waits see, and settings, change without the stream.
+/// The longest that `await_change` waits. It is short because settings, and what waits see, change without a feed
+/// entry.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const KINDS: [&str; 5] = ["dataset", "run", "task", "alert", "dead_letter"];
 
@@ -36,8 +37,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn passes(&self, news: &FeedItem) -> bool {
-        let (dag, dataset) = match news {
+    fn passes(&self, item: &FeedItem) -> bool {
+        let (dag, dataset) = match item {
             FeedItem::Dataset(event) => (None, Some(&event.body.dataset)),
             FeedItem::Run(run) => (Some(&run.dag), None),
             FeedItem::Task(task) => (Some(&task.dag), None),
@@ -45,10 +46,11 @@ impl Filter {
             FeedItem::DeadLetter(_) => (None, None),
         };
         let named = [(&self.dag, dag.map(DagId::as_name)), (&self.dataset, dataset.map(DatasetName::as_name))];
-        let is_named =
-            named.iter().any(|(wanted, own)| wanted.is_some() && wanted.as_deref() == own.map(|name| &**name));
+        let is_named = named
+            .iter()
+            .any(|(wanted, own)| wanted.is_some() && wanted.as_deref().map(str::trim) == own.map(|name| name.trim()));
         (is_named || named.iter().all(|(wanted, _)| wanted.is_none()))
-            && self.kind.as_ref().is_none_or(|kinds| kinds.split(',').any(|kind| kind == news.topic()[0]))
+            && self.kind.as_ref().is_none_or(|kinds| kinds.split(',').any(|kind| kind == item.topic()[0]))
     }
 }
 
@@ -62,28 +64,31 @@ pub async fn follow(
         return Err(Problem::invalid(format!("{unknown:?} is no kind of event; there are {}", KINDS.join(", "))));
     }
     let last_id = headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
-    let (server, start) = (server.0.clone(), start(&server, last_id.or(filter.after.clone())).await?);
-    let guard = server.clone();
-    let stopped = async move { guard.stop.run_until_cancelled(guard.revoked(caller)).await };
+    let start = start_position(&server, last_id.or(filter.after.clone())).await?;
+    let server = server.0;
+    let stopped = {
+        let server = server.clone();
+        async move { server.stop.run_until_cancelled(server.revoked(caller)).await }
+    };
     let events = async_stream::stream! {
-    let mut position = start;
-    let mut notices = server.bus.notices();
-            yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
-            loop {
-                notices.skip_arrived();
-                let entries = server.store.feed_after(position).await?;
-                let Some(last) = entries.last() else {
-                    notices.until(|notice| *notice == Notice::FeedGrew).await;
-                    continue;
-                };
-                position = last.position;
-                for entry in entries.into_iter().filter(|entry| filter.passes(&entry.news)) {
-                    let mut data = entry.cloud_event(server.store.installation());
-                    server.mask_news(&mut data);
-                    yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
-                }
+        let mut position = start;
+        let mut notices = server.bus.notices();
+        yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
+        loop {
+            notices.skip_arrived();
+            let entries = server.store.feed_after(position).await?;
+            let Some(last) = entries.last() else {
+                notices.until(|notice| *notice == Notice::FeedGrew).await;
+                continue;
+            };
+            position = last.position;
+            for entry in entries.into_iter().filter(|entry| filter.passes(&entry.news)) {
+                let mut data = entry.cloud_event(server.store.installation());
+                server.mask_feed_entry(&mut data);
+                yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
             }
-        };
+        }
+    };
     let stream = Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default());
     // Without the second header, nginx holds events back until they fill its buffer.
     let headers = [("pitot-position", start.to_string()), ("x-accel-buffering", "no".to_owned())];
@@ -100,18 +105,18 @@ impl IntoResponse for EventStream {
 
 impl Output for EventStream {
     fn describe(operation: &mut Operation<'_>) {
-        operation.gives::<StreamEvent>("200", "text/event-stream", "Server-sent events, each with this as its data");
+        operation.returns::<StreamEvent>("200", "text/event-stream", "Server-sent events, each with this as its data");
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Known {
+pub struct KnownPosition {
     /// The `position` of the answer before. Without it, the answer comes at once.
     after: Option<u64>,
 }
 
-/// For a reader that only needs to know when to look again, however much happens.
-pub async fn await_change(server: State, Query(Known { after }): Query<Known>) -> Answer<Position> {
+/// Answers once something has changed, for a reader that only needs to know when to fetch again.
+pub async fn await_change(server: State, Query(KnownPosition { after }): Query<KnownPosition>) -> Answer<Position> {
     let mut notices = server.bus.notices();
     if after == Some(server.store.feed_end().await?) {
         let is_change =
@@ -121,8 +126,8 @@ pub async fn await_change(server: State, Query(Known { after }): Query<Known>) -
     Ok(Json(Position { position: server.store.feed_end().await? }))
 }
 
-/// The position after which to send. A subscriber that would miss events is told so.
-async fn start(server: &Server, last_id: Option<String>) -> Result<u64, Problem> {
+/// Returns the feed position after which to send. Fails if events after the subscriber's last one are no longer kept.
+async fn start_position(server: &Server, last_id: Option<String>) -> Result<u64, Problem> {
     let end = server.store.feed_end().await?;
     let Some(last_id) = last_id.filter(|id| !id.is_empty()) else { return Ok(end) };
     let position = last_id.trim().parse().ok().filter(|position| *position <= end);

@@ -1,4 +1,4 @@
-//! Every route.
+//! The route table, and the middleware around it. A handler's module and name make its OpenAPI operation id.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub fn router(monitor: Arc<Monitor>, server: Option<Arc<Server>>) -> Router {
     let open =
         monitor.routes().merge(page::routes()).route("/openapi.json", get(async || Json(self::api().document())));
     let router = open.method_not_allowed_fallback(wrong_method).nest(BASE, api).fallback(no_route);
-    router.layer(middleware::map_response(page::confine))
+    router.layer(middleware::map_response(page::add_security_headers))
 }
 
 async fn no_route(uri: Uri) -> Problem {
@@ -45,7 +45,9 @@ async fn wrong_method(method: Method, uri: Uri) -> Problem {
 
 fn api() -> Routes {
     let mut routes = Routes::default();
-    [of_events, of_dags, of_runs, of_status, of_settings, of_access].iter().for_each(|add| add(&mut routes));
+    for add_routes in [of_events, of_dags, of_runs, of_status, of_settings, of_access] {
+        add_routes(&mut routes);
+    }
     routes
 }
 

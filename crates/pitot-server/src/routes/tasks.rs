@@ -1,3 +1,5 @@
+//! Shows a task instance's tries, log and rendered templates.
+
 use axum::Json;
 use pitot_client::api::{NewRun, TaskDetail};
 use pitot_model::definition::{Action, Task};
@@ -15,26 +17,26 @@ use crate::{Server, sample_context, views};
 
 type TaskPath = Path<(DagId, RunId, Name)>;
 
-struct Found {
+struct FoundInstance {
     run: RunKey,
     instance_index: InstanceIndex,
     task: Task,
     instance: TaskInstance,
 }
 
-async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<Found, Problem> {
+async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<FoundInstance, Problem> {
     let StoredRun { run, dag, tasks } = server.run(&dag, &run_id).await?;
     let found = (0..).zip(StoredRun::instances(&dag, tasks)).find_map(|(instance_index, instance)| {
         let task =
             dag.tasks.get(instance.task as usize).filter(|task| task_label(&task.id, instance.map_index) == label)?;
-        Some(Found { run: run.key, instance_index, task: task.clone(), instance })
+        Some(FoundInstance { run: run.key, instance_index, task: task.clone(), instance })
     });
     let hint = || suggest(&label, dag.tasks.iter().map(|task| &*task.id));
     found.ok_or_else(|| Problem::not_found(format!("run {run_id} has no task {label:?}{}", hint())))
 }
 
 pub async fn show(server: State, path: TaskPath) -> Answer<TaskDetail> {
-    let Found { run, task, instance, .. } = find(&server, path).await?;
+    let FoundInstance { run, task, instance, .. } = find(&server, path).await?;
     let output = server.store.output(run, task.id.clone(), instance.map_index).await?;
     let past_tries = server.store.past_tries(run, &task.id, instance.map_index).await?;
     let returned = output.clone().map(|output| ("return_value".to_owned(), output));
@@ -52,15 +54,19 @@ pub async fn show(server: State, path: TaskPath) -> Answer<TaskDetail> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Try {
+pub struct LogQuery {
     #[serde(rename = "try")]
     number: Option<u32>,
     /// Leaves out this many bytes, which a reader that follows the log has already.
     from: Option<u32>,
 }
 
-pub async fn logs(server: State, path: TaskPath, Query(Try { number, from }): Query<Try>) -> Result<String, Problem> {
-    let Found { run, task, instance, .. } = find(&server, path).await?;
+pub async fn logs(
+    server: State,
+    path: TaskPath,
+    Query(LogQuery { number, from }): Query<LogQuery>,
+) -> Result<String, Problem> {
+    let FoundInstance { run, task, instance, .. } = find(&server, path).await?;
     let latest = instance.try_number;
     let map_index = instance.map_index;
     if let Some(number) = number.filter(|number| !(1..=latest).contains(number)) {
@@ -79,21 +85,23 @@ pub async fn logs(server: State, path: TaskPath, Query(Try { number, from }): Qu
 }
 
 pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {
-    let Found { run, instance_index, .. } = find(&server, path).await?;
+    let FoundInstance { run, instance_index, .. } = find(&server, path).await?;
     let gone = || Problem::not_found("the run has been deleted");
     let vault = server.vault_of_run(run).await?;
     let run = server.store.run_context(run).await?.ok_or_else(gone)?;
     let context = server.store.task_context(run, instance_index).await?.ok_or_else(gone)?;
-    crate::render(&vault.open_context(&context).map_err(Problem::invalid)?, &vault).map(Json).map_err(Problem::invalid)
+    let context = vault.open_context(&context).map_err(Problem::invalid)?;
+    Ok(Json(crate::render(&context, &vault)?))
 }
 
-/// Renders for a run that does not exist.
+/// Renders a task as it would be in a manual run, without making that run.
 pub async fn render_sample(
     server: State,
     Path((dag, task)): Path<(DagId, Name)>,
     Body(run): Body<NewRun>,
 ) -> Answer<JsonMap> {
     let date = run.logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
-    let context = sample_context(server.dag(&dag).await?.1, &task, date.unwrap_or_else(time::now), run.conf, None);
-    crate::render(&context.map_err(Problem::not_found)?, server.clients.vault()).map(Json).map_err(Problem::invalid)
+    let (_, definition) = server.dag(&dag).await?;
+    let context = sample_context(definition, &task, date.unwrap_or_else(time::now), run.conf, None)?;
+    Ok(Json(crate::render(&context, server.clients.vault())?))
 }

@@ -12,6 +12,7 @@ use pitot_model::time;
 use super::State;
 use crate::auth::{digest_of, new_secret};
 use crate::extract::{Body, Path};
+use crate::names;
 use crate::problem::{Answer, Problem};
 
 pub async fn list(server: State) -> Answer<Page<Token>> {
@@ -24,6 +25,7 @@ pub async fn create(
     server: State,
     Body(NewToken { name, scopes }): Body<NewToken>,
 ) -> Result<(StatusCode, Json<MadeToken>), Problem> {
+    let name = name.trim().to_owned();
     check_name("the token's name", &name, NAME_BYTES).map_err(Problem::invalid)?;
     if name.chars().all(|character| character == '.') {
         return Err(Problem::invalid("a name of dots alone could not be part of a URL, and so not be revoked"));
@@ -40,10 +42,12 @@ pub async fn create(
     Ok((StatusCode::CREATED, Json(MadeToken { record, token: secret })))
 }
 
-pub async fn revoke(server: State, Path(name): Path<String>) -> Answer<Done> {
-    if !server.store.delete_token(&name).await? {
+pub async fn revoke(server: State, Path(given): Path<String>) -> Answer<Done> {
+    let is_stored = async { server.store.tokens().await.map(|tokens| tokens.iter().any(|token| token.name == given)) };
+    let name = names::resolve(&given, is_stored).await?;
+    if !server.store.delete_token(name).await? {
         let tokens = server.store.tokens().await?;
-        let hint = suggest(&name, tokens.iter().map(|token| token.name.as_str()));
+        let hint = suggest(name, tokens.iter().map(|token| token.name.as_str()));
         return Err(Problem::not_found(format!("there is no token {name:?}{hint}")));
     }
     server.bus.notify(Notice::TokenRevoked);

@@ -1,43 +1,44 @@
 //! Follows a DAG's missing inputs upstream, to what may be holding it up.
 
 use pitot_client::api::{Dag, Dataset, EdgeKind, Lineage, Reason, RunBrief, Suspect, Trouble};
-use pitot_model::record::{RunState, TaskState, WatchState};
+use pitot_model::record::{RunState, TaskState, WatchState, task_label};
 use pitot_model::scheduling::StoredRun;
 use pitot_model::{DagId, DatasetName};
 
-use super::why::ask_why;
+use super::why::scheduler_reasons;
 use crate::Server;
 use crate::problem::Problem;
 
-/// Each of them costs a reading of its run.
-const RUNS_LOOKED_INTO: usize = 4;
+/// How many runs to examine for each kind of cause. Each costs a read of that run.
+const RUNS_READ: usize = 4;
 
 /// A run that succeeded, though one of its DAG's outlets has had no event since it began.
-struct Silence<'a> {
+struct MissedOutlet<'a> {
     dag: &'a DagId,
     run: &'a RunBrief,
     dataset: &'a DatasetName,
 }
 
-/// What is broken, late, paused or unfinished, nearest first, and then what was skipped.
+/// Returns what is broken, late, paused or unfinished upstream of `dag`, nearest first, and then the skipped outlets.
 pub async fn suspects(server: &Server, lineage: &Lineage, dag: &DagId) -> Result<Vec<Suspect>, Problem> {
-    let (mut found, silences) = walk(lineage, dag);
-    for suspect in found.iter_mut().filter(|suspect| suspect.run_id.is_some()).take(RUNS_LOOKED_INTO) {
+    let (mut found, missed_outlets) = walk(lineage, dag);
+    for suspect in found.iter_mut().filter(|suspect| suspect.run_id.is_some()).take(RUNS_READ) {
         if let Some(Reason { task, text, wait, .. }) = cause(server, suspect).await {
             suspect.task = task;
             suspect.detail = Some(wait.map_or(text, |wait| format!("seeks {}", wait.check.seeks)));
         }
     }
-    for silence in silences.into_iter().take(RUNS_LOOKED_INTO) {
-        found.extend(skipped_outlet(server, silence).await?);
+    for missed in missed_outlets.into_iter().take(RUNS_READ) {
+        found.extend(skipped_outlet(server, missed).await?);
     }
     Ok(found)
 }
 
-fn walk<'a>(lineage: &'a Lineage, start: &'a DagId) -> (Vec<Suspect>, Vec<Silence<'a>>) {
+/// Goes upstream from `start`, breadth first, through the inputs that have no pending event.
+fn walk<'a>(lineage: &'a Lineage, start: &'a DagId) -> (Vec<Suspect>, Vec<MissedOutlet<'a>>) {
     let dag_of = |id: &DagId| lineage.dags.iter().find(|dag| dag.dag == *id);
     let mut found = Vec::new();
-    let mut silences = Vec::new();
+    let mut missed_outlets = Vec::new();
     let mut dags = vec![start];
     let mut visited = 0;
     let mut datasets = Vec::new();
@@ -57,10 +58,10 @@ fn walk<'a>(lineage: &'a Lineage, start: &'a DagId) -> (Vec<Suspect>, Vec<Silenc
             let edges = lineage.edges.iter().filter(|edge| edge.dataset == dataset.dataset);
             for producer in edges.filter(|edge| edge.kind == EdgeKind::Produces).map(|edge| &edge.dag) {
                 behind.push(producer);
-                let is_silent =
+                let emitted_nothing =
                     |run: &&RunBrief| run.state == RunState::Success && dataset.last_event_at < run.started_at;
                 let last = dag_of(producer).filter(|_| producer != start).and_then(|dag| dag.latest_runs.first());
-                silences.extend(last.filter(is_silent).map(|run| Silence {
+                missed_outlets.extend(last.filter(emitted_nothing).map(|run| MissedOutlet {
                     dag: producer,
                     run,
                     dataset: &dataset.dataset,
@@ -74,7 +75,7 @@ fn walk<'a>(lineage: &'a Lineage, start: &'a DagId) -> (Vec<Suspect>, Vec<Silenc
             }
         }
     }
-    (found, silences)
+    (found, missed_outlets)
 }
 
 fn suspect(trouble: Trouble, text: String) -> Suspect {
@@ -107,16 +108,30 @@ fn of_dataset(Dataset { dataset, watch, late, freshness, .. }: &Dataset) -> Opti
     Some(Suspect { dataset: Some(dataset.clone()), detail, ..suspect(trouble, text) })
 }
 
-/// What the suspect's run itself says is wrong. The suspect is worth naming also while no scheduler answers.
+/// Returns the reason that best explains the state of a suspect's run. It returns `None` and not an error while no
+/// scheduler answers, because the suspect is still worth naming.
 async fn cause(server: &Server, suspect: &Suspect) -> Option<Reason> {
-    let reasons = ask_why(server, suspect.dag.as_ref()?, suspect.run_id.clone(), None).await.ok()?;
-    reasons.into_iter().min_by_key(|reason| (reason.task.is_none(), !reason.text.starts_with("failed")))
+    let dag = suspect.dag.as_ref()?;
+    let reasons = scheduler_reasons(server, dag, suspect.run_id.clone(), None).await.ok()?;
+    let StoredRun { dag: definition, tasks, .. } = server.run(dag, suspect.run_id.as_ref()?).await.ok()?;
+    let failed = tasks.iter().filter(|(_, instance)| instance.state == TaskState::Failed);
+    let failed_labels = Vec::from_iter(failed.filter_map(|(_, instance)| {
+        let task = definition.tasks.get(instance.task as usize)?;
+        Some(task_label(&task.id, instance.map_index))
+    }));
+    // A failed task is the best explanation, then any other task, and last the run as a whole.
+    reasons.into_iter().min_by_key(|reason| match &reason.task {
+        Some(label) if failed_labels.contains(label) => 0,
+        Some(_) => 1,
+        None => 2,
+    })
 }
 
-/// Only the task's state tells a skip from, say, a rerun of other tasks.
+/// Returns a suspect if the run skipped the task that produces the dataset. Only that task's state tells a skip from,
+/// say, a rerun of other tasks.
 async fn skipped_outlet(
     server: &Server,
-    Silence { dag, run, dataset }: Silence<'_>,
+    MissedOutlet { dag, run, dataset }: MissedOutlet<'_>,
 ) -> Result<Option<Suspect>, Problem> {
     let StoredRun { dag: definition, tasks, .. } = server.run(dag, &run.run_id).await?;
     let skipped = tasks.iter().filter(|(_, instance)| instance.state == TaskState::Skipped);

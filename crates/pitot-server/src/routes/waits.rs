@@ -1,3 +1,5 @@
+//! Lists, searches and groups the task instances that are waiting.
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,7 +14,7 @@ use serde::Deserialize;
 
 use super::State;
 use crate::Server;
-use crate::extract::{Paging, Query, Sought};
+use crate::extract::{Paging, Query, SearchText};
 use crate::problem::{Answer, Problem};
 
 const LONGEST_SHOWN: usize = 10;
@@ -22,7 +24,7 @@ pub struct Filter {
     /// Cannot be combined with the others.
     dag: Option<String>,
     /// Part of what a wait seeks, last saw or failed with.
-    q: Option<Sought>,
+    q: Option<SearchText>,
     source: Option<String>,
     place: Option<String>,
 }
@@ -42,7 +44,7 @@ pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -
         let Page { items, next } = paging.page(waiting, |wait| format!("{}.{}", wait.run.key, wait.instance_index));
         (items, next)
     } else if dag.is_none() {
-        let text = q.map(Sought::into_text);
+        let text = q.map(SearchText::into_text);
         let after = Attempt { run, instance_index, serial: u32::MAX };
         let mut found =
             server.inquire_all(Inquiry::Search(WaitSearch { text, source, place, after, limit })).await?.found;
@@ -84,7 +86,7 @@ impl Server {
             serial: wait.instance.serial,
         };
         let inquiries = waits.chunks(Inquiry::LISTED).map(|chunk| Inquiry::Waits(chunk.iter().map(attempt).collect()));
-        let (findings, absence) = self.inquire(inquiries.collect()).await;
+        let (findings, outage) = self.inquire(inquiries.collect()).await;
         let mut statuses =
             HashMap::<_, _>::from_iter(findings.waits.into_iter().map(|status| (status.attempt, status)));
         let view = |wait: &Waiting| {
@@ -103,7 +105,7 @@ impl Server {
                 None => (
                     CheckStatus {
                         seeks: "its first check".to_owned(),
-                        error: absence.clone(),
+                        error: outage.clone(),
                         ..CheckStatus::default()
                     },
                     1,

@@ -31,19 +31,23 @@ pub async fn explain(
     if run_id.is_none() && task.is_some() {
         return Err(Problem::invalid("task needs run_id"));
     }
-    let mut reasons = if run_id.is_none() { why_outside(&server, &dag).await? } else { Vec::new() };
-    reasons.extend(ask_why(&server, &dag, run_id.clone(), task).await?);
+    let run_id = match run_id {
+        Some(given) => Some(server.resolve_run_id(&dag, &given).await?),
+        None => None,
+    };
+    let mut reasons = if run_id.is_none() { file_and_watcher_reasons(&server, &dag).await? } else { Vec::new() };
+    reasons.extend(scheduler_reasons(&server, &dag, run_id.clone(), task).await?);
     if run_id.is_none() {
         let newest =
             server.store.runs(&RunFilter { dag: Some(dag.to_string()), ..RunFilter::default() }, 1).await?.pop();
         if let Some(run) = newest.filter(|run| run.state.is_finished()) {
-            reasons.extend(ask_why(&server, &dag, Some(run.run_id), None).await?);
+            reasons.extend(scheduler_reasons(&server, &dag, Some(run.run_id), None).await?);
         }
     }
     Ok(Json(Page { items: reasons, next: None }))
 }
 
-pub(super) async fn ask_why(
+pub(super) async fn scheduler_reasons(
     server: &Server,
     dag: &DagId,
     run_id: Option<RunId>,
@@ -62,8 +66,8 @@ pub(super) async fn ask_why(
     Ok(reasons.into_iter().map(view).collect())
 }
 
-/// What the scheduler cannot know: faults in the DAG's file, and how the watchers of its inputs fare.
-async fn why_outside(server: &Server, dag: &DagId) -> Result<Vec<Reason>, Problem> {
+/// Returns the reasons that the scheduler cannot know: errors in the DAG's file, and the state of its inputs' watchers.
+async fn file_and_watcher_reasons(server: &Server, dag: &DagId) -> Result<Vec<Reason>, Problem> {
     let (record, definition) = server.dag(dag).await?;
     let problems = server.store.problems().await?.into_iter();
     let errors = problems.filter(|problem| problem.severity == Severity::Error && problem.file == *record.file);
@@ -74,8 +78,8 @@ async fn why_outside(server: &Server, dag: &DagId) -> Result<Vec<Reason>, Proble
     let mut inputs = definition.inputs();
     inputs.extend(definition.requires.iter().map(|requirement| requirement.dataset.clone()));
     let inputs = Vec::from_iter(inputs);
-    let (mut watches, absence) = server.watch_statuses(&inputs).await;
-    lines.extend(absence.map(|absence| format!("watchers of its inputs may not be running: {absence}")));
+    let (mut watches, outage) = server.watch_statuses(&inputs).await;
+    lines.extend(outage.map(|outage| format!("watchers of its inputs may not be running: {outage}")));
     lines.extend(inputs.iter().filter_map(|dataset| watches.remove(dataset)).map(describe_watch));
     Ok(lines.into_iter().map(|text| Reason { run_id: None, task: None, text, wait: None }).collect())
 }
@@ -85,7 +89,7 @@ fn describe_watch(WatchStatus { dataset, state, check, .. }: WatchStatus) -> Str
     let error = check.error;
     match state {
         WatchState::Broken => format!("the watcher of {dataset} is broken: {}", error.unwrap_or_default()),
-        _ => format!(
+        WatchState::Starting | WatchState::Watching => format!(
             "{dataset} is watched at {}: {seen}{}",
             check.seeks,
             error.map(|error| format!("; {error}")).unwrap_or_default()

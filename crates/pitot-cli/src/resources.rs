@@ -1,4 +1,4 @@
-//! What the roles of a process share: the state folder, the store, the bus and the secrets.
+//! Opens what the roles of a process share: the state folder, the store, the bus and the secrets.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use pitot_store::Store;
 use crate::settings::Settings;
 use crate::state::{ChosenStore, SECRET_KEY, StateFolder, TOKEN};
 
-pub struct Foundation {
+pub struct Resources {
     pub state: StateFolder,
     pub store: Store,
     pub bus: Bus,
@@ -22,12 +22,12 @@ pub struct Foundation {
     pub airflow: Arc<Airflow>,
 }
 
-impl Foundation {
-    pub async fn lay(state: StateFolder, settings: &Settings, secret_key: Option<String>) -> Result<Self> {
+impl Resources {
+    pub async fn open(state: StateFolder, settings: &Settings, secret_key: Option<String>) -> Result<Self> {
         let lease_timing = settings.lease_timing()?;
         let broker = settings.broker()?;
-        let token = state.keep(&TOKEN)?;
-        let key = secret_key.map_or_else(|| state.keep(&SECRET_KEY), Ok)?;
+        let token = state.secret(&TOKEN)?;
+        let key = secret_key.map_or_else(|| state.secret(&SECRET_KEY), Ok)?;
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;

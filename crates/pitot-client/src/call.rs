@@ -1,0 +1,103 @@
+//! Builds and sends one HTTP request, and reads its answer.
+
+use reqwest::{Method, RequestBuilder, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Client, Error, Result, api};
+
+/// The most items that the API returns in one page.
+const PAGE: usize = 1_000;
+
+/// A request to a path below `/api/v1`.
+pub(crate) struct Call<'a> {
+    client: &'a Client,
+    request: RequestBuilder,
+}
+
+impl Client {
+    pub(crate) fn get(&self, path: &[&str]) -> Call<'_> {
+        self.call(Method::GET, path)
+    }
+
+    pub(crate) fn post(&self, path: &[&str]) -> Call<'_> {
+        self.call(Method::POST, path)
+    }
+
+    pub(crate) fn put(&self, path: &[&str]) -> Call<'_> {
+        self.call(Method::PUT, path)
+    }
+
+    pub(crate) fn delete(&self, path: &[&str]) -> Call<'_> {
+        self.call(Method::DELETE, path)
+    }
+
+    fn call(&self, method: Method, path: &[&str]) -> Call<'_> {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+        }
+        Call { client: self, request: self.http.request(method, url).bearer_auth(&self.token) }
+    }
+
+    fn unreachable(&self, cause: reqwest::Error) -> Error {
+        Error::Unreachable { url: self.base.clone(), cause }
+    }
+}
+
+impl Call<'_> {
+    /// Adds a query parameter, unless it is `None`.
+    pub fn query(self, name: &str, value: Option<impl Serialize>) -> Self {
+        Self { request: self.request.query(&[(name, value)]), ..self }
+    }
+
+    /// Adds a query parameter for each field of `filter` that is not `None`.
+    pub fn filter(self, filter: &impl Serialize) -> Self {
+        Self { request: self.request.query(filter), ..self }
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Self {
+        Self { request: self.request.json(body), ..self }
+    }
+
+    pub fn body(self, body: String) -> Self {
+        Self { request: self.request.body(body), ..self }
+    }
+
+    pub async fn send<T: DeserializeOwned>(self) -> Result<T> {
+        serde_json::from_str(&self.text().await?).map_err(|error| Error::Unexpected(error.to_string()))
+    }
+
+    /// Follows a listing's pages, up to `limit` items.
+    pub async fn items<T: DeserializeOwned>(self, limit: usize) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        let mut cursor = None::<String>;
+        while items.len() < limit {
+            let request =
+                self.request.try_clone().ok_or_else(|| Error::Unexpected("a listing takes no body".into()))?;
+            let call =
+                Call { request, ..self }.query("limit", Some(PAGE.min(limit - items.len()))).query("cursor", cursor);
+            let page: api::Page<T> = call.send().await?;
+            items.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        Ok(items)
+    }
+
+    pub async fn text(self) -> Result<String> {
+        let client = self.client;
+        self.response().await?.text().await.map_err(|cause| client.unreachable(cause))
+    }
+
+    /// Returns the response if its status is a success, with its body still unread.
+    pub async fn response(self) -> Result<Response> {
+        let response = self.request.send().await.map_err(|cause| self.client.unreachable(cause))?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(response.json().await.map_or_else(|_| Error::Unexpected(status.to_string()), Error::Refused)),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The routes of events, datasets and lineage.
+
+use pitot_model::JsonMap;
+use pitot_model::record::{DeadLetter, EventSeq};
+
+use crate::api::{Dataset, Done, LedgerEntry, Lineage, Position, Publication, Published, Replay};
+use crate::filter::{DatasetFilter, EventFilter, LineageFilter};
+use crate::{Client, Result};
+
+impl Client {
+    /// Publishes all of the events or none, and returns once they are in the store.
+    pub async fn publish(&self, events: &[Publication]) -> Result<Published> {
+        self.post(&["events"]).json(&events).send().await
+    }
+
+    /// Publishes one event. Unlike a refusal of [`Self::publish`], a refusal of this names no index.
+    pub async fn publish_one(&self, event: &Publication) -> Result<Published> {
+        self.post(&["events"]).json(event).send().await
+    }
+
+    /// Lists events with what became of them, newest first.
+    pub async fn events(&self, filter: &EventFilter, limit: usize) -> Result<Vec<LedgerEntry>> {
+        self.get(&["events"]).filter(filter).items(limit).await
+    }
+
+    /// Returns one event with what became of it.
+    pub async fn event(&self, seq: EventSeq) -> Result<LedgerEntry> {
+        self.get(&["events", &seq.to_string()]).send().await
+    }
+
+    /// Publishes a copy of a stored event.
+    pub async fn replay(&self, seq: EventSeq, replay: &Replay) -> Result<Published> {
+        self.post(&["events", &seq.to_string(), "replay"]).json(replay).send().await
+    }
+
+    /// Passes on a bucket notification, which prompts checks of the objects that it names.
+    pub async fn notify_s3(&self, notification: &JsonMap) -> Result<Done> {
+        self.post(&["notifications", "s3"]).json(notification).send().await
+    }
+
+    /// Lists input that could not be used and alerts that could not be sent, newest first.
+    pub async fn dead_letters(&self, limit: usize) -> Result<Vec<DeadLetter>> {
+        self.get(&["dead-letters"]).items(limit).await
+    }
+
+    /// Returns the feed's position once it differs from `after`, a setting changes, or 5 s have passed. Without
+    /// `after`, it returns at once.
+    pub async fn await_change(&self, after: Option<u64>) -> Result<Position> {
+        self.get(&["changes"]).query("after", after).send().await
+    }
+
+    /// Lists datasets by name, with their freshness and their watchers.
+    pub async fn datasets(&self, filter: &DatasetFilter, limit: usize) -> Result<Vec<Dataset>> {
+        self.get(&["datasets"]).filter(filter).items(limit).await
+    }
+
+    /// Returns the graph of datasets and DAGs, cut to what one picture can hold.
+    pub async fn lineage(&self, filter: &LineageFilter) -> Result<Lineage> {
+        self.get(&["lineage"]).filter(filter).send().await
+    }
+}

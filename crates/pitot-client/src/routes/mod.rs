@@ -1,0 +1,8 @@
+//! A method of [`crate::Client`] for each route, grouped as in the server's route table.
+
+mod access;
+mod dags;
+mod events;
+mod runs;
+mod settings;
+mod status;
