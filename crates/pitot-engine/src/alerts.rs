@@ -1,150 +1,122 @@
-//! Raises alerts for tasks and runs. Each goes to the feed, and to the store once for each of its senders.
+//! Words the alerts for tasks, runs, SLAs and dropped events, and adds them to the batch.
 
-use super::Engine;
-use super::active_run::ActiveRun;
-use pitot_model::DagId;
-use pitot_model::definition::Sender;
-use pitot_model::record::{Alert, AlertKind, Delivery, FeedItem, InstanceIndex, RunKey, RunKind, RunState, TaskState};
+use std::time::Duration;
+
+use pitot_model::definition::{Dag, Sender};
+use pitot_model::record::{Alert, AlertKind, InstanceIndex, RunKind, RunState, TaskState};
 use pitot_model::time::{Time, later, show_duration};
 
-/// How many tasks an alert names.
-const NAMED: usize = 5;
+use crate::batch::OpenBatch;
+use crate::tasks::ActiveRun;
 
-impl ActiveRun {
-    /// When the run was due, which its SLAs count from. Runs that make up for the past count from their making.
-    fn sla_base(&self) -> Option<Time> {
-        match self.record.kind {
-            _ if self.record.backfill.is_some() => None,
-            RunKind::Scheduled if !self.plan.dag.catchup => Some(self.record.interval.end),
-            _ => Some(self.record.created_at),
-        }
-    }
+/// The alert for a run's end names at most this many failed tasks.
+const FAILED_TASKS_NAMED: usize = 5;
 
-    /// The SLAs that have not been judged yet, each with its deadline, nearest first.
-    fn open_slas(&self) -> impl Iterator<Item = (Time, std::time::Duration, Option<u32>)> {
-        let base = self.sla_base();
-        let judged = self.record.detail.slas_judged;
-        let first = self.plan.slas.partition_point(|&(sla, _)| base.map(|base| later(base, sla)) <= judged);
-        self.plan.slas[first..].iter().map_while(move |&(sla, task)| Some((later(base?, sla), sla, task)))
+/// Returns an alert that names no DAG, run, task or dataset yet.
+pub(crate) fn new_alert(kind: AlertKind, time: Time, title: String, message: String) -> Alert {
+    Alert { kind, time, title, message, dag: None, run_id: None, task: None, try_number: None, dataset: None }
+}
+
+/// Raises an alert about a run or, with `index`, about one of its tasks.
+fn raise_for(run: &ActiveRun, index: Option<InstanceIndex>, alert: Alert, senders: &[Sender], batch: &mut OpenBatch) {
+    // A run that has not started has no instances, though one of its tasks may miss an SLA.
+    let instance = index.filter(|_| run.has_started());
+    let alert = Alert {
+        dag: Some(run.record.dag.clone()),
+        run_id: Some(run.record.run_id.clone()),
+        task: index.map(|index| run.label(index)),
+        try_number: instance.map(|index| run.instance(index).try_number),
+        ..alert
+    };
+    batch.add_alert(alert, senders, Some(run.record.key), instance);
+}
+
+/// Raises the alert for the state in which an instance's try has just ended.
+pub(crate) fn try_ended(run: &ActiveRun, index: InstanceIndex, now: Time, batch: &mut OpenBatch) {
+    let alerts = &run.task(index).alerts;
+    let instance = run.instance(index);
+    let (kind, senders, verb) = match instance.state {
+        TaskState::Success => (AlertKind::Success, &alerts.on_success, "succeeded"),
+        TaskState::Skipped => (AlertKind::Skip, &alerts.on_skip, "was skipped"),
+        TaskState::UpForRetry => (AlertKind::Retry, &alerts.on_retry, "failed and will be retried"),
+        TaskState::Failed => (AlertKind::Failure, &alerts.on_failure, "failed"),
+        TaskState::None
+        | TaskState::Scheduled
+        | TaskState::Queued
+        | TaskState::Running
+        | TaskState::Deferred
+        | TaskState::UpForReschedule
+        | TaskState::UpstreamFailed
+        | TaskState::Removed => return,
+    };
+    if !senders.is_empty() {
+        let title = format!("Task {} of {} {verb}", run.label(index), run.record.dag);
+        let message = instance.note.as_deref().unwrap_or_default().to_owned();
+        raise_for(run, Some(index), new_alert(kind, now, title, message), senders, batch);
     }
 }
 
-impl Engine {
-    pub(super) fn new_alert(&self, kind: AlertKind, title: String, message: String) -> Alert {
-        Alert {
-            kind,
-            time: self.now,
-            title,
-            message,
-            dag: None,
-            run_id: None,
-            task: None,
-            try_number: None,
-            dataset: None,
-        }
+pub(crate) fn run_ended(run: &ActiveRun, now: Time, batch: &mut OpenBatch) {
+    let alerts = &run.plan.dag.alerts;
+    let (kind, senders, verb) = match run.record.state {
+        RunState::Success => (AlertKind::Success, &alerts.on_success, "succeeded"),
+        RunState::Failed => (AlertKind::Failure, &alerts.on_failure, "failed"),
+        RunState::Queued | RunState::Running => return,
+    };
+    if senders.is_empty() {
+        return;
     }
-
-    pub(super) fn raise(
-        &mut self,
-        alert: Alert,
-        senders: &[Sender],
-        run: Option<RunKey>,
-        instance_index: Option<InstanceIndex>,
-    ) {
-        let deliveries =
-            senders.iter().map(|sender| Delivery { alert: alert.clone(), sender: sender.clone(), run, instance_index });
-        self.batch.changes.deliveries.extend(deliveries);
-        // The feed tells of ends and retries already, as changes of state.
-        if matches!(alert.kind, AlertKind::SlaMiss | AlertKind::Late | AlertKind::Expired) {
-            self.batch.changes.feed.push(FeedItem::Alert(Box::new(alert)));
-        }
+    let mut lines = Vec::from_iter(run.record.detail.note.as_deref().map(str::to_owned));
+    let failed = run.indices().filter(|&index| run.instance(index).state == TaskState::Failed);
+    for index in failed.take(FAILED_TASKS_NAMED) {
+        lines.push(format!("{}: {}", run.label(index), run.instance(index).note.as_deref().unwrap_or_default()));
     }
+    let title = format!("A run of {} {verb}", run.record.dag);
+    raise_for(run, None, new_alert(kind, now, title, lines.join("\n")), senders, batch);
+}
 
-    fn raise_for(&mut self, key: RunKey, instance_index: Option<InstanceIndex>, alert: Alert, senders: &[Sender]) {
-        let run = self.run(key);
-        let instance = instance_index.filter(|_| run.has_started());
-        let alert = Alert {
-            dag: Some(run.record.dag.clone()),
-            run_id: Some(run.record.run_id.clone()),
-            task: instance
-                .map(|instance_index| run.label(instance_index))
-                .or_else(|| instance_index.map(|task| run.plan.dag.tasks[task as usize].id.clone())),
-            try_number: instance.map(|instance_index| run.instance(instance_index).try_number),
-            ..alert
+pub(crate) fn events_dropped(dag: &Dag, message: String, now: Time, batch: &mut OpenBatch) {
+    let alert = new_alert(AlertKind::Expired, now, format!("Events for {} were dropped", dag.id), message);
+    batch.add_alert(Alert { dag: Some(dag.id.clone()), ..alert }, &dag.alerts.on_failure, None, None);
+}
+
+/// Returns the time from which a run's SLAs count, which is when the run was due. A run that catches up on the past
+/// counts from when it was made, and a backfill's run has no SLAs.
+fn sla_base(run: &ActiveRun) -> Option<Time> {
+    let is_due_by_schedule = run.record.kind == RunKind::Scheduled && !run.plan.dag.catchup;
+    let base = if is_due_by_schedule { run.record.interval.end } else { run.record.created_at };
+    run.record.backfill.is_none().then_some(base)
+}
+
+/// Returns the deadline, length and task of each SLA that has not been checked yet, nearest first.
+fn unchecked_slas(run: &ActiveRun) -> impl Iterator<Item = (Time, Duration, Option<u32>)> {
+    let base = sla_base(run);
+    let checked_through = run.record.detail.slas_judged;
+    let first = run.plan.slas.partition_point(|&(sla, _)| base.map(|base| later(base, sla)) <= checked_through);
+    run.plan.slas[first..].iter().map_while(move |&(sla, task)| Some((later(base?, sla), sla, task)))
+}
+
+pub(crate) fn next_sla(run: &ActiveRun) -> Option<Time> {
+    unchecked_slas(run).next().map(|(deadline, ..)| deadline)
+}
+
+/// Raises an alert for each SLA that has fallen due and was missed. Each SLA is checked once.
+pub(crate) fn check_slas(run: &mut ActiveRun, now: Time, batch: &mut OpenBatch) {
+    let due = Vec::from_iter(unchecked_slas(run).take_while(|(deadline, ..)| *deadline <= now));
+    for (_, sla, task) in due {
+        run.record.detail.slas_judged = Some(now);
+        let state = match task.and_then(|task| run.get_instance(task)) {
+            Some(instance) if instance.state.is_finished() => continue,
+            Some(instance) => format!("it is {}", instance.state),
+            None => format!("the run is {}", run.record.state),
         };
-        self.raise(alert, senders, Some(key), instance);
-    }
-
-    pub(super) fn alert_task(&mut self, key: RunKey, instance_index: InstanceIndex, kind: AlertKind) {
-        let run = self.run(key);
-        let alerts = &run.task(instance_index).alerts;
-        let (senders, verb) = match kind {
-            AlertKind::Success => (&alerts.on_success, "succeeded"),
-            AlertKind::Skip => (&alerts.on_skip, "was skipped"),
-            AlertKind::Retry => (&alerts.on_retry, "failed and will be retried"),
-            _ => (&alerts.on_failure, "failed"),
-        };
-        if !senders.is_empty() {
-            let title = format!("Task {} of {} {verb}", run.label(instance_index), run.record.dag);
-            let alert = self.new_alert(
-                kind,
-                title,
-                run.instance(instance_index).note.as_deref().unwrap_or_default().to_owned(),
-            );
-            self.raise_for(key, Some(instance_index), alert, &senders.clone());
-        }
-    }
-
-    pub(super) fn alert_run_end(&mut self, key: RunKey) {
-        let run = self.run(key);
-        let (kind, senders, verb) = match run.record.state {
-            RunState::Success => (AlertKind::Success, &run.plan.dag.alerts.on_success, "succeeded"),
-            _ => (AlertKind::Failure, &run.plan.dag.alerts.on_failure, "failed"),
-        };
-        if senders.is_empty() {
-            return;
-        }
-        let failed = run
-            .all_slots()
-            .filter(|&instance_index| run.instance(instance_index).state == TaskState::Failed)
-            .take(NAMED);
-        let causes = failed.map(|instance_index| {
-            format!("{}: {}", run.label(instance_index), run.instance(instance_index).note.as_deref().unwrap_or(""))
-        });
-        let message = Vec::from_iter(run.record.detail.note.as_deref().map(str::to_owned).into_iter().chain(causes));
-        let alert = self.new_alert(kind, format!("A run of {} {verb}", run.record.dag), message.join("\n"));
-        self.raise_for(key, None, alert, &senders.clone());
-    }
-
-    pub(super) fn alert_dropped(&mut self, dag: &DagId, message: String) {
-        let plan = self.dags[dag].plan.clone();
-        let alert = self.new_alert(AlertKind::Expired, format!("Events for {dag} were dropped"), message);
-        self.raise(Alert { dag: Some(dag.clone()), ..alert }, &plan.dag.alerts.on_failure, None, None);
-    }
-
-    pub(super) fn next_sla(&self, key: RunKey) -> Option<Time> {
-        self.run(key).open_slas().next().map(|(deadline, ..)| deadline)
-    }
-
-    pub(super) fn judge_slas(&mut self, key: RunKey) {
-        let now = self.now;
-        let plan = self.run(key).plan.clone();
-        for (_, sla, task) in Vec::from_iter(self.run(key).open_slas().take_while(|(deadline, ..)| *deadline <= now)) {
-            let run = self.run_to_change(key);
-            run.record.detail.slas_judged = Some(now);
-            let instance = task.and_then(|task| run.instances.get(task as usize)).map(|instance| instance.record.state);
-            if instance.is_some_and(TaskState::is_finished) {
-                continue;
-            }
-            let standing =
-                instance.map_or_else(|| format!("the run is {}", run.record.state), |state| format!("it is {state}"));
-            let task_definition = task.map(|task| &plan.dag.tasks[task as usize]);
-            let subject = task_definition.map_or("A run".to_owned(), |task| format!("Task {}", task.id));
-            let own = task_definition.map(|task| &task.alerts.on_sla_miss).filter(|senders| !senders.is_empty());
-            let message = format!("Not finished {} after the run was due; {standing}", show_duration(sla));
-            let alert =
-                self.new_alert(AlertKind::SlaMiss, format!("{subject} of {} missed its SLA", plan.dag.id), message);
-            self.raise_for(key, task, alert, own.unwrap_or(&plan.dag.alerts.on_sla_miss));
-        }
+        let dag = &run.plan.dag;
+        let definition = task.map(|task| &dag.tasks[task as usize]);
+        let subject = definition.map_or("A run".to_owned(), |task| format!("Task {}", task.id));
+        let title = format!("{subject} of {} missed its SLA", dag.id);
+        let message = format!("Not finished {} after the run was due; {state}", show_duration(sla));
+        let own_senders = definition.map(|task| &task.alerts.on_sla_miss).filter(|senders| !senders.is_empty());
+        let senders = own_senders.unwrap_or(&dag.alerts.on_sla_miss);
+        raise_for(run, task, new_alert(AlertKind::SlaMiss, now, title, message), senders, batch);
     }
 }

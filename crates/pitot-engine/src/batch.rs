@@ -1,77 +1,234 @@
 //! What the engine decided: changes to commit together, and effects to release afterwards.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::{Assignment, Changes, Engine, Kill, Question};
-use pitot_model::record::{Attempt, InstanceIndex, RunKey};
-use pitot_model::{DagId, DatasetName};
+use pitot_model::definition::{Dag, Sender};
+use pitot_model::record::{
+    Alert, AlertKind, Attempt, Delivery, Event, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool,
+    RunKey, RunState, StateChange, TaskState,
+};
+use pitot_model::scheduling::{Assignment, Changes, Cursor, Kill, OutputKey, Question, TaskRow};
+use pitot_model::{DagId, Name};
+use serde_json::Value;
 
+use crate::catalog::Catalog;
+use crate::events::Pending;
+use crate::runs::ActiveRuns;
+use crate::tasks::ActiveRun;
+
+/// All that the engine decided between two calls of [`crate::Engine::take_batch`].
 #[derive(Debug, Default)]
 pub struct Batch {
+    /// What to write to the store, in one transaction.
     pub changes: Changes,
+    /// What to do once `changes` is committed, and not before.
     pub effects: Effects,
 }
 
+/// The messages to send after a batch is committed.
 #[derive(Debug, Default)]
 pub struct Effects {
+    /// Tasks to offer to the workers. The engine sends one again if no worker takes it.
     pub assignments: Vec<Assignment>,
+    /// Attempts that their workers must stop.
     pub kills: Vec<Kill>,
+    /// Deferred tasks that the triggerer must start to check.
     pub waits_begun: Vec<Attempt>,
+    /// Deferred tasks that the triggerer must stop checking. A wait may begin and end in the same batch.
     pub waits_ended: Vec<Attempt>,
+    /// Whether a dataset's definition changed, so that the watchers must be read again from the store.
     pub watches_changed: bool,
+    /// Lookups in the store. Their answers must be the engine's next inputs.
     pub questions: Vec<Question>,
 }
 
-/// Records that have changed. Each is copied into the batch once, as it stands at the end.
+/// The batch under construction, with the cursor that it moves.
 #[derive(Default)]
-pub(super) struct Dirty {
-    pub cursor: bool,
-    pub dags: BTreeSet<DagId>,
-    pub datasets: BTreeSet<DatasetName>,
-    pub runs: Vec<RunKey>,
-    pub tasks: Vec<(RunKey, InstanceIndex)>,
-    /// Runs that leave memory with this batch, if they are finished by then.
-    pub retiring: Vec<RunKey>,
+pub(crate) struct OpenBatch {
+    changes: Changes,
+    effects: Effects,
+    cursor: Cursor,
+    has_cursor_moved: bool,
 }
 
-impl Engine {
-    pub(super) fn seal_batch(&mut self) -> Batch {
-        let mut batch = std::mem::take(&mut self.batch);
-        let mut dirty = std::mem::take(&mut self.dirty);
-        dirty.runs.sort_unstable();
-        dirty.runs.dedup();
-        dirty.tasks.sort_unstable();
-        dirty.tasks.dedup();
-        // A run that was laid out anew may have fewer slots than it had.
-        dirty.tasks.retain(|(key, instance_index)| self.run(*key).all_slots().contains(instance_index));
-
-        let changes = &mut batch.changes;
-        changes.cursor = dirty.cursor.then_some(self.cursor);
-        changes.dags = dirty.dags.iter().map(|id| self.dags[id].record.clone()).collect();
-        changes.datasets = dirty.datasets.iter().map(|name| self.datasets[name].clone()).collect();
-        changes.runs = dirty.runs.iter().map(|&key| self.run(key).record.clone()).collect();
-        changes.tasks = dirty.tasks.iter().map(|&(key, instance_index)| self.run(key).row(instance_index)).collect();
-        changes.counts.runs.retain(|_, moved| *moved != 0);
-        changes.counts.tasks.retain(|_, moved| *moved != 0);
-
-        for key in dirty.retiring {
-            if self.runs.get(&key).is_some_and(|run| run.record.state.is_finished()) {
-                self.evict(key);
-            }
-        }
-        for id in &batch.changes.deleted_dags {
-            self.dags.remove(id);
-            self.dags_to_review.remove(id);
-        }
-        batch
+impl OpenBatch {
+    pub fn at(cursor: Cursor) -> Self {
+        Self { cursor, ..Self::default() }
     }
 
-    fn evict(&mut self, key: RunKey) {
-        self.hand_past_to_followers(key);
-        self.stop_following(key);
-        if let Some(run) = self.runs.remove(&key) {
-            self.conf_bytes -= run.record.detail.conf_bytes();
-            self.dag_mut(&run.record.dag).runs.remove(&run.record.run_id);
+    /// Returns the batch and starts the next. Each record that changed is copied in once, as it stands now.
+    pub fn close(&mut self, catalog: &mut Catalog, runs: &mut ActiveRuns) -> Batch {
+        let Self { mut changes, effects, cursor, has_cursor_moved } = std::mem::replace(self, Self::at(self.cursor));
+        changes.cursor = has_cursor_moved.then_some(cursor);
+        catalog.write_changes(&mut changes);
+        runs.write_changes(&mut changes);
+        changes.counts.runs.retain(|_, moved| *moved != 0);
+        changes.counts.tasks.retain(|_, moved| *moved != 0);
+        Batch { changes, effects }
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+
+    /// Moves the cursor to an event. Returns false if that event has been read before.
+    pub fn advance_cursor(&mut self, seq: EventSeq) -> bool {
+        let is_new = seq > self.cursor.folded;
+        if is_new {
+            self.cursor.folded = seq;
+            self.has_cursor_moved = true;
         }
+        is_new
+    }
+
+    /// Returns a key that has never been used.
+    pub fn new_run_key(&mut self) -> RunKey {
+        self.cursor.last_run += 1;
+        self.has_cursor_moved = true;
+        self.cursor.last_run
+    }
+
+    pub fn add_version(&mut self, version: Name, dag: Arc<Dag>) {
+        self.changes.versions.push((version, dag));
+    }
+
+    pub fn delete_dag(&mut self, dag: DagId) {
+        self.changes.deleted_dags.push(dag);
+    }
+
+    /// Stores a pool or, with `None`, deletes it.
+    pub fn set_pool(&mut self, name: Name, pool: Option<Pool>) {
+        self.changes.pools.insert(name, pool);
+    }
+
+    /// Puts an event in the feed.
+    pub fn announce_event(&mut self, event: Event) {
+        self.changes.feed.push(FeedItem::Dataset(Box::new(event)));
+    }
+
+    /// Counts an event in its dataset's activity.
+    pub fn count_event(&mut self, event: &Pending) {
+        let activity = self.changes.activity.entry(event.dataset.clone()).or_default();
+        activity.events += 1;
+        activity.last_seq = event.seq;
+        activity.last_at = event.stored_at;
+    }
+
+    pub fn set_fate(&mut self, seq: EventSeq, dag: &DagId, fate: Fate) {
+        self.changes.fates.insert((seq, dag.clone()), fate);
+    }
+
+    pub fn add_need_met(&mut self, need_met: NeedMet) {
+        self.changes.needs_met.insert(need_met);
+    }
+
+    pub fn add_event(&mut self, event: NewEvent) {
+        self.changes.events.push(event);
+    }
+
+    /// Counts a run's new state and puts it in the feed. `old` is `None` for a new run.
+    pub fn announce_run(&mut self, run: &ActiveRun, old: Option<RunState>) {
+        let state = run.record.state;
+        if let Some(old) = old {
+            *self.changes.counts.runs.entry(old).or_default() -= 1;
+        }
+        *self.changes.counts.runs.entry(state).or_default() += 1;
+        self.changes.feed.push(FeedItem::Run(run.state_change(state, run.record.detail.note.clone())));
+    }
+
+    pub fn delete_run(&mut self, key: RunKey) {
+        self.changes.deleted_runs.push(key);
+    }
+
+    /// Counts an instance's new state and, unless that is `scheduled`, puts it in the feed.
+    pub fn announce_task(&mut self, run: &ActiveRun, index: InstanceIndex, old: TaskState) {
+        let instance = run.instance(index);
+        self.count_task(old, -1);
+        self.count_task(instance.state, 1);
+        if instance.state != TaskState::Scheduled {
+            self.changes.feed.push(FeedItem::Task(StateChange {
+                task: Some(run.task(index).id.clone()),
+                map_index: instance.map_index,
+                try_number: Some(instance.try_number),
+                ..run.state_change(instance.state, instance.note.clone())
+            }));
+        }
+    }
+
+    /// Instances in `none` are not counted, since most of them have no row.
+    fn count_task(&mut self, state: TaskState, by: i64) {
+        if state != TaskState::None {
+            *self.changes.counts.tasks.entry(state).or_default() += by;
+        }
+    }
+
+    /// Deletes a run's task rows, because it has moved to another version. The instances in `dropped` have no place
+    /// in that version, so they also lose their outputs and leave the counts.
+    pub fn replace_task_rows(&mut self, key: RunKey, dropped: Vec<TaskRow>) {
+        for TaskRow { id, instance, .. } in dropped {
+            self.count_task(instance.state, -1);
+            let output = OutputKey { run: key, task: id, map_index: instance.map_index, is_item: false };
+            self.changes.outputs.insert(output, None);
+        }
+        self.changes.relaid_runs.push(key);
+    }
+
+    pub fn add_past_try(&mut self, row: TaskRow) {
+        self.changes.past_tries.push(row);
+    }
+
+    /// Stores an instance's output or, with `None`, deletes it.
+    pub fn set_output(&mut self, run: &ActiveRun, index: InstanceIndex, value: Option<Value>) {
+        let task = run.task(index).id.clone();
+        let map_index = run.instance(index).map_index;
+        self.changes.outputs.insert(OutputKey { run: run.record.key, task, map_index, is_item: false }, value);
+    }
+
+    /// Stores the item that one instance of a mapped task runs for.
+    pub fn set_item(&mut self, run: RunKey, task: Name, map_index: u32, item: Value) {
+        self.changes.outputs.insert(OutputKey { run, task, map_index: Some(map_index), is_item: true }, Some(item));
+    }
+
+    /// Stores an alert once for each of its senders. `run` and `instance_index` say what their templates see.
+    pub fn add_alert(
+        &mut self,
+        alert: Alert,
+        senders: &[Sender],
+        run: Option<RunKey>,
+        instance_index: Option<InstanceIndex>,
+    ) {
+        let delivery = |sender: &Sender| Delivery { alert: alert.clone(), sender: sender.clone(), run, instance_index };
+        self.changes.deliveries.extend(senders.iter().map(delivery));
+        match alert.kind {
+            AlertKind::SlaMiss | AlertKind::Late | AlertKind::Expired => {
+                self.changes.feed.push(FeedItem::Alert(Box::new(alert)));
+            }
+            // The feed already shows ends and retries, as changes of state.
+            AlertKind::Failure | AlertKind::Retry | AlertKind::Success | AlertKind::Skip => {}
+        }
+    }
+
+    pub fn ask(&mut self, question: Question) {
+        self.effects.questions.push(question);
+    }
+
+    pub fn assign(&mut self, assignment: Assignment) {
+        self.effects.assignments.push(assignment);
+    }
+
+    pub fn kill(&mut self, kill: Kill) {
+        self.effects.kills.push(kill);
+    }
+
+    pub fn begin_wait(&mut self, attempt: Attempt) {
+        self.effects.waits_begun.push(attempt);
+    }
+
+    pub fn end_wait(&mut self, attempt: Attempt) {
+        self.effects.waits_ended.push(attempt);
+    }
+
+    pub fn reload_watches(&mut self) {
+        self.effects.watches_changed = true;
     }
 }

@@ -1,87 +1,69 @@
-//! Every scheduling decision. The engine takes inputs and the time, and gathers a [`Batch`] of changes and effects.
-//! Whoever drives it must commit a batch's changes before releasing its effects, and must answer its questions from
+//! Makes every scheduling decision. The engine takes inputs and the time, and gathers a [`Batch`] of changes and
+//! effects. It must not know the store, the broker or the clock: it does no I/O, and the time is an argument.
+//!
+//! The caller must commit a batch's changes before releasing its effects, and must answer the batch's questions from
 //! the store before giving any other input. After a failed commit the engine is stale: restore a new one.
+//!
+//! [`Engine`] is made of parts that each keep their own state consistent. Its own methods are the steps that involve
+//! several parts.
 
 #![warn(missing_docs)]
 
-mod active_run;
-mod admission;
 mod alerts;
-mod backfill;
 mod batch;
-mod branching;
 mod catalog;
-mod clearing;
-mod control;
-mod endings;
-mod folding;
-mod freshness;
-mod inbox;
+mod commands;
+mod dispatch;
+mod events;
 mod input;
-mod lines;
-mod mapping;
-mod marking;
-mod past;
-mod plan;
-mod requirements;
 mod restore;
 mod runs;
-mod schedule;
 #[cfg(test)]
 mod sim;
-mod slots;
 mod tasks;
 #[cfg(test)]
 mod tests;
 mod timers;
 mod turn;
-mod verdict;
-mod version_change;
-mod why;
-mod workers;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::BTreeSet;
 
-use active_run::ActiveRun;
-pub use batch::*;
-use catalog::DagEntry;
-pub use input::*;
-use pitot_model::scheduling::*;
+use pitot_model::scheduling::{Answer, Cursor, Definitions, Report};
+use pitot_model::time::Time;
+use pitot_model::{DagId, Name};
+
+use batch::OpenBatch;
+pub use batch::{Batch, Effects};
+use catalog::Catalog;
+use dispatch::Dispatch;
+use events::Requirements;
+pub use input::Input;
+use runs::{ActiveRuns, Followers};
+use tasks::EvaluationQueue;
 use timers::{Timer, Timers};
 pub use turn::{Environment, EventPage, Leader, Message, TermEnd, Writes};
 
-use pitot_model::record::{DatasetRecord, InstanceIndex, RunKey};
-use pitot_model::time::Time;
-use pitot_model::{DagId, DatasetName, Name, WorkerId};
-
+/// The scheduler's state in memory: the definitions, the pending events, the unfinished runs and the workers.
+/// Build one with [`Engine::restore`].
 #[derive(Default)]
 pub struct Engine {
+    /// The time of the call in progress.
     now: Time,
     restored_at: Time,
-    cursor: Cursor,
-    dags: BTreeMap<DagId, DagEntry>,
-    datasets: BTreeMap<DatasetName, DatasetRecord>,
-    /// The DAGs that each dataset triggers.
-    listeners: HashMap<DatasetName, Vec<DagId>>,
-    /// Unfinished runs, and finished ones until their batch is taken.
-    runs: HashMap<RunKey, Box<ActiveRun>>,
-    /// The bytes of `conf` in `runs`.
-    conf_bytes: usize,
-    awaited: requirements::Awaited,
-    /// The runs that depend on each run as their past.
-    followers: HashMap<RunKey, BTreeSet<RunKey>>,
-    slots: slots::Slots,
-    workers: BTreeMap<WorkerId, workers::Worker>,
+    catalog: Catalog,
+    runs: ActiveRuns,
+    requirements: Requirements,
+    followers: Followers,
+    dispatch: Dispatch,
     timers: Timers,
-    /// Task instances whose standing may have changed. A queue, so that a long chain needs no deep recursion.
-    to_evaluate: VecDeque<(RunKey, InstanceIndex)>,
-    /// DAGs that may be able to make or start a run.
+    to_evaluate: EvaluationQueue,
+    /// The DAGs that may be able to make or start a run.
     dags_to_review: BTreeSet<DagId>,
-    batch: Batch,
-    dirty: Dirty,
+    batch: OpenBatch,
 }
 
 impl Engine {
+    /// Applies one input. What follows from it goes into the next batch.
     pub fn handle(&mut self, input: Input, now: Time) {
         self.now = now;
         match input {
@@ -95,19 +77,28 @@ impl Engine {
                 self.on_tick_checked(&dag, tick, run_id, found)
             }
             Input::Answer(Answer::PreviousRun { run, previous }) => self.on_previous_found(run, previous),
-            Input::ExtendWorkerLeases { node } => self.extend_worker_leases(node.as_deref()),
+            Input::ExtendWorkerLeases { node } => self.dispatch.extend_leases(node.as_deref(), now, &mut self.timers),
             // A clock that is set back must not fire timers that would only be set again.
             Input::FireTimers { through } => self.fire_timers(through.min(now)),
         }
         self.evaluate_all();
     }
 
-    /// Starts whatever can start, and gives all that was decided since the last batch.
+    /// Starts whatever can start, and returns all that was decided since the last batch.
     pub fn take_batch(&mut self, now: Time) -> Batch {
         self.now = now;
         self.start_runs();
-        self.dispatch();
-        self.seal_batch()
+        self.assign_tasks();
+        let batch = self.batch.close(&mut self.catalog, &mut self.runs);
+        while let Some(run) = self.runs.evict_next() {
+            self.followers.on_evicted(&run);
+            self.catalog.dag_mut(&run.record.dag).runs.remove(&run);
+        }
+        for dag in &batch.changes.deleted_dags {
+            self.catalog.evict(dag);
+            self.dags_to_review.remove(dag);
+        }
+        batch
     }
 
     /// When to give the next [`Input::FireTimers`] and take a batch, if no other input comes first.
@@ -122,47 +113,39 @@ impl Engine {
 
     /// The file that defines a DAG, relative to the DAG folder.
     pub fn file_of(&self, dag: &str) -> Option<&Name> {
-        self.dags.get(dag).map(|entry| &entry.record.file)
+        self.catalog.get(dag).map(|entry| &entry.record().file)
     }
 
     /// How many workers are alive.
     pub fn worker_count(&self) -> usize {
-        self.workers.len()
+        self.dispatch.worker_count()
     }
 
+    /// The last event read and the last run key used, including those of the batch that has not been taken yet.
     pub fn cursor(&self) -> Cursor {
-        self.cursor
+        self.batch.cursor()
+    }
+
+    fn define(&mut self, Definitions { dags, datasets, broken_files }: Definitions) {
+        for dag in self.catalog.define_dags(dags, &broken_files, self.now, &mut self.batch) {
+            self.move_queued_runs_to_latest_version(&dag);
+            self.refold(&dag);
+            self.dags_to_review.insert(dag);
+        }
+        self.catalog.datasets.define(datasets, &broken_files, self.now, &mut self.timers, &mut self.batch);
     }
 
     fn fire_timers(&mut self, through: Time) {
         while let Some(timer) = self.timers.pop_due(through) {
             match timer {
-                Timer::Task(run, instance_index) => self.on_task_due(run, instance_index),
+                Timer::Task(run, index) => self.on_task_due(run, index),
                 Timer::Run(run) => self.on_run_due(run, through),
                 Timer::Schedule(dag) => self.on_schedule_due(dag),
                 Timer::Expiry(dag) => self.on_expiry_due(&dag, through),
-                Timer::Freshness(dataset) => self.on_late(&dataset),
+                Timer::Freshness(dataset) => self.catalog.datasets.on_late(&dataset, self.now, &mut self.batch),
                 Timer::Worker(worker) => self.on_worker_silent(&worker),
             }
             self.evaluate_all();
         }
-    }
-
-    fn run(&self, key: RunKey) -> &ActiveRun {
-        &self.runs[&key]
-    }
-
-    /// Gives a run to be changed, and marks its record for the next batch.
-    fn run_to_change(&mut self, key: RunKey) -> &mut ActiveRun {
-        self.dirty.runs.push(key);
-        self.run_mut(key)
-    }
-
-    fn run_mut(&mut self, key: RunKey) -> &mut ActiveRun {
-        self.runs.get_mut(&key).expect("a run stays in memory until its last batch is taken")
-    }
-
-    fn dag_mut(&mut self, id: &str) -> &mut DagEntry {
-        self.dags.get_mut(id).expect("a DAG stays in memory while it has runs or events")
     }
 }

@@ -1,32 +1,37 @@
-//! Builds an engine from what the store holds.
+//! Builds an engine from what the store holds, and brings stored runs back into memory.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-
-use super::active_run::{ActiveInstance, ActiveRun};
-use super::catalog::DagEntry;
-use super::inbox::Pending;
-use super::plan::Plan;
-use super::{Engine, PendingEvent, Snapshot, StoredRun};
+use pitot_model::Name;
 use pitot_model::definition::Grouping;
-use pitot_model::record::{RunKey, RunKind, RunState, TaskInstance, TaskState};
+use pitot_model::record::{RunKey, RunKind, RunState, TaskState};
+use pitot_model::scheduling::{PendingEvent, Snapshot, StoredRun};
 use pitot_model::time::{SMALLEST_JUMP, Time};
-use pitot_model::{Name, partition};
 
-/// The plans of versions that are no longer in force, shared by the runs that are brought in together.
-pub(super) type OlderPlans = HashMap<Name, Arc<Plan>>;
+use crate::Engine;
+use crate::batch::OpenBatch;
+use crate::catalog::{Catalog, Datasets, Plan};
+use crate::dispatch::Dispatch;
+use crate::events::Pending;
+use crate::tasks::ActiveRun;
 
-/// A record that was dated by a clock that ran ahead would hold up its schedule, retry or alert until that date.
-/// Only the engine's copy is changed, since it may as well be the present clock that is wrong.
-fn bring_back_from_the_future(snapshot: &mut Snapshot, now: Time) {
+/// The plans of versions that are no longer in force, shared by the runs that are loaded together.
+pub(crate) type OlderPlans = HashMap<Name, Arc<Plan>>;
+
+/// Corrects records that were dated by a clock that ran ahead, which would hold up a schedule, retry or alert until
+/// that date. Only the engine's copy is changed, since it may as well be the present clock that is wrong.
+fn correct_future_dates(snapshot: &mut Snapshot, now: Time) {
     let lead_of = |time: Time| if time > now + SMALLEST_JUMP { time - now } else { TimeDelta::zero() };
-    let bring_back = |time: &mut Time| *time -= lead_of(*time);
+    let corrected = |time: Time| time - lead_of(time);
     for (record, _) in &mut snapshot.dags {
-        [Some(&mut record.first_seen), record.last_tick.as_mut()].into_iter().flatten().for_each(bring_back);
+        record.first_seen = corrected(record.first_seen);
+        record.last_tick = record.last_tick.map(corrected);
     }
-    snapshot.datasets.iter_mut().for_each(|record| bring_back(&mut record.fresh_at));
+    for record in &mut snapshot.datasets {
+        record.fresh_at = corrected(record.fresh_at);
+    }
     for StoredRun { run, tasks, .. } in &mut snapshot.runs {
         run.detail.gathers_until = run.detail.gathers_until.map(|until| until - lead_of(run.created_at));
         for (_, instance) in tasks {
@@ -36,43 +41,32 @@ fn bring_back_from_the_future(snapshot: &mut Snapshot, now: Time) {
     }
 }
 
-impl ActiveRun {
-    fn from_stored(stored: StoredRun, plan: Arc<Plan>) -> ActiveRun {
-        let started = stored.run.started_at.is_some();
-        let mut run = ActiveRun::new(stored.run, plan);
-        if started {
-            let instances = StoredRun::instances(&stored.dag, stored.tasks).into_iter();
-            run.instances = instances.map(|record| ActiveInstance { record, ..ActiveInstance::default() }).collect();
-            run.recount();
-        }
-        run
-    }
-}
-
 impl Engine {
-    /// The first batch sends again the assignments that were under way. Deferred waits need nothing: the triggerer
-    /// reads them from the store.
+    /// Builds an engine that goes on from `snapshot`. Its first batch sends again the assignments that were under way.
+    /// Deferred waits need nothing, because the triggerer reads them from the store.
     pub fn restore(mut snapshot: Snapshot, now: Time) -> Self {
-        bring_back_from_the_future(&mut snapshot, now);
-        let mut engine = Self { now, restored_at: now, cursor: snapshot.cursor, ..Self::default() };
-        for (record, dag) in snapshot.dags {
-            let plan = Plan::new(record.version.clone(), dag);
-            engine.dags_to_review.insert(record.id.clone());
-            engine.dags.insert(record.id.clone(), DagEntry::new(record, plan));
-        }
-        engine.index_dags();
-        engine.slots.pools.extend(snapshot.pools.into_iter().map(|pool| (pool.name.clone(), pool)));
-        for record in snapshot.datasets {
-            let name = record.definition.name.clone();
-            engine.datasets.insert(name.clone(), record);
-            engine.arm_freshness(&name);
-        }
+        correct_future_dates(&mut snapshot, now);
+        let mut engine = Self {
+            now,
+            restored_at: now,
+            dags_to_review: snapshot.dags.iter().map(|(record, _)| record.id.clone()).collect(),
+            dispatch: Dispatch::with_pools(snapshot.pools),
+            batch: OpenBatch::at(snapshot.cursor),
+            ..Self::default()
+        };
+        let datasets = Datasets::restore(snapshot.datasets, &mut engine.timers);
+        engine.catalog = Catalog::restore(snapshot.dags, datasets);
+
+        // Every run is in memory before any is resumed.
         let mut older_plans = OlderPlans::new();
-        let keys = Vec::from_iter(snapshot.runs.into_iter().map(|run| engine.take_in(run, &mut older_plans)));
-        keys.into_iter().for_each(|key| engine.resume_run(key));
+        let keys = Vec::from_iter(snapshot.runs.into_iter().map(|run| engine.load_run(run, &mut older_plans)));
+        for key in keys {
+            engine.resume_run(key);
+        }
         for PendingEvent { dag, event, extra_bytes } in snapshot.pending {
-            let event = Pending { extra_bytes, ..Pending::of(&event) }.seen_by(&engine.dags[&dag].plan.dag);
-            engine.dag_mut(&dag).inbox.insert(event.join_key(), event);
+            let entry = engine.catalog.dag_mut(&dag);
+            let event = Pending { extra_bytes, ..Pending::of(&event) }.seen_by(&entry.plan().dag);
+            entry.inbox.insert(event.join_key(), event);
             engine.arm_expiry(&dag);
         }
         engine.evaluate_all();
@@ -80,53 +74,49 @@ impl Engine {
     }
 
     /// Brings a finished run back into memory, for this batch or until it has finished again.
-    pub(super) fn reopen(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
+    pub(crate) fn reopen(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
         let key = stored.run.key;
-        if !self.runs.contains_key(&key) {
-            self.take_in(stored, older_plans);
-            self.dirty.retiring.push(key);
+        if self.runs.get(key).is_none() {
+            self.load_run(stored, older_plans);
+            self.runs.evict_after_batch(key);
         }
         key
     }
 
-    fn take_in(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
+    fn load_run(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
         let key = stored.run.key;
         let version = stored.run.version.clone();
-        let current = &self.dags[&stored.run.dag].plan;
-        let plan = match stored.run.started_at.is_none() || current.version == version {
-            true => current.clone(),
-            false => {
-                older_plans.entry(version.clone()).or_insert_with(|| Plan::new(version, stored.dag.clone())).clone()
-            }
+        let latest = self.catalog[&stored.run.dag].plan();
+        let plan = if stored.run.started_at.is_none() || latest.version == version {
+            latest.clone()
+        } else {
+            older_plans.entry(version.clone()).or_insert_with(|| Plan::new(version, stored.dag.clone())).clone()
         };
-        self.adopt(ActiveRun::from_stored(stored, plan));
+        self.add_run(ActiveRun::from_stored(stored, plan));
         key
     }
 
     fn resume_run(&mut self, key: RunKey) {
-        let run = self.run(key);
+        let run = &self.runs[key];
         if !run.has_started() {
             if run.record.kind == RunKind::Dataset && run.plan.dag.grouping != Grouping::Each {
-                let dag = run.record.dag.clone();
-                let partition = run.record.partition.as_deref().map(partition::canonical);
-                self.dag_mut(&dag).gathering.insert(partition, key);
+                self.catalog.dag_mut(&run.record.dag).runs.start_gathering(run.join_key(), key);
             }
-            self.await_requirements(key);
+            self.requirements.begin_waiting(run, &mut self.batch);
         }
-        if self.run(key).record.state == RunState::Queued {
+        if run.record.state == RunState::Queued {
             return self.review_queued(key);
         }
-        for instance_index in self.run(key).all_slots() {
-            match self.run(key).instance(instance_index) {
-                TaskInstance { state: TaskState::Queued, .. } => self.send_assignment(key, instance_index),
-                TaskInstance { state: TaskState::Running, worker: Some(worker), .. } => {
-                    self.expect_worker(&worker.clone());
-                    self.hold_slot(key, instance_index);
-                }
-                _ => {}
+        for index in run.indices() {
+            let instance = self.runs[key].instance(index);
+            if instance.state == TaskState::Queued {
+                self.send_assignment(key, index);
+            } else if let Some(worker) = self.runs[key].worker_of(index) {
+                self.dispatch.renew_lease(worker, self.now, &mut self.timers);
+                self.dispatch.hold_slot(self.runs.get_mut(key), index, &self.catalog);
             }
         }
-        self.find_previous(key);
+        self.followers.find_previous(&self.runs[key], &mut self.batch);
         self.arm_run(key);
         self.resume_tasks(key);
     }

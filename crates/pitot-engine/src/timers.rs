@@ -1,3 +1,5 @@
+//! The times at which the engine must act without any other input.
+
 use std::collections::{BTreeSet, HashMap};
 
 use pitot_model::record::{InstanceIndex, RunKey};
@@ -5,20 +7,24 @@ use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Timer {
+pub(crate) enum Timer {
     /// A retry, the next check of a `wait_command`, or sending an assignment again.
     Task(RunKey, InstanceIndex),
     /// The nearest of a run's window, cut-offs, SLAs and timeout.
     Run(RunKey),
+    /// The next tick of a DAG's schedule.
     Schedule(DagId),
+    /// The expiry of a DAG's oldest pending event.
     Expiry(DagId),
+    /// The moment at which a dataset becomes late.
     Freshness(DatasetName),
+    /// The end of a worker's lease.
     Worker(WorkerId),
 }
 
-/// Each timer is set to one instant at most.
+/// The timers that are set, in the order in which they are due. Each is set to one instant at most.
 #[derive(Default)]
-pub(super) struct Timers {
+pub(crate) struct Timers {
     order: BTreeSet<(Time, Timer)>,
     instants: HashMap<Timer, Time>,
 }

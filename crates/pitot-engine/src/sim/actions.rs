@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::World;
 use super::build::{folder, names};
 use super::crew::Worker;
-use crate::*;
 use pitot_model::definition::Dag;
 use pitot_model::record::*;
+use pitot_model::scheduling::*;
 
 impl World {
     pub fn define(&mut self, dags: impl IntoIterator<Item = Dag>) {

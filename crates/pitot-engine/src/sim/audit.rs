@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::crew::Crew;
 use super::store::Store;
-use crate::{Changes, Counts, TaskRow};
 use pitot_model::definition::{ANY_QUEUE, DEFAULT_POOL, Task};
 use pitot_model::record::*;
+use pitot_model::scheduling::{Changes, Counts, TaskRow};
 use pitot_model::time::later;
 use pitot_model::{DatasetName, Name, partition};
 

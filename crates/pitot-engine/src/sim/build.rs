@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 
-use crate::{DefinedDag, Definitions};
 use pitot_model::Name;
 use pitot_model::definition::*;
+use pitot_model::scheduling::{DefinedDag, Definitions};
 use pitot_model::text::JsonTemplate;
 use pitot_model::time::{self, Time};
 use pitot_model::timetable::{Semantics, Timetable};
@@ -104,7 +104,10 @@ impl Step {
     }
 
     pub fn pool(self, pool: &str, slots: u32) -> Self {
-        self.with(|task| (task.pool, task.pool_slots) = (pool.into(), slots))
+        self.with(|task| {
+            task.pool = pool.into();
+            task.pool_slots = slots;
+        })
     }
 
     pub fn queue(self, queue: &str) -> Self {
@@ -112,7 +115,10 @@ impl Step {
     }
 
     pub fn weight(self, weight: i32, rule: WeightRule) -> Self {
-        self.with(|task| (task.priority_weight, task.weight_rule) = (weight, rule))
+        self.with(|task| {
+            task.priority_weight = weight;
+            task.weight_rule = rule;
+        })
     }
 
     pub fn depends_on_past(self) -> Self {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::store::Store;
-use crate::{Assignment, Effects, Heartbeat, Kill, Report, worker_id};
+use crate::Effects;
 use pitot_model::record::{Attempt, Outcome, TaskState};
+use pitot_model::scheduling::{Assignment, Heartbeat, Kill, Report, worker_id};
 use pitot_model::time::Time;
 use pitot_model::{Name, WorkerId};
 

@@ -1,47 +1,52 @@
-//! Looks inside the engine: its memory must agree with the store, and be empty when there is nothing to do.
+//! The only test code that looks inside the engine. The engine's memory must agree with the store, and must be empty
+//! when there is nothing to do.
+
+use pitot_model::WorkerId;
+use pitot_model::time::Time;
 
 use super::World;
 use super::store::Store;
 use crate::Engine;
+use crate::runs::ScheduleState;
 use crate::timers::Timer;
 
-/// Holds after every commit, or else a restart would change something.
+/// Asserts that the engine's memory agrees with the store. That must hold after every commit, or else a restart would
+/// change something.
 pub fn assert_mirrors(engine: &Engine, store: &Store) {
-    assert_eq!(engine.cursor, store.cursor);
-    assert_eq!(engine.datasets, store.datasets);
-    assert!(engine.dags.values().map(|entry| &entry.record).eq(store.dags.values()));
-    assert_eq!(engine.dags.values().map(|entry| entry.inbox.len()).sum::<usize>(), store.pending().count());
-    assert_eq!(engine.runs.len(), store.unfinished().count());
-    for (key, run) in &engine.runs {
-        assert_eq!(run.record, store.runs[key]);
-        let instances = Vec::from_iter(run.instances.iter().map(|instance| &instance.record));
-        assert_eq!(instances, Vec::from_iter(&store.instances(*key)));
-        assert_eq!(run.unfinished as usize, instances.iter().filter(|one| !one.state.is_finished()).count());
+    assert_eq!(engine.cursor(), store.cursor);
+    assert_eq!(*engine.catalog.datasets.records(), store.datasets);
+    assert!(engine.catalog.dags().map(|entry| entry.record()).eq(store.dags.values()));
+    assert_eq!(engine.catalog.dags().map(|entry| entry.inbox.len()).sum::<usize>(), store.pending().count());
+    assert_eq!(engine.runs.iter().count(), store.unfinished().count());
+    for run in engine.runs.iter() {
+        let key = run.record.key;
+        assert_eq!(run.record, store.runs[&key]);
+        let instances = Vec::from_iter(run.indices().map(|index| run.instance(index)));
+        assert_eq!(instances, Vec::from_iter(&store.instances(key)));
+        assert_eq!(run.unfinished() as usize, instances.iter().filter(|one| !one.state.is_finished()).count());
     }
 }
 
-/// The first timer that is not the lease of a worker which `is_renewed`.
-pub fn next_timer(
-    engine: &Engine,
-    is_renewed: impl Fn(&pitot_model::WorkerId) -> bool,
-) -> Option<pitot_model::time::Time> {
-    engine.timers.iter().find(|(_, timer)| !matches!(timer, Timer::Worker(id) if is_renewed(id))).map(|(at, _)| *at)
+/// Returns when the engine's next timer is due, leaving out the leases of the workers that `is_renewed` accepts.
+pub fn next_timer(engine: &Engine, is_renewed: impl Fn(&WorkerId) -> bool) -> Option<Time> {
+    let is_left_out = |timer: &Timer| matches!(timer, Timer::Worker(id) if is_renewed(id));
+    engine.timers.iter().find(|(_, timer)| !is_left_out(timer)).map(|(at, _)| *at)
 }
 
 impl World {
+    /// Asserts that every run has finished and has left nothing behind in the engine or with the workers.
     #[track_caller]
     pub fn assert_idle(&self) {
-        let Engine { runs, awaited, followers, slots, dags, timers, .. } = self.engine();
-        assert_eq!(Vec::from_iter(runs.keys()), [&0; 0], "runs are left");
-        assert_eq!(self.engine().conf_bytes, 0);
-        assert!(awaited.is_empty() && followers.is_empty());
-        assert!(slots.holders.is_empty() && slots.lines.fronts().next().is_none());
-        assert!(slots.used_of_pool.values().all(|&used| used == 0));
-        assert!(slots.used_of_queue.values().all(|&used| used == 0));
+        let Engine { catalog, runs, requirements, followers, dispatch, timers, .. } = self.engine();
+        assert_eq!(runs.iter().next().map(|run| run.record.key), None, "a run is left");
+        assert_eq!(runs.conf_bytes(), 0);
+        assert!(requirements.is_empty());
+        assert!(followers.is_empty());
+        assert!(dispatch.is_idle());
         assert_eq!(timers.iter().find(|(_, timer)| matches!(timer, Timer::Task(..) | Timer::Run(_))), None);
-        for entry in dags.values() {
-            assert!(entry.runs.is_empty() && entry.lanes.is_empty() && entry.gathering.is_empty());
-            assert_eq!((entry.unfinished_scheduled, entry.checking_tick), (0, false));
+        for entry in catalog.dags() {
+            assert!(entry.runs.is_empty());
+            assert_eq!(entry.schedule, ScheduleState::Idle);
         }
         assert_eq!(self.crew.in_hand(), []);
         self.store.audit();

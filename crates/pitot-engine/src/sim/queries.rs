@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::store::Store;
-use crate::{Answer, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::*;
+use pitot_model::scheduling::{Answer, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
 use pitot_model::time::{Time, later};
 use pitot_model::{DagId, Name, partition};
 

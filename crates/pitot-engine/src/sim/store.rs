@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Changes, Counts, Cursor, OutputKey, StoredRun, TaskRow};
 use pitot_model::definition::Dag;
 use pitot_model::record::*;
+use pitot_model::scheduling::{Changes, Counts, Cursor, OutputKey, StoredRun, TaskRow};
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, Name, RunId};
 

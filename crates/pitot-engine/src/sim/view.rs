@@ -12,7 +12,7 @@ impl World {
         &self.store.runs[&key]
     }
 
-    /// The states of a DAG's runs, in the order of their making.
+    /// The states of a DAG's runs, in the order in which they were made.
     pub fn runs(&self, dag: &str) -> String {
         spaced(self.store.runs_of(dag).map(|run| run.state.to_string()))
     }

@@ -18,7 +18,9 @@ fn visit_next_year(world: &mut World, meanwhile: impl Fn(&mut World)) {
 #[test]
 fn a_schedule_goes_on_once_the_clock_is_right() {
     let mut world = World::new([Dag { timetable: timetable("@hourly", None, None), ..dag("d", [job("a")]) }]);
-    visit_next_year(&mut world, |world| _ = world.work());
+    visit_next_year(&mut world, |world| {
+        world.work();
+    });
     world.advance(hours(1));
     assert_eq!(world.runs("d"), "success running");
 }

@@ -61,7 +61,9 @@ fn items_from_a_task_that_is_not_mapped_fail_it() {
 #[test]
 fn a_cleared_task_can_expand_to_fewer_items_and_then_to_more() {
     let mut world = expanded(job("m"), 3);
-    ["m[0]", "m[1]", "m[2]"].iter().for_each(|label| world.succeed_with(1, label, json!("old")));
+    for label in ["m[0]", "m[1]", "m[2]"] {
+        world.succeed_with(1, label, json!("old"));
+    }
     world.clear(1, "");
     world.expand(1, "m", 1);
     world.restart();

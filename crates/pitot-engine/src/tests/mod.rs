@@ -1,3 +1,5 @@
+//! Scenario tests of the engine, one file for each subject.
+
 mod backfill;
 mod branching;
 mod clock;
@@ -21,7 +23,7 @@ pub(crate) use std::time::Duration;
 pub(crate) use crate::sim::build::*;
 pub(crate) use crate::sim::{CommitFault, World};
 
-pub(crate) use super::input::*;
+pub(crate) use crate::Input;
 pub(crate) use pitot_model::definition::*;
 pub(crate) use pitot_model::record::*;
 pub(crate) use pitot_model::scheduling::*;

@@ -164,3 +164,42 @@ fn taking_a_requirement_out_frees_the_runs_that_wait_for_it() {
     assert_eq!(world.work(), ["a"]);
     world.assert_idle();
 }
+
+#[test]
+fn marking_some_tasks_cannot_start_a_run_without_its_data() {
+    let endings: [fn(&mut World); 3] = [
+        |_| {},
+        |world| {
+            world.cancel(1);
+        },
+        |world| world.advance(hours(1)),
+    ];
+    for end in endings {
+        let tasks = dag("load", [job("a"), job("b")]).tasks;
+        let mut world = World::new([Dag { tasks, ..after_an_hour(AtCutoff::Fail) }]);
+        world.publish("raw");
+        end(&mut world);
+        for state in [RunState::Success, RunState::Failed] {
+            let Run { dag, run_id, .. } = world.run(1).clone();
+            let mark = Mark { state, tasks: names("a"), dry_run: false };
+            let refusal = world.command(Command::Mark { dag, run_id, mark, outlets: Default::default() }).unwrap_err();
+            assert!(matches!(refusal, Refusal::Conflict(_)), "{refusal}");
+            assert!(refusal.to_string().contains("mark the whole run, or clear it"), "{refusal}");
+        }
+        assert_eq!(world.tasks(1), "");
+        world.mark(1, "", RunState::Success);
+        assert_eq!(world.tasks(1), "a:success b:success");
+        world.assert_idle();
+    }
+}
+
+#[test]
+fn a_task_can_be_marked_in_a_queued_run_that_has_its_data() {
+    let tasks = dag("load", [job("a"), job("b")]).tasks;
+    let mut world = World::new([Dag { tasks, ..requiring(ANY, None) }]);
+    world.publish("fx");
+    world.trigger("load");
+    let queued = world.trigger("load");
+    assert_eq!(world.runs("load"), "running queued");
+    assert_eq!(world.mark(queued, "a", RunState::Success).tasks, names("a"));
+}

@@ -1,7 +1,7 @@
 //! Tries, and the pauses between them.
 
 use super::*;
-use crate::endings::retry_delay;
+use crate::tasks::retry::retry_delay;
 
 #[test]
 fn a_task_is_tried_again_after_its_delay_until_its_retries_are_spent() {

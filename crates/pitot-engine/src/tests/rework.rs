@@ -151,6 +151,20 @@ fn clearing_says_so_when_the_fix_has_not_loaded() {
     assert_eq!(world.work(), ["a", "b", "c"]);
 }
 
+#[test]
+fn clearing_says_so_when_no_file_defines_the_dag() {
+    let mut world = failed_midway();
+    world.define([]);
+    let Run { dag, run_id, .. } = world.run(1).clone();
+    let refusal = world.command(Command::Clear { dag, run_id, clear: Clear::default() }).unwrap_err();
+    assert!(matches!(refusal, Refusal::Conflict(_)), "{refusal}");
+    assert!(refusal.to_string().contains("no file defines DAG d any more"), "{refusal}");
+    assert_eq!(world.runs("d"), "failed");
+    world.define([chain()]);
+    world.clear_with(1, Clear::default());
+    assert_eq!(world.work(), ["a", "b", "c"]);
+}
+
 fn two_chains_and_a_join() -> Dag {
     let join = job("join").after("a2 b2").rule(TriggerRule::NoneFailed);
     dag("d", [job("a"), job("a2").after("a"), job("b"), job("b2").after("b"), join])
@@ -250,7 +264,7 @@ fn what_cannot_be_cleared_is_refused_with_its_cause() {
 }
 
 #[test]
-fn marking_a_success_emits_its_outlets_once_and_revives_what_it_had_starved() {
+fn marking_a_success_emits_its_outlets_once_and_clears_the_tasks_that_failed_because_of_it() {
     let mut world = failed_midway();
     assert_eq!(world.mark(1, "b", RunState::Success).tasks, names("b"));
     assert_eq!(world.mark(1, "b", RunState::Success).tasks, []);

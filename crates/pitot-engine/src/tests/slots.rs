@@ -3,7 +3,7 @@
 use WeightRule::{Absolute, Downstream, Upstream};
 
 use super::*;
-use crate::plan::Plan;
+use crate::catalog::Plan;
 
 #[test]
 fn a_pool_is_shared_by_all_dags_and_holds_up_only_its_own_tasks() {

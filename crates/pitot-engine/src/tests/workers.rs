@@ -1,4 +1,4 @@
-//! Workers that are lost, slow or restarted, and messages that are.
+//! Workers that are lost, slow or restarted, and messages that are lost or late.
 
 use super::*;
 

@@ -1,0 +1,208 @@
+//! The definitions that are in force: the DAGs, the datasets, and which DAGs listen to which datasets.
+
+mod datasets;
+mod entry;
+mod plan;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Index;
+use std::sync::Arc;
+
+use pitot_model::definition::{Dag, dataset_cycles};
+use pitot_model::record::DagRecord;
+use pitot_model::scheduling::{Changes, DefinedDag, Refusal};
+use pitot_model::time::Time;
+use pitot_model::{DagId, DatasetName, Name};
+
+use crate::batch::OpenBatch;
+use crate::timers::{Timer, Timers};
+pub(crate) use datasets::Datasets;
+pub(crate) use entry::DagEntry;
+pub(crate) use plan::Plan;
+
+const DAG_STAYS: &str = "a DAG stays in memory while it has runs or events";
+
+/// Every DAG and dataset that the engine knows. It tracks which of their records the next batch must store.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    pub datasets: Datasets,
+    dags: BTreeMap<DagId, DagEntry>,
+    /// The DAGs that each dataset triggers.
+    listeners: HashMap<DatasetName, Vec<DagId>>,
+    changed_dags: BTreeSet<DagId>,
+}
+
+impl Index<&DagId> for Catalog {
+    type Output = DagEntry;
+
+    fn index(&self, id: &DagId) -> &DagEntry {
+        self.dags.get(id).expect(DAG_STAYS)
+    }
+}
+
+impl Catalog {
+    pub fn restore(dags: Vec<(DagRecord, Arc<Dag>)>, datasets: Datasets) -> Self {
+        let mut catalog = Self { datasets, ..Self::default() };
+        for (record, dag) in dags {
+            catalog.dags.insert(record.id.clone(), DagEntry::new(record, dag));
+        }
+        catalog.rebuild_indexes();
+        catalog
+    }
+
+    pub fn get(&self, id: &str) -> Option<&DagEntry> {
+        self.dags.get(id)
+    }
+
+    /// Returns the DAG that a command names, or a refusal that suggests a similar id.
+    pub fn find(&self, id: &DagId) -> Result<&DagEntry, Refusal> {
+        self.dags.get(id).ok_or_else(|| Refusal::no_dag(id, self.dags.keys().map(|known| &**known)))
+    }
+
+    pub fn dag_mut(&mut self, id: &DagId) -> &mut DagEntry {
+        self.dags.get_mut(id).expect(DAG_STAYS)
+    }
+
+    #[cfg(test)]
+    pub fn dags(&self) -> impl Iterator<Item = &DagEntry> {
+        self.dags.values()
+    }
+
+    pub fn listeners(&self, dataset: &DatasetName) -> &[DagId] {
+        self.listeners.get(dataset).map(Vec::as_slice).unwrap_or_default()
+    }
+
+    pub fn is_paused(&self, id: &DagId) -> bool {
+        self[id].record.paused
+    }
+
+    pub fn set_paused(&mut self, id: &DagId, paused: bool) {
+        self.edit_record(id).paused = paused;
+    }
+
+    /// Records that the DAG's schedule owes no run for the ticks up to `time`.
+    pub fn set_last_tick(&mut self, id: &DagId, time: Time) {
+        self.edit_record(id).last_tick = Some(time);
+    }
+
+    fn edit_record(&mut self, id: &DagId) -> &mut DagRecord {
+        self.changed_dags.insert(id.clone());
+        &mut self.dag_mut(id).record
+    }
+
+    /// Puts the folder's DAGs in force, and returns those whose record changed.
+    pub fn define_dags(
+        &mut self,
+        dags: Vec<DefinedDag>,
+        broken_files: &HashSet<Name>,
+        now: Time,
+        batch: &mut OpenBatch,
+    ) -> Vec<DagId> {
+        let file_of = |id: &DagId| self.dags.get(id).map(|entry| entry.record.file.clone());
+        let mut dags = without_duplicates(dags, |defined| (&defined.dag.id, &defined.file), file_of);
+        let mut changed = Vec::new();
+        for (id, entry) in &mut self.dags {
+            // A mistake in a file must not bring back a DAG that had been taken out of it.
+            let last_good_stays = broken_files.contains(&entry.record.file) && entry.record.missing_since.is_none();
+            if last_good_stays && dags.get(id).is_some_and(|defined| defined.file != entry.record.file) {
+                dags.remove(id);
+            }
+            let is_defined = dags.contains_key(id);
+            entry.is_outdated = last_good_stays && !is_defined;
+            if !is_defined && !last_good_stays && entry.record.missing_since.is_none() {
+                entry.record.missing_since = Some(now);
+                changed.push(id.clone());
+            }
+        }
+        for (id, defined) in dags {
+            if self.define_dag(defined, now, batch) {
+                changed.push(id);
+            }
+        }
+        if !changed.is_empty() {
+            self.rebuild_indexes();
+        }
+        self.changed_dags.extend(changed.iter().cloned());
+        changed
+    }
+
+    /// Returns whether the DAG's record changed.
+    fn define_dag(&mut self, DefinedDag { file, version, dag }: DefinedDag, now: Time, batch: &mut OpenBatch) -> bool {
+        let Some(entry) = self.dags.get_mut(&dag.id) else {
+            batch.add_version(version.clone(), dag.clone());
+            let record = DagRecord {
+                id: dag.id.clone(),
+                version,
+                file,
+                paused: dag.starts_paused,
+                first_seen: now,
+                missing_since: None,
+                last_tick: None,
+            };
+            self.dags.insert(record.id.clone(), DagEntry::new(record, dag));
+            return true;
+        };
+        if entry.record.version != version {
+            batch.add_version(version.clone(), dag.clone());
+            entry.inputs = dag.inputs();
+            entry.plan = Plan::new(version.clone(), dag);
+        }
+        let record = DagRecord { version, file, missing_since: None, ..entry.record.clone() };
+        let has_changed = record != entry.record;
+        entry.record = record;
+        has_changed
+    }
+
+    /// Works out again which DAGs listen to each dataset, and which DAGs lie on a cycle of datasets.
+    fn rebuild_indexes(&mut self) {
+        let cycles = dataset_cycles(self.dags.values().map(|entry| &*entry.plan.dag));
+        let in_cycle: BTreeSet<DagId> = cycles.into_iter().flatten().collect();
+        self.listeners.clear();
+        for (id, entry) in &mut self.dags {
+            entry.is_in_cycle = in_cycle.contains(id);
+            for dataset in &entry.inputs {
+                self.listeners.entry(dataset.clone()).or_default().push(id.clone());
+            }
+        }
+    }
+
+    /// Deletes a DAG from the store, and stops its events and timers. Its entry stays until the batch is taken,
+    /// because the DAG's last runs are still in memory.
+    pub fn delete(&mut self, id: &DagId, timers: &mut Timers, batch: &mut OpenBatch) {
+        self.dag_mut(id).inputs.clear();
+        self.rebuild_indexes();
+        timers.set(Timer::Schedule(id.clone()), None);
+        timers.set(Timer::Expiry(id.clone()), None);
+        batch.delete_dag(id.clone());
+    }
+
+    /// Drops the entry of a DAG that a finished batch has deleted.
+    pub fn evict(&mut self, id: &DagId) {
+        self.dags.remove(id);
+    }
+
+    /// Copies into `changes` the records that have changed since the last call.
+    pub fn write_changes(&mut self, changes: &mut Changes) {
+        let changed = std::mem::take(&mut self.changed_dags);
+        changes.dags = changed.iter().map(|id| self.dags[id].record.clone()).collect();
+        changes.datasets = self.datasets.take_changed();
+    }
+}
+
+/// Keeps one definition for each name. Of two, the one in the file that already had the name wins, so that a stray
+/// copy takes nothing over.
+fn without_duplicates<Id: Ord + Clone, T>(
+    defined: Vec<T>,
+    name_and_file: impl Fn(&T) -> (&Id, &Name),
+    current_file: impl Fn(&Id) -> Option<Name>,
+) -> BTreeMap<Id, T> {
+    let mut chosen = BTreeMap::new();
+    for definition in defined {
+        let (name, _) = name_and_file(&definition);
+        let is_in_current_file = |definition: &T| current_file(name).as_ref() == Some(name_and_file(definition).1);
+        if chosen.get(name).is_none_or(|other| !is_in_current_file(other) && is_in_current_file(&definition)) {
+            chosen.insert(name.clone(), definition);
+        }
+    }
+    chosen
+}

@@ -1,0 +1,226 @@
+//! Says why a DAG, run or task has not started or finished.
+
+use pitot_model::record::{InstanceIndex, RunKey, RunState, TaskState};
+use pitot_model::scheduling::{Reason, Refusal};
+use pitot_model::time::{Time, show};
+use pitot_model::{DagId, Name};
+
+use crate::Engine;
+use crate::catalog::{Catalog, DagEntry};
+use crate::dispatch::{Dispatch, Shortage};
+use crate::events::Requirements;
+use crate::runs::{ActiveRuns, Followers};
+use crate::tasks::ActiveRun;
+
+const PARTITIONS_SHOWN: usize = 20;
+const HOLDERS_SHOWN: usize = 3;
+const RUNS_SHOWN: usize = 10;
+const TASKS_SHOWN: usize = 50;
+
+/// Returns a reason that concerns no particular run or task.
+fn general(text: String) -> Reason {
+    Reason { run_id: None, task: None, text, wait: None }
+}
+
+fn and_more(total: usize, shown: usize, what: &str) -> Option<Reason> {
+    (total > shown).then(|| general(format!("and {} more {what}", total - shown)))
+}
+
+impl DagEntry {
+    fn why_inactive(&self) -> Option<String> {
+        match (self.record().missing_since, self.record().paused) {
+            (Some(since), _) => {
+                Some(format!("no file has defined the DAG since {}; it was in {}", show(since), self.record().file))
+            }
+            (None, paused) => paused.then(|| "the DAG is paused".to_owned()),
+        }
+    }
+
+    fn why_inputs(&self) -> Vec<Reason> {
+        let Some(condition) = &self.plan().dag.triggered_by else { return Vec::new() };
+        if self.inbox.len() == 0 {
+            return vec![general(format!("no event is pending; the next run needs {condition}"))];
+        }
+        let lines = self.inbox.joins().take(PARTITIONS_SHOWN).map(|(partition, join)| {
+            let place = partition.as_ref().map(|name| format!(" for partition {name}")).unwrap_or_default();
+            let has =
+                Vec::from_iter(join.iter().map(|(dataset, seqs)| format!("{dataset} ({})", seqs.len()))).join(", ");
+            let lacks = condition.lacking(&|dataset| join.contains_key(dataset));
+            general(format!(
+                "pending{place}: {has}{}",
+                lacks.map(|rest| format!("; still lacks {rest}")).unwrap_or_default()
+            ))
+        });
+        lines.chain(and_more(self.inbox.joins().len(), PARTITIONS_SHOWN, "partitions")).collect()
+    }
+}
+
+/// A read-only view of the parts of the engine that can hold something up.
+pub(super) struct Explainer<'a> {
+    now: Time,
+    catalog: &'a Catalog,
+    runs: &'a ActiveRuns,
+    requirements: &'a Requirements,
+    followers: &'a Followers,
+    dispatch: &'a Dispatch,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn of(engine: &'a Engine) -> Self {
+        let Engine { now, catalog, runs, requirements, followers, dispatch, .. } = engine;
+        Self { now: *now, catalog, runs, requirements, followers, dispatch }
+    }
+
+    pub fn why_dag(&self, dag: &DagId) -> Result<Vec<Reason>, Refusal> {
+        let entry = self.catalog.find(dag)?;
+        let mut reasons = Vec::from_iter(entry.why_inactive().into_iter().chain(self.why_schedule(entry)).map(general));
+        reasons.extend(entry.why_inputs());
+        let mut keys = entry.runs.sorted_keys();
+        keys.retain(|&key| !self.runs[key].record.state.is_finished());
+        keys.sort_by_key(|&key| self.runs[key].record.state != RunState::Running);
+        for &key in keys.iter().take(RUNS_SHOWN) {
+            reasons.extend(self.why_run(key, None)?);
+        }
+        reasons.extend(and_more(keys.len(), RUNS_SHOWN, "unfinished runs"));
+        Ok(reasons)
+    }
+
+    fn why_schedule(&self, entry: &DagEntry) -> Option<String> {
+        let dag = &entry.plan().dag;
+        let Some(timetable) = &dag.timetable else {
+            return dag
+                .triggered_by
+                .is_none()
+                .then(|| "it has no schedule or triggered_by, so it runs only when triggered".into());
+        };
+        Some(match (entry.record().next_tick(timetable), entry.ticks_owed(self.now)) {
+            (None, _) => "its schedule has no more runs".to_owned(),
+            (Some(tick), 0) => format!("the next scheduled run is due at {}", show(tick.run_after)),
+            (Some(tick), owed) => {
+                format!("scheduled runs owed since {}: {owed}, made as slots free up", show(tick.run_after))
+            }
+        })
+    }
+
+    pub fn why_run(&self, key: RunKey, task: Option<Name>) -> Result<Vec<Reason>, Refusal> {
+        let run = &self.runs[key];
+        let selected = run.select_instances(task.as_slice())?;
+        let of_run = |text| Reason { run_id: Some(run.record.run_id.clone()), ..general(text) };
+        let mut reasons = Vec::from_iter(self.why_run_itself(run).into_iter().map(of_run));
+        if !run.has_started() {
+            return Ok(reasons);
+        }
+        // Unless a task is named, only the causes are shown. Tasks that wait for others or ended well would bury them.
+        let is_a_cause = |index: InstanceIndex| match run.instance(index).state {
+            TaskState::None => self.followers.blocker(run, index, self.runs).is_some(),
+            state => state == TaskState::Failed || !state.is_finished(),
+        };
+        let shown = Vec::from_iter(selected.into_iter().filter(|&index| task.is_some() || is_a_cause(index)));
+        reasons.extend(shown.iter().take(TASKS_SHOWN).map(|&index| Reason {
+            task: Some(run.label(index)),
+            wait: (run.instance(index).state == TaskState::Deferred).then(|| run.attempt(index)),
+            ..of_run(self.why_task(run, index))
+        }));
+        reasons.extend(and_more(shown.len(), TASKS_SHOWN, "tasks"));
+        Ok(reasons)
+    }
+
+    fn why_run_itself(&self, run: &ActiveRun) -> Vec<String> {
+        let record = &run.record;
+        let entry = &self.catalog[&run.record.dag];
+        let note = record.detail.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+        match record.state {
+            RunState::Success | RunState::Failed => return vec![format!("ended as {}{note}", record.state)],
+            RunState::Running if entry.record().paused => {
+                return vec!["running, but the DAG is paused, so no task starts".into()];
+            }
+            RunState::Running => {
+                return vec![format!("running since {}{note}", record.started_at.map(show).unwrap_or_default())];
+            }
+            RunState::Queued => {}
+        }
+        let mut causes = Vec::from_iter(entry.why_inactive());
+        causes.extend(self.requirements.unmet(record.key).map(|need| format!("it requires {need}")));
+        causes.extend(self.requirements.next_cutoff(record).map(|(at, ..)| format!("its cut-off is at {}", show(at))));
+        causes.extend(record.detail.gathers_until.map(|until| format!("it gathers events until {}", show(until))));
+        if causes.is_empty()
+            && let Some((running, ahead)) = entry.runs.lanes().running_and_ahead_of(run)
+        {
+            causes.push(format!("max_active_runs is reached, with {running} running and {ahead} queued ahead"));
+        }
+        causes.into_iter().map(|cause| format!("queued: {cause}")).collect()
+    }
+
+    fn why_task(&self, run: &ActiveRun, index: InstanceIndex) -> String {
+        let instance = run.instance(index);
+        let note = instance.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+        let at = |time: Option<_>| time.map(show).unwrap_or_default();
+        match instance.state {
+            TaskState::None => {
+                self.followers.blocker(run, index, self.runs).unwrap_or_else(|| why_upstream(run, index))
+            }
+            TaskState::Scheduled => format!("scheduled: {}", self.why_no_slot(run, index)),
+            TaskState::Queued => format!("queued for a worker of queue {}", run.task(index).queue),
+            TaskState::Running | TaskState::Deferred => format!("{} since {}", instance.state, at(instance.started_at)),
+            TaskState::UpForRetry => {
+                format!("tries again at {}, after try {} failed{note}", at(instance.due_at), instance.try_number)
+            }
+            TaskState::UpForReschedule => {
+                let deadline = run.wait_deadline(index).map(|at| format!(" (deadline {})", show(at)));
+                let deadline = deadline.unwrap_or_default();
+                format!("checks again at {}{deadline}; the last check{note}", at(instance.due_at))
+            }
+            TaskState::Skipped | TaskState::UpstreamFailed if note.is_empty() => {
+                format!("{}: {}", instance.state, why_upstream(run, index))
+            }
+            TaskState::Success
+            | TaskState::Failed
+            | TaskState::Skipped
+            | TaskState::UpstreamFailed
+            | TaskState::Removed => format!("{}{note}", instance.state),
+        }
+    }
+
+    fn why_no_slot(&self, run: &ActiveRun, index: InstanceIndex) -> String {
+        let task = run.task(index);
+        match self.dispatch.shortage(task, &run.line(index)) {
+            _ if self.catalog.is_paused(&run.record.dag) => "the DAG is paused".to_owned(),
+            Some(Shortage::NoSuchPool) => {
+                format!("there is no pool {0}; make it with `pitot pools set {0} SLOTS`", task.pool)
+            }
+            Some(Shortage::PoolFull(size) | Shortage::PoolTooSmall(size)) => {
+                format!("pool {} is full (size {size}){}", task.pool, self.held_by(&task.pool))
+            }
+            Some(Shortage::TaskFull(limit)) => {
+                format!("{limit} of its instances are under way, which is its own limit")
+            }
+            Some(Shortage::NoWorker) => format!("no worker serves queue {}", task.queue),
+            Some(Shortage::WorkersBusy(slots)) => format!("all {slots} worker slots of queue {} are busy", task.queue),
+            None if !run.has_room() => {
+                format!("the run has {} tasks under way (max_active_tasks)", run.dispatch.active_tasks())
+            }
+            None => "tasks of a higher priority go first".to_owned(),
+        }
+    }
+
+    /// Returns a clause that names the instances that hold a pool's slots, or nothing if none does.
+    fn held_by(&self, pool: &Name) -> String {
+        let holders = self.dispatch.slot_holders().map(|(key, index)| (&self.runs[key], index));
+        let holders = Vec::from_iter(holders.filter(|(run, index)| run.task(*index).pool == *pool));
+        let named =
+            holders.iter().take(HOLDERS_SHOWN).map(|(run, index)| format!("{}/{}", run.record.dag, run.label(*index)));
+        let rest = and_more(holders.len(), HOLDERS_SHOWN, "tasks").map(|rest| rest.text);
+        let names = Vec::from_iter(named.chain(rest)).join(", ");
+        if names.is_empty() { names } else { format!(", held by {names}") }
+    }
+}
+
+fn why_upstream(run: &ActiveRun, index: InstanceIndex) -> String {
+    let task = run.task(index);
+    let states =
+        task.upstream.iter().take(TASKS_SHOWN).map(|&up| format!("{} is {}", run.label(up), run.instance(up).state));
+    match Vec::from_iter(states).join(", ") {
+        states if states.is_empty() => "it has no upstream tasks, and starts once its run goes on".to_owned(),
+        states => format!("its trigger rule is {}, and {states}", task.trigger_rule),
+    }
+}

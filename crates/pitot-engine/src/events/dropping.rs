@@ -1,0 +1,84 @@
+//! The policies by which a DAG drops events: its backlog limit, `while_paused` and `expire_after`.
+//! Each dropped event is stored with the reason.
+
+use std::time::Duration;
+
+use pitot_model::definition::WhilePaused;
+use pitot_model::limits;
+use pitot_model::record::{EventSeq, Fate};
+use pitot_model::time::{Time, later, show_duration};
+
+use super::Pending;
+use crate::alerts;
+use crate::batch::OpenBatch;
+use crate::catalog::DagEntry;
+
+/// An event that is this far past its expiry when the engine starts suggests that the clock is wrong.
+const SUSPECT_DELAY: Duration = Duration::from_secs(3_600);
+/// How long after the engine's start such an event is kept, so that the clock can be set right.
+const TIME_TO_SET_THE_CLOCK: Duration = Duration::from_secs(600);
+
+impl DagEntry {
+    /// Applies the DAG's policies to a new event. Returns whether the event is now pending, and must join the inbox.
+    pub(super) fn accept_event(&mut self, event: &Pending, now: Time, batch: &mut OpenBatch) -> bool {
+        if self.keeps_events_until().is_some_and(|until| until <= event.stored_at) {
+            return false;
+        }
+        let is_full = self.inbox.len() + self.runs.len() >= limits::BACKLOG;
+        let has_just_filled = self.inbox.set_overflowing(is_full);
+        if is_full {
+            let reason = format!("the DAG's backlog is at its limit of {} runs and events", limits::BACKLOG);
+            if has_just_filled {
+                let message = format!("Events are being dropped, and can be replayed later: {reason}");
+                alerts::events_dropped(&self.plan().dag, message, now, batch);
+            }
+            self.drop_event(event.seq, &reason, batch);
+            return false;
+        }
+        match self.record().paused.then_some(self.plan().dag.while_paused) {
+            Some(WhilePaused::Drop) => {
+                self.drop_event(event.seq, "the DAG was paused (while_paused: drop)", batch);
+                return false;
+            }
+            Some(WhilePaused::Latest) => {
+                for older in Vec::from_iter(self.inbox.of_dataset(&event.join_key(), &event.dataset)) {
+                    self.drop_event(older, "a newer event came while the DAG was paused (while_paused: latest)", batch);
+                }
+            }
+            Some(WhilePaused::Keep) | None => {}
+        }
+        batch.set_fate(event.seq, &self.record().id, Fate::Pending);
+        true
+    }
+
+    pub fn drop_event(&mut self, seq: EventSeq, reason: &str, batch: &mut OpenBatch) {
+        self.inbox.remove(seq);
+        batch.set_fate(seq, &self.record().id, Fate::Dropped { reason: reason.into() });
+    }
+
+    /// Returns when the oldest pending event expires. The events of a paused DAG do not expire.
+    pub(super) fn next_expiry(&self, restored_at: Time) -> Option<Time> {
+        let oldest = self.inbox.oldest()?;
+        let due = match self.is_active() {
+            true => later(oldest.stored_at, self.plan().dag.expire_after),
+            false => self.keeps_events_until()?,
+        };
+        let is_suspect = later(due, SUSPECT_DELAY) < restored_at;
+        Some(if is_suspect { later(restored_at, TIME_TO_SET_THE_CLOCK) } else { due })
+    }
+
+    /// Drops the events that have been pending for `expire_after` by the time `as_of`, and raises one alert for them.
+    pub(super) fn expire_events(&mut self, as_of: Time, now: Time, batch: &mut OpenBatch) {
+        let expire_after = self.plan().dag.expire_after;
+        let expired = self.inbox.iter().take_while(|event| later(event.stored_at, expire_after) <= as_of);
+        let expired = Vec::from_iter(expired.cloned());
+        let Some(first) = expired.first() else { return };
+        let reason = format!("it stayed unjoined for {} (expire_after)", show_duration(expire_after));
+        for event in &expired {
+            self.drop_event(event.seq, &reason, batch);
+        }
+        let partition = first.partition.as_ref().map(|name| format!(", partition {name}")).unwrap_or_default();
+        let summary = format!("{} dropped, the first of {}{partition}: {reason}", expired.len(), first.dataset);
+        alerts::events_dropped(&self.plan().dag, summary, now, batch);
+    }
+}

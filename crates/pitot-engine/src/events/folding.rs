@@ -1,0 +1,184 @@
+//! Folds events into the engine's state. For each DAG that listens, an event gets one fate: it is pending, claimed by
+//! one run, or dropped with a reason.
+
+use pitot_model::definition::Grouping;
+use pitot_model::record::{Event, Fate, RunDetail, RunKey, RunKind};
+use pitot_model::time::{Interval, Time, later};
+use pitot_model::{DagId, DatasetName, limits, partition};
+
+use super::{JoinKey, Pending};
+use crate::Engine;
+use crate::runs::NewRun;
+use crate::timers::Timer;
+
+impl Engine {
+    pub(crate) fn fold(&mut self, event: Event) {
+        if !self.batch.advance_cursor(event.seq) {
+            return;
+        }
+        let pending = Pending::of(&event);
+        let only_for = event.body.origin.only_for.clone();
+        let is_new_data = !event.body.is_replay();
+        if only_for.is_none() {
+            self.batch.announce_event(event);
+        }
+        if is_new_data {
+            self.batch.count_event(&pending);
+            self.catalog.datasets.refresh(&pending.dataset, pending.stored_at, &mut self.timers);
+            for key in self.requirements.on_event(&pending, &mut self.batch) {
+                self.review_queued(key);
+            }
+        }
+        let listeners = self.catalog.listeners(&pending.dataset).to_vec();
+        for dag in listeners {
+            let is_addressed = only_for.as_ref().is_none_or(|only| *only == dag);
+            if is_addressed && self.catalog.dag_mut(&dag).accept_event(&pending, self.now, &mut self.batch) {
+                self.join(&dag, pending.clone());
+                self.arm_expiry(&dag);
+            }
+        }
+    }
+
+    /// Folds a DAG's pending events again, after its definition has changed or it has been unpaused.
+    pub(crate) fn refold(&mut self, dag: &DagId) {
+        for event in self.catalog.dag_mut(dag).inbox.take_all() {
+            let entry = self.catalog.dag_mut(dag);
+            if entry.listens_to(&event.dataset) {
+                self.join(dag, event);
+            } else {
+                entry.drop_event(event.seq, "the DAG no longer listens to this dataset", &mut self.batch);
+            }
+        }
+        self.arm_expiry(dag);
+    }
+
+    /// Adds an event to a DAG's inbox. If `triggered_by` then holds for its partition, a run claims that partition's
+    /// events.
+    fn join(&mut self, dag: &DagId, event: Pending) {
+        let entry = self.catalog.dag_mut(dag);
+        let event = event.seen_by(&entry.plan().dag);
+        let key = event.join_key();
+        let is_active = entry.is_active();
+        if is_active {
+            // Expiry goes by the event's own time, so that a burst after an outage joins as a trickle would have.
+            entry.expire_events(event.stored_at, self.now, &mut self.batch);
+        }
+        let is_like_airflow = entry.plan().dag.grouping == Grouping::LikeAirflow;
+        let has_a_run = is_like_airflow && self.gathering_run(dag, &key, event.stored_at).is_some();
+        let entry = self.catalog.dag_mut(dag);
+        entry.inbox.insert(key.clone(), event);
+        let has = |dataset: &DatasetName| entry.inbox.of_dataset(&key, dataset).next().is_some();
+        let condition = entry.plan().dag.triggered_by.as_ref();
+        if is_active && condition.is_some_and(|condition| has_a_run || condition.holds(&has)) {
+            let events = entry.inbox.take_join(&key);
+            self.claim(dag, key, events);
+        }
+    }
+
+    /// Gives events to the run that is gathering their partition, or to a new run.
+    fn claim(&mut self, dag: &DagId, key: JoinKey, events: Vec<Pending>) {
+        let Some(last) = events.last() else { return };
+        let Some(ancestor_dags) = shortest_ancestry(dag, &events) else {
+            let reason = "it stems from a run of this same DAG, through a cycle of datasets";
+            for event in &events {
+                self.catalog.dag_mut(dag).drop_event(event.seq, reason, &mut self.batch);
+            }
+            return;
+        };
+        let grouping = self.catalog[dag].plan().dag.grouping;
+        let run = match self.gathering_run(dag, &key, last.stored_at) {
+            Some(run) => run,
+            None => {
+                let run = self.make_run(dataset_run(dag, grouping, &events, ancestor_dags.to_vec()));
+                if grouping != Grouping::Each {
+                    self.catalog.dag_mut(dag).runs.start_gathering(key, run);
+                }
+                run
+            }
+        };
+        let detail = &mut self.runs.edit(run).record.detail;
+        for event in &events {
+            self.batch.set_fate(event.seq, dag, Fate::Claimed(run));
+            detail.events += 1;
+            detail.extra_bytes += u64::from(event.extra_bytes);
+        }
+        if ancestor_dags.len() < detail.ancestor_dags.len() {
+            detail.ancestor_dags = ancestor_dags.to_vec();
+        }
+        if is_full(detail, grouping) {
+            self.stop_gathering(run);
+            self.review_queued(run);
+        }
+    }
+
+    /// Returns the queued run that an event stored at `stored_at` joins, if any.
+    fn gathering_run(&self, dag: &DagId, key: &JoinKey, stored_at: Time) -> Option<RunKey> {
+        let entry = &self.catalog[dag];
+        let grouping = entry.plan().dag.grouping;
+        let run = &self.runs[entry.runs.gathering(key)?].record;
+        let is_open = match grouping {
+            Grouping::Each => false,
+            Grouping::Coalesce | Grouping::LikeAirflow => true,
+            Grouping::Window { .. } => run.detail.gathers_until.is_some_and(|until| stored_at < until),
+        };
+        (is_open && !is_full(&run.detail, grouping)).then_some(run.key)
+    }
+
+    pub(crate) fn arm_expiry(&mut self, dag: &DagId) {
+        self.timers.set(Timer::Expiry(dag.clone()), self.catalog[dag].next_expiry(self.restored_at));
+    }
+
+    pub(crate) fn on_expiry_due(&mut self, dag: &DagId, through: Time) {
+        let entry = self.catalog.dag_mut(dag);
+        if entry.is_active() {
+            entry.expire_events(through, self.now, &mut self.batch);
+        } else {
+            let reason = "no file has defined the DAG for as long as its expire_after";
+            for event in entry.inbox.take_all() {
+                entry.drop_event(event.seq, reason, &mut self.batch);
+            }
+        }
+        self.arm_expiry(dag);
+    }
+}
+
+/// Returns the ancestor DAGs for a run that claims `events`, or `None` if every event stems from `dag` itself.
+/// A run descends from just one of its events, and no ancestry holds a DAG twice, so a cycle of datasets dies out.
+fn shortest_ancestry<'a>(dag: &DagId, events: &'a [Pending]) -> Option<&'a [DagId]> {
+    let ancestries = events.iter().map(|event| event.ancestor_dags.as_slice());
+    ancestries.filter(|ancestry| !ancestry.contains(dag)).min_by_key(|ancestry| ancestry.len())
+}
+
+/// Describes the run for `events`, which must not be empty. Its dates come from the partition, else from the run that
+/// produced an event, else from the time of the last event.
+fn dataset_run(dag: &DagId, grouping: Grouping, events: &[Pending], ancestor_dags: Vec<DagId>) -> NewRun {
+    let last = &events[events.len() - 1];
+    let named = last.partition.clone().filter(|_| !last.ignores_partition);
+    let of_partition = named.as_deref().and_then(partition::interval).map(|span| (span.start, span));
+    let of_producer = || events.iter().rev().find_map(|event| event.dates).filter(|_| !last.ignores_partition);
+    let (logical_date, interval) =
+        of_partition.or_else(of_producer).unwrap_or((last.stored_at, Interval::at(last.stored_at)));
+    let gathers_until = match grouping {
+        Grouping::Window { window, .. } => Some(later(last.stored_at, window)),
+        Grouping::Each | Grouping::Coalesce | Grouping::LikeAirflow => None,
+    };
+    NewRun {
+        dag: dag.clone(),
+        run_id: format!("{}__{}", RunKind::Dataset, last.seq).into(),
+        kind: RunKind::Dataset,
+        logical_date,
+        interval,
+        partition: named,
+        backfill: None,
+        detail: RunDetail { gathers_until, ancestor_dags, ..RunDetail::default() },
+    }
+}
+
+/// Whether a run has gathered all the events that it may.
+fn is_full(run: &RunDetail, grouping: Grouping) -> bool {
+    let most_events = match grouping {
+        Grouping::Window { max, .. } => max,
+        Grouping::Each | Grouping::Coalesce | Grouping::LikeAirflow => limits::EVENTS_PER_RUN,
+    };
+    run.events >= most_events || run.extra_bytes >= limits::GATHERED_EXTRA_BYTES
+}

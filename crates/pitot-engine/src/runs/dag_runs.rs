@@ -1,0 +1,114 @@
+//! The indexes over one DAG's runs in memory.
+
+use std::collections::HashMap;
+
+use pitot_model::RunId;
+use pitot_model::record::{RunKey, RunKind, RunState};
+
+use super::lanes::Lanes;
+use crate::events::JoinKey;
+use crate::tasks::ActiveRun;
+
+/// Finds one DAG's runs by id, by lane, and by the partition whose events they gather.
+#[derive(Default)]
+pub(crate) struct DagRuns {
+    by_id: HashMap<RunId, RunKey>,
+    lanes: Lanes,
+    /// For each partition, the queued run that further events may join.
+    gathering: HashMap<JoinKey, RunKey>,
+    unfinished_scheduled: u32,
+}
+
+/// Whether a run is one of those that its DAG's schedule waits for.
+fn is_unfinished_scheduled(run: &ActiveRun) -> bool {
+    run.record.kind == RunKind::Scheduled && run.record.backfill.is_none() && !run.record.state.is_finished()
+}
+
+impl DagRuns {
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// Whether every index is empty.
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty() && self.lanes.is_empty() && self.gathering.is_empty() && self.unfinished_scheduled == 0
+    }
+
+    pub fn key_of(&self, run_id: &RunId) -> Option<RunKey> {
+        self.by_id.get(run_id).copied()
+    }
+
+    /// Returns the runs' keys in no particular order.
+    pub fn keys(&self) -> impl Iterator<Item = RunKey> {
+        self.by_id.values().copied()
+    }
+
+    /// Returns the runs' keys, oldest first.
+    pub fn sorted_keys(&self) -> Vec<RunKey> {
+        let mut keys = Vec::from_iter(self.keys());
+        keys.sort_unstable();
+        keys
+    }
+
+    pub fn lanes(&self) -> &Lanes {
+        &self.lanes
+    }
+
+    /// Counts the unfinished runs that the schedule made.
+    pub fn unfinished_scheduled(&self) -> u32 {
+        self.unfinished_scheduled
+    }
+
+    pub(super) fn insert(&mut self, run: &ActiveRun) {
+        self.by_id.insert(run.record.run_id.clone(), run.record.key);
+        self.index(run);
+    }
+
+    /// Forgets a finished run.
+    pub fn remove(&mut self, run: &ActiveRun) {
+        self.by_id.remove(&run.record.run_id);
+    }
+
+    /// Applies a change to a run's state or version, on which the indexes depend. A queued run is no longer ready
+    /// afterwards, until it is reviewed again.
+    pub fn update<T>(&mut self, run: &mut ActiveRun, change: impl FnOnce(&mut ActiveRun) -> T) -> T {
+        self.lanes.remove(run);
+        self.unfinished_scheduled -= u32::from(is_unfinished_scheduled(run));
+        let result = change(run);
+        self.index(run);
+        result
+    }
+
+    fn index(&mut self, run: &ActiveRun) {
+        self.unfinished_scheduled += u32::from(is_unfinished_scheduled(run));
+        if run.record.state == RunState::Running {
+            self.lanes.add_running(run);
+        }
+    }
+
+    /// Lets a queued run start when its turn comes.
+    pub(super) fn set_ready(&mut self, run: &ActiveRun) {
+        self.lanes.add_ready(run);
+    }
+
+    pub fn gathering(&self, partition: &JoinKey) -> Option<RunKey> {
+        self.gathering.get(partition).copied()
+    }
+
+    pub fn start_gathering(&mut self, partition: JoinKey, key: RunKey) {
+        self.gathering.insert(partition, key);
+    }
+
+    /// Lets no more events join a run.
+    pub(super) fn stop_gathering(&mut self, run: &mut ActiveRun) {
+        run.record.detail.gathers_until = None;
+        if self.gathering.is_empty() {
+            return;
+        }
+        let partition = run.join_key();
+        if self.gathering(&partition) == Some(run.record.key) {
+            self.gathering.remove(&partition);
+        }
+    }
+}
