@@ -20,7 +20,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// Leads to the server at `address`, which is `HOST:PORT`.
+    /// Starts a proxy to the server at `address`, which is `HOST:PORT`.
     pub async fn to(address: String) -> Self {
         let port = Port::reserve();
         let state = watch::Sender::new(State::Whole);

@@ -49,7 +49,7 @@ impl MariaDb {
         mariadb
     }
 
-    /// For the superuser, who needs no password.
+    /// Returns the URL for the superuser, who needs no password.
     pub fn url(&self) -> String {
         format!("mysql://root@{}/warehouse", self.port.address())
     }
@@ -74,7 +74,7 @@ impl MariaDb {
         self.rows(sql).await;
     }
 
-    /// Every cell as text, and a null as `NULL`.
+    /// Returns every cell of the result as text, and a null as `NULL`.
     pub async fn rows(&self, sql: &str) -> Vec<Vec<String>> {
         let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&self.pool).await;
         rows.unwrap_or_else(|error| panic!("{sql}: {error}")).iter().map(cells).collect()

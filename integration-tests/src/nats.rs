@@ -23,7 +23,7 @@ impl Nats {
         Self::configured("", &[]).await
     }
 
-    /// With the text of a configuration file. Its address and its store's folder are not the file's to set.
+    /// Starts a server with the text of a configuration file, which must not set the address or the store's folder.
     pub async fn configured(config: &str, environment: &[(String, String)]) -> Self {
         let mut nats = Self::new(config);
         nats.process.command.envs(environment.to_vec());
@@ -31,7 +31,7 @@ impl Nats {
         nats
     }
 
-    /// Three servers that have elected a leader. None tells its clients of the others.
+    /// Starts three servers, and waits until they have elected a leader. None tells its clients of the others.
     pub async fn cluster() -> [Self; 3] {
         let ports = [(); 3].map(|()| Port::reserve());
         let routes = Vec::from_iter(ports.iter().map(|port| format!("nats://{}", port.address()))).join(", ");
@@ -86,7 +86,7 @@ impl Nats {
     /// Starts a stopped server, with the same port and streams.
     pub async fn resume(&mut self) {
         let address = self.address();
-        // Its greeting needs no credentials.
+        // Readiness is read from the server's greeting, which needs no credentials.
         self.process.start(async || TcpStream::connect(&address).await?.read_u8().await).await;
     }
 

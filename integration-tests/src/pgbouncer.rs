@@ -40,7 +40,7 @@ impl PgBouncer {
         Self { _process: process, url, _port: port, _folder: folder }
     }
 
-    /// For a role that may read, write and create tables.
+    /// Returns the URL for a role that may read, write and create tables.
     pub fn url(&self) -> &str {
         &self.url
     }

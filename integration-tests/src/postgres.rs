@@ -47,7 +47,7 @@ impl Postgres {
         command.args(["-D", "data", "-p", &port.number().to_string()]).args(SETTINGS).args(settings);
         let mut process = Process::new("PostgreSQL", command, folder.path().join("log"));
         // A killed server would leave its shared memory segment behind.
-        process.parting_signal = Some(Signal::QUIT);
+        process.shutdown_signal = Some(Signal::QUIT);
         let url = format!("postgres://postgres@{}/postgres?application_name=harness&sslmode=disable", port.address());
         let pool = PgPool::connect_lazy_with(url.parse::<PgConnectOptions>().expect("a valid URL"));
         let mut postgres = Self { pool, process, port, folder };
@@ -55,7 +55,7 @@ impl Postgres {
         postgres
     }
 
-    /// For the superuser, who needs no password.
+    /// Returns the URL for the superuser, who needs no password.
     pub fn url(&self) -> String {
         format!("postgres://postgres@{}/postgres", self.port.address())
     }
@@ -70,7 +70,7 @@ impl Postgres {
         self.execute("SELECT pg_reload_conf()").await;
     }
 
-    /// Ends it without a checkpoint, so that the next start recovers from its log.
+    /// Ends the server without a checkpoint, so that the next start recovers from its log.
     pub async fn crash(&mut self) {
         self.process.stop(Signal::QUIT).await;
     }
@@ -100,7 +100,7 @@ impl Postgres {
         self.rows(sql).await;
     }
 
-    /// Every cell as text, and a null as `NULL`.
+    /// Returns every cell of the result as text, and a null as `NULL`.
     pub async fn rows(&self, sql: &str) -> Vec<Vec<String>> {
         let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&self.pool).await;
         rows.unwrap_or_else(|error| panic!("{sql}: {error}")).iter().map(cells).collect()

@@ -7,7 +7,7 @@ pub const DEADLINE: Duration = Duration::from_secs(60);
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
-/// Asks `probe` until it gives a value. `what` completes "waited 60s for …".
+/// Calls `probe` until it returns a value. `what` completes "waited 60s for …".
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
     eventually_within(DEADLINE, what, async || probe().await.ok_or_else(String::new)).await
 }

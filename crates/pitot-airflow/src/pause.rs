@@ -59,7 +59,7 @@ impl PythonTask<'_> {
         let store = self.task_api.store()?;
         let try_number = self.context.instance.try_number;
         let stored = if self.attempt.serial > 1 {
-            retry_transient(|| store.stashed(self.namespace(), KEY)).await?
+            retry_transient(|| store.task_state(self.namespace(), KEY)).await?
         } else {
             None
         };
@@ -74,7 +74,7 @@ impl PythonTask<'_> {
         let pause = json!(Pause { try_number: self.context.instance.try_number, ..pause });
         let store = self.task_api.store()?;
         let sealed = self.task_api.vault.seal_variable(NAMESPACE, &pause.to_string()).sealed.into();
-        retry_transient(|| store.stash(self.attempt, self.namespace(), KEY, &sealed)).await?;
+        retry_transient(|| store.set_task_state(self.attempt, self.namespace(), KEY, &sealed)).await?;
         Ok(())
     }
 
@@ -82,14 +82,14 @@ impl PythonTask<'_> {
     pub(crate) async fn note_called_back(&self) -> Result<(), Error> {
         let store = self.task_api.store()?;
         let key = self.called_back_key();
-        retry_transient(|| store.stash(self.attempt, self.namespace(), &key, &Value::Null)).await?;
+        retry_transient(|| store.set_task_state(self.attempt, self.namespace(), &key, &Value::Null)).await?;
         Ok(())
     }
 
     pub(crate) async fn has_called_back(&self) -> Result<bool, Error> {
         let store = self.task_api.store()?;
         let key = self.called_back_key();
-        Ok(retry_transient(|| store.stashed(self.namespace(), &key)).await?.is_some())
+        Ok(retry_transient(|| store.task_state(self.namespace(), &key)).await?.is_some())
     }
 
     fn called_back_key(&self) -> String {

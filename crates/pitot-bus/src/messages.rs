@@ -43,7 +43,7 @@ pub enum Notice {
 
 impl Notice {
     /// The most objects that a notice may list, which keeps it within a broker's message size.
-    pub const LANDINGS: usize = 512;
+    pub const OBJECTS: usize = 512;
     /// The most waits that a notice may list. The number is high because a triggerer that falls too many notices
     /// behind must read every wait again.
     pub const WAITS: usize = 4_096;

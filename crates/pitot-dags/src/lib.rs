@@ -31,7 +31,7 @@ mod walk;
 mod watch;
 mod yaml;
 
-pub use data::{Places, is_settled_by_its_definition};
+pub use data::{DefinitionFolders, stays_in_its_data_folder};
 pub use file::File;
 pub use folder::{Folder, Scan};
 pub use input::Input;

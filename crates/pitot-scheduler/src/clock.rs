@@ -1,4 +1,5 @@
-//! The time by which history is pruned. Pruning cannot be undone, so one reading of the wall clock is not believed.
+//! The clock by which history is pruned. Pruning cannot be undone, so a single reading of the wall clock is not
+//! trusted.
 
 use std::time::Duration;
 
@@ -8,14 +9,14 @@ use pitot_model::time::{Time, between, later};
 const LONGEST_STEP: Duration = Duration::from_secs(2);
 /// A wall clock that moves by this much more or less than it should between two readings has jumped.
 const JUMP: Duration = Duration::from_secs(60);
-/// At a start, the wall clock is believed if it is at most this far past the time that the store remembers.
+/// At a start, the wall clock is trusted if it is at most this far past the time that the store remembers.
 const SHORT_ABSENCE: Duration = Duration::from_secs(15 * 60);
-/// Otherwise it is believed once it has run for this long without a jump.
-const PROOF: Duration = Duration::from_secs(3600);
+/// After a longer absence or a jump, the wall clock is trusted once it has run for this long without a jump.
+const STEADY_BEFORE_TRUSTED: Duration = Duration::from_secs(3600);
 
-/// Counts on from the last time that it believed, and is never ahead of the wall clock.
+/// A clock that counts on from the last trusted reading of the wall clock, and is never ahead of the wall clock.
 pub struct CautiousClock {
-    believed: Time,
+    trusted: Time,
     last_wall: Time,
     /// How long the wall clock has run without a jump.
     steady_for: Duration,
@@ -23,9 +24,10 @@ pub struct CautiousClock {
 }
 
 impl CautiousClock {
+    /// Starts the clock. `remembered` is the time that an earlier scheduler saved in the store, if any did.
     pub fn start(remembered: Option<Time>, wall: Time) -> Self {
-        let believed = remembered.filter(|remembered| between(*remembered, wall) > SHORT_ABSENCE).unwrap_or(wall);
-        Self { believed, last_wall: wall, steady_for: Duration::ZERO, uptime: Duration::ZERO }
+        let trusted = remembered.filter(|remembered| between(*remembered, wall) > SHORT_ABSENCE).unwrap_or(wall);
+        Self { trusted, last_wall: wall, steady_for: Duration::ZERO, uptime: Duration::ZERO }
     }
 
     /// Takes a reading of the wall clock, `elapsed` after the last one. Call it about once a second.
@@ -34,16 +36,16 @@ impl CautiousClock {
         let expected = later(self.last_wall, step);
         let has_jumped = between(expected, wall).max(between(wall, expected)) > JUMP;
         self.steady_for = if has_jumped { Duration::ZERO } else { self.steady_for + step };
-        self.believed = if self.steady_for >= PROOF { wall } else { later(self.believed, step) };
+        self.trusted = if self.steady_for >= STEADY_BEFORE_TRUSTED { wall } else { later(self.trusted, step) };
         self.last_wall = wall;
         self.uptime += step;
     }
 
     pub fn now(&self) -> Time {
-        self.believed.min(self.last_wall)
+        self.trusted.min(self.last_wall)
     }
 
-    /// The time since the start, without any jumps.
+    /// Returns the time since the start, without any jumps.
     pub fn uptime(&self) -> Duration {
         self.uptime
     }

@@ -62,10 +62,11 @@ pub async fn drive(
     }
 }
 
+/// The real world as the engine's loop sees it, for the length of one term.
 struct Driver<'a> {
     scheduler: &'a Scheduler,
     term: Term,
-    /// Uptimes count from here.
+    /// When this term began. The engine's loop measures its uptime from this instant.
     began: Instant,
     notices: Notices,
     inbox: BoxStream<'static, ForScheduler>,
@@ -117,7 +118,8 @@ impl Environment for Driver<'_> {
     }
 
     fn next_message(&mut self) -> Option<Message<Self>> {
-        Some(match self.woken_by.take().or_else(|| self.inbox.next().now_or_never().flatten())? {
+        let message = self.woken_by.take().or_else(|| self.inbox.next().now_or_never().flatten())?;
+        Some(match message {
             ForScheduler::Submissions(Request { body, answer }) => Message::Submissions(body, answer),
             ForScheduler::Command(Request { body, answer }) => Message::Command(body, answer),
         })
@@ -130,10 +132,18 @@ impl Environment for Driver<'_> {
 
     fn release(&mut self, effects: Effects, committed: Committed) {
         let bus = &self.scheduler.bus;
-        effects.kills.into_iter().for_each(|kill| bus.notify(Notice::Kill(kill)));
-        effects.assignments.into_iter().for_each(|assignment| bus.assign(assignment));
-        effects.waits_ended.chunks(Notice::WAITS).for_each(|waits| bus.notify(Notice::WaitsEnded(waits.into())));
-        effects.waits_begun.chunks(Notice::WAITS).for_each(|waits| bus.notify(Notice::WaitsBegun(waits.into())));
+        for kill in effects.kills {
+            bus.notify(Notice::Kill(kill));
+        }
+        for assignment in effects.assignments {
+            bus.assign(assignment);
+        }
+        for waits in effects.waits_ended.chunks(Notice::WAITS) {
+            bus.notify(Notice::WaitsEnded(waits.into()));
+        }
+        for waits in effects.waits_begun.chunks(Notice::WAITS) {
+            bus.notify(Notice::WaitsBegun(waits.into()));
+        }
         let notices = [
             (effects.watches_changed, Notice::WatchesChanged),
             (committed.new_deliveries, Notice::AlertsRaised),

@@ -1,4 +1,4 @@
-//! Follows the DAG folder.
+//! Scans the DAG folder whenever it changes, and hands the definitions to the scheduler's loop.
 
 use std::collections::{BTreeSet, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,17 +18,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{DefinitionSource, Scheduler};
 
-/// Lets an editor or a checkout finish writing.
-const SETTLE: Duration = Duration::from_millis(100);
-/// Notifications miss changes on network file systems, and swaps of a link above the folder.
+/// The delay between a change and the scan, which lets an editor or a checkout finish writing.
+const SCAN_DELAY: Duration = Duration::from_millis(100);
+/// The shortest interval between periodic scans. Those are needed because notifications miss changes on network file
+/// systems, and swaps of a link above the folder.
 const SHORTEST_RESCAN: Duration = Duration::from_secs(2);
 /// The start does not wait for a Python file that takes longer than this.
 const SLOW_FILE: Duration = Duration::from_secs(10);
-/// Unprompted scans take at most one part in this many of the time.
-const RESCAN_THRIFT: u32 = 1_000;
+/// The pause after a periodic scan is this many times the scan's duration, so that a large folder costs little CPU.
+const RESCAN_PAUSE_FACTOR: u32 = 1_000;
 /// How long new definitions wait for the store to take their data folders.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The definitions and the problems that a scan of the DAG folder found.
 #[derive(Default)]
 pub struct Loaded {
     pub definitions: Definitions,
@@ -39,14 +41,16 @@ pub struct Loaded {
 #[derive(Clone)]
 pub struct FollowedFolder {
     pub loaded: watch::Receiver<Arc<Loaded>>,
-    /// Changes after `loaded` has. `None` for definitions that come from no folder.
+    /// The latest scan, which is published after its definitions are in `loaded`. It is `None` for definitions that
+    /// come from no folder.
     pub last_scan: watch::Receiver<Option<LastScan>>,
     changed: Arc<Notify>,
 }
 
+/// When the latest scan began, and which files it has not finished reading.
 pub struct LastScan {
     began: Instant,
-    /// The files that it found changed, and that are still being read.
+    /// The files that the scan found changed, and that are still being read.
     loading: BTreeSet<String>,
 }
 
@@ -55,12 +59,13 @@ impl FollowedFolder {
         self.changed.notify_one();
     }
 
-    /// Whether `loaded` holds `file` as it was at `since`, or later.
+    /// Returns whether `loaded` holds `file` as it was at `since`, or later.
     pub fn has_read(&self, file: &str, since: Instant) -> bool {
         self.last_scan.borrow().as_ref().is_none_or(|scan| scan.began >= since && !scan.loading.contains(file))
     }
 }
 
+/// Collects a scan's DAGs, datasets and broken files in the form that the engine takes.
 pub fn definitions_of(scan: &Scan) -> Definitions {
     let mut definitions = Definitions::default();
     for file in &scan.files {
@@ -93,27 +98,27 @@ pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::
     let mut follower = Follower::new(Folder::new(root)?.remembering(&stored).with_python(python), changed.clone());
     let followed = follower.followed();
     // With no earlier definitions to keep, a failure here must stop the start.
-    follower = follower.off_runtime(Follower::scan).await?;
-    save(&store, &follower.described, &mut stored).await;
+    follower = follower.on_blocking_thread(Follower::scan).await?;
+    save_dag_folder(&store, &follower.described, &mut stored).await;
     follower.publish();
     tokio::spawn(stop.run_until_cancelled_owned(async move {
         loop {
             if tokio::time::timeout(follower.rescan_after, changed.notified()).await.is_ok() {
-                tokio::time::sleep(SETTLE).await;
+                tokio::time::sleep(SCAN_DELAY).await;
             }
-            // It fails only when the runtime shuts down.
-            let Ok(again) = follower.off_runtime(Follower::scan_despite_panics).await else { return };
+            // The blocking task fails only when the runtime shuts down.
+            let Ok(again) = follower.on_blocking_thread(Follower::scan_despite_panics).await else { return };
             follower = again;
-            save(&store, &follower.described, &mut stored).await;
+            save_dag_folder(&store, &follower.described, &mut stored).await;
             follower.publish();
         }
     }));
     Ok(followed)
 }
 
-/// Workers and triggerers must know the data folders before the definitions that claim them are in force. After a
-/// failure, the next scan tries again.
-async fn save(store: &Store, folder: &DagFolder, stored: &mut DagFolder) {
+/// Stores the folder's description if it has changed. Workers and triggerers must know the data folders before the
+/// definitions that claim them are in force. After a failure, the next scan tries again.
+async fn save_dag_folder(store: &Store, folder: &DagFolder, stored: &mut DagFolder) {
     if *folder != *stored
         && matches!(tokio::time::timeout(SAVE_TIMEOUT, store.set_dag_folder(folder)).await, Ok(Ok(())))
     {
@@ -121,8 +126,10 @@ async fn save(store: &Store, folder: &DagFolder, stored: &mut DagFolder) {
     }
 }
 
+/// Owns the folder and the file system watcher, and publishes what each scan finds.
 struct Follower {
     folder: Folder,
+    /// The folder's description from the latest scan, which is saved in the store for the other roles.
     described: DagFolder,
     /// What the latest scan has found, until it is published.
     unpublished: Option<(Option<Loaded>, LastScan)>,
@@ -139,7 +146,7 @@ impl Follower {
     fn new(folder: Folder, changed: Arc<Notify>) -> Self {
         let signal = changed.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            // Other files in these folders are no reason to scan.
+            // Only a change to a folder, or to a file that a definition can come from, is a reason to scan.
             let may_define = |path: &PathBuf| {
                 path.extension()
                     .is_none_or(|ending| ["yaml", "yml", "sql", "json", "py"].iter().any(|known| ending == *known))
@@ -171,7 +178,7 @@ impl Follower {
         }
     }
 
-    async fn off_runtime(mut self, work: fn(&mut Self)) -> std::io::Result<Self> {
+    async fn on_blocking_thread(mut self, work: fn(&mut Self)) -> std::io::Result<Self> {
         let done = tokio::task::spawn_blocking(move || {
             work(&mut self);
             self
@@ -197,12 +204,12 @@ impl Follower {
         let began = Instant::now();
         let scan = self.folder.scan();
         if !scan.changed {
-            self.rescan_after = (began.elapsed() * RESCAN_THRIFT).clamp(SHORTEST_RESCAN, Duration::from_secs(60));
+            self.rescan_after = (began.elapsed() * RESCAN_PAUSE_FACTOR).clamp(SHORTEST_RESCAN, Duration::from_secs(60));
         }
         self.watch_folders();
         self.described.clone_from(&scan.folder);
-        let is_news = scan.changed || self.last_scan_panicked;
-        let loaded = is_news.then(|| Loaded { definitions: definitions_of(&scan), problems: scan.problems });
+        let must_publish = scan.changed || self.last_scan_panicked;
+        let loaded = must_publish.then(|| Loaded { definitions: definitions_of(&scan), problems: scan.problems });
         self.unpublished = Some((loaded, LastScan { began, loading: self.folder.loading() }));
     }
 
@@ -218,10 +225,12 @@ impl Follower {
     fn watch_folders(&mut self) {
         let Some(watcher) = &mut self.watcher else { return };
         let folders = BTreeSet::from_iter(self.folder.folders().iter().filter_map(|folder| folder.canonicalize().ok()));
-        self.watched.difference(&folders).for_each(|gone| _ = watcher.unwatch(gone));
+        for gone in self.watched.difference(&folders) {
+            _ = watcher.unwatch(gone);
+        }
         for new in folders.difference(&self.watched) {
             _ = watcher.watch(new, RecursiveMode::NonRecursive);
-            // Something may have been written there between the scan and now.
+            // Something may have been written to the new folder between the scan and now.
             self.changed.notify_one();
         }
         self.watched = folders;

@@ -1,5 +1,6 @@
-//! One scheduler leads and the others stand by. Any failure ends the term, and the next starts afresh from the store,
-//! so recovery takes the same path as an ordinary start.
+//! Elects the leader: one scheduler leads and the others stand by. A term is one scheduler's unbroken time as leader.
+//! Any failure ends the term, and the next starts afresh from the store, so recovery takes the same path as an ordinary
+//! start.
 
 use std::time::{Duration, Instant};
 
@@ -12,20 +13,21 @@ use crate::folder::FollowedFolder;
 use crate::{Scheduler, SchedulerState, relay, retention};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
-const STUCK: &str = "the scheduler is making no progress";
 /// A leader whose loop takes longer than this for one turn lets its lease run out.
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 
+/// Leads whenever this scheduler can take the lease, and stands by otherwise, until `stop`.
 pub async fn lead_when_possible(scheduler: &Scheduler, definitions: FollowedFolder, stop: CancellationToken) {
     let mut outage = Outage::of("schedule");
-    // Only a first term in a process that holds every role has nobody who could have missed its predecessor's notices.
+    // The other roles may have missed the previous leader's last notices, so a new leader tells them to resync. The one
+    // exception is the first term of a process that holds every role.
     let mut others_must_resync = scheduler.store.is_shared() || scheduler.bus.nats().is_some();
     let (latest_term, terms) = watch::channel(None);
     let mut sweeper = tokio::task::JoinSet::new();
     sweeper.spawn(retention::sweep_regularly(scheduler.store.clone(), scheduler.retention, terms));
     while !stop.is_cancelled() {
         let mut notices = scheduler.bus.notices();
-        let won = bid(scheduler).await;
+        let won = try_take_lease(scheduler).await;
         if let Ok(term) = &won {
             latest_term.send_replace(*term);
         }
@@ -61,13 +63,11 @@ pub async fn lead_when_possible(scheduler: &Scheduler, definitions: FollowedFold
     }
 }
 
-/// Waits for the term's first commit, so that terms that keep failing give no line each. Never returns.
+/// Logs that this scheduler leads, but only after the term's first commit, so that terms that keep failing do not log a
+/// line each. Never returns.
 async fn announce_lead<T>(scheduler: &Scheduler, outage: &mut Outage) -> T {
-    _ = scheduler
-        .scheduler_state
-        .subscribe()
-        .wait_for(|scheduler_state| *scheduler_state == SchedulerState::Leading)
-        .await;
+    let mut states = scheduler.scheduler_state.subscribe();
+    _ = states.wait_for(|state| *state == SchedulerState::Leading).await;
     outage.end();
     if scheduler.store.is_shared() {
         tracing::info!("this scheduler leads");
@@ -75,14 +75,16 @@ async fn announce_lead<T>(scheduler: &Scheduler, outage: &mut Outage) -> T {
     std::future::pending().await
 }
 
-/// One that is cut off from the broker leaves the lead to others.
-async fn bid(scheduler: &Scheduler) -> Result<Option<Term>, Error> {
+/// Tries to take the leader's lease, and returns `None` if another scheduler holds it. A scheduler that is cut off from
+/// the broker does not try, so that another can lead.
+async fn try_take_lease(scheduler: &Scheduler) -> Result<Option<Term>, Error> {
     match scheduler.bus.trouble().filter(|_| scheduler.store.is_shared()) {
         Some(trouble) => Err(Error::Refused(trouble.to_owned())),
         None => scheduler.store.lead(&scheduler.node, scheduler.lease_timing.lease).await,
     }
 }
 
+/// Runs one term. After `stop`, it gives up the lease, so that a standby can take over at once.
 async fn lead(
     scheduler: &Scheduler,
     term: Term,
@@ -92,36 +94,40 @@ async fn lead(
 ) -> Result<(), Error> {
     let Scheduler { store, bus, .. } = scheduler;
     // The lease and the relay have tasks of their own, so that a long batch delays neither.
-    let mut duties = tokio::task::JoinSet::new();
+    let mut lease_keeper = tokio::task::JoinSet::new();
     let (turns, last_turn) = watch::channel(Instant::now());
     if store.is_shared() {
-        duties.spawn(keep_lease(scheduler.clone(), term, last_turn));
+        lease_keeper.spawn(keep_lease(scheduler.clone(), term, last_turn));
     }
     scheduler.metrics.terms.inc();
     let relay_stop = stop.child_token().drop_guard();
     let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), term, relay_stop.token().clone()));
     tokio::select! {
         outcome = crate::driver::drive(scheduler, term, definitions, others_must_resync, turns, stop) => outcome?,
-        Some(Ok(error)) = duties.join_next() => return Err(error),
+        Some(Ok(error)) = lease_keeper.join_next() => return Err(error),
     }
-    _ = tokio::time::timeout(relay::LAST_WORDS, relaying).await;
+    _ = tokio::time::timeout(relay::SHUTDOWN_GRACE, relaying).await;
     store.resign(term).await?;
     bus.notify(Notice::LeadIsFree);
     Ok(())
 }
 
-/// Renews the lease for as long as this leader is of use. Returns only when it is lost.
+/// Renews the lease while this leader reaches the broker and its loop makes progress. Returns only when a renewal
+/// fails.
 async fn keep_lease(scheduler: Scheduler, term: Term, last_turn: watch::Receiver<Instant>) -> Error {
+    let mut is_stuck = false;
     loop {
         tokio::time::sleep(scheduler.lease_timing.heartbeat).await;
-        let is_stuck = last_turn.borrow().elapsed() > LONGEST_TURN
-            && *scheduler.scheduler_state.borrow() == SchedulerState::Leading;
-        if is_stuck {
-            scheduler.set_state(SchedulerState::Failing(STUCK.to_owned()));
+        // A stuck loop counts as stuck until it finishes a turn, which sets the state to `Leading` again.
+        let is_leading = *scheduler.scheduler_state.borrow() == SchedulerState::Leading;
+        if is_leading {
+            is_stuck = last_turn.borrow().elapsed() > LONGEST_TURN;
+            if is_stuck {
+                scheduler.set_state(SchedulerState::Failing("the scheduler is making no progress".to_owned()));
+            }
         }
-        let is_of_use = scheduler.bus.trouble().is_none()
-            && *scheduler.scheduler_state.borrow() != SchedulerState::Failing(STUCK.into());
-        if is_of_use && let Err(error) = scheduler.store.renew(term, scheduler.lease_timing.lease).await {
+        let should_renew = scheduler.bus.trouble().is_none() && !is_stuck;
+        if should_renew && let Err(error) = scheduler.store.renew(term, scheduler.lease_timing.lease).await {
             return error;
         }
     }

@@ -1,4 +1,8 @@
-//! Feeds the engine, commits its decisions in batches, and releases their effects.
+//! The scheduler role: it connects the engine's loop to the store, the bus and the DAG folder.
+//!
+//! This crate holds the leader's lease, commits the engine's decisions and then releases their effects, relays the
+//! feed to NATS, and prunes old history. It makes no scheduling decision, which is the job of `pitot-engine`, and it
+//! must not know how a task runs, how a sensor checks, or what the HTTP API looks like.
 
 #![warn(missing_docs)]
 
@@ -23,35 +27,51 @@ use tokio_util::sync::CancellationToken;
 pub use crate::folder::definitions_of;
 pub use crate::metrics::Metrics;
 
+/// What a scheduler needs to run. Several schedulers may share a store: one leads, and the others stand by.
 #[derive(Clone)]
 pub struct Scheduler {
+    /// The store that holds the leader's lease and receives every commit.
     pub store: Store,
+    /// The bus that brings reports and commands, and carries assignments and notices to the other roles.
     pub bus: Bus,
-    /// Names this process in the lease. Only one process at a time may run as a node.
+    /// The name of this process in the leader's lease. Only one process at a time may run under a name.
     pub node: String,
+    /// Where the definitions of DAGs and datasets come from.
     pub definitions: DefinitionSource,
+    /// How long history is kept before it is pruned.
     pub retention: Retention,
+    /// How long the leader's lease lasts, and how often it is renewed.
     pub lease_timing: LeaseTiming,
+    /// The Python environment in which Airflow's DAG files are read.
     pub airflow: Arc<pitot_airflow::Airflow>,
+    /// Answers the requests that a Python DAG file makes while it is read, such as for a variable.
     pub task_api: pitot_airflow::TaskApi,
+    /// The metrics that this scheduler updates.
     pub metrics: Metrics,
+    /// The scheduler publishes its state here. The caller subscribes, for its health check.
     pub scheduler_state: watch::Sender<SchedulerState>,
 }
 
+/// Where a scheduler gets the definitions of DAGs and datasets.
 #[derive(Clone)]
 pub enum DefinitionSource {
-    /// Read again whenever it changes.
+    /// A DAG folder, which is read again whenever it changes.
     Folder(PathBuf),
+    /// Definitions that the caller has already read, and that never change.
     Fixed(pitot_model::scheduling::Definitions),
 }
 
+/// Whether a scheduler leads, and whether it is healthy.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum SchedulerState {
+    /// This scheduler has not yet led, stood by or failed.
     #[default]
     Starting,
-    /// It has read the definitions, and its commits succeed.
+    /// This scheduler holds the lease and has read the definitions, and its commits succeed.
     Leading,
+    /// Another scheduler holds the lease, and this one is ready to take over.
     StandingBy,
+    /// This scheduler cannot work at present, and keeps trying. The text gives the cause, for people to read.
     Failing(String),
 }
 
@@ -68,7 +88,10 @@ impl Scheduler {
         if scheduler_state != SchedulerState::Leading {
             self.metrics.workers.set(0);
         }
-        self.scheduler_state
-            .send_if_modified(|current| std::mem::replace(current, scheduler_state.clone()) != scheduler_state);
+        self.scheduler_state.send_if_modified(|current| {
+            let has_changed = *current != scheduler_state;
+            *current = scheduler_state;
+            has_changed
+        });
     }
 }

@@ -4,6 +4,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+/// A scheduler's metrics. Clones share their values, and the default is in no registry.
 #[derive(Clone, Default)]
 pub struct Metrics {
     pub(crate) leading: Gauge,
@@ -13,6 +14,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// Creates the metrics and adds them to `registry` under their public names.
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self::default();
         registry.register("pitot_scheduler_leading", "1 while this scheduler leads", metrics.leading.clone());

@@ -8,12 +8,14 @@ use pitot_store::{Store, Term};
 use tokio_util::sync::CancellationToken;
 
 /// How long a stopping scheduler lets the relay finish.
-pub const LAST_WORDS: Duration = Duration::from_secs(2);
-/// The position is stored this often at most. After a crash, the stream's last message gives the rest.
-const CHECKPOINT: Duration = Duration::from_secs(1);
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+/// The relay's position in the feed is stored at most this often. After a crash, the stream's last message shows how
+/// much further the relay had got.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+/// Relays the feed until `stop`, and tries again after each failure. Without NATS, it returns at once.
 pub async fn run(store: Store, bus: Bus, term: Term, stop: CancellationToken) {
     let Some(nats) = bus.nats() else { return };
     let mut outage = Outage::of("send events to NATS subscribers");
@@ -46,7 +48,7 @@ async fn relay(
             nats.relay(tail, &entries).await?;
             outage.end();
         }
-        if tail.position > stored && (stopping || stored_at.elapsed() >= CHECKPOINT) {
+        if tail.position > stored && (stopping || stored_at.elapsed() >= CHECKPOINT_INTERVAL) {
             store.set_relayed(term, tail.position).await?;
             stored = tail.position;
             stored_at = Instant::now();
@@ -58,14 +60,15 @@ async fn relay(
             }
             tokio::select! {
                 () = notices.until(|notice| *notice == Notice::FeedGrew) => {}
-                () = tokio::time::sleep(CHECKPOINT), if tail.position > stored => {}
+                () = tokio::time::sleep(CHECKPOINT_INTERVAL), if tail.position > stored => {}
                 () = stop.cancelled() => {}
             }
         }
     }
 }
 
-/// The stream has the last word, since it may have taken entries without saying so, or lost some that it acknowledged.
+/// Finds where relaying must resume. The stream's contents count for more than the `known` and `stored` positions,
+/// since the stream may have taken entries without acknowledging them, or lost some that it acknowledged.
 async fn find_tail(store: &Store, nats: &Nats, known: Option<Tail>, stored: u64) -> Result<Tail, Failure> {
     let sequence = nats.last_sequence().await?;
     if let Some(known) = known.filter(|known| known.sequence <= sequence)
@@ -78,7 +81,7 @@ async fn find_tail(store: &Store, nats: &Nats, known: Option<Tail>, stored: u64)
     Ok(Tail { sequence, position: position_at(store, nats, sequence).await?.unwrap_or(sent) })
 }
 
-/// Which entry of this store's feed the stream holds at `sequence`, if any.
+/// Returns the feed position of the stream's message at `sequence`, or `None` if that is no entry of this store's feed.
 async fn position_at(store: &Store, nats: &Nats, sequence: u64) -> Result<Option<u64>, Failure> {
     let Some(relayed) = nats.relayed_at(sequence).await? else { return Ok(None) };
     let entries = store.feed_after(relayed.position.saturating_sub(1)).await?;

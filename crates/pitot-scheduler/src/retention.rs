@@ -1,5 +1,5 @@
-//! Prunes old history in short steps, and gives its space back. This outlives each term, so that it makes headway even
-//! while the scheduler's own commits fail for want of that space.
+//! Prunes old history in short steps, and frees its space. The pruning task outlives each term, so that it makes
+//! progress even while the scheduler's own commits fail because the disk is full.
 
 use std::time::{Duration, Instant};
 
@@ -11,14 +11,15 @@ use tokio::sync::watch;
 use crate::clock::CautiousClock;
 
 const TICK: Duration = Duration::from_secs(1);
-const LONGEST_REST: Duration = Duration::from_secs(3600);
-/// Leaves the store to others between two steps.
-const BREATH: Duration = Duration::from_millis(5);
-/// How often the store is told the time, for the next start to go on from.
-const REMEMBER_EVERY: Duration = Duration::from_secs(5 * 60);
+const LONGEST_PASS_INTERVAL: Duration = Duration::from_secs(3600);
+/// The pause between two steps, which lets others use the store.
+const STEP_PAUSE: Duration = Duration::from_millis(5);
+/// How often the cautious clock's time is saved in the store, so that the next start can count on from it.
+const CLOCK_SAVE_INTERVAL: Duration = Duration::from_secs(5 * 60);
 const PRUNING: &str = "prune old history";
 
-/// Works while `terms` holds a term of this scheduler's. Never returns: a step that fails is tried again.
+/// Prunes while `terms` holds a term, that is, while this scheduler leads. Never returns: a step that fails is tried
+/// again.
 pub async fn sweep_regularly(store: Store, retention: Retention, mut terms: watch::Receiver<Option<Term>>) {
     let remembered = Outage::retry_forever(PRUNING, || store.sweep_time()).await;
     let clock = CautiousClock::start(remembered, time::now());
@@ -29,7 +30,7 @@ pub async fn sweep_regularly(store: Store, retention: Retention, mut terms: watc
         term: None,
         step: None,
         next_pass: Duration::ZERO,
-        next_remembering: Duration::ZERO,
+        next_clock_save: Duration::ZERO,
     };
     let mut outage = Outage::of(PRUNING);
     let mut last_reading = Instant::now();
@@ -43,7 +44,7 @@ pub async fn sweep_regularly(store: Store, retention: Retention, mut terms: watc
             None => Ok(false),
         };
         match outcome {
-            Ok(true) => tokio::time::sleep(BREATH).await,
+            Ok(true) => tokio::time::sleep(STEP_PAUSE).await,
             Ok(false) => {
                 outage.end();
                 _ = tokio::time::timeout(TICK, terms.changed()).await;
@@ -62,23 +63,24 @@ struct Sweeper {
     term: Option<Term>,
     /// The next step of the pass that is under way.
     step: Option<Sweep>,
-    /// These two go by the clock's uptime.
+    /// The clock's uptime at which the next pass is due.
     next_pass: Duration,
-    next_remembering: Duration,
+    /// The clock's uptime at which its time is next saved in the store.
+    next_clock_save: Duration,
 }
 
 impl Sweeper {
-    /// Gives whether there is more to do at once. Each part goes on when another fails, since it may free the space
-    /// that the other lacks.
+    /// Takes one step of pruning and one of freeing space, and returns whether there is more to do at once. Space is
+    /// freed even if pruning fails, since pruning may have failed for lack of that space.
     async fn work(&mut self, term: Term) -> Result<bool, Error> {
-        if self.clock.uptime() >= self.next_remembering {
-            self.next_remembering = self.clock.uptime() + REMEMBER_EVERY;
+        if self.clock.uptime() >= self.next_clock_save {
+            self.next_clock_save = self.clock.uptime() + CLOCK_SAVE_INTERVAL;
             // A time that is not stored only makes the next start more cautious.
             _ = self.store.set_sweep_time(self.clock.now()).await;
         }
         let swept = self.sweep(term).await;
-        let is_untidy = self.store.tidy(term).await?;
-        if is_untidy { Ok(true) } else { swept.map(|()| self.step.is_some()) }
+        let has_more_to_free = self.store.tidy(term).await?;
+        if has_more_to_free { Ok(true) } else { swept.map(|()| self.step.is_some()) }
     }
 
     async fn sweep(&mut self, term: Term) -> Result<(), Error> {
@@ -92,7 +94,7 @@ impl Sweeper {
         }
         if let Some(step) = self.step {
             self.step = self.store.sweep(term, step, self.retention, self.clock.now()).await?;
-            self.next_pass = self.clock.uptime() + (self.retention.runs / 10).clamp(TICK, LONGEST_REST);
+            self.next_pass = self.clock.uptime() + (self.retention.runs / 10).clamp(TICK, LONGEST_PASS_INTERVAL);
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ impl Server {
     /// Returns how many objects the notification names.
     pub(crate) fn take_notification(&self, body: &[u8]) -> Result<usize, Problem> {
         let objects = pitot_connect::notification::parse(body).map_err(Problem::invalid)?;
-        for chunk in objects.chunks(Notice::LANDINGS) {
+        for chunk in objects.chunks(Notice::OBJECTS) {
             self.bus.notify(Notice::Landed(chunk.into()));
         }
         Ok(objects.len())

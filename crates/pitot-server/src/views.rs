@@ -7,7 +7,7 @@ use pitot_model::definition::{Dag, Task};
 use pitot_model::record::{DagRecord, Event, Run, RunKey, TaskInstance, TaskState, task_label};
 use pitot_model::scheduling::StoredRun;
 use pitot_model::timetable::Tick;
-use pitot_store::{BYTES_PER_READ, EventNeeded, LedgerLine, RunFilter, RunServed};
+use pitot_store::{BYTES_PER_READ, DagFate, EventNeeded, RunFilter, RunServed};
 use serde_json::Value;
 
 use crate::Server;
@@ -119,7 +119,7 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
     }
 }
 
-fn fate(LedgerLine { dag, run, dropped }: LedgerLine) -> api::Fate {
+fn fate(DagFate { dag, run, dropped }: DagFate) -> api::Fate {
     match (run, dropped) {
         (Some((run_id, state)), _) => api::Fate::Claimed { dag, run_id, state },
         (None, Some(reason)) => api::Fate::Dropped { dag, reason },
@@ -204,7 +204,7 @@ impl Server {
 
     pub(crate) async fn ledger_view(&self, events: Vec<Event>) -> Result<Vec<api::LedgerEntry>, Problem> {
         let seqs = Vec::from_iter(events.iter().map(|event| event.seq));
-        let mut ledger = self.store.ledger(&seqs).await?;
+        let mut ledger = self.store.fates(&seqs).await?;
         let mut served = self.store.runs_served(&seqs, RUNS_SERVED_PER_REPLY / seqs.len().max(1)).await?;
         let entry = |event: &Event| {
             let met = |RunServed { dag, run_id, state, task }| api::Fate::Met { dag, run_id, state, task };

@@ -45,7 +45,7 @@ pub struct EventFilter {
 
 /// What became of an event for one DAG. With neither a run nor a reason, it is pending.
 #[derive(Clone, Debug, PartialEq)]
-pub struct LedgerLine {
+pub struct DagFate {
     /// The DAG that listens to the event's dataset.
     pub dag: DagId,
     /// The run that claimed the event, with its present state.
@@ -134,7 +134,7 @@ impl Store {
     }
 
     /// Returns the fates of each of `events`, ordered by DAG.
-    pub async fn ledger(&self, events: &[EventSeq]) -> Result<HashMap<EventSeq, Vec<LedgerLine>>> {
+    pub async fn fates(&self, events: &[EventSeq]) -> Result<HashMap<EventSeq, Vec<DagFate>>> {
         let sql = "SELECT f.seq, f.dag, f.dropped, r.run_id, r.state FROM fates f LEFT JOIN runs r ON r.key = f.run \
             WHERE f.seq IN ({}) ORDER BY f.seq, f.dag";
         let mut fates = HashMap::<_, Vec<_>>::new();
@@ -143,7 +143,7 @@ impl Store {
             let dag = row.get()?;
             let dropped = row.optional()?;
             let run = row.optional()?.map(|run_id| row.parsed().map(|state| (run_id, state))).transpose()?;
-            lines.push(LedgerLine { dag, run, dropped });
+            lines.push(DagFate { dag, run, dropped });
         }
         Ok(fates)
     }

@@ -30,7 +30,7 @@ impl Store {
             let lines: String = row.get()?;
             let first = last + 1 - lines.lines().count() as u64;
             for (at, line) in (first..).zip(lines.lines()).filter(|(at, _)| *at > position) {
-                entries.push(FeedEntry { position: at, time, news: serde_json::from_str(line)? });
+                entries.push(FeedEntry { position: at, time, item: serde_json::from_str(line)? });
             }
             bytes += lines.len();
             if bytes >= BYTES_PER_READ {

@@ -45,7 +45,7 @@ pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};
 pub use copy::{Copied, Purpose};
 pub use deliveries::DueDelivery;
-pub use events::{EventFilter, LedgerLine};
+pub use events::{DagFate, EventFilter};
 pub use identity::Identity;
 pub use lease::Term;
 pub use needs_met::{EventNeeded, RunServed};

@@ -77,7 +77,7 @@ impl Store {
     /// Notes a secret that an attempt has used, so that it is masked in all of the run.
     pub async fn note_used_secret(&self, by: Attempt, sealed: &str) -> Result<()> {
         let namespace = Namespace { run: by.run, task: "", map_index: None, name: USED_SECRETS };
-        self.stash(by, namespace, sealed, &Value::Null).await
+        self.set_task_state(by, namespace, sealed, &Value::Null).await
     }
 
     /// What has been noted for each of `runs`.

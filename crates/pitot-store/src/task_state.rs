@@ -39,7 +39,7 @@ fn current(by: Attempt) -> Vec<Param> {
 
 impl Store {
     /// Stores or replaces an entry. It does nothing if the attempt `by` is no longer under way.
-    pub async fn stash(&self, by: Attempt, namespace: Namespace<'_>, key: &str, value: &Value) -> Result<()> {
+    pub async fn set_task_state(&self, by: Attempt, namespace: Namespace<'_>, key: &str, value: &Value) -> Result<()> {
         let sql = format!(
             "INSERT INTO stash SELECT ?, ?, ?, ?, ?, ? WHERE {IS_CURRENT} \
              ON CONFLICT (run, task, shelf, key, map_index) DO UPDATE SET value = excluded.value"
@@ -59,14 +59,14 @@ impl Store {
     }
 
     /// Returns the value of one entry, or `None` if it is not set.
-    pub async fn stashed(&self, namespace: Namespace<'_>, key: &str) -> Result<Option<Value>> {
+    pub async fn task_state(&self, namespace: Namespace<'_>, key: &str) -> Result<Option<Value>> {
         let sql = format!("SELECT value FROM stash WHERE {IN_NAMESPACE} AND key = ? AND map_index = ?");
         let params = [namespace.params(), params![key, map_index(namespace.map_index)]];
         Ok(self.database.read().await?.all(&sql, params.concat(), Row::json).await?.pop())
     }
 
     /// Returns the entry of every instance of the namespace's task, by map index.
-    pub async fn stashed_by_all(&self, namespace: Namespace<'_>, key: &str) -> Result<Vec<Value>> {
+    pub async fn task_state_of_all(&self, namespace: Namespace<'_>, key: &str) -> Result<Vec<Value>> {
         let sql = format!("SELECT value FROM stash WHERE {IN_NAMESPACE} AND key = ? ORDER BY map_index");
         self.database.read().await?.all(&sql, [namespace.params(), params![key]].concat(), Row::json).await
     }

@@ -28,7 +28,7 @@ PLUGINS = """
 from airflow.example_dags.plugins.decreasing_priority_weight_strategy import *
 from airflow.example_dags.plugins.workday import *
 """
-PATIENCE_SECONDS = 150
+TIMEOUT_SECONDS = 150
 AT_ONCE = 4
 PRELOADED = ["airflow.cli.cli_parser", "airflow.cli.commands.dag_command", "airflow.api_fastapi.execution_api.app"]
 forks = multiprocessing.get_context("forkserver")
@@ -59,7 +59,7 @@ def airflow(folder: Path, *arguments: str) -> None:
     """Airflow is imported once, and forked for each command."""
     process = forks.Process(target=command, args=(folder, arguments))
     process.start()
-    process.join(PATIENCE_SECONDS)
+    process.join(TIMEOUT_SECONDS)
     process.kill()
 
 

@@ -22,7 +22,8 @@ const SETTINGS: [(&str, &str); 6] = [
     ("AIRFLOW__API__EXPOSE_STACKTRACE", "True"),
 ];
 
-/// Starting one costs about ten seconds of CPU, so let a scenario check several things with it.
+/// A running Airflow API server. Starting one costs about ten seconds of CPU, so let a scenario check several things
+/// with it.
 pub struct Airflow {
     api: HttpClient,
     _server: Process,
@@ -31,12 +32,13 @@ pub struct Airflow {
 }
 
 impl Airflow {
-    /// Unscheduled and unpaused: `extract`, then `load.orders` and `load.customers` in group `load`, then `end`.
+    /// The id of the one DAG, which is unscheduled and unpaused. It runs `extract`, then `load.orders` and
+    /// `load.customers` in group `load`, then `end`.
     pub const DAG: &str = "nightly";
     pub const LOGIN: &str = "pitot";
     pub const PASSWORD: &str = "pitot-airflow-password";
 
-    /// It has no scheduler, so runs and tasks stay in whatever state they are given.
+    /// Starts the server without a scheduler, so runs and tasks stay in whatever state they are given.
     pub async fn start() -> Self {
         let program = programs::venv_program("airflow");
         let folder = prepared::folder("airflow", &program, (DAG_FILE, SETTINGS), initialise).await;
@@ -70,17 +72,17 @@ impl Airflow {
         url.replacen("://", &format!("://{}:{}@", Self::LOGIN, Self::PASSWORD), 1)
     }
 
-    /// Logged in.
+    /// Returns a client that is logged in.
     pub fn api(&self) -> &HttpClient {
         &self.api
     }
 
-    /// A queued run of [`Self::DAG`]. The date is in RFC 3339.
+    /// Creates a queued run of [`Self::DAG`]. The date is in RFC 3339.
     pub async fn create_run(&self, run_id: &str, logical_date: Option<&str>) {
         self.api.post(&runs_path(), json!({"dag_run_id": run_id, "logical_date": logical_date})).await.success();
     }
 
-    /// The first hundred runs.
+    /// Returns the first hundred runs.
     pub async fn runs(&self) -> Vec<Value> {
         let mut page = self.api.get(&format!("{}?limit=100", runs_path())).await.success().body;
         serde_json::from_value(page["dag_runs"].take()).expect("a list of runs")

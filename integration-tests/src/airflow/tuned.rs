@@ -10,7 +10,7 @@ use crate::http::HttpClient;
 use crate::system::{Port, Process, cpu_time, programs, proportional_memory, temp_folder, tree};
 use crate::{Postgres, eventually_within};
 
-/// docs/performance.md lists these.
+/// The settings that make Airflow quick. docs/performance.md lists them.
 const TUNING: [(&str, &str); 16] = [
     ("CORE__EXECUTOR", "LocalExecutor"),
     ("CORE__PARALLELISM", "16"),
@@ -29,7 +29,7 @@ const TUNING: [(&str, &str); 16] = [
     ("CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS", "True"),
     ("CORE__HOSTNAME_CALLABLE", "socket.gethostname"),
 ];
-/// Tasks are forks of the scheduler, and so find these imported.
+/// Modules that the scheduler imports in advance. Tasks are forks of the scheduler, so they need not import them again.
 const PLUGIN: &str = "
 import sys
 if 'scheduler' in sys.argv:
@@ -41,7 +41,7 @@ const SERVICES: [&[&str]; 4] =
 
 pub struct TunedAirflow {
     pub api: HttpClient,
-    /// From an empty database until every service is healthy and the DAGs are read.
+    /// The time from an empty database until every service is healthy and the DAGs are read.
     pub ready_after: Duration,
     services: Vec<Process>,
     pub database: Postgres,
@@ -88,7 +88,7 @@ impl TunedAirflow {
         self.home.path()
     }
 
-    /// In bytes, of all services without PostgreSQL. A page that forks share counts once.
+    /// Returns the memory of all services except PostgreSQL, in bytes. A page that forks share counts once.
     pub fn memory(&self) -> u64 {
         self.services.iter().flat_map(family).map(proportional_memory).sum()
     }

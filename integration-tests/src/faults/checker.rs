@@ -1,4 +1,4 @@
-//! Holds Pitot to its promises, through its public API and the traces that tasks left.
+//! Checks Pitot's promises, through its public API and the traces that tasks left.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -7,7 +7,7 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 
 use super::load::Sent;
-use super::stack::{PATIENCE, Stack, WATCHERS};
+use super::stack::{Stack, WAIT_LIMIT, WATCHERS};
 use crate::{Api, eventually_ok};
 
 #[derive(Debug, Default)]
@@ -58,7 +58,7 @@ pub async fn check(stack: &Stack, sent: &Sent) -> Verdict {
     let began = Instant::now();
     let verdict = loop {
         let runs = api.stats().await["runs"].clone();
-        let is_late = began.elapsed() > PATIENCE;
+        let is_late = began.elapsed() > WAIT_LIMIT;
         let is_calm = runs["queued"] == 0 && runs["running"] == 0;
         if is_calm || is_late {
             let verdict = check_runs(api, sent).await;

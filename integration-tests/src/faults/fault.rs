@@ -59,25 +59,26 @@ impl Fault {
         Self::LoseNatsNode,
     ];
 
-    /// Its length, and that of the calm after it, are part of the fault: they wait for nothing.
+    /// Causes the fault, undoes it, and pauses. Both durations are random, and neither waits for Pitot to react.
     pub async fn strike(self, stack: &mut Stack, random: &mut Rng) {
-        // Mostly short. One in three outlasts a lease, and the longest also the last call that a worker gets.
+        // Most faults are short. One in three outlasts a lease, and the longest also outlast the extra time that the
+        // scheduler allows a silent worker.
         let length = LEASE.mul_f64(if random.u8(0..3) == 0 { 1.1 + 1.3 * random.f64() } else { 0.5 * random.f64() });
         let calm = Duration::from_millis(random.u64(500..2_000));
         let anyone = random.usize(0..8);
         let coin = random.bool();
         let node = random.usize(0..3);
-        let permanent = || tokio::time::sleep(length);
+        let let_fault_last = || tokio::time::sleep(length);
         let sever = |link: &crate::Link| if coin { link.cut() } else { link.stall() };
         match self {
             Self::Kill(role) | Self::Freeze(role) => {
                 let is_kill = matches!(self, Self::Kill(_));
                 let process = &mut victim(stack, role, coin).process;
-                // One that was started during an outage may have given up.
+                // A process that was started during an outage may have given up.
                 if process.is_running() {
                     process.signal(if is_kill { Signal::KILL } else { Signal::STOP });
                 }
-                permanent().await;
+                let_fault_last().await;
                 if is_kill {
                     process.wait_for_exit().await;
                 } else if process.is_running() {
@@ -86,34 +87,34 @@ impl Fault {
             }
             Self::CutStoreLink => {
                 sever(&stack.members[anyone].to_store);
-                permanent().await;
+                let_fault_last().await;
                 stack.members[anyone].to_store.mend();
             }
             Self::CutBrokerLink => {
                 stack.members[anyone].to_broker.iter().for_each(sever);
-                permanent().await;
+                let_fault_last().await;
                 stack.members[anyone].to_broker.iter().for_each(crate::Link::mend);
             }
             Self::RestartPostgres => {
                 stack.postgres.crash().await;
-                permanent().await;
+                let_fault_last().await;
                 stack.postgres.resume().await;
             }
             Self::RefuseWrites => {
                 stack.postgres.refuse_writes(true).await;
-                permanent().await;
+                let_fault_last().await;
                 stack.postgres.refuse_writes(false).await;
             }
             Self::RestartS3 => {
                 stack.s3.stop().await;
-                permanent().await;
+                let_fault_last().await;
                 stack.s3.resume().await;
             }
             Self::RestartNats | Self::EmptyNats => {
                 for nats in &mut stack.nats {
                     nats.stop().await;
                 }
-                permanent().await;
+                let_fault_last().await;
                 for nats in &mut stack.nats {
                     if matches!(self, Self::EmptyNats) {
                         nats.wipe();
@@ -123,7 +124,7 @@ impl Fault {
             }
             Self::LoseNatsNode => {
                 stack.nats[node].kill9().await;
-                permanent().await;
+                let_fault_last().await;
                 stack.nats[node].resume().await;
             }
         }
@@ -133,7 +134,7 @@ impl Fault {
     }
 }
 
-/// Of the schedulers, the one that last took the lead.
+/// Picks one of the two processes of `role`. Of the schedulers, it picks the one that last took the lead.
 fn victim<'a>(stack: &'a mut Stack, role: &str, second: bool) -> &'a mut Member {
     let mut pair = Vec::from_iter(stack.members.iter_mut().filter(|member| member.role == role));
     let led_at = |member: &Member| {

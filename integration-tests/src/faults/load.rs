@@ -82,7 +82,7 @@ impl Load {
 
     async fn orders_over_nats(&self, number: usize) {
         let (ids, events) = self.orders("request", number);
-        insist(async |_| {
+        retry_until_accepted(async |_| {
             let reply = self.nats.request("pitot.publish", events.to_string().into()).await.ok()?;
             serde_json::from_slice::<Value>(&reply.payload).ok()?.get("accepted").map(drop)
         })
@@ -94,10 +94,13 @@ impl Load {
         let id = format!("stream-{number}");
         let event = json!({"dataset": "orders", "id": id}).to_string();
         self.sent.borrow_mut().streamed.insert(id);
-        insist(async |_| self.nats.request("pitot.in.dataset", event.clone().into()).await.ok().map(drop)).await;
+        retry_until_accepted(async |_| {
+            self.nats.request("pitot.in.dataset", event.clone().into()).await.ok().map(drop)
+        })
+        .await;
     }
 
-    /// The object that the job waits for lands after it.
+    /// The object that the job waits for is written after the job's event.
     async fn job(&self, number: usize) {
         let id = format!("job-{number}");
         self.post(number, &json!({"dataset": "jobs", "id": id})).await;
@@ -113,16 +116,16 @@ impl Load {
     }
 
     async fn post(&self, number: usize, events: &Value) {
-        insist(async |tries| {
+        retry_until_accepted(async |tries| {
             let request = self.servers[(number + tries) % self.servers.len()].request(Method::POST, "/api/v1/events");
             Answer::try_to(request.json(events)).await.ok()?.is_success().then_some(())
         })
         .await
     }
 
-    /// Never twice, since a second version would rightly give a second event.
+    /// An object is never written twice, since a second version would rightly cause a second event.
     async fn put(&self, key: &str) {
-        insist(async |_| {
+        retry_until_accepted(async |_| {
             let put = self.s3.put_object().bucket("lake").key(key).if_none_match("*").body(b"data".to_vec().into());
             match put.send().await {
                 Ok(_) => Some(()),
@@ -139,8 +142,8 @@ async fn steadily<F: Future<Output = ()>>(pace: Duration, going: impl Fn() -> bo
     }
 }
 
-async fn insist(attempt: impl AsyncFn(usize) -> Option<()>) {
-    let deadline = tokio::time::Instant::now() + super::stack::PATIENCE;
+async fn retry_until_accepted(attempt: impl AsyncFn(usize) -> Option<()>) {
+    let deadline = tokio::time::Instant::now() + super::stack::WAIT_LIMIT;
     for tries in 0.. {
         if let Ok(Some(())) = tokio::time::timeout(ANSWER_WAIT, attempt(tries)).await {
             return;

@@ -17,9 +17,10 @@ use stack::Stack;
 
 pub struct Plan {
     pub seed: u64,
-    /// They are dealt from a shuffled deck of [`KINDS`], so that each kind comes equally often.
+    /// How many faults to cause. They are drawn in shuffled rounds of all [`KINDS`], so that each kind comes equally
+    /// often.
     pub faults: usize,
-    /// Publishing goes on until this many have been acknowledged, and all faults are over.
+    /// Publishing goes on until this many events have been acknowledged, and all faults are over.
     pub events: usize,
 }
 
@@ -29,11 +30,11 @@ pub struct Outcome {
     pub verdict: Verdict,
     pub faults: BTreeMap<String, usize>,
     pub took: Duration,
-    /// Over all eight processes.
+    /// The number of lines that all eight processes logged.
     pub log_lines: usize,
 }
 
-/// `None` where MinIO is not installed.
+/// Runs the fault suite. Returns `None` where MinIO is not installed.
 pub async fn run(plan: &Plan) -> Option<Outcome> {
     let mut stack = Stack::start().await?;
     let began = Instant::now();

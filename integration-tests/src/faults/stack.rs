@@ -6,9 +6,9 @@ use futures::future::join_all;
 
 use crate::{Api, Link, Nats, Pitot, Postgres, S3, eventually_within};
 
-/// Shorter than the default, so that brief faults outlast it.
+/// The lease is shorter than the default, so that brief faults outlast it.
 pub const LEASE: Duration = Duration::from_secs(3);
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(180);
 pub const ROLES: [&str; 4] = ["scheduler", "triggerer", "worker", "server"];
 pub const WATCHERS: usize = 4;
 
@@ -104,7 +104,7 @@ impl Stack {
     }
 
     pub async fn recover(&mut self) {
-        eventually_within(PATIENCE, "every role to be healthy", async || {
+        eventually_within(WAIT_LIMIT, "every role to be healthy", async || {
             self.supervise();
             for Member { process, role, .. } in &self.members {
                 process.try_get("/healthz").await.map_err(|trouble| format!("a {role} says {trouble}"))?;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::wait::DEADLINE;
 
-/// Paths are whole, such as `/api/v1/stats`. Clones share connections.
+/// An HTTP client for one server. Its methods take whole paths, such as `/api/v1/stats`. Clones share connections.
 #[derive(Clone)]
 pub struct HttpClient {
     client: reqwest::Client,
@@ -18,7 +18,7 @@ pub struct HttpClient {
 pub struct Answer {
     pub status: u16,
     pub headers: HeaderMap,
-    /// Null unless the text is JSON.
+    /// The parsed body, which is null unless the text is JSON.
     pub body: Value,
     pub text: String,
 }
@@ -39,7 +39,8 @@ impl HttpClient {
         &self.url
     }
 
-    /// For what the other methods cannot say: a raw body, more headers, or a connection that may fail.
+    /// Begins a request that the other methods cannot make: one with a raw body, more headers, or a connection that may
+    /// fail.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self.client.request(method, format!("{}{path}", self.url));
         match &self.token {
@@ -68,7 +69,7 @@ impl HttpClient {
         Answer::to(self.request(Method::DELETE, path)).await
     }
 
-    /// The body of a successful GET, or what went wrong: a probe for a wait.
+    /// Returns the body of a successful GET, or what went wrong, in the form that `eventually_ok` takes.
     pub async fn try_get(&self, path: &str) -> Result<Value, String> {
         let answer = Answer::try_to(self.request(Method::GET, path)).await.map_err(|error| format!("{error:?}"))?;
         if answer.is_success() { Ok(answer.body) } else { Err(format!("{} {}", answer.status, answer.text)) }

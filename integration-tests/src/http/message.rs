@@ -10,7 +10,7 @@ use super::percent_decode;
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: Method,
-    /// Still percent-encoded, as is `query`.
+    /// The path, which is still percent-encoded, as is `query`.
     pub path: String,
     pub query: String,
     pub headers: HeaderMap,

@@ -12,14 +12,15 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::{Reply, Request, ScriptedServer};
 
-/// Shorter than any server's keep-alive, so that no request meets a connection as it closes.
+/// How long an idle connection is kept. It is shorter than any server's keep-alive, so that no request meets a
+/// connection as it closes.
 const IDLE_LIMIT: Duration = Duration::from_secs(1);
 
 /// Passes requests on untouched, `Host` included, so signatures still verify.
 pub struct CountingProxy(ScriptedServer);
 
 impl CountingProxy {
-    /// In front of the server at `url`.
+    /// Starts a proxy in front of the server at `url`.
     pub fn start(url: &str) -> Self {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
@@ -44,7 +45,7 @@ impl DerefMut for CountingProxy {
 }
 
 pub(super) struct Upstream {
-    /// Not reqwest, which would tidy the signed path.
+    /// This client is not reqwest, which would normalise the path and so break its signature.
     client: Client<HttpConnector, Body>,
     url: String,
 }

@@ -57,7 +57,7 @@ impl ScriptedServer {
         self.answer_with(move |_| Some(reply.clone()));
     }
 
-    /// Replaces the rule. Where it gives `None`, the usual answer goes out.
+    /// Replaces the rule. Where the rule returns `None`, the usual answer goes out.
     pub fn answer_with(&self, rule: impl FnMut(&Request) -> Option<Reply> + Send + 'static) {
         self.shared.script().rule = Some(Box::new(rule));
     }
@@ -75,7 +75,7 @@ impl ScriptedServer {
         self.shared.stalled.send_replace(false);
     }
 
-    /// In order of arrival, whether answered yet or not.
+    /// Returns the requests in order of arrival, whether answered yet or not.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.script().requests.clone()
     }
@@ -89,7 +89,7 @@ impl ScriptedServer {
         self.shared.script().requests.iter().filter(|request| matches(request)).count()
     }
 
-    /// All requests, once there are at least `count`.
+    /// Waits for at least `count` requests, and returns them all.
     pub async fn wait_for_requests(&self, count: usize) -> Vec<Request> {
         eventually_ok(&format!("{count} requests to {}", self.url()), async || match self.count(|_| true) {
             seen if seen >= count => Ok(self.requests()),
@@ -125,7 +125,8 @@ async fn answer(State(shared): State<Arc<Shared>>, request: axum::extract::Reque
     let path = head.uri.path().into();
     let query = head.uri.query().unwrap_or_default().into();
     let request = Request { method: head.method, path, query, headers: head.headers, body };
-    // Chosen before the request shows, so a test that has seen it cannot change its reply by accident.
+    // The reply is chosen before the request is recorded, so a test that has seen the request cannot change its reply
+    // by accident.
     let reply = shared.scripted_reply(&request);
     let mut stalled = shared.stalled.subscribe();
     shared.script().requests.push(request.clone());

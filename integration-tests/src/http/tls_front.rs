@@ -18,14 +18,14 @@ pub struct TlsFront {
 }
 
 impl TlsFront {
-    /// In front of the loopback server at `url`, with a certificate from an authority of its own.
+    /// Starts in front of the loopback server at `url`, with a certificate from an authority of its own.
     pub async fn start(url: &str) -> Self {
         let authority = "-subj /CN=authority -keyout ca.key -out ca.pem";
         let server = format!("{SERVER} -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE");
         Self::start_with(url, &[authority, &server], "ca.pem").await
     }
 
-    /// With a certificate that is its own authority.
+    /// Starts with a self-signed certificate.
     pub async fn self_signed(url: &str) -> Self {
         Self::start_with(url, &[SERVER], "server.pem").await
     }

@@ -10,7 +10,8 @@ use super::EventStream;
 use crate::http::{HttpClient, percent_encode};
 use crate::wait::{eventually_ok, in_time};
 
-/// Also has the methods of [`HttpClient`]. Those here fail the test unless the answer is 2xx.
+/// A client of Pitot's API, which also has the methods of [`HttpClient`]. Its own methods fail the test unless the
+/// answer is 2xx.
 #[derive(Clone)]
 pub struct Api(HttpClient);
 
@@ -39,7 +40,7 @@ impl Api {
         format!("{}/tasks/{}", self.run_path(dag, run_id), percent_encode(task))
     }
 
-    /// One event or an array of them. Returns the reply.
+    /// Publishes one event or an array of them. Returns the reply.
     pub async fn publish(&self, events: Value) -> Value {
         self.post("/api/v1/events", events).await.success().body
     }

@@ -16,7 +16,7 @@ pub struct PitotBuilder {
     pub(super) root: Arc<Root>,
     pub(super) env: BTreeMap<String, String>,
     args: Vec<String>,
-    /// Programs with their arguments, each of which changes something about the process and then becomes the next.
+    /// Wrapper programs with their arguments. Each changes something about the process, and then executes the next.
     launchers: Vec<String>,
     pub(super) port: Option<Port>,
     pub(super) role: &'static str,
@@ -43,7 +43,7 @@ impl PitotBuilder {
         Self { root, env, args, launchers: self.launchers.clone(), port: Some(Port::reserve()), role }
     }
 
-    /// A text that begins with `#!` is made executable.
+    /// Writes a file under the root. A text that begins with `#!` is made executable.
     pub fn file(self, path: &str, text: &str) -> Self {
         self.root.write(path, text);
         self
@@ -60,7 +60,7 @@ impl PitotBuilder {
         self
     }
 
-    /// For the server and for commands alike.
+    /// Sets an environment variable, for the server and for commands alike.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.insert(name.into(), self.root.expand(value));
         self
@@ -87,7 +87,7 @@ impl PitotBuilder {
             .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
     }
 
-    /// One more argument of `pitot up`.
+    /// Adds one more argument to `pitot up`.
     pub fn arg(mut self, argument: &str) -> Self {
         self.args.push(self.root.expand(argument));
         self
@@ -109,7 +109,7 @@ impl PitotBuilder {
         self.flag("--nats", url)
     }
 
-    /// Listens there at every start. Otherwise the port changes with each restart.
+    /// Makes the server listen on this port at every start. Otherwise the port changes with each restart.
     pub fn port(self, port: Port) -> Self {
         Self { port: Some(port), ..self }
     }
@@ -181,7 +181,7 @@ fn binary() -> PathBuf {
         return std::path::absolute(chosen).expect("PITOT_BIN is a path");
     }
     let running = env::current_exe().expect("find the running executable");
-    // A benchmark is beside it, and a test one folder down.
+    // A benchmark's binary is in the same folder as `pitot`, and a test's is one folder down.
     let mut nearby = running.ancestors().skip(1).take(2).map(|folder| folder.join("pitot"));
     nearby.find(|file| file.is_file()).expect("the pitot binary is built: run scripts/test, or set PITOT_BIN")
 }

@@ -38,7 +38,7 @@ impl Pitot {
         self.spawn_with_stdin(args, stdin).wait().await
     }
 
-    /// For a command that keeps running, such as `events --follow`.
+    /// Starts a command that keeps running, such as `events --follow`.
     pub fn spawn(&self, args: &[&str]) -> Spawned {
         self.spawn_with_stdin(args, "")
     }
@@ -79,7 +79,7 @@ impl Spawned {
         line
     }
 
-    /// So far.
+    /// Returns what the command has written to stderr so far.
     pub fn stderr(&self) -> String {
         self.process.log()
     }
@@ -110,7 +110,7 @@ impl Output {
         self
     }
 
-    /// Stdout, then stderr.
+    /// Returns stdout followed by stderr.
     pub fn text(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }

@@ -20,7 +20,7 @@ impl Gate {
         Self { name: name.into(), open: file("open"), arrivals: file("arrivals") }
     }
 
-    /// Lets through those who wait and all who come later.
+    /// Opens the gate, for the tasks that wait at it and all that come later.
     pub fn open(&self) {
         fs::write(&self.open, "").expect("open the gate");
     }
@@ -34,12 +34,12 @@ impl Gate {
         complete_lines(&self.arrivals).iter().map(|pid| pid.parse().expect("a process id")).collect()
     }
 
-    /// How many of those are still alive.
+    /// Returns how many of the processes that reached the gate are still alive.
     pub fn waiting(&self) -> usize {
         self.arrivals().into_iter().filter(|&pid| is_alive(pid)).count()
     }
 
-    /// All arrivals, once there are at least `count`.
+    /// Waits until at least `count` processes have reached the gate, and returns them all.
     pub async fn wait_for_arrivals(&self, count: usize) -> Vec<u32> {
         eventually_ok(&format!("{count} tasks at gate {}", self.name), async || match self.arrivals() {
             arrivals if arrivals.len() >= count => Ok(arrivals),

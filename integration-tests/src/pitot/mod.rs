@@ -28,7 +28,8 @@ use crate::wait::eventually_ok;
 
 const SHOWN_LOG_LINES: usize = 200;
 
-/// Has all methods of [`Api`] once started. Dropping it kills the server and its tasks.
+/// One installation of Pitot, which has all methods of [`Api`] once started. Dropping it kills the server and its
+/// tasks.
 pub struct Pitot {
     process: Process,
     api: Option<Api>,
@@ -54,7 +55,7 @@ impl Pitot {
         self.settings.for_role(role)
     }
 
-    /// Runs it, for the first time or again, and waits until it is healthy.
+    /// Starts the server, for the first time or again, and waits until it is healthy.
     pub async fn start(&mut self) {
         let address = self.path("state/address");
         let known = self.settings.port.as_ref().map(Port::url);
@@ -70,7 +71,7 @@ impl Pitot {
         self.talk_to(url.trim());
     }
 
-    /// Runs one with a fixed port, and does not wait.
+    /// Starts a server that has a fixed port, and does not wait until it is healthy.
     pub fn launch(&mut self) {
         self.process.spawn();
         self.talk_to(&self.settings.port.as_ref().expect("a fixed port").url());
@@ -81,17 +82,17 @@ impl Pitot {
         self.api = Some(Api::new(HttpClient::new(url).with_token(token)));
     }
 
-    /// SIGKILL for the server alone: as after a real crash, its tasks may live on.
+    /// Sends SIGKILL to the server alone: as after a real crash, its tasks may live on.
     pub async fn kill9(&mut self) {
         self.process.stop(Signal::KILL).await;
     }
 
-    /// SIGTERM, and waits for the end.
+    /// Sends SIGTERM, and waits for the server to end.
     pub async fn terminate(&mut self) -> ExitStatus {
         self.process.stop(Signal::TERM).await
     }
 
-    /// Terminates it, which must go cleanly, and starts it again.
+    /// Terminates the server, which must exit cleanly, and starts it again.
     pub async fn restart(&mut self) {
         let status = self.terminate().await;
         assert!(status.success(), "pitot up did not shut down cleanly: {status}");
@@ -115,7 +116,7 @@ impl Pitot {
         self.process.is_running()
     }
 
-    /// For later starts and commands.
+    /// Sets an environment variable for later starts and commands.
     pub fn set_env(&mut self, name: &str, value: &str) {
         let value = self.settings.root.expand(value);
         self.process.command.env(name, &value);
@@ -192,7 +193,7 @@ impl Pitot {
         complete_lines(&self.path(path))
     }
 
-    /// All lines, once there are at least `count`.
+    /// Waits until the file has at least `count` lines, and returns them all.
     pub async fn wait_for_lines(&self, path: &str, count: usize) -> Vec<String> {
         eventually_ok(&format!("{count} lines in {path}"), async || match self.lines(path) {
             lines if lines.len() >= count => Ok(lines),

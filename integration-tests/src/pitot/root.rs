@@ -29,7 +29,7 @@ impl Root {
         text.replace("$ROOT", &self.path().to_string_lossy())
     }
 
-    /// By a rename, so that no watcher sees half a file.
+    /// Writes a file by a rename, so that no watcher sees half of it.
     pub(super) fn write(&self, path: &str, text: &str) {
         let draft = NamedTempFile::new_in(self.path().join("output")).expect("make a file");
         fs::write(&draft, self.expand(text)).expect("write a file");

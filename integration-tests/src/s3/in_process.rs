@@ -37,7 +37,7 @@ impl S3 {
 
 async fn serve(State(service): State<S3Service>, request: Request) -> Result<Response, StatusCode> {
     let (head, body) = request.into_parts();
-    // Read in full first, so that a slow upload holds no lock.
+    // The body is read in full first, so that a slow upload holds no lock.
     let body = axum::body::to_bytes(body, usize::MAX).await.map_err(|_| StatusCode::BAD_REQUEST)?;
     let response = service.call(Request::from_parts(head, body.into())).await;
     Ok(response.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?.map(Body::new))
@@ -45,7 +45,7 @@ async fn serve(State(service): State<S3Service>, request: Request) -> Result<Res
 
 struct Corrected {
     files: FileSystem,
-    /// By bucket and key. The lock also makes each write atomic for readers.
+    /// The ETags, keyed by bucket and key. The lock also makes each write atomic for readers.
     etags: RwLock<HashMap<(String, String), ETag>>,
 }
 
@@ -143,7 +143,7 @@ impl s3s::S3 for Corrected {
     }
 }
 
-/// As S3 does it: slashes stay, and a space becomes `+`.
+/// Encodes the names in a listing as S3 does: slashes stay, and a space becomes `+`.
 fn encode_names(page: &mut ListObjectsV2Output) {
     let keys = page.contents.iter_mut().flatten().map(|object| &mut object.key);
     let prefixes = page.common_prefixes.iter_mut().flatten().map(|common| &mut common.prefix);

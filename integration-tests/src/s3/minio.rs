@@ -24,12 +24,12 @@ impl Notify<'_> {
 }
 
 impl S3 {
-    /// `None`, after a line that says so, where MinIO is not installed. With `CI=true` that fails the test.
+    /// Starts MinIO. Where it is not installed, this prints a line and returns `None`, or fails the test if `CI=true`.
     pub async fn minio() -> Option<Self> {
         Self::minio_with(&[]).await
     }
 
-    /// With notification targets, which [`Self::notify`] then turns on for a bucket.
+    /// Starts MinIO with notification targets, which [`Self::notify`] then turns on for a bucket.
     pub async fn minio_with(targets: &[Notify<'_>]) -> Option<Self> {
         let mut settings = Vec::new();
         let mut arns = Vec::new();
@@ -43,7 +43,7 @@ impl S3 {
         Self::minio_configured(settings, arns).await
     }
 
-    /// With more variables in its environment, and the ARNs of the targets that they name.
+    /// Starts MinIO with more variables in its environment, and the ARNs of the targets that they name.
     pub async fn minio_configured(settings: Vec<(String, String)>, arns: Vec<String>) -> Option<Self> {
         let program = programs::conda_program("minio")?;
         let folder = temp_folder("minio");
@@ -59,7 +59,7 @@ impl S3 {
         Some(minio)
     }
 
-    /// For MinIO only.
+    /// Stops the server, which must be MinIO.
     pub async fn stop(&mut self) {
         self.process.as_mut().expect("MinIO").stop(Signal::KILL).await;
     }

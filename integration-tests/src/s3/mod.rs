@@ -20,7 +20,7 @@ pub struct S3 {
     url: String,
     /// The ARNs that [`Self::notify`] points a bucket at.
     targets: Vec<String>,
-    /// Only MinIO has one.
+    /// The server's process, which only MinIO has.
     process: Option<crate::system::Process>,
     _server: Box<dyn Send + Sync>,
 }

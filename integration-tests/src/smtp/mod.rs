@@ -16,10 +16,10 @@ pub struct Smtp {
 
 #[derive(Clone, Debug)]
 pub struct Mail {
-    /// From the envelope, as is `to`.
+    /// The sender, taken from the envelope, as is `to`.
     pub from: String,
     pub to: Vec<String>,
-    /// Decoded, as is `body`.
+    /// The subject, decoded, as is `body`.
     pub subject: String,
     pub body: String,
     /// Headers and body as they were sent.
@@ -59,7 +59,7 @@ impl Smtp {
         complete_lines(&self.folder.path().join("mail.jsonl")).iter().map(|line| Mail::parse(line)).collect()
     }
 
-    /// All messages, once there are at least `count`.
+    /// Waits for at least `count` messages, and returns them all.
     pub async fn wait_for_messages(&self, count: usize) -> Vec<Mail> {
         eventually_ok(&format!("{count} mails"), async || match self.messages() {
             messages if messages.len() >= count => Ok(messages),

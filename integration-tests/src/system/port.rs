@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tokio::net::TcpSocket;
 
-/// Below the range from which the kernel numbers outgoing connections and binds to port 0.
+/// Ports are chosen below the range from which the kernel numbers outgoing connections and binds to port 0.
 const CANDIDATES: Range<u16> = 10_000..20_000;
 
 /// A free TCP port, which no other test process takes until this is dropped.

@@ -12,29 +12,37 @@ use rustix::process::Signal;
 use super::tree::{self, Member};
 use crate::wait::{eventually, eventually_within};
 
-/// Airflow takes most of a minute on a busy machine.
+/// How long a start may take. Airflow takes most of a minute on a busy machine.
 const START_DEADLINE: Duration = Duration::from_secs(150);
-const PARTING_DEADLINE: Duration = Duration::from_secs(10);
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Process {
     pub(crate) command: Command,
     /// How much of the log a failing test shows.
     pub(crate) shown_lines: usize,
-    /// For a server that must free something before it is killed.
-    pub(crate) parting_signal: Option<Signal>,
+    /// The signal to send first, for a server that must free something before it is killed.
+    pub(crate) shutdown_signal: Option<Signal>,
     name: String,
     log: PathBuf,
     child: Option<Child>,
-    /// Everything known to have run, so that what an earlier start left behind is ended too.
+    /// Every process known to have run, so that what an earlier start left behind is ended too.
     family: Vec<Member>,
 }
 
 impl Process {
-    /// Not yet started. Both its outputs are appended to `log`.
+    /// Prepares a process without starting it. Its stdout and stderr are appended to `log`.
     pub(crate) fn new(name: &str, mut command: Command, log: PathBuf) -> Self {
         let open = || File::options().create(true).append(true).open(&log).expect("open a log file");
         command.stdin(Stdio::null()).stdout(open()).stderr(open());
-        Self { command, shown_lines: 20, parting_signal: None, name: name.into(), log, child: None, family: Vec::new() }
+        Self {
+            command,
+            shown_lines: 20,
+            shutdown_signal: None,
+            name: name.into(),
+            log,
+            child: None,
+            family: Vec::new(),
+        }
     }
 
     pub(crate) fn spawn(&mut self) {
@@ -44,7 +52,7 @@ impl Process {
         self.child = Some(child);
     }
 
-    /// Spawns it and waits until `ready` gives a value. Fails at once if the process ends first.
+    /// Spawns the process and waits until `ready` returns a value. Fails at once if the process ends first.
     pub(crate) async fn start<T, E: ToString>(&mut self, mut ready: impl AsyncFnMut() -> Result<T, E>) -> T {
         self.spawn();
         eventually_within(START_DEADLINE, &format!("{} to be ready", self.name), async || {
@@ -106,11 +114,11 @@ impl Drop for Process {
         if std::thread::panicking() {
             self.show_log();
         }
-        if let Some(signal) = self.parting_signal
+        if let Some(signal) = self.shutdown_signal
             && self.is_running()
         {
             self.signal(signal);
-            let deadline = Instant::now() + PARTING_DEADLINE;
+            let deadline = Instant::now() + SHUTDOWN_DEADLINE;
             while self.is_running() && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(2));
             }

@@ -57,7 +57,7 @@ pub fn conda_program(name: &str) -> Option<PathBuf> {
     program
 }
 
-/// A command at home in `folder`, which sees none of the developer's settings or credentials.
+/// Returns a command whose home is `folder`, and which sees none of the developer's settings or credentials.
 pub(crate) fn command(program: &Path, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
@@ -65,7 +65,7 @@ pub(crate) fn command(program: &Path, folder: &Path) -> Command {
     command
 }
 
-/// For a database, which refuses to run as root. It is given `folder`.
+/// Returns a command for a database server, which refuses to run as root. The server's user is given `folder`.
 pub(crate) fn unprivileged_command(program: &Path, folder: &Path) -> Command {
     let mut command = command(program, folder);
     if geteuid().is_root() {

@@ -40,7 +40,7 @@ pub fn is_alive(pid: u32) -> bool {
 
 pub(crate) fn signal(pid: u32, signal: Signal) {
     if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
-        // It fails only for a process that has just gone.
+        // Signalling fails only for a process that has just gone.
         kill_process(pid, signal).ok();
     }
 }
@@ -64,7 +64,7 @@ pub(crate) fn descendants(pid: u32) -> Vec<u32> {
     family.iter().map(|member| member.pid).filter(|&other| other != pid && is_alive(other)).collect()
 }
 
-/// Freezes the whole family before killing it, so that no child is born unseen.
+/// Stops the processes and all their descendants before killing them, so that none can start a child unseen.
 pub(crate) fn kill(roots: &[Member]) {
     let mut frozen = Vec::new();
     loop {

@@ -8,7 +8,7 @@ use super::tree;
 /// Linux reports CPU time in hundredths of a second, whatever its real tick.
 const TICK_MILLIS: u64 = 10;
 
-/// In bytes.
+/// A process's memory, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Memory {
     pub rss: u64,

@@ -1,10 +1,10 @@
 //! Black-box scenarios against the real binary and real servers, in one test binary so that it is linked once.
 
 mod airflow;
+mod basics;
 mod cluster;
-mod daily;
+mod interfaces;
 mod operating;
 mod scheduling;
-mod slips;
 mod sources;
-mod spine;
+mod user_mistakes;

@@ -54,7 +54,7 @@ impl TaskApi {
         check_name("the key", key, limits::EVENT_FIELD_BYTES).map_err(Error::invalid)?;
         check_json(&format!("the value of {key}"), &value, limits::XCOM_BYTES).map_err(Error::invalid)?;
         self.vault.seal(&mut value);
-        retry_transient(|| store.stash(attempt, namespace, key, &value)).await?;
+        retry_transient(|| store.set_task_state(attempt, namespace, key, &value)).await?;
         Ok(())
     }
 
@@ -62,7 +62,7 @@ impl TaskApi {
         let store = self.store()?;
         let (_, namespace) = self.namespace(&entry)?;
         let key = entry.key.as_deref().unwrap_or("");
-        retry_transient(|| store.stashed(namespace, key)).await?.map(|value| self.open(value)).transpose()
+        retry_transient(|| store.task_state(namespace, key)).await?.map(|value| self.open(value)).transpose()
     }
 
     pub(super) async fn delete_task_state(&self, entry: Entry) -> Result<(), Error> {
@@ -93,8 +93,8 @@ impl TaskApi {
         let index = query.map_index.map(|index| u32::try_from(index).ok());
         let namespace = Namespace { run: run.key, task: &query.task, map_index: index.flatten(), name: XCOM };
         let pushed = match index {
-            Some(_) => Vec::from_iter(retry_transient(|| store.stashed(namespace, &query.key)).await?),
-            None => retry_transient(|| store.stashed_by_all(namespace, &query.key)).await?,
+            Some(_) => Vec::from_iter(retry_transient(|| store.task_state(namespace, &query.key)).await?),
+            None => retry_transient(|| store.task_state_of_all(namespace, &query.key)).await?,
         };
         if !pushed.is_empty() {
             return pushed.into_iter().map(|value| self.open(value)).collect();

@@ -52,7 +52,7 @@ impl Nats {
                 let mut headers = HeaderMap::new();
                 headers.insert("Content-Type", "application/cloudevents+json");
                 headers.insert(NATS_EXPECTED_LAST_SEQUENCE, previous.to_string());
-                let subject = self.subjects.events(&entry.news.topic());
+                let subject = self.subjects.events(&entry.item.topic());
                 let sent = self.jetstream.publish_with_headers(subject, headers, self.payload(entry)).await;
                 acknowledgements.push(sent.map_err(failure)?);
             }

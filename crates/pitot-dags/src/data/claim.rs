@@ -62,8 +62,8 @@ pub fn claims_of(root: &Path, dag: &Dag) -> Vec<PathBuf> {
 }
 
 /// Whether `rendered` surely stays within the data folder that `template` has claimed, so that it needs no check with
-/// [`Places`](super::Places). `home` is the folder of the DAG's file.
-pub fn is_settled_by_its_definition(home: &Path, template: &Template, rendered: &KeyPattern) -> bool {
+/// [`DefinitionFolders`](super::Places). `home` is the folder of the DAG's file.
+pub fn stays_in_its_data_folder(home: &Path, template: &Template, rendered: &KeyPattern) -> bool {
     let written = written_part(&template.0);
     let prefix = rendered.prefix();
     let folder = folder_of(written);

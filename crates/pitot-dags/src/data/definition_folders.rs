@@ -12,7 +12,7 @@ use crate::symlinks::SymlinkResolver;
 use crate::walk;
 
 /// A snapshot of the folders that definitions are read from. Every method blocks on the file system.
-pub struct Places {
+pub struct DefinitionFolders {
     root: PathBuf,
     data: DataFolders,
     /// The folders that definitions are read from, without symlinks.
@@ -20,7 +20,7 @@ pub struct Places {
     symlinks: SymlinkResolver,
 }
 
-impl Places {
+impl DefinitionFolders {
     /// Lists the DAG folder now, leaving out the data folders that `folder` names.
     pub fn of(folder: &DagFolder) -> Self {
         let root = Path::new(&folder.root);

@@ -6,9 +6,9 @@ mod definition_folders;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-pub use claim::is_settled_by_its_definition;
+pub use claim::stays_in_its_data_folder;
 pub(crate) use claim::{claim_in_yaml, claims_of};
-pub use definition_folders::Places;
+pub use definition_folders::DefinitionFolders;
 
 use crate::symlinks::{SymlinkResolver, simplified};
 

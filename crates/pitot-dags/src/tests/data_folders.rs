@@ -4,7 +4,7 @@ use pitot_model::definition::Match;
 use pitot_model::pattern::KeyPattern;
 
 use super::{dag_ids, folder_with, messages, scan_one, write};
-use crate::Places;
+use crate::DefinitionFolders;
 
 const DELIVERED: &str = "dag: delivered\ntasks: {t: {empty: true}}";
 
@@ -33,7 +33,7 @@ fn a_wait_may_look_in_the_folders_that_its_braces_name() {
     let (root, mut folder) = folder_with(&[("a.yaml", "dag: d\ntasks: {t: {wait_file: '{b1,b2}/{{ ds }}.csv'}}")]);
     let scan = folder.scan();
     assert_eq!(messages(&scan), [""; 0]);
-    let mut places = Places::of(&scan.folder);
+    let mut places = DefinitionFolders::of(&scan.folder);
     let glob = |source: &str| KeyPattern::new(source, Match::Glob).unwrap();
     assert!(!places.is_reached_by(root.path(), &glob("{b1,b2}/2026-01-01.csv")));
     assert!(places.is_reached_by(root.path(), &glob("{b1,b3}/*.csv")));

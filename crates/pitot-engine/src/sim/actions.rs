@@ -1,4 +1,4 @@
-//! What a test does to the world. Runs are named by their keys, which count from 1 in the order of making.
+//! What a test does to the world. Runs are named by their keys, which count from 1 in order of creation.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::World;
 use super::build::{folder, names};
-use super::crew::Worker;
+use super::runners::Worker;
 use pitot_model::definition::Dag;
 use pitot_model::record::*;
 use pitot_model::scheduling::*;
@@ -22,8 +22,8 @@ impl World {
     }
 
     pub fn add_worker(&mut self, node: &str, slots: u32, queues: &[&str]) {
-        self.crew.workers.push(Worker::boot(node, slots, queues, self.now));
-        self.crew.beat();
+        self.runners.workers.push(Worker::boot(node, slots, queues, self.now));
+        self.runners.beat();
         self.settle();
     }
 
@@ -38,7 +38,10 @@ impl World {
 
     /// Begins to store the event for one word. The scheduler will get no notice of it.
     pub fn begin_publishing(&mut self, word: &str) {
-        let (dataset, partition) = word.split_once('@').map_or((word, None), |(name, rest)| (name, Some(rest.into())));
+        let (dataset, partition) = match word.split_once('@') {
+            Some((dataset, partition)) => (dataset, Some(partition.into())),
+            None => (word, None),
+        };
         self.store.finish_publishing();
         let id = self.store.events.len().to_string();
         let event = NewEvent { dataset: dataset.into(), id, partition, ..NewEvent::default() };
@@ -52,7 +55,7 @@ impl World {
 
     #[track_caller]
     pub fn end(&mut self, run: RunKey, label: &str, outcome: Outcome) {
-        self.crew.end(self.attempt(run, label), outcome);
+        self.runners.end(self.attempt(run, label), outcome);
         self.settle();
     }
 
@@ -80,21 +83,21 @@ impl World {
         );
     }
 
-    /// Lets every task and wait end well, until none is left. Gives their labels in the order of their ends.
+    /// Lets every task and wait succeed, until none is left. Returns their labels in the order in which they ended.
     pub fn work(&mut self) -> Vec<String> {
         let mut labels = Vec::new();
-        while let in_hand @ [_, ..] = &*self.crew.in_hand() {
+        while let held_attempts @ [_, ..] = &*self.runners.held_attempts() {
             assert!(labels.len() < 5_000, "the work never ends");
-            for &attempt in in_hand {
+            for &attempt in held_attempts {
                 labels.extend(self.store.current(attempt).map(|one| self.store.label(attempt.run, one).to_string()));
-                self.crew.end(attempt, self.good_outcome(attempt, 2));
+                self.runners.end(attempt, self.good_outcome(attempt, 2));
             }
             self.settle();
         }
         labels
     }
 
-    /// A success, or for a mapped task so many items.
+    /// Returns a success or, for a mapped task that has yet to expand, an expansion into `items` items.
     pub fn good_outcome(&self, attempt: Attempt, items: usize) -> Outcome {
         match self.store.current(attempt) {
             Some(one) if one.is_mapping(self.store.task(attempt.run, one)) => {
@@ -113,9 +116,9 @@ impl World {
         Ok(run.key)
     }
 
-    /// Gives a command that must be carried out.
+    /// Sends a command that the engine must accept, and returns what it affected.
     #[track_caller]
-    pub fn touch(&mut self, command: Command) -> Affected {
+    pub fn must_accept(&mut self, command: Command) -> Affected {
         match self.command(command) {
             Ok(Reply::Affected(affected)) => affected,
             other => panic!("the reply was {other:?}"),
@@ -123,21 +126,21 @@ impl World {
     }
 
     pub fn pause(&mut self, dag: &str) {
-        self.touch(Command::Pause { dag: dag.into(), paused: true });
+        self.must_accept(Command::Pause { dag: dag.into(), paused: true });
     }
 
     pub fn unpause(&mut self, dag: &str) -> Affected {
-        self.touch(Command::Pause { dag: dag.into(), paused: false })
+        self.must_accept(Command::Pause { dag: dag.into(), paused: false })
     }
 
     pub fn set_pool(&mut self, name: &str, slots: Option<u32>) {
-        self.touch(Command::SetPool(Pool { name: name.into(), slots, description: None }));
+        self.must_accept(Command::SetPool(Pool { name: name.into(), slots, description: None }));
     }
 
     #[track_caller]
     pub fn cancel(&mut self, run: RunKey) -> Affected {
         let Run { dag, run_id, .. } = self.run(run).clone();
-        self.touch(Command::Cancel { dag, run_id: Some(run_id), dry_run: false })
+        self.must_accept(Command::Cancel { dag, run_id: Some(run_id), dry_run: false })
     }
 
     #[track_caller]
@@ -148,14 +151,14 @@ impl World {
     #[track_caller]
     pub fn clear_with(&mut self, run: RunKey, clear: Clear) -> Affected {
         let Run { dag, run_id, .. } = self.run(run).clone();
-        self.touch(Command::Clear { dag, run_id, clear })
+        self.must_accept(Command::Clear { dag, run_id, clear })
     }
 
     #[track_caller]
     pub fn mark(&mut self, run: RunKey, tasks: &str, state: RunState) -> Affected {
         let Run { dag, run_id, .. } = self.run(run).clone();
         let mark = Mark { state, tasks: names(tasks), dry_run: false };
-        self.touch(Command::Mark { dag, run_id, mark, outlets: BTreeMap::new() })
+        self.must_accept(Command::Mark { dag, run_id, mark, outlets: BTreeMap::new() })
     }
 
     pub fn delete(&mut self, run: RunKey) -> Result<Reply, Refusal> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::crew::Crew;
+use super::runners::Runners;
 use super::store::Store;
 use pitot_model::definition::{ANY_QUEUE, DEFAULT_POOL, Task};
 use pitot_model::record::*;
@@ -10,13 +10,14 @@ use pitot_model::scheduling::{Changes, Counts, TaskRow};
 use pitot_model::time::later;
 use pitot_model::{DatasetName, Name, partition};
 
-/// What a commit newly lets through.
+/// The runs that a commit starts, the tasks that it queues for workers, and the tasks that it marks as successful.
 pub struct Admitted {
     runs: Vec<RunKey>,
     to_workers: Vec<TaskRow>,
     successes: Vec<TaskRow>,
 }
 
+/// Checks `changes` against the rows that they will replace, and returns what `after_commit` must check further.
 pub fn before_commit(store: &Store, changes: &Changes) -> Admitted {
     for key in changes.fates.keys() {
         assert!(matches!(store.fates.get(key), None | Some(Fate::Pending)), "event {key:?} gets a second fate");
@@ -47,13 +48,16 @@ pub fn before_commit(store: &Store, changes: &Changes) -> Admitted {
     admitted
 }
 
-pub fn after_commit(store: &Store, changes: &Changes, admitted: &Admitted, crew: &Crew) {
+/// Checks the store once `changes` have been applied to it.
+pub fn after_commit(store: &Store, changes: &Changes, admitted: &Admitted, runners: &Runners) {
     check_listeners(store, changes);
     check_claims(store, changes);
     check_outlets(store, changes, &admitted.successes);
-    admitted.runs.iter().for_each(|key| check_lane(store, &store.runs[key]));
+    for key in &admitted.runs {
+        check_run_may_start(store, &store.runs[key]);
+    }
     if !admitted.to_workers.is_empty() {
-        check_slots(store, &admitted.to_workers, crew);
+        check_slots(store, &admitted.to_workers, runners);
     }
     for run in changes.runs.iter().filter(|run| store.runs.contains_key(&run.key) && run.started_at.is_some()) {
         let is_over = store.instances(run.key).iter().all(|instance| instance.state.is_finished());
@@ -63,10 +67,10 @@ pub fn after_commit(store: &Store, changes: &Changes, admitted: &Admitted, crew:
     }
 }
 
-/// Each event that was read has a fate for the DAGs that listen, and for no other.
+/// Checks that each event that was read has a fate for the DAGs that listen, and for no other.
 fn check_listeners(store: &Store, changes: &Changes) {
-    for news in &changes.feed {
-        let FeedItem::Dataset(event) = news else { continue };
+    for item in &changes.feed {
+        let FeedItem::Dataset(event) = item else { continue };
         for (id, record) in &store.dags {
             let dag = store.in_force(id);
             let listens = dag.triggered_by.iter().any(|condition| condition.datasets().contains(&event.body.dataset))
@@ -77,12 +81,12 @@ fn check_listeners(store: &Store, changes: &Changes) {
     }
 }
 
-/// The events that a run claims are of its partition, and satisfy its DAG's condition by themselves.
+/// Checks that the events that a run claims are of its partition, and satisfy its DAG's condition by themselves.
 fn check_claims(store: &Store, changes: &Changes) {
     let mut claims = BTreeMap::<RunKey, BTreeSet<&DatasetName>>::new();
     for ((seq, dag), fate) in &changes.fates {
         let (Fate::Claimed(key), Some(event)) = (fate, store.event(*seq)) else { continue };
-        // Such a DAG ignores partitions, and its queued run takes any event.
+        // A DAG that groups events as Airflow does ignores partitions, and its queued run takes any event.
         if store.in_force(dag).grouping == pitot_model::definition::Grouping::LikeAirflow {
             continue;
         }
@@ -97,6 +101,7 @@ fn check_claims(store: &Store, changes: &Changes) {
     }
 }
 
+/// Checks that each successful task emits one event for each outlet. A mapped task emits through its instances.
 fn check_outlets(store: &Store, changes: &Changes, successes: &[TaskRow]) {
     let mut expected = Vec::new();
     for TaskRow { run, instance, .. } in successes {
@@ -120,7 +125,8 @@ fn check_outlets(store: &Store, changes: &Changes, successes: &[TaskRow]) {
     assert_eq!(emitted, expected, "each success emits its outlets once");
 }
 
-fn check_lane(store: &Store, run: &Run) {
+/// Checks that a run that has just started belongs to an active DAG, and is within `max_active_runs`.
+fn check_run_may_start(store: &Store, run: &Run) {
     let record = &store.dags[&run.dag];
     assert!(!record.paused && record.missing_since.is_none(), "run {} started while its DAG was held", run.key);
     let running = store.runs_of(&run.dag).filter(|other| other.state == RunState::Running);
@@ -129,7 +135,8 @@ fn check_lane(store: &Store, run: &Run) {
     assert!(limit.is_none_or(|limit| running <= limit), "{running} runs of {} are running", run.dag);
 }
 
-fn check_slots(store: &Store, handed_over: &[TaskRow], crew: &Crew) {
+/// Checks that the tasks just queued fit the limits of their run, their pool and their queue's workers.
+fn check_slots(store: &Store, handed_over: &[TaskRow], runners: &Runners) {
     let holds = |instance: &TaskInstance| {
         instance.state == TaskState::Queued || (instance.state == TaskState::Running && instance.worker.is_some())
     };
@@ -158,18 +165,22 @@ fn check_slots(store: &Store, handed_over: &[TaskRow], crew: &Crew) {
 
         let of_queue = holders.iter().filter(|(_, other)| other.queue == task.queue).count() as u64;
         let serves = |queue: &Name| *queue == task.queue || **queue == *ANY_QUEUE;
-        let workers = crew.workers.iter().filter(|worker| worker.queues.iter().any(serves));
+        let workers = runners.workers.iter().filter(|worker| worker.queues.iter().any(serves));
         assert!(of_queue <= workers.map(|worker| u64::from(worker.slots)).sum(), "queue {} has {of_queue}", task.queue);
     }
 }
 
 impl Store {
-    /// The checks that read the whole store.
+    /// Runs the checks that read the whole store: the counters, each run's claims, and the pending events.
     pub fn audit(&self) {
         let mut recount = Counts::default();
         let mut counts = self.counts.clone();
-        self.runs.values().for_each(|run| *recount.runs.entry(run.state).or_default() += 1);
-        self.tasks.values().for_each(|instance| *recount.tasks.entry(instance.state).or_default() += 1);
+        for run in self.runs.values() {
+            *recount.runs.entry(run.state).or_default() += 1;
+        }
+        for instance in self.tasks.values() {
+            *recount.tasks.entry(instance.state).or_default() += 1;
+        }
         recount.tasks.remove(&TaskState::None);
         counts.runs.retain(|_, count| *count != 0);
         counts.tasks.retain(|_, count| *count != 0);
@@ -191,7 +202,7 @@ impl Store {
         self.check_pending();
     }
 
-    /// No events stay pending that should have made a run.
+    /// Checks that no events stay pending that should have made a run.
     fn check_pending(&self) {
         let mut joins = BTreeMap::<_, BTreeSet<&DatasetName>>::new();
         for (seq, dag) in self.pending() {

@@ -22,7 +22,9 @@ fn take_any<T>(rng: &mut Rng, items: &mut Vec<T>) -> Option<T> {
 pub fn crash(rng: &mut Rng, world: &mut World) {
     world.commit_fault = pick(rng, &[None, Some(CommitFault::Refused), Some(CommitFault::AnswerLost)]);
     match world.commit_fault {
-        Some(_) => _ = world.turn(),
+        Some(_) => {
+            world.turn();
+        }
         None => world.crash(),
     }
 }
@@ -48,6 +50,7 @@ impl Chaos {
         Self { world, rng, dags }
     }
 
+    /// Makes one random thing happen.
     pub fn step(&mut self) {
         let Self { world, rng, .. } = self;
         match rng.u32(..100) {
@@ -58,49 +61,51 @@ impl Chaos {
             }
             7 => (0..8).for_each(|_| world.store_events(&generate::event(rng))),
             8..11 => world.events_per_read = pick(rng, &[1, 2, 3, usize::MAX]),
-            11 => self.upset_clock(),
+            11 => self.disturb_clock(),
             12..30 => (0..rng.u8(1..6)).for_each(|_| self.deliver_report()),
-            30..42 => self.deliver_orders(),
+            30..42 => self.deliver_to_workers(),
             42..58 => self.end_attempt(),
             58..75 => _ = world.turn(),
             75..80 => {
                 let longest = pick(rng, &[2_000, 2_000, 2_000, 15_000, 40_000]);
                 world.now += Duration::from_millis(rng.u64(..longest));
-                world.crew.beat();
+                world.runners.beat();
             }
             80..84 => world.settle(),
             84..94 => self.command(),
             94..96 => crash(rng, world),
-            96..98 => self.upset_worker(),
+            96..98 => self.freeze_or_reboot_worker(),
             _ => self.edit_folder(),
         }
     }
 
-    /// Any report on its way may arrive next, and may arrive again.
+    /// Delivers any one of the reports that are on their way, and sometimes keeps a copy to deliver again.
     fn deliver_report(&mut self) {
-        let Some(report) = take_any(&mut self.rng, &mut self.world.crew.reports) else { return };
-        self.world.crew.reports.extend(one_in(&mut self.rng, 6).then(|| report.clone()));
+        let Some(report) = take_any(&mut self.rng, &mut self.world.runners.reports) else { return };
+        if one_in(&mut self.rng, 6) {
+            self.world.runners.reports.push(report.clone());
+        }
         self.world.send_report(report);
     }
 
-    /// Assignments and kills may be lost, and an assignment may reach two workers.
-    fn deliver_orders(&mut self) {
-        let World { crew, store, .. } = &mut self.world;
+    /// Delivers one kill and one assignment. Either may be lost, and the assignment may reach two workers.
+    fn deliver_to_workers(&mut self) {
+        let World { runners, store, .. } = &mut self.world;
         let rng = &mut self.rng;
-        if let Some(kill) = take_any(rng, &mut crew.kills).filter(|_| !one_in(rng, 4)) {
-            crew.kill(kill);
+        if let Some(kill) = take_any(rng, &mut runners.kills).filter(|_| !one_in(rng, 4)) {
+            runners.kill(kill);
         }
-        let Some(assignment) = take_any(rng, &mut crew.assignments) else { return };
+        let Some(assignment) = take_any(rng, &mut runners.assignments) else { return };
         for _ in 0..pick(rng, &[0, 1, 1, 1, 1, 2]) {
-            rng.shuffle(&mut crew.workers);
-            crew.offer(assignment.clone(), store);
+            rng.shuffle(&mut runners.workers);
+            runners.offer(assignment.clone(), store);
         }
     }
 
-    /// Any outcome may come from any task, whether or not it makes sense there.
+    /// Ends one attempt with a random outcome, whether or not that outcome makes sense for its task.
     fn end_attempt(&mut self) {
         let Self { world, rng, .. } = self;
-        let Some(attempt) = take_any(rng, &mut world.crew.in_hand()) else { return };
+        let Some(attempt) = take_any(rng, &mut world.runners.held_attempts()) else { return };
         let outcome = match rng.u32(..30) {
             0..4 => Outcome::failed("exit code 1"),
             4 => Outcome::FailedWithAdvice { reason: "refused".into(), retry_after: rng.bool().then(|| seconds(1)) },
@@ -115,7 +120,7 @@ impl Chaos {
             16 => Outcome::Postponed { reason: "its folder is gone".into() },
             _ => world.good_outcome(attempt, rng.usize(..4)),
         };
-        world.crew.end(attempt, outcome);
+        world.runners.end(attempt, outcome);
     }
 
     fn command(&mut self) {
@@ -128,14 +133,14 @@ impl Chaos {
             // The scheduler stands still until the sender has given up.
             3 if one_in(rng, 4) => {
                 world.now += seconds(30);
-                world.crew.beat();
+                world.runners.beat();
             }
             _ => _ = world.turn(),
         }
     }
 
-    /// The wall clock jumps for a few seconds, or is set back for good.
-    fn upset_clock(&mut self) {
+    /// Makes the wall clock jump for a few seconds, or sets it back for good.
+    fn disturb_clock(&mut self) {
         let Self { world, rng, .. } = self;
         match rng.u32(..4) {
             0 => {
@@ -146,9 +151,9 @@ impl Chaos {
         }
     }
 
-    fn upset_worker(&mut self) {
+    fn freeze_or_reboot_worker(&mut self) {
         self.world.now += Duration::from_millis(1);
-        let worker = &mut self.world.crew.workers[self.rng.usize(..3)];
+        let worker = &mut self.world.runners.workers[self.rng.usize(..3)];
         match self.rng.bool() {
             true => worker.frozen = !worker.frozen,
             false => worker.reboot(self.world.now),
@@ -174,10 +179,14 @@ impl Chaos {
         world.disorder = None;
         world.settle();
         world.store.audit();
-        world.crew.workers.iter_mut().for_each(|worker| worker.frozen = false);
+        for worker in &mut world.runners.workers {
+            worker.frozen = false;
+        }
         world.define(dags);
         world.set_pool(POOL, Some(2));
-        DAGS.iter().for_each(|dag| _ = world.unpause(dag));
+        for dag in DAGS {
+            world.unpause(dag);
+        }
         for _ in 0..100 {
             world.advance(seconds(20));
             if !world.work().is_empty() {
@@ -199,9 +208,9 @@ fn unblock(world: &mut World) {
     world.publish(REQUIRED);
     let is_stalled = |run: &&Run| {
         let is_expanded = |task: &TaskInstance| task.state == TaskState::Running && task.worker.is_none();
-        let rests =
+        let is_idle =
             |task: &TaskInstance| task.state == TaskState::None || task.state.is_finished() || is_expanded(task);
-        run.state == RunState::Running && world.store.rows(run.key).all(|(_, task)| rests(task))
+        run.state == RunState::Running && world.store.rows(run.key).all(|(_, task)| is_idle(task))
     };
     let stalled = Vec::from_iter(world.store.unfinished().filter(is_stalled).map(|run| run.dag.clone()));
     let has_failures = |run: &&Run| world.store.rows(run.key).any(|(_, instance)| instance.state.is_failure());

@@ -99,8 +99,8 @@ impl Environment for World {
     }
 
     fn release(&mut self, effects: Effects, (): ()) {
-        self.crew.hear(&effects);
-        assert_eq!(self.crew.waits, self.store.deferred(), "the triggerer was not told of every wait");
+        self.runners.hear(&effects);
+        assert_eq!(self.runners.waits, self.store.deferred(), "the triggerer was not told of every wait");
     }
 
     fn confirm(&mut self, report: u64) {
@@ -169,7 +169,7 @@ impl Environment for World {
         if fault != Some(CommitFault::Refused) {
             let admitted = audit::before_commit(&self.store, &changes);
             self.store.apply(&changes, now);
-            audit::after_commit(&self.store, &changes, &admitted, &self.crew);
+            audit::after_commit(&self.store, &changes, &admitted, &self.runners);
             self.latest_time = self.latest_time.max(now);
         }
         fault.map_or(Ok(()), Err)

@@ -1,4 +1,4 @@
-//! Random definitions and commands, drawn from few names so that they meet.
+//! Random definitions and commands, drawn from few names so that they often concern the same things.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ pub const DAGS: [&str; 3] = ["x", "y", "z"];
 pub const POOL: &str = "narrow";
 /// Schedules end here, so that every world can come to rest.
 pub const LAST_TICK: Duration = minutes(3);
-/// What requirements without a cut-off wait for. It triggers nothing, so sending it makes no more work.
+/// The dataset that requirements without a cut-off wait for. It triggers nothing, so sending it makes no more work.
 pub const REQUIRED: &str = "fx";
 const DATASETS: [&str; 3] = ["a", "b", "c"];
 
@@ -23,12 +23,12 @@ pub fn pick<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())].clone()
 }
 
-/// A word for `World::store_events`.
+/// Returns an event as `World::store_events` takes it: `dataset` or `dataset@partition`.
 pub fn event(rng: &mut Rng) -> String {
     format!("{}{}", pick(rng, &DATASETS), pick(rng, &["", "", "", "@2026-03-01", "@20260301", "@eu"]))
 }
 
-/// A DAG with one plain task, and any way of turning events into runs.
+/// Returns a DAG with one plain task, and a random way of turning events into runs.
 pub fn listener(rng: &mut Rng, id: &str) -> Dag {
     let window = Grouping::Window { window: seconds(rng.u64(1..20)), max: rng.u32(1..5) };
     Dag {
@@ -69,9 +69,11 @@ fn like_airflow(rng: &mut Rng, mut tasks: Vec<Task>) -> Vec<Task> {
         task.role = pick(rng, &[Role::Work, Role::Work, Role::Setup, Role::Teardown]);
         task.max_active_per_dag = one_in(rng, 4).then_some(1);
         task.max_active_per_run = one_in(rng, 4).then_some(1);
-        // Only those that it follows, which keeps them among its ancestors.
+        // A task's setups must be among its ancestors, so only its direct upstream tasks are chosen.
         task.setups = task.upstream.iter().copied().filter(|parent| setups.contains(parent)).collect();
-        setups.extend((task.role == Role::Setup).then_some(index as u32));
+        if task.role == Role::Setup {
+            setups.push(index as u32);
+        }
         if group.contains(&index) {
             task.mapped_group = Some("group".into());
             task.expand = Some(pitot_model::text::JsonTemplate(().into()));
@@ -92,7 +94,7 @@ fn requirement(rng: &mut Rng) -> Requirement {
     }
 }
 
-/// The task that follows the `earlier` ones.
+/// Returns a random task, whose upstream tasks are chosen from those numbered `earlier`.
 fn any_step(rng: &mut Rng, earlier: std::ops::Range<usize>) -> Step {
     let id = format!("t{}", earlier.end);
     let timeout = seconds(rng.u64(5..60));

@@ -48,7 +48,7 @@ impl World {
             assert!(entry.runs.is_empty());
             assert_eq!(entry.schedule, ScheduleState::Idle);
         }
-        assert_eq!(self.crew.in_hand(), []);
+        assert_eq!(self.runners.held_attempts(), []);
         self.store.audit();
     }
 }

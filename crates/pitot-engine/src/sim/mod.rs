@@ -6,12 +6,12 @@ mod audit;
 pub mod build;
 mod chaos;
 mod commands;
-mod crew;
 mod environment;
 mod generate;
 mod inspection;
 mod properties;
 mod queries;
+mod runners;
 mod store;
 mod view;
 
@@ -21,12 +21,12 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use commands::Commands;
-use crew::Crew;
 pub use environment::CommitFault;
 use environment::{Clock, Disorder};
 use pitot_model::definition::Dag;
 use pitot_model::scheduling::{Command, Definitions, Refusal, Reply, Report, Submission};
 use pitot_model::time::Time;
+use runners::Runners;
 use store::Store;
 
 use crate::{Engine, Input, Leader, Message};
@@ -38,7 +38,7 @@ pub struct World {
     /// The true time.
     pub now: Time,
     pub store: Store,
-    pub crew: Crew,
+    pub runners: Runners,
     /// The most events that one read returns.
     pub events_per_read: usize,
     /// What goes wrong with the next commit.
@@ -76,7 +76,7 @@ impl World {
             now: build::START,
             leader: Some(Leader::new(store.snapshot(), build::START)),
             store,
-            crew: Crew::default(),
+            runners: Runners::default(),
             events_per_read: usize::MAX,
             commit_fault: None,
             clock: Clock::default(),
@@ -150,13 +150,13 @@ impl World {
         self.has_corrected_dates = self.latest_time > self.now;
         self.inbox.clear();
         self.commands.give_up();
-        self.crew.reports.splice(..0, std::mem::take(&mut self.unconfirmed).into_values());
-        self.crew.waits = self.store.deferred();
+        self.runners.reports.splice(..0, std::mem::take(&mut self.unconfirmed).into_values());
+        self.runners.waits = self.store.deferred();
     }
 
     pub fn restart(&mut self) {
         self.crash();
-        self.crew.beat();
+        self.runners.beat();
         self.settle();
     }
 
@@ -172,12 +172,12 @@ impl World {
         self.store.finish_publishing();
         self.has_event_notice = true;
         for _ in 0..TURNS {
-            for report in std::mem::take(&mut self.crew.reports) {
+            for report in std::mem::take(&mut self.runners.reports) {
                 self.send_report(report);
             }
             let could_sleep = self.turn();
-            self.crew.act(&self.store, self.now);
-            if could_sleep && self.inbox.is_empty() && self.crew.reports.is_empty() {
+            self.runners.act(&self.store, self.now);
+            if could_sleep && self.inbox.is_empty() && self.runners.reports.is_empty() {
                 return;
             }
         }
@@ -189,14 +189,14 @@ impl World {
         let end = self.now + span;
         while self.now < end {
             self.now = self.next_deadline().map_or(end, |deadline| deadline.clamp(self.now, end));
-            self.crew.beat();
+            self.runners.beat();
             self.settle();
         }
     }
 
     /// The leases of workers that answer are left out, since each jump begins with their heartbeats.
     fn next_deadline(&self) -> Option<Time> {
-        let of_engine = inspection::next_timer(self.engine(), |worker| self.crew.answers(worker));
-        self.crew.waits.iter().filter_map(|&wait| self.store.deadline(wait)).chain(of_engine).min()
+        let of_engine = inspection::next_timer(self.engine(), |worker| self.runners.answers(worker));
+        self.runners.waits.iter().filter_map(|&wait| self.store.deadline(wait)).chain(of_engine).min()
     }
 }

@@ -25,13 +25,16 @@ fn for_each_seed(count: u64, test: fn(Rng)) {
 fn promises_hold_through_faults_and_everything_finishes_after_them() {
     for_each_seed(40, |rng| {
         let mut chaos = Chaos::new(rng);
-        (0..400).for_each(|_| chaos.step());
+        for _ in 0..400 {
+            chaos.step();
+        }
         chaos.calm_down().assert_idle();
     });
 }
 
-/// All that the events led to, without the keys and times that depend on when they were read.
-fn ledger(mut world: World) -> impl PartialEq + std::fmt::Debug {
+/// Lets all work finish, and returns all that the events led to, without the keys and times that depend on when they
+/// were read.
+fn runs_and_fates(mut world: World) -> impl PartialEq + std::fmt::Debug {
     world.settle();
     world.advance(seconds(30));
     world.work();
@@ -83,12 +86,16 @@ fn the_same_events_give_the_same_runs_however_they_are_read() {
             troubled.now += gap;
             while one_in(&mut rng, rarity) {
                 troubled.events_per_read = rng.usize(1..5);
-                if one_in(&mut rng, 3) { chaos::crash(&mut rng, &mut troubled) } else { _ = troubled.turn() }
+                if one_in(&mut rng, 3) {
+                    chaos::crash(&mut rng, &mut troubled);
+                } else {
+                    troubled.turn();
+                }
             }
             chaos::publish_unreliably(&mut rng, &mut troubled, &event);
         }
-        let steady = ledger(steady);
-        let troubled = ledger(troubled);
+        let steady = runs_and_fates(steady);
+        let troubled = runs_and_fates(troubled);
         assert_eq!(steady, troubled);
     });
 }

@@ -77,12 +77,13 @@ impl Store {
         StoredRun { run: run.clone(), dag: self.version_of(run.key).clone(), tasks }
     }
 
-    /// Every instance of a run by slot, or none if it has not started.
+    /// Returns every task instance of a run in order of instance index, or none if it has not started.
     pub fn instances(&self, key: RunKey) -> Vec<TaskInstance> {
         let StoredRun { run, dag, tasks } = self.with_tasks(&self.runs[&key]);
         run.started_at.map(|_| StoredRun::instances(&dag, tasks)).unwrap_or_default()
     }
 
+    /// Returns the task instances of a run that have a stored row.
     pub fn rows(&self, key: RunKey) -> impl Iterator<Item = (InstanceIndex, &TaskInstance)> {
         self.tasks
             .range((key, 0)..=(key, InstanceIndex::MAX))
@@ -116,16 +117,18 @@ impl Store {
             .collect()
     }
 
-    /// The instance that an attempt names, unless it has moved on.
+    /// Returns the task instance that an attempt names, or `None` if the attempt is stale.
     pub fn current(&self, attempt: Attempt) -> Option<&TaskInstance> {
         self.tasks.get(&(attempt.run, attempt.instance_index)).filter(|instance| instance.serial == attempt.serial)
     }
 
+    /// Returns when a wait times out, or `None` if the attempt is stale or has not started.
     pub fn deadline(&self, wait: Attempt) -> Option<Time> {
         let instance = self.current(wait)?;
         Some(later(instance.first_started_at?, self.task(wait.run, instance).wait_policy.timeout))
     }
 
+    /// Returns the DAG's current version, which new runs use.
     pub fn in_force(&self, dag: &str) -> &Dag {
         &self.versions[&self.dags[dag].version]
     }

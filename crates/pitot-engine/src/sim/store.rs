@@ -20,7 +20,7 @@ pub struct Store {
     pub pools: BTreeMap<Name, Pool>,
     pub runs: BTreeMap<RunKey, Run>,
     pub tasks: BTreeMap<(RunKey, InstanceIndex), TaskInstance>,
-    /// By run, label and try.
+    /// The earlier tries of tasks, keyed by run, task label and try number.
     pub past_tries: BTreeMap<(RunKey, Name, u32), TaskInstance>,
     pub outputs: BTreeMap<OutputKey, Value>,
     pub events: Vec<Event>,
@@ -39,12 +39,14 @@ pub struct Store {
 }
 
 impl Store {
-    /// Gives whether the event is new. A repeated one uses up a number all the same.
+    /// Stores an event, and returns whether it is new. A duplicate still uses up a sequence number.
     pub fn append(&mut self, body: NewEvent, stored_at: Time) -> bool {
         self.finish_publishing();
         self.last_seq += 1;
         let is_new = self.event_ids.insert((body.dataset.clone(), body.source.clone(), body.id.clone()));
-        self.events.extend(is_new.then_some(Event { seq: self.last_seq, stored_at, body }));
+        if is_new {
+            self.events.push(Event { seq: self.last_seq, stored_at, body });
+        }
         is_new
     }
 
@@ -64,6 +66,7 @@ impl Store {
         self.last_seq
     }
 
+    /// Protects runs that the engine has just recalled from retention, until the next commit.
     pub fn spare(&mut self, recalled: &[StoredRun]) {
         self.spared.extend(recalled.iter().map(|stored| stored.run.key));
     }
@@ -71,10 +74,10 @@ impl Store {
     /// Prunes as the shortest retention would. A finished run stays if it is spared, if it is its DAG's latest, or if
     /// an unfinished run may depend on it as its past.
     pub fn sweep(&mut self) {
-        let place = |run: &Run| (run.logical_date, run.key);
+        let sort_key = |run: &Run| (run.logical_date, run.key);
         let is_next_finished = |run: &Run, counts: fn(&&Run) -> bool| {
-            let later = self.runs_of(&run.dag).filter(counts).filter(|other| place(other) > place(run));
-            later.min_by_key(|other| place(other)).map(|next| next.ended_at.is_some())
+            let later = self.runs_of(&run.dag).filter(counts).filter(|other| sort_key(other) > sort_key(run));
+            later.min_by_key(|other| sort_key(other)).map(|next| next.ended_at.is_some())
         };
         let is_old = |run: &&Run| {
             run.ended_at.is_some()
@@ -91,17 +94,28 @@ impl Store {
         self.spared.clear();
         self.cursor = changes.cursor.unwrap_or(self.cursor);
         self.write_catalog(changes);
-        changes.runs.iter().for_each(|run| self.write_run(run));
+        for run in &changes.runs {
+            self.write_run(run);
+        }
         self.write_tasks(changes);
         self.fates.extend(changes.fates.clone());
         self.needs_met.extend(changes.needs_met.clone());
         self.deliveries.extend_from_slice(&changes.deliveries);
         self.feed.extend_from_slice(&changes.feed);
-        changes.counts.runs.iter().for_each(|(state, by)| *self.counts.runs.entry(*state).or_default() += by);
-        changes.counts.tasks.iter().for_each(|(state, by)| *self.counts.tasks.entry(*state).or_default() += by);
-        changes.deleted_runs.iter().for_each(|&key| self.delete_run(key));
+        for (state, change) in &changes.counts.runs {
+            *self.counts.runs.entry(*state).or_default() += change;
+        }
+        for (state, change) in &changes.counts.tasks {
+            *self.counts.tasks.entry(*state).or_default() += change;
+        }
+        for &key in &changes.deleted_runs {
+            self.delete_run(key);
+        }
         for dag in &changes.deleted_dags {
-            Vec::from_iter(self.runs_of(dag).map(|run| run.key)).into_iter().for_each(|key| self.delete_run(key));
+            let keys = Vec::from_iter(self.runs_of(dag).map(|run| run.key));
+            for key in keys {
+                self.delete_run(key);
+            }
             self.dags.remove(dag);
         }
         for event in &changes.events {
@@ -121,7 +135,9 @@ impl Store {
         assert!(self.versions.contains_key(&run.version), "run {} names a version that is not stored", run.key);
         assert_eq!(run.ended_at.is_some(), run.state.is_finished(), "unfinished runs are found by ended_at");
         let Some(old) = self.runs.insert(run.key, run.clone()) else {
-            return assert!(self.run_ids.insert((run.dag.clone(), run.run_id.clone())), "{} is taken", run.run_id);
+            let is_new_id = self.run_ids.insert((run.dag.clone(), run.run_id.clone()));
+            assert!(is_new_id, "{} is taken", run.run_id);
+            return;
         };
         let Run { version, state, backfill, started_at, ended_at, detail, .. } = run.clone();
         let updated = Run { version, state, backfill, started_at, ended_at, detail, ..old };
@@ -129,7 +145,9 @@ impl Store {
     }
 
     fn write_tasks(&mut self, changes: &Changes) {
-        changes.relaid_runs.iter().for_each(|&key| _ = self.take_rows(key));
+        for &key in &changes.relaid_runs {
+            self.take_rows(key);
+        }
         let mut written = HashSet::new();
         for TaskRow { run, instance_index, instance, .. } in &changes.tasks {
             assert!(written.insert((run, instance_index)), "one statement cannot write a row twice");

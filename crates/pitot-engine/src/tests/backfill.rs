@@ -107,7 +107,7 @@ fn cancelling_a_backfill_leaves_the_other_runs_alone() {
     let id = world.backfill(february(4)).unwrap().id.unwrap();
     world.succeed(2, "a");
     world.trigger("d");
-    assert_eq!(world.touch(Command::CancelBackfill { dag: "d".into(), id, dry_run: false }).runs, 3);
+    assert_eq!(world.must_accept(Command::CancelBackfill { dag: "d".into(), id, dry_run: false }).runs, 3);
     assert_eq!(world.runs("d"), "success failed failed failed running");
 }
 

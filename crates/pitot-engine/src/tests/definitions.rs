@@ -100,7 +100,7 @@ fn a_dag_can_be_deleted_only_once_no_file_defines_it() {
     assert!(matches!(world.command(delete.clone()), Err(Refusal::Conflict(_))));
     world.define([]);
     world.publish("raw");
-    assert_eq!(world.touch(delete), Affected { runs: 2, events: 1, ..Affected::default() });
+    assert_eq!(world.must_accept(delete), Affected { runs: 2, events: 1, ..Affected::default() });
     world.publish("raw");
     assert_eq!((world.store.dags.len(), world.store.runs.len()), (0, 0));
     assert_eq!(world.dropped("load", ""), [1, 2, 3]);

@@ -222,7 +222,7 @@ fn expiry_goes_by_when_events_were_stored_and_not_by_when_they_are_read() {
 fn discarding_drops_the_selected_pending_events() {
     let mut world = World::new([listener("a & b & c")]);
     world.publish("a@2026-02-01 b@2026-02-01 a@eu b@eu");
-    let mut discard = |discard| world.touch(Command::Discard { dag: "load".into(), discard }).events;
+    let mut discard = |discard| world.must_accept(Command::Discard { dag: "load".into(), discard }).events;
     assert_eq!(discard(Discard { dry_run: true, ..Discard::default() }), 4);
     assert_eq!(
         discard(Discard { dataset: Some("a".into()), partition: Some("20260201".into()), ..Discard::default() }),

@@ -145,7 +145,7 @@ fn a_cap_on_instances_holds_within_a_run_or_over_all() {
         world.trigger("d");
         world.expand(1, "m", 2);
         world.expand(2, "m", 2);
-        world.crew.in_hand().len()
+        world.runners.held_attempts().len()
     };
     assert_eq!(running_under(|task| task.max_active_per_run = Some(1)), 2);
     assert_eq!(running_under(|task| task.max_active_per_dag = Some(3)), 3);

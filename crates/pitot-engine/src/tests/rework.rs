@@ -64,7 +64,7 @@ fn clearing_a_running_task_kills_and_restarts_it() {
     let mut world = World::new([chain()]);
     let run = world.trigger("d");
     world.clear(run, "a");
-    assert_eq!((world.crew.in_hand(), world.task(run, "a").try_number), (vec![world.attempt(run, "a")], 2));
+    assert_eq!((world.runners.held_attempts(), world.task(run, "a").try_number), (vec![world.attempt(run, "a")], 2));
     assert_eq!(world.store.past_tries[&(run, "a".into(), 1)].note.as_deref(), Some("cleared"));
 }
 
@@ -112,7 +112,7 @@ fn an_unfinished_run_takes_the_latest_version_while_its_other_tasks_go_on() {
     assert_eq!(world.tasks(run), "two:running one:running broken:running long:running killed:running wait:deferred");
     assert_eq!(world.store.deadline(world.attempt(run, "wait")), deadline);
 
-    world.crew.end(long, Outcome::Success(Success::default()));
+    world.runners.end(long, Outcome::Success(Success::default()));
     world.settle();
     assert_eq!((world.task(run, "long").state, world.task(run, "long").try_number), (TaskState::Success, 1));
     assert_eq!(world.store.events.len(), 1);
@@ -229,7 +229,7 @@ fn a_result_from_an_earlier_layout_ends_no_other_task() {
     world.cancel(run);
     world.define([dag("d", [sensor("new", hours(1))])]);
     world.clear_with(run, Clear::default());
-    world.crew.reports.push(Report::Finished { attempt, worker: None, outcome: Outcome::failed("late") });
+    world.runners.reports.push(Report::Finished { attempt, worker: None, outcome: Outcome::failed("late") });
     world.settle();
     assert_eq!(world.tasks(run), "new:deferred");
 }

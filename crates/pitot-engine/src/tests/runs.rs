@@ -155,7 +155,7 @@ fn nothing_comes_back_after_a_dag_is_cancelled_with_its_backlog() {
     let mut world = World::new([Dag { triggered_by: on("a & b"), timetable, catchup: true, ..dag("d", [job("t")]) }]);
     world.publish("a b a b a");
     for dry_run in [true, false] {
-        let affected = world.touch(Command::Cancel { dag: "d".into(), run_id: None, dry_run });
+        let affected = world.must_accept(Command::Cancel { dag: "d".into(), run_id: None, dry_run });
         assert_eq!(affected, Affected { runs: 3, events: 1, owed_runs: 9, dry_run, tasks: Vec::new() });
     }
     world.restart();

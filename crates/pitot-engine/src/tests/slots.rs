@@ -45,7 +45,7 @@ fn the_default_pool_has_128_slots_and_cannot_be_deleted() {
     let mut world = World::new([wide]);
     world.add_worker("huge", u32::MAX, &["*"]);
     world.trigger("d");
-    assert_eq!(world.crew.in_hand().len(), 128);
+    assert_eq!(world.runners.held_attempts().len(), 128);
     assert!(matches!(world.command(Command::DeletePool { name: DEFAULT_POOL.into() }), Err(Refusal::Invalid(_))));
 }
 
@@ -85,10 +85,10 @@ fn a_queue_falls_to_the_workers_of_any_queue_only_while_it_has_none_of_its_own()
     world.add_worker("gpu", 1, &["gpu"]);
     let first = world.trigger("d");
     let second = world.trigger("d");
-    assert_eq!(world.task(first, "a").worker.as_ref(), Some(&world.crew.workers[1].id));
-    world.crew.workers[1].frozen = true;
+    assert_eq!(world.task(first, "a").worker.as_ref(), Some(&world.runners.workers[1].id));
+    world.runners.workers[1].frozen = true;
     world.advance(minutes(1));
-    assert_eq!(world.task(second, "a").worker.as_ref(), Some(&world.crew.workers[0].id));
+    assert_eq!(world.task(second, "a").worker.as_ref(), Some(&world.runners.workers[0].id));
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_task_that_has_no_worker_does_not_use_up_the_room_of_its_run() {
     world.add_worker("plain", 4, &["default"]);
     world.add_worker("gpu", 1, &["gpu"]);
     let run = world.trigger("d");
-    world.crew.workers[1].frozen = true;
+    world.runners.workers[1].frozen = true;
     world.advance(minutes(1));
     world.succeed(run, "a");
     assert_eq!(world.tasks(run), "a:success train:scheduled b:running");

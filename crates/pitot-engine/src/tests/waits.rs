@@ -71,7 +71,11 @@ fn a_cleared_wait_ignores_its_old_result_and_has_a_new_deadline() {
     let attempt = world.attempt(run, "s");
     world.advance(seconds(6));
     world.clear(run, "s");
-    world.crew.reports.push(Report::Finished { attempt, worker: None, outcome: Outcome::Success(Success::default()) });
+    world.runners.reports.push(Report::Finished {
+        attempt,
+        worker: None,
+        outcome: Outcome::Success(Success::default()),
+    });
     world.advance(seconds(9));
     assert_eq!(world.tasks(run), "s:deferred");
     world.advance(seconds(1));
@@ -137,7 +141,7 @@ fn a_wait_command_checks_one_last_time_at_its_deadline() {
 fn a_wait_command_outlives_its_worker_at_the_cost_of_no_try() {
     let mut world = World::new([dag("d", [wait_command("w", seconds(30), hours(1))])]);
     let run = world.trigger("d");
-    world.crew.workers[0].reboot(START + seconds(1));
+    world.runners.workers[0].reboot(START + seconds(1));
     world.advance(minutes(1));
     assert_eq!((world.tasks(run), world.task(run, "w").try_number), ("w:running".into(), 1));
 }

@@ -20,7 +20,7 @@ impl World {
 #[test]
 fn the_task_of_a_lost_worker_is_retried_once_elsewhere() {
     let mut world = busy();
-    world.crew.workers[0].frozen = true;
+    world.runners.workers[0].frozen = true;
     world.advance(minutes(5));
     assert_eq!(world.try_and_node(), (2, "spare"));
     let first = &world.store.past_tries[&(1, "a".into(), 1)];
@@ -32,7 +32,7 @@ fn the_task_of_a_lost_worker_is_retried_once_elsewhere() {
 fn a_worker_that_pauses_briefly_is_left_alone() {
     let mut world = busy();
     for frozen in [true, false, true, false] {
-        world.crew.workers[0].frozen = frozen;
+        world.runners.workers[0].frozen = frozen;
         world.advance(seconds(10));
     }
     assert_eq!(world.try_and_node(), (1, "main"));
@@ -50,12 +50,12 @@ fn a_scheduler_that_stood_still_blames_no_worker() {
 #[test]
 fn a_result_that_arrives_as_the_lease_ends_is_kept() {
     let mut world = busy();
-    world.crew.end(world.attempt(1, "a"), Outcome::Success(Success::default()));
-    let result = world.crew.reports.remove(0);
-    world.crew.workers[0].frozen = true;
+    world.runners.end(world.attempt(1, "a"), Outcome::Success(Success::default()));
+    let result = world.runners.reports.remove(0);
+    world.runners.workers[0].frozen = true;
     world.advance(seconds(10));
     world.now += seconds(1);
-    world.crew.reports.push(result);
+    world.runners.reports.push(result);
     world.settle();
     assert_eq!((world.try_and_node(), world.runs("d")), ((1, "main"), "success".into()));
 }
@@ -64,29 +64,29 @@ fn a_result_that_arrives_as_the_lease_ends_is_kept() {
 fn a_lost_worker_that_returns_is_told_to_stop_and_its_result_does_nothing() {
     let mut world = busy();
     let attempt = world.attempt(1, "a");
-    let worker = Some(world.crew.workers[0].id.clone());
-    world.crew.workers[0].frozen = true;
+    let worker = Some(world.runners.workers[0].id.clone());
+    world.runners.workers[0].frozen = true;
     world.advance(minutes(1));
-    world.crew.workers[0].frozen = false;
-    world.crew.reports.push(Report::Finished { attempt, worker, outcome: Outcome::Success(Success::default()) });
+    world.runners.workers[0].frozen = false;
+    world.runners.reports.push(Report::Finished { attempt, worker, outcome: Outcome::Success(Success::default()) });
     world.advance(seconds(2));
     assert_eq!((world.tasks(1), world.store.events.len()), ("a:running".into(), 0));
-    assert_eq!(world.crew.in_hand(), [world.attempt(1, "a")]);
+    assert_eq!(world.runners.held_attempts(), [world.attempt(1, "a")]);
 }
 
 #[test]
 fn a_restarted_worker_gives_up_its_old_tasks_at_once() {
     let mut world = busy();
-    world.crew.beat();
-    let old_heartbeats = std::mem::take(&mut world.crew.reports);
+    world.runners.beat();
+    let old_heartbeats = std::mem::take(&mut world.runners.reports);
     world.now += seconds(1);
-    world.crew.workers[0].reboot(world.now);
+    world.runners.workers[0].reboot(world.now);
     world.restart();
     assert_eq!(
         world.store.past_tries[&(1, "a".into(), 1)].note.as_deref(),
         Some("its worker was restarted while it ran")
     );
-    world.crew.reports = old_heartbeats;
+    world.runners.reports = old_heartbeats;
     world.advance(minutes(1));
     assert_eq!((world.try_and_node(), world.tasks(1)), ((2, "main"), "a:running".into()));
 }
@@ -94,7 +94,7 @@ fn a_restarted_worker_gives_up_its_old_tasks_at_once() {
 #[test]
 fn a_task_whose_worker_died_with_the_scheduler_does_not_hang() {
     let mut world = busy();
-    world.crew.workers[0].frozen = true;
+    world.runners.workers[0].frozen = true;
     world.restart();
     world.advance(minutes(1));
     assert_eq!(world.try_and_node(), (2, "spare"));
@@ -103,10 +103,10 @@ fn a_task_whose_worker_died_with_the_scheduler_does_not_hang() {
 #[test]
 fn cancelling_needs_no_worker() {
     let mut world = busy();
-    world.crew.workers[0].frozen = true;
+    world.runners.workers[0].frozen = true;
     world.cancel(1);
     assert_eq!(world.runs("d"), "failed");
-    world.crew.workers[0].frozen = false;
+    world.runners.workers[0].frozen = false;
     world.advance(seconds(2));
     world.assert_idle();
 }
@@ -116,7 +116,7 @@ fn handed_over() -> (World, Assignment) {
     let mut world = World::new([dag("d", [job("a").outlet("out")])]);
     world.send_command(Command::Trigger { dag: "d".into(), run: Trigger::default() });
     world.turn();
-    let assignment = world.crew.assignments.remove(0);
+    let assignment = world.runners.assignments.remove(0);
     (world, assignment)
 }
 
@@ -141,12 +141,12 @@ fn of_two_workers_that_take_one_assignment_the_second_is_stopped() {
     let (mut world, assignment) = handed_over();
     world.add_worker("spare", 1, &["*"]);
     for _ in 0..2 {
-        world.crew.workers.reverse();
-        world.crew.offer(assignment.clone(), &world.store);
+        world.runners.workers.reverse();
+        world.runners.offer(assignment.clone(), &world.store);
     }
     world.settle();
     assert_eq!(
-        (world.tasks(1), world.try_and_node(), world.crew.in_hand().len()),
+        (world.tasks(1), world.try_and_node(), world.runners.held_attempts().len()),
         ("a:running".into(), (1, "spare"), 1)
     );
 }
@@ -154,10 +154,10 @@ fn of_two_workers_that_take_one_assignment_the_second_is_stopped() {
 #[test]
 fn reports_count_once_in_whatever_order_they_come() {
     let (mut world, assignment) = handed_over();
-    world.crew.offer(assignment.clone(), &world.store);
-    world.crew.end(world.attempt(1, "a"), Outcome::Success(Success::default()));
-    world.crew.reports.reverse();
-    world.crew.reports.extend_from_within(..);
+    world.runners.offer(assignment.clone(), &world.store);
+    world.runners.end(world.attempt(1, "a"), Outcome::Success(Success::default()));
+    world.runners.reports.reverse();
+    world.runners.reports.extend_from_within(..);
     world.settle();
     assert_eq!((world.runs("d"), world.try_and_node(), world.store.events.len()), ("success".into(), (1, "main"), 1));
     world.assert_idle();

@@ -81,7 +81,7 @@ pub struct FeedEntry {
     /// When the entry was committed.
     pub time: Time,
     /// What happened.
-    pub news: FeedItem,
+    pub item: FeedItem,
 }
 
 impl FeedItem {
@@ -100,7 +100,7 @@ impl FeedItem {
 impl FeedEntry {
     /// The entry as a structured CloudEvent. `installation` tells one store's ids from another's.
     pub fn cloud_event(&self, installation: &str) -> Value {
-        let (kind, subject, mut data) = match &self.news {
+        let (kind, subject, mut data) = match &self.item {
             FeedItem::Dataset(event) => ("dataset".to_owned(), event.body.dataset.to_string(), json!(event.view())),
             FeedItem::Run(run) => (format!("run.{}", run.state), format!("{}/{}", run.dag, run.run_id), json!(run)),
             FeedItem::Task(task) => {

@@ -70,6 +70,7 @@ impl Routes {
         let mut schemas = self.response_schemas.take_definitions(true);
         schemas.extend(self.request_schemas.take_definitions(true));
         schemas.sort_keys();
+        schemas.values_mut().for_each(list_words_as_an_enum);
         json!({
             "openapi": "3.1.0",
             "info": {"title": "Pitot", "version": env!("CARGO_PKG_VERSION")},
@@ -115,4 +116,19 @@ impl Operation<'_> {
         self.json["responses"][status] =
             json!({"description": description, "content": {media_type: {"schema": schema}}});
     }
+}
+
+/// schemars describes an enum whose variants have docs as a choice of constants. Generators of clients make a proper
+/// enum only of the keyword `enum`, so the words go there, and their docs go into the description.
+fn list_words_as_an_enum(schema: &mut Value) {
+    let Some(choices) = schema["oneOf"].as_array().filter(|choices| choices.iter().all(|one| one["const"].is_string()))
+    else {
+        return;
+    };
+    let words = Value::from_iter(choices.iter().map(|choice| choice["const"].clone()));
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let meanings =
+        choices.iter().map(|choice| format!("\n- `{}`: {}", text(&choice["const"]), text(&choice["description"])));
+    let description = format!("{}\n{}", text(&schema["description"]), String::from_iter(meanings));
+    *schema = json!({"description": description.trim(), "type": "string", "enum": words});
 }

@@ -82,7 +82,7 @@ pub async fn follow(
                 continue;
             };
             position = last.position;
-            for entry in entries.into_iter().filter(|entry| filter.passes(&entry.news)) {
+            for entry in entries.into_iter().filter(|entry| filter.passes(&entry.item)) {
                 let mut data = entry.cloud_event(server.store.installation());
                 server.mask_feed_entry(&mut data);
                 yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));

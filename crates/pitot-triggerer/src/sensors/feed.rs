@@ -39,7 +39,7 @@ pub async fn follow(
             let Some(last) = entries.last() else { break };
             *read = last.position;
             for entry in entries {
-                match entry.news {
+                match entry.item {
                     FeedItem::Dataset(event) => datasets.prompt(&dataset::topics_of(&event), |_| true),
                     FeedItem::Run(change) => {
                         tasks.prompt(&task::topics_of(&change), |target| target.is_moved_by(&change))

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::StreamExt;
 use pitot_connect::Fault;
-use pitot_dags::{Places, is_settled_by_its_definition};
+use pitot_dags::{DefinitionFolders, stays_in_its_data_folder};
 use pitot_model::definition::{Dag, DagFolder, ObjectWait};
 use pitot_model::pattern::KeyPattern;
 
@@ -44,7 +44,7 @@ impl Target {
         let dag = rendering.context.run.dag.clone();
         let paths = rendering.patterns(&wait.paths, wait.matching)?;
         let mut pairs = wait.paths.iter().zip(paths.iter());
-        let is_vetted = pairs.all(|(template, path)| is_settled_by_its_definition(&dag.folder, template, path));
+        let is_vetted = pairs.all(|(template, path)| stays_in_its_data_folder(&dag.folder, template, path));
         Ok(Self { dag, paths, criteria: Criteria::render(wait, rendering)?, is_vetted: AtomicBool::new(is_vetted) })
     }
 
@@ -53,7 +53,7 @@ impl Target {
     }
 
     /// Fails if a file that matches one of the paths would be loaded as a definition.
-    fn vet(&self, places: &mut Places) -> Result<(), Fault> {
+    fn vet(&self, places: &mut DefinitionFolders) -> Result<(), Fault> {
         if !self.is_vetted()
             && let Some(path) = self.paths.iter().find(|path| places.is_reached_by(&self.dag.folder, path))
         {
@@ -172,7 +172,7 @@ impl Source for Files {
 }
 
 fn vet_and_look(targets: &[Arc<Target>], folder: Option<DagFolder>) -> Vec<Observation> {
-    let Some(mut places) = folder.as_ref().map(Places::of) else { return look_at_all(targets) };
+    let Some(mut places) = folder.as_ref().map(DefinitionFolders::of) else { return look_at_all(targets) };
     let vet = |(target, seen): (&Arc<Target>, Observation)| {
         target.vet(&mut places).map_or_else(Observation::Fault, |()| seen)
     };

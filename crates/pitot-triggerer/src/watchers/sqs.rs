@@ -69,7 +69,7 @@ async fn read_once(services: &Services, conn: Option<&str>, url: &str) -> Result
     for message in &messages {
         match notification::parse(message.body.as_bytes()) {
             Ok(notifications) => {
-                for chunk in notifications.chunks(Notice::LANDINGS) {
+                for chunk in notifications.chunks(Notice::OBJECTS) {
                     services.bus.notify(Notice::Landed(chunk.into()));
                 }
             }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, mem};
 
-use pitot_dags::Places;
+use pitot_dags::DefinitionFolders;
 use pitot_model::definition::DagFolder;
 
 use super::entry::{Entry, FileStamp, Kind, Paths, move_to, remove};
@@ -134,7 +134,7 @@ impl Mirror {
         let mut listing = Listing {
             root: &self.tops.source,
             side_files: &self.known.side_files,
-            places: Places::of(&self.known),
+            places: DefinitionFolders::of(&self.known),
             ancestors: Vec::new(),
             folders: Vec::new(),
             kinds: BTreeMap::new(),
@@ -191,7 +191,7 @@ impl Mirror {
 struct Listing<'a> {
     root: &'a Path,
     side_files: &'a BTreeSet<String>,
-    places: Places,
+    places: DefinitionFolders,
     /// The real paths of the folders that are being listed, by which a loop of links shows.
     ancestors: Vec<PathBuf>,
     folders: Vec<(PathBuf, Option<FileStamp>)>,

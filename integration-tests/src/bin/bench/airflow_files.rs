@@ -1,4 +1,4 @@
-//! Airflow's DAG files.
+//! Measures Pitot on Airflow's DAG files: the start of a Python task, and many sensors in poke mode.
 
 use std::time::Duration;
 

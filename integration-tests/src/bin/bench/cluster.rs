@@ -40,7 +40,7 @@ pub async fn speed(scale: usize) {
     report_rate(&format!("Cluster: {events} events into finished runs"), rate, Some(2_000.0));
 }
 
-/// With the default heartbeat and lease.
+/// Measures how soon a lost worker or scheduler is replaced, with the default heartbeat and lease.
 pub async fn take_over(waits: usize) {
     let s3 = minio(&[]).await;
     let dags = format!(

@@ -1,4 +1,4 @@
-//! Pitot, Airflow and the floor on the same work, one after the other.
+//! Measures Pitot, Airflow and the floor (the same work with no engine) on the same work, one after the other.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use pitot_integration_tests::S3;
 use crate::latency::{self, SAMPLES};
 use crate::measure::{MIB, cpu_percent, minio, report, report_rate, seconds};
 use crate::plot::{self, Panel};
-use crate::{floor, peer, work};
+use crate::{airflow_baseline, floor, work};
 
 const CHAIN: usize = 1_000;
 const FAN: usize = 5_000;
@@ -15,23 +15,23 @@ const EVENTS: usize = 100_000;
 const WAITS: usize = 100_000;
 const WAITS_PER_RUN: usize = 100;
 
-/// Times are in milliseconds, and rates by the second.
+/// The measurements of one system. Times are in milliseconds, and rates are per second.
 pub struct Figures {
     pub median: f64,
     pub p99: f64,
     pub hop: f64,
     pub fan_rate: f64,
     pub run_rate: f64,
-    /// KiB.
+    /// The memory of one deferred wait, in KiB.
     pub wait_memory: f64,
     pub release_rate: f64,
-    /// MiB.
+    /// The memory of the idle system, in MiB.
     pub idle_memory: f64,
     pub idle_cpu: f64,
     pub ready: f64,
 }
 
-/// Each kind of work gets a new store.
+/// Measures Pitot, with a new store for each kind of work.
 async fn measure_pitot(s3: &S3, scale: usize) -> Figures {
     let mut pitot = work::pitot(&[], s3).build();
     let ready = 1e3 * seconds(pitot.start()).await;
@@ -71,7 +71,7 @@ pub async fn run(scale: usize, plot_path: Option<&Path>) {
         Some(10.0 * scale as f64),
     );
     let Some(plot_path) = plot_path else { return };
-    let airflow = peer::measure(&s3).await;
+    let airflow = airflow_baseline::measure(&s3).await;
     print("Airflow", &airflow, None);
 
     let panel = |title, unit, figure: fn(&Figures) -> f64, floor| Panel {
@@ -90,7 +90,7 @@ pub async fn run(scale: usize, plot_path: Option<&Path>) {
     std::fs::write(plot_path, plot::svg(&panels)).expect("write the plot");
 }
 
-/// There are targets only for who is held to the floor's latency and rate.
+/// Prints the figures of one system. `floor` is the floor's latency and rate; without it, no targets are shown.
 fn print(who: &str, figures: &Figures, floor: Option<(f64, f64)>) {
     let work = |what| format!("{who}: {what}");
     let target = |limit| floor.map(|_| limit);

@@ -1,4 +1,4 @@
-//! The same work with no engine around it.
+//! The floor: the benchmark's work with no engine around it, which shows the best that any engine could do.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,14 +11,15 @@ use crate::latency::{REST, STAMP, median_hop, samples, take_stamps};
 use crate::measure::{percentile, seconds};
 use crate::work::SLOTS;
 
-/// With the few variables that the servers are given, since a shell takes longer to start with more.
+/// Runs a script with only the few variables that the servers are given, since a shell takes longer to start with more.
 fn bash(root: &Path, script: &str) {
     let mut bash = Command::new("/bin/bash");
     bash.args(["-c", script]).env_clear().env("ROOT", root).env("PATH", "/usr/bin:/bin");
     assert!(bash.status().expect("start bash").success());
 }
 
-/// The median of one HTTP request to a server that starts the command at once, in milliseconds.
+/// Returns the median time from an HTTP request to the start of a command that the server runs at once, in
+/// milliseconds.
 pub async fn latency(count: usize) -> f64 {
     let root = tempfile::tempdir().expect("a folder");
     let port = Port::reserve();

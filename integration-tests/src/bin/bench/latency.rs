@@ -6,16 +6,16 @@ use std::time::{Duration, SystemTime};
 use pitot_integration_tests::{Nats, Notify, Pitot, complete_lines, eventually_within};
 use serde_json::json;
 
-use crate::measure::{PATIENCE, minio, percentile, report};
+use crate::measure::{WAIT_LIMIT, minio, percentile, report};
 
 pub const SAMPLES: usize = 300;
-/// Lets a run end undisturbed, so that the next sample starts from rest.
+/// The pause between samples. It lets a run end undisturbed, so that the next sample starts on an idle system.
 pub const REST: Duration = Duration::from_millis(50);
 
-/// A script whose first line notes the time.
+/// A script whose first line writes a stamp, which is the current time.
 pub const STAMP: &str = r#"echo "${EPOCHREALTIME/,/.}" >> $ROOT/stamps"#;
 
-/// A DAG that an event of `probe` makes write a stamp.
+/// A DAG that writes a stamp for each event of the dataset `probe`.
 pub fn probe_dag() -> String {
     format!("dag: probe\ntriggered_by: probe\ntasks: {{stamp: {{bash: '{STAMP}'}}}}\n---\n")
 }
@@ -24,7 +24,7 @@ pub fn probe_dag() -> String {
 pub async fn take_stamps(root: &Path, count: usize) -> Vec<f64> {
     let path = root.join("stamps");
     let written = async || Some(complete_lines(&path)).filter(|lines| lines.len() >= count).ok_or_else(String::new);
-    let stamps = eventually_within(PATIENCE, "stamps", written).await;
+    let stamps = eventually_within(WAIT_LIMIT, "stamps", written).await;
     std::fs::remove_file(path).expect("remove the stamps");
     stamps.iter().map(|stamp| stamp.parse().expect("a stamp")).collect()
 }
@@ -41,7 +41,7 @@ pub async fn samples(root: &Path, count: usize, rest: impl Fn() -> Duration, cau
     samples.split_off(1)
 }
 
-/// The median and the 99th percentile, for events of `probe`.
+/// Returns the median and the 99th percentile of the latency, for events of `probe`.
 pub async fn of_events(pitot: &Pitot, count: usize) -> (f64, f64) {
     let publish = async |_| drop(pitot.publish(json!({"dataset": "probe"})).await);
     let mut samples = samples(&pitot.path(""), count, || REST, publish).await;

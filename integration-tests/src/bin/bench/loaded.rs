@@ -10,7 +10,7 @@ use crate::{floor, work};
 const MILLION: usize = 1_000_000;
 const FAN: usize = 5_000;
 const WAITS_PER_RUN: usize = 100;
-/// What the page asks for.
+/// The requests that the web page makes.
 const VIEWS: [&str; 9] = [
     "status",
     "runs?state=failed",

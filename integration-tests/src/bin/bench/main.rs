@@ -1,5 +1,6 @@
 //! Measures the real binary against its targets, and prints a Markdown table. `scripts/bench` builds and runs it.
 
+mod airflow_baseline;
 mod airflow_files;
 mod cluster;
 mod compare;
@@ -8,7 +9,6 @@ mod latency;
 mod loaded;
 mod many_dags;
 mod measure;
-mod peer;
 mod plot;
 mod sharing;
 mod soak;

@@ -25,7 +25,7 @@ pub async fn run(dags: usize) {
     }
     let work = |what| format!("{dags} DAGs: {what}");
     report(&work("first start until healthy"), seconds(pitot.start()).await, "s", Some(dags as f64 / 5_000.0));
-    // Files this young are read again, in case they were still being written.
+    // Pitot reads very recent files again, in case they were still being written, so let the files age first.
     tokio::time::sleep(Duration::from_secs(5)).await;
     report(&work("idle CPU"), cpu_percent(|| pitot.cpu_time(), Duration::from_secs(60)).await, "% of a core", None);
     report(&work("idle memory"), pitot.memory().rss as f64 / MIB, "MiB", None);

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 pub const SUCCESSES: &str = r#"pitot_runs{state="success"}"#;
 pub const S3_WAITS: &str = r#"pitot_waits{source="s3"}"#;
 pub const MIB: f64 = 1024.0 * 1024.0;
-pub const PATIENCE: Duration = Duration::from_secs(1_800);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(1_800);
 
-/// With two or three digits that matter.
+/// Formats a number with two or three significant digits.
 pub fn rounded(figure: f64) -> String {
     let decimals = match figure.abs() {
         size if size >= 100.0 || size.fract() == 0.0 => 0,
@@ -55,7 +55,7 @@ pub async fn cpu_percent(cpu_time: impl Fn() -> Duration, window: Duration) -> f
 
 /// Waits until `/metrics` shows at least `count` for `series`.
 pub async fn until_metric(pitot: &Pitot, series: &str, count: usize) {
-    eventually_within(PATIENCE, series, async || {
+    eventually_within(WAIT_LIMIT, series, async || {
         let value = pitot.metric(series).await;
         if value >= count as f64 { Ok(()) } else { Err(value.to_string()) }
     })

@@ -9,7 +9,7 @@ const LONGEST_BAR: f64 = 250.0;
 pub struct Panel {
     pub title: &'static str,
     pub unit: &'static str,
-    /// Airflow, Pitot and the floor.
+    /// The values for Airflow, Pitot and the floor, in that order.
     pub bars: [Option<f64>; 3],
 }
 

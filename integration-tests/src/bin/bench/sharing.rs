@@ -26,7 +26,7 @@ fn waiting_dag(waits: usize, wait: impl Fn(usize) -> String) -> String {
     )
 }
 
-/// Requests an interval for `runs` runs that each wait for `keys`.
+/// Returns the number of requests in one interval, for `runs` runs that each wait for `keys`.
 async fn s3_requests(s3: &S3, runs: usize, keys: &[String]) -> f64 {
     let proxy = CountingProxy::start(s3.url());
     let dag =
@@ -47,7 +47,7 @@ pub async fn sparse_prefix_and_equal_queries(scale: usize) {
     report(&work, requests, "requests an interval", Some(3.0));
 
     let postgres = Postgres::start().await;
-    // Only such a role's statements are counted.
+    // The server counts only the statements of roles that `create_role` made.
     let reader = postgres.create_role("reader", "secret").await;
     postgres.execute("create table awaited_rows (id int)").await;
     let dag = waiting_dag(50, |_| "{wait_sql: {conn: dwh, query: select count(*) from awaited_rows}}".to_owned());

@@ -1,4 +1,5 @@
-//! The work that Pitot is compared on. `peer.rs` gives Airflow the same, and `floor.rs` nobody.
+//! The work that Pitot is compared on. `airflow_baseline.rs` runs the same work on Airflow, and `floor.rs` runs it
+//! with no engine.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use serde_json::json;
 use crate::latency::{STAMP, median_hop, probe_dag, take_stamps};
 use crate::measure::{S3_WAITS, publish_numbered, seconds_to_succeed, tasks, until_metric};
 
-/// Tasks at once, for all three.
+/// How many tasks run at once, for Pitot, Airflow and the floor alike.
 pub const SLOTS: usize = 16;
 pub const POKE_SECONDS: u64 = 5;
 pub const IDLE_WINDOW: Duration = Duration::from_secs(30);

@@ -23,7 +23,7 @@ tasks:
 {dag: join, triggered_by: orders & never, tasks: {noop: {empty: true}}}
 ";
 
-/// Leaves something of every kind in the store. Gives a reader's token and the id of a run that waits.
+/// Leaves a record of every kind in the store. Returns a reader's token and the id of a run that waits.
 async fn fill(pitot: &Pitot) -> (String, String) {
     for command in ["variables set greeting hello", "pools set small 2"] {
         pitot.cli(&Vec::from_iter(command.split(' '))).await.success();

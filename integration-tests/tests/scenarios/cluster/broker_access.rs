@@ -10,11 +10,11 @@ use pitot_integration_tests::{Nats, Pitot, PitotBuilder, in_time};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::spine::broker::Subscriber;
+use crate::basics::broker::Subscriber;
 
 const SAY: &str = "{dag: say, tasks: {hello: {bash: echo hello}}}";
 
-/// What a Pitot that cannot start says.
+/// Returns the error that Pitot prints when it cannot start.
 pub async fn refusal(builder: PitotBuilder) -> String {
     let mut pitot = builder.build();
     pitot.launch();

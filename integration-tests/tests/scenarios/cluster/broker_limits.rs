@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::broker_access::refusal;
 use super::support::*;
-use crate::spine::broker::{Subscriber, request, store_message};
+use crate::basics::broker::{Subscriber, request, store_message};
 
 const WORKING: &str = "{dag: load, triggered_by: orders, tasks: {work: {bash: 'true'}}}";
 

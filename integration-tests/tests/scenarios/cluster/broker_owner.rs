@@ -6,7 +6,7 @@ use pitot_integration_tests::{Nats, Pitot, PitotBuilder, Postgres, Shape, eventu
 use super::broker_access::refusal;
 use super::broker_streams::{STREAMS, config};
 use super::support::*;
-use crate::spine::broker::{Subscriber, store_message};
+use crate::basics::broker::{Subscriber, store_message};
 
 const TAKEN: [&str; 3] = ["another store is using the NATS prefix pitot", "--nats-prefix", "pitot take-over"];
 

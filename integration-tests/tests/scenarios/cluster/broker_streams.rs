@@ -1,4 +1,4 @@
-//! The streams: their making, their copies, and their loss.
+//! Pitot's JetStream streams: their creation, their replicas, and their loss.
 
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use futures::future::try_join_all;
@@ -8,7 +8,7 @@ use pitot_integration_tests::{Nats, Pitot, Signal, eventually};
 use serde_json::json;
 
 use super::support::*;
-use crate::spine::broker::{Subscriber, store_message};
+use crate::basics::broker::{Subscriber, store_message};
 
 pub const STREAMS: [&str; 4] = ["PITOT_IN", "PITOT_EVENTS", "PITOT_SUBMISSIONS", "PITOT_TASKS"];
 
@@ -17,7 +17,7 @@ pub async fn config(nats: &Nats, stream: &str) -> Config {
     eventually(stream, async || Some(jetstream.get_stream(stream).await.ok()?.cached_info().config.clone())).await
 }
 
-/// Processes seldom start close enough together, so this connects as they do.
+/// Real processes seldom start close enough together to race, so this test connects in the way that they do.
 #[tokio::test]
 async fn those_that_make_the_streams_at_the_same_moment_all_get_in() {
     let nats = Nats::start().await;

@@ -51,7 +51,7 @@ async fn start_nats(services: &Value) -> Nats {
     Nats::configured(&config.replace("sync_interval: always", ""), &environment(&services["nats"], &[])).await
 }
 
-/// Also gives what the server complains of.
+/// The result includes the server's complaints about the configuration.
 async fn connect_as(nats: &Nats, user: &str, inbox: &str) -> (Client, mpsc::UnboundedReceiver<String>) {
     let (_, password) = SECRETS.into_iter().find(|(_, password)| password.ends_with(user)).unwrap();
     let (sender, complaints) = mpsc::unbounded_channel();
@@ -141,7 +141,7 @@ async fn publishers_and_subscribers_are_confined_to_their_subjects() {
 
     publisher.0.request("pitot.publish", order("asked").to_string().into()).await.unwrap();
     let jetstream = async_nats::jetstream::new(publisher.0.clone());
-    crate::spine::broker::store_message(&jetstream, "pitot.in.dataset", order("stored").to_string()).await;
+    crate::basics::broker::store_message(&jetstream, "pitot.in.dataset", order("stored").to_string()).await;
     let filter_subject = "pitot.events.run.load.success".to_owned();
     let config = pull::Config { durable_name: Some("audit".to_owned()), filter_subject, ..Default::default() };
     let stream = async_nats::jetstream::new(subscriber.0.clone()).get_stream("PITOT_EVENTS").await.unwrap();

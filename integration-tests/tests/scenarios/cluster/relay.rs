@@ -1,11 +1,11 @@
-//! The stream of events holds the feed in order and without gaps, whatever befalls the messages on their way.
+//! The stream of events holds the feed in order and without gaps, whatever happens to the messages on their way.
 
 use async_nats::jetstream::stream::Config;
 use pitot_integration_tests::{Nats, Pitot, eventually};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::spine::broker::{Subscriber, store_message};
+use crate::basics::broker::{Subscriber, store_message};
 
 const EVENTS: &str = "PITOT_EVENTS";
 const SUBJECT: &str = "pitot.events.dataset.orders";
@@ -92,7 +92,8 @@ async fn a_purge_or_another_clients_message_disturbs_nothing() {
     assert_eq!(ids_through(&nats, 5).await, [5]);
 }
 
-/// That takes a message in the midst of a window, so the test writes what the stream would then hold.
+/// The real case needs another client's message to arrive in the middle of the relay's batch, so the test writes what
+/// the stream would then hold.
 #[tokio::test]
 async fn an_event_whose_place_another_clients_message_took_is_sent_again() {
     let nats = Nats::start().await;

@@ -5,7 +5,7 @@ use pitot_integration_tests::{Pitot, S3, Shape};
 use serde_json::json;
 
 use super::support::*;
-use crate::spine::broker::Subscriber;
+use crate::basics::broker::Subscriber;
 
 const ROLES: [&str; 4] = ["scheduler", "triggerer", "worker", "server"];
 

@@ -70,7 +70,7 @@ async fn a_leader_that_is_cut_off_from_nats_gives_way() {
     link.cut();
     assert_mentions(&wait_for_health(&leader, 503).await.text, &["NATS"]);
     standby.wait_for_metric(LEADING, 1).await;
-    // It learns of its successor only at its next turn.
+    // The old leader learns of its successor only at its next turn.
     leader.wait_for_metric(LEADING, 0).await;
     cluster.gate("work").open();
     run_to(&cluster, "held", "success").await;

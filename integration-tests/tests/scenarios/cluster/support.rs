@@ -5,7 +5,7 @@ use std::ops::Deref;
 use pitot_integration_tests::{Link, Nats, Pitot, PitotBuilder, Postgres, Shape, eventually};
 use serde_json::Value;
 
-pub use crate::spine::support::*;
+pub use crate::basics::support::*;
 
 pub const LEADING: &str = "pitot_scheduler_leading";
 
@@ -53,7 +53,7 @@ impl Deref for Cluster {
     }
 }
 
-/// For a role that the scenario will silence.
+/// Shortens the lease, for a role that the scenario will silence.
 pub fn short_lived(role: PitotBuilder) -> PitotBuilder {
     role.flag("--lease", "3s")
 }
@@ -66,7 +66,7 @@ pub fn numbered(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("event-{number:04}")).collect()
 }
 
-/// Waits until a series adds up to `total` over `processes`, and gives each one's part.
+/// Waits until a series adds up to `total` over `processes`, and returns each one's part.
 pub async fn wait_for_sum(processes: &[&Pitot], series: &str, total: usize) -> Vec<usize> {
     eventually(&format!("{series} to add up to {total}"), async || {
         let mut parts = Vec::new();

@@ -57,7 +57,7 @@ async fn a_token_revoked_on_one_server_stops_working_on_another_and_its_streams_
 }
 
 #[tokio::test]
-async fn slips_with_tokens_are_explained() {
+async fn mistakes_with_tokens_are_explained() {
     let pitot = Pitot::builder().start().await;
     holder(&pitot, "loader", "publish").await;
     for (arguments, code, cause) in [

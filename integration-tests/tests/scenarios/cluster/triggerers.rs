@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::support::*;
 
-/// So many that each of two triggerers gets some, bar one chance in a billion.
+/// The number is so large that each of two triggerers gets some work, except for one chance in a billion.
 const PLACES: usize = 32;
 const FILE_WAITS: &str = r#"pitot_waits{source="file"}"#;
 const WATCHING: &str = r#"pitot_watchers{source="file",state="watching"}"#;
@@ -24,7 +24,7 @@ fn waits_and_watchers() -> String {
     format!("dag: waits\ntasks:\n{}", String::from_iter((0..PLACES).map(wait).chain((0..PLACES).map(watch))))
 }
 
-/// Waits until both know of each other and have split the work.
+/// Waits until both triggerers know of each other and have split the work.
 async fn settle(pair: [&Pitot; 2]) {
     // A watcher is broken until its folder exists.
     (0..PLACES).for_each(|number| pair[0].write(&format!("in/{number}/.keep"), ""));
@@ -36,14 +36,14 @@ async fn settle(pair: [&Pitot; 2]) {
     }
 }
 
-fn land_everything(cluster: &Cluster, name: &str) {
+fn create_all_files(cluster: &Cluster, name: &str) {
     for number in 0..PLACES {
         cluster.write(&format!("flags/{number}"), "");
         cluster.write(&format!("in/{number}/{name}"), "data");
     }
 }
 
-/// Each wait has given one event, and each watcher one for each of `files`.
+/// Checks that each wait has caused one event, and each watcher one for each of `files`.
 async fn assert_all_once(cluster: &Cluster, run_id: &str, files: usize) {
     wait_for_end(cluster, "waits", run_id, "success").await;
     let counts = eventually("an event for every file", async || {
@@ -111,11 +111,11 @@ async fn work_moves_as_triggerers_join_die_and_stop() {
     first.kill9().await;
     second.wait_for_metric(FILE_WAITS, PLACES).await;
 
-    // Its lease would outlast the scenario.
+    // The triggerer's lease would outlast the scenario, so its expiry cannot be what moves the work.
     let mut third = cluster.role("triggerer").start().await;
     settle([&second, &third]).await;
     assert!(third.terminate().await.success());
-    land_everything(&cluster, "late");
+    create_all_files(&cluster, "late");
     assert_all_once(&cluster, &run_id, 2).await;
 }
 
@@ -155,7 +155,7 @@ async fn what_a_triggerer_saw_after_its_lease_ended_does_nothing() {
         .await;
     }
 
-    // Its results pile up in the link, and arrive when the peer has long had its share.
+    // The cut-off triggerer's results pile up in the link, and arrive long after its peer has taken over its share.
     link.stall();
     (0..PLACES).for_each(|number| cluster.write(&format!("doomed/{number}"), ""));
     cluster.postgres().execute("UPDATE doomed.seen SET value = 1").await;
@@ -188,13 +188,13 @@ async fn each_wait_resolves_once_though_its_triggerer_is_frozen_and_wakes() {
     settle([&frozen, &peer]).await;
 
     frozen.signal(Signal::STOP);
-    land_everything(&cluster, "first");
+    create_all_files(&cluster, "first");
     assert_all_once(&cluster, &run_id, 1).await;
     frozen.signal(Signal::CONT);
 
     frozen.wait_for_log("joining again").await;
     eventually("its share to come back", async || (frozen.metric(WATCHING).await > 0.0).then_some(())).await;
-    land_everything(&cluster, "second");
+    create_all_files(&cluster, "second");
     assert_all_once(&cluster, &run_id, 2).await;
 }
 
@@ -207,7 +207,7 @@ async fn a_triggerer_whose_loop_is_stuck_is_unhealthy_and_a_peer_takes_over() {
     let stuck = short_lived(cluster.role("triggerer")).db(&postgres.url_as("stuck", "password")).start();
     let (stuck, peer) = tokio::join!(stuck, short_lived(cluster.role("triggerer")).start());
 
-    // It lives, hears the broker and could renew its lease, but gets no further with any wait.
+    // The triggerer is alive, reaches the broker and could renew its lease, but makes no progress with any wait.
     postgres.execute("REVOKE SELECT ON tasks FROM stuck").await;
     let run_id = cluster.trigger("waits", json!({})).await;
     assert_mentions(&wait_for_health(&stuck, 503).await.text, &["no progress"]);
@@ -216,7 +216,7 @@ async fn a_triggerer_whose_loop_is_stuck_is_unhealthy_and_a_peer_takes_over() {
     postgres.execute("GRANT SELECT ON tasks TO stuck").await;
     wait_for_health(&stuck, 200).await;
     settle([&stuck, &peer]).await;
-    land_everything(&cluster, "file");
+    create_all_files(&cluster, "file");
     assert_all_once(&cluster, &run_id, 1).await;
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use pitot_integration_tests::{Pitot, eventually_ok, system_program};
 
-use crate::spine::support::output_of;
+use crate::basics::support::output_of;
 
 #[tokio::test]
 async fn the_alert_rules_pass_their_unit_tests() {

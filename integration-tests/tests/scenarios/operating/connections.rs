@@ -4,7 +4,7 @@ use pitot_integration_tests::{Pitot, in_time};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::spine::support::run_to;
+use crate::basics::support::run_to;
 
 async fn connect_and_send(pitot: &Pitot, text: &str) -> TcpStream {
     let address = pitot.url().trim_start_matches("http://");

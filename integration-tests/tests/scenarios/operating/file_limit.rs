@@ -2,7 +2,7 @@
 
 use pitot_integration_tests::{Pitot, venv_program};
 
-use crate::spine::support::{assert_mentions, run_to, text};
+use crate::basics::support::{assert_mentions, run_to, text};
 
 #[tokio::test]
 async fn pitot_has_the_hard_limit_and_every_kind_of_task_the_soft_one() {

@@ -5,15 +5,15 @@ use pitot_integration_tests::{Answer, Nats, Pitot, Postgres};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::spine::broker::request;
-use crate::spine::support::{LISTENER, assert_mentions, assert_problem, items, order, text};
+use crate::basics::broker::request;
+use crate::basics::support::{LISTENER, assert_mentions, assert_problem, items, order, text};
 
 const MIB: usize = 1024 * 1024;
 const MEMORY_CAP_MIB: u64 = 768;
 /// What requests may add to the most memory that Pitot has held.
 const GROWTH_MIB: u64 = 256;
 
-/// A JSON array of about this many bytes, in the form that is dearest to parse.
+/// Returns a JSON array of about this many bytes, in the form that takes the most memory to parse.
 fn small_values(bytes: usize) -> String {
     format!("[{}0]", "[[[[0]]]],".repeat(bytes / 10))
 }

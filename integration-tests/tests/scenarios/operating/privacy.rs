@@ -3,7 +3,7 @@
 use pitot_integration_tests::{Nats, Pitot, eventually};
 use serde_json::json;
 
-use crate::spine::support::{PROCESS_TREE, TREE_SIZE, assert_mentions, run_to, wait_for_deaths};
+use crate::basics::support::{PROCESS_TREE, TREE_SIZE, assert_mentions, run_to, wait_for_deaths};
 
 #[tokio::test]
 async fn a_task_finds_no_secret_in_the_environment_or_command_line_of_pitot_or_its_helpers() {

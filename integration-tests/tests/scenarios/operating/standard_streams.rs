@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 use pitot_integration_tests::{Pitot, in_time};
 
-use crate::spine::support::run_to;
+use crate::basics::support::run_to;
 
 const DAGS: &str = "
 dag: good

@@ -91,7 +91,7 @@ tasks:
     );
     assert_mentions(text(&request_to(&chat, "/bot12:bot-token/sendMessage").json()["text"]), &[title, cause]);
     assert_eq!(request_to(&chat, "/own").json(), json!({"who": "sales.load 2026-03-01", "why": cause}));
-    // A broken template must not cost the alert.
+    // The alert must be sent even though its template is broken.
     assert_mentions(text(&request_to(&chat, "/chat.postMessage").json()["text"]), &[title, "absent"]);
 }
 

@@ -1,4 +1,4 @@
-//! The three databases behind one face.
+//! One interface to the three databases that the SQL operators are tested on.
 
 use std::path::{Path, PathBuf};
 
@@ -26,7 +26,7 @@ impl Database {
         }
     }
 
-    /// Runs statements. Each row is its cells as text, parted by `|`.
+    /// Runs statements, and returns each row as its cells' text, separated by `|`.
     pub async fn query(&self, sql: &str) -> Vec<String> {
         match self {
             Self::Sqlite(folder) => query_sqlite(&file_in(folder), sql).await,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::support::*;
 
-/// With what pendulum and Python give for 31 March 2026, 06:30 UTC.
+/// The expected values are what pendulum and Python give for 31 March 2026, 06:30 UTC.
 const EXPRESSIONS: [(&str, &str); 22] = [
     ("ds ~ ' ' ~ ts_nodash", "2026-03-31 20260331T063000"),
     ("data_interval_end", "2026-04-01 06:30:00+00:00"),

@@ -3,9 +3,9 @@
 use pitot_integration_tests::{Output, Pitot, eventually_ok};
 use serde_json::{Value, json};
 
-pub use crate::spine::support::{assert_mentions, list, sorted, text, time};
+pub use crate::basics::support::{assert_mentions, list, sorted, text, time};
 
-/// A command is one line, parted at its spaces.
+/// Shorthands on a running Pitot. A command is given as one line, which is split at its spaces.
 pub trait Shorthands {
     async fn exec(&self, command: &str) -> Output;
 
@@ -36,7 +36,7 @@ pub trait Shorthands {
     /// Publishes events, and returns once the scheduler has given each its fate.
     async fn deliver(&self, events: Value);
 
-    /// The ledger's entry for the event with this id.
+    /// Returns the event with this id, together with its fates.
     async fn entry(&self, id: &str) -> Value;
 
     /// Starts a run with this id, for the logical date 1 March 2026.
@@ -90,7 +90,7 @@ pub fn assert_succeeded(run: &Value) {
     assert_eq!(run["state"], "success", "{run:#}");
 }
 
-/// The task failed, and its note holds all of `causes`.
+/// Checks that the task failed, and that its note holds all of `causes`.
 #[track_caller]
 pub fn assert_failed(run: &Value, task: &str, causes: &[&str]) {
     let instance = &run["tasks"][task];

@@ -81,7 +81,7 @@ tasks: {t: {bash: $ROOT/gate work}}
     let pitot = shape.pitot().dags(yaml).start().await;
     pitot.says("dags pause plain").await;
     pitot.says("dags pause eager").await;
-    // A paused DAG that is given yesterday's start stands where one paused for a day does.
+    // A paused DAG whose start is yesterday is in the same state as one that has been paused for a day.
     let now = Utc::now();
     let start = now.duration_trunc(TimeDelta::minutes(1)).expect("a whole minute") - TimeDelta::days(1);
     let schedule = format!("schedule: '* * * * *'\nstart_date: {}\n", json!(start));

@@ -6,8 +6,8 @@ use pitot_integration_tests::{Pitot, Postgres};
 use tempfile::TempDir;
 
 use super::{answers_as_psql, asking, refusal};
+use crate::basics::support::output_of;
 use crate::sources::support::*;
-use crate::spine::support::output_of;
 
 const MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
 const ENCRYPTION: &str = "select coalesce(version, 'plain') as answer from pg_stat_ssl where pid = pg_backend_pid()";

@@ -14,7 +14,7 @@ pub use run::Run;
 use serde_json::Value;
 pub use watch::Watch;
 
-pub use crate::spine::support::{assert_mentions, sorted, text, time};
+pub use crate::basics::support::{assert_mentions, sorted, text, time};
 
 /// Makes the bucket `lake`, and a connection of that name to its server.
 pub async fn lake(s3: &S3) -> PitotBuilder {

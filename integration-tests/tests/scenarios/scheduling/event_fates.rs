@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::support::*;
 
 on_each_shape!(
-    the_ledger_gives_every_fate_and_why_names_what_is_lacking,
+    events_show_every_fate_and_why_names_what_is_lacking,
     pending_events_can_be_discarded,
     past_events_can_be_replayed,
     an_unjoined_event_expires_on_record_and_with_an_alert,
@@ -23,7 +23,7 @@ fn fate_for<'a>(entry: &'a Value, dag: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("no fate for {dag} in {entry}"))
 }
 
-async fn the_ledger_gives_every_fate_and_why_names_what_is_lacking(shape: Shape) {
+async fn events_show_every_fate_and_why_names_what_is_lacking(shape: Shape) {
     let mut pitot = shape.pitot().dags(DAGS).start().await;
     assert_mentions(&pitot.says("why join").await, &["no event is pending", "orders & (eu | us)"]);
 

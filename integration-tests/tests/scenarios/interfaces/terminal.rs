@@ -1,3 +1,5 @@
+//! Conveniences of the command line: `pitot init`, completion, colour, foreground runs and env files.
+
 use pitot_integration_tests::{Pitot, eventually};
 use serde_json::{Value, json};
 

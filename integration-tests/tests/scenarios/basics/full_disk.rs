@@ -42,7 +42,7 @@ async fn logs_leave_room_for_work_and_a_deleted_run_gives_its_space_back() {
     assert_eq!(log.matches("Lines were dropped from this log here: the store's disk is full").count(), 1);
     assert_mentions(&succeed(&pitot, "greet", "crowded").await, &["Lines were dropped"]);
 
-    // Something else takes the rest.
+    // Something other than Pitot takes the rest of the disk.
     limit_files(&pitot, store_bytes(&pitot) + MIB);
     let large = json!({"dataset": "orders", "extra": {"text": "x".repeat(100_000)}});
     assert_problem(&pitot.post("/api/v1/events", large.clone()).await, 503, "disk is full");
@@ -60,7 +60,7 @@ async fn retention_gives_space_back_on_a_disk_that_logs_have_filled() {
     succeed(&pitot, "flood", "old").await;
     assert!(store_bytes(&pitot) > 4 * MIB);
 
-    // A DAG's newest run is never pruned. So the flood gets a successor that prints nothing.
+    // A DAG's newest run is never pruned, so the run that filled the disk is followed by one that prints nothing.
     pitot.write(
         "dags/main.yaml",
         "{dag: flood, tasks: {t: {bash: 'true'}}}\n---\n{dag: edited, tasks: {t: {empty: true}}}",

@@ -9,7 +9,7 @@ use super::place::Place;
 use super::samples::{AWKWARD, alert, at, dead_letter, delivery, event};
 
 on_each_store!(
-    every_kind_of_news_round_trips_at_its_position,
+    every_kind_of_feed_item_round_trips_at_its_position,
     a_long_feed_can_be_read_from_any_position,
     a_delivery_stays_until_it_is_deleted,
     each_delivery_goes_to_one_of_several_claimants,
@@ -29,7 +29,7 @@ fn change<State>(state: State, task: Option<&str>) -> StateChange<State> {
     }
 }
 
-fn telling(feed: &[FeedItem]) -> Commit {
+fn commit_of_feed(feed: &[FeedItem]) -> Commit {
     Commit { changes: Changes { feed: feed.to_vec(), ..Changes::default() }, ..Commit::default() }
 }
 
@@ -43,7 +43,7 @@ async fn all_after(store: &Store, start: u64) -> Vec<FeedEntry> {
     }
 }
 
-async fn every_kind_of_news_round_trips_at_its_position(place: Place) {
+async fn every_kind_of_feed_item_round_trips_at_its_position(place: Place) {
     let store = place.open().await;
     assert_eq!((store.feed_end().await.unwrap(), store.relayed().await.unwrap()), (0, 0));
     let letters = [dead_letter(at(0), "first"), dead_letter(at(0), "second")];
@@ -55,12 +55,15 @@ async fn every_kind_of_news_round_trips_at_its_position(place: Place) {
         FeedItem::Alert(Box::new(alert("failed"))),
         FeedItem::DeadLetter(Box::new(letters[1].clone())),
     ];
-    store.commit(telling(&news[..3]), at(1)).await;
+    store.commit(commit_of_feed(&news[..3]), at(1)).await;
     let store = place.reopen(store).await;
-    store.commit(telling(&news[3..]), at(2)).await;
+    store.commit(commit_of_feed(&news[3..]), at(2)).await;
 
-    let entries =
-        (1..).zip(news).map(|(position, news)| FeedEntry { position, time: at(1 + i64::from(position > 3)), news });
+    let entries = (1..).zip(news).map(|(position, news)| FeedEntry {
+        position,
+        time: at(1 + i64::from(position > 3)),
+        item: news,
+    });
     assert_eq!(all_after(&store, 0).await, Vec::from_iter(entries));
     assert_eq!(store.feed_end().await.unwrap(), 6);
 
@@ -76,12 +79,12 @@ async fn every_kind_of_news_round_trips_at_its_position(place: Place) {
 async fn a_long_feed_can_be_read_from_any_position(place: Place) {
     let store = place.open().await;
     let news = Vec::from_iter((0..3_000).map(|number| FeedItem::Alert(Box::new(alert(&format!("{number:1000}"))))));
-    store.commit(telling(&news), at(0)).await;
+    store.commit(commit_of_feed(&news), at(0)).await;
 
     for start in [0, 1_234, 2_999, 3_000] {
         let entries = all_after(&store, start).await;
         assert!(entries.iter().map(|entry| entry.position).eq(start + 1..=3_000), "{start}");
-        assert!(entries.iter().map(|entry| &entry.news).eq(&news[start as usize..]), "{start}");
+        assert!(entries.iter().map(|entry| &entry.item).eq(&news[start as usize..]), "{start}");
     }
 }
 
@@ -98,7 +101,7 @@ async fn a_delivery_stays_until_it_is_deleted(place: Place) {
     store.delete_delivery(first[0].id).await.unwrap();
     store.postpone_delivery(first[1].id, at(50)).await.unwrap();
 
-    // Whoever claimed the third has died.
+    // The process that claimed the third delivery has died.
     assert_eq!(store.next_delivery_due().await.unwrap(), Some(at(11)));
     assert_eq!(summary(&claim(11, 9).await), [(delivery("c"), 2)]);
     let last = claim(50, 9).await;

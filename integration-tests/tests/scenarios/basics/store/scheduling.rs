@@ -97,7 +97,7 @@ async fn deleting_a_run_or_a_dag_leaves_no_trace_but_the_ledger(place: Place) {
     assert!(
         leader.store.outputs(1).await.unwrap().is_empty() && leader.store.instances(1, &[0]).await.unwrap().is_empty()
     );
-    assert!(leader.store.ledger(&[1]).await.unwrap()[&1][0].dropped.as_ref().unwrap().contains(&*run_id));
+    assert!(leader.store.fates(&[1]).await.unwrap()[&1][0].dropped.as_ref().unwrap().contains(&*run_id));
 
     leader.define(vec![audit]).await;
     leader.command(Command::DeleteDag { dag: "load".into() }).await;

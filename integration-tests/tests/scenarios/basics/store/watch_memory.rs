@@ -8,7 +8,7 @@ use pitot_store::Commit;
 use super::place::{Place, Writer};
 use super::samples::{AWKWARD, at};
 
-on_each_store!(keys_come_back_in_byte_order, the_last_word_on_a_key_wins, a_large_sighting_is_kept_whole);
+on_each_store!(keys_come_back_in_byte_order, the_last_write_of_a_key_wins, a_large_watch_update_is_kept_whole);
 
 fn watch_update(dataset: &str, remember: &[(&str, &str)], forget: &[&str]) -> WatchUpdate {
     WatchUpdate {
@@ -42,7 +42,7 @@ async fn keys_come_back_in_byte_order(place: Place) {
     assert_eq!(read, keys);
 }
 
-async fn the_last_word_on_a_key_wins(place: Place) {
+async fn the_last_write_of_a_key_wins(place: Place) {
     let store = place.open().await;
     let old = [("kept", "1"), ("changed", "1"), ("forgotten", "1"), ("back", "1")];
     record(&store, vec![watch_update("orders", &old, &[]), watch_update("other", &old, &[])]).await;
@@ -58,7 +58,7 @@ async fn the_last_word_on_a_key_wins(place: Place) {
     assert_eq!(store.remembered("other", asked.to_vec()).await.unwrap().len(), old.len());
 }
 
-async fn a_large_sighting_is_kept_whole(place: Place) {
+async fn a_large_watch_update_is_kept_whole(place: Place) {
     let store = place.open().await;
     let longest = |length| String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(length));
     let dataset = longest(pitot_model::limits::EVENT_FIELD_BYTES);

@@ -98,7 +98,7 @@ pub async fn settled_runs(api: &Api) -> Vec<Value> {
     runs
 }
 
-/// Starts a run by hand, and gives it once it has ended in `state`.
+/// Starts a run by hand, and returns it once it has ended in `state`.
 pub async fn run_to(api: &Api, dag: &str, state: &str) -> Value {
     wait_for_end(api, dag, &api.trigger(dag, json!({})).await, state).await
 }

@@ -1,9 +1,9 @@
-//! What people do by mistake, or in passing, must lose nothing and double nothing.
+//! What people do by mistake, or without thinking, must neither lose nor duplicate anything.
 
 use pitot_integration_tests::{Nats, Pitot, Postgres, S3, eventually};
 use serde_json::{Value, json};
 
-/// One field of each event's `extra`, oldest first, once the event for which it is `last` has come.
+/// Waits for an event whose `extra` has `last` in `field`. Returns that field of every event, oldest first.
 async fn extras_until(pitot: &Pitot, field: &str, last: Value) -> Vec<Value> {
     eventually(&format!("an event with {field} = {last}"), async || {
         let events = pitot.get("/api/v1/events").await.body["items"].as_array()?.clone();

@@ -1,8 +1,10 @@
+//! The routes behind the web page's views: lineage, `why`, waits and live updates.
+
 use pitot_integration_tests::{Pitot, Shape, eventually, on_each_shape};
 use serde_json::{Value, json};
 
+use crate::basics::support::assert_mentions;
 use crate::scheduling::support::Shorthands;
-use crate::spine::support::assert_mentions;
 
 on_each_shape!(lineage_shows_what_feeds_a_dag_and_what_it_lacks, waits_are_searched_grouped_and_ranked);
 

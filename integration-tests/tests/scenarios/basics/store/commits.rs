@@ -17,7 +17,7 @@ on_each_store!(
     a_commit_says_what_is_new,
 );
 
-/// Touches most tables.
+/// Returns a commit that writes to most tables.
 fn wide_commit() -> Commit {
     let dag = dag("load", vec![bash("work")]);
     let changes = Changes {
@@ -43,7 +43,7 @@ async fn traces(store: &Store) -> [usize; 11] {
         store.snapshot().await.unwrap().cursor.last_run as usize,
         store.runs(&RunFilter::default(), 9).await.unwrap().len(),
         store.instances(1, &[0]).await.unwrap().len(),
-        store.ledger(&[1]).await.unwrap().len(),
+        store.fates(&[1]).await.unwrap().len(),
         store.events_after(0, 9).await.unwrap().len(),
         store.next_delivery_due().await.unwrap().iter().len(),
         store.feed_end().await.unwrap() as usize,

@@ -4,7 +4,7 @@ use pitot_integration_tests::{Pitot, eventually};
 use serde_json::json;
 
 use super::place::Place;
-use crate::spine::support::{assert_mentions, column, text};
+use crate::basics::support::{assert_mentions, column, text};
 
 on_each_store!(
     a_task_or_wait_whose_records_cannot_be_read_fails,

@@ -1,3 +1,5 @@
+//! Signing in to the web page by a one-time link, and signing out.
+
 use std::process::Stdio;
 
 use pitot_integration_tests::{Pitot, Shape, in_time, on_each_shape};

@@ -9,10 +9,11 @@ use pitot_model::scheduling::{Assignment, Heartbeat, Kill, Report, worker_id};
 use pitot_model::time::Time;
 use pitot_model::{Name, WorkerId};
 
+/// The simulated workers and triggerer. `assignments`, `kills` and `reports` have been sent and not yet delivered.
 #[derive(Default)]
-pub struct Crew {
+pub struct Runners {
     pub workers: Vec<Worker>,
-    /// What the triggerer waits for.
+    /// The deferred attempts that the triggerer is waiting on.
     pub waits: BTreeSet<Attempt>,
     pub assignments: Vec<Assignment>,
     pub kills: Vec<Kill>,
@@ -24,7 +25,7 @@ pub struct Worker {
     pub slots: u32,
     pub queues: Vec<Name>,
     pub running: BTreeSet<Attempt>,
-    /// A frozen worker hears and says nothing.
+    /// A frozen worker receives nothing and sends nothing.
     pub frozen: bool,
 }
 
@@ -34,7 +35,7 @@ impl Worker {
         Self { id: worker_id(node, now), slots, queues, running: BTreeSet::new(), frozen: false }
     }
 
-    /// Begins its node's next life, which knows nothing of the last one's tasks.
+    /// Starts the node's next incarnation, which knows nothing of the previous one's tasks.
     pub fn reboot(&mut self, now: Time) {
         let (node, _) = self.id.rsplit_once('/').expect("a worker's id names its node");
         self.id = worker_id(node, now);
@@ -47,18 +48,23 @@ impl Worker {
     }
 }
 
-impl Crew {
+impl Runners {
+    /// Receives the effects that the scheduler released after a commit.
     pub fn hear(&mut self, effects: &Effects) {
         self.assignments.extend_from_slice(&effects.assignments);
         self.kills.extend_from_slice(&effects.kills);
         self.waits.extend(&effects.waits_begun);
-        effects.waits_ended.iter().for_each(|wait| _ = self.waits.remove(wait));
+        for wait in &effects.waits_ended {
+            self.waits.remove(wait);
+        }
     }
 
+    /// Returns whether the worker with this id exists and is not frozen.
     pub fn answers(&self, id: &WorkerId) -> bool {
         self.workers.iter().any(|worker| worker.id == *id && !worker.frozen)
     }
 
+    /// Sends a heartbeat from each worker that is not frozen.
     pub fn beat(&mut self) {
         for Worker { id, slots, queues, running, .. } in self.workers.iter().filter(|worker| !worker.frozen) {
             let running = running.iter().copied().collect();
@@ -73,10 +79,15 @@ impl Crew {
         }
     }
 
-    /// Does all that needs no decision from the test.
+    /// Does all that needs no decision from the test: carries out kills, starts assignments and times out overdue
+    /// waits.
     pub fn act(&mut self, store: &Store, now: Time) {
-        std::mem::take(&mut self.kills).into_iter().for_each(|kill| self.kill(kill));
-        std::mem::take(&mut self.assignments).into_iter().for_each(|assignment| self.offer(assignment, store));
+        for kill in std::mem::take(&mut self.kills) {
+            self.kill(kill);
+        }
+        for assignment in std::mem::take(&mut self.assignments) {
+            self.offer(assignment, store);
+        }
         let overdue = self.waits.iter().filter(|&&wait| store.deadline(wait).is_some_and(|deadline| deadline <= now));
         for wait in Vec::from_iter(overdue.copied()) {
             self.end(wait, Outcome::TimedOut { last_seen: "nothing yet".into(), unsure: false });
@@ -90,7 +101,8 @@ impl Crew {
             return;
         }
         let Some(worker) = self.workers.iter_mut().find(|worker| worker.has_room_for(&assignment)) else {
-            return self.assignments.push(assignment);
+            self.assignments.push(assignment);
+            return;
         };
         if worker.running.insert(attempt) {
             self.reports.push(Report::Started { attempt, worker: worker.id.clone() });
@@ -104,12 +116,13 @@ impl Crew {
         }
     }
 
-    /// What the triggerer and the workers that answer have in hand.
-    pub fn in_hand(&self) -> Vec<Attempt> {
+    /// Returns the attempts that the triggerer is waiting on, or that a worker that is not frozen is running.
+    pub fn held_attempts(&self) -> Vec<Attempt> {
         let running = self.workers.iter().filter(|worker| !worker.frozen).flat_map(|worker| &worker.running);
         running.chain(&self.waits).copied().collect()
     }
 
+    /// Reports the end of an attempt, from the worker or the triggerer that holds it.
     pub fn end(&mut self, attempt: Attempt, outcome: Outcome) {
         let owner = self.workers.iter_mut().find(|worker| !worker.frozen && worker.running.contains(&attempt));
         let worker = owner.map(|worker| {

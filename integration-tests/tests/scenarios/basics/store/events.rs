@@ -7,7 +7,7 @@ use pitot_integration_tests::in_time;
 use pitot_model::record::{Event, Fate, NewEvent, Origin, Producer};
 use pitot_model::scheduling::Changes;
 use pitot_model::time::{Interval, now};
-use pitot_store::{EventFilter, LedgerLine};
+use pitot_store::{DagFate, EventFilter};
 use serde_json::json;
 
 use super::place::Place;
@@ -84,7 +84,7 @@ async fn a_reader_misses_nothing_and_each_id_is_new_once_under_concurrent_publis
         }
         firsts
     }));
-    // It never looks back, so an event that became visible out of order would be missed.
+    // The reader never looks back, so an event that became visible out of order would be missed.
     let reader = async {
         let mut read = Vec::<Event>::new();
         while read.len() < (PUBLISHERS + 1) * ROUNDS {
@@ -133,12 +133,12 @@ async fn the_ledger_holds_one_fate_for_each_event_and_dag(place: Place) {
     let decided = fates(vec![(1, "load", Fate::Claimed(7)), (2, "load", Fate::Claimed(7)), (1, "audit", dropped)]);
     store.change(Changes { fates: decided, runs: vec![run(&load, 7, 0)], ..Changes::default() }).await;
 
-    let line = |dag: &str, run_id: Option<&str>, dropped: Option<&str>| LedgerLine {
+    let line = |dag: &str, run_id: Option<&str>, dropped: Option<&str>| DagFate {
         dag: dag.into(),
         run: run_id.map(|run_id| (run_id.into(), pitot_model::record::RunState::Running)),
         dropped: dropped.map(Into::into),
     };
-    let ledger = store.ledger(&[1, 2, 3]).await.unwrap();
+    let ledger = store.fates(&[1, 2, 3]).await.unwrap();
     assert_eq!(ledger[&1], [line("audit", None, Some(AWKWARD)), line("load", Some("run-7"), None)]);
     assert_eq!(ledger[&2], [line("audit", None, None), line("load", Some("run-7"), None)]);
     assert_eq!(ledger.get(&3), None);

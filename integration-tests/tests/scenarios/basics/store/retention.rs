@@ -121,7 +121,7 @@ async fn an_id_is_remembered_for_thirty_days_whatever_the_retention(place: Place
     assert_eq!(leader.store.publish(&repeated).await.unwrap(), [false, false]);
 
     sweep_on_day(&leader.store, 31).await;
-    assert!(leader.store.ledger(&[1]).await.unwrap().is_empty());
+    assert!(leader.store.fates(&[1]).await.unwrap().is_empty());
     assert_eq!(leader.store.publish(&repeated).await.unwrap(), [true, true]);
     assert_eq!(ids(&leader.store.events_after(4, 9).await.unwrap()), ["old", "old"], "no place is used twice");
 }

@@ -25,7 +25,7 @@ impl Leader {
         leader
     }
 
-    /// Goes on from what the store holds, and from nothing else.
+    /// Starts an engine from what the store holds, and from nothing else.
     pub async fn restart(self, place: &Place) -> Self {
         Self::restore(place.reopen(self.store).await).await
     }

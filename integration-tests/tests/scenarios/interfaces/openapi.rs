@@ -1,3 +1,5 @@
+//! The OpenAPI document: the manual holds a current copy, and the API answers as it says.
+
 use std::path::Path;
 
 use pitot_integration_tests::{Pitot, venv_program};

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::compare::Figures;
 use crate::latency::{STAMP, median_hop, samples, take_stamps};
-use crate::measure::{MIB, PATIENCE, cpu_percent, percentile, seconds};
+use crate::measure::{MIB, WAIT_LIMIT, cpu_percent, percentile, seconds};
 use crate::work::{IDLE_WINDOW, POKE_SECONDS};
 
 const EVENTS: usize = 30;
@@ -18,7 +18,7 @@ const FAN: usize = 200;
 const RUNS: usize = 200;
 const WAITS: usize = 100;
 
-/// Many tasks are mapped ones, so that each reads a file of one operator.
+/// Large numbers of tasks are made by mapping, so that each task reads a file with only one operator.
 fn dags() -> Vec<String> {
     let dag = |id: &str, schedule: &str, (module, class): (&str, &str), body: String| {
         format!(
@@ -54,7 +54,7 @@ pub async fn measure(s3: &S3) -> Figures {
     let post = async |_| {
         airflow.api.post("/api/v2/assets/events", event.clone()).await.success();
     };
-    // Long enough for the run to end, and out of step with the scheduler's loop.
+    // The pause is long enough for the run to end, and is out of step with the scheduler's loop.
     let rest = || Duration::from_millis(fastrand::u64(1_200..1_500));
     let mut latencies = samples(airflow.home(), EVENTS, rest, post).await;
 
@@ -83,7 +83,7 @@ async fn trigger(airflow: &TunedAirflow, dag: &str) {
     airflow.api.post(&format!("/api/v2/dags/{dag}/dagRuns"), json!({"logical_date": null})).await.success();
 }
 
-/// By requests for runs, since Airflow would join a burst of events into a few.
+/// Starts the runs by API requests, since Airflow would join a burst of events into a few runs.
 async fn run(airflow: &TunedAirflow, dag: &str, count: usize) {
     futures::stream::iter(0..count).for_each_concurrent(4, |_| trigger(airflow, dag)).await;
     until(airflow, &successes(dag), count).await;
@@ -101,5 +101,5 @@ async fn until(airflow: &TunedAirflow, rows: &str, count: usize) {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, counted).await.expect("Airflow to finish");
+    tokio::time::timeout(WAIT_LIMIT, counted).await.expect("Airflow to finish");
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::samples::at;
 
-/// No test outlasts it.
+/// A lease so long that no test outlasts it.
 pub const LEASE: std::time::Duration = std::time::Duration::from_secs(600);
 
 pub enum Place {
