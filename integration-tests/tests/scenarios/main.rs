@@ -7,4 +7,5 @@ mod interfaces;
 mod operating;
 mod scheduling;
 mod sources;
+mod tutorial;
 mod user_mistakes;
