@@ -29,3 +29,7 @@ INSERT INTO counters SELECT 'sweep_time', newest FROM (
 
 -- Every secret that has been in force, encrypted, so that it stays masked after it is changed or deleted.
 CREATE TABLE known_secrets (digest TEXT PRIMARY KEY, sealed TEXT NOT NULL, retired_at BIGINT);
+
+-- Space around a pool's name does not count either. Of several pools with one name, the one without space keeps it.
+UPDATE pools SET name = trim(name), record = json_set(record, '$.name', trim(name))
+    WHERE name IN (SELECT min(name) FROM pools GROUP BY trim(name)) AND trim(name) NOT IN (SELECT name FROM pools);

@@ -6,7 +6,7 @@ use sqlx::{Connection, SqliteConnection};
 
 use super::place::Place;
 
-on_each_store!(format_1_opens_and_carries_on);
+on_each_store!(format_1_opens_and_carries_on, a_backup_of_format_1_is_restored_and_migrated);
 
 const FIXTURE: &str = "integration-tests/fixtures/store-1";
 const SECRET_KEY: &str = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
@@ -22,12 +22,46 @@ fn holds(answer: &Value, recorded: &Value) -> bool {
     }
 }
 
-async fn format_1_opens_and_carries_on(place: Place) {
+async fn fill_with_format_1(place: &Place) {
     let dump = match place {
         Place::Sqlite(_) => include_str!("../../../../fixtures/store-1/sqlite.sql"),
         Place::Postgres(_) => include_str!("../../../../fixtures/store-1/postgres.sql"),
     };
     place.execute(dump).await;
+}
+
+async fn a_backup_of_format_1_is_restored_and_migrated(place: Place) {
+    let original = Place::sqlite();
+    fill_with_format_1(&original).await;
+    // Format 1 told only by their notes which tasks were cut short or marked, and kept the space around a name.
+    original
+        .execute(
+            r#"UPDATE runs SET detail = '{"note":"cancelled","events":0}' WHERE key = 1;
+            UPDATE tasks SET note = 'cancelled' WHERE run = 1;
+            UPDATE tasks SET note = 'marked by hand' WHERE run = 2 AND slot = 2;
+            INSERT INTO pools VALUES ('narrow ', '{"name":"narrow ","slots":1,"description":null}')"#,
+        )
+        .await;
+    let builder = Pitot::builder().copy(FIXTURE, ".").db(&place.url()).flag("--retention", "forever");
+    let mut pitot = builder.env("PITOT_SECRET_KEY", SECRET_KEY).build();
+    let backup = pitot.path("backup.db").display().to_string();
+    pitot.cli(&["backup", &backup, "--db", &original.url()]).await.success();
+    pitot.cli(&["restore", &backup, "--db", &place.url()]).await.success();
+    pitot.start().await;
+
+    let ended_by = async |dag, run_id| {
+        let run = pitot.run(dag, run_id).await;
+        Vec::from_iter(run["tasks"].as_object().unwrap().values().filter_map(|task| task.get("ended_by").cloned()))
+    };
+    assert_eq!(ended_by("nightly", "scheduled__2026-01-02T02:00:00+00:00").await, ["run_stop"]);
+    assert_eq!(ended_by("load", "dataset__1").await, ["mark"]);
+    let pools = pitot.get("/api/v1/pools").await.success().body;
+    let names = Vec::from_iter(pools["items"].as_array().unwrap().iter().map(|pool| pool["name"].clone()));
+    assert_eq!(names, ["default_pool", "narrow", "warehouse"]);
+}
+
+async fn format_1_opens_and_carries_on(place: Place) {
+    fill_with_format_1(&place).await;
     let builder = Pitot::builder().copy(FIXTURE, ".").db(&place.url()).flag("--retention", "forever");
     let mut pitot = builder.env("PITOT_SECRET_KEY", SECRET_KEY).conn("source", "sqlite://$ROOT/source.db").build();
     let source = format!("sqlite://{}?mode=rwc", pitot.path("source.db").display());
