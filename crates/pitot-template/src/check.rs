@@ -1,4 +1,4 @@
-//! What can be known of a template before any run.
+//! Checks of a template that need no run.
 
 use minijinja::machinery::ast::Stmt;
 use pitot_model::text::{Template, suggest};
@@ -44,7 +44,7 @@ pub fn reads_outputs(template: &Template) -> bool {
     template.0.contains("xcom_pull") || (template.0.contains("outputs") && (in_template() || in_expression()))
 }
 
-/// The text with `filler` for each `{{ }}`, unless blocks decide what the text is.
+/// Returns the template's text with `filler` in place of each `{{ }}`, or `None` if it has `{% %}` blocks.
 fn outline(template: &Template, filler: &str) -> Result<Option<String>> {
     let Stmt::Template(tree) = parse(&template.0)? else { return Ok(None) };
     let parts = tree.children.iter().map(|statement| match statement {

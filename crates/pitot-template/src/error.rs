@@ -6,28 +6,30 @@ use minijinja::ErrorKind;
 
 use crate::limits;
 
-/// One line that names the cause.
+/// Why a template could not be read or rendered. It prints as one line that names the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TemplateError {
     message: String,
     line: Option<usize>,
+    /// The name or path that was undefined during rendering, if that is the cause.
+    undefined: Option<String>,
 }
 
 pub type Result<T, E = TemplateError> = std::result::Result<T, E>;
 
 impl TemplateError {
     pub(crate) fn new(message: impl AsRef<str>, line: Option<usize>) -> Self {
-        Self { message: pitot_model::text::note(message.as_ref()).replace(char::is_control, " "), line }
+        let message = pitot_model::text::note(message.as_ref()).replace(char::is_control, " ");
+        Self { message, line, undefined: None }
     }
 
-    /// The line of the template, counted from 1.
+    /// Returns the line of the template that is at fault, counted from 1, if it is known.
     pub fn line(&self) -> Option<usize> {
         self.line
     }
 
-    /// The name or path that was undefined, if that is the cause.
     pub(crate) fn undefined(&self) -> Option<&str> {
-        self.message.strip_prefix('`')?.strip_suffix("` is undefined")
+        self.undefined.as_deref()
     }
 
     pub(crate) fn followed_by(self, advice: &str) -> Self {
@@ -61,6 +63,9 @@ impl From<minijinja::Error> for TemplateError {
             (_, Some(detail)) => detail.to_owned(),
             (kind, None) => kind.to_string(),
         };
-        Self::new(message, error.line())
+        // minijinja reports which value was undefined only in its message.
+        let undefined = message.strip_prefix('`').and_then(|rest| rest.strip_suffix("` is undefined"));
+        let undefined = undefined.map(str::to_owned);
+        Self { undefined, ..Self::new(message, error.line()) }
     }
 }

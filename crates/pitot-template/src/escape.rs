@@ -1,10 +1,10 @@
-//! Outside text in HTML and URLs.
+//! Escapes outside text for HTML and for URLs.
 
 use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::compile::{Escaped, Stretch};
+use crate::compile::{Chunk, Escaped};
 use crate::error::{Result, TemplateError};
 
 pub const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -15,19 +15,19 @@ pub fn html(text: &str) -> String {
     entities.iter().fold(text.to_owned(), |text, (character, entity)| text.replace(*character, entity))
 }
 
-pub fn page(stretches: &[Stretch]) -> String {
-    let escaped = stretches.iter().map(|stretch| match &stretch.outside {
-        Some(outside) if outside.escaped != Escaped::Html => html(&stretch.text),
-        _ => stretch.text.clone(),
+pub fn page(chunks: &[Chunk]) -> String {
+    let escaped = chunks.iter().map(|chunk| match &chunk.outside {
+        Some(outside) if outside.escaped != Escaped::Html => html(&chunk.text),
+        _ => chunk.text.clone(),
     });
     escaped.collect()
 }
 
-pub fn url(stretches: &[Stretch]) -> Result<String> {
+pub fn url(chunks: &[Chunk]) -> Result<String> {
     let mut url = String::new();
     let mut in_query = false;
     let mut before_query = Vec::new();
-    for Stretch { text, outside } in stretches {
+    for Chunk { text, outside } in chunks {
         let start = url.len();
         match outside {
             Some(outside) if outside.escaped != Escaped::Url => {
@@ -60,7 +60,8 @@ pub fn url(stretches: &[Stretch]) -> Result<String> {
     Ok(url)
 }
 
-/// Where the scheme and host end, read as loosely as a URL parser does: any run of slashes may follow the scheme.
+/// Returns the offset at which a URL's scheme and host end. It reads as loosely as a URL parser does: any run of
+/// slashes may follow the scheme.
 fn origin_length(url: &str) -> usize {
     let is_gap = |character: char| matches!(character, '/' | '\\') || character <= ' ';
     let start = url.trim_start_matches(|character| character <= ' ');

@@ -11,36 +11,37 @@ use serde_json::Value as Json;
 
 use crate::compile::lower::{escape_literal, lower, lower_with};
 use crate::compile::syntax::{children, parse_expression};
-use crate::compile::{LENIENT, STRICT, Stretch};
+use crate::compile::{Chunk, LENIENT, STRICT};
 use crate::dates::{self, Moment};
 use crate::error::{Result, TemplateError};
 use crate::python::json::{from_json, to_json};
 use crate::python::{mutable, print};
 use crate::{Scope, names};
 
-/// Holds all that it needs of its run, so two runs' expressions are equal when they would give the same answers.
+/// A condition that is ready to evaluate. It holds all that it needs of its run, so two runs' expressions are equal
+/// when they would give the same answers.
 #[derive(Clone)]
 pub struct Expression(Arc<Parts>);
 
 struct Parts {
-    /// As the author wrote it, with its `{{ }}` filled in.
+    /// The expression as the author wrote it, with its `{{ }}` filled in.
     shown: String,
-    /// Reads each part that depends only on the run from `__run`.
+    /// The source to evaluate. It reads each part that depends only on the run from `__run`, which holds `captured`.
     lowered: String,
     captured: Vec<Value>,
-    /// Frozen only if the expression can still read the clock.
+    /// The scope's frozen time. It is kept only if the expression may still read the clock.
     now: Option<Moment>,
-    /// Of all the above. A digest, since a captured value may be a secret.
+    /// Identifies the other fields, for equality and hashing. It is a digest, since a captured value may be a secret.
     identity: String,
 }
 
 impl Expression {
-    pub(crate) fn new(scope: &Scope, stretches: &[Stretch]) -> Result<Self> {
-        let shown = splice(stretches)?;
+    pub(crate) fn new(scope: &Scope, chunks: &[Chunk]) -> Result<Self> {
+        let shown = splice(chunks)?;
         let is_given = |name: &str| scope.0.is_extra(name) || names::known().any(|known| known == name);
-        let mut closed = Vec::new();
-        let lowered = lower_guarded(&parse_expression(&shown)?, &is_given, &mut closed);
-        let captured = closed.iter().map(|source| capture(scope, source)).collect::<Result<Vec<_>>>()?;
+        let mut run_parts = Vec::new();
+        let lowered = lower_guarded(&parse_expression(&shown)?, &is_given, &mut run_parts);
+        let captured = run_parts.iter().map(|source| capture(scope, source)).collect::<Result<Vec<_>>>()?;
         let reads_clock =
             ["is_past", "is_future", "diff", "now", "today"].iter().any(|method| lowered.contains(method));
         let now = scope.0.now.filter(|_| reads_clock).map(Moment::utc);
@@ -49,7 +50,8 @@ impl Expression {
         Ok(Self(Arc::new(Parts { shown, lowered, captured, now, identity })))
     }
 
-    /// A missing name or key is no error: it counts as false, and gives `null`.
+    /// Evaluates the expression with `names`. A missing name or key is no error: it counts as false, and its value is
+    /// `null`.
     pub fn evaluate(&self, names: &JsonMap) -> Result<Json> {
         let parts = &*self.0;
         let given = names.iter().filter(|(name, _)| parts.lowered.contains(*name));
@@ -66,30 +68,32 @@ impl Expression {
     }
 }
 
-/// Moves each part that depends only on the run to `closed`, and keeps a denial from holding of what is missing.
-fn lower_guarded(whole: &Expr, is_given: &dyn Fn(&str) -> bool, closed: &mut Vec<String>) -> String {
+/// Lowers an expression, and moves the source of each part that depends only on the run to `run_parts`. A negated
+/// comparison such as `a != b` is made false when either side is missing.
+fn lower_guarded(whole: &Expr, is_given: &dyn Fn(&str) -> bool, run_parts: &mut Vec<String>) -> String {
     let body = lower_with(whole, &mut |part| {
         let names = names_in(part);
         if !names.is_empty() && names.into_iter().all(is_given) {
-            closed.push(lower(part));
-            return Some(format!("__run[{}]", closed.len() - 1));
+            run_parts.push(lower(part));
+            return Some(format!("__run[{}]", run_parts.len() - 1));
         }
-        (!std::ptr::eq(part, whole) && denied(part).is_some()).then(|| lower_guarded(part, is_given, closed))
+        (!std::ptr::eq(part, whole) && negated_operands(part).is_some())
+            .then(|| lower_guarded(part, is_given, run_parts))
     });
-    let Some(sides) = denied(whole) else { return body };
-    let [left, right] = sides.map(|side| lower_guarded(side, is_given, closed));
+    let Some(sides) = negated_operands(whole) else { return body };
+    let [left, right] = sides.map(|side| lower_guarded(side, is_given, run_parts));
     format!("(({left}) is defined and ({right}) is defined and ({body}))")
 }
 
-/// The two sides of `a != b`, `a not in b` or `not a == b`.
-fn denied<'e, 's>(expr: &'e Expr<'s>) -> Option<[&'e Expr<'s>; 2]> {
+/// Returns the two sides of `a != b`, `a not in b` or `not a == b`.
+fn negated_operands<'e, 's>(expr: &'e Expr<'s>) -> Option<[&'e Expr<'s>; 2]> {
     let (comparison, negated) = match expr {
         Expr::UnaryOp(unary) if matches!(unary.op, UnaryOpKind::Not) => (&unary.expr, true),
         other => (other, false),
     };
     let Expr::BinOp(binary) = comparison else { return None };
-    let denies = matches!((&binary.op, negated), (BinOpKind::Ne, false) | (BinOpKind::Eq | BinOpKind::In, true));
-    denies.then_some([&binary.left, &binary.right])
+    let is_negative = matches!((&binary.op, negated), (BinOpKind::Ne, false) | (BinOpKind::Eq | BinOpKind::In, true));
+    is_negative.then_some([&binary.left, &binary.right])
 }
 
 fn names_in<'s>(expr: &Expr<'s>) -> Vec<&'s str> {
@@ -99,7 +103,7 @@ fn names_in<'s>(expr: &Expr<'s>) -> Vec<&'s str> {
     }
 }
 
-/// The value of a part that depends only on the run, copied so that the run can be dropped.
+/// Returns the value of a part that depends only on the run, copied so that the run can be dropped.
 fn capture(scope: &Scope, source: &str) -> Result<Value> {
     let value = scope.value(&format!("{{{{ {source} }}}}"))?;
     if names::is_tied_to_scope(&value) {
@@ -110,12 +114,12 @@ fn capture(scope: &Scope, source: &str) -> Result<Value> {
     Ok(if value.is_undefined() { "".into() } else { mutable::snapshot(&STRICT.empty_state(), &value, 0)? })
 }
 
-/// Joins the stretches into source, in which outside text is a literal or lies within one.
-fn splice(stretches: &[Stretch]) -> Result<String> {
+/// Joins the chunks into source, in which outside text is a literal or lies within one.
+fn splice(chunks: &[Chunk]) -> Result<String> {
     let mut source = String::new();
     let mut quote = None;
     let mut escaping = false;
-    for Stretch { text, outside } in stretches {
+    for Chunk { text, outside } in chunks {
         match (outside, quote) {
             (Some(outside), _) if escaping => {
                 return Err(TemplateError::new("outside text follows a backslash; write two", Some(outside.line)));

@@ -1,6 +1,10 @@
 //! Jinja templates with Airflow's names, in which outside text stays data.
 //!
 //! A [`Scope`] holds the names of a run or task, and has one method for each kind of place that rendered text can go.
+//! Outside text is text that the DAG's author did not write, such as an object's key or a run's `conf`.
+//!
+//! This crate starts no process, and knows nothing of the store or the network. Its caller supplies the run, and a
+//! lookup for variables and connections.
 
 #![warn(missing_docs)]
 

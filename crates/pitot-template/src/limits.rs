@@ -2,13 +2,14 @@
 
 pub const SOURCE_BYTES: usize = 1024 * 1024;
 pub const OUTPUT_BYTES: usize = 1024 * 1024;
-/// Steps of one rendering. A step is one instruction, or 64 bytes of text made.
+/// The most steps in one rendering. A step is one instruction, or 64 bytes of text made.
 pub const FUEL: u64 = 2_000_000;
 /// Depth of blocks and macro calls while rendering; a call counts six.
 pub const RECURSION: usize = 200;
-/// Names and operators in one tag. With `BRANCHES`, it bounds the depth of the syntax tree, and so the stack.
+/// The most names and operators in one tag. With `BRANCHES`, this bounds the depth of the syntax tree, and so the
+/// stack.
 pub const TAG_TOKENS: usize = 500;
-/// `elif`s in one `if`.
+/// The most `elif`s in one `if`.
 pub const BRANCHES: usize = 100;
 /// Levels of nesting in a list or dict.
 pub const VALUE_DEPTH: usize = 128;
@@ -16,5 +17,5 @@ pub const VALUE_DEPTH: usize = 128;
 pub const CACHE_BYTES: usize = 64 * 1024 * 1024;
 /// Levels of nesting in a shell script that holds outside text.
 pub const SHELL_DEPTH: usize = 64;
-/// One piece of outside text in a shell script. Linux allows 128 KiB for an environment variable and its name.
+/// The size of one piece of outside text in a script. Linux allows 128 KiB for an environment variable and its name.
 pub const SHELL_DATA_BYTES: usize = 127 * 1024;

@@ -1,4 +1,4 @@
-//! Rendering, for each kind of place that text can go.
+//! `Scope` renders a template, with one method for each kind of place that the text can go.
 
 use std::sync::Arc;
 
@@ -10,52 +10,55 @@ use pitot_model::time::Time;
 use serde_json::Value;
 
 use crate::compile::syntax::literal_text;
-use crate::compile::{Compiled, Stretch, compiled};
+use crate::compile::{Chunk, Compiled, compiled};
 use crate::error::{Result, TemplateError};
 use crate::names::Names;
 use crate::python::json::to_json;
 use crate::{Expression, Script, escape, shell};
 
-/// The names that templates see. Making one computes none of them.
+/// The names that templates see. Each value is computed when a template reads it, so a scope is cheap to make.
 #[derive(Clone, Debug)]
 pub struct Scope(pub(crate) Arc<Names>);
 
 impl Scope {
+    /// Makes the scope of a task instance, which has the names of its run too. `lookup` answers `var` and `conn`.
     pub fn task(context: &TaskContext, lookup: Arc<dyn Lookup>) -> Self {
         let run = Some(context.run.clone());
         let task = Some(Arc::new(context.clone()));
         Self(Arc::new(Names { lookup, run, task, extra: None, now: None }))
     }
 
+    /// Makes the scope of a run, which lacks `task`, `ti` and `item`. `lookup` answers `var` and `conn`.
     pub fn run(context: Arc<RunContext>, lookup: Arc<dyn Lookup>) -> Self {
         Self(Arc::new(Names { lookup, run: Some(context), task: None, extra: None, now: None }))
     }
 
-    /// Has `var`, `conn` and `macros` only.
+    /// Makes a scope that belongs to no run, and has only `var`, `conn` and `macros`.
     pub fn bare(lookup: Arc<dyn Lookup>) -> Self {
         Self(Arc::new(Names { lookup, run: None, task: None, extra: None, now: None }))
     }
 
     /// Adds a name, whose value counts as outside text.
     pub fn with_outside(mut self, name: &'static str, value: Value) -> Self {
-        Arc::make_mut(Arc::make_mut(&mut self.0).extra.get_or_insert_default()).insert(name.to_owned(), value);
+        let extra = Arc::make_mut(&mut self.0).extra.get_or_insert_default();
+        Arc::make_mut(extra).insert(name.to_owned(), value);
         self
     }
 
-    /// Fixes what `macros.datetime.now()` and the like give.
+    /// Fixes the time that `macros.datetime.now()` and the like return.
     pub fn frozen_at(mut self, now: Time) -> Self {
         Arc::make_mut(&mut self.0).now = Some(now);
         self
     }
 
-    /// For a place that takes any text as it is, such as an environment variable.
+    /// Renders for a place that takes any text as it is, such as an environment variable.
     pub fn text(&self, template: &Template) -> Result<String> {
         plain(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)
     }
 
-    /// The text, with what came from outside kept apart.
+    /// Renders into pieces, so that the caller can treat outside text differently from the author's.
     pub fn pieces(&self, template: &Template) -> Result<Vec<Piece>> {
-        let pieces = self.stretches(template)?.into_iter().map(|Stretch { text, outside }| match outside {
+        let pieces = self.chunks(template)?.into_iter().map(|Chunk { text, outside }| match outside {
             Some(outside) => Ok(Piece::Outside { text, value: to_json(&outside.value)? }),
             None => Ok(Piece::Own(text)),
         });
@@ -67,35 +70,37 @@ impl Scope {
         self.within_json(&template.0)
     }
 
-    /// A bash script in which outside text is read from environment variables.
+    /// Renders a bash script that reads outside text from environment variables. Fails if that text might run as code.
     pub fn shell(&self, template: &Template, process: &Process) -> Result<Script> {
-        let script = self.stretches(template)?;
+        let script = self.chunks(template)?;
         shell::script(&script, &self.environment(process, std::slice::from_ref(&script))?)
     }
 
-    /// A program and its arguments, which are held to the same rules as a command in a script.
+    /// Renders a program and its arguments, which are held to the same rules as a command in a script.
     pub fn command(&self, argv: &[Template], process: &Process) -> Result<Vec<String>> {
         let argv = argv.iter().map(|argument| self.word(argument)).collect::<Result<Vec<_>>>()?;
         shell::check_command(&argv, &self.environment(process, &argv)?)?;
-        Ok(argv.into_iter().map(|argument| argument.into_iter().map(|stretch| stretch.text).collect()).collect())
+        Ok(argv.into_iter().map(|argument| argument.into_iter().map(|chunk| chunk.text).collect()).collect())
     }
 
-    /// Outside text is percent-encoded, and may not choose the scheme or host, or step out of its folder.
+    /// Renders a URL. Outside text is percent-encoded, and may not choose the scheme or host, or step out of its
+    /// folder.
     pub fn url(&self, template: &Template) -> Result<String> {
-        escape::url(&self.stretches(template)?)
+        escape::url(&self.chunks(template)?)
     }
 
-    /// Outside text is escaped.
+    /// Renders HTML, in which outside text is escaped.
     pub fn html(&self, template: &Template) -> Result<String> {
-        Ok(escape::page(&self.stretches(template)?))
+        Ok(escape::page(&self.chunks(template)?))
     }
 
     /// Reads an expression without braces, which may hold `{{ templates }}` and names of this scope.
     pub fn expression(&self, template: &Template) -> Result<Expression> {
-        Expression::new(self, &self.stretches(template)?)
+        Expression::new(self, &self.chunks(template)?)
     }
 
-    /// The success of `task`, with its outlets rendered. They see `output`, and `extra` is merged over their own.
+    /// Returns the success of `task` with its outlets rendered. The outlets can read `output`, and `extra` is merged
+    /// over their own `extra`.
     pub fn success(&self, task: &Task, output: Value, extra: JsonMap) -> Result<Success> {
         if task.outlets.is_empty() || (extra.is_empty() && !task.has_templated_outlets()) {
             return Ok(Success::of(output));
@@ -138,17 +143,15 @@ impl Scope {
         plain(&source.into()).map_or_else(|| self.render(source, Compiled::value), |text| Ok(text.into()))
     }
 
-    fn stretches(&self, template: &Template) -> Result<Vec<Stretch>> {
+    fn chunks(&self, template: &Template) -> Result<Vec<Chunk>> {
         match plain(template) {
-            Some(text) => Ok(vec![Stretch { text, outside: None }]),
-            None => {
-                self.render(&template.0, |compiled, names| compiled.stretches(names, |path| self.0.is_outside(path)))
-            }
+            Some(text) => Ok(vec![Chunk { text, outside: None }]),
+            None => self.render(&template.0, |compiled, names| compiled.chunks(names, |path| self.0.is_outside(path))),
         }
     }
 
-    /// The variables through which a process with this `code` may get outside text.
-    fn environment<'a>(&self, process: &'a Process, code: &[Vec<Stretch>]) -> Result<Vec<(&'a str, Vec<Stretch>)>> {
+    /// Returns the environment variables through which a process that runs `code` may get outside text.
+    fn environment<'a>(&self, process: &'a Process, code: &[Vec<Chunk>]) -> Result<Vec<(&'a str, Vec<Chunk>)>> {
         let mut variables = Vec::new();
         for (name, value) in &process.env {
             variables.push((name.as_str(), self.word(value)?));
@@ -157,18 +160,19 @@ impl Scope {
             variables.push(("PWD", self.word(cwd)?));
         }
         for name in ["PITOT_RUN_ID", "AIRFLOW_CTX_DAG_RUN_ID"] {
-            if code.iter().flatten().any(|stretch| stretch.text.contains(name)) {
-                variables.push((name, self.stretches(&Template::from("{{ run_id }}"))?));
+            if code.iter().flatten().any(|chunk| chunk.text.contains(name)) {
+                variables.push((name, self.chunks(&Template::from("{{ run_id }}"))?));
             }
         }
         Ok(variables)
     }
 
-    /// An argument or a variable's value. Where the author's text cannot be kept apart, all of it counts as outside.
-    fn word(&self, template: &Template) -> Result<Vec<Stretch>> {
-        self.stretches(template).or_else(|_| {
+    /// Renders an argument or a variable's value. If the author's text cannot be kept apart, all of it counts as
+    /// outside text.
+    fn word(&self, template: &Template) -> Result<Vec<Chunk>> {
+        self.chunks(template).or_else(|_| {
             let whole = self.clone().with_outside("whole", self.text(template)?.into());
-            whole.stretches(&Template::from("{{ whole }}"))
+            whole.chunks(&Template::from("{{ whole }}"))
         })
     }
 
@@ -180,9 +184,11 @@ impl Scope {
     }
 }
 
-/// What Jinja would make of a text without template syntax.
+/// Returns what Jinja would render for a text without template syntax, or `None` if the text has some.
 fn plain(template: &Template) -> Option<String> {
     let mut text = template.is_plain().then(|| literal_text(&template.0))?;
-    text.truncate(text.len() - usize::from(text.ends_with('\n')));
+    if text.ends_with('\n') {
+        text.pop();
+    }
     Some(text)
 }

@@ -1,4 +1,4 @@
-//! Compiled templates by their source.
+//! The process-wide cache of compiled templates, keyed by their source.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
@@ -37,7 +37,8 @@ impl Cache {
     }
 }
 
-/// An estimate of its memory. minijinja reserves room for 256 instructions, however few there are.
+/// Estimates the bytes that a compiled template takes. minijinja reserves room for 256 instructions, however few there
+/// are.
 fn weight(source: &str) -> usize {
     12 * 1024 + 16 * source.len()
 }
@@ -55,7 +56,9 @@ mod tests {
     fn a_full_cache_drops_some_templates() {
         let mut cache = Cache::default();
         let template = compiled("{{ 1 }}").unwrap();
-        (0..20_000).for_each(|number| cache.keep(&number.to_string(), template.clone()));
+        for number in 0..20_000 {
+            cache.keep(&number.to_string(), template.clone());
+        }
         assert!(cache.bytes <= limits::CACHE_BYTES);
         assert!((4_000..5_500).contains(&cache.templates.len()), "{}", cache.templates.len());
     }

@@ -31,7 +31,7 @@ pub static STRICT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-/// For conditions on a reply, in which a missing key is false.
+/// The environment for conditions on a reply, in which a missing key is false.
 pub static LENIENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = STRICT.clone();
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);
@@ -46,13 +46,13 @@ pub static LENIENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Recorder {
-    pub records: Vec<Record>,
+    pub records: Vec<Printed>,
     bytes: usize,
 }
 
-pub struct Record {
+pub struct Printed {
     pub text: String,
-    /// `None` for the template's literal text.
+    /// The index of the site that printed the text, or `None` for the template's literal text.
     pub site: Option<usize>,
     pub value: Value,
 }
@@ -65,6 +65,6 @@ fn record(state: &mut State, value: &Value, site: Option<usize>, direct: bool) -
     }
     let recorder = state.get_or_insert_extension_with(Recorder::default);
     recorder.bytes += text.len();
-    recorder.records.push(Record { text, site, value: value.clone() });
+    recorder.records.push(Printed { text, site, value: value.clone() });
     if recorder.bytes > limits::OUTPUT_BYTES { Err(python::too_long()) } else { Ok("".into()) }
 }

@@ -1,4 +1,4 @@
-//! Which of the scope's names can end up in each `{{ }}`.
+//! Finds which of the scope's names can end up in each `{{ }}`.
 //!
 //! Values flow along the edges of a graph. A condition or an index makes no edge, since it only chooses among other
 //! values. Where the exact flow is unclear, the graph has too many edges, never too few.
@@ -18,8 +18,8 @@ enum Node<'s> {
     Given(Path),
     /// A name that the template binds, in the frame with this number.
     Local(usize, &'s str),
-    /// What calls of a name pass in one place.
-    Argument(&'s str, Place<'s>),
+    /// The values that calls of this name pass for one parameter.
+    Argument(&'s str, Parameter<'s>),
     /// What is added to the list or dict with this name.
     Added(&'s str),
     /// All that is stored in any namespace, list or dict, since each may have other names.
@@ -29,7 +29,7 @@ enum Node<'s> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place<'s> {
+enum Parameter<'s> {
     Position(usize),
     Keyword(&'s str),
     Unknown,
@@ -41,9 +41,9 @@ type Flow<'s> = Vec<Node<'s>>;
 struct Frame<'s> {
     number: usize,
     /// Names that are surely bound by now, and so hide outer ones.
-    settled: HashSet<&'s str>,
+    surely_bound: HashSet<&'s str>,
     /// How many blocks that may not run enclose the current statement.
-    doubts: usize,
+    conditional_depth: usize,
     is_macro: bool,
 }
 
@@ -57,7 +57,7 @@ struct Read<'s> {
 #[derive(Default)]
 pub struct Analysis<'s> {
     edges: HashMap<Node<'s>, Flow<'s>>,
-    /// By the offset of the statement that prints.
+    /// What each printing statement can print, keyed by its offset in the source.
     sites: HashMap<u32, Flow<'s>>,
     frames: Vec<Frame<'s>>,
     frames_made: usize,
@@ -82,7 +82,7 @@ pub fn analyse_expression<'s>(expr: &Expr<'s>) -> Analysis<'s> {
 }
 
 impl<'s> Analysis<'s> {
-    /// What the statement at `span` can print.
+    /// Returns the names of the scope that the statement at `span` can print.
     pub fn printed_by(&self, span: Span) -> Vec<Path> {
         let mut pending: Vec<&Node> = self.sites.get(&span.start_offset).into_iter().flatten().collect();
         let mut seen = HashSet::new();
@@ -111,7 +111,8 @@ impl<'s> Analysis<'s> {
         self.reads.iter().any(|read| read.name == name)
     }
 
-    /// The names, with their lines, that only the scope could define and that nothing guards.
+    /// Returns the names, with their lines, that only the scope could define and that no `default` or `is defined`
+    /// guards.
     pub fn needed(&self) -> impl Iterator<Item = (&'s str, usize)> {
         let is_bound =
             |read: &Read<'s>| read.frames.iter().any(|frame| self.edges.contains_key(&Node::Local(*frame, read.name)));
@@ -137,7 +138,9 @@ impl<'s> Analysis<'s> {
 
     fn bind(&mut self, name: &'s str, flow: &[Node<'s>]) {
         let Some(frame) = self.frames.last_mut() else { return };
-        frame.settled.extend((frame.doubts == 0).then_some(name));
+        if frame.conditional_depth == 0 {
+            frame.surely_bound.insert(name);
+        }
         let node = Node::Local(frame.number, name);
         self.link(node, flow.iter().cloned().chain([Node::Added(name)]));
     }
@@ -156,15 +159,20 @@ impl<'s> Analysis<'s> {
         }
     }
 
-    /// Gives what the statements print.
+    /// Returns what the statements print.
     fn block(&mut self, body: &[Stmt<'s>]) -> Flow<'s> {
         body.iter().flat_map(|statement| self.statement(statement)).collect()
     }
 
-    fn doubtful(&mut self, body: &[Stmt<'s>]) -> Flow<'s> {
-        self.frames.last_mut().into_iter().for_each(|frame| frame.doubts += 1);
+    /// Returns what a block prints that may not run, such as a branch of an `if`.
+    fn conditional_block(&mut self, body: &[Stmt<'s>]) -> Flow<'s> {
+        if let Some(frame) = self.frames.last_mut() {
+            frame.conditional_depth += 1;
+        }
         let printed = self.block(body);
-        self.frames.last_mut().into_iter().for_each(|frame| frame.doubts -= 1);
+        if let Some(frame) = self.frames.last_mut() {
+            frame.conditional_depth -= 1;
+        }
         printed
     }
 
@@ -174,7 +182,7 @@ impl<'s> Analysis<'s> {
     }
 
     fn filtered(&mut self, body: &[Stmt<'s>], filter: Option<&Expr<'s>>) -> Flow<'s> {
-        let printed = self.doubtful(body);
+        let printed = self.conditional_block(body);
         match filter {
             Some(Expr::Filter(last)) if last.name == "safe" => Vec::new(),
             _ => [printed, filter.map(|filter| self.value(filter)).unwrap_or_default()].concat(),
@@ -203,7 +211,8 @@ impl<'s> Analysis<'s> {
             Stmt::Template(template) => return self.block(&template.children),
             Stmt::IfCond(choice) => {
                 self.value(&choice.expr);
-                return [self.doubtful(&choice.true_body), self.doubtful(&choice.false_body)].concat();
+                return [self.conditional_block(&choice.true_body), self.conditional_block(&choice.false_body)]
+                    .concat();
             }
             Stmt::WithBlock(with) => {
                 return self.framed(false, |analysis| {
@@ -232,11 +241,13 @@ impl<'s> Analysis<'s> {
     fn for_loop(&mut self, each: &ForLoop<'s>) -> Flow<'s> {
         let mut items = self.value(&each.iter);
         if each.recursive {
-            items.extend([Place::Position(0), Place::Unknown].map(|place| Node::Argument("loop", place)));
+            items.extend([Parameter::Position(0), Parameter::Unknown].map(|place| Node::Argument("loop", place)));
         }
         let printed = self.framed(false, |analysis| {
             analysis.assign(&each.target, &items);
-            each.filter_expr.iter().for_each(|filter| drop(analysis.value(filter)));
+            if let Some(filter) = &each.filter_expr {
+                analysis.value(filter);
+            }
             analysis.bind("loop", &items);
             let printed = analysis.block(&each.body);
             if each.recursive {
@@ -244,10 +255,10 @@ impl<'s> Analysis<'s> {
             }
             printed
         });
-        [printed, self.doubtful(&each.else_body)].concat()
+        [printed, self.conditional_block(&each.else_body)].concat()
     }
 
-    /// Gives what a macro prints. The body of a call block has no name under which its calls could be found.
+    /// Returns what a macro prints. The body of a call block has no name under which its calls could be found.
     fn macro_body(&mut self, declared: &Macro<'s>, is_named: bool) -> Flow<'s> {
         self.framed(true, |analysis| {
             analysis.bind("caller", &[Node::Anything]);
@@ -255,7 +266,7 @@ impl<'s> Analysis<'s> {
             let first_default = declared.args.len().saturating_sub(defaults.len());
             for (index, parameter) in declared.args.iter().enumerate() {
                 let Expr::Var(var) = parameter else { continue };
-                let places = [Place::Position(index), Place::Keyword(var.id), Place::Unknown];
+                let places = [Parameter::Position(index), Parameter::Keyword(var.id), Parameter::Unknown];
                 let mut flow = Vec::from(places.map(|place| Node::Argument(declared.name, place)));
                 flow.extend((!is_named).then_some(Node::Anything));
                 flow.extend(index.checked_sub(first_default).map(|index| defaults[index].clone()).unwrap_or_default());

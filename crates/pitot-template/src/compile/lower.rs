@@ -1,7 +1,5 @@
 //! Writes an expression out again, with filters in place of the operators that must behave as Python's.
 
-use std::fmt::Write;
-
 use minijinja::Value;
 use minijinja::machinery::ast::{BinOp, BinOpKind, Call, CallArg, Compare, CompareOpKind, Expr, UnaryOpKind};
 
@@ -10,102 +8,109 @@ use super::syntax::argument;
 /// The filters of minijinja that would not say which value is undefined.
 const VAGUE_FILTERS: [&str; 7] = ["abs", "list", "max", "min", "pprint", "round", "sort"];
 
-/// How tightly written text holds together. Brackets are added only where needed, since the parser limits their depth.
+/// How tightly a written expression binds. Brackets are added only where needed, since the parser limits their depth.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Grip {
+enum Precedence {
     Loose,
     Or,
     And,
-    /// Takes a filter.
+    /// A filter can follow without brackets.
     Filtered,
-    /// Takes an attribute, an index or a call.
+    /// An attribute, an index or a call can follow without brackets.
     Atom,
 }
 
-/// May give the name to write in place of an expression.
+/// A callback that returns the text to write in place of an expression, or `None` to write the expression itself.
 pub type Substitute<'a> = &'a mut dyn FnMut(&Expr) -> Option<String>;
 
-/// The expression in a form that a filter can follow.
+/// Writes the expression in a form that a filter can follow.
 pub fn lower(expr: &Expr) -> String {
     lower_with(expr, &mut |_| None)
 }
 
 pub fn lower_with(expr: &Expr, substitute: Substitute) -> String {
-    Lowering(substitute).at_least(Grip::Filtered, expr)
+    Lowering(substitute).at_least(Precedence::Filtered, expr)
 }
 
-/// The call, with `extra` as a last argument.
+/// Writes the call, with `extra` as a last argument.
 pub fn lower_call(call: &Call, extra: Option<String>) -> String {
     Lowering(&mut |_| None).call(call, extra)
 }
 
-/// The inside of a string literal, fit for either kind of quotes.
+/// Escapes text for the inside of a string literal with either kind of quotes.
 pub fn escape_literal(text: &str) -> String {
-    text.chars().fold(String::new(), |mut out, character| {
+    let mut out = String::new();
+    for character in text.chars() {
         match character {
             '"' | '\'' | '\\' => out.extend(['\\', character]),
-            _ if character.is_control() => _ = write!(out, "\\u{:04x}", u32::from(character)),
+            _ if character.is_control() => out += &format!("\\u{:04x}", u32::from(character)),
             _ => out.push(character),
         }
-        out
-    })
+    }
+    out
 }
 
-fn constant(value: &Value) -> (Grip, String) {
+fn constant(value: &Value) -> (Precedence, String) {
     match value.as_str() {
-        Some(text) => (Grip::Atom, format!("\"{}\"", escape_literal(text))),
-        None => (Grip::Filtered, format!("{value:?}")),
+        Some(text) => (Precedence::Atom, format!("\"{}\"", escape_literal(text))),
+        None => (Precedence::Filtered, format!("{value:?}")),
     }
 }
 
 struct Lowering<'a>(Substitute<'a>);
 
 impl Lowering<'_> {
-    fn at_least(&mut self, needed: Grip, expr: &Expr) -> String {
-        match (self.0)(expr).map_or_else(|| self.write(expr), |name| (Grip::Atom, name)) {
-            (grip, text) if grip < needed => format!("({text})"),
+    fn at_least(&mut self, needed: Precedence, expr: &Expr) -> String {
+        match (self.0)(expr).map_or_else(|| self.write(expr), |name| (Precedence::Atom, name)) {
+            (precedence, text) if precedence < needed => format!("({text})"),
             (_, text) => text,
         }
     }
 
     fn any(&mut self, expr: &Expr) -> String {
-        self.at_least(Grip::Loose, expr)
+        self.at_least(Precedence::Loose, expr)
     }
 
     fn operand(&mut self, expr: &Expr) -> String {
-        self.at_least(Grip::Filtered, expr)
+        self.at_least(Precedence::Filtered, expr)
     }
 
     fn atom(&mut self, expr: &Expr) -> String {
-        self.at_least(Grip::Atom, expr)
+        self.at_least(Precedence::Atom, expr)
     }
 
-    fn write(&mut self, expr: &Expr) -> (Grip, String) {
+    fn write(&mut self, expr: &Expr) -> (Precedence, String) {
         match expr {
             Expr::Const(constant_expr) => constant(&constant_expr.value),
             Expr::BinOp(binary) => self.binary(binary),
-            Expr::Compare(chain) => (Grip::Filtered, self.chain(chain)),
+            Expr::Compare(chain) => (Precedence::Filtered, self.chain(chain)),
             Expr::UnaryOp(unary) => match unary.op {
-                UnaryOpKind::Not => (Grip::Loose, format!("not {}", self.operand(&unary.expr))),
-                UnaryOpKind::Neg => (Grip::Filtered, format!("{}|__negate", self.operand(&unary.expr))),
+                UnaryOpKind::Not => (Precedence::Loose, format!("not {}", self.operand(&unary.expr))),
+                UnaryOpKind::Neg => (Precedence::Filtered, format!("{}|__negate", self.operand(&unary.expr))),
             },
             Expr::IfExpr(choice) => {
                 let then = self.operand(&choice.true_expr);
                 let test = self.operand(&choice.test_expr);
                 let otherwise = choice.false_expr.as_ref().map(|otherwise| format!(" else {}", self.any(otherwise)));
-                (Grip::Loose, format!("{then} if {test}{}", otherwise.unwrap_or_default()))
+                (Precedence::Loose, format!("{then} if {test}{}", otherwise.unwrap_or_default()))
             }
             Expr::Filter(filter) => {
                 let pipe = if VAGUE_FILTERS.contains(&filter.name) { "|__defined|" } else { "|" };
                 // In a filter block, the first filter has no subject.
                 let subject = filter.expr.as_ref().map(|subject| self.operand(subject) + pipe).unwrap_or_default();
-                (Grip::Filtered, format!("{subject}{}({})", filter.name, self.arguments(&filter.args, "").join(", ")))
+                (
+                    Precedence::Filtered,
+                    format!("{subject}{}({})", filter.name, self.arguments(&filter.args, "").join(", ")),
+                )
             }
             Expr::Test(test) => {
                 let subject = self.operand(&test.expr);
-                (Grip::Loose, format!("{subject} is {}({})", test.name, self.arguments(&test.args, "").join(", ")))
+                (
+                    Precedence::Loose,
+                    format!("{subject} is {}({})", test.name, self.arguments(&test.args, "").join(", ")),
+                )
             }
-            _ => (Grip::Atom, self.postfix(expr)),
+            _ => (Precedence::Atom, self.postfix(expr)),
         }
     }
 
@@ -139,24 +144,25 @@ impl Lowering<'_> {
         items.iter().map(|item| self.any(item) + ", ").collect()
     }
 
-    fn binary(&mut self, binary: &BinOp) -> (Grip, String) {
-        let (grip, infix) = match binary.op {
-            BinOpKind::ScOr => (Grip::Or, "or"),
-            BinOpKind::ScAnd => (Grip::And, "and"),
-            BinOpKind::In => (Grip::Loose, "in"),
-            BinOpKind::Pow => (Grip::Loose, "**"),
+    fn binary(&mut self, binary: &BinOp) -> (Precedence, String) {
+        let (precedence, infix) = match binary.op {
+            BinOpKind::ScOr => (Precedence::Or, "or"),
+            BinOpKind::ScAnd => (Precedence::And, "and"),
+            BinOpKind::In => (Precedence::Loose, "in"),
+            BinOpKind::Pow => (Precedence::Loose, "**"),
             other => {
                 let (filter, operator) = as_filter(other);
                 let left = self.operand(&binary.left);
                 let right = self.any(&binary.right);
-                return (Grip::Filtered, format!("{left}|{filter}('{operator}', {right})"));
+                return (Precedence::Filtered, format!("{left}|{filter}('{operator}', {right})"));
             }
         };
-        let left = self.at_least(if grip == Grip::Loose { Grip::Filtered } else { grip }, &binary.left);
-        (grip, format!("{left} {infix} {}", self.operand(&binary.right)))
+        let needed = if precedence == Precedence::Loose { Precedence::Filtered } else { precedence };
+        let left = self.at_least(needed, &binary.left);
+        (precedence, format!("{left} {infix} {}", self.operand(&binary.right)))
     }
 
-    /// `a < b < c`, as one filter, so that `b` is evaluated once.
+    /// Writes `a < b < c` as one filter, so that `b` is evaluated once.
     fn chain(&mut self, chain: &Compare) -> String {
         let first = self.operand(&chain.expr);
         let links = chain.ops.iter().map(|link| {

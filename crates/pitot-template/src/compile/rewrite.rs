@@ -6,12 +6,12 @@ use minijinja::machinery::ast::{Expr, ForLoop, IfCond, Macro, Stmt};
 use super::flow::Analysis;
 use super::lower::{escape_literal, lower, lower_call};
 use super::syntax::literal_text;
-use super::{Escaped, Site};
+use super::{Escaped, PrintSite};
 use crate::error::{Result, TemplateError};
 
 pub struct Rewritten {
     pub source: String,
-    pub sites: Vec<Site>,
+    pub sites: Vec<PrintSite>,
     pub single: bool,
 }
 
@@ -35,7 +35,7 @@ struct Writer<'a, 's> {
     analysis: &'a Analysis<'s>,
     out: String,
     line: usize,
-    sites: Vec<Site>,
+    sites: Vec<PrintSite>,
 }
 
 impl<'s> Writer<'_, 's> {
@@ -74,7 +74,12 @@ impl<'s> Writer<'_, 's> {
 
     fn print(&mut self, value: &str, span: Span, escaped: Escaped, block: Option<&'static str>, context: Context) {
         self.out += &format!("{{{{ {value}|__print({}, {}) }}}}", self.sites.len(), context.direct);
-        self.sites.push(Site { line: span.start_line.into(), reads: self.analysis.printed_by(span), escaped, block });
+        self.sites.push(PrintSite {
+            line: span.start_line.into(),
+            reads: self.analysis.printed_by(span),
+            escaped,
+            block,
+        });
     }
 
     /// Gathers a block whose parts cannot be reported one by one, and prints it as a whole.
@@ -201,7 +206,7 @@ fn target(expr: &Expr) -> String {
     }
 }
 
-/// Each with its default and a comma.
+/// Writes a macro's parameters, each with its default and a comma.
 fn parameters(declared: &Macro) -> String {
     let without_default = declared.args.len().saturating_sub(declared.defaults.len());
     let defaults = std::iter::repeat_n(String::new(), without_default);

@@ -1,4 +1,4 @@
-//! Parsing within the limits, and the shape of the syntax tree.
+//! Parses templates within the limits, and walks the syntax tree.
 
 use minijinja::machinery::ast::{CallArg, Expr, Stmt};
 use minijinja::machinery::{self, Token};
@@ -61,7 +61,7 @@ pub fn argument<'a, 's>(arg: &'a CallArg<'s>) -> &'a Expr<'s> {
     }
 }
 
-/// The expressions directly within `expr`.
+/// Returns the expressions directly within `expr`.
 pub fn children<'a, 's>(expr: &'a Expr<'s>) -> Vec<&'a Expr<'s>> {
     let with_args = |first: Option<&'a Expr<'s>>, args: &'a [CallArg<'s>]| {
         first.into_iter().chain(args.iter().map(argument)).collect()

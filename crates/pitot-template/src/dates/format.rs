@@ -29,7 +29,7 @@ fn convert(moment: Moment, flag: &str, letter: &str) -> Option<String> {
         (_, "z") => moment.offset_text(if flag == ":" { ":" } else { "" }),
         (_, "Z") => moment.zone_abbreviation().unwrap_or_default(),
         (_, "s") => moment.micros().div_euclid(SECOND).to_string(),
-        // These two are chrono's own.
+        // chrono knows `%q` and `%v`, but Python does not.
         (_, "q" | "v") => return None,
         _ => {
             let mut text = String::new();
@@ -39,7 +39,7 @@ fn convert(moment: Moment, flag: &str, letter: &str) -> Option<String> {
     })
 }
 
-/// Each of pendulum's tokens that `strftime` can spell. A token comes before any that it starts with.
+/// Each of pendulum's tokens that has a directive in `strftime`. A token comes before any that it starts with.
 const TOKENS: [(&str, &str); 33] = [
     ("YYYY", "%-Y"),
     ("YY", "%y"),
@@ -93,7 +93,7 @@ pub fn pendulum(moment: Moment, format: &str) -> String {
     out
 }
 
-/// The length and content of `[text]` or `\c` at the start of `rest`.
+/// Returns the length and content of `[text]` or `\c` at the start of `rest`.
 fn escaped(rest: &str) -> Option<(usize, String)> {
     if let Some(character) = rest.strip_prefix('\\').and_then(|rest| rest.chars().next()) {
         return Some((1 + character.len_utf8(), character.into()));
@@ -102,7 +102,7 @@ fn escaped(rest: &str) -> Option<(usize, String)> {
     Some((text.len() + 2, text.to_owned()))
 }
 
-/// The length and value of a token at the start of `rest` that `strftime` cannot spell.
+/// Returns the length and value of a token at the start of `rest` that `strftime` has no directive for.
 fn computed(moment: Moment, rest: &str) -> Option<(usize, String)> {
     let local = moment.local;
     let weekday = moment.local.weekday().num_days_from_sunday();

@@ -25,7 +25,7 @@ impl Object for Moment {
     }
 
     fn call_method(self: &Arc<Self>, state: &mut State, method: &str, args: &[Value]) -> Result<Value> {
-        let outcome = match fact(**self, method).filter(|_| args.is_empty()) {
+        let outcome = match call_without_args(**self, method).filter(|_| args.is_empty()) {
             Some(value) => Ok(value),
             None => answer(state, **self, method, args),
         };
@@ -42,7 +42,7 @@ impl Object for Moment {
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.spelled(" ", "auto").unwrap_or_default())
+        f.write_str(&self.isoformat_with(" ", "auto").unwrap_or_default())
     }
 }
 
@@ -74,14 +74,14 @@ fn property(moment: Moment, name: &str) -> Option<Value> {
     })
 }
 
-/// The methods without arguments.
-fn fact(moment: Moment, method: &str) -> Option<Value> {
+/// Calls a method that takes no arguments.
+fn call_without_args(moment: Moment, method: &str) -> Option<Value> {
     let local = moment.local;
     let summer_shift = || moment.zone.map(|zone| zone.summer_shift(moment.instant()));
     let span = |seconds: i64| Value::from_object(Span::exact(seconds * SECOND));
     Some(match method {
-        "date" => moment.shaped(Shape::Date).into(),
-        "time" => moment.shaped(Shape::Time).into(),
+        "date" => moment.with_shape(Shape::Date).into(),
+        "time" => moment.with_shape(Shape::Time).into(),
         "naive" => moment.naive().into(),
         "timestamp" => moment.timestamp().into(),
         "weekday" => moment.weekday().into(),
@@ -103,7 +103,7 @@ fn fact(moment: Moment, method: &str) -> Option<Value> {
 
 fn answer(state: &State, moment: Moment, method: &str, args: &[Value]) -> Result<Value> {
     let or_now =
-        |other: &Arg| Ok::<_, Error>(other.optional(Moment::from_arg)?.unwrap_or(now(state).shaped(moment.shape)));
+        |other: &Arg| Ok::<_, Error>(other.optional(Moment::from_arg)?.unwrap_or(now(state).with_shape(moment.shape)));
     Ok(match method {
         "strftime" => strftime(moment, bind(args, ["format"])?[0].text()?).into(),
         "format" => {
@@ -115,7 +115,7 @@ fn answer(state: &State, moment: Moment, method: &str, args: &[Value]) -> Result
         }
         "isoformat" => {
             let [separator, timespec] = bind(args, ["sep", "timespec"])?;
-            moment.spelled(separator.text_or("T")?, timespec.text_or("auto")?)?.into()
+            moment.isoformat_with(separator.text_or("T")?, timespec.text_or("auto")?)?.into()
         }
         "diff" => {
             let [other, absolute] = bind(args, ["dt", "abs"])?;
@@ -128,8 +128,8 @@ fn answer(state: &State, moment: Moment, method: &str, args: &[Value]) -> Result
             for_humans(state, moment, other.optional(Moment::from_arg)?, absolute.flag_or(false))?.into()
         }
         "average" => moment.after((or_now(&bind(args, ["dt"])?[0])?.micros() - moment.micros()).div_euclid(2))?.into(),
-        "is_past" => (moment.micros() < now(state).shaped(moment.shape).micros()).into(),
-        "is_future" => (moment.micros() > now(state).shaped(moment.shape).micros()).into(),
+        "is_past" => (moment.micros() < now(state).with_shape(moment.shape).micros()).into(),
+        "is_future" => (moment.micros() > now(state).with_shape(moment.shape).micros()).into(),
         "is_same_day" => (Moment::from_arg(&bind(args, ["dt"])?[0])?.local.date() == moment.local.date()).into(),
         "is_anniversary" | "is_birthday" => {
             (fields(or_now(&bind(args, ["dt"])?[0])?.local)[1..3] == fields(moment.local)[1..3]).into()
@@ -146,7 +146,7 @@ fn answer(state: &State, moment: Moment, method: &str, args: &[Value]) -> Result
     })
 }
 
-/// The methods that give another date.
+/// Calls a method that returns another date.
 fn moved(moment: Moment, method: &str, args: &[Value]) -> Result<Moment> {
     match method {
         "add" => add(moment, 1.0, args),
@@ -163,7 +163,7 @@ fn moved(moment: Moment, method: &str, args: &[Value]) -> Result<Moment> {
             let [given @ .., zone, fold] =
                 bind(args, ["year", "month", "day", "hour", "minute", "second", "microsecond", zone, "fold"])?;
             let zone = if zone.passed().is_some() { zone.optional(Zone::from_arg)? } else { moment.zone };
-            Moment { zone, fold: fold.flag_or(moment.fold), ..moment }.showing(with_fields(moment.local, &given)?)
+            Moment { zone, fold: fold.flag_or(moment.fold), ..moment }.with_local(with_fields(moment.local, &given)?)
         }
         "at" => {
             let [hour, minute, second, micros] = bind(args, ["hour", "minute", "second", "microsecond"])?;
@@ -171,7 +171,7 @@ fn moved(moment: Moment, method: &str, args: &[Value]) -> Result<Moment> {
             let hour = hour.int()?;
             let minute = minute.int_or(0)?;
             let second = second.int_or(0)?;
-            moment.showing(from_fields([year, month, day, hour, minute, second, micros.int_or(0)?])?)
+            moment.with_local(from_fields([year, month, day, hour, minute, second, micros.int_or(0)?])?)
         }
         "next" | "previous" => {
             let [weekday, keep_time] = bind(args, ["day_of_week", "keep_time"])?;
@@ -190,7 +190,7 @@ fn moved(moment: Moment, method: &str, args: &[Value]) -> Result<Moment> {
     }
 }
 
-/// As in pendulum, days and longer units move the clock's face, while hours alone are elapsed time.
+/// As in pendulum, days and longer units change the local time, while hours and shorter units alone are elapsed time.
 fn add(moment: Moment, sign: f64, args: &[Value]) -> Result<Moment> {
     let [years, months, weeks, days, hours, minutes, seconds, micros] =
         bind(args, ["years", "months", "weeks", "days", "hours", "minutes", "seconds", "microseconds"])?;

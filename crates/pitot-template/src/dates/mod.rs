@@ -11,7 +11,7 @@ mod zone;
 
 pub use format::strftime;
 use minijinja::{Error, State, Value};
-pub use moment::{Moment, STAMPS};
+pub use moment::{DATE_FORMATS, Moment};
 pub use parse::{parse, strptime};
 pub use relative::{Relative, Weekday};
 pub use span::{Span, for_humans};

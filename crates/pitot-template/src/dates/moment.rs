@@ -19,20 +19,20 @@ pub enum Shape {
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
     pub shape: Shape,
-    /// What its clock shows.
+    /// The local date and time.
     pub local: NaiveDateTime,
-    /// A naive moment has none, and counts as UTC where it meets one that has.
+    /// A naive moment has no zone, and counts as UTC when it is compared with one that has.
     pub zone: Option<Zone>,
-    /// Seconds east of UTC.
+    /// The offset from UTC, in seconds east.
     pub offset: i32,
     /// Python's `fold`: a repeated time means its second occurrence, and a missing one moves later.
     pub fold: bool,
 }
 
-type Stamp = fn(Moment) -> String;
+type DateFormat = fn(Moment) -> String;
 
-/// Airflow's spellings of a date. Each is a filter, and a name for the logical date.
-pub const STAMPS: [(&str, Stamp); 5] = [
+/// Airflow's formats of a date. Each is a filter, and also a name that formats the logical date.
+pub const DATE_FORMATS: [(&str, DateFormat); 5] = [
     ("ds", Moment::ds),
     ("ds_nodash", |moment| moment.ds().replace('-', "")),
     ("ts", Moment::isoformat),
@@ -51,7 +51,7 @@ impl Moment {
         Self { shape: Shape::DateTime, local: time.naive_utc(), zone: Some(Zone::UTC), offset: 0, fold: false }
     }
 
-    /// The moment at which clocks in `zone` show `local`.
+    /// Returns the moment at which clocks in `zone` show `local`.
     pub fn new(local: NaiveDateTime, zone: Option<Zone>, fold: bool) -> Result<Self> {
         let local = in_range(Some(local))?;
         let offset = match zone.map(|zone| (zone, zone.offsets_for(local))) {
@@ -77,7 +77,9 @@ impl Moment {
     pub fn construct(args: &[Value]) -> Result<Self> {
         let [fields @ .., zone] =
             bind(args, ["year", "month", "day", "hour", "minute", "second", "microsecond", "tzinfo"])?;
-        fields[..3].iter().try_for_each(|field| field.int().map(drop))?;
+        for required in &fields[..3] {
+            required.int()?;
+        }
         Self::new(with_fields(NaiveDateTime::default(), &fields)?, zone.optional(Zone::from_arg)?, false)
     }
 
@@ -89,7 +91,7 @@ impl Moment {
         arg.read("a date", Self::of)
     }
 
-    pub fn shaped(self, shape: Shape) -> Self {
+    pub fn with_shape(self, shape: Shape) -> Self {
         match shape {
             Shape::Date => Self { shape, local: self.local.date().into(), ..self.naive() },
             Shape::Time => Self { shape, local: NaiveDate::default().and_time(self.local.time()), ..self.naive() },
@@ -105,7 +107,7 @@ impl Moment {
         self.local - TimeDelta::seconds(self.offset.into())
     }
 
-    /// Microseconds since 1970.
+    /// Returns the microseconds since 1970.
     pub fn micros(self) -> i64 {
         self.instant().and_utc().timestamp_micros()
     }
@@ -118,33 +120,33 @@ impl Moment {
         Self::at(self.instant(), Some(zone))
     }
 
-    /// The same zone's moment with its clock set to `local`.
-    pub fn showing(self, local: NaiveDateTime) -> Result<Self> {
-        Ok(Self::new(local, self.zone, self.fold)?.shaped(self.shape))
+    /// Returns the moment in the same zone whose local time is `local`.
+    pub fn with_local(self, local: NaiveDateTime) -> Result<Self> {
+        Ok(Self::new(local, self.zone, self.fold)?.with_shape(self.shape))
     }
 
-    /// Later by elapsed time, whatever clocks do meanwhile. A date moves by whole days only.
+    /// Adds elapsed time, whatever clocks do meanwhile. A date moves by whole days only.
     pub fn after(self, micros: i64) -> Result<Self> {
         let utc = in_range(self.instant().checked_add_signed(TimeDelta::microseconds(micros)))?;
-        Ok(Self::at(utc, self.zone)?.shaped(self.shape))
+        Ok(Self::at(utc, self.zone)?.with_shape(self.shape))
     }
 
-    /// Later on the calendar and the clock's face. A day past a month's end becomes its last.
+    /// Adds months and microseconds to the local time. A day past a month's end becomes that month's last.
     pub fn on_calendar(self, months: i64, micros: i64) -> Result<Self> {
         let local = add_months(self.local, months)?.checked_add_signed(TimeDelta::microseconds(micros));
-        Self { fold: true, ..self }.showing(in_range(local)?)
+        Self { fold: true, ..self }.with_local(in_range(local)?)
     }
 
     pub fn days_later(self, days: i64) -> Result<Self> {
         self.on_calendar(0, days.saturating_mul(DAY))
     }
 
-    /// Pendulum's `Interval` if either has a zone, else a `timedelta`.
+    /// Subtracts `start`. The result is pendulum's `Interval` if either moment has a zone, or else a `timedelta`.
     pub fn minus(self, start: Self) -> Span {
         Span { micros: self.micros() - start.micros(), ends: self.zone.or(start.zone).map(|_| (start, self)) }
     }
 
-    /// Monday is 0.
+    /// Returns the day of the week, where Monday is 0.
     pub fn weekday(self) -> u32 {
         self.local.weekday().num_days_from_monday()
     }
@@ -158,11 +160,11 @@ impl Moment {
     }
 
     pub fn isoformat(self) -> String {
-        self.spelled("T", "auto").unwrap_or_default()
+        self.isoformat_with("T", "auto").unwrap_or_default()
     }
 
     /// Python's `isoformat(separator, timespec)`.
-    pub fn spelled(self, separator: &str, timespec: &str) -> Result<String> {
+    pub fn isoformat_with(self, separator: &str, timespec: &str) -> Result<String> {
         let length = match timespec {
             "hours" => 2,
             "minutes" => 5,
@@ -214,7 +216,7 @@ pub fn add_months(local: NaiveDateTime, months: i64) -> Result<NaiveDateTime> {
     in_range(if months < 0 { local.checked_sub_months(count) } else { local.checked_add_months(count) })
 }
 
-/// Year, month, day, hour, minute, second and microsecond.
+/// Returns the year, month, day, hour, minute, second and microsecond.
 pub fn fields(local: NaiveDateTime) -> [i64; 7] {
     let year = local.year() as u32;
     let micros = local.nanosecond() / 1000;
@@ -231,7 +233,7 @@ pub fn from_fields(fields: [i64; 7]) -> Result<NaiveDateTime> {
     in_range(Some(date.and_time(time.ok_or_else(no_time)?)))
 }
 
-/// `local` with those of its fields replaced, from the year down, that `given` has.
+/// Returns `local` with each field replaced that `given` has. `given` starts with the year.
 pub fn with_fields(local: NaiveDateTime, given: &[Arg]) -> Result<NaiveDateTime> {
     let mut fields = fields(local);
     for (field, arg) in fields.iter_mut().zip(given) {

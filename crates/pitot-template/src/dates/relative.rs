@@ -62,13 +62,15 @@ impl Relative {
 
     pub fn added_to(self, moment: Moment) -> Result<Moment> {
         let has_time = self.micros % DAY != 0 || self.fields[3..].iter().any(Option::is_some);
-        let moment = if has_time { moment.shaped(Shape::DateTime) } else { moment };
+        let moment = if has_time { moment.with_shape(Shape::DateTime) } else { moment };
         let mut wanted = fields(moment.local);
-        wanted.iter_mut().zip(self.fields).for_each(|(field, given)| *field = given.unwrap_or(*field));
+        for (field, given) in wanted.iter_mut().zip(self.fields) {
+            *field = given.unwrap_or(*field);
+        }
         let month = add_months(from_fields([wanted[0], wanted[1], 1, 0, 0, 0, 0])?, self.months)?;
         let day = wanted[2].min(month.num_days_in_month().into());
         wanted[..3].copy_from_slice(&[month.year().into(), month.month().into(), day]);
-        let moved = moment.showing(from_fields(wanted)?)?.after(self.micros)?;
+        let moved = moment.with_local(from_fields(wanted)?)?.after(self.micros)?;
         let Some(Weekday { day, nth }) = self.weekday else { return Ok(moved) };
         let step = if nth < 0 { -1 } else { 1 };
         let weeks = (if nth == 0 { 0 } else { nth - step }).checked_mul(7 * DAY).ok_or_else(out_of_range)?;
@@ -95,7 +97,7 @@ impl Object for Relative {
     }
 }
 
-/// `MO`, or `MO(-1)` for the last Monday so far.
+/// A weekday of dateutil, such as `MO`, or `MO(-1)` for the Monday on or before a date.
 #[derive(Clone, Copy, Debug)]
 pub struct Weekday {
     day: i64,

@@ -63,7 +63,7 @@ impl Span {
         value.downcast_object_ref().copied()
     }
 
-    /// `moment + self`, or `moment - self` if `sign` is -1.
+    /// Returns `moment + self`, or `moment - self` if `sign` is -1.
     pub fn added_to(self, moment: Moment, sign: i64) -> Result<Moment> {
         let (months, rest) = self.months_and_rest();
         match moment.shape {
@@ -92,14 +92,14 @@ impl Span {
         Some(Self::from_micros(micros).map(Value::from_object))
     }
 
-    /// The clocks at both ends, or their instants if they are in different zones.
+    /// Returns the local times of both ends, or their UTC times if the ends are in different zones or on the same day.
     fn clocks(self) -> Option<[chrono::NaiveDateTime; 2]> {
         let (start, end) = self.ends?;
-        let on_one_face = start.zone == end.zone && start.local.date() != end.local.date();
-        Some([start, end].map(|moment| if on_one_face { moment.local } else { moment.instant() }))
+        let uses_local_time = start.zone == end.zone && start.local.date() != end.local.date();
+        Some([start, end].map(|moment| if uses_local_time { moment.local } else { moment.instant() }))
     }
 
-    /// The whole calendar months between its ends, and the microseconds left over.
+    /// Returns the whole calendar months between the ends, and the microseconds left over.
     pub fn months_and_rest(self) -> (i64, i64) {
         let Some([start, end]) = self.clocks() else { return (0, self.micros) };
         let (early, late, sign) = if start <= end { (start, end, 1) } else { (end, start, -1) };
@@ -109,7 +109,7 @@ impl Span {
         (sign * months, sign * (late - time).num_microseconds().unwrap_or_default())
     }
 
-    /// Its length in `UNITS`.
+    /// Splits the duration into a count for each of `UNITS`.
     fn parts(self) -> [i64; 7] {
         let (months, rest) = self.months_and_rest();
         let days = rest / DAY;

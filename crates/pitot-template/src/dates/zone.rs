@@ -14,7 +14,7 @@ use crate::python::{Result, excerpt, fail};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Zone {
     Named(Tz),
-    /// Seconds east of UTC.
+    /// A fixed offset, in seconds east of UTC.
     Fixed(i32),
 }
 
@@ -42,7 +42,7 @@ impl Zone {
         }
     }
 
-    /// The offsets under which its clocks show `local`.
+    /// Returns the offsets under which the zone's clocks show `local`: none in a gap, and two in a repeated hour.
     pub fn offsets_for(self, local: NaiveDateTime) -> MappedLocalTime<i32> {
         match self {
             Self::Named(zone) => zone.offset_from_local_datetime(&local).map(|offset| offset.fix().local_minus_utc()),
@@ -50,7 +50,7 @@ impl Zone {
         }
     }
 
-    /// The seconds by which summer time is ahead.
+    /// Returns the seconds by which summer time is ahead.
     pub fn summer_shift(self, utc: NaiveDateTime) -> i64 {
         match self {
             Self::Named(zone) => zone.offset_from_utc_datetime(&utc).dst_offset().num_seconds(),
@@ -65,7 +65,7 @@ impl Zone {
         }
     }
 
-    /// Such as `CEST`.
+    /// Returns the zone's abbreviation, such as `CEST`.
     pub fn abbreviation(self, utc: NaiveDateTime) -> String {
         match self {
             Self::Named(zone) => zone.offset_from_utc_datetime(&utc).to_string(),

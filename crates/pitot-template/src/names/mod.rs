@@ -2,8 +2,8 @@
 
 mod events;
 mod json;
+mod lookup;
 mod records;
-mod stores;
 mod xcom;
 
 use std::fmt;
@@ -17,11 +17,11 @@ use pitot_model::record::{Lookup, RunContext, TaskContext};
 use pitot_model::text::suggest;
 use pitot_model::time::Time;
 
-use crate::dates::{self, Moment, STAMPS};
+use crate::dates::{self, DATE_FORMATS, Moment};
 use crate::python::modules::Module;
 use json::{Params, Root};
+use lookup::LookupObject;
 use records::Record;
-use stores::Store;
 
 const EVERYWHERE: [&str; 3] = ["var", "conn", "macros"];
 const OF_A_TASK: [&str; 5] = ["task", "ti", "task_instance", "task_instance_key_str", "item"];
@@ -34,14 +34,14 @@ const OF_A_RUN: [&str; 31] = [
     "prev_ds_nodash", "next_ds", "next_ds_nodash", "partition_key",
 ];
 
-/// Every name that some scope defines.
+/// Returns every name that some scope defines.
 pub fn known<'a>() -> impl Iterator<Item = &'a str> {
     OF_A_RUN.into_iter().chain(OF_A_TASK).chain(EVERYWHERE)
 }
 
-/// Whether the value answers from its scope, so that no copy of it can be made.
+/// Whether the value looks its contents up in the scope on demand, so that it cannot be copied out.
 pub fn is_tied_to_scope(value: &Value) -> bool {
-    value.downcast_object_ref::<Store>().is_some()
+    value.downcast_object_ref::<LookupObject>().is_some()
         || value.downcast_object_ref::<Record>().is_some()
         || value.downcast_object_ref::<events::EventsOf>().is_some()
 }
@@ -77,7 +77,7 @@ impl Names {
         }
     }
 
-    /// What to add to the message that `path` is undefined.
+    /// Returns the advice to append to the message that `path` is undefined.
     pub fn explain(&self, path: &str) -> String {
         let run = self.run.as_deref();
         let (parent, key) = path.rsplit_once(['.', '[']).unwrap_or(("", path));
@@ -114,7 +114,7 @@ impl Names {
         Some(match name {
             "params" => Value::from_object(Params(task.run.clone(), Some(task.clone()))),
             "task" => Value::from_object(Record::Task(task.clone())),
-            "ti" | "task_instance" => Value::from_object(Record::Instance(task.clone())),
+            "ti" | "task_instance" => Value::from_object(Record::TaskInstance(task.clone())),
             "task_instance_key_str" => {
                 format!("{}__{}__{}", task.run.dag.id, task.task().id, task.run.run.logical_date.format("%Y%m%d"))
                     .into()
@@ -133,16 +133,17 @@ impl Names {
             "run_id" => run.run_id.as_name().into(),
             "partition" | "partition_key" => run.partition.clone().into(),
             "outputs" => json::view(Root::Outputs(context.clone()))?,
-            _ => return events::named(context, name).or_else(|| dated(context, name)),
+            _ => return events::named(context, name).or_else(|| date_named(context, name)),
         })
     }
 }
 
-fn dated(context: &RunContext, name: &str) -> Option<Value> {
+/// Returns the value of a name such as `ds`, `logical_date` or `prev_ds_nodash`.
+fn date_named(context: &RunContext, name: &str) -> Option<Value> {
     let run = &context.run;
     let date = context.run.logical_date;
-    if let Some((_, stamp)) = STAMPS.iter().find(|(stamp, _)| *stamp == name) {
-        return Some(stamp(Moment::utc(date)).into());
+    if let Some((_, date_format)) = DATE_FORMATS.iter().find(|(date_format, _)| *date_format == name) {
+        return Some(date_format(Moment::utc(date)).into());
     }
     let (base, form) = name.split_once('_')?;
     let time = match (base, form) {
@@ -157,12 +158,10 @@ fn dated(context: &RunContext, name: &str) -> Option<Value> {
         _ => None,
     };
     let moment = Moment::utc(time?);
-    Some(
-        STAMPS
-            .iter()
-            .find(|(stamp, _)| *stamp == form)
-            .map_or_else(|| moment.into(), |(_, stamp)| stamp(moment).into()),
-    )
+    match DATE_FORMATS.iter().find(|(date_format, _)| *date_format == form) {
+        Some((_, date_format)) => Some(date_format(moment).into()),
+        None => Some(moment.into()),
+    }
 }
 
 impl Object for Names {
@@ -173,8 +172,8 @@ impl Object for Names {
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
         match name {
             _ if self.is_extra(name) => json::view(Root::Named(self.extra.clone()?, name.into())),
-            "var" => Some(Value::from_object(Store::new(&self.lookup, stores::Kind::Variables))),
-            "conn" => Some(Value::from_object(Store::new(&self.lookup, stores::Kind::Connections))),
+            "var" => Some(Value::from_object(LookupObject::new(&self.lookup, lookup::LookupKind::Variables))),
+            "conn" => Some(Value::from_object(LookupObject::new(&self.lookup, lookup::LookupKind::Connections))),
             "macros" => Some(Module::root()),
             dates::NOW => self.now.map(|now| Moment::utc(now).into()),
             "params" if let Some(task) = &self.task => Self::of_task(task, name),

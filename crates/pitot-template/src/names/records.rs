@@ -22,7 +22,7 @@ pub enum Record {
     Dag(Arc<RunContext>),
     Run(Arc<RunContext>),
     Task(Arc<TaskContext>),
-    Instance(Arc<TaskContext>),
+    TaskInstance(Arc<TaskContext>),
 }
 
 fn date(time: impl Into<Option<Time>>) -> Value {
@@ -120,13 +120,13 @@ impl Object for Record {
             Self::Dag(run) => of_dag(&run.dag, key.as_str()?),
             Self::Run(run) => of_run(run, key.as_str()?),
             Self::Task(task) => of_task(task, key.as_str()?),
-            Self::Instance(task) => of_instance(task, key.as_str()?),
+            Self::TaskInstance(task) => of_instance(task, key.as_str()?),
         }
     }
 
     fn call_method(self: &Arc<Self>, _: &mut State, method: &str, args: &[Value]) -> Result<Value> {
         match (&**self, method) {
-            (Self::Instance(task), "xcom_pull") => xcom::pull(task, args).map_err(within(method)),
+            (Self::TaskInstance(task), "xcom_pull") => xcom::pull(task, args).map_err(within(method)),
             _ => Err(fail(format!("the method `{method}` is undefined"))),
         }
     }
@@ -136,7 +136,7 @@ impl Object for Record {
             Self::Dag(run) => write!(f, "<DAG: {}>", run.dag.id),
             Self::Run(run) => write!(f, "<DagRun {}: {}>", run.dag.id, run.run.run_id),
             Self::Task(task) => write!(f, "<Task: {}>", task.task().id),
-            Self::Instance(task) => write!(f, "<TaskInstance: {}.{}>", task.run.dag.id, task.label()),
+            Self::TaskInstance(task) => write!(f, "<TaskInstance: {}.{}>", task.run.dag.id, task.label()),
         }
     }
 }

@@ -37,7 +37,7 @@ struct Pull<'a> {
 }
 
 impl Pull<'_> {
-    /// The values of a task's instances, and whether just one was asked for.
+    /// Returns the values that a task's instances left, and whether the caller expects one value and not a list.
     fn of_task(&self, id: &Value) -> Result<(Vec<Value>, bool)> {
         let run = &self.context.run;
         let outputs = json::view(Root::Outputs(run.clone())).unwrap_or_default();

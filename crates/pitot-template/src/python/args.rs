@@ -30,7 +30,7 @@ pub fn bind<const N: usize>(args: &[Value], names: [&'static str; N]) -> Result<
     Ok(bound)
 }
 
-/// The positional arguments, and the dict of the named ones.
+/// Returns the positional arguments, and the dict of the named ones.
 pub fn split(args: &[Value]) -> (&[Value], Option<&Value>) {
     match args.split_last() {
         Some((last, rest)) if last.is_kwargs() => (rest, Some(last)),
@@ -47,12 +47,12 @@ pub fn within(function: &str) -> impl Fn(Error) -> Error {
 }
 
 impl Arg {
-    /// The argument, even if it is `None`.
+    /// Returns the argument, even if it is Python's `None`.
     pub fn passed(&self) -> Option<&Value> {
         self.value.as_ref()
     }
 
-    /// The argument, unless it is `None`.
+    /// Returns the argument, unless it is Python's `None`.
     pub fn given(&self) -> Option<&Value> {
         self.passed().filter(|value| !value.is_none())
     }
@@ -61,7 +61,7 @@ impl Arg {
         self.passed().ok_or_else(|| fail(format!("needs `{}`", self.name)))
     }
 
-    /// Reads the argument with `read`, or fails with what it `must` be.
+    /// Reads the argument with `read`. If that fails, the error says what the argument `must` be.
     pub fn read<'a, T>(&'a self, must: &str, read: impl FnOnce(&'a Value) -> Option<T>) -> Result<T> {
         let value = self.value()?;
         read(value).ok_or_else(|| fail(format!("`{}` must be {must}, not {}", self.name, type_name(value))))
@@ -87,7 +87,7 @@ impl Arg {
         Ok(self.optional(Self::int)?.unwrap_or(default))
     }
 
-    /// A width or count, where less than zero is as good as zero.
+    /// Reads a width or count. A negative one counts as zero.
     pub fn size_or(&self, default: usize) -> Result<usize> {
         Ok(self.optional(Self::int)?.map_or(default, |size| size.max(0) as usize))
     }

@@ -8,7 +8,7 @@ use super::args::{bind, split, within};
 use super::operators::as_float;
 use super::print::text;
 use super::{Result, defined, fail, format, items, json, methods, pairs};
-use crate::dates::{Moment, STAMPS};
+use crate::dates::{DATE_FORMATS, Moment};
 use crate::escape;
 
 type Filter = fn(&State, &[Value]) -> Result<Value>;
@@ -42,21 +42,21 @@ pub fn add_to(environment: &mut Environment<'static>) {
             filter(state, &args.into_values()).map_err(within(name))
         });
     }
-    for (name, stamp) in STAMPS {
+    for (name, date_format) in DATE_FORMATS {
         environment.add_filter(name, move |value: &Value| -> Result<Value> {
             let [date] = bind(std::slice::from_ref(value), ["value"])?;
-            Ok(date.optional(Moment::from_arg).map_err(within(name))?.map(stamp).into())
+            Ok(date.optional(Moment::from_arg).map_err(within(name))?.map(date_format).into())
         });
     }
 }
 
-/// The names to suggest for a mistyped filter.
+/// Returns the names to suggest for a mistyped filter.
 pub fn everyday<'a>() -> impl Iterator<Item = &'a str> {
     let builtin = ["first", "last", "list", "lower", "map", "replace", "round", "safe", "sort", "trim", "upper"];
-    FILTERS.iter().map(|(name, _)| *name).chain(STAMPS.iter().map(|(name, _)| *name)).chain(builtin)
+    FILTERS.iter().map(|(name, _)| *name).chain(DATE_FORMATS.iter().map(|(name, _)| *name)).chain(builtin)
 }
 
-/// The filtered value, which may be undefined, and the filter's own arguments.
+/// Returns the filtered value, which may be undefined, and the filter's own arguments.
 fn subject(args: &[Value]) -> Result<(&Value, &[Value])> {
     args.split_first().ok_or_else(|| fail("needs a value"))
 }

@@ -81,7 +81,7 @@ pub fn braces(state: &State, layout: &str, args: &[Value]) -> Result<String> {
     Ok(out + rest)
 }
 
-/// The value of a field such as `0`, `day.year` or `[key]`.
+/// Returns the value of a field such as `0`, `day.year` or `[key]`.
 fn pick(name: &str, args: &[Value], automatic: &mut impl Iterator<Item = usize>) -> Result<Value> {
     let (positional, keywords) = split(args);
     let mut steps = name.split(['.', '[']).map(|step| step.trim_end_matches(']'));

@@ -10,7 +10,7 @@ use super::args::bind;
 use super::{Result, deeper, defined, fail, items, pairs, print, reserve};
 use crate::dates::Moment;
 
-/// Dates become ISO strings, and other objects their printed form.
+/// Converts a value to JSON. Dates become ISO strings, and other objects their printed form.
 pub fn to_json(value: &Value) -> Result<Json> {
     convert(value, 0)
 }
@@ -36,7 +36,7 @@ pub fn from_json(json: &Json) -> Value {
     Value::from(Serde(json))
 }
 
-/// The error gives a position and never the text, which may be a secret.
+/// Parses JSON. The error names a position and never the text, which may be a secret.
 pub fn loads(text: &str) -> Result<Value> {
     pitot_model::json::parse(text).map(|json| from_json(&json)).map_err(|error| fail(format!("invalid JSON: {error}")))
 }

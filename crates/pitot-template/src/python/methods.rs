@@ -21,10 +21,10 @@ pub fn call(state: &mut State, value: &Value, method: &str, args: &[Value]) -> R
         Err(error) if error.kind() == ErrorKind::UnknownMethod => {
             // Only `get` has a use for an undefined argument: a default that is not needed.
             let (positional, _) = split(args);
-            positional
-                .iter()
-                .take(if method == "get" { 1 } else { usize::MAX })
-                .try_for_each(|arg| defined(arg).map(drop))?;
+            let required = if method == "get" { 1 } else { positional.len() };
+            for arg in positional.iter().take(required) {
+                defined(arg)?;
+            }
             unknown_method_callback(state, value, method, args)
         }
         outcome => outcome.map_err(within(method)),

@@ -31,7 +31,7 @@ pub fn defined(value: &Value) -> Result<&Value> {
     if value.is_undefined() { value.get_attr("").map(|_| value) } else { Ok(value) }
 }
 
-/// Pays for a text before it is made, so that a huge one is refused without being allocated.
+/// Charges the steps for a text before it is made, so that a huge one is refused without being allocated.
 fn reserve(state: &State, bytes: usize) -> Result<()> {
     if bytes > limits::OUTPUT_BYTES { Err(too_long()) } else { state.consume_fuel(bytes as u64 / 64) }
 }
@@ -47,7 +47,7 @@ fn deeper(depth: usize) -> Result<usize> {
     }
 }
 
-/// The entries of a dict.
+/// Returns the entries of a dict, or nothing for any other value.
 pub fn pairs(value: &Value) -> impl Iterator<Item = (Value, Value)> + use<> {
     value.as_object().and_then(|object| object.try_iter_pairs()).into_iter().flatten()
 }

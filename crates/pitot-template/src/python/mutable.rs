@@ -13,7 +13,7 @@ use super::{Result, deeper, defined, fail, items, pairs};
 pub const METHODS: [&str; 10] =
     ["append", "extend", "insert", "pop", "remove", "sort", "reverse", "clear", "update", "setdefault"];
 
-/// A changeable copy of a list or dict; any other value as it is.
+/// Returns a changeable copy of a list or dict, and any other value as it is.
 pub fn mutable(state: &State, value: &Value) -> Result<Value> {
     let value = snapshot(state, value, 0)?;
     Ok(match value.kind() {

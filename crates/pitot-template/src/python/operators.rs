@@ -55,7 +55,9 @@ pub fn compare(state: &State, left: &Value, operator: &str, right: &Value) -> Re
         let spelled = value.as_str().filter(|_| lenient && Moment::of(other).is_some());
         spelled.and_then(|text| dates::parse(text, false).ok()).map_or_else(|| value.clone(), Value::from)
     };
-    let (left, right) = (as_date(left, right), as_date(right, left));
+    let left_compared = as_date(left, right);
+    let right = as_date(right, left);
+    let left = left_compared;
     let holds: fn(Ordering) -> bool = match operator {
         "==" => return Ok(left == right),
         "!=" => return Ok(left != right),
@@ -143,7 +145,7 @@ fn is_repeatable(value: &Value) -> bool {
     is_list(value) || value.as_str().is_some()
 }
 
-/// A tuple if `model` is one, else a list.
+/// Returns a tuple if `model` is one, or else a list.
 pub fn like(model: &Value, items: Vec<Value>) -> Value {
     if model.is_tuple() { Tuple::from(items).into() } else { items.into() }
 }

@@ -64,7 +64,7 @@ pub fn float(number: f64) -> String {
     }
 }
 
-/// What to call a value's type in an error.
+/// Returns the name of a value's type, for an error message.
 pub fn type_name(value: &Value) -> &'static str {
     match value.kind() {
         ValueKind::Undefined => "an undefined value",

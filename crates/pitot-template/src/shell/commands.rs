@@ -3,10 +3,10 @@
 //! Text with syntax passes only through a case that shows it to stay data. Everything else ends in `unknown`.
 
 use super::guard::{EXPORTED, Guard, INPUT};
+use super::parser::Parser;
 use super::programs::{self, Argument, joined};
-use super::reader::Reader;
 use super::taint::Taint;
-use super::tree::{CLOSERS, OPENERS, Part, Refusal, Result, Token, UNKNOWN, assigned_name, lists};
+use super::tree::{CLOSERS, FILE_NAMES, OPENERS, Part, Refusal, Result, Token, UNKNOWN, assigned_name, lists};
 use crate::limits;
 
 /// Builtins that change what other commands mean, or that reach variables in ways that Pitot does not follow.
@@ -14,9 +14,10 @@ const OPAQUE: &str = "alias bind compgen complete coproc enable fc getopts hash 
 const DECLARATIONS: &str = "declare typeset local readonly export";
 /// After one of these, a command may run later than those that are written below it, or reach another's file.
 const OUT_OF_ORDER: &str = "& while until for function trap ln";
+const FOUND_BY_FIND: &str = "in a file's name that `find` may put into a command (loop with `for f in out/*` instead)";
 
 impl Guard<'_> {
-    /// Gives what the command prints.
+    /// Checks a command, and returns the taint of what it prints.
     pub fn run(&mut self, args: &[Argument], input: Taint) -> Result<Taint> {
         let Some((command, rest)) = args.split_first() else { return Ok(input) };
         let is_chosen = command.taint.leads || command.word.iter().any(|part| part.piece().is_some());
@@ -40,6 +41,9 @@ impl Guard<'_> {
         let name = command.name();
         let operands = &args[programs::first_operand(args, |_| 0)..];
         let has_flag = |letters: &[char]| args.iter().any(|arg| arg.is_option() && arg.text.contains(letters));
+        let given = joined(args);
+        let exports = name == "export" || has_flag(&['x']);
+        let redirects_others = args.is_empty() && (lists(CLOSERS, name) || name == "exec");
         let is_opaque = lists(OPAQUE, name)
             || name.find('[').is_some_and(|subscript| subscript > 0)
             || (lists(DECLARATIONS, name) && (operands.is_empty() || has_flag(&['a', 'A', 'i', 'n', 'p'])))
@@ -54,7 +58,7 @@ impl Guard<'_> {
                 format.taint.need_plain("in the format of `printf`, and not in an argument for `%s`")?;
                 return Ok(joined(if format.text.starts_with('%') { rest } else { operands }));
             }
-            ("printf", _) => joined(args).need_plain("in the format of `printf`")?,
+            ("printf", _) => given.need_plain("in the format of `printf`")?,
             ("test" | "[" | "[[", _) => self.test(args, name == "[[")?,
             ("let", _) => args.iter().try_for_each(|arg| self.need_number(arg.word, arg.taint))?,
             ("read", _) => {
@@ -62,27 +66,21 @@ impl Guard<'_> {
                 args.iter().try_for_each(|arg| self.set_named(arg, input.reshaped()))?;
             }
             ("unset" | "wait", _) => args.iter().try_for_each(|arg| self.set_named(arg, Taint::default()))?,
-            ("set", _) => self.set("@", joined(args) | joined(operands))?,
-            ("cd" | "pushd", _) => {
-                ["PWD", "OLDPWD"].iter().try_for_each(|name| self.set(name, joined(args).trailing()))?
-            }
+            ("set", _) => self.set("@", given | joined(operands))?,
+            ("cd" | "pushd", _) => ["PWD", "OLDPWD"].iter().try_for_each(|name| self.set(name, given.trailing()))?,
             ("eval", _) => return self.code(name, args, input),
             ("trap", _) => return self.code(name, &operands[..operands.len().min(1)], input),
             ("envsubst" | "printenv", _) => return Ok(input | self.any),
-            ("function", [function]) => _ = self.functions.insert(function.text.clone()),
+            ("function", [function]) => self.functions.extend([function.text.clone()]),
             ("for", [variable, items @ ..]) if items.first().is_none_or(|keyword| keyword.text == "in") => {
                 self.set(INPUT, input)?;
                 let positional = if items.is_empty() { self.variable("@") } else { Taint::default() };
                 self.set_named(variable, items.iter().fold(positional, |all, item| all | item.taint))?;
             }
-            // Redirections after these hold for other commands.
-            _ if args.is_empty() && (lists(CLOSERS, name) || name == "exec") => {
-                return self.set(INPUT, input).map(|()| self.any);
-            }
+            // A redirection after `done`, `}` or a bare `exec` applies to other commands.
+            _ if redirects_others => return self.set(INPUT, input).map(|()| self.any),
             _ if (args.is_empty() && lists(OPENERS, name)) || name == "case" => self.set(INPUT, input)?,
-            _ if lists(DECLARATIONS, name) => {
-                operands.iter().try_for_each(|arg| self.declare(arg, name == "export" || has_flag(&['x']), input))?;
-            }
+            _ if lists(DECLARATIONS, name) => operands.iter().try_for_each(|arg| self.declare(arg, exports, input))?,
             _ => return self.program(command, args, input),
         }
         Ok(Taint::default())
@@ -143,12 +141,16 @@ impl Guard<'_> {
                 (_, wrapped) => self.run(wrapped, input),
             };
         }
-        let seen = input | self.files_where(|_| true).trailing() | self.variable("PWD");
+        let listed = if lists(programs::NON_LISTING, name) { Taint::default() } else { self.variable(FILE_NAMES) };
+        let seen = input | listed | self.files_where(|_| true).trailing() | self.variable("PWD");
         if programs::takes_data(name, args) {
+            if lists(programs::WRITERS, name) || lists("touch mkdir mktemp wget", name) {
+                self.set(FILE_NAMES, joined(args).trailing().reshaped())?;
+            }
             if lists(programs::WRITERS, name) {
                 let content = args.iter().fold(input, |content, arg| content | self.file(arg.ending()));
                 // A file that is put into a folder keeps its name.
-                let paths = if lists("cp mv ln", name) { &args[args.len().saturating_sub(1)..] } else { args };
+                let paths = if lists("cp mv ln install", name) { &args[args.len().saturating_sub(1)..] } else { args };
                 let mut paths = paths.iter().filter(|path| !path.is_option() && !path.text.ends_with('/'));
                 paths.try_for_each(|path| self.write(path, content))?;
             }
@@ -189,12 +191,14 @@ impl Guard<'_> {
     fn own_script(&self, script: &Argument) -> Result<()> {
         let is_chosen = script.taint.has_syntax() || (script.taint.leads && script.text.starts_with(UNKNOWN));
         script.taint.refuse_if(is_chosen, "in the name of a script")?;
-        self.file(script.ending()).need_plain("in a file that the script writes and may then run")
+        let place = "in a file that the script writes and may then run (if it is data, end its name in `.txt`)";
+        self.file(script.ending()).need_plain(place)
     }
 
-    /// A program that may run whatever it is given.
+    /// Checks a program that Pitot does not know, and that may therefore run whatever it is given.
     fn unknown(&mut self, name: &str, args: &[Argument], input: Taint) -> Result<()> {
-        let program = format!("`{}`", name.replace(UNKNOWN, "$…"));
+        let advice = if name.contains(UNKNOWN) { " (write the program's name out)" } else { "" };
+        let program = format!("`{}`{advice}", name.replace(UNKNOWN, "$…"));
         let is_psql = name == "psql";
         for (index, arg) in args.iter().enumerate() {
             if !(is_psql && programs::is_quoted_psql_variable(&args[..index], arg, self.source)) {
@@ -209,9 +213,11 @@ impl Guard<'_> {
         if !(is_psql && programs::is_psql_copy(args)) {
             input.need_plain(&format!("in the input of {program}"))?;
         }
-        let files = self.files_where(|ending| !programs::is_data_file(ending));
+        let files = self.files_where(|ending| !programs::has_extension(ending, programs::DATA_FILES));
         files.need_plain(&format!("in a file that {program} may read"))?;
+        let found = self.variable(FILE_NAMES);
         match programs::inner_command(args) {
+            Some(_) if name == "find" && found.has_syntax() => found.need_plain(FOUND_BY_FIND),
             Some(start) => self.run(&args[start..], input).map(drop),
             None if lists(programs::OTHER_SHELLS, name) => {
                 let flag = args.iter().position(|arg| arg.is_option() && arg.text.ends_with('c'));
@@ -240,7 +246,7 @@ impl Guard<'_> {
             }
             tokens.push(Token::Char(' '));
         }
-        match Reader::new(tokens).script(false) {
+        match Parser::new(tokens).script(false) {
             Ok(script) => self.script(&script, input),
             Err(Refusal::Unreadable(_)) => self.any.need_plain(&place).map(|()| self.any),
             Err(refusal) => Err(refusal),

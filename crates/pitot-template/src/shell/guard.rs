@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::programs::{self, Argument, joined};
+use super::programs::{self, Argument, has_extension, joined};
 use super::taint::{Risk, Taint};
 use super::tree::{Command, Part, Redirect, Refusal, Result, Script, Token, UNKNOWN};
-use super::tree::{assigned_name, is_name_char, lists, spell};
+use super::tree::{FILE_NAMES, assigned_name, is_name_char, lists, spell};
 use crate::limits;
 
-/// Stands among the variables for all those that the author gives to programs.
+/// A pseudo-variable that holds all that the author exports to programs.
 pub const EXPORTED: &str = "<exported>";
-/// Stands among the variables for the input of any compound command or function.
+/// A pseudo-variable that holds the input of every compound command and function.
 pub const INPUT: &str = "<input>";
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub struct Guard<'a> {
     /// The author's text.
     pub source: &'a str,
     pub texts: &'a [&'a str],
-    /// Stands for text that could be any of the pieces.
+    /// The taint of text that could be any of the pieces of outside text.
     pub any: Taint,
     pub functions: HashSet<String>,
     /// Whether a command may run after one that is written below it, as in a loop, a function or the background.
@@ -26,9 +26,11 @@ pub struct Guard<'a> {
     pub depth: usize,
     /// Each variable counts as holding all that it was ever given.
     variables: HashMap<String, Taint>,
+    /// The spelled value of each variable that the script's first commands set, and that no later command sets.
+    constants: HashMap<String, String>,
     /// The files that were given text with syntax, by the known end of their names.
     files: BTreeMap<String, Taint>,
-    has_learnt: bool,
+    has_changed: bool,
 }
 
 impl<'a> Guard<'a> {
@@ -37,16 +39,22 @@ impl<'a> Guard<'a> {
         Self { source, texts, any: any.trailing(), ..Self::default() }
     }
 
-    /// Goes through the script until nothing more is learnt, since a variable may be read above the line that sets it.
+    /// Checks the script again until no taint changes, since a variable may be read above the line that sets it.
     pub fn check(&mut self, script: &Script) -> Result<()> {
+        let is_set = |command: &Command| command.words.first().is_some_and(|word| spell(word) == "set");
+        let start = script.iter().take_while(|command| is_set(command) || constant(command).is_some()).count();
+        self.constants = script[..start].iter().filter_map(constant).collect();
         for _ in 0..limits::SHELL_DEPTH {
-            self.has_learnt = false;
+            self.has_changed = false;
             let files_before = self.files.len();
-            self.script(script, Taint::default())?;
+            let constants = std::mem::take(&mut self.constants);
+            self.script(&script[..start], Taint::default())?;
+            self.constants = constants;
+            self.script(&script[start..], Taint::default())?;
             if !self.runs_out_of_order {
                 self.files.clear();
             }
-            if !self.has_learnt && self.files.len() == files_before {
+            if !self.has_changed && self.files.len() == files_before {
                 return Ok(());
             }
         }
@@ -56,22 +64,21 @@ impl<'a> Guard<'a> {
     pub fn variable(&self, name: &str) -> Taint {
         let is_positional = name == "*" || name.starts_with(|first: char| first.is_ascii_digit());
         let copies_commands = name == "_" || (name.starts_with("BASH_") && name != "BASH_SOURCE");
-        if copies_commands || name.starts_with("PITOT_DATA_") {
-            return self.any;
-        }
-        self.variables.get(if is_positional { "@" } else { name }).copied().unwrap_or_default()
+        let held = self.variables.get(if is_positional { "@" } else { name }).copied().unwrap_or_default();
+        if copies_commands || name.starts_with("PITOT_DATA_") { self.any } else { held }
     }
 
     pub fn set(&mut self, name: &str, value: Taint) -> Result<()> {
         let is_reachable = value.has_syntax() || (value.named.is_some() && !name.ends_with("PATH"));
         value.refuse_if(is_reachable && programs::is_evaluated(name), "in a variable that holds code")?;
+        self.has_changed |= self.constants.remove(name).is_some();
         let held = self.variables.entry(name.to_owned()).or_default();
-        self.has_learnt |= (*held | value) != *held;
+        self.has_changed |= (*held | value) != *held;
         *held |= value;
         Ok(())
     }
 
-    /// What the script may have written to the files whose names end in `ending`.
+    /// Returns what the script may have written to the files whose names end in `ending`.
     pub fn file(&self, ending: &str) -> Taint {
         self.files_where(|written| written.ends_with(ending) || ending.ends_with(written))
     }
@@ -86,9 +93,10 @@ impl<'a> Guard<'a> {
             [Part::Consumer(_)] => true,
             _ => lists("/dev/null /dev/stdout /dev/stderr", &path.text),
         };
+        self.set(FILE_NAMES, path.taint.trailing().reshaped())?;
         if content.has_syntax() && !is_no_file {
-            content.refuse_if(programs::is_code_file(path.ending()), "in a file of code")?;
-            // An unpacker drops the suffix.
+            content.refuse_if(has_extension(path.ending(), programs::CODE_FILES), "in a file of code")?;
+            // A tool such as `gunzip` drops the suffix, so the file counts under the shorter name too.
             let unpacked =
                 path.ending().rsplit_once('.').filter(|(name, end)| !name.is_empty() && lists("gz bz2 xz zst", end));
             self.files.insert(path.ending().to_owned(), content);
@@ -97,8 +105,8 @@ impl<'a> Guard<'a> {
         Ok(())
     }
 
-    /// Gives what the script prints.
-    pub fn script(&mut self, script: &Script, input: Taint) -> Result<Taint> {
+    /// Checks the commands, and returns the taint of what they print.
+    pub fn script(&mut self, script: &[Command], input: Taint) -> Result<Taint> {
         let mut output = Taint::default();
         let mut piped = None;
         for command in script {
@@ -120,9 +128,7 @@ impl<'a> Guard<'a> {
                 }
                 Redirect::To(word) => paths.push(self.argument(word, input)?),
                 Redirect::Descriptor(word) if lists("1 2 -", &spell(word)) => {}
-                Redirect::Descriptor(word) => {
-                    (self.expand(word, input)? | self.any).need_plain("beside `>&` or `<&`")?
-                }
+                Redirect::Descriptor(fd) => (self.expand(fd, input)? | self.any).need_plain("beside `>&` or `<&`")?,
             }
         }
         let start = command.words.iter().take_while(|word| assigned_name(&spell(word)).is_some()).count();
@@ -142,7 +148,7 @@ impl<'a> Guard<'a> {
         Ok(if joins_errors { output | (input | joined(&paths)).trailing() } else { output })
     }
 
-    /// Follows `name=value`.
+    /// Checks the assignment `name=value`, and records the taint of the variable.
     pub fn assign(&mut self, word: &[Part], exports: bool, input: Taint) -> Result<()> {
         let text = spell(word);
         let name = assigned_name(&text).unwrap_or_default();
@@ -163,12 +169,16 @@ impl<'a> Guard<'a> {
     }
 
     fn argument<'w>(&mut self, word: &'w [Part], input: Taint) -> Result<Argument<'w>> {
-        Ok(Argument { word, text: spell(word), taint: self.expand(word, input)? })
+        let text = match word {
+            [Part::Variable { name, operand, splits: false }] if operand.is_empty() => self.constants.get(name),
+            _ => None,
+        };
+        Ok(Argument { word, text: text.cloned().unwrap_or_else(|| spell(word)), taint: self.expand(word, input)? })
     }
 
     pub fn expand(&mut self, word: &[Part], input: Taint) -> Result<Taint> {
         let mut taint = Taint { named: self.named(&spell(word)), ..Taint::default() };
-        // How far a shell that ran the text would be in a command's first word. After that word, this is `None`.
+        // This counts the characters of a command's name, were a shell to run the text. It is `None` after the name.
         let mut name_length = Some(0);
         for part in word {
             let found = self.part(part, input)?;
@@ -183,9 +193,13 @@ impl<'a> Guard<'a> {
     }
 
     fn part(&mut self, part: &Part, input: Taint) -> Result<Taint> {
-        let split = |value: Taint, splits: bool| Taint { splits: splits && value.has_syntax(), ..value };
+        let found = self.variable(FILE_NAMES);
+        let split = |value: Taint, splits: bool| {
+            let value = if splits && value.globs { value | found } else { value };
+            Taint { splits: splits && value.has_syntax(), ..value }
+        };
         Ok(match part {
-            Part::Token(Token::Char(_)) => Taint::default(),
+            Part::Token(Token::Char(character)) => Taint { globs: "*?[".contains(*character), ..Taint::default() },
             Part::Token(Token::Data(piece)) => {
                 let taint = Taint::of(*piece, self.texts[*piece]);
                 Taint { named: self.named(self.texts[*piece]).filter(|_| taint.risk == Risk::Plain), ..taint }
@@ -196,7 +210,7 @@ impl<'a> Guard<'a> {
                     self.set(name, given)?;
                 }
                 let value = if operand.is_empty() { self.variable(name) } else { self.variable(name).reshaped() };
-                split(value, *splits) | split(given, *splits && given.splits)
+                split(value, *splits) | split(given, *splits && (given.splits || (given.globs && !given.has_syntax())))
             }
             Part::Output { script, splits } => split(self.script(script, input)?.reshaped(), *splits),
             Part::Consumer(script) => split(self.script(script, self.any)?, false),
@@ -207,10 +221,24 @@ impl<'a> Guard<'a> {
         })
     }
 
-    /// A piece with syntax that can be reached through a variable whose name is in the text.
+    /// Returns a piece with syntax that can be reached through a variable whose name is in the text.
     fn named(&self, text: &str) -> Option<usize> {
         let words = text.split(|character| !is_name_char(character));
         let mut names = words.filter(|name| name.starts_with(|first: char| !first.is_ascii_digit()) && *name != "_");
         names.find_map(|name| self.variable(name).reachable())
     }
+}
+
+/// The name and spelled value of a lone assignment that runs no command but `mktemp`. Temporary files share one name.
+fn constant(command: &Command) -> Option<(String, String)> {
+    let [word] = &command.words[..] else { return None };
+    let text = spell(word);
+    let name = assigned_name(&text)?;
+    let is_mktemp = |script: &Script| script.iter().flat_map(|one| &one.words).map(|word| spell(word)).eq(["mktemp"]);
+    let value = match &word[name.len() + 1..] {
+        [Part::Output { script, .. }] if is_mktemp(script) => "/<temporary>.out",
+        parts if parts.iter().any(|part| matches!(part, Part::Output { .. })) => return None,
+        _ => &text[name.len() + 1..],
+    };
+    (!value.contains([' ', '=', '('])).then(|| (name.to_owned(), value.to_owned()))
 }

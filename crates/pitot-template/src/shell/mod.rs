@@ -6,8 +6,8 @@
 
 mod commands;
 mod guard;
+mod parser;
 mod programs;
-mod reader;
 mod taint;
 mod tree;
 mod words;
@@ -15,24 +15,25 @@ mod words;
 use std::collections::HashMap;
 use std::fmt;
 
-use crate::compile::Stretch;
+use crate::compile::Chunk;
 use crate::error::{Result, TemplateError};
 use crate::limits;
 use guard::{EXPORTED, Guard};
-use reader::Reader;
+use parser::Parser;
 use taint::Taint;
 use tree::{Command, Part, Refusal, Token, Word};
-use words::{Placement, Quoting};
+use words::Quoting;
 
 /// A script, and the environment variables that it must be run with.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Script {
+    /// The text for bash, with a reference to a variable in place of each piece of outside text.
     pub source: String,
     /// `PITOT_DATA_1` and onward, with their values.
     pub data: Vec<(String, String)>,
 }
 
-/// Shows no text, since the source may hold a secret.
+/// `Debug` shows no text, since the source may hold a secret.
 impl fmt::Debug for Script {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Script").finish_non_exhaustive()
@@ -40,39 +41,37 @@ impl fmt::Debug for Script {
 }
 
 /// The variables that a process starts with, by their names.
-pub type Environment<'a> = [(&'a str, Vec<Stretch>)];
+pub type Environment<'a> = [(&'a str, Vec<Chunk>)];
 
-pub fn script(stretches: &[Stretch], environment: &Environment) -> Result<Script> {
+pub fn script(chunks: &[Chunk], environment: &Environment) -> Result<Script> {
     let mut pieces = Pieces::default();
-    let tokens = pieces.tokens(stretches);
+    let tokens = pieces.tokens(chunks);
     let in_script = pieces.texts.len();
     let source_length = pieces.source.len();
     let variables = pieces.variables(environment);
-    let mut reader = Reader::new(tokens);
+    let mut parser = Parser::new(tokens);
     if !pieces.texts.is_empty() {
-        pieces.check_script(&mut reader, in_script, &variables).map_err(|refusal| pieces.explain(refusal))?;
+        pieces.check_script(&mut parser, in_script, &variables).map_err(|refusal| pieces.explain(refusal))?;
     }
-    let script = write(stretches, &reader.placements)?;
+    let script = write(chunks, &parser)?;
     // Pasted text must not make a line that ends a here-document.
-    let own = pieces.source[..source_length].lines().filter(|line| reader.ends_heredoc(line)).count();
-    if in_script > 0 && script.source.lines().filter(|line| reader.ends_heredoc(line)).count() > own {
+    let own = pieces.source[..source_length].lines().filter(|line| parser.ends_heredoc(line)).count();
+    if in_script > 0 && script.source.lines().filter(|line| parser.ends_heredoc(line)).count() > own {
         return Err(pieces.explain(Refusal::Misplaced(0, "where it would end its here-document".to_owned())));
     }
     Ok(script)
 }
 
 /// Checks a program and its arguments as the one command of a script.
-pub fn check_command(argv: &[Vec<Stretch>], environment: &Environment) -> Result<()> {
+pub fn check_command(argv: &[Vec<Chunk>], environment: &Environment) -> Result<()> {
     let mut pieces = Pieces::default();
-    // With `exec` before it, the program is taken for no assignment.
+    // The `exec` keeps a program that is named like `a=b` from being read as an assignment.
     let mut words = vec![tree::word_of("exec")];
     words.extend(argv.iter().map(|argument| pieces.word(argument)));
     let variables = pieces.variables(environment);
-    if pieces.texts.is_empty() {
-        return Ok(());
-    }
     let script = vec![Command { words, ..Command::default() }];
-    pieces.check(&script, &variables).map_err(|refusal| pieces.explain(refusal))
+    let checked = if pieces.texts.is_empty() { Ok(()) } else { pieces.check(&script, &variables) };
+    checked.map_err(|refusal| pieces.explain(refusal))
 }
 
 /// The outside text of one process, numbered in the order in which it was met.
@@ -85,9 +84,9 @@ struct Pieces<'a> {
 }
 
 impl<'a> Pieces<'a> {
-    fn tokens(&mut self, stretches: &'a [Stretch]) -> Vec<Token> {
+    fn tokens(&mut self, chunks: &'a [Chunk]) -> Vec<Token> {
         let mut tokens = Vec::new();
-        for Stretch { text, outside } in stretches {
+        for Chunk { text, outside } in chunks {
             if let Some(outside) = outside {
                 tokens.push(Token::Data(self.texts.len()));
                 self.texts.push(text);
@@ -101,30 +100,27 @@ impl<'a> Pieces<'a> {
         tokens
     }
 
-    fn word(&mut self, stretches: &'a [Stretch]) -> Word {
-        self.tokens(stretches).into_iter().map(Part::Token).collect()
+    fn word(&mut self, chunks: &'a [Chunk]) -> Word {
+        self.tokens(chunks).into_iter().map(Part::Token).collect()
     }
 
     fn variables(&mut self, environment: &'a Environment) -> Vec<(&'a str, Word)> {
         environment.iter().map(|(name, value)| (*name, self.word(value))).collect()
     }
 
-    /// The first `in_script` pieces stand in the script. Those that the reader leaves without a placement are pasted.
-    fn check_script(&self, reader: &mut Reader, in_script: usize, variables: &[(&str, Word)]) -> tree::Result<()> {
-        match reader.script(false) {
+    /// Checks a script that holds the first `in_script` pieces. A piece without a placement is pasted as it is.
+    fn check_script(&self, parser: &mut Parser, in_script: usize, variables: &[(&str, Word)]) -> tree::Result<()> {
+        match parser.script(false) {
             Ok(script) => self.check(&script, variables)?,
             Err(Refusal::Unreadable(fault)) => {
                 let place = format!("in a script that Pitot cannot follow, since it has {fault}");
                 let mut guard = Guard::new(&self.source, &self.texts);
                 guard.any.need_plain(&place)?;
-                reader.placements.clear();
-                let whole: Word = reader.tokens.iter().copied().map(Part::Token).collect();
+                parser.placements.clear();
+                let whole: Word = parser.tokens.iter().copied().map(Part::Token).collect();
                 // Pasted after `$` or `$name`, the text would be part of a variable's name.
-                let mut stems = self
-                    .source
-                    .split(tree::UNKNOWN)
-                    .take(in_script)
-                    .map(|own| own.trim_end_matches(tree::is_name_char));
+                let before_pieces = self.source.split(tree::UNKNOWN).take(in_script);
+                let mut stems = before_pieces.map(|own| own.trim_end_matches(tree::is_name_char));
                 guard.any.refuse_if(stems.any(|stem| stem.ends_with('$') || stem.ends_with("${")), &place)?;
                 guard.expand(&whole, Taint::default())?.need_inert(&place)?;
             }
@@ -132,7 +128,7 @@ impl<'a> Pieces<'a> {
         }
         for (piece, text) in self.texts[..in_script].iter().enumerate() {
             let taint = Taint::of(piece, text);
-            let is_pasted = !reader.placements.contains_key(&piece);
+            let is_pasted = !parser.placements.contains_key(&piece);
             taint.refuse_if(is_pasted && taint.has_syntax(), "where bash expands no variable, as after `<<'END'`")?;
         }
         Ok(())
@@ -153,29 +149,28 @@ impl<'a> Pieces<'a> {
             Refusal::Misplaced(piece, place) => (piece, place),
             Refusal::Unreadable(fault) => (0, format!("in a script that has {fault}")),
         };
-        let message = format!(
-            "outside text stands {place}, where Pitot cannot show that it stays data; make it an argument of a script \
-             of your own, as in `./load.sh {{{{ key }}}}`, or let a program read it from `env:`, or mark it `| safe` \
-             if you trust it"
-        );
+        let advice = "make it an argument of a script of your own, as in `./load.sh {{ key }}`, or let a program read \
+                      it from `env:`, or mark it `| safe` if you trust it";
+        let message = format!("outside text stands {place}, where Pitot cannot show that it stays data; {advice}");
         TemplateError::new(message, self.lines.get(piece).copied())
     }
 }
 
-fn write(stretches: &[Stretch], placements: &HashMap<usize, Placement>) -> Result<Script> {
+fn write(chunks: &[Chunk], parser: &Parser) -> Result<Script> {
     let mut script = Script { source: String::new(), data: Vec::new() };
     let mut numbers = HashMap::new();
     let mut pieces = 0..;
-    for Stretch { text, outside } in stretches {
+    for Chunk { text, outside } in chunks {
         if let Some(outside) = outside {
             check_size(text, outside.line)?;
         }
-        let placement = outside.as_ref().and_then(|_| placements.get(&pieces.next()?));
-        let Some(Placement { quoting, absorbs }) = placement else {
+        let placement = outside.as_ref().and_then(|_| parser.placements.get_key_value(&pieces.next()?));
+        let Some((piece, quoting)) = placement else {
             script.source.push_str(text);
             continue;
         };
-        let value: String = absorbs.then(|| script.source.pop()).flatten().into_iter().chain(text.chars()).collect();
+        let absorbed = if parser.absorbing.contains(piece) { script.source.pop() } else { None };
+        let value: String = absorbed.into_iter().chain(text.chars()).collect();
         let number = *numbers.entry(value).or_insert_with_key(|value| {
             script.data.push((format!("PITOT_DATA_{}", script.data.len() + 1), value.clone()));
             script.data.len()

@@ -8,29 +8,35 @@ const TOOLS: &str = ": true false exit return break continue shift pwd popd slee
     cp mv ln rm mkdir rmdir touch chmod chown mktemp realpath readlink tee wc head tail cut paste tr uniq nl rev comm \
     join grep egrep fgrep diff cmp iconv base64 md5sum sha1sum sha256sum sha512sum cksum gzip gunzip zcat bzip2 \
     bunzip2 xz unxz zstd unzip logger curl gsutil";
-/// The same holds for these subcommands.
+/// These subcommands, written as `program:subcommand`, also run nothing.
 const SUBCOMMANDS: &str = "aws:s3 aws:s3api aws:sqs aws:sns gcloud:storage az:storage hdfs:dfs hadoop:fs bq:load";
-/// These run nothing so long as they have no other options than the letters and words beside them.
-const RESTRICTED: [(&str, &str, &str); 6] = [
+/// Each of these tools runs nothing so long as its options are among the letters and words beside it.
+const RESTRICTED: [(&str, &str, &str); 7] = [
     ("sort", "bdfghkMnrtuVz", ""),
     ("tar", "cCfjJtvxz", ""),
     ("zip", "jqr", ""),
     ("sed", "eEnrz", "-i"),
     ("wget", "cOPq", ""),
+    ("install", "dDgmopTv", ""),
     ("find", "", "-name -iname -path -type -maxdepth -mindepth -mtime -mmin -newer -size -print -print0 -delete"),
 ];
 /// The tools that may copy their input, or a file, to a file that an argument names.
 pub const WRITERS: &str = "cp mv ln tee uniq iconv gzip gunzip bzip2 bunzip2 xz unxz zstd unzip tar zip curl gsutil aws \
-    gcloud az hdfs hadoop";
+    gcloud az hdfs hadoop install";
+/// The tools that print no file's name unless they are given it. Any other program may list a folder.
+pub const NON_LISTING: &str = ": true false pwd seq cat tac head tail cut tr sort uniq sed awk jq tee curl zcat";
+pub const CODE_FILES: &str = "sh bash py rb pl js php R sql awk bashrc profile";
+/// The extensions of files that no program runs without being told their names.
+pub const DATA_FILES: &str = "log out txt csv tsv jsonl ndjson parquet gz";
 
-/// Pitot reads the code of these as it reads the script.
+/// Pitot checks the code that these shells are given as it checks the script itself.
 pub const SHELLS: &str = "sh bash dash source .";
 pub const OTHER_SHELLS: &str = "ash zsh ksh mksh fish csh tcsh su runuser script";
-/// These give the arguments after a script's name to that script.
+/// These interpreters pass the arguments after a script's name to that script.
 const INTERPRETERS: &str = "python node ruby perl php Rscript java spark-submit";
 /// Python's modules that run what they are given.
 const RUNNING_MODULES: &str = "timeit pdb code asyncio runpy trace profile cProfile sqlite3 pip IPython";
-/// These are not the author's scripts, wherever they lie.
+/// These programs never count as the author's scripts, whichever folder they are in.
 const CLIENTS: &str = "psql mysql mariadb sqlite duckdb clickhouse sqlcmd sqlplus snowsql trino presto beeline hive \
     spark-sql mongosh redis-cli awk jq sed tar find docker kubectl zsh ksh";
 
@@ -58,22 +64,18 @@ pub struct Argument<'a> {
 }
 
 impl Argument<'_> {
-    /// The name of an installed program, without its folder or version, or else the whole path.
+    /// Returns the name of an installed program, without its folder or version, or else the whole path.
     pub fn name(&self) -> &str {
         let name = self.text.rsplit('/').next().unwrap_or_default();
         let stem = name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
         let path = self.text.trim_start_matches("./");
         let is_installed = ["/bin/", "/sbin/", "/.bin/"].iter().any(|folder| path.contains(folder));
-        if lists(INTERPRETERS, stem) || lists(CLIENTS, stem) {
-            stem
-        } else if is_installed || name.contains(UNKNOWN) || lists(SHELLS, name) || wrapper(name).is_some() {
-            name
-        } else {
-            &self.text
-        }
+        let drops_folder = is_installed || name.contains(UNKNOWN) || lists(SHELLS, name) || wrapper(name).is_some();
+        let name = if drops_folder { name } else { self.text.as_str() };
+        if lists(INTERPRETERS, stem) || lists(CLIENTS, stem) { stem } else { name }
     }
 
-    /// As much of the end of a file's name as is certain.
+    /// Returns as much of the end of a file's name as is certain.
     pub fn ending(&self) -> &str {
         self.text.rsplit(['/', '*', '?', ']', '}', UNKNOWN]).next().unwrap_or_default()
     }
@@ -82,20 +84,20 @@ impl Argument<'_> {
         self.text.starts_with('-')
     }
 
-    /// Whether it names a file, and cannot be an option or the input.
+    /// Whether the argument names a file, and cannot be an option or standard input.
     pub fn is_file(&self) -> bool {
         let is_device = self.text.starts_with("/dev/") || self.text.starts_with("/proc/");
         !(self.text.starts_with(['-', '+']) || is_device || self.ending().is_empty())
     }
 }
 
-/// What the arguments hold, if blanks join them.
+/// Returns the taint of the arguments joined by blanks.
 pub fn joined(args: &[Argument]) -> Taint {
     let first = args.first().map(|arg| arg.taint).unwrap_or_default();
     args.iter().fold(first, |all, arg| all | arg.taint.trailing())
 }
 
-/// The index of the first argument that is no option, nor one of the `values` that an option takes.
+/// Returns the index of the first operand. `values` tells how many arguments an option takes.
 pub fn first_operand(args: &[Argument], values: impl Fn(&str) -> usize) -> usize {
     let mut index = 0;
     while let Some(option) = args.get(index).filter(|arg| arg.is_option()) {
@@ -108,7 +110,7 @@ fn wrapper(name: &str) -> Option<Wrapper> {
     WRAPPERS.into_iter().find(|(names, ..)| lists(names, name))
 }
 
-/// Where a wrapper's command starts, and whether that command is sure to get its arguments as they are.
+/// Returns where a wrapper's command starts, and whether that command is sure to get its arguments as they are.
 pub fn wrapped(name: &str, args: &[Argument]) -> Option<(usize, bool)> {
     let (names, flags, valued, operands) = wrapper(name)?;
     if names.starts_with("uv") && args.first()?.text != "run" {
@@ -121,7 +123,7 @@ pub fn wrapped(name: &str, args: &[Argument]) -> Option<(usize, bool)> {
     Some((start, flags.is_some_and(|flags| options.all(|arg| lists(flags, &arg.text) || lists(valued, &arg.text)))))
 }
 
-/// Where an unknown program's arguments hold a command, as in `find -exec …` or `docker exec db sh -c …`.
+/// Finds a command in an unknown program's arguments, as in `find -exec …` or `docker exec db sh -c …`.
 pub fn inner_command(args: &[Argument]) -> Option<usize> {
     let starts_shell =
         |index: usize| lists("sh bash", args[index].name()) && args.get(index + 1).is_none_or(Argument::is_option);
@@ -188,7 +190,7 @@ pub fn is_psql_copy(args: &[Argument]) -> bool {
     args.windows(2).any(copies) && !args.iter().any(names_file)
 }
 
-/// The argument that names the author's script or module, if the command runs one.
+/// Returns the argument that names the author's script or module, if the command runs one.
 pub fn own_script<'a, 'w>(command: &'a Argument<'w>, args: &'a [Argument<'w>]) -> Option<&'a Argument<'w>> {
     let name = command.name();
     if lists(INTERPRETERS, name) {
@@ -204,16 +206,11 @@ pub fn own_script<'a, 'w>(command: &'a Argument<'w>, args: &'a [Argument<'w>]) -
             _ => None,
         };
     }
-    (command.is_file() && (name.contains('/') || is_code_file(command.ending()))).then_some(command)
+    (command.is_file() && (name.contains('/') || has_extension(command.ending(), CODE_FILES))).then_some(command)
 }
 
-pub fn is_code_file(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, end)| lists("sh bash py rb pl js php R sql awk bashrc profile", end))
-}
-
-/// Whether no program would run such a file without being told its name.
-pub fn is_data_file(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, end)| lists("log out txt csv tsv jsonl ndjson parquet gz", end))
+pub fn has_extension(name: &str, extensions: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, extension)| lists(extensions, extension))
 }
 
 /// Whether a shell, the loader or a common program takes the variable for code, or for where code is.

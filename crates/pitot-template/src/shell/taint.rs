@@ -20,12 +20,14 @@ pub enum Risk {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Taint {
     pub risk: Risk,
-    /// The piece that has this risk.
+    /// The index of the piece of outside text that has this risk.
     pub piece: usize,
     /// Whether outside text would name a command, if a shell ran the whole.
     pub leads: bool,
     /// Whether bash splits text with syntax into several words here.
     pub splits: bool,
+    /// Whether the text has a wildcard, which finds files if a variable that holds it is used without quotes.
+    pub globs: bool,
     /// A piece with syntax in a variable whose name the text holds. Arithmetic and `eval` follow such names.
     pub named: Option<usize>,
 }
@@ -33,21 +35,17 @@ pub struct Taint {
 impl Taint {
     pub fn of(piece: usize, text: &str) -> Self {
         let is_number = |digits: &str| digits.parse::<f64>().is_ok_and(f64::is_finite);
-        let risk = if text.strip_prefix('-').is_some_and(|rest| !is_number(rest)) {
-            Risk::Option
-        } else if text.chars().all(|character| character.is_alphanumeric() || "_./:=@%+,-".contains(character)) {
-            Risk::Plain
-        } else {
-            Risk::Syntax
-        };
-        Self { risk, piece, leads: true, ..Self::default() }
+        let is_option = text.strip_prefix('-').is_some_and(|rest| !is_number(rest));
+        let is_plain = text.chars().all(|character| character.is_alphanumeric() || "_./:=@%+,-".contains(character));
+        let risk = if is_plain { Risk::Plain } else { Risk::Syntax };
+        Self { risk: if is_option { Risk::Option } else { risk }, piece, leads: true, ..Self::default() }
     }
 
     pub fn has_syntax(self) -> bool {
         self.risk > Risk::Plain
     }
 
-    /// The same text after some of the author's.
+    /// Returns the taint of the same text placed after some of the author's, where it names no command.
     pub fn trailing(self) -> Self {
         Self { leads: false, ..self }
     }
@@ -56,7 +54,7 @@ impl Taint {
         if self.risk == Risk::Syntax { Self { risk: Risk::Reshaped, ..self } } else { self }
     }
 
-    /// A piece with syntax that the text holds or names.
+    /// Returns a piece with syntax that the text holds, or that a variable which it names holds.
     pub fn reachable(self) -> Option<usize> {
         self.has_syntax().then_some(self.piece).or(self.named)
     }
@@ -70,20 +68,21 @@ impl Taint {
         self.refuse_if(self.has_syntax(), place)
     }
 
-    /// For text that a shell runs, and that Pitot cannot read.
+    /// Refuses text that a shell runs unchecked, if outside text could name a command or add syntax to it.
     pub fn need_inert(self, place: &str) -> Result<()> {
         self.refuse_if(self.leads || self.reachable().is_some(), place)
     }
 }
 
-/// What either of two may hold.
+/// `a | b` is the taint of text that may hold either.
 impl BitOr for Taint {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
         let worse = if other.risk > self.risk { other } else { self };
         let named = self.named.or(other.named);
-        Self { leads: self.leads | other.leads, splits: self.splits | other.splits, named, ..worse }
+        let globs = self.globs | other.globs;
+        Self { leads: self.leads | other.leads, splits: self.splits | other.splits, globs, named, ..worse }
     }
 }
 

@@ -1,11 +1,11 @@
-//! As much of a script's structure as decides where its outside text can go.
+//! The syntax tree of a script, with only the structure that decides where outside text can go.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Token {
-    /// The author's.
+    /// A character of the author's text.
     Char(char),
     /// The piece of outside text with this index.
     Data(usize),
@@ -40,7 +40,7 @@ pub struct Command {
 
 /// Reserved words and operators after which a command starts.
 pub const OPENERS: &str = "( { ! & if then elif else while until do time";
-/// Those that end a compound command, and take its redirections.
+/// Reserved words and operators that end a compound command, and take its redirections.
 pub const CLOSERS: &str = ") } fi done esac";
 
 pub enum Redirect {
@@ -48,21 +48,23 @@ pub enum Redirect {
     Text(Rc<OnceCell<Word>>),
     From(Word),
     To(Word),
-    /// After `>&` or `<&`.
+    /// The word after `>&` or `<&`.
     Descriptor(Word),
 }
 
 pub enum Refusal {
-    /// The reader does not understand something that the script has.
+    /// The parser does not understand something that the script has.
     Unreadable(String),
-    /// This piece may not stand in that place.
+    /// The piece with this index may not stand in the place that the text describes.
     Misplaced(usize, String),
 }
 
 pub type Result<T> = std::result::Result<T, Refusal>;
 
-/// Stands in a spelled word for all that is not the author's literal text.
+/// In the result of `spell`, this replaces each part that is not the author's literal text.
 pub const UNKNOWN: char = '\0';
+/// A pseudo-variable: the outside text that may have become a file's name. A wildcard is read as a reference to it.
+pub const FILE_NAMES: &str = "<file names>";
 
 impl Part {
     pub fn char(&self) -> Option<char> {
@@ -74,7 +76,7 @@ impl Part {
     }
 }
 
-/// One character for each part.
+/// Writes a word as text, with one character for each part.
 pub fn spell(word: &[Part]) -> String {
     word.iter().map(|part| part.char().unwrap_or(UNKNOWN)).collect()
 }
@@ -87,7 +89,7 @@ pub fn is_name_char(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '_'
 }
 
-/// The name in `name=value`, `name+=value` or `name[subscript]=value`.
+/// Returns the name in `name=value`, `name+=value` or `name[subscript]=value`.
 pub fn assigned_name(spelled: &str) -> Option<&str> {
     let (name, rest) = spelled.split_at(spelled.find(|character| !is_name_char(character))?);
     let assigns = rest.starts_with('=') || rest.starts_with("+=") || (rest.starts_with('[') && rest.contains('='));

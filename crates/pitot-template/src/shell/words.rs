@@ -1,29 +1,24 @@
-//! Reads a script's words: quotes, escapes and expansions.
+//! Parses a script's words: quotes, escapes and expansions.
 
-use super::reader::Reader;
-use super::tree::{Part, Refusal, Result, Token, Word, is_name_char, word_of};
+use super::parser::Parser;
+use super::tree::Token::{self, Char, Data};
+use super::tree::{FILE_NAMES, Part, Refusal, Result, Word, is_name_char, spell, word_of};
 
 pub const METACHARACTERS: &str = " \t\n;&|<>()";
+const DOT: Token = Char('.');
 
 /// What surrounds a piece of outside text.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quoting {
     Bare,
-    /// Also a here-document or a comment.
+    /// Double quotes, a here-document or a comment.
     Double,
     Single,
     /// `$'…'`
     AnsiC,
 }
 
-#[derive(Clone, Copy)]
-pub struct Placement {
-    pub quoting: Quoting,
-    /// The `$` or `\` before it would break the reference, so it moves into the variable's value.
-    pub absorbs: bool,
-}
-
-impl Reader {
+impl Parser {
     pub fn sees_process(&self) -> bool {
         self.sees("<(") || self.sees(">(")
     }
@@ -31,6 +26,7 @@ impl Reader {
     pub fn word(&mut self) -> Result<Word> {
         let mut word = Word::new();
         let start = self.at;
+        let wildcard = || Part::Variable { name: FILE_NAMES.to_owned(), operand: Word::new(), splits: false };
         while let Some(next) = self.peek(0) {
             match next {
                 '<' if self.eat("<(") => {
@@ -38,11 +34,14 @@ impl Reader {
                     word.push(Part::Output { script: self.script(true)?, splits: false });
                 }
                 '>' if self.eat(">(") => word.push(Part::Consumer(self.script(true)?)),
-                // The elements of an array, or the choices of a pattern.
+                // The bracket opens the elements of an array, or the choices of a pattern.
                 '(' if word.last().and_then(Part::char).is_some_and(|last| "=?*+@!".contains(last)) => {
                     self.take(&mut word, Quoting::Bare);
                     word.extend(self.until(')')?);
+                    word.extend(spell(&word).contains(['*', '?', '[', '!']).then(wildcard));
                 }
+                '*' | '?' if self.peek(1) != Some('(') && (self.eat("*") || self.eat("?")) => word.push(wildcard()),
+                ']' if spell(&word).contains('[') && self.eat("]") => word.push(wildcard()),
                 _ if METACHARACTERS.contains(next) => break,
                 _ => self.unquoted(&mut word)?,
             }
@@ -52,11 +51,8 @@ impl Reader {
             return Err(Refusal::Unreadable(fault));
         }
         // Bash expands `{1..n}` before any variable.
-        for window in self.tokens[start..self.at].windows(4) {
-            use Token::{Char, Data};
-            if let [Char('{'), Data(piece), Char('.'), Char('.')] | [Char('.'), Char('.'), Data(piece), Char('}')] =
-                window
-            {
+        for run in self.tokens[start..self.at].windows(4) {
+            if let [Char('{'), Data(piece), DOT, DOT] | [DOT, DOT, Data(piece), Char('}')] = run {
                 self.placements.remove(piece);
             }
         }
@@ -66,8 +62,8 @@ impl Reader {
     /// Takes the next token as it is.
     pub fn take(&mut self, word: &mut Word, quoting: Quoting) {
         let Some(&token) = self.tokens.get(self.at) else { return };
-        if let Token::Data(piece) = token {
-            self.placements.entry(piece).or_insert(Placement { quoting, absorbs: false });
+        if let Data(piece) = token {
+            self.placements.entry(piece).or_insert(quoting);
         }
         word.push(Part::Token(token));
         self.at += 1;
@@ -75,7 +71,7 @@ impl Reader {
 
     /// Takes the character after a backslash.
     fn escaped(&mut self, word: &mut Word) -> Result<()> {
-        if let Some(&Token::Data(piece)) = self.tokens.get(self.at) {
+        if let Some(&Data(piece)) = self.tokens.get(self.at) {
             return Err(Refusal::Misplaced(piece, "after a backslash".to_owned()));
         }
         self.take(word, Quoting::Bare);
@@ -84,17 +80,17 @@ impl Reader {
 
     /// Reads up to the `close` that ends a bracket just read, and skips it. Bash lets all but braces nest.
     fn until(&mut self, close: char) -> Result<Word> {
-        self.nested(|reader| {
+        self.nested(|parser| {
             let mut word = Word::new();
             let mut depth = 0;
-            while let Some(next) = reader.peek(0).filter(|next| depth > 0 || *next != close) {
+            while let Some(next) = parser.peek(0).filter(|next| depth > 0 || *next != close) {
                 depth += i32::from(matches!((next, close), ('(', ')') | ('[', ']'))) - i32::from(next == close);
-                reader.unquoted(&mut word)?;
+                parser.unquoted(&mut word)?;
                 if close == ')' && next.is_ascii_whitespace() {
-                    reader.skip_blanks();
+                    parser.skip_blanks();
                 }
             }
-            reader.expect(&close.to_string()).map(|()| word)
+            parser.expect(&close.to_string()).map(|()| word)
         })
     }
 
@@ -147,7 +143,7 @@ impl Reader {
             if !self.eat("`") {
                 return Err(Refusal::Unreadable("backticks that hold a backslash or never end".to_owned()));
             }
-            word.push(Part::Output { script: self.within(inner, |reader| reader.script(false))?, splits });
+            word.push(Part::Output { script: self.within(inner, |parser| parser.script(false))?, splits });
         } else if self.eat("$((") {
             word.push(self.arithmetic()?);
         } else if self.eat("$[") {
@@ -160,8 +156,8 @@ impl Reader {
             word.push(Part::Variable { name: self.variable_name(), operand: Word::new(), splits });
         } else {
             self.take(word, quoting);
-            if let Some(&Token::Data(piece)) = self.tokens.get(self.at) {
-                self.placements.insert(piece, Placement { quoting, absorbs: true });
+            if let Some(&Data(piece)) = self.tokens.get(self.at) {
+                self.absorbing.insert(piece);
             }
         }
         Ok(())
@@ -189,7 +185,7 @@ impl Reader {
         Ok(Part::Arithmetic(inner))
     }
 
-    /// Has the word's outside text written into the script itself, which only a plain word may be.
+    /// Marks the word's outside text to be pasted into the script itself, which only a plain word may be.
     fn paste(&mut self, word: &[Part]) {
         for piece in word.iter().filter_map(Part::piece) {
             self.placements.remove(&piece);
@@ -211,7 +207,7 @@ impl Reader {
             operand.push(self.evaluated(']')?);
         }
         let start = self.at;
-        if let Some(&Token::Data(piece)) = self.tokens.get(start) {
+        if let Some(&Data(piece)) = self.tokens.get(start) {
             return Err(Refusal::Misplaced(piece, "in a variable's name".to_owned()));
         } else if name.is_empty() {
             return Err(Refusal::Unreadable("a `${` without a name".to_owned()));
@@ -221,7 +217,7 @@ impl Reader {
             operand.extend(self.until('}')?);
         }
         // Within double quotes, it depends on the operator whether single ones quote.
-        if !splits && self.tokens[start..self.at].contains(&Token::Char('\'')) {
+        if !splits && self.tokens[start..self.at].contains(&Char('\'')) {
             self.paste(&operand);
         }
         Ok(Part::Variable { name: if is_length { "#".to_owned() } else { name }, operand, splits })

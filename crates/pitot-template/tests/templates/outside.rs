@@ -17,7 +17,7 @@ fn scope() -> Scope {
     Scope::task(&task, lookup()).with_outside("key", "k".into())
 }
 
-/// Each case with its outside pieces in `«»`.
+/// Each case shows its pieces of outside text in `«»`.
 fn assert_marked(cases: &[(&str, &str)]) {
     let marked = |source: &str| match scope().pieces(&source.into()) {
         Ok(pieces) => join(&pieces, |text| format!("«{text}»")),

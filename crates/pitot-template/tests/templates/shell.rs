@@ -76,7 +76,9 @@ fn assert_arrives(key: &str) {
 
 #[test]
 fn awkward_keys_arrive_byte_for_byte() {
-    [AWKWARD, "plain", "-n", "END"].into_iter().for_each(assert_arrives);
+    for key in [AWKWARD, "plain", "-n", "END"] {
+        assert_arrives(key);
+    }
     assert_eq!(output("show § \"§\" '§'", "").unwrap(), "<><><>");
 }
 
@@ -276,6 +278,77 @@ fn text_with_syntax_passes_only_where_it_stays_data() {
     }));
     assert_eq!(output("bash -c 'printf %s §'; cat <<'END'\n$x§\nEND", "a=1,b").unwrap(), "a=1,b$xa=1,b\n");
     assert_eq!(output("show `echo \\`echo a\\`` §", "b").unwrap(), "<a><b>");
+}
+
+#[test]
+fn names_that_a_script_finds_are_outside_text_once_a_key_may_have_named_a_file() {
+    let sources = [
+        "mkdir out; echo a > out/§; find out -type f | xargs -I{} sh -c 'wc -l {}'",
+        "cp in.txt ./§; for f in *; do eval \"wc -l $f\"; done",
+        "touch -- §; find . -type f -exec sh -c 'echo {}' \\;",
+        "echo a > out/§; f=$(ls out); bash -c \"echo $f\"",
+        "mkdir ./§; eval echo ?*",
+        "touch ./§; all=(*); eval \"echo ${all[0]}\"",
+        "touch ./§; pattern='*.csv'; for f in $pattern; do eval \"echo $f\"; done",
+        "touch ./§; for f in ${pattern:-*}; do eval \"echo $f\"; done",
+        "mv in/§ .; tar cf a.tar *",
+        "{ ls | sh; } > ./§",
+    ];
+    assert_all(sources.map(|source| {
+        let is_refused = script(source, AWKWARD).is_err_and(|error| error.contains("outside text"));
+        (source, (is_refused, script(source, "a.csv").err()), (true, None))
+    }));
+    assert!(script(sources[2], AWKWARD).unwrap_err().contains("for f in"));
+}
+
+#[test]
+fn names_that_a_script_finds_pass_where_they_stay_data() {
+    let sources = [
+        "cp -- landing/§ out/ && ./load.sh out/*",
+        "cp -- landing/§ out/; for f in out/*; do ./load.sh \"$f\"; done; rm -f out/*.csv",
+        "cp ./§ out/; query='select * from t'; psql -c \"$query\"; echo $((2 * 3))",
+        "cp ./§ out/; docker run \"image:$(cat version.txt)\"",
+        "./load.sh §; for f in sql/*.sql; do psql -f \"$f\"; done",
+    ];
+    assert_all(sources.map(|source| (source, script(source, AWKWARD).err(), None)));
+    let found = output("mkdir out; touch out/§; for f in out/*; do show \"$f\"; done", AWKWARD);
+    assert_eq!(found, Ok(format!("<out/{AWKWARD}>")));
+}
+
+const REPORT: &str = "Bob's report (1) [final].csv";
+
+#[test]
+fn a_variable_that_only_the_first_commands_set_counts_as_its_value() {
+    let sources = [
+        "t=$(mktemp); ./load.sh § > \"$t\"; ./load.sh \"$t\"",
+        "set -eu\nt=\"$(mktemp)\"\ntrap 'rm -f \"$t\"' EXIT\n./load.sh § > \"$t\"\n./load.sh \"$t\"",
+        "LOG=load.log; echo § >> \"$LOG\"; ./load.sh §",
+        "S=./load.sh; \"$S\" §",
+        "S=\"$HOME/load.sh\"; for i in 1 2; do \"$S\" §; done",
+    ];
+    assert_all(sources.map(|source| (source, script(source, REPORT).err(), None)));
+}
+
+#[test]
+fn a_variable_that_may_hold_another_value_is_refused_with_advice() {
+    let cases = [
+        ("S=./load.sh; for i in 1 2; do \"$S\" §; read -r S; done", "write the program's name out"),
+        ("[ -z \"$S\" ] && S=./load.sh; \"$S\" §", "write the program's name out"),
+        ("S=$(command -v load) || S=./load.sh; \"$S\" §", "write the program's name out"),
+        ("echo § >> \"$LOG\"; ./load.sh §", "end its name in `.txt`"),
+        ("S=eval; \"$S\" echo §", "the code that `eval` runs"),
+        ("LOG=load.sh; echo § >> \"$LOG\"", "a file of code"),
+        ("t=$(mktemp); echo § > \"$t\"; sh \"$t\"", "may then run"),
+    ];
+    assert_all(
+        cases.map(|(source, says)| (source, script(source, REPORT).is_err_and(|error| error.contains(says)), true)),
+    );
+}
+
+#[test]
+fn install_takes_any_text_unless_it_may_run_a_program() {
+    assert_eq!(script("install ./§ b.csv; install -D -m 644 ./§ out/", REPORT).err(), None);
+    assert!(script("install -s --strip-program ./§ a b", REPORT).is_err());
 }
 
 #[test]

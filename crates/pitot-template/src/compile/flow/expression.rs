@@ -1,8 +1,8 @@
-//! What flows into the value of an expression.
+//! Finds what flows into the value of an expression.
 
 use minijinja::machinery::ast::{BinOpKind, Call, CallArg, Expr, Spanned, UnaryOpKind, Var};
 
-use super::{Analysis, Flow, Node, Place, Read};
+use super::{Analysis, Flow, Node, Parameter, Read};
 use crate::compile::syntax::{argument, children};
 use crate::python::mutable;
 
@@ -14,7 +14,7 @@ impl<'s> Analysis<'s> {
         self.below(expr, &[])
     }
 
-    /// What flows into the part of `expr` that `keys` lead to.
+    /// Returns what flows into the part of `expr` that `keys` lead to.
     fn below(&mut self, expr: &Expr<'s>, keys: &[&str]) -> Flow<'s> {
         match expr {
             Expr::Var(var) if var.id == "loop" && keys.first().is_some_and(|key| LOOP_COUNTERS.contains(key)) => {
@@ -22,8 +22,8 @@ impl<'s> Analysis<'s> {
                 Vec::new()
             }
             Expr::Var(var) => {
-                // If it is a macro, it can now be called under another name.
-                self.link(Node::Argument(var.id, Place::Unknown), [Node::Anything]);
+                // A macro that is used as a value may be called under another name, with any arguments.
+                self.link(Node::Argument(var.id, Parameter::Unknown), [Node::Anything]);
                 self.name(var, keys)
             }
             Expr::GetAttr(get) => self.below(&get.expr, &[&[get.name], keys].concat()),
@@ -56,7 +56,7 @@ impl<'s> Analysis<'s> {
         for frame in self.frames.iter().rev() {
             frames.push(frame.number);
             // A macro does not always see the names around it.
-            if frame.settled.contains(var.id) && !in_macro {
+            if frame.surely_bound.contains(var.id) && !in_macro {
                 return frames.into_iter().map(|frame| Node::Local(frame, var.id)).collect();
             }
             in_macro |= frame.is_macro;
@@ -82,9 +82,9 @@ impl<'s> Analysis<'s> {
                 let is_spread = call.args.iter().any(|arg| matches!(arg, CallArg::PosSplat(_)));
                 for (index, (arg, flow)) in call.args.iter().zip(&passed).enumerate() {
                     let place = match arg {
-                        CallArg::Pos(_) if !is_spread => Place::Position(index),
-                        CallArg::Kwarg(name, _) => Place::Keyword(name),
-                        _ => Place::Unknown,
+                        CallArg::Pos(_) if !is_spread => Parameter::Position(index),
+                        CallArg::Kwarg(name, _) => Parameter::Keyword(name),
+                        _ => Parameter::Unknown,
                     };
                     self.link(Node::Argument(var.id, place), flow.iter().cloned());
                 }

@@ -1,4 +1,4 @@
-//! `var` and `conn`.
+//! `var` and `conn`, which read variables and connections through the scope's lookup.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,37 +12,37 @@ use crate::python::json::{from_json, loads};
 use crate::python::{Result, excerpt, fail, pairs};
 
 #[derive(Clone, Copy)]
-pub enum Kind {
-    /// `var`, which offers the next two.
+pub enum LookupKind {
+    /// `var` itself, which has `var.value` (`Texts`) and `var.json` (`Json`).
     Variables,
     Texts,
     Json,
     Connections,
 }
 
-pub struct Store {
+pub struct LookupObject {
     lookup: Arc<dyn Lookup>,
-    kind: Kind,
+    kind: LookupKind,
 }
 
-impl Store {
-    pub fn new(lookup: &Arc<dyn Lookup>, kind: Kind) -> Self {
+impl LookupObject {
+    pub fn new(lookup: &Arc<dyn Lookup>, kind: LookupKind) -> Self {
         Self { lookup: lookup.clone(), kind }
     }
 
     fn find(&self, key: &str) -> Option<Result<Value>> {
         Some(Ok(match (self.kind, key) {
-            (Kind::Variables, "value") => Value::from_object(Self::new(&self.lookup, Kind::Texts)),
-            (Kind::Variables, "json") => Value::from_object(Self::new(&self.lookup, Kind::Json)),
-            (Kind::Variables, _) => return None,
-            (Kind::Texts, _) => return Some(self.lookup.variable(key)?.map(Value::from).map_err(fail)),
-            (Kind::Json, _) => {
+            (LookupKind::Variables, "value") => Value::from_object(Self::new(&self.lookup, LookupKind::Texts)),
+            (LookupKind::Variables, "json") => Value::from_object(Self::new(&self.lookup, LookupKind::Json)),
+            (LookupKind::Variables, _) => return None,
+            (LookupKind::Texts, _) => return Some(self.lookup.variable(key)?.map(Value::from).map_err(fail)),
+            (LookupKind::Json, _) => {
                 let named = |error: minijinja::Error| {
                     fail(format!("the variable {} holds {}", excerpt(key), error.detail().unwrap_or_default()))
                 };
                 return Some(self.lookup.variable(key)?.map_err(fail).and_then(|text| loads(&text).map_err(named)));
             }
-            (Kind::Connections, _) => {
+            (LookupKind::Connections, _) => {
                 let mut fields = self.lookup.connection(key)?;
                 let extra = fields.get("extra_dejson").map(ToString::to_string);
                 fields.entry("extra").or_insert(extra.into());
@@ -54,7 +54,7 @@ impl Store {
     }
 }
 
-impl Object for Store {
+impl Object for LookupObject {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
@@ -65,8 +65,8 @@ impl Object for Store {
 
     fn call_method(self: &Arc<Self>, _: &mut State, method: &str, args: &[Value]) -> Result<Value> {
         let what = match (self.kind, method) {
-            (Kind::Texts | Kind::Json, "get") => "variable",
-            (Kind::Connections, "get") => "connection",
+            (LookupKind::Texts | LookupKind::Json, "get") => "variable",
+            (LookupKind::Connections, "get") => "connection",
             _ => return Err(fail(format!("`{self:?}.{method}` is undefined"))),
         };
         let [key, default] = bind(args, ["key", "default"])?;
@@ -76,13 +76,13 @@ impl Object for Store {
     }
 }
 
-impl fmt::Debug for Store {
+impl fmt::Debug for LookupObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.kind {
-            Kind::Variables => "var",
-            Kind::Texts => "var.value",
-            Kind::Json => "var.json",
-            Kind::Connections => "conn",
+            LookupKind::Variables => "var",
+            LookupKind::Texts => "var.value",
+            LookupKind::Json => "var.json",
+            LookupKind::Connections => "conn",
         })
     }
 }

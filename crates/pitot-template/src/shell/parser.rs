@@ -1,20 +1,22 @@
-//! Reads a script's commands and their redirections.
+//! Parses a script's commands and their redirections.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::tree::{CLOSERS, OPENERS, word_of};
 use super::tree::{Command, Part, Redirect, Refusal, Result, Script, Token, UNKNOWN, Word, spell};
-use super::words::{METACHARACTERS, Placement, Quoting};
+use super::words::{METACHARACTERS, Quoting};
 use crate::limits;
 
 #[derive(Default)]
-pub struct Reader {
+pub struct Parser {
     pub tokens: Vec<Token>,
     pub at: usize,
-    /// What surrounds each piece that a reference to a variable can stand for.
-    pub placements: HashMap<usize, Placement>,
+    /// The quoting around each piece of outside text that can be replaced by a reference to a variable.
+    pub placements: HashMap<usize, Quoting>,
+    /// The pieces after a `$` or `\`, which would break the reference and so moves into the variable's value.
+    pub absorbing: HashSet<usize>,
     /// The delimiters of the here-documents in which bash expands nothing.
     delimiters: Vec<String>,
     /// Here-documents whose bodies start on the next line.
@@ -29,12 +31,12 @@ struct Heredoc {
     body: Rc<OnceCell<Word>>,
 }
 
-impl Reader {
+impl Parser {
     pub fn new(tokens: Vec<Token>) -> Self {
         Self { tokens, ..Self::default() }
     }
 
-    /// The character so far ahead, or `UNKNOWN` for outside text.
+    /// Returns the character `ahead` tokens on, or `UNKNOWN` for outside text.
     pub fn peek(&self, ahead: usize) -> Option<char> {
         self.tokens.get(self.at + ahead).map(|token| Part::Token(*token).char().unwrap_or(UNKNOWN))
     }
@@ -82,7 +84,7 @@ impl Reader {
         outcome
     }
 
-    /// Skips blanks and a comment, but no line's end.
+    /// Skips blanks and a comment, but no newline.
     pub fn skip_blanks(&mut self) {
         while self.eat(" ") || self.eat("\t") || self.eat("\\\n") {}
         if self.sees("#") {
@@ -92,7 +94,7 @@ impl Reader {
         }
     }
 
-    /// Skips lines' ends too, and reads the here-documents that follow them.
+    /// Skips blanks, comments and newlines, and reads the here-documents that start after a newline.
     fn skip_lines(&mut self) -> Result<()> {
         self.skip_blanks();
         while self.eat("\n") {
@@ -123,14 +125,13 @@ impl Reader {
             self.delimiters.push(heredoc.delimiter.clone());
             return Ok(body.into_iter().map(Part::Token).collect());
         }
-        self.within(body, |reader| reader.double_quoted(false))
+        self.within(body, |parser| parser.double_quoted(false))
     }
 
     /// Whether the line could end a here-document in which bash expands nothing.
     pub fn ends_heredoc(&self, line: &str) -> bool {
         // Within `$(…)`, bash also ends one at a delimiter that a `)` follows.
-        let mut rests =
-            self.delimiters.iter().filter_map(|end| line.trim_start_matches('\t').strip_prefix(end.as_str()));
+        let mut rests = self.delimiters.iter().filter_map(|end| line.trim_start_matches('\t').strip_prefix(end));
         rests.any(|rest| rest.is_empty() || rest.contains(')'))
     }
 
@@ -158,10 +159,9 @@ impl Reader {
     }
 
     fn sees_keyword(&self, keyword: &str) -> bool {
-        if METACHARACTERS.contains(keyword) {
-            return self.sees(keyword) && !self.sees("&>") && !self.sees("((");
-        }
-        self.sees(keyword) && self.peek(keyword.len()).is_none_or(|next| METACHARACTERS.contains(next))
+        let ends_operator = || !self.sees("&>") && !self.sees("((");
+        let ends_word = || self.peek(keyword.len()).is_none_or(|next| METACHARACTERS.contains(next));
+        self.sees(keyword) && if METACHARACTERS.contains(keyword) { ends_operator() } else { ends_word() }
     }
 
     fn eat_keyword(&mut self, keywords: &'static str) -> Option<Word> {
@@ -193,22 +193,20 @@ impl Reader {
             } else if !takes_words || ends || (names_function && !self.sees("()")) {
                 return Ok(command);
             } else if self.eat("((") {
-                // After `for`, or as the argument of a command that does nothing.
+                // `((…))` becomes the argument of `for`, or else of `:`, which does nothing.
                 command.words.resize_with(1, || word_of(":"));
                 command.words.push(vec![self.arithmetic()?]);
                 takes_words = false;
             } else if self.eat("()") {
-                return Ok(Command {
-                    words: vec![word_of("function"), command.words.pop().unwrap_or_default()],
-                    ..command
-                });
+                let name = command.words.pop().unwrap_or_default();
+                return Ok(Command { words: vec![word_of("function"), name], ..command });
             } else {
                 command.words.push(self.word()?);
             }
         }
     }
 
-    /// The words up to the next branch of a `case`, as a command of that name.
+    /// Reads the patterns of a `case` branch, as the arguments of a command named `case`.
     fn patterns(&mut self) -> Result<Command> {
         let mut words = self.words_before(")")?;
         words.insert(0, word_of("case"));
