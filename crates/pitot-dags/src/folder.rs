@@ -1,4 +1,6 @@
 //! Scans the DAG folder: reads the files that changed, keeps out of data folders, and gathers the result.
+//!
+//! A definition claims a folder as data by watching it or waiting for files in it. What lands there is never loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -106,6 +108,7 @@ impl Folder {
         self.warnings = warnings;
         self.remembered = data.names(&self.root);
 
+        // Side files are the other files that definitions were made from. The first input is the YAML file itself.
         let mut side_files: BTreeSet<&Path> =
             self.loaded.values().flat_map(|loaded| &loaded.inputs[1..]).map(|input| &*input.path).collect();
         side_files.extend(self.read_by_python.iter().map(PathBuf::as_path));
@@ -157,12 +160,14 @@ impl Folder {
         let mut claimed = self.claim(listing, data)?;
         let depth = |path: &PathBuf| path.components().count();
         let mut levels = BTreeSet::from_iter(listing.python.iter().filter(|_| !self.has_scanned).map(depth));
+        // The last round reads every file, so the deepest level needs none. Later scans have only that round.
         levels.pop_last();
         levels.insert(usize::MAX);
         for level in levels {
             let Some(reader) = &mut self.python else { break };
             let paths = listing.python.iter().filter(|&path| depth(path) <= level).cloned().collect();
-            (self.from_python, self.read_by_python) = reader.refresh(&self.root, paths, !self.has_scanned);
+            let wait_for_new_files = !self.has_scanned;
+            (self.from_python, self.read_by_python) = reader.refresh(&self.root, paths, wait_for_new_files);
             if !self.from_python.is_empty() {
                 claimed = self.claim(listing, data)?;
             }
@@ -214,8 +219,10 @@ impl Folder {
     fn describe(&self, side_files: &BTreeSet<&Path>) -> DagFolder {
         let mut symlinks = SymlinkResolver::default();
         let real_root = symlinks.resolve(&self.root);
-        let unusual = side_files.iter().filter(|path| path.extension().is_none_or(|it| it != "sql" && it != "py"));
-        let below = unusual.map(|path| symlinks.resolve(path)).filter(|real| real.starts_with(&real_root));
+        // Workers copy these files as code. SQL files and Python modules need no listing, since their endings show it.
+        let needs_listing =
+            side_files.iter().filter(|path| path.extension().is_none_or(|it| it != "sql" && it != "py"));
+        let below = needs_listing.map(|path| symlinks.resolve(path)).filter(|real| real.starts_with(&real_root));
         DagFolder {
             root: self.root.to_string_lossy().into_owned(),
             data: self.remembered.clone(),
@@ -240,6 +247,7 @@ impl Folder {
                 continue;
             }
             self.loaded.extend(before.extract_if(.., |file, _| Path::new(file).starts_with(path)));
+            // A link that leads nowhere is reported only if it is named like a YAML file or definitions lay below it.
             let is_stray_link = *kind == io::ErrorKind::NotFound && !walk::is_yaml(path);
             if !is_stray_link || self.loaded.len() > count {
                 let diagnostic = Diagnostic::new(format!("it cannot be read: {kind}"));
@@ -251,6 +259,7 @@ impl Folder {
 
     fn gather(&self, data: Vec<String>, folder: DagFolder) -> Scan {
         let from_python = Vec::from_iter(self.from_python.iter().map(|file| file.loaded()));
+        // Foreign files are other tools' YAML files.
         let (foreign, mut ours): (Vec<&Loaded>, Vec<&Loaded>) =
             self.loaded.values().chain(&from_python).partition(|loaded| loaded.is_foreign);
         ours.sort_by_key(|loaded| &loaded.file.path);

@@ -20,7 +20,8 @@ use crate::{Result, Store, Term};
 const FEED_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 /// Records looked at in one step, so that no step holds the store for long.
 const STEP: usize = 256;
-/// A step ends with the run that brings its tasks, or its events, to this many. Also the runs that a step only reads.
+/// A step ends with the run that brings its tasks, or its events, to this many.
+/// It is also the number of runs that one step reads in search of the versions that are still in use.
 const ROWS_PER_STEP: usize = 4_096;
 
 /// How long history is kept.
@@ -45,7 +46,7 @@ pub enum Sweep {
         /// The last event that was looked at.
         after: EventSeq,
     },
-    /// Deletes old feed entries.
+    /// Deletes old entries of the feed that subscribers read. A row holds several, up to its position `last`.
     Feed {
         /// The last position that was looked at.
         after: u64,
@@ -130,13 +131,14 @@ struct Age {
 impl Store {
     /// Takes one short step, and returns the next. Runs are counted from their end, and events go no sooner than
     /// their runs. A DAG's newest run and a dataset's newest event stay, for those who wait on them.
-    /// [`Self::tidy`] finishes the work.
+    /// [`Self::tidy`] then deletes the rows that deleted runs have left, and gives the space back.
     pub async fn sweep(&self, term: Term, step: Sweep, retention: Retention, now: Time) -> Result<Option<Sweep>> {
         let kept_for = |span: Duration| Age { cutoff: earlier(now, span), now };
         let events_kept = retention.runs.max(retention.event_ids);
         let mut unused = self.pruning.pause().await;
         let recalled = self.pruning.recalled().clone();
         let mut transaction = self.fenced(term).await?;
+        // Deleting must still work when the disk is too full for other writes.
         transaction.use_reserved_space()?;
         let session = &mut transaction;
         let next = match step {
@@ -190,11 +192,13 @@ async fn sweep_runs(session: &mut Session, after: RunKey, age: Age, recalled: &H
     let Some(mut last) = end_of_old_page(session, sql, after, age).await? else {
         return Ok(Sweep::Events { after: 0 });
     };
+    // The page is cut short if its runs have many rows. A fate records what became of one event for one DAG.
     for table in ["tasks", "fates"] {
         let sql = format!("SELECT run FROM {table} WHERE run > ? AND run <= ? ORDER BY run LIMIT 1 OFFSET ?");
         last = session.value::<RunKey>(&sql, params![after, last, ROWS_PER_STEP]).await?.unwrap_or(last);
     }
     // An unfinished run may depend on the run before it as its past. Under `catchup`, manual runs do not count for that.
+    // The subquery gives NULL for a DAG's newest run, which is how that run stays.
     let next_has_ended = |condition: &str| {
         format!(
             "(SELECT n.ended_at IS NOT NULL FROM runs n WHERE n.dag = r.dag AND n.logical_date >= r.logical_date \
@@ -216,12 +220,15 @@ async fn sweep_runs(session: &mut Session, after: RunKey, age: Age, recalled: &H
 async fn sweep_events(session: &mut Session, after: EventSeq, age: Age) -> Result<Sweep> {
     let sql = "SELECT seq, stored_at FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
     let Some(last) = end_of_old_page(session, sql, after, age).await? else { return Ok(Sweep::Feed { after: 0 }) };
+    // An event stays while it is pending or claimed by a run (its fate is not dropped), while a run records that it
+    // waited for it (`needs_met`), and while it is the newest of its dataset (`activity`).
     let sql = "DELETE FROM events WHERE seq > ? AND seq <= ? AND stored_at < ? \
         AND NOT EXISTS (SELECT 1 FROM fates f WHERE f.seq = events.seq AND f.dropped IS NULL) \
         AND NOT EXISTS (SELECT 1 FROM needs_met n WHERE n.seq = events.seq) \
         AND NOT EXISTS (SELECT 1 FROM activity a WHERE a.dataset = events.dataset AND a.last_seq = events.seq) RETURNING seq";
-    let folded = counters::read(session, Position::Folded).await?;
-    let deleted = session.all(sql, params![after, last.min(folded), age.cutoff], Row::get::<u64>).await?;
+    // Events that the scheduler has yet to read have no fates, and must stay too.
+    let last_read = counters::read(session, Position::Folded).await?;
+    let deleted = session.all(sql, params![after, last.min(last_read), age.cutoff], Row::get::<u64>).await?;
     session.each("DELETE FROM fates WHERE seq IN ({})", params![], listed(deleted)).await?;
     Ok(Sweep::Events { after: last })
 }

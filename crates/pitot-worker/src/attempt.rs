@@ -32,6 +32,7 @@ pub async fn run_and_report(
     let attempts = [attempt];
     let read = || session.worker.store.task_contexts(&attempts, TaskState::Queued);
     let loading = Outage::retry_transient("read a task", Error::is_permanent, read);
+    // Nothing is reported if the attempt is killed, the worker stops taking attempts, or the task is no longer queued.
     let loaded = killed.run_until_cancelled(session.draining.run_until_cancelled(loading)).await.flatten();
     if let Some(Err(error)) = &loaded {
         session.report(Report::Started { attempt, worker: session.id.clone() }).await;
@@ -39,6 +40,7 @@ pub async fn run_and_report(
         session.report(Report::Finished { attempt, worker: Some(session.id.clone()), outcome }).await;
     }
     if let Some((_, context)) = loaded.and_then(|contexts| contexts.ok()?.pop()) {
+        // From here on the worker's heartbeats name the attempt.
         session.running_attempts.set_running(attempt, true);
         session.report(Report::Started { attempt, worker: session.id.clone() }).await;
         // Work begins only once the store says so. Otherwise a crash would leave the try queued, to be run twice.
@@ -76,10 +78,12 @@ async fn run_with_log(
     context: &TaskContext,
     killed: &CancellationToken,
 ) -> Option<Outcome> {
+    // These are the short secrets that the run has used so far. Those that this task names are added to them.
     let secrets = killed.run_until_cancelled(RunSecrets::load(&session.worker, attempt.run)).await?;
     let vault = secrets.vault().clone();
     vault.note_task(context.task());
     let (log, chunker) = log::open(vault.clone());
+    // The log's chunks are numbered from zero.
     let sink = session.logs.sink(attempt, context, 0);
     let logging = chunker.run(|text| sink.send(text));
     let running = async move {
@@ -140,6 +144,8 @@ async fn run(
 async fn interruption(session: &WorkerSession, context: &TaskContext, killed: &CancellationToken) -> Option<Outcome> {
     let task = context.task();
     // A sensor's check loses nothing by being cut short, so it gets no grace period.
+    // A shutdown cancels `draining` at once, and `grace_over` when running tasks must stop. An interrupted sensor
+    // goes on waiting, while any other task fails this try.
     let shutdown = if task.checks_on_a_worker() { &session.draining } else { &session.grace_over };
     let timeout = async {
         let limit = task.execution_timeout?;

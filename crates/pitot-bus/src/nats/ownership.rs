@@ -31,7 +31,7 @@ pub struct Claimant {
     pub installation: String,
     /// The id that the streams record as their owner. No two copies of a store share it.
     pub owner: String,
-    /// Whether the installation may have used streams that record no owner, and so may claim them.
+    /// Whether the store dates from before streams recorded their owner, and so may claim used ones that record none.
     pub may_adopt: bool,
 }
 
@@ -96,6 +96,8 @@ impl Nats {
         if has_owner || !was_used {
             return Ok(());
         }
+        // The streams were used before owners were recorded. The last feed entry that was relayed to `EVENTS` may
+        // say by which installation.
         let sender = self.relayed_at(last_event).await?.and_then(|relayed| relayed.installation);
         if self.claimant.may_adopt && sender.is_none_or(|sender| sender == self.claimant.installation) {
             return Ok(());
@@ -119,6 +121,7 @@ impl Nats {
         while !self.has_lost_prefix() {
             tokio::time::sleep(OWNER_CHECK).await;
             if self.is_connected() {
+                // One stream is enough, since a take-over rewrites `IN` first. Another owner marks the prefix as lost.
                 _ = self.check_owner(IN).await;
             }
         }
@@ -159,7 +162,8 @@ impl Nats {
         ))
     }
 
-    /// Returns which database server the running processes of `owner` are using, if any is running.
+    /// Returns which database server the running processes of `owner` are using, if any is running. A copy of a
+    /// whole disk has the id of its original, and only this tells the two apart.
     pub async fn database_server_of(&self, owner: &str) -> Option<String> {
         self.ask_anyone(&database_server_subject(owner)).await
     }

@@ -1,5 +1,7 @@
 //! Puts tokens in place of the secrets in data on its way to the bus or the store. Limits apply to the data as it was
 //! given, so they are checked first.
+//!
+//! A token holds its secret encrypted, so that a task can get it back. Masking, which is used for reasons, loses it.
 
 use pitot_model::definition::Dag;
 use pitot_model::record::{Emission, NewEvent, Outcome, Success, TaskContext};
@@ -16,7 +18,8 @@ use crate::Fault;
 const GROWTH_BYTES: usize = 16 * 1024;
 
 impl Vault {
-    /// Replaces each secret in unsealed data with a token. Text that only looks like a token is escaped.
+    /// Replaces each secret in unsealed data with a token. Text that only looks like a token is escaped: an empty
+    /// token takes the place of its opener.
     pub fn seal(&self, value: &mut Value) {
         sealed::edit_texts(value, &mut |text| text.contains(OPENER).then(|| text.replace(OPENER, &sealed::token(""))));
         self.seal_again(value);
@@ -24,6 +27,7 @@ impl Vault {
 
     /// Seals data that already has tokens. Stored data may hold a secret that was not known as one when it was sealed.
     pub fn seal_again(&self, value: &mut Value) {
+        // One masker finds the long secrets, and a second the short ones that this handle has noted as used.
         for masker in self.maskers() {
             sealed::edit_texts(value, &mut |text| masker.finds_any(text).then(|| self.seal_text(text, &masker)));
             each_scalar(value, &mut |scalar| {
@@ -39,7 +43,7 @@ impl Vault {
         map.edit(|map| as_value(map, |value| self.seal_again(value)));
     }
 
-    /// Seals the secrets in an event's `extra`. Its names stay as they are.
+    /// Seals the secrets in an event's `extra`, keys included. Its dataset, source, id and partition stay as they are.
     pub fn seal_event(&self, mut event: NewEvent) -> NewEvent {
         if !event.extra.is_empty() {
             event.extra.edit(|extra| self.seal_map(extra));
@@ -130,5 +134,6 @@ fn is_a_choice(output: &Value, context: &TaskContext) -> bool {
     }
     let text = output.as_str().map_or_else(|| output.to_string(), str::to_owned);
     let mut names = text.split(|c: char| c.is_whitespace() || ",[]'\"".contains(c));
+    // A branch may name a group, or leave out its own group, so any part of a task id is accepted.
     names.all(|name| context.run.dag.tasks.iter().any(|task| task.id.contains(name)))
 }

@@ -1,6 +1,9 @@
 //! Decides which scheduled task gets a worker's slot next. Tasks go by priority, within the limits of pools, queues,
 //! `max_active_tasks` and each task's own limits. A queue is given no more tasks than its workers have slots, so that
 //! priority decides and not the order of arrival.
+//!
+//! A scheduled instance has a ticket, which is its place in a line. Instances share a line if they have the same pool,
+//! queue and task limits, so a limit that is reached holds up only its own tasks.
 
 mod lines;
 mod slots;
@@ -28,6 +31,7 @@ pub(crate) struct Dispatch {
     holders: BTreeMap<(RunKey, InstanceIndex), Name>,
     used_of_pool: HashMap<Name, u64>,
     used_of_queue: HashMap<Name, u32>,
+    /// The instances that count towards each task's own limit, by the task and the DAG or run that the limit covers.
     used_of_task_limit: HashMap<String, u32>,
     /// The first ticket in each line of each run that is neither paused nor at its `max_active_tasks`.
     lines: Lines,
@@ -55,6 +59,7 @@ impl Default for Dispatch {
 pub(crate) struct RunDispatch {
     /// The number of the run's instances that hold a slot.
     active_tasks: u32,
+    /// The tickets of all the run's instances that wait for a slot.
     scheduled: Lines,
 }
 

@@ -32,6 +32,7 @@ impl Engine {
             },
             Outcome::Skipped { reason } => self.end_with_alert(key, index, TaskState::Skipped, &reason),
             Outcome::Failed { reason } => self.fail_try(key, index, &reason, None),
+            // Advice without a delay means that no try is to follow, whatever retries are left.
             Outcome::FailedWithAdvice { reason, retry_after: None } => self.fail(key, index, &reason),
             Outcome::FailedWithAdvice { reason, retry_after } => self.fail_try(key, index, &reason, retry_after),
             Outcome::Rescheduled { until } => {
@@ -39,9 +40,12 @@ impl Engine {
             }
             Outcome::Postponed { reason } if run.is_overdue(index, self.now) => self.fail(key, index, &reason),
             Outcome::Postponed { reason } => self.delay(key, index, TaskState::UpForReschedule, POSTPONEMENT, &reason),
+            // The trigger of a deferred Python task has fired, so the task needs a worker again.
             Outcome::Resumed => self.schedule_task(key, index),
             Outcome::TimedOut { last_seen, unsure } => {
                 let note = format!("timed out after {}: {last_seen}", show_duration(wait_policy.timeout));
+                // A wait is `unsure` if its last check gave an error or none was answered.
+                // `soft_fail` must not hide that.
                 let state = if wait_policy.soft_fail && !unsure { TaskState::Skipped } else { TaskState::Failed };
                 self.end_with_alert(key, index, state, &note);
             }
@@ -100,7 +104,7 @@ impl Engine {
     pub(crate) fn succeed(&mut self, key: RunKey, index: InstanceIndex, success: Success, note: Option<&str>) {
         let Success { output, outlets, events, skips } = success;
         let run = &self.runs[key];
-        // The output of a `wait_dataset` is the event that met it.
+        // The output of a `wait_dataset` is the event that met it. The store records which run waited for that event.
         if let Action::Wait(sensor) = &run.task(index).action
             && let Sensor::WaitDataset(_) = **sensor
             && let Some(seq) = output["seq"].as_u64()
@@ -113,6 +117,7 @@ impl Engine {
         self.set_task_state(key, index, TaskState::Success, note);
 
         let run = &self.runs[key];
+        // Each declared outlet gives one event, unless the task has named its events itself.
         let mut rendered = outlets.into_iter();
         let declared =
             run.task(index).outlets.iter().map(|outlet| (outlet.dataset.clone(), rendered.next().unwrap_or_default()));
@@ -132,8 +137,8 @@ impl Engine {
         }
     }
 
-    /// Passes an instance's end on to its downstream tasks, its mapped task, the runs that follow its run, and the
-    /// run itself.
+    /// Passes an instance's end on to its downstream tasks, its mapped task, the run itself, and the later runs that
+    /// wait for it under `depends_on_past` or `wait_for_downstream`.
     fn propagate_end(&mut self, key: RunKey, index: InstanceIndex) {
         let run = self.runs.get_mut(key);
         let TaskInstance { task, map_index, .. } = *run.instance(index);
@@ -141,6 +146,7 @@ impl Engine {
         if map_index.is_none() {
             self.followers.wake(key, Some(task), &self.runs, &mut self.to_evaluate);
         } else if let Some((state, note)) = run.count_mapped_end(task) {
+            // That was the last mapped instance. The task's own instance has the task's number as its index.
             self.end_task(key, task, state, note.as_deref());
         }
         self.finish_if_done(key);
@@ -171,6 +177,7 @@ fn emit_outlets(
         batch.add_event(NewEvent {
             dataset,
             source: "pitot:outlet".to_owned(),
+            // The serial rises with each hand-over, even within one try, so a task that runs again gives new events.
             id: format!("{}.{index}.{}.{number}", record.key, run.instance(index).serial),
             partition: partition.or_else(|| record.partition.as_deref().map(str::to_owned)),
             time: None,

@@ -87,6 +87,7 @@ impl<E: Environment> Leader<E> {
     pub fn new(snapshot: Snapshot, now: Time) -> Self {
         let engine = Engine::restore(snapshot, now);
         Self {
+            // Reading goes on after the last event that the engine has dealt with.
             events: EventReader::new(engine.cursor().folded),
             engine,
             waiting: WaitingCommands::new(),
@@ -100,6 +101,7 @@ impl<E: Environment> Leader<E> {
     /// After an error, the caller must call [`Self::resign`].
     pub async fn turn(&mut self, environment: &mut E) -> Result<Duration, TermEnd<E::Error>> {
         let now = environment.now();
+        // A smaller step back is an ordinary correction of the clock.
         if self.last_turn_at - now > SMALLEST_JUMP {
             return Err(TermEnd::ClockSetBack);
         }
@@ -188,10 +190,12 @@ impl<E: Environment> Leader<E> {
         let can_hear = environment.can_hear_workers();
         if timer_is_due || !can_hear {
             // A worker in this very process is alive. While no worker can be heard, none counts as lost.
+            // Without a node, the lease of every worker is extended.
             let node = can_hear.then(|| environment.node().to_owned());
             self.engine.handle(Input::ExtendWorkerLeases { node }, environment.now());
         }
         if timer_is_due {
+            // While stored events are unread, timers fire only up to the time that reading has reached.
             self.engine.handle(Input::FireTimers { through: self.events.read_until(now) }, environment.now());
         }
         Ok(())
@@ -206,11 +210,14 @@ impl<E: Environment> Leader<E> {
                 Submission::Report(report) => self.engine.handle(Input::Report(report), now),
                 Submission::DeadLetter(letter) => self.unsaved.dead_letters.push(letter),
                 Submission::Resolution { member_id, attempt, outcome } => {
+                    // A wait's result is dropped if its triggerer has lost its lease. `ALONE` stands for a triggerer
+                    // that can have no peers, and so cannot have been replaced.
                     if member_id == ALONE || !self.unsaved.membership(environment).await?.has_expelled(member_id) {
                         self.engine.handle(Input::Report(Report::Finished { attempt, worker: None, outcome }), now);
                     }
                 }
                 Submission::WatchUpdate(epoch, mut update) => {
+                    // Each change of the membership starts an epoch, in which the watch may have another owner.
                     if epoch == ALONE || epoch >= self.unsaved.membership(environment).await?.epoch {
                         inputs += update.remember.len();
                         self.unsaved.events.append(&mut update.events);
@@ -232,6 +239,8 @@ impl<E: Environment> Leader<E> {
         if command.command.joins_a_batch() {
             return self.carry_out(environment, command, sender).await;
         }
+        // Any other command waits until the events stored before it have been read. A clear onto the latest version
+        // also waits until the file of its DAG has been read again.
         let after_event = match environment.last_event().await {
             Ok(last_event) => last_event,
             Err(error) => return Err(refuse(environment, sender, error)),
@@ -264,6 +273,7 @@ impl<E: Environment> Leader<E> {
         Ok(())
     }
 
+    /// Recalls the stored runs that a command needs, since the engine holds only unfinished ones, and applies it.
     /// The next commit must hold the command's changes, because retention spares the recalled runs only until then.
     async fn carry_out(
         &mut self,

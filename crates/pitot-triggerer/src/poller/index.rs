@@ -24,6 +24,7 @@ pub type CheckId = u32;
 const BATCH_GAP: Micros = 20_000;
 /// A polled check is repeated for a new wait no sooner than this, so that many equal waits share it.
 const NEW_WAIT_GAP: Micros = 250_000;
+/// A prompted check starts no sooner than this after its previous start.
 const PROMPT_GAP: Micros = 10_000;
 /// How long past its deadline a wait stays for the answer to its last check.
 const LAST_CHECK_GRACE: Micros = 1_000_000;
@@ -34,11 +35,15 @@ pub struct NewWait {
     pub attempt: Attempt,
     pub deadline: Time,
     pub interval: Duration,
+    /// Whether the task's context must be read on success, in order to render its outlets.
     pub has_templated_outlets: bool,
 }
 
+/// What makes a check fall due, for one kind of target.
 pub struct Pace<T> {
+    /// Whether targets are polled one by one, polled in step for each endpoint, or checked only when prompted.
     pub style: Style,
+    /// Returns the hashes under which a notification about the target finds its check.
     pub topics: fn(&T) -> Vec<Topic>,
 }
 
@@ -121,6 +126,7 @@ impl<T: Hash + Eq + Display> Index<T> {
         let style = self.pace.style;
         let id = self.by_target.get(&target).copied().unwrap_or_else(|| self.open(endpoint(&target), target));
         let check = self.check(id);
+        // Removed waits stay in the list, and `live` counts the others. The list is cleaned when most are stale.
         if check.waits.len() > 2 * check.live as usize + 8 {
             let mut waits = std::mem::take(&mut check.waits);
             waits.retain(|attempt| self.waits.contains_key(attempt));
@@ -135,6 +141,7 @@ impl<T: Hash + Eq + Display> Index<T> {
             Style::Polled => now.max(check.started + NEW_WAIT_GAP.min(check.interval)),
             Style::PolledTogether => {
                 let batch = check.endpoint.first_checks_at.load(Ordering::Relaxed);
+                // The wait joins the endpoint's next batch. A new batch stays open for at least a millisecond.
                 let batch = if batch >= now { batch } else { (batch + BATCH_GAP).max(now + 1_000) };
                 check.endpoint.first_checks_at.store(batch, Ordering::Relaxed);
                 batch.max(check.started + NEW_WAIT_GAP.min(check.interval))
@@ -196,6 +203,7 @@ impl<T: Hash + Eq + Display> Index<T> {
         self.bring_forward(id, now.max(started + PROMPT_GAP));
     }
 
+    /// Brings forward the checks that a notification is about. Topics are only hashes, so `concerns` has the last word.
     pub fn prompt(&mut self, topics: &[Topic], concerns: impl Fn(&T) -> bool, now: Time) {
         let under = topics.iter().flat_map(|&topic| self.by_topic.range((topic, 0)..=(topic, CheckId::MAX)));
         let concerned = |id: &CheckId| self.checks[*id as usize].as_ref().is_some_and(|check| concerns(&check.target));
@@ -280,9 +288,10 @@ impl<T: Hash + Eq + Display> Index<T> {
         let check = self.checks.get_mut(id as usize).and_then(Option::as_mut);
         let Some(check) = check.filter(|check| Arc::ptr_eq(&check.target, target)) else { return };
         let now = now.timestamp_micros();
-        let asked_again = std::mem::replace(&mut check.due, NEVER);
-        let (outcome, look_again) = check.observe(observation, now);
-        let next = check.next_round(self.pace.style, now).min(look_again).min(asked_again);
+        // `due` was cleared when the check began, so any time in it was asked for while the check was running.
+        let requested_meanwhile = std::mem::replace(&mut check.due, NEVER);
+        let (outcome, called_for_by_answer) = check.observe(observation, now);
+        let next = check.next_round(self.pace.style, now).min(called_for_by_answer).min(requested_meanwhile);
         let started = check.started;
         self.bring_forward(id, next);
         // The usual answer is "not yet", and it costs nothing for each wait, however many share the check.
@@ -295,7 +304,7 @@ impl<T: Hash + Eq + Display> Index<T> {
             let Some(wait) = self.waits.get(&attempt) else { continue };
             match (&outcome, wait.since <= started) {
                 (Some(outcome), true) => self.resolve(attempt, outcome.clone()),
-                (None, true) if wait.overdue && asked_again == NEVER => self.time_out(attempt, id),
+                (None, true) if wait.overdue && requested_meanwhile == NEVER => self.time_out(attempt, id),
                 _ => has_overdue |= wait.overdue,
             }
         }

@@ -1,5 +1,5 @@
 //! A watcher's memory, which lives in the store and moves only in the commit that stores its events. An event's id is
-//! made of what was seen, so seeing it twice at once still gives one event.
+//! made of what was seen, so a thing that is seen again before that commit still gives one event.
 
 use pitot_bus::Submission;
 use pitot_connect::Fault;
@@ -42,13 +42,15 @@ pub struct Finding {
 pub struct WatchMemory<'a> {
     watcher: &'a Watcher,
     partition: Option<Regex>,
-    /// Whether the label is the partition when there is no pattern.
+    /// Whether the label is the partition when there is no pattern, as it is for a `partition_column`.
     label_is_partition: bool,
     /// Marks the versions that this very watch rejected. After an edit they count as unknown, and are tried again.
     rejected_mark: String,
-    spec: String,
+    /// The digest of the watch's source and of the folder of the file that defines it. A change counts as an edit.
+    source_digest: String,
 }
 
+/// A key that is stored as a digest lies outside [`ITEMS`], so [`WatchMemory::forget`] never removes it.
 fn memory_key(key: &str) -> String {
     if key.len() > KEY_BYTES || key.contains('\0') {
         format!("long:{}", digest([key]))
@@ -61,12 +63,14 @@ impl<'a> WatchMemory<'a> {
     pub fn new(watcher: &'a Watcher, label_is_partition: bool) -> Result<Self, Fault> {
         let watch = &watcher.watch;
         let folder = watcher.dataset.folder.to_string_lossy();
-        let spec = digest([&*serde_json::to_string(&watch.source).map_err(permanent)?, &folder]);
-        let rejected_mark = format!("!{}:", &digest([&spec, watch.partition.as_deref().unwrap_or_default()])[..8]);
+        let source_digest = digest([&*serde_json::to_string(&watch.source).map_err(permanent)?, &folder]);
+        let rejected_mark =
+            format!("!{}:", &digest([&source_digest, watch.partition.as_deref().unwrap_or_default()])[..8]);
         let partition = watch.partition.as_deref().map(Regex::new).transpose().map_err(permanent)?;
-        Ok(Self { watcher, partition, label_is_partition, rejected_mark, spec })
+        Ok(Self { watcher, partition, label_is_partition, rejected_mark, source_digest })
     }
 
+    /// Reads a note, which is a named value that a watcher keeps beside its items, such as the latest value it saw.
     pub async fn recall(&self, name: &str) -> Result<Option<String>, Fault> {
         let found = self.watcher.services.store.remembered(&self.watcher.dataset.name, vec![name.to_owned()]).await;
         Ok(found.map_err(store_fault)?.remove(name))
@@ -79,11 +83,11 @@ impl<'a> WatchMemory<'a> {
 
     /// Returns whether the watch differs from the one whose baseline was recorded, or has no baseline at all.
     pub async fn was_edited(&self) -> Result<bool, Fault> {
-        Ok(self.recall(BASELINE).await?.as_ref() != Some(&self.spec))
+        Ok(self.recall(BASELINE).await?.as_ref() != Some(&self.source_digest))
     }
 
     pub fn baseline_note(&self) -> (String, String) {
-        (BASELINE.to_owned(), self.spec.clone())
+        (BASELINE.to_owned(), self.source_digest.clone())
     }
 
     /// Picks out the `items` that the memory lacks, and those that were rejected before.
@@ -114,7 +118,7 @@ impl<'a> WatchMemory<'a> {
         for Finding { identity, silent, label, extra } in findings {
             let mut watch_update = watch_updates.pop().unwrap_or_default();
             let mut version = identity.version.clone();
-            let shown =
+            let excerpt =
                 extra.as_ref().ok().filter(|_| !silent).map_or_else(|| label.clone(), |extra| json!(extra).to_string());
             match (!silent).then(|| self.event(&identity, &label, extra)) {
                 Some(Ok(event)) => {
@@ -125,7 +129,7 @@ impl<'a> WatchMemory<'a> {
                     let origin = format!("the watcher of {}", watch_update.dataset);
                     let vault = self.watcher.services.clients.vault();
                     let letter =
-                        DeadLetter::new(time::now(), &origin, &vault.mask(&cause), vault.mask(&shown).as_bytes());
+                        DeadLetter::new(time::now(), &origin, &vault.mask(&cause), vault.mask(&excerpt).as_bytes());
                     bytes += letter.reason.len() + letter.excerpt.len() + origin.len();
                     watch_update.rejected.push(letter);
                     version.insert_str(0, &self.rejected_mark);
@@ -202,6 +206,7 @@ impl<'a> WatchMemory<'a> {
             after.clone_from(last);
             keys.retain(|key| is_gone(&key[ITEMS.len()..]));
             self.submit(
+                // This many keys of the greatest length still fit in `UPDATE_BYTES`.
                 keys.chunks(PAGE / 8)
                     .map(|keys| WatchUpdate { forget: keys.to_vec(), ..self.watch_update() })
                     .collect(),
