@@ -10,25 +10,29 @@ use crate::{Client, Error, Result, api};
 const PAGE: usize = 1_000;
 
 /// A request to a path below `/api/v1`.
-pub(crate) struct Call<'a> {
+pub struct Call<'a> {
     client: &'a Client,
     request: RequestBuilder,
 }
 
 impl Client {
-    pub(crate) fn get(&self, path: &[&str]) -> Call<'_> {
+    /// Begins a `GET` of the path with these segments. Each route also has a typed method of its own.
+    pub fn get(&self, path: &[&str]) -> Call<'_> {
         self.call(Method::GET, path)
     }
 
-    pub(crate) fn post(&self, path: &[&str]) -> Call<'_> {
+    /// Begins a `POST` to the path with these segments.
+    pub fn post(&self, path: &[&str]) -> Call<'_> {
         self.call(Method::POST, path)
     }
 
-    pub(crate) fn put(&self, path: &[&str]) -> Call<'_> {
+    /// Begins a `PUT` to the path with these segments.
+    pub fn put(&self, path: &[&str]) -> Call<'_> {
         self.call(Method::PUT, path)
     }
 
-    pub(crate) fn delete(&self, path: &[&str]) -> Call<'_> {
+    /// Begins a `DELETE` of the path with these segments.
+    pub fn delete(&self, path: &[&str]) -> Call<'_> {
         self.call(Method::DELETE, path)
     }
 
@@ -52,18 +56,21 @@ impl Call<'_> {
     }
 
     /// Adds a query parameter for each field of `filter` that is not `None`.
-    pub fn filter(self, filter: &impl Serialize) -> Self {
+    pub(crate) fn filter(self, filter: &impl Serialize) -> Self {
         Self { request: self.request.query(filter), ..self }
     }
 
+    /// Sets the body to `body` as JSON.
     pub fn json(self, body: &impl Serialize) -> Self {
         Self { request: self.request.json(body), ..self }
     }
 
+    /// Sets the body to `body` as it is.
     pub fn body(self, body: String) -> Self {
         Self { request: self.request.body(body), ..self }
     }
 
+    /// Sends the request, and reads its answer as JSON.
     pub async fn send<T: DeserializeOwned>(self) -> Result<T> {
         serde_json::from_str(&self.text().await?).map_err(|error| Error::Unexpected(error.to_string()))
     }
@@ -87,13 +94,14 @@ impl Call<'_> {
         Ok(items)
     }
 
+    /// Sends the request, and returns its answer as text.
     pub async fn text(self) -> Result<String> {
         let client = self.client;
         self.response().await?.text().await.map_err(|cause| client.unreachable(cause))
     }
 
     /// Returns the response if its status is a success, with its body still unread.
-    pub async fn response(self) -> Result<Response> {
+    pub(crate) async fn response(self) -> Result<Response> {
         let response = self.request.send().await.map_err(|cause| self.client.unreachable(cause))?;
         match response.status() {
             status if status.is_success() => Ok(response),

@@ -15,6 +15,7 @@ mod stream;
 
 use std::time::Duration;
 
+pub use call::Call;
 pub use stream::Subscription;
 use url::Url;
 

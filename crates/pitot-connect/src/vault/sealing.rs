@@ -135,5 +135,7 @@ fn is_a_choice(output: &Value, context: &TaskContext) -> bool {
     let text = output.as_str().map_or_else(|| output.to_string(), str::to_owned);
     let mut names = text.split(|c: char| c.is_whitespace() || ",[]'\"".contains(c));
     // A branch may name a group, or leave out its own group, so any part of a task id is accepted.
-    names.all(|name| context.run.dag.tasks.iter().any(|task| task.id.contains(name)))
+    // A branch may name a task without its group, or a whole group.
+    let is_in = |id: &str, name: &str| format!(".{id}.").contains(&format!(".{name}."));
+    names.all(|name| name.is_empty() || context.run.dag.tasks.iter().any(|task| is_in(&task.id, name)))
 }

@@ -182,7 +182,8 @@ async fn mysqls_zero_year_and_enum_error_value_survive_a_copy() {
 
     // Storing the error value must not let another value be cut.
     database.query("update source set note = repeat('x', 300)").await;
-    assert_failed(&pitot.run_once("d").await, "t", &["'note'"]);
+    let again = pitot.trigger("d", json!({})).await;
+    assert_failed(&pitot.ended("d", &again).await, "t", &["'note'"]);
     assert_eq!(database.query(copied).await.len(), 2);
 }
 
