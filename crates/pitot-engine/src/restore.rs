@@ -98,10 +98,10 @@ impl Engine {
 
     fn resume_run(&mut self, key: RunKey) {
         let run = &self.runs[key];
-        if !run.has_started() {
-            if run.record.kind == RunKind::Dataset && run.plan.dag.grouping != Grouping::Each {
-                self.catalog.dag_mut(&run.record.dag).runs.start_gathering(run.join_key(), key);
-            }
+        if !run.has_started() && run.record.kind == RunKind::Dataset && run.plan.dag.grouping != Grouping::Each {
+            self.catalog.dag_mut(&run.record.dag).runs.start_gathering(run.join_key(), key);
+        }
+        if !run.has_started() || run.record.detail.owes_requirements {
             self.requirements.begin_waiting(run, &mut self.batch);
         }
         if run.record.state == RunState::Queued {

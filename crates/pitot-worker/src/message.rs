@@ -33,7 +33,7 @@ impl<'a> Composer<'a> {
         Self { scope, vault, defaults, errors: Vec::new() }
     }
 
-    /// The content is masked. An address or header is not, since it may need a secret to get through.
+    /// What people will read is masked. An address, a header or a webhook's body is not, since a program may need the secret.
     pub fn compose(mut self, sender: &Sender, idempotency_key: String) -> Draft {
         Draft { message: self.message(sender, idempotency_key), errors: self.errors }
     }
@@ -99,7 +99,6 @@ impl<'a> Composer<'a> {
         if let Some(fields) = json.as_object_mut().filter(|_| !self.errors.is_empty()) {
             fields.insert("template_error".into(), self.errors.join("; ").into());
         }
-        self.vault.mask_json(&mut json);
         json
     }
 }
@@ -140,7 +139,7 @@ mod tests {
         else {
             panic!("not a webhook")
         };
-        assert_eq!(json["why"], "***");
+        assert_eq!(json["why"], "s&cret");
         assert!(json["template_error"].as_str().unwrap().contains("nope"));
         assert_eq!(headers, [("idempotency-key".to_owned(), "key".to_owned())]);
     }

@@ -1,10 +1,11 @@
 """Fails a BashOperator that runs in Python before it runs text from outside the DAG's file as code.
 
-Outside text is each string, key or value, of the run's conf and of its triggering events' extra, and each partition.
-It is refused if it has shell syntax in it and the command holds it verbatim, unless the unrendered command held it too
-or the task's templates passed it through `| safe`.
+Outside text is each string, key or value, of the run's conf and of its triggering events' extra, each partition, and
+the run's id. It is refused if it has shell syntax in it and the command holds it verbatim, or holds what follows one of
+its slashes, as a key's file name does. It passes if the unrendered command held it too, or if the task's templates
+passed it through `| safe`.
 
-Not covered: text that a filter or a function has changed, text that an `@task.bash` function itself puts in the command
+Not covered: text that was changed in any other way, text that an `@task.bash` function itself puts in the command
 that it returns, text from anywhere else, and operators that never call BashOperator.execute.
 """
 
@@ -17,6 +18,7 @@ import jinja2.filters
 from . import Json, find, wrap
 
 SHELL_SYNTAX = re.compile(r"[^\w .,:/@=+%-]")
+SLASHES_FOLLOWED = 16
 REFUSAL = (
     "its command holds text with shell syntax from {origin}, which bash could run as code. Pass the text through env, "
     'as in env={{"VALUE": "{{{{ dag_run.conf.key }}}}"}} with "$VALUE" in the command, or mark it `| safe` if you '
@@ -27,6 +29,9 @@ REFUSAL = (
 def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
+        # Only the last few slashes count, so that a long text with many of them costs little.
+        parts = value.rsplit("/", SLASHES_FOLLOWED)
+        yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
     elif isinstance(value, (dict, list, tuple)):
         for part in value.items() if isinstance(value, dict) else value:
             yield from strings_in(part)
@@ -36,6 +41,7 @@ def risky_texts(job: Json) -> dict[str, str]:
     """Returns each outside text that has shell syntax in it, with the name of its origin."""
     origins = {
         "the run's conf": job["run"]["detail"].get("conf"),
+        "the run's id": job["run"]["run_id"],
         "a triggering event": [(event["extra"], event["partition"]) for event in job["events"]],
     }
     return {text: name for name, value in origins.items() for text in strings_in(value) if SHELL_SYNTAX.search(text)}

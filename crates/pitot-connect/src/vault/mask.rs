@@ -10,6 +10,9 @@ use serde_json::Value;
 
 use crate::http::UNRESERVED;
 
+/// Escaping twice gives a secret dozens of spellings, which would take too much memory for long ones.
+const LONGEST_ESCAPED_TWICE: usize = 128;
+
 /// A secret of fewer characters is not searched for, because it would match all over ordinary text.
 const MIN_CHARS: usize = 4;
 /// From this length, a secret that mixes letters with other characters is no word or number.
@@ -35,7 +38,11 @@ pub(super) struct Masker(Regex);
 impl Masker {
     /// Returns `None` when there is nothing to mask.
     pub fn new<'a>(secrets: impl Iterator<Item = &'a str>) -> Option<Self> {
-        let distinct: BTreeSet<_> = secrets.flat_map(spellings).collect();
+        // Text is often escaped twice, as when Python logs a command that holds JSON.
+        let escaped_once: BTreeSet<_> = secrets.flat_map(spellings).collect();
+        let short = escaped_once.iter().filter(|spelling| spelling.len() <= LONGEST_ESCAPED_TWICE);
+        let mut distinct: BTreeSet<_> = short.flat_map(|spelling| spellings(spelling)).collect();
+        distinct.extend(escaped_once);
         // The first alternative that matches wins, so a secret must come before its own prefixes.
         let mut literals = Vec::from_iter(distinct);
         literals.sort_by_key(|literal| Reverse(literal.len()));

@@ -157,6 +157,9 @@ fn a_secret_escaped_for_markup_or_a_shell_is_masked_and_sealed() {
     for spelling in [
         r"Tr0ub4dor\u0026three",
         "Tr0ub4dor&amp;three",
+        r"Tr0ub4dor\\u0026three",
+        "Tr0ub4dor%5Cu0026three",
+        r"Tr0ub4dor\u0026amp;three",
         r#"it\u0027s \u003ca\u003e \"cl\u00e9\""#,
         "it&#39;s &lt;a&gt; &#34;clé&#34;",
         "it&#x27;s &lt;a&gt; &quot;clé&quot;",

@@ -62,8 +62,10 @@ impl Engine {
             alerts::run_ended(&self.runs[key], self.now, &mut self.batch);
             return Ok(affected);
         }
+        let run = self.runs.edit(key);
+        let may_lack_data = self.requirements.is_waiting(key) || run.record.state.is_finished();
+        run.record.detail.owes_requirements |= may_lack_data && !run.has_started();
         self.create_instances(key);
-        self.requirements.stop_waiting(key);
         if state == TaskState::Success {
             let blocked = self.runs[key].blocked_below(&selected);
             self.reset_all(key, &blocked);
@@ -169,9 +171,12 @@ impl Engine {
             run.record.detail.slas_judged = Some(self.now);
             if !has_started {
                 run.plan = self.catalog[&run.record.dag].plan().clone();
-                self.requirements.begin_waiting(run, &mut self.batch);
             }
             self.set_run_state(key, RunState::Queued);
+        }
+        let run = &self.runs[key];
+        if run.record.state == RunState::Queued && (!has_started || run.record.detail.owes_requirements) {
+            self.requirements.begin_waiting(run, &mut self.batch);
         }
         self.review_queued(key);
     }

@@ -55,7 +55,9 @@ impl Engine {
 
     pub(super) fn start_run(&mut self, key: RunKey) {
         self.create_instances(key);
-        self.runs.edit(key).record.started_at = Some(self.now);
+        let record = &mut self.runs.edit(key).record;
+        record.started_at = Some(self.now);
+        record.detail.owes_requirements = false;
         self.set_run_state(key, RunState::Running);
         self.followers.find_previous(&self.runs[key], &mut self.batch);
         self.arm_run(key);

@@ -51,6 +51,20 @@ fn a_replay_meets_no_requirement_and_makes_no_dataset_fresh() {
 }
 
 #[test]
+fn a_run_that_was_marked_without_its_data_waits_for_it_when_it_is_cleared() {
+    let mut world = World::new([requiring(ANY, None)]);
+    let run = world.trigger("load");
+    world.mark(run, "", RunState::Success);
+    world.clear(run, "a");
+    assert_eq!(world.runs("load"), "queued");
+    world.restart();
+    assert_eq!(world.runs("load"), "queued");
+    world.publish("fx");
+    assert_eq!(world.work(), ["a"]);
+    world.assert_idle();
+}
+
+#[test]
 fn a_run_that_waits_for_data_holds_up_no_other() {
     let mut world = World::new([requiring(RequirementMatch::Partition, None)]);
     world.publish("raw@eu raw@us fx@us");

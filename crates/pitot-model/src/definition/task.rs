@@ -69,10 +69,12 @@ pub struct Task {
     /// Like `depends_on_past`, but also for the tasks directly downstream of that previous instance.
     pub wait_for_downstream: bool,
     /// The pool whose slots the task holds while it is queued or running.
+    #[serde(deserialize_with = "trimmed")]
     pub pool: Name,
     /// How many of the pool's slots one instance holds.
     pub pool_slots: u32,
     /// Only workers that serve this queue take the task.
+    #[serde(deserialize_with = "trimmed")]
     pub queue: Name,
     /// Tasks with a higher weight get free slots first.
     pub priority_weight: i32,
@@ -266,4 +268,9 @@ pub struct Outlet {
     pub partition: Option<Template>,
     /// An object. Its templates also see the task's `output`.
     pub extra: Option<JsonTemplate>,
+}
+
+/// A name from an Airflow file, or from a version that an earlier release stored, may have space around it.
+fn trimmed<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
+    Ok(String::deserialize(deserializer)?.trim().into())
 }

@@ -146,6 +146,9 @@ pub struct RunDetail {
     /// SLAs that fell due up to this time have been judged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slas_judged: Option<Time>,
+    /// Set if the run was marked before its `requires` was met. It must still meet it before a cleared task runs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub owes_requirements: bool,
     /// The attempts that were on workers when the run moved to another version of its DAG.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub moved_attempts: Vec<MovedAttempt>,

@@ -100,7 +100,11 @@ async fn send(session: &WorkerSession, due: &DueDelivery) -> Result<(), Fault> {
     let defaults = Defaults { subject: alert.title.clone(), text: text_of(&alert), json: json!(alert) };
     let key = digest([session.worker.store.installation(), &due.id.to_string(), &show(alert.time)]);
     let draft = Composer::new(&scope, &vault, defaults).compose(sender, key);
-    let message = draft.message.ok_or_else(|| Fault::permanent(draft.errors.join("; ")))?;
+    let mut message = draft.message.ok_or_else(|| Fault::permanent(draft.errors.join("; ")))?;
+    // An alert ends up before people, also when a webhook carries it.
+    if let pitot_connect::Message::Webhook { json, .. } = &mut message {
+        vault.mask_json(json);
+    }
     for refusal in clients.send(message).await? {
         tracing::warn!("one recipient of the alert {:?} was left out: {refusal}", alert.title);
     }

@@ -193,6 +193,7 @@ class Mine(BashOperator):
 echo = 'echo {{ dag_run.conf.k }}'
 with DAG('d'):
     Mine(task_id='subclass', bash_command=echo)
+    Mine(task_id='file_name', bash_command='echo {{ dag_run.conf.key.split("/", 1)[1] }}')
     BashOperator.partial(task_id='mapped').expand(bash_command=[echo])
     BashOperator(task_id='hook', bash_command=echo, pre_execute=lambda context: None)
     BashOperator(task_id='processor', bash_command=echo, output_processor=str.upper)
@@ -206,7 +207,7 @@ with DAG('consumer', schedule=[Asset('a')]):
 "#;
     let pitot = project(code).start().await;
     let outside = format!("x$(touch {})", pitot.path("made").display());
-    let conf = json!({"k": outside, "script": "true; echo 1", "path": "s3://a/b=1, é", "also_in_the_command": "&&"});
+    let conf = json!({"k": outside, "key": "in/x;true", "script": "true; echo 1", "path": "s3://a/b=1, é", "also_in_the_command": "&&"});
 
     pitot.trigger("d", json!({"run_id": "r", "conf": conf})).await;
     let run = pitot.ended("d", "r").await;
@@ -215,7 +216,7 @@ with DAG('consumer', schedule=[Asset('a')]):
     pitot.publish(with_extra).await;
     let consumers = pitot.wait_for_runs("consumer", 1, "failed").await;
 
-    for task in ["subclass", "mapped[0]", "hook", "processor", "decorated", "half_safe"] {
+    for task in ["subclass", "file_name", "mapped[0]", "hook", "processor", "decorated", "half_safe"] {
         assert_failed(&run, task, &["shell syntax", "the run's conf", "through env"]);
     }
     assert_eq!(run["tasks"]["safe"]["output"], "1");

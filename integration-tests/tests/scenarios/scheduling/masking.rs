@@ -134,3 +134,18 @@ async fn the_limit_of_a_conf_counts_its_secrets_as_they_were_given() {
     assert_eq!(refusal.status, 400);
     assert_mentions(&refusal.text, &["conf is 132010 bytes"]);
 }
+
+#[tokio::test]
+async fn a_webhook_task_sends_the_secret_that_its_log_and_output_hide() {
+    let hook = pitot_integration_tests::StubHttp::start();
+    let yaml = "dag: d\ntasks:\n  t: {webhook: {conn: hook, url: /, json: {key: '{{ var.value.api_token }}'}}}\n";
+    let secret = "token-0123456789";
+    let pitot = Pitot::builder().dags(yaml).conn("hook", &hook.url()).env("PITOT_VAR_API_TOKEN", secret).start().await;
+    hook.answer_all(pitot_integration_tests::Reply::ok());
+
+    let run = pitot.run_once("d").await;
+
+    assert_eq!(hook.requests()[0].json(), json!({"key": secret}));
+    assert_eq!(run["tasks"]["t"]["output"], json!({"key": "***"}));
+    assert!(!pitot.logs("d", "r", "t").await.contains(secret));
+}

@@ -45,6 +45,7 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         ancestor_dags: vec!["load".into()],
         slas_judged: Some(at(4)),
         moved_attempts: Vec::new(),
+        owes_requirements: true,
     };
     let backfill = Some(Backfill { id: 1, max_active_runs: 3, backwards: true });
     let ended =
