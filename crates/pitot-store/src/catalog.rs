@@ -134,7 +134,7 @@ impl Store {
     /// Returns what is stored about the DAG folder, or `None` until a scheduler has read one.
     pub async fn dag_folder(&self) -> Result<Option<DagFolder>> {
         let sql = "SELECT value FROM meta WHERE name = 'dag_folder'";
-        Ok(self.database.read().await?.all(sql, params![], Row::json).await?.pop())
+        Ok(self.database.look_up().await?.all(sql, params![], Row::json).await?.pop())
     }
 
     /// Replaces what [`Self::dag_folder`] returns.

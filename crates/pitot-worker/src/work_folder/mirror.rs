@@ -34,6 +34,7 @@ pub struct Mirror {
     parent_stamp: Option<FileStamp>,
     updated_at: Option<Instant>,
     fully_checked_at: Option<Instant>,
+    last_update_took: Duration,
 }
 
 impl Mirror {
@@ -51,7 +52,12 @@ impl Mirror {
             parent_stamp: None,
             updated_at: None,
             fully_checked_at: None,
+            last_update_took: Duration::MAX,
         }
+    }
+
+    pub fn is_quick_to_update(&self) -> bool {
+        self.entries.len() <= FEW_ENTRIES && self.last_update_took < Duration::from_millis(1)
     }
 
     pub fn is_as_new_as(&self, time: Instant) -> bool {
@@ -82,6 +88,7 @@ impl Mirror {
             self.fully_checked_at = Some(began);
         }
         self.updated_at = Some(began);
+        self.last_update_took = began.elapsed();
         Ok(())
     }
 

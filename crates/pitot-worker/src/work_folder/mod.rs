@@ -48,13 +48,19 @@ impl WorkFolders {
         let known = known.unwrap_or_else(|| DagFolder { root: folder.display().to_string(), ..DagFolder::default() });
         let home = self.home.clone();
         let folder = folder.to_owned();
-        let updating = tokio::task::spawn_blocking(move || {
+        let is_quick = mirrors.get(Path::new(&known.root)).is_some_and(Mirror::is_quick_to_update);
+        let update = move || {
             let mirror = mirrors.entry(PathBuf::from(&known.root)).or_insert_with(|| Mirror::new(&home, &known.root));
             let updated = mirror.update(known, began);
             updated.map_err(|error| format!("cannot prepare the work folder in {}: {error}", home.display()))?;
             mirror.work_path(&folder).ok_or_else(|| format!("{} has no work folder", folder.display()))
-        });
-        updating.await.map_err(|error| error.to_string())?
+        };
+        // A hand-over to another thread would take longer than the update of a small folder.
+        if is_quick {
+            update()
+        } else {
+            tokio::task::spawn_blocking(update).await.map_err(|error| error.to_string())?
+        }
     }
 
     /// Moves the watched and awaited folders that tasks have made to the DAG folder, where they are sought. A move to
