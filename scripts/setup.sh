@@ -48,14 +48,15 @@ install_packages() {
         apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "${packages[@]}" >/dev/null
 }
 
-install_python_tools() {
+install_python_environment() {
+    local folder=$1 requirements=$2
     # The copy is made last, so an interrupted or outdated installation is made again.
-    if [[ -x $venv/bin/python ]] && cmp -s scripts/requirements.txt "$venv/requirements.txt"; then return; fi
-    echo "Installing Airflow, the Python test tools and the linters in $venv"
-    python3 -m venv --clear "$venv"
-    "$venv/bin/pip" install --quiet uv==0.13.15
-    "$venv/bin/uv" pip install --quiet --no-cache --python "$venv/bin/python" -r scripts/requirements.txt
-    cp scripts/requirements.txt "$venv/requirements.txt"
+    if [[ -x $folder/bin/python ]] && cmp -s "$requirements" "$folder/requirements.txt"; then return; fi
+    echo "Installing $requirements in $folder"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet uv==0.13.15
+    "$folder/bin/uv" pip install --quiet --no-cache --python "$folder/bin/python" -r "$requirements"
+    cp "$requirements" "$folder/requirements.txt"
 }
 
 install_page_tools() {
@@ -88,7 +89,8 @@ begin_setup() {
     (
         flock 9
         install_packages 9>&-
-        install_python_tools
+        install_python_environment "$venv" scripts/requirements.txt
+        install_python_environment "$cache/airflow2" scripts/requirements-airflow2.txt
         install_page_tools
         install_from_conda minio minio-server
         install_from_conda docker-compose docker-compose

@@ -34,7 +34,7 @@ pub use rustix::process::Signal;
 pub use s3::{Notify, S3, Upload};
 pub use shape::Shape;
 pub use smtp::{Mail, Smtp};
-pub use system::programs::{conda_program, system as system_program, venv_program};
+pub use system::programs::{airflow2_program, conda_program, system as system_program, venv_program};
 pub use system::tree::is_alive;
 pub use system::{Memory, Port, complete_lines, memory};
 pub use wait::{DEADLINE, eventually, eventually_ok, eventually_within, in_time};

@@ -13,17 +13,8 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
-macro_rules! sources {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../python/pitot_airflow/", $name, ".py")))),*] };
-}
-
-#[rustfmt::skip]
-const SOURCES: [(&str, &str); 23] = sources![
-    "__init__", "__main__", "airflow2", "bash_guard", "describe", "jobs", "link", "old_names", "records", "schedule",
-    "sensors", "supervisor", "templates", "translate", "triggers", "values",
-    "protocol/__init__", "protocol/assets", "protocol/base", "protocol/endings", "protocol/runs", "protocol/secrets",
-    "protocol/task_state"
-];
+/// The path and the text of each file of the Python package.
+const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 /// After a failure to start, requests get the same error for this long, so that a thousand files do not each try again.
 const RESTART_DELAY: Duration = Duration::from_secs(5);
@@ -114,10 +105,10 @@ impl Server {
 fn unpack() -> io::Result<(TempDir, File)> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("pitot-airflow-").permissions(private).tempdir()?;
-    let package = folder.path().join("pitot_airflow");
-    std::fs::create_dir_all(package.join("protocol"))?;
-    for (name, text) in SOURCES {
-        std::fs::write(package.join(format!("{name}.py")), text)?;
+    for (relative, text) in SOURCES {
+        let path = folder.path().join(relative);
+        std::fs::create_dir_all(path.parent().unwrap_or(folder.path()))?;
+        std::fs::write(path, text)?;
     }
     let log = File::create(folder.path().join("log"))?;
     Ok((folder, log))

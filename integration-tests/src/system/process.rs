@@ -57,7 +57,8 @@ impl Process {
         self.spawn();
         eventually_within(START_DEADLINE, &format!("{} to be ready", self.name), async || {
             if let Some(status) = self.exit_status() {
-                panic!("{} ended before it was ready: {status}", self.name);
+                let log = self.log();
+                panic!("{} ended before it was ready: {status}: {}", self.name, log.lines().last().unwrap_or(""));
             }
             ready().await.map_err(|error| error.to_string())
         })

@@ -44,6 +44,11 @@ pub fn venv_program(name: &str) -> PathBuf {
     Some(cache().join("venv/bin").join(name)).filter(|file| file.is_file()).unwrap_or_else(|| missing(name))
 }
 
+/// A program of the Python environment that has Airflow 2, such as `python`.
+pub fn airflow2_program(name: &str) -> PathBuf {
+    Some(cache().join("airflow2/bin").join(name)).filter(|file| file.is_file()).unwrap_or_else(|| missing(name))
+}
+
 /// A program from conda-forge, which may be absent except in CI.
 pub fn conda_program(name: &str) -> Option<PathBuf> {
     let program = find(name, [cache().join(name).join("bin")]);

@@ -12,30 +12,21 @@ import signal
 import socket
 import sys
 import warnings
-from importlib import metadata
 
-OLDEST = (3, 0, 3)
-FIRST_UNTRIED = (3, 4)
-PRELOADED = [
-    "airflow.sdk",
-    "airflow.sdk.execution_time.task_runner",
-    "airflow.sdk.execution_time.supervisor",
-    "airflow.providers.standard.operators.python",
-    "airflow.providers.standard.decorators.python",
-]
+from . import airflow_version
+from .adapter import adapter
+
+# For each major release: the oldest that works, and the first that has not been tried.
+SUPPORTED = [((2, 10), (2, 12)), ((3, 0, 3), (3, 4))]
 
 
 def version_problem() -> str | None:
-    try:
-        version = metadata.version("apache-airflow-core")
-    except metadata.PackageNotFoundError:
-        try:
-            version = metadata.version("apache-airflow")
-        except metadata.PackageNotFoundError:
-            return f"{sys.executable} has no Airflow; install apache-airflow 3, or name another with --python"
-    if OLDEST <= tuple(int(part) for part in version.split(".")[:3] if part.isdigit()) < FIRST_UNTRIED:
+    version = airflow_version()
+    if not version:
+        return f"{sys.executable} has no Airflow; install apache-airflow, or name another Python with --python"
+    if any(oldest <= version < untried for oldest, untried in SUPPORTED):
         return None
-    return f"{sys.executable} has Airflow {version}, but Pitot needs 3.0.3 to 3.3, also for Airflow 2 files"
+    return f"{sys.executable} has Airflow {'.'.join(map(str, version))}, but Pitot needs 2.10 to 2.11, or 3.0.3 to 3.3"
 
 
 def preload(names: list[str]) -> None:
@@ -48,7 +39,7 @@ def preload(names: list[str]) -> None:
 
 
 def serve(listener: socket.socket) -> None:
-    from . import airflow2, supervisor
+    from . import supervisor
 
     imports, import_reports = socket.socketpair(type=socket.SOCK_DGRAM)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -63,7 +54,7 @@ def serve(listener: socket.socket) -> None:
                 supervisor.main(connection, import_reports)
             connection.close()
         else:
-            preload([name for name in imports.recv(1 << 20).decode().split() if not airflow2.is_emulated(name)])
+            preload([name for name in imports.recv(1 << 20).decode().split() if adapter().may_preload(name)])
 
 
 def main() -> None:
@@ -80,12 +71,7 @@ def main() -> None:
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for name in PRELOADED:
-            importlib.import_module(name)
-        from . import airflow2, jobs
-
-        airflow2.install()
-        jobs.warm_up()
+        adapter().warm_up(folder)
     gc.freeze()
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(os.path.join(folder, "socket"))

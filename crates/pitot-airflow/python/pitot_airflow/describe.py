@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from . import Json, airflow2, find, schedule, sensors, translate
+from . import Json, find, schedule, sensors, translate
+from .adapter import adapter
 from .values import duration, is_json
 
-XComArg = find("airflow.sdk.definitions.xcom_arg:XComArg")
+XComArg = find("airflow.sdk.definitions.xcom_arg:XComArg", "airflow.models.xcom_arg:XComArg")
 # Airflow's runner enforces execution_timeout itself, and Pitot steps in only if that fails.
 TIMEOUT_MARGIN = timedelta(seconds=60)
 CALLBACK = ["airflow_callback"]
@@ -95,7 +96,7 @@ def dag(dag: Any) -> Json:
         "dagrun_timeout": duration(dag.dagrun_timeout),
         "params": dag_params,
         "param_schemas": schemas(dag),
-        "names_runs_by_date": dag.dag_id in airflow2.old_dags,
+        "names_runs_by_date": adapter().has_airflow_2_dates(dag),
         "starts_paused": starts_paused(dag),
         "alerts": {
             "on_success": CALLBACK if dag.on_success_callback else [],
@@ -155,7 +156,7 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         bool(getattr(task, f"on_{kind}_callback") or (task.email and getattr(task, f"email_on_{kind}")))
         for kind in ("failure", "retry")
     )
-    sla = airflow2.sla_of(task)
+    sla = adapter().sla_of(task)
     definition: Json = {
         "id": task.task_id,
         "group": task.task_group.group_id if task.task_group else None,
@@ -184,7 +185,7 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         "alerts": {
             "on_failure": CALLBACK * failure,
             "on_retry": CALLBACK * retry,
-            "on_sla_miss": CALLBACK if sla and airflow2.sla_callbacks.get(task.dag_id) else [],
+            "on_sla_miss": CALLBACK if sla and adapter().has_sla_callback(task.dag) else [],
         },
         "execution_timeout": duration(task.execution_timeout and task.execution_timeout + TIMEOUT_MARGIN),
     }

@@ -2,67 +2,20 @@
 
 import contextlib
 import importlib.machinery
-import json
 import linecache
-import logging
-import math
 import os
 import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-import structlog
-from airflow.sdk.execution_time import comms, supervisor, task_runner
-
-from . import Json, airflow2, bash_guard, describe, find, records, sensors, triggers
+from . import Json, describe, triggers
+from .adapter import adapter
 from .link import Link
-from .values import listed
-
-CALLBACK_STATES = {"success": "success", "failure": "failed", "retry": "up_for_retry", "skip": "skipped"}
-DagBag = find("airflow.dag_processing.dagbag:DagBag", "airflow.models.dagbag:DagBag")
-State = find("airflow.sdk.api.datamodels._generated:TaskInstanceState")
-log = structlog.get_logger(logger_name="task")
-
-
-def warm_up() -> None:
-    """Does once what every job would otherwise do."""
-    supervisor.block_orm_access()
-    if not structlog.is_configured():
-        # Airflow 3.0 leaves it at its defaults, whose tracebacks show every local variable.
-        renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
-        processors: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), renderer]
-        structlog.configure(processors, structlog.make_filtering_bound_logger(logging.INFO))
-    # A log is one task's, so its lines need not each name that task.
-    task_runner.bind_contextvars = lambda **_: None
-    # The task runner's decoders take longer to make than a small task takes to run.
-    decoder = comms.CommsDecoder(log=log, socket=None)
-    task_runner.CommsDecoder = Decoders(decoder)
-    with contextlib.suppress(Exception):
-        find(
-            "airflow.sdk.plugins_manager:integrate_macros_plugins", "airflow.plugins_manager:integrate_macros_plugins"
-        )()
-        task_runner.get_listener_manager()
-        from airflow.sdk import task
-
-        task.bash  # noqa: B018
-
-
-class Decoders:
-    """Replaces the task runner's decoder class, so that the runner gets a decoder that was made before the fork."""
-
-    def __init__(self, decoder: Any) -> None:
-        self.decoder = decoder
-
-    def __getitem__(self, types: Any) -> Any:
-        return lambda **_: self.connected()
-
-    def connected(self) -> Any:
-        if self.decoder.socket is None:
-            self.decoder.socket = socket.socket(fileno=0)
-        return self.decoder
+from .values import summary
 
 
 def main(job: Json, pitot: Link, import_reports: socket.socket) -> NoReturn:
@@ -87,10 +40,6 @@ def main(job: Json, pitot: Link, import_reports: socket.socket) -> NoReturn:
         os._exit(code)
 
 
-def summary(error: Any) -> str:
-    return "".join(traceback.format_exception_only(error)).strip() if isinstance(error, BaseException) else str(error)
-
-
 def report_imports(known: set[str], import_reports: socket.socket) -> None:
     """Tells the fork server which modules this job has imported, so that it preloads them.
 
@@ -107,18 +56,13 @@ def enter(job: Json) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     sys.dont_write_bytecode = True
     file = job["file"]
-    bundle = {"name": records.BUNDLE, "classpath": "airflow.dag_processing.bundles.local.LocalDagBundle"}
-    os.environ["AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST"] = json.dumps(
-        [{**bundle, "kwargs": {"path": file["root"]}}]
-    )
     os.environ.update(job.get("environment", {}))
     os.chdir(working_folder(job))
     if file["root"] not in sys.path:
         sys.path.append(file["root"])
-    task_runner.SUPERVISOR_COMMS = task_runner.CommsDecoder.connected()
     if file["source"] is not None:
         use_source(os.path.join(file["root"], file["path"]), file["source"])
-    airflow2.begin(job)
+    adapter().begin(job)
 
 
 def working_folder(job: Json) -> str:
@@ -148,97 +92,18 @@ def read_file(job: Json, pitot: Link) -> None:
     path = str(root / job["file"]["path"])
     os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACK_DEPTH"] = "12"
     with inputs.recording():
-        bag = DagBag(dag_folder=path, collect_dags=False, load_op_links=False, bundle_path=root)
-        bag.process_file(path, safe_mode=False)
+        found, errors = adapter().load_file(str(root), path)
     pitot.send({"imported": {}})
-    dags = [describe.dag(dag) for _, dag in sorted(bag.dags.items())]
-    errors = list(bag.import_errors.values())
+    dags = [describe.dag(dag) for dag in sorted(found, key=lambda dag: dag.dag_id)]
     pitot.send(
         {"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reaches_out}}
     )
 
 
-def startup_details(job: Json) -> Any:
-    return comms.StartupDetails.model_validate(records.startup_details(job))
-
-
-def load_task(job: Json) -> Any:
-    return task_runner.parse(startup_details(job), log)
-
-
-def run_task(job: Json, pitot: Link) -> None:
-    parse = task_runner.parse
-    finalize = task_runner.finalize
-    decoder = type(task_runner.SUPERVISOR_COMMS)
-
-    def parse_and_adjust(*arguments: Any) -> Any:
-        instance = parse(*arguments)
-        sensors.reschedule_between_pokes(instance)
-        if (job["pause"]["resume"] or {}).get("next_method") == triggers.ENDED:
-            kind = getattr(instance.task, "operator_class", type(instance.task))
-            kind.resume_execution = triggers.end_as_the_trigger_said
-        return instance
-
-    def report_and_finalize(instance: Any, state: Any, context: Any, logger: Any, error: Any = None) -> None:
-        if error is not None:
-            pitot.send({"error": summary(error)})
-        finalize(instance, state, context, logger, error)
-
-    # The first message is made here, which spares it a trip through the socket.
-    from_socket = decoder._get_response
-
-    def first_response(self: Any) -> Any:
-        decoder._get_response = from_socket
-        return startup_details(job)
-
-    decoder._get_response = first_response
-    task_runner.parse = parse_and_adjust
-    task_runner.finalize = report_and_finalize
-    bash_guard.install(job)
-    task_runner.main()
-
-
-def count_instances(job: Json, pitot: Link) -> None:
-    instance = load_task(job)
-    context = instance.get_template_context()
-    resolvable = find("airflow.sdk.definitions.xcom_arg:XComArg")
-    values = describe.expansion(instance.task)
-    values = [value.resolve(context) if isinstance(value, resolvable) else value for value in values]
-    pitot.send({"instances": None if None in values else math.prod(len(value) for value in values)})
-
-
-def call_back(job: Json, pitot: Link) -> None:
-    instance = load_task(job)
-    alert = job["alert"]
-    context = instance.get_template_context()
-    dag = instance.task.dag
-    if alert["kind"] == "sla_miss":
-        airflow2.report_missed_sla(instance)
-    elif alert["task"] is None:
-        with contextlib.suppress(ValueError):
-            instance.state = State(job["instance"]["state"])
-        context["reason"] = "success" if alert["kind"] == "success" else "task_failure"
-        for callback in listed(getattr(dag, f"on_{alert['kind']}_callback")):
-            try:
-                callback(context)
-            except Exception:
-                log.exception("A callback of the DAG failed")
-    else:
-        state = State(CALLBACK_STATES[alert["kind"]])
-        failure = find("airflow.sdk.exceptions:AirflowException", "airflow.exceptions:AirflowException")
-        error = failure(alert["message"]) if alert["kind"] in ("failure", "retry") else None
-        instance.state = state
-        instance.end_date = records.instant(alert["time"])
-        context["exception"] = error
-        # Extra links would only be stored as XComs, which a callback has no need of.
-        instance.task.operator_extra_links = ()
-        task_runner.finalize(instance, state, context, log, error)
-
-
-KINDS = {
+KINDS: dict[str, Callable[[Json, Link], None]] = {
     "read": read_file,
-    "task": run_task,
-    "count": count_instances,
-    "callback": call_back,
+    "task": lambda job, pitot: adapter().run_task(job, pitot),
+    "count": lambda job, pitot: pitot.send({"instances": adapter().count_instances(job)}),
+    "callback": lambda job, _: adapter().call_back(job),
     "triggers": triggers.host,
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 from . import find
 
-BaseSensorOperator = find("airflow.sdk.bases.sensor:BaseSensorOperator")
+BaseSensorOperator = find("airflow.sdk.bases.sensor:BaseSensorOperator", "airflow.sensors.base:BaseSensorOperator")
 PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
 # Every poke sets these attributes, and no later poke reads them.
 SCRATCH_ATTRIBUTES = {"mode", "external_dates_filter"}

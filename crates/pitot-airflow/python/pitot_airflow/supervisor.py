@@ -9,16 +9,14 @@ import sys
 import traceback
 from typing import Any, NoReturn
 
-import msgspec
-
-from . import Json, find, jobs
+from . import Json, jobs
+from .adapter import adapter
 from .link import Link
-from .protocol import Answers
+from .task_api import task_api
 
 LONGEST_LINE = 1 << 16
 # Airflow's web page folds its logs by these.
 FOLD_MARKS = ("::group::", "::endgroup::")
-redact = find("airflow.sdk._shared.secrets_masker:redact", "airflow.sdk.execution_time.secrets_masker:redact")
 
 
 def main(connection: socket.socket, import_reports: socket.socket) -> NoReturn:
@@ -42,21 +40,25 @@ class Supervisor:
         job = pitot.receive()
         self.requests, runner_end = socket.socketpair()
         channel, job_end = socket.socketpair()
+        calls, caller_end = socket.socketpair()
         self.output, self.output_end = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
-            for own in (pitot.socket, self.requests, channel):
+            for own in (pitot.socket, self.requests, channel, calls):
                 own.close()
             os.dup2(runner_end.fileno(), 0)
             os.dup2(self.output_end, 1)
             os.dup2(self.output_end, 2)
+            task_api.connect(caller_end)
             jobs.main(job, Link(job_end), import_reports)
         runner_end.close()
         job_end.close()
+        caller_end.close()
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         pitot.send({"started": os.getpid()})
         self.channel = Link(channel)
-        self.answers = Answers(job, self.call_pitot)
+        self.calls = Link(calls)
+        self.runner = adapter().runner(job, self.call_pitot)
         self.unshown = b""
 
     def run(self) -> None:
@@ -64,7 +66,14 @@ class Supervisor:
         waker.setblocking(False)
         signal.set_wakeup_fd(waker.fileno())
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        sources: list[Any] = [self.output, self.requests, self.channel.socket, self.pitot.socket, ended]
+        sources: list[Any] = [
+            self.output,
+            self.requests,
+            self.calls.socket,
+            self.channel.socket,
+            self.pitot.socket,
+            ended,
+        ]
         while (status := os.waitpid(self.pid, os.WNOHANG))[0] == 0:
             while self.pitot.has_message():
                 self.forward_to_job(self.pitot.receive())
@@ -77,14 +86,16 @@ class Supervisor:
                 raise EOFError
             if self.channel.socket in ready and not self.forward_to_pitot():
                 sources.remove(self.channel.socket)
-            if self.requests in ready and not self.answer_request():
+            if self.calls.socket in ready and not self.answer_calls():
+                sources.remove(self.calls.socket)
+            if self.requests in ready and not self.runner.serve(self.requests, self.output_end):
                 sources.remove(self.requests)
         while select.select([self.output], [], [], 0)[0]:
             self.show_output()
         self.show(self.unshown)
         while select.select([self.channel.socket], [], [], 0)[0] and self.forward_to_pitot():
             pass
-        if outcome := self.answers.outcome():
+        if outcome := self.runner.outcome():
             self.pitot.send({"report": {"outcome": outcome}})
         self.pitot.send({"ended": os.waitstatus_to_exitcode(status[1])})
 
@@ -93,6 +104,14 @@ class Supervisor:
         while "answer" not in (message := self.pitot.receive()):
             self.forward_to_job(message)
         return message["answer"]
+
+    def answer_calls(self) -> bool:
+        is_open = self.calls.fill()
+        while self.calls.has_message():
+            [(request, details)] = self.calls.receive().items()
+            with contextlib.suppress(BrokenPipeError):
+                self.calls.send(self.call_pitot(request, **details))
+        return is_open
 
     def forward_to_job(self, message: Json) -> None:
         with contextlib.suppress(ConnectionError):
@@ -103,31 +122,10 @@ class Supervisor:
         while self.channel.has_message():
             message = self.channel.receive()
             if "error" in message:
-                self.answers.error = redact(message["error"])
+                self.runner.error = self.runner.redact(message["error"])
             else:
                 self.pitot.send({"report": message})
         return is_open
-
-    def answer_request(self) -> bool:
-        """Returns False once the task runner has gone. Airflow's frames are four bytes of length, and then msgpack."""
-        try:
-            length = int.from_bytes(self.requests.recv(4, socket.MSG_WAITALL), "big")
-            frame = b""
-            while len(frame) < length and (more := self.requests.recv(length - len(frame), socket.MSG_WAITALL)):
-                frame += more
-        except ConnectionError:
-            return False
-        if not frame or len(frame) < length:
-            return False
-        number, request, *_ = msgspec.msgpack.decode(frame)
-        reply = msgspec.msgpack.encode([number, *self.answers.reply_to(request)])
-        reply = len(reply).to_bytes(4, "big") + reply
-        with contextlib.suppress(ConnectionError):
-            if request["type"] == "ResendLoggingFD":
-                socket.send_fds(self.requests, [reply], [self.output_end])
-            else:
-                self.requests.sendall(reply)
-        return True
 
     def show_output(self) -> None:
         self.unshown += os.read(self.output, 1 << 16)
@@ -139,4 +137,4 @@ class Supervisor:
     def show(self, output: bytes) -> None:
         lines = output.decode(sys.getfilesystemencoding(), errors="replace").splitlines(keepends=True)
         if text := "".join(line for line in lines if not any(mark in line for mark in FOLD_MARKS)):
-            self.pitot.send({"log": redact(text)})
+            self.pitot.send({"log": self.runner.redact(text)})

@@ -5,13 +5,14 @@ import json
 import posixpath
 import re
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlencode
 
 from airflow.configuration import conf
-from airflow.sdk.execution_time import comms, task_runner
 
 from . import Json, find, templates
+from .task_api import DEFAULT_CONNECTIONS, task_api
 from .values import LONGEST, duration, is_json, zone_name
 
 SHORTEST_POKE = 0.01
@@ -27,7 +28,7 @@ NOT_NATIVE = [
     "multiple_outputs",
 ]
 NOT_IN_WAITS = ["silent_fail", "never_fail", "max_active_tis_per_dag", "max_active_tis_per_dagrun"]
-XComArg = find("airflow.sdk.definitions.xcom_arg:PlainXComArg")
+XComArg = find("airflow.sdk.definitions.xcom_arg:PlainXComArg", "airflow.models.xcom_arg:PlainXComArg")
 
 
 class StaysInPython(Exception):
@@ -52,8 +53,8 @@ def translate(task: Any) -> Json:
 
 def find_connection(name: str) -> Any:
     """Looks among Pitot's own connections, without asking a secrets backend."""
-    found = task_runner.SUPERVISOR_COMMS.send(comms.GetConnection(conn_id=name))
-    return None if isinstance(found, comms.ErrorResponse) else found
+    found = task_api.call("connection", id=name) or DEFAULT_CONNECTIONS.get(name)
+    return found and SimpleNamespace(conn_type=found["conn_type"], extra=found.get("extra"))
 
 
 class Translation:

@@ -7,29 +7,13 @@ import time
 import traceback
 from typing import Any
 
-from airflow.sdk.execution_time import comms, task_runner
-
-from . import Json, find, records
+from . import Json, find
+from .adapter import adapter
 from .link import Link
 
 BEAT_SECONDS = 1
 BLOCKED_SECONDS = 5
 ENDED = "__ended__"
-
-
-class SharedComms:
-    """Lets the loop and its threads take turns on the socket. Every answer is quick, so the loop may wait for one."""
-
-    def __init__(self, decoder: Any) -> None:
-        self.decoder = decoder
-        self.turn = threading.Lock()
-
-    def send(self, msg: Any) -> Any:
-        with self.turn:
-            return self.decoder.send(msg)
-
-    async def asend(self, msg: Any) -> Any:
-        return await asyncio.to_thread(self.send, msg)
 
 
 class Host:
@@ -64,7 +48,7 @@ class Host:
             self.pitot.send({"blocked_by": culprits[0]} if culprits else {"alive": not is_blocked})
 
     async def run_trigger(self, number: int, order: Json) -> None:
-        serialize, deserialize = records.codec()
+        serialize, deserialize = adapter().codec()
         deferral = order["trigger"]
         try:
             # Importing the trigger's module may take a while, and must not block the loop.
@@ -95,10 +79,7 @@ def end_as_the_trigger_said(task: Any, next_method: str, next_kwargs: Json, cont
 def make_trigger(order: Json, deserialize: Any) -> Any:
     module, _, name = order["trigger"]["classpath"].rpartition(".")
     trigger = find(f"{module}:{name}")(**deserialize(order["trigger"]["trigger_kwargs"]))
-    instance = comms.TaskInstance.model_validate(records.task_instance(order["job"]))
-    # In releases where task_instance is a property, its setter would also want the task itself.
-    trigger._task_instance = instance
-    vars(trigger)["task_instance"] = instance
+    adapter().bind_trigger(trigger, order["job"])
     return trigger
 
 
@@ -115,7 +96,7 @@ async def first_event(trigger: Any) -> Any:
 
 
 def host(job: Json, pitot: Link) -> None:
-    task_runner.SUPERVISOR_COMMS = SharedComms(task_runner.SUPERVISOR_COMMS)
+    adapter().begin_triggers()
     own = Host(pitot)
     for loop_in_thread in (own.take_orders, own.watch):
         threading.Thread(target=loop_in_thread, daemon=True).start()

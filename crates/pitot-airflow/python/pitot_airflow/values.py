@@ -1,6 +1,7 @@
 """Python's values, as Pitot's definitions spell them."""
 
 import json
+import traceback
 from datetime import timedelta
 from typing import Any
 
@@ -36,3 +37,8 @@ def zone_name(zone: Any) -> str:
     if not name.endswith(":00"):
         raise ValueError(f"the time zone {name} is no whole number of hours; give it by name, as Asia/Kolkata")
     return f"Etc/GMT{-int(name[:3]):+d}"
+
+
+def summary(error: Any) -> str:
+    """Returns an exception as the last line of its traceback shows it."""
+    return "".join(traceback.format_exception_only(error)).strip() if isinstance(error, BaseException) else str(error)

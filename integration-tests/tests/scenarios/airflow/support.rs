@@ -1,6 +1,6 @@
 //! What the scenarios of this folder share.
 
-use pitot_integration_tests::{Pitot, PitotBuilder, eventually_ok, venv_program};
+use pitot_integration_tests::{Pitot, PitotBuilder, airflow2_program, eventually_ok, venv_program};
 use serde_json::Value;
 
 pub use crate::scheduling::support::*;
@@ -28,6 +28,12 @@ pub fn python(code: &str) -> String {
 /// Points Pitot at a Python with Airflow. Set `AIRFLOW_PYTHON` to try another release.
 pub fn with_airflow(builder: PitotBuilder) -> PitotBuilder {
     let python = std::env::var_os("AIRFLOW_PYTHON").map_or_else(|| venv_program("python"), Into::into);
+    builder.env("PITOT_PYTHON", &python.to_string_lossy())
+}
+
+/// Points Pitot at a Python with Airflow 2. Set `AIRFLOW2_PYTHON` to try another release.
+pub fn with_airflow_2(builder: PitotBuilder) -> PitotBuilder {
+    let python = std::env::var_os("AIRFLOW2_PYTHON").map_or_else(|| airflow2_program("python"), Into::into);
     builder.env("PITOT_PYTHON", &python.to_string_lossy())
 }
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from airflow.sdk.api.datamodels import _generated as models
 
-from . import Json, find
+from .. import Json, find
 
 BUNDLE = "pitot"
 RUN_TYPES = {"dataset": "asset_triggered"}

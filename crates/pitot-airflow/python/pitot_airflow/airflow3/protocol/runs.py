@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from airflow.sdk.api.datamodels import _generated as models
 
-from .. import Json, records
+from ... import Json
+from .. import records
 from .base import OK, Handler, Refused, error_reply, reply
 
 

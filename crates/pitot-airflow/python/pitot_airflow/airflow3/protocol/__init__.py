@@ -1,6 +1,6 @@
 """Answers the requests of Airflow's task runner, by asking Pitot. Each module has the requests of one subject."""
 
-from .. import Json
+from ... import Json
 from .base import Refused, error_reply, reply
 from .endings import Endings
 from .runs import Runs

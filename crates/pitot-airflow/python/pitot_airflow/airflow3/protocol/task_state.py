@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from .. import Json, find
+from ... import Json, find
 from ..records import instant
 from .base import OK, Handler, Refused, error_reply, reply
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from .. import Json
+from ... import Json
 from .assets import Assets
 from .base import reply
 from .task_state import TaskStateRequests

@@ -2,7 +2,8 @@
 
 from airflow.sdk.api.datamodels import _generated as models
 
-from .. import Json, records
+from ... import Json
+from .. import records
 from ..records import instant
 from .base import Handler, reply
 

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from airflow.sdk.execution_time import comms
 
-from .. import Json
+from ... import Json
 
 OK = {"type": "OKResponse", "ok": True}
 

@@ -13,9 +13,10 @@ from airflow.configuration import conf
 from airflow.sdk import DAG, BaseOperator
 from airflow.sdk.execution_time import comms, task_runner
 
-from . import Json, find, records, wrap
+from .. import Json, find, wrap
+from ..values import listed
+from . import records
 from .old_names import OLD_NAMES
-from .values import listed
 
 GONE_FROM_DAGS = ("default_view", "orientation", "full_filepath")
 RENAMED_IN_DAGS = {
@@ -44,6 +45,10 @@ file = SimpleNamespace(is_2=False, is_3=False, job={})
 def is_emulated(module: str) -> bool:
     """Importing an emulated module marks a file as Airflow 2's, so it must not be imported ahead of time."""
     return module in OLD_NAMES or any(name.startswith(f"{module}.") for name in OLD_NAMES) and module not in sys.modules
+
+
+def may_preload(module: str) -> bool:
+    return not is_emulated(module)
 
 
 def begin(job: Json) -> None:
@@ -144,6 +149,14 @@ def make_dag(original: Any, self: Any, dag_id: str, description: str | None = No
 
 old_dags: set[str] = set()
 sla_callbacks: dict[str, Any] = {}
+
+
+def has_airflow_2_dates(dag: Any) -> bool:
+    return dag.dag_id in old_dags
+
+
+def has_sla_callback(dag: Any) -> bool:
+    return bool(sla_callbacks.get(dag.dag_id))
 
 
 def timetable(name: str) -> Any:

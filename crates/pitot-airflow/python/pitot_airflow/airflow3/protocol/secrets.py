@@ -1,10 +1,9 @@
 """Variables and connections."""
 
-from .. import Json, find
+from ... import Json, find
+from ...task_api import DEFAULT_CONNECTIONS
 from .base import OK, Handler, error_reply, reply
 
-# What a new Airflow has in its database. AWS hooks need none to fall back to the default credentials.
-DEFAULT_CONNECTIONS = {"fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'}}
 CONNECTION_FIELDS = ("conn_type", "host", "schema", "login", "password", "port", "extra")
 mask = find(
     "airflow.sdk._shared.secrets_masker:_secrets_masker", "airflow.sdk.execution_time.secrets_masker:_secrets_masker"

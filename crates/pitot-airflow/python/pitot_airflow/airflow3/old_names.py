@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from . import find
+from .. import find
 
 OPERATORS = "airflow.providers.standard.operators"
 SENSORS = "airflow.providers.standard.sensors"
