@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from . import Json, find, schedule, sensors, translate
+from . import Json, assets, find, schedule, sensors, translate
 from .adapter import adapter
 from .values import duration, is_json
 
@@ -181,7 +181,7 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         "role": role(task),
         "setups": [],
         "mapped_group": group.group_id if group else None,
-        "outlets": [{"dataset": name, "partition": None, "extra": None} for name in schedule.outlet_names(task)],
+        "outlets": [{"dataset": name, "partition": None, "extra": None} for name in assets.outlet_names(task)],
         "alerts": {
             "on_failure": CALLBACK * failure,
             "on_retry": CALLBACK * retry,

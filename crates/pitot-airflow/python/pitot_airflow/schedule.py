@@ -1,17 +1,13 @@
-"""What starts a DAG: its timetable, and its assets."""
+"""What starts a DAG: its timetable."""
 
 import math
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from . import Json
-from .values import zone_name
+from . import Json, assets
+from .values import Unsupported, kind_of, zone_name
 
 NO_SCHEDULE = ("NullTimetable", "PartitionedAtRuntime", "AssetTriggeredTimetable", "PartitionedAssetTimetable")
-
-
-class Unsupported(Exception):
-    pass
 
 
 def describe(dag: Any, notes: list[str]) -> Json:
@@ -24,17 +20,10 @@ def describe(dag: Any, notes: list[str]) -> Json:
         "grouping": "each",
     }
     try:
-        return {**plain, "timetable": times(dag, dag.timetable), **assets(dag.timetable, notes)}
+        return {**plain, "timetable": times(dag, dag.timetable), **assets.triggers(dag.timetable, notes)}
     except Unsupported as what:
         notes.append(f"{what} is not supported: the DAG runs only when it is triggered")
         return plain
-
-
-def kind_of(value: Any) -> str:
-    """A subclass may behave otherwise, so only Airflow's own classes go by their bare names."""
-    kind = type(value)
-    is_airflows = kind.__module__.startswith(("airflow.sdk.", "airflow.timetables.", "airflow.partition_mappers."))
-    return kind.__name__ if is_airflows else f"the custom {kind.__name__}"
 
 
 def field(timetable: Any, name: str) -> Any:
@@ -78,34 +67,3 @@ def times(dag: Any, timetable: Any) -> Json | None:
         "start": start and start.isoformat(),
         "end": end and end.isoformat(),
     }
-
-
-def assets(timetable: Any, notes: list[str]) -> Json:
-    kind = kind_of(timetable)
-    if kind == "PartitionedAssetTimetable":
-        for mapper in [timetable.default_partition_mapper, *timetable.partition_mapper_config.values()]:
-            if kind_of(mapper) != "IdentityMapper":
-                raise Unsupported(f"the partition mapper {type(mapper).__name__}")
-        return {"triggered_by": condition(timetable.asset_condition, notes)}
-    if kind in ("AssetTriggeredTimetable", "AssetOrTimeSchedule"):
-        return {"triggered_by": condition(timetable.asset_condition, notes), "grouping": "like_airflow"}
-    return {}
-
-
-def condition(asset: Any, notes: list[str]) -> Json:
-    if hasattr(asset, "objects"):
-        return {"all" if "All" in type(asset).__name__ else "any": [condition(part, notes) for part in asset.objects]}
-    if getattr(asset, "watchers", None):
-        notes.append(f"the watchers of {asset.name} are not supported: watch a dataset of that name in YAML instead")
-    return {"dataset": dataset_name(asset)}
-
-
-def dataset_name(asset: Any) -> str:
-    name: str = getattr(asset, "name", None) or asset.uri
-    return name
-
-
-def outlet_names(task: Any) -> list[str]:
-    """Outlets may also be lineage objects, and an alias has no asset until the task runs."""
-    kinds = {"Asset", "AssetRef"}
-    return [dataset_name(one) for one in task.outlets if kinds & {kind.__name__ for kind in type(one).__mro__}]

@@ -42,3 +42,14 @@ def zone_name(zone: Any) -> str:
 def summary(error: Any) -> str:
     """Returns an exception as the last line of its traceback shows it."""
     return "".join(traceback.format_exception_only(error)).strip() if isinstance(error, BaseException) else str(error)
+
+
+class Unsupported(Exception):
+    pass
+
+
+def kind_of(value: Any) -> str:
+    """A subclass may behave otherwise, so only Airflow's own classes go by their bare names."""
+    kind = type(value)
+    is_airflows = kind.__module__.startswith(("airflow.sdk.", "airflow.timetables.", "airflow.partition_mappers."))
+    return kind.__name__ if is_airflows else f"the custom {kind.__name__}"
