@@ -1,0 +1,49 @@
+"""Checks the connections that a native task would use. A file is read again when one of them changes."""
+
+import json
+from typing import NamedTuple
+
+from airflow.configuration import conf
+
+from .. import Json
+from ..proven import StaysInPython
+from ..proven.arguments import EXTRAS
+from ..task_api import DEFAULT_CONNECTIONS, task_api
+
+# Airflow's HTTP hook takes these extras as options, and sends every other as a header.
+HTTP_OPTIONS = """
+    stream cert proxies proxy timeout verify verify_ssl allow_redirects max_redirects trust_env check_response srv_lookup
+"""
+
+
+class Connection(NamedTuple):
+    conn_type: str
+    extra: Json
+
+
+def find_connection(name: str) -> Json | None:
+    """Looks among Pitot's own connections, without asking a secrets backend."""
+    found: Json | None = task_api.call("connection", id=name) or DEFAULT_CONNECTIONS.get(name)
+    return found
+
+
+def has_secrets_backend() -> bool:
+    return any(conf.get(*setting, fallback="") for setting in [("secrets", "backend"), ("workers", "secrets_backend")])
+
+
+def listed_connection(name: str, *types: str) -> Connection | None:
+    """Returns the connection, which must have one of these types and only listed extras, or None if there is none."""
+    found = find_connection(name)
+    if found is None:
+        if has_secrets_backend():
+            raise StaysInPython(f"the connection {name} may be in the secrets backend")
+        return None
+    connection = Connection(found["conn_type"], json.loads(found.get("extra") or "{}"))
+    if connection.conn_type not in types:
+        raise StaysInPython(f"its connection is to {connection.conn_type}")
+    listed = EXTRAS[connection.conn_type].split()
+    for extra, value in connection.extra.items():
+        is_header = "header" in listed and extra not in HTTP_OPTIONS.split() and isinstance(value, str)
+        if extra not in listed and not is_header:
+            raise StaysInPython(f"its connection {name} has the extra {extra}")
+    return connection
