@@ -104,7 +104,7 @@ def dag(dag: Any) -> Json:
         },
         **schedule.describe(dag, refused),
     }
-    aliases = [outlet.name for task in dag.tasks for outlet in task.outlets if type(outlet).__name__ == "AssetAlias"]
+    aliases = [name for task in dag.tasks for name in assets.alias_names(task)]
     return {
         "id": dag.dag_id,
         "dag": definition,

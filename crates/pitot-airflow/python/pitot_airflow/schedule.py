@@ -7,7 +7,13 @@ from typing import Any
 from . import Json, assets
 from .values import Unsupported, kind_of, zone_name
 
-NO_SCHEDULE = ("NullTimetable", "PartitionedAtRuntime", "AssetTriggeredTimetable", "PartitionedAssetTimetable")
+NO_SCHEDULE = (
+    "NullTimetable",
+    "PartitionedAtRuntime",
+    "AssetTriggeredTimetable",
+    "DatasetTriggeredTimetable",
+    "PartitionedAssetTimetable",
+)
 
 
 def describe(dag: Any, notes: list[str]) -> Json:
@@ -41,7 +47,7 @@ def times(dag: Any, timetable: Any) -> Json | None:
     (start, end) = bounds(dag)
     if kind in NO_SCHEDULE:
         return None
-    if kind == "AssetOrTimeSchedule":
+    if kind in ("AssetOrTimeSchedule", "DatasetOrTimeSchedule"):
         return times(dag, timetable.timetable)
     if field(timetable, "interval"):
         raise Unsupported(f"{kind} with an interval")
