@@ -1,0 +1,27 @@
+"""The adapter for Airflow 2. A job runs Airflow's own code on a private database, which is filled from Pitot."""
+
+import os
+
+# These settings describe the user's own database, and must be gone before Airflow is imported.
+os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_SCHEMA"] = ""
+os.environ["_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK"] = "1"
+
+from .files import has_airflow_2_dates, has_sla_callback, load_file, sla_of
+from .reports import Runner as runner
+from .start import begin, may_preload, warm_up
+from .tasks import codec, count_instances, load_task, run_task
+
+__all__ = [
+    "begin",
+    "codec",
+    "count_instances",
+    "has_airflow_2_dates",
+    "has_sla_callback",
+    "load_file",
+    "load_task",
+    "may_preload",
+    "run_task",
+    "runner",
+    "sla_of",
+    "warm_up",
+]
