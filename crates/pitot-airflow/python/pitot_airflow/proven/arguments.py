@@ -27,6 +27,7 @@ EVERY_TASK = {
 }
 OPERATOR = {**EVERY_TASK, "max_active_tis_per_dag": "number", "max_active_tis_per_dagrun": "number"}
 SENSOR = {**EVERY_TASK, "poke_interval": "number", "timeout": "number", "soft_fail": "flag", "mode": "text"}
+DEFERRING_SENSOR = {name: kinds for name, kinds in SENSOR.items() if name != "execution_timeout"}
 # Pitot does not back off, so only a sensor that sends no requests may ask for that.
 QUIET_SENSOR = {**SENSOR, "exponential_backoff": "flag", "max_wait": "span"}
 
@@ -148,13 +149,14 @@ CLASSES = {
         standard("sensors.date_time"), {**QUIET_SENSOR, "target_time": f"{TEXT_OR_OUTPUT} datetime"}
     ),
     "DateTimeSensorAsync": Proven(
-        standard("sensors.date_time"), {**SENSOR, "target_time": f"{TEXT_OR_OUTPUT} datetime"}
+        standard("sensors.date_time"), {**DEFERRING_SENSOR, "target_time": f"{TEXT_OR_OUTPUT} datetime"}
     ),
     "TimeSensor": Proven(
         standard("sensors.time", "sensors.time_sensor"), {**QUIET_SENSOR, "target_time": "time", "deferrable": "flag"}
     ),
     "TimeSensorAsync": Proven(
-        standard("sensors.time", "sensors.time_sensor"), {**SENSOR, "target_time": "time", "deferrable": "flag"}
+        standard("sensors.time", "sensors.time_sensor"),
+        {**DEFERRING_SENSOR, "target_time": "time", "deferrable": "flag"},
     ),
     "DayOfWeekSensor": Proven(standard("sensors.weekday"), {**QUIET_SENSOR, "week_day": f"text enum {STATES}"}),
 }

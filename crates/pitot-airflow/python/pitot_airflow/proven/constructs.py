@@ -28,12 +28,14 @@ HOLES = {
 CHOICES = {
     "UNITS": "years months weeks days hours minutes seconds",
     "FIXED_UNITS": "weeks days hours minutes seconds",
-    "FIELD": "year month day hour minute second microsecond",
+    "FIELD": "month day hour minute second microsecond",
     "PERIOD": "year month week day hour minute",
 }
 # A FORMAT may have these directives, and TOKENS may have these runs of letters.
 DIRECTIVES = "%Y %y %m %d %H %M %S %f %j %a %A %b %B %F %T %z %V %u %w %-d %-m %%"
 DATE_TOKENS = "YYYY YY MM M DD D HH H mm ss MMM MMMM ddd dddd"
+# Python prints earlier years without their leading zeros.
+YEARS = range(1900, 2200)
 # The formats that text may be read by.
 INPUT_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y-%m-%dT%H:%M:%S", "%Y%m%dT%H%M%S")
 
@@ -43,7 +45,7 @@ EXPRESSIONS = {
         ds; ds_nodash; ts; ts_nodash; ts_nodash_with_tz; run_id; task_instance_key_str
         dag.dag_id; dag_run.dag_id; dag_run.run_id; task.task_id; task.dag_id; task.owner
         ti.task_id; ti.dag_id; ti.run_id; task_instance.task_id; task_instance.dag_id; task_instance.run_id
-        var.value.KEY; var.value.get(TEXT); var.value.get(TEXT, TEXT)
+        var.value.KEY; var.value.get(TEXT, TEXT)
         macros.ds_add(DS, COUNT); macros.ds_format(DS, INPUT_FORMAT, FORMAT); macros.json.dumps(VALUE)
         INSTANT.strftime(FORMAT); INSTANT.isoformat(); DAY.strftime(FORMAT); DAY.isoformat()
         DATE.format(TOKENS); DATE.to_date_string(); DATE.to_datetime_string(); DATE.to_iso8601_string()
@@ -60,7 +62,7 @@ EXPRESSIONS = {
     "markup": "VALUE | safe; VALUE | tojson",
     "int": """
         ti.try_number; task_instance.try_number; task.retries; loop.index; loop.index0
-        INSTANT.FIELD; DAY.year; DAY.month; DAY.day; INSTANT.weekday(); INSTANT.isoweekday(); DATE.int_timestamp
+        INSTANT.year; INSTANT.FIELD; DAY.year; DAY.month; DAY.day; INSTANT.weekday(); INSTANT.isoweekday(); DATE.int_timestamp
         -INT; INT + INT; INT - INT; INT * INT; INT // INT; INT % INT
         VALUE | int; TEXT | length; ITEMS | length
     """,
@@ -91,7 +93,7 @@ EXPRESSIONS = {
     """,
     "moment": "dag_run.logical_date; dag_run.data_interval_start; dag_run.data_interval_end",
     "naive": """
-        macros.datetime(INT, INT, INT); macros.datetime.strptime(DS, INPUT_FORMAT); NAIVE + SHIFT; NAIVE - SHIFT
+        macros.datetime(YEAR, INT, INT); macros.datetime.strptime(DS, INPUT_FORMAT); NAIVE + SHIFT; NAIVE - SHIFT
     """,
     "day": "INSTANT.date()",
     "span": "macros.timedelta(INT); macros.timedelta(FIXED_UNITS=INT)",

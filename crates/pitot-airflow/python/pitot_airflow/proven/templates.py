@@ -18,6 +18,7 @@ from .constructs import (
     INPUT_FORMATS,
     OLD_EXPRESSIONS,
     STATEMENTS,
+    YEARS,
     listed,
 )
 
@@ -125,6 +126,8 @@ class Reading:
     def fills(self, hole: str, node: nodes.Expr) -> bool:
         if hole in HOLES:
             return self.type_of(node) in HOLES[hole].split()
+        if hole == "YEAR":
+            return isinstance(node, nodes.Const) and node.value in YEARS
         if not isinstance(node, nodes.Const) or not isinstance(text := node.value, str):
             return False
         if hole == "FORMAT":
@@ -134,7 +137,11 @@ class Reading:
             return runs <= set(DATE_TOKENS.split())
         if hole == "ZONE":
             return is_zone(text)
-        known: dict[str, Container[str]] = {"TASK": self.task_ids, "OWN_DAG": [self.dag_id], "INPUT_FORMAT": INPUT_FORMATS}
+        known: dict[str, Container[str]] = {
+            "TASK": self.task_ids,
+            "OWN_DAG": [self.dag_id],
+            "INPUT_FORMAT": INPUT_FORMATS,
+        }
         return text in (known[hole] if hole in known else CHOICES[hole].split())
 
     def culprit(self, node: nodes.Node) -> str:

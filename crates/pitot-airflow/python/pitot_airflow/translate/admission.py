@@ -68,7 +68,7 @@ def check_release(task: Any) -> None:
 @functools.cache
 def defaults_of(kind: type) -> dict[str, Any]:
     """Returns every argument that a class takes, with its default."""
-    defaults = {}
+    defaults: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
         if initialiser := vars(base).get("__init__"):
             parameters = list(inspect.signature(initialiser).parameters.values())[1:]

@@ -134,6 +134,7 @@ def external_task(fields: Fields) -> Json:
         "run": {"delta": (task.execution_delta or timedelta()) // timedelta(microseconds=1)},
         # Airflow 3 ignores check_existence, but its API refuses a group that does not exist.
         **flags(checks_existence=task.check_existence if is_airflow_2() else group is not None),
+        **flags(judges_whole_group=group is not None and not is_airflow_2()),
     }
     for name in ("allowed_states", "failed_states", "skipped_states"):
         states = [getattr(state, "value", state) for state in getattr(task, name)]
