@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use pitot_model::definition::{Dag, Problem, Severity, dataset_cycles};
 use pitot_model::{DagId, DatasetName, Name};
 
+use crate::assets::Linked;
 use crate::file::Loaded;
 use crate::report::{Diagnostic, Position, quote};
 use crate::spelling::Speller;
@@ -50,19 +51,23 @@ struct Index<'a> {
     speller: Speller,
 }
 
-pub fn check(files: &[&Loaded]) -> Vec<Problem> {
+/// `linked` holds the same `files`, in the form in which they are put in force.
+pub(crate) fn check(files: &[&Loaded], linked: &Linked) -> Vec<Problem> {
     let mentions = files
         .iter()
         .flat_map(|loaded| loaded.mentions.iter().map(|(at, mention)| ((loaded.file.path.as_str(), *at), mention)));
     let mut index = Index::default();
-    for (_, dag) in files.iter().flat_map(|loaded| &loaded.file.dags) {
+    for (_, dag) in linked.files.iter().flat_map(|file| &file.dags) {
         index.dags.entry(&dag.id).or_insert(dag);
     }
-    let mut problems = Vec::new();
+    let mut problems = linked.problems.clone();
     for (place, mention) in mentions.clone() {
         problems.extend(
             index.add(place, mention).map(|diagnostic| diagnostic.into_problem(Severity::Error, place.0, place.1)),
         );
+    }
+    for (uri, name) in &linked.names {
+        index.join_spellings(uri, name);
     }
     for ((file, at), mention) in mentions {
         problems.extend(index.missing(mention).map(|diagnostic| diagnostic.into_problem(Severity::Warning, file, at)));
@@ -92,6 +97,14 @@ impl<'a> Index<'a> {
             Mention::Produces(_) | Mention::Needs(..) | Mention::NeedsTask { .. } | Mention::ReadsData(_) => {}
         }
         None
+    }
+
+    /// Counts both the URI and the name of an asset as produced, if either is produced or declared.
+    fn join_spellings(&mut self, uri: &'a str, name: &'a str) {
+        let is_declared = self.defined.contains_key(&(NameKind::Dataset, name));
+        if is_declared || self.produced.contains(uri) || self.produced.contains(name) {
+            self.produced.extend([uri, name]);
+        }
     }
 
     /// Returns a warning if `mention` refers to something that no file defines or produces.

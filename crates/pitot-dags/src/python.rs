@@ -7,6 +7,7 @@ use std::sync::Arc;
 use pitot_model::DatasetName;
 use pitot_model::definition::Problem;
 
+use crate::assets::UsedAsset;
 use crate::cross_file::{Mention, NameKind};
 use crate::file::{File, Loaded};
 use crate::report::Position;
@@ -31,14 +32,17 @@ pub struct PythonFile {
     pub lines: Vec<u32>,
     /// Datasets that the file's tasks may produce without declaring them.
     pub aliases: Vec<DatasetName>,
+    /// The assets of the file's DAGs.
+    pub assets: Vec<UsedAsset>,
     /// The errors and warnings from reading the file. Those across files are added by the scan.
     pub problems: Vec<Problem>,
 }
 
 impl PythonFile {
     pub(crate) fn loaded(&self) -> Loaded {
-        let mut mentions =
-            Vec::from_iter(self.aliases.iter().map(|name| (Position::START, Mention::Produces(name.clone()))));
+        let watched = self.assets.iter().filter(|used| !used.triggers.is_empty()).map(|used| &used.name);
+        let produced = self.aliases.iter().chain(watched);
+        let mut mentions = Vec::from_iter(produced.map(|name| (Position::START, Mention::Produces(name.clone()))));
         for ((_, dag), &line) in self.file.dags.iter().zip(&self.lines) {
             let own = std::iter::once(Mention::Defines(NameKind::Dag, dag.id.as_name().clone()))
                 .chain(dag.inputs().into_iter().map(|name| Mention::Needs(NameKind::Dataset, name.as_name().clone())))

@@ -2,7 +2,7 @@
 //! check, and the checks of one endpoint share its requests.
 //!
 //! The triggerer reads waits and watches from the store, and submits their results over the bus. It must not know how
-//! the scheduler acts on a result, and it never changes a task, a run or an event itself.
+//! the scheduler acts on a result, and it never changes a task or a run itself.
 
 #![warn(missing_docs)]
 

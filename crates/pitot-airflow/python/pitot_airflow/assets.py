@@ -1,10 +1,14 @@
 """The assets that start a DAG, and those that its tasks update. Airflow 2 calls them datasets."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 from . import Json
+from .adapter import adapter
 from .values import Unsupported, kind_of
 
+ASSETS = {"Asset", "Dataset"}
 # In a schedule, Airflow 2 replaces an alias by a condition over the datasets that the alias has so far.
 ALIASES = {"AssetAlias", "DatasetAlias", "_DatasetAliasCondition"}
 
@@ -14,40 +18,85 @@ def is_a(value: Any, class_names: set[str]) -> bool:
     return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
-def triggers(timetable: Any, notes: list[str]) -> Json:
-    kind = kind_of(timetable)
-    if kind == "PartitionedAssetTimetable":
-        for mapper in [timetable.default_partition_mapper, *timetable.partition_mapper_config.values()]:
-            if kind_of(mapper) != "IdentityMapper":
-                raise Unsupported(f"the partition mapper {type(mapper).__name__}")
-        return {"triggered_by": condition(timetable.asset_condition, notes)}
-    if kind in ("AssetTriggeredTimetable", "AssetOrTimeSchedule"):
-        return {"triggered_by": condition(timetable.asset_condition, notes), "grouping": "like_airflow"}
-    if kind in ("DatasetTriggeredTimetable", "DatasetOrTimeSchedule"):
-        return {"triggered_by": condition(timetable.dataset_condition, notes), "grouping": "like_airflow"}
-    return {}
+def condition_of(timetable: Any) -> Any:
+    """Returns the assets on which a timetable starts runs, or None if it starts none on assets."""
+    if is_a(timetable, {"AssetTriggeredTimetable", "PartitionedAssetTimetable"}):
+        return timetable.asset_condition
+    if is_a(timetable, {"DatasetTriggeredTimetable"}):
+        return timetable.dataset_condition
+    return None
 
 
-def condition(asset: Any, notes: list[str]) -> Json:
-    if hasattr(asset, "objects") and not is_a(asset, ALIASES):
-        needs = "all" if is_a(asset, {"AssetAll", "DatasetAll"}) else "any"
-        return {needs: [condition(part, notes) for part in asset.objects]}
-    if getattr(asset, "watchers", None):
-        notes.append(f"the watchers of {asset.name} are not supported: watch a dataset of that name in YAML instead")
-    return {"dataset": dataset_name(asset)}
+def is_triggered_by_assets(dag: Any) -> bool:
+    return condition_of(dag.timetable) is not None
+
+
+def triggers(timetable: Any) -> Json:
+    """Returns the fields of a DAG's definition that say which events start its runs."""
+    if (assets := condition_of(timetable)) is None:
+        return {}
+    if not is_a(timetable, {"PartitionedAssetTimetable"}):
+        return {"triggered_by": condition(assets), "grouping": "like_airflow"}
+    for mapper in [timetable.default_partition_mapper, *timetable.partition_mapper_config.values()]:
+        if kind_of(mapper) != "IdentityMapper":
+            raise Unsupported(f"the partition mapper {type(mapper).__name__}")
+    return {"triggered_by": condition(assets)}
+
+
+def parts_of(asset: Any) -> list[Any] | None:
+    """Returns what a condition joins, or None for a single asset, reference or alias."""
+    return list(asset.objects) if hasattr(asset, "objects") and not is_a(asset, ALIASES) else None
+
+
+def condition(asset: Any) -> Json:
+    if (parts := parts_of(asset)) is None:
+        return {"dataset": dataset_name(asset)}
+    needs = "any" if is_a(asset, {"AssetAny", "DatasetAny"}) else "all"
+    return {needs: [condition(part) for part in parts]}
+
+
+def leaves(asset: Any) -> Iterator[Any]:
+    if (parts := parts_of(asset)) is None:
+        yield asset
+    for part in parts or []:
+        yield from leaves(part)
 
 
 def dataset_name(asset: Any) -> str:
-    """Airflow 2's datasets have no name, and go by their URI."""
+    """Airflow 2's datasets have no name, and go by their URI. So does a reference by URI, until Pitot resolves it."""
     name: str = getattr(asset, "name", None) or asset.uri
     return name
 
 
 def outlet_names(task: Any) -> list[str]:
     """Outlets may also be lineage objects, and an alias has no asset until the task runs."""
-    return [dataset_name(one) for one in task.outlets if is_a(one, {"Asset", "AssetRef", "Dataset"})]
+    return [dataset_name(one) for one in task.outlets if is_a(one, {*ASSETS, "AssetRef"})]
 
 
 def alias_names(task: Any) -> list[str]:
     """Returns the aliases among the task's outlets."""
     return [one.name for one in task.outlets if is_a(one, ALIASES)]
+
+
+def used_by(dag: Any) -> list[Json]:
+    """Describes the assets in the DAG's schedule, inlets and outlets, each once, as Rust's `AssetDescription`s."""
+    used = list(leaves(condition_of(dag.timetable)))
+    used += [one for task in dag.tasks for one in (*task.inlets, *task.outlets)]
+    descriptions = (describe(asset) for asset in used if is_a(asset, ASSETS))
+    return list({repr(description): description for description in descriptions}.values())
+
+
+def describe(asset: Any) -> Json:
+    return {
+        "name": dataset_name(asset),
+        "uri": asset.uri,
+        "group": getattr(asset, "group", "asset"),
+        "extra": asset.extra if isinstance(asset.extra, dict) else {},
+        "watchers": [describe_watcher(watcher) for watcher in getattr(asset, "watchers", [])],
+    }
+
+
+def describe_watcher(watcher: Any) -> Json:
+    classpath, arguments = watcher.trigger.serialize()
+    serialize, _ = adapter().codec()
+    return {"name": watcher.name, "class": classpath, "arguments": json.dumps(serialize(arguments))}

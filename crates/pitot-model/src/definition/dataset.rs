@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
-use super::{HttpRequest, Match, Sender};
+use super::{AirflowFile, Asset, HttpRequest, Match, Sender, WatchTrigger};
 use crate::DatasetName;
 
-/// A dataset needs declaring only to be watched or to have a freshness.
+/// A dataset needs declaring only to be watched, to have a freshness, or to have the details of an asset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dataset {
     /// The name by which DAGs and events refer to the dataset.
@@ -24,6 +24,9 @@ pub struct Dataset {
     pub freshness: Option<Duration>,
     /// Where the alert goes when the dataset becomes late.
     pub on_late: Vec<Sender>,
+    /// What Airflow files say about the dataset, if they give it more than a name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asset: Option<Asset>,
 }
 
 /// Turns changes in an outside source into a dataset's events.
@@ -51,7 +54,7 @@ pub enum Existing {
     Emit,
 }
 
-/// The kinds of source that can be watched. Each variant is named as its YAML key.
+/// The kinds of source that can be watched. Each variant that YAML has is named as its key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -82,6 +85,13 @@ pub enum WatchSource {
         request: HttpRequest,
         /// A Jinja expression over the reply, whose change is the event. The ETag, else the body, unless given.
         value: Option<String>,
+    },
+    /// The events of Python triggers, which an asset in an Airflow file has as its watchers.
+    Trigger {
+        /// A file that defines the asset, without its text.
+        file: AirflowFile,
+        /// There is at least one.
+        triggers: Vec<WatchTrigger>,
     },
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use pitot_airflow::{PythonTask, Triggers};
 use pitot_model::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitGroup, WaitStatus};
 use pitot_model::time::show;
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::health::Progress;
@@ -26,7 +27,17 @@ pub struct Deferred {
 
 struct Wait {
     seeks: Arc<Mutex<String>>,
-    _running: JoinSet<()>,
+    removal: oneshot::Sender<()>,
+    running: JoinSet<()>,
+}
+
+impl Wait {
+    /// Lets the wait stop its trigger in the way that suits what has become of the task. A wait that is only dropped,
+    /// as when the triggerer stops, never calls `on_kill`.
+    fn remove(mut self) {
+        _ = self.removal.send(());
+        self.running.detach_all();
+    }
 }
 
 impl Deferred {
@@ -51,27 +62,53 @@ impl Deferred {
             let seeks = Arc::new(Mutex::new("its trigger".to_owned()));
             let mut running = JoinSet::new();
             let shown = seeks.clone();
+            let (removal, removed) = oneshot::channel();
             running.spawn(async move {
                 let instance =
                     PythonTask { airflow: &services.airflow, task_api: &services.task_api, attempt, context: &context };
-                let ended = triggers.wait_for(instance, |deferral| {
-                    let until = deferral.deadline.map(|deadline| format!(", until {}", show(deadline)));
-                    *lock(&shown) = format!("an event from {}{}", deferral.class(), until.unwrap_or_default());
-                });
-                let outcome = ended.await.map_or_else(Outcome::failed, |()| Outcome::Resumed);
-                resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+                follow(&triggers, instance, &resolver, &shown, removed).await;
             });
-            Wait { seeks, _running: running }
+            Wait { seeks, removal, running }
         });
         self.services.metrics.set_waits(NAME, waits.len(), waits.len());
+    }
+}
+
+/// Runs a task's trigger, reports its end, and stops it once the wait has been `removed` from this triggerer.
+async fn follow(
+    triggers: &Triggers,
+    instance: PythonTask<'_>,
+    resolver: &Resolver,
+    seeks: &Mutex<String>,
+    mut removed: oneshot::Receiver<()>,
+) {
+    let attempt = instance.attempt;
+    let resolve = |outcome: Outcome| resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+    let mut wait = match triggers.start_deferred(instance).await {
+        Ok(Some(wait)) => wait,
+        Ok(None) => return resolve(Outcome::Resumed),
+        Err(error) => return resolve(Outcome::failed(error)),
+    };
+    let until = wait.deferral().deadline.map(|deadline| format!(", until {}", show(deadline)));
+    *lock(seeks) = format!("an event from {}{}", wait.deferral().class(), until.unwrap_or_default());
+    let ended = tokio::select! {
+        ended = wait.end() => Some(ended),
+        _ = &mut removed => None,
+    };
+    if let Some(ended) = ended {
+        resolve(ended.map_or_else(Outcome::failed, |()| Outcome::Resumed));
+        // A trigger that has timed out may look up its task when it is stopped, and must not find it still deferred.
+        _ = removed.await;
+    } else if let Err(error) = wait.abandon().await {
+        tracing::warn!("a trigger is stopped without its on_kill, since its task cannot be read: {error}");
     }
 }
 
 impl Waits for Deferred {
     fn remove(&self, attempts: &[Attempt]) {
         let mut waits = lock(&self.waits);
-        for attempt in attempts {
-            waits.remove(attempt);
+        for wait in attempts.iter().filter_map(|attempt| waits.remove(attempt)) {
+            wait.remove();
         }
         self.services.metrics.set_waits(NAME, waits.len(), waits.len());
     }

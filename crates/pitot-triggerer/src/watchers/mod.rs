@@ -14,6 +14,7 @@ mod s3;
 mod source;
 mod sql;
 mod sqs;
+mod trigger;
 mod value;
 mod watch_memory;
 mod watcher;
@@ -44,6 +45,7 @@ const CLOCK_TICK: chrono::TimeDelta = chrono::TimeDelta::milliseconds(5);
 pub struct Watchers {
     services: Arc<Services>,
     folder_notifier: Arc<folder_notifier::FolderNotifier>,
+    trigger_host: Arc<trigger::TriggerHost>,
     running: Mutex<BTreeMap<DatasetName, Running>>,
 }
 
@@ -62,7 +64,8 @@ impl Running {
 
 impl Watchers {
     pub fn new(services: Arc<Services>) -> Self {
-        Self { services, folder_notifier: Arc::default(), running: Mutex::default() }
+        let trigger_host = Arc::new(trigger::TriggerHost::new(&services));
+        Self { services, folder_notifier: Arc::default(), trigger_host, running: Mutex::default() }
     }
 
     pub async fn follow(self: Arc<Self>) {
@@ -84,6 +87,7 @@ impl Watchers {
                 bus.submit(vec![Submission::WatchUpdate(membership.epoch, WatchUpdate::default())]).await;
                 continue;
             }
+            self.trigger_host.refresh(&self.services, &records).await;
             self.start_missing(records, membership.epoch, &mut tasks);
             sqs::reconcile(&self.services, self.queues(), &mut queue_readers, &mut tasks);
             loop {
@@ -99,12 +103,13 @@ impl Watchers {
     }
 
     /// Stops the watchers whose definition has changed or gone, and returns whether there were any. A new epoch stops
-    /// them all, since what they last sent may have been refused.
+    /// all that send their events to the scheduler, since what they last sent may have been refused.
     fn stop_outdated(&self, records: &[DatasetRecord], epoch: Epoch) -> bool {
         let current = HashMap::<_, _>::from_iter(records.iter().map(|record| (&record.definition.name, record)));
         let mut running = lock(&self.running);
         let outdated = running.extract_if(.., |name, running| {
-            running.watcher.epoch != epoch
+            let is_fenced = !matches!(running.watcher.watch.source, WatchSource::Trigger { .. });
+            (is_fenced && running.watcher.epoch != epoch)
                 || current.get(name).is_none_or(|record| !running.watcher.is_for(&record.definition))
         });
         let mut stopped_any = false;
@@ -140,6 +145,9 @@ impl Watchers {
                 None => Arc::new(first_row::FirstRowWatch(sql)),
             },
             WatchSource::Http { request, value } => Arc::new(http::UrlWatch { request, value }),
+            WatchSource::Trigger { file, triggers } => {
+                Arc::new(trigger::TriggerWatch::new(self.trigger_host.clone(), file, triggers))
+            }
         };
         Ok(source)
     }

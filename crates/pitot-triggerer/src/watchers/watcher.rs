@@ -135,6 +135,12 @@ impl Watcher {
         Instant::now() + pause
     }
 
+    /// Sets the status of a watcher that has no rounds, since its events are pushed to it.
+    pub fn show(&self, seen: String, fault: Option<Fault>) {
+        self.after_round(Ok(RoundReport { seen, trouble: None, requests: 0, unreadable: fault }));
+        lock(&self.condition).check.next_check = None;
+    }
+
     fn log_break(&self, broken: i64, fault: &str) {
         let name = &self.dataset.name;
         let fault = self.services.clients.vault().mask(fault);

@@ -48,16 +48,22 @@ def dag_run(run: Json, events: list[Json]) -> Json:
         "state": run["state"],
         "conf": run["detail"].get("conf") or {},
         "partition_key": run["partition"],
-        "consumed_asset_events": [
-            fitted(models.AssetEventDagRunReference, {**asset_event(event), "asset": asset(event["dataset"])})
-            for event in events
-        ],
+        "consumed_asset_events": [consumed_event(event) for event in events],
     }
     return fitted(models.DagRun, fields)
 
 
-def asset(name: str) -> Json:
-    return {"name": name, "uri": name, "extra": {}}
+def own_dag_run(job: Json) -> Json:
+    """Airflow 3 gives no dates to a run that assets have started. Airflow 2 did, and so its files keep them."""
+    run = dag_run(job["run"], job["events"])
+    if job["run"]["kind"] == "dataset" and not job["has_airflow_2_dates"]:
+        run.update(logical_date=None, data_interval_start=None, data_interval_end=None)
+    return run
+
+
+def consumed_event(event: Json) -> Json:
+    asset = fitted(models.AssetReferenceAssetEventDagRun, event["asset"])
+    return fitted(models.AssetEventDagRunReference, {**asset_event(event), "asset": asset})
 
 
 def asset_event(event: Json) -> Json:
@@ -67,13 +73,13 @@ def asset_event(event: Json) -> Json:
         "id": event["seq"],
         "timestamp": event["stored_at"],
         "extra": event["extra"],
-        "asset": {**asset(event["dataset"]), "group": "asset"},
+        "asset": event["asset"],
         "created_dagruns": [],
         "source_dag_id": producer.get("dag"),
         "source_run_id": producer.get("run_id"),
         "source_task_id": task or None,
         "source_map_index": int(index or -1),
-        "source_aliases": [],
+        "source_aliases": [{"name": name} for name in event["source_aliases"]],
         "partition_key": event["partition"],
     }
 
@@ -106,7 +112,7 @@ def startup_details(job: Json) -> Json:
     if "failure" in resume:
         resume = {"next_method": "__fail__", "next_kwargs": codec()[0](resume["failure"])}
     context = {
-        "dag_run": dag_run(job["run"], job["events"]),
+        "dag_run": own_dag_run(job),
         "max_tries": instance["max_tries"],
         "should_retry": instance["try"] <= instance["max_tries"],
         "task_reschedule_count": pause.get("pokes", 0),

@@ -34,3 +34,7 @@ def bind_trigger(trigger: Any, job: Json) -> None:
     # In releases where task_instance is a property, its setter would also want the task itself.
     trigger._task_instance = instance
     vars(trigger)["task_instance"] = instance
+
+
+def before_trigger_stops(trigger: Any, job: Json, is_deferred: bool) -> None:
+    """There is nothing to prepare, since a trigger on Airflow 3 asks Pitot for the state of its task."""

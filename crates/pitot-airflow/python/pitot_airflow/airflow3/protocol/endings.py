@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ... import Json
+from ... import Json, asset_events
 from .assets import Assets
 from .base import reply
 from .task_state import TaskStateRequests
@@ -20,6 +20,7 @@ class Endings(Assets, TaskStateRequests):
         self.error: str | None = None
         self.ending: Json | None = None
         self.skipped: list[str] = []
+        self.events: list[Json] = []
 
     def GetTaskRescheduleStartDate(self, request: Json) -> Json:
         return reply("TaskRescheduleStartDate", start_date=self.job["instance"]["started_at"])
@@ -33,12 +34,36 @@ class Endings(Assets, TaskStateRequests):
     TaskState = RetryTask = RescheduleTask = DeferTask = AwaitInputTask = end
 
     def SucceedTask(self, request: Json) -> None:
-        for event in request.get("outlet_events") or []:
-            if alias := event.get("source_alias_name"):
-                assets = sorted({*self.assets_of(alias), event["dest_asset_key"]["name"]})
-                entry = {"namespace": "alias", "asset": alias, "key": "assets"}
-                self.write("set_task_state", entry=entry, value=assets)
+        outlets = request.get("task_outlets") or []
+        details = request.get("outlet_events") or []
+        self.events = self.direct_events(outlets, details) + self.alias_events(outlets, details)
         self.end(request)
+
+    def direct_events(self, outlets: list[Json], details: list[Json]) -> list[Json]:
+        """Returns an event for each outlet that is no alias, or for each of its partitions."""
+        names = [self.name_of(outlet) for outlet in outlets if outlet["type"] != "AssetAlias"]
+        direct = [event for event in details if "source_alias_name" not in event]
+        events = []
+        for name in dict.fromkeys(names):
+            own = [event for event in direct if event["dest_asset_key"]["name"] == name]
+            for event in own or [{}]:
+                events.append(
+                    {"dataset": name, "partition": event.get("partition_key"), "extra": event.get("extra") or {}}
+                )
+        return events
+
+    def name_of(self, outlet: Json) -> str:
+        name: str = outlet.get("name") or self.asset_of(outlet)["name"]
+        return name
+
+    def alias_events(self, outlets: list[Json], details: list[Json]) -> list[Json]:
+        aliases = {outlet["name"] for outlet in outlets if outlet["type"] == "AssetAlias"}
+        additions = []
+        for event in details:
+            if (alias := event.get("source_alias_name")) in aliases:
+                asset = {**event["dest_asset_key"], "group": "asset", "extra": event.get("dest_asset_extra") or {}}
+                additions.append((str(alias), asset, event.get("extra") or {}))
+        return asset_events.through_aliases(self.call_pitot, additions)
 
     def outcome(self) -> Json | None:
         ending = self.ending or {}
@@ -48,7 +73,7 @@ class Endings(Assets, TaskStateRequests):
                 skips = self.skipped + self.own_xcoms.get("skipmixin_key", {}).get("skipped", [])
                 followed = self.own_xcoms.get("skipmixin_key", {}).get("followed")
                 output = self.own_xcoms.get(RETURN_VALUE)
-                return {"success": {"output": output, "events": events(ending), "skips": skips, "follows": followed}}
+                return {"success": {"output": output, "events": self.events, "skips": skips, "follows": followed}}
             case "TaskState" if ending["state"] == "skipped":
                 return {"skipped": {"reason": "it chose to be skipped"}}
             case "TaskState":
@@ -66,21 +91,3 @@ class Endings(Assets, TaskStateRequests):
             case "AwaitInputTask":
                 return {"crashed": {"reason": "Pitot does not support tasks that wait for a person"}}
         return {"crashed": {"reason": self.error}} if self.error else None
-
-
-def events(success: Json) -> list[Json]:
-    """Returns an event for each outlet, or for each of its partitions. One through an alias goes to the alias too."""
-    details = success.get("outlet_events") or []
-    found = []
-    for outlet in success.get("task_outlets") or []:
-        name = outlet.get("name") or outlet["uri"]
-        if outlet["type"] == "AssetAlias":
-            through = [event for event in details if event.get("source_alias_name") == name]
-            found += [(dataset, event) for event in through for dataset in (event["dest_asset_key"]["name"], name)]
-        else:
-            own = [e for e in details if "source_alias_name" not in e and name in e["dest_asset_key"].values()]
-            found += [(name, event) for event in own or [{}]]
-    return [
-        {"dataset": name, "partition": event.get("partition_key"), "extra": event.get("extra") or {}}
-        for name, event in found
-    ]

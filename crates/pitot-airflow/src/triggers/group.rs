@@ -1,23 +1,20 @@
-//! Runs the triggers of deferred Python tasks, many to a process. A trigger that blocks the others is moved to a
-//! process of its own. When a process dies or freezes, its triggers are split between two new ones, until the culprit
-//! is alone.
+//! Runs triggers, many to a process. A trigger that blocks the others is moved to a process of its own. When a process
+//! dies or freezes, its triggers are split between two new ones, until the culprit is alone.
 
 use std::collections::HashMap;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use pitot_model::definition::AirflowFile;
-use pitot_model::time;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::{Purpose, StopReason};
 use crate::job::{DebugLog, Job, JobKind, JobUpdate, misplaced_report};
 use crate::messages::Report;
-use crate::pause::{DeferredTrigger, Pause};
-use crate::{Airflow, Deferral, Error, PythonTask, TaskApi};
+use crate::{Airflow, Error, TaskApi};
 
 /// A process reports every second, from a thread that only a frozen interpreter can stop.
 const FROZEN_AFTER: Duration = Duration::from_secs(30);
@@ -25,25 +22,23 @@ const FROZEN_AFTER: Duration = Duration::from_secs(30);
 const IDLE_BEATS: u32 = 10;
 /// A trigger fails once a process that held it alone has died this often.
 const MAX_CRASHES: u32 = 2;
+/// How long a process is kept for the `on_kill` and the `cleanup` of a trigger that has been told to stop.
+const TIME_TO_STOP: Duration = Duration::from_secs(120);
 
-/// The Python processes in which a triggerer runs the triggers of deferred tasks.
-pub struct Triggers {
-    arrivals: mpsc::UnboundedSender<(u64, HostedTrigger)>,
-    next_id: AtomicU64,
-}
-
-struct HostedTrigger {
-    trigger: DeferredTrigger,
-    /// What Python is told about the task instance.
-    job: Value,
-    file: AirflowFile,
-    crashes: u32,
-    /// Takes what the task resumes with. The channel is closed once the trigger is no longer wanted.
-    fired: oneshot::Sender<Value>,
+pub(super) struct HostedTrigger {
+    pub purpose: Purpose,
+    pub class: String,
+    /// What Python needs to make the trigger.
+    pub details: Value,
+    pub file: AirflowFile,
+    pub crashes: u32,
+    /// The channel is closed once the trigger is no longer wanted.
+    pub reports: mpsc::UnboundedSender<Value>,
+    pub stop_reason: Arc<OnceLock<StopReason>>,
 }
 
 /// The triggers of one process.
-struct Group {
+pub(super) struct Group {
     airflow: Arc<Airflow>,
     task_api: TaskApi,
     members: HashMap<u64, HostedTrigger>,
@@ -63,38 +58,17 @@ impl From<Error> for HostFailure {
     }
 }
 
-impl Triggers {
-    /// Must be called within a Tokio runtime. No process starts until the first trigger comes.
-    pub fn start(airflow: Arc<Airflow>, task_api: TaskApi) -> Self {
-        let (sender, arrivals) = mpsc::unbounded_channel();
-        tokio::spawn(Group { airflow, task_api, members: HashMap::new(), arrivals: Some(arrivals) }.run());
-        Self { arrivals: sender, next_id: AtomicU64::new(0) }
-    }
-
-    /// Waits for a deferred instance's trigger or deadline, and stores how the task is to go on. `begun` is called with
-    /// the deferral first. Dropping the future stops the trigger.
-    pub async fn wait_for(&self, instance: PythonTask<'_>, begun: impl FnOnce(&Deferral)) -> Result<(), Error> {
-        let pause = instance.pause().await?;
-        // Without a deferral, the trigger has fired already under another triggerer.
-        let Some(deferral) = &pause.deferral else { return Ok(()) };
-        begun(deferral);
-        let (fired, event) = oneshot::channel();
-        let mut job = instance.order();
-        job["events"].take();
-        let file = AirflowFile { source: None, ..instance.file()?.clone() };
-        let member = HostedTrigger { trigger: deferral.trigger.clone(), job, file, crashes: 0, fired };
-        _ = self.arrivals.send((self.next_id.fetch_add(1, Ordering::Relaxed), member));
-        let time_left = deferral.deadline.map_or(Duration::MAX, |deadline| time::between(time::now(), deadline));
-        let resume = match tokio::time::timeout(time_left, event).await {
-            Ok(resume) => resume.map_err(|_| Error::Stopping)?,
-            Err(_) => json!({"failure": {"error": "Trigger timeout"}}),
-        };
-        instance.set_pause(Pause { deferral: None, resume: Some(resume), ..pause }).await
-    }
-}
-
 impl Group {
-    fn run(mut self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+    /// Returns the group that takes all new triggers.
+    pub fn first(
+        airflow: Arc<Airflow>,
+        task_api: TaskApi,
+        arrivals: mpsc::UnboundedReceiver<(u64, HostedTrigger)>,
+    ) -> Self {
+        Self { airflow, task_api, members: HashMap::new(), arrivals: Some(arrivals) }
+    }
+
+    pub fn run(mut self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
         Box::pin(async move {
             loop {
                 if self.members.is_empty() {
@@ -105,7 +79,7 @@ impl Group {
                     Ok(()) => {}
                     Err(HostFailure::Blocked(id)) => {
                         let culprit = HashMap::from_iter(self.members.remove_entry(&id));
-                        let class = culprit.values().next().map(|member| &member.trigger.classpath);
+                        let class = culprit.values().next().map(|member| &member.class);
                         tracing::warn!("the trigger {} blocks others, and gets a process of its own", json!(class));
                         self.split_off(culprit);
                     }
@@ -127,7 +101,7 @@ impl Group {
             alone.crashes += 1;
         }
         if let Some((_, culprit)) = members.pop_if(|(_, member)| member.crashes >= MAX_CRASHES) {
-            _ = culprit.fired.send(json!({"failure": {"error": "Trigger failure", "traceback": [cause]}}));
+            _ = culprit.reports.send(json!({"failure": {"error": "Trigger failure", "traceback": [cause]}}));
         }
         let other_half = members.split_off(members.len() / 2);
         self.split_off(HashMap::from_iter(members));
@@ -158,16 +132,21 @@ impl Group {
             }
         });
         let start = |id: &u64, member: &HostedTrigger| {
-            _ = orders.send(json!({"id": id, "start": {"trigger": member.trigger, "job": member.job}}));
+            _ = orders.send(json!({"id": id, "start": member.purpose, "details": member.details}));
         };
         for (id, member) in &self.members {
             start(id, member);
         }
         let idle_limit = if self.arrivals.is_some() { IDLE_BEATS } else { 1 };
         let mut idle_beats = 0;
+        let mut stopping = HashMap::<u64, Instant>::new();
         while idle_beats < idle_limit {
             let report = tokio::select! {
                 Some((id, member)) = async { self.arrivals.as_mut()?.recv().await } => {
+                    if member.purpose == Purpose::Watcher {
+                        // The new watcher may replace one that reads the same queue.
+                        self.stop_unwanted(&orders, &mut stopping);
+                    }
                     start(&id, &member);
                     self.members.insert(id, member);
                     continue;
@@ -177,22 +156,37 @@ impl Group {
             let has_neighbours = self.members.len() > 1 || self.arrivals.is_some();
             match report {
                 Report::Fired { id, resume } => {
-                    if let Some(member) = self.members.remove(&id) {
-                        _ = member.fired.send(resume);
-                    }
+                    stopping.remove(&id);
+                    self.pass_on(id, resume);
                 }
                 Report::BlockedBy(id) if has_neighbours => return Err(HostFailure::Blocked(id)),
                 Report::Alive(false) if has_neighbours => return Err(HostFailure::Lost("its loop is blocked".into())),
                 Report::Alive(_) | Report::BlockedBy(_) | Report::Outcome(_) => {
-                    for (id, _) in self.members.extract_if(|_, member| member.fired.is_closed()) {
-                        // An order with an id alone cancels that trigger.
-                        _ = orders.send(json!({"id": id}));
-                    }
-                    idle_beats = if self.members.is_empty() { idle_beats + 1 } else { 0 };
+                    self.stop_unwanted(&orders, &mut stopping);
+                    stopping.retain(|_, since| since.elapsed() < TIME_TO_STOP);
+                    idle_beats = if self.members.is_empty() && stopping.is_empty() { idle_beats + 1 } else { 0 };
                 }
                 Report::Instances(_) | Report::Imported {} | Report::File(_) => return Err(misplaced_report().into()),
             }
         }
         Ok(())
+    }
+
+    fn pass_on(&mut self, id: u64, report: Value) {
+        let Some(member) = self.members.get(&id) else { return };
+        _ = member.reports.send(report);
+        if member.purpose == Purpose::Deferral {
+            self.members.remove(&id);
+        }
+    }
+
+    /// Tells Python to stop the triggers that are no longer wanted, and notes in `stopping` when it was told. Python
+    /// reports once more for each of them, when it has ended.
+    fn stop_unwanted(&mut self, orders: &mpsc::UnboundedSender<Value>, stopping: &mut HashMap<u64, Instant>) {
+        for (id, member) in self.members.extract_if(|_, member| member.reports.is_closed()) {
+            let reason = member.stop_reason.get().copied().unwrap_or(StopReason::Released);
+            _ = orders.send(json!({"id": id, "stop": reason}));
+            stopping.insert(id, Instant::now());
+        }
     }
 }

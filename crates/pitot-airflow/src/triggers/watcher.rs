@@ -1,0 +1,48 @@
+//! The trigger of an asset's watcher. Python starts it again after each end, and has its events stored.
+
+use pitot_model::DatasetName;
+use pitot_model::definition::{AirflowFile, WatchTrigger};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Purpose, TriggerHandle, Triggers};
+use crate::Error;
+
+/// The running trigger of a watcher. Dropping this stops the trigger.
+pub struct RunningWatcher(TriggerHandle);
+
+/// How a watcher's trigger is doing.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WatcherReport {
+    /// Whether an event of the trigger has just been stored.
+    pub has_stored_an_event: bool,
+    /// Why the trigger has failed. It is started again after a pause.
+    pub error: Option<String>,
+}
+
+impl Triggers {
+    /// Starts a trigger whose events go to each of `datasets`. It may import modules from the DAG folder of `file`.
+    pub fn start_watcher(
+        &self,
+        trigger: &WatchTrigger,
+        datasets: &[DatasetName],
+        file: &AirflowFile,
+    ) -> Result<RunningWatcher, Error> {
+        let mut arguments = Value::from(trigger.arguments.as_str());
+        self.task_api.vault.open(&mut arguments)?;
+        let details = json!({"class": trigger.class, "arguments": arguments, "datasets": datasets});
+        Ok(RunningWatcher(self.run_trigger(Purpose::Watcher, &trigger.class, details, file)))
+    }
+}
+
+impl RunningWatcher {
+    /// Waits for the next report. After an error the trigger no longer runs, as when it keeps killing its process.
+    pub async fn next_report(&mut self) -> Result<WatcherReport, Error> {
+        let report = self.0.reports.recv().await.ok_or(Error::Stopping)?;
+        if let Some(cause) = report["failure"]["traceback"][0].as_str() {
+            return Err(Error::Crashed(cause.to_owned()));
+        }
+        serde_json::from_value(report).map_err(Error::unreadable)
+    }
+}
