@@ -143,6 +143,7 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
             ..Alerts::default()
         },
         starts_paused: fields.starts_paused,
+        rules: fields.rules,
         airflow: Some(origin.clone()),
         tasks: described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?,
         ..Dag::default()
@@ -195,6 +196,7 @@ fn common_task(fields: TaskFields) -> Task {
         max_active_per_dag: fields.max_active_per_dag,
         max_active_per_run: fields.max_active_per_run,
         role: fields.role,
+        rules: fields.rules,
         mapped_group: fields.mapped_group,
         outlets: fields.outlets,
         alerts: Alerts {

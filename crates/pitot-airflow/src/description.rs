@@ -54,6 +54,7 @@ pub(crate) struct DagFields {
     pub names_runs_by_date: bool,
     pub starts_paused: bool,
     pub alerts: DagAlerts,
+    pub rules: pitot_model::definition::RunRules,
     /// The name of a time zone.
     pub timezone: Value,
     pub catchup: bool,
@@ -123,6 +124,7 @@ pub(crate) struct TaskFields {
     pub mapped_group: Option<Name>,
     pub outlets: Vec<Outlet>,
     pub alerts: TaskAlerts,
+    pub rules: pitot_model::definition::TaskRules,
     /// The limit in Python, which has a margin. A native task has its own.
     pub execution_timeout: Option<Duration>,
 }

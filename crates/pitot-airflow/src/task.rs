@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pitot_model::definition::AirflowFile;
-use pitot_model::record::{Alert, AlertKind, Attempt, Emission, Outcome, Success, TaskContext};
+use pitot_model::record::{Alert, AlertCause, AlertKind, Attempt, Delivery, Emission, Outcome, Success, TaskContext};
 use pitot_model::text::check_json;
 use pitot_model::{JsonMap, Name, limits};
 use serde_json::{Value, json};
@@ -66,7 +66,7 @@ impl PythonTask<'_> {
                 Ok(Outcome::Expanded { items: vec![Value::Null; count as usize] })
             }
             Some(Some(count)) => Err(Error::TooManyInstances(count)),
-            Some(None) => Ok(Outcome::Skipped { reason: "what it expands over was not returned".to_owned() }),
+            Some(None) => Ok(Outcome::NothingToExpand),
             None => Err(finished.into_crash()),
         }
     }
@@ -84,8 +84,6 @@ impl PythonTask<'_> {
             let children = tasks.iter().filter(|task| task.upstream.contains(&instance.task)).map(|task| &task.id);
             skips.extend(children.filter(|child| !follows.contains(child)).cloned());
         }
-        // One instance of a mapped task does not decide for all.
-        skips.retain(|_| instance.map_index.is_none() || self.context.task().mapped_group.is_some());
         skips.sort();
         skips.dedup();
         let events = events
@@ -96,14 +94,20 @@ impl PythonTask<'_> {
         Outcome::Success(Success { events: Some(events.collect()), skips, ..Success::of(output) })
     }
 
-    /// Runs the file's callbacks for `alert`, unless the task's own process has run them. For an alert about a run, any
+    /// Runs the file's callbacks for an alert, unless the task's own process has run them. For an alert about a run, any
     /// of the run's tasks can serve as the context.
-    pub async fn call_back(&self, alert: &Alert, environment: Value, observer: &impl Observer) -> Result<(), Error> {
+    pub async fn call_back(
+        &self,
+        delivery: &Delivery,
+        environment: Value,
+        observer: &impl Observer,
+    ) -> Result<(), Error> {
+        let alert = &delivery.alert;
         let is_failure = alert.task.is_some() && matches!(alert.kind, AlertKind::Failure | AlertKind::Retry);
         if is_failure && self.has_called_back().await? {
             return Ok(());
         }
-        let details = json!({"alert": alert, "environment": environment});
+        let details = json!({"alert": for_callbacks(alert, delivery.cause), "environment": environment});
         let finished = self.job(JobKind::Callback, details, observer).await?;
         if finished.exit.0 == Some(0) { Ok(()) } else { Err(finished.into_crash()) }
     }
@@ -149,4 +153,22 @@ impl PythonTask<'_> {
             "upstream_map_indexes": upstream_map_indexes,
         })
     }
+}
+
+/// Returns an alert with the `reason` of a DAG's callback, the class of a task's `exception`, and the position of a
+/// missed `deadline`.
+fn for_callbacks(alert: &Alert, cause: Option<AlertCause>) -> Value {
+    let mut details = json!(alert);
+    details["reason"] = json!(if alert.kind == AlertKind::Success { "success" } else { "task_failure" });
+    details["exception"] = Value::Null;
+    details["deadline"] = Value::Null;
+    match cause {
+        Some(AlertCause::RunTimeout) => details["reason"] = json!("timed_out"),
+        Some(AlertCause::Deadlock) => details["reason"] = json!("all_tasks_deadlocked"),
+        Some(AlertCause::WaitTimeout) => details["exception"] = json!("AirflowSensorTimeout"),
+        Some(AlertCause::ExecutionTimeout) => details["exception"] = json!("AirflowTaskTimeout"),
+        Some(AlertCause::Deadline(number)) => details["deadline"] = json!(number),
+        None => {}
+    }
+    details
 }

@@ -95,6 +95,9 @@ impl Node {
         let bus = bus.clone();
         let stop = node.stop.clone();
         let secrets = Secrets::follow(store.clone(), &bus, vault.clone()).await?;
+        if roles.contains(&Role::Server) {
+            store.set_page_url(settings.public_url.as_ref().unwrap_or(&node.url).trim_end_matches('/')).await?;
+        }
         let name = state.node()?;
         let clients = Arc::new(Clients::new(vault.clone()));
         let mut wiring = Wiring { settings, name, clients, metrics: Registry::default(), checks: node.own_checks() };

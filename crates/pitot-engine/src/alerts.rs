@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pitot_model::definition::{Dag, Sender};
-use pitot_model::record::{Alert, AlertKind, InstanceIndex, RunKind, RunState, TaskState};
+use pitot_model::record::{Alert, AlertCause, AlertKind, InstanceIndex, RunKind, RunState, TaskState};
 use pitot_model::time::{Time, later, show_duration};
 
 use crate::batch::OpenBatch;
@@ -18,7 +18,14 @@ pub(crate) fn new_alert(kind: AlertKind, time: Time, title: String, message: Str
 }
 
 /// Raises an alert about a run or, with `index`, about one of its tasks.
-fn raise_for(run: &ActiveRun, index: Option<InstanceIndex>, alert: Alert, senders: &[Sender], batch: &mut OpenBatch) {
+fn raise_for(
+    run: &ActiveRun,
+    index: Option<InstanceIndex>,
+    alert: Alert,
+    cause: Option<AlertCause>,
+    senders: &[Sender],
+    batch: &mut OpenBatch,
+) {
     // A run that has not started has no instances, though one of its tasks may miss an SLA.
     let instance = index.filter(|_| run.has_started());
     let alert = Alert {
@@ -28,7 +35,7 @@ fn raise_for(run: &ActiveRun, index: Option<InstanceIndex>, alert: Alert, sender
         try_number: instance.map(|index| run.instance(index).try_number),
         ..alert
     };
-    batch.add_alert(alert, senders, Some(run.record.key), instance);
+    batch.add_alert(alert, senders, Some(run.record.key), instance, cause);
 }
 
 /// Raises the alert for the state in which an instance's try has just ended.
@@ -52,11 +59,11 @@ pub(crate) fn try_ended(run: &ActiveRun, index: InstanceIndex, now: Time, batch:
     if !senders.is_empty() {
         let title = format!("Task {} of {} {verb}", run.label(index), run.record.dag);
         let message = instance.note.as_deref().unwrap_or_default().to_owned();
-        raise_for(run, Some(index), new_alert(kind, now, title, message), senders, batch);
+        raise_for(run, Some(index), new_alert(kind, now, title, message), None, senders, batch);
     }
 }
 
-pub(crate) fn run_ended(run: &ActiveRun, now: Time, batch: &mut OpenBatch) {
+pub(crate) fn run_ended(run: &ActiveRun, cause: Option<AlertCause>, now: Time, batch: &mut OpenBatch) {
     let alerts = &run.plan.dag.alerts;
     let (kind, senders, verb) = match run.record.state {
         RunState::Success => (AlertKind::Success, &alerts.on_success, "succeeded"),
@@ -72,12 +79,22 @@ pub(crate) fn run_ended(run: &ActiveRun, now: Time, batch: &mut OpenBatch) {
         lines.push(format!("{}: {}", run.label(index), run.instance(index).note.as_deref().unwrap_or_default()));
     }
     let title = format!("A run of {} {verb}", run.record.dag);
-    raise_for(run, None, new_alert(kind, now, title, lines.join("\n")), senders, batch);
+    raise_for(run, None, new_alert(kind, now, title, lines.join("\n")), cause, senders, batch);
+}
+
+/// Stores an alert for each deadline of a new run. A worker holds it back until the deadline, and drops it if the run
+/// has succeeded by then. So a run that fails early still misses its deadline, as in Airflow.
+pub(crate) fn plan_deadlines(run: &ActiveRun, now: Time, batch: &mut OpenBatch) {
+    for number in 0..run.plan.dag.rules.deadlines.len() {
+        let title = format!("A run of {} missed its deadline", run.record.dag);
+        let alert = new_alert(AlertKind::SlaMiss, now, title, String::new());
+        raise_for(run, None, alert, Some(AlertCause::Deadline(number)), &[Sender::AirflowCallback], batch);
+    }
 }
 
 pub(crate) fn events_dropped(dag: &Dag, message: String, now: Time, batch: &mut OpenBatch) {
     let alert = new_alert(AlertKind::Expired, now, format!("Events for {} were dropped", dag.id), message);
-    batch.add_alert(Alert { dag: Some(dag.id.clone()), ..alert }, &dag.alerts.on_failure, None, None);
+    batch.add_alert(Alert { dag: Some(dag.id.clone()), ..alert }, &dag.alerts.on_failure, None, None, None);
 }
 
 /// Returns the time from which a run's SLAs count, which is when the run was due. A run that catches up on the past
@@ -117,6 +134,6 @@ pub(crate) fn check_slas(run: &mut ActiveRun, now: Time, batch: &mut OpenBatch) 
         let message = format!("Not finished {} after the run was due; {state}", show_duration(sla));
         let own_senders = definition.map(|task| &task.alerts.on_sla_miss).filter(|senders| !senders.is_empty());
         let senders = own_senders.unwrap_or(&dag.alerts.on_sla_miss);
-        raise_for(run, task, new_alert(AlertKind::SlaMiss, now, title, message), senders, batch);
+        raise_for(run, task, new_alert(AlertKind::SlaMiss, now, title, message), None, senders, batch);
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pitot_model::definition::{Dag, Sender};
 use pitot_model::record::{
-    Alert, AlertKind, Attempt, Delivery, Event, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool,
-    RunKey, RunState, StateChange, TaskState,
+    Alert, AlertCause, AlertKind, Attempt, Delivery, Event, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent,
+    Pool, RunKey, RunState, StateChange, TaskState,
 };
 use pitot_model::scheduling::{Assignment, Changes, Cursor, Kill, OutputKey, Question, TaskRow};
 use pitot_model::{DagId, Name};
@@ -196,10 +196,14 @@ impl OpenBatch {
         senders: &[Sender],
         run: Option<RunKey>,
         instance_index: Option<InstanceIndex>,
+        cause: Option<AlertCause>,
     ) {
-        let delivery = |sender: &Sender| Delivery { alert: alert.clone(), sender: sender.clone(), run, instance_index };
+        let delivery =
+            |sender: &Sender| Delivery { alert: alert.clone(), sender: sender.clone(), run, instance_index, cause };
         self.changes.deliveries.extend(senders.iter().map(delivery));
         match alert.kind {
+            // It is not known yet whether the run will miss its deadline.
+            AlertKind::SlaMiss if matches!(cause, Some(AlertCause::Deadline(_))) => {}
             AlertKind::SlaMiss | AlertKind::Late | AlertKind::Expired => {
                 self.changes.feed.push(FeedItem::Alert(Box::new(alert)));
             }

@@ -77,6 +77,12 @@ impl Engine {
                 self.on_tick_checked(&dag, tick, run_id, found)
             }
             Input::Answer(Answer::PreviousRun { run, previous }) => self.on_previous_found(run, previous),
+            Input::Answer(Answer::LatestRunsFailed { dag, all_failed }) => {
+                if all_failed {
+                    // The DAG may have been deleted since the question was asked.
+                    _ = self.set_paused(&dag, true);
+                }
+            }
             Input::ExtendWorkerLeases { node } => self.dispatch.extend_leases(node.as_deref(), now, &mut self.timers),
             // A clock that is set back must not fire timers that would only be set again.
             Input::FireTimers { through } => self.fire_timers(through.min(now)),

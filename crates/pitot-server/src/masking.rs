@@ -12,6 +12,7 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::Response;
 use indexmap::IndexMap;
 use pitot_connect::Vault;
+use pitot_model::definition::RunRequest;
 use pitot_model::record::RunKey;
 use pitot_model::scheduling::Command;
 use pitot_model::sealed;
@@ -110,13 +111,17 @@ impl Server {
         Ok(self.store.used_secrets(runs).await?)
     }
 
+    /// Checks a request for runs against the DAG's `allowed_run_types`, and seals the secrets in its conf.
     pub(crate) async fn with_sealed_conf(&self, mut command: Command) -> Result<Command, Problem> {
-        let (dag, conf) = match &mut command {
-            Command::Trigger { dag, run } if run.conf.is_some() => (dag, &mut run.conf),
-            Command::Backfill { dag, backfill } if backfill.conf.is_some() => (dag, &mut backfill.conf),
+        let (dag, conf, request) = match &mut command {
+            Command::Trigger { dag, run } => (dag, &mut run.conf, RunRequest::Manual),
+            Command::Backfill { dag, backfill } => (dag, &mut backfill.conf, RunRequest::Backfill),
             _ => return Ok(command),
         };
         let definition = self.store.dag(dag).await?.map(|(_, definition)| definition);
+        if let Some(definition) = &definition {
+            definition.rules.check(request).map_err(Problem::invalid)?;
+        }
         *conf = self.clients.vault().seal_conf(conf.take(), definition.as_deref()).map_err(Problem::invalid)?;
         Ok(command)
     }

@@ -24,6 +24,7 @@ mod logs;
 mod migrate;
 mod needs_met;
 mod open;
+mod page_url;
 mod retention;
 mod runs;
 mod scheduling;

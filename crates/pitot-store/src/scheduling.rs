@@ -60,6 +60,12 @@ impl Store {
             Question::PreviousRun { run, dag, logical_date, skip_manual } => {
                 Answer::PreviousRun { run, previous: self.previous_run(run, &dag, logical_date, skip_manual).await? }
             }
+            Question::LatestRunsFailed { dag, count } => {
+                let sql = "SELECT count(*) FROM (SELECT state FROM runs WHERE dag = ? \
+                    ORDER BY logical_date DESC, key DESC LIMIT ?) AS latest WHERE state = 'failed'";
+                let failed = self.database.read().await?.value::<u32>(sql, params![&*dag, count]).await?;
+                Answer::LatestRunsFailed { dag, all_failed: failed == Some(count) }
+            }
         })
     }
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from . import Json, assets, find, schedule, sensors, translate
+from . import Json, assets, find, rules, schedule, sensors, translate
 from .adapter import adapter
 from .values import duration, is_json
 
@@ -20,12 +20,6 @@ XComArg = find("airflow.sdk.definitions.xcom_arg:XComArg", "airflow.models.xcom_
 # Airflow's runner enforces execution_timeout itself, and Pitot steps in only if that fails.
 TIMEOUT_MARGIN = timedelta(seconds=60)
 CALLBACK = ["airflow_callback"]
-UNSUPPORTED_IN_DAGS = {
-    "fail_fast": "other tasks go on after one fails",
-    "max_consecutive_failed_dag_runs": "the DAG is never paused for failing",
-    "deadline": "no deadline alert is sent",
-    "allowed_run_types": "runs of every type are allowed",
-}
 
 
 class Inputs:
@@ -66,9 +60,8 @@ class Inputs:
 
 
 def dag(dag: Any) -> Json:
-    notes = [
-        f"{name} is not supported: {effect}" for name, effect in UNSUPPORTED_IN_DAGS.items() if getattr(dag, name, None)
-    ]
+    """Raises Unsupported for a DAG that would not run as it does in Airflow."""
+    notes = []
     sends_email = any(task.email and (task.email_on_failure or task.email_on_retry) for task in dag.tasks)
     if sends_email and not translate.find_connection("smtp_default"):
         notes.append("its emails are not sent until there is a connection smtp_default")
@@ -76,13 +69,13 @@ def dag(dag: Any) -> Json:
     order = list(graphlib.TopologicalSorter(upstream).static_order())
     places = {name: place for place, name in enumerate(order)}
     has_setups = any(task.is_setup for task in dag.tasks)
-    bounds = schedule.bounds(dag)
     dag_params = params(dag)
     tasks = []
     for task in map(dag.get_task, order):
-        notes += [f"task {task.task_id}: {note}" for note in unsupported(task, bounds)]
+        notes += [f"task {task.task_id}: {note}" for note in unsupported(task)]
         described = describe_task(task, dag_params)
         described["task"]["upstream"] = sorted(places[name] for name in upstream[task.task_id])
+        described["task"]["rules"] = rules.of_task(task, places)
         if has_setups and not task.is_teardown:
             described["task"]["setups"] = sorted({places[setup.task_id] for setup in task.get_upstreams_only_setups()})
         tasks.append(described)
@@ -98,6 +91,7 @@ def dag(dag: Any) -> Json:
         "param_schemas": schemas(dag),
         "names_runs_by_date": adapter().has_airflow_2_dates(dag),
         "starts_paused": starts_paused(dag),
+        "rules": rules.of_dag(dag),
         "alerts": {
             "on_success": CALLBACK if dag.on_success_callback else [],
             "on_failure": CALLBACK if dag.on_failure_callback else [],
@@ -116,8 +110,7 @@ def dag(dag: Any) -> Json:
 
 
 def starts_paused(dag: Any) -> bool:
-    """Ignores airflow.cfg, which has DAGs start paused whether or not anyone chose that."""
-    by_default = os.environ.get("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "").lower() in ("true", "t", "1")
+    by_default: bool = find("airflow.configuration:conf").getboolean("core", "dags_are_paused_at_creation")
     return by_default if dag.is_paused_upon_creation is None else bool(dag.is_paused_upon_creation)
 
 
@@ -225,16 +218,10 @@ def weight_rule(task: Any) -> str | None:
     return next((known for known in ("downstream", "upstream", "absolute") if name.lower() == known), None)
 
 
-def unsupported(task: Any, dag_bounds: tuple[Any, Any]) -> Iterator[str]:
+def unsupported(task: Any) -> Iterator[str]:
     if weight_rule(task) is None:
         yield "a custom weight_rule is not supported: its priority_weight alone counts"
     if task.executor or task.executor_config:
         yield "executor and executor_config are not supported: it runs on a worker of its queue"
-    if task.wait_for_past_depends_before_skipping:
-        yield "wait_for_past_depends_before_skipping is not supported: it is skipped without waiting"
-    if (task.start_date, task.end_date) != dag_bounds and task.dag.timetable.can_be_scheduled:
-        yield "a start_date or end_date of its own is not supported: it runs whenever its DAG does"
     if any("HITL" in kind.__name__ for kind in type(task).__mro__):
         yield "waiting for a person is not supported: it fails"
-    if task.operator_name == "ExternalTaskMarker":
-        yield "clearing through ExternalTaskMarker is not supported: clear the other DAG's task too"

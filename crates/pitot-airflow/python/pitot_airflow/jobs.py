@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from . import Json, describe, triggers
 from .adapter import adapter
 from .link import Link
-from .values import summary
+from .values import Unsupported, summary
 
 
 def main(job: Json, pitot: Link, import_reports: socket.socket) -> NoReturn:
@@ -94,7 +94,12 @@ def read_file(job: Json, pitot: Link) -> None:
     with inputs.recording():
         found, errors = adapter().load_file(str(root), path)
     pitot.send({"imported": {}})
-    dags = [describe.dag(dag) for dag in sorted(found, key=lambda dag: dag.dag_id)]
+    dags = []
+    for dag in sorted(found, key=lambda dag: dag.dag_id):
+        try:
+            dags.append(describe.dag(dag))
+        except Unsupported as what:
+            errors.append(f"DAG {dag.dag_id} is not loaded, since {what} is not supported")
     pitot.send(
         {"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reaches_out}}
     )

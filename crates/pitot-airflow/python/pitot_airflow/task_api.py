@@ -3,6 +3,7 @@
 import socket
 import threading
 from typing import Any
+from urllib.parse import quote
 
 from .link import Link
 
@@ -29,3 +30,11 @@ class TaskApi:
 
 # The one connection of this process. It is made when a job starts.
 task_api = TaskApi()
+
+
+def log_url(instance: Any) -> str:
+    """Returns the link to a task instance's log on Pitot's page."""
+    is_mapped = instance.map_index is not None and instance.map_index >= 0
+    label = f"{instance.task_id}[{instance.map_index}]" if is_mapped else instance.task_id
+    dag, run, task = (quote(part, safe="") for part in (instance.dag_id, instance.run_id, label))
+    return f"{task_api.call('page_url') or ''}/#/dags/{dag}/runs/{run}?task={task}"

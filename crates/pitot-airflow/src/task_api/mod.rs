@@ -48,6 +48,7 @@ pub(crate) enum TaskRequest {
     DeleteTaskState(task_state::Entry),
     Events { dataset: String },
     Dag { id: String },
+    PageUrl {},
     Runs(runs::RunQuery),
     EarlierRun { dag: String, before: Time, state: Option<RunState> },
     Trigger { dag: DagId, run: Trigger, reset: bool },
@@ -97,6 +98,10 @@ impl TaskApi {
             TaskRequest::Dag { id } => {
                 let store = self.store()?;
                 json!(retry_transient(|| store.dag(&id)).await?.map(|(record, _)| record))
+            }
+            TaskRequest::PageUrl {} => {
+                let store = self.store()?;
+                retry_transient(|| store.page_url()).await?.into()
             }
             TaskRequest::Runs(query) => self.runs(query).await?.into(),
             TaskRequest::EarlierRun { dag, before, state } => {

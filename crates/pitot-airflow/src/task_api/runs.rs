@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
+use pitot_model::definition::RunRequest;
 use pitot_model::record::{TaskInstance, TaskState};
 use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
 use pitot_model::time::Time;
@@ -65,6 +66,11 @@ impl TaskApi {
             Some(existing) => Command::Clear { dag, run_id: existing.run_id, clear: Clear::default() },
             None => {
                 let definition = retry_transient(|| store.dag(&dag)).await?.map(|(_, definition)| definition);
+                if let Some(Err(refusal)) =
+                    definition.as_ref().map(|dag| dag.rules.check(RunRequest::OperatorTriggered))
+                {
+                    return Ok(json!({"refused": refusal.to_string()}));
+                }
                 match self.vault.seal_conf(run.conf, definition.as_deref()) {
                     Ok(conf) => Command::Trigger { dag, run: Trigger { conf, ..run } },
                     Err(fault) => return Ok(json!({"refused": fault.message})),

@@ -86,6 +86,9 @@ pub struct Settings {
     /// How long running tasks may go on after a stop is asked for, or `forever` [default: 10s]
     #[arg(long, env = "PITOT_GRACE", value_name = "DURATION")]
     pub grace: Option<DurationSetting>,
+    /// Where people open the page, for links such as `ti.log_url` [default: the address of --listen]
+    #[arg(long, env = "PITOT_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<String>,
     #[arg(skip)]
     state: Option<PathBuf>,
     #[arg(skip)]
@@ -115,6 +118,7 @@ impl Settings {
             retention: self.retention.or(other.retention),
             id_retention: self.id_retention.or(other.id_retention),
             grace: self.grace.or(other.grace),
+            public_url: self.public_url.or(other.public_url),
             state: self.state.or(other.state),
             url: self.url.or(other.url),
         }

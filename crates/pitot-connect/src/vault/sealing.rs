@@ -100,7 +100,7 @@ impl Vault {
             | Outcome::FailedWithAdvice { reason: text, .. }
             | Outcome::TimedOut { last_seen: text, .. }
             | Outcome::NotYet { seen: text } => *text = note(&self.mask(text)).into(),
-            Outcome::Rescheduled { .. } | Outcome::Resumed => {}
+            Outcome::Rescheduled { .. } | Outcome::NothingToExpand | Outcome::Resumed => {}
         }
         outcome
     }

@@ -93,7 +93,13 @@ impl Datasets {
         let freshness = show_duration(record.definition.freshness.unwrap_or_default());
         let message = format!("No event since {since}; one is expected every {freshness}");
         let alert = new_alert(AlertKind::Late, now, format!("Dataset {dataset} is late"), message);
-        batch.add_alert(Alert { dataset: Some(dataset.clone()), ..alert }, &record.definition.on_late, None, None);
+        batch.add_alert(
+            Alert { dataset: Some(dataset.clone()), ..alert },
+            &record.definition.on_late,
+            None,
+            None,
+            None,
+        );
     }
 
     pub(super) fn take_changed(&mut self) -> Vec<DatasetRecord> {

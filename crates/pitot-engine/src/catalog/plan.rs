@@ -23,6 +23,8 @@ pub(crate) struct Plan {
     pub slas: Vec<(Duration, Option<u32>)>,
     /// Whether any task has `depends_on_past` or `wait_for_downstream`.
     pub uses_past: bool,
+    /// Whether any task has a `start_date` or an `end_date`.
+    pub has_dated_tasks: bool,
 }
 
 impl Plan {
@@ -46,6 +48,7 @@ impl Plan {
             priority: priorities(&dag, &downstream),
             index: numbered().map(|(index, task)| (task.id.clone(), index)).collect(),
             uses_past: dag.tasks.iter().any(|task| task.depends_on_past || task.wait_for_downstream),
+            has_dated_tasks: dag.tasks.iter().any(|task| task.rules.start_date.or(task.rules.end_date).is_some()),
             downstream,
             set_up_by,
             slas,

@@ -59,7 +59,7 @@ impl Engine {
         }
         if fails_run {
             self.fail_run_early(key, BY_HAND, TaskState::Failed);
-            alerts::run_ended(&self.runs[key], self.now, &mut self.batch);
+            alerts::run_ended(&self.runs[key], None, self.now, &mut self.batch);
             return Ok(affected);
         }
         let run = self.runs.edit(key);

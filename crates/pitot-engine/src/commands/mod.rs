@@ -74,7 +74,7 @@ impl Engine {
         Ok(self.reopen(stored, &mut OlderPlans::new()))
     }
 
-    fn set_paused(&mut self, dag: &DagId, paused: bool) -> Result<Affected, Refusal> {
+    pub(crate) fn set_paused(&mut self, dag: &DagId, paused: bool) -> Result<Affected, Refusal> {
         if self.catalog.find(dag)?.record().paused == paused {
             return Ok(Affected::default());
         }

@@ -117,7 +117,7 @@ impl Engine {
                 }
                 AtCutoff::Fail => {
                     self.fail_run_early(key, &note, TaskState::Skipped);
-                    alerts::run_ended(&self.runs[key], self.now, &mut self.batch);
+                    alerts::run_ended(&self.runs[key], None, self.now, &mut self.batch);
                 }
                 AtCutoff::Skip => self.skip_run(key, &format!("skipped: {note}")),
             }

@@ -1,6 +1,6 @@
 //! Makes, starts and ends runs.
 
-use pitot_model::record::{EndedBy, RunKey, RunState, TaskState};
+use pitot_model::record::{AlertCause, EndedBy, RunKey, RunState, TaskState};
 use pitot_model::text;
 use pitot_model::time::{Time, show_duration};
 
@@ -17,6 +17,7 @@ impl Engine {
         self.add_run(ActiveRun::new(record, plan));
         let run = self.runs.edit(key);
         self.batch.announce_run(run, None);
+        alerts::plan_deadlines(run, self.now, &mut self.batch);
         self.requirements.begin_waiting(run, &mut self.batch);
         self.review_queued(key);
         key
@@ -81,10 +82,23 @@ impl Engine {
             let note = format!("{} was cut short when the run was stopped; clear it to resume", run.label(index));
             run.record.detail.note = Some(note.into());
         }
-        let state = if run.has_failed() || cut_short.is_some() { RunState::Failed } else { RunState::Success };
-        if state != run.record.state {
-            self.set_run_state(key, state);
-            alerts::run_ended(&self.runs[key], self.now, &mut self.batch);
+        let deadlocked = run.deadlocked_task();
+        if let Some(index) = deadlocked {
+            let cause = run.instance(index).note.as_deref().unwrap_or_default();
+            run.record.detail.note = Some(text::note(&format!("{} could not start: {cause}", run.label(index))));
+        }
+        if !run.indices().is_empty() && run.indices().all(|index| run.lacks(index)) {
+            run.record.detail.note = Some("no task ran: the logical date lies outside start_date and end_date".into());
+        }
+        let has_failed = run.has_failed() || cut_short.is_some() || deadlocked.is_some();
+        let state = if has_failed { RunState::Failed } else { RunState::Success };
+        if state == run.record.state {
+            return;
+        }
+        self.set_run_state(key, state);
+        alerts::run_ended(&self.runs[key], deadlocked.and(Some(AlertCause::Deadlock)), self.now, &mut self.batch);
+        if has_failed && deadlocked.is_none() {
+            self.count_failures(key);
         }
     }
 
@@ -143,7 +157,7 @@ impl Engine {
         if self.runs[key].times_out_at().is_some_and(|at| at <= now) {
             let limit = show_duration(self.runs[key].plan.dag.dagrun_timeout.unwrap_or_default());
             self.fail_run_early(key, &format!("the run took longer than {limit} (dagrun_timeout)"), TaskState::Skipped);
-            alerts::run_ended(&self.runs[key], now, &mut self.batch);
+            alerts::run_ended(&self.runs[key], Some(AlertCause::RunTimeout), now, &mut self.batch);
         }
         match self.runs[key].record.state {
             RunState::Queued => self.review_queued(key),

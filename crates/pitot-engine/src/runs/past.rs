@@ -116,7 +116,7 @@ impl Followers {
         std::iter::once(&instance.task).chain(children).find_map(|&awaited| {
             let id = &run.plan.dag.tasks[awaited as usize].id;
             let state = state_in(previous, id, runs)?;
-            let has_ended_well = matches!(state, TaskState::Success | TaskState::Skipped);
+            let has_ended_well = matches!(state, TaskState::Success | TaskState::Skipped | TaskState::Removed);
             (!has_ended_well).then(|| format!("it depends on the past, and {id} is {state} in run {}", previous.run_id))
         })
     }

@@ -57,11 +57,12 @@ pub fn any_dag(rng: &mut Rng, id: &str) -> Dag {
         dagrun_timeout: one_in(rng, 6).then(|| seconds(rng.u64(5..60))),
         sla: one_in(rng, 4).then(|| seconds(rng.u64(1..60))),
         alerts: all_alerts(),
+        rules: RunRules { fail_fast: one_in(rng, 5), ..RunRules::default() },
         ..base
     }
 }
 
-/// Adds what only Airflow's files have: setups, teardowns, a mapped group, and caps on a task's instances.
+/// Adds what only Airflow's files have: setups, teardowns, a mapped group, end dates, and caps on a task's instances.
 fn like_airflow(rng: &mut Rng, mut tasks: Vec<Task>) -> Vec<Task> {
     let mut setups = Vec::new();
     let group = rng.usize(..3)..rng.usize(..6);
@@ -71,6 +72,7 @@ fn like_airflow(rng: &mut Rng, mut tasks: Vec<Task>) -> Vec<Task> {
         task.max_active_per_run = one_in(rng, 4).then_some(1);
         // A task's setups must be among its ancestors, so only its direct upstream tasks are chosen.
         task.setups = task.upstream.iter().copied().filter(|parent| setups.contains(parent)).collect();
+        task.rules.end_date = one_in(rng, 10).then_some(START);
         if task.role == Role::Setup {
             setups.push(index as u32);
         }

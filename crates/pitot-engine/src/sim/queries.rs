@@ -49,6 +49,12 @@ impl Store {
                 let previous = counted.max_by_key(|run| (run.logical_date, run.key));
                 Answer::PreviousRun { run: key, previous: previous.map(|run| self.as_previous(run)) }
             }
+            Question::LatestRunsFailed { dag, count } => {
+                let mut runs = Vec::from_iter(self.runs_of(&dag));
+                runs.sort_by_key(|run| (run.logical_date, run.key));
+                let failed = runs.iter().rev().take_while(|run| run.state == RunState::Failed).count();
+                Answer::LatestRunsFailed { dag, all_failed: failed >= count as usize }
+            }
         }
     }
 

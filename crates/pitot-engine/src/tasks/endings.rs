@@ -60,7 +60,11 @@ impl Engine {
                 self.defer(key, index);
             }
             Outcome::Expanded { items } => self.expand(key, index, items),
+            Outcome::NothingToExpand => {
+                self.end_task(key, index, TaskState::UpstreamFailed, Some("what it expands over was not returned"))
+            }
         }
+        self.fail_fast(key, index);
     }
 
     /// Retries an instance whose try failed, or fails it for good. `advised_delay` overrides the task's retry delay.
@@ -125,8 +129,12 @@ impl Engine {
         if !events.is_empty() {
             emit_outlets(run, index, events, self.catalog[&run.record.dag].is_in_cycle(), &mut self.batch);
         }
-        let skipped = skips.iter().filter_map(|id| run.plan.index.get(id).copied()).collect();
-        self.skip_tasks(key, index, skipped);
+        let skipped = Vec::from_iter(skips.iter().filter_map(|id| run.plan.index.get(id).copied()));
+        if run.instance(index).map_index.is_some() && !skipped.is_empty() {
+            self.runs.edit(key).skip_same_map_index(index, &skipped, &mut self.to_evaluate);
+        } else {
+            self.skip_tasks(key, index, skipped);
+        }
         alerts::try_ended(&self.runs[key], index, self.now, &mut self.batch);
         self.propagate_end(key, index);
     }

@@ -21,6 +21,10 @@ impl Engine {
         if run.record.state != RunState::Running || run.instance(index).state != TaskState::None {
             return;
         }
+        if run.lacks(index) {
+            let note = "the run's logical date lies outside the task's start_date and end_date";
+            return self.end_task(key, index, TaskState::Removed, Some(note));
+        }
         if let Some(decider) = run.skipped_by(index) {
             let note = format!("{} chose to skip it", run.label(decider));
             return self.end_task(key, index, TaskState::Skipped, Some(&note));
@@ -30,7 +34,12 @@ impl Engine {
             return self.expand(key, index, vec![Value::Null; size]);
         }
         match run.verdict(index) {
-            Verdict::Wait => {}
+            Verdict::Wait => {
+                if let Some(parent) = run.parent_that_never_ends(index) {
+                    let note = format!("it waits for {}, which is not part of this run", run.label(parent));
+                    self.end_task(key, index, TaskState::Removed, Some(&note));
+                }
+            }
             Verdict::Skipped => self.end_task(key, index, TaskState::Skipped, None),
             Verdict::UpstreamFailed => self.end_task(key, index, TaskState::UpstreamFailed, None),
             Verdict::Run => {

@@ -11,6 +11,7 @@ mod past;
 mod requirements;
 mod retries;
 mod rework;
+mod rules;
 mod runs;
 mod schedules;
 mod slots;

@@ -64,6 +64,9 @@ pub struct Dag {
     pub starts_paused: bool,
     /// The Python file that defines the DAG. It is `None` for a DAG from YAML.
     pub airflow: Option<super::AirflowFile>,
+    /// Only an Airflow file sets these.
+    #[serde(skip_serializing_if = "super::RunRules::is_default")]
+    pub rules: super::RunRules,
     /// Every task comes after its upstream tasks.
     pub tasks: Vec<Task>,
 }
@@ -94,6 +97,7 @@ impl Default for Dag {
             airflow: None,
             param_schemas: JsonMap::new(),
             names_runs_by_date: false,
+            rules: super::RunRules::default(),
             tasks: Vec::new(),
         }
     }

@@ -55,6 +55,9 @@ pub struct Task {
     /// How many of the task's instances may hold a slot at once in one run. `None` is unlimited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_active_per_run: Option<u32>,
+    /// Only an Airflow file sets these.
+    #[serde(skip_serializing_if = "super::TaskRules::is_default")]
+    pub rules: super::TaskRules,
     /// What follows a failed try.
     pub retry: Retry,
     /// Limits each uninterrupted period that the task spends on a worker.
@@ -104,6 +107,7 @@ impl Default for Task {
             params: crate::JsonMap::new(),
             max_active_per_dag: None,
             max_active_per_run: None,
+            rules: super::TaskRules::default(),
             decides: None,
             expand: None,
             retry: Retry::default(),

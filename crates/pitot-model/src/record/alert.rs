@@ -64,4 +64,23 @@ pub struct Delivery {
     /// The task instance, within `run`, whose names the sender's templates see.
     #[serde(rename = "slot")]
     pub instance_index: Option<InstanceIndex>,
+    /// Set where an Airflow file's callback must know more than the alert's kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<AlertCause>,
+}
+
+/// What led to an alert, beyond its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AlertCause {
+    /// The run took longer than its `dagrun_timeout`.
+    RunTimeout,
+    /// A task of the run waited for one that the run does not have.
+    Deadlock,
+    /// The wait took longer than its `timeout`.
+    WaitTimeout,
+    /// The try took longer than its `execution_timeout`.
+    ExecutionTimeout,
+    /// The run has a deadline, at this position among its DAG's. The alert holds only if the run misses it.
+    Deadline(usize),
 }

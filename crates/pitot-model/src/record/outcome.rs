@@ -61,6 +61,8 @@ pub enum Outcome {
         /// Names what was started, for the triggerer to find.
         output: Value,
     },
+    /// A mapped task cannot expand, since an upstream task has left no list.
+    NothingToExpand,
     /// The items that a mapped task is to run for.
     Expanded {
         /// One instance is created for each.
@@ -93,6 +95,7 @@ impl Outcome {
             | Self::Rescheduled { .. }
             | Self::Postponed { .. }
             | Self::Resumed
+            | Self::NothingToExpand
             | Self::TimedOut { .. }
             | Self::NotYet { .. }
             | Self::Deferred { .. } => Ok(()),

@@ -37,6 +37,13 @@ pub enum Question {
         /// Whether manual runs are passed over.
         skip_manual: bool,
     },
+    /// Does `dag` have at least `count` runs, of which the `count` latest by logical date have all failed?
+    LatestRunsFailed {
+        /// The DAG that pauses itself after failures.
+        dag: DagId,
+        /// How many failures in a row that takes.
+        count: u32,
+    },
 }
 
 /// The response to a [`Question`]. It repeats what the engine needs to match the two.
@@ -68,6 +75,13 @@ pub enum Answer {
         run: RunKey,
         /// It is `None` if no run comes before.
         previous: Option<PreviousRun>,
+    },
+    /// Answers [`Question::LatestRunsFailed`].
+    LatestRunsFailed {
+        /// The DAG that pauses itself after failures.
+        dag: DagId,
+        /// Whether those runs have all failed.
+        all_failed: bool,
     },
 }
 

@@ -1,6 +1,7 @@
 //! The handlers, by subject, and the lookups that they share.
 
 mod backfills;
+mod clearing;
 mod dags;
 mod datasets;
 mod events;

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use pitot_client::api::{DryRun, NewRun, Page, Run};
 use pitot_model::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
-use pitot_model::scheduling::{Affected, Clear, Command, Mark, Reply, StoredRun, Trigger};
+use pitot_model::scheduling::{Affected, Command, Mark, Reply, StoredRun, Trigger};
 use pitot_model::time::{self, isoformat};
 use pitot_model::{DagId, JsonMap, Name, RunId};
 use pitot_store::{RunFilter, read_bounded};
@@ -112,11 +112,6 @@ pub async fn cancel(
 ) -> Answer<Affected> {
     let run_id = server.resolve_run_id(&dag, &run_id).await?;
     server.execute(Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
-}
-
-pub async fn clear(server: State, Path((dag, run_id)): RunPath, Body(clear): Body<Clear>) -> Answer<Affected> {
-    let run_id = server.resolve_run_id(&dag, &run_id).await?;
-    server.execute(Command::Clear { dag, run_id, clear }).await
 }
 
 pub async fn delete(server: State, Path((dag, run_id)): RunPath) -> Answer<Affected> {

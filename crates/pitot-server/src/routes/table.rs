@@ -7,8 +7,8 @@ use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 
 use super::{
-    backfills, dags, datasets, events, lineage, pools, runs, secrets, sessions, status, stream, tasks, tokens, waits,
-    why,
+    backfills, clearing, dags, datasets, events, lineage, pools, runs, secrets, sessions, status, stream, tasks,
+    tokens, waits, why,
 };
 use crate::openapi::{BASE, Routes};
 use crate::problem::Problem;
@@ -91,7 +91,7 @@ fn of_runs(routes: &mut Routes) {
     routes.add(Method::DELETE, RUN, runs::delete, "Delete a run");
     routes.add(Method::GET, &below_run("/events"), runs::events, "List the events that a run claimed");
     routes.add(Method::POST, &below_run("/cancel"), runs::cancel, "Cancel a run");
-    routes.add(Method::POST, &below_run("/clear"), runs::clear, "Run tasks again");
+    routes.add(Method::POST, &below_run("/clear"), clearing::clear, "Run tasks again");
     routes.add(Method::POST, &below_run("/mark"), runs::mark, "End a run or tasks by hand");
     routes.add(Method::GET, &below_run("/tasks/{task}"), tasks::show, "Show a task with its tries");
     routes.add(Method::GET, &below_run("/tasks/{task}/logs"), tasks::logs, "Read a task's log");

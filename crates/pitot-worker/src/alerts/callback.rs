@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use pitot_airflow::{Observer, PythonTask};
 use pitot_connect::Fault;
-use pitot_model::record::{Attempt, Delivery, TaskContext, TaskState};
+use pitot_model::record::{AlertCause, AlertKind, Attempt, Delivery, TaskContext, TaskState};
 use serde_json::json;
 
 use crate::log::CHUNK_BYTES;
@@ -38,11 +38,15 @@ pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fau
     let environment = json!({"PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
     let task_api = worker.task_api.with_vault(vault.clone());
     let task = PythonTask { airflow: &worker.airflow, task_api: &task_api, attempt, context: &context };
-    let outcome = task.call_back(&delivery.alert, environment, &printed).await;
+    let outcome = task.call_back(delivery, environment, &printed).await;
     let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     if !text.is_empty() {
         let text = format!("[pitot] Callbacks for {:?}:\n{}", delivery.alert.title, vault.mask(&text));
-        let number = delivery.alert.kind as u32 + if delivery.instance_index.is_none() { 100 } else { 0 };
+        // Each occasion has chunks of its own in the log.
+        let number = match delivery.cause {
+            Some(AlertCause::Deadline(number)) => 200 + number as u32,
+            _ => delivery.alert.kind as u32 + if delivery.instance_index.is_none() { 100 } else { 0 },
+        };
         let sink = session.logs.sink(attempt, &context, number);
         sink.send(text).await;
         sink.finish().await;
@@ -51,7 +55,7 @@ pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fau
     outcome.map_err(|cause| Fault::permanent(vault.mask(&cause.to_string()).into_owned()))
 }
 
-/// Returns the task that the callbacks see. For an alert about a run, that is a task that failed, or else the last.
+/// Returns the task that the callbacks see. For an alert about a run, that is the last task to end as the run did.
 async fn context_of(
     session: &WorkerSession,
     delivery: &Delivery,
@@ -63,10 +67,11 @@ async fn context_of(
     let mut instance_index = delivery.instance_index.or(named);
     if instance_index.is_none() {
         let instances = store.with_tasks(vec![run.run.clone()]).await?.into_iter().flat_map(|stored| stored.tasks);
+        let state = if delivery.alert.kind == AlertKind::Success { TaskState::Success } else { TaskState::Failed };
         instance_index = instances
-            .filter(|(_, instance)| instance.state == TaskState::Failed)
-            .map(|(instance_index, _)| instance_index)
-            .next_back();
+            .filter(|(_, instance)| instance.state == state)
+            .max_by_key(|(instance_index, instance)| (instance.ended_at, *instance_index))
+            .map(|(instance_index, _)| instance_index);
     }
     let instance_index = instance_index.unwrap_or(run.dag.tasks.len().saturating_sub(1) as u32);
     Ok(store.task_context(run, instance_index).await?.map(|mut context| {

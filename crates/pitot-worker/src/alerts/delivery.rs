@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use pitot_bus::{Outage, Submission};
 use pitot_connect::{Fault, Vault};
+use pitot_model::definition::Sender;
 use pitot_model::digest;
-use pitot_model::record::{Alert, DeadLetter, Delivery};
+use pitot_model::record::{Alert, AlertCause, DeadLetter, Delivery};
 use pitot_model::time::{self, between, later, show, show_duration};
 use pitot_store::DueDelivery;
 use pitot_template::Scope;
@@ -15,7 +16,8 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{CLAIM, retries};
+use super::deadline::{self, DeadlineState};
+use super::{CLAIM, callback, retries};
 use crate::message::{Composer, Defaults};
 use crate::run_secrets::RunSecrets;
 use crate::session::WorkerSession;
@@ -41,21 +43,18 @@ pub async fn try_once(
     };
     let sending = async {
         let _permit = send_limit.acquire().await;
-        if due.delivery.sender == pitot_model::definition::Sender::AirflowCallback {
-            let late = |_| Err(Fault::permanent(format!("timed out after {}", show_duration(CALLBACK_TIMEOUT))));
-            return timeout(CALLBACK_TIMEOUT, Box::pin(super::callback::run(&session, &due.delivery)))
-                .await
-                .unwrap_or_else(late);
+        if due.delivery.sender == Sender::AirflowCallback {
+            return call_back_when_due(&session, &due.delivery).await;
         }
         let late = |_| Err(Fault::transient(format!("timed out after {}", show_duration(SEND_TIMEOUT))));
-        timeout(SEND_TIMEOUT, Box::pin(send(&session, &due))).await.unwrap_or_else(late)
+        timeout(SEND_TIMEOUT, Box::pin(send(&session, &due))).await.unwrap_or_else(late).map(|()| None)
     };
     let outcome = tokio::select! {
         outcome = give_up.run_until_cancelled(sending) => outcome,
         never = renewing => never,
     };
     let pause = match outcome {
-        Some(Ok(())) => None,
+        Some(Ok(pause)) => pause,
         Some(Err(fault)) => after_fault(&session, &due, &fault).await,
         // The next worker need not wait for the claim to run out.
         None => Some(Duration::ZERO),
@@ -64,6 +63,21 @@ pub async fn try_once(
         Some(until) => Outage::retry_forever(RECORDING, || store.postpone_delivery(due.id, until)).await,
         None => Outage::retry_forever(RECORDING, || store.delete_delivery(due.id)).await,
     }
+}
+
+/// Runs an Airflow file's callbacks. For a deadline that still lies ahead, returns the time until then instead.
+async fn call_back_when_due(session: &WorkerSession, delivery: &Delivery) -> Result<Option<Duration>, Fault> {
+    let mut delivery = delivery.clone();
+    if let (Some(AlertCause::Deadline(number)), Some(run)) = (delivery.cause, delivery.run) {
+        let state = deadline::state(&session.worker.store, run, number).await;
+        match state.map_err(|error| Fault::transient(error.to_string()))? {
+            DeadlineState::Ahead(due) => return Ok(Some(between(time::now(), due))),
+            DeadlineState::Missed(due) => delivery.alert.time = due,
+            DeadlineState::Void => return Ok(None),
+        }
+    }
+    let late = |_| Err(Fault::permanent(format!("timed out after {}", show_duration(CALLBACK_TIMEOUT))));
+    timeout(CALLBACK_TIMEOUT, Box::pin(callback::run(session, &delivery))).await.unwrap_or_else(late).map(|()| None)
 }
 
 /// Returns the pause before the next try, or `None` once the alert has been given up and stored as a dead letter.

@@ -1,6 +1,7 @@
 //! Sends the alerts that the store holds.
 
 mod callback;
+mod deadline;
 mod delivery;
 mod retries;
 

@@ -28,6 +28,12 @@ pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let partition = job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none());
     let definition =
         Outage::retry_forever("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
+    if let Some(definition) = &definition {
+        definition
+            .rules
+            .check(pitot_model::definition::RunRequest::OperatorTriggered)
+            .map_err(|error| error.to_string())?;
+    }
     let conf = job.vault.seal_conf(conf, definition.as_deref()).map_err(|fault| fault.message)?;
     let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition, conf };
     let command = Command::Trigger { dag: dag.clone(), run };

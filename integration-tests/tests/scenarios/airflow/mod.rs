@@ -7,6 +7,7 @@ mod examples;
 mod loading;
 mod masking;
 mod providers;
+mod rules;
 mod running;
 mod support;
 mod translating;

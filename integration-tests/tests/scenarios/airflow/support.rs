@@ -28,13 +28,13 @@ pub fn python(code: &str) -> String {
 /// Points Pitot at a Python with Airflow. Set `AIRFLOW_PYTHON` to try another release.
 pub fn with_airflow(builder: PitotBuilder) -> PitotBuilder {
     let python = std::env::var_os("AIRFLOW_PYTHON").map_or_else(|| venv_program("python"), Into::into);
-    builder.env("PITOT_PYTHON", &python.to_string_lossy())
+    unpaused(builder).env("PITOT_PYTHON", &python.to_string_lossy())
 }
 
 /// Points Pitot at a Python with Airflow 2. Set `AIRFLOW2_PYTHON` to try another release.
 pub fn with_airflow_2(builder: PitotBuilder) -> PitotBuilder {
     let python = std::env::var_os("AIRFLOW2_PYTHON").map_or_else(|| airflow2_program("python"), Into::into);
-    builder.env("PITOT_PYTHON", &python.to_string_lossy())
+    unpaused(builder).env("PITOT_PYTHON", &python.to_string_lossy())
 }
 
 /// Returns a builder that has `code` as `dags/main.py`.
@@ -58,4 +58,9 @@ pub async fn plans(pitot: &Pitot, dag: &str) -> Value {
     let found = list(&report["airflow"]).iter().find(|one| one["dag"] == dag);
     let tasks = list(&found.unwrap_or_else(|| panic!("no DAG {dag} in {report:#}"))["tasks"]).iter();
     tasks.map(|one| (text(&one["task"]), one[if one["native"] == true { "kind" } else { "why" }].clone())).collect()
+}
+
+/// Lets new DAGs start unpaused, which by default they do not.
+fn unpaused(builder: PitotBuilder) -> PitotBuilder {
+    builder.env("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "False")
 }

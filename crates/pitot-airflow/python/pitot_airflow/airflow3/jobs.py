@@ -15,6 +15,7 @@ from airflow.sdk.execution_time import comms, supervisor, task_runner
 
 from .. import Json, bash_guard, describe, find, sensors, triggers
 from ..link import Link
+from ..task_api import log_url
 from ..values import summary
 from . import old_files, records
 
@@ -30,6 +31,7 @@ def warm_up(folder: str) -> None:
     for name in PRELOADED:
         importlib.import_module(name)
     old_files.install()
+    task_runner.RuntimeTaskInstance.log_url = property(log_url)
     supervisor.block_orm_access()
     if not structlog.is_configured():
         # Airflow 3.0 leaves it at its defaults, whose tracebacks show every local variable.

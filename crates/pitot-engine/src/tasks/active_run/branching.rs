@@ -3,7 +3,7 @@
 use std::fmt;
 
 use pitot_model::definition::Decision;
-use pitot_model::record::InstanceIndex;
+use pitot_model::record::{InstanceIndex, TaskInstance, task_label};
 use pitot_model::text::is_truthy;
 use serde_json::Value;
 
@@ -51,15 +51,29 @@ impl ActiveRun {
         })
     }
 
-    /// Records that `decider` skips `tasks`, and queues them for evaluation. Within a mapped group, an instance skips
-    /// only the instances that have its own map index.
+    /// Records that `decider` skips `tasks`, and queues them for evaluation.
     pub fn skip(&mut self, decider: InstanceIndex, tasks: Vec<u32>, queue: &mut EvaluationQueue) {
         let mut labels = Vec::with_capacity(tasks.len());
-        for task in tasks {
-            let index = self.instance_in_same_group(decider, task).unwrap_or(task);
+        for index in tasks {
             labels.push(self.label(index));
             self.instances[index as usize].skipped_by = Some(decider);
             queue.push_back((self.record.key, index));
+        }
+        let label = self.label(decider);
+        self.record.detail.skips.insert(label, labels);
+    }
+
+    /// Like [`Self::skip`], for an instance of a mapped Python task. As in Airflow, it skips only the instances of its
+    /// direct children that have its own map index, also where those are made later.
+    pub fn skip_same_map_index(&mut self, decider: InstanceIndex, tasks: &[u32], queue: &mut EvaluationQueue) {
+        let TaskInstance { task, map_index, .. } = *self.instance(decider);
+        let children = self.plan.downstream[task as usize].iter().filter(|child| tasks.contains(child));
+        let labels = Vec::from_iter(children.map(|&child| task_label(&self.task(child).id, map_index)));
+        for label in &labels {
+            if let Some(index) = self.index_of_label(label) {
+                self.instances[index as usize].skipped_by = Some(decider);
+                queue.push_back((self.record.key, index));
+            }
         }
         let label = self.label(decider);
         self.record.detail.skips.insert(label, labels);

@@ -43,6 +43,9 @@ impl ActiveRun {
         mapping.live = count;
         mapping.unfinished = count;
         self.unfinished += count;
+        if !self.record.detail.skips.is_empty() {
+            self.restore_skips();
+        }
         for &child in &self.plan.downstream[task as usize] {
             if self.plan.share_mapped_group(task, child) {
                 queue.push_back((self.record.key, child));

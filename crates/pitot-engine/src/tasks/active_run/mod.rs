@@ -1,5 +1,6 @@
 //! A run in memory, with its task instances and the counts that follow from their states.
 
+mod absence;
 mod branching;
 mod mapping;
 mod selection;

@@ -8,6 +8,21 @@ use super::ActiveRun;
 
 impl ActiveRun {
     pub fn verdict(&self, index: InstanceIndex) -> Verdict {
+        match (self.verdict_of_rule(index), self.verdict_of_sources(index)) {
+            (Verdict::UpstreamFailed, _) | (_, Verdict::UpstreamFailed) => Verdict::UpstreamFailed,
+            (_, Verdict::Skipped) => Verdict::Skipped,
+            (by_rule, Verdict::Run | Verdict::Wait) => by_rule,
+        }
+    }
+
+    /// Judges the tasks whose outputs a mapped task expands over. One that has been expanded itself does not count.
+    fn verdict_of_sources(&self, index: InstanceIndex) -> Verdict {
+        let sources = self.task(index).rules.expands_over.iter().copied();
+        let unexpanded = sources.filter(|&source| self.mapped_instances(source).is_empty());
+        TriggerRule::AllSuccess.judge(self.tally(index, unexpanded, Tally::default()))
+    }
+
+    fn verdict_of_rule(&self, index: InstanceIndex) -> Verdict {
         let task = self.task(index);
         if task.trigger_rule != TriggerRule::Always {
             let indirect = task.setups.iter().filter(|setup| task.upstream.binary_search(setup).is_err());

@@ -125,7 +125,7 @@ pub fn alert(title: &str) -> Alert {
 
 pub fn delivery(title: &str) -> Delivery {
     let sender = Sender::Slack { conn: "chat".into(), channel: Some("#data".into()), text: None };
-    Delivery { alert: alert(title), sender, run: Some(1), instance_index: Some(0) }
+    Delivery { cause: None, alert: alert(title), sender, run: Some(1), instance_index: Some(0) }
 }
 
 pub fn dead_letter(time: Time, reason: &str) -> DeadLetter {
