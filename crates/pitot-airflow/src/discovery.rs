@@ -1,65 +1,99 @@
-//! Decides which Python files may define DAGs.
+//! Decides which Python files may define DAGs, by the rules of the installed Airflow.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
-use regex::Regex;
-use regex::bytes::Regex as BytesRegex;
+use pitot_dags::IgnoreSyntax;
+use regex::bytes::Regex;
+use serde::Deserialize;
+use tokio::runtime::Handle;
 
-fn pattern(source: &str) -> BytesRegex {
-    BytesRegex::new(source).expect("a fixed pattern")
+use crate::{Airflow, Home};
+
+/// What `installation.py` finds out about the user's Python, without importing Airflow.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Installation {
+    /// A digest of the interpreter, its packages and its environment.
+    identity: String,
+    is_airflow_2: bool,
+    /// Whether the settings choose regular expressions for `.airflowignore`. `None` means that they do not choose.
+    ignores_by_regexp: Option<bool>,
+    /// A DAG file holds a word of each of these lists, in any case.
+    words: Vec<Vec<String>>,
 }
 
-/// Applies Airflow's own test for a DAG file, so that other scripts in the folder are never run.
-pub fn may_define_dags(path: &Path, content: &[u8]) -> bool {
-    static WORDS: LazyLock<[BytesRegex; 3]> =
-        LazyLock::new(|| ["(?i-u)airflow|dagfactory", "(?i-u)dag|asset", r"\.pyc?"].map(pattern));
-    let [airflow, dag, python_file] = &*WORDS;
-    if is_zip(path) { python_file.is_match(content) } else { airflow.is_match(content) && dag.is_match(content) }
+/// Asks Python about its Airflow when an answer is first needed, so that a folder of YAML files starts no Python. The
+/// methods block the thread.
+pub(crate) struct Discovery {
+    airflow: Arc<Airflow>,
+    runtime: Handle,
+    has_asked: bool,
+    /// `None` after asking means that the Python has no usable Airflow. Loading a file then tells why.
+    installation: Option<Installation>,
+}
+
+impl Discovery {
+    pub fn new(airflow: Arc<Airflow>, runtime: Handle) -> Self {
+        Self { airflow, runtime, has_asked: false, installation: None }
+    }
+
+    fn installation(&mut self, root: &Path) -> Option<&Installation> {
+        if !self.has_asked {
+            self.installation = self.runtime.block_on(self.airflow.installation(root));
+            self.has_asked = true;
+        }
+        self.installation.as_ref()
+    }
+
+    /// Notes that Python has loaded a file. If it had no Airflow before, it is asked again.
+    pub fn note_that_python_works(&mut self) {
+        self.has_asked = self.installation.is_some();
+    }
+
+    pub fn identity(&mut self, root: &Path) -> Option<String> {
+        self.installation(root).map(|installed| installed.identity.clone())
+    }
+
+    /// Returns whether files are to run on the layer that makes Airflow 3 look like Airflow 2.
+    pub fn assumes_airflow_2(&mut self, root: &Path) -> bool {
+        self.airflow.assume_airflow_2 && self.installation(root).is_none_or(|installed| !installed.is_airflow_2)
+    }
+
+    pub fn ignore_syntax(&mut self, root: &Path) -> IgnoreSyntax {
+        let is_assumed = self.airflow.assume_airflow_2;
+        let by_regexp = self.installation(root).map_or(is_assumed, |installed| {
+            installed.ignores_by_regexp.unwrap_or(installed.is_airflow_2 || is_assumed)
+        });
+        if by_regexp { IgnoreSyntax::Regexp } else { IgnoreSyntax::Glob }
+    }
+
+    /// Applies Airflow's own test for a DAG file, so that other scripts in the folder are never run.
+    pub fn may_define_dags(&mut self, root: &Path, path: &Path, content: &[u8]) -> bool {
+        let text = String::from_utf8_lossy(content).to_ascii_lowercase();
+        if is_zip(path) {
+            return text.contains(".py");
+        }
+        let mentions_airflow = text.contains("airflow");
+        if !mentions_airflow && !Home::of(root).has_settings() {
+            return false;
+        }
+        match self.installation(root) {
+            Some(installed) => {
+                installed.words.iter().all(|words| words.iter().any(|word| text.contains(word.as_str())))
+            }
+            None => mentions_airflow && (text.contains("dag") || text.contains("asset")),
+        }
+    }
 }
 
 /// Returns whether a file imports Airflow, and does not just mention it.
 pub fn imports_airflow(content: &[u8]) -> bool {
-    static IMPORT: LazyLock<BytesRegex> = LazyLock::new(|| pattern(r"(?m)^\W*(from|import)\s+(airflow|dagfactory)\b"));
+    static IMPORT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^\W*(from|import)\s+(airflow|dagfactory)\b").expect("a fixed pattern"));
     IMPORT.is_match(content)
 }
 
 pub fn is_zip(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending == "zip")
-}
-
-/// The lines of `.airflowignore` files as regular expressions, which is how Airflow 2 read them. The walk of the
-/// folder has applied them as globs already.
-pub struct RegexIgnores<'a> {
-    root: &'a Path,
-    /// Whether every line counts as a regular expression. Otherwise only those do that cannot be a glob.
-    every_line: bool,
-    by_folder: HashMap<PathBuf, Vec<Regex>>,
-}
-
-impl<'a> RegexIgnores<'a> {
-    pub fn new(root: &'a Path, every_line: bool) -> Self {
-        Self { root, every_line, by_folder: HashMap::new() }
-    }
-
-    pub fn matches(&mut self, file: &Path) -> bool {
-        let relative = file.strip_prefix(self.root).unwrap_or(file).to_string_lossy();
-        file.ancestors().skip(1).take_while(|folder| folder.starts_with(self.root)).any(|folder| {
-            let patterns = self.by_folder.entry(folder.to_owned()).or_insert_with(|| read(folder, self.every_line));
-            patterns.iter().any(|pattern| pattern.is_match(&relative))
-        })
-    }
-}
-
-fn read(folder: &Path, every_line: bool) -> Vec<Regex> {
-    let text = std::fs::read_to_string(folder.join(".airflowignore")).unwrap_or_default();
-    let lines = text.trim_start_matches('\u{FEFF}').lines().filter_map(|line| line.split('#').next()).map(str::trim);
-    // A lone `.*` is also the glob for hidden files.
-    let is_no_glob =
-        |line: &str| line.contains(['\\', '^', '$', '|', '(', '+']) || (line.contains(".*") && line != ".*");
-    lines
-        .filter(|line| !line.is_empty() && (every_line || is_no_glob(line)))
-        .filter_map(|line| Regex::new(line).ok())
-        .collect()
 }

@@ -11,14 +11,33 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::discovery::Installation;
+use crate::{Home, UnreadFiles};
 
 /// The path and the text of each file of the Python package.
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+pub(crate) const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 /// After a failure to start, requests get the same error for this long, so that a thousand files do not each try again.
 const RESTART_DELAY: Duration = Duration::from_secs(5);
 const LINES_OF_FAILURE: usize = 12;
+/// How long Python may take to describe itself, which needs no import of Airflow.
+const ASKING_TIMEOUT: Duration = Duration::from_secs(30);
+/// How many tasks may be rendered at once.
+const RENDERS: usize = 4;
+/// Runs the module that its first argument names, from the folder that its second names. Every release of Python can
+/// parse this, so an old one is refused before it meets the syntax of the package.
+const LAUNCHER: &str = r#"
+import json, runpy, sys
+if sys.version_info < (3, 10):
+    found = (sys.executable, sys.version_info[0], sys.version_info[1])
+    print(json.dumps({"refused": "%s is Python %d.%d, but Pitot needs 3.10 or later for Airflow's files" % found}))
+    sys.exit()
+module = sys.argv.pop(1)
+sys.path[:] = [sys.argv[1]] + [entry for entry in sys.path if entry]
+runpy.run_module(module, run_name="__main__")
+"#;
 
 /// The user's Python with Airflow in it. No process starts until a job needs one.
 pub struct Airflow {
@@ -27,6 +46,9 @@ pub struct Airflow {
     pub(crate) assume_airflow_2: bool,
     /// The soft limit of open files for Python, if it is not this process's own.
     file_limit: Option<u64>,
+    /// Whoever is about to trigger a DAG asks here first.
+    pub unread_files: UnreadFiles,
+    pub(crate) render_turns: Semaphore,
     /// The running server, or the last failure to start it and its time. `None` until the first job.
     server: Mutex<Option<Result<Server, (String, Instant)>>>,
 }
@@ -49,7 +71,26 @@ impl Airflow {
     /// `python` is a path, or a name on the `PATH`. `assume_airflow_2` decides for files whose text does not tell.
     /// `file_limit` is the soft limit of open files for Python, or `None` for this process's own.
     pub fn new(python: PathBuf, assume_airflow_2: bool, file_limit: Option<u64>) -> Self {
-        Self { python, assume_airflow_2, file_limit, server: Mutex::new(None) }
+        let unread_files = UnreadFiles::default();
+        let render_turns = Semaphore::new(RENDERS);
+        Self { python, assume_airflow_2, file_limit, unread_files, render_turns, server: Mutex::new(None) }
+    }
+
+    /// Asks Python what it has installed. Returns `None` if it has no Airflow, or does not say.
+    pub(crate) async fn installation(&self, root: &Path) -> Option<Installation> {
+        let (folder, _) = unpack().ok()?;
+        let mut command = self.command("pitot_airflow.installation", root, folder.path());
+        let output = tokio::time::timeout(ASKING_TIMEOUT, command.stdin(Stdio::null()).output()).await.ok()?.ok()?;
+        // A module that Python imports at its start may have printed something before.
+        serde_json::from_str(String::from_utf8_lossy(&output.stdout).lines().next_back()?).ok()
+    }
+
+    /// Returns the command that runs a module of the package in `folder`, for the DAG folder `root`.
+    fn command(&self, module: &str, root: &Path, folder: &Path) -> Command {
+        let mut command = Command::new(&self.python);
+        command.args(["-c", LAUNCHER, module]).arg(folder).current_dir(folder).kill_on_drop(true);
+        set_environment(&mut command, root, folder);
+        command
     }
 
     /// Returns a connection to a new fork.
@@ -71,11 +112,9 @@ impl Airflow {
     async fn start(&self, root: &Path) -> Result<Server, String> {
         let python = self.python.display();
         let (folder, log) = unpack().map_err(|error| format!("cannot write a temporary folder for Python: {error}"))?;
-        let mut command = Command::new(&self.python);
-        command.args(["-m", "pitot_airflow"]).arg(folder.path()).current_dir(folder.path());
+        let mut command = self.command("pitot_airflow", root, folder.path());
         command.args(self.file_limit.map(|limit| limit.to_string()));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).kill_on_drop(true);
-        set_environment(&mut command, root, folder.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
         let spawned = command.spawn();
         let mut process = spawned.map_err(|error| format!("cannot run {python}: {error}; name one with --python"))?;
         let mut greeting = String::new();
@@ -117,13 +156,7 @@ fn unpack() -> io::Result<(TempDir, File)> {
 fn set_environment(command: &mut Command, root: &Path, folder: &Path) {
     let inherited = std::env::vars_os().filter(|(name, _)| !pitot_connect::is_own_variable(&name.to_string_lossy()));
     command.env_clear().env("AIRFLOW__LOGGING__NAMESPACE_LEVELS", "airflow.dag_processing=WARNING");
-    let has_config = std::env::home_dir().is_some_and(|home| home.join("airflow/airflow.cfg").is_file());
-    if std::env::var_os("AIRFLOW_HOME").is_none() && !has_config {
-        command.env("AIRFLOW_HOME", folder).env("AIRFLOW__CORE__PLUGINS_FOLDER", root.with_file_name("plugins"));
-    }
-    command.envs(inherited).env("AIRFLOW__CORE__DAGS_FOLDER", root).envs([
-        ("AIRFLOW__CORE__LOAD_EXAMPLES", "False"),
-        ("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", &format!("sqlite:///{}/unused.db", folder.display())),
+    command.envs(inherited).envs(Home::of(root).environment(folder)).envs([
         ("AIRFLOW__LOGGING__COLORED_CONSOLE_LOG", "False"),
         ("AIRFLOW__LOGGING__REMOTE_LOGGING", "False"),
         ("AIRFLOW__WORKERS__MISSING_DAG_RETRIES", "0"),

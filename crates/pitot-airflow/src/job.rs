@@ -9,13 +9,15 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::messages::{Ending, Message, Report};
-use crate::{Airflow, Error, TaskApi};
+use crate::task_api::TaskRequest;
+use crate::{Airflow, Error, TaskApi, UnreadFiles};
 
 /// The connection to a job's process. Dropping it kills the process.
 pub(crate) struct Job {
     lines: Lines<BufReader<OwnedReadHalf>>,
     /// The messages to Python. The channel is unbounded, since a fork that is busy writing to Pitot reads nothing.
     pub orders: mpsc::UnboundedSender<Value>,
+    unread_files: UnreadFiles,
     _writing: JoinSet<()>,
 }
 
@@ -28,6 +30,7 @@ pub(crate) enum JobKind {
     /// Counts the instances of a mapped task.
     Count,
     Callback,
+    Render,
     Triggers,
 }
 
@@ -94,7 +97,12 @@ impl Job {
                 }
             }
         });
-        Ok(Self { lines: BufReader::new(reading).lines(), orders, _writing: tasks })
+        Ok(Self {
+            lines: BufReader::new(reading).lines(),
+            orders,
+            unread_files: airflow.unread_files.clone(),
+            _writing: tasks,
+        })
     }
 
     /// Answers the job's requests until it reports something or ends. It is not safe to cancel this and call it again.
@@ -105,6 +113,9 @@ impl Job {
                 Message::Started(pid) => observer.started(pid),
                 Message::Log(text) => observer.printed(text).await,
                 Message::TaskRequest(request) => {
+                    if let Some(dag) = dag_needed_by(&request).filter(|_| task_api.store().is_ok()) {
+                        self.unread_files.find(&dag).await;
+                    }
                     let answer = task_api.answer(request).await?;
                     _ = self.orders.send(json!({"answer": answer}));
                 }
@@ -129,6 +140,7 @@ impl Job {
                 Report::Instances(count) => instances = Some(count),
                 Report::Imported {}
                 | Report::File(_)
+                | Report::Rendered(_)
                 | Report::Alive(_)
                 | Report::BlockedBy(_)
                 | Report::Fired { .. } => {
@@ -137,6 +149,14 @@ impl Job {
             }
         }
     }
+}
+
+/// Returns the DAG that must be in force before a request is answered.
+fn dag_needed_by(request: &TaskRequest) -> Option<String> {
+    if let TaskRequest::Trigger { dag, .. } = request {
+        return Some(dag.to_string());
+    }
+    if let TaskRequest::Dag { id } = request { Some(id.clone()) } else { None }
 }
 
 /// The error for a report that only another kind of job should send.

@@ -6,24 +6,21 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use pitot_dags::{Input, PythonFile, PythonFiles};
+use pitot_dags::{IgnoreSyntax, Input, PythonFile, PythonFiles};
 use pitot_model::definition::AirflowFile;
-use pitot_model::record::SecretKind;
 use pitot_model::time::{self, Time};
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::AbortHandle;
 
-use crate::description::FileDescription;
-use crate::discovery::{RegexIgnores, imports_airflow, is_zip, may_define_dags};
-use crate::job::{DebugLog, Finished, Job, JobKind, JobUpdate, misplaced_report};
-use crate::messages::Report;
+use crate::cache::{Cache, Entry};
+use crate::discovery::{Discovery, imports_airflow, is_zip};
+use crate::job::{Job, JobKind};
+use crate::load::{self, LoadResult};
 use crate::task_api::SecretRead;
-use crate::{Airflow, Error, TaskApi, convert};
+use crate::{Airflow, TaskApi, convert};
 
-/// Airflow gives up on a file after 30 s, with a traceback. This limit is for a file that defeats that.
-const HARD_TIMEOUT: Duration = Duration::from_secs(300);
 /// A file that takes longer than this stops counting towards the limit of concurrent loads.
 const TURN: Duration = Duration::from_secs(3);
 /// How often a file is read again if it may be made from a database or a service, or failed.
@@ -34,6 +31,10 @@ pub struct Reader {
     airflow: Arc<Airflow>,
     task_api: TaskApi,
     runtime: Handle,
+    discovery: Discovery,
+    cache: Option<Cache>,
+    /// Whether the cache may hold entries of files that are gone.
+    must_tidy_cache: bool,
     /// Limits the concurrent loads to the number of cores.
     turns: Arc<Semaphore>,
     files: BTreeMap<PathBuf, KnownFile>,
@@ -60,34 +61,60 @@ enum LoadProgress {
     Read { path: PathBuf, began: Time, result: Box<LoadResult> },
 }
 
-#[derive(Default)]
-struct LoadResult {
-    file: Option<PythonFile>,
-    inputs: Vec<PathBuf>,
-    secrets_read: Vec<SecretRead>,
-    /// Whether another load may have another result, even if no input has changed.
-    may_change: bool,
-}
-
 impl Reader {
     /// Must be called within a Tokio runtime. `finished` is notified whenever a further scan would find something new.
     /// `first_scan_wait` is how long the first scan waits for each next file that is still loading.
     pub fn new(airflow: Arc<Airflow>, task_api: TaskApi, finished: Arc<Notify>, first_scan_wait: Duration) -> Self {
-        let turns = Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
         let runtime = Handle::current();
-        let files = BTreeMap::new();
         let (progress_sender, progress_receiver) = mpsc::channel();
-        Self { airflow, task_api, runtime, turns, files, progress_sender, progress_receiver, finished, first_scan_wait }
+        Self {
+            discovery: Discovery::new(airflow.clone(), runtime.clone()),
+            airflow,
+            task_api,
+            runtime,
+            cache: None,
+            must_tidy_cache: true,
+            turns: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))),
+            files: BTreeMap::new(),
+            progress_sender,
+            progress_receiver,
+            finished,
+            first_scan_wait,
+        }
     }
 
-    fn is_current(&self, known: &mut KnownFile) -> bool {
+    /// Keeps each file's description in `folder`. The first scan takes an unchanged file from there, and the next scan
+    /// reads it again, since a file may also depend on the date or on anything else.
+    pub fn with_cache(self, folder: PathBuf) -> Self {
+        Self { cache: Some(Cache::new(folder, self.task_api.vault.clone())), ..self }
+    }
+
+    /// During the first scan, a file that has not changed is never due to be read again.
+    fn is_current(&self, known: &mut KnownFile, is_first_scan: bool) -> bool {
         let inputs = if known.in_progress.is_some() { &mut known.inputs[..1] } else { &mut known.inputs };
-        let is_due = known.read_again_at.is_some_and(|at| at <= Instant::now())
+        let is_due = known.read_again_at.is_some_and(|at| at <= Instant::now() && !is_first_scan)
             || known.secrets_read.iter().any(|earlier| self.task_api.has_changed(earlier));
         inputs.iter_mut().all(Input::is_unchanged) && (known.in_progress.is_some() || !is_due)
     }
 
-    fn begin(&self, root: &Path, path: &Path, earlier: Option<KnownFile>) -> KnownFile {
+    /// Returns what the file defined before the restart, if nothing that it was made from has changed since.
+    fn recall(&mut self, path: &Path, file: &AirflowFile) -> Option<KnownFile> {
+        let entry = self.cache.as_ref()?.get(&self.discovery.identity(&file.root)?, path)?;
+        let unchanged = |(path, hash): (PathBuf, u64)| Some(Input::read(path).0).filter(|it| it.content_hash() == hash);
+        let inputs = entry.inputs.into_iter().map(unchanged).collect::<Option<Vec<Input>>>()?;
+        // Looking the secrets up through this handle makes it mask the short ones too.
+        let task_api = self.task_api.recording_reads();
+        if entry.secrets_read.iter().any(|earlier| task_api.has_changed(earlier)) {
+            return None;
+        }
+        let described = serde_json::from_value(entry.description).ok()?;
+        let latest = load::definitions(described, file.clone(), &task_api).map(Arc::new);
+        self.finished.notify_one();
+        let read_again_at = Some(Instant::now());
+        Some(KnownFile { inputs, secrets_read: entry.secrets_read, read_again_at, latest, in_progress: None })
+    }
+
+    fn begin(&mut self, root: &Path, path: &Path, earlier: Option<KnownFile>, is_first_scan: bool) -> KnownFile {
         let (input, content) = Input::read(path.to_owned());
         let relative = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
         let mut known = KnownFile {
@@ -98,26 +125,33 @@ impl Reader {
             in_progress: None,
         };
         let content = match content {
-            Ok(content) if may_define_dags(path, &content) => content,
-            Ok(_) => return known,
+            Ok(content) => content,
             Err(error) => {
                 known.latest =
                     Some(Arc::new(convert::broken(relative, &format!("it cannot be read: {}", error.kind()))));
                 return known;
             }
         };
+        if !self.discovery.may_define_dags(root, path, &content) {
+            return known;
+        }
         // Until the file has been read, what it defined before stays in force.
         known.latest =
             earlier.and_then(|mut earlier| earlier.latest.take()).or_else(|| Some(convert::pending(&relative)));
         let needs_airflow = imports_airflow(&content);
         let text = String::from_utf8(content).ok().filter(|_| !is_zip(path));
         let source = text.map(|text| text.trim_start_matches('\u{FEFF}').to_owned());
-        let file = AirflowFile {
-            root: root.to_owned(),
-            path: relative,
-            source,
-            assume_airflow_2: self.airflow.assume_airflow_2,
-        };
+        let assume_airflow_2 = self.discovery.assumes_airflow_2(root);
+        let file = AirflowFile { root: root.to_owned(), path: relative, source, assume_airflow_2 };
+        if is_first_scan && let Some(recalled) = self.recall(path, &file) {
+            return recalled;
+        }
+        known.in_progress = Some(self.spawn_load(path, file, needs_airflow));
+        known
+    }
+
+    /// Without `needs_airflow`, a Python that cannot be started is no problem of this file.
+    fn spawn_load(&self, path: &Path, file: AirflowFile, needs_airflow: bool) -> (Time, AbortHandle) {
         let airflow = self.airflow.clone();
         let task_api = self.task_api.recording_reads();
         let turns = self.turns.clone();
@@ -130,7 +164,7 @@ impl Reader {
             let result = match Job::start(&airflow, JobKind::Read, &file, json!({})).await {
                 Ok(job) => {
                     _ = progress.send(LoadProgress::Begun);
-                    let mut loading = std::pin::pin!(read(job, &task_api, file));
+                    let mut loading = std::pin::pin!(load::read(job, &task_api, file));
                     match tokio::time::timeout(TURN, &mut loading).await {
                         Ok(result) => result,
                         Err(_) => {
@@ -147,17 +181,16 @@ impl Reader {
             _ = progress.send(LoadProgress::Read { path, began, result: Box::new(result) });
             finished.notify_one();
         });
-        known.in_progress = Some((began, task.abort_handle()));
-        known
+        (began, task.abort_handle())
     }
 
-    fn record(&mut self, progress: LoadProgress) {
+    fn record(&mut self, root: &Path, progress: LoadProgress) {
         let LoadProgress::Read { path, began, result } = progress else { return };
         let Some(known) = self.files.get_mut(&path) else { return };
         if known.in_progress.take_if(|(latest, _)| *latest == began).is_none() {
             return;
         }
-        let LoadResult { file, inputs, secrets_read, may_change } = *result;
+        let LoadResult { file, description, inputs, secrets_read, may_change } = *result;
         known.inputs.extend(inputs.into_iter().filter(|input| *input != path).map(|input| Input::read(input).0));
         // Python may have read one of the inputs just before it changed.
         let is_stale = known.inputs[1..].iter().any(|input| input.has_changed_since(began));
@@ -166,9 +199,20 @@ impl Reader {
         if known.latest.as_deref() != file.as_ref() {
             known.latest = file.map(Arc::new);
         }
+        let Some(description) = description else { return };
+        self.discovery.note_that_python_works();
+        if let Some(cache) = self.cache.as_ref().filter(|_| !is_stale)
+            && let Some(python) = self.discovery.identity(root)
+        {
+            let inputs = known.inputs.iter().map(|input| (input.path.clone(), input.content_hash())).collect();
+            let entry = Entry { inputs, secrets_read: known.secrets_read.clone(), description };
+            if let Err(error) = cache.put(&python, &path, &entry) {
+                tracing::debug!("{} is not kept for the next start: {error}", path.display());
+            }
+        }
     }
 
-    fn wait_for(&mut self, mut unread: BTreeSet<PathBuf>) {
+    fn wait_for(&mut self, root: &Path, mut unread: BTreeSet<PathBuf>) {
         // Starting the fork server may take longer, and has a limit of its own.
         let mut wait = Duration::MAX;
         while !unread.is_empty()
@@ -177,7 +221,7 @@ impl Reader {
             if let LoadProgress::Read { path, .. } = &progress {
                 unread.remove(path);
             }
-            self.record(progress);
+            self.record(root, progress);
             wait = self.first_scan_wait;
         }
     }
@@ -186,23 +230,27 @@ impl Reader {
 impl PythonFiles for Reader {
     fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>, wait: bool) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>) {
         while let Ok(progress) = self.progress_receiver.try_recv() {
-            self.record(progress);
+            self.record(root, progress);
         }
         let mut before = std::mem::take(&mut self.files);
-        let mut ignores = RegexIgnores::new(root, self.airflow.assume_airflow_2);
         let mut begun = BTreeSet::new();
-        for path in paths.into_iter().filter(|path| !ignores.matches(path)) {
+        for path in paths {
             let mut earlier = before.remove(&path);
-            let current = earlier.take_if(|known| self.is_current(known));
+            let current = earlier.take_if(|known| self.is_current(known, wait));
             let is_new = current.is_none();
-            let known = current.unwrap_or_else(|| self.begin(root, &path, earlier));
+            let known = current.unwrap_or_else(|| self.begin(root, &path, earlier, wait));
             if is_new && known.in_progress.is_some() {
                 begun.insert(path.clone());
             }
             self.files.insert(path, known);
         }
+        self.must_tidy_cache |= !before.is_empty();
         if wait {
-            self.wait_for(begun);
+            self.wait_for(root, begun);
+        } else if let Some(cache) = &self.cache
+            && std::mem::take(&mut self.must_tidy_cache)
+        {
+            cache.keep_only(self.files.keys());
         }
         let side_files = self.files.values().flat_map(|known| &known.inputs[1..]).map(|input| input.path.clone());
         (self.files.values().filter_map(|known| known.latest.clone()).collect(), side_files.collect())
@@ -211,55 +259,16 @@ impl PythonFiles for Reader {
     fn loading(&self) -> Vec<PathBuf> {
         self.files.iter().filter(|(_, known)| known.in_progress.is_some()).map(|(path, _)| path.clone()).collect()
     }
+
+    fn ignore_syntax(&mut self, root: &Path) -> IgnoreSyntax {
+        self.discovery.ignore_syntax(root)
+    }
 }
 
 impl Drop for KnownFile {
     fn drop(&mut self) {
         if let Some((_, task)) = &self.in_progress {
             task.abort();
-        }
-    }
-}
-
-async fn read(mut job: Job, task_api: &TaskApi, file: AirflowFile) -> LoadResult {
-    let mut uses_a_connection = false;
-    let described = tokio::time::timeout(HARD_TIMEOUT, async {
-        let mut ending = None;
-        loop {
-            let report = match job.next_update(task_api, &DebugLog(task_api)).await? {
-                JobUpdate::Report(report) => report,
-                JobUpdate::Ended(exit) => {
-                    let crash = Finished { ending, instances: None, exit }.into_crash();
-                    return Err(Error::Crashed(format!("{crash} while it was being loaded")));
-                }
-            };
-            match report {
-                Report::Imported {} => {
-                    uses_a_connection = task_api.secrets_read().iter().any(|one| one.kind == SecretKind::Connection);
-                }
-                Report::File(described) => return Ok(described),
-                Report::Outcome(outcome) => ending = Some(outcome),
-                Report::Instances(_) | Report::Alive(_) | Report::BlockedBy(_) | Report::Fired { .. } => {
-                    return Err(misplaced_report());
-                }
-            }
-        }
-    });
-    let described: Result<FileDescription, Error> = match described.await {
-        Ok(described) => described,
-        Err(_) => Err(Error::Crashed(format!("it was not loaded within {HARD_TIMEOUT:?}"))),
-    };
-    let secrets_read = task_api.secrets_read();
-    match described {
-        Ok(mut described) => LoadResult {
-            inputs: std::mem::take(&mut described.inputs),
-            may_change: uses_a_connection || described.reaches_out || !described.errors.is_empty(),
-            file: convert::file(described, file, &task_api.vault),
-            secrets_read,
-        },
-        Err(cause) => {
-            let file = Some(convert::broken(file.path, &task_api.vault.mask(&cause.to_string())));
-            LoadResult { file, secrets_read, may_change: true, inputs: Vec::new() }
         }
     }
 }

@@ -117,7 +117,10 @@ impl Node {
         let token = node.token.clone().into();
         let health = Box::new(move || checks.iter().find_map(|check| check()));
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
-        let server = has_api.then(|| Server { store, bus, clients, secrets, token, stop: stop.clone() });
+        let airflow = node.resources.airflow.clone();
+        let task_api = node.resources.task_api();
+        let server =
+            has_api.then(|| Server { store, bus, clients, airflow, task_api, secrets, token, stop: stop.clone() });
         node.others.spawn(async {
             pitot_server::serve(listener, monitor, server, stop).await;
             Ok(())
@@ -148,6 +151,7 @@ impl Node {
             lease_timing: self.resources.lease_timing,
             airflow: self.resources.airflow.clone(),
             task_api: self.resources.task_api(),
+            descriptions: self.resources.state.own.join("descriptions"),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
             scheduler_state: self.scheduler_state.clone(),
         };
@@ -270,7 +274,7 @@ impl Signals {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     }

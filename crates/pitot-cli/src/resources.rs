@@ -41,7 +41,7 @@ impl Resources {
             Some(broker) => crate::prefix::join(&broker, &store).await?,
             None => Bus::local(),
         };
-        Ok(Self { state, store, bus, token, vault, lease_timing, airflow: settings.airflow()? })
+        Ok(Self { state, store, bus, token, vault, lease_timing, airflow: Arc::new(settings.airflow()?) })
     }
 
     pub fn task_api(&self) -> TaskApi {

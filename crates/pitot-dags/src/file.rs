@@ -12,7 +12,7 @@ use crate::input::{self, Input};
 use crate::read::{Field, Reader};
 use crate::report::{Diagnostic, Position, Report, quote};
 use crate::yaml::{Documents, Kind, Node};
-use crate::{dag, dataset, for_each, parallel};
+use crate::{dag, dataset, for_each, foreign, parallel};
 
 /// One YAML or Python file, with the definitions in it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -121,16 +121,19 @@ fn read_documents(source: &str, reader: &Reader) -> Contents {
     let mut contents = Contents::default();
     let mut is_ours = false;
     let mut is_empty = true;
+    let mut shares_our_keys = false;
     for (document, has_parsed) in Documents::new(source, report).filter(|(document, _)| !document.is_null()) {
         is_empty = false;
         if ["dag", "dataset", "tasks"].iter().any(|key| document.get(key).is_some()) {
-            is_ours = true;
+            let is_foreign = foreign::is_foreign(&document, has_parsed, &reader.speller);
+            is_ours |= !is_foreign;
+            shares_our_keys |= is_foreign;
             for_each::expand(&document, reader, |document| read_document(document, has_parsed, reader, &mut contents));
         } else {
             is_ours |= reject(&document, reader);
         }
     }
-    contents.is_foreign = !is_ours && !is_empty && !has_our_key(source);
+    contents.is_foreign = !is_ours && !is_empty && (shares_our_keys || !has_our_key(source));
     contents
 }
 

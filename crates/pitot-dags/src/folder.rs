@@ -10,6 +10,7 @@ use std::{fs, io, mem};
 
 use pitot_model::definition::{DagFolder, Problem, Severity};
 
+use crate::airflow_ignore::IgnoreSyntax;
 use crate::cross_file::Mention;
 use crate::data::{Claimant, DataFolders, claims_of};
 use crate::file::{File, Loaded};
@@ -31,6 +32,11 @@ pub struct Folder {
     folders: Vec<PathBuf>,
     latest: Option<Scan>,
     python: Option<Box<dyn PythonFiles>>,
+    ignore_syntax: IgnoreSyntax,
+    /// The Python files to read. `None` means all.
+    chosen: Option<BTreeSet<PathBuf>>,
+    /// The Python files that the latest scan left out, since they are not among `chosen`.
+    unread: BTreeSet<PathBuf>,
     from_python: Vec<Arc<PythonFile>>,
     /// The other files that Python files were made from.
     read_by_python: BTreeSet<PathBuf>,
@@ -70,6 +76,9 @@ impl Folder {
             warnings: Vec::new(),
             latest: None,
             python: None,
+            ignore_syntax: IgnoreSyntax::default(),
+            chosen: None,
+            unread: BTreeSet::new(),
             from_python: Vec::new(),
             read_by_python: BTreeSet::new(),
             remembered: BTreeSet::new(),
@@ -80,6 +89,32 @@ impl Folder {
     /// Sets the reader of Python files. Without one, they are ignored.
     pub fn with_python(self, reader: impl PythonFiles + 'static) -> Self {
         Self { python: Some(Box::new(reader)), ..self }
+    }
+
+    /// Makes scans read no Python file until [`Self::read_python`] names it.
+    pub fn reading_no_python(self) -> Self {
+        Self { chosen: Some(BTreeSet::new()), ..self }
+    }
+
+    /// The absolute paths of the Python files that the latest scan was not asked to read.
+    pub fn unread_python(&self) -> &BTreeSet<PathBuf> {
+        &self.unread
+    }
+
+    /// Makes the next scan begin to read these files too.
+    pub fn read_python(&mut self, paths: &[PathBuf]) {
+        if let Some(chosen) = &mut self.chosen {
+            chosen.extend(paths.iter().cloned());
+        }
+    }
+
+    /// Makes the next scan give up those of `paths` that are still being read.
+    pub fn stop_loading(&mut self, paths: &[PathBuf]) {
+        if let (Some(chosen), Some(reader)) = (&mut self.chosen, &self.python) {
+            for path in reader.loading().iter().filter(|path| paths.contains(path)) {
+                chosen.remove(path);
+            }
+        }
     }
 
     /// Begins with the data folders that an earlier [`Scan::folder`] has named.
@@ -95,7 +130,7 @@ impl Folder {
         let mut data = DataFolders::named(&self.root, &self.remembered);
         let mut changed = false;
         let (listing, claimed) = loop {
-            let listing = walk::list(&self.root, &data);
+            let listing = self.list(&data);
             changed |= self.read_yaml(&listing);
             if let Some(claimed) = self.claim_and_read_python(&listing, &mut data) {
                 break (listing, claimed);
@@ -135,6 +170,21 @@ impl Folder {
         &self.folders
     }
 
+    fn list(&mut self, data: &DataFolders) -> Listing {
+        let mut listing = walk::list(&self.root, data, self.ignore_syntax);
+        if let Some(reader) = &mut self.python
+            && listing.has_airflow_ignore()
+        {
+            let syntax = reader.ignore_syntax(&self.root);
+            if mem::replace(&mut self.ignore_syntax, syntax) != syntax {
+                listing = walk::list(&self.root, data, syntax);
+            }
+        }
+        let is_unread = |path: &&PathBuf| self.chosen.as_ref().is_some_and(|chosen| !chosen.contains(*path));
+        self.unread = listing.python.iter().filter(is_unread).cloned().collect();
+        listing
+    }
+
     /// Reads the YAML files that are new or changed. Returns whether anything has changed.
     fn read_yaml(&mut self, listing: &Listing) -> bool {
         let root = &self.root.clone();
@@ -165,7 +215,8 @@ impl Folder {
         levels.insert(usize::MAX);
         for level in levels {
             let Some(reader) = &mut self.python else { break };
-            let paths = listing.python.iter().filter(|&path| depth(path) <= level).cloned().collect();
+            let is_wanted = |path: &&PathBuf| depth(path) <= level && !self.unread.contains(*path);
+            let paths = listing.python.iter().filter(is_wanted).cloned().collect();
             let wait_for_new_files = !self.has_scanned;
             (self.from_python, self.read_by_python) = reader.refresh(&self.root, paths, wait_for_new_files);
             if !self.from_python.is_empty() {

@@ -65,6 +65,11 @@ impl Input {
         (Self { path, stamp, content_hash: hasher.finish() }, content)
     }
 
+    /// Returns a hash of the content at the last read. It is the same in every process of one build.
+    pub fn content_hash(&self) -> u64 {
+        self.content_hash
+    }
+
     /// Whether the path is a regular file whose content or metadata changed at or after `time`.
     pub fn has_changed_since(&self, time: pitot_model::time::Time) -> bool {
         let time = (time.timestamp(), i64::from(time.timestamp_subsec_nanos()));

@@ -8,6 +8,7 @@
 
 #![warn(missing_docs)]
 
+mod airflow_ignore;
 mod cross_file;
 mod dag;
 mod data;
@@ -15,6 +16,7 @@ mod dataset;
 mod file;
 mod folder;
 mod for_each;
+mod foreign;
 mod input;
 mod limits;
 mod parallel;
@@ -31,6 +33,7 @@ mod walk;
 mod watch;
 mod yaml;
 
+pub use airflow_ignore::IgnoreSyntax;
 pub use data::{DefinitionFolders, stays_in_its_data_folder};
 pub use file::File;
 pub use folder::{Folder, Scan};

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError, mpsc};
 
 use ignore::{DirEntry, Error, WalkBuilder};
 
+use crate::airflow_ignore::{self, AirflowIgnore, IgnoreSyntax};
 use crate::data::DataFolders;
 use crate::symlinks::SymlinkResolver;
 
@@ -27,6 +28,11 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Whether any folder that the walk entered has an `.airflowignore`.
+    pub fn has_airflow_ignore(&self) -> bool {
+        self.walked.iter().any(|folder| folder.join(airflow_ignore::FILE_NAME).is_file())
+    }
+
     /// Whether the listing has entered a folder that is now known to be a data folder.
     pub fn has_entered(&self, data: &DataFolders) -> bool {
         let mut links = SymlinkResolver::default();
@@ -34,24 +40,26 @@ impl Listing {
     }
 }
 
-pub fn list(root: &Path, data: &DataFolders) -> Listing {
+pub fn list(root: &Path, data: &DataFolders, syntax: IgnoreSyntax) -> Listing {
     let mut walker = WalkBuilder::new(root);
-    walker.standard_filters(false).hidden(true).follow_links(true);
-    walker.add_custom_ignore_filename(".airflowignore").add_custom_ignore_filename(".pitotignore");
+    walker.standard_filters(false).hidden(true).follow_links(true).add_custom_ignore_filename(".pitotignore");
     let (pass_over, passed_over) = mpsc::channel();
-    if !data.is_empty() {
-        let data = data.clone();
-        let links = Mutex::new(SymlinkResolver::default());
-        walker.filter_entry(move |entry| {
-            let path = entry.path();
-            let matters = is_folder(entry) || is_yaml(path) || is_python(path);
-            let is_data = matters && data.cover(&links.lock().unwrap_or_else(PoisonError::into_inner).resolve(path));
-            if is_data {
-                _ = pass_over.send(path.to_owned());
-            }
-            !is_data
-        });
-    }
+    let data = data.clone();
+    let links = Mutex::new(SymlinkResolver::default());
+    let rules = Mutex::new(AirflowIgnore::new(root, syntax));
+    walker.filter_entry(move |entry| {
+        let path = entry.path();
+        let matters = is_folder(entry) || is_yaml(path) || is_python(path);
+        if !matters || rules.lock().unwrap_or_else(PoisonError::into_inner).ignores(path, is_folder(entry)) {
+            return false;
+        }
+        let is_data =
+            !data.is_empty() && data.cover(&links.lock().unwrap_or_else(PoisonError::into_inner).resolve(path));
+        if is_data {
+            _ = pass_over.send(path.to_owned());
+        }
+        !is_data
+    });
 
     let mut listing = Listing::default();
     // Swapping a symlink changes the folder that holds it, so that folder must be watched.

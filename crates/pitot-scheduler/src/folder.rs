@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use notify::{RecursiveMode, Watcher};
 use pitot_bus::Outage;
 use pitot_dags::{Folder, Scan};
-use pitot_model::Name;
 use pitot_model::definition::{DagFolder, Problem, Severity};
 use pitot_model::scheduling::{DefinedDag, Definitions};
+use pitot_model::{DagId, Name};
 use pitot_store::{Error, Store};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -83,15 +83,17 @@ pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::
     let changed = Arc::new(Notify::new());
     let root = match &scheduler.definitions {
         DefinitionSource::Folder(root) => root,
-        DefinitionSource::Fixed(definitions) => {
-            let (sender, loaded) =
-                watch::channel(Arc::new(Loaded { definitions: definitions.clone(), problems: Vec::new() }));
-            tokio::spawn(async move { sender.closed().await });
-            return Ok(FollowedFolder { loaded, last_scan: watch::channel(None).1, changed });
+        DefinitionSource::Given(definitions) => {
+            return Ok(FollowedFolder {
+                loaded: pass_on(definitions.clone()),
+                last_scan: watch::channel(None).1,
+                changed,
+            });
         }
     };
     let python =
-        pitot_airflow::Reader::new(scheduler.airflow.clone(), scheduler.task_api.clone(), changed.clone(), SLOW_FILE);
+        pitot_airflow::Reader::new(scheduler.airflow.clone(), scheduler.task_api.clone(), changed.clone(), SLOW_FILE)
+            .with_cache(scheduler.descriptions.clone());
     let store = scheduler.store.clone();
     let stored = Outage::retry_transient("read the data folders", Error::is_permanent, || store.dag_folder()).await;
     let mut stored = stored.map_err(std::io::Error::other)?.unwrap_or_default();
@@ -110,10 +112,37 @@ pub async fn follow(scheduler: &Scheduler, stop: CancellationToken) -> std::io::
             let Ok(again) = follower.on_blocking_thread(Follower::scan_despite_panics).await else { return };
             follower = again;
             save_dag_folder(&store, &follower.described, &mut stored).await;
+            _ = tokio::time::timeout(SAVE_TIMEOUT, announce_paused(&store, follower.appearing_paused())).await;
             follower.publish();
         }
     }));
     Ok(followed)
+}
+
+/// Returns a receiver that gets each version of definitions that come from no folder.
+fn pass_on(mut given: watch::Receiver<Definitions>) -> watch::Receiver<Arc<Loaded>> {
+    let latest = |given: &mut watch::Receiver<Definitions>| {
+        Arc::new(Loaded { definitions: given.borrow_and_update().clone(), problems: Vec::new() })
+    };
+    let (sender, loaded) = watch::channel(latest(&mut given));
+    tokio::spawn(async move {
+        while given.changed().await.is_ok() {
+            sender.send_replace(latest(&mut given));
+        }
+        sender.closed().await;
+    });
+    loaded
+}
+
+/// Logs how to unpause those of `dags` that the store has never seen. It must be called before they are published.
+async fn announce_paused(store: &Store, dags: Vec<DagId>) {
+    for dag in dags {
+        if matches!(store.dag(&dag).await, Ok(None)) {
+            tracing::info!(
+                "DAG {dag} is new, so it starts paused, as in Airflow; `pitot dags unpause {dag}` lets it run"
+            );
+        }
+    }
 }
 
 /// Stores the folder's description if it has changed. Workers and triggerers must know the data folders before the
@@ -211,6 +240,15 @@ impl Follower {
         let must_publish = scan.changed || self.last_scan_panicked;
         let loaded = must_publish.then(|| Loaded { definitions: definitions_of(&scan), problems: scan.problems });
         self.unpublished = Some((loaded, LastScan { began, loading: self.folder.loading() }));
+    }
+
+    /// Returns the DAGs that start paused, and that the unpublished scan has found for the first time.
+    fn appearing_paused(&self) -> Vec<DagId> {
+        let Some((Some(found), _)) = &self.unpublished else { return Vec::new() };
+        let published = self.loaded.borrow();
+        let known = HashSet::<&DagId>::from_iter(published.definitions.dags.iter().map(|defined| &defined.dag.id));
+        let dags = found.definitions.dags.iter().map(|defined| &defined.dag);
+        dags.filter(|dag| dag.starts_paused && !known.contains(&dag.id)).map(|dag| dag.id.clone()).collect()
     }
 
     fn publish(&mut self) {

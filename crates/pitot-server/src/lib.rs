@@ -48,6 +48,10 @@ pub struct Server {
     pub bus: Bus,
     /// Tests connections, and holds the vault that masks secrets.
     pub clients: Arc<Clients>,
+    /// Renders the templates of tasks that run in Python.
+    pub airflow: Arc<pitot_airflow::Airflow>,
+    /// Answers the requests that Python makes while it renders.
+    pub task_api: pitot_airflow::TaskApi,
     /// Reloads the vault after a connection or variable changes.
     pub secrets: Arc<Secrets>,
     /// The installation's own token, which may do everything.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use pitot_airflow::{Airflow, TaskApi};
 use pitot_connect::Vault;
+use pitot_model::JsonMap;
 use pitot_model::definition::{Action, Dag, Operator, Process};
 use pitot_model::record::{
     Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, mapped_items,
@@ -10,7 +12,6 @@ use pitot_model::record::{
 use pitot_model::scheduling::Refusal;
 use pitot_model::text::{Template, suggest};
 use pitot_model::time::{Time, isoformat};
-use pitot_model::{JsonMap, Name};
 use pitot_template::Scope;
 use serde_json::{Value, json};
 
@@ -38,7 +39,7 @@ pub fn sample_context(
         key: 0,
         dag: dag.id.clone(),
         run_id: format!("{}__{}", RunKind::Manual, isoformat(date)).into(),
-        version: Name::default(),
+        version: dag.version(),
         kind: RunKind::Manual,
         state: RunState::Queued,
         logical_date: date,
@@ -60,11 +61,20 @@ pub fn sample_context(
 }
 
 /// Returns the task's settings, rendered and flattened to dotted names, with secrets masked. A script is shown as bash
-/// gets it.
-pub fn render(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Refusal> {
+/// gets it. A task that runs in Python is rendered there, and shows its template fields.
+pub async fn render(
+    context: &TaskContext,
+    vault: &Arc<Vault>,
+    airflow: &Airflow,
+    task_api: &TaskApi,
+) -> Result<JsonMap, Refusal> {
     let vault = vault.noting();
-    let mut fields = fields_of(context, &vault)
-        .map_err(|refusal| Refusal::Invalid(vault.mask(&refusal.to_string()).into_owned()))?;
+    let fields = if context.task().in_airflow().is_some() {
+        airflow.render(&task_api.with_vault(vault.clone()), context).await.map_err(|error| error.to_string())
+    } else {
+        fields_of(context, &vault).map_err(|refusal| refusal.to_string())
+    };
+    let mut fields = fields.map_err(|cause| Refusal::Invalid(vault.mask(&cause).into_owned()))?;
     fields.values_mut().for_each(|value| vault.mask_json(value));
     Ok(fields)
 }
@@ -87,10 +97,6 @@ fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Refus
         Action::Run(operator) => match &**operator {
             Operator::Bash { script, process } | Operator::WaitCommand { script, process } => {
                 fields.add_script(task.kind(), script, process)?;
-            }
-            Operator::Airflow(operator) => {
-                let cause = format!("this {} runs in Python, where Airflow renders its templates", operator.class);
-                return Err(Refusal::Invalid(cause));
             }
             other => fields.add("", json!(other))?,
         },

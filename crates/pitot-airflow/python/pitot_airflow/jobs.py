@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import Json, describe, triggers
+from . import Json, describe, render, triggers
 from .adapter import adapter
 from .link import Link
 from .values import summary
@@ -73,6 +73,8 @@ def working_folder(job: Json) -> str:
         # This folder lies in the fork server's own, and is removed with it.
         os.makedirs(".triggers", exist_ok=True)
         return ".triggers"
+    if job["kind"] == "render":
+        return os.curdir
     return str(job["environment"]["PWD"])
 
 
@@ -105,5 +107,6 @@ KINDS: dict[str, Callable[[Json, Link], None]] = {
     "task": lambda job, pitot: adapter().run_task(job, pitot),
     "count": lambda job, pitot: pitot.send({"instances": adapter().count_instances(job)}),
     "callback": lambda job, _: adapter().call_back(job),
+    "render": render.render,
     "triggers": triggers.host,
 }

@@ -12,7 +12,8 @@ use pitot_model::time::{self, Time};
 use serde::Serialize;
 
 use super::exit_code;
-use super::folder::{Python, find_dag, scan};
+use super::folder::{Python, scan};
+use super::search::Search;
 use super::translation::{self, Translation};
 use crate::output::{count, when};
 use crate::settings::Context;
@@ -55,7 +56,7 @@ struct CatchUp {
 impl Check {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
         let context = self.python.apply_to(context, self.dags.or(self.dir));
-        let Scan { files, skipped, data, problems, .. } = scan(&context, context.settings.airflow()?).await?;
+        let Scan { files, skipped, data, problems, .. } = scan(&context).await?;
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
         let dags = Vec::from_iter(files.iter().flat_map(|file| &file.dags).map(|(_, dag)| &**dag));
         let datasets = files.iter().map(|file| file.datasets.len()).sum();
@@ -141,7 +142,7 @@ struct Scheduled {
 impl Schedule {
     pub async fn run(self, context: Context) -> Result<()> {
         let context = self.python.apply_to(context, self.dags);
-        let dag = find_dag(&scan(&context, context.settings.airflow()?).await?, &self.dag)?;
+        let dag = Search::open(&context, context.settings.airflow()?.into()).await?.find(&self.dag).await?;
         let timetable = dag.timetable.as_ref().with_context(|| format!("DAG {} has no schedule", dag.id))?;
         let first = match (self.after, timetable.start) {
             (Some(after), _) => timetable.next_after(time::parse(&after, dag.timezone)?),

@@ -1,9 +1,12 @@
 //! `pitot dags`: lists and controls DAGs.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use pitot_client::api::{Dag, DagDetail};
 use pitot_client::filter::DagFilter;
+use pitot_model::scheduling::Affected;
 
 use super::{report, runs};
 use crate::output::{count, or_dash, table, when};
@@ -20,19 +23,20 @@ enum Action {
     /// The same as without it
     List,
     /// Show a DAG's tasks
-    Show {
-        dag: String,
-    },
+    Show { dag: String },
     /// List the problems that the server found in the DAG folder
     Problems,
     /// Start a run
     Trigger(runs::Trigger),
     /// Start no runs or tasks of a DAG; its events are kept unless while_paused says otherwise
-    Pause {
-        dag: String,
-    },
+    Pause { dag: String },
+    /// Let a DAG run again
     Unpause {
-        dag: String,
+        #[arg(required_unless_present = "all")]
+        dag: Option<String>,
+        /// Every paused DAG
+        #[arg(long, conflicts_with = "dag")]
+        all: bool,
     },
     /// Cancel all of a DAG's runs, and its backlog of events and scheduled times
     Cancel {
@@ -41,9 +45,7 @@ enum Action {
         dry_run: bool,
     },
     /// Delete the history of a DAG that no file defines any more
-    Delete {
-        dag: String,
-    },
+    Delete { dag: String },
 }
 
 impl Dags {
@@ -63,15 +65,30 @@ impl Dags {
             }),
             Action::Trigger(trigger) => trigger.run(context).await,
             Action::Pause { dag } => output.print(&client.pause(&dag).await?, |_| format!("paused {dag}")),
-            Action::Unpause { dag } => output.print(&client.unpause(&dag).await?, |affected| {
-                let events = count(affected.events, "pending event");
-                let owed = count(affected.owed_runs, "scheduled run");
-                format!("unpaused {dag}, with {events} and {owed} to make up")
-            }),
+            Action::Unpause { dag: Some(dag), all: false } => {
+                output.print(&client.unpause(&dag).await?, |affected| unpaused(&dag, affected))
+            }
+            Action::Unpause { dag: None, .. } | Action::Unpause { all: true, .. } => {
+                let dags = client.dags(&DagFilter::default(), usize::MAX).await?;
+                let mut done = BTreeMap::new();
+                for dag in dags.iter().filter(|dag| dag.paused && dag.missing_since.is_none()) {
+                    done.insert(dag.dag.to_string(), client.unpause(&dag.dag).await?);
+                }
+                output.print(&done, |done| {
+                    let lines: String = done.iter().map(|(dag, affected)| unpaused(dag, affected)).collect();
+                    if lines.is_empty() { "no DAG is paused".to_owned() } else { lines }
+                })
+            }
             Action::Cancel { dag, dry_run } => report(output, "cancelled", &client.cancel_dag(&dag, dry_run).await?),
             Action::Delete { dag } => output.print(&client.delete_dag(&dag).await?, |_| format!("deleted {dag}")),
         }
     }
+}
+
+fn unpaused(dag: &str, affected: &Affected) -> String {
+    let events = count(affected.events, "pending event");
+    let owed = count(affected.owed_runs, "scheduled run");
+    format!("unpaused {dag}, with {events} and {owed} to make up\n")
 }
 
 fn state(dag: &Dag) -> &'static str {

@@ -11,6 +11,7 @@ use pitot_connect::SecretKey;
 use pitot_dags::{Folder, Scan};
 use pitot_model::definition::{Dag, Severity};
 use pitot_model::scheduling::Refusal;
+use tokio::sync::Notify;
 
 use super::secrets;
 use crate::settings::{AirflowVersion, Context, Settings};
@@ -22,7 +23,7 @@ pub struct Python {
     /// The interpreter for Python tasks and Airflow's files [default: python3]
     #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
     python: Option<PathBuf>,
-    /// Which Airflow a file was written for, where its text does not tell [default: 3]
+    /// On Airflow 3: which Airflow a file was written for, where its text does not tell [default: 3]
     #[arg(long, env = "PITOT_AIRFLOW_VERSION", value_name = "2|3")]
     airflow_version: Option<AirflowVersion>,
 }
@@ -37,9 +38,15 @@ impl Python {
     }
 }
 
-/// Reads the DAG folder. Its files see the environment's variables and connections, and the stored ones of a server
-/// that runs on the state folder.
-pub async fn scan(context: &Context, airflow: Arc<Airflow>) -> Result<Scan> {
+/// Reads the whole DAG folder.
+pub async fn scan(context: &Context) -> Result<Scan> {
+    let mut folder = open(context, Arc::new(context.settings.airflow()?), Arc::default()).await?;
+    Ok(tokio::task::spawn_blocking(move || folder.scan()).await?)
+}
+
+/// Opens the DAG folder. Its files see the environment's variables and connections, and the stored ones of a server
+/// that runs on the state folder. `finished` is notified whenever a Python file has been read.
+pub async fn open(context: &Context, airflow: Arc<Airflow>, finished: Arc<Notify>) -> Result<Folder> {
     let folder = context.settings.dags();
     ensure!(!folder.is_file(), "{} is a file; give the folder that holds it", folder.display());
     ensure!(
@@ -52,18 +59,21 @@ pub async fn scan(context: &Context, airflow: Arc<Airflow>) -> Result<Scan> {
     let vault = resources::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
     // A secret that cannot be decrypted fails only the file that asks for it.
     _ = vault.load(server_secrets.unwrap_or_default());
-    let reader = Reader::new(airflow, TaskApi::new(Arc::new(vault), None), Arc::default(), Duration::MAX);
-    let mut folder =
-        Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.with_python(reader);
-    Ok(tokio::task::spawn_blocking(move || folder.scan()).await?)
+    let reader = Reader::new(airflow, TaskApi::new(Arc::new(vault), None), finished, Duration::MAX);
+    Ok(Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.with_python(reader))
+}
+
+/// Returns the errors of a scan, each after a line break.
+pub fn errors_of(scan: &Scan) -> String {
+    let errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);
+    errors.map(|error| format!("\n{error}")).collect()
 }
 
 /// Returns a DAG that loaded without errors. If it is missing, the error lists the folder's errors, which may be the
 /// cause.
 pub fn find_dag(scan: &Scan, id: &str) -> Result<Arc<Dag>> {
     let dags = || scan.files.iter().flat_map(|file| &file.dags).map(|(_, dag)| dag);
-    let errors = scan.problems.iter().filter(|problem| problem.severity == Severity::Error);
-    let errors: String = errors.map(|error| format!("\n{error}")).collect();
+    let errors = errors_of(scan);
     let missing = Refusal::no_dag(id, dags().map(|dag| &*dag.id));
     match &Vec::from_iter(dags().filter(|dag| *dag.id == *id))[..] {
         [dag] => Ok(Arc::clone(dag)),

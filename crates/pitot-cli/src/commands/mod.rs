@@ -6,16 +6,19 @@ mod dags;
 mod events;
 mod folder;
 mod init;
+mod one_task;
 mod open;
 mod pools;
 mod progress;
 mod role;
 mod run;
 mod runs;
+mod search;
 mod secrets;
 mod status;
 mod store;
 mod tasks;
+mod throwaway;
 mod tokens;
 mod translation;
 mod up;
@@ -66,7 +69,7 @@ pub enum Command {
     Dags(dags::Dags),
     /// List, trigger, cancel, clear and mark runs
     Runs(runs::Runs),
-    /// Inspect, render, clear and mark tasks
+    /// Run, inspect, render, clear and mark tasks
     #[command(subcommand)]
     Tasks(tasks::Tasks),
     /// List waits: what each seeks, last saw and does next
@@ -130,6 +133,7 @@ impl Command {
             Self::Check(check) => return check.run(context).await,
             Self::Run(run) => return run.run(context).await,
             Self::Backfill(backfill) => return backfill.run(&context).await,
+            Self::Tasks(tasks) => return tasks.run(context).await,
             Self::Up(flags) => up::run(context.with(flags)).await,
             Self::Scheduler(flags) => role::run(Role::Scheduler, context.with(flags)).await,
             Self::Triggerer(flags) => role::run(Role::Triggerer, context.with(flags)).await,
@@ -156,7 +160,6 @@ impl Command {
             Self::Logs(logs) => logs.run(&context).await,
             Self::Dags(dags) => dags.run(&context).await,
             Self::Runs(runs) => runs.run(&context).await,
-            Self::Tasks(tasks) => tasks.run(context).await,
             Self::Waits(waits) => waits.run(&context).await,
             Self::Datasets(datasets) => datasets.run(&context).await,
             Self::Pools(pools) => pools.run(&context).await,

@@ -1,6 +1,7 @@
 //! Reports the progress of `pitot run`: logs and state changes line by line and, on a terminal, the tasks under way.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -22,9 +23,16 @@ const TASKS_SHOWN: usize = 10;
 /// A DAG, a run id and a task's label.
 type InstanceKey = (DagId, RunId, Name);
 
+/// The one task of the run that is shown, for `pitot tasks run`.
+pub struct Focus<'a> {
+    pub task: &'a str,
+    pub logs_to_stdout: bool,
+}
+
 pub struct Progress<'a> {
     client: &'a Client,
     dag: &'a Dag,
+    focus: Option<Focus<'a>>,
     run_id: Option<RunId>,
     under_way: BTreeMap<InstanceKey, CurrentTry>,
     ended: BTreeSet<Name>,
@@ -42,11 +50,12 @@ struct CurrentTry {
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(client: &'a Client, dag: &'a Dag) -> Self {
+    pub fn new(client: &'a Client, dag: &'a Dag, focus: Option<Focus<'a>>) -> Self {
         let style =
             ProgressStyle::with_template("{spinner:.cyan} {bar:24.green/dim} {pos}/{len} tasks, {elapsed}{msg}");
-        let bar = ProgressBar::new(dag.tasks.len() as u64).with_style(style.expect("the template is valid"));
-        Self { client, dag, run_id: None, under_way: BTreeMap::new(), ended: BTreeSet::new(), bar }
+        let tasks = if focus.is_some() { 1 } else { dag.tasks.len() };
+        let bar = ProgressBar::new(tasks as u64).with_style(style.expect("the template is valid"));
+        Self { client, dag, focus, run_id: None, under_way: BTreeMap::new(), ended: BTreeSet::new(), bar }
     }
 
     /// Returns the id of the DAG's first run, once that has ended.
@@ -67,6 +76,7 @@ impl<'a> Progress<'a> {
             let is_own =
                 change.dag == self.dag.id && *self.run_id.get_or_insert(change.run_id.clone()) == change.run_id;
             match change.task.clone() {
+                Some(task) if is_own && self.focus.as_ref().is_some_and(|focus| *focus.task != *task) => {}
                 Some(task) => self.take_change(task, change, is_own).await?,
                 None if is_own && change.state.is_finished() => return Ok(change.run_id),
                 None => {}
@@ -107,7 +117,13 @@ impl<'a> Progress<'a> {
         current.shown += log.len();
         let lines = log.lines().filter(|line| Some(*line) != note);
         let text = Vec::from_iter(lines.map(|line| format!("{} | {}", self.name(instance), printable(line))));
-        if !text.is_empty() {
+        if text.is_empty() {
+            return Ok(());
+        }
+        if self.focus.as_ref().is_some_and(|focus| focus.logs_to_stdout) {
+            // A reader that has gone is no reason to stop the task.
+            _ = self.bar.suspend(|| writeln!(std::io::stdout(), "{}", text.join("\n")));
+        } else {
             self.say(text.join("\n"));
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! One run in the foreground. It takes the same path as under `pitot up`, on a store that is thrown away.
+//! One run, or one task, in the foreground. It takes the same path as under `pitot up`, on a store that is thrown away.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
+use pitot_airflow::{DagRequest, UnreadFiles};
 use pitot_client::api::{self, NewRun, PoolSize, Publication};
 use pitot_client::{Client, Subscription};
 use pitot_model::JsonMap;
@@ -16,18 +17,38 @@ use pitot_model::record::RunState;
 use pitot_model::scheduling::{DefinedDag, Definitions};
 use pitot_model::time::Time;
 use pitot_scheduler::{DefinitionSource, definitions_of};
+use pitot_store::Store;
+use tokio::sync::{mpsc, watch};
 
-use super::folder::{Python, find_dag, scan};
-use super::progress::Progress;
-use super::{exit_code, json_object, runs, secrets, utc_time};
+use super::folder::Python;
+use super::progress::{Focus, Progress};
+use super::search::Search;
+use super::throwaway::Throwaway;
+use super::{exit_code, json_object, one_task, runs, tasks, utc_time};
 use crate::node::{Node, Role, Signals};
-use crate::resources::Resources;
-use crate::settings::{Context, DurationSetting, Settings};
-use crate::state::{self, StateFolder};
+use crate::output::printable;
+use crate::settings::Context;
+
+/// How often the store is asked whether the scheduler has taken in a DAG that was found later.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 pub struct Run {
     dag: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+pub struct RunTask {
+    dag: String,
+    task: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+struct Options {
     /// The folder of DAG files [default: dags]
     #[arg(long, env = "PITOT_DAGS", value_name = "DIR")]
     dags: Option<PathBuf>,
@@ -52,12 +73,49 @@ enum Start {
 
 impl Run {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
+        let output = context.output;
+        let run = self.options.run(context, &self.dag, None, async |_, run| Ok(run)).await?;
+        output.print(&run, runs::describe)?;
+        Ok(exit_code(run.state == RunState::Success))
+    }
+}
+
+impl RunTask {
+    pub async fn run(self, context: Context) -> Result<ExitCode> {
+        let output = context.output;
+        let focus = Focus { task: &self.task, logs_to_stdout: !output.json };
+        let detail = async |client: &Client, run: api::Run| -> Result<api::TaskDetail> {
+            Ok(client.task(&run.dag, &run.run_id, &self.task).await?)
+        };
+        let detail = self.options.run(context, &self.dag, Some(focus), detail).await?;
+        output.print(&detail, tasks::describe)?;
+        Ok(exit_code(!detail.task.state.is_failure()))
+    }
+}
+
+impl Options {
+    /// Runs the DAG, or only the task of `focus`. `conclude` gets the ended run while its store is still there.
+    async fn run<T>(
+        self,
+        context: Context,
+        id: &str,
+        focus: Option<Focus<'_>>,
+        conclude: impl AsyncFnOnce(&Client, api::Run) -> Result<T>,
+    ) -> Result<T> {
         let context = self.python.apply_to(context, self.dags);
         let mut signals = Signals::catch()?;
-        let airflow = context.settings.airflow()?;
-        let scan = scan(&context, airflow.clone()).await?;
-        let dag = find_dag(&scan, &self.dag)?;
-        if !dag.requires.is_empty() {
+        let (unread_files, requests) = UnreadFiles::channel();
+        let mut airflow = context.settings.airflow()?;
+        airflow.unread_files = unread_files;
+        let airflow = Arc::new(airflow);
+        let mut search = Search::open(&context, airflow.clone()).await?;
+        let mut dag = tokio::select! {
+            found = search.find(id) => found?,
+            () = signals.next() => anyhow::bail!("interrupted"),
+        };
+        if let Some(focus) = &focus {
+            dag = Arc::new(one_task::isolate(&dag, focus.task)?);
+        } else if !dag.requires.is_empty() {
             crate::stderr::say("`requires` is left out, since a throwaway store has no events");
         }
         let start = match self.extra {
@@ -78,40 +136,88 @@ impl Run {
                 Start::Trigger(NewRun { run_id: None, logical_date, partition, conf: self.conf })
             }
         };
-        let definitions = manual_only(definitions_of(&scan), &self.dag, &start);
-        let tasks = definitions.dags.iter().flat_map(|defined| &defined.dag.tasks);
-        let pools = BTreeSet::from_iter(tasks.map(|task| task.pool.to_string()).filter(|pool| pool != DEFAULT_POOL));
 
-        let folder = tempfile::Builder::new().prefix("pitot-run-").tempdir()?;
-        let mut settings = Settings::default();
-        settings.listen = Some("127.0.0.1:0".to_owned());
-        settings.python = context.settings.python.clone();
-        settings.grace = Some(DurationSetting(Duration::ZERO));
-        let server_secrets = secrets::of_running_server(&context).await;
-        let key = server_secrets.as_ref().and_then(|_| state::SECRET_KEY.find(context.settings.state()).ok());
-        let mut resources =
-            Resources::open(StateFolder::lock(&folder.path().join("state"))?, &settings, key.clone()).await?;
-        resources.airflow = airflow;
-        resources.store.set_dag_folder(&scan.folder).await?;
-        resources.store.put_secrets(&server_secrets.filter(|_| key.is_some()).unwrap_or_default()).await?;
-        let node = Node::start(resources, &settings, &Role::ALL, DefinitionSource::Fixed(definitions)).await?;
+        let Throwaway { resources, settings, folder: _folder } = Throwaway::open(&context, airflow).await?;
+        let store = resources.store.clone();
+        let (definitions, given) = watch::channel(Definitions::default());
+        let mut catalog = Catalog { search, chosen: &dag, start: &start, store, definitions };
+        catalog.publish().await?;
+        let node = Node::start(resources, &settings, &Role::ALL, DefinitionSource::Given(given)).await?;
 
         let client = Client::new(&node.url, &node.token)?;
         let ready = node.ready();
         let main = async {
             ready.await;
-            for pool in &pools {
-                client.set_pool(pool, &PoolSize { slots: -1, description: None }).await?;
-            }
-            follow(&client, &dag, start).await
+            catalog.make_pools(&client).await?;
+            let run = tokio::select! {
+                run = follow(&client, &dag, &start, focus) => run?,
+                error = catalog.serve(requests, &client) => return Err(error),
+            };
+            conclude(&client, run).await
         };
-        let run = node.run_until(&mut signals, main).await?.context("interrupted")?;
-        context.output.print(&run, runs::describe)?;
-        Ok(exit_code(run.state == RunState::Success))
+        node.run_until(&mut signals, main).await?.context("interrupted")
     }
 }
 
-/// Keeps every DAG, so that `trigger_dag` works, but lets none start by itself.
+/// The definitions of the throwaway scheduler. They grow when a task names a DAG whose file has not been read.
+struct Catalog<'a> {
+    search: Search,
+    /// The DAG to run, which takes the place of the folder's own version.
+    chosen: &'a Arc<Dag>,
+    start: &'a Start,
+    store: Store,
+    definitions: watch::Sender<Definitions>,
+}
+
+impl Catalog<'_> {
+    async fn publish(&self) -> Result<()> {
+        let mut definitions = definitions_of(&self.search.scan);
+        for defined in definitions.dags.iter_mut().filter(|defined| defined.dag.id == self.chosen.id) {
+            defined.dag = self.chosen.clone();
+        }
+        self.store.set_dag_folder(&self.search.scan.folder).await?;
+        self.definitions.send_replace(manual_only(definitions, &self.chosen.id, self.start));
+        Ok(())
+    }
+
+    async fn make_pools(&self, client: &Client) -> Result<()> {
+        let dags = self.search.scan.files.iter().flat_map(|file| &file.dags);
+        let pools = BTreeSet::from_iter(dags.flat_map(|(_, dag)| &dag.tasks).map(|task| task.pool.to_string()));
+        for pool in pools.iter().filter(|pool| *pool != DEFAULT_POOL) {
+            client.set_pool(pool, &PoolSize { slots: -1, description: None }).await?;
+        }
+        Ok(())
+    }
+
+    /// Looks for each DAG that a task asks for. It returns only after a failure.
+    async fn serve(&mut self, mut requests: mpsc::Receiver<DagRequest>, client: &Client) -> anyhow::Error {
+        while let Some(request) = requests.recv().await {
+            if let Err(error) = self.add(&request.dag, client).await {
+                return error;
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn add(&mut self, id: &str, client: &Client) -> Result<()> {
+        if self.store.dag(id).await?.is_some() {
+            return Ok(());
+        }
+        if let Err(error) = self.search.find(id).await {
+            // The task that has asked finds the DAG missing, and ends accordingly.
+            crate::stderr::say(&printable(&error.to_string()));
+            return Ok(());
+        }
+        self.make_pools(client).await?;
+        self.publish().await?;
+        while self.store.dag(id).await?.is_none() {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Ok(())
+    }
+}
+
+/// Keeps every DAG that was read, so that `trigger_dag` works, but lets none start by itself.
 fn manual_only(definitions: Definitions, chosen: &str, start: &Start) -> Definitions {
     let dags = definitions.dags.into_iter().map(|DefinedDag { file, dag, .. }| {
         // The timetable stays, to give the run its data interval, but it ends before it can begin.
@@ -137,13 +243,13 @@ fn manual_only(definitions: Definitions, chosen: &str, start: &Start) -> Definit
 }
 
 /// Starts the run, and reports its progress on standard error until it ends.
-async fn follow(client: &Client, dag: &Dag, start: Start) -> Result<api::Run> {
+async fn follow(client: &Client, dag: &Dag, start: &Start, focus: Option<Focus<'_>>) -> Result<api::Run> {
     let kinds = vec!["run".to_owned(), "task".to_owned()];
     let events = client.subscribe(Subscription { kinds, ..Subscription::default() }).await?;
     match start {
-        Start::Trigger(new) => drop(client.trigger(&dag.id, &new).await?),
-        Start::Event(event) => drop(client.publish(&[event]).await?),
+        Start::Trigger(new) => drop(client.trigger(&dag.id, new).await?),
+        Start::Event(event) => drop(client.publish(std::slice::from_ref(event)).await?),
     }
-    let run_id = Progress::new(client, dag).follow(events).await?;
+    let run_id = Progress::new(client, dag, focus).follow(events).await?;
     Ok(client.run(&dag.id, &run_id).await?)
 }

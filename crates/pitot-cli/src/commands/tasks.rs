@@ -2,24 +2,29 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use pitot_client::api::{NewRun, TaskDetail};
-use pitot_connect::SecretKey;
 use pitot_model::JsonMap;
 use pitot_model::record::EndedBy;
 use pitot_model::time::{self, Time};
 
-use super::folder::{Python, find_dag, scan};
+use super::folder::Python;
+use super::run::RunTask;
 use super::runs::{self, LATEST, RunName};
+use super::search::Search;
+use super::throwaway::Throwaway;
 use super::{json_object, utc_time};
 use crate::output::{printable, table, took, when};
 use crate::settings::Context;
 
 #[derive(Subcommand)]
 pub enum Tasks {
+    /// Run one task without its upstream tasks, on a throwaway store; exit 1 if it fails
+    Run(Box<RunTask>),
     /// List a run's tasks
     List {
         dag: String,
@@ -43,8 +48,9 @@ pub enum Tasks {
 }
 
 impl Tasks {
-    pub async fn run(self, context: Context) -> Result<()> {
-        match self {
+    pub async fn run(self, context: Context) -> Result<ExitCode> {
+        let done = match self {
+            Self::Run(run) => return run.run(context).await,
             Self::List { dag, run } => runs::show(&context, &RunName { dag, run }).await,
             Self::Show { run, task } => {
                 let client = context.client()?;
@@ -55,11 +61,12 @@ impl Tasks {
             Self::Render(render) => render.run(context).await,
             Self::Clear(clear) => clear.run(&context).await,
             Self::Mark(mark) => mark.run(&context).await,
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
 }
 
-fn describe(TaskDetail { task, past_tries, .. }: &TaskDetail) -> String {
+pub fn describe(TaskDetail { task, past_tries, .. }: &TaskDetail) -> String {
     let current = Some(task).filter(|task| past_tries.last().is_none_or(|last| last.try_number < task.try_number));
     let rows = past_tries.iter().chain(current).map(|one| {
         let note = one.note.as_deref().unwrap_or("").to_owned();
@@ -155,11 +162,13 @@ impl Render {
         let context = python.apply_to(context, dags.clone());
         let fields: JsonMap = match (dags, run) {
             (Some(_), _) => {
-                let scan = scan(&context, context.settings.airflow()?).await?;
+                let airflow = Arc::new(context.settings.airflow()?);
+                let definition = Search::open(&context, airflow.clone()).await?.find(&dag).await?;
                 let date = date.unwrap_or_else(time::now);
-                let sample = pitot_server::sample_context(find_dag(&scan, &dag)?, &task, date, conf, extra)?;
-                let vault = Arc::new(crate::resources::vault(SecretKey::generate(), Vec::new()));
-                pitot_server::render(&sample, &vault)?
+                let sample = pitot_server::sample_context(definition, &task, date, conf, extra)?;
+                let throwaway = Throwaway::open(&context, airflow).await?;
+                let resources = &throwaway.resources;
+                pitot_server::render(&sample, &resources.vault, &resources.airflow, &resources.task_api()).await?
             }
             (None, Some(run)) => {
                 let client = context.client()?;

@@ -9,6 +9,8 @@ use anyhow::Result;
 use pitot_client::Client;
 use pitot_model::definition::{Dag, WatchSource};
 use pitot_model::pattern::KeyPattern;
+use pitot_model::record::DagRecord;
+use pitot_model::time::{self, Time};
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Store;
 
@@ -22,6 +24,7 @@ use crate::state::StateFolder;
 
 pub async fn run(Context { settings, .. }: Context) -> Result<()> {
     let dags = settings.require_dags()?;
+    let started_at = time::now();
     let mut signals = Signals::catch()?;
     let resources = Resources::open(StateFolder::lock(settings.state())?, &settings, None).await?;
     let store = resources.store.clone();
@@ -32,7 +35,7 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
     let greet = async {
         ready.await;
         // The greeting is no reason to stop, whether the store fails, or standard output fails or blocks.
-        if let Ok(greeting) = greeting(&store, &settings, &url, &token).await {
+        if let Ok(greeting) = greeting(&store, &settings, &url, &token, started_at).await {
             tokio::task::spawn_blocking(move || std::io::stdout().write_all(printable(&greeting).as_bytes()));
         }
         std::future::pending::<Result<()>>().await
@@ -41,9 +44,10 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
 }
 
 /// Returns the text that says what is running, and suggests commands that fit the loaded DAGs.
-async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str) -> Result<String> {
-    let defined = store.dags("", usize::MAX).await?.into_iter().filter(|(record, _)| record.missing_since.is_none());
-    let dags: Vec<Arc<Dag>> = defined.map(|(_, dag)| dag).collect();
+async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str, started_at: Time) -> Result<String> {
+    let mut defined = store.dags("", usize::MAX).await?;
+    defined.retain(|(record, _)| record.missing_since.is_none());
+    let dags: Vec<Arc<Dag>> = defined.iter().map(|(_, dag)| dag.clone()).collect();
     let mut watched = store.dataset_records().await?;
     watched.retain(|record| record.declared && record.definition.watch.is_some());
     let dropped_file = watched.iter().find_map(|record| match &record.definition.watch.as_ref()?.source {
@@ -95,7 +99,22 @@ async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str) ->
     let steps: String = steps.iter().map(|(command, purpose)| format!("  {command:width$}  # {purpose}\n")).collect();
     let loaded = count(dags.len(), "DAG");
     let folder = settings.dags().display();
+    let paused = paused_note(&defined, started_at, &pitot);
     Ok(format!(
-        "Pitot is up at {url}, with {loaded} from {folder}.\n\n{page}\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
+        "Pitot is up at {url}, with {loaded} from {folder}.\n\n{paused}{page}\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
     ))
+}
+
+/// Returns a paragraph about the paused DAGs that began so, or nothing if there are none. `pitot` is the command.
+fn paused_note(dags: &[(DagRecord, Arc<Dag>)], started_at: Time, pitot: &str) -> String {
+    const NAMED: usize = 10;
+    let paused = dags.iter().filter(|(record, dag)| record.paused && dag.starts_paused);
+    let paused = Vec::from_iter(paused.map(|(record, _)| record));
+    let Some(first) = paused.first() else { return String::new() };
+    let are_new = paused.iter().all(|record| record.first_seen >= started_at);
+    let lead = if are_new { "New DAGs start paused, as in Airflow" } else { "These DAGs are paused, as new ones are" };
+    let names = Vec::from_iter(paused.iter().take(NAMED).map(|record| &*record.id)).join(", ");
+    let more = if paused.len() > NAMED { format!(", and {} more", paused.len() - NAMED) } else { String::new() };
+    let one = quoted(&first.id);
+    format!("{lead}: {names}{more}.\nTo let them run:\n  {pitot} dags unpause {one}\n  {pitot} dags unpause --all\n\n")
 }

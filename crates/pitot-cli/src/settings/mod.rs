@@ -7,7 +7,6 @@ mod values;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
@@ -71,7 +70,7 @@ pub struct Settings {
     /// The interpreter for Python tasks and Airflow's files [default: python3]
     #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
     pub python: Option<PathBuf>,
-    /// Which Airflow a file was written for, where its text does not tell [default: 3]
+    /// On Airflow 3: which Airflow a file was written for, where its text does not tell [default: 3]
     #[arg(long, env = "PITOT_AIRFLOW_VERSION", value_name = "2|3")]
     pub airflow_version: Option<AirflowVersion>,
     /// Requests that waits and watchers have in flight to one endpoint [default: 64]
@@ -140,9 +139,9 @@ impl Settings {
         Ok(if python.components().count() > 1 { std::path::absolute(python)? } else { python })
     }
 
-    pub fn airflow(&self) -> Result<Arc<Airflow>> {
+    pub fn airflow(&self) -> Result<Airflow> {
         let assume_airflow_2 = self.airflow_version == Some(AirflowVersion::Two);
-        Ok(Arc::new(Airflow::new(self.python()?, assume_airflow_2, pitot_worker::file_limit::original())))
+        Ok(Airflow::new(self.python()?, assume_airflow_2, pitot_worker::file_limit::original()))
     }
 
     pub fn lease_timing(&self) -> Result<LeaseTiming> {

@@ -77,6 +77,11 @@ impl TaskKind {
     }
 }
 
+/// Returns whether a key of a task says what the task does.
+pub fn is_kind(key: &str) -> bool {
+    TaskKind::from_key(key).is_some()
+}
+
 /// The kinds of task that only join other tasks, or decide which of them run.
 #[derive(Clone, Copy, PartialEq, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -146,7 +151,7 @@ pub fn description(field: Field) -> Option<String> {
 fn kind<'a>(fields: &Fields<'a>) -> Option<(TaskKind, Field<'a>)> {
     let mut kinds = fields.iter().filter_map(|field| Some((TaskKind::from_key(field.key)?, field)));
     let Some((kind, first)) = kinds.next() else {
-        let keys: Vec<&str> = TASK.key_names().filter(|key| TaskKind::from_key(key).is_some()).collect();
+        let keys: Vec<&str> = TASK.key_names().filter(|key| is_kind(key)).collect();
         let help = "add one key that says what it does, such as `bash`, `sql`, `wait_s3` or `empty: true`";
         fields.lacks(&keys, || Diagnostic::new(format!("the task {} has no kind", fields.owner.name())).help(help));
         return None;

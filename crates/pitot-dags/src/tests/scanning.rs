@@ -81,6 +81,23 @@ fn links_are_followed_and_stray_ones_do_no_harm() {
 }
 
 #[test]
+fn a_mistake_in_a_definition_is_not_taken_for_another_tools_file() {
+    let mistakes = [
+        "dag: {id: d}\ntasks: {t: {bash: x}}",
+        "dag:\n  id: d\n  tasks: {g: {tasks: {t: {bash: x}}}}",
+        "dag: d\ntask: {t: {bash: x}}\nshedule: 1h",
+        "dag: d\ntasks: {t: {bsh: x}}",
+        "dataset: {name: s}\nwatch: {file: x}",
+        "dataset: s\ns3: s3://b/k\npoke_interval: 1s",
+        "tasks: {t: [\ndag: d",
+    ];
+    for text in mistakes {
+        let scan = scan_one(text);
+        assert!(scan.skipped.is_empty() && scan.files[0].broken, "{text}");
+    }
+}
+
+#[test]
 fn a_folder_must_exist() {
     let (root, _) = folder_with(&[("a.yaml", dag("a"))]);
     assert!(Folder::new(&root.path().join("none")).is_err());

@@ -36,7 +36,7 @@ for region in ['eu', 'us']:
     let saved_on_windows = format!("\u{FEFF}# Заказы\r\n{}", one_task("windows").replace('\n', "\r\n"));
     let pitot = project(code)
         .file("dags/team/windows.py", &saved_on_windows)
-        .file("dags/.airflowignore", "drafts/\n*_old.py\n^legacy_\\d+\n")
+        .file("dags/.airflowignore", "drafts/\n*_old.py\nlegacy_?.py  # from before\n")
         .file("dags/drafts/draft.py", &one_task("draft"))
         .file("dags/orders_old.py", &one_task("old"))
         .file("dags/legacy_1.py", &one_task("legacy"))
