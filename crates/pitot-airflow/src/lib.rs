@@ -6,25 +6,32 @@
 
 #![warn(missing_docs)]
 
+mod cache;
 mod convert;
 mod description;
 mod discovery;
 mod error;
 mod fork_server;
+mod home;
 mod job;
+mod load;
 mod messages;
 mod pause;
 mod reader;
+mod render;
 mod strict;
 mod task;
 mod task_api;
 mod triggers;
+mod unread;
 
 pub use error::Error;
 pub use fork_server::Airflow;
+pub use home::Home;
 pub use job::Observer;
 pub use pause::Deferral;
 pub use reader::Reader;
 pub use task::PythonTask;
 pub use task_api::TaskApi;
 pub use triggers::Triggers;
+pub use unread::{DagRequest, UnreadFiles};

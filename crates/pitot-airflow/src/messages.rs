@@ -40,6 +40,8 @@ pub(crate) enum Report {
     /// A DAG file's own code has run. Any later request comes from Pitot's code that describes the file.
     Imported {},
     File(FileDescription),
+    /// A task's template fields, as texts by name.
+    Rendered(JsonMap),
     /// The heartbeat of a process that hosts triggers. `false` means that its event loop is blocked.
     Alive(bool),
     /// The trigger with this id blocks the event loop.

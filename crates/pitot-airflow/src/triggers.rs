@@ -190,7 +190,9 @@ impl Group {
                     }
                     idle_beats = if self.members.is_empty() { idle_beats + 1 } else { 0 };
                 }
-                Report::Instances(_) | Report::Imported {} | Report::File(_) => return Err(misplaced_report().into()),
+                Report::Instances(_) | Report::Imported {} | Report::File(_) | Report::Rendered(_) => {
+                    return Err(misplaced_report().into());
+                }
             }
         }
         Ok(())

@@ -20,6 +20,11 @@ pub trait PythonFiles: Send {
     /// Returns the files that are still being read. Until a file is done, [`Self::refresh`] returns what it defined
     /// before.
     fn loading(&self) -> Vec<PathBuf>;
+
+    /// Returns how the installed Airflow reads an `.airflowignore`. It is asked only if the folder has one.
+    fn ignore_syntax(&mut self, _root: &Path) -> crate::IgnoreSyntax {
+        crate::IgnoreSyntax::default()
+    }
 }
 
 /// What one Python or zip file defines.

@@ -44,6 +44,8 @@ pub struct Scheduler {
     pub lease_timing: LeaseTiming,
     /// The Python environment in which Airflow's DAG files are read.
     pub airflow: Arc<pitot_airflow::Airflow>,
+    /// The folder in which the descriptions of Python files are kept for the next start.
+    pub descriptions: PathBuf,
     /// Answers the requests that a Python DAG file makes while it is read, such as for a variable.
     pub task_api: pitot_airflow::TaskApi,
     /// The metrics that this scheduler updates.
@@ -57,8 +59,8 @@ pub struct Scheduler {
 pub enum DefinitionSource {
     /// A DAG folder, which is read again whenever it changes.
     Folder(PathBuf),
-    /// Definitions that the caller has already read, and that never change.
-    Fixed(pitot_model::scheduling::Definitions),
+    /// Definitions that the caller reads, and may add to.
+    Given(watch::Receiver<pitot_model::scheduling::Definitions>),
 }
 
 /// Whether a scheduler leads, and whether it is healthy.

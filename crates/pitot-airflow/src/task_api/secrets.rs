@@ -12,7 +12,7 @@ use super::{TaskApi, retry_transient};
 use crate::Error;
 
 /// A variable or connection that Python has asked for, with a digest of the answer that it got.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct SecretRead {
     pub kind: SecretKind,
     key: String,

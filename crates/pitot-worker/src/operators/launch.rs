@@ -64,6 +64,9 @@ impl<'a> Launch<'a> {
         let mut command = Command::new(program);
         let inherited = self.job.session.host.environment.iter().filter(|_| !self.process.inherits_nothing);
         command.current_dir(&self.cwd).env_clear().envs(inherited).env("PWD", &self.cwd);
+        if let Some(file) = self.job.context.run.dag.airflow.as_ref().filter(|_| !self.process.inherits_nothing) {
+            command.envs(pitot_airflow::Home::of(&file.root).environment(&self.job.session.host.scratch));
+        }
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
         command.env("PITOT_DAG_FOLDER", &self.job.context.run.dag.folder);

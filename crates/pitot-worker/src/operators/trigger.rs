@@ -25,6 +25,7 @@ struct Target {
 pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let worker = &job.session.worker;
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
+    worker.airflow.unread_files.find(&dag).await;
     let partition = job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none());
     let definition =
         Outage::retry_forever("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
