@@ -1,18 +1,21 @@
 //! Measures Pitot on Airflow's DAG files: the start of a Python task, and many sensors in poke mode.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use pitot_integration_tests::{Pitot, memory, venv_program};
+use pitot_integration_tests::{Pitot, PitotBuilder, airflow2_program, memory, venv_program};
 use serde_json::json;
 
 use crate::latency::{REST, samples};
 use crate::measure::{MIB, S3_WAITS, cpu_percent, minio, percentile, report, until_metric, until_successes};
 
+const IMPORTS_OF_2: &str = "from airflow import DAG, Dataset as Asset\nfrom airflow.decorators import task";
+const IMPORTS_OF_3: &str = "from airflow.sdk import DAG, Asset, task";
 const TRIVIAL: &str = "
 import time
-from airflow.sdk import DAG, Asset, task
+from datetime import datetime
 
-with DAG('trivial', schedule=Asset('go')):
+with DAG('trivial', schedule=[Asset('go')], start_date=datetime(2024, 1, 1)):
     @task
     def stamp():
         now = time.time()
@@ -30,23 +33,61 @@ with DAG('waiting'):
         S3KeySensor(task_id=f't{number}', bucket_key=f's3://lake/in/{number}', aws_conn_id='lake', poke_interval=5)
 ";
 
-pub async fn tasks_and_sensors(scale: usize) {
+/// One of the two installed releases of Airflow.
+#[derive(Clone, Copy)]
+pub enum Release {
+    Two,
+    Three,
+}
+
+impl Release {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Two => "Airflow 2",
+            Self::Three => "Airflow 3",
+        }
+    }
+
+    pub fn python(self) -> PathBuf {
+        match self {
+            Self::Two => airflow2_program("python"),
+            Self::Three => venv_program("python"),
+        }
+    }
+
+    /// Returns a builder for a Pitot that runs its files on this release, and starts their DAGs unpaused.
+    pub fn pitot(self) -> PitotBuilder {
+        let builder = Pitot::builder().env("PITOT_PYTHON", &self.python().to_string_lossy());
+        builder.env("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "False")
+    }
+}
+
+pub async fn task_start(release: Release, scale: usize) {
+    let (imports, target) = match release {
+        Release::Two => (IMPORTS_OF_2, 200.0),
+        Release::Three => (IMPORTS_OF_3, 100.0),
+    };
+    let pitot = release.pitot().file("dags/trivial.py", &format!("{imports}{TRIVIAL}")).start().await;
+    pitot.wait_for_runs("trivial", 0, "success").await;
+
+    let publish = async |_| drop(pitot.publish(json!({"dataset": "go"})).await);
+    let mut starts = samples(&pitot.path(""), 100 * scale, || 8 * REST, publish).await;
+    let work = format!("Event to a Python task's first line, on {}", release.name());
+    report(&format!("{work}: median"), percentile(&mut starts, 50), "ms", Some(target));
+    report(&format!("{work}: p99"), percentile(&mut starts, 99), "ms", None);
+    until_successes(&pitot, starts.len() + 1).await;
+}
+
+pub async fn sensors(scale: usize) {
     let s3 = minio(&[]).await;
     let sensors = 1_000 * scale;
-    let pitot = Pitot::builder()
-        .env("PITOT_PYTHON", &venv_program("python").to_string_lossy())
-        .file("dags/trivial.py", TRIVIAL)
+    let pitot = Release::Three
+        .pitot()
         .file("dags/waiting.py", &WAITING.replace("SENSORS", &sensors.to_string()))
         .conn("lake", &s3.conn_uri())
         .start()
         .await;
     pitot.wait_for_runs("waiting", 0, "success").await;
-
-    let publish = async |_| drop(pitot.publish(json!({"dataset": "go"})).await);
-    let mut starts = samples(&pitot.path(""), 100 * scale, || 4 * REST, publish).await;
-    report("Event to a Python task's first line: median", percentile(&mut starts, 50), "ms", Some(100.0));
-    report("Event to a Python task's first line: p99", percentile(&mut starts, 99), "ms", None);
-    until_successes(&pitot, starts.len() + 1).await;
 
     pitot.trigger("waiting", json!({})).await;
     until_metric(&pitot, S3_WAITS, sensors).await;

@@ -2,6 +2,7 @@
 
 mod airflow_baseline;
 mod airflow_files;
+mod airflow_folder;
 mod cluster;
 mod compare;
 mod floor;
@@ -18,6 +19,8 @@ mod work;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+
+use crate::airflow_files::Release;
 
 #[derive(Parser)]
 struct Arguments {
@@ -62,8 +65,10 @@ enum Benchmark {
     Cluster,
     /// How soon a lost worker or scheduler is replaced, the latter with a million waits
     TakeOver,
-    /// Airflow's files: the start of a Python task, and 1,000 S3KeySensors in poke mode
+    /// Airflow's files: the start of a Python task on each release, and 1,000 S3KeySensors in poke mode
     AirflowFiles,
+    /// Loading 100 Airflow files on each release, beside Airflow's DagBag, and restarting with them
+    AirflowFolder,
     /// Half an hour of mixed work with retention on
     Soak,
     /// The long run of the fault suite, which takes a quarter of an hour
@@ -94,7 +99,15 @@ async fn main() {
             Benchmark::ManyDags => many_dags::run(10_000 * scale).await,
             Benchmark::Cluster => cluster::speed(scale).await,
             Benchmark::TakeOver => cluster::take_over(1_000_000 * scale).await,
-            Benchmark::AirflowFiles => airflow_files::tasks_and_sensors(scale).await,
+            Benchmark::AirflowFiles => {
+                airflow_files::task_start(Release::Two, scale).await;
+                airflow_files::task_start(Release::Three, scale).await;
+                airflow_files::sensors(scale).await;
+            }
+            Benchmark::AirflowFolder => {
+                airflow_folder::load_and_restart(Release::Two, 100 * scale).await;
+                airflow_folder::load_and_restart(Release::Three, 100 * scale).await;
+            }
             Benchmark::Faults => cluster::long_fault_run(seed).await,
         }
     }
