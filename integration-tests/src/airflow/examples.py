@@ -1,4 +1,4 @@
-"""The example DAGs of the installed Airflow.
+"""The example DAGs of the installed Airflow, which may be Airflow 2 or 3.
 
 examples.py copy FOLDER            puts them into FOLDER/dags
 examples.py test FOLDER [DAG...]   prints how each ends under `airflow dags test`, as lines of JSON
@@ -12,10 +12,15 @@ import sqlite3
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 DATE = "2026-12-02T00:00:00+00:00"
-PACKAGES = {"core": "airflow/example_dags", "standard": "airflow/providers/standard/example_dags"}
+IS_AIRFLOW_2 = metadata.version("apache-airflow").startswith("2.")
+PACKAGES = {"core": "airflow/example_dags"}
+if not IS_AIRFLOW_2:
+    PACKAGES["standard"] = "airflow/providers/standard/example_dags"
 LEFT_OUT = {
     "Kubernetes": ["example_*kubernetes_executor.py"],
     "a web service": ["example_dag_decorator.py", "example_retry_policy.py", "tutorial_objectstorage.py"],
@@ -30,6 +35,7 @@ from airflow.example_dags.plugins.workday import *
 """
 TIMEOUT_SECONDS = 150
 AT_ONCE = 4
+# Python passes over a module that the installed release lacks.
 PRELOADED = ["airflow.cli.cli_parser", "airflow.cli.commands.dag_command", "airflow.api_fastapi.execution_api.app"]
 forks = multiprocessing.get_context("forkserver")
 
@@ -63,22 +69,24 @@ def airflow(folder: Path, *arguments: str) -> None:
     process.kill()
 
 
-def query(folder: Path, sql: str, *parameters: str) -> list[tuple]:
+def query(folder: Path, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
     with sqlite3.connect(folder / "airflow.db") as database:
         return database.execute(sql, parameters).fetchall()
 
 
-def test(home: Path, dag: str, file: str) -> dict:
-    """In a folder with only its own file, since the command reads all that it finds."""
+def test(home: Path, dag: str, location: str) -> dict[str, Any]:
+    """Tests the DAG in a folder with only its own file, since the command reads all that it finds."""
     folder = home / "tests" / dag
+    file = Path(location).relative_to(home / "dags")
     shutil.copytree(home / "dags", folder / "dags", ignore=shutil.ignore_patterns("example_*.py", "tutorial*.py"))
     shutil.copy(home / "dags" / file, folder / "dags" / file)
     with sqlite3.connect(home / "airflow.db") as seed, sqlite3.connect(folder / "airflow.db") as own:
         seed.backup(own)
-    airflow(folder, "dags", "test", dag, DATE)
-    tasks = query(folder, "SELECT task_id, map_index, state FROM task_instance WHERE dag_id = ? ORDER BY 1, 2", dag)
+    # Airflow 2's command took its default folder from the settings when it was imported.
+    airflow(folder, "dags", "test", dag, DATE, *(["--subdir", str(folder / "dags")] if IS_AIRFLOW_2 else []))
+    rows = query(folder, "SELECT task_id, map_index, state FROM task_instance WHERE dag_id = ? ORDER BY 1, 2", dag)
     [(state,)] = query(folder, "SELECT state FROM dag_run WHERE dag_id = ?", dag) or [(None,)]
-    tasks = {task if index < 0 else f"{task}[{index}]": state for task, index, state in tasks}
+    tasks = {task if index < 0 else f"{task}[{index}]": state for task, index, state in rows}
     return {"dag": dag, "state": state, "tasks": tasks}
 
 
@@ -90,7 +98,7 @@ def test_all(home: Path, wanted: list[str]) -> None:
     airflow(home, "db", "migrate")
     airflow(home, "connections", "add", "fs_default", "--conn-type", "fs", "--conn-extra", '{"path": "/"}')
     airflow(home, "dags", "reserialize")
-    dags = query(home, "SELECT dag_id, relative_fileloc FROM dag ORDER BY 1")
+    dags = query(home, "SELECT dag_id, fileloc FROM dag ORDER BY 1")
     with ThreadPoolExecutor(AT_ONCE) as pool:
         for ending in pool.map(lambda row: test(home, *row), [row for row in dags if row[0] in wanted or not wanted]):
             print(json.dumps(ending), file=results, flush=True)
