@@ -3,6 +3,7 @@
 
 mod runs;
 mod secrets;
+mod tables;
 mod task_state;
 
 use std::sync::{Arc, Mutex};
@@ -42,6 +43,8 @@ pub(crate) enum TaskRequest {
     VariableKeys {},
     SetVariable { key: String, value: Option<String> },
     Connection { id: String },
+    List(tables::Listing),
+    Change(tables::Change),
     Xcoms(task_state::XcomQuery),
     SetTaskState { entry: task_state::Entry, value: Value },
     GetTaskState(task_state::Entry),
@@ -83,6 +86,8 @@ impl TaskApi {
             TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id)?,
             TaskRequest::VariableKeys {} => self.vault.variables().into_iter().map(|variable| variable.key).collect(),
             TaskRequest::SetVariable { key, value } => refusal_of(self.set_variable(&key, value).await),
+            TaskRequest::List(listing) => self.list(listing).await?.into(),
+            TaskRequest::Change(change) => self.change(change).await?,
             TaskRequest::Xcoms(query) => self.xcoms(query).await?.into(),
             TaskRequest::SetTaskState { entry, value } => refusal_of(self.set_task_state(entry, value).await),
             TaskRequest::GetTaskState(entry) => self.task_state(entry).await?.into(),

@@ -89,13 +89,21 @@ impl TaskApi {
     }
 }
 
-/// Returns a run's JSON with its task instances as Airflow would list them. Airflow has no instance that stands for an
-/// expanded task, and no name for the state `none`.
-fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
-    let mut instances = StoredRun::instances(&dag, tasks);
+/// Returns a run's task instances as Airflow would list them. It has none that stands for an expanded task.
+pub(super) fn airflow_instances(
+    dag: &pitot_model::definition::Dag,
+    rows: Vec<(pitot_model::record::InstanceIndex, TaskInstance)>,
+) -> Vec<TaskInstance> {
+    let mut instances = StoredRun::instances(dag, rows);
     instances.retain(|instance| instance.state != TaskState::Removed);
     let expanded = HashSet::<_>::from_iter(instances.iter().filter_map(|one| one.map_index.and(Some(one.task))));
     instances.retain(|instance| instance.map_index.is_some() || !expanded.contains(&instance.task));
+    instances
+}
+
+/// Returns a run's JSON with its task instances. Airflow has no name for the state `none`.
+fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
+    let instances = airflow_instances(&dag, tasks);
     let view = |TaskInstance { task, map_index, state, try_number, started_at, ended_at, .. }| {
         let task = &dag.tasks[task as usize];
         json!({
