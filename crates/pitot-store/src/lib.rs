@@ -28,6 +28,7 @@ mod page_url;
 mod retention;
 mod runs;
 mod scheduling;
+mod search;
 mod secrets;
 mod sql;
 mod task_state;
@@ -53,6 +54,7 @@ pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
 pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
+pub use search::{RunSearch, Xcom, XcomSearch};
 pub use task_state::{Namespace, XCOM};
 pub use waits::{Waiting, Waits};
 

@@ -24,6 +24,7 @@ impl Engine {
             Some(id) if is_id_stored || entry.runs.key_of(&id).is_some() => {
                 return Err(Refusal::RunExists { dag: dag.clone(), run_id: id });
             }
+            Some(id) if trigger.parent_interval.is_some() => id,
             Some(id) => {
                 checks::run_id(&id)?;
                 id
@@ -40,7 +41,7 @@ impl Engine {
             run_id,
             kind: RunKind::Manual,
             logical_date,
-            interval,
+            interval: trigger.parent_interval.unwrap_or(interval),
             partition: trigger.partition,
             backfill: None,
             detail: RunDetail { conf, ..RunDetail::default() },

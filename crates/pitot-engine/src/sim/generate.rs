@@ -142,7 +142,7 @@ fn dag_command(rng: &mut Rng, world: &World) -> Command {
             let run_id = rng.bool().then(|| format!("mine{}", rng.u8(..3)).into());
             // The conf tells this trigger's run from any other.
             let conf = Some(JsonMap::from_iter([("sent".to_owned(), rng.u64(..).into())]));
-            Command::Trigger { dag, run: Trigger { run_id, logical_date, conf, partition: None } }
+            Command::Trigger { dag, run: Trigger { run_id, logical_date, conf, ..Trigger::default() } }
         }
         3..7 => Command::Pause { dag, paused: one_in(rng, 3) },
         7 => Command::Cancel { dag, run_id: None, dry_run },

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::record::{Emission, EventSeq, Pool, RunState};
-use crate::time::Time;
+use crate::time::{Interval, Time};
 use crate::{DagId, DatasetName, JsonMap, Name, RunId};
 
 /// A request that the scheduler answers with a [`super::Reply`] or a [`super::Refusal`].
@@ -124,6 +124,9 @@ pub struct Trigger {
     pub partition: Option<Name>,
     /// Values that override the DAG's params.
     pub conf: Option<JsonMap>,
+    /// Set for the run of a sub-DAG, which has its parent run's interval, and its id even if that is a reserved one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_interval: Option<Interval>,
 }
 
 /// Selects the tasks of a run that are to run again.

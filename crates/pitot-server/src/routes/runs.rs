@@ -31,7 +31,7 @@ pub async fn trigger(
     let logical_date = logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
     // The id is chosen here, so that a caller who gets no answer from the scheduler can safely try again.
     let run_id = run_id.as_deref().map_or_else(fresh_run_id, |given| given.trim().into());
-    let trigger = Trigger { run_id: Some(run_id.clone()), logical_date, partition, conf };
+    let trigger = Trigger { run_id: Some(run_id.clone()), logical_date, partition, conf, ..Trigger::default() };
     let reply = server.command(Command::Trigger { dag, run: trigger }).await.map_err(|mut problem| {
         if problem.status == StatusCode::GATEWAY_TIMEOUT {
             problem.detail += &format!("; trigger again with the run id {run_id}, which makes one run at most");

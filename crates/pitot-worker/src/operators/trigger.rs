@@ -36,7 +36,13 @@ pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
             .map_err(|error| error.to_string())?;
     }
     let conf = job.vault.seal_conf(conf, definition.as_deref()).map_err(|fault| fault.message)?;
-    let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition, conf };
+    let run = Trigger {
+        run_id: Some(run_id.clone()),
+        logical_date: Some(logical_date),
+        partition,
+        conf,
+        ..Trigger::default()
+    };
     let command = Command::Trigger { dag: dag.clone(), run };
     // The run id makes it safe to send the command again.
     let send = || worker.bus.command(command.clone());
