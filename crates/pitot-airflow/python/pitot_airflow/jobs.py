@@ -12,10 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import Json, describe, triggers
+from . import Json, describe, render, triggers
 from .adapter import adapter
 from .link import Link
-from .values import summary
+from .values import Unsupported, summary
 
 
 def main(job: Json, pitot: Link, import_reports: socket.socket) -> NoReturn:
@@ -73,6 +73,8 @@ def working_folder(job: Json) -> str:
         # This folder lies in the fork server's own, and is removed with it.
         os.makedirs(".triggers", exist_ok=True)
         return ".triggers"
+    if job["kind"] == "render":
+        return os.curdir
     return str(job["environment"]["PWD"])
 
 
@@ -94,7 +96,12 @@ def read_file(job: Json, pitot: Link) -> None:
     with inputs.recording():
         found, errors = adapter().load_file(str(root), path)
     pitot.send({"imported": {}})
-    dags = [describe.dag(dag) for dag in sorted(found, key=lambda dag: dag.dag_id)]
+    dags = []
+    for dag in sorted(found, key=lambda dag: dag.dag_id):
+        try:
+            dags.append(describe.dag(dag))
+        except Unsupported as what:
+            errors.append(f"DAG {dag.dag_id} is not loaded, since {what} is not supported")
     pitot.send(
         {"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reaches_out}}
     )
@@ -105,5 +112,6 @@ KINDS: dict[str, Callable[[Json, Link], None]] = {
     "task": lambda job, pitot: adapter().run_task(job, pitot),
     "count": lambda job, pitot: pitot.send({"instances": adapter().count_instances(job)}),
     "callback": lambda job, _: adapter().call_back(job),
+    "render": render.render,
     "triggers": triggers.host,
 }

@@ -7,7 +7,6 @@ mod values;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
@@ -71,7 +70,7 @@ pub struct Settings {
     /// The interpreter for Python tasks and Airflow's files [default: python3]
     #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
     pub python: Option<PathBuf>,
-    /// Which Airflow a file was written for, where its text does not tell [default: 3]
+    /// On Airflow 3: which Airflow a file was written for, where its text does not tell [default: 3]
     #[arg(long, env = "PITOT_AIRFLOW_VERSION", value_name = "2|3")]
     pub airflow_version: Option<AirflowVersion>,
     /// Requests that waits and watchers have in flight to one endpoint [default: 64]
@@ -86,6 +85,9 @@ pub struct Settings {
     /// How long running tasks may go on after a stop is asked for, or `forever` [default: 10s]
     #[arg(long, env = "PITOT_GRACE", value_name = "DURATION")]
     pub grace: Option<DurationSetting>,
+    /// Where people open the page, for links such as `ti.log_url` [default: the address of --listen]
+    #[arg(long, env = "PITOT_PUBLIC_URL", value_name = "URL")]
+    pub public_url: Option<String>,
     #[arg(skip)]
     state: Option<PathBuf>,
     #[arg(skip)]
@@ -115,6 +117,7 @@ impl Settings {
             retention: self.retention.or(other.retention),
             id_retention: self.id_retention.or(other.id_retention),
             grace: self.grace.or(other.grace),
+            public_url: self.public_url.or(other.public_url),
             state: self.state.or(other.state),
             url: self.url.or(other.url),
         }
@@ -140,9 +143,9 @@ impl Settings {
         Ok(if python.components().count() > 1 { std::path::absolute(python)? } else { python })
     }
 
-    pub fn airflow(&self) -> Result<Arc<Airflow>> {
+    pub fn airflow(&self) -> Result<Airflow> {
         let assume_airflow_2 = self.airflow_version == Some(AirflowVersion::Two);
-        Ok(Arc::new(Airflow::new(self.python()?, assume_airflow_2, pitot_worker::file_limit::original())))
+        Ok(Airflow::new(self.python()?, assume_airflow_2, pitot_worker::file_limit::original()))
     }
 
     pub fn lease_timing(&self) -> Result<LeaseTiming> {

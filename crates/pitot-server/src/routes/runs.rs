@@ -6,7 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use pitot_client::api::{DryRun, NewRun, Page, Run};
 use pitot_model::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
-use pitot_model::scheduling::{Affected, Clear, Command, Mark, Reply, StoredRun, Trigger};
+use pitot_model::scheduling::{Affected, Command, Mark, Reply, StoredRun, Trigger};
 use pitot_model::time::{self, isoformat};
 use pitot_model::{DagId, JsonMap, Name, RunId};
 use pitot_store::{RunFilter, read_bounded};
@@ -31,7 +31,7 @@ pub async fn trigger(
     let logical_date = logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
     // The id is chosen here, so that a caller who gets no answer from the scheduler can safely try again.
     let run_id = run_id.as_deref().map_or_else(fresh_run_id, |given| given.trim().into());
-    let trigger = Trigger { run_id: Some(run_id.clone()), logical_date, partition, conf };
+    let trigger = Trigger { run_id: Some(run_id.clone()), logical_date, partition, conf, ..Trigger::default() };
     let reply = server.command(Command::Trigger { dag, run: trigger }).await.map_err(|mut problem| {
         if problem.status == StatusCode::GATEWAY_TIMEOUT {
             problem.detail += &format!("; trigger again with the run id {run_id}, which makes one run at most");
@@ -112,11 +112,6 @@ pub async fn cancel(
 ) -> Answer<Affected> {
     let run_id = server.resolve_run_id(&dag, &run_id).await?;
     server.execute(Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
-}
-
-pub async fn clear(server: State, Path((dag, run_id)): RunPath, Body(clear): Body<Clear>) -> Answer<Affected> {
-    let run_id = server.resolve_run_id(&dag, &run_id).await?;
-    server.execute(Command::Clear { dag, run_id, clear }).await
 }
 
 pub async fn delete(server: State, Path((dag, run_id)): RunPath) -> Answer<Affected> {
