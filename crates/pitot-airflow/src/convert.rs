@@ -76,6 +76,8 @@ pub fn file(described: FileDescription, origin: AirflowFile, vault: &Vault) -> O
         let line = line_of_dag(&id, &source);
         match dag(&mut one, &origin, vault) {
             Ok(dag) => {
+                let dag = crate::assets::with_event_rules(dag);
+                read.assets.extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, vault)));
                 file.dags.push((dag.version(), Arc::new(dag)));
                 read.lines.push(line);
             }

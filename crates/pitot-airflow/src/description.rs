@@ -37,6 +37,7 @@ pub(crate) struct DagDescription {
     pub unsupported: Vec<String>,
     /// The asset aliases among its tasks' outlets.
     pub aliases: Vec<DatasetName>,
+    pub assets: Vec<crate::assets::AssetDescription>,
 }
 
 /// The fields of a DAG's definition that an Airflow file can set.

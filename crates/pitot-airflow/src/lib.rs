@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+mod assets;
 mod cache;
 mod convert;
 mod description;
@@ -33,5 +34,5 @@ pub use pause::Deferral;
 pub use reader::Reader;
 pub use task::PythonTask;
 pub use task_api::TaskApi;
-pub use triggers::Triggers;
+pub use triggers::{DeferredWait, RunningWatcher, Triggers, WatcherReport};
 pub use unread::{DagRequest, UnreadFiles};

@@ -46,7 +46,8 @@ pub(crate) enum Report {
     Alive(bool),
     /// The trigger with this id blocks the event loop.
     BlockedBy(u64),
-    /// A trigger has fired. Only Python reads `resume`, when the task goes on.
+    /// A trigger has fired. Only Python reads `resume`, when the task goes on. A watcher's trigger sends its health
+    /// instead, and a trigger that was told to stop sends null once it has.
     Fired {
         id: u64,
         resume: Value,
@@ -90,6 +91,9 @@ pub(crate) struct OutletEvent {
     pub dataset: DatasetName,
     pub partition: Option<String>,
     pub extra: JsonMap,
+    /// Python sends this key only for an event through aliases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Box<pitot_model::record::AliasRoute>>,
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ impl Airflow {
         let attempt = Attempt { run: context.run.run.key, instance_index: 0, serial: 0 };
         let task = PythonTask { airflow: self, task_api, attempt, context: &context };
         let mut order = task.order();
+        order["events"] = task_api.events_of_run(&context.run).await?;
         order["pause"] = json!({"pokes": 0, "resume": null});
         let mut job = Job::start(self, JobKind::Render, task.file()?, order).await?;
         let log = DebugLog(task_api);

@@ -86,9 +86,9 @@ impl PythonTask<'_> {
         }
         skips.sort();
         skips.dedup();
-        let events = events
-            .into_iter()
-            .map(|OutletEvent { dataset, partition, extra }| (dataset, Emission { partition, extra }));
+        let events = events.into_iter().map(|OutletEvent { dataset, partition, extra, through }| {
+            (dataset, Emission { partition, extra, through })
+        });
         // An output that is too large is left out here, but it is still there as an XCom.
         let output = check_json("", &output, limits::OUTPUT_BYTES).map_or(Value::Null, |()| output);
         Outcome::Success(Success { events: Some(events.collect()), skips, ..Success::of(output) })
@@ -114,6 +114,7 @@ impl PythonTask<'_> {
 
     async fn job(&self, kind: JobKind, details: Value, observer: &impl Observer) -> Result<Finished, Error> {
         let mut order = self.order();
+        order["events"] = self.task_api.events_of_run(&self.context.run).await?;
         if let (Value::Object(order), Value::Object(details)) = (&mut order, details) {
             order.extend(details);
         }
@@ -140,7 +141,7 @@ impl PythonTask<'_> {
             JsonMap::from_iter(in_group.map(|other| (other.id.to_string(), json!(instance.map_index))));
         json!({
             "run": run.run,
-            "events": Vec::from_iter(run.events.iter().map(|event| event.view())),
+            "has_airflow_2_dates": run.dag.names_runs_by_date,
             "task": task.id,
             "instance": {
                 "map_index": instance.map_index,

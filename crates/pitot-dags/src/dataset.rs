@@ -37,6 +37,7 @@ pub fn read(document: Field) -> Option<Dataset> {
         watch: fields.optional("watch", watch::read),
         freshness: fields.optional("freshness", Field::duration),
         on_late: fields.or_default("on_late", task::alert_senders),
+        asset: None,
         name: fields.required("dataset", |name| {
             Some(name.define(NameKind::Dataset, name.dataset_name()?.as_name().clone()).map(DatasetName::from))
         })?,

@@ -11,6 +11,7 @@ use std::{fs, io, mem};
 use pitot_model::definition::{DagFolder, Problem, Severity};
 
 use crate::airflow_ignore::IgnoreSyntax;
+use crate::assets::{self, AssetNames};
 use crate::cross_file::Mention;
 use crate::data::{Claimant, DataFolders, claims_of};
 use crate::file::{File, Loaded};
@@ -42,6 +43,8 @@ pub struct Folder {
     read_by_python: BTreeSet<PathBuf>,
     /// The data folders of the latest scan, by name.
     remembered: BTreeSet<String>,
+    /// The names of the latest scan's assets, by URI.
+    asset_names: AssetNames,
     has_scanned: bool,
 }
 
@@ -82,6 +85,7 @@ impl Folder {
             from_python: Vec::new(),
             read_by_python: BTreeSet::new(),
             remembered: BTreeSet::new(),
+            asset_names: AssetNames::new(),
             has_scanned: false,
         })
     }
@@ -119,7 +123,7 @@ impl Folder {
 
     /// Begins with the data folders that an earlier [`Scan::folder`] has named.
     pub fn remembering(self, earlier: &DagFolder) -> Self {
-        Self { remembered: earlier.data.clone(), ..self }
+        Self { remembered: earlier.data.clone(), asset_names: earlier.asset_names.clone(), ..self }
     }
 
     /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
@@ -157,6 +161,7 @@ impl Folder {
             Some(latest) if !changed => Scan { changed, data: passed_over, folder, ..latest },
             _ => self.gather(passed_over, folder),
         };
+        self.asset_names.clone_from(&scan.folder.asset_names);
         self.latest.insert(scan).clone()
     }
 
@@ -277,6 +282,7 @@ impl Folder {
         DagFolder {
             root: self.root.to_string_lossy().into_owned(),
             data: self.remembered.clone(),
+            asset_names: self.asset_names.clone(),
             side_files: below.map(|real| relative(&real_root, &real)).collect(),
         }
     }
@@ -316,14 +322,16 @@ impl Folder {
         ours.sort_by_key(|loaded| &loaded.file.path);
         let own_problems = ours.iter().flat_map(|loaded| &loaded.problems);
         let mut problems: Vec<Problem> = own_problems.chain(&self.unreadable).chain(&self.warnings).cloned().collect();
-        problems.extend(cross_file::check(&ours));
+        let files = ours.iter().map(|loaded| loaded.file.clone()).collect();
+        let linked = assets::link(files, &self.from_python, &self.asset_names);
+        problems.extend(cross_file::check(&ours, &linked));
         report::sort(&mut problems);
         problems.dedup();
         Scan {
-            files: ours.iter().map(|loaded| loaded.file.clone()).collect(),
+            files: linked.files,
             skipped: foreign.iter().map(|loaded| loaded.file.path.clone()).collect(),
             data,
-            folder,
+            folder: DagFolder { asset_names: linked.names, ..folder },
             problems,
             changed: true,
         }

@@ -9,6 +9,7 @@
 #![warn(missing_docs)]
 
 mod airflow_ignore;
+mod assets;
 mod cross_file;
 mod dag;
 mod data;
@@ -34,6 +35,7 @@ mod watch;
 mod yaml;
 
 pub use airflow_ignore::IgnoreSyntax;
+pub use assets::UsedAsset;
 pub use data::{DefinitionFolders, stays_in_its_data_folder};
 pub use file::File;
 pub use folder::{Folder, Scan};

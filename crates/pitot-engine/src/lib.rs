@@ -136,6 +136,7 @@ impl Engine {
         for dag in self.catalog.define_dags(dags, &broken_files, self.now, &mut self.batch) {
             self.move_queued_runs_to_latest_version(&dag);
             self.refold(&dag);
+            self.batch.reload_watches();
             self.dags_to_review.insert(dag);
         }
         self.catalog.datasets.define(datasets, &broken_files, self.now, &mut self.timers, &mut self.batch);

@@ -158,8 +158,13 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes, problems: Op
     let sql = "INSERT INTO dags VALUES {} ON CONFLICT (id) DO UPDATE SET version = excluded.version, record = excluded.record";
     session.insert(sql, dags).await?;
 
-    let datasets = changes.datasets.iter().map(|dataset| params![&*dataset.definition.name, json(dataset)]).collect();
-    let sql = "INSERT INTO datasets VALUES {} ON CONFLICT (name) DO UPDATE SET record = excluded.record";
+    let datasets = changes
+        .datasets
+        .iter()
+        .map(|dataset| params![&*dataset.definition.name, json(dataset), crate::assets::uri_of(dataset)])
+        .collect();
+    let sql =
+        "INSERT INTO datasets VALUES {} ON CONFLICT (name) DO UPDATE SET record = excluded.record, uri = excluded.uri";
     session.insert(sql, datasets).await?;
 
     let activity =

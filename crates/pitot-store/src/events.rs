@@ -55,10 +55,11 @@ pub struct DagFate {
 }
 
 impl Store {
-    /// Stores events in the order given, and says of each whether it was new.
+    /// Stores events in the order given, and says of each whether it was new. An asset's URI stands for its name.
     pub async fn publish(&self, events: &[NewEvent]) -> Result<Vec<bool>> {
+        let events = self.addressed_by_name(events).await?;
         let mut session = self.database.write().await?;
-        let stored = append(&mut session, events).await?;
+        let stored = append(&mut session, &events).await?;
         session.commit().await?;
         Ok(stored)
     }

@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+mod assets;
 mod bounded;
 mod catalog;
 mod claimed;

@@ -33,28 +33,42 @@ impl Namespace<'_> {
     }
 }
 
-fn current(by: Attempt) -> Vec<Param> {
-    params![by.run, by.instance_index, by.serial]
+/// Returns the condition on a write by this attempt, and its parameters. A write by no attempt always counts.
+fn current(by: Option<Attempt>) -> (&'static str, Vec<Param>) {
+    by.map_or(("true", Vec::new()), |by| (IS_CURRENT, params![by.run, by.instance_index, by.serial]))
 }
 
 impl Store {
     /// Stores or replaces an entry. It does nothing if the attempt `by` is no longer under way.
-    pub async fn set_task_state(&self, by: Attempt, namespace: Namespace<'_>, key: &str, value: &Value) -> Result<()> {
+    pub async fn set_task_state(
+        &self,
+        by: impl Into<Option<Attempt>>,
+        namespace: Namespace<'_>,
+        key: &str,
+        value: &Value,
+    ) -> Result<()> {
+        let (is_current, attempt) = current(by.into());
         let sql = format!(
-            "INSERT INTO stash SELECT ?, ?, ?, ?, ?, ? WHERE {IS_CURRENT} \
+            "INSERT INTO stash SELECT ?, ?, ?, ?, ?, ? WHERE {is_current} \
              ON CONFLICT (run, task, shelf, key, map_index) DO UPDATE SET value = excluded.value"
         );
-        let params = [namespace.params(), params![key, map_index(namespace.map_index), json(value)], current(by)];
+        let params = [namespace.params(), params![key, map_index(namespace.map_index), json(value)], attempt];
         self.database.write_one(&sql, params.concat()).await.map(drop)
     }
 
     /// Deletes one entry or, without `key`, all in the namespace. It does nothing if the attempt `by` is no longer
     /// under way.
-    pub async fn discard(&self, by: Attempt, namespace: Namespace<'_>, key: Option<&str>) -> Result<()> {
+    pub async fn discard(
+        &self,
+        by: impl Into<Option<Attempt>>,
+        namespace: Namespace<'_>,
+        key: Option<&str>,
+    ) -> Result<()> {
+        let (is_current, attempt) = current(by.into());
         let sql = format!(
-            "DELETE FROM stash WHERE {IN_NAMESPACE} AND map_index = ? AND key = coalesce(?, key) AND {IS_CURRENT}"
+            "DELETE FROM stash WHERE {IN_NAMESPACE} AND map_index = ? AND key = coalesce(?, key) AND {is_current}"
         );
-        let params = [namespace.params(), params![map_index(namespace.map_index), key], current(by)];
+        let params = [namespace.params(), params![map_index(namespace.map_index), key], attempt];
         self.database.write_one(&sql, params.concat()).await.map(drop)
     }
 

@@ -123,7 +123,7 @@ impl Scope {
         // `{{ partition }}` in a run that has none must not make one called "None".
         let partition = outlet.partition.as_ref().map(|partition| self.value(&partition.0)).transpose()?;
         let partition = partition.filter(|value| !value.is_none() && !value.is_undefined());
-        Ok(Emission { partition: partition.map(|value| value.to_string()), extra })
+        Ok(Emission { partition: partition.map(|value| value.to_string()), extra, through: None })
     }
 
     fn within_json(&self, json: &Value) -> Result<Value> {

@@ -66,6 +66,9 @@ class Adapter(Protocol):
     def bind_trigger(self, trigger: Any, job: Json) -> None:
         """Gives a trigger its `task_instance`."""
 
+    def before_trigger_stops(self, trigger: Any, job: Json, is_deferred: bool) -> None:
+        """Lets a trigger that is about to be cancelled find out whether its task is still deferred."""
+
     def has_airflow_2_dates(self, dag: Any) -> bool:
         """Returns whether the DAG's scheduled runs have their logical date in their id."""
 

@@ -106,6 +106,7 @@ def dag(dag: Any) -> Json:
         "refused": refused,
         "unsupported": notes,
         "aliases": aliases,
+        "assets": assets.used_by(dag),
     }
 
 

@@ -26,7 +26,7 @@ def describe(dag: Any, notes: list[str]) -> Json:
         "grouping": "each",
     }
     try:
-        return {**plain, "timetable": times(dag, dag.timetable), **assets.triggers(dag.timetable, notes)}
+        return {**plain, "timetable": times(dag, dag.timetable), **assets.triggers(dag.timetable)}
     except Unsupported as what:
         notes.append(f"{what} is not supported: the DAG runs only when it is triggered")
         return plain

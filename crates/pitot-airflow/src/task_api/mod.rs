@@ -1,6 +1,7 @@
 //! Answers Python's requests for variables, connections, XComs and runs. A store that is down is waited for, since
 //! Airflow would take an error for "not found", and go on with a default.
 
+mod assets;
 mod runs;
 mod secrets;
 mod tables;
@@ -14,14 +15,14 @@ use pitot_model::record::{Attempt, RunState, SecretKind};
 use pitot_model::scheduling::Trigger;
 use pitot_model::time::Time;
 use pitot_model::{DagId, Name};
-use pitot_store::{EventFilter, Store};
+use pitot_store::Store;
 pub(crate) use secrets::SecretRead;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Error;
 
-/// The most runs or events in one answer.
+/// The most runs in one answer.
 const MAX_LISTED: usize = 1_000;
 
 /// Serves the requests of Python code, as Airflow's API server would. A clone is cheap.
@@ -49,7 +50,7 @@ pub(crate) enum TaskRequest {
     SetTaskState { entry: task_state::Entry, value: Value },
     GetTaskState(task_state::Entry),
     DeleteTaskState(task_state::Entry),
-    Events { dataset: String },
+    Assets(assets::AssetRequest),
     Dag { id: String },
     PageUrl {},
     Runs(runs::RunQuery),
@@ -93,13 +94,7 @@ impl TaskApi {
             TaskRequest::SetTaskState { entry, value } => refusal_of(self.set_task_state(entry, value).await),
             TaskRequest::GetTaskState(entry) => self.task_state(entry).await?.into(),
             TaskRequest::DeleteTaskState(entry) => refusal_of(self.delete_task_state(entry).await),
-            TaskRequest::Events { dataset } => {
-                let store = self.store()?;
-                let filter = EventFilter { dataset: Some(dataset), ..EventFilter::default() };
-                let events = retry_transient(|| store.events(&filter, MAX_LISTED)).await?.into_iter();
-                let views = events.map(|event| self.vault.open_event(event).map(|event| json!(event.view())));
-                views.collect::<Result<Value, _>>()?
-            }
+            TaskRequest::Assets(request) => self.answer_about_assets(request).await?,
             TaskRequest::Dag { id } => {
                 let store = self.store()?;
                 json!(retry_transient(|| store.dag(&id)).await?.map(|(record, _)| record))

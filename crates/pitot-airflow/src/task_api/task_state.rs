@@ -38,13 +38,16 @@ pub(crate) struct XcomQuery {
 }
 
 impl TaskApi {
-    fn namespace<'a>(&'a self, entry: &'a Entry) -> Result<(Attempt, Namespace<'a>), Error> {
-        let (attempt, task, map_index) = self.caller.as_ref().ok_or(Error::NotATask)?;
+    /// The state of an asset is also open to the triggers of its watchers, which belong to no attempt.
+    fn namespace<'a>(&'a self, entry: &'a Entry) -> Result<(Option<Attempt>, Namespace<'a>), Error> {
         let namespace = match &entry.asset {
             Some(asset) => Namespace { run: 0, task: asset, map_index: None, name: &entry.namespace },
-            None => Namespace { run: attempt.run, task, map_index: *map_index, name: &entry.namespace },
+            None => {
+                let (attempt, task, map_index) = self.caller.as_ref().ok_or(Error::NotATask)?;
+                Namespace { run: attempt.run, task, map_index: *map_index, name: &entry.namespace }
+            }
         };
-        Ok((*attempt, namespace))
+        Ok((self.caller.as_ref().map(|(attempt, ..)| *attempt), namespace))
     }
 
     pub(super) async fn set_task_state(&self, entry: Entry, mut value: Value) -> Result<(), Error> {

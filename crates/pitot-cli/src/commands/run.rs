@@ -239,7 +239,14 @@ fn manual_only(definitions: Definitions, chosen: &str, start: &Start) -> Definit
         };
         DefinedDag { file, version: dag.version(), dag: Arc::new(dag) }
     });
-    Definitions { dags: dags.collect(), ..Definitions::default() }
+    // Tasks need the details of assets, but nothing is watched or becomes late.
+    let mut datasets = definitions.datasets;
+    for (_, dataset) in &mut datasets {
+        let dataset = Arc::make_mut(dataset);
+        dataset.watch = None;
+        dataset.freshness = None;
+    }
+    Definitions { dags: dags.collect(), datasets, ..Definitions::default() }
 }
 
 /// Starts the run, and reports its progress on standard error until it ends.

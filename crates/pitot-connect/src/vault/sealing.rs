@@ -38,6 +38,12 @@ impl Vault {
         }
     }
 
+    /// Returns one token for all of `text`, which may hold secrets that the vault does not know. Equal texts give equal
+    /// tokens, and [`Self::open`] opens them.
+    pub fn seal_whole(&self, text: &str) -> String {
+        sealed::token(&self.key.seal_text(text))
+    }
+
     /// Does what [`Self::seal_again`] does, for a stored `conf` or `extra`.
     pub fn seal_map_again(&self, map: &mut PackedMap) {
         map.edit(|map| as_value(map, |value| self.seal_again(value)));

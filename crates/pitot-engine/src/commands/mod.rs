@@ -79,6 +79,8 @@ impl Engine {
             return Ok(Affected::default());
         }
         self.catalog.set_paused(dag, paused);
+        // The watchers of an asset run only while it triggers a DAG that is not paused.
+        self.batch.reload_watches();
         if paused {
             for key in self.catalog[dag].runs.keys() {
                 self.dispatch.withdraw(&self.runs[key]);

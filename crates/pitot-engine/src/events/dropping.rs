@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pitot_model::definition::WhilePaused;
 use pitot_model::limits;
-use pitot_model::record::{EventSeq, Fate};
+use pitot_model::record::{DROPPED_WHILE_PAUSED, EventSeq, Fate};
 use pitot_model::time::{Time, later, show_duration};
 
 use super::Pending;
@@ -37,7 +37,7 @@ impl DagEntry {
         }
         match self.record().paused.then_some(self.plan().dag.while_paused) {
             Some(WhilePaused::Drop) => {
-                self.drop_event(event.seq, "the DAG was paused (while_paused: drop)", batch);
+                self.drop_event(event.seq, DROPPED_WHILE_PAUSED, batch);
                 return false;
             }
             Some(WhilePaused::Latest) => {

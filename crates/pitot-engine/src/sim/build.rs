@@ -180,7 +180,15 @@ pub fn all_alerts() -> Alerts {
 pub fn fresh_within(name: &str, freshness: Duration) -> Arc<Dataset> {
     let name = name.into();
     let freshness = Some(freshness);
-    Arc::new(Dataset { name, folder: "/dags".into(), description: None, watch: None, freshness, on_late: webhook() })
+    Arc::new(Dataset {
+        name,
+        folder: "/dags".into(),
+        description: None,
+        watch: None,
+        freshness,
+        on_late: webhook(),
+        asset: None,
+    })
 }
 
 pub fn in_file(file: &str, dag: Dag) -> DefinedDag {

@@ -170,7 +170,7 @@ fn emit_outlets(
     batch: &mut OpenBatch,
 ) {
     let record = &run.record;
-    for (number, (dataset, Emission { partition, extra })) in events.into_iter().enumerate() {
+    for (number, (dataset, Emission { partition, extra, through })) in events.into_iter().enumerate() {
         let producer = Producer {
             dag: record.dag.clone(),
             run_id: record.run_id.clone(),
@@ -190,7 +190,7 @@ fn emit_outlets(
             partition: partition.or_else(|| record.partition.as_deref().map(str::to_owned)),
             time: None,
             extra: extra.into(),
-            origin: Origin { producer: Some(Box::new(producer)), ancestor_dags, only_for: None },
+            origin: Origin { producer: Some(Box::new(producer)), ancestor_dags, only_for: None, through },
         });
     }
 }

@@ -33,7 +33,7 @@ fn a_task_can_give_its_outlet_a_partition_and_extra() {
     let mut world = World::new([relay("first", "raw", "staged")]);
     world.publish("raw@eu");
     let extra = JsonMap::from_iter([("rows".to_owned(), json!(7))]);
-    let outlets = vec![Emission { partition: Some("us".into()), extra: extra.clone() }];
+    let outlets = vec![Emission { partition: Some("us".into()), extra: extra.clone(), through: None }];
     world.end(1, "a", Outcome::Success(Success { output: json!(7), outlets, ..Success::default() }));
     let event = &world.store.events[1].body;
     assert_eq!((&*event.dataset, event.partition.as_deref(), &*event.extra), ("staged", Some("us"), &extra));

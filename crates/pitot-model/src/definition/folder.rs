@@ -1,6 +1,6 @@
 //! What is stored about the DAG folder itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,4 +14,7 @@ pub struct DagFolder {
     pub data: BTreeSet<String>,
     /// The files below `root` that definitions were made from, apart from SQL files and Python modules.
     pub side_files: BTreeSet<String>,
+    /// The name of each asset whose URI differs from its name, by that URI. It outlasts a break in the asset's file.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub asset_names: BTreeMap<String, crate::DatasetName>,
 }

@@ -1,6 +1,7 @@
 //! What authors define: DAGs, their tasks, and datasets. These types are stored as JSON, one copy per version.
 
 mod airflow;
+mod asset;
 mod condition;
 mod dag;
 mod dataset;
@@ -16,6 +17,7 @@ mod task;
 mod trigger_rule;
 
 pub use airflow::*;
+pub use asset::*;
 pub use condition::*;
 pub use dag::*;
 pub use dataset::*;

@@ -14,6 +14,9 @@ pub type EventSeq = u64;
 /// The source of every replay.
 pub const REPLAY_SOURCE: &str = "pitot:replay";
 
+/// The reason that is stored with an event that a paused DAG has dropped. Stored fates are found by this text.
+pub const DROPPED_WHILE_PAUSED: &str = "the DAG was paused (while_paused: drop)";
+
 /// A dataset event on its way to the store. Its dataset, source and id together tell it from any other.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NewEvent {
@@ -79,6 +82,18 @@ pub struct Origin {
     /// Set on a replay that is meant for one DAG.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub only_for: Option<DagId>,
+    /// Set if an Airflow task emitted the event through aliases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<Box<AliasRoute>>,
+}
+
+/// The way of an event through asset aliases. The event is stored once for its asset, and once for each alias.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AliasRoute {
+    /// The asset that has new data.
+    pub dataset: DatasetName,
+    /// The aliases to which the task added the asset.
+    pub aliases: Vec<DatasetName>,
 }
 
 /// The task whose outlet emitted an event.

@@ -145,4 +145,7 @@ pub struct Emission {
     pub partition: Option<String>,
     /// Becomes the event's `extra`.
     pub extra: JsonMap,
+    /// Set if an Airflow task emits the event through aliases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Box<super::AliasRoute>>,
 }

@@ -94,7 +94,7 @@ pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag 
             return Err(Problem::invalid(format!("DAG {id} is not triggered by {}", original.dataset)));
         }
     }
-    let origin = Origin { producer: original.origin.producer, ancestor_dags: Vec::new(), only_for: dag };
+    let origin = Origin { ancestor_dags: Vec::new(), only_for: dag, ..original.origin };
     let source = REPLAY_SOURCE.to_owned();
     let id = format!("{seq}@{}", fresh_identity());
     server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)

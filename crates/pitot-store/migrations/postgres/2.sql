@@ -33,3 +33,7 @@ CREATE TABLE known_secrets (digest TEXT PRIMARY KEY, sealed TEXT NOT NULL, retir
 -- Space around a pool's name does not count either. Of several pools with one name, the one without space keeps it.
 UPDATE pools SET name = trim(name), record = CAST(jsonb_set(CAST(record AS JSONB), '{name}', to_jsonb(trim(name))) AS TEXT)
     WHERE name IN (SELECT min(name) FROM pools GROUP BY trim(name)) AND trim(name) NOT IN (SELECT name FROM pools);
+
+-- The URI of a declared Airflow asset, where it differs from the name.
+ALTER TABLE datasets ADD COLUMN uri TEXT;
+CREATE INDEX datasets_by_uri ON datasets (uri) WHERE uri IS NOT NULL;

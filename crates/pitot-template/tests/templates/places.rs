@@ -77,8 +77,11 @@ fn outlets_see_the_output() {
         extra: extra.map(JsonTemplate),
     };
     let success = |outlets, extra| scope().success(&Task { outlets, ..Task::default() }, json!({"rows": 3}), extra);
-    let emission =
-        |partition: Option<&str>, extra| Emission { partition: partition.map(Into::into), extra: object(extra) };
+    let emission = |partition: Option<&str>, extra| Emission {
+        partition: partition.map(Into::into),
+        extra: object(extra),
+        through: None,
+    };
 
     let outlets = vec![
         outlet(Some("{{ ds }}"), Some(json!({"rows": "{{ output.rows }}", "by": "dag"}))),

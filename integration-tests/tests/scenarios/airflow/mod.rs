@@ -1,6 +1,7 @@
 //! Airflow's DAG files, on the real Airflow libraries.
 
 mod airflow2;
+mod assets;
 mod callbacks;
 mod data;
 mod examples;
@@ -12,3 +13,4 @@ mod running;
 mod support;
 mod translating;
 mod waiting;
+mod watchers;

@@ -5,9 +5,10 @@ from .jobs import begin, count_instances, load_file, load_task, run_task, warm_u
 from .old_files import has_airflow_2_dates, has_sla_callback, may_preload, sla_of
 from .records import codec
 from .runner import SocketRunner as runner
-from .triggers import begin_triggers, bind_trigger
+from .triggers import before_trigger_stops, begin_triggers, bind_trigger
 
 __all__ = [
+    "before_trigger_stops",
     "begin",
     "begin_triggers",
     "bind_trigger",

@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
-from .. import Json, bash_guard, describe, find, sensors, triggers
+from .. import Json, bash_guard, deferral, describe, find, sensors
 from ..link import Link
 from ..task_api import log_url
 from ..values import summary
@@ -99,9 +99,7 @@ def run_task(job: Json, pitot: Link) -> None:
     def parse_and_adjust(*arguments: Any) -> Any:
         instance = parse(*arguments)
         sensors.reschedule_between_pokes(instance)
-        if (job["pause"]["resume"] or {}).get("next_method") == triggers.ENDED:
-            kind = getattr(instance.task, "operator_class", type(instance.task))
-            kind.resume_execution = triggers.end_as_the_trigger_said
+        deferral.prepare_task(instance.task, job["pause"]["resume"])
         return instance
 
     def report_and_finalize(instance: Any, state: Any, context: Any, logger: Any, error: Any = None) -> None:

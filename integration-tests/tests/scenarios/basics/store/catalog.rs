@@ -49,6 +49,7 @@ async fn datasets_list_their_records_with_their_activity(place: Place) {
             watch: None,
             freshness: Some(Duration::from_millis(1_500)),
             on_late: Vec::new(),
+            asset: None,
         };
         let definition = Arc::new(definition);
         let file = "main.yaml".into();

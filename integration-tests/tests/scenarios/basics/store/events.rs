@@ -37,6 +37,7 @@ async fn every_field_round_trips(place: Place) {
             producer: Some(Box::new(producer)),
             ancestor_dags: vec!["a".into()],
             only_for: Some("c".into()),
+            through: None,
         },
     };
     let events = [full, event("orders", "007")];

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ... import Json, find
+from ... import Json, asset_events, find
 from ..records import instant
 from .base import OK, Handler, Refused, error_reply, reply
 
@@ -84,9 +84,9 @@ class TaskStateRequests(Handler):
         self.own_xcoms.pop(request["key"], None)
         self.write("delete_task_state", **xcom_entry(request))
 
-    @staticmethod
-    def state_of(request: Json) -> Json:
-        asset = request.get("name") or request.get("uri")
+    def state_of(self, request: Json) -> Json:
+        uri = request.get("uri")
+        asset = asset_events.find_asset(self.call_pitot, uri)["name"] if uri else request.get("name")
         return {"namespace": "state", "asset": asset, "key": request.get("key")}
 
     def get_state(self, request: Json) -> Json:
