@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use crate::aws::Aws;
 use crate::http::{Route, Transport};
 use crate::stamp::FileStamp;
-use crate::{Airflow, Bucket, Connection, Database, Dialect, Fault, Hdfs, Http, Queue, Request, Vault, lock};
+use crate::{Airflow, Bucket, Connection, Database, Dialect, Fault, Hdfs, Http, Queue, Reply, Request, Vault, lock};
 
 /// Makes and caches the clients of outside services. Ask for a client each time it is needed: that is cheap, and picks
 /// up a changed connection, and rewritten credentials and certificates.
@@ -72,6 +72,14 @@ impl Clients {
             Some(id) => self.over_http(&self.web_services, id, Http::new),
             None => Ok(Http::plain(self.transport()?)),
         }
+    }
+
+    /// Sends a request as Airflow's `HttpHook` would. Its URL is an endpoint, and the reply has only the start of its
+    /// body.
+    pub async fn send_as_in_airflow(&self, conn: &str, request: &Request) -> Result<Reply, Fault> {
+        let connection = self.vault.resolve(conn)?;
+        connection.check_as_in_airflow()?;
+        self.http(Some(conn))?.send_as_in_airflow(&connection, request).await
     }
 
     /// Returns the client of an outside Airflow 3. It signs in at its first request.

@@ -13,6 +13,7 @@ pub struct Fault {
     /// Whether the same request may work later.
     pub kind: FaultKind,
     denied: bool,
+    missing_bucket: bool,
     unanswered: bool,
 }
 
@@ -44,8 +45,18 @@ impl Fault {
         Self { denied: true, ..Self::permanent(message) }
     }
 
+    pub(crate) fn missing_bucket(message: String) -> Self {
+        Self { missing_bucket: true, ..Self::permanent(message) }
+    }
+
     fn new(message: String, kind: FaultKind) -> Self {
-        Self { message: message.replace(char::is_control, " "), kind, denied: false, unanswered: false }
+        Self {
+            message: message.replace(char::is_control, " "),
+            kind,
+            denied: false,
+            missing_bucket: false,
+            unanswered: false,
+        }
     }
 
     /// Returns whether the same request may work later.
@@ -56,6 +67,11 @@ impl Fault {
     /// Returns whether the service refused the credentials, or they lack a permission.
     pub fn is_denied(&self) -> bool {
         self.denied
+    }
+
+    /// Returns whether the cause is a bucket that does not exist.
+    pub fn is_missing_bucket(&self) -> bool {
+        self.missing_bucket
     }
 
     /// Whether the request may have reached the service with no answer, so that repeating it could act twice.

@@ -34,6 +34,10 @@ impl Statement {
     /// Renders a definition's query and parameters for a database of `dialect`.
     pub fn of(sql: &SqlQuery, scope: &Scope, dialect: Dialect) -> Result<Self, Fault> {
         let parameters = sql.parameters.as_ref().map(|parameters| scope.json(parameters)).transpose()?;
-        Self::new(&scope.pieces(&sql.query)?, parameters.as_ref(), dialect)
+        let pieces = scope.pieces(&sql.query)?;
+        match scope.is_from_airflow() {
+            true => Self::spliced(pieces, parameters.as_ref(), dialect),
+            false => Self::new(&pieces, parameters.as_ref(), dialect),
+        }
     }
 }

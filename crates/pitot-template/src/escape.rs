@@ -60,6 +60,24 @@ pub fn url(chunks: &[Chunk]) -> Result<String> {
     Ok(url)
 }
 
+/// Joins the chunks of an `endpoint` as they are. Airflow puts it after a connection's URL, so it cannot choose a host.
+pub fn endpoint(chunks: &[Chunk]) -> Result<String> {
+    let endpoint = String::from_iter(chunks.iter().map(|chunk| chunk.text.as_str()));
+    let dots = dot_segments(&endpoint);
+    let mut start = 0;
+    for Chunk { text, outside } in chunks {
+        let end = start + text.len();
+        let steps_up = |dots: &Range<usize>| !text.is_empty() && dots.start < end && start < dots.end;
+        if let Some(outside) = outside.as_ref().filter(|_| dots.iter().any(steps_up)) {
+            let message = "outside text would put a `.` or `..` segment into the URL's path; move it to the query, \
+                           or mark it `| safe` if you trust it";
+            return Err(TemplateError::new(message, Some(outside.line)));
+        }
+        start = end;
+    }
+    Ok(endpoint)
+}
+
 /// Returns the offset at which a URL's scheme and host end. It reads as loosely as a URL parser does: any run of
 /// slashes may follow the scheme.
 fn origin_length(url: &str) -> usize {

@@ -17,11 +17,13 @@ mod expression;
 mod limits;
 mod names;
 mod python;
+mod relayed;
 mod scope;
 mod shell;
 
 pub use check::{check, check_expression, reads_outputs};
 pub use error::TemplateError;
 pub use expression::Expression;
+pub use relayed::RenderedScript;
 pub use scope::Scope;
 pub use shell::Script;

@@ -51,6 +51,11 @@ impl Scope {
         self
     }
 
+    /// Whether the templates are an Airflow file's, and so must give the text that Airflow would give.
+    pub fn is_from_airflow(&self) -> bool {
+        self.0.is_from_airflow()
+    }
+
     /// Renders for a place that takes any text as it is, such as an environment variable.
     pub fn text(&self, template: &Template) -> Result<String> {
         plain(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)
@@ -71,9 +76,16 @@ impl Scope {
     }
 
     /// Renders a bash script that reads outside text from environment variables. Fails if that text might run as code.
+    ///
+    /// The script of an Airflow file is just what Airflow would render. So that also fails if bash would read outside
+    /// text as more than text.
     pub fn shell(&self, template: &Template, process: &Process) -> Result<Script> {
         let script = self.chunks(template)?;
-        shell::script(&script, &self.environment(process, std::slice::from_ref(&script))?)
+        let environment = self.environment(process, std::slice::from_ref(&script))?;
+        match self.is_from_airflow() {
+            true => shell::spliced_script(script, &environment),
+            false => shell::script(&script, &environment),
+        }
     }
 
     /// Renders a program and its arguments, which are held to the same rules as a command in a script.
@@ -84,9 +96,10 @@ impl Scope {
     }
 
     /// Renders a URL. Outside text is percent-encoded, and may not choose the scheme or host, or step out of its
-    /// folder.
+    /// folder. In an Airflow file it is not encoded, since Airflow does not encode it.
     pub fn url(&self, template: &Template) -> Result<String> {
-        escape::url(&self.chunks(template)?)
+        let chunks = self.chunks(template)?;
+        if self.is_from_airflow() { escape::endpoint(&chunks) } else { escape::url(&chunks) }
     }
 
     /// Renders HTML, in which outside text is escaped.
@@ -146,7 +159,7 @@ impl Scope {
     fn chunks(&self, template: &Template) -> Result<Vec<Chunk>> {
         match plain(template) {
             Some(text) => Ok(vec![Chunk { text, outside: None }]),
-            None => self.render(&template.0, |compiled, names| compiled.chunks(names, |path| self.0.is_outside(path))),
+            None => self.render(&template.0, Compiled::chunks),
         }
     }
 
@@ -176,8 +189,8 @@ impl Scope {
         })
     }
 
-    fn render<T>(&self, source: &str, render: impl FnOnce(&Compiled, minijinja::Value) -> Result<T>) -> Result<T> {
-        render(&*compiled(source)?, minijinja::Value::from_dyn_object(self.0.clone())).map_err(|error| {
+    fn render<T>(&self, source: &str, render: impl FnOnce(&Compiled, &Arc<Names>) -> Result<T>) -> Result<T> {
+        render(&*compiled(source)?, &self.0).map_err(|error| {
             let advice = error.undefined().map(|path| self.0.explain(path));
             error.followed_by(&advice.unwrap_or_default())
         })

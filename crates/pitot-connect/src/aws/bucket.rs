@@ -166,7 +166,7 @@ impl Bucket {
             return Ok(());
         };
         match (status(&error), self.0.account.classify(&error)) {
-            (Some(404), _) => Err(Fault::permanent(format!("no such bucket {:?}", self.name()))),
+            (Some(404), _) => Err(Fault::missing_bucket(format!("no such bucket {:?}", self.name()))),
             (_, fault) if fault.is_transient() => Err(fault),
             _ => Ok(()),
         }

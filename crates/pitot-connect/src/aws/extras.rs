@@ -16,6 +16,16 @@ const TUNING: &str = "account_id_endpoint_mode defaults_mode disable_request_com
 const S3_OPTIONS: &str = "addressing_style payload_signing_enabled us_east_1_regional_endpoint \
                           use_accelerate_endpoint use_arn_region use_dualstack_endpoint";
 const ROLE_ARGUMENTS: &str = "DurationSeconds ExternalId Policy PolicyArns RoleArn RoleSessionName Tags";
+/// The extras that Pitot reads just as Airflow does.
+const EXTRAS: &str = "assume_role_kwargs assume_role_method aws_access_key_id aws_secret_access_key aws_session_token \
+                      config_kwargs endpoint_url profile_name region_name role_arn service_config verify";
+
+/// Also refuses the extras that only one of Pitot and Airflow knows.
+pub(crate) fn check_as_in_airflow(connection: &Connection) -> Result<(), Fault> {
+    connection.only_extras(EXTRAS)?;
+    only_keys(connection, "service_config.s3", &["endpoint_url bucket_name"])?;
+    check(connection)
+}
 
 pub(super) fn check(connection: &Connection) -> Result<(), Fault> {
     only_keys(connection, "config_kwargs", &[FOLLOWED, TUNING])?;

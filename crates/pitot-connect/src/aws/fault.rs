@@ -83,7 +83,7 @@ fn by_code(reply: &ErrorMetadata, message: &str) -> Option<Fault> {
     let code = reply.code()?;
     let is_among = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
     match code {
-        "NoSuchBucket" => Some(Fault::permanent(format!("no such bucket ({message})"))),
+        "NoSuchBucket" => Some(Fault::missing_bucket(format!("no such bucket ({message})"))),
         _ if is_among(&TRANSIENT_CODES) || is_among(&EXPIRED_CODES) => Some(Fault::transient(message)),
         _ if is_among(&DENIED_CODES) => Some(Fault::denied(message)),
         _ => None,

@@ -4,7 +4,7 @@ mod account;
 mod bucket;
 mod config;
 mod connector;
-mod extras;
+pub(crate) mod extras;
 mod fault;
 mod listing;
 mod queue;

@@ -1,5 +1,6 @@
 //! Connections, in Airflow's shapes.
 
+mod as_in_airflow;
 mod export;
 mod parse;
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod airflow;
 mod authorities;
 mod compression;
 mod hdfs;
+pub(crate) mod hook;
 mod message;
 mod route;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pitot_model::time::show_duration;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, LOCATION};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, LOCATION};
 use reqwest::{Method, Response};
 use url::Url;
 
@@ -53,6 +54,8 @@ pub struct Http {
     redirects: Option<usize>,
     /// Whether messages name the origin alone, for a service that has a secret in its path.
     hides_path: bool,
+    /// Whether a body of any size is read and dropped, and headers go along a redirect to another origin.
+    is_airflows_hook: bool,
 }
 
 impl Http {
@@ -65,6 +68,7 @@ impl Http {
             body_bytes: BODY_BYTES,
             redirects: Some(REDIRECTS),
             hides_path: false,
+            is_airflows_hook: false,
         }
     }
 
@@ -115,7 +119,13 @@ impl Http {
         let url = self.resolve(&request.url)?;
         let path = if self.hides_path { "" } else { url.path() };
         let asked = format!("{} {}{path}", request.method, url.origin().ascii_serialization());
-        let exchange = async { self.transport.read(self.follow(request, url).await?, &asked, self.body_bytes).await };
+        let exchange = async {
+            let response = self.follow(request, url).await?;
+            match self.is_airflows_hook {
+                true => self.transport.skim(response, &asked).await,
+                false => self.transport.read(response, &asked, self.body_bytes).await,
+            }
+        };
         let late = |_| Err(Fault::transient(format!("timed out after {}", show_duration(self.timeout))).unanswered());
         let reply = tokio::time::timeout(self.timeout, Box::pin(exchange)).await.unwrap_or_else(late);
         reply.map_err(|fault| mask(fault.context(&asked)))
@@ -151,11 +161,16 @@ impl Http {
         let limit = self.redirects.unwrap_or(0);
         for _ in 0..=limit {
             let is_home = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
-            let mut headers = if is_home { self.credentials.clone() } else { HeaderMap::new() };
+            let mut headers =
+                if is_home || self.is_airflows_hook { self.credentials.clone() } else { HeaderMap::new() };
             for (name, value) in &own_headers {
-                if url.origin() == first_origin || [CONTENT_TYPE, ACCEPT].contains(name) {
+                if self.is_airflows_hook || url.origin() == first_origin || [CONTENT_TYPE, ACCEPT].contains(name) {
                     headers.insert(name, value.clone());
                 }
+            }
+            if self.is_airflows_hook && !is_home {
+                headers.remove(AUTHORIZATION);
+                headers.remove(COOKIE);
             }
             let mut outgoing = self.transport.client.request(method.clone(), url.clone()).headers(headers);
             if let Some(body) = &body {
@@ -164,7 +179,8 @@ impl Http {
             let response = outgoing.send().await.map_err(transport_fault)?;
             let Some(next) = redirection(&response).filter(|_| self.redirects.is_some()) else { return Ok(response) };
             let status = response.status().as_u16();
-            if (status == 303 && method != Method::HEAD) || (status < 303 && method == Method::POST) {
+            let asks_for_a_get = status == 303 || (status == 302 && self.is_airflows_hook);
+            if (asks_for_a_get && method != Method::HEAD) || (status < 303 && method == Method::POST) {
                 method = Method::GET;
                 body = None;
             }

@@ -14,6 +14,7 @@ use crate::{Fault, Vault};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const EXCERPT_CHARS: usize = 300;
+const SKIMMED_BYTES: usize = 64 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct Transport {
@@ -50,7 +51,22 @@ impl Transport {
         }
         let encodings = response.headers().get_all(CONTENT_ENCODING).iter().filter_map(|value| value.to_str().ok());
         let bytes = decompress(bytes, &Vec::from_iter(encodings).join(","), max_bytes).map_err(Fault::unanswered)?;
-        let body = String::from_utf8_lossy(&bytes).into_owned();
+        Ok(self.reply(&response, asked, &bytes))
+    }
+
+    /// Reads a response to its end, and keeps only the start of its body.
+    pub(super) async fn skim(&self, mut response: Response, asked: &str) -> Result<Reply, Fault> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(transport_fault)? {
+            if bytes.len() < SKIMMED_BYTES {
+                bytes.extend_from_slice(&chunk);
+            }
+        }
+        Ok(self.reply(&response, asked, &bytes))
+    }
+
+    fn reply(&self, response: &Response, asked: &str, bytes: &[u8]) -> Reply {
+        let body = String::from_utf8_lossy(bytes).into_owned();
         let status = response.status();
         let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();
         let mut summary = format!("{} answered {}{reason}", self.vault.mask(asked), status.as_u16());
@@ -59,7 +75,7 @@ impl Transport {
         }
         let retry_after =
             response.headers().get("retry-after").and_then(|value| parse_retry_after(value.to_str().ok()?));
-        Ok(Reply { status: status.as_u16(), headers: joined(response.headers()), body, retry_after, summary })
+        Reply { status: status.as_u16(), headers: joined(response.headers()), body, retry_after, summary }
     }
 
     /// Returns the start of a body for a message. It masks before it cuts, so that no secret is cut in half, and drops

@@ -1,6 +1,7 @@
 //! PostgreSQL, MySQL and SQLite behind one interface.
 
 mod array;
+mod as_in_airflow;
 mod convert;
 mod dialect;
 mod driver;
@@ -19,9 +20,11 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use pitot_model::text::is_truthy;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+pub(crate) use as_in_airflow::check_as_in_airflow;
 pub use convert::{Cell, CellRow};
 pub use dialect::Dialect;
 use driver::{Access, Address, Fetch, Step};
@@ -38,6 +41,8 @@ use crate::{Connection, Fault, Vault};
 
 const DEFAULT_POOL_SIZE: u16 = 4;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// Airflow gives a sensor's query any time, which a service cannot afford.
+const DEFAULT_SENSOR_TIMEOUT: Duration = Duration::from_secs(3_600);
 /// The query behind [`Database::transaction_horizon`]. A snapshot's `xmax` follows the newest finished transaction, and
 /// running ones can lie above it. So the query adds `age`, which counts from the next id to be assigned.
 const HORIZON: &str = "SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s) \
@@ -52,6 +57,8 @@ struct Shared {
     dialect: Dialect,
     address: Arc<Address>,
     read_pool: Arc<ReadPool>,
+    /// The sessions of Airflow's sensors, whose queries may take long.
+    sensor_pool: Arc<ReadPool>,
     task_pool_size: usize,
     streams: Arc<Semaphore>,
     transactions: Arc<Semaphore>,
@@ -63,13 +70,16 @@ impl Database {
         let dialect = Dialect::of(connection)?;
         let address = Arc::new(Address::new(connection, dialect)?);
         let size = |extra| connection.count(extra).map(|size| usize::from(size.unwrap_or(DEFAULT_POOL_SIZE)));
-        let timeout = connection.duration("statement_timeout")?.unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = connection.duration("statement_timeout")?;
+        let pool_size = size("pool_size")?;
+        let pool = |default, cells| ReadPool::new(address.clone(), pool_size, timeout.unwrap_or(default), cells);
         let task_pool_size = size("task_pool_size")?;
         // SQLite has one writer at a time, and queueing here has no deadline.
         let writers = if dialect == Dialect::Sqlite { 1 } else { task_pool_size };
         Ok(Self(Arc::new(Shared {
             dialect,
-            read_pool: ReadPool::new(address.clone(), size("pool_size")?, timeout),
+            read_pool: pool(DEFAULT_TIMEOUT, CellFormat::Natural),
+            sensor_pool: pool(DEFAULT_SENSOR_TIMEOUT, CellFormat::Truth),
             address,
             task_pool_size,
             streams: Arc::new(Semaphore::new(task_pool_size)),
@@ -86,6 +96,12 @@ impl Database {
     /// Returns the first `max_rows` rows of one query. It runs read-only, within the connection's `statement_timeout`.
     pub async fn read(&self, statement: &Statement, max_rows: usize) -> Result<Vec<Row>, Fault> {
         self.0.read_pool.read(self.only_query(statement)?, max_rows).await.map_err(|fault| self.mask(fault))
+    }
+
+    /// Returns whether Python would find the first cell of a query true, or `None` if there is no row.
+    pub async fn truth_of_first_cell(&self, statement: &Statement) -> Result<Option<bool>, Fault> {
+        let rows = self.0.sensor_pool.read(self.only_query(statement)?, 1).await.map_err(|fault| self.mask(fault))?;
+        Ok(rows.first().map(|row| row.values.first().is_some_and(is_truthy)))
     }
 
     /// Streams all the rows of one query, read-only, in bounded memory and without a timeout. JSON, arrays and decimals

@@ -25,6 +25,7 @@ pub(super) struct ReadPool {
     address: Arc<Address>,
     permits: Arc<Semaphore>,
     timeout: Duration,
+    cells: CellFormat,
     idle: Mutex<Idle>,
 }
 
@@ -36,8 +37,8 @@ struct Idle {
 }
 
 impl ReadPool {
-    pub fn new(address: Arc<Address>, size: usize, timeout: Duration) -> Arc<Self> {
-        Arc::new(Self { address, permits: Arc::new(Semaphore::new(size)), timeout, idle: Mutex::default() })
+    pub fn new(address: Arc<Address>, size: usize, timeout: Duration, cells: CellFormat) -> Arc<Self> {
+        Arc::new(Self { address, permits: Arc::new(Semaphore::new(size)), timeout, cells, idle: Mutex::default() })
     }
 
     /// Once begun, a read keeps its place in the pool until the server is done with it, even if the caller has left.
@@ -57,7 +58,7 @@ impl ReadPool {
         // SQLite has no timeout of its own. It is also opened anew each time, so that a replaced file is seen.
         let is_file = matches!(session, Session::Sqlite(_));
         let time_limit = if is_file { self.timeout } else { self.timeout + GRACE };
-        let Ok(fetched) = timeout(time_limit, fetch(&mut session, part, max_rows, !is_file)).await else {
+        let Ok(fetched) = timeout(time_limit, fetch(&mut session, part, max_rows, self.cells, !is_file)).await else {
             return Err(Fault::transient(format!("the query timed out after {}", show_duration(self.timeout))));
         };
         match &fetched {
@@ -102,9 +103,10 @@ async fn fetch(
     session: &mut Session,
     part: &Part,
     max_rows: usize,
+    cells: CellFormat,
     drains: bool,
 ) -> Result<(Vec<Row>, FetchEnd), Fault> {
-    let mut steps = session.run(part, Fetch { limit: Some(max_rows), completes: false, cells: CellFormat::Natural });
+    let mut steps = session.run(part, Fetch { limit: Some(max_rows), completes: false, cells });
     let mut rows = Vec::new();
     while drains || rows.len() < max_rows {
         match steps.try_next().await? {

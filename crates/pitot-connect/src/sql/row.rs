@@ -39,6 +39,8 @@ pub(super) enum CellFormat {
     Exact,
     /// For copying: as `Exact`, but a tag tells types such as decimals and bytes from text, as in `{"number": "1.50"}`.
     Typed,
+    /// For Airflow's `SqlSensor`: a value is true just if the one that Python's driver makes of the cell is.
+    Truth,
 }
 
 /// Converts an integer or a decimal from the database's text.

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use pitot_model::WorkerId;
+use pitot_model::definition::{Action, Operator};
 use pitot_model::record::{Attempt, InstanceIndex, Outcome, RunKey, TaskInstance, TaskState};
 use pitot_model::scheduling::{Assignment, Heartbeat, Kill};
 use pitot_model::time::later;
+use serde_json::Value;
 
 use crate::Engine;
 use crate::dispatch::Shortage;
@@ -90,13 +92,23 @@ impl Engine {
     pub(crate) fn on_finished(&mut self, reported: Attempt, worker: Option<WorkerId>, outcome: Outcome) {
         let Some((attempt, instance)) = self.runs.current_attempt(reported) else { return };
         match (instance.state, worker) {
-            (TaskState::Deferred, None) => {}
+            (TaskState::Deferred, None) => self.forget_triggered_run(attempt),
             (TaskState::Running, Some(worker)) if instance.worker.as_ref() == Some(&worker) => {}
             // The report of the attempt's start is still on its way.
             (TaskState::Queued, Some(worker)) => self.start_on(attempt, worker),
             _ => return,
         }
         self.apply_outcome(attempt.run, attempt.instance_index, outcome);
+    }
+
+    /// While a task waits for the run that it has started, its output names that run. Airflow's task returns nothing.
+    fn forget_triggered_run(&mut self, Attempt { run, instance_index, .. }: Attempt) {
+        let run = &self.runs[run];
+        let Action::Run(operator) = &run.task(instance_index).action else { return };
+        if run.plan.dag.airflow.is_some() && matches!(**operator, Operator::TriggerDag(_)) {
+            // Deleting the output would delete the task's XComs too.
+            self.batch.set_output(run, instance_index, Some(Value::Null));
+        }
     }
 
     fn start_on(&mut self, Attempt { run, instance_index, .. }: Attempt, worker: WorkerId) {

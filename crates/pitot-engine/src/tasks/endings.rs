@@ -42,13 +42,7 @@ impl Engine {
             Outcome::Postponed { reason } => self.delay(key, index, TaskState::UpForReschedule, POSTPONEMENT, &reason),
             // The trigger of a deferred Python task has fired, so the task needs a worker again.
             Outcome::Resumed => self.schedule_task(key, index),
-            Outcome::TimedOut { last_seen, unsure } => {
-                let note = format!("timed out after {}: {last_seen}", show_duration(wait_policy.timeout));
-                // A wait is `unsure` if its last check gave an error or none was answered.
-                // `soft_fail` must not hide that.
-                let state = if wait_policy.soft_fail && !unsure { TaskState::Skipped } else { TaskState::Failed };
-                self.end_with_alert(key, index, state, &note);
-            }
+            Outcome::TimedOut { last_seen, unsure } => self.time_out(key, index, &last_seen, unsure),
             Outcome::NotYet { seen } if run.is_overdue(index, self.now) => {
                 self.apply_outcome(key, index, Outcome::TimedOut { last_seen: seen, unsure: false });
             }
@@ -60,6 +54,27 @@ impl Engine {
                 self.defer(key, index);
             }
             Outcome::Expanded { items } => self.expand(key, index, items),
+        }
+    }
+
+    /// Ends a wait whose time is up. It is `unsure` if its last check gave an error or none was answered, which
+    /// `soft_fail` must not hide.
+    fn time_out(&mut self, key: RunKey, index: InstanceIndex, last_seen: &str, unsure: bool) {
+        let run = &self.runs[key];
+        if let Some(limit) = passed_execution_timeout(run, index, self.now) {
+            let note = format!("timed out after {} (execution_timeout): {last_seen}", show_duration(limit));
+            return self.fail_try(key, index, &note, None);
+        }
+        let wait_policy = run.task(index).wait_policy;
+        // In Airflow, the error of a check is an ordinary failure.
+        let is_retried = wait_policy.retries_after_timeout || (unsure && run.plan.dag.airflow.is_some());
+        let note = format!("timed out after {}: {last_seen}", show_duration(wait_policy.timeout));
+        if wait_policy.soft_fail && !unsure {
+            self.end_with_alert(key, index, TaskState::Skipped, &note);
+        } else if is_retried {
+            self.fail_try(key, index, &note, None);
+        } else {
+            self.fail(key, index, &note);
         }
     }
 
@@ -79,7 +94,7 @@ impl Engine {
     /// Leaves an instance in `state` for the time `span`, or until its wait times out if that comes first.
     fn delay(&mut self, key: RunKey, index: InstanceIndex, state: TaskState, span: Duration, note: &str) {
         self.set_task_state(key, index, state, Some(note));
-        let due = later(self.now, span).min(self.runs[key].wait_deadline(index).unwrap_or(Time::MAX_UTC));
+        let due = later(self.now, span).min(self.runs[key].last_try_by(index).unwrap_or(Time::MAX_UTC));
         self.runs.edit_instance(key, index).due_at = Some(due);
         self.timers.set(Timer::Task(key, index), Some(due));
     }
@@ -151,6 +166,14 @@ impl Engine {
         }
         self.finish_if_done(key);
     }
+}
+
+/// Returns the `execution_timeout` of an Airflow file's wait, if that is what has ended the wait's try.
+fn passed_execution_timeout(run: &ActiveRun, index: InstanceIndex, now: Time) -> Option<Duration> {
+    let limit = run.task(index).execution_timeout.filter(|_| run.plan.dag.airflow.is_some())?;
+    let end = later(run.instance(index).started_at?, limit);
+    // The triggerer's clock may be ahead of this one, so the earlier of the two limits counts as passed in any case.
+    (end <= now.max(run.wait_deadline(index)?)).then_some(limit)
 }
 
 /// Adds an instance's outlet events to the batch. Only a DAG on a cycle of datasets records their ancestor DAGs.

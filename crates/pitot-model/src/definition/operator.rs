@@ -82,6 +82,9 @@ pub struct Process {
     pub inherits_nothing: bool,
     /// As in Airflow, a script's output is its last line on either stream, and empty if there is none.
     pub joins_streams: bool,
+    /// Whether the task leaves no output, as with Airflow's `do_xcom_push=False`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub discards_output: bool,
 }
 
 impl Default for Process {
@@ -93,6 +96,7 @@ impl Default for Process {
             starts_in_a_new_folder: false,
             inherits_nothing: false,
             joins_streams: false,
+            discards_output: false,
         }
     }
 }
@@ -244,9 +248,10 @@ pub enum HttpBody {
 pub struct TriggerDag {
     /// The id of the DAG to run.
     pub dag: Template,
-    /// Derived from the triggering task unless given, so that a retry finds the same run.
+    /// Derived from the triggering task unless given, so that a retry finds the same run. In an Airflow file it is
+    /// derived from the logical date, so that each try starts a run.
     pub run_id: Option<Template>,
-    /// The triggering run's, unless given.
+    /// Unless given, it is the triggering run's or, in an Airflow file, the present.
     pub logical_date: Option<Template>,
     /// The new run's `conf`, as an object.
     pub conf: Option<JsonTemplate>,
@@ -254,4 +259,7 @@ pub struct TriggerDag {
     pub wait: bool,
     /// The final states that count as success while waiting.
     pub allowed_states: Vec<RunState>,
+    /// Whether a task of an Airflow file pushes the XCom `trigger_logical_date_iso`, as on Airflow 2.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pushes_logical_date: bool,
 }

@@ -55,6 +55,18 @@ pub enum Sensor {
     WaitDataset(DatasetWait),
 }
 
+impl Sensor {
+    /// Returns the id of the connection that the sensor uses, if it names one.
+    pub fn connection(&self) -> Option<&str> {
+        match self {
+            Self::WaitS3 { conn, .. } | Self::WaitHttp(HttpRequest { conn, .. }) => conn.as_deref(),
+            Self::WaitHdfs { conn, .. } | Self::WaitAirflow { conn, .. } => Some(conn),
+            Self::WaitSql { sql, .. } => Some(&sql.conn),
+            Self::WaitFile(_) | Self::WaitTime(_) | Self::WaitTask(_) | Self::WaitDataset(_) => None,
+        }
+    }
+}
+
 /// How a path is compared with keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, VariantNames)]
 #[serde(rename_all = "snake_case")]
@@ -75,7 +87,11 @@ pub enum Match {
 pub struct ObjectWait {
     /// Keys or paths, or patterns of them.
     pub paths: Vec<Template>,
-    /// How each path is compared with keys.
+    /// The `bucket_name` of Airflow's `S3KeySensor`. With it, the paths are bare keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bucket: Option<Template>,
+    /// How each path is compared with keys. Airflow's `FileSensor` always uses Python's `glob`, which is recursive
+    /// with `Glob`.
     pub matching: Match,
     /// Globs of keys that do not count.
     pub exclude: Vec<Template>,
@@ -156,6 +172,12 @@ pub struct TaskWait {
     pub failed_states: Vec<TaskState>,
     /// The states that skip the waiting task.
     pub skipped_states: Vec<TaskState>,
+    /// Whether a task of an Airflow file fails if the DAG, task or group does not exist. Any other task always does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checks_existence: bool,
+    /// Whether a group fails or skips the waiting task only when all its tasks have such a state, as on Airflow 3.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub judges_whole_group: bool,
 }
 
 /// Which runs of another DAG a wait looks at.

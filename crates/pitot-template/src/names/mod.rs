@@ -17,6 +17,7 @@ use pitot_model::record::{Lookup, RunContext, TaskContext};
 use pitot_model::text::suggest;
 use pitot_model::time::Time;
 
+use crate::compile::Origin;
 use crate::dates::{self, DATE_FORMATS, Moment};
 use crate::python::modules::Module;
 use json::{Params, Root};
@@ -60,8 +61,29 @@ impl Names {
         self.extra.as_ref().is_some_and(|extra| extra.contains_key(name))
     }
 
-    /// Whether the value at `path` can hold outside text in this scope.
-    pub fn is_outside(&self, path: &[String]) -> bool {
+    pub fn is_from_airflow(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.dag.airflow.is_some())
+    }
+
+    /// Returns where the value at `path` comes from in this scope.
+    pub fn origin(&self, path: &[String]) -> Origin {
+        match path {
+            _ if !self.is_outside(path) => Origin::Author,
+            _ if !self.is_from_airflow() => Origin::Outside,
+            // `ti` is read as a whole when `xcom_pull` is called on it.
+            [name] if name == "ti" || name == "task_instance" => Origin::Relay,
+            [name, key, ..] if name == "params" && self.repeats_default(key) => Origin::Author,
+            _ => Origin::Outside,
+        }
+    }
+
+    /// Whether the run's conf gives a param just the value that the DAG gives it, as a form for a new run does.
+    fn repeats_default(&self, key: &str) -> bool {
+        let Some(run) = &self.run else { return false };
+        run.run.detail.conf().and_then(|conf| conf.get(key)) == run.dag.params.get(key)
+    }
+
+    fn is_outside(&self, path: &[String]) -> bool {
         let conf = self.run.as_ref().and_then(|run| run.run.detail.conf());
         let conf_has =
             |key: Option<&str>| conf.is_some_and(|conf| key.map_or(!conf.is_empty(), |key| conf.contains_key(key)));

@@ -60,7 +60,12 @@ impl Pull<'_> {
     }
 
     fn pick(&self, output: Value) -> Value {
-        self.or_default(if self.key == "return_value" { output } else { output.get_attr(self.key).unwrap_or_default() })
+        self.or_default(match self.key {
+            "return_value" => output,
+            // In Airflow, the keys of a dict that was returned are no XComs.
+            _ if self.context.is_from_airflow() => Value::UNDEFINED,
+            key => output.get_attr(key).unwrap_or_default(),
+        })
     }
 
     fn or_default(&self, value: Value) -> Value {

@@ -7,13 +7,13 @@ use percent_encoding::utf8_percent_encode;
 use super::args::{bind, split, within};
 use super::operators::as_float;
 use super::print::text;
-use super::{Result, defined, fail, format, items, json, methods, pairs};
+use super::{Result, defined, excerpt, fail, format, items, json, methods, pairs};
 use crate::dates::{DATE_FORMATS, Moment};
 use crate::escape;
 
 type Filter = fn(&State, &[Value]) -> Result<Value>;
 
-const FILTERS: [(&str, Filter); 19] = [
+const FILTERS: [(&str, Filter); 20] = [
     ("center", center),
     ("count", length),
     ("d", default),
@@ -27,6 +27,7 @@ const FILTERS: [(&str, Filter); 19] = [
     ("int", int),
     ("join", join),
     ("length", length),
+    ("need_text", need_text),
     ("random", random),
     ("string", |state, args| only_text(state, args).map(Value::from)),
     ("tojson", |state, args| json::tojson(state, args).map(Value::from)),
@@ -64,6 +65,16 @@ fn subject(args: &[Value]) -> Result<(&Value, &[Value])> {
 fn only_text(state: &State, args: &[Value]) -> Result<String> {
     let (value, args) = subject(args)?;
     bind(args, []).and_then(|[]| text(state, value))
+}
+
+/// Passes on another task's output as an argument that Airflow's operator can take only as a `str`.
+fn need_text(state: &State, args: &[Value]) -> Result<Value> {
+    let (value, _) = subject(args)?;
+    if value.kind() == ValueKind::String {
+        return Ok(value.clone());
+    }
+    let shown = excerpt(&text(state, value)?);
+    Err(fail(format!("this argument must be a text, but the other task's output has another type: {shown}")))
 }
 
 fn center(state: &State, args: &[Value]) -> Result<Value> {

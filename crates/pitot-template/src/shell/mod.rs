@@ -3,11 +3,14 @@
 //! In a script, each piece travels in an environment variable, and the script gets a reference to it, quoted to suit
 //! its place. So bash never reads the text as syntax. The guard then follows the text, and lets text with syntax reach
 //! only the programs that are known to take it as data.
+//!
+//! The script of an Airflow file keeps the text itself, as it would in Airflow. The same guard follows it there.
 
 mod commands;
 mod guard;
 mod parser;
 mod programs;
+mod spliced;
 mod taint;
 mod tree;
 mod words;
@@ -21,6 +24,7 @@ use crate::limits;
 use guard::{EXPORTED, Guard};
 use parser::Parser;
 use taint::Taint;
+pub use taint::is_plain;
 use tree::{Command, Part, Refusal, Token, Word};
 use words::Quoting;
 
@@ -44,6 +48,21 @@ impl fmt::Debug for Script {
 pub type Environment<'a> = [(&'a str, Vec<Chunk>)];
 
 pub fn script(chunks: &[Chunk], environment: &Environment) -> Result<Script> {
+    guarded(chunks, environment, write)
+}
+
+/// Returns the script with its outside text in it, if that means what a reference to a variable would mean.
+pub fn spliced_script(mut chunks: Vec<Chunk>, environment: &Environment) -> Result<Script> {
+    // An empty piece makes no word, so the guard must not count one.
+    chunks.retain(|chunk| !chunk.text.is_empty());
+    guarded(&chunks, environment, spliced::write)
+}
+
+fn guarded(
+    chunks: &[Chunk],
+    environment: &Environment,
+    write: fn(&[Chunk], &Parser) -> Result<Script>,
+) -> Result<Script> {
     let mut pieces = Pieces::default();
     let tokens = pieces.tokens(chunks);
     let in_script = pieces.texts.len();

@@ -17,7 +17,9 @@ pub struct Parser {
     pub placements: HashMap<usize, Quoting>,
     /// The pieces after a `$` or `\`, which would break the reference and so moves into the variable's value.
     pub absorbing: HashSet<usize>,
-    /// The delimiters of the here-documents in which bash expands nothing.
+    /// The pieces in the arguments of `echo`, which joins again what bash has split.
+    pub echoed: HashSet<usize>,
+    /// The delimiters of the here-documents.
     delimiters: Vec<String>,
     /// Here-documents whose bodies start on the next line.
     pending: Vec<Heredoc>,
@@ -121,14 +123,14 @@ impl Parser {
             }
             body.extend(line.into_iter().chain([Token::Char('\n')]));
         }
+        self.delimiters.push(heredoc.delimiter.clone());
         if heredoc.is_quoted {
-            self.delimiters.push(heredoc.delimiter.clone());
             return Ok(body.into_iter().map(Part::Token).collect());
         }
         self.within(body, |parser| parser.double_quoted(false))
     }
 
-    /// Whether the line could end a here-document in which bash expands nothing.
+    /// Whether the line could end one of the here-documents.
     pub fn ends_heredoc(&self, line: &str) -> bool {
         // Within `$(…)`, bash also ends one at a delimiter that a `)` follows.
         let mut rests = self.delimiters.iter().filter_map(|end| line.trim_start_matches('\t').strip_prefix(end));
@@ -201,7 +203,11 @@ impl Parser {
                 let name = command.words.pop().unwrap_or_default();
                 return Ok(Command { words: vec![word_of("function"), name], ..command });
             } else {
-                command.words.push(self.word()?);
+                let word = self.word()?;
+                if command.words.first().is_some_and(|name| spell(name) == "echo") {
+                    self.echoed.extend(word.iter().filter_map(Part::piece));
+                }
+                command.words.push(word);
             }
         }
     }

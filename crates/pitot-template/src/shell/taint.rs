@@ -32,12 +32,16 @@ pub struct Taint {
     pub named: Option<usize>,
 }
 
+/// Whether the character may be part of a plain word.
+pub fn is_plain(character: char) -> bool {
+    character.is_alphanumeric() || "_./:=@%+,-".contains(character)
+}
+
 impl Taint {
     pub fn of(piece: usize, text: &str) -> Self {
         let is_number = |digits: &str| digits.parse::<f64>().is_ok_and(f64::is_finite);
         let is_option = text.strip_prefix('-').is_some_and(|rest| !is_number(rest));
-        let is_plain = text.chars().all(|character| character.is_alphanumeric() || "_./:=@%+,-".contains(character));
-        let risk = if is_plain { Risk::Plain } else { Risk::Syntax };
+        let risk = if text.chars().all(is_plain) { Risk::Plain } else { Risk::Syntax };
         Self { risk: if is_option { Risk::Option } else { risk }, piece, leads: true, ..Self::default() }
     }
 

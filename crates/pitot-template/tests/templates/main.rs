@@ -1,5 +1,6 @@
 //! The crate through its public API.
 
+mod airflow;
 mod check;
 mod conformance;
 mod expression;

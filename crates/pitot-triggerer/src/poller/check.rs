@@ -15,6 +15,9 @@ pub type Micros = i64;
 pub const NEVER: Micros = Micros::MAX;
 /// How soon a pushed check is tried again after a fault.
 const PUSHED_RETRY: Duration = Duration::from_secs(1);
+/// How many setbacks in a row fail a try. Airflow's AWS client makes as many attempts at one request.
+const SETBACKS: u8 = 5;
+const FIRST_SETBACK_PAUSE: Duration = Duration::from_millis(500);
 
 pub fn micros(span: Duration) -> Micros {
     span.as_micros().try_into().unwrap_or(NEVER)
@@ -82,6 +85,12 @@ impl<T> Check<T> {
                 self.steady = steady;
                 self.error = Some(fault.to_string().into());
                 (None, NEVER)
+            }
+            Observation::Setback(fault) if failures >= SETBACKS - 1 => (Some(Outcome::failed(fault)), NEVER),
+            Observation::Setback(fault) => {
+                self.failures = failures + 1;
+                self.error = Some(fault.to_string().into());
+                (None, now + micros(backoff(FIRST_SETBACK_PAUSE, self.failures.into())))
             }
             Observation::Unmet(seen) => {
                 self.seen = Some(seen);

@@ -35,6 +35,8 @@ pub struct NewWait {
     pub attempt: Attempt,
     pub deadline: Time,
     pub interval: Duration,
+    /// How long past the deadline the last check may take, if that is not the usual second.
+    pub last_check: Option<Duration>,
     /// Whether the task's context must be read on success, in order to render its outlets.
     pub has_templated_outlets: bool,
 }
@@ -53,6 +55,8 @@ struct Wait {
     since: Micros,
     /// The wait's deadline or, once that has passed, the time until which its last check may answer.
     expires: Micros,
+    /// The wait's `last_check` in seconds, which fits into the room that the other fields leave. Zero stands for none.
+    last_check_seconds: u16,
     overdue: bool,
     has_templated_outlets: bool,
 }
@@ -151,7 +155,10 @@ impl<T: Hash + Eq + Display> Index<T> {
         let expires = wait.deadline.timestamp_micros();
         let has_templated_outlets = wait.has_templated_outlets;
         self.expiries.insert((expires, wait.attempt));
-        self.waits.insert(wait.attempt, Wait { check: id, since: now, expires, overdue: false, has_templated_outlets });
+        let seconds = |span: Duration| u16::try_from(span.as_secs().max(1)).unwrap_or(u16::MAX);
+        let last_check_seconds = wait.last_check.map_or(0, seconds);
+        let entry = Wait { check: id, since: now, expires, last_check_seconds, overdue: false, has_templated_outlets };
+        self.waits.insert(wait.attempt, entry);
     }
 
     fn open(&mut self, endpoint: Arc<Endpoint>, target: T) -> CheckId {
@@ -262,7 +269,10 @@ impl<T: Hash + Eq + Display> Index<T> {
             // counts.
             let first_look = if check.answered < wait.since { wait.since + FIRST_CHECK_GRACE } else { 0 };
             wait.overdue = true;
-            wait.expires = first_look.max(now + LAST_CHECK_GRACE);
+            wait.expires = match wait.last_check_seconds {
+                0 => first_look.max(now + LAST_CHECK_GRACE),
+                seconds => now + micros(Duration::from_secs(seconds.into())),
+            };
             self.expiries.insert((wait.expires, attempt));
             self.check(id).has_overdue = true;
             self.bring_forward(id, now);

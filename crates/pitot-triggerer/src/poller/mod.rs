@@ -90,12 +90,19 @@ pub enum Observation {
     Skip(String),
     /// A transient fault is shown and waited out; a permanent one fails the try.
     Fault(Fault),
+    /// A transient fault that is tried again soon, and fails the try if it comes several times in a row.
+    Setback(Fault),
 }
 
 impl Observation {
     /// Meets the wait with an optional output: one that is past the limits is left out, and fails nothing.
     pub fn met_with(output: Value) -> Self {
         Self::Met(check_json("the output", &output, limits::OUTPUT_BYTES).map_or(Value::Null, |()| output))
+    }
+
+    /// Drops the output of a wait that is met, since Airflow's sensors return nothing.
+    pub fn without_output(self) -> Self {
+        if matches!(self, Self::Met(_)) { Self::Met(Value::Null) } else { self }
     }
 
     pub fn unmet(seen: impl Into<Arc<str>>) -> Self {

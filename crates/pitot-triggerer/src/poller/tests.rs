@@ -37,7 +37,8 @@ impl Harness {
     fn add(&mut self, instance_index: u32, target: &str, interval: u32, timeout: u32) {
         let attempt = Attempt { run: 1, instance_index, serial: 1 };
         let deadline = later(self.now, SECOND * timeout);
-        let wait = NewWait { attempt, deadline, interval: SECOND * interval, has_templated_outlets: false };
+        let wait =
+            NewWait { attempt, deadline, interval: SECOND * interval, last_check: None, has_templated_outlets: false };
         self.index.add(wait, target.to_owned(), |_| self.endpoint.clone(), self.now);
     }
 

@@ -10,16 +10,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::StreamExt;
 use pitot_connect::Fault;
 use pitot_dags::{DefinitionFolders, stays_in_its_data_folder};
-use pitot_model::definition::{Dag, DagFolder, ObjectWait};
+use pitot_model::definition::{Dag, DagFolder, Match, ObjectWait};
 use pitot_model::pattern::KeyPattern;
+use serde_json::Value;
 
 use super::Rendering;
 use super::rendering::write_all;
-use crate::Services;
 use crate::objects::files::{self, Found};
+use crate::objects::python_glob::Glob;
 use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{folder_of, is_staged_file};
 use crate::poller::{Observation, Round, Source, Style};
+use crate::{Services, permanent};
 
 /// With at least this many waits in one folder, its names are listed once instead of being asked for one by one.
 const WAITS_PER_LISTING: usize = 32;
@@ -35,6 +37,8 @@ pub struct Target {
     dag: Arc<Dag>,
     paths: Box<[KeyPattern]>,
     criteria: Arc<Criteria>,
+    /// How the path is read, if the wait is Airflow's `FileSensor`.
+    python_glob: Option<Glob>,
     /// Whether the paths are known to lie outside the folders from which definitions are read.
     is_vetted: AtomicBool,
 }
@@ -42,10 +46,18 @@ pub struct Target {
 impl Target {
     pub fn new(wait: &ObjectWait, rendering: &Rendering) -> Result<Self, Fault> {
         let dag = rendering.context.run.dag.clone();
+        let criteria = Criteria::render(wait, rendering)?;
+        if rendering.context.is_from_airflow() {
+            let path = |template| KeyPattern::new(&rendering.text(template)?, Match::Wildcard).map_err(permanent);
+            let paths = wait.paths.iter().map(path).collect::<Result<_, Fault>>()?;
+            let glob = if wait.matching == Match::Glob { Glob::Recursive } else { Glob::Flat };
+            // Airflow lets a sensor look anywhere, even among the definitions.
+            return Ok(Self { dag, paths, criteria, python_glob: Some(glob), is_vetted: AtomicBool::new(true) });
+        }
         let paths = rendering.patterns(&wait.paths, wait.matching)?;
         let mut pairs = wait.paths.iter().zip(paths.iter());
         let is_vetted = pairs.all(|(template, path)| stays_in_its_data_folder(&dag.folder, template, path));
-        Ok(Self { dag, paths, criteria: Criteria::render(wait, rendering)?, is_vetted: AtomicBool::new(is_vetted) })
+        Ok(Self { dag, paths, criteria, python_glob: None, is_vetted: AtomicBool::new(is_vetted) })
     }
 
     fn is_vetted(&self) -> bool {
@@ -67,8 +79,8 @@ impl Target {
         Ok(())
     }
 
-    fn identity(&self) -> (&Path, &[KeyPattern], &Criteria) {
-        (&self.dag.folder, &self.paths, &self.criteria)
+    fn identity(&self) -> (&Path, &[KeyPattern], &Criteria, Option<Glob>) {
+        (&self.dag.folder, &self.paths, &self.criteria, self.python_glob)
     }
 
     /// Returns the folder and the file name, if the wait is for one plain path.
@@ -80,6 +92,14 @@ impl Target {
 
     fn look(&self) -> Result<Observation, Fault> {
         let base = &self.dag.folder;
+        if let Some(glob) = self.python_glob {
+            let is_met = self.paths.iter().all(|path| glob.finds_a_file(base, path.source()));
+            return Ok(if is_met {
+                Observation::Met(Value::Null)
+            } else {
+                Tally::judge(None, &self.criteria, &self.paths)
+            });
+        }
         let mut tally = None::<Tally>;
         let mut counted = HashSet::new();
         for (number, pattern) in self.paths.iter().enumerate() {
@@ -185,7 +205,8 @@ fn look_at_all(targets: &[Arc<Target>]) -> Vec<Observation> {
         let home = &target.dag.folder;
         let missing =
             homes.entry(home.clone()).or_insert_with(|| crate::objects::files::missing_dag_folder(home)).clone();
-        missing.filter(|_| matches!(seen, Observation::Unmet(_))).map_or(seen, Observation::Fault)
+        let may_be_the_cause = target.python_glob.is_none() && matches!(seen, Observation::Unmet(_));
+        missing.filter(|_| may_be_the_cause).map_or(seen, Observation::Fault)
     };
     targets.iter().zip(look_in_folders(targets)).map(with_cause).collect()
 }

@@ -7,7 +7,9 @@ use pitot_connect::{Fault, Reply, Request};
 use pitot_model::definition::HttpRequest;
 use pitot_model::text::is_truthy;
 use pitot_template::{Expression, Scope};
+use serde_json::Value;
 
+use super::Rendering;
 use crate::poller::{Observation, Round, Source, Style};
 use crate::{Services, permanent};
 
@@ -22,6 +24,7 @@ pub struct Target {
     pub request: Request,
     status: Vec<u16>,
     condition: Option<Expression>,
+    is_from_airflow: bool,
 }
 
 impl Target {
@@ -36,7 +39,12 @@ impl Target {
                 .map(|condition| scope.expression(condition))
                 .transpose()
                 .map_err(permanent)?,
+            is_from_airflow: false,
         })
+    }
+
+    pub fn of_wait(request: &HttpRequest, rendering: &Rendering) -> Result<Self, Fault> {
+        Ok(Self { is_from_airflow: rendering.context.is_from_airflow(), ..Self::new(request, &rendering.scope)? })
     }
 
     pub fn endpoint(&self, services: &Services) -> String {
@@ -53,6 +61,17 @@ impl Target {
         match self.accepts(&reply) || matches!(reply.status, 200..=399 | 404 | 409 | 410 | 423) {
             true => Ok(reply),
             false => Err(reply.fault()),
+        }
+    }
+
+    /// Checks as Airflow's `HttpSensor` does: 404 means not yet, and every other error fails the try.
+    async fn poke(&self, services: &Services) -> Result<Observation, Fault> {
+        let conn = self.conn.as_deref().unwrap_or_default();
+        let reply = services.clients.send_as_in_airflow(conn, &self.request).await.map_err(permanent)?;
+        match reply.status {
+            404 => Ok(Observation::unmet(excerpt(&reply, services))),
+            400..=599 => Err(permanent(reply.summary)),
+            _ => Ok(Observation::Met(Value::Null)),
         }
     }
 
@@ -97,8 +116,9 @@ impl Source for Http {
 
     async fn check(&self, round: &Round<Self>) {
         round
-            .each(async |target: &Target| {
-                target.judge(&round.endpoint().request(target.fetch(&self.0)).await?, &self.0)
+            .each(async |target: &Target| match target.is_from_airflow {
+                true => round.endpoint().request(target.poke(&self.0)).await,
+                false => target.judge(&round.endpoint().request(target.fetch(&self.0)).await?, &self.0),
             })
             .await;
     }

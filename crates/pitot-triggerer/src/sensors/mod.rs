@@ -19,11 +19,13 @@ mod task;
 mod time;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pitot_connect::Fault;
 use pitot_model::DatasetName;
 use pitot_model::definition::{Action, Operator, Sensor};
 use pitot_model::record::{Attempt, ObjectNotification, TaskContext, WaitStatus};
+use pitot_model::time::{between, later};
 pub use rendering::Rendering;
 use tokio::task::JoinSet;
 
@@ -84,12 +86,7 @@ impl Sensors {
         let task = context.task();
         let clients = &self.services.clients;
         let rendering = &Rendering::new(context, self.services.vault.clone());
-        let wait = NewWait {
-            attempt,
-            deadline: context.deadline(),
-            interval: task.wait_policy.poke_interval,
-            has_templated_outlets: task.has_templated_outlets(),
-        };
+        let wait = new_wait(attempt, context);
         match &task.action {
             Action::Wait(sensor) => match &**sensor {
                 Sensor::WaitS3 { conn, objects } => {
@@ -100,7 +97,7 @@ impl Sensors {
                 Sensor::WaitSql { sql, met_when } => {
                     self.sql.add(wait, sql::Target::new(sql, *met_when, rendering, clients)?)
                 }
-                Sensor::WaitHttp(request) => self.http.add(wait, http::Target::new(request, &rendering.scope)?),
+                Sensor::WaitHttp(request) => self.http.add(wait, http::Target::of_wait(request, rendering)?),
                 Sensor::WaitTime(until) => self.time.add(wait, time::Target::new(until, rendering)?),
                 Sensor::WaitTask(other) => self.task.add(wait, states::Target::new(other, rendering)?),
                 Sensor::WaitAirflow { conn, wait: other } => {
@@ -162,5 +159,26 @@ impl Sensors {
             self.services.mask_status(check);
         }
         statuses
+    }
+}
+
+fn new_wait(attempt: Attempt, context: &TaskContext) -> NewWait {
+    let task = context.task();
+    let wait = NewWait {
+        attempt,
+        deadline: context.deadline(),
+        interval: task.wait_policy.poke_interval,
+        last_check: None,
+        has_templated_outlets: task.has_templated_outlets(),
+    };
+    if !context.is_from_airflow() {
+        return wait;
+    }
+    // In Airflow, a check that has begun runs on past the timeout. Only `execution_timeout` cuts it short.
+    match context.instance.started_at.zip(task.execution_timeout).map(|(start, limit)| later(start, limit)) {
+        Some(end) => {
+            NewWait { deadline: wait.deadline.min(end), last_check: Some(between(wait.deadline, end)), ..wait }
+        }
+        None => NewWait { last_check: Some(Duration::MAX), ..wait },
     }
 }

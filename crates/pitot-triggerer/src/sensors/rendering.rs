@@ -7,9 +7,10 @@ use pitot_model::definition::Match;
 use pitot_model::partition;
 use pitot_model::pattern::{self, KeyPattern};
 use pitot_model::record::TaskContext;
-use pitot_model::text::{self, Template};
+use pitot_model::text::{self, JsonTemplate, Template};
 use pitot_model::time::{self, Time};
 use pitot_template::Scope;
+use serde_json::Value;
 
 use crate::permanent;
 
@@ -21,11 +22,21 @@ pub struct Rendering<'a> {
 impl<'a> Rendering<'a> {
     /// Templates see the wait's start as the present, so that a restart renders them the same.
     pub fn new(context: &'a TaskContext, vault: Arc<Vault>) -> Self {
-        Self { context, scope: Scope::task(context, vault).frozen_at(context.first_started_at()) }
+        Self { context, scope: Scope::task(context, vault).frozen_at(context.wait_started_at()) }
     }
 
     pub fn text(&self, template: &Template) -> Result<String, Fault> {
         self.scope.text(template).map_err(permanent)
+    }
+
+    /// Renders one text or, if the template is one expression that gives a list, each of its texts.
+    pub fn texts(&self, what: &str, template: &Template) -> Result<Vec<String>, Fault> {
+        let items = match self.scope.json(&JsonTemplate(template.0.as_str().into())).map_err(permanent)? {
+            Value::Array(items) => items,
+            one => vec![one],
+        };
+        let refuse = |item: &Value| permanent(format!("{what} must be a text or a list of texts, but has {item}"));
+        items.iter().map(|item| item.as_str().map(str::to_owned).ok_or_else(|| refuse(item))).collect()
     }
 
     /// Renders the name of a dataset, DAG, task, group or run, and drops the space around it.
@@ -61,7 +72,7 @@ impl<'a> Rendering<'a> {
         time::parse(&text, self.context.run.dag.timezone).or_else(|not_a_time| {
             let span = time::parse_duration(&text)
                 .map_err(|_| permanent(format!("newer_than: {not_a_time}; or a duration")))?;
-            Ok(time::earlier(self.context.first_started_at(), span))
+            Ok(time::earlier(self.context.wait_started_at(), span))
         })
     }
 }

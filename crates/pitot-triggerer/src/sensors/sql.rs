@@ -6,10 +6,12 @@ use std::sync::Arc;
 use pitot_connect::{Clients, Fault, Statement};
 use pitot_model::definition::{MetWhen, SqlQuery};
 use pitot_model::text::{is_truthy, note};
+use serde_json::Value;
 
 use super::Rendering;
-use crate::Services;
+use crate::endpoint::Endpoint;
 use crate::poller::{Observation, Round, Source, Style};
+use crate::{Services, permanent};
 
 pub struct Sql(pub Arc<Services>);
 
@@ -18,12 +20,35 @@ pub struct Target {
     conn: String,
     statement: Statement,
     met_when: MetWhen,
+    is_from_airflow: bool,
 }
 
 impl Target {
     pub fn new(sql: &SqlQuery, met_when: MetWhen, rendering: &Rendering, clients: &Clients) -> Result<Self, Fault> {
         let statement = Statement::of(sql, &rendering.scope, clients.dialect(&sql.conn)?)?;
-        Ok(Self { conn: sql.conn.clone(), statement, met_when })
+        Ok(Self { conn: sql.conn.clone(), statement, met_when, is_from_airflow: rendering.context.is_from_airflow() })
+    }
+
+    async fn look(&self, clients: &Clients, endpoint: &Endpoint) -> Result<Observation, Fault> {
+        let database = clients.sql(&self.conn).await?;
+        let Some(row) = endpoint.request(database.read(&self.statement, 1)).await?.pop() else {
+            return Ok(Observation::unmet("no rows"));
+        };
+        Ok(match row.values.first().filter(|cell| self.met_when == MetWhen::FirstCell && !is_truthy(cell)) {
+            Some(cell) => Observation::unmet(note(&format!("the first cell is {cell}"))),
+            None => Observation::met_with(row.to_object().into()),
+        })
+    }
+
+    /// Checks as Airflow's `SqlSensor` does.
+    async fn poke(&self, clients: &Clients, endpoint: &Endpoint) -> Result<Observation, Fault> {
+        clients.vault().resolve(&self.conn)?.check_as_in_airflow()?;
+        let database = clients.sql(&self.conn).await?;
+        Ok(match endpoint.request(database.truth_of_first_cell(&self.statement)).await? {
+            Some(true) => Observation::Met(Value::Null),
+            Some(false) => Observation::unmet("the first cell is false, zero, empty or null"),
+            None => Observation::unmet("no rows"),
+        })
     }
 }
 
@@ -44,16 +69,12 @@ impl Source for Sql {
     }
 
     async fn check(&self, round: &Round<Self>) {
+        let clients = &self.0.clients;
         round
-            .each(async |target: &Target| {
-                let database = self.0.clients.sql(&target.conn).await?;
-                let Some(row) = round.endpoint().request(database.read(&target.statement, 1)).await?.pop() else {
-                    return Ok(Observation::unmet("no rows"));
-                };
-                Ok(match row.values.first().filter(|cell| target.met_when == MetWhen::FirstCell && !is_truthy(cell)) {
-                    Some(cell) => Observation::unmet(note(&format!("the first cell is {cell}"))),
-                    None => Observation::met_with(row.to_object().into()),
-                })
+            .each(async |target: &Target| match target.is_from_airflow {
+                // In Airflow, every error fails the try.
+                true => target.poke(clients, round.endpoint()).await.map_err(permanent),
+                false => target.look(clients, round.endpoint()).await,
             })
             .await;
     }

@@ -25,6 +25,19 @@ pub struct Target {
     allowed: Vec<TaskState>,
     failed: Vec<TaskState>,
     skipped: Vec<TaskState>,
+    /// This is set for a task of an Airflow file.
+    pub airflow: Option<AirflowRules>,
+}
+
+/// Where Airflow's `ExternalTaskSensor` differs from `wait_task`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct AirflowRules {
+    /// Whether a DAG, task or group that does not exist fails the try. Otherwise it is waited for.
+    checks_existence: bool,
+    /// Whether a failed state skips the waiting task.
+    soft_fail: bool,
+    /// Whether a failed or skipped state counts only when all tasks of the group have one.
+    judges_whole_group: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -80,6 +93,11 @@ impl Target {
             allowed: wait.allowed_states.clone(),
             failed: wait.failed_states.clone(),
             skipped: wait.skipped_states.clone(),
+            airflow: rendering.context.is_from_airflow().then_some(AirflowRules {
+                checks_existence: wait.checks_existence,
+                soft_fail: rendering.context.task().wait_policy.soft_fail,
+                judges_whole_group: wait.judges_whole_group,
+            }),
         })
     }
 
@@ -92,7 +110,24 @@ impl Target {
         let failed =
             [TaskState::Success, TaskState::Failed].into_iter().filter(|state| !allowed.contains(state)).collect();
         let runs = Runs::One(RunSelector::Id(run_id.into()));
-        Ok(Self { dag: dag.into(), runs, tasks: Vec::new(), group: None, allowed, failed, skipped: Vec::new() })
+        let rules = AirflowRules { checks_existence: true, soft_fail: false, judges_whole_group: false };
+        let airflow = context.is_from_airflow().then_some(rules);
+        Ok(Self {
+            dag: dag.into(),
+            runs,
+            tasks: Vec::new(),
+            group: None,
+            allowed,
+            failed,
+            skipped: Vec::new(),
+            airflow,
+        })
+    }
+
+    /// Returns what it means for the wait that its DAG, task or group does not exist.
+    pub fn lacks(&self, cause: impl ToString) -> Observation {
+        let waits_for_it = self.airflow.is_some_and(|rules| !rules.checks_existence);
+        if waits_for_it { Observation::unmet(cause.to_string()) } else { permanent(cause).into() }
     }
 
     pub fn is_for_whole_runs(&self) -> bool {
@@ -106,7 +141,8 @@ impl Target {
 
     pub fn is_moved_by<State>(&self, change: &StateChange<State>) -> bool {
         let in_range = |span: &Interval| (span.start..span.end).contains(&change.logical_date);
-        change.task.as_ref().is_none_or(|task| self.names_task(task))
+        // The ids of a group's tasks need not start with the group's.
+        change.task.as_ref().is_none_or(|task| self.group.is_some() || self.names_task(task))
             && !matches!(&self.runs, Runs::Within(span) if !in_range(span))
     }
 
@@ -124,14 +160,21 @@ impl Target {
                 .find(|(_, state)| wanted(state))
                 .map(|(what, state)| format!("{what} of {} is {state}", self.dag))
         };
-        if let Some(cause) = first(&|state| self.failed.contains(state)) {
-            return permanent(cause).into();
+        let needs_all = self.airflow.is_some_and(|rules| rules.judges_whole_group);
+        let reached = |ends: &[TaskState]| {
+            let counts = !needs_all || states.iter().all(|(_, state)| ends.contains(state));
+            first(&|state| counts && ends.contains(state))
+        };
+        if let Some(cause) = reached(&self.failed) {
+            let is_soft = self.airflow.is_some_and(|rules| rules.soft_fail);
+            return if is_soft { Observation::Skip(cause) } else { permanent(cause).into() };
         }
-        if let Some(cause) = first(&|state| self.skipped.contains(state)) {
+        if let Some(cause) = reached(&self.skipped) {
             return Observation::Skip(cause);
         }
         match missing.or_else(|| first(&|state| !self.allowed.contains(state))) {
             Some(seen) => Observation::unmet(seen),
+            None if self.airflow.is_some() => Observation::Met(Value::Null),
             None => Observation::met_with(self.output(runs)),
         }
     }

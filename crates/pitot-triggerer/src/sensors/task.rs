@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pitot_connect::Fault;
 use pitot_model::definition::Dag;
-use pitot_model::record::{InstanceIndex, Run, StateChange};
+use pitot_model::record::{InstanceIndex, Run, StateChange, TaskInstance, TaskState, task_label};
 use pitot_model::scheduling::Refusal;
 use pitot_model::text::suggest;
 use pitot_model::time::{self, Interval};
@@ -52,18 +52,37 @@ impl Tasks {
         let store = &self.0.store;
         let Some((_, dag)) = store.dag(&target.dag).await.map_err(store_fault)? else {
             let known = store.dag_ids().await.map_err(store_fault)?;
-            return Err(permanent(Refusal::no_dag(&target.dag, known.iter().map(String::as_str))));
+            return Ok(target.lacks(Refusal::no_dag(&target.dag, known.iter().map(String::as_str))));
         };
         let (runs, missing) = match &target.runs {
             Runs::One(selector) => self.one_run(target, selector).await.map_err(store_fault)?,
             Runs::Within(span) => self.runs_within(&dag, *span).await?,
         };
-        if missing.is_some() {
-            task_indexes(target, &dag)?;
+        if missing.is_some()
+            && let Err(cause) = task_indexes(target, &dag)
+        {
+            return Ok(target.lacks(cause));
         }
         let mut run_states = Vec::new();
         for run in runs {
-            run_states.push(self.run_states_of(target, run, &dag).await?);
+            let mut tasks = Vec::new();
+            if !target.is_for_whole_runs() {
+                // A run that has not started will take the current version.
+                let version = match run.started_at {
+                    Some(_) => store.version(&run.version).await.map_err(store_fault)?,
+                    None => dag.clone(),
+                };
+                match task_indexes(target, &version) {
+                    Ok(indexes) => tasks = self.task_states(target, &run, &version, &indexes).await?,
+                    Err(cause) => return Ok(target.lacks(cause)),
+                }
+            }
+            run_states.push(RunStates {
+                run_id: run.run_id.to_string(),
+                logical_date: Some(run.logical_date),
+                state: as_task_state(run.state),
+                tasks,
+            });
         }
         Ok(target.judge(&run_states, missing))
     }
@@ -117,49 +136,59 @@ impl Tasks {
         Ok((runs, missing))
     }
 
-    async fn run_states_of(&self, target: &Target, run: Run, current: &Arc<Dag>) -> Result<RunStates, Fault> {
-        let mut tasks = Vec::new();
-        if !target.is_for_whole_runs() {
-            // A run that has not started will take the current version.
-            let dag = match run.started_at {
-                Some(_) => self.0.store.version(&run.version).await.map_err(store_fault)?,
-                None => current.clone(),
-            };
-            let indexes = task_indexes(target, &dag)?;
-            let instances =
-                if run.started_at.is_some() { self.0.store.instances(run.key, &indexes).await } else { Ok([].into()) };
-            let instances = instances.map_err(store_fault)?;
-            let state =
-                |instance_index| instances.get(instance_index).map(|instance| instance.state).unwrap_or_default();
-            tasks.extend(
-                indexes
-                    .iter()
-                    .map(|instance_index| (dag.tasks[*instance_index as usize].id.to_string(), state(instance_index))),
-            );
+    /// Returns the label and the state of each of the run's tasks with these `indexes`.
+    async fn task_states(
+        &self,
+        target: &Target,
+        run: &Run,
+        dag: &Dag,
+        indexes: &[InstanceIndex],
+    ) -> Result<Vec<(String, TaskState)>, Fault> {
+        let store = &self.0.store;
+        let has_started = run.started_at.is_some();
+        let instances = if has_started { store.instances(run.key, indexes).await } else { Ok([].into()) };
+        let instances = instances.map_err(store_fault)?;
+        // Airflow looks at each instance of a mapped task, and not at the task as a whole.
+        let mut rows = Vec::<TaskInstance>::new();
+        if target.airflow.is_some() && indexes.iter().any(|index| dag.tasks[*index as usize].expand.is_some()) {
+            let stored = store.with_tasks(vec![run.clone()]).await.map_err(store_fault)?;
+            rows.extend(stored.into_iter().flat_map(|stored| stored.tasks).map(|(_, instance)| instance));
+            rows.retain(|instance| instance.map_index.is_some() && instance.state != TaskState::Removed);
         }
-        Ok(RunStates {
-            run_id: run.run_id.to_string(),
-            logical_date: Some(run.logical_date),
-            state: as_task_state(run.state),
-            tasks,
-        })
+        let mut states = Vec::new();
+        for index in indexes {
+            let id = &dag.tasks[*index as usize].id;
+            let mapped = Vec::from_iter(rows.iter().filter(|instance| instance.task == *index));
+            if mapped.len() > 1 && target.group.is_none() {
+                return Err(permanent(format!(
+                    "task {id} of {} is mapped, and Airflow's sensor would count each of its instances as a task; \
+                     wait for a task after it, or for a group that holds it",
+                    dag.id
+                )));
+            }
+            if mapped.is_empty() {
+                states.push((id.to_string(), instances.get(index).map(|instance| instance.state).unwrap_or_default()));
+            }
+            states
+                .extend(mapped.iter().map(|instance| (task_label(id, instance.map_index).to_string(), instance.state)));
+        }
+        Ok(states)
     }
 }
 
-fn task_indexes(target: &Target, dag: &Dag) -> Result<Vec<InstanceIndex>, Fault> {
+/// Returns the indexes of the tasks that are waited for, or else says which task or group the DAG lacks.
+fn task_indexes(target: &Target, dag: &Dag) -> Result<Vec<InstanceIndex>, String> {
     let mut indexes = Vec::new();
     for task in &target.tasks {
         let hint = || suggest(task, dag.tasks.iter().map(|task| &*task.id));
-        indexes.push(
-            dag.task_index(task).ok_or_else(|| permanent(format!("DAG {} has no task {task:?}{}", dag.id, hint())))?,
-        );
+        indexes.push(dag.task_index(task).ok_or_else(|| format!("DAG {} has no task {task:?}{}", dag.id, hint()))?);
     }
     if let Some(group) = &target.group {
         let members = Vec::from_iter(
             (0..).zip(&dag.tasks).filter(|(_, task)| task.is_in_group(group)).map(|(instance_index, _)| instance_index),
         );
         if members.is_empty() {
-            return Err(permanent(format!("DAG {} has no group {group:?}", dag.id)));
+            return Err(format!("DAG {} has no group {group:?}", dag.id));
         }
         indexes.extend(members);
     }

@@ -6,7 +6,7 @@ use chrono::{Datelike, NaiveTime};
 use pitot_connect::Fault;
 use pitot_model::definition::{TimeBase, TimeWait};
 use pitot_model::time::{self, Time};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Rendering;
 use crate::permanent;
@@ -15,20 +15,28 @@ use crate::poller::{Observation, Round, Source, Style};
 pub struct Clock;
 
 #[derive(PartialEq, Eq, Hash)]
-pub struct Target(Time);
+pub struct Target {
+    instant: Time,
+    /// Airflow's sensors have no output.
+    has_output: bool,
+}
 
 impl Target {
     pub fn new(wait: &TimeWait, rendering: &Rendering) -> Result<Self, Fault> {
+        Ok(Self { instant: Self::instant(wait, rendering)?, has_output: !rendering.context.is_from_airflow() })
+    }
+
+    fn instant(wait: &TimeWait, rendering: &Rendering) -> Result<Time, Fault> {
         let context = rendering.context;
         let run = &rendering.context.run.run;
         let base = |from: &TimeBase| match from {
             TimeBase::IntervalEnd => run.interval.end,
             TimeBase::IntervalStart => run.interval.start,
             TimeBase::RunStart => run.started_at.unwrap_or(run.created_at),
-            TimeBase::TaskStart => context.first_started_at(),
+            TimeBase::TaskStart => context.wait_started_at(),
         };
         let (at, weekdays, from) = match wait {
-            TimeWait::Delta { delta, from } => return Ok(Self(time::later(base(from), *delta))),
+            TimeWait::Delta { delta, from } => return Ok(time::later(base(from), *delta)),
             TimeWait::At { at, weekdays, from } => {
                 (at.as_ref().map(|at| rendering.text(at)).transpose()?, weekdays, from)
             }
@@ -37,20 +45,20 @@ impl Target {
         let time_of_day = match at.as_deref().map(|text| (text, time::parse_time_of_day(text))) {
             None => NaiveTime::MIN,
             Some((_, Some(time_of_day))) => time_of_day,
-            Some((text, None)) if weekdays.is_empty() => return time::parse(text, zone).map(Self).map_err(permanent),
+            Some((text, None)) if weekdays.is_empty() => return time::parse(text, zone).map_err(permanent),
             Some((text, None)) => {
                 return Err(permanent(format!("beside weekday, `at` must be a time of day, not {text:?}")));
             }
         };
         let mut days = base(from).with_timezone(&zone).date_naive().iter_days();
         let day = days.find(|day| weekdays.is_empty() || weekdays.contains(&day.weekday())).unwrap_or_default();
-        Ok(Self(time::from_local(day.and_time(time_of_day), zone)))
+        Ok(time::from_local(day.and_time(time_of_day), zone))
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "the time {}", time::show(self.0))
+        write!(out, "the time {}", time::show(self.instant))
     }
 }
 
@@ -65,9 +73,10 @@ impl Source for Clock {
 
     async fn check(&self, round: &Round<Self>) {
         let now = time::now();
-        round.report((0..round.len()).map(|at| match round.target(at).0 {
-            instant if instant <= now => (at, Observation::Met(json!({"target": instant}))),
-            instant => (at, Observation::NotBefore(instant)),
+        round.report((0..round.len()).map(|at| match *round.target(at) {
+            Target { instant, .. } if instant > now => (at, Observation::NotBefore(instant)),
+            Target { instant, has_output: true } => (at, Observation::Met(json!({"target": instant}))),
+            Target { has_output: false, .. } => (at, Observation::Met(Value::Null)),
         }));
     }
 }

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use pitot_model::JsonMap;
 use pitot_model::definition::Process;
-use pitot_model::limits::{EXTRA_BYTES, OUTPUT_BYTES};
+use pitot_model::limits::{EXTRA_BYTES, OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::Outcome;
+use pitot_model::text::check_json;
 use pitot_model::time::isoformat;
 use serde_json::Value;
 use tokio::process::Command;
@@ -88,8 +89,13 @@ impl<'a> Launch<'a> {
     pub async fn run(&self, command: Command) -> Result<Exit> {
         let Job { session, attempt, log, stop, .. } = *self.job;
         let program = PathBuf::from(command.as_std().get_program());
-        let supervisor =
-            Supervisor { marker: marker(&session.host.incarnation, attempt), groups: &session.host.groups, log, stop };
+        let supervisor = Supervisor {
+            marker: marker(&session.host.incarnation, attempt),
+            groups: &session.host.groups,
+            log,
+            stop,
+            is_from_airflow: self.job.context.is_from_airflow(),
+        };
         let ran = supervisor.run(file_limit::restore_for(command)).await;
         self.job.move_data_folders().await;
         let exit = ran.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)?;
@@ -131,7 +137,9 @@ impl<'a> Launch<'a> {
         }
         let output = match self.output.read_json("the task's output in $PITOT_OUTPUT", OUTPUT_BYTES)? {
             Some(output) => output,
-            None => self.job.if_it_fits("its last line", exit.stdout.or(joins_streams.then(String::new)).into()).await,
+            None if self.process.discards_output => Value::Null,
+            None if self.job.context.is_from_airflow() => self.returned_line(&exit).await?,
+            None => self.job.if_it_fits("its last line", exit.stdout.into()).await,
         };
         let extra = match self.extra.read_json("the extra in $PITOT_EXTRA", EXTRA_BYTES)? {
             None => JsonMap::new(),
@@ -139,6 +147,17 @@ impl<'a> Launch<'a> {
             Some(_) => return Err("the extra in $PITOT_EXTRA must be a JSON object".into()),
         };
         self.job.success(output, extra)
+    }
+
+    /// Returns the output of a `BashOperator`. A line that is too long for an output is pushed as an XCom instead.
+    async fn returned_line(&self, exit: &Exit) -> Result<Value> {
+        let too_long =
+            || format!("its last line is longer than the {XCOM_BYTES} bytes of an XCom; set do_xcom_push=False");
+        let line = Value::from(exit.final_line.text().ok_or_else(too_long)?);
+        if check_json("its last line", &line, OUTPUT_BYTES).is_ok() {
+            return Ok(line);
+        }
+        self.job.push_xcom("return_value", line).await.map(|()| Value::Null)
     }
 }
 

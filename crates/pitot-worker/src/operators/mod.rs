@@ -16,12 +16,14 @@ mod when;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use pitot_bus::Outage;
 use pitot_connect::Clients;
 use pitot_model::definition::{Action, Operator};
-use pitot_model::limits::OUTPUT_BYTES;
+use pitot_model::limits::{OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::{Attempt, Outcome, TaskContext, mapped_items};
 use pitot_model::text::check_json;
 use pitot_model::{JsonMap, digest};
+use pitot_store::{Namespace, XCOM};
 use pitot_template::Scope;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -132,6 +134,18 @@ impl Job<'_> {
         };
         self.log.note(format!("The task has no output: {cause}")).await;
         Value::Null
+    }
+
+    /// Stores an XCom of the task instance, as a task in Python would.
+    async fn push_xcom(&self, key: &str, mut value: Value) -> Result<()> {
+        check_json(&format!("the XCom {key}"), &value, XCOM_BYTES)?;
+        self.vault.seal(&mut value);
+        let task = &self.context.task().id;
+        let namespace =
+            Namespace { run: self.attempt.run, task, map_index: self.context.instance.map_index, name: XCOM };
+        let push = || self.session.worker.store.set_task_state(self.attempt, namespace, key, &value);
+        let pushing = Outage::retry_transient("store an XCom", pitot_store::Error::is_permanent, push);
+        Ok(self.stop.run_until_cancelled(pushing).await.ok_or(Halt::Stopped)??)
     }
 
     async fn logged(&self, value: Value) -> Result<Value> {

@@ -1,4 +1,6 @@
 //! `trigger_dag` and `airflow_dag`: start a run, or find the one that an earlier try started.
+//!
+//! As in Airflow, a `TriggerDagRunOperator` starts a new run on each try.
 
 use pitot_bus::Outage;
 use pitot_model::definition::TriggerDag;
@@ -25,7 +27,9 @@ struct Target {
 pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let worker = &job.session.worker;
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
-    let partition = job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none());
+    let is_from_airflow = job.context.is_from_airflow();
+    let partition =
+        job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none() && !is_from_airflow);
     let definition =
         Outage::retry_forever("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
     let conf = job.vault.seal_conf(conf, definition.as_deref()).map_err(|fault| fault.message)?;
@@ -46,6 +50,12 @@ pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
         }
         Err(refusal) => return Err(refusal.into()),
     }
+    if is_from_airflow {
+        job.push_xcom("trigger_run_id", json!(run_id)).await?;
+    }
+    if trigger.pushes_logical_date {
+        job.push_xcom("trigger_logical_date_iso", time::isoformat(logical_date).into()).await?;
+    }
     conclude(job, trigger, &dag, &run_id)
 }
 
@@ -59,19 +69,24 @@ pub async fn in_airflow(job: &Job<'_>, conn: &str, trigger: &TriggerDag) -> Resu
 
 fn conclude(job: &Job, trigger: &TriggerDag, dag: &str, run_id: &str) -> Result<Outcome> {
     let output = json!({"dag": dag, "run_id": run_id});
-    if trigger.wait { Ok(Outcome::Deferred { output }) } else { job.success(output, JsonMap::new()) }
+    if trigger.wait {
+        return Ok(Outcome::Deferred { output });
+    }
+    job.success(if job.context.is_from_airflow() { Value::Null } else { output }, JsonMap::new())
 }
 
 fn render(job: &Job, trigger: &TriggerDag) -> Result<Target> {
     let scope = &job.scope;
     let run = &job.context.run;
-    let run_id = match &trigger.run_id {
-        Some(run_id) => scope.text(run_id)?,
-        None => derived_run_id(&run.run.dag, &job.context.task().id, &job.identity()),
-    };
     let logical_date = match &trigger.logical_date {
         Some(date) => time::parse(&scope.text(date)?, run.dag.timezone)?,
+        None if job.context.is_from_airflow() => time::now(),
         None => run.run.logical_date,
+    };
+    let run_id = match &trigger.run_id {
+        Some(run_id) => scope.text(run_id)?,
+        None if job.context.is_from_airflow() => format!("manual__{}", time::isoformat(logical_date)),
+        None => derived_run_id(&run.run.dag, &job.context.task().id, &job.identity()),
     };
     let conf = match trigger.conf.as_ref().map(|conf| scope.json(conf)).transpose()? {
         None | Some(Value::Null) => None,

@@ -1,6 +1,7 @@
 //! Runs a task's process, and sees to it that nothing of it is left.
 
 pub mod file_limit;
+mod final_line;
 mod guard;
 mod last_line;
 pub mod marker;
@@ -16,6 +17,7 @@ use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use final_line::FinalLine;
 pub use guard::{Groups, Guard};
 use marker::{MARKER, MarkerFilter};
 pub use program::find_program;
@@ -36,6 +38,8 @@ pub struct Supervisor<'a> {
     pub groups: &'a Groups,
     pub log: &'a Log,
     pub stop: &'a CancellationToken,
+    /// As in Airflow, the task lasts for as long as any process holds its output open, and nothing is killed after that.
+    pub is_from_airflow: bool,
 }
 
 #[derive(Debug)]
@@ -44,6 +48,8 @@ pub struct Exit {
     /// The last line of each stream that is not blank. Secrets in them are not masked yet.
     pub stdout: Option<String>,
     pub stderr: Option<String>,
+    /// This is filled only for a task of an Airflow file.
+    pub final_line: FinalLine,
 }
 
 impl Supervisor<'_> {
@@ -55,23 +61,40 @@ impl Supervisor<'_> {
         let (Some(leader), Some(stdout), Some(stderr)) = (leader, child.stdout.take(), child.stderr.take()) else {
             return Err(io::Error::other("the process came without an id or pipes"));
         };
-        let group = Group::register(leader, self.groups);
+        let mut group = Group::register(leader, self.groups);
         let output_ended = CancellationToken::new();
         let watching = async {
-            let status = self.wait(&mut child, leader).await;
+            let status = self.wait(&mut child, leader, &output_ended).await;
             _ = tokio::time::timeout(LINGER, self.stop.run_until_cancelled(output_ended.cancelled())).await;
+            if self.is_from_airflow && matches!(status, Ok(Some(_))) {
+                group.spare();
+            }
             drop(group);
             output_ended.cancel();
             status
         };
-        let (status, [stdout, stderr]) = tokio::join!(watching, output::copy(stdout, stderr, self.log, &output_ended));
-        Ok(status?.map(|status| Exit { status, stdout, stderr }))
+        let mut final_line = FinalLine::default();
+        let wanted = self.is_from_airflow.then_some(&mut final_line);
+        let copying = output::copy(stdout, stderr, self.log, &output_ended, wanted);
+        let (status, [stdout, stderr]) = tokio::join!(watching, copying);
+        Ok(status?.map(|status| Exit { status, stdout, stderr, final_line }))
     }
 
-    async fn wait(&self, child: &mut Child, leader: Pid) -> io::Result<Option<ExitStatus>> {
+    async fn wait(
+        &self,
+        child: &mut Child,
+        leader: Pid,
+        output_ended: &CancellationToken,
+    ) -> io::Result<Option<ExitStatus>> {
+        let ending = async {
+            if self.is_from_airflow {
+                output_ended.cancelled().await;
+            }
+            child.wait().await
+        };
         tokio::select! {
             biased;
-            status = child.wait() => return status.map(Some),
+            status = ending => return status.map(Some),
             () = self.stop.cancelled() => {}
         }
         let tree = Tree::new(MarkerFilter::Marker(self.marker.clone()), Some(leader));
@@ -84,6 +107,7 @@ impl Supervisor<'_> {
 struct Group<'a> {
     leader: Pid,
     groups: &'a Groups,
+    is_spared: bool,
 }
 
 impl<'a> Group<'a> {
@@ -91,13 +115,20 @@ impl<'a> Group<'a> {
         groups.send_modify(|groups| {
             groups.insert(leader.as_raw_pid());
         });
-        Self { leader, groups }
+        Self { leader, groups, is_spared: false }
+    }
+
+    /// Lets the group's processes live on after the task.
+    fn spare(&mut self) {
+        self.is_spared = true;
     }
 }
 
 impl Drop for Group<'_> {
     fn drop(&mut self) {
-        _ = kill_process_group(self.leader, Signal::KILL);
+        if !self.is_spared {
+            _ = kill_process_group(self.leader, Signal::KILL);
+        }
         self.groups.send_modify(|groups| {
             groups.remove(&self.leader.as_raw_pid());
         });

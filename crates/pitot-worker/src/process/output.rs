@@ -6,6 +6,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStderr, ChildStdout};
 use tokio_util::sync::CancellationToken;
 
+use super::final_line::FinalLine;
 use super::last_line::LastLine;
 use crate::log::{CHUNK_BYTES, Log, Stream};
 
@@ -13,15 +14,16 @@ use crate::log::{CHUNK_BYTES, Log, Stream};
 const PIPE_BYTES: usize = 1024 * 1024;
 
 /// Copies until both pipes close, and then cancels `ended`, or until the caller cancels `ended`. Returns the last line
-/// of each pipe.
+/// of each pipe. `final_line`, if given, is shown all of stdout.
 pub async fn copy(
     stdout: ChildStdout,
     stderr: ChildStderr,
     log: &Log,
     ended: &CancellationToken,
+    final_line: Option<&mut FinalLine>,
 ) -> [Option<String>; 2] {
-    let mut stdout = Pipe::new(stdout, log);
-    let mut stderr = Pipe::new(stderr, log);
+    let mut stdout = Pipe::new(stdout, log, final_line);
+    let mut stderr = Pipe::new(stderr, log, None);
     while stdout.is_open || stderr.is_open {
         // When both pipes have output, its order is lost. An error usually comes last, so stdout is read first.
         tokio::select! {
@@ -41,13 +43,14 @@ struct Pipe<'a, Reader> {
     bytes: Vec<u8>,
     stream: Stream,
     last_line: LastLine,
+    final_line: Option<&'a mut FinalLine>,
     log: &'a Log,
 }
 
 impl<'a, Reader: AsyncRead + AsFd + Unpin> Pipe<'a, Reader> {
-    fn new(reader: Reader, log: &'a Log) -> Self {
+    fn new(reader: Reader, log: &'a Log, final_line: Option<&'a mut FinalLine>) -> Self {
         let bytes = Vec::with_capacity(CHUNK_BYTES);
-        Self { reader, is_open: true, bytes, stream: log.stream(), last_line: LastLine::default(), log }
+        Self { reader, is_open: true, bytes, stream: log.stream(), last_line: LastLine::default(), final_line, log }
     }
 
     /// This is safe to cancel.
@@ -58,6 +61,9 @@ impl<'a, Reader: AsyncRead + AsFd + Unpin> Pipe<'a, Reader> {
     async fn pass_on(&mut self) {
         let text = if self.is_open { self.stream.push(&self.bytes) } else { self.stream.finish(&self.bytes) };
         self.last_line.push(&self.bytes);
+        if let Some(final_line) = &mut self.final_line {
+            final_line.push(&self.bytes);
+        }
         self.bytes.clear();
         self.log.write(text).await;
     }

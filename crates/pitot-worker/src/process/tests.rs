@@ -46,8 +46,13 @@ async fn run(script: &str, stop_at: Option<usize>) -> Ran {
         let log = log;
         let mut command = Command::new("bash");
         command.args(["-c", script]);
-        let supervisor =
-            Supervisor { marker: own_incarnation() + "/1.0.1", groups: &Groups::default(), log: &log, stop: &stop };
+        let supervisor = Supervisor {
+            marker: own_incarnation() + "/1.0.1",
+            groups: &Groups::default(),
+            log: &log,
+            stop: &stop,
+            is_from_airflow: false,
+        };
         supervisor.run(command).await.unwrap()
     };
     let exit = tokio::join!(running, logging).0;
@@ -73,7 +78,7 @@ async fn await_death(id: u32) {
 #[tokio::test]
 async fn both_streams_are_logged_and_each_has_its_last_line() {
     let Ran { exit, chunks } = run("read -r none; echo one; echo 'two '; echo; echo oops >&2; exit 3", None).await;
-    let Exit { status, stdout, stderr } = exit.unwrap();
+    let Exit { status, stdout, stderr, .. } = exit.unwrap();
     assert_eq!((status.code(), stdout.as_deref(), stderr.as_deref()), (Some(3), Some("two"), Some("oops")));
     assert_eq!(chunks.concat(), "one\ntwo \n\noops\n");
     assert_eq!(run("kill -USR1 $$", None).await.exit.unwrap().status.signal(), Some(Signal::USR1.as_raw()));

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::support::*;
 
-const SENSORS: &str = "
+pub const SENSORS: &str = "
 from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor
 from airflow.providers.common.sql.sensors.sql import SqlSensor
 from airflow.providers.http.sensors.http import HttpSensor
@@ -108,7 +108,7 @@ with DAG('d', user_defined_macros={'shout': str.upper}):
 async fn bash_behaves_as_airflows_and_outside_text_stays_text() {
     let code = r#"
 with DAG('d', params={'greeting': 'hello'}):
-    BashOperator(task_id='outside', bash_command="echo {{ dag_run.conf['name'] }} \"{{ params.greeting }}\"")
+    BashOperator(task_id='outside', bash_command="echo \"$NAME\" '{{ params.greeting }}'", env={'NAME': '{{ dag_run.conf.name }}'})
     BashOperator(task_id='script', bash_command='load.sh', params={'table': 'orders'})
     BashOperator(task_id='env', bash_command='echo "$DAY|$INHERITED|$AIRFLOW_CTX_DAG_ID"', env={'DAY': '{{ ds }}'})
     BashOperator(task_id='append', bash_command='echo "$DAY|$INHERITED"', env={'DAY': 'x'}, append_env=True)

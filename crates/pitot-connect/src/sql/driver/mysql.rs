@@ -141,6 +141,9 @@ fn cell(row: &MySqlRow, index: usize, cells: CellFormat, offset: Option<FixedOff
             bytes().map_or(Value::Null, |packed| unpack_date(packed, name, offset).into())
         }
         _ if value.is_null() => Value::Null,
+        // Python gets bits as bytes and JSON as text, which are never empty, and a time as a span.
+        "BIT" | "JSON" if cells == CellFormat::Truth => true.into(),
+        "TIME" if cells == CellFormat::Truth => (clock(row.try_get_unchecked(index)?) != "00:00:00").into(),
         // The name of a `tinyint(1)` does not say whether it is unsigned.
         "BOOLEAN" if <u8 as Type<MySql>>::compatible(&kind) => row.try_get_unchecked::<u64, _>(index)?.into(),
         "BOOLEAN" if cells == CellFormat::Typed => {

@@ -105,6 +105,12 @@ fn is_date(kind: &Type) -> bool {
 
 fn value(text: &str, kind: &Type, cells: CellFormat) -> Value {
     match (kind.name(), kind.kind()) {
+        // In every style, an interval that is not zero has another digit, or is `infinity`.
+        ("interval", _) if cells == CellFormat::Truth => {
+            text.contains(|letter: char| matches!(letter, '1'..='9' | 'f')).into()
+        }
+        (_, Kind::Range(_)) if cells == CellFormat::Truth => (text != "empty").into(),
+        _ if cells == CellFormat::Truth => value(text, kind, CellFormat::Natural),
         ("bool", _) => text.starts_with('t').into(),
         ("int2" | "int4" | "int8" | "oid" | "numeric", _) => row::decimal(text, cells),
         ("float4" | "float8", _) => text.parse().map_or_else(|_| text.into(), row::float),
@@ -229,6 +235,15 @@ mod tests {
         for (text, expected) in cases {
             assert_eq!(value(text, &Type::TIMESTAMPTZ, CellFormat::Exact), expected);
         }
+    }
+
+    #[test]
+    fn truth_is_pythons() {
+        let is_true = |text, kind: Type| pitot_model::text::is_truthy(&value(text, &kind, CellFormat::Truth));
+        assert!(
+            !is_true("00:00:00", Type::INTERVAL) && !is_true("PT0S", Type::INTERVAL) && !is_true("0.00", Type::NUMERIC)
+        );
+        assert!(is_true("00:00:00.5", Type::INTERVAL) && is_true("00:00:00", Type::TIME) && is_true("0", Type::TEXT));
     }
 
     #[test]

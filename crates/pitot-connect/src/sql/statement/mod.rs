@@ -5,6 +5,7 @@ mod lexer;
 mod parameters;
 mod paste;
 mod script;
+mod spliced;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -58,6 +59,12 @@ impl Statement {
     pub fn new(pieces: &[Piece], parameters: Option<&Value>, dialect: Dialect) -> Result<Self, Fault> {
         let parts = parse(pieces, parameters, dialect).map_err(Fault::permanent)?;
         Ok(Self { dialect, parts: parts.into() })
+    }
+
+    /// Builds statements that have outside text in their SQL, as in Airflow. Fails if that text could act as code.
+    pub(crate) fn spliced(pieces: Vec<Piece>, parameters: Option<&Value>, dialect: Dialect) -> Result<Self, Fault> {
+        let sql = spliced::join(pieces, dialect).map_err(Fault::permanent)?;
+        Self::new(&[Piece::Own(sql)], parameters, dialect)
     }
 
     /// Builds statements from SQL that has no outside text and no parameters.

@@ -1,5 +1,6 @@
 //! `wait_s3` waits for objects in buckets.
 
+mod key_sensor;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use pitot_model::definition::{Match, ObjectWait};
 use pitot_model::pattern::{KeyPattern, split_s3_url};
 use pitot_model::record::ObjectNotification;
 use search::{SearchResult, search};
+use serde_json::Value;
 
 use super::Rendering;
 use super::rendering::write_all;
@@ -21,7 +23,7 @@ use crate::endpoint::Metered;
 use crate::objects::s3::{self, MeteredBucket};
 use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{fixed_folder, folder_of, is_staged_object};
-use crate::poller::{Round, Source, Style, Topic, topic};
+use crate::poller::{Observation, Round, Source, Style, Topic, topic};
 use crate::{Services, lock, permanent};
 
 /// S3 refuses longer keys.
@@ -49,6 +51,7 @@ struct Path {
 pub struct Target {
     paths: Box<[Path]>,
     criteria: Arc<Criteria>,
+    is_from_airflow: bool,
 }
 
 impl fmt::Display for Path {
@@ -83,24 +86,41 @@ impl S3 {
     }
 
     pub fn target(&self, conn: Option<&str>, wait: &ObjectWait, rendering: &Rendering) -> Result<Target, Fault> {
-        let mut paths = Vec::with_capacity(wait.paths.len());
-        for template in &wait.paths {
-            let url = rendering.pattern_source(template, wait.matching)?;
-            let (bucket, key) = split_s3_url(&url).map_err(permanent)?;
-            // The bucket is never a pattern, so the backslashes that escaped it are removed.
-            let place = Place { conn: conn.map(Name::from), bucket: bucket.replace('\\', "").into() };
+        let is_from_airflow = rendering.context.is_from_airflow();
+        let locations =
+            if is_from_airflow { key_sensor::locations(wait, rendering)? } else { locations(wait, rendering)? };
+        let mut paths = Vec::with_capacity(locations.len());
+        for (bucket, key) in locations {
             if wait.matching == Match::Exact && !(1..=KEY_BYTES).contains(&key.len()) {
                 return Err(permanent(format!(
-                    "a key has 1 to {KEY_BYTES} bytes, but that of {url} has {}",
+                    "a key has 1 to {KEY_BYTES} bytes, but that of s3://{bucket}/{key} has {}",
                     key.len()
                 )));
             }
             paths.push(Path {
-                place: self.share(place),
-                pattern: KeyPattern::new(key, wait.matching).map_err(permanent)?,
+                place: self.share(Place { conn: conn.map(Name::from), bucket: bucket.into() }),
+                pattern: KeyPattern::new(&key, wait.matching).map_err(permanent)?,
             });
         }
-        Ok(Target { paths: paths.into(), criteria: Criteria::render(wait, rendering)? })
+        Ok(Target { paths: paths.into(), criteria: Criteria::render(wait, rendering)?, is_from_airflow })
+    }
+
+    /// Turns what a search has found into what Airflow's `S3KeySensor` would make of it.
+    fn as_in_airflow(&self, target: &Target, observation: Observation) -> Observation {
+        let Some(Path { place, pattern }) = target.paths.first() else { return Observation::Met(Value::Null) };
+        let connection = place.conn.as_deref().and_then(|conn| self.services.vault.find_connection(conn));
+        if let Some(Err(fault)) = connection.map(|found| found?.check_as_in_airflow()) {
+            return fault.into();
+        }
+        let Observation::Fault(fault) = observation else { return observation.without_output() };
+        if fault.is_transient() {
+            Observation::Setback(fault)
+        } else if fault.is_missing_bucket() && pattern.mode() == Match::Exact {
+            // Airflow asks only for the key, and cannot tell that its bucket is missing too.
+            Observation::unmet(fault.message)
+        } else {
+            fault.into()
+        }
     }
 
     fn share(&self, place: Place) -> Arc<Place> {
@@ -169,10 +189,23 @@ impl Source for S3 {
             }
         }
         round.report((0..round.len()).map(|at| {
-            let Target { paths, criteria } = round.target(at);
-            (at, Tally::judge(tallies.remove(&(at as u32)), criteria, paths))
+            let target = round.target(at);
+            let observation = Tally::judge(tallies.remove(&(at as u32)), &target.criteria, &target.paths);
+            (at, if target.is_from_airflow { self.as_in_airflow(target, observation) } else { observation })
         }));
     }
+}
+
+/// Returns the bucket and the key, or the pattern of keys, of each of a wait's paths.
+fn locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
+    let mut locations = Vec::new();
+    for template in &wait.paths {
+        let url = rendering.pattern_source(template, wait.matching)?;
+        let (bucket, key) = split_s3_url(&url).map_err(permanent)?;
+        // The bucket is never a pattern, so the backslashes that escaped it are removed.
+        locations.push((bucket.replace('\\', ""), key.to_owned()));
+    }
+    Ok(locations)
 }
 
 fn note(tally: &mut Tally, target: &Target, path: usize, finding: SearchResult) {

@@ -1,0 +1,60 @@
+//! Reads the arguments of Airflow's `S3KeySensor` as its hook does.
+
+use pitot_connect::Fault;
+use pitot_model::definition::ObjectWait;
+use pitot_model::pattern::split_s3_url;
+
+use crate::permanent;
+use crate::sensors::Rendering;
+
+/// Returns the bucket and the key, or the pattern of keys, of each object that the sensor waits for.
+pub fn locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
+    let bucket = wait.bucket.as_ref().map(|bucket| rendering.name("bucket_name", bucket)).transpose()?;
+    let mut locations = Vec::new();
+    for template in &wait.paths {
+        for key in rendering.texts("bucket_key", template)? {
+            locations.push(locate(bucket.as_deref(), &key)?);
+        }
+    }
+    Ok(locations)
+}
+
+fn locate(bucket: Option<&str>, key: &str) -> Result<(String, String), Fault> {
+    let Some(bucket) = bucket else {
+        // Python reads the address as a URL, so a `?` ends the key, and line breaks are dropped.
+        let url = key.replace(['\t', '\r', '\n'], "");
+        let (bucket, key) = split_s3_url(url.split('?').next().unwrap_or_default()).map_err(permanent)?;
+        return Ok((bucket.to_owned(), key.trim_start_matches('/').to_owned()));
+    };
+    if looks_like_a_url(key) {
+        return Err(permanent("beside bucket_name, bucket_key must be a bare key, but it starts as a URL does"));
+    }
+    Ok((bucket.to_owned(), key.to_owned()))
+}
+
+/// Whether Python's `urlsplit` finds a scheme or a host in the text.
+fn looks_like_a_url(text: &str) -> bool {
+    let is_scheme = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter))
+    };
+    let has_host = text.strip_prefix("//").is_some_and(|rest| rest.starts_with(|first: char| !"/?#".contains(first)));
+    has_host || text.split_once(':').is_some_and(|(name, _)| is_scheme(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_read_as_airflow_reads_them() {
+        let key = |bucket, key| locate(bucket, key).map(|(_, key)| key).ok();
+        assert_eq!(key(None, "s3://lake//in/a#1.csv").as_deref(), Some("in/a#1.csv"));
+        assert_eq!(key(None, "s3a://lake/part-?.csv").as_deref(), Some("part-"));
+        assert_eq!(key(Some("lake"), "/in/10:00?.csv").as_deref(), Some("/in/10:00?.csv"));
+        assert_eq!(
+            [key(None, "in/a"), key(Some("lake"), "s3://lake/a"), key(Some("lake"), "//in/a")],
+            [None, None, None]
+        );
+    }
+}
