@@ -222,8 +222,15 @@ fn native_task(common: &Task, native: NativeFields, vault: &Vault) -> Result<Tas
             return Err(NotNative::StaysInPython(format!("a template needs Airflow's Jinja ({error})")));
         }
     }
+    let action: Action = strict::parse(&native.action)?;
+    if let Action::Wait(sensor) = &action
+        && let Some(Ok(connection)) = sensor.connection().and_then(|id| vault.find_connection(id))
+        && let Err(fault) = connection.check_as_in_airflow()
+    {
+        return Err(NotNative::StaysInPython(format!("the {}", vault.mask(&fault.message))));
+    }
     Ok(Task {
-        action: strict::parse(&native.action)?,
+        action,
         wait_policy: strict::parse::<Option<WaitPolicy>>(&native.wait_policy)?.unwrap_or_default(),
         execution_timeout: native.execution_timeout,
         params: native.params,

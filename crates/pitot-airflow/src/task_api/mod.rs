@@ -2,6 +2,7 @@
 //! Airflow would take an error for "not found", and go on with a default.
 
 mod assets;
+mod bash;
 mod runs;
 mod secrets;
 mod tables;
@@ -46,6 +47,7 @@ pub(crate) enum TaskRequest {
     Connection { id: String },
     List(tables::Listing),
     Change(tables::Change),
+    CheckBash(bash::BashScript),
     Xcoms(task_state::XcomQuery),
     SetTaskState { entry: task_state::Entry, value: Value },
     GetTaskState(task_state::Entry),
@@ -86,6 +88,7 @@ impl TaskApi {
         Ok(match request {
             TaskRequest::Variable { key } => self.read_secret(SecretKind::Variable, key)?,
             TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id)?,
+            TaskRequest::CheckBash(script) => script.refusal(),
             TaskRequest::VariableKeys {} => self.vault.variables().into_iter().map(|variable| variable.key).collect(),
             TaskRequest::SetVariable { key, value } => refusal_of(self.set_variable(&key, value).await),
             TaskRequest::List(listing) => self.list(listing).await?.into(),

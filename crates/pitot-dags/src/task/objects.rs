@@ -36,6 +36,7 @@ pub fn wait(fields: &Fields, key: &str, default: Match, path: impl Fn(Field, Mat
     };
     ObjectWait {
         paths: fields.required(key, |paths| paths.at_least_one(|field| path(field, matching))),
+        bucket: None,
         matching,
         exclude: fields.or_default("exclude", |globs| globs.each(exclusion)),
         min_size: fields.or_default("min_size", Field::size),

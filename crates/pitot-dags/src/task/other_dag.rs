@@ -105,6 +105,7 @@ fn trigger(fields: &Fields) -> TriggerDag {
         conf: fields.optional("conf", Field::mapping_template),
         wait,
         allowed_states: allowed_states.unwrap_or(vec![RunState::Success]),
+        pushes_logical_date: false,
     }
 }
 
@@ -125,6 +126,8 @@ fn wait(fields: &Fields, modes: &[&'static str]) -> TaskWait {
         allowed_states: allowed_states.unwrap_or(vec![TaskState::Success]),
         failed_states: fields.or_default("failed_states", |states| states.each(state)),
         skipped_states: fields.or_default("skipped_states", |states| states.each(state)),
+        checks_existence: false,
+        judges_whole_group: false,
     };
     let lists = [&wait.allowed_states, &wait.failed_states, &wait.skipped_states];
     let keys: Vec<&str> = STATES.names().collect();

@@ -70,7 +70,7 @@ pub fn sensor(id: &str, timeout: Duration) -> Step {
 
 pub fn wait_command(id: &str, poke_interval: Duration, timeout: Duration) -> Step {
     let action = Action::Run(Box::new(Operator::WaitCommand { script: "true".into(), process: Process::default() }));
-    step(id, action).with(|task| task.wait_policy = WaitPolicy { poke_interval, timeout, soft_fail: false })
+    step(id, action).with(|task| task.wait_policy = WaitPolicy { poke_interval, timeout, ..WaitPolicy::default() })
 }
 
 impl Step {

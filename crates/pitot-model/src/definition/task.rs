@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{Alerts, Operator, Sensor, TriggerRule};
+use crate::record::TaskInstance;
 use crate::text::{JsonTemplate, Template};
+use crate::time::Time;
 use crate::{DatasetName, Name};
 
 /// The pool of a task that names none. It cannot be deleted.
@@ -60,7 +62,7 @@ pub struct Task {
     pub rules: super::TaskRules,
     /// What follows a failed try.
     pub retry: Retry,
-    /// Limits each uninterrupted period that the task spends on a worker.
+    /// Limits each uninterrupted period that the task spends on a worker, and each try of an Airflow file's wait.
     pub execution_timeout: Option<Duration>,
     /// How often and for how long the task checks, if it waits.
     #[serde(rename = "patience")]
@@ -238,15 +240,34 @@ impl Default for Retry {
 pub struct WaitPolicy {
     /// The time between two checks.
     pub poke_interval: Duration,
-    /// One deadline, across retries and restarts.
+    /// One deadline, across restarts and, without `timeout_is_per_try`, across retries.
     pub timeout: Duration,
     /// Skip instead of failing, at the deadline only.
     pub soft_fail: bool,
+    /// Whether each try has the whole `timeout`, as in most modes of Airflow's sensors.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timeout_is_per_try: bool,
+    /// Whether a timeout is an ordinary failure, as it is for a deferred sensor on Airflow 2.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retries_after_timeout: bool,
+}
+
+impl WaitPolicy {
+    /// Returns the time from which `timeout` counts for `instance`, once it has begun to wait.
+    pub fn start(&self, instance: &TaskInstance) -> Option<Time> {
+        instance.started_at.filter(|_| self.timeout_is_per_try).or(instance.first_started_at)
+    }
 }
 
 impl Default for WaitPolicy {
     fn default() -> Self {
-        Self { poke_interval: Duration::from_secs(60), timeout: Duration::from_secs(7 * 86_400), soft_fail: false }
+        Self {
+            poke_interval: Duration::from_secs(60),
+            timeout: Duration::from_secs(7 * 86_400),
+            soft_fail: false,
+            timeout_is_per_try: false,
+            retries_after_timeout: false,
+        }
     }
 }
 

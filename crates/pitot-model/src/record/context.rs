@@ -70,14 +70,19 @@ impl TaskContext {
         &self.run.dag.tasks[self.instance.task as usize]
     }
 
-    /// When its first try began, which stays the same across retries and restarts.
-    pub fn first_started_at(&self) -> Time {
-        self.instance.first_started_at.unwrap_or(self.run.run.created_at)
+    /// Whether the task was written in an Airflow file, and so must end as it would in Airflow.
+    pub fn is_from_airflow(&self) -> bool {
+        self.run.dag.airflow.is_some()
     }
 
-    /// Returns when the task's wait times out, counted from its first try.
+    /// Returns when the task's wait began, which stays the same across restarts.
+    pub fn wait_started_at(&self) -> Time {
+        self.task().wait_policy.start(&self.instance).unwrap_or(self.run.run.created_at)
+    }
+
+    /// Returns when the task's wait times out.
     pub fn deadline(&self) -> Time {
-        later(self.first_started_at(), self.task().wait_policy.timeout)
+        later(self.wait_started_at(), self.task().wait_policy.timeout)
     }
 
     /// `load`, or `load[3]` for a mapped instance.

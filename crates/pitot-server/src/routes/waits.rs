@@ -92,7 +92,7 @@ impl Server {
         let view = |wait: &Waiting| {
             let instance = &wait.instance;
             let task = &wait.dag.tasks[wait.instance.task as usize];
-            let since = instance.first_started_at.unwrap_or(wait.run.created_at);
+            let since = task.wait_policy.start(instance).unwrap_or(wait.run.created_at);
             let (check, shared_by) = match statuses.remove(&attempt(wait)) {
                 Some(status) => (status.check, status.shared_by),
                 None if instance.state == TaskState::UpForReschedule => {

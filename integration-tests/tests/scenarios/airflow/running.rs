@@ -13,7 +13,7 @@ with DAG('d', params={'factor': 2}):
     @task(multiple_outputs=True)
     def extract(ti, params):
         ti.xcom_push('when', datetime(2026, 3, 1).date())
-        return {'rows': 21 * params['factor'], 'name': "it's $HOME"}
+        return {'rows': 21 * params['factor'], 'name': "it's here"}
     @task
     def big():
         return 'x' * 2_000_000
@@ -22,7 +22,7 @@ with DAG('d', params={'factor': 2}):
         note(rows, line, len(big), ti.xcom_pull('extract', key='when').isoformat() == ds)
     found, large = extract(), big()
     hold = BashOperator(task_id='hold', bash_command='$ROOT/gate g', retries=1, retry_delay=timedelta())
-    shell = BashOperator(task_id='shell', bash_command="echo {{ ti.xcom_pull(task_ids='extract', key='name') }}")
+    shell = BashOperator(task_id='shell', bash_command="echo \"{{ ti.xcom_pull(task_ids='extract', key='name') }}\"")
     [found, large] >> hold >> shell
     load(found['rows'], shell.output, large)
 "#;
@@ -35,7 +35,7 @@ with DAG('d', params={'factor': 2}):
     pitot.start().await;
 
     assert_succeeded(&pitot.ended("d", "r").await);
-    assert_eq!(pitot.lines("out"), ["63 it's $HOME 2000000 True"]);
+    assert_eq!(pitot.lines("out"), ["63 it's here 2000000 True"]);
 }
 
 #[tokio::test]
@@ -217,12 +217,12 @@ with DAG('consumer', schedule=[Asset('a')]):
     let consumers = pitot.wait_for_runs("consumer", 1, "failed").await;
 
     for task in ["subclass", "file_name", "mapped[0]", "hook", "processor", "decorated", "half_safe"] {
-        assert_failed(&run, task, &["shell syntax", "the run's conf", "through env"]);
+        assert_failed(&run, task, &["outside text", "the run's conf", "through `env`"]);
     }
     assert_eq!(run["tasks"]["safe"]["output"], "1");
     assert_eq!(run["tasks"]["env"]["output"], outside);
     assert_eq!(run["tasks"]["plain"]["output"], "s3://a/b=1, é");
-    assert_failed(&pitot.ended("consumer", text(&consumers[0]["run_id"])).await, "t", &["a triggering event"]);
+    assert_failed(&pitot.ended("consumer", text(&consumers[0]["run_id"])).await, "t", &["an event"]);
     assert!(!pitot.path("made").exists());
 }
 

@@ -169,11 +169,16 @@ impl ActiveRun {
     /// Returns when a task that waits times out, or `None` for any other task.
     pub fn wait_deadline(&self, index: InstanceIndex) -> Option<Time> {
         let task = Some(self.task(index)).filter(|task| task.waits())?;
-        Some(later(self.instance(index).first_started_at?, task.wait_policy.timeout))
+        Some(later(task.wait_policy.start(self.instance(index))?, task.wait_policy.timeout))
+    }
+
+    /// Returns the time after which no further try or check of a wait begins. Airflow retries whatever the time.
+    pub fn last_try_by(&self, index: InstanceIndex) -> Option<Time> {
+        self.wait_deadline(index).filter(|_| self.plan.dag.airflow.is_none())
     }
 
     pub fn is_overdue(&self, index: InstanceIndex, now: Time) -> bool {
-        self.wait_deadline(index).is_some_and(|deadline| deadline <= now)
+        self.last_try_by(index).is_some_and(|deadline| deadline <= now)
     }
 
     pub fn row(&self, index: InstanceIndex) -> TaskRow {
