@@ -9,13 +9,16 @@ use pitot_engine::{Effects, Environment, EventPage, Leader, Message, TermEnd, Wr
 use pitot_model::cluster::Membership;
 use pitot_model::definition::Problem;
 use pitot_model::record::{Event, EventSeq, FeedItem};
-use pitot_model::scheduling::{Answer, CommandAnswer, Definitions, Question, Recall, StoredRun};
+use pitot_model::scheduling::{
+    Answer, CommandAnswer, Definitions, Question, Recall, StoredRun, TimetableAnswer, TimetableQuestion,
+};
 use pitot_model::time::{self, Time};
 use pitot_store::{Bounded, Commit, Committed, Error, Result, Term, read_bounded};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::folder::FollowedFolder;
+use crate::timetables::Timetables;
 use crate::{Scheduler, SchedulerState, decision_log};
 
 /// Leads until `stop` or the first failure. `last_turn` is set after each turn, to show that the loop is not stuck.
@@ -34,6 +37,7 @@ pub async fn drive(
         notices: scheduler.bus.notices(),
         inbox: scheduler.bus.for_scheduler().await,
         folder,
+        timetables: Timetables::new(scheduler.airflow.clone(), scheduler.task_api.clone()),
         woken_by: None,
         has_event_notice: false,
         has_new_definitions: true,
@@ -71,6 +75,7 @@ struct Driver<'a> {
     notices: Notices,
     inbox: BoxStream<'static, ForScheduler>,
     folder: FollowedFolder,
+    timetables: Timetables,
     /// The message that ended the last sleep, until the loop takes it.
     woken_by: Option<ForScheduler>,
     has_event_notice: bool,
@@ -89,6 +94,7 @@ impl Driver<'_> {
             () = self.notices.until(|notice| *notice == Notice::EventsStored) => self.has_event_notice = true,
             Ok(()) = self.folder.loaded.changed() => self.has_new_definitions = true,
             Ok(()) = self.folder.last_scan.changed() => {}
+            () = self.timetables.until_answered() => {}
             () = tokio::time::sleep(longest) => {}
         }
     }
@@ -177,6 +183,14 @@ impl Environment for Driver<'_> {
 
     fn has_read_file(&self, file: &str, since: Duration) -> bool {
         self.folder.has_read(file, self.began + since)
+    }
+
+    fn ask_timetable(&mut self, question: TimetableQuestion) {
+        self.timetables.ask(question);
+    }
+
+    fn next_timetable_answer(&mut self) -> Option<TimetableAnswer> {
+        self.timetables.take_answer()
     }
 
     fn is_store_shared(&self) -> bool {

@@ -14,6 +14,7 @@ mod leadership;
 mod metrics;
 mod relay;
 mod retention;
+mod timetables;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 import json
 import traceback
-from datetime import timedelta
+from datetime import timedelta, timezone
 from typing import Any
 
 from . import Json
@@ -31,12 +31,13 @@ def listed(value: Any) -> list[Any]:
 
 
 def zone_name(zone: Any) -> str:
-    name = zone if isinstance(zone, str) else zone.name
-    if name[0] not in "+-":
-        return name
-    if not name.endswith(":00"):
-        raise ValueError(f"the time zone {name} is no whole number of hours; give it by name, as Asia/Kolkata")
-    return f"Etc/GMT{-int(name[:3]):+d}"
+    """Returns a zone's IANA name, or a fixed offset in the form +05:30."""
+    if isinstance(zone, str):
+        return zone
+    if name := getattr(zone, "key", None):
+        return str(name)
+    offset = zone.utcoffset(None)
+    return timezone(offset).tzname(None).removeprefix("UTC") if offset else "UTC"
 
 
 def summary(error: Any) -> str:

@@ -10,7 +10,7 @@ use pitot_model::time::{Time, later};
 
 use super::Plan;
 use crate::events::Inbox;
-use crate::runs::{DagRuns, ScheduleState};
+use crate::runs::{DagRuns, ScheduleState, TimetableState};
 
 /// A DAG's record and latest version, with its pending events and its runs. Only the catalog changes the record and
 /// the version, so that it can store them and keep its indexes right.
@@ -18,6 +18,7 @@ pub(crate) struct DagEntry {
     pub inbox: Inbox,
     pub runs: DagRuns,
     pub schedule: ScheduleState,
+    pub timetable: TimetableState,
     pub(super) record: DagRecord,
     pub(super) plan: Arc<Plan>,
     /// The datasets of `triggered_by`.
@@ -32,6 +33,7 @@ impl DagEntry {
             inbox: Inbox::default(),
             runs: DagRuns::default(),
             schedule: ScheduleState::default(),
+            timetable: TimetableState::default(),
             inputs: dag.inputs(),
             plan: Plan::new(record.version.clone(), dag),
             record,

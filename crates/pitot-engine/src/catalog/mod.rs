@@ -12,9 +12,11 @@ use pitot_model::definition::{Dag, dataset_cycles};
 use pitot_model::record::DagRecord;
 use pitot_model::scheduling::{Changes, DefinedDag, Refusal};
 use pitot_model::time::Time;
+use pitot_model::timetable::{PlannedRun, Tick};
 use pitot_model::{DagId, DatasetName, Name};
 
 use crate::batch::OpenBatch;
+use crate::runs::TimetableState;
 use crate::timers::{Timer, Timers};
 pub(crate) use datasets::Datasets;
 pub(crate) use entry::DagEntry;
@@ -63,7 +65,6 @@ impl Catalog {
         self.dags.get_mut(id).expect(DAG_STAYS)
     }
 
-    #[cfg(test)]
     pub fn dags(&self) -> impl Iterator<Item = &DagEntry> {
         self.dags.values()
     }
@@ -78,11 +79,40 @@ impl Catalog {
 
     pub fn set_paused(&mut self, id: &DagId, paused: bool) {
         self.edit_record(id).paused = paused;
+        self.drop_planned_runs(id);
     }
 
     /// Records that the DAG's schedule owes no run for the ticks up to `time`.
     pub fn set_last_tick(&mut self, id: &DagId, time: Time) {
         self.edit_record(id).last_tick = Some(time);
+        self.drop_planned_runs(id);
+    }
+
+    /// Records that the DAG's next tick has been dealt with. Returns its run, if a timetable in Python had named it.
+    pub fn pass_tick(&mut self, id: &DagId, tick: Tick) -> Option<PlannedRun> {
+        let record = self.edit_record(id);
+        record.last_tick = Some(tick.run_after);
+        let passed = (!record.planned.is_empty()).then(|| record.planned.remove(0));
+        record.last_planned = passed.clone().map(Box::new);
+        let entry = &self[id];
+        if !entry.record.planned.first().is_some_and(|next| entry.is_settled(next)) {
+            self.drop_planned_runs(id);
+        }
+        self.dag_mut(id).timetable.start_over();
+        passed
+    }
+
+    /// Keeps the runs that the DAG's timetable in Python has named.
+    pub fn set_planned_runs(&mut self, id: &DagId, runs: Vec<PlannedRun>) {
+        if self[id].record.planned != runs {
+            self.edit_record(id).planned = runs;
+        }
+    }
+
+    /// Forgets the runs that the DAG's timetable in Python has named, so that it is asked afresh.
+    pub fn drop_planned_runs(&mut self, id: &DagId) {
+        self.set_planned_runs(id, Vec::new());
+        self.dag_mut(id).timetable.start_over();
     }
 
     fn edit_record(&mut self, id: &DagId) -> &mut DagRecord {
@@ -138,10 +168,16 @@ impl Catalog {
                 first_seen: now,
                 missing_since: None,
                 last_tick: None,
+                last_planned: None,
+                planned: Vec::new(),
             };
             self.dags.insert(record.id.clone(), DagEntry::new(record, dag));
             return true;
         };
+        if entry.record.version != version || entry.record.missing_since.is_some() {
+            entry.record.planned.clear();
+            entry.timetable = TimetableState::default();
+        }
         if entry.record.version != version {
             batch.add_version(version.clone(), dag.clone());
             entry.inputs = dag.inputs();

@@ -4,8 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use pitot_model::definition::Dag;
 use pitot_model::record::{Backfill, RunDetail, RunKey, RunKind};
-use pitot_model::scheduling::{BackfillPlan, BackfillRequest, Refusal, Reply, StoredRun, Trigger};
+use pitot_model::scheduling::{
+    BackfillPlan, BackfillRequest, Command, Refusal, Reply, StoredRun, Trigger, Urgency, WantedRuns,
+};
 use pitot_model::time::{Interval, Time, isoformat};
+use pitot_model::timetable::PlannedRun;
 use pitot_model::{DagId, partition};
 
 use super::checks;
@@ -15,8 +18,57 @@ use crate::runs::NewRun;
 use crate::runs::backfill::{self, Step};
 
 impl Engine {
+    /// Asks the DAG's timetable in Python for the runs that a command would make, if only that can tell their dates.
+    /// Returns the question's number.
+    pub(crate) fn ask_timetable_for(&mut self, command: &Command, now: Time) -> Option<u64> {
+        let (dag, wanted) = if let Command::Trigger { dag, run } = command {
+            let dag = self.catalog.get(dag)?.plan().dag.clone();
+            let logical_date = run.logical_date.unwrap_or(now);
+            let wanted = WantedRuns::Manual { logical_date, run_after: now, partition: run.partition.clone() };
+            dag.asks_python_for_manual_runs().then_some((dag, wanted))?
+        } else if let Command::Backfill { dag, backfill: request } = command {
+            let dag = self.catalog.get(dag)?.plan().dag.clone();
+            let limit = backfill::PLANNED_RUNS + 1;
+            let wanted = WantedRuns::Range { from: request.from, to: Some(request.to), limit };
+            dag.python_schedule()?.is_periodic.then_some((dag, wanted))?
+        } else {
+            return None;
+        };
+        Some(self.timetable_questions.add(dag, wanted, Urgency::Command))
+    }
+
+    /// Does what [`Self::command`] does, with the answer to [`Self::ask_timetable_for`]. `recalled` also holds the
+    /// stored runs that have the id of a planned one.
+    pub(crate) fn planned_command(
+        &mut self,
+        command: Command,
+        mut planned: Vec<PlannedRun>,
+        recalled: Vec<StoredRun>,
+        now: Time,
+    ) -> Result<Reply, Refusal> {
+        self.now = now;
+        let reply = if let Command::Trigger { dag, mut run } = command {
+            let planned = planned.pop();
+            run.run_id = run.run_id.or_else(|| planned.as_ref().map(|planned| planned.run_id.clone()));
+            let is_id_stored = recalled.iter().any(|stored| Some(&stored.run.run_id) == run.run_id.as_ref());
+            self.trigger(&dag, run, planned, is_id_stored)
+        } else if let Command::Backfill { dag, backfill } = command {
+            self.backfill(&dag, backfill, Some(planned), recalled).map(Reply::Backfill)
+        } else {
+            self.command(command, recalled, now)
+        };
+        self.evaluate_all();
+        reply
+    }
+
     /// Makes a manual run. `is_id_stored` says whether the store already has a run with the requested id.
-    pub(super) fn trigger(&mut self, dag: &DagId, mut trigger: Trigger, is_id_stored: bool) -> Result<Reply, Refusal> {
+    pub(super) fn trigger(
+        &mut self,
+        dag: &DagId,
+        mut trigger: Trigger,
+        planned: Option<PlannedRun>,
+        is_id_stored: bool,
+    ) -> Result<Reply, Refusal> {
         trigger.partition = trigger.partition.map(|partition| partition.trim().into());
         let entry = self.catalog.find(dag)?;
         checks::new_runs(entry, trigger.conf.as_ref())?;
@@ -33,7 +85,11 @@ impl Engine {
         if let Some(partition) = &trigger.partition {
             checks::partition(partition)?;
         }
-        let (logical_date, interval) = manual_dates(&entry.plan().dag, &trigger, self.now);
+        let (logical_date, interval) = match &planned {
+            Some(planned) => (planned.logical_date, planned.interval),
+            None => manual_dates(&entry.plan().dag, &trigger, self.now),
+        };
+        let planned = planned.map(|planned| Box::new(planned.dates));
         let conf = self.runs.admit_conf(trigger.conf, 1)?;
         let key = self.make_run(NewRun {
             dag: dag.clone(),
@@ -43,7 +99,7 @@ impl Engine {
             interval,
             partition: trigger.partition,
             backfill: None,
-            detail: RunDetail { conf, ..RunDetail::default() },
+            detail: RunDetail { conf, planned, ..RunDetail::default() },
         });
         Ok(Reply::Run(Box::new(self.runs[key].record.clone())))
     }
@@ -52,12 +108,13 @@ impl Engine {
         &mut self,
         dag: &DagId,
         request: BackfillRequest,
+        planned: Option<Vec<PlannedRun>>,
         recalled: Vec<StoredRun>,
     ) -> Result<BackfillPlan, Refusal> {
         let entry = self.catalog.find(dag)?;
         checks::new_runs(entry, request.conf.as_ref())?;
         let mut stored: HashMap<RunKey, StoredRun> = recalled.into_iter().map(|run| (run.run.key, run)).collect();
-        let (mut plan, steps) = backfill::plan(entry, &request, &self.runs, &stored, self.now)?;
+        let (mut plan, steps) = backfill::plan(entry, &request, planned, &self.runs, &stored, self.now)?;
         let conf = self.runs.admit_conf(request.conf, steps.len())?;
         if request.dry_run || steps.is_empty() {
             return Ok(plan);
@@ -70,16 +127,10 @@ impl Engine {
         let mut older_plans = OlderPlans::new();
         for step in steps {
             match step {
-                Step::Create(tick) => {
-                    // The id holds the logical date, which is known to have no run. After a change of schedule, the
-                    // tick's due time may have one.
-                    let run_id = format!("{}__{}", RunKind::Backfill, isoformat(tick.logical_date)).into();
-                    let detail = RunDetail { conf: conf.clone(), ..RunDetail::default() };
-                    self.make_run(NewRun {
-                        backfill,
-                        detail,
-                        ..NewRun::for_tick(dag, tick, run_id, RunKind::Backfill)
-                    });
+                Step::Create(mut run) => {
+                    run.backfill = backfill;
+                    run.detail.conf = conf.clone();
+                    self.make_run(*run);
                 }
                 Step::Rerun(key) => {
                     if let Some(run) = stored.remove(&key) {

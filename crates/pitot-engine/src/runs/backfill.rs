@@ -1,46 +1,67 @@
 //! Plans a backfill: which dates of a past range get a new run, and which runs are run again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use pitot_model::limits;
-use pitot_model::record::{RunKey, RunState};
+use pitot_model::record::{RunKey, RunKind, RunState};
 use pitot_model::scheduling::{
     BackfillAction, BackfillDate, BackfillPlan, BackfillRequest, Refusal, Reprocess, StoredRun,
 };
-use pitot_model::time::{Time, later, show};
-use pitot_model::timetable::Tick;
+use pitot_model::time::{Time, isoformat, later, show};
+use pitot_model::timetable::{PlannedRun, Tick};
+use pitot_model::{RunId, limits};
 
-use super::ActiveRuns;
+use super::{ActiveRuns, NewRun};
 use crate::catalog::DagEntry;
 
 /// The reply lists at most this many dates.
 const DATES_LISTED: usize = 1_000;
+/// A timetable in Python is asked for at most this many runs of one backfill.
+pub(crate) const PLANNED_RUNS: usize = 10_000;
 
 /// What a backfill does for one date.
 pub(crate) enum Step {
-    Create(Tick),
+    Create(Box<NewRun>),
     Rerun(RunKey),
 }
 
+/// Returns the id of a backfill's run, unless a timetable in Python gives another. The id holds the logical date, which
+/// is known to have no run. After a change of schedule, the tick's due time may have one.
+pub(crate) fn usual_run_id(logical_date: Time) -> RunId {
+    format!("{}__{}", RunKind::Backfill, isoformat(logical_date)).into()
+}
+
 /// Returns the reply to a backfill request, and the steps that carry it out. `stored` holds the DAG's stored runs in
-/// the requested range.
+/// the requested range, and those with an id in `planned`, which is the answer of a timetable in Python.
 pub(crate) fn plan(
     entry: &DagEntry,
     request: &BackfillRequest,
+    planned: Option<Vec<PlannedRun>>,
     runs: &ActiveRuns,
     stored: &HashMap<RunKey, StoredRun>,
     now: Time,
 ) -> Result<(BackfillPlan, Vec<Step>), Refusal> {
-    let ticks = checked_ticks(entry, request, runs, now)?;
+    let ticks = checked_ticks(entry, request, planned.as_deref(), runs, now)?;
+    let dag = &entry.record().id;
+    let mut planned = planned.into_iter().flatten();
+    let mut taken_ids: HashSet<RunId> = stored.values().map(|stored| stored.run.run_id.clone()).collect();
     let latest = latest_runs_by_date(entry, runs, stored);
     let mut plan = BackfillPlan::default();
     let mut steps = Vec::new();
     for tick in ticks {
+        let named = planned.next();
         let existing = latest.get(&tick.logical_date).copied();
         let action = match existing {
             None => {
+                let run = match named {
+                    Some(named) => NewRun::planned(dag, named, RunKind::Backfill),
+                    None => NewRun::for_tick(dag, tick, usual_run_id(tick.logical_date), RunKind::Backfill),
+                };
+                if !taken_ids.insert(run.run_id.clone()) || entry.runs.key_of(&run.run_id).is_some() {
+                    let message = format!("DAG {dag} would get a second run {:?} from its timetable", run.run_id);
+                    return Err(Refusal::Conflict(message));
+                }
                 plan.create += 1;
-                steps.push(Step::Create(tick));
+                steps.push(Step::Create(Box::new(run)));
                 BackfillAction::Create
             }
             Some((key, state)) if is_reprocessed(state, request.reprocess) => {
@@ -85,6 +106,7 @@ fn latest_runs_by_date(
 fn checked_ticks(
     entry: &DagEntry,
     request: &BackfillRequest,
+    planned: Option<&[PlannedRun]>,
     runs: &ActiveRuns,
     now: Time,
 ) -> Result<Vec<Tick>, Refusal> {
@@ -110,10 +132,14 @@ fn checked_ticks(
     if let Some(other) = unfinished.find_map(|run| run.backfill).filter(|_| !request.dry_run) {
         return Err(Refusal::Conflict(format!("backfill {} of DAG {dag} is still under way", other.id)));
     }
-    let ended = timetable.between(request.from, request.to).take_while(|tick| tick.run_after <= now);
-    let ticks = Vec::from_iter(ended.take(limits::BACKFILL_RUNS + 1));
-    if ticks.len() > limits::BACKFILL_RUNS {
-        return invalid(format!("the range holds more than {} runs, the limit; split it", limits::BACKFILL_RUNS));
+    let has_ended = |tick: &Tick| tick.run_after <= now;
+    let limit = if planned.is_some() { PLANNED_RUNS } else { limits::BACKFILL_RUNS };
+    let ticks: Vec<Tick> = match planned {
+        Some(planned) => planned.iter().map(PlannedRun::tick).take_while(has_ended).collect(),
+        None => timetable.between(request.from, request.to).take_while(has_ended).take(limit + 1).collect(),
+    };
+    if ticks.len() > limit {
+        return invalid(format!("the range holds more than {limit} runs, the limit; split it"));
     }
     if ticks.is_empty() {
         let next = timetable.between(request.from, later(request.from, limits::DURATION)).next();

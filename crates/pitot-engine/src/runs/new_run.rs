@@ -2,7 +2,7 @@
 
 use pitot_model::record::{Backfill, Run, RunDetail, RunKey, RunKind, RunState};
 use pitot_model::time::{Interval, Time};
-use pitot_model::timetable::Tick;
+use pitot_model::timetable::{PlannedRun, Tick};
 use pitot_model::{DagId, Name, RunId};
 
 /// The fields of a [`Run`] that depend on what caused it.
@@ -29,6 +29,13 @@ impl NewRun {
             backfill: None,
             detail: RunDetail::default(),
         }
+    }
+
+    /// Returns the run that a timetable in Python has named.
+    pub fn planned(dag: &DagId, run: PlannedRun, kind: RunKind) -> Self {
+        let tick = run.tick();
+        let detail = RunDetail { planned: Some(Box::new(run.dates)), ..RunDetail::default() };
+        Self { partition: run.partition, detail, ..Self::for_tick(dag, tick, run.run_id, kind) }
     }
 
     pub(super) fn into_record(self, key: RunKey, version: Name, now: Time) -> Run {

@@ -9,6 +9,7 @@ mod reply;
 mod snapshot;
 mod submission;
 mod timed_command;
+mod timetable_question;
 mod work;
 
 pub use changes::*;
@@ -19,4 +20,5 @@ pub use reply::*;
 pub use snapshot::*;
 pub use submission::*;
 pub use timed_command::*;
+pub use timetable_question::*;
 pub use work::*;

@@ -2,15 +2,16 @@
 
 mod clock;
 mod parsing;
+mod zone;
 
 use std::time::Duration;
 
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, TimeDelta, TimeZone, Utc};
-use chrono_tz::Tz;
 pub use clock::{ClockGuard, SMALLEST_JUMP, now, wait_for_the_clock};
 pub use parsing::{BadDuration, BadTime, parse, parse_duration, parse_time_of_day};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use zone::{BadZone, Zone, ZoneOffset};
 
 /// An instant. Stored to the microsecond.
 pub type Time = DateTime<Utc>;
@@ -71,7 +72,8 @@ pub fn isoformat(time: Time) -> String {
 
 /// The instant at which clocks in `zone` show `local`. As in Airflow, a repeated time means its second occurrence,
 /// and a missing one moves later by the length of the gap.
-pub fn from_local(local: NaiveDateTime, zone: Tz) -> Time {
+pub fn from_local(local: NaiveDateTime, zone: impl Into<Zone>) -> Time {
+    let zone: Zone = zone.into();
     let shown = |local| zone.from_local_datetime(&local).latest().map(|time| time.to_utc());
     let by_the_offset_before_the_gap = || Some(shown(local - TimeDelta::days(2))? + TimeDelta::days(2));
     shown(local).or_else(by_the_offset_before_the_gap).unwrap_or(local.and_utc())

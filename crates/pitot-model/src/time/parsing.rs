@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound};
-use chrono_tz::Tz;
 
-use super::{Time, from_local};
+use super::{Time, Zone, from_local};
 
 /// Text that is not a date or an instant. It holds the start of that text.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -16,9 +15,10 @@ pub struct BadTime(pub String);
 
 /// Reads a date or an instant. One without an offset is in `zone`. Spellings with a numeric day or month first are
 /// refused, since they are ambiguous.
-pub fn parse(text: &str, zone: Tz) -> Result<Time, BadTime> {
+pub fn parse(text: &str, zone: impl Into<Zone>) -> Result<Time, BadTime> {
     const DATES: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %B %Y", "%B %d, %Y", "%B %d %Y"];
     const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%H%M%S", "%I:%M %p"];
+    let zone: Zone = zone.into();
     let trimmed = text.trim();
     let spelled = trimmed.strip_suffix("UTC").map_or(trimmed.to_owned(), |rest| format!("{}Z", rest.trim_end()));
     let read = |date: &str| {
@@ -87,6 +87,8 @@ pub fn parse_time_of_day(text: &str) -> Option<NaiveTime> {
 
 #[cfg(test)]
 mod tests {
+    use chrono_tz::Tz;
+
     use super::*;
     use crate::time::show;
 

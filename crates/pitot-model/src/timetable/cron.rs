@@ -3,13 +3,12 @@
 use std::ops::RangeInclusive;
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone, Timelike};
-use chrono_tz::Tz;
 
 use super::calendar::Days;
-use super::field::{HOUR, MINUTE, MONTH, Set};
+use super::field::{HOUR, MINUTE, MONTH, SECOND, Set};
 use super::{Direction, ScheduleError};
 use crate::Name;
-use crate::time::{Time, from_local};
+use crate::time::{Time, Zone, from_local};
 
 const YEARS: RangeInclusive<i32> = 1..=9999;
 /// Between them, these years start on every weekday, both as leap years and as common ones.
@@ -21,6 +20,7 @@ const LARGEST_CLOCK_CHANGE: TimeDelta = TimeDelta::days(1);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cron {
     source: Name,
+    seconds: Set,
     minutes: Set,
     hours: Set,
     days: Days,
@@ -28,16 +28,19 @@ pub struct Cron {
 }
 
 impl Cron {
-    pub(super) fn new(source: &str, [minute, hour, day, month, weekday]: [&str; 5]) -> Result<Self, ScheduleError> {
+    /// As in croniter, the seconds come last.
+    pub(super) fn new(source: &str, fields: [&str; 6]) -> Result<Self, ScheduleError> {
+        let [minute, hour, day, month, weekday, second] = fields;
         let minutes = MINUTE.list(minute)?;
         let hours = HOUR.list(hour)?;
         let days = Days::new(day, weekday)?;
         let months = MONTH.list(month)?;
+        let seconds = SECOND.list(second)?;
         let fires_in = |year| months.onward(1, Direction::Forward).any(|month| days.within(year, month).len() > 0);
         if !EVERY_KIND_OF_YEAR.into_iter().any(fires_in) {
             return Err(ScheduleError::NeverFires(source.to_owned()));
         }
-        Ok(Self { source: source.into(), minutes, hours, days, months })
+        Ok(Self { source: source.into(), seconds, minutes, hours, days, months })
     }
 
     pub(super) fn source(&self) -> &str {
@@ -48,7 +51,7 @@ impl Cron {
     ///
     /// Around a clock change, wall-clock order is not the order of instants. So the search takes in every wall-clock
     /// time that any offset in force nearby could place between `from` and the best instant found.
-    pub(super) fn step(&self, from: Time, zone: Tz, direction: Direction) -> Option<Time> {
+    pub(super) fn step(&self, from: Time, zone: Zone, direction: Direction) -> Option<Time> {
         let earliest = NaiveDate::from_ymd_opt(*YEARS.start() - 1, 1, 1)?.and_hms_opt(0, 0, 0)?.and_utc();
         let latest = NaiveDate::from_ymd_opt(*YEARS.end() + 1, 12, 31)?.and_hms_opt(0, 0, 0)?.and_utc();
         let from = from.clamp(earliest, latest);
@@ -66,7 +69,7 @@ impl Cron {
     }
 
     /// A repeated time fires at its second occurrence, and also at its first if the expression covers every hour.
-    fn instants(&self, local: NaiveDateTime, zone: Tz) -> impl Iterator<Item = Time> {
+    fn instants(&self, local: NaiveDateTime, zone: Zone) -> impl Iterator<Item = Time> {
         let first = (self.hours.len() == 24).then(|| zone.from_local_datetime(&local).earliest()).flatten();
         first.map(|time| time.to_utc()).into_iter().chain([from_local(local, zone)])
     }
@@ -74,7 +77,7 @@ impl Cron {
     /// The nearest wall-clock time strictly beyond `from` that the expression names.
     fn step_wall_clock(&self, from: NaiveDateTime, direction: Direction) -> Option<NaiveDateTime> {
         let (from, years, unbounded) = match direction {
-            Direction::Forward => (from + TimeDelta::minutes(1), 1, 0),
+            Direction::Forward => (from + TimeDelta::seconds(1), 1, 0),
             Direction::Backward => (from - TimeDelta::nanoseconds(1), -1, 63),
         };
         // A field resumes from its value in `from` only while all larger fields still have theirs.
@@ -87,8 +90,10 @@ impl Cron {
             for (month, resumes) in values(self.months, year == from.year(), from.month()) {
                 for (day, resumes) in values(self.days.within(year, month), resumes, from.day()) {
                     for (hour, resumes) in values(self.hours, resumes, from.hour()) {
-                        if let Some((minute, _)) = values(self.minutes, resumes, from.minute()).next() {
-                            return NaiveDate::from_ymd_opt(year, month, day)?.and_hms_opt(hour, minute, 0);
+                        for (minute, resumes) in values(self.minutes, resumes, from.minute()) {
+                            if let Some((second, _)) = values(self.seconds, resumes, from.second()).next() {
+                                return NaiveDate::from_ymd_opt(year, month, day)?.and_hms_opt(hour, minute, second);
+                            }
                         }
                     }
                 }
@@ -100,7 +105,7 @@ impl Cron {
 }
 
 /// Of the wall-clock readings that the offsets in force around `instant` give it, the first in `direction`.
-fn nearest_wall_time(instant: Time, zone: Tz, direction: Direction) -> NaiveDateTime {
+fn nearest_wall_time(instant: Time, zone: Zone, direction: Direction) -> NaiveDateTime {
     let utc = instant.naive_utc();
     let reading = |at: NaiveDateTime| utc + zone.offset_from_utc_datetime(&at).fix();
     let around = direction.nearer(reading(utc - LARGEST_CLOCK_CHANGE), reading(utc + LARGEST_CLOCK_CHANGE));

@@ -51,6 +51,8 @@ pub(super) struct Field {
     expected: &'static str,
 }
 
+pub(super) const SECOND: Field =
+    Field { name: "second", min: 0, max: 59, names: &[], alias: None, expected: "0 to 59" };
 pub(super) const MINUTE: Field =
     Field { name: "minute", min: 0, max: 59, names: &[], alias: None, expected: "0 to 59" };
 pub(super) const HOUR: Field = Field { name: "hour", min: 0, max: 23, names: &[], alias: None, expected: "0 to 23" };

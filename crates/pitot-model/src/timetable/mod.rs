@@ -3,18 +3,19 @@
 mod calendar;
 mod cron;
 mod field;
+mod python;
 mod schedule;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::time::{self, Interval, Time};
+use crate::time::{self, Interval, Time, Zone};
 pub use cron::Cron;
+pub use python::{PlannedDates, PlannedRun, PythonSchedule};
 pub use schedule::{Period, Schedule, ScheduleError};
 
 /// The smallest step of a `Time`. It turns a strict bound into an inclusive one.
@@ -42,13 +43,14 @@ pub struct Tick {
     pub run_after: Time,
 }
 
-/// A schedule, with all else that decides the dates of its runs.
+/// A schedule, with all else that decides the dates of its runs. For a timetable in Python, the methods that work out
+/// times go by the schedule that it is [`PythonSchedule::like`], and find none without that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timetable {
     /// The scheduled times.
     pub schedule: Schedule,
     /// The zone in which a cron expression is read.
-    pub timezone: Tz,
+    pub timezone: Zone,
     /// Whether a run starts at its scheduled time, or at the end of the interval that begins then.
     pub semantics: Semantics,
     /// The earliest logical date. It anchors a fixed interval, and is the time of `@once`.
@@ -99,7 +101,7 @@ impl Timetable {
 
     /// The data interval of a run with this logical date, whether or not the schedule names the date.
     pub fn infer(&self, logical_date: Time) -> Interval {
-        let end = match &self.schedule {
+        let end = match self.own_schedule() {
             _ if !self.has_intervals() => logical_date,
             Schedule::Every(period) => time::later(logical_date, period.length()),
             _ => self.after(logical_date).unwrap_or(logical_date),
@@ -109,7 +111,7 @@ impl Timetable {
 
     /// The latest data interval that has ended by `time`, which is what Airflow gives a manual run.
     pub fn completed_by(&self, time: Time) -> Interval {
-        match &self.schedule {
+        match self.own_schedule() {
             _ if !self.has_intervals() => Interval::at(time),
             Schedule::Every(period) => Interval { start: time::earlier(time, period.length()), end: time },
             _ => {
@@ -129,9 +131,26 @@ impl Timetable {
         self.step(time, Direction::Forward)
     }
 
-    /// Whether the schedule repeats, as all but `@once` do.
+    /// Whether the schedule repeats in a pattern, which `@once` and `@continuous` do not.
     pub fn is_periodic(&self) -> bool {
-        self.schedule != Schedule::Once
+        self.python().map_or(self.schedule != Schedule::Once, |python| python.is_periodic)
+    }
+
+    /// Whether the schedule is only there to give manual runs their intervals. An `end` at the epoch says so.
+    pub fn is_switched_off(&self) -> bool {
+        self.end == Some(Time::UNIX_EPOCH)
+    }
+
+    /// Returns the timetable in Python, if that is what names the scheduled runs.
+    pub fn python(&self) -> Option<&PythonSchedule> {
+        match &self.schedule {
+            Schedule::Python(python) => Some(python.as_ref()),
+            Schedule::Cron(_) | Schedule::Every(_) | Schedule::Once => None,
+        }
+    }
+
+    fn own_schedule(&self) -> &Schedule {
+        self.python().and_then(|python| python.like.as_ref()).unwrap_or(&self.schedule)
     }
 
     fn has_intervals(&self) -> bool {
@@ -139,7 +158,8 @@ impl Timetable {
     }
 
     fn step(&self, from: Time, direction: Direction) -> Option<Time> {
-        match &self.schedule {
+        match self.own_schedule() {
+            Schedule::Python(_) => None,
             Schedule::Cron(cron) => cron.step(from, self.timezone, direction),
             Schedule::Every(period) => period.step(from, self.start.unwrap_or(Time::UNIX_EPOCH), direction),
             Schedule::Once => self.start.filter(|start| direction.leads(from, *start)),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cron, Direction};
+use super::{Cron, Direction, PythonSchedule};
 use crate::time::{self, BadDuration, Time, show_duration};
 use crate::{Name, limits};
 
@@ -26,7 +26,7 @@ const PRESETS: [(&str, &str); 8] = [
 
 /// The times at which a DAG is scheduled. It is stored as its author wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "StoredSchedule", into = "StoredSchedule")]
 pub enum Schedule {
     /// A cron expression or a preset.
     Cron(Cron),
@@ -34,6 +34,15 @@ pub enum Schedule {
     Every(Period),
     /// `@once`: a single run.
     Once,
+    /// A timetable in an Airflow file, which is asked for its runs.
+    Python(Box<PythonSchedule>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredSchedule {
+    Text(String),
+    Python(Box<PythonSchedule>),
 }
 
 /// A fixed interval. It counts elapsed time, so time zones do not affect it.
@@ -55,8 +64,11 @@ pub enum ScheduleError {
     /// The text starts with `@`, and is no known preset.
     #[error("{0:?} is not a preset; use {presets} or {ONCE}", presets = PRESETS.map(|preset| preset.0).join(", "))]
     Preset(String),
-    /// A cron expression has this many fields instead of five.
-    #[error("a cron expression has 5 fields (minute, hour, day of month, month, day of week), but this has {0}")]
+    /// A cron expression has this many fields instead of five or six.
+    #[error(
+        "a cron expression has 5 fields (minute, hour, day of month, month, day of week) and perhaps the second as a \
+         sixth, but this has {0}"
+    )]
     FieldCount(usize),
     /// One field of a cron expression is wrong.
     #[error("in the {field} field, {problem}")]
@@ -94,7 +106,10 @@ impl FromStr for Schedule {
         let preset = PRESETS.iter().find(|preset| preset.0.eq_ignore_ascii_case(source));
         let expression = preset.map_or(source, |preset| preset.1).to_ascii_lowercase();
         let fields: Vec<&str> = expression.split_ascii_whitespace().collect();
-        if let Ok(fields) = <[&str; 5]>::try_from(fields.as_slice()) {
+        if let [minute, hour, day, month, weekday] = fields[..] {
+            return Cron::new(source, [minute, hour, day, month, weekday, "0"]).map(Self::Cron);
+        }
+        if let Ok(fields) = <[&str; 6]>::try_from(fields.as_slice()) {
             return Cron::new(source, fields).map(Self::Cron);
         }
         match time::parse_duration(source) {
@@ -116,21 +131,28 @@ impl fmt::Display for Schedule {
             Self::Cron(cron) => cron.source(),
             Self::Every(period) => &period.source,
             Self::Once => ONCE,
+            Self::Python(python) => &python.summary,
         })
     }
 }
 
-impl TryFrom<String> for Schedule {
+impl TryFrom<StoredSchedule> for Schedule {
     type Error = ScheduleError;
 
-    fn try_from(text: String) -> Result<Self, ScheduleError> {
-        text.parse()
+    fn try_from(stored: StoredSchedule) -> Result<Self, ScheduleError> {
+        match stored {
+            StoredSchedule::Text(text) => text.parse(),
+            StoredSchedule::Python(python) => Ok(Self::Python(python)),
+        }
     }
 }
 
-impl From<Schedule> for String {
+impl From<Schedule> for StoredSchedule {
     fn from(schedule: Schedule) -> Self {
-        schedule.to_string()
+        match schedule {
+            Schedule::Python(python) => Self::Python(python),
+            Schedule::Cron(_) | Schedule::Every(_) | Schedule::Once => Self::Text(schedule.to_string()),
+        }
     }
 }
 

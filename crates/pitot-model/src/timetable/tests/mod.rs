@@ -5,6 +5,8 @@ mod properties;
 mod syntax;
 mod table;
 
+use chrono_tz::Tz;
+
 use super::*;
 
 fn at(text: &str) -> Time {
@@ -12,7 +14,7 @@ fn at(text: &str) -> Time {
 }
 
 fn timetable(schedule: &str, timezone: Tz, semantics: Semantics) -> Timetable {
-    Timetable { schedule: schedule.parse().unwrap(), timezone, semantics, start: None, end: None }
+    Timetable { schedule: schedule.parse().unwrap(), timezone: timezone.into(), semantics, start: None, end: None }
 }
 
 fn from_new_year(schedule: &str, semantics: Semantics) -> Timetable {

@@ -28,6 +28,20 @@ fn ranges_and_steps_follow_croniter() {
 }
 
 #[test]
+fn a_sixth_field_holds_the_seconds() {
+    assert_times(
+        "%H:%M:%S",
+        &[
+            ("* * * * * */20", "00:01:00 00:01:20 00:01:40 00:02:00"),
+            ("30 6 * * * 15,45", "06:30:15 06:30:45 06:30:15 06:30:45"),
+            ("*/2 * * * * 58-1", "00:02:00 00:02:01 00:02:58 00:02:59"),
+        ],
+    );
+    let table = timetable("30 6 * * * 15,45", Tz::UTC, Semantics::Trigger);
+    assert_eq!(table.before(at("2025-01-02 06:30:15")), Some(at("2025-01-01 06:30:45")));
+}
+
+#[test]
 fn day_fields_follow_croniter() {
     assert_times(
         "%y-%m-%d",
@@ -69,7 +83,8 @@ fn a_faulty_schedule_is_refused_with_its_cause() {
         ("0 0 30 2 *", "never fires"),
         ("0 0 1 * 1#2", "never fires"),
         ("0 0 * *", "but this has 4"),
-        ("0 0 0 * * *", "but this has 6"),
+        ("0 0 1 * * 0 2030", "but this has 7"),
+        ("0 0 1 * * 60", "in the second field"),
         ("@dayly", "is not a preset; use @hourly, @daily"),
         ("daily", "is not a schedule"),
         ("", "is not a schedule"),
