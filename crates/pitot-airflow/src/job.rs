@@ -32,6 +32,8 @@ pub(crate) enum JobKind {
     Callback,
     Render,
     Triggers,
+    /// Asks a DAG's timetable for runs.
+    Timetable,
 }
 
 /// Receives the process id and the output of a job.
@@ -138,14 +140,7 @@ impl Job {
             match report {
                 Report::Outcome(outcome) => ending = Some(outcome),
                 Report::Instances(count) => instances = Some(count),
-                Report::Imported {}
-                | Report::File(_)
-                | Report::Rendered(_)
-                | Report::Alive(_)
-                | Report::BlockedBy(_)
-                | Report::Fired { .. } => {
-                    return Err(misplaced_report());
-                }
+_ => return Err(misplaced_report()),
             }
         }
     }

@@ -23,6 +23,7 @@ mod render;
 mod strict;
 mod task;
 mod task_api;
+mod timetables;
 mod triggers;
 mod unread;
 
@@ -34,5 +35,6 @@ pub use pause::Deferral;
 pub use reader::Reader;
 pub use task::PythonTask;
 pub use task_api::TaskApi;
+pub use timetables::ask_timetable;
 pub use triggers::{DeferredWait, RunningWatcher, Triggers, WatcherReport};
 pub use unread::{DagRequest, UnreadFiles};

@@ -56,13 +56,7 @@ pub(crate) async fn read(mut job: Job, task_api: &TaskApi, file: AirflowFile) ->
                 }
                 Report::File(described) => return Ok(described),
                 Report::Outcome(outcome) => ending = Some(outcome),
-                Report::Instances(_)
-                | Report::Rendered(_)
-                | Report::Alive(_)
-                | Report::BlockedBy(_)
-                | Report::Fired { .. } => {
-                    return Err(misplaced_report());
-                }
+_ => return Err(misplaced_report()),
             }
         }
     });

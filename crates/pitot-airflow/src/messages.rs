@@ -1,6 +1,7 @@
 //! The messages that a job's Python process sends to Pitot, one to a line.
 
 use pitot_model::time::Time;
+use pitot_model::timetable::PlannedRun;
 use pitot_model::{DatasetName, JsonMap, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -42,6 +43,8 @@ pub(crate) enum Report {
     File(FileDescription),
     /// A task's template fields, as texts by name.
     Rendered(JsonMap),
+    /// The runs that a timetable has named.
+    PlannedRuns(Vec<PlannedRun>),
     /// The heartbeat of a process that hosts triggers. `false` means that its event loop is blocked.
     Alive(bool),
     /// The trigger with this id blocks the event loop.

@@ -38,7 +38,7 @@ use catalog::Catalog;
 use dispatch::Dispatch;
 use events::Requirements;
 pub use input::Input;
-use runs::{ActiveRuns, Followers};
+use runs::{ActiveRuns, Followers, TimetableQuestions};
 use tasks::EvaluationQueue;
 use timers::{Timer, Timers};
 pub use turn::{Environment, EventPage, Leader, Message, TermEnd, Writes};
@@ -59,6 +59,7 @@ pub struct Engine {
     to_evaluate: EvaluationQueue,
     /// The DAGs that may be able to make or start a run.
     dags_to_review: BTreeSet<DagId>,
+    timetable_questions: TimetableQuestions,
     batch: OpenBatch,
 }
 

@@ -74,7 +74,7 @@ pub fn task(task: &Task, instance: TaskInstance, output: Option<Value>) -> api::
 fn ticks(record: &DagRecord, dag: &Dag) -> impl Iterator<Item = Tick> {
     let is_live = !record.paused && record.missing_since.is_none();
     let timetable = dag.timetable.iter().filter(move |_| is_live);
-    timetable.flat_map(|timetable| timetable.starting_with(record.next_tick(timetable)))
+    timetable.flat_map(|timetable| record.coming_ticks(timetable))
 }
 
 pub fn dag(record: &DagRecord, dag: &Dag, latest_runs: Vec<Run>) -> api::Dag {

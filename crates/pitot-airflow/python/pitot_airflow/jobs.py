@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import Json, describe, render, triggers
+from . import Json, describe, render, timetables, triggers
 from .adapter import adapter
 from .link import Link
 from .values import Unsupported, summary
@@ -114,4 +114,5 @@ KINDS: dict[str, Callable[[Json, Link], None]] = {
     "callback": lambda job, _: adapter().call_back(job),
     "render": render.render,
     "triggers": triggers.host,
+    "timetable": timetables.answer,
 }

@@ -144,6 +144,11 @@ impl Schedule {
         let context = self.python.apply_to(context, self.dags);
         let dag = Search::open(&context, context.settings.airflow()?.into()).await?.find(&self.dag).await?;
         let timetable = dag.timetable.as_ref().with_context(|| format!("DAG {} has no schedule", dag.id))?;
+        anyhow::ensure!(
+            dag.has_predictable_dates(),
+            "the runs of DAG {0} depend on when its timetable is asked; `pitot why {0}` has the next one",
+            dag.id
+        );
         let first = match (self.after, timetable.start) {
             (Some(after), _) => timetable.next_after(time::parse(&after, dag.timezone)?),
             (None, Some(_)) => timetable.first(),

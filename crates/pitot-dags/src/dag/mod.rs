@@ -109,7 +109,7 @@ pub fn read(document: Field) -> Option<Dag> {
         while_paused: fields.optional("while_paused", Field::choice).unwrap_or(defaults.while_paused),
         expire_after: fields.optional("expire_after", Field::duration).unwrap_or(defaults.expire_after),
         timetable: start::timetable(&fields, timezone),
-        timezone,
+        timezone: timezone.into(),
         catchup: fields.or_default("catchup", |catchup| start::catchup(catchup, &fields)),
         max_active_runs: fields.optional("max_active_runs", limit).unwrap_or(defaults.max_active_runs),
         max_active_tasks: fields.optional("max_active_tasks", limit).unwrap_or(defaults.max_active_tasks),

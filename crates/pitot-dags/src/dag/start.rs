@@ -107,7 +107,7 @@ pub fn timetable(dag: &Fields, timezone: Tz) -> Option<Timetable> {
     }
     let semantics = dag.optional("timetable", Field::choice).unwrap_or(Semantics::Interval);
     let schedule = schedule(schedule_field(dag)?)?;
-    Some(Timetable { schedule, timezone, semantics, start, end })
+    Some(Timetable { schedule, timezone: timezone.into(), semantics, start, end })
 }
 
 pub fn catchup(field: Field, dag: &Fields) -> Option<bool> {

@@ -27,8 +27,10 @@ impl Engine {
 
     fn carry_out(&mut self, command: Command, recalled: Vec<StoredRun>) -> Result<Reply, Refusal> {
         let affected = match command {
-            Command::Trigger { dag, run } => return self.trigger(&dag, run, !recalled.is_empty()),
-            Command::Backfill { dag, backfill } => return self.backfill(&dag, backfill, recalled).map(Reply::Backfill),
+            Command::Trigger { dag, run } => return self.trigger(&dag, run, None, !recalled.is_empty()),
+            Command::Backfill { dag, backfill } => {
+                return self.backfill(&dag, backfill, None, recalled).map(Reply::Backfill);
+            }
             Command::ListPools => return Ok(Reply::Pools(self.dispatch.pools_in_use())),
             Command::ListWorkers => return Ok(Reply::Workers(self.dispatch.workers_in_use(&self.runs))),
             Command::Why { dag, run_id: None, .. } => return Explainer::of(self).why_dag(&dag).map(Reply::Why),

@@ -93,7 +93,8 @@ impl<'a> Explainer<'a> {
                 .is_none()
                 .then(|| "it has no schedule or triggered_by, so it runs only when triggered".into());
         };
-        Some(match (entry.record().next_tick(timetable), entry.ticks_owed(self.now)) {
+        Some(match (entry.record().coming_ticks(timetable).next(), entry.ticks_owed(self.now)) {
+            (None, _) if timetable.python().is_some() => entry.why_nothing_is_planned(),
             (None, _) => "its schedule has no more runs".to_owned(),
             (Some(tick), 0) => format!("the next scheduled run is due at {}", show(tick.run_after)),
             (Some(tick), owed) => {

@@ -61,7 +61,7 @@ impl Engine {
                     }
                     None => {
                         self.requeue_stalled_run(&dag);
-                        self.catalog.dag_mut(&dag).advance_schedule(self.now, &mut self.timers, &mut self.batch);
+                        self.advance_schedule(&dag);
                     }
                 }
             }
@@ -129,11 +129,14 @@ impl Engine {
         if self.catalog.get(dag).is_none() {
             return;
         }
-        self.catalog.set_last_tick(dag, tick.run_after);
+        let planned = self.catalog.pass_tick(dag, tick);
         // The schedule goes on by a timer, which lets other inputs in between the runs of a long catch-up.
         self.timers.set(Timer::Schedule(dag.clone()), Some(self.now));
         if !has_run {
-            self.make_run(NewRun::for_tick(dag, tick, run_id, RunKind::Scheduled));
+            self.make_run(match planned {
+                Some(planned) => NewRun { run_id, ..NewRun::planned(dag, planned, RunKind::Scheduled) },
+                None => NewRun::for_tick(dag, tick, run_id, RunKind::Scheduled),
+            });
         }
     }
 

@@ -9,10 +9,12 @@ mod lanes;
 mod lifecycle;
 mod new_run;
 mod past;
+mod python_schedule;
 mod schedule;
 
 pub(crate) use active_runs::ActiveRuns;
 pub(crate) use dag_runs::DagRuns;
 pub(crate) use new_run::NewRun;
 pub(crate) use past::Followers;
+pub(crate) use python_schedule::{TimetableQuestions, TimetableState};
 pub(crate) use schedule::ScheduleState;

@@ -156,7 +156,7 @@ pub fn on(text: &str) -> Option<Condition> {
 pub fn timetable(schedule: &str, start: Option<Time>, end: Option<Time>) -> Option<Timetable> {
     Some(Timetable {
         schedule: schedule.parse().unwrap(),
-        timezone: Tz::UTC,
+        timezone: Tz::UTC.into(),
         semantics: Semantics::Interval,
         start,
         end,

@@ -7,7 +7,9 @@ use fastrand::Rng;
 use pitot_model::cluster::Membership;
 use pitot_model::definition::Problem;
 use pitot_model::record::EventSeq;
-use pitot_model::scheduling::{Answer, CommandAnswer, Definitions, Question, Recall, StoredRun};
+use pitot_model::scheduling::{
+    Answer, CommandAnswer, Definitions, Question, Recall, StoredRun, TimetableAnswer, TimetableQuestion,
+};
 use pitot_model::time::{ClockGuard, Time, between};
 
 use super::build::START;
@@ -121,6 +123,14 @@ impl Environment for World {
         true
     }
 
+    fn ask_timetable(&mut self, question: TimetableQuestion) {
+        self.timetables.ask(question);
+    }
+
+    fn next_timetable_answer(&mut self) -> Option<TimetableAnswer> {
+        self.timetables.next_answer(self.now)
+    }
+
     fn is_store_shared(&self) -> bool {
         true
     }
@@ -162,7 +172,7 @@ impl Environment for World {
         Ok(self.store.answer(question))
     }
 
-    async fn commit(&mut self, Writes { changes, .. }: Writes, now: Time) -> Result<(), CommitFault> {
+    async fn commit(&mut self, Writes { changes, problems, .. }: Writes, now: Time) -> Result<(), CommitFault> {
         assert_eq!(now, self.now, "a commit is dated by a wrong clock");
         self.meanwhile();
         let fault = self.commit_fault.take();
@@ -170,6 +180,9 @@ impl Environment for World {
             let admitted = audit::before_commit(&self.store, &changes);
             self.store.apply(&changes, now);
             audit::after_commit(&self.store, &changes, &admitted, &self.runners);
+            if let Some(problems) = problems {
+                self.problems = problems;
+            }
             self.latest_time = self.latest_time.max(now);
         }
         fault.map_or(Ok(()), Err)

@@ -13,6 +13,7 @@ mod properties;
 mod queries;
 mod runners;
 mod store;
+mod timetables;
 mod view;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -23,11 +24,12 @@ use std::time::Duration;
 use commands::Commands;
 pub use environment::CommitFault;
 use environment::{Clock, Disorder};
-use pitot_model::definition::Dag;
+use pitot_model::definition::{Dag, Problem};
 use pitot_model::scheduling::{Command, Definitions, Refusal, Reply, Report, Submission};
 use pitot_model::time::Time;
 use runners::Runners;
 use store::Store;
+use timetables::Timetables;
 
 use crate::{Engine, Input, Leader, Message};
 
@@ -39,6 +41,9 @@ pub struct World {
     pub now: Time,
     pub store: Store,
     pub runners: Runners,
+    pub timetables: Timetables,
+    /// The stored problems.
+    pub problems: Vec<Problem>,
     /// The most events that one read returns.
     pub events_per_read: usize,
     /// What goes wrong with the next commit.
@@ -77,6 +82,8 @@ impl World {
             leader: Some(Leader::new(store.snapshot(), build::START)),
             store,
             runners: Runners::default(),
+            timetables: Timetables::default(),
+            problems: Vec::new(),
             events_per_read: usize::MAX,
             commit_fault: None,
             clock: Clock::default(),
@@ -149,6 +156,7 @@ impl World {
         self.has_new_definitions = true;
         self.has_corrected_dates = self.latest_time > self.now;
         self.inbox.clear();
+        self.timetables.forget_questions();
         self.commands.give_up();
         self.runners.reports.splice(..0, std::mem::take(&mut self.unconfirmed).into_values());
         self.runners.waits = self.store.deferred();
@@ -177,7 +185,7 @@ impl World {
             }
             let could_sleep = self.turn();
             self.runners.act(&self.store, self.now);
-            if could_sleep && self.inbox.is_empty() && self.runners.reports.is_empty() {
+            if could_sleep && self.inbox.is_empty() && self.runners.reports.is_empty() && self.timetables.is_quiet() {
                 return;
             }
         }

@@ -15,6 +15,7 @@ mod rules;
 mod runs;
 mod schedules;
 mod slots;
+mod timetables;
 mod waits;
 mod why;
 mod workers;

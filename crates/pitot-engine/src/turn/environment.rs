@@ -8,6 +8,7 @@ use pitot_model::definition::Problem;
 use pitot_model::record::{Event, EventSeq, WatchUpdate};
 use pitot_model::scheduling::{
     Answer, Changes, CommandAnswer, Definitions, Question, Recall, StoredRun, Submission, TimedCommand,
+    TimetableAnswer, TimetableQuestion,
 };
 use pitot_model::time::Time;
 
@@ -77,6 +78,11 @@ pub trait Environment: Sized {
     fn request_scan(&mut self);
     /// Whether the latest definitions hold `file` as it was at the uptime `since`, or later.
     fn has_read_file(&self, file: &str, since: Duration) -> bool;
+
+    /// Puts a question to a timetable in Python, without waiting for the answer.
+    fn ask_timetable(&mut self, question: TimetableQuestion);
+    /// Takes an answer to a question of this term, if one has arrived.
+    fn next_timetable_answer(&mut self) -> Option<TimetableAnswer>;
 
     /// Whether other processes write to the store.
     fn is_store_shared(&self) -> bool;

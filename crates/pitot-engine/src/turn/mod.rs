@@ -5,6 +5,7 @@
 
 mod environment;
 mod event_reader;
+mod timetables;
 mod waiting_commands;
 
 use std::time::Duration;
@@ -15,9 +16,10 @@ use pitot_model::cluster::{ALONE, Membership};
 use pitot_model::definition::Problem;
 use pitot_model::record::{DeadLetter, FeedItem, NewEvent, WatchUpdate};
 use pitot_model::scheduling::{
-    CommandFailure, CommandReply, Reason, Reply, Report, Snapshot, Submission, TimedCommand,
+    CommandFailure, CommandReply, Reason, Refusal, Reply, Report, Snapshot, Submission, TimedCommand,
 };
 use pitot_model::time::{self, SMALLEST_JUMP, Time};
+use pitot_model::timetable::PlannedRun;
 use waiting_commands::{Waiting, WaitingCommands};
 
 use crate::{Batch, Engine, Input};
@@ -47,6 +49,8 @@ pub struct Leader<E: Environment> {
     unsaved: Unsaved<E>,
     /// The engine's replies to commands whose changes are not committed yet.
     replies: Vec<(E::Commander, CommandReply)>,
+    /// The DAG folder's problems. Those of timetables are stored along with them.
+    folder_problems: Vec<Problem>,
     last_turn_at: Time,
 }
 
@@ -93,6 +97,7 @@ impl<E: Environment> Leader<E> {
             waiting: WaitingCommands::new(),
             unsaved: Unsaved::new(),
             replies: Vec::new(),
+            folder_problems: Vec::new(),
             last_turn_at: now,
         }
     }
@@ -109,6 +114,7 @@ impl<E: Environment> Leader<E> {
         self.take_inputs(environment, now).await?;
         self.commit(environment).await?;
         self.carry_out_waiting_commands(environment).await?;
+        self.ask_timetables(environment);
         Ok(self.time_to_sleep(environment))
     }
 
@@ -154,12 +160,14 @@ impl<E: Environment> Leader<E> {
     fn take_definitions(&mut self, environment: &mut E) -> bool {
         let Some((definitions, problems)) = environment.take_definitions() else { return false };
         self.engine.handle(Input::Definitions(definitions), environment.now());
-        self.unsaved.problems = Some(problems);
+        self.folder_problems = problems;
+        self.save_problems();
         true
     }
 
     async fn take_inputs(&mut self, environment: &mut E, now: Time) -> Result<(), E::Error> {
         self.take_definitions(environment);
+        self.take_timetable_answers(environment);
         let timer_is_due = self.engine.has_timer_due(now);
         if timer_is_due {
             // A notice may be late or lost, and a timer must not overtake an event that was stored before it.
@@ -236,8 +244,9 @@ impl<E: Environment> Leader<E> {
         command: TimedCommand,
         sender: E::Commander,
     ) -> Result<(), E::Error> {
-        if command.command.joins_a_batch() {
-            return self.carry_out(environment, command, sender).await;
+        let question = self.engine.ask_timetable_for(&command.command, environment.now());
+        if command.command.joins_a_batch() && question.is_none() {
+            return self.carry_out(environment, command, None, sender).await;
         }
         // Any other command waits until the events stored before it have been read. A clear onto the latest version
         // also waits until the file of its DAG has been read again.
@@ -251,7 +260,7 @@ impl<E: Environment> Leader<E> {
         if file.is_some() {
             environment.request_scan();
         }
-        self.waiting.add(Waiting { command, sender, after_event, file, arrived });
+        self.waiting.add(Waiting { command, sender, after_event, file, arrived, question, planned: None });
         Ok(())
     }
 
@@ -259,7 +268,8 @@ impl<E: Environment> Leader<E> {
     async fn carry_out_waiting_commands(&mut self, environment: &mut E) -> Result<(), E::Error> {
         self.waiting.refuse_expired(&self.events, environment);
         for _ in 0..WAITING_COMMANDS_PER_TURN {
-            let Some(Waiting { command, sender, .. }) = self.waiting.take_ready(&self.events, environment) else {
+            let Some(Waiting { command, sender, planned, .. }) = self.waiting.take_ready(&self.events, environment)
+            else {
                 break;
             };
             if self.take_definitions(environment)
@@ -267,7 +277,7 @@ impl<E: Environment> Leader<E> {
             {
                 return Err(refuse(environment, sender, error));
             }
-            self.carry_out(environment, command, sender).await?;
+            self.carry_out(environment, command, planned, sender).await?;
             self.commit(environment).await?;
         }
         Ok(())
@@ -279,9 +289,10 @@ impl<E: Environment> Leader<E> {
         &mut self,
         environment: &mut E,
         TimedCommand { command, expires_at }: TimedCommand,
+        planned: Option<Result<Vec<PlannedRun>, String>>,
         sender: E::Commander,
     ) -> Result<(), E::Error> {
-        let recalled = match environment.recall(command.recall()).await {
+        let recalled = match timetables::recall(environment, &command, planned.as_ref()).await {
             Ok(recalled) => recalled,
             Err(error) => return Err(refuse(environment, sender, error)),
         };
@@ -291,7 +302,11 @@ impl<E: Environment> Leader<E> {
             environment.answer_command(sender, Err(CommandFailure::NotCarriedOut(cause.to_owned())));
             return Ok(());
         }
-        let mut reply = self.engine.command(command, recalled, now);
+        let mut reply = match planned {
+            None => self.engine.command(command, recalled, now),
+            Some(Ok(planned)) => self.engine.planned_command(command, planned, recalled, now),
+            Some(Err(cause)) => Err(Refusal::Conflict(format!("the DAG's timetable has failed: {cause}"))),
+        };
         if let Ok(Reply::Why(reasons)) = &mut reply
             && self.events.has_backlog()
         {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use pitot_model::Name;
 use pitot_model::record::EventSeq;
-use pitot_model::scheduling::{CommandFailure, TimedCommand};
+use pitot_model::scheduling::{CommandFailure, TimedCommand, TimetableAnswer};
+use pitot_model::timetable::PlannedRun;
 
 use super::Environment;
 use super::event_reader::EventReader;
@@ -22,6 +23,10 @@ pub struct Waiting<E: Environment> {
     pub file: Option<Name>,
     /// The uptime at which the command came.
     pub arrived: Duration,
+    /// The number of the question to a timetable in Python that must be answered first.
+    pub question: Option<u64>,
+    /// The answer to that question.
+    pub planned: Option<Result<Vec<PlannedRun>, String>>,
 }
 
 impl<E: Environment> Waiting<E> {
@@ -31,6 +36,9 @@ impl<E: Environment> Waiting<E> {
         let skips_the_backlog = self.command.command.only_reads() && events.has_backlog();
         if !events.has_read(self.after_event) && !skips_the_backlog {
             return Some(format!("the scheduler still has {} earlier events to read", events.unread()));
+        }
+        if self.question.is_some() && self.planned.is_none() {
+            return Some("the DAG's timetable has not answered yet".to_owned());
         }
         let unread_file = self.file.as_ref().filter(|file| !environment.has_read_file(file, self.arrived));
         unread_file.map(|file| format!("{file} is still being loaded"))
@@ -44,6 +52,15 @@ impl<E: Environment> WaitingCommands<E> {
 
     pub fn add(&mut self, waiting: Waiting<E>) {
         self.0.push_back(waiting);
+    }
+
+    /// Hands an answer to the command that waits for it. Returns the answer if no command does.
+    pub fn offer(&mut self, answer: TimetableAnswer) -> Option<TimetableAnswer> {
+        let Some(waiting) = self.0.iter_mut().find(|waiting| waiting.question == Some(answer.number)) else {
+            return Some(answer);
+        };
+        waiting.planned = Some(answer.runs);
+        None
     }
 
     pub fn has_one_ready(&self, events: &EventReader, environment: &E) -> bool {

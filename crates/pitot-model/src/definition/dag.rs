@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{Alerts, Condition, Task};
-use crate::time::{Interval, Time};
-use crate::timetable::Timetable;
+use crate::time::{Interval, Time, Zone};
+use crate::timetable::{PythonSchedule, Schedule, Timetable};
 use crate::{DagId, DatasetName, JsonMap, Name};
 
 /// One version of a DAG. The version is a digest of its JSON, so the names and order of the fields are fixed.
@@ -40,7 +39,7 @@ pub struct Dag {
     /// When scheduled runs are due. It is `None` for a DAG without a schedule.
     pub timetable: Option<Timetable>,
     /// The zone in which the DAG's dates and times of day are read.
-    pub timezone: Tz,
+    pub timezone: Zone,
     /// Whether every missed scheduled time gets a run, and not only the latest.
     pub catchup: bool,
     /// How many runs may be running at once. `None` is unlimited.
@@ -85,7 +84,7 @@ impl Default for Dag {
             while_paused: WhilePaused::Keep,
             expire_after: Duration::from_secs(30 * 86_400),
             timetable: None,
-            timezone: Tz::UTC,
+            timezone: Zone::UTC,
             catchup: false,
             max_active_runs: Some(1),
             max_active_tasks: Some(16),
@@ -116,6 +115,26 @@ impl Dag {
             Some(timetable) if self.airflow.is_some() => timetable.completed_by(date),
             Some(timetable) => timetable.infer(date),
         }
+    }
+
+    /// Returns the timetable in Python that names the DAG's scheduled runs, if it has one.
+    pub fn python_schedule(&self) -> Option<&PythonSchedule> {
+        self.timetable.as_ref()?.python()
+    }
+
+    /// Whether only the DAG's timetable in Python can tell a manual run's interval and id.
+    pub fn asks_python_for_manual_runs(&self) -> bool {
+        self.python_schedule().is_some_and(|python| python.like.is_none())
+    }
+
+    /// Whether the logical dates of the DAG's scheduled runs can be worked out without asking Python.
+    pub fn has_predictable_dates(&self) -> bool {
+        self.python_schedule().is_none_or(|python| match python.like {
+            Some(Schedule::Cron(_)) => true,
+            // Without catchup, Airflow counts a fixed interval from whenever it first ran the DAG.
+            Some(Schedule::Every(_)) => self.catchup,
+            Some(Schedule::Once | Schedule::Python(_)) | None => false,
+        })
     }
 
     /// The datasets of `triggered_by`.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::definition::Dataset;
 use crate::limits;
 use crate::time::{Interval, Time};
-use crate::timetable::{Tick, Timetable};
+use crate::timetable::{PlannedRun, Tick, Timetable};
 use crate::{DagId, Name};
 
 /// The state of a DAG that outlives the versions of its definition.
@@ -28,6 +28,12 @@ pub struct DagRecord {
     pub missing_since: Option<Time>,
     /// When its latest scheduled run fell due.
     pub last_tick: Option<Time>,
+    /// The latest scheduled run that a timetable in Python has named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_planned: Option<Box<PlannedRun>>,
+    /// The runs that a timetable in Python has named and that are still to be made, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub planned: Vec<PlannedRun>,
 }
 
 /// A declared dataset, with the state that outlives edits of its declaration.
@@ -94,7 +100,21 @@ pub struct Sealed {
 }
 
 impl DagRecord {
-    /// The first tick that has no run yet. Without a start date, the schedule starts when the DAG was first seen.
+    /// Returns the run after which a timetable in Python is to go on. If the schedule was another before, or its
+    /// backlog was given up, only the time of that is known.
+    pub fn last_scheduled_run(&self) -> Option<PlannedRun> {
+        let last_tick = self.last_tick?;
+        let planned = self.last_planned.as_deref().filter(|run| run.dates.run_after == last_tick);
+        Some(planned.cloned().unwrap_or_else(|| PlannedRun::at(last_tick)))
+    }
+
+    /// The ticks that have no run yet. For a timetable in Python, these are the few that it has named.
+    pub fn coming_ticks(&self, timetable: &Timetable) -> impl Iterator<Item = Tick> {
+        let first_own = self.next_tick(timetable).filter(|_| timetable.python().is_none());
+        self.planned.iter().map(PlannedRun::tick).chain(timetable.starting_with(first_own))
+    }
+
+    /// The first tick of Pitot's own schedule that has no run yet. Without a start date, the schedule starts when the DAG was first seen.
     pub fn next_tick(&self, timetable: &Timetable) -> Option<Tick> {
         let at = self.first_seen;
         match (self.last_tick, timetable.start) {
@@ -108,7 +128,12 @@ impl DagRecord {
 
     /// How many scheduled runs are still to be made for times that have passed, counted up to the backfill limit.
     pub fn ticks_owed(&self, timetable: &Timetable, catchup: bool, now: Time) -> usize {
-        let ticks = timetable.starting_with(self.next_tick(timetable));
-        ticks.take_while(|tick| tick.run_after <= now).take(if catchup { limits::BACKFILL_RUNS } else { 1 }).count()
+        let most = if catchup { limits::BACKFILL_RUNS } else { 1 };
+        let is_due = |tick: &Tick| tick.run_after <= now;
+        // A timetable in Python names only a few runs at a time, so a schedule that it is like gives the better count.
+        if catchup && timetable.python().is_some_and(|python| python.like.is_some() && python.is_periodic) {
+            return timetable.starting_with(self.next_tick(timetable)).take_while(is_due).take(most).count();
+        }
+        self.coming_ticks(timetable).take_while(is_due).take(most).count()
     }
 }

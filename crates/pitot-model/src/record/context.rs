@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Event, Run, TaskInstance};
 use crate::definition::{Dag, Task};
 use crate::time::{Time, later};
-use crate::timetable::Timetable;
+use crate::timetable::{Semantics, Timetable};
 use crate::{JsonMap, Name};
 
 /// What a run's templates see.
@@ -27,11 +27,22 @@ pub struct RunContext {
 impl RunContext {
     /// Returns the logical date that comes before this run's.
     pub fn previous_date(&self) -> Option<Time> {
+        if let Some(planned) = &self.run.detail.planned {
+            return planned.previous;
+        }
+        // Airflow knows a previous date only for a schedule of intervals.
+        let is_trigger = self.dag.timetable.as_ref().is_some_and(|timetable| timetable.semantics == Semantics::Trigger);
+        if self.dag.names_runs_by_date && self.run.kind.is_timed() && is_trigger {
+            return None;
+        }
         self.neighbour(Timetable::before, Time::checked_sub_signed)
     }
 
     /// Returns the logical date that comes after this run's.
     pub fn next_date(&self) -> Option<Time> {
+        if let Some(planned) = &self.run.detail.planned {
+            return planned.next;
+        }
         self.neighbour(Timetable::after, Time::checked_add_signed)
     }
 

@@ -8,6 +8,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray, VariantNames};
 
 use super::{Attempt, MovedAttempt};
 use crate::time::{Interval, Time};
+use crate::timetable::PlannedDates;
 use crate::{DagId, Name, PackedMap, RunId};
 
 /// A run's number, in the order of creation. It is never used twice.
@@ -152,6 +153,20 @@ pub struct RunDetail {
     /// The attempts that were on workers when the run moved to another version of its DAG.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub moved_attempts: Vec<MovedAttempt>,
+    /// Set for a run whose dates a timetable in Python chose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned: Option<Box<PlannedDates>>,
+}
+
+impl Run {
+    /// Returns when the run fell due, which Airflow calls `run_after`.
+    pub fn run_after(&self) -> Time {
+        match &self.detail.planned {
+            Some(planned) => planned.run_after,
+            None if self.kind.is_timed() => self.interval.end,
+            None => self.created_at,
+        }
+    }
 }
 
 fn is_zero(number: &u64) -> bool {

@@ -70,6 +70,10 @@ impl Server {
     }
 }
 
-fn parse_time(field: &str, text: &str, zone: chrono_tz::Tz) -> Result<pitot_model::time::Time, Problem> {
+fn parse_time(
+    field: &str,
+    text: &str,
+    zone: impl Into<pitot_model::time::Zone>,
+) -> Result<pitot_model::time::Time, Problem> {
     pitot_model::time::parse(text, zone).map_err(|error| Problem::invalid(format!("{field}: {error}")))
 }

@@ -28,12 +28,27 @@ pub async fn trigger(
     Body(new): Body<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Problem> {
     let NewRun { run_id, logical_date, partition, conf } = new;
-    let logical_date = logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
+    let mut logical_date = logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
     // The id is chosen here, so that a caller who gets no answer from the scheduler can safely try again.
-    let run_id = run_id.as_deref().map_or_else(fresh_run_id, |given| given.trim().into());
-    let trigger = Trigger { run_id: Some(run_id.clone()), logical_date, partition, conf, ..Trigger::default() };
+    let run_id = match run_id {
+        Some(given) => Some(RunId::from(given.trim())),
+        None => {
+            match server.store.dag(&dag).await.ok().flatten().map(|(_, dag)| dag).filter(|dag| dag.airflow.is_some()) {
+                Some(dag) if dag.asks_python_for_manual_runs() => None,
+                // Airflow 2 names a manual run by its logical date, and Airflow 3 by the time of the trigger.
+                Some(dag) if dag.names_runs_by_date && partition.is_none() => {
+                    Some(airflows_run_id(*logical_date.get_or_insert_with(time::now)))
+                }
+                Some(_) => Some(airflows_run_id(time::now())),
+                None => Some(fresh_run_id()),
+            }
+        }
+    };
+    let trigger = Trigger { run_id: run_id.clone(), logical_date, partition, conf, ..Trigger::default() };
     let reply = server.command(Command::Trigger { dag, run: trigger }).await.map_err(|mut problem| {
-        if problem.status == StatusCode::GATEWAY_TIMEOUT {
+        if let Some(run_id) = &run_id
+            && problem.status == StatusCode::GATEWAY_TIMEOUT
+        {
             problem.detail += &format!("; trigger again with the run id {run_id}, which makes one run at most");
         }
         problem
@@ -41,6 +56,10 @@ pub async fn trigger(
     let Reply::Run(run) = reply? else { return Err(Problem::mismatch()) };
     let stored = StoredRun { dag: server.store.version(&run.version).await?, run: *run, tasks: Vec::new() };
     Ok((StatusCode::CREATED, Json(server.run_view(stored).await?)))
+}
+
+fn airflows_run_id(date: time::Time) -> RunId {
+    format!("{}__{}", RunKind::Manual, isoformat(date)).into()
 }
 
 /// The random part keeps two triggers of the same microsecond apart.

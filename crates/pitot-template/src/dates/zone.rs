@@ -74,6 +74,15 @@ impl Zone {
     }
 }
 
+impl From<pitot_model::time::Zone> for Zone {
+    fn from(zone: pitot_model::time::Zone) -> Self {
+        match zone {
+            pitot_model::time::Zone::Named(zone) => Self::Named(zone),
+            pitot_model::time::Zone::Fixed(offset) => Self::Fixed(offset.local_minus_utc()),
+        }
+    }
+}
+
 pub fn show_offset(seconds: i32, separator: &str) -> String {
     let sign = if seconds < 0 { '-' } else { '+' };
     let minutes = seconds.abs() / 60;

@@ -175,6 +175,9 @@ fn date_named(context: &RunContext, name: &str) -> Option<Value> {
         _ if !OF_A_RUN.contains(&name) => None,
         ("yesterday", _) => date.checked_sub_signed(TimeDelta::days(1)),
         ("tomorrow", _) => date.checked_add_signed(TimeDelta::days(1)),
+        // As in Airflow, a neighbour that the schedule does not have is None.
+        ("prev", _) if context.previous_date().is_none() => return Some(Value::from(())),
+        ("next", _) if context.next_date().is_none() => return Some(Value::from(())),
         ("prev", _) => context.previous_date(),
         ("next", _) => context.next_date(),
         _ => None,

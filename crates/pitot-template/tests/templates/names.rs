@@ -42,7 +42,7 @@ fn previous_and_next_dates_follow_the_schedule_or_else_the_interval() {
     let mut weekly = run();
     let schedule = "0 0 * * THU".parse().unwrap();
     let timetable =
-        Timetable { schedule, timezone: chrono_tz::UTC, semantics: Semantics::Interval, start: None, end: None };
+        Timetable { schedule, timezone: chrono_tz::UTC.into(), semantics: Semantics::Interval, start: None, end: None };
     weekly.dag = Arc::new(Dag { timetable: Some(timetable), ..(*weekly.dag).clone() });
     assert_eq!(text(&scope_of(weekly), source), "2024-02-22 20240307 2024-03-07 00:00:00+00:00 20240228 2024-03-01");
 }

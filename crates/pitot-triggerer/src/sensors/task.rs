@@ -111,6 +111,12 @@ impl Tasks {
     }
 
     async fn runs_within(&self, dag: &Dag, span: Interval) -> Result<(Vec<Run>, Option<String>), Fault> {
+        if !dag.has_predictable_dates() {
+            return Err(permanent(format!(
+                "match: interval cannot tell the dates of {}, which Python decides",
+                dag.id
+            )));
+        }
         let timetable = dag
             .timetable
             .as_ref()

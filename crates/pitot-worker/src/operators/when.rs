@@ -1,10 +1,9 @@
 //! `when`: a test of the date and time.
 
 use chrono::Datelike;
-use chrono_tz::Tz;
 use pitot_model::definition::When;
 use pitot_model::text::Template;
-use pitot_model::time::{self, BadTime, Time};
+use pitot_model::time::{self, BadTime, Time, Zone};
 use serde_json::Value;
 
 use super::{Job, Result};
@@ -23,7 +22,7 @@ pub async fn run(job: &Job<'_>, test: &When) -> Result<Value> {
     job.logged(if holds { &test.then } else { &test.otherwise }.clone()).await
 }
 
-fn fits_calendar(test: &When, instant: Time, zone: Tz) -> bool {
+fn fits_calendar(test: &When, instant: Time, zone: Zone) -> bool {
     let local = instant.with_timezone(&zone);
     let clock = local.time();
     let day = local.day() as i8;
@@ -36,7 +35,12 @@ fn fits_calendar(test: &When, instant: Time, zone: Tz) -> bool {
         })
 }
 
-fn lies_within(instant: Time, zone: Tz, first: Option<&str>, last: Option<&str>) -> std::result::Result<bool, BadTime> {
+fn lies_within(
+    instant: Time,
+    zone: Zone,
+    first: Option<&str>,
+    last: Option<&str>,
+) -> std::result::Result<bool, BadTime> {
     let first = first.map(|text| time::parse(text, zone)).transpose()?;
     // Only a bare date takes a time of day after it, and it stands for all of that day.
     let end_of = |text: &str| time::parse(&format!("{} 23:59:59.999999", text.trim()), zone);
@@ -50,7 +54,7 @@ mod tests {
 
     use super::*;
 
-    const ZONE: Tz = Tz::Asia__Tokyo;
+    const ZONE: Zone = Zone::Named(chrono_tz::Tz::Asia__Tokyo);
 
     fn always() -> When {
         When {

@@ -14,6 +14,7 @@ mod providers;
 mod rules;
 mod running;
 mod support;
+mod timetables;
 mod translating;
 mod waiting;
 mod watchers;

@@ -202,11 +202,13 @@ def template_context(original: Any, self: Any) -> Any:
     if file.is_3 or "logical_date" not in context:
         return context
     date = context["logical_date"]
-    before, after = (pendulum.parse(time) for time in file.job["neighbours"])
+    before, after = (time and pendulum.parse(time) for time in file.job["neighbours"])
     context.update(execution_date=date, prev_execution_date=before, next_execution_date=after)
     days = {"yesterday": date.subtract(days=1), "tomorrow": date.add(days=1), "prev": before, "next": after}
     for name, day in days.items():
-        context.update({f"{name}_ds": day.strftime("%Y-%m-%d"), f"{name}_ds_nodash": day.strftime("%Y%m%d")})
+        context.update(
+            {f"{name}_ds": day and day.strftime("%Y-%m-%d"), f"{name}_ds_nodash": day and day.strftime("%Y%m%d")}
+        )
     context["prev_execution_date_success"] = lazy_object_proxy.Proxy(last_successful_date)
     if is_2():
         context["conf"] = conf

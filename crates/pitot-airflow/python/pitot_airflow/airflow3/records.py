@@ -35,19 +35,21 @@ def codec() -> tuple[Any, Any]:
 
 def dag_run(run: Json, events: list[Json]) -> Json:
     is_timed = run["kind"] in ("scheduled", "backfill")
+    planned = run["detail"].get("planned", {})
     fields = {
         "dag_id": run["dag"],
         "run_id": run["run_id"],
         "logical_date": run["logical_date"],
         "data_interval_start": run["interval"]["start"],
         "data_interval_end": run["interval"]["end"],
-        "run_after": run["interval"]["end"] if is_timed else run["created_at"],
+        "run_after": planned.get("run_after") or (run["interval"]["end"] if is_timed else run["created_at"]),
         "start_date": run["started_at"] or run["created_at"],
         "end_date": run["ended_at"],
         "run_type": RUN_TYPES.get(run["kind"], run["kind"]),
         "state": run["state"],
         "conf": run["detail"].get("conf") or {},
         "partition_key": run["partition"],
+        "partition_date": planned.get("partition_date"),
         "consumed_asset_events": [consumed_event(event) for event in events],
     }
     return fitted(models.DagRun, fields)

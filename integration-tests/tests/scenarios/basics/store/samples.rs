@@ -66,6 +66,8 @@ pub fn dag_record(dag: &Dag) -> DagRecord {
         first_seen: at(0),
         missing_since: None,
         last_tick: None,
+        last_planned: None,
+        planned: Vec::new(),
     }
 }
 
