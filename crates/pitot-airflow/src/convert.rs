@@ -76,6 +76,8 @@ pub fn file(described: FileDescription, origin: AirflowFile, vault: &Vault) -> O
         let line = line_of_dag(&id, &source);
         match dag(&mut one, &origin, vault) {
             Ok(dag) => {
+                let dag = crate::assets::with_event_rules(dag);
+                read.assets.extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, vault)));
                 file.dags.push((dag.version(), Arc::new(dag)));
                 read.lines.push(line);
             }
@@ -143,6 +145,7 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
             ..Alerts::default()
         },
         starts_paused: fields.starts_paused,
+        rules: fields.rules,
         airflow: Some(origin.clone()),
         tasks: described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?,
         ..Dag::default()
@@ -195,6 +198,7 @@ fn common_task(fields: TaskFields) -> Task {
         max_active_per_dag: fields.max_active_per_dag,
         max_active_per_run: fields.max_active_per_run,
         role: fields.role,
+        rules: fields.rules,
         mapped_group: fields.mapped_group,
         outlets: fields.outlets,
         alerts: Alerts {
@@ -218,8 +222,15 @@ fn native_task(common: &Task, native: NativeFields, vault: &Vault) -> Result<Tas
             return Err(NotNative::StaysInPython(format!("a template needs Airflow's Jinja ({error})")));
         }
     }
+    let action: Action = strict::parse(&native.action)?;
+    if let Action::Wait(sensor) = &action
+        && let Some(Ok(connection)) = sensor.connection().and_then(|id| vault.find_connection(id))
+        && let Err(fault) = connection.check_as_in_airflow()
+    {
+        return Err(NotNative::StaysInPython(format!("the {}", vault.mask(&fault.message))));
+    }
     Ok(Task {
-        action: strict::parse(&native.action)?,
+        action,
         wait_policy: strict::parse::<Option<WaitPolicy>>(&native.wait_policy)?.unwrap_or_default(),
         execution_timeout: native.execution_timeout,
         params: native.params,

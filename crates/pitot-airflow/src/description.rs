@@ -37,6 +37,7 @@ pub(crate) struct DagDescription {
     pub unsupported: Vec<String>,
     /// The asset aliases among its tasks' outlets.
     pub aliases: Vec<DatasetName>,
+    pub assets: Vec<crate::assets::AssetDescription>,
 }
 
 /// The fields of a DAG's definition that an Airflow file can set.
@@ -54,6 +55,7 @@ pub(crate) struct DagFields {
     pub names_runs_by_date: bool,
     pub starts_paused: bool,
     pub alerts: DagAlerts,
+    pub rules: pitot_model::definition::RunRules,
     /// The name of a time zone.
     pub timezone: Value,
     pub catchup: bool,
@@ -123,6 +125,7 @@ pub(crate) struct TaskFields {
     pub mapped_group: Option<Name>,
     pub outlets: Vec<Outlet>,
     pub alerts: TaskAlerts,
+    pub rules: pitot_model::definition::TaskRules,
     /// The limit in Python, which has a margin. A native task has its own.
     pub execution_timeout: Option<Duration>,
 }

@@ -38,7 +38,7 @@ use catalog::Catalog;
 use dispatch::Dispatch;
 use events::Requirements;
 pub use input::Input;
-use runs::{ActiveRuns, Followers};
+use runs::{ActiveRuns, Followers, TimetableQuestions};
 use tasks::EvaluationQueue;
 use timers::{Timer, Timers};
 pub use turn::{Environment, EventPage, Leader, Message, TermEnd, Writes};
@@ -59,6 +59,7 @@ pub struct Engine {
     to_evaluate: EvaluationQueue,
     /// The DAGs that may be able to make or start a run.
     dags_to_review: BTreeSet<DagId>,
+    timetable_questions: TimetableQuestions,
     batch: OpenBatch,
 }
 
@@ -77,6 +78,12 @@ impl Engine {
                 self.on_tick_checked(&dag, tick, run_id, found)
             }
             Input::Answer(Answer::PreviousRun { run, previous }) => self.on_previous_found(run, previous),
+            Input::Answer(Answer::LatestRunsFailed { dag, all_failed }) => {
+                if all_failed {
+                    // The DAG may have been deleted since the question was asked.
+                    _ = self.set_paused(&dag, true);
+                }
+            }
             Input::ExtendWorkerLeases { node } => self.dispatch.extend_leases(node.as_deref(), now, &mut self.timers),
             // A clock that is set back must not fire timers that would only be set again.
             Input::FireTimers { through } => self.fire_timers(through.min(now)),
@@ -130,6 +137,7 @@ impl Engine {
         for dag in self.catalog.define_dags(dags, &broken_files, self.now, &mut self.batch) {
             self.move_queued_runs_to_latest_version(&dag);
             self.refold(&dag);
+            self.batch.reload_watches();
             self.dags_to_review.insert(dag);
         }
         self.catalog.datasets.define(datasets, &broken_files, self.now, &mut self.timers, &mut self.batch);

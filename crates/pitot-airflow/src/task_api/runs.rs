@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
+use pitot_model::definition::RunRequest;
 use pitot_model::record::{TaskInstance, TaskState};
 use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
 use pitot_model::time::Time;
@@ -65,6 +66,11 @@ impl TaskApi {
             Some(existing) => Command::Clear { dag, run_id: existing.run_id, clear: Clear::default() },
             None => {
                 let definition = retry_transient(|| store.dag(&dag)).await?.map(|(_, definition)| definition);
+                if let Some(Err(refusal)) =
+                    definition.as_ref().map(|dag| dag.rules.check(RunRequest::OperatorTriggered))
+                {
+                    return Ok(json!({"refused": refusal.to_string()}));
+                }
                 match self.vault.seal_conf(run.conf, definition.as_deref()) {
                     Ok(conf) => Command::Trigger { dag, run: Trigger { conf, ..run } },
                     Err(fault) => return Ok(json!({"refused": fault.message})),
@@ -89,13 +95,21 @@ impl TaskApi {
     }
 }
 
-/// Returns a run's JSON with its task instances as Airflow would list them. Airflow has no instance that stands for an
-/// expanded task, and no name for the state `none`.
-fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
-    let mut instances = StoredRun::instances(&dag, tasks);
+/// Returns a run's task instances as Airflow would list them. It has none that stands for an expanded task.
+pub(super) fn airflow_instances(
+    dag: &pitot_model::definition::Dag,
+    rows: Vec<(pitot_model::record::InstanceIndex, TaskInstance)>,
+) -> Vec<TaskInstance> {
+    let mut instances = StoredRun::instances(dag, rows);
     instances.retain(|instance| instance.state != TaskState::Removed);
     let expanded = HashSet::<_>::from_iter(instances.iter().filter_map(|one| one.map_index.and(Some(one.task))));
     instances.retain(|instance| instance.map_index.is_some() || !expanded.contains(&instance.task));
+    instances
+}
+
+/// Returns a run's JSON with its task instances. Airflow has no name for the state `none`.
+fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
+    let instances = airflow_instances(&dag, tasks);
     let view = |TaskInstance { task, map_index, state, try_number, started_at, ended_at, .. }| {
         let task = &dag.tasks[task as usize];
         json!({

@@ -8,6 +8,7 @@ use pitot_model::pattern::KeyPattern;
 
 use super::DataFolders;
 use super::claim::{folder_of, reaches};
+use crate::airflow_ignore::IgnoreSyntax;
 use crate::symlinks::SymlinkResolver;
 use crate::walk;
 
@@ -26,7 +27,9 @@ impl DefinitionFolders {
         let root = Path::new(&folder.root);
         let mut symlinks = SymlinkResolver::default();
         let data = DataFolders::named(root, &folder.data);
-        let walked = walk::list(root, &data).walked.iter().map(|folder| symlinks.resolve(folder)).collect();
+        // A folder counts if any release of Airflow would read it.
+        let listings = [IgnoreSyntax::Glob, IgnoreSyntax::Regexp].map(|syntax| walk::list(root, &data, syntax));
+        let walked = listings.iter().flat_map(|listing| &listing.walked).map(|folder| symlinks.resolve(folder)).collect();
         Self { root: symlinks.resolve(root), data, walked, symlinks }
     }
 

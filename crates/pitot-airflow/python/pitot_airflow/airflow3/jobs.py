@@ -13,8 +13,9 @@ from typing import Any
 import structlog
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
-from .. import Json, bash_guard, describe, find, sensors, triggers
+from .. import Json, bash_guard, deferral, describe, find, sensors
 from ..link import Link
+from ..task_api import log_url
 from ..values import summary
 from . import old_files, records
 
@@ -30,6 +31,7 @@ def warm_up(folder: str) -> None:
     for name in PRELOADED:
         importlib.import_module(name)
     old_files.install()
+    task_runner.RuntimeTaskInstance.log_url = property(log_url)
     supervisor.block_orm_access()
     if not structlog.is_configured():
         # Airflow 3.0 leaves it at its defaults, whose tracebacks show every local variable.
@@ -97,9 +99,7 @@ def run_task(job: Json, pitot: Link) -> None:
     def parse_and_adjust(*arguments: Any) -> Any:
         instance = parse(*arguments)
         sensors.reschedule_between_pokes(instance)
-        if (job["pause"]["resume"] or {}).get("next_method") == triggers.ENDED:
-            kind = getattr(instance.task, "operator_class", type(instance.task))
-            kind.resume_execution = triggers.end_as_the_trigger_said
+        deferral.prepare_task(instance.task, job["pause"]["resume"])
         return instance
 
     def report_and_finalize(instance: Any, state: Any, context: Any, logger: Any, error: Any = None) -> None:

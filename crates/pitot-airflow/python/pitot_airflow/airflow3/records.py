@@ -35,29 +35,37 @@ def codec() -> tuple[Any, Any]:
 
 def dag_run(run: Json, events: list[Json]) -> Json:
     is_timed = run["kind"] in ("scheduled", "backfill")
+    planned = run["detail"].get("planned", {})
     fields = {
         "dag_id": run["dag"],
         "run_id": run["run_id"],
         "logical_date": run["logical_date"],
         "data_interval_start": run["interval"]["start"],
         "data_interval_end": run["interval"]["end"],
-        "run_after": run["interval"]["end"] if is_timed else run["created_at"],
+        "run_after": planned.get("run_after") or (run["interval"]["end"] if is_timed else run["created_at"]),
         "start_date": run["started_at"] or run["created_at"],
         "end_date": run["ended_at"],
         "run_type": RUN_TYPES.get(run["kind"], run["kind"]),
         "state": run["state"],
         "conf": run["detail"].get("conf") or {},
         "partition_key": run["partition"],
-        "consumed_asset_events": [
-            fitted(models.AssetEventDagRunReference, {**asset_event(event), "asset": asset(event["dataset"])})
-            for event in events
-        ],
+        "partition_date": planned.get("partition_date"),
+        "consumed_asset_events": [consumed_event(event) for event in events],
     }
     return fitted(models.DagRun, fields)
 
 
-def asset(name: str) -> Json:
-    return {"name": name, "uri": name, "extra": {}}
+def own_dag_run(job: Json) -> Json:
+    """Airflow 3 gives no dates to a run that assets have started. Airflow 2 did, and so its files keep them."""
+    run = dag_run(job["run"], job["events"])
+    if job["run"]["kind"] == "dataset" and not job["has_airflow_2_dates"]:
+        run.update(logical_date=None, data_interval_start=None, data_interval_end=None)
+    return run
+
+
+def consumed_event(event: Json) -> Json:
+    asset = fitted(models.AssetReferenceAssetEventDagRun, event["asset"])
+    return fitted(models.AssetEventDagRunReference, {**asset_event(event), "asset": asset})
 
 
 def asset_event(event: Json) -> Json:
@@ -67,13 +75,13 @@ def asset_event(event: Json) -> Json:
         "id": event["seq"],
         "timestamp": event["stored_at"],
         "extra": event["extra"],
-        "asset": {**asset(event["dataset"]), "group": "asset"},
+        "asset": event["asset"],
         "created_dagruns": [],
         "source_dag_id": producer.get("dag"),
         "source_run_id": producer.get("run_id"),
         "source_task_id": task or None,
         "source_map_index": int(index or -1),
-        "source_aliases": [],
+        "source_aliases": [{"name": name} for name in event["source_aliases"]],
         "partition_key": event["partition"],
     }
 
@@ -106,7 +114,7 @@ def startup_details(job: Json) -> Json:
     if "failure" in resume:
         resume = {"next_method": "__fail__", "next_kwargs": codec()[0](resume["failure"])}
     context = {
-        "dag_run": dag_run(job["run"], job["events"]),
+        "dag_run": own_dag_run(job),
         "max_tries": instance["max_tries"],
         "should_retry": instance["try"] <= instance["max_tries"],
         "task_reschedule_count": pause.get("pokes", 0),
