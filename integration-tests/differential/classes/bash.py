@@ -83,6 +83,8 @@ def draw(case: Case) -> None:
     body: Callable[[Case], str] = case.pick(fixed, fixed, spliced, spliced, looped, with_env, with_cwd)
     out = f"{case.folder}/out"
     script = body(case).replace("OUT", out)
+    # Either way of running refuses text from a conf that bash would split.
+    case.expected = None if case.conf else case.expected
     case.before.append(lambda: case.world.write(out))
     case.effects["written"] = lambda: case.world.lines(out)
     if case.situation == "error":

@@ -19,7 +19,8 @@ def draw(case: Case) -> None:
     arguments["trigger_dag_id"] = case.spell(f"{child}_missing" if case.situation == "missing" else child)
     arguments |= {"wait_for_completion": waits, "poke_interval": 1}
     arguments |= case.some({"reset_dag_run": True, "skip_when_already_exists": True, "conf": conf(case)}, 0.6)
-    fails = case.situation in ("missing", "overdue") or (case.situation == "error" and waits)
+    failures = {"missing": True, "error": waits, "overdue": case.world.airflow == 2}
+    fails = failures.get(case.situation, False)
     case.expected = "failed" if fails else "success"
     if case.situation == "overdue":
         arguments["execution_timeout"] = timedelta(seconds=3)

@@ -48,7 +48,9 @@ def trigger(fields: Fields) -> Json:
         **flags(pushes_logical_date=is_airflow_2()),
     }
     wait_policy = {"poke_interval": duration(60), "timeout": duration(LONGEST), "soft_fail": False}
-    return {"action": {"run": {"trigger_dag": started}}, "wait_policy": wait_policy}
+    # Airflow 3 waits for the run after the operator has returned, where its execution_timeout no longer counts.
+    limit = duration(task.execution_timeout) if is_airflow_2() else None
+    return {"action": {"run": {"trigger_dag": started}}, "wait_policy": wait_policy, "execution_timeout": limit}
 
 
 def flags(**named: bool) -> Json:
