@@ -59,8 +59,18 @@ pub(crate) fn try_ended(run: &ActiveRun, index: InstanceIndex, now: Time, batch:
     if !senders.is_empty() {
         let title = format!("Task {} of {} {verb}", run.label(index), run.record.dag);
         let message = instance.note.as_deref().unwrap_or_default().to_owned();
-        raise_for(run, Some(index), new_alert(kind, now, title, message), None, senders, batch);
+        let cause = passed_timeout(run, index, now).filter(|_| matches!(kind, AlertKind::Failure | AlertKind::Retry));
+        raise_for(run, Some(index), new_alert(kind, now, title, message), cause, senders, batch);
     }
+}
+
+/// Returns which of its time limits an instance's latest try has passed, if any.
+fn passed_timeout(run: &ActiveRun, index: InstanceIndex, now: Time) -> Option<AlertCause> {
+    let limit = run.instance(index).started_at.zip(run.task(index).execution_timeout);
+    if limit.is_some_and(|(started, limit)| later(started, limit) <= now) {
+        return Some(AlertCause::ExecutionTimeout);
+    }
+    run.is_overdue(index, now).then_some(AlertCause::WaitTimeout)
 }
 
 pub(crate) fn run_ended(run: &ActiveRun, cause: Option<AlertCause>, now: Time, batch: &mut OpenBatch) {

@@ -138,8 +138,11 @@ with DAG('timed', schedule='@yearly', start_date=datetime(2100, 1, 1), allowed_r
     EmptyOperator(task_id='t')
 with DAG('nested'):
     @task_group
+    def inner(b):
+        EmptyOperator(task_id='t')
+    @task_group
     def outer(a):
-        task_group(lambda b: EmptyOperator(task_id='t'), group_id='inner').expand(b=[1, 2])
+        inner.expand(b=[1, 2])
     outer.expand(a=[1, 2])
 ";
     let pitot = project(code).start().await;
