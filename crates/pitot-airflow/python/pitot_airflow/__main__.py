@@ -1,21 +1,22 @@
-"""The fork server. It imports Airflow once, and forks a supervisor for each job that Pitot sends it."""
+"""Starts the fork server, and starts it again in place when what it has imported may no longer be shared."""
 
-import contextlib
-import gc
-import importlib
 import json
 import os
 import resource
-import select
 import shutil
-import signal
 import socket
 import sys
 import warnings
+from typing import NoReturn
 
-from . import airflow_version
+from . import Json, airflow_version
 from .adapter import adapter
+from .own_code import bytecode
+from .server.preload import importing
+from .server.settings_files import SettingsFiles
 
+# This variable holds what a server hands to the one that replaces it.
+HANDOVER = "PITOT_HANDOVER"
 # For each major release: the oldest that works, and the first that has not been tried.
 SUPPORTED = [((2, 10), (2, 12)), ((3, 0, 3), (3, 4))]
 
@@ -29,36 +30,53 @@ def version_problem() -> str | None:
     return f"{sys.executable} has Airflow {'.'.join(map(str, version))}, but Pitot needs 2.10 to 2.11, or 3.0.3 to 3.3"
 
 
-def preload(names: list[str]) -> None:
-    for name in names:
-        if name not in sys.modules:
-            # A module that fails here fails again in the job that needs it, where its error is shown.
-            with contextlib.suppress(Exception):
-                importlib.import_module(name)
-    gc.freeze()
+def listen(folder: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(os.path.join(folder, "socket"))
+    listener.listen(1024)
+    return listener
 
 
-def serve(listener: socket.socket) -> None:
-    from . import supervisor
+def warm_up(folder: str) -> SettingsFiles:
+    bytecode.install()
+    with importing(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        settings_files = SettingsFiles()
+        adapter().warm_up(folder)
+        # Every job needs the supervisor, and the modules that it imports.
+        from . import supervisor  # noqa: F401
+    return settings_files
 
-    imports, import_reports = socket.socketpair(type=socket.SOCK_DGRAM)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while True:
-        ready, _, _ = select.select([listener, imports, sys.stdin], [], [])
-        if sys.stdin in ready:
-            return
-        if listener in ready:
-            connection, _ = listener.accept()
-            if os.fork() == 0:
-                listener.close()
-                supervisor.main(connection, import_reports)
-            connection.close()
-        else:
-            preload([name for name in imports.recv(1 << 20).decode().split() if adapter().may_preload(name)])
+
+def serve(folder: str, settings_files: SettingsFiles, handover: Json, environment: dict[str, str]) -> NoReturn:
+    """Serves until Pitot has gone. Jobs that are running go on through a restart, and those that wait are kept."""
+    from .server.loop import MustRestart, Server
+
+    server = Server(socket.socket(fileno=handover["listener"]), settings_files, set(handover["refused"]))
+    for connection in handover["waiting"]:
+        server.admit(socket.socket(fileno=connection))
+    try:
+        server.run()
+    except MustRestart:
+        waiting = [job.connection.fileno() for job in server.waiting]
+        for kept in (server.listener.fileno(), *waiting):
+            os.set_inheritable(kept, True)
+        handover = {"listener": server.listener.fileno(), "waiting": waiting, "refused": sorted(server.refused)}
+        os.chdir(folder)
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**environment, HANDOVER: json.dumps(handover)})
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
 
 
 def main() -> None:
     folder = sys.argv[1]
+    handover = json.loads(os.environ.pop(HANDOVER, "null"))
+    # Airflow changes the environment, and a restart must not inherit that.
+    environment = dict(os.environ)
+    if handover:
+        for kept in (handover["listener"], *handover["waiting"]):
+            os.set_inheritable(kept, False)
+        serve(folder, warm_up(folder), handover, environment)
     greeting = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     # Ctrl-C is for Pitot, which ends this process by closing its input.
@@ -69,18 +87,11 @@ def main() -> None:
     if problem := version_problem():
         print(json.dumps({"refused": problem}), file=greeting, flush=True)
         return
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        adapter().warm_up(folder)
-    gc.freeze()
-    listener = socket.socket(socket.AF_UNIX)
-    listener.bind(os.path.join(folder, "socket"))
-    listener.listen(1024)
+    settings_files = warm_up(folder)
+    listener = listen(folder).detach()
     with greeting:
         print(json.dumps("ready"), file=greeting)
-    serve(listener)
-    shutil.rmtree(folder, ignore_errors=True)
-    os._exit(0)
+    serve(folder, settings_files, {"listener": listener, "waiting": [], "refused": []}, environment)
 
 
 main()

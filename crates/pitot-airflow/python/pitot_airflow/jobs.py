@@ -1,7 +1,7 @@
 """What a forked job does: read a file, run a task, count a mapped task's instances, call back, or host triggers."""
 
 import contextlib
-import importlib.machinery
+import gc
 import linecache
 import os
 import signal
@@ -10,23 +10,44 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from . import Json, describe, render, triggers
 from .adapter import adapter
+from .inputs import Inputs, modules_since
 from .link import Link
+from .own_code import bytecode
+from .server.preload import reseed
 from .values import Unsupported, summary
+
+
+class ImportReporter:
+    """Tells the fork server which modules this job has imported, so that later jobs find them preloaded."""
+
+    def begin(self, server: socket.socket) -> None:
+        self.server = server
+        self.module_count = len(sys.modules)
+
+    def report(self) -> None:
+        with contextlib.suppress(OSError, RuntimeError):
+            if names := " ".join(modules_since(self.module_count)):
+                self.module_count = len(sys.modules)
+                self.server.send(names.encode()[:REPORT_BYTES], socket.MSG_DONTWAIT)
+
+
+REPORT_BYTES = 100_000
+imports = ImportReporter()
 
 
 def main(job: Json, pitot: Link, import_reports: socket.socket) -> NoReturn:
     code = 1
     try:
+        imports.begin(import_reports)
         enter(job)
-        known = set(sys.modules)
         try:
             KINDS[job["kind"]](job, pitot)
         finally:
-            report_imports(known, import_reports)
+            imports.report()
         code = 0
     except SystemExit as leaving:
         code = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
@@ -40,21 +61,10 @@ def main(job: Json, pitot: Link, import_reports: socket.socket) -> NoReturn:
         os._exit(code)
 
 
-def report_imports(known: set[str], import_reports: socket.socket) -> None:
-    """Tells the fork server which modules this job has imported, so that it preloads them.
-
-    Only Airflow's own are named, since another library may start threads, which a fork would not survive.
-    """
-    new = [name for name in list(sys.modules) if name.startswith("airflow.") and name not in known]
-    if new := [name for name in new if "example_dags" not in name]:
-        with contextlib.suppress(OSError):
-            import_reports.send(" ".join(new).encode()[:100_000], socket.MSG_DONTWAIT)
-
-
 def enter(job: Json) -> None:
     """Gives this process the environment, folder and import path that it would have under Airflow."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    sys.dont_write_bytecode = True
+    reseed()
     file = job["file"]
     os.environ.update(job.get("environment", {}))
     os.chdir(working_folder(job))
@@ -80,21 +90,27 @@ def working_folder(job: Json) -> str:
 
 def use_source(path: str, source: str) -> None:
     """A run keeps the text of its DAG's file, whatever has become of that file since."""
-    loader: Any = importlib.machinery.SourceFileLoader
-    from_disk = loader.get_code
-    loader.get_code = lambda self, name: (
-        compile(source, path, "exec", dont_inherit=True) if self.path == path else from_disk(self, name)
-    )
+    bytecode.use_text(path, source)
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+
+
+def is_dag_file(path: str) -> bool:
+    """Applies Airflow's test, which the team may have replaced by a function that Pitot's own look cannot call."""
+    from airflow.configuration import conf
+    from airflow.utils.file import might_contain_dag
+
+    return bool(might_contain_dag(path, conf.getboolean("core", "dag_discovery_safe_mode")))
 
 
 def read_file(job: Json, pitot: Link) -> None:
     root = Path(job["file"]["root"])
-    inputs = describe.Inputs()
+    inputs = Inputs()
     path = str(root / job["file"]["path"])
     os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACK_DEPTH"] = "12"
+    # The process ends soon, and most of what a DAG file makes is no garbage.
+    gc.set_threshold(100_000)
     with inputs.recording():
-        found, errors = adapter().load_file(str(root), path)
+        found, errors = adapter().load_file(str(root), path) if is_dag_file(path) else ([], [])
     pitot.send({"imported": {}})
     dags = []
     for dag in sorted(found, key=lambda dag: dag.dag_id):
@@ -102,6 +118,8 @@ def read_file(job: Json, pitot: Link) -> None:
             dags.append(describe.dag(dag))
         except Unsupported as what:
             errors.append(f"DAG {dag.dag_id} is not loaded, since {what} is not supported")
+    # Pitot ends this process as soon as it has the description.
+    imports.report()
     pitot.send(
         {"file": {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reaches_out}}
     )
