@@ -38,7 +38,7 @@ use catalog::Catalog;
 use dispatch::Dispatch;
 use events::Requirements;
 pub use input::Input;
-use runs::{ActiveRuns, Followers};
+use runs::{ActiveRuns, Followers, TimetableQuestions};
 use tasks::EvaluationQueue;
 use timers::{Timer, Timers};
 pub use turn::{Environment, EventPage, Leader, Message, TermEnd, Writes};
@@ -59,6 +59,7 @@ pub struct Engine {
     to_evaluate: EvaluationQueue,
     /// The DAGs that may be able to make or start a run.
     dags_to_review: BTreeSet<DagId>,
+    timetable_questions: TimetableQuestions,
     batch: OpenBatch,
 }
 
@@ -136,6 +137,7 @@ impl Engine {
         for dag in self.catalog.define_dags(dags, &broken_files, self.now, &mut self.batch) {
             self.move_queued_runs_to_latest_version(&dag);
             self.refold(&dag);
+            self.batch.reload_watches();
             self.dags_to_review.insert(dag);
         }
         self.catalog.datasets.define(datasets, &broken_files, self.now, &mut self.timers, &mut self.batch);

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from . import Json, describe, render, triggers
+from . import Json, describe, render, timetables, triggers
 from .adapter import adapter
 from .inputs import Inputs, modules_since
 from .link import Link
@@ -132,4 +132,5 @@ KINDS: dict[str, Callable[[Json, Link], None]] = {
     "callback": lambda job, _: adapter().call_back(job),
     "render": render.render,
     "triggers": triggers.host,
+    "timetable": timetables.answer,
 }

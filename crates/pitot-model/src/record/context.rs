@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Event, Run, TaskInstance};
 use crate::definition::{Dag, Task};
 use crate::time::{Time, later};
-use crate::timetable::Timetable;
+use crate::timetable::{Semantics, Timetable};
 use crate::{JsonMap, Name};
 
 /// What a run's templates see.
@@ -27,11 +27,22 @@ pub struct RunContext {
 impl RunContext {
     /// Returns the logical date that comes before this run's.
     pub fn previous_date(&self) -> Option<Time> {
+        if let Some(planned) = &self.run.detail.planned {
+            return planned.previous;
+        }
+        // Airflow knows a previous date only for a schedule of intervals.
+        let is_trigger = self.dag.timetable.as_ref().is_some_and(|timetable| timetable.semantics == Semantics::Trigger);
+        if self.dag.names_runs_by_date && self.run.kind.is_timed() && is_trigger {
+            return None;
+        }
         self.neighbour(Timetable::before, Time::checked_sub_signed)
     }
 
     /// Returns the logical date that comes after this run's.
     pub fn next_date(&self) -> Option<Time> {
+        if let Some(planned) = &self.run.detail.planned {
+            return planned.next;
+        }
         self.neighbour(Timetable::after, Time::checked_add_signed)
     }
 
@@ -70,14 +81,19 @@ impl TaskContext {
         &self.run.dag.tasks[self.instance.task as usize]
     }
 
-    /// When its first try began, which stays the same across retries and restarts.
-    pub fn first_started_at(&self) -> Time {
-        self.instance.first_started_at.unwrap_or(self.run.run.created_at)
+    /// Whether the task was written in an Airflow file, and so must end as it would in Airflow.
+    pub fn is_from_airflow(&self) -> bool {
+        self.run.dag.airflow.is_some()
     }
 
-    /// Returns when the task's wait times out, counted from its first try.
+    /// Returns when the task's wait began, which stays the same across restarts.
+    pub fn wait_started_at(&self) -> Time {
+        self.task().wait_policy.start(&self.instance).unwrap_or(self.run.run.created_at)
+    }
+
+    /// Returns when the task's wait times out.
     pub fn deadline(&self) -> Time {
-        later(self.first_started_at(), self.task().wait_policy.timeout)
+        later(self.wait_started_at(), self.task().wait_policy.timeout)
     }
 
     /// `load`, or `load[3]` for a mapped instance.
