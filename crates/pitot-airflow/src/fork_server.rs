@@ -156,7 +156,7 @@ fn unpack() -> io::Result<(TempDir, File)> {
 fn set_environment(command: &mut Command, root: &Path, folder: &Path) {
     let inherited = std::env::vars_os().filter(|(name, _)| !pitot_connect::is_own_variable(&name.to_string_lossy()));
     command.env_clear().env("AIRFLOW__LOGGING__NAMESPACE_LEVELS", "airflow.dag_processing=WARNING");
-    command.envs(inherited).envs(Home::of(root).environment(folder)).envs([
+    command.envs(inherited).envs(Home::of(root).environment(folder, &folder.join("unused.db"))).envs([
         ("AIRFLOW__LOGGING__COLORED_CONSOLE_LOG", "False"),
         ("AIRFLOW__LOGGING__REMOTE_LOGGING", "False"),
         ("AIRFLOW__WORKERS__MISSING_DAG_RETRIES", "0"),

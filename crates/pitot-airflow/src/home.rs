@@ -5,15 +5,6 @@ use std::path::{Path, PathBuf};
 
 /// Airflow reads nothing from this `airflow.cfg`, and its command line writes no default settings to it.
 const NO_SETTINGS: &str = "/dev/null";
-/// SQLite can neither open nor make this file, so no command can succeed against an empty database.
-const NO_DATABASE: &str = "sqlite:////dev/null/pitot-has-no-airflow-database";
-/// Bash takes this variable for a function `airflow`, which explains a failure of the program of that name.
-const EXPLAINING_FUNCTION: (&str, &str) = (
-    "BASH_FUNC_airflow%%",
-    "() { command airflow \"$@\" && return; local code=$?; \
-     echo 'airflow failed. Pitot has no Airflow database, so the commands that need one do not work.' >&2; \
-     return $code; }",
-);
 const LOG_FOLDERS: [&str; 3] = [
     "AIRFLOW__LOGGING__BASE_LOG_FOLDER",
     "AIRFLOW__LOGGING__DAG_PROCESSOR_CHILD_PROCESS_LOG_DIRECTORY",
@@ -35,16 +26,18 @@ impl Home {
     }
 
     /// Returns the variables to set on top of Pitot's own. Airflow's log files, if it writes any, go below `scratch`.
-    pub fn environment(&self, scratch: &Path) -> Vec<(&'static str, OsString)> {
+    ///
+    /// `database` must not exist. A program that opens Airflow's database makes that file, which shows that its work
+    /// has come to nothing.
+    pub fn environment(&self, scratch: &Path, database: &Path) -> Vec<(&'static str, OsString)> {
         let mut variables: Vec<(&'static str, OsString)> = vec![
             ("AIRFLOW_HOME", self.path.clone().into()),
             ("AIRFLOW_CONFIG", self.settings_file().unwrap_or_else(|| NO_SETTINGS.into()).into()),
             ("AIRFLOW__CORE__DAGS_FOLDER", self.dags.clone().into()),
             ("AIRFLOW__CORE__LOAD_EXAMPLES", "False".into()),
-            ("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", NO_DATABASE.into()),
+            ("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", format!("sqlite:///{}", database.display()).into()),
             // The team's executor is never started, so it need not suit SQLite.
             ("_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK", "1".into()),
-            (EXPLAINING_FUNCTION.0, EXPLAINING_FUNCTION.1.into()),
         ];
         variables.extend(LOG_FOLDERS.map(|name| (name, scratch.join("airflow-logs").into_os_string())));
         // A checked-in airflow.cfg names the folders of the machine that it was written for.

@@ -9,20 +9,21 @@ use std::time::{Duration, Instant};
 use pitot_dags::{IgnoreSyntax, Input, PythonFile, PythonFiles};
 use pitot_model::definition::AirflowFile;
 use pitot_model::time::{self, Time};
-use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::AbortHandle;
 
 use crate::cache::{Cache, Entry};
 use crate::discovery::{Discovery, imports_airflow, is_zip};
-use crate::job::{Job, JobKind};
-use crate::load::{self, LoadResult};
+use crate::load::{self, IdleJobs, Load, LoadResult};
 use crate::task_api::SecretRead;
 use crate::{Airflow, TaskApi, convert};
 
 /// A file that takes longer than this stops counting towards the limit of concurrent loads.
 const TURN: Duration = Duration::from_secs(3);
+/// If the first scan finds more Python files than this, each process reads several. Every such file is then read again
+/// in the background, in a process of its own.
+const MANY_FILES: usize = 16;
 /// How often a file is read again if it may be made from a database or a service, or failed.
 const REREAD: Duration = Duration::from_secs(60);
 
@@ -54,6 +55,12 @@ struct KnownFile {
     latest: Option<Arc<PythonFile>>,
     /// The start time and the handle of the load that is under way, if any.
     in_progress: Option<(Time, AbortHandle)>,
+}
+
+/// What the loads of one call of `refresh` share.
+struct Round {
+    is_first_scan: bool,
+    idle: Option<IdleJobs>,
 }
 
 enum LoadProgress {
@@ -114,7 +121,7 @@ impl Reader {
         Some(KnownFile { inputs, secrets_read: entry.secrets_read, read_again_at, latest, in_progress: None })
     }
 
-    fn begin(&mut self, root: &Path, path: &Path, earlier: Option<KnownFile>, is_first_scan: bool) -> KnownFile {
+    fn begin(&mut self, root: &Path, path: &Path, earlier: Option<KnownFile>, round: &Round) -> KnownFile {
         let (input, content) = Input::read(path.to_owned());
         let relative = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
         let mut known = KnownFile {
@@ -143,15 +150,22 @@ impl Reader {
         let source = text.map(|text| text.trim_start_matches('\u{FEFF}').to_owned());
         let assume_airflow_2 = self.discovery.assumes_airflow_2(root);
         let file = AirflowFile { root: root.to_owned(), path: relative, source, assume_airflow_2 };
-        if is_first_scan && let Some(recalled) = self.recall(path, &file) {
+        if round.is_first_scan
+            && let Some(recalled) = self.recall(path, &file)
+        {
             return recalled;
         }
-        known.in_progress = Some(self.spawn_load(path, file, needs_airflow));
+        known.in_progress = Some(self.spawn_load(path, file, needs_airflow, round.idle.clone()));
         known
     }
 
-    /// Without `needs_airflow`, a Python that cannot be started is no problem of this file.
-    fn spawn_load(&self, path: &Path, file: AirflowFile, needs_airflow: bool) -> (Time, AbortHandle) {
+    fn spawn_load(
+        &self,
+        path: &Path,
+        file: AirflowFile,
+        needs_airflow: bool,
+        idle: Option<IdleJobs>,
+    ) -> (Time, AbortHandle) {
         let airflow = self.airflow.clone();
         let task_api = self.task_api.recording_reads();
         let turns = self.turns.clone();
@@ -161,10 +175,10 @@ impl Reader {
         let began = time::now();
         let task = self.runtime.spawn(async move {
             let turn = turns.acquire().await;
-            let result = match Job::start(&airflow, JobKind::Read, &file, json!({})).await {
-                Ok(job) => {
+            let result = match Load::start(&airflow, &file, idle).await {
+                Ok(load) => {
                     _ = progress.send(LoadProgress::Begun);
-                    let mut loading = std::pin::pin!(load::read(job, &task_api, file));
+                    let mut loading = std::pin::pin!(load.finish(&airflow, &task_api, file));
                     match tokio::time::timeout(TURN, &mut loading).await {
                         Ok(result) => result,
                         Err(_) => {
@@ -173,10 +187,7 @@ impl Reader {
                         }
                     }
                 }
-                Err(cause) => {
-                    let file = needs_airflow.then(|| convert::broken(file.path, &cause.to_string()));
-                    LoadResult { file, may_change: needs_airflow, ..LoadResult::default() }
-                }
+                Err(cause) => LoadResult::not_started(file, &cause, needs_airflow),
             };
             _ = progress.send(LoadProgress::Read { path, began, result: Box::new(result) });
             finished.notify_one();
@@ -190,11 +201,12 @@ impl Reader {
         if known.in_progress.take_if(|(latest, _)| *latest == began).is_none() {
             return;
         }
-        let LoadResult { file, description, inputs, secrets_read, may_change } = *result;
+        let LoadResult { file, description, inputs, secrets_read, may_change, is_provisional } = *result;
         known.inputs.extend(inputs.into_iter().filter(|input| *input != path).map(|input| Input::read(input).0));
         // Python may have read one of the inputs just before it changed.
         let is_stale = known.inputs[1..].iter().any(|input| input.has_changed_since(began));
-        known.read_again_at = (is_stale || may_change).then(|| Instant::now() + if is_stale { TURN } else { REREAD });
+        let pause = if is_stale || is_provisional { Some(TURN) } else { may_change.then_some(REREAD) };
+        known.read_again_at = pause.map(|pause| Instant::now() + pause);
         known.secrets_read = secrets_read;
         if known.latest.as_deref() != file.as_ref() {
             known.latest = file.map(Arc::new);
@@ -234,11 +246,12 @@ impl PythonFiles for Reader {
         }
         let mut before = std::mem::take(&mut self.files);
         let mut begun = BTreeSet::new();
+        let round = Round { is_first_scan: wait, idle: (wait && paths.len() > MANY_FILES).then(IdleJobs::default) };
         for path in paths {
             let mut earlier = before.remove(&path);
             let current = earlier.take_if(|known| self.is_current(known, wait));
             let is_new = current.is_none();
-            let known = current.unwrap_or_else(|| self.begin(root, &path, earlier, wait));
+            let known = current.unwrap_or_else(|| self.begin(root, &path, earlier, &round));
             if is_new && known.in_progress.is_some() {
                 begun.insert(path.clone());
             }

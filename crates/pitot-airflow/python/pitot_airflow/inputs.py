@@ -1,6 +1,7 @@
 """Records what a file reads while it loads, so that it is loaded again when that changes."""
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -22,23 +23,31 @@ def modules_since(count: int) -> dict[str, Any]:
     return {name: sys.modules.get(name) for name in reversed(newest)}
 
 
+# The one of these that is recording, if any. An audit hook cannot be removed, so one hook serves them all.
+recorders: list["Inputs"] = []
+
+
+@functools.cache
+def install_hook() -> None:
+    def hook(event: str, details: tuple[Any, ...]) -> None:
+        if event in WATCHED_EVENTS and recorders:
+            recorders[0].note(event, details)
+
+    sys.addaudithook(hook)
+
+
 class Inputs:
     def __init__(self) -> None:
         self.paths = set(inherited)
         self.reaches_out = False
-        self.is_recording = False
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
-        def hook(event: str, details: tuple[Any, ...]) -> None:
-            if event in WATCHED_EVENTS and self.is_recording:
-                self.note(event, details)
-
         module_count = len(sys.modules)
-        sys.addaudithook(hook)
-        self.is_recording = True
+        install_hook()
+        recorders.append(self)
         yield
-        self.is_recording = False
+        recorders.clear()
         # A module may have come from a zip file or from bytecode, without its own file being opened.
         self.paths |= own_files(modules_since(module_count).values())
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import importlib.machinery
+import linecache
 import marshal
 import os
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Iterable
 from types import CodeType
 from typing import Any, cast
 
-from . import wrap
+from . import Json, wrap
 
 LIBRARY_FOLDERS = tuple(
     os.path.join(folder, "")
@@ -55,9 +56,6 @@ class Bytecode:
         os.makedirs(self.folder, exist_ok=True)
         wrap(importlib.machinery.SourceFileLoader, "get_code", self.get_code)
 
-    def use_text(self, path: str, text: str) -> None:
-        self.texts[path] = text.encode()
-
     def get_code(self, from_disk: Any, loader: Any, name: str) -> Any:
         path = loader.path
         if path in self.texts:
@@ -81,3 +79,11 @@ class Bytecode:
 
 # The fork server starts in its own folder.
 bytecode = Bytecode(os.path.abspath(".bytecode"))
+
+
+def use_source(file: Json) -> None:
+    """A run keeps the text of its DAG's file, whatever has become of that file since. A zip file has no text."""
+    if (source := file["source"]) is not None:
+        path = os.path.join(file["root"], file["path"])
+        bytecode.texts = {path: source.encode()}
+        linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)

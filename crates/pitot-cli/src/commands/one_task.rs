@@ -1,7 +1,7 @@
 //! Changes a DAG so that a run of it does the work of one task, for `pitot tasks run`.
 
 use anyhow::{Context as _, Result, ensure};
-use pitot_model::definition::{Alerts, Dag, Retry, Role, Task, TriggerRule};
+use pitot_model::definition::{Alerts, Dag, Retry, Role, RunRules, Task, TaskRules, TriggerRule};
 use pitot_model::text::suggest;
 
 /// Returns the DAG with the task `id` free to start at once, and without its retries. The other tasks stay, but do
@@ -16,7 +16,14 @@ pub fn isolate(dag: &Dag, id: &str) -> Result<Dag> {
         dag.id
     );
     let tasks = dag.tasks.iter().map(|task| if task.id == chosen.id { freed(task) } else { emptied(task) });
-    Ok(Dag { tasks: tasks.collect(), alerts: Alerts::default(), sla: None, dagrun_timeout: None, ..dag.clone() })
+    Ok(Dag {
+        tasks: tasks.collect(),
+        alerts: Alerts::default(),
+        sla: None,
+        dagrun_timeout: None,
+        rules: RunRules::default(),
+        ..dag.clone()
+    })
 }
 
 fn freed(task: &Task) -> Task {
@@ -27,6 +34,7 @@ fn freed(task: &Task) -> Task {
         role: Role::Work,
         retry: Retry::default(),
         sla: None,
+        rules: TaskRules::default(),
         ..task.clone()
     }
 }

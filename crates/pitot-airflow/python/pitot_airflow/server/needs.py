@@ -12,12 +12,16 @@ from ..own_code import is_library
 
 # Only imports that are not indented are certain to run. The others are learned from the jobs that do run them.
 IMPORT = re.compile(r"^(?:from +([\w.]+) +import +(\([^)]*\)|.*)|import +([\w., ]+))", re.MULTILINE)
-ANY_IMPORT = re.compile(r"^[ \t]*(?:from +[\w.]+ +)?import ", re.MULTILINE)
+ANY_IMPORT = re.compile(r"^[ \t]*(?:from +[\w.]+ +)?import +(\([^)]*\)|.*)", re.MULTILINE)
 SETS_VARIABLE = re.compile(r"""environ(?:\[["'](\w+)["']\] *=[^=]|\.setdefault\(\s*["'](\w+)["'])""")
 CHANGES_IMPORTS = re.compile(
     r"""environ(?:\[[^"'\n].*\] *=[^=]|\.update\(|\.setdefault\(\s*[^"'\s]| *\|=)|load_dotenv\("""
     r"|sys\.path *(?:\[.*\] *)?=[^=]|sys\.modules\[.*\] *=[^=]|patch_all\(|monkey_patch\("
 )
+# These find the first name in `a.b = c` anywhere, and in a call `a.b()` that a module makes only for its effect.
+ASSIGNS_WITHIN = re.compile(r"^[ \t]*(\w+)(?:\.\w+|\[[^\]\n]*\])+ *[+|]?=[^=]", re.MULTILINE)
+CALLS_WITHIN = re.compile(r"^(?!sys\.path\.|logging\.|warnings\.)(\w+)(?:\.\w+)+\(", re.MULTILINE)
+PATCHES = re.compile(r"setattr\((?!self\b)|(?<![\w.])(?:mock\.)?patch[.(]|conf\.set\(")
 MAX_MODULES = 1_000
 
 
@@ -28,6 +32,8 @@ class Needs:
     variables_set: set[str] = field(default_factory=set)
     # Whether the code may change what importing a library does, so that it must import its libraries itself.
     prepares_imports: bool = False
+    # Whether the code may change something that it has imported, which another file in its process would see.
+    changes_modules: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class Summary:
     imports: list[tuple[str, list[str]]]
     variables_set: set[str]
     prepares_imports: bool
+    changes_modules: bool
 
 
 def summarize(text: str) -> Summary:
@@ -48,7 +55,10 @@ def summarize(text: str) -> Summary:
     settings = list(SETS_VARIABLE.finditer(text))
     imports_later = bool(settings and ANY_IMPORT.search(text, settings[0].end()))
     variables = {setting[1] or setting[2] for setting in settings}
-    return Summary(imports, variables, imports_later or bool(CHANGES_IMPORTS.search(text)))
+    imported = set(re.findall(r"\w+", " ".join(ANY_IMPORT.findall(text))))
+    changed = imported.intersection(ASSIGNS_WITHIN.findall(text) + CALLS_WITHIN.findall(text))
+    prepares_imports = imports_later or bool(CHANGES_IMPORTS.search(text))
+    return Summary(imports, variables, prepares_imports, bool(changed or PATCHES.search(text)))
 
 
 @functools.lru_cache(maxsize=MAX_MODULES)
@@ -77,6 +87,7 @@ def needs_of(root: str, path: str, text: str) -> Needs:
     def add(path: str, summary: Summary) -> None:
         needs.variables_set |= summary.variables_set
         needs.prepares_imports |= summary.prepares_imports
+        needs.changes_modules |= summary.changes_modules
         for module, names in summary.imports:
             if not module.startswith(".") and is_installed(module.partition(".")[0]):
                 needs.libraries[module] = None
