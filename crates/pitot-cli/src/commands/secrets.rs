@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use clap::{Args, Subcommand};
-use pitot_client::api::{DefinedIn, Done, ListedConnection, ListedVariable, SealedSecret, VariableValue};
+use pitot_client::api::{Done, SealedSecret, VariableValue};
 use pitot_connect::{SecretKey, Vault};
 use pitot_model::JsonMap;
-use pitot_model::record::Sealed;
+use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable, Sealed};
 
 use crate::output::{count, or_dash};
 use crate::settings::Context;

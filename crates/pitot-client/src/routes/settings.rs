@@ -1,8 +1,9 @@
 //! The routes of pools, connections and variables.
 
+use pitot_model::record::{ListedConnection, ListedVariable};
 use pitot_model::scheduling::{Affected, PoolUse};
 
-use crate::api::{Done, ListedConnection, ListedVariable, PoolSize, SealedSecret, VariableValue};
+use crate::api::{Done, PoolSize, SealedSecret, VariableValue};
 use crate::{Client, Result};
 
 impl Client {

@@ -1,66 +1,13 @@
 //! What the API shows of connections and variables.
 
 use pitot_model::JsonMap;
+use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable};
 use pitot_model::sealed::MASK;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::entries::{Table, in_environment};
 use super::{Vault, secrets};
 use crate::{Connection, Fault};
-
-/// Where a connection or variable is defined.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    /// An environment variable of the server. It wins over a stored entry of the same name.
-    Environment,
-    /// The database, where the API and the CLI store it encrypted.
-    Store,
-}
-
-/// A connection with its secrets replaced by `***`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ListedConnection {
-    /// The name by which tasks refer to the connection.
-    pub id: String,
-    /// Where the connection is defined.
-    pub source: Source,
-    /// The kind of service, such as `postgres` or `aws`; `generic` if none was given.
-    pub conn_type: String,
-    /// A note for people.
-    pub description: Option<String>,
-    /// The server's name or URL. For SQLite, the path of the file.
-    pub host: Option<String>,
-    /// The server's port, if one was given.
-    pub port: Option<u16>,
-    /// The user name or access key id.
-    pub login: Option<String>,
-    /// `***` if the connection has a password, and otherwise null.
-    pub password: Option<String>,
-    /// The database's name or, for a web service, the URL's scheme or base path.
-    pub schema: Option<String>,
-    /// Further settings, as an object.
-    pub extra: Value,
-    /// Why the connection cannot be read, if it cannot. The other fields are then empty.
-    pub error: Option<String>,
-}
-
-/// A variable with its secrets replaced by `***`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ListedVariable {
-    /// The name by which templates and tasks read the variable.
-    pub key: String,
-    /// Where the variable is defined.
-    pub source: Source,
-    /// The variable's text, or `***` if all of it is secret.
-    pub value: String,
-    /// Whether its key marks the whole value as a secret.
-    pub secret: bool,
-    /// Why the variable cannot be read, if it cannot.
-    pub error: Option<String>,
-}
 
 impl Vault {
     /// Returns the connections in force, sorted by id, with their secrets masked.
@@ -130,10 +77,13 @@ fn export<T>(table: &Table<T>, to_json: impl Fn(&T) -> Value) -> Result<JsonMap,
     table.iter().map(|(name, entry)| Ok((name.clone(), to_json(entry.as_ref().map_err(Fault::clone)?)))).collect()
 }
 
-fn in_force<'a, T>(environment: &'a Table<T>, stored: &'a Table<T>) -> Vec<(&'a String, Source, &'a Result<T, Fault>)> {
+fn in_force<'a, T>(
+    environment: &'a Table<T>,
+    stored: &'a Table<T>,
+) -> Vec<(&'a String, DefinedIn, &'a Result<T, Fault>)> {
     let stored = stored.iter().filter(|(name, _)| in_environment(environment, name).is_none());
-    let mut entries: Vec<_> = stored.map(|(name, entry)| (name, Source::Store, entry)).collect();
-    entries.extend(environment.iter().map(|(name, entry)| (name, Source::Environment, entry)));
+    let mut entries: Vec<_> = stored.map(|(name, entry)| (name, DefinedIn::Store, entry)).collect();
+    entries.extend(environment.iter().map(|(name, entry)| (name, DefinedIn::Environment, entry)));
     entries.sort_by_key(|(name, ..)| *name);
     entries
 }

@@ -2,10 +2,10 @@
 
 use axum::Json;
 use pitot_bus::Notice;
-use pitot_client::api::{DefinedIn, Done, ListedConnection, ListedVariable, Page, SealedSecret, VariableValue};
-use pitot_connect::{Connection, Source, parse_variables};
+use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
+use pitot_connect::{Connection, parse_variables};
 use pitot_model::limits::{self, SECRET_BYTES};
-use pitot_model::record::{Sealed, SecretKind};
+use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable, Sealed, SecretKind};
 use pitot_model::text::{check_name, suggest};
 use serde_json::Value;
 
@@ -16,41 +16,6 @@ use crate::problem::{Answer, Problem};
 
 fn text(body: &[u8]) -> Result<&str, Problem> {
     str::from_utf8(body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
-}
-
-fn defined_in(source: Source) -> DefinedIn {
-    match source {
-        Source::Environment => DefinedIn::Environment,
-        Source::Store => DefinedIn::Store,
-    }
-}
-
-fn listed_connections(server: &Server) -> Vec<ListedConnection> {
-    let view = |listed: pitot_connect::ListedConnection| ListedConnection {
-        id: listed.id,
-        source: defined_in(listed.source),
-        conn_type: listed.conn_type,
-        description: listed.description,
-        host: listed.host,
-        port: listed.port,
-        login: listed.login,
-        password: listed.password,
-        schema: listed.schema,
-        extra: listed.extra,
-        error: listed.error,
-    };
-    server.clients.vault().connections().into_iter().map(view).collect()
-}
-
-fn listed_variables(server: &Server) -> Vec<ListedVariable> {
-    let view = |listed: pitot_connect::ListedVariable| ListedVariable {
-        key: listed.key,
-        source: defined_in(listed.source),
-        value: listed.value,
-        secret: listed.secret,
-        error: listed.error,
-    };
-    server.clients.vault().variables().into_iter().map(view).collect()
 }
 
 /// Returns the item that a request means by `wanted`. `key` returns an item's name, and where it is defined.
@@ -71,11 +36,11 @@ fn find<T>(kind: SecretKind, wanted: &str, mut listed: Vec<T>, key: impl Fn(&T) 
 }
 
 pub async fn connections(server: State) -> Json<Page<ListedConnection>> {
-    Json(Page { items: listed_connections(&server), next: None })
+    Json(Page { items: server.clients.vault().connections(), next: None })
 }
 
 pub async fn connection(server: State, Path(id): Path<String>) -> Answer<ListedConnection> {
-    find(SecretKind::Connection, &id, listed_connections(&server), |listed| (&listed.id, listed.source))
+    find(SecretKind::Connection, &id, server.clients.vault().connections(), |listed| (&listed.id, listed.source))
 }
 
 /// The body is a URI, or a JSON object.
@@ -108,11 +73,11 @@ pub async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Do
 }
 
 pub async fn variables(server: State) -> Json<Page<ListedVariable>> {
-    Json(Page { items: listed_variables(&server), next: None })
+    Json(Page { items: server.clients.vault().variables(), next: None })
 }
 
 pub async fn variable(server: State, Path(key): Path<String>) -> Answer<ListedVariable> {
-    find(SecretKind::Variable, &key, listed_variables(&server), |listed| (&listed.key, listed.source))
+    find(SecretKind::Variable, &key, server.clients.vault().variables(), |listed| (&listed.key, listed.source))
 }
 
 pub async fn set_variable(
@@ -159,7 +124,7 @@ impl Server {
             vault.connections().into_iter().map(|listed| (SecretKind::Connection, listed.id, listed.source));
         let variables = vault.variables().into_iter().map(|listed| (SecretKind::Variable, listed.key, listed.source));
         let overrides = connections.chain(variables).filter(|(kind, key, source)| {
-            *source == Source::Environment
+            *source == DefinedIn::Environment
                 && secrets.iter().any(|secret| secret.kind == *kind && secret.key.eq_ignore_ascii_case(key))
         });
         let warnings: String =
