@@ -203,13 +203,13 @@ async fn a_python_without_a_fitting_airflow_is_named_and_yaml_needs_none() {
     let mut pitot = project("with DAG('d'): pass")
         .dags(yaml)
         .file("bare", &format!("#!/bin/sh\nexec {} -S \"$@\"", python.display()))
-        .file("old/apache_airflow-2.10.5.dist-info/METADATA", "Name: apache-airflow\nVersion: 2.10.5\n")
+        .file("old/apache_airflow-1.10.15.dist-info/METADATA", "Name: apache-airflow\nVersion: 1.10.15\n")
         .build();
     let check = async |pitot: &Pitot| pitot.exec("check dags --python ./bare").await.exit_code(1).text();
 
     assert_mentions(&check(&pitot).await, &["main.py", "has no Airflow", "--python"]);
     pitot.set_env("PYTHONPATH", "$ROOT/old");
-    assert_mentions(&check(&pitot).await, &["has Airflow 2.10.5", "3.0.3 to 3.3"]);
+    assert_mentions(&check(&pitot).await, &["has Airflow 1.10.15", "3.0.3 to 3.3"]);
 
     pitot.set_env("PITOT_PYTHON", "$ROOT/absent");
     pitot.start().await;
