@@ -29,7 +29,7 @@ pub use fault::{Fault, FaultKind};
 pub use http::{Airflow, AirflowRun, AirflowTask, Entry, Hdfs, Http, Reply, Request, RunFilter};
 pub use send::{Message, escape_slack};
 pub use sql::{Batch, Cell, CellRow, Database, Dialect, Executed, Row, Statement, Table, Transaction};
-pub use vault::{ListedConnection, ListedVariable, SecretKey, Source, Vault, is_own_variable};
+pub use vault::{SecretKey, Vault, is_own_variable};
 
 /// Locks a mutex, even if it is poisoned. Whatever this crate guards is consistent between any two statements, so
 /// another thread's panic does not matter.

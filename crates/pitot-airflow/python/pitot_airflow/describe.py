@@ -3,11 +3,8 @@
 The keys must be exactly those of the types in description.rs, which refuses any that is unknown or missing.
 """
 
-import contextlib
 import graphlib
 import math
-import os
-import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -20,43 +17,6 @@ XComArg = find("airflow.sdk.definitions.xcom_arg:XComArg", "airflow.models.xcom_
 # Airflow's runner enforces execution_timeout itself, and Pitot steps in only if that fails.
 TIMEOUT_MARGIN = timedelta(seconds=60)
 CALLBACK = ["airflow_callback"]
-
-
-class Inputs:
-    """What a file reads while it loads, so that it is loaded again when that changes."""
-
-    def __init__(self) -> None:
-        self.paths: set[str] = set()
-        self.reaches_out = False
-        self.is_recording = False
-        self.libraries = (sys.prefix, sys.base_prefix, "/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
-        self.root = os.getcwd()
-
-    @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
-        sys.addaudithook(self.note)
-        self.is_recording = True
-        yield
-        self.is_recording = False
-        # A module that came from its cached bytecode was never opened.
-        for module in list(sys.modules.values()):
-            self.add(vars(module).get("__file__") if hasattr(module, "__dict__") else None)
-
-    def note(self, event: str, details: tuple[Any, ...]) -> None:
-        if not self.is_recording:
-            return
-        is_read = event == "open" and not details[2] & (os.O_WRONLY | os.O_RDWR)
-        is_listed = event in ("os.listdir", "os.scandir") and "importlib" not in sys._getframe(1).f_code.co_filename
-        if is_read or is_listed:
-            self.add(details[0])
-        self.reaches_out |= event in ("socket.connect", "sqlite3.connect")
-
-    def add(self, path: Any) -> None:
-        if isinstance(path, (str, os.PathLike)):
-            path = os.path.abspath(path)
-            is_own = path.startswith(self.root) or not path.startswith(self.libraries)
-            if is_own and not path.endswith(".pyc") and f"/{__package__}/" not in path:
-                self.paths.add(path)
 
 
 def dag(dag: Any) -> Json:

@@ -25,7 +25,6 @@ use serde_json::Value;
 
 use entries::{Entries, in_environment};
 pub use key::SecretKey;
-pub use listing::{ListedConnection, ListedVariable, Source};
 use mask::{Masker, is_short, searched_parts};
 use used::Used;
 

@@ -1,5 +1,6 @@
 //! Tests of looking up, masking and sealing secrets.
 
+use pitot_model::record::DefinedIn;
 use serde_json::json;
 
 use super::*;
@@ -20,7 +21,7 @@ fn the_environment_wins_over_the_store_and_pitot_over_airflow() {
     vault.load(records).unwrap();
     assert_eq!(vault.connection("my-db").unwrap()["host"], "pitot");
     let listed: Vec<_> = vault.connections().into_iter().map(|listed| (listed.id, listed.source)).collect();
-    assert_eq!(listed, [("my_db".into(), Source::Environment), ("other".into(), Source::Store)]);
+    assert_eq!(listed, [("my_db".into(), DefinedIn::Environment), ("other".into(), DefinedIn::Store)]);
     assert!(vault.resolve("no.such").unwrap_err().message.contains("PITOT_CONN_NO_SUCH"));
 }
 

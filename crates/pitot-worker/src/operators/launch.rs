@@ -27,6 +27,8 @@ pub struct Launch<'a> {
     env: Vec<(&'a str, String)>,
     output: ScratchFile,
     extra: ScratchFile,
+    /// What the processes of an Airflow file's task take for Airflow's database.
+    airflow_database: ScratchFile,
     _new_folder: Option<tempfile::TempDir>,
 }
 
@@ -51,7 +53,8 @@ impl<'a> Launch<'a> {
         }
         let output = ScratchFile::named(job, "output");
         let extra = ScratchFile::named(job, "extra");
-        Ok(Self { job, process, cwd, env, output, extra, _new_folder: new_folder })
+        let airflow_database = ScratchFile::named(job, "airflow.db");
+        Ok(Self { job, process, cwd, env, output, extra, airflow_database, _new_folder: new_folder })
     }
 
     /// Looks for a program on the task's own `PATH`.
@@ -66,7 +69,8 @@ impl<'a> Launch<'a> {
         let inherited = self.job.session.host.environment.iter().filter(|_| !self.process.inherits_nothing);
         command.current_dir(&self.cwd).env_clear().envs(inherited).env("PWD", &self.cwd);
         if let Some(file) = self.job.context.run.dag.airflow.as_ref().filter(|_| !self.process.inherits_nothing) {
-            command.envs(pitot_airflow::Home::of(&file.root).environment(&self.job.session.host.scratch));
+            let home = pitot_airflow::Home::of(&file.root);
+            command.envs(home.environment(&self.job.session.host.scratch, self.airflow_database.path()));
         }
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
@@ -102,6 +106,11 @@ impl<'a> Launch<'a> {
         let ran = supervisor.run(file_limit::restore_for(command)).await;
         self.job.move_data_folders().await;
         let exit = ran.map_err(|error| self.explain(&program, &error))?.ok_or(Halt::Stopped)?;
+        if self.airflow_database.path().exists() {
+            return Err("a program of the task has opened Airflow's database, which Pitot does not have; \
+                        use a template for a variable or a connection, and `pitot` in place of Airflow's command line"
+                .into());
+        }
         match file_limit::failure_to_start(&program, &exit) {
             Some(error) => Err(self.explain(&program, &error).into()),
             None => Ok(exit),

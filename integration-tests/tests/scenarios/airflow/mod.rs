@@ -3,8 +3,10 @@
 mod airflow2;
 mod assets;
 mod callbacks;
+mod daily;
 mod data;
 mod examples;
+mod large_folders;
 mod loading;
 mod masking;
 mod native_bash;
