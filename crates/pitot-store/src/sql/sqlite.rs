@@ -69,13 +69,15 @@ impl File {
         self.writer(left).await?.briefly().begin("BEGIN IMMEDIATE")
     }
 
-    /// The writer goes last, so that it folds the log into the file.
+    /// Leaves all data in the file itself, so that the file alone can be copied or renamed.
     pub async fn close(&self) {
-        for pool in [&self.readers, &self.writer] {
-            let _all_returned = pool.permits.acquire_many(pool.size).await;
-            pool.permits.close();
-            blocking(|| pool.idle().clear());
+        self.readers.close().await;
+        // Only a connection that writes folds the log into the file, and a transaction that was given up has closed
+        // the writer's. So this may open a new one.
+        if let Ok(writer) = self.writer.acquire().await {
+            _ = writer.script("PRAGMA wal_checkpoint(TRUNCATE)");
         }
+        self.writer.close().await;
     }
 }
 
@@ -125,6 +127,12 @@ impl Pool {
         let connection = idle.map_or_else(|| blocking(|| self.connect()), Ok);
         let connection = Some(connection.map_err(|error| cannot_open(&self.path, &error))?);
         Ok(Link { connection, pool: self.clone(), brief_until: None, is_unsynced: false, _permit: permit })
+    }
+
+    async fn close(&self) {
+        let _all_returned = self.permits.acquire_many(self.size).await;
+        self.permits.close();
+        blocking(|| self.idle().clear());
     }
 
     fn connect(&self) -> rusqlite::Result<Connection> {
@@ -233,4 +241,25 @@ fn read(row: &rusqlite::Row<'_>) -> Result<Row> {
         });
     }
     Ok(Row::of(cells))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn closing_leaves_everything_in_the_file_even_after_a_transaction_was_given_up() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.db");
+        let file = File::open(&path).await.unwrap();
+        file.writer(0).await.unwrap().script("CREATE TABLE kept (number INTEGER)").unwrap();
+        file.readers.acquire().await.unwrap().rows("SELECT * FROM kept", &[]).unwrap();
+        drop(file.begin(0).await.unwrap());
+
+        file.close().await;
+
+        let copy = folder.path().join("copy.db");
+        std::fs::copy(&path, &copy).unwrap();
+        Connection::open(&copy).unwrap().prepare("SELECT * FROM kept").unwrap();
+    }
 }
