@@ -26,15 +26,15 @@ def check(task: Any, hooks: tuple[str, ...]) -> None:
     places = (hook.partition(":") for hook in hooks)
     imported = [getattr(sys.modules.get(f"airflow.{module}"), name, None) for module, _, name in places]
     for owner in filter(None, [kind, *imported]):
-        if patched := patched_member(owner):
+        if patched := patched_member(owner, task.dag.fileloc):
             raise StaysInPython(f"{patched} has been patched")
     if listener := task_listener():
         raise StaysInPython(f"the listener {listener} follows its tasks")
 
 
 @functools.cache
-def patched_member(kind: type) -> str | None:
-    """Returns the name of a method of the class whose code is not Airflow's."""
+def patched_member(kind: type, last_file: str) -> str | None:
+    """Returns the name of a method whose code is not Airflow's. Each file that is loaded may change the answer."""
     for base in kind.__mro__:
         if base.__module__ in ("builtins", "typing", "abc"):
             continue
@@ -58,12 +58,12 @@ def files_of(member: Any) -> Iterator[str]:
             break
 
 
+@functools.cache
 def is_trusted(file: str) -> bool:
     is_standard = file.startswith(sysconfig.get_path("stdlib")) and "-packages" not in file and "unittest" not in file
     return is_standard or file.startswith(trusted_places())
 
 
-@functools.cache
 def trusted_places() -> tuple[str, ...]:
     """Providers may be installed apart from Airflow itself."""
     modules = [airflow, sys.modules.get("airflow.providers"), *map(sys.modules.get, TRUSTED_PACKAGES)]
@@ -72,7 +72,6 @@ def trusted_places() -> tuple[str, ...]:
     return ("<built in>", "<frozen ", "<attrs ", *folders, *files)
 
 
-@functools.cache
 def task_listener() -> str | None:
     """Returns the module of a listener that Airflow's task runner would call."""
     places = ("airflow.sdk.listener:get_listener_manager", "airflow.listeners.listener:get_listener_manager")
