@@ -6,6 +6,7 @@ import re
 import ssl
 import subprocess
 import threading
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,8 +31,8 @@ class Recorder:
         self.authority = str(root / "authority.pem")
         self.root = root
         self.ports = {"http": 0, "https": 0}
-        # A place's replies are given in order, and the last is repeated. None passes the request on to S3.
-        self.replies: dict[str, list[Reply | None]] = {}
+        # Each place has a function that gives its next reply. None passes the request on to S3.
+        self.replies: dict[str, Callable[[], Reply | None]] = {}
         self.requests: dict[str, list[str]] = collections.defaultdict(list)
 
     def url(self, scheme: str = "http") -> str:
@@ -57,10 +58,6 @@ class Recorder:
         context.load_cert_chain(self.root / "server.pem", self.root / "server.key")
         return context
 
-    def next_reply(self, place: str) -> Reply | None:
-        replies = self.replies.get(place, [None])
-        return replies.pop(0) if len(replies) > 1 else replies[0]
-
 
 class Server(ThreadingHTTPServer):
     recorder: Recorder
@@ -78,7 +75,7 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         place = found.group() if (found := PLACE.search(self.path)) else ""
         recorder.requests[place].append(self.signer() or self.summary(body))
-        reply = recorder.next_reply(place) or self.ask_s3(body)
+        reply = recorder.replies.get(place, lambda: None)() or self.ask_s3(body)
         self.send_response(reply.status)
         for name, value in {"content-length": str(len(reply.body)), **dict(reply.headers)}.items():
             self.send_header(name, value)

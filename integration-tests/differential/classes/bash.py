@@ -63,7 +63,7 @@ def with_env(case: Case) -> str:
     text = case.pick("plain", f"day {DS}", "it's $HOME; `id`", "two\nlines", "")
     case.arguments["env"] = {"GIVEN": case.odd_output() if case.chance(0.15) else case.spell(text)}
     case.arguments |= case.some({"append_env": True}, 0.5)
-    return 'echo "$GIVEN|$INHERITED|$AIRFLOW_CTX_TASK_ID" >> OUT'
+    return 'echo "$GIVEN|$INHERITED|$AIRFLOW_CTX_TASK_ID" | tee -a OUT'
 
 
 def with_cwd(case: Case) -> str:

@@ -28,6 +28,8 @@ def draw(case: Case) -> None:
         arguments["request_params"] = case.some(entries, 0.7)
     if case.chance(0.4):
         entries = {"X-Day": case.spell(f"day {DS}"), "X-Team": "the task's", "Authorization": "Bearer own"}
+        if case.connection and "login" in case.connection:
+            del entries["Authorization"]
         arguments["headers"] = case.some(entries, 0.6)
     arguments |= case.some({"response_error_codes_allowlist": ["404"]}, 0.1)
     met = [case.pick(*MET)]
@@ -35,12 +37,13 @@ def draw(case: Case) -> None:
         met.insert(0, Reply(case.pick(301, 302, 307), b"", (("location", f"/{case.place}/moved"),)))
     error = case.pick(*ERRORS)
     script = {"met": met, "later": [MISSING, MISSING, *met], "error": [error], "retry": [MISSING, error, *met]}
-    replies: list[Reply | None] = [*script.get(case.situation, [MISSING])]
-    case.before.append(lambda: case.world.recorder.replies.update({case.place: replies}))
+    replies = script.get(case.situation, [MISSING])
+    # The last reply is repeated.
+    case.world.recorder.replies[case.place] = lambda: replies.pop(0) if len(replies) > 1 else replies[0]
     requests = case.world.recorder.requests
     # How many pokes fit into a timeout depends on the machine.
     case.effects["requests"] = lambda: sorted(
-        set(requests[case.place]) if case.situation == "never" else requests[case.place]
+        set(requests[case.place]) if case.situation in ("never", "overdue") else requests[case.place]
     )
 
 

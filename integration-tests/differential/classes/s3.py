@@ -28,6 +28,7 @@ REGEX = (
     (r"^(a|b)/.*\.gz$", "b/c/d.gz", "b/d.gz.tmp"),
     (rf"in/{DS}/\w+", f"in/{DS}/x", f"in/{DS}/-"),
 )
+DENIED = Reply(403, b"<Error><Code>AccessDenied</Code></Error>")
 
 
 def draw(case: Case) -> None:
@@ -59,10 +60,14 @@ def draw(case: Case) -> None:
         arguments |= {"bucket_key": case.odd_output(), "timeout": 1}
     arguments |= case.some({"metadata_keys": ["Size"]}, 0.1)
     arguments["aws_conn_id"] = case.pick(None, "absent") if case.chance(0.15) else connection(case)
-    denied = Reply(403, b"<Error><Code>AccessDenied</Code></Error>")
-    replies: dict[str, list[Reply | None]] = {"error": [denied], "retry": [denied, None]}
-    case.before.append(lambda: case.world.recorder.replies.update({bucket: replies.get(case.situation, [None])}))
+    case.world.recorder.replies[bucket] = lambda: DENIED if is_denied(case) else None
     case.effects["requests"] = lambda: sorted(set(case.world.recorder.requests[bucket]))
+
+
+def is_denied(case: Case) -> bool:
+    if case.situation == "retry":
+        return bool(case.world.pitot.get(f"dags/{case.place}/runs/r/tasks/subject")["try"] == 1)
+    return case.situation == "error"
 
 
 def put_object(case: Case, key: str) -> None:

@@ -19,6 +19,7 @@ HTTP_OPTIONS = """
 class Connection(NamedTuple):
     conn_type: str
     extra: Json
+    has_login: bool
 
 
 def find_connection(name: str) -> Json | None:
@@ -38,7 +39,7 @@ def listed_connection(name: str, *types: str) -> Connection | None:
         if has_secrets_backend():
             raise StaysInPython(f"the connection {name} may be in the secrets backend")
         return None
-    connection = Connection(found["conn_type"], json.loads(found.get("extra") or "{}"))
+    connection = Connection(found["conn_type"], json.loads(found.get("extra") or "{}"), bool(found.get("login")))
     if connection.conn_type not in types:
         raise StaysInPython(f"its connection is to {connection.conn_type}")
     listed = EXTRAS[connection.conn_type].split()

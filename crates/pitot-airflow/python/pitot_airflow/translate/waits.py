@@ -1,6 +1,7 @@
 """Translates the sensors that wait for objects, files, rows, replies and other tasks."""
 
 import json
+import linecache
 import posixpath
 import re
 from datetime import timedelta
@@ -18,6 +19,8 @@ from .policy import wait
 
 SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 ONE_QUERY = re.compile(r"[\s(]*(select\b|with\b|\{[{%])[^;]*;?\s*", re.IGNORECASE)
+# An ExternalTaskSensor leaves this XCom for a link on Airflow's page. A native wait does not.
+RUN_IDS_KEY = "external_run_ids"
 # Before this release of its provider, soft_fail made an HttpSensor skip on an error too.
 HTTP_FAILS_ON_ERRORS = (5, 3)
 
@@ -93,7 +96,9 @@ def http(fields: Fields) -> Json:
         raise StaysInPython("it has soft_fail, which may also cover errors in this release of its provider")
     if task.request_params and method != "GET":
         raise StaysInPython(f"it has request_params with {method}")
-    listed_connection(task.http_conn_id, "http", "https")
+    connection = listed_connection(task.http_conn_id, "http", "https")
+    if connection and connection.has_login and "authorization" in map(str.lower, [*task.headers, *connection.extra]):
+        raise StaysInPython("its connection's login replaces its Authorization header")
     request = {
         "conn": task.http_conn_id,
         "url": with_query(fields, fields.text("endpoint")),
@@ -123,6 +128,8 @@ def external_task(fields: Fields) -> Json:
     task = fields.task
     if defers(task) and is_airflow_2():
         raise StaysInPython("it defers, which on Airflow 2 ignores its failed_states and its timeout")
+    if any(RUN_IDS_KEY in line for line in linecache.getlines(task.dag.fileloc)):
+        raise StaysInPython(f"its file names the XCom {RUN_IDS_KEY}")
     names = [fields.text_in("external_task_ids", name) for name in task.external_task_ids or []]
     if len(set(names)) < len(names):
         raise StaysInPython("its external_task_ids name a task twice")
