@@ -10,6 +10,7 @@ import argparse
 import collections
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -104,7 +105,7 @@ def report(trial: Comparison | sweep.Sweep) -> list[str]:
     if isinstance(trial, Comparison):
         case = trial.sides[1]
         lines[0] += f": {case.kind}, {case.situation}"
-        lines += [f"{case.arguments}", f"XComs {case.xcoms}, conf {case.conf}, params {case.params}, {case.connection}"]
+        lines += [f"{case.arguments}", f"XComs {case.xcoms} {case.returned}, conf {case.conf}, params {case.params}, {case.connection}"]
     print("\n  ".join(lines), flush=True)
     return [f"differs: {trial.file}"]
 
@@ -129,6 +130,8 @@ def run(options: argparse.Namespace, root: Path) -> list[str]:
 
 
 def main() -> None:
+    # Leaving by an exception stops Pitot too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     options = parse_arguments()
     if options.command == "coverage":
         faults = check_coverage()

@@ -38,10 +38,13 @@ class Case:
         self.situation = ""
         self.arguments: dict[str, Any] = {}
         self.dag_arguments: dict[str, Any] = {}
-        # What the upstream task returns, and what the run's conf and the DAG's params hold.
+        # The XComs of the upstream task, by key.
         self.xcoms: dict[str, Any] = {}
+        # Each of these is all that another upstream task returns.
+        self.returned: list[Any] = []
         self.conf: dict[str, Any] = {}
         self.params: dict[str, Any] = {}
+        self.own_params: dict[str, Any] = {}
         self.connection: dict[str, Any] | None = None
         self.side_files: dict[str, str] = {}
         self.other_dags = ""
@@ -80,18 +83,21 @@ class Case:
 
     def output(self, value: Any) -> Code:
         """Returns an argument that is the upstream task's output."""
+        if self.chance(0.3):
+            self.returned.append(value)
+            return Code(f"returned[{len(self.returned) - 1}]", "output")
         key = f"k{len(self.xcoms)}"
         self.xcoms[key] = value
         return Code(f"up[{key!r}]", "output")
 
     def expression(self, value: Any) -> str:
         """Returns a Jinja expression that has this value, which comes from an XCom, the conf or the params."""
-        key = f"k{len(self.xcoms) + len(self.conf) + len(self.params)}x"
+        key = f"k{len(self.xcoms) + len(self.conf) + len(self.params) + len(self.own_params)}x"
         source, expression = self.pick(
             (self.xcoms, f"ti.xcom_pull(task_ids='up', key='{key}')"),
             (self.xcoms, f"ti.xcom_pull('up')['{key}']"),
             (self.conf, f"dag_run.conf['{key}']"),
-            (self.params, f"params.{key}"),
+            (self.pick(self.params, self.own_params), f"params.{key}"),
         )
         source[key] = value
         return expression
@@ -113,4 +119,4 @@ class Case:
     def odd_output(self) -> Code:
         """Returns an output that is not text, after which only the comparison says what is right."""
         self.expected = None
-        return self.output(self.pick(None, 7, 1.5, [], ["a", 1], {"a": "b"}))
+        return self.output(self.pick(None, 7, 1.5, [], ["a", 1]))

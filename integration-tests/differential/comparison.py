@@ -50,7 +50,7 @@ class Comparison:
             f"{name} of {side.place}: {shorten(seen[name])}\n    in Airflow: {shorten(reference[name])}"
             for side, seen in zip(self.sides[1:], others)
             for name in reference
-            if seen[name] != reference[name]
+            if seen.get(name, reference[name]) != reference[name]
         ]
         if self.sides[0].expected not in (None, self.state):
             found.append(f"the case is meant to end as {self.sides[0].expected} in Airflow, and not as {self.state}")
@@ -97,7 +97,7 @@ class Comparison:
             "ending early": side.place in self.ended_early,
             "XComs": self.world.lines(f"seen/{side.place}.xcoms"),
             "callbacks": [(one["kind"], one["try"]) for one in callbacks],
-            **{f"the callbacks' {key}": [one[key] for one in callbacks] for key in CONTEXT_KEYS},
+            **{f"the callbacks' {key}": [one[key] for one in callbacks] for key in CONTEXT_KEYS if callbacks},
             **{name: effect() for name, effect in side.effects.items()},
         }
         text = CLOCK_TIME.sub("NOW", json.dumps(seen).replace(side.place, "PLACE"))

@@ -44,6 +44,11 @@ def dag_of(case: Case) -> str:
     if case.xcoms:
         returns = f"python_callable=lambda: {case.xcoms!r}"
         lines.append(f"    up = PythonOperator(task_id='up', {returns}, multiple_outputs=True).output")
+    returned = [
+        f"PythonOperator(task_id='up{number}', python_callable=lambda: {value!r}).output"
+        for number, value in enumerate(case.returned)
+    ]
+    lines.append(f"    returned = [{', '.join(returned)}]")
     spelt = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
     lines.append(f"    subject = {case.kind}({spelt})")
     if case.xcoms:

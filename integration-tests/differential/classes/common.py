@@ -14,7 +14,6 @@ HARMLESS: dict[str, list[Any]] = {
     "dag": [Code("dag", "any")],
     "task_group": [Code("TaskGroup('group', prefix_group_id=False)", "any")],
     "default_args": [{"owner": "defaults"}],
-    "params": [{"own": 1}],
     "owner": ["team"],
     "email_on_retry": [False],
     "email_on_failure": [False],
@@ -75,6 +74,8 @@ def sensor(case: Case, *left_out: str, defers: bool = False) -> None:
 def finish(case: Case) -> None:
     arguments = case.arguments
     arguments["task_id"] = "subject"
+    if case.own_params:
+        arguments["params"] = case.own_params
     if case.situation == "retry" or case.chance(0.4):
         arguments |= {"retries": case.pick(1, 1, 2), "retry_delay": timedelta(seconds=0.2)}
     for name in [*CLASSES[case.kind].arguments, *FOR_THE_ENGINE.split()]:

@@ -58,5 +58,7 @@ def connection(case: Case, base: str) -> str:
     if not base and case.chance(0.5):
         fields = {"host": "127.0.0.1", "port": recorder.ports[scheme], "schema": case.pick(scheme, scheme, None)}
         case.expected = None if fields["schema"] is None and scheme == "https" else case.expected
+    if case.situation == "error" and case.chance(0.2):
+        return "absent"
     fields |= case.pick({}, {}, {"login": "reader", "password": "password of the reader"})
     return case.connect(conn_type=case.pick("http", scheme), extra=extra, **fields)

@@ -85,5 +85,7 @@ def connection(case: Case) -> str:
     if case.chance(0.4):
         extra |= {"aws_access_key_id": "key-in-extra", "aws_secret_access_key": "secret-in-extra"}
         return case.connect(conn_type="aws", extra=extra)
-    keys = case.pick({"login": "key-as-login", "password": "secret-as-password"}, {})
+    keys = {"login": "key-as-login", "password": "secret-as-password"}
+    if "aws_session_token" not in extra and case.chance(0.5):
+        keys = {}
     return case.connect(conn_type="aws", extra=extra, **keys)

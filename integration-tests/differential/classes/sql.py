@@ -74,11 +74,15 @@ def condition(case: Case, conn_type: str) -> str:
     """Returns a condition that the table's one row meets."""
     column, value = case.pick(("day", DS), ("name", "a b"), ("amount", 7))
     if case.chance(0.4):
-        given = value if isinstance(value, int) else case.spell(value, "text template")
+        given = value if isinstance(value, int) and case.chance(0.6) else case.spell(str(value), "text template")
         is_named = case.chance(0.5)
         case.arguments["parameters"] = {"wanted": given} if is_named else [given]
         marks = ("?", ":wanted") if conn_type == "sqlite" else ("%s", "%(wanted)s")
-        return f"{column} = {marks[is_named]}"
+        if case.chance(0.15):
+            # The marks of another driver, and a bare percent sign, are errors in some drivers.
+            case.expected = None
+            return case.pick(f"{column} = ?", f"{column} = :wanted", f"{column} = {marks[is_named]} and name like 'a%'")
+        return f"{column} = {marks[is_named]}" + case.pick("", " and name like 'a%%'")
     forms = [
         lambda: f"{column} = '{{{{ {case.expression(value)} }}}}'",
         lambda: f"amount = {{{{ {case.expression(case.pick(7, '7', 7.0))} }}}}",

@@ -50,9 +50,18 @@ def s3_key(fields: Fields) -> Json:
     sought = objects(paths, "wildcard" if task.wildcard_match else "regex" if task.use_regex else "exact")
     if task.bucket_name is not None:
         sought["bucket"] = fields.text("bucket_name")
-    # As in Airflow, a connection that is missing means the default credentials.
-    conn = task.aws_conn_id if task.aws_conn_id and listed_connection(task.aws_conn_id, "aws") else None
-    return wait(task, "wait_s3", {"conn": conn, "objects": sought})
+    return wait(task, "wait_s3", {"conn": aws_connection(task.aws_conn_id), "objects": sought})
+
+
+def aws_connection(name: str | None) -> str | None:
+    """Returns None for the default credentials. As in Airflow, a connection that is missing means those."""
+    connection = listed_connection(name, "aws") if name else None
+    if connection is None:
+        return None
+    has_key = connection.has_login or "aws_access_key_id" in connection.extra
+    if "aws_session_token" in connection.extra and not has_key:
+        raise StaysInPython(f"its connection {name} has a session token, and no key")
+    return name
 
 
 def file(fields: Fields) -> Json:
