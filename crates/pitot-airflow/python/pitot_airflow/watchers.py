@@ -34,7 +34,8 @@ class Watcher:
 
     async def run(self) -> None:
         self.is_started = True
-        self.note_health()
+        if not self.details["has_crashed"]:
+            self.note_health()
         with contextlib.suppress(asyncio.CancelledError):
             while not self.is_stopped:
                 await asyncio.sleep(await self.run_once())

@@ -25,7 +25,7 @@ impl Triggers {
         let Pause { deferral, pokes, .. } = instance.pause().await?;
         let Some(deferral) = deferral else { return Ok(None) };
         let details = json!({"trigger": deferral.trigger, "job": instance.order()});
-        let trigger = self.run_trigger(Purpose::Deferral, deferral.class(), details, instance.file()?);
+        let trigger = self.run_trigger(Purpose::Deferral, deferral.class(), details, instance.file()?, false);
         Ok(Some(DeferredWait { instance, deferral, pokes, trigger }))
     }
 }

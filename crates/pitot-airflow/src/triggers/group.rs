@@ -68,6 +68,11 @@ impl Group {
         Self { airflow, task_api, members: HashMap::new(), arrivals: Some(arrivals) }
     }
 
+    /// Returns a group for one trigger that is not to share a process.
+    pub fn alone(airflow: Arc<Airflow>, task_api: TaskApi, id: u64, member: HostedTrigger) -> Self {
+        Self { airflow, task_api, members: HashMap::from([(id, member)]), arrivals: None }
+    }
+
     pub fn run(mut self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
         Box::pin(async move {
             loop {

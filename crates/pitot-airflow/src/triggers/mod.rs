@@ -19,6 +19,7 @@ use crate::{Airflow, TaskApi};
 
 /// The Python processes in which a triggerer runs triggers.
 pub struct Triggers {
+    airflow: Arc<Airflow>,
     task_api: TaskApi,
     arrivals: mpsc::UnboundedSender<(u64, HostedTrigger)>,
     next_id: AtomicU64,
@@ -56,11 +57,19 @@ impl Triggers {
     /// Must be called within a Tokio runtime. No process starts until the first trigger comes.
     pub fn start(airflow: Arc<Airflow>, task_api: TaskApi) -> Self {
         let (sender, arrivals) = mpsc::unbounded_channel();
-        tokio::spawn(Group::first(airflow, task_api.clone(), arrivals).run());
-        Self { task_api, arrivals: sender, next_id: AtomicU64::new(0) }
+        tokio::spawn(Group::first(airflow.clone(), task_api.clone(), arrivals).run());
+        Self { airflow, task_api, arrivals: sender, next_id: AtomicU64::new(0) }
     }
 
-    fn run_trigger(&self, purpose: Purpose, class: &str, details: Value, file: &AirflowFile) -> TriggerHandle {
+    /// A trigger that `has_crashed` a process before gets one of its own.
+    fn run_trigger(
+        &self,
+        purpose: Purpose,
+        class: &str,
+        details: Value,
+        file: &AirflowFile,
+        has_crashed: bool,
+    ) -> TriggerHandle {
         let (sender, reports) = mpsc::unbounded_channel();
         let stop_reason = Arc::new(OnceLock::new());
         let member = HostedTrigger {
@@ -72,7 +81,12 @@ impl Triggers {
             reports: sender,
             stop_reason: stop_reason.clone(),
         };
-        _ = self.arrivals.send((self.next_id.fetch_add(1, Ordering::Relaxed), member));
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        if has_crashed {
+            tokio::spawn(Group::alone(self.airflow.clone(), self.task_api.clone(), id, member).run());
+        } else {
+            _ = self.arrivals.send((id, member));
+        }
         TriggerHandle { reports, stop_reason }
     }
 }

@@ -23,16 +23,19 @@ pub struct WatcherReport {
 
 impl Triggers {
     /// Starts a trigger whose events go to each of `datasets`. It may import modules from the DAG folder of `file`.
+    /// One that `has_crashed` gets a process of its own, and reports no health until it has proved itself.
     pub fn start_watcher(
         &self,
         trigger: &WatchTrigger,
         datasets: &[DatasetName],
         file: &AirflowFile,
+        has_crashed: bool,
     ) -> Result<RunningWatcher, Error> {
         let mut arguments = Value::from(trigger.arguments.as_str());
         self.task_api.vault.open(&mut arguments)?;
-        let details = json!({"class": trigger.class, "arguments": arguments, "datasets": datasets});
-        Ok(RunningWatcher(self.run_trigger(Purpose::Watcher, &trigger.class, details, file)))
+        let details =
+            json!({"class": trigger.class, "arguments": arguments, "datasets": datasets, "has_crashed": has_crashed});
+        Ok(RunningWatcher(self.run_trigger(Purpose::Watcher, &trigger.class, details, file, has_crashed)))
     }
 }
 

@@ -99,17 +99,25 @@ impl TriggerWatch {
     }
 
     async fn keep_running(&self, watcher: &Watcher, index: usize, targets: &[DatasetName]) {
+        let mut has_crashed = false;
         loop {
-            if let Err(error) = self.pass_on_reports(watcher, index, targets).await {
+            if let Err(error) = self.pass_on_reports(watcher, index, targets, has_crashed).await {
                 self.note(watcher, index, "is not running", Some(error.to_string()));
             }
+            has_crashed = true;
             tokio::time::sleep(PAUSE_AFTER_CRASH).await;
         }
     }
 
     /// Starts the trigger, and shows its reports in the watcher's status for as long as it has a process.
-    async fn pass_on_reports(&self, watcher: &Watcher, index: usize, targets: &[DatasetName]) -> Result<(), Error> {
-        let mut running = self.host.processes.start_watcher(&self.triggers[index], targets, &self.file)?;
+    async fn pass_on_reports(
+        &self,
+        watcher: &Watcher,
+        index: usize,
+        targets: &[DatasetName],
+        has_crashed: bool,
+    ) -> Result<(), Error> {
+        let mut running = self.host.processes.start_watcher(&self.triggers[index], targets, &self.file, has_crashed)?;
         let mut latest = "has had no event since its start".to_owned();
         loop {
             let report = running.next_report().await?;

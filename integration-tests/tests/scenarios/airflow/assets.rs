@@ -52,6 +52,9 @@ with DAG('by_alias', schedule=AssetAlias('daily') & AssetAlias('any')):
         return [shown(triggering_asset_events[AssetAlias('daily')]), [e.asset.uri for e in inlet_events[AssetAlias('any')]]]
     routed()
 
+with DAG('either', schedule=AssetAlias('daily') | AssetAlias('any')):
+    EmptyOperator(task_id='t')
+
 with DAG('make_by_uri'):
     @task(outlets=[by_uri])
     def write(*, outlet_events):
@@ -95,6 +98,7 @@ async fn an_asset_is_reached_by_name_by_uri_and_through_aliases() {
     assert_succeeded(&pitot.run_once("route").await);
     let routed = json!(["found", "s3://lake/found", {"new": true}, {"rows": 1}, ["any", "daily"]]);
     assert_eq!(last_output(&pitot, "by_alias", 1).await, json!([[routed], ["s3://lake/found"]]));
+    assert_eq!(pitot.runs("either").await.len(), 1);
 
     // The URI keeps its meaning while the only file that defines it is broken.
     pitot.write("dags/main.py", &python("raise ValueError('a typo')"));
@@ -145,4 +149,32 @@ with DAG('d', schedule=[Asset('a')]):
     assert_eq!(last_output(&pitot, "d", 1).await, json!([1, 2, 3]));
     pitot.publish(event_with("a", 4)).await;
     assert_eq!(last_output(&pitot, "d", 2).await, json!([4]));
+}
+
+#[tokio::test]
+async fn on_airflow_2_a_run_for_datasets_spans_the_intervals_of_their_producers() {
+    let code = "
+from datetime import datetime
+from airflow import DAG
+from airflow.datasets import Dataset, DatasetAlias
+from airflow.decorators import task
+from airflow.operators.bash import BashOperator
+with DAG('direct', schedule='@once', start_date=datetime(2026, 3, 1)):
+    BashOperator(task_id='t', bash_command='true', outlets=[Dataset('s3://lake/a', extra={'team': 'shop'})])
+with DAG('routed', schedule='@once', start_date=datetime(2026, 3, 5)):
+    @task(outlets=[DatasetAlias('daily')])
+    def add(*, outlet_events):
+        outlet_events[DatasetAlias('daily')].add(Dataset('s3://lake/b'), extra={'rows': 1})
+    add()
+with DAG('d', schedule=Dataset('s3://lake/a') & DatasetAlias('daily'), start_date=datetime(2026, 1, 1)):
+    @task(task_id='t')
+    def read(triggering_dataset_events=None, data_interval_start=None, data_interval_end=None):
+        seen = {uri: [events[0].dataset.extra, events[0].extra] for uri, events in triggering_dataset_events.items()}
+        return [seen, data_interval_start.day, data_interval_end.day]
+    read()
+";
+    let pitot = with_airflow_2(Pitot::builder()).file("dags/main.py", code).start().await;
+
+    let seen = json!({"s3://lake/a": [{"team": "shop"}, {}], "s3://lake/b": [{}, {"rows": 1}]});
+    assert_eq!(last_output(&pitot, "d", 1).await, json!([seen, 1, 5]));
 }

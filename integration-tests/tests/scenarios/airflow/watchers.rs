@@ -1,9 +1,10 @@
 //! Python triggers as the watchers of assets, and how the trigger of a deferred task starts and is stopped.
 
-use pitot_integration_tests::{Moto, Pitot, eventually_ok};
+use pitot_integration_tests::{Moto, Pitot, eventually, eventually_ok};
 use serde_json::{Value, json};
 
 use super::support::*;
+use crate::cluster::support::{Cluster, wait_for_sum};
 
 const TRIGGERS: &str = "
 import asyncio, os
@@ -31,6 +32,15 @@ class Counter(BaseEventTrigger):
     async def cleanup(self):
         if self.asset_state_store.get('count') == 2 and os.path.exists('$ROOT/counter'):
             note('counter', 'stopped')
+
+class Lines(BaseEventTrigger):
+    def serialize(self):
+        return 'own.Lines', {}
+    async def run(self):
+        while not (os.path.exists('$ROOT/line') and (line := open('$ROOT/line').read())):
+            await asyncio.sleep(0.05)
+        yield TriggerEvent(line)
+        await asyncio.Event().wait()
 
 class Job(BaseTrigger):
     def __init__(self, name):
@@ -198,4 +208,43 @@ with DAG('direct'):
     assert_eq!(pitot.ended("direct", "r").await["tasks"]["t"]["output"], "direct");
     assert_eq!(pitot.lines("direct"), ["run", "run", "cleanup"]);
     assert_eq!(pitot.lines("out"), ["executes"]);
+}
+
+#[tokio::test]
+async fn in_a_cluster_each_trigger_runs_once_and_a_hand_over_kills_nothing() {
+    let code = "
+from airflow.sdk import AssetWatcher
+from own import Job, Lines
+class Remote(BaseOperator):
+    def execute(self, context):
+        self.defer(trigger=Job('job'), method_name='done')
+with DAG('remote'):
+    Remote(task_id='t')
+lines = Asset(name='lines', uri='file://host/lines', watchers=[AssetWatcher(name='w', trigger=Lines())])
+with DAG('d', schedule=lines):
+    task(lambda triggering_asset_events: note(len(triggering_asset_events[lines])), task_id='t')()
+";
+    let files = |home| with_airflow(home).file("dags/main.py", &python(code)).file("dags/own.py", TRIGGERS);
+    let cluster = Cluster::prepared(files, std::convert::identity).await;
+    let (mut first, _worker) = tokio::join!(cluster.role("triggerer").start(), cluster.role("worker").start());
+    wait_for_watcher(&cluster, "lines", "watching", "no event").await;
+    cluster.begin("remote", "r").await;
+    cluster.wait_for_lines("job", 1).await;
+
+    let second = cluster.role("triggerer").start().await;
+    wait_for_sum(&[&first, &second], "pitot_triggerers", 4).await;
+    wait_for_sum(&[&first, &second], r#"pitot_watchers{source="trigger",state="watching"}"#, 1).await;
+    assert!(first.terminate().await.success());
+    second.wait_for_metric(r#"pitot_watchers{source="trigger",state="watching"}"#, 1).await;
+    cluster.write("line", "one");
+    assert_eq!(column(list(&extras(&cluster, "lines", 1).await), "payload"), json!(["one"]));
+    assert_eq!(cluster.wait_for_lines("out", 1).await, ["1"]);
+    cluster.publish(event("file://host/lines", "outside")).await;
+    assert_eq!(cluster.wait_for_lines("out", 2).await, ["1", "1"]);
+
+    let runs = |lines: Vec<String>| lines.iter().filter(|line| *line == "run").count();
+    eventually("the job's trigger to have moved", async || (runs(cluster.lines("job")) == 2).then_some(())).await;
+    assert!(!cluster.read("job").contains("on_kill"));
+    cluster.says("runs cancel remote r").await;
+    eventually("on_kill", async || cluster.read("job").contains("on_kill").then_some(())).await;
 }
