@@ -186,6 +186,7 @@ pub(crate) async fn write(session: &mut Session, runs: &[Run]) -> Result<()> {
     });
     let sql = "INSERT INTO runs VALUES {} ON CONFLICT (key) DO UPDATE SET version = excluded.version, \
         state = excluded.state, backfill_id = excluded.backfill_id, backfill = excluded.backfill, \
+        interval_start = excluded.interval_start, interval_end = excluded.interval_end, \
         started_at = excluded.started_at, ended_at = excluded.ended_at, detail = excluded.detail";
     session.insert(sql, rows.collect()).await
 }

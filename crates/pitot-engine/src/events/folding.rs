@@ -96,7 +96,13 @@ impl Engine {
                 run
             }
         };
-        let detail = &mut self.runs.edit(run).record.detail;
+        let spans_its_events = grouping == Grouping::LikeAirflow && self.catalog[dag].plan().dag.names_runs_by_date;
+        let record = &mut self.runs.edit(run).record;
+        if spans_its_events {
+            let so_far = (record.detail.events > 0).then_some(record.interval);
+            record.interval = span_of(so_far, &events).unwrap_or(record.interval);
+        }
+        let detail = &mut record.detail;
         for event in &events {
             self.batch.set_fate(event.seq, dag, Fate::Claimed(run));
             detail.events += 1;
@@ -172,6 +178,13 @@ fn dataset_run(dag: &DagId, grouping: Grouping, events: &[Pending], ancestor_dag
         backfill: None,
         detail: RunDetail { gathers_until, ancestor_dags, ..RunDetail::default() },
     }
+}
+
+/// Returns Airflow 2's data interval for a run that claims `events`. It covers `so_far`, the interval of each event's
+/// producer, and the time of each event that has none.
+fn span_of(so_far: Option<Interval>, events: &[Pending]) -> Option<Interval> {
+    let intervals = events.iter().map(|event| event.dates.map_or(Interval::at(event.stored_at), |(_, own)| own));
+    intervals.chain(so_far).reduce(|all, one| Interval { start: all.start.min(one.start), end: all.end.max(one.end) })
 }
 
 /// Whether a run has gathered all the events that it may.

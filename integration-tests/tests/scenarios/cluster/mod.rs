@@ -11,7 +11,7 @@ mod logs;
 mod relay;
 mod roles;
 mod schedulers;
-mod support;
+pub mod support;
 mod tokens;
 mod triggerers;
 mod workers;
