@@ -15,7 +15,7 @@ with DAG('d', default_args={'retries': 1, 'retry_delay': timedelta(), **callback
     BashOperator(task_id='works', bash_command='true')
     BashOperator(task_id='breaks', bash_command='false')
     BashOperator(task_id='skips', bash_command='exit 99')
-    FileSensor(task_id='waits', filepath='$ROOT/never', timeout=0.2)
+    FileSensor(task_id='waits', filepath='$ROOT/never', timeout=0.2, poke_interval=0.1)
     PythonOperator(task_id='py_works', python_callable=lambda: 1)
     PythonOperator(task_id='py_breaks', python_callable=lambda: 1 / 0)
     PythonOperator(task_id='py_dies', python_callable=lambda: os._exit(1), retries=0)

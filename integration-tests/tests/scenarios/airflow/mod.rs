@@ -12,6 +12,7 @@ mod masking;
 mod native_bash;
 mod native_other_dags;
 mod native_sensors;
+mod not_translated;
 mod providers;
 mod rules;
 mod running;
