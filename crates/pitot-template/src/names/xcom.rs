@@ -8,7 +8,7 @@ use pitot_model::record::TaskContext;
 use super::json::{self, Root};
 use crate::python::args::{Arg, bind};
 use crate::python::operators::is_list;
-use crate::python::{Result, fail};
+use crate::python::{Result, fail, typed};
 
 pub fn pull(context: &Arc<TaskContext>, args: &[Value]) -> Result<Value> {
     let [tasks, dag, key, prior, map_indexes, default] =
@@ -44,7 +44,7 @@ impl Pull<'_> {
         let pushed = outputs.get_attr(&format!("{id}:{}", self.key))?;
         let is_pushed = !pushed.is_undefined();
         let output = if is_pushed { pushed } else { outputs.get_item(id)? };
-        let pick = |value| if is_pushed { self.or_default(value) } else { self.pick(value) };
+        let pick = |value| if is_pushed { self.or_default(typed::restore(value)) } else { self.pick(value) };
         let is_mapped = |task: &pitot_model::definition::Task| task.expand.is_some() && id.as_str() == Some(&*task.id);
         if !is_list(&output) || !run.dag.tasks.iter().any(is_mapped) {
             return Ok((vec![pick(output)], true));

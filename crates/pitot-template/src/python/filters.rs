@@ -7,6 +7,7 @@ use percent_encoding::utf8_percent_encode;
 use super::args::{bind, split, within};
 use super::operators::as_float;
 use super::print::text;
+use super::typed::Foreign;
 use super::{Result, defined, excerpt, fail, format, items, json, methods, pairs};
 use crate::dates::{DATE_FORMATS, Moment};
 use crate::escape;
@@ -107,6 +108,9 @@ fn length(state: &State, args: &[Value]) -> Result<Value> {
 }
 
 fn read_float(value: &Value) -> Option<f64> {
+    if let Some(foreign) = Foreign::of(value) {
+        return foreign.text().ok()?.parse().ok();
+    }
     as_float(value).or_else(|| value.as_str()?.trim().replace('_', "").parse().ok())
 }
 

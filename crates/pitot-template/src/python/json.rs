@@ -7,6 +7,7 @@ use minijinja::{State, Value};
 use serde_json::Value as Json;
 
 use super::args::bind;
+use super::typed::Foreign;
 use super::{Result, deeper, defined, fail, items, pairs, print, reserve};
 use crate::dates::Moment;
 
@@ -23,6 +24,7 @@ fn convert(value: &Value, depth: usize) -> Result<Json> {
             let entries = pairs(value).map(|(key, item)| Ok((key.to_string(), inner(&item)?)));
             Json::Object(entries.collect::<Result<_>>()?)
         }
+        ValueKind::Plain if let Some(foreign) = Foreign::of(value) => foreign.text()?.into(),
         _ => match Moment::of(value) {
             Some(moment) => moment.isoformat().into(),
             None => {

@@ -9,6 +9,7 @@ pub mod modules;
 pub mod mutable;
 pub mod operators;
 pub mod print;
+pub mod typed;
 
 use minijinja::{Error, ErrorKind, State, Value};
 

@@ -6,6 +6,7 @@ use minijinja::value::{Rest, Tuple, ValueKind};
 use minijinja::{Error, State, UndefinedBehavior, Value};
 
 use super::print::{text, type_name};
+use super::typed::Foreign;
 use super::{Result, defined, fail, format, items, reserve};
 use crate::dates::{self, Moment};
 
@@ -49,6 +50,9 @@ pub fn compare(state: &State, left: &Value, operator: &str, right: &Value) -> Re
     let lenient = is_lenient(state);
     if !lenient {
         defined(left).and(defined(right))?;
+    }
+    if let Some(foreign) = Foreign::of(left).or(Foreign::of(right)) {
+        return Err(foreign.refusal());
     }
     // JSON has no dates, so a reply's are strings.
     let as_date = |value: &Value, other: &Value| {

@@ -3,6 +3,7 @@
 use minijinja::value::ValueKind;
 use minijinja::{State, Value};
 
+use super::typed::Foreign;
 use super::{Result, deeper, defined, pairs, too_long};
 use crate::dates::{Moment, Span};
 use crate::limits;
@@ -11,6 +12,7 @@ use crate::limits;
 pub fn text(state: &State, value: &Value) -> Result<String> {
     match value.kind() {
         ValueKind::Undefined => minijinja::filters::string(state, value).map(|_| String::new()),
+        ValueKind::Plain if let Some(foreign) = Foreign::of(value) => foreign.text().map(str::to_owned),
         ValueKind::String | ValueKind::Plain => Ok(value.to_string()),
         _ => repr(state, value),
     }
@@ -48,6 +50,7 @@ fn write_repr(out: &mut String, value: &Value, depth: usize) -> Result<()> {
             }
             out.push('}');
         }
+        ValueKind::Plain if let Some(foreign) = Foreign::of(value) => out.push_str(&foreign.python_repr()?),
         _ => out.push_str(&Moment::of(value).map_or_else(|| format!("{value:?}"), Moment::repr)),
     }
     if out.len() > limits::OUTPUT_BYTES { Err(too_long()) } else { Ok(()) }

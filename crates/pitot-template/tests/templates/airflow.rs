@@ -93,3 +93,23 @@ fn a_returned_dict_is_neither_text_nor_several_xcoms() {
     let error = scope.text(&"{{ ti.xcom_pull('fetch') | need_text }}".into()).unwrap_err();
     assert!(error.to_string().contains("must be a text"), "{error}");
 }
+
+#[test]
+fn an_xcom_that_is_more_than_json_prints_as_in_python_or_fails() {
+    let marked = |class: &str, data: Value| json!({"__classname__": class, "__version__": 1, "__data__": data});
+    let row = marked("builtins.tuple", json!([marked("decimal.Decimal", json!(1.5)), "a"]));
+    let typed = json!({"rows": [row], "day": marked("datetime.date", json!("2026-01-02")), "ids": marked("builtins.set", json!([1]))});
+    let plain = json!({"rows": [["1.5", "a"]], "day": "2026-01-02", "ids": [1]});
+    let mut context = run();
+    context.outputs = object(json!({"fetch:return_value": {"__plain__": plain, "__typed__": typed}}));
+    let scope = scope_of(context);
+    let print = |part: &str| scope.text(&format!("{{{{ ti.xcom_pull('fetch'){part} }}}}").as_str().into()).ok();
+
+    assert_eq!(print(".rows").as_deref(), Some("[(Decimal('1.5'), 'a')]"));
+    assert_eq!(print(".rows[0][0] | int").as_deref(), Some("1"));
+    assert_eq!(print(".day").as_deref(), Some("2026-01-02"));
+    assert_eq!(
+        [print(""), print(".ids"), print(".rows[0][0] * 2"), print(".rows[0][0] == 1.5")],
+        [None, None, None, None]
+    );
+}

@@ -171,7 +171,7 @@ with DAG('d'):
 }
 
 #[tokio::test]
-async fn native_templates_get_typed_xcoms_as_plain_values() {
+async fn native_templates_print_typed_xcoms_as_python_does() {
     let code = r#"
 import decimal, pendulum
 with DAG('d'):
@@ -181,12 +181,14 @@ with DAG('d'):
         return [(decimal.Decimal('1.5'), 'a')]
     found = rows()
     found >> BashOperator(task_id='shell', bash_command="echo {{ ti.xcom_pull('rows')[0][0] }} {{ ti.xcom_pull('rows', key='at') }}")
+    found >> BashOperator(task_id='whole', bash_command='''echo "{{ ti.xcom_pull('rows') }}"''')
     task(lambda rows: repr(rows), task_id='python')(found)
 "#;
     let run = project(code).start().await.run_once("d").await;
 
     assert_eq!(run["tasks"]["shell"]["kind"], "bash");
     assert_eq!(run["tasks"]["shell"]["output"], "1.5 2026-01-02 00:00:00+00:00");
+    assert_eq!(run["tasks"]["whole"]["output"], "[(Decimal('1.5'), 'a')]");
     assert_eq!(run["tasks"]["python"]["output"], "[(Decimal('1.5'), 'a')]");
 }
 
