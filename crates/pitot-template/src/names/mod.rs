@@ -20,11 +20,13 @@ use pitot_model::time::Time;
 use crate::compile::Origin;
 use crate::dates::{self, DATE_FORMATS, Moment};
 use crate::python::modules::Module;
+use crate::shell::is_plain;
 use json::{Params, Root};
 use lookup::LookupObject;
 use records::Record;
 
 const EVERYWHERE: [&str; 3] = ["var", "conn", "macros"];
+const RUN_IDS: [&str; 4] = ["run_id", "dag_run.run_id", "ti.run_id", "task_instance.run_id"];
 const OF_A_TASK: [&str; 5] = ["task", "ti", "task_instance", "task_instance_key_str", "item"];
 #[rustfmt::skip]
 const OF_A_RUN: [&str; 31] = [
@@ -73,6 +75,7 @@ impl Names {
             // `ti` is read as a whole when `xcom_pull` is called on it.
             [name] if name == "ti" || name == "task_instance" => Origin::Relay,
             [name, key, ..] if name == "params" && self.repeats_default(key) => Origin::Author,
+            _ if RUN_IDS.contains(&path.join(".").as_str()) && self.has_generated_run_id() => Origin::Author,
             _ => Origin::Outside,
         }
     }
@@ -81,6 +84,12 @@ impl Names {
     fn repeats_default(&self, key: &str) -> bool {
         let Some(run) = &self.run else { return false };
         run.run.detail.conf().and_then(|conf| conf.get(key)) == run.dag.params.get(key)
+    }
+
+    /// Whether the run's id has the form `kind__date`, which cannot name a command or lead out of a folder.
+    fn has_generated_run_id(&self) -> bool {
+        let is_generated = |id: &str| id.contains("__") && id.chars().all(|letter| is_plain(letter) && letter != '/');
+        self.run.as_ref().is_some_and(|run| is_generated(&run.run.run_id))
     }
 
     fn is_outside(&self, path: &[String]) -> bool {

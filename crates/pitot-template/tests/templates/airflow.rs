@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pitot_model::definition::{AirflowFile, Process};
+use pitot_model::record::RunContext;
 use pitot_template::{RenderedScript, Scope};
 use serde_json::{Value, json};
 
@@ -10,11 +11,16 @@ use crate::fixture::{object, run, scope_of};
 
 const PULL: &str = "{{ ti.xcom_pull(task_ids='fetch') }}";
 
-/// Returns a scope in a run with this `conf`, in which the task `fetch` has returned `xcom`.
-fn scope(conf: Value, xcom: Value) -> Scope {
+fn airflow_run() -> RunContext {
     let mut context = run();
     let file = AirflowFile { root: "/dags".into(), path: "d.py".into(), source: None, assume_airflow_2: false };
     Arc::make_mut(&mut context.dag).airflow = Some(file);
+    context
+}
+
+/// Returns a scope in a run with this `conf`, in which the task `fetch` has returned `xcom`.
+fn scope(conf: Value, xcom: Value) -> Scope {
+    let mut context = airflow_run();
     context.run.detail.conf = Some(Box::new(object(conf).into()));
     context.outputs = object(json!({"fetch": xcom}));
     scope_of(context)
@@ -112,4 +118,13 @@ fn an_xcom_that_is_more_than_json_prints_as_in_python_or_fails() {
         [print(""), print(".ids"), print(".rows[0][0] * 2"), print(".rows[0][0] == 1.5")],
         [None, None, None, None]
     );
+}
+
+#[test]
+fn a_generated_run_id_may_be_part_of_a_command() {
+    for (run_id, passes) in [("manual__2024-02-29T00:00:00+00:00", true), ("../../bin__", false)] {
+        let mut context = airflow_run();
+        context.run.run_id = run_id.into();
+        assert_eq!(script(&scope_of(context), "/jobs/{{ run_id }}/start").is_ok(), passes, "{run_id}");
+    }
 }

@@ -66,7 +66,9 @@ with DAG('d', params={'tables': 'orders'}):
 #[tokio::test]
 async fn background_jobs_finish() {
     let code = "
+import subprocess
 with DAG('d'):
+    task(lambda: subprocess.Popen('$ROOT/gate leaves; echo done >> $ROOT/out', shell=True).pid, task_id='python')()
     BashOperator(task_id='holds', bash_command='($ROOT/gate holds; echo late) & echo early')
     BashOperator(task_id='leaves', bash_command='($ROOT/gate leaves; echo done >> $ROOT/out) >/dev/null 2>&1 &')
 with DAG('stuck'):
@@ -77,8 +79,9 @@ with DAG('stuck'):
     pitot.begin("stuck", "r").await;
 
     pitot.wait_for_task("d", "r", "leaves", "success").await;
+    pitot.wait_for_task("d", "r", "python", "success").await;
     pitot.gate("leaves").open();
-    assert_eq!(pitot.wait_for_lines("out", 1).await, ["done"]);
+    assert_eq!(pitot.wait_for_lines("out", 2).await, ["done", "done"]);
 
     let job = pitot.gate("stuck").wait_for_arrivals(1).await[0];
     pitot.says("runs cancel stuck r").await;
