@@ -6,25 +6,35 @@
 
 #![warn(missing_docs)]
 
+mod assets;
+mod cache;
 mod convert;
 mod description;
 mod discovery;
 mod error;
 mod fork_server;
+mod home;
 mod job;
+mod load;
 mod messages;
 mod pause;
 mod reader;
+mod render;
 mod strict;
 mod task;
 mod task_api;
+mod timetables;
 mod triggers;
+mod unread;
 
 pub use error::Error;
 pub use fork_server::Airflow;
+pub use home::Home;
 pub use job::Observer;
 pub use pause::Deferral;
 pub use reader::Reader;
 pub use task::PythonTask;
 pub use task_api::TaskApi;
-pub use triggers::Triggers;
+pub use timetables::ask_timetable;
+pub use triggers::{DeferredWait, RunningWatcher, Triggers, WatcherReport};
+pub use unread::{DagRequest, UnreadFiles};

@@ -1,6 +1,7 @@
 //! The messages that a job's Python process sends to Pitot, one to a line.
 
 use pitot_model::time::Time;
+use pitot_model::timetable::PlannedRun;
 use pitot_model::{DatasetName, JsonMap, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,11 +41,16 @@ pub(crate) enum Report {
     /// A DAG file's own code has run. Any later request comes from Pitot's code that describes the file.
     Imported {},
     File(FileDescription),
+    /// A task's template fields, as texts by name.
+    Rendered(JsonMap),
+    /// The runs that a timetable has named.
+    PlannedRuns(Vec<PlannedRun>),
     /// The heartbeat of a process that hosts triggers. `false` means that its event loop is blocked.
     Alive(bool),
     /// The trigger with this id blocks the event loop.
     BlockedBy(u64),
-    /// A trigger has fired. Only Python reads `resume`, when the task goes on.
+    /// A trigger has fired. Only Python reads `resume`, when the task goes on. A watcher's trigger sends its health
+    /// instead, and a trigger that was told to stop sends null once it has.
     Fired {
         id: u64,
         resume: Value,
@@ -88,6 +94,9 @@ pub(crate) struct OutletEvent {
     pub dataset: DatasetName,
     pub partition: Option<String>,
     pub extra: JsonMap,
+    /// Python sends this key only for an event through aliases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Box<pitot_model::record::AliasRoute>>,
 }
 
 #[cfg(test)]

@@ -10,6 +10,8 @@ use std::{fs, io, mem};
 
 use pitot_model::definition::{DagFolder, Problem, Severity};
 
+use crate::airflow_ignore::IgnoreSyntax;
+use crate::assets::{self, AssetNames};
 use crate::cross_file::Mention;
 use crate::data::{Claimant, DataFolders, claims_of};
 use crate::file::{File, Loaded};
@@ -31,11 +33,18 @@ pub struct Folder {
     folders: Vec<PathBuf>,
     latest: Option<Scan>,
     python: Option<Box<dyn PythonFiles>>,
+    ignore_syntax: IgnoreSyntax,
+    /// The Python files to read. `None` means all.
+    chosen: Option<BTreeSet<PathBuf>>,
+    /// The Python files that the latest scan left out, since they are not among `chosen`.
+    unread: BTreeSet<PathBuf>,
     from_python: Vec<Arc<PythonFile>>,
     /// The other files that Python files were made from.
     read_by_python: BTreeSet<PathBuf>,
     /// The data folders of the latest scan, by name.
     remembered: BTreeSet<String>,
+    /// The names of the latest scan's assets, by URI.
+    asset_names: AssetNames,
     has_scanned: bool,
 }
 
@@ -70,9 +79,13 @@ impl Folder {
             warnings: Vec::new(),
             latest: None,
             python: None,
+            ignore_syntax: IgnoreSyntax::default(),
+            chosen: None,
+            unread: BTreeSet::new(),
             from_python: Vec::new(),
             read_by_python: BTreeSet::new(),
             remembered: BTreeSet::new(),
+            asset_names: AssetNames::new(),
             has_scanned: false,
         })
     }
@@ -82,9 +95,35 @@ impl Folder {
         Self { python: Some(Box::new(reader)), ..self }
     }
 
+    /// Makes scans read no Python file until [`Self::read_python`] names it.
+    pub fn reading_no_python(self) -> Self {
+        Self { chosen: Some(BTreeSet::new()), ..self }
+    }
+
+    /// The absolute paths of the Python files that the latest scan was not asked to read.
+    pub fn unread_python(&self) -> &BTreeSet<PathBuf> {
+        &self.unread
+    }
+
+    /// Makes the next scan begin to read these files too.
+    pub fn read_python(&mut self, paths: &[PathBuf]) {
+        if let Some(chosen) = &mut self.chosen {
+            chosen.extend(paths.iter().cloned());
+        }
+    }
+
+    /// Makes the next scan give up those of `paths` that are still being read.
+    pub fn stop_loading(&mut self, paths: &[PathBuf]) {
+        if let (Some(chosen), Some(reader)) = (&mut self.chosen, &self.python) {
+            for path in reader.loading().iter().filter(|path| paths.contains(path)) {
+                chosen.remove(path);
+            }
+        }
+    }
+
     /// Begins with the data folders that an earlier [`Scan::folder`] has named.
     pub fn remembering(self, earlier: &DagFolder) -> Self {
-        Self { remembered: earlier.data.clone(), ..self }
+        Self { remembered: earlier.data.clone(), asset_names: earlier.asset_names.clone(), ..self }
     }
 
     /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
@@ -95,7 +134,7 @@ impl Folder {
         let mut data = DataFolders::named(&self.root, &self.remembered);
         let mut changed = false;
         let (listing, claimed) = loop {
-            let listing = walk::list(&self.root, &data);
+            let listing = self.list(&data);
             changed |= self.read_yaml(&listing);
             if let Some(claimed) = self.claim_and_read_python(&listing, &mut data) {
                 break (listing, claimed);
@@ -122,6 +161,7 @@ impl Folder {
             Some(latest) if !changed => Scan { changed, data: passed_over, folder, ..latest },
             _ => self.gather(passed_over, folder),
         };
+        self.asset_names.clone_from(&scan.folder.asset_names);
         self.latest.insert(scan).clone()
     }
 
@@ -133,6 +173,21 @@ impl Folder {
     /// The folders to watch, each without recursion, as of the latest scan.
     pub fn folders(&self) -> &[PathBuf] {
         &self.folders
+    }
+
+    fn list(&mut self, data: &DataFolders) -> Listing {
+        let mut listing = walk::list(&self.root, data, self.ignore_syntax);
+        if let Some(reader) = &mut self.python
+            && listing.has_airflow_ignore()
+        {
+            let syntax = reader.ignore_syntax(&self.root);
+            if mem::replace(&mut self.ignore_syntax, syntax) != syntax {
+                listing = walk::list(&self.root, data, syntax);
+            }
+        }
+        let is_unread = |path: &&PathBuf| self.chosen.as_ref().is_some_and(|chosen| !chosen.contains(*path));
+        self.unread = listing.python.iter().filter(is_unread).cloned().collect();
+        listing
     }
 
     /// Reads the YAML files that are new or changed. Returns whether anything has changed.
@@ -165,7 +220,8 @@ impl Folder {
         levels.insert(usize::MAX);
         for level in levels {
             let Some(reader) = &mut self.python else { break };
-            let paths = listing.python.iter().filter(|&path| depth(path) <= level).cloned().collect();
+            let is_wanted = |path: &&PathBuf| depth(path) <= level && !self.unread.contains(*path);
+            let paths = listing.python.iter().filter(is_wanted).cloned().collect();
             let wait_for_new_files = !self.has_scanned;
             (self.from_python, self.read_by_python) = reader.refresh(&self.root, paths, wait_for_new_files);
             if !self.from_python.is_empty() {
@@ -226,6 +282,7 @@ impl Folder {
         DagFolder {
             root: self.root.to_string_lossy().into_owned(),
             data: self.remembered.clone(),
+            asset_names: self.asset_names.clone(),
             side_files: below.map(|real| relative(&real_root, &real)).collect(),
         }
     }
@@ -265,14 +322,16 @@ impl Folder {
         ours.sort_by_key(|loaded| &loaded.file.path);
         let own_problems = ours.iter().flat_map(|loaded| &loaded.problems);
         let mut problems: Vec<Problem> = own_problems.chain(&self.unreadable).chain(&self.warnings).cloned().collect();
-        problems.extend(cross_file::check(&ours));
+        let files = ours.iter().map(|loaded| loaded.file.clone()).collect();
+        let linked = assets::link(files, &self.from_python, &self.asset_names);
+        problems.extend(cross_file::check(&ours, &linked));
         report::sort(&mut problems);
         problems.dedup();
         Scan {
-            files: ours.iter().map(|loaded| loaded.file.clone()).collect(),
+            files: linked.files,
             skipped: foreign.iter().map(|loaded| loaded.file.path.clone()).collect(),
             data,
-            folder,
+            folder: DagFolder { asset_names: linked.names, ..folder },
             problems,
             changed: true,
         }

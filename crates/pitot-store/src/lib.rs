@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+mod assets;
 mod bounded;
 mod catalog;
 mod claimed;
@@ -24,9 +25,11 @@ mod logs;
 mod migrate;
 mod needs_met;
 mod open;
+mod page_url;
 mod retention;
 mod runs;
 mod scheduling;
+mod search;
 mod secrets;
 mod sql;
 mod task_state;
@@ -52,6 +55,7 @@ pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
 pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
+pub use search::{RunSearch, Xcom, XcomSearch};
 pub use task_state::{Namespace, XCOM};
 pub use waits::{Waiting, Waits};
 

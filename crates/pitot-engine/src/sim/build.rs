@@ -70,7 +70,7 @@ pub fn sensor(id: &str, timeout: Duration) -> Step {
 
 pub fn wait_command(id: &str, poke_interval: Duration, timeout: Duration) -> Step {
     let action = Action::Run(Box::new(Operator::WaitCommand { script: "true".into(), process: Process::default() }));
-    step(id, action).with(|task| task.wait_policy = WaitPolicy { poke_interval, timeout, soft_fail: false })
+    step(id, action).with(|task| task.wait_policy = WaitPolicy { poke_interval, timeout, ..WaitPolicy::default() })
 }
 
 impl Step {
@@ -156,7 +156,7 @@ pub fn on(text: &str) -> Option<Condition> {
 pub fn timetable(schedule: &str, start: Option<Time>, end: Option<Time>) -> Option<Timetable> {
     Some(Timetable {
         schedule: schedule.parse().unwrap(),
-        timezone: Tz::UTC,
+        timezone: Tz::UTC.into(),
         semantics: Semantics::Interval,
         start,
         end,
@@ -180,7 +180,15 @@ pub fn all_alerts() -> Alerts {
 pub fn fresh_within(name: &str, freshness: Duration) -> Arc<Dataset> {
     let name = name.into();
     let freshness = Some(freshness);
-    Arc::new(Dataset { name, folder: "/dags".into(), description: None, watch: None, freshness, on_late: webhook() })
+    Arc::new(Dataset {
+        name,
+        folder: "/dags".into(),
+        description: None,
+        watch: None,
+        freshness,
+        on_late: webhook(),
+        asset: None,
+    })
 }
 
 pub fn in_file(file: &str, dag: Dag) -> DefinedDag {

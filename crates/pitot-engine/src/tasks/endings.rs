@@ -54,7 +54,11 @@ impl Engine {
                 self.defer(key, index);
             }
             Outcome::Expanded { items } => self.expand(key, index, items),
+            Outcome::NothingToExpand => {
+                self.end_task(key, index, TaskState::UpstreamFailed, Some("what it expands over was not returned"))
+            }
         }
+        self.fail_fast(key, index);
     }
 
     /// Ends a wait whose time is up. It is `unsure` if its last check gave an error or none was answered, which
@@ -140,8 +144,12 @@ impl Engine {
         if !events.is_empty() {
             emit_outlets(run, index, events, self.catalog[&run.record.dag].is_in_cycle(), &mut self.batch);
         }
-        let skipped = skips.iter().filter_map(|id| run.plan.index.get(id).copied()).collect();
-        self.skip_tasks(key, index, skipped);
+        let skipped = Vec::from_iter(skips.iter().filter_map(|id| run.plan.index.get(id).copied()));
+        if run.instance(index).map_index.is_some() && !skipped.is_empty() {
+            self.runs.edit(key).skip_same_map_index(index, &skipped, &mut self.to_evaluate);
+        } else {
+            self.skip_tasks(key, index, skipped);
+        }
         alerts::try_ended(&self.runs[key], index, self.now, &mut self.batch);
         self.propagate_end(key, index);
     }
@@ -185,7 +193,7 @@ fn emit_outlets(
     batch: &mut OpenBatch,
 ) {
     let record = &run.record;
-    for (number, (dataset, Emission { partition, extra })) in events.into_iter().enumerate() {
+    for (number, (dataset, Emission { partition, extra, through })) in events.into_iter().enumerate() {
         let producer = Producer {
             dag: record.dag.clone(),
             run_id: record.run_id.clone(),
@@ -205,7 +213,7 @@ fn emit_outlets(
             partition: partition.or_else(|| record.partition.as_deref().map(str::to_owned)),
             time: None,
             extra: extra.into(),
-            origin: Origin { producer: Some(Box::new(producer)), ancestor_dags, only_for: None },
+            origin: Origin { producer: Some(Box::new(producer)), ancestor_dags, only_for: None, through },
         });
     }
 }

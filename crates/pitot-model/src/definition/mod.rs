@@ -1,6 +1,7 @@
 //! What authors define: DAGs, their tasks, and datasets. These types are stored as JSON, one copy per version.
 
 mod airflow;
+mod asset;
 mod condition;
 mod dag;
 mod dataset;
@@ -9,12 +10,14 @@ mod graph;
 mod operator;
 mod params;
 mod problem;
+mod rules;
 mod sender;
 mod sensor;
 mod task;
 mod trigger_rule;
 
 pub use airflow::*;
+pub use asset::*;
 pub use condition::*;
 pub use dag::*;
 pub use dataset::*;
@@ -23,6 +26,7 @@ pub use graph::*;
 pub use operator::*;
 pub use params::InvalidParam;
 pub use problem::*;
+pub use rules::*;
 pub use sender::*;
 pub use sensor::*;
 pub use task::*;

@@ -27,13 +27,26 @@ struct Target {
 pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let worker = &job.session.worker;
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
+    worker.airflow.unread_files.find(&dag).await;
     let is_from_airflow = job.context.is_from_airflow();
     let partition =
         job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none() && !is_from_airflow);
     let definition =
         Outage::retry_forever("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
+    if let Some(definition) = &definition {
+        definition
+            .rules
+            .check(pitot_model::definition::RunRequest::OperatorTriggered)
+            .map_err(|error| error.to_string())?;
+    }
     let conf = job.vault.seal_conf(conf, definition.as_deref()).map_err(|fault| fault.message)?;
-    let run = Trigger { run_id: Some(run_id.clone()), logical_date: Some(logical_date), partition, conf };
+    let run = Trigger {
+        run_id: Some(run_id.clone()),
+        logical_date: Some(logical_date),
+        partition,
+        conf,
+        ..Trigger::default()
+    };
     let command = Command::Trigger { dag: dag.clone(), run };
     // The run id makes it safe to send the command again.
     let send = || worker.bus.command(command.clone());

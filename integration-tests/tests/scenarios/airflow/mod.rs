@@ -1,13 +1,20 @@
 //! Airflow's DAG files, on the real Airflow libraries.
 
 mod airflow2;
+mod assets;
 mod callbacks;
 mod data;
 mod examples;
 mod loading;
 mod masking;
+mod native_bash;
+mod native_other_dags;
+mod native_sensors;
 mod providers;
+mod rules;
 mod running;
 mod support;
+mod timetables;
 mod translating;
 mod waiting;
+mod watchers;

@@ -66,6 +66,8 @@ pub fn dag_record(dag: &Dag) -> DagRecord {
         first_seen: at(0),
         missing_since: None,
         last_tick: None,
+        last_planned: None,
+        planned: Vec::new(),
     }
 }
 
@@ -125,7 +127,7 @@ pub fn alert(title: &str) -> Alert {
 
 pub fn delivery(title: &str) -> Delivery {
     let sender = Sender::Slack { conn: "chat".into(), channel: Some("#data".into()), text: None };
-    Delivery { alert: alert(title), sender, run: Some(1), instance_index: Some(0) }
+    Delivery { cause: None, alert: alert(title), sender, run: Some(1), instance_index: Some(0) }
 }
 
 pub fn dead_letter(time: Time, reason: &str) -> DeadLetter {
