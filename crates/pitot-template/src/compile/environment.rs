@@ -22,6 +22,8 @@ pub static STRICT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_filter("__compare", operators::compare);
     environment.add_filter("__chain", operators::chain);
     environment.add_filter("__negate", operators::negate);
+    environment.add_filter("__iterable", python::iterable);
+    environment.add_filter("__looped", python::looped);
     environment.add_filter("__mutable", mutable::mutable);
     environment.add_filter("__defined", |state: &State, value: &Value| match value.is_undefined() {
         true => print::text(state, value).map(|_| value.clone()),

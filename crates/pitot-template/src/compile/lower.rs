@@ -7,6 +7,9 @@ use super::syntax::argument;
 
 /// The filters of minijinja that would not say which value is undefined.
 const VAGUE_FILTERS: [&str; 7] = ["abs", "list", "max", "min", "pprint", "round", "sort"];
+/// The filters for which Python needs something to go through, where minijinja takes `None` too.
+const LIST_FILTERS: [&str; 13] =
+    ["batch", "first", "groupby", "join", "last", "list", "max", "min", "reverse", "slice", "sort", "sum", "unique"];
 
 /// How tightly a written expression binds. Brackets are added only where needed, since the parser limits their depth.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -95,9 +98,14 @@ impl Lowering<'_> {
                 (Precedence::Loose, format!("{then} if {test}{}", otherwise.unwrap_or_default()))
             }
             Expr::Filter(filter) => {
-                let pipe = if VAGUE_FILTERS.contains(&filter.name) { "|__defined|" } else { "|" };
+                let defined = if VAGUE_FILTERS.contains(&filter.name) { "|__defined" } else { "" };
+                let iterable = if LIST_FILTERS.contains(&filter.name) { "|__iterable" } else { "" };
                 // In a filter block, the first filter has no subject.
-                let subject = filter.expr.as_ref().map(|subject| self.operand(subject) + pipe).unwrap_or_default();
+                let subject = filter
+                    .expr
+                    .as_ref()
+                    .map(|subject| self.operand(subject) + defined + iterable + "|")
+                    .unwrap_or_default();
                 (
                     Precedence::Filtered,
                     format!("{subject}{}({})", filter.name, self.arguments(&filter.args, "").join(", ")),
@@ -121,10 +129,10 @@ impl Lowering<'_> {
             Expr::GetItem(get) => format!("{}[{}]", self.atom(&get.expr), self.any(&get.subscript_expr)),
             Expr::Call(call) => self.call(call, None),
             Expr::Slice(slice) => {
-                let whole = self.atom(&slice.expr);
+                let whole = self.operand(&slice.expr);
                 let bounds =
                     [&slice.start, &slice.stop, &slice.step].map(|bound| bound.as_ref().map(|bound| self.any(bound)));
-                format!("{whole}[{}]", bounds.map(Option::unwrap_or_default).join(":"))
+                format!("({whole}|__iterable)[{}]", bounds.map(Option::unwrap_or_default).join(":"))
             }
             Expr::List(list) => format!("[{}]", self.items(&list.items)),
             Expr::Tuple(tuple) => format!("({})", self.items(&tuple.items)),

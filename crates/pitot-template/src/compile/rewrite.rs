@@ -193,7 +193,7 @@ impl<'s> Writer<'_, 's> {
     fn for_loop(&mut self, each: &ForLoop<'s>, span: Span, context: Context) -> Result<()> {
         let filter = each.filter_expr.as_ref().map(|filter| format!(" if {}", lower(filter))).unwrap_or_default();
         let recursive = if each.recursive { " recursive" } else { "" };
-        self.open(span, &format!("for {} in {}{filter}{recursive}", target(&each.target), lower(&each.iter)));
+        self.open(span, &format!("for {} in {}|__looped{filter}{recursive}", target(&each.target), lower(&each.iter)));
         self.block(&each.body, Context { can_leave_loop: true, ..context }, "else")?;
         self.block(&each.else_body, context, "endfor")
     }

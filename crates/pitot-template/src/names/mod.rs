@@ -19,6 +19,7 @@ use pitot_model::time::Time;
 
 use crate::compile::Origin;
 use crate::dates::{self, DATE_FORMATS, Moment};
+use crate::python::FROM_AIRFLOW;
 use crate::python::modules::Module;
 use crate::shell::is_plain;
 use json::{Params, Root};
@@ -209,6 +210,7 @@ impl Object for Names {
             "var" => Some(Value::from_object(LookupObject::new(&self.lookup, lookup::LookupKind::Variables))),
             "conn" => Some(Value::from_object(LookupObject::new(&self.lookup, lookup::LookupKind::Connections))),
             "macros" => Some(Module::root()),
+            FROM_AIRFLOW => Some(self.is_from_airflow().into()),
             dates::NOW => self.now.map(|now| Moment::utc(now).into()),
             "params" if let Some(task) = &self.task => Self::of_task(task, name),
             _ if OF_A_TASK.contains(&name) => Self::of_task(self.task.as_ref()?, name),

@@ -47,7 +47,7 @@ fn on_text(state: &State, text: &str, method: &str, args: &[Value]) -> Result<Va
         "zfill" | "ljust" | "rjust" | "center" => pad(state, text, method, args)?.into(),
         "split" | "rsplit" => split_text(text, method == "rsplit", args)?,
         "find" | "rfind" | "index" | "rindex" => find(text, method, args)?.into(),
-        "join" => join(state, text, items(bind(args, ["iterable"])?[0].value()?)?)?.into(),
+        "join" => join(state, text, items(&super::iterable(state, bind(args, ["iterable"])?[0].value()?)?)?)?.into(),
         "partition" | "rpartition" => {
             let [separator] = bind(args, ["sep"])?;
             let separator = separator.text()?;

@@ -15,6 +15,9 @@ use minijinja::{Error, ErrorKind, State, Value};
 
 use crate::limits;
 
+/// The name under which a scope tells filters whether it is an Airflow file's.
+pub const FROM_AIRFLOW: &str = "__from_airflow";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub fn fail(detail: impl Into<String>) -> Error {
@@ -51,6 +54,22 @@ fn deeper(depth: usize) -> Result<usize> {
 /// Returns the entries of a dict, or nothing for any other value.
 pub fn pairs(value: &Value) -> impl Iterator<Item = (Value, Value)> + use<> {
     value.as_object().and_then(|object| object.try_iter_pairs()).into_iter().flatten()
+}
+
+/// Fails on `None` in an Airflow file, as Python does. minijinja takes it for an empty list, which would hide an XCom
+/// that is missing.
+pub fn iterable(state: &State, value: &Value) -> Result<Value> {
+    if value.is_none() && state.lookup(FROM_AIRFLOW).is_some_and(|flag| flag.is_true()) {
+        return Err(fail("None is used as a list or a text; an XCom that was not pushed is None"));
+    }
+    Ok(value.clone())
+}
+
+/// Returns what a loop goes through. A text becomes a list, since minijinja does not know where a text ends.
+pub fn looped(state: &State, value: &Value) -> Result<Value> {
+    let Some(text) = value.as_str() else { return iterable(state, value) };
+    state.consume_fuel(text.len() as u64)?;
+    Ok(text.chars().map(Value::from).collect())
 }
 
 fn items(value: &Value) -> Result<Vec<Value>> {

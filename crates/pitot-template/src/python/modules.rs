@@ -95,10 +95,10 @@ impl Object for Module {
 fn ds_add(state: &State, args: &[Value]) -> Result<Value> {
     let [day, days] = bind(args, ["ds", "days"])?;
     let day = print::text(state, day.value()?)?;
-    let days = days.number()?;
-    if days == 0.0 {
+    if !days.value()?.is_true() {
         return Ok(day.into());
     }
+    let days = days.number()?;
     let moved = dates::strptime(&day, "%Y-%m-%d")?.after(Span::from_seconds(days * 86_400.0)?.micros)?;
     Ok(moved.ds().into())
 }

@@ -128,3 +128,14 @@ fn a_generated_run_id_may_be_part_of_a_command() {
         assert_eq!(script(&scope_of(context), "/jobs/{{ run_id }}/start").is_ok(), passes, "{run_id}");
     }
 }
+
+#[test]
+fn a_missing_xcom_is_no_empty_list() {
+    let scope = scope(json!({}), Value::Null);
+    for source in ["{% for x in X %}{% endfor %}", "{{ X | join }}", "{{ '-'.join(X) }}", "{{ X[:3] }}"] {
+        let error = scope.text(&source.replace('X', "ti.xcom_pull('fetch')").as_str().into()).unwrap_err();
+        assert!(error.to_string().contains("None is used as a list"), "{source}: {error}");
+    }
+    let letters = "{% for letter in 'ab' %}{{ letter }}{{ '.' if loop.last else ',' }}{% endfor %}";
+    assert_eq!(scope.text(&letters.into()).unwrap(), "a,b.");
+}

@@ -20,11 +20,13 @@ async fn keys_and_paths_are_read_as_airflow_reads_them() {
 with DAG('d', default_args={'poke_interval': 0.1, 'aws_conn_id': 'lake'}):
     @task(multiple_outputs=True)
     def names():
-        return {'keys': ['in/a.csv', 'in/b.csv'], 'pattern': 'in/*.csv', 'number': 7}
+        return {'keys': ['in/a.csv', 'in/b.csv'], 'pattern': 'in/*.csv', 'number': 7, 'none': []}
     given = names()
     S3KeySensor(task_id='listed', bucket_name='lake', bucket_key=given['keys'])
     S3KeySensor(task_id='wild', bucket_name='lake', bucket_key=given['pattern'], wildcard_match=True)
     S3KeySensor(task_id='number', bucket_name='lake', bucket_key=given['number'])
+    S3KeySensor(task_id='no_keys', bucket_name='lake', bucket_key=given['none'])
+    S3KeySensor(task_id='down', bucket_key='s3://lake/a', aws_conn_id='down', soft_fail=True)
     S3KeySensor(task_id='slashes', bucket_key='s3://lake//in/a.csv')
     S3KeySensor(task_id='no_bucket', bucket_key='s3://absent/a', timeout=0.1, soft_fail=True)
     FileSensor(task_id='folders', filepath='$ROOT/in/batch_*')
@@ -37,7 +39,10 @@ with DAG('d', default_args={'poke_interval': 0.1, 'aws_conn_id': 'lake'}):
     let s3 = S3::in_process();
     s3.create_bucket("lake").await;
     s3.put_many("lake", ["in/a.csv", "in/b.csv"]).await;
-    let pitot = project(&format!("{SENSORS}{code}")).conn("lake", &s3.conn_uri()).start().await;
+    let down = StubHttp::start();
+    down.answer_all(Reply::s3_error(503, "SlowDown"));
+    let pitot = project(&format!("{SENSORS}{code}")).conn("lake", &s3.conn_uri());
+    let pitot = pitot.conn("down", &S3::conn_uri_via(&down.url())).start().await;
     for path in ["in/batch_1/part", "in/marked/.done", "in/busy/export.tmp"] {
         pitot.write(path, "");
     }
@@ -46,7 +51,8 @@ with DAG('d', default_args={'poke_interval': 0.1, 'aws_conn_id': 'lake'}):
 
     assert_native_and_silent(&run, &["names"]);
     assert_eq!(tasks_in(&run, "skipped"), ["hidden", "no_bucket"]);
-    assert_eq!(tasks_in(&run, "failed"), ["list", "number"]);
+    assert_eq!(tasks_in(&run, "failed"), ["down", "list", "number"]);
+    assert_eq!(down.requests().len(), 5);
     assert_failed(&run, "number", &["bucket_key must be a text or a list of texts"]);
     assert_failed(&run, "list", &["must be a text"]);
 }

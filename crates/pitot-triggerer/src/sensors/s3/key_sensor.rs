@@ -1,10 +1,11 @@
-//! Reads the arguments of Airflow's `S3KeySensor` as its hook does.
+//! What is particular to Airflow's `S3KeySensor`: how it reads its arguments, and how it takes errors.
 
 use pitot_connect::Fault;
-use pitot_model::definition::ObjectWait;
+use pitot_model::definition::{Match, ObjectWait};
 use pitot_model::pattern::split_s3_url;
 
 use crate::permanent;
+use crate::poller::Observation;
 use crate::sensors::Rendering;
 
 /// Returns the bucket and the key, or the pattern of keys, of each object that the sensor waits for.
@@ -17,6 +18,19 @@ pub fn locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String
         }
     }
     Ok(locations)
+}
+
+/// Turns what a search has found into what the sensor would make of it.
+pub fn judge(observation: Observation, matching: Match) -> Observation {
+    let Observation::Fault(fault) = observation else { return observation.without_output() };
+    if fault.is_transient() {
+        Observation::Setback(fault)
+    } else if fault.is_missing_bucket() && matching == Match::Exact {
+        // Airflow asks only for the key, and cannot tell that its bucket is missing too.
+        Observation::unmet(fault.message)
+    } else {
+        fault.into()
+    }
 }
 
 fn locate(bucket: Option<&str>, key: &str) -> Result<(String, String), Fault> {

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use pitot_connect::Fault;
+use pitot_connect::{Bucket, Fault};
 use pitot_model::Name;
 use pitot_model::definition::{Match, ObjectWait};
 use pitot_model::pattern::{KeyPattern, split_s3_url};
@@ -39,6 +39,8 @@ pub struct S3 {
 struct Place {
     conn: Option<Name>,
     bucket: Name,
+    /// Whether the waits here are Airflow's `S3KeySensor`s.
+    is_from_airflow: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -51,7 +53,6 @@ struct Path {
 pub struct Target {
     paths: Box<[Path]>,
     criteria: Arc<Criteria>,
-    is_from_airflow: bool,
 }
 
 impl fmt::Display for Path {
@@ -98,29 +99,18 @@ impl S3 {
                 )));
             }
             paths.push(Path {
-                place: self.share(Place { conn: conn.map(Name::from), bucket: bucket.into() }),
+                place: self.share(Place { conn: conn.map(Name::from), bucket: bucket.into(), is_from_airflow }),
                 pattern: KeyPattern::new(&key, wait.matching).map_err(permanent)?,
             });
         }
-        Ok(Target { paths: paths.into(), criteria: Criteria::render(wait, rendering)?, is_from_airflow })
+        Ok(Target { paths: paths.into(), criteria: Criteria::render(wait, rendering)? })
     }
 
-    /// Turns what a search has found into what Airflow's `S3KeySensor` would make of it.
-    fn as_in_airflow(&self, target: &Target, observation: Observation) -> Observation {
-        let Some(Path { place, pattern }) = target.paths.first() else { return Observation::Met(Value::Null) };
-        let connection = place.conn.as_deref().and_then(|conn| self.services.vault.find_connection(conn));
-        if let Some(Err(fault)) = connection.map(|found| found?.check_as_in_airflow()) {
-            return fault.into();
+    async fn bucket(&self, place: &Place) -> Result<Bucket, Fault> {
+        if let Some(conn) = place.conn.as_deref().filter(|_| place.is_from_airflow) {
+            self.services.vault.resolve(conn)?.check_as_in_airflow()?;
         }
-        let Observation::Fault(fault) = observation else { return observation.without_output() };
-        if fault.is_transient() {
-            Observation::Setback(fault)
-        } else if fault.is_missing_bucket() && pattern.mode() == Match::Exact {
-            // Airflow asks only for the key, and cannot tell that its bucket is missing too.
-            Observation::unmet(fault.message)
-        } else {
-            fault.into()
-        }
+        self.services.clients.s3(place.conn.as_deref(), &place.bucket).await
     }
 
     fn share(&self, place: Place) -> Arc<Place> {
@@ -176,7 +166,7 @@ impl Source for S3 {
             let meter = Metered::new(
                 self.services.endpoint(Self::NAME, s3::endpoint_name(place.conn.as_deref(), &place.bucket)),
             );
-            match self.services.clients.s3(place.conn.as_deref(), &place.bucket).await {
+            match self.bucket(place).await {
                 Ok(bucket) => {
                     search(&MeteredBucket { bucket, meter: &meter }, &patterns, meter.endpoint.max_requests, &mut take)
                         .await
@@ -189,9 +179,14 @@ impl Source for S3 {
             }
         }
         round.report((0..round.len()).map(|at| {
-            let target = round.target(at);
-            let observation = Tally::judge(tallies.remove(&(at as u32)), &target.criteria, &target.paths);
-            (at, if target.is_from_airflow { self.as_in_airflow(target, observation) } else { observation })
+            let Target { paths, criteria } = round.target(at);
+            let observation = Tally::judge(tallies.remove(&(at as u32)), criteria, paths);
+            match paths.first() {
+                Some(path) if path.place.is_from_airflow => (at, key_sensor::judge(observation, path.pattern.mode())),
+                Some(_) => (at, observation),
+                // Another task has given an empty list of keys, all of which are there.
+                None => (at, Observation::Met(Value::Null)),
+            }
         }));
     }
 }
