@@ -93,7 +93,7 @@ impl Store {
     }
 }
 
-/// An XCom that is no plain JSON in Python comes with the form that templates get.
+/// An XCom that is no plain JSON in Python comes with a form that is, for people to read.
 fn plain(mut value: Value) -> Value {
     value.get_mut("__plain__").map(Value::take).unwrap_or(value)
 }
@@ -101,7 +101,7 @@ fn plain(mut value: Value) -> Value {
 /// A run's XComs, each named `task:key`, with its map index, in order.
 pub(crate) async fn xcoms(session: &mut Session, run: RunKey) -> Result<Vec<(String, Option<u32>, Value)>> {
     let sql = "SELECT task || ':' || key, map_index, value FROM stash WHERE run = ? AND shelf = ? ORDER BY map_index";
-    session.all(sql, params![run, XCOM], |row| Ok((row.get()?, row.optional()?, plain(row.json()?)))).await
+    session.all(sql, params![run, XCOM], |row| Ok((row.get()?, row.optional()?, row.json()?))).await
 }
 
 /// An instance's XComs go with its output: when a new try begins, or it is removed.

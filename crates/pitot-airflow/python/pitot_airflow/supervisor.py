@@ -23,13 +23,17 @@ def main(connection: socket.socket, import_reports: socket.socket) -> NoReturn:
     os.setsid()
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        Supervisor(Link(connection), import_reports).run()
+        supervisor = Supervisor(Link(connection), import_reports)
+        supervisor.run()
+        # As in Airflow, what a task has started lives on if the task has ended by itself.
+        if supervisor.is_for_a_task:
+            os._exit(0)
     except (EOFError, ConnectionError):
         pass
     except BaseException:
         with contextlib.suppress(OSError):
             Link(connection).send({"log": traceback.format_exc()})
-    # Nothing of a job outlives it, or Pitot.
+    # Nothing else of a job outlives it, or Pitot.
     os.killpg(0, signal.SIGKILL)
     os._exit(1)
 
@@ -38,6 +42,7 @@ class Supervisor:
     def __init__(self, pitot: Link, import_reports: socket.socket) -> None:
         self.pitot = pitot
         job = pitot.receive()
+        self.is_for_a_task = job["kind"] == "task"
         self.requests, runner_end = socket.socketpair()
         channel, job_end = socket.socketpair()
         calls, caller_end = socket.socketpair()
