@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from . import Json, assets, find
-from .values import LONGEST, Unsupported, kind_of, zone_name
+from .values import LONGEST, Unsupported, kind_of, summary, zone_name
 
 NO_SCHEDULE = (
     "NullTimetable",
@@ -103,11 +103,11 @@ def python_schedule(timetable: Any, like: str | None) -> Json:
     kind = kind_of(timetable)
     try:
         timetable = for_scheduler(timetable)
-        summary = str(timetable.summary)
+        in_words = str(timetable.summary)
     except Exception as error:
-        raise Unsupported(f"{kind}, which Airflow cannot load ({error}),") from error
+        raise Unsupported(f"{kind}, which Airflow itself cannot load ({summary(error)}),") from error
     return {
-        "summary": like if like and kind in DELTAS else summary[:LONGEST_SUMMARY],
+        "summary": like if like and kind in DELTAS else in_words[:LONGEST_SUMMARY],
         "is_periodic": bool(timetable.periodic),
         "may_change": kind not in (*STEADY, "ContinuousTimetable"),
         "like": like,

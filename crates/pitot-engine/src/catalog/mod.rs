@@ -180,6 +180,10 @@ impl Catalog {
         }
         if entry.record.version != version {
             batch.add_version(version.clone(), dag.clone());
+            if dag.python_schedule().is_some() && entry.record.last_planned.is_none() {
+                // Of the last run of Pitot's own schedule, only the time is known.
+                entry.record.last_planned = entry.record.last_tick.map(|tick| Box::new(PlannedRun::at(tick)));
+            }
             entry.inputs = dag.inputs();
             entry.plan = Plan::new(version.clone(), dag);
         }

@@ -29,8 +29,10 @@ impl Engine {
         } else if let Command::Backfill { dag, backfill: request } = command {
             let dag = self.catalog.get(dag)?.plan().dag.clone();
             let limit = backfill::PLANNED_RUNS + 1;
-            let wanted = WantedRuns::Range { from: request.from, to: Some(request.to), limit };
-            dag.python_schedule()?.is_periodic.then_some((dag, wanted))?
+            let wanted = WantedRuns::Range { from: request.from, to: Some(request.to), due_after: None, limit };
+            // Even where Pitot follows the schedule itself, Airflow's backfills have ids and bounds of their own.
+            let asks_python = dag.airflow.is_some() || dag.python_schedule().is_some();
+            (asks_python && dag.timetable.as_ref()?.is_periodic()).then_some((dag, wanted))?
         } else {
             return None;
         };

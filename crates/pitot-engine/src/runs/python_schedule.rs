@@ -137,7 +137,7 @@ impl Engine {
 
         let entry = self.catalog.dag_mut(id);
         if let Some(urgency) = entry.urgency(schedule, self.now) {
-            let wanted = WantedRuns::Next { last: entry.record().last_scheduled_run().map(Box::new) };
+            let wanted = entry.record().next_runs_wanted();
             let number = self.timetable_questions.add(entry.plan().dag.clone(), wanted, urgency);
             entry.timetable.asking = Asking::Awaiting { number, since: self.now };
         }

@@ -51,19 +51,20 @@ impl Timetables {
         let events = self.events.iter().copied();
         let is_continuous = dag.python_schedule().is_some_and(|schedule| !schedule.is_periodic);
         match wanted {
-            WantedRuns::Next { last } if is_continuous => {
+            WantedRuns::Next { last, .. } if is_continuous => {
                 let start = last.as_ref().map_or(self.events[0], |last| last.interval.end);
                 vec![PlannedRun { logical_date: start, interval: Interval { start, end: now }, ..event(now) }]
             }
-            WantedRuns::Next { last } => {
+            WantedRuns::Next { last, due_after } => {
                 let is_new = |time: &Time| last.as_ref().is_none_or(|last| last.interval.end < *time);
+                let events = events.filter(|time| *due_after < Some(*time));
                 events.filter(is_new).filter(|time| dag.catchup || now <= *time).take(RUNS_AT_ONCE).map(event).collect()
             }
             WantedRuns::Manual { logical_date, .. } => {
                 let interval = Interval { start: *logical_date - Duration::from_secs(3_600), end: *logical_date };
                 vec![PlannedRun { interval, ..event(*logical_date) }]
             }
-            WantedRuns::Range { from, to, limit } => {
+            WantedRuns::Range { from, to, limit, .. } => {
                 events.filter(|time| from <= time && to.is_none_or(|to| *time <= to)).take(*limit).map(event).collect()
             }
         }

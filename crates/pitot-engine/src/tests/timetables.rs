@@ -67,6 +67,25 @@ fn catching_up_survives_failed_commits_and_asks_once_for_several_runs() {
 }
 
 #[test]
+fn a_cancel_gives_up_runs_that_the_timetable_has_not_named_yet() {
+    let mut world = world_with(asking(true, true), &[-3, -2, -1, 10]);
+    world.pause("d");
+    world.must_accept(Command::Cancel { dag: "d".into(), run_id: None, dry_run: false });
+    world.unpause("d");
+    world.advance(minutes(10));
+    assert_eq!(world.dates("d", "%M"), "57 10");
+}
+
+#[test]
+fn a_timetable_goes_on_after_the_last_run_of_the_schedule_before() {
+    let own = Dag { timetable: timetable("@once", Some(START - minutes(2)), None), ..dag("d", [job("a")]) };
+    let mut world = world_with(own, &[-3, -2, -1]);
+    world.define([asking(true, true)]);
+    world.work();
+    assert_eq!(world.dates("d", "%M"), "58 59");
+}
+
+#[test]
 fn a_run_that_fell_due_while_no_scheduler_ran_is_made() {
     let mut world = world_with(asking(true, false), &[10, 20]);
     world.now += minutes(11);

@@ -30,6 +30,8 @@ pub enum WantedRuns {
     Next {
         /// The latest scheduled run, if there has been one.
         last: Option<Box<PlannedRun>>,
+        /// Runs that are due by this time have been given up, and are left out.
+        due_after: Option<Time>,
     },
     /// The one run that a trigger makes.
     Manual {
@@ -46,6 +48,8 @@ pub enum WantedRuns {
         from: Time,
         /// The last logical date, inclusive. `None` is unlimited.
         to: Option<Time>,
+        /// Runs that are due by this time are left out.
+        due_after: Option<Time>,
         /// The answer has at most this many runs.
         limit: usize,
     },

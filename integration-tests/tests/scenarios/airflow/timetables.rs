@@ -9,6 +9,7 @@ use super::support::*;
 const PAST: &str = "
 from dateutil.relativedelta import relativedelta
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+from airflow.timetables.events import EventsTimetable
 from airflow.utils.types import DagRunType
 import datetime as clock
 import pendulum
@@ -31,14 +32,18 @@ schedules.update(
     months=relativedelta(months=1),
     delta=timedelta(days=17),
     lookback=CronTriggerTimetable('0 1 15 * *', timezone='Europe/Berlin', interval=timedelta(days=2)),
-    odd_days='0 0 L * 5#2',
+    odd_days='0 0 * * 5#2',
     seconds='30 6 10 * * 15,45',
     clock_change=CronTriggerTimetable('*/30 1-3 29 3 *', timezone='Europe/Berlin'),
 )
 dags = {}
 for name, schedule in schedules.items():
     with DAG(name, schedule=schedule, start_date=START, end_date=END, catchup=True, is_paused_upon_creation=False) as one:
-        BashOperator(task_id='t', bash_command=SHOW_DATES) if name == 'custom' else EmptyOperator(task_id='t')
+        if name == 'custom':
+            BashOperator(task_id='t', bash_command=SHOW_DATES)
+            BashOperator(task_id='interval', bash_command='echo {{ data_interval_start }}')
+        else:
+            EmptyOperator(task_id='t')
     dags[name] = globals()[f'dag_{name}'] = one
 
 def expect():
@@ -63,8 +68,7 @@ with DAG('india', schedule='0 9 * * *', catchup=True, is_paused_upon_creation=Fa
 ";
 
 const FOR_AIRFLOW_3: &str = "
-from airflow.sdk import CronPartitionTimetable, CronTriggerTimetable
-from airflow.sdk import EventsTimetable, MultipleCronTriggerTimetable
+from airflow.sdk import CronPartitionTimetable, CronTriggerTimetable, MultipleCronTriggerTimetable
 from airflow.serialization.encoders import coerce_to_core_timetable as for_scheduler
 SHOW_DATES = 'echo {{ dag_run.run_after }}'
 schedules = {'several': MultipleCronTriggerTimetable('0 1 5 * *', '30 2 20 * *', timezone='UTC')}
@@ -79,7 +83,6 @@ from airflow import DAG
 from airflow.operators.bash import BashOperator
 from airflow.operators.empty import EmptyOperator
 from airflow.operators.python import PythonOperator
-from airflow.timetables.events import EventsTimetable
 from airflow.timetables.trigger import CronTriggerTimetable
 SHOW_DATES = 'echo {{ prev_ds }} {{ next_ds }}'
 schedules = {}
@@ -114,6 +117,14 @@ async fn check_the_past(builder: PitotBuilder, dags: usize) -> Pitot {
         json!(["manual-until-2026-02-20", "2026-02-20T12:00:00Z", "2026-02-01T00:00:00Z", "2026-02-20T00:00:00Z"]);
     assert_eq!(dates(&pitot.ended("custom", &manual).await), expected);
 
+    let listed = pitot.json("schedule custom --dags dags --after 2026-02-14T09:00 --count 2").await;
+    assert_eq!(column(list(&listed), "run_after"), json!(["2026-02-28T08:00:00Z", "2026-03-14T08:00:00Z"]));
+    let rendered = pitot.says("tasks render custom interval --date 2026-02-20").await;
+    assert_mentions(&rendered, &["2026-02-01 00:00:00+00:00"]);
+
+    // Airflow's backfills reach back before the start date.
+    let plan = pitot.json("backfill india --from 2025-12-31 --to 2026-01-01 --dry-run").await;
+    assert_eq!(column(list(&plan["dates"]), "logical_date"), json!(["2025-12-31T03:30:00Z"]));
     pitot.says("backfill custom --from 2026-02-01 --to 2026-02-16").await;
     assert_succeeded(&pitot.ended("custom", "backfill-until-2026-02-15").await);
     assert_succeeded(&pitot.ended("custom", "backfill-until-2026-03-01").await);
@@ -165,6 +176,8 @@ live = dict(start_date=datetime(2026, 1, 1), is_paused_upon_creation=False)
 for name, schedule in dict(calendar=Calendar(), stuck=Stuck(), weekly=timedelta(days=7)).items():
     with DAG(name, schedule=schedule, **live):
         EmptyOperator(task_id='t')
+with DAG('behind', schedule=timedelta(days=1), start_date=datetime(2020, 1, 1, 6), catchup=True, is_paused_upon_creation=True):
+    EmptyOperator(task_id='t')
 with DAG('always', schedule='@continuous', max_active_runs=1, **live):
     BashOperator(task_id='t', bash_command='until [ -e $ROOT/go ]; do sleep 0.05; done; rm $ROOT/go')
 ";
@@ -173,7 +186,7 @@ with DAG('always', schedule='@continuous', max_active_runs=1, **live):
 
     let problems = pitot.wait_until_says("dags problems", "DAG calendar: its timetable has failed").await;
     assert_mentions(&problems, &["FileNotFoundError"]);
-    assert_mentions(&pitot.refuses("trigger calendar").await, &["timetable has failed", "NotImplementedError"]);
+    assert_mentions(&pitot.refuses("dags trigger calendar").await, &["timetable has failed", "NotImplementedError"]);
 
     pitot.write("days", "2026-02-01 2026-02-05 2999-01-01");
     pitot.says("dags pause calendar").await;
@@ -187,6 +200,12 @@ with DAG('always', schedule='@continuous', max_active_runs=1, **live):
     pitot.wait_until_says("why weekly", "the next scheduled run is due").await;
     let weekly = pitot.get(&pitot.dag_path("weekly")).await.success().body;
     assert_eq!(time(&weekly["next_run_at"]), first + chrono::TimeDelta::days(7));
+
+    // A backlog that is given up leaves the schedule at its usual time of day.
+    pitot.says("dags cancel behind").await;
+    pitot.says("dags unpause behind").await;
+    assert_mentions(&pitot.wait_until_says("why behind", "the next scheduled run is due").await, &["T06:00:00Z"]);
+    assert_eq!(pitot.runs("behind").await.len(), 0);
 
     pitot.write("go", "");
     pitot.wait_for_runs("always", 1, "success").await;
