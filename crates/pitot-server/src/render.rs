@@ -9,7 +9,7 @@ use pitot_model::definition::{Action, Dag, Operator, Process};
 use pitot_model::record::{
     Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, mapped_items,
 };
-use pitot_model::scheduling::Refusal;
+use pitot_model::scheduling::{Refusal, WantedRuns};
 use pitot_model::text::{Template, suggest};
 use pitot_model::time::{Time, isoformat};
 use pitot_template::Scope;
@@ -17,12 +17,14 @@ use serde_json::{Value, json};
 
 /// Returns the context that `task` would have in a manual run for `date` or, with `extra`, in the run of an event that
 /// has that `extra`.
-pub fn sample_context(
+pub async fn sample_context(
     dag: Arc<Dag>,
     task: &str,
     date: Time,
     conf: Option<JsonMap>,
     extra: Option<JsonMap>,
+    airflow: &Airflow,
+    task_api: &TaskApi,
 ) -> Result<TaskContext, Refusal> {
     let dataset = dag.triggered_by.as_ref().and_then(|condition| condition.datasets().pop_first()).unwrap_or_default();
     let event = |extra: JsonMap| Event {
@@ -35,6 +37,13 @@ pub fn sample_context(
         let hint = suggest(task, dag.tasks.iter().map(|task| &*task.id));
         Refusal::NotFound(format!("DAG {} has no task {task:?}{hint}", dag.id))
     })?;
+    let mut interval = dag.interval_of(date);
+    if dag.asks_python_for_manual_runs() {
+        let wanted = WantedRuns::Manual { logical_date: date, run_after: date, partition: None };
+        let runs = pitot_airflow::ask_timetable(airflow, task_api, &dag, &wanted).await;
+        let runs = runs.map_err(|error| Refusal::Conflict(format!("the DAG's timetable has failed: {error}")))?;
+        interval = runs.first().map_or(interval, |run| run.interval);
+    }
     let run = Run {
         key: 0,
         dag: dag.id.clone(),
@@ -43,7 +52,7 @@ pub fn sample_context(
         kind: RunKind::Manual,
         state: RunState::Queued,
         logical_date: date,
-        interval: dag.interval_of(date),
+        interval,
         partition: None,
         backfill: None,
         created_at: date,

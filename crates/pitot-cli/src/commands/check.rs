@@ -2,17 +2,20 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
 use pitot_dags::Scan;
 use pitot_model::DagId;
 use pitot_model::definition::{Dag, Problem, Severity};
+use pitot_model::scheduling::WantedRuns;
 use pitot_model::time::{self, Time};
+use pitot_model::timetable::{PlannedRun, Tick};
 use serde::Serialize;
 
 use super::exit_code;
-use super::folder::{Python, scan};
+use super::folder::{Python, scan, task_api};
 use super::search::Search;
 use super::translation::{self, Translation};
 use crate::output::{count, when};
@@ -142,20 +145,26 @@ struct Scheduled {
 impl Schedule {
     pub async fn run(self, context: Context) -> Result<()> {
         let context = self.python.apply_to(context, self.dags);
-        let dag = Search::open(&context, context.settings.airflow()?.into()).await?.find(&self.dag).await?;
+        let airflow = Arc::new(context.settings.airflow()?);
+        let dag = Search::open(&context, airflow.clone()).await?.find(&self.dag).await?;
         let timetable = dag.timetable.as_ref().with_context(|| format!("DAG {} has no schedule", dag.id))?;
-        anyhow::ensure!(
-            dag.has_predictable_dates(),
-            "the runs of DAG {0} depend on when its timetable is asked; `pitot why {0}` has the next one",
-            dag.id
-        );
-        let first = match (self.after, timetable.start) {
-            (Some(after), _) => timetable.next_after(time::parse(&after, dag.timezone)?),
-            (None, Some(_)) => timetable.first(),
-            (None, None) => timetable.next_after(time::now()),
+        let due_after = self.after.map(|after| time::parse(&after, dag.timezone)).transpose()?;
+        let limit = self.count as usize;
+        let ticks: Vec<Tick> = if dag.has_predictable_dates() {
+            let first = match (due_after, timetable.start) {
+                (Some(after), _) => timetable.next_after(after),
+                (None, Some(_)) => timetable.first(),
+                (None, None) => timetable.next_after(time::now()),
+            };
+            timetable.starting_with(first).take(limit).collect()
+        } else {
+            let from = timetable.start.or(due_after).unwrap_or_else(time::now);
+            let limit = if timetable.is_periodic() { limit } else { limit.min(1) };
+            let wanted = WantedRuns::Range { from, to: timetable.end, due_after, limit };
+            let runs = pitot_airflow::ask_timetable(&airflow, &task_api(&context).await, &dag, &wanted).await;
+            runs.context("the DAG's timetable has failed")?.iter().map(PlannedRun::tick).collect()
         };
-        let ticks = timetable.starting_with(first).take(self.count as usize);
-        let runs = Vec::from_iter(ticks.map(|tick| Scheduled {
+        let runs = Vec::from_iter(ticks.into_iter().map(|tick| Scheduled {
             logical_date: tick.logical_date,
             data_interval_start: tick.interval.start,
             data_interval_end: tick.interval.end,

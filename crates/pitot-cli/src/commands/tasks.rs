@@ -165,10 +165,13 @@ impl Render {
                 let airflow = Arc::new(context.settings.airflow()?);
                 let definition = Search::open(&context, airflow.clone()).await?.find(&dag).await?;
                 let date = date.unwrap_or_else(time::now);
-                let sample = pitot_server::sample_context(definition, &task, date, conf, extra)?;
                 let throwaway = Throwaway::open(&context, airflow).await?;
                 let resources = &throwaway.resources;
-                pitot_server::render(&sample, &resources.vault, &resources.airflow, &resources.task_api()).await?
+                let airflow = &resources.airflow;
+                let task_api = resources.task_api();
+                let sample =
+                    pitot_server::sample_context(definition, &task, date, conf, extra, airflow, &task_api).await?;
+                pitot_server::render(&sample, &resources.vault, airflow, &task_api).await?
             }
             (None, Some(run)) => {
                 let client = context.client()?;

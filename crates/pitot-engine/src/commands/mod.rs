@@ -139,7 +139,9 @@ impl Engine {
         let keys = self.catalog[dag].runs.sorted_keys();
         let runs = self.cancel_each(keys, dry_run);
         let owed_runs = self.catalog[dag].ticks_owed(self.now);
-        if owed_runs > 0 && !dry_run {
+        // A timetable in Python may owe runs that it has not named yet.
+        let may_owe_runs = owed_runs > 0 || self.catalog[dag].plan().dag.python_schedule().is_some();
+        if may_owe_runs && !dry_run {
             self.catalog.set_last_tick(dag, self.now);
             self.dags_to_review.insert(dag.clone());
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::definition::Dataset;
 use crate::limits;
+use crate::scheduling::WantedRuns;
 use crate::time::{Interval, Time};
 use crate::timetable::{PlannedRun, Tick, Timetable};
 use crate::{DagId, Name};
@@ -100,12 +101,15 @@ pub struct Sealed {
 }
 
 impl DagRecord {
-    /// Returns the run after which a timetable in Python is to go on. If the schedule was another before, or its
-    /// backlog was given up, only the time of that is known.
-    pub fn last_scheduled_run(&self) -> Option<PlannedRun> {
-        let last_tick = self.last_tick?;
-        let planned = self.last_planned.as_deref().filter(|run| run.dates.run_after == last_tick);
-        Some(planned.cloned().unwrap_or_else(|| PlannedRun::at(last_tick)))
+    /// Returns the question that has a timetable in Python go on after the last scheduled run.
+    pub fn next_runs_wanted(&self) -> WantedRuns {
+        let mut last = self.last_planned.clone();
+        let last_due = last.as_ref().map(|run| run.dates.run_after);
+        if last_due > self.last_tick {
+            // The run was dated by a clock that ran ahead, and only `last_tick` has been corrected.
+            last = self.last_tick.map(|tick| Box::new(PlannedRun::at(tick)));
+        }
+        WantedRuns::Next { last, due_after: self.last_tick.filter(|_| last_due < self.last_tick) }
     }
 
     /// The ticks that have no run yet. For a timetable in Python, these are the few that it has named.

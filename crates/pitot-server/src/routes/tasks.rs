@@ -102,6 +102,7 @@ pub async fn render_sample(
 ) -> Answer<JsonMap> {
     let date = run.logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
     let (_, definition) = server.dag(&dag).await?;
-    let context = sample_context(definition, &task, date.unwrap_or_else(time::now), run.conf, None)?;
+    let date = date.unwrap_or_else(time::now);
+    let context = sample_context(definition, &task, date, run.conf, None, &server.airflow, &server.task_api).await?;
     Ok(Json(crate::render(&context, server.clients.vault(), &server.airflow, &server.task_api).await?))
 }
