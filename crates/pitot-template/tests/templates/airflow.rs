@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pitot_model::definition::{AirflowFile, Process};
+use pitot_model::record::RunContext;
 use pitot_template::{RenderedScript, Scope};
 use serde_json::{Value, json};
 
@@ -10,11 +11,16 @@ use crate::fixture::{object, run, scope_of};
 
 const PULL: &str = "{{ ti.xcom_pull(task_ids='fetch') }}";
 
-/// Returns a scope in a run with this `conf`, in which the task `fetch` has returned `xcom`.
-fn scope(conf: Value, xcom: Value) -> Scope {
+fn airflow_run() -> RunContext {
     let mut context = run();
     let file = AirflowFile { root: "/dags".into(), path: "d.py".into(), source: None, assume_airflow_2: false };
     Arc::make_mut(&mut context.dag).airflow = Some(file);
+    context
+}
+
+/// Returns a scope in a run with this `conf`, in which the task `fetch` has returned `xcom`.
+fn scope(conf: Value, xcom: Value) -> Scope {
+    let mut context = airflow_run();
     context.run.detail.conf = Some(Box::new(object(conf).into()));
     context.outputs = object(json!({"fetch": xcom}));
     scope_of(context)
@@ -92,4 +98,44 @@ fn a_returned_dict_is_neither_text_nor_several_xcoms() {
     assert_eq!(scope.text(&"{{ ti.xcom_pull('fetch', key='rows') }}".into()).unwrap(), "None");
     let error = scope.text(&"{{ ti.xcom_pull('fetch') | need_text }}".into()).unwrap_err();
     assert!(error.to_string().contains("must be a text"), "{error}");
+}
+
+#[test]
+fn an_xcom_that_is_more_than_json_prints_as_in_python_or_fails() {
+    let marked = |class: &str, data: Value| json!({"__classname__": class, "__version__": 1, "__data__": data});
+    let row = marked("builtins.tuple", json!([marked("decimal.Decimal", json!(1.5)), "a"]));
+    let typed = json!({"rows": [row], "day": marked("datetime.date", json!("2026-01-02")), "ids": marked("builtins.set", json!([1]))});
+    let plain = json!({"rows": [["1.5", "a"]], "day": "2026-01-02", "ids": [1]});
+    let mut context = run();
+    context.outputs = object(json!({"fetch:return_value": {"__plain__": plain, "__typed__": typed}}));
+    let scope = scope_of(context);
+    let print = |part: &str| scope.text(&format!("{{{{ ti.xcom_pull('fetch'){part} }}}}").as_str().into()).ok();
+
+    assert_eq!(print(".rows").as_deref(), Some("[(Decimal('1.5'), 'a')]"));
+    assert_eq!(print(".rows[0][0] | int").as_deref(), Some("1"));
+    assert_eq!(print(".day").as_deref(), Some("2026-01-02"));
+    assert_eq!(
+        [print(""), print(".ids"), print(".rows[0][0] * 2"), print(".rows[0][0] == 1.5")],
+        [None, None, None, None]
+    );
+}
+
+#[test]
+fn a_generated_run_id_may_be_part_of_a_command() {
+    for (run_id, passes) in [("manual__2024-02-29T00:00:00+00:00", true), ("../../bin__", false)] {
+        let mut context = airflow_run();
+        context.run.run_id = run_id.into();
+        assert_eq!(script(&scope_of(context), "/jobs/{{ run_id }}/start").is_ok(), passes, "{run_id}");
+    }
+}
+
+#[test]
+fn a_missing_xcom_is_no_empty_list() {
+    let scope = scope(json!({}), Value::Null);
+    for source in ["{% for x in X %}{% endfor %}", "{{ X | join }}", "{{ '-'.join(X) }}", "{{ X[:3] }}"] {
+        let error = scope.text(&source.replace('X', "ti.xcom_pull('fetch')").as_str().into()).unwrap_err();
+        assert!(error.to_string().contains("None is used as a list"), "{source}: {error}");
+    }
+    let letters = "{% for letter in 'ab' %}{{ letter }}{{ '.' if loop.last else ',' }}{% endfor %}";
+    assert_eq!(scope.text(&letters.into()).unwrap(), "a,b.");
 }
