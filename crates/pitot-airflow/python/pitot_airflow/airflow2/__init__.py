@@ -1,4 +1,4 @@
-"""The adapter for Airflow 2. A job runs Airflow's own code on a private database, which is filled from Pitot."""
+"""The adapter for Airflow 2. A job runs Airflow's own code, on a stand-in for its database that asks Pitot."""
 
 import os
 
@@ -6,13 +6,19 @@ import os
 os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_SCHEMA"] = ""
 os.environ["_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK"] = "1"
 
+from .attempt import run_task
+from .callbacks import call_back
 from .files import has_airflow_2_dates, has_sla_callback, load_file, sla_of
 from .reports import Runner as runner
 from .start import begin, may_preload, warm_up
-from .tasks import codec, count_instances, load_task, run_task
+from .tasks import count_instances, load_task
+from .triggers import begin_triggers, bind_trigger, codec
 
 __all__ = [
     "begin",
+    "begin_triggers",
+    "bind_trigger",
+    "call_back",
     "codec",
     "count_instances",
     "has_airflow_2_dates",

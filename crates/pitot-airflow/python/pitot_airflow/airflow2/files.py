@@ -4,12 +4,24 @@ from datetime import timedelta
 from typing import Any
 
 from airflow.models.dagbag import DagBag
+from airflow.timetables.simple import NullTimetable
+
+
+def import_file(path: str) -> tuple[dict[str, Any], list[str]]:
+    """Returns the file's DAGs and sub-DAGs by their ids, and its import errors. Cluster policies have seen them."""
+    bag = DagBag(dag_folder=path, include_examples=False, collect_dags=False, load_op_links=False)
+    bag.process_file(path, safe_mode=False)
+    return bag.dags, list(bag.import_errors.values())
 
 
 def load_file(root: str, path: str) -> tuple[list[Any], list[str]]:
-    bag = DagBag(dag_folder=path, include_examples=False, collect_dags=False, load_op_links=False)
-    bag.process_file(path, safe_mode=False)
-    return list(bag.dags.values()), list(bag.import_errors.values())
+    dags, errors = import_file(path)
+    for dag in dags.values():
+        if dag.is_subdag:
+            # Only its operator starts a sub-DAG, which must then not be held back.
+            dag.timetable = NullTimetable()
+            dag.is_paused_upon_creation = False
+    return list(dags.values()), errors
 
 
 def has_airflow_2_dates(dag: Any) -> bool:
@@ -21,4 +33,5 @@ def sla_of(task: Any) -> timedelta | None:
 
 
 def has_sla_callback(dag: Any) -> bool:
-    return bool(dag.sla_miss_callback)
+    """Airflow 2 also sends an email to the addresses of a task that has missed its SLA."""
+    return bool(dag.sla_miss_callback) or any(task.sla and task.email for task in dag.tasks)

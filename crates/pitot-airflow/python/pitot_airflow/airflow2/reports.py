@@ -6,7 +6,9 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from .. import Json
+from airflow.utils.log.secrets_masker import SecretsMasker, _secrets_masker
+
+from .. import Json, outcomes, wrap
 from ..link import Link
 from ..task_api import TaskApi
 
@@ -19,16 +21,30 @@ def connect() -> None:
     supervisor.connect(socket.socket(fileno=os.dup(0)))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
+    reported = set(_secrets_masker().patterns)
+
+    def add_mask(original: Any, masker: Any, *given: Any, **named: Any) -> None:
+        original(masker, *given, **named)
+        if new := masker.patterns - reported:
+            reported.update(new)
+            supervisor.call("mask", patterns=list(new))
+
+    wrap(SecretsMasker, "add_mask", add_mask)
+
+
+def report_outcome(outcome: Json) -> None:
+    supervisor.call("end", outcome=outcome)
 
 
 class Runner:
-    """The supervisor's side. Each message is acknowledged, so a secret is known before the job can print it."""
+    """The supervisor's side. It acknowledges each message, so a secret is known before the job can print it."""
 
     def __init__(self, job: Json, call_pitot: Callable[..., Any]) -> None:
         self.error: str | None = None
         self.ending: Json | None = None
         self.link: Link | None = None
-        self.secrets: re.Pattern[str] | None = None
+        # Each is a regular expression that matches one secret.
+        self.patterns: set[str] = set(_secrets_masker().patterns)
 
     def serve(self, requests: socket.socket, output: int) -> bool:
         self.link = self.link or Link(requests)
@@ -36,17 +52,20 @@ class Runner:
         while is_open and self.link.has_message():
             message = self.link.receive()
             if "mask" in message:
-                longest_first = sorted(message["mask"]["patterns"], key=len, reverse=True)
-                self.secrets = re.compile("|".join(longest_first))
+                self.patterns.update(message["mask"]["patterns"])
             else:
                 self.ending = message["end"]["outcome"]
-            self.link.send(None)
+            try:
+                self.link.send(None)
+            except ConnectionError:
+                return False
         return is_open
 
     def redact(self, text: str) -> str:
-        return self.secrets.sub("***", text) if self.secrets else text
+        longest_first = sorted(self.patterns, key=len, reverse=True)
+        return re.sub("|".join(longest_first), "***", text) if longest_first else text
 
     def outcome(self) -> Json | None:
-        if self.ending and "failed" in self.ending:
-            self.ending["failed"]["reason"] = self.redact(self.ending["failed"]["reason"])
-        return self.ending or ({"crashed": {"reason": self.error}} if self.error else None)
+        if self.ending and (failure := self.ending.get("failed")):
+            failure["reason"] = self.redact(failure["reason"])
+        return self.ending or (outcomes.crashed(self.error) if self.error else None)

@@ -1,49 +1,66 @@
 """Readies the fork server, and each job's process."""
 
 import logging
-import sqlite3
 import sys
 from typing import Any
 
 import sqlalchemy
 from airflow import models, settings
-from airflow.models.base import Base
+from airflow.models import taskinstance
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.mappedoperator import MappedOperator
-from airflow.secrets.metastore import MetastoreBackend
+from airflow.models.renderedtifields import RenderedTaskInstanceFields
+from airflow.models.taskinstancehistory import TaskInstanceHistory
 
-from .. import Json
-from ..task_api import DEFAULT_CONNECTIONS, task_api
-from . import reports
+from .. import Json, wrap
+from ..task_api import log_url, task_api
+from . import callbacks, database, external_tasks, new_runs, programs, rehearsal, reports
+from .current import current
+from .tables import dags, secrets
+
+LOG_FORMAT = "[%(asctime)s] %(levelname)s - %(message)s"
 
 
 def warm_up(folder: str) -> None:
+    log_to_output()
+    database.install()
+    adapt_models()
+    new_runs.install()
+    external_tasks.install()
+    programs.refuse_if_opened(programs.unused_file(), "Airflow's local settings have")
+    rehearsal.rehearse(folder)
+
+
+def log_to_output() -> None:
+    """Pitot keeps what a job prints as its log, so Airflow is to write no log files, and upload none."""
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(logging.Formatter(LOG_FORMAT))
+    logging.getLogger().handlers = [handler]
+    for name in ("airflow.task", "airflow.processor"):
+        logging.getLogger(name).handlers = []
+        logging.getLogger(name).propagate = True
+    settings.MASK_SECRETS_IN_LOGS = True
+
+
+def adapt_models() -> None:
+    models.import_all_models()
+    # The rest of the bridge tells mapped tasks by this attribute, which Airflow 3 has.
     BaseOperator.is_mapped = False
     MappedOperator.is_mapped = True
-    settings.MASK_SECRETS_IN_LOGS = True
-    logging.getLogger("airflow.task").handlers = []
-    logging.getLogger("airflow.task").propagate = True
-    logging.getLogger().handlers = [logging.StreamHandler(sys.stdout)]
-    models.import_all_models()
-    import airflow.jobs.job
-    import airflow.operators.python
-    import airflow.providers.fab.auth_manager.models  # noqa: F401
-
-    memory = sqlite3.connect(":memory:", check_same_thread=False)
-    settings.engine = sqlalchemy.create_engine(
-        "sqlite://", creator=lambda: memory, poolclass=sqlalchemy.pool.StaticPool, future=True
-    )
-    settings.Session.configure(bind=settings.engine)
-    Base.metadata.create_all(settings.engine)
-    sqlalchemy.orm.configure_mappers()
-    MetastoreBackend.get_variable = lambda _, key: task_api.call("variable", key=key)
-    MetastoreBackend.get_connection = connection
+    taskinstance.TaskInstance.log_url = property(log_url)
+    wrap(taskinstance, "_run_finished_callback", callbacks.run_finished_callback)
+    sqlalchemy.event.listen(models.Variable, "before_insert", secrets.number_variable)
+    sqlalchemy.event.listen(models.DagModel, "load", dags.hide_unknown_attributes)
+    # Pitot itself keeps the earlier tries of a task, and stops the other tasks for `fail_stop`.
+    TaskInstanceHistory.record_ti = staticmethod(do_nothing)
+    taskinstance._stop_remaining_tasks = do_nothing
+    # Only Airflow's web page shows the rendered fields.
+    RenderedTaskInstanceFields.write = do_nothing
+    RenderedTaskInstanceFields.delete_old_records = staticmethod(do_nothing)
 
 
-def connection(_: Any, conn_id: str) -> Any:
-    found = task_api.call("connection", id=conn_id) or DEFAULT_CONNECTIONS.get(conn_id)
-    names = ("conn_type", "host", "schema", "login", "password", "port", "extra")
-    return found and models.Connection(conn_id=conn_id, **{name: found.get(name) for name in names})
+def do_nothing(*given: Any, **named: Any) -> None:
+    pass
 
 
 def may_preload(module: str) -> bool:
@@ -52,3 +69,4 @@ def may_preload(module: str) -> bool:
 
 def begin(job: Json) -> None:
     reports.connect()
+    current.begin(job, task_api.call)

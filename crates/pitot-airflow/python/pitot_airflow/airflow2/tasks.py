@@ -1,95 +1,63 @@
-"""Runs tasks on Airflow 2."""
+"""Makes Airflow's task instance for a job."""
 
-import json
-import math
 import os
 from typing import Any
 
-from airflow import settings
-from airflow.models import DagRun, TaskInstance, XCom
-from airflow.models.xcom_arg import XComArg
-from airflow.serialization.serialized_objects import BaseSerialization
+from airflow.models.abstractoperator import NotMapped
+from airflow.models.expandinput import NotFullyPopulated
+from airflow.models.taskinstance import TaskInstance
 from airflow.utils import timezone
+from airflow.utils.dag_parsing_context import _airflow_parsing_context_manager
+from airflow.utils.net import get_hostname
+from airflow.utils.session import create_session
 
-from .. import Json, describe, wrap
-from ..link import Link
-from ..task_api import task_api
-from ..values import summary
-from .files import load_file
-from .reports import supervisor
-
-
-def codec() -> tuple[Any, Any]:
-    return BaseSerialization.serialize, BaseSerialization.deserialize
+from .. import Json
+from .current import current
+from .files import import_file
+from .tables.records import instant
 
 
 def load_task(job: Json) -> Any:
-    file = job["file"]
-    run = job["run"]
-    dags, errors = load_file(file["root"], os.path.join(file["root"], file["path"]))
-    dag = next((dag for dag in dags if dag.dag_id == run["dag"]), None)
-    if dag is None:
-        raise RuntimeError("\n".join([f"its file no longer defines the DAG {run['dag']}", *errors]))
-    session = settings.Session()
-    row = {
-        "id": run["key"],
-        "dag_id": run["dag"],
-        "run_id": run["run_id"],
-        "state": run["state"],
-        "execution_date": timezone.parse(run["logical_date"]),
-        "data_interval_start": timezone.parse(run["interval"]["start"]),
-        "data_interval_end": timezone.parse(run["interval"]["end"]),
-        "run_type": {"dataset": "dataset_triggered"}.get(run["kind"], run["kind"]),
-        "external_trigger": run["kind"] == "manual",
-        "conf": run["detail"].get("conf") or {},
-    }
-    session.execute(DagRun.__table__.insert().values(row))
-    index = job["instance"]["map_index"]
-    instance = TaskInstance(dag.get_task(job["task"]), run_id=run["run_id"], map_index=-1 if index is None else index)
-    instance.state = "running"
-    instance.start_date = timezone.parse(job["instance"]["started_at"] or run["created_at"])
-    instance.try_number = job["instance"]["try"]
-    instance.max_tries = job["instance"]["max_tries"]
-    session.add(instance)
-    session.commit()
+    dag_id = job["run"]["dag"]
+    # A file that makes many DAGs can tell from this which one is wanted.
+    with _airflow_parsing_context_manager(dag_id=dag_id, task_id=job["task"]):
+        dags, errors = import_file(os.path.join(job["file"]["root"], job["file"]["path"]))
+    if dag_id not in dags:
+        raise RuntimeError("\n".join([f"its file no longer defines the DAG {dag_id}", *errors]))
+    current.tables.instances.dags = dags
+    return instance_of(dags[dag_id].get_task(job["task"]), job)
 
-    def get_many(original: Any, **named: Any) -> Any:
-        wanted = named["task_ids"] or dag.task_ids
-        for task in [wanted] if isinstance(wanted, str) else wanted:
-            names = {"dag": run["dag"], "run_id": run["run_id"], "task": task, "key": named["key"]}
-            for value in task_api.call("xcoms", **names, map_index=-1, or_earlier=False):
-                XCom.set(named["key"], value, task, run["dag"], run_id=run["run_id"])
-        return original(**named)
 
-    wrap(XCom, "get_many", get_many)
+def instance_of(task: Any, job: Json) -> Any:
+    record = job["instance"]
+    index = -1 if record["map_index"] is None else record["map_index"]
+    instance = TaskInstance(task, run_id=job["run"]["run_id"], map_index=index)
+    instance.state = None if record["state"] == "none" else record["state"]
+    instance.try_number = record["try"]
+    instance.max_tries = record["max_tries"]
+    instance.start_date = instant(record["started_at"]) or timezone.utcnow()
+    instance.hostname = get_hostname()
     instance.get_dagrun()
     return instance
 
 
-def run_task(job: Json, pitot: Link) -> None:
-    instance = load_task(job)
-    try:
-        instance._run_raw_task()
-    except BaseException as error:
-        if instance.state == "running":
-            raise
-        failed = {"reason": summary(error), "retry": instance.state == "up_for_retry", "delay": None}
-        supervisor.call("end", outcome={"failed": failed})
-        return
-    rows = settings.Session().query(XCom.key, XCom.value).filter_by(task_id=job["task"])
-    xcoms = {key: json.loads(value) for key, value in rows}
-    for key, value in xcoms.items():
-        task_api.call("set_task_state", entry={"namespace": "xcom", "asset": None, "key": key}, value=value)
-    if instance.state == "skipped":
-        supervisor.call("end", outcome={"skipped": {"reason": "it chose to be skipped"}})
-    elif instance.state == "success":
-        success = {"output": xcoms.get("return_value"), "events": [], "skips": [], "follows": None}
-        supervisor.call("end", outcome={"success": success})
-
-
 def count_instances(job: Json) -> int | None:
     instance = load_task(job)
-    context = instance.get_template_context()
-    values = describe.expansion(instance.task)
-    values = [value.resolve(context) if isinstance(value, XComArg) else value for value in values]
-    return None if None in values else math.prod(len(value) for value in values)
+    try:
+        with create_session() as session:
+            return int(instance.task.get_mapped_ti_count(instance.run_id, session=session))
+    except NotFullyPopulated:
+        return None
+
+
+def allow_unexpanded(task: Any) -> None:
+    """Lets a mapped task have a context even though the list that it expands over was never returned."""
+    count = task.get_mapped_ti_count
+
+    def count_if_possible(*given: Any, **named: Any) -> Any:
+        try:
+            return count(*given, **named)
+        except NotFullyPopulated:
+            raise NotMapped from None
+
+    vars(task)["get_mapped_ti_count"] = count_if_possible
