@@ -8,7 +8,7 @@ from . import find
 BaseSensorOperator = find("airflow.sdk.bases.sensor:BaseSensorOperator", "airflow.sensors.base:BaseSensorOperator")
 PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
 # Every poke sets these attributes, and no later poke reads them.
-SCRATCH_ATTRIBUTES = {"mode", "external_dates_filter"}
+SCRATCH_ATTRIBUTES = {"mode", "external_dates_filter", "_has_checked_existence"}
 
 
 def why_it_keeps_its_slot(task: Any) -> str | None:
@@ -17,7 +17,8 @@ def why_it_keeps_its_slot(task: Any) -> str | None:
         return "it has an execute() of its own"
     if isinstance(getattr(type(task), "mode", None), property):
         return "it is poke_mode_only"
-    if task.on_execute_callback or task._pre_execute_hook:
+    has_own_pre_execute = not type(task).pre_execute.__module__.startswith("airflow.")
+    if task.on_execute_callback or task._pre_execute_hook or has_own_pre_execute:
         return "its pre_execute or on_execute_callback would run at every poke"
     return None
 
@@ -29,7 +30,8 @@ def is_poking(task: Any) -> bool:
 def reschedule_between_pokes(instance: Any) -> None:
     task = instance.task
     if type(task).__name__ == "TriggerDagRunOperator" and task.wait_for_completion:
-        task.deferrable = True
+        # Airflow 2 has another name for the attribute.
+        task.deferrable = task._defer = True
     if not is_poking(task) or why_it_keeps_its_slot(task):
         return
     if task.execution_timeout:

@@ -1,31 +1,66 @@
 """Lets a job ask Pitot for variables, connections, XComs and runs. The requests are Rust's `TaskRequest`s."""
 
+import contextlib
+import fcntl
+import os
 import socket
+import tempfile
 import threading
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
 from urllib.parse import quote
 
 from .link import Link
 
+CONNECTION_FIELDS = ("conn_type", "host", "schema", "login", "password", "port", "extra")
 # What a new Airflow has in its database. AWS hooks need none to fall back to the default credentials.
 DEFAULT_CONNECTIONS = {"fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'}}
 
 
 class TaskApi:
+    """The job's threads, and the processes that it forks, take turns on one socket."""
+
     def __init__(self) -> None:
         self._link: Link | None = None
-        self._turn = threading.Lock()
+        self._thread_turn = threading.Lock()
+        # The processes lock this file. It is made before the first fork.
+        self._process_turn: IO[bytes] | None = None
+        # A timeout or a signal can interrupt a call, whose answer then still comes.
+        self._is_answer_due = False
 
     def connect(self, supervisor: socket.socket) -> None:
         self._link = Link(supervisor)
+        os.register_at_fork(before=self._prepare_fork, after_in_child=self._start_afresh)
+
+    def _prepare_fork(self) -> None:
+        with contextlib.suppress(OSError):
+            self._process_turn = self._process_turn or tempfile.TemporaryFile()  # noqa: SIM115
+
+    def _start_afresh(self) -> None:
+        self._thread_turn = threading.Lock()
+        self._is_answer_due = False
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._thread_turn, contextlib.ExitStack() as locks:
+            if self._process_turn:
+                fcntl.lockf(self._process_turn, fcntl.LOCK_EX)
+                locks.callback(fcntl.lockf, self._process_turn, fcntl.LOCK_UN)
+            yield
 
     def call(self, request: str, **details: Any) -> Any:
         """Sends a request, which must have exactly the keys of its Rust type, and returns the answer."""
         if self._link is None:
             raise RuntimeError("only a job can ask Pitot for something")
-        with self._turn:
+        with self._turn():
+            if self._is_answer_due:
+                self._link.receive()
+                self._is_answer_due = False
             self._link.send({request: details})
-            return self._link.receive()
+            self._is_answer_due = True
+            answer = self._link.receive()
+            self._is_answer_due = False
+            return answer
 
 
 # The one connection of this process. It is made when a job starts.

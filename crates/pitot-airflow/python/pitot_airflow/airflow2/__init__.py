@@ -12,9 +12,10 @@ from .files import has_airflow_2_dates, has_sla_callback, load_file, sla_of
 from .reports import Runner as runner
 from .start import begin, may_preload, warm_up
 from .tasks import count_instances, load_task
-from .triggers import begin_triggers, bind_trigger, codec
+from .triggers import before_trigger_stops, begin_triggers, bind_trigger, codec
 
 __all__ = [
+    "before_trigger_stops",
     "begin",
     "begin_triggers",
     "bind_trigger",

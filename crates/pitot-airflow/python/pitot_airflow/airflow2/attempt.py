@@ -5,14 +5,15 @@ from typing import Any
 
 from airflow import settings
 from airflow.configuration import conf
-from airflow.exceptions import AirflowFailException, TaskDeferred
+from airflow.exceptions import AirflowFailException
 from airflow.listeners.listener import get_listener_manager
 from airflow.models.taskinstance import TaskInstance
 from airflow.sensors import base as sensor_module
 from sqlalchemy import inspect
 
-from .. import Json, assets, bash_guard, find, outcomes, sensors, triggers, wrap
+from .. import Json, asset_events, assets, bash_guard, deferral, find, outcomes, sensors, wrap
 from ..link import Link
+from ..task_api import task_api
 from ..values import summary
 from . import programs
 from .current import current
@@ -25,10 +26,14 @@ from .triggers import codec
 def run_task(job: Json, pitot: Link) -> None:
     bash_guard.install(job)
     attempt = Attempt(job, load_task(job))
-    listeners = get_listener_manager().hook
-    listeners.on_starting(component=find("airflow.cli.commands.task_command:TaskCommandMarker")())
+    component = find("airflow.cli.commands.task_command:TaskCommandMarker")() if has_listeners() else None
+    get_listener_manager().hook.on_starting(component=component)
     report_outcome(attempt.run())
-    listeners.before_stopping(component=find("airflow.cli.commands.task_command:TaskCommandMarker")())
+    get_listener_manager().hook.before_stopping(component=component)
+
+
+def has_listeners() -> bool:
+    return bool(get_listener_manager().has_listeners)
 
 
 def own_row(instance: Any) -> Json:
@@ -67,9 +72,7 @@ class Attempt:
         elif resume:
             instance.next_method = resume["next_method"]
             instance.next_kwargs = codec()[1](resume["next_kwargs"])
-        if instance.next_method == triggers.ENDED:
-            kind = getattr(instance.task, "operator_class", type(instance.task))
-            kind.resume_execution = triggers.end_as_the_trigger_said
+        deferral.prepare_task(instance.task, resume)
 
     def run(self) -> Json:
         try:
@@ -93,11 +96,11 @@ class Attempt:
             settings.Session().rollback()
             raise
 
-    def execute(self, original: Any, instance: Any, *given: Any, **named: Any) -> Any:
-        if instance is self.instance and not instance.next_method and getattr(instance.task, "start_from_trigger", None):
-            raise first_deferral(instance.task.start_trigger_args)
-        with programs.kept_from_the_database():
-            return original(instance, *given, **named)
+    def execute(self, original: Any, *given: Any, **named: Any) -> Any:
+        try:
+            return original(*given, **named)
+        finally:
+            programs.refuse_if_opened("the task, or a program that it started,")
 
     def clear_xcoms(self, original: Any, instance: Any, *given: Any, **named: Any) -> None:
         """Pitot has dropped the XComs of earlier tries. A sensor in poke mode keeps its own from poke to poke."""
@@ -114,16 +117,16 @@ class Attempt:
         return instance.start_date
 
     def note_events(self, original: Any, instance: Any, events: Any = None, **named: Any) -> None:
+        additions = []
         for outlet in instance.task.outlets:
-            if assets.is_a(outlet, {"Dataset"}):
-                self.note_event(outlet.uri, events[outlet].extra if events else {})
+            if assets.is_a(outlet, assets.ASSETS):
+                extra = events[outlet].extra if events is not None else {}
+                self.events.append({"dataset": outlet.uri, "partition": None, "extra": extra})
             elif assets.is_a(outlet, assets.ALIASES):
                 for event in events[outlet].dataset_alias_events:
-                    self.note_event(event["dest_dataset_uri"], event["extra"])
-                    self.note_event(outlet.name, event["extra"])
-
-    def note_event(self, dataset: str, extra: Json) -> None:
-        self.events.append({"dataset": dataset, "partition": None, "extra": extra})
+                    dataset = asset_events.find_asset(task_api.call, event["dest_dataset_uri"])
+                    additions.append((outlet.name, dataset, event["extra"]))
+        self.events += asset_events.through_aliases(task_api.call, additions)
 
     def outcome(self) -> Json:
         instance = self.instance
@@ -144,22 +147,12 @@ class Attempt:
         return all(self.instance.task.dag.get_task(name).trigger_rule == "all_success" for name in task_ids)
 
 
-def deferred_trigger(deferral: Any) -> Json:
+def deferred_trigger(deferred: Any) -> Json:
     serialize, _ = codec()
-    classpath, arguments = deferral.trigger.serialize()
+    classpath, arguments = deferred.trigger.serialize()
     return {
         "classpath": classpath,
         "trigger_kwargs": serialize(arguments),
-        "next_method": deferral.method_name,
-        "next_kwargs": serialize(deferral.kwargs or {}),
+        "next_method": deferred.method_name,
+        "next_kwargs": serialize(deferred.kwargs or {}),
     }
-
-
-def first_deferral(arguments: Any) -> BaseException:
-    """Airflow's scheduler defers a task that has `start_from_trigger` itself, and never calls its `execute`."""
-    module, _, name = arguments.trigger_cls.rpartition(".")
-    trigger = find(f"{module}:{name}")(**arguments.trigger_kwargs or {})
-    deferral: BaseException = TaskDeferred(
-        trigger=trigger, method_name=arguments.next_method, kwargs=arguments.next_kwargs, timeout=arguments.timeout
-    )
-    return deferral

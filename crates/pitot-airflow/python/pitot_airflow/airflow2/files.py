@@ -6,11 +6,14 @@ from typing import Any
 from airflow.models.dagbag import DagBag
 from airflow.timetables.simple import NullTimetable
 
+from . import programs
+
 
 def import_file(path: str) -> tuple[dict[str, Any], list[str]]:
     """Returns the file's DAGs and sub-DAGs by their ids, and its import errors. Cluster policies have seen them."""
     bag = DagBag(dag_folder=path, include_examples=False, collect_dags=False, load_op_links=False)
     bag.process_file(path, safe_mode=False)
+    programs.refuse_if_opened("the file, or a program that it started,")
     return bag.dags, list(bag.import_errors.values())
 
 

@@ -1,39 +1,30 @@
-"""Notices when a task opens Airflow's database past Pitot's stand-in, as a program that it starts would.
+"""Notices when a job opens Airflow's database past Pitot's stand-in, as a program that it starts would.
 
 Such a program finds an empty SQLite file, never the user's database. Airflow's lookups in it would say "not found".
 """
 
-import contextlib
 import os
-from collections.abc import Iterator
+import uuid
 
 from airflow import settings
 
 from .database import Refused
 
 SETTING = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
-REFUSAL = (
-    "{who} opened Airflow's database, which Pitot does not have. Look up variables and connections in the task "
-    "itself, or in a template, and pass their values on"
-)
 
 
-def unused_file() -> str:
-    """Returns the file that Pitot has named as Airflow's database. SQLite makes it as soon as it is opened."""
-    return os.environ[SETTING].removeprefix("sqlite:///")
+def use_own_file() -> None:
+    """Names a file as Airflow's database that no other job knows."""
+    os.environ[SETTING] += f".{uuid.uuid4().hex}"
+    settings.SQL_ALCHEMY_CONN = os.environ[SETTING]
 
 
-def refuse_if_opened(path: str, who: str) -> None:
+def refuse_if_opened(who: str) -> None:
+    """SQLite makes the file as soon as it is opened."""
+    path = settings.SQL_ALCHEMY_CONN.removeprefix("sqlite:///")
     if os.path.exists(path):
         os.remove(path)
-        raise Refused(REFUSAL.format(who=who))
-
-
-@contextlib.contextmanager
-def kept_from_the_database() -> Iterator[None]:
-    path = f"{unused_file()}.{os.getpid()}"
-    settings.SQL_ALCHEMY_CONN = os.environ[SETTING] = f"sqlite:///{path}"
-    try:
-        yield
-    finally:
-        refuse_if_opened(path, "the task, or a program that it started, has")
+        raise Refused(
+            f"{who} has opened Airflow's database, which Pitot does not have. Look up variables and connections in a "
+            "task's own process, or in a template, and pass their values on"
+        )

@@ -36,7 +36,7 @@ RUN = {
 JOB = {"run": RUN, "instance": {"map_index": None, "state": "running", "try": 1, "max_tries": 0, "started_at": TIME}}
 
 
-def rehearse(folder: str) -> None:
+def rehearse() -> None:
     for name in PRELOADED:
         importlib.import_module(name)
     try:

@@ -27,8 +27,8 @@ def warm_up(folder: str) -> None:
     adapt_models()
     new_runs.install()
     external_tasks.install()
-    programs.refuse_if_opened(programs.unused_file(), "Airflow's local settings have")
-    rehearsal.rehearse(folder)
+    programs.refuse_if_opened("airflow_local_settings.py")
+    rehearsal.rehearse()
 
 
 def log_to_output() -> None:
@@ -69,4 +69,5 @@ def may_preload(module: str) -> bool:
 
 def begin(job: Json) -> None:
     reports.connect()
+    programs.use_own_file()
     current.begin(job, task_api.call)

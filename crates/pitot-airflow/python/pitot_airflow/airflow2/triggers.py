@@ -8,7 +8,9 @@ from airflow.serialization.serialized_objects import BaseSerialization
 from sqlalchemy import inspect
 
 from .. import Json
+from .current import current
 from .database import Refused
+from .tables.instances import INSTANCE_COLUMNS
 
 
 def codec() -> tuple[Any, Any]:
@@ -42,5 +44,15 @@ def bind_trigger(trigger: Any, job: Json) -> None:
             raise RuntimeError(str(refusal)) from refusal
         finally:
             await own.aclose()
+            current.tables.instances.stopped.pop(name_of(instance), None)
 
     trigger.run = run
+
+
+def before_trigger_stops(trigger: Any, job: Json, is_deferred: bool) -> None:
+    """A cancelled trigger may look up its task, and stops its remote job unless that task is still deferred."""
+    current.tables.instances.stopped[name_of(trigger.task_instance)] = "deferred" if is_deferred else "failed"
+
+
+def name_of(instance: Any) -> tuple[Any, ...]:
+    return tuple(getattr(instance, column) for column in INSTANCE_COLUMNS)

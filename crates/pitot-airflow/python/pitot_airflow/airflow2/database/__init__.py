@@ -1,7 +1,7 @@
 """Stands in for Airflow's database, so that Airflow 2's own code, and the user's, can query it.
 
 No rows are kept. For each statement, `compiler` finds the tables that it names, and `plan` works out which of their
-rows can matter. Each table's `Source` gets those rows from Pitot, and the statement runs on them in a new `Scratch`
+rows can matter. Each table's `Source` gets those rows from Pitot, and the statement runs on them in the `Scratch`
 database. What it changes goes back to the sources on a commit. Anything that Pitot cannot answer or keep is `Refused`.
 """
 

@@ -1,6 +1,5 @@
 """The connection and the cursor through which SQLAlchemy runs statements on the sources' rows."""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ Change = tuple[Row | None, Row | None]
 class Database:
     def __init__(self) -> None:
         self.sources: dict[str, Source] = {}
+        self.scratch = Scratch()
 
     def use(self, sources: list[Source]) -> None:
         self.sources = {source.table: source for source in sources}
@@ -116,7 +116,7 @@ class Cursor:
         tables = {use.table.name: use.table for use in plan.uses}
         if changed is not None:
             tables[changed.name] = changed
-        with contextlib.closing(Scratch(self.context.dialect)) as scratch:
+        with self.connection.database.scratch.for_one_statement(self.context.dialect) as scratch:
             for name, table in tables.items():
                 rows = [row for use in plan.uses if use.table.name == name for row in use.rows]
                 scratch.add(table, self.connection.with_changes(source_of(table, sources), rows))
@@ -125,7 +125,7 @@ class Cursor:
                 return True
             cursor = scratch.execute(sql, parameters)
             results = cursor.fetchall()
-        self.description = cursor.description
+            self.description = cursor.description
         self.results = iter(results)
         return plan.is_complete(len(results))
 

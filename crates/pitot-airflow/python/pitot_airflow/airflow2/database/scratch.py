@@ -1,18 +1,31 @@
-"""An SQLite database in memory, which serves a single statement."""
+"""An SQLite database in memory, which holds rows only for the length of one statement."""
 
+import contextlib
 import sqlite3
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .source import Refused, Row
 
 
 class Scratch:
-    """It has only the tables that were added, so a statement can never find another one empty."""
+    """It has only the tables that were added for a statement, so the statement can never find another one empty."""
 
-    def __init__(self, dialect: Any) -> None:
-        self.dialect = dialect
-        self.sqlite = sqlite3.connect(":memory:")
+    def __init__(self) -> None:
+        self.sqlite = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        self.dialect: Any = None
+        self.turn = threading.Lock()
+
+    @contextlib.contextmanager
+    def for_one_statement(self, dialect: Any) -> Iterator["Scratch"]:
+        with self.turn:
+            self.dialect = dialect
+            try:
+                self.sqlite.execute("BEGIN")
+                yield self
+            finally:
+                self.sqlite.rollback()
 
     def add(self, table: Any, rows: Iterable[Row]) -> None:
         types = self.dialect.type_compiler
@@ -39,9 +52,6 @@ class Scratch:
             column.name: converted(value, column.type._cached_result_processor(self.dialect, None))
             for column, value in zip(table.columns, stored)
         }
-
-    def close(self) -> None:
-        self.sqlite.close()
 
 
 def converted(value: Any, convert: Any) -> Any:

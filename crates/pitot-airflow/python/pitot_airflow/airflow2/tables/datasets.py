@@ -1,8 +1,10 @@
 """The tables of datasets, their aliases and their events."""
 
-from ... import Json
+from itertools import islice
+
+from ... import Json, asset_events
 from ..database import Need, Row, Source
-from .records import MOST_RECORDS, Numbers, Records, instant
+from .records import MOST_RECORDS, Numbers, Records, instant, note_reading
 
 
 def sources(records: Records) -> list[Source]:
@@ -20,7 +22,8 @@ class Known:
 
     def newest_events(self, name: str, limit: int) -> list[Json]:
         """Returns up to `limit` events of a dataset or an alias."""
-        found = self.records.listing("events", dataset=name, limit=limit)
+        note_reading()
+        found = list(islice(asset_events.history(self.records.call_pitot, name), limit))
         self.events |= {event["seq"]: event for event in found}
         return found
 
@@ -52,10 +55,11 @@ class Datasets(DatasetSource):
     rank = 0
 
     def rows(self, need: Need) -> list[Row]:
-        return [
-            {"id": self.known.numbers.of(uri), "uri": uri, "extra": {}, "is_orphaned": False}
-            for uri in self.names(need, "uri", "id")
-        ]
+        rows = []
+        for uri in self.names(need, "uri", "id"):
+            extra = asset_events.find_asset(self.known.records.call_pitot, uri)["extra"]
+            rows.append({"id": self.known.numbers.of(uri), "uri": uri, "extra": extra, "is_orphaned": False})
+        return rows
 
 
 class Aliases(DatasetSource):
@@ -87,7 +91,7 @@ class Events(DatasetSource):
         task, _, index = producer.get("task", "").rstrip("]").partition("[")
         return {
             "id": event["seq"],
-            "dataset_id": self.known.numbers.of(event["dataset"]),
+            "dataset_id": self.known.numbers.of(event["asset"]["uri"]),
             "extra": event["extra"],
             "timestamp": instant(event["stored_at"]),
             "source_dag_id": producer.get("dag"),
@@ -115,7 +119,7 @@ class EventsOfAliases(DatasetSource):
     def rows(self, need: Need) -> list[Row]:
         events = self.known_events(need, "event_id")
         if events is not None:
-            pairs = [(alias, event) for event in events for alias in event.get("source_aliases", [])]
+            pairs = [(alias, event) for event in events for alias in event["source_aliases"]]
         else:
             aliases = self.names(need, "name", "alias_id")
             pairs = [(alias, event) for alias in aliases for event in self.known.newest_events(alias, MOST_RECORDS + 1)]

@@ -36,6 +36,8 @@ class TaskInstances(Source):
         # The row of the instance that this process runs, if it runs one.
         self.own: Row | None = None
         self.skipped: set[str] = set()
+        # The states of the instances whose triggers are being stopped. Pitot may not have stored them yet.
+        self.stopped: dict[tuple[Any, ...], str] = {}
 
     def is_own(self, row: Row | None) -> bool:
         own = self.own
@@ -76,6 +78,7 @@ class TaskInstances(Source):
             "executor_config": {},
             **{name: instance[name] for name in ("pool", "pool_slots", "queue")},
         }
+        row["state"] = self.stopped.get(tuple(row[name] for name in INSTANCE_COLUMNS), row["state"])
         if task := self.task_of(row):
             row["operator"] = task.task_type
             row["custom_operator_name"] = getattr(task, "custom_operator_name", None)

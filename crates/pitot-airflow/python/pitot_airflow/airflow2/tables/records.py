@@ -9,7 +9,6 @@ from typing import Any
 import pendulum
 
 from ... import Json
-from ...describe import READS_RECORDS
 from ..database import Refused
 
 # A query that needs more runs, DAGs, events or XComs than this is refused.
@@ -25,7 +24,7 @@ class Records:
 
     def listing(self, kind: str, **details: Any) -> list[Any]:
         """Sends one of Rust's `Listing`s."""
-        sys.audit(READS_RECORDS)
+        note_reading()
         found: list[Any] = self.call_pitot("list", **{kind: details})
         return found
 
@@ -33,6 +32,11 @@ class Records:
         """Sends a request whose answer is None, or else the reason why Pitot has refused it."""
         if reason := self.call_pitot(request, **details):
             raise Refused(reason)
+
+
+def note_reading() -> None:
+    """Counts as a connection to a database, so that a file that reads records as it loads is loaded every minute."""
+    sys.audit("sqlite3.connect", "Pitot's records")
 
 
 def number_of(name: str) -> int:

@@ -1,14 +1,12 @@
 """The tables of variables and connections. Airflow looks in them after the user's secrets backend and environment."""
 
-import sys
 from typing import Any
 
 from airflow.models.crypto import get_fernet
 
-from ...describe import READS_RECORDS
 from ...task_api import CONNECTION_FIELDS, DEFAULT_CONNECTIONS
 from ..database import Need, Row, Source
-from .records import Numbers, Records, number_of
+from .records import Numbers, Records, note_reading, number_of
 
 
 class Variables(Source):
@@ -23,7 +21,7 @@ class Variables(Source):
     def rows(self, need: Need) -> list[Row]:
         keys = need.values.get("key") or self.numbers.names_of(need.values.get("id"))
         if keys is None:
-            sys.audit(READS_RECORDS)
+            note_reading()
             keys = set(self.records.call_pitot("variable_keys"))
         if need.is_for_deletion and need.values.keys() == {"key"}:
             # Airflow deletes a variable before it sets it. A file that read it too would be loaded again and again.
