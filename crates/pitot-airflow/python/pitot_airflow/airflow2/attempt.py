@@ -136,7 +136,9 @@ class Attempt:
         if instance.state in ("failed", "up_for_retry"):
             return outcomes.failed(summary(self.raised), retry=instance.state == "up_for_retry")
         if skipped and not (instance.state == "skipped" and self.are_skipped_with_it(skipped)):
-            return outcomes.crashed(f"it has skipped {', '.join(skipped)}, which in Pitot only a task that succeeds can")
+            return outcomes.crashed(
+                f"it has skipped {', '.join(skipped)}, which in Pitot only a task that succeeds can"
+            )
         if instance.state == "up_for_reschedule":
             return outcomes.rescheduled(self.raised.reschedule_date)
         if instance.state == "deferred":

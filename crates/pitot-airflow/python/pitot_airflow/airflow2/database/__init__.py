@@ -22,7 +22,7 @@ database = Database()
 
 def install() -> None:
     """Points Airflow's sessions at the database."""
-    engine = sqlalchemy.create_engine(
+    engine: Any = sqlalchemy.create_engine(
         "sqlite://", creator=lambda: Connection(database), poolclass=sqlalchemy.pool.NullPool, future=True
     )
     engine.dialect.statement_compiler = Compiler

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
+from ... import find
+
+# The type checker sees SQLAlchemy 2, and Airflow 2 has 1.4.
+SQLiteCompiler = find("sqlalchemy.dialects.sqlite.base:SQLiteCompiler")
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Scope:
     inner: list["Scope"] = field(default_factory=list)
 
 
-class Compiler(SQLiteCompiler):  # type: ignore[misc]
+class Compiler(SQLiteCompiler):  # type: ignore[misc, valid-type]
     def __init__(self, *given: Any, **named: Any) -> None:
         # The statement's own scopes lie inside this one.
         self.outermost = Scope(None)

@@ -74,7 +74,9 @@ def value_sets(condition: Any, locate: Locate, binds: Binds) -> dict[Place, set[
     """Returns the columns that a condition limits to some values, with those values."""
     condition = unwrapped(condition)
     if is_list_of(condition, operators.and_):
-        return {place: values for part in condition.clauses for place, values in value_sets(part, locate, binds).items()}
+        return {
+            place: values for part in condition.clauses for place, values in value_sets(part, locate, binds).items()
+        }
     if is_list_of(condition, operators.or_) and condition.clauses:
         branches = [value_sets(part, locate, binds) for part in condition.clauses]
         shared = [place for place in branches[0] if all(place in branch for branch in branches)]

@@ -76,7 +76,9 @@ class Plan:
         deciding = [place_of(column, visible) for column in scope.deciding_columns]
         for use, name in places:
             if name in use.source.unknown_columns:
-                is_whole = all((use, unknown) in places for unknown in use.source.unknown_columns & {*use.table.c.keys()})
+                is_whole = all(
+                    (use, unknown) in places for unknown in use.source.unknown_columns & {*use.table.c.keys()}
+                )
                 if (use, name) in deciding or not is_whole:
                     raise Refused(f"Pitot has no Airflow database, and no values for {use.source.table}.{name}")
 
@@ -163,9 +165,9 @@ def source_of(table: Any, sources: dict[str, Source]) -> Source:
 
 def place_of(element: Any, visible: Visible) -> Place | None:
     element = unwrapped(element)
-    if not isinstance(element, expression.ColumnClause) or element.table is None:
+    if not isinstance(element, expression.ColumnClause):
         return None
-    use = visible.get(element.table.name)
+    use = visible.get(getattr(element.table, "name", ""))
     return (use, element.name) if use else None
 
 

@@ -10,10 +10,27 @@ from ..database import Need, Refused, Row, Source
 from .records import MOST_RECORDS, Records
 
 UNKNOWN_COLUMNS = frozenset(
-    "root_dag_id is_subdag last_parsed_time last_pickled scheduler_lock pickle_id processor_subdir dag_display_name "
-    "default_view schedule_interval timetable_description dataset_expression max_consecutive_failed_dag_runs "
-    "has_task_concurrency_limits has_import_errors next_dagrun next_dagrun_data_interval_start "
-    "next_dagrun_data_interval_end next_dagrun_create_after".split()
+    [
+        "root_dag_id",
+        "is_subdag",
+        "last_parsed_time",
+        "last_pickled",
+        "scheduler_lock",
+        "pickle_id",
+        "processor_subdir",
+        "dag_display_name",
+        "default_view",
+        "schedule_interval",
+        "timetable_description",
+        "dataset_expression",
+        "max_consecutive_failed_dag_runs",
+        "has_task_concurrency_limits",
+        "has_import_errors",
+        "next_dagrun",
+        "next_dagrun_data_interval_start",
+        "next_dagrun_data_interval_end",
+        "next_dagrun_create_after",
+    ]
 )
 
 

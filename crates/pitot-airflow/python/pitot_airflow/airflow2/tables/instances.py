@@ -22,9 +22,26 @@ class TaskInstances(Source):
     table = "task_instance"
     identity = INSTANCE_COLUMNS
     unknown_columns = frozenset(
-        "unixname job_id priority_weight operator custom_operator_name queued_dttm queued_by_job_id pid executor "
-        "executor_config updated_at rendered_map_index external_executor_id trigger_id trigger_timeout next_method "
-        "next_kwargs task_display_name".split()
+        [
+            "unixname",
+            "job_id",
+            "priority_weight",
+            "operator",
+            "custom_operator_name",
+            "queued_dttm",
+            "queued_by_job_id",
+            "pid",
+            "executor",
+            "executor_config",
+            "updated_at",
+            "rendered_map_index",
+            "external_executor_id",
+            "trigger_id",
+            "trigger_timeout",
+            "next_method",
+            "next_kwargs",
+            "task_display_name",
+        ]
     )
     run_column = "dag_run_id"
 

@@ -54,9 +54,10 @@ class Xcoms(Source):
         return rows
 
     def has_ended(self, run: RunName, task_id: str | None) -> bool:
-        own = self.instances.own and self.instances.task_of(self.instances.own)
-        waits_for_all = own and own.trigger_rule not in EARLY_RULES
-        return bool(waits_for_all and self.runs.is_own(run) and task_id in own.upstream_task_ids)
+        if self.instances.own is None or not self.runs.is_own(run):
+            return False
+        own = self.instances.task_of(self.instances.own)
+        return own.trigger_rule not in EARLY_RULES and task_id in own.upstream_task_ids
 
     def of_run(self, number: int, run: RunName, search: Json) -> list[Row]:
         names = {"dag": run[0], "run_id": run[1]}
