@@ -70,7 +70,7 @@ pub fn sensor(id: &str, timeout: Duration) -> Step {
 
 pub fn wait_command(id: &str, poke_interval: Duration, timeout: Duration) -> Step {
     let action = Action::Run(Box::new(Operator::WaitCommand { script: "true".into(), process: Process::default() }));
-    step(id, action).with(|task| task.wait_policy = WaitPolicy { poke_interval, timeout, soft_fail: false })
+    step(id, action).with(|task| task.wait_policy = WaitPolicy { poke_interval, timeout, ..WaitPolicy::default() })
 }
 
 impl Step {
@@ -156,7 +156,7 @@ pub fn on(text: &str) -> Option<Condition> {
 pub fn timetable(schedule: &str, start: Option<Time>, end: Option<Time>) -> Option<Timetable> {
     Some(Timetable {
         schedule: schedule.parse().unwrap(),
-        timezone: Tz::UTC,
+        timezone: Tz::UTC.into(),
         semantics: Semantics::Interval,
         start,
         end,
