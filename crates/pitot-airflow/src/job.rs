@@ -140,7 +140,7 @@ impl Job {
             match report {
                 Report::Outcome(outcome) => ending = Some(outcome),
                 Report::Instances(count) => instances = Some(count),
-_ => return Err(misplaced_report()),
+                _ => return Err(misplaced_report()),
             }
         }
     }

@@ -56,7 +56,7 @@ pub(crate) async fn read(mut job: Job, task_api: &TaskApi, file: AirflowFile) ->
                 }
                 Report::File(described) => return Ok(described),
                 Report::Outcome(outcome) => ending = Some(outcome),
-_ => return Err(misplaced_report()),
+                _ => return Err(misplaced_report()),
             }
         }
     });

@@ -56,7 +56,7 @@ async fn answer(mut job: Job, task_api: &TaskApi) -> Result<Vec<PlannedRun>, Err
             Report::PlannedRuns(runs) => return Ok(runs),
             Report::Imported {} => limit = ANSWER_TIMEOUT,
             Report::Outcome(outcome) => ending = Some(outcome),
-_ => return Err(misplaced_report()),
+            _ => return Err(misplaced_report()),
         }
     }
 }

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from . import Json, assets, find, rules, schedule, sensors, translate
+from . import Json, airflow_version, assets, find, rules, schedule, sensors, translate
 from .adapter import adapter
 from .values import duration, is_json
 
@@ -63,7 +63,8 @@ def dag(dag: Any) -> Json:
     """Raises Unsupported for a DAG that would not run as it does in Airflow."""
     notes = []
     sends_email = any(task.email and (task.email_on_failure or task.email_on_retry) for task in dag.tasks)
-    if sends_email and not translate.find_connection("smtp_default"):
+    # Airflow 2 sends them through the backend that its settings name.
+    if sends_email and airflow_version() >= (3,) and not translate.find_connection("smtp_default"):
         notes.append("its emails are not sent until there is a connection smtp_default")
     upstream = {task.task_id: sorted(upstream_ids(task)) for task in dag.tasks}
     order = list(graphlib.TopologicalSorter(upstream).static_order())

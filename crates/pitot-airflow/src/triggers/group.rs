@@ -166,7 +166,7 @@ impl Group {
                     stopping.retain(|_, since| since.elapsed() < TIME_TO_STOP);
                     idle_beats = if self.members.is_empty() && stopping.is_empty() { idle_beats + 1 } else { 0 };
                 }
-_ => return Err(misplaced_report().into()),
+                _ => return Err(misplaced_report().into()),
             }
         }
         Ok(())

@@ -29,7 +29,8 @@ impl DefinitionFolders {
         let data = DataFolders::named(root, &folder.data);
         // A folder counts if any release of Airflow would read it.
         let listings = [IgnoreSyntax::Glob, IgnoreSyntax::Regexp].map(|syntax| walk::list(root, &data, syntax));
-        let walked = listings.iter().flat_map(|listing| &listing.walked).map(|folder| symlinks.resolve(folder)).collect();
+        let walked =
+            listings.iter().flat_map(|listing| &listing.walked).map(|folder| symlinks.resolve(folder)).collect();
         Self { root: symlinks.resolve(root), data, walked, symlinks }
     }
 

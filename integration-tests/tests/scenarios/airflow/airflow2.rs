@@ -123,14 +123,22 @@ async fn asset_events_coalesce_while_a_run_is_active() {
 }
 
 #[tokio::test]
-async fn a_sub_dag_is_refused_with_the_rewrite() {
-    let code = "
+async fn what_fails_on_airflow_3_says_to_name_an_airflow_2_environment() {
+    let sub_dag = "
 from airflow import DAG
 from airflow.operators.subdag import SubDagOperator
-with DAG('d', schedule_interval=None):
-    SubDagOperator(task_id='section', subdag=DAG('d.section', schedule_interval=None))
+with DAG('parent', schedule_interval=None):
+    SubDagOperator(task_id='section', subdag=DAG('parent.section', schedule_interval=None))
 ";
-    let said = old_project(code).build().exec("check dags").await.exit_code(1).text();
+    let habit = "
+from airflow import DAG
+from airflow.operators.python import PythonOperator
+with DAG('d', schedule=None):
+    PythonOperator(task_id='t', python_callable=lambda dag_run: dag_run.get_task_instances())
+";
+    let advice = "If it works on Airflow 2, name that environment with --python";
+    let pitot = old_project(habit).file("dags/sub_dag.py", sub_dag).start().await;
 
-    assert_mentions(&said, &["main.py:10", "SubDagOperator is not supported", "with TaskGroup('section')"]);
+    assert_failed(&pitot.run_once("d").await, "t", &["get_task_instances", advice]);
+    assert_mentions(&pitot.wait_until_says("dags problems", "has no SubDagOperator").await, &["sub_dag.py:5", advice]);
 }

@@ -37,6 +37,11 @@ ONLY_IN_2 = re.compile(
     r"|(\{\{[^}]*|\[[\"']|\.get\([\"'])\b((next_|prev_)?execution_date|(yesterday|tomorrow|prev|next)_ds)"
 )
 ONLY_IN_3 = re.compile(r"^\s*(from|import)\s+airflow\.sdk\b", re.MULTILINE)
+FROM_AIRFLOW_2S_PLACES = re.compile(r"^\s*from\s+airflow(\.(models|decorators|operators|sensors)\b|\s)", re.MULTILINE)
+ADVICE = (
+    "This file looks like one for Airflow 2, and Pitot ran it on Airflow 3. If it works on Airflow 2, name that "
+    "environment with --python."
+)
 
 # What is known of the file that this process loads.
 file = SimpleNamespace(is_2=False, is_3=False, job={})
@@ -60,6 +65,13 @@ def begin(job: Json) -> None:
 
 def is_2() -> bool:
     return bool(file.is_2 and not file.is_3)
+
+
+def with_advice(error: str) -> str:
+    """Adds to the error of a file that may be Airflow 2's how to run it on that."""
+    source = file.job["file"]["source"] or ""
+    may_be_2 = FROM_AIRFLOW_2S_PLACES.search(source) and "airflow.providers.standard" not in source
+    return f"{error.rstrip()}\n{ADVICE}" if is_2() or (may_be_2 and not file.is_3) else error
 
 
 def install() -> None:

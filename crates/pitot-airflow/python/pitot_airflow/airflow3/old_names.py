@@ -39,10 +39,7 @@ def dataset_or_time_schedule(*, timetable: Any, datasets: Any) -> Any:
 
 
 def sub_dag_operator(**named: Any) -> None:
-    raise TypeError(
-        f"SubDagOperator is not supported. Make {named.get('task_id')!r} a task group: put the sub-DAG's tasks under "
-        f"`with TaskGroup({named.get('task_id')!r}):` in the parent DAG, and drop their `dag=` arguments"
-    )
+    raise TypeError("Airflow 3 has no SubDagOperator")
 
 
 def moved(module: str, *names: str) -> dict[str, Any]:
