@@ -15,7 +15,7 @@ from airflow.operators.bash import BashOperator
 from airflow.operators.empty import EmptyOperator
 
 USUAL = {"start_date": datetime(2026, 1, 1), "schedule": None}
-TYPED = {"pair": (1, 2), "price": Decimal("1.10"), "at": datetime(2026, 3, 1, tzinfo=timezone.utc), "huge": 2**70}
+TYPED = {"pair": [1, 2], "price": Decimal("1.10"), "at": datetime(2026, 3, 1, tzinfo=timezone.utc), "huge": 2**70}
 
 
 def same(found, expected):
@@ -31,6 +31,7 @@ with DAG("xcoms", **USUAL):
     @task(multiple_outputs=True)
     def typed(ti):
         ti.xcom_push("batch", 1)
+        ti.xcom_push("tuple", (1, 2))
         ti.xcom_push("nan", math.nan)
         return TYPED
 
@@ -41,6 +42,7 @@ with DAG("xcoms", **USUAL):
     @task
     def check(whole, price, shell, ti, dag_run):
         same([whole, price, shell], [TYPED, Decimal("1.10"), "from bash"])
+        same(ti.xcom_pull(key="tuple"), (1, 2))
         assert math.isnan(ti.xcom_pull(key="nan"))
         same(ti.xcom_pull(key="batch"), 2)
         same(list(ti.xcom_pull(["later", "typed"], key="batch")), [2, 1])

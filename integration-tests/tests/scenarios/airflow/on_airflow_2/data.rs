@@ -15,7 +15,7 @@ async fn xcoms_secrets_mapping_branches_and_datasets_work() {
     let xcoms = pitot.ended("xcoms", "r").await;
     assert_succeeded(&xcoms);
     assert_eq!(xcoms["tasks"]["secrets"]["output"], "warehouse.invalid");
-    assert_eq!(xcoms["tasks"]["typed"]["output"]["pair"], json!([1, 2]));
+    assert_eq!(xcoms["tasks"]["typed"]["output"]["price"], json!("1.1"));
     assert_mentions(&pitot.logs("xcoms", "r", "secrets").await, &["the password is ***"]);
     assert_eq!(pitot.says("variables get mark").await.trim(), "7");
 
