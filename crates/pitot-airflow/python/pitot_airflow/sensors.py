@@ -39,21 +39,25 @@ def reschedule_between_pokes(instance: Any) -> None:
     poke = type(task).poke
 
     def poke_and_compare(self: Any, context: Any) -> Any:
-        before = state_of(self)
+        own_keys = set(getattr(self, "op_kwargs", None) or ())
+        before = state_of(self, own_keys)
         try:
             return poke(self, context)
         finally:
             # What a poke remembers would be gone at the next, so such a sensor stays in its process.
-            if state_of(self) != before:
+            if state_of(self, own_keys) != before:
                 self.mode = "poke"
 
     task.mode = "reschedule"
     type(task).poke = poke_and_compare
 
 
-def state_of(task: Any) -> dict[str, str]:
+def state_of(task: Any, own_keys: set[str]) -> dict[str, str]:
     """The plain values that a poke could leave for the next: on the task, or around the functions that it calls."""
     values = {name: value for name, value in vars(task).items() if name not in SCRATCH_ATTRIBUTES}
+    if isinstance(values.get("op_kwargs"), dict):
+        # Every poke of a PythonSensor adds values from the context to the keys that the DAG's author gave.
+        values["op_kwargs"] = {key: values["op_kwargs"].get(key) for key in sorted(own_keys)}
     methods: list[Any] = [vars(kind).get("poke") for kind in type(task).__mro__]
     cells = [cell.cell_contents for cell in getattr(methods[0], "__closure__", None) or ()]
     for function in [*values.values(), *methods, *cells]:

@@ -2,9 +2,9 @@
 
 import os
 
-# These settings describe the user's own database, and must be gone before Airflow is imported.
+# These must be set before Airflow is imported. The first is in the fork server's folder, and `programs` watches it.
+os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = f"sqlite:///{os.getcwd()}/no-database"
 os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_SCHEMA"] = ""
-os.environ["_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK"] = "1"
 
 from .attempt import run_task
 from .callbacks import call_back

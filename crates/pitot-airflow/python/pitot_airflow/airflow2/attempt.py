@@ -84,7 +84,7 @@ class Attempt:
             self.raised = self.raised or error
         return self.outcome()
 
-    def execute_and_note(self, original: Any, *given: Any, **named: Any) -> Any:
+    def execute_and_note(self, original: Any, /, *given: Any, **named: Any) -> Any:
         try:
             user = self.instance.task.run_as_user or conf.get("core", "default_impersonation", fallback="")
             if user and user != getpass.getuser():

@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow import plugins_manager
 from airflow.listeners.listener import get_listener_manager
+from airflow.models.crypto import get_fernet
 from airflow.models.dag import DAG
 from airflow.models.xcom import BaseXCom
 from airflow.operators.empty import EmptyOperator
@@ -58,6 +59,8 @@ def have_nothing(request: str, **details: Any) -> Any:
 
 
 def go_through_a_task() -> None:
+    # Without a key this warns once that values are not encrypted, although Pitot encrypts them.
+    get_fernet()
     MetastoreBackend().get_variable(NAME)
     MetastoreBackend().get_connection(NAME)
     task = EmptyOperator(task_id=NAME, dag=DAG(NAME, schedule=None))

@@ -134,7 +134,7 @@ class Plan:
             allowed = [row for row in use.rows if use.need.allows(row)]
             for column in {column for (first, column), _ in self.links if first is use}:
                 if all(column in row for row in allowed):
-                    use.need.narrow(column, {row[column] for row in allowed})
+                    use.need.narrow(column, {row[column] for row in allowed} - {None})
 
     @staticmethod
     def pass_on(first: Place, second: Place) -> bool:

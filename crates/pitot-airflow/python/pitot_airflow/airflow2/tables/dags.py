@@ -1,6 +1,7 @@
 """The tables of DAGs and their tags."""
 
 import os
+import re
 from typing import Any
 
 from sqlalchemy import inspect
@@ -11,8 +12,6 @@ from .records import MOST_RECORDS, Records
 
 UNKNOWN_COLUMNS = frozenset(
     [
-        "root_dag_id",
-        "is_subdag",
         "last_parsed_time",
         "last_pickled",
         "scheduler_lock",
@@ -53,17 +52,29 @@ class Dags(Source):
         self.records = records
 
     def rows(self, need: Need) -> list[Row]:
-        return [
-            {
-                "dag_id": dag["id"],
-                "is_paused": dag["paused"],
-                "is_active": not dag["is_missing"],
-                "fileloc": os.path.join(self.records.job["file"]["root"], dag["file"]),
-                "owners": dag["owner"],
-                **{name: dag[name] for name in ("description", "max_active_runs", "max_active_tasks")},
-            }
-            for dag in listed(self, self.records, need)
-        ]
+        return [self.row_of(dag) for dag in listed(self, self.records, need)]
+
+    def row_of(self, dag: Json) -> Row:
+        root = self.root_of(dag)
+        return {
+            "dag_id": dag["id"],
+            "root_dag_id": root,
+            "is_subdag": root is not None,
+            "is_paused": dag["paused"],
+            "is_active": not dag["is_missing"],
+            "fileloc": os.path.join(self.records.job["file"]["root"], dag["file"]),
+            "owners": dag["owner"],
+            **{name: dag[name] for name in ("description", "max_active_runs", "max_active_tasks")},
+        }
+
+    def root_of(self, dag: Json) -> str | None:
+        """A sub-DAG's id is that of a DAG in the same file, a dot, and the id of one of that DAG's tasks."""
+        for dot in re.finditer(r"\.", dag["id"]):
+            for root in self.records.listing("dags", id=dag["id"][: dot.start()], limit=1):
+                starts = tuple(f"{root['id']}.{task['id']}." for task in root["tasks"])
+                if root["file"] == dag["file"] and f"{dag['id']}.".startswith(starts):
+                    return str(root["id"])
+        return None
 
     def check_change(self, old: Row | None, new: Row | None) -> None:
         if not old or not new or {**old, "is_paused": new["is_paused"]} != new:
