@@ -152,9 +152,11 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         native = translate.translate(task)
     except translate.StaysInPython as reason:
         return {**described, "runs": {"in_python": {"why": f"{reason}{slot_note(task)}"}}}
+    # Airflow 2 also runs the callbacks for success after a task has skipped itself.
+    after_a_skip = task.on_skipped_callback or (airflow_version() < (3,) and task.on_success_callback)
     alerts = {
         "on_success": CALLBACK * bool(task.on_success_callback),
-        "on_skip": CALLBACK * bool(task.on_skipped_callback),
+        "on_skip": CALLBACK * bool(after_a_skip),
     }
     own_params = {name: value for name, value in params(task).items() if dag_params.get(name) != value}
     return {**described, "runs": {"natively": {**native, **alerts, "params": own_params}}}

@@ -2,9 +2,8 @@
 
 import os
 
-# These must be set before Airflow is imported. The first is in the fork server's folder, and `programs` watches it.
+# This comes before Airflow is imported. The file is in the fork server's folder, and `programs` watches for it.
 os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = f"sqlite:///{os.getcwd()}/no-database"
-os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_SCHEMA"] = ""
 
 from .attempt import run_task
 from .callbacks import call_back

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
 from html import escape
 from typing import Any
 
@@ -48,10 +47,9 @@ def call_each(callbacks: Any, *arguments: Any) -> None:
             log.exception("The callback %s has failed", getattr(callback, "__name__", callback))
 
 
-def run_finished_callback(original: Callable[..., None], callbacks: Any, context: Any) -> None:
-    """Wraps Airflow's function of that name, which would let a refusal through."""
-    for callback in listed(callbacks):
-        call_each(lambda one=callback: original(callbacks=one, context=context))
+def run_finished_callback(callbacks: Any, context: Any, *_: Any) -> None:
+    """Replaces Airflow's function of this name, which would let a refusal through."""
+    call_each(callbacks, context)
 
 
 def report_end_of_run(alert: Json, instance: Any) -> None:
@@ -79,6 +77,9 @@ def report_end_of_try(alert: Json, instance: Any) -> None:
         if task.email and getattr(task, f"email_on_{alert['kind']}"):
             call_each(instance.email_alert, error, task)
     call_each(getattr(task, attribute), context)
+    if alert["kind"] == "skip":
+        # Airflow 2 also takes a task that has skipped itself for one that has succeeded.
+        call_each(task.on_success_callback, context)
 
 
 def report_missed_sla(alert: Json, instance: Any) -> None:

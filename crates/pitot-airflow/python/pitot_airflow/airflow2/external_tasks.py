@@ -1,12 +1,13 @@
 """Tells ExternalTaskSensor which tasks another DAG has. Airflow would look for that DAG's definition in its database."""
 
+import contextlib
+import importlib
 from datetime import datetime
 from typing import Any
 
 from airflow.exceptions import AirflowException
 from airflow.models.taskinstance import TaskInstance
 from airflow.sensors.external_task import ExternalTaskSensor
-from airflow.utils import sensor_helper
 
 from .. import Json
 from .current import current
@@ -14,7 +15,13 @@ from .current import current
 
 def install() -> None:
     ExternalTaskSensor._check_for_existence = check_for_existence
-    sensor_helper._get_external_task_group_task_ids = instances_of_group
+    ExternalTaskSensor.get_external_task_group_task_ids = lambda sensor, session, dates: instances_of_group(
+        dates, sensor.external_task_group_id, sensor.external_dag_id, session
+    )
+    # Later releases share this function between the sensor and its trigger.
+    with contextlib.suppress(ImportError):
+        helpers: Any = importlib.import_module("airflow.utils.sensor_helper")
+        helpers._get_external_task_group_task_ids = instances_of_group
 
 
 def definition(dag_id: str) -> Json | None:

@@ -3,10 +3,13 @@
 from datetime import timedelta
 from typing import Any
 
+from airflow.models.dag import DagModel
 from airflow.models.dagbag import DagBag
 from airflow.timetables.simple import NullTimetable
 
 from . import programs
+from .current import current
+from .database import Refused
 
 
 def import_file(path: str) -> tuple[dict[str, Any], list[str]]:
@@ -25,6 +28,19 @@ def load_file(root: str, path: str) -> tuple[list[Any], list[str]]:
             dag.timetable = NullTimetable()
             dag.is_paused_upon_creation = False
     return list(dags.values()), errors
+
+
+def add_dag_from_file(bag: Any, dag_id: str, session: Any = None) -> None:
+    """Replaces the method by which a `DagBag` reads a DAG from the database. This loads the DAG's file instead."""
+    dags = current.tables.instances.dags
+    if dag_id not in dags:
+        model = DagModel.get_current(dag_id)
+        if model is None:
+            return
+        dags, _ = import_file(model.fileloc) if model.fileloc.endswith((".py", ".zip")) else ({}, [])
+        if dag_id not in dags:
+            raise Refused(f"Airflow cannot load the DAG {dag_id} from {model.fileloc}")
+    bag.dags[dag_id] = dags[dag_id]
 
 
 def has_airflow_2_dates(dag: Any) -> bool:

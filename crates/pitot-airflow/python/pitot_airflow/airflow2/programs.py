@@ -21,7 +21,7 @@ def use_own_file() -> None:
 
 def refuse_if_opened(who: str) -> None:
     """SQLite makes the file as soon as it is opened."""
-    path = settings.SQL_ALCHEMY_CONN.removeprefix("sqlite:///")
+    path = os.environ.get(SETTING, "").removeprefix("sqlite:///")
     if os.path.exists(path):
         os.remove(path)
         raise Refused(

@@ -59,8 +59,6 @@ def have_nothing(request: str, **details: Any) -> Any:
 
 
 def go_through_a_task() -> None:
-    # Without a key this warns once that values are not encrypted, although Pitot encrypts them.
-    get_fernet()
     MetastoreBackend().get_variable(NAME)
     MetastoreBackend().get_connection(NAME)
     task = EmptyOperator(task_id=NAME, dag=DAG(NAME, schedule=None))
@@ -75,3 +73,5 @@ def go_through_a_task() -> None:
     with create_session() as session:
         session.merge(instance)
     BaseXCom.set(key=NAME, value=1, dag_id=NAME, task_id=NAME, run_id=NAME)
+    # Without a key this warns once that values are not encrypted, although Pitot encrypts them.
+    get_fernet()

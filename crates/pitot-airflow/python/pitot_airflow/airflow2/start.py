@@ -10,11 +10,10 @@ from airflow.models import taskinstance
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.mappedoperator import MappedOperator
 from airflow.models.renderedtifields import RenderedTaskInstanceFields
-from airflow.models.taskinstancehistory import TaskInstanceHistory
 
-from .. import Json, wrap
+from .. import Json, airflow_version, find
 from ..task_api import log_url, task_api
-from . import callbacks, database, external_tasks, new_runs, programs, rehearsal, reports
+from . import callbacks, database, external_tasks, files, new_runs, older, programs, rehearsal, reports
 from .current import current
 from .tables import dags, secrets
 
@@ -25,6 +24,7 @@ def warm_up(folder: str) -> None:
     log_to_output()
     database.install()
     adapt_models()
+    older.install()
     new_runs.install()
     external_tasks.install()
     programs.refuse_if_opened("airflow_local_settings.py")
@@ -47,12 +47,17 @@ def adapt_models() -> None:
     # The rest of the bridge tells mapped tasks by this attribute, which Airflow 3 has.
     BaseOperator.is_mapped = False
     MappedOperator.is_mapped = True
-    taskinstance.TaskInstance.log_url = property(log_url)
-    wrap(taskinstance, "_run_finished_callback", callbacks.run_finished_callback)
+    # A task is marked on the same page that shows its log.
+    taskinstance.TaskInstance.log_url = taskinstance.TaskInstance.mark_success_url = property(log_url)
+    # Airflow 2.7 has this function as a method.
+    taskinstance._run_finished_callback = callbacks.run_finished_callback
+    taskinstance.TaskInstance._run_finished_callback = staticmethod(callbacks.run_finished_callback)
+    models.DagBag._add_dag_from_db = files.add_dag_from_file
     sqlalchemy.event.listen(models.Variable, "before_insert", secrets.number_variable)
     sqlalchemy.event.listen(models.DagModel, "load", dags.hide_unknown_attributes)
     # Pitot itself keeps the earlier tries of a task, and stops the other tasks for `fail_stop`.
-    TaskInstanceHistory.record_ti = staticmethod(do_nothing)
+    if airflow_version() >= (2, 10):
+        find("airflow.models.taskinstancehistory:TaskInstanceHistory").record_ti = staticmethod(do_nothing)
     taskinstance._stop_remaining_tasks = do_nothing
     # Only Airflow's web page shows the rendered fields.
     RenderedTaskInstanceFields.write = do_nothing

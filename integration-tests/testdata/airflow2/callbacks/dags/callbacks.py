@@ -61,6 +61,7 @@ RETRY = {"retries": 1, "retry_delay": timedelta()}
 
 with DAG("told", default_args=CALLBACKS, on_failure_callback=tell_of_run, **USUAL):
     BashOperator(task_id="works", bash_command="true")
+    BashOperator(task_id="skips", bash_command="exit 99")
     BashOperator(task_id="breaks", bash_command="false", email="native@example.com", email_on_retry=False, **RETRY)
     PythonOperator(task_id="py_works", python_callable=lambda: 1)
     PythonOperator(task_id="py_breaks", python_callable=throw(KeyError()), **RETRY)

@@ -152,5 +152,6 @@ with DAG("refused", **USUAL):
 
     @attempt
     def program(session, context):
-        code = "from airflow.models import Variable; Variable.get('key', 'default')"
-        subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+        # This opens the database as a lookup by Airflow would, without the seconds that importing Airflow takes.
+        code = "import os, sqlite3; sqlite3.connect(os.environ['AIRFLOW__DATABASE__SQL_ALCHEMY_CONN'][10:])"
+        subprocess.run([sys.executable, "-c", code], check=True)

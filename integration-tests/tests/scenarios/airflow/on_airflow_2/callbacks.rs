@@ -32,7 +32,10 @@ async fn callbacks_emails_and_on_kill_follow_each_ending() {
         "retry py_breaks 1 up_for_retry 2026-02-28 KeyError",
         "run task_failure failed breaks py_breaks py_dies py_fails slow",
         "skipped py_skips 1 skipped 2026-02-28 NoneType",
+        "skipped skips 1 skipped 2026-02-28 NoneType",
+        "success py_skips 1 skipped 2026-02-28 NoneType",
         "success py_works 1 success 2026-02-28 NoneType",
+        "success skips 1 skipped 2026-02-28 NoneType",
         "success works 1 success 2026-02-28 NoneType",
     ];
     assert_eq!(sorted(pitot.wait_for_lines("out", expected.len()).await), expected);

@@ -34,7 +34,7 @@ async fn xcoms_secrets_mapping_branches_and_datasets_work() {
 
 #[tokio::test]
 async fn a_teams_settings_backends_policies_and_plugins_apply() {
-    let pitot = team("extended").env("AIRFLOW_HOME", "$ROOT").start().await;
+    let pitot = team("extended").env("PYTHONPATH", "$ROOT/config").start().await;
     pitot.says("variables set greeting hello").await;
     pitot.says("variables set region hidden-by-the-backend").await;
 

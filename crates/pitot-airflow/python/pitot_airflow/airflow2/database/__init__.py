@@ -28,6 +28,8 @@ def install() -> None:
     engine.dialect.statement_compiler = Compiler
     # The dialect would first ask the database about itself, which is only of use with a real one.
     engine.dialect.initialize = lambda connection: None
+    # The user's settings may put the tables into a schema of their own.
+    engine.dialect.identifier_preparer.schema_for_object = lambda table: None
     sqlalchemy.event.listen(engine, "before_cursor_execute", pass_statement)
     sqlalchemy.event.listen(engine, "handle_error", stay_connected)
     settings.engine = engine

@@ -128,7 +128,7 @@ def forms_of(value: bytes | None) -> tuple[Any, Any]:
     try:
         return {BYTES: escaped}, xcoms.plain(json.loads(value, parse_int=integer_or_text, parse_constant=str))
     except ValueError:
-        return {BYTES: escaped}, value.decode(errors="replace")
+        return {BYTES: escaped}, escaped
 
 
 def exact_integer(text: str) -> int:
