@@ -41,8 +41,10 @@ def warm_up(folder: str) -> SettingsFiles:
     bytecode.install()
     with importing(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        # The adapter must be the first to import Airflow.
+        installed = adapter()
         settings_files = SettingsFiles()
-        adapter().warm_up(folder)
+        installed.warm_up(folder)
         # Every job needs the supervisor, and the modules that it imports.
         from . import supervisor  # noqa: F401
     return settings_files

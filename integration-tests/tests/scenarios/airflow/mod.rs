@@ -13,6 +13,7 @@ mod native_bash;
 mod native_other_dags;
 mod native_sensors;
 mod not_translated;
+mod on_airflow_2;
 mod providers;
 mod rules;
 mod running;

@@ -80,7 +80,7 @@ def begin(job: Json) -> None:
 def load_file(root: str, path: str) -> tuple[list[Any], list[str]]:
     bag = DagBag(dag_folder=path, collect_dags=False, load_op_links=False, bundle_path=Path(root))
     bag.process_file(path, safe_mode=False)
-    return list(bag.dags.values()), list(bag.import_errors.values())
+    return list(bag.dags.values()), [old_files.with_advice(error) for error in bag.import_errors.values()]
 
 
 def startup_details(job: Json) -> Any:
@@ -104,7 +104,7 @@ def run_task(job: Json, pitot: Link) -> None:
 
     def report_and_finalize(instance: Any, state: Any, context: Any, logger: Any, error: Any = None) -> None:
         if error is not None:
-            pitot.send({"error": summary(error)})
+            pitot.send({"error": old_files.with_advice(summary(error))})
         finalize(instance, state, context, logger, error)
 
     # The first message is made here, which spares it a trip through the socket.

@@ -6,12 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ... import Json, asset_events
+from ... import Json, asset_events, outcomes
 from .assets import Assets
 from .base import reply
 from .task_state import TaskStateRequests
-
-RETURN_VALUE = "return_value"
 
 
 class Endings(Assets, TaskStateRequests):
@@ -67,27 +65,22 @@ class Endings(Assets, TaskStateRequests):
 
     def outcome(self) -> Json | None:
         ending = self.ending or {}
-        reason = self.error or "its log says why"
         match ending.get("type"):
             case "SucceedTask":
-                skips = self.skipped + self.own_xcoms.get("skipmixin_key", {}).get("skipped", [])
-                followed = self.own_xcoms.get("skipmixin_key", {}).get("followed")
-                output = self.own_xcoms.get(RETURN_VALUE)
-                return {"success": {"output": output, "events": self.events, "skips": skips, "follows": followed}}
+                return outcomes.success(self.own_xcoms, self.skipped, self.events)
             case "TaskState" if ending["state"] == "skipped":
-                return {"skipped": {"reason": "it chose to be skipped"}}
+                return outcomes.skipped()
             case "TaskState":
-                return {"failed": {"reason": reason, "retry": False, "delay": None}}
+                return outcomes.failed(self.error, retry=False)
             case "RetryTask":
-                return {"failed": {"reason": reason, "retry": True, "delay": ending.get("retry_delay_seconds")}}
+                return outcomes.failed(self.error, retry=True, delay=ending.get("retry_delay_seconds"))
             case "RescheduleTask":
-                return {"rescheduled": {"until": msgspec.to_builtins(ending["reschedule_date"])}}
+                return outcomes.rescheduled(msgspec.convert(ending["reschedule_date"], datetime))
             case "DeferTask":
                 timeout = ending.get("trigger_timeout")
-                deadline = timeout and datetime.now(timezone.utc) + msgspec.convert(timeout, timedelta)
+                deadline = datetime.now(timezone.utc) + msgspec.convert(timeout, timedelta) if timeout else None
                 names = ("classpath", "trigger_kwargs", "next_method", "next_kwargs")
-                trigger = {name: ending[name] for name in names}
-                return {"deferred": msgspec.to_builtins({"trigger": trigger, "deadline": deadline})}
+                return outcomes.deferred(msgspec.to_builtins({name: ending[name] for name in names}), deadline)
             case "AwaitInputTask":
-                return {"crashed": {"reason": "Pitot does not support tasks that wait for a person"}}
-        return {"crashed": {"reason": self.error}} if self.error else None
+                return outcomes.crashed("Pitot does not support tasks that wait for a person")
+        return outcomes.crashed(self.error) if self.error else None

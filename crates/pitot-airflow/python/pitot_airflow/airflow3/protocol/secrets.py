@@ -1,10 +1,9 @@
 """Variables and connections."""
 
 from ... import Json, find
-from ...task_api import DEFAULT_CONNECTIONS
+from ...task_api import CONNECTION_FIELDS, DEFAULT_CONNECTIONS
 from .base import OK, Handler, error_reply, reply
 
-CONNECTION_FIELDS = ("conn_type", "host", "schema", "login", "password", "port", "extra")
 mask = find(
     "airflow.sdk._shared.secrets_masker:_secrets_masker", "airflow.sdk.execution_time.secrets_masker:_secrets_masker"
 )

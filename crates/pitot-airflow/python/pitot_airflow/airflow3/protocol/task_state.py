@@ -7,27 +7,9 @@ from typing import Any
 
 import msgspec
 
-from ... import Json, asset_events, find
+from ... import Json, asset_events, xcoms
 from ..records import instant
 from .base import OK, Handler, Refused, error_reply, reply
-
-deserialize = find("airflow.sdk.serde:deserialize", "airflow.serialization.serde:deserialize")
-
-
-def plain(value: Any) -> Any:
-    """Returns an XCom without Airflow's type marks: a tuple is a list, and a date or a Decimal is its text."""
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "__classname__" not in value or "__data__" not in value:
-        return {key: plain(item) for key, item in value.items()}
-    is_scalar = value["__classname__"].startswith(("datetime.", "decimal.", "pendulum.", "uuid."))
-    return str(deserialize(value)) if is_scalar else plain(value["__data__"])
-
-
-def xcom_entry(request: Json) -> Json:
-    return {"namespace": "xcom", "asset": None, "key": request["key"]}
 
 
 class TaskStateRequests(Handler):
@@ -41,7 +23,7 @@ class TaskStateRequests(Handler):
         names = {"dag": request["dag_id"], "run_id": request["run_id"], "task": request["task_id"]}
         prior = request.get("include_prior_dates", False)
         found: list[Any] = self.call_pitot("xcoms", **names, key=request["key"], or_earlier=prior, map_index=map_index)
-        return [value.get("__typed__", value) if isinstance(value, dict) else value for value in found]
+        return [xcoms.typed(value) for value in found]
 
     def sequence(self, request: Json) -> list[Any]:
         """Caches a mapped task's XComs, since Airflow reads them with one request each."""
@@ -76,13 +58,12 @@ class TaskStateRequests(Handler):
         except ValueError as error:
             raise Refused(f"the XCom {request['key']} is not JSON: {error}") from None
         typed = request["value"]
-        self.own_xcoms[request["key"]] = simple = plain(typed)
-        stored = typed if simple == typed else {"__plain__": simple, "__typed__": typed}
-        self.write("set_task_state", entry=xcom_entry(request), value=stored)
+        self.own_xcoms[request["key"]] = simple = xcoms.plain(typed)
+        self.write("set_task_state", entry=xcoms.entry(request["key"]), value=xcoms.stored(typed, simple))
 
     def DeleteXCom(self, request: Json) -> None:
         self.own_xcoms.pop(request["key"], None)
-        self.write("delete_task_state", **xcom_entry(request))
+        self.write("delete_task_state", **xcoms.entry(request["key"]))
 
     def state_of(self, request: Json) -> Json:
         uri = request.get("uri")
