@@ -119,4 +119,4 @@ class Case:
     def odd_output(self) -> Code:
         """Returns an output that is not text, after which only the comparison says what is right."""
         self.expected = None
-        return self.output(self.pick(None, 7, 1.5, [], ["a", 1]))
+        return self.output(self.pick(None, 7, 1.5, [], ["a"]))

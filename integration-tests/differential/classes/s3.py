@@ -20,7 +20,7 @@ WILDCARD = (
     (f"in/{DS}/*.csv", f"in/{DS}/deep/a.csv", f"in/{DS}/a.CSV"),
     ("part-[0-9][!a].gz", "part-12.gz", "part-1a.gz"),
     ("*/_SUCCESS", "a/b/_SUCCESS", "_SUCCESS"),
-    ("in/*", "in/", "inn/a"),
+    ("out/*", "out/", "outer/a"),
     ("in/{a,b}*", "in/{a,b}.tmp", "in/a"),
 )
 REGEX = (
