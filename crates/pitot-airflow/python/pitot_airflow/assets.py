@@ -11,6 +11,17 @@ from .values import Unsupported, kind_of
 ASSETS = {"Asset", "Dataset"}
 # In a schedule, Airflow 2 replaces an alias by a condition over the datasets that the alias has so far.
 ALIASES = {"AssetAlias", "DatasetAlias", "_DatasetAliasCondition"}
+DATE_NAMES = {
+    "logical_date",
+    "data_interval_start",
+    "data_interval_end",
+    "ds",
+    "ds_nodash",
+    "ts",
+    "ts_nodash",
+    "ts_nodash_with_tz",
+    "task_instance_key_str",
+}
 
 
 def is_a(value: Any, class_names: set[str]) -> bool:
@@ -27,8 +38,11 @@ def condition_of(timetable: Any) -> Any:
     return None
 
 
-def is_triggered_by_assets(dag: Any) -> bool:
-    return condition_of(dag.timetable) is not None
+def missing_dates(dag: Any) -> set[str]:
+    """Returns the names in a template that need a logical date, if some of the DAG's runs have none."""
+    if condition_of(dag.timetable) is None or adapter().has_airflow_2_dates(dag):
+        return set()
+    return DATE_NAMES
 
 
 def triggers(timetable: Any) -> Json:

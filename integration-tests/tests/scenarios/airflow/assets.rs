@@ -52,6 +52,9 @@ with DAG('by_alias', schedule=AssetAlias('daily') & AssetAlias('any')):
         return [shown(triggering_asset_events[AssetAlias('daily')]), [e.asset.uri for e in inlet_events[AssetAlias('any')]]]
     routed()
 
+with DAG('dated', schedule=AssetAlias('daily')):
+    BashOperator(task_id='t', bash_command='echo {{ ds }}')
+
 with DAG('either', schedule=AssetAlias('daily') | AssetAlias('any')):
     EmptyOperator(task_id='t')
 
@@ -99,6 +102,8 @@ async fn an_asset_is_reached_by_name_by_uri_and_through_aliases() {
     let routed = json!(["found", "s3://lake/found", {"new": true}, {"rows": 1}, ["any", "daily"]]);
     assert_eq!(last_output(&pitot, "by_alias", 1).await, json!([[routed], ["s3://lake/found"]]));
     assert_eq!(pitot.runs("either").await.len(), 1);
+    let dated = pitot.wait_for_runs("dated", 1, "failed").await;
+    assert_failed(&pitot.ended("dated", text(&dated[0]["run_id"])).await, "t", &["'ds' is undefined"]);
 
     // The URI keeps its meaning while the only file that defines it is broken.
     pitot.write("dags/main.py", &python("raise ValueError('a typo')"));
