@@ -1,18 +1,24 @@
-"""The adapter for Airflow 2. A job runs Airflow's own code on a private database, which is filled from Pitot."""
+"""The adapter for Airflow 2. A job runs Airflow's own code, on a stand-in for its database that asks Pitot."""
 
 import os
 
-# These settings describe the user's own database, and must be gone before Airflow is imported.
-os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_SCHEMA"] = ""
-os.environ["_AIRFLOW__SKIP_DATABASE_EXECUTOR_COMPATIBILITY_CHECK"] = "1"
+# This comes before Airflow is imported. The file is in the fork server's folder, and `programs` watches for it.
+os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = f"sqlite:///{os.getcwd()}/no-database"
 
+from .attempt import run_task
+from .callbacks import call_back
 from .files import has_airflow_2_dates, has_sla_callback, load_file, sla_of
 from .reports import Runner as runner
 from .start import begin, may_preload, warm_up
-from .tasks import codec, count_instances, load_task, run_task
+from .tasks import count_instances, load_task
+from .triggers import before_trigger_stops, begin_triggers, bind_trigger, codec
 
 __all__ = [
+    "before_trigger_stops",
     "begin",
+    "begin_triggers",
+    "bind_trigger",
+    "call_back",
     "codec",
     "count_instances",
     "has_airflow_2_dates",
