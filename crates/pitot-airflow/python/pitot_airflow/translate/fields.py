@@ -9,6 +9,7 @@ import jinja2
 from airflow.configuration import conf
 from jinja2 import nodes
 
+from .. import assets
 from ..adapter import adapter
 from ..proven import StaysInPython
 from ..proven.arguments import is_templated, kind_of
@@ -88,6 +89,8 @@ class Fields:
             foreign |= {f"params.{name}" for name, value in params.items() if name in source and not is_json(value)}
             if not conf.getboolean("core", "dag_run_conf_overrides_params", fallback=True):
                 foreign.add("params, which a conf does not override here")
+        of_the_run = {construct.removeprefix("dag_run.") for construct in reading.used}
+        foreign |= {f"{name}, which a run for assets lacks" for name in of_the_run & assets.missing_dates(dag)}
         if has_secrets_backend():
             foreign |= names & {"var", "conn"}
         if has_xcom_backend() and any("xcom_pull" in construct for construct in reading.used):
