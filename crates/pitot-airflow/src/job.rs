@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::messages::{Ending, Message, Report};
-use crate::task_api::TaskRequest;
+use crate::task_api::{Listing, TaskRequest};
 use crate::{Airflow, Error, TaskApi, UnreadFiles};
 
 /// The connection to a job's process. Dropping it kills the process.
@@ -150,6 +150,9 @@ impl Job {
 fn dag_needed_by(request: &TaskRequest) -> Option<String> {
     if let TaskRequest::Trigger { dag, .. } = request {
         return Some(dag.to_string());
+    }
+    if let TaskRequest::List(Listing::Dags { id, .. }) = request {
+        return id.clone();
     }
     if let TaskRequest::Dag { id } = request { Some(id.clone()) } else { None }
 }

@@ -1,7 +1,8 @@
 //! One load of one Python file, from its job to its definitions.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use pitot_dags::PythonFile;
@@ -42,17 +43,32 @@ impl LoadResult {
     }
 }
 
-/// The processes that have read a file, and wait for another. They end when the last clone of this is dropped.
+/// What the loads share when each process reads several files. The processes end with the last clone of this.
 #[derive(Clone, Default)]
-pub(crate) struct IdleJobs(Arc<Mutex<Vec<Job>>>);
+pub(crate) struct Pool(Arc<Mutex<PoolState>>);
 
-impl IdleJobs {
-    fn take(&self) -> Option<Job> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
+#[derive(Default)]
+struct PoolState {
+    /// The processes that have read a file, and wait for another.
+    idle: Vec<Job>,
+    /// The exceptions that files have raised in processes of their own.
+    confirmed: HashSet<String>,
+}
+
+impl Pool {
+    fn state(&self) -> MutexGuard<'_, PoolState> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn put(&self, job: Job) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(job);
+    /// Returns whether a file's errors cannot be the work of an earlier file in its process.
+    fn confirms(&self, errors: &[String], is_reused: bool) -> bool {
+        let mut exceptions = errors.iter().filter_map(|traceback| traceback.trim_end().lines().next_back());
+        let mut state = self.state();
+        if is_reused {
+            return exceptions.all(|exception| state.confirmed.contains(exception));
+        }
+        state.confirmed.extend(exceptions.map(str::to_owned));
+        true
     }
 }
 
@@ -60,38 +76,41 @@ impl IdleJobs {
 pub(crate) struct Load {
     job: Job,
     is_reused: bool,
-    /// Where the process goes afterwards. `None` means that it reads only this file.
-    idle: Option<IdleJobs>,
+    /// Whether the process has been told to expect further files.
+    reads_more: bool,
+    pool: Option<Pool>,
 }
 
 impl Load {
-    pub async fn start(airflow: &Airflow, file: &AirflowFile, idle: Option<IdleJobs>) -> Result<Self, Error> {
-        let Some(job) = idle.as_ref().and_then(IdleJobs::take) else { return Self::fork(airflow, file, idle).await };
+    /// Without `pool`, the file gets a process of its own.
+    pub async fn start(airflow: &Airflow, file: &AirflowFile, pool: Option<Pool>) -> Result<Self, Error> {
+        let idle = pool.as_ref().and_then(|pool| pool.state().idle.pop());
+        let Some(job) = idle else { return Self::fork(airflow, file, pool.is_some(), pool).await };
         _ = job.orders.send(json!({"file": file}));
-        Ok(Self { job, is_reused: true, idle })
+        Ok(Self { job, is_reused: true, reads_more: true, pool })
     }
 
-    async fn fork(airflow: &Airflow, file: &AirflowFile, idle: Option<IdleJobs>) -> Result<Self, Error> {
-        let job = Job::start(airflow, JobKind::Read, file, json!({"reads_more": idle.is_some()})).await?;
-        Ok(Self { job, is_reused: false, idle })
+    async fn fork(airflow: &Airflow, file: &AirflowFile, reads_more: bool, pool: Option<Pool>) -> Result<Self, Error> {
+        let job = Job::start(airflow, JobKind::Read, file, json!({"reads_more": reads_more})).await?;
+        Ok(Self { job, is_reused: false, reads_more, pool })
     }
 
-    /// A file that fails in a process that has read others gets a second try, in a new process.
+    /// A file that fails in a new way, in a process that has read others, gets a second try in a new process.
     pub async fn finish(mut self, airflow: &Airflow, task_api: &TaskApi, file: AirflowFile) -> LoadResult {
         loop {
             let (described, uses_a_connection) = read(&mut self.job, task_api).await;
-            let Self { job, is_reused, mut idle } = self;
-            if let Some(idle) = idle.take_if(|_| described.is_ok()) {
-                idle.put(job);
+            let Self { job, is_reused, reads_more, pool } = self;
+            let mut is_final = !is_reused;
+            if let (Some(pool), Ok(described)) = (&pool, &described) {
+                is_final = pool.confirms(&described.errors, is_reused);
+                pool.state().idle.extend(reads_more.then_some(job));
             }
-            if !is_reused || described.as_ref().is_ok_and(|described| described.errors.is_empty()) {
-                return LoadResult {
-                    is_provisional: is_reused,
-                    ..conclude(described, uses_a_connection, file, task_api)
-                };
+            if is_final {
+                let result = conclude(described, uses_a_connection, file, task_api);
+                return LoadResult { is_provisional: is_reused, ..result };
             }
             // The new process takes the place of the old one only if that has ended.
-            self = match Self::fork(airflow, &file, idle).await {
+            self = match Self::fork(airflow, &file, described.is_err(), pool).await {
                 Ok(again) => again,
                 Err(cause) => return LoadResult::not_started(file, &cause, true),
             };

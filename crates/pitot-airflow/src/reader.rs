@@ -15,7 +15,7 @@ use tokio::task::AbortHandle;
 
 use crate::cache::{Cache, Entry};
 use crate::discovery::{Discovery, imports_airflow, is_zip};
-use crate::load::{self, IdleJobs, Load, LoadResult};
+use crate::load::{self, Load, LoadResult, Pool};
 use crate::task_api::SecretRead;
 use crate::{Airflow, TaskApi, convert};
 
@@ -60,7 +60,7 @@ struct KnownFile {
 /// What the loads of one call of `refresh` share.
 struct Round {
     is_first_scan: bool,
-    idle: Option<IdleJobs>,
+    pool: Option<Pool>,
 }
 
 enum LoadProgress {
@@ -155,7 +155,7 @@ impl Reader {
         {
             return recalled;
         }
-        known.in_progress = Some(self.spawn_load(path, file, needs_airflow, round.idle.clone()));
+        known.in_progress = Some(self.spawn_load(path, file, needs_airflow, round.pool.clone()));
         known
     }
 
@@ -164,7 +164,7 @@ impl Reader {
         path: &Path,
         file: AirflowFile,
         needs_airflow: bool,
-        idle: Option<IdleJobs>,
+        pool: Option<Pool>,
     ) -> (Time, AbortHandle) {
         let airflow = self.airflow.clone();
         let task_api = self.task_api.recording_reads();
@@ -175,7 +175,7 @@ impl Reader {
         let began = time::now();
         let task = self.runtime.spawn(async move {
             let turn = turns.acquire().await;
-            let result = match Load::start(&airflow, &file, idle).await {
+            let result = match Load::start(&airflow, &file, pool).await {
                 Ok(load) => {
                     _ = progress.send(LoadProgress::Begun);
                     let mut loading = std::pin::pin!(load.finish(&airflow, &task_api, file));
@@ -246,7 +246,7 @@ impl PythonFiles for Reader {
         }
         let mut before = std::mem::take(&mut self.files);
         let mut begun = BTreeSet::new();
-        let round = Round { is_first_scan: wait, idle: (wait && paths.len() > MANY_FILES).then(IdleJobs::default) };
+        let round = Round { is_first_scan: wait, pool: (wait && paths.len() > MANY_FILES).then(Pool::default) };
         for path in paths {
             let mut earlier = before.remove(&path);
             let current = earlier.take_if(|known| self.is_current(known, wait));

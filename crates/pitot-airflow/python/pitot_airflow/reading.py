@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from . import Json, airflow_version, describe
+from . import Json, airflow_version, describe, safe_mode
 from .adapter import adapter
 from .inputs import Inputs, modules_since
 from .link import Link
@@ -88,7 +88,7 @@ def describe_file(file: Json, pitot: Link) -> Json:
     inputs = Inputs()
     path = os.path.join(file["root"], file["path"])
     with inputs.recording():
-        found, errors = adapter().load_file(file["root"], path) if is_dag_file(path) else ([], [])
+        found, errors = adapter().load_file(file["root"], path) if safe_mode.may_define_dags(path) else ([], [])
     pitot.send({"imported": {}})
     dags = []
     for dag in sorted(found, key=lambda dag: dag.dag_id):
@@ -97,11 +97,3 @@ def describe_file(file: Json, pitot: Link) -> Json:
         except Unsupported as what:
             errors.append(f"DAG {dag.dag_id} is not loaded, since {what} is not supported")
     return {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reaches_out}
-
-
-def is_dag_file(path: str) -> bool:
-    """Applies Airflow's test, which the team may have replaced by a function that only Python can call."""
-    from airflow.configuration import conf
-    from airflow.utils.file import might_contain_dag
-
-    return bool(might_contain_dag(path, conf.getboolean("core", "dag_discovery_safe_mode")))

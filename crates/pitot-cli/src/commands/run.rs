@@ -20,7 +20,7 @@ use pitot_scheduler::{DefinitionSource, definitions_of};
 use pitot_store::Store;
 use tokio::sync::{mpsc, watch};
 
-use super::folder::Python;
+use super::folder::{Python, errors_of};
 use super::progress::{Focus, Progress};
 use super::search::Search;
 use super::throwaway::Throwaway;
@@ -204,8 +204,10 @@ impl Catalog<'_> {
             return Ok(());
         }
         if let Err(error) = self.search.find(id).await {
-            // The task that has asked finds the DAG missing, and ends accordingly.
-            crate::stderr::say(&printable(&error.to_string()));
+            // The task that has asked finds the DAG missing, and ends accordingly. It cannot know of a broken file.
+            if !errors_of(&self.search.scan).is_empty() {
+                crate::stderr::say(&printable(&error.to_string()));
+            }
             return Ok(());
         }
         self.make_pools(client).await?;

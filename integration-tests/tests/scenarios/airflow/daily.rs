@@ -134,8 +134,8 @@ with DAG('d', schedule=None, user_defined_macros={'loud': str.upper}):
 
 #[tokio::test]
 async fn up_names_the_dags_that_start_paused_and_one_command_unpauses_them() {
-    let paused = |id: &str| python(&format!("DAG('{id}', is_paused_upon_creation=True)"));
-    let pitot = project("DAG('active')").file("dags/early.py", &paused("early")).start().await;
+    let paused = |id: &str| python(&format!("made = DAG('{id}', is_paused_upon_creation=True)"));
+    let pitot = project("made = DAG('active')").file("dags/early.py", &paused("early")).start().await;
     pitot.wait_for_log("New DAGs start paused, as in Airflow: early.").await;
     pitot.wait_for_log("dags unpause --all").await;
 

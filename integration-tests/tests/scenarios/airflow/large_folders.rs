@@ -65,6 +65,23 @@ async fn the_files_of_a_large_folder_share_processes_but_not_their_changes() {
 }
 
 #[tokio::test]
+async fn an_error_that_comes_only_from_sharing_a_process_is_not_reported() {
+    let registry = "NAMES = []\ndef register(name):\n    assert name not in NAMES\n    NAMES.append(name)";
+    let pitot = with_airflow(Pitot::builder())
+        .env("PYTHONPATH", "$ROOT/site-packages")
+        .file("site-packages/registry.py", registry)
+        .build();
+    for number in 0..18 {
+        let code = if number % 2 == 0 { "from registry import register\nregister('same')" } else { "1 / 0" };
+        pitot.write(&format!("dags/d{number}.py"), &dag_with_tasks(&format!("d{number}"), code, "'t'"));
+    }
+
+    let report = pitot.exec("check dags --json").await.exit_code(1).json();
+    assert_eq!(json!([report["dags"], report["errors"]]), json!([9, 9]));
+    assert_mentions(text(&report["problems"][8]["message"]), &["ZeroDivisionError"]);
+}
+
+#[tokio::test]
 async fn libraries_are_preloaded_unless_forks_cannot_share_them_and_edits_take_effect() {
     let code = "
 import plain, threaded, dated, helper, plugin
