@@ -20,6 +20,7 @@ use pitot_store::Store;
 pub(crate) use secrets::SecretRead;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+pub(crate) use tables::Listing;
 
 use crate::Error;
 

@@ -7,6 +7,7 @@ from airflow.models.dag import DagModel
 from airflow.models.dagbag import DagBag
 from airflow.timetables.simple import NullTimetable
 
+from .. import safe_mode
 from . import programs
 from .current import current
 from .database import Refused
@@ -15,7 +16,7 @@ from .database import Refused
 def import_file(path: str) -> tuple[dict[str, Any], list[str]]:
     """Returns the file's DAGs and sub-DAGs by their ids, and its import errors. Cluster policies have seen them."""
     bag = DagBag(dag_folder=path, include_examples=False, collect_dags=False, load_op_links=False)
-    bag.process_file(path, safe_mode=False)
+    bag.process_file(path, safe_mode=safe_mode.applies_within(path))
     programs.refuse_if_opened("the file, or a program that it started,")
     return bag.dags, list(bag.import_errors.values())
 

@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
-from .. import Json, bash_guard, deferral, describe, find, sensors
+from .. import Json, bash_guard, deferral, describe, find, safe_mode, sensors
 from ..link import Link
 from ..task_api import log_url
 from ..values import summary
@@ -79,7 +79,7 @@ def begin(job: Json) -> None:
 
 def load_file(root: str, path: str) -> tuple[list[Any], list[str]]:
     bag = DagBag(dag_folder=path, collect_dags=False, load_op_links=False, bundle_path=Path(root))
-    bag.process_file(path, safe_mode=False)
+    bag.process_file(path, safe_mode=safe_mode.applies_within(path))
     return list(bag.dags.values()), [old_files.with_advice(error) for error in bag.import_errors.values()]
 
 
