@@ -105,7 +105,10 @@ def report(trial: Comparison | sweep.Sweep) -> list[str]:
     if isinstance(trial, Comparison):
         case = trial.sides[1]
         lines[0] += f": {case.kind}, {case.situation}"
-        lines += [f"{case.arguments}", f"XComs {case.xcoms} {case.returned}, conf {case.conf}, params {case.params}, {case.connection}"]
+        lines += [
+            f"{case.arguments}",
+            f"XComs {case.xcoms} {case.returned}, conf {case.conf}, params {case.params}, {case.connection}",
+        ]
     print("\n  ".join(lines), flush=True)
     return [f"differs: {trial.file}"]
 

@@ -23,7 +23,7 @@ class World:
 
     @functools.cached_property
     def s3(self) -> Any:
-        import boto3
+        import boto3  # type: ignore[import-untyped]
 
         keys = {"aws_access_key_id": "harness", "aws_secret_access_key": "harness", "region_name": "us-east-1"}
         return boto3.Session().client("s3", endpoint_url=self.recorder.s3_url, **keys)
@@ -53,11 +53,11 @@ class World:
         if conn_type == "sqlite":
             session = sqlite3.connect(fields["host"], timeout=60)
         elif conn_type == "postgres":
-            import psycopg2
+            import psycopg2  # type: ignore[import-untyped]
 
             session = psycopg2.connect(self.databases[conn_type])
         else:
-            import MySQLdb
+            import MySQLdb  # type: ignore[import-untyped]
 
             session = MySQLdb.connect(fields["host"], fields["login"], "", fields["schema"], fields["port"])
         session.cursor().execute(statement)

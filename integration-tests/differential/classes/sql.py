@@ -1,5 +1,6 @@
 """Draws a SqlSensor, with its table and connection."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..case import DS, Case
@@ -83,7 +84,7 @@ def condition(case: Case, conn_type: str) -> str:
             case.expected = None
             return case.pick(f"{column} = ?", f"{column} = :wanted", f"{column} = {marks[is_named]} and name like 'a%'")
         return f"{column} = {marks[is_named]}" + case.pick("", " and name like 'a%%'")
-    forms = [
+    forms: list[Callable[[], str]] = [
         lambda: f"{column} = '{{{{ {case.expression(value)} }}}}'",
         lambda: f"amount = {{{{ {case.expression(case.pick(7, '7', 7.0))} }}}}",
         lambda: f"amount in ({{{{ {case.expression([6, 7])} | join(', ') }}}})",
