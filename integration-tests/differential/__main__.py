@@ -125,7 +125,7 @@ def run(options: argparse.Namespace, root: Path) -> list[str]:
     for trial in trials:
         trial.write()
     running = world.pitot.running(options.pitot, options.python, root, environment(world, comparisons))
-    with running, ThreadPoolExecutor(options.at_once) as pool:
+    with ThreadPoolExecutor(options.at_once) as pool, running:
         faults = [fault for found in pool.map(report, trials) for fault in found]
     states = dict(collections.Counter(comparison.state for comparison in comparisons))
     print(f"Airflow {world.airflow}, seed {options.seed}: {len(numbers)} cases {states}, {options.templates} templates")

@@ -55,6 +55,8 @@ class Case:
         self.effects: dict[str, Step] = {}
         # The state in which Airflow must end, where that is plain. It shows that the case tests what it is meant to.
         self.expected: str | None = None
+        # A few cases have something on which the two ways are known to differ.
+        self.must_stay_in_python = False
 
     @property
     def folder(self) -> str:

@@ -54,8 +54,8 @@ class Comparison:
         ]
         if self.sides[0].expected not in (None, self.state):
             found.append(f"the case is meant to end as {self.sides[0].expected} in Airflow, and not as {self.state}")
-        if [self.is_native(side) for side in self.sides[:2]] != [False, True]:
-            found.append("it is not native; `pitot check` says why")
+        if [self.is_native(side) for side in self.sides[:2]] != [False, not self.sides[1].must_stay_in_python]:
+            found.append("it is native where it should not be, or the reverse; `pitot check` says why")
         return found and [*found, *map(self.note, self.sides)]
 
     def task(self, side: Case) -> Any:

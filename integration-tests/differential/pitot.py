@@ -30,6 +30,7 @@ def eventually(what: str, probe: Callable[[], T | None], patience: float = PATIE
 class Pitot:
     def __init__(self) -> None:
         self.address = ""
+        self.has_stopped = False
 
     @contextlib.contextmanager
     def running(self, program: str, python: str, root: Path, environment: dict[str, str]) -> Iterator[None]:
@@ -45,6 +46,7 @@ class Pitot:
                 raise RuntimeError((root / "pitot.log").read_text())
             yield
         finally:
+            self.has_stopped = True
             process.terminate()
             process.wait()
 
@@ -60,6 +62,8 @@ class Pitot:
         try:
             return json.loads(self.send(path))
         except (urllib.error.URLError, ConnectionError):
+            if self.has_stopped:
+                raise
             return None
 
     def wait_for_dag(self, dag: str, file: str) -> Any:

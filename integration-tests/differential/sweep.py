@@ -14,7 +14,8 @@ MANUAL_DATE = "2026-03-29T06:30:15+00:00"
 DAG = """
 SOURCES = {sources!r}
 DATA = {data!r}
-DATES = dict(start_date=datetime.datetime(2026, 3, 29), end_date=datetime.datetime(2026, 3, 29, 12), catchup=True)
+FIRST = __import__('pendulum').datetime(2026, 3, 29, tz={zone!r})
+DATES = dict(start_date=FIRST, end_date=FIRST.add(hours=12), catchup=True)
 with DAG({name!r}, params=DATA, **USUAL | DATES | dict(schedule={schedule!r})):
     up = PythonOperator(task_id='up', python_callable=lambda: DATA, multiple_outputs=True)
     up >> PythonOperator(task_id='reference', python_callable=witness.render, op_args=[witness.Raw(SOURCES)])
@@ -47,13 +48,15 @@ class Sweep:
         self.world = world
         templates = Templates(f"{seed}/{name}", name, world.airflow == 2)
         self.is_scheduled = templates.random.random() < 0.7
+        self.zone = templates.random.choice(["UTC", "Europe/Berlin"])
         drawn = [templates.draw(construct) for construct in constructs]
         self.sources = {f"t{number}": source for number, (source, _) in enumerate(drawn)}
         self.used = {construct for _, used in drawn for construct in used}
 
     def write(self) -> None:
         schedule = "@daily" if self.is_scheduled else None
-        dag = DAG.format(sources=self.sources, data=DATA, name=self.name, root=self.world.root, schedule=schedule)
+        dates = {"schedule": schedule, "zone": self.zone}
+        dag = DAG.format(sources=self.sources, data=DATA, name=self.name, root=self.world.root, **dates)
         self.world.write(f"dags/{self.file}", dag_file.header(self.world.airflow, "BashOperator") + dag)
 
     def differences(self) -> list[str]:

@@ -20,6 +20,8 @@ DATA: dict[str, Any] = {
     "number": 7,
     "zero": 0,
     "fraction": -2.5,
+    "tiny": 1e-7,
+    "huge": 10**17,
     "flag": True,
     "nothing": None,
     "words": ["b", "a c", "it's"],
@@ -42,6 +44,7 @@ LEAVES: dict[str, list[str]] = {
         source % key for key in KEYS for source in ("params.%s", "dag_run.conf['%s']", "ti.xcom_pull('up', key='%s')")
     ],
     "date": ["logical_date", "data_interval_start", "data_interval_end", "logical_date.in_timezone('Europe/Berlin')"],
+    "lazy": ["next_ds", "yesterday_ds_nodash"],
     "moment": ["dag_run.logical_date"],
     "naive": ["macros.datetime(2024, 1, 31)"],
     "day": ["logical_date.date()"],
@@ -95,10 +98,10 @@ class Templates:
 
     def filling(self, hole: str, depth: int) -> str:
         choice = self.random.choice
-        if hole == "DS" and self.random.random() < 0.7:
+        if self.random.random() < {"DS": 0.7, "WORDS": 0.15}.get(hole, 0):
             return choice(DAYS)
         if hole in HOLES:
-            kinds = HOLES[hole].split()
+            kinds = [kind for kind in HOLES[hole].split() if self.has_old_names or kind != "lazy"]
             kind = "data" if "data" in kinds and self.random.random() < 0.5 else choice(kinds)
             nested = [construct for construct in self.nestable if TYPES[construct] == kind]
             text = self.fill(choice(nested), depth - 1) if depth and nested else choice(LEAVES[kind])
@@ -106,6 +109,7 @@ class Templates:
         literals: dict[str, Callable[[], str]] = {
             "KEY": lambda: choice([*VARIABLES, *VARIABLES, *KEYS]),
             "YEAR": lambda: str(self.random.choice(YEARS)),
+            "XCOM_KEY": lambda: repr(choice([*KEYS, "return_value"])),
             "TASK": lambda: "'up'",
             "OWN_DAG": lambda: repr(self.dag_id),
             "ZONE": lambda: repr(choice(ZONES)),

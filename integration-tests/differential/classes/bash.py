@@ -28,7 +28,6 @@ SCRIPTS = (
     "yes | head -n 1",
     f"echo {DS}",
 )
-# Outside text that has no shell syntax means what it means in Airflow, wherever it stands.
 USES = (
     'for word in VALUE; do echo "[$word]" >> OUT; done',
     "printf '<%s>' VALUE",
@@ -39,6 +38,7 @@ USES = (
     "echo $(echo VALUE | wc -w)",
 )
 VALUES = ("word", "a b  c", "in/2026-03-01/x.csv", "", "-n", "größe", 7, -1.5, None, True)
+WITH_SYNTAX = ("$INHERITED", "it's", '"a b"', "a; echo b", "{1,2}", "a\\tb", "two\necho lines", ["a", "b"])
 ENDINGS = {"exit 1": "failed", "exit 99": None, "exit 3": None, "kill -9 $$": "failed", "no-such-program": "failed"}
 
 
@@ -47,7 +47,9 @@ def fixed(case: Case) -> str:
 
 
 def spliced(case: Case) -> str:
-    return case.pick(*USES).replace("VALUE", f"{{{{ {case.expression(case.pick(*VALUES))} }}}}")
+    value = case.pick(*VALUES, *WITH_SYNTAX)
+    case.expected = None if value in WITH_SYNTAX else case.expected
+    return case.pick(*USES).replace("VALUE", f"{{{{ {case.expression(value)} }}}}")
 
 
 def looped(case: Case) -> str:
@@ -101,6 +103,9 @@ def draw(case: Case) -> None:
         case.arguments["bash_command"] = (
             case.spell("echo from a task", "output") if case.chance(0.7) else case.odd_output()
         )
+        if case.world.airflow == 2:
+            case.must_stay_in_python = True
+            case.expected = None
         return
     if case.chance(0.15):
         case.side_files[f"{case.place}.sh"] = f"{script}\n"

@@ -80,9 +80,10 @@ def condition(case: Case, conn_type: str) -> str:
         case.arguments["parameters"] = {"wanted": given} if is_named else [given]
         marks = ("?", ":wanted") if conn_type == "sqlite" else ("%s", "%(wanted)s")
         if case.chance(0.15):
-            # The marks of another driver, and a bare percent sign, are errors in some drivers.
+            # The marks of another driver are an error in Airflow.
             case.expected = None
-            return case.pick(f"{column} = ?", f"{column} = :wanted", f"{column} = {marks[is_named]} and name like 'a%'")
+            case.must_stay_in_python = True
+            marks = ("%s", "%(wanted)s") if conn_type == "sqlite" else ("?", ":wanted")
         return f"{column} = {marks[is_named]}" + case.pick("", " and name like 'a%%'")
     forms: list[Callable[[], str]] = [
         lambda: f"{column} = '{{{{ {case.expression(value)} }}}}'",

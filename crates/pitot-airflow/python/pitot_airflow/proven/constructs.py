@@ -1,8 +1,8 @@
 """The constructs that a native task's templates may use.
 
 Each construct is a Jinja expression, in which a name in capitals is a hole. A hole is filled by a literal from
-`CHOICES`, or by an expression of one of the types that `HOLES` gives it. KEY is any attribute that a dict lacks, TASK is
-the id of a task, and FORMAT and TOKENS are patterns of dates.
+`CHOICES`, or by an expression of one of the types that `HOLES` gives it. KEY is any attribute that a dict lacks, TASK and
+XCOM_KEY are literal texts, and FORMAT and TOKENS are patterns of dates.
 """
 
 # `data` is any JSON value, or a key that is missing. `date` is pendulum's, and `moment` and `naive` are Python's own.
@@ -18,12 +18,13 @@ HOLES = {
     "DAY": "day",
     "NAIVE": "naive",
     "INSTANT": "date moment naive",
-    "DS": "text data",
+    "DS": "text data lazy",
+    "LAZY": "lazy",
     "COUNT": "int data",
     "WORDS": "text data",
     "ITEMS": "list data",
     "VALUE": "text int float bool none list data",
-    "PRINTED": "text int float bool none list data date moment naive day",
+    "PRINTED": "text int float bool none list data date moment naive day lazy",
 }
 CHOICES = {
     "UNITS": "years months weeks days hours minutes seconds",
@@ -77,10 +78,10 @@ EXPRESSIONS = {
     "data": """
         params.KEY; params[TEXT]; params.get(TEXT); params.get(TEXT, VALUE); dag_run.conf
         var.json.KEY; conn.KEY.host; conn.KEY.login; conn.KEY.schema; conn.KEY.port; conn.KEY.extra_dejson
-        ti.xcom_pull(TASK); ti.xcom_pull(task_ids=TASK); ti.xcom_pull(TASK, key=TEXT)
-        ti.xcom_pull(task_ids=TASK, key=TEXT); task_instance.xcom_pull(TASK); task_instance.xcom_pull(task_ids=TASK)
-        task_instance.xcom_pull(TASK, key=TEXT); task_instance.xcom_pull(task_ids=TASK, key=TEXT)
-        task_instance.xcom_pull(task_ids=TASK, dag_id=OWN_DAG, key=TEXT)
+        ti.xcom_pull(TASK); ti.xcom_pull(task_ids=TASK); ti.xcom_pull(TASK, key=XCOM_KEY)
+        ti.xcom_pull(task_ids=TASK, key=XCOM_KEY); task_instance.xcom_pull(TASK); task_instance.xcom_pull(task_ids=TASK)
+        task_instance.xcom_pull(TASK, key=XCOM_KEY); task_instance.xcom_pull(task_ids=TASK, key=XCOM_KEY)
+        task_instance.xcom_pull(task_ids=TASK, dag_id=OWN_DAG, key=XCOM_KEY)
         DATA.KEY; DATA[TEXT]; DATA[INT]; DATA[INT:INT]; DATA[:INT]; DATA[INT:]; DATA.get(TEXT); DATA.get(TEXT, VALUE)
         DATA + INT; DATA - INT; DATA | first; DATA | last
         DATA | default(VALUE); DATA | default(VALUE, true); VALUE or VALUE; VALUE and VALUE; VALUE if VALUE else VALUE
@@ -93,7 +94,7 @@ EXPRESSIONS = {
     """,
     "moment": "dag_run.logical_date; dag_run.data_interval_start; dag_run.data_interval_end",
     "naive": """
-        macros.datetime(YEAR, INT, INT); macros.datetime.strptime(DS, INPUT_FORMAT); NAIVE + SHIFT; NAIVE - SHIFT
+        macros.datetime(YEAR, INT, INT); macros.datetime.strptime(WORDS, INPUT_FORMAT); NAIVE + SHIFT; NAIVE - SHIFT
     """,
     "day": "INSTANT.date()",
     "span": "macros.timedelta(INT); macros.timedelta(FIXED_UNITS=INT)",
@@ -101,7 +102,9 @@ EXPRESSIONS = {
 }
 # Only a file for Airflow 2 has these.
 OLD_EXPRESSIONS = {
-    "text": """
+    "text": "LAZY[INT:INT]; LAZY[:INT]; LAZY[INT:]; LAZY.replace(TEXT, TEXT); LAZY | replace(TEXT, TEXT)",
+    # Airflow 2 gives these as proxies, which pass for text only in some places.
+    "lazy": """
         yesterday_ds; yesterday_ds_nodash; tomorrow_ds; tomorrow_ds_nodash
         next_ds; next_ds_nodash; prev_ds; prev_ds_nodash
     """,

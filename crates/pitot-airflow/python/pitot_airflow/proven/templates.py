@@ -135,6 +135,8 @@ class Reading:
         if hole == "TOKENS":
             runs = {run for run, _ in re.findall(r"(([^-/_:. \d])\2*)", text)}
             return runs <= set(DATE_TOKENS.split())
+        if hole == "XCOM_KEY":
+            return text != ""
         if hole == "ZONE":
             return is_zone(text)
         known: dict[str, Container[str]] = {

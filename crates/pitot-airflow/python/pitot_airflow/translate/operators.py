@@ -18,6 +18,8 @@ def bash(fields: Fields) -> Json:
         raise StaysInPython("a policy adds to its environment")
     if task.do_xcom_push and has_xcom_backend():
         raise StaysInPython("its output goes to a custom XCom backend")
+    if is_airflow_2() and not isinstance(task.bash_command, str):
+        raise StaysInPython("its bash_command is another task's output, on which some releases of Airflow 2 fail")
     if 0 in task.skip_on_exit_code:
         raise StaysInPython("its skip_on_exit_code holds 0")
     process = {

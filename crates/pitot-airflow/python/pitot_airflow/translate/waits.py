@@ -18,6 +18,8 @@ from .operators import flags
 from .policy import wait
 
 SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
+JINJA_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+PERCENT_MARK = re.compile(r"%(?:\(\w+\))?.?")
 ONE_QUERY = re.compile(r"[\s(]*(select\b|with\b|\{[{%])[^;]*;?\s*", re.IGNORECASE)
 # An ExternalTaskSensor leaves this XCom for a link on Airflow's page. A native wait does not.
 RUN_IDS_KEY = "external_run_ids"
@@ -84,12 +86,24 @@ def file(fields: Fields) -> Json:
 def sql(fields: Fields) -> Json:
     task = fields.task
     refuse_soft_deferring(task)
-    listed_connection(task.conn_id, "postgres", "mysql", "sqlite")
+    connection = listed_connection(task.conn_id, "postgres", "mysql", "sqlite")
     query = fields.text("sql")
     if not ONE_QUERY.fullmatch(SQL_COMMENT.sub(" ", query)):
         raise StaysInPython("its sql is not a single SELECT")
+    if task.parameters and not (connection and has_drivers_marks(query, task.parameters, connection.conn_type)):
+        raise StaysInPython("its sql does not mark its parameters as its connection's driver does")
     sought = {"conn": task.conn_id, "query": query, "parameters": fields.json_in("parameters", task.parameters or None)}
     return wait(task, "wait_sql", {"sql": sought, "met_when": "first_cell"})
+
+
+def has_drivers_marks(query: str, parameters: Any, conn_type: str) -> bool:
+    """Pitot takes every style of marking a parameter on every database, where a Python driver takes only its own."""
+    marks = [mark for mark in PERCENT_MARK.findall(JINJA_TAG.sub("", query)) if mark != "%%"]
+    if conn_type == "sqlite":
+        return not any(mark.endswith("s") for mark in marks)
+    if isinstance(parameters, dict):
+        return bool(marks) and set(marks) <= {f"%({name})s" for name in parameters}
+    return marks == ["%s"] * len(parameters)
 
 
 def http(fields: Fields) -> Json:
