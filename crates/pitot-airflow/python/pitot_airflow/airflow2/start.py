@@ -59,9 +59,17 @@ def adapt_models() -> None:
     if airflow_version() >= (2, 10):
         find("airflow.models.taskinstancehistory:TaskInstanceHistory").record_ti = staticmethod(do_nothing)
     taskinstance._stop_remaining_tasks = do_nothing
+    if airflow_version() >= (2, 10):
+        find("airflow.datasets:_DatasetAliasCondition").__init__ = keep_alias_unresolved
     # Only Airflow's web page shows the rendered fields.
     RenderedTaskInstanceFields.write = do_nothing
     RenderedTaskInstanceFields.delete_old_records = staticmethod(do_nothing)
+
+
+def keep_alias_unresolved(condition: Any, name: str) -> None:
+    """A DAG listens to an alias itself, so its schedule need not look up the alias's datasets while its file loads."""
+    condition.name = name
+    condition.objects = []
 
 
 def do_nothing(*given: Any, **named: Any) -> None:
