@@ -30,12 +30,15 @@ const PROMPT_GAP: Micros = 10_000;
 const LAST_CHECK_GRACE: Micros = 1_000_000;
 /// How long after its arrival a wait stays, whatever its deadline, if none of its checks has been answered.
 const FIRST_CHECK_GRACE: Micros = 10_000_000;
+/// Stands for a `last_check` of `None` among the numbers of seconds.
+const USUAL_LAST_CHECK: u16 = u16::MAX;
 
 pub struct NewWait {
     pub attempt: Attempt,
     pub deadline: Time,
     pub interval: Duration,
-    /// How long past the deadline the last check may take, if that is not the usual second.
+    /// How long past the deadline the last check may take, if that is not the usual second. With zero, there is no
+    /// last check.
     pub last_check: Option<Duration>,
     /// Whether the task's context must be read on success, in order to render its outlets.
     pub has_templated_outlets: bool,
@@ -55,7 +58,7 @@ struct Wait {
     since: Micros,
     /// The wait's deadline or, once that has passed, the time until which its last check may answer.
     expires: Micros,
-    /// The wait's `last_check` in seconds, which fits into the room that the other fields leave. Zero stands for none.
+    /// The wait's `last_check` in seconds, or [`USUAL_LAST_CHECK`]. So it fits into the room that the other fields leave.
     last_check_seconds: u16,
     overdue: bool,
     has_templated_outlets: bool,
@@ -155,8 +158,8 @@ impl<T: Hash + Eq + Display> Index<T> {
         let expires = wait.deadline.timestamp_micros();
         let has_templated_outlets = wait.has_templated_outlets;
         self.expiries.insert((expires, wait.attempt));
-        let seconds = |span: Duration| u16::try_from(span.as_secs().max(1)).unwrap_or(u16::MAX);
-        let last_check_seconds = wait.last_check.map_or(0, seconds);
+        let seconds = |span: Duration| span.as_secs_f64().ceil().min(f64::from(USUAL_LAST_CHECK - 1)) as u16;
+        let last_check_seconds = wait.last_check.map_or(USUAL_LAST_CHECK, seconds);
         let entry = Wait { check: id, since: now, expires, last_check_seconds, overdue: false, has_templated_outlets };
         self.waits.insert(wait.attempt, entry);
     }
@@ -261,7 +264,8 @@ impl<T: Hash + Eq + Display> Index<T> {
             let Some(wait) = self.waits.get_mut(&attempt) else { continue };
             let id = wait.check;
             let Some(check) = &self.checks[id as usize] else { continue };
-            if wait.overdue || check.endpoint.held_until().timestamp_micros() > now + LAST_CHECK_GRACE {
+            let is_held = check.endpoint.held_until().timestamp_micros() > now + LAST_CHECK_GRACE;
+            if wait.overdue || wait.last_check_seconds == 0 || is_held {
                 self.time_out(attempt, id);
                 continue;
             }
@@ -270,7 +274,7 @@ impl<T: Hash + Eq + Display> Index<T> {
             let first_look = if check.answered < wait.since { wait.since + FIRST_CHECK_GRACE } else { 0 };
             wait.overdue = true;
             wait.expires = match wait.last_check_seconds {
-                0 => first_look.max(now + LAST_CHECK_GRACE),
+                USUAL_LAST_CHECK => first_look.max(now + LAST_CHECK_GRACE),
                 seconds => now + micros(Duration::from_secs(seconds.into())),
             };
             self.expiries.insert((wait.expires, attempt));

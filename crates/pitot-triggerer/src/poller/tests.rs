@@ -189,3 +189,22 @@ fn every_wait_ends_once_whatever_is_added_and_removed() {
         assert_eq!(harness.index.next_deadline(), None, "seed {seed}");
     }
 }
+
+#[test]
+fn a_wait_may_forgo_its_last_check() {
+    let mut harness = Harness::new(Style::Polled);
+    let wait = NewWait {
+        attempt: Attempt { run: 1, instance_index: 0, serial: 1 },
+        deadline: later(harness.now, SECOND * 10),
+        interval: SECOND * 60,
+        last_check: Some(Duration::ZERO),
+        has_templated_outlets: false,
+    };
+    harness.index.add(wait, "a".to_owned(), |_| harness.endpoint.clone(), harness.now);
+
+    harness
+        .run_until(20, |_, seconds| if seconds < 5.0 { Observation::unmet("no") } else { Observation::Met(1.into()) });
+
+    assert_eq!(harness.rounds.len(), 1);
+    assert!(matches!(harness.ended[..], [(0, _, Outcome::TimedOut { .. })]));
+}
