@@ -1,6 +1,6 @@
 //! Native sensors for objects, files, queries and URLs end as the real ones do.
 
-use pitot_integration_tests::{Postgres, Reply, S3, StubHttp};
+use pitot_integration_tests::{MariaDb, Postgres, Reply, S3, StubHttp};
 use serde_json::{Value, json};
 
 use super::support::*;
@@ -151,4 +151,23 @@ with DAG('others'):
     pitot.says(&format!("connections set api {}?check_response=false", api.url())).await;
 
     assert_failed(&pitot.ended("d", "r").await, "changed", &["the extra check_response"]);
+}
+
+#[tokio::test]
+async fn mysqls_cells_are_judged_as_python_would() {
+    let code = "
+with DAG('d', default_args={'poke_interval': 0.1, 'timeout': 0.1, 'soft_fail': True, 'conn_id': 'shop'}):
+    for column in ['no_time', 'some_time', 'bits', 'amount']:
+        SqlSensor(task_id=column, sql=f'select {column} from cells')
+";
+    let mariadb = MariaDb::start().await;
+    mariadb.execute("create table cells (no_time time, some_time time, bits bit(1), amount decimal(3, 2))").await;
+    mariadb.execute("insert into cells values ('00:00', '00:01', 0, 0)").await;
+    let pitot = project(&format!("{SENSORS}{code}")).conn("shop", &mariadb.url()).start().await;
+
+    let run = pitot.run_once("d").await;
+
+    assert_native_and_silent(&run, &[]);
+    assert_eq!(tasks_in(&run, "success"), ["bits", "some_time"]);
+    assert_eq!(tasks_in(&run, "skipped"), ["amount", "no_time"]);
 }
