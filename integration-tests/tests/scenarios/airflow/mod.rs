@@ -10,6 +10,7 @@ mod large_folders;
 mod loading;
 mod masking;
 mod native_bash;
+mod native_on_airflow_2;
 mod native_other_dags;
 mod native_sensors;
 mod not_translated;
