@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitot_model::definition::{Dag, Problem, Severity};
+use pitot_model::definition::{Dag, Problem};
 use pitot_model::scheduling::{Question, TimetableAnswer, TimetableQuestion, Urgency, WantedRuns};
 use pitot_model::time::{Time, later};
 use pitot_model::timetable::{PlannedRun, PythonSchedule};
@@ -184,8 +184,7 @@ impl Engine {
     pub(crate) fn timetable_problems(&self) -> impl Iterator<Item = Problem> {
         self.catalog.dags().filter(|entry| entry.record().missing_since.is_none()).filter_map(|entry| {
             let message = format!("DAG {}: {}", entry.record().id, failed(entry.timetable.failure.as_ref()?));
-            let file = entry.record().file.to_string();
-            Some(Problem { severity: Severity::Error, file, line: 1, column: 1, message, suggestion: None })
+            Some(Problem::of_timetable(entry.record().file.to_string(), message))
         })
     }
 }

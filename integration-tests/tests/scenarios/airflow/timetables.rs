@@ -186,6 +186,7 @@ with DAG('always', schedule='@continuous', max_active_runs=1, **live):
 
     let problems = pitot.wait_until_says("dags problems", "DAG calendar: its timetable has failed").await;
     assert_mentions(&problems, &["FileNotFoundError"]);
+    assert!(!pitot.says("why weekly").await.contains("calendar"));
     assert_mentions(&pitot.refuses("dags trigger calendar").await, &["timetable has failed", "NotImplementedError"]);
 
     pitot.write("days", "2026-02-01 2026-02-05 2999-01-01");
