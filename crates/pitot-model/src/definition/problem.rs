@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+const TIMETABLE_HELP: &str = "the DAG gets no further scheduled runs until its timetable answers";
+
 /// Something wrong in a definition file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "FileProblem")]
@@ -36,6 +38,17 @@ pub enum Severity {
 }
 
 impl Problem {
+    /// The error of a DAG in `file` whose timetable in Python has failed.
+    pub fn of_timetable(file: String, message: String) -> Self {
+        let suggestion = Some(TIMETABLE_HELP.to_owned());
+        Self { severity: Severity::Error, file, line: 1, column: 1, message, suggestion }
+    }
+
+    /// Whether this is an error that has kept its file, or a part of it, from loading. A timetable's failure has not.
+    pub fn is_error_of_loading(&self) -> bool {
+        self.severity == Severity::Error && self.suggestion.as_deref() != Some(TIMETABLE_HELP)
+    }
+
     /// An error of the DAG folder as a whole.
     pub fn of_folder(message: &str) -> Self {
         let file = ".".to_owned();

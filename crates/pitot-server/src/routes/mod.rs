@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use pitot_model::RunId;
-use pitot_model::definition::{Dag, Severity};
+use pitot_model::definition::Dag;
 use pitot_model::record::DagRecord;
 use pitot_model::scheduling::{Affected, Command, Refusal, Reply, StoredRun};
 use pitot_store::RunSelector;
@@ -40,7 +40,7 @@ impl Server {
             return Ok(found);
         }
         let mut not_found = Problem::from(Refusal::no_dag(id, self.store.dag_ids().await?.iter().map(String::as_str)));
-        if self.store.problems().await?.iter().any(|problem| problem.severity == Severity::Error) {
+        if self.store.problems().await?.iter().any(|problem| problem.is_error_of_loading()) {
             not_found.detail += " (not every file has loaded: see `pitot dags problems`)";
         }
         Err(not_found)

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use axum::Json;
 use pitot_client::api::{Page, Reason};
-use pitot_model::definition::Severity;
 use pitot_model::record::{WatchState, WatchStatus};
 use pitot_model::scheduling::{self, Command, Reply};
 use pitot_model::{DagId, Name, RunId};
@@ -70,7 +69,7 @@ pub(super) async fn scheduler_reasons(
 async fn file_and_watcher_reasons(server: &Server, dag: &DagId) -> Result<Vec<Reason>, Problem> {
     let (record, definition) = server.dag(dag).await?;
     let problems = server.store.problems().await?.into_iter();
-    let errors = problems.filter(|problem| problem.severity == Severity::Error && problem.file == *record.file);
+    let errors = problems.filter(|problem| problem.is_error_of_loading() && problem.file == *record.file);
     let mut lines = Vec::from_iter(
         errors.map(|error| format!("its file has an error, so an earlier version may be in force: {error}")),
     );
