@@ -1,28 +1,62 @@
 //! Airflow's own example DAGs end as they do under `airflow dags test`, task by task.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use pitot_integration_tests::{Pitot, eventually_within, venv_program};
+use pitot_integration_tests::{Pitot, PitotBuilder, airflow2_program, eventually_within, venv_program};
 use serde_json::{Value, json};
 
 use super::support::*;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/airflow/examples.py");
-/// What `SCRIPT` printed for all of the example DAGs.
-const RECORDED: &str = include_str!("../../../testdata/airflow_examples.jsonl");
 const DATE: &str = "2026-12-02";
 /// These DAGs branch on the day or hour at which they run, so Airflow is asked afresh if they differ from the record.
 const BY_THE_CLOCK: [&str; 3] =
     ["example_branch_datetime_operator", "example_branch_datetime_operator_2", "example_weekday_branch_operator"];
-/// Under `airflow dags test` no other DAG has run, so these DAGs run before the events that they look for exist.
-const READERS: [&str; 2] = ["read_asset_event", "read_asset_event_from_classic"];
-/// The DAGs that are known to end differently. docs/from-airflow.md gives the reasons.
-const DIFFERENT: [&str; 4] =
-    ["example_external_task", "example_external_task_marker_child", "example_sensors", "read_asset_event"];
+const WAIT_LIMIT: Duration = Duration::from_secs(240);
 
-async fn script(pitot: &Pitot, action: &str, dags: &[&str]) -> String {
-    let mut command = tokio::process::Command::new(venv_program("python"));
+/// The example DAGs of one release of Airflow.
+struct Examples {
+    /// The Python whose Airflow has them.
+    python: PathBuf,
+    /// What `SCRIPT` printed for all of them.
+    recorded: &'static str,
+    /// Under `airflow dags test` no other DAG has run, so these DAGs run before the events that they look for exist.
+    readers: [&'static str; 2],
+    /// The DAGs that are known to end differently. docs/from-airflow.md gives the reasons.
+    different: &'static [&'static str],
+}
+
+#[tokio::test]
+async fn the_example_dags_end_as_under_airflow_3() {
+    let examples = Examples {
+        python: venv_program("python"),
+        recorded: include_str!("../../../testdata/airflow_examples.jsonl"),
+        readers: ["read_asset_event", "read_asset_event_from_classic"],
+        different: &[
+            "example_external_task",
+            "example_external_task_marker_child",
+            "example_sensors",
+            "read_asset_event",
+        ],
+    };
+    compare(with_airflow(Pitot::builder()), &examples).await;
+}
+
+#[tokio::test]
+async fn the_example_dags_end_as_under_airflow_2() {
+    let examples = Examples {
+        python: airflow2_program("python"),
+        recorded: include_str!("../../../testdata/airflow2_examples.jsonl"),
+        readers: ["read_dataset_event", "read_dataset_event_from_classic"],
+        different: &["example_external_task_marker_child", "example_sensors", "example_subdag_operator"],
+    };
+    compare(with_airflow_2(Pitot::builder()), &examples).await;
+}
+
+async fn script(pitot: &Pitot, examples: &Examples, action: &str, dags: &[&str]) -> String {
+    let mut command = tokio::process::Command::new(&examples.python);
     command.env_clear().envs(pitot.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
     let output = command.args([SCRIPT, action]).arg(pitot.path("")).args(dags).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -38,7 +72,7 @@ async fn ending(pitot: &Pitot, dag: &str) -> Value {
     if pitot.try_get(&pitot.run_path(dag, "r")).await.is_err() {
         return json!({"dag": dag, "state": null, "tasks": {}});
     }
-    let run = eventually_within(Duration::from_secs(240), &format!("the end of {dag}"), async || {
+    let run = eventually_within(WAIT_LIMIT, &format!("the end of {dag}"), async || {
         let run = pitot.run(dag, "r").await;
         if run["state"] == "success" || run["state"] == "failed" { Ok(run) } else { Err(run.to_string()) }
     })
@@ -49,21 +83,23 @@ async fn ending(pitot: &Pitot, dag: &str) -> Value {
     json!({"dag": dag, "state": run["state"], "tasks": tasks})
 }
 
-#[tokio::test]
-async fn the_example_dags_end_as_under_airflow() {
-    let mut pitot = with_airflow(Pitot::builder()).flag("--slots", "12").build();
+async fn compare(builder: PitotBuilder, examples: &Examples) {
+    let mut pitot = builder.flag("--slots", "12").build();
     pitot.set_env("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "True");
-    script(&pitot, "copy", &[]).await;
-    let mut expected = by_dag(RECORDED);
+    script(&pitot, examples, "copy", &[]).await;
+    let mut expected = by_dag(examples.recorded);
     pitot.start().await;
-    let dags = pitot.wait_until_says("dags --json", "tutorial_taskflow_templates").await;
-    let dags = column(list(&serde_json::from_str(&dags).unwrap()), "dag");
-    assert_eq!(sorted(list(&dags).iter().map(text)), Vec::from_iter(expected.keys()));
+    eventually_within(WAIT_LIMIT, "exactly the recorded DAGs", async || {
+        let dags = column(list(&pitot.exec("dags --json").await.json()), "dag");
+        let dags = sorted(list(&dags).iter().map(text));
+        if dags == Vec::from_iter(expected.keys()) { Ok(()) } else { Err(format!("{dags:?}")) }
+    })
+    .await;
 
     // What never ends under Airflow is not waited for, and counts as different.
     let mut endings = BTreeMap::from_iter(expected.keys().map(|dag| (dag.clone(), Value::Null)));
     let that_end = expected.keys().filter(|&dag| expected[dag]["state"] != "running");
-    let (readers, rest): (Vec<_>, _) = that_end.partition(|dag| READERS.contains(&dag.as_str()));
+    let (readers, rest): (Vec<_>, _) = that_end.partition(|dag| examples.readers.contains(&dag.as_str()));
     for wave in [readers, rest] {
         for dag in &wave {
             let run = json!({"run_id": "r", "logical_date": DATE});
@@ -77,10 +113,10 @@ async fn the_example_dags_end_as_under_airflow() {
 
     let outdated = Vec::from_iter(BY_THE_CLOCK.into_iter().filter(|&dag| endings[dag] != expected[dag]));
     if !outdated.is_empty() {
-        expected.extend(by_dag(&script(&pitot, "test", &outdated).await));
+        expected.extend(by_dag(&script(&pitot, examples, "test", &outdated).await));
     }
     let different = Vec::from_iter(expected.keys().filter(|&dag| endings[dag] != expected[dag]));
     let shown = Vec::from_iter(different.iter().map(|&dag| format!("{}\n{}", expected[dag], endings[dag])));
-    assert_eq!(different, DIFFERENT, "Airflow, then Pitot:\n{}", shown.join("\n\n"));
+    assert_eq!(different, examples.different, "Airflow, then Pitot:\n{}", shown.join("\n\n"));
     assert!(different.len() * 10 <= expected.len());
 }
