@@ -4,6 +4,7 @@ examples.py copy FOLDER            puts them into FOLDER/dags
 examples.py test FOLDER [DAG...]   prints how each ends under `airflow dags test`, as lines of JSON
 """
 
+import functools
 import json
 import multiprocessing
 import os
@@ -48,10 +49,19 @@ def copy(home: Path) -> None:
     (home / "plugins/examples.py").write_text(PLUGINS)
 
 
+def mark_runs_as_triggered() -> None:
+    """Airflow 2 marks every manual run so, except under `airflow dags test`. `LatestOnlyOperator` goes by that mark."""
+    from airflow.models.dag import DAG
+
+    DAG.create_dagrun = functools.partialmethod(DAG.create_dagrun, external_trigger=True)
+
+
 def command(folder: Path, arguments: tuple[str, ...]) -> None:
     from airflow import settings
     from airflow.cli import cli_parser
 
+    if IS_AIRFLOW_2:
+        mark_runs_as_triggered()
     os.chdir(folder)
     os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(folder / "dags")
     os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = f"sqlite:///{folder}/airflow.db"
