@@ -12,6 +12,8 @@ mod masking;
 mod native_bash;
 mod native_other_dags;
 mod native_sensors;
+mod not_translated;
+mod on_airflow_2;
 mod providers;
 mod rules;
 mod running;
