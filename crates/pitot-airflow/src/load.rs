@@ -62,14 +62,19 @@ impl Pool {
 
     /// Returns whether a file's errors cannot be the work of an earlier file in its process.
     fn confirms(&self, errors: &[String], is_reused: bool) -> bool {
-        let mut exceptions = errors.iter().filter_map(|traceback| traceback.trim_end().lines().next_back());
+        let mut exceptions = errors.iter().map(String::as_str).map(without_frames);
         let mut state = self.state();
         if is_reused {
-            return exceptions.all(|exception| state.confirmed.contains(exception));
+            return exceptions.all(|exception| state.confirmed.contains(&exception));
         }
-        state.confirmed.extend(exceptions.map(str::to_owned));
+        state.confirmed.extend(exceptions);
         true
     }
+}
+
+/// Returns what a traceback says apart from its frames, which are indented.
+fn without_frames(traceback: &str) -> String {
+    traceback.lines().filter(|line| !line.starts_with(' ')).collect()
 }
 
 /// A file that a process has been told to read.

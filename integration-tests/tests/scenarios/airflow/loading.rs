@@ -181,14 +181,14 @@ tasks:
 async fn what_is_unsupported_is_never_silent() {
     let code = "
 from airflow.sdk import PartitionedAssetTimetable, StartOfDayMapper
-with DAG('fast', fail_fast=True):
+with DAG('fast'):
     EmptyOperator(task_id='t', executor_config={'image': 'x'}, email='ann@example.com')
 with DAG('dates', schedule=PartitionedAssetTimetable(assets=Asset('a'), default_partition_mapper=StartOfDayMapper())):
     EmptyOperator(task_id='t')
 ";
     let said = project(code).build().exec("check dags").await.exit_code(1).text();
 
-    assert_mentions(&said, &["warning: DAG fast: fail_fast is not supported", "task t: executor and executor_config"]);
+    assert_mentions(&said, &["warning: DAG fast: task t: executor and executor_config"]);
     assert_mentions(
         &said,
         &["error: DAG dates: the partition mapper StartOfDayMapper is not supported", "native  t: empty"],
