@@ -70,7 +70,9 @@ fn passed_timeout(run: &ActiveRun, index: InstanceIndex, now: Time) -> Option<Al
     if limit.is_some_and(|(started, limit)| later(started, limit) <= now) {
         return Some(AlertCause::ExecutionTimeout);
     }
-    run.is_overdue(index, now).then_some(AlertCause::WaitTimeout)
+    // Airflow 2 reports the timeout of a deferred sensor as an ordinary failure.
+    let deadline = run.wait_deadline(index).filter(|_| !run.task(index).wait_policy.retries_after_timeout);
+    deadline.is_some_and(|deadline| deadline <= now).then_some(AlertCause::WaitTimeout)
 }
 
 pub(crate) fn run_ended(run: &ActiveRun, cause: Option<AlertCause>, now: Time, batch: &mut OpenBatch) {

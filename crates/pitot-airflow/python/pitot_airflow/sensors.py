@@ -20,6 +20,8 @@ def why_it_keeps_its_slot(task: Any) -> str | None:
     has_own_pre_execute = not type(task).pre_execute.__module__.startswith("airflow.")
     if task.on_execute_callback or task._pre_execute_hook or has_own_pre_execute:
         return "its pre_execute or on_execute_callback would run at every poke"
+    if task.execution_timeout:
+        return "its execution_timeout would limit only a single poke"
     return None
 
 
@@ -34,8 +36,6 @@ def reschedule_between_pokes(instance: Any) -> None:
         task.deferrable = task._defer = True
     if not is_poking(task) or why_it_keeps_its_slot(task):
         return
-    if task.execution_timeout:
-        task.timeout = min(task.timeout, task.execution_timeout.total_seconds())
     poke = type(task).poke
 
     def poke_and_compare(self: Any, context: Any) -> Any:

@@ -5,6 +5,7 @@ mod assets;
 mod callbacks;
 mod daily;
 mod data;
+mod differential;
 mod examples;
 mod large_folders;
 mod loading;
