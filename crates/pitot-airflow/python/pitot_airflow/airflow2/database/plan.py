@@ -72,15 +72,13 @@ class Plan:
 
     def check_columns(self, scope: Scope, visible: Visible) -> None:
         """A scope that selects whole rows may have unknown columns among its results, and no other may."""
-        places = [place for column in scope.columns if (place := place_of(column, visible))]
-        deciding = [place_of(column, visible) for column in scope.deciding_columns]
-        for use, name in places:
-            if name in use.source.unknown_columns:
-                is_whole = all(
-                    (use, unknown) in places for unknown in use.source.unknown_columns & {*use.table.c.keys()}
-                )
-                if (use, name) in deciding or not is_whole:
-                    raise Refused(f"Pitot has no Airflow database, and no values for {use.source.table}.{name}")
+        named = {place for column in scope.columns if (place := place_of(column, visible))}
+        deciding = {place_of(column, visible) for column in scope.deciding_columns}
+        for use in {use for use, _ in named}:
+            unknown = {(use, name) for name in use.source.unknown_columns if name in use.table.c}
+            if refused := unknown & (deciding if unknown <= named else named):
+                name = min(name for _, name in refused)
+                raise Refused(f"Pitot has no Airflow database, and no values for {use.source.table}.{name}")
 
     def add_conditions(self, conditions: Any, visible: Visible, narrowable: set[Use]) -> None:
         def locate(element: Any) -> Place | None:

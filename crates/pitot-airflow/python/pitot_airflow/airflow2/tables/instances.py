@@ -135,7 +135,8 @@ class Bookkeeping(Source):
         self.instances = instances
 
     def check_change(self, old: Row | None, new: Row | None) -> None:
-        is_about_the_try = new is not None and (self.table == "trigger" or self.instances.is_own(new))
+        # A trigger's row names no task, and a row of the log has no run_id before Airflow 2.9.
+        is_about_the_try = self.instances.is_own({**(self.instances.own or {}), **(new or {})})
         if old or not new or not is_about_the_try or new.get("event") not in (None, *State.task_states):
             raise self.lost_change(old, new)
 
