@@ -10,7 +10,7 @@ class Link:
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         self._unread = bytearray()
-        self._sending = threading.Lock()
+        self._sending = threading.RLock()
 
     def send(self, message: Any) -> None:
         line = json.dumps(message, ensure_ascii=False, allow_nan=False, default=str)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from . import Json, jobs
 from .adapter import adapter
 from .link import Link
-from .task_api import task_api
+from .task_api import answer_calls, task_api
 
 LONGEST_LINE = 1 << 16
 # Airflow's web page folds its logs by these.
@@ -91,7 +91,7 @@ class Supervisor:
                 raise EOFError
             if self.channel.socket in ready and not self.forward_to_pitot():
                 sources.remove(self.channel.socket)
-            if self.calls.socket in ready and not self.answer_calls():
+            if self.calls.socket in ready and not answer_calls(self.calls, self.call_pitot):
                 sources.remove(self.calls.socket)
             if self.requests in ready and not self.runner.serve(self.requests, self.output_end):
                 sources.remove(self.requests)
@@ -109,14 +109,6 @@ class Supervisor:
         while "answer" not in (message := self.pitot.receive()):
             self.forward_to_job(message)
         return message["answer"]
-
-    def answer_calls(self) -> bool:
-        is_open = self.calls.fill()
-        while self.calls.has_message():
-            [(request, details)] = self.calls.receive().items()
-            with contextlib.suppress(BrokenPipeError):
-                self.calls.send(self.call_pitot(request, **details))
-        return is_open
 
     def forward_to_job(self, message: Json) -> None:
         with contextlib.suppress(ConnectionError):

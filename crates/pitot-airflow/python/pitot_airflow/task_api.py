@@ -6,7 +6,7 @@ import os
 import socket
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 from urllib.parse import quote
 
@@ -22,11 +22,10 @@ class TaskApi:
 
     def __init__(self) -> None:
         self._link: Link | None = None
-        self._thread_turn = threading.Lock()
+        # A signal handler, such as the one that calls `on_kill`, may ask while its own thread has the turn.
+        self._thread_turn = threading.RLock()
         # The processes lock this file. It is made before the first fork.
         self._process_turn: IO[bytes] | None = None
-        # A timeout or a signal can interrupt a call, whose answer then still comes.
-        self._is_answer_due = False
 
     def connect(self, supervisor: socket.socket) -> None:
         self._link = Link(supervisor)
@@ -37,8 +36,7 @@ class TaskApi:
             self._process_turn = self._process_turn or tempfile.TemporaryFile()  # noqa: SIM115
 
     def _start_afresh(self) -> None:
-        self._thread_turn = threading.Lock()
-        self._is_answer_due = False
+        self._thread_turn = threading.RLock()
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -52,15 +50,24 @@ class TaskApi:
         """Sends a request, which must have exactly the keys of its Rust type, and returns the answer."""
         if self._link is None:
             raise RuntimeError("only a job can ask Pitot for something")
+        # A timeout or a signal may have interrupted an earlier call, whose answer then comes first.
+        ticket = os.urandom(8).hex()
         with self._turn():
-            if self._is_answer_due:
-                self._link.receive()
-                self._is_answer_due = False
-            self._link.send({request: details})
-            self._is_answer_due = True
-            answer = self._link.receive()
-            self._is_answer_due = False
-            return answer
+            self._link.send([ticket, request, details])
+            while (reply := self._link.receive())[0] != ticket:
+                pass
+        return reply[1]
+
+
+def answer_calls(link: Link, answer: Callable[..., Any]) -> bool:
+    """Reads from the other end of a `TaskApi`, and answers the calls that have come. Returns False once it has closed."""
+    is_open = link.fill()
+    while link.has_message():
+        ticket, request, details = link.receive()
+        reply = [ticket, answer(request, **details)]
+        with contextlib.suppress(ConnectionError):
+            link.send(reply)
+    return is_open
 
 
 # The one connection of this process. It is made when a job starts.

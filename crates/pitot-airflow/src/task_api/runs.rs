@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
-use pitot_model::definition::RunRequest;
-use pitot_model::record::{TaskInstance, TaskState};
+use pitot_model::definition::{Dag, RunRequest};
+use pitot_model::record::{InstanceIndex, TaskInstance, TaskState};
 use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
 use pitot_model::time::Time;
 use pitot_model::{DagId, RunId};
@@ -96,10 +96,7 @@ impl TaskApi {
 }
 
 /// Returns a run's task instances as Airflow would list them. It has none that stands for an expanded task.
-pub(super) fn airflow_instances(
-    dag: &pitot_model::definition::Dag,
-    rows: Vec<(pitot_model::record::InstanceIndex, TaskInstance)>,
-) -> Vec<TaskInstance> {
+pub(super) fn airflow_instances(dag: &Dag, rows: Vec<(InstanceIndex, TaskInstance)>) -> Vec<TaskInstance> {
     let mut instances = StoredRun::instances(dag, rows);
     instances.retain(|instance| instance.state != TaskState::Removed);
     let expanded = HashSet::<_>::from_iter(instances.iter().filter_map(|one| one.map_index.and(Some(one.task))));

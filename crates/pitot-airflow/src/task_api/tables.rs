@@ -5,7 +5,7 @@ use pitot_model::definition::Dag;
 use pitot_model::record::{DagRecord, Run, TaskInstance};
 use pitot_model::scheduling::{Clear, Command};
 use pitot_model::{DagId, Name, RunId};
-use pitot_store::{EventFilter, RunSearch, RunSelector, XcomSearch};
+use pitot_store::{RunSearch, RunSelector, XcomSearch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,33 +21,14 @@ const MAX_RECORDS: usize = 100_000;
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Listing {
     /// One DAG with its tasks or, without `id`, all DAGs without theirs.
-    Dags {
-        id: Option<String>,
-        limit: usize,
-    },
+    Dags { id: Option<String>, limit: usize },
     /// The runs with the latest logical dates.
-    Runs {
-        search: RunSearch,
-        limit: usize,
-    },
+    Runs { search: RunSearch, limit: usize },
     /// The instances of some tasks of a run, or of all.
-    Instances {
-        dag: String,
-        run_id: RunId,
-        tasks: Option<Vec<Name>>,
-    },
+    Instances { dag: String, run_id: RunId, tasks: Option<Vec<Name>> },
     /// What the Python tasks of a run have pushed.
-    Xcoms {
-        dag: String,
-        run_id: RunId,
-        search: XcomSearch,
-        limit: usize,
-    },
-    /// The newest events of a dataset.
-    Events {
-        dataset: String,
-        limit: usize,
-    },
+    Xcoms { dag: String, run_id: RunId, search: XcomSearch, limit: usize },
+    /// The ids of all connections.
     ConnectionIds {},
 }
 
@@ -78,12 +59,6 @@ impl TaskApi {
                     self.vault.open(&mut xcom.value)?;
                 }
                 Ok(xcoms.iter().map(|xcom| json!(xcom)).collect())
-            }
-            Listing::Events { dataset, limit } => {
-                let store = self.store()?;
-                let filter = EventFilter { dataset: Some(dataset), ..EventFilter::default() };
-                let events = retry_transient(|| store.events(&filter, limit.min(MAX_RECORDS))).await?;
-                events.into_iter().map(|event| Ok(json!(self.vault.open_event(event)?.view()))).collect()
             }
             Listing::ConnectionIds {} => Ok(self.vault.connections().into_iter().map(|one| json!(one.id)).collect()),
         }

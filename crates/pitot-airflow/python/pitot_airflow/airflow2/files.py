@@ -1,10 +1,13 @@
 """Loads DAG files on Airflow 2."""
 
+import contextlib
 from datetime import timedelta
 from typing import Any
 
+from airflow import settings
 from airflow.models.dag import DagModel
 from airflow.models.dagbag import DagBag
+from airflow.models.taskinstance import TaskInstance
 from airflow.timetables.simple import NullTimetable
 
 from .. import safe_mode
@@ -28,7 +31,21 @@ def load_file(root: str, path: str) -> tuple[list[Any], list[str]]:
             # Only its operator starts a sub-DAG, which must then not be held back.
             dag.timetable = NullTimetable()
             dag.is_paused_upon_creation = False
+        if not getattr(settings.task_instance_mutation_hook, "is_noop", False):
+            for task in dag.tasks:
+                place_as_the_policy_says(task)
     return list(dags.values()), errors
+
+
+def place_as_the_policy_says(task: Any) -> None:
+    """Gives a task the queue and the pool that `task_instance_mutation_hook` chooses for its first try."""
+    # A hook that needs more than the task fails here. It is called again in the task's own process.
+    with contextlib.suppress(Exception):
+        instance = TaskInstance(task, run_id="")
+        instance.try_number = 1
+        instance.refresh_from_task(task)
+        for name in ("queue", "pool", "pool_slots"):
+            setattr(task, name, getattr(instance, name))
 
 
 def add_dag_from_file(bag: Any, dag_id: str, session: Any = None) -> None:

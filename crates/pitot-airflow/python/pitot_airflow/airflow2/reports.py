@@ -10,7 +10,7 @@ from airflow.utils.log.secrets_masker import SecretsMasker, _secrets_masker
 
 from .. import Json, outcomes, wrap
 from ..link import Link
-from ..task_api import TaskApi
+from ..task_api import TaskApi, answer_calls
 
 # The job's end of the socket that `Runner` serves.
 supervisor = TaskApi()
@@ -48,18 +48,13 @@ class Runner:
 
     def serve(self, requests: socket.socket, output: int) -> bool:
         self.link = self.link or Link(requests)
-        is_open = self.link.fill()
-        while is_open and self.link.has_message():
-            message = self.link.receive()
-            if "mask" in message:
-                self.patterns.update(message["mask"]["patterns"])
-            else:
-                self.ending = message["end"]["outcome"]
-            try:
-                self.link.send(None)
-            except ConnectionError:
-                return False
-        return is_open
+        return answer_calls(self.link, self.take)
+
+    def take(self, request: str, **details: Any) -> None:
+        if request == "mask":
+            self.patterns.update(details["patterns"])
+        else:
+            self.ending = details["outcome"]
 
     def redact(self, text: str) -> str:
         longest_first = sorted(self.patterns, key=len, reverse=True)

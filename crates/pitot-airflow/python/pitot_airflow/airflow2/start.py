@@ -15,7 +15,7 @@ from .. import Json, airflow_version, find
 from ..task_api import log_url, task_api
 from . import callbacks, database, external_tasks, files, new_runs, older, programs, rehearsal, reports
 from .current import current
-from .tables import dags, secrets
+from .tables import dags, datasets, secrets
 
 LOG_FORMAT = "[%(asctime)s] %(levelname)s - %(message)s"
 
@@ -52,16 +52,21 @@ def adapt_models() -> None:
     # Airflow 2.7 has this function as a method.
     taskinstance._run_finished_callback = callbacks.run_finished_callback
     taskinstance.TaskInstance._run_finished_callback = staticmethod(callbacks.run_finished_callback)
+    # A copy of a mapped task's XComs would otherwise hold their query as text, which the database refuses.
+    lazy_xcoms = find("airflow.models.xcom:LazyXComSelectSequence", "airflow.models.xcom:LazyXComAccess")
+    lazy_xcoms.__reduce_ex__ = lambda values, protocol: (list, (list(values),))
     models.DagBag._add_dag_from_db = files.add_dag_from_file
     sqlalchemy.event.listen(models.Variable, "before_insert", secrets.number_variable)
     sqlalchemy.event.listen(models.DagModel, "load", dags.hide_unknown_attributes)
-    # Pitot itself keeps the earlier tries of a task, and stops the other tasks for `fail_stop`.
-    if airflow_version() >= (2, 10):
-        find("airflow.models.taskinstancehistory:TaskInstanceHistory").record_ti = staticmethod(do_nothing)
+    # Pitot itself stops the other tasks for `fail_stop`.
     taskinstance._stop_remaining_tasks = do_nothing
     # Only Airflow's web page shows the rendered fields.
     RenderedTaskInstanceFields.write = do_nothing
     RenderedTaskInstanceFields.delete_old_records = staticmethod(do_nothing)
+    if airflow_version() >= (2, 10):
+        # Pitot itself keeps the earlier tries of a task.
+        find("airflow.models.taskinstancehistory:TaskInstanceHistory").record_ti = staticmethod(do_nothing)
+        find("airflow.datasets:_DatasetAliasCondition").__init__ = datasets.leave_alias_unresolved
 
 
 def do_nothing(*given: Any, **named: Any) -> None:

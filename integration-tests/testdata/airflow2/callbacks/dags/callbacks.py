@@ -1,13 +1,13 @@
 """Callbacks, emails, timeouts and `on_kill`."""
 
 import os
-import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from airflow import DAG
 from airflow.exceptions import AirflowFailException, AirflowSkipException
-from airflow.models import BaseOperator, Log
+from airflow.hooks.base import BaseHook
+from airflow.models import BaseOperator, Log, Variable
 from airflow.operators.bash import BashOperator
 from airflow.operators.python import PythonOperator
 from airflow.utils.session import create_session
@@ -50,9 +50,12 @@ def throw(error):
 class Endless(BaseOperator):
     def execute(self, context):
         note("begun", self.task_id)
-        time.sleep(600)
+        # The timeout or the signal is to come in the middle of a request to Pitot.
+        while True:
+            Variable.get("absent", default_var=None)
 
     def on_kill(self):
+        assert BaseHook.get_connection("fs_default").conn_type == "fs"
         note("killed", self.task_id)
 
 

@@ -1,12 +1,13 @@
 """XComs, mapping, branching and datasets. Each task checks what it is given."""
 
+import copy
 import math
 import multiprocessing
 from datetime import datetime, timezone
 from decimal import Decimal
 
 from airflow import DAG
-from airflow.datasets import Dataset, DatasetAlias
+from airflow.datasets import Dataset, DatasetAlias, expand_alias_to_datasets
 from airflow.datasets.metadata import Metadata
 from airflow.decorators import task, task_group
 from airflow.hooks.base import BaseHook
@@ -85,7 +86,7 @@ with DAG("mapping", **USUAL):
 
     @task
     def total(values, expected):
-        same(list(values), expected)
+        same([list(values), list(copy.deepcopy(values))], [expected, expected])
         same([len(values), values[-1]], [len(expected), expected[-1]])
 
     @task.short_circuit
@@ -158,3 +159,12 @@ with DAG("consumer", start_date=datetime(2026, 1, 1), schedule=[ORDERS]):
         same([alias.name for alias in aliased.source_aliases], ["latest"])
 
     consume()
+
+with DAG("follower", start_date=datetime(2026, 1, 1), schedule=[LATEST]):
+
+    @task
+    def follow(triggering_dataset_events):
+        same(list(triggering_dataset_events), ["s3://lake/day1"])
+        same(expand_alias_to_datasets(LATEST), [Dataset("s3://lake/day1")])
+
+    follow()

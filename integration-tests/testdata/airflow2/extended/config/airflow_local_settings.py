@@ -10,3 +10,7 @@ def task_policy(task):
 def dag_policy(dag):
     if not dag.tags:
         raise AirflowClusterPolicyViolation(f"{dag.dag_id} has no tags")
+
+
+def task_instance_mutation_hook(task_instance):
+    task_instance.queue = "team"

@@ -30,6 +30,7 @@ async fn xcoms_secrets_mapping_branches_and_datasets_work() {
 
     assert_succeeded(&pitot.ended("producer", "r").await);
     pitot.wait_for_runs("consumer", 1, "success").await;
+    pitot.wait_for_runs("follower", 1, "success").await;
 }
 
 #[tokio::test]

@@ -15,13 +15,15 @@ class Scratch:
     def __init__(self) -> None:
         self.sqlite = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         self.dialect: Any = None
-        self.turn = threading.Lock()
+        # The handler of a signal that ends the task may run a statement in the middle of another.
+        self.turn = threading.RLock()
 
     @contextlib.contextmanager
     def for_one_statement(self, dialect: Any) -> Iterator["Scratch"]:
         with self.turn:
             self.dialect = dialect
             try:
+                self.sqlite.rollback()
                 self.sqlite.execute("BEGIN")
                 yield self
             finally:

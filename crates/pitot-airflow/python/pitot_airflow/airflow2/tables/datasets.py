@@ -1,6 +1,7 @@
 """The tables of datasets, their aliases and their events."""
 
 from itertools import islice
+from typing import Any
 
 from ... import Json, asset_events
 from ..database import Need, Row, Source
@@ -9,7 +10,7 @@ from .records import MOST_RECORDS, Numbers, Records, instant, note_reading
 
 def sources(records: Records) -> list[Source]:
     known = Known(records)
-    return [Datasets(known), Aliases(known), Events(known), EventsOfRuns(known), EventsOfAliases(known)]
+    return [kind(known) for kind in (Datasets, Aliases, DatasetsOfAliases, Events, EventsOfRuns, EventsOfAliases)]
 
 
 class Known:
@@ -68,6 +69,24 @@ class Aliases(DatasetSource):
 
     def rows(self, need: Need) -> list[Row]:
         return [{"id": self.known.numbers.of(name), "name": name} for name in self.names(need, "name", "id")]
+
+
+class DatasetsOfAliases(DatasetSource):
+    table = "dataset_alias_dataset"
+    identity = ("alias_id", "dataset_id")
+
+    def rows(self, need: Need) -> list[Row]:
+        return [
+            {"alias_id": self.known.numbers.of(alias), "dataset_id": self.known.numbers.of(dataset["uri"])}
+            for alias in self.names(need, "name", "alias_id")
+            for dataset in asset_events.assets_of_alias(self.known.records.call_pitot, alias)
+        ]
+
+
+def leave_alias_unresolved(condition: Any, name: str) -> None:
+    """Replaces the constructor that looks up the datasets of an alias in a schedule. Pitot listens to the alias."""
+    condition.name = name
+    condition.objects = []
 
 
 class Events(DatasetSource):
