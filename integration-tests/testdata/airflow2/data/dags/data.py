@@ -61,6 +61,9 @@ with DAG("xcoms", **USUAL):
         with multiprocessing.get_context("fork").Pool(3) as pool:
             Variable.set("other", "9")
             same(pool.map(read_often, ["mark", "other", "mark"]), [{"7"}, {"9"}, {"7"}])
+            # A worker with Airflow's handler of SIGTERM can miss the signal by which the pool would end it.
+            pool.close()
+            pool.join()
         same(Variable.delete("other"), 1)
         try:
             Variable.get("other")
