@@ -18,7 +18,7 @@ from .server.settings_files import SettingsFiles
 # This variable holds what a server hands to the one that replaces it.
 HANDOVER = "PITOT_HANDOVER"
 # For each major release: the oldest that works, and the first that has not been tried.
-SUPPORTED = [((2, 10), (2, 12)), ((3, 0, 3), (3, 4))]
+SUPPORTED = [((2, 7), (2, 12)), ((3, 0, 3), (3, 4))]
 
 
 def version_problem() -> str | None:
@@ -27,7 +27,7 @@ def version_problem() -> str | None:
         return f"{sys.executable} has no Airflow; install apache-airflow, or name another Python with --python"
     if any(oldest <= version < untried for oldest, untried in SUPPORTED):
         return None
-    return f"{sys.executable} has Airflow {'.'.join(map(str, version))}, but Pitot needs 2.10 to 2.11, or 3.0.3 to 3.3"
+    return f"{sys.executable} has Airflow {'.'.join(map(str, version))}, but Pitot needs 2.7 to 2.11, or 3.0.3 to 3.3"
 
 
 def listen(folder: str) -> socket.socket:
