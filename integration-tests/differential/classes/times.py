@@ -27,8 +27,11 @@ def date_time(case: Case) -> None:
     defers = case.kind.endswith("Async")
     common.sensor(case, "retry", "later", *["never"] * defers, defers=defers)
     year = "2026" if case.situation == "met" else "2126"
+    # Airflow 2 refuses a file in which this argument is another task's output.
+    outputs = "output" if case.world.airflow == 3 else "template"
     if case.situation == "error":
-        target = case.odd_output() if case.chance(0.5) else case.spell(case.pick("soon", "2026-13-01", ""), "output")
+        is_odd = outputs == "output" and case.chance(0.5)
+        target = case.odd_output() if is_odd else case.spell(case.pick("soon", "2026-13-01", ""), outputs)
     elif defers and case.chance(0.4):
         target = soon(case)
     elif case.chance(0.25):
@@ -36,7 +39,7 @@ def date_time(case: Case) -> None:
     elif case.situation == "met" and case.chance(0.4):
         target = case.pick(*PAST)
     else:
-        target = case.spell(case.pick(*INSTANTS).replace("2026", year))
+        target = case.spell(case.pick(*INSTANTS).replace("2026", year), f"text template {outputs}")
     case.arguments["target_time"] = target
 
 
