@@ -116,6 +116,8 @@ class Case:
         # The cut is counted from the end, and never falls within the place, whose sides are compared by name.
         tail = text.rpartition(self.place)[2]
         cut = self.pick(0, len(text) - self.random.randint(0, len(tail)))
+        # A brace before the expression would be read as part of it.
+        cut = len(text[:cut].rstrip("{"))
         return f"{text[:cut]}{{{{ {self.expression(text[cut:])} }}}}"
 
     def odd_output(self) -> Code:
