@@ -85,8 +85,11 @@ def draw(case: Case) -> None:
     body: Callable[[Case], str] = case.pick(fixed, fixed, spliced, spliced, looped, with_env, with_cwd)
     out = f"{case.folder}/out"
     script = body(case).replace("OUT", out)
-    # Either way of running refuses text from a conf that bash would split.
-    case.expected = None if case.conf else case.expected
+    if case.conf:
+        # Either way of running may refuse text from a conf. That is no part of Airflow, so it gets a single try.
+        case.situation = "met"
+        case.expected = None
+        case.arguments["retries"] = 0
     case.before.append(lambda: case.world.write(out))
     case.effects["written"] = lambda: case.world.lines(out)
     if case.situation == "error":

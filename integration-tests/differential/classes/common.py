@@ -77,7 +77,8 @@ def finish(case: Case) -> None:
     if case.own_params:
         arguments["params"] = case.own_params
     if case.situation == "retry" or case.chance(0.4):
-        arguments |= {"retries": case.pick(1, 1, 2), "retry_delay": timedelta(seconds=0.2)}
+        arguments.setdefault("retries", case.pick(1, 1, 2))
+        arguments["retry_delay"] = timedelta(seconds=0.2)
     for name in [*CLASSES[case.kind].arguments, *FOR_THE_ENGINE.split()]:
         if name in HARMLESS and case.chance(0.2 if name == "do_xcom_push" else 0.06):
             arguments.setdefault(name, case.pick(*HARMLESS[name]))

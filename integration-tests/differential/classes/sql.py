@@ -68,7 +68,8 @@ def draw(case: Case) -> None:
     if case.chance(0.15):
         case.side_files[f"{table}.sql"] = query
         query = f"{table}.sql"
-    arguments["sql"] = case.output(query) if "{" not in query and query[-4:] != ".sql" and case.chance(0.1) else query
+    is_plain = "{" not in query and not query.endswith(".sql") and "parameters" not in arguments
+    arguments["sql"] = case.output(query) if is_plain and case.chance(0.15) else query
 
 
 def condition(case: Case, conn_type: str) -> str:
