@@ -42,6 +42,9 @@ class Comparison:
                 list(pool.map(self.run, self.sides))
         except (TimeoutError, RuntimeError, OSError) as error:
             return [str(error), *map(self.note, self.sides)]
+        if self.is_refused(self.sides[1]):
+            self.state = "refused"
+            return []
         with contextlib.suppress(TimeoutError):
             eventually("the callbacks", self.has_all_callbacks, CALLBACK_PATIENCE)
         reference, *others = map(self.observe, self.sides)
@@ -64,6 +67,11 @@ class Comparison:
     def note(self, side: Case) -> str:
         task = self.task(side)
         return f"{side.place} is {task['state']}: {shorten(task.get('note'))}"
+
+    def is_refused(self, side: Case) -> bool:
+        """Returns whether the task has failed, and said so, rather than let bash take a conf's text apart."""
+        task = self.task(side)
+        return bool(side.conf) and task["state"] == "failed" and (task["note"] or "").startswith("outside text")
 
     def is_native(self, side: Case) -> bool:
         return bool(re.fullmatch(r"wait_\w+|bash|empty|trigger_dag", self.task(side)["kind"]))

@@ -24,6 +24,8 @@ HOLES = {
     "WORDS": "text data",
     "ITEMS": "list data",
     "VALUE": "text int float bool none list data",
+    # A fallback that is a missing key would be an error in Airflow, and None in Pitot.
+    "FALLBACK": "text int float bool none list",
     "PRINTED": "text int float bool none list data date moment naive day lazy",
 }
 CHOICES = {
@@ -76,13 +78,14 @@ EXPRESSIONS = {
     """,
     "list": "WORDS.split(); WORDS.split(TEXT); WORDS.rsplit(TEXT, INT); [TEXT]; [TEXT, TEXT]; [TEXT, TEXT, TEXT]",
     "data": """
-        params.KEY; params[TEXT]; params.get(TEXT); params.get(TEXT, VALUE); dag_run.conf
+        params.KEY; params[TEXT]; params.get(TEXT); params.get(TEXT, FALLBACK); dag_run.conf
         var.json.KEY; conn.KEY.host; conn.KEY.login; conn.KEY.schema; conn.KEY.port; conn.KEY.extra_dejson
         ti.xcom_pull(TASK); ti.xcom_pull(task_ids=TASK); ti.xcom_pull(TASK, key=XCOM_KEY)
         ti.xcom_pull(task_ids=TASK, key=XCOM_KEY); task_instance.xcom_pull(TASK); task_instance.xcom_pull(task_ids=TASK)
         task_instance.xcom_pull(TASK, key=XCOM_KEY); task_instance.xcom_pull(task_ids=TASK, key=XCOM_KEY)
         task_instance.xcom_pull(task_ids=TASK, dag_id=OWN_DAG, key=XCOM_KEY)
-        DATA.KEY; DATA[TEXT]; DATA[INT]; DATA[INT:INT]; DATA[:INT]; DATA[INT:]; DATA.get(TEXT); DATA.get(TEXT, VALUE)
+        DATA.KEY; DATA[TEXT]; DATA[INT]; DATA[INT:INT]; DATA[:INT]; DATA[INT:]; DATA.get(TEXT)
+        DATA.get(TEXT, FALLBACK)
         DATA + INT; DATA - INT; DATA | first; DATA | last
         DATA | default(VALUE); DATA | default(VALUE, true); VALUE or VALUE; VALUE and VALUE; VALUE if VALUE else VALUE
     """,

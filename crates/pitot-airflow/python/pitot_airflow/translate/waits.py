@@ -24,7 +24,7 @@ ONE_QUERY = re.compile(r"[\s(]*(select\b|with\b|\{[{%])[^;]*;?\s*", re.IGNORECAS
 # An ExternalTaskSensor leaves this XCom for a link on Airflow's page. A native wait does not.
 RUN_IDS_KEY = "external_run_ids"
 # Before this release of its provider, soft_fail made an HttpSensor skip on an error too.
-HTTP_FAILS_ON_ERRORS = (5, 3)
+HTTP_FAILS_ON_ERRORS = (5, 0)
 
 
 def objects(paths: list[str], matching: str) -> Json:
