@@ -8,13 +8,13 @@ use super::args::{bind, split, within};
 use super::operators::as_float;
 use super::print::text;
 use super::typed::Foreign;
-use super::{Result, defined, excerpt, fail, format, items, json, methods, pairs};
+use super::{Result, defined, excerpt, fail, format, items, json, methods, pairs, reserve};
 use crate::dates::{DATE_FORMATS, Moment};
 use crate::escape;
 
 type Filter = fn(&State, &[Value]) -> Result<Value>;
 
-const FILTERS: [(&str, Filter); 20] = [
+const FILTERS: [(&str, Filter); 25] = [
     ("center", center),
     ("count", length),
     ("d", default),
@@ -28,11 +28,16 @@ const FILTERS: [(&str, Filter); 20] = [
     ("int", int),
     ("join", join),
     ("length", length),
+    ("lower", |state, args| Ok(keeping_safety(args, only_text(state, args)?.to_lowercase()))),
     ("need_text", need_text),
     ("random", random),
+    ("replace", replace),
+    ("safe", |state, args| only_text(state, args).map(Value::from_safe_string)),
     ("string", |state, args| only_text(state, args).map(Value::from)),
     ("tojson", |state, args| json::tojson(state, args).map(Value::from)),
+    ("trim", trim),
     ("truncate", truncate),
+    ("upper", |state, args| Ok(keeping_safety(args, only_text(state, args)?.to_uppercase()))),
     ("urlencode", urlencode),
     ("wordcount", wordcount),
 ];
@@ -54,7 +59,7 @@ pub fn add_to(environment: &mut Environment<'static>) {
 
 /// Returns the names to suggest for a mistyped filter.
 pub fn everyday<'a>() -> impl Iterator<Item = &'a str> {
-    let builtin = ["first", "last", "list", "lower", "map", "replace", "round", "safe", "sort", "trim", "upper"];
+    let builtin = ["first", "last", "list", "map", "round", "sort"];
     FILTERS.iter().map(|(name, _)| *name).chain(DATE_FORMATS.iter().map(|(name, _)| *name)).chain(builtin)
 }
 
@@ -76,6 +81,34 @@ fn need_text(state: &State, args: &[Value]) -> Result<Value> {
     }
     let shown = excerpt(&text(state, value)?);
     Err(fail(format!("this argument must be a text, but the other task's output has another type: {shown}")))
+}
+
+/// Returns `result` as a value that is marked safe if the filtered value was.
+fn keeping_safety(args: &[Value], result: String) -> Value {
+    if args.first().is_some_and(Value::is_safe) { Value::from_safe_string(result) } else { result.into() }
+}
+
+fn trim(state: &State, args: &[Value]) -> Result<Value> {
+    let (value, own) = subject(args)?;
+    let [chars] = bind(own, ["chars"])?;
+    let whole = text(state, value)?;
+    let trimmed = match chars.optional(|chars| chars.text())? {
+        Some(chars) => whole.trim_matches(|character: char| chars.contains(character)),
+        None => whole.trim(),
+    };
+    Ok(keeping_safety(args, trimmed.to_owned()))
+}
+
+fn replace(state: &State, args: &[Value]) -> Result<Value> {
+    let (value, own) = subject(args)?;
+    let [old, new, count] = bind(own, ["old", "new", "count"])?;
+    let whole = text(state, value)?;
+    let old = text(state, old.value()?)?;
+    let new = text(state, new.value()?)?;
+    let count = usize::try_from(count.int_or(-1)?).unwrap_or(usize::MAX);
+    let found = whole.matches(old.as_str()).take(count).count();
+    reserve(state, (whole.len() - found * old.len()).saturating_add(found.saturating_mul(new.len())))?;
+    Ok(whole.replacen(old.as_str(), &new, count).into())
 }
 
 fn center(state: &State, args: &[Value]) -> Result<Value> {
