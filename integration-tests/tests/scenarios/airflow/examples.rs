@@ -24,7 +24,9 @@ struct Examples {
     recorded: &'static str,
     /// Under `airflow dags test` no other DAG has run, so these DAGs run before the events that they look for exist.
     readers: [&'static str; 2],
-    /// The DAGs that are known to end differently. docs/from-airflow.md gives the reasons.
+    /// The DAGs that Pitot refuses, since their asset clashes with that of another example.
+    refused: &'static [&'static str],
+    /// The other DAGs that are known to end differently. docs/from-airflow.md gives the reasons.
     different: &'static [&'static str],
 }
 
@@ -34,6 +36,11 @@ async fn the_example_dags_end_as_under_airflow_3() {
         python: venv_program("python"),
         recorded: include_str!("../../../testdata/airflow_examples.jsonl"),
         readers: ["read_asset_event", "read_asset_event_from_classic"],
+        refused: &[
+            "asset_with_extra_by_context",
+            "asset_with_extra_by_yield",
+            "asset_with_extra_from_classic_operator",
+        ],
         different: &[
             "example_external_task",
             "example_external_task_marker_child",
@@ -50,6 +57,7 @@ async fn the_example_dags_end_as_under_airflow_2() {
         python: airflow2_program("python"),
         recorded: include_str!("../../../testdata/airflow2_examples.jsonl"),
         readers: ["read_dataset_event", "read_dataset_event_from_classic"],
+        refused: &[],
         different: &["example_external_task_marker_child", "example_sensors", "example_subdag_operator"],
     };
     compare(with_airflow_2(Pitot::builder()), &examples).await;
@@ -88,6 +96,8 @@ async fn compare(builder: PitotBuilder, examples: &Examples) {
     pitot.set_env("AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION", "True");
     script(&pitot, examples, "copy", &[]).await;
     let mut expected = by_dag(examples.recorded);
+    let total = expected.len();
+    expected.retain(|dag, _| !examples.refused.contains(&dag.as_str()));
     pitot.start().await;
     eventually_within(WAIT_LIMIT, "exactly the recorded DAGs", async || {
         let dags = column(list(&pitot.exec("dags --json").await.json()), "dag");
@@ -118,5 +128,5 @@ async fn compare(builder: PitotBuilder, examples: &Examples) {
     let different = Vec::from_iter(expected.keys().filter(|&dag| endings[dag] != expected[dag]));
     let shown = Vec::from_iter(different.iter().map(|&dag| format!("{}\n{}", expected[dag], endings[dag])));
     assert_eq!(different, examples.different, "Airflow, then Pitot:\n{}", shown.join("\n\n"));
-    assert!(different.len() * 10 <= expected.len());
+    assert!((different.len() + examples.refused.len()) * 10 <= total);
 }
