@@ -125,8 +125,13 @@ def run(options: argparse.Namespace, root: Path) -> list[str]:
     for trial in trials:
         trial.write()
     running = world.pitot.running(options.pitot, options.python, root, environment(world, comparisons))
-    with ThreadPoolExecutor(options.at_once) as pool, running:
-        faults = [fault for found in pool.map(report, trials) for fault in found]
+    # Under a short execution_timeout, what Airflow's class gets done depends on its share of the machine.
+    hurried = [comparison for comparison in comparisons if comparison.is_hurried()]
+    faults = []
+    with running:
+        for batch, at_once in [([one for one in trials if one not in hurried], options.at_once), (hurried, 2)]:
+            with ThreadPoolExecutor(at_once) as pool:
+                faults += [fault for found in pool.map(report, batch) for fault in found]
     states = dict(collections.Counter(comparison.state for comparison in comparisons))
     print(f"Airflow {world.airflow}, seed {options.seed}: {len(numbers)} cases {states}, {options.templates} templates")
     return faults

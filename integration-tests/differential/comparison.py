@@ -5,6 +5,7 @@ import json
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from typing import Any
 
 from . import dag_file
@@ -29,6 +30,10 @@ class Comparison:
         self.ended_early: set[str] = set()
         # How the reference ended.
         self.state = "unknown"
+
+    def is_hurried(self) -> bool:
+        limit = self.sides[0].arguments.get("execution_timeout")
+        return limit is not None and limit < timedelta(minutes=1)
 
     def write(self) -> None:
         for side in self.sides:

@@ -39,7 +39,7 @@ fn raise_for(
 }
 
 /// Raises the alert for the state in which an instance's try has just ended.
-pub(crate) fn try_ended(run: &ActiveRun, index: InstanceIndex, now: Time, batch: &mut OpenBatch) {
+pub(crate) fn try_ended(run: &ActiveRun, index: InstanceIndex, cause: Option<AlertCause>, now: Time, batch: &mut OpenBatch) {
     let alerts = &run.task(index).alerts;
     let instance = run.instance(index);
     let (kind, senders, verb) = match instance.state {
@@ -59,20 +59,15 @@ pub(crate) fn try_ended(run: &ActiveRun, index: InstanceIndex, now: Time, batch:
     if !senders.is_empty() {
         let title = format!("Task {} of {} {verb}", run.label(index), run.record.dag);
         let message = instance.note.as_deref().unwrap_or_default().to_owned();
-        let cause = passed_timeout(run, index, now).filter(|_| matches!(kind, AlertKind::Failure | AlertKind::Retry));
+        let cause = cause.or(took_too_long(run, index, now).then_some(AlertCause::ExecutionTimeout));
         raise_for(run, Some(index), new_alert(kind, now, title, message), cause, senders, batch);
     }
 }
 
-/// Returns which of its time limits an instance's latest try has passed, if any.
-fn passed_timeout(run: &ActiveRun, index: InstanceIndex, now: Time) -> Option<AlertCause> {
+/// Whether an instance's latest try has lasted for its whole `execution_timeout`.
+fn took_too_long(run: &ActiveRun, index: InstanceIndex, now: Time) -> bool {
     let limit = run.instance(index).started_at.zip(run.task(index).execution_timeout);
-    if limit.is_some_and(|(started, limit)| later(started, limit) <= now) {
-        return Some(AlertCause::ExecutionTimeout);
-    }
-    // Airflow 2 reports the timeout of a deferred sensor as an ordinary failure.
-    let deadline = run.wait_deadline(index).filter(|_| !run.task(index).wait_policy.retries_after_timeout);
-    deadline.is_some_and(|deadline| deadline <= now).then_some(AlertCause::WaitTimeout)
+    limit.is_some_and(|(started, limit)| later(started, limit) <= now)
 }
 
 pub(crate) fn run_ended(run: &ActiveRun, cause: Option<AlertCause>, now: Time, batch: &mut OpenBatch) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use pitot_model::DatasetName;
 use pitot_model::definition::{Action, Sensor};
 use pitot_model::record::{
-    Emission, InstanceIndex, NeedMet, NewEvent, Origin, Outcome, Producer, RunKey, Success, TaskInstance, TaskState,
+    AlertCause, Emission, InstanceIndex, NeedMet, NewEvent, Origin, Outcome, Producer, RunKey, Success, TaskInstance, TaskState,
 };
 use pitot_model::scheduling::TaskRow;
 use pitot_model::time::{Time, between, later, show_duration};
@@ -30,7 +30,7 @@ impl Engine {
                 }
                 Err(error) => self.fail_try(key, index, &error.to_string(), None),
             },
-            Outcome::Skipped { reason } => self.end_with_alert(key, index, TaskState::Skipped, &reason),
+            Outcome::Skipped { reason } => self.end_with_alert(key, index, TaskState::Skipped, &reason, None),
             Outcome::Failed { reason } => self.fail_try(key, index, &reason, None),
             // Advice without a delay means that no try is to follow, whatever retries are left.
             Outcome::FailedWithAdvice { reason, retry_after: None } => self.fail(key, index, &reason),
@@ -74,11 +74,11 @@ impl Engine {
         let is_retried = wait_policy.retries_after_timeout || (unsure && run.plan.dag.airflow.is_some());
         let note = format!("timed out after {}: {last_seen}", show_duration(wait_policy.timeout));
         if wait_policy.soft_fail && !unsure {
-            self.end_with_alert(key, index, TaskState::Skipped, &note);
+            self.end_with_alert(key, index, TaskState::Skipped, &note, None);
         } else if is_retried {
             self.fail_try(key, index, &note, None);
         } else {
-            self.fail(key, index, &note);
+            self.end_with_alert(key, index, TaskState::Failed, &note, Some(AlertCause::WaitTimeout));
         }
     }
 
@@ -92,7 +92,7 @@ impl Engine {
         let row = run.row(index);
         let ended = TaskInstance { state: TaskState::Failed, due_at: None, ..row.instance };
         self.batch.add_past_try(TaskRow { instance: ended, ..row });
-        alerts::try_ended(run, index, self.now, &mut self.batch);
+        alerts::try_ended(run, index, None, self.now, &mut self.batch);
     }
 
     /// Leaves an instance in `state` for the time `span`, or until its wait times out if that comes first.
@@ -105,12 +105,12 @@ impl Engine {
 
     /// Fails an instance without a retry.
     pub(crate) fn fail(&mut self, key: RunKey, index: InstanceIndex, reason: &str) {
-        self.end_with_alert(key, index, TaskState::Failed, reason);
+        self.end_with_alert(key, index, TaskState::Failed, reason, None);
     }
 
-    fn end_with_alert(&mut self, key: RunKey, index: InstanceIndex, state: TaskState, reason: &str) {
+    fn end_with_alert(&mut self, key: RunKey, index: InstanceIndex, state: TaskState, reason: &str, cause: Option<AlertCause>) {
         self.set_task_state(key, index, state, Some(reason));
-        alerts::try_ended(&self.runs[key], index, self.now, &mut self.batch);
+        alerts::try_ended(&self.runs[key], index, cause, self.now, &mut self.batch);
         self.propagate_end(key, index);
     }
 
@@ -150,7 +150,7 @@ impl Engine {
         } else {
             self.skip_tasks(key, index, skipped);
         }
-        alerts::try_ended(&self.runs[key], index, self.now, &mut self.batch);
+        alerts::try_ended(&self.runs[key], index, None, self.now, &mut self.batch);
         self.propagate_end(key, index);
     }
 
