@@ -39,7 +39,13 @@ fn raise_for(
 }
 
 /// Raises the alert for the state in which an instance's try has just ended.
-pub(crate) fn try_ended(run: &ActiveRun, index: InstanceIndex, cause: Option<AlertCause>, now: Time, batch: &mut OpenBatch) {
+pub(crate) fn try_ended(
+    run: &ActiveRun,
+    index: InstanceIndex,
+    cause: Option<AlertCause>,
+    now: Time,
+    batch: &mut OpenBatch,
+) {
     let alerts = &run.task(index).alerts;
     let instance = run.instance(index);
     let (kind, senders, verb) = match instance.state {

@@ -12,7 +12,7 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::Response;
 use indexmap::IndexMap;
 use pitot_connect::Vault;
-use pitot_model::definition::RunRequest;
+use pitot_model::definition::{Dag, RunRequest};
 use pitot_model::record::RunKey;
 use pitot_model::scheduling::Command;
 use pitot_model::sealed;
@@ -111,6 +111,15 @@ impl Server {
         Ok(self.store.used_secrets(runs).await?)
     }
 
+    /// Returns a DAG's latest definition, for a command that has not been sent yet.
+    pub(crate) async fn definition_before_command(&self, dag: &str) -> Result<Option<Arc<Dag>>, Problem> {
+        let found = self.store.dag(dag).await.map_err(|error| {
+            let problem = Problem::from(error);
+            Problem { detail: format!("{}; nothing was changed", problem.detail), ..problem }
+        });
+        Ok(found?.map(|(_, definition)| definition))
+    }
+
     /// Checks a request for runs against the DAG's `allowed_run_types`, and seals the secrets in its conf.
     pub(crate) async fn with_sealed_conf(&self, mut command: Command) -> Result<Command, Problem> {
         let (dag, conf, request) = match &mut command {
@@ -118,7 +127,7 @@ impl Server {
             Command::Backfill { dag, backfill } => (dag, &mut backfill.conf, RunRequest::Backfill),
             _ => return Ok(command),
         };
-        let definition = self.store.dag(dag).await?.map(|(_, definition)| definition);
+        let definition = self.definition_before_command(dag).await?;
         if let Some(definition) = &definition {
             definition.rules.check(request).map_err(Problem::invalid)?;
         }

@@ -4,6 +4,9 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+/// A thread that waits for a stopped child, as in `vfork`, never stops itself.
+const STOP_WAIT: std::time::Duration = std::time::Duration::from_secs(5);
+
 /// A process. Its start time tells it from a later one with the same number.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Member {
@@ -43,6 +46,18 @@ pub(crate) fn signal(pid: u32, signal: Signal) {
         // Signalling fails only for a process that has just gone.
         kill_process(pid, signal).ok();
     }
+    // On a busy machine, a process's other threads go on for a while after it was told to stop.
+    let began = std::time::Instant::now();
+    while signal == Signal::STOP && has_a_live_thread(pid) && began.elapsed() < STOP_WAIT {
+        std::thread::yield_now();
+    }
+}
+
+/// Whether any thread of the process has neither stopped nor ended.
+fn has_a_live_thread(pid: u32) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("stat")).ok());
+    stats.any(|stat| stat.rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['T', 'Z', 'X'])))
 }
 
 /// Those of `roots` that still exist, and all their descendants.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use pitot_model::DatasetName;
 use pitot_model::definition::{Action, Sensor};
 use pitot_model::record::{
-    AlertCause, Emission, InstanceIndex, NeedMet, NewEvent, Origin, Outcome, Producer, RunKey, Success, TaskInstance, TaskState,
+    AlertCause, Emission, InstanceIndex, NeedMet, NewEvent, Origin, Outcome, Producer, RunKey, Success, TaskInstance,
+    TaskState,
 };
 use pitot_model::scheduling::TaskRow;
 use pitot_model::time::{Time, between, later, show_duration};
@@ -108,7 +109,14 @@ impl Engine {
         self.end_with_alert(key, index, TaskState::Failed, reason, None);
     }
 
-    fn end_with_alert(&mut self, key: RunKey, index: InstanceIndex, state: TaskState, reason: &str, cause: Option<AlertCause>) {
+    fn end_with_alert(
+        &mut self,
+        key: RunKey,
+        index: InstanceIndex,
+        state: TaskState,
+        reason: &str,
+        cause: Option<AlertCause>,
+    ) {
         self.set_task_state(key, index, state, Some(reason));
         alerts::try_ended(&self.runs[key], index, cause, self.now, &mut self.batch);
         self.propagate_end(key, index);

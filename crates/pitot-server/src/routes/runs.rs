@@ -33,7 +33,7 @@ pub async fn trigger(
     let run_id = match run_id {
         Some(given) => Some(RunId::from(given.trim())),
         None => {
-            match server.store.dag(&dag).await.ok().flatten().map(|(_, dag)| dag).filter(|dag| dag.airflow.is_some()) {
+            match server.definition_before_command(&dag).await?.filter(|dag| dag.airflow.is_some()) {
                 Some(dag) if dag.asks_python_for_manual_runs() => None,
                 // Airflow 2 names a manual run by its logical date, and Airflow 3 by the time of the trigger.
                 Some(dag) if dag.names_runs_by_date && partition.is_none() => {

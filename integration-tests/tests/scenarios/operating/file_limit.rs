@@ -18,7 +18,7 @@ tasks:
 import resource
 from airflow.sdk import DAG, task
 
-with DAG('decorated'):
+with DAG('decorated', is_paused_upon_creation=False):
     @task
     def soft():
         return resource.getrlimit(resource.RLIMIT_NOFILE)[0]

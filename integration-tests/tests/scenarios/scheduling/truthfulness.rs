@@ -172,8 +172,10 @@ async fn a_command_that_no_scheduler_took_is_withdrawn() {
     eventually("the scheduler to fail", async || (pitot.metric("pitot_scheduler_leading").await == 0.0).then_some(()))
         .await;
 
-    let refused = pitot.post("/api/v1/dags/d/runs", json!({})).await;
-    assert!(refused.status == 503 && refused.text.contains("nothing was changed"), "{}", refused.text);
+    let commands = ["/api/v1/dags/d/runs", "/api/v1/dags/d/pause"].map(|path| pitot.post(path, json!({})));
+    for refused in futures::future::join_all(commands).await {
+        assert!(refused.status == 503 && refused.text.contains("nothing was changed"), "{}", refused.text);
+    }
 
     link.mend();
     pitot.trigger("d", json!({})).await;

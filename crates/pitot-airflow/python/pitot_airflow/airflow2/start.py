@@ -60,8 +60,6 @@ def adapt_models() -> None:
     sqlalchemy.event.listen(models.DagModel, "load", dags.hide_unknown_attributes)
     # Pitot itself stops the other tasks for `fail_stop`.
     taskinstance._stop_remaining_tasks = do_nothing
-    if airflow_version() >= (2, 10):
-        find("airflow.datasets:_DatasetAliasCondition").__init__ = keep_alias_unresolved
     # Only Airflow's web page shows the rendered fields.
     RenderedTaskInstanceFields.write = do_nothing
     RenderedTaskInstanceFields.delete_old_records = staticmethod(do_nothing)
@@ -69,12 +67,6 @@ def adapt_models() -> None:
         # Pitot itself keeps the earlier tries of a task.
         find("airflow.models.taskinstancehistory:TaskInstanceHistory").record_ti = staticmethod(do_nothing)
         find("airflow.datasets:_DatasetAliasCondition").__init__ = datasets.leave_alias_unresolved
-
-
-def keep_alias_unresolved(condition: Any, name: str) -> None:
-    """A DAG listens to an alias itself, so its schedule need not look up the alias's datasets while its file loads."""
-    condition.name = name
-    condition.objects = []
 
 
 def do_nothing(*given: Any, **named: Any) -> None:
