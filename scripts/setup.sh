@@ -94,6 +94,7 @@ begin_setup() {
         install_page_tools
         install_from_conda minio minio-server
         install_from_conda docker-compose docker-compose
+        install_from_conda vault vault
     ) 9>"$cache/setup.lock" &
     setup_pid=$!
     # A failed compilation must not leave a package manager at work behind the prompt.

@@ -1,5 +1,7 @@
 //! One job in a fork of the fork server, from its order to its end.
 
+use std::time::Duration;
+
 use pitot_model::definition::AirflowFile;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -18,6 +20,8 @@ pub(crate) struct Job {
     /// The messages to Python. The channel is unbounded, since a fork that is busy writing to Pitot reads nothing.
     pub orders: mpsc::UnboundedSender<Value>,
     unread_files: UnreadFiles,
+    /// How long the process may be silent. The time for which it waits for an answer does not count.
+    pub frozen_after: Option<Duration>,
     _writing: JoinSet<()>,
 }
 
@@ -103,13 +107,21 @@ impl Job {
             lines: BufReader::new(reading).lines(),
             orders,
             unread_files: airflow.unread_files.clone(),
+            frozen_after: None,
             _writing: tasks,
         })
     }
 
+    /// Returns `None` once the process has closed its socket.
+    async fn next_line(&mut self) -> Result<Option<String>, Error> {
+        let limit = self.frozen_after.unwrap_or(Duration::MAX);
+        let line = tokio::time::timeout(limit, self.lines.next_line()).await;
+        Ok(line.map_err(|_| Error::Crashed("its Python process froze".to_owned()))?.ok().flatten())
+    }
+
     /// Answers the job's requests until it reports something or ends. It is not safe to cancel this and call it again.
     pub async fn next_update(&mut self, task_api: &TaskApi, observer: &impl Observer) -> Result<JobUpdate, Error> {
-        while let Ok(Some(line)) = self.lines.next_line().await {
+        while let Some(line) = self.next_line().await? {
             let message = Message::parse(&line)?;
             match message {
                 Message::Started(pid) => observer.started(pid),

@@ -111,7 +111,7 @@ impl Reader {
         let inputs = entry.inputs.into_iter().map(unchanged).collect::<Option<Vec<Input>>>()?;
         // Looking the secrets up through this handle makes it mask the short ones too.
         let task_api = self.task_api.recording_reads();
-        if entry.secrets_read.iter().any(|earlier| task_api.has_changed(earlier)) {
+        if !entry.secrets_read.iter().all(|earlier| task_api.is_known_to_be_unchanged(earlier)) {
             return None;
         }
         let described = serde_json::from_value(entry.description).ok()?;

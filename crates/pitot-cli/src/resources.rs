@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, bail};
 use pitot_airflow::{Airflow, TaskApi};
 use pitot_bus::Bus;
-use pitot_connect::{SecretKey, Vault};
+use pitot_connect::{HashicorpSettings, HashicorpVault, SecretKey, Vault};
 use pitot_model::cluster::LeaseTiming;
 use pitot_store::Store;
 
-use crate::settings::Settings;
+use crate::settings::{Settings, variable};
 use crate::state::{ChosenStore, SECRET_KEY, StateFolder, TOKEN};
 
 pub struct Resources {
@@ -29,7 +29,7 @@ impl Resources {
         let token = state.secret(&TOKEN)?;
         let key = secret_key.map_or_else(|| state.secret(&SECRET_KEY), Ok)?;
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
-        let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
+        let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect(), settings)?);
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;
         let location = chosen.location()?;
         let store = Store::open(location, lease_timing.lease).await?;
@@ -49,9 +49,19 @@ impl Resources {
     }
 }
 
-/// A vault with this process's environment in it.
-pub fn vault(key: SecretKey, own_secrets: Vec<String>) -> Vault {
+/// Returns a vault that has this process's environment in it, and that asks HashiCorp Vault if the settings name one.
+pub fn vault(key: SecretKey, mut own_secrets: Vec<String>, settings: &Settings) -> Result<Vault> {
     let environment =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Vault::new(key, environment, own_secrets)
+    let Some(hashicorp) = &settings.hashicorp_vault else {
+        // A process that lacked the table would quietly use other values than the rest of its cluster.
+        if let Some(name) = HashicorpSettings::VARIABLES.into_iter().find(|name| variable(name).is_some()) {
+            bail!("{name} is set, but the settings file has no [vault] table");
+        }
+        return Ok(Vault::new(key, environment, own_secrets));
+    };
+    let source =
+        HashicorpVault::new(hashicorp.clone(), variable).context("the settings under [vault] are not valid")?;
+    own_secrets.extend(source.credential());
+    Ok(Vault::new(key, environment, own_secrets).with_source(source, hashicorp.cache_ttl()))
 }

@@ -46,60 +46,66 @@ impl Clients {
     /// Returns the client of a bucket, without making a request to it. Without `conn`, the credentials come from the
     /// AWS default chain.
     pub async fn s3(&self, conn: Option<&str>, bucket: &str) -> Result<Bucket, Fault> {
-        self.aws(conn)?.bucket(bucket).await
+        self.aws(conn).await?.bucket(bucket).await
     }
 
     /// Returns the client of a queue. Without `conn`, the credentials come from the AWS default chain.
     pub async fn sqs(&self, conn: Option<&str>, queue_url: &str) -> Result<Queue, Fault> {
-        self.aws(conn)?.queue(queue_url).await
-    }
-
-    /// Returns a connection's SQL dialect without connecting. Fails if it is not a database's.
-    pub fn dialect(&self, conn: &str) -> Result<Dialect, Fault> {
-        Dialect::of(&*self.vault.resolve(conn)?)
+        self.aws(conn).await?.queue(queue_url).await
     }
 
     /// Returns the client of a database. No session is opened until a statement needs one.
     pub async fn sql(&self, conn: &str) -> Result<Database, Fault> {
-        self.databases.get(self.vault.resolve(conn)?, |connection| {
+        self.databases.get(self.vault.fetch_connection(conn).await?, |connection| {
             Database::new(connection, self.vault.for_connection(connection))
         })
     }
 
     /// Returns an HTTP client. Without `conn`, it has no credentials and takes only absolute URLs.
-    pub fn http(&self, conn: Option<&str>) -> Result<Http, Fault> {
+    pub async fn http(&self, conn: Option<&str>) -> Result<Http, Fault> {
         match conn {
-            Some(id) => self.over_http(&self.web_services, id, Http::new),
+            Some(id) => self.over_http(&self.web_services, self.vault.fetch_connection(id).await?, Http::new),
             None => Ok(Http::plain(self.transport()?)),
         }
+    }
+
+    /// Returns the scheme, host and port that a request goes to, by what was last known of the connection. The result
+    /// is empty if that is nothing, or if the URL is not valid.
+    pub fn origin(&self, conn: Option<&str>, request: &Request) -> String {
+        let http = match conn {
+            Some(id) => (self.vault.last_known_connection(id))
+                .and_then(|connection| self.over_http(&self.web_services, connection, Http::new).ok()),
+            None => self.transport().ok().map(Http::plain),
+        };
+        http.map(|http| http.origin(request)).unwrap_or_default()
     }
 
     /// Sends a request as Airflow's `HttpHook` would. Its URL is an endpoint, and the reply has only the start of its
     /// body.
     pub async fn send_as_in_airflow(&self, conn: &str, request: &Request) -> Result<Reply, Fault> {
-        let connection = self.vault.resolve(conn)?;
+        let connection = self.vault.fetch_connection(conn).await?;
         connection.check_as_in_airflow()?;
-        self.http(Some(conn))?.send_as_in_airflow(&connection, request).await
+        self.http(Some(conn)).await?.send_as_in_airflow(&connection, request).await
     }
 
     /// Returns the client of an outside Airflow 3. It signs in at its first request.
-    pub fn airflow(&self, conn: &str) -> Result<Airflow, Fault> {
-        self.over_http(&self.airflows, conn, Airflow::new)
+    pub async fn airflow(&self, conn: &str) -> Result<Airflow, Fault> {
+        self.over_http(&self.airflows, self.vault.fetch_connection(conn).await?, Airflow::new)
     }
 
     /// Returns a WebHDFS client for the name nodes that the connection's host lists.
-    pub fn hdfs(&self, conn: &str) -> Result<Hdfs, Fault> {
-        self.over_http(&self.name_nodes, conn, Hdfs::new)
+    pub async fn hdfs(&self, conn: &str) -> Result<Hdfs, Fault> {
+        self.over_http(&self.name_nodes, self.vault.fetch_connection(conn).await?, Hdfs::new)
     }
 
     /// Makes a harmless request through the connection, and says what answered.
     pub async fn test(&self, conn: &str) -> Result<String, Fault> {
-        let connection = self.vault.resolve(conn)?;
+        let connection = self.vault.fetch_connection(conn).await?;
         let outcome = match connection.conn_type.as_str() {
-            "aws" | "s3" => self.aws(Some(conn))?.test().await,
+            "aws" | "s3" => self.aws(Some(conn)).await?.test().await,
             "http" | "https" | "generic" => self.test_http(conn).await,
-            "airflow" => self.airflow(conn)?.test().await,
-            "webhdfs" | "swebhdfs" | "hdfs" => self.hdfs(conn)?.test().await,
+            "airflow" => self.airflow(conn).await?.test().await,
+            "webhdfs" | "swebhdfs" | "hdfs" => self.hdfs(conn).await?.test().await,
             "smtp" | "email" | "slack" | "slackwebhook" | "telegram" => self.test_sender(&connection).await,
             _ if Dialect::of(&connection).is_ok() => self.sql(conn).await?.test().await,
             other => Err(connection.fault(format_args!("has the type {other}, which only templates can use"))),
@@ -109,7 +115,7 @@ impl Clients {
     }
 
     async fn test_http(&self, conn: &str) -> Result<String, Fault> {
-        let http = self.http(Some(conn))?;
+        let http = self.http(Some(conn)).await?;
         let request = Request::get("");
         let reply = http.send(&request).await?;
         // Many services have nothing at their base URL, so a 404 still shows that they answer.
@@ -119,19 +125,18 @@ impl Clients {
         }
     }
 
-    pub(crate) fn chat(&self, conn: &str) -> Result<Http, Fault> {
-        self.over_http(&self.chats, conn, Http::hiding_path)
+    pub(crate) async fn chat(&self, conn: &str) -> Result<Http, Fault> {
+        self.over_http(&self.chats, self.vault.fetch_connection(conn).await?, Http::hiding_path)
     }
 
-    /// Returns the cached client of `conn`, or calls `make` with a transport that has the connection's certificates and
+    /// Returns the cached client of `connection`, or calls `make` with a transport that has its certificates and
     /// proxies.
     fn over_http<T: Clone>(
         &self,
         cache: &Cache<T>,
-        conn: &str,
+        connection: Arc<Connection>,
         make: fn(Transport, &Connection) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let connection = self.vault.resolve(conn)?;
         let route = Route::of_http(&connection)?;
         cache.get_with_files(connection, route.stamps(), |connection| {
             let transport = match route.is_default() {
@@ -146,11 +151,11 @@ impl Clients {
         self.transport.get_or_init(|| Transport::new(self.vault.clone())).clone()
     }
 
-    fn aws(&self, conn: Option<&str>) -> Result<Arc<Aws>, Fault> {
+    async fn aws(&self, conn: Option<&str>) -> Result<Arc<Aws>, Fault> {
         let make =
             |connection: Connection| Arc::new(Aws::new(connection.clone(), self.vault.for_connection(&connection)));
         let Some(id) = conn else { return Ok(self.default_aws.get_or_init(|| make(Connection::default())).clone()) };
-        self.aws.get(self.vault.resolve(id)?, |connection| {
+        self.aws.get(self.vault.fetch_connection(id).await?, |connection| {
             connection.expect_type(&["aws", "s3"])?;
             Ok(make(connection.clone()))
         })

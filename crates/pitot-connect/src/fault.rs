@@ -15,6 +15,7 @@ pub struct Fault {
     denied: bool,
     missing_bucket: bool,
     unanswered: bool,
+    secrets_outage: bool,
 }
 
 /// Whether trying again can help.
@@ -56,6 +57,7 @@ impl Fault {
             denied: false,
             missing_bucket: false,
             unanswered: false,
+            secrets_outage: false,
         }
     }
 
@@ -81,6 +83,21 @@ impl Fault {
 
     pub(crate) fn unanswered(self) -> Self {
         Self { unanswered: true, ..self }
+    }
+
+    /// Whether the source of connections and variables gave no answer, so that the service itself was never asked.
+    pub fn is_secrets_outage(&self) -> bool {
+        self.secrets_outage
+    }
+
+    pub(crate) fn secrets_outage(message: String) -> Self {
+        Self { secrets_outage: true, ..Self::transient(message) }
+    }
+
+    /// Makes a service's fault permanent, for a wait that every such fault must fail. An outage of the source of
+    /// secrets stays transient.
+    pub fn into_permanent(self) -> Self {
+        if self.secrets_outage { self } else { Self { kind: FaultKind::Permanent, ..self } }
     }
 
     /// Returns how long the service asked its client to wait, if it said.

@@ -1,6 +1,7 @@
 //! Connections, secrets, and the shared clients of outside services.
 //!
-//! The [`Vault`] knows every connection and variable. [`Clients`] makes a client from a connection on first use.
+//! The [`Vault`] knows every connection and variable. It may ask a [`SecretSource`] for them, such as
+//! [`HashicorpVault`]. [`Clients`] makes a client from a connection on first use.
 //! Every failure is a [`Fault`], which says whether trying again can help; nothing here retries or backs off. The crate
 //! knows nothing of the store, the bus or scheduling: its callers load the vault and decide when to ask.
 
@@ -10,6 +11,7 @@ mod aws;
 mod clients;
 mod connection;
 mod fault;
+mod hashicorp;
 mod http;
 pub mod notification;
 mod render;
@@ -26,10 +28,11 @@ pub use aws::{Bucket, Listing, Object, Page, Queue, QueueMessage};
 pub use clients::Clients;
 pub use connection::{Connection, parse_variables};
 pub use fault::{Fault, FaultKind};
+pub use hashicorp::{HashicorpSettings, HashicorpVault};
 pub use http::{Airflow, AirflowRun, AirflowTask, Entry, Hdfs, Http, Reply, Request, RunFilter};
 pub use send::{Message, escape_slack};
 pub use sql::{Batch, Cell, CellRow, Database, Dialect, Executed, Row, Statement, Table, Transaction};
-pub use vault::{SecretKey, Vault, is_own_variable};
+pub use vault::{Prefetch, SecretKey, SecretName, SecretSource, SecretVersion, Vault, is_own_variable};
 
 /// Locks a mutex, even if it is poisoned. Whatever this crate guards is consistent between any two statements, so
 /// another thread's panic does not matter.

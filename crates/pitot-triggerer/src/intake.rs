@@ -1,29 +1,40 @@
 //! Keeps the pollers' waits in step with this triggerer's share of the store's deferred tasks.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use pitot_bus::{Notice, Outage};
 use pitot_model::cluster::Membership;
 use pitot_model::record::{Attempt, Outcome, TaskContext};
 use pitot_store::Waits;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::MissedTickBehavior;
 
 use crate::resolver::{Resolution, Resolver};
+use crate::rotation::RenderedSecrets;
 use crate::sensors::Sensors;
-use crate::{Services, share};
+use crate::{Services, lock, share};
 
 const RUNS_PER_READ: usize = 128;
 const WAITS_PER_READ: usize = 512;
 const READING: &str = "read waits from the store";
+/// How often the cache of secrets is searched for rotated ones. The source is asked only for what has expired there.
+const ROTATION_CHECK: Duration = Duration::from_millis(500);
 
 pub struct Intake {
     pub services: Arc<Services>,
     pub sensors: Arc<Sensors>,
     pub resolver: Resolver,
+    pub rendered: Mutex<RenderedSecrets>,
 }
 
 impl Intake {
-    pub async fn follow(self) {
+    /// `secret_waits` yields the waits that have stopped waiting for a secret.
+    pub async fn follow(self, mut secret_waits: UnboundedReceiver<Resolution>) {
+        let mut rotation_checks = tokio::time::interval(ROTATION_CHECK);
+        rotation_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut ended = Vec::new();
         let Services { bus, membership, .. } = &*self.services;
         let mut notices = bus.notices();
         let mut memberships = membership.clone();
@@ -41,14 +52,37 @@ impl Intake {
                         self.begin(&membership, attempts.to_vec()).await;
                     }
                 }
-                Notice::WaitsEnded(attempts) => self.sensors.remove(&attempts),
+                Notice::WaitsEnded(attempts) => {
+                    self.sensors.remove(&attempts);
+                    lock(&self.rendered).forget(&attempts);
+                }
                 _ => {}
             }
+            let may_rotate = !lock(&self.rendered).is_empty();
             notice = tokio::select! {
                 notice = notices.next() => notice,
                 Ok(()) = memberships.changed() => Notice::Resync,
+                _ = secret_waits.recv_many(&mut ended, WAITS_PER_READ) => {
+                    Notice::WaitsBegun(self.ready_to_render(std::mem::take(&mut ended)))
+                }
+                _ = rotation_checks.tick(), if may_rotate => Notice::WaitsBegun(self.remove_outdated()),
             };
         }
+    }
+
+    /// Returns the waits whose secret has arrived, and reports the end of those that have timed out without it.
+    fn ready_to_render(&self, ended: Vec<Resolution>) -> Arc<[Attempt]> {
+        let (ready, timed_out): (Vec<_>, Vec<_>) =
+            ended.into_iter().partition(|end| matches!(end.outcome, Outcome::Success(_)));
+        self.resolver.resolve(timed_out);
+        ready.into_iter().map(|end| end.attempt).collect()
+    }
+
+    /// Stops the waits that were rendered from a secret that has changed since, and returns them.
+    fn remove_outdated(&self) -> Arc<[Attempt]> {
+        let attempts = lock(&self.rendered).take_outdated(&self.services.vault);
+        self.sensors.remove(&attempts);
+        attempts.into()
     }
 
     async fn begin(&self, membership: &Membership, mut attempts: Vec<Attempt>) {
@@ -65,6 +99,7 @@ impl Intake {
     /// state.
     async fn resync(&self, membership: &Membership) {
         let mut unconfirmed: HashSet<Attempt> = self.sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
+        lock(&self.rendered).keep_only(&unconfirmed);
         let mut after = Some(0);
         while let Some(run) = after {
             let (waits, last) = self.read(|| self.services.store.waits_after(run, RUNS_PER_READ)).await;
@@ -76,6 +111,7 @@ impl Intake {
         }
         let gone = Vec::from_iter(unconfirmed);
         self.sensors.remove(&gone);
+        lock(&self.rendered).forget(&gone);
     }
 
     async fn read<T, F: Future<Output = pitot_store::Result<T>>>(&self, attempt: impl Fn() -> F) -> T {
@@ -102,9 +138,12 @@ impl Intake {
 
     fn add(&self, contexts: Vec<(Attempt, TaskContext)>) {
         for (attempt, context) in self.services.vault.open_contexts(contexts) {
-            if let Err(fault) = context.and_then(|context| self.sensors.add(attempt, &context)) {
-                let outcome = Outcome::failed(fault);
-                self.resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+            match context.and_then(|context| self.sensors.add(attempt, &context)) {
+                Ok(versions) => lock(&self.rendered).note(attempt, versions),
+                Err(fault) => {
+                    let outcome = Outcome::failed(fault);
+                    self.resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+                }
             }
         }
     }

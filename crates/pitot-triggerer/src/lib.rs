@@ -15,6 +15,7 @@ mod metrics;
 mod objects;
 mod poller;
 mod resolver;
+mod rotation;
 mod sensors;
 mod share;
 mod watchers;
@@ -127,9 +128,12 @@ impl Triggerer {
         });
         let mut loops = JoinSet::new();
         let resolver = resolver::start(&services, &mut loops);
-        let sensors = Arc::new(Sensors::start(&services, &resolver, &mut loops));
+        let (to_intake, secret_waits) = resolver::Resolver::channel();
+        let sensors = Arc::new(Sensors::start(&services, &resolver, to_intake, &mut loops));
         let watchers = Arc::new(Watchers::new(services.clone()));
-        loops.spawn(Intake { services: services.clone(), sensors: sensors.clone(), resolver }.follow());
+        let intake =
+            Intake { services: services.clone(), sensors: sensors.clone(), resolver, rendered: Default::default() };
+        loops.spawn(intake.follow(secret_waits));
         loops.spawn(watchers.clone().follow());
         loops.spawn(pass_on_notifications(self.bus.clone(), sensors.clone(), watchers.clone()));
         loops.spawn(inquiries::answer(

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use pitot_bus::{Outage, Outbox, Submission};
+use pitot_connect::{Prefetch, SecretName};
 use pitot_model::JsonMap;
 use pitot_model::record::{Attempt, Outcome, TaskContext};
 use pitot_store::Waits;
@@ -27,6 +28,11 @@ pub struct Resolution {
 pub struct Resolver(mpsc::UnboundedSender<Resolution>);
 
 impl Resolver {
+    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Resolution>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self(sender), receiver)
+    }
+
     pub fn resolve(&self, resolutions: impl IntoIterator<Item = Resolution>) {
         for resolution in resolutions {
             _ = self.0.send(resolution);
@@ -35,24 +41,40 @@ impl Resolver {
 }
 
 pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
-    let (sender, mut receiver) = mpsc::unbounded_channel::<Resolution>();
+    let (resolver, mut receiver) = Resolver::channel();
+    let again = resolver.clone();
     let services = services.clone();
     let outbox = Outbox::new(services.bus.clone(), 2 * BATCH);
     loops.spawn(async move {
         let mut backlog = Vec::new();
+        let mut held = JoinSet::new();
         while receiver.recv_many(&mut backlog, SORTED_BACKLOG).await > 0 {
             // A run's rows share pages in the store, so a commit writes far less if it touches few runs.
             backlog.sort_by_key(|end| end.attempt.run);
             let mut rest = std::mem::take(&mut backlog).into_iter();
             while rest.len() > 0 {
-                report(&services, &outbox, rest.by_ref().take(BATCH).collect()).await;
+                for (name, resolutions) in report(&services, &outbox, rest.by_ref().take(BATCH).collect()).await {
+                    held.spawn(resolve_once_fetched(services.clone(), name, resolutions, again.clone()));
+                }
             }
+            while held.try_join_next().is_some() {}
         }
     });
-    Resolver(sender)
+    resolver
 }
 
-async fn report(services: &Services, outbox: &Outbox, mut resolutions: Vec<Resolution>) {
+async fn resolve_once_fetched(services: Arc<Services>, name: SecretName, held: Vec<Resolution>, resolver: Resolver) {
+    Outage::retry_forever("read a secret for a wait's outlets", || services.vault.prefetch(&name)).await;
+    resolver.resolve(held);
+}
+
+/// Returns the resolutions whose outlets need a secret that has not been fetched, by the name of that secret.
+async fn report(
+    services: &Services,
+    outbox: &Outbox,
+    mut resolutions: Vec<Resolution>,
+) -> HashMap<SecretName, Vec<Resolution>> {
+    let mut held = HashMap::<_, Vec<_>>::new();
     while !resolutions.is_empty() {
         let Waits { contexts, unreadable, unread } = outlet_contexts(services, &resolutions).await;
         let readable = contexts.into_iter().map(|(attempt, context)| (attempt, Ok(context)));
@@ -61,11 +83,21 @@ async fn report(services: &Services, outbox: &Outbox, mut resolutions: Vec<Resol
         let unread = HashSet::<Attempt>::from_iter(unread);
         let (later, ready): (Vec<_>, Vec<_>) = resolutions.into_iter().partition(|end| unread.contains(&end.attempt));
         resolutions = later;
-        for Resolution { attempt, outcome, .. } in ready {
-            let outcome = finish(services, outcome, contexts.remove(&attempt).as_ref());
+        for end in ready {
+            let attempt = end.attempt;
+            let context = contexts.remove(&attempt);
+            let outcome = match render_outlets(services, &end.outcome, context.as_ref()) {
+                Ok(rendered) => rendered.unwrap_or(end.outcome),
+                Err(missing) => {
+                    held.entry(missing).or_default().push(end);
+                    continue;
+                }
+            };
+            let outcome = services.vault.seal_outcome(outcome, context.and_then(Result::ok).as_ref());
             outbox.send(Submission::Resolution { member_id: services.member_id, attempt, outcome }).await;
         }
     }
+    held
 }
 
 /// Contexts are not kept while a wait lasts, so those that outlets need are read again.
@@ -80,18 +112,25 @@ async fn outlet_contexts(services: &Services, resolutions: &[Resolution]) -> Wai
     }
 }
 
-fn finish(services: &Services, outcome: Outcome, context: Option<&pitot_store::Result<TaskContext>>) -> Outcome {
-    let vault = &services.vault;
-    let outcome = match (outcome, context) {
-        (Outcome::Success(success), Some(Ok(context))) => {
-            let rendered = vault.open_context(context).map_err(|fault| fault.message).and_then(|context| {
-                let scope = Scope::task(&context, vault.clone());
-                scope.success(context.task(), success.output, JsonMap::new()).map_err(|error| error.to_string())
-            });
-            rendered.map_or_else(Outcome::failed, Outcome::Success)
-        }
-        (_, Some(Err(error))) => Outcome::failed(error),
-        (outcome, _) => outcome,
+/// Returns the outcome to report in place of `outcome`, if that has outlets to render. Fails with the name of a secret
+/// that they need, and that has not been fetched.
+fn render_outlets(
+    services: &Services,
+    outcome: &Outcome,
+    context: Option<&pitot_store::Result<TaskContext>>,
+) -> Result<Option<Outcome>, SecretName> {
+    let (success, context) = match (outcome, context) {
+        (Outcome::Success(success), Some(Ok(context))) => (success, context),
+        (_, Some(Err(error))) => return Ok(Some(Outcome::failed(error))),
+        _ => return Ok(None),
     };
-    vault.seal_outcome(outcome, context.and_then(|context| context.as_ref().ok()))
+    let secrets = Prefetch::new(services.vault.clone());
+    let rendered = services.vault.open_context(context).map_err(|fault| fault.message).and_then(|context| {
+        let scope = Scope::task(&context, secrets.clone());
+        scope.success(context.task(), success.output.clone(), JsonMap::new()).map_err(|error| error.to_string())
+    });
+    match secrets.missing() {
+        Some(name) => Err(name),
+        None => Ok(Some(rendered.map_or_else(Outcome::failed, Outcome::Success))),
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use pitot_bus::Outage;
-use pitot_connect::Vault;
+use pitot_connect::{Prefetch, Vault};
 use pitot_model::record::{Attempt, Outcome, TaskContext, TaskState};
 use pitot_model::scheduling::Report;
 use pitot_model::time::show_duration;
@@ -118,7 +118,11 @@ async fn run(
     let stop = CancellationToken::new();
     let work = async {
         let context = &vault.open_context(context).map_err(Halt::from)?;
-        let scope = Scope::task(context, vault.clone());
+        let secrets = match stop.run_until_cancelled(Prefetch::for_task(vault, context)).await.ok_or(Halt::Stopped)? {
+            Err(outage) if outage.is_transient() => return Err(Halt::Postponed(outage.message)),
+            fetched => fetched?,
+        };
+        let scope = Scope::task(context, secrets);
         operators::run(&Job { session, attempt, context, scope, vault, log, stop: &stop }).await
     };
     let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");

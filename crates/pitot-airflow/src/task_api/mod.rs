@@ -87,8 +87,8 @@ impl TaskApi {
     /// Returns the answer to send to Python. An error ends the job.
     pub(crate) async fn answer(&self, request: TaskRequest) -> Result<Value, Error> {
         Ok(match request {
-            TaskRequest::Variable { key } => self.read_secret(SecretKind::Variable, key)?,
-            TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id)?,
+            TaskRequest::Variable { key } => self.read_secret(SecretKind::Variable, key).await?,
+            TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id).await?,
             TaskRequest::CheckBash(script) => script.refusal(),
             TaskRequest::VariableKeys {} => self.vault.variables().into_iter().map(|variable| variable.key).collect(),
             TaskRequest::SetVariable { key, value } => refusal_of(self.set_variable(&key, value).await),

@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, PoisonError};
 
-use pitot_bus::Notice;
-use pitot_model::record::{Lookup, SecretKind};
+use pitot_bus::{Notice, Outage};
+use pitot_connect::Fault;
+use pitot_model::record::SecretKind;
 use pitot_model::text::check_name;
 use pitot_model::{digest, limits};
 use serde_json::Value;
@@ -29,12 +30,27 @@ impl TaskApi {
         self.secrets_read.iter().flat_map(|all| all.lock().unwrap_or_else(PoisonError::into_inner).clone()).collect()
     }
 
+    /// Never waits for the outside source of secrets. What that has not answered counts as unchanged.
     pub(crate) fn has_changed(&self, earlier: &SecretRead) -> bool {
-        fingerprint(&self.look_up(earlier.kind, &earlier.key)) != earlier.fingerprint
+        match self.vault.find_text_if_cached(earlier.kind, &earlier.key) {
+            None => false,
+            Some(Err(fault)) if fault.is_transient() => false,
+            Some(found) => fingerprint(&found) != earlier.fingerprint,
+        }
     }
 
-    pub(super) fn read_secret(&self, kind: SecretKind, key: String) -> Result<Value, Error> {
-        let found = self.look_up(kind, &key);
+    /// Waits for the outside source of secrets, and returns false if that does not answer.
+    pub(crate) fn is_known_to_be_unchanged(&self, earlier: &SecretRead) -> bool {
+        fingerprint(&self.vault.find_text_blocking(earlier.kind, &earlier.key)) == earlier.fingerprint
+    }
+
+    /// A task or trigger waits out an outage of the source of secrets. A file's load fails instead, because other files
+    /// wait for their turn behind it.
+    pub(super) async fn read_secret(&self, kind: SecretKind, key: String) -> Result<Value, Error> {
+        let may_wait = self.secrets_read.is_none() && self.store().is_ok();
+        let ends_the_search = |fault: &Fault| !(may_wait && fault.is_transient());
+        let find = || self.vault.find_text(kind, &key);
+        let found = Outage::retry_transient("read a secret for a Python task", ends_the_search, find).await;
         if let Some(all) = &self.secrets_read {
             let one = SecretRead { kind, key, fingerprint: fingerprint(&found) };
             let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
@@ -42,18 +58,10 @@ impl TaskApi {
                 all.push(one);
             }
         }
-        found
-    }
-
-    fn look_up(&self, kind: SecretKind, key: &str) -> Result<Value, Error> {
-        Ok(match kind {
-            SecretKind::Variable => self.vault.variable(key).transpose().map_err(Error::invalid)?.into(),
-            SecretKind::Connection => {
-                self.vault.note_connection(key);
-                let found = self.vault.find_connection(key).transpose()?;
-                found.map(|connection| connection.to_json()).into()
-            }
-        })
+        match (kind, found?) {
+            (SecretKind::Connection, Some(json)) => serde_json::from_str(&json).map_err(Error::invalid),
+            (_, text) => Ok(text.into()),
+        }
     }
 
     /// A `value` of `None` deletes the variable. A file that is only being checked changes nothing.
@@ -75,6 +83,6 @@ impl TaskApi {
     }
 }
 
-fn fingerprint(found: &Result<Value, Error>) -> String {
+fn fingerprint(found: &Result<Option<String>, Fault>) -> String {
     digest([format!("{found:?}").as_str()])
 }

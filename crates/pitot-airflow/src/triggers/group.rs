@@ -117,18 +117,17 @@ impl Group {
     async fn host(&mut self) -> Result<(), HostFailure> {
         let Some(first) = self.members.values().next() else { return Ok(()) };
         let mut job = Job::start(&self.airflow, JobKind::Triggers, &first.file, json!({})).await?;
+        job.frozen_after = Some(FROZEN_AFTER);
         let orders = job.orders.clone();
         let task_api = self.task_api.clone();
         let (sender, mut reports) = mpsc::unbounded_channel();
         let mut listening = JoinSet::new();
         listening.spawn(async move {
             loop {
-                let update = tokio::time::timeout(FROZEN_AFTER, job.next_update(&task_api, &DebugLog(&task_api))).await;
-                let report = match update {
-                    Ok(Ok(JobUpdate::Report(report))) => Ok(report),
-                    Ok(Ok(JobUpdate::Ended(exit))) => Err(HostFailure::Lost(exit.to_string())),
-                    Ok(Err(error)) => Err(HostFailure::from(error)),
-                    Err(_) => Err(HostFailure::Lost("its Python process froze".to_owned())),
+                let report = match job.next_update(&task_api, &DebugLog(&task_api)).await {
+                    Ok(JobUpdate::Report(report)) => Ok(report),
+                    Ok(JobUpdate::Ended(exit)) => Err(HostFailure::Lost(exit.to_string())),
+                    Err(error) => Err(HostFailure::from(error)),
                 };
                 let is_last = report.is_err();
                 if sender.send(report).is_err() || is_last {

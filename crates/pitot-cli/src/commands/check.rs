@@ -161,7 +161,7 @@ impl Schedule {
             let from = timetable.start.or(due_after).unwrap_or_else(time::now);
             let limit = if timetable.is_periodic() { limit } else { limit.min(1) };
             let wanted = WantedRuns::Range { from, to: timetable.end, due_after, limit };
-            let runs = pitot_airflow::ask_timetable(&airflow, &task_api(&context).await, &dag, &wanted).await;
+            let runs = pitot_airflow::ask_timetable(&airflow, &task_api(&context).await?, &dag, &wanted).await;
             runs.context("the DAG's timetable has failed")?.iter().map(PlannedRun::tick).collect()
         };
         let runs = Vec::from_iter(ticks.into_iter().map(|tick| Scheduled {

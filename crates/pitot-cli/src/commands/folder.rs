@@ -54,18 +54,18 @@ pub async fn open(context: &Context, airflow: Arc<Airflow>, finished: Arc<Notify
         "there is no DAG folder {}; name another, or make one with `pitot init`",
         folder.display()
     );
-    let reader = Reader::new(airflow, task_api(context).await, finished, Duration::MAX);
+    let reader = Reader::new(airflow, task_api(context).await?, finished, Duration::MAX);
     Ok(Folder::new(folder).with_context(|| format!("cannot read {}", folder.display()))?.with_python(reader))
 }
 
 /// Returns what answers the requests of Python code that runs outside a server.
-pub async fn task_api(context: &Context) -> TaskApi {
+pub async fn task_api(context: &Context) -> Result<TaskApi> {
     let key = state::SECRET_KEY.find(context.settings.state()).ok().and_then(|key| SecretKey::parse(&key).ok());
     let server_secrets = if key.is_some() { secrets::of_running_server(context).await } else { None };
-    let vault = resources::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
+    let vault = resources::vault(key.unwrap_or_else(SecretKey::generate), Vec::new(), &context.settings)?;
     // A secret that cannot be decrypted fails only the file that asks for it.
     _ = vault.load(server_secrets.unwrap_or_default());
-    TaskApi::new(Arc::new(vault), None)
+    Ok(TaskApi::new(Arc::new(vault), None))
 }
 
 /// Returns the errors of a scan, each after a line break.

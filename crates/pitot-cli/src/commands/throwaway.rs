@@ -27,6 +27,7 @@ impl Throwaway {
         let mut settings = Settings::default();
         settings.listen = Some("127.0.0.1:0".to_owned());
         settings.python = context.settings.python.clone();
+        settings.hashicorp_vault = context.settings.hashicorp_vault.clone();
         settings.grace = Some(DurationSetting(Duration::ZERO));
         let server_secrets = secrets::of_running_server(context).await;
         let key = server_secrets.as_ref().and_then(|_| state::SECRET_KEY.find(context.settings.state()).ok());

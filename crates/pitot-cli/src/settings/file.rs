@@ -38,6 +38,9 @@ impl Settings {
             ensure!(!relative.as_os_str().is_empty(), "{}: a path is empty; leave its line out", path.display());
             *relative = folder.join(&relative);
         }
+        if let Some(vault) = &mut settings.hashicorp_vault {
+            vault.place_files_in(folder);
+        }
         if let Some(file) = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")) {
             settings.db = Some(format!("sqlite://{}", folder.join(file).display()));
         }
@@ -47,12 +50,15 @@ impl Settings {
 
 fn advice(key: &str, cause: &str) -> Option<&'static str> {
     Some(match key {
+        "token" | "secret_id" if cause.contains("`token_path`") => {
+            "Vault's credentials come from PITOT_VAULT_TOKEN and PITOT_VAULT_SECRET_ID, or from files"
+        }
         "token" | "secret_key" => "secrets come from PITOT_TOKEN and PITOT_SECRET_KEY, not from this file",
         _ if cause.contains("escape") => "use single quotes, in which a backslash is itself",
         _ if !cause.starts_with("invalid") => return None,
         "listen" => r#"write it as "127.0.0.1:7480""#,
         "queues" => r#"write it as ["default", "gpu"]"#,
-        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" => {
+        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" | "cache_ttl" => {
             r#"write it with a unit and quotes, as "10s""#
         }
         "slots" | "max_requests" | "nats_replicas" => "write a number above 0, without quotes",

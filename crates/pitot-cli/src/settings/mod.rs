@@ -15,6 +15,7 @@ pub use context::{Context, Global};
 pub use environment::{variable, with_trimmed_variables};
 use pitot_airflow::Airflow;
 use pitot_bus::nats::Broker;
+use pitot_connect::HashicorpSettings;
 use pitot_model::cluster::LeaseTiming;
 use serde::Deserialize;
 pub use values::{AirflowVersion, DurationSetting};
@@ -89,6 +90,9 @@ pub struct Settings {
     #[arg(long, env = "PITOT_PUBLIC_URL", value_name = "URL")]
     pub public_url: Option<String>,
     #[arg(skip)]
+    #[serde(rename = "vault")]
+    pub hashicorp_vault: Option<HashicorpSettings>,
+    #[arg(skip)]
     state: Option<PathBuf>,
     #[arg(skip)]
     url: Option<String>,
@@ -118,6 +122,7 @@ impl Settings {
             id_retention: self.id_retention.or(other.id_retention),
             grace: self.grace.or(other.grace),
             public_url: self.public_url.or(other.public_url),
+            hashicorp_vault: self.hashicorp_vault.or(other.hashicorp_vault),
             state: self.state.or(other.state),
             url: self.url.or(other.url),
         }

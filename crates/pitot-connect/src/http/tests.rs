@@ -12,7 +12,8 @@ async fn credentials_stay_with_their_origin() {
     let answer =
         move |request: &str| if request.contains("/next") { away.clone() } else { "302 Found\nlocation: /next".into() };
     let home = Server::start(answer).await;
-    let http = clients(&format!("http://:MARKER@{}/v1?X-Key=MARKER&timeout=30", home.address)).http(Some("c")).unwrap();
+    let http =
+        clients(&format!("http://:MARKER@{}/v1?X-Key=MARKER&timeout=30", home.address)).http(Some("c")).await.unwrap();
     let request = Request { headers: vec![("x-own".into(), "MARKER".into())], ..Request::get("//status?a=1") };
     assert_eq!(http.send(&request).await.unwrap().names()["json"], json!({"done": true}));
     http.send(&Request::get(format!("http://{}/direct", other.address))).await.unwrap();
@@ -24,7 +25,7 @@ async fn credentials_stay_with_their_origin() {
 #[tokio::test]
 async fn an_unwanted_status_is_classified_and_shows_no_secret() {
     let server = Server::start(|request| format!("429 Slow\nretry-after: 7\n\n{request}")).await;
-    let http = clients(&format!("http://u:MARKER@{}?X-Key=MARKER", server.address)).http(Some("c")).unwrap();
+    let http = clients(&format!("http://u:MARKER@{}?X-Key=MARKER", server.address)).http(Some("c")).await.unwrap();
     let fault = http.send(&Request::get("x?sig=QUERY")).await.unwrap().fault();
     assert_eq!(fault.retry_after(), Some(Duration::from_secs(7)));
     assert!(fault.message.contains("/x answered 429") && fault.message.contains("Basic ***"), "{fault}");
@@ -42,7 +43,7 @@ fn retry_after_may_be_a_date_and_is_bounded() {
 #[tokio::test]
 async fn bad_requests_and_long_replies_are_refused() {
     let server = Server::start(|_| format!("200 OK\n\n{}", "x".repeat(BODY_BYTES + 1))).await;
-    let http = clients("").http(None).unwrap();
+    let http = clients("").http(None).await.unwrap();
     let url = format!("http://{}", server.address);
     let split = Request { headers: vec![("x-a".into(), "1\r\nx-b: 2".into())], ..Request::get(&url) };
     for (request, cause) in [(split, "line break"), (Request::get("status"), "http://"), (Request::get(url), "4 MiB")] {
@@ -67,7 +68,7 @@ async fn airflow_renews_its_token_and_follows_short_pages() {
         }
     });
     let server = server.await;
-    let airflow = clients(&format!("airflow://u:p@{}/api/v2", server.address)).airflow("c").unwrap();
+    let airflow = clients(&format!("airflow://u:p@{}/api/v2", server.address)).airflow("c").await.unwrap();
     let tasks = airflow.task_instances("etl", "manual+1").await.unwrap();
     assert_eq!(tasks.iter().map(|task| &task.task_id).collect::<Vec<_>>(), ["a", "b"]);
     assert!(server.requests()[4].starts_with("GET /api/v2/dags/etl/dagRuns/manual%2B1/taskInstances?"));
@@ -81,7 +82,7 @@ async fn a_conflict_in_airflow_is_success_only_if_the_run_is_ours() {
         _ => "404 Not Found".into(),
     });
     let server = server.await;
-    let airflow = clients(&format!("airflow://:token@{}", server.address)).airflow("c").unwrap();
+    let airflow = clients(&format!("airflow://:token@{}", server.address)).airflow("c").await.unwrap();
     assert_eq!(airflow.trigger("etl", "ours", None, None).await.unwrap().state, "queued");
     assert!(server.requests()[0].contains(r#""logical_date":null"#));
     assert!(airflow.trigger("etl", "new", None, None).await.unwrap_err().message.contains("another run"));
@@ -100,7 +101,7 @@ async fn hdfs_moves_on_from_a_standby_and_stays() {
         false => refusal(404, "FileNotFoundException"),
     });
     let active = active.await;
-    let hdfs = clients(&format!("webhdfs://etl@{},{}", standby.address, active.address)).hdfs("c").unwrap();
+    let hdfs = clients(&format!("webhdfs://etl@{},{}", standby.address, active.address)).hdfs("c").await.unwrap();
     assert_eq!(hdfs.list("/a b?/").await.unwrap()[0].size, 3);
     assert_eq!(hdfs.status("/missing").await, Ok(None));
     assert!(active.requests()[0].starts_with("GET /webhdfs/v1/a%20b%3F?op=LISTSTATUS&user.name=etl "));

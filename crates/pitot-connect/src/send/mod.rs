@@ -75,19 +75,21 @@ impl Clients {
     async fn deliver(&self, message: Message) -> Result<Vec<Fault>, Fault> {
         match message {
             Message::Email { conn, from, to, cc, subject, text, html } => {
-                let connection = self.vault().resolve(&conn)?;
+                let connection = self.vault().fetch_connection(&conn).await?;
                 return email::send(&connection, email::Email { from, to, cc, subject, text, html }).await;
             }
             Message::Slack { conn, channel, text } => {
-                slack::send(&self.chat(&conn)?, &*self.vault().resolve(&conn)?, channel, &text).await?;
+                let connection = self.vault().fetch_connection(&conn).await?;
+                slack::send(&self.chat(&conn).await?, &connection, channel, &text).await?;
             }
             Message::Telegram { conn, chat_id, text } => {
-                telegram::send(&self.chat(&conn)?, &*self.vault().resolve(&conn)?, chat_id, &text).await?;
+                let connection = self.vault().fetch_connection(&conn).await?;
+                telegram::send(&self.chat(&conn).await?, &connection, chat_id, &text).await?;
             }
             Message::Webhook { conn, url, headers, json } => {
                 let mut request = Request::post_json(url, &json);
                 request.headers.extend(headers);
-                self.http(conn.as_deref())?.send(&request).await?.success()?;
+                self.http(conn.as_deref()).await?.send(&request).await?.success()?;
             }
         }
         Ok(Vec::new())
@@ -95,8 +97,8 @@ impl Clients {
 
     pub(crate) async fn test_sender(&self, connection: &Connection) -> Result<String, Fault> {
         match connection.conn_type.as_str() {
-            "slack" | "slackwebhook" => slack::test(&self.chat(&connection.id)?, connection).await,
-            "telegram" => telegram::test(&self.chat(&connection.id)?, connection).await,
+            "slack" | "slackwebhook" => slack::test(&self.chat(&connection.id).await?, connection).await,
+            "telegram" => telegram::test(&self.chat(&connection.id).await?, connection).await,
             _ => smtp::test(connection).await,
         }
     }

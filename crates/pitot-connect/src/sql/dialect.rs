@@ -14,7 +14,8 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    pub(crate) fn of(connection: &Connection) -> Result<Self, Fault> {
+    /// Returns a connection's dialect without connecting. Fails if the connection is not a database's.
+    pub fn of(connection: &Connection) -> Result<Self, Fault> {
         match connection.conn_type.as_str() {
             "postgres" => Ok(Self::Postgres),
             "mysql" | "mariadb" => Ok(Self::MySql),

@@ -1,4 +1,5 @@
-//! Holds the connections and variables from the environment and the store, and keeps their secrets out of sight.
+//! Holds the connections and variables from the environment, the store and an outside source, and keeps their secrets
+//! out of sight.
 //!
 //! Text for people is masked, which cannot be undone. Data is sealed where it enters, and opened for the task that
 //! reads it: see [`pitot_model::sealed`].
@@ -6,10 +7,16 @@
 mod entries;
 mod key;
 mod listing;
+mod lookup;
 mod mask;
 mod opening;
+mod prefetch;
 mod sealing;
 mod secrets;
+mod source;
+mod source_cache;
+#[cfg(test)]
+mod source_tests;
 #[cfg(test)]
 mod tests;
 mod used;
@@ -19,13 +26,16 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use pitot_model::JsonMap;
-use pitot_model::record::{Lookup, Sealed, SecretKind, UnreadableVariable};
+use pitot_model::record::{Sealed, SecretKind};
 use pitot_model::sealed::{self, MASK};
 use serde_json::Value;
 
-use entries::{Entries, in_environment};
+use entries::Entries;
 pub use key::SecretKey;
 use mask::{Masker, is_short, searched_parts};
+pub use prefetch::Prefetch;
+pub use source::{SecretName, SecretSource, SecretVersion};
+use source_cache::SourceCache;
 use used::Used;
 
 use crate::{Connection, Fault, lock};
@@ -33,14 +43,17 @@ use crate::{Connection, Fault, lock};
 /// How many former secrets are remembered. Secrets stay masked after they are changed or deleted, since a running task
 /// may still print them, and data from before they were secrets may hold them.
 const RETIRED_SECRETS: usize = 1_000;
+/// How many of the secrets that the source has given are masked, beginning with the newest.
+const FETCHED_SECRETS: usize = 10_000;
 
-/// Every connection and variable. Those of the environment win over stored ones.
+/// Every connection and variable. As in Airflow, the outside source comes first, then the environment, then the store.
 pub struct Vault {
     key: SecretKey,
     environment: Arc<Entries>,
     /// Pitot's own secrets, such as its key and token, which no task is given.
     own_secrets: Arc<[String]>,
     snapshot: Arc<Mutex<Arc<Snapshot>>>,
+    source: Option<Arc<SourceCache>>,
     /// The short secrets that were read through this handle. Only a handle from [`Self::noting`] records them.
     used: Option<Mutex<Used>>,
 }
@@ -48,6 +61,8 @@ pub struct Vault {
 #[derive(Default)]
 struct Snapshot {
     stored: Arc<Entries>,
+    /// Secrets that the source has given, newest first. They include those that it has replaced since.
+    fetched: Arc<[String]>,
     /// Secrets that have been changed or deleted, newest first.
     retired: Vec<String>,
     /// Finds the secrets that are masked everywhere. It is built on first use.
@@ -56,11 +71,21 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn new<'a>(stored: Arc<Entries>, earlier: impl Iterator<Item = &'a String>) -> Arc<Self> {
+    fn with_stored<'a>(&self, stored: Arc<Entries>, earlier: impl Iterator<Item = &'a String>) -> Arc<Self> {
         let mut seen = HashSet::<String>::from_iter(stored.secrets.iter().cloned());
         let retired =
             earlier.filter(|secret| seen.insert(String::clone(secret))).take(RETIRED_SECRETS).cloned().collect();
-        Arc::new(Self { stored, retired, ..Self::default() })
+        Arc::new(Self { stored, fetched: self.fetched.clone(), retired, ..Self::default() })
+    }
+
+    /// Returns `None` if none of the secrets is new, so that the masker need not be built again.
+    fn with_fetched(&self, mut secrets: Vec<String>) -> Option<Arc<Self>> {
+        secrets.retain(|secret| !self.fetched.contains(secret));
+        if secrets.is_empty() {
+            return None;
+        }
+        let fetched = secrets.into_iter().chain(self.fetched.iter().cloned()).take(FETCHED_SECRETS).collect();
+        Some(Arc::new(Self { stored: self.stored.clone(), fetched, retired: self.retired.clone(), ..Self::default() }))
     }
 }
 
@@ -73,7 +98,7 @@ impl Vault {
             secrets::in_text(secret, true, &mut found);
         }
         let environment = Arc::new(Entries::from_environment(env));
-        Self { key, environment, own_secrets: found.into(), snapshot: Arc::default(), used: None }
+        Self { key, environment, own_secrets: found.into(), snapshot: Arc::default(), source: None, used: None }
     }
 
     /// Replaces what is known of the store. If some records cannot be read, the others are in force all the same.
@@ -81,11 +106,11 @@ impl Vault {
         let stored = Entries::from_store(&self.key, &sealed);
         let fault = stored.first_fault();
         let mut snapshot = lock(&self.snapshot);
-        *snapshot = Snapshot::new(Arc::new(stored), snapshot.stored.secrets.iter().chain(&snapshot.retired));
+        *snapshot = snapshot.with_stored(Arc::new(stored), snapshot.stored.secrets.iter().chain(&snapshot.retired));
         fault.map_or(Ok(()), Err)
     }
 
-    /// Returns the secrets of every connection and variable, each encrypted, for the store to remember.
+    /// Returns the secrets of the environment and the store, each encrypted, for the store to remember.
     pub fn secrets_in_force(&self) -> Vec<String> {
         let snapshot = self.snapshot();
         let secrets = self.environment.secrets.iter().chain(&snapshot.stored.secrets);
@@ -96,7 +121,7 @@ impl Vault {
     pub fn recall(&self, retired: &[String]) {
         let recalled = Vec::from_iter(retired.iter().filter_map(|sealed| self.key.open_text(sealed)));
         let mut snapshot = lock(&self.snapshot);
-        *snapshot = Snapshot::new(snapshot.stored.clone(), snapshot.retired.iter().chain(&recalled));
+        *snapshot = snapshot.with_stored(snapshot.stored.clone(), snapshot.retired.iter().chain(&recalled));
     }
 
     /// Encrypts a connection for the store, under its id without the space around it.
@@ -112,23 +137,6 @@ impl Vault {
     /// Decrypts what [`Self::seal_variable`] made. Returns `None` if it was made with another name or secret key.
     pub fn open_variable(&self, key: &str, sealed: String) -> Option<String> {
         self.key.open(&Sealed { kind: SecretKind::Variable, key: key.trim().to_owned(), sealed })
-    }
-
-    /// Looks up a connection. Returns `None` if there is none, and an error if there is one that cannot be read.
-    pub fn find_connection(&self, id: &str) -> Option<Result<Arc<Connection>, Fault>> {
-        let id = id.trim();
-        let snapshot = self.snapshot();
-        in_environment(&self.environment.connections, id).or_else(|| snapshot.stored.connections.get(id)).cloned()
-    }
-
-    /// Returns the connection in force under `id`, secrets included. An unknown id is a permanent fault.
-    pub fn resolve(&self, id: &str) -> Result<Arc<Connection>, Fault> {
-        let id = id.trim();
-        self.find_connection(id).unwrap_or_else(|| {
-            let name = id.to_uppercase().replace(['-', '.'], "_");
-            let advice = format!("add it with `pitot connections`, or set PITOT_CONN_{name}");
-            Err(Fault::permanent(format!("unknown connection {id:?}; {advice}")))
-        })
     }
 
     /// Replaces with `***` every long secret, and the short ones that this handle has noted.
@@ -189,7 +197,8 @@ impl Vault {
     }
 
     fn secrets<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a str> {
-        self.environment.secrets.iter().chain(&snapshot.stored.secrets).chain(&snapshot.retired).map(String::as_str)
+        let in_force = self.environment.secrets.iter().chain(&snapshot.stored.secrets).chain(snapshot.fetched.iter());
+        in_force.chain(&snapshot.retired).map(String::as_str)
     }
 }
 
@@ -210,28 +219,6 @@ fn as_value<T>(map: &mut JsonMap, edit: impl FnOnce(&mut Value) -> T) -> T {
         *map = edited;
     }
     result
-}
-
-impl Lookup for Vault {
-    fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>> {
-        let key = key.trim();
-        let snapshot = self.snapshot();
-        let entry = in_environment(&self.environment.variables, key).or_else(|| snapshot.stored.variables.get(key))?;
-        if let Ok(value) = entry {
-            self.note_short(|found| secrets::of_variable(key, value, found));
-        }
-        Some(entry.clone().map_err(|fault| UnreadableVariable(fault.message)))
-    }
-
-    fn connection(&self, id: &str) -> Option<JsonMap> {
-        let connection = self.resolve(id).ok()?;
-        self.note_short(|found| secrets::of_connection(&connection, found));
-        let Value::Object(mut fields) = connection.to_json() else { return None };
-        fields.insert("conn_id".into(), id.trim().into());
-        fields.insert("uri".into(), connection.uri().into());
-        fields.insert("extra_dejson".into(), connection.extra.clone().into());
-        Some(fields)
-    }
 }
 
 /// Whether an environment variable is Pitot's own, so that tasks must not inherit it.

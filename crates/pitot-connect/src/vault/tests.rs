@@ -1,6 +1,6 @@
 //! Tests of looking up, masking and sealing secrets.
 
-use pitot_model::record::DefinedIn;
+use pitot_model::record::{DefinedIn, Lookup};
 use serde_json::json;
 
 use super::*;
@@ -19,10 +19,11 @@ fn the_environment_wins_over_the_store_and_pitot_over_airflow() {
     let vault = vault(&[("PITOT_CONN_MY_DB", "http://pitot"), ("AIRFLOW_CONN_MY_DB", "http://airflow")]);
     let records = vec![sealed(&vault, "my-db", "http://store"), sealed(&vault, "other", "http://store")];
     vault.load(records).unwrap();
-    assert_eq!(vault.connection("my-db").unwrap()["host"], "pitot");
+    assert_eq!(vault.connection("my-db").unwrap().unwrap()["host"], "pitot");
     let listed: Vec<_> = vault.connections().into_iter().map(|listed| (listed.id, listed.source)).collect();
     assert_eq!(listed, [("my_db".into(), DefinedIn::Environment), ("other".into(), DefinedIn::Store)]);
-    assert!(vault.resolve("no.such").unwrap_err().message.contains("PITOT_CONN_NO_SUCH"));
+    let unknown = Prefetch::new(Arc::new(vault)).resolve("no.such").unwrap_err();
+    assert!(unknown.message.contains("PITOT_CONN_NO_SUCH"));
 }
 
 #[test]
@@ -197,11 +198,11 @@ fn space_around_a_name_is_dropped() {
 
     let padded = vault.key.seal(SecretKind::Connection, "cc ", "http://u:earlier-password@padded");
     vault.load(vec![padded.clone(), vault.key.seal(SecretKind::Variable, " vv", "x")]).unwrap();
-    assert_eq!(vault.connection("cc").unwrap()["host"], "padded");
+    assert_eq!(vault.connection("cc").unwrap().unwrap()["host"], "padded");
     assert_eq!(vault.connections()[0].id, "cc");
     assert_eq!(vault.variable("vv ").unwrap().unwrap(), "x");
 
     vault.load(vec![sealed(&vault, "cc", "http://exact"), padded]).unwrap();
-    assert_eq!(vault.connection("cc ").unwrap()["host"], "exact");
+    assert_eq!(vault.connection("cc ").unwrap().unwrap()["host"], "exact");
     assert_eq!(vault.mask("earlier-password"), "***");
 }

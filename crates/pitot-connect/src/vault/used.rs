@@ -26,6 +26,7 @@ impl Vault {
             environment: self.environment.clone(),
             own_secrets: self.own_secrets.clone(),
             snapshot: self.snapshot.clone(),
+            source: self.source.clone(),
             used: Some(Mutex::new(used)),
         })
     }
@@ -51,8 +52,11 @@ impl Vault {
     }
 
     /// Returns whether any secret is too short to be masked everywhere. If none is, nobody needs to know what a run has
-    /// used.
+    /// used. An outside source may have given such a secret to another process, so with a source the answer is yes.
     pub fn has_short_secrets(&self) -> bool {
+        if self.source.is_some() {
+            return true;
+        }
         let snapshot = self.snapshot();
         *snapshot.has_short.get_or_init(|| self.secrets(&snapshot).flat_map(searched_parts).any(is_short))
     }
@@ -64,9 +68,10 @@ impl Vault {
         }
     }
 
-    /// Makes this handle mask the connection's short secrets. An unknown or unreadable connection is ignored.
+    /// Makes this handle mask the connection's short secrets. An unknown or unreadable connection is ignored, and so is
+    /// one that the source has not given yet.
     pub fn note_connection(&self, id: &str) {
-        if let Some(Ok(connection)) = self.find_connection(id) {
+        if let Some(connection) = self.last_known_connection(id) {
             self.note_short(|found| secrets::of_connection(&connection, found));
         }
     }

@@ -107,13 +107,13 @@ pub fn task_label(id: &Name, map_index: Option<u32>) -> Name {
     map_index.map_or_else(|| id.clone(), |index| format!("{id}[{index}]").into())
 }
 
-/// A variable exists, and its value cannot be read. The text says why.
+/// A variable or connection may exist, and cannot be read. The text says why.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct UnreadableVariable(pub String);
+pub struct UnreadableSecret(pub String);
 
-impl From<UnreadableVariable> for String {
-    fn from(error: UnreadableVariable) -> Self {
+impl From<UnreadableSecret> for String {
+    fn from(error: UnreadableSecret) -> Self {
         error.to_string()
     }
 }
@@ -122,9 +122,9 @@ impl From<UnreadableVariable> for String {
 pub trait Lookup: Send + Sync {
     /// Returns `None` if there is no such variable. An error means that it exists and cannot be read, and no default
     /// may stand in for it then.
-    fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>>;
+    fn variable(&self, key: &str) -> Option<Result<String, UnreadableSecret>>;
 
     /// Airflow's fields: `conn_id`, `conn_type`, `host`, `port`, `login`, `password`, `schema`, `extra_dejson` and
-    /// `uri`.
-    fn connection(&self, id: &str) -> Option<JsonMap>;
+    /// `uri`. `None` and an error mean what they mean for a variable.
+    fn connection(&self, id: &str) -> Option<Result<JsonMap, UnreadableSecret>>;
 }

@@ -3,7 +3,7 @@
 use axum::Json;
 use pitot_bus::Notice;
 use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
-use pitot_connect::{Connection, parse_variables};
+use pitot_connect::{Connection, SecretName, parse_variables};
 use pitot_model::limits::{self, SECRET_BYTES};
 use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable, Sealed, SecretKind};
 use pitot_model::text::{check_name, suggest};
@@ -63,10 +63,12 @@ pub async fn delete_connection(server: State, Path(id): Path<String>) -> Answer<
 }
 
 pub async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Done> {
-    let Json(found) = connection(server.clone(), Path(id.clone())).await?;
-    let id = if found.id == id { id.as_str() } else { id.trim() };
+    // The outside source's connections are in no listing. If the source is down, the test says so.
+    if server.clients.vault().is_in_source(&SecretName::new(SecretKind::Connection, &id)).await == Ok(false) {
+        _ = connection(server.clone(), Path(id.clone())).await?;
+    }
     let mask = |text: &str| server.clients.vault().mask(text).into_owned();
-    match server.clients.test(id).await {
+    match server.clients.test(&id).await {
         Ok(answer) => Ok(Json(Done { message: mask(&answer) })),
         Err(fault) => Err(Problem::new(axum::http::StatusCode::FAILED_DEPENDENCY, mask(&fault.to_string()))),
     }
@@ -127,8 +129,13 @@ impl Server {
             *source == DefinedIn::Environment
                 && secrets.iter().any(|secret| secret.kind == *kind && secret.key.eq_ignore_ascii_case(key))
         });
-        let warnings: String =
+        let mut warnings: String =
             overrides.map(|(kind, key, _)| format!("; the environment's {kind} {key} stays in force")).collect();
+        if let ([only], Some(source)) = (&secrets[..], vault.source_label())
+            && vault.is_in_source(&SecretName::new(only.kind, &only.key)).await == Ok(true)
+        {
+            warnings = format!("; the {} {} of {source} stays in force", only.kind, only.key);
+        }
         let stored =
             if let [only] = &secrets[..] { format!("{} {}", only.kind, only.key) } else { secrets.len().to_string() };
         Ok(Json(Done { message: format!("stored {stored}{warnings}") }))

@@ -43,7 +43,10 @@ impl LookupObject {
                 return Some(self.lookup.variable(key)?.map_err(fail).and_then(|text| loads(&text).map_err(named)));
             }
             (LookupKind::Connections, _) => {
-                let mut fields = self.lookup.connection(key)?;
+                let mut fields = match self.lookup.connection(key)? {
+                    Ok(fields) => fields,
+                    Err(unreadable) => return Some(Err(fail(unreadable))),
+                };
                 let extra = fields.get("extra_dejson").map(ToString::to_string);
                 fields.entry("extra").or_insert(extra.into());
                 let uri = fields.shift_remove("uri").map(|uri| from_json(&uri)).unwrap_or_default();

@@ -6,8 +6,7 @@ use chrono::TimeDelta;
 use pitot_model::JsonMap;
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::{
-    Event, Lookup, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance,
-    UnreadableVariable,
+    Event, Lookup, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, UnreadableSecret,
 };
 use pitot_model::time::{Interval, Time};
 use pitot_template::Scope;
@@ -24,12 +23,12 @@ pub fn object(value: Value) -> JsonMap {
 pub struct Variables(pub Value);
 
 impl Lookup for Variables {
-    fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>> {
+    fn variable(&self, key: &str) -> Option<Result<String, UnreadableSecret>> {
         self.0.get(key)?.as_str().map(str::to_owned).map(Ok)
     }
 
-    fn connection(&self, id: &str) -> Option<JsonMap> {
-        (id == "dwh").then(|| object(json!({"host": "db", "port": 5432, "extra_dejson": {"ssl": true}})))
+    fn connection(&self, id: &str) -> Option<Result<JsonMap, UnreadableSecret>> {
+        (id == "dwh").then(|| Ok(object(json!({"host": "db", "port": 5432, "extra_dejson": {"ssl": true}}))))
     }
 }
 

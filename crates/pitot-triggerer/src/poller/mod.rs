@@ -141,10 +141,15 @@ impl<'a> Registry<'a> {
 
     /// Starts the loop that checks the waits of `source`.
     pub fn start<S: Source>(&mut self, source: S) -> Arc<Poller<S>> {
+        self.start_with_resolver(source, self.resolver.clone())
+    }
+
+    /// Does what [`Self::start`] does, for waits whose ends go to another resolver.
+    pub fn start_with_resolver<S: Source>(&mut self, source: S, resolver: Resolver) -> Arc<Poller<S>> {
         let poller = self.register(Poller {
             source,
             services: self.services.clone(),
-            resolver: self.resolver.clone(),
+            resolver,
             index: Mutex::new(Index::new(Pace { style: S::STYLE, topics: S::topics })),
             wake: Notify::new(),
             progress: Progress::default(),
@@ -292,7 +297,8 @@ impl<S: Source> Round<S> {
 
     /// Records observations, each with the position of its target in this round.
     pub fn report(&self, observations: impl IntoIterator<Item = (usize, Observation)>) {
-        let mut observations = observations.into_iter().peekable();
+        let observations = observations.into_iter().map(|(at, observation)| (at, self.allow_for_rotation(observation)));
+        let mut observations = observations.peekable();
         let now = time::now();
         while observations.peek().is_some() {
             self.poller.change(|index, _| {
@@ -301,6 +307,19 @@ impl<S: Source> Round<S> {
                     index.settle(*id, target, observation, now);
                 }
             });
+        }
+    }
+
+    /// A service that refuses a wait's credentials may have had them rotated since they were cached. So the outside
+    /// source of secrets is asked again, and only several refusals in a row fail the wait.
+    fn allow_for_rotation(&self, observation: Observation) -> Observation {
+        let vault = &self.poller.services.vault;
+        match observation {
+            Observation::Fault(fault) if fault.is_denied() && vault.source_label().is_some() => {
+                vault.expire_answers();
+                Observation::Setback(fault)
+            }
+            other => other,
         }
     }
 

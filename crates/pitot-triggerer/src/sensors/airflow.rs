@@ -60,7 +60,7 @@ impl Source for Airflow {
 impl Airflow {
     async fn check_dag(&self, round: &Round<Self>, places: Vec<usize>) {
         let targets = Vec::from_iter(places.iter().map(|&at| &round.target(at).sought));
-        let snapshot = match self.0.clients.airflow(&round.target(places[0]).conn) {
+        let snapshot = match self.0.clients.airflow(&round.target(places[0]).conn).await {
             Ok(airflow) => {
                 DagReader { airflow, endpoint: round.endpoint(), dag: &targets[0].dag }.snapshot(&targets).await
             }

@@ -57,7 +57,7 @@ impl Source for Hdfs {
     }
 
     async fn check(&self, round: &Round<Self>) {
-        let hdfs = match self.0.clients.hdfs(&round.target(0).conn) {
+        let hdfs = match self.0.clients.hdfs(&round.target(0).conn).await {
             Ok(hdfs) => hdfs,
             Err(fault) => return round.report((0..round.len()).map(|at| (at, fault.clone().into()))),
         };

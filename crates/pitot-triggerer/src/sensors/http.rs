@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use pitot_connect::{Fault, Reply, Request};
+use pitot_connect::{Fault, Prefetch, Reply, Request};
 use pitot_model::definition::HttpRequest;
 use pitot_model::text::is_truthy;
 use pitot_template::{Expression, Scope};
@@ -28,7 +28,12 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(request: &HttpRequest, scope: &Scope) -> Result<Self, Fault> {
+    /// `secrets` is the lookup of `scope`.
+    pub fn new(request: &HttpRequest, scope: &Scope, secrets: &Prefetch) -> Result<Self, Fault> {
+        // The endpoint depends on the connection, which must have been fetched by then. A check reports its faults.
+        if let Some(conn) = &request.conn {
+            _ = secrets.resolve(conn);
+        }
         Ok(Self {
             conn: request.conn.clone(),
             request: Request::of(request, scope)?,
@@ -44,11 +49,12 @@ impl Target {
     }
 
     pub fn of_wait(request: &HttpRequest, rendering: &Rendering) -> Result<Self, Fault> {
-        Ok(Self { is_from_airflow: rendering.context.is_from_airflow(), ..Self::new(request, &rendering.scope)? })
+        let target = Self::new(request, &rendering.scope, &rendering.secrets)?;
+        Ok(Self { is_from_airflow: rendering.context.is_from_airflow(), ..target })
     }
 
     pub fn endpoint(&self, services: &Services) -> String {
-        services.clients.http(self.conn.as_deref()).map(|http| http.origin(&self.request)).unwrap_or_default()
+        services.clients.origin(self.conn.as_deref(), &self.request)
     }
 
     pub fn accepts(&self, reply: &Reply) -> bool {
@@ -57,7 +63,7 @@ impl Target {
 
     /// A status that is not accepted is a fault, unless it only says that the thing is not there or not ready.
     pub async fn fetch(&self, services: &Services) -> Result<Reply, Fault> {
-        let reply = services.clients.http(self.conn.as_deref())?.send(&self.request).await?;
+        let reply = services.clients.http(self.conn.as_deref()).await?.send(&self.request).await?;
         match self.accepts(&reply) || matches!(reply.status, 200..=399 | 404 | 409 | 410 | 423) {
             true => Ok(reply),
             false => Err(reply.fault()),
@@ -67,10 +73,10 @@ impl Target {
     /// Checks as Airflow's `HttpSensor` does: 404 means not yet, and every other error fails the try.
     async fn poke(&self, services: &Services) -> Result<Observation, Fault> {
         let conn = self.conn.as_deref().unwrap_or_default();
-        let reply = services.clients.send_as_in_airflow(conn, &self.request).await.map_err(permanent)?;
+        let reply = services.clients.send_as_in_airflow(conn, &self.request).await.map_err(Fault::into_permanent)?;
         match reply.status {
             404 => Ok(Observation::unmet(excerpt(&reply, services))),
-            400..=599 => Err(permanent(reply.summary)),
+            400..=599 => Err(reply.fault().into_permanent()),
             _ => Ok(Observation::Met(Value::Null)),
         }
     }

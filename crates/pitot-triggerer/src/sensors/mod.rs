@@ -13,6 +13,7 @@ mod hdfs;
 pub mod http;
 mod rendering;
 mod s3;
+mod secret;
 mod sql;
 mod states;
 mod task;
@@ -21,7 +22,7 @@ mod time;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitot_connect::Fault;
+use pitot_connect::{Fault, SecretVersion};
 use pitot_model::DatasetName;
 use pitot_model::definition::{Action, Operator, Sensor};
 use pitot_model::record::{Attempt, ObjectNotification, TaskContext, WaitStatus};
@@ -29,7 +30,7 @@ use pitot_model::time::{between, later};
 pub use rendering::Rendering;
 use tokio::task::JoinSet;
 
-use crate::poller::{NewWait, Observation, Poller, Registry, Waits};
+use crate::poller::{NewWait, Observation, Poller, Registry, Source, Waits};
 use crate::resolver::Resolver;
 use crate::{Services, permanent};
 
@@ -45,12 +46,14 @@ pub struct Sensors {
     airflow: Arc<Poller<airflow::Airflow>>,
     dataset: Arc<Poller<dataset::Datasets>>,
     deferred: Arc<deferred::Deferred>,
+    secret: Arc<Poller<secret::Secrets>>,
     /// Every sensor above, for the operations that apply to all alike.
     all: Vec<Arc<dyn Waits>>,
 }
 
 impl Sensors {
-    pub fn start(services: &Arc<Services>, resolver: &Resolver, loops: &mut JoinSet<()>) -> Self {
+    /// `intake` gets the end of each wait for a secret, and `resolver` gets all others.
+    pub fn start(services: &Arc<Services>, resolver: &Resolver, intake: Resolver, loops: &mut JoinSet<()>) -> Self {
         let mut registry = Registry::new(services, resolver, loops);
         let sensors = Self {
             services: services.clone(),
@@ -64,6 +67,7 @@ impl Sensors {
             airflow: registry.start(airflow::Airflow(services.clone())),
             dataset: registry.start(dataset::Datasets(services.clone())),
             deferred: registry.register(deferred::Deferred::new(services, resolver)),
+            secret: registry.start_with_resolver(secret::Secrets(services.clone()), intake),
             all: registry.finish(),
         };
         loops.spawn(feed::follow(services.clone(), sensors.task.clone(), sensors.dataset.clone()));
@@ -81,40 +85,46 @@ impl Sensors {
         }
     }
 
-    /// Renders a deferred task's templates, and starts to wait for what they name.
-    pub fn add(&self, attempt: Attempt, context: &TaskContext) -> Result<(), Fault> {
+    /// Renders a deferred task's templates, and starts to wait for what they name. Returns what the templates have read
+    /// from the outside source of secrets. If that has not answered yet, the task waits for it first.
+    pub fn add(&self, attempt: Attempt, context: &TaskContext) -> Result<Vec<SecretVersion>, Fault> {
+        let rendering = Rendering::new(context, self.services.vault.clone());
+        let added = self.add_rendered(attempt, &rendering);
+        let Some(name) = rendering.secrets.missing() else { return added.map(|()| rendering.secrets.versions()) };
+        self.secret.add(new_wait(attempt, context), secret::Target(name));
+        Ok(Vec::new())
+    }
+
+    fn add_rendered(&self, attempt: Attempt, rendering: &Rendering) -> Result<(), Fault> {
+        let context = rendering.context;
         let task = context.task();
-        let clients = &self.services.clients;
-        let rendering = &Rendering::new(context, self.services.vault.clone());
-        let wait = new_wait(attempt, context);
+        let wait = RenderedWait { attempt, rendering };
         match &task.action {
             Action::Wait(sensor) => match &**sensor {
                 Sensor::WaitS3 { conn, objects } => {
-                    self.s3.add(wait, self.s3.source.target(conn.as_deref(), objects, rendering)?)
+                    wait.add_to(&self.s3, self.s3.source.target(conn.as_deref(), objects, rendering)?)
                 }
-                Sensor::WaitFile(objects) => self.file.add(wait, file::Target::new(objects, rendering)?),
-                Sensor::WaitHdfs { conn, objects } => self.hdfs.add(wait, hdfs::Target::new(conn, objects, rendering)?),
+                Sensor::WaitFile(objects) => wait.add_to(&self.file, file::Target::new(objects, rendering)?),
+                Sensor::WaitHdfs { conn, objects } => {
+                    wait.add_to(&self.hdfs, hdfs::Target::new(conn, objects, rendering)?)
+                }
                 Sensor::WaitSql { sql, met_when } => {
-                    self.sql.add(wait, sql::Target::new(sql, *met_when, rendering, clients)?)
+                    wait.add_to(&self.sql, sql::Target::new(sql, *met_when, rendering)?)
                 }
-                Sensor::WaitHttp(request) => self.http.add(wait, http::Target::of_wait(request, rendering)?),
-                Sensor::WaitTime(until) => self.time.add(wait, time::Target::new(until, rendering)?),
-                Sensor::WaitTask(other) => self.task.add(wait, states::Target::new(other, rendering)?),
+                Sensor::WaitHttp(request) => wait.add_to(&self.http, http::Target::of_wait(request, rendering)?),
+                Sensor::WaitTime(until) => wait.add_to(&self.time, time::Target::new(until, rendering)?),
+                Sensor::WaitTask(other) => wait.add_to(&self.task, states::Target::new(other, rendering)?),
                 Sensor::WaitAirflow { conn, wait: other } => {
-                    self.airflow.add(
-                        wait,
-                        airflow::Target { conn: conn.clone(), sought: states::Target::new(other, rendering)? },
-                    );
+                    let sought = states::Target::new(other, rendering)?;
+                    wait.add_to(&self.airflow, airflow::Target { conn: conn.clone(), sought });
                 }
-                Sensor::WaitDataset(dataset) => self.dataset.add(wait, dataset::need(dataset, rendering)?),
+                Sensor::WaitDataset(dataset) => wait.add_to(&self.dataset, dataset::need(dataset, rendering)?),
             },
             Action::Run(operator) => match &**operator {
-                Operator::TriggerDag(trigger) => self.task.add(wait, states::Target::triggered(trigger, context)?),
+                Operator::TriggerDag(trigger) => wait.add_to(&self.task, states::Target::triggered(trigger, context)?),
                 Operator::AirflowDag { conn, trigger } => {
-                    self.airflow.add(
-                        wait,
-                        airflow::Target { conn: conn.clone(), sought: states::Target::triggered(trigger, context)? },
-                    );
+                    let sought = states::Target::triggered(trigger, context)?;
+                    wait.add_to(&self.airflow, airflow::Target { conn: conn.clone(), sought });
                 }
                 Operator::Airflow(_) => self.deferred.add(attempt, context.clone()),
                 Operator::Bash { .. }
@@ -159,6 +169,21 @@ impl Sensors {
             self.services.mask_status(check);
         }
         statuses
+    }
+}
+
+/// A wait whose templates are being rendered.
+struct RenderedWait<'a> {
+    attempt: Attempt,
+    rendering: &'a Rendering<'a>,
+}
+
+impl RenderedWait<'_> {
+    /// Starts to check `target`, unless it was rendered without a secret that it needs.
+    fn add_to<S: Source>(self, poller: &Poller<S>, target: S::Target) {
+        if self.rendering.secrets.missing().is_none() {
+            poller.add(new_wait(self.attempt, self.rendering.context), target);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pitot_connect::{Fault, Vault};
+use pitot_connect::{Fault, Prefetch, Vault};
 use pitot_model::definition::Match;
 use pitot_model::partition;
 use pitot_model::pattern::{self, KeyPattern};
@@ -17,12 +17,15 @@ use crate::permanent;
 pub struct Rendering<'a> {
     pub context: &'a TaskContext,
     pub scope: Scope,
+    /// The lookup of `scope`. It never blocks, and knows whether the rendering has lacked a secret.
+    pub secrets: Arc<Prefetch>,
 }
 
 impl<'a> Rendering<'a> {
     /// Templates see the wait's start as the present, so that a restart renders them the same.
     pub fn new(context: &'a TaskContext, vault: Arc<Vault>) -> Self {
-        Self { context, scope: Scope::task(context, vault).frozen_at(context.wait_started_at()) }
+        let secrets = Prefetch::new(vault);
+        Self { context, scope: Scope::task(context, secrets.clone()).frozen_at(context.wait_started_at()), secrets }
     }
 
     pub fn text(&self, template: &Template) -> Result<String, Fault> {

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use pitot_connect::{Clients, Fault, Statement};
+use pitot_connect::{Clients, Dialect, Fault, Statement};
 use pitot_model::definition::{MetWhen, SqlQuery};
 use pitot_model::text::{is_truthy, note};
 use serde_json::Value;
 
 use super::Rendering;
+use crate::Services;
 use crate::endpoint::Endpoint;
 use crate::poller::{Observation, Round, Source, Style};
-use crate::{Services, permanent};
 
 pub struct Sql(pub Arc<Services>);
 
@@ -24,8 +24,9 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(sql: &SqlQuery, met_when: MetWhen, rendering: &Rendering, clients: &Clients) -> Result<Self, Fault> {
-        let statement = Statement::of(sql, &rendering.scope, clients.dialect(&sql.conn)?)?;
+    pub fn new(sql: &SqlQuery, met_when: MetWhen, rendering: &Rendering) -> Result<Self, Fault> {
+        let dialect = Dialect::of(&*rendering.secrets.resolve(&sql.conn)?)?;
+        let statement = Statement::of(sql, &rendering.scope, dialect)?;
         Ok(Self { conn: sql.conn.clone(), statement, met_when, is_from_airflow: rendering.context.is_from_airflow() })
     }
 
@@ -42,7 +43,7 @@ impl Target {
 
     /// Checks as Airflow's `SqlSensor` does.
     async fn poke(&self, clients: &Clients, endpoint: &Endpoint) -> Result<Observation, Fault> {
-        clients.vault().resolve(&self.conn)?.check_as_in_airflow()?;
+        clients.vault().fetch_connection(&self.conn).await?.check_as_in_airflow()?;
         let database = clients.sql(&self.conn).await?;
         Ok(match endpoint.request(database.truth_of_first_cell(&self.statement)).await? {
             Some(true) => Observation::Met(Value::Null),
@@ -73,7 +74,7 @@ impl Source for Sql {
         round
             .each(async |target: &Target| match target.is_from_airflow {
                 // In Airflow, every error fails the try.
-                true => target.poke(clients, round.endpoint()).await.map_err(permanent),
+                true => target.poke(clients, round.endpoint()).await.map_err(Fault::into_permanent),
                 false => target.look(clients, round.endpoint()).await,
             })
             .await;

@@ -20,8 +20,9 @@ impl FirstRowWatch {
         let clients = &watcher.services.clients;
         let endpoint = watcher.services.endpoint("sql", sql.conn.clone());
         let round = || async {
-            let statement = Statement::plain(&sql.query, clients.dialect(&sql.conn)?)?;
-            let row = endpoint.request(clients.sql(&sql.conn).await?.read(&statement, 1)).await?.pop();
+            let database = clients.sql(&sql.conn).await?;
+            let statement = Statement::plain(&sql.query, database.dialect())?;
+            let row = endpoint.request(database.read(&statement, 1)).await?.pop();
             let sample = match row {
                 None => Sample::Absent("no rows".to_owned()),
                 Some(row) => {

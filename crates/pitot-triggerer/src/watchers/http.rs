@@ -1,6 +1,7 @@
 //! Watches a value in an HTTP reply. Each change of the value is an event.
 
 use futures::future::BoxFuture;
+use pitot_connect::Prefetch;
 use pitot_model::definition::HttpRequest;
 use pitot_model::text::Template;
 use pitot_template::Scope;
@@ -29,19 +30,22 @@ impl UrlWatch {
         let services = &watcher.services;
         let round = || async {
             // The request is rendered in each round, since a variable may have changed.
-            let scope = Scope::bare(services.vault.clone());
-            let target = http::Target::new(request, &scope)?;
+            let secrets = Prefetch::new(services.vault.clone());
+            let scope = Scope::bare(secrets.clone());
+            let render = || {
+                let expression = value.as_ref().map(|source| scope.expression(&Template(source.clone())));
+                (http::Target::new(request, &scope, &secrets), expression)
+            };
+            let (target, expression) = secrets.render(render).await?;
+            let target = target?;
             let what = value.as_deref().unwrap_or("the ETag or body");
             watcher.seeks(format!("a change of {what} at {}", target.request));
             let reply = services.endpoint("http", target.endpoint(services)).request(target.fetch(services)).await?;
             let names = reply.names();
             let etag = names["headers"].get("etag").cloned();
-            let found = match value {
+            let found = match expression {
                 _ if !target.accepts(&reply) => Value::Null,
-                Some(source) => scope
-                    .expression(&Template(source.clone()))
-                    .and_then(|value| value.evaluate(&names))
-                    .map_err(permanent)?,
+                Some(expression) => expression.and_then(|value| value.evaluate(&names)).map_err(permanent)?,
                 None => etag.clone().unwrap_or(json!(reply.body)),
             };
             let sample = if found.is_null() {

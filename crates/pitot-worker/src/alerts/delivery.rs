@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_bus::{Outage, Submission};
-use pitot_connect::{Fault, Vault};
+use pitot_connect::{Fault, Prefetch, Vault};
 use pitot_model::definition::Sender;
 use pitot_model::digest;
 use pitot_model::record::{Alert, AlertCause, DeadLetter, Delivery};
@@ -108,12 +108,13 @@ async fn send(session: &WorkerSession, due: &DueDelivery) -> Result<(), Fault> {
     };
     let message = pitot_model::sealed::hide(&alert.message).unwrap_or_else(|| alert.message.clone());
     let alert = Alert { message: vault.mask(&message).into_owned(), ..alert.clone() };
-    let scope =
-        scope_of(session, &due.delivery, vault.clone()).await.map_err(|error| Fault::transient(error.to_string()))?;
+    let secrets = Prefetch::new(vault.clone());
+    let scope = scope_of(session, &due.delivery, &vault, secrets.clone()).await;
+    let scope = scope.map_err(|error| Fault::transient(error.to_string()))?;
     let scope = scope.with_outside("alert", json!(alert)).with_outside("exception", alert.message.as_str().into());
-    let defaults = Defaults { subject: alert.title.clone(), text: text_of(&alert), json: json!(alert) };
+    let defaults = || Defaults { subject: alert.title.clone(), text: text_of(&alert), json: json!(alert) };
     let key = digest([session.worker.store.installation(), &due.id.to_string(), &show(alert.time)]);
-    let draft = Composer::new(&scope, &vault, defaults).compose(sender, key);
+    let draft = secrets.render(|| Composer::new(&scope, &vault, defaults()).compose(sender, key.clone())).await?;
     let mut message = draft.message.ok_or_else(|| Fault::permanent(draft.errors.join("; ")))?;
     // An alert ends up before people, also when a webhook carries it.
     if let pitot_connect::Message::Webhook { json, .. } = &mut message {
@@ -126,17 +127,22 @@ async fn send(session: &WorkerSession, due: &DueDelivery) -> Result<(), Fault> {
 }
 
 /// Returns the names for the alert's templates, from as much as the store still has: the run may have been deleted.
-async fn scope_of(session: &WorkerSession, delivery: &Delivery, vault: Arc<Vault>) -> pitot_store::Result<Scope> {
+async fn scope_of(
+    session: &WorkerSession,
+    delivery: &Delivery,
+    vault: &Vault,
+    secrets: Arc<Prefetch>,
+) -> pitot_store::Result<Scope> {
     let store = &session.worker.store;
-    let Some(key) = delivery.run else { return Ok(Scope::bare(vault)) };
-    let Some(run) = store.run_context(key).await? else { return Ok(Scope::bare(vault)) };
+    let Some(key) = delivery.run else { return Ok(Scope::bare(secrets)) };
+    let Some(run) = store.run_context(key).await? else { return Ok(Scope::bare(secrets)) };
     // What cannot be decrypted stays sealed, since the alert must go out.
-    let of_run = || Scope::run(vault.open_run_context(&run).unwrap_or_else(|_| run.clone()), vault.clone());
+    let of_run = || Scope::run(vault.open_run_context(&run).unwrap_or_else(|_| run.clone()), secrets.clone());
     let Some(instance_index) = delivery.instance_index else { return Ok(of_run()) };
     let Some(mut task) = store.task_context(run.clone(), instance_index).await? else { return Ok(of_run()) };
     // The next try may have begun.
     task.instance.try_number = delivery.alert.try_number.unwrap_or(task.instance.try_number);
-    Ok(Scope::task(&vault.open_context(&task).unwrap_or(task), vault.clone()))
+    Ok(Scope::task(&vault.open_context(&task).unwrap_or(task), secrets))
 }
 
 fn text_of(alert: &Alert) -> String {

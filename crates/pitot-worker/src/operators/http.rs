@@ -10,7 +10,7 @@ use super::{Job, Result};
 pub async fn run(job: &Job<'_>, http: &HttpRequest) -> Result<Value> {
     let request = Request::of(http, &job.scope)?;
     let condition = http.condition.as_ref().map(|condition| job.scope.expression(condition)).transpose()?;
-    let reply = job.clients().http(http.conn.as_deref())?.send(&request).await?;
+    let reply = job.clients().http(http.conn.as_deref()).await?.send(&request).await?;
     if http.status.is_empty() && !reply.is_success() {
         return Err(reply.summary.into());
     }

@@ -75,7 +75,7 @@ pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
 pub async fn in_airflow(job: &Job<'_>, conn: &str, trigger: &TriggerDag) -> Result<Outcome> {
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
     let conf = conf.map(Value::Object);
-    let run = job.clients().airflow(conn)?.trigger(&dag, &run_id, Some(logical_date), conf.as_ref()).await?;
+    let run = job.clients().airflow(conn).await?.trigger(&dag, &run_id, Some(logical_date), conf.as_ref()).await?;
     job.log.note(format!("Airflow has run {} of {dag}, whose state is {}", run.run_id, run.state)).await;
     conclude(job, trigger, &dag, &run.run_id)
 }

@@ -34,10 +34,11 @@ def has_secrets_backend() -> bool:
 
 def listed_connection(name: str, *types: str) -> Connection | None:
     """Returns the connection, which must have one of these types and only listed extras, or None if there is none."""
+    # Airflow asks its backend first, so the backend may override a connection that Pitot has too.
+    if has_secrets_backend():
+        raise StaysInPython(f"the connection {name} may be in the secrets backend")
     found = find_connection(name)
     if found is None:
-        if has_secrets_backend():
-            raise StaysInPython(f"the connection {name} may be in the secrets backend")
         return None
     connection = Connection(found["conn_type"], json.loads(found.get("extra") or "{}"), bool(found.get("login")))
     if connection.conn_type not in types:

@@ -23,7 +23,7 @@ pub fn locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String
 /// Turns what a search has found into what the sensor would make of it.
 pub fn judge(observation: Observation, matching: Match) -> Observation {
     let Observation::Fault(fault) = observation else { return observation.without_output() };
-    if fault.is_transient() {
+    if fault.is_transient() && !fault.is_secrets_outage() {
         Observation::Setback(fault)
     } else if fault.is_missing_bucket() && matching == Match::Exact {
         // Airflow asks only for the key, and cannot tell that its bucket is missing too.

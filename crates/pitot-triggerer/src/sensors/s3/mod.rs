@@ -108,7 +108,7 @@ impl S3 {
 
     async fn bucket(&self, place: &Place) -> Result<Bucket, Fault> {
         if let Some(conn) = place.conn.as_deref().filter(|_| place.is_from_airflow) {
-            self.services.vault.resolve(conn)?.check_as_in_airflow()?;
+            self.services.vault.fetch_connection(conn).await?.check_as_in_airflow()?;
         }
         self.services.clients.s3(place.conn.as_deref(), &place.bucket).await
     }
