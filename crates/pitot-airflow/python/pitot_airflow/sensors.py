@@ -1,12 +1,13 @@
 """Keeps Python sensors from holding a worker's slot between their pokes, where that changes nothing else."""
 
-import contextlib
+import os
+import sys
 from typing import Any
 
 from . import find
+from .memory import Snapshot, package_of
 
 BaseSensorOperator = find("airflow.sdk.bases.sensor:BaseSensorOperator", "airflow.sensors.base:BaseSensorOperator")
-PLAIN = (type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
 # Every poke sets these attributes, and no later poke reads them.
 SCRATCH_ATTRIBUTES = {"mode", "external_dates_filter", "_has_checked_existence"}
 
@@ -39,33 +40,32 @@ def reschedule_between_pokes(instance: Any) -> None:
     poke = type(task).poke
 
     def poke_and_compare(self: Any, context: Any) -> Any:
+        if self.mode == "poke":
+            return poke(self, context)
         own_keys = set(getattr(self, "op_kwargs", None) or ())
-        before = state_of(self, own_keys)
+        before = state_of(self, context, own_keys)
         try:
             return poke(self, context)
         finally:
             # What a poke remembers would be gone at the next, so such a sensor stays in its process.
-            if state_of(self, own_keys) != before:
+            if not state_of(self, context, own_keys).is_surely_like(before):
                 self.mode = "poke"
 
     task.mode = "reschedule"
     type(task).poke = poke_and_compare
 
 
-def state_of(task: Any, own_keys: set[str]) -> dict[str, str]:
-    """The plain values that a poke could leave for the next: on the task, or around the functions that it calls."""
-    values = {name: value for name, value in vars(task).items() if name not in SCRATCH_ATTRIBUTES}
-    if isinstance(values.get("op_kwargs"), dict):
-        # Every poke of a PythonSensor adds values from the context to the keys that the DAG's author gave.
-        values["op_kwargs"] = {key: values["op_kwargs"].get(key) for key in sorted(own_keys)}
-    methods: list[Any] = [vars(kind).get("poke") for kind in type(task).__mro__]
-    cells = [cell.cell_contents for cell in getattr(methods[0], "__closure__", None) or ()]
-    for function in [*values.values(), *methods, *cells]:
-        scope = getattr(function, "__globals__", {})
-        if scope and not scope["__name__"].startswith(("airflow.", __package__)):
-            values |= {f"{scope['__name__']}.{name}": value for name, value in scope.items() if name[:2] != "__"}
-            values[f"{id(function)} defaults"] = (function.__defaults__, vars(function))
-            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-                with contextlib.suppress(ValueError):
-                    values[f"{id(function)}.{name}"] = cell.cell_contents
-    return {name: repr(value) for name, value in values.items() if isinstance(value, PLAIN) and value is not None}
+def state_of(task: Any, context: Any, own_keys: set[str]) -> Snapshot:
+    """Records what a poke could leave for the next: on the task, in its context, or around the code that it calls."""
+    attributes = {name: value for name, value in vars(task).items() if name not in SCRATCH_ATTRIBUTES}
+    # Airflow 2's context would warn of each old name that is read through it.
+    in_context = dict(getattr(context, "_context", context))
+    if isinstance(attributes.get("op_kwargs"), dict):
+        # Every poke of a PythonSensor merges its context and the keys that the DAG's author gave, in both directions.
+        attributes["op_kwargs"] = {key: attributes["op_kwargs"].get(key) for key in sorted(own_keys)}
+        in_context = {key: value for key, value in in_context.items() if key not in {*own_keys, "templates_dict"}}
+    # The sensor's class and its function may come from a package that the team has installed.
+    authors = [*type(task).__mro__, attributes.get("python_callable")]
+    packages = {package_of(getattr(author, "__module__", None)) for author in authors}
+    own_packages = packages - {"", "airflow", __package__, *sys.stdlib_module_names}
+    return Snapshot(task, attributes, [in_context, dict(os.environ)], own_packages)

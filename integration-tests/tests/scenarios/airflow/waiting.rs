@@ -1,6 +1,8 @@
 //! Python sensors and triggers, which wait without a slot.
 
-use serde_json::json;
+use std::collections::BTreeSet;
+
+use pitot_integration_tests::eventually_ok;
 
 use super::support::*;
 
@@ -42,33 +44,51 @@ class Deferring(BaseOperator):
 #[tokio::test]
 async fn a_poking_sensor_frees_its_slot_unless_it_remembers() {
     let code = "
-import os
-from airflow.sdk import BaseSensorOperator, PokeReturnValue
-class Counting(BaseSensorOperator):
-    pokes = 0
+import logging, os
+from pathlib import Path
+from airflow.sdk import BaseHook, BaseSensorOperator, PokeReturnValue
+from remembering import SENSORS
+class Folder:
+    path = Path('$ROOT')
+    def has(self, name):
+        logging.getLogger('team').info('looking')
+        return (self.path / name).exists()
+folder = Folder()
+class Hooked(BaseSensorOperator):
     def poke(self, context):
-        self.pokes += 1
-        return self.pokes == 3
+        self.hook = BaseHook()
+        self.log.info('looking')
+        note('hooked', os.getpid())
+        return folder.has('ready')
 with DAG('d', default_args={'poke_interval': 0.1}):
     @task.sensor(poke_interval=0.1)
-    def waits():
-        note('poke')
-        return PokeReturnValue(os.path.exists('$ROOT/ready'), 'found')
+    def waits(ds):
+        note('waits', os.getpid())
+        return PokeReturnValue(folder.has('ready'), 'found')
     waits()
+    Hooked(task_id='hooked')
     task.sensor(lambda: False, task_id='gives_up', poke_interval=0.1, timeout=1, retries=3)()
-    Counting(task_id='counts')
+    for name, make in SENSORS.items():
+        make(task_id=name, poke_interval=0.1, timeout=30)
 ";
-    let pitot = project(code).flag("--slots", "1").start().await;
+    let builder =
+        project(code).copy("integration-tests/testdata/airflow2/waiting/dags/remembering", "dags/remembering");
+    let pitot = builder.flag("--slots", "1").start().await;
     pitot.begin("d", "r").await;
 
-    pitot.wait_for_lines("out", 3).await;
-    pitot.wait_for_task("d", "r", "counts", "success").await;
+    eventually_ok("each of two sensors to poke from two processes", async || {
+        let pokes = BTreeSet::from_iter(pitot.lines("out"));
+        let has_moved = |task: &str| pokes.iter().filter(|poke| poke.starts_with(task)).count() >= 2;
+        if has_moved("waits") && has_moved("hooked") { Ok(()) } else { Err(format!("{pokes:?}")) }
+    })
+    .await;
     pitot.write("ready", "");
 
     let run = pitot.ended("d", "r").await;
     assert_eq!(run["tasks"]["waits"]["output"], "found");
     assert_failed(&run, "gives_up", &["timed out"]);
-    assert_eq!(of_tasks(&run, "try"), json!({"waits": 1, "gives_up": 1, "counts": 1}));
+    assert_eq!((tasks_in(&run, "failed"), tasks_in(&run, "success").len()), (vec!["gives_up"], 15));
+    assert_eq!([&run["tasks"]["waits"]["try"], &run["tasks"]["gives_up"]["try"]], [1, 1]);
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ from airflow.sensors.python import PythonSensor
 from airflow.triggers.base import BaseTrigger, StartTriggerArgs, TaskSuccessEvent, TriggerEvent
 from airflow.utils.session import create_session
 from asgiref.sync import sync_to_async
+from remembering import SENSORS
 
 USUAL = {"start_date": datetime(2026, 1, 1), "schedule": None}
 ROOT = Path(__file__).parents[1]
@@ -75,6 +76,10 @@ with DAG("waits", **USUAL):
     Deferring(task_id="refused", kind="refused")
     Deferring(task_id="endless", kind="endless", timeout=timedelta(seconds=0.5))
     DeferredAtOnce(task_id="at_once")
+
+with DAG("remembers", **USUAL):
+    for name, make in SENSORS.items():
+        make(task_id=name, poke_interval=0.1, timeout=30)
 
 with DAG("child", **USUAL):
 

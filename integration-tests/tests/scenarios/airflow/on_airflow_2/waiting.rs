@@ -28,6 +28,8 @@ async fn sensors_triggers_and_other_dags_are_awaited() {
     assert_failed(&parent, "twice", &["DagRunAlreadyExists"]);
     assert_eq!(parent["tasks"]["pull"]["output"], "hello");
     assert_eq!(pitot.lines("out"), ["r {'day': '2026-03-01'} True"; 2]);
+
+    assert_succeeded(&pitot.run_once("remembers").await);
 }
 
 #[tokio::test]

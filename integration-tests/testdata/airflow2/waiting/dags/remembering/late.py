@@ -1,0 +1,5 @@
+"""A module that only a poke imports."""
+
+from . import Tally
+
+tally = Tally()
