@@ -1,10 +1,10 @@
 //! Folds events into the engine's state. For each DAG that listens, an event gets one fate: it is pending, claimed by
 //! one run, or dropped with a reason.
 
-use pitot_model::definition::Grouping;
+use pitot_model::definition::{Dag, Grouping};
 use pitot_model::record::{Event, Fate, RunDetail, RunKey, RunKind};
-use pitot_model::time::{Interval, Time, later};
-use pitot_model::{DagId, DatasetName, limits, partition};
+use pitot_model::time::{Interval, Time, isoformat, later};
+use pitot_model::{DagId, DatasetName, RunId, limits, partition};
 
 use super::{JoinKey, Pending};
 use crate::Engine;
@@ -89,7 +89,8 @@ impl Engine {
         let run = match self.gathering_run(dag, &key, last.stored_at) {
             Some(run) => run,
             None => {
-                let run = self.make_run(dataset_run(dag, grouping, &events, ancestor_dags.to_vec()));
+                let new_run = dataset_run(&self.catalog[dag].plan().dag, &events, ancestor_dags.to_vec());
+                let run = self.make_run(new_run);
                 if grouping != Grouping::Each {
                     self.catalog.dag_mut(dag).runs.start_gathering(key, run);
                 }
@@ -157,20 +158,20 @@ fn shortest_ancestry<'a>(dag: &DagId, events: &'a [Pending]) -> Option<&'a [DagI
 
 /// Describes the run for `events`, which must not be empty. Its dates come from the partition, else from the run that
 /// produced an event, else from the time of the last event.
-fn dataset_run(dag: &DagId, grouping: Grouping, events: &[Pending], ancestor_dags: Vec<DagId>) -> NewRun {
+fn dataset_run(dag: &Dag, events: &[Pending], ancestor_dags: Vec<DagId>) -> NewRun {
     let last = &events[events.len() - 1];
     let named = last.partition.clone().filter(|_| !last.ignores_partition);
     let of_partition = named.as_deref().and_then(partition::interval).map(|span| (span.start, span));
     let of_producer = || events.iter().rev().find_map(|event| event.dates).filter(|_| !last.ignores_partition);
     let (logical_date, interval) =
         of_partition.or_else(of_producer).unwrap_or((last.stored_at, Interval::at(last.stored_at)));
-    let gathers_until = match grouping {
+    let gathers_until = match dag.grouping {
         Grouping::Window { window, .. } => Some(later(last.stored_at, window)),
         Grouping::Each | Grouping::Coalesce | Grouping::LikeAirflow => None,
     };
     NewRun {
-        dag: dag.clone(),
-        run_id: format!("{}__{}", RunKind::Dataset, last.seq).into(),
+        dag: dag.id.clone(),
+        run_id: dataset_run_id(dag, last),
         kind: RunKind::Dataset,
         logical_date,
         interval,
@@ -178,6 +179,15 @@ fn dataset_run(dag: &DagId, grouping: Grouping, events: &[Pending], ancestor_dag
         backfill: None,
         detail: RunDetail { gathers_until, ancestor_dags, ..RunDetail::default() },
     }
+}
+
+/// Returns the id of the run that `event` starts. Code in an Airflow file tells such runs by Airflow's prefix.
+fn dataset_run_id(dag: &Dag, event: &Pending) -> RunId {
+    if dag.airflow.is_none() {
+        return format!("{}__{}", RunKind::Dataset, event.seq).into();
+    }
+    let prefix = if dag.names_runs_by_date { "dataset_triggered" } else { "asset_triggered" };
+    format!("{prefix}__{}_{}", isoformat(event.stored_at), event.seq).into()
 }
 
 /// Returns Airflow 2's data interval for a run that claims `events`. It covers `so_far`, the interval of each event's

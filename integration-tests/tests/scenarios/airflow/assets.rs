@@ -104,6 +104,7 @@ async fn an_asset_is_reached_by_name_by_uri_and_through_aliases() {
     assert_eq!(pitot.runs("either").await.len(), 1);
     let dated = pitot.wait_for_runs("dated", 1, "failed").await;
     assert_failed(&pitot.ended("dated", text(&dated[0]["run_id"])).await, "t", &["'ds' is undefined"]);
+    assert!(text(&dated[0]["run_id"]).starts_with("asset_triggered__20"), "{dated:#?}");
 
     // The URI keeps its meaning while the only file that defines it is broken.
     pitot.write("dags/main.py", &python("raise ValueError('a typo')"));

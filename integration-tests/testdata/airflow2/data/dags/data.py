@@ -153,6 +153,7 @@ with DAG("consumer", start_date=datetime(2026, 1, 1), schedule=[ORDERS]):
     @task(inlets=[ORDERS, LATEST])
     def consume(triggering_dataset_events, inlet_events, dag_run):
         same([dag_run.run_type, list(triggering_dataset_events)], ["dataset_triggered", [ORDERS.uri]])
+        same(dag_run.run_id.rpartition("_")[0], f"dataset_triggered__{dag_run.logical_date.isoformat()}")
         [event] = triggering_dataset_events[ORDERS.uri]
         same([event.extra, event.dataset.extra, event.source_task_id], [{"rows": 3}, {"team": "shop"}, "produce"])
         same([event.source_dag_run.run_id, event.source_task_instance.state], ["r", "success"])
