@@ -52,7 +52,8 @@ class Comparison:
             return []
         with contextlib.suppress(TimeoutError):
             eventually("the callbacks", self.has_all_callbacks, CALLBACK_PATIENCE)
-        reference, *others = map(self.observe, self.sides)
+        with ThreadPoolExecutor() as pool:
+            reference, *others = pool.map(self.observe, self.sides)
         self.state = reference["state"]
         found = [
             f"{name} of {side.place}: {shorten(seen[name])}\n    in Airflow: {shorten(reference[name])}"
@@ -99,6 +100,14 @@ class Comparison:
     def has_all_callbacks(self) -> bool:
         return len({len(self.world.lines(f"seen/{side.place}.callbacks")) for side in self.sides}) == 1
 
+    def xcoms(self, side: Case) -> list[str]:
+        """Returns the XComs of the task and its callbacks, as a task in Python reads them."""
+        reader = dag_file.reader_of(side)
+        self.world.pitot.trigger(reader, LOGICAL_DATE)
+        if self.world.pitot.ended(reader)["state"] != "success":
+            raise RuntimeError(f"{reader} has failed")
+        return self.world.lines(f"seen/{side.place}.xcoms")
+
     def observe(self, side: Case) -> dict[str, Any]:
         task = self.task(side)
         callbacks = sorted(
@@ -108,7 +117,7 @@ class Comparison:
             "state": task["state"],
             "tries": task["try"],
             "ending early": side.place in self.ended_early,
-            "XComs": self.world.lines(f"seen/{side.place}.xcoms"),
+            "XComs": self.xcoms(side),
             "callbacks": [(one["kind"], one["try"]) for one in callbacks],
             **{f"the callbacks' {key}": [one[key] for one in callbacks] for key in CONTEXT_KEYS if callbacks},
             **{name: effect() for name, effect in side.effects.items()},

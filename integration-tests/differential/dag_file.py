@@ -32,6 +32,11 @@ def text_of(sides: list[Case]) -> str:
     return header(first.world.airflow, first.kind, "BashOperator") + "".join(map(dag_of, sides))
 
 
+def reader_of(case: Case) -> str:
+    """Returns the id of the DAG that writes down the XComs of the case's task."""
+    return f"{case.place}_reader"
+
+
 def dag_of(case: Case) -> str:
     arguments = dict(case.arguments)
     if case.place.endswith(REFERENCE):
@@ -53,5 +58,7 @@ def dag_of(case: Case) -> str:
     lines.append(f"    subject = {case.kind}({spelt})")
     if case.xcoms:
         lines.append("    up >> subject")
-    lines.append("    subject >> PythonOperator(task_id='down', python_callable=witness.pull, trigger_rule='all_done')")
+    # On Airflow 2, a task downstream would keep a subject that has callbacks in Python.
+    lines.append(f"with DAG({reader_of(case)!r}, **USUAL):")
+    lines.append(f"    PythonOperator(task_id='pull', python_callable=witness.pull, op_args=[{case.place!r}])")
     return "\n".join(lines) + f"\n{case.other_dags}\n"

@@ -5,7 +5,7 @@ import json
 import os
 from typing import Any
 
-XCOM_KEYS = ("return_value", "trigger_run_id", "trigger_logical_date_iso")
+XCOM_KEYS = ("return_value", "trigger_run_id", "trigger_logical_date_iso", "called_back", "retried")
 # The exceptions that a callback can tell apart. An error of a driver cannot have the same class in Rust.
 TOLD_APART = ("AirflowSensorTimeout", "AirflowTaskTimeout")
 
@@ -31,13 +31,14 @@ def callback(kind: str) -> Any:
             "exception": type(error).__name__ if type(error).__name__ in TOLD_APART else bool(error),
             "fields": {name: repr(getattr(task, name)) for name in fields},
         }
+        instance.xcom_push("retried" if kind == "retry" else "called_back", [kind, instance.try_number])
         write(f"{instance.dag_id}.callbacks", seen)
 
     return note
 
 
-def pull(ti: Any) -> None:
-    write(f"{ti.dag_id}.xcoms", {key: ti.xcom_pull(task_ids="subject", key=key) for key in XCOM_KEYS})
+def pull(place: str, ti: Any) -> None:
+    write(f"{place}.xcoms", {key: ti.xcom_pull(task_ids="subject", dag_id=place, key=key) for key in XCOM_KEYS})
 
 
 def as_airflow_would(deferrable: bool) -> Any:

@@ -111,11 +111,12 @@ pub(crate) fn events_dropped(dag: &Dag, message: String, now: Time, batch: &mut 
 }
 
 /// Returns the time from which a run's SLAs count, which is when the run was due. A run that catches up on the past
-/// counts from when it was made, and a backfill's run has no SLAs.
+/// counts from when it was made. A backfill's run has no SLAs, and of an Airflow file's runs only scheduled ones do.
 fn sla_base(run: &ActiveRun) -> Option<Time> {
     let is_due_by_schedule = run.record.kind == RunKind::Scheduled && !run.plan.dag.catchup;
     let base = if is_due_by_schedule { run.record.interval.end } else { run.record.created_at };
-    run.record.backfill.is_none().then_some(base)
+    let is_exempt = run.plan.dag.airflow.is_some() && run.record.kind != RunKind::Scheduled;
+    (run.record.backfill.is_none() && !is_exempt).then_some(base)
 }
 
 /// Returns the deadline, length and task of each SLA that has not been checked yet, nearest first.

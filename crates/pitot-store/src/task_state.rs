@@ -10,6 +10,8 @@ use crate::{Result, Store};
 /// A write counts only while its attempt is under way.
 const IS_CURRENT: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.run = ? AND t.slot = ? AND t.serial = ? \
     AND t.state IN ('running', 'deferred'))";
+/// A write by the callbacks of a try counts until the next try begins, which would have dropped that try's XComs.
+const IS_LATEST_TRY: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.run = ? AND t.slot = ? AND t.try_number = ?)";
 const IN_NAMESPACE: &str = "run = ? AND task = ? AND shelf = ?";
 /// The name of the namespace that holds a task instance's XComs.
 pub const XCOM: &str = "xcom";
@@ -35,7 +37,11 @@ impl Namespace<'_> {
 
 /// Returns the condition on a write by this attempt, and its parameters. A write by no attempt always counts.
 fn current(by: Option<Attempt>) -> (&'static str, Vec<Param>) {
-    by.map_or(("true", Vec::new()), |by| (IS_CURRENT, params![by.run, by.instance_index, by.serial]))
+    let Some(by) = by else { return ("true", Vec::new()) };
+    match by.try_called_back() {
+        Some(try_number) => (IS_LATEST_TRY, params![by.run, by.instance_index, try_number]),
+        None => (IS_CURRENT, params![by.run, by.instance_index, by.serial]),
+    }
 }
 
 impl Store {

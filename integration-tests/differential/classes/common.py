@@ -91,3 +91,6 @@ def finish(case: Case) -> None:
         for kind in ("success", "failure", "retry", "skipped"):
             callback = Code(f"witness.callback({kind!r})", "function")
             arguments.setdefault(f"on_{kind}_callback", case.pick(callback, [callback]))
+    if case.world.airflow == 2 and "outlets" in arguments:
+        # The two together keep a task in Python.
+        arguments.pop("on_success_callback", None)

@@ -85,6 +85,21 @@ pub struct Attempt {
     pub serial: u32,
 }
 
+impl Attempt {
+    /// No hand-over has a serial this high. The callbacks of a try have this serial plus the try's number.
+    const CALLBACK_SERIALS: u32 = 1 << 31;
+
+    /// Returns the attempt that stands for the callbacks which run after a try. It sorts after the try's hand-overs.
+    pub fn of_callbacks(run: RunKey, instance_index: InstanceIndex, try_number: u32) -> Self {
+        Self { run, instance_index, serial: Self::CALLBACK_SERIALS.saturating_add(try_number) }
+    }
+
+    /// Returns the number of the try whose callbacks this attempt stands for, or `None` for a hand-over.
+    pub fn try_called_back(&self) -> Option<u32> {
+        self.serial.checked_sub(Self::CALLBACK_SERIALS)
+    }
+}
+
 /// An attempt that was running on a worker when its run moved to another version, which gave it another name.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MovedAttempt {

@@ -77,7 +77,6 @@ async fn context_of(
     Ok(store.task_context(run, instance_index).await?.map(|mut context| {
         // The next try may have begun.
         context.instance.try_number = delivery.alert.try_number.unwrap_or(context.instance.try_number);
-        // No attempt has this serial, which puts the callbacks at the end of the try's log.
-        (Attempt { run: key, instance_index, serial: u32::MAX }, context)
+        (Attempt::of_callbacks(key, instance_index, context.instance.try_number), context)
     }))
 }

@@ -29,6 +29,7 @@ log = logging.getLogger("airflow.task")
 def call_back(job: Json) -> None:
     instance = load_task(job)
     allow_unexpanded(instance.task)
+    current.tables.xcoms.called_back = (instance.dag_id, instance.run_id, instance.task_id, instance.map_index)
     alert = job["alert"]
     if alert["kind"] == "sla_miss":
         report_missed_sla(alert, instance)

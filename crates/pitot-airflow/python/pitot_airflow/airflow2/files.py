@@ -66,7 +66,9 @@ def has_airflow_2_dates(dag: Any) -> bool:
 
 
 def sla_of(task: Any) -> timedelta | None:
-    return task.sla if isinstance(task.sla, timedelta) else None
+    """Airflow 2 checks no SLAs in a DAG whose schedule does not repeat, such as `@once`."""
+    is_checked = settings.CHECK_SLAS and task.dag.timetable.periodic
+    return task.sla if is_checked and isinstance(task.sla, timedelta) else None
 
 
 def has_sla_callback(dag: Any) -> bool:

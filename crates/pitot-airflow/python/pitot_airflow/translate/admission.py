@@ -21,6 +21,12 @@ KIND_NAMES = {
     "output": "another task's output",
     "enum": "an enum",
 }
+# For each callback of a task: the trigger rules under which no later task runs after the ending that calls it.
+RULES_THAT_STOP = {
+    "on_success_callback": (),
+    "on_skipped_callback": ("all_success",),
+    "on_failure_callback": ("all_success", "none_failed", "none_failed_min_one_success", "none_failed_or_skipped"),
+}
 
 
 def check(task: Any) -> None:
@@ -32,6 +38,8 @@ def check(task: Any) -> None:
         raise StaysInPython(f"it is a subclass of {base}" if base else "it has no native form")
     check_release(task)
     check_arguments(task)
+    if is_airflow_2():
+        check_callbacks(task)
     plugins.check(task, CLASSES[kind.__name__].hooks)
 
 
@@ -92,6 +100,16 @@ def check_arguments(task: Any) -> None:
         if others := kinds_of(value) - set(listed[name].split()):
             container, _, other = min(others).rpartition(":")
             raise StaysInPython(f"its {name} {'holds' if container else 'is'} {KIND_NAMES.get(other, f'a {other}')}")
+
+
+def check_callbacks(task: Any) -> None:
+    """Airflow 2 ends a task's callbacks before it starts what follows the task. For a native task, Pitot does not."""
+    if task.on_success_callback and task.outlets:
+        raise StaysInPython("its on_success_callback must end before its outlets start other DAGs")
+    for name, rules in RULES_THAT_STOP.items():
+        downstream = task.get_flat_relatives(upstream=False) if getattr(task, name, None) else []
+        if followers := [later.task_id for later in downstream if later.trigger_rule not in rules]:
+            raise StaysInPython(f"its {name} must end before the task {min(followers)} starts")
 
 
 def is_default(value: Any, default: Any) -> bool:

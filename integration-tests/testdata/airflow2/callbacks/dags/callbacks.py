@@ -81,6 +81,12 @@ def tell_of_sla(dag, task_list, blocking_task_list, slas, blocking_tis):
     note("late", dag.dag_id, task_list, slas[0].task_id)
 
 
-with DAG("late", schedule="@once", start_date=datetime(2026, 1, 1), sla_miss_callback=tell_of_sla):
-    gate = f"until [ -e {ROOT}/go ]; do sleep 0.2; done"
-    BashOperator(task_id="held", bash_command=gate, sla=timedelta(seconds=1), email="sla@example.com")
+# Only the scheduled run of `late` can miss an SLA, since `@once` does not repeat.
+ONE_DAY = {"start_date": datetime(2026, 1, 1), "end_date": datetime(2026, 1, 1), "sla_miss_callback": tell_of_sla}
+for name, schedule, seconds in [("late", "@daily", 1), ("once", "@once", 0.1)]:
+    with DAG(name, schedule=schedule, **ONE_DAY):
+        gate = f"until [ -e {ROOT}/go ]; do sleep 0.2; done"
+        BashOperator(task_id="held", bash_command=gate, sla=timedelta(seconds=seconds), email="sla@example.com")
+
+with DAG("by_hand", schedule=timedelta(days=36500), start_date=datetime(2026, 1, 1), sla_miss_callback=tell_of_sla):
+    BashOperator(task_id="slow", bash_command="sleep 1", sla=timedelta(seconds=0.1))

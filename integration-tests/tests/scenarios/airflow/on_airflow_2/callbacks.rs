@@ -18,6 +18,7 @@ async fn callbacks_emails_and_on_kill_follow_each_ending() {
     pitot.write("go", "");
     pitot.remove("out");
 
+    assert_succeeded(&pitot.run_once("by_hand").await);
     pitot.run_once("told").await;
 
     let expected = [
@@ -49,4 +50,18 @@ async fn callbacks_emails_and_on_kill_follow_each_ending() {
     pitot.wait_for_lines("out", 1).await;
     pitot.says("runs cancel cancelled r").await;
     assert_eq!(pitot.wait_for_lines("out", 2).await, ["begun endless", "killed endless"]);
+}
+
+#[tokio::test]
+async fn a_callback_ends_before_the_tasks_that_could_see_it() {
+    let pitot = team("ordered").start().await;
+
+    let run = pitot.run_once("ordered").await;
+
+    assert_eq!(tasks_in(&run, "failed"), ["breaks"]);
+    let kinds = plans(&pitot, "ordered").await;
+    assert_eq!([&kinds["unseen"], &kinds["alone"]], ["bash", "bash"]);
+    assert_eq!(kinds["breaks"], "its on_failure_callback must end before the task after_breaks starts");
+    assert_eq!(kinds["emits"], "its on_success_callback must end before its outlets start other DAGs");
+    pitot.wait_until_says("tasks show ordered r alone", "from a callback: success").await;
 }

@@ -36,6 +36,8 @@ class Xcoms(Source):
         self.instances = instances
         # The plain form of what this process has pushed, by key.
         self.pushed: Json = {}
+        # The `INSTANCE_COLUMNS` of the instance whose callbacks this process runs, if it runs any.
+        self.called_back: tuple[Any, ...] | None = None
         # Airflow reads a mapped task's XComs with a query for each, so those of tasks that have ended are kept.
         self.settled: dict[tuple[Any, ...], list[Row]] = {}
 
@@ -64,14 +66,15 @@ class Xcoms(Source):
         found = self.records.listing("xcoms", **names, search=search, limit=MOST_INSTANCES)
         sought = {"dag_id": run[0], "run_id": run[1], "task_id": search["task"], "map_index": search["map_index"]}
         tasks = search["task"] and {search["task"]}
+        pushed = {(xcom["task"], xcom["map_index"], xcom["key"]) for xcom in found}
         times = {}
         for instance in [] if self.instances.is_own(sought) else self.instances.listed(run, tasks):
             place = {"task": instance["task"], "map_index": instance["map_index"]}
             times[instance["task"], instance["map_index"]] = instance["ended_at"] or instance["started_at"]
             is_native = instance["class"] is None and instance["started_at"] is not None
-            if is_native and search["map_index"] in (None, instance["map_index"]):
-                # A native task pushes nothing, and Pitot takes its XComs from its output.
-                place["key"] = search["key"] or xcoms.RETURN_VALUE
+            place["key"] = search["key"] or xcoms.RETURN_VALUE
+            if is_native and search["map_index"] in (None, instance["map_index"]) and (*place.values(),) not in pushed:
+                # Pitot takes a native task's XComs from its output, unless the task or a callback has pushed them.
                 values = self.records.call_pitot("xcoms", **names, **place, or_earlier=False)
                 found += [{**place, "value": value} for value in values]
         return [
@@ -90,8 +93,11 @@ class Xcoms(Source):
         ]
 
     def check_change(self, old: Row | None, new: Row | None) -> None:
-        if not all(self.instances.is_own(row) for row in (old, new) if row):
-            raise self.lost_change(old, new, ". Only a running task may change XComs, and only its own")
+        if not all(self.may_change(row) for row in (old, new) if row):
+            raise self.lost_change(old, new, ". A task and its callbacks may change only that task's XComs")
+
+    def may_change(self, row: Row) -> bool:
+        return self.instances.is_own(row) or tuple(row.get(name) for name in INSTANCE_COLUMNS) == self.called_back
 
     def keep_change(self, old: Row | None, new: Row | None) -> None:
         if new:
