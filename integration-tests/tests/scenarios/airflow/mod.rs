@@ -19,6 +19,7 @@ mod on_airflow_2;
 mod providers;
 mod rules;
 mod running;
+mod secret_sources;
 mod support;
 mod timetables;
 mod translating;

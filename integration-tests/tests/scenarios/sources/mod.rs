@@ -4,6 +4,7 @@ mod aws_credentials;
 mod compressed_replies;
 mod connection_extras;
 mod databases;
+mod hashicorp_vault;
 mod late_arrivals;
 mod reports;
 mod senders;
