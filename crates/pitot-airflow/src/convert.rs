@@ -1,11 +1,12 @@
 //! Converts Python's description of a file to definitions and problems.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use pitot_connect::Vault;
 use pitot_dags::{File, PythonFile};
 use pitot_model::definition::{
-    Action, AirflowFile, AirflowOperator, Alerts, Dag, Operator, Problem, Severity, Task, WaitPolicy,
+    Action, AirflowFile, AirflowOperator, Alerts, Dag, Operator, Problem, Severity, Task, WaitPolicy, default_project,
 };
 use pitot_model::limits;
 use pitot_model::text::{JsonTemplate, check_name};
@@ -16,6 +17,7 @@ use crate::description::{
     DagDescription, DagFields, FileDescription, InstanceCount, NativeFields, Runs, TaskDescription, TaskFields,
 };
 use crate::strict::{self, Mismatch};
+use crate::{Setup, project_rules};
 
 /// Why a DAG gets no definition.
 #[derive(Debug, thiserror::Error)]
@@ -43,38 +45,33 @@ impl From<Mismatch> for NotNative {
     }
 }
 
+/// The scan fills in the project.
 fn problem(severity: Severity, file: &str, line: u32, message: String) -> Problem {
-    Problem { severity, file: file.to_owned(), line, column: 1, message, suggestion: None }
-}
-
-/// Returns a placeholder for a file that has not been read yet.
-pub fn pending(path: &str) -> Arc<PythonFile> {
-    Arc::new(PythonFile {
-        file: Arc::new(File { path: path.to_owned(), broken: true, ..File::default() }),
-        ..Default::default()
-    })
+    Problem { line, ..Problem::new(severity, &default_project(), file, message) }
 }
 
 /// Returns a file that has no DAGs, and `cause` as its one problem.
 pub fn broken(path: String, cause: &str) -> PythonFile {
     PythonFile {
         problems: vec![problem(Severity::Error, &path, 1, cause.to_owned())],
-        ..PythonFile::clone(&pending(&path))
+        file: Arc::new(File { path, broken: true, ..File::default() }),
+        ..PythonFile::default()
     }
 }
 
 /// Returns `None` for a file that defines nothing and has no error, such as a module of helpers.
-pub fn file(described: FileDescription, origin: AirflowFile, vault: &Vault) -> Option<PythonFile> {
+pub fn file(described: FileDescription, origin: AirflowFile, setup: &Setup, vault: &Vault) -> Option<PythonFile> {
     let path = origin.path.clone();
     let source = origin.source.clone().unwrap_or_default();
     let mut file = File { path: path.clone(), broken: !described.errors.is_empty(), ..File::default() };
-    let failure =
-        |trace: &String| problem(Severity::Error, &path, line_in(trace, &origin), vault.mask(trace.trim()).into());
+    let failure = |trace: &String| {
+        problem(Severity::Error, &path, line_in(trace, &setup.root.join(&path)), vault.mask(trace.trim()).into())
+    };
     let mut read = PythonFile { problems: described.errors.iter().map(failure).collect(), ..PythonFile::default() };
     for mut one in described.dags {
         let id = one.id.clone();
         let line = line_of_dag(&id, &source);
-        match dag(&mut one, &origin, vault) {
+        match dag(&mut one, &origin, setup, vault) {
             Ok(dag) => {
                 let dag = crate::assets::with_event_rules(dag);
                 read.assets.extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, vault)));
@@ -105,14 +102,14 @@ fn line_of_dag(id: &str, source: &str) -> u32 {
 }
 
 /// Returns the last line of the file itself that a traceback passes through, or else 1.
-fn line_in(traceback: &str, origin: &AirflowFile) -> u32 {
-    let frame = format!("{}\", line ", origin.root.join(&origin.path).display());
+fn line_in(traceback: &str, file: &Path) -> u32 {
+    let frame = format!("{}\", line ", file.display());
     let after = traceback.rsplit_once(&frame).map(|(_, after)| after);
     after.and_then(|after| after.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()).unwrap_or(1)
 }
 
 /// Takes the tasks out of `described`, and adds to its `refused` if the schedule is not supported.
-fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> Result<Dag, BadDag> {
+fn dag(described: &mut DagDescription, origin: &AirflowFile, setup: &Setup, vault: &Vault) -> Result<Dag, BadDag> {
     let fields: DagFields = strict::parse(&described.dag)?;
     let timetable = match strict::parse::<Option<Timetable>>(&fields.timetable) {
         Ok(timetable) => timetable,
@@ -122,9 +119,11 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
             None
         }
     };
+    let params = json!(fields.params);
     let dag = Dag {
         id: described.id.clone(),
-        folder: origin.root.join(&origin.path).parent().unwrap_or(&origin.root).to_owned(),
+        project: setup.project.clone(),
+        folder: Path::new(&origin.path).parent().map(Path::to_owned).unwrap_or_default(),
         description: fields.description,
         owner: fields.owner,
         tags: fields.tags,
@@ -147,7 +146,7 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
         starts_paused: fields.starts_paused,
         rules: fields.rules,
         airflow: Some(origin.clone()),
-        tasks: described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?,
+        tasks: described.tasks.drain(..).map(|one| task(one, &params, setup, vault)).collect::<Result<Vec<_>, _>>()?,
         ..Dag::default()
     };
     for name in dag.inputs().iter().chain(dag.outlet_datasets()) {
@@ -158,12 +157,15 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
     Ok(dag)
 }
 
-fn task(described: TaskDescription, vault: &Vault) -> Result<Task, Mismatch> {
+fn task(described: TaskDescription, dag_params: &Value, setup: &Setup, vault: &Vault) -> Result<Task, Mismatch> {
     let common = common_task(strict::parse(&described.task)?);
     let why = match described.runs {
         Runs::InPython { why } => why,
         Runs::Natively(native) => match native_task(&common, *native, vault) {
-            Ok(task) => return Ok(task),
+            Ok(task) => match project_rules::why_not_native(&task, dag_params, setup) {
+                None => return Ok(task),
+                Some(why) => why,
+            },
             Err(NotNative::StaysInPython(why)) => why,
             Err(NotNative::BadKey(mismatch)) => return Err(mismatch),
         },
@@ -251,8 +253,14 @@ mod tests {
 
     fn convert(description: &str) -> PythonFile {
         let described = strict::parse(&serde_json::from_str::<Value>(description).unwrap()).unwrap();
-        let origin = AirflowFile { root: "/dags".into(), path: "d.py".into(), source: None, assume_airflow_2: false };
-        file(described, origin, &Vault::new(SecretKey::generate(), std::iter::empty(), Vec::new())).unwrap()
+        let origin = AirflowFile { path: "d.py".into(), source: None, assume_airflow_2: false };
+        file(
+            described,
+            origin,
+            &Setup::new(default_project(), "/dags".into(), "python3".into()),
+            &Vault::new(SecretKey::generate(), std::iter::empty(), Vec::new()),
+        )
+        .unwrap()
     }
 
     #[test]

@@ -38,9 +38,9 @@ impl Discovery {
         Self { airflow, runtime, has_asked: false, installation: None }
     }
 
-    fn installation(&mut self, root: &Path) -> Option<&Installation> {
+    fn installation(&mut self) -> Option<&Installation> {
         if !self.has_asked {
-            self.installation = self.runtime.block_on(self.airflow.installation(root));
+            self.installation = self.runtime.block_on(self.airflow.installation());
             self.has_asked = true;
         }
         self.installation.as_ref()
@@ -51,34 +51,34 @@ impl Discovery {
         self.has_asked = self.installation.is_some();
     }
 
-    pub fn identity(&mut self, root: &Path) -> Option<String> {
-        self.installation(root).map(|installed| installed.identity.clone())
+    pub fn identity(&mut self) -> Option<String> {
+        self.installation().map(|installed| installed.identity.clone())
     }
 
     /// Returns whether files are to run on the layer that makes Airflow 3 look like Airflow 2.
-    pub fn assumes_airflow_2(&mut self, root: &Path) -> bool {
-        self.airflow.assume_airflow_2 && self.installation(root).is_none_or(|installed| !installed.is_airflow_2)
+    pub fn assumes_airflow_2(&mut self) -> bool {
+        self.airflow.setup.assume_airflow_2 && self.installation().is_none_or(|installed| !installed.is_airflow_2)
     }
 
-    pub fn ignore_syntax(&mut self, root: &Path) -> IgnoreSyntax {
-        let is_assumed = self.airflow.assume_airflow_2;
-        let by_regexp = self.installation(root).map_or(is_assumed, |installed| {
+    pub fn ignore_syntax(&mut self) -> IgnoreSyntax {
+        let is_assumed = self.airflow.setup.assume_airflow_2;
+        let by_regexp = self.installation().map_or(is_assumed, |installed| {
             installed.ignores_by_regexp.unwrap_or(installed.is_airflow_2 || is_assumed)
         });
         if by_regexp { IgnoreSyntax::Regexp } else { IgnoreSyntax::Glob }
     }
 
     /// Applies Airflow's own test for a DAG file, so that other scripts in the folder are never run.
-    pub fn may_define_dags(&mut self, root: &Path, path: &Path, content: &[u8]) -> bool {
+    pub fn may_define_dags(&mut self, path: &Path, content: &[u8]) -> bool {
         let text = String::from_utf8_lossy(content).to_ascii_lowercase();
         if is_zip(path) {
             return text.contains(".py");
         }
         let mentions_airflow = text.contains("airflow");
-        if !mentions_airflow && !Home::of(root).has_settings() {
+        if !mentions_airflow && !Home::of(&self.airflow.setup).has_settings() {
             return false;
         }
-        match self.installation(root) {
+        match self.installation() {
             Some(installed) => {
                 installed.words.iter().all(|words| words.iter().any(|word| text.contains(word.as_str())))
             }

@@ -14,7 +14,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::discovery::Installation;
-use crate::{Home, UnreadFiles};
+use crate::{Home, Setup};
 
 /// The path and the text of each file of the Python package.
 pub(crate) const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
@@ -39,15 +39,10 @@ sys.path[:] = [sys.argv[1]] + [entry for entry in sys.path if entry]
 runpy.run_module(module, run_name="__main__")
 "#;
 
-/// The user's Python with Airflow in it. No process starts until a job needs one.
+/// A project's Python with Airflow in it, for one DAG folder. No process starts until a job needs one.
 pub struct Airflow {
-    python: PathBuf,
-    /// Whether a file counts as Airflow 2's where its text does not tell.
-    pub(crate) assume_airflow_2: bool,
-    /// The soft limit of open files for Python, if it is not this process's own.
-    file_limit: Option<u64>,
-    /// Whoever is about to trigger a DAG asks here first.
-    pub unread_files: UnreadFiles,
+    /// The DAG folder, the interpreter and the environment.
+    pub setup: Setup,
     pub(crate) render_turns: Semaphore,
     /// The running server, or the last failure to start it and its time. `None` until the first job.
     server: Mutex<Option<Result<Server, (String, Instant)>>>,
@@ -68,52 +63,49 @@ enum Greeting {
 }
 
 impl Airflow {
-    /// `python` is a path, or a name on the `PATH`. `assume_airflow_2` decides for files whose text does not tell.
-    /// `file_limit` is the soft limit of open files for Python, or `None` for this process's own.
-    pub fn new(python: PathBuf, assume_airflow_2: bool, file_limit: Option<u64>) -> Self {
-        let unread_files = UnreadFiles::default();
-        let render_turns = Semaphore::new(RENDERS);
-        Self { python, assume_airflow_2, file_limit, unread_files, render_turns, server: Mutex::new(None) }
+    /// Starts no process yet.
+    pub fn new(setup: Setup) -> Self {
+        Self { setup, render_turns: Semaphore::new(RENDERS), server: Mutex::new(None) }
     }
 
     /// Asks Python what it has installed. Returns `None` if it has no Airflow, or does not say.
-    pub(crate) async fn installation(&self, root: &Path) -> Option<Installation> {
+    pub(crate) async fn installation(&self) -> Option<Installation> {
         let (folder, _) = unpack().ok()?;
-        let mut command = self.command("pitot_airflow.installation", root, folder.path());
+        let mut command = self.command("pitot_airflow.installation", folder.path());
         let output = tokio::time::timeout(ASKING_TIMEOUT, command.stdin(Stdio::null()).output()).await.ok()?.ok()?;
         // A module that Python imports at its start may have printed something before.
         serde_json::from_str(String::from_utf8_lossy(&output.stdout).lines().next_back()?).ok()
     }
 
-    /// Returns the command that runs a module of the package in `folder`, for the DAG folder `root`.
-    fn command(&self, module: &str, root: &Path, folder: &Path) -> Command {
-        let mut command = Command::new(&self.python);
+    /// Returns the command that runs a module of the package in `folder`.
+    fn command(&self, module: &str, folder: &Path) -> Command {
+        let mut command = Command::new(&self.setup.python);
         command.args(["-c", LAUNCHER, module]).arg(folder).current_dir(folder).kill_on_drop(true);
-        set_environment(&mut command, root, folder);
+        set_environment(&mut command, &self.setup, folder);
         command
     }
 
     /// Returns a connection to a new fork.
-    pub(crate) async fn fork(&self, root: &Path) -> Result<UnixStream, String> {
+    pub(crate) async fn fork(&self) -> Result<UnixStream, String> {
         let mut server = self.server.lock().await;
         match &*server {
             Some(Ok(running)) if let Ok(connection) = running.connect().await => return Ok(connection),
             Some(Err((cause, at))) if at.elapsed() < RESTART_DELAY => return Err(cause.clone()),
             _ => {}
         }
-        let late = |_| Err(format!("{} did not import Airflow within {START_TIMEOUT:?}", self.python.display()));
-        let started = tokio::time::timeout(START_TIMEOUT, self.start(root)).await.unwrap_or_else(late);
+        let late = |_| Err(format!("{} did not import Airflow within {START_TIMEOUT:?}", self.setup.python.display()));
+        let started = tokio::time::timeout(START_TIMEOUT, self.start()).await.unwrap_or_else(late);
         match server.insert(started.map_err(|cause| (cause, Instant::now()))) {
             Ok(running) => running.connect().await.map_err(|error| format!("cannot reach Python: {error}")),
             Err((cause, _)) => Err(cause.clone()),
         }
     }
 
-    async fn start(&self, root: &Path) -> Result<Server, String> {
-        let python = self.python.display();
+    async fn start(&self) -> Result<Server, String> {
+        let python = self.setup.python.display();
         let (folder, log) = unpack().map_err(|error| format!("cannot write a temporary folder for Python: {error}"))?;
-        let mut command = self.command("pitot_airflow", root, folder.path());
-        command.args(self.file_limit.map(|limit| limit.to_string()));
+        let mut command = self.command("pitot_airflow", folder.path());
+        command.args(self.setup.file_limit.map(|limit| limit.to_string()));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
         let spawned = command.spawn();
         let mut process = spawned.map_err(|error| format!("cannot run {python}: {error}; name one with --python"))?;
@@ -153,10 +145,11 @@ fn unpack() -> io::Result<(TempDir, File)> {
     Ok((folder, log))
 }
 
-fn set_environment(command: &mut Command, root: &Path, folder: &Path) {
+fn set_environment(command: &mut Command, setup: &Setup, folder: &Path) {
     let inherited = std::env::vars_os().filter(|(name, _)| !pitot_connect::is_own_variable(&name.to_string_lossy()));
     command.env_clear().env("AIRFLOW__LOGGING__NAMESPACE_LEVELS", "airflow.dag_processing=WARNING");
-    command.envs(inherited).envs(Home::of(root).environment(folder, &folder.join("unused.db"))).envs([
+    command.envs(inherited).envs(setup.variables());
+    command.envs(Home::of(setup).environment(folder, &folder.join("unused.db"))).envs([
         ("AIRFLOW__LOGGING__COLORED_CONSOLE_LOG", "False"),
         ("AIRFLOW__LOGGING__REMOTE_LOGGING", "False"),
         ("AIRFLOW__WORKERS__MISSING_DAG_RETRIES", "0"),

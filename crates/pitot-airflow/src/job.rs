@@ -83,14 +83,23 @@ impl Finished {
     }
 }
 
+impl Airflow {
+    /// Returns a file as Python is told of it, with the absolute path of the DAG folder.
+    pub(crate) fn file_for_python(&self, file: &AirflowFile) -> Value {
+        let mut described = json!(file);
+        described["root"] = json!(self.setup.root.to_string_lossy());
+        described
+    }
+}
+
 impl Job {
     /// `order` is an object, with what this `kind` of job needs beside its file.
     pub async fn start(airflow: &Airflow, kind: JobKind, file: &AirflowFile, mut order: Value) -> Result<Self, Error> {
-        let (reading, mut writing) = airflow.fork(&file.root).await.map_err(Error::Start)?.into_split();
+        let (reading, mut writing) = airflow.fork().await.map_err(Error::Start)?.into_split();
         let (orders, mut unsent) = mpsc::unbounded_channel::<Value>();
         let mut tasks = JoinSet::new();
         order["kind"] = json!(kind);
-        order["file"] = json!(file);
+        order["file"] = airflow.file_for_python(file);
         _ = orders.send(order);
         tasks.spawn(async move {
             while let Some(message) = unsent.recv().await {
@@ -102,7 +111,7 @@ impl Job {
         Ok(Self {
             lines: BufReader::new(reading).lines(),
             orders,
-            unread_files: airflow.unread_files.clone(),
+            unread_files: airflow.setup.unread_files.clone(),
             _writing: tasks,
         })
     }

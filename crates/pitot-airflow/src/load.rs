@@ -14,7 +14,7 @@ use crate::description::FileDescription;
 use crate::job::{DebugLog, Finished, Job, JobKind, JobUpdate, misplaced_report};
 use crate::messages::Report;
 use crate::task_api::SecretRead;
-use crate::{Airflow, Error, TaskApi, convert};
+use crate::{Airflow, Error, Setup, TaskApi, convert};
 
 /// Airflow gives up on a file after 30 s, with a traceback. This limit is for a file that defeats that.
 const HARD_TIMEOUT: Duration = Duration::from_secs(300);
@@ -91,7 +91,7 @@ impl Load {
     pub async fn start(airflow: &Airflow, file: &AirflowFile, pool: Option<Pool>) -> Result<Self, Error> {
         let idle = pool.as_ref().and_then(|pool| pool.state().idle.pop());
         let Some(job) = idle else { return Self::fork(airflow, file, pool.is_some(), pool).await };
-        _ = job.orders.send(json!({"file": file}));
+        _ = job.orders.send(json!({"file": airflow.file_for_python(file)}));
         Ok(Self { job, is_reused: true, reads_more: true, pool })
     }
 
@@ -111,7 +111,7 @@ impl Load {
                 pool.state().idle.extend(reads_more.then_some(job));
             }
             if is_final {
-                let result = conclude(described, uses_a_connection, file, task_api);
+                let result = conclude(described, uses_a_connection, file, &airflow.setup, task_api);
                 return LoadResult { is_provisional: is_reused, ..result };
             }
             // The new process takes the place of the old one only if that has ended.
@@ -123,9 +123,14 @@ impl Load {
     }
 }
 
-pub(crate) fn definitions(described: Described, file: AirflowFile, task_api: &TaskApi) -> Option<PythonFile> {
+pub(crate) fn definitions(
+    described: Described,
+    file: AirflowFile,
+    setup: &Setup,
+    task_api: &TaskApi,
+) -> Option<PythonFile> {
     match described {
-        Ok(described) => convert::file(described, file, &task_api.vault),
+        Ok(described) => convert::file(described, file, setup, &task_api.vault),
         Err(cause) => Some(convert::broken(file.path, &task_api.vault.mask(&cause))),
     }
 }
@@ -160,12 +165,18 @@ async fn read(job: &mut Job, task_api: &TaskApi) -> (Described, bool) {
     (described, uses_a_connection)
 }
 
-fn conclude(mut described: Described, uses_a_connection: bool, file: AirflowFile, task_api: &TaskApi) -> LoadResult {
+fn conclude(
+    mut described: Described,
+    uses_a_connection: bool,
+    file: AirflowFile,
+    setup: &Setup,
+    task_api: &TaskApi,
+) -> LoadResult {
     let inputs = described.as_mut().map(|described| std::mem::take(&mut described.inputs)).unwrap_or_default();
     let is_settled = described.as_ref().is_ok_and(|described| !described.reaches_out && described.errors.is_empty());
     LoadResult {
         description: serde_json::to_value(&described).ok(),
-        file: definitions(described, file, task_api),
+        file: definitions(described, file, setup, task_api),
         inputs,
         secrets_read: task_api.secrets_read(),
         may_change: uses_a_connection || !is_settled,

@@ -106,7 +106,7 @@ impl Reader {
 
     /// Returns what the file defined before the restart, if nothing that it was made from has changed since.
     fn recall(&mut self, path: &Path, file: &AirflowFile) -> Option<KnownFile> {
-        let entry = self.cache.as_ref()?.get(&self.discovery.identity(&file.root)?, path)?;
+        let entry = self.cache.as_ref()?.get(&self.discovery.identity()?, path)?;
         let unchanged = |(path, hash): (PathBuf, u64)| Some(Input::read(path).0).filter(|it| it.content_hash() == hash);
         let inputs = entry.inputs.into_iter().map(unchanged).collect::<Option<Vec<Input>>>()?;
         // Looking the secrets up through this handle makes it mask the short ones too.
@@ -115,7 +115,7 @@ impl Reader {
             return None;
         }
         let described = serde_json::from_value(entry.description).ok()?;
-        let latest = load::definitions(described, file.clone(), &task_api).map(Arc::new);
+        let latest = load::definitions(described, file.clone(), &self.airflow.setup, &task_api).map(Arc::new);
         self.finished.notify_one();
         let read_again_at = Some(Instant::now());
         Some(KnownFile { inputs, secrets_read: entry.secrets_read, read_again_at, latest, in_progress: None })
@@ -139,17 +139,17 @@ impl Reader {
                 return known;
             }
         };
-        if !self.discovery.may_define_dags(root, path, &content) {
+        if !self.discovery.may_define_dags(path, &content) {
             return known;
         }
         // Until the file has been read, what it defined before stays in force.
         known.latest =
-            earlier.and_then(|mut earlier| earlier.latest.take()).or_else(|| Some(convert::pending(&relative)));
+            earlier.and_then(|mut earlier| earlier.latest.take()).or_else(|| Some(PythonFile::loading(&relative)));
         let needs_airflow = imports_airflow(&content);
         let text = String::from_utf8(content).ok().filter(|_| !is_zip(path));
         let source = text.map(|text| text.trim_start_matches('\u{FEFF}').to_owned());
-        let assume_airflow_2 = self.discovery.assumes_airflow_2(root);
-        let file = AirflowFile { root: root.to_owned(), path: relative, source, assume_airflow_2 };
+        let assume_airflow_2 = self.discovery.assumes_airflow_2();
+        let file = AirflowFile { path: relative, source, assume_airflow_2 };
         if round.is_first_scan
             && let Some(recalled) = self.recall(path, &file)
         {
@@ -195,7 +195,7 @@ impl Reader {
         (began, task.abort_handle())
     }
 
-    fn record(&mut self, root: &Path, progress: LoadProgress) {
+    fn record(&mut self, progress: LoadProgress) {
         let LoadProgress::Read { path, began, result } = progress else { return };
         let Some(known) = self.files.get_mut(&path) else { return };
         if known.in_progress.take_if(|(latest, _)| *latest == began).is_none() {
@@ -214,7 +214,7 @@ impl Reader {
         let Some(description) = description else { return };
         self.discovery.note_that_python_works();
         if let Some(cache) = self.cache.as_ref().filter(|_| !is_stale)
-            && let Some(python) = self.discovery.identity(root)
+            && let Some(python) = self.discovery.identity()
         {
             let inputs = known.inputs.iter().map(|input| (input.path.clone(), input.content_hash())).collect();
             let entry = Entry { inputs, secrets_read: known.secrets_read.clone(), description };
@@ -224,7 +224,7 @@ impl Reader {
         }
     }
 
-    fn wait_for(&mut self, root: &Path, mut unread: BTreeSet<PathBuf>) {
+    fn wait_for(&mut self, mut unread: BTreeSet<PathBuf>) {
         // Starting the fork server may take longer, and has a limit of its own.
         let mut wait = Duration::MAX;
         while !unread.is_empty()
@@ -233,7 +233,7 @@ impl Reader {
             if let LoadProgress::Read { path, .. } = &progress {
                 unread.remove(path);
             }
-            self.record(root, progress);
+            self.record(progress);
             wait = self.first_scan_wait;
         }
     }
@@ -242,7 +242,7 @@ impl Reader {
 impl PythonFiles for Reader {
     fn refresh(&mut self, root: &Path, paths: Vec<PathBuf>, wait: bool) -> (Vec<Arc<PythonFile>>, BTreeSet<PathBuf>) {
         while let Ok(progress) = self.progress_receiver.try_recv() {
-            self.record(root, progress);
+            self.record(progress);
         }
         let mut before = std::mem::take(&mut self.files);
         let mut begun = BTreeSet::new();
@@ -259,7 +259,7 @@ impl PythonFiles for Reader {
         }
         self.must_tidy_cache |= !before.is_empty();
         if wait {
-            self.wait_for(root, begun);
+            self.wait_for(begun);
         } else if let Some(cache) = &self.cache
             && std::mem::take(&mut self.must_tidy_cache)
         {
@@ -273,8 +273,12 @@ impl PythonFiles for Reader {
         self.files.iter().filter(|(_, known)| known.in_progress.is_some()).map(|(path, _)| path.clone()).collect()
     }
 
-    fn ignore_syntax(&mut self, root: &Path) -> IgnoreSyntax {
-        self.discovery.ignore_syntax(root)
+    fn restart_loads(&mut self) {
+        self.files.retain(|_, known| known.in_progress.is_none());
+    }
+
+    fn ignore_syntax(&mut self) -> IgnoreSyntax {
+        self.discovery.ignore_syntax()
     }
 }
 

@@ -27,7 +27,7 @@ pub async fn ask_timetable(
     wanted: &WantedRuns,
 ) -> Result<Vec<PlannedRun>, Error> {
     let file = dag.airflow.as_ref().ok_or(Error::NoFile)?;
-    let order = json!({"dag": dag.id, "wanted": wanted, "environment": {"PWD": file.root}});
+    let order = json!({"dag": dag.id, "wanted": wanted, "environment": {"PWD": airflow.setup.root.to_string_lossy()}});
     let job = Job::start(airflow, JobKind::Timetable, file, order).await?;
     let masked = |error: Error| Error::Crashed(task_api.vault.mask(&error.to_string()).into());
     let runs = answer(job, task_api).await.map_err(masked)?;

@@ -105,6 +105,11 @@ impl Node {
             let lost = stop.clone().run_until_cancelled_owned(nats.prefix_lost());
             node.others.spawn(async { lost.await.map_or(Ok(()), |error| Err(anyhow!(error))) });
         }
+        let keeping = stop.clone().run_until_cancelled_owned(node.resources.projects.clone().keep_current());
+        node.others.spawn(async {
+            keeping.await;
+            Ok(())
+        });
         if roles.contains(&Role::Scheduler) {
             node.start_scheduler(&mut wiring, definitions);
         }
@@ -120,10 +125,10 @@ impl Node {
         let token = node.token.clone().into();
         let health = Box::new(move || checks.iter().find_map(|check| check()));
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
-        let airflow = node.resources.airflow.clone();
+        let projects = node.resources.projects.clone();
         let task_api = node.resources.task_api();
         let server =
-            has_api.then(|| Server { store, bus, clients, airflow, task_api, secrets, token, stop: stop.clone() });
+            has_api.then(|| Server { store, bus, clients, projects, task_api, secrets, token, stop: stop.clone() });
         node.others.spawn(async {
             pitot_server::serve(listener, monitor, server, stop).await;
             Ok(())
@@ -152,7 +157,7 @@ impl Node {
                 event_ids: wiring.settings.id_retention.map_or(DEFAULT_ID_RETENTION, |span| span.0),
             },
             lease_timing: self.resources.lease_timing,
-            airflow: self.resources.airflow.clone(),
+            projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             descriptions: self.resources.state.own.join("descriptions"),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
@@ -177,7 +182,7 @@ impl Node {
             metrics: pitot_triggerer::Metrics::register(&mut wiring.metrics),
             node: wiring.name.clone(),
             lease_timing: self.resources.lease_timing,
-            airflow: self.resources.airflow.clone(),
+            projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             health: health.clone(),
             max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
@@ -197,12 +202,11 @@ impl Node {
             clients: wiring.clients.clone(),
             node: wiring.name.clone(),
             lease_timing: self.resources.lease_timing,
-            airflow: self.resources.airflow.clone(),
+            projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
             slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
             queues: queues.into_iter().map(Into::into).collect(),
-            python: settings.python()?,
             scratch: self.resources.state.own.join("scratch"),
             // Hidden, so that it is not read even if the state folder lies in the DAG folder.
             work: self.resources.state.own.join(".work"),

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use pitot_airflow::{Airflow, TaskApi};
+use pitot_airflow::TaskApi;
 use pitot_bus::Bus;
 use pitot_connect::{SecretKey, Vault};
 use pitot_model::cluster::LeaseTiming;
+use pitot_projects::{ProjectSettings, Projects, Source};
 use pitot_store::Store;
 
 use crate::settings::Settings;
@@ -19,17 +20,23 @@ pub struct Resources {
     pub token: String,
     pub vault: Arc<Vault>,
     pub lease_timing: LeaseTiming,
-    pub airflow: Arc<Airflow>,
+    pub projects: Arc<Projects>,
 }
 
 impl Resources {
-    pub async fn open(state: StateFolder, settings: &Settings, secret_key: Option<String>) -> Result<Self> {
+    pub async fn open(
+        state: StateFolder,
+        settings: &Settings,
+        projects: Vec<ProjectSettings>,
+        secret_key: Option<String>,
+    ) -> Result<Self> {
         let lease_timing = settings.lease_timing()?;
         let broker = settings.broker()?;
         let token = state.secret(&TOKEN)?;
         let key = secret_key.map_or_else(|| state.secret(&SECRET_KEY), Ok)?;
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
-        let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
+        let own_secrets = own_secrets.into_iter().flatten().chain(projects.iter().filter_map(git_password));
+        let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.collect()));
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;
         let location = chosen.location()?;
         let store = Store::open(location, lease_timing.lease).await?;
@@ -41,12 +48,21 @@ impl Resources {
             Some(broker) => crate::prefix::join(&broker, &store).await?,
             None => Bus::local(),
         };
-        Ok(Self { state, store, bus, token, vault, lease_timing, airflow: Arc::new(settings.airflow()?) })
+        // The folder is hidden, so that it is not read even if the state folder lies in a DAG folder.
+        let projects = Projects::new(projects, &state.own.canonicalize()?.join(".projects"), &store);
+        projects.follow_scheduler().await?;
+        let store = store.with_dag_folders(projects.clone());
+        Ok(Self { state, store, bus, token, vault, lease_timing, projects })
     }
 
     pub fn task_api(&self) -> TaskApi {
         TaskApi::new(self.vault.clone(), Some((self.store.clone(), self.bus.clone())))
     }
+}
+
+fn git_password(project: &ProjectSettings) -> Option<String> {
+    let Source::Git(git) = &project.source else { return None };
+    git.remote.password().map(str::to_owned)
 }
 
 /// A vault with this process's environment in it.

@@ -53,6 +53,8 @@ pub struct DagFilter {
     /// Part of the id, the owner or a tag, in upper or lower case.
     #[serde(rename = "q")]
     pub search: Option<String>,
+    /// The name of the project.
+    pub project: Option<String>,
     /// How many `latest_runs` to return for each DAG, up to 25. `None` returns none.
     #[serde(rename = "runs")]
     pub latest_runs: Option<u32>,

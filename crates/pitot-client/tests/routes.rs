@@ -127,6 +127,7 @@ async fn call_every_method(client: &Client) {
     _ = client.longest_waits().await;
     _ = client.wait_groups().await;
     _ = client.problems().await;
+    _ = client.projects().await;
     _ = client.stats().await;
     _ = client.status().await;
 

@@ -13,7 +13,7 @@ use crate::report::{Diagnostic, Position, quote};
 use crate::spelling::Speller;
 
 /// The kinds of name that are unique across the folder.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 pub enum NameKind {
     #[strum(to_string = "DAG")]
     Dag,
@@ -51,8 +51,16 @@ struct Index<'a> {
     speller: Speller,
 }
 
+/// A warning that a file names something that its project lacks. Another project may have it.
+#[derive(Clone, Debug)]
+pub(crate) struct UnknownName {
+    pub kind: NameKind,
+    pub name: Name,
+    pub warning: Problem,
+}
+
 /// `linked` holds the same `files`, in the form in which they are put in force.
-pub(crate) fn check(files: &[&Loaded], linked: &Linked) -> Vec<Problem> {
+pub(crate) fn check(files: &[&Loaded], linked: &Linked) -> (Vec<Problem>, Vec<UnknownName>) {
     let mentions = files
         .iter()
         .flat_map(|loaded| loaded.mentions.iter().map(|(at, mention)| ((loaded.file.path.as_str(), *at), mention)));
@@ -69,14 +77,20 @@ pub(crate) fn check(files: &[&Loaded], linked: &Linked) -> Vec<Problem> {
     for (uri, name) in &linked.names {
         index.join_spellings(uri, name);
     }
+    let mut unknown_names = Vec::new();
     for ((file, at), mention) in mentions {
-        problems.extend(index.missing(mention).map(|diagnostic| diagnostic.into_problem(Severity::Warning, file, at)));
+        let Some(diagnostic) = index.missing(mention) else { continue };
+        let warning = diagnostic.into_problem(Severity::Warning, file, at);
+        if let Mention::Needs(kind, name) = mention {
+            unknown_names.push(UnknownName { kind: *kind, name: name.clone(), warning: warning.clone() });
+        }
+        problems.push(warning);
     }
     for cycle in dataset_cycles(index.dags.values().copied()) {
         let place = cycle.first().and_then(|id| index.defined.get(&(NameKind::Dag, id)));
         problems.extend(place.map(|(file, at)| trigger_cycle(&cycle).into_problem(Severity::Error, file, *at)));
     }
-    problems
+    (problems, unknown_names)
 }
 
 impl<'a> Index<'a> {

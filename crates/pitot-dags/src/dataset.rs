@@ -32,7 +32,8 @@ pub fn read(document: Field) -> Option<Dataset> {
         fields.refuse_without("freshness", &["on_late"]);
     }
     Some(Dataset {
-        folder: document.reader.folder.clone(),
+        project: document.reader.project.clone(),
+        folder: document.reader.relative_folder(),
         description: fields.optional("description", task::description),
         watch: fields.optional("watch", watch::read),
         freshness: fields.optional("freshness", Field::duration),

@@ -27,6 +27,8 @@ pub struct File {
     pub datasets: Vec<Arc<Dataset>>,
     /// Whether the file has an error of its own. `dags` and `datasets` then hold only the documents that have none.
     pub broken: bool,
+    /// Whether the file has yet to be read for the first time. It also counts as broken until then.
+    pub is_loading: bool,
 }
 
 /// A file, with what the scan needs in order to check it against other files and to notice a change.
@@ -48,8 +50,8 @@ struct Contents {
 }
 
 impl Loaded {
-    pub fn read(root: &Path, path: &Path, relative: String) -> Self {
-        let reader = Reader::new(root, path.parent().unwrap_or(path), Report::new(&relative));
+    pub fn read(project: &Name, root: &Path, path: &Path, relative: String) -> Self {
+        let reader = Reader::new(project, root, path.parent().unwrap_or(path), Report::new(&relative));
         let (input, bytes) = Input::read(path.to_owned());
         let (source, contents) = match bytes {
             Ok(bytes) => read_bytes(&bytes, &reader),
@@ -67,6 +69,7 @@ impl Loaded {
             dags: parallel::map(dags, |dag| (dag.version(), Arc::new(dag))),
             datasets,
             broken: report.errors() > 0,
+            is_loading: false,
         };
         let inputs = std::iter::once(input).chain(side_files).collect();
         Self { file: Arc::new(file), is_foreign, problems: report.into_problems(), mentions, inputs }

@@ -8,23 +8,29 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io, mem};
 
-use pitot_model::definition::{DagFolder, Problem, Severity};
+use pitot_model::Name;
+use pitot_model::definition::{DagFolder, Problem, Severity, default_project};
 
 use crate::airflow_ignore::IgnoreSyntax;
 use crate::assets::{self, AssetNames};
 use crate::cross_file::Mention;
 use crate::data::{Claimant, DataFolders, claims_of};
-use crate::file::{File, Loaded};
+use crate::file::Loaded;
 use crate::input::Input;
 use crate::python::{PythonFile, PythonFiles};
 use crate::report::{self, Diagnostic, Position};
 use crate::symlinks::SymlinkResolver;
 use crate::walk::Listing;
-use crate::{cross_file, parallel, walk};
+use crate::{Scan, cross_file, parallel, walk};
 
 /// A folder of definitions. It remembers what it has read, so that a scan reads only the files that changed.
 pub struct Folder {
+    project: Name,
     root: PathBuf,
+    /// Whether the folder is a checkout from git, which is no place for data to land in.
+    is_checkout: bool,
+    /// The absolute paths of the other projects' data folders.
+    others_data: Vec<PathBuf>,
     /// The YAML files by absolute path. The key is text, so that the order is that of `File::path`.
     loaded: BTreeMap<OsString, Loaded>,
     unreadable: Vec<Problem>,
@@ -48,23 +54,6 @@ pub struct Folder {
     has_scanned: bool,
 }
 
-/// All that the folder defined at one scan, and all that is wrong with it.
-#[derive(Clone, Debug, Default)]
-pub struct Scan {
-    /// The files, sorted by path. A file that has not changed is the same `Arc` as in the previous scan.
-    pub files: Vec<Arc<File>>,
-    /// The paths of other tools' YAML files, relative to the folder.
-    pub skipped: Vec<String>,
-    /// The watched and awaited folders and files that were passed over.
-    pub data: Vec<String>,
-    /// What to store, for [`Folder::remembering`] at the next start and for the other roles.
-    pub folder: DagFolder,
-    /// The problems within files and across them, sorted by file and position.
-    pub problems: Vec<Problem>,
-    /// Whether anything differs from the previous scan. True for the first.
-    pub changed: bool,
-}
-
 impl Folder {
     /// Opens the folder, and fails if it cannot be listed. Symlinks in `root` stay unresolved, so that a later scan
     /// follows one that has been swapped.
@@ -72,6 +61,9 @@ impl Folder {
         let root: PathBuf = std::path::absolute(root)?.components().collect();
         fs::read_dir(&root)?;
         Ok(Self {
+            project: default_project(),
+            is_checkout: false,
+            others_data: Vec::new(),
             folders: vec![root.clone()],
             root,
             loaded: BTreeMap::new(),
@@ -88,6 +80,23 @@ impl Folder {
             asset_names: AssetNames::new(),
             has_scanned: false,
         })
+    }
+
+    /// Names the project that the folder belongs to. With `is_checkout`, no file in it may be watched or awaited.
+    pub fn of_project(self, project: &Name, is_checkout: bool) -> Self {
+        Self { project: project.clone(), is_checkout, ..self }
+    }
+
+    /// Keeps later scans out of the folders that other projects watch or await. The paths are absolute.
+    pub fn avoid(&mut self, others_data: Vec<PathBuf>) {
+        self.others_data = others_data;
+    }
+
+    /// Begins again the loads that are under way. Call it after replacing files that those may have read.
+    pub fn restart_loads(&mut self) {
+        if let Some(reader) = &mut self.python {
+            reader.restart_loads();
+        }
     }
 
     /// Sets the reader of Python files. Without one, they are ignored.
@@ -128,19 +137,38 @@ impl Folder {
 
     /// Reads what has changed. Files in a folder that cannot be listed stay as they were.
     pub fn scan(&mut self) -> Scan {
+        self.scan_with(true)
+    }
+
+    /// Reads only the YAML files, and reports every Python file as loading. It is for use before the first scan.
+    pub fn scan_yaml(&mut self) -> Scan {
+        self.scan_with(false)
+    }
+
+    fn scan_with(&mut self, reads_python: bool) -> Scan {
         // The previous result is taken out first, so that a scan that panics leaves none to be reused.
         let latest = self.latest.take();
         let python_before = self.from_python.clone();
         let mut data = DataFolders::named(&self.root, &self.remembered);
+        let others_data = DataFolders::below(&self.root, &self.others_data);
+        data.add(&others_data);
         let mut changed = false;
-        let (listing, claimed) = loop {
+        let (listing, mut claimed) = loop {
             let listing = self.list(&data);
             changed |= self.read_yaml(&listing);
-            if let Some(claimed) = self.claim_and_read_python(&listing, &mut data) {
+            let claimed = if reads_python {
+                self.claim_and_read_python(&listing, &mut data)
+            } else {
+                let paths = listing.python.iter().map(|path| relative(&self.root, path));
+                self.from_python = paths.map(|path| PythonFile::loading(&path)).collect();
+                self.claim(&listing, &mut data)
+            };
+            if let Some(claimed) = claimed {
                 break (listing, claimed);
             }
         };
-        self.has_scanned = true;
+        claimed.add(&others_data);
+        self.has_scanned |= reads_python;
         changed |= !python_before.iter().map(Arc::as_ptr).eq(self.from_python.iter().map(Arc::as_ptr));
         let warnings = self.release_unclaimed(&listing, &claimed, &mut data);
         changed |= warnings != self.warnings;
@@ -180,7 +208,7 @@ impl Folder {
         if let Some(reader) = &mut self.python
             && listing.has_airflow_ignore()
         {
-            let syntax = reader.ignore_syntax(&self.root);
+            let syntax = reader.ignore_syntax();
             if mem::replace(&mut self.ignore_syntax, syntax) != syntax {
                 listing = walk::list(&self.root, data, syntax);
             }
@@ -193,10 +221,11 @@ impl Folder {
     /// Reads the YAML files that are new or changed. Returns whether anything has changed.
     fn read_yaml(&mut self, listing: &Listing) -> bool {
         let root = &self.root.clone();
+        let project = &self.project.clone();
         let mut before = mem::take(&mut self.loaded);
         let known = listing.files.iter().map(|path| (before.remove(path.as_os_str()), path.clone())).collect();
         let mut changed = false;
-        for (path, loaded, is_new) in parallel::map(known, |(earlier, path)| refresh(root, path, earlier)) {
+        for (path, loaded, is_new) in parallel::map(known, |(earlier, path)| refresh(project, root, path, earlier)) {
             self.loaded.insert(path, loaded);
             changed |= is_new;
         }
@@ -323,11 +352,20 @@ impl Folder {
         let own_problems = ours.iter().flat_map(|loaded| &loaded.problems);
         let mut problems: Vec<Problem> = own_problems.chain(&self.unreadable).chain(&self.warnings).cloned().collect();
         let files = ours.iter().map(|loaded| loaded.file.clone()).collect();
-        let linked = assets::link(files, &self.from_python, &self.asset_names);
-        problems.extend(cross_file::check(&ours, &linked));
+        let linked = assets::link(&self.project, files, &self.from_python, &self.asset_names);
+        let (across_files, mut unknown_names) = cross_file::check(&ours, &linked);
+        problems.extend(across_files);
+        if self.is_checkout {
+            problems.extend(ours.iter().flat_map(|loaded| data_in_checkout(&self.root, loaded)));
+        }
+        for problem in problems.iter_mut().chain(unknown_names.iter_mut().map(|unknown| &mut unknown.warning)) {
+            problem.project = self.project.clone();
+        }
         report::sort(&mut problems);
         problems.dedup();
         Scan {
+            project: self.project.clone(),
+            unknown_names,
             files: linked.files,
             skipped: foreign.iter().map(|loaded| loaded.file.path.clone()).collect(),
             data,
@@ -338,10 +376,24 @@ impl Folder {
     }
 }
 
-fn refresh(root: &Path, path: PathBuf, mut earlier: Option<Loaded>) -> (OsString, Loaded, bool) {
+/// Returns an error for each relative path that a file watches or awaits.
+fn data_in_checkout(root: &Path, loaded: &Loaded) -> impl Iterator<Item = Problem> {
+    let relative =
+        loaded.mentions.iter().filter(move |(_, it)| matches!(it, Mention::ReadsData(path) if path.starts_with(root)));
+    relative.map(|(at, _)| {
+        let diagnostic = Diagnostic::new("each commit has a folder of its own, so no file can land at this path");
+        diagnostic.help("in a project from git, give an absolute path").into_problem(
+            Severity::Error,
+            &loaded.file.path,
+            *at,
+        )
+    })
+}
+
+fn refresh(project: &Name, root: &Path, path: PathBuf, mut earlier: Option<Loaded>) -> (OsString, Loaded, bool) {
     let unchanged = earlier.take_if(|loaded| loaded.inputs.iter_mut().all(Input::is_unchanged));
     let is_new = unchanged.is_none();
-    let loaded = unchanged.unwrap_or_else(|| Loaded::read(root, &path, relative(root, &path)));
+    let loaded = unchanged.unwrap_or_else(|| Loaded::read(project, root, &path, relative(root, &path)));
     (path.into(), loaded, is_new)
 }
 

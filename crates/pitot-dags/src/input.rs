@@ -51,8 +51,10 @@ impl Input {
     pub fn read(path: PathBuf) -> (Self, io::Result<Vec<u8>>) {
         let mut stamp = None;
         let content = fs::metadata(&path).and_then(|metadata| {
-            let settled = Some(Stamp::of(&metadata)).filter(Stamp::is_settled);
-            read_bounded(&path, &metadata).inspect(|_| stamp = settled)
+            let content = read_bounded(&path, &metadata);
+            stamp =
+                Some(Stamp::of(&metadata)).filter(|stamp| stamp.is_settled() && (content.is_ok() || metadata.is_dir()));
+            content
         });
         let mut hasher = DefaultHasher::new();
         // A folder has no content, so the names of its entries are hashed.

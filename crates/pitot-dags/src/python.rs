@@ -22,8 +22,11 @@ pub trait PythonFiles: Send {
     /// before.
     fn loading(&self) -> Vec<PathBuf>;
 
+    /// Gives up the loads that are under way, so that the next [`Self::refresh`] begins them again.
+    fn restart_loads(&mut self) {}
+
     /// Returns how the installed Airflow reads an `.airflowignore`. It is asked only if the folder has one.
-    fn ignore_syntax(&mut self, _root: &Path) -> crate::IgnoreSyntax {
+    fn ignore_syntax(&mut self) -> crate::IgnoreSyntax {
         crate::IgnoreSyntax::default()
     }
 }
@@ -44,6 +47,12 @@ pub struct PythonFile {
 }
 
 impl PythonFile {
+    /// Returns the stand-in for a file that has not been read yet. What the file defined before stays in force.
+    pub fn loading(path: &str) -> Arc<Self> {
+        let file = File { path: path.to_owned(), broken: true, is_loading: true, ..File::default() };
+        Arc::new(Self { file: Arc::new(file), ..Self::default() })
+    }
+
     pub(crate) fn loaded(&self) -> Loaded {
         let watched = self.assets.iter().filter(|used| !used.triggers.is_empty()).map(|used| &used.name);
         let produced = self.aliases.iter().chain(watched);

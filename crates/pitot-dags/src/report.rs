@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
-use pitot_model::definition::{Problem, Severity};
+use pitot_model::definition::{Problem, Severity, default_project};
 
 use crate::limits;
 
@@ -41,7 +41,13 @@ impl Diagnostic {
 
     pub fn into_problem(self, severity: Severity, file: &str, at: Position) -> Problem {
         let Position { line, column } = at;
-        Problem { severity, file: file.to_owned(), line, column, message: self.message, suggestion: self.help }
+        // The scan fills in the project.
+        Problem {
+            line,
+            column,
+            suggestion: self.help,
+            ..Problem::new(severity, &default_project(), file, self.message)
+        }
     }
 }
 

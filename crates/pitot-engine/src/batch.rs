@@ -204,7 +204,7 @@ impl OpenBatch {
         match alert.kind {
             // It is not known yet whether the run will miss its deadline.
             AlertKind::SlaMiss if matches!(cause, Some(AlertCause::Deadline(_))) => {}
-            AlertKind::SlaMiss | AlertKind::Late | AlertKind::Expired => {
+            AlertKind::SlaMiss | AlertKind::Late | AlertKind::Expired | AlertKind::Deploy => {
                 self.changes.feed.push(FeedItem::Alert(Box::new(alert)));
             }
             // The feed already shows ends and retries, as changes of state.

@@ -28,9 +28,10 @@ mod turn;
 
 use std::collections::BTreeSet;
 
+use pitot_model::DagId;
+use pitot_model::definition::ProjectFile;
 use pitot_model::scheduling::{Answer, Cursor, Definitions, Report};
 use pitot_model::time::Time;
-use pitot_model::{DagId, Name};
 
 use batch::OpenBatch;
 pub use batch::{Batch, Effects};
@@ -68,7 +69,7 @@ impl Engine {
     pub fn handle(&mut self, input: Input, now: Time) {
         self.now = now;
         match input {
-            Input::Definitions(definitions) => self.define(definitions),
+            Input::Definitions(definitions) => self.define(&definitions),
             Input::Event(event) => self.fold(event),
             Input::Report(Report::Started { attempt, worker }) => self.on_started(attempt, worker),
             Input::Report(Report::Finished { attempt, worker, outcome }) => self.on_finished(attempt, worker, outcome),
@@ -118,9 +119,9 @@ impl Engine {
         self.timers.next().is_some_and(|at| at <= now)
     }
 
-    /// The file that defines a DAG, relative to the DAG folder.
-    pub fn file_of(&self, dag: &str) -> Option<&Name> {
-        self.catalog.get(dag).map(|entry| &entry.record().file)
+    /// The file that defines a DAG.
+    pub fn file_of(&self, dag: &str) -> Option<ProjectFile> {
+        self.catalog.get(dag).map(|entry| entry.source())
     }
 
     /// How many workers are alive.
@@ -133,14 +134,15 @@ impl Engine {
         self.batch.cursor()
     }
 
-    fn define(&mut self, Definitions { dags, datasets, broken_files }: Definitions) {
-        for dag in self.catalog.define_dags(dags, &broken_files, self.now, &mut self.batch) {
+    fn define(&mut self, definitions: &Definitions) {
+        self.catalog.projects.define(definitions, self.now, &mut self.batch);
+        for dag in self.catalog.define_dags(definitions, self.now, &mut self.batch) {
             self.move_queued_runs_to_latest_version(&dag);
             self.refold(&dag);
             self.batch.reload_watches();
             self.dags_to_review.insert(dag);
         }
-        self.catalog.datasets.define(datasets, &broken_files, self.now, &mut self.timers, &mut self.batch);
+        self.catalog.datasets.define(definitions, self.now, &mut self.timers, &mut self.batch);
     }
 
     fn fire_timers(&mut self, through: Time) {

@@ -12,7 +12,7 @@ use pitot_model::time::{SMALLEST_JUMP, Time};
 
 use crate::Engine;
 use crate::batch::OpenBatch;
-use crate::catalog::{Catalog, Datasets, Plan};
+use crate::catalog::{Catalog, Datasets, Plan, Projects};
 use crate::dispatch::Dispatch;
 use crate::events::Pending;
 use crate::tasks::ActiveRun;
@@ -55,7 +55,7 @@ impl Engine {
             ..Self::default()
         };
         let datasets = Datasets::restore(snapshot.datasets, &mut engine.timers);
-        engine.catalog = Catalog::restore(snapshot.dags, datasets);
+        engine.catalog = Catalog::restore(snapshot.dags, datasets, Projects::restore(snapshot.projects));
 
         // Every run is in memory before any is resumed.
         let mut older_plans = OlderPlans::new();

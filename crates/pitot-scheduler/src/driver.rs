@@ -1,5 +1,6 @@
-//! Runs the engine's loop for one term: connects it to the store, the bus and the DAG folder, and sleeps between turns.
+//! Runs the engine's loop for one term: connects it to the store, the bus and the projects, and sleeps between turns.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
@@ -7,7 +8,7 @@ use futures::{FutureExt, StreamExt};
 use pitot_bus::{Answerer, ForScheduler, Notice, Notices, Request};
 use pitot_engine::{Effects, Environment, EventPage, Leader, Message, TermEnd, Writes};
 use pitot_model::cluster::Membership;
-use pitot_model::definition::Problem;
+use pitot_model::definition::{Problem, ProjectFile};
 use pitot_model::record::{Event, EventSeq, FeedItem};
 use pitot_model::scheduling::{
     Answer, CommandAnswer, Definitions, Question, Recall, StoredRun, TimetableAnswer, TimetableQuestion,
@@ -17,7 +18,7 @@ use pitot_store::{Bounded, Commit, Committed, Error, Result, Term, read_bounded}
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::folder::FollowedFolder;
+use crate::projects::{Board, Loaded};
 use crate::timetables::Timetables;
 use crate::{Scheduler, SchedulerState, decision_log};
 
@@ -25,7 +26,7 @@ use crate::{Scheduler, SchedulerState, decision_log};
 pub async fn drive(
     scheduler: &Scheduler,
     term: Term,
-    folder: FollowedFolder,
+    board: &Board,
     others_must_resync: bool,
     last_turn: watch::Sender<Instant>,
     stop: &CancellationToken,
@@ -36,13 +37,17 @@ pub async fn drive(
         began: Instant::now(),
         notices: scheduler.bus.notices(),
         inbox: scheduler.bus.for_scheduler().await,
-        folder,
-        timetables: Timetables::new(scheduler.airflow.clone(), scheduler.task_api.clone()),
+        board,
+        loaded: board.loaded(),
+        board_updates: board.updates(),
+        timetables: Timetables::new(scheduler.projects.clone(), scheduler.task_api.clone()),
         woken_by: None,
         has_event_notice: false,
         has_new_definitions: true,
     };
-    let mut leader = Leader::new(scheduler.store.snapshot().await?, time::now());
+    let snapshot = scheduler.store.snapshot().await?;
+    board.begin_term(&snapshot.projects);
+    let mut leader = Leader::new(snapshot, time::now());
     if others_must_resync {
         scheduler.bus.notify(Notice::Resync);
     }
@@ -74,7 +79,9 @@ struct Driver<'a> {
     began: Instant,
     notices: Notices,
     inbox: BoxStream<'static, ForScheduler>,
-    folder: FollowedFolder,
+    board: &'a Board,
+    loaded: watch::Receiver<Arc<Loaded>>,
+    board_updates: watch::Receiver<()>,
     timetables: Timetables,
     /// The message that ended the last sleep, until the loop takes it.
     woken_by: Option<ForScheduler>,
@@ -92,8 +99,8 @@ impl Driver<'_> {
         tokio::select! {
             message = self.inbox.next() => self.woken_by = message,
             () = self.notices.until(|notice| *notice == Notice::EventsStored) => self.has_event_notice = true,
-            Ok(()) = self.folder.loaded.changed() => self.has_new_definitions = true,
-            Ok(()) = self.folder.last_scan.changed() => {}
+            Ok(()) = self.loaded.changed() => self.has_new_definitions = true,
+            Ok(()) = self.board_updates.changed() => {}
             () = self.timetables.until_answered() => {}
             () = tokio::time::sleep(longest) => {}
         }
@@ -172,17 +179,17 @@ impl Environment for Driver<'_> {
     }
 
     fn take_definitions(&mut self) -> Option<(Definitions, Vec<Problem>)> {
-        let loaded = self.folder.loaded.borrow_and_update();
+        let loaded = self.loaded.borrow_and_update();
         let is_new = std::mem::take(&mut self.has_new_definitions) || loaded.has_changed();
         is_new.then(|| (loaded.definitions.clone(), loaded.problems.clone()))
     }
 
-    fn request_scan(&mut self) {
-        self.folder.request_scan();
+    fn request_scan(&mut self, project: &str) {
+        self.board.request_scan(project);
     }
 
-    fn has_read_file(&self, file: &str, since: Duration) -> bool {
-        self.folder.has_read(file, self.began + since)
+    fn has_read_file(&self, file: &ProjectFile, since: Duration) -> bool {
+        self.board.has_read(file, self.began + since)
     }
 
     fn ask_timetable(&mut self, question: TimetableQuestion) {

@@ -2,6 +2,7 @@
 //! Any failure ends the term, and the next starts afresh from the store, so recovery takes the same path as an ordinary
 //! start.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pitot_bus::{Notice, Outage};
@@ -9,7 +10,7 @@ use pitot_store::{Error, Term};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::folder::FollowedFolder;
+use crate::projects::Board;
 use crate::{Scheduler, SchedulerState, relay, retention};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
@@ -17,7 +18,7 @@ const STANDBY_POLL: Duration = Duration::from_millis(500);
 const LONGEST_TURN: Duration = Duration::from_secs(60);
 
 /// Leads whenever this scheduler can take the lease, and stands by otherwise, until `stop`.
-pub async fn lead_when_possible(scheduler: &Scheduler, definitions: FollowedFolder, stop: CancellationToken) {
+pub async fn lead_when_possible(scheduler: &Scheduler, definitions: Arc<Board>, stop: CancellationToken) {
     let mut outage = Outage::of("schedule");
     // The other roles may have missed the previous leader's last notices, so a new leader tells them to resync. The one
     // exception is the first term of a process that holds every role.
@@ -33,7 +34,7 @@ pub async fn lead_when_possible(scheduler: &Scheduler, definitions: FollowedFold
         }
         let outcome = match won {
             Ok(Some(term)) => tokio::select! {
-                outcome = lead(scheduler, term, definitions.clone(), others_must_resync, &stop) => outcome,
+                outcome = lead(scheduler, term, &definitions, others_must_resync, &stop) => outcome,
                 never = announce_lead(scheduler, &mut outage) => never,
             },
             Ok(None) => Err(Error::Deposed),
@@ -88,7 +89,7 @@ async fn try_take_lease(scheduler: &Scheduler) -> Result<Option<Term>, Error> {
 async fn lead(
     scheduler: &Scheduler,
     term: Term,
-    definitions: FollowedFolder,
+    definitions: &Board,
     others_must_resync: bool,
     stop: &CancellationToken,
 ) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! The scheduler role: it connects the engine's loop to the store, the bus and the DAG folder.
+//! The scheduler role: it connects the engine's loop to the store, the bus and the projects.
 //!
 //! This crate holds the leader's lease, commits the engine's decisions and then releases their effects, relays the
 //! feed to NATS, and prunes old history. It makes no scheduling decision, which is the job of `pitot-engine`, and it
@@ -9,9 +9,9 @@
 mod clock;
 mod decision_log;
 mod driver;
-mod folder;
 mod leadership;
 mod metrics;
+mod projects;
 mod relay;
 mod retention;
 mod timetables;
@@ -25,7 +25,6 @@ use pitot_store::{Retention, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::folder::definitions_of;
 pub use crate::metrics::Metrics;
 
 /// What a scheduler needs to run. Several schedulers may share a store: one leads, and the others stand by.
@@ -43,8 +42,8 @@ pub struct Scheduler {
     pub retention: Retention,
     /// How long the leader's lease lasts, and how often it is renewed.
     pub lease_timing: LeaseTiming,
-    /// The Python environment in which Airflow's DAG files are read.
-    pub airflow: Arc<pitot_airflow::Airflow>,
+    /// The projects, with the Python in which each one's Airflow files are read.
+    pub projects: Arc<pitot_projects::Projects>,
     /// The folder in which the descriptions of Python files are kept for the next start.
     pub descriptions: PathBuf,
     /// Answers the requests that a Python DAG file makes while it is read, such as for a variable.
@@ -58,8 +57,8 @@ pub struct Scheduler {
 /// Where a scheduler gets the definitions of DAGs and datasets.
 #[derive(Clone)]
 pub enum DefinitionSource {
-    /// A DAG folder, which is read again whenever it changes.
-    Folder(PathBuf),
+    /// The projects, which are read again whenever they change.
+    Projects,
     /// Definitions that the caller reads, and may add to.
     Given(watch::Receiver<pitot_model::scheduling::Definitions>),
 }
@@ -70,7 +69,7 @@ pub enum SchedulerState {
     /// This scheduler has not yet led, stood by or failed.
     #[default]
     Starting,
-    /// This scheduler holds the lease and has read the definitions, and its commits succeed.
+    /// This scheduler holds the lease, and its commits succeed.
     Leading,
     /// Another scheduler holds the lease, and this one is ready to take over.
     StandingBy,
@@ -79,9 +78,9 @@ pub enum SchedulerState {
 }
 
 impl Scheduler {
-    /// Runs until `stop`, leading whenever it can. Fails only if the DAG folder cannot be opened.
+    /// Runs until `stop`, leading whenever it can. Fails only if a project's folder cannot be opened.
     pub async fn run(self, stop: CancellationToken) -> std::io::Result<()> {
-        let definitions = folder::follow(&self, stop.clone()).await?;
+        let definitions = projects::follow(&self, stop.clone()).await?;
         leadership::lead_when_possible(&self, definitions, stop).await;
         Ok(())
     }

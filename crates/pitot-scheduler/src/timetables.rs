@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitot_airflow::{Airflow, TaskApi};
+use pitot_airflow::TaskApi;
 use pitot_model::DagId;
 use pitot_model::scheduling::{TimetableAnswer, TimetableQuestion, Urgency};
+use pitot_projects::Projects;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -17,7 +18,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The open questions of one term. Dropping this ends their processes.
 pub struct Timetables {
-    airflow: Arc<Airflow>,
+    projects: Arc<Projects>,
     task_api: TaskApi,
     for_commands: Arc<Semaphore>,
     for_schedules: Arc<Semaphore>,
@@ -31,9 +32,9 @@ pub struct Timetables {
 }
 
 impl Timetables {
-    pub fn new(airflow: Arc<Airflow>, task_api: TaskApi) -> Self {
+    pub fn new(projects: Arc<Projects>, task_api: TaskApi) -> Self {
         Self {
-            airflow,
+            projects,
             task_api,
             for_commands: Arc::new(Semaphore::new(PROCESSES)),
             for_schedules: Arc::new(Semaphore::new(PROCESSES)),
@@ -44,19 +45,24 @@ impl Timetables {
         }
     }
 
-    pub fn ask(&mut self, TimetableQuestion { number, dag, wanted, urgency }: TimetableQuestion) {
+    pub fn ask(&mut self, TimetableQuestion { number, dag, commit, wanted, urgency }: TimetableQuestion) {
         let processes = match urgency {
             Urgency::Command => self.for_commands.clone(),
             Urgency::Schedule => self.for_schedules.clone(),
             Urgency::Repeat => self.for_repeats.clone(),
         };
-        let airflow = self.airflow.clone();
+        let projects = self.projects.clone();
         let task_api = self.task_api.clone();
         let id = dag.id.clone();
         let answering = async move {
             let _process = processes.acquire().await;
-            let runs = pitot_airflow::ask_timetable(&airflow, &task_api, &dag, &wanted).await;
-            TimetableAnswer { number, dag: dag.id.clone(), runs: runs.map_err(|error| error.to_string()) }
+            let runs = async {
+                let checkout =
+                    projects.checkout(&dag.project, commit.as_deref()).await.map_err(|error| error.to_string())?;
+                let runs = pitot_airflow::ask_timetable(&checkout.airflow, &task_api, &dag, &wanted).await;
+                runs.map_err(|error| error.to_string())
+            };
+            TimetableAnswer { number, dag: dag.id.clone(), runs: runs.await }
         };
         if urgency == Urgency::Command {
             self.open.spawn(async move { tokio::time::timeout(COMMAND_TIMEOUT, answering).await.ok() });

@@ -48,8 +48,8 @@ pub struct Server {
     pub bus: Bus,
     /// Tests connections, and holds the vault that masks secrets.
     pub clients: Arc<Clients>,
-    /// Renders the templates of tasks that run in Python.
-    pub airflow: Arc<pitot_airflow::Airflow>,
+    /// The projects, for the text of their files and the Python that renders their tasks' templates.
+    pub projects: Arc<pitot_projects::Projects>,
     /// Answers the requests that Python makes while it renders.
     pub task_api: pitot_airflow::TaskApi,
     /// Reloads the vault after a connection or variable changes.

@@ -72,6 +72,19 @@ impl Monitor {
             }
             registry.register(name, help, gauges);
         }
+        let broken_files = Family::<[(&str, String); 1], Gauge>::default();
+        let is_stuck = Family::<[(&str, String); 1], Gauge>::default();
+        for project in self.store.projects().await? {
+            let label = [("project", project.name.to_string())];
+            broken_files.get_or_create(&label).set(project.broken_files.len() as i64);
+            is_stuck.get_or_create(&label).set(project.trouble.is_some().into());
+        }
+        registry.register("pitot_project_broken_files", "Files with errors, among those in force", broken_files);
+        registry.register(
+            "pitot_project_stuck",
+            "1 while a project's remote is down or its latest commit is refused",
+            is_stuck,
+        );
         let lag = Gauge::<f64, AtomicU64>::default();
         lag.set(lag_seconds);
         registry.register("pitot_event_lag_seconds", "The age of the oldest event that no scheduler has read", lag);
@@ -116,11 +129,27 @@ pub(crate) async fn counts(store: &Store) -> pitot_store::Result<Stats> {
     Ok(counts)
 }
 
+/// Returns a sentence for each project whose new commits do not come into force.
+pub(crate) async fn project_troubles(store: &Store) -> pitot_store::Result<Vec<String>> {
+    Ok(store.projects().await?.iter().filter_map(|project| project.describe_trouble()).collect())
+}
+
+/// A project in trouble leaves the status at 200, since the process serves, and a restart would not help. This route
+/// needs no token, so it does not say more of the project.
 async fn health(monitor: State<Arc<Monitor>>) -> Answer<Done> {
-    match (monitor.health)() {
-        None => Ok(Json(Done { message: "ok".to_owned() })),
-        Some(cause) => Err(Problem::unavailable(cause)),
+    if let Some(cause) = (monitor.health)() {
+        return Err(Problem::unavailable(cause));
     }
+    let projects = with_store_timeout(monitor.store.projects()).await.unwrap_or_default();
+    let stuck =
+        Vec::from_iter(projects.iter().filter(|project| project.trouble.is_some()).map(|project| &*project.name));
+    let message = match stuck.is_empty() {
+        true => "ok".to_owned(),
+        false => {
+            format!("degraded: new commits of {} do not come into force; `pitot projects` says why", stuck.join(", "))
+        }
+    };
+    Ok(Json(Done { message }))
 }
 
 async fn metrics(monitor: State<Arc<Monitor>>) -> Result<impl IntoResponse, Problem> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pitot_airflow::{Airflow, TaskApi};
+use pitot_airflow::TaskApi;
 use pitot_connect::Vault;
 use pitot_model::JsonMap;
 use pitot_model::definition::{Action, Dag, Operator, Process};
@@ -12,6 +12,7 @@ use pitot_model::record::{
 use pitot_model::scheduling::{Refusal, WantedRuns};
 use pitot_model::text::{Template, suggest};
 use pitot_model::time::{Time, isoformat};
+use pitot_projects::{Checkout, Projects};
 use pitot_template::Scope;
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ pub async fn sample_context(
     date: Time,
     conf: Option<JsonMap>,
     extra: Option<JsonMap>,
-    airflow: &Airflow,
+    projects: &Projects,
     task_api: &TaskApi,
 ) -> Result<TaskContext, Refusal> {
     let dataset = dag.triggered_by.as_ref().and_then(|condition| condition.datasets().pop_first()).unwrap_or_default();
@@ -38,9 +39,12 @@ pub async fn sample_context(
         Refusal::NotFound(format!("DAG {} has no task {task:?}{hint}", dag.id))
     })?;
     let mut interval = dag.interval_of(date);
+    // Most tasks can be rendered without their project's files.
+    let checkout = checkout_of(projects, &dag, None).await;
+    let dag_folder = checkout.as_ref().ok().map(|checkout| checkout.root().clone());
     if dag.asks_python_for_manual_runs() {
         let wanted = WantedRuns::Manual { logical_date: date, run_after: date, partition: None };
-        let runs = pitot_airflow::ask_timetable(airflow, task_api, &dag, &wanted).await;
+        let runs = pitot_airflow::ask_timetable(&checkout?.airflow, task_api, &dag, &wanted).await;
         let runs = runs.map_err(|error| Refusal::Conflict(format!("the DAG's timetable has failed: {error}")))?;
         interval = runs.first().map_or(interval, |run| run.interval);
     }
@@ -60,7 +64,7 @@ pub async fn sample_context(
         ended_at: None,
         detail: RunDetail { conf: conf.map(|conf| Box::new(conf.into())), ..RunDetail::default() },
     };
-    let run = Arc::new(RunContext { dag, run, events, outputs: JsonMap::new() });
+    let run = Arc::new(RunContext { dag, dag_folder, run, events, outputs: JsonMap::new() });
     Ok(TaskContext {
         run,
         instance: TaskInstance { task: index, try_number: 1, ..TaskInstance::default() },
@@ -74,18 +78,24 @@ pub async fn sample_context(
 pub async fn render(
     context: &TaskContext,
     vault: &Arc<Vault>,
-    airflow: &Airflow,
+    projects: &Projects,
     task_api: &TaskApi,
 ) -> Result<JsonMap, Refusal> {
     let vault = vault.noting();
     let fields = if context.task().in_airflow().is_some() {
-        airflow.render(&task_api.with_vault(vault.clone()), context).await.map_err(|error| error.to_string())
+        let checkout = checkout_of(projects, &context.run.dag, context.run.run.detail.commit.as_deref()).await?;
+        checkout.airflow.render(&task_api.with_vault(vault.clone()), context).await.map_err(|error| error.to_string())
     } else {
         fields_of(context, &vault).map_err(|refusal| refusal.to_string())
     };
     let mut fields = fields.map_err(|cause| Refusal::Invalid(vault.mask(&cause).into_owned()))?;
     fields.values_mut().for_each(|value| vault.mask_json(value));
     Ok(fields)
+}
+
+async fn checkout_of(projects: &Projects, dag: &Dag, commit: Option<&str>) -> Result<Arc<Checkout>, Refusal> {
+    let unavailable = |error| Refusal::Conflict(format!("this server lacks the DAG's files: {error}"));
+    projects.checkout(&dag.project, commit).await.map_err(unavailable)
 }
 
 fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Refusal> {

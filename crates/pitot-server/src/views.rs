@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use pitot_client::api;
 use pitot_model::definition::{Dag, Task};
-use pitot_model::record::{DagRecord, Event, Run, RunKey, TaskInstance, TaskState, task_label};
+use pitot_model::record::{DagRecord, Event, ProjectStatus, Run, RunKey, TaskInstance, TaskState, task_label};
 use pitot_model::scheduling::StoredRun;
 use pitot_model::timetable::Tick;
 use pitot_store::{BYTES_PER_READ, DagFate, EventNeeded, RunFilter, RunServed};
@@ -35,6 +35,7 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
         partition: run.partition,
         conf: run.detail.conf.map(|conf| *conf).unwrap_or_default(),
         version: run.version,
+        commit: run.detail.commit,
         backfill: run.backfill.map(|backfill| backfill.id),
         created_at: run.created_at,
         started_at: run.started_at,
@@ -77,9 +78,12 @@ fn ticks(record: &DagRecord, dag: &Dag) -> impl Iterator<Item = Tick> {
     timetable.flat_map(|timetable| record.coming_ticks(timetable))
 }
 
-pub fn dag(record: &DagRecord, dag: &Dag, latest_runs: Vec<Run>) -> api::Dag {
+fn dag(record: &DagRecord, dag: &Dag, projects: &[ProjectStatus], latest_runs: Vec<Run>) -> api::Dag {
+    let project = projects.iter().find(|project| project.name == dag.project);
     api::Dag {
         dag: record.id.clone(),
+        project: dag.project.clone(),
+        loading: project.is_some_and(|project| project.is_loading_file(&record.file)),
         file: record.file.clone(),
         version: record.version.clone(),
         description: dag.description.clone(),
@@ -132,10 +136,11 @@ impl Server {
         &self,
         record: &DagRecord,
         definition: &Dag,
+        projects: &[ProjectStatus],
         runs: usize,
     ) -> Result<api::Dag, Problem> {
         let of_dag = RunFilter { dag: Some(record.id.to_string()), ..RunFilter::default() };
-        Ok(dag(record, definition, if runs > 0 { self.store.runs(&of_dag, runs).await? } else { Vec::new() }))
+        Ok(dag(record, definition, projects, if runs > 0 { self.store.runs(&of_dag, runs).await? } else { Vec::new() }))
     }
 
     /// Reads the events to show for each of `runs` in turn, until they fill a reply. Cuts `runs` down to those that it

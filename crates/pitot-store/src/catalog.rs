@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pitot_model::definition::{Dag, DagFolder, Problem};
+use pitot_model::definition::{Dag, Problem};
 use pitot_model::record::{DagRecord, DatasetRecord};
 use pitot_model::scheduling::{Activity, Changes};
 use pitot_model::{DatasetName, Name};
@@ -131,19 +131,7 @@ impl Store {
         Ok(listings.into_iter().take(limit).collect())
     }
 
-    /// Returns what is stored about the DAG folder, or `None` until a scheduler has read one.
-    pub async fn dag_folder(&self) -> Result<Option<DagFolder>> {
-        let sql = "SELECT value FROM meta WHERE name = 'dag_folder'";
-        Ok(self.database.look_up().await?.all(sql, params![], Row::json).await?.pop())
-    }
-
-    /// Replaces what [`Self::dag_folder`] returns.
-    pub async fn set_dag_folder(&self, folder: &DagFolder) -> Result<()> {
-        let sql = "INSERT INTO meta VALUES ('dag_folder', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-        self.database.write_one(sql, params![json(folder)]).await.map(drop)
-    }
-
-    /// Returns the errors and warnings from the latest load of the DAG folder.
+    /// Returns the errors and warnings from the latest load of the projects.
     pub async fn problems(&self) -> Result<Vec<Problem>> {
         let sql = "SELECT value FROM meta WHERE name = 'problems'";
         Ok(self.database.read().await?.all(sql, params![], Row::json).await?.pop().unwrap_or_default())
@@ -166,6 +154,8 @@ pub(crate) async fn write(session: &mut Session, changes: &Changes, problems: Op
     let sql =
         "INSERT INTO datasets VALUES {} ON CONFLICT (name) DO UPDATE SET record = excluded.record, uri = excluded.uri";
     session.insert(sql, datasets).await?;
+
+    crate::projects::write(session, changes.projects.as_ref()).await?;
 
     let activity =
         changes.activity.iter().map(|(name, new)| params![&**name, new.events, new.last_seq, new.last_at]).collect();

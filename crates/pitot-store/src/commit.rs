@@ -47,6 +47,7 @@ impl Store {
         }
         let Commit { changes, watch_updates, problems } = commit;
         let new_catalog = problems.is_some()
+            || changes.projects.is_some()
             || changes.dags.len() + changes.deleted_dags.len() + changes.datasets.len() + changes.pools.len() > 0;
         let _sweep_paused = self.pruning.before_commit(&changes).await;
         let (mut session, feed_end) = self.fenced_at_feed_end(term).await?;

@@ -77,7 +77,7 @@ impl Store {
         let events =
             self.events_for_tasks(&mut session, std::slice::from_ref(&run)).await?.remove(&key).unwrap_or_default();
         let outputs = outputs_by_task(&mut session, key).await?;
-        Ok(Some(Arc::new(RunContext { dag, run, events, outputs })))
+        Ok(Some(Arc::new(RunContext { dag_folder: self.dag_folder_of(&dag, &run), dag, run, events, outputs })))
     }
 
     /// Returns the context of one instance of a run, in whatever state it is, or `None` if the run has no such
@@ -116,7 +116,8 @@ impl Store {
                 true => outputs_by_task(session, key).await?,
                 false => JsonMap::new(),
             };
-            let run = Arc::new(RunContext { dag, run, events: events.remove(&key).unwrap_or_default(), outputs });
+            let events = events.remove(&key).unwrap_or_default();
+            let run = Arc::new(RunContext { dag_folder: self.dag_folder_of(&dag, &run), dag, run, events, outputs });
             for (instance_index, instance) in found {
                 let attempt = Attempt { run: key, instance_index, serial: instance.serial };
                 contexts.push((attempt, complete(session, run.clone(), instance).await?));

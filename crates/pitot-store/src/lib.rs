@@ -26,6 +26,8 @@ mod migrate;
 mod needs_met;
 mod open;
 mod page_url;
+mod projects;
+mod relative_paths;
 mod retention;
 mod runs;
 mod scheduling;
@@ -149,6 +151,8 @@ pub struct Store {
     pruning: Arc<retention::Pruning>,
     shared_events: Arc<claimed::SharedEvents>,
     installation: Arc<str>,
+    /// Tells where the files of a run lie, for the contexts that this handle reads.
+    dag_folders: Option<Arc<dyn pitot_model::record::DagFolders>>,
 }
 
 impl Store {

@@ -32,6 +32,9 @@ pub async fn apply_up_to(session: &mut Session, wanted: usize) -> Result<usize> 
     let applied = format(session).await?;
     for (version, migration) in (1_i64..).zip(migrations).take(wanted).skip(applied) {
         session.script(migration).await?;
+        if version == 2 {
+            crate::relative_paths::migrate(session).await?;
+        }
         session.rows("INSERT INTO pitot_migrations VALUES (?)", params![version]).await?;
     }
     Ok(applied.max(wanted))

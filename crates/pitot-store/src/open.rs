@@ -78,6 +78,7 @@ impl Store {
             pruning: Arc::default(),
             shared_events: Arc::default(),
             installation: installation.into(),
+            dag_folders: None,
         }
     }
 }

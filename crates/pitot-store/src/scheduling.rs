@@ -17,6 +17,7 @@ impl Store {
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let dags = self.dags("", usize::MAX).await?;
         let datasets = self.dataset_records().await?;
+        let projects = self.projects().await?;
         let mut session = self.database.read().await?;
         let cursor = Cursor {
             folded: counters::read(&mut session, Position::Folded).await?,
@@ -38,7 +39,7 @@ impl Store {
         let read =
             |row: &mut Row| Ok(PendingEvent { dag: row.get()?, extra_bytes: row.get()?, event: events::read(row)? });
         let pending = session.all(&sql, params![], read).await?;
-        Ok(Snapshot { cursor, dags, datasets, pools, runs, pending })
+        Ok(Snapshot { cursor, dags, datasets, projects, pools, runs, pending })
     }
 
     /// Looks up what the engine has asked about history.

@@ -80,6 +80,7 @@ impl Intake {
 
     async fn read<T, F: Future<Output = pitot_store::Result<T>>>(&self, attempt: impl Fn() -> F) -> T {
         self.services.intake.expect();
+        Outage::retry_forever(READING, || self.services.projects.follow_scheduler()).await;
         let found = Outage::retry_forever(READING, attempt).await;
         self.services.intake.made();
         found

@@ -53,8 +53,8 @@ pub struct Triggerer {
     pub node: String,
     /// How often the triggerer renews its lease, and how long after its last renewal the others take over.
     pub lease_timing: LeaseTiming,
-    /// The Python environment in which the triggers of deferred Airflow tasks run.
-    pub airflow: Arc<pitot_airflow::Airflow>,
+    /// The projects, for the folders that relative paths start from and the Python in which triggers run.
+    pub projects: Arc<pitot_projects::Projects>,
     /// Answers the requests that those triggers make, as for a variable or a connection.
     pub task_api: pitot_airflow::TaskApi,
     /// Where the triggerer reports its health. Keep a clone to read it.
@@ -73,7 +73,7 @@ struct Services {
     metrics: Metrics,
     endpoints: Endpoints,
     queue_faults: QueueFaults,
-    airflow: Arc<pitot_airflow::Airflow>,
+    projects: Arc<pitot_projects::Projects>,
     task_api: pitot_airflow::TaskApi,
     member_id: MemberId,
     membership: watch::Receiver<Membership>,
@@ -119,7 +119,7 @@ impl Triggerer {
             metrics: self.metrics.clone(),
             endpoints: Endpoints::new(self.max_requests),
             queue_faults: QueueFaults::default(),
-            airflow: self.airflow.clone(),
+            projects: self.projects.clone(),
             task_api: self.task_api.clone(),
             member_id: member_lease.member_id,
             membership: member_lease.membership.subscribe(),

@@ -119,7 +119,8 @@ async fn run(
     let work = async {
         let context = &vault.open_context(context).map_err(Halt::from)?;
         let scope = Scope::task(context, vault.clone());
-        operators::run(&Job { session, attempt, context, scope, vault, log, stop: &stop }).await
+        operators::run(&Job { session, attempt, context, scope, vault, log, stop: &stop, checkout: Default::default() })
+            .await
     };
     let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");
     let mut work =

@@ -15,17 +15,15 @@ pub struct Host {
     pub incarnation: String,
     /// The variables that tasks inherit.
     pub environment: Environment,
-    /// The interpreters are looked up on Pitot's own `PATH`, whatever a task sets. One that is missing fails only the
-    /// tasks that need it.
+    /// Bash is looked up on Pitot's own `PATH`, whatever a task sets. If it is missing, only the tasks that need it fail.
     pub bash: Result<PathBuf, String>,
-    pub python: Result<PathBuf, String>,
     pub scratch: PathBuf,
     pub groups: Groups,
 }
 
 impl Host {
     /// Clears away the processes and files of the node's earlier incarnations. This blocks the thread.
-    pub fn prepare(incarnation: String, python: &Path, scratch: &Path) -> io::Result<Self> {
+    pub fn prepare(incarnation: String, scratch: &Path) -> io::Result<Self> {
         Tree::new(MarkerFilter::NodeOf(incarnation.clone()), None).kill();
         let scratch = std::path::absolute(scratch)?;
         _ = std::fs::remove_dir_all(&scratch);
@@ -35,9 +33,7 @@ impl Host {
         let is_own = |name: &str| name == MARKER || is_own_variable(name);
         let environment = std::env::vars_os().filter(|(name, _)| !is_own(&name.to_string_lossy())).collect();
         let path = std::env::var_os("PATH");
-        let cwd = std::env::current_dir()?;
-        let find = |name: &Path| find_program(name, path.as_deref(), &cwd);
-        let python = find(python).map_err(|error| format!("{error}; name an interpreter with --python"));
-        Ok(Self { incarnation, environment, bash: find("bash".as_ref()), python, scratch, groups: Groups::default() })
+        let bash = find_program("bash".as_ref(), path.as_deref(), &std::env::current_dir()?);
+        Ok(Self { incarnation, environment, bash, scratch, groups: Groups::default() })
     }
 }

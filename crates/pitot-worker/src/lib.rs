@@ -46,9 +46,9 @@ pub struct Worker {
     pub node: String,
     /// How often the worker sends a heartbeat, and how long each one keeps its lease.
     pub lease_timing: LeaseTiming,
-    /// The Python that runs the tasks and callbacks of Airflow files.
-    pub airflow: Arc<pitot_airflow::Airflow>,
-    /// Answers those tasks' requests for variables, connections, XComs and runs.
+    /// The projects, with the files, the Python and the environment of each one's tasks.
+    pub projects: Arc<pitot_projects::Projects>,
+    /// Answers Python tasks' requests for variables, connections, XComs and runs.
     pub task_api: pitot_airflow::TaskApi,
     /// The gauges that the worker keeps up to date.
     pub metrics: Metrics,
@@ -56,8 +56,6 @@ pub struct Worker {
     pub slots: u32,
     /// The queues whose tasks it takes.
     pub queues: Vec<Name>,
-    /// The interpreter of `python` tasks: a path, or a name on the `PATH`.
-    pub python: PathBuf,
     /// A private folder for temporary files. It is emptied at the start.
     pub scratch: PathBuf,
     /// A private folder in which tasks start. It is kept across restarts.

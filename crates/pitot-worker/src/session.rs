@@ -46,9 +46,8 @@ pub struct WorkerSession {
 pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationToken) -> io::Result<()> {
     let id = worker_id(&worker.node, time::now());
     let incarnation = marker::incarnation(worker.store.installation(), &id);
-    let python = worker.python.clone();
     let scratch = worker.scratch.clone();
-    let host = spawn_blocking(move || Host::prepare(incarnation, &python, &scratch)).await??;
+    let host = spawn_blocking(move || Host::prepare(incarnation, &scratch)).await??;
     let mut guard = Guard::start(&worker.own_exe, &host.incarnation, &host.environment, &host.groups)?;
     worker.metrics.slots.set(worker.slots.into());
     let notices = worker.bus.notices();

@@ -14,11 +14,12 @@ from typing import Any, cast
 
 from . import Json, wrap
 
+PACKAGE_FOLDERS = [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
 LIBRARY_FOLDERS = tuple(
     os.path.join(folder, "")
     for folder in (
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-        *(folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))),
+        *PACKAGE_FOLDERS,
         os.path.dirname(__file__),
     )
 )

@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use pitot_dags::Scan;
 use pitot_model::DagId;
 use pitot_model::definition::{Dag, Problem, Severity};
 use pitot_model::scheduling::WantedRuns;
@@ -15,7 +13,7 @@ use pitot_model::timetable::{PlannedRun, Tick};
 use serde::Serialize;
 
 use super::exit_code;
-use super::folder::{Python, scan, task_api};
+use super::folder::{LocalProject, ProjectFlags, task_api};
 use super::search::Search;
 use super::translation::{self, Translation};
 use crate::output::{count, when};
@@ -23,13 +21,13 @@ use crate::settings::Context;
 
 #[derive(Args)]
 pub struct Check {
-    /// The folder of DAG files [default: dags]
+    /// The folder of DAG files [default: those of all projects, or else dags]
     #[arg(env = "PITOT_DAGS")]
     dir: Option<PathBuf>,
     #[arg(long, hide = true)]
     dags: Option<PathBuf>,
     #[command(flatten)]
-    python: Python,
+    project: ProjectFlags,
 }
 
 #[derive(Serialize)]
@@ -58,8 +56,14 @@ struct CatchUp {
 
 impl Check {
     pub async fn run(self, context: Context) -> Result<ExitCode> {
-        let context = self.python.apply_to(context, self.dags.or(self.dir));
-        let Scan { files, skipped, data, problems, .. } = scan(&context).await?;
+        let folder = self.dags.or(self.dir);
+        let (context, projects) = self.project.choose(context, folder.as_deref())?;
+        let mut scans = Vec::new();
+        for project in projects {
+            scans.push(LocalProject::open(project, folder.as_deref()).await?.scan(&context).await?);
+        }
+        let (_, problems) = pitot_dags::combine(&Vec::from_iter(&scans), false);
+        let files = Vec::from_iter(scans.iter().flat_map(|scan| scan.files.clone()));
         let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
         let dags = Vec::from_iter(files.iter().flat_map(|file| &file.dags).map(|(_, dag)| &**dag));
         let datasets = files.iter().map(|file| file.datasets.len()).sum();
@@ -70,8 +74,8 @@ impl Check {
             errors,
             warnings,
             problems,
-            skipped,
-            data,
+            skipped: scans.iter().flat_map(|scan| scan.skipped.clone()).collect(),
+            data: scans.iter().flat_map(|scan| scan.data.clone()).collect(),
             catchup: catch_ups(&dags),
             airflow: translation::of(&files),
         };
@@ -131,7 +135,7 @@ pub struct Schedule {
     #[arg(long, value_name = "TIME")]
     after: Option<String>,
     #[command(flatten)]
-    python: Python,
+    project: ProjectFlags,
 }
 
 #[derive(Serialize)]
@@ -144,9 +148,8 @@ struct Scheduled {
 
 impl Schedule {
     pub async fn run(self, context: Context) -> Result<()> {
-        let context = self.python.apply_to(context, self.dags);
-        let airflow = Arc::new(context.settings.airflow()?);
-        let dag = Search::open(&context, airflow.clone()).await?.find(&self.dag).await?;
+        let (context, project) = self.project.open(context, self.dags, Default::default()).await?;
+        let dag = Search::open(&context, &project).await?.find(&self.dag).await?;
         let timetable = dag.timetable.as_ref().with_context(|| format!("DAG {} has no schedule", dag.id))?;
         let due_after = self.after.map(|after| time::parse(&after, dag.timezone)).transpose()?;
         let limit = self.count as usize;
@@ -161,7 +164,7 @@ impl Schedule {
             let from = timetable.start.or(due_after).unwrap_or_else(time::now);
             let limit = if timetable.is_periodic() { limit } else { limit.min(1) };
             let wanted = WantedRuns::Range { from, to: timetable.end, due_after, limit };
-            let runs = pitot_airflow::ask_timetable(&airflow, &task_api(&context).await, &dag, &wanted).await;
+            let runs = pitot_airflow::ask_timetable(&project.airflow, &task_api(&context).await, &dag, &wanted).await;
             runs.context("the DAG's timetable has failed")?.iter().map(PlannedRun::tick).collect()
         };
         let runs = Vec::from_iter(ticks.into_iter().map(|tick| Scheduled {

@@ -95,6 +95,7 @@ fn state(dag: &Dag) -> &'static str {
     match (dag.missing_since, dag.paused) {
         (Some(_), _) => "missing",
         (None, true) => "paused",
+        (None, false) if dag.loading => "loading",
         (None, false) => "active",
     }
 }
@@ -112,8 +113,13 @@ fn row(dag: &Dag) -> [String; 8] {
         when(dag.next_run_at),
         or_dash(dag.owner.as_ref()),
         list(&dag.tags),
-        dag.file.to_string(),
+        file_of(dag),
     ]
+}
+
+fn file_of(dag: &Dag) -> String {
+    let is_default = pitot_model::definition::is_default_project(&dag.project);
+    if is_default { dag.file.to_string() } else { format!("[{}] {}", dag.project, dag.file) }
 }
 
 fn describe(DagDetail { dag, tasks, .. }: &DagDetail) -> String {
@@ -124,7 +130,7 @@ fn describe(DagDetail { dag, tasks, .. }: &DagDetail) -> String {
         "{} ({}), from {}\n{description}\n{}",
         dag.dag,
         state(dag),
-        dag.file,
+        file_of(dag),
         table(["TASK", "KIND", "AFTER", "OUTLETS"], rows)
     )
 }

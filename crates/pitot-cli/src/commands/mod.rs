@@ -10,6 +10,7 @@ mod one_task;
 mod open;
 mod pools;
 mod progress;
+mod projects;
 mod role;
 mod run;
 mod runs;
@@ -65,6 +66,8 @@ pub enum Command {
     Why(status::Why),
     /// Print what a run's tasks printed
     Logs(tasks::Logs),
+    /// List the projects, with the commit in force in each
+    Projects(projects::Projects),
     /// List, trigger, pause and cancel DAGs
     Dags(dags::Dags),
     /// List, trigger, cancel, clear and mark runs
@@ -158,6 +161,7 @@ impl Command {
             Self::Events(events) => events.run(&context).await,
             Self::Why(why) => why.run(&context).await,
             Self::Logs(logs) => logs.run(&context).await,
+            Self::Projects(projects) => projects.run(&context).await,
             Self::Dags(dags) => dags.run(&context).await,
             Self::Runs(runs) => runs.run(&context).await,
             Self::Waits(waits) => waits.run(&context).await,

@@ -16,11 +16,11 @@ use pitot_model::definition::{Condition, DEFAULT_POOL, Dag, Grouping};
 use pitot_model::record::RunState;
 use pitot_model::scheduling::{DefinedDag, Definitions};
 use pitot_model::time::Time;
-use pitot_scheduler::{DefinitionSource, definitions_of};
+use pitot_scheduler::DefinitionSource;
 use pitot_store::Store;
 use tokio::sync::{mpsc, watch};
 
-use super::folder::{Python, errors_of};
+use super::folder::{ProjectFlags, errors_of};
 use super::progress::{Focus, Progress};
 use super::search::Search;
 use super::throwaway::Throwaway;
@@ -63,7 +63,7 @@ struct Options {
     #[arg(long, value_name = "JSON", value_parser = json_object, conflicts_with_all = ["date", "conf"])]
     extra: Option<JsonMap>,
     #[command(flatten)]
-    python: Python,
+    project: ProjectFlags,
 }
 
 enum Start {
@@ -102,13 +102,10 @@ impl Options {
         focus: Option<Focus<'_>>,
         conclude: impl AsyncFnOnce(&Client, api::Run) -> Result<T>,
     ) -> Result<T> {
-        let context = self.python.apply_to(context, self.dags);
-        let mut signals = Signals::catch()?;
         let (unread_files, requests) = UnreadFiles::channel();
-        let mut airflow = context.settings.airflow()?;
-        airflow.unread_files = unread_files;
-        let airflow = Arc::new(airflow);
-        let mut search = Search::open(&context, airflow.clone()).await?;
+        let (context, project) = self.project.open(context, self.dags, unread_files).await?;
+        let mut signals = Signals::catch()?;
+        let mut search = Search::open(&context, &project).await?;
         let mut dag = tokio::select! {
             found = search.find(id) => found?,
             () = signals.next() => anyhow::bail!("interrupted"),
@@ -137,7 +134,7 @@ impl Options {
             }
         };
 
-        let Throwaway { resources, settings, folder: _folder } = Throwaway::open(&context, airflow).await?;
+        let Throwaway { resources, settings, folder: _folder } = Throwaway::open(&context, &project).await?;
         let store = resources.store.clone();
         let (definitions, given) = watch::channel(Definitions::default());
         let mut catalog = Catalog { search, chosen: &dag, start: &start, store, definitions };
@@ -171,11 +168,12 @@ struct Catalog<'a> {
 
 impl Catalog<'_> {
     async fn publish(&self) -> Result<()> {
-        let mut definitions = definitions_of(&self.search.scan);
+        let scan = &self.search.scan;
+        let (mut definitions, _) = pitot_dags::combine(&[scan], false);
         for defined in definitions.dags.iter_mut().filter(|defined| defined.dag.id == self.chosen.id) {
             defined.dag = self.chosen.clone();
         }
-        self.store.set_dag_folder(&self.search.scan.folder).await?;
+        self.store.set_dag_folder(&scan.project, &scan.folder).await?;
         self.definitions.send_replace(manual_only(definitions, &self.chosen.id, self.start));
         Ok(())
     }

@@ -138,6 +138,7 @@ pub fn describe(run: &Run) -> String {
     let note = run.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
     let mut text =
         format!("Run {} of {}: {}{note}\nLogical date {}\n", run.run_id, run.dag, run.state, when(run.logical_date));
+    text.extend(run.commit.iter().map(|commit| format!("Commit {commit}\n")));
     text.extend(run.partition.iter().map(|partition| format!("Partition {partition}\n")));
     text.extend(
         run.events

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use pitot_airflow::Airflow;
 use pitot_dags::{Folder, Scan};
 use pitot_model::definition::Dag;
 use regex::Regex;
 use tokio::sync::Notify;
 
-use super::folder::{errors_of, find_dag, open};
+use super::folder::{LocalProject, errors_of, find_dag};
 use crate::output::printable;
 use crate::settings::Context;
 
@@ -43,9 +42,9 @@ struct Batch {
 }
 
 impl Search {
-    pub async fn open(context: &Context, airflow: Arc<Airflow>) -> Result<Self> {
+    pub async fn open(context: &Context, project: &LocalProject) -> Result<Self> {
         let finished = Arc::new(Notify::new());
-        let folder = open(context, airflow, finished.clone()).await?.reading_no_python();
+        let folder = project.folder(context, finished.clone()).await?.reading_no_python();
         let mut search = Self { folder, finished, scan: Scan::default() };
         search.rescan();
         Ok(search)

@@ -3,7 +3,6 @@
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -12,7 +11,7 @@ use pitot_model::JsonMap;
 use pitot_model::record::EndedBy;
 use pitot_model::time::{self, Time};
 
-use super::folder::Python;
+use super::folder::ProjectFlags;
 use super::run::RunTask;
 use super::runs::{self, LATEST, RunName};
 use super::search::Search;
@@ -153,38 +152,38 @@ pub struct Render {
     #[arg(long, value_name = "DIR")]
     dags: Option<PathBuf>,
     #[command(flatten)]
-    python: Python,
+    project: ProjectFlags,
 }
 
 impl Render {
     async fn run(self, context: Context) -> Result<()> {
-        let Self { dag, task, run, date, conf, extra, dags, python } = self;
-        let context = python.apply_to(context, dags.clone());
-        let fields: JsonMap = match (dags, run) {
-            (Some(_), _) => {
-                let airflow = Arc::new(context.settings.airflow()?);
-                let definition = Search::open(&context, airflow.clone()).await?.find(&dag).await?;
+        let Self { dag, task, run, date, conf, extra, dags, project } = self;
+        let output = context.output;
+        let fields: JsonMap = match (dags.is_some() || project.names_one(), run) {
+            (true, _) => {
+                let (context, project) = project.open(context, dags, Default::default()).await?;
+                let definition = Search::open(&context, &project).await?.find(&dag).await?;
                 let date = date.unwrap_or_else(time::now);
-                let throwaway = Throwaway::open(&context, airflow).await?;
+                let throwaway = Throwaway::open(&context, &project).await?;
                 let resources = &throwaway.resources;
-                let airflow = &resources.airflow;
+                let projects = &resources.projects;
                 let task_api = resources.task_api();
                 let sample =
-                    pitot_server::sample_context(definition, &task, date, conf, extra, airflow, &task_api).await?;
-                pitot_server::render(&sample, &resources.vault, airflow, &task_api).await?
+                    pitot_server::sample_context(definition, &task, date, conf, extra, projects, &task_api).await?;
+                pitot_server::render(&sample, &resources.vault, projects, &task_api).await?
             }
-            (None, Some(run)) => {
+            (false, Some(run)) => {
                 let client = context.client()?;
                 let name = RunName { dag, run };
                 let run_id = name.run_id(&client).await?;
                 client.render(&name.dag, &run_id, &task).await?
             }
-            (None, None) => {
+            (false, None) => {
                 let sample = NewRun { logical_date: date.map(time::show), conf, ..NewRun::default() };
                 context.client()?.render_sample(&dag, &task, &sample).await?
             }
         };
-        context.output.print(&fields, |fields| {
+        output.print(&fields, |fields| {
             let texts = fields.iter().filter_map(|(name, value)| Some((name, value.as_str()?)));
             texts
                 .map(|(name, text)| format!("{name}:{}{text}\n", if text.contains('\n') { "\n" } else { " " }))

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use pitot_client::Client;
-use pitot_model::definition::{Dag, WatchSource};
+use pitot_model::definition::{DEFAULT_PROJECT, Dag, WatchSource};
 use pitot_model::pattern::KeyPattern;
-use pitot_model::record::DagRecord;
+use pitot_model::record::{DagRecord, ProjectStatus};
 use pitot_model::time::{self, Time};
+use pitot_projects::Projects;
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Store;
 
@@ -23,19 +24,20 @@ use crate::settings::{Context, Settings};
 use crate::state::StateFolder;
 
 pub async fn run(Context { settings, .. }: Context) -> Result<()> {
-    let dags = settings.require_dags()?;
+    let projects = settings.projects_to_schedule()?;
     let started_at = time::now();
     let mut signals = Signals::catch()?;
-    let resources = Resources::open(StateFolder::lock(settings.state())?, &settings, None).await?;
+    let resources = Resources::open(StateFolder::lock(settings.state())?, &settings, projects, None).await?;
+    let projects = resources.projects.clone();
     let store = resources.store.clone();
-    let node = Node::start(resources, &settings, &Role::ALL, DefinitionSource::Folder(dags.to_owned())).await?;
+    let node = Node::start(resources, &settings, &Role::ALL, DefinitionSource::Projects).await?;
     let ready = node.ready();
     let url = node.url.clone();
     let token = node.token.clone();
     let greet = async {
         ready.await;
         // The greeting is no reason to stop, whether the store fails, or standard output fails or blocks.
-        if let Ok(greeting) = greeting(&store, &settings, &url, &token, started_at).await {
+        if let Ok(greeting) = greeting(&store, &projects, &settings, &url, &token, started_at).await {
             tokio::task::spawn_blocking(move || std::io::stdout().write_all(printable(&greeting).as_bytes()));
         }
         std::future::pending::<Result<()>>().await
@@ -44,7 +46,14 @@ pub async fn run(Context { settings, .. }: Context) -> Result<()> {
 }
 
 /// Returns the text that says what is running, and suggests commands that fit the loaded DAGs.
-async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str, started_at: Time) -> Result<String> {
+async fn greeting(
+    store: &Store,
+    projects: &Projects,
+    settings: &Settings,
+    url: &str,
+    token: &str,
+    started_at: Time,
+) -> Result<String> {
     let mut defined = store.dags("", usize::MAX).await?;
     defined.retain(|(record, _)| record.missing_since.is_none());
     let dags: Vec<Arc<Dag>> = defined.iter().map(|(_, dag)| dag.clone()).collect();
@@ -54,10 +63,16 @@ async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str, st
         WatchSource::File { objects, .. } => {
             let name = objects.path.replace("**", "*").replace('*', "hello");
             let fits = KeyPattern::new(&objects.path, objects.matching).is_ok_and(|pattern| pattern.matches(&name));
-            fits.then(|| record.definition.folder.join(name))
+            let root = projects.get(&record.definition.project).ok()?.lasting_folder()?;
+            fits.then(|| root.join(&record.definition.folder).join(name))
         }
         _ => None,
     });
+
+    let names = Vec::from_iter(projects.all().map(|project| &**project.name()));
+    let only_folder = (names == [DEFAULT_PROJECT]).then(|| settings.dags.as_deref().unwrap_or(Path::new("dags")));
+    let only_folder = only_folder.filter(|_| projects.all().all(|project| project.git().is_none()));
+    let folder = only_folder.map(|folder| quoted(&folder.to_string_lossy())).unwrap_or_default();
 
     let invoked = std::env::args().next().unwrap_or_else(|| "pitot".to_owned());
     let state = Some(settings.state()).filter(|state| *state != Path::new(".pitot"));
@@ -77,9 +92,7 @@ async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str, st
         (None, Some(dataset), _) => (format!("{pitot} publish {}", quoted(&dataset)), "publish a dataset event"),
         (None, None, _) if !watched.is_empty() => (format!("{pitot} datasets"), "see what the watchers see"),
         (None, None, Some(dag)) => (format!("{pitot} dags trigger {}", quoted(&dag.id)), "start a run"),
-        (None, None, None) => {
-            (format!("{pitot} check {}", quoted(&settings.dags().to_string_lossy())), "check a new DAG file")
-        }
+        (None, None, None) => (format!("{pitot} check {folder}").trim_end().to_owned(), "check a new DAG file"),
     };
     let mut steps = vec![
         start,
@@ -98,10 +111,12 @@ async fn greeting(store: &Store, settings: &Settings, url: &str, token: &str, st
     let width = steps.iter().map(|(command, _)| command.chars().count()).max().unwrap_or(0);
     let steps: String = steps.iter().map(|(command, purpose)| format!("  {command:width$}  # {purpose}\n")).collect();
     let loaded = count(dags.len(), "DAG");
-    let folder = settings.dags().display();
+    let origin = only_folder.map_or_else(|| count(names.len(), "project"), |folder| folder.display().to_string());
+    let loading = store.projects().await?.iter().find_map(ProjectStatus::describe_loading);
+    let loading = loading.map(|loading| format!("; {loading}")).unwrap_or_default();
     let paused = paused_note(&defined, started_at, &pitot);
     Ok(format!(
-        "Pitot is up at {url}, with {loaded} from {folder}.\n\n{paused}{page}\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
+        "Pitot is up at {url}, with {loaded} from {origin}{loading}.\n\n{paused}{page}\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
     ))
 }
 

@@ -38,6 +38,9 @@ impl Settings {
             ensure!(!relative.as_os_str().is_empty(), "{}: a path is empty; leave its line out", path.display());
             *relative = folder.join(&relative);
         }
+        for project in settings.projects.values_mut() {
+            project.start_paths_from(folder);
+        }
         if let Some(file) = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")) {
             settings.db = Some(format!("sqlite://{}", folder.join(file).display()));
         }
@@ -52,7 +55,7 @@ fn advice(key: &str, cause: &str) -> Option<&'static str> {
         _ if !cause.starts_with("invalid") => return None,
         "listen" => r#"write it as "127.0.0.1:7480""#,
         "queues" => r#"write it as ["default", "gpu"]"#,
-        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" => {
+        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" | "poll_interval" => {
             r#"write it with a unit and quotes, as "10s""#
         }
         "slots" | "max_requests" | "nats_replicas" => "write a number above 0, without quotes",

@@ -3,17 +3,18 @@
 mod context;
 mod environment;
 mod file;
+mod projects;
 mod values;
 
+use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 pub use context::{Context, Global};
 pub use environment::{variable, with_trimmed_variables};
-use pitot_airflow::Airflow;
 use pitot_bus::nats::Broker;
 use pitot_model::cluster::LeaseTiming;
 use serde::Deserialize;
@@ -89,6 +90,8 @@ pub struct Settings {
     #[arg(long, env = "PITOT_PUBLIC_URL", value_name = "URL")]
     pub public_url: Option<String>,
     #[arg(skip)]
+    projects: BTreeMap<String, projects::ProjectTable>,
+    #[arg(skip)]
     state: Option<PathBuf>,
     #[arg(skip)]
     url: Option<String>,
@@ -118,34 +121,10 @@ impl Settings {
             id_retention: self.id_retention.or(other.id_retention),
             grace: self.grace.or(other.grace),
             public_url: self.public_url.or(other.public_url),
+            projects: if self.projects.is_empty() { other.projects } else { self.projects },
             state: self.state.or(other.state),
             url: self.url.or(other.url),
         }
-    }
-
-    pub fn dags(&self) -> &Path {
-        self.dags.as_deref().unwrap_or(Path::new("dags"))
-    }
-
-    pub fn require_dags(&self) -> Result<&Path> {
-        ensure!(
-            self.dags().is_dir(),
-            "there is no DAG folder {}; give one with --dags, or make a project with `pitot init`",
-            self.dags().display()
-        );
-        Ok(self.dags())
-    }
-
-    /// Returns the interpreter. A path is made absolute, because tasks start in other folders; a bare name stays as it
-    /// is.
-    pub fn python(&self) -> Result<PathBuf> {
-        let python = self.python.clone().unwrap_or_else(|| "python3".into());
-        Ok(if python.components().count() > 1 { std::path::absolute(python)? } else { python })
-    }
-
-    pub fn airflow(&self) -> Result<Airflow> {
-        let assume_airflow_2 = self.airflow_version == Some(AirflowVersion::Two);
-        Ok(Airflow::new(self.python()?, assume_airflow_2, pitot_worker::file_limit::original()))
     }
 
     pub fn lease_timing(&self) -> Result<LeaseTiming> {

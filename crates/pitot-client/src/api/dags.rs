@@ -12,7 +12,11 @@ use super::RunBrief;
 pub struct Dag {
     /// Its id.
     pub dag: DagId,
-    /// The file that defines it, relative to the DAG folder.
+    /// The project that defines it.
+    pub project: Name,
+    /// Whether its file has yet to be read since the scheduler started. Its stored definition is in force meanwhile.
+    pub loading: bool,
+    /// The file that defines it, relative to the project's DAG folder.
     pub file: Name,
     /// Identifies its current definition, and changes with it.
     pub version: Name,

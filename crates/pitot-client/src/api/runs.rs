@@ -47,6 +47,8 @@ pub struct Run {
     pub conf: PackedMap,
     /// The version of the DAG that it uses.
     pub version: Name,
+    /// The commit whose files it uses. Null unless its project is from git.
+    pub commit: Option<Name>,
     /// The id of the backfill that it belongs to, if any.
     pub backfill: Option<u64>,
     /// When it was queued.

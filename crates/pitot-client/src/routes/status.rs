@@ -1,7 +1,7 @@
 //! The routes that show waits, and the health of the installation.
 
 use pitot_model::definition;
-use pitot_model::record::WaitGroup;
+use pitot_model::record::{ProjectStatus, WaitGroup};
 
 use crate::api::{Stats, Status, Wait};
 use crate::filter::WaitFilter;
@@ -23,9 +23,14 @@ impl Client {
         self.get(&["waits", "groups"]).items(usize::MAX).await
     }
 
-    /// Lists the errors and warnings that were found in the DAG folder.
+    /// Lists the errors and warnings that were found in the projects' files.
     pub async fn problems(&self) -> Result<Vec<definition::Problem>> {
         self.get(&["problems"]).items(usize::MAX).await
+    }
+
+    /// Lists the projects, with the commit in force in each.
+    pub async fn projects(&self) -> Result<Vec<ProjectStatus>> {
+        self.get(&["projects"]).items(usize::MAX).await
     }
 
     /// Counts the stored runs and tasks by state.

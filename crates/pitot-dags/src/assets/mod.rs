@@ -2,16 +2,17 @@
 //!
 //! An asset is the dataset that has its name. It becomes a declared dataset if it has more than a name.
 
-mod references;
+pub(crate) mod references;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_model::definition::{
     AirflowFile, Asset, Dataset, Existing, Problem, Severity, Watch, WatchSource, WatchTrigger,
 };
-use pitot_model::{DagId, DatasetName};
+use pitot_model::{DagId, DatasetName, Name};
 
 use crate::file::File;
 use crate::python::PythonFile;
@@ -39,6 +40,7 @@ pub struct UsedAsset {
 
 /// The folder's files, with the assets declared in them and with names in place of URIs.
 pub(crate) struct Linked {
+    project: Name,
     /// Sorted by path.
     pub files: Vec<Arc<File>>,
     pub names: AssetNames,
@@ -46,8 +48,8 @@ pub(crate) struct Linked {
 }
 
 /// Links `files`, which must be sorted by path and include those of `python`. `earlier` is the previous result's names.
-pub(crate) fn link(files: Vec<Arc<File>>, python: &[Arc<PythonFile>], earlier: &AssetNames) -> Linked {
-    let mut linked = Linked { files, names: AssetNames::new(), problems: Vec::new() };
+pub(crate) fn link(project: &Name, files: Vec<Arc<File>>, python: &[Arc<PythonFile>], earlier: &AssetNames) -> Linked {
+    let mut linked = Linked { project: project.clone(), files, names: AssetNames::new(), problems: Vec::new() };
     let mut uses = Vec::from_iter(python.iter().flat_map(|file| &file.assets));
     // Of two assets that clash, the one that was there before wins.
     uses.sort_by_key(|used| earlier.get(&used.asset.uri) != Some(&used.name));
@@ -114,6 +116,7 @@ impl Linked {
             partition: None,
             existing: Existing::Emit,
         });
+        let project = self.project.clone();
         let is_it = |dataset: &Arc<Dataset>| dataset.name == used.name;
         let in_yaml = self.files.iter_mut().find(|file| file.datasets.iter().any(is_it));
         let in_yaml = in_yaml.and_then(|file| Arc::make_mut(file).datasets.iter_mut().find(|one| is_it(one)));
@@ -128,7 +131,8 @@ impl Linked {
         } else if let Some(file) = self.file_mut(&used.file.path) {
             file.datasets.push(Arc::new(Dataset {
                 name: used.name,
-                folder: used.file.root,
+                project,
+                folder: PathBuf::new(),
                 description: None,
                 watch,
                 freshness: None,

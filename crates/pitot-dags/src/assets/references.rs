@@ -9,7 +9,7 @@ use super::AssetNames;
 use crate::file::File;
 
 /// Copies only the files and DAGs that change. Such a DAG gets a new version.
-pub(super) fn replace_uris(files: &mut [Arc<File>], names: &AssetNames) {
+pub(crate) fn replace_uris(files: &mut [Arc<File>], names: &AssetNames) {
     if names.is_empty() {
         return;
     }

@@ -99,7 +99,8 @@ pub fn read(document: Field) -> Option<Dag> {
     let settings = Settings::default().with_defaults(fields.get("default_args"));
     let defaults = Dag::default();
     let dag = Dag {
-        folder: document.reader.folder.clone(),
+        project: document.reader.project.clone(),
+        folder: document.reader.relative_folder(),
         description: fields.optional("description", task::description),
         owner: fields.optional("owner", Field::trimmed_text).or_else(|| settings.owner()),
         tags: fields.or_default("tags", |tags| tags.each(Field::trimmed_text)),

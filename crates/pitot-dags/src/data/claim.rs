@@ -51,7 +51,7 @@ pub fn claims_of(root: &Path, dag: &Dag) -> Vec<PathBuf> {
         let Action::Wait(sensor) = &task.action else { continue };
         let Sensor::WaitFile(wait) = &**sensor else { continue };
         for path in &wait.paths {
-            for claim in claims_of_path(root, &dag.folder, &path.0, wait.matching) {
+            for claim in claims_of_path(root, &dag.folder_in(root), &path.0, wait.matching) {
                 if let Claim::Data(folder) = claim {
                     claims.push(folder);
                 }

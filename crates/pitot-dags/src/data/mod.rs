@@ -36,6 +36,14 @@ impl DataFolders {
         self.0.iter().map(|path| path.strip_prefix(&root).unwrap_or(path).to_string_lossy().into_owned()).collect()
     }
 
+    /// Returns those of `paths` that lie below `root`. They are absolute.
+    pub fn below(root: &Path, paths: &[PathBuf]) -> Self {
+        let mut symlinks = SymlinkResolver::default();
+        let root = symlinks.resolve(root);
+        let real = paths.iter().map(|path| symlinks.resolve(path));
+        Self(real.filter(|path| path.starts_with(&root) && *path != root).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

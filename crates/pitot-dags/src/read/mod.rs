@@ -28,6 +28,7 @@ type SideFile = (Input, Result<Rc<str>, Diagnostic>);
 
 /// What reading one file gathers beside its definitions.
 pub struct Reader {
+    pub project: Name,
     /// The DAG folder.
     pub root: PathBuf,
     /// The folder of the file that is being read.
@@ -51,8 +52,9 @@ pub enum Language {
 }
 
 impl Reader {
-    pub fn new(root: &Path, folder: &Path, report: Report) -> Self {
+    pub fn new(project: &Name, root: &Path, folder: &Path, report: Report) -> Self {
         Self {
+            project: project.clone(),
             root: root.to_owned(),
             folder: folder.to_owned(),
             report,
@@ -63,6 +65,11 @@ impl Reader {
             side_files: RefCell::default(),
             compiled: RefCell::default(),
         }
+    }
+
+    /// Returns the folder of the file that is being read, relative to the DAG folder.
+    pub fn relative_folder(&self) -> PathBuf {
+        self.folder.strip_prefix(&self.root).unwrap_or(&self.folder).to_owned()
     }
 
     /// Runs `compile` unless this source has passed already, since generated documents repeat theirs.

@@ -23,7 +23,7 @@ fn a_rescan_shares_what_has_not_changed() {
     let edited = folder.scan();
     assert!(edited.changed && Arc::ptr_eq(&first.files[0], &edited.files[0]));
     assert_eq!(dag_ids(&edited), ["a", "c"]);
-    assert_eq!(edited.files[1].dags[0].1.folder, root.path().join("sub"));
+    assert_eq!(edited.files[1].dags[0].1.folder, std::path::Path::new("sub"));
     assert_eq!(folder.folders(), [root.path().to_owned(), root.path().join("sub")]);
 
     fs::remove_file(root.path().join("a.yaml")).unwrap();
@@ -53,7 +53,7 @@ fn a_swap_of_the_root_link_is_followed_and_its_absence_is_reported() {
     let link = root.path().join("current");
     symlink("v1", &link).unwrap();
     let mut folder = Folder::new(&link).unwrap();
-    assert_eq!(folder.scan().files[0].dags[0].1.folder, link);
+    assert_eq!(std::path::Path::new(&folder.scan().folder.root), link);
     assert!(folder.folders().contains(&root.path().to_owned()));
 
     fs::remove_file(&link).unwrap();

@@ -1,10 +1,11 @@
 //! The declared datasets, and the alerts for those that go without an event for longer than their `freshness`.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pitot_model::definition::Dataset;
+use pitot_model::definition::{Dataset, Existing, ProjectFile};
 use pitot_model::record::{Alert, AlertKind, DatasetRecord};
+use pitot_model::scheduling::Definitions;
 use pitot_model::time::{Time, later, show, show_duration};
 use pitot_model::{DatasetName, Name};
 
@@ -36,30 +37,32 @@ impl Datasets {
         &self.records
     }
 
-    /// Puts the folder's datasets in force. What a broken file declared before stays as it is.
-    pub fn define(
-        &mut self,
-        mut datasets: Vec<(Name, Arc<Dataset>)>,
-        broken_files: &HashSet<Name>,
-        now: Time,
-        timers: &mut Timers,
-        batch: &mut OpenBatch,
-    ) {
-        datasets.retain(|(file, dataset)| {
-            let current = self.records.get(&dataset.name).filter(|record| record.declared);
-            current.is_none_or(|record| record.file == *file || !broken_files.contains(&record.file))
-        });
-        let file_of = |name: &DatasetName| self.records.get(name).map(|record| record.file.clone());
-        let datasets = without_duplicates(datasets, |(file, dataset)| (&dataset.name, file), file_of);
+    /// Puts the projects' datasets in force. What a broken file declared before stays as it is.
+    pub fn define(&mut self, definitions: &Definitions, now: Time, timers: &mut Timers, batch: &mut OpenBatch) {
+        let may_declare = |(file, dataset): &&(Name, Arc<Dataset>)| {
+            let current = self.records.get(&dataset.name).filter(|record| record.declared).map(source_of);
+            current.is_none_or(|current| {
+                current == ProjectFile::new(&dataset.project, file) || !definitions.keeps(&current)
+            })
+        };
+        let datasets = without_duplicates(
+            definitions.datasets.iter().filter(may_declare),
+            |(file, dataset)| (&dataset.name, ProjectFile::new(&dataset.project, file)),
+            |name| self.records.get(name).map(source_of),
+        );
         let is_gone = |record: &&DatasetRecord| {
-            record.declared && !datasets.contains_key(&record.definition.name) && !broken_files.contains(&record.file)
+            record.declared && !datasets.contains_key(&record.definition.name) && !definitions.keeps(&source_of(record))
         };
         for record in Vec::from_iter(self.records.values().filter(is_gone).cloned()) {
             self.put(DatasetRecord { declared: false, ..record }, timers, batch);
         }
+        let is_loading = definitions.is_loading();
         for (file, definition) in datasets.into_values() {
             let old = self.records.get(&definition.name);
-            let record = redefined(old, file, definition, now);
+            if is_loading && must_wait_for_other_files(old, definition) {
+                continue;
+            }
+            let record = redefined(old, file.clone(), definition.clone(), now);
             if old != Some(&record) {
                 self.put(record, timers, batch);
             }
@@ -104,6 +107,19 @@ impl Datasets {
 
     pub(super) fn take_changed(&mut self) -> Vec<DatasetRecord> {
         std::mem::take(&mut self.changed).iter().map(|name| self.records[name].clone()).collect()
+    }
+}
+
+fn source_of(record: &DatasetRecord) -> ProjectFile {
+    ProjectFile::new(&record.definition.project, &record.file)
+}
+
+/// Whether a declaration must not take effect while files are loading. They may give the dataset its asset again, or
+/// define a DAG that needs the events for the data that a new watch finds.
+fn must_wait_for_other_files(old: Option<&DatasetRecord>, new: &Dataset) -> bool {
+    match old {
+        Some(old) => old.definition.asset.is_some() && new.asset.is_none(),
+        None => new.watch.as_ref().is_some_and(|watch| watch.existing == Existing::Emit),
     }
 }
 

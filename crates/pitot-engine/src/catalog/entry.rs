@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pitot_model::DatasetName;
-use pitot_model::definition::Dag;
+use pitot_model::definition::{Dag, ProjectFile};
 use pitot_model::record::DagRecord;
 use pitot_model::time::{Time, later};
 
@@ -44,6 +44,11 @@ impl DagEntry {
 
     pub fn record(&self) -> &DagRecord {
         &self.record
+    }
+
+    /// Returns the file that defines the DAG, or last did.
+    pub fn source(&self) -> ProjectFile {
+        ProjectFile::new(&self.plan.dag.project, &self.record.file)
     }
 
     /// Returns the plan of the latest version that loaded.

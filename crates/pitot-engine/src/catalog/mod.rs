@@ -3,14 +3,15 @@
 mod datasets;
 mod entry;
 mod plan;
+mod projects;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Index;
 use std::sync::Arc;
 
-use pitot_model::definition::{Dag, dataset_cycles};
+use pitot_model::definition::{Dag, ProjectFile, dataset_cycles};
 use pitot_model::record::DagRecord;
-use pitot_model::scheduling::{Changes, DefinedDag, Refusal};
+use pitot_model::scheduling::{Changes, DefinedDag, Definitions, Refusal};
 use pitot_model::time::Time;
 use pitot_model::timetable::{PlannedRun, Tick};
 use pitot_model::{DagId, DatasetName, Name};
@@ -21,6 +22,7 @@ use crate::timers::{Timer, Timers};
 pub(crate) use datasets::Datasets;
 pub(crate) use entry::DagEntry;
 pub(crate) use plan::Plan;
+pub(crate) use projects::Projects;
 
 const DAG_STAYS: &str = "a DAG stays in memory while it has runs or events";
 
@@ -28,6 +30,7 @@ const DAG_STAYS: &str = "a DAG stays in memory while it has runs or events";
 #[derive(Default)]
 pub(crate) struct Catalog {
     pub datasets: Datasets,
+    pub projects: Projects,
     dags: BTreeMap<DagId, DagEntry>,
     /// The DAGs that each dataset triggers.
     listeners: HashMap<DatasetName, Vec<DagId>>,
@@ -43,8 +46,8 @@ impl Index<&DagId> for Catalog {
 }
 
 impl Catalog {
-    pub fn restore(dags: Vec<(DagRecord, Arc<Dag>)>, datasets: Datasets) -> Self {
-        let mut catalog = Self { datasets, ..Self::default() };
+    pub fn restore(dags: Vec<(DagRecord, Arc<Dag>)>, datasets: Datasets, projects: Projects) -> Self {
+        let mut catalog = Self { datasets, projects, ..Self::default() };
         for (record, dag) in dags {
             catalog.dags.insert(record.id.clone(), DagEntry::new(record, dag));
         }
@@ -58,7 +61,13 @@ impl Catalog {
 
     /// Returns the DAG that a command names, or a refusal that suggests a similar id.
     pub fn find(&self, id: &DagId) -> Result<&DagEntry, Refusal> {
-        self.dags.get(id).ok_or_else(|| Refusal::no_dag(id, self.dags.keys().map(|known| &**known)))
+        let no_dag = || Refusal::no_dag(id, self.dags.keys().map(|known| &**known));
+        self.dags.get(id).ok_or_else(|| Refusal::no_dag_yet(id, self.projects.all()).unwrap_or_else(no_dag))
+    }
+
+    /// Returns the commit that holds a DAG's latest version, if its project is from git.
+    pub fn commit_of(&self, id: &DagId) -> Option<Name> {
+        self.projects.commit_of(&self[id].plan.dag.project)
     }
 
     pub fn dag_mut(&mut self, id: &DagId) -> &mut DagEntry {
@@ -120,32 +129,27 @@ impl Catalog {
         &mut self.dag_mut(id).record
     }
 
-    /// Puts the folder's DAGs in force, and returns those whose record changed.
-    pub fn define_dags(
-        &mut self,
-        dags: Vec<DefinedDag>,
-        broken_files: &HashSet<Name>,
-        now: Time,
-        batch: &mut OpenBatch,
-    ) -> Vec<DagId> {
-        let file_of = |id: &DagId| self.dags.get(id).map(|entry| entry.record.file.clone());
-        let mut dags = without_duplicates(dags, |defined| (&defined.dag.id, &defined.file), file_of);
+    /// Puts the projects' DAGs in force, and returns those whose record changed.
+    pub fn define_dags(&mut self, definitions: &Definitions, now: Time, batch: &mut OpenBatch) -> Vec<DagId> {
+        let file_of = |id: &DagId| self.dags.get(id).map(DagEntry::source);
+        let mut dags = without_duplicates(&definitions.dags, |defined| (&defined.dag.id, defined.source()), file_of);
         let mut changed = Vec::new();
         for (id, entry) in &mut self.dags {
+            let source = entry.source();
             // A mistake in a file must not bring back a DAG that had been taken out of it.
-            let last_good_stays = broken_files.contains(&entry.record.file) && entry.record.missing_since.is_none();
-            if last_good_stays && dags.get(id).is_some_and(|defined| defined.file != entry.record.file) {
+            let last_good_stays = definitions.keeps(&source) && entry.record.missing_since.is_none();
+            if last_good_stays && dags.get(id).is_some_and(|defined| defined.source() != source) {
                 dags.remove(id);
             }
             let is_defined = dags.contains_key(id);
-            entry.is_outdated = last_good_stays && !is_defined;
+            entry.is_outdated = last_good_stays && !is_defined && definitions.broken_files.contains(&source);
             if !is_defined && !last_good_stays && entry.record.missing_since.is_none() {
                 entry.record.missing_since = Some(now);
                 changed.push(id.clone());
             }
         }
         for (id, defined) in dags {
-            if self.define_dag(defined, now, batch) {
+            if self.define_dag(defined.clone(), now, batch) {
                 changed.push(id);
             }
         }
@@ -226,21 +230,22 @@ impl Catalog {
         let changed = std::mem::take(&mut self.changed_dags);
         changes.dags = changed.iter().map(|id| self.dags[id].record.clone()).collect();
         changes.datasets = self.datasets.take_changed();
+        changes.projects = self.projects.take_changed();
     }
 }
 
 /// Keeps one definition for each name. Of two, the one in the file that already had the name wins, so that a stray
 /// copy takes nothing over.
-fn without_duplicates<Id: Ord + Clone, T>(
-    defined: Vec<T>,
-    name_and_file: impl Fn(&T) -> (&Id, &Name),
-    current_file: impl Fn(&Id) -> Option<Name>,
-) -> BTreeMap<Id, T> {
+fn without_duplicates<'a, Id: Ord + Clone + 'a, T>(
+    defined: impl IntoIterator<Item = &'a T>,
+    name_and_file: impl Fn(&'a T) -> (&'a Id, ProjectFile),
+    current_file: impl Fn(&Id) -> Option<ProjectFile>,
+) -> BTreeMap<Id, &'a T> {
     let mut chosen = BTreeMap::new();
     for definition in defined {
-        let (name, _) = name_and_file(&definition);
-        let is_in_current_file = |definition: &T| current_file(name).as_ref() == Some(name_and_file(definition).1);
-        if chosen.get(name).is_none_or(|other| !is_in_current_file(other) && is_in_current_file(&definition)) {
+        let (name, _) = name_and_file(definition);
+        let is_in_current_file = |definition: &'a T| current_file(name) == Some(name_and_file(definition).1);
+        if chosen.get(name).is_none_or(|&other| !is_in_current_file(other) && is_in_current_file(definition)) {
             chosen.insert(name.clone(), definition);
         }
     }

@@ -181,11 +181,12 @@ impl Engine {
         self.review_queued(key);
     }
 
-    /// Moves a run that has started to its DAG's latest version. Tasks keep their states by id, and new tasks start
+    /// Moves a run that has started to its DAG's latest version and commit. Tasks keep their states by id, and new tasks start
     /// from `none`.
     fn move_to_latest_version(&mut self, key: RunKey) {
         let dag = self.runs[key].record.dag.clone();
         let plan = self.catalog[&dag].plan().clone();
+        self.runs.edit(key).record.detail.commit = self.catalog.commit_of(&dag);
         if self.runs[key].plan.version == plan.version {
             return;
         }

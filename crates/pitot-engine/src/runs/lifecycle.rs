@@ -13,7 +13,8 @@ impl Engine {
     pub(crate) fn make_run(&mut self, new: NewRun) -> RunKey {
         let key = self.batch.new_run_key();
         let plan = self.catalog[&new.dag].plan().clone();
-        let record = new.into_record(key, plan.version.clone(), self.now);
+        let mut record = new.into_record(key, plan.version.clone(), self.now);
+        record.detail.commit = self.catalog.commit_of(&record.dag);
         self.add_run(ActiveRun::new(record, plan));
         let run = self.runs.edit(key);
         self.batch.announce_run(run, None);
@@ -48,10 +49,14 @@ impl Engine {
         }
     }
 
-    /// Closes a run to further events and, if it has never started, gives it its task instances.
+    /// Closes a run to further events and, if it has never started, gives it its commit and its task instances.
     pub(crate) fn create_instances(&mut self, key: RunKey) {
         self.stop_gathering(key);
-        self.runs.edit(key).create_instances(self.now);
+        let run = self.runs.edit(key);
+        if !run.has_started() {
+            run.record.detail.commit = self.catalog.commit_of(&run.record.dag);
+        }
+        run.create_instances(self.now);
     }
 
     pub(super) fn start_run(&mut self, key: RunKey) {

@@ -29,7 +29,7 @@ impl TimetableQuestions {
     /// Returns the new question's number.
     pub fn add(&mut self, dag: Arc<Dag>, wanted: WantedRuns, urgency: Urgency) -> u64 {
         self.last_number += 1;
-        self.unsent.push(TimetableQuestion { number: self.last_number, dag, wanted, urgency });
+        self.unsent.push(TimetableQuestion { number: self.last_number, dag, commit: None, wanted, urgency });
         self.last_number
     }
 }
@@ -150,7 +150,11 @@ impl Engine {
 
     /// Takes the questions to timetables that have come up since the last call.
     pub(crate) fn take_timetable_questions(&mut self) -> Vec<TimetableQuestion> {
-        std::mem::take(&mut self.timetable_questions.unsent)
+        let mut questions = std::mem::take(&mut self.timetable_questions.unsent);
+        for question in &mut questions {
+            question.commit = self.catalog.projects.commit_of(&question.dag.project);
+        }
+        questions
     }
 
     /// Applies an answer about a DAG's next runs. Returns whether [`Self::timetable_problems`] has changed.
@@ -184,7 +188,7 @@ impl Engine {
     pub(crate) fn timetable_problems(&self) -> impl Iterator<Item = Problem> {
         self.catalog.dags().filter(|entry| entry.record().missing_since.is_none()).filter_map(|entry| {
             let message = format!("DAG {}: {}", entry.record().id, failed(entry.timetable.failure.as_ref()?));
-            Some(Problem::of_timetable(entry.record().file.to_string(), message))
+            Some(Problem::of_timetable(&entry.source(), message))
         })
     }
 }

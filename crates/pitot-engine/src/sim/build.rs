@@ -182,7 +182,8 @@ pub fn fresh_within(name: &str, freshness: Duration) -> Arc<Dataset> {
     let freshness = Some(freshness);
     Arc::new(Dataset {
         name,
-        folder: "/dags".into(),
+        project: pitot_model::definition::default_project(),
+        folder: "".into(),
         description: None,
         watch: None,
         freshness,

@@ -167,7 +167,7 @@ impl Chaos {
         let mut folder = folder(dags.clone());
         if one_in(rng, 3) {
             let gone = folder.dags.remove(rng.usize(..DAGS.len()));
-            folder.broken_files.extend(rng.bool().then_some(gone.file));
+            folder.broken_files.extend(rng.bool().then_some(gone.source()));
         }
         folder.datasets.extend(rng.bool().then(|| ("a.yaml".into(), fresh_within("a", seconds(rng.u64(5..30))))));
         world.save_folder(folder);

@@ -117,9 +117,9 @@ impl Environment for World {
         std::mem::take(&mut self.has_new_definitions).then(|| (self.folder.clone(), Vec::new()))
     }
 
-    fn request_scan(&mut self) {}
+    fn request_scan(&mut self, _: &str) {}
 
-    fn has_read_file(&self, _: &str, _: Duration) -> bool {
+    fn has_read_file(&self, _: &pitot_model::definition::ProjectFile, _: Duration) -> bool {
         true
     }
 

@@ -20,6 +20,7 @@ impl Store {
             cursor: self.cursor,
             dags: self.dags.values().map(|record| (record.clone(), self.versions[&record.version].clone())).collect(),
             datasets: self.datasets.values().cloned().collect(),
+            projects: self.projects.clone(),
             pools: self.pools.values().cloned().collect(),
             runs: self.unfinished().map(|run| self.with_tasks(run)).collect(),
             pending: self.pending().map(pending).collect(),

@@ -17,6 +17,7 @@ pub struct Store {
     pub versions: HashMap<Name, Arc<Dag>>,
     pub dags: BTreeMap<DagId, DagRecord>,
     pub datasets: BTreeMap<DatasetName, DatasetRecord>,
+    pub projects: Vec<ProjectStatus>,
     pub pools: BTreeMap<Name, Pool>,
     pub runs: BTreeMap<RunKey, Run>,
     pub tasks: BTreeMap<(RunKey, InstanceIndex), TaskInstance>,
@@ -127,6 +128,9 @@ impl Store {
         self.versions.extend(changes.versions.iter().cloned());
         self.dags.extend(changes.dags.iter().map(|record| (record.id.clone(), record.clone())));
         self.datasets.extend(changes.datasets.iter().map(|record| (record.definition.name.clone(), record.clone())));
+        if let Some(projects) = &changes.projects {
+            self.projects.clone_from(projects);
+        }
         self.pools.retain(|name, _| !changes.pools.contains_key(name));
         self.pools.extend(changes.pools.values().flatten().map(|pool| (pool.name.clone(), pool.clone())));
     }

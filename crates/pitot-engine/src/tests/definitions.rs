@@ -7,7 +7,7 @@ fn version(task: &str) -> Dag {
 }
 
 fn broken(file: &str) -> Definitions {
-    Definitions { broken_files: [file.into()].into(), ..Definitions::default() }
+    Definitions { broken_files: [in_file(file, version("a")).source()].into(), ..Definitions::default() }
 }
 
 #[test]

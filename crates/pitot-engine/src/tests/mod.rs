@@ -8,6 +8,7 @@ mod events;
 mod mapping;
 mod outlets;
 mod past;
+mod projects;
 mod requirements;
 mod retries;
 mod rework;

@@ -142,7 +142,7 @@ fn clearing_downstream_follows_the_edges_of_the_latest_version() {
 fn clearing_says_so_when_the_fix_has_not_loaded() {
     let mut world = failed_midway();
     let mut broken = folder([chain()]);
-    broken.broken_files.insert(broken.dags.remove(0).file);
+    broken.broken_files.insert(broken.dags.remove(0).source());
     world.load(broken);
     let Run { dag, run_id, .. } = world.run(1).clone();
     let refusal = world.command(Command::Clear { dag, run_id, clear: Clear::default() }).unwrap_err();

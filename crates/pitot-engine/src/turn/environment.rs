@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use pitot_model::cluster::Membership;
-use pitot_model::definition::Problem;
+use pitot_model::definition::{Problem, ProjectFile};
 use pitot_model::record::{Event, EventSeq, WatchUpdate};
 use pitot_model::scheduling::{
     Answer, Changes, CommandAnswer, Definitions, Question, Recall, StoredRun, Submission, TimedCommand,
@@ -72,12 +72,12 @@ pub trait Environment: Sized {
     /// Tells a sender what has become of its command.
     fn answer_command(&mut self, sender: Self::Commander, answer: CommandAnswer);
 
-    /// The DAG folder's definitions and problems, if they have changed. The first call of a term always returns them.
+    /// The projects' definitions and problems, if they have changed. The first call of a term always returns them.
     fn take_definitions(&mut self) -> Option<(Definitions, Vec<Problem>)>;
-    /// Has the DAG folder read again soon.
-    fn request_scan(&mut self);
+    /// Has a project read again soon.
+    fn request_scan(&mut self, project: &str);
     /// Whether the latest definitions hold `file` as it was at the uptime `since`, or later.
-    fn has_read_file(&self, file: &str, since: Duration) -> bool;
+    fn has_read_file(&self, file: &ProjectFile, since: Duration) -> bool;
 
     /// Puts a question to a timetable in Python, without waiting for the answer.
     fn ask_timetable(&mut self, question: TimetableQuestion);

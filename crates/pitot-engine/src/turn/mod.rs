@@ -256,9 +256,9 @@ impl<E: Environment> Leader<E> {
         };
         self.events.note_stored_through(after_event);
         let arrived = environment.uptime();
-        let file = command.command.dag_to_reload().and_then(|dag| self.engine.file_of(dag)).cloned();
-        if file.is_some() {
-            environment.request_scan();
+        let file = command.command.dag_to_reload().and_then(|dag| self.engine.file_of(dag));
+        if let Some(file) = &file {
+            environment.request_scan(&file.project);
         }
         self.waiting.add(Waiting { command, sender, after_event, file, arrived, question, planned: None });
         Ok(())

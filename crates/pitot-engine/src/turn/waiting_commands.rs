@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use pitot_model::Name;
+use pitot_model::definition::ProjectFile;
 use pitot_model::record::EventSeq;
 use pitot_model::scheduling::{CommandFailure, TimedCommand, TimetableAnswer};
 use pitot_model::timetable::PlannedRun;
@@ -20,7 +20,7 @@ pub struct Waiting<E: Environment> {
     /// The last event that was acknowledged before the command came.
     pub after_event: EventSeq,
     /// The file that must be read again first.
-    pub file: Option<Name>,
+    pub file: Option<ProjectFile>,
     /// The uptime at which the command came.
     pub arrived: Duration,
     /// The number of the question to a timetable in Python that must be answered first.
@@ -41,7 +41,7 @@ impl<E: Environment> Waiting<E> {
             return Some("the DAG's timetable has not answered yet".to_owned());
         }
         let unread_file = self.file.as_ref().filter(|file| !environment.has_read_file(file, self.arrived));
-        unread_file.map(|file| format!("{file} is still being loaded"))
+        unread_file.map(|file| format!("{} is still being loaded", file.path))
     }
 }
 

@@ -1,15 +1,11 @@
 //! The parts of a definition that only DAGs from Airflow's files have.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 /// The Python file that a DAG came from. Its tasks load it again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AirflowFile {
-    /// The absolute path of the DAG folder.
-    pub root: PathBuf,
-    /// Relative to `root`.
+    /// Relative to the project's DAG folder.
     pub path: String,
     /// The file's text, which a run keeps with its version. It is `None` for a zip file.
     pub source: Option<String>,

@@ -1,7 +1,7 @@
 //! A DAG's definition, with the settings that decide when its runs start.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,10 @@ use crate::{DagId, DatasetName, JsonMap, Name};
 pub struct Dag {
     /// Unique among all DAGs.
     pub id: DagId,
-    /// The absolute path of the defining file's folder.
+    /// The project that defines the DAG.
+    #[serde(skip_serializing_if = "super::is_default_project")]
+    pub project: Name,
+    /// The defining file's folder, relative to the project's DAG folder.
     pub folder: PathBuf,
     /// Free text for people to read.
     pub description: Option<String>,
@@ -74,6 +77,7 @@ impl Default for Dag {
     fn default() -> Self {
         Self {
             id: "".into(),
+            project: super::default_project(),
             folder: PathBuf::new(),
             description: None,
             owner: None,
@@ -106,6 +110,11 @@ impl Dag {
     /// Returns the digest that names this version of the definition.
     pub fn version(&self) -> Name {
         crate::digest([serde_json::to_string(self).unwrap_or_default().as_str()]).into()
+    }
+
+    /// Returns the absolute path of the defining file's folder, given that of the project's DAG folder.
+    pub fn folder_in(&self, dag_folder: &Path) -> PathBuf {
+        dag_folder.components().chain(self.folder.components()).collect()
     }
 
     /// The data interval of a run that is started by hand for `date`.

@@ -1,20 +1,23 @@
 //! A declared dataset, and the source that is watched for its events.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantNames};
 
 use super::{AirflowFile, Asset, HttpRequest, Match, Sender, WatchTrigger};
-use crate::DatasetName;
+use crate::{DatasetName, Name, digest};
 
 /// A dataset needs declaring only to be watched, to have a freshness, or to have the details of an asset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dataset {
     /// The name by which DAGs and events refer to the dataset.
     pub name: DatasetName,
-    /// The absolute path of the defining file's folder.
+    /// The project that declares the dataset.
+    #[serde(default = "super::default_project", skip_serializing_if = "super::is_default_project")]
+    pub project: Name,
+    /// The defining file's folder, relative to the project's DAG folder.
     pub folder: PathBuf,
     /// Free text for people to read.
     pub description: Option<String>,
@@ -41,6 +44,23 @@ pub struct Watch {
     pub partition: Option<String>,
     /// What to do with the data that is there when the watch first starts.
     pub existing: Existing,
+}
+
+impl Watch {
+    /// Returns the digests that a watcher keeps in its memory, for a dataset whose file lies in `folder`.
+    pub fn digests(&self, folder: &Path) -> WatchDigests {
+        let source = digest([&*serde_json::to_string(&self.source).unwrap_or_default(), &folder.to_string_lossy()]);
+        let with_partition = digest([&source, self.partition.as_deref().unwrap_or_default()]);
+        WatchDigests { rejected_mark: format!("!{}:", &with_partition[..8]), source }
+    }
+}
+
+/// The values by which a watcher tells that its watch has been edited.
+pub struct WatchDigests {
+    /// The digest of the watch's source and of the folder of the file that defines it.
+    pub source: String,
+    /// Marks the versions that this very watch rejected. After an edit they count as unknown, and are tried again.
+    pub rejected_mark: String,
 }
 
 /// What a new watch does with the data that its source already holds.

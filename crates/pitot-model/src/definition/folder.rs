@@ -1,4 +1,4 @@
-//! What is stored about the DAG folder itself.
+//! What is stored about a project's DAG folder itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DagFolder {
-    /// Its absolute path.
+    /// Its absolute path on the scheduler. Only a role that was given no `--dags` goes by it.
     pub root: String,
     /// The folders and files that are, or were, watched or awaited. Those below `root` are relative to it.
     pub data: BTreeSet<String>,

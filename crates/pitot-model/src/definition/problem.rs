@@ -6,6 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::{ProjectFile, default_project, is_default_project};
+use crate::Name;
+
 const TIMETABLE_HELP: &str = "the DAG gets no further scheduled runs until its timetable answers";
 
 /// Something wrong in a definition file.
@@ -14,7 +17,10 @@ const TIMETABLE_HELP: &str = "the DAG gets no further scheduled runs until its t
 pub struct Problem {
     /// Whether this is an error or only a warning.
     pub severity: Severity,
-    /// The file's path, relative to the DAG folder.
+    /// The project that holds the file.
+    #[serde(default = "default_project")]
+    pub project: Name,
+    /// The file's path, relative to the project's DAG folder.
     pub file: String,
     /// The line, counted from 1.
     pub line: u32,
@@ -38,10 +44,23 @@ pub enum Severity {
 }
 
 impl Problem {
+    /// A problem at the start of a file.
+    pub fn new(severity: Severity, project: &Name, file: &str, message: String) -> Self {
+        Self {
+            severity,
+            project: project.clone(),
+            file: file.to_owned(),
+            line: 1,
+            column: 1,
+            message,
+            suggestion: None,
+        }
+    }
+
     /// The error of a DAG in `file` whose timetable in Python has failed.
-    pub fn of_timetable(file: String, message: String) -> Self {
+    pub fn of_timetable(file: &ProjectFile, message: String) -> Self {
         let suggestion = Some(TIMETABLE_HELP.to_owned());
-        Self { severity: Severity::Error, file, line: 1, column: 1, message, suggestion }
+        Self { suggestion, ..Self::new(Severity::Error, &file.project, &file.path, message) }
     }
 
     /// Whether this is an error that has kept its file, or a part of it, from loading. A timetable's failure has not.
@@ -49,15 +68,17 @@ impl Problem {
         self.severity == Severity::Error && self.suggestion.as_deref() != Some(TIMETABLE_HELP)
     }
 
-    /// An error of the DAG folder as a whole.
-    pub fn of_folder(message: &str) -> Self {
-        let file = ".".to_owned();
-        Self { severity: Severity::Error, file, line: 1, column: 1, message: message.to_owned(), suggestion: None }
+    /// An error of a project's DAG folder as a whole.
+    pub fn of_folder(project: &Name, message: &str) -> Self {
+        Self::new(Severity::Error, project, ".", message.to_owned())
     }
 }
 
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !is_default_project(&self.project) {
+            write!(out, "[{}] ", self.project)?;
+        }
         write!(out, "{}:{}:{}: {}: {}", self.file, self.line, self.column, self.severity, self.message)?;
         self.suggestion.iter().try_for_each(|suggestion| write!(out, "\n  help: {suggestion}"))
     }

@@ -26,6 +26,8 @@ pub enum AlertKind {
     Late,
     /// Events waited too long for the rest of a DAG's condition, and were dropped.
     Expired,
+    /// A project's new commits do not come into force.
+    Deploy,
 }
 
 /// Something that people should hear of. Templates see it as `alert`, and a webhook's default body is its JSON.
@@ -39,7 +41,7 @@ pub struct Alert {
     pub title: String,
     /// The cause. It may hold outside text.
     pub message: String,
-    /// The DAG concerned. A dataset's alert has none.
+    /// The DAG concerned. The alert of a dataset or a project has none.
     pub dag: Option<DagId>,
     /// The run concerned, if there is one.
     pub run_id: Option<RunId>,

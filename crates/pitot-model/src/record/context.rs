@@ -1,5 +1,6 @@
 //! The data that templates are rendered with, for a run and for a task instance.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use chrono::TimeDelta;
@@ -16,6 +17,8 @@ use crate::{JsonMap, Name};
 pub struct RunContext {
     /// The version of the DAG that the run uses.
     pub dag: Arc<Dag>,
+    /// Where this process keeps the DAG folder of the run's project and commit, if it knows.
+    pub dag_folder: Option<Arc<Path>>,
     /// The run's record, as it was when the context was read.
     pub run: Run,
     /// The events that the run claimed, in the store's order.

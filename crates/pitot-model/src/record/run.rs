@@ -126,6 +126,9 @@ pub struct RunDetail {
     /// The values given with the trigger or backfill, which override the DAG's params.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conf: Option<Box<PackedMap>>,
+    /// The commit whose files its tasks use, in a project from git. Until it starts, the one it was made under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Name>,
     /// Why it ended as it did, where its tasks do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<Box<str>>,

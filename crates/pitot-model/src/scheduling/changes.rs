@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use crate::definition::Dag;
 use crate::record::{
-    DagRecord, DatasetRecord, Delivery, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool, Run, RunKey,
-    RunState, TaskInstance, TaskState,
+    DagRecord, DatasetRecord, Delivery, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool,
+    ProjectStatus, Run, RunKey, RunState, TaskInstance, TaskState,
 };
 use crate::time::Time;
 use crate::{DagId, DatasetName, Name};
@@ -26,6 +26,8 @@ pub struct Changes {
     pub dags: Vec<DagRecord>,
     /// The dataset records that are new or changed.
     pub datasets: Vec<DatasetRecord>,
+    /// The state of all projects, if that of any has changed.
+    pub projects: Option<Vec<ProjectStatus>>,
     /// What to add to each dataset's totals.
     pub activity: BTreeMap<DatasetName, Activity>,
     /// The pools that are new or changed. `None` deletes the pool.

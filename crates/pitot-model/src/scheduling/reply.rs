@@ -150,6 +150,12 @@ impl Refusal {
         Self::NotFound(format!("there is no DAG {id:?}{}", crate::text::suggest(id, known)))
     }
 
+    /// Says that a DAG may be in a file that is still loading. Returns `None` if no file is.
+    pub fn no_dag_yet(id: &str, projects: &[crate::record::ProjectStatus]) -> Option<Self> {
+        let loading = projects.iter().find_map(|project| project.describe_loading())?;
+        Some(Self::NotFound(format!("DAG {id:?} has not been loaded so far: {loading}")))
+    }
+
     /// Says that a DAG has no run with this id.
     pub fn no_run(dag: &str, run_id: &str) -> Self {
         Self::NotFound(format!("DAG {dag} has no run {run_id:?}"))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Cursor;
 use crate::DagId;
 use crate::definition::Dag;
-use crate::record::{DagRecord, DatasetRecord, Event, InstanceIndex, Pool, Run, TaskInstance};
+use crate::record::{DagRecord, DatasetRecord, Event, InstanceIndex, Pool, ProjectStatus, Run, TaskInstance};
 
 /// All the state from which a scheduler resumes.
 #[derive(Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Snapshot {
     pub dags: Vec<(DagRecord, Arc<Dag>)>,
     /// Every dataset that is or was declared.
     pub datasets: Vec<DatasetRecord>,
+    /// The state of each project.
+    pub projects: Vec<ProjectStatus>,
     /// The stored pools.
     pub pools: Vec<Pool>,
     /// The unfinished runs, by key.

@@ -16,6 +16,8 @@ pub struct TimetableQuestion {
     pub number: u64,
     /// The version of the DAG whose timetable is asked.
     pub dag: Arc<Dag>,
+    /// The commit in force in the DAG's project, if that is from git.
+    pub commit: Option<Name>,
     /// The runs that the timetable is to name.
     pub wanted: WantedRuns,
     /// What waits for the answer.

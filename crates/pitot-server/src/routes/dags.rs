@@ -1,6 +1,5 @@
 //! Lists and shows DAGs, and sends the commands that act on a whole DAG.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::Json;
@@ -25,28 +24,37 @@ const GRID_CELLS: usize = 100_000;
 pub struct Filter {
     /// Part of the id, the owner or a tag.
     q: Option<SearchText>,
+    /// Only the DAGs of this project.
+    project: Option<String>,
     /// How many `latest_runs` to give of each, up to 25.
     runs: Option<u32>,
 }
 
-pub async fn list(server: State, paging: Paging, Query(Filter { q, runs }): Query<Filter>) -> Answer<Page<Dag>> {
-    let to_read = if q.is_some() { usize::MAX } else { paging.to_read() };
+pub async fn list(
+    server: State,
+    paging: Paging,
+    Query(Filter { q, project, runs }): Query<Filter>,
+) -> Answer<Page<Dag>> {
+    let to_read = if q.is_some() || project.is_some() { usize::MAX } else { paging.to_read() };
     let mut dags = server.store.dags(paging.cursor.as_deref().unwrap_or(""), to_read).await?;
     let fits = |search: &SearchText, dag: &Arc<definition::Dag>| {
         search.is_in(&dag.id) || dag.owner.iter().chain(&dag.tags).any(|label| search.is_in(label))
     };
     dags.retain(|(_, dag)| q.iter().all(|search| fits(search, dag)));
+    dags.retain(|(_, dag)| project.as_deref().is_none_or(|project| *dag.project == *project));
     let Page { items: dags, next } = paging.page(dags, |(record, _)| record.id.to_string());
+    let projects = server.store.projects().await?;
     let mut items = Vec::new();
     for (record, dag) in dags {
-        items.push(server.dag_view(&record, &dag, MOST_LATEST_RUNS.min(runs.unwrap_or(0) as usize)).await?);
+        items.push(server.dag_view(&record, &dag, &projects, MOST_LATEST_RUNS.min(runs.unwrap_or(0) as usize)).await?);
     }
     Ok(Json(Page { items, next }))
 }
 
 pub async fn show(server: State, Path(dag): Path<DagId>) -> Answer<DagDetail> {
     let (record, dag) = server.dag(&dag).await?;
-    Ok(Json(views::dag_detail(&record, &dag, server.dag_view(&record, &dag, 1).await?)))
+    let listed = server.dag_view(&record, &dag, &server.store.projects().await?, 1).await?;
+    Ok(Json(views::dag_detail(&record, &dag, listed)))
 }
 
 pub async fn source(server: State, Path(dag): Path<DagId>) -> Answer<DagSource> {
@@ -54,9 +62,10 @@ pub async fn source(server: State, Path(dag): Path<DagId>) -> Answer<DagSource> 
     let text = match dag.airflow.as_ref().map(|python| python.source.clone()) {
         Some(source) => source.ok_or_else(|| Problem::not_found(format!("{file} is an archive")))?,
         None => {
-            let path = dag.folder.join(PathBuf::from(&*file).file_name().unwrap_or_default());
-            let unreadable = |error| Problem::not_found(format!("this server cannot read {file}: {error}"));
-            tokio::fs::read_to_string(path).await.map_err(unreadable)?
+            let unreadable =
+                |error: &dyn std::fmt::Display| Problem::not_found(format!("this server cannot read {file}: {error}"));
+            let checkout = server.projects.checkout(&dag.project, None).await.map_err(|error| unreadable(&error))?;
+            tokio::fs::read_to_string(checkout.root().join(&*file)).await.map_err(|error| unreadable(&error))?
         }
     };
     Ok(Json(DagSource { file, text: server.clients.vault().mask(&text).into_owned() }))

@@ -1,4 +1,4 @@
-//! Reports the roles' health, the counts of runs and tasks, and the DAG folder's problems.
+//! Reports the roles' health, the counts of runs and tasks, and the projects with their problems.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use axum::{Extension, Json};
 use pitot_bus::Inquiry;
 use pitot_client::api::{Page, Stats, Status};
 use pitot_model::definition;
+use pitot_model::record::ProjectStatus;
 use pitot_model::scheduling::{Command, Reply};
 use tokio::time::timeout;
 
@@ -25,6 +26,10 @@ pub async fn problems(server: State) -> Answer<Page<definition::Problem>> {
     Ok(Json(Page { items: server.store.problems().await?, next: None }))
 }
 
+pub async fn projects(server: State) -> Answer<Page<ProjectStatus>> {
+    Ok(Json(Page { items: server.store.projects().await?, next: None }))
+}
+
 pub async fn roles(server: State, Extension(monitor): Extension<Arc<Monitor>>) -> Answer<Status> {
     let (scheduler, triggerers) = tokio::join!(
         timeout(ROLE_TIMEOUT, server.command(Command::ListWorkers)),
@@ -40,10 +45,13 @@ pub async fn roles(server: State, Extension(monitor): Extension<Arc<Monitor>>) -
     };
     let triggerer_trouble =
         triggerers.map_or_else(|_| Some("a triggerer does not answer".to_owned()), |(_, outage)| outage);
+    let mut troubles =
+        Vec::from_iter([(monitor.health)(), worker_trouble, triggerer_trouble.clone()].into_iter().flatten());
+    troubles.extend(monitor::project_troubles(&server.store).await?);
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         triggerers: server.store.membership().await?.member_ids().count().max(triggerer_trouble.is_none().into()),
-        troubles: [(monitor.health)(), worker_trouble, triggerer_trouble].into_iter().flatten().collect(),
+        troubles,
         workers,
         event_lag_seconds: monitor::event_lag(&server.store).await?,
         dags: server.store.dag_count().await?,

@@ -102,7 +102,8 @@ fn of_status(routes: &mut Routes) {
     routes.add(Method::GET, "/waits", waits::list, "List or search waits, oldest run first");
     routes.add(Method::GET, "/waits/longest", waits::longest, "List the ten longest waits");
     routes.add(Method::GET, "/waits/groups", waits::groups, "Count waits by what they watch");
-    routes.add(Method::GET, "/problems", status::problems, "List the problems of the DAG folder");
+    routes.add(Method::GET, "/problems", status::problems, "List the problems of the projects' files");
+    routes.add(Method::GET, "/projects", status::projects, "List the projects, with the commit in force in each");
     routes.add(Method::GET, "/stats", status::stats, "Count runs and tasks by state");
     routes.add(Method::GET, "/status", status::roles, "Show how the roles fare");
 }

@@ -91,7 +91,7 @@ pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {
     let run = server.store.run_context(run).await?.ok_or_else(gone)?;
     let context = server.store.task_context(run, instance_index).await?.ok_or_else(gone)?;
     let context = vault.open_context(&context).map_err(Problem::invalid)?;
-    Ok(Json(crate::render(&context, &vault, &server.airflow, &server.task_api).await?))
+    Ok(Json(crate::render(&context, &vault, &server.projects, &server.task_api).await?))
 }
 
 /// Renders a task as it would be in a manual run, without making that run.
@@ -103,6 +103,6 @@ pub async fn render_sample(
     let date = run.logical_date.map(|text| parse_time("logical_date", &text, chrono_tz::UTC)).transpose()?;
     let (_, definition) = server.dag(&dag).await?;
     let date = date.unwrap_or_else(time::now);
-    let context = sample_context(definition, &task, date, run.conf, None, &server.airflow, &server.task_api).await?;
-    Ok(Json(crate::render(&context, server.clients.vault(), &server.airflow, &server.task_api).await?))
+    let context = sample_context(definition, &task, date, run.conf, None, &server.projects, &server.task_api).await?;
+    Ok(Json(crate::render(&context, server.clients.vault(), &server.projects, &server.task_api).await?))
 }

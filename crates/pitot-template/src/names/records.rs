@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use minijinja::value::{Object, ObjectRepr};
 use minijinja::{State, Value};
-use pitot_model::definition::Dag;
 use pitot_model::record::{RunContext, RunKind, TaskContext};
 use pitot_model::time::Time;
 
@@ -29,14 +28,15 @@ fn date(time: impl Into<Option<Time>>) -> Value {
     time.into().map(Moment::utc).into()
 }
 
-fn of_dag(dag: &Dag, field: &str) -> Option<Value> {
+fn of_dag(run: &RunContext, field: &str) -> Option<Value> {
+    let dag = &run.dag;
     Some(match field {
         "dag_id" => dag.id.as_name().into(),
         "owner" => dag.owner.as_deref().into(),
         "tags" => dag.tags.iter().collect(),
         "description" => dag.description.as_deref().into(),
         "timezone" => Value::from_object(Zone::from(dag.timezone)),
-        "folder" => dag.folder.to_string_lossy().into(),
+        "folder" => dag.folder_in(run.dag_folder.as_ref()?).to_string_lossy().into(),
         "task_ids" => dag.tasks.iter().map(|task| &task.id).collect(),
         "start_date" => date(dag.timetable.as_ref().and_then(|timetable| timetable.start)),
         "end_date" => date(dag.timetable.as_ref().and_then(|timetable| timetable.end)),
@@ -117,7 +117,7 @@ impl Object for Record {
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         match &**self {
-            Self::Dag(run) => of_dag(&run.dag, key.as_str()?),
+            Self::Dag(run) => of_dag(run, key.as_str()?),
             Self::Run(run) => of_run(run, key.as_str()?),
             Self::Task(task) => of_task(task, key.as_str()?),
             Self::TaskInstance(task) => of_instance(task, key.as_str()?),

@@ -13,7 +13,7 @@ const PULL: &str = "{{ ti.xcom_pull(task_ids='fetch') }}";
 
 fn airflow_run() -> RunContext {
     let mut context = run();
-    let file = AirflowFile { root: "/dags".into(), path: "d.py".into(), source: None, assume_airflow_2: false };
+    let file = AirflowFile { path: "d.py".into(), source: None, assume_airflow_2: false };
     Arc::make_mut(&mut context.dag).airflow = Some(file);
     context
 }

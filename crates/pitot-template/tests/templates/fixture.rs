@@ -72,7 +72,13 @@ pub fn run() -> RunContext {
         tasks,
         ..Dag::default()
     };
-    RunContext { dag: Arc::new(dag), run, events: [].into(), outputs: JsonMap::new() }
+    RunContext {
+        dag: Arc::new(dag),
+        dag_folder: Some(std::path::Path::new("/dags").into()),
+        run,
+        events: [].into(),
+        outputs: JsonMap::new(),
+    }
 }
 
 pub fn event(dataset: &str, extra: Value) -> Event {

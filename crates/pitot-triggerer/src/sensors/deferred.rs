@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use pitot_airflow::{PythonTask, Triggers};
 use pitot_model::record::{Attempt, CheckStatus, Outcome, TaskContext, WaitGroup, WaitStatus};
 use pitot_model::time::show;
+use pitot_projects::TriggerUse;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
@@ -15,11 +16,12 @@ use crate::resolver::{Resolution, Resolver};
 use crate::{Services, lock};
 
 const NAME: &str = "python";
+/// The pause before a project's files that could not be had are asked for again.
+const RETRY_DELAY: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub struct Deferred {
     services: Arc<Services>,
     resolver: Resolver,
-    triggers: Arc<Triggers>,
     waits: Mutex<HashMap<Attempt, Wait>>,
     /// This is never overdue, since the triggers' processes have a watchdog of their own.
     progress: Progress,
@@ -43,11 +45,9 @@ impl Wait {
 impl Deferred {
     pub fn new(services: &Arc<Services>, resolver: &Resolver) -> Self {
         services.metrics.set_waits(NAME, 0, 0);
-        let triggers = Arc::new(Triggers::start(services.airflow.clone(), services.task_api.clone()));
         Self {
             services: services.clone(),
             resolver: resolver.clone(),
-            triggers,
             waits: Mutex::default(),
             progress: Progress::default(),
         }
@@ -56,17 +56,25 @@ impl Deferred {
     pub fn add(&self, attempt: Attempt, context: TaskContext) {
         let services = self.services.clone();
         let resolver = self.resolver.clone();
-        let triggers = self.triggers.clone();
         let mut waits = lock(&self.waits);
         waits.entry(attempt).or_insert_with(|| {
             let seeks = Arc::new(Mutex::new("its trigger".to_owned()));
             let mut running = JoinSet::new();
             let shown = seeks.clone();
-            let (removal, removed) = oneshot::channel();
+            let (removal, mut removed) = oneshot::channel();
             running.spawn(async move {
-                let instance =
-                    PythonTask { airflow: &services.airflow, task_api: &services.task_api, attempt, context: &context };
-                follow(&triggers, instance, &resolver, &shown, removed).await;
+                let checkout = loop {
+                    match services.projects.checkout_for(&context.run).await {
+                        Ok(checkout) => break checkout,
+                        Err(error) => *lock(&shown) = format!("the files of its project: {error}"),
+                    }
+                    if tokio::time::timeout(RETRY_DELAY, &mut removed).await.is_ok() {
+                        return;
+                    }
+                };
+                let task_api = &services.task_api;
+                let instance = PythonTask { airflow: &checkout.airflow, task_api, attempt, context: &context };
+                follow(checkout.triggers(TriggerUse::Deferrals, task_api), instance, &resolver, &shown, removed).await;
             });
             Wait { seeks, removal, running }
         });

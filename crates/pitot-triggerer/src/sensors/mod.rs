@@ -92,7 +92,9 @@ impl Sensors {
                 Sensor::WaitS3 { conn, objects } => {
                     self.s3.add(wait, self.s3.source.target(conn.as_deref(), objects, rendering)?)
                 }
-                Sensor::WaitFile(objects) => self.file.add(wait, file::Target::new(objects, rendering)?),
+                Sensor::WaitFile(objects) => {
+                    self.file.add(wait, file::Target::new(objects, rendering, &self.services.projects)?)
+                }
                 Sensor::WaitHdfs { conn, objects } => self.hdfs.add(wait, hdfs::Target::new(conn, objects, rendering)?),
                 Sensor::WaitSql { sql, met_when } => {
                     self.sql.add(wait, sql::Target::new(sql, *met_when, rendering, clients)?)

@@ -51,6 +51,9 @@ impl Tasks {
     pub async fn look(&self, target: &Target) -> Result<Observation, Fault> {
         let store = &self.0.store;
         let Some((_, dag)) = store.dag(&target.dag).await.map_err(store_fault)? else {
+            if let Some(loading) = Refusal::no_dag_yet(&target.dag, &store.projects().await.map_err(store_fault)?) {
+                return Ok(Observation::unmet(loading.to_string()));
+            }
             let known = store.dag_ids().await.map_err(store_fault)?;
             return Ok(target.lacks(Refusal::no_dag(&target.dag, known.iter().map(String::as_str))));
         };

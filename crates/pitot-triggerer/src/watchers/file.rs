@@ -68,12 +68,12 @@ impl FolderWatch {
     }
 
     async fn run<'a>(&'a self, watcher: &'a Watcher, watch_memory: WatchMemory<'a>) {
-        watcher.seeks(watcher.dataset.folder.join(&self.path).display().to_string());
+        watcher.seeks(watcher.origin.folder.join(&self.path).display().to_string());
         let watching = Watching {
             watcher,
             watch_memory,
             filter: self.filter.clone(),
-            names: Names::new(&watcher.dataset.folder, &watcher.file, &self.filter.pattern),
+            names: Names::new(&watcher.origin.folder, &watcher.file, &self.filter.pattern),
             quiet_for: self.quiet_for,
             agenda: HashMap::new(),
             unsettled: HashMap::new(),
@@ -188,7 +188,7 @@ impl Watching<'_> {
     }
 
     fn base(&self) -> PathBuf {
-        self.watcher.dataset.folder.clone()
+        self.watcher.origin.folder.clone()
     }
 
     /// Handles a change at the path `below` the folder. Returns whether a whole round is needed, as when a folder has

@@ -29,7 +29,7 @@ use pitot_connect::Fault;
 use pitot_model::DatasetName;
 use pitot_model::cluster::Epoch;
 use pitot_model::definition::WatchSource;
-use pitot_model::record::{DatasetRecord, ObjectNotification, WatchStatus, WatchUpdate};
+use pitot_model::record::{DatasetRecord, ObjectNotification, ProjectStatus, WatchStatus, WatchUpdate};
 use source::WatchedSource;
 pub use sqs::QueueFaults;
 use sqs::QueueKey;
@@ -37,6 +37,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use watch_memory::WatchMemory;
 use watcher::Watcher;
 
+use crate::objects::home::Home;
 use crate::{Services, lock, share};
 
 /// File systems stamp files by a clock that lags by up to this much.
@@ -64,8 +65,7 @@ impl Running {
 
 impl Watchers {
     pub fn new(services: Arc<Services>) -> Self {
-        let trigger_host = Arc::new(trigger::TriggerHost::new(&services));
-        Self { services, folder_notifier: Arc::default(), trigger_host, running: Mutex::default() }
+        Self { services, folder_notifier: Arc::default(), trigger_host: Arc::default(), running: Mutex::default() }
     }
 
     pub async fn follow(self: Arc<Self>) {
@@ -77,18 +77,22 @@ impl Watchers {
         let mut settled_epoch = None;
         loop {
             let membership = memberships.borrow_and_update().clone();
-            let mut records = Outage::retry_forever("read watches from the store", || store.dataset_records()).await;
+            let read = || async {
+                let stored = (store.dataset_records().await?, store.projects().await?);
+                self.services.projects.follow_scheduler().await.map(|()| stored)
+            };
+            let (mut records, projects) = Outage::retry_forever("read watches from the store", read).await;
             records.retain(|record| record.declared && record.definition.watch.is_some());
             records.retain(|record| membership.owner(|| share::of_dataset(&record.definition.name)) == *member_id);
             let is_new_epoch = settled_epoch.replace(membership.epoch) != Some(membership.epoch);
-            if self.stop_outdated(&records, membership.epoch) || (is_new_epoch && !records.is_empty()) {
+            if self.stop_outdated(&records, &projects, membership.epoch) || (is_new_epoch && !records.is_empty()) {
                 // Once this is committed, so is all that a stopped watcher had sent, here or on another triggerer, and
                 // the scheduler has read any edit that was made while Pitot was down.
                 bus.submit(vec![Submission::WatchUpdate(membership.epoch, WatchUpdate::default())]).await;
                 continue;
             }
             self.trigger_host.refresh(&self.services, &records).await;
-            self.start_missing(records, membership.epoch, &mut tasks);
+            self.start_missing(records, &projects, membership.epoch, &mut tasks);
             sqs::reconcile(&self.services, self.queues(), &mut queue_readers, &mut tasks);
             loop {
                 tokio::select! {
@@ -104,13 +108,13 @@ impl Watchers {
 
     /// Stops the watchers whose definition has changed or gone, and returns whether there were any. A new epoch stops
     /// all that send their events to the scheduler, since what they last sent may have been refused.
-    fn stop_outdated(&self, records: &[DatasetRecord], epoch: Epoch) -> bool {
+    fn stop_outdated(&self, records: &[DatasetRecord], projects: &[ProjectStatus], epoch: Epoch) -> bool {
         let current = HashMap::<_, _>::from_iter(records.iter().map(|record| (&record.definition.name, record)));
         let mut running = lock(&self.running);
         let outdated = running.extract_if(.., |name, running| {
             let is_fenced = !matches!(running.watcher.watch.source, WatchSource::Trigger { .. });
             (is_fenced && running.watcher.epoch != epoch)
-                || current.get(name).is_none_or(|record| !running.watcher.is_for(&record.definition))
+                || current.get(name).is_none_or(|record| !running.watcher.is_for(&record.definition, projects))
         });
         let mut stopped_any = false;
         for (_, running) in outdated {
@@ -120,11 +124,17 @@ impl Watchers {
         stopped_any
     }
 
-    fn start_missing(&self, records: Vec<DatasetRecord>, epoch: Epoch, tasks: &mut JoinSet<()>) {
+    fn start_missing(
+        &self,
+        records: Vec<DatasetRecord>,
+        projects: &[ProjectStatus],
+        epoch: Epoch,
+        tasks: &mut JoinSet<()>,
+    ) {
         let mut running = lock(&self.running);
         for record in records {
             if let Entry::Vacant(place) = running.entry(record.definition.name.clone())
-                && let Some(watcher) = Watcher::new(&self.services, record, epoch)
+                && let Some(watcher) = Watcher::new(&self.services, record, projects, epoch)
             {
                 place.insert(self.start(watcher, tasks));
             }
@@ -132,12 +142,13 @@ impl Watchers {
     }
 
     /// Maps each kind of watch in a definition to its implementation.
-    fn source_for(&self, source: WatchSource) -> Result<Arc<dyn WatchedSource>, Fault> {
-        let source: Arc<dyn WatchedSource> = match source {
+    fn source_for(&self, watcher: &Watcher) -> Result<Arc<dyn WatchedSource>, Fault> {
+        let source: Arc<dyn WatchedSource> = match watcher.watch.source.clone() {
             WatchSource::S3 { conn, bucket, objects, sqs } => {
                 Arc::new(s3::BucketWatch::new(conn, bucket, &objects, sqs)?)
             }
             WatchSource::File { objects, quiet_for } => {
+                Home::of(&self.services.projects, &watcher.dataset.project, std::iter::once(objects.path.as_str()))?;
                 Arc::new(file::FolderWatch::new(&objects, quiet_for, self.folder_notifier.clone())?)
             }
             WatchSource::Sql(sql) => match sql.cursor.clone() {
@@ -154,7 +165,7 @@ impl Watchers {
 
     fn start(&self, watcher: Watcher, tasks: &mut JoinSet<()>) -> Running {
         let watcher = Arc::new(watcher);
-        let source = self.source_for(watcher.watch.source.clone());
+        let source = self.source_for(&watcher);
         let task = tasks.spawn(run(watcher.clone(), source.clone()));
         Running { watcher, task, source: source.ok() }
     }

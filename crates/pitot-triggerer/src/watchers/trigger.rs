@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
-use pitot_airflow::{Error, Triggers};
 use pitot_bus::Outage;
 use pitot_model::DatasetName;
 use pitot_model::definition::{AirflowFile, WatchSource, WatchTrigger};
 use pitot_model::record::DatasetRecord;
 use pitot_model::time::{self, show};
+use pitot_projects::TriggerUse;
 use tokio::sync::watch;
 
 use super::source::WatchedSource;
@@ -24,19 +24,13 @@ use crate::{Services, lock, permanent};
 const PAUSE_AFTER_CRASH: Duration = Duration::from_secs(30);
 
 /// What the triggers of all watchers share.
+#[derive(Default)]
 pub struct TriggerHost {
-    /// Watchers have processes of their own, so that the trigger of a deferred task cannot cost them a message.
-    processes: Triggers,
     /// The datasets that trigger a DAG which is defined and not paused.
     wanted: watch::Sender<BTreeSet<DatasetName>>,
 }
 
 impl TriggerHost {
-    pub fn new(services: &Services) -> Self {
-        let processes = Triggers::start(services.airflow.clone(), services.task_api.clone());
-        Self { processes, wanted: watch::Sender::default() }
-    }
-
     /// Reads again which datasets are wanted, if any of `records` has triggers.
     pub async fn refresh(&self, services: &Services, records: &[DatasetRecord]) {
         if !records.iter().any(has_triggers) {
@@ -116,8 +110,11 @@ impl TriggerWatch {
         index: usize,
         targets: &[DatasetName],
         has_crashed: bool,
-    ) -> Result<(), Error> {
-        let mut running = self.host.processes.start_watcher(&self.triggers[index], targets, &self.file, has_crashed)?;
+    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let services = &watcher.services;
+        let checkout = services.projects.checkout(&watcher.dataset.project, watcher.origin.commit.as_deref()).await?;
+        let processes = checkout.triggers(TriggerUse::Watchers, &services.task_api);
+        let mut running = processes.start_watcher(&self.triggers[index], targets, &self.file, has_crashed)?;
         let mut latest = "has had no event since its start".to_owned();
         loop {
             let report = running.next_report().await?;

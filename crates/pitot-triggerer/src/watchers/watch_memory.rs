@@ -3,7 +3,7 @@
 
 use pitot_bus::Submission;
 use pitot_connect::Fault;
-use pitot_model::definition::Existing;
+use pitot_model::definition::{Existing, WatchDigests};
 use pitot_model::record::{DeadLetter, NewEvent, WatchUpdate};
 use pitot_model::{JsonMap, digest, time};
 use regex::Regex;
@@ -62,10 +62,7 @@ fn memory_key(key: &str) -> String {
 impl<'a> WatchMemory<'a> {
     pub fn new(watcher: &'a Watcher, label_is_partition: bool) -> Result<Self, Fault> {
         let watch = &watcher.watch;
-        let folder = watcher.dataset.folder.to_string_lossy();
-        let source_digest = digest([&*serde_json::to_string(&watch.source).map_err(permanent)?, &folder]);
-        let rejected_mark =
-            format!("!{}:", &digest([&source_digest, watch.partition.as_deref().unwrap_or_default()])[..8]);
+        let WatchDigests { source: source_digest, rejected_mark } = watch.digests(&watcher.dataset.folder);
         let partition = watch.partition.as_deref().map(Regex::new).transpose().map_err(permanent)?;
         Ok(Self { watcher, partition, label_is_partition, rejected_mark, source_digest })
     }

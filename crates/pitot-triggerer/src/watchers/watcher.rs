@@ -1,5 +1,6 @@
 //! What every watcher has, whatever its source: its definition, the timing of its rounds, and its status.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -7,12 +8,13 @@ use futures::{Stream, StreamExt};
 use pitot_connect::Fault;
 use pitot_model::Name;
 use pitot_model::cluster::Epoch;
-use pitot_model::definition::{Dataset, Watch};
-use pitot_model::record::{CheckStatus, DatasetRecord, WatchState, WatchStatus};
+use pitot_model::definition::{Dataset, Watch, WatchSource};
+use pitot_model::record::{CheckStatus, DatasetRecord, ProjectStatus, WatchState, WatchStatus};
 use pitot_model::time::{self, Time};
 use tokio::time::Instant;
 
 use crate::endpoint::{backoff, jittered};
+use crate::objects::home::Home;
 use crate::{Services, lock};
 
 /// A broken watcher tries again at least this often, whatever its interval.
@@ -26,6 +28,7 @@ pub struct Watcher {
     pub dataset: Arc<Dataset>,
     /// The defining file, relative to the DAG folder.
     pub file: Name,
+    pub origin: Origin,
     pub watch: Watch,
     /// When the watch was created. What was there before counts as existing.
     pub since: Time,
@@ -33,6 +36,31 @@ pub struct Watcher {
     /// The epoch of the membership under which this triggerer owns the watch.
     pub epoch: Epoch,
     condition: Mutex<Condition>,
+}
+
+/// What a watcher takes from its project. The watcher starts again when this changes.
+#[derive(Default, PartialEq)]
+pub struct Origin {
+    /// The absolute path that a file watch starts from.
+    pub folder: PathBuf,
+    /// The commit whose code the triggers of an asset run.
+    pub commit: Option<Name>,
+}
+
+impl Origin {
+    pub fn of(dataset: &Dataset, services: &Services, projects: &[ProjectStatus]) -> Self {
+        match dataset.watch.as_ref().map(|watch| &watch.source) {
+            Some(WatchSource::File { .. }) => {
+                let home = Home::of(&services.projects, &dataset.project, std::iter::empty());
+                Self { folder: home.map(|home| home.path_of(&dataset.folder)).unwrap_or_default(), commit: None }
+            }
+            Some(WatchSource::Trigger { .. }) => {
+                let project = projects.iter().find(|project| project.name == dataset.project);
+                Self { commit: project.and_then(|project| project.commit.clone()), ..Self::default() }
+            }
+            Some(WatchSource::S3 { .. } | WatchSource::Sql(_) | WatchSource::Http { .. }) | None => Self::default(),
+        }
+    }
 }
 
 struct Condition {
@@ -53,7 +81,12 @@ pub struct RoundReport {
 }
 
 impl Watcher {
-    pub fn new(services: &Arc<Services>, record: DatasetRecord, epoch: Epoch) -> Option<Self> {
+    pub fn new(
+        services: &Arc<Services>,
+        record: DatasetRecord,
+        projects: &[ProjectStatus],
+        epoch: Epoch,
+    ) -> Option<Self> {
         let (watch, since) = record.definition.watch.clone().zip(record.watched_since)?;
         let source = (&watch.source).into();
         let state = WatchState::Starting;
@@ -62,6 +95,7 @@ impl Watcher {
             Mutex::new(Condition { state, check: CheckStatus::default(), failures: 0, requests_per_day: 0 });
         Some(Self {
             services: services.clone(),
+            origin: Origin::of(&record.definition, services, projects),
             dataset: record.definition,
             file: record.file,
             watch,
@@ -72,8 +106,11 @@ impl Watcher {
         })
     }
 
-    pub fn is_for(&self, dataset: &Dataset) -> bool {
-        dataset.watch == self.dataset.watch && dataset.folder == self.dataset.folder
+    pub fn is_for(&self, dataset: &Dataset, projects: &[ProjectStatus]) -> bool {
+        let is_in_place = dataset.project == self.dataset.project && dataset.folder == self.dataset.folder;
+        is_in_place
+            && dataset.watch == self.dataset.watch
+            && Origin::of(dataset, &self.services, projects) == self.origin
     }
 
     pub fn seeks(&self, what: String) {

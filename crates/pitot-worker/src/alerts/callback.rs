@@ -32,12 +32,13 @@ pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fau
     let printed = Printed::default();
     let vault = RunSecrets::load(worker, attempt.run).await.vault().clone();
     let context = vault.open_context(&context)?;
-    let dag = &context.run.dag;
-    let root = dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root);
-    let cwd = session.work_folders.prepare(root).await.map_err(Fault::transient)?;
-    let environment = json!({"PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
+    let checkout =
+        worker.projects.checkout_for(&context.run).await.map_err(|error| Fault::transient(error.to_string()))?;
+    let cwd = session.work_folders.prepare(&checkout, checkout.root()).await.map_err(Fault::transient)?;
+    let folder = checkout.folder_of(&context.run.dag);
+    let environment = json!({"PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": folder.to_string_lossy()});
     let task_api = worker.task_api.with_vault(vault.clone());
-    let task = PythonTask { airflow: &worker.airflow, task_api: &task_api, attempt, context: &context };
+    let task = PythonTask { airflow: &checkout.airflow, task_api: &task_api, attempt, context: &context };
     let outcome = task.call_back(delivery, environment, &printed).await;
     let text = printed.0.into_inner().unwrap_or_else(PoisonError::into_inner);
     if !text.is_empty() {

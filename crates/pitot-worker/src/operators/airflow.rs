@@ -34,13 +34,14 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let Job { session, attempt, context, log, stop, .. } = *job;
     let worker = &session.worker;
     let marker = marker(&session.host.incarnation, attempt);
-    let dag = &context.run.dag;
-    check_readable(&dag.folder).map_err(Halt::Postponed)?;
-    let cwd = job.work_folder(dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root)).await?;
+    let checkout = job.checkout().await?;
+    let folder = checkout.folder_of(&context.run.dag);
+    check_readable(&folder).map_err(Halt::Postponed)?;
+    let cwd = job.work_folder(checkout.root()).await?;
     let environment =
-        json!({MARKER: marker, "PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
+        json!({MARKER: marker, "PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": folder.to_string_lossy()});
     let task_api = worker.task_api.with_vault(job.vault.clone());
-    let task = PythonTask { airflow: &worker.airflow, task_api: &task_api, attempt, context };
+    let task = PythonTask { airflow: &checkout.airflow, task_api: &task_api, attempt, context };
     let observer = TaskObserver { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
     let mut running = Box::pin(task.run(environment, &observer));
     let outcome = stop.run_until_cancelled(&mut running).await;

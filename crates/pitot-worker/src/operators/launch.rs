@@ -11,6 +11,7 @@ use pitot_model::limits::{EXTRA_BYTES, OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::Outcome;
 use pitot_model::text::check_json;
 use pitot_model::time::isoformat;
+use pitot_projects::Checkout;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -22,6 +23,7 @@ use crate::work_folder::check_readable;
 
 pub struct Launch<'a> {
     job: &'a Job<'a>,
+    checkout: &'a Checkout,
     pub process: &'a Process,
     cwd: PathBuf,
     env: Vec<(&'a str, String)>,
@@ -34,7 +36,8 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub async fn prepare(job: &'a Job<'a>, process: &'a Process) -> Result<Self> {
-        let folder = &job.context.run.dag.folder;
+        let checkout = job.checkout().await?;
+        let folder = &checkout.folder_of(&job.context.run.dag);
         let cwd = process.cwd.as_ref().map(|cwd| job.scope.text(cwd)).transpose()?;
         let new_folder =
             process.starts_in_a_new_folder.then(|| tempfile::tempdir_in(&job.session.host.scratch)).transpose()?;
@@ -54,27 +57,29 @@ impl<'a> Launch<'a> {
         let output = ScratchFile::named(job, "output");
         let extra = ScratchFile::named(job, "extra");
         let airflow_database = ScratchFile::named(job, "airflow.db");
-        Ok(Self { job, process, cwd, env, output, extra, airflow_database, _new_folder: new_folder })
+        Ok(Self { job, checkout, process, cwd, env, output, extra, airflow_database, _new_folder: new_folder })
     }
 
     /// Looks for a program on the task's own `PATH`.
     pub fn find(&self, program: &str) -> Result<PathBuf> {
         let own = self.env.iter().find(|(name, _)| *name == "PATH").map(|(_, path)| OsStr::new(path));
         let inherited = self.job.session.host.environment.get(OsStr::new("PATH")).map(|path| &**path);
-        Ok(find_program(program.as_ref(), own.or(inherited), &self.cwd)?)
+        let of_project = self.checkout.setup().variable("PATH");
+        Ok(find_program(program.as_ref(), own.or(of_project.as_deref().map(OsStr::new)).or(inherited), &self.cwd)?)
     }
 
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         let inherited = self.job.session.host.environment.iter().filter(|_| !self.process.inherits_nothing);
         command.current_dir(&self.cwd).env_clear().envs(inherited).env("PWD", &self.cwd);
-        if let Some(file) = self.job.context.run.dag.airflow.as_ref().filter(|_| !self.process.inherits_nothing) {
-            let home = pitot_airflow::Home::of(&file.root);
+        command.envs(self.checkout.setup().variables().filter(|_| !self.process.inherits_nothing));
+        if self.job.context.is_from_airflow() && !self.process.inherits_nothing {
+            let home = pitot_airflow::Home::of(self.checkout.setup());
             command.envs(home.environment(&self.job.session.host.scratch, self.airflow_database.path()));
         }
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
-        command.env("PITOT_DAG_FOLDER", &self.job.context.run.dag.folder);
+        command.env("PITOT_DAG_FOLDER", self.checkout.folder_of(&self.job.context.run.dag));
         let context = self.job.context;
         let run = &self.job.context.run.run;
         let try_number = context.instance.try_number.to_string();

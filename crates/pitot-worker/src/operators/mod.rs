@@ -23,6 +23,7 @@ use pitot_model::limits::{OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::{Attempt, Outcome, TaskContext, mapped_items};
 use pitot_model::text::check_json;
 use pitot_model::{JsonMap, digest};
+use pitot_projects::Checkout;
 use pitot_store::{Namespace, XCOM};
 use pitot_template::Scope;
 use serde_json::Value;
@@ -41,6 +42,8 @@ pub struct Job<'a> {
     pub vault: &'a std::sync::Arc<pitot_connect::Vault>,
     pub log: &'a Log,
     pub stop: &'a CancellationToken,
+    /// This is filled when an operator first needs the project's files.
+    pub checkout: tokio::sync::OnceCell<std::sync::Arc<Checkout>>,
 }
 
 /// Why an operator did not reach its end.
@@ -104,9 +107,19 @@ impl Job<'_> {
         self.stop.run_until_cancelled(Box::pin(work)).await.unwrap_or(Err(Halt::Stopped))
     }
 
-    /// Returns the work folder that stands in for `folder`.
+    /// Returns the files of the run's project and commit. They stay on disk while the attempt runs.
+    async fn checkout(&self) -> Result<&Checkout> {
+        let fetch = || self.session.worker.projects.checkout_for(&self.context.run);
+        let fetching =
+            async { self.checkout.get_or_try_init(fetch).await.map_err(|error| Halt::Postponed(error.to_string())) };
+        Ok(self.until_stopped(fetching).await?)
+    }
+
+    /// Returns the work folder that stands in for `folder`, which lies in the run's checkout.
     async fn work_folder(&self, folder: &Path) -> Result<PathBuf> {
-        self.until_stopped(async { self.session.work_folders.prepare(folder).await.map_err(Halt::Postponed) }).await
+        let checkout = self.checkout().await?;
+        self.until_stopped(async { self.session.work_folders.prepare(checkout, folder).await.map_err(Halt::Postponed) })
+            .await
     }
 
     /// Moves the watched and awaited folders that a task has made to the DAG folder. Call it when a process has ended.

@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 use super::launch::Launch;
 use super::scratch::ScratchFile;
 use super::{Halt, Job, Result};
-use crate::process::Exit;
+use crate::process::{Exit, find_program};
 use crate::work_folder::check_readable;
 
 const RUNNER: &str = include_str!("python_runner.py");
 
 pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
-    check_readable(&job.context.run.dag.folder).map_err(Halt::Postponed)?;
-    let file = job.context.run.dag.folder.join(&call.file);
+    let checkout = job.checkout().await?;
+    let folder = checkout.folder_of(&job.context.run.dag);
+    check_readable(&folder).map_err(Halt::Postponed)?;
+    let file = folder.join(&call.file);
     if !file.is_file() {
         return Err(format!("there is no Python file {}", file.display()).into());
     }
@@ -28,7 +30,10 @@ pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
     let request = json!({"file": file.to_string_lossy(), "function": call.function, "args": args, "kwargs": kwargs});
     let request = ScratchFile::holding(job, "call", &request.to_string())?;
     let launch = Launch::prepare(job, &call.process).await?;
-    let mut command = launch.command(job.session.host.python.as_ref()?);
+    // The interpreter is looked up on the project's `PATH`, whatever the task sets.
+    let path = checkout.setup().variable("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+    let python = find_program(&checkout.setup().python, path.as_deref(), &folder);
+    let mut command = launch.command(&python.map_err(|error| format!("{error}; name an interpreter with --python"))?);
     // Python 3.13 imports from the working folder before the runner's first line. The runner takes this away again.
     if !command.as_std().get_envs().any(|(name, _)| name == "PYTHONSAFEPATH") {
         command.env("PYTHONSAFEPATH", "pitot");

@@ -27,7 +27,9 @@ struct Target {
 pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let worker = &job.session.worker;
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
-    worker.airflow.unread_files.find(&dag).await;
+    if let Ok(project) = worker.projects.get(&job.context.run.dag.project) {
+        project.unread_files().find(&dag).await;
+    }
     let is_from_airflow = job.context.is_from_airflow();
     let partition =
         job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none() && !is_from_airflow);

@@ -40,7 +40,6 @@ pub struct Mirror {
 impl Mirror {
     pub fn new(home: &Path, root: &str) -> Self {
         let source = PathBuf::from(root);
-        let home = home.join(pitot_model::digest([root]));
         let name = source.file_name().map_or_else(|| OsString::from("dags"), ToOwned::to_owned);
         let tops = Paths { snapshot: home.join("snapshot").join(&name), work: home.join("files").join(&name), source };
         Self {
@@ -54,6 +53,10 @@ impl Mirror {
             fully_checked_at: None,
             last_update_took: Duration::MAX,
         }
+    }
+
+    pub fn lies_in(&self, home: &Path) -> bool {
+        self.tops.work.starts_with(home)
     }
 
     pub fn is_quick_to_update(&self) -> bool {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use pitot_model::definition::DagFolder;
+use pitot_projects::Checkout;
 use pitot_store::Store;
 use tokio::sync::Mutex;
 
@@ -19,8 +20,7 @@ use self::mirror::Mirror;
 pub struct WorkFolders {
     store: Store,
     home: PathBuf,
-    /// A mirror for each DAG folder, by its path. There is more than one only while runs from an earlier DAG folder go
-    /// on.
+    /// A mirror for each DAG folder, by its path. Each project has one, and a project from git one for each commit.
     mirrors: Arc<Mutex<HashMap<PathBuf, Mirror>>>,
 }
 
@@ -29,24 +29,27 @@ impl WorkFolders {
         Self { store, home, mirrors: Arc::default() }
     }
 
-    /// Brings the work folder for `folder` up to date, and returns its path. An error says what to wait for.
-    pub async fn prepare(&self, folder: &Path) -> Result<PathBuf, String> {
+    /// Brings the work folder for `folder`, which lies in `checkout`, up to date, and returns its path. An error says
+    /// what to wait for.
+    pub async fn prepare(&self, checkout: &Checkout, folder: &Path) -> Result<PathBuf, String> {
         let asked_at = Instant::now();
         check_readable(folder)?;
         let mut mirrors = self.mirrors.clone().lock_owned().await;
         // Tasks that start together share one update.
-        for mirror in mirrors.values() {
-            if mirror.is_as_new_as(asked_at)
-                && let Some(path) = mirror.work_path(folder)
-            {
-                return Ok(path);
-            }
+        if let Some(mirror) = mirrors.get(&**checkout.root()).filter(|mirror| mirror.is_as_new_as(asked_at))
+            && let Some(path) = mirror.work_path(folder)
+        {
+            return Ok(path);
         }
         let began = Instant::now();
-        let known = self.store.dag_folder().await.map_err(|error| error.to_string())?;
-        let known = known.filter(|known| folder.starts_with(&known.root));
-        let known = known.unwrap_or_else(|| DagFolder { root: folder.display().to_string(), ..DagFolder::default() });
-        let home = self.home.clone();
+        let project = &checkout.setup().project;
+        let stored = self.store.dag_folder(project).await.map_err(|error| error.to_string())?;
+        let known = DagFolder { root: checkout.root().to_string_lossy().into_owned(), ..stored.unwrap_or_default() };
+        // The folder goes by the project's name, so that what tasks have saved outlasts a move of the DAG folder.
+        let home = checkout.work_home().unwrap_or_else(|| self.home.join(&**project));
+        if !mirrors.contains_key(&**checkout.root()) {
+            mirrors.retain(|root, mirror| root.is_dir() && !mirror.lies_in(&home));
+        }
         let folder = folder.to_owned();
         let is_quick = mirrors.get(Path::new(&known.root)).is_some_and(Mirror::is_quick_to_update);
         let update = move || {

@@ -44,7 +44,8 @@ async fn datasets_list_their_records_with_their_activity(place: Place) {
     let record = |name: &str, late| {
         let definition = Dataset {
             name: name.into(),
-            folder: "/dags".into(),
+            project: "sales".into(),
+            folder: "orders".into(),
             description: Some(AWKWARD.into()),
             watch: None,
             freshness: Some(Duration::from_millis(1_500)),
@@ -82,6 +83,7 @@ async fn pools_and_problems_are_replaced(place: Place) {
     let store = place.open().await;
     let pool = |name: &str, slots| Some(Pool { name: name.into(), slots, description: Some(AWKWARD.into()) });
     let problem = Problem {
+        project: "sales".into(),
         severity: Severity::Error,
         file: "main.yaml".into(),
         line: 3,

@@ -1,0 +1,61 @@
+//! The state of the projects: which commit new runs use, and the alert for a project in trouble.
+
+use pitot_model::Name;
+use pitot_model::record::{AlertKind, ProjectStatus};
+use pitot_model::scheduling::Definitions;
+use pitot_model::time::Time;
+
+use crate::alerts::new_alert;
+use crate::batch::OpenBatch;
+
+/// A project's commit is stored in the same batch as the definitions that it holds.
+#[derive(Default)]
+pub(crate) struct Projects {
+    statuses: Vec<ProjectStatus>,
+    has_changed: bool,
+}
+
+impl Projects {
+    pub fn restore(statuses: Vec<ProjectStatus>) -> Self {
+        Self { statuses, has_changed: false }
+    }
+
+    pub fn all(&self) -> &[ProjectStatus] {
+        &self.statuses
+    }
+
+    fn get(&self, project: &str) -> Option<&ProjectStatus> {
+        self.statuses.iter().find(|status| *status.name == *project)
+    }
+
+    /// Returns the commit in force, if the project is from git.
+    pub fn commit_of(&self, project: &str) -> Option<Name> {
+        self.get(project)?.commit.clone()
+    }
+
+    /// Takes in the projects' new state. One alert is raised for each outage, and one for each refused commit.
+    pub fn define(&mut self, definitions: &Definitions, now: Time, batch: &mut OpenBatch) {
+        if definitions.projects == self.statuses {
+            return;
+        }
+        for new in &definitions.projects {
+            let old = self.get(&new.name);
+            if old.and_then(|old| old.commit.as_ref()) != new.commit.as_ref() {
+                // The triggers of an asset's watchers run the code of the commit in force.
+                batch.reload_watches();
+            }
+            let is_known = old.is_some_and(|old| old.trouble.is_some() && old.refused_commit == new.refused_commit);
+            if let Some(message) = new.describe_trouble().filter(|_| !is_known) {
+                let alert = new_alert(AlertKind::Deploy, now, format!("Project {} is not deployed", new.name), message);
+                let senders = definitions.on_trouble.get(&new.name).map(Vec::as_slice).unwrap_or_default();
+                batch.add_alert(alert, senders, None, None, None);
+            }
+        }
+        self.statuses.clone_from(&definitions.projects);
+        self.has_changed = true;
+    }
+
+    pub(super) fn take_changed(&mut self) -> Option<Vec<ProjectStatus>> {
+        std::mem::take(&mut self.has_changed).then(|| self.statuses.clone())
+    }
+}
