@@ -56,6 +56,8 @@ tests:
       - {series: 'pitot_tasks{job="etl", instance="a", state="scheduled"}', values: 0+5x40}
       - {series: 'pitot_watchers{job="etl", instance="a", state="broken"}', values: 1+0x40}
       - {series: 'pitot_dead_letters_total{job="etl", instance="a"}', values: 0+1x40}
+      - {series: 'pitot_project_stuck{job="etl", instance="a", project="sales"}', values: 1+0x40}
+      - {series: 'pitot_project_broken_files{job="etl", instance="a", project="sales"}', values: 2+0x40}
     promql_expr_test:
       - expr: *firing
         eval_time: 40m
@@ -67,4 +69,6 @@ tests:
           - {labels: '{alertname="PitotLeadKeepsChanging"}', value: 1}
           - {labels: '{alertname="PitotTasksPileUp"}', value: 1}
           - {labels: '{alertname="PitotWatcherBroken"}', value: 1}
+          - {labels: '{alertname="PitotDeployStuck"}', value: 1}
+          - {labels: '{alertname="PitotFilesBroken"}', value: 1}
           - {labels: '{alertname="PitotDeadLetters"}', value: 1}

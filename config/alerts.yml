@@ -61,6 +61,16 @@ groups:
         for: 5m
         annotations:
           summary: Data may be landing unseen. `pitot datasets` says why.
+      - alert: PitotDeployStuck
+        expr: max by (project) (pitot_project_stuck) > 0
+        for: 5m
+        annotations:
+          summary: A project's remote is down, or its latest commit is refused. `pitot projects` says why.
+      - alert: PitotFilesBroken
+        expr: max by (project) (pitot_project_broken_files) > 0
+        for: 5m
+        annotations:
+          summary: Some files do not load. See `pitot dags problems`.
       - alert: PitotDeadLetters
         expr: sum(increase(pitot_dead_letters_total[15m])) > 0
         annotations:

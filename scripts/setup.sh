@@ -29,6 +29,7 @@ missing_packages() {
     has nginx || echo nginx
     has promtool || echo prometheus
     has curl || echo curl
+    has git || echo git
     has jq || echo jq
     has openssl || echo openssl
     has shellcheck || echo shellcheck

@@ -5,6 +5,7 @@
 
 mod airflow;
 pub mod faults;
+mod git;
 mod http;
 mod link;
 mod mariadb;
@@ -21,6 +22,7 @@ mod system;
 mod wait;
 
 pub use airflow::{Airflow, TunedAirflow};
+pub use git::GitRemote;
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};
 pub use link::Link;
 pub use mariadb::MariaDb;

@@ -78,6 +78,26 @@ impl Api {
         self.get(&self.run_path(dag, run_id)).await.success().body
     }
 
+    /// Returns the state of a project, once `holds` is true of it.
+    pub async fn wait_until_project(&self, name: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually_ok(&format!("{what} in the project {name}"), async || {
+            let page = self.try_get("/api/v1/projects").await?;
+            let mut projects = page["items"].as_array().into_iter().flatten();
+            projects.find(|project| project["name"] == name && holds(project)).cloned().ok_or_else(|| page.to_string())
+        })
+        .await
+    }
+
+    pub async fn wait_for_commit(&self, project: &str, commit: &str) -> Value {
+        self.wait_until_project(project, &format!("commit {commit}"), |project| project["commit"] == commit).await
+    }
+
+    /// Waits until the default project has no file that has yet to be loaded.
+    pub async fn wait_for_files(&self) {
+        let is_loaded = |project: &Value| project["is_opening"] == false && project["loading_files"][0].is_null();
+        self.wait_until_project("default", "the files to be loaded", is_loaded).await;
+    }
+
     pub async fn stats(&self) -> Value {
         self.get("/api/v1/stats").await.success().body
     }

@@ -16,6 +16,8 @@ pub struct PitotBuilder {
     pub(super) root: Arc<Root>,
     pub(super) env: BTreeMap<String, String>,
     args: Vec<String>,
+    /// The usual flags that are not to be given.
+    left_out: Vec<String>,
     /// Wrapper programs with their arguments. Each changes something about the process, and then executes the next.
     launchers: Vec<String>,
     pub(super) port: Option<Port>,
@@ -28,6 +30,7 @@ impl PitotBuilder {
             root: Arc::new(Root::new()),
             env: BTreeMap::new(),
             args: Vec::new(),
+            left_out: Vec::new(),
             launchers: Vec::new(),
             port: None,
             role: "up",
@@ -40,7 +43,15 @@ impl PitotBuilder {
         let root = self.root.clone();
         let env = self.env.clone();
         let args = self.args.clone();
-        Self { root, env, args, launchers: self.launchers.clone(), port: Some(Port::reserve()), role }
+        Self {
+            root,
+            env,
+            args,
+            left_out: self.left_out.clone(),
+            launchers: self.launchers.clone(),
+            port: Some(Port::reserve()),
+            role,
+        }
     }
 
     /// Writes a file under the root. A text that begins with `#!` is made executable.
@@ -99,6 +110,12 @@ impl PitotBuilder {
             self.args.drain(at..at + 2);
         }
         self.arg(name).arg(value)
+    }
+
+    /// Leaves out `--dags`, which is otherwise always given.
+    pub fn without_dags_flag(mut self) -> Self {
+        self.left_out.push("--dags".to_owned());
+        self
     }
 
     pub fn db(self, url: &str) -> Self {
@@ -169,7 +186,12 @@ impl PitotBuilder {
         let mut command = self.command_for(&words[0]);
         command.args(&words[1..]);
         let listen = self.port.as_ref().map_or_else(|| "127.0.0.1:0".into(), Port::address);
-        command.arg(self.role).arg("--dags").arg(root.join("dags")).arg("--state").arg(root.join("state"));
+        command.arg(self.role);
+        for (flag, folder) in [("--dags", "dags"), ("--state", "state")] {
+            if !self.args.iter().chain(&self.left_out).any(|argument| argument == flag) {
+                command.arg(flag).arg(root.join(folder));
+            }
+        }
         command.args(["--listen", &listen]).args(&self.args);
         command
     }

@@ -55,8 +55,17 @@ impl Pitot {
         self.settings.for_role(role)
     }
 
-    /// Starts the server, for the first time or again, and waits until it is healthy.
+    /// Starts the server, for the first time or again, and waits until it is healthy. When `pitot up` starts again, this
+    /// also waits for the files, which it loads in the background.
     pub async fn start(&mut self) {
+        let is_restart = self.api.is_some();
+        self.start_without_waiting_for_files().await;
+        if is_restart && self.settings.role == "up" && self.settings.env.contains_key("PITOT_TOKEN") {
+            self.wait_for_files().await;
+        }
+    }
+
+    pub async fn start_without_waiting_for_files(&mut self) {
         let address = self.path("state/address");
         let known = self.settings.port.as_ref().map(Port::url);
         if known.is_none() {

@@ -5,6 +5,7 @@ mod basics;
 mod cluster;
 mod interfaces;
 mod operating;
+mod projects;
 mod scheduling;
 mod sources;
 mod tutorial;

@@ -5,6 +5,7 @@ mod airflow_files;
 mod airflow_folder;
 mod cluster;
 mod compare;
+mod deploys;
 mod floor;
 mod latency;
 mod loaded;
@@ -69,6 +70,8 @@ enum Benchmark {
     AirflowFiles,
     /// Loading 100 Airflow files on each release, beside Airflow's DagBag, and restarting with them
     AirflowFolder,
+    /// How soon a commit is in force among 100 Airflow files, and the event latency of another project meanwhile
+    Deploys,
     /// Half an hour of mixed work with retention on
     Soak,
     /// The long run of the fault suite, which takes a quarter of an hour
@@ -108,6 +111,7 @@ async fn main() {
                 airflow_folder::load_and_restart(Release::Two, 100 * scale).await;
                 airflow_folder::load_and_restart(Release::Three, 100 * scale).await;
             }
+            Benchmark::Deploys => deploys::run(100 * scale).await,
             Benchmark::Faults => cluster::long_fault_run(seed).await,
         }
     }
