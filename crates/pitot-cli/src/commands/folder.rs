@@ -121,20 +121,20 @@ impl LocalProject {
     /// that runs on the state folder. `finished` is notified whenever a Python file has been read.
     pub async fn folder(&self, context: &Context, finished: Arc<Notify>) -> Result<Folder> {
         let Setup { project, root, .. } = &self.airflow.setup;
-        let reader = Reader::new(self.airflow.clone(), task_api(context).await, finished, Duration::MAX);
+        let reader = Reader::new(self.airflow.clone(), task_api(context).await?, finished, Duration::MAX);
         let folder = Folder::new(root).with_context(|| format!("cannot read {}", root.display()))?;
         Ok(folder.of_project(project, self.is_from_git).with_python(reader))
     }
 }
 
 /// Returns what answers the requests of Python code that runs outside a server.
-pub async fn task_api(context: &Context) -> TaskApi {
+pub async fn task_api(context: &Context) -> Result<TaskApi> {
     let key = state::SECRET_KEY.find(context.settings.state()).ok().and_then(|key| SecretKey::parse(&key).ok());
     let server_secrets = if key.is_some() { secrets::of_running_server(context).await } else { None };
-    let vault = resources::vault(key.unwrap_or_else(SecretKey::generate), Vec::new());
+    let vault = resources::vault(key.unwrap_or_else(SecretKey::generate), Vec::new(), &context.settings)?;
     // A secret that cannot be decrypted fails only the file that asks for it.
     _ = vault.load(server_secrets.unwrap_or_default());
-    TaskApi::new(Arc::new(vault), None)
+    Ok(TaskApi::new(Arc::new(vault), None))
 }
 
 /// Returns the errors of a scan, each after a line break.

@@ -16,6 +16,7 @@ use clap::builder::NonEmptyStringValueParser;
 pub use context::{Context, Global};
 pub use environment::{variable, with_trimmed_variables};
 use pitot_bus::nats::Broker;
+use pitot_connect::HashicorpSettings;
 use pitot_model::cluster::LeaseTiming;
 use serde::Deserialize;
 pub use values::{AirflowVersion, DurationSetting};
@@ -92,6 +93,9 @@ pub struct Settings {
     #[arg(skip)]
     projects: BTreeMap<String, projects::ProjectTable>,
     #[arg(skip)]
+    #[serde(rename = "vault")]
+    pub hashicorp_vault: Option<HashicorpSettings>,
+    #[arg(skip)]
     state: Option<PathBuf>,
     #[arg(skip)]
     url: Option<String>,
@@ -122,6 +126,7 @@ impl Settings {
             grace: self.grace.or(other.grace),
             public_url: self.public_url.or(other.public_url),
             projects: if self.projects.is_empty() { other.projects } else { self.projects },
+            hashicorp_vault: self.hashicorp_vault.or(other.hashicorp_vault),
             state: self.state.or(other.state),
             url: self.url.or(other.url),
         }
