@@ -34,7 +34,7 @@ pub use job::Observer;
 pub use pause::Deferral;
 pub use reader::Reader;
 pub use task::PythonTask;
-pub use task_api::TaskApi;
+pub use task_api::{ServerAnswer, TaskApi, TaskServer};
 pub use timetables::ask_timetable;
 pub use triggers::{DeferredWait, RunningWatcher, Triggers, WatcherReport};
 pub use unread::{DagRequest, UnreadFiles};

@@ -6,11 +6,8 @@ use pitot_store::Namespace;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::task_api::retry_transient;
+use crate::task_api::{PAUSE, TaskRequest, retry_transient};
 use crate::{Error, PythonTask};
-
-const NAMESPACE: &str = "pause";
-const KEY: &str = "latest";
 
 /// The state of a task that is deferred or rescheduled. It holds for one try only.
 #[derive(Default, Serialize, Deserialize)]
@@ -49,47 +46,35 @@ impl Deferral {
 }
 
 impl PythonTask<'_> {
-    fn namespace(&self) -> Namespace<'_> {
-        let task = &self.context.task().id;
-        let map_index = self.context.instance.map_index;
-        Namespace { run: self.attempt.run, task, map_index, name: NAMESPACE }
-    }
-
     pub(crate) async fn pause(&self) -> Result<Pause, Error> {
-        let store = self.task_api.store()?;
-        let try_number = self.context.instance.try_number;
-        let stored = if self.attempt.serial > 1 {
-            retry_transient(|| store.task_state(self.namespace(), KEY)).await?
-        } else {
-            None
+        if self.attempt.serial <= 1 {
+            return Ok(Pause::default());
+        }
+        let Value::String(stored) = self.own_task_api().answer(TaskRequest::GetPause {}).await? else {
+            return Ok(Pause::default());
         };
-        let Some(Value::String(sealed)) = stored else { return Ok(Pause::default()) };
-        let plain = self.task_api.vault.open_variable(NAMESPACE, sealed);
-        let plain = plain.ok_or(Error::WrongKey)?;
-        let pause: Pause = serde_json::from_str(&plain).map_err(Error::unreadable)?;
-        Ok(if pause.try_number == try_number { pause } else { Pause::default() })
+        let pause: Pause = serde_json::from_str(&stored).map_err(Error::unreadable)?;
+        Ok(if pause.try_number == self.context.instance.try_number { pause } else { Pause::default() })
     }
 
     pub(crate) async fn set_pause(&self, pause: Pause) -> Result<(), Error> {
-        let pause = json!(Pause { try_number: self.context.instance.try_number, ..pause });
-        let store = self.task_api.store()?;
-        let sealed = self.task_api.vault.seal_variable(NAMESPACE, &pause.to_string()).sealed.into();
-        retry_transient(|| store.set_task_state(self.attempt, self.namespace(), KEY, &sealed)).await?;
-        Ok(())
+        let pause = json!(Pause { try_number: self.context.instance.try_number, ..pause }).to_string();
+        self.own_task_api().answer(TaskRequest::SetPause { pause }).await.map(drop)
     }
 
     /// Records that Airflow's task runner has seen this try fail, and so has run its callbacks.
     pub(crate) async fn note_called_back(&self) -> Result<(), Error> {
-        let store = self.task_api.store()?;
-        let key = self.called_back_key();
-        retry_transient(|| store.set_task_state(self.attempt, self.namespace(), &key, &Value::Null)).await?;
-        Ok(())
+        self.own_task_api().set_own_state(PAUSE, &self.called_back_key(), Value::Null).await
     }
 
+    /// This reads the store itself, since only a worker runs the callbacks of alerts.
     pub(crate) async fn has_called_back(&self) -> Result<bool, Error> {
         let store = self.task_api.store()?;
+        let task = &self.context.task().id;
+        let map_index = self.context.instance.map_index;
+        let namespace = Namespace { run: self.attempt.run, task, map_index, name: PAUSE };
         let key = self.called_back_key();
-        Ok(retry_transient(|| store.task_state(self.namespace(), &key)).await?.is_some())
+        Ok(retry_transient(|| store.task_state(namespace, &key)).await?.is_some())
     }
 
     fn called_back_key(&self) -> String {

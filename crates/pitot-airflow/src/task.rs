@@ -118,10 +118,13 @@ impl PythonTask<'_> {
         if let (Value::Object(order), Value::Object(details)) = (&mut order, details) {
             order.extend(details);
         }
-        let task_api =
-            self.task_api.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index);
+        let task_api = self.own_task_api();
         let job = Job::start(self.airflow, kind, self.file()?, order).await?;
         job.finish(&task_api, observer).await
+    }
+
+    pub(crate) fn own_task_api(&self) -> TaskApi {
+        self.task_api.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index)
     }
 
     pub(crate) fn file(&self) -> Result<&AirflowFile, Error> {

@@ -153,4 +153,10 @@ async fn call_every_method(client: &Client) {
     _ = client.sign_in("code").await;
     _ = client.session().await;
     _ = client.sign_out().await;
+
+    _ = client.start_attempt(&Default::default()).await;
+    _ = client.check_attempt().await;
+    _ = client.ask_for_attempt(&Default::default()).await;
+    _ = client.append_attempt_log(&Default::default()).await;
+    _ = client.finish_attempt(&Default::default()).await;
 }

@@ -12,6 +12,7 @@ use base64::Engine;
 use pitot_bus::{Notice, Outage};
 use pitot_model::record::{Scope, Token};
 use pitot_model::time;
+use pitot_store::RunningAttempt;
 use secrecy::ExposeSecret;
 
 use crate::Server;
@@ -41,7 +42,8 @@ pub fn new_secret() -> String {
     format!("{MADE_TOKEN_PREFIX}{}{}", random(), random())
 }
 
-/// Middleware that refuses a request without the needed scope, and adds the [`Caller`] to any other.
+/// Middleware that refuses a request without the needed scope, and adds the [`Caller`] to any other. A request to the
+/// task API gets its [`RunningAttempt`] instead.
 pub async fn require_token(
     State(server): State<Arc<Server>>,
     Extension(connection): Extension<Connection>,
@@ -49,14 +51,17 @@ pub async fn require_token(
     next: Next,
 ) -> Response {
     let Some(needed) = needed_scope(request.method(), request.uri().path()) else { return next.run(request).await };
-    match server.admit(offered_token(&request), needed).await {
-        Ok(caller) => {
-            request.extensions_mut().insert(caller);
-            match connection.mark_busy() {
-                Ok(busy) => busy.until_sent(next.run(request).await),
-                Err(problem) => problem.into_response(),
-            }
-        }
+    let offered = offered_token(&request);
+    let admitted = if is_for_attempts(request.uri().path()) {
+        server.admit_attempt(offered).await.map(|attempt| _ = request.extensions_mut().insert(attempt))
+    } else {
+        server.admit(offered, needed).await.map(|caller| _ = request.extensions_mut().insert(caller))
+    };
+    match admitted {
+        Ok(()) => match connection.mark_busy() {
+            Ok(busy) => busy.until_sent(next.run(request).await),
+            Err(problem) => problem.into_response(),
+        },
         Err(problem) if problem.status == StatusCode::UNAUTHORIZED => {
             let challenge = if takes_basic(&request) { r#"Basic realm="pitot""# } else { "Bearer" };
             ([(header::WWW_AUTHENTICATE, challenge)], problem).into_response()
@@ -89,6 +94,16 @@ impl Server {
         }
     }
 
+    async fn admit_attempt(&self, offered: Option<String>) -> Result<RunningAttempt, Problem> {
+        let vault = self.clients.vault();
+        let Some(attempt) = offered.and_then(|token| vault.attempt_of_token(self.store.installation(), &token)) else {
+            let cause = "this needs the token of an attempt, from a worker with this server's store and secret key";
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, cause));
+        };
+        let running = self.store.running_attempt(attempt).await?;
+        running.ok_or_else(|| Problem::new(StatusCode::GONE, "the attempt of this token is not running"))
+    }
+
     /// Resolves once `caller` has been revoked, or has expired.
     pub(crate) async fn revoked(&self, caller: Caller) {
         let Caller::Made { token, digest } = caller else { return std::future::pending().await };
@@ -113,6 +128,16 @@ pub fn needed_scope(method: &Method, path: &str) -> Option<Scope> {
         (&Method::GET | &Method::HEAD, _) | (&Method::DELETE, "/session") if !is_admin_only => Some(Scope::Read),
         _ => Some(Scope::Admin),
     }
+}
+
+/// Whether a path belongs to the task API. Only the token of an attempt opens it, and that token opens nothing else.
+pub fn is_for_attempts(path: &str) -> bool {
+    path.split('/').nth(1) == Some("attempt")
+}
+
+/// Whether the request has come with a valid token of either kind.
+pub fn is_admitted(extensions: &axum::http::Extensions) -> bool {
+    extensions.get::<Caller>().is_some() || extensions.get::<RunningAttempt>().is_some()
 }
 
 /// Whether the route accepts the token as the password of basic authentication, which is all that SNS can send.

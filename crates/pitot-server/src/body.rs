@@ -13,7 +13,7 @@ use futures::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use crate::auth::Caller;
+use crate::auth;
 use crate::connections::{BUFFER_BYTES, SILENCE_TIMEOUT};
 use crate::problem::Problem;
 use crate::value_count::{self, VALUES_PER_EVENT};
@@ -51,11 +51,12 @@ pub async fn read(State(budget): State<Arc<BodyBudget>>, request: Request, next:
         return Ok(next.run(request).await);
     }
     let (head, body) = request.into_parts();
-    let limit = if head.extensions.get::<Caller>().is_some() { BODY_BYTES } else { ANONYMOUS_BODY_BYTES };
+    let limit = if auth::is_admitted(&head.extensions) { BODY_BYTES } else { ANONYMOUS_BODY_BYTES };
     let (bytes, receiving) = receive(body, limit, &budget.receiving).await?;
     let values = match head.uri.path() {
         // Events are parsed one at a time, and each has a limit of its own.
         "/events" => bytes.len().min(VALUES_PER_EVENT),
+        path if auth::is_for_attempts(path) => value_count::check_outside_strings(&bytes)?,
         _ => value_count::check_body(&bytes)?,
     };
     let handling = budget.handling.reserve(bytes.len() * COPIES_OF_TEXT + values * BYTES_PER_VALUE).await?;

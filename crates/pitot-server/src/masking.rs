@@ -9,7 +9,8 @@ use std::sync::Arc;
 use axum::body::{Body, to_bytes};
 use axum::extract::State;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use indexmap::IndexMap;
 use pitot_connect::Vault;
 use pitot_model::definition::{Dag, RunRequest};
@@ -26,8 +27,22 @@ use crate::problem::Problem;
 const MASKED_FIELDS: &str = "conf description detail error excerpt extra last_seen message note output params \
                              partition place reason seeks text title troubles xcom";
 
+/// A JSON reply for a task, which must get its secrets as they are.
+pub struct Unmasked<T>(pub T);
+
+/// Marks a reply that [`mask_reply`] leaves alone.
+#[derive(Clone)]
+struct KeepsSecrets;
+
+impl<T: serde::Serialize> IntoResponse for Unmasked<T> {
+    fn into_response(self) -> Response {
+        (Extension(KeepsSecrets), Json(self.0)).into_response()
+    }
+}
+
 pub(crate) async fn mask_reply(State(server): State<Arc<Server>>, reply: Response) -> Result<Response, Problem> {
-    if !reply.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().ends_with(b"json")) {
+    let is_json = reply.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().ends_with(b"json"));
+    if !is_json || reply.extensions().get::<KeepsSecrets>().is_some() {
         return Ok(reply);
     }
     let (mut head, body) = reply.into_parts();

@@ -26,7 +26,27 @@ pub fn at_most(text: &[u8]) -> usize {
 
 /// Returns how many values a body may hold, or refuses it if they are too many.
 pub fn check_body(body: &[u8]) -> Result<usize, Problem> {
-    match at_most(body) {
+    check(at_most(body))
+}
+
+/// Does what [`check_body`] does, for JSON whose long strings are not parsed. An XCom may be a text full of commas.
+pub fn check_outside_strings(json: &[u8]) -> Result<usize, Problem> {
+    let mut values = 1;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' if !is_in_string => values += 1,
+            _ => {}
+        }
+    }
+    check(values)
+}
+
+fn check(values: usize) -> Result<usize, Problem> {
+    match values {
         values @ ..=VALUES_PER_BODY => Ok(values),
         _ => Err(Problem::invalid(format!(
             "the body is past the limit of {VALUES_PER_BODY} values, as counted by their separators"
@@ -37,6 +57,11 @@ pub fn check_body(body: &[u8]) -> Result<usize, Problem> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn separators_in_strings_can_be_left_out() {
+        assert_eq!(check_outside_strings(br#"["a,b\",[c", "d\\", 3]"#), Ok(4));
+    }
 
     #[test]
     fn values_count_however_they_are_wrapped() {

@@ -7,6 +7,7 @@
 #![warn(missing_docs)]
 
 mod assets;
+mod attempts;
 mod bounded;
 mod catalog;
 mod claimed;
@@ -43,6 +44,7 @@ use std::sync::Arc;
 
 use rusqlite::ErrorCode;
 
+pub use attempts::RunningAttempt;
 pub use bounded::{BYTES_PER_READ, Bounded, read_bounded};
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};

@@ -18,6 +18,7 @@ use crate::log::{self, Log};
 use crate::operators::{self, Halt, Job};
 use crate::run_secrets::RunSecrets;
 use crate::session::WorkerSession;
+use crate::site::Site;
 
 const SHUT_DOWN: &str = "its worker was shut down while it ran";
 
@@ -65,7 +66,7 @@ pub async fn run_and_report(
 }
 
 /// Waits for the report of the start to be committed. An assignment may reach two workers, and only one gets it.
-async fn is_granted(session: &WorkerSession, attempt: Attempt) -> Result<bool, Error> {
+pub async fn is_granted(session: &WorkerSession, attempt: Attempt) -> Result<bool, Error> {
     session.outbox.flush().await;
     let store = &session.worker.store;
     Outage::retry_transient("read a task", Error::is_permanent, || store.is_running_on(attempt, &session.id)).await
@@ -87,19 +88,13 @@ async fn run_with_log(
     let sink = session.logs.sink(attempt, context, 0);
     let logging = chunker.run(|text| sink.send(text));
     let running = async move {
-        let Some(outcome) = run(session, attempt, context, &vault, &log, killed).await else {
+        let Some(outcome) = run(Site::Worker(session), attempt, context, &vault, &log, killed).await else {
             log.note("Stopped: the task was cancelled, cleared, marked or given to another worker").await;
             return None;
         };
         let outcome = vault.seal_outcome(outcome, Some(context));
         killed.run_until_cancelled(secrets.save(&session.worker, attempt)).await?;
-        match &outcome {
-            Outcome::Failed { reason } | Outcome::FailedWithAdvice { reason, .. } => {
-                log.note(format!("Failed: {reason}")).await
-            }
-            Outcome::Skipped { reason } => log.note(format!("Skipped: {reason}")).await,
-            _ => {}
-        }
+        note_ending(&log, &outcome).await;
         Some(outcome)
     };
     let (outcome, ()) = tokio::join!(running, logging);
@@ -107,8 +102,20 @@ async fn run_with_log(
     outcome
 }
 
-async fn run(
-    session: &WorkerSession,
+/// Ends the log with the reason of a task that has failed or was skipped.
+pub async fn note_ending(log: &Log, outcome: &Outcome) {
+    match outcome {
+        Outcome::Failed { reason } | Outcome::FailedWithAdvice { reason, .. } => {
+            log.note(format!("Failed: {reason}")).await
+        }
+        Outcome::Skipped { reason } => log.note(format!("Skipped: {reason}")).await,
+        _ => {}
+    }
+}
+
+/// Runs the task's operator, on a worker or in a pod. Returns `None` if `killed` has stopped it.
+pub async fn run(
+    site: Site<'_>,
     attempt: Attempt,
     context: &TaskContext,
     vault: &Arc<Vault>,
@@ -117,9 +124,9 @@ async fn run(
 ) -> Option<Outcome> {
     let stop = CancellationToken::new();
     let work = async {
-        let context = &vault.open_context(context).map_err(Halt::from)?;
+        let context = &site.open_context(context, vault).map_err(Halt::from)?;
         let scope = Scope::task(context, vault.clone());
-        operators::run(&Job { session, attempt, context, scope, vault, log, stop: &stop }).await
+        operators::run(&Job { site, attempt, context, scope, vault, log, stop: &stop }).await
     };
     let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");
     let mut work =
@@ -127,7 +134,7 @@ async fn run(
     let (result, if_stopped) = tokio::select! {
         biased;
         result = &mut work => (result, None),
-        outcome = interruption(session, context, killed) => {
+        outcome = interruption(site, context, killed) => {
             stop.cancel();
             (work.await, outcome)
         }
@@ -141,12 +148,8 @@ async fn run(
 }
 
 /// Waits for a reason to stop the task, and returns what is then to be reported.
-async fn interruption(session: &WorkerSession, context: &TaskContext, killed: &CancellationToken) -> Option<Outcome> {
+async fn interruption(site: Site<'_>, context: &TaskContext, killed: &CancellationToken) -> Option<Outcome> {
     let task = context.task();
-    // A sensor's check loses nothing by being cut short, so it gets no grace period.
-    // A shutdown cancels `draining` at once, and `grace_over` when running tasks must stop. An interrupted sensor
-    // goes on waiting, while any other task fails this try.
-    let shutdown = if task.checks_on_a_worker() { &session.draining } else { &session.grace_over };
     let timeout = async {
         let limit = task.execution_timeout?;
         tokio::time::sleep(limit).await;
@@ -154,7 +157,8 @@ async fn interruption(session: &WorkerSession, context: &TaskContext, killed: &C
     };
     tokio::select! {
         () = killed.cancelled() => None,
-        () = shutdown.cancelled() => Some(Outcome::interrupted(task, SHUT_DOWN)),
+        // An interrupted sensor goes on waiting, while any other task fails this try.
+        () = site.shut_down(task) => Some(Outcome::interrupted(task, SHUT_DOWN)),
         Some(limit) = timeout => Some(Outcome::failed(format!("timed out after {} (execution_timeout)", show_duration(limit)))),
     }
 }

@@ -15,6 +15,8 @@ mod process;
 mod run_secrets;
 mod running_attempts;
 mod session;
+mod single_attempt;
+mod site;
 mod work_folder;
 
 use std::path::PathBuf;
@@ -33,6 +35,7 @@ use crate::process::Tree;
 pub use crate::process::file_limit;
 pub use crate::process::marker::MARKER;
 use crate::process::marker::MarkerFilter;
+pub use crate::single_attempt::{AttemptEnd, AttemptError, AttemptRunner, TASK_TOKEN, TASK_URL};
 
 /// The settings and services of one worker. [`Worker::run`] starts it.
 pub struct Worker {

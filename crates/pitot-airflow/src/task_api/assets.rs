@@ -10,7 +10,7 @@ use pitot_store::{EventFilter, Namespace};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{TaskApi, retry_transient};
+use super::{TaskApi, TaskRequest, retry_transient};
 use crate::Error;
 
 /// How many events are read from the store at once.
@@ -59,6 +59,23 @@ impl TaskApi {
 
     /// Returns the events that Airflow would show to the tasks of a run, oldest first.
     pub(crate) async fn events_of_run(&self, context: &RunContext) -> Result<Value, Error> {
+        match self.server.as_deref() {
+            Some(server) if !context.events.is_empty() => self.forward(server, TaskRequest::EventsOfRun {}).await,
+            _ => self.read_events_of_run(context).await,
+        }
+    }
+
+    /// Does what [`Self::events_of_run`] does, for the run of the calling attempt.
+    pub(super) async fn events_of_own_run(&self) -> Result<Value, Error> {
+        let store = self.store()?;
+        let (attempt, ..) = self.caller.as_ref().ok_or(Error::NotATask)?;
+        let context = retry_transient(|| store.run_context(attempt.run)).await?;
+        let context = context.ok_or_else(|| Error::invalid("the task's run has been deleted"))?;
+        let context = self.vault.open_run_context(&context)?;
+        self.read_events_of_run(&context).await
+    }
+
+    async fn read_events_of_run(&self, context: &RunContext) -> Result<Value, Error> {
         let mut events = self.missed_events(context).await?;
         events.extend(context.events.iter().cloned());
         events.sort_by_key(|event| event.seq);

@@ -1,8 +1,12 @@
-//! Answers Python's requests for variables, connections, XComs and runs. A store that is down is waited for, since
-//! Airflow would take an error for "not found", and go on with a default.
+//! Answers the requests of tasks and of Python code for variables, connections, XComs and runs. A store that is down is
+//! waited for, since Airflow would take an error for "not found", and go on with a default.
+//!
+//! A [`TaskRequest`] is the only way in which a running task reaches the store or the scheduler. On a worker it is
+//! answered in place, and a pod sends it to a server.
 
 mod assets;
 mod bash;
+mod remote;
 mod runs;
 mod secrets;
 mod tables;
@@ -17,22 +21,26 @@ use pitot_model::scheduling::Trigger;
 use pitot_model::time::Time;
 use pitot_model::{DagId, Name};
 use pitot_store::Store;
+pub use remote::{ServerAnswer, TaskServer};
 pub(crate) use secrets::SecretRead;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub(crate) use tables::Listing;
+pub(crate) use task_state::PAUSE;
 
 use crate::Error;
 
 /// The most runs in one answer.
 const MAX_LISTED: usize = 1_000;
 
-/// Serves the requests of Python code, as Airflow's API server would. A clone is cheap.
+/// Serves the requests of tasks and of Python code, as Airflow's API server would. A clone is cheap.
 #[derive(Clone)]
 pub struct TaskApi {
     pub(crate) vault: Arc<Vault>,
-    /// `None` means that files are only being checked.
+    /// `None` in a pod, and while files are only being checked.
     records: Option<(Store, Bus)>,
+    /// Where a pod sends its requests.
+    server: Option<Arc<dyn TaskServer>>,
     /// The attempt that makes the requests, with its task and map index. `None` outside a task.
     caller: Option<(Attempt, Name, Option<u32>)>,
     /// The variables and connections that Python has asked for. They are recorded only while a DAG file loads.
@@ -59,12 +67,17 @@ pub(crate) enum TaskRequest {
     Runs(runs::RunQuery),
     EarlierRun { dag: String, before: Time, state: Option<RunState> },
     Trigger { dag: DagId, run: Trigger, reset: bool },
+    // Pitot's own code makes the remaining requests, on behalf of a task.
+    StartRun { dag: DagId, run: Trigger },
+    EventsOfRun {},
+    GetPause {},
+    SetPause { pause: String },
 }
 
 impl TaskApi {
     /// Without `records`, as in `pitot check`, Python can read only variables and connections.
     pub fn new(vault: Arc<Vault>, records: Option<(Store, Bus)>) -> Self {
-        Self { vault, records, caller: None, secrets_read: None }
+        Self { vault, records, server: None, caller: None, secrets_read: None }
     }
 
     /// Returns a copy that records in `vault` which secrets Python is given, so that they can be masked.
@@ -72,7 +85,8 @@ impl TaskApi {
         Self { vault, ..self.clone() }
     }
 
-    pub(crate) fn for_attempt(&self, attempt: Attempt, task: Name, map_index: Option<u32>) -> Self {
+    /// Returns a copy for the requests of one attempt, which may keep XComs and state.
+    pub fn for_attempt(&self, attempt: Attempt, task: Name, map_index: Option<u32>) -> Self {
         Self { caller: Some((attempt, task, map_index)), ..self.clone() }
     }
 
@@ -86,6 +100,9 @@ impl TaskApi {
 
     /// Returns the answer to send to Python. An error ends the job.
     pub(crate) async fn answer(&self, request: TaskRequest) -> Result<Value, Error> {
+        if let Some(server) = self.server.as_deref().filter(|_| request.is_for_the_server()) {
+            return self.forward(server, request).await;
+        }
         Ok(match request {
             TaskRequest::Variable { key } => self.read_secret(SecretKind::Variable, key)?,
             TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id)?,
@@ -114,6 +131,10 @@ impl TaskApi {
                 json!(run.map(|run| self.vault.open_run(run)).transpose()?)
             }
             TaskRequest::Trigger { dag, run, reset } => self.trigger(dag, run, reset).await?,
+            TaskRequest::StartRun { dag, run } => json!(self.find_or_start_run(dag, run).await?),
+            TaskRequest::EventsOfRun {} => self.events_of_own_run().await?,
+            TaskRequest::GetPause {} => self.stored_pause().await?.into(),
+            TaskRequest::SetPause { pause } => self.store_pause(&pause).await.map(|()| Value::Null)?,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
 use pitot_model::definition::{Dag, RunRequest};
-use pitot_model::record::{InstanceIndex, TaskInstance, TaskState};
+use pitot_model::record::{InstanceIndex, RunState, TaskInstance, TaskState};
 use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
 use pitot_model::time::Time;
 use pitot_model::{DagId, RunId};
@@ -13,7 +13,7 @@ use pitot_store::{RunFilter, RunSelector};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{MAX_LISTED, TaskApi, retry_transient};
+use super::{MAX_LISTED, TaskApi, TaskRequest, retry_transient};
 use crate::Error;
 
 /// Selects runs of one DAG. With neither ids nor dates, it selects the newest runs.
@@ -50,6 +50,33 @@ impl TaskApi {
             true => retry_transient(|| store.with_tasks(runs.clone())).await?.into_iter().map(with_its_tasks).collect(),
             false => runs.iter().map(|run| json!(run)).collect(),
         })
+    }
+
+    /// Starts a run for a `trigger_dag` task. If the DAG has a run of that id already, returns its state instead.
+    pub async fn start_run(&self, dag: DagId, run: Trigger) -> Result<Option<RunState>, Error> {
+        serde_json::from_value(self.answer(TaskRequest::StartRun { dag, run }).await?).map_err(Error::invalid)
+    }
+
+    pub(super) async fn find_or_start_run(&self, dag: DagId, run: Trigger) -> Result<Option<RunState>, Error> {
+        let (store, bus) = self.records()?;
+        // The run id makes it safe to send the command again.
+        let selector = RunSelector::Id(run.run_id.clone().ok_or_else(|| Error::invalid("the run needs an id"))?);
+        let definition = retry_transient(|| store.dag(&dag)).await?.map(|(_, definition)| definition);
+        if let Some(definition) = &definition {
+            definition.rules.check(RunRequest::OperatorTriggered).map_err(Error::invalid)?;
+        }
+        let conf = self.vault.seal_conf(run.conf, definition.as_deref());
+        let conf = conf.map_err(|fault| Error::Invalid(fault.message))?;
+        let command = Command::Trigger { dag: dag.clone(), run: Trigger { conf, ..run } };
+        let send = || bus.command(command.clone());
+        match Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await? {
+            Ok(_) => Ok(None),
+            Err(refusal @ (Refusal::RunExists { .. } | Refusal::Conflict(_))) => {
+                let existing = retry_transient(|| store.run(&dag, &selector)).await?;
+                existing.map(|run| Some(run.state)).ok_or_else(|| Error::invalid(refusal))
+            }
+            Err(refusal) => Err(Error::invalid(refusal)),
+        }
     }
 
     /// As in Airflow, a DAG may have only one run of an id or a logical date, and `reset` clears that one.

@@ -7,10 +7,13 @@ use pitot_store::{Namespace, RunSelector, XCOM};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{MAX_LISTED, TaskApi, retry_transient};
+use super::{MAX_LISTED, TaskApi, TaskRequest, retry_transient};
 use crate::Error;
 
 const RETURN_VALUE: &str = "return_value";
+/// The namespace in which a Python task keeps what it needs between its stretches on a worker.
+pub(crate) const PAUSE: &str = "pause";
+const LATEST_PAUSE: &str = "latest";
 
 /// Names one stored value.
 #[derive(Serialize, Deserialize)]
@@ -21,6 +24,12 @@ pub(crate) struct Entry {
     asset: Option<String>,
     /// In a request to delete, `None` means every key of the namespace.
     key: Option<String>,
+}
+
+impl Entry {
+    fn of_caller(namespace: &str, key: &str) -> Self {
+        Self { namespace: namespace.to_owned(), asset: None, key: Some(key.to_owned()) }
+    }
 }
 
 /// Selects the XComs of one task under one key.
@@ -38,6 +47,37 @@ pub(crate) struct XcomQuery {
 }
 
 impl TaskApi {
+    /// Stores an XCom of the calling task instance, as a task in Python would.
+    pub async fn push_xcom(&self, key: &str, value: Value) -> Result<(), Error> {
+        self.set_own_state(XCOM, key, value).await
+    }
+
+    pub(crate) async fn set_own_state(&self, namespace: &str, key: &str, value: Value) -> Result<(), Error> {
+        match self.answer(TaskRequest::SetTaskState { entry: Entry::of_caller(namespace, key), value }).await? {
+            Value::String(refusal) => Err(Error::Invalid(refusal)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the text that [`Self::store_pause`] was last given for the calling task instance.
+    pub(super) async fn stored_pause(&self) -> Result<Option<String>, Error> {
+        let store = self.store()?;
+        let entry = Entry::of_caller(PAUSE, LATEST_PAUSE);
+        let (_, namespace) = self.namespace(&entry)?;
+        let stored = retry_transient(|| store.task_state(namespace, LATEST_PAUSE)).await?;
+        let Some(Value::String(sealed)) = stored else { return Ok(None) };
+        self.vault.open_variable(PAUSE, sealed).ok_or(Error::WrongKey).map(Some)
+    }
+
+    /// Stores a pause encrypted as a whole, since a trigger's arguments may hold secrets that the vault does not know.
+    pub(super) async fn store_pause(&self, pause: &str) -> Result<(), Error> {
+        let store = self.store()?;
+        let entry = Entry::of_caller(PAUSE, LATEST_PAUSE);
+        let (attempt, namespace) = self.namespace(&entry)?;
+        let sealed = self.vault.seal_variable(PAUSE, pause).sealed.into();
+        retry_transient(|| store.set_task_state(attempt, namespace, LATEST_PAUSE, &sealed)).await
+    }
+
     /// The state of an asset is also open to the triggers of its watchers, which belong to no attempt.
     fn namespace<'a>(&'a self, entry: &'a Entry) -> Result<(Option<Attempt>, Namespace<'a>), Error> {
         let namespace = match &entry.asset {

@@ -12,6 +12,7 @@ mod pools;
 mod progress;
 mod role;
 mod run;
+mod run_attempt;
 mod runs;
 mod search;
 mod secrets;
@@ -101,6 +102,9 @@ pub enum Command {
     /// Kill the task processes of a worker that has died
     #[command(hide = true)]
     Reap { worker: String },
+    /// Run the one attempt that PITOT_TASK_TOKEN names, through the server at PITOT_TASK_URL
+    #[command(hide = true)]
+    RunAttempt(run_attempt::RunAttempt),
 }
 
 impl Command {
@@ -132,6 +136,7 @@ impl Command {
         let done = match self {
             Self::Check(check) => return check.run(context).await,
             Self::Run(run) => return run.run(context).await,
+            Self::RunAttempt(attempt) => return attempt.run().await,
             Self::Backfill(backfill) => return backfill.run(&context).await,
             Self::Tasks(tasks) => return tasks.run(context).await,
             Self::Up(flags) => up::run(context.with(flags)).await,

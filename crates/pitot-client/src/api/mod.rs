@@ -1,6 +1,7 @@
 //! The JSON of the HTTP API.
 
 mod access;
+mod attempt;
 mod dags;
 mod events;
 mod lineage;
@@ -9,6 +10,7 @@ mod settings;
 mod status;
 
 pub use access::*;
+pub use attempt::*;
 pub use dags::*;
 pub use events::*;
 pub use lineage::*;

@@ -1,6 +1,7 @@
 //! A method of [`crate::Client`] for each route, grouped as in the server's route table.
 
 mod access;
+mod attempt;
 mod dags;
 mod events;
 mod runs;

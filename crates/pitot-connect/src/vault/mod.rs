@@ -3,6 +3,7 @@
 //! Text for people is masked, which cannot be undone. Data is sealed where it enters, and opened for the task that
 //! reads it: see [`pitot_model::sealed`].
 
+mod attempts;
 mod entries;
 mod key;
 mod listing;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Event, Run, TaskInstance};
@@ -12,7 +13,7 @@ use crate::timetable::{Semantics, Timetable};
 use crate::{JsonMap, Name};
 
 /// What a run's templates see.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunContext {
     /// The version of the DAG that the run uses.
     pub dag: Arc<Dag>,
@@ -63,16 +64,34 @@ impl RunContext {
 }
 
 /// What one task instance's templates see.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskContext {
     /// The context that all instances of the run share.
     pub run: Arc<RunContext>,
     /// The instance's record, as it was when the context was read.
     pub instance: TaskInstance,
     /// The item of a mapped instance.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub item: Option<Value>,
     /// What the instance itself has left as its output so far.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub output: Option<Value>,
+}
+
+/// Reads a value that is present as `Some`. By default, serde would take a null for a missing value.
+fn even_if_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+/// All that a pod is told when it starts an attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StartedAttempt {
+    /// The attempt that the pod's token names.
+    pub attempt: super::Attempt,
+    /// The id of the store that the attempt belongs to.
+    pub installation: String,
+    /// The task instance with its run and its DAG. Its secrets are in the clear.
+    pub context: TaskContext,
 }
 
 impl TaskContext {

@@ -52,6 +52,7 @@ impl Routes {
         let module = names.next().unwrap_or_default();
         let mut json = json!({"operationId": format!("{module}_{function}"), "tags": [module], "summary": summary});
         match auth::needed_scope(&method, path) {
+            _ if auth::is_for_attempts(path) => json["description"] = "Needs the token of a running attempt.".into(),
             Some(scope) => json["description"] = format!("Needs the scope `{scope}`.").into(),
             None => json["security"] = json!([]),
         }

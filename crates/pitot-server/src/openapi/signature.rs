@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Operation;
 use crate::extract::{Body, Paging, PagingQuery, Path, Query, Raw};
+use crate::masking::Unmasked;
 use crate::problem::Problem;
 
 pub trait Signature<Arguments> {
@@ -82,6 +83,12 @@ impl<T: Output> Output for Result<T, Problem> {
 impl<T: JsonSchema> Output for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
         operation.returns::<T>("200", "application/json", "OK");
+    }
+}
+
+impl<T: JsonSchema> Output for Unmasked<T> {
+    fn describe(operation: &mut Operation<'_>) {
+        <Json<T> as Output>::describe(operation);
     }
 }
 

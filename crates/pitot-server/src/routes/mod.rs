@@ -1,5 +1,6 @@
 //! The handlers, by subject, and the lookups that they share.
 
+mod attempt;
 mod backfills;
 mod clearing;
 mod dags;

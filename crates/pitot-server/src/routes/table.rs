@@ -7,8 +7,8 @@ use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 
 use super::{
-    backfills, clearing, dags, datasets, events, lineage, pools, runs, secrets, sessions, status, stream, tasks,
-    tokens, waits, why,
+    attempt, backfills, clearing, dags, datasets, events, lineage, pools, runs, secrets, sessions, status, stream,
+    tasks, tokens, waits, why,
 };
 use crate::openapi::{BASE, Routes};
 use crate::problem::Problem;
@@ -45,7 +45,7 @@ async fn wrong_method(method: Method, uri: Uri) -> Problem {
 
 fn api() -> Routes {
     let mut routes = Routes::default();
-    for add_routes in [of_events, of_dags, of_runs, of_status, of_settings, of_access] {
+    for add_routes in [of_events, of_dags, of_runs, of_status, of_settings, of_access, of_attempts] {
         add_routes(&mut routes);
     }
     routes
@@ -133,4 +133,12 @@ fn of_access(routes: &mut Routes) {
     routes.add(Method::POST, "/session", sessions::sign_in, "Exchange a code for a session");
     routes.add(Method::GET, "/session", sessions::show, "Show whose token this is");
     routes.add(Method::DELETE, "/session", sessions::sign_out, "End a browser's session");
+}
+
+fn of_attempts(routes: &mut Routes) {
+    routes.add(Method::POST, "/attempt/start", attempt::start, "Claim an attempt, and get its context");
+    routes.add(Method::GET, "/attempt", attempt::check, "Check that an attempt still runs");
+    routes.add(Method::POST, "/attempt/requests", attempt::ask, "Ask for a secret, an XCom or a run");
+    routes.add(Method::POST, "/attempt/log", attempt::log, "Add to an attempt's log");
+    routes.add(Method::POST, "/attempt/outcome", attempt::finish, "Report how an attempt has ended");
 }

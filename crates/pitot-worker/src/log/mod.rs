@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 pub use writer::Writer;
 
-pub const CHUNK_BYTES: usize = 64 * 1024;
+pub const CHUNK_BYTES: usize = pitot_client::api::ATTEMPT_LOG_CHUNK_BYTES;
 pub const LOG_BYTES: usize = 32 * 1024 * 1024;
 /// What is kept of the end of a log that is past the limit.
 const TAIL_BYTES: usize = 64 * 1024;
@@ -130,8 +130,13 @@ impl Chunker {
         self.unsent += &self.tail;
     }
 
+    /// A full chunk ends with a whole line if it can, because the server masks each chunk of a pod's log by itself.
     fn take_chunk(&mut self) -> String {
-        let rest = self.unsent.split_off(self.unsent.floor_char_boundary(CHUNK_BYTES));
+        let mut end = self.unsent.floor_char_boundary(CHUNK_BYTES);
+        if end < self.unsent.len() {
+            end = self.unsent[..end].rfind('\n').map_or(end, |newline| newline + 1);
+        }
+        let rest = self.unsent.split_off(end);
         std::mem::replace(&mut self.unsent, rest)
     }
 }

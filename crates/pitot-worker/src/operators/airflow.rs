@@ -31,16 +31,15 @@ impl Observer for TaskObserver<'_> {
 }
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
-    let Job { session, attempt, context, log, stop, .. } = *job;
-    let worker = &session.worker;
-    let marker = marker(&session.host.incarnation, attempt);
+    let Job { site, attempt, context, log, stop, .. } = *job;
+    let marker = marker(&site.host().incarnation, attempt);
     let dag = &context.run.dag;
     check_readable(&dag.folder).map_err(Halt::Postponed)?;
     let cwd = job.work_folder(dag.airflow.as_ref().map_or(&dag.folder, |file| &file.root)).await?;
     let environment =
         json!({MARKER: marker, "PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": dag.folder.to_string_lossy()});
-    let task_api = worker.task_api.with_vault(job.vault.clone());
-    let task = PythonTask { airflow: &worker.airflow, task_api: &task_api, attempt, context };
+    let task_api = job.task_api();
+    let task = PythonTask { airflow: site.airflow(), task_api: &task_api, attempt, context };
     let observer = TaskObserver { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
     let mut running = Box::pin(task.run(environment, &observer));
     let outcome = stop.run_until_cancelled(&mut running).await;

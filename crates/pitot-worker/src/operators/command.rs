@@ -42,7 +42,7 @@ pub async fn exec(job: &Job<'_>, argv: &[Template], process: &Process) -> Result
 async fn run_script(job: &Job<'_>, launch: &Launch<'_>, template: &Template) -> Result<Exit> {
     let Script { source, data } = job.scope.shell(template, launch.process)?;
     let source = if launch.process.joins_streams { format!("exec 2>&1; {source}") } else { source };
-    let mut command = launch.command(job.session.host.bash.as_ref()?);
+    let mut command = launch.command(job.site.host().bash.as_ref()?);
     if source.len() + data.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= INLINE_BYTES {
         // The last argument is the name by which bash calls itself in its messages.
         command.args(["-c", "--", &source, "bash"]).envs(data);

@@ -37,7 +37,7 @@ impl<'a> Launch<'a> {
         let folder = &job.context.run.dag.folder;
         let cwd = process.cwd.as_ref().map(|cwd| job.scope.text(cwd)).transpose()?;
         let new_folder =
-            process.starts_in_a_new_folder.then(|| tempfile::tempdir_in(&job.session.host.scratch)).transpose()?;
+            process.starts_in_a_new_folder.then(|| tempfile::tempdir_in(&job.site.host().scratch)).transpose()?;
         let cwd = match (&new_folder, cwd) {
             (Some(new), _) => new.path().to_owned(),
             (None, None) => job.work_folder(folder).await?,
@@ -60,17 +60,17 @@ impl<'a> Launch<'a> {
     /// Looks for a program on the task's own `PATH`.
     pub fn find(&self, program: &str) -> Result<PathBuf> {
         let own = self.env.iter().find(|(name, _)| *name == "PATH").map(|(_, path)| OsStr::new(path));
-        let inherited = self.job.session.host.environment.get(OsStr::new("PATH")).map(|path| &**path);
+        let inherited = self.job.site.host().environment.get(OsStr::new("PATH")).map(|path| &**path);
         Ok(find_program(program.as_ref(), own.or(inherited), &self.cwd)?)
     }
 
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        let inherited = self.job.session.host.environment.iter().filter(|_| !self.process.inherits_nothing);
+        let inherited = self.job.site.host().environment.iter().filter(|_| !self.process.inherits_nothing);
         command.current_dir(&self.cwd).env_clear().envs(inherited).env("PWD", &self.cwd);
         if let Some(file) = self.job.context.run.dag.airflow.as_ref().filter(|_| !self.process.inherits_nothing) {
             let home = pitot_airflow::Home::of(&file.root);
-            command.envs(home.environment(&self.job.session.host.scratch, self.airflow_database.path()));
+            command.envs(home.environment(&self.job.site.host().scratch, self.airflow_database.path()));
         }
         command.envs(self.env.iter().map(|(name, value)| (name, value)));
         command.env("PITOT_OUTPUT", self.output.path()).env("PITOT_EXTRA", self.extra.path());
@@ -94,11 +94,11 @@ impl<'a> Launch<'a> {
     }
 
     pub async fn run(&self, command: Command) -> Result<Exit> {
-        let Job { session, attempt, log, stop, .. } = *self.job;
+        let Job { site, attempt, log, stop, .. } = *self.job;
         let program = PathBuf::from(command.as_std().get_program());
         let supervisor = Supervisor {
-            marker: marker(&session.host.incarnation, attempt),
-            groups: &session.host.groups,
+            marker: marker(&site.host().incarnation, attempt),
+            groups: &site.host().groups,
             log,
             stop,
             is_from_airflow: self.job.context.is_from_airflow(),

@@ -16,24 +16,23 @@ mod when;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use pitot_bus::Outage;
+use pitot_airflow::TaskApi;
 use pitot_connect::Clients;
 use pitot_model::definition::{Action, Operator};
 use pitot_model::limits::{OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::{Attempt, Outcome, TaskContext, mapped_items};
 use pitot_model::text::check_json;
 use pitot_model::{JsonMap, digest};
-use pitot_store::{Namespace, XCOM};
 use pitot_template::Scope;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Log;
-use crate::session::WorkerSession;
+use crate::site::Site;
 
 /// An attempt, with all that its operator needs.
 pub struct Job<'a> {
-    pub session: &'a WorkerSession,
+    pub site: Site<'a>,
     pub attempt: Attempt,
     pub context: &'a TaskContext,
     pub scope: Scope,
@@ -92,7 +91,13 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
 
 impl Job<'_> {
     fn clients(&self) -> &Clients {
-        &self.session.worker.clients
+        self.site.clients()
+    }
+
+    /// Returns the attempt's only way to the store and the scheduler.
+    fn task_api(&self) -> TaskApi {
+        let task_api = self.site.task_api().with_vault(self.vault.clone());
+        task_api.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index)
     }
 
     fn success(&self, output: Value, extra: JsonMap) -> Result<Outcome> {
@@ -106,13 +111,12 @@ impl Job<'_> {
 
     /// Returns the work folder that stands in for `folder`.
     async fn work_folder(&self, folder: &Path) -> Result<PathBuf> {
-        self.until_stopped(async { self.session.work_folders.prepare(folder).await.map_err(Halt::Postponed) }).await
+        self.until_stopped(async { self.site.work_folder(folder).await.map_err(Halt::Postponed) }).await
     }
 
     /// Moves the watched and awaited folders that a task has made to the DAG folder. Call it when a process has ended.
     async fn move_data_folders(&self) {
-        let others_run = self.session.running_attempts.running().len() > 1;
-        if let Err(error) = self.session.work_folders.move_data_folders(others_run).await {
+        if let Err(error) = self.site.move_data_folders().await {
             self.log.note(format!("A watched or awaited folder could not be moved to the DAG folder: {error}")).await;
         }
     }
@@ -137,15 +141,9 @@ impl Job<'_> {
     }
 
     /// Stores an XCom of the task instance, as a task in Python would.
-    async fn push_xcom(&self, key: &str, mut value: Value) -> Result<()> {
+    async fn push_xcom(&self, key: &str, value: Value) -> Result<()> {
         check_json(&format!("the XCom {key}"), &value, XCOM_BYTES)?;
-        self.vault.seal(&mut value);
-        let task = &self.context.task().id;
-        let namespace =
-            Namespace { run: self.attempt.run, task, map_index: self.context.instance.map_index, name: XCOM };
-        let push = || self.session.worker.store.set_task_state(self.attempt, namespace, key, &value);
-        let pushing = Outage::retry_transient("store an XCom", pitot_store::Error::is_permanent, push);
-        Ok(self.stop.run_until_cancelled(pushing).await.ok_or(Halt::Stopped)??)
+        self.until_stopped(async { self.task_api().push_xcom(key, value).await.map_err(Halt::from) }).await
     }
 
     async fn logged(&self, value: Value) -> Result<Value> {
@@ -157,7 +155,7 @@ impl Job<'_> {
     fn identity(&self) -> String {
         let run = &self.context.run.run;
         let cleared_at_try = self.context.instance.cleared_at_try;
-        let installation = self.session.worker.store.installation();
+        let installation = self.site.installation();
         digest([installation, &run.dag, &run.key.to_string(), &self.context.label(), &cleared_at_try.to_string()])
     }
 }

@@ -28,7 +28,7 @@ pub async fn run(job: &Job<'_>, call: &PythonCall) -> Result<Outcome> {
     let request = json!({"file": file.to_string_lossy(), "function": call.function, "args": args, "kwargs": kwargs});
     let request = ScratchFile::holding(job, "call", &request.to_string())?;
     let launch = Launch::prepare(job, &call.process).await?;
-    let mut command = launch.command(job.session.host.python.as_ref()?);
+    let mut command = launch.command(job.site.host().python.as_ref()?);
     // Python 3.13 imports from the working folder before the runner's first line. The runner takes this away again.
     if !command.as_std().get_envs().any(|(name, _)| name == "PYTHONSAFEPATH") {
         command.env("PYTHONSAFEPATH", "pitot");

@@ -15,7 +15,7 @@ pub struct ScratchFile(PathBuf);
 
 impl ScratchFile {
     pub fn named(job: &Job, extension: &str) -> Self {
-        Self(job.session.host.scratch.join(format!("{}.{extension}", attempt_name(job.attempt))))
+        Self(job.site.host().scratch.join(format!("{}.{extension}", attempt_name(job.attempt))))
     }
 
     pub fn holding(job: &Job, extension: &str, content: &str) -> Result<Self, String> {

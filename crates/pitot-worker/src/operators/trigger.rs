@@ -2,13 +2,11 @@
 //!
 //! As in Airflow, a `TriggerDagRunOperator` starts a new run on each try.
 
-use pitot_bus::Outage;
 use pitot_model::definition::TriggerDag;
 use pitot_model::record::Outcome;
-use pitot_model::scheduling::{Command, Refusal, Trigger};
+use pitot_model::scheduling::Trigger;
 use pitot_model::time::{self, Time};
 use pitot_model::{DagId, JsonMap, RunId};
-use pitot_store::RunSelector;
 use serde_json::{Value, json};
 
 use super::{Job, Result};
@@ -25,21 +23,11 @@ struct Target {
 }
 
 pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
-    let worker = &job.session.worker;
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
-    worker.airflow.unread_files.find(&dag).await;
+    job.site.airflow().unread_files.find(&dag).await;
     let is_from_airflow = job.context.is_from_airflow();
     let partition =
         job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none() && !is_from_airflow);
-    let definition =
-        Outage::retry_forever("read a DAG", || worker.store.dag(&dag)).await.map(|(_, definition)| definition);
-    if let Some(definition) = &definition {
-        definition
-            .rules
-            .check(pitot_model::definition::RunRequest::OperatorTriggered)
-            .map_err(|error| error.to_string())?;
-    }
-    let conf = job.vault.seal_conf(conf, definition.as_deref()).map_err(|fault| fault.message)?;
     let run = Trigger {
         run_id: Some(run_id.clone()),
         logical_date: Some(logical_date),
@@ -47,21 +35,9 @@ pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
         conf,
         ..Trigger::default()
     };
-    let command = Command::Trigger { dag: dag.clone(), run };
-    // The run id makes it safe to send the command again.
-    let send = || worker.bus.command(command.clone());
-    let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
-    match reply.map_err(|error| error.to_string())? {
-        Ok(_) => job.log.note(format!("Started run {run_id} of {dag}")).await,
-        Err(refusal @ (Refusal::RunExists { .. } | Refusal::Conflict(_))) => {
-            match worker.store.run(&dag, &RunSelector::Id(run_id.clone())).await? {
-                Some(run) => {
-                    job.log.note(format!("{dag} already has run {run_id}, whose state is {}", run.state)).await
-                }
-                None => return Err(refusal.into()),
-            }
-        }
-        Err(refusal) => return Err(refusal.into()),
+    match job.task_api().start_run(dag.clone(), run).await? {
+        None => job.log.note(format!("Started run {run_id} of {dag}")).await,
+        Some(state) => job.log.note(format!("{dag} already has run {run_id}, whose state is {state}")).await,
     }
     if is_from_airflow {
         job.push_xcom("trigger_run_id", json!(run_id)).await?;

@@ -1,0 +1,46 @@
+//! `pitot run-attempt`, which is the command of a pod.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use pitot_connect::SecretKey;
+use pitot_worker::{AttemptEnd, AttemptRunner, TASK_TOKEN, TASK_URL};
+use tokio_util::sync::CancellationToken;
+
+use crate::node::Signals;
+use crate::{resources, settings};
+
+/// The code with which shells report an end by SIGTERM.
+const STOPPED: u8 = 143;
+
+#[derive(Args)]
+pub struct RunAttempt {
+    /// The interpreter of Python tasks
+    #[arg(long, env = "PITOT_PYTHON", default_value = "python3")]
+    python: PathBuf,
+}
+
+impl RunAttempt {
+    pub async fn run(self) -> Result<ExitCode> {
+        let required = |name| settings::variable(name).with_context(|| format!("{name} is not set"));
+        let url = required(TASK_URL)?;
+        let token = required(TASK_TOKEN)?;
+        let vault = resources::vault(SecretKey::generate(), vec![token.clone()]);
+        let python = if self.python.components().count() > 1 { std::path::absolute(self.python)? } else { self.python };
+        let runner = AttemptRunner { url, token, vault, python, own_exe: std::env::current_exe()? };
+
+        let mut signals = Signals::catch()?;
+        let stop = CancellationToken::new();
+        let stop_on_signal = stop.clone();
+        tokio::spawn(async move {
+            signals.next().await;
+            stop_on_signal.cancel();
+        });
+        Ok(match Box::pin(runner.run(stop)).await? {
+            AttemptEnd::Settled => ExitCode::SUCCESS,
+            AttemptEnd::Stopped => ExitCode::from(STOPPED),
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! The routes of the task API. They need the token of an attempt, and answer 410 once that attempt no longer runs.
+
+use crate::api::{AttemptData, AttemptLog, AttemptStart, Done};
+use crate::{Client, Result};
+
+impl Client {
+    /// Claims the attempt for one process, and returns its context.
+    pub async fn start_attempt(&self, start: &AttemptStart) -> Result<AttemptData> {
+        self.post(&["attempt", "start"]).json(start).send().await
+    }
+
+    /// Succeeds if the attempt still runs.
+    pub async fn check_attempt(&self) -> Result<Done> {
+        self.get(&["attempt"]).send().await
+    }
+
+    /// Sends one request of the task, such as for a secret or an XCom, and returns the answer.
+    pub async fn ask_for_attempt(&self, request: &AttemptData) -> Result<AttemptData> {
+        self.post(&["attempt", "requests"]).json(request).send().await
+    }
+
+    /// Stores a chunk of the attempt's log.
+    pub async fn append_attempt_log(&self, chunk: &AttemptLog) -> Result<Done> {
+        self.post(&["attempt", "log"]).json(chunk).send().await
+    }
+
+    /// Reports how the attempt has ended, and returns once the scheduler has committed that.
+    pub async fn finish_attempt(&self, outcome: &AttemptData) -> Result<Done> {
+        self.post(&["attempt", "outcome"]).json(outcome).send().await
+    }
+}

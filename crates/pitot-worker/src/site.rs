@@ -1,0 +1,91 @@
+//! Where an attempt runs, and what its operator may use there beside the task API.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pitot_airflow::{Airflow, TaskApi};
+use pitot_connect::{Clients, Fault, Vault};
+use pitot_model::definition::Task;
+use pitot_model::record::TaskContext;
+
+use crate::host::Host;
+use crate::session::WorkerSession;
+use crate::single_attempt::SingleAttempt;
+
+/// The process that runs an attempt. It offers neither the store nor the bus, so that every operator runs in both.
+#[derive(Clone, Copy)]
+pub enum Site<'a> {
+    Worker(&'a WorkerSession),
+    Pod(&'a SingleAttempt),
+}
+
+impl<'a> Site<'a> {
+    pub fn host(self) -> &'a Host {
+        match self {
+            Self::Worker(session) => &session.host,
+            Self::Pod(pod) => &pod.host,
+        }
+    }
+
+    pub fn clients(self) -> &'a Clients {
+        match self {
+            Self::Worker(session) => &session.worker.clients,
+            Self::Pod(pod) => &pod.clients,
+        }
+    }
+
+    pub fn task_api(self) -> &'a TaskApi {
+        match self {
+            Self::Worker(session) => &session.worker.task_api,
+            Self::Pod(pod) => &pod.task_api,
+        }
+    }
+
+    pub fn airflow(self) -> &'a Airflow {
+        match self {
+            Self::Worker(session) => &session.worker.airflow,
+            Self::Pod(pod) => &pod.airflow,
+        }
+    }
+
+    /// Returns the id of the store that the attempt belongs to.
+    pub fn installation(self) -> &'a str {
+        match self {
+            Self::Worker(session) => session.worker.store.installation(),
+            Self::Pod(pod) => &pod.installation,
+        }
+    }
+
+    /// Returns the context with its secrets in the clear. For a pod, the server has opened it already.
+    pub fn open_context(self, context: &TaskContext, vault: &Arc<Vault>) -> Result<TaskContext, Fault> {
+        match self {
+            Self::Worker(_) => vault.open_context(context),
+            Self::Pod(_) => Ok(context.clone()),
+        }
+    }
+
+    /// Resolves when a shutdown of the worker must interrupt `task`. A pod outlives the shutdown of its executor.
+    pub async fn shut_down(self, task: &Task) {
+        let Self::Worker(session) = self else { return std::future::pending().await };
+        // A shutdown cancels `draining` at once, and `grace_over` when running tasks must stop.
+        // A sensor's check loses nothing by being cut short, so it gets no grace period.
+        let shutdown = if task.checks_on_a_worker() { &session.draining } else { &session.grace_over };
+        shutdown.cancelled().await
+    }
+
+    /// Returns the folder in which a task starts in place of `folder`. An error says what to wait for.
+    pub async fn work_folder(self, folder: &Path) -> Result<PathBuf, String> {
+        match self {
+            Self::Worker(session) => session.work_folders.prepare(folder).await,
+            // The pod's copy of the code ends with the pod, so the task may write to it.
+            Self::Pod(_) => Ok(folder.to_owned()),
+        }
+    }
+
+    /// Moves the watched and awaited folders that a task has made to the DAG folder. A pod has no such folders.
+    pub async fn move_data_folders(self) -> std::io::Result<()> {
+        let Self::Worker(session) = self else { return Ok(()) };
+        let others_run = session.running_attempts.running().len() > 1;
+        session.work_folders.move_data_folders(others_run).await
+    }
+}
