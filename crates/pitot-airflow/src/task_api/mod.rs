@@ -104,8 +104,8 @@ impl TaskApi {
             return self.forward(server, request).await;
         }
         Ok(match request {
-            TaskRequest::Variable { key } => self.read_secret(SecretKind::Variable, key)?,
-            TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id)?,
+            TaskRequest::Variable { key } => self.read_secret(SecretKind::Variable, key).await?,
+            TaskRequest::Connection { id } => self.read_secret(SecretKind::Connection, id).await?,
             TaskRequest::CheckBash(script) => script.refusal(),
             TaskRequest::VariableKeys {} => self.vault.variables().into_iter().map(|variable| variable.key).collect(),
             TaskRequest::SetVariable { key, value } => refusal_of(self.set_variable(&key, value).await),

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use pitot_connect::SecretKey;
+use pitot_connect::{SecretKey, Vault};
 use pitot_worker::{AttemptEnd, AttemptRunner, TASK_TOKEN, TASK_URL};
 use tokio_util::sync::CancellationToken;
 
 use crate::node::Signals;
-use crate::{resources, settings};
+use crate::settings;
 
 /// The code with which shells report an end by SIGTERM.
 const STOPPED: u8 = 143;
@@ -27,7 +27,9 @@ impl RunAttempt {
         let required = |name| settings::variable(name).with_context(|| format!("{name} is not set"));
         let url = required(TASK_URL)?;
         let token = required(TASK_TOKEN)?;
-        let vault = resources::vault(SecretKey::generate(), vec![token.clone()]);
+        let environment =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let vault = Vault::new(SecretKey::generate(), environment, vec![token.clone()]);
         let python = if self.python.components().count() > 1 { std::path::absolute(self.python)? } else { self.python };
         let runner = AttemptRunner { url, token, vault, python, own_exe: std::env::current_exe()? };
 

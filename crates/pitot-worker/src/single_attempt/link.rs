@@ -172,4 +172,13 @@ impl SecretSource for ServerSecrets {
     fn fetch<'a>(&'a self, kind: SecretKind, name: &'a str) -> BoxFuture<'a, Result<Option<String>, Fault>> {
         Box::pin(async move { self.0.secret(kind, name).await.map_err(Fault::permanent) })
     }
+
+    fn label(&self) -> &'static str {
+        "Pitot's server"
+    }
+
+    /// The link waits for as long as the server is away, and ends when the pod does.
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
 }
