@@ -19,7 +19,7 @@ mod on_airflow_2;
 mod providers;
 mod rules;
 mod running;
-mod support;
+pub mod support;
 mod timetables;
 mod translating;
 mod waiting;

@@ -1,0 +1,229 @@
+//! `pitot run-attempt` runs a task with nothing but a server's URL and the token of one attempt.
+
+use std::convert::identity;
+
+use pitot_integration_tests::{Signal, eventually};
+use serde_json::json;
+
+use super::own_executor::OwnExecutor;
+use super::support::*;
+use crate::airflow::support::{python, with_airflow, with_airflow_2};
+use crate::scheduling::secrets::{MARKER, assert_clean, assert_clean_at_rest};
+use crate::scheduling::support::{Shorthands, assert_failed, assert_succeeded};
+
+const GATED: &str = "
+dag: d
+tasks:
+  t: {bash: 'echo before; $ROOT/gate first; seq 30000; $ROOT/gate second; echo after'}
+";
+
+const PASSING_SECRETS: &str = r#"
+dag: d
+tasks:
+  make:
+    bash: |
+      echo "short: {{ conn.short.password }}"
+      echo "never named: $(cat $ROOT/unnamed)"
+      echo "{{ conn.dwh.password }} {{ dag_run.conf.given }} $(cat $ROOT/unnamed) $PGPASSWORD"
+  each:
+    after: make
+    expand: ["{{ outputs.make }}", null]
+    bash: 'echo "{{ item }}" >> $ROOT/items; echo used before: tiger'
+  query: {after: each, sql: {conn: own, query: "SELECT 6 * 7 AS answer"}}
+  start: {after: query, trigger_dag: {dag: other, run_id: started, conf: {passed: "{{ outputs.make }}"}}}
+  slow: {after: start, bash: '$ROOT/gate never', execution_timeout: 100ms}
+---
+dag: other
+tasks: {noop: {empty: true}}
+"#;
+
+#[tokio::test]
+async fn native_tasks_get_their_secrets_in_a_pod_and_nobody_else_does() {
+    let mut cluster = OwnExecutor::start(|home| {
+        home.dags(PASSING_SECRETS)
+            .conn("dwh", &format!("postgres://etl:{MARKER}1@db.invalid/dwh"))
+            .conn("short", "postgres://scott:tiger@db.invalid/dwh")
+            .conn("own", "sqlite://$ROOT/own.db")
+            .env("PITOT_VAR_GIVEN_PASSWORD", &format!("{MARKER}2"))
+            .env("PITOT_VAR_UNNAMED_PASSWORD", &format!("{MARKER}3"))
+            .file("unnamed", &format!("{MARKER}3"))
+            .file("own.db", "")
+    })
+    .await;
+    cluster.trigger("d", json!({"run_id": "r", "conf": {"given": format!("{MARKER}2")}})).await;
+
+    // One attempt counts the instances of `each`, and two run them.
+    let run = cluster.run_in_pods("d", 7, |image| image.env("PGPASSWORD", &format!("{MARKER}4"))).await;
+
+    assert_eq!(run["tasks"]["make"]["output"], "*** *** *** ***", "{run:#}");
+    let passed = format!("{MARKER}1 {MARKER}2 {MARKER}3 {MARKER}4");
+    assert_eq!(sorted(cluster.lines("items")), sorted([passed, "None".to_owned()]));
+    assert_eq!(cluster.logs("d", "r", "make").await, "short: ***\nnever named: ***\n*** *** *** ***\n");
+    assert_eq!(cluster.logs("d", "r", "each[0]").await, "used before: ***\n");
+    assert_eq!(run["tasks"]["query"]["output"], json!([{"answer": 42}]));
+    assert_eq!(cluster.run("other", "started").await["conf"], json!({"passed": "*** *** *** ***"}));
+    assert_failed(&run, "slow", &["timed out after 100ms"]);
+    assert_mentions(&cluster.logs("d", "r", "slow").await, &["[pitot] Failed: timed out"]);
+    assert_clean("the run", &run.to_string());
+    assert_clean_at_rest(&cluster.shape, &cluster.server).await;
+}
+
+#[tokio::test]
+async fn a_token_serves_one_process_of_one_attempt_and_nothing_else() {
+    let mut cluster = OwnExecutor::start(|home| home.dags(GATED)).await;
+    cluster.begin("d", "r").await;
+    let token = cluster.next_token().await;
+    let first = cluster.pod(&token, identity);
+    let tasks = cluster.gate("first").wait_for_arrivals(1).await;
+
+    let second = cluster.pod(&token, identity).wait().await.exit_code(1);
+    assert_mentions(&second.stderr, &["another process has already started this attempt"]);
+    let mistyped = cluster.pod(&token[..token.len() - 1], identity).wait().await.exit_code(1);
+    assert_mentions(&mistyped.stderr, &["needs the token of an attempt"]);
+
+    let as_pod = cluster.with_token(Some(&token));
+    as_pod.get("/api/v1/attempt").await.success();
+    assert_problem(&as_pod.get("/api/v1/dags").await, 401, "the token is wrong");
+    assert_problem(&as_pod.post("/api/v1/events", order("1")).await, 401, "the token is wrong");
+    assert_problem(&cluster.get("/api/v1/attempt").await, 401, "needs the token of an attempt");
+
+    let long_chunk = json!({"number": 100, "text": "x".repeat(70_000)});
+    assert_problem(&as_pod.post("/api/v1/attempt/log", long_chunk).await, 400, "up to 65536 bytes");
+    let unknown = json!({"value": {"everything": {}}, "secrets": []});
+    assert_problem(&as_pod.post("/api/v1/attempt/requests", unknown).await, 422, "unknown variant");
+    let old_image = json!({"process": "old", "version": "0.0"});
+    assert_problem(&as_pod.post("/api/v1/attempt/start", old_image).await, 400, "update the pod's image");
+
+    // The task runs again, as another attempt. The first pod finds out by itself that it is stale.
+    cluster.post(&format!("{}/clear", cluster.run_path("d", "r")), json!({})).await.success();
+    assert_problem(&as_pod.get("/api/v1/attempt").await, 410, "not running");
+    let next_token = cluster.next_token().await;
+    assert_problem(&as_pod.get("/api/v1/attempt").await, 410, "not running");
+    first.wait().await.success();
+    wait_for_deaths(&tasks).await;
+
+    // SIGTERM stops a task too. The pod sends its log, and leaves the outcome to its executor.
+    let mut next = cluster.pod(&next_token, identity);
+    let tasks = cluster.gate("first").wait_for_arrivals(2).await;
+    next.signal(Signal::TERM);
+    next.wait().await.exit_code(143);
+    wait_for_deaths(&tasks).await;
+    assert_eq!(cluster.logs("d", "r", "t").await.lines().next(), Some("before"));
+    assert_eq!(cluster.run("d", "r").await["tasks"]["t"]["state"], "running");
+}
+
+#[tokio::test]
+async fn a_pod_loses_nothing_while_the_server_is_away() {
+    let mut cluster = OwnExecutor::start(|home| home.dags(GATED)).await;
+    cluster.begin("d", "r").await;
+    let token = cluster.next_token().await;
+
+    cluster.server.kill9().await;
+    let pod = cluster.pod(&token, identity);
+    eventually("the pod to miss the server", async || pod.stderr().contains("cannot reach").then_some(())).await;
+    cluster.server.start().await;
+    cluster.gate("first").wait_for_arrivals(1).await;
+
+    // The task goes on to its end without a server.
+    cluster.server.kill9().await;
+    cluster.gate("first").open();
+    let tasks = cluster.gate("second").wait_for_arrivals(1).await;
+    cluster.gate("second").open();
+    wait_for_deaths(&tasks).await;
+    cluster.server.start().await;
+    pod.wait().await.success();
+
+    let run = cluster.run("d", "r").await;
+    assert_eq!(run["tasks"]["t"]["state"], "success");
+    assert_eq!(run["tasks"]["t"]["output"], "after");
+    let numbers = String::from_iter((1..=30_000).map(|number| format!("{number}\n")));
+    assert!(cluster.logs("d", "r", "t").await == format!("before\n{numbers}after\n"), "the log is not whole");
+}
+
+const TRIGGER: &str = "
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+class AtOnce(BaseTrigger):
+    def serialize(self):
+        return 'at_once.AtOnce', {}
+    async def run(self):
+        yield TriggerEvent('fired')
+";
+
+const AIRFLOW_3: &str = "
+from airflow.sdk import BaseHook
+from at_once import AtOnce
+
+class Deferring(BaseOperator):
+    def __init__(self, given, **named):
+        super().__init__(**named)
+        self.given = given
+    def execute(self, context):
+        self.defer(trigger=AtOnce(), method_name='go_on', kwargs={'kept': self.given})
+    def go_on(self, context, event, kept):
+        print('kept', kept)
+        table = context['ti'].xcom_pull(task_ids='make', key='table')
+        seen = context['triggering_asset_events'][Asset('orders')][0].extra['n']
+        note(event, kept, len(table), Variable.get('count'), seen)
+
+with DAG('d', schedule=[Asset('orders')]):
+    @task
+    def make(ti):
+        Variable.set('count', int(Variable.get('count', default=0)) + 1)
+        assert Variable.get('count') == '1'
+        ti.xcom_push('table', 'a,' * 600_000)
+        return [BaseHook.get_connection('dwh').password]
+    Deferring.partial(task_id='wait').expand(given=make())
+";
+
+#[tokio::test]
+async fn airflow_tasks_pass_xcoms_map_and_defer_in_pods() {
+    let mut cluster = OwnExecutor::start(|home| {
+        with_airflow(home)
+            .file("dags/main.py", &python(AIRFLOW_3))
+            .file("dags/at_once.py", TRIGGER)
+            .conn("dwh", &format!("postgres://etl:{MARKER}@db.invalid/dwh"))
+    })
+    .await;
+    let _triggerer = cluster.role("triggerer").start().await;
+    wait_for_item(&cluster, "dags", |dag| dag["dag"] == "d").await;
+    cluster.publish(json!({"dataset": "orders", "extra": {"n": 7}})).await;
+
+    // The attempts are: `make`, the count of the instances, the deferral, and the resumption.
+    for _ in 0..4 {
+        let token = cluster.next_token().await;
+        cluster.pod(&token, with_airflow).wait().await.success();
+    }
+
+    let runs = cluster.wait_for_runs("d", 1, "success").await;
+    assert_eq!(cluster.lines("out"), [format!("fired {MARKER} 1200000 1 7")]);
+    assert_mentions(&cluster.logs("d", text(&runs[0]["run_id"]), "wait[0]").await, &["kept ***"]);
+    assert_clean_at_rest(&cluster.shape, &cluster.server).await;
+}
+
+const AIRFLOW_2: &str = "
+from airflow import DAG
+from airflow.decorators import task
+from airflow.models import Variable
+
+with DAG('d', schedule=None):
+    @task
+    def pass_on(ti=None, dag_run=None):
+        ti.xcom_push('region', Variable.get('region'))
+        return [ti.xcom_pull(task_ids='pass_on', key='region'), dag_run.get_task_instance('pass_on').state]
+    pass_on()
+";
+
+#[tokio::test]
+async fn an_airflow_2_task_queries_its_tables_from_a_pod() {
+    let mut cluster = OwnExecutor::start(|home| {
+        with_airflow_2(home).file("dags/main.py", AIRFLOW_2).env("PITOT_VAR_REGION", "north")
+    })
+    .await;
+    wait_for_item(&cluster, "dags", |dag| dag["dag"] == "d").await;
+    cluster.begin("d", "r").await;
+
+    let run = cluster.run_in_pods("d", 1, with_airflow_2).await;
+
+    assert_succeeded(&run);
+    assert_eq!(run["tasks"]["pass_on"]["output"], json!(["north", "running"]));
+}
