@@ -79,8 +79,9 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
     });
     let listings = Vec::from_iter(listings);
     let mut views = Vec::new();
+    let projects = server.store.projects().await?;
     for (record, dag) in &dags {
-        views.push(server.dag_view(record, dag, 1).await?);
+        views.push(server.dag_view(record, dag, &projects, 1).await?);
     }
     let datasets = server.datasets_view(listings).await;
     let left_out = nodes.len() - shown.len();

@@ -23,8 +23,8 @@ use crate::objects::home::Home;
 use crate::objects::python_glob::Glob;
 use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{folder_of, is_staged_file};
+use crate::permanent;
 use crate::poller::{Observation, Round, Source, Style};
-use crate::{Services, permanent};
 
 /// With at least this many waits in one folder, its names are listed once instead of being asked for one by one.
 const WAITS_PER_LISTING: usize = 32;
@@ -33,7 +33,7 @@ const NAMES_PER_WAIT: usize = 8;
 /// How many waits one blocking call checks.
 const CHUNK: usize = 16_384;
 
-pub struct Files(pub Arc<Services>);
+pub struct Files;
 
 pub struct Target {
     /// The DAG is held for its folder, so that all its waits share one copy of the path.

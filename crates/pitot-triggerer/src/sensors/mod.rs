@@ -58,7 +58,7 @@ impl Sensors {
         let sensors = Self {
             services: services.clone(),
             s3: registry.start(s3::S3::new(services.clone())),
-            file: registry.start(file::Files(services.clone())),
+            file: registry.start(file::Files),
             hdfs: registry.start(hdfs::Hdfs(services.clone())),
             sql: registry.start(sql::Sql(services.clone())),
             http: registry.start(http::Http(services.clone())),

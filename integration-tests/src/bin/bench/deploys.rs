@@ -75,7 +75,7 @@ pub async fn run(files: usize) {
 async fn until_revision(pitot: &Pitot, number: usize, revision: usize) {
     eventually_within(WAIT_LIMIT, "the new definition", async || {
         let dag = pitot.try_get(&pitot.dag_path(&format!("dag_{number}"))).await?;
-        if dag["tags"][0] == revision.to_string() { Ok(()) } else { Err(dag.to_string()) }
+        if dag["tags"] == serde_json::json!([revision.to_string()]) { Ok(()) } else { Err(dag.to_string()) }
     })
     .await
 }
