@@ -5,6 +5,7 @@
 
 mod airflow;
 pub mod faults;
+mod git;
 mod hashicorp_vault;
 mod http;
 mod link;
@@ -22,6 +23,7 @@ mod system;
 mod wait;
 
 pub use airflow::{Airflow, TunedAirflow};
+pub use git::GitRemote;
 pub use hashicorp_vault::HashicorpVault;
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};
 pub use link::Link;

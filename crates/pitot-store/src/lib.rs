@@ -7,6 +7,7 @@
 #![warn(missing_docs)]
 
 mod assets;
+mod attempts;
 mod bounded;
 mod catalog;
 mod claimed;
@@ -26,6 +27,8 @@ mod migrate;
 mod needs_met;
 mod open;
 mod page_url;
+mod projects;
+mod relative_paths;
 mod retention;
 mod runs;
 mod scheduling;
@@ -43,6 +46,7 @@ use std::sync::Arc;
 
 use rusqlite::ErrorCode;
 
+pub use attempts::RunningAttempt;
 pub use bounded::{BYTES_PER_READ, Bounded, read_bounded};
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};
@@ -149,6 +153,8 @@ pub struct Store {
     pruning: Arc<retention::Pruning>,
     shared_events: Arc<claimed::SharedEvents>,
     installation: Arc<str>,
+    /// Tells where the files of a run lie, for the contexts that this handle reads.
+    dag_folders: Option<Arc<dyn pitot_model::record::DagFolders>>,
 }
 
 impl Store {

@@ -10,8 +10,10 @@ mod one_task;
 mod open;
 mod pools;
 mod progress;
+mod projects;
 mod role;
 mod run;
+mod run_attempt;
 mod runs;
 mod search;
 mod secrets;
@@ -65,6 +67,8 @@ pub enum Command {
     Why(status::Why),
     /// Print what a run's tasks printed
     Logs(tasks::Logs),
+    /// List the projects, with the commit in force in each
+    Projects(projects::Projects),
     /// List, trigger, pause and cancel DAGs
     Dags(dags::Dags),
     /// List, trigger, cancel, clear and mark runs
@@ -101,6 +105,9 @@ pub enum Command {
     /// Kill the task processes of a worker that has died
     #[command(hide = true)]
     Reap { worker: String },
+    /// Run the one attempt that PITOT_TASK_TOKEN names, through the server at PITOT_TASK_URL
+    #[command(hide = true)]
+    RunAttempt(run_attempt::RunAttempt),
 }
 
 impl Command {
@@ -132,6 +139,7 @@ impl Command {
         let done = match self {
             Self::Check(check) => return check.run(context).await,
             Self::Run(run) => return run.run(context).await,
+            Self::RunAttempt(attempt) => return attempt.run().await,
             Self::Backfill(backfill) => return backfill.run(&context).await,
             Self::Tasks(tasks) => return tasks.run(context).await,
             Self::Up(flags) => up::run(context.with(flags)).await,
@@ -158,6 +166,7 @@ impl Command {
             Self::Events(events) => events.run(&context).await,
             Self::Why(why) => why.run(&context).await,
             Self::Logs(logs) => logs.run(&context).await,
+            Self::Projects(projects) => projects.run(&context).await,
             Self::Dags(dags) => dags.run(&context).await,
             Self::Runs(runs) => runs.run(&context).await,
             Self::Waits(waits) => waits.run(&context).await,

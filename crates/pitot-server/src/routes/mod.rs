@@ -1,5 +1,6 @@
 //! The handlers, by subject, and the lookups that they share.
 
+mod attempt;
 mod backfills;
 mod clearing;
 mod dags;
@@ -38,6 +39,9 @@ impl Server {
     async fn dag(&self, id: &str) -> Result<(DagRecord, Arc<Dag>), Problem> {
         if let Some(found) = self.store.dag(id).await? {
             return Ok(found);
+        }
+        if let Some(loading) = Refusal::no_dag_yet(id, &self.store.projects().await?) {
+            return Err(loading.into());
         }
         let mut not_found = Problem::from(Refusal::no_dag(id, self.store.dag_ids().await?.iter().map(String::as_str)));
         if self.store.problems().await?.iter().any(|problem| problem.is_error_of_loading()) {

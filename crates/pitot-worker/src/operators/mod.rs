@@ -16,24 +16,24 @@ mod when;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use pitot_bus::Outage;
+use pitot_airflow::TaskApi;
 use pitot_connect::Clients;
 use pitot_model::definition::{Action, Operator};
 use pitot_model::limits::{OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::{Attempt, Outcome, TaskContext, mapped_items};
 use pitot_model::text::check_json;
 use pitot_model::{JsonMap, digest};
-use pitot_store::{Namespace, XCOM};
+use pitot_projects::Checkout;
 use pitot_template::Scope;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Log;
-use crate::session::WorkerSession;
+use crate::site::Site;
 
 /// An attempt, with all that its operator needs.
 pub struct Job<'a> {
-    pub session: &'a WorkerSession,
+    pub site: Site<'a>,
     pub attempt: Attempt,
     pub context: &'a TaskContext,
     pub scope: Scope,
@@ -41,6 +41,8 @@ pub struct Job<'a> {
     pub vault: &'a std::sync::Arc<pitot_connect::Vault>,
     pub log: &'a Log,
     pub stop: &'a CancellationToken,
+    /// This is filled when an operator first needs the project's files.
+    pub checkout: tokio::sync::OnceCell<std::sync::Arc<Checkout>>,
 }
 
 /// Why an operator did not reach its end.
@@ -92,7 +94,13 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
 
 impl Job<'_> {
     fn clients(&self) -> &Clients {
-        &self.session.worker.clients
+        self.site.clients()
+    }
+
+    /// Returns the attempt's only way to the store and the scheduler.
+    fn task_api(&self) -> TaskApi {
+        let task_api = self.site.task_api().with_vault(self.vault.clone());
+        task_api.for_attempt(self.attempt, self.context.task().id.clone(), self.context.instance.map_index)
     }
 
     fn success(&self, output: Value, extra: JsonMap) -> Result<Outcome> {
@@ -104,15 +112,23 @@ impl Job<'_> {
         self.stop.run_until_cancelled(Box::pin(work)).await.unwrap_or(Err(Halt::Stopped))
     }
 
-    /// Returns the work folder that stands in for `folder`.
+    /// Returns the files of the run's project and commit. They stay on disk while the attempt runs.
+    async fn checkout(&self) -> Result<&Checkout> {
+        let fetch = || self.site.checkout(&self.context.run);
+        let fetching =
+            async { self.checkout.get_or_try_init(fetch).await.map_err(|error| Halt::Postponed(error.to_string())) };
+        Ok(self.until_stopped(fetching).await?)
+    }
+
+    /// Returns the work folder that stands in for `folder`, which lies in the run's checkout.
     async fn work_folder(&self, folder: &Path) -> Result<PathBuf> {
-        self.until_stopped(async { self.session.work_folders.prepare(folder).await.map_err(Halt::Postponed) }).await
+        let checkout = self.checkout().await?;
+        self.until_stopped(async { self.site.work_folder(checkout, folder).await.map_err(Halt::Postponed) }).await
     }
 
     /// Moves the watched and awaited folders that a task has made to the DAG folder. Call it when a process has ended.
     async fn move_data_folders(&self) {
-        let others_run = self.session.running_attempts.running().len() > 1;
-        if let Err(error) = self.session.work_folders.move_data_folders(others_run).await {
+        if let Err(error) = self.site.move_data_folders().await {
             self.log.note(format!("A watched or awaited folder could not be moved to the DAG folder: {error}")).await;
         }
     }
@@ -137,15 +153,9 @@ impl Job<'_> {
     }
 
     /// Stores an XCom of the task instance, as a task in Python would.
-    async fn push_xcom(&self, key: &str, mut value: Value) -> Result<()> {
+    async fn push_xcom(&self, key: &str, value: Value) -> Result<()> {
         check_json(&format!("the XCom {key}"), &value, XCOM_BYTES)?;
-        self.vault.seal(&mut value);
-        let task = &self.context.task().id;
-        let namespace =
-            Namespace { run: self.attempt.run, task, map_index: self.context.instance.map_index, name: XCOM };
-        let push = || self.session.worker.store.set_task_state(self.attempt, namespace, key, &value);
-        let pushing = Outage::retry_transient("store an XCom", pitot_store::Error::is_permanent, push);
-        Ok(self.stop.run_until_cancelled(pushing).await.ok_or(Halt::Stopped)??)
+        self.until_stopped(async { self.task_api().push_xcom(key, value).await.map_err(Halt::from) }).await
     }
 
     async fn logged(&self, value: Value) -> Result<Value> {
@@ -157,7 +167,7 @@ impl Job<'_> {
     fn identity(&self) -> String {
         let run = &self.context.run.run;
         let cleared_at_try = self.context.instance.cleared_at_try;
-        let installation = self.session.worker.store.installation();
+        let installation = self.site.installation();
         digest([installation, &run.dag, &run.key.to_string(), &self.context.label(), &cleared_at_try.to_string()])
     }
 }

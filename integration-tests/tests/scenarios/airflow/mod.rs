@@ -21,6 +21,7 @@ mod rules;
 mod running;
 mod secret_sources;
 mod support;
+pub mod support;
 mod timetables;
 mod translating;
 mod waiting;
