@@ -20,7 +20,6 @@ mod providers;
 mod rules;
 mod running;
 mod secret_sources;
-mod support;
 pub mod support;
 mod timetables;
 mod translating;
