@@ -61,6 +61,9 @@ class Comparison:
             for name in reference
             if seen.get(name, reference[name]) != reference[name]
         ]
+        has_pushed = any(kind != "retry" for kind, _ in reference["callbacks"])
+        if has_pushed and json.loads(reference["XComs"][0])["called_back"] is None:
+            found.append("the XCom of the reference's callback was not read, so no XComs have been compared")
         if self.sides[0].expected not in (None, self.state):
             found.append(f"the case is meant to end as {self.sides[0].expected} in Airflow, and not as {self.state}")
         if [self.is_native(side) for side in self.sides[:2]] != [False, not self.sides[1].must_stay_in_python]:

@@ -63,5 +63,5 @@ async fn a_callback_ends_before_the_tasks_that_could_see_it() {
     assert_eq!([&kinds["unseen"], &kinds["alone"]], ["bash", "bash"]);
     assert_eq!(kinds["breaks"], "its on_failure_callback must end before the task after_breaks starts");
     assert_eq!(kinds["emits"], "its on_success_callback must end before its outlets start other DAGs");
-    pitot.wait_until_says("tasks show ordered r alone", "from a callback: success").await;
+    pitot.wait_until_says("tasks show ordered r alone --json", "from a callback: success").await;
 }
