@@ -19,7 +19,7 @@ dags = "finance"
 async fn datasets_and_waits_cross_projects_and_variables_do_not() {
     let sales = "dag: sell\ntasks: {a: {bash: 'echo $TEAM $PORT $LIB {{ dag.folder }}', outlets: [orders]}}\n";
     let finance = "dag: book\ntriggered_by: orders\n\
-                   tasks:\n  sold: {wait_task: {dag: sell, run: latest}}\n  a: {after: sold, bash: 'echo ${TEAM-none}'}\n";
+                   tasks:\n  sold: {wait_task: {dag: sell, match: latest}}\n  a: {after: sold, bash: 'echo ${TEAM-none}'}\n";
     let builder = Pitot::builder().file("pitot.toml", SETTINGS).file("sales/daily/sell.yaml", sales);
     let pitot = builder.file("finance/book.yaml", finance).start().await;
     assert_eq!(problems(&pitot).await, [] as [Value; 0]);
