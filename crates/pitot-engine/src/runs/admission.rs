@@ -144,4 +144,14 @@ impl Engine {
         self.catalog.dag_mut(&dag).schedule = ScheduleState::Idle;
         self.dags_to_review.insert(dag);
     }
+
+    /// Moves a DAG's schedule on, whether Pitot works it out or a timetable in Python does.
+    fn advance_schedule(&mut self, id: &DagId) {
+        let dag = self.catalog[id].plan().dag.clone();
+        let Some(timetable) = dag.timetable.as_ref().filter(|timetable| !timetable.is_switched_off()) else { return };
+        match timetable.python() {
+            Some(schedule) => self.follow_timetable(id, schedule),
+            None => self.catalog.dag_mut(id).advance_own_schedule(self.now, &mut self.timers, &mut self.batch),
+        }
+    }
 }

@@ -4,7 +4,6 @@ mod active_runs;
 mod admission;
 pub(crate) mod backfill;
 mod dag_runs;
-mod failures;
 mod lanes;
 mod lifecycle;
 mod new_run;

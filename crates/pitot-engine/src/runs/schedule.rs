@@ -1,12 +1,11 @@
 //! Decides when a DAG's schedule makes a run. Runs are made one at a time, and only when they could start, so that
 //! catching up is lazy.
 
+use pitot_model::limits;
 use pitot_model::record::RunKind;
 use pitot_model::scheduling::Question;
 use pitot_model::time::{Time, isoformat};
-use pitot_model::{DagId, limits};
 
-use crate::Engine;
 use crate::batch::OpenBatch;
 use crate::catalog::DagEntry;
 use crate::timers::{Timer, Timers};
@@ -22,21 +21,9 @@ pub(crate) enum ScheduleState {
     CheckingTick,
 }
 
-impl Engine {
-    /// Moves a DAG's schedule on, whether Pitot works it out or a timetable in Python does.
-    pub(super) fn advance_schedule(&mut self, id: &DagId) {
-        let dag = self.catalog[id].plan().dag.clone();
-        let Some(timetable) = dag.timetable.as_ref().filter(|timetable| !timetable.is_switched_off()) else { return };
-        match timetable.python() {
-            Some(schedule) => self.follow_timetable(id, schedule),
-            None => self.catalog.dag_mut(id).advance_own_schedule(self.now, &mut self.timers, &mut self.batch),
-        }
-    }
-}
-
 impl DagEntry {
     /// Sets the timer for the next tick. If a tick is due and has room, asks the store whether it has a run already.
-    fn advance_own_schedule(&mut self, now: Time, timers: &mut Timers, batch: &mut OpenBatch) {
+    pub(super) fn advance_own_schedule(&mut self, now: Time, timers: &mut Timers, batch: &mut OpenBatch) {
         if self.schedule == ScheduleState::CheckingTick {
             return;
         }
