@@ -5,7 +5,8 @@ use std::sync::Arc;
 use pitot_connect::Vault;
 use pitot_dags::{File, PythonFile};
 use pitot_model::definition::{
-    Action, AirflowFile, AirflowOperator, Alerts, Dag, Operator, Problem, Severity, Task, WaitPolicy,
+    Action, AirflowFile, AirflowOperator, Alerts, Dag, Operator, PodSettings, Problem, Severity, Task, WaitPolicy,
+    check_pod, check_pod_overrides,
 };
 use pitot_model::limits;
 use pitot_model::text::{JsonTemplate, check_name};
@@ -150,6 +151,13 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
         tasks: described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?,
         ..Dag::default()
     };
+    for task in &dag.tasks {
+        if let Some(refusal) = task.pod.as_ref().and_then(|pod| pod.refusal.as_ref()) {
+            described
+                .unsupported
+                .push(format!("task {}: the Kubernetes executor refuses it, since {refusal}", task.id));
+        }
+    }
     for name in dag.inputs().iter().chain(dag.outlet_datasets()) {
         if let Err(cause) = check_name("an asset's name", name, limits::EVENT_FIELD_BYTES) {
             return Err(BadDag::AssetName(cause.to_string()));
@@ -159,7 +167,7 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
 }
 
 fn task(described: TaskDescription, vault: &Vault) -> Result<Task, Mismatch> {
-    let common = common_task(strict::parse(&described.task)?);
+    let common = common_task(strict::parse(&described.task)?, vault);
     let why = match described.runs {
         Runs::InPython { why } => why,
         Runs::Natively(native) => match native_task(&common, *native, vault) {
@@ -178,7 +186,7 @@ fn task(described: TaskDescription, vault: &Vault) -> Result<Task, Mismatch> {
 }
 
 /// Returns the task without its action.
-fn common_task(fields: TaskFields) -> Task {
+fn common_task(fields: TaskFields, vault: &Vault) -> Task {
     Task {
         id: fields.id,
         group: fields.group,
@@ -208,8 +216,26 @@ fn common_task(fields: TaskFields) -> Task {
             ..Alerts::default()
         },
         execution_timeout: fields.execution_timeout,
+        pod: fields.pod.map(|pod| Arc::new(checked_pod(pod, vault))),
         ..Task::default()
     }
+}
+
+/// Returns the settings as they are, or else only the reason why no pod can be made from them.
+fn checked_pod(pod: PodSettings, vault: &Vault) -> PodSettings {
+    let refusal = if let Some(refusal) = &pod.refusal {
+        vault.mask(refusal).into_owned()
+    } else if let Some(Err(cause)) = pod.template.as_ref().map(check_pod) {
+        format!("its pod_template_file is not valid: {cause}")
+    } else if let Some(Err(cause)) = pod.overrides.as_ref().map(check_pod_overrides) {
+        format!("its executor_config is not valid: {cause}")
+    } else if vault.finds_a_long_secret(&json!(pod).to_string()) {
+        // The settings are stored, and anyone who may list pods can read them.
+        "its executor_config holds a secret; name a Kubernetes Secret there instead".to_owned()
+    } else {
+        return pod;
+    };
+    PodSettings { refusal: Some(refusal), ..PodSettings::default() }
 }
 
 fn native_task(common: &Task, native: NativeFields, vault: &Vault) -> Result<Task, NotNative> {

@@ -128,6 +128,7 @@ pub(crate) struct TaskFields {
     pub rules: pitot_model::definition::TaskRules,
     /// The limit in Python, which has a margin. A native task has its own.
     pub execution_timeout: Option<Duration>,
+    pub pod: Option<pitot_model::definition::PodSettings>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -43,3 +43,4 @@ pub use input::Input;
 pub use pitot_model::definition::{Problem, Severity};
 pub use python::{PythonFile, PythonFiles};
 pub use schema::json_schema;
+pub use task::pod::parse_pod;

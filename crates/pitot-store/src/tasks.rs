@@ -1,8 +1,8 @@
 //! Reads and writes task instances. The column `slot` holds the instance index.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use pitot_model::record::{Attempt, InstanceIndex, Run, RunKey, TaskInstance};
+use pitot_model::record::{Attempt, InstanceIndex, MovedAttempt, Run, RunKey, TaskInstance};
 use pitot_model::scheduling::{Changes, StoredRun, TaskRow};
 
 use crate::sql::{Param, Row, Session, listed, params};
@@ -76,6 +76,27 @@ impl Store {
                 _ => return Ok(false),
             }
         }
+    }
+
+    /// Returns the attempts that are running on `worker`. Each has the name by which the worker knows it, and its
+    /// current name. The two differ if its run has moved to another version since it started.
+    pub async fn attempts_running_on(&self, worker: &str) -> Result<Vec<MovedAttempt>> {
+        let mut session = self.database.read().await?;
+        let sql = "SELECT run, slot, serial FROM tasks WHERE state = 'running' AND worker = ?";
+        let mut attempts = Vec::new();
+        for mut row in session.rows(sql, params![worker]).await? {
+            let current = Attempt { run: row.get()?, instance_index: row.get()?, serial: row.get()? };
+            attempts.push(MovedAttempt { on_worker: current, current });
+        }
+        let keys = Vec::from_iter(BTreeSet::from_iter(attempts.iter().map(|attempt| attempt.current.run)));
+        for run in runs::by_keys(&mut session, &keys).await? {
+            for moved in &run.detail.moved_attempts {
+                if let Some(attempt) = attempts.iter_mut().find(|attempt| attempt.current == moved.current) {
+                    *attempt = *moved;
+                }
+            }
+        }
+        Ok(attempts)
     }
 }
 

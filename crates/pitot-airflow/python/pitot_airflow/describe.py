@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from . import Json, airflow_version, assets, find, rules, schedule, sensors, translate
+from . import Json, airflow_version, assets, find, pods, rules, schedule, sensors, translate
 from .adapter import adapter
 from .values import duration, is_json
 
@@ -143,6 +143,7 @@ def describe_task(task: Any, dag_params: Json) -> Json:
             "on_sla_miss": CALLBACK if sla and adapter().has_sla_callback(task.dag) else [],
         },
         "execution_timeout": duration(task.execution_timeout and task.execution_timeout + TIMEOUT_MARGIN),
+        "pod": pods.settings(task),
     }
     described: Json = {"task": definition, "class": task.operator_name, "instances": None}
     if lists := expansion(task):
@@ -185,7 +186,7 @@ def weight_rule(task: Any) -> str | None:
 def unsupported(task: Any) -> Iterator[str]:
     if weight_rule(task) is None:
         yield "a custom weight_rule is not supported: its priority_weight alone counts"
-    if task.executor or task.executor_config:
-        yield "executor and executor_config are not supported: it runs on a worker of its queue"
+    if task.executor:
+        yield "executor is not supported: it runs on a worker of its queue"
     if any("HITL" in kind.__name__ for kind in type(task).__mro__):
         yield "waiting for a person is not supported: it fails"

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from . import Json, airflow_version, describe, safe_mode
+from . import Json, airflow_version, describe, pods, safe_mode
 from .adapter import adapter
 from .inputs import Inputs, modules_since
 from .link import Link
@@ -94,6 +94,7 @@ def describe_file(file: Json, pitot: Link) -> Json:
     for dag in sorted(found, key=lambda dag: dag.dag_id):
         try:
             dags.append(describe.dag(dag))
+            inputs.paths |= pods.template_files(dag)
         except Unsupported as what:
             errors.append(f"DAG {dag.dag_id} is not loaded, since {what} is not supported")
     return {"dags": dags, "errors": errors, "inputs": sorted(inputs.paths), "reaches_out": inputs.reaches_out}

@@ -5,6 +5,7 @@ pub mod http;
 pub mod objects;
 mod operator;
 mod other_dag;
+pub mod pod;
 mod process;
 mod sender;
 mod sensor;
@@ -241,6 +242,10 @@ fn drop_unused_settings(task: &mut Task, fields: &Fields) {
         for key in ["env", "cwd", "skip_on_exit_code"] {
             refuse(key, "start a process", "remove it");
         }
+    }
+    if !task.needs_a_pod() {
+        task.pod = None;
+        refuse("pod", "start a process or call a service", "remove it");
     }
     if matches!(task.action, Action::Wait(_)) {
         task.execution_timeout = None;

@@ -1,9 +1,12 @@
 //! The keys that a task may inherit from `default_args`.
 
+use std::sync::Arc;
+
 use pitot_model::definition::{Process, Task, TriggerRule, WeightRule};
 use serde_json::{Value, json};
 use strum::{EnumString, VariantNames};
 
+use super::pod::{POD, PodKeys};
 use super::{ALERTS, alert_senders, process};
 use crate::read::{Field, Fields, parse_flag};
 use crate::schema::{Definitions, KeyEnum, Keys, Shape, Type};
@@ -39,6 +42,7 @@ pub enum Setting {
     Env,
     Cwd,
     SkipOnExitCode,
+    Pod,
     OnFailure,
     OnRetry,
     OnSuccess,
@@ -77,6 +81,7 @@ impl KeyEnum for Setting {
             Self::Env => (Type::Pairs, "Environment variables of its process, as templates."),
             Self::Cwd => (Type::Text, "Where its process starts. Default: this file's folder."),
             Self::SkipOnExitCode => (EXIT_CODES, "Exit codes that skip the task; `[]` for none. Default: 99."),
+            Self::Pod => (Type::Mapping(&POD), "The image, resources and template of its pod on Kubernetes."),
             Self::OnFailure => (ALERTS, "Sent when the task fails for good."),
             Self::OnRetry => (ALERTS, "Sent when a try fails and another will follow."),
             Self::OnSuccess => (ALERTS, "Sent when the task succeeds."),
@@ -95,6 +100,7 @@ fn backoff_schema(definitions: &mut Definitions) -> Value {
 pub struct Settings {
     task: Task,
     process: Process,
+    pod: PodKeys,
     /// The total size of the `default_args` that these settings came from.
     weight: usize,
 }
@@ -133,7 +139,7 @@ impl Settings {
     }
 
     fn set(&mut self, setting: Setting, value: Option<Field>) {
-        let Self { task, process, .. } = self;
+        let Self { task, process, pod, .. } = self;
         let defaults = Task::default();
         let retry = &mut task.retry;
         let wait_policy = &mut task.wait_policy;
@@ -174,6 +180,13 @@ impl Settings {
             Setting::SkipOnExitCode => {
                 let codes = value.and_then(|codes| codes.each(|code| code.integer(1..=255)));
                 process.skip_on_exit_code = codes.unwrap_or_else(|| Process::default().skip_on_exit_code);
+            }
+            Setting::Pod => {
+                match value {
+                    Some(value) => pod.apply(value),
+                    None => *pod = PodKeys::default(),
+                }
+                task.pod = value.map(|_| Arc::new(pod.to_settings()));
             }
             Setting::OnFailure => alerts.on_failure = senders(),
             Setting::OnRetry => alerts.on_retry = senders(),

@@ -30,6 +30,8 @@ const MAPPINGS: &[(&str, &str, &[&str])] = &[
     ("group", "{dag: d, tasks: {g: @}}", &[]),
     ("task", "{dag: d, tasks: {t: @}}", &["tasks"]),
     ("outlet", "{dag: d, tasks: {t: {outlets: [@]}}}", &[]),
+    ("pod", "{dag: d, tasks: {t: {pod: @}}}", &[]),
+    ("podResources", "{dag: d, tasks: {t: {pod: {resources: @}}}}", &[]),
     ("python", "{dag: d, tasks: {t: {python: @}}}", &[]),
     ("sql", "{dag: d, tasks: {t: {sql: @}}}", &[]),
     ("sql", "{dag: d, tasks: {t: {sql_copy: {from: @}}}}", &["s3"]),

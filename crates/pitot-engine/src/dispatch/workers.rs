@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pitot_model::cluster::LeaseTiming;
 use pitot_model::definition::{ANY_QUEUE, Task};
-use pitot_model::scheduling::WorkerUse;
+use pitot_model::scheduling::{WorkerUse, is_executor};
 use pitot_model::time::{Time, later};
 use pitot_model::{Name, WorkerId};
 
@@ -16,6 +16,8 @@ use crate::timers::{Timer, Timers};
 /// How long a worker whose lease has expired still has to answer. It counts from when the engine notices the expiry,
 /// since it may be the scheduler that stood still.
 const GRACE_PERIOD: Duration = Duration::from_secs(3);
+/// The grace period of a Kubernetes executor that has pods. They run on without it, and its next start adopts them.
+const GRACE_PERIOD_OF_PODS: Duration = Duration::from_secs(600);
 
 #[derive(Default, PartialEq)]
 pub(super) struct Worker {
@@ -98,13 +100,21 @@ impl Dispatch {
     }
 
     /// Starts a silent worker's grace period. Returns true if that has passed too, so that the worker is lost.
-    pub fn on_lease_expired(&mut self, id: &WorkerId, now: Time, timers: &mut Timers) -> bool {
+    pub fn on_lease_expired(&mut self, id: &WorkerId, runs: &ActiveRuns, now: Time, timers: &mut Timers) -> bool {
+        let has_pods =
+            is_executor(id) && self.slot_holders().any(|(key, index)| runs[key].worker_of(index) == Some(id));
         let Some(worker) = self.workers.get_mut(id) else { return false };
         if worker.is_in_grace_period {
             return true;
         }
         worker.is_in_grace_period = true;
-        timers.set(Timer::Worker(id.clone()), Some(later(now, GRACE_PERIOD)));
+        if has_pods {
+            // Nothing new is to be assigned to it meanwhile. Its next heartbeat brings the slots back.
+            worker.slots = 0;
+            self.count_capacity();
+        }
+        let grace_period = if has_pods { GRACE_PERIOD_OF_PODS } else { GRACE_PERIOD };
+        timers.set(Timer::Worker(id.clone()), Some(later(now, grace_period)));
         false
     }
 

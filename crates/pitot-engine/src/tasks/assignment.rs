@@ -133,7 +133,7 @@ impl Engine {
     }
 
     pub(crate) fn on_worker_silent(&mut self, worker: &WorkerId) {
-        if self.dispatch.on_lease_expired(worker, self.now, &mut self.timers) {
+        if self.dispatch.on_lease_expired(worker, &self.runs, self.now, &mut self.timers) {
             self.lose_worker(worker, "its worker stopped answering while it ran");
         }
     }

@@ -29,6 +29,31 @@ fn the_task_of_a_lost_worker_is_retried_once_elsewhere() {
 }
 
 #[test]
+fn the_pods_of_a_silent_executor_keep_their_tasks_for_ten_minutes() {
+    let mut world = World::new([dag("d", [job("a").retries(1, seconds(0))])]);
+    world.runners.workers[0].frozen = true;
+    world.advance(minutes(1));
+    world.runners.workers[0].id = pitot_model::scheduling::executor_id("cluster");
+    world.runners.workers[0].frozen = false;
+    world.add_worker("spare", 1, &["*"]);
+    world.trigger("d");
+
+    for _ in 0..2 {
+        world.runners.workers[0].frozen = true;
+        world.advance(minutes(4));
+        world.restart();
+        world.advance(minutes(9));
+        world.runners.workers[0].frozen = false;
+        world.advance(seconds(2));
+        assert_eq!(world.try_and_node(), (1, "cluster-pods"));
+    }
+
+    world.runners.workers[0].frozen = true;
+    world.advance(minutes(11));
+    assert_eq!(world.try_and_node(), (2, "spare"));
+}
+
+#[test]
 fn a_worker_that_pauses_briefly_is_left_alone() {
     let mut world = busy();
     for frozen in [true, false, true, false] {

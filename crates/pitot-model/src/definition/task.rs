@@ -1,5 +1,6 @@
 //! A task's definition: what it does, what it depends on, and how it retries and waits.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -91,6 +92,9 @@ pub struct Task {
     pub alerts: Alerts,
     /// Whether its templates may read other tasks' outputs, which are loaded only then.
     pub reads_outputs: bool,
+    /// What the task asks of its pod. Only the Kubernetes executor reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Arc<super::PodSettings>>,
 }
 
 impl Default for Task {
@@ -126,6 +130,7 @@ impl Default for Task {
             outlets: Vec::new(),
             alerts: Alerts::default(),
             reads_outputs: false,
+            pod: None,
         }
     }
 }
@@ -163,6 +168,13 @@ impl Task {
     /// Whether the task is a `wait_command`, whose checks run on a worker and not in the triggerer.
     pub fn checks_on_a_worker(&self) -> bool {
         matches!(&self.action, Action::Run(operator) if matches!(**operator, Operator::WaitCommand { .. }))
+    }
+
+    /// Whether the Kubernetes executor makes a pod for the task. It does if the task starts a process, or reaches a
+    /// service outside Pitot.
+    pub fn needs_a_pod(&self) -> bool {
+        let Action::Run(operator) = &self.action else { return false };
+        !matches!(**operator, Operator::Value(_) | Operator::When(_) | Operator::TriggerDag(_))
     }
 
     /// Returns the task's operator if it runs in Airflow's own task runner.

@@ -70,3 +70,15 @@ pub struct Heartbeat {
 pub fn worker_id(node: &str, booted: Time) -> WorkerId {
     format!("{node}/{:016x}", booted.timestamp_micros()).into()
 }
+
+const EXECUTOR_SUFFIX: &str = "-pods/kubernetes";
+
+/// Names a Kubernetes executor. The id is the same at every start, because the executor's pods outlive its process.
+pub fn executor_id(name: &str) -> WorkerId {
+    format!("{name}{EXECUTOR_SUFFIX}").into()
+}
+
+/// Whether [`executor_id`] made this id.
+pub fn is_executor(worker: &str) -> bool {
+    worker.ends_with(EXECUTOR_SUFFIX)
+}

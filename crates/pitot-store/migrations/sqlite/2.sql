@@ -13,6 +13,9 @@ CREATE TABLE needs_met (
 );
 CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 
+-- A Kubernetes executor finds the attempts that it has to adopt.
+CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
+
 -- Space around a partition does not count.
 UPDATE events SET canonical_partition = trim(canonical_partition) WHERE canonical_partition <> trim(canonical_partition);
 UPDATE runs SET canonical_partition = trim(canonical_partition) WHERE canonical_partition <> trim(canonical_partition);

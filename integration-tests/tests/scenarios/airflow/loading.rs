@@ -188,7 +188,7 @@ with DAG('dates', schedule=PartitionedAssetTimetable(assets=Asset('a'), default_
 ";
     let said = project(code).build().exec("check dags").await.exit_code(1).text();
 
-    assert_mentions(&said, &["warning: DAG fast: task t: executor and executor_config"]);
+    assert_mentions(&said, &["warning: DAG fast: task t: the Kubernetes executor refuses it", "the key 'image'"]);
     assert_mentions(
         &said,
         &["error: DAG dates: the partition mapper StartOfDayMapper is not supported", "native  t: empty"],
