@@ -7,7 +7,7 @@ FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates python3 tini \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --system --create-home pitot \
+    && useradd --system --uid 999 --create-home pitot \
     && install --directory --owner=pitot --mode=700 /state
 # These two start with the container's secrets in their environment. Linux closes the environment of a program that its
 # user may run but not read, so tasks cannot read it.

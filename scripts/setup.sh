@@ -59,6 +59,16 @@ install_python_environment() {
     cp "$requirements" "$folder/requirements.txt"
 }
 
+# Installs packages in a folder of their own, which a scenario adds to the PYTHONPATH of the main environment.
+install_python_packages() {
+    local folder=$1 requirements=$2
+    cmp -s "$requirements" "$folder/requirements.txt" && return
+    echo "Installing $requirements in $folder"
+    rm -rf "$folder"
+    "$venv/bin/uv" pip install --quiet --no-cache --python "$venv/bin/python" --no-deps --target "$folder" -r "$requirements"
+    cp "$requirements" "$folder/requirements.txt"
+}
+
 install_page_tools() {
     cmp -s $page/package-lock.json $page/node_modules/installed-lock.json && return
     echo "Installing the page's tools in $page/node_modules"
@@ -91,7 +101,11 @@ begin_setup() {
         install_packages 9>&-
         install_python_environment "$venv" scripts/requirements.txt
         install_python_environment "$cache/airflow2" scripts/requirements-airflow2.txt
+        install_python_packages "$cache/kubernetes-provider" scripts/requirements-kubernetes.txt
         install_page_tools
+        install_from_conda etcd etcd
+        install_from_conda kube-apiserver kubernetes-server
+        install_from_conda helm kubernetes-helm
         install_from_conda minio minio-server
         install_from_conda docker-compose docker-compose
     ) 9>"$cache/setup.lock" &

@@ -6,6 +6,7 @@
 mod airflow;
 pub mod faults;
 mod http;
+mod kubernetes;
 mod link;
 mod mariadb;
 mod moto;
@@ -22,6 +23,7 @@ mod wait;
 
 pub use airflow::{Airflow, TunedAirflow};
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};
+pub use kubernetes::Kubernetes;
 pub use link::Link;
 pub use mariadb::MariaDb;
 pub use moto::Moto;
@@ -34,7 +36,9 @@ pub use rustix::process::Signal;
 pub use s3::{Notify, S3, Upload};
 pub use shape::Shape;
 pub use smtp::{Mail, Smtp};
-pub use system::programs::{airflow2_program, conda_program, system as system_program, venv_program};
+pub use system::programs::{
+    airflow2_program, conda_program, kubernetes_provider, system as system_program, venv_program,
+};
 pub use system::tree::is_alive;
 pub use system::{Memory, Port, complete_lines, memory};
 pub use wait::{DEADLINE, eventually, eventually_ok, eventually_within, in_time};

@@ -15,7 +15,7 @@ use pitot_model::definition::{check_pod, task_container};
 use pitot_model::record::{Attempt, TaskContext};
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::api::{ApiError, LONGEST_WATCH, PodApi};
 use crate::manifest::{Blueprint, Manifest, OWNER_LABEL, Unbuildable};
@@ -23,6 +23,8 @@ use crate::status::Pod;
 use crate::task_pod::{TaskPod, Update};
 
 const TEMPLATE_BYTES: u64 = 256 * 1024;
+/// A new list finds the pods that are no longer wanted, and that never change.
+const LIST_INTERVAL: Duration = Duration::from_secs(600);
 
 /// Where an executor creates its pods, and what they start from.
 pub struct Settings {
@@ -158,7 +160,7 @@ impl Cluster {
         }
     }
 
-    /// Returns `Ok` if a watch has gone silent, so that changes may have been missed.
+    /// Returns `Ok` when a new list is due, or a watch has gone silent.
     async fn list_and_watch<F: Future<Output = bool>>(
         &self,
         is_running: &impl Fn(Attempt) -> F,
@@ -177,7 +179,8 @@ impl Cluster {
         // A proxy may end each watch at once.
         let mut pace = tokio::time::interval(Duration::from_secs(1));
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
+        let listed_at = Instant::now();
+        while listed_at.elapsed() < LIST_INTERVAL {
             pace.tick().await;
             let mut events = pin!(self.api.watch(&selector, &version).await?);
             outage.end();
@@ -200,6 +203,7 @@ impl Cluster {
                 }
             }
         }
+        Ok(())
     }
 
     async fn pass_on<F: Future<Output = bool>>(

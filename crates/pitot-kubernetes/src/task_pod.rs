@@ -8,6 +8,7 @@ use pitot_bus::Outage;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use crate::manifest::TASK_CONTAINER;
 use crate::status::Pod;
 use crate::{ApiError, Cluster, Ending, Manifest, Progress};
 
@@ -127,10 +128,15 @@ impl<'a> TaskPod<'a> {
         }
     }
 
-    /// Returns the end of what the container that explains `ending` has printed, or else of the task's container.
-    pub async fn output(&self, ending: Option<&Ending>) -> Result<String, ApiError> {
-        let container = ending.map_or(Some(crate::manifest::TASK_CONTAINER), |ending| ending.container.as_deref());
-        match container {
+    /// Returns the end of what a container has printed. That is the task's container while it runs, and afterwards the
+    /// one that explains the pod's end.
+    pub async fn output(&self) -> Result<String, ApiError> {
+        let container = match self.progress() {
+            Progress::Waiting(_) => None,
+            Progress::Running => Some(TASK_CONTAINER.to_owned()),
+            Progress::Ended(ending) => ending.container,
+        };
+        match &container {
             Some(container) if !self.is_gone => self.cluster.api.output(&self.name, container).await,
             _ => Ok(String::new()),
         }

@@ -30,6 +30,13 @@ impl HttpClient {
         Self { client, url: url.into(), token: None }
     }
 
+    /// A client for HTTPS, which trusts only the authority with this certificate in PEM.
+    pub fn trusting(url: &str, authority: &[u8]) -> Self {
+        let authority = reqwest::Certificate::from_pem(authority).expect("a certificate");
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([authority]).build();
+        Self { client: client.expect("build an HTTP client"), url: url.into(), token: None }
+    }
+
     /// The same client with another bearer token, or none.
     pub fn with_token(&self, token: Option<&str>) -> Self {
         Self { token: token.map(String::from), ..self.clone() }

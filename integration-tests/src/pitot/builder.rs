@@ -176,7 +176,7 @@ impl PitotBuilder {
 }
 
 /// `PITOT_BIN`, or the `pitot` that was built with the running test or benchmark.
-fn binary() -> PathBuf {
+pub(crate) fn binary() -> PathBuf {
     if let Some(chosen) = env::var_os("PITOT_BIN") {
         return std::path::absolute(chosen).expect("PITOT_BIN is a path");
     }

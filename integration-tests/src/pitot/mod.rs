@@ -18,6 +18,7 @@ use rustix::process::Signal;
 
 pub use api::Api;
 pub use builder::PitotBuilder;
+pub(crate) use builder::binary;
 pub use cli::{Output, Spawned};
 pub use gate::Gate;
 pub use stream::{EventStream, StreamEvent};

@@ -49,6 +49,13 @@ pub fn airflow2_program(name: &str) -> PathBuf {
     Some(cache().join("airflow2/bin").join(name)).filter(|file| file.is_file()).unwrap_or_else(|| missing(name))
 }
 
+/// The folder that holds Airflow's Kubernetes provider, for the `PYTHONPATH` of the environment that has Airflow 3.
+pub fn kubernetes_provider() -> PathBuf {
+    Some(cache().join("kubernetes-provider"))
+        .filter(|folder| folder.is_dir())
+        .unwrap_or_else(|| missing("the provider"))
+}
+
 /// A program from conda-forge, which may be absent except in CI.
 pub fn conda_program(name: &str) -> Option<PathBuf> {
     let program = find(name, [cache().join(name).join("bin")]);

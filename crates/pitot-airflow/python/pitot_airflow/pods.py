@@ -67,7 +67,7 @@ def template_files(dag: Any) -> set[str]:
     """Returns the files whose change must load the DAG again."""
     configs = (task.executor_config for task in dag.tasks)
     paths = (config.get("pod_template_file") for config in configs if isinstance(config, Mapping))
-    return {os.fspath(path) for path in paths if is_absolute_path(path)}
+    return {os.fspath(path) for path in paths if path and is_absolute_path(path)}
 
 
 def is_absolute_path(path: Any) -> bool:

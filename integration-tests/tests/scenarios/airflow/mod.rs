@@ -7,6 +7,7 @@ mod daily;
 mod data;
 mod differential;
 mod examples;
+mod kubernetes;
 mod large_folders;
 mod loading;
 mod masking;

@@ -7,6 +7,7 @@ mod broker_owner;
 mod broker_streams;
 mod compose;
 mod faults;
+pub mod kubernetes;
 mod logs;
 mod relay;
 mod roles;

@@ -1,0 +1,73 @@
+//! One long task in a pod, which runs through all faults. Only the loss of its pod may cost it a try.
+
+use serde_json::json;
+
+use super::Verdict;
+use super::stack::WAIT_LIMIT;
+use crate::{Api, Kubernetes, Pitot, PitotBuilder, eventually_within};
+
+pub const DAG: &str = "---
+dag: in_a_pod
+tasks:
+  hold:
+    bash: echo {{ ti.try_number }} >> $ROOT/pod-tries; $ROOT/gate pod
+    queue: pods
+    retries: 10000
+    retry_delay: 0s
+";
+
+pub struct Pods {
+    executor: Pitot,
+    cluster: Kubernetes,
+    lost: usize,
+}
+
+impl Pods {
+    /// Starts an executor from `worker`, and the task. Its pod talks to `server`.
+    pub async fn start(cluster: Kubernetes, worker: PitotBuilder, server: &Api) -> Self {
+        let executor = cluster.executor(worker, server.url()).await.flag("--queues", "pods").start().await;
+        // Until the scheduler knows the executor, it would give the task to an ordinary worker.
+        eventually_within(WAIT_LIMIT, "the scheduler to know the executor", async || {
+            let workers = server.try_get("/api/v1/status").await?["workers"].to_string();
+            if workers.contains("kubernetes") { Ok(()) } else { Err(workers) }
+        })
+        .await;
+        server.trigger("in_a_pod", json!({"run_id": "r"})).await;
+        let mut pods = Self { executor, cluster, lost: 0 };
+        pods.wait_for_the_next_try().await;
+        pods
+    }
+
+    /// Removes the task's pod. With `unwatched`, the executor is killed first, and learns of the loss at its next start.
+    pub async fn lose_one(&mut self, unwatched: bool) {
+        if unwatched {
+            self.executor.kill9().await;
+        }
+        self.cluster.lose_pod_of("hold").await;
+        self.lost += 1;
+        self.wait_for_the_next_try().await;
+    }
+
+    /// Lets the task end, and adds to `verdict` what is wrong with its tries.
+    pub async fn check(&self, server: &Api, verdict: &mut Verdict) {
+        self.executor.gate("pod").open();
+        server.wait_for_run("in_a_pod", "r", "success").await;
+        self.cluster.wait_until_no_pod_is_left().await;
+        let tries = self.executor.lines("pod-tries");
+        if tries != Vec::from_iter((1..=self.lost + 1).map(|number| number.to_string())) {
+            verdict.doubled.push(format!("the tries {tries:?} of the task that lost {} pods", self.lost));
+        }
+    }
+
+    async fn wait_for_the_next_try(&mut self) {
+        eventually_within(WAIT_LIMIT, "the task to run in a new pod", async || {
+            // A process that starts during an outage may give up.
+            if !self.executor.is_running() {
+                self.executor.launch();
+            }
+            let tries = self.executor.lines("pod-tries");
+            if tries.len() > self.lost { Ok(()) } else { Err(format!("the tries {tries:?}")) }
+        })
+        .await
+    }
+}
