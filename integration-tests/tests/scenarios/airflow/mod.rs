@@ -20,7 +20,7 @@ mod on_airflow_2;
 mod providers;
 mod rules;
 mod running;
-mod support;
+pub mod support;
 mod timetables;
 mod translating;
 mod waiting;
