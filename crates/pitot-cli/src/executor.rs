@@ -30,7 +30,8 @@ pub async fn connect(settings: &Settings, installation: &str, node: &str) -> Res
         return Ok(None);
     }
     let server_url = settings.pod_server_url.as_ref().or(settings.public_url.as_ref());
-    let server_url = server_url.context("--executor kubernetes needs --pod-server-url, at which pods reach a Pitot server")?;
+    let server_url =
+        server_url.context("--executor kubernetes needs --pod-server-url, at which pods reach a Pitot server")?;
     ensure!(
         server_url.starts_with("http://") || server_url.starts_with("https://"),
         "--pod-server-url must start with http:// or https://"

@@ -7,6 +7,7 @@
 #![warn(clippy::print_stderr, clippy::print_stdout)]
 
 mod commands;
+mod executor;
 mod node;
 mod output;
 mod prefix;

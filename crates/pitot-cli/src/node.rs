@@ -112,7 +112,8 @@ impl Node {
             node.start_triggerer(&mut wiring);
         }
         if roles.contains(&Role::Worker) {
-            node.start_worker(&mut wiring)?;
+            let executor = crate::executor::connect(settings, store.installation(), &wiring.name).await?;
+            node.start_worker(&mut wiring, executor)?;
         }
 
         let Wiring { clients, metrics, checks, .. } = wiring;
@@ -187,7 +188,10 @@ impl Node {
         self.others.spawn(async { running.await.context("the triggerer failed") });
     }
 
-    fn start_worker(&mut self, wiring: &mut Wiring<'_>) -> Result<()> {
+    fn start_worker(&mut self, wiring: &mut Wiring<'_>, executor: Option<pitot_worker::Executor>) -> Result<()> {
+        if let Some(cluster) = executor.as_ref().map(|executor| executor.cluster.clone()) {
+            wiring.checks.push(Box::new(move || cluster.trouble().map(|error| error.to_string())));
+        }
         let settings = wiring.settings;
         let queues = settings.queues.clone().unwrap_or_else(|| vec![DEFAULT_QUEUE.to_owned(), ANY_QUEUE.to_owned()]);
         let queues = BTreeSet::from_iter(queues.iter().map(|queue| queue.trim()));
@@ -208,6 +212,7 @@ impl Node {
             work: self.resources.state.own.join(".work"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
             own_exe: std::env::current_exe()?,
+            executor,
         };
         let running = worker.run(self.drain.clone(), self.kill_tasks.clone());
         self.worker.spawn(async { running.await.context("the worker failed") });

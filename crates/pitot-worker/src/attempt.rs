@@ -16,10 +16,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::log::{self, Log};
 use crate::operators::{self, Halt, Job};
+use crate::pods;
 use crate::run_secrets::RunSecrets;
 use crate::session::WorkerSession;
 use crate::site::Site;
 
+pub const STOPPED: &str = "Stopped: the task was cancelled, cleared, marked or given to another worker";
 const SHUT_DOWN: &str = "its worker was shut down while it ran";
 
 /// Runs an attempt that was assigned to this worker, and holds `slot` until its end has been reported.
@@ -30,8 +32,7 @@ pub async fn run_and_report(
     slot: OwnedSemaphorePermit,
 ) {
     session.worker.metrics.tasks.inc();
-    let attempts = [attempt];
-    let read = || session.worker.store.task_contexts(&attempts, TaskState::Queued);
+    let read = || context_to_run(&session, attempt);
     let loading = Outage::retry_transient("read a task", Error::is_permanent, read);
     // Nothing is reported if the attempt is killed, the worker stops taking attempts, or the task is no longer queued.
     let loaded = killed.run_until_cancelled(session.draining.run_until_cancelled(loading)).await.flatten();
@@ -40,7 +41,7 @@ pub async fn run_and_report(
         let outcome = Outcome::failed(error);
         session.report(Report::Finished { attempt, worker: Some(session.id.clone()), outcome }).await;
     }
-    if let Some((_, context)) = loaded.and_then(|contexts| contexts.ok()?.pop()) {
+    if let Some(Ok(Some(context))) = loaded {
         // From here on the worker's heartbeats name the attempt.
         session.running_attempts.set_running(attempt, true);
         session.report(Report::Started { attempt, worker: session.id.clone() }).await;
@@ -49,11 +50,20 @@ pub async fn run_and_report(
             biased;
             () = killed.cancelled() => None,
             is_own = is_granted(&session, attempt) => match is_own {
-                Ok(true) => run_with_log(&session, attempt, &context, &killed).await,
+                Ok(true) => match session.worker.executor.as_ref().filter(|_| pods::needs_a_pod(&context)) {
+                    Some(executor) => {
+                        Box::pin(pods::run_and_report(&session, executor, attempt, &context, &killed)).await;
+                        None
+                    }
+                    None => run_with_log(&session, attempt, &context, &killed).await,
+                },
                 Ok(false) => None,
                 Err(error) => Some(Outcome::failed(error)),
             },
-            () = session.grace_over.cancelled() => Some(Outcome::interrupted(context.task(), SHUT_DOWN)),
+            // An executor leaves the attempt to its next start.
+            () = session.grace_over.cancelled() => {
+                session.worker.executor.is_none().then(|| Outcome::interrupted(context.task(), SHUT_DOWN))
+            }
         };
         session.running_attempts.set_running(attempt, false);
         if let Some(outcome) = outcome {
@@ -63,6 +73,14 @@ pub async fn run_and_report(
     session.worker.metrics.tasks.dec();
     drop(slot);
     session.running_attempts.forget(attempt);
+}
+
+/// Returns `None` unless the attempt is queued, or is one that an executor has to adopt.
+async fn context_to_run(session: &WorkerSession, attempt: Attempt) -> Result<Option<TaskContext>, Error> {
+    match session.worker.store.task_contexts(&[attempt], TaskState::Queued).await?.pop() {
+        Some((_, context)) => Ok(Some(context)),
+        None => pods::adopted_context(session, attempt).await,
+    }
 }
 
 /// Waits for the report of the start to be committed. An assignment may reach two workers, and only one gets it.
@@ -88,8 +106,11 @@ async fn run_with_log(
     let sink = session.logs.sink(attempt, context, 0);
     let logging = chunker.run(|text| sink.send(text));
     let running = async move {
+        if context.task().pod.is_some() && pods::needs_a_pod(context) {
+            log.note("The task's pod settings have no effect, since this worker is not a Kubernetes executor").await;
+        }
         let Some(outcome) = run(Site::Worker(session), attempt, context, &vault, &log, killed).await else {
-            log.note("Stopped: the task was cancelled, cleared, marked or given to another worker").await;
+            log.note(STOPPED).await;
             return None;
         };
         let outcome = vault.seal_outcome(outcome, Some(context));

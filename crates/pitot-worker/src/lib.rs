@@ -11,6 +11,7 @@ mod log;
 mod message;
 mod metrics;
 mod operators;
+mod pods;
 mod process;
 mod run_secrets;
 mod running_attempts;
@@ -31,6 +32,7 @@ use pitot_store::Store;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::metrics::Metrics;
+pub use crate::pods::Executor;
 use crate::process::Tree;
 pub use crate::process::file_limit;
 pub use crate::process::marker::MARKER;
@@ -69,6 +71,8 @@ pub struct Worker {
     pub grace: Duration,
     /// A program that calls [`reap`] when it is run as `own_exe reap INCARNATION`.
     pub own_exe: PathBuf,
+    /// With this, the worker runs its tasks in pods.
+    pub executor: Option<Executor>,
 }
 
 impl Worker {

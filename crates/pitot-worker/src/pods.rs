@@ -6,12 +6,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
 use pitot_bus::Outage;
 use pitot_client::api::ATTEMPT_LOG_CHUNKS;
 use pitot_kubernetes::{Cluster, Ending, Progress, TaskPod};
+use pitot_model::definition::ANY_QUEUE;
 use pitot_model::record::{Attempt, Outcome, TaskContext, TaskState};
-use pitot_model::scheduling::Report;
+use pitot_model::scheduling::{Assignment, Report};
 use pitot_model::time::show_duration;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -58,8 +60,8 @@ pub async fn watch(session: &WorkerSession) {
 /// The store is read again and again, because an earlier process may have reported a start that is committed late.
 pub fn with_adoptions(
     session: &Arc<WorkerSession>,
-    assignments: impl Stream<Item = Attempt> + Send + 'static,
-) -> impl Stream<Item = Attempt> + Unpin {
+    assignments: impl Stream<Item = Assignment> + Send + 'static,
+) -> BoxStream<'static, Assignment> {
     if session.worker.executor.is_none() {
         return assignments.boxed();
     }
@@ -72,7 +74,8 @@ pub fn with_adoptions(
             sleep(pause).await;
             store.attempts_running_on(&id).await.unwrap_or_default()
         });
-        stream::once(reading).flat_map(|read| stream::iter(read.unwrap_or_default())).map(|running| running.on_worker)
+        let running = stream::once(reading).flat_map(|read| stream::iter(read.unwrap_or_default()));
+        running.map(|running| Assignment { attempt: running.on_worker, queue: ANY_QUEUE.into() })
     };
     let first = running_after(Duration::ZERO);
     let later = stream::repeat(ADOPTION_INTERVAL).flat_map(running_after);
@@ -91,14 +94,15 @@ pub async fn adopted_context(session: &WorkerSession, attempt: Attempt) -> pitot
 }
 
 /// Sees an attempt through in its pod, and then deletes the pod. If the worker stops first, the pod runs on.
-pub async fn run(
+pub async fn run_and_report(
     session: &WorkerSession,
     executor: &Executor,
     attempt: Attempt,
     context: &TaskContext,
     killed: &CancellationToken,
 ) {
-    let mut in_pod = AttemptInPod { session, executor, attempt, context, pod: executor.cluster.follow(attempt, context) };
+    let mut in_pod =
+        AttemptInPod { session, executor, attempt, context, pod: executor.cluster.follow(attempt, context) };
     let to_its_end = async {
         match killed.run_until_cancelled(in_pod.run()).await {
             Some(outcome) => in_pod.report_and_delete(outcome).await,
@@ -108,7 +112,6 @@ pub async fn run(
     tokio::select! {
         () = to_its_end => {}
         () = session.grace_over.cancelled() => {}
-        () = session.worker.generation.replaced.cancelled() => {}
     }
 }
 

@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::process::{Guard, TERM_GRACE, marker};
 use crate::running_attempts::RunningAttempts;
 use crate::work_folder::WorkFolders;
-use crate::{Worker, alerts, attempt, log};
+use crate::{Worker, alerts, attempt, log, pods};
 
 /// Reports wait while this many are unsent.
 const OUTBOX_CAPACITY: usize = 256;
@@ -56,8 +56,8 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
         outbox: Outbox::new(worker.bus.clone(), OUTBOX_CAPACITY),
         logs: log::Writer::start(worker.store.clone()),
         work_folders: WorkFolders::new(worker.store.clone(), std::path::absolute(&worker.work)?),
+        id: worker.executor.as_ref().map_or(id, |executor| executor.id.clone()),
         worker,
-        id,
         host,
         running_attempts: RunningAttempts::default(),
         draining: drain.child_token(),
@@ -72,7 +72,7 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
     };
     tokio::select! {
         _ = async { tokio::join!(tasks, alerts::deliver(&session, &tasks_ended)) } => {}
-        _ = async { tokio::join!(session.send_heartbeats(), session.listen(notices), guard.keep_running()) } => {}
+        _ = async { tokio::join!(session.send_heartbeats(), session.listen(notices), guard.keep_running(), pods::watch(&session)) } => {}
     }
     spawn_blocking(move || crate::reap(&session.host.incarnation)).await?;
     guard.dismiss().await;
@@ -110,7 +110,8 @@ impl WorkerSession {
 
     async fn take_assignments(self: &Arc<Self>, slots: &Arc<Semaphore>, attempts: &mut JoinSet<()>) {
         let queues = self.worker.queues.iter().map(|queue| self.worker.bus.assignments(queue));
-        let mut assignments = futures::stream::select_all(queues).chain(futures::stream::pending());
+        let assignments = futures::stream::select_all(queues).chain(futures::stream::pending());
+        let mut assignments = pods::with_adoptions(self, assignments);
         while let Ok(slot) = slots.clone().acquire_owned().await
             && let Some(assignment) = assignments.next().await
         {

@@ -20,6 +20,7 @@ pub enum Fault {
     RestartNats,
     EmptyNats,
     LoseNatsNode,
+    LosePod,
 }
 
 impl fmt::Display for Fault {
@@ -35,12 +36,13 @@ impl fmt::Display for Fault {
             Self::RestartNats => out.write_str("a restart of all NATS servers"),
             Self::EmptyNats => out.write_str("all NATS servers back with empty storage"),
             Self::LoseNatsNode => out.write_str("kill -9 of one NATS server"),
+            Self::LosePod => out.write_str("a lost pod, with or without kill -9 of its executor"),
         }
     }
 }
 
 impl Fault {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::Kill("scheduler"),
         Self::Kill("triggerer"),
         Self::Kill("worker"),
@@ -57,6 +59,7 @@ impl Fault {
         Self::RestartNats,
         Self::EmptyNats,
         Self::LoseNatsNode,
+        Self::LosePod,
     ];
 
     /// Causes the fault, undoes it, and pauses. Both durations are random, and neither waits for Pitot to react.
@@ -127,6 +130,7 @@ impl Fault {
                 let_fault_last().await;
                 stack.nats[node].resume().await;
             }
+            Self::LosePod => stack.pods.lose_one(coin).await,
         }
         stack.supervise();
         tokio::time::sleep(calm).await;

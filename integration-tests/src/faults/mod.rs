@@ -4,6 +4,7 @@
 mod checker;
 mod fault;
 mod load;
+mod pods;
 mod stack;
 
 use std::cell::Cell;
@@ -34,7 +35,7 @@ pub struct Outcome {
     pub log_lines: usize,
 }
 
-/// Runs the fault suite. Returns `None` where MinIO is not installed.
+/// Runs the fault suite. Returns `None` where MinIO or Kubernetes is not installed.
 pub async fn run(plan: &Plan) -> Option<Outcome> {
     let mut stack = Stack::start().await?;
     let began = Instant::now();
@@ -60,7 +61,9 @@ pub async fn run(plan: &Plan) -> Option<Outcome> {
         dealt
     };
     let (faults, sent) = tokio::join!(breaking, load.publish_until(&done));
-    let verdict = checker::check(&stack, &sent).await;
+    let wrong_tries = stack.pods.finish(&stack.servers()[0]).await;
+    let mut verdict = checker::check(&stack, &sent).await;
+    verdict.doubled.extend(wrong_tries);
     let log_lines = stack.members.iter().map(|member| member.process.log().lines().count()).sum();
     if let Some(folder) = std::env::var_os("PITOT_TEST_LOGS") {
         for (number, member) in stack.members.iter().enumerate() {

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::Verdict;
 use super::stack::WAIT_LIMIT;
 use crate::{Api, Kubernetes, Pitot, PitotBuilder, eventually_within};
 
@@ -23,9 +22,16 @@ pub struct Pods {
 }
 
 impl Pods {
-    /// Starts an executor from `worker`, and the task. Its pod talks to `server`.
-    pub async fn start(cluster: Kubernetes, worker: PitotBuilder, server: &Api) -> Self {
-        let executor = cluster.executor(worker, server.url()).await.flag("--queues", "pods").start().await;
+    /// Prepares an executor from `worker`, whose pods will talk to `server`.
+    pub async fn new(cluster: Kubernetes, worker: PitotBuilder, server: &Api) -> Self {
+        let executor = cluster.executor(worker, server.url()).await.flag("--queues", "pods").build();
+        Self { executor, cluster, lost: 0 }
+    }
+
+    /// Starts the executor and the task. The other roles must be up.
+    pub async fn begin(&mut self, server: &Api) {
+        self.executor.start().await;
+        server.wait_for_runs("in_a_pod", 0, "success").await;
         // Until the scheduler knows the executor, it would give the task to an ordinary worker.
         eventually_within(WAIT_LIMIT, "the scheduler to know the executor", async || {
             let workers = server.try_get("/api/v1/status").await?["workers"].to_string();
@@ -33,9 +39,7 @@ impl Pods {
         })
         .await;
         server.trigger("in_a_pod", json!({"run_id": "r"})).await;
-        let mut pods = Self { executor, cluster, lost: 0 };
-        pods.wait_for_the_next_try().await;
-        pods
+        self.wait_for_the_next_try().await;
     }
 
     /// Removes the task's pod. With `unwatched`, the executor is killed first, and learns of the loss at its next start.
@@ -48,15 +52,14 @@ impl Pods {
         self.wait_for_the_next_try().await;
     }
 
-    /// Lets the task end, and adds to `verdict` what is wrong with its tries.
-    pub async fn check(&self, server: &Api, verdict: &mut Verdict) {
+    /// Lets the task end, and says what is wrong with its tries, if anything is.
+    pub async fn finish(&self, server: &Api) -> Option<String> {
         self.executor.gate("pod").open();
         server.wait_for_run("in_a_pod", "r", "success").await;
         self.cluster.wait_until_no_pod_is_left().await;
         let tries = self.executor.lines("pod-tries");
-        if tries != Vec::from_iter((1..=self.lost + 1).map(|number| number.to_string())) {
-            verdict.doubled.push(format!("the tries {tries:?} of the task that lost {} pods", self.lost));
-        }
+        let expected = Vec::from_iter((1..=self.lost + 1).map(|number| number.to_string()));
+        (tries != expected).then(|| format!("the tries {tries:?} of the task that lost {} pods", self.lost))
     }
 
     async fn wait_for_the_next_try(&mut self) {

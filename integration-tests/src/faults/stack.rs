@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::{Api, Link, Nats, Pitot, Postgres, S3, eventually_within};
+use super::pods::{self, Pods};
+use crate::{Api, Kubernetes, Link, Nats, Pitot, Postgres, S3, eventually_within};
 
 /// The lease is shorter than the default, so that brief faults outlast it.
 pub const LEASE: Duration = Duration::from_secs(3);
@@ -50,6 +51,7 @@ pub struct Member {
 
 pub struct Stack {
     pub members: Vec<Member>,
+    pub pods: Pods,
     pub home: Pitot,
     pub s3: S3,
     pub nats: [Nats; 3],
@@ -60,6 +62,7 @@ impl Stack {
     pub async fn start() -> Option<Self> {
         let (postgres, nats, s3) = tokio::join!(Postgres::durable(), Nats::cluster(), S3::minio());
         let s3 = s3?;
+        let cluster = Kubernetes::start().await?;
         s3.create_bucket("lake").await;
         let watcher = |number| {
             format!(
@@ -69,7 +72,7 @@ impl Stack {
                  tasks: {{noop: {{empty: true}}}}\n"
             )
         };
-        let dags = (0..WATCHERS).map(watcher).fold(DAGS.to_owned(), |yaml, more| yaml + &more);
+        let dags = (0..WATCHERS).map(watcher).fold(DAGS.to_owned() + pods::DAG, |yaml, more| yaml + &more);
         let home = Pitot::builder().dags(&dags).conn("lake", &s3.conn_uri()).flag("--heartbeat", "500ms");
         let home = home.flag("--lease", &format!("{}s", LEASE.as_secs())).build();
         let mut members = Vec::new();
@@ -82,10 +85,14 @@ impl Stack {
             process.launch();
             members.push(Member { role, process, to_store, to_broker });
         }
-        let mut stack = Self { members, home, s3, nats, postgres };
+        let server = members.iter().find(|member| member.role == "server")?.process.api();
+        let broker = Vec::from_iter(nats.iter().map(Nats::url)).join(",");
+        let pods = Pods::new(cluster, home.role("worker").db(&postgres.url()).nats(&broker), &server).await;
+        let mut stack = Self { members, pods, home, s3, nats, postgres };
         stack.recover().await;
         // An event that comes before any scheduler has read the DAGs has no listener.
         stack.servers()[0].wait_for_runs("count", 0, "success").await;
+        stack.pods.begin(&server).await;
         Some(stack)
     }
 

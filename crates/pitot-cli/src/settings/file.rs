@@ -34,7 +34,8 @@ impl Settings {
         let python = settings.python.as_mut().filter(|python| python.components().count() > 1);
         let nats = [&mut settings.nats_creds, &mut settings.nats_ca, &mut settings.nats_cert, &mut settings.nats_key];
         let paths = [settings.dags.as_mut(), settings.state.as_mut(), python];
-        for relative in paths.into_iter().chain(nats.map(Option::as_mut)).flatten() {
+        let kubernetes = [settings.kubeconfig.as_mut(), settings.pod_template.as_mut()];
+        for relative in paths.into_iter().chain(kubernetes).chain(nats.map(Option::as_mut)).flatten() {
             ensure!(!relative.as_os_str().is_empty(), "{}: a path is empty; leave its line out", path.display());
             *relative = folder.join(&relative);
         }

@@ -21,6 +21,8 @@ use serde::Deserialize;
 pub use values::{AirflowVersion, DurationSetting};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7480";
+/// The heading of the executor's flags in the help.
+const KUBERNETES: &str = "Kubernetes";
 
 /// What the roles run with. `pitot.toml` has the same names.
 #[derive(Args, Deserialize, Default)]
@@ -68,6 +70,30 @@ pub struct Settings {
     /// The queues to serve, parted by commas [default: every queue]
     #[arg(long, env = "PITOT_QUEUES", value_delimiter = ',', value_name = "NAMES")]
     pub queues: Option<Vec<String>>,
+    /// Where a worker runs its tasks [default: local]
+    #[arg(long, env = "PITOT_EXECUTOR", value_name = "KIND", help_heading = KUBERNETES)]
+    pub executor: Option<crate::executor::ExecutorKind>,
+    /// Names the executor, which adopts the pods of earlier ones with this name [default: kept in the state folder]
+    #[arg(long, env = "PITOT_EXECUTOR_NAME", value_name = "NAME", help_heading = KUBERNETES)]
+    pub executor_name: Option<String>,
+    /// The cluster in which tasks run [default: that of Pitot's own pod]
+    #[arg(long, env = "PITOT_KUBECONFIG", value_name = "FILE", help_heading = KUBERNETES)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The namespace of the tasks' pods [default: that of the kubeconfig, or of Pitot's own pod]
+    #[arg(long, env = "PITOT_POD_NAMESPACE", value_name = "NAME", help_heading = KUBERNETES)]
+    pub pod_namespace: Option<String>,
+    /// The URL at which pods reach a Pitot server [default: --public-url]
+    #[arg(long, env = "PITOT_POD_SERVER_URL", value_name = "URL", help_heading = KUBERNETES)]
+    pub pod_server_url: Option<String>,
+    /// The pod that every task starts from, in YAML
+    #[arg(long, env = "PITOT_POD_TEMPLATE", value_name = "FILE", help_heading = KUBERNETES)]
+    pub pod_template: Option<PathBuf>,
+    /// The image of a task that names none [default: the template's]
+    #[arg(long, env = "PITOT_POD_IMAGE", value_name = "IMAGE", help_heading = KUBERNETES)]
+    pub pod_image: Option<String>,
+    /// How long a pod may take to be placed, pull its image and reach the server [default: 10m]
+    #[arg(long, env = "PITOT_POD_START_TIMEOUT", value_name = "DURATION", help_heading = KUBERNETES)]
+    pub pod_start_timeout: Option<DurationSetting>,
     /// The interpreter for Python tasks and Airflow's files [default: python3]
     #[arg(long, env = "PITOT_PYTHON", value_name = "PATH")]
     pub python: Option<PathBuf>,
@@ -115,6 +141,14 @@ impl Settings {
             lease: self.lease.or(other.lease),
             slots: self.slots.or(other.slots),
             queues: self.queues.or(other.queues),
+            executor: self.executor.or(other.executor),
+            executor_name: self.executor_name.or(other.executor_name),
+            kubeconfig: self.kubeconfig.or(other.kubeconfig),
+            pod_namespace: self.pod_namespace.or(other.pod_namespace),
+            pod_server_url: self.pod_server_url.or(other.pod_server_url),
+            pod_template: self.pod_template.or(other.pod_template),
+            pod_image: self.pod_image.or(other.pod_image),
+            pod_start_timeout: self.pod_start_timeout.or(other.pod_start_timeout),
             python: self.python.or(other.python),
             airflow_version: self.airflow_version.or(other.airflow_version),
             max_requests: self.max_requests.or(other.max_requests),

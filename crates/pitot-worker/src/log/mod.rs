@@ -11,7 +11,7 @@ use pitot_connect::Vault;
 pub use stream::Stream;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
-pub use writer::Writer;
+pub use writer::{Sink, Writer};
 
 pub const CHUNK_BYTES: usize = pitot_client::api::ATTEMPT_LOG_CHUNK_BYTES;
 pub const LOG_BYTES: usize = 32 * 1024 * 1024;

@@ -28,7 +28,7 @@ pub const TASK_URL: &str = "PITOT_TASK_URL";
 pub const TASK_TOKEN: &str = "PITOT_TASK_TOKEN";
 
 /// The lower numbers are left to the executor, for what it says before the pod starts.
-const FIRST_LOG_CHUNK: u32 = 16;
+pub const FIRST_LOG_CHUNK: u32 = 16;
 /// How long a pod remembers a connection or a variable.
 const SECRET_LIFETIME: Duration = Duration::from_secs(1);
 /// How long a pod that was told to stop waits for the server to take its log, once its task has had time to end.
