@@ -5,6 +5,8 @@
 
 mod airflow;
 pub mod faults;
+mod git;
+mod hashicorp_vault;
 mod http;
 mod kubernetes;
 mod link;
@@ -22,6 +24,8 @@ mod system;
 mod wait;
 
 pub use airflow::{Airflow, TunedAirflow};
+pub use git::GitRemote;
+pub use hashicorp_vault::HashicorpVault;
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};
 pub use kubernetes::Kubernetes;
 pub use link::Link;

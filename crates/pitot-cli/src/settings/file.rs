@@ -39,6 +39,9 @@ impl Settings {
             ensure!(!relative.as_os_str().is_empty(), "{}: a path is empty; leave its line out", path.display());
             *relative = folder.join(&relative);
         }
+        for project in settings.projects.values_mut() {
+            project.start_paths_from(folder);
+        }
         if let Some(vault) = &mut settings.hashicorp_vault {
             vault.place_files_in(folder);
         }
@@ -59,7 +62,7 @@ fn advice(key: &str, cause: &str) -> Option<&'static str> {
         _ if !cause.starts_with("invalid") => return None,
         "listen" => r#"write it as "127.0.0.1:7480""#,
         "queues" => r#"write it as ["default", "gpu"]"#,
-        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" | "cache_ttl" => {
+        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" | "poll_interval" | "cache_ttl" => {
             r#"write it with a unit and quotes, as "10s""#
         }
         "slots" | "max_requests" | "nats_replicas" => "write a number above 0, without quotes",

@@ -58,7 +58,7 @@ impl Sensors {
         let sensors = Self {
             services: services.clone(),
             s3: registry.start(s3::S3::new(services.clone())),
-            file: registry.start(file::Files(services.clone())),
+            file: registry.start(file::Files),
             hdfs: registry.start(hdfs::Hdfs(services.clone())),
             sql: registry.start(sql::Sql(services.clone())),
             http: registry.start(http::Http(services.clone())),
@@ -104,7 +104,9 @@ impl Sensors {
                 Sensor::WaitS3 { conn, objects } => {
                     wait.add_to(&self.s3, self.s3.source.target(conn.as_deref(), objects, rendering)?)
                 }
-                Sensor::WaitFile(objects) => wait.add_to(&self.file, file::Target::new(objects, rendering)?),
+                Sensor::WaitFile(objects) => {
+                    wait.add_to(&self.file, file::Target::new(objects, rendering, &self.services.projects)?)
+                }
                 Sensor::WaitHdfs { conn, objects } => {
                     wait.add_to(&self.hdfs, hdfs::Target::new(conn, objects, rendering)?)
                 }

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitot_airflow::{Airflow, TaskApi};
+use pitot_airflow::{Airflow, Setup, TaskApi};
 use pitot_client::api::{AttemptData, AttemptLog};
 use pitot_connect::{Clients, Vault};
 use pitot_model::record::{Outcome, StartedAttempt};
+use pitot_projects::Checkout;
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -73,7 +74,7 @@ pub struct SingleAttempt {
     pub host: Host,
     pub clients: Clients,
     pub task_api: TaskApi,
-    pub airflow: Airflow,
+    pub checkout: Arc<Checkout>,
     pub installation: String,
 }
 
@@ -96,16 +97,21 @@ impl AttemptRunner {
         };
         let folder = tempfile::Builder::new().prefix("pitot-attempt-").tempdir()?;
         let incarnation = marker::incarnation(&started.installation, &format!("{process}/pod"));
-        let python = self.python.clone();
+        let run = &started.context.run;
+        let root = run.dag_folder.as_deref().unwrap_or(folder.path()).to_owned();
+        let setup = Setup {
+            file_limit: crate::file_limit::original(),
+            ..Setup::new(run.dag.project.clone(), root, self.python)
+        };
         let scratch = folder.path().join("scratch");
-        let host = spawn_blocking(move || Host::prepare(incarnation, &python, &scratch));
+        let host = spawn_blocking(move || Host::prepare(incarnation, &scratch));
         let host = host.await.map_err(std::io::Error::from)??;
         let mut guard = Guard::start(&self.own_exe, &host.incarnation, &host.environment, &host.groups)?;
         let pod = SingleAttempt {
             host,
             clients: Clients::new(vault.clone()),
             task_api: TaskApi::remote(vault.clone(), Arc::new(link.clone())),
-            airflow: Airflow::new(self.python, false, crate::file_limit::original()),
+            checkout: Checkout::new(Arc::new(Airflow::new(setup))),
             installation: started.installation.clone(),
         };
         let vault = vault.noting();

@@ -20,6 +20,7 @@ mod on_airflow_2;
 mod providers;
 mod rules;
 mod running;
+mod secret_sources;
 pub mod support;
 mod timetables;
 mod translating;
