@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, StreamExt};
 use kube::api::{DeleteParams, GetParams, ListParams, LogParams, PostParams, WatchEvent, WatchParams};
 use kube::core::{Request, Status};
 use serde::Deserialize;
@@ -146,7 +146,7 @@ impl PodApi {
         version: &str,
     ) -> Result<impl Stream<Item = Result<WatchEvent<Pod>, ApiError>> + use<>, ApiError> {
         let request = self.pods.watch(&WatchParams::default().labels(selector).timeout(WATCH_SECONDS), version)?;
-        Ok(in_time(self.client.request_events::<Pod>(request)).await?.map_err(ApiError::from))
+        Ok(in_time(self.client.request_events::<Pod>(request)).await?.map(|event| event.map_err(ApiError::from)))
     }
 }
 
