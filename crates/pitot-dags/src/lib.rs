@@ -49,3 +49,4 @@ pub use python::{PythonFile, PythonFiles};
 pub use scan::Scan;
 pub use schema::json_schema;
 pub use senders::read_senders;
+pub use task::pod::parse_pod;
