@@ -98,7 +98,10 @@ async fn run_with_log(
     killed: &CancellationToken,
 ) -> Option<Outcome> {
     // These are the short secrets that the run has used so far. Those that this task names are added to them.
-    let secrets = killed.run_until_cancelled(RunSecrets::load(&session.worker, attempt.run)).await?;
+    let secrets = match killed.run_until_cancelled(RunSecrets::load(&session.worker, attempt.run)).await? {
+        Ok(secrets) => secrets,
+        Err(error) => return Some(Outcome::failed(error)),
+    };
     let vault = secrets.vault().clone();
     vault.note_task(context.task());
     let (log, chunker) = log::open(vault.clone());
@@ -114,7 +117,8 @@ async fn run_with_log(
             return None;
         };
         let outcome = vault.seal_outcome(outcome, Some(context));
-        killed.run_until_cancelled(secrets.save(&session.worker, attempt)).await?;
+        let saved = killed.run_until_cancelled(secrets.save(&session.worker, attempt)).await?;
+        let outcome = saved.map_or_else(Outcome::failed, |()| outcome);
         note_ending(&log, &outcome).await;
         Some(outcome)
     };

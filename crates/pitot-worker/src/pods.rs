@@ -205,12 +205,17 @@ impl AttemptInPod<'_> {
     async fn report_and_delete(&self, outcome: Outcome) {
         let Self { session, attempt, context, .. } = *self;
         if is_running(session, attempt).await {
-            let vault = RunSecrets::load(&session.worker, attempt.run).await.vault().clone();
-            let outcome = vault.seal_outcome(outcome, Some(context));
-            if let Outcome::Failed { reason } = &outcome {
-                let text = format!("{}[pitot] Failed: {reason}\n", self.output().await);
-                self.end_log(vault.mask(&text).into_owned()).await;
-            }
+            let outcome = match RunSecrets::load(&session.worker, attempt.run).await {
+                Ok(secrets) => {
+                    let outcome = secrets.vault().seal_outcome(outcome, Some(context));
+                    if let Outcome::Failed { reason } = &outcome {
+                        let text = format!("{}[pitot] Failed: {reason}\n", self.output().await);
+                        self.end_log(secrets.vault().mask(&text).into_owned()).await;
+                    }
+                    outcome
+                }
+                Err(error) => Outcome::failed(error),
+            };
             session.report(Report::Finished { attempt, worker: Some(session.id.clone()), outcome }).await;
             // Until the commit, the pod is the only record of the reason.
             session.outbox.flush().await;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use pitot_bus::Outage;
-use pitot_connect::Vault;
+use pitot_connect::{Fault, Vault};
 use pitot_model::record::{Attempt, RunKey};
+use pitot_store::Error;
 
 use crate::Worker;
 
@@ -15,15 +16,21 @@ pub struct RunSecrets {
 }
 
 impl RunSecrets {
-    pub async fn load(worker: &Worker, run: RunKey) -> Self {
+    pub async fn load(worker: &Worker, run: RunKey) -> Result<Self, Error> {
         let vault = worker.clients.vault();
         let runs = [run];
         let mut stored = Vec::new();
         if vault.has_short_secrets() {
-            let mut used = Outage::retry_forever("read a run's secrets", || worker.store.used_secrets(&runs)).await;
+            let read = || worker.store.used_secrets(&runs);
+            let mut used = Outage::retry_transient("read a run's secrets", Error::is_permanent, read).await?;
             stored = used.remove(&run).unwrap_or_default();
         }
-        Self { vault: vault.for_run(&stored), stored }
+        Ok(Self { vault: vault.for_run(&stored), stored })
+    }
+
+    /// Returns the vault for an alert about `run`. An alert that could not be masked is not sent.
+    pub async fn vault_for_alert(worker: &Worker, run: RunKey) -> Result<Arc<Vault>, Fault> {
+        Ok(Self::load(worker, run).await.map_err(|error| Fault::permanent(error.to_string()))?.vault)
     }
 
     /// Returns a vault that masks the run's secrets, and records any new one that is read through it.
@@ -32,12 +39,13 @@ impl RunSecrets {
     }
 
     /// Stores the secrets that are new since the load. The attempt must not have been reported as ended.
-    pub async fn save(&self, worker: &Worker, attempt: Attempt) {
+    pub async fn save(&self, worker: &Worker, attempt: Attempt) -> Result<(), Error> {
         for sealed in self.vault.used_secrets() {
             if !self.stored.contains(&sealed) {
-                Outage::retry_forever("store a run's secrets", || worker.store.note_used_secret(attempt, &sealed))
-                    .await;
+                let note = || worker.store.note_used_secret(attempt, &sealed);
+                Outage::retry_transient("store a run's secrets", Error::is_permanent, note).await?;
             }
         }
+        Ok(())
     }
 }

@@ -30,7 +30,7 @@ pub async fn run(session: &WorkerSession, delivery: &Delivery) -> Result<(), Fau
     let Some((attempt, context)) = context else { return Ok(()) };
     let worker = &session.worker;
     let printed = Printed::default();
-    let vault = RunSecrets::load(worker, attempt.run).await.vault().clone();
+    let vault = RunSecrets::vault_for_alert(worker, attempt.run).await?;
     let context = vault.open_context(&context)?;
     let checkout =
         worker.projects.checkout_for(&context.run).await.map_err(|error| Fault::transient(error.to_string()))?;

@@ -103,7 +103,7 @@ async fn send(session: &WorkerSession, due: &DueDelivery) -> Result<(), Fault> {
     let Delivery { alert, sender, .. } = &due.delivery;
     let clients = &session.worker.clients;
     let vault = match due.delivery.run {
-        Some(run) => RunSecrets::load(&session.worker, run).await.vault().clone(),
+        Some(run) => RunSecrets::vault_for_alert(&session.worker, run).await?,
         None => clients.vault().noting(),
     };
     let message = pitot_model::sealed::hide(&alert.message).unwrap_or_else(|| alert.message.clone());
