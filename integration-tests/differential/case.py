@@ -57,6 +57,8 @@ class Case:
         self.expected: str | None = None
         # A few cases have something on which the two ways are known to differ.
         self.must_stay_in_python = False
+        # What the manual lists as a difference for this case, among the things that a callback sees.
+        self.not_compared: set[str] = set()
 
     @property
     def folder(self) -> str:

@@ -116,13 +116,14 @@ class Comparison:
         callbacks = sorted(
             map(json.loads, self.world.lines(f"seen/{side.place}.callbacks")), key=lambda one: one["try"]
         )
+        keys = [key for key in CONTEXT_KEYS if key not in side.not_compared]
         seen = {
             "state": task["state"],
             "tries": task["try"],
             "ending early": side.place in self.ended_early,
             "XComs": self.xcoms(side),
             "callbacks": [(one["kind"], one["try"]) for one in callbacks],
-            **{f"the callbacks' {key}": [one[key] for one in callbacks] for key in CONTEXT_KEYS if callbacks},
+            **{f"the callbacks' {key}": [one[key] for one in callbacks] for key in keys if callbacks},
             **{name: effect() for name, effect in side.effects.items()},
         }
         text = CLOCK_TIME.sub("NOW", json.dumps(seen).replace(side.place, "PLACE"))

@@ -31,6 +31,10 @@ def draw(case: Case) -> None:
         arguments |= {"allowed_states": allowed, "failed_states": failed}
         case.expected = None
 
+    if case.world.airflow == 3 and waits and not arguments.get("deferrable") and case.situation != "missing":
+        # Airflow 3 gives the callbacks no exception when the run that it waits for has failed.
+        case.not_compared.add("exception")
+
     def started() -> list[Any]:
         return [(run["conf"], run["kind"], run["run_id"][:8]) for run in case.world.pitot.runs(child)]
 
