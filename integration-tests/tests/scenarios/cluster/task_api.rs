@@ -168,7 +168,7 @@ class Deferring(BaseOperator):
 with DAG('d', schedule=[Asset('orders')]):
     @task
     def make(ti):
-        Variable.set('count', int(Variable.get('count', default=0)) + 1)
+        Variable.set('count', Variable.get('count', default='') + '1')
         assert Variable.get('count') == '1'
         ti.xcom_push('table', 'a,' * 600_000)
         return [BaseHook.get_connection('dwh').password]
