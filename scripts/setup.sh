@@ -29,6 +29,7 @@ missing_packages() {
     has nginx || echo nginx
     has promtool || echo prometheus
     has curl || echo curl
+    has git || echo git
     has jq || echo jq
     has openssl || echo openssl
     has shellcheck || echo shellcheck
@@ -56,6 +57,16 @@ install_python_environment() {
     python3 -m venv --clear "$folder"
     "$folder/bin/pip" install --quiet uv==0.13.15
     "$folder/bin/uv" pip install --quiet --no-cache --python "$folder/bin/python" -r "$requirements"
+    cp "$requirements" "$folder/requirements.txt"
+}
+
+# Installs packages in a folder of their own, which a scenario adds to the PYTHONPATH of the main environment.
+install_python_packages() {
+    local folder=$1 requirements=$2
+    cmp -s "$requirements" "$folder/requirements.txt" && return
+    echo "Installing $requirements in $folder"
+    rm -rf "$folder"
+    "$venv/bin/uv" pip install --quiet --no-cache --python "$venv/bin/python" --no-deps --target "$folder" -r "$requirements"
     cp "$requirements" "$folder/requirements.txt"
 }
 
@@ -91,7 +102,11 @@ begin_setup() {
         install_packages 9>&-
         install_python_environment "$venv" scripts/requirements.txt
         install_python_environment "$cache/airflow2" scripts/requirements-airflow2.txt
+        install_python_packages "$cache/kubernetes-provider" scripts/requirements-kubernetes.txt
         install_page_tools
+        install_from_conda etcd etcd
+        install_from_conda kube-apiserver kubernetes-server
+        install_from_conda helm kubernetes-helm
         install_from_conda minio minio-server
         install_from_conda docker-compose docker-compose
         install_from_conda vault vault

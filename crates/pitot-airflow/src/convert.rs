@@ -1,11 +1,13 @@
 //! Converts Python's description of a file to definitions and problems.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use pitot_connect::Vault;
 use pitot_dags::{File, PythonFile};
 use pitot_model::definition::{
-    Action, AirflowFile, AirflowOperator, Alerts, Dag, Operator, Problem, Severity, Task, WaitPolicy,
+    Action, AirflowFile, AirflowOperator, Alerts, Dag, Operator, PodSettings, Problem, Severity, Task, WaitPolicy,
+    check_pod, check_pod_overrides, default_project,
 };
 use pitot_model::limits;
 use pitot_model::text::{JsonTemplate, check_name};
@@ -16,6 +18,7 @@ use crate::description::{
     DagDescription, DagFields, FileDescription, InstanceCount, NativeFields, Runs, TaskDescription, TaskFields,
 };
 use crate::strict::{self, Mismatch};
+use crate::{Setup, project_rules};
 
 /// Why a DAG gets no definition.
 #[derive(Debug, thiserror::Error)]
@@ -43,38 +46,33 @@ impl From<Mismatch> for NotNative {
     }
 }
 
+/// The scan fills in the project.
 fn problem(severity: Severity, file: &str, line: u32, message: String) -> Problem {
-    Problem { severity, file: file.to_owned(), line, column: 1, message, suggestion: None }
-}
-
-/// Returns a placeholder for a file that has not been read yet.
-pub fn pending(path: &str) -> Arc<PythonFile> {
-    Arc::new(PythonFile {
-        file: Arc::new(File { path: path.to_owned(), broken: true, ..File::default() }),
-        ..Default::default()
-    })
+    Problem { line, ..Problem::new(severity, &default_project(), file, message) }
 }
 
 /// Returns a file that has no DAGs, and `cause` as its one problem.
 pub fn broken(path: String, cause: &str) -> PythonFile {
     PythonFile {
         problems: vec![problem(Severity::Error, &path, 1, cause.to_owned())],
-        ..PythonFile::clone(&pending(&path))
+        file: Arc::new(File { path, broken: true, ..File::default() }),
+        ..PythonFile::default()
     }
 }
 
 /// Returns `None` for a file that defines nothing and has no error, such as a module of helpers.
-pub fn file(described: FileDescription, origin: AirflowFile, vault: &Vault) -> Option<PythonFile> {
+pub fn file(described: FileDescription, origin: AirflowFile, setup: &Setup, vault: &Vault) -> Option<PythonFile> {
     let path = origin.path.clone();
     let source = origin.source.clone().unwrap_or_default();
     let mut file = File { path: path.clone(), broken: !described.errors.is_empty(), ..File::default() };
-    let failure =
-        |trace: &String| problem(Severity::Error, &path, line_in(trace, &origin), vault.mask(trace.trim()).into());
+    let failure = |trace: &String| {
+        problem(Severity::Error, &path, line_in(trace, &setup.root.join(&path)), vault.mask(trace.trim()).into())
+    };
     let mut read = PythonFile { problems: described.errors.iter().map(failure).collect(), ..PythonFile::default() };
     for mut one in described.dags {
         let id = one.id.clone();
         let line = line_of_dag(&id, &source);
-        match dag(&mut one, &origin, vault) {
+        match dag(&mut one, &origin, setup, vault) {
             Ok(dag) => {
                 let dag = crate::assets::with_event_rules(dag);
                 read.assets.extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, vault)));
@@ -105,14 +103,14 @@ fn line_of_dag(id: &str, source: &str) -> u32 {
 }
 
 /// Returns the last line of the file itself that a traceback passes through, or else 1.
-fn line_in(traceback: &str, origin: &AirflowFile) -> u32 {
-    let frame = format!("{}\", line ", origin.root.join(&origin.path).display());
+fn line_in(traceback: &str, file: &Path) -> u32 {
+    let frame = format!("{}\", line ", file.display());
     let after = traceback.rsplit_once(&frame).map(|(_, after)| after);
     after.and_then(|after| after.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()).unwrap_or(1)
 }
 
 /// Takes the tasks out of `described`, and adds to its `refused` if the schedule is not supported.
-fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> Result<Dag, BadDag> {
+fn dag(described: &mut DagDescription, origin: &AirflowFile, setup: &Setup, vault: &Vault) -> Result<Dag, BadDag> {
     let fields: DagFields = strict::parse(&described.dag)?;
     let timetable = match strict::parse::<Option<Timetable>>(&fields.timetable) {
         Ok(timetable) => timetable,
@@ -122,9 +120,11 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
             None
         }
     };
+    let params = json!(fields.params);
     let dag = Dag {
         id: described.id.clone(),
-        folder: origin.root.join(&origin.path).parent().unwrap_or(&origin.root).to_owned(),
+        project: setup.project.clone(),
+        folder: Path::new(&origin.path).parent().map(Path::to_owned).unwrap_or_default(),
         description: fields.description,
         owner: fields.owner,
         tags: fields.tags,
@@ -147,9 +147,16 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
         starts_paused: fields.starts_paused,
         rules: fields.rules,
         airflow: Some(origin.clone()),
-        tasks: described.tasks.drain(..).map(|one| task(one, vault)).collect::<Result<Vec<_>, _>>()?,
+        tasks: described.tasks.drain(..).map(|one| task(one, &params, setup, vault)).collect::<Result<Vec<_>, _>>()?,
         ..Dag::default()
     };
+    for task in &dag.tasks {
+        if let Some(refusal) = task.pod.as_ref().and_then(|pod| pod.refusal.as_ref()) {
+            described
+                .unsupported
+                .push(format!("task {}: the Kubernetes executor refuses it, since {refusal}", task.id));
+        }
+    }
     for name in dag.inputs().iter().chain(dag.outlet_datasets()) {
         if let Err(cause) = check_name("an asset's name", name, limits::EVENT_FIELD_BYTES) {
             return Err(BadDag::AssetName(cause.to_string()));
@@ -158,12 +165,15 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, vault: &Vault) -> R
     Ok(dag)
 }
 
-fn task(described: TaskDescription, vault: &Vault) -> Result<Task, Mismatch> {
-    let common = common_task(strict::parse(&described.task)?);
+fn task(described: TaskDescription, dag_params: &Value, setup: &Setup, vault: &Vault) -> Result<Task, Mismatch> {
+    let common = common_task(strict::parse(&described.task)?, vault);
     let why = match described.runs {
         Runs::InPython { why } => why,
         Runs::Natively(native) => match native_task(&common, *native, vault) {
-            Ok(task) => return Ok(task),
+            Ok(task) => match project_rules::why_not_native(&task, dag_params, setup) {
+                None => return Ok(task),
+                Some(why) => why,
+            },
             Err(NotNative::StaysInPython(why)) => why,
             Err(NotNative::BadKey(mismatch)) => return Err(mismatch),
         },
@@ -178,7 +188,7 @@ fn task(described: TaskDescription, vault: &Vault) -> Result<Task, Mismatch> {
 }
 
 /// Returns the task without its action.
-fn common_task(fields: TaskFields) -> Task {
+fn common_task(fields: TaskFields, vault: &Vault) -> Task {
     Task {
         id: fields.id,
         group: fields.group,
@@ -208,8 +218,26 @@ fn common_task(fields: TaskFields) -> Task {
             ..Alerts::default()
         },
         execution_timeout: fields.execution_timeout,
+        pod: fields.pod.map(|pod| Arc::new(checked_pod(pod, vault))),
         ..Task::default()
     }
+}
+
+/// Returns the settings as they are, or else only the reason why no pod can be made from them.
+fn checked_pod(pod: PodSettings, vault: &Vault) -> PodSettings {
+    let refusal = if let Some(refusal) = &pod.refusal {
+        vault.mask(refusal).into_owned()
+    } else if let Some(Err(cause)) = pod.template.as_ref().map(check_pod) {
+        format!("its pod_template_file is not valid: {cause}")
+    } else if let Some(Err(cause)) = pod.overrides.as_ref().map(check_pod_overrides) {
+        format!("its executor_config is not valid: {cause}")
+    } else if vault.finds_a_long_secret(&json!(pod).to_string()) {
+        // The settings are stored, and anyone who may list pods can read them.
+        "its executor_config holds a secret; name a Kubernetes Secret there instead".to_owned()
+    } else {
+        return pod;
+    };
+    PodSettings { refusal: Some(refusal), ..PodSettings::default() }
 }
 
 fn native_task(common: &Task, native: NativeFields, vault: &Vault) -> Result<Task, NotNative> {
@@ -251,8 +279,14 @@ mod tests {
 
     fn convert(description: &str) -> PythonFile {
         let described = strict::parse(&serde_json::from_str::<Value>(description).unwrap()).unwrap();
-        let origin = AirflowFile { root: "/dags".into(), path: "d.py".into(), source: None, assume_airflow_2: false };
-        file(described, origin, &Vault::new(SecretKey::generate(), std::iter::empty(), Vec::new())).unwrap()
+        let origin = AirflowFile { path: "d.py".into(), source: None, assume_airflow_2: false };
+        file(
+            described,
+            origin,
+            &Setup::new(default_project(), "/dags".into(), "python3".into()),
+            &Vault::new(SecretKey::generate(), std::iter::empty(), Vec::new()),
+        )
+        .unwrap()
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod log;
 mod message;
 mod metrics;
 mod operators;
+mod pods;
 mod process;
 mod run_secrets;
 mod running_attempts;
@@ -31,6 +32,7 @@ use pitot_store::Store;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::metrics::Metrics;
+pub use crate::pods::Executor;
 use crate::process::Tree;
 pub use crate::process::file_limit;
 pub use crate::process::marker::MARKER;
@@ -49,9 +51,9 @@ pub struct Worker {
     pub node: String,
     /// How often the worker sends a heartbeat, and how long each one keeps its lease.
     pub lease_timing: LeaseTiming,
-    /// The Python that runs the tasks and callbacks of Airflow files.
-    pub airflow: Arc<pitot_airflow::Airflow>,
-    /// Answers those tasks' requests for variables, connections, XComs and runs.
+    /// The projects, with the files, the Python and the environment of each one's tasks.
+    pub projects: Arc<pitot_projects::Projects>,
+    /// Answers Python tasks' requests for variables, connections, XComs and runs.
     pub task_api: pitot_airflow::TaskApi,
     /// The gauges that the worker keeps up to date.
     pub metrics: Metrics,
@@ -59,8 +61,6 @@ pub struct Worker {
     pub slots: u32,
     /// The queues whose tasks it takes.
     pub queues: Vec<Name>,
-    /// The interpreter of `python` tasks: a path, or a name on the `PATH`.
-    pub python: PathBuf,
     /// A private folder for temporary files. It is emptied at the start.
     pub scratch: PathBuf,
     /// A private folder in which tasks start. It is kept across restarts.
@@ -69,6 +69,8 @@ pub struct Worker {
     pub grace: Duration,
     /// A program that calls [`reap`] when it is run as `own_exe reap INCARNATION`.
     pub own_exe: PathBuf,
+    /// With this, the worker runs its tasks in pods.
+    pub executor: Option<Executor>,
 }
 
 impl Worker {

@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::process::{Guard, TERM_GRACE, marker};
 use crate::running_attempts::RunningAttempts;
 use crate::work_folder::WorkFolders;
-use crate::{Worker, alerts, attempt, log};
+use crate::{Worker, alerts, attempt, log, pods};
 
 /// Reports wait while this many are unsent.
 const OUTBOX_CAPACITY: usize = 256;
@@ -46,9 +46,8 @@ pub struct WorkerSession {
 pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationToken) -> io::Result<()> {
     let id = worker_id(&worker.node, time::now());
     let incarnation = marker::incarnation(worker.store.installation(), &id);
-    let python = worker.python.clone();
     let scratch = worker.scratch.clone();
-    let host = spawn_blocking(move || Host::prepare(incarnation, &python, &scratch)).await??;
+    let host = spawn_blocking(move || Host::prepare(incarnation, &scratch)).await??;
     let mut guard = Guard::start(&worker.own_exe, &host.incarnation, &host.environment, &host.groups)?;
     worker.metrics.slots.set(worker.slots.into());
     let notices = worker.bus.notices();
@@ -56,8 +55,8 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
         outbox: Outbox::new(worker.bus.clone(), OUTBOX_CAPACITY),
         logs: log::Writer::start(worker.store.clone()),
         work_folders: WorkFolders::new(worker.store.clone(), std::path::absolute(&worker.work)?),
+        id: worker.executor.as_ref().map_or(id, |executor| executor.id.clone()),
         worker,
-        id,
         host,
         running_attempts: RunningAttempts::default(),
         draining: drain.child_token(),
@@ -72,7 +71,7 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
     };
     tokio::select! {
         _ = async { tokio::join!(tasks, alerts::deliver(&session, &tasks_ended)) } => {}
-        _ = async { tokio::join!(session.send_heartbeats(), session.listen(notices), guard.keep_running()) } => {}
+        _ = async { tokio::join!(session.send_heartbeats(), session.listen(notices), guard.keep_running(), pods::watch(&session)) } => {}
     }
     spawn_blocking(move || crate::reap(&session.host.incarnation)).await?;
     guard.dismiss().await;
@@ -110,7 +109,8 @@ impl WorkerSession {
 
     async fn take_assignments(self: &Arc<Self>, slots: &Arc<Semaphore>, attempts: &mut JoinSet<()>) {
         let queues = self.worker.queues.iter().map(|queue| self.worker.bus.assignments(queue));
-        let mut assignments = futures::stream::select_all(queues).chain(futures::stream::pending());
+        let assignments = futures::stream::select_all(queues).chain(futures::stream::pending());
+        let mut assignments = pods::with_adoptions(self, assignments);
         while let Ok(slot) = slots.clone().acquire_owned().await
             && let Some(assignment) = assignments.next().await
         {

@@ -34,9 +34,13 @@ impl Settings {
         let python = settings.python.as_mut().filter(|python| python.components().count() > 1);
         let nats = [&mut settings.nats_creds, &mut settings.nats_ca, &mut settings.nats_cert, &mut settings.nats_key];
         let paths = [settings.dags.as_mut(), settings.state.as_mut(), python];
-        for relative in paths.into_iter().chain(nats.map(Option::as_mut)).flatten() {
+        let kubernetes = [settings.kubeconfig.as_mut(), settings.pod_template.as_mut()];
+        for relative in paths.into_iter().chain(kubernetes).chain(nats.map(Option::as_mut)).flatten() {
             ensure!(!relative.as_os_str().is_empty(), "{}: a path is empty; leave its line out", path.display());
             *relative = folder.join(&relative);
+        }
+        for project in settings.projects.values_mut() {
+            project.start_paths_from(folder);
         }
         if let Some(vault) = &mut settings.hashicorp_vault {
             vault.place_files_in(folder);
@@ -58,7 +62,7 @@ fn advice(key: &str, cause: &str) -> Option<&'static str> {
         _ if !cause.starts_with("invalid") => return None,
         "listen" => r#"write it as "127.0.0.1:7480""#,
         "queues" => r#"write it as ["default", "gpu"]"#,
-        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" | "cache_ttl" => {
+        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" | "poll_interval" | "cache_ttl" => {
             r#"write it with a unit and quotes, as "10s""#
         }
         "slots" | "max_requests" | "nats_replicas" => "write a number above 0, without quotes",
