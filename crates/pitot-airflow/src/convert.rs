@@ -180,11 +180,11 @@ fn task(described: TaskDescription, dag_params: &Value, setup: &Setup, vault: &V
     };
     let expand = described.instances.map(|instances| match instances {
         // One item too many is enough for the task to fail with the limit.
-        InstanceCount::Fixed(count) => vec![Value::Null; count.min(limits::MAPPED_INSTANCES + 1)].into(),
-        InstanceCount::AtRunTime => Value::Null,
+        InstanceCount::Fixed(count) => JsonTemplate(vec![Value::Null; count.min(limits::MAPPED_INSTANCES + 1)].into()),
+        InstanceCount::AtRunTime => Task::COUNTED_IN_PYTHON,
     });
     let action = Action::Run(Box::new(Operator::Airflow(AirflowOperator { class: described.class, why })));
-    Ok(Task { action, expand: expand.map(JsonTemplate), ..common })
+    Ok(Task { action, expand, ..common })
 }
 
 /// Returns the task without its action.

@@ -44,8 +44,7 @@ pub struct Executor {
 /// Whether an executor gives the attempt a pod. Counting a mapped task's list needs one only if Python must do it.
 pub fn needs_a_pod(context: &TaskContext) -> bool {
     let task = context.task();
-    let is_counted_in_python = task.in_airflow().is_some() && task.expand.as_ref().is_some_and(|list| list.0.is_null());
-    task.needs_a_pod() && (!context.instance.is_mapping(task) || is_counted_in_python)
+    task.needs_a_pod() && (!context.instance.is_mapping(task) || task.is_counted_in_python())
 }
 
 /// Watches an executor's pods for as long as the session lasts. For any other worker, it returns at once.

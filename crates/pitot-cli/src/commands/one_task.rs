@@ -11,7 +11,7 @@ pub fn isolate(dag: &Dag, id: &str) -> Result<Dag> {
         format!("DAG {} has no task {id:?}{}", dag.id, suggest(id, dag.tasks.iter().map(|task| &*task.id)))
     })?;
     ensure!(
-        chosen.expand.as_ref().is_none_or(|expand| !expand.0.is_null()),
+        !chosen.is_counted_in_python(),
         "task {id} expands over what other tasks return, so it cannot run without them\n  help: use `pitot run {}`",
         dag.id
     );

@@ -44,7 +44,8 @@ pub struct Task {
     pub setups: Vec<u32>,
     /// Makes the task's output decide which downstream tasks run.
     pub decides: Option<Decision>,
-    /// A list, or a template that gives one. One instance of the task runs for each item.
+    /// A list, or a template that gives one. One instance of the task runs for each item. A task of an Airflow file may
+    /// have [`Task::COUNTED_IN_PYTHON`] instead.
     pub expand: Option<JsonTemplate>,
     /// The tasks of a mapped group have equally many instances, and each waits only for those of its own index.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -175,6 +176,14 @@ impl Task {
     pub fn needs_a_pod(&self) -> bool {
         let Action::Run(operator) = &self.action else { return false };
         !matches!(**operator, Operator::Value(_) | Operator::When(_) | Operator::TriggerDag(_))
+    }
+
+    /// Stands in `expand` for a list that only Python can count. A null would read back from the store as no `expand`.
+    pub const COUNTED_IN_PYTHON: JsonTemplate = JsonTemplate(serde_json::Value::Bool(true));
+
+    /// Whether the task is mapped, and only Python can count its instances.
+    pub fn is_counted_in_python(&self) -> bool {
+        self.in_airflow().is_some() && self.expand == Some(Self::COUNTED_IN_PYTHON)
     }
 
     /// Returns the task's operator if it runs in Airflow's own task runner.

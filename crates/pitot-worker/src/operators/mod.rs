@@ -64,8 +64,7 @@ type Result<T> = std::result::Result<T, Halt>;
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let task = job.context.task();
-    // A mapped Python task has a null in place of its list if only Python can count its instances.
-    let list = task.expand.as_ref().filter(|list| !list.0.is_null() || task.in_airflow().is_none());
+    let list = task.expand.as_ref().filter(|_| !task.is_counted_in_python());
     if let Some(list) = list.filter(|_| job.context.instance.is_mapping(task)) {
         return Ok(Outcome::Expanded { items: mapped_items(job.scope.json(list)?)? });
     }
