@@ -54,6 +54,11 @@ impl<'a> Home<'a> {
         variables
     }
 
+    /// Returns the folder's absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Returns whether the team has changed any of Airflow's settings.
     pub(crate) fn has_settings(&self) -> bool {
         self.settings_file().is_some()

@@ -128,8 +128,17 @@ impl Node {
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
         let projects = node.resources.projects.clone();
         let task_api = node.resources.task_api();
-        let server =
-            has_api.then(|| Server { store, bus, clients, projects, task_api, secrets, token, stop: stop.clone() });
+        let server = has_api.then(|| Server {
+            store,
+            bus,
+            clients,
+            projects,
+            task_api,
+            private_paths: private_paths(settings),
+            secrets,
+            token,
+            stop: stop.clone(),
+        });
         node.others.spawn(async {
             pitot_server::serve(listener, monitor, server, stop).await;
             Ok(())
@@ -269,6 +278,15 @@ impl Node {
         _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, last_steps).await;
         outcome
     }
+}
+
+/// Returns the state folder, and the files of a SQLite store that lies elsewhere.
+fn private_paths(settings: &Settings) -> Vec<std::path::PathBuf> {
+    let mut paths = vec![settings.state().to_owned()];
+    if let Some(file) = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")) {
+        paths.extend(["", "-wal", "-shm"].map(|ending| format!("{file}{ending}").into()));
+    }
+    paths
 }
 
 fn url_of(mut address: SocketAddr) -> String {

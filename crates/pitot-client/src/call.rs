@@ -44,7 +44,7 @@ impl Client {
         Call { client: self, request: self.http.request(method, url).bearer_auth(&self.token) }
     }
 
-    fn unreachable(&self, cause: reqwest::Error) -> Error {
+    pub(crate) fn unreachable(&self, cause: reqwest::Error) -> Error {
         Error::Unreachable { url: self.base.clone(), cause }
     }
 }

@@ -157,6 +157,7 @@ async fn call_every_method(client: &Client) {
 
     _ = client.start_attempt(&Default::default()).await;
     _ = client.check_attempt().await;
+    _ = client.attempt_files().await;
     _ = client.ask_for_attempt(&Default::default()).await;
     _ = client.append_attempt_log(&Default::default()).await;
     _ = client.finish_attempt(&Default::default()).await;

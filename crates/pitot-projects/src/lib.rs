@@ -6,6 +6,7 @@
 
 #![warn(missing_docs)]
 
+mod archive;
 mod checkout;
 mod git;
 mod project;
@@ -18,6 +19,7 @@ use pitot_model::Name;
 use pitot_model::record::{DagFolders, RunContext};
 use pitot_store::Store;
 
+pub use crate::archive::{ARCHIVE_BYTES, Archive, ArchiveError};
 pub use crate::checkout::{Checkout, TriggerUse};
 pub use crate::git::{GitProject, GitSource, Remote};
 pub use crate::project::{Project, ProjectSettings, Source};

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pitot_airflow::{Airflow, Setup, UnreadFiles};
 use pitot_model::Name;
 use pitot_model::definition::{DagFolder, Sender};
+use pitot_model::record::ProjectInPod;
 use pitot_store::Store;
 
 use crate::{Checkout, Error, GitProject, GitSource, Result};
@@ -103,6 +104,21 @@ impl Project {
         }
         self.follow_scheduler().await?;
         self.in_folder().clone().ok_or_else(|| Error::NotRead(self.name().clone()))
+    }
+
+    /// Returns what a pod must know to use the project's [`crate::Archive`]. It fetches nothing from git.
+    pub async fn in_pod(&self) -> Result<ProjectInPod> {
+        let Setup { env, assume_airflow_2, .. } = &self.settings.setup;
+        let mut env = env.clone();
+        let dags = match &self.git {
+            Some(git) => git.source.dags.clone(),
+            None => {
+                // The archive has the files of Airflow's home beside the DAG folder, where they are found by default.
+                env.remove("AIRFLOW_HOME");
+                crate::archive::name_of_dag_folder(self.checkout(None).await?.root())
+            }
+        };
+        Ok(ProjectInPod { dags, env, assume_airflow_2: *assume_airflow_2 })
     }
 
     pub(crate) async fn follow_scheduler(&self) -> pitot_store::Result<()> {

@@ -52,6 +52,8 @@ pub struct Server {
     pub projects: Arc<pitot_projects::Projects>,
     /// Answers the requests that Python makes while it renders.
     pub task_api: pitot_airflow::TaskApi,
+    /// Pitot's own files and folders, which no pod gets even if they lie in a DAG folder.
+    pub private_paths: Vec<std::path::PathBuf>,
     /// Reloads the vault after a connection or variable changes.
     pub secrets: Arc<Secrets>,
     /// The installation's own token, which may do everything.

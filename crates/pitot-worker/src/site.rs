@@ -10,6 +10,7 @@ use pitot_model::record::{RunContext, TaskContext};
 use pitot_projects::Checkout;
 
 use crate::host::Host;
+use crate::operators::Halt;
 use crate::session::WorkerSession;
 use crate::single_attempt::SingleAttempt;
 
@@ -43,10 +44,12 @@ impl<'a> Site<'a> {
     }
 
     /// Returns the files of a run's project at its commit.
-    pub async fn checkout(self, run: &RunContext) -> pitot_projects::Result<Arc<Checkout>> {
+    pub async fn checkout(self, run: &RunContext) -> Result<Arc<Checkout>, Halt> {
         match self {
-            Self::Worker(session) => session.worker.projects.checkout_for(run).await,
-            Self::Pod(pod) => Ok(pod.checkout.clone()),
+            Self::Worker(session) => {
+                session.worker.projects.checkout_for(run).await.map_err(|error| Halt::Postponed(error.to_string()))
+            }
+            Self::Pod(pod) => pod.files.download().await,
         }
     }
 

@@ -1,5 +1,7 @@
 //! The routes of the task API. They need the token of an attempt, and answer 410 once that attempt no longer runs.
 
+use futures::{Stream, StreamExt};
+
 use crate::api::{AttemptData, AttemptLog, AttemptStart, Done};
 use crate::{Client, Result};
 
@@ -17,6 +19,12 @@ impl Client {
     /// Sends one request of the task, such as for a secret or an XCom, and returns the answer.
     pub async fn ask_for_attempt(&self, request: &AttemptData) -> Result<AttemptData> {
         self.post(&["attempt", "requests"]).json(request).send().await
+    }
+
+    /// Returns the code of the attempt's project, as the parts of a tar archive.
+    pub async fn attempt_files(&self) -> Result<impl Stream<Item = Result<Vec<u8>>> + Send> {
+        let parts = self.get(&["attempt", "files"]).response().await?.bytes_stream();
+        Ok(parts.map(|part| part.map(Vec::from).map_err(|cause| self.unreachable(cause))))
     }
 
     /// Stores a chunk of the attempt's log.

@@ -19,6 +19,7 @@ pub struct RunContext {
     /// The version of the DAG that the run uses.
     pub dag: Arc<Dag>,
     /// Where this process keeps the DAG folder of the run's project and commit, if it knows.
+    #[serde(skip)]
     pub dag_folder: Option<Arc<Path>>,
     /// The run's record, as it was when the context was read.
     pub run: Run,
@@ -95,6 +96,19 @@ pub struct StartedAttempt {
     pub installation: String,
     /// The task instance with its run and its DAG. Its secrets are in the clear.
     pub context: TaskContext,
+    /// The settings of the DAG's project, or why the server does not have them.
+    pub project: Result<ProjectInPod, String>,
+}
+
+/// What a pod must know to run the files of a project.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProjectInPod {
+    /// The path of the DAG folder in the project's archive.
+    pub dags: std::path::PathBuf,
+    /// The project's environment variables, as the settings spell them.
+    pub env: std::collections::BTreeMap<String, String>,
+    /// Whether a file counts as Airflow 2's where its text does not tell.
+    pub assume_airflow_2: bool,
 }
 
 impl TaskContext {

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use pitot_bus::Submission;
 use pitot_client::api::{
@@ -16,6 +17,7 @@ use pitot_model::limits::{NAME_BYTES, SECRET_BYTES};
 use pitot_model::record::{LogChunk, Outcome, StartedAttempt, TaskContext, TaskState};
 use pitot_model::scheduling::Report;
 use pitot_model::text::check_name;
+use pitot_projects::{Archive, ArchiveError};
 use pitot_store::RunningAttempt;
 use serde_json::{Value, json};
 
@@ -23,6 +25,7 @@ use super::State;
 use crate::Server;
 use crate::extract::{Body, Raw, bad_json};
 use crate::masking::Unmasked;
+use crate::openapi::{Operation, Output};
 use crate::problem::{Answer, Problem};
 
 /// The most secrets that a pod may point out in one request.
@@ -52,7 +55,45 @@ pub async fn start(
     secrets.vault.note_task(stored.task());
     let context = secrets.vault.open_context(&stored).map_err(cannot_be_done)?;
     let installation = server.store.installation().to_owned();
-    secrets.reply(json!(StartedAttempt { attempt: running.attempt, installation, context })).await
+    let project = async { server.projects.get(&context.run.dag.project)?.in_pod().await }.await;
+    let project = project.map_err(|error| format!("the server lacks the project's files: {error}"));
+    secrets.reply(json!(StartedAttempt { attempt: running.attempt, installation, context, project })).await
+}
+
+/// Answers 424 while the files cannot be had. The pod then postpones its task, as a worker would.
+pub async fn files(server: State, Extension(running): Caller) -> Result<Tar, Problem> {
+    let lacking = |cause: String| Problem::new(StatusCode::FAILED_DEPENDENCY, cause);
+    let run = context_of(&server, &running).await?.run;
+    let checkout = server.projects.checkout_for(&run).await;
+    let checkout = checkout.map_err(|error| lacking(format!("the server lacks the project's files: {error}")))?;
+    let data = server.store.dag_folder(&run.dag.project).await?.unwrap_or_default().data;
+    let private = server.private_paths.clone();
+    let listed = tokio::task::spawn_blocking(move || Archive::list(checkout, &data, &private)).await;
+    match listed.map_err(Problem::unavailable)? {
+        Ok(archive) => Ok(Tar(archive)),
+        Err(error @ ArchiveError::Unreadable(_)) => Err(lacking(error.to_string())),
+        Err(error) => Err(cannot_be_done(error)),
+    }
+}
+
+/// A reply that streams a project's files.
+pub struct Tar(Archive);
+
+impl Tar {
+    const MEDIA_TYPE: &str = "application/x-tar";
+}
+
+impl IntoResponse for Tar {
+    fn into_response(self) -> Response {
+        let body = axum::body::Body::from_stream(self.0.into_stream());
+        ([(header::CONTENT_TYPE, Self::MEDIA_TYPE)], body).into_response()
+    }
+}
+
+impl Output for Tar {
+    fn describe(operation: &mut Operation<'_>) {
+        operation.returns::<String>("200", Self::MEDIA_TYPE, "A tar archive");
+    }
 }
 
 /// The check of the token has done all the work.

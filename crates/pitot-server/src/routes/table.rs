@@ -139,6 +139,7 @@ fn of_access(routes: &mut Routes) {
 fn of_attempts(routes: &mut Routes) {
     routes.add(Method::POST, "/attempt/start", attempt::start, "Claim an attempt, and get its context");
     routes.add(Method::GET, "/attempt", attempt::check, "Check that an attempt still runs");
+    routes.add(Method::GET, "/attempt/files", attempt::files, "Get the code of an attempt's project");
     routes.add(Method::POST, "/attempt/requests", attempt::ask, "Ask for a secret, an XCom or a run");
     routes.add(Method::POST, "/attempt/log", attempt::log, "Add to an attempt's log");
     routes.add(Method::POST, "/attempt/outcome", attempt::finish, "Report how an attempt has ended");

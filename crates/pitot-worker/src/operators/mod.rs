@@ -114,9 +114,7 @@ impl Job<'_> {
     /// Returns the files of the run's project and commit. They stay on disk while the attempt runs.
     async fn checkout(&self) -> Result<&Checkout> {
         let fetch = || self.site.checkout(&self.context.run);
-        let fetching =
-            async { self.checkout.get_or_try_init(fetch).await.map_err(|error| Halt::Postponed(error.to_string())) };
-        Ok(self.until_stopped(fetching).await?)
+        Ok(self.until_stopped(self.checkout.get_or_try_init(fetch)).await?)
     }
 
     /// Returns the work folder that stands in for `folder`, which lies in the run's checkout.

@@ -1,9 +1,12 @@
 //! A pod's way to the server. It repeats each request while the server is away, until the attempt is over.
 
+use std::fs::File;
+use std::io::{self, Seek, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use pitot_airflow::{ServerAnswer, TaskServer};
 use pitot_bus::Outage;
@@ -11,6 +14,7 @@ use pitot_client::Client;
 use pitot_client::api::{ATTEMPT_API_VERSION, ATTEMPT_REQUEST_BYTES, AttemptData, AttemptLog, AttemptStart};
 use pitot_connect::{Fault, SecretSource};
 use pitot_model::record::{SecretKind, StartedAttempt};
+use pitot_projects::ARCHIVE_BYTES;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +32,9 @@ pub enum Error {
     /// The pod was told to stop, and has stopped waiting for the server.
     #[error("the pod is stopping")]
     Stopping,
+    /// The server lacks something that may come back, such as a commit.
+    #[error("{0}")]
+    Lacking(String),
     /// The server has refused the request, or could not be reached at the start.
     #[error("{0}")]
     Refused(String),
@@ -84,6 +91,31 @@ impl Link {
         if self.endings.stale.is_cancelled() { Error::Stale } else { Error::Stopping }
     }
 
+    /// Returns a temporary file with the archive of the project's code. A download that breaks off begins again.
+    pub async fn download_files(&self) -> Result<File, Error> {
+        let saved = self.repeat(|| self.try_to_download_files()).await?;
+        saved.map_err(|error| Error::Refused(format!("cannot save the project's files: {error}")))
+    }
+
+    async fn try_to_download_files(&self) -> pitot_client::Result<io::Result<File>> {
+        let mut parts = Box::pin(self.client.attempt_files().await?);
+        let mut saved = tempfile::tempfile();
+        let mut bytes = 0;
+        while let Ok(file) = &mut saved
+            && let Some(part) = parts.try_next().await?
+        {
+            bytes += part.len() as u64;
+            // Long names add to what the server has counted.
+            if bytes > 2 * ARCHIVE_BYTES {
+                return Ok(Err(io::ErrorKind::FileTooLarge.into()));
+            }
+            if let Err(error) = file.write_all(&part) {
+                return Ok(Err(error));
+            }
+        }
+        Ok(saved.and_then(|mut file| file.rewind().map(|()| file)))
+    }
+
     pub async fn append_log(&self, chunk: AttemptLog) -> Result<(), Error> {
         self.repeat(|| self.client.append_attempt_log(&chunk)).await.map(drop)
     }
@@ -118,6 +150,7 @@ impl Link {
                 self.endings.stale.cancel();
                 Error::Stale
             }
+            pitot_client::Error::Refused(problem) if problem.status == 424 => Error::Lacking(problem.detail),
             other => Error::Refused(other.to_string()),
         })
     }

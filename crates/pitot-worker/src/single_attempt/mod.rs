@@ -1,22 +1,23 @@
 //! Runs one attempt in a process of its own, as in a pod. The process has no store, no bus and no secret key: it gets
 //! all that it needs from a server, with a token that is good for this attempt only.
 
+mod files;
 mod link;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pitot_airflow::{Airflow, Setup, TaskApi};
+use pitot_airflow::TaskApi;
 use pitot_client::api::{AttemptData, AttemptLog};
 use pitot_connect::{Clients, Vault};
 use pitot_model::record::{Outcome, StartedAttempt};
-use pitot_projects::Checkout;
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
+use self::files::ProjectFiles;
 use self::link::{Endings, Link, ServerSecrets};
 use crate::host::Host;
 use crate::process::{Guard, TERM_GRACE, marker};
@@ -74,7 +75,7 @@ pub struct SingleAttempt {
     pub host: Host,
     pub clients: Clients,
     pub task_api: TaskApi,
-    pub checkout: Arc<Checkout>,
+    pub files: ProjectFiles,
     pub installation: String,
 }
 
@@ -90,19 +91,16 @@ impl AttemptRunner {
         let vault = Arc::new(vault);
 
         let process = uuid::Uuid::new_v4().simple().to_string();
-        let (started, secrets) = match stop.run_until_cancelled(link.start(&process)).await {
+        let (mut started, secrets) = match stop.run_until_cancelled(link.start(&process)).await {
             Some(Ok(started)) => started,
             Some(Err(error)) => return end_of(Err(error)),
             None => return Ok(AttemptEnd::Stopped),
         };
         let folder = tempfile::Builder::new().prefix("pitot-attempt-").tempdir()?;
         let incarnation = marker::incarnation(&started.installation, &format!("{process}/pod"));
-        let run = &started.context.run;
-        let root = run.dag_folder.as_deref().unwrap_or(folder.path()).to_owned();
-        let setup = Setup {
-            file_limit: crate::file_limit::original(),
-            ..Setup::new(run.dag.project.clone(), root, self.python)
-        };
+        let top = folder.path().canonicalize()?.join("files");
+        let files = ProjectFiles::new(link.clone(), &started, top, self.python);
+        Arc::make_mut(&mut started.context.run).dag_folder = files.dag_folder();
         let scratch = folder.path().join("scratch");
         let host = spawn_blocking(move || Host::prepare(incarnation, &scratch));
         let host = host.await.map_err(std::io::Error::from)??;
@@ -111,7 +109,7 @@ impl AttemptRunner {
             host,
             clients: Clients::new(vault.clone()),
             task_api: TaskApi::remote(vault.clone(), Arc::new(link.clone())),
-            checkout: Checkout::new(Arc::new(Airflow::new(setup))),
+            files,
             installation: started.installation.clone(),
         };
         let vault = vault.noting();
@@ -135,7 +133,7 @@ fn end_of(reported: Result<(), link::Error>) -> Result<AttemptEnd, AttemptError>
     match reported {
         Ok(()) | Err(link::Error::Stale) => Ok(AttemptEnd::Settled),
         Err(link::Error::Stopping) => Ok(AttemptEnd::Stopped),
-        Err(link::Error::Refused(cause)) => Err(AttemptError::Server(cause)),
+        Err(link::Error::Refused(cause) | link::Error::Lacking(cause)) => Err(AttemptError::Server(cause)),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use pitot_integration_tests::{Signal, eventually};
+use pitot_integration_tests::{GitRemote, Signal, eventually};
 use serde_json::json;
 
 use super::own_executor::OwnExecutor;
@@ -138,6 +138,71 @@ async fn a_pod_loses_nothing_while_the_server_is_away() {
     assert_eq!(run["tasks"]["t"]["output"], "after");
     let numbers = String::from_iter((1..=30_000).map(|number| format!("{number}\n")));
     assert!(cluster.logs("d", "r", "t").await == format!("before\n{numbers}after\n"), "the log is not whole");
+}
+
+const USING_FILES: &str = r#"
+dag: d
+tasks:
+  look:
+    bash: |
+      ./show.sh
+      cd "{{ dag.folder }}"
+      test "$PWD" != $ROOT/team/dags && test "$LIBRARY" = "$PWD/lib" || exit 1
+      find .. -type f | LC_ALL=C sort
+  call: {after: look, python: 'lib/work.py:answer'}
+---
+dataset: arrivals
+watch: {file: inbox/*.csv}
+"#;
+
+#[tokio::test]
+async fn a_pod_gets_the_code_and_the_variables_of_its_project_and_no_other_files() {
+    let settings = "[projects.team]\ndags = 'team/dags'\nenv = { LIBRARY = '${PITOT_DAG_FOLDER}/lib' }";
+    let mut cluster = OwnExecutor::start(|home| {
+        home.file("pitot.toml", settings)
+            .file("dags/of_another_project.txt", "")
+            .file("team/dags/main.yaml", USING_FILES)
+            .file("team/dags/show.sh", "#!/bin/sh\necho shown")
+            .file("team/dags/lib/work.py", "def answer():\n    return 42")
+            .file("team/dags/inbox/first.csv", "")
+            .file("team/dags/.env", "")
+            .file("team/plugins/own.py", "")
+            .file("team/notes.txt", "")
+    })
+    .await;
+    wait_for_item(&cluster, "dags", |dag| dag["dag"] == "d").await;
+    cluster.begin("d", "r").await;
+
+    let run = cluster.run_in_pods("d", 2, identity).await;
+
+    assert_succeeded(&run);
+    let files = "../dags/lib/work.py\n../dags/main.yaml\n../dags/show.sh\n../plugins/own.py\n";
+    assert_eq!(cluster.logs("d", "r", "look").await, format!("shown\n{files}"));
+    assert_eq!(run["tasks"]["call"]["output"], 42);
+
+    let dump = std::fs::File::create(cluster.path("team/dags/dump.bin")).unwrap();
+    dump.set_len(300 << 20).unwrap();
+    cluster.begin("d", "large").await;
+    let token = cluster.next_token().await;
+    cluster.pod(&token, identity).wait().await.success();
+    assert_failed(&cluster.ended("d", "large").await, "look", &["256 MiB", "dags/dump.bin"]);
+}
+
+#[tokio::test]
+async fn a_pod_gets_the_commit_that_its_run_started_with() {
+    let remote = GitRemote::start();
+    let yaml = "dag: d\ntasks: {t: {bash: cat ../version.txt}}";
+    remote.commit(&[("dags/main.yaml", yaml), ("version.txt", "first")]);
+    let mut cluster = OwnExecutor::start(|home| home.file("pitot.toml", &remote.table("sales"))).await;
+    wait_for_item(&cluster, "dags", |dag| dag["dag"] == "d").await;
+    cluster.begin("d", "r").await;
+    let token = cluster.next_token().await;
+    let later = remote.commit(&[("dags/main.yaml", yaml), ("version.txt", "second")]);
+    cluster.wait_for_commit("sales", &later).await;
+
+    cluster.pod(&token, identity).wait().await.success();
+
+    assert_eq!(cluster.ended("d", "r").await["tasks"]["t"]["output"], "first");
 }
 
 const TRIGGER: &str = "
