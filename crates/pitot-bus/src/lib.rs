@@ -4,6 +4,7 @@
 
 #![warn(missing_docs)]
 
+mod bridge;
 mod local;
 mod messages;
 pub mod nats;
@@ -13,6 +14,7 @@ mod outbox;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use bridge::Forwarding;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 pub use messages::*;
@@ -166,8 +168,9 @@ impl Bus {
 
     /// Sends a notice to every listener in every process, without waiting.
     pub fn notify(&self, notice: Notice) {
-        if let Transport::Nats(nats) = &self.transport {
-            nats.notify(&notice);
+        match &self.transport {
+            Transport::Local(local) => local.notify(&notice),
+            Transport::Nats(nats) => nats.notify(&notice),
         }
         _ = self.notices.send(notice);
     }

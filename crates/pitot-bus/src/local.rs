@@ -1,16 +1,16 @@
 //! The bus within one process.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use futures::{Stream, StreamExt};
 use pitot_model::Name;
 use pitot_model::scheduling::Assignment;
-use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
+use tokio::sync::{Mutex as AsyncMutex, broadcast, mpsc, oneshot};
 
 use crate::{
-    ANSWER_TIMEOUT, Answerer, CommandAnswer, CommandFailure, Error, Findings, ForScheduler, Inquiry, Request,
-    Submission, TimedCommand,
+    ANSWER_TIMEOUT, Answerer, CommandAnswer, CommandFailure, Error, Findings, ForScheduler, Inquiry, NOTICES_BUFFERED,
+    Notice, Notices, Request, Submission, TimedCommand,
 };
 
 const CAPACITY: usize = 16_384;
@@ -64,9 +64,21 @@ pub struct Local {
     scheduler: Channel<Weak<Withdrawable<ForScheduler>>>,
     triggerer: Channel<Request<Inquiry, Findings>>,
     queues: Mutex<HashMap<Name, Channel<Assignment>>>,
+    /// The notices that this process sends, without those that came over a bridge. Only a bridge needs them apart.
+    own_notices: OnceLock<broadcast::Sender<Notice>>,
 }
 
 impl Local {
+    pub fn notify(&self, notice: &Notice) {
+        if let Some(own_notices) = self.own_notices.get() {
+            _ = own_notices.send(notice.clone());
+        }
+    }
+
+    pub fn own_notices(&self) -> Notices {
+        Notices(self.own_notices.get_or_init(|| broadcast::Sender::new(NOTICES_BUFFERED)).subscribe())
+    }
+
     pub async fn submit(&self, submissions: Vec<Submission>) {
         loop {
             let (request, answer) = request(submissions.clone());

@@ -12,6 +12,7 @@ mod output;
 mod prefix;
 mod privacy;
 mod resources;
+mod restart;
 mod settings;
 mod state;
 mod stderr;
@@ -25,6 +26,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::EnvFilter;
 
 use crate::commands::Command;
+use crate::restart::RestartedAs;
 use crate::settings::Global;
 
 /// Tokio wakes its spare threads in turn, so with its default of 10 s even light work keeps every one of them alive.
@@ -40,16 +42,19 @@ struct Arguments {
     command: Command,
     #[command(flatten)]
     global: Global,
+    /// Pitot adds this to its own command line when it restarts in place
+    #[arg(long, global = true, hide = true)]
+    restarted_as: Option<RestartedAs>,
 }
 
 fn main() -> ExitCode {
     let matches = settings::with_trimmed_variables(Arguments::command()).get_matches();
-    let Arguments { command, global } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if let Err(error) = privacy::hide_secrets().and_then(|()| stderr::start().context("cannot start a thread")) {
         _ = writeln!(std::io::stderr(), "{}", error_line(&error));
         return ExitCode::FAILURE;
     }
-    let code = match run(command, global) {
+    let code = match run(arguments) {
         Ok(code) => code,
         // Whoever reads the output has seen enough, as `head` does.
         Err(error)
@@ -86,14 +91,23 @@ fn start_logging(level: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn run(command: Command, global: Global) -> anyhow::Result<ExitCode> {
+fn run(Arguments { command, global, restarted_as }: Arguments) -> anyhow::Result<ExitCode> {
     start_logging(command.log_level())?;
+    if restarted_as == Some(RestartedAs::Keeper) {
+        return tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(restart::run_as_keeper());
+    }
     if let Err(error) = pitot_worker::file_limit::raise() {
         tracing::info!("the limit of open files stays as it is: {error}");
     }
     let runtime =
         tokio::runtime::Builder::new_multi_thread().thread_keep_alive(SPARE_THREAD_KEEP_ALIVE).enable_all().build()?;
-    let outcome = runtime.block_on(command.run(global.load()?));
+    let run_command = async |keeper| command.run(settings::Context { keeper, ..global.load()? }).await;
+    let outcome = runtime.block_on(async {
+        match restarted_as {
+            Some(_) => restart::run_as_generation(run_command).await,
+            None => run_command(None).await,
+        }
+    });
     // A blocking call, such as a read from a dead mount, must not keep the process alive.
     runtime.shutdown_background();
     outcome

@@ -9,11 +9,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use pitot_connect::Clients;
 use pitot_model::definition::{ANY_QUEUE, DEFAULT_QUEUE};
+use pitot_model::scheduling::worker_id;
 use pitot_scheduler::{DefinitionSource, Scheduler, SchedulerState};
 use pitot_server::{HealthCheck, Monitor, Secrets, Server};
 use pitot_store::Retention;
 use pitot_triggerer::Triggerer;
-use pitot_worker::Worker;
+use pitot_worker::{Generation, HeldSlots, Worker};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -30,9 +31,16 @@ const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 86_400);
 const DEFAULT_ID_RETENTION: Duration = Duration::from_secs(30 * 86_400);
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 /// How long the other roles may take to stop once the worker has. Whatever is cut short is recovered at the next start.
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a node that hands over keeps idle connections, so that a client in steady use is told of the close in an
+/// answer. It is no usual period of polling.
+const LINGER: Duration = Duration::from_millis(1_300);
+/// How long a node that hands over then goes on with the requests that are under way.
+const LAST_REQUESTS: Duration = Duration::from_secs(60);
+/// A scheduler that has been failing for this long since its start is given up, if an earlier one can go on instead.
+const FAILING_LIMIT: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[derive(Clone, Copy, PartialEq, strum::Display, clap::ValueEnum)]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
     Scheduler,
@@ -49,14 +57,61 @@ impl Role {
 pub struct Node {
     pub url: String,
     pub token: String,
-    resources: Resources,
+    pub resources: Arc<Resources>,
     scheduler_state: watch::Sender<SchedulerState>,
+    generation: Generation,
     worker: JoinSet<Result<()>>,
-    others: JoinSet<Result<()>>,
-    /// Once it is cancelled, the worker takes no new task, and the triggerer stops.
-    drain: CancellationToken,
-    kill_tasks: CancellationToken,
-    stop: CancellationToken,
+    /// The scheduler and the triggerer.
+    leaders: JoinSet<Result<()>>,
+    server: JoinSet<Result<()>>,
+    shutdown: Shutdown,
+    stop_scheduler: CancellationToken,
+    keep_lease: CancellationToken,
+    stop_triggerer: CancellationToken,
+    /// The server cancels this once it takes requests.
+    accepting: CancellationToken,
+    stop_accepting: CancellationToken,
+    close_connections: CancellationToken,
+}
+
+/// The two steps of a stop, which all nodes of a process share.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// Once it is cancelled, the worker takes no new task, its grace period begins, and the triggerer stops.
+    pub drain: CancellationToken,
+    pub kill_tasks: CancellationToken,
+}
+
+/// What a node is given by the process that it runs in.
+pub struct Footing {
+    pub resources: Arc<Resources>,
+    pub listener: std::net::TcpListener,
+    /// Whether an earlier node answers on the port, and is to go on with that until this one's scheduler is ready.
+    pub port_is_served: bool,
+    pub generation: Generation,
+    pub shutdown: Shutdown,
+}
+
+impl Footing {
+    /// For the first node of a Pitot.
+    pub async fn first(resources: Arc<Resources>, settings: &Settings) -> Result<Self> {
+        let id = worker_id(&resources.state.node()?, pitot_model::time::now());
+        Ok(Self {
+            resources,
+            listener: listen(settings).await?,
+            port_is_served: false,
+            generation: Generation::new(id, true, HeldSlots::default()),
+            shutdown: Shutdown::default(),
+        })
+    }
+}
+
+pub async fn listen(settings: &Settings) -> Result<std::net::TcpListener> {
+    let address = settings.listen();
+    let listener = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; give another --listen, as HOST:PORT"))?;
+    Ok(listener.into_std()?)
 }
 
 /// What the roles are started with. Each adds its metrics and its health checks to it.
@@ -75,25 +130,38 @@ impl Node {
         roles: &[Role],
         definitions: DefinitionSource,
     ) -> Result<Self> {
-        let address = settings.listen();
-        let listener = TcpListener::bind(address)
-            .await
-            .with_context(|| format!("cannot listen on {address}; give another --listen, as HOST:PORT"))?;
+        Self::start_on(Footing::first(Arc::new(resources), settings).await?, settings, roles, definitions).await
+    }
+
+    pub async fn start_on(
+        Footing { resources, listener, port_is_served, generation, shutdown }: Footing,
+        settings: &Settings,
+        roles: &[Role],
+        definitions: DefinitionSource,
+    ) -> Result<Self> {
+        let listener = TcpListener::from_std(listener)?;
+        let close_connections = CancellationToken::new();
         let mut node = Self {
             url: url_of(listener.local_addr()?),
             token: resources.token.clone(),
             resources,
             scheduler_state: watch::Sender::default(),
+            generation,
             worker: JoinSet::new(),
-            others: JoinSet::new(),
-            drain: CancellationToken::new(),
-            kill_tasks: CancellationToken::new(),
-            stop: CancellationToken::new(),
+            leaders: JoinSet::new(),
+            server: JoinSet::new(),
+            stop_scheduler: CancellationToken::new(),
+            keep_lease: CancellationToken::new(),
+            stop_triggerer: shutdown.drain.child_token(),
+            shutdown,
+            accepting: CancellationToken::new(),
+            stop_accepting: close_connections.child_token(),
+            close_connections,
         };
-        let Resources { state, store, bus, vault, .. } = &node.resources;
+        let Resources { state, store, bus, vault, .. } = &*node.resources;
         let store = store.clone();
         let bus = bus.clone();
-        let stop = node.stop.clone();
+        let stop = node.stop_accepting.clone();
         let secrets = Secrets::follow(store.clone(), &bus, vault.clone()).await?;
         if roles.contains(&Role::Server) {
             store.set_page_url(settings.public_url.as_ref().unwrap_or(&node.url).trim_end_matches('/')).await?;
@@ -103,38 +171,59 @@ impl Node {
         let mut wiring = Wiring { settings, name, clients, metrics: Registry::default(), checks: node.own_checks() };
         if let Some(nats) = bus.nats() {
             let lost = stop.clone().run_until_cancelled_owned(nats.prefix_lost());
-            node.others.spawn(async { lost.await.map_or(Ok(()), |error| Err(anyhow!(error))) });
+            node.server.spawn(async { lost.await.map_or(Ok(()), |error| Err(anyhow!(error))) });
         }
         if roles.contains(&Role::Scheduler) {
             node.start_scheduler(&mut wiring, definitions);
+        } else {
+            node.scheduler_state.send_replace(SchedulerState::StandingBy);
         }
         if roles.contains(&Role::Triggerer) {
             node.start_triggerer(&mut wiring);
         }
         if roles.contains(&Role::Worker) {
             node.start_worker(&mut wiring)?;
+        } else {
+            node.generation.started.cancel();
         }
 
         let Wiring { clients, metrics, checks, .. } = wiring;
         let has_api = roles.contains(&Role::Server);
         let token = node.token.clone().into();
-        let health = Box::new(move || checks.iter().find_map(|check| check()));
+        let health = node.health(checks);
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
         let airflow = node.resources.airflow.clone();
         let task_api = node.resources.task_api();
         let server =
             has_api.then(|| Server { store, bus, clients, airflow, task_api, secrets, token, stop: stop.clone() });
-        node.others.spawn(async {
-            pitot_server::serve(listener, monitor, server, stop).await;
+        let ready = node.ready();
+        let accepting = node.accepting.clone();
+        let close_connections = node.close_connections.clone();
+        node.server.spawn(async move {
+            if port_is_served {
+                stop.run_until_cancelled(ready).await;
+            }
+            let serving = pitot_server::start(listener, monitor, server, stop, close_connections).await;
+            accepting.cancel();
+            serving.await;
             Ok(())
         });
-        node.resources.state.write_address(&node.url)?;
         Ok(node)
+    }
+
+    fn health(&self, checks: Vec<HealthCheck>) -> HealthCheck {
+        let stop_scheduler = self.stop_scheduler.clone();
+        let drain = self.shutdown.drain.clone();
+        Box::new(move || {
+            // The roles that a restart has stopped on purpose are no trouble.
+            let has_stepped_down = stop_scheduler.is_cancelled() && !drain.is_cancelled();
+            if has_stepped_down { None } else { checks.iter().find_map(|check| check()) }
+        })
     }
 
     fn own_checks(&self) -> Vec<HealthCheck> {
         let bus = self.resources.bus.clone();
-        let drain = self.drain.clone();
+        let drain = self.shutdown.drain.clone();
         vec![
             Box::new(move || drain.is_cancelled().then(|| "Pitot is stopping".to_owned())),
             Box::new(move || bus.nats().and_then(|nats| nats.refusal()).or_else(|| bus.trouble().map(str::to_owned))),
@@ -157,6 +246,7 @@ impl Node {
             descriptions: self.resources.state.own.join("descriptions"),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
             scheduler_state: self.scheduler_state.clone(),
+            keep_lease: self.keep_lease.clone(),
         };
         let scheduler_state = self.scheduler_state.subscribe();
         wiring.checks.push(Box::new(move || match &*scheduler_state.borrow() {
@@ -164,8 +254,8 @@ impl Node {
             SchedulerState::Failing(cause) => Some(cause.clone()),
             SchedulerState::Leading | SchedulerState::StandingBy => None,
         }));
-        let running = scheduler.run(self.stop.clone());
-        self.others.spawn(async { running.await.context("the scheduler failed") });
+        let running = scheduler.run(self.stop_scheduler.clone());
+        self.leaders.spawn(async { running.await.context("the scheduler failed") });
     }
 
     fn start_triggerer(&mut self, wiring: &mut Wiring<'_>) {
@@ -183,8 +273,8 @@ impl Node {
             max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
         };
         wiring.checks.push(Box::new(move || health.trouble()));
-        let running = triggerer.run(self.drain.clone());
-        self.others.spawn(async { running.await.context("the triggerer failed") });
+        let running = triggerer.run(self.stop_triggerer.clone());
+        self.leaders.spawn(async { running.await.context("the triggerer failed") });
     }
 
     fn start_worker(&mut self, wiring: &mut Wiring<'_>) -> Result<()> {
@@ -195,7 +285,7 @@ impl Node {
             store: self.resources.store.clone(),
             bus: self.resources.bus.clone(),
             clients: wiring.clients.clone(),
-            node: wiring.name.clone(),
+            generation: self.generation.clone(),
             lease_timing: self.resources.lease_timing,
             airflow: self.resources.airflow.clone(),
             task_api: self.resources.task_api(),
@@ -209,7 +299,7 @@ impl Node {
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
             own_exe: std::env::current_exe()?,
         };
-        let running = worker.run(self.drain.clone(), self.kill_tasks.clone());
+        let running = worker.run(self.shutdown.drain.clone(), self.shutdown.kill_tasks.clone());
         self.worker.spawn(async { running.await.context("the worker failed") });
         Ok(())
     }
@@ -226,6 +316,108 @@ impl Node {
         }
     }
 
+    /// Waits until every role works, and fails if one does not come up.
+    pub async fn until_serving(&mut self) -> Result<()> {
+        let ready = self.ready();
+        let tokens = [self.generation.started.clone(), self.accepting.clone()];
+        let serving = async move {
+            ready.await;
+            for token in tokens {
+                token.cancelled().await;
+            }
+        };
+        let mut scheduler_state = self.scheduler_state.subscribe();
+        let keeps_failing = async move {
+            loop {
+                _ = scheduler_state.wait_for(|state| matches!(state, SchedulerState::Failing(_))).await;
+                tokio::time::sleep(FAILING_LIMIT).await;
+                if let SchedulerState::Failing(cause) = &*scheduler_state.borrow() {
+                    return anyhow!("the scheduler cannot work: {cause}");
+                }
+            }
+        };
+        tokio::select! {
+            () = serving => Ok(()),
+            error = keeps_failing => Err(error),
+            error = self.failure() => Err(error),
+        }
+    }
+
+    /// Waits until a role ends without having been told to. It is safe to cancel.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        let ended = tokio::select! {
+            Some(ended) = self.leaders.join_next() => ended,
+            Some(ended) = self.server.join_next() => ended,
+            Some(ended) = self.worker.join_next() => ended,
+            else => return std::future::pending().await,
+        };
+        if self.shutdown.drain.is_cancelled() || self.stop_scheduler.is_cancelled() {
+            return std::future::pending().await;
+        }
+        match ended {
+            Ok(Ok(())) => anyhow!("a role stopped by itself"),
+            Ok(Err(error)) => error,
+            Err(panic) => panic.into(),
+        }
+    }
+
+    /// Lets the worker take no more tasks. Those that run go on with no limit of time.
+    pub fn pause_worker(&self) {
+        self.generation.paused.cancel();
+    }
+
+    /// Pauses the worker, and stops the scheduler and the triggerer, so that a later node can start its own.
+    pub async fn step_down(&mut self) {
+        self.pause_worker();
+        if self.resources.bus.nats().is_none() {
+            // Without NATS, the running tasks could not report to a scheduler of another Pitot on the same store.
+            self.keep_lease.cancel();
+        }
+        self.stop_scheduler.cancel();
+        self.stop_triggerer.cancel();
+        _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, until_empty(&mut self.leaders)).await;
+        self.leaders.abort_all();
+    }
+
+    /// Leaves new requests and alerts to a later node. Once this returns, only the requests under way are still answered.
+    pub async fn leave_the_port(&mut self) {
+        self.generation.replaced.cancel();
+        self.stop_accepting.cancel();
+        _ = tokio::time::timeout(LINGER, until_empty(&mut self.server)).await;
+        self.close_connections.cancel();
+    }
+
+    /// Waits for the end of the tasks and the requests of a node that has stepped down and left the port.
+    pub async fn finish(&mut self) {
+        let last_requests = async {
+            let answered = tokio::time::timeout(LAST_REQUESTS, until_empty(&mut self.server));
+            self.shutdown.drain.run_until_cancelled(answered).await;
+            self.server.abort_all();
+        };
+        tokio::join!(last_requests, until_empty(&mut self.worker));
+    }
+
+    /// Waits for the running tasks, and then stops every role, so that nothing here uses the store. The port stays open.
+    pub async fn halt(&mut self) {
+        self.pause_worker();
+        self.leave_the_port().await;
+        self.finish().await;
+        self.step_down().await;
+    }
+
+    /// Waits for the worker to drain, and then stops the other roles. Call it after [`Shutdown::drain`] is cancelled.
+    pub async fn stop(mut self) {
+        until_empty(&mut self.worker).await;
+        self.stop_scheduler.cancel();
+        self.close_connections.cancel();
+        let last_steps = async {
+            until_empty(&mut self.leaders).await;
+            until_empty(&mut self.server).await;
+            self.resources.close().await;
+        };
+        _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, last_steps).await;
+    }
+
     /// Runs `main` until it ends, a signal arrives or a role fails, and then stops the roles. Returns `None` after a
     /// signal.
     pub async fn run_until<T>(
@@ -233,33 +425,28 @@ impl Node {
         signals: &mut Signals,
         main: impl Future<Output = Result<T>>,
     ) -> Result<Option<T>> {
-        let stopped_early = |ended: Result<Result<()>, _>| ended?.and(Err(anyhow!("a role stopped by itself")));
         let outcome = tokio::select! {
             outcome = main => outcome.map(Some),
             () = signals.next() => Ok(None),
-            Some(ended) = self.others.join_next() => stopped_early(ended),
-            Some(ended) = self.worker.join_next() => stopped_early(ended),
+            error = self.failure() => Err(error),
         };
-        tracing::info!(
-            "stopping{}",
-            if self.worker.is_empty() { "" } else { "; a second signal ends running tasks at once" }
-        );
-        self.drain.cancel();
-        // Wait for the worker to drain. Another signal meanwhile kills its tasks.
-        while tokio::select! { ended = self.worker.join_next() => ended.is_some(), () = signals.next() => true } {
-            self.kill_tasks.cancel();
+        log_stop(!self.worker.is_empty());
+        let Shutdown { drain, kill_tasks } = self.shutdown.clone();
+        drain.cancel();
+        let mut stopping = std::pin::pin!(self.stop());
+        while tokio::select! { () = &mut stopping => false, () = signals.next() => true } {
+            kill_tasks.cancel();
         }
-        self.stop.cancel();
-        let last_steps = async {
-            while self.others.join_next().await.is_some() {}
-            if let Some(nats) = self.resources.bus.nats() {
-                nats.flush().await;
-            }
-            self.resources.store.close().await;
-        };
-        _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, last_steps).await;
         outcome
     }
+}
+
+pub fn log_stop(has_worker: bool) {
+    tracing::info!("stopping{}", if has_worker { "; a second signal ends running tasks at once" } else { "" });
+}
+
+async fn until_empty(roles: &mut JoinSet<Result<()>>) {
+    while roles.join_next().await.is_some() {}
 }
 
 fn url_of(mut address: SocketAddr) -> String {

@@ -32,7 +32,10 @@ impl Resources {
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.into_iter().flatten().collect()));
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;
         let location = chosen.location()?;
-        let store = Store::open(location, lease_timing.lease).await?;
+        let store = match state.is_inherited {
+            true => Store::open_beside(location, lease_timing.lease).await?,
+            false => Store::open(location, lease_timing.lease).await?,
+        };
         state.note_store(location)?;
         if let Some(last_used) = store.last_commit_time().await? {
             tokio::task::spawn_blocking(move || pitot_model::time::wait_for_the_clock(last_used)).await?;
@@ -42,6 +45,18 @@ impl Resources {
             None => Bus::local(),
         };
         Ok(Self { state, store, bus, token, vault, lease_timing, airflow: Arc::new(settings.airflow()?) })
+    }
+
+    /// Sends what the bus still holds, and closes the store.
+    pub async fn close(&self) {
+        self.flush_bus().await;
+        self.store.close().await;
+    }
+
+    pub async fn flush_bus(&self) {
+        if let Some(nats) = self.bus.nats() {
+            nats.flush().await;
+        }
     }
 
     pub fn task_api(&self) -> TaskApi {

@@ -2,8 +2,9 @@
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use pitot_store::Location;
@@ -14,6 +15,12 @@ use crate::settings;
 
 const ADDRESS: &str = "address";
 const OTHER_STORE: &str = "other-store";
+const LOCK: &str = "lock";
+/// Each process that a restart in place has started holds a shared lock on this file.
+const GENERATIONS_LOCK: &str = "generations.lock";
+const NODE: &str = "node";
+/// How long a start waits for the processes of a killed Pitot to end.
+const GENERATIONS_WAIT: Duration = Duration::from_secs(10);
 
 /// A secret that comes from a variable or else from a file in the state folder, which is made at the first start.
 pub struct StateSecret {
@@ -59,16 +66,28 @@ fn read(path: &Path) -> Result<String> {
 /// Returns the URL of a server that runs on `state`, if one does. A killed server leaves its address file behind, but
 /// unlocked.
 pub fn address(state: &Path) -> Option<String> {
-    let parts = (1..).map(|number| part(state, Role::Server, number)).take_while(|part| part.is_dir());
-    let mut files = std::iter::once(state.to_owned()).chain(parts).map(|part| part.join(ADDRESS));
+    let mut files = std::iter::once(state.to_owned()).chain(parts(state, Role::Server)).map(|part| part.join(ADDRESS));
     read(&files.find(|path| File::open(path).is_ok_and(|file| file.try_lock_shared().is_err()))?).ok()
+}
+
+/// Returns the subfolders in which processes of `role` run, or have run.
+pub fn parts(state: &Path, role: Role) -> impl Iterator<Item = PathBuf> {
+    (1..).map(move |number| part(state, role, number)).take_while(|part| part.is_dir())
+}
+
+/// Returns a short name for the Pitot that holds the part `own`. A copy of the folder gets another name.
+pub fn unique_name(own: &Path) -> Result<String> {
+    let lock = own.join(LOCK).metadata()?;
+    let place = format!("{}:{}", lock.dev(), lock.ino());
+    Ok(pitot_model::digest([read(&own.join(NODE))?.as_str(), place.as_str()]).chars().take(24).collect())
 }
 
 fn part(state: &Path, role: Role, number: u32) -> PathBuf {
     state.join(format!("{role}-{number}"))
 }
 
-fn database(state: &Path) -> PathBuf {
+/// Returns the path of the default store's file.
+pub fn database(state: &Path) -> PathBuf {
     state.join("pitot.db")
 }
 
@@ -101,11 +120,14 @@ impl ChosenStore {
     }
 }
 
-/// The state folder, with a lock on the part of it (`own`) that only this process uses.
+/// The state folder, with a lock on the part of it (`own`) that only this Pitot uses.
 pub struct StateFolder {
     path: PathBuf,
     pub own: PathBuf,
-    locks: Vec<File>,
+    /// A copy of this file keeps the lock too.
+    pub lock: File,
+    /// Whether an earlier process of this Pitot holds the folder and the store for this one.
+    pub is_inherited: bool,
 }
 
 impl StateFolder {
@@ -129,16 +151,25 @@ impl StateFolder {
     fn hold(path: &Path, own: &Path) -> Result<Option<Self>> {
         let cannot = || format!("cannot use {} as the state folder", path.display());
         DirBuilder::new().recursive(true).mode(0o700).create(own).with_context(cannot)?;
-        let lock = File::create(own.join("lock")).with_context(cannot)?;
+        let lock = File::create(own.join(LOCK)).with_context(cannot)?;
         match lock.try_lock() {
             Ok(()) => {
                 let path = std::path::absolute(path)?;
                 let own = std::path::absolute(own)?;
-                Ok(Some(Self { path, own, locks: vec![lock] }))
+                wait_for_earlier_generations(&own)?;
+                Ok(Some(Self { path, own, lock, is_inherited: false }))
             }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(cannot),
         }
+    }
+
+    /// Uses the part `own` of the folder, which the process that has started this one keeps locked.
+    pub fn inherit(path: &Path, own: PathBuf) -> Result<Self> {
+        let lock = File::create(own.join(GENERATIONS_LOCK))
+            .with_context(|| format!("cannot use {} as the state folder", path.display()))?;
+        lock.lock_shared()?;
+        Ok(Self { path: std::path::absolute(path)?, own, lock, is_inherited: true })
     }
 
     pub fn secret(&self, secret: &StateSecret) -> Result<String> {
@@ -147,7 +178,7 @@ impl StateFolder {
 
     /// Returns this process's node name, which is the same at every start on this part of the folder.
     pub fn node(&self) -> Result<String> {
-        read_or_make(&self.own, "node", random_hex)
+        read_or_make(&self.own, NODE, random_hex)
     }
 
     /// The default store's file, which only its owner may read.
@@ -169,19 +200,40 @@ impl StateFolder {
         Ok(())
     }
 
-    /// Tells the command line where the API is.
-    pub fn write_address(&mut self, url: &str) -> Result<()> {
-        let file = synced_temp_file(&self.own, url)?;
-        file.as_file().lock()?;
-        self.locks.push(file.persist(self.own.join(ADDRESS))?);
-        Ok(())
+    /// Tells the command line where the API is, for as long as the result is kept.
+    pub fn write_address(&self, url: &str) -> Result<AddressFile> {
+        let draft = synced_temp_file(&self.own, url)?;
+        draft.as_file().lock()?;
+        let path = self.own.join(ADDRESS);
+        Ok(AddressFile { file: draft.persist(&path)?, path })
     }
 }
 
-impl Drop for StateFolder {
+/// The locked file that holds the API's address. Dropping it removes the file, unless a later one has taken its place.
+pub struct AddressFile {
+    file: File,
+    path: PathBuf,
+}
+
+impl Drop for AddressFile {
     fn drop(&mut self) {
-        _ = std::fs::remove_file(self.own.join(ADDRESS));
+        if self.file.metadata().is_ok_and(|file| file.nlink() > 0) {
+            _ = std::fs::remove_file(&self.path);
+        }
     }
+}
+
+/// When a Pitot that was restarted in place is killed, its other processes keep the port and the store a moment longer.
+fn wait_for_earlier_generations(own: &Path) -> Result<()> {
+    let Ok(lock) = File::open(own.join(GENERATIONS_LOCK)) else { return Ok(()) };
+    let began = Instant::now();
+    while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
+        if began.elapsed() > GENERATIONS_WAIT {
+            bail!("a process of an earlier Pitot still uses the state folder {}; end it first", own.display());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }
 
 /// Reads a file of the folder, and first makes it if it is missing. Processes that start together all get the first

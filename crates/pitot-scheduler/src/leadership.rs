@@ -107,8 +107,10 @@ async fn lead(
         Some(Ok(error)) = lease_keeper.join_next() => return Err(error),
     }
     _ = tokio::time::timeout(relay::SHUTDOWN_GRACE, relaying).await;
-    store.resign(term).await?;
-    bus.notify(Notice::LeadIsFree);
+    if !scheduler.keep_lease.is_cancelled() {
+        store.resign(term).await?;
+        bus.notify(Notice::LeadIsFree);
+    }
     Ok(())
 }
 

@@ -53,6 +53,8 @@ pub struct Scheduler {
     pub metrics: Metrics,
     /// The scheduler publishes its state here. The caller subscribes, for its health check.
     pub scheduler_state: watch::Sender<SchedulerState>,
+    /// If this is cancelled before the scheduler stops, the lease is left for the node's next scheduler to take.
+    pub keep_lease: CancellationToken,
 }
 
 /// Where a scheduler gets the definitions of DAGs and datasets.

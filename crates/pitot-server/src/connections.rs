@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
+use axum::http::{HeaderValue, header};
 use axum::response::Response;
+use futures::TryFutureExt;
 use hyper::body::{Frame, Incoming, SizeHint};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -37,8 +39,8 @@ const MAX_BUSY: u64 = 4_096;
 /// An idle connection has this long to send a request before it may be closed to make room for another.
 const REQUEST_GRACE: Duration = Duration::from_millis(250);
 
-/// Serves until `stop`, and then until the requests that are under way have been answered.
-pub async fn serve(mut listener: TcpListener, router: Router, stop: CancellationToken) {
+/// Accepts until `leave`, and returns when all connections have ended. See [`crate::start`] for when they do.
+pub async fn serve(mut listener: TcpListener, router: Router, leave: CancellationToken, stop: CancellationToken) {
     // This builds the routes once, where each request would otherwise do it.
     let router: Router = router.with_state(());
     let connections = Arc::new(Connections::within_the_file_limit());
@@ -50,10 +52,10 @@ pub async fn serve(mut listener: TcpListener, router: Router, stop: Cancellation
             connections.make_room().await;
             let connection = Connection { id, close: CancellationToken::new(), all: connections.clone() };
             connection.mark_idle();
-            tasks.spawn(connection.serve(stream, router.clone(), stop.clone()));
+            tasks.spawn(connection.serve(stream, router.clone(), leave.clone(), stop.clone()));
         }
     };
-    stop.run_until_cancelled(accepting).await;
+    leave.run_until_cancelled(accepting).await;
     drop(listener);
     tasks.close();
     tasks.wait().await;
@@ -131,20 +133,33 @@ impl Connection {
         self.all.idle().insert(self.id, Idle { since: Instant::now(), close: self.close.clone() });
     }
 
-    async fn serve(self, stream: TcpStream, router: Router, stop: CancellationToken) {
+    async fn serve(self, stream: TcpStream, router: Router, leave: CancellationToken, stop: CancellationToken) {
         _ = stream.set_nodelay(true);
-        self.close.run_until_cancelled(answer_requests(self.clone(), stream, router, stop)).await;
+        self.close.run_until_cancelled(answer_requests(self.clone(), stream, router, leave, stop)).await;
         self.all.idle().remove(&self.id);
     }
 }
 
-async fn answer_requests(connection: Connection, stream: TcpStream, router: Router, stop: CancellationToken) {
+async fn answer_requests(
+    connection: Connection,
+    stream: TcpStream,
+    router: Router,
+    leave: CancellationToken,
+    stop: CancellationToken,
+) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<Incoming>| {
         // A connection that is in use, as by a health check, is the last to make room.
         connection.mark_idle();
         request.extensions_mut().insert(connection.clone());
-        router.call(request)
+        let leave = leave.clone();
+        router.call(request).map_ok(move |mut response: Response| {
+            // A client that is told of the close cannot be sending its next request just as it happens.
+            if leave.is_cancelled() {
+                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(SILENCE_TIMEOUT).max_buf_size(BUFFER_BYTES);

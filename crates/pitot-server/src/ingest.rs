@@ -11,6 +11,7 @@ use pitot_client::api::{Published, Receipt};
 use pitot_model::record::{DeadLetter, NewEvent};
 use pitot_model::time;
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
 use crate::problem::Problem;
 use crate::{Server, event_format, value_count};
@@ -64,30 +65,33 @@ impl Server {
 }
 
 /// Starts to read events from NATS, if the bus uses it. Returns once the subscription to requests is in place.
-pub async fn start(server: &Arc<Server>) {
+/// After the server's `stop`, the tasks in `tasks` deal with the messages that have come already, and then end.
+pub async fn start(server: &Arc<Server>, tasks: &mut JoinSet<()>) {
     let Some(nats) = server.bus.nats().cloned() else { return };
-    let requests = queue_requests(server, nats.clone(), nats.publish_requests().await);
-    let mut arrivals = futures::stream::select(nats.stored_messages(), requests).ready_chunks(MESSAGES_PER_COMMIT);
+    let stopped = || server.stop.clone().cancelled_owned();
+    let requests = queue_requests(nats.clone(), nats.publish_requests(stopped()).await, tasks);
+    let stored = nats.stored_messages().take_until(stopped()).boxed();
+    let mut arrivals = futures::stream::select(stored, requests).ready_chunks(MESSAGES_PER_COMMIT);
     let server = server.clone();
-    tokio::spawn(server.stop.clone().run_until_cancelled_owned(async move {
+    tasks.spawn(async move {
         let pending_letters = PendingDeadLetters::default();
         while let Some(messages) = arrivals.next().await {
             for batch in split_by_bytes(messages) {
                 take_batch(&server, &nats, &pending_letters, batch).await;
             }
         }
-    }));
+    });
 }
 
 /// Reads requests as they come, also while the store is slow or away, and refuses those for which there is no room.
 fn queue_requests(
-    server: &Server,
     nats: Arc<Nats>,
     mut requests: BoxStream<'static, Inbound>,
+    tasks: &mut JoinSet<()>,
 ) -> impl Stream<Item = Inbound> + Unpin + use<> {
     let (queue, queued) = futures::channel::mpsc::unbounded();
     let room = Arc::new(Semaphore::new(WAITING_REQUEST_BYTES));
-    tokio::spawn(server.stop.clone().run_until_cancelled_owned(async move {
+    tasks.spawn(async move {
         let mut is_refusing = false;
         while let Some(request) = requests.next().await {
             let bytes = request.bytes().min(WAITING_REQUEST_BYTES) as u32;
@@ -102,7 +106,7 @@ fn queue_requests(
             let problem = Problem::unavailable("too many events are waiting for the store; send this again");
             nats.finish(request, &problem.body());
         }
-    }));
+    });
     queued.map(|(request, _permit)| request)
 }
 

@@ -56,17 +56,38 @@ pub struct Server {
     pub secrets: Arc<Secrets>,
     /// The installation's own token, which may do everything.
     pub token: SecretString,
-    /// Cancelling it ends the server's event streams, and its reading from NATS.
+    /// Cancelling it ends the server's event streams, and makes it leave new messages on NATS to other servers.
     pub stop: CancellationToken,
 }
 
-/// Serves the monitor's routes until `stop`, and those of the API if the process has that role.
-pub async fn serve(listener: TcpListener, monitor: Monitor, server: Option<Server>, stop: CancellationToken) {
+/// Subscribes on NATS, and returns a future that serves the monitor's routes, and those of the API if the process has
+/// that role.
+///
+/// `leave` is a child of `stop`. After it, no connection is accepted, and each is closed with its next answer. After
+/// `stop`, the idle connections are closed as well. The future ends when nothing is left to answer.
+pub async fn start(
+    listener: TcpListener,
+    monitor: Monitor,
+    server: Option<Server>,
+    leave: CancellationToken,
+    stop: CancellationToken,
+) -> impl Future<Output = ()> {
     let server = server.map(Arc::new);
+    let mut ingesting = tokio::task::JoinSet::new();
     if let Some(server) = &server {
-        ingest::start(server).await;
+        ingest::start(server, &mut ingesting).await;
     }
-    connections::serve(listener, routes::router(monitor.start(stop.clone()), server), stop).await;
+    let router = routes::router(monitor.start(leave.clone()), server);
+    async move {
+        let finishing = async {
+            leave.cancelled().await;
+            // Only a server that hands over to another waits for the last requests on NATS.
+            if !stop.is_cancelled() {
+                ingesting.join_all().await;
+            }
+        };
+        tokio::join!(connections::serve(listener, router, leave.clone(), stop.clone()), finishing);
+    }
 }
 
 impl Server {

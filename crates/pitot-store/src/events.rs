@@ -78,9 +78,16 @@ impl Store {
     /// Like [`Self::last_event`], after waiting for the publisher whose commit is under way, if there is one. Every
     /// event with a higher number is dated after this call began.
     pub async fn last_event_once_committed(&self) -> Result<EventSeq> {
-        let lock = if self.is_shared() { "FOR SHARE" } else { "" };
-        let sql = format!("SELECT value FROM counters WHERE name = 'last_event' {lock}");
-        self.database.write_one(&sql, params![]).await?.first_mut().map_or(Ok(0), Row::get)
+        const SQL: &str = "SELECT value FROM counters WHERE name = 'last_event'";
+        if self.is_shared() {
+            let sql = format!("{SQL} FOR SHARE");
+            return self.database.write_one(&sql, params![]).await?.first_mut().map_or(Ok(0), Row::get);
+        }
+        // During a restart the publisher may be another process, for which only a transaction that may write waits.
+        let mut session = self.database.write().await?;
+        let last_event = session.value(SQL, params![]).await?;
+        session.commit().await?;
+        Ok(last_event.unwrap_or(0))
     }
 
     /// When the oldest event that no scheduler has read was stored.

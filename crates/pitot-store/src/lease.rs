@@ -14,7 +14,7 @@ pub struct Term(i64);
 
 impl Store {
     /// Takes the lead if it is free, or if `node` held it: only one process at a time runs as a node. On SQLite it is
-    /// always free, since no other process has the store open.
+    /// always free, since no other scheduler has the store open.
     pub async fn lead(&self, node: &str, lease: Duration) -> Result<Option<Term>> {
         let now = self.database.clock();
         let free = if self.is_shared() { format!("expires_at <= {now}") } else { "true".to_owned() };

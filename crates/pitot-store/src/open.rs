@@ -58,6 +58,31 @@ impl Store {
         Ok(Self::on(database, installation))
     }
 
+    /// Like [`Self::open`], for a process that takes over from another at a restart. That process's [`Self::lock`] must
+    /// stay held.
+    pub async fn open_beside(location: Location<'_>, lease: Duration) -> Result<Self> {
+        let Location::Sqlite(path) = location else { return Self::open(location, lease).await };
+        let database = Database::Sqlite(sqlite::File::open_with(path, None).await?);
+        let installation = migrate::migrate(&database).await?;
+        Ok(Self::on(database, installation))
+    }
+
+    /// Returns the locked file that keeps other Pitots from a SQLite store. A copy of it keeps the lock too.
+    pub fn lock(&self) -> Option<&std::fs::File> {
+        match &*self.database {
+            Database::Sqlite(file) => file.lock.as_ref(),
+            Database::Postgres(_) => None,
+        }
+    }
+
+    /// The format that this release gives a store when it opens it.
+    pub const FORMAT: usize = migrate::SQLITE.len();
+
+    /// Returns the format that the store has now. Fails if it is newer than [`Self::FORMAT`].
+    pub async fn format(&self) -> Result<usize> {
+        migrate::format(&mut self.database.read().await?).await
+    }
+
     /// Opens a store that exists, only to copy it, whether or not a Pitot is using it. It may have an older format.
     pub async fn inspect(location: Location<'_>) -> Result<Self> {
         let database = match location {

@@ -27,8 +27,13 @@ impl Host {
     /// Clears away the processes and files of the node's earlier incarnations. This blocks the thread.
     pub fn prepare(incarnation: String, python: &Path, scratch: &Path) -> io::Result<Self> {
         Tree::new(MarkerFilter::NodeOf(incarnation.clone()), None).kill();
+        _ = std::fs::remove_dir_all(scratch);
+        Self::beside_earlier_workers(incarnation, python, scratch)
+    }
+
+    /// Like [`Self::prepare`], but leaves the processes and files of the workers that still run on the node.
+    pub fn beside_earlier_workers(incarnation: String, python: &Path, scratch: &Path) -> io::Result<Self> {
         let scratch = std::path::absolute(scratch)?;
-        _ = std::fs::remove_dir_all(&scratch);
         DirBuilder::new().recursive(true).mode(0o700).create(&scratch).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot make the folder {}: {error}", scratch.display()))
         })?;

@@ -6,6 +6,7 @@
 
 mod alerts;
 mod attempt;
+mod generation;
 mod host;
 mod log;
 mod message;
@@ -28,6 +29,7 @@ use pitot_model::cluster::LeaseTiming;
 use pitot_store::Store;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::generation::{Generation, HeldSlots};
 pub use crate::metrics::Metrics;
 use crate::process::Tree;
 pub use crate::process::file_limit;
@@ -42,8 +44,8 @@ pub struct Worker {
     pub bus: Bus,
     /// The clients of outside services, with the vault that holds their connections.
     pub clients: Arc<Clients>,
-    /// The name of this machine's worker. Only one process at a time may run under a name.
-    pub node: String,
+    /// The worker's id, and its ties to the workers before and after a restart in place.
+    pub generation: Generation,
     /// How often the worker sends a heartbeat, and how long each one keeps its lease.
     pub lease_timing: LeaseTiming,
     /// The Python that runs the tasks and callbacks of Airflow files.
@@ -58,7 +60,7 @@ pub struct Worker {
     pub queues: Vec<Name>,
     /// The interpreter of `python` tasks: a path, or a name on the `PATH`.
     pub python: PathBuf,
-    /// A private folder for temporary files. It is emptied at the start.
+    /// A private folder for temporary files. A node's first worker empties it.
     pub scratch: PathBuf,
     /// A private folder in which tasks start. It is kept across restarts.
     pub work: PathBuf,

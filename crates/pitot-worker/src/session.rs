@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use pitot_bus::{Notice, Notices, Outbox, Submission};
-use pitot_model::scheduling::{Heartbeat, Report, worker_id};
-use pitot_model::{WorkerId, time};
+use pitot_model::WorkerId;
+use pitot_model::scheduling::{Heartbeat, Report};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -35,7 +35,7 @@ pub struct WorkerSession {
     pub outbox: Outbox,
     pub logs: log::Writer,
     pub running_attempts: RunningAttempts,
-    /// Cancelled once the worker takes no more attempts.
+    /// Cancelled once the worker is stopping, and so takes no more attempts.
     pub draining: CancellationToken,
     /// Cancelled once the attempts that still run must be stopped.
     pub grace_over: CancellationToken,
@@ -44,11 +44,12 @@ pub struct WorkerSession {
 }
 
 pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationToken) -> io::Result<()> {
-    let id = worker_id(&worker.node, time::now());
+    let id = worker.generation.id.clone();
     let incarnation = marker::incarnation(worker.store.installation(), &id);
     let python = worker.python.clone();
     let scratch = worker.scratch.clone();
-    let host = spawn_blocking(move || Host::prepare(incarnation, &python, &scratch)).await??;
+    let prepare = if worker.generation.is_first { Host::prepare } else { Host::beside_earlier_workers };
+    let host = spawn_blocking(move || prepare(incarnation, &python, &scratch)).await??;
     let mut guard = Guard::start(&worker.own_exe, &host.incarnation, &host.environment, &host.groups)?;
     worker.metrics.slots.set(worker.slots.into());
     let notices = worker.bus.notices();
@@ -65,6 +66,7 @@ pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationTo
         alerts_raised: Notify::new(),
         heartbeat_wanted: Notify::new(),
     });
+    session.worker.generation.started.cancel();
     let tasks_ended = CancellationToken::new();
     let tasks = async {
         session.run_tasks().await;
@@ -87,7 +89,7 @@ impl WorkerSession {
             biased;
             () = self.draining.cancelled() => {}
             () = self.grace_over.cancelled() => {}
-            () = self.take_assignments(&slots, &mut attempts) => {}
+            () = self.work_until_replaced(&slots, &mut attempts) => return,
         }
         self.draining.cancel();
         self.heartbeat_wanted.notify_one();
@@ -108,14 +110,27 @@ impl WorkerSession {
         attempts.shutdown().await;
     }
 
+    /// Returns once a restart in place has replaced this worker, and all its results and logs are in the store.
+    async fn work_until_replaced(self: &Arc<Self>, slots: &Arc<Semaphore>, attempts: &mut JoinSet<()>) {
+        let generation = &self.worker.generation;
+        generation.paused.run_until_cancelled(self.take_assignments(slots, attempts)).await;
+        self.heartbeat_wanted.notify_one();
+        while attempts.join_next().await.is_some() {}
+        generation.replaced.cancelled().await;
+        self.outbox.flush().await;
+        self.logs.flush().await;
+    }
+
     async fn take_assignments(self: &Arc<Self>, slots: &Arc<Semaphore>, attempts: &mut JoinSet<()>) {
+        let held_slots = &self.worker.generation.slots;
         let queues = self.worker.queues.iter().map(|queue| self.worker.bus.assignments(queue));
         let mut assignments = futures::stream::select_all(queues).chain(futures::stream::pending());
-        while let Ok(slot) = slots.clone().acquire_owned().await
-            && let Some(assignment) = assignments.next().await
-        {
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            held_slots.until_fewer_than(self.worker.slots).await;
+            let Some(assignment) = assignments.next().await else { return };
             if let Some(killed) = self.running_attempts.admit(assignment.attempt) {
-                attempts.spawn(attempt::run_and_report(self.clone(), assignment.attempt, killed, slot));
+                let running = attempt::run_and_report(self.clone(), assignment.attempt, killed, slot);
+                attempts.spawn(held_slots.hold_during(running));
             }
             while attempts.try_join_next().is_some() {}
         }
@@ -135,9 +150,10 @@ impl WorkerSession {
     }
 
     async fn send_heartbeat(&self) {
+        let takes_attempts = !self.draining.is_cancelled() && !self.worker.generation.paused.is_cancelled();
         let heartbeat = Heartbeat {
             worker: self.id.clone(),
-            slots: if self.draining.is_cancelled() { 0 } else { self.worker.slots },
+            slots: if takes_attempts { self.worker.slots } else { 0 },
             queues: self.worker.queues.clone(),
             running: self.running_attempts.running(),
             lease: self.worker.lease_timing.lease,

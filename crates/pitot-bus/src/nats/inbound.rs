@@ -1,16 +1,24 @@
 //! The subjects that users publish to.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use async_nats::{HeaderMap, Message};
+use async_nats::{HeaderMap, Message, Subscriber};
 use bytes::Bytes;
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use tokio::time::sleep;
 
 use super::pulling::Reader;
 use super::streams::IN;
 use super::{Nats, encode};
 use crate::Outage;
+
+/// How long a subscriber that is leaving counts its messages, to judge how many may be on their way to it.
+const COUNTING: Duration = Duration::from_millis(200);
+/// How long that subscriber then waits for its last message.
+const LAST_MESSAGE: Duration = Duration::from_millis(800);
 
 /// A message from a user. It is delivered again, or left unanswered, unless it is finished.
 pub struct Inbound {
@@ -89,19 +97,58 @@ impl Nats {
     }
 
     /// Returns the messages on `publish`. Each goes to one process. They arrive without being pulled, and pile up
-    /// unless the stream is polled.
-    pub async fn publish_requests(self: &Arc<Self>) -> BoxStream<'static, Inbound> {
+    /// unless the stream is polled. The stream ends about a second after `leave`.
+    pub async fn publish_requests(
+        self: &Arc<Self>,
+        leave: impl Future<Output = ()> + Send + 'static,
+    ) -> BoxStream<'static, Inbound> {
         let subscribe = || self.client.queue_subscribe(self.subjects.of("publish"), "pitot".to_owned());
         let requests = Outage::retry_forever("subscribe on NATS", subscribe).await;
         _ = self.client.flush().await;
         let nats = self.clone();
-        let requests = self.while_owner(requests).map(move |mut message| {
+        let requests = self.clone().until_left(requests, leave).take_until(self.prefix_lost());
+        let requests = requests.map(move |mut message| {
             // A reserved reply subject is dropped. Otherwise a publisher could have Pitot write, with Pitot's rights,
             // where the publisher may not.
             message.reply.take_if(|reply| nats.subjects.is_reserved(reply));
             Inbound::new(InboundKind::Request, message, None)
         });
         requests.boxed()
+    }
+
+    /// Returns a subscription's messages, and ends the subscription after `leave`.
+    ///
+    /// The client's own `drain` does not wait for the broker, and so can drop messages that are on their way. That
+    /// matters only while messages keep coming. So the broker is first told to stop at a count, on which both agree.
+    fn until_left(
+        self: Arc<Self>,
+        mut subscriber: Subscriber,
+        leave: impl Future<Output = ()>,
+    ) -> impl Stream<Item = Message> {
+        async_stream::stream! {
+            let mut received: u64 = 0;
+            for await message in subscriber.by_ref().take_until(leave) {
+                received += 1;
+                yield message;
+            }
+            let mut recent: u64 = 0;
+            for await message in subscriber.by_ref().take_until(sleep(COUNTING)) {
+                recent += 1;
+                yield message;
+            }
+            // The broker counts anew on each connection, and the client does not.
+            if self.client.statistics().connects.load(Ordering::Relaxed) == 1 {
+                let still_to_come = recent + 1;
+                _ = subscriber.unsubscribe_after(received + recent + still_to_come).await;
+                for await message in subscriber.by_ref().take_until(sleep(LAST_MESSAGE)) {
+                    yield message;
+                }
+            }
+            _ = subscriber.drain().await;
+            for await message in subscriber.take_until(sleep(COUNTING)) {
+                yield message;
+            }
+        }
     }
 
     /// Sends `answer` to the sender of a request, or acknowledges a stored message.

@@ -10,6 +10,7 @@ mod one_task;
 mod open;
 mod pools;
 mod progress;
+mod restart;
 mod role;
 mod run;
 mod runs;
@@ -51,6 +52,8 @@ pub enum Command {
     Worker(Settings),
     /// Run an API server of a cluster, which also takes events from NATS
     Server(Settings),
+    /// Restart in place, on the binary and the settings now on disk; running tasks go on
+    Restart(restart::Restart),
     /// Report every problem in the definitions; exit 1 if there is an error
     Check(check::Check),
     /// Run one DAG in the foreground, on a throwaway store; exit 1 if it fails
@@ -134,11 +137,12 @@ impl Command {
             Self::Run(run) => return run.run(context).await,
             Self::Backfill(backfill) => return backfill.run(&context).await,
             Self::Tasks(tasks) => return tasks.run(context).await,
-            Self::Up(flags) => up::run(context.with(flags)).await,
-            Self::Scheduler(flags) => role::run(Role::Scheduler, context.with(flags)).await,
-            Self::Triggerer(flags) => role::run(Role::Triggerer, context.with(flags)).await,
-            Self::Worker(flags) => role::run(Role::Worker, context.with(flags)).await,
-            Self::Server(flags) => role::run(Role::Server, context.with(flags)).await,
+            Self::Up(flags) => return up::run(context.with(flags)).await,
+            Self::Scheduler(flags) => return role::run(Role::Scheduler, context.with(flags)).await,
+            Self::Triggerer(flags) => return role::run(Role::Triggerer, context.with(flags)).await,
+            Self::Worker(flags) => return role::run(Role::Worker, context.with(flags)).await,
+            Self::Server(flags) => return role::run(Role::Server, context.with(flags)).await,
+            Self::Restart(restart) => restart.run(&context).await,
             Self::Init(init) => init.run(&context),
             Self::Open => open::run(&context).await,
             Self::Schema => Ok(std::io::stdout().write_all(pitot_dags::json_schema().as_bytes())?),

@@ -1,16 +1,16 @@
 //! One role of a cluster, in a process of its own.
 
-use anyhow::{Context as _, Result, ensure};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
 use pitot_scheduler::DefinitionSource;
 use pitot_store::Location;
 
-use crate::node::{Node, Role, Signals};
-use crate::resources::Resources;
+use crate::node::{Node, Role};
+use crate::restart::Service;
 use crate::settings::Context;
-use crate::state::StateFolder;
 
-pub async fn run(role: Role, Context { mut settings, .. }: Context) -> Result<()> {
-    let mut signals = Signals::catch()?;
+pub async fn run(role: Role, Context { mut settings, keeper, .. }: Context) -> Result<ExitCode> {
     let is_postgres = matches!(settings.db.as_deref().map(Location::parse).transpose()?, Some(Location::Postgres(_)));
     ensure!(
         is_postgres && settings.nats.is_some(),
@@ -24,10 +24,10 @@ pub async fn run(role: Role, Context { mut settings, .. }: Context) -> Result<()
         // Several roles on one machine must not compete for the API's port.
         settings.listen.get_or_insert_with(|| "127.0.0.1:0".to_owned());
     }
-    let resources = Resources::open(StateFolder::share(settings.state(), role)?, &settings, None).await?;
-    // A role whose key differs from that of the others would fail tasks, and overwrite secrets that they can read.
-    resources.vault.load(resources.store.secrets().await?).context("every role needs the same secret key")?;
-    let node = Node::start(resources, &settings, &[role], DefinitionSource::Folder(settings.dags().into())).await?;
-    tracing::info!("the {role} is up at {}", node.url);
-    node.run_until(&mut signals, std::future::pending::<Result<()>>()).await.map(drop)
+    let definitions = DefinitionSource::Folder(settings.dags().into());
+    let greet = |node: &Node| {
+        tracing::info!("the {role} is up at {}", node.url);
+        std::future::ready(())
+    };
+    Service { settings: &settings, role: Some(role), definitions }.run(keeper, greet).await
 }

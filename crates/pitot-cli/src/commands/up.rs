@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::path::Path;
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,31 +17,29 @@ use pitot_store::Store;
 
 use super::open::sign_in_link;
 use super::quoted;
-use crate::node::{Node, Role, Signals};
+use crate::node::Node;
 use crate::output::{count, printable};
-use crate::resources::Resources;
+use crate::restart::Service;
 use crate::settings::{Context, Settings};
-use crate::state::StateFolder;
 
-pub async fn run(Context { settings, .. }: Context) -> Result<()> {
-    let dags = settings.require_dags()?;
+pub async fn run(Context { settings, keeper, .. }: Context) -> Result<ExitCode> {
+    let settings = &settings;
+    let definitions = DefinitionSource::Folder(settings.require_dags()?.to_owned());
     let started_at = time::now();
-    let mut signals = Signals::catch()?;
-    let resources = Resources::open(StateFolder::lock(settings.state())?, &settings, None).await?;
-    let store = resources.store.clone();
-    let node = Node::start(resources, &settings, &Role::ALL, DefinitionSource::Folder(dags.to_owned())).await?;
-    let ready = node.ready();
-    let url = node.url.clone();
-    let token = node.token.clone();
-    let greet = async {
-        ready.await;
-        // The greeting is no reason to stop, whether the store fails, or standard output fails or blocks.
-        if let Ok(greeting) = greeting(&store, &settings, &url, &token, started_at).await {
-            tokio::task::spawn_blocking(move || std::io::stdout().write_all(printable(&greeting).as_bytes()));
+    let greet = |node: &Node| {
+        let ready = node.ready();
+        let store = node.resources.store.clone();
+        let url = node.url.clone();
+        let token = node.token.clone();
+        async move {
+            ready.await;
+            // The greeting is no reason to stop, whether the store fails, or standard output fails or blocks.
+            if let Ok(greeting) = greeting(&store, settings, &url, &token, started_at).await {
+                tokio::task::spawn_blocking(move || std::io::stdout().write_all(printable(&greeting).as_bytes()));
+            }
         }
-        std::future::pending::<Result<()>>().await
     };
-    node.run_until(&mut signals, greet).await.map(drop)
+    Service { settings, role: None, definitions }.run(keeper, greet).await
 }
 
 /// Returns the text that says what is running, and suggests commands that fit the loaded DAGs.

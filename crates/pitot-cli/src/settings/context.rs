@@ -8,6 +8,7 @@ use pitot_client::Client;
 
 use super::{Settings, variable};
 use crate::output::Output;
+use crate::restart::Link;
 use crate::state;
 
 const DEFAULT_FILE: &str = "pitot.toml";
@@ -32,6 +33,8 @@ pub struct Global {
 pub struct Context {
     pub settings: Settings,
     pub output: Output,
+    /// In a process that a restart in place has started, this leads to the process that started it.
+    pub keeper: Option<Link>,
 }
 
 impl Global {
@@ -40,7 +43,7 @@ impl Global {
         let file = path.map(|path| Settings::read(&path)).transpose()?.unwrap_or_default();
         let listen = variable("PITOT_LISTEN");
         let settings = Settings { state: self.state, url: self.url, listen, ..Settings::default() }.or(file);
-        Ok(Context { settings, output: Output { json: self.json } })
+        Ok(Context { settings, output: Output { json: self.json }, keeper: None })
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pitot_model::cluster::LeaseTiming;
 use pitot_model::definition::{ANY_QUEUE, Task};
-use pitot_model::scheduling::WorkerUse;
+use pitot_model::scheduling::{WorkerUse, first_generation};
 use pitot_model::time::{Time, later};
 use pitot_model::{Name, WorkerId};
 
@@ -50,11 +50,13 @@ impl Dispatch {
     }
 
     /// For a worker that is new to the engine, returns the other workers of its node. A later one has a greater id.
+    /// Those that only restarts in place separate from it are left out, since they run side by side with it.
     pub fn other_incarnations(&self, id: &WorkerId) -> Vec<WorkerId> {
         if self.workers.contains_key(id) {
             return Vec::new();
         }
-        self.workers.keys().filter(|other| node_of(other) == node_of(id)).cloned().collect()
+        let of_node = self.workers.keys().filter(|other| node_of(other) == node_of(id));
+        of_node.filter(|other| first_generation(other) != first_generation(id)).cloned().collect()
     }
 
     /// Records what a heartbeat says of a worker. Returns whether that has changed.
@@ -92,7 +94,12 @@ impl Dispatch {
         // incarnation, of which the node's being alive says nothing.
         let is_meant =
             |(id, worker): &(&WorkerId, &Worker)| node.is_none() || (node == node_of(id) && !worker.queues.is_empty());
-        for id in Vec::from_iter(self.workers.iter().filter(is_meant).map(|(id, _)| id.clone())) {
+        let mut meant = Vec::from_iter(self.workers.iter().filter(is_meant).map(|(id, _)| id.clone()));
+        if node.is_some() {
+            // After a restart in place, only the node's latest worker is in the node's current process.
+            meant = Vec::from_iter(meant.pop());
+        }
+        for id in meant {
             self.renew_lease(&id, now, timers);
         }
     }

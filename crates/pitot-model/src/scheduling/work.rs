@@ -65,8 +65,19 @@ pub struct Heartbeat {
     pub lease: Duration,
 }
 
-/// Names one incarnation of a worker. Only one process at a time runs as `node`, so a later incarnation proves that the
+/// Names one incarnation of a worker. Only one Pitot at a time runs as `node`, so a later incarnation proves that the
 /// earlier ones have ended.
 pub fn worker_id(node: &str, booted: Time) -> WorkerId {
     format!("{node}/{:016x}", booted.timestamp_micros()).into()
+}
+
+/// Names the worker that a restart in place starts. `first` is the worker that the node began with, and `generation`
+/// grows with each restart. The earlier generations may still be finishing their attempts.
+pub fn successor_id(first: &str, generation: u32) -> WorkerId {
+    format!("{first}+{generation:08x}").into()
+}
+
+/// Returns the id of the worker that `worker` descends from through restarts in place, which may be its own.
+pub fn first_generation(worker: &str) -> &str {
+    worker.rsplit_once('+').map_or(worker, |(first, _)| first)
 }

@@ -29,7 +29,7 @@ pub struct File {
     writer: Arc<Pool>,
     pub readers: Arc<Pool>,
     pub(super) disk: Disk,
-    _lock: Option<std::fs::File>,
+    pub lock: Option<std::fs::File>,
 }
 
 impl File {
@@ -41,9 +41,14 @@ impl File {
             TryLockError::WouldBlock => cannot_open(path, &"another Pitot is already using it"),
             TryLockError::Error(error) => cannot_open(path, &error),
         })?;
+        Self::open_with(path, Some(lock)).await
+    }
+
+    /// Opens the store's file. Without `lock`, another process must hold the lock on this one's behalf.
+    pub async fn open_with(path: &Path, lock: Option<std::fs::File>) -> Result<Self> {
         let writer = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, 1);
         let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, READERS);
-        let file = Self { writer, readers, disk: Disk::under(path), _lock: Some(lock) };
+        let file = Self { writer, readers, disk: Disk::under(path), lock };
         let writer = file.writer(0).await?;
         // A store that cannot shrink works all the same, and this is tried again when it has space to give back.
         _ = file.enable_shrinking(&writer);
@@ -53,7 +58,7 @@ impl File {
     pub fn open_to_read(path: &Path) -> Result<Self> {
         std::fs::metadata(path).map_err(|error| cannot_open(path, &error))?;
         let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, 1);
-        Ok(Self { writer: readers.clone(), readers, disk: Disk::under(path), _lock: None })
+        Ok(Self { writer: readers.clone(), readers, disk: Disk::under(path), lock: None })
     }
 
     /// The one connection that writes. It must leave `left` bytes of the disk free.

@@ -51,6 +51,8 @@ pub async fn deliver(session: &Arc<WorkerSession>, stopping: &CancellationToken)
     };
     let too_late = async {
         stopping.cancelled().await;
+        // A worker that has only been replaced finishes what it is sending.
+        session.draining.cancelled().await;
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
     tokio::select! {
@@ -92,6 +94,7 @@ impl AlertSender<'_> {
     async fn claim_due(&mut self) -> pitot_store::Result<Duration> {
         let store = &self.session.worker.store;
         while self.claimed.len() < MAX_CLAIMED
+            && !self.session.worker.generation.replaced.is_cancelled()
             && let Some(due) = store.next_delivery_due().await?
         {
             let now = time::now();

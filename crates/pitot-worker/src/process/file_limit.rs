@@ -32,6 +32,12 @@ pub fn raise() -> io::Result<()> {
     Ok(())
 }
 
+/// For a process that has inherited a raised limit: notes `soft_limit` as the original one.
+pub fn inherit(soft_limit: u64) -> io::Result<()> {
+    setrlimit(Resource::Nofile, Rlimit { current: Some(soft_limit), ..getrlimit(Resource::Nofile) })?;
+    raise()
+}
+
 /// The soft limit that this process was started with, if it has been raised since.
 pub fn original() -> Option<u64> {
     ORIGINAL.get().map(|original| original.soft_limit)

@@ -151,6 +151,9 @@ with DAG('nested'):
     pitot.run_once("broken").await;
 
     assert_eq!(sorted(pitot.wait_for_lines("out", 2).await), ["logical 2026-03-01T01:00:00+00:00", "queued broken r"]);
-    assert_mentions(&pitot.cli(&["dags", "trigger", "timed"]).await.exit_code(1).text(), &["allowed_run_types", "manual"]);
+    assert_mentions(
+        &pitot.cli(&["dags", "trigger", "timed"]).await.exit_code(1).text(),
+        &["allowed_run_types", "manual"],
+    );
     assert_mentions(&pitot.cli(&["dags", "problems"]).await.text(), &["DAG nested is not loaded", "outer.inner"]);
 }
