@@ -39,7 +39,7 @@ pub struct Backup {
 }
 
 impl Backup {
-    pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
+    pub async fn run(self, Context { settings, output, .. }: Context) -> Result<()> {
         let url = self.store.url(&settings);
         let file = self.file.display();
         ensure!(!self.file.exists(), "{file} exists already, and a backup never replaces a file");
@@ -67,7 +67,7 @@ pub struct Restore {
 }
 
 impl Restore {
-    pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
+    pub async fn run(self, Context { settings, output, .. }: Context) -> Result<()> {
         let url = self.store.url(&settings);
         let source = Store::inspect(Location::Sqlite(&self.file)).await?;
         let mut state = None;
@@ -96,7 +96,7 @@ pub struct Move {
 }
 
 impl Move {
-    pub async fn run(self, Context { settings, output }: Context) -> Result<()> {
+    pub async fn run(self, Context { settings, output, .. }: Context) -> Result<()> {
         let target = Location::parse(&self.to)?;
         ensure!(matches!(target, Location::Postgres(_)), "--to must start with postgres://");
         let configured = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")).map(PathBuf::from);
@@ -109,7 +109,7 @@ impl Move {
     }
 }
 
-pub async fn take_over(Context { settings, output }: Context) -> Result<()> {
+pub async fn take_over(Context { settings, output, .. }: Context) -> Result<()> {
     let broker = settings.broker()?.context("name the broker with --nats, as for `pitot up`")?;
     let chosen = ChosenStore::new(settings.db.clone(), || state::current_database(settings.state(), "--db"))?;
     let location = chosen.location()?;

@@ -31,7 +31,7 @@ impl Site {
             let mut words = Vec::from_iter(hosts.map(str::trim));
             words.sort_unstable();
             words.push(&broker.prefix);
-            pitot_model::digest([words.join(" ").as_str()]).to_string()
+            pitot_model::digest(words)
         });
         Ok(Self {
             state: std::path::absolute(settings.state())?.display().to_string(),
