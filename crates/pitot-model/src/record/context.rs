@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Event, Run, TaskInstance};
@@ -12,7 +13,7 @@ use crate::timetable::{Semantics, Timetable};
 use crate::{JsonMap, Name};
 
 /// What a run's templates see.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunContext {
     /// The version of the DAG that the run uses.
     pub dag: Arc<Dag>,
@@ -63,16 +64,34 @@ impl RunContext {
 }
 
 /// What one task instance's templates see.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskContext {
     /// The context that all instances of the run share.
     pub run: Arc<RunContext>,
     /// The instance's record, as it was when the context was read.
     pub instance: TaskInstance,
     /// The item of a mapped instance.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub item: Option<Value>,
     /// What the instance itself has left as its output so far.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub output: Option<Value>,
+}
+
+/// Reads a value that is present as `Some`. By default, serde would take a null for a missing value.
+fn even_if_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+/// All that a pod is told when it starts an attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StartedAttempt {
+    /// The attempt that the pod's token names.
+    pub attempt: super::Attempt,
+    /// The id of the store that the attempt belongs to.
+    pub installation: String,
+    /// The task instance with its run and its DAG. Its secrets are in the clear.
+    pub context: TaskContext,
 }
 
 impl TaskContext {
@@ -107,13 +126,13 @@ pub fn task_label(id: &Name, map_index: Option<u32>) -> Name {
     map_index.map_or_else(|| id.clone(), |index| format!("{id}[{index}]").into())
 }
 
-/// A variable exists, and its value cannot be read. The text says why.
+/// A variable or connection may exist, and cannot be read. The text says why.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct UnreadableVariable(pub String);
+pub struct UnreadableSecret(pub String);
 
-impl From<UnreadableVariable> for String {
-    fn from(error: UnreadableVariable) -> Self {
+impl From<UnreadableSecret> for String {
+    fn from(error: UnreadableSecret) -> Self {
         error.to_string()
     }
 }
@@ -122,9 +141,9 @@ impl From<UnreadableVariable> for String {
 pub trait Lookup: Send + Sync {
     /// Returns `None` if there is no such variable. An error means that it exists and cannot be read, and no default
     /// may stand in for it then.
-    fn variable(&self, key: &str) -> Option<Result<String, UnreadableVariable>>;
+    fn variable(&self, key: &str) -> Option<Result<String, UnreadableSecret>>;
 
     /// Airflow's fields: `conn_id`, `conn_type`, `host`, `port`, `login`, `password`, `schema`, `extra_dejson` and
-    /// `uri`.
-    fn connection(&self, id: &str) -> Option<JsonMap>;
+    /// `uri`. `None` and an error mean what they mean for a variable.
+    fn connection(&self, id: &str) -> Option<Result<JsonMap, UnreadableSecret>>;
 }
