@@ -103,7 +103,9 @@ async fn forward(
                 questions = futures::stream::pending().boxed();
             }
             _ = outgoing.reserve(), if !has_room && !outgoing.is_closed() => {}
-            notice = own_notices.next(), if has_room && !is_stopped => _ = outgoing.try_send(Message::Notice(notice)),
+            notice = own_notices.next(), if has_room && !is_stopped => {
+                _ = outgoing.try_send(Message::Notice(notice));
+            }
             Some((question, delivery)) = questions.next(), if has_room && unanswered.len() < MAX_UNANSWERED => {
                 unanswered.insert(number, delivery);
                 _ = outgoing.try_send(Message::Numbered(number, question));

@@ -6,12 +6,13 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::stack::{LEASE, Member, Stack};
+use super::stack::{LEASE, Member, ROLES, Stack};
 
 #[derive(Clone, Copy)]
 pub enum Fault {
     Kill(&'static str),
     Freeze(&'static str),
+    RestartInPlace,
     CutStoreLink,
     CutBrokerLink,
     RestartPostgres,
@@ -27,6 +28,7 @@ impl fmt::Display for Fault {
         match self {
             Self::Kill(role) => write!(out, "kill -9 of a {role}"),
             Self::Freeze(role) => write!(out, "SIGSTOP of a {role}"),
+            Self::RestartInPlace => out.write_str("SIGHUP of one process of each role"),
             Self::CutStoreLink => out.write_str("a role's link to PostgreSQL cut or stalled"),
             Self::CutBrokerLink => out.write_str("a role's links to NATS cut or stalled"),
             Self::RestartPostgres => out.write_str("a crash of PostgreSQL"),
@@ -40,7 +42,7 @@ impl fmt::Display for Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::Kill("scheduler"),
         Self::Kill("triggerer"),
         Self::Kill("worker"),
@@ -49,6 +51,7 @@ impl Fault {
         Self::Freeze("triggerer"),
         Self::Freeze("worker"),
         Self::Freeze("server"),
+        Self::RestartInPlace,
         Self::CutStoreLink,
         Self::CutBrokerLink,
         Self::RestartPostgres,
@@ -75,14 +78,24 @@ impl Fault {
                 let is_kill = matches!(self, Self::Kill(_));
                 let process = &mut victim(stack, role, coin).process;
                 // A process that was started during an outage may have given up.
-                if process.is_running() {
-                    process.signal(if is_kill { Signal::KILL } else { Signal::STOP });
+                match process.is_running() {
+                    true if is_kill => process.signal(Signal::KILL),
+                    true => process.signal_all(Signal::STOP),
+                    false => {}
                 }
                 let_fault_last().await;
                 if is_kill {
                     process.wait_for_exit().await;
                 } else if process.is_running() {
-                    process.signal(Signal::CONT);
+                    process.signal_all(Signal::CONT);
+                }
+            }
+            Self::RestartInPlace => {
+                for role in ROLES {
+                    let process = &mut victim(stack, role, coin).process;
+                    if process.is_running() {
+                        process.signal(Signal::HUP);
+                    }
                 }
             }
             Self::CutStoreLink => {

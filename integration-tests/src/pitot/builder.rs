@@ -18,6 +18,8 @@ pub struct PitotBuilder {
     args: Vec<String>,
     /// Wrapper programs with their arguments. Each changes something about the process, and then executes the next.
     launchers: Vec<String>,
+    /// The path that the server is started from, if it is not the binary's own.
+    program: Option<PathBuf>,
     pub(super) port: Option<Port>,
     pub(super) role: &'static str,
 }
@@ -29,6 +31,7 @@ impl PitotBuilder {
             env: BTreeMap::new(),
             args: Vec::new(),
             launchers: Vec::new(),
+            program: None,
             port: None,
             role: "up",
         }
@@ -40,7 +43,8 @@ impl PitotBuilder {
         let root = self.root.clone();
         let env = self.env.clone();
         let args = self.args.clone();
-        Self { root, env, args, launchers: self.launchers.clone(), port: Some(Port::reserve()), role }
+        let program = self.program.clone();
+        Self { root, env, args, launchers: self.launchers.clone(), program, port: Some(Port::reserve()), role }
     }
 
     /// Writes a file under the root. A text that begins with `#!` is made executable.
@@ -135,6 +139,13 @@ impl PitotBuilder {
         self.env("PITOT_ATTEMPT", "inspected")
     }
 
+    /// Starts the server through a link to the binary, at `path` under the root, which a scenario can then replace.
+    pub fn started_from(self, path: &str) -> Self {
+        let link = self.root.path().join(path);
+        std::os::unix::fs::symlink(binary(), &link).expect("link to the binary");
+        Self { program: Some(link), ..self }
+    }
+
     fn launched_by(mut self, program: &str, option: &str) -> Self {
         self.launchers.extend([programs::system(program).display().to_string(), option.to_owned()]);
         self
@@ -165,7 +176,7 @@ impl PitotBuilder {
     pub(super) fn up_command(&self) -> Command {
         let root = self.root.path();
         let mut words = Vec::from_iter(self.launchers.iter().map(PathBuf::from));
-        words.push(binary());
+        words.push(self.program.clone().unwrap_or_else(binary));
         let mut command = self.command_for(&words[0]);
         command.args(&words[1..]);
         let listen = self.port.as_ref().map_or_else(|| "127.0.0.1:0".into(), Port::address);

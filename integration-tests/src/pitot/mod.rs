@@ -108,6 +108,20 @@ impl Pitot {
         self.process.signal(signal);
     }
 
+    /// Signals the server and each of its [`Self::generations`].
+    pub fn signal_all(&mut self, signal: Signal) {
+        self.signal(signal);
+        self.generations().into_iter().for_each(|pid| system::tree::signal(pid, signal));
+    }
+
+    /// The processes that restarts in place have started, and that have not ended.
+    pub fn generations(&self) -> Vec<u32> {
+        let is_generation = |pid: &u32| {
+            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(b"--restarted-as=generation\0"))
+        };
+        self.descendants().into_iter().filter(is_generation).collect()
+    }
+
     pub async fn wait_for_exit(&mut self) -> ExitStatus {
         self.process.wait().await
     }

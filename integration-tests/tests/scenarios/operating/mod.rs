@@ -7,4 +7,5 @@ mod large_backlogs;
 mod large_requests;
 mod privacy;
 mod proxy;
+mod restarts;
 mod standard_streams;
