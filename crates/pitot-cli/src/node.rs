@@ -61,7 +61,7 @@ pub struct Node {
     scheduler_state: watch::Sender<SchedulerState>,
     generation: Generation,
     worker: JoinSet<Result<()>>,
-    /// The scheduler and the triggerer.
+    /// What two nodes of one Pitot must not run at once: the scheduler, the triggerer and the upkeep of checkouts.
     leaders: JoinSet<Result<()>>,
     server: JoinSet<Result<()>>,
     shutdown: Shutdown,
@@ -173,6 +173,12 @@ impl Node {
             let lost = stop.clone().run_until_cancelled_owned(nats.prefix_lost());
             node.server.spawn(async { lost.await.map_or(Ok(()), |error| Err(anyhow!(error))) });
         }
+        let keeping = node.resources.projects.clone().keep_current();
+        let keeping = node.stop_scheduler.clone().run_until_cancelled_owned(keeping);
+        node.leaders.spawn(async {
+            keeping.await;
+            Ok(())
+        });
         if roles.contains(&Role::Scheduler) {
             node.start_scheduler(&mut wiring, definitions);
         } else {
@@ -192,10 +198,10 @@ impl Node {
         let token = node.token.clone().into();
         let health = node.health(checks);
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
-        let airflow = node.resources.airflow.clone();
+        let projects = node.resources.projects.clone();
         let task_api = node.resources.task_api();
         let server =
-            has_api.then(|| Server { store, bus, clients, airflow, task_api, secrets, token, stop: stop.clone() });
+            has_api.then(|| Server { store, bus, clients, projects, task_api, secrets, token, stop: stop.clone() });
         let ready = node.ready();
         let accepting = node.accepting.clone();
         let close_connections = node.close_connections.clone();
@@ -241,7 +247,7 @@ impl Node {
                 event_ids: wiring.settings.id_retention.map_or(DEFAULT_ID_RETENTION, |span| span.0),
             },
             lease_timing: self.resources.lease_timing,
-            airflow: self.resources.airflow.clone(),
+            projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             descriptions: self.resources.state.own.join("descriptions"),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
@@ -267,7 +273,7 @@ impl Node {
             metrics: pitot_triggerer::Metrics::register(&mut wiring.metrics),
             node: wiring.name.clone(),
             lease_timing: self.resources.lease_timing,
-            airflow: self.resources.airflow.clone(),
+            projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             health: health.clone(),
             max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
@@ -287,12 +293,11 @@ impl Node {
             clients: wiring.clients.clone(),
             generation: self.generation.clone(),
             lease_timing: self.resources.lease_timing,
-            airflow: self.resources.airflow.clone(),
+            projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
             slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
             queues: queues.into_iter().map(Into::into).collect(),
-            python: settings.python()?,
             scratch: self.resources.state.own.join("scratch"),
             // Hidden, so that it is not read even if the state folder lies in the DAG folder.
             work: self.resources.state.own.join(".work"),

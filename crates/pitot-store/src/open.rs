@@ -103,6 +103,7 @@ impl Store {
             pruning: Arc::default(),
             shared_events: Arc::default(),
             installation: installation.into(),
+            dag_folders: None,
         }
     }
 }

@@ -130,7 +130,8 @@ pub async fn run(
             fetched => fetched?,
         };
         let scope = Scope::task(context, secrets);
-        operators::run(&Job { site, attempt, context, scope, vault, log, stop: &stop }).await
+        operators::run(&Job { site, attempt, context, scope, vault, log, stop: &stop, checkout: Default::default() })
+            .await
     };
     let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");
     let mut work =

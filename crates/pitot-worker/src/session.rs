@@ -46,10 +46,9 @@ pub struct WorkerSession {
 pub async fn work(worker: Worker, drain: CancellationToken, kill: CancellationToken) -> io::Result<()> {
     let id = worker.generation.id.clone();
     let incarnation = marker::incarnation(worker.store.installation(), &id);
-    let python = worker.python.clone();
     let scratch = worker.scratch.clone();
     let prepare = if worker.generation.is_first { Host::prepare } else { Host::beside_earlier_workers };
-    let host = spawn_blocking(move || prepare(incarnation, &python, &scratch)).await??;
+    let host = spawn_blocking(move || prepare(incarnation, &scratch)).await??;
     let mut guard = Guard::start(&worker.own_exe, &host.incarnation, &host.environment, &host.groups)?;
     worker.metrics.slots.set(worker.slots.into());
     let notices = worker.bus.notices();

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pitot_airflow::{Airflow, TaskApi};
+use pitot_airflow::TaskApi;
 use pitot_connect::{Clients, Fault, Vault};
 use pitot_model::definition::Task;
-use pitot_model::record::TaskContext;
+use pitot_model::record::{RunContext, TaskContext};
+use pitot_projects::Checkout;
 
 use crate::host::Host;
 use crate::session::WorkerSession;
@@ -41,10 +42,20 @@ impl<'a> Site<'a> {
         }
     }
 
-    pub fn airflow(self) -> &'a Airflow {
+    /// Returns the files of a run's project at its commit.
+    pub async fn checkout(self, run: &RunContext) -> pitot_projects::Result<Arc<Checkout>> {
         match self {
-            Self::Worker(session) => &session.worker.airflow,
-            Self::Pod(pod) => &pod.airflow,
+            Self::Worker(session) => session.worker.projects.checkout_for(run).await,
+            Self::Pod(pod) => Ok(pod.checkout.clone()),
+        }
+    }
+
+    /// Returns once `dag` is in force, if this is a command that reads files only when a task needs them.
+    pub async fn find_dag(self, project: &str, dag: &str) {
+        if let Self::Worker(session) = self
+            && let Ok(project) = session.worker.projects.get(project)
+        {
+            project.unread_files().find(dag).await;
         }
     }
 
@@ -74,9 +85,9 @@ impl<'a> Site<'a> {
     }
 
     /// Returns the folder in which a task starts in place of `folder`. An error says what to wait for.
-    pub async fn work_folder(self, folder: &Path) -> Result<PathBuf, String> {
+    pub async fn work_folder(self, checkout: &Checkout, folder: &Path) -> Result<PathBuf, String> {
         match self {
-            Self::Worker(session) => session.work_folders.prepare(folder).await,
+            Self::Worker(session) => session.work_folders.prepare(checkout, folder).await,
             // The pod's copy of the code ends with the pod, so the task may write to it.
             Self::Pod(_) => Ok(folder.to_owned()),
         }

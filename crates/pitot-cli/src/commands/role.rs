@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use pitot_scheduler::DefinitionSource;
 use pitot_store::Location;
 
 use crate::node::{Node, Role};
@@ -17,17 +16,15 @@ pub async fn run(role: Role, Context { mut settings, keeper, .. }: Context) -> R
         "roles in separate processes meet in PostgreSQL and on NATS, so `pitot {role}` needs --db postgres://… and \
          --nats; `pitot up` runs them all without either"
     );
-    if role == Role::Scheduler {
-        settings.require_dags()?;
-    }
+    let projects =
+        if role == Role::Scheduler { settings.projects_to_schedule() } else { settings.projects_to_serve() }?;
     if role != Role::Server {
         // Several roles on one machine must not compete for the API's port.
         settings.listen.get_or_insert_with(|| "127.0.0.1:0".to_owned());
     }
-    let definitions = DefinitionSource::Folder(settings.dags().into());
     let greet = |node: &Node| {
         tracing::info!("the {role} is up at {}", node.url);
         std::future::ready(())
     };
-    Service { settings: &settings, role: Some(role), definitions }.run(keeper, greet).await
+    Service { settings: &settings, role: Some(role), projects }.run(keeper, greet).await
 }

@@ -31,6 +31,7 @@ use anyhow::{Context as _, Result};
 pub use control::request;
 pub use exec::{RestartedAs, run_as_keeper};
 pub use link::Link;
+use pitot_projects::ProjectSettings;
 use pitot_scheduler::DefinitionSource;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -48,7 +49,7 @@ pub struct Service<'a> {
     pub settings: &'a Settings,
     /// `None` stands for every role.
     pub role: Option<Role>,
-    pub definitions: DefinitionSource,
+    pub projects: Vec<ProjectSettings>,
 }
 
 impl Service<'_> {
@@ -101,7 +102,7 @@ impl Service<'_> {
     }
 
     async fn open(&self, state: StateFolder) -> Result<Arc<Resources>> {
-        let resources = Resources::open(state, self.settings, None).await?;
+        let resources = Resources::open(state, self.settings, self.projects.clone(), None).await?;
         if self.role.is_some() {
             // A role whose key differs from that of the others would fail tasks, and overwrite secrets that they can
             // read.
@@ -111,7 +112,7 @@ impl Service<'_> {
     }
 
     async fn start(&self, footing: Footing) -> Result<Node> {
-        Node::start_on(footing, self.settings, self.roles(), self.definitions.clone()).await
+        Node::start_on(footing, self.settings, self.roles(), DefinitionSource::Projects).await
     }
 }
 

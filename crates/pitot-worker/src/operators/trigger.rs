@@ -24,7 +24,7 @@ struct Target {
 
 pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
-    job.site.airflow().unread_files.find(&dag).await;
+    job.site.find_dag(&job.context.run.dag.project, &dag).await;
     let is_from_airflow = job.context.is_from_airflow();
     let partition =
         job.context.run.run.partition.clone().filter(|_| trigger.logical_date.is_none() && !is_from_airflow);
