@@ -188,7 +188,8 @@ impl Node {
             node.start_triggerer(&mut wiring);
         }
         if roles.contains(&Role::Worker) {
-            node.start_worker(&mut wiring)?;
+            let executor = crate::executor::connect(settings, store.installation(), &wiring.name).await?;
+            node.start_worker(&mut wiring, executor)?;
         } else {
             node.generation.started.cancel();
         }
@@ -283,7 +284,10 @@ impl Node {
         self.leaders.spawn(async { running.await.context("the triggerer failed") });
     }
 
-    fn start_worker(&mut self, wiring: &mut Wiring<'_>) -> Result<()> {
+    fn start_worker(&mut self, wiring: &mut Wiring<'_>, executor: Option<pitot_worker::Executor>) -> Result<()> {
+        if let Some(cluster) = executor.as_ref().map(|executor| executor.cluster.clone()) {
+            wiring.checks.push(Box::new(move || cluster.trouble().map(|error| error.to_string())));
+        }
         let settings = wiring.settings;
         let queues = settings.queues.clone().unwrap_or_else(|| vec![DEFAULT_QUEUE.to_owned(), ANY_QUEUE.to_owned()]);
         let queues = BTreeSet::from_iter(queues.iter().map(|queue| queue.trim()));
@@ -303,6 +307,7 @@ impl Node {
             work: self.resources.state.own.join(".work"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
             own_exe: std::env::current_exe()?,
+            executor,
         };
         let running = worker.run(self.shutdown.drain.clone(), self.shutdown.kill_tasks.clone());
         self.worker.spawn(async { running.await.context("the worker failed") });
@@ -356,7 +361,7 @@ impl Node {
             Some(ended) = self.worker.join_next() => ended,
             else => return std::future::pending().await,
         };
-        if self.shutdown.drain.is_cancelled() || self.stop_scheduler.is_cancelled() {
+        if self.shutdown.drain.is_cancelled() || self.generation.paused.is_cancelled() {
             return std::future::pending().await;
         }
         match ended {

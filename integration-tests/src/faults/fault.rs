@@ -21,6 +21,7 @@ pub enum Fault {
     RestartNats,
     EmptyNats,
     LoseNatsNode,
+    LosePod,
 }
 
 impl fmt::Display for Fault {
@@ -37,6 +38,7 @@ impl fmt::Display for Fault {
             Self::RestartNats => out.write_str("a restart of all NATS servers"),
             Self::EmptyNats => out.write_str("all NATS servers back with empty storage"),
             Self::LoseNatsNode => out.write_str("kill -9 of one NATS server"),
+            Self::LosePod => out.write_str("a lost pod, with or without kill -9 of its executor"),
         }
     }
 }
@@ -60,6 +62,7 @@ impl Fault {
         Self::RestartNats,
         Self::EmptyNats,
         Self::LoseNatsNode,
+        Self::LosePod,
     ];
 
     /// Causes the fault, undoes it, and pauses. Both durations are random, and neither waits for Pitot to react.
@@ -140,6 +143,7 @@ impl Fault {
                 let_fault_last().await;
                 stack.nats[node].resume().await;
             }
+            Self::LosePod => stack.pods.lose_one(coin).await,
         }
         stack.supervise();
         tokio::time::sleep(calm).await;

@@ -81,3 +81,15 @@ pub fn successor_id(first: &str, generation: u32) -> WorkerId {
 pub fn first_generation(worker: &str) -> &str {
     worker.rsplit_once('+').map_or(worker, |(first, _)| first)
 }
+
+const EXECUTOR_SUFFIX: &str = "-pods/kubernetes";
+
+/// Names a Kubernetes executor. The id is the same at every start, because the executor's pods outlive its process.
+pub fn executor_id(name: &str) -> WorkerId {
+    format!("{name}{EXECUTOR_SUFFIX}").into()
+}
+
+/// Whether [`executor_id`] made this id.
+pub fn is_executor(worker: &str) -> bool {
+    worker.ends_with(EXECUTOR_SUFFIX)
+}
