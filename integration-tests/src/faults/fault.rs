@@ -44,7 +44,7 @@ impl fmt::Display for Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::Kill("scheduler"),
         Self::Kill("triggerer"),
         Self::Kill("worker"),

@@ -23,7 +23,8 @@ pub enum Progress {
 /// The socket is not in the state folder, whose path may be too long for one, and which must stay easy to copy.
 #[cfg(target_os = "linux")]
 fn address(name: &str) -> io::Result<SocketAddr> {
-    std::os::linux::net::SocketAddrExt::from_abstract_name(format!("pitot-{name}"))
+    use std::os::linux::net::SocketAddrExt;
+    SocketAddr::from_abstract_name(format!("pitot-{name}"))
 }
 
 #[cfg(not(target_os = "linux"))]
