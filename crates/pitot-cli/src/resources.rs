@@ -39,7 +39,10 @@ impl Resources {
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.collect(), settings)?);
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;
         let location = chosen.location()?;
-        let store = Store::open(location, lease_timing.lease).await?;
+        let store = match state.is_inherited {
+            true => Store::open_beside(location, lease_timing.lease).await?,
+            false => Store::open(location, lease_timing.lease).await?,
+        };
         state.note_store(location)?;
         if let Some(last_used) = store.last_commit_time().await? {
             tokio::task::spawn_blocking(move || pitot_model::time::wait_for_the_clock(last_used)).await?;
@@ -53,6 +56,18 @@ impl Resources {
         projects.follow_scheduler().await?;
         let store = store.with_dag_folders(projects.clone());
         Ok(Self { state, store, bus, token, vault, lease_timing, projects })
+    }
+
+    /// Sends what the bus still holds, and closes the store.
+    pub async fn close(&self) {
+        self.flush_bus().await;
+        self.store.close().await;
+    }
+
+    pub async fn flush_bus(&self) {
+        if let Some(nats) = self.bus.nats() {
+            nats.flush().await;
+        }
     }
 
     pub fn task_api(&self) -> TaskApi {
