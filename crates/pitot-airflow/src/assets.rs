@@ -30,14 +30,21 @@ struct WatcherDescription {
 
 impl AssetDescription {
     /// Encrypts the watchers' arguments whole, and the known secrets in the `extra`. `line` is that of the DAG.
-    pub fn into_used(self, dag: &DagId, line: u32, origin: &AirflowFile, vault: &Vault) -> UsedAsset {
+    pub fn into_used(
+        self,
+        dag: &DagId,
+        line: u32,
+        origin: &AirflowFile,
+        setup: &crate::Setup,
+        vault: &Vault,
+    ) -> UsedAsset {
         let mut extra = Value::Object(self.extra);
         vault.seal(&mut extra);
         let extra = extra.as_object().cloned().unwrap_or_default();
         let trigger = |WatcherDescription { name, class, arguments }| WatchTrigger {
             name,
             class,
-            arguments: vault.seal_whole(&arguments),
+            arguments: vault.seal_whole(&setup.without_checkout(&arguments)),
             datasets: Vec::new(),
         };
         UsedAsset {

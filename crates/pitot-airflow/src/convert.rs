@@ -75,7 +75,8 @@ pub fn file(described: FileDescription, origin: AirflowFile, setup: &Setup, vaul
         match dag(&mut one, &origin, setup, vault) {
             Ok(dag) => {
                 let dag = crate::assets::with_event_rules(dag);
-                read.assets.extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, vault)));
+                read.assets
+                    .extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, setup, vault)));
                 file.dags.push((dag.version(), Arc::new(dag)));
                 read.lines.push(line);
             }

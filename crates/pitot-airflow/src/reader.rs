@@ -273,8 +273,9 @@ impl PythonFiles for Reader {
         self.files.iter().filter(|(_, known)| known.in_progress.is_some()).map(|(path, _)| path.clone()).collect()
     }
 
-    fn restart_loads(&mut self) {
-        self.files.retain(|_, known| known.in_progress.is_none());
+    fn restart_loads(&mut self, with_failed: bool) {
+        let has_failed = |known: &KnownFile| known.latest.as_ref().is_some_and(|latest| latest.file.broken);
+        self.files.retain(|_, known| known.in_progress.is_none() && !(with_failed && has_failed(known)));
     }
 
     fn ignore_syntax(&mut self) -> IgnoreSyntax {

@@ -10,6 +10,9 @@ use crate::UnreadFiles;
 /// In the value of a project's variable, this stands for the absolute path of the DAG folder.
 const DAG_FOLDER: &str = "${PITOT_DAG_FOLDER}";
 
+/// In a stored text, this stands for the top of whichever checkout the text is used in.
+const CHECKOUT: &str = "${PITOT_CHECKOUT}";
+
 /// A project's DAG folder, Python and environment variables.
 #[derive(Clone)]
 pub struct Setup {
@@ -53,6 +56,15 @@ impl Setup {
     pub fn variables(&self) -> impl Iterator<Item = (&str, String)> {
         let root = self.root.to_string_lossy();
         self.env.iter().map(move |(name, value)| (name.as_str(), value.replace(DAG_FOLDER, &root)))
+    }
+
+    /// Returns `text` in a form that holds for every checkout of the project. [`Self::with_checkout`] undoes that.
+    pub(crate) fn without_checkout(&self, text: &str) -> String {
+        self.checkout.as_ref().map_or_else(|| text.to_owned(), |top| text.replace(&*top.to_string_lossy(), CHECKOUT))
+    }
+
+    pub(crate) fn with_checkout(&self, text: &str) -> String {
+        self.checkout.as_ref().map_or_else(|| text.to_owned(), |top| text.replace(CHECKOUT, &top.to_string_lossy()))
     }
 
     /// Returns the value of one of the project's variables.

@@ -92,10 +92,11 @@ impl Folder {
         self.others_data = others_data;
     }
 
-    /// Begins again the loads that are under way. Call it after replacing files that those may have read.
-    pub fn restart_loads(&mut self) {
+    /// Begins again the loads that are under way and, `with_failed`, those that have failed. Call it after replacing
+    /// files that those may have read.
+    pub fn restart_loads(&mut self, with_failed: bool) {
         if let Some(reader) = &mut self.python {
-            reader.restart_loads();
+            reader.restart_loads(with_failed);
         }
     }
 

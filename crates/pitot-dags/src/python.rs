@@ -22,8 +22,9 @@ pub trait PythonFiles: Send {
     /// before.
     fn loading(&self) -> Vec<PathBuf>;
 
-    /// Gives up the loads that are under way, so that the next [`Self::refresh`] begins them again.
-    fn restart_loads(&mut self) {}
+    /// Forgets the loads that are under way and, `with_failed`, those that have failed. The next [`Self::refresh`]
+    /// begins them again.
+    fn restart_loads(&mut self, with_failed: bool);
 
     /// Returns how the installed Airflow reads an `.airflowignore`. It is asked only if the folder has one.
     fn ignore_syntax(&mut self) -> crate::IgnoreSyntax {

@@ -135,8 +135,9 @@ impl Engine {
     }
 
     fn define(&mut self, definitions: &Definitions) {
+        let changed = self.catalog.define_dags(definitions, self.now, &mut self.batch);
         self.catalog.projects.define(definitions, self.now, &mut self.batch);
-        for dag in self.catalog.define_dags(definitions, self.now, &mut self.batch) {
+        for dag in changed {
             self.move_queued_runs_to_latest_version(&dag);
             self.refold(&dag);
             self.batch.reload_watches();

@@ -22,6 +22,7 @@ pub enum Fault {
     EmptyNats,
     LoseNatsNode,
     LosePod,
+    StopGit,
 }
 
 impl fmt::Display for Fault {
@@ -38,13 +39,14 @@ impl fmt::Display for Fault {
             Self::RestartNats => out.write_str("a restart of all NATS servers"),
             Self::EmptyNats => out.write_str("all NATS servers back with empty storage"),
             Self::LoseNatsNode => out.write_str("kill -9 of one NATS server"),
+            Self::StopGit => out.write_str("an outage of the git remote, just after a commit"),
             Self::LosePod => out.write_str("a lost pod, with or without kill -9 of its executor"),
         }
     }
 }
 
 impl Fault {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 19] = [
         Self::Kill("scheduler"),
         Self::Kill("triggerer"),
         Self::Kill("worker"),
@@ -63,6 +65,7 @@ impl Fault {
         Self::EmptyNats,
         Self::LoseNatsNode,
         Self::LosePod,
+        Self::StopGit,
     ];
 
     /// Causes the fault, undoes it, and pauses. Both durations are random, and neither waits for Pitot to react.
@@ -142,6 +145,14 @@ impl Fault {
                 stack.nats[node].kill9().await;
                 let_fault_last().await;
                 stack.nats[node].resume().await;
+            }
+            Self::StopGit => {
+                stack.git.commit(&[]);
+                // By then a scheduler may have the commit, while a worker does not.
+                tokio::time::sleep(calm / 2).await;
+                stack.git.server.stop().await;
+                let_fault_last().await;
+                stack.git.server.resume();
             }
             Self::LosePod => stack.pods.lose_one(coin).await,
         }

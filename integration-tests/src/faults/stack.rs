@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::pods::{self, Pods};
-use crate::{Api, Kubernetes, Link, Nats, Pitot, Postgres, S3, eventually_within};
+use crate::{Api, GitRemote, Kubernetes, Link, Nats, Pitot, Postgres, S3, eventually_within};
 
 /// The lease is shorter than the default, so that brief faults outlast it.
 pub const LEASE: Duration = Duration::from_secs(3);
@@ -13,7 +13,8 @@ pub const WAIT_LIMIT: Duration = Duration::from_secs(180);
 pub const ROLES: [&str; 4] = ["scheduler", "triggerer", "worker", "server"];
 pub const WATCHERS: usize = 4;
 
-/// `orders` and `landed` are counted. `jobs` wait for an object, run a process, and emit an event of their own.
+/// `orders` and `landed` are counted. `jobs` wait for an object, run a process, and emit an event of their own. These
+/// DAGs come from git.
 const DAGS: &str = r#"
 dag: count
 triggered_by: orders
@@ -30,7 +31,7 @@ tasks:
     poke_interval: 1s
   process:
     after: input
-    bash: echo {{ event.id }} {{ ti.try_number }} >> $ROOT/tries; sleep 0.3
+    bash: echo {{ event.id }} {{ ti.try_number }} >> $TEST_ROOT/tries; sleep 0.3
     retries: 100
     retry_delay: 0s
     outlets: [{dataset: done, extra: {job: "{{ event.id }}"}}]
@@ -53,6 +54,7 @@ pub struct Stack {
     pub members: Vec<Member>,
     pub pods: Pods,
     pub home: Pitot,
+    pub git: GitRemote,
     pub s3: S3,
     pub nats: [Nats; 3],
     pub postgres: Postgres,
@@ -72,8 +74,15 @@ impl Stack {
                  tasks: {{noop: {{empty: true}}}}\n"
             )
         };
-        let dags = (0..WATCHERS).map(watcher).fold(DAGS.to_owned() + pods::DAG, |yaml, more| yaml + &more);
-        let home = Pitot::builder().dags(&dags).conn("lake", &s3.conn_uri()).flag("--heartbeat", "500ms");
+        let dags = (0..WATCHERS).map(watcher).fold(pods::DAG.to_owned(), |yaml, more| yaml + &more);
+        let git = GitRemote::start();
+        git.commit(&[("dags/main.yaml", DAGS)]);
+        let settings = git.table("team").replace("200ms", "1s") + r#"env = { TEST_ROOT = "$ROOT" }"#;
+        let home = Pitot::builder()
+            .dags(&dags)
+            .file("pitot.toml", &settings)
+            .conn("lake", &s3.conn_uri())
+            .flag("--heartbeat", "500ms");
         let home = home.flag("--lease", &format!("{}s", LEASE.as_secs())).build();
         let mut members = Vec::new();
         for role in ROLES.into_iter().flat_map(|role| [role; 2]) {
@@ -88,10 +97,12 @@ impl Stack {
         let server = members.iter().find(|member| member.role == "server")?.process.api();
         let broker = Vec::from_iter(nats.iter().map(Nats::url)).join(",");
         let pods = Pods::new(cluster, home.role("worker").db(&postgres.url()).nats(&broker), &server).await;
-        let mut stack = Self { members, pods, home, s3, nats, postgres };
+        let mut stack = Self { members, pods, home, git, s3, nats, postgres };
         stack.recover().await;
         // An event that comes before any scheduler has read the DAGs has no listener.
-        stack.servers()[0].wait_for_runs("count", 0, "success").await;
+        for dag in ["count", "land0"] {
+            stack.servers()[0].wait_for_runs(dag, 0, "success").await;
+        }
         stack.pods.begin(&server).await;
         Some(stack)
     }

@@ -33,6 +33,7 @@ impl Triggers {
     ) -> Result<RunningWatcher, Error> {
         let mut arguments = Value::from(trigger.arguments.as_str());
         self.task_api.vault.open(&mut arguments)?;
+        let arguments = self.airflow.setup.with_checkout(arguments.as_str().unwrap_or_default());
         let details =
             json!({"class": trigger.class, "arguments": arguments, "datasets": datasets, "has_crashed": has_crashed});
         Ok(RunningWatcher(self.run_trigger(Purpose::Watcher, &trigger.class, details, file, has_crashed)))

@@ -67,7 +67,9 @@ impl Catalog {
 
     /// Returns the commit that holds a DAG's latest version, if its project is from git.
     pub fn commit_of(&self, id: &DagId) -> Option<Name> {
-        self.projects.commit_of(&self[id].plan.dag.project)
+        let entry = self.dags.get(id)?;
+        let in_force = self.projects.commit_of(&entry.plan.dag.project)?;
+        Some(entry.record.last_good_commit.clone().unwrap_or(in_force))
     }
 
     pub fn dag_mut(&mut self, id: &DagId) -> &mut DagEntry {
@@ -129,7 +131,8 @@ impl Catalog {
         &mut self.dag_mut(id).record
     }
 
-    /// Puts the projects' DAGs in force, and returns those whose record changed.
+    /// Puts the projects' DAGs in force, and returns those whose record changed. Call it before the projects' new commits
+    /// are taken in.
     pub fn define_dags(&mut self, definitions: &Definitions, now: Time, batch: &mut OpenBatch) -> Vec<DagId> {
         let file_of = |id: &DagId| self.dags.get(id).map(DagEntry::source);
         let mut dags = without_duplicates(&definitions.dags, |defined| (&defined.dag.id, defined.source()), file_of);
@@ -143,6 +146,10 @@ impl Catalog {
             }
             let is_defined = dags.contains_key(id);
             entry.is_outdated = last_good_stays && !is_defined && definitions.broken_files.contains(&source);
+            if last_good_stays && !is_defined && entry.record.last_good_commit.is_none() {
+                entry.record.last_good_commit = self.projects.replaced_commit(&source.project, definitions);
+                self.changed_dags.extend(entry.record.last_good_commit.as_ref().map(|_| id.clone()));
+            }
             if !is_defined && !last_good_stays && entry.record.missing_since.is_none() {
                 entry.record.missing_since = Some(now);
                 changed.push(id.clone());
@@ -168,6 +175,7 @@ impl Catalog {
                 id: dag.id.clone(),
                 version,
                 file,
+                last_good_commit: None,
                 paused: dag.starts_paused,
                 first_seen: now,
                 missing_since: None,
@@ -191,7 +199,7 @@ impl Catalog {
             entry.inputs = dag.inputs();
             entry.plan = Plan::new(version.clone(), dag);
         }
-        let record = DagRecord { version, file, missing_since: None, ..entry.record.clone() };
+        let record = DagRecord { version, file, last_good_commit: None, missing_since: None, ..entry.record.clone() };
         let has_changed = record != entry.record;
         entry.record = record;
         has_changed

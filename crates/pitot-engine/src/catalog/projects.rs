@@ -33,6 +33,12 @@ impl Projects {
         self.get(project)?.commit.clone()
     }
 
+    /// Returns the commit in force, if `definitions` put another in its place.
+    pub fn replaced_commit(&self, project: &str, definitions: &Definitions) -> Option<Name> {
+        let new = definitions.projects.iter().find(|status| *status.name == *project)?;
+        self.commit_of(project).filter(|old| new.commit.as_ref() != Some(old))
+    }
+
     /// Takes in the projects' new state. One alert is raised for each outage, and one for each refused commit.
     pub fn define(&mut self, definitions: &Definitions, now: Time, batch: &mut OpenBatch) {
         if definitions.projects == self.statuses {

@@ -152,7 +152,7 @@ impl Engine {
     pub(crate) fn take_timetable_questions(&mut self) -> Vec<TimetableQuestion> {
         let mut questions = std::mem::take(&mut self.timetable_questions.unsent);
         for question in &mut questions {
-            question.commit = self.catalog.projects.commit_of(&question.dag.project);
+            question.commit = self.catalog.commit_of(&question.dag.id);
         }
         questions
     }

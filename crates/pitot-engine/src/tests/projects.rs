@@ -41,6 +41,25 @@ fn a_run_keeps_the_commit_that_it_started_with_until_it_is_cleared() {
 }
 
 #[test]
+fn a_dag_whose_file_no_longer_loads_stays_on_the_commit_that_defined_it() {
+    let broken_in = |commit: &str| {
+        let mut definitions = deployed(sales_at(commit));
+        definitions.broken_files.insert(definitions.dags.remove(0).source());
+        definitions
+    };
+    let mut world = World::new([]);
+    world.load(deployed(sales_at("one")));
+    world.load(broken_in("two"));
+    world.restart();
+    world.load(broken_in("three"));
+    world.publish("raw");
+    world.succeed(1, "a");
+    world.load(deployed(sales_at("four")));
+    world.publish("raw");
+    assert_eq!([commit_of(&world, 1), commit_of(&world, 2)], ["one", "four"]);
+}
+
+#[test]
 fn an_unread_project_keeps_its_dags_and_another_project_cannot_take_them_over() {
     let mut world = World::new([]);
     world.load(deployed(sales_at("one")));

@@ -16,7 +16,9 @@ const LATEST: &str = "refs/pitot/latest";
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// After a failed fetch, those who need a commit get the same error for this long.
 const RETRY_DELAY: Duration = Duration::from_secs(2);
-const OPTIONS: [&str; 5] = [
+const OPTIONS: [&str; 6] = [
+    // A pack is kept whole or not at all, so a transfer that is cut off leaves no commit without its files.
+    "fetch.unpackLimit=1",
     // A transfer that has stalled for 30 seconds is given up.
     "http.lowSpeedLimit=1",
     "http.lowSpeedTime=30",

@@ -202,7 +202,11 @@ impl Board {
         let (mut definitions, mut problems) =
             pitot_dags::combine(&Vec::from_iter(scans.iter().map(Arc::as_ref)), more_may_come);
         for (name, entry) in entries {
-            definitions.projects.push(entry.status.clone());
+            let mut status = entry.status.clone();
+            // These include the clashes with other projects, which no single scan shows.
+            let errors = problems.iter().filter(|problem| problem.project == *name && problem.is_error_of_loading());
+            status.broken_files.extend(errors.map(|error| error.file.clone()));
+            definitions.projects.push(status);
             definitions.unread_projects.extend(entry.scan.is_none().then(|| name.clone()));
             definitions.on_trouble.insert(name.clone(), entry.on_failure.clone());
             problems.extend_from_slice(&entry.other_problems);

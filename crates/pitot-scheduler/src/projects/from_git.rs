@@ -144,7 +144,9 @@ impl Loader<'_> {
             }
         };
         if must_move {
-            scanner.folder().restart_loads();
+            // The cause of a refusal may have been a module that was missing, and that no file is known to depend on.
+            let was_refused = self.place.read(|entry| entry.status.refused_commit.is_some());
+            scanner.folder().restart_loads(was_refused);
         }
         let Found { scan, last_scan } = scanner.scan(self.place, Folder::scan).await;
         if must_move && must_wait {
@@ -175,6 +177,10 @@ impl Loader<'_> {
 /// Writes what the remote and the reading of a commit have given into the project's entry.
 fn record(entry: &mut Entry, outcome: Option<(Reading, Name)>, fetched: Fetched) {
     entry.is_deploying = matches!(outcome, Some((Reading::Loading, _)));
+    if matches!(outcome, Some((Reading::Broken(_) | Reading::Unavailable(_), _))) {
+        // The folder has left the commit in force, so the files of that commit are not loaded any further.
+        entry.status.loading_files.clear();
+    }
     let mut loading = BTreeSet::new();
     let trouble = match outcome {
         // The trouble with the commit before lasts until this one is known to be good.

@@ -114,5 +114,8 @@ async fn a_commit_loads_only_the_files_that_it_changes_and_one_that_fails_to_imp
     let project = pitot.wait_until_project("sales", "a refusal", |it| it["refused_commit"] == broken).await;
     assert!(project["trouble"].as_str().unwrap().contains("it breaks other.py"), "{project}");
     assert_eq!(project["commit"], second);
+    let mended = remote.commit(&[("dags/no_such_module.py", "")]);
+    let judged = |it: &serde_json::Value| it["commit"] == mended || it["refused_commit"] == mended;
+    assert_eq!(pitot.wait_until_project("sales", "a verdict", judged).await["commit"], mended);
     assert_eq!(pitot.lines("loads").len(), 1);
 }
