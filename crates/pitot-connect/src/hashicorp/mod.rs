@@ -48,7 +48,7 @@ impl HashicorpVault {
         for folder in folders {
             let Some(path) = self.path_of(folder, name) else { continue };
             if let Some(fields) = self.read(&path).await? {
-                return Ok(text_of(kind, fields));
+                return text_of(kind, fields);
             }
         }
         Ok(None)
@@ -122,16 +122,17 @@ impl HashicorpVault {
 }
 
 /// Returns what Airflow's backend makes of an entry's fields. A variable without a `value` counts as absent.
-fn text_of(kind: SecretKind, mut fields: JsonMap) -> Option<String> {
+fn text_of(kind: SecretKind, mut fields: JsonMap) -> Result<Option<String>, Fault> {
     match kind {
-        SecretKind::Connection => Some(match fields.shift_remove("conn_uri") {
+        SecretKind::Connection => Ok(Some(match fields.shift_remove("conn_uri") {
             Some(Value::String(uri)) if !uri.is_empty() => uri,
             _ => Value::Object(fields).to_string(),
-        }),
-        SecretKind::Variable => match fields.shift_remove("value")? {
-            Value::Null => None,
-            Value::String(text) => Some(text),
-            other => Some(other.to_string()),
+        })),
+        SecretKind::Variable => match fields.shift_remove("value") {
+            None | Some(Value::Null) => Ok(None),
+            Some(Value::String(text)) => Ok(Some(text)),
+            // Airflow would hand over Python's `False`, and the text "false" would count as true in its place.
+            Some(_) => Err(Fault::permanent("its value is not text; store it in quotes")),
         },
     }
 }

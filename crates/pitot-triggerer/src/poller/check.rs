@@ -18,6 +18,8 @@ const PUSHED_RETRY: Duration = Duration::from_secs(1);
 /// How many setbacks in a row fail a try. Airflow's AWS client makes as many attempts at one request.
 const SETBACKS: u8 = 5;
 const FIRST_SETBACK_PAUSE: Duration = Duration::from_millis(500);
+/// For how long refused credentials are tried again. It is enough to fetch rotated ones, and to render a wait with them.
+const ROTATION_GRACE: Duration = Duration::from_secs(10);
 
 pub fn micros(span: Duration) -> Micros {
     span.as_micros().try_into().unwrap_or(NEVER)
@@ -41,6 +43,8 @@ pub struct Check<T> {
     /// Whether one of its waits is past its deadline.
     pub has_overdue: bool,
     failures: u8,
+    /// Since when every check has been refused for its credentials, or `NEVER`.
+    refused_since: Micros,
     pub seen: Option<Arc<str>>,
     pub error: Option<Arc<str>>,
     /// For a wait with `quiet_for`: the fingerprint of what was seen, and the time since which it has stayed the same.
@@ -61,6 +65,7 @@ impl<T> Check<T> {
             busy: false,
             has_overdue: false,
             failures: 0,
+            refused_since: NEVER,
             seen: None,
             error: None,
             steady: None,
@@ -72,6 +77,7 @@ impl<T> Check<T> {
     pub fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {
         let met = |output: Value| (Some(Outcome::Success(Success::of(output))), NEVER);
         let failures = std::mem::take(&mut self.failures);
+        let refused_since = std::mem::replace(&mut self.refused_since, NEVER).min(now);
         let steady = self.steady.take();
         self.busy = false;
         self.answered = now;
@@ -91,6 +97,16 @@ impl<T> Check<T> {
                 self.failures = failures + 1;
                 self.error = Some(fault.to_string().into());
                 (None, now + micros(backoff(FIRST_SETBACK_PAUSE, self.failures.into())))
+            }
+            Observation::Refusal(fault) if self.started >= refused_since + micros(ROTATION_GRACE) => {
+                (Some(Outcome::failed(fault)), NEVER)
+            }
+            Observation::Refusal(fault) => {
+                self.failures = failures.saturating_add(1);
+                self.refused_since = refused_since;
+                self.error = Some(fault.to_string().into());
+                let next_try = now + micros(backoff(FIRST_SETBACK_PAUSE, self.failures.into()));
+                (None, next_try.min(refused_since + micros(ROTATION_GRACE)))
             }
             Observation::Unmet(seen) => {
                 self.seen = Some(seen);

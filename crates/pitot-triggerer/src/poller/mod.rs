@@ -92,6 +92,8 @@ pub enum Observation {
     Fault(Fault),
     /// A transient fault that is tried again soon, and fails the try if it comes several times in a row.
     Setback(Fault),
+    /// The service has refused credentials that may have been rotated. That fails the try if it goes on for a while.
+    Refusal(Fault),
 }
 
 impl Observation {
@@ -311,13 +313,13 @@ impl<S: Source> Round<S> {
     }
 
     /// A service that refuses a wait's credentials may have had them rotated since they were cached. So the outside
-    /// source of secrets is asked again, and only several refusals in a row fail the wait.
+    /// source of secrets is asked again, and the wait gets time to try what that has now.
     fn allow_for_rotation(&self, observation: Observation) -> Observation {
         let vault = &self.poller.services.vault;
         match observation {
             Observation::Fault(fault) if fault.is_denied() && vault.source_label().is_some() => {
                 vault.expire_answers();
-                Observation::Setback(fault)
+                Observation::Refusal(fault)
             }
             other => other,
         }

@@ -208,3 +208,20 @@ fn a_wait_may_forgo_its_last_check() {
     assert_eq!(harness.rounds.len(), 1);
     assert!(matches!(harness.ended[..], [(0, _, Outcome::TimedOut { .. })]));
 }
+
+#[test]
+fn refused_credentials_fail_a_wait_after_ten_seconds_whatever_its_interval() {
+    for interval in [1, 600] {
+        let mut harness = Harness::new(Style::Polled);
+        harness.add(0, "rotated", interval, 10_000);
+        harness.add(1, "wrong", interval, 10_000);
+        harness.run_until(60, |target, seconds| match target == "rotated" && seconds > 9.0 {
+            true => Observation::Met(json!(null)),
+            false => Observation::Refusal(Fault::denied("wrong password")),
+        });
+        harness.ended.sort_by_key(|(instance_index, ..)| *instance_index);
+        let [(_, _, rotated), (_, failed_after, wrong)] = &harness.ended[..] else { panic!("both must end") };
+        assert!(matches!(rotated, Outcome::Success(_)) && matches!(wrong, Outcome::Failed { .. }));
+        assert_eq!(*failed_after, SECOND * 10);
+    }
+}

@@ -19,7 +19,7 @@ on_each_shape!(tasks_read_vault_first_and_its_secrets_show_nowhere);
 const READ_REGION: &str = "
 dag: d
 tasks:
-  t: {value: '{{ var.value.region }}'}
+  t: {bash: 'echo {{ var.value.region }}'}
 ";
 
 fn with_settings(builder: PitotBuilder, url: &str, settings: &str) -> PitotBuilder {
@@ -49,13 +49,15 @@ tasks:
       cat $ROOT/token
       echo {{ conn.by_uri.password }} {{ var.value.api_key }} {{ var.value.short_password }}
   later: {after: read, bash: 'echo "{{ ti.xcom_pull(task_ids=''read'') }}" >> $ROOT/out'}
-  denied: {value: "{{ var.value.get('forbidden', 'default') }}"}
-  broken: {value: "{{ conn.get('broken', 'default') }}"}
+  denied: {bash: "echo {{ var.value.get('forbidden', 'default') }}"}
+  not_text: {bash: "echo {{ var.value.flag }}"}
+  broken: {bash: "echo {{ conn.get('broken', 'default') }}"}
 "#;
     let Some(vault) = HashicorpVault::start().await else { return };
     vault.set_variable("region", "vault").await;
     vault.set_variable("api_key", &format!("{MARKER}-key")).await;
     vault.set_variable("short_password", "tiger").await;
+    vault.post("secret/data/variables/flag", json!({"data": {"value": false}})).await;
     vault.set_variable("deleted", "old").await;
     vault.root().delete("/v1/secret/data/variables/deleted").await.success();
     vault.set_connection("by_uri", json!({"conn_uri": format!("postgres://etl:{MARKER}-pw@db/shop")})).await;
@@ -72,6 +74,7 @@ tasks:
     let secrets = format!("{MARKER}-pw {MARKER}-key tiger");
     assert_eq!(pitot.lines("out"), ["vault data default", "db 21 passive", "0", &secrets]);
     assert_mentions(&run.failure("denied").await, &["do not allow it to read secret/data/variables/forbidden"]);
+    assert_mentions(&run.failure("not_text").await, &["its value is not text"]);
     assert_mentions(&run.failure("broken").await, &["HashiCorp Vault", "unknown field \"hostname\""]);
 
     let log = pitot.logs("d", &run.id, "read").await;
@@ -101,7 +104,7 @@ verify = 'authority.pem'
 
     assert_eq!(Run::start(&pitot, "d").await.output("t").await, "eu");
     assert_mentions(&pitot.says("connections test api").await, &["answered 200"]);
-    assert_mentions(&pitot.says("run d").await, &["eu"]);
+    assert_mentions(&pitot.says("run d").await, &["success"]);
 }
 
 #[tokio::test]
@@ -120,14 +123,14 @@ tasks:
 dag: starting
 tasks:
   wait: {wait_http: {conn: api, url: "/{{ var.value.get('region', 'default') }}"}, poke_interval: 50ms}
-  task: {value: "{{ var.value.get('region', 'default') }}"}
+  task: {bash: "echo {{ var.value.get('region', 'default') }}"}
   short:
     wait_file: {path: "$ROOT/{{ var.value.region }}"}
     timeout: 1s
     on_failure: {webhook: {url: "HOOK/{{ var.value.region }}"}}
 ---
 dataset: watched
-watch: {http: {conn: api, url: "/watched/{{ var.value.region }}"}, poke_interval: 50ms}
+watch: {http: {conn: api, url: "/{{ var.value.folder }}"}, poke_interval: 50ms}
 ---
 dag: unrelated
 tasks:
@@ -140,6 +143,7 @@ tasks:
     service.answer_all(Reply::status(404));
     vault.set_connection("api", json!({"conn_uri": service.url()})).await;
     vault.set_variable("region", "eu").await;
+    vault.set_variable("folder", "watched").await;
     let builder = with_token(Pitot::builder(), &vault, "cache_ttl = '1s'").await;
     let builder = builder.conn("api", &stand_in.url()).env("PITOT_VAR_REGION", "environment");
     let pitot = builder.dags(&yaml.replace("HOOK", &hook.url())).start().await;
@@ -148,7 +152,7 @@ tasks:
 
     vault.seal().await;
     running.troubled("wait", "Vault is sealed").await;
-    Watch::of(&pitot, "watched").broken("the variable \"region\"").await;
+    Watch::of(&pitot, "watched").broken("Vault is sealed").await;
     pitot.write("flag", "");
     pitot.wait_for_log("cannot read a secret for a wait's outlets").await;
     let starting = Run::start(&pitot, "starting").await;
