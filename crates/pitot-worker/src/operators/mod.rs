@@ -64,8 +64,7 @@ type Result<T> = std::result::Result<T, Halt>;
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
     let task = job.context.task();
-    // A mapped Python task has a null in place of its list if only Python can count its instances.
-    let list = task.expand.as_ref().filter(|list| !list.0.is_null() || task.in_airflow().is_none());
+    let list = task.expand.as_ref().filter(|_| !task.is_counted_in_python());
     if let Some(list) = list.filter(|_| job.context.instance.is_mapping(task)) {
         return Ok(Outcome::Expanded { items: mapped_items(job.scope.json(list)?)? });
     }
@@ -115,9 +114,7 @@ impl Job<'_> {
     /// Returns the files of the run's project and commit. They stay on disk while the attempt runs.
     async fn checkout(&self) -> Result<&Checkout> {
         let fetch = || self.site.checkout(&self.context.run);
-        let fetching =
-            async { self.checkout.get_or_try_init(fetch).await.map_err(|error| Halt::Postponed(error.to_string())) };
-        Ok(self.until_stopped(fetching).await?)
+        Ok(self.until_stopped(self.checkout.get_or_try_init(fetch)).await?)
     }
 
     /// Returns the work folder that stands in for `folder`, which lies in the run's checkout.
