@@ -1,5 +1,6 @@
 //! The files of a project at one commit, or in its folder, with the Python that runs them.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -12,6 +13,8 @@ pub struct Checkout {
     pub airflow: Arc<Airflow>,
     root: Arc<Path>,
     triggers: [OnceLock<Triggers>; 2],
+    /// A shared lock on the folder of a commit. During a restart, it keeps the next process from removing that folder.
+    _lock: Option<File>,
 }
 
 /// What Python triggers run for. The two uses have separate processes, so that the trigger of a deferred task cannot
@@ -27,7 +30,11 @@ pub enum TriggerUse {
 impl Checkout {
     /// Returns the files in the DAG folder of `airflow`.
     pub fn new(airflow: Arc<Airflow>) -> Arc<Self> {
-        Arc::new(Self { root: airflow.setup.root.as_path().into(), airflow, triggers: Default::default() })
+        Self::holding(airflow, None)
+    }
+
+    pub(crate) fn holding(airflow: Arc<Airflow>, lock: Option<File>) -> Arc<Self> {
+        Arc::new(Self { root: airflow.setup.root.as_path().into(), airflow, triggers: Default::default(), _lock: lock })
     }
 
     /// Returns the project's name, Python and environment.

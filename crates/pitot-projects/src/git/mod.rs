@@ -10,6 +10,7 @@ mod remote;
 mod repository;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -129,8 +130,10 @@ impl GitProject {
         if !folder.is_dir() {
             self.write_folder(&commit, &folder).await?;
         }
-        let new =
-            || (Checkout::new(Arc::new(Airflow::new(self.source.setup_in(&folder, &self.setup)))), Instant::now());
+        let lock = File::open(&folder)?;
+        lock.try_lock_shared().map_err(std::io::Error::from)?;
+        let airflow = Arc::new(Airflow::new(self.source.setup_in(&folder, &self.setup)));
+        let new = || (Checkout::holding(airflow, Some(lock)), Instant::now());
         Ok(self.open().entry(commit).or_insert_with(new).0.clone())
     }
 
@@ -194,9 +197,14 @@ impl GitProject {
             }
             open.remove(commit);
         }
+        let folder = self.folder_of(commit)?;
+        let lock = File::open(&folder)?;
+        if lock.try_lock().is_err() {
+            return Ok(());
+        }
         // The rename comes first, so that a crash leaves no half of a commit under its name.
         let bin = tempfile::Builder::new().prefix("removed-").tempdir_in(&self.home)?;
-        std::fs::rename(self.folder_of(commit)?, bin.path())?;
+        std::fs::rename(folder, bin.path())?;
         tokio::task::spawn_blocking(move || drop(bin));
         Ok(())
     }
