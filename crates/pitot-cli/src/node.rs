@@ -207,7 +207,7 @@ impl Node {
             clients,
             projects,
             task_api,
-            private_paths: private_paths(settings),
+            private_paths: settings.private_paths(),
             secrets,
             token,
             stop: stop.clone(),
@@ -458,15 +458,6 @@ impl Node {
         }
         outcome
     }
-}
-
-/// Returns the state folder, and the files of a SQLite store that lies elsewhere.
-fn private_paths(settings: &Settings) -> Vec<std::path::PathBuf> {
-    let mut paths = vec![settings.state().to_owned()];
-    if let Some(file) = settings.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")) {
-        paths.extend(["", "-wal", "-shm"].map(|ending| format!("{file}{ending}").into()));
-    }
-    paths
 }
 
 pub fn log_stop(has_worker: bool) {

@@ -41,7 +41,11 @@ impl Client {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
         }
-        Call { client: self, request: self.http.request(method, url).bearer_auth(&self.token) }
+        let mut request = self.http.request(method, url).bearer_auth(&self.token);
+        if let Some(process) = &self.process {
+            request = request.header(api::ATTEMPT_PROCESS_HEADER, process.as_str());
+        }
+        Call { client: self, request }
     }
 
     pub(crate) fn unreachable(&self, cause: reqwest::Error) -> Error {

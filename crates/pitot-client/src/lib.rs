@@ -54,6 +54,8 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: String,
+    /// The process that has started an attempt, if this client speaks for one.
+    process: Option<String>,
 }
 
 impl Client {
@@ -67,7 +69,7 @@ impl Client {
             http = http.tls_certs_only([]).no_proxy();
         }
         let http = http.build().map_err(|cause| Error::Unreachable { url: base.clone(), cause })?;
-        Ok(Self { http, base, token: token.to_owned() })
+        Ok(Self { http, base, token: token.to_owned(), process: None })
     }
 
     /// Returns the server's root, without `/api/v1`.

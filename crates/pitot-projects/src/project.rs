@@ -108,7 +108,7 @@ impl Project {
 
     /// Returns what a pod must know to use the project's [`crate::Archive`]. It fetches nothing from git.
     pub async fn in_pod(&self) -> Result<ProjectInPod> {
-        let Setup { env, assume_airflow_2, .. } = &self.settings.setup;
+        let Setup { python, env, assume_airflow_2, .. } = &self.settings.setup;
         let mut env = env.clone();
         let dags = match &self.git {
             Some(git) => git.source.dags.clone(),
@@ -118,7 +118,7 @@ impl Project {
                 crate::archive::name_of_dag_folder(self.checkout(None).await?.root())
             }
         };
-        Ok(ProjectInPod { dags, env, assume_airflow_2: *assume_airflow_2 })
+        Ok(ProjectInPod { dags, python: python.clone(), env, assume_airflow_2: *assume_airflow_2 })
     }
 
     pub(crate) async fn follow_scheduler(&self) -> pitot_store::Result<()> {

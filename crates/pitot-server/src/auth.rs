@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use pitot_bus::{Notice, Outage};
+use pitot_client::api::ATTEMPT_PROCESS_HEADER;
 use pitot_model::record::{Scope, Token};
 use pitot_model::time;
 use pitot_store::RunningAttempt;
@@ -53,7 +54,10 @@ pub async fn require_token(
     let Some(needed) = needed_scope(request.method(), request.uri().path()) else { return next.run(request).await };
     let offered = offered_token(&request);
     let admitted = if is_for_attempts(request.uri().path()) {
-        server.admit_attempt(offered).await.map(|attempt| _ = request.extensions_mut().insert(attempt))
+        let is_start = request.uri().path() == "/attempt/start";
+        let process = request.headers().get(ATTEMPT_PROCESS_HEADER).and_then(|name| name.to_str().ok());
+        let process = (!is_start).then(|| process.unwrap_or_default().to_owned());
+        server.admit_attempt(offered, process).await.map(|attempt| _ = request.extensions_mut().insert(attempt))
     } else {
         server.admit(offered, needed).await.map(|caller| _ = request.extensions_mut().insert(caller))
     };
@@ -94,14 +98,26 @@ impl Server {
         }
     }
 
-    async fn admit_attempt(&self, offered: Option<String>) -> Result<RunningAttempt, Problem> {
+    /// A token can be read from its pod's spec. So once the attempt has started, it serves only the `process` that has
+    /// started it. That is `None` in the request to start.
+    async fn admit_attempt(&self, offered: Option<String>, process: Option<String>) -> Result<RunningAttempt, Problem> {
         let vault = self.clients.vault();
         let Some(attempt) = offered.and_then(|token| vault.attempt_of_token(self.store.installation(), &token)) else {
             let cause = "this needs the token of an attempt, from a worker with this server's store and secret key";
             return Err(Problem::new(StatusCode::UNAUTHORIZED, cause));
         };
         let running = self.store.running_attempt(attempt).await?;
-        running.ok_or_else(|| Problem::new(StatusCode::GONE, "the attempt of this token is not running"))
+        let running =
+            running.ok_or_else(|| Problem::new(StatusCode::GONE, "the attempt of this token is not running"))?;
+        if let Some(process) = process
+            && self.store.process_of(&running).await? != Some(process.into())
+        {
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "only the process that has started the attempt may do this",
+            ));
+        }
+        Ok(running)
     }
 
     /// Resolves once `caller` has been revoked, or has expired.

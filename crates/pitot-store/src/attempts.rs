@@ -1,5 +1,8 @@
 //! Tells the task API whether an attempt still runs, and which process may run it.
 
+use std::sync::Arc;
+
+use pitot_model::definition::{Dag, Task};
 use pitot_model::record::{Attempt, TaskInstance};
 use pitot_model::{Name, WorkerId};
 use serde_json::Value;
@@ -23,6 +26,14 @@ pub struct RunningAttempt {
     pub instance: TaskInstance,
     /// The worker that holds it.
     pub worker: WorkerId,
+    dag: Arc<Dag>,
+}
+
+impl RunningAttempt {
+    /// Returns the definition of its task.
+    pub fn definition(&self) -> &Task {
+        &self.dag.tasks[self.instance.task as usize]
+    }
 }
 
 impl Store {
@@ -44,7 +55,7 @@ impl Store {
             return Ok(instance.filter(TaskInstance::is_on_a_worker).and_then(|instance| {
                 let task = dag.tasks.get(instance.task as usize)?.id.clone();
                 let worker = instance.worker.clone()?;
-                Some(RunningAttempt { attempt, current, task, instance, worker })
+                Some(RunningAttempt { attempt, current, task, instance, worker, dag })
             }));
         }
     }
@@ -68,7 +79,8 @@ impl Store {
         Ok(self.process_of(&running).await?.is_some())
     }
 
-    async fn process_of(&self, running: &RunningAttempt) -> Result<Option<Value>> {
+    /// Returns the name of the process that has claimed the attempt, as a JSON string.
+    pub async fn process_of(&self, running: &RunningAttempt) -> Result<Option<Value>> {
         let RunningAttempt { attempt, task, instance, .. } = running;
         let namespace = Namespace { run: attempt.run, task, map_index: instance.map_index, name: PROCESSES };
         self.task_state(namespace, &attempt.serial.to_string()).await

@@ -69,6 +69,7 @@ pub(crate) enum TaskRequest {
     Trigger { dag: DagId, run: Trigger, reset: bool },
     // Pitot's own code makes the remaining requests, on behalf of a task.
     StartRun { dag: DagId, run: Trigger },
+    TriggerOnce { dag: DagId, run: Trigger, reset: bool, number: u32 },
     EventsOfRun {},
     GetPause {},
     SetPause { pause: String },
@@ -130,7 +131,8 @@ impl TaskApi {
                 let run = retry_transient(|| store.run_before(&dag, before, state)).await?;
                 json!(run.map(|run| self.vault.open_run(run)).transpose()?)
             }
-            TaskRequest::Trigger { dag, run, reset } => self.trigger(dag, run, reset).await?,
+            TaskRequest::Trigger { dag, run, reset } => self.trigger(dag, run, reset, None).await?,
+            TaskRequest::TriggerOnce { dag, run, reset, number } => self.trigger(dag, run, reset, Some(number)).await?,
             TaskRequest::StartRun { dag, run } => json!(self.find_or_start_run(dag, run).await?),
             TaskRequest::EventsOfRun {} => self.events_of_own_run().await?,
             TaskRequest::GetPause {} => self.stored_pause().await?.into(),

@@ -1,14 +1,19 @@
 //! Carries requests from a pod to a server, and answers them there.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures::future::BoxFuture;
 use pitot_connect::Vault;
+use pitot_model::definition::{Action, Operator, Task};
 use pitot_model::record::SecretKind;
 use serde_json::{Value, json};
 
 use super::{TaskApi, TaskRequest};
 use crate::Error;
+
+/// How many runs this pod has asked to trigger.
+static TRIGGERS: AtomicU32 = AtomicU32::new(0);
 
 /// A Pitot server that answers the requests of one attempt, with [`TaskApi::answer_json`].
 pub trait TaskServer: Send + Sync {
@@ -38,8 +43,6 @@ pub struct ServerAnswer {
     pub value: Value,
     /// The parts of the answer that must be masked.
     pub secrets: Vec<String>,
-    /// Whether the server may have carried out an earlier sending of the request, whose answer was lost.
-    pub is_repeat: bool,
 }
 
 impl TaskApi {
@@ -48,14 +51,23 @@ impl TaskApi {
         Self { server: Some(server), ..Self::new(vault, None) }
     }
 
-    /// Answers a request that a pod has sent through its [`TaskServer`].
-    pub async fn answer_json(&self, request: Value) -> Result<Value, Error> {
-        let request =
+    /// Answers a request that the pod of `task` has sent through its [`TaskServer`].
+    pub async fn answer_json(&self, request: Value, task: &Task) -> Result<Value, Error> {
+        let request: TaskRequest =
             serde_json::from_value(request).map_err(|error| Error::invalid(format!("bad request: {error}")))?;
+        if !request.is_open_to(task) {
+            return Err(Error::Invalid(format!("a task of the kind {} may not make this request", task.kind())));
+        }
         self.answer(request).await
     }
 
     pub(super) async fn forward(&self, server: &dyn TaskServer, request: TaskRequest) -> Result<Value, Error> {
+        let request = match request {
+            TaskRequest::Trigger { dag, run, reset } => {
+                TaskRequest::TriggerOnce { dag, run, reset, number: TRIGGERS.fetch_add(1, Ordering::Relaxed) }
+            }
+            other => other,
+        };
         let mut sent = json!(request);
         let secrets = self.vault.secrets_in(&mut sent);
         let answer = server.ask(sent, secrets).await.map_err(Error::Invalid)?;
@@ -63,13 +75,22 @@ impl TaskApi {
         if let TaskRequest::SetVariable { key, .. } = &request {
             self.vault.forget(SecretKind::Variable, key);
         }
-        // The run that exists is the one that the earlier sending has made.
-        let is_own_run = matches!(request, TaskRequest::Trigger { .. }) && answer.is_repeat && answer.value == "exists";
-        Ok(if is_own_run { Value::Null } else { answer.value })
+        Ok(answer.value)
     }
 }
 
 impl TaskRequest {
+    /// A Python task may do all that it could in Airflow. Any other task gets only what its operator uses.
+    fn is_open_to(&self, task: &Task) -> bool {
+        let Action::Run(operator) = &task.action else { return false };
+        match self {
+            Self::Variable { .. } | Self::Connection { .. } => true,
+            Self::SetTaskState { entry, .. } if entry.is_own_xcom() => true,
+            Self::StartRun { .. } => matches!(**operator, Operator::TriggerDag(_)),
+            _ => task.in_airflow().is_some(),
+        }
+    }
+
     /// Whether a pod passes the request on. It answers the others with its own vault, which asks the server by itself.
     pub(super) fn is_for_the_server(&self) -> bool {
         !matches!(self, Self::Variable { .. } | Self::Connection { .. } | Self::CheckBash(_))

@@ -13,8 +13,12 @@ use pitot_store::{RunFilter, RunSelector};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::task_state::Entry;
 use super::{MAX_LISTED, TaskApi, TaskRequest, retry_transient};
 use crate::Error;
+
+/// The namespace of task state that records which of a pod's triggers have begun to make their run.
+const BEGUN_TRIGGERS: &str = "begun triggers";
 
 /// Selects runs of one DAG. With neither ids nor dates, it selects the newest runs.
 #[derive(Serialize, Deserialize)]
@@ -80,8 +84,23 @@ impl TaskApi {
     }
 
     /// As in Airflow, a DAG may have only one run of an id or a logical date, and `reset` clears that one.
-    pub(super) async fn trigger(&self, dag: DagId, run: Trigger, reset: bool) -> Result<Value, Error> {
+    ///
+    /// A pod numbers its triggers, and repeats one whose answer was lost. The run that an earlier sending has made then
+    /// counts as this trigger's own.
+    pub(super) async fn trigger(
+        &self,
+        dag: DagId,
+        run: Trigger,
+        reset: bool,
+        number: Option<u32>,
+    ) -> Result<Value, Error> {
         let (store, bus) = self.records()?;
+        let key =
+            self.caller.as_ref().zip(number).map(|((attempt, ..), number)| format!("{}.{number}", attempt.serial));
+        let has_begun = match &key {
+            Some(key) => self.task_state(Entry::of_caller(BEGUN_TRIGGERS, key)).await?.is_some(),
+            None => false,
+        };
         let mut existing = None;
         let by_id = run.run_id.clone().map(RunSelector::Id);
         let by_date = run.logical_date.map(RunSelector::Date);
@@ -89,6 +108,7 @@ impl TaskApi {
             existing = existing.or(retry_transient(|| store.run(&dag, &selector)).await?);
         }
         let command = match existing {
+            Some(_) if has_begun => return Ok(Value::Null),
             Some(_) if !reset => return Ok("exists".into()),
             Some(existing) => Command::Clear { dag, run_id: existing.run_id, clear: Clear::default() },
             None => {
@@ -104,7 +124,10 @@ impl TaskApi {
                 }
             }
         };
-        let sendings = AtomicU32::new(0);
+        if let Some(key) = key.as_deref().filter(|_| matches!(command, Command::Trigger { .. })) {
+            self.set_task_state(Entry::of_caller(BEGUN_TRIGGERS, key), true.into()).await?;
+        }
+        let sendings = AtomicU32::new(has_begun.into());
         let send = || {
             sendings.fetch_add(1, Ordering::Relaxed);
             bus.command(command.clone())

@@ -27,7 +27,11 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    fn of_caller(namespace: &str, key: &str) -> Self {
+    pub(super) fn is_own_xcom(&self) -> bool {
+        self.namespace == XCOM && self.asset.is_none()
+    }
+
+    pub(super) fn of_caller(namespace: &str, key: &str) -> Self {
         Self { namespace: namespace.to_owned(), asset: None, key: Some(key.to_owned()) }
     }
 }

@@ -17,9 +17,9 @@ const STOPPED: u8 = 143;
 
 #[derive(Args)]
 pub struct RunAttempt {
-    /// The interpreter of Python tasks
-    #[arg(long, env = "PITOT_PYTHON", default_value = "python3")]
-    python: PathBuf,
+    /// The interpreter of Python tasks [default: the project's if it exists here, or else python3]
+    #[arg(long, env = "PITOT_PYTHON")]
+    python: Option<PathBuf>,
 }
 
 impl RunAttempt {
@@ -30,7 +30,10 @@ impl RunAttempt {
         let environment =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let vault = Vault::new(SecretKey::generate(), environment, vec![token.clone()]);
-        let python = if self.python.components().count() > 1 { std::path::absolute(self.python)? } else { self.python };
+        let python = match self.python {
+            Some(path) if path.components().count() > 1 => Some(std::path::absolute(path)?),
+            name => name,
+        };
         let runner = AttemptRunner { url, token, vault, python, own_exe: std::env::current_exe()? };
 
         let mut signals = Signals::catch()?;

@@ -30,6 +30,7 @@ impl Settings {
             let help = advice(key.trim_end_matches(": "), cause).map(|help| format!("; {help}")).unwrap_or_default();
             anyhow::anyhow!("{}:{line}: {key}{cause}{help}", path.display())
         })?;
+        settings.file = Some(path.to_owned());
         let folder = path.parent().unwrap_or(Path::new(""));
         let python = settings.python.as_mut().filter(|python| python.components().count() > 1);
         let nats = [&mut settings.nats_creds, &mut settings.nats_ca, &mut settings.nats_cert, &mut settings.nats_key];

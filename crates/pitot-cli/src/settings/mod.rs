@@ -121,6 +121,10 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(rename = "vault")]
     pub hashicorp_vault: Option<HashicorpSettings>,
+    /// The file that these settings were read from.
+    #[arg(skip)]
+    #[serde(skip)]
+    file: Option<PathBuf>,
     #[arg(skip)]
     state: Option<PathBuf>,
     #[arg(skip)]
@@ -130,6 +134,7 @@ pub struct Settings {
 impl Settings {
     fn or(self, other: Self) -> Self {
         Self {
+            file: self.file.or(other.file),
             dags: self.dags.or(other.dags),
             listen: self.listen.or(other.listen),
             db: self.db.or(other.db),
@@ -184,6 +189,17 @@ impl Settings {
             certificate: self.nats_cert.clone().zip(self.nats_key.clone()),
             replicas: self.nats_replicas,
         }))
+    }
+
+    /// Returns the files and folders that hold Pitot's own state and credentials.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let mut paths = vec![self.state().to_owned()];
+        paths.extend([&self.file, &self.kubeconfig, &self.nats_creds, &self.nats_key].into_iter().flatten().cloned());
+        paths.extend(self.hashicorp_vault.iter().flat_map(HashicorpSettings::credential_files));
+        if let Some(file) = self.db.as_deref().and_then(|url| url.strip_prefix("sqlite://")) {
+            paths.extend(["", "-wal", "-shm"].map(|ending| PathBuf::from(format!("{file}{ending}"))));
+        }
+        paths
     }
 
     pub fn state(&self) -> &Path {

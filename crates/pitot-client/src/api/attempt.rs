@@ -7,6 +7,8 @@ use serde_json::Value;
 
 /// The release of the task API, which is Pitot's version without its patch number.
 pub const ATTEMPT_API_VERSION: &str = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
+/// The header in which each request after the start repeats [`AttemptStart::process`].
+pub const ATTEMPT_PROCESS_HEADER: &str = "pitot-process";
 /// The chunks of a pod's log are numbered below this. Its executor may add chunks from this number on.
 pub const ATTEMPT_LOG_CHUNKS: u32 = 1 << 29;
 /// The most bytes of text in one chunk of a pod's log.
@@ -18,7 +20,8 @@ pub const ATTEMPT_REQUEST_BYTES: usize = 32 * 1024 * 1024;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AttemptStart {
-    /// A random name that the process has given itself. Only the first process to ask may run the attempt.
+    /// A random name that the process has given itself. Only the first process to ask may run the attempt. Its later
+    /// requests must have this name in the header `Pitot-Process`.
     pub process: String,
     /// The major and minor version of the process's Pitot, as in `0.1`. It must be the server's.
     pub version: String,

@@ -6,6 +6,11 @@ use crate::api::{AttemptData, AttemptLog, AttemptStart, Done};
 use crate::{Client, Result};
 
 impl Client {
+    /// Returns a client that speaks for the process of [`Self::start_attempt`]. The other routes refuse any other.
+    pub fn as_process(self, process: &str) -> Self {
+        Self { process: Some(process.to_owned()), ..self }
+    }
+
     /// Claims the attempt for one process, and returns its context.
     pub async fn start_attempt(&self, start: &AttemptStart) -> Result<AttemptData> {
         self.post(&["attempt", "start"]).json(start).send().await

@@ -104,6 +104,13 @@ impl HashicorpSettings {
         }
     }
 
+    /// Returns the files that hold credentials for Vault.
+    pub fn credential_files(&self) -> Vec<std::path::PathBuf> {
+        let certificates = self.cert.all().iter().map(std::path::PathBuf::from).collect::<Vec<_>>();
+        let tokens = [self.token_path.as_ref(), self.secret_id_path.as_ref(), Some(&self.kubernetes_jwt_path)];
+        tokens.into_iter().flatten().cloned().chain(certificates).collect()
+    }
+
     /// Returns how long waits and watchers may use an answer.
     pub fn cache_ttl(&self) -> Duration {
         self.cache_ttl

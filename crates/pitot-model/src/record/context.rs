@@ -105,6 +105,8 @@ pub struct StartedAttempt {
 pub struct ProjectInPod {
     /// The path of the DAG folder in the project's archive.
     pub dags: std::path::PathBuf,
+    /// The project's interpreter on the server: a path, or a name on the `PATH`.
+    pub python: std::path::PathBuf,
     /// The project's environment variables, as the settings spell them.
     pub env: std::collections::BTreeMap<String, String>,
     /// Whether a file counts as Airflow 2's where its text does not tell.

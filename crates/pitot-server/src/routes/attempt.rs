@@ -110,7 +110,7 @@ pub async fn ask(
     let request = secrets.receive(&request.0)?;
     let task_api = server.task_api.with_vault(secrets.vault.clone());
     let task_api = task_api.for_attempt(running.current, running.task.clone(), running.instance.map_index);
-    let answer = task_api.answer_json(request).await;
+    let answer = task_api.answer_json(request, running.definition()).await;
     secrets.reply(answer.map_err(|error| cannot_be_done(secrets.vault.mask(&error.to_string())))?).await
 }
 

@@ -10,6 +10,7 @@ use pitot_projects::{Archive, Checkout};
 
 use super::link::{self, Link};
 use crate::operators::Halt;
+use crate::process::find_program;
 
 pub struct ProjectFiles {
     link: Link,
@@ -20,8 +21,12 @@ pub struct ProjectFiles {
 }
 
 impl ProjectFiles {
-    pub fn new(link: Link, started: &StartedAttempt, top: PathBuf, python: PathBuf) -> Self {
-        let checkout = started.project.clone().map(|ProjectInPod { dags, env, assume_airflow_2 }| {
+    /// The pod's `own_python` comes first, then the project's if the image has it, and then `python3`.
+    pub fn new(link: Link, started: &StartedAttempt, top: PathBuf, own_python: Option<PathBuf>) -> Self {
+        let checkout = started.project.clone().map(|ProjectInPod { dags, python, env, assume_airflow_2 }| {
+            let path = std::env::var_os("PATH");
+            let is_in_image = find_program(&python, path.as_deref(), &top).is_ok_and(|found| found.is_file());
+            let python = own_python.or(is_in_image.then_some(python)).unwrap_or_else(|| "python3".into());
             let root = top.join(dags).components().collect();
             let plain = Setup::new(started.context.run.dag.project.clone(), root, python);
             let setup = Setup { env, assume_airflow_2, file_limit: crate::file_limit::original(), ..plain };

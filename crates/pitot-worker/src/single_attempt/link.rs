@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
@@ -56,9 +55,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(url: &str, token: &str, endings: Endings) -> Result<Self, Error> {
+    pub fn new(url: &str, token: &str, process: &str, endings: Endings) -> Result<Self, Error> {
         let client = Client::new(url, token).map_err(|error| Error::Refused(error.to_string()))?;
-        Ok(Self { client, endings })
+        Ok(Self { client: client.as_process(process), endings })
     }
 
     /// Claims the attempt for `process`. Also returns the secrets that the context holds.
@@ -182,18 +181,9 @@ impl TaskServer for Link {
         Box::pin(async move {
             let request = AttemptData { value, secrets };
             check_size(&request).map_err(|error| error.to_string())?;
-            let is_repeat = AtomicBool::new(false);
-            let send = || async {
-                let reply = self.client.ask_for_attempt(&request).await;
-                if let Err(error) = &reply {
-                    let is_unsent =
-                        matches!(error, pitot_client::Error::Unreachable { cause, .. } if cause.is_connect());
-                    is_repeat.fetch_or(!is_unsent, Ordering::Relaxed);
-                }
-                reply
-            };
+            let send = || self.client.ask_for_attempt(&request);
             let AttemptData { value, secrets } = self.repeat(send).await.map_err(|error| error.to_string())?;
-            Ok(ServerAnswer { value, secrets, is_repeat: is_repeat.load(Ordering::Relaxed) })
+            Ok(ServerAnswer { value, secrets })
         })
     }
 }

@@ -44,8 +44,8 @@ pub struct AttemptRunner {
     pub token: String,
     /// Knows the process's own environment. Its key protects nothing, so it may be a new one.
     pub vault: Vault,
-    /// The interpreter of Python tasks: a path, or a name on the `PATH`.
-    pub python: PathBuf,
+    /// The interpreter of Python tasks, in place of the project's: a path, or a name on the `PATH`.
+    pub python: Option<PathBuf>,
     /// A program that calls [`crate::reap`] when it is run as `own_exe reap INCARNATION`.
     pub own_exe: PathBuf,
 }
@@ -83,14 +83,14 @@ impl AttemptRunner {
     /// Runs the attempt and reports its outcome. Cancelling `stop` ends the task early.
     pub async fn run(self, stop: CancellationToken) -> Result<AttemptEnd, AttemptError> {
         let endings = Endings::default();
-        let new_link = || Link::new(&self.url, &self.token, endings.clone());
+        let process = uuid::Uuid::new_v4().simple().to_string();
+        let new_link = || Link::new(&self.url, &self.token, &process, endings.clone());
         let link = new_link().map_err(|error| AttemptError::Server(error.to_string()))?;
         // The vault asks from a runtime of its own, so it needs connections of its own.
         let link_of_vault = new_link().map_err(|error| AttemptError::Server(error.to_string()))?;
         let vault = self.vault.with_source(ServerSecrets(Arc::new(link_of_vault)), SECRET_LIFETIME);
         let vault = Arc::new(vault);
 
-        let process = uuid::Uuid::new_v4().simple().to_string();
         let (mut started, secrets) = match stop.run_until_cancelled(link.start(&process)).await {
             Some(Ok(started)) => started,
             Some(Err(error)) => return end_of(Err(error)),

@@ -2,8 +2,9 @@
 
 use std::convert::identity;
 
-use pitot_integration_tests::{GitRemote, Signal, eventually};
-use serde_json::json;
+use pitot_integration_tests::{Answer, GitRemote, Signal, eventually};
+use reqwest::Method;
+use serde_json::{Value, json};
 
 use super::own_executor::OwnExecutor;
 use super::support::*;
@@ -82,15 +83,12 @@ async fn a_token_serves_one_process_of_one_attempt_and_nothing_else() {
     assert_mentions(&mistyped.stderr, &["needs the token of an attempt"]);
 
     let as_pod = cluster.with_token(Some(&token));
-    as_pod.get("/api/v1/attempt").await.success();
+    let forged = json!({"value": {"skipped": {"reason": "forged"}}, "secrets": []});
+    assert_problem(&as_pod.post("/api/v1/attempt/outcome", forged).await, 403, "only the process that has started");
     assert_problem(&as_pod.get("/api/v1/dags").await, 401, "the token is wrong");
     assert_problem(&as_pod.post("/api/v1/events", order("1")).await, 401, "the token is wrong");
     assert_problem(&cluster.get("/api/v1/attempt").await, 401, "needs the token of an attempt");
 
-    let long_chunk = json!({"number": 100, "text": "x".repeat(70_000)});
-    assert_problem(&as_pod.post("/api/v1/attempt/log", long_chunk).await, 400, "up to 65536 bytes");
-    let unknown = json!({"value": {"everything": {}}, "secrets": []});
-    assert_problem(&as_pod.post("/api/v1/attempt/requests", unknown).await, 422, "unknown variant");
     let old_image = json!({"process": "old", "version": "0.0"});
     assert_problem(&as_pod.post("/api/v1/attempt/start", old_image).await, 400, "update the pod's image");
 
@@ -110,6 +108,42 @@ async fn a_token_serves_one_process_of_one_attempt_and_nothing_else() {
     wait_for_deaths(&tasks).await;
     assert_eq!(cluster.logs("d", "r", "t").await.lines().next(), Some("before"));
     assert_eq!(cluster.run("d", "r").await["tasks"]["t"]["state"], "running");
+}
+
+/// Starts the next attempt in the test's own name, and returns a function that posts to its routes.
+async fn start_by_hand(cluster: &mut OwnExecutor) -> impl AsyncFn(&str, Value) -> Answer + use<> {
+    let token = cluster.next_token().await;
+    let client = cluster.with_token(Some(&token));
+    let post = async move |route: &str, body: Value| {
+        let request = client.request(Method::POST, &format!("/api/v1/attempt/{route}"));
+        Answer::to(request.header("Pitot-Process", "test").json(&body)).await
+    };
+    let version = concat!(env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"));
+    post("start", json!({"process": "test", "version": version})).await.success();
+    post
+}
+
+fn request(value: Value) -> Value {
+    json!({"value": value, "secrets": []})
+}
+
+#[tokio::test]
+async fn a_native_task_may_ask_only_for_what_its_operator_uses() {
+    let mut cluster = OwnExecutor::start(|home| home.dags(GATED).env("PITOT_VAR_REGION", "north")).await;
+    cluster.begin("d", "r").await;
+    let post = start_by_hand(&mut cluster).await;
+
+    let region = post("requests", request(json!({"variable": {"key": "region"}}))).await.success();
+    assert_eq!(region.body["value"], "north");
+    for refused in [
+        json!({"list": {"connection_ids": {}}}),
+        json!({"set_variable": {"key": "region", "value": "south"}}),
+        json!({"change": {"pause": {"dag": "d", "paused": true}}}),
+    ] {
+        assert_problem(&post("requests", request(refused)).await, 422, "may not make this request");
+    }
+    assert_problem(&post("requests", request(json!({"everything": {}}))).await, 422, "unknown variant");
+    assert_problem(&post("log", json!({"number": 100, "text": "x".repeat(70_000)})).await, 400, "up to 65536 bytes");
 }
 
 #[tokio::test]
@@ -166,6 +200,8 @@ async fn a_pod_gets_the_code_and_the_variables_of_its_project_and_no_other_files
             .file("team/dags/lib/work.py", "def answer():\n    return 42")
             .file("team/dags/inbox/first.csv", "")
             .file("team/dags/.env", "")
+            .file("team/dags/cluster.conf", "")
+            .flag("--kubeconfig", "$ROOT/team/dags/cluster.conf")
             .file("team/plugins/own.py", "")
             .file("team/notes.txt", "")
     })
@@ -291,4 +327,13 @@ async fn an_airflow_2_task_queries_its_tables_from_a_pod() {
 
     assert_succeeded(&run);
     assert_eq!(run["tasks"]["pass_on"]["output"], json!(["north", "running"]));
+
+    // A pod sends a trigger again if the answer was lost. Only a new trigger finds that the run exists.
+    cluster.trigger("d", json!({"run_id": "second"})).await;
+    let post = start_by_hand(&mut cluster).await;
+    for (number, answer) in [(0, Value::Null), (0, Value::Null), (1, json!("exists"))] {
+        let run = json!({"run_id": "child", "logical_date": "2026-04-01T00:00:00Z", "partition": null, "conf": null});
+        let trigger = json!({"trigger_once": {"dag": "d", "run": run, "reset": false, "number": number}});
+        assert_eq!(post("requests", request(trigger)).await.success().body["value"], answer);
+    }
 }
