@@ -44,8 +44,7 @@ pub struct Executor {
 /// Whether an executor gives the attempt a pod. Counting a mapped task's list needs one only if Python must do it.
 pub fn needs_a_pod(context: &TaskContext) -> bool {
     let task = context.task();
-    let is_counted_in_python = task.in_airflow().is_some() && task.expand.as_ref().is_some_and(|list| list.0.is_null());
-    task.needs_a_pod() && (!context.instance.is_mapping(task) || is_counted_in_python)
+    task.needs_a_pod() && (!context.instance.is_mapping(task) || task.is_counted_in_python())
 }
 
 /// Watches an executor's pods for as long as the session lasts. For any other worker, it returns at once.
@@ -205,12 +204,17 @@ impl AttemptInPod<'_> {
     async fn report_and_delete(&self, outcome: Outcome) {
         let Self { session, attempt, context, .. } = *self;
         if is_running(session, attempt).await {
-            let vault = RunSecrets::load(&session.worker, attempt.run).await.vault().clone();
-            let outcome = vault.seal_outcome(outcome, Some(context));
-            if let Outcome::Failed { reason } = &outcome {
-                let text = format!("{}[pitot] Failed: {reason}\n", self.output().await);
-                self.end_log(vault.mask(&text).into_owned()).await;
-            }
+            let outcome = match RunSecrets::load(&session.worker, attempt.run).await {
+                Ok(secrets) => {
+                    let outcome = secrets.vault().seal_outcome(outcome, Some(context));
+                    if let Outcome::Failed { reason } = &outcome {
+                        let text = format!("{}[pitot] Failed: {reason}\n", self.output().await);
+                        self.end_log(secrets.vault().mask(&text).into_owned()).await;
+                    }
+                    outcome
+                }
+                Err(error) => Outcome::failed(error),
+            };
             session.report(Report::Finished { attempt, worker: Some(session.id.clone()), outcome }).await;
             // Until the commit, the pod is the only record of the reason.
             session.outbox.flush().await;

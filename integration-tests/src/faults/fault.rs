@@ -6,12 +6,13 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::stack::{LEASE, Member, Stack};
+use super::stack::{LEASE, Member, ROLES, Stack};
 
 #[derive(Clone, Copy)]
 pub enum Fault {
     Kill(&'static str),
     Freeze(&'static str),
+    RestartInPlace,
     CutStoreLink,
     CutBrokerLink,
     RestartPostgres,
@@ -21,6 +22,7 @@ pub enum Fault {
     EmptyNats,
     LoseNatsNode,
     LosePod,
+    StopGit,
 }
 
 impl fmt::Display for Fault {
@@ -28,6 +30,7 @@ impl fmt::Display for Fault {
         match self {
             Self::Kill(role) => write!(out, "kill -9 of a {role}"),
             Self::Freeze(role) => write!(out, "SIGSTOP of a {role}"),
+            Self::RestartInPlace => out.write_str("SIGHUP of one process of each role"),
             Self::CutStoreLink => out.write_str("a role's link to PostgreSQL cut or stalled"),
             Self::CutBrokerLink => out.write_str("a role's links to NATS cut or stalled"),
             Self::RestartPostgres => out.write_str("a crash of PostgreSQL"),
@@ -36,13 +39,14 @@ impl fmt::Display for Fault {
             Self::RestartNats => out.write_str("a restart of all NATS servers"),
             Self::EmptyNats => out.write_str("all NATS servers back with empty storage"),
             Self::LoseNatsNode => out.write_str("kill -9 of one NATS server"),
+            Self::StopGit => out.write_str("an outage of the git remote, just after a commit"),
             Self::LosePod => out.write_str("a lost pod, with or without kill -9 of its executor"),
         }
     }
 }
 
 impl Fault {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 19] = [
         Self::Kill("scheduler"),
         Self::Kill("triggerer"),
         Self::Kill("worker"),
@@ -51,6 +55,7 @@ impl Fault {
         Self::Freeze("triggerer"),
         Self::Freeze("worker"),
         Self::Freeze("server"),
+        Self::RestartInPlace,
         Self::CutStoreLink,
         Self::CutBrokerLink,
         Self::RestartPostgres,
@@ -60,6 +65,7 @@ impl Fault {
         Self::EmptyNats,
         Self::LoseNatsNode,
         Self::LosePod,
+        Self::StopGit,
     ];
 
     /// Causes the fault, undoes it, and pauses. Both durations are random, and neither waits for Pitot to react.
@@ -78,14 +84,24 @@ impl Fault {
                 let is_kill = matches!(self, Self::Kill(_));
                 let process = &mut victim(stack, role, coin).process;
                 // A process that was started during an outage may have given up.
-                if process.is_running() {
-                    process.signal(if is_kill { Signal::KILL } else { Signal::STOP });
+                match process.is_running() {
+                    true if is_kill => process.signal(Signal::KILL),
+                    true => process.signal_all(Signal::STOP),
+                    false => {}
                 }
                 let_fault_last().await;
                 if is_kill {
                     process.wait_for_exit().await;
                 } else if process.is_running() {
-                    process.signal(Signal::CONT);
+                    process.signal_all(Signal::CONT);
+                }
+            }
+            Self::RestartInPlace => {
+                for role in ROLES {
+                    let process = &mut victim(stack, role, coin).process;
+                    if process.is_running() {
+                        process.signal(Signal::HUP);
+                    }
                 }
             }
             Self::CutStoreLink => {
@@ -129,6 +145,14 @@ impl Fault {
                 stack.nats[node].kill9().await;
                 let_fault_last().await;
                 stack.nats[node].resume().await;
+            }
+            Self::StopGit => {
+                stack.git.commit(&[]);
+                // By then a scheduler may have the commit, while a worker does not.
+                tokio::time::sleep(calm / 2).await;
+                stack.git.server.stop().await;
+                let_fault_last().await;
+                stack.git.server.resume();
             }
             Self::LosePod => stack.pods.lose_one(coin).await,
         }

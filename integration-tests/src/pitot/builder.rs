@@ -20,6 +20,8 @@ pub struct PitotBuilder {
     left_out: Vec<String>,
     /// Wrapper programs with their arguments. Each changes something about the process, and then executes the next.
     launchers: Vec<String>,
+    /// The path that the server is started from, if it is not the binary's own.
+    program: Option<PathBuf>,
     pub(super) port: Option<Port>,
     pub(super) role: &'static str,
 }
@@ -32,6 +34,7 @@ impl PitotBuilder {
             args: Vec::new(),
             left_out: Vec::new(),
             launchers: Vec::new(),
+            program: None,
             port: None,
             role: "up",
         }
@@ -49,6 +52,7 @@ impl PitotBuilder {
             args,
             left_out: self.left_out.clone(),
             launchers: self.launchers.clone(),
+            program: self.program.clone(),
             port: Some(Port::reserve()),
             role,
         }
@@ -152,6 +156,13 @@ impl PitotBuilder {
         self.env("PITOT_ATTEMPT", "inspected")
     }
 
+    /// Starts the server through a link to the binary, at `path` under the root, which a scenario can then replace.
+    pub fn started_from(self, path: &str) -> Self {
+        let link = self.root.path().join(path);
+        std::os::unix::fs::symlink(binary(), &link).expect("link to the binary");
+        Self { program: Some(link), ..self }
+    }
+
     fn launched_by(mut self, program: &str, option: &str) -> Self {
         self.launchers.extend([programs::system(program).display().to_string(), option.to_owned()]);
         self
@@ -182,7 +193,7 @@ impl PitotBuilder {
     pub(super) fn up_command(&self) -> Command {
         let root = self.root.path();
         let mut words = Vec::from_iter(self.launchers.iter().map(PathBuf::from));
-        words.push(binary());
+        words.push(self.program.clone().unwrap_or_else(binary));
         let mut command = self.command_for(&words[0]);
         command.args(&words[1..]);
         let listen = self.port.as_ref().map_or_else(|| "127.0.0.1:0".into(), Port::address);
