@@ -5,7 +5,7 @@ RUN cargo build --release --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates python3 tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client python3 tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 999 --create-home pitot \
     && install --directory --owner=pitot --mode=700 /state
@@ -14,7 +14,9 @@ RUN apt-get update \
 RUN install -D --mode=711 --target-directory=/usr/local/libexec /usr/bin/tini /usr/bin/env
 COPY --from=build /source/target/release/pitot /usr/local/bin/pitot
 USER pitot
-ENV PITOT_DAGS=/dags PITOT_STATE=/state PITOT_LISTEN=0.0.0.0:7480
+# From here, the default DAG folder is /dags. Unlike a folder that is named, it may be missing if there are other projects.
+WORKDIR /
+ENV PITOT_STATE=/state PITOT_LISTEN=0.0.0.0:7480
 EXPOSE 7480
 ENTRYPOINT ["/usr/local/libexec/tini", "--", "pitot"]
 CMD ["up"]

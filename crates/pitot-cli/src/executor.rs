@@ -18,9 +18,7 @@ const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum ExecutorKind {
-    /// As processes on the worker's own machine
     Local,
-    /// Each in a pod of its own
     Kubernetes,
 }
 

@@ -55,6 +55,7 @@ pub async fn run_and_report(
                         Box::pin(pods::run_and_report(&session, executor, attempt, &context, &killed)).await;
                         None
                     }
+                    None if pods::cannot_be_repeated(&context) => pods::give_up(&session, &killed).await,
                     None => run_with_log(&session, attempt, &context, &killed).await,
                 },
                 Ok(false) => None,

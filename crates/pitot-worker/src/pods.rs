@@ -11,7 +11,7 @@ use futures::{Stream, StreamExt};
 use pitot_bus::Outage;
 use pitot_client::api::ATTEMPT_LOG_CHUNKS;
 use pitot_kubernetes::{Cluster, Ending, Progress, TaskPod};
-use pitot_model::definition::ANY_QUEUE;
+use pitot_model::definition::{ANY_QUEUE, Action, Operator};
 use pitot_model::record::{Attempt, Outcome, TaskContext, TaskState};
 use pitot_model::scheduling::{Assignment, Report};
 use pitot_model::time::show_duration;
@@ -28,6 +28,7 @@ use crate::{TASK_TOKEN, TASK_URL};
 const OUTPUT_WAIT: Duration = Duration::from_secs(5);
 
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(5);
+const EARLIER_WORKER_WAIT: Duration = Duration::from_secs(60);
 
 /// What a worker needs to run its attempts in pods.
 pub struct Executor {
@@ -111,7 +112,25 @@ pub async fn run_and_report(
     tokio::select! {
         () = to_its_end => {}
         () = session.grace_over.cancelled() => {}
+        // After a restart in place, the next worker adopts the pod.
+        () = session.worker.generation.paused.cancelled() => {}
     }
+}
+
+/// Whether the attempt is an adopted one that has no pod, and must not be begun again. Only `TriggerDagRunOperator`
+/// is such work, since it names its run by the time. All other work without a pod gives the same result again.
+pub fn cannot_be_repeated(context: &TaskContext) -> bool {
+    let is_adopted = context.instance.state == TaskState::Running;
+    let starts_a_run =
+        matches!(&context.task().action, Action::Run(operator) if matches!(**operator, Operator::TriggerDag(_)));
+    is_adopted && starts_a_run && context.is_from_airflow()
+}
+
+/// Returns the failure of an attempt that cannot be repeated. The worker that began it may still be alive, after a
+/// restart in place. So that worker gets time to report its own outcome, which makes this one stale.
+pub async fn give_up(session: &WorkerSession, killed: &CancellationToken) -> Option<Outcome> {
+    killed.run_until_cancelled(session.draining.run_until_cancelled(sleep(EARLIER_WORKER_WAIT))).await??;
+    Some(failed("its worker was restarted while it ran"))
 }
 
 struct AttemptInPod<'a> {

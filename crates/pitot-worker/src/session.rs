@@ -88,8 +88,6 @@ impl WorkerSession {
             biased;
             () = self.draining.cancelled() => {}
             () = self.grace_over.cancelled() => {}
-            // The next executor adopts this one's attempts, so it lets go of them at once.
-            () = self.worker.generation.paused.cancelled(), if self.worker.executor.is_some() => self.grace_over.cancel(),
             () = self.work_until_replaced(&slots, &mut attempts) => return,
         }
         self.draining.cancel();

@@ -1,12 +1,14 @@
 //! `pitot run-attempt`, which is the command of a pod.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use clap::Args;
 use pitot_connect::{SecretKey, Vault};
 use pitot_worker::{AttemptEnd, AttemptRunner, TASK_TOKEN, TASK_URL};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 use tokio_util::sync::CancellationToken;
 
 use crate::node::Signals;
@@ -24,6 +26,9 @@ pub struct RunAttempt {
 
 impl RunAttempt {
     pub async fn run(self) -> Result<ExitCode> {
+        if std::process::id() == 1 {
+            return run_as_init().await;
+        }
         let required = |name| settings::variable(name).with_context(|| format!("{name} is not set"));
         let url = required(TASK_URL)?;
         let token = required(TASK_TOKEN)?;
@@ -45,4 +50,29 @@ impl RunAttempt {
             AttemptEnd::Stopped => ExitCode::from(STOPPED),
         })
     }
+}
+
+/// A container's first process inherits every orphan, and must reap it. Otherwise a script that waits for a daemon to
+/// go would wait for ever. So that process runs the command again as its child, and passes on the signal to stop.
+async fn run_as_init() -> Result<ExitCode> {
+    let mut signals = Signals::catch()?;
+    let child = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).spawn()?;
+    let child = Pid::from_child(&child);
+    let mut reaping = tokio::task::spawn_blocking(move || {
+        loop {
+            match wait(WaitOptions::empty()) {
+                Ok(Some((pid, status))) if pid == child => return Ok(status),
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    });
+    let status = loop {
+        tokio::select! {
+            status = &mut reaping => break status??,
+            () = signals.next() => _ = kill_process(child, Signal::TERM),
+        }
+    };
+    let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+    Ok(ExitCode::from(code.unwrap_or(1) as u8))
 }

@@ -71,7 +71,7 @@ pub struct Settings {
     /// The queues to serve, parted by commas [default: every queue]
     #[arg(long, env = "PITOT_QUEUES", value_delimiter = ',', value_name = "NAMES")]
     pub queues: Option<Vec<String>>,
-    /// Where a worker runs its tasks [default: local]
+    /// Whether a worker runs its tasks as its own processes, or each in a pod [default: local]
     #[arg(long, env = "PITOT_EXECUTOR", value_name = "KIND", help_heading = KUBERNETES)]
     pub executor: Option<crate::executor::ExecutorKind>,
     /// Names the executor, which adopts the pods of earlier ones with this name [default: kept in the state folder]

@@ -23,8 +23,8 @@ fn users_part(pod: &Value) -> Value {
 async fn executor_config_gives_the_pod_that_airflow_would_create() {
     let Some(cluster) = Kubernetes::start().await else { return };
     let code = "
-import os
-old = {'envs': {'PITOT_PYTHON': os.environ['THE_PYTHON'], 'TEAM': 'finance'}, 'request_memory': '1Gi', 'limit_cpu': '2'}
+import os, sys
+old = {'envs': {'PITOT_PYTHON': sys.executable, 'TEAM': 'finance'}, 'request_memory': '1Gi', 'limit_cpu': '2'}
 with DAG('d', on_failure_callback=lambda context: note('called back')):
     @task(executor_config={'KubernetesExecutor': old})
     def old_dict():
@@ -39,7 +39,7 @@ with DAG('d', on_failure_callback=lambda context: note('called back')):
     let builder = project(code)
         .copy("integration-tests/testdata/kubernetes", "")
         .env("PITOT_VAR_API_KEY", "correct-horse-battery");
-    let builder = builder.env("PYTHONPATH", &provider.to_string_lossy()).env("THE_PYTHON", &python.to_string_lossy());
+    let builder = builder.env("PYTHONPATH", &provider.to_string_lossy());
     let mut pitot = with_executor(&cluster, builder).await.build();
     let mut generator = tokio::process::Command::new(python);
     generator.env_clear().env("PYTHONPATH", provider).env("AIRFLOW_HOME", pitot.path("airflow"));
@@ -65,6 +65,7 @@ with DAG('d', on_failure_callback=lambda context: note('called back')):
 
     wait_for_tasks(&pitot, "d", &["no_file", "old_dict", "secret", "unknown"]).await;
     let run = pitot.run_once("d").await;
+    assert_eq!(run["tasks"]["old_dict"]["state"], "success", "{}", pitot.logs("d", "r", "old_dict").await);
     assert_failed(&run, "unknown", &["has 'gpus' in KubernetesExecutor, which Pitot does not understand"]);
     assert_failed(&run, "no_file", &["pod_template_file that cannot be read", "absent.yaml"]);
     assert_failed(&run, "secret", &["holds a secret"]);

@@ -63,6 +63,7 @@ tasks:
     pitot.begin("sales", "r").await;
     let log = wait_for_task_log(&pitot, "sales", "load", "finance has eu and us").await;
     assert!(log.starts_with("[pitot] Runs in the pod sales-load-"), "{log}");
+    pitot.says("restart").await;
     pitot.gate("load").open();
 
     assert_succeeded(&pitot.ended("sales", "r").await);
@@ -83,6 +84,23 @@ tasks:
     pitot.post(&format!("{}/cancel", pitot.run_path("endless", "r")), json!({})).await.success();
     cluster.wait_until_no_pod_is_left().await;
     assert_eq!(pitot.gate("hold").waiting(), 0);
+}
+
+#[tokio::test]
+async fn a_pod_reaps_orphans_as_its_containers_first_process() {
+    const AS_FIRST_PROCESS: [&str; 5] = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"];
+    let trial = std::process::Command::new(AS_FIRST_PROCESS[0]).args(&AS_FIRST_PROCESS[1..]).arg("true").output();
+    if !trial.is_ok_and(|trial| trial.status.success()) {
+        eprintln!("SKIPPED: this system lets no user make a namespace of processes");
+        return;
+    }
+    let Some(cluster) = Kubernetes::start().await else { return };
+    let script = "(sleep 0.1 & echo $! > $ROOT/orphan); while kill -0 $(cat $ROOT/orphan); do sleep 0.05; done";
+    let pod = json!({"template": {"spec": {"containers": [{"command": AS_FIRST_PROCESS}]}}});
+    let yaml = json!({"dag": "d", "tasks": {"t": {"bash": script, "pod": pod}}}).to_string();
+    let pitot = with_executor(&cluster, Pitot::builder().dags(&yaml)).await.start().await;
+
+    assert_succeeded(&pitot.run_once("d").await);
 }
 
 #[tokio::test]
