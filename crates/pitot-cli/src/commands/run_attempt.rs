@@ -70,7 +70,7 @@ async fn run_as_init() -> Result<ExitCode> {
     let status = loop {
         tokio::select! {
             status = &mut reaping => break status??,
-            () = signals.next() => _ = kill_process(child, Signal::TERM),
+            () = signals.next() => kill_process(child, Signal::TERM).unwrap_or_default(),
         }
     };
     let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
