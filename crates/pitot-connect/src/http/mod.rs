@@ -27,7 +27,7 @@ pub(crate) use message::parse_retry_after;
 pub use message::{Reply, Request};
 pub(crate) use route::Route;
 pub(crate) use transport::Transport;
-use transport::{header_map, transport_fault};
+use transport::{Charset, header_map, transport_fault};
 
 use crate::connection::scalar_text;
 use crate::{Connection, Fault};
@@ -54,7 +54,8 @@ pub struct Http {
     redirects: Option<usize>,
     /// Whether messages name the origin alone, for a service that has a secret in its path.
     hides_path: bool,
-    /// Whether a body of any size is read and dropped, and headers go along a redirect to another origin.
+    /// Whether a body of any size is read and dropped, and headers are Latin-1 and go along a redirect to another
+    /// origin.
     is_airflows_hook: bool,
 }
 
@@ -100,7 +101,7 @@ impl Http {
         Ok(Self {
             base: Some(base),
             redirects: redirect_limit(connection)?,
-            credentials: header_map(headers)
+            credentials: header_map(headers, Charset::Ascii)
                 .map_err(|fault| connection.fault(format_args!("is not valid: {fault}")))?,
             timeout: connection.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
             ..Self::plain(Transport { vault: transport.vault.for_connection(connection), ..transport })
@@ -155,7 +156,8 @@ impl Http {
     async fn follow(&self, request: &Request, mut url: Url) -> Result<Response, Fault> {
         let mut method =
             Method::try_from(request.method.as_str()).map_err(|_| Fault::permanent("not an HTTP method"))?;
-        let own_headers = header_map(&request.headers)?;
+        let charset = if self.is_airflows_hook { Charset::Latin1 } else { Charset::Ascii };
+        let own_headers = header_map(&request.headers, charset)?;
         let first_origin = url.origin();
         let mut body = request.body.clone();
         let limit = self.redirects.unwrap_or(0);

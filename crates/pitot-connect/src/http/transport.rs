@@ -105,12 +105,33 @@ pub(super) fn transport_fault(error: reqwest::Error) -> Fault {
 }
 
 /// Validates and converts headers. A later header replaces an earlier one of the same name.
-pub(super) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Fault> {
+/// The characters that a header's value may hold.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Charset {
+    Ascii,
+    /// What Python sends.
+    Latin1,
+}
+
+impl Charset {
+    /// Returns one byte for each character, or the problem with the text.
+    pub(super) fn encode(self, text: &str) -> Result<Vec<u8>, &'static str> {
+        let (last, problem) = match self {
+            Self::Ascii => (0x7F, "holds a character that is not ASCII"),
+            Self::Latin1 => (u8::MAX, "holds a character that is not in Latin-1"),
+        };
+        text.chars().map(|character| u8::try_from(character).ok().filter(|byte| *byte <= last).ok_or(problem)).collect()
+    }
+}
+
+pub(super) fn header_map(headers: &[(String, String)], charset: Charset) -> Result<HeaderMap, Fault> {
     let mut map = HeaderMap::new();
     for (name, value) in headers {
-        let refuse = |problem| Fault::permanent(format!("the header {name:?} {problem}"));
+        let refuse = |problem: &str| Fault::permanent(format!("the header {name:?} {problem}"));
         let header = HeaderName::try_from(name).map_err(|_| refuse("has a character that names cannot hold"))?;
-        let mut value = HeaderValue::try_from(value).map_err(|_| refuse("holds a line break or control character"))?;
+        let bytes = charset.encode(value).map_err(refuse)?;
+        let mut value =
+            HeaderValue::from_bytes(&bytes).map_err(|_| refuse("holds a line break or control character"))?;
         value.set_sensitive(true);
         map.try_insert(header, value).map_err(|_| refuse("is one too many"))?;
     }

@@ -8,7 +8,7 @@ use minijinja::{State, Value};
 use pitot_model::record::Lookup;
 
 use crate::python::args::bind;
-use crate::python::json::{from_json, loads};
+use crate::python::json::{from_json, loads, loads_exactly};
 use crate::python::{Result, excerpt, fail, pairs};
 
 #[derive(Clone, Copy)]
@@ -23,24 +23,26 @@ pub enum LookupKind {
 pub struct LookupObject {
     lookup: Arc<dyn Lookup>,
     kind: LookupKind,
+    is_from_airflow: bool,
 }
 
 impl LookupObject {
-    pub fn new(lookup: &Arc<dyn Lookup>, kind: LookupKind) -> Self {
-        Self { lookup: lookup.clone(), kind }
+    pub fn value(lookup: &Arc<dyn Lookup>, kind: LookupKind, is_from_airflow: bool) -> Value {
+        Value::from_object(Self { lookup: lookup.clone(), kind, is_from_airflow })
     }
 
     fn find(&self, key: &str) -> Option<Result<Value>> {
         Some(Ok(match (self.kind, key) {
-            (LookupKind::Variables, "value") => Value::from_object(Self::new(&self.lookup, LookupKind::Texts)),
-            (LookupKind::Variables, "json") => Value::from_object(Self::new(&self.lookup, LookupKind::Json)),
+            (LookupKind::Variables, "value") => Self::value(&self.lookup, LookupKind::Texts, self.is_from_airflow),
+            (LookupKind::Variables, "json") => Self::value(&self.lookup, LookupKind::Json, self.is_from_airflow),
             (LookupKind::Variables, _) => return None,
             (LookupKind::Texts, _) => return Some(self.lookup.variable(key)?.map(Value::from).map_err(fail)),
             (LookupKind::Json, _) => {
                 let named = |error: minijinja::Error| {
                     fail(format!("the variable {} holds {}", excerpt(key), error.detail().unwrap_or_default()))
                 };
-                return Some(self.lookup.variable(key)?.map_err(fail).and_then(|text| loads(&text).map_err(named)));
+                let parse = if self.is_from_airflow { loads_exactly } else { loads };
+                return Some(self.lookup.variable(key)?.map_err(fail).and_then(|text| parse(&text).map_err(named)));
             }
             (LookupKind::Connections, _) => {
                 let mut fields = match self.lookup.connection(key)? {

@@ -207,8 +207,8 @@ impl Object for Names {
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<Value> {
         match name {
             _ if self.is_extra(name) => json::view(Root::Named(self.extra.clone()?, name.into())),
-            "var" => Some(Value::from_object(LookupObject::new(&self.lookup, lookup::LookupKind::Variables))),
-            "conn" => Some(Value::from_object(LookupObject::new(&self.lookup, lookup::LookupKind::Connections))),
+            "var" => Some(LookupObject::value(&self.lookup, lookup::LookupKind::Variables, self.is_from_airflow())),
+            "conn" => Some(LookupObject::value(&self.lookup, lookup::LookupKind::Connections, self.is_from_airflow())),
             "macros" => Some(Module::root()),
             FROM_AIRFLOW => Some(self.is_from_airflow().into()),
             dates::NOW => self.now.map(|now| Moment::utc(now).into()),

@@ -43,6 +43,15 @@ pub fn loads(text: &str) -> Result<Value> {
     pitot_model::json::parse(text).map(|json| from_json(&json)).map_err(|error| fail(format!("invalid JSON: {error}")))
 }
 
+/// Parses JSON for an Airflow file. It refuses a number that [`loads`] would turn into text, since Python does not.
+pub fn loads_exactly(text: &str) -> Result<Value> {
+    let value = loads(text)?;
+    if pitot_model::json::parse::<Json>(text).ok() != serde_json::from_str::<Json>(text).ok() {
+        return Err(fail("a whole number beyond 64 bits; put it in quotes, or read it in a Python task"));
+    }
+    Ok(value)
+}
+
 /// Python's `json.dumps`.
 pub fn dumps(state: &State, args: &[Value]) -> Result<String> {
     let [value, indent, sort_keys, separators, ensure_ascii, _] =

@@ -7,7 +7,7 @@ use pitot_model::record::RunContext;
 use pitot_template::{RenderedScript, Scope};
 use serde_json::{Value, json};
 
-use crate::fixture::{object, run, scope_of};
+use crate::fixture::{Variables, load, object, run, scope_of};
 
 const PULL: &str = "{{ ti.xcom_pull(task_ids='fetch') }}";
 
@@ -28,6 +28,18 @@ fn scope(conf: Value, xcom: Value) -> Scope {
 
 fn script(scope: &Scope, source: &str) -> Result<String, String> {
     scope.shell(&source.into(), &Process::default()).map(|script| script.source).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_variables_number_beyond_64_bits_is_refused_where_yaml_makes_it_text() {
+    let render = |context: RunContext, source: &str| {
+        let variables = json!({"huge": "[12345678901234567890123]", "large": "[18446744073709551615, 0.1]"});
+        let scope = Scope::task(&load(context), Arc::new(Variables(variables)));
+        scope.text(&source.into()).map_err(|error| error.to_string())
+    };
+    assert!(render(airflow_run(), "{{ var.json.huge }}").unwrap_err().contains("beyond 64 bits"));
+    assert_eq!(render(airflow_run(), "{{ var.json.large[0] }}").unwrap(), "18446744073709551615");
+    assert_eq!(render(run(), "{{ var.json.huge[0] }}").unwrap(), "12345678901234567890123");
 }
 
 #[test]

@@ -42,10 +42,12 @@ pub async fn exec(job: &Job<'_>, argv: &[Template], process: &Process) -> Result
 async fn run_script(job: &Job<'_>, launch: &Launch<'_>, template: &Template) -> Result<Exit> {
     let Script { source, data } = job.scope.shell(template, launch.process)?;
     let source = if launch.process.joins_streams { format!("exec 2>&1; {source}") } else { source };
-    let mut command = launch.command(job.site.host().bash.as_ref()?);
+    let bash = job.site.host().bash.as_ref()?;
+    let mut command = launch.command(bash);
     if source.len() + data.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() <= INLINE_BYTES {
-        // The last argument is the name by which bash calls itself in its messages.
-        command.args(["-c", "--", &source, "bash"]).envs(data);
+        // The last argument is `$0`, by which bash calls itself in its messages. Airflow's is the path of bash.
+        let name = if job.context.is_from_airflow() { bash.as_os_str() } else { std::ffi::OsStr::new("bash") };
+        command.args(["-c", "--", &source]).arg(name).envs(data);
         return launch.run(command).await;
     }
     let assignments = data.iter().map(|(name, value)| format!("{name}='{}'; ", value.replace('\'', r"'\''")));

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use pitot_model::JsonMap;
 use pitot_model::definition::Process;
 use pitot_model::limits::{EXTRA_BYTES, OUTPUT_BYTES, XCOM_BYTES};
-use pitot_model::record::Outcome;
+use pitot_model::record::{Outcome, RunKind};
 use pitot_model::text::check_json;
 use pitot_model::time::isoformat;
 use pitot_projects::Checkout;
@@ -85,12 +85,20 @@ impl<'a> Launch<'a> {
         let try_number = context.instance.try_number.to_string();
         let date = isoformat(run.logical_date);
         let owner = context.task().owner.as_ref().or(context.run.dag.owner.as_ref());
+        // Airflow 3 has renamed the variable of the date. A YAML task gets both names.
+        let date_names: &[&str] = match (context.is_from_airflow(), context.run.dag.names_runs_by_date) {
+            (true, true) => &["PITOT_LOGICAL_DATE", "AIRFLOW_CTX_EXECUTION_DATE"],
+            // Airflow 3 gives no date to a run that assets started.
+            (true, false) if run.kind == RunKind::Dataset => &["PITOT_LOGICAL_DATE"],
+            (true, false) => &["PITOT_LOGICAL_DATE", "AIRFLOW_CTX_LOGICAL_DATE"],
+            (false, _) => &["PITOT_LOGICAL_DATE", "AIRFLOW_CTX_LOGICAL_DATE", "AIRFLOW_CTX_EXECUTION_DATE"],
+        };
         for (names, value) in [
             (&["PITOT_DAG", "AIRFLOW_CTX_DAG_ID"][..], &*run.dag),
             (&["PITOT_RUN_ID", "AIRFLOW_CTX_DAG_RUN_ID"], &run.run_id),
             (&["PITOT_TASK", "AIRFLOW_CTX_TASK_ID"], &context.task().id),
             (&["PITOT_TRY", "AIRFLOW_CTX_TRY_NUMBER"], &try_number),
-            (&["PITOT_LOGICAL_DATE", "AIRFLOW_CTX_LOGICAL_DATE", "AIRFLOW_CTX_EXECUTION_DATE"], &date),
+            (date_names, &date),
             (&["AIRFLOW_CTX_DAG_OWNER"], owner.map_or("airflow", String::as_str)),
         ] {
             command.envs(names.iter().map(|name| (name, value)));

@@ -91,3 +91,24 @@ with DAG('stuck'):
     pitot.gate("holds").open();
     assert_eq!(pitot.ended("d", "r").await["tasks"]["holds"]["output"], "late");
 }
+
+const SURROUNDINGS: &str = "
+with DAG('d', schedule=None):
+    BashOperator(task_id='date', bash_command='echo $AIRFLOW_CTX_LOGICAL_DATE/$AIRFLOW_CTX_EXECUTION_DATE')
+    BashOperator(task_id='name', bash_command='test $0 = $BASH && echo path')
+    BashOperator(task_id='email', bash_command='echo $AIRFLOW_CTX_DAG_EMAIL', email=['a@x.invalid', 'b@x.invalid'],
+                 email_on_failure=False, email_on_retry=False)
+";
+
+#[tokio::test]
+async fn a_script_gets_the_variables_of_its_release_of_airflow() {
+    let file_of_2 = format!("from airflow import DAG\nfrom airflow.operators.bash import BashOperator{SURROUNDINGS}");
+    let on_2 = with_airflow_2(pitot_integration_tests::Pitot::builder()).file("dags/main.py", &file_of_2);
+    for (builder, date) in [(project(SURROUNDINGS), "2026-03-01T00:00:00+00:00/"), (on_2, "/2026-03-01T00:00:00+00:00")]
+    {
+        let run = builder.start().await.run_once("d").await;
+
+        assert_eq!(of_tasks(&run, "kind"), json!({"date": "bash", "name": "bash", "email": "bash"}));
+        assert_eq!(of_tasks(&run, "output"), json!({"date": date, "name": "path", "email": "a@x.invalid,b@x.invalid"}));
+    }
+}

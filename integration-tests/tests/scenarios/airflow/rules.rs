@@ -32,6 +32,15 @@ with manual('over_failed'):
         pass
     load.expand(name=listing())
 
+with manual('too_long'):
+    @task
+    def many():
+        return list(range(1025))
+    @task
+    def each(number):
+        pass
+    each.expand(number=many())
+
 with manual('shops'):
     @task_group
     def shop(number):
@@ -75,6 +84,9 @@ async fn follows_the_rules(builder: PitotBuilder) {
     let run = pitot.run_once("over_failed").await;
     assert_eq!(of_tasks(&run, "state"), json!({"listing": "failed", "load": "upstream_failed"}));
     assert_eq!(run["state"], "failed");
+
+    let run = pitot.run_once("too_long").await;
+    assert_eq!(of_tasks(&run, "state"), json!({"many": "failed", "each": "upstream_failed"}));
 
     let run = pitot.run_once("shops").await;
     assert_eq!(tasks_in(&run, "skipped"), ["shop.load[0]"]);

@@ -104,7 +104,7 @@ def run_task(job: Json, pitot: Link) -> None:
 
     def report_and_finalize(instance: Any, state: Any, context: Any, logger: Any, error: Any = None) -> None:
         if error is not None:
-            pitot.send({"error": old_files.with_advice(summary(error))})
+            pitot.send({"error": old_files.with_advice(explain(error))})
         finalize(instance, state, context, logger, error)
 
     # The first message is made here, which spares it a trip through the socket.
@@ -119,6 +119,13 @@ def run_task(job: Json, pitot: Link) -> None:
     task_runner.finalize = report_and_finalize
     bash_guard.install(job)
     task_runner.main()
+
+
+def explain(error: Any) -> str:
+    """Returns a task's error. The encoder of the task runner's messages does not say what it was encoding."""
+    if isinstance(error, OverflowError) and "serialize ints" in str(error):
+        return f"Airflow's task runner cannot send a whole number beyond 64 bits, so make it text ({summary(error)})"
+    return summary(error)
 
 
 def count_instances(job: Json) -> int | None:

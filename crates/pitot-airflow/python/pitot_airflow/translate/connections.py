@@ -46,6 +46,6 @@ def listed_connection(name: str, *types: str) -> Connection | None:
     listed = EXTRAS[connection.conn_type].split()
     for extra, value in connection.extra.items():
         is_header = "header" in listed and extra not in HTTP_OPTIONS.split() and isinstance(value, str)
-        if extra not in listed and not is_header:
+        if extra not in listed and not (is_header and value.isascii()):
             raise StaysInPython(f"its connection {name} has the extra {extra}")
     return connection

@@ -2,7 +2,8 @@
 
 from .. import Json
 from ..proven import StaysInPython
-from ..values import LONGEST, duration
+from ..proven.arguments import kinds_of
+from ..values import LONGEST, duration, listed
 from . import plugins
 from .admission import is_airflow_2
 from .fields import Fields, has_xcom_backend
@@ -22,8 +23,13 @@ def bash(fields: Fields) -> Json:
         raise StaysInPython("its bash_command is another task's output, on which some releases of Airflow 2 fail")
     if 0 in task.skip_on_exit_code:
         raise StaysInPython("its skip_on_exit_code holds 0")
+    env = {name: fields.text_in("env", value) for name, value in (task.env or {}).items()}
+    if task.email:
+        if not isinstance(task.email, (str, list)) or kinds_of(listed(task.email)) != {"list", "list:text"}:
+            raise StaysInPython("its email is not plain text or a list of that")
+        env["AIRFLOW_CTX_DAG_EMAIL"] = ",".join(listed(task.email))
     process = {
-        "env": [[name, fields.text_in("env", value)] for name, value in (task.env or {}).items()],
+        "env": [[name, value] for name, value in env.items()],
         "cwd": None if task.cwd is None else fields.text("cwd"),
         "skip_on_exit_code": [code for code in range(256) if code in task.skip_on_exit_code],
         "starts_in_a_new_folder": task.cwd is None,

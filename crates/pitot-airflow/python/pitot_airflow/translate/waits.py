@@ -20,6 +20,7 @@ from .policy import wait
 SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 JINJA_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 PERCENT_MARK = re.compile(r"%(?:\(\w+\))?.?")
+STRAY_PERCENT_IN_QUERY = re.compile(r"\?.*%(?![0-9a-fA-F]{2})")
 ONE_QUERY = re.compile(r"[\s(]*(select\b|with\b|\{[{%])[^;]*;?\s*", re.IGNORECASE)
 # An ExternalTaskSensor leaves this XCom for a link on Airflow's page. A native wait does not.
 RUN_IDS_KEY = "external_run_ids"
@@ -138,6 +139,8 @@ def with_query(fields: Fields, endpoint: str) -> str:
     """Returns the template of an endpoint with the task's request_params."""
     if not fields.task.request_params:
         return endpoint
+    if STRAY_PERCENT_IN_QUERY.search(JINJA_TAG.sub("", endpoint)):
+        raise StaysInPython("it has request_params, and a % in its endpoint's query that begins no escape")
     pairs = []
     for name, value in fields.task.request_params.items():
         source = str(value) if kind_of(value) == "number" else fields.text_in("request_params", value)

@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 import msgspec
+from airflow.configuration import conf
 
 from ... import Json, asset_events, xcoms
 from ..records import instant
@@ -57,6 +58,10 @@ class TaskStateRequests(Handler):
             json.dumps(request["value"], allow_nan=False)
         except ValueError as error:
             raise Refused(f"the XCom {request['key']} is not JSON: {error}") from None
+        if length := request.get("mapped_length"):
+            limit = conf.getint("core", "max_map_length", fallback=1024)
+            if length > limit:
+                raise Refused(f"a task is mapped over these {length} values, and Airflow's max_map_length is {limit}")
         typed = request["value"]
         self.own_xcoms[request["key"]] = simple = xcoms.plain(typed)
         self.write("set_task_state", entry=xcoms.entry(request["key"]), value=xcoms.stored(typed, simple))
