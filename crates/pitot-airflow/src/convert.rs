@@ -75,7 +75,8 @@ pub fn file(described: FileDescription, origin: AirflowFile, setup: &Setup, vaul
         match dag(&mut one, &origin, setup, vault) {
             Ok(dag) => {
                 let dag = crate::assets::with_event_rules(dag);
-                read.assets.extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, vault)));
+                read.assets
+                    .extend(one.assets.into_iter().map(|asset| asset.into_used(&id, line, &origin, setup, vault)));
                 file.dags.push((dag.version(), Arc::new(dag)));
                 read.lines.push(line);
             }
@@ -180,11 +181,11 @@ fn task(described: TaskDescription, dag_params: &Value, setup: &Setup, vault: &V
     };
     let expand = described.instances.map(|instances| match instances {
         // One item too many is enough for the task to fail with the limit.
-        InstanceCount::Fixed(count) => vec![Value::Null; count.min(limits::MAPPED_INSTANCES + 1)].into(),
-        InstanceCount::AtRunTime => Value::Null,
+        InstanceCount::Fixed(count) => JsonTemplate(vec![Value::Null; count.min(limits::MAPPED_INSTANCES + 1)].into()),
+        InstanceCount::AtRunTime => Task::COUNTED_IN_PYTHON,
     });
     let action = Action::Run(Box::new(Operator::Airflow(AirflowOperator { class: described.class, why })));
-    Ok(Task { action, expand: expand.map(JsonTemplate), ..common })
+    Ok(Task { action, expand, ..common })
 }
 
 /// Returns the task without its action.

@@ -201,8 +201,17 @@ impl Node {
         let monitor = Monitor { store: store.clone(), health, metrics, reports_totals: has_api };
         let projects = node.resources.projects.clone();
         let task_api = node.resources.task_api();
-        let server =
-            has_api.then(|| Server { store, bus, clients, projects, task_api, secrets, token, stop: stop.clone() });
+        let server = has_api.then(|| Server {
+            store,
+            bus,
+            clients,
+            projects,
+            task_api,
+            private_paths: settings.private_paths(),
+            secrets,
+            token,
+            stop: stop.clone(),
+        });
         let ready = node.ready();
         let accepting = node.accepting.clone();
         let close_connections = node.close_connections.clone();

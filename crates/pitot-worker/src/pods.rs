@@ -11,7 +11,7 @@ use futures::{Stream, StreamExt};
 use pitot_bus::Outage;
 use pitot_client::api::ATTEMPT_LOG_CHUNKS;
 use pitot_kubernetes::{Cluster, Ending, Progress, TaskPod};
-use pitot_model::definition::ANY_QUEUE;
+use pitot_model::definition::{ANY_QUEUE, Action, Operator};
 use pitot_model::record::{Attempt, Outcome, TaskContext, TaskState};
 use pitot_model::scheduling::{Assignment, Report};
 use pitot_model::time::show_duration;
@@ -28,6 +28,7 @@ use crate::{TASK_TOKEN, TASK_URL};
 const OUTPUT_WAIT: Duration = Duration::from_secs(5);
 
 const ADOPTION_INTERVAL: Duration = Duration::from_secs(5);
+const EARLIER_WORKER_WAIT: Duration = Duration::from_secs(60);
 
 /// What a worker needs to run its attempts in pods.
 pub struct Executor {
@@ -44,8 +45,7 @@ pub struct Executor {
 /// Whether an executor gives the attempt a pod. Counting a mapped task's list needs one only if Python must do it.
 pub fn needs_a_pod(context: &TaskContext) -> bool {
     let task = context.task();
-    let is_counted_in_python = task.in_airflow().is_some() && task.expand.as_ref().is_some_and(|list| list.0.is_null());
-    task.needs_a_pod() && (!context.instance.is_mapping(task) || is_counted_in_python)
+    task.needs_a_pod() && (!context.instance.is_mapping(task) || task.is_counted_in_python())
 }
 
 /// Watches an executor's pods for as long as the session lasts. For any other worker, it returns at once.
@@ -112,7 +112,25 @@ pub async fn run_and_report(
     tokio::select! {
         () = to_its_end => {}
         () = session.grace_over.cancelled() => {}
+        // After a restart in place, the next worker adopts the pod.
+        () = session.worker.generation.paused.cancelled() => {}
     }
+}
+
+/// Whether the attempt is an adopted one that has no pod, and must not be begun again. Only `TriggerDagRunOperator`
+/// is such work, since it names its run by the time. All other work without a pod gives the same result again.
+pub fn cannot_be_repeated(context: &TaskContext) -> bool {
+    let is_adopted = context.instance.state == TaskState::Running;
+    let starts_a_run =
+        matches!(&context.task().action, Action::Run(operator) if matches!(**operator, Operator::TriggerDag(_)));
+    is_adopted && starts_a_run && context.is_from_airflow()
+}
+
+/// Returns the failure of an attempt that cannot be repeated. The worker that began it may still be alive, after a
+/// restart in place. So that worker gets time to report its own outcome, which makes this one stale.
+pub async fn give_up(session: &WorkerSession, killed: &CancellationToken) -> Option<Outcome> {
+    killed.run_until_cancelled(session.draining.run_until_cancelled(sleep(EARLIER_WORKER_WAIT))).await??;
+    Some(failed("its worker was restarted while it ran"))
 }
 
 struct AttemptInPod<'a> {
@@ -205,12 +223,17 @@ impl AttemptInPod<'_> {
     async fn report_and_delete(&self, outcome: Outcome) {
         let Self { session, attempt, context, .. } = *self;
         if is_running(session, attempt).await {
-            let vault = RunSecrets::load(&session.worker, attempt.run).await.vault().clone();
-            let outcome = vault.seal_outcome(outcome, Some(context));
-            if let Outcome::Failed { reason } = &outcome {
-                let text = format!("{}[pitot] Failed: {reason}\n", self.output().await);
-                self.end_log(vault.mask(&text).into_owned()).await;
-            }
+            let outcome = match RunSecrets::load(&session.worker, attempt.run).await {
+                Ok(secrets) => {
+                    let outcome = secrets.vault().seal_outcome(outcome, Some(context));
+                    if let Outcome::Failed { reason } = &outcome {
+                        let text = format!("{}[pitot] Failed: {reason}\n", self.output().await);
+                        self.end_log(secrets.vault().mask(&text).into_owned()).await;
+                    }
+                    outcome
+                }
+                Err(error) => Outcome::failed(error),
+            };
             session.report(Report::Finished { attempt, worker: Some(session.id.clone()), outcome }).await;
             // Until the commit, the pod is the only record of the reason.
             session.outbox.flush().await;

@@ -1,9 +1,11 @@
 //! A pod's way to the server. It repeats each request while the server is away, until the attempt is over.
 
+use std::fs::File;
+use std::io::{self, Seek, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use pitot_airflow::{ServerAnswer, TaskServer};
 use pitot_bus::Outage;
@@ -11,6 +13,7 @@ use pitot_client::Client;
 use pitot_client::api::{ATTEMPT_API_VERSION, ATTEMPT_REQUEST_BYTES, AttemptData, AttemptLog, AttemptStart};
 use pitot_connect::{Fault, SecretSource};
 use pitot_model::record::{SecretKind, StartedAttempt};
+use pitot_projects::ARCHIVE_BYTES;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +31,9 @@ pub enum Error {
     /// The pod was told to stop, and has stopped waiting for the server.
     #[error("the pod is stopping")]
     Stopping,
+    /// The server lacks something that may come back, such as a commit.
+    #[error("{0}")]
+    Lacking(String),
     /// The server has refused the request, or could not be reached at the start.
     #[error("{0}")]
     Refused(String),
@@ -49,9 +55,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(url: &str, token: &str, endings: Endings) -> Result<Self, Error> {
+    pub fn new(url: &str, token: &str, process: &str, endings: Endings) -> Result<Self, Error> {
         let client = Client::new(url, token).map_err(|error| Error::Refused(error.to_string()))?;
-        Ok(Self { client, endings })
+        Ok(Self { client: client.as_process(process), endings })
     }
 
     /// Claims the attempt for `process`. Also returns the secrets that the context holds.
@@ -82,6 +88,31 @@ impl Link {
     /// Explains why the task was stopped before it had an outcome.
     pub fn why_stopped(&self) -> Error {
         if self.endings.stale.is_cancelled() { Error::Stale } else { Error::Stopping }
+    }
+
+    /// Returns a temporary file with the archive of the project's code. A download that breaks off begins again.
+    pub async fn download_files(&self) -> Result<File, Error> {
+        let saved = self.repeat(|| self.try_to_download_files()).await?;
+        saved.map_err(|error| Error::Refused(format!("cannot save the project's files: {error}")))
+    }
+
+    async fn try_to_download_files(&self) -> pitot_client::Result<io::Result<File>> {
+        let mut parts = Box::pin(self.client.attempt_files().await?);
+        let mut saved = tempfile::tempfile();
+        let mut bytes = 0;
+        while let Ok(file) = &mut saved
+            && let Some(part) = parts.try_next().await?
+        {
+            bytes += part.len() as u64;
+            // Long names add to what the server has counted.
+            if bytes > 2 * ARCHIVE_BYTES {
+                return Ok(Err(io::ErrorKind::FileTooLarge.into()));
+            }
+            if let Err(error) = file.write_all(&part) {
+                return Ok(Err(error));
+            }
+        }
+        Ok(saved.and_then(|mut file| file.rewind().map(|()| file)))
     }
 
     pub async fn append_log(&self, chunk: AttemptLog) -> Result<(), Error> {
@@ -118,6 +149,7 @@ impl Link {
                 self.endings.stale.cancel();
                 Error::Stale
             }
+            pitot_client::Error::Refused(problem) if problem.status == 424 => Error::Lacking(problem.detail),
             other => Error::Refused(other.to_string()),
         })
     }
@@ -149,18 +181,9 @@ impl TaskServer for Link {
         Box::pin(async move {
             let request = AttemptData { value, secrets };
             check_size(&request).map_err(|error| error.to_string())?;
-            let is_repeat = AtomicBool::new(false);
-            let send = || async {
-                let reply = self.client.ask_for_attempt(&request).await;
-                if let Err(error) = &reply {
-                    let is_unsent =
-                        matches!(error, pitot_client::Error::Unreachable { cause, .. } if cause.is_connect());
-                    is_repeat.fetch_or(!is_unsent, Ordering::Relaxed);
-                }
-                reply
-            };
+            let send = || self.client.ask_for_attempt(&request);
             let AttemptData { value, secrets } = self.repeat(send).await.map_err(|error| error.to_string())?;
-            Ok(ServerAnswer { value, secrets, is_repeat: is_repeat.load(Ordering::Relaxed) })
+            Ok(ServerAnswer { value, secrets })
         })
     }
 }
