@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::resources::Resources;
 use crate::settings::Settings;
+use crate::state::StateFolder;
 
 const DEFAULT_SLOTS: u32 = 32;
 const DEFAULT_MAX_REQUESTS: usize = 64;
@@ -90,20 +92,42 @@ pub struct Footing {
     pub port_is_served: bool,
     pub generation: Generation,
     pub shutdown: Shutdown,
+    pub executor: Option<pitot_worker::Executor>,
 }
 
 impl Footing {
     /// For the first node of a Pitot.
-    pub async fn first(resources: Arc<Resources>, settings: &Settings) -> Result<Self> {
+    pub async fn first(resources: Arc<Resources>, settings: &Settings, roles: &[Role]) -> Result<Self> {
         let id = worker_id(&resources.state.node()?, pitot_model::time::now());
         Ok(Self {
-            resources,
             listener: listen(settings).await?,
+            executor: executor(settings, roles, &resources.store, &resources.state).await?,
+            resources,
             port_is_served: false,
             generation: Generation::new(id, true, HeldSlots::default()),
             shutdown: Shutdown::default(),
         })
     }
+}
+
+/// Connects to Kubernetes, if one of `roles` is a worker that runs its tasks there.
+pub async fn executor(
+    settings: &Settings,
+    roles: &[Role],
+    store: &pitot_store::Store,
+    state: &StateFolder,
+) -> Result<Option<pitot_worker::Executor>> {
+    if !roles.contains(&Role::Worker) {
+        return Ok(None);
+    }
+    crate::executor::connect(settings, store.installation(), &state.node()?).await
+}
+
+/// Returns the binary's path as it was at the first call. Once the file is replaced, the system no longer gives it.
+fn own_exe() -> Result<PathBuf> {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    let path = std::env::current_exe()?;
+    Ok(PATH.get_or_init(|| path).clone())
 }
 
 pub async fn listen(settings: &Settings) -> Result<std::net::TcpListener> {
@@ -130,11 +154,11 @@ impl Node {
         roles: &[Role],
         definitions: DefinitionSource,
     ) -> Result<Self> {
-        Self::start_on(Footing::first(Arc::new(resources), settings).await?, settings, roles, definitions).await
+        Self::start_on(Footing::first(Arc::new(resources), settings, roles).await?, settings, roles, definitions).await
     }
 
     pub async fn start_on(
-        Footing { resources, listener, port_is_served, generation, shutdown }: Footing,
+        Footing { resources, listener, port_is_served, generation, shutdown, executor }: Footing,
         settings: &Settings,
         roles: &[Role],
         definitions: DefinitionSource,
@@ -188,7 +212,6 @@ impl Node {
             node.start_triggerer(&mut wiring);
         }
         if roles.contains(&Role::Worker) {
-            let executor = crate::executor::connect(settings, store.installation(), &wiring.name).await?;
             node.start_worker(&mut wiring, executor)?;
         } else {
             node.generation.started.cancel();
@@ -315,7 +338,7 @@ impl Node {
             // Hidden, so that it is not read even if the state folder lies in the DAG folder.
             work: self.resources.state.own.join(".work"),
             grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
-            own_exe: std::env::current_exe()?,
+            own_exe: own_exe()?,
             executor,
         };
         let running = worker.run(self.shutdown.drain.clone(), self.shutdown.kill_tasks.clone());

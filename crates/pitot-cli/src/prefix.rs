@@ -14,13 +14,15 @@ fn claimant(store: &Store, identity: &Identity) -> Claimant {
     }
 }
 
-/// Connects, unless the prefix is another store's.
-pub async fn join(broker: &Broker, store: &Store) -> Result<Bus> {
+/// Connects, unless the prefix is another store's. `is_restart` says that an earlier process still has this very store.
+pub async fn join(broker: &Broker, store: &Store, is_restart: bool) -> Result<Bus> {
     let identity = store.identity().await?;
     let bus = Bus::connect(broker, claimant(store, &identity)).await?;
     let nats = bus.nats().expect("the bus is connected to NATS");
     // A copy of a whole disk has the identity of its original, and shows only while both are in use.
-    if let Some(theirs) = nats.database_server_of(&identity.id).await
+    // On SQLite each process counts as a database server, so the earlier one would look like such a copy.
+    if (store.is_shared() || !is_restart)
+        && let Some(theirs) = nats.database_server_of(&identity.id).await
         && theirs != store.database_server().await?
     {
         return Err(nats.prefix_is_taken().into());

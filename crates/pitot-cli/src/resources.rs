@@ -48,7 +48,7 @@ impl Resources {
             tokio::task::spawn_blocking(move || pitot_model::time::wait_for_the_clock(last_used)).await?;
         }
         let bus = match broker {
-            Some(broker) => crate::prefix::join(&broker, &store).await?,
+            Some(broker) => crate::prefix::join(&broker, &store, state.is_inherited).await?,
             None => Bus::local(),
         };
         // The folder is hidden, so that it is not read even if the state folder lies in a DAG folder.

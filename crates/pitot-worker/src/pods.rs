@@ -31,6 +31,7 @@ const ADOPTION_INTERVAL: Duration = Duration::from_secs(5);
 const EARLIER_WORKER_WAIT: Duration = Duration::from_secs(60);
 
 /// What a worker needs to run its attempts in pods.
+#[derive(Clone)]
 pub struct Executor {
     /// Where the pods run.
     pub cluster: Arc<Cluster>,

@@ -99,7 +99,10 @@ impl<'a> Site<'a> {
     /// Moves the watched and awaited folders that a task has made to the DAG folder. A pod has no such folders.
     pub async fn move_data_folders(self) -> std::io::Result<()> {
         let Self::Worker(session) = self else { return Ok(()) };
-        let others_run = session.running_attempts.running().len() > 1;
+        // After a restart in place, the node's other workers use the work folder too.
+        let generation = &session.worker.generation;
+        let other_workers_run = generation.paused.is_cancelled() || *generation.slots.elsewhere.borrow() > 0;
+        let others_run = other_workers_run || session.running_attempts.running().len() > 1;
         session.work_folders.move_data_folders(others_run).await
     }
 }

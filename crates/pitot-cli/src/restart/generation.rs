@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use pitot_bus::{Forwarding, Outage};
-use pitot_worker::{Generation, HeldSlots, file_limit};
+use pitot_worker::{Executor, Generation, HeldSlots, file_limit};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -27,6 +27,8 @@ pub struct Running<'a> {
     pub node: Node,
     /// A copy of the node's listening socket, which keeps the port while the node is halted.
     listener: TcpListener,
+    /// It is kept so that the roles can start again, whatever has become of the files that it was made from.
+    executor: Option<Executor>,
     /// The nodes that this process ran before a restart failed, until their tasks have ended.
     earlier_nodes: JoinSet<()>,
     forwarding: Option<Forwarding>,
@@ -38,7 +40,8 @@ impl<'a> Running<'a> {
     pub async fn first(service: &'a Service<'a>, footing: Footing, link: Link) -> Result<Self> {
         let keeper = KeeperLink::new(link, footing.shutdown.clone(), footing.generation.slots.clone(), || ());
         let listener = footing.listener.try_clone()?;
-        Self::with(service, keeper, service.start(footing).await?, listener)
+        let executor = footing.executor.clone();
+        Self::with(service, keeper, service.start(footing).await?, listener, executor)
     }
 
     /// Starts a later generation, and returns once it serves.
@@ -55,13 +58,21 @@ impl<'a> Running<'a> {
             file_limit::inherit(soft_limit)?;
         }
         let site = Site::of(service.settings)?;
-        let reason_to_drain = site.reason_to_drain(&inheritance.site, service).await?;
+        service.settings.lease_timing()?;
+        let store = site.inspect_store(&inheritance.site, service.settings).await?;
+        let reason_to_drain = site.reason_to_drain(&inheritance.site, service, store.format().await?)?;
         let keeps_port = site.listen == inheritance.site.listen;
         let listener = match files.pop().filter(|_| keeps_port) {
             Some(inherited) => TcpListener::from(inherited),
             None => node::listen(service.settings).await?,
         };
         let state = StateFolder::inherit(service.settings.state(), inheritance.own_folder.into())?;
+        let executor = node::executor(service.settings, service.roles(), &store, &state).await?;
+        if let Some(broker) = service.settings.broker()?.filter(|_| reason_to_drain.is_some()) {
+            // The bus is opened after the migration, from which there is no way back. So it is tried before.
+            crate::prefix::join(&broker, &store, true).await?;
+        }
+        drop(store);
         let port_is_served = keeps_port && reason_to_drain.is_none();
         let resources = if let Some(reason) = reason_to_drain {
             keeper.wait_to_lead(Stage::NeedsDrain(reason)).await?;
@@ -74,10 +85,10 @@ impl<'a> Running<'a> {
             resources
         };
 
-        let mut node =
-            service.start(keeper.footing(resources, &listener, port_is_served, &inheritance.worker_id)?).await?;
+        let footing = keeper.footing(resources, &listener, executor.clone(), &inheritance.worker_id)?;
+        let mut node = service.start(Footing { port_is_served, ..footing }).await?;
         node.until_serving().await?;
-        let running = Self::with(service, keeper, node, listener)?;
+        let running = Self::with(service, keeper, node, listener, executor)?;
         let introduction = Report::Introduction { site, binary, version: env!("CARGO_PKG_VERSION").to_owned() };
         running.keeper.link.send(&introduction, &[running.listener.as_fd()]).await?;
         if !keeps_port {
@@ -87,9 +98,15 @@ impl<'a> Running<'a> {
         Ok(running)
     }
 
-    fn with(service: &'a Service<'a>, keeper: KeeperLink, node: Node, listener: TcpListener) -> Result<Self> {
+    fn with(
+        service: &'a Service<'a>,
+        keeper: KeeperLink,
+        node: Node,
+        listener: TcpListener,
+        executor: Option<Executor>,
+    ) -> Result<Self> {
         let address = node.resources.state.write_address(&node.url)?;
-        Ok(Self { service, keeper, node, listener, earlier_nodes: JoinSet::new(), forwarding: None, address })
+        Ok(Self { service, keeper, node, listener, executor, earlier_nodes: JoinSet::new(), forwarding: None, address })
     }
 
     /// Runs until this generation has been stopped, or has been replaced and has no task left.
@@ -166,7 +183,7 @@ impl<'a> Running<'a> {
         let resources = self.node.resources.clone();
         // This fails if the new generation has migrated the store.
         resources.store.format().await?;
-        self.service.start(self.keeper.footing(resources, &self.listener, false, worker_id)?).await
+        self.service.start(self.keeper.footing(resources, &self.listener, self.executor.clone(), worker_id)?).await
     }
 
     async fn retire(self) -> Result<()> {
@@ -269,13 +286,14 @@ impl KeeperLink {
         &self,
         resources: Arc<Resources>,
         listener: &TcpListener,
-        port_is_served: bool,
+        executor: Option<Executor>,
         worker_id: &str,
     ) -> Result<Footing> {
         Ok(Footing {
             resources,
             listener: listener.try_clone()?,
-            port_is_served,
+            port_is_served: false,
+            executor,
             generation: Generation::new(worker_id.into(), false, self.slots.clone()),
             shutdown: self.shutdown.clone(),
         })

@@ -94,7 +94,7 @@ impl Keeper {
             first_worker: footing.generation.id.to_string(),
             workers_started: 0,
             has_worker: service.roles().contains(&Role::Worker),
-            had_terminal: std::io::stderr().is_terminal(),
+            had_terminal: depends_on_terminal(),
         };
         Ok(Self {
             control: control.ok(),
@@ -199,7 +199,7 @@ impl Keeper {
             count = self.signals.restart.next(), if takes_requests => {
                 count?;
                 // SIGHUP also comes when the terminal is closed, and Pitot must not stay behind then.
-                if !self.memory.had_terminal || std::io::stderr().is_terminal() {
+                if !self.memory.had_terminal || has_terminal() {
                     return Ok(Happening::RestartAsked(None));
                 }
                 self.is_stop_asked = true;
@@ -259,6 +259,16 @@ impl Keeper {
             }
         }
     }
+}
+
+/// Whether this process logs to its terminal, or runs in its foreground. Under `nohup` it does neither.
+fn depends_on_terminal() -> bool {
+    let foreground = rustix::termios::tcgetpgrp(std::io::stdin());
+    has_terminal() && (std::io::stderr().is_terminal() || foreground == Ok(rustix::process::getpgrp()))
+}
+
+fn has_terminal() -> bool {
+    std::fs::File::open("/dev/tty").is_ok()
 }
 
 /// Waits for `future`, or returns `None` at once if there is none.

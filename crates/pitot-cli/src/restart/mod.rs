@@ -76,7 +76,7 @@ impl Service<'_> {
             Some(role) => StateFolder::share(self.settings.state(), role)?,
             None => StateFolder::lock(self.settings.state())?,
         };
-        let footing = Footing::first(self.open(state).await?, self.settings).await?;
+        let footing = Footing::first(self.open(state).await?, self.settings, self.roles()).await?;
         let (keepers_end, own_end) = Link::pair()?;
         let keeper = Keeper::new(self, &footing, program, signals, keepers_end)?;
         let running = Running::first(self, footing, own_end.clone()).await?;

@@ -42,15 +42,18 @@ impl Site {
         })
     }
 
-    /// Returns why `service`, which runs here, can start only once all that runs at `earlier` has ended. Fails if a
-    /// restart cannot lead from there to here. It changes nothing.
-    pub async fn reason_to_drain(&self, earlier: &Self, service: &Service<'_>) -> Result<Option<String>> {
+    /// Opens the store without changing it. Fails if a restart cannot lead from `earlier` to here.
+    pub async fn inspect_store(&self, earlier: &Self, settings: &Settings) -> Result<Store> {
         const ADVICE: &str = "stop Pitot, and start it again";
         ensure!(self.state == earlier.state, "the settings name another state folder, {}; {ADVICE}", self.state);
         ensure!(self.store == earlier.store, "the settings name another store, {}; {ADVICE}", self.store);
-        service.settings.lease_timing()?;
-        let chosen = chosen_store(service.settings)?;
-        let format = Store::inspect(chosen.location()?).await?.format().await?;
+        let chosen = chosen_store(settings)?;
+        Ok(Store::inspect(chosen.location()?).await?)
+    }
+
+    /// Returns why `service`, which runs here on a store of this `format`, can start only once all that runs at
+    /// `earlier` has ended. Fails if that would not be enough.
+    pub fn reason_to_drain(&self, earlier: &Self, service: &Service<'_>, format: usize) -> Result<Option<String>> {
         let migration = format!("this release migrates the store from format {format} to {}", self.store_format);
         ensure!(
             format == self.store_format || service.role.is_none(),

@@ -226,6 +226,7 @@ async fn a_change_that_running_tasks_could_not_follow_drains_first() {
 
     assert_mentions(&restarting.wait().await.success().text(), &["NATS", "restarted in place"]);
     assert_whole(&pitot, &run_id).await;
+    assert!(!restart(&pitot).await.contains("draining"));
     nats.client().await.request("pitot.publish", order("after").to_string().into()).await.unwrap();
     pitot.wait_for_runs("count", 2, "success").await;
 }
