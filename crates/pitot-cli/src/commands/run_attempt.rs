@@ -19,7 +19,7 @@ const STOPPED: u8 = 143;
 
 #[derive(Args)]
 pub struct RunAttempt {
-    /// The interpreter of Python tasks [default: the project's if it exists here, or else python3]
+    /// The interpreter of Python tasks [default: the project's]
     #[arg(long, env = "PITOT_PYTHON")]
     python: Option<PathBuf>,
 }

@@ -10,7 +10,6 @@ use pitot_projects::{Archive, Checkout};
 
 use super::link::{self, Link};
 use crate::operators::Halt;
-use crate::process::find_program;
 
 pub struct ProjectFiles {
     link: Link,
@@ -21,12 +20,10 @@ pub struct ProjectFiles {
 }
 
 impl ProjectFiles {
-    /// The pod's `own_python` comes first, then the project's if the image has it, and then `python3`.
+    /// Without `own_python`, tasks need the project's Python in the image, and fail if it is not there.
     pub fn new(link: Link, started: &StartedAttempt, top: PathBuf, own_python: Option<PathBuf>) -> Self {
         let checkout = started.project.clone().map(|ProjectInPod { dags, python, env, assume_airflow_2 }| {
-            let path = std::env::var_os("PATH");
-            let is_in_image = find_program(&python, path.as_deref(), &top).is_ok_and(|found| found.is_file());
-            let python = own_python.or(is_in_image.then_some(python)).unwrap_or_else(|| "python3".into());
+            let python = own_python.unwrap_or(python);
             let root = top.join(dags).components().collect();
             let plain = Setup::new(started.context.run.dag.project.clone(), root, python);
             let setup = Setup { env, assume_airflow_2, file_limit: crate::file_limit::original(), ..plain };
