@@ -79,6 +79,24 @@ impl Call<'_> {
         serde_json::from_str(&self.text().await?).map_err(|error| Error::Unexpected(error.to_string()))
     }
 
+    /// Sends a request that changes something, and sends it once more if its connection breaks before the answer.
+    /// The server carries it out once at most.
+    pub(crate) async fn act<T: DeserializeOwned>(self) -> Result<T> {
+        let client = self.client;
+        let mut request = self.request.header(api::IDEMPOTENCY_KEY_HEADER, uuid::Uuid::new_v4().to_string());
+        if let Some(preview) = &client.preview {
+            request = request.header(reqwest::header::IF_MATCH, preview.as_str());
+        }
+        let repeat = request.try_clone();
+        let first = Call { client, request }.send().await;
+        let is_lost = matches!(&first, Err(Error::Unreachable { cause, .. }) if !cause.is_connect());
+        match repeat.filter(|_| is_lost) {
+            // If the repeat fails too, it is still unknown what became of the first.
+            Some(request) => Call { client, request }.send().await.or(first),
+            None => first,
+        }
+    }
+
     /// Follows a listing's pages, up to `limit` items.
     pub async fn items<T: DeserializeOwned>(self, limit: usize) -> Result<Vec<T>> {
         let mut items = Vec::new();

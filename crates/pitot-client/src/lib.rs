@@ -54,6 +54,8 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     token: String,
+    /// The `preview` that this client's commands confirm.
+    preview: Option<String>,
     /// The process that has started an attempt, if this client speaks for one.
     process: Option<String>,
 }
@@ -69,7 +71,12 @@ impl Client {
             http = http.tls_certs_only([]).no_proxy();
         }
         let http = http.build().map_err(|cause| Error::Unreachable { url: base.clone(), cause })?;
-        Ok(Self { http, base, token: token.to_owned(), process: None })
+        Ok(Self { http, base, token: token.to_owned(), preview: None, process: None })
+    }
+
+    /// Returns a client whose command touches nothing that the dry run with this `preview` did not show.
+    pub fn confirming(&self, preview: Option<String>) -> Self {
+        Self { preview, ..self.clone() }
     }
 
     /// Returns the server's root, without `/api/v1`.

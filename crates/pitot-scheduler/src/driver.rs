@@ -228,6 +228,10 @@ impl Environment for Driver<'_> {
         self.scheduler.store.recall(recall).await
     }
 
+    async fn kept_reply(&mut self, request: &pitot_model::Name) -> Result<Option<pitot_model::scheduling::Reply>> {
+        self.scheduler.store.kept_reply(request).await
+    }
+
     async fn answer_question(&mut self, question: Question) -> Result<Answer> {
         self.scheduler.store.answer(question).await
     }

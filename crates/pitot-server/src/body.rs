@@ -50,7 +50,7 @@ pub async fn read(State(budget): State<Arc<BodyBudget>>, request: Request, next:
     if request.body().is_end_stream() {
         return Ok(next.run(request).await);
     }
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let limit = if auth::is_admitted(&head.extensions) { BODY_BYTES } else { ANONYMOUS_BODY_BYTES };
     let (bytes, receiving) = receive(body, limit, &budget.receiving).await?;
     let values = match head.uri.path() {
@@ -60,6 +60,7 @@ pub async fn read(State(budget): State<Arc<BodyBudget>>, request: Request, next:
         _ => value_count::check_body(&bytes)?,
     };
     let handling = budget.handling.reserve(bytes.len() * COPIES_OF_TEXT + values * BYTES_PER_VALUE).await?;
+    crate::terms::note_body(&mut head, &bytes);
     let is_large = receiving.is_some();
     let answer = async move {
         let response = next.run(Request::from_parts(head, Body::from(bytes))).await;

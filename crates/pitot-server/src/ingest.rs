@@ -38,7 +38,7 @@ fn receipts(events: &[NewEvent], stored: &mut impl Iterator<Item = bool>) -> Pub
     };
     let events = Vec::from_iter(events.iter().zip(stored).map(receipt));
     let duplicates = events.iter().filter(|receipt| receipt.duplicate).count();
-    Published { accepted: events.len() - duplicates, duplicates, events }
+    Published { accepted: events.len() - duplicates, duplicates, events, warning: None }
 }
 
 impl Server {

@@ -22,6 +22,7 @@ mod problem;
 mod render;
 mod routes;
 mod secrets;
+mod terms;
 mod value_count;
 mod views;
 

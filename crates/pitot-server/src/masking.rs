@@ -25,6 +25,7 @@ use crate::problem::Problem;
 
 /// The fields that hold data or prose. The others hold names, states and times, which clients must get as they are.
 const MASKED_FIELDS: &str = "conf description detail error excerpt extra last_seen message note output params \
+                             param_schemas \
                              partition place reason seeks text title troubles xcom";
 
 /// A JSON reply for a task, which must get its secrets as they are.

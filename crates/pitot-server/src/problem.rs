@@ -55,6 +55,7 @@ impl From<Refusal> for Problem {
         match refusal {
             Refusal::NotFound(detail) => Self::not_found(detail),
             Refusal::Conflict(detail) => Self::new(StatusCode::CONFLICT, detail),
+            Refusal::Changed(detail) => Self::new(StatusCode::PRECONDITION_FAILED, detail),
             Refusal::RunExists { .. } => Self::new(StatusCode::CONFLICT, refusal),
             Refusal::Invalid(detail) => Self::invalid(detail),
         }

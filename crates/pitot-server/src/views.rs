@@ -115,6 +115,7 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
         dag: listed,
         timezone: dag.timezone.to_string(),
         params: dag.params.clone(),
+        param_schemas: dag.param_schemas.clone(),
         max_active_runs: dag.max_active_runs,
         inputs: dag.inputs().into_iter().collect(),
         requires: dag.requires.iter().map(|requirement| requirement.dataset.clone()).collect(),

@@ -56,10 +56,12 @@ impl Store {
         }
         catalog::write(&mut session, &changes, problems).await?;
         runs::write(&mut session, &changes.runs).await?;
+        crate::backfills::write(&mut session, &changes.runs).await?;
         tasks::write(&mut session, &changes).await?;
         history::write(&mut session, &changes).await?;
         events::write_fates(&mut session, &changes).await?;
         needs_met::write(&mut session, &changes).await?;
+        crate::replies::write(&mut session, &changes.replies, now).await?;
         watch_memory::write(&mut session, watch_updates).await?;
         deliveries::write(&mut session, &changes.deliveries, now).await?;
         feed::write(&mut session, &changes.feed, feed_end, now).await?;

@@ -63,6 +63,7 @@ pub(crate) async fn delete_runs(session: &mut Session, runs: &[RunKey]) -> Resul
     session.each(sql, params![], keys.clone()).await?;
     let sql = "INSERT INTO deleted_runs SELECT key FROM runs WHERE key IN ({}) ON CONFLICT DO NOTHING";
     session.each(sql, params![], keys.clone()).await?;
+    session.each("DELETE FROM backfill_runs WHERE run IN ({})", params![], keys.clone()).await?;
     let mut counts = Counts::default();
     for mut row in session.each("DELETE FROM runs WHERE key IN ({}) RETURNING state", params![], keys.clone()).await? {
         *counts.runs.entry(row.parsed()?).or_default() -= 1;

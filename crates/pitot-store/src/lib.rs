@@ -8,6 +8,7 @@
 
 mod assets;
 mod attempts;
+mod backfills;
 mod bounded;
 mod catalog;
 mod claimed;
@@ -29,6 +30,7 @@ mod open;
 mod page_url;
 mod projects;
 mod relative_paths;
+mod replies;
 mod retention;
 mod runs;
 mod scheduling;
@@ -47,6 +49,7 @@ use std::sync::Arc;
 use rusqlite::ErrorCode;
 
 pub use attempts::RunningAttempt;
+pub use backfills::BackfillProgress;
 pub use bounded::{BYTES_PER_READ, Bounded, read_bounded};
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};
@@ -58,7 +61,7 @@ pub use lease::Term;
 pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
 pub use retention::{Retention, Sweep};
-pub use runs::{BackfillProgress, RunFilter, RunSelector};
+pub use runs::{RunFilter, RunSelector};
 pub use search::{RunSearch, Xcom, XcomSearch};
 pub use task_state::{Namespace, XCOM};
 pub use waits::{Waiting, Waits};

@@ -1,10 +1,8 @@
 //! Runs, and the ways to find them.
 
-use std::collections::BTreeMap;
-
 use pitot_model::record::{Run, RunKey, RunState};
 use pitot_model::time::{Interval, Time};
-use pitot_model::{DagId, RunId, partition};
+use pitot_model::{RunId, partition};
 
 use crate::events::all_of;
 use crate::sql::{Param, Row, Session, json, listed, params};
@@ -58,21 +56,6 @@ pub enum RunSelector {
     Latest,
 }
 
-/// A summary of the runs of one backfill that are still stored.
-#[derive(Clone, Debug, PartialEq)]
-pub struct BackfillProgress {
-    /// The number by which users name the backfill.
-    pub id: u64,
-    /// The DAG that is backfilled.
-    pub dag: DagId,
-    /// The earliest logical date among the runs.
-    pub from: Time,
-    /// The latest logical date among the runs.
-    pub to: Time,
-    /// The number of runs in each state.
-    pub runs: BTreeMap<RunState, u64>,
-}
-
 impl Store {
     /// Returns the run of `dag` that `selector` names, finished or not.
     pub async fn run(&self, dag: &str, selector: &RunSelector) -> Result<Option<Run>> {
@@ -124,30 +107,12 @@ impl Store {
         let (conditions, mut params) = all_of([
             ("dag = ?", filter.dag.clone().map(Param::from)),
             (in_state, filter.state.map(|state| state.to_string().into())),
-            ("backfill_id = ?", filter.backfill.map(Param::from)),
+            ("key IN (SELECT run FROM backfill_runs WHERE backfill = ?)", filter.backfill.map(Param::from)),
             ("key < ?", filter.before.map(Param::from)),
         ]);
         params.push(limit.into());
         let sql = format!("{SELECT} WHERE {conditions} ORDER BY key DESC LIMIT ?");
         self.database.read().await?.all(&sql, params, read).await
-    }
-
-    /// One backfill or, without `id`, all that still have runs in the store. Newest first.
-    pub async fn backfills(&self, id: Option<u64>) -> Result<Vec<BackfillProgress>> {
-        let sql = "SELECT backfill_id, dag, min(logical_date), max(logical_date), state, count(*) FROM runs \
-            WHERE backfill_id BETWEEN ? AND ? GROUP BY backfill_id, dag, state";
-        let mut backfills = BTreeMap::new();
-        for mut row in self.database.read().await?.rows(sql, params![id.unwrap_or(0), id.unwrap_or(u64::MAX)]).await? {
-            let id = row.get()?;
-            let dag = row.get()?;
-            let from = row.get()?;
-            let to = row.get()?;
-            let progress = backfills.entry(id).or_insert(BackfillProgress { id, dag, from, to, runs: BTreeMap::new() });
-            progress.from = progress.from.min(from);
-            progress.to = progress.to.max(to);
-            progress.runs.insert(row.parsed()?, row.get()?);
-        }
-        Ok(backfills.into_values().rev().collect())
     }
 }
 

@@ -8,7 +8,7 @@ use pitot_client::api::{Dag, DagDetail};
 use pitot_client::filter::DagFilter;
 use pitot_model::scheduling::Affected;
 
-use super::{report, runs};
+use super::{Preview, report, runs};
 use crate::output::{count, or_dash, table, when};
 use crate::settings::Context;
 
@@ -41,8 +41,8 @@ enum Action {
     /// Cancel all of a DAG's runs, and its backlog of events and scheduled times
     Cancel {
         dag: String,
-        #[arg(long)]
-        dry_run: bool,
+        #[command(flatten)]
+        preview: Preview,
     },
     /// Delete the history of a DAG that no file defines any more
     Delete { dag: String },
@@ -79,7 +79,9 @@ impl Dags {
                     if lines.is_empty() { "no DAG is paused".to_owned() } else { lines }
                 })
             }
-            Action::Cancel { dag, dry_run } => report(output, "cancelled", &client.cancel_dag(&dag, dry_run).await?),
+            Action::Cancel { dag, preview } => {
+                report(output, "cancelled", &preview.bind(&client).cancel_dag(&dag, preview.dry_run).await?)
+            }
             Action::Delete { dag } => output.print(&client.delete_dag(&dag).await?, |_| format!("deleted {dag}")),
         }
     }

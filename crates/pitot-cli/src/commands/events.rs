@@ -12,7 +12,7 @@ use pitot_model::JsonMap;
 use pitot_model::scheduling::Discard;
 use pitot_model::time::Time;
 
-use super::{json_object, report, utc_time};
+use super::{Preview, json_object, report, utc_time};
 use crate::output::{one_line, or_dash, when};
 use crate::settings::Context;
 
@@ -39,11 +39,14 @@ impl Publish {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Self { dataset, id, partition, extra, time, source } = self;
         let event = Publication { dataset, id, source, partition, time, extra: extra.unwrap_or_default() };
-        print_receipt(context, &context.client()?.publish_one(&event).await?)
+        print_receipt(context, &context.client()?.publish_and_warn(&event).await?)
     }
 }
 
 fn print_receipt(context: &Context, published: &Published) -> Result<()> {
+    if let Some(warning) = &published.warning {
+        crate::stderr::say(&format!("warning: {}", one_line(warning)));
+    }
     context.output.print(published, |published| {
         let lines = published.events.iter().map(|receipt| match receipt.duplicate {
             true => format!("duplicate: {} already has an event {}, so nothing changed\n", receipt.dataset, receipt.id),
@@ -111,8 +114,8 @@ enum Action {
         partition: Option<String>,
         #[arg(long)]
         seq: Option<u64>,
-        #[arg(long)]
-        dry_run: bool,
+        #[command(flatten)]
+        preview: Preview,
     },
     /// List input that could not be used, and alerts that could not be sent
     DeadLetters {
@@ -148,9 +151,10 @@ impl Events {
                 let replay = Replay { dag: dag.map(Into::into) };
                 print_receipt(context, &client.replay(seq, &replay).await?)
             }
-            Action::Discard { dag, dataset, partition, seq, dry_run } => {
-                let discard = Discard { dataset: dataset.map(Into::into), partition, seq, dry_run };
-                report(output, "discarded", &client.discard(&dag, &discard).await?)
+            Action::Discard { dag, dataset, partition, seq, preview } => {
+                let dry_run = preview.dry_run;
+                let discard = Discard { dataset: dataset.map(Into::into), partition, seq, seqs: None, dry_run };
+                report(output, "discarded", &preview.bind(&client).discard(&dag, &discard).await?)
             }
             Action::DeadLetters { limit } => {
                 let letters = client.dead_letters(limit).await?;

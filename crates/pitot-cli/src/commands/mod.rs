@@ -1,6 +1,7 @@
 //! One module for each command, or family of commands.
 
 mod backfill;
+mod bulk;
 mod check;
 mod dags;
 mod events;
@@ -9,6 +10,7 @@ mod init;
 mod one_task;
 mod open;
 mod pools;
+mod preview;
 mod progress;
 mod projects;
 mod restart;
@@ -32,11 +34,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Subcommand};
 use pitot_model::JsonMap;
-use pitot_model::scheduling::Affected;
 
 use crate::node::Role;
-use crate::output::{Output, count};
 use crate::settings::{Context, Settings};
+use preview::{Preview, report};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -209,21 +210,4 @@ fn json_object(text: &str) -> Result<JsonMap, String> {
 
 fn utc_time(text: &str) -> Result<pitot_model::time::Time, pitot_model::time::BadTime> {
     pitot_model::time::parse(text, chrono_tz::UTC)
-}
-
-/// Says what a command did. `done` is its verb in the past, such as `cancelled`.
-fn report(output: Output, done: &str, affected: &Affected) -> Result<()> {
-    const TASKS_NAMED: usize = 20;
-    output.print(affected, |Affected { runs, tasks, events, owed_runs, dry_run }| {
-        let runs = if tasks.is_empty() { *runs } else { 0 };
-        let counts =
-            [(runs, "run"), (tasks.len(), "task"), (*events, "pending event"), (*owed_runs, "owed scheduled run")];
-        let parts = Vec::from_iter(
-            counts.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)),
-        );
-        let what = if parts.is_empty() { "nothing".to_owned() } else { parts.join(", ") };
-        let names: String = tasks.iter().take(TASKS_NAMED).map(|task| format!("\n  {task}")).collect();
-        let more = if tasks.len() > TASKS_NAMED { "\n  …" } else { "" };
-        format!("{}{done} {what}{names}{more}", if *dry_run { "would have " } else { "" })
-    })
 }

@@ -57,10 +57,15 @@ impl Pools {
         match self.action.unwrap_or(Action::List) {
             Action::List => {
                 let pools = client.pools().await?;
-                output.table(&pools, "No pools.", ["POOL", "SLOTS", "USED", "DESCRIPTION"], |PoolUse { pool, used }| {
-                    let slots = pool.slots.map_or("unlimited".to_owned(), |slots| slots.to_string());
-                    [pool.name.to_string(), slots, used.to_string(), pool.description.clone().unwrap_or_default()]
-                })
+                output.table(
+                    &pools,
+                    "No pools.",
+                    ["POOL", "SLOTS", "USED", "DESCRIPTION"],
+                    |PoolUse { pool, used, .. }| {
+                        let slots = pool.slots.map_or("unlimited".to_owned(), |slots| slots.to_string());
+                        [pool.name.to_string(), slots, used.to_string(), pool.description.clone().unwrap_or_default()]
+                    },
+                )
             }
             Action::Set { name, slots, description } => {
                 let affected = client.set_pool(&name, &PoolSize { slots, description }).await?;

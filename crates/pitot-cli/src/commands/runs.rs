@@ -6,9 +6,11 @@ use pitot_client::Client;
 use pitot_client::api::{NewRun, Run, Task};
 use pitot_client::filter::RunFilter;
 use pitot_model::record::RunState;
+use pitot_model::text::suggest;
 use pitot_model::{JsonMap, Name, RunId, scheduling};
 
-use super::{json_object, report};
+use super::bulk::Bulk;
+use super::{Preview, json_object, report};
 use crate::output::{or_dash, table, took, when};
 use crate::settings::Context;
 
@@ -25,7 +27,7 @@ pub struct Runs {
 }
 
 #[derive(Args)]
-struct List {
+pub struct List {
     /// Only this DAG's runs
     dag: Option<String>,
     /// queued, running, success or failed
@@ -35,7 +37,7 @@ struct List {
     limit: usize,
 }
 
-fn run_state(text: &str) -> Result<RunState, &'static str> {
+pub fn run_state(text: &str) -> Result<RunState, &'static str> {
     text.to_lowercase().parse().map_err(|_| "a run is queued, running, success or failed")
 }
 
@@ -51,8 +53,8 @@ enum Action {
     Cancel {
         #[command(flatten)]
         run: RunName,
-        #[arg(long)]
-        dry_run: bool,
+        #[command(flatten)]
+        preview: Preview,
     },
     /// Run some or all of a run's tasks again
     Clear(Clear),
@@ -60,6 +62,9 @@ enum Action {
     Mark(Mark),
     /// Delete a finished run, with its logs
     Delete(RunName),
+    /// Clear, mark, cancel or delete all the runs that a filter selects, after a preview
+    #[command(subcommand)]
+    Bulk(Bulk),
 }
 
 #[derive(Args)]
@@ -93,9 +98,14 @@ impl Runs {
             }
             Action::Show(name) => show(context, &name).await,
             Action::Trigger(trigger) => trigger.run(context).await,
-            Action::Cancel { run, dry_run } => {
+            Action::Bulk(bulk) => bulk.run(context).await,
+            Action::Cancel { run, preview } => {
                 let run_id = run.run_id(&client).await?;
-                report(output, "cancelled", &client.cancel_run(&run.dag, &run_id, dry_run).await?)
+                report(
+                    output,
+                    "cancelled",
+                    &preview.bind(&client).cancel_run(&run.dag, &run_id, preview.dry_run).await?,
+                )
             }
             Action::Clear(clear) => clear.run(context).await,
             Action::Mark(mark) => mark.run(context).await,
@@ -177,7 +187,18 @@ pub struct Trigger {
 impl Trigger {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Self { dag, run_id, date: logical_date, partition, conf } = self;
-        let run = context.client()?.trigger(&dag, &NewRun { run_id, logical_date, partition, conf }).await?;
+        let client = context.client()?;
+        // A DAG without params may read any key. A token that cannot read the DAG can still trigger it.
+        if let Some(conf) = &conf
+            && let Ok(detail) = client.dag(&dag).await
+            && !detail.params.is_empty()
+        {
+            for key in conf.keys().filter(|key| !detail.params.contains_key(*key)) {
+                let hint = suggest(key, detail.params.keys().map(String::as_str));
+                crate::stderr::say(&format!("warning: DAG {dag} has no param {key:?}{hint}"));
+            }
+        }
+        let run = client.trigger(&dag, &NewRun { run_id, logical_date, partition, conf }).await?;
         context.output.print(&run, |run| format!("made run {} of {}", run.run_id, run.dag))
     }
 }
@@ -201,17 +222,18 @@ pub struct Clear {
     #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_value_t = true, default_missing_value = "true")]
     latest_version: bool,
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    preview: Preview,
 }
 
 impl Clear {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let Self { run, tasks, upstream, downstream, only_failed, latest_version, dry_run } = self;
+        let Self { run, tasks, upstream, downstream, only_failed, latest_version, preview } = self;
+        let dry_run = preview.dry_run;
         let clear = scheduling::Clear { tasks, upstream, downstream, only_failed, latest_version, dry_run };
         let client = context.client()?;
         let run_id = run.run_id(&client).await?;
-        report(context.output, "cleared", &client.clear(&run.dag, &run_id, &clear).await?)
+        report(context.output, "cleared", &preview.bind(&client).clear(&run.dag, &run_id, &clear).await?)
     }
 }
 
@@ -224,16 +246,20 @@ pub struct Mark {
     verdict: RunState,
     /// Tasks, groups or mapped instances such as 'load[3]' [default: the whole run]
     tasks: Vec<Name>,
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    preview: Preview,
 }
 
 impl Mark {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let Self { run, verdict: state, tasks, dry_run } = self;
-        let mark = scheduling::Mark { state, tasks, dry_run };
+        let Self { run, verdict: state, tasks, preview } = self;
+        let mark = scheduling::Mark { state, tasks, dry_run: preview.dry_run };
         let client = context.client()?;
         let run_id = run.run_id(&client).await?;
-        report(context.output, &format!("marked as {state}"), &client.mark(&run.dag, &run_id, &mark).await?)
+        report(
+            context.output,
+            &format!("marked as {state}"),
+            &preview.bind(&client).mark(&run.dag, &run_id, &mark).await?,
+        )
     }
 }

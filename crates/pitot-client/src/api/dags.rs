@@ -50,6 +50,8 @@ pub struct DagDetail {
     pub timezone: String,
     /// Its params with their default values.
     pub params: JsonMap,
+    /// The JSON Schema of each param that has one.
+    pub param_schemas: JsonMap,
     /// How many of its runs may be running at once. Null is unlimited.
     pub max_active_runs: Option<u32>,
     /// The datasets of `triggered_by`.

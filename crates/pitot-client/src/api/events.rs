@@ -35,6 +35,9 @@ pub struct Published {
     pub duplicates: usize,
     /// A receipt for each event, in the order of the request.
     pub events: Vec<Receipt>,
+    /// Says that no DAG uses the dataset of an event. Only a request with `warn` gets one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 /// Confirms that one event is in the store.

@@ -20,6 +20,9 @@ use serde::{Deserialize, Serialize};
 pub use settings::*;
 pub use status::*;
 
+/// The header that makes a request safe to repeat.
+pub const IDEMPOTENCY_KEY_HEADER: &str = "idempotency-key";
+
 /// An RFC 9457 problem, the body of every error.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {

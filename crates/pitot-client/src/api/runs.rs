@@ -166,7 +166,7 @@ pub struct TaskDetail {
 pub struct NewBackfill {
     /// The first logical date; in the DAG's time zone unless it has an offset.
     pub from: String,
-    /// The last logical date, inclusive. A date alone means its midnight.
+    /// The last logical date, inclusive. A date alone means that whole day.
     pub to: String,
     /// Which of the dates that have a finished run to run again.
     #[serde(default)]
@@ -190,10 +190,30 @@ pub struct Backfill {
     pub id: u64,
     /// The DAG that it runs.
     pub dag: DagId,
+    /// How far it has come.
+    pub state: BackfillState,
     /// The start of its range of logical dates.
     pub from: Time,
     /// The end of that range, inclusive.
     pub to: Time,
-    /// How many of its runs are in each state.
+    /// Its DAG's time zone.
+    pub timezone: String,
+    /// How many of its runs are in each state. A run that a later backfill has taken counts as it was before that.
     pub runs: BTreeMap<RunState, u64>,
+    /// How many of its failed runs were cancelled.
+    pub cancelled: u64,
+}
+
+/// The state of a backfill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BackfillState {
+    /// Some of its runs have not ended.
+    Running,
+    /// All its runs have succeeded.
+    Success,
+    /// Its runs have ended, and some have failed.
+    Failed,
+    /// Its runs have ended, and some were cancelled.
+    Cancelled,
 }

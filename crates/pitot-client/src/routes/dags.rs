@@ -50,12 +50,12 @@ impl Client {
 
     /// Cancels all of a DAG's runs, and its backlog of events and scheduled times.
     pub async fn cancel_dag(&self, dag: &str, dry_run: bool) -> Result<Affected> {
-        self.post(&["dags", dag, "cancel"]).json(&DryRun { dry_run }).send().await
+        self.post(&["dags", dag, "cancel"]).json(&DryRun { dry_run }).act().await
     }
 
     /// Drops pending events of a DAG, and records that they were dropped.
     pub async fn discard(&self, dag: &str, discard: &Discard) -> Result<Affected> {
-        self.post(&["dags", dag, "discard"]).json(discard).send().await
+        self.post(&["dags", dag, "discard"]).json(discard).act().await
     }
 
     /// Returns a task's rendered settings as they would be in a manual run, without making that run.
@@ -65,7 +65,7 @@ impl Client {
 
     /// Starts runs for a range of past dates, and returns without waiting for them.
     pub async fn start_backfill(&self, dag: &str, backfill: &NewBackfill) -> Result<BackfillPlan> {
-        self.post(&["dags", dag, "backfills"]).json(backfill).send().await
+        self.post(&["dags", dag, "backfills"]).json(backfill).act().await
     }
 
     /// Lists the backfills of all DAGs.
@@ -80,6 +80,6 @@ impl Client {
 
     /// Cancels a backfill's unfinished runs.
     pub async fn cancel_backfill(&self, id: u64, dry_run: bool) -> Result<Affected> {
-        self.post(&["backfills", &id.to_string(), "cancel"]).json(&DryRun { dry_run }).send().await
+        self.post(&["backfills", &id.to_string(), "cancel"]).json(&DryRun { dry_run }).act().await
     }
 }

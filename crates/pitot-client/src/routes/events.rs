@@ -18,6 +18,11 @@ impl Client {
         self.post(&["events"]).json(event).send().await
     }
 
+    /// Publishes one event that a person has typed. It takes longer, since the answer warns if no DAG uses the dataset.
+    pub async fn publish_and_warn(&self, event: &Publication) -> Result<Published> {
+        self.post(&["events"]).query("warn", Some(true)).json(event).act().await
+    }
+
     /// Lists events with what became of them, newest first.
     pub async fn events(&self, filter: &EventFilter, limit: usize) -> Result<Vec<LedgerEntry>> {
         self.get(&["events"]).filter(filter).items(limit).await
@@ -30,7 +35,7 @@ impl Client {
 
     /// Publishes a copy of a stored event.
     pub async fn replay(&self, seq: EventSeq, replay: &Replay) -> Result<Published> {
-        self.post(&["events", &seq.to_string(), "replay"]).json(replay).send().await
+        self.post(&["events", &seq.to_string(), "replay"]).json(replay).act().await
     }
 
     /// Passes on a bucket notification, which prompts checks of the objects that it names.

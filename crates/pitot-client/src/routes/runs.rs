@@ -21,7 +21,7 @@ impl Client {
 
     /// Makes a run, and returns without waiting for it to start.
     pub async fn trigger(&self, dag: &str, run: &NewRun) -> Result<Run> {
-        self.post(&["dags", dag, "runs"]).json(run).send().await
+        self.post(&["dags", dag, "runs"]).json(run).act().await
     }
 
     /// Returns a run with its tasks and its first events.
@@ -31,7 +31,12 @@ impl Client {
 
     /// Deletes a finished run, with its logs.
     pub async fn delete_run(&self, dag: &str, run_id: &str) -> Result<Affected> {
-        self.delete(&["dags", dag, "runs", run_id]).send().await
+        self.delete(&["dags", dag, "runs", run_id]).act().await
+    }
+
+    /// Returns what [`Self::delete_run`] would delete.
+    pub async fn preview_deletion(&self, dag: &str, run_id: &str) -> Result<Affected> {
+        self.delete(&["dags", dag, "runs", run_id]).query("dry_run", Some(true)).send().await
     }
 
     /// Lists the events that a run claimed, oldest first.
@@ -41,17 +46,17 @@ impl Client {
 
     /// Kills a run's tasks and fails it. With `dry_run`, it only returns what it would affect.
     pub async fn cancel_run(&self, dag: &str, run_id: &str, dry_run: bool) -> Result<Affected> {
-        self.post(&["dags", dag, "runs", run_id, "cancel"]).json(&DryRun { dry_run }).send().await
+        self.post(&["dags", dag, "runs", run_id, "cancel"]).json(&DryRun { dry_run }).act().await
     }
 
     /// Runs some or all of a run's tasks again.
     pub async fn clear(&self, dag: &str, run_id: &str, clear: &Clear) -> Result<Affected> {
-        self.post(&["dags", dag, "runs", run_id, "clear"]).json(clear).send().await
+        self.post(&["dags", dag, "runs", run_id, "clear"]).json(clear).act().await
     }
 
     /// Marks a run, or some of its tasks, as success or failed.
     pub async fn mark(&self, dag: &str, run_id: &str, mark: &Mark) -> Result<Affected> {
-        self.post(&["dags", dag, "runs", run_id, "mark"]).json(mark).send().await
+        self.post(&["dags", dag, "runs", run_id, "mark"]).json(mark).act().await
     }
 
     /// Returns a task instance with its earlier tries and its XComs.

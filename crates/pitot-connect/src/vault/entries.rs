@@ -17,6 +17,8 @@ pub(super) type Table<T> = BTreeMap<String, Result<T, Fault>>;
 pub(super) struct Entries {
     pub connections: Table<Arc<Connection>>,
     pub variables: Table<String>,
+    /// The versions of the stored entries, by the noun of their kind and their name.
+    versions: BTreeMap<(&'static str, String), String>,
     pub secrets: Vec<String>,
     /// The secrets that tasks inherit with the environment, by name.
     pub inherited: Vec<(String, String)>,
@@ -54,12 +56,17 @@ impl Entries {
                     record.key
                 ))
             });
+            entries.versions.insert((noun(&record.kind), record.key.trim().to_owned()), record.version());
             match record.kind {
                 SecretKind::Connection => entries.add_connection(record.key.trim(), opened),
                 SecretKind::Variable => entries.add_variable(record.key.trim(), opened),
             }
         }
         entries
+    }
+
+    pub fn version(&self, kind: SecretKind, name: &str) -> Option<String> {
+        self.versions.get(&(noun(&kind), name.to_owned())).cloned()
     }
 
     pub fn first_fault(&self) -> Option<Fault> {

@@ -1,7 +1,7 @@
 //! What the API shows of connections and variables.
 
 use pitot_model::JsonMap;
-use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable};
+use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable, SecretKind};
 use pitot_model::sealed::MASK;
 use serde_json::Value;
 
@@ -14,24 +14,21 @@ impl Vault {
     pub fn connections(&self) -> Vec<ListedConnection> {
         let snapshot = self.snapshot();
         let blank = Connection::default();
-        let masked = |field: &Option<String>| field.as_deref().map(|text| self.listed(text));
         let entries = in_force(&self.environment.connections, &snapshot.stored.connections);
         let listed = entries.into_iter().map(|(id, source, entry)| {
-            let connection = entry.as_deref().unwrap_or(&blank);
-            let mut extra = Value::Object(connection.extra.clone());
-            secrets::hide_sensitive(&mut extra);
-            self.mask_json(&mut extra);
+            let connection = self.masked_connection(entry.as_deref().unwrap_or(&blank));
             ListedConnection {
                 id: id.clone(),
                 source,
-                conn_type: connection.conn_type.clone(),
-                description: masked(&connection.description),
-                host: masked(&connection.host),
+                conn_type: connection.conn_type,
+                description: connection.description,
+                host: connection.host,
                 port: connection.port,
-                login: masked(&connection.login),
-                password: connection.password.as_ref().map(|_| MASK.into()),
-                schema: masked(&connection.schema),
-                extra,
+                login: connection.login,
+                password: connection.password,
+                schema: connection.schema,
+                extra: Value::Object(connection.extra),
+                version: snapshot.stored.version(SecretKind::Connection, id).filter(|_| source == DefinedIn::Store),
                 error: entry.as_ref().err().map(Fault::to_string),
             }
         });
@@ -42,18 +39,35 @@ impl Vault {
     pub fn variables(&self) -> Vec<ListedVariable> {
         let snapshot = self.snapshot();
         let entries = in_force(&self.environment.variables, &snapshot.stored.variables);
-        let listed = entries.into_iter().map(|(key, source, entry)| {
-            let secret = secrets::is_sensitive(key);
-            let value = if secret { MASK.into() } else { self.listed(entry.as_deref().unwrap_or_default()) };
-            ListedVariable {
-                key: key.clone(),
-                source,
-                value,
-                secret,
-                error: entry.as_ref().err().map(Fault::to_string),
-            }
+        let listed = entries.into_iter().map(|(key, source, entry)| ListedVariable {
+            key: key.clone(),
+            source,
+            value: self.masked_variable(key, entry.as_deref().unwrap_or_default()),
+            secret: secrets::is_sensitive(key),
+            version: snapshot.stored.version(SecretKind::Variable, key).filter(|_| source == DefinedIn::Store),
+            error: entry.as_ref().err().map(Fault::to_string),
         });
         listed.collect()
+    }
+
+    pub(super) fn masked_connection(&self, connection: &Connection) -> Connection {
+        let masked = |field: &Option<String>| field.as_deref().map(|text| self.listed(text));
+        let mut extra = Value::Object(connection.extra.clone());
+        secrets::hide_sensitive(&mut extra);
+        self.mask_json(&mut extra);
+        Connection {
+            description: masked(&connection.description),
+            host: masked(&connection.host),
+            login: masked(&connection.login),
+            password: connection.password.as_ref().map(|_| MASK.into()),
+            schema: masked(&connection.schema),
+            extra: extra.as_object().cloned().unwrap_or_default(),
+            ..connection.clone()
+        }
+    }
+
+    pub(super) fn masked_variable(&self, key: &str, value: &str) -> String {
+        if secrets::is_sensitive(key) { MASK.into() } else { self.listed(value) }
     }
 
     /// Masks a field for a listing. A short secret is hidden only where its position marks it as one, because hiding a

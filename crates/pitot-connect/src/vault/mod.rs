@@ -5,6 +5,7 @@
 //! reads it: see [`pitot_model::sealed`].
 
 mod attempts;
+mod editing;
 mod entries;
 mod key;
 mod listing;

@@ -113,8 +113,10 @@ impl Plan {
         (self.dag.tasks[index as usize].expand.is_some() == task.expand.is_some()).then_some(index)
     }
 
+    /// Returns the tasks that have no counterpart in `older`, and so start afresh in a run that moves to this plan.
     pub fn tasks_added_since(&self, older: &Plan) -> impl Iterator<Item = Name> {
-        self.dag.tasks.iter().filter(|task| !older.index.contains_key(&task.id)).map(|task| task.id.clone())
+        let added = (0..).zip(&self.dag.tasks).filter(move |(index, _)| older.counterpart(self, *index).is_none());
+        added.map(|(_, task)| task.id.clone())
     }
 
     fn reach<'a>(&'a self, tasks: impl IntoIterator<Item = u32>, next: impl Fn(usize) -> &'a [u32]) -> Vec<bool> {

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use pitot_model::Name;
 use pitot_model::record::{Emission, EndedBy, InstanceIndex, RunKey, RunState, Success, TaskInstance, TaskState};
 use pitot_model::scheduling::{Affected, Clear, Mark, Refusal};
+use serde_json::json;
 
 use super::checks;
+use super::contract::Contract;
 use crate::{Engine, alerts};
 
 const BY_HAND: &str = "marked by hand";
 
 impl Engine {
-    pub(super) fn clear(&mut self, key: RunKey, clear: &Clear) -> Result<Affected, Refusal> {
+    pub(super) fn clear(&mut self, key: RunKey, clear: &Clear, contract: &Contract) -> Result<Affected, Refusal> {
         let run = &self.runs[key];
         let entry = &self.catalog[&run.record.dag];
         let next_plan = if clear.latest_version {
@@ -23,13 +25,17 @@ impl Engine {
         };
         let selected = run.select_to_clear(clear, next_plan)?;
         let mut affected = Affected { dry_run: clear.dry_run, ..Affected::default() };
-        if selected.is_empty() {
-            return Ok(affected);
+        if !selected.is_empty() {
+            affected.runs = 1;
+            affected.tasks = run.labels(&selected);
+            let cleared = BTreeSet::from_iter(affected.tasks.iter().cloned());
+            affected.tasks.extend(next_plan.tasks_added_since(&run.plan).filter(|task| !cleared.contains(task)));
+            let tasks = run.plan.dag.tasks.iter().map(|task| task.id.clone());
+            affected.removed = tasks.filter(|task| !next_plan.index.contains_key(task)).collect();
         }
-        affected.runs = 1;
-        affected.tasks = run.labels(&selected);
-        affected.tasks.extend(next_plan.tasks_added_since(&run.plan));
-        if !clear.dry_run {
+        let facts = json!(["clear", key, run.record.detail.reworked_at, affected.tasks, affected.removed]);
+        affected.preview = contract.check(facts, clear.dry_run)?;
+        if !clear.dry_run && !selected.is_empty() {
             self.rerun(key, &selected, clear.latest_version);
         }
         Ok(affected)
@@ -40,6 +46,7 @@ impl Engine {
         key: RunKey,
         mark: &Mark,
         mut outlets: BTreeMap<Name, Vec<Emission>>,
+        contract: &Contract,
     ) -> Result<Affected, Refusal> {
         let state = match mark.state {
             RunState::Success => TaskState::Success,
@@ -51,7 +58,17 @@ impl Engine {
         let run = &self.runs[key];
         let selected = run.select_to_mark(&mark.tasks, state)?;
         checks::mark_keeps_requirements(run, &selected, &self.requirements)?;
-        let affected = Affected { runs: 1, tasks: run.labels(&selected), dry_run: mark.dry_run, ..Affected::default() };
+        let mut affected =
+            Affected { runs: 1, tasks: run.labels(&selected), dry_run: mark.dry_run, ..Affected::default() };
+        let facts = if mark.tasks.is_empty() {
+            // Tasks that end meanwhile do not count as a change, or a busy run could never be marked.
+            json!(run.record.state.is_finished())
+        } else {
+            affected.also_run = run.labels(&run.let_run_by_mark(&selected, state));
+            json!([affected.tasks, affected.also_run])
+        };
+        affected.preview =
+            contract.check(json!(["mark", key, run.record.detail.reworked_at, state, facts]), mark.dry_run)?;
         let fails_run = mark.tasks.is_empty() && state == TaskState::Failed;
         let has_failed = run.record.state == RunState::Failed;
         if mark.dry_run || (fails_run && has_failed) || (selected.is_empty() && !mark.tasks.is_empty()) {
@@ -158,6 +175,7 @@ impl Engine {
         let run = self.runs.edit(key);
         let has_started = run.has_started();
         let state = run.record.state;
+        run.record.detail.reworked_at = Some(self.now);
         run.recount();
         if state == RunState::Running {
             self.resume_tasks(key);

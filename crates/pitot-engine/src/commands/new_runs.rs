@@ -5,13 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 use pitot_model::definition::Dag;
 use pitot_model::record::{Backfill, RunDetail, RunKey, RunKind};
 use pitot_model::scheduling::{
-    BackfillPlan, BackfillRequest, Command, Refusal, Reply, StoredRun, Trigger, Urgency, WantedRuns,
+    BackfillPlan, BackfillRequest, Command, Expected, Refusal, Reply, StoredRun, Trigger, Urgency, WantedRuns,
 };
 use pitot_model::time::{Interval, Time, isoformat};
 use pitot_model::timetable::PlannedRun;
 use pitot_model::{DagId, partition};
+use serde_json::json;
 
 use super::checks;
+use super::contract::Contract;
 use crate::Engine;
 use crate::restore::OlderPlans;
 use crate::runs::NewRun;
@@ -44,6 +46,7 @@ impl Engine {
     pub(crate) fn planned_command(
         &mut self,
         command: Command,
+        expected: Option<&Expected>,
         mut planned: Vec<PlannedRun>,
         recalled: Vec<StoredRun>,
         now: Time,
@@ -55,9 +58,10 @@ impl Engine {
             let is_id_stored = recalled.iter().any(|stored| Some(&stored.run.run_id) == run.run_id.as_ref());
             self.trigger(&dag, run, planned, is_id_stored)
         } else if let Command::Backfill { dag, backfill } = command {
-            self.backfill(&dag, backfill, Some(planned), recalled).map(Reply::Backfill)
+            let contract = Contract::new(expected, self.cursor(), now)?;
+            self.backfill(&dag, backfill, Some(planned), recalled, &contract).map(Reply::Backfill)
         } else {
-            self.command(command, recalled, now)
+            self.command(command, expected, recalled, now)
         };
         self.evaluate_all();
         reply
@@ -113,11 +117,17 @@ impl Engine {
         request: BackfillRequest,
         planned: Option<Vec<PlannedRun>>,
         recalled: Vec<StoredRun>,
+        contract: &Contract,
     ) -> Result<BackfillPlan, Refusal> {
         let entry = self.catalog.find(dag)?;
         checks::new_runs(entry, request.conf.as_ref())?;
         let mut stored: HashMap<RunKey, StoredRun> = recalled.into_iter().map(|run| (run.run.key, run)).collect();
         let (mut plan, steps) = backfill::plan(entry, &request, planned, &self.runs, &stored, self.now)?;
+        let facts = steps.iter().map(|step| match step {
+            Step::Create(run) => json!(run.logical_date),
+            Step::Rerun(key) => json!(key),
+        });
+        plan.preview = contract.check(json!(["backfill", dag, Vec::from_iter(facts)]), request.dry_run)?;
         let conf = self.runs.admit_conf(request.conf, steps.len())?;
         if request.dry_run || steps.is_empty() {
             return Ok(plan);

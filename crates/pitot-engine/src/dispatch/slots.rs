@@ -53,7 +53,10 @@ impl Dispatch {
 
     pub fn pools_in_use(&self) -> Vec<PoolUse> {
         let used = |name: &Name| self.used_of_pool.get(name).map_or(0, |&used| u32::try_from(used).unwrap_or(u32::MAX));
-        self.pools.iter().map(|(name, pool)| PoolUse { pool: pool.clone(), used: used(name) }).collect()
+        self.pools
+            .iter()
+            .map(|(name, pool)| PoolUse { pool: pool.clone(), used: used(name), version: pool.version() })
+            .collect()
     }
 
     /// Returns what keeps an instance of `task`, which waits in `line`, from a slot.

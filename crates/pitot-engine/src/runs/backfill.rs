@@ -6,7 +6,7 @@ use pitot_model::record::{RunKey, RunKind, RunState};
 use pitot_model::scheduling::{
     BackfillAction, BackfillDate, BackfillPlan, BackfillRequest, Refusal, Reprocess, StoredRun,
 };
-use pitot_model::time::{Time, isoformat, later, show};
+use pitot_model::time::{Time, isoformat, later, show_in};
 use pitot_model::timetable::{PlannedRun, Tick};
 use pitot_model::{RunId, limits};
 
@@ -45,7 +45,8 @@ pub(crate) fn plan(
     let mut planned = planned.into_iter().flatten();
     let mut taken_ids: HashSet<RunId> = stored.values().map(|stored| stored.run.run_id.clone()).collect();
     let latest = latest_runs_by_date(entry, runs, stored);
-    let mut plan = BackfillPlan::default();
+    let timezone = entry.plan().dag.timezone.to_string();
+    let mut plan = BackfillPlan { timezone, paused: entry.record().paused, ..BackfillPlan::default() };
     let mut steps = Vec::new();
     for tick in ticks {
         let named = planned.next();
@@ -111,6 +112,7 @@ fn checked_ticks(
     now: Time,
 ) -> Result<Vec<Tick>, Refusal> {
     let dag = &entry.record().id;
+    let show = |time| show_in(time, entry.plan().dag.timezone);
     let from = show(request.from);
     let to = show(request.to);
     let invalid = |message: String| Err(Refusal::Invalid(message));
@@ -144,7 +146,7 @@ fn checked_ticks(
     if ticks.is_empty() {
         let next = timetable.between(request.from, later(request.from, limits::DURATION)).next();
         let hint = match next.map(|tick| tick.logical_date).filter(|date| *date > request.to) {
-            Some(date) => format!("its next logical date is {}, and a date alone means midnight", show(date)),
+            Some(date) => format!("its next logical date is {}", show(date)),
             None => "check its schedule, start_date and end_date".to_owned(),
         };
         return invalid(format!("DAG {dag} has no ended interval from {from} to {to}; {hint}"));

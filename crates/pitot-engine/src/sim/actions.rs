@@ -163,6 +163,6 @@ impl World {
 
     pub fn delete(&mut self, run: RunKey) -> Result<Reply, Refusal> {
         let Run { dag, run_id, .. } = self.run(run).clone();
-        self.command(Command::DeleteRun { dag, run_id })
+        self.command(Command::DeleteRun { dag, run_id, dry_run: false })
     }
 }

@@ -8,7 +8,7 @@ use pitot_model::cluster::Membership;
 use pitot_model::definition::Problem;
 use pitot_model::record::EventSeq;
 use pitot_model::scheduling::{
-    Answer, CommandAnswer, Definitions, Question, Recall, StoredRun, TimetableAnswer, TimetableQuestion,
+    Answer, CommandAnswer, Definitions, Question, Recall, Reply, StoredRun, TimetableAnswer, TimetableQuestion,
 };
 use pitot_model::time::{ClockGuard, Time, between};
 
@@ -154,6 +154,10 @@ impl Environment for World {
 
     async fn membership(&mut self) -> Result<Membership, CommitFault> {
         Ok(Membership::default())
+    }
+
+    async fn kept_reply(&mut self, request: &pitot_model::Name) -> Result<Option<Reply>, CommitFault> {
+        Ok(self.store.replies.get(request).cloned())
     }
 
     async fn recall(&mut self, recall: Recall<'_>) -> Result<Vec<StoredRun>, CommitFault> {

@@ -202,7 +202,7 @@ fn run_command(rng: &mut Rng, run: &Run) -> Command {
             Command::Mark { dag, run_id, mark, outlets: BTreeMap::new() }
         }
         7 => Command::Cancel { dag, run_id: Some(run_id), dry_run },
-        8 => Command::DeleteRun { dag, run_id },
+        8 => Command::DeleteRun { dag, run_id, dry_run },
         _ => Command::Why { dag, run_id: Some(run_id), task: tasks.first().cloned() },
     }
 }

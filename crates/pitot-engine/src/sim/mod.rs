@@ -25,7 +25,7 @@ use commands::Commands;
 pub use environment::CommitFault;
 use environment::{Clock, Disorder};
 use pitot_model::definition::{Dag, Problem};
-use pitot_model::scheduling::{Command, Definitions, Refusal, Reply, Report, Submission};
+use pitot_model::scheduling::{Command, Definitions, Refusal, Reply, Report, Submission, Terms};
 use pitot_model::time::Time;
 use runners::Runners;
 use store::Store;
@@ -170,7 +170,11 @@ impl World {
 
     /// Sends a command, and lets the world come to rest.
     pub fn command(&mut self, command: Command) -> Result<Reply, Refusal> {
-        let number = self.send_command(command);
+        self.command_on(Terms::default(), command)
+    }
+
+    pub fn command_on(&mut self, terms: Terms, command: Command) -> Result<Reply, Refusal> {
+        let number = self.send_command_on(terms, command);
         self.settle();
         self.commands.take_answer(number).expect("the command is answered").expect("the command reaches the engine")
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use pitot_model::definition::Dag;
 use pitot_model::record::*;
-use pitot_model::scheduling::{Changes, Counts, Cursor, OutputKey, StoredRun, TaskRow};
+use pitot_model::scheduling::{Changes, Counts, Cursor, OutputKey, Reply, StoredRun, TaskRow};
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, Name, RunId};
 
@@ -27,6 +27,7 @@ pub struct Store {
     pub events: Vec<Event>,
     pub fates: BTreeMap<(EventSeq, DagId), Fate>,
     pub needs_met: BTreeSet<NeedMet>,
+    pub replies: BTreeMap<Name, Reply>,
     pub deliveries: Vec<Delivery>,
     pub feed: Vec<FeedItem>,
     pub counts: Counts,
@@ -100,6 +101,7 @@ impl Store {
         }
         self.write_tasks(changes);
         self.fates.extend(changes.fates.clone());
+        self.replies.extend(changes.replies.clone());
         self.needs_met.extend(changes.needs_met.clone());
         self.deliveries.extend_from_slice(&changes.deliveries);
         self.feed.extend_from_slice(&changes.feed);

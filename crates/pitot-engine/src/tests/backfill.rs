@@ -63,7 +63,7 @@ fn each_mode_reruns_only_its_own_finished_runs() {
         let preview = world.backfill(BackfillRequest { dry_run: true, ..request.clone() }).unwrap();
         assert_eq!(Vec::from_iter(preview.dates.iter().map(|date| date.action)), actions);
         assert_eq!((preview.id, world.runs("d")), (None, "success failed running".into()));
-        assert_eq!(world.backfill(request), Ok(BackfillPlan { id: Some(4), ..preview }));
+        assert_eq!(world.backfill(request), Ok(BackfillPlan { id: Some(4), preview: None, ..preview }));
         assert_eq!(world.runs("d"), states);
     }
 }

@@ -16,6 +16,7 @@ mod rules;
 mod runs;
 mod schedules;
 mod slots;
+mod terms;
 mod timetables;
 mod waits;
 mod why;

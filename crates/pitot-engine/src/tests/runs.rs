@@ -156,7 +156,8 @@ fn nothing_comes_back_after_a_dag_is_cancelled_with_its_backlog() {
     world.publish("a b a b a");
     for dry_run in [true, false] {
         let affected = world.must_accept(Command::Cancel { dag: "d".into(), run_id: None, dry_run });
-        assert_eq!(affected, Affected { runs: 3, events: 1, owed_runs: 9, dry_run, tasks: Vec::new() });
+        let expected = Affected { runs: 3, events: 1, owed_runs: 9, dry_run, ..Affected::default() };
+        assert_eq!(Affected { preview: None, ..affected }, expected);
     }
     world.restart();
     world.advance(hours(23));

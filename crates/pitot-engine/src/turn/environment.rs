@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
+use pitot_model::Name;
 use pitot_model::cluster::Membership;
 use pitot_model::definition::{Problem, ProjectFile};
 use pitot_model::record::{Event, EventSeq, WatchUpdate};
 use pitot_model::scheduling::{
-    Answer, Changes, CommandAnswer, Definitions, Question, Recall, StoredRun, Submission, TimedCommand,
+    Answer, Changes, CommandAnswer, Definitions, Question, Recall, Reply, StoredRun, Submission, TimedCommand,
     TimetableAnswer, TimetableQuestion,
 };
 use pitot_model::time::Time;
@@ -96,6 +97,8 @@ pub trait Environment: Sized {
     fn membership(&mut self) -> impl Future<Output = Result<Membership, Self::Error>>;
     /// Reads the runs that a command names. Retention spares them until the next commit, and no longer.
     fn recall(&mut self, recall: Recall<'_>) -> impl Future<Output = Result<Vec<StoredRun>, Self::Error>>;
+    /// Reads the reply that a request got when it was carried out, if it has been.
+    fn kept_reply(&mut self, request: &Name) -> impl Future<Output = Result<Option<Reply>, Self::Error>>;
     /// Looks up what the engine asks about history.
     fn answer_question(&mut self, question: Question) -> impl Future<Output = Result<Answer, Self::Error>>;
     /// Commits all of `writes` or nothing. It fails if another scheduler has taken the lead.

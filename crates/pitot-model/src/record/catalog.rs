@@ -68,6 +68,13 @@ pub struct Pool {
     pub description: Option<String>,
 }
 
+impl Pool {
+    /// Returns a text that changes whenever the pool's settings do.
+    pub fn version(&self) -> String {
+        crate::digest([serde_json::json!([self.slots, self.description]).to_string().as_str()])
+    }
+}
+
 /// The two kinds of secret, which have separate names.
 #[derive(
     Clone,
@@ -101,6 +108,13 @@ pub struct Sealed {
     pub key: String,
     /// The encrypted value, which only the vault can open.
     pub sealed: String,
+}
+
+impl Sealed {
+    /// Returns a text that changes whenever the value is stored. It tells nothing about the value.
+    pub fn version(&self) -> String {
+        crate::digest([self.sealed.as_str()])
+    }
 }
 
 impl DagRecord {

@@ -38,6 +38,8 @@ pub struct ListedConnection {
     pub schema: Option<String>,
     /// Further settings, which depend on the type.
     pub extra: Value,
+    /// Changes whenever it is stored. Give it as `If-Match` to edit it. Null if it comes from the environment.
+    pub version: Option<String>,
     /// Why it cannot be read. The other fields are then empty.
     pub error: Option<String>,
 }
@@ -53,6 +55,8 @@ pub struct ListedVariable {
     pub value: String,
     /// Whether its key marks the whole value as a secret.
     pub secret: bool,
+    /// Changes whenever it is stored. Give it as `If-Match` to edit it. Null if it comes from the environment.
+    pub version: Option<String>,
     /// Why it cannot be read.
     pub error: Option<String>,
 }

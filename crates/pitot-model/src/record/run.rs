@@ -150,6 +150,9 @@ pub struct RunDetail {
     /// SLAs that fell due up to this time have been judged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slas_judged: Option<Time>,
+    /// When tasks of the run were last cleared or marked. A preview from before then does not hold for the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reworked_at: Option<Time>,
     /// Set if the run was marked before its `requires` was met. It must still meet it before a cleared task runs.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub owes_requirements: bool,
@@ -162,6 +165,14 @@ pub struct RunDetail {
 }
 
 impl Run {
+    /// The note of a run that was cancelled.
+    pub const CANCELLED: &str = "cancelled";
+
+    /// Whether the run has failed because it was cancelled.
+    pub fn was_cancelled(&self) -> bool {
+        self.state == RunState::Failed && self.detail.note.as_deref() == Some(Self::CANCELLED)
+    }
+
     /// Returns when the run fell due, which Airflow calls `run_after`.
     pub fn run_after(&self) -> Time {
         match &self.detail.planned {

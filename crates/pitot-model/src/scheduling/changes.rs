@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Reply;
 use crate::definition::Dag;
 use crate::record::{
     DagRecord, DatasetRecord, Delivery, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool,
@@ -48,6 +49,8 @@ pub struct Changes {
     pub needs_met: BTreeSet<NeedMet>,
     /// New events, such as those of outlets and watchers.
     pub events: Vec<NewEvent>,
+    /// The replies to keep for requests that may be repeated, by [`super::Terms::request`].
+    pub replies: BTreeMap<Name, Reply>,
     /// The alerts to send.
     pub deliveries: Vec<Delivery>,
     /// The items to append to the feed, in order.

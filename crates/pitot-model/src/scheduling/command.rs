@@ -1,6 +1,6 @@
 //! What people ask of the scheduler.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,8 @@ pub enum Command {
         dag: DagId,
         /// The run to delete.
         run_id: RunId,
+        /// Whether to only report what would be deleted.
+        dry_run: bool,
     },
     /// Deletes a DAG's record and all its runs.
     DeleteDag {
@@ -219,6 +221,8 @@ pub struct Discard {
     pub partition: Option<String>,
     /// Selects only the event with this number.
     pub seq: Option<EventSeq>,
+    /// Selects only the events with these numbers.
+    pub seqs: Option<BTreeSet<EventSeq>>,
     /// Reports what would be dropped, and changes nothing.
     pub dry_run: bool,
 }
@@ -273,7 +277,7 @@ impl Command {
             | Self::Cancel { dag, run_id: Some(run_id), .. }
             | Self::Clear { dag, run_id, .. }
             | Self::Mark { dag, run_id, .. }
-            | Self::DeleteRun { dag, run_id }
+            | Self::DeleteRun { dag, run_id, .. }
             | Self::Why { dag, run_id: Some(run_id), .. } => Recall::Run { dag, run_id },
             Self::Backfill { dag, backfill } => Recall::Dates { dag, from: backfill.from, to: backfill.to },
             Self::Trigger { run: Trigger { run_id: None, .. }, .. }

@@ -25,6 +25,18 @@ pub enum Reply {
     Why(Vec<Reason>),
 }
 
+impl Reply {
+    /// Whether the command was carried out, and was neither a question nor a dry run.
+    pub fn follows_a_change(&self) -> bool {
+        match self {
+            Self::Run(_) => true,
+            Self::Affected(affected) => !affected.dry_run,
+            Self::Backfill(plan) => plan.id.is_some(),
+            Self::Pools(_) | Self::Workers(_) | Self::Why(_) => false,
+        }
+    }
+}
+
 /// What a command changed or, in a dry run, would change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Touched")]
@@ -33,12 +45,21 @@ pub struct Affected {
     pub runs: usize,
     /// The task instances, such as `load` or `load[3]`.
     pub tasks: Vec<Name>,
+    /// The other tasks that a mark lets run, as far as their trigger rules allow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also_run: Vec<Name>,
+    /// The tasks that leave a cleared run, because its DAG's latest version lacks them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<Name>,
     /// The number of events.
     pub events: usize,
     /// Scheduled runs that were owed for times past: given up by a cancel, or to be made after an unpause.
     pub owed_runs: usize,
     /// Whether this was a dry run, in which nothing changed.
     pub dry_run: bool,
+    /// Set by a dry run. A request with this in its `If-Match` touches nothing that the dry run did not show.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
 }
 
 /// What a backfill does with the dates in its range.
@@ -54,6 +75,13 @@ pub struct BackfillPlan {
     pub leave: usize,
     /// The first thousand dates.
     pub dates: Vec<BackfillDate>,
+    /// The DAG's time zone.
+    pub timezone: String,
+    /// Whether the DAG is paused, so that the runs stay queued.
+    pub paused: bool,
+    /// Set by a dry run. A request with this in its `If-Match` follows this very plan, or is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
 }
 
 /// What a backfill does with one date.
@@ -88,6 +116,8 @@ pub struct PoolUse {
     pub pool: Pool,
     /// The number of slots that tasks hold now.
     pub used: u32,
+    /// Changes with the pool's settings. Give it as `If-Match`, so that an edit undoes nobody else's.
+    pub version: String,
 }
 
 /// A worker that is alive, and how busy it is.
@@ -126,7 +156,10 @@ pub enum Refusal {
     /// The present state does not allow the command.
     #[error("{0}")]
     Conflict(String),
-    /// A trigger names a run id that is taken. A caller that has sent the same trigger twice may treat this as success.
+    /// What the command would change is no longer as its sender saw it.
+    #[error("{0}")]
+    Changed(String),
+ that is taken. A caller that has sent the same trigger twice may treat this as success.
     #[error("DAG {dag} already has a run {run_id:?}")]
     RunExists {
         /// The DAG that was triggered.
@@ -154,6 +187,11 @@ impl Refusal {
     pub fn no_dag_yet(id: &str, projects: &[crate::record::ProjectStatus]) -> Option<Self> {
         let loading = projects.iter().find_map(|project| project.describe_loading())?;
         Some(Self::NotFound(format!("DAG {id:?} has not been loaded so far: {loading}")))
+    }
+
+    /// Says that a command would no longer do what its dry run showed.
+    pub fn changed_since_preview() -> Self {
+        Self::Changed("this would no longer do what its preview showed, so nothing was changed".to_owned())
     }
 
     /// Says that a DAG has no run with this id.

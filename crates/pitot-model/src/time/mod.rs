@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, TimeDelta, TimeZone, Utc};
 pub use clock::{ClockGuard, SMALLEST_JUMP, now, wait_for_the_clock};
-pub use parsing::{BadDuration, BadTime, parse, parse_duration, parse_time_of_day};
+pub use parsing::{BadDuration, BadTime, parse, parse_duration, parse_end, parse_time_of_day};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use zone::{BadZone, Zone, ZoneOffset};
@@ -50,6 +50,11 @@ pub fn between(from: Time, to: Time) -> Duration {
 /// RFC 3339 with `Z`, for messages.
 pub fn show(time: Time) -> String {
     time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+/// RFC 3339 to the second, as clocks in `zone` show it, with their offset.
+pub fn show_in(time: Time, zone: Zone) -> String {
+    time.with_timezone(&zone).fixed_offset().to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 /// A duration as definitions write it, to the millisecond.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound, TimeDelta};
 
 use super::{Time, Zone, from_local};
+
+const DATES: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %B %Y", "%B %d, %Y", "%B %d %Y"];
 
 /// Text that is not a date or an instant. It holds the start of that text.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -16,7 +18,6 @@ pub struct BadTime(pub String);
 /// Reads a date or an instant. One without an offset is in `zone`. Spellings with a numeric day or month first are
 /// refused, since they are ambiguous.
 pub fn parse(text: &str, zone: impl Into<Zone>) -> Result<Time, BadTime> {
-    const DATES: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %B %Y", "%B %d, %Y", "%B %d %Y"];
     const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%H%M%S", "%I:%M %p"];
     let zone: Zone = zone.into();
     let trimmed = text.trim();
@@ -35,6 +36,15 @@ pub fn parse(text: &str, zone: impl Into<Zone>) -> Result<Time, BadTime> {
     let plausible = |time: &Time| (1000..=9999).contains(&time.year());
     let time = rfc3339.filter(plausible).or_else(|| DATES.into_iter().filter_map(read).find(plausible));
     time.map(|time| time.trunc_subsecs(6)).ok_or_else(|| BadTime(text.chars().take(60).collect()))
+}
+
+/// Reads the inclusive end of a range as [`parse`] does, except that a date alone means the last instant of that day.
+pub fn parse_end(text: &str, zone: impl Into<Zone>) -> Result<Time, BadTime> {
+    let zone: Zone = zone.into();
+    let start = parse(text, zone)?;
+    let mut days = DATES.into_iter().filter_map(|format| NaiveDate::parse_from_str(text.trim(), format).ok());
+    let next_day = days.find(|&day| from_local(day.into(), zone) == start).and_then(|day| day.succ_opt());
+    Ok(next_day.map_or(start, |day| from_local(day.into(), zone) - TimeDelta::microseconds(1)))
 }
 
 /// Why text is not a duration.
@@ -106,6 +116,13 @@ mod tests {
         }
         assert_eq!(parse("2026-01-31 06:30 UTC", Tz::Asia__Tokyo), Ok(expected));
         assert_eq!(parse("2026-01-31 07:30", Tz::Europe__Berlin), Ok(expected));
+    }
+
+    #[test]
+    fn a_range_that_ends_with_a_date_holds_that_whole_day() {
+        let berlin = |text| show(parse_end(text, Tz::Europe__Berlin).unwrap());
+        assert_eq!(berlin("2025-03-30"), "2025-03-30T21:59:59.999999Z");
+        assert_eq!(berlin("2025-03-30T00:00"), "2025-03-29T23:00:00Z");
     }
 
     #[test]

@@ -106,6 +106,11 @@ impl Operation<'_> {
         }
     }
 
+    pub fn takes_header(&mut self, name: &str, description: &str) {
+        let schema = json!({"type": "string"});
+        self.parameters.push(json!({"name": name, "in": "header", "description": description, "schema": schema}));
+    }
+
     pub fn takes_body<T: JsonSchema>(&mut self, is_required: bool) {
         let schema = self.routes.request_schemas.subschema_for::<T>();
         self.json["requestBody"] =

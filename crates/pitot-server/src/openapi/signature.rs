@@ -30,7 +30,7 @@ macro_rules! signatures {
     )*};
 }
 
-signatures!((), (A), (A, B), (A, B, C), (A, B, C, D));
+signatures!((), (A), (A, B), (A, B, C), (A, B, C, D), (A, B, C, D, E));
 
 pub trait Input {
     fn describe(_: &mut Operation<'_>) {}

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use super::State;
 use crate::extract::{Body, Paging, Path, Query, SearchText};
 use crate::problem::{Answer, Problem};
+use crate::terms::CommandTerms;
 use crate::views;
 
 const MOST_LATEST_RUNS: usize = 25;
@@ -92,13 +93,23 @@ pub async fn unpause(server: State, Path(dag): Path<DagId>) -> Answer<Affected> 
     server.execute(Command::Pause { dag, paused: false }).await
 }
 
-pub async fn cancel(server: State, Path(dag): Path<DagId>, Body(DryRun { dry_run }): Body<DryRun>) -> Answer<Affected> {
-    server.execute(Command::Cancel { dag, run_id: None, dry_run }).await
+pub async fn cancel(
+    server: State,
+    Path(dag): Path<DagId>,
+    CommandTerms(terms): CommandTerms,
+    Body(DryRun { dry_run }): Body<DryRun>,
+) -> Answer<Affected> {
+    server.execute_on(terms, Command::Cancel { dag, run_id: None, dry_run }).await
 }
 
-pub async fn discard(server: State, Path(dag): Path<DagId>, Body(mut discard): Body<Discard>) -> Answer<Affected> {
+pub async fn discard(
+    server: State,
+    Path(dag): Path<DagId>,
+    CommandTerms(terms): CommandTerms,
+    Body(mut discard): Body<Discard>,
+) -> Answer<Affected> {
     discard.dataset = discard.dataset.map(|name| name.trim().into());
-    server.execute(Command::Discard { dag, discard }).await
+    server.execute_on(terms, Command::Discard { dag, discard }).await
 }
 
 pub async fn delete(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {

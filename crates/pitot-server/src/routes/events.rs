@@ -5,6 +5,7 @@ use axum::http::{HeaderMap, StatusCode};
 use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
 use pitot_model::JsonMap;
 use pitot_model::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
+use pitot_model::text::suggest;
 use pitot_store::{EventFilter, read_bounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,7 +13,9 @@ use serde::Deserialize;
 use super::State;
 use crate::extract::{Body, Paging, Path, Query, Raw};
 use crate::ingest::fresh_identity;
+use crate::lineage::{Node, arrows};
 use crate::problem::{Answer, Problem};
+use crate::terms::RequestId;
 use crate::{Server, event_format, names};
 
 /// One event or an array of them, each in Pitot's form or a CloudEvent.
@@ -26,17 +29,40 @@ pub enum Message {
     CloudEvents(Vec<JsonMap>),
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Checks {
+    /// Adds a `warning` to the answer if no DAG uses the dataset of an event.
+    warn: Option<bool>,
+}
+
+/// Says that no DAG uses the dataset of one of `events`, if that is so.
+async fn unused_dataset(server: &Server, events: &[NewEvent]) -> Result<Option<String>, Problem> {
+    let mut used = std::collections::BTreeSet::new();
+    for (_, dag) in server.store.dags("", usize::MAX).await? {
+        for node in arrows(&dag).into_iter().flat_map(|(from, to, _)| [from, to]) {
+            if let Node::Dataset(name) = node {
+                used.insert(name.to_string());
+            }
+        }
+    }
+    let unused = events.iter().map(|event| event.dataset.trim()).find(|name| !used.contains(*name));
+    Ok(unused.map(|name| format!("no DAG uses the dataset {name:?}{}", suggest(name, used.iter().map(String::as_str)))))
+}
+
 pub async fn publish(
     server: State,
     headers: HeaderMap,
+    RequestId(request): RequestId,
+    Query(Checks { warn }): Query<Checks>,
     Raw(body, _): Raw<Message>,
 ) -> Result<(StatusCode, Json<Published>), Problem> {
     let attributes =
         headers.iter().filter(|(name, _)| name.as_str().starts_with("ce-") || name.as_str() == "content-type");
     let attributes =
         attributes.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-    let events = event_format::parse(&body, &Vec::from_iter(attributes), &fresh_identity())?;
-    let published = server.publish(server.clients.vault().seal_events(events)).await?;
+    let events = event_format::parse(&body, &Vec::from_iter(attributes), &request.unwrap_or_else(fresh_identity))?;
+    let warning = if warn == Some(true) { unused_dataset(&server, &events).await? } else { None };
+    let published = Published { warning, ..server.publish(server.clients.vault().seal_events(events)).await? };
     Ok((if published.accepted > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(published)))
 }
 
@@ -85,7 +111,12 @@ pub async fn show(server: State, Path(seq): Path<EventSeq>) -> Answer<LedgerEntr
 }
 
 /// A replay is a new event, so the ledger keeps the fate of the first.
-pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag }): Body<Replay>) -> Answer<Published> {
+pub async fn replay(
+    server: State,
+    Path(seq): Path<EventSeq>,
+    RequestId(request): RequestId,
+    Body(Replay { dag }): Body<Replay>,
+) -> Answer<Published> {
     let mut original = event(&server, seq).await?.body;
     server.clients.vault().seal_map_again(&mut original.extra);
     if let Some(id) = &dag {
@@ -96,7 +127,7 @@ pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag 
     }
     let origin = Origin { ancestor_dags: Vec::new(), only_for: dag, ..original.origin };
     let source = REPLAY_SOURCE.to_owned();
-    let id = format!("{seq}@{}", fresh_identity());
+    let id = format!("{seq}@{}", request.unwrap_or_else(fresh_identity));
     server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
 }
 

@@ -26,7 +26,7 @@ use axum::Json;
 use pitot_model::RunId;
 use pitot_model::definition::Dag;
 use pitot_model::record::DagRecord;
-use pitot_model::scheduling::{Affected, Command, Refusal, Reply, StoredRun};
+use pitot_model::scheduling::{Affected, Command, Refusal, Reply, StoredRun, Terms};
 use pitot_store::RunSelector;
 pub use table::router;
 
@@ -67,7 +67,11 @@ impl Server {
 
     /// Sends a command that changes something, and returns what it affected.
     async fn execute(&self, command: Command) -> Answer<Affected> {
-        match self.command(command).await? {
+        self.execute_on(Terms::default(), command).await
+    }
+
+    async fn execute_on(&self, terms: Terms, command: Command) -> Answer<Affected> {
+        match self.command_on(terms, command).await? {
             Reply::Affected(affected) => Ok(Json(affected)),
             _ => Err(Problem::mismatch()),
         }

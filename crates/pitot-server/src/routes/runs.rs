@@ -6,7 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use pitot_client::api::{DryRun, NewRun, Page, Run};
 use pitot_model::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
-use pitot_model::scheduling::{Affected, Command, Mark, Reply, StoredRun, Trigger};
+use pitot_model::scheduling::{Affected, Command, Mark, Reply, StoredRun, Terms, Trigger};
 use pitot_model::time::{self, isoformat};
 use pitot_model::{DagId, JsonMap, Name, RunId};
 use pitot_store::{RunFilter, read_bounded};
@@ -19,12 +19,14 @@ use super::{State, parse_time};
 use crate::Server;
 use crate::extract::{Body, Paging, Path, Query};
 use crate::problem::{Answer, Problem};
+use crate::terms::{CommandTerms, RequestId};
 
 type RunPath = Path<(DagId, RunId)>;
 
 pub async fn trigger(
     server: State,
     Path(dag): Path<DagId>,
+    RequestId(request): RequestId,
     Body(new): Body<NewRun>,
 ) -> Result<(StatusCode, Json<Run>), Problem> {
     let NewRun { run_id, logical_date, partition, conf } = new;
@@ -45,7 +47,8 @@ pub async fn trigger(
         }
     };
     let trigger = Trigger { run_id: run_id.clone(), logical_date, partition, conf, ..Trigger::default() };
-    let reply = server.command(Command::Trigger { dag, run: trigger }).await.map_err(|mut problem| {
+    let terms = Terms { expected: None, request: request.map(Into::into) };
+    let reply = server.command_on(terms, Command::Trigger { dag, run: trigger }).await.map_err(|mut problem| {
         if let Some(run_id) = &run_id
             && problem.status == StatusCode::GATEWAY_TIMEOUT
         {
@@ -127,18 +130,35 @@ pub async fn show(server: State, Path((dag, run_id)): RunPath) -> Answer<Run> {
 pub async fn cancel(
     server: State,
     Path((dag, run_id)): RunPath,
+    CommandTerms(terms): CommandTerms,
     Body(DryRun { dry_run }): Body<DryRun>,
 ) -> Answer<Affected> {
     let run_id = server.resolve_run_id(&dag, &run_id).await?;
-    server.execute(Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
+    server.execute_on(terms, Command::Cancel { dag, run_id: Some(run_id), dry_run }).await
 }
 
-pub async fn delete(server: State, Path((dag, run_id)): RunPath) -> Answer<Affected> {
+#[derive(Deserialize, JsonSchema)]
+pub struct Deletion {
+    /// Changes nothing, and answers with what would be deleted.
+    dry_run: Option<bool>,
+}
+
+pub async fn delete(
+    server: State,
+    Path((dag, run_id)): RunPath,
+    CommandTerms(terms): CommandTerms,
+    Query(Deletion { dry_run }): Query<Deletion>,
+) -> Answer<Affected> {
     let run_id = server.resolve_run_id(&dag, &run_id).await?;
-    server.execute(Command::DeleteRun { dag, run_id }).await
+    server.execute_on(terms, Command::DeleteRun { dag, run_id, dry_run: dry_run.unwrap_or(false) }).await
 }
 
-pub async fn mark(server: State, Path((dag, run_id)): RunPath, Body(mark): Body<Mark>) -> Answer<Affected> {
+pub async fn mark(
+    server: State,
+    Path((dag, run_id)): RunPath,
+    CommandTerms(terms): CommandTerms,
+    Body(mark): Body<Mark>,
+) -> Answer<Affected> {
     let run_id = server.resolve_run_id(&dag, &run_id).await?;
     let command = |mark, outlets| Command::Mark { dag: dag.clone(), run_id: run_id.clone(), mark, outlets };
     let mut outlets = BTreeMap::new();
@@ -146,7 +166,7 @@ pub async fn mark(server: State, Path((dag, run_id)): RunPath, Body(mark): Body<
         let Json(plan) = server.execute(command(Mark { dry_run: true, ..mark.clone() }, BTreeMap::new())).await?;
         outlets = render_outlets(&server, server.run(&dag, &run_id).await?, &plan.tasks).await?;
     }
-    server.execute(command(mark, outlets)).await
+    server.execute_on(terms, command(mark, outlets)).await
 }
 
 /// A task that is marked a success emits its outlets like any other, so their templates are rendered here.

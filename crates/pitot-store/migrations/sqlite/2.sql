@@ -13,6 +13,26 @@ CREATE TABLE needs_met (
 );
 CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 
+-- Each run as a backfill left it. The row stays when a later backfill takes the run.
+CREATE TABLE backfill_runs (
+    run BIGINT NOT NULL,
+    backfill BIGINT NOT NULL,
+    dag TEXT NOT NULL,
+    logical_date BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    cancelled BIGINT NOT NULL,
+    PRIMARY KEY (run, backfill)
+);
+CREATE INDEX backfill_runs_by_backfill ON backfill_runs (backfill, run);
+INSERT INTO backfill_runs SELECT key, backfill_id, dag, logical_date, state,
+    CASE WHEN state <> 'failed' THEN 0 WHEN detail ->> 'note' = 'cancelled' THEN 1 ELSE 0 END
+    FROM runs WHERE backfill_id IS NOT NULL;
+DROP INDEX runs_by_backfill;
+
+-- The replies to requests that had an Idempotency-Key.
+CREATE TABLE replies (request TEXT PRIMARY KEY, time BIGINT NOT NULL, reply TEXT NOT NULL);
+CREATE INDEX replies_by_time ON replies (time);
+
 -- A Kubernetes executor finds the attempts that it has to adopt.
 CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 

@@ -123,7 +123,7 @@ async fn check_the_past(builder: PitotBuilder, dags: usize) -> Pitot {
     assert_mentions(&rendered, &["2026-02-01 00:00:00+00:00"]);
 
     // Airflow's backfills reach back before the start date.
-    let plan = pitot.json("backfill india --from 2025-12-31 --to 2026-01-01 --dry-run").await;
+    let plan = pitot.json("backfill india --from 2025-12-31 --to 2025-12-31 --dry-run").await;
     assert_eq!(column(list(&plan["dates"]), "logical_date"), json!(["2025-12-31T03:30:00Z"]));
     pitot.says("backfill custom --from 2026-02-01 --to 2026-02-16").await;
     assert_succeeded(&pitot.ended("custom", "backfill-until-2026-02-15").await);

@@ -100,7 +100,7 @@ async fn a_watched_backfill_that_is_cancelled_exits_with_a_failure() {
     assert_eq!(backfill["runs"], json!({"queued": 2, "running": 10}));
     pitot.post(&format!("/api/v1/backfills/{}/cancel", backfill["id"]), json!({})).await.success();
 
-    assert_mentions(&watching.wait().await.exit_code(1).text(), &["12 runs to make", "12 failed"]);
+    assert_mentions(&watching.wait().await.exit_code(1).text(), &["12 runs to make", "12 cancelled"]);
     eventually("the tasks to die", async || (pitot.gate("work").waiting() == 0).then_some(())).await;
 }
 
@@ -131,7 +131,7 @@ async fn dates_are_in_the_dags_time_zone_and_bad_ranges_are_refused() {
         ("ordered --from 2026-03-01 --to 2026-03-02", "depends on the past"),
         ("on_data --from 2026-03-01 --to 2026-03-02", "no periodic schedule"),
         ("cancel 999", "no backfill 999"),
-        ("morning --from 2026-03-01 --to 2026-03-01", "midnight"),
+        ("morning --from 2026-03-01 --to 2026-03-01T06:00", "2026-03-01T06:45:00Z"),
     ] {
         assert_mentions(&pitot.refuses(&format!("backfill {arguments}")).await, &[cause]);
     }

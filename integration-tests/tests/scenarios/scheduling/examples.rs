@@ -91,14 +91,14 @@ async fn hourly_files_wait_for_their_own_days_rates() {
 async fn each_report_of_the_cron_pair_waits_for_its_own_nightly_run() {
     let pitot = example("cron-pair").start().await;
 
-    pitot.says("backfill report --from 2026-03-01 --to 2026-03-03 --detach").await;
+    pitot.says("backfill report --from 2026-03-01 --to 2026-03-02 --detach").await;
     pitot.wait_until_says("waits", "2026-03-01T05:45").await;
     pitot.wait_until_says("waits", "2026-03-02T05:45").await;
-    pitot.says("backfill nightly --from 2026-03-02 --to 2026-03-03").await;
+    pitot.says("backfill nightly --from 2026-03-02 --to 2026-03-02").await;
     assert_eq!(pitot.wait_for_lines("out/report-2026-03-02.txt", 1).await, ["Orders on 2026-03-02: 2"]);
     assert_eq!(pitot.runs("report").await[0]["state"], "running");
 
-    pitot.says("backfill nightly --from 2026-03-01 --to 2026-03-03").await;
+    pitot.says("backfill nightly --from 2026-03-01 --to 2026-03-02").await;
     assert_eq!(pitot.wait_for_lines("out/report-2026-03-01.txt", 1).await, ["Orders on 2026-03-01: 1"]);
     pitot.wait_for_runs("report", 2, "success").await;
 }

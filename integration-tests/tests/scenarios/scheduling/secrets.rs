@@ -116,7 +116,11 @@ tasks:
 ";
     let second = Pitot::builder().dags(yaml).start().await;
     second.cli_with_stdin(&["connections", "import", "-"], &first.read("moved.json")).await.success();
-    assert_eq!(second.json("connections").await, listed);
+    let without_versions = |mut listed: serde_json::Value| {
+        listed.as_array_mut().expect("a list").iter_mut().for_each(|one| one["version"] = json!(null));
+        listed
+    };
+    assert_eq!(without_versions(second.json("connections").await), without_versions(listed));
     assert_succeeded(&second.run_once("d").await);
     assert_eq!(second.lines("out"), [format!("etl:{PASSWORD} require p@ssword")]);
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use pitot_model::Name;
+use pitot_model::definition::TriggerRule;
 use pitot_model::record::{InstanceIndex, TaskState};
 use pitot_model::scheduling::{Clear, Refusal};
 use pitot_model::text::suggest;
@@ -60,6 +61,27 @@ impl ActiveRun {
             instance.state != state && !is_left_alone
         });
         Ok(selected)
+    }
+
+    /// Returns the other instances that may run because `marked` are given `state`.
+    pub fn let_run_by_mark(&self, marked: &BTreeSet<InstanceIndex>, state: TaskState) -> BTreeSet<InstanceIndex> {
+        let below = BTreeSet::from_iter(self.plan.descendants(marked.iter().map(|&index| self.task_of(index))));
+        // A mark starts a run that has not started.
+        let mut tasks = match self.has_started() {
+            true => below.clone(),
+            false => BTreeSet::from_iter(0..self.plan.dag.tasks.len() as InstanceIndex),
+        };
+        tasks.retain(|&task| self.get_instance(task).is_none_or(|instance| instance.state == TaskState::None));
+        if state == TaskState::Failed {
+            // A failure holds back the tasks below it, down to those with a trigger rule of their own.
+            let has_own_rule = |task: &u32| self.plan.dag.tasks[*task as usize].trigger_rule != TriggerRule::AllSuccess;
+            let mut free = BTreeSet::from_iter(below.iter().copied().filter(has_own_rule));
+            free.extend(self.plan.descendants(free.clone().into_iter()));
+            tasks.retain(|task| !below.contains(task) || free.contains(task));
+        } else if self.has_started() {
+            tasks.extend(self.blocked_below(marked));
+        }
+        &tasks - marked
     }
 
     /// Returns the instances downstream of `indices` that were cut short or are `upstream_failed`.

@@ -61,7 +61,7 @@ impl Leader {
 
     pub async fn command(&mut self, command: Command) -> Effects {
         let recalled = self.store.recall(command.recall()).await.unwrap();
-        self.engine.command(command, recalled, now()).expect("a command that is carried out");
+        self.engine.command(command, None, recalled, now()).expect("a command that is carried out");
         self.settle().await
     }
 

@@ -123,7 +123,7 @@ async fn runs_are_found_by_id_date_partition_and_state(place: Place) {
         assert_eq!(keys(&store.runs(&filter, 3).await.unwrap()), expected, "{filter:?}");
     }
     let states = BTreeMap::from([(RunState::Running, 1), (RunState::Success, 1)]);
-    let progress = BackfillProgress { id: 3, dag: "load".into(), from: at(0), to: at(10), runs: states };
+    let progress = BackfillProgress { id: 3, dag: "load".into(), from: at(0), to: at(10), runs: states, cancelled: 0 };
     assert_eq!(store.backfills(None).await.unwrap(), [progress]);
     assert_eq!(store.backfills(Some(4)).await.unwrap(), []);
 }

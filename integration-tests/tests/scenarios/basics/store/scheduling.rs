@@ -92,7 +92,7 @@ async fn deleting_a_run_or_a_dag_leaves_no_trace_but_the_ledger(place: Place) {
     let remaining = async |store: &Store| store.runs(&RunFilter::default(), 9).await.unwrap();
     let run_id = remaining(&leader.store).await.pop().unwrap().run_id;
 
-    leader.command(Command::DeleteRun { dag: "load".into(), run_id: run_id.clone() }).await;
+    leader.command(Command::DeleteRun { dag: "load".into(), run_id: run_id.clone(), dry_run: false }).await;
     assert_eq!(keys(&remaining(&leader.store).await), [3, 2]);
     assert!(
         leader.store.outputs(1).await.unwrap().is_empty() && leader.store.instances(1, &[0]).await.unwrap().is_empty()

@@ -1,0 +1,67 @@
+//! Holds a command to what its dry run showed. The engine remembers no dry run: all that it needs is in the `preview`
+//! that the sender hands back.
+//!
+//! A command on a whole backlog leaves out what has arrived since, or else a steady stream of events would let nobody
+//! confirm it. Any other command is refused if it would now do something else.
+
+use pitot_model::digest;
+use pitot_model::record::{EventSeq, Run, RunKey};
+use pitot_model::scheduling::{Cursor, Expected, Refusal};
+use pitot_model::time::Time;
+use serde_json::Value;
+
+/// The moment at which a command is previewed, and what it was seen to do.
+pub(super) struct Contract {
+    last_event: EventSeq,
+    last_run: RunKey,
+    time: Time,
+    /// The digest of what the dry run showed. It is `None` unless the command confirms a dry run.
+    shown: Option<String>,
+}
+
+impl Contract {
+    /// Reads the preview that a command confirms. A command without one acts on the present.
+    pub fn new(expected: Option<&Expected>, cursor: Cursor, now: Time) -> Result<Self, Refusal> {
+        let confirmed = match expected {
+            None => return Ok(Self { last_event: cursor.folded, last_run: cursor.last_run, time: now, shown: None }),
+            Some(Expected::Tag(preview)) => Self::parse(preview),
+            Some(Expected::Absent) => None,
+        };
+        confirmed.ok_or_else(|| Refusal::Invalid("the condition is not the `preview` of a dry run".to_owned()))
+    }
+
+    fn parse(preview: &str) -> Option<Self> {
+        let mut parts = preview.splitn(4, '.');
+        Some(Self {
+            last_event: parts.next()?.parse().ok()?,
+            last_run: parts.next()?.parse().ok()?,
+            time: Time::from_timestamp_micros(parts.next()?.parse().ok()?)?,
+            shown: Some(parts.next()?.to_owned()),
+        })
+    }
+
+    /// When the command was previewed.
+    pub fn time(&self) -> Time {
+        self.time
+    }
+
+    /// Whether an event that is pending now was pending at the preview.
+    pub fn covers_event(&self, seq: EventSeq) -> bool {
+        self.shown.is_none() || seq <= self.last_event
+    }
+
+    /// Whether a run that is unfinished now was there at the preview, and has not been cleared or marked since.
+    pub fn covers_run(&self, run: &Run) -> bool {
+        let is_as_shown = run.key <= self.last_run && run.detail.reworked_at.is_none_or(|time| time <= self.time);
+        self.shown.is_none() || is_as_shown
+    }
+
+    /// Refuses a command whose `facts` are not those of its dry run. For a dry run, it returns the `preview`.
+    pub fn check(&self, facts: Value, dry_run: bool) -> Result<Option<String>, Refusal> {
+        let facts = digest([facts.to_string().as_str()]);
+        if self.shown.as_ref().is_some_and(|shown| *shown != facts) {
+            return Err(Refusal::changed_since_preview());
+        }
+        Ok(dry_run.then(|| format!("{}.{}.{}.{facts}", self.last_event, self.last_run, self.time.timestamp_micros())))
+    }
+}
