@@ -85,6 +85,11 @@ pub(crate) enum Ending {
         until: Time,
     },
     Deferred(Box<Deferral>),
+    /// The task waits for a person. Only Python reads `resume`, when the task goes on.
+    AwaitsAnswer {
+        request: Box<pitot_model::record::ApprovalRequest>,
+        resume: JsonMap,
+    },
 }
 
 /// A dataset event that a successful task emits.

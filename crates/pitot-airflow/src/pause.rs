@@ -18,6 +18,9 @@ pub(crate) struct Pause {
     pub deferral: Option<Deferral>,
     /// How the task is to go on, once its trigger has fired.
     pub resume: Option<Value>,
+    /// Whether the task has paused for a person's answer.
+    #[serde(default)]
+    pub awaits_answer: bool,
 }
 
 /// What a deferred Python task waits for.

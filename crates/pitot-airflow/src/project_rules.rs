@@ -23,7 +23,11 @@ pub fn why_not_native(task: &Task, dag_params: &Value, setup: &Setup) -> Option<
         Sensor::WaitS3 { .. } => &["AWS_", "BOTO_"],
         Sensor::WaitSql { .. } => &["PG", "MYSQL_"],
         Sensor::WaitHttp(_) | Sensor::WaitHdfs { .. } | Sensor::WaitAirflow { .. } => &[],
-        Sensor::WaitFile(_) | Sensor::WaitTime(_) | Sensor::WaitTask(_) | Sensor::WaitDataset(_) => return None,
+        Sensor::WaitFile(_)
+        | Sensor::WaitTime(_)
+        | Sensor::WaitTask(_)
+        | Sensor::WaitDataset(_)
+        | Sensor::WaitApproval(_) => return None,
     };
     let matters = |name: &&String| {
         let name = name.to_uppercase();

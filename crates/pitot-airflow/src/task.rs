@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use pitot_model::definition::AirflowFile;
-use pitot_model::record::{Alert, AlertCause, AlertKind, Attempt, Delivery, Emission, Outcome, Success, TaskContext};
+use pitot_model::record::{
+    Alert, AlertCause, AlertKind, Attempt, Delivery, Emission, KeptApproval, Outcome, Success, TaskContext,
+};
 use pitot_model::text::check_json;
 use pitot_model::{JsonMap, Name, limits};
 use serde_json::{Value, json};
@@ -11,6 +13,7 @@ use serde_json::{Value, json};
 use crate::job::{Finished, Job, JobKind};
 use crate::messages::{Ending, OutletEvent};
 use crate::pause::Pause;
+use crate::task_api::TaskRequest;
 use crate::{Airflow, Error, Observer, TaskApi};
 
 /// One attempt at a task of an Airflow file, with what it needs to run in Python.
@@ -33,7 +36,10 @@ impl PythonTask<'_> {
         if self.context.instance.is_mapping(self.context.task()) {
             return self.expand(environment, observer).await;
         }
-        let pause = self.pause().await?;
+        let mut pause = self.pause().await?;
+        if let Some(resume) = pause.resume.as_mut().filter(|_| pause.awaits_answer) {
+            resume["approval"] = self.own_task_api().answer(TaskRequest::GetApproval {}).await?;
+        }
         let order = json!({"environment": environment, "pause": {"pokes": pause.pokes, "resume": pause.resume}});
         let Finished { ending, exit, .. } = self.job(JobKind::Task, order, observer).await?;
         Ok(match ending {
@@ -53,6 +59,13 @@ impl PythonTask<'_> {
             Some(Ending::Deferred(deferral)) => {
                 self.set_pause(Pause { pokes: pause.pokes, deferral: Some(*deferral), ..Pause::default() }).await?;
                 Outcome::Deferred { output: Value::Null }
+            }
+            Some(Ending::AwaitsAnswer { request, resume }) => {
+                let output = KeptApproval { request: *request, answer: None }.to_output();
+                check_json("the task's question", &output, limits::OUTPUT_BYTES).map_err(Error::invalid)?;
+                let resume = Some(resume.into());
+                self.set_pause(Pause { pokes: pause.pokes, resume, awaits_answer: true, ..Pause::default() }).await?;
+                Outcome::Deferred { output }
             }
             Some(Ending::Crashed { reason }) => Outcome::Failed { reason },
             None => Outcome::failed(format!("{exit} before the task had ended")),

@@ -21,6 +21,7 @@ pub use messages::*;
 pub use outage::Outage;
 pub use outbox::Outbox;
 use pitot_model::cluster::MemberId;
+use pitot_model::record::Author;
 use pitot_model::scheduling::{Assignment, Command};
 pub use pitot_model::scheduling::{CommandAnswer, CommandFailure, CommandReply, Submission, TimedCommand};
 use pitot_model::time;
@@ -132,9 +133,10 @@ impl Bus {
 
     /// Sends a command once, and waits for the reply. After any error but [`CommandFailure::OutcomeUnknown`], the
     /// command has not been carried out and never will be.
-    pub async fn command(&self, command: Command) -> Result<CommandReply, Error> {
+    pub async fn command(&self, command: Command, author: Author) -> Result<CommandReply, Error> {
         let only_reads = command.only_reads();
-        let command = TimedCommand { command, expires_at: time::later(time::now(), ANSWER_TIMEOUT - TIME_TO_COMMIT) };
+        let expires_at = time::later(time::now(), ANSWER_TIMEOUT - TIME_TO_COMMIT);
+        let command = TimedCommand { command, author, expires_at };
         let answer = match &self.transport {
             Transport::Local(local) => local.command(command).await,
             Transport::Nats(nats) => nats.command(command).await?,

@@ -31,6 +31,8 @@ const DEFAULT_SLOTS: u32 = 32;
 const DEFAULT_MAX_REQUESTS: usize = 64;
 const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 86_400);
 const DEFAULT_ID_RETENTION: Duration = Duration::from_secs(30 * 86_400);
+/// A little over a year, so that a yearly review finds all of its year.
+const DEFAULT_AUDIT_RETENTION: Duration = Duration::from_secs(400 * 86_400);
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 /// How long the other roles may take to stop once the worker has. Whatever is cut short is recovered at the next start.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -278,6 +280,10 @@ impl Node {
             retention: Retention {
                 runs: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
                 event_ids: wiring.settings.id_retention.map_or(DEFAULT_ID_RETENTION, |span| span.0),
+                audit: match (wiring.settings.audit_retention, wiring.settings.retention) {
+                    (Some(span), _) => span.0,
+                    (None, runs) => runs.map_or(DEFAULT_AUDIT_RETENTION, |span| span.0.max(DEFAULT_AUDIT_RETENTION)),
+                },
             },
             lease_timing: self.resources.lease_timing,
             projects: self.resources.projects.clone(),

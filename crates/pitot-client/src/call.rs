@@ -41,6 +41,9 @@ impl Client {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
         }
+        if let Some(note) = self.note.as_deref().filter(|_| method != Method::GET) {
+            url.query_pairs_mut().append_pair("note", note);
+        }
         let mut request = self.http.request(method, url).bearer_auth(&self.token);
         if let Some(process) = &self.process {
             request = request.header(api::ATTEMPT_PROCESS_HEADER, process.as_str());

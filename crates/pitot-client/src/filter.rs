@@ -69,6 +69,26 @@ pub struct RunFilter {
     pub backfill: Option<u64>,
 }
 
+/// Selects the entries of the audit trail that match every field.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct AuditFilter {
+    /// Part of the actor, the action, the target, the detail or the note, in upper or lower case.
+    #[serde(rename = "q")]
+    pub search: Option<String>,
+    /// The actor's whole name.
+    pub actor: Option<String>,
+    /// The name of an action, such as `clear_run`.
+    pub action: Option<String>,
+    /// The id of the DAG that the change concerns.
+    pub dag: Option<String>,
+    /// The id of the run that the change concerns.
+    pub run_id: Option<String>,
+    /// The earliest time: a date, an instant, or an age such as `2h`.
+    pub since: Option<String>,
+    /// Keeps only entries from before this time, which is written like `since`.
+    pub until: Option<String>,
+}
+
 /// Selects the waits that match every field.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct WaitFilter {

@@ -56,6 +56,8 @@ pub struct Client {
     token: String,
     /// The process that has started an attempt, if this client speaks for one.
     process: Option<String>,
+    /// Goes with each request that is no `GET`.
+    note: Option<String>,
 }
 
 impl Client {
@@ -69,7 +71,7 @@ impl Client {
             http = http.tls_certs_only([]).no_proxy();
         }
         let http = http.build().map_err(|cause| Error::Unreachable { url: base.clone(), cause })?;
-        Ok(Self { http, base, token: token.to_owned(), process: None })
+        Ok(Self { http, base, token: token.to_owned(), process: None, note: None })
     }
 
     /// Returns the server's root, without `/api/v1`.

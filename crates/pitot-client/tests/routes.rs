@@ -114,6 +114,10 @@ async fn call_every_method(client: &Client) {
     _ = client.runs_of_dag(DAG, &Default::default(), 1).await;
     _ = client.trigger(DAG, &NewRun::default()).await;
     _ = client.run(DAG, RUN).await;
+    _ = client.approval(DAG, RUN, TASK).await;
+    _ = client.approve(DAG, RUN, TASK, &Default::default()).await;
+    _ = client.reject(DAG, RUN, TASK, &Default::default()).await;
+    _ = client.audit(&Default::default(), 1).await;
     _ = client.delete_run(DAG, RUN).await;
     _ = client.run_events(DAG, RUN, 1).await;
     _ = client.cancel_run(DAG, RUN, false).await;

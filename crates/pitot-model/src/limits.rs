@@ -34,5 +34,7 @@ pub const UNFINISHED_CONF_BYTES: usize = 128 * 1024 * 1024;
 pub const BACKLOG: usize = 1_000_000;
 /// Bytes in the note that says why a task or run ended as it did.
 pub const NOTE_BYTES: usize = 2_000;
+/// Bytes in the note that someone gives with a change.
+pub const AUTHORS_NOTE_BYTES: usize = 1_000;
 /// The longest duration that a definition may state.
 pub const DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);

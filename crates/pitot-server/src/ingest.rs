@@ -42,12 +42,20 @@ fn receipts(events: &[NewEvent], stored: &mut impl Iterator<Item = bool>) -> Pub
 }
 
 impl Server {
-    pub(crate) async fn publish(&self, events: Vec<NewEvent>) -> Result<Published, Problem> {
+    /// With an `entry`, the audit trail records the events that are new.
+    pub(crate) async fn publish(
+        &self,
+        events: Vec<NewEvent>,
+        entry: Option<pitot_model::record::AuditEntry>,
+    ) -> Result<Published, Problem> {
         let store = self.store.clone();
         let bus = self.bus.clone();
         // This is spawned, so that a client that hangs up cannot cancel it between the commit and the notice.
         let publishing = tokio::spawn(async move {
-            let stored = store.publish(&events).await?;
+            let stored = match entry {
+                Some(entry) => store.publish_audited(&events, |new| crate::audit::with_events(entry, new)).await?,
+                None => store.publish(&events).await?,
+            };
             bus.notify(Notice::EventsStored);
             Ok(receipts(&events, &mut stored.into_iter()))
         });

@@ -45,6 +45,7 @@ pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, ArrowKind)> {
                 | Sensor::WaitSql { .. }
                 | Sensor::WaitHttp(_)
                 | Sensor::WaitTime(_)
+                | Sensor::WaitApproval(_)
                 | Sensor::WaitAirflow { .. } => None,
             },
             Action::Run(operator) if let Operator::TriggerDag(trigger) = &**operator => {

@@ -18,6 +18,8 @@ const RUNS_SERVED_PER_REPLY: usize = 20_000;
 
 /// How many of its events a run shows.
 const EVENTS_SHOWN: usize = 100;
+/// How many entries of the audit trail a run shows.
+const AUDIT_ENTRIES_SHOWN: usize = 100;
 /// About what an event takes in a reply, beside its `extra`.
 const EVENT_OVERHEAD: usize = 256;
 /// The bytes of JSON that the outputs in a run's view share.
@@ -44,6 +46,7 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
         events: events.iter().map(Event::view).collect(),
         event_count: run.detail.events,
         needs_met: None,
+        audit: None,
         tasks: None,
     }
 }
@@ -54,7 +57,10 @@ pub fn brief(Run { run_id, state, kind, logical_date, started_at, ended_at, .. }
 
 pub fn task(task: &Task, instance: TaskInstance, output: Option<Value>) -> api::Task {
     let TaskInstance { state, try_number, first_started_at, started_at, ended_at, due_at, worker, note, .. } = instance;
+    let has_asked = output.as_ref().is_some_and(pitot_model::record::KeptApproval::is_in);
+    let output = output.filter(|_| !has_asked);
     api::Task {
+        awaits_approval: state == TaskState::Deferred && (has_asked || task.kind() == "wait_approval"),
         state,
         try_number,
         kind: task.kind().to_owned(),
@@ -204,7 +210,8 @@ impl Server {
         let need_met =
             |EventNeeded { seq, dataset, id, partition, task }| api::NeedMet { seq, dataset, id, partition, task };
         let needs_met = Some(self.store.events_needed(run.key).await?.into_iter().map(need_met).collect());
-        Ok(api::Run { tasks, needs_met, ..self.first_runs_view(vec![run]).await?.remove(0) })
+        let audit = Some(self.store.audit_of_run(&run, AUDIT_ENTRIES_SHOWN).await?);
+        Ok(api::Run { tasks, needs_met, audit, ..self.first_runs_view(vec![run]).await?.remove(0) })
     }
 
     pub(crate) async fn ledger_view(&self, events: Vec<Event>) -> Result<Vec<api::LedgerEntry>, Problem> {

@@ -6,8 +6,8 @@ use pitot_model::scheduling::Changes;
 use pitot_model::time::Time;
 
 use crate::{
-    Error, Result, Store, Term, catalog, counters, deletion, deliveries, events, feed, history, needs_met, runs, tasks,
-    watch_memory,
+    Error, Result, Store, Term, audit, catalog, counters, deletion, deliveries, events, feed, history, needs_met, runs,
+    tasks, watch_memory,
 };
 
 /// Everything that one batch of the scheduler writes.
@@ -62,6 +62,7 @@ impl Store {
         needs_met::write(&mut session, &changes).await?;
         watch_memory::write(&mut session, watch_updates).await?;
         deliveries::write(&mut session, &changes.deliveries, now).await?;
+        audit::write(&mut session, &changes.audit).await?;
         feed::write(&mut session, &changes.feed, feed_end, now).await?;
         counters::write(&mut session, &changes, feed_end).await?;
         deletion::delete_runs(&mut session, &changes.deleted_runs).await?;

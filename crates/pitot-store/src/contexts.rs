@@ -145,6 +145,7 @@ async fn complete(session: &mut Session, run: Arc<RunContext>, instance: TaskIns
 async fn outputs_by_task(session: &mut Session, run: RunKey) -> Result<JsonMap> {
     let mut outputs = BTreeMap::<String, Value>::new();
     let returned = history::outputs_of(session, &[run]).await?.into_iter().filter(|(key, _)| !key.is_item);
+    let returned = returned.filter(|(_, value)| !pitot_model::record::KeptApproval::is_in(value));
     let returned = returned.map(|(key, value)| (key.task.to_string(), key.map_index, value));
     for (name, map_index, value) in returned.chain(crate::task_state::xcoms(session, run).await?) {
         let output = outputs.entry(name).or_insert(Value::Array(Vec::new()));

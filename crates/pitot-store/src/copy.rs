@@ -11,7 +11,7 @@ const LEASES: [&str; 2] = ["lease", "triggerers"];
 /// A new store has rows in these.
 const SEEDED: [&str; 2] = ["meta", "counters"];
 /// The database numbers the rows of these.
-const NUMBERED: [&str; 2] = ["dead_letters", "deliveries"];
+const NUMBERED: [&str; 3] = ["dead_letters", "deliveries", "audit"];
 const ROWS_AT_ONCE: usize = 256;
 const BYTES_AT_ONCE: usize = 4 * 1024 * 1024;
 
@@ -52,7 +52,7 @@ impl Store {
         let tables = Vec::from_iter(migrate::tables(format).filter(|table| !LEASES.contains(table)));
         clear(&mut to, &tables, target.clock()).await?;
         let mut copied = Vec::new();
-        for table in tables {
+        for &table in &tables {
             copied.push((table, copy_table(&mut from, &mut to, table).await?));
         }
         to.rows("DELETE FROM meta WHERE name = 'moved_to'", params![]).await?;
@@ -61,7 +61,7 @@ impl Store {
             // Subscribers may have heard positions that the backup lacks, and must not take new entries for those.
             to.rows("UPDATE counters SET value = ? WHERE name = 'feed'", params![pitot_model::time::now()]).await?;
         }
-        for table in NUMBERED.iter().filter(|_| target.is_postgres()) {
+        for table in NUMBERED.iter().filter(|table| target.is_postgres() && tables.contains(table)) {
             let sql = format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");
             to.rows(&sql, params![]).await?;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pitot_model::record::{Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunState};
+use pitot_model::record::{AuditEntry, Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunState};
 use pitot_model::scheduling::{Changes, Need};
 use pitot_model::{DagId, DatasetName, PackedMap, RunId, partition, time};
 
@@ -57,9 +57,21 @@ pub struct DagFate {
 impl Store {
     /// Stores events in the order given, and says of each whether it was new. An asset's URI stands for its name.
     pub async fn publish(&self, events: &[NewEvent]) -> Result<Vec<bool>> {
+        self.publish_audited(events, |_| None).await
+    }
+
+    /// Like [`Self::publish`]. `entry` is given the events that were new, and returns what the audit trail records.
+    pub async fn publish_audited(
+        &self,
+        events: &[NewEvent],
+        entry: impl FnOnce(&[&NewEvent]) -> Option<AuditEntry> + Send,
+    ) -> Result<Vec<bool>> {
         let events = self.addressed_by_name(events).await?;
         let mut session = self.database.write().await?;
         let stored = append(&mut session, &events).await?;
+        let new = Vec::from_iter(events.iter().zip(&stored).filter_map(|(event, is_new)| is_new.then_some(event)));
+        let entry = entry(&new);
+        crate::audit::write(&mut session, entry.as_slice()).await?;
         session.commit().await?;
         Ok(stored)
     }

@@ -8,6 +8,7 @@
 
 mod assets;
 mod attempts;
+mod audit;
 mod bounded;
 mod catalog;
 mod claimed;
@@ -47,6 +48,7 @@ use std::sync::Arc;
 use rusqlite::ErrorCode;
 
 pub use attempts::RunningAttempt;
+pub use audit::AuditFilter;
 pub use bounded::{BYTES_PER_READ, Bounded, read_bounded};
 pub use catalog::DatasetListing;
 pub use commit::{Commit, Committed};

@@ -31,6 +31,8 @@ pub struct Retention {
     pub runs: Duration,
     /// Within this time, a repeat of an event changes nothing.
     pub event_ids: Duration,
+    /// How long an entry of the audit trail is kept.
+    pub audit: Duration,
 }
 
 /// The next step of a pass over the history. The variants are in the order of the pass.
@@ -53,6 +55,11 @@ pub enum Sweep {
     },
     /// Deletes old dead letters.
     DeadLetters {
+        /// The last id that was looked at.
+        after: u64,
+    },
+    /// Deletes old entries of the audit trail.
+    Audit {
         /// The last id that was looked at.
         after: u64,
     },
@@ -151,7 +158,11 @@ impl Store {
             }
             Sweep::DeadLetters { after } => {
                 let last = sweep_table(session, "dead_letters", "id", after, kept_for(retention.runs)).await?;
-                Some(last.map_or(Sweep::SupersededVersions, |after| Sweep::DeadLetters { after }))
+                Some(last.map_or(Sweep::Audit { after: 0 }, |after| Sweep::DeadLetters { after }))
+            }
+            Sweep::Audit { after } => {
+                let last = sweep_table(session, "audit", "id", after, kept_for(retention.audit)).await?;
+                Some(last.map_or(Sweep::SupersededVersions, |after| Sweep::Audit { after }))
             }
             Sweep::SupersededVersions => {
                 let sql = "SELECT version FROM versions EXCEPT SELECT version FROM dags";

@@ -2,17 +2,26 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use pitot_model::record::{Attempt, RunKey, Sealed, SecretKind};
+use pitot_model::record::{Attempt, AuditAction, Author, RunKey, Sealed, SecretKind};
 use pitot_model::{digest, time};
 use serde_json::Value;
 
 use crate::sql::{Row, listed, params};
-use crate::{Namespace, Result, Store};
+use crate::{Namespace, Result, Store, audit};
 
 /// How many secrets are remembered once they have been changed or deleted.
 const RETIRED_SECRETS: usize = 1_000;
 /// The namespace of task state that belongs to a run as a whole. Its keys are the secrets that the run has used.
 const USED_SECRETS: &str = "used secrets";
+
+fn entries_for_storing(secrets: &[Sealed], author: &Author) -> Vec<pitot_model::record::AuditEntry> {
+    let now = time::now();
+    let entry = |secret: &Sealed| match secret.kind {
+        SecretKind::Connection => author.entry(AuditAction::SetConnection, &*secret.key, now),
+        SecretKind::Variable => author.entry(AuditAction::SetVariable, &*secret.key, now),
+    };
+    secrets.iter().map(entry).collect()
+}
 
 impl Store {
     /// Returns every connection and variable, still encrypted, by kind and key.
@@ -26,7 +35,7 @@ impl Store {
     }
 
     /// Stores all or none. Of two with the same key, the later wins.
-    pub async fn put_secrets(&self, secrets: &[Sealed]) -> Result<()> {
+    pub async fn put_secrets(&self, secrets: &[Sealed], author: &Author) -> Result<()> {
         let latest = BTreeMap::from_iter(
             secrets.iter().map(|secret| ((<&str>::from(secret.kind), &*secret.key), &*secret.sealed)),
         );
@@ -34,14 +43,20 @@ impl Store {
         let mut session = self.database.write().await?;
         let sql = "INSERT INTO secrets VALUES {} ON CONFLICT (kind, key) DO UPDATE SET sealed = excluded.sealed";
         session.each(sql, params![], rows).await?;
+        audit::write(&mut session, &entries_for_storing(secrets, author)).await?;
         session.commit().await
     }
 
     /// Deletes a connection or variable. Returns whether there was one.
-    pub async fn delete_secret(&self, kind: SecretKind, key: &str) -> Result<bool> {
+    pub async fn delete_secret(&self, kind: SecretKind, key: &str, author: &Author) -> Result<bool> {
+        let action = match kind {
+            SecretKind::Connection => AuditAction::DeleteConnection,
+            SecretKind::Variable => AuditAction::DeleteVariable,
+        };
+        let entry = author.entry(action, key.trim(), time::now());
         // A row stored with space around its name is listed without it, and would take the place of the deleted one.
         let sql = "DELETE FROM secrets WHERE kind = ? AND (key = ? OR TRIM(key) = ?) RETURNING key";
-        Ok(!self.database.write_one(sql, params![<&str>::from(kind), key, key.trim()]).await?.is_empty())
+        self.write_audited(sql, params![<&str>::from(kind), key, key.trim()], Some(&entry)).await
     }
 
     /// Remembers the secrets that are in force, and returns those that no longer are, newest first.

@@ -24,7 +24,7 @@ pub fn of_wait(attempt: Attempt, context: &TaskContext) -> String {
             Sensor::WaitHdfs { conn, .. } | Sensor::WaitAirflow { conn, .. } => conn.clone(),
             Sensor::WaitTask(other) => other.dag.0.clone(),
             Sensor::WaitDataset(wait) => of_dataset(&wait.dataset.0),
-            Sensor::WaitTime(_) => attempt.run.to_string(),
+            Sensor::WaitTime(_) | Sensor::WaitApproval(_) => attempt.run.to_string(),
         },
         Action::Run(operator) => match &**operator {
             Operator::AirflowDag { conn, .. } => conn.clone(),

@@ -188,5 +188,5 @@ def unsupported(task: Any) -> Iterator[str]:
         yield "a custom weight_rule is not supported: its priority_weight alone counts"
     if task.executor:
         yield "executor is not supported: it runs on a worker of its queue"
-    if any("HITL" in kind.__name__ for kind in type(task).__mro__):
-        yield "waiting for a person is not supported: it fails"
+    if airflow_version() < (3, 3) and any("HITL" in kind.__name__ for kind in type(task).__mro__):
+        yield "waiting for a person needs Airflow 3.3: it fails"

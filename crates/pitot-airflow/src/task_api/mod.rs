@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Bus, Outage};
 use pitot_connect::Vault;
-use pitot_model::record::{Attempt, RunState, SecretKind};
+use pitot_model::record::{Attempt, Author, RunState, SecretKind, task_label};
 use pitot_model::scheduling::Trigger;
 use pitot_model::time::Time;
 use pitot_model::{DagId, Name};
@@ -71,6 +71,7 @@ pub(crate) enum TaskRequest {
     StartRun { dag: DagId, run: Trigger },
     TriggerOnce { dag: DagId, run: Trigger, reset: bool, number: u32 },
     EventsOfRun {},
+    GetApproval {},
     GetPause {},
     SetPause { pause: String },
 }
@@ -97,6 +98,17 @@ impl TaskApi {
 
     fn records(&self) -> Result<&(Store, Bus), Error> {
         self.records.as_ref().ok_or(Error::NoStore)
+    }
+
+    /// Returns whom the audit trail names for a change that is asked for here.
+    async fn author(&self) -> Result<Author, Error> {
+        let Some((attempt, task, map_index)) = &self.caller else { return Ok(Author::named("a DAG file")) };
+        let store = self.store()?;
+        let label = task_label(task, *map_index);
+        Ok(Author::named(match retry_transient(|| store.ids_of_run(attempt.run)).await? {
+            Some((dag, run_id)) => format!("task {dag}/{run_id}/{label}"),
+            None => format!("task {label} of a deleted run"),
+        }))
     }
 
     /// Returns the answer to send to Python. An error ends the job.
@@ -135,6 +147,7 @@ impl TaskApi {
             TaskRequest::TriggerOnce { dag, run, reset, number } => self.trigger(dag, run, reset, Some(number)).await?,
             TaskRequest::StartRun { dag, run } => json!(self.find_or_start_run(dag, run).await?),
             TaskRequest::EventsOfRun {} => self.events_of_own_run().await?,
+            TaskRequest::GetApproval {} => json!(self.kept_approval().await?),
             TaskRequest::GetPause {} => self.stored_pause().await?.into(),
             TaskRequest::SetPause { pause } => self.store_pause(&pause).await.map(|()| Value::Null)?,
         })

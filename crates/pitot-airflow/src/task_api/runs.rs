@@ -72,7 +72,8 @@ impl TaskApi {
         let conf = self.vault.seal_conf(run.conf, definition.as_deref());
         let conf = conf.map_err(|fault| Error::Invalid(fault.message))?;
         let command = Command::Trigger { dag: dag.clone(), run: Trigger { conf, ..run } };
-        let send = || bus.command(command.clone());
+        let author = self.author().await?;
+        let send = || bus.command(command.clone(), author.clone());
         match Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await? {
             Ok(_) => Ok(None),
             Err(refusal @ (Refusal::RunExists { .. } | Refusal::Conflict(_))) => {
@@ -127,10 +128,11 @@ impl TaskApi {
         if let Some(key) = key.as_deref().filter(|_| matches!(command, Command::Trigger { .. })) {
             self.set_task_state(Entry::of_caller(BEGUN_TRIGGERS, key), true.into()).await?;
         }
+        let author = self.author().await?;
         let sendings = AtomicU32::new(has_begun.into());
         let send = || {
             sendings.fetch_add(1, Ordering::Relaxed);
-            bus.command(command.clone())
+            bus.command(command.clone(), author.clone())
         };
         let reply = Outage::retry_transient("trigger a run", pitot_bus::Error::is_permanent, send).await;
         Ok(match reply? {

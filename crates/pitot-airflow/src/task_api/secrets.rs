@@ -68,13 +68,14 @@ impl TaskApi {
     pub(super) async fn set_variable(&self, key: &str, value: Option<String>) -> Result<(), Error> {
         let Some((store, bus)) = &self.records else { return Ok(()) };
         check_name("the name of a variable", key, limits::NAME_BYTES).map_err(Error::invalid)?;
+        let author = self.author().await?;
         match value.map(|value| [self.vault.seal_variable(key, &value)]) {
             Some([sealed]) if sealed.sealed.len() > limits::SECRET_BYTES => {
                 let limit = limits::SECRET_BYTES;
                 return Err(Error::Invalid(format!("the variable {key} is past the limit of {limit} bytes")));
             }
-            Some(sealed) => retry_transient(|| store.put_secrets(&sealed)).await?,
-            None => _ = retry_transient(|| store.delete_secret(SecretKind::Variable, key)).await?,
+            Some(sealed) => retry_transient(|| store.put_secrets(&sealed, &author)).await?,
+            None => _ = retry_transient(|| store.delete_secret(SecretKind::Variable, key, &author)).await?,
         }
         // The task may read the variable back at once. A secret that cannot be decrypted has been logged before.
         _ = self.vault.load(retry_transient(|| store.secrets()).await?);

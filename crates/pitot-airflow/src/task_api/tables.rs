@@ -105,7 +105,8 @@ impl TaskApi {
                 Command::Clear { dag, run_id, clear: Clear { only_failed, ..Clear::default() } }
             }
         };
-        let send = || bus.command(command.clone());
+        let author = self.author().await?;
+        let send = || bus.command(command.clone(), author.clone());
         let reply = Outage::retry_transient("change a DAG or a run", pitot_bus::Error::is_permanent, send).await?;
         Ok(reply.err().map(|refusal| refusal.to_string()).into())
     }

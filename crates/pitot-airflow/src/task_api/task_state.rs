@@ -1,6 +1,6 @@
 //! Answers requests for XComs, and for the state that tasks and assets keep.
 
-use pitot_model::record::{Attempt, Run};
+use pitot_model::record::{Attempt, KeptApproval, Run};
 use pitot_model::text::{check_json, check_name};
 use pitot_model::{Name, RunId, limits};
 use pitot_store::{Namespace, RunSelector, XCOM};
@@ -80,6 +80,15 @@ impl TaskApi {
         let (attempt, namespace) = self.namespace(&entry)?;
         let sealed = self.vault.seal_variable(PAUSE, pause).sealed.into();
         retry_transient(|| store.set_task_state(attempt, namespace, LATEST_PAUSE, &sealed)).await
+    }
+
+    /// Returns what the calling task instance has asked of a person, with the answer if there is one.
+    pub(super) async fn kept_approval(&self) -> Result<KeptApproval, Error> {
+        let store = self.store()?;
+        let (attempt, task, map_index) = self.caller.as_ref().ok_or(Error::NotATask)?;
+        let output = retry_transient(|| store.output(attempt.run, task.clone(), *map_index)).await?;
+        let kept = KeptApproval::read(&self.open(output.unwrap_or_default())?);
+        kept.ok_or_else(|| Error::invalid("the task's question is not on record"))
     }
 
     /// The state of an asset is also open to the triggers of its watchers, which belong to no attempt.

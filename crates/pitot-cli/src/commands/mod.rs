@@ -1,5 +1,7 @@
 //! One module for each command, or family of commands.
 
+mod approval;
+mod audit;
 mod backfill;
 mod check;
 mod dags;
@@ -76,7 +78,7 @@ pub enum Command {
     Dags(dags::Dags),
     /// List, trigger, cancel, clear and mark runs
     Runs(runs::Runs),
-    /// Run, inspect, render, clear and mark tasks
+    /// Run, inspect, render, clear, mark and approve tasks
     #[command(subcommand)]
     Tasks(tasks::Tasks),
     /// List waits: what each seeks, last saw and does next
@@ -93,6 +95,8 @@ pub enum Command {
     Connections(secrets::Connections),
     /// Make, list and revoke API tokens
     Tokens(tokens::Tokens),
+    /// List who has changed what, newest first
+    Audit(audit::Audit),
     /// Copy the store, as of one moment, into a file; Pitot may be running
     Backup(store::Backup),
     /// Fill a new store from a backup
@@ -161,6 +165,7 @@ impl Command {
                 Ok(std::io::stdout().write_all(&script)?)
             }
             Self::Tokens(tokens) => tokens.run(&context).await,
+            Self::Audit(audit) => audit.run(&context).await,
             Self::Backup(backup) => backup.run(context).await,
             Self::Restore(restore) => restore.run(context).await,
             Self::Move(moving) => moving.run(context).await,

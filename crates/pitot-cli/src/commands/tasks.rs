@@ -16,7 +16,7 @@ use super::run::RunTask;
 use super::runs::{self, LATEST, RunName};
 use super::search::Search;
 use super::throwaway::Throwaway;
-use super::{json_object, utc_time};
+use super::{approval, json_object, utc_time};
 use crate::output::{printable, table, took, when};
 use crate::settings::Context;
 
@@ -44,6 +44,12 @@ pub enum Tasks {
     Clear(runs::Clear),
     /// Mark tasks as success or failed
     Mark(runs::Mark),
+    /// Show what a task asks of a person
+    Approval(approval::TaskName),
+    /// Approve a task that waits for a person, or choose among its options
+    Approve(approval::Approve),
+    /// Reject a task that waits for a person
+    Reject(approval::TaskName),
 }
 
 impl Tasks {
@@ -60,6 +66,9 @@ impl Tasks {
             Self::Render(render) => render.run(context).await,
             Self::Clear(clear) => clear.run(&context).await,
             Self::Mark(mark) => mark.run(&context).await,
+            Self::Approval(task) => task.show(&context).await,
+            Self::Approve(approve) => approve.run(&context).await,
+            Self::Reject(task) => task.reject(&context).await,
         };
         done.map(|()| ExitCode::SUCCESS)
     }

@@ -35,7 +35,7 @@ impl Throwaway {
             Resources::open(StateFolder::lock(&folder.path().join("state"))?, &settings, Vec::new(), key).await?;
         resources.projects = Projects::only(Checkout::new(project.airflow.clone()), &resources.store);
         resources.store = resources.store.with_dag_folders(resources.projects.clone());
-        resources.store.put_secrets(&server_secrets).await?;
+        resources.store.put_secrets(&server_secrets, &pitot_model::record::Author::named("root")).await?;
         // A secret that cannot be decrypted fails only what asks for it.
         _ = resources.vault.load(server_secrets);
         Ok(Self { resources, settings, folder })

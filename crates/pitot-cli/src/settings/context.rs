@@ -28,11 +28,16 @@ pub struct Global {
     /// The server to talk to [default: the one that runs on the state folder]
     #[arg(long, global = true, env = "PITOT_URL")]
     url: Option<String>,
+    /// Say why you make a change; the audit trail keeps it
+    #[arg(long, global = true, value_name = "TEXT")]
+    note: Option<String>,
 }
 
 pub struct Context {
     pub settings: Settings,
     pub output: Output,
+    /// Goes with every change that the command makes.
+    pub note: Option<String>,
     /// In a process that a restart in place has started, this leads to the process that started it.
     pub keeper: Option<Link>,
 }
@@ -43,7 +48,7 @@ impl Global {
         let file = path.map(|path| Settings::read(&path)).transpose()?.unwrap_or_default();
         let listen = variable("PITOT_LISTEN");
         let settings = Settings { state: self.state, url: self.url, listen, ..Settings::default() }.or(file);
-        Ok(Context { settings, output: Output { json: self.json }, keeper: None })
+        Ok(Context { settings, output: Output { json: self.json }, note: self.note, keeper: None })
     }
 }
 
@@ -61,6 +66,6 @@ impl Context {
             .clone()
             .or_else(|| state::address(state))
             .unwrap_or_else(|| format!("http://{}", settings.listen()));
-        Ok(Client::new(&url, &state::TOKEN.find(state)?)?)
+        Ok(Client::new(&url, &state::TOKEN.find(state)?)?.with_note(self.note.clone()))
     }
 }

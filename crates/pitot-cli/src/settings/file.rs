@@ -63,9 +63,8 @@ fn advice(key: &str, cause: &str) -> Option<&'static str> {
         _ if !cause.starts_with("invalid") => return None,
         "listen" => r#"write it as "127.0.0.1:7480""#,
         "queues" => r#"write it as ["default", "gpu"]"#,
-        "heartbeat" | "lease" | "retention" | "id_retention" | "grace" | "poll_interval" | "cache_ttl" => {
-            r#"write it with a unit and quotes, as "10s""#
-        }
+        "heartbeat" | "lease" | "retention" | "id_retention" | "audit_retention" | "grace" | "poll_interval"
+        | "cache_ttl" => r#"write it with a unit and quotes, as "10s""#,
         "slots" | "max_requests" | "nats_replicas" => "write a number above 0, without quotes",
         _ => return None,
     })

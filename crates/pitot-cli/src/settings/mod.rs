@@ -110,6 +110,9 @@ pub struct Settings {
     /// How long events are kept at least, so that a repeated id is ignored [default: 30d]
     #[arg(long, env = "PITOT_ID_RETENTION", value_name = "DURATION")]
     pub id_retention: Option<DurationSetting>,
+    /// How long the audit trail is kept, or `forever` [default: 400d, or --retention if that is longer]
+    #[arg(long, env = "PITOT_AUDIT_RETENTION", value_name = "DURATION")]
+    pub audit_retention: Option<DurationSetting>,
     /// How long running tasks may go on after a stop is asked for, or `forever` [default: 10s]
     #[arg(long, env = "PITOT_GRACE", value_name = "DURATION")]
     pub grace: Option<DurationSetting>,
@@ -162,6 +165,7 @@ impl Settings {
             max_requests: self.max_requests.or(other.max_requests),
             retention: self.retention.or(other.retention),
             id_retention: self.id_retention.or(other.id_retention),
+            audit_retention: self.audit_retention.or(other.audit_retention),
             grace: self.grace.or(other.grace),
             public_url: self.public_url.or(other.public_url),
             projects: if self.projects.is_empty() { other.projects } else { self.projects },

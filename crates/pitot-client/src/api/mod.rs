@@ -1,6 +1,7 @@
 //! The JSON of the HTTP API.
 
 mod access;
+mod approvals;
 mod attempt;
 mod dags;
 mod events;
@@ -10,6 +11,7 @@ mod settings;
 mod status;
 
 pub use access::*;
+pub use approvals::*;
 pub use attempt::*;
 pub use dags::*;
 pub use events::*;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pitot_model::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
+use pitot_model::record::{AuditEntry, EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
 use pitot_model::scheduling::Reprocess;
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, JsonMap, Name, PackedMap, RunId, WorkerId};
@@ -66,6 +66,9 @@ pub struct Run {
     /// The events that met its `requires` and its `wait_dataset` tasks. Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_met: Option<Vec<NeedMet>>,
+    /// Who triggered, cleared, marked, cancelled or approved it: the newest 100 entries. Left out of listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Vec<AuditEntry>>,
     /// Its task instances by task id, and `id[3]` for a mapped instance. Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tasks: Option<BTreeMap<Name, Task>>,
@@ -125,6 +128,9 @@ pub struct Task {
     pub kind: String,
     /// Whether its time is spent on waiting, and not on work.
     pub waits: bool,
+    /// Set while it waits for a person. Its route `approval` then has the question.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_approval: bool,
     /// When its first try could begin. Until `started_at` it lacked a slot or, after a retry, had its earlier tries.
     pub ready_at: Option<Time>,
     /// When its latest try began.

@@ -1,7 +1,9 @@
 //! A method of [`crate::Client`] for each route, grouped as in the server's route table.
 
 mod access;
+mod approvals;
 mod attempt;
+mod audit;
 mod dags;
 mod events;
 mod runs;

@@ -1,6 +1,6 @@
 //! Reads the sensors: the kinds of task that the triggerer waits for.
 
-use pitot_model::definition::{DatasetWait, Match, MetWhen, Sensor, TimeBase, TimeWait};
+use pitot_model::definition::{ApprovalWait, DatasetWait, Match, MetWhen, OnReject, Sensor, TimeBase, TimeWait};
 use pitot_model::text::Template;
 use strum::{EnumString, VariantNames};
 
@@ -23,6 +23,7 @@ pub enum SensorKind {
     WaitTask,
     WaitAirflow,
     WaitDataset,
+    WaitApproval,
 }
 
 impl KeyEnum for SensorKind {
@@ -44,6 +45,9 @@ impl KeyEnum for SensorKind {
                 (Type::Mapping(&other_dag::WAIT_AIRFLOW), "Waits for tasks or a run in an outside Airflow.")
             }
             Self::WaitDataset => (Type::Mapping(&DATASET), "Waits for an event of a dataset: its name, or a mapping."),
+            Self::WaitApproval => {
+                (Type::Mapping(&APPROVAL), "Waits until a person approves or rejects: the question, or a mapping.")
+            }
         }
     }
 }
@@ -85,6 +89,16 @@ const DATASET_KEYS: &[Key] = &[
     Key::new("partition", Type::Text, "The event's partition. Default: any."),
     objects::NEWER_THAN,
 ];
+const APPROVAL: Shape = Shape::new("waitApproval", &[Keys::List(APPROVAL_KEYS)]).or_scalar("message");
+const APPROVAL_KEYS: &[Key] = &[
+    Key::new("message", Type::Text, "The question that people see."),
+    Key::new(
+        "on_reject",
+        Type::choice::<OnReject>("onReject"),
+        "`fail` (default): a rejection fails the task, with no retry. `skip`: it skips the task.",
+    ),
+];
+const DEFAULT_QUESTION: &str = "May the run go on?";
 
 pub fn read(kind: SensorKind, field: Field) -> Option<Sensor> {
     Some(match kind {
@@ -113,6 +127,13 @@ pub fn read(kind: SensorKind, field: Field) -> Option<Sensor> {
         SensorKind::WaitTask => other_dag::wait_task(field),
         SensorKind::WaitAirflow => other_dag::wait_airflow(field),
         SensorKind::WaitDataset => Sensor::WaitDataset(dataset(field)),
+        SensorKind::WaitApproval => {
+            let fields = field.mapping(&APPROVAL);
+            Sensor::WaitApproval(ApprovalWait {
+                message: fields.optional("message", Field::template).unwrap_or_else(|| DEFAULT_QUESTION.into()),
+                on_reject: fields.optional("on_reject", Field::choice).unwrap_or(OnReject::Fail),
+            })
+        }
     })
 }
 

@@ -57,6 +57,7 @@ const MAPPINGS: &[(&str, &str, &[&str])] = &[
     ("waitTask", "{dag: d, tasks: {t: {wait_task: @}}}", &[]),
     ("waitAirflow", "{dag: d, tasks: {t: {wait_airflow: @}}}", &[]),
     ("waitDataset", "{dag: d, tasks: {t: {wait_dataset: @}}}", &[]),
+    ("waitApproval", "{dag: d, tasks: {t: {wait_approval: @}}}", &[]),
     ("dataset", "@", &["dag", "tasks"]),
     ("watch", "{dataset: d, watch: @}", &[]),
     ("watchS3", "{dataset: d, watch: {s3: @}}", &[]),

@@ -1,5 +1,6 @@
 //! Carries out the commands that people give on DAGs, runs, pending events and pools.
 
+mod approval;
 mod checks;
 mod clearing;
 mod new_runs;
@@ -53,6 +54,7 @@ impl Engine {
                 let key = self.open_run(&dag, &run_id, recalled)?;
                 self.mark(key, &mark, outlets)
             }
+            Command::Decide { decision, .. } => self.decide(*decision),
             Command::DeleteRun { dag, run_id } => {
                 let key = self.open_run(&dag, &run_id, recalled)?;
                 self.delete_run(key)

@@ -41,7 +41,8 @@ impl World {
         commands.sent += 1;
         let sent = Sent { command: command.clone(), expires_at, last_event, has_expired: false, turns: 0 };
         commands.unanswered.insert(commands.sent, sent);
-        self.inbox.push_back(Message::Command(TimedCommand { command, expires_at }, commands.sent));
+        let author = pitot_model::record::Author::named(format!("sender {}", commands.sent));
+        self.inbox.push_back(Message::Command(TimedCommand { command, author, expires_at }, commands.sent));
         commands.sent
     }
 }

@@ -14,9 +14,9 @@ pub use environment::{Environment, EventPage, Message, Writes};
 use event_reader::EventReader;
 use pitot_model::cluster::{ALONE, Membership};
 use pitot_model::definition::Problem;
-use pitot_model::record::{DeadLetter, FeedItem, NewEvent, WatchUpdate};
+use pitot_model::record::{AuditEntry, DeadLetter, FeedItem, NewEvent, WatchUpdate};
 use pitot_model::scheduling::{
-    CommandFailure, CommandReply, Reason, Refusal, Reply, Report, Snapshot, Submission, TimedCommand,
+    Changes, CommandFailure, CommandReply, Reason, Refusal, Reply, Report, Snapshot, Submission, TimedCommand,
 };
 use pitot_model::time::{self, SMALLEST_JUMP, Time};
 use pitot_model::timetable::PlannedRun;
@@ -59,6 +59,7 @@ struct Unsaved<E: Environment> {
     events: Vec<NewEvent>,
     watch_updates: Vec<WatchUpdate>,
     dead_letters: Vec<DeadLetter>,
+    audit: Vec<AuditEntry>,
     problems: Option<Vec<Problem>>,
     /// Read at most once for each batch, and only if a triggerer's submission needs it.
     membership: Option<Membership>,
@@ -71,6 +72,7 @@ impl<E: Environment> Unsaved<E> {
             events: Vec::new(),
             watch_updates: Vec::new(),
             dead_letters: Vec::new(),
+            audit: Vec::new(),
             problems: None,
             membership: None,
             submitters: Vec::new(),
@@ -288,7 +290,7 @@ impl<E: Environment> Leader<E> {
     async fn carry_out(
         &mut self,
         environment: &mut E,
-        TimedCommand { command, expires_at }: TimedCommand,
+        TimedCommand { command, author, expires_at }: TimedCommand,
         planned: Option<Result<Vec<PlannedRun>, String>>,
         sender: E::Commander,
     ) -> Result<(), E::Error> {
@@ -303,10 +305,11 @@ impl<E: Environment> Leader<E> {
             return Ok(());
         }
         let mut reply = match planned {
-            None => self.engine.command(command, recalled, now),
-            Some(Ok(planned)) => self.engine.planned_command(command, planned, recalled, now),
+            None => self.engine.command(command.clone(), recalled, now),
+            Some(Ok(planned)) => self.engine.planned_command(command.clone(), planned, recalled, now),
             Some(Err(cause)) => Err(Refusal::Conflict(format!("the DAG's timetable has failed: {cause}"))),
         };
+        self.unsaved.audit.extend(reply.as_ref().ok().and_then(|reply| command.audit_entry(reply, &author, now)));
         if let Ok(Reply::Why(reasons)) = &mut reply
             && self.events.has_backlog()
         {
@@ -322,8 +325,12 @@ impl<E: Environment> Leader<E> {
         loop {
             let now = environment.now();
             let Batch { mut changes, mut effects } = self.engine.take_batch(now);
-            let Unsaved { events, watch_updates, dead_letters, problems, submitters, .. } =
+            let Unsaved { events, watch_updates, dead_letters, audit, problems, submitters, .. } =
                 std::mem::replace(&mut self.unsaved, Unsaved::new());
+            // A command that found nothing to change, such as a pause of a paused DAG, leaves no entry.
+            if !audit.is_empty() && changes != Changes::default() {
+                changes.audit = audit;
+            }
             changes.events.extend(events);
             changes.feed.extend(dead_letters.into_iter().map(|letter| FeedItem::DeadLetter(Box::new(letter))));
             if !changes.events.is_empty() {

@@ -27,6 +27,7 @@ pub use folder::*;
 pub use graph::*;
 pub use operator::*;
 pub use params::InvalidParam;
+pub(crate) use params::find_violation;
 pub use pod::*;
 pub use problem::*;
 pub use project::*;

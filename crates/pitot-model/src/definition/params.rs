@@ -35,7 +35,7 @@ impl Dag {
 
 /// Returns how `value` breaks `schema`, if it does. A schema that only Python can read, for example because of its
 /// regular expression, is left for the Python tasks to check.
-fn find_violation(schema: &Value, value: &Value) -> Option<String> {
+pub(crate) fn find_violation(schema: &Value, value: &Value) -> Option<String> {
     let mut compiler = Compiler::new();
     let mut schemas = Schemas::new();
     // Without this, a reference could read a file.

@@ -53,6 +53,8 @@ pub enum Sensor {
     },
     /// Waits for an event, without claiming it.
     WaitDataset(DatasetWait),
+    /// Waits until a person approves or rejects.
+    WaitApproval(ApprovalWait),
 }
 
 impl Sensor {
@@ -62,7 +64,11 @@ impl Sensor {
             Self::WaitS3 { conn, .. } | Self::WaitHttp(HttpRequest { conn, .. }) => conn.as_deref(),
             Self::WaitHdfs { conn, .. } | Self::WaitAirflow { conn, .. } => Some(conn),
             Self::WaitSql { sql, .. } => Some(&sql.conn),
-            Self::WaitFile(_) | Self::WaitTime(_) | Self::WaitTask(_) | Self::WaitDataset(_) => None,
+            Self::WaitFile(_)
+            | Self::WaitTime(_)
+            | Self::WaitTask(_)
+            | Self::WaitDataset(_)
+            | Self::WaitApproval(_) => None,
         }
     }
 }
@@ -196,6 +202,26 @@ pub enum RunMatch {
     Latest,
     /// The run with this partition; this run's own unless given.
     Partition(Option<Template>),
+}
+
+/// A wait for a person's approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalWait {
+    /// The question that people see.
+    pub message: Template,
+    /// How a rejection ends the task.
+    pub on_reject: OnReject,
+}
+
+/// How a rejection ends a `wait_approval`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum OnReject {
+    /// The task fails, and is not retried.
+    Fail,
+    /// The task is skipped.
+    Skip,
 }
 
 /// A wait for an event of a dataset.

@@ -1,6 +1,8 @@
 //! What happened: events, runs, task instances and alerts, as the store keeps them.
 
 mod alert;
+mod approval;
+mod audit;
 mod catalog;
 mod context;
 mod event;
@@ -16,6 +18,8 @@ mod token;
 mod watching;
 
 pub use alert::*;
+pub use approval::*;
+pub use audit::*;
 pub use catalog::*;
 pub use context::*;
 pub use event::*;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::definition::Dag;
 use crate::record::{
-    DagRecord, DatasetRecord, Delivery, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool,
+    AuditEntry, DagRecord, DatasetRecord, Delivery, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent, Pool,
     ProjectStatus, Run, RunKey, RunState, TaskInstance, TaskState,
 };
 use crate::time::Time;
@@ -50,6 +50,8 @@ pub struct Changes {
     pub events: Vec<NewEvent>,
     /// The alerts to send.
     pub deliveries: Vec<Delivery>,
+    /// The entries of the audit trail for the commands that this batch carries out.
+    pub audit: Vec<AuditEntry>,
     /// The items to append to the feed, in order.
     pub feed: Vec<FeedItem>,
     /// How the number of runs and tasks in each state has moved.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Emission, EventSeq, Pool, RunState};
+use crate::record::{Attempt, Emission, EventSeq, Outcome, Pool, RunState};
 use crate::time::{Interval, Time};
 use crate::{DagId, DatasetName, JsonMap, Name, RunId};
 
@@ -64,6 +64,15 @@ pub enum Command {
         mark: Mark,
         /// The rendered outlets of the instances that have templated ones, by label.
         outlets: BTreeMap<Name, Vec<Emission>>,
+    },
+    /// Ends a task's wait for a person.
+    Decide {
+        /// The DAG of the run.
+        dag: DagId,
+        /// The run that the task belongs to.
+        run_id: RunId,
+        /// The task, and what the person has decided.
+        decision: Box<Decision>,
     },
     /// Deletes a run with its logs and outputs.
     DeleteRun {
@@ -174,6 +183,21 @@ pub struct Mark {
     pub dry_run: bool,
 }
 
+/// A person's answer to a task that waits for one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    /// The label of the task instance.
+    pub task: Name,
+    /// The wait that was answered. The decision is refused if that wait has ended.
+    pub attempt: Attempt,
+    /// The options that the person chose.
+    pub chosen: Vec<String>,
+    /// What a Python task finds in the place of its output when it goes on.
+    pub kept: Option<serde_json::Value>,
+    /// How the wait ends.
+    pub outcome: Outcome,
+}
+
 /// A range of scheduled times to run, and how to run them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BackfillRequest {
@@ -280,6 +304,7 @@ impl Command {
             | Self::Cancel { run_id: None, .. }
             | Self::Why { run_id: None, .. }
             | Self::Pause { .. }
+            | Self::Decide { .. }
             | Self::CancelBackfill { .. }
             | Self::DeleteDag { .. }
             | Self::Discard { .. }

@@ -1,6 +1,7 @@
 //! The messages between the scheduler and the rest of Pitot: commands and their replies, work and its results, and
 //! what the scheduler reads from the store and writes to it.
 
+mod audited;
 mod changes;
 mod command;
 mod definitions;

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Refusal, Reply};
+use crate::record::Author;
 use crate::time::Time;
 
 /// What the engine made of a command.
@@ -16,6 +17,8 @@ pub type CommandAnswer = Result<CommandReply, CommandFailure>;
 pub struct TimedCommand {
     /// What the sender asks for.
     pub command: Command,
+    /// Whom the audit trail names for it.
+    pub author: Author,
     /// The scheduler must not carry the command out after this time, since its sender may have given up.
     pub expires_at: Time,
 }

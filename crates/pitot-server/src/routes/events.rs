@@ -1,15 +1,18 @@
 //! Publishes, lists and replays dataset events, and lists dead letters.
 
-use axum::Json;
+use std::sync::Arc;
+
 use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
 use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
 use pitot_model::JsonMap;
-use pitot_model::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
+use pitot_model::record::{AuditAction, AuditEntry, DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
 use pitot_store::{EventFilter, read_bounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::State;
+use crate::audit::PublishCounts;
 use crate::extract::{Body, Paging, Path, Query, Raw};
 use crate::ingest::fresh_identity;
 use crate::problem::{Answer, Problem};
@@ -28,6 +31,7 @@ pub enum Message {
 
 pub async fn publish(
     server: State,
+    Extension(counts): Extension<Arc<PublishCounts>>,
     headers: HeaderMap,
     Raw(body, _): Raw<Message>,
 ) -> Result<(StatusCode, Json<Published>), Problem> {
@@ -36,7 +40,7 @@ pub async fn publish(
     let attributes =
         attributes.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
     let events = event_format::parse(&body, &Vec::from_iter(attributes), &fresh_identity())?;
-    let published = server.publish(server.clients.vault().seal_events(events)).await?;
+    let published = server.publish(server.clients.vault().seal_events(events), counts.entry_for(&server)).await?;
     Ok((if published.accepted > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(published)))
 }
 
@@ -94,10 +98,12 @@ pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag 
             return Err(Problem::invalid(format!("DAG {id} is not triggered by {}", original.dataset)));
         }
     }
+    let entry = AuditEntry { dag: dag.clone(), ..server.audit_entry(AuditAction::ReplayEvent, "") };
+    let entry = entry.with_detail(&format!("a copy of event {seq}"));
     let origin = Origin { ancestor_dags: Vec::new(), only_for: dag, ..original.origin };
     let source = REPLAY_SOURCE.to_owned();
     let id = format!("{seq}@{}", fresh_identity());
-    server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
+    server.publish(vec![NewEvent { source, id, origin, ..original }], Some(entry)).await.map(Json)
 }
 
 async fn event(server: &Server, seq: EventSeq) -> Result<Event, Problem> {

@@ -1,6 +1,8 @@
 //! The handlers, by subject, and the lookups that they share.
 
+mod approvals;
 mod attempt;
+mod audit;
 mod backfills;
 mod clearing;
 mod dags;

@@ -119,7 +119,7 @@ impl Server {
                 )));
             }
         }
-        self.store.put_secrets(&secrets).await?;
+        self.store.put_secrets(&secrets, &self.author()).await?;
         self.secrets_changed().await?;
         let vault = self.clients.vault();
         let connections =
@@ -147,7 +147,7 @@ impl Server {
         let keys = keys_to_delete(given, stored_keys.collect());
         let mut is_deleted = false;
         for key in keys {
-            is_deleted |= self.store.delete_secret(kind, key).await?;
+            is_deleted |= self.store.delete_secret(kind, key, &self.author()).await?;
         }
         let key = given.trim();
         if !is_deleted {

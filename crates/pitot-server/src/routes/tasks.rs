@@ -15,16 +15,16 @@ use crate::extract::{Body, Path, Query};
 use crate::problem::{Answer, Problem};
 use crate::{Server, sample_context, views};
 
-type TaskPath = Path<(DagId, RunId, Name)>;
+pub(super) type TaskPath = Path<(DagId, RunId, Name)>;
 
-struct FoundInstance {
-    run: RunKey,
-    instance_index: InstanceIndex,
-    task: Task,
-    instance: TaskInstance,
+pub(super) struct FoundInstance {
+    pub run: RunKey,
+    pub instance_index: InstanceIndex,
+    pub task: Task,
+    pub instance: TaskInstance,
 }
 
-async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<FoundInstance, Problem> {
+pub(super) async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<FoundInstance, Problem> {
     let StoredRun { run, dag, tasks } = server.run(&dag, &run_id).await?;
     let found = (0..).zip(StoredRun::instances(&dag, tasks)).find_map(|(instance_index, instance)| {
         let task =
@@ -39,7 +39,8 @@ pub async fn show(server: State, path: TaskPath) -> Answer<TaskDetail> {
     let FoundInstance { run, task, instance, .. } = find(&server, path).await?;
     let output = server.store.output(run, task.id.clone(), instance.map_index).await?;
     let past_tries = server.store.past_tries(run, &task.id, instance.map_index).await?;
-    let returned = output.clone().map(|output| ("return_value".to_owned(), output));
+    let returned = output.clone().filter(|output| !pitot_model::record::KeptApproval::is_in(output));
+    let returned = returned.map(|output| ("return_value".to_owned(), output));
     let pushed = server.store.xcoms_of(run, &task.id, instance.map_index).await?;
     let vault = server.vault_of_run(run).await?;
     let sealed = |mut value| {

@@ -13,6 +13,21 @@ CREATE TABLE needs_met (
 );
 CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 
+-- Who has changed what. `words` holds an entry's texts in lower case, for searches.
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time BIGINT NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    target TEXT NOT NULL,
+    dag TEXT,
+    run_id TEXT,
+    detail TEXT,
+    note TEXT,
+    words TEXT NOT NULL
+);
+CREATE INDEX audit_by_run ON audit (dag, run_id) WHERE dag IS NOT NULL;
+
 -- A Kubernetes executor finds the attempts that it has to adopt.
 CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 

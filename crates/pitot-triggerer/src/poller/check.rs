@@ -84,6 +84,7 @@ impl<T> Check<T> {
         self.error = None;
         match observation {
             Observation::Met(output) => met(output),
+            Observation::Resume => (Some(Outcome::Resumed), NEVER),
             Observation::Skip(reason) => (Some(Outcome::Skipped { reason }), NEVER),
             Observation::Fault(fault) if !fault.is_transient() => (Some(Outcome::failed(fault)), NEVER),
             Observation::Fault(fault) => {

@@ -88,6 +88,8 @@ pub enum Observation {
     /// The wait cannot be met before this instant.
     NotBefore(Time),
     Skip(String),
+    /// A Python task is to go on on a worker.
+    Resume,
     /// A transient fault is shown and waited out; a permanent one fails the try.
     Fault(Fault),
     /// A transient fault that is tried again soon, and fails the try if it comes several times in a row.

@@ -5,6 +5,7 @@
 //! [`Sensor`] has the new variant.
 
 mod airflow;
+mod approval;
 mod dataset;
 mod deferred;
 mod feed;
@@ -23,10 +24,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_connect::{Fault, SecretVersion};
-use pitot_model::DatasetName;
 use pitot_model::definition::{Action, Operator, Sensor};
-use pitot_model::record::{Attempt, ObjectNotification, TaskContext, WaitStatus};
+use pitot_model::record::{Attempt, KeptApproval, ObjectNotification, TaskContext, WaitStatus};
 use pitot_model::time::{between, later};
+use pitot_model::{DatasetName, limits};
 pub use rendering::Rendering;
 use tokio::task::JoinSet;
 
@@ -45,6 +46,7 @@ pub struct Sensors {
     task: Arc<Poller<task::Tasks>>,
     airflow: Arc<Poller<airflow::Airflow>>,
     dataset: Arc<Poller<dataset::Datasets>>,
+    approval: Arc<Poller<approval::Approvals>>,
     deferred: Arc<deferred::Deferred>,
     secret: Arc<Poller<secret::Secrets>>,
     /// Every sensor above, for the operations that apply to all alike.
@@ -66,6 +68,7 @@ impl Sensors {
             task: registry.start(task::Tasks(services.clone())),
             airflow: registry.start(airflow::Airflow(services.clone())),
             dataset: registry.start(dataset::Datasets(services.clone())),
+            approval: registry.start(approval::Approvals),
             deferred: registry.register(deferred::Deferred::new(services, resolver)),
             secret: registry.start_with_resolver(secret::Secrets(services.clone()), intake),
             all: registry.finish(),
@@ -121,6 +124,9 @@ impl Sensors {
                     wait.add_to(&self.airflow, airflow::Target { conn: conn.clone(), sought });
                 }
                 Sensor::WaitDataset(dataset) => wait.add_to(&self.dataset, dataset::need(dataset, rendering)?),
+                Sensor::WaitApproval(asked) => {
+                    wait.add_to(&self.approval, approval::Target::new(&rendering.text(&asked.message)?))
+                }
             },
             Action::Run(operator) => match &**operator {
                 Operator::TriggerDag(trigger) => wait.add_to(&self.task, states::Target::triggered(trigger, context)?),
@@ -128,7 +134,15 @@ impl Sensors {
                     let sought = states::Target::triggered(trigger, context)?;
                     wait.add_to(&self.airflow, airflow::Target { conn: conn.clone(), sought });
                 }
-                Operator::Airflow(_) => self.deferred.add(attempt, context.clone()),
+                Operator::Airflow(_) => match context.output.as_ref().and_then(KeptApproval::read) {
+                    Some(kept) => {
+                        // Only the request's own deadline ends the wait, and that resumes the task.
+                        let deadline = later(context.wait_started_at(), limits::DURATION);
+                        let wait = NewWait { deadline, ..new_wait(attempt, context) };
+                        self.approval.add(wait, approval::Target::of_python(&kept.request));
+                    }
+                    None => self.deferred.add(attempt, context.clone()),
+                },
                 Operator::Bash { .. }
                 | Operator::Exec { .. }
                 | Operator::Python(_)

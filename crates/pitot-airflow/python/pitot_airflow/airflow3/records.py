@@ -9,6 +9,7 @@ import msgspec
 from airflow.sdk.api.datamodels import _generated as models
 
 from .. import Json, find
+from . import approvals
 
 BUNDLE = "pitot"
 RUN_TYPES = {"dataset": "asset_triggered"}
@@ -113,6 +114,10 @@ def startup_details(job: Json) -> Json:
     resume = pause.get("resume") or {}
     if "failure" in resume:
         resume = {"next_method": "__fail__", "next_kwargs": codec()[0](resume["failure"])}
+    if "approval" in resume:
+        serialize, deserialize = codec()
+        own = deserialize(resume["next_kwargs"]) if resume["next_kwargs"] else {}
+        resume = {**resume, "next_kwargs": serialize({**own, "event": approvals.event(resume["approval"])})}
     context = {
         "dag_run": own_dag_run(job),
         "max_tries": instance["max_tries"],

@@ -36,7 +36,12 @@ async fn sweep_on_day(store: &Writer, day: u64) {
     let mut step = Some(Sweep::START);
     while let Some(next) = step {
         step = store
-            .sweep(store.term, next, Retention { runs: days(RETENTION), event_ids: days(30) }, later(now(), days(day)))
+            .sweep(
+                store.term,
+                next,
+                Retention { runs: days(RETENTION), event_ids: days(30), audit: days(400) },
+                later(now(), days(day)),
+            )
             .await
             .unwrap();
     }

@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ... import Json, asset_events, outcomes
+from ... import Json, airflow_version, asset_events, outcomes
+from .. import approvals
 from .assets import Assets
-from .base import reply
+from .base import Refused, reply
 from .task_state import TaskStateRequests
 
 
@@ -19,12 +20,19 @@ class Endings(Assets, TaskStateRequests):
         self.ending: Json | None = None
         self.skipped: list[str] = []
         self.events: list[Json] = []
+        self.question: Json | None = None
 
     def GetTaskRescheduleStartDate(self, request: Json) -> Json:
         return reply("TaskRescheduleStartDate", start_date=self.job["instance"]["started_at"])
 
     def SkipDownstreamTasks(self, request: Json) -> None:
         self.skipped += [task if isinstance(task, str) else task[0] for task in request["tasks"]]
+
+    def CreateHITLDetailPayload(self, request: Json) -> Json:
+        if airflow_version() < (3, 3):
+            raise Refused("Pitot lets a task wait for a person only on Airflow 3.3 or later")
+        self.question = request
+        return {**request, **reply("HITLDetailRequestResult")}
 
     def end(self, request: Json) -> None:
         self.ending = request
@@ -82,5 +90,7 @@ class Endings(Assets, TaskStateRequests):
                 names = ("classpath", "trigger_kwargs", "next_method", "next_kwargs")
                 return outcomes.deferred(msgspec.to_builtins({name: ending[name] for name in names}), deadline)
             case "AwaitInputTask":
-                return outcomes.crashed("Pitot does not support tasks that wait for a person")
+                if self.question is None:
+                    return outcomes.crashed("the task waits for a person, but has asked no question")
+                return approvals.awaiting(self.question, ending)
         return outcomes.crashed(self.error) if self.error else None
