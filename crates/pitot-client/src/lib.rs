@@ -58,6 +58,8 @@ pub struct Client {
     preview: Option<String>,
     /// The process that has started an attempt, if this client speaks for one.
     process: Option<String>,
+    /// Goes with each request that is no `GET`.
+    note: Option<String>,
 }
 
 impl Client {
@@ -71,7 +73,7 @@ impl Client {
             http = http.tls_certs_only([]).no_proxy();
         }
         let http = http.build().map_err(|cause| Error::Unreachable { url: base.clone(), cause })?;
-        Ok(Self { http, base, token: token.to_owned(), preview: None, process: None })
+        Ok(Self { http, base, token: token.to_owned(), preview: None, process: None, note: None })
     }
 
     /// Returns a client whose command touches nothing that the dry run with this `preview` did not show.

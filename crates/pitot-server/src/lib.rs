@@ -31,7 +31,7 @@ use std::sync::Arc;
 pub use monitor::{HealthCheck, Monitor};
 use pitot_bus::Bus;
 use pitot_connect::Clients;
-use pitot_model::scheduling::{Command, Reply};
+use pitot_model::scheduling::{Command, Reply, Terms};
 use pitot_store::Store;
 pub use render::{render, sample_context};
 use secrecy::SecretString;
@@ -96,6 +96,11 @@ pub async fn start(
 impl Server {
     /// Sends a command to the scheduler, with any secret in its `conf` sealed, and returns the reply.
     async fn command(&self, command: Command) -> Result<Reply, Problem> {
-        Ok(self.bus.command(self.with_sealed_conf(command).await?).await??)
+        self.command_on(Terms::default(), command).await
+    }
+
+    /// Does what [`Self::command`] does, for a command that is to be carried out only on `terms`.
+    async fn command_on(&self, terms: Terms, command: Command) -> Result<Reply, Problem> {
+        Ok(self.bus.command_on(terms, self.with_sealed_conf(command).await?, self.author()).await??)
     }
 }

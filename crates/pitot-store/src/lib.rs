@@ -8,6 +8,7 @@
 
 mod assets;
 mod attempts;
+mod audit;
 mod backfills;
 mod bounded;
 mod catalog;
@@ -49,6 +50,7 @@ use std::sync::Arc;
 use rusqlite::ErrorCode;
 
 pub use attempts::RunningAttempt;
+pub use audit::AuditFilter;
 pub use backfills::BackfillProgress;
 pub use bounded::{BYTES_PER_READ, Bounded, read_bounded};
 pub use catalog::DatasetListing;

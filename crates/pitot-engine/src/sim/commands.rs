@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pitot_model::record::EventSeq;
-use pitot_model::scheduling::{Command, CommandAnswer, CommandFailure, TimedCommand};
+use pitot_model::scheduling::{Command, CommandAnswer, CommandFailure, Terms, TimedCommand};
 use pitot_model::time::Time;
 
 use super::World;
@@ -35,13 +35,18 @@ struct Sent {
 impl World {
     /// Sends a command, which the scheduler takes in its next turn. Returns the command's number.
     pub fn send_command(&mut self, command: Command) -> u64 {
+        self.send_command_on(Terms::default(), command)
+    }
+
+    pub fn send_command_on(&mut self, terms: Terms, command: Command) -> u64 {
         let expires_at = self.now + TIME_TO_LIVE;
         let last_event = self.store.events.last().map_or(0, |event| event.seq);
         let commands = &mut self.commands;
         commands.sent += 1;
         let sent = Sent { command: command.clone(), expires_at, last_event, has_expired: false, turns: 0 };
         commands.unanswered.insert(commands.sent, sent);
-        self.inbox.push_back(Message::Command(TimedCommand { command, expires_at }, commands.sent));
+        let author = pitot_model::record::Author::named(format!("sender {}", commands.sent));
+        self.inbox.push_back(Message::Command(TimedCommand { command, author, terms, expires_at }, commands.sent));
         commands.sent
     }
 }

@@ -8,15 +8,17 @@ mod event_reader;
 mod timetables;
 mod waiting_commands;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub use environment::{Environment, EventPage, Message, Writes};
 use event_reader::EventReader;
+use pitot_model::Name;
 use pitot_model::cluster::{ALONE, Membership};
 use pitot_model::definition::Problem;
-use pitot_model::record::{DeadLetter, FeedItem, NewEvent, WatchUpdate};
+use pitot_model::record::{AuditEntry, DeadLetter, FeedItem, NewEvent, WatchUpdate};
 use pitot_model::scheduling::{
-    CommandFailure, CommandReply, Reason, Refusal, Reply, Report, Snapshot, Submission, TimedCommand,
+    Changes, CommandFailure, CommandReply, Reason, Refusal, Reply, Report, Snapshot, Submission, TimedCommand,
 };
 use pitot_model::time::{self, SMALLEST_JUMP, Time};
 use pitot_model::timetable::PlannedRun;
@@ -59,6 +61,9 @@ struct Unsaved<E: Environment> {
     events: Vec<NewEvent>,
     watch_updates: Vec<WatchUpdate>,
     dead_letters: Vec<DeadLetter>,
+    audit: Vec<AuditEntry>,
+    /// The replies to keep for requests that may be repeated.
+    replies: BTreeMap<Name, Reply>,
     problems: Option<Vec<Problem>>,
     /// Read at most once for each batch, and only if a triggerer's submission needs it.
     membership: Option<Membership>,
@@ -71,9 +76,20 @@ impl<E: Environment> Unsaved<E> {
             events: Vec::new(),
             watch_updates: Vec::new(),
             dead_letters: Vec::new(),
+            audit: Vec::new(),
+            replies: BTreeMap::new(),
             problems: None,
             membership: None,
             submitters: Vec::new(),
+        }
+    }
+
+    /// Returns the reply that a request got, if it has been carried out in this batch or an earlier one.
+    async fn earlier_reply(&mut self, environment: &mut E, request: Option<&Name>) -> Result<Option<Reply>, E::Error> {
+        let Some(request) = request else { return Ok(None) };
+        match self.replies.get(request).cloned() {
+            Some(reply) => Ok(Some(reply)),
+            None => environment.kept_reply(request).await,
         }
     }
 
@@ -288,10 +304,14 @@ impl<E: Environment> Leader<E> {
     async fn carry_out(
         &mut self,
         environment: &mut E,
-        TimedCommand { command, expires_at }: TimedCommand,
+        TimedCommand { command, author, terms, expires_at }: TimedCommand,
         planned: Option<Result<Vec<PlannedRun>, String>>,
         sender: E::Commander,
     ) -> Result<(), E::Error> {
+        let earlier_reply = match self.unsaved.earlier_reply(environment, terms.request.as_ref()).await {
+            Ok(earlier_reply) => earlier_reply,
+            Err(error) => return Err(refuse(environment, sender, error)),
+        };
         let recalled = match timetables::recall(environment, &command, planned.as_ref()).await {
             Ok(recalled) => recalled,
             Err(error) => return Err(refuse(environment, sender, error)),
@@ -302,11 +322,22 @@ impl<E: Environment> Leader<E> {
             environment.answer_command(sender, Err(CommandFailure::NotCarriedOut(cause.to_owned())));
             return Ok(());
         }
+        if let Some(reply) = earlier_reply {
+            self.replies.push((sender, Ok(reply)));
+            return Ok(());
+        }
+        let expected = terms.expected.as_ref();
         let mut reply = match planned {
-            None => self.engine.command(command, recalled, now),
-            Some(Ok(planned)) => self.engine.planned_command(command, planned, recalled, now),
+            None => self.engine.command(command.clone(), expected, recalled, now),
+            Some(Ok(planned)) => self.engine.planned_command(command.clone(), expected, planned, recalled, now),
             Some(Err(cause)) => Err(Refusal::Conflict(format!("the DAG's timetable has failed: {cause}"))),
         };
+        self.unsaved.audit.extend(reply.as_ref().ok().and_then(|reply| command.audit_entry(reply, &author, now)));
+        if let (Some(request), Ok(reply)) = (terms.request, &reply)
+            && reply.follows_a_change()
+        {
+            self.unsaved.replies.insert(request, reply.clone());
+        }
         if let Ok(Reply::Why(reasons)) = &mut reply
             && self.events.has_backlog()
         {
@@ -322,8 +353,13 @@ impl<E: Environment> Leader<E> {
         loop {
             let now = environment.now();
             let Batch { mut changes, mut effects } = self.engine.take_batch(now);
-            let Unsaved { events, watch_updates, dead_letters, problems, submitters, .. } =
+            let Unsaved { events, watch_updates, dead_letters, audit, replies, problems, submitters, .. } =
                 std::mem::replace(&mut self.unsaved, Unsaved::new());
+            // A command that found nothing to change, such as a pause of a paused DAG, leaves no entry.
+            if !audit.is_empty() && changes != Changes::default() {
+                changes.audit = audit;
+            }
+            changes.replies = replies;
             changes.events.extend(events);
             changes.feed.extend(dead_letters.into_iter().map(|letter| FeedItem::DeadLetter(Box::new(letter))));
             if !changes.events.is_empty() {

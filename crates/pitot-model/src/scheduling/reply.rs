@@ -159,7 +159,7 @@ pub enum Refusal {
     /// What the command would change is no longer as its sender saw it.
     #[error("{0}")]
     Changed(String),
- that is taken. A caller that has sent the same trigger twice may treat this as success.
+    /// A trigger names a run id that is taken. A caller that has sent the same trigger twice may treat this as success.
     #[error("DAG {dag} already has a run {run_id:?}")]
     RunExists {
         /// The DAG that was triggered.

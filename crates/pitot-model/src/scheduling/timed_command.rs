@@ -3,7 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Command, Refusal, Reply};
+use super::{Command, Refusal, Reply, Terms};
+use crate::record::Author;
 use crate::time::Time;
 
 /// What the engine made of a command.
@@ -16,6 +17,10 @@ pub type CommandAnswer = Result<CommandReply, CommandFailure>;
 pub struct TimedCommand {
     /// What the sender asks for.
     pub command: Command,
+    /// Whom the audit trail names for it.
+    pub author: Author,
+    /// What must hold for it to be carried out.
+    pub terms: Terms,
     /// The scheduler must not carry the command out after this time, since its sender may have given up.
     pub expires_at: Time,
 }

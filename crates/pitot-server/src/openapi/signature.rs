@@ -30,7 +30,7 @@ macro_rules! signatures {
     )*};
 }
 
-signatures!((), (A), (A, B), (A, B, C), (A, B, C, D), (A, B, C, D, E));
+signatures!((), (A), (A, B), (A, B, C), (A, B, C, D), (A, B, C, D, E), (A, B, C, D, E, G));
 
 pub trait Input {
     fn describe(_: &mut Operation<'_>) {}

@@ -1,16 +1,19 @@
 //! Publishes, lists and replays dataset events, and lists dead letters.
 
-use axum::Json;
+use std::sync::Arc;
+
 use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
 use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
 use pitot_model::JsonMap;
-use pitot_model::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
+use pitot_model::record::{AuditAction, AuditEntry, DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
 use pitot_model::text::suggest;
 use pitot_store::{EventFilter, read_bounded};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::State;
+use crate::audit::PublishCounts;
 use crate::extract::{Body, Paging, Path, Query, Raw};
 use crate::ingest::fresh_identity;
 use crate::lineage::{Node, arrows};
@@ -51,6 +54,7 @@ async fn unused_dataset(server: &Server, events: &[NewEvent]) -> Result<Option<S
 
 pub async fn publish(
     server: State,
+    Extension(counts): Extension<Arc<PublishCounts>>,
     headers: HeaderMap,
     RequestId(request): RequestId,
     Query(Checks { warn }): Query<Checks>,
@@ -62,7 +66,8 @@ pub async fn publish(
         attributes.map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
     let events = event_format::parse(&body, &Vec::from_iter(attributes), &request.unwrap_or_else(fresh_identity))?;
     let warning = if warn == Some(true) { unused_dataset(&server, &events).await? } else { None };
-    let published = Published { warning, ..server.publish(server.clients.vault().seal_events(events)).await? };
+    let published = server.publish(server.clients.vault().seal_events(events), counts.entry_for(&server)).await?;
+    let published = Published { warning, ..published };
     Ok((if published.accepted > 0 { StatusCode::CREATED } else { StatusCode::OK }, Json(published)))
 }
 
@@ -125,10 +130,12 @@ pub async fn replay(
             return Err(Problem::invalid(format!("DAG {id} is not triggered by {}", original.dataset)));
         }
     }
+    let entry = AuditEntry { dag: dag.clone(), ..server.audit_entry(AuditAction::ReplayEvent, "") };
+    let entry = entry.with_detail(&format!("a copy of event {seq}"));
     let origin = Origin { ancestor_dags: Vec::new(), only_for: dag, ..original.origin };
     let source = REPLAY_SOURCE.to_owned();
     let id = format!("{seq}@{}", request.unwrap_or_else(fresh_identity));
-    server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
+    server.publish(vec![NewEvent { source, id, origin, ..original }], Some(entry)).await.map(Json)
 }
 
 async fn event(server: &Server, seq: EventSeq) -> Result<Event, Problem> {

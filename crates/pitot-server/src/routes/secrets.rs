@@ -1,11 +1,14 @@
 //! Connections and variables. No reply holds a secret in the clear.
 
+use std::time::Duration;
+
 use axum::Json;
 use pitot_bus::Notice;
 use pitot_client::api::{Done, Page, SealedSecret, VariableValue};
-use pitot_connect::{Connection, SecretName, parse_variables};
+use pitot_connect::{Connection, Fault, SecretName, parse_variables};
 use pitot_model::limits::{self, SECRET_BYTES};
 use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable, Sealed, SecretKind};
+use pitot_model::scheduling::{Expected, Refusal};
 use pitot_model::text::{check_name, suggest};
 use serde_json::Value;
 
@@ -13,6 +16,10 @@ use super::State;
 use crate::Server;
 use crate::extract::{Body, Path, Raw};
 use crate::problem::{Answer, Problem};
+use crate::terms::Condition;
+
+/// A test gives up before the page and most proxies do, so that its answer can name the connection as the cause.
+const TEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 fn text(body: &[u8]) -> Result<&str, Problem> {
     str::from_utf8(body).map_err(|error| Problem::invalid(format!("the body is not UTF-8: {error}")))
@@ -44,9 +51,18 @@ pub async fn connection(server: State, Path(id): Path<String>) -> Answer<ListedC
 }
 
 /// The body is a URI, or a JSON object.
-pub async fn set_connection(server: State, Path(id): Path<String>, Raw(body, _): Raw<Value>) -> Answer<Done> {
+pub async fn set_connection(
+    server: State,
+    Path(id): Path<String>,
+    Condition(expected): Condition,
+    Raw(body, _): Raw<Value>,
+) -> Answer<Done> {
     let connection = Connection::parse(id.trim(), text(&body)?).map_err(Problem::invalid)?;
-    server.store_secrets(vec![server.clients.vault().seal_connection(&connection)]).await
+    let vault = server.clients.vault();
+    let typed = vault.seal_connection(&connection);
+    let Some(expected) = expected else { return server.store_secrets(vec![typed]).await };
+    let edit = |stored: &Sealed| vault.edit_connection(stored, &connection).map(|kept| vault.seal_connection(&kept));
+    server.store_secret_if(expected, typed, edit).await
 }
 
 pub async fn import_connections(server: State, Raw(body, _): Raw<Value>) -> Answer<Done> {
@@ -68,9 +84,11 @@ pub async fn test_connection(server: State, Path(id): Path<String>) -> Answer<Do
         _ = connection(server.clone(), Path(id.clone())).await?;
     }
     let mask = |text: &str| server.clients.vault().mask(text).into_owned();
-    match server.clients.test(&id).await {
+    let silence = format!("connection {id:?} did not answer within {} s", TEST_TIMEOUT.as_secs());
+    let outcome = tokio::time::timeout(TEST_TIMEOUT, server.clients.test(&id)).await;
+    match outcome.map_or(Err(silence), |outcome| outcome.map_err(|fault| fault.to_string())) {
         Ok(answer) => Ok(Json(Done { message: mask(&answer) })),
-        Err(fault) => Err(Problem::new(axum::http::StatusCode::FAILED_DEPENDENCY, mask(&fault.to_string()))),
+        Err(cause) => Err(Problem::new(axum::http::StatusCode::FAILED_DEPENDENCY, mask(&cause))),
     }
 }
 
@@ -85,10 +103,22 @@ pub async fn variable(server: State, Path(key): Path<String>) -> Answer<ListedVa
 pub async fn set_variable(
     server: State,
     Path(key): Path<String>,
+    Condition(expected): Condition,
     Body(VariableValue { value }): Body<VariableValue>,
 ) -> Answer<Done> {
     let value = if let Value::String(text) = value { text } else { value.to_string() };
-    server.store_secrets(vec![server.clients.vault().seal_variable(key.trim(), &value)]).await
+    let vault = server.clients.vault();
+    let typed = vault.seal_variable(key.trim(), &value);
+    if let Some(expected) = expected {
+        let edit =
+            |stored: &Sealed| vault.edit_variable(stored, &value).map(|kept| vault.seal_variable(key.trim(), &kept));
+        return server.store_secret_if(expected, typed, edit).await;
+    }
+    // Without a condition any text replaces the value, so broken JSON gets only a warning.
+    let fault = server.stored_namesake(&typed).await?.and_then(|stored| vault.breaks_json(&stored, &value));
+    let Json(mut done) = server.store_secrets(vec![typed]).await?;
+    done.message.extend(fault.map(|fault| format!("; {fault}")));
+    Ok(Json(done))
 }
 
 pub async fn import_variables(server: State, Raw(body, _): Raw<Value>) -> Answer<Done> {
@@ -109,17 +139,62 @@ pub async fn sealed(server: State) -> Answer<Page<SealedSecret>> {
     Ok(Json(Page { items, next: None }))
 }
 
+fn check_limits(Sealed { kind, key, sealed }: &Sealed) -> Result<(), Problem> {
+    check_name(&format!("the name of a {kind}"), key, limits::NAME_BYTES).map_err(Problem::invalid)?;
+    if sealed.len() > SECRET_BYTES {
+        return Err(Problem::invalid(format!("{kind} {key} is past the limit of {SECRET_BYTES} bytes, encrypted")));
+    }
+    Ok(())
+}
+
 impl Server {
     async fn store_secrets(&self, secrets: Vec<Sealed>) -> Answer<Done> {
-        for Sealed { kind, key, sealed } in &secrets {
-            check_name(&format!("the name of a {kind}"), key, limits::NAME_BYTES).map_err(Problem::invalid)?;
-            if sealed.len() > SECRET_BYTES {
-                return Err(Problem::invalid(format!(
-                    "{kind} {key} is past the limit of {SECRET_BYTES} bytes, encrypted"
-                )));
-            }
+        secrets.iter().try_for_each(check_limits)?;
+        self.store.put_secrets(&secrets, &self.author()).await?;
+        self.announce_stored(secrets).await
+    }
+
+    /// Returns the stored record that is in force under the name of `secret`.
+    async fn stored_namesake(&self, secret: &Sealed) -> Result<Option<Sealed>, Problem> {
+        let stored = self.store.secrets().await?.into_iter();
+        let namesakes = stored.filter(|stored| stored.kind == secret.kind && stored.key.trim() == secret.key);
+        Ok(namesakes.max_by_key(|stored| stored.key == secret.key))
+    }
+
+    /// Stores a connection or variable, unless the stored one is not what the caller expects. `edit` returns what
+    /// `typed` becomes with the secrets that it keeps from a stored record.
+    async fn store_secret_if(
+        &self,
+        expected: Expected,
+        typed: Sealed,
+        edit: impl FnOnce(&Sealed) -> Result<Sealed, Fault>,
+    ) -> Answer<Done> {
+        let what = format!("{} {}", typed.kind, typed.key);
+        // This server must mask what the server masked that the caller read from.
+        self.secrets.refresh().await?;
+        let stored = self.stored_namesake(&typed).await?;
+        let new = match (&expected, &stored) {
+            (Expected::Tag(_), Some(stored)) => edit(stored),
+            _ => Ok(typed),
+        };
+        // Storing what is there already undoes nothing, so a request whose reply was lost can be repeated.
+        if let (Some(stored), Ok(new)) = (&stored, &new)
+            && self.clients.vault().hold_the_same(stored, new)
+        {
+            return self.announce_stored(vec![new.clone()]).await;
         }
-        self.store.put_secrets(&secrets).await?;
+        expected.check(&what, stored.as_ref().map(Sealed::version).as_deref())?;
+        let new = new.map_err(Problem::invalid)?;
+        check_limits(&new)?;
+        let old = stored.filter(|stored| stored.key == new.key);
+        if !self.store.replace_secret(old.as_ref(), &new, &self.author()).await? {
+            return Err(Refusal::Changed(format!("{what} has just been changed, so nothing was stored")).into());
+        }
+        self.announce_stored(vec![new]).await
+    }
+
+    /// Puts stored secrets in force. The answer says where another source takes precedence.
+    async fn announce_stored(&self, secrets: Vec<Sealed>) -> Answer<Done> {
         self.secrets_changed().await?;
         let vault = self.clients.vault();
         let connections =
@@ -147,7 +222,7 @@ impl Server {
         let keys = keys_to_delete(given, stored_keys.collect());
         let mut is_deleted = false;
         for key in keys {
-            is_deleted |= self.store.delete_secret(kind, key).await?;
+            is_deleted |= self.store.delete_secret(kind, key, &self.author()).await?;
         }
         let key = given.trim();
         if !is_deleted {

@@ -33,6 +33,21 @@ DROP INDEX runs_by_backfill;
 CREATE TABLE replies (request TEXT PRIMARY KEY, time BIGINT NOT NULL, reply TEXT NOT NULL);
 CREATE INDEX replies_by_time ON replies (time);
 
+-- Who has changed what. `words` holds an entry's texts in lower case, for searches.
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time BIGINT NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    target TEXT NOT NULL,
+    dag TEXT,
+    run_id TEXT,
+    detail TEXT,
+    note TEXT,
+    words TEXT NOT NULL
+);
+CREATE INDEX audit_by_run ON audit (dag, run_id) WHERE dag IS NOT NULL;
+
 -- A Kubernetes executor finds the attempts that it has to adopt.
 CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 
