@@ -1,4 +1,4 @@
-import type { Page } from "@playwright/test";
+import type { Page, Route } from "@playwright/test";
 import { button, confirm, expect, field, row, test } from "./support/fixtures";
 
 const SECRET = "hunter2-very-secret";
@@ -52,12 +52,49 @@ test("a connection's secrets are never shown, nor lost by an edit", async ({ pag
   await expect(field(page, "Password")).toHaveValue("");
   await expect(field(page, "Extra")).toHaveValue(/"\*\*\*"/);
   expect(await page.content()).not.toContain(SECRET);
-  await field(page, "Password").fill("another-one");
-  await field(page, "Password").press("Enter");
-  await expect(page.getByRole("alert")).toContainText("Replace each ***");
-  await field(page, "Extra").fill("");
   await field(page, "Login").fill("etl");
   await confirm(page);
   await expect(row(page, "itself")).toContainText("etl");
+  expect(await pitot.get("/connections/itself")).toMatchObject({ password: "***", extra: { api_key: "***" } });
   await remove(page, "itself");
+});
+
+test("nothing stored or typed is lost unasked", async ({ page, pitot, open, expectedErrors }) => {
+  expectedErrors.push(/status of (400|401|412)/);
+  const alert = page.getByRole("dialog").getByRole("alert");
+  const save = () => page.locator("dialog [type=submit]").click();
+  await pitot.call("PUT", "/variables/limits", { value: '{"rows": 1}' });
+  await open("/variables");
+  await button(page, "Add variable").click();
+  await field(page, "Key").fill("limits");
+  await save();
+  await expect(alert).toContainText("variable limits exists already");
+  await page.keyboard.press("Escape");
+
+  await press(page, "limits", "Edit");
+  await field(page, "Value").fill('{"rows": 2');
+  await save();
+  await expect(alert).toContainText("not valid JSON");
+  await field(page, "Value").fill('{"rows": 2}');
+  await pitot.call("PUT", "/variables/limits", { value: "theirs" });
+  await save();
+  await expect(page.getByRole("dialog")).toContainText(/"theirs".*has been changed since you read it/s);
+  await field(page, "Replace it with mine").check();
+
+  // A slow save must not close the dialog that is open when it lands.
+  const held = new Promise<Route>((resolve) => void page.route("**/variables/limits*", resolve, { times: 1 }));
+  await save();
+  const slow = await held;
+  await page.keyboard.press("Escape");
+  await button(page, "Add variable").click();
+  await field(page, "Key").fill("typed");
+  await slow.continue();
+  await pitot.until("/variables/limits", { value: '{"rows": 2}' });
+  await expect(page.locator(".toast")).toContainText("stored variable limits");
+
+  await page.route("**/api/v1/**", (route) => route.fulfill({ status: 401 }));
+  await save();
+  await expect(alert).toContainText("Your session has ended");
+  await expect(page.locator(".frame")).toHaveCount(0);
+  await expect(field(page, "Key")).toHaveValue("typed");
 });

@@ -1,12 +1,14 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useState } from "preact/hooks";
-import { messageOf } from "../api/client";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { ApiError, messageOf } from "../api/client";
 import { refetchAll } from "../api/live";
 import { useCan } from "../api/session";
 import type { Scope } from "../api/types";
+import { go } from "../router";
 import { closeDialog, Dialog, openDialog } from "../ui/dialog";
 import { Failure, type Parent } from "../ui/layout";
 import { toast } from "../ui/toast";
+import { Field } from "./fields";
 
 interface ActionProps extends Parent {
   needs?: Scope;
@@ -31,31 +33,94 @@ export function Action({ needs = "admin", kind, act, children }: ActionProps) {
   );
 }
 
+/** What goes with a form's request, besides its values. */
+export interface Terms {
+  headers?: Record<string, string>;
+  note?: string;
+}
+
+/** The options of a request to the path with these parameters. */
+export const at = <Path,>(path: Path, { headers, note }: Terms = {}) => ({
+  headers,
+  params: { path, query: { note } },
+});
+
+/** Makes a request hold only for the preview or the version that was shown. */
+export const ifMatch = (terms: Terms, tag?: string | null): Terms =>
+  tag ? { ...terms, headers: { ...terms.headers, "If-Match": tag } } : terms;
+
+/** What was done, and perhaps the view that shows it. */
+export type Outcome = string | [said: string, view: string];
+
+export const statusOf = (error: unknown) => (error instanceof ApiError ? error.status : undefined);
+
 export interface FormProps extends Parent {
   title: string;
   about?: ComponentChildren;
   verb: string;
   danger?: boolean;
   disabled?: boolean;
-  /** Says what it did. What it throws is shown in the dialog, which stays open. */
-  submit: () => Promise<string>;
+  /** Offers a field for the note that the audit trail keeps. */
+  noted?: boolean;
+  /** What it throws is shown in the dialog, which stays open. */
+  submit: (terms: Terms) => Promise<Outcome>;
 }
 
-export function FormDialog({ title, about, verb, danger, disabled, submit, children }: FormProps) {
+function Trouble({ error }: { error: unknown }) {
+  const status = statusOf(error);
+  if (status === 401) {
+    return (
+      <Failure>
+        Your session has ended.{" "}
+        <a href={location.href} target="_blank" rel="noreferrer">
+          Sign in in a new tab
+        </a>
+        , then try again here.
+      </Failure>
+    );
+  }
+  const isUnanswered = status === 0 || status === 502 || status === 504;
+  return (
+    <Failure>
+      {messageOf(error)}
+      {isUnanswered && " It may have been done already. Trying again does not do it twice."}
+    </Failure>
+  );
+}
+
+export function FormDialog({ title, about, verb, danger, disabled, noted, submit, children }: FormProps) {
   const [busy, setBusy] = useState(false);
-  const [error, setError] = useState("");
+  const [error, setError] = useState<unknown>();
+  const [note, setNote] = useState("");
+  // Every try has this key, so the server carries the same request out once. `randomUUID` would need HTTPS.
+  const [key] = useState(() => crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  // An answer may come after this dialog has been closed, and must not close or leave what is open by then.
+  const isOpen = useRef(true);
+  useLayoutEffect(
+    () => () => {
+      isOpen.current = false;
+    },
+    [],
+  );
   async function send(event: Event) {
     event.preventDefault();
     if (busy || disabled) return;
     setBusy(true);
+    setError(undefined);
     try {
-      toast(await submit());
-      closeDialog();
-      void refetchAll();
+      const outcome = await submit({ headers: { "Idempotency-Key": key }, note: note.trim() || undefined });
+      const [said, view] = typeof outcome === "string" ? [outcome] : outcome;
+      toast(said);
+      if (isOpen.current) {
+        closeDialog();
+        if (view) go(view);
+      }
     } catch (error) {
-      setError(messageOf(error));
+      if (!isOpen.current) toast(`${title}: ${messageOf(error)}`, true);
+      setError(error);
       setBusy(false);
     }
+    void refetchAll();
   }
   return (
     <Dialog label={title}>
@@ -63,8 +128,9 @@ export function FormDialog({ title, about, verb, danger, disabled, submit, child
         <h2>{title}</h2>
         {about && <p class="muted">{about}</p>}
         {children}
-        {error && <Failure>{error}</Failure>}
+        {noted && <Field label="Note" hint="Why, for the audit trail" value={note} set={setNote} />}
         <footer>
+          {error !== undefined && <Trouble error={error} />}
           <button type="button" class="button" onClick={closeDialog}>
             Close
           </button>

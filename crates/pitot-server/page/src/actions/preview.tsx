@@ -1,26 +1,40 @@
+import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Query } from "../api/query";
 import type { Touched } from "../api/types";
 import { count, number } from "../format";
 import { Loaded } from "../ui/layout";
-import { FormDialog, type FormProps } from "./form";
+import { FormDialog, type FormProps, ifMatch, type Outcome, statusOf, type Terms } from "./form";
 
-const TASKS_SHOWN = 60;
+const NAMES_SHOWN = 60;
+const RETRY_MS = 1000;
 
-/** The answer of a dry run for exactly these options. One for earlier options is never given. */
-export function useDryRun<T>(ask: () => Promise<T> | undefined, options: unknown, delayMs = 0): Query<T> {
+/** Whether the server has said no, so that asking again would not help. */
+export function isRefusal(error: unknown) {
+  const status = statusOf(error) ?? 400;
+  return status >= 400 && status < 500 && status !== 401;
+}
+
+/**
+ * The answer of `ask` for exactly these options. It does not follow the server, since it must not change while it is
+ * being read. Through an outage it keeps asking.
+ */
+function useAnswer<T>(ask: () => Promise<T> | undefined, options: unknown, delayMs = 0): Query<T> {
   const key = JSON.stringify([options]);
   const [answer, setAnswer] = useState<Query<T> & { key?: string }>({});
   useEffect(() => {
     let open = true;
-    const timer = setTimeout(async () => {
+    async function attempt() {
       try {
         const data = await ask();
         if (open) setAnswer({ key, data });
       } catch (error) {
-        if (open) setAnswer({ key, error: error as Error });
+        if (!open) return;
+        setAnswer({ key, error: error as Error });
+        if (!isRefusal(error)) timer = window.setTimeout(attempt, RETRY_MS);
       }
-    }, delayMs);
+    }
+    let timer = window.setTimeout(attempt, delayMs);
     return () => {
       open = false;
       clearTimeout(timer);
@@ -29,7 +43,66 @@ export function useDryRun<T>(ask: () => Promise<T> | undefined, options: unknown
   return answer.key === key ? answer : {};
 }
 
-function summary({ runs, tasks, events, owed_runs }: Touched) {
+interface Props<T> extends Omit<FormProps, "submit"> {
+  /** Makes the dry run. It is asked again when `options` change. */
+  ask: () => Promise<T> | undefined;
+  options?: unknown;
+  delayMs?: number;
+  /** Shown in place of the preview while `ask` cannot be made yet. */
+  missing?: string;
+  show: (shown: T) => ComponentChildren;
+  isEmpty?: (shown: T) => boolean;
+  confirm: (shown: T, terms: Terms) => Promise<Outcome>;
+}
+
+/** Shows what a request will do, and then holds the request to that. If it no longer can, it shows what it would now. */
+export function PreviewDialog<T>(props: Props<T>) {
+  const { ask, options, delayMs, missing, show, isEmpty, confirm, children, ...form } = props;
+  const [round, setRound] = useState(0);
+  const preview = useAnswer(ask, [options, round], delayMs);
+  const shown = preview.data;
+  async function submit(terms: Terms) {
+    try {
+      return await confirm(shown as T, terms);
+    } catch (error) {
+      if (isRefusal(error)) setRound(round + 1);
+      if (statusOf(error) !== 412) throw error;
+      throw new Error("Things have changed since the preview, so nothing was done. Check the new preview.");
+    }
+  }
+  return (
+    <FormDialog {...form} noted disabled={shown === undefined || isEmpty?.(shown)} submit={submit}>
+      {children}
+      <div class="preview" aria-live="polite">
+        {missing ?? <Loaded query={preview}>{show}</Loaded>}
+      </div>
+    </FormDialog>
+  );
+}
+
+/** The first of many names, with a button for the rest. */
+export function Chips({ title, names = [] }: { title?: string; names?: string[] }) {
+  const [isWhole, setWhole] = useState(false);
+  const shown = isWhole ? names : names.slice(0, NAMES_SHOWN);
+  if (names.length === 0) return null;
+  return (
+    <>
+      {title && <p>{title}</p>}
+      <ul class="chips">
+        {shown.map((name, index) => (
+          <li key={index}>{name}</li>
+        ))}
+      </ul>
+      {shown.length < names.length && (
+        <button type="button" class="button small" onClick={() => setWhole(true)}>
+          Show {number(names.length - shown.length)} more
+        </button>
+      )}
+    </>
+  );
+}
+
+export function summary({ runs, tasks, events, owed_runs }: Touched) {
   const parts = { run: runs, task: tasks.length, event: events, "owed run": owed_runs };
   return Object.entries(parts)
     .filter(([, n]) => n > 0)
@@ -37,34 +110,38 @@ function summary({ runs, tasks, events, owed_runs }: Touched) {
     .join(", ");
 }
 
-interface Props extends Omit<FormProps, "submit"> {
-  request: (dry_run: boolean) => Promise<Touched>;
+export const TouchedTasks = ({ touched }: { touched: Touched }) => (
+  <>
+    <Chips names={touched.tasks} />
+    <Chips title="These may then run:" names={touched.also_run} />
+    <Chips title="These leave the run, since the latest version lacks them:" names={touched.removed} />
+  </>
+);
+
+/** Sends a command, or its dry run. */
+export type Command = (dry_run: boolean, terms?: Terms) => Promise<Touched>;
+
+interface CommandProps extends Omit<FormProps, "submit"> {
+  request: Command;
   options?: unknown;
   done: string;
 }
 
-/** Asks before a destructive request, and cannot send it until it has shown what that will touch. */
-export function PreviewDialog({ request, options, done, children, ...form }: Props) {
-  const preview = useDryRun(() => request(true), options);
-  const submit = async () => `${done}: ${summary(await request(false)) || "nothing"}`;
-  return (
-    <FormDialog {...form} danger disabled={!preview.data || !summary(preview.data)} submit={submit}>
-      {children}
-      <div class="preview" aria-live="polite">
-        <Loaded query={preview}>
-          {(touched) => (
-            <>
-              <strong>This will touch {summary(touched) || "nothing"}.</strong>
-              <ul class="chips">
-                {touched.tasks.slice(0, TASKS_SHOWN).map((task, index) => (
-                  <li key={index}>{task}</li>
-                ))}
-                {touched.tasks.length > TASKS_SHOWN && <li>and {number(touched.tasks.length - TASKS_SHOWN)} more</li>}
-              </ul>
-            </>
-          )}
-        </Loaded>
-      </div>
-    </FormDialog>
-  );
-}
+/** The preview of a command that answers with what it touches. */
+export const CommandDialog = ({ request, done, ...rest }: CommandProps) => (
+  <PreviewDialog
+    {...rest}
+    danger
+    ask={() => request(true)}
+    isEmpty={(shown) => !summary(shown)}
+    show={(shown) => (
+      <>
+        <strong>This will touch {summary(shown) || "nothing"}.</strong>
+        <TouchedTasks touched={shown} />
+      </>
+    )}
+    confirm={async ({ preview }, terms) =>
+      `${done}: ${summary(await request(false, ifMatch(terms, preview))) || "nothing"}`
+    }
+  />
+);

@@ -1,7 +1,6 @@
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { followChanges, outage } from "../api/live";
 import { route } from "../router";
-import { DialogHost } from "../ui/dialog";
 import { Icon } from "../ui/icon";
 import { Toast } from "../ui/toast";
 import { useJumpKeys } from "./jump";
@@ -41,7 +40,6 @@ export function Frame() {
         Skip to content
       </button>
       <Sidebar />
-      <DialogHost />
       <main ref={main} tabIndex={-1}>
         <Outage />
         <View key={view} path={path} />

@@ -3,19 +3,33 @@ import { Action } from "../actions/form";
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
 import type { Backfill } from "../api/types";
+import { date, number } from "../format";
 import { href } from "../router";
 import { Card, Empty, Header } from "../ui/layout";
 import { DagLink } from "../ui/links";
-import { Counts } from "../ui/state";
+import { Counts, State } from "../ui/state";
 import { PagedTable, usePagedHere } from "../ui/table";
-import { LogicalDate } from "../ui/time";
 
 const Cancel = ({ backfill }: { backfill: Backfill }) =>
-  backfill.runs.queued || backfill.runs.running ? (
+  backfill.state === "running" ? (
     <Action kind="small" act={() => <CancelBackfillDialog backfill={backfill} />}>
       Cancel
     </Action>
   ) : null;
+
+const Dates = ({ backfill: { from, to, timezone } }: { backfill: Backfill }) => (
+  <>
+    {date(from, timezone)} to {date(to, timezone)}
+    <small>{timezone}</small>
+  </>
+);
+
+const Runs = ({ backfill: { runs, cancelled } }: { backfill: Backfill }) => (
+  <span class="row">
+    {cancelled > 0 && <State state="dropped" text={`${number(cancelled)} cancelled`} />}
+    <Counts counts={{ ...runs, failed: (runs.failed ?? 0) - cancelled }} />
+  </span>
+);
 
 export const Backfills = () => (
   <>
@@ -27,9 +41,8 @@ export const Backfills = () => (
         columns={[
           ["Backfill", ({ id }) => <a href={href(["runs"], { backfill: id })}>#{id}</a>],
           ["DAG", ({ dag }) => <DagLink dag={dag} />],
-          ["From", ({ from }) => <LogicalDate at={from} />, "minor"],
-          ["To", ({ to }) => <LogicalDate at={to} />, "minor"],
-          ["Runs", ({ runs }) => <Counts counts={runs} />],
+          ["Logical dates", (backfill) => <Dates backfill={backfill} />, "minor"],
+          ["Runs", (backfill) => <Runs backfill={backfill} />],
           ["", (backfill) => <Cancel backfill={backfill} />, "end"],
         ]}
         empty={

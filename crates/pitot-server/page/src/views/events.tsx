@@ -65,7 +65,7 @@ export function EventList({ dataset, pendingFor }: { dataset?: string; pendingFo
         <Search param="id" label="Exact id" />
         <Applied param="pending_for" label="Pending for" />
         {dag && Boolean(query.data?.items.length) && (
-          <Action act={() => <DiscardDialog dag={dag} />}>Discard all</Action>
+          <Action act={() => <DiscardDialog dag={dag} filter={filter} />}>Discard all</Action>
         )}
       </Toolbar>
       <PagedTable<LedgerEntry>

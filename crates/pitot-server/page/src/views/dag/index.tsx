@@ -1,6 +1,7 @@
 import { BackfillDialog } from "../../actions/backfill";
-import { CancelDagDialog, PauseButton, TriggerDialog } from "../../actions/dag";
+import { CancelDagDialog, PauseButton } from "../../actions/dag";
 import { Action } from "../../actions/form";
+import { TriggerDialog } from "../../actions/trigger";
 import { ApiError } from "../../api/client";
 import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";

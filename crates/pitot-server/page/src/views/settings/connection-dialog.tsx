@@ -1,7 +1,9 @@
 import { Check, Field, parseObject, useFields } from "../../actions/fields";
-import { FormDialog } from "../../actions/form";
+import { at, type Terms } from "../../actions/form";
 import { body, client } from "../../api/client";
+import * as read from "../../api/reads";
 import type { Connection } from "../../api/types";
+import { SettingDialog } from "./setting-dialog";
 
 const MASK = "***";
 
@@ -23,28 +25,29 @@ function initial(connection?: Connection) {
 
 export function ConnectionDialog({ connection }: { connection?: Connection }) {
   const [values, bind] = useFields(initial(connection));
-  async function submit() {
+  const hadPassword = Boolean(connection?.password);
+  async function save(terms: Terms) {
     const { id, port, extra, dropPassword, password, ...texts } = values;
-    // The server replaces a connection whole, so a secret that is not given again would be lost.
-    if ([extra, ...Object.values(texts)].some((text) => text.includes(MASK))) {
-      throw new Error(`Replace each ${MASK} with its secret, which cannot be read back.`);
-    }
     if (!/^\d*$/.test(port)) throw new Error("Port must be a whole number.");
-    const given = Object.entries({ ...texts, password: dropPassword ? "" : password }).filter(([, text]) => text);
+    // The server keeps each secret whose mask comes back.
+    const kept = password || (hadPassword ? MASK : "");
+    const given = Object.entries({ ...texts, password: dropPassword ? "" : kept }).filter(([, text]) => text);
     const fields = {
       ...Object.fromEntries(given),
       port: Number(port) || undefined,
       extra: parseObject("Extra", extra),
     };
-    return (await body(client.PUT("/connections/{id}", { params: { path: { id } }, body: fields }))).message;
+    return (await body(client.PUT("/connections/{id}", { ...at({ id }, terms), body: fields }))).message;
   }
-  const hadPassword = Boolean(connection?.password);
   return (
-    <FormDialog
-      title={connection ? `Edit connection ${connection.id}` : "Add a connection"}
-      about={connection && "Saving replaces all of it. Secrets cannot be read back, so give them again."}
-      verb="Save"
-      submit={submit}
+    <SettingDialog
+      kind="connection"
+      name={values.id}
+      opened={connection}
+      about={connection && `Secrets cannot be read back. Each ${MASK} that you leave keeps its secret.`}
+      list={read.connections}
+      nameOf={({ id }) => id}
+      save={save}
     >
       <div class="fields">
         {!connection && <Field label="Id" required {...bind("id")} />}
@@ -57,11 +60,11 @@ export function ConnectionDialog({ connection }: { connection?: Connection }) {
       </div>
       <div class="fields">
         <Field label="Login" {...bind("login")} />
-        <Field label="Password" secret required={hadPassword && !values.dropPassword} {...bind("password")} />
+        <Field label="Password" secret hint={hadPassword ? "unchanged" : undefined} {...bind("password")} />
       </div>
       {hadPassword && <Check label="It no longer has a password" {...bind("dropPassword")} />}
       <Field label="Extra" rows={3} hint="{}" {...bind("extra")} />
       <Field label="Description" {...bind("description")} />
-    </FormDialog>
+    </SettingDialog>
   );
 }

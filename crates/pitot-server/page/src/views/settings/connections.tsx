@@ -25,12 +25,12 @@ function Actions({ connection }: { connection: Connection }) {
             effect="Tasks, waits and watchers that use it will fail. Its secrets cannot be brought back."
             request={() => client.DELETE("/connections/{id}", { params })}
           />
-          <Action kind="small" act={() => <ConnectionDialog connection={connection} />}>
+          <Action needs="admin" kind="small" act={() => <ConnectionDialog connection={connection} />}>
             Edit
           </Action>
         </>
       )}
-      <Action kind="small" act={test}>
+      <Action needs="admin" kind="small" act={test}>
         Test
       </Action>
     </span>
@@ -49,7 +49,7 @@ export const Connections = () => (
       title="Connections"
       about="Where services are, and how to sign in. Secrets can be written, but not read back."
     >
-      <Action kind="primary" act={() => <ConnectionDialog />}>
+      <Action needs="admin" kind="primary" act={() => <ConnectionDialog />}>
         Add connection
       </Action>
     </Header>

@@ -1,5 +1,5 @@
 import { Field, useFields } from "../../actions/fields";
-import { Action, FormDialog } from "../../actions/form";
+import { Action, at, type Terms } from "../../actions/form";
 import { client } from "../../api/client";
 import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
@@ -9,6 +9,7 @@ import { Card, Header } from "../../ui/layout";
 import { PagedTable, usePagedHere } from "../../ui/table";
 import { None } from "../../ui/time";
 import { Delete } from "./delete";
+import { SettingDialog } from "./setting-dialog";
 
 function PoolDialog({ pool }: { pool?: Pool }) {
   const initial = {
@@ -17,21 +18,21 @@ function PoolDialog({ pool }: { pool?: Pool }) {
     description: pool?.description ?? "",
   };
   const [{ name, slots, description }, bind] = useFields(initial);
-  async function submit() {
+  async function save(terms: Terms) {
     if (!/^(-1|\d+)$/.test(slots)) throw new Error("Slots must be a whole number, or -1 for unlimited.");
     const body = { slots: Number(slots), description: description || null };
-    await client.PUT("/pools/{name}", { params: { path: { name } }, body });
+    await client.PUT("/pools/{name}", { ...at({ name }, terms), body });
     return `Stored pool ${name}`;
   }
   const about = "-1 slots are unlimited, and 0 holds its tasks back.";
   return (
-    <FormDialog title={pool ? `Edit pool ${pool.name}` : "Add a pool"} about={about} verb="Save" submit={submit}>
+    <SettingDialog kind="pool" opened={pool} list={read.pools} nameOf={(one) => one.name} {...{ name, about, save }}>
       <div class="fields">
         {!pool && <Field label="Name" required {...bind("name")} />}
         <Field label="Slots" required {...bind("slots")} />
       </div>
       <Field label="Description" {...bind("description")} />
-    </FormDialog>
+    </SettingDialog>
   );
 }
 
@@ -51,7 +52,7 @@ const Actions = ({ pool }: { pool: Pool }) => (
         request={() => client.DELETE("/pools/{name}", { params: { path: { name: pool.name } } })}
       />
     )}
-    <Action kind="small" act={() => <PoolDialog pool={pool} />}>
+    <Action needs="admin" kind="small" act={() => <PoolDialog pool={pool} />}>
       Edit
     </Action>
   </span>
@@ -60,7 +61,7 @@ const Actions = ({ pool }: { pool: Pool }) => (
 export const Pools = () => (
   <>
     <Header title="Pools" about="A task holds its pool's slots while it is queued or running.">
-      <Action kind="primary" act={() => <PoolDialog />}>
+      <Action needs="admin" kind="primary" act={() => <PoolDialog />}>
         Add pool
       </Action>
     </Header>

@@ -1,5 +1,5 @@
 import { Field, useFields } from "../../actions/fields";
-import { Action, FormDialog } from "../../actions/form";
+import { Action, at, type Terms } from "../../actions/form";
 import { body, client } from "../../api/client";
 import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
@@ -8,23 +8,33 @@ import { Search, Toolbar } from "../../ui/filters";
 import { Card, Empty, Header } from "../../ui/layout";
 import { PagedTable, usePagedHere } from "../../ui/table";
 import { Delete } from "./delete";
+import { SettingDialog } from "./setting-dialog";
 
 const SHOWN_CHARACTERS = 300;
 
 function VariableDialog({ variable }: { variable?: Variable }) {
-  // Saving a masked value would overwrite the secret with its mask.
-  const masked = variable && (variable.secret || variable.value.includes("***"));
-  const [{ key, value }, bind] = useFields({ key: variable?.key ?? "", value: masked ? "" : (variable?.value ?? "") });
-  const submit = async () =>
-    (await body(client.PUT("/variables/{key}", { params: { path: { key } }, body: { value } }))).message;
-  const about = masked
-    ? "It holds a secret, which cannot be read back. Give the whole value again."
+  const isSecret = variable?.secret;
+  const [{ key, value }, bind] = useFields({
+    key: variable?.key ?? "",
+    value: isSecret ? "" : (variable?.value ?? ""),
+  });
+  const save = async (terms: Terms) =>
+    (await body(client.PUT("/variables/{key}", { ...at({ key }, terms), body: { value } }))).message;
+  const about = variable?.value.includes("***")
+    ? `Secrets cannot be read back. ${isSecret ? "Give the new value." : "Each *** that you leave keeps its secret."}`
     : "A key that holds a word such as password, secret or token makes the value a secret.";
   return (
-    <FormDialog title={variable ? `Edit variable ${key}` : "Add a variable"} about={about} verb="Save" submit={submit}>
+    <SettingDialog
+      kind="variable"
+      name={key}
+      opened={variable}
+      list={read.variables}
+      nameOf={(one) => one.key}
+      {...{ about, save }}
+    >
       {!variable && <Field label="Key" required {...bind("key")} />}
-      <Field label="Value" rows={5} required={masked} {...bind("value")} />
-    </FormDialog>
+      <Field label="Value" rows={5} required={isSecret} {...bind("value")} />
+    </SettingDialog>
   );
 }
 
@@ -38,7 +48,7 @@ const Actions = ({ variable }: { variable: Variable }) =>
         effect="Templates that read it without a default will fail. Its value cannot be brought back."
         request={() => client.DELETE("/variables/{key}", { params: { path: { key: variable.key } } })}
       />
-      <Action kind="small" act={() => <VariableDialog variable={variable} />}>
+      <Action needs="admin" kind="small" act={() => <VariableDialog variable={variable} />}>
         Edit
       </Action>
     </span>
@@ -54,7 +64,7 @@ const Shown = ({ variable: { value, error } }: { variable: Variable }) =>
 export const Variables = () => (
   <>
     <Header title="Variables" about="Named texts for templates. Secrets can be written, but not read back.">
-      <Action kind="primary" act={() => <VariableDialog />}>
+      <Action needs="admin" kind="primary" act={() => <VariableDialog />}>
         Add variable
       </Action>
     </Header>
