@@ -13,12 +13,13 @@ use pitot_model::{DagId, Name, RunId};
 use serde::Serialize;
 
 use super::preview::{amounts, consequences};
-use super::runs::{List, run_state};
+use super::runs::{FilterFlags, run_state};
 use crate::output::{count, printable, table};
 use crate::settings::Context;
 use crate::stderr::say;
 
 const PREVIEWS_AT_ONCE: usize = 8;
+const MOST_RUNS: usize = 1_000;
 
 #[derive(Subcommand)]
 pub enum Bulk {
@@ -50,8 +51,10 @@ pub enum Bulk {
 
 #[derive(Args)]
 pub struct Selection {
+    /// Only this DAG's runs
+    dag: Option<String>,
     #[command(flatten)]
-    list: List,
+    filter: FilterFlags,
     /// Only show what it would do
     #[arg(long)]
     dry_run: bool,
@@ -105,7 +108,10 @@ impl Bulk {
             Self::Cancel(selection) => (selection, "cancelled"),
             Self::Delete(selection) => (selection, "deleted"),
         };
-        let mut runs = selection.list.all_runs(&client).await?;
+        let mut runs = client.runs(selection.dag.as_deref(), &selection.filter.clone().into(), MOST_RUNS + 1).await?;
+        if runs.len() > MOST_RUNS {
+            bail!("more than {MOST_RUNS} runs match, which is the limit; narrow the filter");
+        }
         // Ending a run lets a queued one start, so those go first. Otherwise the oldest go first, as they ran.
         runs.sort_by_key(|run| (run.state != RunState::Queued, run.created_at));
         let previews = runs.into_iter().map(|run| self.send(&client, run.dag, run.run_id, true));

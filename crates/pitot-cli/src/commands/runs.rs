@@ -27,7 +27,7 @@ pub struct Runs {
 }
 
 #[derive(Args)]
-pub struct List {
+struct List {
     /// Only this DAG's runs
     dag: Option<String>,
     /// queued, running, success or failed

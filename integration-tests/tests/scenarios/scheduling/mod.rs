@@ -14,6 +14,7 @@ mod examples;
 mod masking;
 mod other_dags;
 mod outputs;
+mod previews;
 mod render;
 mod requests;
 mod requires;
