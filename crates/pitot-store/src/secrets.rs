@@ -54,7 +54,7 @@ impl Store {
             None => "INSERT INTO secrets (sealed, kind, key) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING key",
         };
         let mut params = params![&*new.sealed, <&str>::from(new.kind), &*new.key];
-        params.extend(old.map(|old| old.sealed.as_str().into()));
+        params.extend(old.map(|old| crate::sql::Param::from(old.sealed.as_str())));
         let entries = entries_for_storing(std::slice::from_ref(new), author);
         self.write_audited(sql, params, entries.first()).await
     }
