@@ -124,7 +124,7 @@ export function useRunSelection(inView: Run[] = []) {
       <Action act={() => <ClearMany {...props} />}>Clear</Action>
       <Action act={() => <MarkMany {...props} />}>Mark</Action>
       <Action act={() => <ManyDialog {...props} action={CANCEL} />}>Cancel</Action>
-      <Action needs="admin" act={() => <ManyDialog {...props} action={DELETE} />}>
+      <Action needs="manage" act={() => <ManyDialog {...props} action={DELETE} />}>
         Delete
       </Action>
     </div>
