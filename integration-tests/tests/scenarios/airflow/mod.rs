@@ -1,6 +1,7 @@
 //! Airflow's DAG files, on the real Airflow libraries.
 
 mod airflow2;
+mod approvals;
 mod assets;
 mod callbacks;
 mod daily;

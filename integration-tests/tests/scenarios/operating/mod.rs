@@ -1,6 +1,7 @@
 //! Pitot as a process on a machine: its memory, files, connections and standard streams, and what is put around it.
 
 mod alert_rules;
+mod audit;
 mod connections;
 mod file_limit;
 mod large_backlogs;

@@ -18,6 +18,7 @@ export const waits = (query: Query<"/waits">) => body(GET("/waits", { params: { 
 export const longestWaits = () => body(GET("/waits/longest"));
 export const waitGroups = () => body(GET("/waits/groups"));
 export const backfills = () => body(GET("/backfills"));
+export const audit = (query: Query<"/audit">) => body(GET("/audit", { params: { query } }));
 export const pools = () => body(GET("/pools"));
 export const variables = () => body(GET("/variables"));
 export const connections = () => body(GET("/connections"));
@@ -41,6 +42,8 @@ export interface TaskPath {
 }
 
 export const task = (path: TaskPath) => body(GET("/dags/{dag}/runs/{run_id}/tasks/{task}", { params: { path } }));
+export const approval = (path: TaskPath) =>
+  body(GET("/dags/{dag}/runs/{run_id}/tasks/{task}/approval", { params: { path } }));
 export const rendered = (path: TaskPath) =>
   body(GET("/dags/{dag}/runs/{run_id}/tasks/{task}/rendered", { params: { path } }));
 export const log = (path: TaskPath, query: { try: number; from: number }) =>

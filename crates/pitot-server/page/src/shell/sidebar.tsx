@@ -15,6 +15,7 @@ const WORK: Entry[] = [
   ["runs", "Runs", "run"],
   ["waits", "Waits", "wait"],
   ["backfills", "Backfills", "backfill"],
+  ["audit", "Audit trail", "clock"],
 ];
 const DATA: Entry[] = [
   ["datasets", "Datasets", "dataset"],

@@ -2,6 +2,7 @@ import type { FunctionComponent } from "preact";
 import { useErrorBoundary } from "preact/hooks";
 import { messageOf } from "../api/client";
 import { Card, Empty, Failure, Header } from "../ui/layout";
+import { Audit } from "../views/audit";
 import { Backfills } from "../views/backfills";
 import { DagView } from "../views/dag";
 import { Dags } from "../views/dags";
@@ -29,6 +30,7 @@ const SECTIONS = new Map<string, FunctionComponent>([
   ["events", Events],
   ["dead-letters", DeadLetters],
   ["backfills", Backfills],
+  ["audit", Audit],
   ["pools", Pools],
   ["variables", Variables],
   ["connections", Connections],

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_model::definition::{Dag, Dataset, Problem, Severity};
-use pitot_model::record::{DagRecord, DatasetRecord, Pool, Sealed, SecretKind};
+use pitot_model::record::{Author, DagRecord, DatasetRecord, Pool, Sealed, SecretKind};
 use pitot_model::scheduling::{Activity, Changes};
 use pitot_store::{Commit, DatasetListing};
 
@@ -17,6 +17,7 @@ on_each_store!(
     datasets_list_their_records_with_their_activity,
     pools_and_problems_are_replaced,
     secrets_are_put_and_deleted_by_kind_and_key,
+    a_change_that_cannot_be_recorded_is_not_made,
 );
 
 async fn dags_round_trip_and_keep_their_old_versions(place: Place) {
@@ -112,11 +113,24 @@ async fn secrets_are_put_and_deleted_by_kind_and_key(place: Place) {
     use SecretKind::{Connection, Variable};
     let store = place.open().await;
     let secret = |kind, sealed: &str| Sealed { kind, key: AWKWARD.into(), sealed: sealed.into() };
-    store.put_secrets(&[secret(Variable, "1"), secret(Connection, "2"), secret(Connection, "3")]).await.unwrap();
-    store.put_secrets(&[secret(Variable, "4")]).await.unwrap();
+    let ada = Author::named("ada");
+    store.put_secrets(&[secret(Variable, "1"), secret(Connection, "2"), secret(Connection, "3")], &ada).await.unwrap();
+    store.put_secrets(&[secret(Variable, "4")], &ada).await.unwrap();
     assert_eq!(store.secrets().await.unwrap(), [secret(Connection, "3"), secret(Variable, "4")]);
 
-    assert!(store.delete_secret(Connection, AWKWARD).await.unwrap());
-    assert!(!store.delete_secret(Connection, AWKWARD).await.unwrap());
+    assert!(store.delete_secret(Connection, AWKWARD, &ada).await.unwrap());
+    assert!(!store.delete_secret(Connection, AWKWARD, &ada).await.unwrap());
     assert_eq!(store.secrets().await.unwrap(), [secret(Variable, "4")]);
+}
+
+async fn a_change_that_cannot_be_recorded_is_not_made(place: Place) {
+    let store = place.open().await;
+    let secret = |sealed: &str| [Sealed { kind: SecretKind::Variable, key: "key".into(), sealed: sealed.into() }];
+    let ada = Author::named("ada");
+    store.put_secrets(&secret("1"), &ada).await.unwrap();
+
+    place.execute("ALTER TABLE audit RENAME TO audit_away").await;
+    assert!(store.put_secrets(&secret("2"), &ada).await.is_err());
+    assert!(store.delete_secret(SecretKind::Variable, "key", &ada).await.is_err());
+    assert_eq!(store.secrets().await.unwrap(), secret("1"));
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use pitot_model::record::{Fate, FeedItem, RunState, TaskState, WatchUpdate};
+use pitot_model::record::{AuditAction, Author, Fate, FeedItem, RunState, TaskState, WatchUpdate};
 use pitot_model::scheduling::{Changes, Counts, Cursor};
 use pitot_store::{Commit, Committed, Error, RunFilter, Store, Sweep};
 
@@ -27,6 +27,7 @@ fn wide_commit() -> Commit {
         fates: BTreeMap::from([((1, "load".into()), Fate::Claimed(1))]),
         events: vec![event("orders", 1)],
         deliveries: vec![delivery("failed")],
+        audit: vec![Author::named("ada").entry(AuditAction::TriggerRun, "load/1", at(0))],
         feed: vec![FeedItem::DeadLetter(Box::new(dead_letter(at(0), "poison")))],
         counts: Counts { runs: BTreeMap::from([(RunState::Running, 1)]), ..Counts::default() },
         ..defining(&[&dag])
@@ -37,8 +38,9 @@ fn wide_commit() -> Commit {
 }
 
 /// How much there is of each thing that [`wide_commit`] writes one of.
-async fn traces(store: &Store) -> [usize; 11] {
+async fn traces(store: &Store) -> [usize; 12] {
     [
+        store.audit(Default::default(), 9).await.unwrap().len(),
         store.dag_ids().await.unwrap().len(),
         store.snapshot().await.unwrap().cursor.last_run as usize,
         store.runs(&RunFilter::default(), 9).await.unwrap().len(),
@@ -61,10 +63,10 @@ async fn a_failed_commit_leaves_nothing(place: Place) {
     assert!(matches!(outcome, Err(Error::Database(_))), "{outcome:?}");
     place.execute("ALTER TABLE events_away RENAME TO events").await;
 
-    assert_eq!(traces(&writer).await, [0; 11]);
+    assert_eq!(traces(&writer).await, [0; 12]);
     assert!(writer.version(&wide_commit().changes.versions[0].0).await.is_err());
     writer.commit(wide_commit(), at(0)).await;
-    assert_eq!(traces(&writer).await, [1; 11]);
+    assert_eq!(traces(&writer).await, [1; 12]);
 }
 
 async fn a_deposed_term_can_write_nothing(place: Place) {
@@ -78,7 +80,7 @@ async fn a_deposed_term_can_write_nothing(place: Place) {
     assert!(matches!(store.sweep(old, Sweep::START, Default::default(), at(0)).await, Err(Error::Deposed)));
     assert!(matches!(store.set_relayed(old, 9).await, Err(Error::Deposed)));
     store.resign(old).await.unwrap();
-    assert_eq!(traces(store).await, [0; 11]);
+    assert_eq!(traces(store).await, [0; 12]);
 
     store.renew(new, LEASE).await.unwrap();
     store.commit(new, wide_commit(), at(0)).await.unwrap();

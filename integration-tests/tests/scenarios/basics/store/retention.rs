@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pitot_model::definition::{Dag, Task};
-use pitot_model::record::{FeedItem, Outcome, Run, RunState, Success};
+use pitot_model::record::{AuditAction, Author, FeedItem, Outcome, Run, RunState, Success};
 use pitot_model::scheduling::{Changes, Recall};
 use pitot_model::time::{later, now};
 use pitot_store::{Commit, Retention, RunFilter, Sweep};
@@ -22,6 +22,7 @@ on_each_store!(
     an_unfinished_run_and_a_pending_or_unread_event_stay_for_ever,
     an_id_is_remembered_for_thirty_days_whatever_the_retention,
     the_feed_and_dead_letters_go_without_moving_positions,
+    the_audit_trail_has_a_retention_of_its_own,
     a_run_that_a_command_has_read_is_spared_until_the_commit,
     a_version_that_comes_back_during_a_pass_stays,
     a_run_from_the_future_holds_up_no_pruning,
@@ -129,6 +130,18 @@ async fn an_id_is_remembered_for_thirty_days_whatever_the_retention(place: Place
     assert!(leader.store.fates(&[1]).await.unwrap().is_empty());
     assert_eq!(leader.store.publish(&repeated).await.unwrap(), [true, true]);
     assert_eq!(ids(&leader.store.events_after(4, 9).await.unwrap()), ["old", "old"], "no place is used twice");
+}
+
+async fn the_audit_trail_has_a_retention_of_its_own(place: Place) {
+    let store = place.open().await;
+    let on_day = |day| Author::named("ada").entry(AuditAction::SetPool, format!("day {day}"), later(now(), days(day)));
+    store.change(Changes { audit: vec![on_day(0), on_day(5)], ..Changes::default() }).await;
+    let kept_on_day = async |day| {
+        sweep_on_day(&store, day).await;
+        Vec::from_iter(store.audit(Default::default(), 9).await.unwrap().into_iter().map(|(_, entry)| entry.target))
+    };
+    assert_eq!(kept_on_day(399).await, ["day 5", "day 0"]);
+    assert_eq!(kept_on_day(401).await, ["day 5"]);
 }
 
 async fn the_feed_and_dead_letters_go_without_moving_positions(place: Place) {

@@ -1,6 +1,7 @@
 //! Scenarios for sensors, the tasks that wait for something.
 
 mod airflow;
+mod approval;
 mod command;
 mod dataset;
 mod file;

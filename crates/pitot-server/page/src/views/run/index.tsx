@@ -1,3 +1,4 @@
+import { Approvals } from "../../actions/approval";
 import { Action } from "../../actions/form";
 import { CancelRunDialog, ClearDialog, MarkDialog } from "../../actions/run";
 import { useQuery } from "../../api/query";
@@ -10,6 +11,7 @@ import { Card, Header, Loaded, Note, pick, Tabs } from "../../ui/layout";
 import { State } from "../../ui/state";
 import { Duration, LogicalDate } from "../../ui/time";
 import { WhyRun } from "../../why/why";
+import { RunHistory } from "../audit";
 import { Causes, Details, NeedsMet } from "./details";
 import { TaskPanel } from "./task-panel";
 import { Timeline } from "./timeline";
@@ -66,6 +68,7 @@ export function RunView({ dag, id }: { dag: string; id: string }) {
       <Loaded query={query}>
         {(run) => (
           <>
+            <Approvals run={run} />
             <WhyRun run={run} />
             <div class={params.task ? "columns split" : "stack"}>
               <div class="stack">
@@ -79,6 +82,7 @@ export function RunView({ dag, id }: { dag: string; id: string }) {
                 </Card>
                 <Causes run={run} />
                 <NeedsMet run={run} />
+                <RunHistory run={run} />
               </div>
               {params.task && <TaskPanel key={params.task} run={run} task={params.task} />}
             </div>
