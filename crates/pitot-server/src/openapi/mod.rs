@@ -14,12 +14,14 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 pub use signature::{Input, Output, Signature};
 
-use crate::{Server, auth};
+use crate::Server;
+use crate::auth::{Right, Rights};
 
 pub const BASE: &str = "/api/v1";
 
 pub struct Routes {
     pub router: Router<Arc<Server>>,
+    pub rights: Rights,
     paths: Value,
     request_schemas: SchemaGenerator,
     response_schemas: SchemaGenerator,
@@ -38,23 +40,41 @@ impl Default for Routes {
         let settings = SchemaSettings::draft2020_12().with(|all| all.definitions_path = "/components/schemas".into());
         let request_schemas = settings.clone().for_deserialize().into();
         let response_schemas = settings.for_serialize().into();
-        Self { router: Router::new(), paths: json!({}), request_schemas, response_schemas }
+        Self { router: Router::new(), rights: Rights::new(), paths: json!({}), request_schemas, response_schemas }
     }
 }
 
+macro_rules! methods {
+    ($($name:ident $method:ident),*) => {$(
+        pub fn $name<H, Marker: 'static, Arguments>(&mut self, right: Right, path: &str, handler: H, summary: &str)
+        where
+            H: Handler<Marker, Arc<Server>> + Signature<Arguments>,
+        {
+            self.add(Method::$method, right, path, handler, summary);
+        }
+    )*};
+}
+
 impl Routes {
-    pub fn add<H, Marker: 'static, Arguments>(&mut self, method: Method, path: &str, handler: H, summary: &str)
-    where
+    methods!(get GET, post POST, put PUT, delete DELETE);
+
+    fn add<H, Marker: 'static, Arguments>(
+        &mut self,
+        method: Method,
+        right: Right,
+        path: &str,
+        handler: H,
+        summary: &str,
+    ) where
         H: Handler<Marker, Arc<Server>> + Signature<Arguments>,
     {
         let mut names = std::any::type_name::<H>().rsplit("::");
         let function = names.next().unwrap_or_default();
         let module = names.next().unwrap_or_default();
         let mut json = json!({"operationId": format!("{module}_{function}"), "tags": [module], "summary": summary});
-        match auth::needed_scope(&method, path) {
-            _ if auth::is_for_attempts(path) => json["description"] = "Needs the token of a running attempt.".into(),
-            Some(scope) => json["description"] = format!("Needs the scope `{scope}`.").into(),
-            None => json["security"] = json!([]),
+        json["description"] = right.describe().into();
+        if right == Right::Open {
+            json["security"] = json!([]);
         }
         let mut operation = Operation { path, json, parameters: Vec::new(), routes: self };
         H::describe(&mut operation);
@@ -63,6 +83,7 @@ impl Routes {
         json["parameters"] = parameters.into();
         self.paths[format!("{BASE}{path}")][method.as_str().to_lowercase()] = json;
 
+        self.rights.insert((method.clone(), format!("{BASE}{path}")), right);
         let filter = MethodFilter::try_from(method).expect("routes use the standard methods");
         self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
     }
