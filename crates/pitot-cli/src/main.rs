@@ -8,6 +8,7 @@
 
 mod commands;
 mod executor;
+mod login;
 mod node;
 mod output;
 mod prefix;

@@ -182,6 +182,7 @@ impl Node {
             stop_accepting: close_connections.child_token(),
             close_connections,
         };
+        let provider = settings.identity_provider(&node.url)?;
         let Resources { state, store, bus, vault, .. } = &*node.resources;
         let store = store.clone();
         let bus = bus.clone();
@@ -233,6 +234,7 @@ impl Node {
             private_paths: settings.private_paths(),
             secrets,
             token,
+            access: pitot_server::Access::new(provider),
             stop: stop.clone(),
         });
         let ready = node.ready();

@@ -152,6 +152,8 @@ async fn call_every_method(client: &Client) {
     _ = client.revoke_token(OTHER).await;
     _ = client.create_sign_in_code().await;
     _ = client.sign_in("code").await;
+    _ = client.provider().await;
+    _ = client.begin_provider_sign_in(&Default::default()).await;
     _ = client.session().await;
     _ = client.sign_out().await;
 

@@ -20,8 +20,8 @@ use crate::value_count::{self, VALUES_PER_EVENT};
 
 const MIB: usize = 1024 * 1024;
 pub const BODY_BYTES: usize = 32 * MIB;
-/// The limit for a request without a token. Signing in is the only such request that has a body.
-const ANONYMOUS_BODY_BYTES: usize = 1024;
+/// The limit for a request without a token. Only those that sign in have a body, which may hold a provider's long code.
+const ANONYMOUS_BODY_BYTES: usize = 8 * 1024;
 /// A body that arrives more slowly than this, on average, is given up.
 const SLOWEST_BYTES_PER_SECOND: u64 = 16 * 1024;
 

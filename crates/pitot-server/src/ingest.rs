@@ -43,6 +43,7 @@ fn receipts(events: &[NewEvent], stored: &mut impl Iterator<Item = bool>) -> Pub
 
 impl Server {
     pub(crate) async fn publish(&self, events: Vec<NewEvent>) -> Result<Published, Problem> {
+        self.check_events(&events)?;
         let store = self.store.clone();
         let bus = self.bus.clone();
         // This is spawned, so that a client that hangs up cannot cancel it between the commit and the notice.

@@ -27,6 +27,7 @@ mod views;
 
 use std::sync::Arc;
 
+pub use auth::{Access, BadOidcSettings, Caller, OidcSettings, Provider};
 pub use monitor::{HealthCheck, Monitor};
 use pitot_bus::Bus;
 use pitot_connect::Clients;
@@ -40,7 +41,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::problem::Problem;
 
-/// What the API's handlers share. Only a process with the server role has one.
+/// What the API's handlers work with. Only a process with the server role has one. Each request gets a copy, which is
+/// limited to its caller's projects.
+#[derive(Clone)]
 pub struct Server {
     /// Where handlers read, and where they write events, tokens and secrets.
     pub store: Store,
@@ -58,6 +61,8 @@ pub struct Server {
     pub secrets: Arc<Secrets>,
     /// The installation's own token, which may do everything.
     pub token: SecretString,
+    /// How people sign in.
+    pub access: Access,
     /// Cancelling it ends the server's event streams, and makes it leave new messages on NATS to other servers.
     pub stop: CancellationToken,
 }
@@ -95,6 +100,7 @@ pub async fn start(
 impl Server {
     /// Sends a command to the scheduler, with any secret in its `conf` sealed, and returns the reply.
     async fn command(&self, command: Command) -> Result<Reply, Problem> {
+        self.check_command(&command)?;
         Ok(self.bus.command(self.with_sealed_conf(command).await?).await??)
     }
 }

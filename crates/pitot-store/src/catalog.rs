@@ -134,7 +134,10 @@ impl Store {
     /// Returns the errors and warnings from the latest load of the projects.
     pub async fn problems(&self) -> Result<Vec<Problem>> {
         let sql = "SELECT value FROM meta WHERE name = 'problems'";
-        Ok(self.database.read().await?.all(sql, params![], Row::json).await?.pop().unwrap_or_default())
+        let stored = self.database.read().await?.all(sql, params![], Row::json).await?.pop();
+        let mut problems: Vec<Problem> = stored.unwrap_or_default();
+        problems.retain(|problem| self.shows_project(&problem.project));
+        Ok(problems)
     }
 }
 

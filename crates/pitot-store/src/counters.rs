@@ -60,8 +60,17 @@ static UPSERT: LazyLock<String> = LazyLock::new(|| {
 impl Store {
     /// Returns the number of runs and tasks in each state, from counters that every commit keeps up to date.
     pub async fn counts(&self) -> Result<Counts> {
+        let sql = match self.visible() {
+            None => "SELECT name, value FROM counters".to_owned(),
+            // No counters are kept by project.
+            Some(_) => format!(
+                "SELECT '{RUNS_PREFIX}' || state, count(*) FROM runs GROUP BY state UNION ALL \
+                 SELECT '{TASKS_PREFIX}' || t.state, count(*) FROM runs r CROSS JOIN tasks t \
+                 WHERE t.run = r.key AND t.state <> 'none' GROUP BY t.state"
+            ),
+        };
         let mut counts = Counts::default();
-        for mut row in self.database.read().await?.rows("SELECT name, value FROM counters", params![]).await? {
+        for mut row in self.database.read().await?.rows(&sql, params![]).await? {
             let name: String = row.get()?;
             let value: i64 = row.get()?;
             if let Some(state) = name.strip_prefix(RUNS_PREFIX) {

@@ -60,6 +60,7 @@ pub use open::Location;
 pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
 pub use search::{RunSearch, Xcom, XcomSearch};
+pub use sql::Visible;
 pub use task_state::{Namespace, XCOM};
 pub use waits::{Waiting, Waits};
 
@@ -148,7 +149,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// A handle on the store. Clones share their connections.
 #[derive(Clone)]
 pub struct Store {
-    database: Arc<sql::Database>,
+    database: sql::LimitedDatabase,
     versions: Arc<catalog::VersionCache>,
     pruning: Arc<retention::Pruning>,
     shared_events: Arc<claimed::SharedEvents>,
@@ -161,6 +162,30 @@ impl Store {
     /// Tells this store from any other but its own copies, which differ in their [`Identity`].
     pub fn installation(&self) -> &str {
         &self.installation
+    }
+
+    /// Returns a handle that reads only what is `visible`, whatever it is asked. Its writes are not limited.
+    pub fn limited_to(&self, visible: Visible) -> Self {
+        self.with_limit(Some(Arc::new(visible)))
+    }
+
+    /// Returns a handle that reads everything.
+    pub fn unlimited(&self) -> Self {
+        self.with_limit(None)
+    }
+
+    fn with_limit(&self, visible: Option<Arc<Visible>>) -> Self {
+        let database = sql::LimitedDatabase { whole: self.database.whole.clone(), visible };
+        Self { database, ..self.clone() }
+    }
+
+    /// Returns what this handle is limited to, or `None` if it reads everything.
+    pub fn visible(&self) -> Option<&Visible> {
+        self.database.visible.as_deref()
+    }
+
+    fn shows_project(&self, project: &str) -> bool {
+        self.visible().is_none_or(|visible| visible.projects.contains(project))
     }
 
     /// Whether other processes may be using it.

@@ -42,8 +42,13 @@ pub async fn apply_up_to(session: &mut Session, wanted: usize) -> Result<usize> 
 
 /// The tables that a store of this format has.
 pub fn tables(format: usize) -> impl Iterator<Item = &'static str> {
+    table_definitions(format).map(|(table, _)| table)
+}
+
+/// The name of each table that a store of this format has, with the text that defines its first columns.
+pub fn table_definitions(format: usize) -> impl Iterator<Item = (&'static str, &'static str)> {
     let definitions = SQLITE[..format].iter().flat_map(|migration| migration.split("CREATE TABLE ").skip(1));
-    definitions.filter_map(|definition| definition.split(' ').next())
+    definitions.filter_map(|definition| definition.split(';').next()?.split_once(' '))
 }
 
 /// Returns the installation's id, unless a newer release made the store. Changes nothing.

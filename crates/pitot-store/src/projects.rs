@@ -29,7 +29,10 @@ impl Store {
 
     /// Returns the state of each project, by name, as the leading scheduler last committed it.
     pub async fn projects(&self) -> Result<Vec<ProjectStatus>> {
-        Ok(self.database.look_up().await?.all(GET_META, params![PROJECTS], Row::json).await?.pop().unwrap_or_default())
+        let stored = self.database.look_up().await?.all(GET_META, params![PROJECTS], Row::json).await?.pop();
+        let mut projects: Vec<ProjectStatus> = stored.unwrap_or_default();
+        projects.retain(|project| self.shows_project(&project.name));
+        Ok(projects)
     }
 
     /// Returns what is stored about a project's DAG folder, or `None` until a scheduler has read it.

@@ -8,7 +8,7 @@ use crate::{Result, Store};
 impl Store {
     /// Stores a token. Returns false, and changes nothing, if the name is taken.
     pub async fn add_token(&self, token: &Token, digest: &str) -> Result<bool> {
-        let sql = "INSERT INTO tokens VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING name";
+        let sql = "INSERT INTO tokens (name, digest, record) VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING name";
         Ok(!self.database.write_one(sql, params![&*token.name, digest, json(token)]).await?.is_empty())
     }
 
@@ -16,6 +16,20 @@ impl Store {
     pub async fn token(&self, digest: &str) -> Result<Option<Token>> {
         let sql = "SELECT record FROM tokens WHERE digest = ?";
         Ok(self.database.read().await?.all(sql, params![digest], Row::json).await?.pop())
+    }
+
+    /// Like [`Self::token`], with the text in which the server keeps what a session rests on. That text is empty for a
+    /// token that stands alone.
+    pub async fn token_with_basis(&self, digest: &str) -> Result<Option<(Token, String)>> {
+        let sql = "SELECT record, basis FROM tokens WHERE digest = ?";
+        let read = |row: &mut Row| Ok((row.json()?, row.get()?));
+        Ok(self.database.read().await?.all(sql, params![digest], read).await?.pop())
+    }
+
+    /// Replaces a session's record and basis. Returns false, and changes nothing, unless its basis is still `old`.
+    pub async fn update_session(&self, token: &Token, digest: &str, old: &str, new: &str) -> Result<bool> {
+        let sql = "UPDATE tokens SET record = ?, basis = ? WHERE digest = ? AND basis = ? RETURNING name";
+        Ok(!self.database.write_one(sql, params![json(token), new, digest, old]).await?.is_empty())
     }
 
     /// Returns all stored tokens, by name.

@@ -6,6 +6,7 @@ mod dags;
 mod events;
 mod folder;
 mod init;
+mod login;
 mod one_task;
 mod open;
 mod pools;
@@ -46,6 +47,10 @@ pub enum Command {
     Up(Settings),
     /// Print a link that signs a browser in to the web page, once
     Open,
+    /// Sign in through the server's identity provider; later commands act in your name
+    Login,
+    /// End the session that `login` has begun
+    Logout,
     /// Run a scheduler of a cluster; one leads, and the others stand by
     Scheduler(Settings),
     /// Run a triggerer of a cluster, which takes a share of the waits and watchers
@@ -153,6 +158,8 @@ impl Command {
             Self::Restart(restart) => restart.run(&context).await,
             Self::Init(init) => init.run(&context),
             Self::Open => open::run(&context).await,
+            Self::Login => login::login(&context).await,
+            Self::Logout => login::logout(&context).await,
             Self::Schema => Ok(std::io::stdout().write_all(pitot_dags::json_schema().as_bytes())?),
             Self::Completions { shell } => {
                 // The generator would panic on a closed pipe.

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use pitot_client::api::NewToken;
 use pitot_model::record::Scope;
 
-use crate::output::when;
+use crate::output::{or_dash, when};
 use crate::settings::Context;
 
 #[derive(Args)]
@@ -21,16 +21,16 @@ enum Action {
     /// Make a token, and print it. It cannot be shown again
     Create {
         name: String,
-        /// read, publish or admin; several are parted by commas
+        /// read, publish, operate or admin; several are parted by commas
         #[arg(long = "scope", required = true, value_delimiter = ',', value_name = "SCOPES", value_parser = scope)]
         scopes: Vec<Scope>,
     },
-    /// Make a token stop working, at once
+    /// Make a token or a session stop working, at once; a person's name ends all their sessions
     Revoke { name: String },
 }
 
 fn scope(text: &str) -> Result<Scope, &'static str> {
-    text.trim().parse().map_err(|_| "the scopes are read, publish and admin")
+    text.trim().parse().map_err(|_| "the scopes are read, publish, operate and admin")
 }
 
 impl Tokens {
@@ -40,9 +40,12 @@ impl Tokens {
         match self.action.unwrap_or(Action::List) {
             Action::List => {
                 let tokens = client.tokens().await?;
-                output.table(&tokens, "No tokens have been made.", ["TOKEN", "SCOPES", "MADE", "EXPIRES"], |token| {
-                    let scopes = Vec::from_iter(token.scopes.iter().map(Scope::to_string));
-                    [token.name.clone(), scopes.join(","), when(token.created_at), when(token.expires_at)]
+                let header = ["TOKEN", "HOLDER", "SCOPES", "MADE", "EXPIRES"];
+                output.table(&tokens, "No tokens have been made.", header, |token| {
+                    let mut scopes = Vec::from_iter(token.scopes.iter().map(Scope::to_string));
+                    scopes.extend(token.projects.iter().map(|(project, scope)| format!("{scope}:{project}")));
+                    let holder = or_dash(token.holder.as_ref());
+                    [token.name.clone(), holder, scopes.join(","), when(token.created_at), when(token.expires_at)]
                 })
             }
             Action::Create { name, scopes } => {

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use clap::Args;
 use pitot_client::Client;
 
 use super::{Settings, variable};
+use crate::login::Login;
 use crate::output::Output;
 use crate::restart::Link;
 use crate::state;
@@ -53,14 +54,20 @@ impl Context {
         Self { settings: flags.or(self.settings), ..self }
     }
 
-    pub fn client(&self) -> Result<Client> {
+    pub fn server_url(&self) -> String {
         let settings = &self.settings;
-        let state = self.settings.state();
-        let url = settings
-            .url
-            .clone()
-            .or_else(|| state::address(state))
-            .unwrap_or_else(|| format!("http://{}", settings.listen()));
-        Ok(Client::new(&url, &state::TOKEN.find(state)?)?)
+        let url = settings.url.clone().or_else(|| state::address(settings.state()));
+        url.unwrap_or_else(|| format!("http://{}", settings.listen()))
+    }
+
+    /// Returns a client with `PITOT_TOKEN`, else the session of `pitot login`, else the state folder's token.
+    pub fn client(&self) -> Result<Client> {
+        let url = self.server_url();
+        let session = Login::at(&url).filter(|_| variable("PITOT_TOKEN").is_none()).and_then(|login| login.token());
+        let token = match session {
+            Some(token) => token,
+            None => state::TOKEN.find(self.settings.state()).context("there is no token, and no `pitot login`")?,
+        };
+        Ok(Client::new(&url, &token)?)
     }
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 pub use context::{Context, Global};
@@ -18,9 +18,13 @@ pub use environment::{variable, with_trimmed_variables};
 use pitot_bus::nats::Broker;
 use pitot_connect::HashicorpSettings;
 use pitot_model::cluster::LeaseTiming;
+use pitot_model::definition::DEFAULT_PROJECT;
+use pitot_server::{OidcSettings, Provider};
 use serde::Deserialize;
 pub use values::{AirflowVersion, DurationSetting};
 
+/// The variable that holds Pitot's secret at the identity provider.
+pub const OIDC_CLIENT_SECRET: &str = "PITOT_OIDC_CLIENT_SECRET";
 const DEFAULT_LISTEN: &str = "127.0.0.1:7480";
 /// The heading of the executor's flags in the help.
 const KUBERNETES: &str = "Kubernetes";
@@ -121,6 +125,8 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(rename = "vault")]
     pub hashicorp_vault: Option<HashicorpSettings>,
+    #[arg(skip)]
+    oidc: Option<OidcSettings>,
     /// The file that these settings were read from.
     #[arg(skip)]
     #[serde(skip)]
@@ -166,6 +172,7 @@ impl Settings {
             public_url: self.public_url.or(other.public_url),
             projects: if self.projects.is_empty() { other.projects } else { self.projects },
             hashicorp_vault: self.hashicorp_vault.or(other.hashicorp_vault),
+            oidc: self.oidc.or(other.oidc),
             state: self.state.or(other.state),
             url: self.url.or(other.url),
         }
@@ -189,6 +196,19 @@ impl Settings {
             certificate: self.nats_cert.clone().zip(self.nats_key.clone()),
             replicas: self.nats_replicas,
         }))
+    }
+
+    /// Returns the identity provider of the `[oidc]` table, if there is one. `own_url` is where this process listens.
+    pub fn identity_provider(&self, own_url: &str) -> Result<Option<Provider>> {
+        let Some(oidc) = &self.oidc else { return Ok(None) };
+        let is_unknown = |name: &&str| *name != DEFAULT_PROJECT && !self.projects.contains_key(*name);
+        if let Some(name) = oidc.named_projects().find(is_unknown) {
+            let hint = pitot_model::text::suggest(name, self.projects.keys().map(String::as_str));
+            bail!("a role under [oidc] names the project {name:?}, which has no table{hint}");
+        }
+        let page_url = self.public_url.as_deref().unwrap_or(own_url);
+        let provider = Provider::new(oidc.clone(), variable(OIDC_CLIENT_SECRET), page_url);
+        provider.map(Some).context("the settings under [oidc] are not valid")
     }
 
     /// Returns the files and folders that hold Pitot's own state and credentials.

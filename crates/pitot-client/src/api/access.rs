@@ -1,6 +1,6 @@
 //! Tokens and sessions.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pitot_model::record::{Scope, Token};
 use pitot_model::time::Time;
@@ -37,11 +37,67 @@ pub struct SignInCode {
     pub expires_at: Time,
 }
 
-/// A request for a browser's session.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// A request for a session. It has exactly one of `code`, `token` and `provider`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SignIn {
     /// A sign-in code that has not been used yet.
+    pub code: Option<String>,
+    /// A token. The session may do what the token may, and ends when the token is revoked.
+    pub token: Option<String>,
+    /// What the identity provider has sent someone back with.
+    pub provider: Option<ProviderReply>,
+    /// Keeps the session's token out of the answer, and ends the session of the cookie that is replaced.
+    #[serde(default)]
+    pub cookie_only: bool,
+}
+
+/// A new session. The answer also sets its cookie.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SignedIn {
+    /// What listings of tokens show of it.
+    #[serde(flatten)]
+    pub record: Token,
+    /// The session as a bearer token, unless `cookie_only` was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// What a request with the cookie must send as the header `Pitot-Proof`, to do more than read.
+    pub proof: String,
+}
+
+/// The identity provider at which people sign in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProviderName {
+    /// Null if the server has no provider.
+    pub name: Option<String>,
+}
+
+/// The options for a sign-in at the identity provider.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewProviderSignIn {
+    /// Has the page show the provider's reply as `STATE.CODE`, for the person to paste into a terminal.
+    pub for_terminal: bool,
+}
+
+/// A sign-in that has begun.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BegunSignIn {
+    /// Where the person signs in. The provider then sends them to the page, with `state` and `code` in the query.
+    pub url: String,
+    /// The secret that finishes this sign-in, within 15 minutes.
+    pub flow: String,
+}
+
+/// What finishes a sign-in at the identity provider.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderReply {
+    /// The `flow` with which the sign-in began.
+    pub flow: String,
+    /// The provider's parameter of that name.
+    pub state: String,
+    /// The provider's parameter of that name.
     pub code: String,
 }
 
@@ -50,6 +106,12 @@ pub struct SignIn {
 pub struct Session {
     /// The token's name, or `root` for the installation's own token.
     pub name: String,
-    /// What the token may do.
+    /// What the token may do, in all projects.
     pub scopes: BTreeSet<Scope>,
+    /// What a person may do in single projects, beyond `scopes`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub projects: BTreeMap<String, Scope>,
+    /// Whose session it is: the name of a person, or of the token that was pasted into the page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holder: Option<String>,
 }

@@ -1,6 +1,6 @@
 //! API tokens that are made and revoked. Only a digest of each is stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,17 @@ pub enum Scope {
     Read,
     /// Send events and bucket notifications.
     Publish,
+    /// Read, and also trigger, clear, mark, cancel, pause, backfill, replay and discard.
+    Operate,
     /// Everything.
     Admin,
+}
+
+impl Scope {
+    /// Whether someone who holds this scope may do what `needed` allows.
+    pub fn includes(self, needed: Self) -> bool {
+        self == needed || self == Self::Admin || (self, needed) == (Self::Operate, Self::Read)
+    }
 }
 
 /// An API token, without its secret.
@@ -28,18 +37,24 @@ pub enum Scope {
 pub struct Token {
     /// The unique name by which the token is listed and revoked.
     pub name: String,
-    /// What the token allows.
+    /// What the token allows, in all projects.
     pub scopes: BTreeSet<Scope>,
+    /// What a person's session allows in single projects, beyond `scopes`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub projects: BTreeMap<String, Scope>,
+    /// Whose session it is: the name of a person, or of the token that was pasted into the page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub holder: Option<String>,
     /// When the token was created.
     pub created_at: Time,
-    /// When the token stops working. Only the tokens of browsers expire.
+    /// When the token stops working. Only sessions expire.
     pub expires_at: Option<Time>,
 }
 
 impl Token {
     /// Whether the token is a sign-in code, which allows nothing but to be exchanged, once, for a browser's session.
     pub fn is_sign_in_code(&self) -> bool {
-        self.scopes.is_empty()
+        self.scopes.is_empty() && self.projects.is_empty()
     }
 
     /// Whether the token has an expiry that `now` has reached.
@@ -52,8 +67,8 @@ impl Token {
         !self.is_sign_in_code() && !self.has_expired(now)
     }
 
-    /// Whether the token has the scope `needed`, or `admin`. This does not look at its expiry.
+    /// Whether the token allows `needed` in all projects. This does not look at its expiry.
     pub fn allows(&self, needed: Scope) -> bool {
-        self.scopes.contains(&needed) || self.scopes.contains(&Scope::Admin)
+        self.scopes.iter().any(|held| held.includes(needed))
     }
 }

@@ -5,21 +5,31 @@ use std::collections::BTreeSet;
 use pitot_model::record::{Scope, Token};
 
 /// Whose request it is. A handler gets it as `Extension<Caller>`, or from [`crate::Server::caller`].
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Caller {
     /// The installation's own token, which may do everything and cannot be revoked.
     Root,
     /// A token or session that was made through the API.
-    Made { token: Token, digest: String },
+    Made {
+        /// What the caller holds at the time of the request.
+        token: Token,
+        /// The digest under which the store keeps the token.
+        digest: String,
+    },
 }
 
 impl Caller {
-    /// Returns the name to record for what the caller does: that of the person, else that of the token, else `root`.
+    /// Returns the name to record for what the caller does: that of a person, that of a token, or `root`.
     pub fn actor(&self) -> &str {
         match self {
             Self::Root => "root",
-            Self::Made { token, .. } => token.person.as_deref().unwrap_or(&token.name),
+            Self::Made { token, .. } => token.holder.as_deref().unwrap_or(&token.name),
         }
+    }
+
+    /// Whether the caller is a browser or has used `pitot login`, and so is no program.
+    pub fn is_session(&self) -> bool {
+        matches!(self, Self::Made { token, .. } if token.expires_at.is_some())
     }
 
     /// Whether the caller holds `scope` for all projects.

@@ -1,20 +1,34 @@
 //! Who may use the API, and for what.
 
-use std::sync::Arc;
-use std::time::Duration;
+mod caller;
+mod cookie;
+mod limits;
+mod provider;
+mod right;
+mod sessions;
+mod settings;
 
-use axum::Extension;
-use axum::extract::{Request, State};
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, MatchedPath, RawPathParams, Request, State};
+use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, http};
 use base64::Engine;
-use pitot_bus::{Notice, Outage};
+pub use caller::Caller;
+pub use cookie::{SessionCookie, WithCookie};
+pub use limits::RequestServer;
 use pitot_client::api::ATTEMPT_PROCESS_HEADER;
-use pitot_model::record::{Scope, Token};
-use pitot_model::time;
+use pitot_model::record::Scope;
 use pitot_store::RunningAttempt;
-use secrecy::ExposeSecret;
+pub use provider::{Flow, Provider};
+pub use right::{Right, Rights};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use sessions::NewSession;
+pub use settings::{BadOidcSettings, OidcSettings};
 
 use crate::Server;
 use crate::connections::Connection;
@@ -22,150 +36,191 @@ use crate::problem::Problem;
 
 /// How every token that is made through the API begins, so that scanners of leaked secrets can find them.
 const MADE_TOKEN_PREFIX: &str = "pitot_";
-/// Paths that start with one of these need the scope `admin` even for reading.
-const ADMIN_ONLY: [&str; 4] = ["connections", "variables", "sealed", "tokens"];
 
-/// Whose request it is.
+/// How people sign in and, in the server of one request, whose request it is.
 #[derive(Clone)]
-pub enum Caller {
-    /// The installation's own token, which may do everything and cannot be revoked.
-    Root,
-    /// A token or session that was made through the API.
-    Made { token: Token, digest: String },
+pub struct Access {
+    provider: Option<Arc<Provider>>,
+    caller: Option<Caller>,
+}
+
+impl Access {
+    /// Without a provider, people sign in only by a link or with a token.
+    pub fn new(provider: Option<Provider>) -> Self {
+        Self { provider: provider.map(Arc::new), caller: None }
+    }
+
+    pub(crate) fn provider(&self) -> Option<&Provider> {
+        self.provider.as_deref()
+    }
 }
 
 pub fn digest_of(secret: &str) -> String {
     pitot_model::digest([secret])
 }
 
-pub fn new_secret() -> String {
-    let random = || uuid::Uuid::new_v4().simple();
-    format!("{MADE_TOKEN_PREFIX}{}{}", random(), random())
+fn random_hex() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
 }
 
-/// Middleware that refuses a request without the needed scope, and adds the [`Caller`] to any other. A request to the
-/// task API gets its [`RunningAttempt`] instead.
-pub async fn require_token(
-    State(server): State<Arc<Server>>,
+pub fn new_secret() -> String {
+    format!("{MADE_TOKEN_PREFIX}{}{}", random_hex(), random_hex())
+}
+
+fn are_equal(secret: &str, offered: &[u8]) -> bool {
+    aws_lc_rs::constant_time::verify_slices_are_equal(secret.as_bytes(), offered).is_ok()
+}
+
+pub fn unauthorized(detail: impl ToString) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, detail)
+}
+
+pub fn forbidden(detail: impl ToString) -> Problem {
+    Problem::new(StatusCode::FORBIDDEN, detail)
+}
+
+/// Middleware that refuses a request without the right that its route declares. It adds the [`Caller`] and the
+/// [`RequestServer`] to any other. A request to the task API gets its [`RunningAttempt`] instead.
+pub async fn guard(
+    State((server, rights)): State<(Arc<Server>, Arc<Rights>)>,
     Extension(connection): Extension<Connection>,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Response {
-    let Some(needed) = needed_scope(request.method(), request.uri().path()) else { return next.run(request).await };
-    let offered = offered_token(&request);
-    let admitted = if is_for_attempts(request.uri().path()) {
-        let is_start = request.uri().path() == "/attempt/start";
-        let process = request.headers().get(ATTEMPT_PROCESS_HEADER).and_then(|name| name.to_str().ok());
-        let process = (!is_start).then(|| process.unwrap_or_default().to_owned());
-        server.admit_attempt(offered, process).await.map(|attempt| _ = request.extensions_mut().insert(attempt))
-    } else {
-        server.admit(offered, needed).await.map(|caller| _ = request.extensions_mut().insert(caller))
+    let (mut head, body) = request.into_parts();
+    let right = right_of(&head, &rights);
+    if right == Right::Open {
+        return next.run(Request::from_parts(head, body)).await;
+    }
+    let admitted = match right.scope() {
+        Some(scope) => server.admit(&mut head, right, scope).await,
+        None => server.admit_attempt(&mut head).await,
     };
-    match admitted {
-        Ok(()) => match connection.mark_busy() {
-            Ok(busy) => busy.until_sent(next.run(request).await),
-            Err(problem) => problem.into_response(),
-        },
+    match admitted.and_then(|()| connection.mark_busy()) {
+        Ok(busy) => busy.until_sent(next.run(Request::from_parts(head, body)).await),
         Err(problem) if problem.status == StatusCode::UNAUTHORIZED => {
-            let challenge = if takes_basic(&request) { r#"Basic realm="pitot""# } else { "Bearer" };
+            let challenge = if takes_basic(&head) { r#"Basic realm="pitot""# } else { "Bearer" };
             ([(header::WWW_AUTHENTICATE, challenge)], problem).into_response()
         }
         Err(problem) => problem.into_response(),
     }
 }
 
+/// A request that matches no route is answered with 404 or 405. It needs a token all the same.
+fn right_of(head: &Parts, rights: &Rights) -> Right {
+    let method = if head.method == Method::HEAD { Method::GET } else { head.method.clone() };
+    let pattern = head.extensions.get::<MatchedPath>().map(|path| path.as_str().to_owned()).unwrap_or_default();
+    match rights.get(&(method.clone(), pattern)) {
+        Some(right) => *right,
+        None if is_for_attempts(head.uri.path()) => Right::Attempt,
+        None if method == Method::GET => Right::Read,
+        None => Right::Admin,
+    }
+}
+
 impl Server {
-    async fn admit(&self, offered: Option<String>, needed: Scope) -> Result<Caller, Problem> {
-        let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
-        let offered = offered.ok_or_else(|| unauthorized("send the header `Authorization: Bearer TOKEN`"))?;
-        let root = self.token.expose_secret().as_bytes();
-        if aws_lc_rs::constant_time::verify_slices_are_equal(offered.as_bytes(), root).is_ok() {
-            return Ok(Caller::Root);
-        }
-        if !offered.starts_with(MADE_TOKEN_PREFIX) {
-            return Err(unauthorized(
-                "the token is wrong; it is PITOT_TOKEN, or else the file `token` in the state folder",
-            ));
-        }
-        let digest = digest_of(&offered);
-        match self.store.token(&digest).await?.filter(|token| !token.has_expired(time::now())) {
-            None => Err(unauthorized("the token is wrong, has expired or has been revoked")),
-            Some(token) if token.allows(needed) => Ok(Caller::Made { token, digest }),
-            Some(token) => Err(Problem::new(
-                StatusCode::FORBIDDEN,
-                format!("this needs the scope {needed}, which the token {} lacks", token.name),
-            )),
-        }
+    /// Returns whose request this server was made for. That is `None` for a message on NATS, for a request of an
+    /// attempt, and for a route that needs no token.
+    pub fn caller(&self) -> Option<&Caller> {
+        self.access.caller.as_ref()
     }
 
-    /// A token can be read from its pod's spec. So once the attempt has started, it serves only the `process` that has
-    /// started it. That is `None` in the request to start.
-    async fn admit_attempt(&self, offered: Option<String>, process: Option<String>) -> Result<RunningAttempt, Problem> {
+    async fn admit(&self, head: &mut Parts, right: Right, scope: Scope) -> Result<(), Problem> {
+        let caller = match offered_token(head) {
+            Some(token) => self.identify(&token).await?,
+            None => self.identify_browser(head, right).await?,
+        };
+        let actor = caller.actor();
+        match caller.projects_with(scope) {
+            Some(projects) if projects.is_empty() => {
+                return Err(forbidden(format!("this needs the scope {scope}, which {actor} lacks")));
+            }
+            Some(_) if !right.is_by_project() => {
+                return Err(forbidden(format!("this needs the scope {scope} for all projects, which {actor} lacks")));
+            }
+            _ => {}
+        }
+        let server = self.for_caller(&caller, scope).await?;
+        if server.is_limited()
+            && let Some(dag) = dag_in_path(head).await
+            && !server.sees_dag(&dag)
+        {
+            // A DAG that the caller may not even read is not found, like one that does not exist.
+            let (_, definition) = self.for_caller(&caller, Scope::Read).await?.dag(&dag).await?;
+            let project = &definition.project;
+            return Err(forbidden(format!(
+                "this needs the scope {scope} in the project {project}, which {actor} lacks"
+            )));
+        }
+        head.extensions.insert(RequestServer(Arc::new(server)));
+        head.extensions.insert(caller);
+        Ok(())
+    }
+
+    /// A token can be read from its pod's spec. So once the attempt has started, it serves only the process that has
+    /// started it.
+    async fn admit_attempt(&self, head: &mut Parts) -> Result<(), Problem> {
         let vault = self.clients.vault();
-        let Some(attempt) = offered.and_then(|token| vault.attempt_of_token(self.store.installation(), &token)) else {
+        let attempt = offered_token(head).and_then(|token| vault.attempt_of_token(self.store.installation(), &token));
+        let Some(attempt) = attempt else {
             let cause = "this needs the token of an attempt, from a worker with this server's store and secret key";
-            return Err(Problem::new(StatusCode::UNAUTHORIZED, cause));
+            return Err(unauthorized(cause));
         };
         let running = self.store.running_attempt(attempt).await?;
         let running =
             running.ok_or_else(|| Problem::new(StatusCode::GONE, "the attempt of this token is not running"))?;
-        if let Some(process) = process
-            && self.store.process_of(&running).await? != Some(process.into())
-        {
-            return Err(Problem::new(
-                StatusCode::FORBIDDEN,
-                "only the process that has started the attempt may do this",
-            ));
+        let process = head.headers.get(ATTEMPT_PROCESS_HEADER).and_then(|name| name.to_str().ok());
+        let process = process.unwrap_or_default().to_owned();
+        if head.uri.path() != "/attempt/start" && self.store.process_of(&running).await? != Some(process.into()) {
+            return Err(forbidden("only the process that has started the attempt may do this"));
         }
-        Ok(running)
+        head.extensions.insert(running);
+        Ok(())
     }
 
-    /// Resolves once `caller` has been revoked, or has expired.
-    pub(crate) async fn revoked(&self, caller: Caller) {
-        let Caller::Made { token, digest } = caller else { return std::future::pending().await };
-        let mut notices = self.bus.notices();
-        let revoked = async {
-            while Outage::retry_forever("read tokens", || self.store.token(&digest)).await.is_some() {
-                notices.until(|notice| *notice == Notice::TokenRevoked).await;
-            }
-        };
-        let lifetime = token.expires_at.map_or(Duration::MAX, |end| time::between(time::now(), end));
-        _ = tokio::time::timeout(lifetime, revoked).await;
+    /// Encrypts `value`, so that only a server with this secret key can read it, and only for the same `purpose`.
+    pub(crate) fn seal(&self, purpose: &str, value: &impl Serialize) -> String {
+        let json = serde_json::to_string(value).expect("it is made of what JSON can hold");
+        self.clients.vault().seal_variable(&sealing_label(purpose), &json).sealed
     }
-}
 
-/// Returns the scope that a request needs, or `None` if it needs no token. This is a rule and not a list of routes, so
-/// that a new route that changes something needs `admin` from the start.
-pub fn needed_scope(method: &Method, path: &str) -> Option<Scope> {
-    let is_admin_only = path.split('/').nth(1).is_some_and(|first| ADMIN_ONLY.contains(&first));
-    match (method, path) {
-        (&Method::POST, "/session") => None,
-        (&Method::POST, "/events" | "/notifications/s3") => Some(Scope::Publish),
-        (&Method::GET | &Method::HEAD, _) | (&Method::DELETE, "/session") if !is_admin_only => Some(Scope::Read),
-        _ => Some(Scope::Admin),
+    /// Decrypts what [`Self::seal`] has made.
+    pub(crate) fn unseal<T: DeserializeOwned>(&self, purpose: &str, sealed: &str) -> Option<T> {
+        serde_json::from_str(&self.clients.vault().open_variable(&sealing_label(purpose), sealed.to_owned())?).ok()
     }
 }
 
-/// Whether a path belongs to the task API. Only the token of an attempt opens it, and that token opens nothing else.
+/// No variable has such a name, since a name cannot hold a control character.
+fn sealing_label(purpose: &str) -> String {
+    format!("pitot\n{purpose}")
+}
+
+async fn dag_in_path(head: &mut Parts) -> Option<String> {
+    let parameters = RawPathParams::from_request_parts(head, &()).await.ok()?;
+    parameters.iter().find(|(name, _)| *name == "dag").map(|(_, dag)| dag.to_owned())
+}
+
+/// Whether a path belongs to the task API.
 pub fn is_for_attempts(path: &str) -> bool {
     path.split('/').nth(1) == Some("attempt")
 }
 
 /// Whether the request has come with a valid token of either kind.
-pub fn is_admitted(extensions: &axum::http::Extensions) -> bool {
+pub fn is_admitted(extensions: &http::Extensions) -> bool {
     extensions.get::<Caller>().is_some() || extensions.get::<RunningAttempt>().is_some()
 }
 
 /// Whether the route accepts the token as the password of basic authentication, which is all that SNS can send.
-fn takes_basic(request: &Request) -> bool {
-    request.uri().path() == "/notifications/s3"
+fn takes_basic(head: &Parts) -> bool {
+    head.uri.path() == "/notifications/s3"
 }
 
-fn offered_token(request: &Request) -> Option<String> {
-    let (scheme, value) = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+fn offered_token(head: &Parts) -> Option<String> {
+    let header = String::from_utf8_lossy(head.headers.get(header::AUTHORIZATION)?.as_bytes());
+    let (scheme, value) = header.split_once(' ')?;
     match scheme.to_lowercase().as_str() {
         "bearer" => Some(value.trim().into()),
-        "basic" if takes_basic(request) => {
+        "basic" if takes_basic(head) => {
             let credentials = String::from_utf8(base64::prelude::BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
             credentials.split_once(':').map(|(_, password)| password.to_owned())
         }

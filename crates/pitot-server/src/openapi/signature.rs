@@ -1,6 +1,5 @@
 //! What each kind of argument and result says about its route.
 
-use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
@@ -36,7 +35,6 @@ pub trait Input {
     fn describe(_: &mut Operation<'_>) {}
 }
 
-impl<T> Input for State<T> {}
 impl<T> Input for Extension<T> {}
 impl Input for HeaderMap {}
 

@@ -97,6 +97,7 @@ async fn follow(
         let task = target.task.as_ref().map(render).transpose()?;
         (render(&target.dag)?, task, target.logical_date.as_ref().map(render).transpose()?)
     };
+    server.check_reach(Some(&dag))?;
     let date = date.map(|text| time::parse(&text, chrono_tz::UTC)).transpose().map_err(Problem::invalid)?;
     let selector = RunSelector::Date(date.unwrap_or(from.run.logical_date));
     let Some(run) = server.store.run(&dag, &selector).await? else { return Ok(None) };

@@ -33,10 +33,10 @@ pub use table::router;
 use crate::problem::{Answer, Problem};
 use crate::{Server, names};
 
-type State = axum::extract::State<Arc<Server>>;
+type State = crate::auth::RequestServer;
 
 impl Server {
-    async fn dag(&self, id: &str) -> Result<(DagRecord, Arc<Dag>), Problem> {
+    pub(crate) async fn dag(&self, id: &str) -> Result<(DagRecord, Arc<Dag>), Problem> {
         if let Some(found) = self.store.dag(id).await? {
             return Ok(found);
         }

@@ -9,7 +9,7 @@ use axum::{Extension, Json};
 use futures::StreamExt;
 use pitot_bus::Notice;
 use pitot_client::api::{Position, StreamEvent};
-use pitot_model::record::FeedItem;
+use pitot_model::record::{FeedItem, Scope};
 use pitot_model::{DagId, DatasetName};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -68,21 +68,29 @@ pub async fn follow(
     let server = server.0;
     let stopped = {
         let server = server.clone();
+        let caller = caller.clone();
         async move { server.stop.run_until_cancelled(server.revoked(caller)).await }
     };
     let events = async_stream::stream! {
         let mut position = start;
         let mut notices = server.bus.notices();
+        let store = server.store.unlimited();
         yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
         loop {
             notices.skip_arrived();
-            let entries = server.store.feed_after(position).await?;
+            let mut entries = store.feed_after(position).await?;
             let Some(last) = entries.last() else {
                 notices.until(|notice| *notice == Notice::FeedGrew).await;
                 continue;
             };
             position = last.position;
-            for entry in entries.into_iter().filter(|entry| filter.passes(&entry.item)) {
+            entries.retain(|entry| filter.passes(&entry.item));
+            if server.is_limited() && !entries.is_empty() {
+                // DAGs may have come, gone or changed their project since the stream began.
+                let current = server.for_caller(&caller, Scope::Read).await?;
+                entries.retain(|entry| current.sees_feed_item(&entry.item));
+            }
+            for entry in entries {
                 let mut data = entry.cloud_event(server.store.installation());
                 server.mask_feed_entry(&mut data);
                 yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
@@ -133,7 +141,7 @@ async fn start_position(server: &Server, last_id: Option<String>) -> Result<u64,
     let position = last_id.trim().parse().ok().filter(|position| *position <= end);
     let position =
         position.ok_or_else(|| Problem::invalid(format!("{last_id:?} is not the id of an event of this stream")))?;
-    let next = server.store.feed_after(position).await?.first().map_or(end + 1, |entry| entry.position);
+    let next = server.store.unlimited().feed_after(position).await?.first().map_or(end + 1, |entry| entry.position);
     match position > 0 && next > position + 1 {
         true => Err(Problem::new(
             StatusCode::GONE,

@@ -134,11 +134,13 @@ fn of_settings(routes: &mut Routes) {
 fn of_access(routes: &mut Routes) {
     routes.get(Admin, "/tokens", tokens::list, "List tokens and sessions");
     routes.post(Admin, "/tokens", tokens::create, "Make a token");
-    routes.delete(Admin, "/tokens/{name}", tokens::revoke, "Revoke a token or session");
+    routes.delete(Admin, "/tokens/{name}", tokens::revoke, "Revoke a token, a session or a person's sessions");
     routes.post(Admin, "/sign-in-codes", sessions::make_code, "Make a code that signs one browser in");
-    routes.post(Open, "/session", sessions::sign_in, "Exchange a code for a session");
+    routes.get(Open, "/provider", sessions::provider, "Name the identity provider, if there is one");
+    routes.post(Open, "/provider/sign-ins", sessions::begin, "Begin a sign-in at the identity provider");
+    routes.post(Open, "/session", sessions::sign_in, "Begin a session");
     routes.get(Read, "/session", sessions::show, "Show whose token this is");
-    routes.delete(Read, "/session", sessions::sign_out, "End a browser's session");
+    routes.delete(Read, "/session", sessions::sign_out, "End the caller's session");
 }
 
 fn of_attempts(routes: &mut Routes) {

@@ -31,9 +31,10 @@ pub async fn create(
         return Err(Problem::invalid("a name of dots alone could not be part of a URL, and so not be revoked"));
     }
     if scopes.is_empty() {
-        return Err(Problem::invalid("give at least one scope: read, publish or admin"));
+        return Err(Problem::invalid("give at least one scope: read, publish, operate or admin"));
     }
-    let record = Token { name, scopes, created_at: time::now(), expires_at: None };
+    let record =
+        Token { name, scopes, projects: Default::default(), holder: None, created_at: time::now(), expires_at: None };
     let secret = new_secret();
     if !server.store.add_token(&record, &digest_of(&secret)).await? {
         let detail = format!("there is a token {:?} already; revoke it, or give another name", record.name);
@@ -42,14 +43,30 @@ pub async fn create(
     Ok((StatusCode::CREATED, Json(MadeToken { record, token: secret })))
 }
 
+/// Revokes the token or session with this name, and ends every session whose holder has it.
 pub async fn revoke(server: State, Path(given): Path<String>) -> Answer<Done> {
-    let is_stored = async { server.store.tokens().await.map(|tokens| tokens.iter().any(|token| token.name == given)) };
+    let tokens = server.store.tokens().await?;
+    let is_stored = async { Ok::<_, Problem>(tokens.iter().any(|token| token.name == given)) };
     let name = names::resolve(&given, is_stored).await?;
-    if !server.store.delete_token(name).await? {
-        let tokens = server.store.tokens().await?;
-        let hint = suggest(name, tokens.iter().map(|token| token.name.as_str()));
-        return Err(Problem::not_found(format!("there is no token {name:?}{hint}")));
+    let was_token = server.store.delete_token(name).await?;
+    let mut sessions = 0;
+    for session in &tokens {
+        if session.holder.as_deref() == Some(name) && server.store.delete_token(&session.name).await? {
+            sessions += 1;
+        }
     }
+    let message = match sessions {
+        _ if was_token => format!("revoked the token {name}"),
+        0 => {
+            let hint = suggest(
+                name,
+                tokens.iter().flat_map(|token| token.holder.as_deref().into_iter().chain([&*token.name])),
+            );
+            return Err(Problem::not_found(format!("there is no token {name:?}{hint}")));
+        }
+        1 => format!("ended the session of {name}"),
+        _ => format!("ended {sessions} sessions of {name}"),
+    };
     server.bus.notify(Notice::TokenRevoked);
-    Ok(Json(Done { message: format!("revoked the token {name}") }))
+    Ok(Json(Done { message }))
 }

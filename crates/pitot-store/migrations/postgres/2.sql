@@ -13,6 +13,9 @@ CREATE TABLE needs_met (
 );
 CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 
+-- What a session rests on: a pasted token, or a sign-in at the identity provider. The secrets in it are encrypted.
+ALTER TABLE tokens ADD COLUMN basis TEXT NOT NULL DEFAULT '';
+
 -- A Kubernetes executor finds the attempts that it has to adopt.
 CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 

@@ -1,13 +1,17 @@
 //! One way to talk to both databases. SQL is written with `?`.
 
 mod disk;
+mod limits;
 pub mod postgres;
 mod space;
 pub mod sqlite;
 mod values;
 
+use std::sync::Arc;
+
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
+pub use limits::{LimitedDatabase, Visible};
 pub use space::SLACK;
 use space::{LEFT_BY_OTHERS, LEFT_BY_SCHEDULER};
 pub(crate) use values::params;
@@ -48,16 +52,16 @@ impl Database {
 
     pub async fn read(&self) -> Result<Session> {
         Ok(match self {
-            Self::Sqlite(file) => Session::Sqlite(file.readers.acquire().await?),
-            Self::Postgres(pool) => Session::Postgres(postgres::Link::acquire(pool).await?),
+            Self::Sqlite(file) => Session::sqlite(file.readers.acquire().await?),
+            Self::Postgres(pool) => Session::postgres(postgres::Link::acquire(pool).await?),
         })
     }
 
     /// Like `read`, for statements that find few rows by their keys.
     pub async fn look_up(&self) -> Result<Session> {
-        Ok(match self.read().await? {
-            Session::Sqlite(link) => Session::Sqlite(link.briefly()),
-            session => session,
+        Ok(match self.read().await?.link {
+            Link::Sqlite(link) => Session::sqlite(link.briefly()),
+            Link::Postgres(link) => Session::postgres(link),
         })
     }
 
@@ -65,13 +69,13 @@ impl Database {
     pub async fn write_after(&self, query: &str) -> Result<(Session, Vec<Row>)> {
         Ok(match self {
             Self::Sqlite(file) => {
-                let mut session = Session::Sqlite(file.begin(LEFT_BY_SCHEDULER).await?);
+                let mut session = Session::sqlite(file.begin(LEFT_BY_SCHEDULER).await?);
                 let rows = session.rows(query, Vec::new()).await?;
                 (session, rows)
             }
             Self::Postgres(pool) => {
                 let (link, rows) = postgres::Link::begin(pool, &format!("BEGIN; {query}")).await?;
-                (Session::Postgres(link), rows)
+                (Session::postgres(link), rows)
             }
         })
     }
@@ -79,8 +83,8 @@ impl Database {
     /// A transaction, which must be committed.
     pub async fn write(&self) -> Result<Session> {
         Ok(match self {
-            Self::Sqlite(file) => Session::Sqlite(file.begin(LEFT_BY_OTHERS).await?),
-            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, "BEGIN").await?.0),
+            Self::Sqlite(file) => Session::sqlite(file.begin(LEFT_BY_OTHERS).await?),
+            Self::Postgres(pool) => Session::postgres(postgres::Link::begin(pool, "BEGIN").await?.0),
         })
     }
 
@@ -88,8 +92,8 @@ impl Database {
     pub async fn snapshot(&self) -> Result<Session> {
         const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
         Ok(match self {
-            Self::Sqlite(file) => Session::Sqlite(file.readers.acquire().await?.begin("BEGIN")?),
-            Self::Postgres(pool) => Session::Postgres(postgres::Link::begin(pool, BEGIN).await?.0),
+            Self::Sqlite(file) => Session::sqlite(file.readers.acquire().await?.begin("BEGIN")?),
+            Self::Postgres(pool) => Session::postgres(postgres::Link::begin(pool, BEGIN).await?.0),
         })
     }
 
@@ -106,7 +110,7 @@ impl Database {
     pub async fn write_unsynced(&self, is_brief: bool) -> Result<Session> {
         let Self::Sqlite(file) = self else { return self.read().await };
         let writer = file.writer(LEFT_BY_OTHERS).await?.unsynced()?;
-        Ok(Session::Sqlite(if is_brief { writer.briefly() } else { writer }))
+        Ok(Session::sqlite(if is_brief { writer.briefly() } else { writer }))
     }
 
     pub async fn close(&self) {
@@ -117,36 +121,58 @@ impl Database {
     }
 }
 
-pub enum Session {
+pub struct Session {
+    link: Link,
+    /// With `None`, queries see every row.
+    visible: Option<Arc<Visible>>,
+}
+
+enum Link {
     Sqlite(sqlite::Link),
     Postgres(postgres::Link),
 }
 
 impl Session {
+    fn sqlite(link: sqlite::Link) -> Self {
+        Self { link: Link::Sqlite(link), visible: None }
+    }
+
+    fn postgres(link: postgres::Link) -> Self {
+        Self { link: Link::Postgres(link), visible: None }
+    }
+
     pub fn is_postgres(&self) -> bool {
-        matches!(self, Self::Postgres(_))
+        matches!(self.link, Link::Postgres(_))
     }
 
     pub async fn rows(&mut self, sql: &str, params: Vec<Param>) -> Result<Vec<Row>> {
-        match self {
-            Self::Sqlite(link) => link.rows(sql, &params),
-            Self::Postgres(link) => link.rows(sql, params).await,
+        let limited;
+        let (sql, params) = match &self.visible {
+            Some(visible) => {
+                limited = visible.limit(sql, params, self.is_postgres());
+                (&*limited.0, limited.1)
+            }
+            None => (sql, params),
+        };
+        match &mut self.link {
+            Link::Sqlite(link) => link.rows(sql, &params),
+            Link::Postgres(link) => link.rows(sql, params).await,
         }
     }
 
     /// Returns a query's rows one by one, for results that are too large to hold in memory.
     pub fn stream(&mut self, sql: String) -> Result<LocalBoxStream<'_, Result<Row>>> {
-        Ok(match self {
-            Self::Sqlite(link) => link.stream(sql).boxed_local(),
-            Self::Postgres(link) => link.stream(sql)?.boxed_local(),
+        Ok(match &mut self.link {
+            Link::Sqlite(link) => link.stream(sql).boxed_local(),
+            Link::Postgres(link) => link.stream(sql)?.boxed_local(),
         })
     }
 
     /// Lets this transaction use the room on the disk that all others must leave.
     pub fn use_reserved_space(&self) -> Result<()> {
-        match self {
-            Self::Sqlite(link) => link.set_page_limit(None),
-            Self::Postgres(_) => Ok(()),
+        match &self.link {
+            Link::Sqlite(link) => link.set_page_limit(None),
+            Link::Postgres(_) => Ok(()),
         }
     }
 
@@ -184,8 +210,8 @@ impl Session {
 
     /// Like `each` within a transaction, for an `INSERT` that reads nothing. A failure may show only at a later call.
     pub async fn insert(&mut self, sql: &str, items: Items) -> Result<()> {
-        match self {
-            Self::Postgres(link) if items.len() <= FEW_ROWS => {
+        match &mut self.link {
+            Link::Postgres(link) if items.len() <= FEW_ROWS => {
                 for (sql, params) in statements(sql, Vec::new(), items) {
                     link.insert_later(sql, params).await?;
                 }
@@ -197,16 +223,16 @@ impl Session {
 
     /// Runs several statements that take no parameters.
     pub async fn script(&mut self, sql: &'static str) -> Result<()> {
-        match self {
-            Self::Sqlite(link) => link.script(sql),
-            Self::Postgres(link) => link.script(sql).await,
+        match &mut self.link {
+            Link::Sqlite(link) => link.script(sql),
+            Link::Postgres(link) => link.script(sql).await,
         }
     }
 
     pub async fn commit(self) -> Result<()> {
-        match self {
-            Self::Sqlite(link) => link.script("COMMIT"),
-            Self::Postgres(link) => link.commit().await,
+        match self.link {
+            Link::Sqlite(link) => link.script("COMMIT"),
+            Link::Postgres(link) => link.commit().await,
         }
     }
 }

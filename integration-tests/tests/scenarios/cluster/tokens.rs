@@ -18,17 +18,18 @@ async fn each_scope_allows_its_own_routes_and_no_others() {
         ("read", Method::GET, &["stats", "dags", "dags/load/runs", "events", "waits", "pools", "datasets"][..]),
         ("publish", Method::POST, &["events", "notifications/s3"]),
         ("admin", Method::GET, &["connections", "connections/x", "variables", "variables/x", "sealed", "tokens"]),
-        ("admin", Method::POST, &["dags/load/runs", "dags/load/pause", "events/1/replay", "tokens", "variables"]),
+        ("operate", Method::POST, &["dags/load/runs", "dags/load/pause", "events/1/replay"]),
+        ("admin", Method::POST, &["tokens", "variables"]),
         ("admin", Method::PUT, &["pools/x", "variables/x"]),
         ("admin", Method::DELETE, &["tokens/x", "dags/load"]),
     ];
-    for scopes in ["read", "publish", "read,publish", "admin"] {
+    for scopes in ["read", "publish", "read,publish", "operate", "admin"] {
         let (client, _) = holder(&pitot, scopes, scopes).await;
         for (needed, method, paths) in &routes {
             for path in *paths {
                 let request = client.request(method.clone(), &format!("/api/v1/{path}")).json(&json!({}));
                 let answer = pitot_integration_tests::Answer::to(request).await;
-                if scopes == "admin" || scopes.contains(needed) {
+                if scopes == "admin" || scopes.contains(needed) || (scopes, *needed) == ("operate", "read") {
                     assert!(![401, 403].contains(&answer.status), "{scopes} on {path}: {}", answer.text);
                 } else {
                     assert_problem(&answer, 403, &format!("needs the scope {needed}"));
@@ -62,7 +63,7 @@ async fn mistakes_with_tokens_are_explained() {
     holder(&pitot, "loader", "publish").await;
     for (arguments, code, cause) in [
         ("create loader --scope read", 1, "already"),
-        ("create other --scope write", 2, "read, publish and admin"),
+        ("create other --scope write", 2, "read, publish, operate and admin"),
         ("create other", 2, "--scope"),
         ("create .. --scope read", 1, "dots"),
         ("revoke loadr", 1, "did you mean"),

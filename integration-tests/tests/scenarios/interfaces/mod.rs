@@ -1,6 +1,7 @@
 //! What the page and the terminal are built on. The page itself has its tests in `crates/pitot-server/page`.
 
 mod openapi;
+mod people;
 mod sign_in;
 mod terminal;
 mod views;

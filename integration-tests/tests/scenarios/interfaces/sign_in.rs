@@ -2,7 +2,8 @@
 
 use std::process::Stdio;
 
-use pitot_integration_tests::{Pitot, Shape, in_time, on_each_shape};
+use pitot_integration_tests::{Answer, Pitot, Shape, in_time, on_each_shape};
+use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -27,7 +28,7 @@ async fn a_link_buys_one_session_that_can_be_ended(shape: Shape) {
         assert_eq!(sign_in(not_a_code).await.status, 401);
     }
 
-    assert_eq!(sign_in(&"x".repeat(2_000)).await.status, 413);
+    assert_eq!(sign_in(&"x".repeat(9_000)).await.status, 413);
 
     let browser = pitot.with_token(Some(token));
     assert_eq!(browser.get("/api/v1/session").await.body, json!({"name": session["name"], "scopes": ["admin"]}));
@@ -45,6 +46,45 @@ async fn a_reader_makes_no_link_and_keeps_its_token_when_it_signs_out() {
     assert_eq!(reader.post("/api/v1/sign-in-codes", json!({})).await.status, 403);
     reader.delete("/api/v1/session").await.success();
     assert_eq!(reader.get("/api/v1/session").await.body, json!({"name": "wall", "scopes": ["read"]}));
+}
+
+#[tokio::test]
+async fn a_cookie_alone_only_reads_and_ends_with_the_token_that_was_pasted() {
+    let pitot = Pitot::builder().dags("dag: d\ntasks: {a: {bash: 'true'}}").start().await;
+    let token = pitot.cli(&["tokens", "create", "desk", "--scope", "admin"]).await.success().stdout;
+    let stranger = pitot.with_token(None);
+    let paste = async |token: &str, header: &str, value: &str| {
+        let request = stranger.request(Method::POST, "/api/v1/session").header(header, value);
+        Answer::to(request.json(&json!({"token": token, "cookie_only": true}))).await
+    };
+    assert_eq!(paste(&token, "sec-fetch-site", "same-site").await.status, 403);
+    assert!(paste(&format!("“{}”", token.trim()), "accept", "*/*").await.text.contains("quotation marks"));
+
+    let session = paste(&token, "origin", "https://pitot.example.com").await.success();
+    assert!(!session.text.contains("pitot_"), "{}", session.text);
+    let (cookie, attributes) = session.headers["set-cookie"].to_str().unwrap().split_once("; ").unwrap();
+    assert_eq!(attributes, "Max-Age=2592000; HttpOnly; SameSite=Strict; Secure");
+    let send = async |method: Method, path: &str, proof: Option<&str>| {
+        let mut request =
+            stranger.request(method, &format!("/api/v1{path}")).header("cookie", format!("a=b; {cookie}"));
+        if let Some(proof) = proof {
+            request = request.header("pitot-proof", proof);
+        }
+        Answer::to(request).await.status
+    };
+    let proof = session.body["proof"].as_str();
+    assert_eq!(send(Method::GET, "/dags", None).await, 200);
+    for (method, path) in [(Method::POST, "/dags/d/pause"), (Method::GET, "/variables")] {
+        assert_eq!(send(method.clone(), path, None).await, 403);
+        assert_eq!(send(method.clone(), path, Some("guessed")).await, 401);
+        assert_eq!(send(method, path, proof).await, 200);
+    }
+    for part in [cookie.split_once('=').map(|(_, value)| value), proof] {
+        assert_eq!(pitot.with_token(part).get("/api/v1/dags").await.status, 401);
+    }
+
+    pitot.cli(&["tokens", "revoke", "desk"]).await.success();
+    assert_eq!(send(Method::GET, "/dags", proof).await, 401);
 }
 
 #[tokio::test]
