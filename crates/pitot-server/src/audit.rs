@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::http::{Method, Uri};
 use pitot_model::limits::AUTHORS_NOTE_BYTES;
-use pitot_model::record::{AuditAction, AuditEntry, Author, NewEvent};
+use pitot_model::record::{AuditAction, AuditEntry, Author, NewEvent, Token};
 use pitot_model::text::note;
 use pitot_model::time;
 use schemars::JsonSchema;
@@ -56,6 +56,16 @@ impl Server {
     pub(crate) fn audit_entry(&self, action: AuditAction, target: &str) -> AuditEntry {
         self.author().entry(action, target, time::now())
     }
+
+    /// Returns the entry for making a token, a session or a sign-in code, or for ending one. Without a caller, as at a
+    /// sign-in, the actor is the session's own.
+    pub(crate) fn token_entry(&self, action: AuditAction, token: &Token) -> AuditEntry {
+        let entry = self.audit_entry(action, &token.name);
+        match self.caller() {
+            Some(_) => entry,
+            None => AuditEntry { actor: token.holder.clone().unwrap_or_else(|| token.name.clone()), ..entry },
+        }
+    }
 }
 
 /// Counts each token's publishes, of which only the first few in each hour are recorded.
@@ -83,7 +93,7 @@ impl PublishCounts {
     /// The publish of a person always is, and so is one with a note.
     pub fn entry_for(&self, server: &Server) -> Option<AuditEntry> {
         let caller = server.caller()?;
-        let is_always_recorded = caller.is_person() || server.note().is_some();
+        let is_always_recorded = caller.is_session() || server.note().is_some();
         let entry = || server.audit_entry(AuditAction::PublishEvents, "");
         match if is_always_recorded { 1 } else { self.count(caller.actor(), Instant::now()) } {
             ..PUBLISHES_RECORDED => Some(entry()),
@@ -91,6 +101,12 @@ impl PublishCounts {
             _ => None,
         }
     }
+}
+
+/// Says what a token or a session allows, as in `read, operate in sales`.
+pub fn rights_of(token: &Token) -> String {
+    let in_projects = token.projects.iter().map(|(project, scope)| format!("{scope} in {project}"));
+    Vec::from_iter(token.scopes.iter().map(ToString::to_string).chain(in_projects)).join(", ")
 }
 
 /// Completes the entry of a publish or a replay with the events that were new. Without any, nothing has changed.

@@ -48,6 +48,7 @@ impl Server {
         events: Vec<NewEvent>,
         entry: Option<pitot_model::record::AuditEntry>,
     ) -> Result<Published, Problem> {
+        self.check_events(&events)?;
         let store = self.store.clone();
         let bus = self.bus.clone();
         // This is spawned, so that a client that hangs up cannot cancel it between the commit and the notice.

@@ -25,8 +25,12 @@ tasks:
 const PASSWORD: &str = "correct-horse-battery";
 
 /// The routes that are no `GET`, and yet change nothing. Those of the task API are recorded under their task's name.
-const NOT_CHANGING: [&str; 3] =
-    ["POST /notifications/s3", "POST /dags/{dag}/tasks/{task}/rendered", "POST /connections/{id}/test"];
+const NOT_CHANGING: [&str; 4] = [
+    "POST /provider/sign-ins",
+    "POST /notifications/s3",
+    "POST /dags/{dag}/tasks/{task}/rendered",
+    "POST /connections/{id}/test",
+];
 
 async fn trail(client: &HttpClient, query: &str) -> Vec<Value> {
     list(&client.get(&format!("/api/v1/audit?{query}")).await.success().body["items"]).to_vec()
