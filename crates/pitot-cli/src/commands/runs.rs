@@ -151,7 +151,7 @@ pub fn describe(run: &Run) -> String {
         let need = met.task.as_deref().unwrap_or("its requires");
         format!("Event {} of {} (seq {}) met {need}\n", met.id, met.dataset, met.seq)
     }));
-    text.extend(run.audit.iter().flatten().take(EVENTS_SHOWN).rev().map(super::audit::line_of_run));
+    text.extend(run.audit.as_deref().unwrap_or_default().iter().rev().map(super::audit::line_of_run));
     let rows = tasks_in_order(run).into_iter().map(|(id, task)| {
         let took = took(task.started_at, task.ended_at);
         let note = task.note.as_deref().unwrap_or("").to_owned();

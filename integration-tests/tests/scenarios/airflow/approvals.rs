@@ -19,7 +19,7 @@ with DAG('ask'):
     HITLOperator(task_id='silent', subject='Any?', options=['a'], response_timeout=soon)
     @task
     def use(answer):
-        Variable.set('rows', answer['params_input']['rows'])
+        Variable.set('rows', str(answer['params_input']['rows']))
         return answer['responded_at'].tzinfo is not None
     use(entry.output)
 ";

@@ -12,9 +12,9 @@ on_each_shape!(every_route_that_changes_something_is_recorded);
 const DAGS: &str = "
 dag: work
 tasks:
-  first: {wait_approval: First?}
-  second: {wait_approval: Second?}
-  third: {wait_approval: Third?}
+  first: {wait_approval: First}
+  second: {wait_approval: Second}
+  third: {wait_approval: Third}
 ---
 {dag: daily, schedule: '@daily', start_date: 2024-01-01, end_date: 2024-12-31, tasks: {t: {wait_dataset: never}}}
 ---

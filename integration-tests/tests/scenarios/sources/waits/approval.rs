@@ -7,12 +7,12 @@ const DAG: &str = r#"
 dag: release
 params: {version: "1.2"}
 tasks:
-  yes: {wait_approval: "Ship {{ params.version }}?", outlets: [{dataset: shipped, extra: {by: "{{ output.approved_by }}"}}]}
-  then: {after: yes, value: "{{ ti.xcom_pull('yes').note }}"}
-  no: {wait_approval: Sure?, retries: 2}
+  ship: {wait_approval: "Ship {{ params.version }}?", outlets: [{dataset: shipped, extra: {by: "{{ output.approved_by }}"}}]}
+  then: {after: ship, value: "{{ outputs.ship.note }}"}
+  sure: {wait_approval: Sure, retries: 2}
   optional: {wait_approval: {on_reject: skip}}
-  late: {wait_approval: Anyone?, timeout: 200ms}
-  raced: {wait_approval: Who?}
+  late: {wait_approval: Anyone, timeout: 200ms}
+  raced: {wait_approval: Who}
 "#;
 
 #[tokio::test]
@@ -21,11 +21,11 @@ async fn a_person_approves_or_rejects_once_and_is_named() {
     pitot.trigger("release", json!({"run_id": "r"})).await;
     let run = pitot.wait_for_task("release", "r", "late", "failed").await;
     assert!(run["tasks"]["late"]["note"].as_str().unwrap().starts_with("timed out after 200ms"), "{run:#}");
-    assert_eq!(run["tasks"]["yes"]["awaits_approval"], true);
+    assert_eq!(run["tasks"]["ship"]["awaits_approval"], true);
 
     pitot.crash_and_restart().await;
     eventually_ok("the wait to explain itself", async || {
-        let why = pitot.try_get("/api/v1/dags/release/why?run_id=r&task=yes").await?.to_string();
+        let why = pitot.try_get("/api/v1/dags/release/why?run_id=r&task=ship").await?.to_string();
         if why.contains(r#"a person's answer to \"Ship 1.2?\""#) { Ok(()) } else { Err(why) }
     })
     .await;
@@ -36,22 +36,22 @@ async fn a_person_approves_or_rejects_once_and_is_named() {
     };
     let viewer = token("vera", "read").await;
     let operator = token("otto", "operate").await;
-    let asked = viewer.get(&path("yes", "approval")).await.success().body;
+    let asked = viewer.get(&path("ship", "approval")).await.success().body;
     assert_eq!(asked["message"], "Ship 1.2?");
-    assert_eq!(viewer.post(&path("yes", "approve"), json!({})).await.status, 403);
+    assert_eq!(viewer.post(&path("ship", "approve"), json!({})).await.status, 403);
     for (task, answer, status) in
-        [("late", json!({}), 409), ("then", json!({}), 409), ("yes", json!({"options": ["?"]}), 400)]
+        [("late", json!({}), 409), ("then", json!({}), 409), ("ship", json!({"options": ["?"]}), 400)]
     {
         assert_eq!(operator.post(&path(task, "approve"), answer).await.status, status, "{task}");
     }
 
     // An answer to the question from before a clear does not count.
-    pitot.cli(&["tasks", "clear", "release", "r", "yes"]).await.success();
-    pitot.wait_for_task("release", "r", "yes", "deferred").await;
-    assert_eq!(operator.post(&path("yes", "approve"), json!({"id": asked["id"]})).await.status, 409);
+    pitot.cli(&["tasks", "clear", "release", "r", "ship"]).await.success();
+    pitot.wait_for_task("release", "r", "ship", "deferred").await;
+    assert_eq!(operator.post(&path("ship", "approve"), json!({"id": asked["id"]})).await.status, 409);
 
-    operator.post(&path("yes", "approve?note=checked"), json!({})).await.success();
-    pitot.cli(&["tasks", "reject", "release", "r", "no", "--note", "wrong totals"]).await.success();
+    operator.post(&path("ship", "approve?note=checked"), json!({})).await.success();
+    pitot.cli(&["tasks", "reject", "release", "r", "sure", "--note", "wrong totals"]).await.success();
     operator.post(&path("optional", "reject"), json!({})).await.success();
     let (approve, reject) = (path("raced", "approve"), path("raced", "reject"));
     let (approval, rejection) = tokio::join!(operator.post(&approve, json!({})), operator.post(&reject, json!({})));
@@ -59,9 +59,9 @@ async fn a_person_approves_or_rejects_once_and_is_named() {
 
     let run = pitot.wait_for_run("release", "r", "failed").await;
     let tasks = &run["tasks"];
-    assert_eq!([&tasks["yes"]["output"]["approved_by"], &tasks["then"]["output"]], ["otto", "checked"]);
-    assert_eq!([&tasks["no"]["state"], &tasks["no"]["note"]], ["failed", "rejected by root: wrong totals"]);
-    assert_eq!(tasks["no"]["try"], 1);
+    assert_eq!([&tasks["ship"]["output"]["approved_by"], &tasks["then"]["output"]], ["otto", "checked"]);
+    assert_eq!([&tasks["sure"]["state"], &tasks["sure"]["note"]], ["failed", "rejected by root: wrong totals"]);
+    assert_eq!(tasks["sure"]["try"], 1);
     assert_eq!(tasks["optional"]["state"], "skipped");
     assert_eq!(tasks["raced"]["state"], if approval.status == 200 { "success" } else { "failed" });
     assert_eq!(run["audit"].as_array().unwrap().len(), 6, "a trigger, a clear and four answers: {run:#}");
