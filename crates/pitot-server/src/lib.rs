@@ -5,6 +5,7 @@
 
 #![warn(missing_docs)]
 
+mod audit;
 mod auth;
 mod body;
 mod connections;
@@ -28,6 +29,7 @@ mod views;
 
 use std::sync::Arc;
 
+pub use auth::{Access, BadOidcSettings, Caller, OidcSettings, Provider};
 pub use monitor::{HealthCheck, Monitor};
 use pitot_bus::Bus;
 use pitot_connect::Clients;
@@ -41,7 +43,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::problem::Problem;
 
-/// What the API's handlers share. Only a process with the server role has one.
+/// What the API's handlers work with. Only a process with the server role has one. Each request gets a copy, which is
+/// limited to its caller's projects.
+#[derive(Clone)]
 pub struct Server {
     /// Where handlers read, and where they write events, tokens and secrets.
     pub store: Store,
@@ -59,6 +63,8 @@ pub struct Server {
     pub secrets: Arc<Secrets>,
     /// The installation's own token, which may do everything.
     pub token: SecretString,
+    /// How people sign in.
+    pub access: Access,
     /// Cancelling it ends the server's event streams, and makes it leave new messages on NATS to other servers.
     pub stop: CancellationToken,
 }
@@ -101,6 +107,7 @@ impl Server {
 
     /// Does what [`Self::command`] does, for a command that is to be carried out only on `terms`.
     async fn command_on(&self, terms: Terms, command: Command) -> Result<Reply, Problem> {
+        self.check_command(&command)?;
         Ok(self.bus.command_on(terms, self.with_sealed_conf(command).await?, self.author()).await??)
     }
 }

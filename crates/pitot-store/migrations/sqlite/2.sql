@@ -48,6 +48,9 @@ CREATE TABLE audit (
 );
 CREATE INDEX audit_by_run ON audit (dag, run_id) WHERE dag IS NOT NULL;
 
+-- What a session rests on: a pasted token, or a sign-in at the identity provider. The secrets in it are encrypted.
+ALTER TABLE tokens ADD COLUMN basis TEXT NOT NULL DEFAULT '';
+
 -- A Kubernetes executor finds the attempts that it has to adopt.
 CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 
