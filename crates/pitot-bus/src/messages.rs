@@ -72,6 +72,9 @@ pub struct WaitSearch {
     pub source: Option<String>,
     /// The bucket, connection or host.
     pub place: Option<String>,
+    /// Whether to find only the waits whose latest check failed.
+    #[serde(default)]
+    pub only_failing: bool,
     /// Only waits that sort after this one are found.
     pub after: Attempt,
     /// The most waits to return.

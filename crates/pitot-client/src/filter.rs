@@ -1,11 +1,15 @@
 //! The query parameters that narrow a listing. A field that is `None` narrows nothing.
 
 use pitot_model::record::RunState;
+use pitot_model::time::Time;
 use serde::Serialize;
 
 /// Selects the events that match every field.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct EventFilter {
+    /// Part of the dataset, id, source, partition or a value in `extra`, such as a file's name, in upper or lower case.
+    #[serde(rename = "q")]
+    pub search: Option<String>,
     /// The dataset's whole name.
     pub dataset: Option<String>,
     /// The id that the producer gave.
@@ -53,6 +57,8 @@ pub struct DagFilter {
     /// Part of the id, the owner or a tag, in upper or lower case.
     #[serde(rename = "q")]
     pub search: Option<String>,
+    /// A whole tag.
+    pub tag: Option<String>,
     /// The name of the project.
     pub project: Option<String>,
     /// How many `latest_runs` to return for each DAG, up to 25. `None` returns none.
@@ -67,14 +73,27 @@ pub struct RunFilter {
     pub state: Option<RunState>,
     /// The id of the backfill that the run belongs to.
     pub backfill: Option<u64>,
+    /// A whole tag of the run's DAG.
+    pub tag: Option<String>,
+    /// The project of the run's DAG.
+    pub project: Option<String>,
+    /// Part of the run's id, DAG, partition or note, in upper or lower case.
+    #[serde(rename = "q")]
+    pub search: Option<String>,
+    /// Keeps the runs that ended, or else began, at or after this time.
+    pub since: Option<Time>,
+    /// Keeps the runs that ended, or else began, before this time.
+    pub until: Option<Time>,
 }
 
 /// Selects the waits that match every field.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct WaitFilter {
-    /// A DAG's id. It cannot be combined with the other fields.
+    /// A DAG's id.
     pub dag: Option<String>,
-    /// Part of what a wait seeks, last saw or failed with.
+    /// With `Some(true)`, keeps the waits whose latest check failed.
+    pub failing: Option<bool>,
+    /// Part of a wait's DAG or task, or of what it seeks, last saw or failed with.
     #[serde(rename = "q")]
     pub search: Option<String>,
     /// The `source` of a group of waits.

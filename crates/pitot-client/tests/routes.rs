@@ -77,6 +77,9 @@ async fn call_every_method(client: &Client) {
     _ = client.publish_one(&Publication::default()).await;
     _ = client.events(&Default::default(), 1).await;
     _ = client.event(7).await;
+    _ = client.event_chain(7).await;
+    _ = client.run_chain(DAG, RUN).await;
+    _ = client.produced_events(DAG, RUN, 1).await;
     _ = client.replay(7, &Replay::default()).await;
     _ = client.notify_s3(&JsonMap::new()).await;
     _ = client.dead_letters(1).await;

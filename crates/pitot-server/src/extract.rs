@@ -17,7 +17,6 @@ use crate::problem::Problem;
 /// The limit of a body that is one command or setting. The largest variable fits, even if each of its characters is
 /// escaped.
 const COMMAND_BYTES: usize = 8 * 1024 * 1024;
-const LONGEST_SEARCH: usize = 2_000;
 const LONGEST_PAGE: usize = 1_000;
 
 /// A body that its handler parses itself. `Shape` only describes it in the OpenAPI document.
@@ -96,7 +95,11 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         refuse_nul(parts)?;
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Self(query.0)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+        query.map(|query| Self(query.0)).map_err(|rejection| {
+            let cause = rejection.body_text();
+            let cause = cause.trim_start_matches("Failed to deserialize query string: ");
+            Problem::invalid(format!("in the query, {}", cause.replace("unknown variant", "unknown value")))
+        })
     }
 }
 
@@ -134,6 +137,11 @@ impl Paging {
         self.limit + 1
     }
 
+    /// Returns how many items the page holds at most.
+    pub fn page_size(&self) -> usize {
+        self.limit
+    }
+
     pub fn at_most(self, limit: usize) -> Self {
         Self { limit: self.limit.min(limit.max(1)), ..self }
     }
@@ -157,32 +165,5 @@ impl Paging {
         let more = is_cut || read.len() > self.limit;
         read.truncate(self.limit);
         Page { next: read.last().filter(|_| more).map(cursor_of), items: read }
-    }
-}
-
-/// The text to search for, in upper or lower case.
-#[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(inline)]
-pub struct SearchText(String);
-
-impl TryFrom<String> for SearchText {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        match text.len() > LONGEST_SEARCH {
-            true => Err(format!("it is past the limit of {LONGEST_SEARCH} bytes")),
-            false => Ok(Self(text.trim().to_lowercase())),
-        }
-    }
-}
-
-impl SearchText {
-    pub fn is_in(&self, text: &str) -> bool {
-        text.to_lowercase().contains(&self.0)
-    }
-
-    pub fn into_text(self) -> String {
-        self.0
     }
 }

@@ -21,6 +21,7 @@ mod page;
 mod problem;
 mod render;
 mod routes;
+mod search;
 mod secrets;
 mod value_count;
 mod views;

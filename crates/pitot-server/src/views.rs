@@ -43,6 +43,7 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
         note: run.detail.note,
         events: events.iter().map(Event::view).collect(),
         event_count: run.detail.events,
+        produced: None,
         needs_met: None,
         tasks: None,
     }
@@ -123,9 +124,13 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
     }
 }
 
-fn fate(DagFate { dag, run, dropped }: DagFate) -> api::Fate {
+fn fate(stored: DagFate) -> api::Fate {
+    if let Some(run_id) = stored.deleted_run() {
+        return api::Fate::Claimed { dag: stored.dag, run_id, state: None };
+    }
+    let DagFate { dag, run, dropped } = stored;
     match (run, dropped) {
-        (Some((run_id, state)), _) => api::Fate::Claimed { dag, run_id, state },
+        (Some((run_id, state)), _) => api::Fate::Claimed { dag, run_id, state: Some(state) },
         (None, Some(reason)) => api::Fate::Dropped { dag, reason },
         (None, None) => api::Fate::Pending { dag },
     }
@@ -204,7 +209,8 @@ impl Server {
         let need_met =
             |EventNeeded { seq, dataset, id, partition, task }| api::NeedMet { seq, dataset, id, partition, task };
         let needs_met = Some(self.store.events_needed(run.key).await?.into_iter().map(need_met).collect());
-        Ok(api::Run { tasks, needs_met, ..self.first_runs_view(vec![run]).await?.remove(0) })
+        let produced = Some(self.store.produced_by(run.key, 0, EVENTS_SHOWN).await?.iter().map(Event::view).collect());
+        Ok(api::Run { tasks, needs_met, produced, ..self.first_runs_view(vec![run]).await?.remove(0) })
     }
 
     pub(crate) async fn ledger_view(&self, events: Vec<Event>) -> Result<Vec<api::LedgerEntry>, Problem> {
@@ -215,7 +221,7 @@ impl Server {
             let met = |RunServed { dag, run_id, state, task }| api::Fate::Met { dag, run_id, state, task };
             let fates = ledger.remove(&event.seq).unwrap_or_default().into_iter().map(fate);
             let fates = fates.chain(served.remove(&event.seq).unwrap_or_default().into_iter().map(met)).collect();
-            api::LedgerEntry { event: event.view(), fates }
+            api::LedgerEntry { event: event.view(), fates, replays: None }
         };
         Ok(events.iter().map(entry).collect())
     }

@@ -54,6 +54,15 @@ pub struct DagFate {
     pub dropped: Option<String>,
 }
 
+impl DagFate {
+    /// Returns the id of the run that claimed the event, if that run has since been deleted. `deletion.rs` stores this
+    /// as a reason for dropping, which lets retention delete the event.
+    pub fn deleted_run(&self) -> Option<RunId> {
+        let rest = self.dropped.as_deref()?.strip_prefix("it was claimed by run ")?;
+        rest.strip_suffix(", since deleted").map(RunId::from)
+    }
+}
+
 impl Store {
     /// Stores events in the order given, and says of each whether it was new. An asset's URI stands for its name.
     pub async fn publish(&self, events: &[NewEvent]) -> Result<Vec<bool>> {
@@ -116,6 +125,12 @@ impl Store {
     pub async fn event(&self, seq: EventSeq) -> Result<Option<Event>> {
         let sql = format!("SELECT {COLUMNS} FROM events e WHERE seq = ?");
         Ok(self.database.read().await?.all(&sql, params![seq], read).await?.pop())
+    }
+
+    /// Returns the number of the event that has this dataset, source and id.
+    pub async fn event_named(&self, dataset: &str, source: &str, id: &str) -> Result<Option<EventSeq>> {
+        let sql = "SELECT seq FROM events WHERE dataset = ? AND id = ? AND source = ?";
+        self.database.look_up().await?.value(sql, params![dataset, id, source]).await
     }
 
     /// The newest event that meets `need`. A replay meets none.

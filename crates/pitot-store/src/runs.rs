@@ -45,6 +45,24 @@ pub struct RunFilter {
     pub before: Option<RunKey>,
 }
 
+impl RunFilter {
+    /// Returns the filter as SQL, with its parameters.
+    pub(crate) fn conditions(&self) -> (String, Vec<Param>) {
+        // The first two conditions repeat those of their partial indexes, so that the database uses them.
+        let in_state = match self.state {
+            Some(RunState::Failed) => "state = 'failed' AND state = ?",
+            Some(RunState::Queued | RunState::Running) => "ended_at IS NULL AND state = ?",
+            _ => "state = ?",
+        };
+        all_of([
+            ("dag = ?", self.dag.clone().map(Param::from)),
+            (in_state, self.state.map(|state| state.to_string().into())),
+            ("backfill_id = ?", self.backfill.map(Param::from)),
+            ("key < ?", self.before.map(Param::from)),
+        ])
+    }
+}
+
 /// Names one run of a DAG. Where several fit, it is the one made last.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RunSelector {
@@ -115,18 +133,7 @@ impl Store {
 
     /// Returns up to `limit` runs that pass `filter`, newest first.
     pub async fn runs(&self, filter: &RunFilter, limit: usize) -> Result<Vec<Run>> {
-        // The first two conditions repeat those of their partial indexes, so that the database uses them.
-        let in_state = match filter.state {
-            Some(RunState::Failed) => "state = 'failed' AND state = ?",
-            Some(RunState::Queued | RunState::Running) => "ended_at IS NULL AND state = ?",
-            _ => "state = ?",
-        };
-        let (conditions, mut params) = all_of([
-            ("dag = ?", filter.dag.clone().map(Param::from)),
-            (in_state, filter.state.map(|state| state.to_string().into())),
-            ("backfill_id = ?", filter.backfill.map(Param::from)),
-            ("key < ?", filter.before.map(Param::from)),
-        ]);
+        let (conditions, mut params) = filter.conditions();
         params.push(limit.into());
         let sql = format!("{SELECT} WHERE {conditions} ORDER BY key DESC LIMIT ?");
         self.database.read().await?.all(&sql, params, read).await

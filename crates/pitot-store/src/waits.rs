@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pitot_model::definition::Dag;
 use pitot_model::record::{Attempt, InstanceIndex, Run, RunKey, TaskContext, TaskInstance, TaskState};
+use pitot_model::{DagId, Name};
 
 use crate::sql::{Param, Row, Session, listed, params};
 use crate::tasks::{SELECT, read};
@@ -23,6 +24,16 @@ pub struct Waiting {
     pub instance_index: InstanceIndex,
     /// The instance's record.
     pub instance: TaskInstance,
+}
+
+/// A wait's place in a listing: its run, and its index in that run.
+pub type WaitPosition = (RunKey, InstanceIndex);
+
+impl Waiting {
+    /// Returns the wait's place in a listing.
+    pub fn position(&self) -> WaitPosition {
+        (self.run.key, self.instance_index)
+    }
 }
 
 /// Deferred instances, read so that one whose records are damaged holds up no other.
@@ -93,6 +104,41 @@ impl Store {
         let params = [params![after.0], dag.map(Param::from).into_iter().collect(), params![after.0, after.1, limit]];
         let rows = session.all(&sql, params.concat(), read).await?;
         self.with_runs(&mut session, rows).await
+    }
+
+    /// Returns the first waiting instances of any of `dags` after `after`, oldest run first.
+    pub async fn waiting_in(&self, dags: &[DagId], after: WaitPosition, limit: usize) -> Result<Vec<Waiting>> {
+        let sql = format!(
+            "{} FROM (SELECT key, dag FROM runs WHERE ended_at IS NULL AND key >= ?) r CROSS JOIN tasks \
+             WHERE run = key AND {IS_WAITING} AND (run > ? OR slot > ?) AND dag IN ({{}}) \
+             ORDER BY key, slot LIMIT {limit}",
+            SELECT.trim_end_matches(" FROM tasks")
+        );
+        let mut session = self.database.read().await?;
+        let mut rows =
+            session.each(&sql, params![after.0, after.0, after.1], listed(dags.iter().map(|dag| &**dag))).await?;
+        let mut rows = rows.iter_mut().map(read).collect::<Result<Vec<_>>>()?;
+        rows.sort_by_key(|(run, instance_index, _)| (*run, *instance_index));
+        rows.truncate(limit);
+        self.with_runs(&mut session, rows).await
+    }
+
+    /// Returns the first instances after `after` that are between two checks on a worker, oldest run first.
+    pub async fn rescheduled(&self, after: WaitPosition, limit: usize) -> Result<Vec<Waiting>> {
+        let sql = format!(
+            "{SELECT} WHERE state = 'up_for_reschedule' AND run >= ? AND (run > ? OR slot > ?) ORDER BY run, slot LIMIT ?"
+        );
+        let mut session = self.database.read().await?;
+        let rows = session.all(&sql, params![after.0, after.0, after.1, limit], read).await?;
+        self.with_runs(&mut session, rows).await
+    }
+
+    /// Counts the instances that are between two checks on a worker, by their DAG's version and their task's index.
+    pub async fn rescheduled_counts(&self) -> Result<Vec<(Name, u32, u64)>> {
+        let sql = "SELECT r.version, t.task, count(*) FROM tasks t CROSS JOIN runs r \
+            WHERE t.state = 'up_for_reschedule' AND r.key = t.run GROUP BY r.version, t.task";
+        let read_count = |row: &mut Row| Ok((row.get()?, row.get()?, row.get()?));
+        self.database.read().await?.all(sql, params![], read_count).await
     }
 
     /// The instances that have waited longest, in that order.

@@ -6,13 +6,13 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use futures::TryStreamExt;
 use pitot_client::Subscription;
-use pitot_client::api::{Fate, LedgerEntry, Publication, Published, Replay, StreamEvent};
+use pitot_client::api::{Fate, LedgerEntry, ListedDeadLetter, Publication, Published, Replay, StreamEvent};
 use pitot_client::filter::EventFilter;
 use pitot_model::JsonMap;
 use pitot_model::scheduling::Discard;
 use pitot_model::time::Time;
 
-use super::{json_object, report, utc_time};
+use super::{json_object, report, trace, utc_time};
 use crate::output::{one_line, or_dash, when};
 use crate::settings::Context;
 
@@ -67,6 +67,9 @@ struct List {
     /// Print dataset, run and task events as they happen; with --json, one CloudEvent a line
     #[arg(long, short)]
     follow: bool,
+    /// Only those with this text in their dataset, id, source, partition or extra, such as a file's name
+    #[arg(long, value_name = "TEXT", conflicts_with = "follow")]
+    search: Option<String>,
     #[arg(long)]
     dataset: Option<String>,
     #[arg(long, conflicts_with = "follow")]
@@ -95,6 +98,8 @@ enum Action {
     List(List),
     /// Show one event, with its extra and its fates
     Show { seq: u64 },
+    /// Show the events and runs that led to an event, and those that came of it
+    Trace { seq: u64 },
     /// Publish a past event again
     Replay {
         seq: u64,
@@ -127,9 +132,11 @@ impl Events {
         let output = context.output;
         match self.action.unwrap_or(Action::List(self.list)) {
             Action::List(list) if list.follow => follow(context, list).await,
-            Action::List(List { dataset, id, partition, pending_for, limit, .. }) => {
-                let entries = client.events(&EventFilter { dataset, id, partition, pending_for }, limit).await?;
-                output.table(&entries, "No events.", ["SEQ", "STORED", "DATASET", "PARTITION", "ID", "FATE"], |entry| {
+            Action::List(List { search, dataset, id, partition, pending_for, limit, .. }) => {
+                let filter = EventFilter { search, dataset, id, partition, pending_for };
+                let entries = client.events(&filter, limit).await?;
+                let header = ["SEQ", "STORED", "DATASET", "PARTITION", "FILE", "ID", "FATE"];
+                output.table(&entries, "No events.", header, |entry| {
                     let event = &entry.event;
                     let seq = event.seq.to_string();
                     let dataset = event.dataset.to_string();
@@ -138,12 +145,14 @@ impl Events {
                         when(event.stored_at),
                         dataset,
                         or_dash(event.partition.as_ref()),
+                        or_dash(event.file()),
                         event.id.clone(),
                         fates(entry).join("; "),
                     ]
                 })
             }
             Action::Show { seq } => output.print(&client.event(seq).await?, describe),
+            Action::Trace { seq } => trace::print(output, &client.event_chain(seq).await?),
             Action::Replay { seq, dag } => {
                 let replay = Replay { dag: dag.map(Into::into) };
                 print_receipt(context, &client.replay(seq, &replay).await?)
@@ -154,9 +163,11 @@ impl Events {
             }
             Action::DeadLetters { limit } => {
                 let letters = client.dead_letters(limit).await?;
-                output.table(&letters, "No dead letters.", ["TIME", "FROM", "REASON", "INPUT"], |letter| {
+                let header = ["TIME", "RESOLVED", "FROM", "REASON", "INPUT"];
+                output.table(&letters, "No dead letters.", header, |ListedDeadLetter { letter, resolved_by }| {
                     [
                         when(letter.time),
+                        or_dash(resolved_by.map(|seq| format!("by event {seq}"))),
                         letter.origin.clone(),
                         letter.reason.to_string(),
                         letter.excerpt.chars().take(80).collect(),
@@ -167,14 +178,19 @@ impl Events {
     }
 }
 
-fn fates(entry: &LedgerEntry) -> Vec<String> {
-    let fates = Vec::from_iter(entry.fates.iter().map(|fate| match fate {
+pub fn describe_fate(fate: &Fate) -> String {
+    match fate {
         Fate::Pending { dag } => format!("pending for {dag}"),
+        Fate::Claimed { dag, run_id, state: None } => format!("run {run_id} of {dag}, since deleted"),
         Fate::Claimed { dag, run_id, .. } => format!("run {run_id} of {dag}"),
         Fate::Met { dag, run_id, task: None, .. } => format!("met the requires of run {run_id} of {dag}"),
         Fate::Met { dag, run_id, task: Some(task), .. } => format!("met the wait {task} in run {run_id} of {dag}"),
         Fate::Dropped { dag, reason } => format!("dropped for {dag}: {reason}"),
-    }));
+    }
+}
+
+fn fates(entry: &LedgerEntry) -> Vec<String> {
+    let fates = Vec::from_iter(entry.fates.iter().map(describe_fate));
     if fates.is_empty() { vec!["it has triggered no DAG".to_owned()] } else { fates }
 }
 
@@ -189,7 +205,10 @@ fn describe(entry: &LedgerEntry) -> String {
         ("stored", when(event.stored_at)),
         ("extra", serde_json::Value::from(event.extra.clone()).to_string()),
     ];
-    let lines = fields.into_iter().chain(fates(entry).into_iter().map(|fate| ("fate", fate)));
+    let original = event.replay_of.map(|seq| ("replay of", format!("event {seq}")));
+    let replays = entry.replays.iter().flatten().map(|seq| ("replayed", format!("as event {seq}")));
+    let fates = fates(entry).into_iter().map(|fate| ("fate", fate));
+    let lines = fields.into_iter().chain(original).chain(fates).chain(replays);
     lines.map(|(name, value)| format!("{name:10} {value}\n")).collect()
 }
 

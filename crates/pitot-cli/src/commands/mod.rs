@@ -23,6 +23,7 @@ mod store;
 mod tasks;
 mod throwaway;
 mod tokens;
+mod trace;
 mod translation;
 mod up;
 

@@ -6,9 +6,10 @@ use pitot_client::Client;
 use pitot_client::api::{NewRun, Run, Task};
 use pitot_client::filter::RunFilter;
 use pitot_model::record::RunState;
+use pitot_model::time::Time;
 use pitot_model::{JsonMap, Name, RunId, scheduling};
 
-use super::{json_object, report};
+use super::{json_object, report, trace, utc_time};
 use crate::output::{or_dash, table, took, when};
 use crate::settings::Context;
 
@@ -28,11 +29,39 @@ pub struct Runs {
 struct List {
     /// Only this DAG's runs
     dag: Option<String>,
+    #[command(flatten)]
+    filter: FilterFlags,
+    #[arg(long, default_value_t = 50)]
+    limit: usize,
+}
+
+/// The flags that select runs.
+#[derive(Args)]
+pub struct FilterFlags {
     /// queued, running, success or failed
     #[arg(long, value_name = "STATE", value_parser = run_state)]
     status: Option<RunState>,
-    #[arg(long, default_value_t = 50)]
-    limit: usize,
+    /// Only runs that ended, or else began, at or after this; UTC unless it has an offset
+    #[arg(long, value_name = "TIME", value_parser = utc_time)]
+    since: Option<Time>,
+    /// Only runs that ended, or else began, before this
+    #[arg(long, value_name = "TIME", value_parser = utc_time)]
+    until: Option<Time>,
+    /// Only the runs of DAGs with this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only the runs of this project's DAGs
+    #[arg(long)]
+    project: Option<String>,
+    /// Only runs with this text in their id, DAG, partition or note
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+}
+
+impl From<FilterFlags> for RunFilter {
+    fn from(FilterFlags { status, since, until, tag, project, search }: FilterFlags) -> Self {
+        Self { state: status, backfill: None, tag, project, search, since, until }
+    }
 }
 
 fn run_state(text: &str) -> Result<RunState, &'static str> {
@@ -45,6 +74,8 @@ enum Action {
     List(List),
     /// Show a run, with its events and tasks
     Show(RunName),
+    /// Show the events and runs that led to a run, and those that came of it
+    Trace(RunName),
     /// Start a run
     Trigger(Trigger),
     /// Kill a run's tasks and fail it
@@ -85,13 +116,16 @@ impl Runs {
         let client = context.client()?;
         let output = context.output;
         match self.action.unwrap_or(Action::List(self.list)) {
-            Action::List(List { dag, status, limit }) => {
-                let filter = RunFilter { state: status, ..RunFilter::default() };
-                let runs = client.runs(dag.as_deref(), &filter, limit).await?;
+            Action::List(List { dag, filter, limit }) => {
+                let runs = client.runs(dag.as_deref(), &filter.into(), limit).await?;
                 let header = ["DAG", "RUN", "STATE", "LOGICAL DATE", "PARTITION", "STARTED", "TOOK"];
                 output.table(&runs, "No runs.", header, row)
             }
             Action::Show(name) => show(context, &name).await,
+            Action::Trace(run) => {
+                let run_id = run.run_id(&client).await?;
+                trace::print(output, &client.run_chain(&run.dag, &run_id).await?)
+            }
             Action::Trigger(trigger) => trigger.run(context).await,
             Action::Cancel { run, dry_run } => {
                 let run_id = run.run_id(&client).await?;
@@ -151,6 +185,8 @@ pub fn describe(run: &Run) -> String {
         let need = met.task.as_deref().unwrap_or("its requires");
         format!("Event {} of {} (seq {}) met {need}\n", met.id, met.dataset, met.seq)
     }));
+    let produced = run.produced.iter().flatten().take(EVENTS_SHOWN);
+    text.extend(produced.map(|event| format!("Produced an event of {} (seq {})\n", event.dataset, event.seq)));
     let rows = tasks_in_order(run).into_iter().map(|(id, task)| {
         let took = took(task.started_at, task.ended_at);
         let note = task.note.as_deref().unwrap_or("").to_owned();

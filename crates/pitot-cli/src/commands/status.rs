@@ -80,8 +80,8 @@ pub struct Waits {
     list: Option<OnlyList>,
     /// Only this DAG's waits
     dag: Option<String>,
-    /// Only those with this text in what they seek, last saw or failed with
-    #[arg(long, value_name = "TEXT", conflicts_with = "dag")]
+    /// Only those with this text in their DAG or task, or in what they seek, last saw or failed with
+    #[arg(long, value_name = "TEXT")]
     search: Option<String>,
     #[arg(long, default_value_t = 50)]
     limit: usize,
@@ -91,14 +91,21 @@ impl Waits {
     pub async fn run(self, context: &Context) -> Result<()> {
         let client = context.client()?;
         let filter = WaitFilter { dag: self.dag, search: self.search, ..WaitFilter::default() };
-        let waits = client.waits(&filter, self.limit).await?;
+        let oldest = client.waits(&filter, self.limit).await?;
+        // Only a triggerer knows which waits fail. If none answers, each of the oldest waits says so.
+        let failing = WaitFilter { failing: Some(true), ..filter };
+        let mut waits = client.waits(&failing, self.limit).await.unwrap_or_default();
+        let identity = |wait: &Wait| (wait.dag.clone(), wait.run_id.clone(), wait.task.clone());
+        let listed = std::collections::HashSet::<_>::from_iter(waits.iter().map(identity));
+        waits.extend(oldest.into_iter().filter(|wait| !listed.contains(&identity(wait))));
+        waits.truncate(self.limit);
         context.output.print(&waits, |waits| {
             let blocks = waits.iter().map(|wait| {
                 format!("{} {} {} ({})\n{}", wait.dag, wait.run_id, wait.task, wait.kind, details(wait, "  "))
             });
             let end = match waits.len() {
                 0 => "Nothing is waiting.",
-                shown if shown == self.limit => "These are the oldest; --limit shows more.",
+                shown if shown == self.limit => "These are the failing and the oldest; --limit shows more.",
                 _ => "",
             };
             blocks.collect::<String>() + end

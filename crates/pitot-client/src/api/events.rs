@@ -1,6 +1,6 @@
 //! Events: published, accounted for and streamed.
 
-use pitot_model::record::{EventView, RunState};
+use pitot_model::record::{DeadLetter, EventSeq, EventView, RunState};
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, JsonMap, Name, RunId};
 use schemars::JsonSchema;
@@ -56,6 +56,19 @@ pub struct LedgerEntry {
     pub event: EventView,
     /// One for each DAG that listened when the event came, and then the runs whose `requires` or `wait_dataset` it met.
     pub fates: Vec<Fate>,
+    /// The `seq` of its first replays, up to 100. Left out of listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replays: Option<Vec<EventSeq>>,
+}
+
+/// A dead letter with what became of its input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ListedDeadLetter {
+    /// The dead letter as it was stored.
+    #[serde(flatten)]
+    pub letter: DeadLetter,
+    /// The `seq` of the event that a watcher emitted for the item after all, once the cause was mended.
+    pub resolved_by: Option<EventSeq>,
 }
 
 /// What became of an event for one DAG.
@@ -73,8 +86,8 @@ pub enum Fate {
         dag: DagId,
         /// The run that claimed it.
         run_id: RunId,
-        /// The run's state now.
-        state: RunState,
+        /// The run's state now. Null if the run has been deleted.
+        state: Option<RunState>,
     },
     /// The DAG will start no run for the event.
     Dropped {

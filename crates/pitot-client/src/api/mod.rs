@@ -2,6 +2,7 @@
 
 mod access;
 mod attempt;
+mod chain;
 mod dags;
 mod events;
 mod lineage;
@@ -11,6 +12,7 @@ mod status;
 
 pub use access::*;
 pub use attempt::*;
+pub use chain::*;
 pub use dags::*;
 pub use events::*;
 pub use lineage::*;

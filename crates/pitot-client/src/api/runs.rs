@@ -63,6 +63,9 @@ pub struct Run {
     pub events: Vec<EventView>,
     /// How many events it claimed.
     pub event_count: u32,
+    /// The first events of its outlets, up to 100. The run's route `produced` lists them all. Left out of listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub produced: Option<Vec<EventView>>,
     /// The events that met its `requires` and its `wait_dataset` tasks. Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_met: Option<Vec<NeedMet>>,

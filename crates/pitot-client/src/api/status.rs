@@ -38,6 +38,10 @@ pub struct Wait {
     pub task: Name,
     /// The task's kind, such as `wait_s3`.
     pub kind: String,
+    /// The `source` of its group. It is empty until a triggerer has taken the wait.
+    pub source: String,
+    /// The `place` of its group.
+    pub place: String,
     /// When its first try began.
     pub since: Time,
     /// When it times out.

@@ -1,9 +1,11 @@
 //! The routes of events, datasets and lineage.
 
 use pitot_model::JsonMap;
-use pitot_model::record::{DeadLetter, EventSeq};
+use pitot_model::record::EventSeq;
 
-use crate::api::{Dataset, Done, LedgerEntry, Lineage, Position, Publication, Published, Replay};
+use crate::api::{
+    Chain, Dataset, Done, LedgerEntry, Lineage, ListedDeadLetter, Position, Publication, Published, Replay,
+};
 use crate::filter::{DatasetFilter, EventFilter, LineageFilter};
 use crate::{Client, Result};
 
@@ -28,6 +30,16 @@ impl Client {
         self.get(&["events", &seq.to_string()]).send().await
     }
 
+    /// Returns the events and runs that led to an event, and those that came of it.
+    pub async fn event_chain(&self, seq: EventSeq) -> Result<Chain> {
+        self.get(&["events", &seq.to_string(), "chain"]).send().await
+    }
+
+    /// Returns the events and runs that led to a run, and those that came of it.
+    pub async fn run_chain(&self, dag: &str, run_id: &str) -> Result<Chain> {
+        self.get(&["dags", dag, "runs", run_id, "chain"]).send().await
+    }
+
     /// Publishes a copy of a stored event.
     pub async fn replay(&self, seq: EventSeq, replay: &Replay) -> Result<Published> {
         self.post(&["events", &seq.to_string(), "replay"]).json(replay).send().await
@@ -39,7 +51,7 @@ impl Client {
     }
 
     /// Lists input that could not be used and alerts that could not be sent, newest first.
-    pub async fn dead_letters(&self, limit: usize) -> Result<Vec<DeadLetter>> {
+    pub async fn dead_letters(&self, limit: usize) -> Result<Vec<ListedDeadLetter>> {
         self.get(&["dead-letters"]).items(limit).await
     }
 

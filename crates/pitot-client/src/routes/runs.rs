@@ -34,6 +34,11 @@ impl Client {
         self.delete(&["dags", dag, "runs", run_id]).send().await
     }
 
+    /// Lists the events that a run's outlets have emitted, oldest first.
+    pub async fn produced_events(&self, dag: &str, run_id: &str, limit: usize) -> Result<Vec<EventView>> {
+        self.get(&["dags", dag, "runs", run_id, "produced"]).items(limit).await
+    }
+
     /// Lists the events that a run claimed, oldest first.
     pub async fn run_events(&self, dag: &str, run_id: &str, limit: usize) -> Result<Vec<EventView>> {
         self.get(&["dags", dag, "runs", run_id, "events"]).items(limit).await

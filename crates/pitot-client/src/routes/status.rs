@@ -18,7 +18,7 @@ impl Client {
         self.get(&["waits", "longest"]).items(usize::MAX).await
     }
 
-    /// Counts waits by what they watch, the largest group first.
+    /// Counts waits by what they watch. Groups with failing waits come first, and then the largest.
     pub async fn wait_groups(&self) -> Result<Vec<WaitGroup>> {
         self.get(&["waits", "groups"]).items(usize::MAX).await
     }

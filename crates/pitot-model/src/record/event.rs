@@ -11,7 +11,13 @@ use crate::{DagId, DatasetName, Name, PackedMap, RunId, limits};
 /// An event's place in the store's order.
 pub type EventSeq = u64;
 
-/// The source of every replay.
+/// The source of every event that a task's outlet emits. Its id begins with the run's key and a dot.
+pub const OUTLET_SOURCE: &str = "pitot:outlet";
+
+/// The source of every event that a watcher emits.
+pub const WATCH_SOURCE: &str = "pitot:watch";
+
+/// The source of every replay. Its id begins with the number of the original and an `@`.
 pub const REPLAY_SOURCE: &str = "pitot:replay";
 
 /// The reason that is stored with an event that a paused DAG has dropped. Stored fates are found by this text.
@@ -40,6 +46,11 @@ impl NewEvent {
     /// A replay starts runs, but is not new data: it meets no requirement or wait, and makes no dataset fresh.
     pub fn is_replay(&self) -> bool {
         self.source == REPLAY_SOURCE
+    }
+
+    /// Returns the number of the event that this one is a replay of.
+    pub fn replay_of(&self) -> Option<EventSeq> {
+        self.id.split_once('@').filter(|_| self.is_replay())?.0.parse().ok()
     }
 
     /// Refuses an event that is past the limits, with the cause.
@@ -158,6 +169,19 @@ pub struct EventView {
     /// The task that emitted the event, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub producer: Option<Box<Producer>>,
+    /// The `seq` of the original, if the event is a replay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<EventSeq>,
+}
+
+impl EventView {
+    /// The key in `extra` under which watchers name a file or an object.
+    pub const FILE: &str = "key";
+
+    /// Returns the name of the file or object that the event is about.
+    pub fn file(&self) -> Option<&str> {
+        self.extra.get(Self::FILE)?.as_str()
+    }
 }
 
 impl Event {
@@ -167,6 +191,7 @@ impl Event {
         let seq = self.seq;
         let stored_at = self.stored_at;
         let time = time.unwrap_or(stored_at);
-        EventView { seq, id, dataset, source, partition, time, stored_at, extra, producer: origin.producer }
+        let replay_of = self.body.replay_of();
+        EventView { seq, id, dataset, source, partition, time, stored_at, extra, producer: origin.producer, replay_of }
     }
 }

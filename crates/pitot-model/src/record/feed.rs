@@ -63,13 +63,26 @@ pub struct DeadLetter {
     pub reason: Box<str>,
     /// The start of the input.
     pub excerpt: Box<str>,
+    /// The event that a watcher will emit for the item, once the cause is mended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing_event: Option<Box<MissingEvent>>,
+}
+
+/// Names an event that a watcher could not emit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MissingEvent {
+    /// The watcher's dataset.
+    pub dataset: crate::DatasetName,
+    /// The id that the event will have.
+    pub id: String,
 }
 
 impl DeadLetter {
     /// Keeps only as much of `reason` and `input` as fits in a note.
     pub fn new(time: Time, origin: &str, reason: &str, input: &[u8]) -> Self {
         let start = String::from_utf8_lossy(&input[..input.len().min(2 * crate::limits::NOTE_BYTES)]);
-        Self { time, origin: origin.to_owned(), reason: crate::text::note(reason), excerpt: crate::text::note(&start) }
+        let excerpt = crate::text::note(&start);
+        Self { time, origin: origin.to_owned(), reason: crate::text::note(reason), excerpt, missing_event: None }
     }
 }
 

@@ -31,6 +31,12 @@ pub struct WaitStatus {
     pub check: CheckStatus,
     /// How many waits share the check, this one included.
     pub shared_by: u32,
+    /// The `source` of the wait's [`WaitGroup`].
+    #[serde(default)]
+    pub source: String,
+    /// The `place` of that group.
+    #[serde(default)]
+    pub place: String,
 }
 
 /// The waits on one bucket, database or server.

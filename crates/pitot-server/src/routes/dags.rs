@@ -12,8 +12,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::State;
-use crate::extract::{Body, Paging, Path, Query, SearchText};
+use crate::extract::{Body, Paging, Path, Query};
 use crate::problem::{Answer, Problem};
+use crate::search::{SearchText, rank};
 use crate::views;
 
 const MOST_LATEST_RUNS: usize = 25;
@@ -22,8 +23,10 @@ const GRID_CELLS: usize = 100_000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {
-    /// Part of the id, the owner or a tag.
+    /// Part of the id, the owner or a tag. The DAG with just that id comes first, and then those whose id begins so.
     q: Option<SearchText>,
+    /// Only the DAGs with this whole tag.
+    tag: Option<String>,
     /// Only the DAGs of this project.
     project: Option<String>,
     /// How many `latest_runs` to give of each, up to 25.
@@ -33,15 +36,21 @@ pub struct Filter {
 pub async fn list(
     server: State,
     paging: Paging,
-    Query(Filter { q, project, runs }): Query<Filter>,
+    Query(Filter { q, tag, project, runs }): Query<Filter>,
 ) -> Answer<Page<Dag>> {
-    let to_read = if q.is_some() || project.is_some() { usize::MAX } else { paging.to_read() };
-    let mut dags = server.store.dags(paging.cursor.as_deref().unwrap_or(""), to_read).await?;
+    let is_filtered = q.is_some() || tag.is_some() || project.is_some();
+    let mut dags = match is_filtered {
+        true => server.store.dags("", usize::MAX).await?,
+        false => server.store.dags(paging.cursor.as_deref().unwrap_or(""), paging.to_read()).await?,
+    };
     let fits = |search: &SearchText, dag: &Arc<definition::Dag>| {
         search.is_in(&dag.id) || dag.owner.iter().chain(&dag.tags).any(|label| search.is_in(label))
     };
     dags.retain(|(_, dag)| q.iter().all(|search| fits(search, dag)));
-    dags.retain(|(_, dag)| project.as_deref().is_none_or(|project| *dag.project == *project));
+    dags.retain(|(_, dag)| belongs_to(dag, tag.as_deref(), project.as_deref()));
+    let last_shown = paging.cursor.as_deref().map(|id| rank(q.as_ref(), id));
+    dags.retain(|(record, _)| Some(rank(q.as_ref(), &record.id)) > last_shown);
+    dags.sort_by(|(a, _), (b, _)| rank(q.as_ref(), &a.id).cmp(&rank(q.as_ref(), &b.id)));
     let Page { items: dags, next } = paging.page(dags, |(record, _)| record.id.to_string());
     let projects = server.store.projects().await?;
     let mut items = Vec::new();
@@ -49,6 +58,12 @@ pub async fn list(
         items.push(server.dag_view(&record, &dag, &projects, MOST_LATEST_RUNS.min(runs.unwrap_or(0) as usize)).await?);
     }
     Ok(Json(Page { items, next }))
+}
+
+/// Whether the DAG has the tag and the project, where these are given.
+pub(super) fn belongs_to(dag: &definition::Dag, tag: Option<&str>, project: Option<&str>) -> bool {
+    tag.is_none_or(|tag| dag.tags.iter().any(|own| own.to_lowercase() == tag.trim().to_lowercase()))
+        && project.is_none_or(|project| *dag.project == *project)
 }
 
 pub async fn show(server: State, Path(dag): Path<DagId>) -> Answer<DagDetail> {

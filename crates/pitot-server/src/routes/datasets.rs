@@ -15,15 +15,16 @@ use serde::Deserialize;
 
 use super::State;
 use crate::Server;
-use crate::extract::{Paging, Query, SearchText};
+use crate::extract::{Paging, Query};
 use crate::lineage::{Node, arrows};
 use crate::problem::{Answer, Problem};
+use crate::search::{SearchText, rank};
 
 const READ_AT_ONCE: usize = 2_000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {
-    /// Part of the name.
+    /// Part of the name. The dataset with just that name comes first, and then those whose name begins so.
     q: Option<SearchText>,
     only: Option<DatasetTrouble>,
 }
@@ -37,7 +38,10 @@ enum DatasetTrouble {
 }
 
 pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Query<Filter>) -> Answer<Page<Dataset>> {
+    let search = q.as_ref();
+    let last_shown = paging.cursor.as_deref().map(|name| rank(search, name));
     let may_fit = |(name, listing): &(DatasetName, DatasetListing)| match only {
+        _ if Some(rank(search, name)) <= last_shown => false,
         _ if q.as_ref().is_some_and(|search| !search.is_in(name)) => false,
         Some(DatasetTrouble::Late) => is_late(listing),
         Some(DatasetTrouble::Broken) => is_watched(listing),
@@ -45,10 +49,11 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Quer
     };
     let is_broken = |dataset: &Dataset| dataset.watch.as_ref().is_some_and(|watch| watch.state == WatchState::Broken);
     let batch_size = if q.is_none() && only.is_none() { paging.to_read() } else { READ_AT_ONCE };
-    let mut found = Vec::new();
-    let mut next = Some(paging.cursor.clone().unwrap_or_default());
+    let mut found = Vec::<Dataset>::new();
+    // The best fit for a search can have any place among the names, so a search reads them all.
+    let mut next = Some(paging.cursor.clone().filter(|_| search.is_none()).unwrap_or_default());
     let named = if only.is_none() { named_by_dags(&server).await? } else { BTreeSet::new() };
-    while let Some(after) = next.filter(|_| found.len() < paging.to_read()) {
+    while let Some(after) = next.filter(|_| search.is_some() || found.len() < paging.to_read()) {
         let unknown = named.range::<str, _>((Bound::Excluded(&*after), Bound::Unbounded)).take(batch_size);
         let mut listings = BTreeMap::from_iter(unknown.map(|name| (name.clone(), DatasetListing::default())));
         listings.extend(server.store.datasets(&after, batch_size).await?);
@@ -56,6 +61,8 @@ pub async fn list(server: State, paging: Paging, Query(Filter { q, only }): Quer
         next = listings.get(batch_size - 1).map(|(name, _)| name.to_string());
         let views = server.datasets_view(listings.into_iter().filter(may_fit).collect()).await;
         found.extend(views.into_iter().filter(|dataset| only != Some(DatasetTrouble::Broken) || is_broken(dataset)));
+        found.sort_by(|a, b| rank(search, &a.dataset).cmp(&rank(search, &b.dataset)));
+        found.truncate(paging.to_read());
     }
     Ok(Json(paging.page(found, |dataset| dataset.dataset.to_string())))
 }

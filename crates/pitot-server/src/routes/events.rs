@@ -2,10 +2,11 @@
 
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
-use pitot_client::api::{Done, LedgerEntry, Page, Publication, Published, Replay};
+use pitot_client::api::{Done, LedgerEntry, ListedDeadLetter, Page, Publication, Published, Replay};
+use pitot_connect::Vault;
 use pitot_model::JsonMap;
-use pitot_model::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE};
-use pitot_store::{EventFilter, read_bounded};
+use pitot_model::record::{DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE, WATCH_SOURCE};
+use pitot_store::{EventFilter, Matches, read_matching};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,7 +14,11 @@ use super::State;
 use crate::extract::{Body, Paging, Path, Query, Raw};
 use crate::ingest::fresh_identity;
 use crate::problem::{Answer, Problem};
+use crate::search::SearchText;
 use crate::{Server, event_format, names};
+
+/// How many of its replays an event names.
+const REPLAYS_SHOWN: usize = 100;
 
 /// One event or an array of them, each in Pitot's form or a CloudEvent.
 #[derive(JsonSchema)]
@@ -50,6 +55,8 @@ pub async fn notify(server: State, Raw(body, _): Raw<JsonMap>) -> Answer<Done> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {
+    /// Part of the dataset, id, source, partition or a value in `extra`, such as a file's name.
+    q: Option<SearchText>,
     dataset: Option<String>,
     id: Option<String>,
     partition: Option<String>,
@@ -57,20 +64,33 @@ pub struct Filter {
 }
 
 pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -> Answer<Page<LedgerEntry>> {
-    let Filter { dataset, id, partition, pending_for } = filter;
+    let Filter { q, dataset, id, partition, pending_for } = filter;
     let id = match id {
         Some(given) => Some(resolve_event_id(&server, dataset.clone(), &given).await?),
         None => None,
     };
-    let filter = EventFilter { dataset, id, partition, pending_for, before: paging.numeric_cursor()? };
-    let read_piece = |last: Option<&Event>, count| {
-        let filter = EventFilter { before: last.map(|last| last.seq).or(filter.before), ..filter.clone() };
+    let filter = EventFilter { dataset, id, partition, pending_for, before: None };
+    let weigh = |event: &Event| {
+        let fits = q.as_ref().is_none_or(|search| mentions(&event.body, search, server.clients.vault()));
+        fits.then(|| event.body.extra.bytes())
+    };
+    let read_piece = |before: Option<EventSeq>, count: usize| {
+        let filter = EventFilter { before, ..filter.clone() };
         let store = &server.store;
         async move { store.events(&filter, count).await }
     };
-    let events = read_bounded(paging.to_read(), |event: &Event| event.body.extra.bytes(), read_piece).await?;
-    let Page { items, next } = paging.bounded_page(events, |event| event.seq.to_string());
-    Ok(Json(Page { items: server.ledger_view(items).await?, next }))
+    let start = paging.numeric_cursor()?;
+    let Matches { rows, next } =
+        read_matching(paging.page_size(), start, |event: &Event| event.seq, weigh, read_piece).await?;
+    Ok(Json(Page { items: server.ledger_view(rows).await?, next: next.map(|seq| seq.to_string()) }))
+}
+
+fn mentions(event: &NewEvent, search: &SearchText, vault: &Vault) -> bool {
+    search.is_in(&event.dataset)
+        || search.is_in(&event.id)
+        || search.is_in(&event.source)
+        || event.partition.as_deref().is_some_and(|partition| search.is_shown_in(partition, vault))
+        || search.is_shown_in_values(&event.extra, vault)
 }
 
 /// Returns the event id that a request means by `given`.
@@ -81,7 +101,10 @@ async fn resolve_event_id(server: &Server, dataset: Option<String>, given: &str)
 }
 
 pub async fn show(server: State, Path(seq): Path<EventSeq>) -> Answer<LedgerEntry> {
-    Ok(Json(server.ledger_view(vec![event(&server, seq).await?]).await?.remove(0)))
+    let event = event(&server, seq).await?;
+    let replays = server.store.replays_of(&event, REPLAYS_SHOWN).await?;
+    let replays = Some(replays.iter().map(|replay| replay.seq).collect());
+    Ok(Json(LedgerEntry { replays, ..server.ledger_view(vec![event]).await?.remove(0) }))
 }
 
 /// A replay is a new event, so the ledger keeps the fate of the first.
@@ -100,12 +123,22 @@ pub async fn replay(server: State, Path(seq): Path<EventSeq>, Body(Replay { dag 
     server.publish(vec![NewEvent { source, id, origin, ..original }]).await.map(Json)
 }
 
-async fn event(server: &Server, seq: EventSeq) -> Result<Event, Problem> {
+pub(super) async fn event(server: &Server, seq: EventSeq) -> Result<Event, Problem> {
     server.store.event(seq).await?.ok_or_else(|| Problem::not_found(format!("there is no event with seq {seq}")))
 }
 
-pub async fn dead_letters(server: State, paging: Paging) -> Answer<Page<DeadLetter>> {
+pub async fn dead_letters(server: State, paging: Paging) -> Answer<Page<ListedDeadLetter>> {
     let letters = server.store.dead_letters(paging.numeric_cursor()?.unwrap_or(u64::MAX), paging.to_read()).await?;
     let Page { items, next } = paging.page(letters, |(id, _)| id.to_string());
-    Ok(Json(Page { items: items.into_iter().map(|(_, letter)| letter).collect(), next }))
+    let mut listed = Vec::new();
+    for (_, letter) in items {
+        listed.push(ListedDeadLetter { resolved_by: resolving_event(&server, &letter).await?, letter });
+    }
+    Ok(Json(Page { items: listed, next }))
+}
+
+/// Returns the event that a watcher has emitted, after all, for the item of a dead letter.
+async fn resolving_event(server: &Server, letter: &DeadLetter) -> Result<Option<EventSeq>, Problem> {
+    let Some(missing) = &letter.missing_event else { return Ok(None) };
+    Ok(server.store.event_named(&missing.dataset, WATCH_SOURCE, &missing.id).await?)
 }

@@ -2,12 +2,14 @@
 
 mod attempt;
 mod backfills;
+mod chain;
 mod clearing;
 mod dags;
 mod datasets;
 mod events;
 mod lineage;
 mod pools;
+mod run_listing;
 mod runs;
 mod secrets;
 mod sessions;
@@ -17,6 +19,8 @@ mod table;
 mod tasks;
 mod tokens;
 mod upstream;
+mod wait_groups;
+mod wait_search;
 mod waits;
 mod why;
 

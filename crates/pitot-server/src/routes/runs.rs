@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::http::StatusCode;
 use pitot_client::api::{DryRun, NewRun, Page, Run};
-use pitot_model::record::{self, Emission, Event, EventView, RunKind, RunState, task_label};
+use pitot_model::record::{Emission, Event, EventView, RunKind, RunState, task_label};
 use pitot_model::scheduling::{Affected, Command, Mark, Reply, StoredRun, Trigger};
 use pitot_model::time::{self, isoformat};
 use pitot_model::{DagId, JsonMap, Name, RunId};
-use pitot_store::{RunFilter, read_bounded};
+use pitot_store::read_bounded;
 use pitot_template::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::run_listing::{self, Filter};
 use super::{State, parse_time};
 use crate::Server;
 use crate::extract::{Body, Paging, Path, Query};
@@ -72,12 +73,6 @@ pub struct OfDag {
     dag: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub struct Filter {
-    state: Option<RunState>,
-    backfill: Option<u64>,
-}
-
 pub async fn list_of_dag(
     server: State,
     Path(dag): Path<String>,
@@ -91,23 +86,19 @@ pub async fn list(
     server: State,
     paging: Paging,
     Query(OfDag { dag }): Query<OfDag>,
-    Query(Filter { state, backfill }): Query<Filter>,
+    Query(filter): Query<Filter>,
 ) -> Answer<Page<Run>> {
-    let filter = RunFilter { dag, state, backfill, before: paging.numeric_cursor()? };
-    let read_piece = |last: Option<&record::Run>, count| {
-        let filter = RunFilter { before: last.map(|last| last.key).or(filter.before), ..filter.clone() };
-        let store = &server.store;
-        async move { store.runs(&filter, count).await }
-    };
-    let runs = read_bounded(paging.to_read(), |run: &record::Run| run.detail.conf_bytes(), read_piece).await?;
-    let Page { items, next } = paging.bounded_page(runs, |run| run.key.to_string());
-    if let Some(dag) = filter.dag.filter(|_| items.is_empty()) {
-        server.dag(&dag).await?;
-    }
-    let keys = Vec::from_iter(items.iter().map(|run| run.key));
-    let items = server.first_runs_view(items).await?;
-    let next = if items.len() < keys.len() { Some(keys[items.len() - 1].to_string()) } else { next };
-    Ok(Json(Page { items, next }))
+    run_listing::page(&server, paging, dag, filter).await
+}
+
+pub async fn produced(server: State, Path((dag, run_id)): RunPath, paging: Paging) -> Answer<Page<EventView>> {
+    let run = server.run(&dag, &run_id).await?.run.key;
+    let after = paging.numeric_cursor()?.unwrap_or(0);
+    let read_piece =
+        |last: Option<&Event>, count| server.store.produced_by(run, last.map_or(after, |last| last.seq), count);
+    let events = read_bounded(paging.to_read(), |event: &Event| event.body.extra.bytes(), read_piece).await?;
+    let Page { items, next } = paging.bounded_page(events, |event| event.seq.to_string());
+    Ok(Json(Page { items: items.iter().map(Event::view).collect(), next }))
 }
 
 pub async fn events(server: State, Path((dag, run_id)): RunPath, paging: Paging) -> Answer<Page<EventView>> {

@@ -1,60 +1,28 @@
 //! Lists, searches and groups the task instances that are waiting.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use axum::Json;
-use pitot_bus::{Inquiry, WaitSearch};
+use pitot_bus::Inquiry;
 use pitot_client::api::{Page, Wait};
 use pitot_model::record::{Attempt, CheckStatus, TaskState, WaitGroup, task_label};
 use pitot_model::time::later;
-use pitot_store::Waiting;
-use schemars::JsonSchema;
-use serde::Deserialize;
+use pitot_store::{Matches, Waiting};
 
-use super::State;
+use super::wait_search::{self, Filter};
+use super::{State, wait_groups};
 use crate::Server;
-use crate::extract::{Paging, Query, SearchText};
-use crate::problem::{Answer, Problem};
+use crate::extract::{Paging, Query};
+use crate::problem::Answer;
 
 const LONGEST_SHOWN: usize = 10;
 
-#[derive(Deserialize, JsonSchema)]
-pub struct Filter {
-    /// Cannot be combined with the others.
-    dag: Option<String>,
-    /// Part of what a wait seeks, last saw or failed with.
-    q: Option<SearchText>,
-    source: Option<String>,
-    place: Option<String>,
-}
-
 pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -> Answer<Page<Wait>> {
-    let Filter { dag, q, source, place } = filter;
-    let after = paging.cursor_as(|cursor| {
+    let start = paging.cursor_as(|cursor| {
         cursor.split_once('.').and_then(|(run, instance_index)| run.parse().ok().zip(instance_index.parse().ok()))
     })?;
-    let (run, instance_index) = after.unwrap_or_default();
-    let limit = paging.to_read();
-    let (waiting, next) = if q.is_none() && source.is_none() && place.is_none() {
-        if let Some(dag) = &dag {
-            server.dag(dag).await?;
-        }
-        let waiting = server.store.waiting(dag.as_deref(), (run, instance_index), limit).await?;
-        let Page { items, next } = paging.page(waiting, |wait| format!("{}.{}", wait.run.key, wait.instance_index));
-        (items, next)
-    } else if dag.is_none() {
-        let text = q.map(SearchText::into_text);
-        let after = Attempt { run, instance_index, serial: u32::MAX };
-        let mut found =
-            server.inquire_all(Inquiry::Search(WaitSearch { text, source, place, after, limit })).await?.found;
-        found.sort_unstable();
-        let Page { items, next } = paging.page(found, |attempt| format!("{}.{}", attempt.run, attempt.instance_index));
-        (server.store.waiting_as(&items).await?, next)
-    } else {
-        return Err(Problem::invalid("give either dag, or any of q, source and place"));
-    };
-    Ok(Json(Page { items: server.waits_view(waiting).await, next }))
+    let Matches { rows, next } = wait_search::find(&server, &filter, start, paging.page_size()).await?;
+    Ok(Json(Page { items: rows, next: next.map(|(run, instance_index)| format!("{run}.{instance_index}")) }))
 }
 
 pub async fn longest(server: State) -> Answer<Page<Wait>> {
@@ -62,19 +30,7 @@ pub async fn longest(server: State) -> Answer<Page<Wait>> {
 }
 
 pub async fn groups(server: State) -> Answer<Page<WaitGroup>> {
-    let mut merged = BTreeMap::new();
-    for share in server.inquire_all(Inquiry::Groups).await?.groups {
-        let add = |group: &mut WaitGroup| {
-            group.waits += share.waits;
-            group.checks += share.checks;
-            group.failing += share.failing;
-            group.error = group.error.take().or_else(|| share.error.clone());
-        };
-        merged.entry((share.source.clone(), share.place.clone())).and_modify(add).or_insert(share);
-    }
-    let mut items = Vec::from_iter(merged.into_values());
-    items.sort_by_key(|group| Reverse(group.waits));
-    Ok(Json(Page { items, next: None }))
+    Ok(Json(Page { items: wait_groups::count(&server).await?, next: None }))
 }
 
 impl Server {
@@ -93,7 +49,15 @@ impl Server {
             let instance = &wait.instance;
             let task = &wait.dag.tasks[wait.instance.task as usize];
             let since = task.wait_policy.start(instance).unwrap_or(wait.run.created_at);
-            let (check, shared_by) = match statuses.remove(&attempt(wait)) {
+            let status = statuses.remove(&attempt(wait));
+            let (source, place) = match &status {
+                Some(status) => (status.source.clone(), status.place.clone()),
+                None if instance.state == TaskState::UpForReschedule => {
+                    (wait_groups::source_on_worker(task).to_owned(), String::new())
+                }
+                None => (String::new(), String::new()),
+            };
+            let (check, shared_by) = match status {
                 Some(status) => (status.check, status.shared_by),
                 None if instance.state == TaskState::UpForReschedule => {
                     let seeks = task.in_airflow().map_or("its command to exit with 0".to_owned(), |sensor| {
@@ -116,6 +80,8 @@ impl Server {
                 run_id: wait.run.run_id.clone(),
                 task: task_label(&task.id, instance.map_index),
                 kind: task.kind().to_owned(),
+                source,
+                place,
                 since,
                 deadline: later(since, task.wait_policy.timeout),
                 check,

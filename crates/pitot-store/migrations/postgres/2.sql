@@ -16,6 +16,17 @@ CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 -- A Kubernetes executor finds the attempts that it has to adopt.
 CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 
+-- Runs are found by the time at which they ended or else began.
+CREATE INDEX runs_by_time ON runs (coalesce(ended_at, started_at, created_at), key);
+DROP INDEX runs_failed;
+CREATE INDEX runs_failed ON runs (coalesce(ended_at, started_at, created_at), key) WHERE state = 'failed';
+
+-- The id of an outlet's event begins with the key of the run that produced it.
+CREATE INDEX events_by_producer ON events (id) WHERE source = 'pitot:outlet';
+
+-- No triggerer knows the waits that a worker checks, so the server finds them here.
+CREATE INDEX tasks_rescheduled ON tasks (run, slot) WHERE state = 'up_for_reschedule';
+
 -- Space around a partition does not count.
 UPDATE events SET canonical_partition = trim(canonical_partition) WHERE canonical_partition <> trim(canonical_partition);
 UPDATE runs SET canonical_partition = trim(canonical_partition) WHERE canonical_partition <> trim(canonical_partition);

@@ -343,7 +343,7 @@ impl<T: Hash + Eq + Display> Index<T> {
         Some(self.checks[self.waits.get(&attempt)?.check as usize].as_ref()?.target.clone())
     }
 
-    pub fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
+    pub fn status(&self, source: &str, attempt: Attempt) -> Option<WaitStatus> {
         let check = self.checks[self.waits.get(&attempt)?.check as usize].as_ref()?;
         let status = CheckStatus {
             seeks: check.target.to_string(),
@@ -352,6 +352,7 @@ impl<T: Hash + Eq + Display> Index<T> {
             checked_at: instant(check.answered),
             next_check: instant(if check.busy { check.started } else { check.due }),
         };
-        Some(WaitStatus { attempt, check: status, shared_by: check.live })
+        let place = check.endpoint.name.to_string();
+        Some(WaitStatus { attempt, check: status, shared_by: check.live, source: source.to_owned(), place })
     }
 }

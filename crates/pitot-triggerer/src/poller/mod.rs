@@ -256,7 +256,7 @@ impl<S: Source> Waits for Poller<S> {
     }
 
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
-        lock(&self.index).status(attempt)
+        lock(&self.index).status(S::NAME, attempt)
     }
 
     fn groups(&self) -> Vec<WaitGroup> {

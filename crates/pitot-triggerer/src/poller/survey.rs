@@ -38,6 +38,9 @@ impl Query {
     }
 
     fn finds_check<T: Display>(&self, check: &Check<T>, seeks: &mut String) -> bool {
+        if self.search.only_failing && check.error.is_none() {
+            return false;
+        }
         seeks.clear();
         _ = write!(seeks, "{}", check.target);
         [Some(&**seeks), check.seen.as_deref(), check.error.as_deref()]

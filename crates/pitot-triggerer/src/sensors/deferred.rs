@@ -127,7 +127,8 @@ impl Waits for Deferred {
 
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
         let seeks = lock(&lock(&self.waits).get(&attempt)?.seeks).clone();
-        Some(WaitStatus { attempt, check: CheckStatus { seeks, ..CheckStatus::default() }, shared_by: 1 })
+        let check = CheckStatus { seeks, ..CheckStatus::default() };
+        Some(WaitStatus { attempt, check, shared_by: 1, source: NAME.to_owned(), place: String::new() })
     }
 
     fn groups(&self) -> Vec<WaitGroup> {
@@ -137,7 +138,9 @@ impl Waits for Deferred {
     }
 
     fn search(&self, query: &Query) -> Vec<Attempt> {
-        let is_here = query.covers(NAME) && query.search.place.iter().all(String::is_empty);
+        // A trigger that fails ends its wait, so none of these waits is failing.
+        let is_here =
+            query.covers(NAME) && query.search.place.iter().all(String::is_empty) && !query.search.only_failing;
         let fits = |(attempt, wait): &(&Attempt, &Wait)| {
             is_here && **attempt > query.search.after && query.finds(&lock(&wait.seeks))
         };

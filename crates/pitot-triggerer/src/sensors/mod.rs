@@ -160,7 +160,7 @@ impl Sensors {
         let mut statuses = Vec::from_iter(
             attempts.iter().filter_map(|&attempt| self.all().iter().find_map(|waits| waits.status(attempt))),
         );
-        for WaitStatus { attempt, check, .. } in &mut statuses {
+        for WaitStatus { attempt, check, place, .. } in &mut statuses {
             // A `wait_task` is prompted only by changes that could end it, so what it last saw of other runs may be out
             // of date.
             if let Some(target) = self.task.target_of(*attempt)
@@ -169,6 +169,7 @@ impl Sensors {
                 check.last_seen = Some(seen.to_string());
             }
             self.services.mask_status(check);
+            self.services.mask(place);
         }
         statuses
     }

@@ -4,7 +4,7 @@
 use pitot_bus::Submission;
 use pitot_connect::Fault;
 use pitot_model::definition::{Existing, WatchDigests};
-use pitot_model::record::{DeadLetter, NewEvent, WatchUpdate};
+use pitot_model::record::{DeadLetter, MissingEvent, NewEvent, WATCH_SOURCE, WatchUpdate};
 use pitot_model::{JsonMap, digest, time};
 use regex::Regex;
 use serde_json::json;
@@ -26,6 +26,12 @@ const PAGE: usize = 1_000;
 pub struct Identity {
     pub key: String,
     pub version: String,
+}
+
+impl Identity {
+    fn event_id(&self) -> String {
+        digest([&*self.key, &self.version])
+    }
 }
 
 /// Something that a watcher has found, and that its memory lacks.
@@ -125,9 +131,11 @@ impl<'a> WatchMemory<'a> {
                 Some(Err(cause)) => {
                     let origin = format!("the watcher of {}", watch_update.dataset);
                     let vault = self.watcher.services.clients.vault();
-                    let letter =
+                    let mut letter =
                         DeadLetter::new(time::now(), &origin, &vault.mask(&cause), vault.mask(&excerpt).as_bytes());
-                    bytes += letter.reason.len() + letter.excerpt.len() + origin.len();
+                    let missing = MissingEvent { dataset: watch_update.dataset.clone(), id: identity.event_id() };
+                    letter.missing_event = Some(Box::new(missing));
+                    bytes += serde_json::to_string(&letter).map_or(0, |json| json.len());
                     watch_update.rejected.push(letter);
                     version.insert_str(0, &self.rejected_mark);
                     rejected.push(identity.key.clone());
@@ -181,8 +189,8 @@ impl<'a> WatchMemory<'a> {
         });
         let event = NewEvent {
             dataset: self.watcher.dataset.name.clone(),
-            source: "pitot:watch".to_owned(),
-            id: digest([&*identity.key, &identity.version]),
+            source: WATCH_SOURCE.to_owned(),
+            id: identity.event_id(),
             partition: found.transpose()?.or(self.label_is_partition.then_some(label)).map(str::to_owned),
             extra: extra?.into(),
             ..NewEvent::default()

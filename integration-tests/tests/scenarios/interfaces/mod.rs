@@ -1,5 +1,6 @@
 //! What the page and the terminal are built on. The page itself has its tests in `crates/pitot-server/page`.
 
+mod finding;
 mod openapi;
 mod sign_in;
 mod terminal;

@@ -3,6 +3,8 @@ import { changes } from "./reads";
 
 const SHORTEST_ROUND_MS = 500;
 const RETRY_MS = 1000;
+/** The server answers a request for changes within 5 s, even if there are none. */
+const OVERDUE_MS = 7000;
 
 /** Why the server is not answering, or null while it is. */
 export const outage = store<Error | null>(null);
@@ -27,6 +29,12 @@ async function visible() {
   }
 }
 
+/** Like `changes`, and reports an outage as soon as the answer is overdue. A frozen server refuses no connection. */
+function punctualChanges(position?: number) {
+  const timer = setTimeout(() => outage.set(new Error("The server is not answering.")), OVERDUE_MS);
+  return changes(position).finally(() => clearTimeout(timer));
+}
+
 /** Keeps the open view current until the function that it returns is called. */
 export function followChanges() {
   let stopped = false;
@@ -35,7 +43,7 @@ export function followChanges() {
     while (!stopped) {
       try {
         // Asking before the view is read lets no change fall between the two.
-        const [answer] = await Promise.all([changes(position), position !== undefined && refetchAndRest()]);
+        const [answer] = await Promise.all([punctualChanges(position), position !== undefined && refetchAndRest()]);
         position = answer.position;
         outage.set(null);
       } catch (error) {

@@ -7,12 +7,18 @@ const { GET } = client;
 
 export const status = () => body(GET("/status"));
 export const stats = () => body(GET("/stats"));
+export const projects = () => body(GET("/projects"));
 export const problems = () => body(GET("/problems"));
 export const changes = (after?: number) => body(GET("/changes", { params: { query: { after } } }));
 export const lineage = (query: Query<"/lineage">) => body(GET("/lineage", { params: { query } }));
 export const datasets = (query: Query<"/datasets">) => body(GET("/datasets", { params: { query } }));
 export const events = (query: Query<"/events">) => body(GET("/events", { params: { query } }));
 export const event = (seq: number) => body(GET("/events/{seq}", { params: { path: { seq } } }));
+export const eventChain = (seq: number) => body(GET("/events/{seq}/chain", { params: { path: { seq } } }));
+export const runChain = (dag: string, run_id: string) =>
+  body(GET("/dags/{dag}/runs/{run_id}/chain", { params: { path: { dag, run_id } } }));
+export const produced = (dag: string, run_id: string, query: { cursor?: string; limit: number }) =>
+  body(GET("/dags/{dag}/runs/{run_id}/produced", { params: { path: { dag, run_id }, query } }));
 export const deadLetters = (query: Query<"/dead-letters">) => body(GET("/dead-letters", { params: { query } }));
 export const waits = (query: Query<"/waits">) => body(GET("/waits", { params: { query } }));
 export const longestWaits = () => body(GET("/waits/longest"));

@@ -7,6 +7,8 @@ export type Schemas = components["schemas"];
 
 export type Backfill = Schemas["Backfill"];
 export type BackfillPlan = Schemas["BackfillPlan"];
+export type Chain = Schemas["Chain"];
+export type ChainStep = Schemas["ChainStep"];
 export type Connection = Schemas["ListedConnection"];
 export type Dag = Schemas["Dag"];
 export type DagDetail = Schemas["DagDetail"];
@@ -16,6 +18,7 @@ export type Fate = Schemas["Fate"];
 export type LedgerEntry = Schemas["LedgerEntry"];
 export type Lineage = Schemas["Lineage"];
 export type Pool = Schemas["PoolUse"];
+export type Project = Schemas["Project"];
 export type Reason = Schemas["Reason"];
 export type Run = Schemas["Run"];
 export type RunBrief = Schemas["RunBrief"];

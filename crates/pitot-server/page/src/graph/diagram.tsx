@@ -1,8 +1,9 @@
 import type { ComponentChildren } from "preact";
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { Icon, type IconName } from "../ui/icon";
 import type { Tone } from "../ui/state";
 import { type Box, place } from "./place";
+import { reach } from "./reach";
 import { Viewport } from "./viewport";
 
 export interface Node {
@@ -11,12 +12,16 @@ export interface Node {
   /** `frame` surrounds the nodes of an open group. */
   kind: "dag" | "dataset" | "watcher" | "task" | "group" | "frame";
   name: string;
+  /** What is shown of a name that is too long. */
+  shortName?: string;
   href: string;
   icon?: IconName;
   detail?: ComponentChildren;
   hint?: string | null;
   tone?: Tone;
   current?: boolean;
+  /** Set on the nodes that a search does not match. */
+  faded?: boolean;
 }
 
 export interface Edge {
@@ -29,8 +34,10 @@ export interface Edge {
 }
 
 const HEIGHT = 48;
-const widthOf = ({ name, kind }: Node) =>
-  Math.min(250, Math.max(kind === "task" || kind === "watcher" ? 132 : 150, 46 + name.length * 7));
+function widthOf({ name, shortName = name, kind }: Node) {
+  const [least, most] = kind === "dag" || kind === "dataset" ? [150, 460] : [kind === "group" ? 150 : 132, 250];
+  return Math.min(most, Math.max(least, 54 + shortName.length * 7.5));
+}
 const styleOf = ({ x, y, width, height }: Box) => ({
   left: `${x}px`,
   top: `${y}px`,
@@ -38,7 +45,16 @@ const styleOf = ({ x, y, width, height }: Box) => ({
   height: `${height}px`,
 });
 
-function NodeBox({ node: { kind, name, href, icon, detail, hint, tone, current }, box }: { node: Node; box: Box }) {
+interface NodeProps {
+  node: Node;
+  box: Box;
+  faded?: boolean;
+  /** Gets the node's id while the pointer or the keyboard is on it. */
+  point: (id?: string) => void;
+}
+
+function NodeBox({ node, box, faded, point }: NodeProps) {
+  const { id, kind, name, shortName = name, href, icon, detail, hint, tone, current } = node;
   if (kind === "frame") {
     return (
       <div class="group-frame" style={styleOf(box)}>
@@ -51,17 +67,34 @@ function NodeBox({ node: { kind, name, href, icon, detail, hint, tone, current }
   }
   const title = hint ? `${name}\n${hint}` : name;
   return (
-    <a class={`node ${kind} ${tone ?? ""}`} style={styleOf(box)} href={href} title={title} aria-current={current}>
+    <a
+      class={`node ${kind} ${tone ?? ""} ${faded ? "faded" : ""}`}
+      style={styleOf(box)}
+      href={href}
+      title={title}
+      aria-current={current}
+      onPointerEnter={() => point(id)}
+      onPointerLeave={() => point()}
+      onFocus={() => point(id)}
+      onBlur={() => point()}
+    >
       <strong>
         {icon && <Icon name={icon} />}
-        <span class="clip">{name}</span>
+        <span class="clip">{shortName}</span>
       </strong>
       <small>{detail}</small>
     </a>
   );
 }
 
-export function Diagram({ nodes, edges }: { nodes: Node[]; edges: Edge[] }) {
+/** With `traces`, pointing at a node fades all that is neither upstream nor downstream of it. */
+export function Diagram({ nodes, edges, traces }: { nodes: Node[]; edges: Edge[]; traces?: boolean }) {
+  const [pointed, point] = useState<string>();
+  const traced = traces && nodes.some(({ id }) => id === pointed) ? pointed : undefined;
+  const sides = (["upstream", "downstream"] as const).map(
+    (side) => new Set(traced ? [traced, ...reach(edges, traced, side).keys()] : []),
+  );
+  const isOffPath = (...ids: string[]) => !sides.some((side) => ids.every((id) => side.has(id)));
   const shape = {
     nodes: nodes.map((node) => {
       const size = node.kind === "frame" ? {} : { width: widthOf(node), height: HEIGHT };
@@ -94,17 +127,17 @@ export function Diagram({ nodes, edges }: { nodes: Node[]; edges: Edge[] }) {
         >
           <path d="M0 0 8 4 0 8z" />
         </marker>
-        {edges.map(({ dashed, strong }, at) => (
+        {edges.map(({ from, to, dashed, strong }, at) => (
           <path
             key={at}
-            class={`${dashed ? "dashed" : ""} ${strong ? "strong" : ""}`}
+            class={`${dashed ? "dashed" : ""} ${strong ? "strong" : ""} ${traced ? (isOffPath(from, to) ? "faded" : "traced") : ""}`}
             d={routes[at]?.path}
             marker-end="url(#arrow)"
           />
         ))}
       </svg>
       {placed.map(({ node, box }) => (
-        <NodeBox key={node.id} node={node} box={box} />
+        <NodeBox key={node.id} node={node} box={box} faded={traced ? isOffPath(node.id) : node.faded} point={traces ? point : () => {}} />
       ))}
       {edges.map(({ label, strong }, at) => {
         const style = { left: `${routes[at]?.label.x}px`, top: `${routes[at]?.label.y}px` };

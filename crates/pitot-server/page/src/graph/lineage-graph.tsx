@@ -1,10 +1,11 @@
 import type { Dag, Dataset, Lineage, Watch } from "../api/types";
-import { count, number, words } from "../format";
+import { count, includes, number, words } from "../format";
 import { to } from "../router";
 import { Note } from "../ui/layout";
 import { freshnessOf, holdOf, State, toneOf } from "../ui/state";
 import { Time } from "../ui/time";
 import { Diagram, type Edge, type Node } from "./diagram";
+import { shortNames } from "./short-names";
 
 function dagNode(dag: Dag): Node {
   const [hold, run] = [holdOf(dag), dag.latest_runs[0]];
@@ -50,8 +51,8 @@ function edgeOf({ dag, dataset, kind, pending }: Lineage["edges"][number]): Edge
   return { from, to, strong: pending > 0, label: pending > 0 ? `${number(pending)} pending` : "" };
 }
 
-/** `focus` is `dag:ID` or `dataset:NAME`. */
-export function LineageGraph({ lineage, focus }: { lineage: Lineage; focus?: string }) {
+/** A node's id is `dag:ID`, `dataset:NAME` or `watcher:NAME`. */
+export function graphOf(lineage: Lineage) {
   const watches = lineage.datasets.flatMap(({ watch }) => watch ?? []);
   const nodes = [...watches.map(watcherNode), ...lineage.datasets.map(datasetNode), ...lineage.dags.map(dagNode)];
   const edges: Edge[] = [
@@ -68,15 +69,28 @@ export function LineageGraph({ lineage, focus }: { lineage: Lineage; focus?: str
   nodes.sort((a, b) => a.id.localeCompare(b.id));
   edges.sort((a, b) => a.from.localeCompare(b.from) || a.to.localeCompare(b.to));
   const known = new Set(nodes.map(({ id }) => id));
+  return { nodes, edges: edges.filter(({ from, to }) => known.has(from) && known.has(to)) };
+}
+
+/** `focus` is the id of a node. The nodes whose names lack `search` are faded. */
+export function LineageGraph({ lineage, focus, search }: { lineage: Lineage; focus?: string; search?: string }) {
+  const { nodes, edges } = graphOf(lineage);
+  const short = shortNames(nodes.map(({ name }) => name));
   return (
     <>
       <Diagram
         key={focus}
-        nodes={nodes.map((node) => ({ ...node, current: node.id === focus }))}
-        edges={edges.filter(({ from, to }) => known.has(from) && known.has(to))}
+        nodes={nodes.map((node) => ({
+          ...node,
+          shortName: short.get(node.name),
+          current: node.id === focus,
+          faded: !includes(node.name, search?.trim()),
+        }))}
+        edges={edges}
+        traces
       />
       {lineage.left_out > 0 && (
-        <Note>{count(lineage.left_out, "more node")} left out. Open a DAG or dataset to see what lies around it.</Note>
+        <Note>{count(lineage.left_out, "more node")} left out. Search for a DAG or dataset to see what lies around it.</Note>
       )}
     </>
   );

@@ -20,7 +20,11 @@ async function find(q: string) {
       href: to.dataset(dataset),
     })),
   ];
-  const closeness = ({ name }: { name: string }) => Number(name === q) + Number(name.startsWith(q));
+  // The server has put the best of each kind first. This ranks the two kinds together.
+  const closeness = ({ name }: { name: string }) => {
+    const [own, typed] = [name.toLowerCase(), q.toLowerCase()];
+    return Number(name === q) + Number(own === typed) + Number(own.startsWith(typed));
+  };
   // A DAG whose file has never been valid is in no listing.
   const errors = hits.length === 0 && q ? (await problems()).items.filter(({ severity }) => severity === "error") : [];
   const brokenFiles = new Set(errors.map(({ file }) => file)).size;
@@ -72,7 +76,7 @@ function Jump() {
         {hits.map(({ kind, name, href }, at) => (
           <a key={href} id={`hit-${at}`} role="option" aria-selected={at === chosen} href={href} onClick={closeDialog}>
             <Icon name={kind} />
-            <span class="clip">{name}</span>
+            <span class="hit">{name}</span>
             <small>{kind === "dag" ? "DAG" : kind}</small>
           </a>
         ))}

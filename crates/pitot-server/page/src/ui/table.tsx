@@ -3,7 +3,8 @@ import type { Query } from "../api/query";
 import type { Page } from "../api/types";
 import { includes } from "../format";
 import { here, useParams } from "../router";
-import { Loaded } from "./layout";
+import { clearFilters, useIsFiltered } from "./filters";
+import { Empty, Loaded } from "./layout";
 
 export const PAGE_SIZE = 50;
 
@@ -51,25 +52,31 @@ export function Table<Row>({ rows, columns, id, empty }: Shape<Row> & { rows: Ro
 // The server's cursors lead only forwards, so the way back is remembered here, by the link of each page.
 const pagesBefore = new Map<string, string>();
 
+const toTop = () => scrollTo(0, 0);
+
 export function Pager({ next }: { next?: string | null }) {
   const { cursor } = useParams();
   if (!cursor && !next) return null;
   const [current, following] = [here({}), here({ cursor: next })];
   const previous = pagesBefore.get(current);
+  function goOn() {
+    pagesBefore.set(following, current);
+    toTop();
+  }
   return (
     <nav class="pager" aria-label="Pages">
       {cursor && (
-        <a class="button" href={here({ cursor: null })}>
+        <a class="button" href={here({ cursor: null })} onClick={toTop}>
           First
         </a>
       )}
       {cursor && previous && (
-        <a class="button" href={previous}>
+        <a class="button" href={previous} onClick={toTop}>
           Previous
         </a>
       )}
       {next && (
-        <a class="button" href={following} onClick={() => pagesBefore.set(following, current)}>
+        <a class="button" href={following} onClick={goOn}>
           Next
         </a>
       )}
@@ -77,16 +84,32 @@ export function Pager({ next }: { next?: string | null }) {
   );
 }
 
-export const PagedTable = <Row,>({ query, ...shape }: Shape<Row> & { query: Query<Page<Row>> }) => (
-  <Loaded query={query}>
-    {({ items, next }) => (
-      <>
-        <Table rows={items} {...shape} />
-        <Pager next={next} />
-      </>
-    )}
-  </Loaded>
+const NoMatch = () => (
+  <Empty title="Nothing matches">
+    <button type="button" class="button" onClick={clearFilters}>
+      Show all
+    </button>
+  </Empty>
 );
+
+const NoMatchYet = () => (
+  <Empty title="Nothing matches so far">The search has not reached the end of the list. Next searches on.</Empty>
+);
+
+/** `empty` is for a listing that has no rows at all. */
+export function PagedTable<Row>({ query, empty, ...shape }: Shape<Row> & { query: Query<Page<Row>> }) {
+  const isFiltered = useIsFiltered();
+  return (
+    <Loaded query={query}>
+      {({ items, next }) => (
+        <>
+          <Table rows={items} {...shape} empty={next ? <NoMatchYet /> : isFiltered ? <NoMatch /> : empty} />
+          <Pager next={next} />
+        </>
+      )}
+    </Loaded>
+  );
+}
 
 /** Searches and pages a listing that the server gives whole. */
 export function usePagedHere<Row>({ data, error }: Query<Page<Row>>, nameOf: (row: Row) => string): Query<Page<Row>> {

@@ -3,18 +3,25 @@ import { useQuery } from "../api/query";
 import * as read from "../api/reads";
 import type { Dag } from "../api/types";
 import { href, useParams } from "../router";
-import { Search, Toolbar } from "../ui/filters";
+import { type FilterSet, Filters, useFilters } from "../ui/filters";
 import { Icon } from "../ui/icon";
 import { Card, Empty, Header } from "../ui/layout";
 import { DagLink } from "../ui/links";
 import { holdOf, RunStrip, State } from "../ui/state";
 import { PAGE_SIZE, PagedTable } from "../ui/table";
 import { None, Time } from "../ui/time";
+import { BY_PROJECT, BY_TAG } from "./dag-filters";
+
+const FILTERS = {
+  q: { kind: "search", label: "Search by id, tag or owner" },
+  tag: BY_TAG,
+  project: BY_PROJECT,
+} satisfies FilterSet;
 
 export const Tags = ({ tags }: { tags: string[] }) => (
   <>
     {tags.map((tag) => (
-      <a key={tag} class="tag" href={href(["dags"], { q: tag })}>
+      <a key={tag} class="tag" href={href(["dags"], { tag })}>
         {tag}
       </a>
     ))}
@@ -60,19 +67,19 @@ function Name({ dag }: { dag: Dag }) {
 }
 
 export function Dags() {
-  const { q, cursor } = useParams();
+  const { cursor } = useParams();
+  const filter = useFilters(FILTERS);
   return (
     <>
       <Header title="DAGs" />
       <Card>
-        <Toolbar>
-          <Search label="Search by id, tag or owner" />
-        </Toolbar>
+        <Filters of={FILTERS} />
         <PagedTable
-          query={useQuery(read.dags, { q, cursor, runs: 10, limit: PAGE_SIZE })}
+          query={useQuery(read.dags, { ...filter, cursor, runs: 10, limit: PAGE_SIZE })}
           id={({ dag }) => dag}
           columns={[
             ["DAG", (dag) => <Name dag={dag} />],
+            ["Project", ({ project }) => <a href={href(["dags"], { project })}>{project}</a>, "minor"],
             ["Starts on", (dag) => <Starts dag={dag} />, "minor"],
             ["Owner", ({ owner }) => owner ?? <None />, "minor"],
             ["Latest runs", ({ dag, latest_runs }) => <RunStrip dag={dag} runs={latest_runs} />],
@@ -85,7 +92,7 @@ export function Dags() {
             ["", (dag) => <PauseButton dag={dag} kind="small" />, "end minor"],
           ]}
           empty={
-            <Empty title={q ? "No DAG matches" : "No DAGs yet"}>
+            <Empty title="No DAGs yet">
               If one is missing, <code>pitot check DIR</code> tells what is wrong with its file.
             </Empty>
           }

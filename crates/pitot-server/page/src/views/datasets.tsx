@@ -4,7 +4,7 @@ import * as read from "../api/reads";
 import type { Dataset } from "../api/types";
 import { number } from "../format";
 import { useParams } from "../router";
-import { Choice, Search, Toolbar } from "../ui/filters";
+import { type FilterSet, Filters, useFilters } from "../ui/filters";
 import { Card, Empty, Header } from "../ui/layout";
 import { DatasetLink } from "../ui/links";
 import { freshnessOf, State } from "../ui/state";
@@ -17,6 +17,11 @@ const ONLY = [
   ["late", "Late"],
   ["broken", "Broken watcher"],
 ];
+
+const FILTERS = {
+  q: { kind: "search", label: "Search by name" },
+  only: { kind: "choice", label: "Show", options: ONLY },
+} satisfies FilterSet;
 
 function Freshness({ dataset }: { dataset: Dataset }) {
   const state = freshnessOf(dataset);
@@ -42,17 +47,15 @@ const Watcher = ({ dataset: { watch } }: { dataset: Dataset }) =>
   );
 
 export function Datasets() {
-  const { q, only, cursor } = useParams();
+  const { cursor } = useParams();
+  const { q, only } = useFilters(FILTERS);
   return (
     <>
       <Header title="Datasets">
         <PublishButton />
       </Header>
       <Card>
-        <Toolbar>
-          <Search label="Search by name" />
-          <Choice param="only" label="Show" options={ONLY} />
-        </Toolbar>
+        <Filters of={FILTERS} />
         <PagedTable
           query={useQuery(read.datasets, { q, only: only as "late" | "broken" | undefined, cursor, limit: PAGE_SIZE })}
           id={({ dataset }) => dataset}
@@ -80,7 +83,7 @@ export function Datasets() {
             ["Events", ({ events }) => number(events), "end minor"],
           ]}
           empty={
-            <Empty title={q || only ? "No dataset matches" : "No datasets yet"}>
+            <Empty title="No datasets yet">
               Declare one in a file with <code>dataset: NAME</code>, or run <code>pitot publish NAME</code>.
             </Empty>
           }

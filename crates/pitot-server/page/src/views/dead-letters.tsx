@@ -1,7 +1,8 @@
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
-import { useParams } from "../router";
+import { to, useParams } from "../router";
 import { Card, Empty, Header, Value } from "../ui/layout";
+import { State } from "../ui/state";
 import { PAGE_SIZE, PagedTable } from "../ui/table";
 import { Time } from "../ui/time";
 
@@ -14,8 +15,22 @@ export const DeadLetters = () => (
         id={({ time, excerpt }) => `${time}/${excerpt}`}
         columns={[
           ["When", ({ time }) => <Time at={time} />],
-          ["From", ({ origin }) => origin],
-          ["Reason", ({ reason }) => reason, "text"],
+          ["From", ({ origin }) => origin, "minor"],
+          [
+            "Reason",
+            ({ reason, resolved_by }) => (
+              <>
+                {reason}
+                {resolved_by && (
+                  <small>
+                    <State state="success" text="resolved" /> It became{" "}
+                    <a href={to.event(resolved_by)}>event #{resolved_by}</a>.
+                  </small>
+                )}
+              </>
+            ),
+            "text",
+          ],
           ["Start of the input", ({ excerpt }) => <Value value={excerpt} />, "text"],
         ]}
         empty={

@@ -1,17 +1,21 @@
-import type { DatasetEvent, Fate } from "../api/types";
+import type { DatasetEvent, Fate, RunState } from "../api/types";
 import { to } from "../router";
 import { Icon } from "../ui/icon";
 import { DagLink, RunLink } from "../ui/links";
 import { State } from "../ui/state";
 
-/** The task, watcher or outside source that an event came from. */
-export function Origin({ event: { producer, source, dataset } }: { event: DatasetEvent }) {
-  if (source === "pitot:replay")
+/** The name of the file or object that an event is about. */
+export const fileOf = ({ extra }: DatasetEvent) => (typeof extra.key === "string" ? extra.key : undefined);
+
+/** The task, watcher, original or outside source that an event came from. */
+export function Origin({ event: { producer, source, dataset, replay_of } }: { event: DatasetEvent }) {
+  if (replay_of) {
     return (
-      <span class="with-icon">
-        <Icon name="retry" />a replay
-      </span>
+      <a class="with-icon" href={to.event(replay_of)}>
+        <Icon name="retry" />a replay of #{replay_of}
+      </a>
     );
+  }
   if (producer) {
     return (
       <a class="with-icon" href={to.run(producer.dag, producer.run_id, { task: producer.task })}>
@@ -33,6 +37,24 @@ export function Origin({ event: { producer, source, dataset } }: { event: Datase
   );
 }
 
+interface RunNowProps {
+  dag: string;
+  run_id: string;
+  state?: RunState | null;
+  /** What to say of a run without a state, which has no view. */
+  gone: string;
+}
+
+export const RunNow = ({ dag, run_id, state, gone }: RunNowProps) =>
+  state ? (
+    <>
+      <RunLink dag={dag} run_id={run_id} />
+      <State state={state} />
+    </>
+  ) : (
+    <span>{run_id}, {gone}</span>
+  );
+
 export function FateLine({ fate }: { fate: Fate }) {
   return (
     <span class="row fate">
@@ -42,8 +64,7 @@ export function FateLine({ fate }: { fate: Fate }) {
       {fate.fate === "claimed" || fate.fate === "met" ? (
         <>
           <span class="muted">{fate.fate === "claimed" ? "claimed by" : `met ${fate.task ?? "requires"} in`}</span>
-          <RunLink dag={fate.dag} run_id={fate.run_id} />
-          <State state={fate.state} />
+          <RunNow dag={fate.dag} run_id={fate.run_id} state={fate.state} gone="since deleted" />
         </>
       ) : (
         <State state={fate.fate} />

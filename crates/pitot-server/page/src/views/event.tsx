@@ -3,12 +3,13 @@ import { Action } from "../actions/form";
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
 import type { LedgerEntry } from "../api/types";
-import { href } from "../router";
+import { href, to } from "../router";
 import { Icon } from "../ui/icon";
 import { Card, Facts, Header, Loaded, valueIfAny } from "../ui/layout";
 import { DatasetLinks } from "../ui/links";
 import { Time } from "../ui/time";
-import { FateLine, Origin } from "./event-path";
+import { EventChain } from "./chain";
+import { FateLine, fileOf, Origin } from "./event-path";
 
 const Path = ({ event }: { event: LedgerEntry }) => (
   <div class="path">
@@ -36,12 +37,22 @@ const Path = ({ event }: { event: LedgerEntry }) => (
   </div>
 );
 
+const Replays = ({ replays }: { replays: number[] }) => (
+  <span class="row">
+    {replays.map((seq) => (
+      <a key={seq} href={to.event(seq)}>
+        #{seq}
+      </a>
+    ))}
+  </span>
+);
+
 export function EventView({ seq }: { seq: number }) {
   const query = useQuery(read.event, seq);
   const loaded = query.data;
   return (
     <>
-      <Header title={`Event ${seq}`} trail={[["Events", href(["events"])]]}>
+      <Header title={`Event ${seq}`} trail={[["Events", href(["events"])]]} about={loaded && fileOf(loaded)}>
         {loaded && <Action act={() => <ReplayDialog event={loaded} />}>Replay</Action>}
       </Header>
       <Loaded query={query}>
@@ -50,6 +61,7 @@ export function EventView({ seq }: { seq: number }) {
             <Card title="Path">
               <Path event={event} />
             </Card>
+            <EventChain seq={seq} />
             <Card title="Details">
               <Facts
                 facts={[
@@ -58,6 +70,7 @@ export function EventView({ seq }: { seq: number }) {
                   ["Partition", event.partition],
                   ["Stored", <Time key="stored" at={event.stored_at} />],
                   ["Producer's time", event.time !== event.stored_at && <Time at={event.time} />],
+                  ["Replayed as", event.replays?.[0] && <Replays replays={event.replays} />],
                   ["Extra", valueIfAny(event.extra)],
                 ]}
               />

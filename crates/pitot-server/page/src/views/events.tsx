@@ -5,12 +5,12 @@ import * as read from "../api/reads";
 import type { DatasetEvent, LedgerEntry } from "../api/types";
 import { number } from "../format";
 import { to, useParams } from "../router";
-import { Applied, Search, Toolbar } from "../ui/filters";
+import { type FilterSet, Filters, useFilters } from "../ui/filters";
 import { Card, Empty, Header } from "../ui/layout";
 import { DatasetLink } from "../ui/links";
 import { type Column, PAGE_SIZE, PagedTable } from "../ui/table";
 import { Time } from "../ui/time";
-import { FateLine, Origin } from "./event-path";
+import { FateLine, fileOf, Origin } from "./event-path";
 
 const FATES_SHOWN = 4;
 
@@ -42,32 +42,37 @@ export const EVENT_COLUMNS: Column<DatasetEvent>[] = [
   ["From", (event) => <Origin event={event} />, "minor"],
   [
     "Dataset",
-    ({ dataset, partition }) => (
+    (event) => (
       <>
-        <DatasetLink dataset={dataset} />
-        <small>{partition}</small>
+        <DatasetLink dataset={event.dataset} />
+        <small>{event.partition}</small>
+        <small>{fileOf(event)}</small>
       </>
     ),
+    "text",
   ],
 ];
 
 export function EventList({ dataset, pendingFor }: { dataset?: string; pendingFor?: string }) {
-  const params = useParams();
-  const { partition, id, cursor } = params;
-  const filter = { dataset: dataset ?? params.dataset, pending_for: pendingFor ?? params.pending_for, partition, id };
+  const filters = {
+    q: { kind: "search", label: "Search by file name or text" },
+    dataset: !dataset && { kind: "search", label: "Exact dataset" },
+    partition: { kind: "search", label: "Exact partition" },
+    id: { kind: "linked", label: "Id" },
+    pending_for: !pendingFor && { kind: "linked", label: "Pending for" },
+  } satisfies FilterSet;
+  const { cursor } = useParams();
+  const given = useFilters(filters);
+  const filter = { ...given, dataset: dataset ?? given.dataset, pending_for: pendingFor ?? given.pending_for };
   const query = useQuery(read.events, { ...filter, cursor, limit: PAGE_SIZE });
   const dag = filter.pending_for;
   return (
     <>
-      <Toolbar>
-        {!dataset && <Search param="dataset" label="Exact dataset" />}
-        <Search param="partition" label="Exact partition" />
-        <Search param="id" label="Exact id" />
-        <Applied param="pending_for" label="Pending for" />
+      <Filters of={filters}>
         {dag && Boolean(query.data?.items.length) && (
           <Action act={() => <DiscardDialog dag={dag} />}>Discard all</Action>
         )}
-      </Toolbar>
+      </Filters>
       <PagedTable<LedgerEntry>
         query={query}
         id={({ seq }) => seq}

@@ -4,7 +4,7 @@ import { count, number, span } from "../format";
 import { href } from "../router";
 import { Empty, Header, Loaded } from "../ui/layout";
 import { Mark } from "../ui/state";
-import { BrokenFiles, BrokenWatchers, FailedRuns, LateDatasets, LatestDeadLetters, LongestWaits } from "./troubles";
+import { BrokenFiles, BrokenWatchers, FailedRuns, FailingWaits, LateDatasets, LatestDeadLetters, LongestWaits, Projects } from "./troubles";
 
 function Tile({ label, value, link }: { label: string; value: string; link: string }) {
   return (
@@ -73,7 +73,9 @@ export function Overview() {
       <div class="columns">
         <div class="stack">
           <FailedRuns />
+          <FailingWaits />
           <LongestWaits />
+          <Projects />
         </div>
         <div class="stack">
           <LateDatasets />

@@ -1,13 +1,14 @@
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
-import type { RunState } from "../api/types";
+import type { Run, RunState } from "../api/types";
 import { useParams } from "../router";
-import { Applied, Choice, Toolbar } from "../ui/filters";
+import { type FilterSet, Filters, useFilters } from "../ui/filters";
 import { Card, Empty, Header } from "../ui/layout";
 import { DagLink, RunLink } from "../ui/links";
 import { State } from "../ui/state";
 import { PAGE_SIZE, PagedTable } from "../ui/table";
 import { Duration, LogicalDate, None, Time } from "../ui/time";
+import { BY_DAG, BY_PROJECT, BY_TAG } from "./dag-filters";
 
 const STATES = [
   ["", "All"],
@@ -17,15 +18,44 @@ const STATES = [
   ["success", "Succeeded"],
 ];
 
-export function RunList({ dag }: { dag?: string }) {
-  const { state, backfill, cursor } = useParams();
-  const filter = { dag, state: state as RunState | undefined, backfill: Number(backfill) || undefined };
+const filtersOf = (ofAllDags: boolean) =>
+  ({
+    q: { kind: "search", label: "Search runs" },
+    state: { kind: "choice", label: "State", options: STATES },
+    dag: ofAllDags && BY_DAG,
+    tag: ofAllDags && BY_TAG,
+    project: ofAllDags && BY_PROJECT,
+    since: { kind: "first day", label: "From" },
+    until: { kind: "last day", label: "To" },
+    backfill: { kind: "linked", label: "Backfill", pattern: /^\d{1,15}$/ },
+  }) satisfies FilterSet;
+
+/** The time by which runs are filtered. */
+function When({ run: { ended_at, started_at, created_at } }: { run: Run }) {
+  const at = ended_at ?? started_at ?? created_at;
   return (
     <>
-      <Toolbar>
-        <Choice param="state" label="State" options={STATES} />
-        <Applied param="backfill" label="Backfill" />
-      </Toolbar>
+      <LogicalDate at={at} />
+      <small class="nowrap">
+        {ended_at ? "ended" : started_at ? "began" : "queued"} <Time at={at} />
+      </small>
+    </>
+  );
+}
+
+export function RunList({ dag }: { dag?: string }) {
+  const filters = filtersOf(!dag);
+  const { cursor } = useParams();
+  const given = useFilters(filters);
+  const filter = {
+    ...given,
+    dag: dag ?? given.dag,
+    state: given.state as RunState | undefined,
+    backfill: given.backfill ? Number(given.backfill) : undefined,
+  };
+  return (
+    <>
+      <Filters of={filters} />
       <PagedTable
         query={useQuery(read.runs, { ...filter, cursor, limit: PAGE_SIZE })}
         id={(run) => `${run.dag}/${run.run_id}`}
@@ -35,10 +65,10 @@ export function RunList({ dag }: { dag?: string }) {
           ["Run", (run) => <RunLink dag={run.dag} run_id={run.run_id} />, "id"],
           ["Logical date", (run) => <LogicalDate at={run.logical_date} />, "minor"],
           ["Partition", (run) => run.partition ?? <None />, "minor"],
-          ["Started", (run) => <Time at={run.started_at} />, "minor"],
+          ["When", (run) => <When run={run} />, "minor"],
           ["Took", (run) => <Duration from={run.started_at} to={run.ended_at} />, "end minor"],
         ]}
-        empty={state || backfill ? <Empty title="No run matches" /> : <NoRuns dag={dag} />}
+        empty={<NoRuns dag={dag} />}
       />
     </>
   );

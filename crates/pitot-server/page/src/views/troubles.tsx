@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { type Query, useQuery } from "../api/query";
 import * as read from "../api/reads";
-import type { Page } from "../api/types";
-import { number } from "../format";
+import type { Page, Project, Wait } from "../api/types";
+import { count, number } from "../format";
 import { href, to } from "../router";
 import { Card, Loaded, Note } from "../ui/layout";
 import { DatasetLink } from "../ui/links";
@@ -12,6 +12,7 @@ import { Prose } from "../why/prose";
 
 const SHOWN = 6;
 const PROBLEMS_SHOWN = 50;
+const COMMIT_CHARS = 10;
 
 interface Line {
   id: string;
@@ -84,24 +85,59 @@ export const FailedRuns = () => (
   />
 );
 
+const waitLine = ({ dag, run_id, task, seeks, error, since }: Wait): Line => ({
+  id: `${dag}/${run_id}/${task}`,
+  state: error ? "error" : "deferred",
+  name: (
+    <a href={to.run(dag, run_id, { task })}>
+      {dag} / {task}
+    </a>
+  ),
+  detail: error ?? seeks,
+  when: <Since at={since} />,
+});
+
+/** It is shown only while the check of some wait fails. */
+export function FailingWaits() {
+  const query = useQuery(read.waits, { failing: true, limit: SHOWN });
+  if (!query.data?.items.length) return null;
+  const all = href(["waits"], { failing: "true" });
+  return <Digest title="Failing waits" none="" all={all} query={query} line={waitLine} />;
+}
+
 export const LongestWaits = () => (
   <Digest
     title="Longest waits"
     none="No task is waiting."
     all={href(["waits"])}
     query={useQuery(read.longestWaits)}
-    line={({ dag, run_id, task, seeks, error, since }) => ({
-      id: `${dag}/${run_id}/${task}`,
-      state: error ? "error" : "deferred",
-      name: (
-        <a href={to.run(dag, run_id, { task })}>
-          {dag} / {task}
-        </a>
-      ),
-      detail: error ?? seeks,
-      when: <Since at={since} />,
-    })}
+    line={waitLine}
   />
+);
+
+function projectLine({ name, git, commit, refused_commit, trouble, broken_files }: Project): Line {
+  const short = (id: string) => id.slice(0, COMMIT_CHARS);
+  const facts = [
+    commit ? `commit ${short(commit)}` : git ? "no commit yet" : "from a folder",
+    refused_commit && `${short(refused_commit)} is refused`,
+    broken_files.length > 0 && `errors in ${count(broken_files.length, "file")}`,
+    trouble,
+  ];
+  return {
+    id: name,
+    state: trouble ? "broken" : broken_files.length > 0 ? "warning" : "success",
+    name: <a href={href(["dags"], { project: name })}>{name}</a>,
+    detail: <>{facts.filter(Boolean).join(" · ")}</>,
+  };
+}
+
+async function troubledFirst() {
+  const { items } = await read.projects();
+  return { items: items.toSorted((a, b) => Number(Boolean(b.trouble)) - Number(Boolean(a.trouble))) };
+}
+
+export const Projects = () => (
+  <Digest title="Projects" none="There is no project." limit={Infinity} query={useQuery(troubledFirst)} line={projectLine} />
 );
 
 export const LateDatasets = () => (
@@ -162,11 +198,11 @@ export const LatestDeadLetters = () => (
     none="All input could be read."
     all={href(["dead-letters"])}
     query={useQuery(read.deadLetters, { limit: 3 })}
-    line={({ time, origin, reason, excerpt }) => ({
+    line={({ time, origin, reason, excerpt, resolved_by }) => ({
       id: `${time}/${excerpt}`,
-      state: "dropped",
+      state: resolved_by ? "success" : "dropped",
       name: origin,
-      detail: reason,
+      detail: resolved_by ? `Resolved by event ${resolved_by}: ${reason}` : reason,
       when: <Time at={time} />,
     })}
   />

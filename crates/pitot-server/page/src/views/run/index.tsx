@@ -10,6 +10,7 @@ import { Card, Header, Loaded, Note, pick, Tabs } from "../../ui/layout";
 import { State } from "../../ui/state";
 import { Duration, LogicalDate } from "../../ui/time";
 import { WhyRun } from "../../why/why";
+import { RunChain } from "../chain";
 import { Causes, Details, NeedsMet } from "./details";
 import { TaskPanel } from "./task-panel";
 import { Timeline } from "./timeline";
@@ -79,6 +80,7 @@ export function RunView({ dag, id }: { dag: string; id: string }) {
                 </Card>
                 <Causes run={run} />
                 <NeedsMet run={run} />
+                <RunChain run={run} />
               </div>
               {params.task && <TaskPanel key={params.task} run={run} task={params.task} />}
             </div>
