@@ -160,7 +160,7 @@ async fn a_file_is_found_and_followed_along_its_chain(shape: Shape) {
     assert_eq!(listed(&pitot, "events?q=hunter", "dataset").await, json!([]));
 
     wait_until_listed(&pitot, "dead-letters?", "resolved_by", json!([null])).await;
-    pitot.dags(&CHAIN.replace(r"(\d{4}-\d\d-\d\d)", r"(\d{4}-\d\d-\d\d|undated)"));
+    pitot.write("dags/main.yaml", &CHAIN.replace(r"(\d{4}-\d\d-\d\d)", r"(\d{4}-\d\d-\d\d|undated)"));
     wait_until_listed(&pitot, "events?q=undated.csv", "partition", json!(["undated"])).await;
     let mended = listed(&pitot, "events?q=undated.csv", "seq").await;
     assert_eq!(listed(&pitot, "dead-letters?", "resolved_by").await, mended);
