@@ -2,6 +2,7 @@
 
 mod finding;
 mod openapi;
+mod people;
 mod sign_in;
 mod terminal;
 mod views;
