@@ -18,10 +18,23 @@ pub struct Dags {
     action: Option<Action>,
 }
 
+#[derive(Args, Default)]
+struct List {
+    /// Only the DAGs with this text in their id, owner or a tag
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    /// Only the DAGs with this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only this project's DAGs
+    #[arg(long)]
+    project: Option<String>,
+}
+
 #[derive(Subcommand)]
 enum Action {
-    /// The same as without it
-    List,
+    /// The same as without it, and takes filters
+    List(List),
     /// Show a DAG's tasks
     Show { dag: String },
     /// List the problems that the server found in the DAG folder
@@ -52,9 +65,9 @@ impl Dags {
     pub async fn run(self, context: &Context) -> Result<()> {
         let client = context.client()?;
         let output = context.output;
-        match self.action.unwrap_or(Action::List) {
-            Action::List => {
-                let dags = client.dags(&DagFilter::default(), usize::MAX).await?;
+        match self.action.unwrap_or(Action::List(List::default())) {
+            Action::List(List { search, tag, project }) => {
+                let dags = client.dags(&DagFilter { search, tag, project, latest_runs: None }, usize::MAX).await?;
                 let header = ["DAG", "STATE", "TRIGGERED BY", "SCHEDULE", "NEXT RUN", "OWNER", "TAGS", "FILE"];
                 output.table(&dags, "No DAGs. `pitot dags problems` lists files that could not be loaded.", header, row)
             }

@@ -9,8 +9,8 @@ use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 
 use super::{
-    attempt, backfills, clearing, dags, datasets, events, lineage, pools, runs, secrets, sessions, status, stream,
-    tasks, tokens, waits, why,
+    attempt, backfills, chain, clearing, dags, datasets, events, lineage, pools, runs, secrets, sessions, status,
+    stream, tasks, tokens, waits, why,
 };
 use crate::auth::Right::{Admin, Attempt, Manage, Open, Operate, Publish, Read};
 use crate::openapi::{BASE, Routes};
@@ -60,6 +60,7 @@ fn of_events(routes: &mut Routes) {
     routes.post(Publish, "/events", events::publish, "Publish dataset events");
     routes.get(Read, "/events", events::list, "List events with their fates, newest first");
     routes.get(Read, "/events/{seq}", events::show, "Show an event with its fates");
+    routes.get(Read, "/events/{seq}/chain", chain::of_event, "Show what led to an event, and what came of it");
     routes.post(Operate, "/events/{seq}/replay", events::replay, "Publish a copy of an event");
     routes.post(Publish, "/notifications/s3", events::notify, "Prompt checks with a bucket notification");
     routes.get(Read, "/dead-letters", events::dead_letters, "List input that could not be used");
@@ -95,6 +96,8 @@ fn of_runs(routes: &mut Routes) {
     routes.get(Read, RUN, runs::show, "Show a run with its tasks");
     routes.delete(Manage, RUN, runs::delete, "Delete a run");
     routes.get(Read, &below_run("/events"), runs::events, "List the events that a run claimed");
+    routes.get(Read, &below_run("/produced"), runs::produced, "List the events that a run's outlets emitted");
+    routes.get(Read, &below_run("/chain"), chain::of_run, "Show what led to a run, and what came of it");
     routes.post(Operate, &below_run("/cancel"), runs::cancel, "Cancel a run");
     routes.post(Operate, &below_run("/clear"), clearing::clear, "Run tasks again");
     routes.post(Operate, &below_run("/mark"), runs::mark, "End a run or tasks by hand");

@@ -35,7 +35,7 @@ impl Filter {
     }
 }
 
-/// A wait that may match. It is `None` if it has just ended, or if the caller may not read it.
+/// A wait that may match. It is `None` if it has just ended.
 type Candidate = (WaitPosition, Option<Wait>);
 
 /// Returns up to `limit` waits that pass `filter`, oldest run first, from after `start`.
@@ -99,7 +99,8 @@ impl Search<'_> {
         let store = &self.server.store;
         let mut positions = Vec::new();
         let mut waiting = Vec::new();
-        if dag.is_some() {
+        // The triggerers search all projects, and a cursor must not tell what they have found in the others.
+        if dag.is_some() || self.server.is_limited() {
             waiting = store.waiting(dag.as_deref(), after, count).await?;
         } else {
             let attempts = self.found_by_triggerers(after, count).await?;

@@ -1,6 +1,6 @@
 //! Finding runs, events, DAGs and waits, and following a chain of events and runs.
 
-use pitot_integration_tests::{Pitot, Shape, eventually, on_each_shape};
+use pitot_integration_tests::{Pitot, Port, Shape, eventually, on_each_shape};
 use serde_json::{Value, json};
 
 use crate::basics::support::assert_mentions;
@@ -44,14 +44,14 @@ tasks:
 ";
 
 async fn runs_dags_and_waits_are_found(shape: Shape) {
-    let closed = pitot_integration_tests::Port::reserve();
+    let closed = Port::reserve();
     let down = format!("postgres://nobody@{}/none", closed.address());
     let pitot = shape.pitot().dags(DAGS).conn("down", &down).start().await;
     runs_are_found(&pitot).await;
     for (listing, field) in [("dags?q=ORDERS", "dag"), ("datasets?q=ORDERS", "dataset")] {
         assert_eq!(listed(&pitot, listing, field).await, json!(["orders", "orders_eu", "a_orders"]));
     }
-    assert_eq!(listed(&pitot, "dags?tag=nightly", "dag").await, json!(["a_orders"]));
+    assert_eq!(column(pitot.json("dags list --tag nightly").await.as_array().unwrap(), "dag"), json!(["a_orders"]));
     waits_are_found(&pitot).await;
 }
 
