@@ -99,7 +99,9 @@ test("the next page opens at the top, and a filter hides no new event", async ({
 
 test("a failing wait comes first, and the overview names it and each project", async ({ page, bare, open }) => {
   const flags = { one: { wait_file: "one" }, two: { wait_file: "two" } };
-  const hangsUp = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1").unref();
+  const hangsUp = createServer((socket) => socket.destroy())
+    .listen(0, "127.0.0.1")
+    .unref();
   await once(hangsUp, "listening");
   const wait_http = `http://127.0.0.1:${(hangsUp.address() as AddressInfo).port}/`;
   await define(bare, { dag: "patient", tasks: flags }, { dag: "unlucky", tasks: { ask: { wait_http } } });

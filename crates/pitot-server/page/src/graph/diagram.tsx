@@ -137,7 +137,13 @@ export function Diagram({ nodes, edges, traces }: { nodes: Node[]; edges: Edge[]
         ))}
       </svg>
       {placed.map(({ node, box }) => (
-        <NodeBox key={node.id} node={node} box={box} faded={traced ? isOffPath(node.id) : node.faded} point={traces ? point : () => {}} />
+        <NodeBox
+          key={node.id}
+          node={node}
+          box={box}
+          faded={traced ? isOffPath(node.id) : node.faded}
+          point={traces ? point : () => {}}
+        />
       ))}
       {edges.map(({ label, strong }, at) => {
         const style = { left: `${routes[at]?.label.x}px`, top: `${routes[at]?.label.y}px` };

@@ -90,7 +90,9 @@ export function LineageGraph({ lineage, focus, search }: { lineage: Lineage; foc
         traces
       />
       {lineage.left_out > 0 && (
-        <Note>{count(lineage.left_out, "more node")} left out. Search for a DAG or dataset to see what lies around it.</Note>
+        <Note>
+          {count(lineage.left_out, "more node")} left out. Search for a DAG or dataset to see what lies around it.
+        </Note>
       )}
     </>
   );

@@ -52,7 +52,9 @@ export const RunNow = ({ dag, run_id, state, gone }: RunNowProps) =>
       <State state={state} />
     </>
   ) : (
-    <span>{run_id}, {gone}</span>
+    <span>
+      {run_id}, {gone}
+    </span>
   );
 
 export function FateLine({ fate }: { fate: Fate }) {

@@ -4,7 +4,16 @@ import { count, number, span } from "../format";
 import { href } from "../router";
 import { Empty, Header, Loaded } from "../ui/layout";
 import { Mark } from "../ui/state";
-import { BrokenFiles, BrokenWatchers, FailedRuns, FailingWaits, LateDatasets, LatestDeadLetters, LongestWaits, Projects } from "./troubles";
+import {
+  BrokenFiles,
+  BrokenWatchers,
+  FailedRuns,
+  FailingWaits,
+  LateDatasets,
+  LatestDeadLetters,
+  LongestWaits,
+  Projects,
+} from "./troubles";
 
 function Tile({ label, value, link }: { label: string; value: string; link: string }) {
   return (

@@ -137,7 +137,13 @@ async function troubledFirst() {
 }
 
 export const Projects = () => (
-  <Digest title="Projects" none="There is no project." limit={Infinity} query={useQuery(troubledFirst)} line={projectLine} />
+  <Digest
+    title="Projects"
+    none="There is no project."
+    limit={Infinity}
+    query={useQuery(troubledFirst)}
+    line={projectLine}
+  />
 );
 
 export const LateDatasets = () => (

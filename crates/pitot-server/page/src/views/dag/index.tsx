@@ -6,6 +6,7 @@ import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
 import type { DagDetail } from "../../api/types";
 import { href, useParams } from "../../router";
+import { useNoFilters } from "../../ui/filters";
 import { Card, Header, Loaded, pick, Tabs } from "../../ui/layout";
 import { holdOf, State } from "../../ui/state";
 import { WhyDag } from "../../why/why";
@@ -52,6 +53,7 @@ function Badges({ dag }: { dag: DagDetail }) {
 }
 
 export function DagView({ id }: { id: string }) {
+  const noFilters = useNoFilters();
   const query = useQuery(read.dag, id);
   const tab = pick(TABS, useParams().tab);
   const loaded = query.data;
@@ -70,7 +72,7 @@ export function DagView({ id }: { id: string }) {
           <>
             <WhyDag dag={dag} />
             <Card>
-              <Tabs param="tab" tabs={TABS} open={tab} reset={{ cursor: null }} />
+              <Tabs param="tab" tabs={TABS} open={tab} reset={noFilters} />
               {tab === "grid" && <Grid dag={dag} />}
               {tab === "graph" && <Tasks dag={dag} />}
               {tab === "runs" && <RunList dag={id} />}
