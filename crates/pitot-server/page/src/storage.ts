@@ -1,4 +1,4 @@
-// Several servers can share an origin behind path prefixes, and each has its own token.
+// Several servers can share an origin behind path prefixes, and each has its own session.
 const scoped = (key: string) => `pitot:${location.pathname}:${key}`;
 
 /** localStorage, which a browser's settings may forbid. The page then forgets on reload. */

@@ -48,7 +48,7 @@ export function PauseButton({ dag: { dag, paused }, kind }: { dag: Pick<Dag, "da
     return `${paused ? "Unpaused" : "Paused"} ${dag}${owed_runs ? `, which is owed ${count(owed_runs, "run")}` : ""}`;
   }
   return (
-    <Action kind={kind} act={act}>
+    <Action dag={dag} kind={kind} act={act}>
       {paused ? "Unpause" : "Pause"}
     </Action>
   );

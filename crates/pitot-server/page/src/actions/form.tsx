@@ -2,22 +2,26 @@ import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import { messageOf } from "../api/client";
 import { refetchAll } from "../api/live";
-import { useCan } from "../api/session";
-import type { Scope } from "../api/types";
+import { type Need, useCan } from "../api/session";
+import { route } from "../router";
 import { closeDialog, Dialog, openDialog } from "../ui/dialog";
 import { Failure, type Parent } from "../ui/layout";
 import { toast } from "../ui/toast";
 
 interface ActionProps extends Parent {
-  needs?: Scope;
+  needs?: Need;
+  /** The DAG that it acts on. Unless given, that is the DAG of the open view, if it has one. */
+  dag?: string;
   kind?: "primary" | "small";
   /** Gives a dialog to open, or acts at once and says what it did. */
   act: () => VNode | Promise<string>;
 }
 
+const openDag = () => (route.get().path[0] === "dags" ? route.get().path[1] : undefined);
+
 /** A button that is shown only to those who may use it. */
-export function Action({ needs = "admin", kind, act, children }: ActionProps) {
-  if (!useCan(needs)) return null;
+export function Action({ needs = "operate", dag, kind, act, children }: ActionProps) {
+  if (!useCan(needs, dag ?? openDag())) return null;
   async function click() {
     const outcome = act();
     if (!(outcome instanceof Promise)) return openDialog(outcome);

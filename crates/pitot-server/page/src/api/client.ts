@@ -4,15 +4,20 @@ import { store } from "../store";
 import { withExactNumbers } from "./json";
 import type { Paths } from "./types";
 
-export const token = store(recall("token"));
+/**
+ * Shows the server that a request comes from this page. The session itself is in a cookie that scripts cannot read,
+ * and the proof is of no use without it. Null while nobody is signed in.
+ */
+export const proof = store(recall("proof"));
+export const PROOF_HEADER = "Pitot-Proof";
 
-export function setToken(value: string | null) {
-  remember("token", value);
-  token.set(value);
+export function setProof(value: string | null) {
+  remember("proof", value);
+  proof.set(value);
 }
 
 // Signing in or out in one tab does so in all.
-addEventListener("storage", () => token.set(recall("token")));
+addEventListener("storage", () => proof.set(recall("proof")));
 
 export class ApiError extends Error {
   /** 0 when nothing answered. */
@@ -30,13 +35,13 @@ export const messageOf = (error: unknown) => (error instanceof Error ? error.mes
 const TIMEOUT_MS = 30_000;
 
 async function send(request: Request) {
-  const bearer = request.headers.has("Authorization") ? null : token.get();
-  if (bearer) request.headers.set("Authorization", `Bearer ${bearer}`);
+  const sent = request.headers.has(PROOF_HEADER) ? null : (proof.get() ?? "none");
+  if (sent) request.headers.set(PROOF_HEADER, sent);
   const response = await fetch(request, { signal: AbortSignal.timeout(TIMEOUT_MS), cache: "no-store" }).catch(() => {
     throw new ApiError(0, "The server cannot be reached.");
   });
   if (response.ok) return withExactNumbers(response);
-  if (response.status === 401 && bearer && bearer === token.get()) setToken(null);
+  if (response.status === 401 && sent && sent === proof.get()) setProof(null);
   const problem = await response.json().catch(() => null);
   throw new ApiError(response.status, problem?.detail ?? `The server answered ${response.status}.`);
 }

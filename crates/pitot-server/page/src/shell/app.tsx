@@ -1,62 +1,93 @@
-import { useEffect, useLayoutEffect, useState } from "preact/hooks";
-import { ApiError, messageOf, setToken, token } from "../api/client";
-import { allows, redeem, session, whoHolds } from "../api/session";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { body, client, messageOf, proof } from "../api/client";
+import { refetchers } from "../api/live";
+import { takeReply } from "../api/provider";
+import { resumeSignOut, session, signIn } from "../api/session";
 import { href, replace, route } from "../router";
+import { recall, remember } from "../storage";
 import { Frame } from "./frame";
-import { SignIn } from "./sign-in";
+import { SignIn, TerminalCode } from "./sign-in";
 
 const RETRY_MS = 1000;
 
-/** Finds out who holds the token, trying until the server answers. Gives the reason while it does not. */
+/** Keeps `session` current, since a person's roles can change. Gives the reason while the server does not answer. */
 function useSession(held: string | null) {
   const [trouble, setTrouble] = useState("");
   useEffect(() => {
-    let [open, timer] = [true, 0];
-    async function ask(bearer: string) {
+    let isOpen = true;
+    async function ask() {
+      if (!isOpen) return;
       try {
-        const who = await whoHolds(bearer);
-        if (open) session.set(who);
+        const who = await body(client.GET("/session"));
+        if (isOpen && JSON.stringify(who) !== JSON.stringify(session.get())) session.set(who);
       } catch (error) {
-        if (!open) return;
-        if (error instanceof ApiError && [401, 403].includes(error.status)) return setToken(null);
+        if (!isOpen || session.get()) return;
         setTrouble(messageOf(error));
-        timer = window.setTimeout(ask, RETRY_MS, bearer);
+        setTimeout(ask, RETRY_MS);
       }
     }
     session.set(null);
     setTrouble("");
-    if (held) void ask(held);
+    if (!held) return;
+    refetchers.add(ask);
+    void ask();
     return () => {
-      open = false;
-      clearTimeout(timer);
+      isOpen = false;
+      refetchers.delete(ask);
     };
   }, [held]);
   return trouble;
 }
 
-/** Trades the code of a sign-in link for a token. */
-function useSignInLink() {
-  const { path, params } = route.use();
-  const atLink = path[0] === "sign-in";
-  const [link, setLink] = useState({ busy: false, refusal: "" });
-  useLayoutEffect(() => {
-    if (!atLink) return;
-    setLink({ busy: Boolean(params.code), refusal: "" });
+/** Begins to sign in with what the browser has brought, and takes that out of the address bar or the storage. */
+function arrive(): ReturnType<typeof takeReply> | undefined {
+  const reply = new URLSearchParams(location.search);
+  if (reply.has("state")) {
+    replace(location.pathname + href([]));
+    return takeReply(reply);
+  }
+  const { path, params } = route.get();
+  if (path[0] === "sign-in") {
     replace(href([]));
-    if (!params.code) return;
-    redeem(params.code).then(
-      () => setLink({ busy: false, refusal: "" }),
-      (error) => setLink({ busy: false, refusal: token.get() ? "" : messageOf(error) }),
-    );
+    if (params.code) return signIn({ code: params.code }).then(() => ({}));
+  }
+  // An earlier release kept a token here, where scripts can read it.
+  const token = recall("token");
+  remember("token", null);
+  return token ? signIn({ token }).then(() => ({})) : undefined;
+}
+
+function useArrival() {
+  const atLink = route.use().path[0] === "sign-in";
+  const [arrival, setArrival] = useState<{ refusal?: string; terminalCode?: string } | null>(null);
+  const hasBegun = useRef(false);
+  // This runs when the page loads, and when a link is opened in a page that has loaded.
+  useLayoutEffect(() => {
+    if (hasBegun.current && !atLink) return;
+    hasBegun.current = true;
+    setArrival(null);
+    void (async () => {
+      try {
+        const { view, terminalCode } = (await arrive()) ?? {};
+        if (view) replace(view);
+        setArrival({ terminalCode });
+      } catch (error) {
+        setArrival({ refusal: proof.get() ? "" : messageOf(error) });
+      }
+    })();
   }, [atLink]);
-  return { ...link, busy: link.busy || atLink };
+  return atLink ? null : arrival;
 }
 
 export function App() {
-  const [held, who, link] = [token.use(), session.use(), useSignInLink()];
-  const trouble = useSession(held);
-  if (link.busy) return null;
-  if (!held) return <SignIn refusal={link.refusal} />;
+  const held = proof.use();
+  const who = session.use();
+  const arrival = useArrival();
+  const trouble = useSession(arrival ? held : null);
+  useLayoutEffect(resumeSignOut, []);
+  if (!arrival) return null;
+  if (arrival.terminalCode) return <TerminalCode code={arrival.terminalCode} />;
+  if (!held) return <SignIn refusal={arrival.refusal ?? ""} />;
   if (!who) return <p class="loading">{trouble ? `${trouble} Trying again…` : "Loading…"}</p>;
-  return allows(who, "read") ? <Frame /> : <SignIn refusal={`The token ${who.name} lacks the read scope.`} />;
+  return <Frame />;
 }

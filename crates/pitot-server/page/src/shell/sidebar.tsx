@@ -31,6 +31,7 @@ export function Sidebar() {
   const open = route.use().path[0] ?? "";
   const groups = [WORK, DATA, useCan("admin") ? [POOLS, ...SECRETS] : [POOLS]];
   const away = outage.use();
+  const who = session.use();
   // On a phone the links are one row, of which only a few fit.
   useEffect(() => {
     const link = document.querySelector<HTMLElement>("[aria-current=page]");
@@ -60,7 +61,7 @@ export function Sidebar() {
         ))}
         <div class="account">
           <ThemeButton />
-          <button type="button" title={`Signed in as ${session.use()?.name}`} onClick={signOut}>
+          <button type="button" title={`Signed in as ${who?.holder ?? who?.name}`} onClick={signOut}>
             <Icon name="out" />
             Sign out
           </button>

@@ -12,7 +12,7 @@ import { LogicalDate } from "../ui/time";
 
 const Cancel = ({ backfill }: { backfill: Backfill }) =>
   backfill.runs.queued || backfill.runs.running ? (
-    <Action kind="small" act={() => <CancelBackfillDialog backfill={backfill} />}>
+    <Action dag={backfill.dag} kind="small" act={() => <CancelBackfillDialog backfill={backfill} />}>
       Cancel
     </Action>
   ) : null;

@@ -26,7 +26,7 @@ const Path = ({ event }: { event: LedgerEntry }) => (
         <li key={JSON.stringify(fate)} class="step spread">
           <FateLine fate={fate} />
           {fate.fate === "pending" && (
-            <Action kind="small" act={() => <DiscardDialog dag={fate.dag} seq={event.seq} />}>
+            <Action dag={fate.dag} kind="small" act={() => <DiscardDialog dag={fate.dag} seq={event.seq} />}>
               Discard
             </Action>
           )}

@@ -59,7 +59,10 @@ export const test = base.extend<Fixtures, { pitot: Server }>({
   open: async ({ page, pitot }, use) => {
     let signedIn = false;
     await use(async (route, { server = pitot, token = server.token } = {}) => {
-      if (!signedIn) await page.addInitScript((token) => localStorage.setItem("pitot:/:token", token), token);
+      if (!signedIn) {
+        const answer = await page.request.post(`${server.url}/api/v1/session`, { data: { token, cookie_only: true } });
+        await page.addInitScript((proof) => localStorage.setItem("pitot:/:proof", proof), (await answer.json()).proof);
+      }
       signedIn = true;
       await page.goto(`${server.url}/#${route}`);
     });

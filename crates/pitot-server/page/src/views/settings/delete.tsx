@@ -10,6 +10,7 @@ export function Delete({ what, effect, request }: Props) {
   const submit = () => request().then(() => `Deleted ${what}`);
   return (
     <Action
+      needs="admin"
       kind="small"
       act={() => <FormDialog title={`Delete ${what}`} about={effect} verb="Delete" danger submit={submit} />}
     >

@@ -51,7 +51,7 @@ const Actions = ({ pool }: { pool: Pool }) => (
         request={() => client.DELETE("/pools/{name}", { params: { path: { name: pool.name } } })}
       />
     )}
-    <Action kind="small" act={() => <PoolDialog pool={pool} />}>
+    <Action needs="admin" kind="small" act={() => <PoolDialog pool={pool} />}>
       Edit
     </Action>
   </span>
@@ -60,7 +60,7 @@ const Actions = ({ pool }: { pool: Pool }) => (
 export const Pools = () => (
   <>
     <Header title="Pools" about="A task holds its pool's slots while it is queued or running.">
-      <Action kind="primary" act={() => <PoolDialog />}>
+      <Action needs="admin" kind="primary" act={() => <PoolDialog />}>
         Add pool
       </Action>
     </Header>
