@@ -3,6 +3,7 @@
 mod access;
 mod approvals;
 mod attempt;
+mod chain;
 mod dags;
 mod events;
 mod lineage;
@@ -13,6 +14,7 @@ mod status;
 pub use access::*;
 pub use approvals::*;
 pub use attempt::*;
+pub use chain::*;
 pub use dags::*;
 pub use events::*;
 pub use lineage::*;

@@ -12,7 +12,7 @@ import { PagedTable, usePagedHere } from "../ui/table";
 
 const Cancel = ({ backfill }: { backfill: Backfill }) =>
   backfill.state === "running" ? (
-    <Action kind="small" act={() => <CancelBackfillDialog backfill={backfill} />}>
+    <Action dag={backfill.dag} kind="small" act={() => <CancelBackfillDialog backfill={backfill} />}>
       Cancel
     </Action>
   ) : null;
