@@ -29,7 +29,7 @@ function PublishDialog({ dataset = "" }: { dataset?: string }) {
   }
   const about = "It starts or feeds every DAG that listens to the dataset.";
   return (
-    <FormDialog title="Publish an event" about={about} verb="Publish" noted submit={submit}>
+    <FormDialog title="Publish an event" about={about} verb="Publish" noted adds submit={submit}>
       <Field label="Dataset" required {...bind("dataset")} />
       <div class="fields">
         <Field label="Partition" hint="none" {...bind("partition")} />

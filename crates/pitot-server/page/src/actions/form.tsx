@@ -5,6 +5,7 @@ import { refetchAll } from "../api/live";
 import { type Need, useCan } from "../api/session";
 import { go, route } from "../router";
 import { closeDialog, Dialog, openDialog } from "../ui/dialog";
+import { clearFilters } from "../ui/filters";
 import { Failure, type Parent } from "../ui/layout";
 import { toast } from "../ui/toast";
 import { Field } from "./fields";
@@ -65,6 +66,8 @@ export interface FormProps extends Parent {
   disabled?: boolean;
   /** Offers a field for the note that the audit trail keeps. */
   noted?: boolean;
+  /** Whether it makes something new, which a filter of the open view could hide. */
+  adds?: boolean;
   /** What it throws is shown in the dialog, which stays open. */
   submit: (terms: Terms) => Promise<Outcome>;
 }
@@ -91,7 +94,7 @@ function Trouble({ error }: { error: unknown }) {
   );
 }
 
-export function FormDialog({ title, about, verb, danger, disabled, noted, submit, children }: FormProps) {
+export function FormDialog({ title, about, verb, danger, disabled, noted, adds, submit, children }: FormProps) {
   const [busy, setBusy] = useState(false);
   const [error, setError] = useState<unknown>();
   const [note, setNote] = useState("");
@@ -117,6 +120,7 @@ export function FormDialog({ title, about, verb, danger, disabled, noted, submit
       if (isOpen.current) {
         closeDialog();
         if (view) go(view);
+        if (adds) clearFilters();
       }
     } catch (error) {
       if (!isOpen.current) toast(`${title}: ${messageOf(error)}`, true);

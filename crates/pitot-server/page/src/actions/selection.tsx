@@ -98,9 +98,9 @@ function MarkMany(props: Props) {
 }
 
 /** A column of boxes for a list of runs, and the actions on those that are ticked and in view. */
-export function useRunSelection(inView: Run[] = []) {
+export function useRunSelection(inView: Run[] = [], dag?: string) {
   const [ticked, setTicked] = useState<string[]>([]);
-  const mayAct = useCan("operate");
+  const mayAct = useCan("operate", dag);
   const runs = inView.filter((run) => ticked.includes(nameOf(run)));
   function tick(changed: Run[], isTicked: boolean) {
     const names = changed.map(nameOf);
@@ -119,7 +119,7 @@ export function useRunSelection(inView: Run[] = []) {
   const column: Column<Run> = [box("Select all runs", inView), (run) => box(`Select ${run.run_id}`, [run]), "tick"];
   const props = { runs, drop: (run: Run) => tick([run], false) };
   const bar = runs.length > 0 && (
-    <div class="toolbar selection">
+    <div class="toolbar">
       <strong>{count(runs.length, "run")} selected</strong>
       <Action act={() => <ClearMany {...props} />}>Clear</Action>
       <Action act={() => <MarkMany {...props} />}>Mark</Action>

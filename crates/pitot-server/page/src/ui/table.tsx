@@ -9,7 +9,7 @@ import { Empty, Loaded } from "./layout";
 export const PAGE_SIZE = 50;
 
 /** `minor` columns give way on a narrow screen. */
-export type Column<Row> = [title: string, cell: (row: Row) => ComponentChildren, kind?: string];
+export type Column<Row> = [title: ComponentChildren, cell: (row: Row) => ComponentChildren, kind?: string];
 
 interface Shape<Row> {
   /** One that does not apply is `false`. */
@@ -26,8 +26,8 @@ export function Table<Row>({ rows, columns, id, empty }: Shape<Row> & { rows: Ro
       <table class="table">
         <thead>
           <tr>
-            {shown.map(([title, , kind]) => (
-              <th key={title} class={kind}>
+            {shown.map(([title, , kind], column) => (
+              <th key={column} class={kind}>
                 {title}
               </th>
             ))}
@@ -36,8 +36,8 @@ export function Table<Row>({ rows, columns, id, empty }: Shape<Row> & { rows: Ro
         <tbody>
           {rows.map((row, index) => (
             <tr key={id(row, index)}>
-              {shown.map(([title, cell, kind]) => (
-                <td key={title} class={kind}>
+              {shown.map(([, cell, kind], column) => (
+                <td key={column} class={kind}>
                   {cell(row)}
                 </td>
               ))}

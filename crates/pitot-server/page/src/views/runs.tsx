@@ -1,3 +1,4 @@
+import { useRunSelection } from "../actions/selection";
 import { useQuery } from "../api/query";
 import * as read from "../api/reads";
 import type { Run, RunState } from "../api/types";
@@ -53,13 +54,17 @@ export function RunList({ dag }: { dag?: string }) {
     state: given.state as RunState | undefined,
     backfill: given.backfill ? Number(given.backfill) : undefined,
   };
+  const query = useQuery(read.runs, { ...filter, cursor, limit: PAGE_SIZE });
+  const selection = useRunSelection(query.data?.items, dag);
   return (
     <>
       <Filters of={filters} />
+      {selection.bar}
       <PagedTable
-        query={useQuery(read.runs, { ...filter, cursor, limit: PAGE_SIZE })}
+        query={query}
         id={(run) => `${run.dag}/${run.run_id}`}
         columns={[
+          selection.column,
           ["State", (run) => <State state={run.state} />],
           !dag && ["DAG", (run) => <DagLink dag={run.dag} />],
           ["Run", (run) => <RunLink dag={run.dag} run_id={run.run_id} />, "id"],

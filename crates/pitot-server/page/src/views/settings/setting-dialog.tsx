@@ -38,7 +38,7 @@ export function SettingDialog<T extends Setting>({ kind, name, opened, list, nam
   }
   const title = opened ? `Edit ${kind} ${name}` : `Add a ${kind}`;
   return (
-    <FormDialog title={title} about={form.about} verb="Save" submit={submit}>
+    <FormDialog title={title} about={form.about} verb="Save" adds={!opened} submit={submit}>
       {form.children}
       {current && (
         <div class="warning">
