@@ -12,6 +12,7 @@ import { State } from "../../ui/state";
 import { Duration, LogicalDate } from "../../ui/time";
 import { WhyRun } from "../../why/why";
 import { RunHistory } from "../audit";
+import { RunChain } from "../chain";
 import { Causes, Details, NeedsMet } from "./details";
 import { TaskPanel } from "./task-panel";
 import { Timeline } from "./timeline";
@@ -83,6 +84,7 @@ export function RunView({ dag, id }: { dag: string; id: string }) {
                 <Causes run={run} />
                 <NeedsMet run={run} />
                 <RunHistory run={run} />
+                <RunChain run={run} />
               </div>
               {params.task && <TaskPanel key={params.task} run={run} task={params.task} />}
             </div>
