@@ -218,7 +218,7 @@ impl Server {
         let needs_met = Some(self.store.events_needed(run.key).await?.into_iter().map(need_met).collect());
         let audit = Some(self.store.audit_of_run(&run, AUDIT_ENTRIES_SHOWN).await?);
         let produced = Some(self.store.produced_by(run.key, 0, EVENTS_SHOWN).await?.iter().map(Event::view).collect());
-        Ok(api::Run { tasks, needs_met, audit, produced, ..self.first_runs_view(vec![run]).await?.remove(0) })
+        Ok(api::Run { tasks, needs_met, produced, audit, ..self.first_runs_view(vec![run]).await?.remove(0) })
     }
 
     pub(crate) async fn ledger_view(&self, events: Vec<Event>) -> Result<Vec<api::LedgerEntry>, Problem> {
