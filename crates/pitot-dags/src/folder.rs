@@ -21,7 +21,7 @@ use crate::python::{PythonFile, PythonFiles};
 use crate::report::{self, Diagnostic, Position};
 use crate::symlinks::SymlinkResolver;
 use crate::walk::Listing;
-use crate::{Scan, cross_file, parallel, walk};
+use crate::{Scan, checkout, cross_file, parallel, walk};
 
 /// A folder of definitions. It remembers what it has read, so that a scan reads only the files that changed.
 pub struct Folder {
@@ -95,6 +95,8 @@ impl Folder {
     /// Begins again the loads that are under way and, `with_failed`, those that have failed. Call it after replacing
     /// files that those may have read.
     pub fn restart_loads(&mut self, with_failed: bool) {
+        // A file that only tasks read may have gone, which the next scan must report.
+        self.latest = None;
         if let Some(reader) = &mut self.python {
             reader.restart_loads(with_failed);
         }
@@ -329,7 +331,8 @@ impl Folder {
             if *path == self.root && *kind == io::ErrorKind::NotFound {
                 // Tasks could not start in a folder that is gone. So its DAGs are reported as missing, which keeps
                 // their events.
-                let diagnostic = Diagnostic::new(format!("the DAG folder {} is gone", path.display()));
+                let place = if self.is_checkout { String::new() } else { format!(" {}", path.display()) };
+                let diagnostic = Diagnostic::new(format!("the DAG folder{place} is gone"));
                 problems.push(diagnostic.into_problem(Severity::Error, ".", Position::START));
                 continue;
             }
@@ -357,7 +360,7 @@ impl Folder {
         let (across_files, mut unknown_names) = cross_file::check(&ours, &linked);
         problems.extend(across_files);
         if self.is_checkout {
-            problems.extend(ours.iter().flat_map(|loaded| data_in_checkout(&self.root, loaded)));
+            problems.extend(ours.iter().flat_map(|loaded| checkout::errors_of(&self.root, loaded)));
         }
         for problem in problems.iter_mut().chain(unknown_names.iter_mut().map(|unknown| &mut unknown.warning)) {
             problem.project = self.project.clone();
@@ -375,20 +378,6 @@ impl Folder {
             changed: true,
         }
     }
-}
-
-/// Returns an error for each relative path that a file watches or awaits.
-fn data_in_checkout(root: &Path, loaded: &Loaded) -> impl Iterator<Item = Problem> {
-    let relative =
-        loaded.mentions.iter().filter(move |(_, it)| matches!(it, Mention::ReadsData(path) if path.starts_with(root)));
-    relative.map(|(at, _)| {
-        let diagnostic = Diagnostic::new("each commit has a folder of its own, so no file can land at this path");
-        diagnostic.help("in a project from git, give an absolute path").into_problem(
-            Severity::Error,
-            &loaded.file.path,
-            *at,
-        )
-    })
 }
 
 fn refresh(project: &Name, root: &Path, path: PathBuf, mut earlier: Option<Loaded>) -> (OsString, Loaded, bool) {

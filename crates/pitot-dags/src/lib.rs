@@ -10,6 +10,7 @@
 
 mod airflow_ignore;
 mod assets;
+mod checkout;
 mod cross_file;
 mod dag;
 mod data;

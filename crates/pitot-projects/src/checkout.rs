@@ -54,7 +54,15 @@ impl Checkout {
 
     /// Returns a folder for what tasks save, which is removed together with a checkout from git.
     pub fn work_home(&self) -> Option<PathBuf> {
-        self.setup().checkout.as_ref().map(|files| files.with_file_name(".work"))
+        let files = self.setup().checkout.as_ref()?;
+        // One commit may be in use with two DAG folders.
+        Some(
+            files.with_file_name(".work").join(pitot_model::digest([&*self
+                .root
+                .strip_prefix(files)
+                .ok()?
+                .to_string_lossy()])),
+        )
     }
 
     /// Returns the processes in which triggers run on these files. It must be called within a Tokio runtime.

@@ -16,7 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use pitot_model::Name;
-use pitot_model::record::{DagFolders, RunContext};
+use pitot_model::record::{DagFolders, Revision, RunContext};
 use pitot_store::Store;
 
 pub use crate::archive::{ARCHIVE_BYTES, Archive, ArchiveError};
@@ -88,14 +88,14 @@ impl Projects {
         self.by_name.get(name).ok_or_else(|| Error::Unknown(name.into()))
     }
 
-    /// Returns a project's files at `commit`, or else at the commit in force. It fetches them if need be.
-    pub async fn checkout(&self, project: &str, commit: Option<&str>) -> Result<Arc<Checkout>> {
-        self.get(project)?.checkout(commit).await
+    /// Returns a project's files at `revision`, or else at the one in force. It fetches them if need be.
+    pub async fn checkout(&self, project: &str, revision: Option<&Revision>) -> Result<Arc<Checkout>> {
+        self.get(project)?.checkout(revision).await
     }
 
     /// Returns the files that a run's tasks use.
     pub async fn checkout_for(&self, run: &RunContext) -> Result<Arc<Checkout>> {
-        self.checkout(&run.dag.project, run.run.detail.commit.as_deref()).await
+        self.checkout(&run.dag.project, run.run.detail.revision.as_deref()).await
     }
 
     /// Reads again where the scheduler's folder is, if this process was given none of its own.
@@ -115,10 +115,10 @@ impl Projects {
 }
 
 impl DagFolders for Projects {
-    fn dag_folder(&self, project: &str, commit: Option<&str>) -> Option<Arc<Path>> {
+    fn dag_folder(&self, project: &str, revision: Option<&Revision>) -> Option<Arc<Path>> {
         let project = self.by_name.get(project)?;
         match project.git() {
-            Some(git) => git.dag_folder_at(commit?).ok().map(Arc::from),
+            Some(git) => git.dag_folder_at(revision?).ok().map(Arc::from),
             None => project.lasting_folder(),
         }
     }

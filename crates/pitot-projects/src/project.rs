@@ -7,6 +7,7 @@ use pitot_airflow::{Airflow, Setup, UnreadFiles};
 use pitot_model::Name;
 use pitot_model::definition::{DagFolder, Sender};
 use pitot_model::record::ProjectInPod;
+use pitot_model::record::Revision;
 use pitot_store::Store;
 
 use crate::{Checkout, Error, GitProject, GitSource, Result};
@@ -97,21 +98,21 @@ impl Project {
         Ok(stored.map(|stored| DagFolder { root: root.to_string_lossy().into_owned(), ..stored }))
     }
 
-    /// Returns the files at `commit`, or else at the commit in force. A folder has only its present files.
-    pub async fn checkout(&self, commit: Option<&str>) -> Result<Arc<Checkout>> {
+    /// Returns the files at `revision`, or else at the one in force. A folder has only its present files.
+    pub async fn checkout(&self, revision: Option<&Revision>) -> Result<Arc<Checkout>> {
         if let Some(git) = &self.git {
-            return git.checkout(commit).await;
+            return git.checkout(revision).await;
         }
         self.follow_scheduler().await?;
         self.in_folder().clone().ok_or_else(|| Error::NotRead(self.name().clone()))
     }
 
     /// Returns what a pod must know to use the project's [`crate::Archive`]. It fetches nothing from git.
-    pub async fn in_pod(&self) -> Result<ProjectInPod> {
+    pub async fn in_pod(&self, revision: Option<&Revision>) -> Result<ProjectInPod> {
         let Setup { python, env, assume_airflow_2, .. } = &self.settings.setup;
         let mut env = env.clone();
         let dags = match &self.git {
-            Some(git) => git.source.dags.clone(),
+            Some(git) => PathBuf::from(&*git.or_in_force(revision).await?.dags),
             None => {
                 // The archive has the files of Airflow's home beside the DAG folder, where they are found by default.
                 env.remove("AIRFLOW_HOME");

@@ -45,7 +45,7 @@ impl Timetables {
         }
     }
 
-    pub fn ask(&mut self, TimetableQuestion { number, dag, commit, wanted, urgency }: TimetableQuestion) {
+    pub fn ask(&mut self, TimetableQuestion { number, dag, revision, wanted, urgency }: TimetableQuestion) {
         let processes = match urgency {
             Urgency::Command => self.for_commands.clone(),
             Urgency::Schedule => self.for_schedules.clone(),
@@ -58,7 +58,7 @@ impl Timetables {
             let _process = processes.acquire().await;
             let runs = async {
                 let checkout =
-                    projects.checkout(&dag.project, commit.as_deref()).await.map_err(|error| error.to_string())?;
+                    projects.checkout(&dag.project, revision.as_deref()).await.map_err(|error| error.to_string())?;
                 let runs = pitot_airflow::ask_timetable(&checkout.airflow, &task_api, &dag, &wanted).await;
                 runs.map_err(|error| error.to_string())
             };

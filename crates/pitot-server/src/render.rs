@@ -7,7 +7,7 @@ use pitot_connect::Vault;
 use pitot_model::JsonMap;
 use pitot_model::definition::{Action, Dag, Operator, Process};
 use pitot_model::record::{
-    Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, mapped_items,
+    Event, NewEvent, Revision, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, mapped_items,
 };
 use pitot_model::scheduling::{Refusal, WantedRuns};
 use pitot_model::text::{Template, suggest};
@@ -83,7 +83,7 @@ pub async fn render(
 ) -> Result<JsonMap, Refusal> {
     let vault = vault.noting();
     let fields = if context.task().in_airflow().is_some() {
-        let checkout = checkout_of(projects, &context.run.dag, context.run.run.detail.commit.as_deref()).await?;
+        let checkout = checkout_of(projects, &context.run.dag, context.run.run.detail.revision.as_deref()).await?;
         checkout.airflow.render(&task_api.with_vault(vault.clone()), context).await.map_err(|error| error.to_string())
     } else {
         fields_of(context, &vault).map_err(|refusal| refusal.to_string())
@@ -93,9 +93,9 @@ pub async fn render(
     Ok(fields)
 }
 
-async fn checkout_of(projects: &Projects, dag: &Dag, commit: Option<&str>) -> Result<Arc<Checkout>, Refusal> {
+async fn checkout_of(projects: &Projects, dag: &Dag, revision: Option<&Revision>) -> Result<Arc<Checkout>, Refusal> {
     let unavailable = |error| Refusal::Conflict(format!("this server lacks the DAG's files: {error}"));
-    projects.checkout(&dag.project, commit).await.map_err(unavailable)
+    projects.checkout(&dag.project, revision).await.map_err(unavailable)
 }
 
 fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Refusal> {

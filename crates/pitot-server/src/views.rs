@@ -35,7 +35,7 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
         partition: run.partition,
         conf: run.detail.conf.map(|conf| *conf).unwrap_or_default(),
         version: run.version,
-        commit: run.detail.commit,
+        commit: run.detail.revision.map(|revision| revision.commit.clone()),
         backfill: run.backfill.map(|backfill| backfill.id),
         created_at: run.created_at,
         started_at: run.started_at,

@@ -24,7 +24,7 @@ impl Store {
     }
 
     pub(crate) fn dag_folder_of(&self, dag: &Dag, run: &Run) -> Option<Arc<Path>> {
-        self.dag_folders.as_ref()?.dag_folder(&dag.project, run.detail.commit.as_deref())
+        self.dag_folders.as_ref()?.dag_folder(&dag.project, run.detail.revision.as_deref())
     }
 
     /// Returns the state of each project, by name, as the leading scheduler last committed it.

@@ -63,7 +63,9 @@ impl ProjectFlags {
         known.push(settings.default_project(dags.or(settings.dags.as_deref()).unwrap_or(Path::new("dags")))?);
         let hint = pitot_model::text::suggest(name, known.iter().map(|project| &*project.setup.project));
         let chosen = known.into_iter().find(|project| *project.setup.project == *name);
-        let chosen = chosen.with_context(|| format!("pitot.toml has no project {name:?}{hint}"))?;
+        let chosen = chosen.with_context(|| {
+            format!("the settings have no project {name:?}{hint}\n  help: --config names the pitot.toml that has it")
+        })?;
         Ok((context, vec![chosen]))
     }
 

@@ -25,6 +25,7 @@ use crate::settings::{Context, Settings};
 pub async fn run(Context { settings, keeper, .. }: Context) -> Result<ExitCode> {
     let settings = &settings;
     let projects = settings.projects_to_schedule()?;
+    settings.check_interpreters()?;
     let started_at = time::now();
     let greet = |node: &Node| {
         let ready = node.ready();

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{AirflowVersion, DurationSetting, Settings, variable};
+use crate::executor::ExecutorKind;
 
 const DEFAULT_FOLDER: &str = "dags";
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(30);
@@ -129,6 +130,19 @@ impl Settings {
             );
         }
         Ok(projects)
+    }
+
+    /// Fails if a project's table names the path of an interpreter that this machine lacks, and its tasks run here.
+    pub fn check_interpreters(&self) -> Result<()> {
+        if self.executor == Some(ExecutorKind::Kubernetes) {
+            return Ok(());
+        }
+        for (name, table) in &self.projects {
+            if let Some(python) = table.python.as_ref().filter(|python| python.components().count() > 1) {
+                ensure!(python.is_file(), "project {name}: python: there is no file {}", python.display());
+            }
+        }
+        Ok(())
     }
 
     /// Returns the projects of a role that reads no definitions. Without `--dags`, it uses the scheduler's folder.

@@ -10,7 +10,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use pitot_model::definition::{Dag, ProjectFile, dataset_cycles};
-use pitot_model::record::DagRecord;
+use pitot_model::record::{DagRecord, Revision};
 use pitot_model::scheduling::{Changes, DefinedDag, Definitions, Refusal};
 use pitot_model::time::Time;
 use pitot_model::timetable::{PlannedRun, Tick};
@@ -66,10 +66,10 @@ impl Catalog {
     }
 
     /// Returns the commit that holds a DAG's latest version, if its project is from git.
-    pub fn commit_of(&self, id: &DagId) -> Option<Name> {
+    pub fn revision_of(&self, id: &DagId) -> Option<Arc<Revision>> {
         let entry = self.dags.get(id)?;
-        let in_force = self.projects.commit_of(&entry.plan.dag.project)?;
-        Some(entry.record.last_good_commit.clone().unwrap_or(in_force))
+        let in_force = self.projects.revision_of(&entry.plan.dag.project)?;
+        Some(entry.record.last_good_revision.clone().unwrap_or(in_force))
     }
 
     pub fn dag_mut(&mut self, id: &DagId) -> &mut DagEntry {
@@ -146,9 +146,9 @@ impl Catalog {
             }
             let is_defined = dags.contains_key(id);
             entry.is_outdated = last_good_stays && !is_defined && definitions.broken_files.contains(&source);
-            if last_good_stays && !is_defined && entry.record.last_good_commit.is_none() {
-                entry.record.last_good_commit = self.projects.replaced_commit(&source.project, definitions);
-                self.changed_dags.extend(entry.record.last_good_commit.as_ref().map(|_| id.clone()));
+            if last_good_stays && !is_defined && entry.record.last_good_revision.is_none() {
+                entry.record.last_good_revision = self.projects.replaced_revision(&source.project, definitions);
+                self.changed_dags.extend(entry.record.last_good_revision.as_ref().map(|_| id.clone()));
             }
             if !is_defined && !last_good_stays && entry.record.missing_since.is_none() {
                 entry.record.missing_since = Some(now);
@@ -175,7 +175,7 @@ impl Catalog {
                 id: dag.id.clone(),
                 version,
                 file,
-                last_good_commit: None,
+                last_good_revision: None,
                 paused: dag.starts_paused,
                 first_seen: now,
                 missing_since: None,
@@ -199,7 +199,7 @@ impl Catalog {
             entry.inputs = dag.inputs();
             entry.plan = Plan::new(version.clone(), dag);
         }
-        let record = DagRecord { version, file, last_good_commit: None, missing_since: None, ..entry.record.clone() };
+        let record = DagRecord { version, file, last_good_revision: None, missing_since: None, ..entry.record.clone() };
         let has_changed = record != entry.record;
         entry.record = record;
         has_changed

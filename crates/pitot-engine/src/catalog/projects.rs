@@ -1,7 +1,10 @@
 //! The state of the projects: which commit new runs use, and the alert for a project in trouble.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use pitot_model::Name;
-use pitot_model::record::{AlertKind, ProjectStatus};
+use pitot_model::record::{AlertKind, ProjectStatus, Revision};
 use pitot_model::scheduling::Definitions;
 use pitot_model::time::Time;
 
@@ -12,12 +15,15 @@ use crate::batch::OpenBatch;
 #[derive(Default)]
 pub(crate) struct Projects {
     statuses: Vec<ProjectStatus>,
+    /// The revision in force in each project from git. All runs that start on one share it.
+    revisions: HashMap<Name, Arc<Revision>>,
     has_changed: bool,
 }
 
 impl Projects {
     pub fn restore(statuses: Vec<ProjectStatus>) -> Self {
-        Self { statuses, has_changed: false }
+        let in_force = |status: &ProjectStatus| Some((status.name.clone(), Arc::new(status.revision()?)));
+        Self { revisions: statuses.iter().filter_map(in_force).collect(), statuses, has_changed: false }
     }
 
     pub fn all(&self) -> &[ProjectStatus] {
@@ -28,15 +34,15 @@ impl Projects {
         self.statuses.iter().find(|status| *status.name == *project)
     }
 
-    /// Returns the commit in force, if the project is from git.
-    pub fn commit_of(&self, project: &str) -> Option<Name> {
-        self.get(project)?.commit.clone()
+    /// Returns the revision in force, if the project is from git.
+    pub fn revision_of(&self, project: &str) -> Option<Arc<Revision>> {
+        self.revisions.get(project).cloned()
     }
 
-    /// Returns the commit in force, if `definitions` put another in its place.
-    pub fn replaced_commit(&self, project: &str, definitions: &Definitions) -> Option<Name> {
+    /// Returns the revision in force, if `definitions` put another in its place.
+    pub fn replaced_revision(&self, project: &str, definitions: &Definitions) -> Option<Arc<Revision>> {
         let new = definitions.projects.iter().find(|status| *status.name == *project)?;
-        self.commit_of(project).filter(|old| new.commit.as_ref() != Some(old))
+        self.revision_of(project).filter(|old| new.revision().as_ref() != Some(&**old))
     }
 
     /// Takes in the projects' new state. One alert is raised for each outage, and one for each refused commit.
@@ -46,7 +52,7 @@ impl Projects {
         }
         for new in &definitions.projects {
             let old = self.get(&new.name);
-            if old.and_then(|old| old.commit.as_ref()) != new.commit.as_ref() {
+            if old.and_then(ProjectStatus::revision) != new.revision() {
                 // The triggers of an asset's watchers run the code of the commit in force.
                 batch.reload_watches();
             }
@@ -57,8 +63,7 @@ impl Projects {
                 batch.add_alert(alert, senders, None, None, None);
             }
         }
-        self.statuses.clone_from(&definitions.projects);
-        self.has_changed = true;
+        *self = Self { has_changed: true, ..Self::restore(definitions.projects.clone()) };
     }
 
     pub(super) fn take_changed(&mut self) -> Option<Vec<ProjectStatus>> {

@@ -186,7 +186,7 @@ impl Engine {
     fn move_to_latest_version(&mut self, key: RunKey) {
         let dag = self.runs[key].record.dag.clone();
         let plan = self.catalog[&dag].plan().clone();
-        self.runs.edit(key).record.detail.commit = self.catalog.commit_of(&dag);
+        self.runs.edit(key).record.detail.revision = self.catalog.revision_of(&dag);
         if self.runs[key].plan.version == plan.version {
             return;
         }

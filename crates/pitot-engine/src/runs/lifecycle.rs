@@ -16,7 +16,7 @@ impl Engine {
         let key = self.batch.new_run_key();
         let plan = self.catalog[&new.dag].plan().clone();
         let mut record = new.into_record(key, plan.version.clone(), self.now);
-        record.detail.commit = self.catalog.commit_of(&record.dag);
+        record.detail.revision = self.catalog.revision_of(&record.dag);
         self.add_run(ActiveRun::new(record, plan));
         let run = self.runs.edit(key);
         self.batch.announce_run(run, None);
@@ -56,7 +56,7 @@ impl Engine {
         self.stop_gathering(key);
         let run = self.runs.edit(key);
         if !run.has_started() {
-            run.record.detail.commit = self.catalog.commit_of(&run.record.dag);
+            run.record.detail.revision = self.catalog.revision_of(&run.record.dag);
         }
         run.create_instances(self.now);
     }

@@ -29,7 +29,7 @@ impl TimetableQuestions {
     /// Returns the new question's number.
     pub fn add(&mut self, dag: Arc<Dag>, wanted: WantedRuns, urgency: Urgency) -> u64 {
         self.last_number += 1;
-        self.unsent.push(TimetableQuestion { number: self.last_number, dag, commit: None, wanted, urgency });
+        self.unsent.push(TimetableQuestion { number: self.last_number, dag, revision: None, wanted, urgency });
         self.last_number
     }
 }
@@ -152,7 +152,7 @@ impl Engine {
     pub(crate) fn take_timetable_questions(&mut self) -> Vec<TimetableQuestion> {
         let mut questions = std::mem::take(&mut self.timetable_questions.unsent);
         for question in &mut questions {
-            question.commit = self.catalog.commit_of(&question.dag.id);
+            question.revision = self.catalog.revision_of(&question.dag.id);
         }
         questions
     }

@@ -11,7 +11,12 @@ fn load() -> Dag {
 }
 
 fn sales_at(commit: &str) -> ProjectStatus {
-    ProjectStatus { name: "sales".into(), commit: Some(commit.into()), ..ProjectStatus::default() }
+    ProjectStatus {
+        name: "sales".into(),
+        commit: Some(commit.into()),
+        dags: Some("dags".into()),
+        ..ProjectStatus::default()
+    }
 }
 
 fn deployed(status: ProjectStatus) -> Definitions {
@@ -19,7 +24,7 @@ fn deployed(status: ProjectStatus) -> Definitions {
 }
 
 fn commit_of(world: &World, run: RunKey) -> &str {
-    world.run(run).detail.commit.as_deref().unwrap()
+    &world.run(run).detail.revision.as_ref().unwrap().commit
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub struct DagRecord {
     pub file: Name,
     /// The last commit that defined the DAG, if its file is broken in the project's commit in force. Its runs use that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_good_commit: Option<Name>,
+    pub last_good_revision: Option<Arc<super::Revision>>,
     /// Whether the DAG is held back from starting runs.
     pub paused: bool,
     /// When a scheduler first loaded the DAG.

@@ -9,6 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::Name;
 
+/// Where a project's definitions lie in its repository. A run keeps both parts, since a later commit may move the folder.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Revision {
+    /// The full id of the commit.
+    pub commit: Name,
+    /// The DAG folder, relative to the top of the repository.
+    pub dags: Name,
+}
+
 /// The state of one project.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Project")]
@@ -19,6 +28,8 @@ pub struct ProjectStatus {
     pub git: Option<String>,
     /// The commit that new runs use. Null for a project in a folder, and until a first commit has been read.
     pub commit: Option<Name>,
+    /// The DAG folder in that commit, relative to the top of the repository.
+    pub dags: Option<Name>,
     /// A later commit that is not in force, because it breaks files.
     pub refused_commit: Option<Name>,
     /// Why new commits do not come into force. Null when all is well.
@@ -32,6 +43,11 @@ pub struct ProjectStatus {
 }
 
 impl ProjectStatus {
+    /// Returns the revision in force, if the project is from git.
+    pub fn revision(&self) -> Option<Revision> {
+        Some(Revision { commit: self.commit.clone()?, dags: self.dags.clone()? })
+    }
+
     /// Whether the project may hold definitions that have not been read yet.
     pub fn is_loading(&self) -> bool {
         self.is_opening || !self.loading_files.is_empty()
@@ -68,6 +84,6 @@ pub fn short_commit(commit: &str) -> &str {
 
 /// Knows where this process keeps the files of each project. Stored paths are relative to those places.
 pub trait DagFolders: Send + Sync {
-    /// Returns the absolute path of a project's DAG folder at `commit`, or `None` if this process does not know it.
-    fn dag_folder(&self, project: &str, commit: Option<&str>) -> Option<Arc<Path>>;
+    /// Returns the absolute path of a project's DAG folder at `revision`, or `None` if this process does not know it.
+    fn dag_folder(&self, project: &str, revision: Option<&Revision>) -> Option<Arc<Path>>;
 }

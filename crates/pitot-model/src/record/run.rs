@@ -128,7 +128,7 @@ pub struct RunDetail {
     pub conf: Option<Box<PackedMap>>,
     /// The commit whose files its tasks use, in a project from git. Until it starts, the one it was made under.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub commit: Option<Name>,
+    pub revision: Option<std::sync::Arc<super::Revision>>,
     /// Why it ended as it did, where its tasks do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<Box<str>>,

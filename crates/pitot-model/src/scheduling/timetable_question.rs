@@ -17,7 +17,7 @@ pub struct TimetableQuestion {
     /// The version of the DAG whose timetable is asked.
     pub dag: Arc<Dag>,
     /// The commit in force in the DAG's project, if that is from git.
-    pub commit: Option<Name>,
+    pub revision: Option<Arc<crate::record::Revision>>,
     /// The runs that the timetable is to name.
     pub wanted: WantedRuns,
     /// What waits for the answer.

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 
 use pitot_airflow::{Airflow, Setup};
 use pitot_model::Name;
+use pitot_model::record::Revision;
 use pitot_store::Store;
 pub use remote::Remote;
 use repository::Repository;
@@ -48,13 +49,14 @@ impl GitSource {
         let repository = Repository::new(scratch.join("repository"), self.remote.clone(), self.reference.clone());
         let commit = repository.fetch_latest().await?;
         repository.write_files(&commit, &scratch.join(FILES)).await?;
-        Ok(self.setup_in(scratch, setup))
+        Ok(setup_in(scratch, &self.dags, setup))
     }
+}
 
-    fn setup_in(&self, folder: &Path, setup: &Setup) -> Setup {
-        let files = folder.join(FILES);
-        Setup { root: files.join(&self.dags).components().collect(), checkout: Some(files), ..setup.clone() }
-    }
+/// Returns `setup` for the DAG folder `dags` of the files that lie below `folder`.
+fn setup_in(folder: &Path, dags: &Path, setup: &Setup) -> Setup {
+    let files = folder.join(FILES);
+    Setup { root: files.join(dags).components().collect(), checkout: Some(files), ..setup.clone() }
 }
 
 /// This process's copy of a project from git.
@@ -66,7 +68,7 @@ pub struct GitProject {
     store: Store,
     repository: Repository,
     /// The checkouts that have been handed out, each with the time when it was last seen in use.
-    open: Mutex<HashMap<Name, (Arc<Checkout>, Instant)>>,
+    open: Mutex<HashMap<Revision, (Arc<Checkout>, Instant)>>,
     /// Held while a commit's folder is made or removed.
     changing_folders: tokio::sync::Mutex<()>,
 }
@@ -84,7 +86,7 @@ impl GitProject {
 
     /// Returns the setup for the folder in which the scheduler reads definitions.
     pub fn setup_for_reading(&self) -> Setup {
-        self.source.setup_in(&self.home.join("reading"), &self.setup)
+        setup_in(&self.home.join("reading"), &self.source.dags, &self.setup)
     }
 
     /// Moves that folder to `commit`.
@@ -98,26 +100,28 @@ impl GitProject {
         Ok(self.home.join("commits").join(commit))
     }
 
-    pub(crate) fn dag_folder_at(&self, commit: &str) -> Result<PathBuf> {
-        Ok(self.folder_of(commit)?.join(FILES).join(&self.source.dags).components().collect())
+    pub(crate) fn dag_folder_at(&self, revision: &Revision) -> Result<PathBuf> {
+        Ok(self.folder_of(&revision.commit)?.join(FILES).join(&*revision.dags).components().collect())
     }
 
-    fn open(&self) -> MutexGuard<'_, HashMap<Name, (Arc<Checkout>, Instant)>> {
+    fn open(&self) -> MutexGuard<'_, HashMap<Revision, (Arc<Checkout>, Instant)>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn commit_in_force(&self) -> Result<Name> {
+    /// Returns `revision` or, without one, the revision in force.
+    pub(crate) async fn or_in_force(&self, revision: Option<&Revision>) -> Result<Revision> {
+        if let Some(revision) = revision {
+            return Ok(revision.clone());
+        }
         let name = &self.setup.project;
         let status = self.store.projects().await?.into_iter().find(|status| status.name == *name);
-        status.and_then(|status| status.commit).ok_or_else(|| Error::NotRead(name.clone()))
+        status.and_then(|status| status.revision()).ok_or_else(|| Error::NotRead(name.clone()))
     }
 
-    pub(crate) async fn checkout(&self, commit: Option<&str>) -> Result<Arc<Checkout>> {
-        let commit = match commit {
-            Some(commit) => commit.into(),
-            None => self.commit_in_force().await?,
-        };
-        if let Some((checkout, used_at)) = self.open().get_mut(&commit) {
+    pub(crate) async fn checkout(&self, revision: Option<&Revision>) -> Result<Arc<Checkout>> {
+        let revision = self.or_in_force(revision).await?;
+        let commit = revision.commit.clone();
+        if let Some((checkout, used_at)) = self.open().get_mut(&revision) {
             *used_at = Instant::now();
             return Ok(checkout.clone());
         }
@@ -132,9 +136,9 @@ impl GitProject {
         }
         let lock = File::open(&folder)?;
         lock.try_lock_shared().map_err(std::io::Error::from)?;
-        let airflow = Arc::new(Airflow::new(self.source.setup_in(&folder, &self.setup)));
+        let airflow = Arc::new(Airflow::new(setup_in(&folder, Path::new(&*revision.dags), &self.setup)));
         let new = || (Checkout::holding(airflow, Some(lock)), Instant::now());
-        Ok(self.open().entry(commit).or_insert_with(new).0.clone())
+        Ok(self.open().entry(revision).or_insert_with(new).0.clone())
     }
 
     /// The folder appears whole or not at all.
@@ -167,7 +171,7 @@ impl GitProject {
     }
 
     async fn bring_up_to_date(&self) -> Result<()> {
-        let in_force = self.commit_in_force().await?;
+        let in_force = self.or_in_force(None).await?;
         let _kept = self.checkout(Some(&in_force)).await?;
         self.open().retain(|_, (checkout, used_at)| {
             if Arc::strong_count(checkout) > 1 {
@@ -177,7 +181,7 @@ impl GitProject {
         });
         for entry in std::fs::read_dir(self.home.join("commits"))? {
             let commit = entry?.file_name().to_string_lossy().into_owned();
-            if *commit != *in_force
+            if *commit != *in_force.commit
                 && repository::check_id(&commit).is_ok()
                 && !self.store.is_commit_in_use(&commit).await?
             {
@@ -190,13 +194,8 @@ impl GitProject {
     /// Removes a commit's folder, unless a task or a trigger holds it. The repository keeps the commit.
     async fn remove(&self, commit: &str) -> Result<()> {
         let _changing = self.changing_folders.lock().await;
-        {
-            let mut open = self.open();
-            if open.get(commit).is_some_and(|(checkout, _)| Arc::strong_count(checkout) > 1) {
-                return Ok(());
-            }
-            open.remove(commit);
-        }
+        // A checkout that anything still holds keeps its lock on the folder.
+        self.open().retain(|revision, (checkout, _)| *revision.commit != *commit || Arc::strong_count(checkout) > 1);
         let folder = self.folder_of(commit)?;
         let lock = File::open(&folder)?;
         if lock.try_lock().is_err() {

@@ -149,7 +149,8 @@ impl Board {
         let mut entries = self.entries();
         let mut has_changed = false;
         for status in stored.iter().filter(|status| status.commit.is_some()) {
-            let is_elsewhere = |entry: &&mut Entry| entry.status.git.is_some() && entry.status.commit != status.commit;
+            let is_elsewhere =
+                |entry: &&mut Entry| entry.status.git.is_some() && entry.status.revision() != status.revision();
             if let Some(entry) = entries.get_mut(&status.name).filter(is_elsewhere) {
                 entry.resume(Some(status));
                 entry.wake.notify_one();

@@ -9,7 +9,7 @@ use pitot_airflow::Airflow;
 use pitot_dags::{Folder, Scan};
 use pitot_model::Name;
 use pitot_model::definition::Problem;
-use pitot_model::record::short_commit;
+use pitot_model::record::{Revision, short_commit};
 use pitot_projects::{GitProject, Project};
 use tokio::sync::watch;
 
@@ -90,12 +90,13 @@ impl Loader<'_> {
     async fn run(mut self, mut fetches: watch::Receiver<Fetched>) {
         loop {
             let fetched = fetches.borrow_and_update().clone();
-            let (in_force, resumed_at) = self.place.read(|entry| (entry.status.commit.clone(), entry.resumed_at));
+            let (in_force, resumed_at) = self.place.read(|entry| (entry.status.revision(), entry.resumed_at));
             let latest = fetched.latest.clone().filter(|(_, began)| *began >= resumed_at).map(|(commit, _)| commit);
             let mut outcome = None;
-            if let Some(commit) = latest.or(in_force.clone()) {
-                let is_new = in_force.is_some_and(|in_force| in_force != commit);
-                outcome = Some((self.read(&commit, is_new).await, commit));
+            if let Some(commit) = latest.or(in_force.as_ref().map(|in_force| in_force.commit.clone())) {
+                let revision = Revision { commit, dags: self.git.source.dags.to_string_lossy().into() };
+                let is_new = in_force.is_some_and(|in_force| in_force != revision);
+                outcome = Some((self.read(&revision.commit, is_new).await, revision));
             }
             self.place.update(|entry| {
                 // A new term may have gone back to the stored commit meanwhile.
@@ -175,7 +176,7 @@ impl Loader<'_> {
 }
 
 /// Writes what the remote and the reading of a commit have given into the project's entry.
-fn record(entry: &mut Entry, outcome: Option<(Reading, Name)>, fetched: Fetched) {
+fn record(entry: &mut Entry, outcome: Option<(Reading, Revision)>, fetched: Fetched) {
     entry.is_deploying = matches!(outcome, Some((Reading::Loading, _)));
     if matches!(outcome, Some((Reading::Broken(_) | Reading::Unavailable(_), _))) {
         // The folder has left the commit in force, so the files of that commit are not loaded any further.
@@ -185,9 +186,10 @@ fn record(entry: &mut Entry, outcome: Option<(Reading, Name)>, fetched: Fetched)
     let trouble = match outcome {
         // The trouble with the commit before lasts until this one is known to be good.
         Some((Reading::Loading, _)) => return,
-        Some((Reading::Loaded(scan, rereading), commit)) => {
+        Some((Reading::Loaded(scan, rereading), Revision { commit, dags })) => {
             entry.accept(scan);
             entry.status.commit = Some(commit);
+            entry.status.dags = Some(dags);
             loading = rereading;
             // Before the first fetch, a stored trouble may still hold.
             if fetched.began.is_none() && fetched.failure.is_none() {
@@ -197,7 +199,7 @@ fn record(entry: &mut Entry, outcome: Option<(Reading, Name)>, fetched: Fetched)
             entry.other_problems.clear();
             None
         }
-        Some((Reading::Broken(errors), commit)) => {
+        Some((Reading::Broken(errors), Revision { commit, .. })) => {
             let trouble = describe(&commit, &errors);
             let in_commit = |error: Problem| Problem {
                 message: format!("in commit {}: {}", short_commit(&commit), error.message),

@@ -55,7 +55,8 @@ pub async fn start(
     secrets.vault.note_task(stored.task());
     let context = secrets.vault.open_context(&stored).map_err(cannot_be_done)?;
     let installation = server.store.installation().to_owned();
-    let project = async { server.projects.get(&context.run.dag.project)?.in_pod().await }.await;
+    let revision = context.run.run.detail.revision.as_deref();
+    let project = async { server.projects.get(&context.run.dag.project)?.in_pod(revision).await }.await;
     let project = project.map_err(|error| format!("the server lacks the project's files: {error}"));
     secrets.reply(json!(StartedAttempt { attempt: running.attempt, installation, context, project })).await
 }

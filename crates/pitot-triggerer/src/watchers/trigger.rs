@@ -112,7 +112,7 @@ impl TriggerWatch {
         has_crashed: bool,
     ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         let services = &watcher.services;
-        let checkout = services.projects.checkout(&watcher.dataset.project, watcher.origin.commit.as_deref()).await?;
+        let checkout = services.projects.checkout(&watcher.dataset.project, watcher.origin.revision.as_ref()).await?;
         let processes = checkout.triggers(TriggerUse::Watchers, &services.task_api);
         let mut running = processes.start_watcher(&self.triggers[index], targets, &self.file, has_crashed)?;
         let mut latest = "has had no event since its start".to_owned();

@@ -9,7 +9,7 @@ use pitot_connect::Fault;
 use pitot_model::Name;
 use pitot_model::cluster::Epoch;
 use pitot_model::definition::{Dataset, Watch, WatchSource};
-use pitot_model::record::{CheckStatus, DatasetRecord, ProjectStatus, WatchState, WatchStatus};
+use pitot_model::record::{CheckStatus, DatasetRecord, ProjectStatus, Revision, WatchState, WatchStatus};
 use pitot_model::time::{self, Time};
 use tokio::time::Instant;
 
@@ -44,7 +44,7 @@ pub struct Origin {
     /// The absolute path that a file watch starts from.
     pub folder: PathBuf,
     /// The commit whose code the triggers of an asset run.
-    pub commit: Option<Name>,
+    pub revision: Option<Revision>,
 }
 
 impl Origin {
@@ -52,11 +52,11 @@ impl Origin {
         match dataset.watch.as_ref().map(|watch| &watch.source) {
             Some(WatchSource::File { .. }) => {
                 let home = Home::of(&services.projects, &dataset.project, std::iter::empty());
-                Self { folder: home.map(|home| home.path_of(&dataset.folder)).unwrap_or_default(), commit: None }
+                Self { folder: home.map(|home| home.path_of(&dataset.folder)).unwrap_or_default(), revision: None }
             }
             Some(WatchSource::Trigger { .. }) => {
                 let project = projects.iter().find(|project| project.name == dataset.project);
-                Self { commit: project.and_then(|project| project.commit.clone()), ..Self::default() }
+                Self { revision: project.and_then(ProjectStatus::revision), ..Self::default() }
             }
             Some(WatchSource::S3 { .. } | WatchSource::Sql(_) | WatchSource::Http { .. }) | None => Self::default(),
         }

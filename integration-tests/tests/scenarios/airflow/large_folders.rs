@@ -146,7 +146,7 @@ async fn a_restart_needs_no_python_for_an_unchanged_file_and_then_reads_it_again
         .start()
         .await;
     wait_for_tasks(&pitot, "d", &["a", "x"]).await;
-    let kept = Vec::from_iter(std::fs::read_dir(pitot.path("state/descriptions")).unwrap().flatten());
+    let kept = Vec::from_iter(std::fs::read_dir(pitot.path("state/descriptions/default")).unwrap().flatten());
     assert_eq!(kept.len(), 1);
     assert!(!std::fs::read_to_string(kept[0].path()).unwrap().contains("a-very-secret-text"));
 

@@ -65,6 +65,36 @@ async fn a_run_stays_on_its_commit_until_it_is_cleared_and_old_checkouts_go() {
 }
 
 #[tokio::test]
+async fn a_run_keeps_its_dag_folder_when_a_commit_and_the_settings_move_it() {
+    let remote = GitRemote::start();
+    let first = push(&remote, "one");
+    let mut pitot = Pitot::builder().file("pitot.toml", &settings(&remote)).start().await;
+    let early = pitot.trigger("load", json!({})).await;
+    pitot.gate("hold").wait_for_arrivals(1).await;
+
+    remote.git(&["mv", "dags", "pipelines"]);
+    let calls_python = DAG.to_owned() + "  call: {python: {file: jobs.py, function: main}}\n";
+    let files = [
+        ("pipelines/show.sh", &*script("two")),
+        ("pipelines/jobs.py", "def main(): pass\n"),
+        ("pipelines/load.yaml", &calls_python),
+    ];
+    let moved = remote.commit(&files);
+    pitot.wait_until_project("sales", "a refusal", |project| project["refused_commit"] == moved).await;
+    pitot.write("pitot.toml", &(settings(&remote) + "dags = \"pipelines\"\n"));
+    pitot.cli(&["restart"]).await.success();
+    pitot.wait_for_commit("sales", &moved).await;
+    pitot.gate("hold").open();
+    assert_eq!(commit_and_output(&pitot.wait_for_run("load", &early, "success").await), (&*first, "one one"));
+    assert_eq!(commit_and_output(&run_to_its_end(&pitot).await), (&*moved, "two one"));
+
+    remote.git(&["rm", "pipelines/jobs.py"]);
+    let lacking = remote.commit(&[]);
+    pitot.wait_until_project("sales", "a refusal", |project| project["refused_commit"] == lacking).await;
+    assert!(pitot.terminate().await.success());
+}
+
+#[tokio::test]
 async fn a_clear_runs_the_commit_that_was_just_pushed_whatever_the_poll_interval() {
     let remote = GitRemote::start();
     push(&remote, "one");

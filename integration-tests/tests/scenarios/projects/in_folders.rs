@@ -110,6 +110,7 @@ async fn a_mistake_in_a_project_is_named_and_no_password_is_repeated() {
         ("[projects.a]\npython = 'python3'", "project a: it needs `dags`"),
         ("[projects.a]\ndags = 'nowhere'", "project a: there is no DAG folder"),
         ("[projects.a]\ndags = 'dags/inner'", "overlap"),
+        ("[projects.a]\ngit = 'x'\npython = 'no/python'", "project a: python: there is no file"),
         ("[projects.a]\ndags = 'x'\nref = 'main'", "go with `git`"),
         ("[projects.a]\ngit = 'x'\ndags = '../up'", "a path in the repository"),
         ("[projects.a]\ngit = 'x'\nref = 'a:b'", "no branch, tag or commit"),

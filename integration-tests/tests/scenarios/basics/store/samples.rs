@@ -63,7 +63,7 @@ pub fn dag_record(dag: &Dag) -> DagRecord {
         version: dag.version(),
         file: "team/main.yaml".into(),
         paused: false,
-        last_good_commit: None,
+        last_good_revision: None,
         first_seen: at(0),
         missing_since: None,
         last_tick: None,
