@@ -14,7 +14,7 @@ use pitot_model::record::{DagRecord, Revision};
 use pitot_model::scheduling::{Changes, DefinedDag, Definitions, Refusal};
 use pitot_model::time::Time;
 use pitot_model::timetable::{PlannedRun, Tick};
-use pitot_model::{DagId, DatasetName, Name};
+use pitot_model::{DagId, DatasetName};
 
 use crate::batch::OpenBatch;
 use crate::runs::TimetableState;

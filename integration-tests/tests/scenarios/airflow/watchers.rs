@@ -190,7 +190,11 @@ with DAG('direct'):
     }
     pitot.restart().await;
     for dag in dags {
-        assert_eq!(pitot.wait_for_lines(dag, 2).await, ["run", "run"]);
+        // A trigger may or may not get to clean up before Pitot exits.
+        let lines = pitot.wait_for_lines(dag, 2).await;
+        let lines = if lines[1] == "cleanup" { pitot.wait_for_lines(dag, 3).await } else { lines };
+        assert_eq!(Vec::from_iter(lines.iter().filter(|line| *line != "cleanup")), ["run", "run"]);
+        pitot.write(dag, "run\nrun\n");
     }
 
     pitot.says("runs cancel cancelled r").await;
