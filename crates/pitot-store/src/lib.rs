@@ -10,6 +10,7 @@ mod assets;
 mod attempts;
 mod bounded;
 mod catalog;
+mod causes;
 mod claimed;
 mod commit;
 mod contexts;

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::Args;
-use pitot_client::api::{Dataset, Reason, Suspect, Wait};
-use pitot_client::filter::{DatasetFilter, LineageFilter, WaitFilter};
+use pitot_client::api::{Dataset, Explanation, More, Reason, Suspect, Wait};
+use pitot_client::filter::{DatasetFilter, WaitFilter};
 use pitot_model::record::CheckStatus;
 
 use super::OnlyList;
@@ -26,15 +26,15 @@ impl Why {
             Some(run) => Some(RunName { dag: self.dag.clone(), run }.run_id(&client).await?),
             None => None,
         };
-        let mut reasons = client.why(&self.dag, run_id.as_deref(), self.task.as_deref()).await?;
-        if run_id.is_none() {
-            let around_dag = LineageFilter { dag: Some(self.dag), ..LineageFilter::default() };
-            let mut suspects = client.lineage(&around_dag).await?.suspects;
-            // A sentence that the reasons already hold is not printed twice.
-            suspects.retain(|suspect| !reasons.iter().any(|reason| reason.text.starts_with(&suspect.text)));
-            reasons.extend(suspects.into_iter().map(upstream));
-        }
-        context.output.print(&reasons, |reasons| reasons.iter().map(line).collect())
+        let Explanation { headline, mut suspects, items: mut reasons, .. } =
+            client.why(&self.dag, run_id.as_deref(), self.task.as_deref()).await?;
+        // A sentence that the reasons already hold is not printed twice.
+        suspects.retain(|suspect| !reasons.iter().any(|reason| reason.text.starts_with(&suspect.text)));
+        let at = if headline.is_upstream { 0 } else { reasons.len() };
+        reasons.splice(at..at, suspects.into_iter().map(upstream));
+        context.output.print(&reasons, |reasons| {
+            format!("{}\n{}", one_line(&headline.text), String::from_iter(reasons.iter().map(line)))
+        })
     }
 }
 
@@ -42,16 +42,27 @@ fn upstream(Suspect { text, run_id, task, detail, .. }: Suspect) -> Reason {
     let run = run_id.map(|run_id| format!(" (run {run_id})")).unwrap_or_default();
     let task = task.map(|task| format!("{task}: ")).unwrap_or_default();
     let detail = detail.map(|detail| format!(": {task}{detail}")).unwrap_or_default();
-    Reason { run_id: None, task: None, text: format!("upstream, {text}{run}{detail}"), wait: None }
+    Reason::general(format!("upstream, {text}{run}{detail}"))
 }
 
-fn line(Reason { run_id, task, text, wait }: &Reason) -> String {
+/// Returns the command that shows what an answer has left out.
+fn command_for(more: &More) -> String {
+    match more {
+        More::PendingEvents { dag } => format!("pitot events --pending-for {dag}"),
+        More::Runs { dag } => format!("pitot runs {dag}"),
+        More::Tasks { dag, run_id } => format!("pitot runs show {dag} {run_id}"),
+        More::Why { dag } => format!("pitot why {dag}"),
+    }
+}
+
+fn line(Reason { run_id, task, text, wait, more }: &Reason) -> String {
+    let more = more.as_ref().map(|more| format!("; see `{}`", command_for(more))).unwrap_or_default();
     let subject = match (run_id, task) {
         (_, Some(task)) => format!("  {task}: "),
         (Some(run_id), None) => format!("run {run_id}: "),
         (None, None) => String::new(),
     };
-    format!("{subject}{text}\n{}", wait.as_ref().map(|wait| details(wait, "    ")).unwrap_or_default())
+    format!("{subject}{text}{more}\n{}", wait.as_ref().map(|wait| details(wait, "    ")).unwrap_or_default())
 }
 
 fn details(wait: &Wait, indent: &str) -> String {

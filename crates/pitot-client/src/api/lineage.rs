@@ -1,8 +1,9 @@
 //! Datasets, and the graph that they form with DAGs.
 
 use pitot_model::record::{EventSeq, WatchStatus};
+pub use pitot_model::record::{Suspect, Trouble};
 use pitot_model::time::Time;
-use pitot_model::{DagId, DatasetName, Name, RunId};
+use pitot_model::{DagId, DatasetName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -42,51 +43,8 @@ pub struct Lineage {
     pub links: Vec<Link>,
     /// How many more DAGs and datasets belong here, but did not fit.
     pub left_out: usize,
-    /// What may be holding up the DAG that was asked about, nearest first.
+    /// What may be holding up the DAG that was asked about, with the most telling cause first.
     pub suspects: Vec<Suspect>,
-}
-
-/// A trouble behind an input that has not arrived. It is about a dataset, or about a DAG and perhaps its run and task.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Suspect {
-    /// What is wrong with it.
-    pub trouble: Trouble,
-    /// A whole clause, as `load_orders failed`.
-    pub text: String,
-    /// More on the cause, such as an error message.
-    pub detail: Option<String>,
-    /// Set if it is about a dataset.
-    pub dataset: Option<DatasetName>,
-    /// Set if it is about a DAG.
-    pub dag: Option<DagId>,
-    /// The DAG's latest run, if the trouble lies in that.
-    pub run_id: Option<RunId>,
-    /// The task of that run that is most likely the cause.
-    pub task: Option<Name>,
-    /// When that run ended.
-    pub at: Option<Time>,
-}
-
-/// What is wrong with a suspect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Trouble {
-    /// No file defines the DAG any more.
-    Missing,
-    /// The DAG is paused.
-    Paused,
-    /// The DAG's latest run failed.
-    Failed,
-    /// The DAG's latest run has not ended.
-    Running,
-    /// The DAG's latest run has not started.
-    Queued,
-    /// The DAG's latest run skipped the task that produces the dataset.
-    Skipped,
-    /// The dataset's watcher is broken.
-    Broken,
-    /// The dataset has had no event within its `freshness`.
-    Late,
 }
 
 /// An arrow between a DAG and a dataset.

@@ -1,9 +1,11 @@
 //! What is going on, and why.
 
-use pitot_model::record::CheckStatus;
+pub use pitot_model::record::Headline;
+use pitot_model::record::{CheckStatus, Suspect};
+pub use pitot_model::scheduling::More;
 use pitot_model::scheduling::{Counts, WorkerUse};
 use pitot_model::time::Time;
-use pitot_model::{DagId, Name, RunId};
+use pitot_model::{DagId, DatasetName, Name, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,23 @@ pub struct Wait {
     pub shared_by: u32,
 }
 
+/// The answer to why something has not started or finished.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Explanation {
+    /// The most telling cause, in one line.
+    pub headline: Headline,
+    /// The causes upstream, with the most telling one first.
+    pub suspects: Vec<Suspect>,
+    /// The reasons that lie in the DAG, run or task itself.
+    pub items: Vec<Reason>,
+    /// Always null, since the answer has one page.
+    pub next: Option<String>,
+    /// The datasets that start the DAG's runs, or that its runs wait for.
+    pub inputs: Vec<DatasetName>,
+    /// The DAGs that its tasks wait for.
+    pub awaited_dags: Vec<DagId>,
+}
+
 /// One line of the answer to why something has not started or finished.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reason {
@@ -61,4 +80,14 @@ pub struct Reason {
     /// Set if the task is waiting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
+    /// Set if the line stands for others that were left out. It says where to find them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more: Option<More>,
+}
+
+impl Reason {
+    /// Returns a reason that concerns no particular run or task.
+    pub fn general(text: String) -> Self {
+        Self { run_id: None, task: None, text, wait: None, more: None }
+    }
 }

@@ -3,7 +3,7 @@
 use pitot_model::JsonMap;
 use pitot_model::scheduling::{Affected, BackfillPlan, Discard};
 
-use crate::api::{Backfill, Dag, DagDetail, DagSource, DryRun, GridColumn, NewBackfill, NewRun, Reason};
+use crate::api::{Backfill, Dag, DagDetail, DagSource, DryRun, Explanation, GridColumn, NewBackfill, NewRun};
 use crate::filter::DagFilter;
 use crate::{Client, Result};
 
@@ -34,8 +34,8 @@ impl Client {
     }
 
     /// Says why a DAG, a run or a task has not started or finished. `task` needs `run_id`.
-    pub async fn why(&self, dag: &str, run_id: Option<&str>, task: Option<&str>) -> Result<Vec<Reason>> {
-        self.get(&["dags", dag, "why"]).query("run_id", run_id).query("task", task).items(usize::MAX).await
+    pub async fn why(&self, dag: &str, run_id: Option<&str>, task: Option<&str>) -> Result<Explanation> {
+        self.get(&["dags", dag, "why"]).query("run_id", run_id).query("task", task).send().await
     }
 
     /// Keeps a DAG from starting runs and tasks.

@@ -1,8 +1,10 @@
-//! Says why a DAG, run or task has not started or finished.
+//! Says why a DAG, run or task has not started or finished, as far as the cause lies in that DAG.
+//! The crate `pitot-why` follows the causes upstream.
 
+use pitot_model::definition::RequirementMatch;
 use pitot_model::record::{InstanceIndex, RunKey, RunState, TaskState};
-use pitot_model::scheduling::{Reason, Refusal};
-use pitot_model::time::{Time, show};
+use pitot_model::scheduling::{Holders, More, Need, Reason, Refusal};
+use pitot_model::time::{Time, show, show_duration};
 use pitot_model::{DagId, Name};
 
 use crate::Engine;
@@ -17,13 +19,9 @@ const HOLDERS_SHOWN: usize = 3;
 const RUNS_SHOWN: usize = 10;
 const TASKS_SHOWN: usize = 50;
 
-/// Returns a reason that concerns no particular run or task.
-fn general(text: String) -> Reason {
-    Reason { run_id: None, task: None, text, wait: None }
-}
-
-fn and_more(total: usize, shown: usize, what: &str) -> Option<Reason> {
-    (total > shown).then(|| general(format!("and {} more {what}", total - shown)))
+fn and_more(total: usize, shown: usize, what: &str, more: More) -> Option<Reason> {
+    (total > shown)
+        .then(|| Reason { more: Some(more), ..Reason::general(format!("and {} more {what}", total - shown)) })
 }
 
 impl DagEntry {
@@ -39,19 +37,21 @@ impl DagEntry {
     fn why_inputs(&self) -> Vec<Reason> {
         let Some(condition) = &self.plan().dag.triggered_by else { return Vec::new() };
         if self.inbox.len() == 0 {
-            return vec![general(format!("no event is pending; the next run needs {condition}"))];
+            return vec![Reason::general(format!("no event is pending; the next run needs {condition}"))];
         }
-        let lines = self.inbox.joins().take(PARTITIONS_SHOWN).map(|(partition, join)| {
+        // Partitions that name days or hours sort by time, so the newest come first.
+        let lines = self.inbox.joins().rev().take(PARTITIONS_SHOWN).map(|(partition, join)| {
             let place = partition.as_ref().map(|name| format!(" for partition {name}")).unwrap_or_default();
             let has =
                 Vec::from_iter(join.iter().map(|(dataset, seqs)| format!("{dataset} ({})", seqs.len()))).join(", ");
             let lacks = condition.lacking(&|dataset| join.contains_key(dataset));
-            general(format!(
+            Reason::general(format!(
                 "pending{place}: {has}{}",
                 lacks.map(|rest| format!("; still lacks {rest}")).unwrap_or_default()
             ))
         });
-        lines.chain(and_more(self.inbox.joins().len(), PARTITIONS_SHOWN, "partitions")).collect()
+        let more = More::PendingEvents { dag: self.record().id.clone() };
+        lines.chain(and_more(self.inbox.joins().len(), PARTITIONS_SHOWN, "partitions", more)).collect()
     }
 }
 
@@ -73,7 +73,8 @@ impl<'a> Explainer<'a> {
 
     pub fn why_dag(&self, dag: &DagId) -> Result<Vec<Reason>, Refusal> {
         let entry = self.catalog.find(dag)?;
-        let mut reasons = Vec::from_iter(entry.why_inactive().into_iter().chain(self.why_schedule(entry)).map(general));
+        let standing = entry.why_inactive().into_iter().chain(self.why_schedule(entry));
+        let mut reasons = Vec::from_iter(standing.map(Reason::general));
         reasons.extend(entry.why_inputs());
         let mut keys = entry.runs.sorted_keys();
         keys.retain(|&key| !self.runs[key].record.state.is_finished());
@@ -81,7 +82,7 @@ impl<'a> Explainer<'a> {
         for &key in keys.iter().take(RUNS_SHOWN) {
             reasons.extend(self.why_run(key, None)?);
         }
-        reasons.extend(and_more(keys.len(), RUNS_SHOWN, "unfinished runs"));
+        reasons.extend(and_more(keys.len(), RUNS_SHOWN, "unfinished runs", More::Runs { dag: dag.clone() }));
         Ok(reasons)
     }
 
@@ -96,7 +97,11 @@ impl<'a> Explainer<'a> {
         Some(match (entry.record().coming_ticks(timetable).next(), entry.ticks_owed(self.now)) {
             (None, _) if timetable.python().is_some() => entry.why_nothing_is_planned(),
             (None, _) => "its schedule has no more runs".to_owned(),
+            (Some(_), 0) if !entry.is_active() => "its schedule makes no runs meanwhile".to_owned(),
             (Some(tick), 0) => format!("the next scheduled run is due at {}", show(tick.run_after)),
+            (Some(tick), owed) if !entry.is_active() => {
+                format!("scheduled runs owed since {}: {owed}, made once the DAG goes on", show(tick.run_after))
+            }
             (Some(tick), owed) => {
                 format!("scheduled runs owed since {}: {owed}, made as slots free up", show(tick.run_after))
             }
@@ -106,7 +111,7 @@ impl<'a> Explainer<'a> {
     pub fn why_run(&self, key: RunKey, task: Option<Name>) -> Result<Vec<Reason>, Refusal> {
         let run = &self.runs[key];
         let selected = run.select_instances(task.as_slice())?;
-        let of_run = |text| Reason { run_id: Some(run.record.run_id.clone()), ..general(text) };
+        let of_run = |text| Reason { run_id: Some(run.record.run_id.clone()), ..Reason::general(text) };
         let mut reasons = Vec::from_iter(self.why_run_itself(run).into_iter().map(of_run));
         if !run.has_started() {
             return Ok(reasons);
@@ -114,15 +119,24 @@ impl<'a> Explainer<'a> {
         // Unless a task is named, only the causes are shown. Tasks that wait for others or ended well would bury them.
         let is_a_cause = |index: InstanceIndex| match run.instance(index).state {
             TaskState::None => self.followers.blocker(run, index, self.runs).is_some(),
+            // The instances of a mapped task stand for it, unless it was ended as a whole.
+            _ if !run.mapped_instances(index).is_empty() && run.instance(index).ended_by.is_none() => false,
             state => state == TaskState::Failed || !state.is_finished(),
         };
-        let shown = Vec::from_iter(selected.into_iter().filter(|&index| task.is_some() || is_a_cause(index)));
+        let mut shown = Vec::from_iter(selected.into_iter().filter(|&index| task.is_some() || is_a_cause(index)));
+        // Failures come first, so that the limit never hides one behind tasks that are merely under way.
+        shown.sort_by_key(|&index| {
+            let state = run.instance(index).state;
+            (state != TaskState::Failed, state != TaskState::UpForRetry)
+        });
         reasons.extend(shown.iter().take(TASKS_SHOWN).map(|&index| Reason {
             task: Some(run.label(index)),
             wait: (run.instance(index).state == TaskState::Deferred).then(|| run.attempt(index)),
+            holders: self.holders_in_the_way(run, index),
             ..of_run(self.why_task(run, index))
         }));
-        reasons.extend(and_more(shown.len(), TASKS_SHOWN, "tasks"));
+        let more = More::Tasks { dag: run.record.dag.clone(), run_id: run.record.run_id.clone() };
+        reasons.extend(and_more(shown.len(), TASKS_SHOWN, "tasks", more));
         Ok(reasons)
     }
 
@@ -141,7 +155,7 @@ impl<'a> Explainer<'a> {
             RunState::Queued => {}
         }
         let mut causes = Vec::from_iter(entry.why_inactive());
-        causes.extend(self.requirements.unmet(record.key).map(|need| format!("it requires {need}")));
+        causes.extend(self.requirements.unmet(record.key).map(|need| why_required(run, need)));
         causes.extend(self.requirements.next_cutoff(record).map(|(at, ..)| format!("its cut-off is at {}", show(at))));
         causes.extend(record.detail.gathers_until.map(|until| format!("it gathers events until {}", show(until))));
         if causes.is_empty()
@@ -190,7 +204,7 @@ impl<'a> Explainer<'a> {
                 format!("there is no pool {0}; make it with `pitot pools set {0} SLOTS`", task.pool)
             }
             Some(Shortage::PoolFull(size) | Shortage::PoolTooSmall(size)) => {
-                format!("pool {} is full (size {size}){}", task.pool, self.held_by(&task.pool))
+                format!("pool {} is full (size {size})", task.pool)
             }
             Some(Shortage::TaskFull(limit)) => {
                 format!("{limit} of its instances are under way, which is its own limit")
@@ -204,15 +218,34 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    /// Returns a clause that names the instances that hold a pool's slots, or nothing if none does.
-    fn held_by(&self, pool: &Name) -> String {
+    /// Returns the instances that hold the slots of a pool, if the instance at `index` waits because that is full.
+    fn holders_in_the_way(&self, run: &ActiveRun, index: InstanceIndex) -> Holders {
+        let task = run.task(index);
+        let lacks_a_slot = run.instance(index).state == TaskState::Scheduled
+            && !self.catalog.is_paused(&run.record.dag)
+            && matches!(
+                self.dispatch.shortage(task, &run.line(index)),
+                Some(Shortage::PoolFull(_) | Shortage::PoolTooSmall(_))
+            );
+        if !lacks_a_slot {
+            return Holders::default();
+        }
         let holders = self.dispatch.slot_holders().map(|(key, index)| (&self.runs[key], index));
-        let holders = Vec::from_iter(holders.filter(|(run, index)| run.task(*index).pool == *pool));
-        let named =
-            holders.iter().take(HOLDERS_SHOWN).map(|(run, index)| format!("{}/{}", run.record.dag, run.label(*index)));
-        let rest = and_more(holders.len(), HOLDERS_SHOWN, "tasks").map(|rest| rest.text);
-        let names = Vec::from_iter(named.chain(rest)).join(", ");
-        if names.is_empty() { names } else { format!(", held by {names}") }
+        let holders = Vec::from_iter(holders.filter(|(run, index)| run.task(*index).pool == task.pool));
+        let first = holders.iter().take(HOLDERS_SHOWN).map(|(run, index)| (run.record.dag.clone(), run.label(*index)));
+        Holders { first: first.collect(), count: holders.len() }
+    }
+}
+
+/// Says which event a queued run requires and, for a `max_age`, where the time in that comes from.
+fn why_required(run: &ActiveRun, need: &Need) -> String {
+    let dag = &run.plan.dag;
+    let requirement = dag.requires.iter().find(|one| Need::of_requirement(one, &run.record, dag) == *need);
+    match requirement.map(|requirement| requirement.matching) {
+        Some(RequirementMatch::Latest { max_age: Some(age) }) => {
+            format!("it requires {need}, which is {} before the run was made (max_age)", show_duration(age))
+        }
+        _ => format!("it requires {need}"),
     }
 }
 

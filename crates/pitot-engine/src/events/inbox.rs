@@ -1,6 +1,6 @@
 //! One DAG's pending events.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use pitot_model::definition::{Dag, Grouping};
 use pitot_model::record::{Event, EventSeq};
@@ -79,7 +79,7 @@ impl Inbox {
     }
 
     /// Returns each partition, with its pending events by dataset.
-    pub fn joins(&self) -> impl ExactSizeIterator<Item = (&JoinKey, &BTreeMap<DatasetName, BTreeSet<EventSeq>>)> {
+    pub fn joins(&self) -> btree_map::Iter<'_, JoinKey, BTreeMap<DatasetName, BTreeSet<EventSeq>>> {
         self.joins.iter()
     }
 

@@ -3,12 +3,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use chrono::TimeDelta;
-use pitot_model::definition::{AtCutoff, Cutoff, Dag, Requirement, RequirementMatch};
+use pitot_model::DatasetName;
+use pitot_model::definition::{AtCutoff, Cutoff};
 use pitot_model::record::{EventSeq, NeedMet, Run, RunKey};
 use pitot_model::scheduling::{Need, Question};
-use pitot_model::time::{Time, earlier, later};
-use pitot_model::{DatasetName, partition};
+use pitot_model::time::{Time, later};
 
 use super::Pending;
 use crate::batch::OpenBatch;
@@ -49,7 +48,7 @@ impl Requirements {
         let key = run.record.key;
         self.stop_waiting(key);
         for requirement in &run.plan.dag.requires {
-            let need = need_of(requirement, &run.record, &run.plan.dag);
+            let need = Need::of_requirement(requirement, &run.record, &run.plan.dag);
             for index_key in index_keys(&need) {
                 self.waiting.entry(index_key).or_default().insert(key);
             }
@@ -127,26 +126,6 @@ impl Requirements {
             self.unmet.insert(key, kept);
         }
     }
-}
-
-/// Works out which event a requirement asks for in one run.
-fn need_of(requirement: &Requirement, run: &Run, dag: &Dag) -> Need {
-    let (partitions, since) = match requirement.matching {
-        RequirementMatch::Partition => {
-            let mut covering = partition::covering(run.partition.as_deref(), run.logical_date);
-            // A run that spans a day is not served by the day's first hour.
-            if run.partition.is_none() && run.interval.end - run.interval.start > TimeDelta::hours(22) {
-                covering.remove(0);
-            }
-            (covering, None)
-        }
-        RequirementMatch::Latest { max_age } => (Vec::new(), max_age.map(|age| earlier(run.created_at, age))),
-        RequirementMatch::New => {
-            let due = run.interval.end.min(run.created_at);
-            (Vec::new(), dag.timetable.as_ref().and_then(|timetable| timetable.before(due)))
-        }
-    };
-    Need { dataset: requirement.dataset.clone(), partitions, since }
 }
 
 fn index_keys(need: &Need) -> Vec<(DatasetName, Option<String>)> {

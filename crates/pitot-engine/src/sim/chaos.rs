@@ -9,7 +9,7 @@ use super::generate::{self, DAGS, LAST_TICK, POOL, REQUIRED, one_in, pick};
 use crate::tests::*;
 
 pub struct Chaos {
-    world: World,
+    pub world: World,
     rng: Rng,
     dags: Vec<Dag>,
 }

@@ -4,6 +4,7 @@
 mod actions;
 mod audit;
 pub mod build;
+mod causes;
 mod chaos;
 mod commands;
 mod environment;
@@ -11,6 +12,7 @@ mod generate;
 mod inspection;
 mod properties;
 mod queries;
+mod records;
 mod runners;
 mod store;
 mod timetables;

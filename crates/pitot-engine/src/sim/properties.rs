@@ -8,7 +8,7 @@ use super::chaos::{self, Chaos};
 use super::generate::{self, DAGS, one_in, pick};
 use crate::tests::*;
 
-fn for_each_seed(count: u64, test: fn(Rng)) {
+pub(super) fn for_each_seed(count: u64, test: fn(Rng)) {
     let chosen = std::env::var("PITOT_TEST_SEEDS").ok().map(|text| {
         let (from, to) = text.split_once("..").expect("PITOT_TEST_SEEDS is a range, such as 0..1000");
         from.parse().unwrap()..to.parse().unwrap()

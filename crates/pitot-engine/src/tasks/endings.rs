@@ -215,7 +215,7 @@ fn emit_outlets(
         };
         batch.add_event(NewEvent {
             dataset,
-            source: "pitot:outlet".to_owned(),
+            source: pitot_model::record::OUTLET_SOURCE.to_owned(),
             // The serial rises with each hand-over, even within one try, so a task that runs again gives new events.
             id: format!("{}.{index}.{}.{number}", record.key, run.instance(index).serial),
             partition: partition.or_else(|| record.partition.as_deref().map(str::to_owned)),

@@ -19,6 +19,7 @@ mod slots;
 mod timetables;
 mod waits;
 mod why;
+mod why_upstream;
 mod workers;
 
 pub(crate) use std::time::Duration;

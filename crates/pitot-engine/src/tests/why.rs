@@ -13,7 +13,9 @@ impl World {
     }
 
     fn why(&mut self, run: Option<RunKey>) -> Vec<String> {
-        let line = |Reason { task, text, .. }| task.map(|task| format!("{task}: ")).unwrap_or_default() + &text;
+        let line = |reason: Reason| {
+            reason.task.as_ref().map(|task| format!("{task}: ")).unwrap_or_default() + &reason.full_text(|_| true)
+        };
         self.reasons(run, None).into_iter().map(line).collect()
     }
 }
@@ -26,8 +28,8 @@ fn a_dag_names_the_inputs_that_it_still_lacks() {
     world.pause("d");
     let lines = [
         "the DAG is paused",
-        "pending: a (2); still lacks b & c",
         "pending for partition 2026-02-01: b (1), c (1); still lacks a",
+        "pending: a (2); still lacks b & c",
     ];
     assert_eq!(world.why(None), lines);
 }
@@ -38,6 +40,9 @@ fn a_dag_tells_where_its_schedule_stands() {
     assert_eq!(world.why(None), ["it has no schedule or triggered_by, so it runs only when triggered"]);
     world.define([Dag { timetable: timetable("@daily", Some(START), None), catchup: true, ..dag("d", [job("t")]) }]);
     assert_eq!(world.why(None), ["the next scheduled run is due at 2026-03-02T00:00:00Z"]);
+    world.pause("d");
+    assert_eq!(world.why(None), ["the DAG is paused", "its schedule makes no runs meanwhile"]);
+    world.unpause("d");
     world.advance(days(5));
     assert_eq!(world.why(None)[0], "scheduled runs owed since 2026-03-03T00:00:00Z: 4, made as slots free up");
 }
@@ -61,6 +66,17 @@ fn a_queued_run_names_what_it_waits_for() {
 }
 
 #[test]
+fn a_queued_run_names_its_max_age() {
+    let matching = RequirementMatch::Latest { max_age: Some(hours(1)) };
+    let requires = vec![Requirement { dataset: "fx".into(), matching, cutoff: None }];
+    let mut world = World::new([Dag { requires, ..dag("d", [job("t")]) }]);
+    let run = world.trigger("d");
+    let line =
+        "queued: it requires an event of fx since 2026-02-28T23:00:00Z, which is 1h before the run was made (max_age)";
+    assert_eq!(world.why(Some(run)), [line]);
+}
+
+#[test]
 fn a_scheduled_task_names_the_slot_that_it_lacks() {
     let steps =
         [job("a").pool("db", 1), job("b").pool("db", 1), job("c"), job("d").pool("nope", 1), job("e").queue("gpu")];
@@ -75,6 +91,8 @@ fn a_scheduled_task_names_the_slot_that_it_lacks() {
         "e: scheduled: no worker serves queue gpu",
     ];
     assert_eq!(world.why(Some(run))[2..], lines);
+    let for_a_stranger = world.reasons(Some(run), Some("b"))[1].full_text(|_| false);
+    assert_eq!(for_a_stranger, "scheduled: pool db is full (size 1)");
     world.add_worker("large", 8, &["default"]);
     assert_eq!(world.why(Some(run))[3], "c: scheduled: the run has 1 tasks under way (max_active_tasks)");
 }
@@ -116,5 +134,28 @@ fn a_failure_is_named_in_its_own_run_and_in_the_one_that_it_blocks() {
 fn a_long_answer_is_cut_short_with_a_count() {
     let mut world = World::new([Dag { triggered_by: on("raw"), ..dag("d", [job("a")]) }]);
     world.publish(&"raw ".repeat(25));
-    assert_eq!(world.why(None).last().unwrap(), "and 15 more unfinished runs");
+    let last = world.reasons(None, None).pop().unwrap();
+    assert_eq!(last.text, "and 15 more unfinished runs");
+    assert_eq!(last.more, Some(More::Runs { dag: "d".into() }));
+}
+
+#[test]
+fn the_newest_of_many_pending_days_comes_first() {
+    let mut world = World::new([Dag { triggered_by: on("a & b"), ..dag("d", [job("t")]) }]);
+    world.publish(&String::from_iter((1..=25).map(|day| format!("a@2026-01-{day:02} "))));
+    let reasons = world.reasons(None, None);
+    assert_eq!(reasons[0].text, "pending for partition 2026-01-25: a (1); still lacks b");
+    assert_eq!(reasons[20].text, "and 5 more partitions");
+    assert_eq!(reasons[20].more, Some(More::PendingEvents { dag: "d".into() }));
+}
+
+#[test]
+fn a_failed_instance_comes_before_many_others_and_stands_for_its_mapped_task() {
+    let mut world = World::new([Dag { max_active_tasks: None, ..dag("d", [job("m").mapped()]) }]);
+    let run = world.trigger("d");
+    world.expand(run, "m", 60);
+    world.fail(run, "m[59]");
+    assert_eq!(world.why(Some(run))[1], "m[59]: failed: exit code 1");
+    world.work();
+    assert_eq!(world.why(Some(run)), ["ended as failed", "m[59]: failed: exit code 1"]);
 }

@@ -311,7 +311,7 @@ impl<E: Environment> Leader<E> {
             && self.events.has_backlog()
         {
             let text = format!("the scheduler still has {} stored events to read", self.events.unread());
-            reasons.insert(0, Reason { run_id: None, task: None, text, wait: None });
+            reasons.insert(0, Reason::general(text));
         }
         self.replies.push((sender, reply));
         Ok(())

@@ -11,6 +11,9 @@ use crate::{DagId, DatasetName, Name, PackedMap, RunId, limits};
 /// An event's place in the store's order.
 pub type EventSeq = u64;
 
+/// The source of every event that a task's outlet emits.
+pub const OUTLET_SOURCE: &str = "pitot:outlet";
+
 /// The source of every replay.
 pub const REPLAY_SOURCE: &str = "pitot:replay";
 

@@ -2,6 +2,7 @@
 
 mod alert;
 mod catalog;
+mod cause;
 mod context;
 mod event;
 mod feed;
@@ -17,6 +18,7 @@ mod watching;
 
 pub use alert::*;
 pub use catalog::*;
+pub use cause::*;
 pub use context::*;
 pub use event::*;
 pub use feed::*;

@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 
-use crate::record::{EventSeq, RunKey, TaskState};
-use crate::time::{Time, show};
+use chrono::TimeDelta;
+
+use crate::definition::{Dag, Requirement, RequirementMatch};
+use crate::record::{EventSeq, Run, RunKey, TaskState};
+use crate::time::{Time, earlier, show};
 use crate::timetable::Tick;
-use crate::{DagId, DatasetName, Name, RunId};
+use crate::{DagId, DatasetName, Name, RunId, partition};
 
 /// A read of history that the engine needs. The store responds with the [`Answer`] of the same name.
 #[derive(Clone, Debug)]
@@ -110,6 +113,26 @@ pub struct PreviousRun {
 }
 
 impl Need {
+    /// Works out which event a requirement asks for in one run.
+    pub fn of_requirement(requirement: &Requirement, run: &Run, dag: &Dag) -> Self {
+        let (partitions, since) = match requirement.matching {
+            RequirementMatch::Partition => {
+                let mut covering = partition::covering(run.partition.as_deref(), run.logical_date);
+                // A run that spans a day is not served by the day's first hour.
+                if run.partition.is_none() && run.interval.end - run.interval.start > TimeDelta::hours(22) {
+                    covering.remove(0);
+                }
+                (covering, None)
+            }
+            RequirementMatch::Latest { max_age } => (Vec::new(), max_age.map(|age| earlier(run.created_at, age))),
+            RequirementMatch::New => {
+                let due = run.interval.end.min(run.created_at);
+                (Vec::new(), dag.timetable.as_ref().and_then(|timetable| timetable.before(due)))
+            }
+        };
+        Self { dataset: requirement.dataset.clone(), partitions, since }
+    }
+
     /// Whether an event with these properties meets the need. `partition` must be in its canonical form.
     pub fn is_met_by(&self, dataset: &str, partition: Option<&String>, stored_at: Time) -> bool {
         *self.dataset == *dataset

@@ -104,7 +104,7 @@ pub struct WorkerUse {
 }
 
 /// One line of the answer to why something has not started or finished.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reason {
     /// The run that the line is about. It is `None` for the DAG as a whole.
     pub run_id: Option<RunId>,
@@ -114,6 +114,67 @@ pub struct Reason {
     pub text: String,
     /// Set for a deferred task, of which the triggerer knows more.
     pub wait: Option<Attempt>,
+    /// Set for a task whose pool is full. It is kept out of `text`, since not everybody may see every DAG.
+    #[serde(default)]
+    pub holders: Holders,
+    /// Set if the line stands for others that were left out.
+    #[serde(default)]
+    pub more: Option<More>,
+}
+
+/// The instances that hold the slots of a pool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Holders {
+    /// The DAG and the label of the first few.
+    pub first: Vec<(DagId, Name)>,
+    /// How many there are in all.
+    pub count: usize,
+}
+
+/// Says where to find what an answer has left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "see", rename_all = "snake_case")]
+pub enum More {
+    /// The events that are pending for a DAG.
+    PendingEvents {
+        /// The id of the DAG.
+        dag: DagId,
+    },
+    /// The runs of a DAG.
+    Runs {
+        /// The id of the DAG.
+        dag: DagId,
+    },
+    /// The tasks of a run.
+    Tasks {
+        /// The id of the run's DAG.
+        dag: DagId,
+        /// The id of the run.
+        run_id: RunId,
+    },
+    /// The answer to why a DAG has not run.
+    Why {
+        /// The id of the DAG.
+        dag: DagId,
+    },
+}
+
+impl Reason {
+    /// Returns a reason that concerns no particular run or task.
+    pub fn general(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    /// Returns the whole explanation. It names only those holders of a pool whose DAG passes `may_name`.
+    pub fn full_text(&self, may_name: impl Fn(&DagId) -> bool) -> String {
+        let named = self.holders.first.iter().filter(|(dag, _)| may_name(dag));
+        let named = Vec::from_iter(named.map(|(dag, label)| format!("{dag}/{label}")));
+        match (named.join(", "), self.holders.count - named.len()) {
+            (names, _) if names.is_empty() => self.text.clone(),
+            (names, 0) => format!("{}, held by {names}", self.text),
+            (names, others) => format!("{}, held by {names}, and {others} more tasks", self.text),
+        }
+    }
 }
 
 /// Why the scheduler did not carry out a command.

@@ -21,7 +21,7 @@ test("the overview and a DAG's why lead to the cause upstream", async ({ page, p
   await page.locator(".node", { hasText: "report" }).click();
 
   const why = region(page, "Why");
-  await expect(why.getByRole("heading")).toHaveText("Upstream, load failed");
+  await expect(why.getByRole("heading")).toHaveText(/^Upstream, load failed for \d{4}-\d\d-\d\d$/);
   await expect(why.getByRole("link", { name: "sales", exact: true })).toHaveAttribute("href", "#/datasets/sales");
   await why.getByRole("link", { name: "copy" }).click();
   await expect(region(page, "Log")).toContainText("the disk is full");

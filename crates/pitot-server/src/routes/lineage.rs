@@ -87,7 +87,7 @@ pub async fn show(server: State, Query(Focus { dag, dataset, depth }): Query<Foc
     let left_out = nodes.len() - shown.len();
     let mut lineage = Lineage { dags: views, datasets, edges, links, left_out, suspects: Vec::new() };
     if let Some(dag) = &dag {
-        lineage.suspects = upstream::suspects(&server, &lineage, dag).await?;
+        lineage.suspects = upstream::suspects(&server.0, dag).await?;
     }
     Ok(Json(lineage))
 }

@@ -1,146 +1,158 @@
-//! Follows a DAG's missing inputs upstream, to what may be holding it up.
+//! Lets `pitot-why` read the store, the scheduler and the triggerers, so that it can follow a missing input upstream.
 
-use pitot_client::api::{Dag, Dataset, EdgeKind, Lineage, Reason, RunBrief, Suspect, Trouble};
-use pitot_model::record::{RunState, TaskState, WatchState, task_label};
-use pitot_model::scheduling::StoredRun;
-use pitot_model::{DagId, DatasetName};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pitot_client::api::{Reason, Suspect};
+use pitot_model::definition::Dag;
+use pitot_model::record::{
+    InstanceIndex, Lookup, PendingInput, Run, RunKey, TaskInstance, TaskState, UnreadableSecret, WatchState,
+};
+use pitot_model::scheduling::Need;
+use pitot_model::text::Template;
+use pitot_model::time::{self, Time};
+use pitot_model::{DagId, DatasetName, JsonMap, Name};
+use pitot_store::{DagFate, RunFilter, RunSearch, RunSelector};
+use pitot_template::Scope;
+use pitot_why::{Arrival, Catalog, Diagnosis, EVENTS_READ, KnownDag, RUNS_READ, Records, Runs, Subject};
 
 use super::why::scheduler_reasons;
 use crate::Server;
 use crate::problem::Problem;
 
-/// How many runs to examine for each kind of cause. Each costs a read of that run.
-const RUNS_READ: usize = 4;
-
-/// A run that succeeded, though one of its DAG's outlets has had no event since it began.
-struct MissedOutlet<'a> {
-    dag: &'a DagId,
-    run: &'a RunBrief,
-    dataset: &'a DatasetName,
+pub async fn diagnose(server: &Arc<Server>, subject: &Subject) -> Result<Diagnosis, Problem> {
+    let mut records = ServerRecords { server: server.clone(), is_scheduler_silent: false };
+    pitot_why::diagnose(&mut records, subject, time::now()).await
 }
 
-/// Returns what is broken, late, paused or unfinished upstream of `dag`, nearest first, and then the skipped outlets.
-pub async fn suspects(server: &Server, lineage: &Lineage, dag: &DagId) -> Result<Vec<Suspect>, Problem> {
-    let (mut found, missed_outlets) = walk(lineage, dag);
-    for suspect in found.iter_mut().filter(|suspect| suspect.run_id.is_some()).take(RUNS_READ) {
-        if let Some(Reason { task, text, wait, .. }) = cause(server, suspect).await {
-            suspect.task = task;
-            suspect.detail = Some(wait.map_or(text, |wait| format!("seeks {}", wait.check.seeks)));
-        }
+/// Returns the causes upstream of `dag`, with the most telling one first.
+pub async fn suspects(server: &Arc<Server>, dag: &DagId) -> Result<Vec<Suspect>, Problem> {
+    let subject = Subject { dag: KnownDag::of(server.dag(dag).await?), run: None, task: None };
+    Ok(diagnose(server, &subject).await?.suspects)
+}
+
+/// The store of a request shows only what its caller may see, so the search ends at the edge of the caller's projects.
+struct ServerRecords {
+    server: Arc<Server>,
+    /// Set once the scheduler has given no answer, so that a request waits for it once only.
+    is_scheduler_silent: bool,
+}
+
+impl Records for ServerRecords {
+    type Error = Problem;
+
+    async fn catalog(&mut self) -> Result<Catalog, Problem> {
+        let dags = self.server.store.dags("", usize::MAX).await?;
+        Ok(Catalog::new(dags, self.server.store.dataset_records().await?))
     }
-    for missed in missed_outlets.into_iter().take(RUNS_READ) {
-        found.extend(skipped_outlet(server, missed).await?);
+
+    async fn version(&mut self, version: &Name) -> Result<Arc<Dag>, Problem> {
+        Ok(self.server.store.version(version).await?)
     }
-    Ok(found)
-}
 
-/// Goes upstream from `start`, breadth first, through the inputs that have no pending event.
-fn walk<'a>(lineage: &'a Lineage, start: &'a DagId) -> (Vec<Suspect>, Vec<MissedOutlet<'a>>) {
-    let dag_of = |id: &DagId| lineage.dags.iter().find(|dag| dag.dag == *id);
-    let mut found = Vec::new();
-    let mut missed_outlets = Vec::new();
-    let mut dags = vec![start];
-    let mut visited = 0;
-    let mut datasets = Vec::new();
-    while let Some(&current) = dags.get(visited) {
-        visited += 1;
-        found.extend(dag_of(current).filter(|_| current != start).and_then(of_dag));
-        // An input with a pending event has arrived, so nothing behind it is to blame.
-        let edges = lineage.edges.iter();
-        let inputs = edges.filter(|edge| edge.dag == *current && edge.kind != EdgeKind::Produces && edge.pending == 0);
-        let mut behind = Vec::new();
-        for dataset in inputs.filter_map(|edge| lineage.datasets.iter().find(|one| one.dataset == edge.dataset)) {
-            if datasets.contains(&&dataset.dataset) {
-                continue;
+    async fn runs(&mut self, dag: &DagId, which: &Runs) -> Result<Vec<Run>, Problem> {
+        let store = &self.server.store;
+        let mut filter = RunFilter { dag: Some(dag.to_string()), ..RunFilter::default() };
+        let selector = match which.clone() {
+            Runs::Newest => return Ok(store.runs(&filter, RUNS_READ).await?),
+            Runs::InState(state) => {
+                filter.state = Some(state);
+                return Ok(store.runs(&filter, RUNS_READ).await?);
             }
-            datasets.push(&dataset.dataset);
-            found.extend(of_dataset(dataset));
-            let edges = lineage.edges.iter().filter(|edge| edge.dataset == dataset.dataset);
-            for producer in edges.filter(|edge| edge.kind == EdgeKind::Produces).map(|edge| &edge.dag) {
-                behind.push(producer);
-                let emitted_nothing =
-                    |run: &&RunBrief| run.state == RunState::Success && dataset.last_event_at < run.started_at;
-                let last = dag_of(producer).filter(|_| producer != start).and_then(|dag| dag.latest_runs.first());
-                missed_outlets.extend(last.filter(emitted_nothing).map(|run| MissedOutlet {
-                    dag: producer,
-                    run,
-                    dataset: &dataset.dataset,
-                }));
+            Runs::Between(from, to) => {
+                let search = RunSearch { dag: filter.dag, run_id: None, from: Some(from), to: Some(to), state: None };
+                return Ok(store.search_runs(&search, RUNS_READ).await?);
             }
-        }
-        behind.extend(lineage.links.iter().filter(|link| link.to == *current).map(|link| &link.from));
-        for dag in behind {
-            if !dags.contains(&dag) {
-                dags.push(dag);
-            }
-        }
+            Runs::Before(date) => return Ok(Vec::from_iter(store.run_before(dag, date, None).await?)),
+            Runs::Id(run_id) => RunSelector::Id(run_id),
+            Runs::Date(date) => RunSelector::Date(date),
+            Runs::Partition(name) => RunSelector::Partition(name),
+            Runs::Latest => RunSelector::Latest,
+        };
+        Ok(Vec::from_iter(store.run(dag, &selector).await?))
     }
-    (found, missed_outlets)
-}
 
-fn suspect(trouble: Trouble, text: String) -> Suspect {
-    Suspect { trouble, text, detail: None, dataset: None, dag: None, run_id: None, task: None, at: None }
-}
+    async fn states(
+        &mut self,
+        runs: &[RunKey],
+        instances: &[InstanceIndex],
+    ) -> Result<HashMap<(RunKey, InstanceIndex), TaskState>, Problem> {
+        Ok(self.server.store.instance_states(runs, instances).await?)
+    }
 
-fn of_dag(Dag { dag, paused, missing_since, latest_runs, .. }: &Dag) -> Option<Suspect> {
-    let latest = latest_runs.first();
-    let (trouble, verb, run) = match latest.map(|run| run.state) {
-        _ if missing_since.is_some() => (Trouble::Missing, "is missing", None),
-        _ if *paused => (Trouble::Paused, "is paused", None),
-        None | Some(RunState::Success) => return None,
-        Some(RunState::Failed) => (Trouble::Failed, "failed", latest),
-        Some(RunState::Running) => (Trouble::Running, "is still running", latest),
-        Some(RunState::Queued) => (Trouble::Queued, "is queued", latest),
-    };
-    let run_id = run.map(|run| run.run_id.clone());
-    let at = run.and_then(|run| run.ended_at);
-    Some(Suspect { dag: Some(dag.clone()), run_id, at, ..suspect(trouble, format!("{dag} {verb}")) })
-}
+    async fn instances(&mut self, run: &Run) -> Result<Vec<(InstanceIndex, TaskInstance)>, Problem> {
+        let stored = self.server.store.with_tasks(vec![run.clone()]).await?.pop();
+        Ok(stored.map(|stored| stored.tasks).unwrap_or_default())
+    }
 
-fn of_dataset(Dataset { dataset, watch, late, freshness, .. }: &Dataset) -> Option<Suspect> {
-    let (trouble, text, detail) = match watch.as_ref().filter(|watch| watch.state == WatchState::Broken) {
-        Some(watch) => (Trouble::Broken, format!("the watcher of {dataset} is broken"), watch.check.error.clone()),
-        None if *late => {
-            (Trouble::Late, format!("{dataset} is late"), Some(format!("due every {}", freshness.as_ref()?)))
+    async fn pending(&mut self, dag: &DagId) -> Result<Vec<PendingInput>, Problem> {
+        Ok(self.server.store.pending_inputs(dag, EVENTS_READ).await?)
+    }
+
+    async fn arrival(&mut self, need: &Need, dag: &DagId) -> Result<Option<Arrival>, Problem> {
+        let store = &self.server.store;
+        let Some(event) = store.event_meeting(need).await? else { return Ok(None) };
+        // This is read before the fates, since the scheduler may write those at any moment.
+        let is_unread = store.oldest_unread().await?.is_some_and(|oldest| oldest <= event.stored_at);
+        let fates = store.fates(&[event.seq]).await?.remove(&event.seq).unwrap_or_default();
+        Ok(Some(match fates.into_iter().find(|fate| fate.dag == *dag) {
+            Some(DagFate { run: Some((run_id, _)), .. }) => Arrival::Claimed(run_id),
+            Some(DagFate { dropped: Some(reason), .. }) => Arrival::Dropped(reason),
+            None if !is_unread => Arrival::Unheard,
+            _ => Arrival::Pending,
+        }))
+    }
+
+    async fn last_published(&mut self, dataset: &DatasetName) -> Result<Option<Time>, Problem> {
+        Ok(self.server.store.last_published(dataset, EVENTS_READ).await?)
+    }
+
+    async fn broken_watchers(&mut self, datasets: &[DatasetName]) -> HashMap<DatasetName, String> {
+        let (mut watches, outage) = self.server.watch_statuses(datasets).await;
+        let error_of = |dataset: &DatasetName| match watches.remove(dataset) {
+            Some(watch) if watch.state == WatchState::Broken => {
+                Some((dataset.clone(), watch.check.error.unwrap_or_default()))
+            }
+            Some(_) => None,
+            None => Some((dataset.clone(), outage.clone()?)),
+        };
+        datasets.iter().filter_map(error_of).collect()
+    }
+
+    async fn render(
+        &mut self,
+        run: RunKey,
+        instance: InstanceIndex,
+        template: &Template,
+    ) -> Result<Option<String>, Problem> {
+        let Some(run) = self.server.store.run_context(run).await? else { return Ok(None) };
+        let Some(context) = self.server.store.task_context(run, instance).await? else { return Ok(None) };
+        Ok(Scope::task(&context, Arc::new(NoSecrets)).frozen_at(context.wait_started_at()).text(template).ok())
+    }
+
+    async fn describe(&mut self, run: &Run, task: Option<Name>) -> Option<String> {
+        if self.is_scheduler_silent {
+            return None;
         }
-        None => return None,
-    };
-    Some(Suspect { dataset: Some(dataset.clone()), detail, ..suspect(trouble, text) })
+        let reasons = scheduler_reasons(&self.server, &run.dag, Some(run.run_id.clone()), task.clone()).await;
+        self.is_scheduler_silent = reasons.as_ref().is_err_and(|problem| problem.status.is_server_error());
+        let is_asked_for = |reason: &Reason| reason.run_id.is_some() && reason.task == task;
+        let Reason { text, wait, .. } = reasons.ok()?.into_iter().find(is_asked_for)?;
+        let Some(check) = wait.map(|wait| wait.check) else { return Some(text) };
+        let seen = check.error.or(check.last_seen).map(|seen| format!("; {seen}")).unwrap_or_default();
+        Some(format!("seeks {}{seen}", check.seeks))
+    }
 }
 
-/// Returns the reason that best explains the state of a suspect's run. It returns `None` and not an error while no
-/// scheduler answers, because the suspect is still worth naming.
-async fn cause(server: &Server, suspect: &Suspect) -> Option<Reason> {
-    let dag = suspect.dag.as_ref()?;
-    let reasons = scheduler_reasons(server, dag, suspect.run_id.clone(), None).await.ok()?;
-    let StoredRun { dag: definition, tasks, .. } = server.run(dag, suspect.run_id.as_ref()?).await.ok()?;
-    let failed = tasks.iter().filter(|(_, instance)| instance.state == TaskState::Failed);
-    let failed_labels = Vec::from_iter(failed.filter_map(|(_, instance)| {
-        let task = definition.tasks.get(instance.task as usize)?;
-        Some(task_label(&task.id, instance.map_index))
-    }));
-    // A failed task is the best explanation, then any other task, and last the run as a whole.
-    reasons.into_iter().min_by_key(|reason| match &reason.task {
-        Some(label) if failed_labels.contains(label) => 0,
-        Some(_) => 1,
-        None => 2,
-    })
-}
+/// Refuses every variable and connection, so that what a template renders to can be shown to any viewer.
+struct NoSecrets;
 
-/// Returns a suspect if the run skipped the task that produces the dataset. Only that task's state tells a skip from,
-/// say, a rerun of other tasks.
-async fn skipped_outlet(
-    server: &Server,
-    MissedOutlet { dag, run, dataset }: MissedOutlet<'_>,
-) -> Result<Option<Suspect>, Problem> {
-    let StoredRun { dag: definition, tasks, .. } = server.run(dag, &run.run_id).await?;
-    let skipped = tasks.iter().filter(|(_, instance)| instance.state == TaskState::Skipped);
-    let mut skipped = skipped.filter_map(|(_, instance)| definition.tasks.get(instance.task as usize));
-    Ok(skipped.find(|task| task.outlets.iter().any(|outlet| outlet.dataset == *dataset)).map(|task| Suspect {
-        dag: Some(dag.clone()),
-        run_id: Some(run.run_id.clone()),
-        task: Some(task.id.clone()),
-        at: run.ended_at,
-        ..suspect(Trouble::Skipped, format!("{dag} skipped {}, which produces {dataset}", task.id))
-    }))
+impl Lookup for NoSecrets {
+    fn variable(&self, key: &str) -> Option<Result<String, UnreadableSecret>> {
+        Some(Err(UnreadableSecret(format!("the variable {key} is not read here"))))
+    }
+
+    fn connection(&self, id: &str) -> Option<Result<JsonMap, UnreadableSecret>> {
+        Some(Err(UnreadableSecret(format!("the connection {id} is not read here"))))
+    }
 }

@@ -4,6 +4,7 @@ mod openapi;
 mod sign_in;
 mod terminal;
 mod views;
+mod why;
 
 use pitot_integration_tests::{Pitot, in_time};
 

@@ -99,11 +99,13 @@ tasks: {t: {empty: true}}
     }
     pitot.says("dags pause load").await;
     let upstream = [
+        "Upstream, load is paused",
         "upstream, load is paused",
         "upstream, fetch failed (run r): get: failed: exit code 3: no route",
-        "upstream, price skipped quote, which produces rates (run r)",
+        "upstream, price skipped quote, which produces rates (run r): quote: skipped: exit code 99",
+        "no event is pending; the next run needs clean & rates",
     ];
-    assert_eq!(Vec::from_iter(pitot.says("why report").await.lines().skip(1)), upstream);
+    assert_eq!(Vec::from_iter(pitot.says("why report").await.lines()), upstream);
 
     assert!(!pitot.refuses("why typo").await.contains("problems"));
     pitot.write("dags/typo.yaml", "dag: typo\ntaks: {}");
@@ -120,7 +122,8 @@ async fn why_names_a_broken_watcher_once() {
 {dag: load, triggered_by: rows, tasks: {t: {empty: true}}}
 ";
     let pitot = Pitot::builder().dags(dags).start().await;
-    let mentions = async || Some(pitot.says("why load").await.matches("rows is broken").count());
+    let below_the_headline = |said: String| said.lines().skip(1).filter(|line| line.contains("rows is broken")).count();
+    let mentions = async || Some(below_the_headline(pitot.says("why load").await));
     eventually("the watcher to break", async || mentions().await.filter(|&count| count > 0)).await;
     assert_eq!(mentions().await, Some(1));
 }

@@ -47,10 +47,11 @@ async fn events_show_every_fate_and_why_names_what_is_lacking(shape: Shape) {
 
     let reasons = pitot.get("/api/v1/dags/join/why").await.success().body;
     let expected = [
-        "pending for partition mon: orders (1); still lacks eu | us",
+        "Waiting for orders in partition tue",
         "pending for partition tue: us (1); still lacks orders",
+        "pending for partition mon: orders (1); still lacks eu | us",
     ];
-    assert_eq!(column(list(&reasons["items"]), "text"), json!(expected));
+    assert_eq!(column(list(&reasons["items"]), "text"), json!(expected[1..]));
     assert_eq!(Vec::from_iter(pitot.says("why join").await.lines()), expected);
     assert_mentions(&pitot.refuses("why jion").await, &["no DAG", "join"]);
 }

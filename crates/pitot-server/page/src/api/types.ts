@@ -12,6 +12,7 @@ export type Dag = Schemas["Dag"];
 export type DagDetail = Schemas["DagDetail"];
 export type Dataset = Schemas["Dataset"];
 export type DatasetEvent = Schemas["EventView"];
+export type Explanation = Schemas["Explanation"];
 export type Fate = Schemas["Fate"];
 export type LedgerEntry = Schemas["LedgerEntry"];
 export type Lineage = Schemas["Lineage"];

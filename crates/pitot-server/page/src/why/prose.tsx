@@ -22,9 +22,12 @@ function linked(text: string, names?: Names) {
 const quoted = (text: string, names?: Names) =>
   text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? <code key={index}>{part}</code> : linked(part, names)));
 
-function instant(word: string, at: string) {
-  if (word === "since") return ["for ", <Since key="time" at={at} />];
-  if (word === "until") return ["until ", <LogicalDate key="time" at={at} />, " UTC"];
+/** Only after these words does "since" begin a state that lasts. Elsewhere it bounds the events that count. */
+const LASTING = /\b(running|deferred|owed|the DAG) $/;
+
+function instant(before: string, word: string, at: string) {
+  if (word === "since" && LASTING.test(before)) return ["for ", <Since key="time" at={at} />];
+  if (word === "since" || word === "until") return [`${word} `, <LogicalDate key="time" at={at} />];
   return [word === "at" ? "" : `${word} `, <Time key="time" at={at} />];
 }
 
@@ -35,7 +38,7 @@ export function Prose({ text, names }: { text: string; names?: Names }) {
   for (let at = 0; at < pieces.length; at += 3) {
     const [plain = "", word, time] = pieces.slice(at, at + 3);
     parts.push(quoted(plain, names));
-    if (word && time) parts.push(Number.isNaN(Date.parse(time)) ? `${word} ${time}` : instant(word, time));
+    if (word && time) parts.push(Number.isNaN(Date.parse(time)) ? `${word} ${time}` : instant(plain, word, time));
   }
   return <>{parts}</>;
 }

@@ -1,10 +1,10 @@
+import type { JSX } from "preact";
 import type { Reason, Wait } from "../api/types";
 import { count } from "../format";
-import { href } from "../router";
+import { href, to } from "../router";
 import { RunLink, TaskLink } from "../ui/links";
 import { Time } from "../ui/time";
 import { type Names, Prose } from "./prose";
-import { isFailure } from "./verdict";
 
 const SHOWN_OF_A_RANK = 4;
 
@@ -62,8 +62,28 @@ interface Props {
   run?: string;
 }
 
+const isFailure = (reason: Reason) => Boolean(reason.task) && reason.text.startsWith("failed");
+
 /** What is under way or has failed comes first, then the DAG's own standing, and a success last. */
 const rank = ({ run_id, text }: Reason) => (!run_id ? 1 : text.startsWith("ended as success") ? 2 : 0);
+
+function placeOf(more: NonNullable<Reason["more"]>) {
+  if (more.see === "tasks") return to.run(more.dag, more.run_id, { tab: "timeline" });
+  return to.dag(more.dag, { tab: { pending_events: "pending", runs: "runs", why: null }[more.see] });
+}
+
+/** Shows the first lines, and the others on request. */
+export const Folded = ({ shown, rest, what }: { shown: JSX.Element[]; rest: JSX.Element[]; what: string }) => (
+  <>
+    <ul class="reasons">{shown}</ul>
+    {rest.length > 0 && (
+      <details>
+        <summary>{count(rest.length, what)}</summary>
+        <ul class="reasons">{rest}</ul>
+      </details>
+    )}
+  </>
+);
 
 export function Reasons({ dag, reasons, names, run }: Props) {
   const ranks = [0, 1, 2].map((wanted) => reasons.filter((reason) => rank(reason) === wanted));
@@ -83,20 +103,10 @@ export function Reasons({ dag, reasons, names, run }: Props) {
         )}
       </span>
       <div class={isFailure(reason) ? "bad-text" : undefined}>
-        <Prose text={reason.text} names={names} />
+        {reason.more ? <a href={placeOf(reason.more)}>{reason.text}</a> : <Prose text={reason.text} names={names} />}
         {reason.wait && <WaitFacts wait={reason.wait} names={names} />}
       </div>
     </li>
   );
-  return (
-    <>
-      <ul class="reasons">{shown.map(line)}</ul>
-      {rest.length > 0 && (
-        <details>
-          <summary>{count(rest.length, "more reason")}</summary>
-          <ul class="reasons">{rest.map(line)}</ul>
-        </details>
-      )}
-    </>
-  );
+  return <Folded shown={shown.map(line)} rest={rest.map(line)} what="more reason" />;
 }

@@ -1,0 +1,219 @@
+//! Which cause "why" puts first when there are several, and the waits that it follows from one DAG to another.
+
+use super::*;
+
+impl World {
+    fn headline(&mut self, dag: &str) -> String {
+        self.diagnose(dag, None).headline.text
+    }
+
+    fn suspects(&mut self, dag: &str) -> Vec<String> {
+        self.diagnose(dag, None).suspects.into_iter().map(|suspect| suspect.text).collect()
+    }
+
+    fn newest_run(&self, dag: &str) -> RunKey {
+        self.store.runs_of(dag).last().unwrap().key
+    }
+
+    /// Publishes an event a minute from now, and returns the run that it starts.
+    fn start(&mut self, event: &str, dag: &str) -> RunKey {
+        self.advance(minutes(1));
+        self.publish(event);
+        self.newest_run(dag)
+    }
+}
+
+fn stage(id: &str, input: &str, output: &str) -> Dag {
+    Dag { triggered_by: on(input), ..dag(id, [job("t").outlet(output)]) }
+}
+
+fn waiting(sensor: Sensor) -> Step {
+    job("wait").with(|task| task.action = Action::Wait(Box::new(sensor)))
+}
+
+#[test]
+fn an_old_failure_of_its_own_gives_way_to_what_has_happened_upstream_since() {
+    let mut world = World::new([stage("load", "raw", "sales"), stage("report", "sales", "sent")]);
+    let report = world.start("sales@2026-02-01", "report");
+    world.fail(report, "t");
+    assert_eq!(world.headline("report"), "The latest run failed in t");
+    world.advance(days(3));
+    let load = world.start("raw@2026-02-04", "load");
+    assert_eq!(world.headline("report"), "Upstream, load is still running for 2026-02-04");
+    world.fail(load, "t");
+    assert_eq!(world.headline("report"), "Upstream, load failed for 2026-02-04");
+    assert_eq!(world.diagnose("report", Some(report)).headline.text, "Failed in t");
+}
+
+#[test]
+fn a_failed_day_is_named_behind_any_number_of_good_ones_until_it_is_made_good() {
+    let mut world = World::new([stage("load", "raw", "sales"), stage("report", "sales", "sent")]);
+    let load = world.start("raw@2025-12-04", "load");
+    world.fail(load, "t");
+    world.publish(&String::from_iter((0..40).map(|number| format!("raw@shop{number} "))));
+    world.work();
+    assert_eq!(world.suspects("report"), ["load failed for 2025-12-04"]);
+    assert_eq!(world.headline("load"), "The run for 2025-12-04 failed in t");
+
+    world.trigger_with("report", Trigger { partition: Some("2025-12-04".into()), ..Trigger::default() }).unwrap();
+    world.work();
+    assert_eq!(world.headline("report"), "Idle until its next event");
+}
+
+#[test]
+fn the_newest_of_many_failures_comes_first_and_the_rest_is_pointed_to() {
+    let mut world = World::new([stage("load", "raw", "sales"), stage("report", "sales & rates", "sent")]);
+    for day in 1..=25 {
+        let load = world.start(&format!("raw@2026-01-{day:02} rates@2026-01-{day:02}"), "load");
+        world.fail(load, "t");
+    }
+    let diagnosis = world.diagnose("report", None);
+    assert_eq!(diagnosis.headline.text, "Upstream, load failed for 2026-01-25");
+    assert_eq!(diagnosis.suspects.len(), 10);
+    assert_eq!(diagnosis.unread, [pitot_model::DagId::from("load")]);
+}
+
+#[test]
+fn a_scheduled_producer_is_matched_by_the_partition_of_its_outlet() {
+    let outlet = job("t").outlet("sales").with(|task| task.outlets[0].partition = Some("{{ ds }}".into()));
+    let load = Dag { timetable: timetable("@daily", Some(START), None), ..dag("load", [outlet]) };
+    let mut world = World::new([load, stage("report", "sales & rates", "sent")]);
+    world.publish("rates@2026-03-01");
+    let suspect = world.diagnose("report", None).suspects.remove(0);
+    assert_eq!(suspect.text, "load has not produced sales for 2026-03-01");
+    assert_eq!(suspect.detail.unwrap(), "its next scheduled run is due at 2026-03-02T00:00:00Z");
+    world.advance(days(1));
+    world.fail(world.newest_run("load"), "t");
+    assert_eq!(world.suspects("report"), ["load failed for 2026-03-01"]);
+}
+
+#[test]
+fn a_failed_date_without_a_partition_is_named_until_somebody_makes_it_good() {
+    let load = Dag { timetable: timetable("@daily", Some(START), None), ..dag("load", [job("t").outlet("sales")]) };
+    let mut world = World::new([load, stage("report", "sales", "sent")]);
+    world.advance(days(1));
+    world.fail(1, "t");
+    world.advance(days(1));
+    world.work();
+    assert_eq!(world.headline("report"), "Upstream, load failed for 2026-03-01");
+    world.publish("sales");
+    world.work();
+    assert_eq!(world.headline("report"), "Idle until its next event");
+}
+
+#[test]
+fn a_partition_is_traced_to_the_input_that_never_came() {
+    let mut world = World::new([stage("load", "raw", "sales"), stage("report", "sales & rates", "sent")]);
+    world.publish("rates@2026-02-04");
+    assert_eq!(world.headline("report"), "Upstream, load lacks raw for 2026-02-04");
+}
+
+#[test]
+fn an_event_that_is_used_up_or_dropped_is_not_blamed_on_its_producer() {
+    let report = Dag { expire_after: days(1), ..stage("report", "sales & rates", "sent") };
+    let mut world = World::new([stage("load", "raw", "sales"), report]);
+    world.publish("raw@one rates@one raw@two");
+    world.work();
+    world.advance(days(2));
+    world.publish("rates@one");
+    assert_eq!(world.suspects("report"), ["report has used up sales for one"]);
+    world.advance(minutes(1));
+    world.publish("rates@two");
+    let suspect = world.diagnose("report", None).suspects.remove(0);
+    assert_eq!(suspect.text, "report dropped sales for two");
+    assert!(suspect.detail.unwrap().contains("expire_after"));
+}
+
+#[test]
+fn a_pause_behind_an_input_that_has_arrived_comes_last_and_a_renamed_dag_is_no_suspect() {
+    let others = [stage("price", "quotes", "rates"), stage("report", "sales & rates", "sent")];
+    let mut world = World::new([stage("old_load", "raw", "sales")]);
+    world.define(others.into_iter().chain([stage("load", "raw", "sales")]));
+    world.publish("rates@one raw@one");
+    world.pause("price");
+    assert_eq!(world.suspects("report"), ["load is still running for one", "price is paused"]);
+}
+
+#[test]
+fn a_run_is_traced_through_each_kind_of_wait_and_only_in_its_own_partition() {
+    let for_dataset = DatasetWait { dataset: "sales".into(), partition: Some("{{ ds }}".into()), newer_than: None };
+    let for_task = TaskWait {
+        dag: "load".into(),
+        tasks: vec!["t".into()],
+        group: None,
+        run: RunMatch::Partition(None),
+        allowed_states: vec![TaskState::Success],
+        failed_states: Vec::new(),
+        skipped_states: Vec::new(),
+        checks_existence: false,
+        judges_whole_group: false,
+    };
+    let requires = vec![Requirement { dataset: "sales".into(), matching: RequirementMatch::Partition, cutoff: None }];
+    for report in [
+        dag("report", [waiting(Sensor::WaitDataset(for_dataset))]),
+        dag("report", [waiting(Sensor::WaitTask(for_task))]),
+        Dag { requires, ..dag("report", [job("t")]) },
+    ] {
+        let mut world = World::new([stage("load", "raw", "sales"), Dag { triggered_by: on("go"), ..report }]);
+        for day in ["2026-02-04", "2026-02-05"] {
+            let load = world.start(&format!("raw@{day}"), "load");
+            world.fail(load, "t");
+        }
+        let run = world.start("go@2026-02-04", "report");
+        let diagnosis = world.diagnose("report", Some(run));
+        assert_eq!(diagnosis.headline.text, "Upstream, load failed for 2026-02-04");
+        assert_eq!(diagnosis.suspects.len(), 1, "{diagnosis:?}");
+        assert_eq!(world.headline("report"), "Upstream, load failed for 2026-02-04");
+    }
+}
+
+#[test]
+fn a_run_that_gave_up_waiting_is_explained_by_what_it_waited_for() {
+    let cutoff = Some(Cutoff { after: hours(1), then: AtCutoff::Fail });
+    let requires = vec![Requirement { dataset: "sales".into(), matching: RequirementMatch::Partition, cutoff }];
+    let mut world = World::new([stage("load", "raw", "sales"), Dag { requires, ..stage("report", "go", "sent") }]);
+    let load = world.start("raw@one go@one", "load");
+    world.fail(load, "t");
+    world.advance(hours(2));
+    assert_eq!(world.runs("report"), "failed");
+    assert_eq!(world.headline("report"), "Upstream, load failed for one");
+}
+
+#[test]
+fn a_queued_run_is_traced_to_the_run_ahead_and_a_held_task_to_the_previous_run() {
+    let steps = [job("t").depends_on_past().retries(1, hours(1)).outlet("sales")];
+    let load = Dag { triggered_by: on("raw"), ..dag("load", steps) };
+    let mut world = World::new([load, stage("report", "sales & rates", "sent")]);
+    world.publish("raw@2026-02-03 raw@2026-02-04 rates@2026-02-04");
+    world.fail(1, "t");
+    let lines = ["load is waiting to retry t for 2026-02-03", "load is queued for 2026-02-04"];
+    assert_eq!(world.suspects("report"), lines);
+    world.advance(hours(1));
+    world.fail(1, "t");
+    assert_eq!(world.suspects("report"), ["load failed for 2026-02-03", "load has not started t for 2026-02-04"]);
+    assert_eq!(world.diagnose("load", Some(2)).headline.text, "In another run, load failed for 2026-02-03");
+}
+
+#[test]
+fn a_run_that_succeeds_with_a_failed_task_says_so() {
+    let mut world = World::new([dag("d", [job("copy"), job("cleanup").after("copy").rule(TriggerRule::AllDone)])]);
+    let run = world.trigger("d");
+    world.fail(run, "copy");
+    assert_eq!(world.diagnose("d", Some(run)).headline.text, "Still running, but copy failed");
+    world.work();
+    assert_eq!(world.diagnose("d", Some(run)).headline.text, "Succeeded, but copy failed");
+    assert_eq!(world.headline("d"), "The latest run succeeded, but copy failed");
+}
+
+#[test]
+fn the_search_ends_in_a_cycle_and_says_where_it_left_a_long_chain() {
+    let mut world = World::new([stage("a", "y", "x"), stage("b", "x", "y")]);
+    assert_eq!(world.headline("a"), "Idle until its next event");
+
+    let link = |number: usize| stage(&format!("d{number}"), &format!("s{}", number + 1), &format!("s{number}"));
+    let mut world = World::new((0..600).map(link));
+    world.pause("d100");
+    let diagnosis = world.diagnose("d0", None);
+    assert_eq!(diagnosis.headline.text, "Upstream, d100 is paused");
+    assert_eq!(diagnosis.unread.len(), 1);
+}
