@@ -120,10 +120,13 @@ pub fn needed_datasets(dag: &Dag) -> BTreeSet<DatasetName> {
     awaited.chain(dag.requires.iter().map(|requirement| requirement.dataset.clone())).collect()
 }
 
+/// Returns the name of the DAG that a `wait_task` task waits for.
+pub fn awaited_dag(task: &Task) -> Option<&Template> {
+    if let Sensor::WaitTask(wait) = sensor_of(task)? { Some(&wait.dag) } else { None }
+}
+
 /// Returns the other DAGs that a DAG's `wait_task` tasks wait for.
 pub fn awaited_dags(dag: &Dag) -> BTreeSet<DagId> {
-    let awaited = dag.tasks.iter().filter_map(sensor_of).filter_map(|sensor| {
-        if let Sensor::WaitTask(wait) = sensor { plain(&wait.dag).map(DagId::from) } else { None }
-    });
+    let awaited = dag.tasks.iter().filter_map(awaited_dag).filter_map(plain).map(DagId::from);
     awaited.filter(|id| *id != dag.id).collect()
 }

@@ -18,7 +18,7 @@ mod wording;
 
 use std::sync::Arc;
 
-pub use catalog::{Catalog, KnownDag, awaited_dags, needed_datasets};
+pub use catalog::{Catalog, KnownDag, awaited_dag, awaited_dags, needed_datasets};
 use pitot_model::record::{Headline, Run, Suspect};
 use pitot_model::time::Time;
 use pitot_model::{DagId, Name};

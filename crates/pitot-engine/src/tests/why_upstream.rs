@@ -195,6 +195,35 @@ fn a_queued_run_is_traced_to_the_run_ahead_and_a_held_task_to_the_previous_run()
 }
 
 #[test]
+fn a_dag_that_another_starts_is_traced_to_the_task_before_the_trigger() {
+    let trigger = TriggerDag {
+        dag: "child".into(),
+        run_id: None,
+        logical_date: None,
+        conf: None,
+        wait: false,
+        allowed_states: Vec::new(),
+        pushes_logical_date: false,
+    };
+    let start = job("start").with(|task| task.action = Action::Run(Box::new(Operator::TriggerDag(trigger))));
+    let mut world = World::new([dag("parent", [job("prepare"), start.after("prepare")]), dag("child", [job("t")])]);
+    let run = world.trigger("parent");
+    world.fail(run, "prepare");
+    let suspect = world.diagnose("child", None).suspects.remove(0);
+    assert_eq!((&*suspect.text, suspect.task.as_deref()), ("parent failed", Some("prepare")));
+}
+
+#[test]
+fn an_outlet_that_fail_fast_has_stopped_is_traced_to_the_task_that_failed() {
+    let mut load = dag("load", [job("t").outlet("sales"), job("other")]);
+    load.rules.fail_fast = true;
+    let mut world = World::new([load, stage("report", "sales", "sent")]);
+    let run = world.trigger("load");
+    world.fail(run, "other");
+    assert_eq!(world.diagnose("report", None).suspects[0].task.as_deref(), Some("other"));
+}
+
+#[test]
 fn a_run_that_succeeds_with_a_failed_task_says_so() {
     let mut world = World::new([dag("d", [job("copy"), job("cleanup").after("copy").rule(TriggerRule::AllDone)])]);
     let run = world.trigger("d");

@@ -93,7 +93,7 @@ impl Server {
             let instance = &wait.instance;
             let task = &wait.dag.tasks[wait.instance.task as usize];
             let since = task.wait_policy.start(instance).unwrap_or(wait.run.created_at);
-            let (check, shared_by) = match statuses.remove(&attempt(wait)) {
+            let (mut check, shared_by) = match statuses.remove(&attempt(wait)) {
                 Some(status) => (status.check, status.shared_by),
                 None if instance.state == TaskState::UpForReschedule => {
                     let seeks = task.in_airflow().map_or("its command to exit with 0".to_owned(), |sensor| {
@@ -111,6 +111,10 @@ impl Server {
                     1,
                 ),
             };
+            // What a `wait_task` last saw tells of the other DAG's runs.
+            if pitot_why::awaited_dag(task).is_some_and(|other| !self.sees_dag(other.0.trim())) {
+                check.last_seen = None;
+            }
             Wait {
                 dag: wait.run.dag.clone(),
                 run_id: wait.run.run_id.clone(),

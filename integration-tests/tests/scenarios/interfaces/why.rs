@@ -1,12 +1,12 @@
 //! `why` on the real store, scheduler and triggerer. The engine's simulation tests its reasoning in breadth.
 
-use pitot_integration_tests::{Pitot, Shape, on_each_shape};
+use pitot_integration_tests::{IdentityProvider, Pitot, Shape, on_each_shape};
 use serde_json::{Value, json};
 
 use crate::basics::support::assert_mentions;
 use crate::scheduling::support::Shorthands;
 
-on_each_shape!(why_follows_a_partition_to_the_task_that_should_have_made_it);
+on_each_shape!(why_follows_a_partition_to_the_task_that_should_have_made_it, why_tells_nothing_of_another_project);
 
 const DAGS: &str = "
 dag: load
@@ -69,4 +69,47 @@ async fn why_follows_a_partition_to_the_task_that_should_have_made_it(shape: Sha
     pitot.publish(json!({"dataset": "totals"})).await;
     pitot.wait_for_runs("board", 1, "success").await;
     assert_eq!(explanation(&pitot, "board").await["suspects"], json!([]));
+}
+
+async fn why_tells_nothing_of_another_project(shape: Shape) {
+    let sales = "
+dag: sell
+triggered_by: orders & totals
+tasks:
+  pooled: {bash: 'true', pool: db}
+  booked: {wait_task: {dag: books, match: latest}}
+";
+    let finance = "
+{dag: hidden_sums, tasks: {hidden_task: {bash: exit 3, outlets: [totals]}}}
+---
+{dag: books, tasks: {hidden_hold: {bash: $ROOT/gate hold, pool: db}}}
+";
+    let provider = IdentityProvider::start().await;
+    let settings = format!(
+        "[oidc]\nissuer = '{}'\nclient_id = 'pitot'\n\
+         roles = [{{ group = 'sales-viewers', role = 'viewer', projects = ['sales'] }}]\n\
+         [projects.sales]\ndags = 'sales'\n[projects.finance]\ndags = 'finance'",
+        provider.issuer()
+    );
+    let builder =
+        shape.pitot().file("pitot.toml", &settings).file("sales/a.yaml", sales).file("finance/a.yaml", finance);
+    let pitot = builder.env("PITOT_OIDC_CLIENT_SECRET", IdentityProvider::CLIENT_SECRET).start().await;
+    provider.set(json!({"redirectUri": format!("{}/", pitot.url())})).await;
+
+    pitot.says("pools set db 1").await;
+    pitot.trigger("hidden_sums", json!({})).await;
+    pitot.trigger("books", json!({"run_id": "hidden_run"})).await;
+    pitot.gate("hold").wait_for_arrivals(1).await;
+    pitot.wait_for_runs("hidden_sums", 1, "failed").await;
+    pitot.publish(json!({"dataset": "orders"})).await;
+    pitot.trigger("sell", json!({})).await;
+    let whole = pitot.wait_until_says("why sell", "run hidden_run of books is running").await;
+    assert_mentions(&whole, &["hidden_sums failed", "held by books/hidden_hold"]);
+
+    let session = provider.sign_in(&pitot.with_token(None), "sales-viewers").await.success().body;
+    let viewer = pitot.with_token(session["token"].as_str());
+    let limited = viewer.get("/api/v1/dags/sell/why").await.success().text;
+    assert_mentions(&limited, &["pool db is full", "still lacks totals"]);
+    let lineage = viewer.get("/api/v1/lineage?dag=sell").await.success().text;
+    assert!(!limited.contains("hidden") && !lineage.contains("hidden"), "{limited}\n{lineage}");
 }
