@@ -94,7 +94,7 @@ tasks:
     let builder =
         shape.pitot().file("pitot.toml", &settings).file("sales/a.yaml", sales).file("finance/a.yaml", finance);
     let pitot = builder.env("PITOT_OIDC_CLIENT_SECRET", IdentityProvider::CLIENT_SECRET).start().await;
-    provider.set(json!({"redirectUri": format!("{}/", pitot.url())})).await;
+    provider.set(json!({"redirectUri": format!("{}/", pitot.url()), "people": {"sam": ["sales-viewers"]}})).await;
 
     pitot.says("pools set db 1").await;
     pitot.trigger("hidden_sums", json!({})).await;
@@ -106,7 +106,7 @@ tasks:
     let whole = pitot.wait_until_says("why sell", "run hidden_run of books is running").await;
     assert_mentions(&whole, &["hidden_sums failed", "held by books/hidden_hold"]);
 
-    let session = provider.sign_in(&pitot.with_token(None), "sales-viewers").await.success().body;
+    let session = provider.sign_in(&pitot.with_token(None), "sam").await.success().body;
     let viewer = pitot.with_token(session["token"].as_str());
     let limited = viewer.get("/api/v1/dags/sell/why").await.success().text;
     assert_mentions(&limited, &["pool db is full", "still lacks totals"]);
