@@ -11,10 +11,13 @@ use crate::{DagId, DatasetName, Name, PackedMap, RunId, limits};
 /// An event's place in the store's order.
 pub type EventSeq = u64;
 
-/// The source of every event that a task's outlet emits.
+/// The source of every event that a task's outlet emits. Its id begins with the run's key and a dot.
 pub const OUTLET_SOURCE: &str = "pitot:outlet";
 
-/// The source of every replay.
+/// The source of every event that a watcher emits.
+pub const WATCH_SOURCE: &str = "pitot:watch";
+
+/// The source of every replay. Its id begins with the number of the original and an `@`.
 pub const REPLAY_SOURCE: &str = "pitot:replay";
 
 /// The reason that is stored with an event that a paused DAG has dropped. Stored fates are found by this text.

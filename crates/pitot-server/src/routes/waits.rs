@@ -93,7 +93,7 @@ impl Server {
             let instance = &wait.instance;
             let task = &wait.dag.tasks[wait.instance.task as usize];
             let since = task.wait_policy.start(instance).unwrap_or(wait.run.created_at);
-            let (mut check, shared_by) = match statuses.remove(&attempt(wait)) {
+            let (check, shared_by) = match statuses.remove(&attempt(wait)) {
                 Some(status) => (status.check, status.shared_by),
                 None if instance.state == TaskState::UpForReschedule => {
                     let seeks = task.in_airflow().map_or("its command to exit with 0".to_owned(), |sensor| {
@@ -112,9 +112,8 @@ impl Server {
                 ),
             };
             // What a `wait_task` last saw tells of the other DAG's runs.
-            if pitot_why::awaited_dag(task).is_some_and(|other| !self.sees_dag(other.0.trim())) {
-                check.last_seen = None;
-            }
+            let may_tell = pitot_why::awaited_dag(task).is_none_or(|other| self.sees_dag(other.0.trim()));
+            let check = CheckStatus { last_seen: check.last_seen.filter(|_| may_tell), ..check };
             Wait {
                 dag: wait.run.dag.clone(),
                 run_id: wait.run.run_id.clone(),

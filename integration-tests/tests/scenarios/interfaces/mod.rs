@@ -2,10 +2,10 @@
 
 mod openapi;
 mod people;
+mod reasons;
 mod sign_in;
 mod terminal;
 mod views;
-mod why;
 
 use pitot_integration_tests::{Pitot, in_time};
 
