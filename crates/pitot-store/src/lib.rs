@@ -12,6 +12,7 @@ mod audit;
 mod backfills;
 mod bounded;
 mod catalog;
+mod causes;
 mod claimed;
 mod commit;
 mod contexts;

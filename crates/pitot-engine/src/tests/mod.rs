@@ -20,6 +20,7 @@ mod terms;
 mod timetables;
 mod waits;
 mod why;
+mod why_upstream;
 mod workers;
 
 pub(crate) use std::time::Duration;

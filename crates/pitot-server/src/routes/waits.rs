@@ -75,6 +75,9 @@ impl Server {
                     1,
                 ),
             };
+            // What a `wait_task` last saw tells of the other DAG's runs.
+            let may_tell = pitot_why::awaited_dag(task).is_none_or(|other| self.sees_dag(other.0.trim()));
+            let check = CheckStatus { last_seen: check.last_seen.filter(|_| may_tell), ..check };
             Wait {
                 dag: wait.run.dag.clone(),
                 run_id: wait.run.run_id.clone(),

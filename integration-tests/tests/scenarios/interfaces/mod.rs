@@ -3,6 +3,7 @@
 mod finding;
 mod openapi;
 mod people;
+mod reasons;
 mod sign_in;
 mod terminal;
 mod views;
