@@ -1,3 +1,5 @@
+import { wallTime, zone, zoneLabel } from "./zone";
+
 const UNITS = [
   ["d", 86_400],
   ["h", 3600],
@@ -25,14 +27,18 @@ export function relative(time: string, now: number) {
   return age > 0 ? `${span(age, 1)} ago` : `in ${span(-age, -age < 3_600_000 ? 1 : 2)}`;
 }
 
-export const exact = (time: string) => `${time.replace("T", " ").replace("Z", "").slice(0, 23)} UTC`;
+export function exact(time: string) {
+  const fraction = time.match(/\.\d{1,3}/)?.[0] ?? "";
+  return `${wallTime(time).replace("T", " ")}${fraction} ${zoneLabel(time)}`;
+}
 
-/** A logical date, without the parts that are zero. */
-export const date = (time: string) =>
-  time
-    .slice(0, 19)
+/** A logical date, without the parts that are zero. It is for places that name the zone themselves. */
+export const date = (time: string, name = zone.get()) =>
+  wallTime(time, name)
     .replace(/T00:00:00$|:00$/, "")
     .replace("T", " ");
+
+export const labelledDate = (time: string, name = zone.get()) => `${date(time, name)} ${zoneLabel(time, name)}`;
 
 export const number = (n: number) => n.toLocaleString("en");
 export const count = (n: number, noun: string) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
