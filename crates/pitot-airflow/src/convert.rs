@@ -127,6 +127,7 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, setup: &Setup, vaul
         project: setup.project.clone(),
         folder: Path::new(&origin.path).parent().map(Path::to_owned).unwrap_or_default(),
         description: fields.description,
+        doc_md: fields.doc_md.map(|text| vault.mask(&text).into_owned()),
         owner: fields.owner,
         tags: fields.tags,
         triggered_by: fields.triggered_by,
@@ -193,6 +194,7 @@ fn common_task(fields: TaskFields, vault: &Vault) -> Task {
     Task {
         id: fields.id,
         group: fields.group,
+        doc_md: fields.doc_md.map(|text| vault.mask(&text).into_owned()),
         owner: fields.owner,
         upstream: fields.upstream,
         setups: fields.setups,

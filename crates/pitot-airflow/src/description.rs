@@ -45,6 +45,7 @@ pub(crate) struct DagDescription {
 #[serde(deny_unknown_fields)]
 pub(crate) struct DagFields {
     pub description: Option<String>,
+    pub doc_md: Option<String>,
     pub owner: Option<String>,
     pub tags: Vec<String>,
     pub max_active_runs: Option<u32>,
@@ -106,6 +107,7 @@ pub(crate) enum Runs {
 pub(crate) struct TaskFields {
     pub id: Name,
     pub group: Option<Name>,
+    pub doc_md: Option<String>,
     pub owner: Option<String>,
     pub upstream: Vec<u32>,
     pub setups: Vec<u32>,

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use pitot_model::JsonMap;
 use pitot_model::definition::AirflowFile;
+use pitot_model::record::TaskLink;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -44,6 +46,10 @@ pub(crate) enum JobKind {
 pub trait Observer: Sync {
     /// Called once, with the id of the process that leads the group of all that the job starts.
     fn started(&self, _pid: u32) {}
+    /// Called with a running task's template fields, once they are rendered. Pitot's secrets are not masked yet.
+    fn rendered(&self, _fields: JsonMap) {}
+    /// Called with the links of a task's operator, after the task has run. They are not checked yet.
+    fn linked(&self, _links: Vec<TaskLink>) {}
     /// Called with what the job prints on either stream. Pitot's secrets are not masked yet, and the job is not read
     /// from until the future is done.
     fn printed(&self, text: String) -> impl Future<Output = ()> + Send;
@@ -161,6 +167,8 @@ impl Job {
             match report {
                 Report::Outcome(outcome) => ending = Some(outcome),
                 Report::Instances(count) => instances = Some(count),
+                Report::Rendered(fields) => observer.rendered(fields),
+                Report::Links(links) => observer.linked(links),
                 _ => return Err(misplaced_report()),
             }
         }

@@ -43,6 +43,8 @@ pub(crate) enum Report {
     File(FileDescription),
     /// A task's template fields, as texts by name.
     Rendered(JsonMap),
+    /// The `operator_extra_links` of a task that has run.
+    Links(Vec<pitot_model::record::TaskLink>),
     /// The runs that a timetable has named.
     PlannedRuns(Vec<PlannedRun>),
     /// The heartbeat of a process that hosts triggers. `false` means that its event loop is blocked.

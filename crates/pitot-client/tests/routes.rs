@@ -98,6 +98,10 @@ async fn call_every_method(client: &Client) {
     _ = client.dag(DAG).await;
     _ = client.delete_dag(DAG).await;
     _ = client.dag_source(DAG).await;
+    _ = client.doc(DAG, Some(TASK)).await;
+    _ = client.durations(DAG, TASK).await;
+    _ = client.dag_metrics(None).await;
+    _ = client.save_attempt_rendering(&Default::default()).await;
     _ = client.grid(DAG, 1).await;
     _ = client.why(DAG, Some(RUN), Some(TASK)).await;
     _ = client.pause(DAG).await;

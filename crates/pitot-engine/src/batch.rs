@@ -163,12 +163,17 @@ impl OpenBatch {
     }
 
     /// Deletes a run's task rows, because it has moved to another version. The instances in `dropped` have no place
-    /// in that version, so they also lose their outputs and leave the counts.
+    /// in that version, so they also lose their outputs and leave the counts. Their tries go into the history.
     pub fn replace_task_rows(&mut self, key: RunKey, dropped: Vec<TaskRow>) {
-        for TaskRow { id, instance, .. } in dropped {
+        for row in dropped {
+            let instance = &row.instance;
             self.count_task(instance.state, -1);
-            let output = OutputKey { run: key, task: id, map_index: instance.map_index, is_item: false };
+            let output = OutputKey { run: key, task: row.id.clone(), map_index: instance.map_index, is_item: false };
             self.changes.outputs.insert(output, None);
+            // A try that was cleared, or that awaits a retry, is in the history already.
+            if instance.state.is_finished() && instance.try_number > instance.cleared_at_try {
+                self.add_past_try(row);
+            }
         }
         self.changes.relaid_runs.push(key);
     }

@@ -13,6 +13,7 @@ mod extract;
 mod ingest;
 mod inquiry;
 mod lineage;
+mod markdown;
 mod masking;
 mod monitor;
 mod names;

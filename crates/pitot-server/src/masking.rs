@@ -24,7 +24,7 @@ use crate::Server;
 use crate::problem::Problem;
 
 /// The fields that hold data or prose. The others hold names, states and times, which clients must get as they are.
-const MASKED_FIELDS: &str = "conf description detail error excerpt extra last_seen message note output params \
+const MASKED_FIELDS: &str = "conf description detail doc_md error excerpt extra last_seen message note output params \
                              partition place reason seeks text title troubles xcom";
 
 /// A JSON reply for a task, which must get its secrets as they are.

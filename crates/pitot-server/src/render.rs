@@ -5,16 +5,16 @@ use std::sync::Arc;
 use pitot_airflow::TaskApi;
 use pitot_connect::Vault;
 use pitot_model::JsonMap;
-use pitot_model::definition::{Action, Dag, Operator, Process};
+use pitot_model::definition::Dag;
 use pitot_model::record::{
     Event, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, mapped_items,
 };
 use pitot_model::scheduling::{Refusal, WantedRuns};
-use pitot_model::text::{Template, suggest};
+use pitot_model::text::suggest;
 use pitot_model::time::{Time, isoformat};
 use pitot_projects::{Checkout, Projects};
-use pitot_template::Scope;
-use serde_json::{Value, json};
+use pitot_template::{Place, Scope, Setting, settings_of};
+use serde_json::json;
 
 /// Returns the context that `task` would have in a manual run for `date` or, with `extra`, in the run of an event that
 /// has that `extra`.
@@ -100,70 +100,38 @@ async fn checkout_of(projects: &Projects, dag: &Dag, commit: Option<&str>) -> Re
 
 fn fields_of(context: &TaskContext, vault: &Arc<Vault>) -> Result<JsonMap, Refusal> {
     let task = context.task();
-    let mut fields = Fields { scope: Scope::task(context, vault.clone()), all: JsonMap::new() };
+    let mut scope = Scope::task(context, vault.clone());
+    let mut fields = JsonMap::new();
     if let Some(expand) = task.expand.as_ref().filter(|_| context.item.is_none()) {
-        let list = fields.scope.json(expand).map_err(|error| invalid_setting("expand", error))?;
+        let list = scope.json(expand).map_err(|error| invalid_setting("expand", error))?;
         let items = mapped_items(list).map_err(|error| Refusal::Invalid(error.to_string()))?;
-        fields.all.insert("expand".to_owned(), json!(items).to_string().into());
+        fields.insert("expand".to_owned(), json!(items).to_string().into());
         // Only the first mapped instance is shown.
-        let Some(item) = items.into_iter().next() else { return Ok(fields.all) };
+        let Some(item) = items.into_iter().next() else { return Ok(fields) };
         let instance = TaskInstance { map_index: Some(0), ..context.instance.clone() };
-        fields.scope = Scope::task(&TaskContext { instance, item: Some(item), ..context.clone() }, vault.clone());
+        scope = Scope::task(&TaskContext { instance, item: Some(item), ..context.clone() }, vault.clone());
     }
-    match &task.action {
-        Action::Empty => {}
-        Action::Wait(sensor) => fields.add("", json!(sensor))?,
-        Action::Run(operator) => match &**operator {
-            Operator::Bash { script, process } | Operator::WaitCommand { script, process } => {
-                fields.add_script(task.kind(), script, process)?;
-            }
-            other => fields.add("", json!(other))?,
-        },
+    for Setting { name, template, place } in settings_of(task) {
+        let mut script_data = Vec::new();
+        let rendered = match place {
+            Place::Text | Place::Outlet => scope.text(&template),
+            Place::Url => scope.url(&template),
+            Place::Script(process) => scope.shell(&template, process).map(|script| {
+                script_data = script.data;
+                script.source
+            }),
+        };
+        match rendered {
+            Ok(text) => _ = fields.insert(name, text.into()),
+            // An outlet's template may need the task's output, which does not exist yet. Such a field is left out.
+            Err(_) if matches!(place, Place::Outlet) => {}
+            Err(error) => return Err(invalid_setting(&name, error)),
+        }
+        fields.extend(script_data.into_iter().map(|(name, value)| (format!("env.{name}"), value.into())));
     }
-    for (number, outlet) in task.outlets.iter().enumerate() {
-        // An outlet's template may need the task's output, which does not exist yet. Such a field is left out.
-        _ = fields.add(&format!("outlets.{number}"), json!({"dataset": outlet.dataset, "partition": outlet.partition}));
-        _ = fields.add(&format!("outlets.{number}.extra"), json!(outlet.extra));
-    }
-    Ok(fields.all)
+    Ok(fields)
 }
 
 fn invalid_setting(name: &str, error: impl std::fmt::Display) -> Refusal {
     Refusal::Invalid(format!("{name}: {error}"))
-}
-
-/// The settings of a task that have been rendered so far, by dotted name.
-struct Fields {
-    scope: Scope,
-    all: JsonMap,
-}
-
-impl Fields {
-    fn add_script(&mut self, kind: &str, script: &Template, process: &Process) -> Result<(), Refusal> {
-        let script = self.scope.shell(script, process).map_err(|error| invalid_setting(kind, error))?;
-        self.all.insert(kind.to_owned(), script.source.into());
-        self.all.extend(script.data.into_iter().map(|(name, value)| (format!("env.{name}"), value.into())));
-        process.env.iter().try_for_each(|(name, value)| self.add(&format!("env.{name}"), json!(value)))?;
-        self.add("cwd", json!(process.cwd))
-    }
-
-    fn add(&mut self, name: &str, value: Value) -> Result<(), Refusal> {
-        const AUTHORS_JSON: [&str; 6] = ["json", "args", "kwargs", "conf", "parameters", "extra"];
-        let below =
-            |key: &dyn std::fmt::Display| if name.is_empty() { key.to_string() } else { format!("{name}.{key}") };
-        let in_json = name.split('.').any(|part| AUTHORS_JSON.contains(&part));
-        let text = match value {
-            Value::Object(map) => return map.into_iter().try_for_each(|(key, value)| self.add(&below(&key), value)),
-            Value::Array(items) => {
-                return (0..).zip(items).try_for_each(|(index, item)| self.add(&below(&index), item));
-            }
-            Value::String(source) if name.ends_with(".url") && !in_json => self.scope.url(&Template(source)),
-            Value::String(source) => self.scope.text(&Template(source)),
-            Value::Bool(_) | Value::Number(_) if in_json => Ok(value.to_string()),
-            // Other settings hold no template.
-            Value::Null | Value::Bool(_) | Value::Number(_) => return Ok(()),
-        };
-        self.all.insert(name.to_owned(), text.map_err(|error| invalid_setting(name, error))?.into());
-        Ok(())
-    }
 }

@@ -1,8 +1,9 @@
 //! Turns records into the API's JSON.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use pitot_client::api;
+use pitot_model::Name;
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::{DagRecord, Event, ProjectStatus, Run, RunKey, TaskInstance, TaskState, task_label};
 use pitot_model::scheduling::StoredRun;
@@ -23,8 +24,14 @@ const EVENT_OVERHEAD: usize = 256;
 /// The bytes of JSON that the outputs in a run's view share.
 const OUTPUT_BYTES_SHOWN: u64 = 2 * 1024 * 1024;
 
+/// How many superseded tries a run shows.
+const PAST_TRIES_SHOWN: usize = 2_000;
+
 pub fn run(run: Run, events: &[Event]) -> api::Run {
     api::Run {
+        failed_tasks: run.failures_in_success(),
+        requeued_at: run.detail.requeued_at,
+        past_tries: None,
         dag: run.dag,
         run_id: run.run_id,
         state: run.state,
@@ -48,17 +55,43 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
     }
 }
 
-pub fn brief(Run { run_id, state, kind, logical_date, started_at, ended_at, .. }: Run) -> api::RunBrief {
-    api::RunBrief { run_id, state, kind, logical_date, started_at, ended_at }
+pub fn brief(run: Run) -> api::RunBrief {
+    let failed_tasks = run.failures_in_success();
+    let Run { run_id, state, kind, logical_date, started_at, ended_at, .. } = run;
+    api::RunBrief { run_id, state, kind, logical_date, started_at, ended_at, failed_tasks }
 }
 
-pub fn task(task: &Task, instance: TaskInstance, output: Option<Value>) -> api::Task {
+pub fn grid_column(StoredRun { run, dag, tasks }: StoredRun) -> api::GridColumn {
+    let mut column = api::GridColumn { run: brief(run), tasks: BTreeMap::new(), instances: BTreeMap::new() };
+    for instance in StoredRun::instances(&dag, tasks) {
+        let Some(task) = dag.tasks.get(instance.task as usize) else { continue };
+        if instance.map_index.is_none() {
+            column.tasks.insert(task.id.clone(), instance.state);
+        } else if instance.state != TaskState::Removed {
+            *column.instances.entry(task.id.clone()).or_default().entry(instance.state).or_default() += 1;
+        }
+    }
+    column
+}
+
+fn past_tries(tries: Vec<(Name, TaskInstance)>) -> BTreeMap<Name, Vec<api::PastTry>> {
+    let mut by_label = BTreeMap::<_, Vec<_>>::new();
+    for (task, instance) in tries {
+        let TaskInstance { try_number, state, first_started_at, started_at, ended_at, map_index, .. } = instance;
+        let past_try = api::PastTry { try_number, state, ready_at: first_started_at, started_at, ended_at };
+        by_label.entry(task_label(&task, map_index)).or_default().push(past_try);
+    }
+    by_label
+}
+
+/// `task` is `None` for a task that the run's version no longer has.
+pub fn task(task: Option<&Task>, instance: TaskInstance, output: Option<Value>) -> api::Task {
     let TaskInstance { state, try_number, first_started_at, started_at, ended_at, due_at, worker, note, .. } = instance;
     api::Task {
         state,
         try_number,
-        kind: task.kind().to_owned(),
-        waits: task.waits() || matches!(state, TaskState::Deferred | TaskState::UpForReschedule),
+        kind: task.map_or("removed", Task::kind).to_owned(),
+        waits: task.is_some_and(Task::waits) || matches!(state, TaskState::Deferred | TaskState::UpForReschedule),
         ready_at: first_started_at,
         started_at,
         ended_at,
@@ -104,6 +137,7 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
         task: task.id.clone(),
         kind: task.kind().to_owned(),
         description: task.description.clone(),
+        doc_md: task.doc_md.clone(),
         group: task.group.clone(),
         trigger_rule: task.trigger_rule.to_string(),
         mapped: task.expand.is_some(),
@@ -113,6 +147,7 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
     let next_run = |Tick { run_after, logical_date, .. }| api::NextRun { run_after, logical_date };
     api::DagDetail {
         dag: listed,
+        doc_md: dag.doc_md.clone(),
         timezone: dag.timezone.to_string(),
         params: dag.params.clone(),
         max_active_runs: dag.max_active_runs,
@@ -198,13 +233,14 @@ impl Server {
             let output = outputs.remove(&(definition.id.clone(), instance.map_index));
             let label = task_label(&definition.id, instance.map_index);
             let output_left_out = output == Some(None);
-            Some((label, api::Task { output_left_out, ..task(definition, instance, output.flatten()) }))
+            Some((label, api::Task { output_left_out, ..task(Some(definition), instance, output.flatten()) }))
         });
         let tasks = Some(instances.collect());
         let need_met =
             |EventNeeded { seq, dataset, id, partition, task }| api::NeedMet { seq, dataset, id, partition, task };
         let needs_met = Some(self.store.events_needed(run.key).await?.into_iter().map(need_met).collect());
-        Ok(api::Run { tasks, needs_met, ..self.first_runs_view(vec![run]).await?.remove(0) })
+        let past_tries = Some(past_tries(self.store.past_tries_of_run(run.key, PAST_TRIES_SHOWN).await?));
+        Ok(api::Run { tasks, needs_met, past_tries, ..self.first_runs_view(vec![run]).await?.remove(0) })
     }
 
     pub(crate) async fn ledger_view(&self, events: Vec<Event>) -> Result<Vec<api::LedgerEntry>, Problem> {

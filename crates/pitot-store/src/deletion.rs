@@ -12,7 +12,7 @@ use crate::{Result, Store, Term};
 
 const RUNS_PER_STEP: usize = 256;
 const ROWS_PER_STEP: usize = 256;
-const LEFT_BY_RUNS: [&str; 5] = ["logs", "outputs", "stash", "past_tries", "needs_met"];
+const LEFT_BY_RUNS: [&str; 6] = ["logs", "renderings", "outputs", "stash", "past_tries", "needs_met"];
 /// SQLite's file shrinks ahead of further deletions once this much of it is free, because SQLite searches its list of
 /// free pages for each page that it gives back.
 const MOST_FREE_BYTES: u64 = 64 * 1024 * 1024;

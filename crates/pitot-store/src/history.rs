@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::sql::{Param, Row, Session, json, listed, map_index, params};
 use crate::{Result, Store};
 
-const OF_INSTANCE: &str = "run = ? AND task = ? AND map_index = ?";
+pub(crate) const OF_INSTANCE: &str = "run = ? AND task = ? AND map_index = ?";
 
 impl Store {
     /// What a run's instances returned, by task and map index.
@@ -44,6 +44,12 @@ impl Store {
     pub async fn past_tries(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<TaskInstance>> {
         let sql = format!("SELECT record FROM past_tries WHERE {OF_INSTANCE} ORDER BY try_number");
         self.database.read().await?.all(&sql, params![run, task, map_index(index)], Row::json).await
+    }
+
+    /// Up to `limit` superseded tries of a run, each with its task's id. They are in the order of task and try.
+    pub async fn past_tries_of_run(&self, run: RunKey, limit: usize) -> Result<Vec<(Name, TaskInstance)>> {
+        let sql = "SELECT task, record FROM past_tries WHERE run = ? ORDER BY task, map_index, try_number LIMIT ?";
+        self.database.read().await?.all(sql, params![run, limit], |row| Ok((row.get()?, row.json()?))).await
     }
 
     /// What one try has printed so far.

@@ -29,6 +29,7 @@ mod open;
 mod page_url;
 mod projects;
 mod relative_paths;
+mod renderings;
 mod retention;
 mod runs;
 mod scheduling;
@@ -38,6 +39,7 @@ mod sql;
 mod task_state;
 mod tasks;
 mod tokens;
+mod trends;
 mod triggerers;
 mod waits;
 mod watch_memory;
@@ -61,6 +63,7 @@ pub use retention::{Retention, Sweep};
 pub use runs::{BackfillProgress, RunFilter, RunSelector};
 pub use search::{RunSearch, Xcom, XcomSearch};
 pub use task_state::{Namespace, XCOM};
+pub use trends::{DagFigures, EndedRun};
 pub use waits::{Waiting, Waits};
 
 /// Why a call of the store has failed.

@@ -12,7 +12,7 @@ const POSTGRES: &str = "INSERT INTO logs SELECT * FROM (VALUES {}) AS chunks \
     WHERE EXISTS (SELECT 1 FROM runs WHERE key = column1 FOR KEY SHARE) \
     AND set_config('synchronous_commit', 'off', true) = 'off' ON CONFLICT DO NOTHING";
 /// SQLite writes this much text faster than the runtime can hand its other tasks to another thread.
-const BRIEF_BYTES: usize = 32 * 1024;
+pub(crate) const BRIEF_BYTES: usize = 32 * 1024;
 
 impl Store {
     /// Stores each chunk once, unless its run has been deleted. The chunks reach the disk with the next commit, at the

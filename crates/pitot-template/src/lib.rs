@@ -19,11 +19,15 @@ mod names;
 mod python;
 mod relayed;
 mod scope;
+mod settings;
 mod shell;
+mod transcript;
 
 pub use check::{check, check_expression, reads_outputs};
 pub use error::TemplateError;
 pub use expression::Expression;
 pub use relayed::RenderedScript;
 pub use scope::Scope;
+pub use settings::{Place, Setting, settings_of};
 pub use shell::Script;
+pub use transcript::Transcript;

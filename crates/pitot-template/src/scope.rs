@@ -14,7 +14,8 @@ use crate::compile::{Chunk, Compiled, compiled};
 use crate::error::{Result, TemplateError};
 use crate::names::Names;
 use crate::python::json::to_json;
-use crate::{Expression, Script, escape, shell};
+use crate::transcript::Form;
+use crate::{Expression, Script, Transcript, escape, shell};
 
 /// The names that templates see. Each value is computed when a template reads it, so a scope is cheap to make.
 #[derive(Clone, Debug)]
@@ -25,17 +26,17 @@ impl Scope {
     pub fn task(context: &TaskContext, lookup: Arc<dyn Lookup>) -> Self {
         let run = Some(context.run.clone());
         let task = Some(Arc::new(context.clone()));
-        Self(Arc::new(Names { lookup, run, task, extra: None, now: None }))
+        Self(Arc::new(Names { lookup, run, task, extra: None, now: None, transcript: None }))
     }
 
     /// Makes the scope of a run, which lacks `task`, `ti` and `item`. `lookup` answers `var` and `conn`.
     pub fn run(context: Arc<RunContext>, lookup: Arc<dyn Lookup>) -> Self {
-        Self(Arc::new(Names { lookup, run: Some(context), task: None, extra: None, now: None }))
+        Self(Arc::new(Names { lookup, run: Some(context), task: None, extra: None, now: None, transcript: None }))
     }
 
     /// Makes a scope that belongs to no run, and has only `var`, `conn` and `macros`.
     pub fn bare(lookup: Arc<dyn Lookup>) -> Self {
-        Self(Arc::new(Names { lookup, run: None, task: None, extra: None, now: None }))
+        Self(Arc::new(Names { lookup, run: None, task: None, extra: None, now: None, transcript: None }))
     }
 
     /// Adds a name, whose value counts as outside text.
@@ -51,6 +52,12 @@ impl Scope {
         self
     }
 
+    /// Has all that this scope renders noted in `transcript`.
+    pub fn noted_in(mut self, transcript: Arc<Transcript>) -> Self {
+        Arc::make_mut(&mut self.0).transcript = Some(transcript);
+        self
+    }
+
     /// Whether the templates are an Airflow file's, and so must give the text that Airflow would give.
     pub fn is_from_airflow(&self) -> bool {
         self.0.is_from_airflow()
@@ -58,12 +65,14 @@ impl Scope {
 
     /// Renders for a place that takes any text as it is, such as an environment variable.
     pub fn text(&self, template: &Template) -> Result<String> {
-        plain(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)
+        let text = plain(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)?;
+        self.note(Form::Text, template, || text.clone());
+        Ok(text)
     }
 
     /// Renders into pieces, so that the caller can treat outside text differently from the author's.
     pub fn pieces(&self, template: &Template) -> Result<Vec<Piece>> {
-        let pieces = self.chunks(template)?.into_iter().map(|Chunk { text, outside }| match outside {
+        let pieces = self.noted_chunks(template)?.into_iter().map(|Chunk { text, outside }| match outside {
             Some(outside) => Ok(Piece::Outside { text, value: to_json(&outside.value)? }),
             None => Ok(Piece::Own(text)),
         });
@@ -82,34 +91,47 @@ impl Scope {
     pub fn shell(&self, template: &Template, process: &Process) -> Result<Script> {
         let script = self.chunks(template)?;
         let environment = self.environment(process, std::slice::from_ref(&script))?;
-        match self.is_from_airflow() {
-            true => shell::spliced_script(script, &environment),
-            false => shell::script(&script, &environment),
+        let script = match self.is_from_airflow() {
+            true => shell::spliced_script(script, &environment)?,
+            false => shell::script(&script, &environment)?,
+        };
+        if let Some(transcript) = &self.0.transcript {
+            transcript.note_script_data(script.data.clone());
         }
+        self.note(Form::Script, template, || script.source.clone());
+        Ok(script)
     }
 
     /// Renders a program and its arguments, which are held to the same rules as a command in a script.
     pub fn command(&self, argv: &[Template], process: &Process) -> Result<Vec<String>> {
-        let argv = argv.iter().map(|argument| self.word(argument)).collect::<Result<Vec<_>>>()?;
-        shell::check_command(&argv, &self.environment(process, &argv)?)?;
-        Ok(argv.into_iter().map(|argument| argument.into_iter().map(|chunk| chunk.text).collect()).collect())
+        let words = argv.iter().map(|argument| self.word(argument)).collect::<Result<Vec<_>>>()?;
+        shell::check_command(&words, &self.environment(process, &words)?)?;
+        let texts = Vec::from_iter(words.iter().map(|word| joined(word)));
+        for (template, text) in argv.iter().zip(&texts) {
+            self.note(Form::Text, template, || text.clone());
+        }
+        Ok(texts)
     }
 
     /// Renders a URL. Outside text is percent-encoded, and may not choose the scheme or host, or step out of its
     /// folder. In an Airflow file it is not encoded, since Airflow does not encode it.
     pub fn url(&self, template: &Template) -> Result<String> {
         let chunks = self.chunks(template)?;
-        if self.is_from_airflow() { escape::endpoint(&chunks) } else { escape::url(&chunks) }
+        let url = if self.is_from_airflow() { escape::endpoint(&chunks)? } else { escape::url(&chunks)? };
+        self.note(Form::Url, template, || url.clone());
+        Ok(url)
     }
 
     /// Renders HTML, in which outside text is escaped.
     pub fn html(&self, template: &Template) -> Result<String> {
-        Ok(escape::page(&self.chunks(template)?))
+        let page = escape::page(&self.chunks(template)?);
+        self.note(Form::Text, template, || page.clone());
+        Ok(page)
     }
 
     /// Reads an expression without braces, which may hold `{{ templates }}` and names of this scope.
     pub fn expression(&self, template: &Template) -> Result<Expression> {
-        Expression::new(self, &self.chunks(template)?)
+        Expression::new(self, &self.noted_chunks(template)?)
     }
 
     /// Returns the success of `task` with its outlets rendered. The outlets can read `output`, and `extra` is merged
@@ -153,7 +175,27 @@ impl Scope {
     }
 
     pub(crate) fn value(&self, source: &str) -> Result<minijinja::Value> {
-        plain(&source.into()).map_or_else(|| self.render(source, Compiled::value), |text| Ok(text.into()))
+        let template = Template::from(source);
+        let value = plain(&template).map_or_else(|| self.render(source, Compiled::value), |text| Ok(text.into()))?;
+        self.note(Form::Text, &template, || match to_json(&value) {
+            Ok(Value::String(text)) => text,
+            Ok(json) => json.to_string(),
+            Err(_) => value.to_string(),
+        });
+        Ok(value)
+    }
+
+    /// Tells the transcript, if there is one, what a template has given.
+    fn note(&self, form: Form, template: &Template, text: impl FnOnce() -> String) {
+        if let Some(transcript) = self.0.transcript.as_ref().filter(|_| !template.is_plain()) {
+            transcript.note(form, &template.0, text());
+        }
+    }
+
+    fn noted_chunks(&self, template: &Template) -> Result<Vec<Chunk>> {
+        let chunks = self.chunks(template)?;
+        self.note(Form::Text, template, || joined(&chunks));
+        Ok(chunks)
     }
 
     fn chunks(&self, template: &Template) -> Result<Vec<Chunk>> {
@@ -184,7 +226,7 @@ impl Scope {
     /// outside text.
     fn word(&self, template: &Template) -> Result<Vec<Chunk>> {
         self.chunks(template).or_else(|_| {
-            let whole = self.clone().with_outside("whole", self.text(template)?.into());
+            let whole = self.clone().with_outside("whole", self.render(&template.0, Compiled::text)?.into());
             whole.chunks(&Template::from("{{ whole }}"))
         })
     }
@@ -197,8 +239,12 @@ impl Scope {
     }
 }
 
+fn joined(chunks: &[Chunk]) -> String {
+    chunks.iter().map(|chunk| chunk.text.as_str()).collect()
+}
+
 /// Returns what Jinja would render for a text without template syntax, or `None` if the text has some.
-fn plain(template: &Template) -> Option<String> {
+pub(crate) fn plain(template: &Template) -> Option<String> {
     let mut text = template.is_plain().then(|| literal_text(&template.0))?;
     if text.ends_with('\n') {
         text.pop();

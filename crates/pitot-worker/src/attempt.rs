@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::log::{self, Log};
 use crate::operators::{self, Halt, Job};
 use crate::pods;
+use crate::recorder::Recorder;
 use crate::run_secrets::RunSecrets;
 use crate::session::WorkerSession;
 use crate::site::Site;
@@ -148,6 +149,27 @@ pub async fn run(
     log: &Log,
     killed: &CancellationToken,
 ) -> Option<Outcome> {
+    let recorder = Recorder::new();
+    let ended = CancellationToken::new();
+    let running = async {
+        let outcome = run_operator(site, attempt, context, vault, log, &recorder, killed).await;
+        ended.cancel();
+        outcome
+    };
+    let recording = Box::pin(recorder.keep_saving(site, attempt, context, vault, &ended));
+    let (outcome, ()) = tokio::join!(running, recording);
+    outcome
+}
+
+async fn run_operator(
+    site: Site<'_>,
+    attempt: Attempt,
+    context: &TaskContext,
+    vault: &Arc<Vault>,
+    log: &Log,
+    recorder: &Recorder,
+    killed: &CancellationToken,
+) -> Option<Outcome> {
     let stop = CancellationToken::new();
     let work = async {
         let context = &site.open_context(context, vault).map_err(Halt::from)?;
@@ -155,9 +177,9 @@ pub async fn run(
             Err(outage) if outage.is_transient() => return Err(Halt::Postponed(outage.message)),
             fetched => fetched?,
         };
-        let scope = Scope::task(context, secrets);
-        operators::run(&Job { site, attempt, context, scope, vault, log, stop: &stop, checkout: Default::default() })
-            .await
+        let scope = Scope::task(context, secrets).noted_in(recorder.transcript());
+        let checkout = Default::default();
+        operators::run(&Job { site, attempt, context, scope, vault, log, recorder, stop: &stop, checkout }).await
     };
     let panicked = || Halt::from("Pitot's worker panicked while running this task; its own log has the details");
     let mut work =

@@ -14,6 +14,7 @@ mod metrics;
 mod operators;
 mod pods;
 mod process;
+mod recorder;
 mod run_secrets;
 mod running_attempts;
 mod session;

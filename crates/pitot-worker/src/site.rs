@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pitot_airflow::TaskApi;
 use pitot_connect::{Clients, Fault, Vault};
 use pitot_model::definition::Task;
-use pitot_model::record::{RunContext, TaskContext};
+use pitot_model::record::{Attempt, Rendering, RunContext, TaskContext, TryRendering};
 use pitot_projects::Checkout;
 
 use crate::host::Host;
@@ -75,6 +75,20 @@ impl<'a> Site<'a> {
         match self {
             Self::Worker(_) => vault.open_context(context),
             Self::Pod(_) => Ok(context.clone()),
+        }
+    }
+
+    /// Has the store keep what an attempt's templates gave. A failure to do so does not affect the task.
+    pub async fn save_rendering(self, attempt: Attempt, context: &TaskContext, rendering: Rendering) {
+        match self {
+            Self::Worker(session) => session.logs.save_rendering(TryRendering {
+                attempt,
+                task: context.task().id.clone(),
+                map_index: context.instance.map_index,
+                try_number: context.instance.try_number,
+                rendering,
+            }),
+            Self::Pod(pod) => pod.save_rendering(&rendering).await,
         }
     }
 

@@ -4,6 +4,7 @@ The keys must be exactly those of the types in description.rs, which refuses any
 """
 
 import graphlib
+import inspect
 import math
 from collections.abc import Iterator
 from datetime import timedelta
@@ -17,6 +18,8 @@ XComArg = find("airflow.sdk.definitions.xcom_arg:XComArg", "airflow.models.xcom_
 # Airflow's runner enforces execution_timeout itself, and Pitot steps in only if that fails.
 TIMEOUT_MARGIN = timedelta(seconds=60)
 CALLBACK = ["airflow_callback"]
+# The most characters that are kept of one `doc_md`.
+LONGEST_DOC = 1 << 16
 
 
 def dag(dag: Any) -> Json:
@@ -43,6 +46,7 @@ def dag(dag: Any) -> Json:
     refused: list[str] = []
     definition = {
         "description": dag.description,
+        "doc_md": doc_md(dag),
         "owner": ", ".join(sorted({task.owner for task in dag.tasks})) or None,
         "tags": sorted(dag.tags or []),
         "max_active_runs": dag.max_active_runs,
@@ -69,6 +73,15 @@ def dag(dag: Any) -> Json:
         "aliases": aliases,
         "assets": assets.used_by(dag),
     }
+
+
+def doc_md(owner: Any) -> str | None:
+    """The text is often a docstring, whose indentation Markdown would read as code."""
+    text = getattr(owner, "doc_md", None)
+    if not isinstance(text, str) or not text.strip():
+        return None
+    text = inspect.cleandoc(text)
+    return text if len(text) <= LONGEST_DOC else f"{text[:LONGEST_DOC]}\n\n… (the rest is in the DAG's file)"
 
 
 def starts_paused(dag: Any) -> bool:
@@ -115,6 +128,7 @@ def describe_task(task: Any, dag_params: Json) -> Json:
     definition: Json = {
         "id": task.task_id,
         "group": task.task_group.group_id if task.task_group else None,
+        "doc_md": doc_md(task),
         "owner": task.owner,
         "trigger_rule": getattr(task.trigger_rule, "value", task.trigger_rule),
         "retry": {

@@ -111,12 +111,20 @@ fn row(run: &Run) -> [String; 7] {
     [
         run.dag.to_string(),
         run.run_id.to_string(),
-        run.state.to_string(),
+        state_of(run),
         when(run.logical_date),
         or_dash(run.partition.as_ref()),
         when(run.started_at),
         took(run.started_at, run.ended_at),
     ]
+}
+
+fn state_of(run: &Run) -> String {
+    match run.failed_tasks {
+        0 => run.state.to_string(),
+        1 => format!("{}, but 1 task failed", run.state),
+        count => format!("{}, but {count} tasks failed", run.state),
+    }
 }
 
 pub async fn show(context: &Context, name: &RunName) -> Result<()> {
@@ -137,7 +145,7 @@ pub fn describe(run: &Run) -> String {
     let event_count = run.event_count as usize;
     let note = run.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
     let mut text =
-        format!("Run {} of {}: {}{note}\nLogical date {}\n", run.run_id, run.dag, run.state, when(run.logical_date));
+        format!("Run {} of {}: {}{note}\nLogical date {}\n", run.run_id, run.dag, state_of(run), when(run.logical_date));
     text.extend(run.commit.iter().map(|commit| format!("Commit {commit}\n")));
     text.extend(run.partition.iter().map(|partition| format!("Partition {partition}\n")));
     text.extend(

@@ -65,7 +65,7 @@ impl Tasks {
     }
 }
 
-pub fn describe(TaskDetail { task, past_tries, .. }: &TaskDetail) -> String {
+pub fn describe(TaskDetail { task, past_tries, links, .. }: &TaskDetail) -> String {
     let current = Some(task).filter(|task| past_tries.last().is_none_or(|last| last.try_number < task.try_number));
     let rows = past_tries.iter().chain(current).map(|one| {
         let note = one.note.as_deref().unwrap_or("").to_owned();
@@ -79,8 +79,9 @@ pub fn describe(TaskDetail { task, past_tries, .. }: &TaskDetail) -> String {
     });
     let output = task.output.as_ref().map(|output| format!("\n\nOutput: {output:#}")).unwrap_or_default();
     let marked = (task.ended_by == Some(EndedBy::Mark)).then(|| format!(", marked by hand at {}", when(task.ended_at)));
+    let links = String::from_iter(links.iter().map(|link| format!("\n{}: {}", link.name, link.url)));
     format!(
-        "State: {}{}\n\n{}{output}",
+        "State: {}{}{links}\n\n{}{output}",
         task.state,
         marked.unwrap_or_default(),
         table(["TRY", "STATE", "STARTED", "TOOK", "NOTE"], rows)
@@ -137,7 +138,7 @@ impl Logs {
 pub struct Render {
     dag: String,
     task: String,
-    /// As in this run, with its events and outputs: a run id, or `latest`
+    /// As it ran, or would run, in this run: a run id, or `latest`
     #[arg(long, conflicts_with_all = ["date", "conf", "dags"])]
     run: Option<String>,
     /// As in a manual run with this logical date [default: now]

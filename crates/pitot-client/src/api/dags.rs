@@ -46,6 +46,8 @@ pub struct DagDetail {
     /// What listings show of it.
     #[serde(flatten)]
     pub dag: Dag,
+    /// Its documentation, in Markdown.
+    pub doc_md: Option<String>,
     /// The IANA time zone in which its schedule is read.
     pub timezone: String,
     /// Its params with their default values.
@@ -80,6 +82,9 @@ pub struct TaskOutline {
     pub kind: String,
     /// Its author's text.
     pub description: Option<String>,
+    /// Its documentation, in Markdown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doc_md: Option<String>,
     /// The full id of the innermost group.
     pub group: Option<Name>,
     /// Which states of its upstream tasks let it run, such as `all_success`.
@@ -90,6 +95,47 @@ pub struct TaskOutline {
     pub after: Vec<Name>,
     /// The datasets for which it emits an event when it succeeds.
     pub outlets: Vec<DatasetName>,
+}
+
+/// The `doc_md` of a DAG or a task, ready to be put into a web page.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Doc {
+    /// HTML that the author wrote is text in this. It has no images, and its links lead only to web pages.
+    pub html: String,
+}
+
+/// How long a task has taken in its DAG's latest runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TaskDurations {
+    /// The median of the successful tries in `items`. Null if there is none.
+    pub usual_seconds: Option<f64>,
+    /// The latest try in each run in which that has ended, newest run first.
+    pub items: Vec<TaskDuration>,
+}
+
+/// How long a task's latest try in one run took. A mapped task lasts until its last instance has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TaskDuration {
+    /// The run.
+    pub run_id: pitot_model::RunId,
+    /// The date that the run is for.
+    pub logical_date: Time,
+    /// How the try ended.
+    pub state: pitot_model::record::TaskState,
+    /// The time from the try's start to its end.
+    pub seconds: f64,
+    /// Set if the try took far more or far less time than is usual.
+    pub unusual: Option<Unusual>,
+}
+
+/// How a duration stands out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Unusual {
+    /// It is at least twice the usual one.
+    Slow,
+    /// It is at most half the usual one, and the try has succeeded.
+    Fast,
 }
 
 /// The file that defines a DAG.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pitot_model::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskState};
+use pitot_model::record::{EndedBy, EventSeq, EventView, RunKind, RunState, TaskLink, TaskState};
 use pitot_model::scheduling::Reprocess;
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, JsonMap, Name, PackedMap, RunId, WorkerId};
@@ -51,8 +51,13 @@ pub struct Run {
     pub commit: Option<Name>,
     /// The id of the backfill that it belongs to, if any.
     pub backfill: Option<u64>,
-    /// When it was queued.
+    /// When it was first queued.
     pub created_at: Time,
+    /// When a clear or a mark last queued it again, after it had ended.
+    pub requeued_at: Option<Time>,
+    /// How many task instances have failed, if the run has succeeded all the same. It is 0 for any other run.
+    #[serde(default)]
+    pub failed_tasks: u64,
     /// Null until it starts.
     pub started_at: Option<Time>,
     /// Null until it ends.
@@ -69,6 +74,26 @@ pub struct Run {
     /// Its task instances by task id, and `id[3]` for a mapped instance. Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tasks: Option<BTreeMap<Name, Task>>,
+    /// The tries that a retry, a clear or a mark has superseded, by task instance and oldest first. It includes those of
+    /// tasks that the run's version no longer has. It holds up to 2,000 tries, and is left out of listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past_tries: Option<BTreeMap<Name, Vec<PastTry>>>,
+}
+
+/// A superseded try, in short. The route of its task has more.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PastTry {
+    /// Its number, from 1.
+    #[serde(rename = "try")]
+    pub try_number: u32,
+    /// The state that it ended in.
+    pub state: TaskState,
+    /// When the first try since the last clear could begin. A try and its retries have the same.
+    pub ready_at: Option<Time>,
+    /// Null if it never got a slot.
+    pub started_at: Option<Time>,
+    /// When it ended.
+    pub ended_at: Option<Time>,
 }
 
 /// An event that a run waited for.
@@ -101,6 +126,9 @@ pub struct RunBrief {
     pub started_at: Option<Time>,
     /// Null until it ends.
     pub ended_at: Option<Time>,
+    /// How many task instances have failed, if the run has succeeded all the same. It is 0 for any other run.
+    #[serde(default)]
+    pub failed_tasks: u64,
 }
 
 /// A run with the states of its tasks.
@@ -111,6 +139,9 @@ pub struct GridColumn {
     pub run: RunBrief,
     /// The state of each task. A mapped task appears once, for all its instances.
     pub tasks: BTreeMap<Name, TaskState>,
+    /// For each mapped task that has instances, how many of them are in each state.
+    #[serde(default)]
+    pub instances: BTreeMap<Name, BTreeMap<TaskState, u64>>,
 }
 
 /// A task instance, which is one task in one run.
@@ -158,6 +189,12 @@ pub struct TaskDetail {
     pub xcom: JsonMap,
     /// The tries that a retry, a clear or a mark has superseded, oldest first.
     pub past_tries: Vec<Task>,
+    /// The tries for which the route `rendered` gives what ran.
+    #[serde(default)]
+    pub rendered_tries: Vec<u32>,
+    /// The task's `links`, or those that its Airflow operator gave in the latest try.
+    #[serde(default)]
+    pub links: Vec<TaskLink>,
 }
 
 /// A range of past dates to run a DAG for.

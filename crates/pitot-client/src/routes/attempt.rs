@@ -1,6 +1,7 @@
 //! The routes of the task API. They need the token of an attempt, and answer 410 once that attempt no longer runs.
 
 use futures::{Stream, StreamExt};
+use pitot_model::record::Rendering;
 
 use crate::api::{AttemptData, AttemptLog, AttemptStart, Done};
 use crate::{Client, Result};
@@ -35,6 +36,11 @@ impl Client {
     /// Stores a chunk of the attempt's log.
     pub async fn append_attempt_log(&self, chunk: &AttemptLog) -> Result<Done> {
         self.post(&["attempt", "log"]).json(chunk).send().await
+    }
+
+    /// Stores what the attempt's templates have given, in place of what it sent before.
+    pub async fn save_attempt_rendering(&self, rendering: &Rendering) -> Result<Done> {
+        self.post(&["attempt", "rendered"]).json(rendering).send().await
     }
 
     /// Reports how the attempt has ended, and returns once the scheduler has committed that.

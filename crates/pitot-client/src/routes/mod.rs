@@ -4,6 +4,7 @@ mod access;
 mod attempt;
 mod dags;
 mod events;
+mod insights;
 mod runs;
 mod settings;
 mod status;

@@ -77,7 +77,7 @@ impl Client {
         call.query("try", try_number).query("from", Some(offset)).text().await
     }
 
-    /// Returns a task's settings with their templates rendered for this run, by dotted name.
+    /// Returns a task's settings by dotted name, as its latest try ran. If that is not on record, they are rendered now.
     pub async fn render(&self, dag: &str, run_id: &str, task: &str) -> Result<JsonMap> {
         self.get(&["dags", dag, "runs", run_id, "tasks", task, "rendered"]).send().await
     }

@@ -16,7 +16,8 @@ use operator::OperatorKind;
 use pitot_model::Name;
 use pitot_model::definition::{Action, Decision, Operator, Outlet, Process, Task, WaitPolicy};
 use pitot_model::limits::MAPPED_INSTANCES;
-use pitot_model::text::JsonTemplate;
+use pitot_model::record::is_web_address;
+use pitot_model::text::{JsonTemplate, Template};
 use sender::SenderKind;
 pub use sender::{ALERTS, alert_senders};
 use sensor::SensorKind;
@@ -44,6 +45,8 @@ const TASK_GROUPS: &[Keys] = &[
 const OWN_KEYS: &[Key] = &[
     Key::new("after", Type::Texts, "The tasks or groups upstream of it."),
     Key::new("description", Type::Text, "Shown in listings."),
+    Key::new("doc_md", Type::Text, "Documentation in Markdown, shown on the web page."),
+    Key::new("links", Type::Pairs, "Links for the web page, by name: templates, which also see the task's `output`."),
     Key::new("outlets", Type::OneOrList(&Type::Mapping(&OUTLET)), "The datasets that get an event when it succeeds."),
     Key::new("expand", Type::ListTemplate, "Runs one instance for each item of a list. Templates see it as `item`."),
     Key::new(
@@ -131,6 +134,8 @@ pub fn read(field: Field, inherited: &Settings, resolve: ResolveTarget) -> Optio
     let kind = kind(&fields);
     let action = kind.and_then(|(kind, field)| action(kind, field, &process, resolve));
     task.description = fields.optional("description", description);
+    task.doc_md = fields.optional("doc_md", description);
+    task.links = fields.or_default("links", |links| links.with_template_names(&["output"]).pairs(link));
     task.outlets = fields.or_default("outlets", |outlets| outlets.each(outlet));
     task.expand = fields.optional("expand", expand);
     let (kind, kind_field) = kind?;
@@ -145,6 +150,15 @@ pub fn read(field: Field, inherited: &Settings, resolve: ResolveTarget) -> Optio
 /// Reads a description, which may be empty.
 pub fn description(field: Field) -> Option<String> {
     field.written().map(|text| text.trim_end().to_owned())
+}
+
+/// Reads a link's name and address. An address that begins with a template is checked when it is rendered.
+fn link(field: Field) -> Option<(String, Template)> {
+    let url = field.name_template()?;
+    if !is_web_address(&url.0) && !url.0.starts_with('{') {
+        return field.fail(format!("the link {} must begin with http:// or https://", field.name()));
+    }
+    Some((field.key.to_owned(), url))
 }
 
 /// Finds the task's kind, and the field that names it. Unlike other keys, a kind counts even when it is null, as in

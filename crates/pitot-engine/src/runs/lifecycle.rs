@@ -40,6 +40,9 @@ impl Engine {
         dag_runs.stop_gathering(run);
         dag_runs.update(run, |run| run.record.state = state);
         run.record.ended_at = state.is_finished().then_some(self.now);
+        if old.is_finished() && state == RunState::Queued {
+            run.record.detail.requeued_at = Some(self.now);
+        }
         self.dags_to_review.insert(run.record.dag.clone());
         self.batch.announce_run(run, Some(old));
         if state.is_finished() {
@@ -99,6 +102,12 @@ impl Engine {
         }
         let has_failed = run.has_failed() || cut_short.is_some() || deadlocked.is_some();
         let state = if has_failed { RunState::Failed } else { RunState::Success };
+        // A mapped task fails with its instances, so only those count.
+        let is_a_failure = |&index: &InstanceIndex| {
+            run.instance(index).state == TaskState::Failed && run.mapped_instances(index).is_empty()
+        };
+        let failed_tasks = if has_failed { 0 } else { run.indices().filter(is_a_failure).count() };
+        run.record.detail.failed_tasks = failed_tasks as u64;
         if state == run.record.state {
             return;
         }

@@ -25,6 +25,9 @@ pub struct Dag {
     pub folder: PathBuf,
     /// Free text for people to read.
     pub description: Option<String>,
+    /// Longer documentation, in Markdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doc_md: Option<String>,
     /// Who is responsible for the DAG. It grants no rights.
     pub owner: Option<String>,
     /// Labels by which people find the DAG.
@@ -80,6 +83,7 @@ impl Default for Dag {
             project: super::default_project(),
             folder: PathBuf::new(),
             description: None,
+            doc_md: None,
             owner: None,
             tags: Vec::new(),
             triggered_by: None,

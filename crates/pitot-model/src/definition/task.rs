@@ -29,6 +29,12 @@ pub struct Task {
     pub group: Option<Name>,
     /// Free text for people to read.
     pub description: Option<String>,
+    /// Longer documentation, in Markdown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doc_md: Option<String>,
+    /// The names and addresses of pages elsewhere that belong to an instance of the task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<(String, Template)>,
     /// Who is responsible for the task. It grants no rights.
     pub owner: Option<String>,
     /// What the task does.
@@ -104,6 +110,8 @@ impl Default for Task {
             id: "".into(),
             group: None,
             description: None,
+            doc_md: None,
+            links: Vec::new(),
             owner: None,
             action: Action::Empty,
             upstream: Vec::new(),

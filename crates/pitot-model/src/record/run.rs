@@ -137,6 +137,12 @@ pub struct RunDetail {
     /// The bytes of `extra` in those events.
     #[serde(skip_serializing_if = "is_zero")]
     pub extra_bytes: u64,
+    /// When a clear or a mark last queued the run again, after it had ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeued_at: Option<Time>,
+    /// How many of its task instances had failed when it last succeeded.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub failed_tasks: u64,
     /// The end of the window in which it gathers events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gathers_until: Option<Time>,
@@ -162,6 +168,11 @@ pub struct RunDetail {
 }
 
 impl Run {
+    /// Returns how many task instances have failed in a run that has succeeded all the same. It is 0 for any other run.
+    pub fn failures_in_success(&self) -> u64 {
+        if self.state == RunState::Success { self.detail.failed_tasks } else { 0 }
+    }
+
     /// Returns when the run fell due, which Airflow calls `run_after`.
     pub fn run_after(&self) -> Time {
         match &self.detail.planned {

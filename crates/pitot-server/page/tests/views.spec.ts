@@ -57,7 +57,7 @@ test("a DAG has a grid, a graph with groups, next runs and its source", async ({
 
 test("a task has the logs of each try, templates and XCom, all by link", async ({ page, pitot, open }) => {
   await open(await pitot.run("flaky", "one", { state: "success" }));
-  await expect(page.getByRole("img", { name: /^earlier tries .*, working / })).toBeVisible();
+  await expect(page.getByRole("img", { name: /try 1 working .*, until a retry .*, try 2 working / })).toBeVisible();
   await page.locator("a.lane").click();
   await expect(region(page, "Log")).toContainText("second");
   await link(page, "Rendered").click();

@@ -14,7 +14,7 @@ use pitot_client::api::{
 };
 use pitot_connect::Vault;
 use pitot_model::limits::{NAME_BYTES, SECRET_BYTES};
-use pitot_model::record::{LogChunk, Outcome, StartedAttempt, TaskContext, TaskState};
+use pitot_model::record::{LogChunk, Outcome, Rendering, StartedAttempt, TaskContext, TaskState, TryRendering};
 use pitot_model::scheduling::Report;
 use pitot_model::text::check_name;
 use pitot_projects::{Archive, ArchiveError};
@@ -138,6 +138,23 @@ pub async fn log(server: State, Extension(running): Caller, Body(log): Body<Atte
             _ = server.store.append_log_notes(&chunks).await;
             Ok(done("the chunk was dropped"))
         }
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub async fn rendered(server: State, Extension(running): Caller, body: Raw<Rendering>) -> Answer<Done> {
+    let rendering: Rendering = serde_json::from_slice(&body.0).map_err(|error| bad_json(&body.0, error))?;
+    let secrets = RunSecrets::load(&server, &running).await?;
+    let record = TryRendering {
+        attempt: running.attempt,
+        task: running.task.clone(),
+        map_index: running.instance.map_index,
+        try_number: running.instance.try_number,
+        rendering: rendering.fit_to_show(|text| secrets.vault.mask(text).into_owned()),
+    };
+    match server.store.save_renderings(&[record]).await {
+        Ok(()) => Ok(done("the settings are recorded")),
+        Err(error) if matches!(error, pitot_store::Error::Full) || error.is_permanent() => Err(cannot_be_done(error)),
         Err(error) => Err(error.into()),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use pitot_client::api::{Dag, DagDetail, DagSource, DryRun, GridColumn, Page};
 use pitot_model::record::DagRecord;
-use pitot_model::scheduling::{Affected, Command, Discard, StoredRun};
+use pitot_model::scheduling::{Affected, Command, Discard};
 use pitot_model::{DagId, definition};
 use pitot_store::RunFilter;
 use schemars::JsonSchema;
@@ -76,12 +76,7 @@ pub async fn grid(server: State, Path(dag): Path<DagId>, paging: Paging) -> Answ
     let filter = RunFilter { dag: Some(dag.to_string()), before: paging.numeric_cursor()?, ..RunFilter::default() };
     let Page { items, next } =
         paging.page(server.store.runs(&filter, paging.to_read()).await?, |run| run.key.to_string());
-    let column = |StoredRun { run, dag, tasks }| {
-        let states = dag.tasks.iter().zip(StoredRun::instances(&dag, tasks));
-        let tasks = states.map(|(task, instance)| (task.id.clone(), instance.state)).collect();
-        GridColumn { run: views::brief(run), tasks }
-    };
-    Ok(Json(Page { items: server.store.with_tasks(items).await?.into_iter().map(column).collect(), next }))
+    Ok(Json(Page { items: server.store.with_tasks(items).await?.into_iter().map(views::grid_column).collect(), next }))
 }
 
 pub async fn pause(server: State, Path(dag): Path<DagId>) -> Answer<Affected> {

@@ -3,8 +3,11 @@
 mod attempt;
 mod backfills;
 mod clearing;
+mod dag_metrics;
 mod dags;
 mod datasets;
+mod docs;
+mod durations;
 mod events;
 mod lineage;
 mod pools;

@@ -1,14 +1,21 @@
-//! Shows a task instance's tries, log and rendered templates.
+//! Shows a task instance's tries, log, links and rendered templates.
+
+use std::sync::Arc;
 
 use axum::Json;
 use pitot_client::api::{NewRun, TaskDetail};
+use pitot_connect::Vault;
 use pitot_model::definition::{Action, Task};
-use pitot_model::record::{InstanceIndex, RunKey, TaskInstance, task_label};
+use pitot_model::record::{
+    InstanceIndex, Rendering, RunKey, TaskContext, TaskInstance, TaskLink, TaskState, task_label,
+};
 use pitot_model::scheduling::StoredRun;
 use pitot_model::text::suggest;
 use pitot_model::{DagId, JsonMap, Name, RunId, time};
+use pitot_template::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{State, parse_time};
 use crate::extract::{Body, Path, Query};
@@ -19,9 +26,43 @@ type TaskPath = Path<(DagId, RunId, Name)>;
 
 struct FoundInstance {
     run: RunKey,
-    instance_index: InstanceIndex,
-    task: Task,
+    /// The task's id.
+    id: Name,
+    /// The task with the instance's place. It is `None` if the run has moved to a version that lacks the task.
+    defined: Option<(InstanceIndex, Task)>,
     instance: TaskInstance,
+}
+
+impl FoundInstance {
+    fn task(&self) -> Option<&Task> {
+        self.defined.as_ref().map(|(_, task)| task)
+    }
+
+    /// Returns the try that a request names, or else the latest.
+    fn try_number(&self, given: Option<u32>) -> Result<u32, Problem> {
+        let latest = self.instance.try_number;
+        match given {
+            Some(number) if !(1..=latest).contains(&number) => {
+                Err(Problem::not_found(format!("task {} has no try {number}; it has had {latest}", self.id)))
+            }
+            given => Ok(given.unwrap_or(latest)),
+        }
+    }
+
+    /// Returns what the instance's templates see now, with its secrets in the clear.
+    async fn context(&self, server: &Server, vault: &Arc<Vault>) -> Result<TaskContext, Problem> {
+        let Some((instance_index, _)) = self.defined else {
+            return Err(Problem::not_found(format!("the run's version of the DAG no longer has the task {}", self.id)));
+        };
+        let gone = || Problem::not_found("the run has been deleted");
+        let run = server.store.run_context(self.run).await?.ok_or_else(gone)?;
+        let context = server.store.task_context(run, instance_index).await?.ok_or_else(gone)?;
+        vault.open_context(&context).map_err(Problem::invalid)
+    }
+
+    async fn rendering(&self, server: &Server, try_number: u32) -> Result<Option<Rendering>, Problem> {
+        Ok(server.store.rendering(self.run, &self.id, self.instance.map_index, try_number).await?)
+    }
 }
 
 async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<FoundInstance, Problem> {
@@ -29,28 +70,78 @@ async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<F
     let found = (0..).zip(StoredRun::instances(&dag, tasks)).find_map(|(instance_index, instance)| {
         let task =
             dag.tasks.get(instance.task as usize).filter(|task| task_label(&task.id, instance.map_index) == label)?;
-        Some(FoundInstance { run: run.key, instance_index, task: task.clone(), instance })
+        let defined = Some((instance_index, task.clone()));
+        Some(FoundInstance { run: run.key, id: task.id.clone(), defined, instance })
     });
+    if let Some(found) = found {
+        return Ok(found);
+    }
     let hint = || suggest(&label, dag.tasks.iter().map(|task| &*task.id));
-    found.ok_or_else(|| Problem::not_found(format!("run {run_id} has no task {label:?}{}", hint())))
+    let removed = find_removed(server, run.key, &label).await?;
+    removed.ok_or_else(|| Problem::not_found(format!("run {run_id} has no task {label:?}{}", hint())))
+}
+
+/// Finds an instance of which only past tries are left, as after its task was renamed.
+async fn find_removed(server: &Server, run: RunKey, label: &str) -> Result<Option<FoundInstance>, Problem> {
+    let mapped = label.strip_suffix(']').and_then(|rest| rest.split_once('['));
+    let (id, map_index) = mapped.and_then(|(id, index)| Some((id, Some(index.parse().ok()?)))).unwrap_or((label, None));
+    let Some(TaskInstance { try_number, .. }) = server.store.past_tries(run, id, map_index).await?.pop() else {
+        return Ok(None);
+    };
+    let note = Some("the run has moved to a version of the DAG without this task".into());
+    let instance = TaskInstance { state: TaskState::Removed, map_index, try_number, note, ..TaskInstance::default() };
+    Ok(Some(FoundInstance { run, id: id.into(), defined: None, instance }))
 }
 
 pub async fn show(server: State, path: TaskPath) -> Answer<TaskDetail> {
-    let FoundInstance { run, task, instance, .. } = find(&server, path).await?;
-    let output = server.store.output(run, task.id.clone(), instance.map_index).await?;
-    let past_tries = server.store.past_tries(run, &task.id, instance.map_index).await?;
+    let found = find(&server, path).await?;
+    let run = found.run;
+    let map_index = found.instance.map_index;
+    let output = server.store.output(run, found.id.clone(), map_index).await?;
+    let past_tries = server.store.past_tries(run, &found.id, map_index).await?;
     let returned = output.clone().map(|output| ("return_value".to_owned(), output));
-    let pushed = server.store.xcoms_of(run, &task.id, instance.map_index).await?;
+    let pushed = server.store.xcoms_of(run, &found.id, map_index).await?;
+    let rendered_tries = server.store.rendered_tries(run, &found.id, map_index).await?;
     let vault = server.vault_of_run(run).await?;
+    let links = links(&server, &found, &vault, output.clone()).await?;
     let sealed = |mut value| {
         vault.seal_again(&mut value);
         value
     };
     Ok(Json(TaskDetail {
         xcom: pushed.into_iter().chain(returned).map(|(key, value)| (key, sealed(value))).collect(),
-        past_tries: past_tries.into_iter().map(|instance| views::task(&task, instance, None)).collect(),
-        task: views::task(&task, instance, output.map(sealed)),
+        past_tries: past_tries.into_iter().map(|instance| views::task(found.task(), instance, None)).collect(),
+        task: views::task(found.task(), found.instance.clone(), output.map(sealed)),
+        rendered_tries,
+        links,
     }))
+}
+
+/// Returns an instance's links. One that cannot be rendered yet, as for lack of the task's output, is left out.
+async fn links(
+    server: &Server,
+    found: &FoundInstance,
+    vault: &Arc<Vault>,
+    output: Option<Value>,
+) -> Result<Vec<TaskLink>, Problem> {
+    let Some(task) = found.task() else { return Ok(Vec::new()) };
+    let mut links = Vec::new();
+    if task.in_airflow().is_some() {
+        links = found.rendering(server, found.instance.try_number).await?.unwrap_or_default().links;
+    } else if !task.links.is_empty()
+        && let Ok(context) = found.context(server, vault).await
+    {
+        let mut scope = Scope::task(&context, vault.clone());
+        if let Some(mut output) = output
+            && vault.open(&mut output).is_ok()
+        {
+            scope = scope.with_outside("output", output);
+        }
+        for (name, template) in &task.links {
+            links.extend(scope.url(template).ok().map(|url| TaskLink { name: name.clone(), url }));
+        }
+    }
+    Ok(Rendering { links, ..Rendering::default() }.fit_to_show(|text| vault.mask(text).into_owned()).links)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,17 +157,15 @@ pub async fn logs(
     path: TaskPath,
     Query(LogQuery { number, from }): Query<LogQuery>,
 ) -> Result<String, Problem> {
-    let FoundInstance { run, task, instance, .. } = find(&server, path).await?;
-    let latest = instance.try_number;
+    let found = find(&server, path).await?;
+    let number = found.try_number(number)?;
+    let runs_on_a_worker = found.task().is_some_and(|task| matches!(task.action, Action::Run(_)));
+    let FoundInstance { run, id, instance, .. } = found;
     let map_index = instance.map_index;
-    if let Some(number) = number.filter(|number| !(1..=latest).contains(number)) {
-        return Err(Problem::not_found(format!("task {} has no try {number}; it has had {latest}", task.id)));
-    }
-    let number = number.unwrap_or(latest);
-    let mut log = server.store.log(run, &task.id, map_index, number).await?;
+    let mut log = server.store.log(run, &id, map_index, number).await?;
     // A sensor prints nothing, so how it ended is all that there is to read.
-    if log.is_empty() && !matches!(task.action, Action::Run(_)) {
-        let tries = server.store.past_tries(run, &task.id, map_index).await?.into_iter().chain([instance]);
+    if log.is_empty() && !runs_on_a_worker {
+        let tries = server.store.past_tries(run, &id, map_index).await?.into_iter().chain([instance]);
         let ending = tries.into_iter().find(|ended| ended.try_number == number).and_then(|ended| ended.note);
         log.extend(ending.map(|note| format!("{note}\n")));
     }
@@ -84,13 +173,25 @@ pub async fn logs(
     Ok(log.split_off(log.ceil_char_boundary(from.unwrap_or(0) as usize)))
 }
 
-pub async fn render(server: State, path: TaskPath) -> Answer<JsonMap> {
-    let FoundInstance { run, instance_index, .. } = find(&server, path).await?;
-    let gone = || Problem::not_found("the run has been deleted");
-    let vault = server.vault_of_run(run).await?;
-    let run = server.store.run_context(run).await?.ok_or_else(gone)?;
-    let context = server.store.task_context(run, instance_index).await?.ok_or_else(gone)?;
-    let context = vault.open_context(&context).map_err(Problem::invalid)?;
+#[derive(Deserialize, JsonSchema)]
+pub struct RenderQuery {
+    /// Gives this try as it ran, or else 404. Without it, a latest try that is not on record is rendered now.
+    #[serde(rename = "try")]
+    number: Option<u32>,
+}
+
+pub async fn render(server: State, path: TaskPath, Query(RenderQuery { number }): Query<RenderQuery>) -> Answer<JsonMap> {
+    let found = find(&server, path).await?;
+    let vault = server.vault_of_run(found.run).await?;
+    if let Some(Rendering { mut fields, .. }) = found.rendering(&server, found.try_number(number)?).await? {
+        // A value may have become a secret since it was recorded.
+        fields.values_mut().for_each(|value| vault.mask_json(value));
+        return Ok(Json(fields));
+    }
+    if let Some(number) = number {
+        return Err(Problem::not_found(format!("there is no record of what try {number} of {} ran", found.id)));
+    }
+    let context = found.context(&server, &vault).await?;
     Ok(Json(crate::render(&context, &vault, &server.projects, &server.task_api).await?))
 }
 

@@ -13,6 +13,17 @@ CREATE TABLE needs_met (
 );
 CREATE INDEX needs_met_by_event ON needs_met (seq, run);
 
+-- What each try's templates gave, with secrets masked. `serial` is that of the attempt which wrote the row.
+CREATE TABLE renderings (
+    run BIGINT NOT NULL,
+    task TEXT NOT NULL,
+    map_index BIGINT NOT NULL,
+    try_number BIGINT NOT NULL,
+    serial BIGINT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (run, task, map_index, try_number)
+);
+
 -- A Kubernetes executor finds the attempts that it has to adopt.
 CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 

@@ -57,6 +57,7 @@ pub struct Names {
     pub task: Option<Arc<TaskContext>>,
     pub extra: Option<Arc<JsonMap>>,
     pub now: Option<Time>,
+    pub transcript: Option<Arc<crate::Transcript>>,
 }
 
 impl Names {

@@ -1,5 +1,5 @@
 //! Writes the logs of a worker's tasks to the store, one batch at a time. They travel apart from heartbeats and
-//! results, which therefore never queue behind them.
+//! results, which therefore never queue behind them. What the tasks' templates gave takes the same path.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use pitot_bus::Outage;
-use pitot_model::record::{Attempt, LogChunk, TaskContext};
+use pitot_model::record::{Attempt, LogChunk, TaskContext, TryRendering};
 use pitot_store::{Error, Store};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
@@ -17,6 +17,8 @@ const BATCH_BYTES: usize = 1024 * 1024;
 /// The most bytes of long chunks that wait for the store, and again of short ones.
 const BUFFER_BYTES: usize = 2 * BATCH_BYTES;
 const SHORT_CHUNK_BYTES: usize = 16 * 1024;
+/// The most bytes of renderings that wait for the store.
+const RENDERING_BUFFER_BYTES: usize = 8 * BATCH_BYTES;
 /// The bytes of memory that a chunk takes beside its text.
 const CHUNK_OVERHEAD: usize = 256;
 /// A task waits this long for a store that accepts no logs. After that it runs on, and loses lines.
@@ -32,6 +34,7 @@ enum Item {
     Chunk(LogChunk, OwnedSemaphorePermit),
     /// A note in the log that lines are missing.
     Note(LogChunk),
+    Rendering(TryRendering, OwnedSemaphorePermit),
     Flush(oneshot::Sender<()>),
 }
 
@@ -40,6 +43,7 @@ pub struct Writer {
     /// Short chunks have a buffer of their own, so that a quiet task does not wait in line with those that flood.
     room_for_short: Arc<Semaphore>,
     room_for_long: Arc<Semaphore>,
+    room_for_renderings: Arc<Semaphore>,
 }
 
 impl Writer {
@@ -51,6 +55,15 @@ impl Writer {
             queue,
             room_for_short: Arc::new(Semaphore::new(BUFFER_BYTES)),
             room_for_long: Arc::new(Semaphore::new(BUFFER_BYTES)),
+            room_for_renderings: Arc::new(Semaphore::new(RENDERING_BUFFER_BYTES)),
+        }
+    }
+
+    /// Queues a rendering for the store. No task waits for this, so the rendering is dropped while the buffer is full.
+    pub fn save_rendering(&self, record: TryRendering) {
+        let bytes = record.rendering.bytes() + CHUNK_OVERHEAD * (1 + record.rendering.fields.len());
+        if let Ok(share) = self.room_for_renderings.clone().try_acquire_many_owned(bytes as u32) {
+            _ = self.queue.send(Item::Rendering(record, share));
         }
     }
 
@@ -130,6 +143,11 @@ impl Sink<'_> {
     }
 }
 
+/// Whether a write that failed so is given up.
+fn is_final(error: &Error) -> bool {
+    matches!(error, Error::Full) || error.is_permanent()
+}
+
 fn gap_note(cause: impl Display) -> String {
     format!("\n[pitot] Lines were dropped from this log here: {cause}.\n")
 }
@@ -159,6 +177,7 @@ impl Batcher {
 
     async fn write_batch(&mut self, first: Item, items: &mut mpsc::UnboundedReceiver<Item>) {
         let mut chunks = Vec::new();
+        let mut renderings = Vec::new();
         let mut shares = Vec::new();
         let mut flushes = Vec::new();
         let mut bytes = 0;
@@ -170,6 +189,11 @@ impl Batcher {
                     chunks.push(chunk);
                     shares.push(share);
                 }
+                Item::Rendering(rendering, share) => {
+                    bytes += share.num_permits();
+                    renderings.push(rendering);
+                    shares.push(share);
+                }
                 Item::Note(note) => self.keep_note(note),
                 Item::Flush(done) => flushes.push(done),
             }
@@ -177,6 +201,9 @@ impl Batcher {
         }
         if !chunks.is_empty() {
             self.write_chunks(chunks).await;
+        }
+        if !renderings.is_empty() {
+            self.write_renderings(&renderings).await;
         }
         drop(shares);
         self.write_notes().await;
@@ -187,7 +214,6 @@ impl Batcher {
 
     /// Waits out an outage of the store, but drops what the store has no room for, or refuses.
     async fn write_chunks(&mut self, chunks: Vec<LogChunk>) {
-        let is_final = |error: &Error| matches!(error, Error::Full) || error.is_permanent();
         let store = &self.store;
         let written = Outage::retry_transient("store tasks' logs", is_final, || store.append_logs(&chunks)).await;
         let Err(error) = written else {
@@ -208,6 +234,13 @@ impl Batcher {
             if self.in_gap.insert(chunk.attempt) {
                 self.keep_note(LogChunk { number: chunk.number + 1, text: gap_note(&error), ..chunk });
             }
+        }
+    }
+
+    async fn write_renderings(&self, renderings: &[TryRendering]) {
+        let save = || self.store.save_renderings(renderings);
+        if let Err(error) = Outage::retry_transient("store tasks' rendered settings", is_final, save).await {
+            tracing::debug!("dropping tasks' rendered settings: {error}");
         }
     }
 

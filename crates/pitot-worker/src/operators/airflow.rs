@@ -3,18 +3,21 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use pitot_airflow::{Observer, PythonTask};
-use pitot_model::record::Outcome;
+use pitot_model::JsonMap;
+use pitot_model::record::{Outcome, TaskLink};
 use serde_json::json;
 
 use super::{Halt, Job, Result};
 use crate::log::{Log, Stream};
 use crate::process::marker::{MARKER, MarkerFilter, marker};
 use crate::process::{Tree, to_pid};
+use crate::recorder::Recorder;
 use crate::work_folder::check_readable;
 
-/// Writes the task's output to its log, and keeps the id of its process.
+/// Writes the task's output to its log, records what its templates gave, and keeps the id of its process.
 struct TaskObserver<'a> {
     log: &'a Log,
+    recorder: &'a Recorder,
     stream: Mutex<Stream>,
     pid: OnceLock<u32>,
 }
@@ -24,6 +27,14 @@ impl Observer for TaskObserver<'_> {
         _ = self.pid.set(pid);
     }
 
+    fn rendered(&self, fields: JsonMap) {
+        self.recorder.set_python_fields(fields);
+    }
+
+    fn linked(&self, links: Vec<TaskLink>) {
+        self.recorder.set_python_links(links);
+    }
+
     async fn printed(&self, text: String) {
         let masked = self.stream.lock().unwrap_or_else(PoisonError::into_inner).push(text.as_bytes());
         self.log.write(masked).await
@@ -31,7 +42,7 @@ impl Observer for TaskObserver<'_> {
 }
 
 pub async fn run(job: &Job<'_>) -> Result<Outcome> {
-    let Job { site, attempt, context, log, stop, .. } = *job;
+    let Job { site, attempt, context, log, recorder, stop, .. } = *job;
     let marker = marker(&site.host().incarnation, attempt);
     let checkout = job.checkout().await?;
     let folder = checkout.folder_of(&context.run.dag);
@@ -41,7 +52,7 @@ pub async fn run(job: &Job<'_>) -> Result<Outcome> {
         json!({MARKER: marker, "PWD": cwd.to_string_lossy(), "PITOT_DAG_FOLDER": folder.to_string_lossy()});
     let task_api = job.task_api();
     let task = PythonTask { airflow: &checkout.airflow, task_api: &task_api, attempt, context };
-    let observer = TaskObserver { log, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
+    let observer = TaskObserver { log, recorder, stream: Mutex::new(log.stream()), pid: OnceLock::new() };
     let mut running = Box::pin(task.run(environment, &observer));
     let outcome = stop.run_until_cancelled(&mut running).await;
     if let Some(pid) = observer.pid.get().filter(|_| outcome.is_none()) {

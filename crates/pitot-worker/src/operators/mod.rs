@@ -29,6 +29,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Log;
+use crate::recorder::Recorder;
 use crate::site::Site;
 
 /// An attempt, with all that its operator needs.
@@ -40,6 +41,8 @@ pub struct Job<'a> {
     /// The run's vault, which masks the short secrets that the run has used.
     pub vault: &'a std::sync::Arc<pitot_connect::Vault>,
     pub log: &'a Log,
+    /// It hears by itself what `scope` renders.
+    pub recorder: &'a Recorder,
     pub stop: &'a CancellationToken,
     /// This is filled when an operator first needs the project's files.
     pub checkout: tokio::sync::OnceCell<std::sync::Arc<Checkout>>,

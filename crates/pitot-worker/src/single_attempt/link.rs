@@ -12,7 +12,7 @@ use pitot_bus::Outage;
 use pitot_client::Client;
 use pitot_client::api::{ATTEMPT_API_VERSION, ATTEMPT_REQUEST_BYTES, AttemptData, AttemptLog, AttemptStart};
 use pitot_connect::{Fault, SecretSource};
-use pitot_model::record::{SecretKind, StartedAttempt};
+use pitot_model::record::{Rendering, SecretKind, StartedAttempt};
 use pitot_projects::ARCHIVE_BYTES;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -117,6 +117,10 @@ impl Link {
 
     pub async fn append_log(&self, chunk: AttemptLog) -> Result<(), Error> {
         self.repeat(|| self.client.append_attempt_log(&chunk)).await.map(drop)
+    }
+
+    pub async fn save_rendering(&self, rendering: &Rendering) -> Result<(), Error> {
+        self.repeat(|| self.client.save_attempt_rendering(rendering)).await.map(drop)
     }
 
     /// Returns once the scheduler has committed the outcome.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use pitot_airflow::TaskApi;
 use pitot_client::api::{AttemptData, AttemptLog};
 use pitot_connect::{Clients, Vault};
-use pitot_model::record::{Outcome, StartedAttempt};
+use pitot_model::record::{Outcome, Rendering, StartedAttempt};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -77,6 +77,7 @@ pub struct SingleAttempt {
     pub task_api: TaskApi,
     pub files: ProjectFiles,
     pub installation: String,
+    link: Link,
 }
 
 impl AttemptRunner {
@@ -111,6 +112,7 @@ impl AttemptRunner {
             task_api: TaskApi::remote(vault.clone(), Arc::new(link.clone())),
             files,
             installation: started.installation.clone(),
+            link: link.clone(),
         };
         let vault = vault.noting();
         vault.note_secrets(secrets);
@@ -148,6 +150,12 @@ async fn watch(link: Link, endings: Endings, stop: CancellationToken, killed: Ca
 }
 
 impl SingleAttempt {
+    pub async fn save_rendering(&self, rendering: &Rendering) {
+        if let Err(link::Error::Refused(cause)) = self.link.save_rendering(rendering).await {
+            tracing::warn!("the task's rendered settings were not recorded: {cause}");
+        }
+    }
+
     async fn run_and_report(
         &self,
         link: &Link,

@@ -61,6 +61,9 @@ async fn native_tasks_get_their_secrets_in_a_pod_and_nobody_else_does() {
     assert_eq!(sorted(cluster.lines("items")), sorted([passed, "None".to_owned()]));
     assert_eq!(cluster.logs("d", "r", "make").await, "short: ***\nnever named: ***\n*** *** *** ***\n");
     assert_eq!(cluster.logs("d", "r", "each[0]").await, "used before: ***\n");
+    let ran = cluster.get(&format!("{}/rendered?try=1", cluster.task_path("d", "r", "make"))).await.success();
+    assert_mentions(text(&ran.body["bash"]), &["short: ***", "never named"]);
+    assert_clean("the record of what ran", &ran.text);
     assert_eq!(run["tasks"]["query"]["output"], json!([{"answer": 42}]));
     assert_eq!(cluster.run("other", "started").await["conf"], json!({"passed": "*** *** *** ***"}));
     assert_failed(&run, "slow", &["timed out after 100ms"]);

@@ -1,9 +1,11 @@
 //! What the page and the terminal are built on. The page itself has its tests in `crates/pitot-server/page`.
 
+mod beyond_one_machine;
 mod openapi;
 mod sign_in;
 mod terminal;
 mod views;
+mod what_happened;
 
 use pitot_integration_tests::{Pitot, in_time};
 

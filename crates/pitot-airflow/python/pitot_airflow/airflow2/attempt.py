@@ -1,6 +1,7 @@
 """Runs a task with Airflow's own code, and works out its outcome from what that leaves behind."""
 
 import getpass
+from inspect import signature
 from typing import Any
 
 from airflow import settings
@@ -11,7 +12,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.sensors import base as sensor_module
 from sqlalchemy import inspect
 
-from .. import Json, asset_events, assets, bash_guard, deferral, find, outcomes, sensors, wrap
+from .. import Json, asset_events, assets, bash_guard, deferral, find, outcomes, render, sensors, wrap
 from ..link import Link
 from ..task_api import task_api
 from ..values import summary
@@ -25,11 +26,12 @@ from .triggers import codec
 
 def run_task(job: Json, pitot: Link) -> None:
     bash_guard.install(job)
-    attempt = Attempt(job, load_task(job))
+    attempt = Attempt(job, load_task(job), pitot)
     component = find("airflow.cli.commands.task_command:TaskCommandMarker")() if has_listeners() else None
     get_listener_manager().hook.on_starting(component=component)
     report_outcome(attempt.run())
     get_listener_manager().hook.before_stopping(component=component)
+    render.record_links(attempt.instance.task, attempt.url_of, pitot)
 
 
 def has_listeners() -> bool:
@@ -44,8 +46,9 @@ def own_row(instance: Any) -> Json:
 class Attempt:
     """One stretch of a task in this process: until it ends, defers or is rescheduled."""
 
-    def __init__(self, job: Json, instance: Any) -> None:
+    def __init__(self, job: Json, instance: Any, pitot: Link) -> None:
         self.instance = instance
+        self.pitot = pitot
         # What the task has raised. That is also how it defers, and how it is rescheduled.
         self.raised: Any = None
         self.events: list[Json] = []
@@ -96,11 +99,24 @@ class Attempt:
             settings.Session().rollback()
             raise
 
-    def execute(self, original: Any, *given: Any, **named: Any) -> Any:
+    def execute(self, original: Any, instance: Any, *given: Any, **named: Any) -> Any:
+        is_own = instance is self.instance
+        if is_own:
+            render.record_fields(instance.task, self.pitot)
         try:
-            return original(*given, **named)
+            return original(instance, *given, **named)
         finally:
+            # Such a task has its command only once its function has returned it.
+            if is_own and instance.task.operator_name == "@task.bash":
+                render.record_fields(instance.task, self.pitot)
             programs.refuse_if_opened("the task, or a program that it started,")
+
+    def url_of(self, link: Any) -> Any:
+        """A link that was written before Airflow 2.3 takes the logical date in place of the instance's key."""
+        instance = self.instance
+        if "ti_key" in signature(link.get_link).parameters:
+            return link.get_link(instance.task, ti_key=instance.key)
+        return link.get_link(instance.task, instance.execution_date)
 
     def clear_xcoms(self, original: Any, instance: Any, *given: Any, **named: Any) -> None:
         """Pitot has dropped the XComs of earlier tries. A sensor in poke mode keeps its own from poke to poke."""

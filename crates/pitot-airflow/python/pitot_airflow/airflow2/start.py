@@ -60,7 +60,7 @@ def adapt_models() -> None:
     sqlalchemy.event.listen(models.DagModel, "load", dags.hide_unknown_attributes)
     # Pitot itself stops the other tasks for `fail_stop`.
     taskinstance._stop_remaining_tasks = do_nothing
-    # Only Airflow's web page shows the rendered fields.
+    # Pitot keeps its own record of the rendered fields.
     RenderedTaskInstanceFields.write = do_nothing
     RenderedTaskInstanceFields.delete_old_records = staticmethod(do_nothing)
     if airflow_version() >= (2, 10):

@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
-from .. import Json, bash_guard, deferral, describe, find, safe_mode, sensors
+from .. import Json, bash_guard, deferral, describe, find, render, safe_mode, sensors, wrap
 from ..link import Link
 from ..task_api import log_url
 from ..values import summary
@@ -106,6 +106,11 @@ def run_task(job: Json, pitot: Link) -> None:
         if error is not None:
             pitot.send({"error": old_files.with_advice(explain(error))})
         finalize(instance, state, context, logger, error)
+        render.record_links(instance.task, lambda link: link.get_link(operator=instance.task, ti_key=instance), pitot)
+
+    def serialize_and_record(original: Any, task: Any) -> Any:
+        render.record_fields(task, pitot)
+        return original(task)
 
     # The first message is made here, which spares it a trip through the socket.
     from_socket = decoder._get_response
@@ -117,6 +122,7 @@ def run_task(job: Json, pitot: Link) -> None:
     decoder._get_response = first_response
     task_runner.parse = parse_and_adjust
     task_runner.finalize = report_and_finalize
+    wrap(task_runner, "_serialize_rendered_fields", serialize_and_record)
     bash_guard.install(job)
     task_runner.main()
 

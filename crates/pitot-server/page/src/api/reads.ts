@@ -25,6 +25,10 @@ export const connections = () => body(GET("/connections"));
 export const dags = (query: Query<"/dags">) => body(GET("/dags", { params: { query } }));
 export const dag = (dag: string) => body(GET("/dags/{dag}", { params: { path: { dag } } }));
 export const source = (dag: string) => body(GET("/dags/{dag}/source", { params: { path: { dag } } }));
+export const doc = (dag: string, task?: string) =>
+  body(GET("/dags/{dag}/doc", { params: { path: { dag }, query: { task } } }));
+export const durations = (dag: string, task: string) =>
+  body(GET("/dags/{dag}/tasks/{task}/durations", { params: { path: { dag, task } } }));
 export const grid = (dag: string, query: Query<"/dags/{dag}/grid">) =>
   body(GET("/dags/{dag}/grid", { params: { path: { dag }, query } }));
 export const why = (dag: string, run_id?: string, task?: string) =>
@@ -41,7 +45,7 @@ export interface TaskPath {
 }
 
 export const task = (path: TaskPath) => body(GET("/dags/{dag}/runs/{run_id}/tasks/{task}", { params: { path } }));
-export const rendered = (path: TaskPath) =>
-  body(GET("/dags/{dag}/runs/{run_id}/tasks/{task}/rendered", { params: { path } }));
+export const rendered = (path: TaskPath, query: { try?: number }) =>
+  body(GET("/dags/{dag}/runs/{run_id}/tasks/{task}/rendered", { params: { path, query } }));
 export const log = (path: TaskPath, query: { try: number; from: number }) =>
   body(GET("/dags/{dag}/runs/{run_id}/tasks/{task}/logs", { params: { path, query }, parseAs: "arrayBuffer" }));

@@ -2,7 +2,8 @@ import type { Task, TaskOutline } from "../api/types";
 import { count, includes, number, words } from "../format";
 import { here, useParams } from "../router";
 import { Empty, Note } from "../ui/layout";
-import { State, toneOf, urgency } from "../ui/state";
+import { countsInWords, State, toneOf, urgency } from "../ui/state";
+import { countsOf, instancesByTask, toTask } from "../views/run/instances";
 import { Diagram, type Node } from "./diagram";
 import { fold, type Item, nesting } from "./folding";
 
@@ -24,6 +25,7 @@ export function TaskGraph({ tasks, states }: { tasks: TaskOutline[]; states?: Re
   const { items, edges, total } = fold(matching, isOpen, MOST_NODES);
   if (total === 0) return <Empty title="No task matches" />;
 
+  const instances = instancesByTask(states);
   const shortName = (name: string, parent?: string) =>
     parent && name.startsWith(`${parent}.`) ? name.slice(parent.length + 1) : name;
   const inside = (name: string, parent?: string) => ({
@@ -35,9 +37,11 @@ export function TaskGraph({ tasks, states }: { tasks: TaskOutline[]; states?: Re
     const { kind, mapped, trigger_rule, description } = tasks[0] as TaskOutline;
     const rule = trigger_rule !== "all_success" && words(trigger_rule);
     const text = closed ? count(tasks.length, "task") : [kind, mapped && "mapped", rule].filter(Boolean).join(" · ");
+    const own = !closed && instances.get(name);
+    const counts = own ? countsInWords(countsOf(own)) : undefined;
     const detail = (
       <>
-        {state && <State state={state} />}
+        {state && <State state={state} text={counts} />}
         {(closed || !state) && <span class="clip">{text}</span>}
       </>
     );
@@ -47,8 +51,8 @@ export function TaskGraph({ tasks, states }: { tasks: TaskOutline[]; states?: Re
       : {
           ...shared,
           kind: "task",
-          href: here({ task: name, try: null }),
-          hint: description,
+          href: toTask(name),
+          hint: description ?? counts,
           current: name === selected,
         };
   }

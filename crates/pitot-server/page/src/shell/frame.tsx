@@ -4,6 +4,7 @@ import { route } from "../router";
 import { DialogHost } from "../ui/dialog";
 import { Icon } from "../ui/icon";
 import { Toast } from "../ui/toast";
+import { zone } from "../zone";
 import { useJumpKeys } from "./jump";
 import { Sidebar } from "./sidebar";
 import { View } from "./view";
@@ -44,7 +45,7 @@ export function Frame() {
       <DialogHost />
       <main ref={main} tabIndex={-1}>
         <Outage />
-        <View key={view} path={path} />
+        <View key={view + zone.use()} path={path} />
       </main>
       <Toast />
     </div>

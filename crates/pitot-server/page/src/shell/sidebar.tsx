@@ -5,6 +5,7 @@ import { href, route } from "../router";
 import { Icon, type IconName } from "../ui/icon";
 import { openJump } from "./jump";
 import { ThemeButton } from "./theme";
+import { ZonePicker } from "./zone";
 
 type Entry = [section: string, label: string, icon: IconName];
 
@@ -59,6 +60,7 @@ export function Sidebar() {
           </div>
         ))}
         <div class="account">
+          <ZonePicker />
           <ThemeButton />
           <button type="button" title={`Signed in as ${session.use()?.name}`} onClick={signOut}>
             <Icon name="out" />

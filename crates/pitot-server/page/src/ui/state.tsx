@@ -1,5 +1,5 @@
 import type { Dag, Dataset, RunBrief, TaskState } from "../api/types";
-import { date, number, words } from "../format";
+import { count, labelledDate, number, words } from "../format";
 import { to } from "../router";
 import { Icon, type IconName } from "./icon";
 
@@ -53,6 +53,16 @@ export const Mark = ({ state, label = nameOf(state) }: { state: StateName; label
   </span>
 );
 
+type RunOutcome = Pick<RunBrief, "state" | "failed_tasks">;
+
+/** How a run is shown. A success in which a task has failed does not look like any other. */
+export const lookOf = ({ state, failed_tasks }: RunOutcome): { state: StateName; text: string } =>
+  failed_tasks
+    ? { state: "warning", text: `success, but ${count(failed_tasks, "task")} failed` }
+    : { state, text: state };
+
+export const RunState = ({ run }: { run: RunOutcome }) => <State {...lookOf(run)} />;
+
 export function tally<S extends StateName>(states: S[]) {
   const counts: Partial<Record<S, number>> = {};
   for (const state of states) counts[state] = (counts[state] ?? 0) + 1;
@@ -60,6 +70,11 @@ export function tally<S extends StateName>(states: S[]) {
 }
 
 export const present = (counts: Partial<Record<StateName, number>>) => ORDER.filter((state) => counts[state]);
+
+export const countsInWords = (counts: Partial<Record<StateName, number>>) =>
+  present(counts)
+    .map((state) => `${number(counts[state] ?? 0)} ${nameOf(state)}`)
+    .join(", ");
 
 export const Counts = ({ counts }: { counts: Partial<Record<StateName, number>> }) => (
   <span class="row">
@@ -74,7 +89,7 @@ export const RunStrip = ({ dag, runs }: { dag: string; runs: RunBrief[] }) => (
   <span class="strip">
     {runs.toReversed().map((run) => (
       <a key={run.run_id} href={to.run(dag, run.run_id)} tabIndex={-1}>
-        <Mark state={run.state} label={`${date(run.logical_date)}: ${run.state}`} />
+        <Mark state={lookOf(run).state} label={`${labelledDate(run.logical_date)}: ${lookOf(run).text}`} />
       </a>
     ))}
   </span>

@@ -21,6 +21,9 @@ const tidy = (line: string) =>
   line.slice(0, LONGEST_LINE).replace(COLOUR_CODES, "") +
   (line.length > LONGEST_LINE ? ` … and ${number(line.length - LONGEST_LINE)} more characters` : "");
 
+/** A progress bar goes back to the start of its line for each update. As on a terminal, the last one shows. */
+const lastUpdate = (line: string) => line.split("\r").findLast((update) => update.replace(COLOUR_CODES, "")) ?? "";
+
 interface Props extends Parent {
   text: string;
   label: string;
@@ -37,6 +40,7 @@ export function TextView({ text, label, file, tail, children }: Props) {
   const following = useRef(true);
   const [total, lines] = useMemo(() => {
     const all = text.replace(/\n$/, "").split("\n");
+    if (text.includes("\r")) for (const [at, line] of all.entries()) all[at] = lastUpdate(line);
     const matching = find ? [...all.keys()].filter((at) => includes(all[at] ?? "", find)) : [...all.keys()];
     const shown = tail ? matching.slice(-MOST_LINES) : matching.slice(0, MOST_LINES);
     const line = (at: number) => (

@@ -1,4 +1,4 @@
-import { date, exact, relative, span } from "../format";
+import { exact, labelledDate, relative, span } from "../format";
 import { store } from "../store";
 
 const tick = store(0);
@@ -24,7 +24,7 @@ export function Time({ at }: { at: Instant }) {
   return at ? <Stamp at={at} text={relative(at, now)} /> : <None />;
 }
 
-export const LogicalDate = ({ at }: { at: string }) => <Stamp at={at} text={date(at)} />;
+export const LogicalDate = ({ at }: { at: string }) => <Stamp at={at} text={labelledDate(at)} />;
 
 /** How long something has gone on. */
 export function Since({ at }: { at: string }) {

@@ -41,6 +41,8 @@ async fn tasks_and_runs_of_an_outside_airflow_are_awaited() {
     let builder = Pitot::builder().conn("old", &Airflow::conn_uri_via(&proxy.url())).conn("wrong", &wrong);
     let pitot = builder.dags(DAGS).start().await;
 
+    assert_mentions(&pitot.cli(&["connections", "test", "old"]).await.success().stdout, &["accepted the credentials"]);
+    assert_mentions(&pitot.cli(&["connections", "test", "wrong"]).await.exit_code(1).stderr, &["401"]);
     states_are_followed(&pitot, &airflow, &proxy).await;
     faults_are_named(&pitot).await;
     requests_are_shared(&pitot, &airflow, &proxy).await;

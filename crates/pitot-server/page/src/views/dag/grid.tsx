@@ -1,11 +1,11 @@
 import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
 import type { DagDetail, Schemas } from "../../api/types";
-import { date, includes, number, span } from "../../format";
+import { includes, labelledDate, number, span } from "../../format";
 import { here, to, useParams } from "../../router";
 import { Search, Toolbar } from "../../ui/filters";
 import { Loaded, Note } from "../../ui/layout";
-import { Mark, nameOf, present, State, tally, toneOf } from "../../ui/state";
+import { countsInWords, lookOf, Mark, nameOf, present, State, tally, toneOf } from "../../ui/state";
 import { Pager } from "../../ui/table";
 import { NoRuns } from "../runs";
 
@@ -18,12 +18,13 @@ const took = ({ started_at, ended_at }: Column) =>
   started_at && ended_at ? Date.parse(ended_at) - Date.parse(started_at) : 0;
 
 function RunHead({ dag, run, longest }: { dag: string; run: Column; longest: number }) {
-  const label = `${run.run_id}, ${date(run.logical_date)}: ${run.state}${took(run) ? ` in ${span(took(run))}` : ""}`;
+  const { state, text } = lookOf(run);
+  const label = `${run.run_id}, ${labelledDate(run.logical_date)}: ${text}${took(run) ? ` in ${span(took(run))}` : ""}`;
   return (
     <th scope="col">
       <a href={to.run(dag, run.run_id)} title={label}>
-        <span class={`height ${toneOf(run.state)}`} style={{ height: `${2 + (32 * took(run)) / longest}px` }} />
-        <Mark state={run.state} label={label} />
+        <span class={`height ${toneOf(state)}`} style={{ height: `${2 + (32 * took(run)) / longest}px` }} />
+        <Mark state={state} label={label} />
       </a>
     </th>
   );
@@ -31,7 +32,8 @@ function RunHead({ dag, run, longest }: { dag: string; run: Column; longest: num
 
 function Cells({ dag, runs, tasks }: { dag: string; runs: Column[]; tasks: string[] }) {
   const longest = Math.max(1, ...runs.map(took));
-  const dates = runs.map((run) => date(run.logical_date)).sort();
+  const instants = runs.map((run) => run.logical_date).sort((a, b) => Date.parse(a) - Date.parse(b));
+  const dates = instants.map((at) => labelledDate(at));
   const [first, last] = [dates[0], dates.at(-1)];
   return (
     <div class="scroll">
@@ -55,14 +57,15 @@ function Cells({ dag, runs, tasks }: { dag: string; runs: Column[]; tasks: strin
                   {task}
                 </a>
               </th>
-              {runs.map(({ run_id, tasks }) => {
+              {runs.map(({ run_id, tasks, instances = {} }) => {
                 const state = Object.hasOwn(tasks, task) && tasks[task];
+                const counts = Object.hasOwn(instances, task) ? ` (${countsInWords(instances[task] ?? {})})` : "";
                 // Thousands of stops would trap the Tab key, which reaches a task by way of its run.
                 return (
                   <td key={run_id}>
                     {state && (
                       <a href={to.run(dag, run_id, { task })} tabIndex={-1}>
-                        <Mark state={state} label={`${task} in ${run_id}: ${nameOf(state)}`} />
+                        <Mark state={state} label={`${task} in ${run_id}: ${nameOf(state)}${counts}`} />
                       </a>
                     )}
                   </td>

@@ -6,6 +6,7 @@ import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
 import type { DagDetail } from "../../api/types";
 import { href, useParams } from "../../router";
+import { Doc } from "../../ui/doc";
 import { Card, Header, Loaded, pick, Tabs } from "../../ui/layout";
 import { holdOf, State } from "../../ui/state";
 import { WhyDag } from "../../why/why";
@@ -53,8 +54,9 @@ function Badges({ dag }: { dag: DagDetail }) {
 
 export function DagView({ id }: { id: string }) {
   const query = useQuery(read.dag, id);
-  const tab = pick(TABS, useParams().tab);
   const loaded = query.data;
+  const tabs = loaded?.doc_md ? { ...TABS, docs: "Docs" } : TABS;
+  const tab: string = pick(tabs, useParams().tab);
   return (
     <>
       <Header
@@ -70,13 +72,14 @@ export function DagView({ id }: { id: string }) {
           <>
             <WhyDag dag={dag} />
             <Card>
-              <Tabs param="tab" tabs={TABS} open={tab} reset={{ cursor: null }} />
+              <Tabs param="tab" tabs={tabs} open={tab} reset={{ cursor: null }} />
               {tab === "grid" && <Grid dag={dag} />}
               {tab === "graph" && <Tasks dag={dag} />}
               {tab === "runs" && <RunList dag={id} />}
               {tab === "lineage" && <LineageAround dag={id} />}
               {tab === "pending" && <EventList pendingFor={id} />}
               {tab === "details" && <Details dag={dag} />}
+              {tab === "docs" && <Doc dag={id} />}
               {tab === "source" && <Source dag={id} />}
             </Card>
           </>

@@ -2,9 +2,11 @@ import type { DagDetail, TaskOutline } from "../../api/types";
 import { count, number } from "../../format";
 import { TaskGraph } from "../../graph/task-graph";
 import { useParams } from "../../router";
+import { Doc } from "../../ui/doc";
 import { Search, Toolbar } from "../../ui/filters";
 import { Facts } from "../../ui/layout";
 import { DatasetLinks } from "../../ui/links";
+import { Durations } from "./durations";
 
 const NAMED = 20;
 
@@ -34,7 +36,13 @@ export function Tasks({ dag }: { dag: DagDetail }) {
         <span class="muted legend">{count(dag.tasks.length, "task")}</span>
       </Toolbar>
       <TaskGraph tasks={dag.tasks} />
-      {selected && <Outline task={selected} />}
+      {selected && (
+        <div key={selected.task}>
+          <Outline task={selected} />
+          <Durations dag={dag.dag} task={selected.task} />
+          {selected.doc_md && <Doc dag={dag.dag} task={selected.task} />}
+        </div>
+      )}
     </>
   );
 }

@@ -7,7 +7,7 @@ import { TaskGraph } from "../../graph/task-graph";
 import { href, to, useParams } from "../../router";
 import { Search, Toolbar } from "../../ui/filters";
 import { Card, Header, Loaded, Note, pick, Tabs } from "../../ui/layout";
-import { State } from "../../ui/state";
+import { RunState } from "../../ui/state";
 import { Duration, LogicalDate } from "../../ui/time";
 import { WhyRun } from "../../why/why";
 import { Causes, Details, NeedsMet } from "./details";
@@ -26,7 +26,7 @@ const Actions = ({ run }: { run: Run }) => (
 
 const Badges = ({ run }: { run: Run }) => (
   <>
-    <State state={run.state} />
+    <RunState run={run} />
     <span class="muted">
       {run.kind} run for {run.partition ?? <LogicalDate at={run.logical_date} />}
       {run.started_at && (
@@ -35,6 +35,7 @@ const Badges = ({ run }: { run: Run }) => (
           <Duration from={run.started_at} to={run.ended_at} />
         </>
       )}
+      {run.commit && <span title={run.commit}> · commit {run.commit.slice(0, 8)}</span>}
     </span>
   </>
 );
@@ -80,7 +81,7 @@ export function RunView({ dag, id }: { dag: string; id: string }) {
                 <Causes run={run} />
                 <NeedsMet run={run} />
               </div>
-              {params.task && <TaskPanel key={params.task} run={run} task={params.task} />}
+              {params.task && <TaskPanel key={params.task} run={run} task={params.task} dag={definition.data} />}
             </div>
           </>
         )}

@@ -2,10 +2,10 @@ import { useMemo } from "preact/hooks";
 import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
 import type { Task } from "../../api/types";
-import { setFilter, useParams } from "../../router";
 import { Empty, Loaded, type Parent } from "../../ui/layout";
 import { TextView } from "../../ui/text-view";
 import { useNow } from "../../ui/time";
+import { TryPicker, useChosenTry } from "./tries";
 
 /** Reads only what has been added to a log since the last call. */
 function follower(path: read.TaskPath, attempt: number) {
@@ -51,19 +51,11 @@ function Log({
 }
 
 export function Logs({ path, task }: { path: read.TaskPath; task: Task }) {
-  const attempt = Number(useParams().try) || task.try;
+  const attempt = useChosenTry(task);
   if (task.try === 0) return <Empty title="It has had no tries, so there is no log" />;
   return (
     <Log key={attempt} path={path} attempt={attempt} growing={task.state === "running" && attempt === task.try}>
-      {task.try > 1 && (
-        <select aria-label="Try" value={attempt} onChange={(event) => setFilter({ try: event.currentTarget.value })}>
-          {Array.from({ length: task.try }, (_, at) => (
-            <option key={at} value={at + 1}>
-              Try {at + 1}
-            </option>
-          ))}
-        </select>
-      )}
+      <TryPicker task={task} />
     </Log>
   );
 }

@@ -1,42 +1,40 @@
-import type { Run, Task } from "../../api/types";
+import type { Run, Schemas, Task, TaskState } from "../../api/types";
+import { hasOwnTry } from "./tries";
 
-export const PHASES = { work: "working", wait: "waiting", slot: "queued", retry: "earlier tries" };
+export const PHASES = { work: "working", wait: "waiting", slot: "queued", retry: "until a retry" };
 
 export interface Phase {
   kind: keyof typeof PHASES;
   from: number;
   to: number;
+  /** The try that a phase of work or waiting stands for. */
+  attempt?: { try: number; state: TaskState };
 }
 
 type Instant = string | null | undefined;
+export type PastTry = Schemas["PastTry"];
 
 function between(kind: Phase["kind"], from: Instant, to: Instant, end: number): Phase[] {
   const phase = { kind, from: from ? Date.parse(from) : Number.NaN, to: to ? Date.parse(to) : end };
   return phase.to >= phase.from ? [phase] : [];
 }
 
-export const queueing = (run: Run, end: number) => between("slot", run.created_at, run.started_at, end);
-
-/** What a task spent its time on. `end` closes what is still going on. */
-export function phasesOf(task: Task, end: number): Phase[] {
-  const { state, ready_at, started_at, ended_at } = task;
-  if (!started_at) return state === "scheduled" || state === "queued" ? between("slot", ready_at, null, end) : [];
-  const waits = task.waits || state === "deferred" || state === "up_for_reschedule";
-  const again = ended_at && ["up_for_retry", "scheduled", "queued"].includes(state);
-  return [
-    ...between(task.try > 1 ? "retry" : "slot", ready_at, started_at, end),
-    ...between(waits ? "wait" : "work", started_at, ended_at, end),
-    ...(again ? between("retry", ended_at, null, end) : []),
-  ];
+/** The run's latest time in the queue. Until a run that was queued again starts, it has the start of its last round. */
+export function queueing({ state, created_at, requeued_at, started_at }: Run, end: number) {
+  return between("slot", requeued_at ?? created_at, state === "queued" ? null : started_at, end);
 }
 
-const STEPS_MS = [1, 2, 5, 10, 20, 50, 100, 200, 500].concat(
-  [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200].map((seconds) => seconds * 1000),
-);
-const DAY_MS = 86_400_000;
-
-/** Round offsets for an axis of this length. */
-export function ticks(length: number, most = 5) {
-  const step = STEPS_MS.find((step) => length / step <= most) ?? Math.ceil(length / most / DAY_MS) * DAY_MS;
-  return Array.from({ length: Math.ceil((0.92 * length) / step) }, (_, at) => at * step);
+/** What each try of a task spent its time on. `end` closes what is still going on. */
+export function phasesOf(task: Task, past: PastTry[], end: number): Phase[] {
+  const tries = hasOwnTry(task, past) ? [...past, task] : past;
+  const phases = tries.flatMap((one, at) => {
+    const before = tries[at - 1];
+    const isRetry = before?.ready_at && before.ready_at === one.ready_at;
+    const lead = isRetry
+      ? between("retry", before.ended_at, one.started_at ?? one.ended_at, end)
+      : between("slot", one.ready_at, one.started_at ?? one.ended_at, end);
+    const [own] = between(task.waits ? "wait" : "work", one.started_at, one.ended_at, end);
+    return own ? [...lead, { ...own, attempt: one }] : lead;
+  });
+  return task.state === "up_for_retry" ? [...phases, ...between("retry", task.ended_at, null, end)] : phases;
 }

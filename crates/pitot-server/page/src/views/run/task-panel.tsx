@@ -3,54 +3,32 @@ import { Action } from "../../actions/form";
 import { ClearDialog, MarkDialog } from "../../actions/run";
 import { useQuery } from "../../api/query";
 import * as read from "../../api/reads";
-import type { Run, TaskDetail } from "../../api/types";
+import type { DagDetail, Run, TaskDetail } from "../../api/types";
 import { here, useParams } from "../../router";
+import { Doc } from "../../ui/doc";
 import { Icon } from "../../ui/icon";
-import { Empty, Facts, Loaded, pick, Tabs, Value } from "../../ui/layout";
+import { Loaded, pick, Tabs } from "../../ui/layout";
 import { State } from "../../ui/state";
-import { Table } from "../../ui/table";
-import { Duration, Time } from "../../ui/time";
 import { Prose } from "../../why/prose";
 import { WaitFacts } from "../../why/reasons";
+import { Durations } from "../dag/durations";
+import { Instances, instancesByTask, parseLabel, toTask } from "./instances";
 import { Logs } from "./logs";
+import { Fields, Rendered } from "./rendered";
+import { Tries, useFollowNewTry } from "./tries";
 
 const PANES = { logs: "Logs", rendered: "Rendered", xcom: "XCom", tries: "Tries" };
 
-function Fields({ fields, none }: { fields: Record<string, unknown>; none: string }) {
-  const entries = Object.entries(fields);
-  if (entries.length === 0) return <Empty title={none} />;
-  return <Facts facts={entries.map(([name, value]) => [name, <Value key={name} value={value} />])} />;
-}
-
-const Rendered = ({ path }: { path: read.TaskPath }) => (
-  <Loaded query={useQuery(read.rendered, path)}>
-    {(fields) => <Fields fields={fields} none="It has no templates" />}
-  </Loaded>
-);
-
-const Tries = ({ task }: { task: TaskDetail }) => (
-  <Table
-    rows={[...task.past_tries, ...(task.started_at ? [task] : [])].toReversed()}
-    id={(_, index) => index}
-    columns={[
-      ["Try", (one) => <a href={here({ pane: "logs", try: one.try })}>Try {one.try}</a>, "nowrap"],
-      ["State", ({ state }) => <State state={state} />],
-      ["Started", ({ started_at }) => <Time at={started_at} />],
-      ["Took", ({ started_at, ended_at }) => <Duration from={started_at} to={ended_at} />],
-      [
-        "Note",
-        ({ note, worker }) => (
-          <>
-            {note}
-            {worker && <small title={worker}>on worker {worker.slice(0, 12)}</small>}
-          </>
-        ),
-        "text",
-      ],
-    ]}
-    empty={<Empty title="It has had no tries" />}
-  />
-);
+const Links = ({ task: { links = [] } }: { task: TaskDetail }) =>
+  links.length === 0 ? null : (
+    <nav class="standing row" aria-label="Links">
+      {links.map(({ name, url }, at) => (
+        <a key={at} class="button small" href={url} title={url} target="_blank" rel="noreferrer">
+          {name} ↗
+        </a>
+      ))}
+    </nav>
+  );
 
 function Standing({ path: { dag, run_id, task } }: { path: read.TaskPath }) {
   const reason = useQuery(read.why, dag, run_id, task).data?.items.find((reason) => reason.task === task);
@@ -63,10 +41,21 @@ function Standing({ path: { dag, run_id, task } }: { path: read.TaskPath }) {
   );
 }
 
-export function TaskPanel({ run, task }: { run: Run; task: string }) {
+export function TaskPanel({ run, task, dag }: { run: Run; task: string; dag?: DagDetail }) {
   const path = { dag: run.dag, run_id: run.run_id, task };
   const query = useQuery(read.task, path);
-  const pane = pick(PANES, useParams().pane);
+  const { id, index } = parseLabel(task);
+  const outline = dag?.tasks.find((outline) => outline.task === id);
+  const instances = instancesByTask(run.tasks).get(task);
+  const isRemoved = query.data?.kind === "removed";
+  const panes = {
+    ...(instances && { instances: "Instances" }),
+    ...PANES,
+    ...(outline && index < 0 && { durations: "Duration" }),
+    ...(outline?.doc_md && { docs: "Docs" }),
+  };
+  const pane = pick(panes, useParams().pane);
+  useFollowNewTry(query.data?.try);
   const panel = useRef<HTMLElement>(null);
   // It comes after every task's link, and on a narrow screen below them, so the focus is brought to it.
   useEffect(() => panel.current?.focus(), []);
@@ -76,15 +65,20 @@ export function TaskPanel({ run, task }: { run: Run; task: string }) {
         <div class="row">
           <h2>{task}</h2>
           {query.data && <State state={query.data.state} />}
-          <span class="muted">{query.data?.kind}</span>
+          {!isRemoved && <span class="muted">{query.data?.kind}</span>}
+          {index >= 0 && <a href={toTask(id)}>All instances</a>}
         </div>
         <div class="row">
-          <Action kind="small" act={() => <ClearDialog run={run} task={task} />}>
-            Clear task
-          </Action>
-          <Action kind="small" act={() => <MarkDialog run={run} task={task} />}>
-            Mark task
-          </Action>
+          {!isRemoved && (
+            <>
+              <Action kind="small" act={() => <ClearDialog run={run} task={task} />}>
+                Clear task
+              </Action>
+              <Action kind="small" act={() => <MarkDialog run={run} task={task} />}>
+                Mark task
+              </Action>
+            </>
+          )}
           <a
             class="button small"
             href={here({ task: null, pane: null, try: null, find: null })}
@@ -97,12 +91,16 @@ export function TaskPanel({ run, task }: { run: Run; task: string }) {
       <Loaded query={query}>
         {(detail) => (
           <>
-            <Standing path={path} />
-            <Tabs param="pane" tabs={PANES} open={pane} />
+            {isRemoved ? <p class="standing">{detail.note}</p> : <Standing path={path} />}
+            <Links task={detail} />
+            <Tabs param="pane" tabs={panes} open={pane} />
+            {pane === "instances" && instances && <Instances instances={instances} />}
             {pane === "logs" && <Logs path={path} task={detail} />}
-            {pane === "rendered" && <Rendered path={path} />}
+            {pane === "rendered" && <Rendered path={path} task={detail} />}
             {pane === "xcom" && <Fields fields={detail.xcom} none="It has left no XCom" />}
             {pane === "tries" && <Tries task={detail} />}
+            {pane === "durations" && <Durations dag={run.dag} task={id} current={run.run_id} />}
+            {pane === "docs" && <Doc dag={run.dag} task={id} />}
           </>
         )}
       </Loaded>
