@@ -76,7 +76,8 @@ impl Transcript {
                 fields.insert(setting.name, text.into());
             }
             if form == Form::Script {
-                fields.extend(notes.script_data.iter().map(|(name, text)| (format!("env.{name}"), text.clone().into())));
+                fields
+                    .extend(notes.script_data.iter().map(|(name, text)| (format!("env.{name}"), text.clone().into())));
             }
         }
         fields

@@ -144,8 +144,13 @@ pub fn describe(run: &Run) -> String {
     const EVENTS_SHOWN: usize = 10;
     let event_count = run.event_count as usize;
     let note = run.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
-    let mut text =
-        format!("Run {} of {}: {}{note}\nLogical date {}\n", run.run_id, run.dag, state_of(run), when(run.logical_date));
+    let mut text = format!(
+        "Run {} of {}: {}{note}\nLogical date {}\n",
+        run.run_id,
+        run.dag,
+        state_of(run),
+        when(run.logical_date)
+    );
     text.extend(run.commit.iter().map(|commit| format!("Commit {commit}\n")));
     text.extend(run.partition.iter().map(|partition| format!("Partition {partition}\n")));
     text.extend(

@@ -39,7 +39,11 @@ test("a run's view shows what happened", async ({ page, bare, open }) => {
     await page.getByRole("img", { name: "each in one: failed (1 failed, 2 success)" }).click();
     await expect(page.locator(".header")).toContainText("success, but 1 task failed");
     await expect(button(page, "1 failed")).toBeVisible();
-    await expect(region(page, "Task each").locator("tbody tr")).toHaveText([/each\[1\]failed/, /each\[0\]/, /each\[2\]/]);
+    await expect(region(page, "Task each").locator("tbody tr")).toHaveText([
+      /each\[1\]failed/,
+      /each\[0\]/,
+      /each\[2\]/,
+    ]);
     await link(page, "Duration").click();
     await expect(page.locator(".durations a")).toHaveAccessibleName(/^one, .* UTC: failed in /);
     await open(`${tolerant}?tab=graph`, { server: bare });
@@ -74,7 +78,9 @@ test("a run's view shows what happened", async ({ page, bare, open }) => {
     await expect(page).toHaveURL(/find=monday/);
     await bare.post("/dags/load/runs/one/clear");
     await expect(region(page, "Log")).toHaveText("tuesday");
-    await expect(page.getByRole("img", { name: /try 1 working .*\(failed\).*try 2 working .*\(success\)$/ })).toBeVisible();
+    await expect(
+      page.getByRole("img", { name: /try 1 working .*\(failed\).*try 2 working .*\(success\)$/ }),
+    ).toBeVisible();
     await expect(page).not.toHaveURL(/state=/);
   });
 

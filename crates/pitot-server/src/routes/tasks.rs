@@ -180,7 +180,11 @@ pub struct RenderQuery {
     number: Option<u32>,
 }
 
-pub async fn render(server: State, path: TaskPath, Query(RenderQuery { number }): Query<RenderQuery>) -> Answer<JsonMap> {
+pub async fn render(
+    server: State,
+    path: TaskPath,
+    Query(RenderQuery { number }): Query<RenderQuery>,
+) -> Answer<JsonMap> {
     let found = find(&server, path).await?;
     let vault = server.vault_of_run(found.run).await?;
     if let Some(Rendering { mut fields, .. }) = found.rendering(&server, found.try_number(number)?).await? {

@@ -148,9 +148,8 @@ async fn watchers_of_s3_show_in_the_lineage_and_among_the_broken() {
     wait_for_watcher(&pitot, "orders").await;
     s3.put("lake", "in/a.csv", "").await;
 
-    let first_of = async |path: &str| {
-        eventually(path, async || list(&read(&pitot, path).await["items"]).first().cloned()).await
-    };
+    let first_of =
+        async |path: &str| eventually(path, async || list(&read(&pitot, path).await["items"]).first().cloned()).await;
     let event = first_of("events?pending_for=report").await;
     assert_eq!([&event["dataset"], &event["extra"]["key"]], ["orders", "in/a.csv"]);
     let broken = first_of("datasets?only=broken").await;

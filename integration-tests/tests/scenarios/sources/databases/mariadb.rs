@@ -22,7 +22,10 @@ tasks:
         CREATE TABLE visits (at timestamp NULL); CREATE TABLE copies (at timestamp NULL);
         INSERT INTO visits VALUES ('2026-01-01 20:00:00')";
     mariadb.execute(tables).await;
-    let pitot = Pitot::builder().conn("shop", &mariadb.url()).conn("dwh", &postgres.url()).dags(yaml).start().await;
+    let builder = Pitot::builder().conn("shop", &mariadb.url()).conn("dwh", &postgres.url());
+    let pitot = builder.conn("wrong", &mariadb.url_as("stranger", "mistyped")).dags(yaml).start().await;
+    pitot.cli(&["connections", "test", "shop"]).await.success();
+    assert_mentions(&pitot.cli(&["connections", "test", "wrong"]).await.exit_code(1).stderr, &["Access denied"]);
 
     Run::start(&pitot, "load").await.succeeds().await;
 

@@ -30,7 +30,12 @@ function rowsOf(run: Run, outline: TaskOutline[]): Row[] {
   const mapped = instancesByTask(run.tasks);
   const rows = [...new Set([...tasks.keys(), ...pastTries.keys()])].map((label) => {
     const past = pastTries.get(label) ?? [];
-    const task: Task = tasks.get(label) ?? { state: "removed", kind: "removed", try: past.at(-1)?.try ?? 0, waits: false };
+    const task: Task = tasks.get(label) ?? {
+      state: "removed",
+      kind: "removed",
+      try: past.at(-1)?.try ?? 0,
+      waits: false,
+    };
     const { id, index } = parseLabel(label);
     return { label, task, past, hasInstances: mapped.has(label), id, index, place: places.get(id) ?? places.size };
   });
