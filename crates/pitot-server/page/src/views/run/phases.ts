@@ -13,6 +13,8 @@ export interface Phase {
 
 type Instant = string | null | undefined;
 export type PastTry = Schemas["PastTry"];
+/** What the timeline needs of a task. One of which only past tries are left has no times of its own. */
+export type TimedTask = Pick<Task, "state" | "try" | "waits"> & Partial<Task>;
 
 function between(kind: Phase["kind"], from: Instant, to: Instant, end: number): Phase[] {
   const phase = { kind, from: from ? Date.parse(from) : Number.NaN, to: to ? Date.parse(to) : end };
@@ -25,7 +27,7 @@ export function queueing({ state, created_at, requeued_at, started_at }: Run, en
 }
 
 /** What each try of a task spent its time on. `end` closes what is still going on. */
-export function phasesOf(task: Task, past: PastTry[], end: number): Phase[] {
+export function phasesOf(task: TimedTask, past: PastTry[], end: number): Phase[] {
   const tries = hasOwnTry(task, past) ? [...past, task] : past;
   const phases = tries.flatMap((one, at) => {
     const before = tries[at - 1];

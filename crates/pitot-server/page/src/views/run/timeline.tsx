@@ -7,7 +7,7 @@ import { Empty, Note } from "../../ui/layout";
 import { Mark, nameOf, present, tally, toneOf, urgency } from "../../ui/state";
 import { useNow } from "../../ui/time";
 import { instancesByTask, parseLabel, toTask } from "./instances";
-import { type PastTry, PHASES, type Phase, phasesOf, queueing } from "./phases";
+import { type PastTry, PHASES, type Phase, phasesOf, queueing, type TimedTask } from "./phases";
 import { scaleOf, ticks } from "./scale";
 
 const MOST_ROWS = 200;
@@ -16,7 +16,7 @@ const LABEL_WIDTH = 0.17;
 
 interface Row {
   label: string;
-  task: Task;
+  task: TimedTask;
   past: PastTry[];
   /** Whether the row is a mapped task's, whose instances have rows of their own. */
   hasInstances: boolean;
@@ -30,12 +30,7 @@ function rowsOf(run: Run, outline: TaskOutline[]): Row[] {
   const mapped = instancesByTask(run.tasks);
   const rows = [...new Set([...tasks.keys(), ...pastTries.keys()])].map((label) => {
     const past = pastTries.get(label) ?? [];
-    const task: Task = tasks.get(label) ?? {
-      state: "removed",
-      kind: "removed",
-      try: past.at(-1)?.try ?? 0,
-      waits: false,
-    };
+    const task: TimedTask = tasks.get(label) ?? { state: "removed", try: past.at(-1)?.try ?? 0, waits: false };
     const { id, index } = parseLabel(label);
     return { label, task, past, hasInstances: mapped.has(label), id, index, place: places.get(id) ?? places.size };
   });

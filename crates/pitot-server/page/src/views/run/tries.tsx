@@ -37,7 +37,7 @@ export function TryPicker({ task }: { task: Task }) {
 }
 
 /** Whether the instance's own times are those of a try that is not among the past ones. */
-export const hasOwnTry = (task: Task, past: { try: number }[]) => task.try > (past.at(-1)?.try ?? 0);
+export const hasOwnTry = (task: { try: number }, past: { try: number }[]) => task.try > (past.at(-1)?.try ?? 0);
 
 export const Tries = ({ task }: { task: TaskDetail }) => (
   <Table
