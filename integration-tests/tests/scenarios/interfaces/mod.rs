@@ -2,6 +2,7 @@
 
 mod beyond_one_machine;
 mod openapi;
+mod people;
 mod sign_in;
 mod terminal;
 mod views;
