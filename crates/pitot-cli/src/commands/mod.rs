@@ -24,6 +24,7 @@ mod store;
 mod tasks;
 mod throwaway;
 mod tokens;
+mod trace;
 mod translation;
 mod up;
 

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod backfills;
+mod chain;
 mod clearing;
 mod dag_metrics;
 mod dags;
@@ -11,6 +12,7 @@ mod durations;
 mod events;
 mod lineage;
 mod pools;
+mod run_listing;
 mod runs;
 mod secrets;
 mod sessions;
@@ -20,6 +22,8 @@ mod table;
 mod tasks;
 mod tokens;
 mod upstream;
+mod wait_groups;
+mod wait_search;
 mod waits;
 mod why;
 
