@@ -61,7 +61,7 @@ export const lookOf = ({ state, failed_tasks }: RunOutcome): { state: StateName;
     ? { state: "warning", text: `success, but ${count(failed_tasks, "task")} failed` }
     : { state, text: state };
 
-export const RunState = ({ run }: { run: RunOutcome }) => <State {...lookOf(run)} />;
+export const StateOfRun = ({ run }: { run: RunOutcome }) => <State {...lookOf(run)} />;
 
 export function tally<S extends StateName>(states: S[]) {
   const counts: Partial<Record<S, number>> = {};

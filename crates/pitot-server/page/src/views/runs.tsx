@@ -5,7 +5,7 @@ import { useParams } from "../router";
 import { type FilterSet, Filters, useFilters } from "../ui/filters";
 import { Card, Empty, Header } from "../ui/layout";
 import { DagLink, RunLink } from "../ui/links";
-import { State } from "../ui/state";
+import { StateOfRun } from "../ui/state";
 import { PAGE_SIZE, PagedTable } from "../ui/table";
 import { Duration, LogicalDate, None, Time } from "../ui/time";
 import { BY_DAG, BY_PROJECT, BY_TAG } from "./dag-filters";
@@ -60,7 +60,7 @@ export function RunList({ dag }: { dag?: string }) {
         query={useQuery(read.runs, { ...filter, cursor, limit: PAGE_SIZE })}
         id={(run) => `${run.dag}/${run.run_id}`}
         columns={[
-          ["State", (run) => <State state={run.state} />],
+          ["State", (run) => <StateOfRun run={run} />],
           !dag && ["DAG", (run) => <DagLink dag={run.dag} />],
           ["Run", (run) => <RunLink dag={run.dag} run_id={run.run_id} />, "id"],
           ["Logical date", (run) => <LogicalDate at={run.logical_date} />, "minor"],

@@ -7,7 +7,7 @@ import { TaskGraph } from "../../graph/task-graph";
 import { href, to, useParams } from "../../router";
 import { Search, Toolbar } from "../../ui/filters";
 import { Card, Header, Loaded, Note, pick, Tabs } from "../../ui/layout";
-import { RunState } from "../../ui/state";
+import { StateOfRun } from "../../ui/state";
 import { Duration, LogicalDate } from "../../ui/time";
 import { WhyRun } from "../../why/why";
 import { RunChain } from "../chain";
@@ -27,7 +27,7 @@ const Actions = ({ run }: { run: Run }) => (
 
 const Badges = ({ run }: { run: Run }) => (
   <>
-    <RunState run={run} />
+    <StateOfRun run={run} />
     <span class="muted">
       {run.kind} run for {run.partition ?? <LogicalDate at={run.logical_date} />}
       {run.started_at && (
