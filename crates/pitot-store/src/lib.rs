@@ -34,6 +34,7 @@ mod open;
 mod page_url;
 mod projects;
 mod relative_paths;
+mod renderings;
 mod replies;
 mod retention;
 mod runs;
@@ -45,6 +46,7 @@ mod sql;
 mod task_state;
 mod tasks;
 mod tokens;
+mod trends;
 mod triggerers;
 mod waits;
 mod watch_memory;
@@ -73,6 +75,7 @@ pub use runs_by_time::{RunPosition, TimeRange};
 pub use search::{RunSearch, Xcom, XcomSearch};
 pub use sql::Visible;
 pub use task_state::{Namespace, XCOM};
+pub use trends::{DagFigures, EndedRun};
 pub use waits::{WaitPosition, Waiting, Waits};
 
 /// Why a call of the store has failed.

@@ -6,6 +6,7 @@ mod attempt;
 mod audit;
 mod dags;
 mod events;
+mod insights;
 mod runs;
 mod settings;
 mod status;

@@ -137,6 +137,12 @@ pub struct RunDetail {
     /// The bytes of `extra` in those events.
     #[serde(skip_serializing_if = "is_zero")]
     pub extra_bytes: u64,
+    /// When a clear or a mark last queued the run again, after it had ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeued_at: Option<Time>,
+    /// How many of its task instances had failed when it last succeeded.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub failed_tasks: u64,
     /// The end of the window in which it gathers events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gathers_until: Option<Time>,
@@ -171,6 +177,11 @@ impl Run {
     /// Whether the run has failed because it was cancelled.
     pub fn was_cancelled(&self) -> bool {
         self.state == RunState::Failed && self.detail.note.as_deref() == Some(Self::CANCELLED)
+    }
+
+    /// Returns how many task instances have failed in a run that has succeeded all the same. It is 0 for any other run.
+    pub fn failures_in_success(&self) -> u64 {
+        if self.state == RunState::Success { self.detail.failed_tasks } else { 0 }
     }
 
     /// Returns when the run fell due, which Airflow calls `run_after`.

@@ -9,8 +9,8 @@ use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 
 use super::{
-    approvals, attempt, audit, backfills, chain, clearing, dags, datasets, events, lineage, pools, runs, secrets,
-    sessions, status, stream, tasks, tokens, waits, why,
+    approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations, events,
+    lineage, pools, runs, secrets, sessions, status, stream, tasks, tokens, waits, why,
 };
 use crate::auth::Right::{Admin, Attempt, Manage, Open, Operate, Publish, Read};
 use crate::openapi::{BASE, Routes};
@@ -76,6 +76,8 @@ fn of_dags(routes: &mut Routes) {
     routes.get(Read, "/dags/{dag}", dags::show, "Show a DAG with its tasks");
     routes.delete(Manage, "/dags/{dag}", dags::delete, "Delete a DAG with its history");
     routes.get(Read, "/dags/{dag}/source", dags::source, "Show the file of a DAG");
+    routes.get(Read, "/dags/{dag}/doc", docs::show, "Show the documentation of a DAG or a task");
+    routes.get(Read, "/dags/{dag}/tasks/{task}/durations", durations::show, "Show how long a task has taken");
     routes.get(Read, "/dags/{dag}/grid", dags::grid, "List runs with their tasks' states");
     routes.get(Read, "/dags/{dag}/why", why::explain, "Say why something has not started or finished");
     routes.post(Operate, "/dags/{dag}/pause", dags::pause, "Pause a DAG");
@@ -112,7 +114,7 @@ fn of_runs(routes: &mut Routes) {
         "Approve a task, or choose its options",
     );
     routes.post(Operate, &below_run("/tasks/{task}/reject"), approvals::reject, "Reject a task");
-    routes.get(Read, &below_run("/tasks/{task}/rendered"), tasks::render, "Render a task's templates");
+    routes.get(Read, &below_run("/tasks/{task}/rendered"), tasks::render, "Show what a try ran, or render a task");
 }
 
 fn of_status(routes: &mut Routes) {
@@ -121,6 +123,7 @@ fn of_status(routes: &mut Routes) {
     routes.get(Read, "/waits/groups", waits::groups, "Count waits by what they watch");
     routes.get(Read, "/problems", status::problems, "List the problems of the projects' files");
     routes.get(Read, "/projects", status::projects, "List the projects, with the commit in force in each");
+    routes.get(Read, "/metrics", dag_metrics::show, "Give the metrics of each DAG, for Prometheus");
     routes.get(Read, "/stats", status::stats, "Count runs and tasks by state");
     routes.get(Read, "/status", status::roles, "Show how the roles fare");
 }
@@ -161,6 +164,7 @@ fn of_attempts(routes: &mut Routes) {
     routes.get(Attempt, "/attempt", attempt::check, "Check that an attempt still runs");
     routes.get(Attempt, "/attempt/files", attempt::files, "Get the code of an attempt's project");
     routes.post(Attempt, "/attempt/requests", attempt::ask, "Ask for a secret, an XCom or a run");
+    routes.post(Attempt, "/attempt/rendered", attempt::rendered, "Record what an attempt's templates gave");
     routes.post(Attempt, "/attempt/log", attempt::log, "Add to an attempt's log");
     routes.post(Attempt, "/attempt/outcome", attempt::finish, "Report how an attempt has ended");
 }

@@ -48,6 +48,17 @@ CREATE TABLE audit (
 );
 CREATE INDEX audit_by_run ON audit (dag, run_id) WHERE dag IS NOT NULL;
 
+-- What each try's templates gave, with secrets masked. `serial` is that of the attempt which wrote the row.
+CREATE TABLE renderings (
+    run BIGINT NOT NULL,
+    task TEXT NOT NULL,
+    map_index BIGINT NOT NULL,
+    try_number BIGINT NOT NULL,
+    serial BIGINT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (run, task, map_index, try_number)
+);
+
 -- What a session rests on: a pasted token, or a sign-in at the identity provider. The secrets in it are encrypted.
 ALTER TABLE tokens ADD COLUMN basis TEXT NOT NULL DEFAULT '';
 

@@ -3,6 +3,7 @@ import { followChanges, outage } from "../api/live";
 import { route } from "../router";
 import { Icon } from "../ui/icon";
 import { Toast } from "../ui/toast";
+import { zone } from "../zone";
 import { useJumpKeys } from "./jump";
 import { Sidebar } from "./sidebar";
 import { View } from "./view";
@@ -42,7 +43,7 @@ export function Frame() {
       <Sidebar />
       <main ref={main} tabIndex={-1}>
         <Outage />
-        <View key={view} path={path} />
+        <View key={view + zone.use()} path={path} />
       </main>
       <Toast />
     </div>

@@ -5,6 +5,7 @@ import { href, route } from "../router";
 import { Icon, type IconName } from "../ui/icon";
 import { openJump } from "./jump";
 import { ThemeButton } from "./theme";
+import { ZonePicker } from "./zone";
 
 type Entry = [section: string, label: string, icon: IconName];
 
@@ -61,6 +62,7 @@ export function Sidebar() {
           </div>
         ))}
         <div class="account">
+          <ZonePicker />
           <ThemeButton />
           <button type="button" title={`Signed in as ${who?.holder ?? who?.name}`} onClick={signOut}>
             <Icon name="out" />

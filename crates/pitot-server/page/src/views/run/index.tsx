@@ -8,7 +8,7 @@ import { TaskGraph } from "../../graph/task-graph";
 import { href, to, useParams } from "../../router";
 import { Search, Toolbar } from "../../ui/filters";
 import { Card, Header, Loaded, Note, pick, Tabs } from "../../ui/layout";
-import { State } from "../../ui/state";
+import { StateOfRun } from "../../ui/state";
 import { Duration, LogicalDate } from "../../ui/time";
 import { WhyRun } from "../../why/why";
 import { RunHistory } from "../audit";
@@ -29,7 +29,7 @@ const Actions = ({ run }: { run: Run }) => (
 
 const Badges = ({ run }: { run: Run }) => (
   <>
-    <State state={run.state} />
+    <StateOfRun run={run} />
     <span class="muted">
       {run.kind} run for {run.partition ?? <LogicalDate at={run.logical_date} />}
       {run.started_at && (
@@ -38,6 +38,7 @@ const Badges = ({ run }: { run: Run }) => (
           <Duration from={run.started_at} to={run.ended_at} />
         </>
       )}
+      {run.commit && <span title={run.commit}> · commit {run.commit.slice(0, 8)}</span>}
     </span>
   </>
 );
@@ -86,7 +87,7 @@ export function RunView({ dag, id }: { dag: string; id: string }) {
                 <RunHistory run={run} />
                 <RunChain run={run} />
               </div>
-              {params.task && <TaskPanel key={params.task} run={run} task={params.task} />}
+              {params.task && <TaskPanel key={params.task} run={run} task={params.task} dag={definition.data} />}
             </div>
           </>
         )}
