@@ -27,10 +27,6 @@ fn for_partition(finding: &Finding) -> String {
     finding.partition.clone().or(date).map(|name| format!(" for {name}")).unwrap_or_default()
 }
 
-fn was_cancelled(run: &Run) -> bool {
-    run.state == RunState::Failed && run.detail.note.as_deref() == Some("cancelled")
-}
-
 /// Returns a clause that names the DAG or dataset, and says what is wrong with it.
 fn clause(finding: &Finding) -> String {
     let dag = finding.dag.as_deref().unwrap_or_default();
@@ -43,7 +39,7 @@ fn clause(finding: &Finding) -> String {
         Trouble::Paused => format!("{dag} is paused"),
         Trouble::Broken => format!("the watcher of {dataset} is broken"),
         Trouble::Late => format!("{dataset} is late"),
-        Trouble::Failed if run.is_some_and(was_cancelled) => format!("{dag} was cancelled{part}"),
+        Trouble::Failed if run.is_some_and(Run::was_cancelled) => format!("{dag} was cancelled{part}"),
         Trouble::Failed if run.is_some_and(|run| run.state == RunState::Failed) => format!("{dag} failed{part}"),
         Trouble::Failed => format!("{dag} failed{}{part}", in_tasks(finding)),
         Trouble::Skipped => match &finding.outlet_task {
@@ -122,7 +118,7 @@ fn failure_in_subject(cause: &Finding, is_about_a_run: bool) -> String {
     let tasks = list(&cause.tasks);
     let (ending, predicate) = match cause.run.as_deref() {
         Some(run) if !run.state.is_finished() => return format!("Still running, but {tasks} failed"),
-        Some(run) if was_cancelled(run) => ("Cancelled".to_owned(), "was cancelled".to_owned()),
+        Some(run) if run.was_cancelled() => ("Cancelled".to_owned(), "was cancelled".to_owned()),
         Some(run) if run.state == RunState::Success => {
             (format!("Succeeded, but {tasks} failed"), format!("succeeded, but {tasks} failed"))
         }

@@ -182,9 +182,11 @@ impl Engine {
             self.finish_if_done(key);
         } else if has_started && run.unfinished() == 0 {
             run.record.detail.note = None;
+            run.record.detail.cancelled = false;
             self.finish_run(key);
         } else if state.is_finished() {
             run.record.detail.note = None;
+            run.record.detail.cancelled = false;
             // An SLA that fell due while the run was finished was not missed.
             run.record.detail.slas_judged = Some(self.now);
             if !has_started {

@@ -7,7 +7,7 @@ mod contract;
 mod new_runs;
 mod why;
 
-use pitot_model::record::{Pool, Run, RunKey, RunState, TaskState};
+use pitot_model::record::{Pool, RunKey, RunState, TaskState};
 use pitot_model::scheduling::{Affected, Command, Discard, Expected, Refusal, Reply, StoredRun};
 use pitot_model::time::Time;
 use pitot_model::{DagId, RunId, partition};
@@ -129,9 +129,14 @@ impl Engine {
         let unfinished = run.indices().filter(|&index| !run.instance(index).state.is_finished());
         let tasks = unfinished.map(|index| run.label(index)).collect();
         if !dry_run {
-            self.fail_run_early(key, Run::CANCELLED, TaskState::Failed);
+            self.end_as_cancelled(key);
         }
         Ok(Affected { runs: 1, tasks, dry_run, preview, ..Affected::default() })
+    }
+
+    fn end_as_cancelled(&mut self, key: RunKey) {
+        self.runs.edit(key).record.detail.cancelled = true;
+        self.fail_run_early(key, "cancelled", TaskState::Failed);
     }
 
     /// Cancels those of the runs that are unfinished and that the contract covers, and returns how many they are.
@@ -144,7 +149,7 @@ impl Engine {
             }
             cancelled += 1;
             if !dry_run {
-                self.fail_run_early(key, Run::CANCELLED, TaskState::Failed);
+                self.end_as_cancelled(key);
             }
         }
         cancelled

@@ -132,6 +132,9 @@ pub struct RunDetail {
     /// Why it ended as it did, where its tasks do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<Box<str>>,
+    /// Set if it has been cancelled, and not cleared or marked since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cancelled: bool,
     /// How many events it has claimed.
     pub events: u32,
     /// The bytes of `extra` in those events.
@@ -171,12 +174,9 @@ pub struct RunDetail {
 }
 
 impl Run {
-    /// The note of a run that was cancelled.
-    pub const CANCELLED: &str = "cancelled";
-
     /// Whether the run has failed because it was cancelled.
     pub fn was_cancelled(&self) -> bool {
-        self.state == RunState::Failed && self.detail.note.as_deref() == Some(Self::CANCELLED)
+        self.state == RunState::Failed && self.detail.cancelled
     }
 
     /// Returns how many task instances have failed in a run that has succeeded all the same. It is 0 for any other run.

@@ -4,6 +4,9 @@ UPDATE tasks SET ended_by = 'mark' WHERE note = 'marked by hand';
 UPDATE tasks SET ended_by = 'run_stop'
     WHERE (run, note) IN (SELECT key, detail ->> 'note' FROM runs WHERE state = 'failed');
 
+-- Only its note said that a run was cancelled, too.
+UPDATE runs SET detail = '{"cancelled":true,' || substr(detail, 2) WHERE state = 'failed' AND detail ->> 'note' = 'cancelled';
+
 -- The events that met a run's `requires`, with '' as the task, or a task's `wait_dataset`.
 CREATE TABLE needs_met (
     run BIGINT NOT NULL,
