@@ -144,7 +144,7 @@ fn questions_on(local: Arc<Local>) -> BoxStream<'static, (Question, Delivery)> {
                         sender.send(*answer);
                     }
                 };
-                (Question::Command(Box::new(request.body)), Box::new(delivery))
+                (Question::Command(request.body), Box::new(delivery))
             }
         }
     });
@@ -197,7 +197,7 @@ async fn ask(local: &Local, question: Question) -> Answer {
             local.submit(submissions).await;
             Answer::Committed
         }
-        Question::Command(command) => Answer::Command(Box::new(local.command(*command).await)),
+        Question::Command(command) => Answer::Command(Box::new(local.command(command).await)),
         Question::Inquiry(inquiry) => {
             local.inquire(*inquiry).await.map_or(Answer::NoTriggerer, |findings| Answer::Findings(Box::new(findings)))
         }

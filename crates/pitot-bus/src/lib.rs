@@ -81,7 +81,7 @@ pub enum ForScheduler {
     /// Reports from the other roles. Their sender repeats them until it gets the answer.
     Submissions(Request<Vec<Submission>, ()>),
     /// A command, which is sent only once.
-    Command(Request<TimedCommand, CommandAnswer>),
+    Command(Request<Box<TimedCommand>, CommandAnswer>),
 }
 
 /// A process's handle on the bus. Clones share one transport.
@@ -141,7 +141,7 @@ impl Bus {
     pub async fn command_on(&self, terms: Terms, command: Command, author: Author) -> Result<CommandReply, Error> {
         let only_reads = command.only_reads();
         let expires_at = time::later(time::now(), ANSWER_TIMEOUT - TIME_TO_COMMIT);
-        let command = TimedCommand { command, author, terms, expires_at };
+        let command = Box::new(TimedCommand { command, author, terms, expires_at });
         let answer = match &self.transport {
             Transport::Local(local) => local.command(command).await,
             Transport::Nats(nats) => nats.command(command).await?,

@@ -89,7 +89,7 @@ impl Local {
         }
     }
 
-    pub async fn command(&self, command: TimedCommand) -> CommandAnswer {
+    pub async fn command(&self, command: Box<TimedCommand>) -> CommandAnswer {
         let (request, answer) = request(command);
         let message = Arc::new(Mutex::new(Some(ForScheduler::Command(request))));
         let answer = tokio::time::timeout(ANSWER_TIMEOUT, self.scheduler.ask(Arc::downgrade(&message), answer)).await;

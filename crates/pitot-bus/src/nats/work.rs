@@ -124,7 +124,7 @@ impl Nats {
         Some(ForScheduler::Submissions(Request { body, answer: Answerer(Box::new(answer)) }))
     }
 
-    pub(crate) async fn command(&self, command: TimedCommand) -> Result<CommandAnswer, Error> {
+    pub(crate) async fn command(&self, command: Box<TimedCommand>) -> Result<CommandAnswer, Error> {
         let began = Instant::now();
         loop {
             match self.ask("work.commands", &command, ANSWER_TIMEOUT).await? {

@@ -1,5 +1,7 @@
 //! `pitot login` and `pitot logout`: begin and end a person's session for the command line.
 
+use std::io::{Write, stderr};
+
 use anyhow::{Context as _, Result, bail};
 use pitot_client::api::{Done, NewProviderSignIn, ProviderReply};
 use pitot_client::{Client, Error};
@@ -14,7 +16,8 @@ pub async fn login(context: &Context) -> Result<()> {
     let client = Client::new(&url, "")?;
     let login = Login::at(&url).context("there is nowhere to keep a session: set HOME or XDG_CONFIG_HOME")?;
     let begun = client.begin_provider_sign_in(&NewProviderSignIn { for_terminal: true }).await?;
-    eprintln!("Open this link in a browser, and sign in:\n\n{}\n\nThen paste the code that the page shows:", begun.url);
+    writeln!(stderr(), "Open this link in a browser, and sign in:\n\n{}\n", begun.url)?;
+    writeln!(stderr(), "Then paste the code that the page shows:")?;
     let pasted = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose()).await??;
     let pasted = pasted.unwrap_or_default();
     let Some((state, code)) = pasted.trim().split_once('.') else {
@@ -24,7 +27,7 @@ pub async fn login(context: &Context) -> Result<()> {
     let session = client.finish_provider_sign_in(reply).await?;
     login.keep(&session.token)?;
     if variable("PITOT_TOKEN").is_some() {
-        eprintln!("Commands use PITOT_TOKEN, and not this session, for as long as that variable is set.");
+        tracing::warn!("commands use PITOT_TOKEN, and not this session, for as long as that variable is set");
     }
     context.output.print(&session.record, |record| {
         format!(

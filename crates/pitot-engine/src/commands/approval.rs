@@ -1,13 +1,13 @@
 //! Ends a task's wait for a person. Of an answer and the wait's timeout, only the one that comes first counts.
 
 use pitot_model::record::TaskState;
-use pitot_model::scheduling::{Affected, Decision, Refusal};
+use pitot_model::scheduling::{Affected, GivenAnswer, Refusal};
 
 use crate::Engine;
 
 impl Engine {
-    pub(super) fn decide(&mut self, decision: Decision) -> Result<Affected, Refusal> {
-        let Decision { task, attempt, kept, outcome, .. } = decision;
+    pub(super) fn decide(&mut self, decision: GivenAnswer) -> Result<Affected, Refusal> {
+        let GivenAnswer { task, attempt, kept, outcome, .. } = decision;
         let waiting = self.runs.current_attempt(attempt).filter(|(_, instance)| instance.state == TaskState::Deferred);
         // A move to another version may have given the instance's index to another task.
         let waiting = waiting.filter(|(current, _)| self.runs[current.run].label(current.instance_index) == task);

@@ -46,7 +46,8 @@ impl World {
         let sent = Sent { command: command.clone(), expires_at, last_event, has_expired: false, turns: 0 };
         commands.unanswered.insert(commands.sent, sent);
         let author = pitot_model::record::Author::named(format!("sender {}", commands.sent));
-        self.inbox.push_back(Message::Command(TimedCommand { command, author, terms, expires_at }, commands.sent));
+        self.inbox
+            .push_back(Message::Command(Box::new(TimedCommand { command, author, terms, expires_at }), commands.sent));
         commands.sent
     }
 }

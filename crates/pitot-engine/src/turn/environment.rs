@@ -20,7 +20,7 @@ pub enum Message<E: Environment> {
     /// Their sender repeats them until it gets a confirmation.
     Submissions(Vec<Submission>, E::Submitter),
     /// Its sender sends it once, and waits for the answer.
-    Command(TimedCommand, E::Commander),
+    Command(Box<TimedCommand>, E::Commander),
 }
 
 /// The next stored events, in the store's order.

@@ -206,7 +206,7 @@ impl<E: Environment> Leader<E> {
                 }
                 Message::Command(command, sender) => {
                     inputs += 1;
-                    self.take_command(environment, command, sender).await?;
+                    self.take_command(environment, *command, sender).await?;
                 }
             }
         }

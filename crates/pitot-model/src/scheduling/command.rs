@@ -72,7 +72,7 @@ pub enum Command {
         /// The run that the task belongs to.
         run_id: RunId,
         /// The task, and what the person has decided.
-        decision: Box<Decision>,
+        decision: Box<GivenAnswer>,
     },
     /// Deletes a run with its logs and outputs.
     DeleteRun {
@@ -187,7 +187,7 @@ pub struct Mark {
 
 /// A person's answer to a task that waits for one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Decision {
+pub struct GivenAnswer {
     /// The label of the task instance.
     pub task: Name,
     /// The wait that was answered. The decision is refused if that wait has ended.

@@ -8,7 +8,7 @@ use pitot_model::record::{
     APPROVE, ApprovalAnswer, ApprovalRequest, Assignee, Attempt, Author, KeptApproval, Outcome, REJECT, TaskContext,
     TaskState,
 };
-use pitot_model::scheduling::{Command, Decision};
+use pitot_model::scheduling::{Command, GivenAnswer};
 use pitot_model::{JsonMap, time};
 use pitot_template::Scope;
 use serde_json::json;
@@ -62,15 +62,15 @@ fn conflict(detail: String) -> Problem {
 impl Asking {
     async fn find(server: &Server, path: TaskPath) -> Result<Self, Problem> {
         let found = find(server, path).await?;
-        let attempt = Attempt { run: found.run, instance_index: found.instance_index, serial: found.instance.serial };
-        let not_asking = || {
-            conflict(format!("{} is not waiting for a person; its state is {}", found.task.id, found.instance.state))
-        };
+        let not_asking =
+            || conflict(format!("{} is not waiting for a person; its state is {}", found.id, found.instance.state));
+        let (instance_index, task) = found.defined.as_ref().ok_or_else(not_asking)?;
+        let attempt = Attempt { run: found.run, instance_index: *instance_index, serial: found.instance.serial };
         let (_, stored) =
             server.store.task_contexts(&[attempt], TaskState::Deferred).await?.pop().ok_or_else(not_asking)?;
         let vault = server.vault_of_run(attempt.run).await?;
         let context = vault.open_context(&stored).map_err(Problem::invalid)?;
-        if let Action::Wait(sensor) = &found.task.action
+        if let Action::Wait(sensor) = &task.action
             && let Sensor::WaitApproval(wait) = &**sensor
         {
             let scope = Scope::task(&context, vault.clone()).frozen_at(context.wait_started_at());
@@ -136,7 +136,7 @@ impl Asking {
             }
         };
         let outcome = vault.seal_outcome(outcome, Some(&self.context));
-        let decision = Box::new(Decision { task, attempt: self.attempt, chosen: options, kept, outcome });
+        let decision = Box::new(GivenAnswer { task, attempt: self.attempt, chosen: options, kept, outcome });
         let run = &self.context.run.run;
         server.command(Command::Decide { dag: run.dag.clone(), run_id: run.run_id.clone(), decision }).await?;
         Ok(Json(Done { message }))

@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{State, parse_time};
-use crate::extract::{Paging, Query, SearchText};
+use crate::extract::{Paging, Query};
 use crate::problem::{Answer, Problem};
+use crate::search::SearchText;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {
@@ -34,7 +35,7 @@ pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -
         action,
         dag,
         run_id,
-        text: q.map(SearchText::into_text),
+        text: q.map(|text| text.as_str().to_owned()),
         since: since.map(|text| time_or_age("since", &text)).transpose()?,
         until: until.map(|text| time_or_age("until", &text)).transpose()?,
         before: paging.numeric_cursor()?,

@@ -48,6 +48,10 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         slas_judged: Some(at(4)),
         moved_attempts: Vec::new(),
         owes_requirements: true,
+        cancelled: true,
+        failed_tasks: 1,
+        requeued_at: Some(at(2)),
+        reworked_at: Some(at(2)),
     };
     let backfill = Some(Backfill { id: 1, max_active_runs: 3, backwards: true });
     let ended =
