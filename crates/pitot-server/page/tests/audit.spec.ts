@@ -1,6 +1,11 @@
 import { button, confirm, expect, field, link, region, row, test } from "./support/fixtures";
 
-test("a person approves with a note, and the run and the trail say so", async ({ page, bare, open, expectedErrors }) => {
+test("a person approves with a note, and the run and the trail say so", async ({
+  page,
+  bare,
+  open,
+  expectedErrors,
+}) => {
   // The question may be read once more while its answer is being committed.
   expectedErrors.push(/409.*approval/);
   bare.write("ship.yaml", 'dag: ship\ntasks:\n  sign: {wait_approval: "Ship <b>{{ run_id }}</b>?"}\n');

@@ -38,7 +38,12 @@ function AnswerDialog({ path, approval, option }: AnswerProps) {
     bind("options").set(approval.options.filter((each) => (each === one ? isChosen : values.options.includes(each))));
   const verb = option ?? "Answer";
   return (
-    <FormDialog title={`${verb}: ${path.task}`} about={approval.message} danger={verb === "Reject"} {...{ verb, submit }}>
+    <FormDialog
+      title={`${verb}: ${path.task}`}
+      about={approval.message}
+      danger={verb === "Reject"}
+      {...{ verb, submit }}
+    >
       {option === undefined && (
         <div class="checks">
           {approval.options.map((one) => (
@@ -47,7 +52,9 @@ function AnswerDialog({ path, approval, option }: AnswerProps) {
         </div>
       )}
       {approval.params.length > 0 && <Field label="Params" rows={approval.params.length + 2} {...bind("params")} />}
-      {approval.params.map(({ name, description }) => description && <small key={name}>{`${name}: ${description}`}</small>)}
+      {approval.params.map(
+        ({ name, description }) => description && <small key={name}>{`${name}: ${description}`}</small>,
+      )}
       <Field label="Note" hint="Optional; the audit trail keeps it" {...bind("note")} />
     </FormDialog>
   );

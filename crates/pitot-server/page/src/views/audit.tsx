@@ -28,7 +28,10 @@ export function Audit() {
   const { q, actor, dag, run_id, cursor } = useParams();
   return (
     <>
-      <Header title="Audit trail" about="Who has changed what, newest first. An entry outlasts the run that it names." />
+      <Header
+        title="Audit trail"
+        about="Who has changed what, newest first. An entry outlasts the run that it names."
+      />
       <Card>
         <Toolbar>
           <Search label="Search the trail" />
@@ -60,7 +63,12 @@ export const RunHistory = ({ run: { dag, audit } }: { run: Run }) =>
       <Table<Entry>
         rows={audit}
         id={(_, index) => index}
-        columns={[WHEN, ["Who", ({ actor }) => actor, "text"], ["What", (entry) => <What entry={entry} />, "text"], NOTE]}
+        columns={[
+          WHEN,
+          ["Who", ({ actor }) => actor, "text"],
+          ["What", (entry) => <What entry={entry} />, "text"],
+          NOTE,
+        ]}
       />
     </Card>
   );
