@@ -66,7 +66,7 @@ impl Recorder {
             let current = self.current(context).fit_to_show(|text| vault.mask(text).into_owned());
             if current != saved {
                 saved = current.clone();
-                site.save_rendering(attempt, context, current).await;
+                site.save_rendering(attempt, context, current, vault).await;
             }
         }
     }

@@ -79,15 +79,16 @@ impl<'a> Site<'a> {
     }
 
     /// Has the store keep what an attempt's templates gave. A failure to do so does not affect the task.
-    pub async fn save_rendering(self, attempt: Attempt, context: &TaskContext, rendering: Rendering) {
+    pub async fn save_rendering(self, attempt: Attempt, context: &TaskContext, rendering: Rendering, vault: &Vault) {
         match self {
             Self::Worker(session) => session.logs.save_rendering(TryRendering {
                 attempt,
                 task: context.task().id.clone(),
                 map_index: context.instance.map_index,
                 try_number: context.instance.try_number,
-                rendering,
+                rendering: vault.seal_rendering(rendering),
             }),
+            // A pod has no master key, so the server encrypts what it sends.
             Self::Pod(pod) => pod.save_rendering(&rendering).await,
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pitot_model::PackedMap;
-use pitot_model::record::{Attempt, Event, Run, RunContext, TaskContext};
+use pitot_model::record::{Attempt, Event, Rendering, Run, RunContext, TaskContext};
 use pitot_model::sealed::{self, OPENER, Part};
 use serde_json::Value;
 
@@ -33,6 +33,14 @@ impl Vault {
             opened
         });
         if is_whole { Ok(()) } else { Err(Fault::permanent(WRONG_KEY)) }
+    }
+
+    /// Decrypts what [`Self::seal_rendering`] has encrypted.
+    pub fn open_rendering(&self, mut rendering: Rendering) -> Result<Rendering, Fault> {
+        for text in rendering.texts_mut() {
+            *text = self.key.open_text(text).ok_or_else(|| Fault::permanent(WRONG_KEY))?;
+        }
+        Ok(rendering)
     }
 
     /// Decrypts the secrets in an event's `extra`.

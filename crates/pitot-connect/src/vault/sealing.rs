@@ -4,7 +4,7 @@
 //! A token holds its secret encrypted, so that a task can get it back. Masking, which is used for reasons, loses it.
 
 use pitot_model::definition::Dag;
-use pitot_model::record::{Emission, NewEvent, Outcome, Success, TaskContext};
+use pitot_model::record::{Emission, NewEvent, Outcome, Rendering, Success, TaskContext};
 use pitot_model::sealed::{self, OPENER, Part};
 use pitot_model::text::{check_json, note};
 use pitot_model::{JsonMap, PackedMap, limits};
@@ -42,6 +42,14 @@ impl Vault {
     /// tokens, and [`Self::open`] opens them.
     pub fn seal_whole(&self, text: &str) -> String {
         sealed::token(&self.key.seal_text(text))
+    }
+
+    /// Encrypts every text of a rendering. Variables are stored encrypted, and a rendered text may hold any of them.
+    pub fn seal_rendering(&self, mut rendering: Rendering) -> Rendering {
+        for text in rendering.texts_mut() {
+            *text = self.key.seal_text(text);
+        }
+        rendering
     }
 
     /// Does what [`Self::seal_again`] does, for a stored `conf` or `extra`.

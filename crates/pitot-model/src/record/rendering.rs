@@ -63,6 +63,15 @@ impl Rendering {
         Self { fields, links: links.take(MOST_LINKS).collect() }
     }
 
+    /// Returns the settings' texts and the links' addresses, for a change in place.
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let fields = self.fields.values_mut().filter_map(|value| match value {
+            Value::String(text) => Some(text),
+            _ => None,
+        });
+        fields.chain(self.links.iter_mut().map(|link| &mut link.url))
+    }
+
     /// Returns the size of its texts.
     pub fn bytes(&self) -> usize {
         let fields = self.fields.iter().map(|(name, value)| name.len() + value.as_str().map_or(0, str::len));

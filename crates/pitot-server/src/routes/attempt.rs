@@ -146,12 +146,13 @@ pub async fn log(server: State, Extension(running): Caller, Body(log): Body<Atte
 pub async fn rendered(server: State, Extension(running): Caller, body: Raw<Rendering>) -> Answer<Done> {
     let rendering: Rendering = serde_json::from_slice(&body.0).map_err(|error| bad_json(&body.0, error))?;
     let secrets = RunSecrets::load(&server, &running).await?;
+    let rendering = rendering.fit_to_show(|text| secrets.vault.mask(text).into_owned());
     let record = TryRendering {
         attempt: running.attempt,
         task: running.task.clone(),
         map_index: running.instance.map_index,
         try_number: running.instance.try_number,
-        rendering: rendering.fit_to_show(|text| secrets.vault.mask(text).into_owned()),
+        rendering: secrets.vault.seal_rendering(rendering),
     };
     match server.store.save_renderings(&[record]).await {
         Ok(()) => Ok(done("the settings are recorded")),

@@ -61,7 +61,8 @@ impl FoundInstance {
     }
 
     async fn rendering(&self, server: &Server, try_number: u32) -> Result<Option<Rendering>, Problem> {
-        Ok(server.store.rendering(self.run, &self.id, self.instance.map_index, try_number).await?)
+        let stored = server.store.rendering(self.run, &self.id, self.instance.map_index, try_number).await?;
+        stored.map(|stored| server.clients.vault().open_rendering(stored)).transpose().map_err(Problem::invalid)
     }
 }
 

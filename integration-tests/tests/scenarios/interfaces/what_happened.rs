@@ -101,7 +101,8 @@ async fn a_failed_instance_counts_once(pitot: &Pitot) {
     let column = pitot.get("/api/v1/dags/tolerant/grid").await.success().body["items"][0].take();
     assert_eq!(column["failed_tasks"], 1);
     assert_eq!(column["instances"], json!({"each": {"success": 2, "failed": 1}}));
-    assert_eq!(rendered(pitot, &pitot.task_path("tolerant", "r", "each[1]"), 1).await["bash"], "exit 1");
+    let ran = rendered(pitot, &pitot.task_path("tolerant", "r", "each[1]"), 1).await;
+    assert_eq!(ran, json!({"bash": r#"exit "${PITOT_DATA_1}""#, "env.PITOT_DATA_1": "1"}));
 
     let mark = json!({"state": "success", "tasks": ["each[1]"]});
     pitot.post(&format!("{}/mark", pitot.run_path("tolerant", "r")), mark).await.success();

@@ -38,7 +38,9 @@ async fn events_show_every_fate_and_why_names_what_is_lacking(shape: Shape) {
         &json!({"fate": "claimed", "dag": "audit", "run_id": audit["run_id"], "state": "success"})
     );
     assert_eq!(fate_for(&entry, "join"), &json!({"fate": "pending", "dag": "join"}));
-    assert_eq!(pitot.get(&format!("/api/v1/events/{}", entry["seq"])).await.success().body, entry);
+    let mut detail = pitot.get(&format!("/api/v1/events/{}", entry["seq"])).await.success().body;
+    assert_eq!(detail.as_object_mut().unwrap().remove("replays"), Some(json!([])));
+    assert_eq!(detail, entry);
     let shown = pitot.says(&format!("events show {}", entry["seq"])).await;
     assert_mentions(&shown, &["orders", "mon", text(&audit["run_id"]), "pending for join"]);
     assert_mentions(&pitot.says("events --dataset unheard").await, &["x1", "triggered no DAG"]);

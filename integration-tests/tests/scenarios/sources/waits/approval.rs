@@ -8,7 +8,7 @@ dag: release
 params: {version: "1.2"}
 tasks:
   ship: {wait_approval: "Ship {{ params.version }}?", outlets: [{dataset: shipped, extra: {by: "{{ output.approved_by }}"}}]}
-  then: {after: ship, value: "{{ outputs.ship.note }}"}
+  then: {after: ship, bash: "echo {{ outputs.ship.note }}"}
   sure: {wait_approval: Sure, retries: 2}
   optional: {wait_approval: {on_reject: skip}}
   late: {wait_approval: Anyone, timeout: 200ms}
