@@ -88,7 +88,7 @@ impl Clients {
         self.http(Some(conn)).await?.send_as_in_airflow(&connection, request).await
     }
 
-    /// Returns the client of an outside Airflow 3. It signs in at its first request.
+    /// Returns the client of an outside Airflow. It signs in at its first request.
     pub async fn airflow(&self, conn: &str) -> Result<Airflow, Fault> {
         self.over_http(&self.airflows, self.vault.fetch_connection(conn).await?, Airflow::new)
     }

@@ -5,6 +5,8 @@ use serde_json::json;
 use super::*;
 use crate::testing::{Server, clients};
 
+const VERSION: &str = "200 OK\n\n{\"version\": \"any\"}";
+
 #[tokio::test]
 async fn credentials_stay_with_their_origin() {
     let other = Server::start(|_| "200 OK\n\n{\"done\": true}".into()).await;
@@ -57,6 +59,7 @@ async fn bad_requests_and_long_replies_are_refused() {
 async fn airflow_renews_its_token_and_follows_short_pages() {
     let tokens = std::sync::atomic::AtomicU8::new(0);
     let server = Server::start(move |request| match request {
+        _ if request.starts_with("GET /api/v2/version") => VERSION.into(),
         _ if request.starts_with("POST /auth/token") => {
             let number = tokens.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
             format!("201 Created\n\n{}", json!({"access_token": format!("t{number}")}))
@@ -71,22 +74,48 @@ async fn airflow_renews_its_token_and_follows_short_pages() {
     let airflow = clients(&format!("airflow://u:p@{}/api/v2", server.address)).airflow("c").await.unwrap();
     let tasks = airflow.task_instances("etl", "manual+1").await.unwrap();
     assert_eq!(tasks.iter().map(|task| &task.task_id).collect::<Vec<_>>(), ["a", "b"]);
-    assert!(server.requests()[4].starts_with("GET /api/v2/dags/etl/dagRuns/manual%2B1/taskInstances?"));
+    assert!(server.requests()[5].starts_with("GET /api/v2/dags/etl/dagRuns/manual%2B1/taskInstances?"));
 }
 
 #[tokio::test]
 async fn a_conflict_in_airflow_is_success_only_if_the_run_is_ours() {
     let server = Server::start(|request| match request {
+        _ if request.starts_with("GET /api/v2/version") => VERSION.into(),
         _ if request.starts_with("POST") => "409 Conflict".into(),
         _ if request.contains("/ours ") => format!("200 OK\n\n{}", json!({"dag_run_id": "ours", "state": "queued"})),
-        _ => "404 Not Found".into(),
+        _ => format!("404 Not Found\n\n{}", json!({"detail": "not found"})),
     });
     let server = server.await;
     let airflow = clients(&format!("airflow://:token@{}", server.address)).airflow("c").await.unwrap();
-    assert_eq!(airflow.trigger("etl", "ours", None, None).await.unwrap().state, "queued");
-    assert!(server.requests()[0].contains(r#""logical_date":null"#));
-    assert!(airflow.trigger("etl", "new", None, None).await.unwrap_err().message.contains("another run"));
+    let date = pitot_model::time::now();
+    assert_eq!(airflow.trigger("etl", "ours", date, None, None).await.unwrap().state, "queued");
+    assert!(airflow.trigger("etl", "new", date, None, None).await.unwrap_err().message.contains("another run"));
     assert!(airflow.dag_tasks("gone").await.unwrap_err().message.contains("no such DAG"));
+}
+
+#[tokio::test]
+async fn an_upgrade_of_airflow_is_followed_and_no_web_page_is_quoted() {
+    let is_upgraded = std::sync::atomic::AtomicBool::new(false);
+    let server = Server::start(move |request| {
+        let api = if is_upgraded.load(std::sync::atomic::Ordering::Relaxed) { "v2" } else { "v1" };
+        match request.strip_prefix(&format!("GET /af/api/{api}/")) {
+            Some(rest) if rest.starts_with("version") => VERSION.into(),
+            Some(_) => {
+                is_upgraded.store(true, std::sync::atomic::Ordering::Relaxed);
+                format!("200 OK\n\n{}", json!({"dags": [], "total_entries": 0}))
+            }
+            None => "404 Not Found\n\n<html>Nothing here</html>".into(),
+        }
+    });
+    let server = server.await;
+    let airflow = clients(&format!("airflow://:token@{}/af/api/v1", server.address)).airflow("c").await.unwrap();
+    assert!(airflow.test().await.unwrap().starts_with("Airflow 2"));
+    assert!(airflow.test().await.unwrap_err().is_transient());
+    assert!(airflow.test().await.unwrap().starts_with("Airflow 3"));
+
+    let astray = clients(&format!("airflow://:token@{}", server.address)).airflow("c").await.unwrap();
+    let fault = astray.test().await.unwrap_err();
+    assert!(!fault.is_transient() && fault.message.contains("base_url") && !fault.message.contains('<'), "{fault}");
 }
 
 #[tokio::test]

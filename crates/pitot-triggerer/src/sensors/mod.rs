@@ -120,8 +120,7 @@ impl Sensors {
                 Sensor::WaitTime(until) => wait.add_to(&self.time, time::Target::new(until, rendering)?),
                 Sensor::WaitTask(other) => wait.add_to(&self.task, states::Target::new(other, rendering)?),
                 Sensor::WaitAirflow { conn, wait: other } => {
-                    let sought = states::Target::new(other, rendering)?;
-                    wait.add_to(&self.airflow, airflow::Target { conn: conn.clone(), sought });
+                    wait.add_to(&self.airflow, airflow::Target::new(conn, other, rendering)?)
                 }
                 Sensor::WaitDataset(dataset) => wait.add_to(&self.dataset, dataset::need(dataset, rendering)?),
                 Sensor::WaitApproval(asked) => {
@@ -132,7 +131,7 @@ impl Sensors {
                 Operator::TriggerDag(trigger) => wait.add_to(&self.task, states::Target::triggered(trigger, context)?),
                 Operator::AirflowDag { conn, trigger } => {
                     let sought = states::Target::triggered(trigger, context)?;
-                    wait.add_to(&self.airflow, airflow::Target { conn: conn.clone(), sought });
+                    wait.add_to(&self.airflow, airflow::Target { conn: conn.clone(), sought, own_dates: None });
                 }
                 Operator::Airflow(_) => match context.output.as_ref().and_then(KeptApproval::read) {
                     Some(kept) => {

@@ -2,6 +2,7 @@
 //!
 //! As in Airflow, a `TriggerDagRunOperator` starts a new run on each try.
 
+use pitot_connect::OwnDates;
 use pitot_model::definition::TriggerDag;
 use pitot_model::record::Outcome;
 use pitot_model::scheduling::Trigger;
@@ -51,7 +52,13 @@ pub async fn in_pitot(job: &Job<'_>, trigger: &TriggerDag) -> Result<Outcome> {
 pub async fn in_airflow(job: &Job<'_>, conn: &str, trigger: &TriggerDag) -> Result<Outcome> {
     let Target { dag, run_id, logical_date, conf } = render(job, trigger)?;
     let conf = conf.map(Value::Object);
-    let run = job.clients().airflow(conn).await?.trigger(&dag, &run_id, Some(logical_date), conf.as_ref()).await?;
+    let airflow = job.clients().airflow(conn).await?;
+    let (logical_date, interval) = if trigger.logical_date.is_some() || job.context.is_from_airflow() {
+        (logical_date, None)
+    } else {
+        OwnDates::of(&job.context.run).of_new_run(airflow.next_interval(&dag).await?)
+    };
+    let run = airflow.trigger(&dag, &run_id, logical_date, interval, conf.as_ref()).await?;
     job.log.note(format!("Airflow has run {} of {dag}, whose state is {}", run.run_id, run.state)).await;
     conclude(job, trigger, &dag, &run.run_id)
 }

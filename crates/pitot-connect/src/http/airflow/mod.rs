@@ -1,33 +1,31 @@
-//! An outside Airflow 3, through its REST API.
+//! An outside Airflow 2 or 3, through its REST API.
+
+mod dates;
+mod session;
 
 use std::sync::Arc;
 
-use pitot_model::time::{Time, show};
+use pitot_model::time::{Interval, Time, show};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
-use super::{Http, Reply, Request, Transport, extra_headers, query, segment};
+pub use dates::OwnDates;
+use session::{Release, Session};
+
+use super::{Request, Transport, query, segment};
 use crate::{Connection, Fault};
 
-const SERVICE: &str = "Airflow 3";
+const SERVICE: &str = "Airflow";
 /// The page size, which is Airflow's default maximum. An Airflow with a lower maximum silently returns fewer.
 const PAGE: usize = 100;
 const MAX_ENTRIES: usize = 100_000;
-/// The limit of a reply's size. It is large because one reply lists all of a DAG's tasks.
-const BODY_BYTES: usize = 64 << 20;
+/// The page size for Airflow 2's task instances. It cannot sort them, so an instance could fall between two pages.
+const UNSORTED_PAGE: usize = MAX_ENTRIES;
 
-/// A client for an outside Airflow 3. It is cheap to clone, and clones share one token.
+/// A client for an outside Airflow 2 or 3. It is cheap to clone, and clones share one token.
 #[derive(Clone)]
-pub struct Airflow(Arc<Shared>);
-
-struct Shared {
-    http: Http,
-    /// The body of a request for a token, unless the password is the token.
-    sign_in: Option<Value>,
-    token: Mutex<Option<String>>,
-}
+pub struct Airflow(Arc<Session>);
 
 /// Which runs of a DAG to ask Airflow for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +51,20 @@ pub struct AirflowRun {
     /// Airflow's `partition_key`, if the run has one.
     #[serde(rename = "partition_key")]
     pub partition: Option<String>,
+    run_type: Option<String>,
+    data_interval_start: Option<Time>,
+    data_interval_end: Option<Time>,
+}
+
+impl AirflowRun {
+    /// Returns the run's data interval, if the DAG's schedule chose it.
+    pub fn scheduled_interval(&self) -> Option<Interval> {
+        self.interval().filter(|_| matches!(self.run_type.as_deref(), Some("scheduled" | "backfill")))
+    }
+
+    fn interval(&self) -> Option<Interval> {
+        Some(Interval { start: self.data_interval_start?, end: self.data_interval_end? })
+    }
 }
 
 /// A task instance in an outside Airflow.
@@ -78,30 +90,37 @@ struct Collection<T> {
 
 impl Airflow {
     pub(crate) fn new(transport: Transport, connection: &Connection) -> Result<Self, Fault> {
-        connection.expect_type(&["airflow", "http", "https"])?;
-        let mut base = connection.url_at(connection.required_host()?, "http")?;
-        let root = base.path().trim_end_matches('/').trim_end_matches("/api/v2").to_owned();
-        base.set_path(&root);
-        let http =
-            Http { body_bytes: BODY_BYTES, ..Http::at(transport, connection, base, &extra_headers(connection))? };
-        let password = connection.password.as_deref().unwrap_or_default();
-        let sign_in = connection.login.as_ref().map(|login| json!({"username": login, "password": password}));
-        let token = Mutex::new(connection.password.clone().filter(|_| sign_in.is_none()));
-        Ok(Self(Arc::new(Shared { http, sign_in, token })))
+        Ok(Self(Arc::new(Session::new(transport, connection)?)))
+    }
+
+    /// Returns the data interval of the DAG's next scheduled run, if there will be one. An unknown DAG is a permanent
+    /// fault.
+    pub async fn next_interval(&self, dag: &str) -> Result<Option<Interval>, Fault> {
+        #[derive(Deserialize)]
+        struct Dag {
+            next_dagrun_data_interval_start: Option<Time>,
+            next_dagrun_data_interval_end: Option<Time>,
+        }
+        let found: Dag = self.find(Request::get(dag_path(dag)?)).await?.ok_or_else(|| self.no_such_dag(dag))?;
+        let ends = found.next_dagrun_data_interval_start.zip(found.next_dagrun_data_interval_end);
+        Ok(ends.map(|(start, end)| Interval { start, end }))
     }
 
     /// Returns the runs that `filter` selects, in the order of their logical dates. An unknown DAG is a permanent
-    /// fault.
+    /// fault on Airflow 3, and has no runs on Airflow 2.
     pub async fn runs(&self, dag: &str, filter: &RunFilter) -> Result<Vec<AirflowRun>, Fault> {
         let path = format!("{}/dagRuns", dag_path(dag)?);
+        let release = self.0.release().await?;
+        let date = match release {
+            Release::Two => "execution_date",
+            Release::Three => "logical_date",
+        };
         let conditions = match filter {
-            RunFilter::Latest => return self.latest(dag, &path).await,
-            RunFilter::Between(from, to) => {
-                query(&[("logical_date_gte", show(*from)), ("logical_date_lte", show(*to))])
-            }
+            RunFilter::Latest => return self.latest(dag, &path, release).await,
+            RunFilter::Between(from, to) => format!("{date}_gte={}&{date}_lte={}", show(*from), show(*to)),
             RunFilter::Partition(partition) => query(&[("partition_key_pattern", partition.clone())]),
         };
-        let url = format!("{path}?{conditions}&order_by=logical_date&limit={PAGE}");
+        let url = format!("{path}?{conditions}&order_by={date}&limit={PAGE}");
         let runs = self.pages(|offset| Request::get(format!("{url}&offset={offset}"))).await?;
         let mut runs: Vec<AirflowRun> = runs.ok_or_else(|| self.no_such_dag(dag))?;
         if let RunFilter::Partition(partition) = filter {
@@ -111,9 +130,13 @@ impl Airflow {
         Ok(runs)
     }
 
-    async fn latest(&self, dag: &str, path: &str) -> Result<Vec<AirflowRun>, Fault> {
-        // The bound leaves out runs without a date, which PostgreSQL would sort first.
-        for order in ["-logical_date&logical_date_gte=1970-01-02T00:00:00Z", "-run_after"] {
+    async fn latest(&self, dag: &str, path: &str, release: Release) -> Result<Vec<AirflowRun>, Fault> {
+        let orders: &[&str] = match release {
+            Release::Two => &["-execution_date"],
+            // The bound leaves out runs without a date, which PostgreSQL would sort first.
+            Release::Three => &["-logical_date&logical_date_gte=1970-01-02T00:00:00Z", "-run_after"],
+        };
+        for order in orders {
             let page = self.find(Request::get(format!("{path}?limit=1&order_by={order}"))).await?;
             let page: Collection<AirflowRun> = page.ok_or_else(|| self.no_such_dag(dag))?;
             if !page.entries.is_empty() {
@@ -130,7 +153,11 @@ impl Airflow {
 
     /// Returns the task instances of a run, or none if the run does not exist.
     pub async fn task_instances(&self, dag: &str, run_id: &str) -> Result<Vec<AirflowTask>, Fault> {
-        let url = format!("{}/taskInstances?order_by=id&limit={PAGE}", run_path(dag, run_id)?);
+        let paging = match self.0.release().await? {
+            Release::Two => format!("limit={UNSORTED_PAGE}"),
+            Release::Three => format!("order_by=id&limit={PAGE}"),
+        };
+        let url = format!("{}/taskInstances?{paging}", run_path(dag, run_id)?);
         Ok(self.pages(|offset| Request::get(format!("{url}&offset={offset}"))).await?.unwrap_or_default())
     }
 
@@ -145,16 +172,17 @@ impl Airflow {
         if run_ids.is_empty() {
             return Ok(Vec::new());
         }
+        let mut search = match self.0.release().await? {
+            Release::Two => json!({"dag_ids": [dag], "dag_run_ids": run_ids, "page_limit": UNSORTED_PAGE}),
+            Release::Three => json!({"dag_ids": [dag], "dag_run_ids": run_ids, "page_limit": PAGE, "order_by": "id"}),
+        };
+        if !tasks.is_empty() {
+            search["task_ids"] = json!(tasks);
+        }
         let request = |offset: usize| {
-            let body = json!({
-                "dag_ids": [dag],
-                "dag_run_ids": run_ids,
-                "task_ids": Some(tasks).filter(|tasks| !tasks.is_empty()),
-                "order_by": "id",
-                "page_limit": PAGE,
-                "page_offset": offset,
-            });
-            Request::post_json("api/v2/dags/~/dagRuns/~/taskInstances/list", &body)
+            let mut body = search.clone();
+            body["page_offset"] = json!(offset);
+            Request::post_json("dags/~/dagRuns/~/taskInstances/list", &body)
         };
         self.pages(request).await?.ok_or_else(|| self.no_such_dag(dag))
     }
@@ -170,34 +198,44 @@ impl Airflow {
         Ok(tasks.entries.into_iter().map(|task| task.task_id).collect())
     }
 
-    /// Starts a run, or finds the one that an earlier call with this `run_id` started.
+    /// Starts a run, or finds the one that an earlier call with this `run_id` started. Without an `interval`, Airflow
+    /// infers one.
     pub async fn trigger(
         &self,
         dag: &str,
         run_id: &str,
-        logical_date: Option<Time>,
+        logical_date: Time,
+        interval: Option<Interval>,
         conf: Option<&Value>,
     ) -> Result<AirflowRun, Fault> {
-        let body = json!({"dag_run_id": run_id, "logical_date": logical_date, "conf": conf.unwrap_or(&json!({}))});
-        let reply = self.send(Request::post_json(format!("{}/dagRuns", dag_path(dag)?), &body)).await?;
+        let mut body = json!({"dag_run_id": run_id, "logical_date": logical_date, "conf": conf.unwrap_or(&json!({}))});
+        if let Some(Interval { start, end }) = interval {
+            body["data_interval_start"] = json!(start);
+            body["data_interval_end"] = json!(end);
+        }
+        let reply = self.0.send(Request::post_json(format!("{}/dagRuns", dag_path(dag)?), &body)).await?;
         match reply.status {
             404 => Err(self.no_such_dag(dag)),
             // Airflow answers 409 both when the run id exists and when another run has the logical date.
             409 => self.run(dag, run_id).await?.ok_or_else(|| {
-                reply.fault().context(format_args!("Airflow has another run of {dag:?} with this logical date"))
+                reply.fault().context(format_args!(
+                    "Airflow has another run of {dag:?} with logical date {}",
+                    show(logical_date)
+                ))
             }),
             _ => reply.parse(SERVICE),
         }
     }
 
     pub(crate) async fn test(&self) -> Result<String, Fault> {
-        let dags: Collection<Value> = self.send(Request::get("api/v2/dags?limit=1")).await?.parse(SERVICE)?;
-        Ok(format!("Airflow accepted the credentials; DAGs visible: {}", dags.total_entries))
+        let dags: Collection<Value> = self.0.send(Request::get("dags?limit=1")).await?.parse(SERVICE)?;
+        let release = self.0.release().await?;
+        Ok(format!("{release} accepted the credentials; DAGs visible: {}", dags.total_entries))
     }
 
     /// Sends a request and parses the reply. Returns `None` for a 404.
     async fn find<T: DeserializeOwned>(&self, request: Request) -> Result<Option<T>, Fault> {
-        let reply = self.send(request).await?;
+        let reply = self.0.send(request).await?;
         if reply.status == 404 { Ok(None) } else { reply.parse(SERVICE).map(Some) }
     }
 
@@ -219,44 +257,13 @@ impl Airflow {
         Ok(None)
     }
 
-    /// Sends a request, and signs in again if the token is refused. An expired token gets 401, and one from before a
-    /// change of Airflow's signing key gets 403.
-    async fn send(&self, request: Request) -> Result<Reply, Fault> {
-        let token = self.token(None).await?;
-        let reply = self.send_with(request.clone(), token.as_deref()).await?;
-        if !matches!(reply.status, 401 | 403) || self.0.sign_in.is_none() {
-            return Ok(reply);
-        }
-        self.send_with(request, self.token(token.as_deref()).await?.as_deref()).await
-    }
-
-    async fn send_with(&self, mut request: Request, token: Option<&str>) -> Result<Reply, Fault> {
-        request.headers.extend(token.map(|token| ("authorization".into(), format!("Bearer {token}"))));
-        self.0.http.send(&request).await
-    }
-
-    /// Returns the token. Signs in if there is none or it equals `refused`, so that all the requests which found it
-    /// stale cause one sign-in.
-    async fn token(&self, refused: Option<&str>) -> Result<Option<String>, Fault> {
-        #[derive(Deserialize)]
-        struct Granted {
-            access_token: String,
-        }
-        let mut token = self.0.token.lock().await;
-        if let Some(sign_in) = self.0.sign_in.as_ref().filter(|_| token.is_none() || token.as_deref() == refused) {
-            let granted = self.0.http.send(&Request::post_json("auth/token", sign_in)).await?.parse::<Granted>(SERVICE);
-            *token = Some(granted.map_err(|fault| fault.context("cannot sign in to Airflow"))?.access_token);
-        }
-        Ok(token.clone())
-    }
-
     fn no_such_dag(&self, dag: &str) -> Fault {
-        Fault::permanent(format!("no such DAG {dag:?} in the Airflow at {}", self.0.http.origin(&Request::get(""))))
+        Fault::permanent(format!("no such DAG {dag:?} in the Airflow at {}", self.0.origin()))
     }
 }
 
 fn dag_path(dag: &str) -> Result<String, Fault> {
-    Ok(format!("api/v2/dags/{}", name(dag)?))
+    Ok(format!("dags/{}", name(dag)?))
 }
 
 fn run_path(dag: &str, run_id: &str) -> Result<String, Fault> {
