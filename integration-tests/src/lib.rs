@@ -24,7 +24,7 @@ mod smtp;
 mod system;
 mod wait;
 
-pub use airflow::{Airflow, TunedAirflow};
+pub use airflow::{Airflow, AirflowRelease, TunedAirflow};
 pub use git::GitRemote;
 pub use hashicorp_vault::HashicorpVault;
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};

@@ -1,12 +1,22 @@
-"""The one DAG of the test Airflow. Its tasks are empty: a scheduler needs no worker."""
+"""The DAGs of the test Airflow, which may be Airflow 2 or 3. No scheduler runs them."""
 
-from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, TaskGroup
+from datetime import UTC, datetime
+
+from airflow.providers.common.compat.sdk import DAG, TaskGroup, task
+
+
+@task
+def nothing() -> None:
+    pass
+
 
 with DAG("nightly", schedule=None):
-    extract = EmptyOperator(task_id="extract")
+    extract = nothing.override(task_id="extract")()
     with TaskGroup("load") as load:
-        EmptyOperator(task_id="orders")
-        EmptyOperator(task_id="customers")
-    end = EmptyOperator(task_id="end")
-    extract >> load >> end
+        nothing.override(task_id="orders")()
+        nothing.override(task_id="customers")()
+    extract >> load >> nothing.override(task_id="end")()
+
+# Airflow 2 dates these runs by the start of their intervals, and Airflow 3 by when they are due.
+with DAG("daily", schedule="@daily", start_date=datetime(2024, 1, 1, tzinfo=UTC), catchup=False):
+    nothing.override(task_id="end")()
