@@ -51,7 +51,7 @@ impl Airflow {
         server.start(async || http.try_get(&version).await).await;
 
         let api = match release {
-            AirflowRelease::Two => HttpClient::new(&Self::conn_uri_via(&url)),
+            AirflowRelease::Two => HttpClient::new(&Self::conn_uri_via(&url).replacen("airflow:", "http:", 1)),
             AirflowRelease::Three => {
                 let login = json!({"username": Self::LOGIN, "password": Self::PASSWORD});
                 let granted = http.post("/auth/token", login).await.success().body;
@@ -76,7 +76,7 @@ impl Airflow {
 
     /// The connection through another address, such as a proxy's.
     pub fn conn_uri_via(url: &str) -> String {
-        url.replacen("://", &format!("://{}:{}@", Self::LOGIN, Self::PASSWORD), 1)
+        url.replacen("http://", &format!("airflow://{}:{}@", Self::LOGIN, Self::PASSWORD), 1)
     }
 
     /// Returns a client that is logged in.

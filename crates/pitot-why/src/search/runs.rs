@@ -149,7 +149,9 @@ impl<R: Records> Search<'_, R> {
         }
         let rows = self.read(WHOLE_RUN_READS).instances(&run).await?;
         let instances = StoredRun::instances(&dag, rows);
-        let blamed = lead.blame(&dag, &instances);
+        let mut blamed = lead.blame(&dag, &instances);
+        // A run that has ended, perhaps before it started, will not go on with its open tasks.
+        blamed.retain(|(_, index)| !run.state.is_finished() || instances[*index as usize].state.is_finished());
         let Some(&(trouble, first)) = blamed.first() else {
             if lead.was_stopped(&dag, &instances) {
                 // A run in which nothing was tried may have been failed by the cut-off of a requirement.
