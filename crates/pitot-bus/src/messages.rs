@@ -31,9 +31,9 @@ pub enum Notice {
     MembershipChanged,
     /// A dataset's `watch` has been added, edited or removed.
     WatchesChanged,
-    /// These task instances have been deferred.
+    /// These task instances have been deferred, or these standalone waits created.
     WaitsBegun(Arc<[Attempt]>),
-    /// These task instances are no longer deferred.
+    /// These task instances are no longer deferred, or these standalone waits have ended.
     WaitsEnded(Arc<[Attempt]>),
     /// A worker must stop one of its attempts.
     Kill(Kill),

@@ -36,5 +36,9 @@ pub const BACKLOG: usize = 1_000_000;
 pub const NOTE_BYTES: usize = 2_000;
 /// Bytes in the note that someone gives with a change.
 pub const AUTHORS_NOTE_BYTES: usize = 1_000;
+/// Bytes of JSON in the request for a standalone wait.
+pub const STANDALONE_WAIT_BYTES: usize = 32 * 1024;
+/// Standalone waits of one token or person that have not ended.
+pub const STANDALONE_WAITS: usize = 20_000;
 /// The longest duration that a definition may state.
 pub const DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);

@@ -59,7 +59,8 @@ impl Store {
         identity::write(&mut to, &identity).await?;
         if purpose == Purpose::Restore {
             // Subscribers may have heard positions that the backup lacks, and must not take new entries for those.
-            to.rows("UPDATE counters SET value = ? WHERE name = 'feed'", params![pitot_model::time::now()]).await?;
+            let sql = "UPDATE counters SET value = ? WHERE name IN ('feed', 'last_wait_end')";
+            to.rows(sql, params![pitot_model::time::now()]).await?;
         }
         for table in NUMBERED.iter().filter(|table| target.is_postgres() && tables.contains(table)) {
             let sql = format!("SELECT setval(pg_get_serial_sequence('{table}', 'id'), max(id)) FROM {table}");

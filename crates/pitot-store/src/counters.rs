@@ -28,6 +28,10 @@ pub(crate) enum Position {
     Relayed,
     /// The epoch of the triggerers' membership.
     Epoch,
+    /// The last key that has been given to a standalone wait.
+    LastWait,
+    /// The number of the latest end of a standalone wait.
+    LastWaitEnd,
 }
 
 impl Position {
@@ -43,6 +47,8 @@ impl Position {
             Self::Feed => "feed",
             Self::Relayed => "relayed",
             Self::Epoch => "epoch",
+            Self::LastWait => "last_wait",
+            Self::LastWaitEnd => "last_wait_end",
         }
     }
 }

@@ -53,6 +53,11 @@ pub enum Sweep {
         /// The last position that was looked at.
         after: u64,
     },
+    /// Deletes the standalone waits that ended long ago.
+    StandaloneWaits {
+        /// The number of the last end that was looked at.
+        after: u64,
+    },
     /// Deletes old dead letters.
     DeadLetters {
         /// The last id that was looked at.
@@ -154,7 +159,12 @@ impl Store {
             Sweep::Feed { after } => {
                 let last =
                     sweep_table(session, "feed", "last", after, kept_for(events_kept.min(FEED_RETENTION))).await?;
-                Some(last.map_or(Sweep::DeadLetters { after: 0 }, |after| Sweep::Feed { after }))
+                Some(last.map_or(Sweep::StandaloneWaits { after: 0 }, |after| Sweep::Feed { after }))
+            }
+            Sweep::StandaloneWaits { after } => {
+                let age = kept_for(events_kept.min(FEED_RETENTION));
+                let last = sweep_table(session, "standalone_waits", "end_number", after, age).await?;
+                Some(last.map_or(Sweep::DeadLetters { after: 0 }, |after| Sweep::StandaloneWaits { after }))
             }
             Sweep::DeadLetters { after } => {
                 let last = sweep_table(session, "dead_letters", "id", after, kept_for(retention.runs)).await?;

@@ -1,4 +1,4 @@
-//! Keeps the pollers' waits in step with this triggerer's share of the store's deferred tasks.
+//! Keeps the pollers' waits in step with this triggerer's share of the store's deferred tasks and standalone waits.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -6,21 +6,24 @@ use std::time::Duration;
 
 use pitot_bus::{Notice, Outage};
 use pitot_model::cluster::Membership;
-use pitot_model::record::{Attempt, Outcome, TaskContext};
-use pitot_store::Waits;
+use pitot_model::record::{Attempt, Outcome, TaskContext, WaitKey};
+use pitot_store::{OpenWait, Waits};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::MissedTickBehavior;
 
 use crate::resolver::{Resolution, Resolver};
 use crate::rotation::RenderedSecrets;
 use crate::sensors::Sensors;
-use crate::{Services, lock, share};
+use crate::{Services, lock, share, standalone};
 
 const RUNS_PER_READ: usize = 128;
 const WAITS_PER_READ: usize = 512;
 const READING: &str = "read waits from the store";
 /// How often the cache of secrets is searched for rotated ones. The source is asked only for what has expired there.
 const ROTATION_CHECK: Duration = Duration::from_millis(500);
+/// How often the store is searched for new standalone waits. A server may have died between storing one and telling of
+/// it.
+const STANDALONE_CHECK: Duration = Duration::from_secs(5);
 
 pub struct Intake {
     pub services: Arc<Services>,
@@ -34,6 +37,9 @@ impl Intake {
     pub async fn follow(self, mut secret_waits: UnboundedReceiver<Resolution>) {
         let mut rotation_checks = tokio::time::interval(ROTATION_CHECK);
         rotation_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut standalone_checks = tokio::time::interval(STANDALONE_CHECK);
+        standalone_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut last_standalone = 0;
         let mut ended = Vec::new();
         let Services { bus, membership, .. } = &*self.services;
         let mut notices = bus.notices();
@@ -45,7 +51,7 @@ impl Intake {
                 Notice::Resync => {
                     notices.skip_arrived();
                     membership = memberships.borrow_and_update().clone();
-                    self.resync(&membership).await;
+                    last_standalone = self.resync(&membership).await;
                 }
                 Notice::WaitsBegun(attempts) => {
                     for attempts in attempts.chunks(WAITS_PER_READ) {
@@ -66,6 +72,7 @@ impl Intake {
                     Notice::WaitsBegun(self.ready_to_render(std::mem::take(&mut ended)))
                 }
                 _ = rotation_checks.tick(), if may_rotate => Notice::WaitsBegun(self.remove_outdated()),
+                _ = standalone_checks.tick() => Notice::WaitsBegun(self.standalone_after(&mut last_standalone).await),
             };
         }
     }
@@ -85,7 +92,29 @@ impl Intake {
         attempts.into()
     }
 
+    /// Returns the open standalone waits after the key `last` that no sensor has, and moves `last` past them.
+    async fn standalone_after(&self, last: &mut WaitKey) -> Arc<[Attempt]> {
+        let mut attempts = Vec::new();
+        loop {
+            // After a failure, the next check goes on from the same key.
+            let waits = self.services.store.open_waits_after(*last, WAITS_PER_READ).await.unwrap_or_default();
+            let Some(newest) = waits.last() else { break };
+            *last = newest.key;
+            attempts.extend(waits.iter().map(|wait| Attempt::of_standalone_wait(wait.key)));
+        }
+        attempts.retain(|attempt| self.sensors.all().iter().all(|waits| waits.status(*attempt).is_none()));
+        attempts.into()
+    }
+
     async fn begin(&self, membership: &Membership, mut attempts: Vec<Attempt>) {
+        let keys = Vec::from_iter(attempts.iter().filter_map(Attempt::standalone_wait));
+        if !keys.is_empty() {
+            attempts.retain(|attempt| attempt.standalone_wait().is_none());
+            let waits = self.read(|| self.services.store.open_waits(&keys)).await;
+            let mut contexts = self.standalone_contexts(&waits);
+            self.keep_own(membership, &mut contexts);
+            self.add(contexts);
+        }
         while !attempts.is_empty() {
             let mut waits = self.read(|| self.services.store.waits(&attempts)).await;
             attempts = std::mem::take(&mut waits.unread);
@@ -96,8 +125,8 @@ impl Intake {
     }
 
     /// Reads all waits again: at a start, after lost notices and when the share changes. Waits that stay keep their
-    /// state.
-    async fn resync(&self, membership: &Membership) {
+    /// state. Returns the key of the last standalone wait that was read.
+    async fn resync(&self, membership: &Membership) -> WaitKey {
         let mut unconfirmed: HashSet<Attempt> = self.sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
         lock(&self.rendered).keep_only(&unconfirmed);
         let mut after = Some(0);
@@ -109,9 +138,20 @@ impl Intake {
             self.add(contexts);
             after = last;
         }
+        let mut last_standalone = 0;
+        loop {
+            let waits = self.read(|| self.services.store.open_waits_after(last_standalone, WAITS_PER_READ)).await;
+            let Some(newest) = waits.last() else { break };
+            last_standalone = newest.key;
+            let mut contexts = self.standalone_contexts(&waits);
+            self.keep_own(membership, &mut contexts);
+            contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
+            self.add(contexts);
+        }
         let gone = Vec::from_iter(unconfirmed);
         self.sensors.remove(&gone);
         lock(&self.rendered).forget(&gone);
+        last_standalone
     }
 
     async fn read<T, F: Future<Output = pitot_store::Result<T>>>(&self, attempt: impl Fn() -> F) -> T {
@@ -129,6 +169,22 @@ impl Intake {
             self.resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
         }
         waits.contexts
+    }
+
+    /// Fails the standalone waits whose definition cannot be read, and returns the contexts of the others.
+    fn standalone_contexts(&self, waits: &[OpenWait]) -> Vec<(Attempt, TaskContext)> {
+        let mut contexts = Vec::new();
+        for wait in waits {
+            let attempt = Attempt::of_standalone_wait(wait.key);
+            match standalone::context_of(wait, &self.services.vault) {
+                Ok(context) => contexts.push((attempt, context)),
+                Err(fault) => {
+                    let outcome = Outcome::failed(fault);
+                    self.resolver.resolve([Resolution { attempt, outcome, has_templated_outlets: false }]);
+                }
+            }
+        }
+        contexts
     }
 
     fn keep_own(&self, membership: &Membership, contexts: &mut Vec<(Attempt, TaskContext)>) {

@@ -18,6 +18,7 @@ mod resolver;
 mod rotation;
 mod sensors;
 mod share;
+mod standalone;
 mod watchers;
 
 use std::sync::Arc;

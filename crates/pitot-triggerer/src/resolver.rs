@@ -6,13 +6,13 @@ use std::sync::Arc;
 use pitot_bus::{Outage, Outbox, Submission};
 use pitot_connect::{Prefetch, SecretName};
 use pitot_model::JsonMap;
-use pitot_model::record::{Attempt, Outcome, TaskContext};
+use pitot_model::record::{Attempt, Outcome, TaskContext, WaitEnd};
 use pitot_store::Waits;
 use pitot_template::Scope;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::Services;
+use crate::{Services, standalone};
 
 const BATCH: usize = 2_048;
 const SORTED_BACKLOG: usize = 128 * BATCH;
@@ -45,12 +45,20 @@ pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
     let again = resolver.clone();
     let services = services.clone();
     let outbox = Outbox::new(services.bus.clone(), 2 * BATCH);
+    let (standalone_ends, queue) = mpsc::unbounded_channel();
+    loops.spawn(standalone::store_ends(services.clone(), queue));
     loops.spawn(async move {
-        let mut backlog = Vec::new();
+        let mut backlog = Vec::<Resolution>::new();
         let mut held = JoinSet::new();
         while receiver.recv_many(&mut backlog, SORTED_BACKLOG).await > 0 {
             // A run's rows share pages in the store, so a commit writes far less if it touches few runs.
             backlog.sort_by_key(|end| end.attempt.run);
+            let of_tasks = backlog.partition_point(|end| end.attempt.standalone_wait().is_none());
+            for end in backlog.drain(of_tasks..) {
+                if let Some(key) = end.attempt.standalone_wait() {
+                    _ = standalone_ends.send(WaitEnd::of(key, services.vault.seal_outcome(end.outcome, None)));
+                }
+            }
             let mut rest = std::mem::take(&mut backlog).into_iter();
             while rest.len() > 0 {
                 for (name, resolutions) in report(&services, &outbox, rest.by_ref().take(BATCH).collect()).await {

@@ -103,6 +103,10 @@ pub enum AuditAction {
     ReplayEvent,
     /// Dropped a DAG's pending events.
     DiscardEvents,
+    /// Created a standalone wait.
+    CreateWait,
+    /// Cancelled a standalone wait.
+    CancelWait,
     /// Made or sized a pool.
     SetPool,
     /// Deleted a pool.

@@ -19,6 +19,8 @@ pub enum Scope {
     Read,
     /// Send events and bucket notifications.
     Publish,
+    /// Create standalone waits on the token's connections, and follow and cancel those.
+    Wait,
     /// Read, and also trigger, clear, mark, cancel, pause, backfill, replay and discard.
     Operate,
     /// Everything.
@@ -42,6 +44,9 @@ pub struct Token {
     /// What a person's session allows in single projects, beyond `scopes`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub projects: BTreeMap<String, Scope>,
+    /// The ids of the connections that the token's standalone waits may use.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub connections: BTreeSet<String>,
     /// Whose session it is: the name of a person, or of the token that was pasted into the page.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<String>,

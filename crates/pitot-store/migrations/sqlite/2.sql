@@ -103,3 +103,24 @@ UPDATE pools SET name = trim(name), record = json_set(record, '$.name', trim(nam
 -- The URI of a declared Airflow asset, where it differs from the name.
 ALTER TABLE datasets ADD COLUMN uri TEXT;
 CREATE INDEX datasets_by_uri ON datasets (uri) WHERE uri IS NOT NULL;
+
+-- The waits that belong to no DAG. `end_number` counts their ends in the order of the commits, and `time` is that of the end.
+CREATE TABLE standalone_waits (
+    key BIGINT PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    owner TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    state TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    deadline BIGINT NOT NULL,
+    end_number BIGINT,
+    time BIGINT,
+    note TEXT,
+    output TEXT,
+    definition TEXT NOT NULL
+);
+CREATE INDEX standalone_waits_open ON standalone_waits (key) WHERE state = 'waiting';
+CREATE INDEX standalone_waits_open_by_owner ON standalone_waits (owner) WHERE state = 'waiting';
+CREATE INDEX standalone_waits_by_end ON standalone_waits (end_number) WHERE end_number IS NOT NULL;
+INSERT INTO counters VALUES ('last_wait', 0), ('last_wait_end', 0);
