@@ -51,3 +51,4 @@ pub use scan::Scan;
 pub use schema::json_schema;
 pub use senders::read_senders;
 pub use task::pod::parse_pod;
+pub use task::standalone::{parse_wait, read_wait};

@@ -96,6 +96,12 @@ fn negated_operands<'e, 's>(expr: &'e Expr<'s>) -> Option<[&'e Expr<'s>; 2]> {
     is_negative.then_some([&binary.left, &binary.right])
 }
 
+/// Returns every name that an expression without braces reads.
+pub fn names_in_expression(source: &str) -> Result<Vec<&str>> {
+    let parsed = parse_expression(source)?;
+    Ok(names_in(&parsed))
+}
+
 fn names_in<'s>(expr: &Expr<'s>) -> Vec<&'s str> {
     match expr {
         Expr::Var(var) => vec![var.id],

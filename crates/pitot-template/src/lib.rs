@@ -25,7 +25,7 @@ mod transcript;
 
 pub use check::{check, check_expression, reads_outputs};
 pub use error::TemplateError;
-pub use expression::Expression;
+pub use expression::{Expression, names_in_expression};
 pub use relayed::RenderedScript;
 pub use scope::Scope;
 pub use settings::{Place, Setting, settings_of};

@@ -16,6 +16,7 @@ use chrono_tz::Tz;
 pub use mapping::Fields;
 use pitot_model::Name;
 pub use scalar::{check_dataset_name, parse_flag};
+pub use template::REPLY_NAMES;
 
 use crate::cross_file::{self, Mention, NameKind};
 use crate::input::{self, Input};

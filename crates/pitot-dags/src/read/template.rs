@@ -7,7 +7,8 @@ use super::{Field, Language};
 use crate::report::{Diagnostic, Position};
 use crate::yaml::{Kind, Style};
 
-const REPLY_NAMES: &[&str] = &["status", "headers", "body", "json"];
+/// The names that a condition on an HTTP reply has beyond those of a run.
+pub const REPLY_NAMES: &[&str] = &["status", "headers", "body", "json"];
 
 impl Field<'_> {
     pub fn template(self) -> Option<Template> {

@@ -11,6 +11,7 @@ mod sender;
 mod sensor;
 mod settings;
 pub mod sql;
+pub mod standalone;
 
 use operator::OperatorKind;
 use pitot_model::Name;
