@@ -23,6 +23,8 @@ export const deadLetters = (query: Query<"/dead-letters">) => body(GET("/dead-le
 export const waits = (query: Query<"/waits">) => body(GET("/waits", { params: { query } }));
 export const longestWaits = () => body(GET("/waits/longest"));
 export const waitGroups = () => body(GET("/waits/groups"));
+export const standaloneWaits = (query: Query<"/standalone-waits">) =>
+  body(GET("/standalone-waits", { params: { query } }));
 export const backfills = () => body(GET("/backfills"));
 export const audit = (query: Query<"/audit">) => body(GET("/audit", { params: { query } }));
 export const pools = () => body(GET("/pools"));

@@ -34,6 +34,7 @@ export type TaskState = Schemas["TaskState"];
 export type Touched = Schemas["Touched"];
 export type Variable = Schemas["ListedVariable"];
 export type Wait = Schemas["Wait"];
+export type StandaloneWait = Schemas["StandaloneWait"];
 export type Status = Schemas["Status"];
 export type Watch = Schemas["WatchStatus"];
 

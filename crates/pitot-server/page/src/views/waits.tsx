@@ -11,6 +11,7 @@ import { type Column, PAGE_SIZE, PagedTable, Table } from "../ui/table";
 import { None, Since, Time } from "../ui/time";
 import { LastSaw, NextCheck } from "../why/reasons";
 import { BY_DAG } from "./dag-filters";
+import { StandaloneWaits } from "./standalone-waits";
 
 const GROUPS_SHOWN = 8;
 const MOST_GROUPS = 500;
@@ -136,6 +137,7 @@ export function Waits() {
     <>
       <Header title="Waits" about="Tasks that wait, and hold no slot meanwhile." />
       <Groups />
+      <StandaloneWaits />
       <Card>
         <Filters of={FILTERS} />
         <PagedTable
