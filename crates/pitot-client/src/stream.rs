@@ -9,7 +9,7 @@ use reqwest::Response;
 use crate::api::StreamEvent;
 use crate::{Client, Error, Result};
 
-const RECONNECT_AFTER: Duration = Duration::from_millis(500);
+pub(crate) const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 
 /// Which events of the feed to receive. With both `dag` and `dataset`, an event need match only one of them.
 #[derive(Clone, Debug, Default)]

@@ -137,6 +137,11 @@ async fn call_every_method(client: &Client) {
     _ = client.waits(&Default::default(), 1).await;
     _ = client.longest_waits().await;
     _ = client.wait_groups().await;
+    _ = client.create_wait(&Default::default()).await;
+    _ = client.standalone_wait(OTHER).await;
+    _ = client.cancel_wait(OTHER).await;
+    _ = client.standalone_waits(None, 1).await;
+    _ = client.wait_ends(None).await;
     _ = client.problems().await;
     _ = client.projects().await;
     _ = client.stats().await;
@@ -159,7 +164,9 @@ async fn call_every_method(client: &Client) {
     _ = client.sealed_secrets().await;
 
     _ = client.tokens().await;
-    _ = client.create_token(&NewToken { name: OTHER.to_owned(), scopes: BTreeSet::new() }).await;
+    _ = client
+        .create_token(&NewToken { name: OTHER.to_owned(), scopes: BTreeSet::new(), connections: BTreeSet::new() })
+        .await;
     _ = client.revoke_token(OTHER).await;
     _ = client.create_sign_in_code().await;
     _ = client.sign_in("code").await;

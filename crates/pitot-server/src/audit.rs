@@ -68,7 +68,7 @@ impl Server {
     }
 }
 
-/// Counts each token's publishes, of which only the first few in each hour are recorded.
+/// Counts each token's publishes and new waits, of which only the first few in each hour are recorded.
 ///
 /// Programs publish thousands of events a second, and each event is on record already. An entry for each would slow
 /// them down, and bury what people have done.
@@ -92,12 +92,24 @@ impl PublishCounts {
     /// Returns the entry for this request's publish, still without its events, or `None` if it is not to be recorded.
     /// The publish of a person always is, and so is one with a note.
     pub fn entry_for(&self, server: &Server) -> Option<AuditEntry> {
+        self.entry_if_recorded(server, AuditAction::PublishEvents, "", "publishes")
+    }
+
+    /// Does what [`Self::entry_for`] does, for a request that creates the standalone wait `id`.
+    pub fn entry_for_wait(&self, server: &Server, id: &str) -> Option<AuditEntry> {
+        self.entry_if_recorded(server, AuditAction::CreateWait, id, "waits")
+    }
+
+    /// `what` names such requests in the plural. Each kind is counted apart.
+    fn entry_if_recorded(&self, server: &Server, action: AuditAction, target: &str, what: &str) -> Option<AuditEntry> {
         let caller = server.caller()?;
         let is_always_recorded = caller.is_session() || server.note().is_some();
-        let entry = || server.audit_entry(AuditAction::PublishEvents, "");
-        match if is_always_recorded { 1 } else { self.count(caller.actor(), Instant::now()) } {
+        let entry = || server.audit_entry(action, target);
+        match if is_always_recorded { 1 } else { self.count(&format!("{what} {}", caller.actor()), Instant::now()) } {
             ..PUBLISHES_RECORDED => Some(entry()),
-            PUBLISHES_RECORDED => Some(entry().with_detail("the token's next publishes in this hour are left out")),
+            PUBLISHES_RECORDED => {
+                Some(entry().with_detail(&format!("the token's next {what} in this hour are left out")))
+            }
             _ => None,
         }
     }
@@ -106,7 +118,8 @@ impl PublishCounts {
 /// Says what a token or a session allows, as in `read, operate in sales`.
 pub fn rights_of(token: &Token) -> String {
     let in_projects = token.projects.iter().map(|(project, scope)| format!("{scope} in {project}"));
-    Vec::from_iter(token.scopes.iter().map(ToString::to_string).chain(in_projects)).join(", ")
+    let connections = token.connections.iter().map(|id| format!("the connection {id}"));
+    Vec::from_iter(token.scopes.iter().map(ToString::to_string).chain(in_projects).chain(connections)).join(", ")
 }
 
 /// Completes the entry of a publish or a replay with the events that were new. Without any, nothing has changed.

@@ -1,6 +1,6 @@
 //! The server role: the HTTP API, the web page, and the NATS subjects on which users publish.
 //!
-//! It reads from the store, writes events, tokens and secrets to it, and sends every other change to the scheduler as a
+//! It reads from the store, writes events, standalone waits, tokens and secrets to it, and sends every other change to the scheduler as a
 //! command. It makes no scheduling decision, and must not depend on the engine.
 
 #![warn(missing_docs)]

@@ -31,6 +31,7 @@ mod tokens;
 mod trace;
 mod translation;
 mod up;
+mod wait;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -88,6 +89,8 @@ pub enum Command {
     /// Run, inspect, render, clear, mark and approve tasks
     #[command(subcommand)]
     Tasks(tasks::Tasks),
+    /// Wait for something without a DAG; exit 1 unless it comes
+    Wait(wait::Wait),
     /// List waits: what each seeks, last saw and does next
     Waits(status::Waits),
     /// List datasets, with their freshness and their watchers
@@ -137,6 +140,7 @@ impl Command {
             Self::Pools(_) => "`pitot pools` lists them",
             Self::Variables(_) => "`pitot variables` lists them",
             Self::Connections(_) => "`pitot connections` lists them",
+            Self::Wait(_) => "`pitot wait --list` lists them",
             Self::Tokens(_) => "`pitot tokens` lists them",
             Self::Events(_) => "`pitot events` lists events, and `pitot dags` the DAGs",
             _ => "`pitot dags` lists the DAGs, and `pitot runs DAG` their runs",
@@ -155,6 +159,7 @@ impl Command {
             Self::Run(run) => return run.run(context).await,
             Self::RunAttempt(attempt) => return attempt.run().await,
             Self::Backfill(backfill) => return backfill.run(&context).await,
+            Self::Wait(wait) => return wait.run(&context).await,
             Self::Tasks(tasks) => return tasks.run(context).await,
             Self::Up(flags) => return up::run(context.with(flags)).await,
             Self::Scheduler(flags) => return role::run(Role::Scheduler, context.with(flags)).await,

@@ -21,16 +21,19 @@ enum Action {
     /// Make a token, and print it. It cannot be shown again
     Create {
         name: String,
-        /// read, publish, operate or admin; several are parted by commas
+        /// read, publish, wait, operate or admin; several are parted by commas
         #[arg(long = "scope", required = true, value_delimiter = ',', value_name = "SCOPES", value_parser = scope)]
         scopes: Vec<Scope>,
+        /// With the scope wait, a connection that the token's waits may use; may be repeated
+        #[arg(long = "connection", value_name = "ID")]
+        connections: Vec<String>,
     },
     /// Make a token or a session stop working, at once; a person's name ends all their sessions
     Revoke { name: String },
 }
 
 fn scope(text: &str) -> Result<Scope, &'static str> {
-    text.trim().parse().map_err(|_| "the scopes are read, publish, operate and admin")
+    text.trim().parse().map_err(|_| "the scopes are read, publish, wait, operate and admin")
 }
 
 impl Tokens {
@@ -44,12 +47,17 @@ impl Tokens {
                 output.table(&tokens, "No tokens have been made.", header, |token| {
                     let mut scopes = Vec::from_iter(token.scopes.iter().map(Scope::to_string));
                     scopes.extend(token.projects.iter().map(|(project, scope)| format!("{scope}:{project}")));
+                    scopes.extend(token.connections.iter().map(|id| format!("wait:{id}")));
                     let holder = or_dash(token.holder.as_ref());
                     [token.name.clone(), holder, scopes.join(","), when(token.created_at), when(token.expires_at)]
                 })
             }
-            Action::Create { name, scopes } => {
-                let new = NewToken { name, scopes: scopes.into_iter().collect() };
+            Action::Create { name, scopes, connections } => {
+                let new = NewToken {
+                    name,
+                    scopes: scopes.into_iter().collect(),
+                    connections: connections.into_iter().collect(),
+                };
                 output.print(&client.create_token(&new).await?, |made| made.token.clone())
             }
             Action::Revoke { name } => output.print(&client.revoke_token(&name).await?, |done| done.message.clone()),

@@ -16,6 +16,9 @@ pub struct NewToken {
     /// What the token may do.
     #[schemars(length(min = 1))]
     pub scopes: BTreeSet<Scope>,
+    /// With the scope `wait`, the ids of the connections that the token's waits may use.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub connections: BTreeSet<String>,
 }
 
 /// A new token or session, with its secret.

@@ -9,6 +9,7 @@ mod events;
 mod lineage;
 mod runs;
 mod settings;
+mod standalone_waits;
 mod status;
 
 pub use access::*;
@@ -22,6 +23,7 @@ pub use runs::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use settings::*;
+pub use standalone_waits::*;
 pub use status::*;
 
 /// The header that makes a request safe to repeat.

@@ -9,4 +9,5 @@ mod events;
 mod insights;
 mod runs;
 mod settings;
+mod standalone_waits;
 mod status;

@@ -7,6 +7,7 @@ mod provider;
 mod right;
 mod sessions;
 mod settings;
+mod waits;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use sessions::NewSession;
 pub use settings::{BadOidcSettings, OidcSettings};
+pub use waits::check_wait;
 
 use crate::Server;
 use crate::connections::Connection;
@@ -137,6 +139,7 @@ impl Server {
             Some(token) => self.identify(&token).await?,
             None => self.identify_browser(head, right).await?,
         };
+        let scope = if right.is_for_own_waits() && caller.allows(Scope::Wait) { Scope::Wait } else { scope };
         let actor = caller.actor();
         match caller.projects_with(scope) {
             Some(projects) if projects.is_empty() => {

@@ -21,6 +21,12 @@ pub enum Right {
     Manage,
     /// To publish events, which reach every project.
     Publish,
+    /// To create standalone waits, which belong to no project.
+    Wait,
+    /// To look at standalone waits: all with `read` for all projects, and one's own with `wait`.
+    ReadWaits,
+    /// To cancel standalone waits: all with `operate` for all projects, and one's own with `wait`.
+    CancelWaits,
     /// To use what all projects share: connections, variables, pools and tokens.
     Admin,
     /// The route belongs to the task API. Only the token of an attempt opens it, and that token opens nothing else.
@@ -35,8 +41,9 @@ impl Right {
     pub fn scope(self) -> Option<Scope> {
         match self {
             Self::Open | Self::Attempt => None,
-            Self::Read => Some(Scope::Read),
-            Self::Operate => Some(Scope::Operate),
+            Self::Read | Self::ReadWaits => Some(Scope::Read),
+            Self::Operate | Self::CancelWaits => Some(Scope::Operate),
+            Self::Wait => Some(Scope::Wait),
             Self::Publish => Some(Scope::Publish),
             Self::Manage | Self::Admin => Some(Scope::Admin),
         }
@@ -44,12 +51,20 @@ impl Right {
 
     /// Whether it is enough to hold the scope in one project.
     pub fn is_by_project(self) -> bool {
-        matches!(self, Self::Read | Self::Operate | Self::Manage)
+        matches!(self, Self::Read | Self::ReadWaits | Self::Operate | Self::Manage)
+    }
+
+    /// Whether the scope `wait` opens the route too. Its handler must then keep to the caller's own waits.
+    pub fn is_for_own_waits(self) -> bool {
+        matches!(self, Self::ReadWaits | Self::CancelWaits)
     }
 
     /// Returns the sentence that the OpenAPI document has about the right.
     pub fn describe(self) -> String {
         match self.scope() {
+            Some(scope) if self.is_for_own_waits() => {
+                format!("Needs the scope `{scope}` for all projects, or `wait` for the caller's own waits.")
+            }
             Some(scope) if self.is_by_project() => format!("Needs the scope `{scope}`."),
             Some(scope) => format!("Needs the scope `{scope}`, for all projects."),
             None if self == Self::Attempt => "Needs the token of a running attempt.".to_owned(),

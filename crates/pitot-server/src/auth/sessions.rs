@@ -100,7 +100,8 @@ impl Server {
         self.make_room_for(holder.as_deref()).await?;
         let created_at = time::now();
         let expires_at = Some(time::later(created_at, lifetime));
-        let mut record = Token { name: String::new(), scopes, projects, holder, created_at, expires_at };
+        let connections = Default::default();
+        let mut record = Token { name: String::new(), scopes, projects, connections, holder, created_at, expires_at };
         let secret = new_secret();
         let digest = digest_of(&secret);
         loop {

@@ -10,9 +10,9 @@ use axum::{Extension, Json, Router, middleware};
 
 use super::{
     approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations, events,
-    lineage, pools, runs, secrets, sessions, status, stream, tasks, tokens, waits, why,
+    lineage, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens, wait_ends, waits, why,
 };
-use crate::auth::Right::{Admin, Attempt, Manage, Open, Operate, Publish, Read};
+use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, Wait};
 use crate::openapi::{BASE, Routes};
 use crate::problem::Problem;
 use crate::{Monitor, Server, auth, body, page};
@@ -51,7 +51,8 @@ async fn wrong_method(method: Method, uri: Uri) -> Problem {
 
 fn api() -> Routes {
     let mut routes = Routes::default();
-    for add_routes in [of_events, of_dags, of_runs, of_status, of_settings, of_access, of_attempts] {
+    for add_routes in [of_events, of_dags, of_runs, of_status, of_standalone_waits, of_settings, of_access, of_attempts]
+    {
         add_routes(&mut routes);
     }
     routes
@@ -126,6 +127,14 @@ fn of_status(routes: &mut Routes) {
     routes.get(Read, "/metrics", dag_metrics::show, "Give the metrics of each DAG, for Prometheus");
     routes.get(Read, "/stats", status::stats, "Count runs and tasks by state");
     routes.get(Read, "/status", status::roles, "Show how the roles fare");
+}
+
+fn of_standalone_waits(routes: &mut Routes) {
+    routes.post(Wait, "/waits", standalone_waits::create, "Create a wait without a DAG");
+    routes.get(ReadWaits, "/waits/{id}", standalone_waits::show, "Show a standalone wait, or wait for its end");
+    routes.post(CancelWaits, "/waits/{id}/cancel", standalone_waits::cancel, "Cancel a standalone wait");
+    routes.get(ReadWaits, "/standalone-waits", standalone_waits::list, "List standalone waits, newest first");
+    routes.get(ReadWaits, "/standalone-waits/stream", wait_ends::follow, "Follow the ends of standalone waits");
 }
 
 fn of_settings(routes: &mut Routes) {

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use pitot_bus::Notice;
 use pitot_client::api::{Done, MadeToken, NewToken, Page};
 use pitot_model::limits::NAME_BYTES;
-use pitot_model::record::{AuditAction, Token};
+use pitot_model::record::{AuditAction, Scope, Token};
 use pitot_model::text::{check_name, suggest};
 use pitot_model::time;
 
@@ -23,7 +23,7 @@ pub async fn list(server: State) -> Answer<Page<Token>> {
 
 pub async fn create(
     server: State,
-    Body(NewToken { name, scopes }): Body<NewToken>,
+    Body(NewToken { name, scopes, connections }): Body<NewToken>,
 ) -> Result<(StatusCode, Json<MadeToken>), Problem> {
     let name = name.trim().to_owned();
     check_name("the token's name", &name, NAME_BYTES).map_err(Problem::invalid)?;
@@ -31,10 +31,24 @@ pub async fn create(
         return Err(Problem::invalid("a name of dots alone could not be part of a URL, and so not be revoked"));
     }
     if scopes.is_empty() {
-        return Err(Problem::invalid("give at least one scope: read, publish, operate or admin"));
+        return Err(Problem::invalid("give at least one scope: read, publish, wait, operate or admin"));
     }
-    let record =
-        Token { name, scopes, projects: Default::default(), holder: None, created_at: time::now(), expires_at: None };
+    if !connections.is_empty() && (!scopes.contains(&Scope::Wait) || scopes.contains(&Scope::Admin)) {
+        return Err(Problem::invalid("only a token with the scope wait, and without admin, names connections"));
+    }
+    for id in &connections {
+        check_name("a connection's id", id, NAME_BYTES).map_err(Problem::invalid)?;
+    }
+    let connections = connections.iter().map(|id| id.trim().to_owned()).collect();
+    let record = Token {
+        name,
+        scopes,
+        projects: Default::default(),
+        connections,
+        holder: None,
+        created_at: time::now(),
+        expires_at: None,
+    };
     let secret = new_secret();
     let entry = server.token_entry(AuditAction::CreateToken, &record).with_detail(&crate::audit::rights_of(&record));
     if !server.store.add_token(&record, &digest_of(&secret), &entry).await? {
@@ -44,7 +58,8 @@ pub async fn create(
     Ok((StatusCode::CREATED, Json(MadeToken { record, token: secret })))
 }
 
-/// Revokes the token or session with this name, and ends every session whose holder has it.
+/// Revokes the token or session with this name, and ends every session whose holder has it. A token's
+/// standalone waits are cancelled.
 pub async fn revoke(server: State, Path(given): Path<String>) -> Answer<Done> {
     let tokens = server.store.tokens().await?;
     let is_stored = async { Ok::<_, Problem>(tokens.iter().any(|token| token.name == given)) };
@@ -70,5 +85,8 @@ pub async fn revoke(server: State, Path(given): Path<String>) -> Answer<Done> {
         _ => format!("ended {sessions} sessions of {name}"),
     };
     server.bus.notify(Notice::TokenRevoked);
+    if was_token {
+        server.cancel_waits_of(name).await?;
+    }
     Ok(Json(Done { message }))
 }

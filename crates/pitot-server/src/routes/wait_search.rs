@@ -136,6 +136,7 @@ impl Search<'_> {
             limit: count,
         };
         let mut found = self.server.inquire_all(Inquiry::Search(search)).await?.found;
+        found.retain(|attempt| attempt.standalone_wait().is_none());
         found.sort_unstable();
         found.truncate(count);
         Ok(found)
