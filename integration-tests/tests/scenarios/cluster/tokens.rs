@@ -63,7 +63,7 @@ async fn mistakes_with_tokens_are_explained() {
     holder(&pitot, "loader", "publish").await;
     for (arguments, code, cause) in [
         ("create loader --scope read", 1, "already"),
-        ("create other --scope write", 2, "read, publish, operate and admin"),
+        ("create other --scope write", 2, "read, publish, wait, operate and admin"),
         ("create other", 2, "--scope"),
         ("create .. --scope read", 1, "dots"),
         ("revoke loadr", 1, "did you mean"),

@@ -17,8 +17,8 @@ async fn the_manual_holds_the_document_that_is_served() {
     assert!(kept == served, "docs/openapi.json is out of date; run this test with PITOT_TEST_UPDATE=1");
 }
 
-/// Most of its requests name what exists, so that answers are checked and not only refusals. Two routes are left out:
-/// the stream never ends, and a test of a made-up connection would call a made-up host.
+/// Most of its requests name what exists, so that answers are checked and not only refusals. Three routes are left out:
+/// the streams never end, and a test of a made-up connection would call a made-up host.
 const SETTINGS: &str = r#"
 seed = 1
 [dictionaries]
@@ -30,7 +30,7 @@ tasks.values = ["t", "w"]
 "path.run_id" = {dictionary = "runs", probability = 0.7}
 "path.task" = {dictionary = "tasks", probability = 0.7}
 [[operations]]
-include-operation-id = ["stream_follow", "secrets_test_connection"]
+include-operation-id = ["stream_follow", "wait_ends_follow", "secrets_test_connection"]
 enabled = false
 "#;
 const CHECKS: &str = "not_a_server_error,status_code_conformance,content_type_conformance,\

@@ -119,6 +119,7 @@ fn allowed_to(method: &Method, path: &str) -> &'static [&'static str] {
         ("POST", _) if ["dags", "runs", "backfills", "events"].contains(&subject) => {
             &["operator", "admin", "sales-operator", "sales-admin"]
         }
+        ("POST", "waits/{id}/cancel") => &["operator", "admin"],
         ("DELETE", _) if subject == "dags" => &["admin", "sales-admin"],
         _ => &["admin"],
     }
@@ -160,6 +161,7 @@ async fn a_role_in_one_project_shows_and_changes_nothing_of_another(shape: Shape
     let mut stream = sam.request(Method::GET, "/api/v1/stream").send().await.unwrap().error_for_status().unwrap();
 
     pitot.publish(json!([{"dataset": "orders"}, {"dataset": "hidden_input"}])).await;
+    pitot.post("/api/v1/waits", json!({"id": "hidden", "wait_dataset": "never"})).await.success();
     let mut run_ids = Vec::new();
     for dag in ["sell", "hidden_books"] {
         let run_id = pitot.wait_for_runs(dag, 1, "running").await[0]["run_id"].as_str().unwrap().to_owned();

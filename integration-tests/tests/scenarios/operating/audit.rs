@@ -162,6 +162,8 @@ async fn walk_dags(walk: &mut Walk<'_>) {
 
 async fn walk_settings(walk: &mut Walk<'_>) {
     let connection = json!({"conn_type": "generic", "password": PASSWORD});
+    walk.step("POST /waits", &[], json!({"id": "w", "wait_dataset": "never"}), "create_wait w").await;
+    walk.step("POST /waits/{id}/cancel", &["w"], json!({}), "cancel_wait w").await;
     walk.step("PUT /pools/{name}", &["gpu"], json!({"slots": 2}), "set_pool gpu").await;
     walk.step("DELETE /pools/{name}", &["gpu"], json!({}), "delete_pool gpu").await;
     walk.step("PUT /connections/{id}", &["db"], connection.clone(), "set_connection db").await;

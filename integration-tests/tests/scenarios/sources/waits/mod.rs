@@ -12,6 +12,7 @@ mod s3_access;
 mod s3_requests;
 mod sql;
 mod sql_sessions;
+mod standalone;
 mod task;
 mod task_matching;
 mod time;
