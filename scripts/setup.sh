@@ -4,6 +4,7 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pitot
 venv=$cache/venv
 page=crates/pitot-server/page
+python=${PYTHON:-python3}
 # Debian keeps servers off an ordinary user's PATH.
 PATH=$PATH:/usr/sbin
 
@@ -22,7 +23,7 @@ missing_packages() {
     has postgres || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || echo postgresql
     has pgbouncer || echo pgbouncer
     has mariadbd || echo mariadb-server
-    python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv
+    "$python" -c 'import ensurepip' 2>/dev/null || echo python3-venv
     has "${CHROMIUM:-chromium}" || echo chromium
     has faketime || echo faketime
     has npm || echo npm
@@ -54,7 +55,7 @@ install_python_environment() {
     # The copy is made last, so an interrupted or outdated installation is made again.
     if [[ -x $folder/bin/python ]] && cmp -s "$requirements" "$folder/requirements.txt"; then return; fi
     echo "Installing $requirements in $folder"
-    python3 -m venv --clear "$folder"
+    "$python" -m venv --clear "$folder"
     "$folder/bin/pip" install --quiet uv==0.13.15
     "$folder/bin/uv" pip install --quiet --no-cache --python "$folder/bin/python" -r "$requirements"
     cp "$requirements" "$folder/requirements.txt"

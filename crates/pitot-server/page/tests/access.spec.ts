@@ -7,7 +7,7 @@ test("the keyboard finds a DAG and triggers it", async ({ page, open }) => {
   await expect(page.getByRole("button", { name: "Skip to content" })).toBeFocused();
 
   await page.keyboard.press("Control+k");
-  await page.getByRole("combobox").fill("sales");
+  await page.getByLabel("DAG or dataset").fill("sales");
   await expect(page.getByRole("option")).toHaveText([/^sales/, /^raw.sales/]);
   await page.keyboard.press("ArrowDown");
   await page.keyboard.press("Enter");

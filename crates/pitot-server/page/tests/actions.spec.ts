@@ -116,7 +116,9 @@ test("a dialog outlasts an outage, a lost reply and a changed preview", async ({
   expect(JSON.stringify(await pitot.get("/audit"))).toContain("the disk has room again");
 });
 
-test("many runs at once", async ({ page, pitot, open }) => {
+test("many runs at once", async ({ page, pitot, open, expectedErrors }) => {
+  // The preview learns in this way that a run has ended.
+  expectedErrors.push(/409.*ended\/cancel/);
   const ended = await pitot.run("batch", "ended", { state: "running" });
   const going = await pitot.run("batch", "going", { state: "running" });
   const spared = await pitot.run("batch", "spared", { state: "running" });

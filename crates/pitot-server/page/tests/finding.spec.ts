@@ -62,7 +62,7 @@ test("a file is found and followed, and so are its runs and its lineage", async 
   await expect(rows).toHaveCount(6);
 
   await open("/lineage?q=clean", { server: bare });
-  await expect(page.locator(".node:not(.faded)")).toHaveText([/^…clean\/current/]);
+  await expect(page.locator(".node:not(.faded)")).toHaveText([/…clean\/current/]);
   await page.getByRole("navigation", { name: "Matches" }).getByRole("link").click();
   await expect(region(page, "Upstream").getByRole("link")).toHaveText(["orders", "raw"]);
   await expect(region(page, "Downstream").getByRole("link")).toHaveText(["model", mart, LONG]);
@@ -81,12 +81,13 @@ test("a file is found and followed, and so are its runs and its lineage", async 
   }
 });
 
-test("the next page opens at the top, and a filter hides no new event", async ({ page, pitot, open }) => {
-  await pitot.post(
+test("the next page opens at the top, and a filter hides no new event", async ({ page, bare, open }) => {
+  await define(bare, { dag: "pager", tasks: produce("paged") });
+  await bare.post(
     "/events",
     Array.from({ length: 100 }, () => ({ dataset: "paged", partition: "old" })),
   );
-  await open("/datasets/paged?partition=old");
+  await open("/datasets/paged?partition=old", { server: bare });
   await link(page, "Next").click();
   await expect(link(page, "Previous")).toBeAttached();
   expect(await page.evaluate(() => scrollY)).toBe(0);

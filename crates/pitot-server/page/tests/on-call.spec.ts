@@ -31,7 +31,7 @@ test("the name of a DAG that never loaded leads to its file's error", async ({ p
   expectedErrors.push(/404/);
   await open("/pools");
   await page.getByRole("button", { name: /Jump to/ }).click();
-  await page.getByRole("combobox").fill("typo");
+  await page.getByLabel("DAG or dataset").fill("typo");
   await expect(page.getByRole("link", { name: "See the errors in 1 file" })).toBeVisible();
   await page.keyboard.press("Enter");
   await expect(region(page, "Problems in files")).toContainText("did you mean retries?");
