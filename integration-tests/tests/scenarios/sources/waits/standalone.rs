@@ -149,8 +149,8 @@ async fn a_triggerer_takes_over_the_waits_of_one_that_has_died() {
     // Each of two triggerers gets some of so many waits, except for one chance in a billion.
     const COUNT: usize = 32;
     let cluster = Cluster::start("{dag: d, tasks: {t: {empty: true}}}").await;
-    let (mut one, other) =
-        tokio::join!(short_lived(cluster.role("triggerer")).start(), cluster.role("triggerer").start());
+    let triggerer = || short_lived(cluster.role("triggerer")).start();
+    let (mut one, other) = tokio::join!(triggerer(), triggerer());
     wait_for_sum(&[&one, &other], "pitot_triggerers", 4).await;
     for number in 0..COUNT {
         let path = cluster.path(&format!("flags/{number}"));
