@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::http::{Method, Uri};
 use pitot_model::limits::AUTHORS_NOTE_BYTES;
-use pitot_model::record::{AuditAction, AuditEntry, Author, NewEvent, Token};
+use pitot_model::record::{AuditAction, AuditEntry, Author, NewEvent, Sealed, Token};
 use pitot_model::text::note;
 use pitot_model::time;
 use schemars::JsonSchema;
@@ -50,6 +50,11 @@ impl Server {
     pub(crate) fn author(&self) -> Author {
         let actor = self.caller().map_or("Pitot", |caller| caller.actor()).to_owned();
         Author { actor, note: self.note().map(|note| self.clients.vault().mask(note).into_owned()) }
+    }
+
+    /// Like [`Self::author`], for a request that stores `records`. The vault does not know their secrets yet.
+    pub(crate) fn author_of(&self, records: &[Sealed]) -> Author {
+        Author { note: self.note().map(|note| self.clients.vault().mask_with(note, records)), ..self.author() }
     }
 
     /// Returns the entry for a change of this request that the server stores itself.

@@ -74,7 +74,13 @@ impl TaskApi {
                 let limit = limits::SECRET_BYTES;
                 return Err(Error::Invalid(format!("the variable {key} is past the limit of {limit} bytes")));
             }
-            Some(sealed) => retry_transient(|| store.put_secrets(&sealed, &author)).await?,
+            Some(sealed) => {
+                let stored = retry_transient(|| store.secrets()).await?;
+                let changed = self.vault.changed_among(&sealed, &stored);
+                if !changed.is_empty() {
+                    retry_transient(|| store.put_secrets(&changed, &author)).await?;
+                }
+            }
             None => _ = retry_transient(|| store.delete_secret(SecretKind::Variable, key, &author)).await?,
         }
         // The task may read the variable back at once. A secret that cannot be decrypted has been logged before.

@@ -1,12 +1,15 @@
 //! Edits of stored connections and variables by someone who cannot read their secrets. Where the edited value still
 //! has the `***` that a listing showed, the stored secret is kept.
 
+use std::collections::BTreeMap;
+
 use pitot_model::record::Sealed;
 use pitot_model::sealed::MASK;
 use serde_json::Value;
 use url::Url;
 
 use super::Vault;
+use super::key::noun;
 use crate::{Connection, Fault};
 
 impl Vault {
@@ -42,6 +45,19 @@ impl Vault {
     /// Whether two records hold the same value.
     pub fn hold_the_same(&self, one: &Sealed, other: &Sealed) -> bool {
         self.key.open(one).is_some_and(|value| self.key.open(other) == Some(value))
+    }
+
+    /// Returns those of `new` that differ from what is `stored`. Of two with the same key, only the later counts.
+    pub fn changed_among(&self, new: &[Sealed], stored: &[Sealed]) -> Vec<Sealed> {
+        let mut latest =
+            BTreeMap::from_iter(new.iter().map(|record| ((noun(&record.kind), record.key.as_str()), record)));
+        for old in stored {
+            let name = (noun(&old.kind), old.key.as_str());
+            if latest.get(&name).is_some_and(|record| self.hold_the_same(old, record)) {
+                latest.remove(&name);
+            }
+        }
+        latest.into_values().cloned().collect()
     }
 }
 

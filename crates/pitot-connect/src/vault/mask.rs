@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Captures, Regex, RegexBuilder};
@@ -34,6 +35,11 @@ pub(super) fn searched_parts(secret: &str) -> impl Iterator<Item = &str> {
 }
 
 pub(super) struct Masker(Regex);
+
+/// Finds the tokens, sessions and sign-in codes that the API makes. Pitot keeps only their digests, so it knows them
+/// by their form.
+pub(super) static MADE_TOKENS: LazyLock<Arc<Masker>> =
+    LazyLock::new(|| Arc::new(Masker(Regex::new("pitot_[0-9a-f]{64}").expect("the pattern is valid"))));
 
 impl Masker {
     /// Returns `None` when there is nothing to mask.

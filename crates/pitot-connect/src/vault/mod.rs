@@ -34,7 +34,7 @@ use serde_json::Value;
 
 use entries::Entries;
 pub use key::SecretKey;
-use mask::{Masker, is_short, searched_parts};
+use mask::{MADE_TOKENS, Masker, is_short, searched_parts};
 pub use prefetch::Prefetch;
 pub use source::{SecretName, SecretSource, SecretVersion};
 use source_cache::SourceCache;
@@ -153,6 +153,18 @@ impl Vault {
         text
     }
 
+    /// Like [`Self::mask`], and also masks the secrets of records that are yet to be stored, short ones included.
+    pub fn mask_with(&self, text: &str, records: &[Sealed]) -> String {
+        let coming = Entries::from_store(&self.key, records);
+        let snapshot = self.snapshot();
+        // One masker finds both kinds, since a secret of either kind may be part of one of the other.
+        let known = self.secrets(&snapshot).flat_map(searched_parts).filter(|part| !is_short(part));
+        let parts = known.chain(coming.secrets.iter().map(String::as_str).flat_map(searched_parts));
+        let masker = Masker::new(parts);
+        let masked = masker.map_or(Cow::Borrowed(text), |masker| masker.replace(text, |_| MASK.to_owned()));
+        self.mask(&masked).into_owned()
+    }
+
     /// Masks every string and key, and a number that is a secret.
     pub fn mask_json(&self, value: &mut Value) {
         for masker in self.maskers() {
@@ -169,7 +181,7 @@ impl Vault {
 
     /// Whether the text holds a secret that is masked everywhere.
     pub fn finds_a_long_secret(&self, text: &str) -> bool {
-        self.long_masker().is_some_and(|masker| masker.finds_any(text))
+        MADE_TOKENS.finds_any(text) || self.long_masker().is_some_and(|masker| masker.finds_any(text))
     }
 
     /// Masks a fault's message. Services quote what they were sent, so every fault is masked before it leaves the
@@ -186,7 +198,7 @@ impl Vault {
     /// Returns the maskers to apply, in order. The long secrets come first, since a short one may be part of one.
     fn maskers(&self) -> Vec<Arc<Masker>> {
         let noted = self.used.as_ref().and_then(|used| lock(used).masker.clone());
-        self.long_masker().into_iter().chain(noted).collect()
+        self.long_masker().into_iter().chain([Arc::clone(&MADE_TOKENS)]).chain(noted).collect()
     }
 
     fn long_masker(&self) -> Option<Arc<Masker>> {

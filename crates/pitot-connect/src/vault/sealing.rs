@@ -27,7 +27,7 @@ impl Vault {
 
     /// Seals data that already has tokens. Stored data may hold a secret that was not known as one when it was sealed.
     pub fn seal_again(&self, value: &mut Value) {
-        // One masker finds the long secrets, and a second the short ones that this handle has noted as used.
+        // The maskers find the long secrets, Pitot's tokens, and the short secrets that this handle has noted as used.
         for masker in self.maskers() {
             sealed::edit_texts(value, &mut |text| masker.finds_any(text).then(|| self.seal_text(text, &masker)));
             each_scalar(value, &mut |scalar| {

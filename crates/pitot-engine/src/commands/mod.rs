@@ -84,6 +84,14 @@ impl Engine {
         affected.map(Reply::Affected)
     }
 
+    /// Whether the command sets a pool to what it is already. Such a command shares its batch with other changes, so
+    /// the batch cannot tell.
+    pub(crate) fn repeats_a_setting(&self, command: &Command) -> bool {
+        let Command::SetPool(pool) = command else { return false };
+        let wanted = Pool { name: pool.name.trim().into(), ..pool.clone() };
+        self.dispatch.pools_in_use().iter().any(|stored| stored.pool == wanted)
+    }
+
     /// Finds a run in memory, or else loads the stored one.
     fn open_run(&mut self, dag: &DagId, run_id: &RunId, mut recalled: Vec<StoredRun>) -> Result<RunKey, Refusal> {
         if let Some(key) = self.catalog.find(dag)?.runs.key_of(run_id) {

@@ -327,12 +327,14 @@ impl<E: Environment> Leader<E> {
             return Ok(());
         }
         let expected = terms.expected.as_ref();
+        let is_recorded = !self.engine.repeats_a_setting(&command);
         let mut reply = match planned {
             None => self.engine.command(command.clone(), expected, recalled, now),
             Some(Ok(planned)) => self.engine.planned_command(command.clone(), expected, planned, recalled, now),
             Some(Err(cause)) => Err(Refusal::Conflict(format!("the DAG's timetable has failed: {cause}"))),
         };
-        self.unsaved.audit.extend(reply.as_ref().ok().and_then(|reply| command.audit_entry(reply, &author, now)));
+        let accepted = reply.as_ref().ok().filter(|_| is_recorded);
+        self.unsaved.audit.extend(accepted.and_then(|reply| command.audit_entry(reply, &author, now)));
         if let (Some(request), Ok(reply)) = (terms.request, &reply)
             && reply.follows_a_change()
         {

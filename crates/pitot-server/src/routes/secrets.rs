@@ -150,7 +150,11 @@ fn check_limits(Sealed { kind, key, sealed }: &Sealed) -> Result<(), Problem> {
 impl Server {
     async fn store_secrets(&self, secrets: Vec<Sealed>) -> Answer<Done> {
         secrets.iter().try_for_each(check_limits)?;
-        self.store.put_secrets(&secrets, &self.author()).await?;
+        let stored = self.store.secrets().await?;
+        let changed = self.clients.vault().changed_among(&secrets, &stored);
+        if !changed.is_empty() {
+            self.store.put_secrets(&changed, &self.author_of(&secrets)).await?;
+        }
         self.announce_stored(secrets).await
     }
 
@@ -187,7 +191,8 @@ impl Server {
         let new = new.map_err(Problem::invalid)?;
         check_limits(&new)?;
         let old = stored.filter(|stored| stored.key == new.key);
-        if !self.store.replace_secret(old.as_ref(), &new, &self.author()).await? {
+        let author = self.author_of(std::slice::from_ref(&new));
+        if !self.store.replace_secret(old.as_ref(), &new, &author).await? {
             return Err(Refusal::Changed(format!("{what} has just been changed, so nothing was stored")).into());
         }
         self.announce_stored(vec![new]).await

@@ -187,7 +187,10 @@ async fn walk_settings(walk: &mut Walk<'_>) {
 
 async fn what_changes_nothing_is_not_recorded(pitot: &Pitot) {
     let reader = token(pitot, "reader", "read").await;
+    pitot.put("/api/v1/pools/cpu", json!({"slots": 2})).await.success();
     let before = trail(pitot, "limit=1000").await;
+    pitot.put("/api/v1/pools/cpu", json!({"slots": 2})).await.success();
+    pitot.put("/api/v1/variables/api_key", json!({"value": PASSWORD})).await.success();
     assert_eq!(reader.post("/api/v1/dags/work/pause", json!({})).await.status, 403);
     assert_eq!(pitot.post("/api/v1/dags/work/runs", json!({"run_id": "r"})).await.status, 409);
     assert_eq!(pitot.delete("/api/v1/variables/absent").await.status, 404);
@@ -209,6 +212,15 @@ async fn the_trail_is_searched_and_paged(pitot: &Pitot) {
     assert_eq!(trail(pitot, "q=%25").await.len(), 1, "a search has no wildcards");
     assert!(trail(pitot, &format!("q={PASSWORD}")).await.is_empty(), "the store has a secret");
     assert_eq!(column(&trail(pitot, "actor=ops&action=pause_dag").await, "target"), ["work"]);
+
+    let made = pitot.post("/api/v1/tokens", json!({"name": "pasted", "scopes": ["read"]})).await.success().body;
+    let path =
+        format!("/api/v1/variables/n_token?note=was+{}+is+Fresh123Secret+then+Later123Secret", text(&made["token"]));
+    pitot.put(&path, json!({"value": "Fresh123Secret"})).await.success();
+    // Only a note that was masked before it was stored is found by its stars.
+    assert_eq!(column(&trail(pitot, "q=was+***+is+***").await, "note"), ["was *** is *** then Later123Secret"]);
+    pitot.put("/api/v1/variables/n_token", json!({"value": "Later123Secret"})).await.success();
+    assert!(trail(pitot, "q=Later123").await.is_empty(), "a search spells out a secret");
 
     let all = trail(pitot, "limit=1000").await;
     assert_eq!(trail(pitot, "limit=1000&since=1h").await, all);
