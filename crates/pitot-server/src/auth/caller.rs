@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use pitot_model::record::{Scope, Token};
 
+use super::actors::ROOT;
+
 /// Whose request it is. A handler gets it as `Extension<Caller>`, or from [`crate::Server::caller`].
 #[derive(Clone, PartialEq)]
 pub enum Caller {
@@ -15,6 +17,8 @@ pub enum Caller {
         token: Token,
         /// The digest under which the store keeps the token.
         digest: String,
+        /// Whether `token` has been cut down by [`Caller::into_viewer`].
+        is_cut_down: bool,
     },
 }
 
@@ -22,9 +26,21 @@ impl Caller {
     /// Returns the name to record for what the caller does: that of a person, that of a token, or `root`.
     pub fn actor(&self) -> &str {
         match self {
-            Self::Root => "root",
+            Self::Root => ROOT,
             Self::Made { token, .. } => token.holder.as_deref().unwrap_or(&token.name),
         }
+    }
+
+    /// Returns the caller with no more than a viewer's rights, in the projects that they may read.
+    pub(super) fn into_viewer(mut self) -> Self {
+        if let Self::Made { token, is_cut_down, .. } = &mut self {
+            token.scopes = token.allows(Scope::Read).then_some(Scope::Read).into_iter().collect();
+            token.projects.retain(|_, held| held.includes(Scope::Read));
+            token.projects.values_mut().for_each(|held| *held = Scope::Read);
+            token.connections.clear();
+            *is_cut_down = true;
+        }
+        self
     }
 
     /// Whether the caller is a browser or has used `pitot login`, and so is no program.

@@ -94,6 +94,7 @@ impl Server {
             None if head.method.is_safe() && right == Right::Read => {}
             None => return Err(forbidden("a cookie alone allows only reading; use the page, or send a token")),
         }
-        self.caller_by_digest(cookie.digest).await?.ok_or_else(ended)
+        let caller = self.caller_by_digest(cookie.digest, right).await?.ok_or_else(ended)?;
+        Ok(if proof.is_some() { caller } else { caller.into_viewer() })
     }
 }

@@ -1,5 +1,6 @@
 //! Who may use the API, and for what.
 
+mod actors;
 mod caller;
 mod cookie;
 mod limits;
@@ -11,6 +12,7 @@ mod waits;
 
 use std::sync::Arc;
 
+pub use actors::mistaken_for;
 use axum::extract::{FromRequestParts, MatchedPath, RawPathParams, Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
@@ -136,7 +138,7 @@ impl Server {
 
     async fn admit(&self, head: &mut Parts, right: Right, scope: Scope) -> Result<(), Problem> {
         let caller = match offered_token(head) {
-            Some(token) => self.identify(&token).await?,
+            Some(token) => self.identify(&token, right).await?,
             None => self.identify_browser(head, right).await?,
         };
         let scope = if right.is_for_own_waits() && caller.allows(Scope::Wait) { Scope::Wait } else { scope };

@@ -27,7 +27,7 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::settings::{BadOidcSettings, OidcSettings};
-use super::{random_hex, unauthorized};
+use super::{actors, random_hex, unauthorized};
 use crate::problem::Problem;
 
 /// The limit of one request. A check of someone's groups makes four at most.
@@ -222,7 +222,8 @@ impl Provider {
         if self.groups_in(&claims).is_none() || name_in(&claims).is_none() {
             claims.extend(self.user_info(&metadata, &grant).await?);
         }
-        let name = name_in(&claims).unwrap_or(&grant.subject).to_owned();
+        let name = name_in(&claims).unwrap_or(&grant.subject);
+        let name = actors::of_person(name, self.issuer.host_str().unwrap_or_default());
         Ok(Person { name, groups: self.groups_in(&claims).unwrap_or_default(), grant })
     }
 

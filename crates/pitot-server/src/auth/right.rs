@@ -15,6 +15,8 @@ pub enum Right {
     Open,
     /// To look at a project.
     Read,
+    /// To end one's own session. It goes by the roles that were last confirmed, and so needs no identity provider.
+    SignOut,
     /// To trigger, clear, mark, pause and backfill in a project.
     Operate,
     /// To delete a project's history, as its admin may.
@@ -41,7 +43,7 @@ impl Right {
     pub fn scope(self) -> Option<Scope> {
         match self {
             Self::Open | Self::Attempt => None,
-            Self::Read | Self::ReadWaits => Some(Scope::Read),
+            Self::Read | Self::SignOut | Self::ReadWaits => Some(Scope::Read),
             Self::Operate | Self::CancelWaits => Some(Scope::Operate),
             Self::Wait => Some(Scope::Wait),
             Self::Publish => Some(Scope::Publish),
@@ -51,7 +53,7 @@ impl Right {
 
     /// Whether it is enough to hold the scope in one project.
     pub fn is_by_project(self) -> bool {
-        matches!(self, Self::Read | Self::ReadWaits | Self::Operate | Self::Manage)
+        matches!(self, Self::Read | Self::SignOut | Self::ReadWaits | Self::Operate | Self::Manage)
     }
 
     /// Whether the scope `wait` opens the route too. Its handler must then keep to the caller's own waits.

@@ -1,6 +1,6 @@
 //! Makes sessions, and finds out whether a token or a session is still in force.
 //!
-//! A session that was made from a link stands alone. Any other has a [`Basis`], and ends with it.
+//! A session that was made from a link ends when its holder is revoked. Any other has a [`Basis`], and ends with it.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::provider::{Failure, Flow, Grant, Provider, REQUEST_TIMEOUT};
 use super::settings::Held;
-use super::{Caller, MADE_TOKEN_PREFIX, are_equal, digest_of, forbidden, new_secret, unauthorized};
+use super::{Caller, MADE_TOKEN_PREFIX, Right, actors, are_equal, digest_of, forbidden, new_secret, unauthorized};
 use crate::Server;
 use crate::problem::Problem;
 
@@ -63,10 +63,10 @@ pub struct NewSession {
 }
 
 impl NewSession {
-    /// A code for a link. If a person makes it, the link's session acts in their name.
+    /// A code for a link. Unless root makes it, the link's session acts in its maker's name, and is revoked with them.
     pub fn code(maker: &Caller) -> Self {
         let holder = match maker {
-            Caller::Made { token, .. } => token.holder.clone(),
+            Caller::Made { .. } => Some(maker.actor().to_owned()),
             Caller::Root => None,
         };
         Self { kind: "code", held: Held::default(), holder, lifetime: CODE_LIFETIME, basis: None }
@@ -135,7 +135,7 @@ impl Server {
 
     /// Returns a session that may do what a pasted token may, for as long as that token is in force.
     pub(crate) async fn session_for_token(&self, secret: &str) -> Result<NewSession, Problem> {
-        let caller = self.identify(secret).await?;
+        let caller = self.identify(secret, Right::Read).await?;
         let holder = caller.actor().to_owned();
         let scopes = match &caller {
             Caller::Root => [Scope::Admin].into(),
@@ -150,8 +150,8 @@ impl Server {
         Ok(NewSession { kind: "browser", held, holder: Some(holder), lifetime: BROWSER_LIFETIME, basis })
     }
 
-    /// Returns whose token `secret` is.
-    pub(super) async fn identify(&self, secret: &str) -> Result<Caller, Problem> {
+    /// Returns whose token `secret` is, for a request that needs `right`.
+    pub(super) async fn identify(&self, secret: &str, right: Right) -> Result<Caller, Problem> {
         if are_equal(self.token.expose_secret(), secret.as_bytes()) {
             return Ok(Caller::Root);
         }
@@ -163,13 +163,13 @@ impl Server {
             let cause = "the token is wrong; it is PITOT_TOKEN, or else the file `token` in the state folder";
             return Err(unauthorized(cause));
         }
-        let caller = self.caller_by_digest(digest_of(secret)).await?;
+        let caller = self.caller_by_digest(digest_of(secret), right).await?;
         let advice = if self.access.provider.is_some() { "; `pitot login` signs a person in again" } else { "" };
         caller.ok_or_else(|| unauthorized(format!("the token is wrong, has expired or has been revoked{advice}")))
     }
 
     /// Returns the caller with what they hold now, or `None` if their token or session is not in force.
-    pub(super) async fn caller_by_digest(&self, digest: String) -> Result<Option<Caller>, Problem> {
+    pub(super) async fn caller_by_digest(&self, digest: String, right: Right) -> Result<Option<Caller>, Problem> {
         let asked_at = time::now();
         loop {
             let Some((token, stored)) = self.store.token_with_basis(&digest).await? else { return Ok(None) };
@@ -180,6 +180,7 @@ impl Server {
                 (None, _) => stored.is_empty(),
                 (Some(Basis::Token(pasted)), _) => self.is_token_in_force(&pasted).await?,
                 (Some(Basis::Provider(_)), None) => false,
+                (Some(Basis::Provider(_)), Some(_)) if right == Right::SignOut => true,
                 (Some(Basis::Provider(sign_in)), Some(provider)) => {
                     let settings = &provider.settings;
                     if time::between(sign_in.checked_at, asked_at) >= settings.recheck_interval {
@@ -196,7 +197,7 @@ impl Server {
                     true
                 }
             };
-            return Ok(is_in_force.then_some(Caller::Made { token, digest }));
+            return Ok(is_in_force.then_some(Caller::Made { token, digest, is_cut_down: false }));
         }
     }
 
@@ -243,8 +244,7 @@ impl Server {
             Err(failure @ Failure::Unavailable(_)) => tracing::warn!("cannot check the groups of {person}: {failure}"),
             Err(failure @ Failure::Refused(_)) => {
                 tracing::info!("the session {} of {person} ends: {failure}", token.name);
-                let entry =
-                    Author::named("the identity provider").entry(AuditAction::RevokeToken, &token.name, time::now());
+                let entry = Author::named(actors::PROVIDER).entry(AuditAction::RevokeToken, &token.name, time::now());
                 self.store
                     .delete_token(&token.name, Some(&entry.with_detail(&format!("a session of {person}"))))
                     .await?;
@@ -257,9 +257,10 @@ impl Server {
 
     /// Resolves once `caller` no longer holds exactly what they hold now.
     pub(crate) async fn revoked(&self, caller: Caller) {
-        let Caller::Made { token, digest } = &caller else { return std::future::pending().await };
+        let Caller::Made { token, digest, is_cut_down } = &caller else { return std::future::pending().await };
         let mut notices = self.bus.notices();
-        while self.caller_by_digest(digest.clone()).await.is_ok_and(|now| now.as_ref() == Some(&caller)) {
+        let is_same = |now: Caller| caller == if *is_cut_down { now.into_viewer() } else { now };
+        while self.caller_by_digest(digest.clone(), Right::Read).await.is_ok_and(|now| now.is_some_and(is_same)) {
             let longest_wait = match token.expires_at {
                 _ if token.holder.is_some() => STREAM_POLL_INTERVAL,
                 Some(end) => time::between(time::now(), end),

@@ -12,7 +12,7 @@ use super::{
     approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations, events,
     lineage, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens, wait_ends, waits, why,
 };
-use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, Wait};
+use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, SignOut, Wait};
 use crate::openapi::{BASE, Routes};
 use crate::problem::Problem;
 use crate::{Monitor, Server, auth, body, page};
@@ -165,7 +165,7 @@ fn of_access(routes: &mut Routes) {
     routes.post(Open, "/provider/sign-ins", sessions::begin, "Begin a sign-in at the identity provider");
     routes.post(Open, "/session", sessions::sign_in, "Begin a session");
     routes.get(Read, "/session", sessions::show, "Show whose token this is");
-    routes.delete(Read, "/session", sessions::sign_out, "End the caller's session");
+    routes.delete(SignOut, "/session", sessions::sign_out, "End the caller's session");
 }
 
 fn of_attempts(routes: &mut Routes) {

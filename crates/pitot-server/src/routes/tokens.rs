@@ -10,7 +10,7 @@ use pitot_model::text::{check_name, suggest};
 use pitot_model::time;
 
 use super::State;
-use crate::auth::{digest_of, new_secret};
+use crate::auth::{digest_of, mistaken_for, new_secret};
 use crate::extract::{Body, Path};
 use crate::names;
 use crate::problem::{Answer, Problem};
@@ -29,6 +29,9 @@ pub async fn create(
     check_name("the token's name", &name, NAME_BYTES).map_err(Problem::invalid)?;
     if name.chars().all(|character| character == '.') {
         return Err(Problem::invalid("a name of dots alone could not be part of a URL, and so not be revoked"));
+    }
+    if let Some(other) = mistaken_for(&name) {
+        return Err(Problem::invalid(format!("a token named {name:?} could be taken for {other}; give another name")));
     }
     if scopes.is_empty() {
         return Err(Problem::invalid("give at least one scope: read, publish, wait, operate or admin"));
@@ -73,7 +76,8 @@ pub async fn revoke(server: State, Path(given): Path<String>) -> Answer<Done> {
         }
     }
     let message = match sessions {
-        _ if was_token => format!("revoked the token {name}"),
+        0 if was_token => format!("revoked the token {name}"),
+        _ if was_token => format!("revoked the token {name}, and the sessions and links in that name ({sessions})"),
         0 => {
             let hint = suggest(
                 name,

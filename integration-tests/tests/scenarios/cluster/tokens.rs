@@ -66,6 +66,8 @@ async fn mistakes_with_tokens_are_explained() {
         ("create other --scope write", 2, "read, publish, wait, operate and admin"),
         ("create other", 2, "--scope"),
         ("create .. --scope read", 1, "dots"),
+        ("create root --scope read", 1, "Pitot itself"),
+        ("create op@example.com --scope read", 1, "a person"),
         ("revoke loadr", 1, "did you mean"),
     ] {
         let output = pitot.cli(&Vec::from_iter(["tokens"].into_iter().chain(arguments.split(' ')))).await;

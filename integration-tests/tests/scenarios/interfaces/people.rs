@@ -279,10 +279,13 @@ async fn a_session_pauses_in_a_long_outage_and_expires() {
     let Team { pitot, provider } = &team;
     provider.set(json!({"people": {"ann": ["viewers"]}, "givesRefreshTokens": false})).await;
     let ann = team.client("ann").await;
+    let leaving = team.client("ann").await;
 
     provider.set(json!({"isDown": true})).await;
     pitot.set_clock("+2h");
     assert!(wait_for_status(&ann, "/api/v1/dags", 503).await.text.contains("has not confirmed your groups"));
+    leaving.delete("/api/v1/session").await.success();
+    assert_eq!(leaving.get("/api/v1/dags").await.status, 401);
     pitot.get("/api/v1/dags").await.success();
 
     provider.set(json!({"isDown": false})).await;

@@ -83,7 +83,22 @@ async fn a_cookie_alone_only_reads_and_ends_with_the_token_that_was_pasted() {
         assert_eq!(pitot.with_token(part).get("/api/v1/dags").await.status, 401);
     }
 
+    let alone = async |path: &str| {
+        Answer::to(stranger.request(Method::GET, path).header("cookie", cookie)).await.success().body
+    };
+    assert_eq!(alone("/api/v1/session").await["scopes"], json!(["read"]));
+    assert_eq!(alone("/api/v1/audit?action=create_token").await["items"], json!([]));
+
+    let desk = pitot.with_token(Some(token.trim()));
+    let make_code =
+        async || json!({"code": desk.post("/api/v1/sign-in-codes", json!({})).await.success().body["code"]});
+    let unused = make_code().await;
+    let linked = stranger.post("/api/v1/session", make_code().await).await.success().body;
+    assert_eq!(linked["holder"], "desk");
+
     pitot.cli(&["tokens", "revoke", "desk"]).await.success();
+    assert_eq!(stranger.post("/api/v1/session", unused).await.status, 401);
+    assert_eq!(pitot.with_token(linked["token"].as_str()).get("/api/v1/dags").await.status, 401);
     assert_eq!(send(Method::GET, "/dags", proof).await, 401);
 }
 

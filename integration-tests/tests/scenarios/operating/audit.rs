@@ -181,7 +181,7 @@ async fn walk_settings(walk: &mut Walk<'_>) {
     walk.pitot.with_token(session["token"].as_str()).delete("/api/v1/session").await.success();
     let entries = trail(walk.pitot, "limit=2").await;
     assert_eq!(column(&entries, "action"), ["sign_out", "sign_in"]);
-    assert_eq!(column(&entries, "actor"), [text(&session["name"]), text(&session["name"])]);
+    assert_eq!(column(&entries, "actor"), ["ops", "ops"]);
     walk.walked.extend(["POST /session", "DELETE /session"].map(str::to_owned));
 }
 
