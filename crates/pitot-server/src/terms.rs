@@ -1,8 +1,14 @@
 //! Reads the headers that make a request conditional, or safe to repeat.
 
-use axum::extract::FromRequestParts;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, MatchedPath, Request, State};
+use axum::http::Method;
 use axum::http::header::{IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use pitot_client::api::IDEMPOTENCY_KEY_HEADER;
 use pitot_model::digest;
 use pitot_model::scheduling::{Expected, Terms};
@@ -11,6 +17,29 @@ use crate::openapi::{Input, Operation};
 use crate::problem::Problem;
 
 const LONGEST_HEADER: usize = 255;
+
+/// The headers that make a request conditional, as routes declare them.
+pub const CONDITIONS: [&str; 2] = ["If-Match", "If-None-Match"];
+
+/// The [`CONDITIONS`] that each changing route does not take, by its method and the pattern of its whole path.
+pub type UnheededConditions = HashMap<(Method, String), Vec<&'static str>>;
+
+/// Middleware that refuses a change with a condition which its route would ignore.
+pub async fn refuse_unheeded(
+    State(unheeded): State<Arc<UnheededConditions>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let given = request.extensions().get::<MatchedPath>().and_then(|pattern| {
+        let names = unheeded.get(&(request.method().clone(), pattern.as_str().to_owned()))?;
+        names.iter().copied().find(|name| request.headers().contains_key(*name))
+    });
+    match given {
+        Some(name) => Problem::invalid(format!("this route does not take the header {name}, so nothing was changed"))
+            .into_response(),
+        None => next.run(request).await,
+    }
+}
 
 /// A request's `If-Match` or `If-None-Match`.
 pub struct Condition(pub Option<Expected>);

@@ -31,6 +31,7 @@ enum Action {
         /// -1 is unlimited
         #[arg(allow_negative_numbers = true)]
         slots: i64,
+        /// Without it, the pool keeps its description. An empty one removes it
         description: Option<String>,
     },
     Delete {
@@ -68,6 +69,13 @@ impl Pools {
                 )
             }
             Action::Set { name, slots, description } => {
+                let description = match description {
+                    Some(given) => Some(given).filter(|given| !given.is_empty()),
+                    None => {
+                        let stored = client.pools().await?.into_iter().find(|stored| &*stored.pool.name == name.trim());
+                        stored.and_then(|stored| stored.pool.description)
+                    }
+                };
                 let affected = client.set_pool(&name, &PoolSize { slots, description }).await?;
                 output.print(&affected, |_| format!("set pool {name}"))
             }

@@ -16,12 +16,14 @@ pub use signature::{Input, Output, Signature};
 
 use crate::Server;
 use crate::auth::{Right, Rights};
+use crate::terms::{CONDITIONS, UnheededConditions};
 
 pub const BASE: &str = "/api/v1";
 
 pub struct Routes {
     pub router: Router<Arc<Server>>,
     pub rights: Rights,
+    pub unheeded: UnheededConditions,
     paths: Value,
     request_schemas: SchemaGenerator,
     response_schemas: SchemaGenerator,
@@ -40,7 +42,14 @@ impl Default for Routes {
         let settings = SchemaSettings::draft2020_12().with(|all| all.definitions_path = "/components/schemas".into());
         let request_schemas = settings.clone().for_deserialize().into();
         let response_schemas = settings.for_serialize().into();
-        Self { router: Router::new(), rights: Rights::new(), paths: json!({}), request_schemas, response_schemas }
+        Self {
+            router: Router::new(),
+            rights: Rights::new(),
+            unheeded: UnheededConditions::new(),
+            paths: json!({}),
+            request_schemas,
+            response_schemas,
+        }
     }
 }
 
@@ -83,6 +92,11 @@ impl Routes {
         }
         operation.returns::<api::Problem>("default", "application/problem+json", "A refusal, with its cause");
         let Operation { mut json, parameters, .. } = operation;
+        if method != Method::GET {
+            let is_taken = |name: &str| parameters.iter().any(|parameter| parameter["name"] == name);
+            let unheeded = CONDITIONS.into_iter().filter(|name| !is_taken(name)).collect();
+            self.unheeded.insert((method.clone(), format!("{BASE}{path}")), unheeded);
+        }
         json["parameters"] = parameters.into();
         self.paths[format!("{BASE}{path}")][method.as_str().to_lowercase()] = json;
 

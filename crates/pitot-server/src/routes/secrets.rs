@@ -9,6 +9,7 @@ use pitot_connect::{Connection, Fault, SecretName, parse_variables};
 use pitot_model::limits::{self, SECRET_BYTES};
 use pitot_model::record::{DefinedIn, ListedConnection, ListedVariable, Sealed, SecretKind};
 use pitot_model::scheduling::{Expected, Refusal};
+use pitot_model::sealed::MASK;
 use pitot_model::text::{check_name, suggest};
 use serde_json::Value;
 
@@ -58,6 +59,9 @@ pub async fn set_connection(
     Raw(body, _): Raw<Value>,
 ) -> Answer<Done> {
     let connection = Connection::parse(id.trim(), text(&body)?).map_err(Problem::invalid)?;
+    if !matches!(expected, Some(Expected::Tag(_))) {
+        check_unmasked(&connection)?;
+    }
     let vault = server.clients.vault();
     let typed = vault.seal_connection(&connection);
     let Some(expected) = expected else { return server.store_secrets(vec![typed]).await };
@@ -67,6 +71,7 @@ pub async fn set_connection(
 
 pub async fn import_connections(server: State, Raw(body, _): Raw<Value>) -> Answer<Done> {
     let connections = Connection::parse_export(text(&body)?).map_err(Problem::invalid)?;
+    connections.iter().try_for_each(check_unmasked)?;
     server
         .store_secrets(
             connections.iter().map(|connection| server.clients.vault().seal_connection(connection)).collect(),
@@ -114,8 +119,13 @@ pub async fn set_variable(
             |stored: &Sealed| vault.edit_variable(stored, &value).map(|kept| vault.seal_variable(key.trim(), &kept));
         return server.store_secret_if(expected, typed, edit).await;
     }
-    // Without a condition any text replaces the value, so broken JSON gets only a warning.
-    let fault = server.stored_namesake(&typed).await?.and_then(|stored| vault.breaks_json(&stored, &value));
+    let stored = server.stored_namesake(&typed).await?;
+    let hides_a_secret = |stored: &Sealed| vault.edit_variable(stored, &value).is_ok_and(|kept| kept != value);
+    if value.contains(MASK) && stored.as_ref().is_some_and(hides_a_secret) {
+        return Err(mask_for_a_secret(SecretKind::Variable, key.trim()));
+    }
+    // Without a condition any other text replaces the value, so broken JSON gets only a warning.
+    let fault = stored.and_then(|stored| vault.breaks_json(&stored, &value));
     let Json(mut done) = server.store_secrets(vec![typed]).await?;
     done.message.extend(fault.map(|fault| format!("; {fault}")));
     Ok(Json(done))
@@ -137,6 +147,28 @@ pub async fn sealed(server: State) -> Answer<Page<SealedSecret>> {
     let secrets = server.store.secrets().await?.into_iter();
     let items = secrets.map(|Sealed { kind, key, sealed }| SealedSecret { kind, key, sealed }).collect();
     Ok(Json(Page { items, next: None }))
+}
+
+/// Refuses a connection that was copied from a listing, with the mask in place of a secret.
+fn check_unmasked(connection: &Connection) -> Result<(), Problem> {
+    if connection.password.as_deref() == Some(MASK) || connection.extra.values().any(holds_a_mask) {
+        return Err(mask_for_a_secret(SecretKind::Connection, &connection.id));
+    }
+    Ok(())
+}
+
+fn holds_a_mask(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(holds_a_mask),
+        Value::Object(fields) => fields.values().any(holds_a_mask),
+        scalar => scalar.as_str() == Some(MASK),
+    }
+}
+
+fn mask_for_a_secret(kind: SecretKind, name: &str) -> Problem {
+    Problem::invalid(format!(
+        "{kind} {name} has {MASK} in place of a secret; give the secret itself, or keep the stored one with If-Match"
+    ))
 }
 
 fn check_limits(Sealed { kind, key, sealed }: &Sealed) -> Result<(), Problem> {

@@ -15,7 +15,7 @@ use super::{
 use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, SignOut, Wait};
 use crate::openapi::{BASE, Routes};
 use crate::problem::Problem;
-use crate::{Monitor, Server, auth, body, page};
+use crate::{Monitor, Server, auth, body, page, terms};
 
 const RUN: &str = "/dags/{dag}/runs/{run_id}";
 
@@ -25,12 +25,13 @@ pub fn router(monitor: Arc<Monitor>, server: Option<Arc<Server>>) -> Router {
             Problem::not_found("this role serves only /healthz and /metrics; `pitot server` has the API and the page")
         });
     };
-    let Routes { router: api, rights, .. } = api();
+    let Routes { router: api, rights, unheeded, .. } = api();
     let api = api
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
         .layer(Extension(monitor.clone()))
         .layer(Extension(Arc::new(crate::audit::PublishCounts::default())))
+        .layer(middleware::from_fn_with_state(Arc::new(unheeded), terms::refuse_unheeded))
         .layer(middleware::map_response_with_state(server.clone(), crate::masking::mask_reply))
         .layer(middleware::from_fn_with_state(Arc::new(body::BodyBudget::default()), body::read))
         .layer(middleware::from_fn_with_state((server.clone(), Arc::new(rights)), auth::guard))

@@ -144,6 +144,15 @@ async fn settings_are_not_overwritten_unasked(pitot: &Pitot) {
         edit(path, &seen, &mine).await.success();
         assert_eq!(edit(path, &seen, &theirs).await.status, 412, "{path}");
     }
+    let import = send(pitot, Method::POST, "variables", ("If-None-Match", "*"), json!({"api": "lost"})).await;
+    let deletion = send(pitot, Method::DELETE, "variables/api", ("If-Match", "stale"), json!({})).await;
+    let connection = pitot.put("/api/v1/connections/db", database("lost", "***")).await;
+    let variable = pitot.put("/api/v1/variables/api", api(4, "***")).await;
+    assert_eq!([import.status, deletion.status, connection.status, variable.status], [400; 4]);
+    pitot.says("pools set gpu 2 cards").await;
+    pitot.says("pools set gpu 3").await;
+    assert_eq!(read("pools/gpu").await["description"], "cards");
+
     let broken = json!({"value": r#"{"rows": 2"#});
     assert_mentions(&edit("variables/api", &read("variables/api").await, &broken).await.text, &["not valid JSON"]);
     assert_succeeded(&pitot.run_once("secrets").await);
