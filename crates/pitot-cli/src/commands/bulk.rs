@@ -126,18 +126,17 @@ impl Bulk {
             say(&printable(&describe(&outcomes, &would)));
             ask_to_go_on()?;
         }
-        let mut refused = 0;
         for outcome in outcomes.iter_mut().filter(|outcome| outcome.touches_the_run()) {
             let confirming = client.confirming(outcome.touched.take().and_then(|touched| touched.preview));
             match self.send(&confirming, outcome.dag.clone(), outcome.run_id.clone(), false).await {
                 Ok(answer) => *outcome = answer,
                 Err(error) => outcome.refusal = Some(error.to_string()),
             }
-            refused += usize::from(outcome.refusal.is_some());
         }
         context.output.print(&outcomes, |outcomes| describe(outcomes, done))?;
+        let refused = outcomes.iter().filter(|outcome| outcome.refusal.is_some()).count();
         if refused > 0 {
-            bail!("{} of the preview could not be {done}", count(refused, "run"));
+            bail!("{} could not be {done}", count(refused, "run"));
         }
         Ok(())
     }

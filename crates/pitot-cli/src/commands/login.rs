@@ -25,7 +25,13 @@ pub async fn login(context: &Context) -> Result<()> {
     };
     let reply = ProviderReply { flow: begun.flow, state: state.to_owned(), code: code.to_owned() };
     let session = client.finish_provider_sign_in(reply).await?;
+    let replaced = login.token();
     login.keep(&session.token)?;
+    if let Some(replaced) = replaced
+        && let Err(error) = end_session(&url, &replaced).await
+    {
+        tracing::warn!("your earlier session lasts until it expires or an admin ends it: {error:#}");
+    }
     if variable("PITOT_TOKEN").is_some() {
         tracing::warn!("commands use PITOT_TOKEN, and not this session, for as long as that variable is set");
     }
@@ -38,17 +44,22 @@ pub async fn login(context: &Context) -> Result<()> {
     })
 }
 
+/// A session that has ended already is no error.
+async fn end_session(url: &str, token: &str) -> Result<()> {
+    match Client::new(url, token)?.sign_out().await {
+        Ok(_) => Ok(()),
+        Err(Error::Refused(problem)) if problem.status == 401 => Ok(()),
+        Err(error) => Err(error).context("the session has not been ended"),
+    }
+}
+
 /// If the server cannot be told, the session's token is kept, so that a later try can end it.
 pub async fn logout(context: &Context) -> Result<()> {
     let url = context.server_url();
     let Some((token, login)) = Login::at(&url).and_then(|login| Some((login.token()?, login))) else {
         bail!("you are not signed in at {url}");
     };
-    match Client::new(&url, &token)?.sign_out().await {
-        Ok(_) => {}
-        Err(Error::Refused(problem)) if problem.status == 401 => {}
-        Err(error) => return Err(error).context("the session has not been ended"),
-    }
+    end_session(&url, &token).await?;
     login.forget()?;
     context.output.print(&Done { message: "signed out".to_owned() }, |done| done.message.clone())
 }

@@ -9,6 +9,13 @@ use crate::api::{
 use crate::filter::{DatasetFilter, EventFilter, LineageFilter};
 use crate::{Client, Result};
 
+/// Corrects the answer for events whose ids were made from this call's own key. Such an event is a duplicate only of
+/// the call's first try, whose reply was lost.
+fn as_new(mut published: Published) -> Published {
+    published.events.iter_mut().for_each(|receipt| receipt.duplicate = false);
+    Published { accepted: published.events.len(), duplicates: 0, ..published }
+}
+
 impl Client {
     /// Publishes all of the events or none, and returns once they are in the store.
     pub async fn publish(&self, events: &[Publication]) -> Result<Published> {
@@ -22,7 +29,8 @@ impl Client {
 
     /// Publishes one event that a person has typed. It takes longer, since the answer warns if no DAG uses the dataset.
     pub async fn publish_and_warn(&self, event: &Publication) -> Result<Published> {
-        self.post(&["events"]).query("warn", Some(true)).json(event).act().await
+        let published: Published = self.post(&["events"]).query("warn", Some(true)).json(event).act().await?;
+        Ok(if event.id.is_none() { as_new(published) } else { published })
     }
 
     /// Lists events with what became of them, newest first.
@@ -47,7 +55,7 @@ impl Client {
 
     /// Publishes a copy of a stored event.
     pub async fn replay(&self, seq: EventSeq, replay: &Replay) -> Result<Published> {
-        self.post(&["events", &seq.to_string(), "replay"]).json(replay).act().await
+        self.post(&["events", &seq.to_string(), "replay"]).json(replay).act().await.map(as_new)
     }
 
     /// Passes on a bucket notification, which prompts checks of the objects that it names.

@@ -5,8 +5,8 @@ use axum::http::StatusCode;
 use pitot_client::api::{Approval, Done, NewAnswer};
 use pitot_model::definition::{Action, OnReject, Sensor};
 use pitot_model::record::{
-    APPROVE, ApprovalAnswer, ApprovalRequest, Assignee, Attempt, Author, KeptApproval, Outcome, REJECT, TaskContext,
-    TaskState,
+    APPROVE, ApprovalAnswer, ApprovalRequest, Assignee, Attempt, AuditAction, Author, KeptApproval, Outcome, REJECT,
+    TaskContext, TaskState,
 };
 use pitot_model::scheduling::{Command, GivenAnswer};
 use pitot_model::{JsonMap, time};
@@ -14,13 +14,15 @@ use pitot_template::Scope;
 use serde_json::json;
 
 use super::State;
-use super::tasks::{TaskPath, find};
+use super::tasks::{FoundInstance, TaskPath, find};
 use crate::Server;
-use crate::extract::Body;
+use crate::extract::{Body, Path};
 use crate::problem::{Answer, Problem};
 
 /// The limit of a question together with its answer. Each may be as large as an output.
 const ANSWERED_BYTES: usize = 2 * pitot_model::limits::OUTPUT_BYTES;
+/// How many of a run's newest audit entries are searched for a task's answer.
+const ENTRIES_SEARCHED: usize = 1_000;
 
 /// A task instance that waits for a person.
 struct Asking {
@@ -59,15 +61,44 @@ fn conflict(detail: String) -> Problem {
     Problem::new(StatusCode::CONFLICT, detail)
 }
 
+/// Says who has last answered a task instance, and how, if the audit trail knows.
+async fn last_answer(server: &Server, dag: &str, run_id: &str, label: &str) -> Result<Option<String>, Problem> {
+    let run = server.run(dag, run_id).await?.run;
+    let target = format!("{}/{}/{label}", run.dag, run.run_id);
+    let entries = server.store.audit_of_run(&run, ENTRIES_SEARCHED).await?;
+    Ok(entries.iter().filter(|entry| entry.target == target).find_map(|entry| {
+        let how = match entry.action {
+            AuditAction::ApproveTask => "approved it".to_owned(),
+            AuditAction::RejectTask => "rejected it".to_owned(),
+            AuditAction::AnswerTask => format!("answered {}", entry.detail.as_deref().unwrap_or(label)),
+            _ => return None,
+        };
+        Some(format!("{} {how} at {}", entry.actor, time::show(entry.time)))
+    }))
+}
+
 impl Asking {
     async fn find(server: &Server, path: TaskPath) -> Result<Self, Problem> {
-        let found = find(server, path).await?;
-        let not_asking =
-            || conflict(format!("{} is not waiting for a person; its state is {}", found.id, found.instance.state));
-        let (instance_index, task) = found.defined.as_ref().ok_or_else(not_asking)?;
+        let Path((dag, run_id, label)) = path;
+        let found = find(server, Path((dag.clone(), run_id.clone(), label.clone()))).await?;
+        if let Some(asking) = Self::of(server, &found).await? {
+            return Ok(asking);
+        }
+        let answer = last_answer(server, &dag, &run_id, &label).await?;
+        let answer = answer.map(|answer| format!("; {answer}")).unwrap_or_default();
+        Err(conflict(format!(
+            "{} is not waiting for a person; its state is {}{answer}",
+            found.id, found.instance.state
+        )))
+    }
+
+    /// Returns `None` if the instance is not waiting for a person.
+    async fn of(server: &Server, found: &FoundInstance) -> Result<Option<Self>, Problem> {
+        let Some((instance_index, task)) = &found.defined else { return Ok(None) };
         let attempt = Attempt { run: found.run, instance_index: *instance_index, serial: found.instance.serial };
-        let (_, stored) =
-            server.store.task_contexts(&[attempt], TaskState::Deferred).await?.pop().ok_or_else(not_asking)?;
+        let Some((_, stored)) = server.store.task_contexts(&[attempt], TaskState::Deferred).await?.pop() else {
+            return Ok(None);
+        };
         let vault = server.vault_of_run(attempt.run).await?;
         let context = vault.open_context(&stored).map_err(Problem::invalid)?;
         if let Action::Wait(sensor) = &task.action
@@ -82,10 +113,10 @@ impl Asking {
                 deadline: Some(context.deadline()),
                 ..ApprovalRequest::default()
             };
-            return Ok(Self { attempt, context, request, on_reject: Some(wait.on_reject) });
+            return Ok(Some(Self { attempt, context, request, on_reject: Some(wait.on_reject) }));
         }
-        let kept = stored.output.as_ref().and_then(KeptApproval::read).ok_or_else(not_asking)?;
-        Ok(Self { attempt, context, request: kept.request, on_reject: None })
+        let kept = stored.output.as_ref().and_then(KeptApproval::read);
+        Ok(kept.map(|kept| Self { attempt, context, request: kept.request, on_reject: None }))
     }
 
     async fn answer(self, server: &Server, NewAnswer { id, options, params }: NewAnswer) -> Answer<Done> {

@@ -311,17 +311,20 @@ async fn the_command_line_acts_as_the_person_who_has_logged_in() {
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
 
-    let mut login = remote(&["login"]);
-    let mut login = login.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(login.stderr.take().unwrap()).lines();
-    let mut link = String::new();
-    while !link.starts_with("http") {
-        link = in_time("the link", lines.next_line()).await.unwrap().unwrap();
+    // The second login ends the first session, so the logout below leaves none.
+    for _ in 0..2 {
+        let mut login = remote(&["login"]);
+        let mut login = login.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(login.stderr.take().unwrap()).lines();
+        let mut link = String::new();
+        while !link.starts_with("http") {
+            link = in_time("the link", lines.next_line()).await.unwrap().unwrap();
+        }
+        let (state, code) = provider.visit(&link, "ann").await;
+        login.stdin.as_mut().unwrap().write_all(format!("{state}.{code}\n").as_bytes()).await.unwrap();
+        let greeting = in_time("the login", login.wait_with_output()).await.unwrap().stdout;
+        assert!(String::from_utf8_lossy(&greeting).contains("as ann@example.com"));
     }
-    let (state, code) = provider.visit(&link, "ann").await;
-    login.stdin.as_mut().unwrap().write_all(format!("{state}.{code}\n").as_bytes()).await.unwrap();
-    let greeting = in_time("the login", login.wait_with_output()).await.unwrap().stdout;
-    assert!(String::from_utf8_lossy(&greeting).contains("as ann@example.com"));
 
     let (_, listed) = run(&["dags"]).await;
     assert!(listed.contains("sell") && !listed.contains("hidden"), "{listed}");

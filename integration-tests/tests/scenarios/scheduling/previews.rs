@@ -108,6 +108,7 @@ async fn many_runs_are_previewed_and_changed(pitot: &Pitot) {
     }
     pitot.wait_for_runs("many", 2, "running").await;
     assert_mentions(&pitot.refuses("runs bulk cancel many").await, &["would have cancelled 2 runs", "--yes"]);
+    assert_mentions(&pitot.refuses("runs bulk delete many --yes").await, &["2 runs could not be deleted"]);
     assert_mentions(&pitot.says("runs bulk delete many --dry-run").await, &["cancel it first", "deleted 0 runs"]);
     assert_eq!(states().await, json!(["running", "running"]));
 

@@ -51,6 +51,8 @@ async fn a_person_approves_or_rejects_once_and_is_named() {
     assert_eq!(operator.post(&path("ship", "approve"), json!({"id": asked["id"]})).await.status, 409);
 
     operator.post(&path("ship", "approve?note=checked"), json!({})).await.success();
+    let repeat = operator.post(&path("ship", "reject"), json!({})).await;
+    assert!(repeat.status == 409 && repeat.text.contains("otto approved it at"), "{repeat:?}");
     pitot.cli(&["tasks", "reject", "release", "r", "sure", "--note", "wrong totals"]).await.success();
     operator.post(&path("optional", "reject"), json!({})).await.success();
     let (approve, reject) = (path("raced", "approve"), path("raced", "reject"));
