@@ -108,6 +108,7 @@ async fn many_runs_are_previewed_and_changed(pitot: &Pitot) {
     }
     pitot.wait_for_runs("many", 2, "running").await;
     assert_mentions(&pitot.refuses("runs bulk cancel many").await, &["would have cancelled 2 runs", "--yes"]);
+    assert_mentions(&pitot.refuses("runs bulk delete many --yes").await, &["2 runs could not be deleted"]);
     assert_mentions(&pitot.says("runs bulk delete many --dry-run").await, &["cancel it first", "deleted 0 runs"]);
     assert_eq!(states().await, json!(["running", "running"]));
 
@@ -144,6 +145,15 @@ async fn settings_are_not_overwritten_unasked(pitot: &Pitot) {
         edit(path, &seen, &mine).await.success();
         assert_eq!(edit(path, &seen, &theirs).await.status, 412, "{path}");
     }
+    let import = send(pitot, Method::POST, "variables", ("If-None-Match", "*"), json!({"api": "lost"})).await;
+    let deletion = send(pitot, Method::DELETE, "variables/api", ("If-Match", "stale"), json!({})).await;
+    let connection = pitot.put("/api/v1/connections/db", database("lost", "***")).await;
+    let variable = pitot.put("/api/v1/variables/api", api(4, "***")).await;
+    assert_eq!([import.status, deletion.status, connection.status, variable.status], [400; 4]);
+    pitot.says("pools set gpu 2 cards").await;
+    pitot.says("pools set gpu 3").await;
+    assert_eq!(read("pools/gpu").await["description"], "cards");
+
     let broken = json!({"value": r#"{"rows": 2"#});
     assert_mentions(&edit("variables/api", &read("variables/api").await, &broken).await.text, &["not valid JSON"]);
     assert_succeeded(&pitot.run_once("secrets").await);
