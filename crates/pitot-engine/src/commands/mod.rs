@@ -1,6 +1,5 @@
 //! Carries out the commands that people give on DAGs, runs, pending events and pools.
 
-mod approval;
 mod checks;
 mod clearing;
 mod contract;

@@ -8,7 +8,7 @@ use pitot_model::record::{
     AlertCause, Emission, InstanceIndex, NeedMet, NewEvent, Origin, Outcome, Producer, RunKey, Success, TaskInstance,
     TaskState,
 };
-use pitot_model::scheduling::TaskRow;
+use pitot_model::scheduling::{Affected, GivenAnswer, Refusal, TaskRow};
 use pitot_model::time::{Time, between, later, show_duration};
 
 use super::{ActiveRun, retry};
@@ -20,6 +20,22 @@ use crate::{Engine, alerts};
 const POSTPONEMENT: Duration = Duration::from_secs(3);
 
 impl Engine {
+    /// Ends a task's wait for a person. Of an answer and the wait's timeout, only the one that comes first counts.
+    pub(crate) fn decide(&mut self, answer: GivenAnswer) -> Result<Affected, Refusal> {
+        let GivenAnswer { task, attempt, kept, outcome, .. } = answer;
+        let waiting = self.runs.current_attempt(attempt).filter(|(_, instance)| instance.state == TaskState::Deferred);
+        // A move to another version may have given the instance's index to another task.
+        let waiting = waiting.filter(|(current, _)| self.runs[current.run].label(current.instance_index) == task);
+        let Some((current, _)) = waiting else {
+            return Err(Refusal::Conflict(format!("{task} no longer waits for this answer")));
+        };
+        if kept.is_some() {
+            self.batch.set_output(&self.runs[current.run], current.instance_index, kept);
+        }
+        self.on_finished(attempt, None, outcome);
+        Ok(Affected { runs: 1, tasks: vec![task], ..Affected::default() })
+    }
+
     pub(super) fn apply_outcome(&mut self, key: RunKey, index: InstanceIndex, outcome: Outcome) {
         let run = &self.runs[key];
         let wait_policy = run.task(index).wait_policy;
