@@ -138,7 +138,8 @@ async fn settings_are_not_overwritten_unasked(pitot: &Pitot) {
         ("pools/gpu", json!({"slots": 1}), json!({"slots": 2}), json!({"slots": 3})),
     ] {
         add(path, &first).await.success();
-        assert_eq!(add(path, &mine).await.status, 412, "{path}");
+        let unmasked: Value = serde_json::from_str(&mine.to_string().replace("***", "typed")).unwrap();
+        assert_eq!(add(path, &unmasked).await.status, 412, "{path}");
         let seen = read(path).await;
         edit(path, &seen, &mine).await.success();
         // The repeat of a save is no conflict, but another's save is.
