@@ -31,6 +31,12 @@ impl KnownDag {
         self.record.missing_since.is_some()
     }
 
+    /// Whether the DAG has a schedule with no run left. A timetable in Python may always name another.
+    pub(crate) fn has_ended_schedule(&self) -> bool {
+        let timetable = self.definition.timetable.as_ref().filter(|timetable| timetable.python().is_none());
+        timetable.is_some_and(|timetable| self.record.coming_ticks(timetable).next().is_none())
+    }
+
     pub(crate) fn is_active(&self) -> bool {
         !self.is_missing() && !self.record.paused
     }

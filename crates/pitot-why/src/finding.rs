@@ -16,7 +16,7 @@ pub enum Bearing {
     Direct,
     /// The place lies behind an input that has arrived for the newest partition. Only its runs can explain others.
     Arrived,
-    /// A future run of the subject will wait for something from there.
+    /// Nothing waits for the place yet. A future run of the subject may wait for something from there.
     Future,
 }
 

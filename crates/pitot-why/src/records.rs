@@ -75,6 +75,8 @@ pub trait Records {
     fn pending(&mut self, dag: &DagId) -> impl Future<Output = Result<Vec<PendingInput>, Self::Error>>;
     /// Looks for the newest event that meets `need`, and says what became of it for `dag`.
     fn arrival(&mut self, need: &Need, dag: &DagId) -> impl Future<Output = Result<Option<Arrival>, Self::Error>>;
+    /// Says whether the newest event that meets `need` came from anywhere but `run`. It is false without such an event.
+    fn is_met_by_another(&mut self, need: &Need, run: &Run) -> impl Future<Output = Result<bool, Self::Error>>;
     /// Says when the dataset last had an event from outside Pitot's tasks, among its newest [`EVENTS_READ`].
     fn last_published(&mut self, dataset: &DatasetName) -> impl Future<Output = Result<Option<Time>, Self::Error>>;
     /// Returns those of `datasets` whose watcher is broken, each with its error.

@@ -34,13 +34,20 @@ fn clause(finding: &Finding) -> String {
     let run = finding.run.as_deref();
     let tasks = list(&finding.tasks);
     let part = for_partition(finding);
+    let names_an_instance = finding.tasks.first().is_some_and(|label| label.ends_with(']'));
     match finding.trouble {
         Trouble::Missing => format!("{dag} is missing"),
         Trouble::Paused => format!("{dag} is paused"),
         Trouble::Broken => format!("the watcher of {dataset} is broken"),
         Trouble::Late => format!("{dataset} is late"),
         Trouble::Failed if run.is_some_and(Run::was_cancelled) => format!("{dag} was cancelled{part}"),
-        Trouble::Failed if run.is_some_and(|run| run.state == RunState::Failed) => format!("{dag} failed{part}"),
+        Trouble::Failed if tasks.is_empty() && run.is_some_and(Run::was_marked_failed) => {
+            format!("{dag} was marked failed{part}")
+        }
+        // A mapped instance is named, since the others may have done their part.
+        Trouble::Failed if !names_an_instance && run.is_some_and(|run| run.state == RunState::Failed) => {
+            format!("{dag} failed{part}")
+        }
         Trouble::Failed => format!("{dag} failed{}{part}", in_tasks(finding)),
         Trouble::Skipped => match &finding.outlet_task {
             Some(task) => format!("{dag} skipped {task}, which produces {dataset}{part}"),
@@ -119,6 +126,9 @@ fn failure_in_subject(cause: &Finding, is_about_a_run: bool) -> String {
     let (ending, predicate) = match cause.run.as_deref() {
         Some(run) if !run.state.is_finished() => return format!("Still running, but {tasks} failed"),
         Some(run) if run.was_cancelled() => ("Cancelled".to_owned(), "was cancelled".to_owned()),
+        Some(run) if tasks.is_empty() && run.was_marked_failed() => {
+            ("Marked failed".to_owned(), "was marked failed".to_owned())
+        }
         Some(run) if run.state == RunState::Success => {
             (format!("Succeeded, but {tasks} failed"), format!("succeeded, but {tasks} failed"))
         }
@@ -143,6 +153,7 @@ fn without_cause(Subject { dag, run, task }: &Subject) -> String {
         (None, None) if dag.definition.timetable.as_ref().is_some_and(has_a_next_run) => {
             "Idle until its next scheduled run".to_owned()
         }
+        (None, None) if dag.has_ended_schedule() => "Idle, since its schedule has ended".to_owned(),
         (None, None) => "Idle until it is triggered".to_owned(),
     }
 }

@@ -11,7 +11,7 @@ use super::checks;
 use super::contract::Contract;
 use crate::{Engine, alerts};
 
-const BY_HAND: &str = "marked by hand";
+const BY_HAND: &str = pitot_model::record::Run::MARKED_BY_HAND;
 
 impl Engine {
     pub(super) fn clear(&mut self, key: RunKey, clear: &Clear, contract: &Contract) -> Result<Affected, Refusal> {

@@ -51,6 +51,12 @@ fn partition_of(event: &Event) -> Option<String> {
     event.body.partition.as_deref().map(partition::canonical)
 }
 
+fn newest_meeting<'a>(events: &'a [Event], need: &Need) -> Option<&'a Event> {
+    events.iter().rfind(|event| {
+        !event.body.is_replay() && need.is_met_by(&event.body.dataset, partition_of(event).as_ref(), event.stored_at)
+    })
+}
+
 impl Records for WorldRecords<'_> {
     type Error = Infallible;
 
@@ -107,16 +113,17 @@ impl Records for WorldRecords<'_> {
 
     async fn arrival(&mut self, need: &Need, dag: &DagId) -> Result<Option<Arrival>, Infallible> {
         let store = &self.world.store;
-        let meets = |event: &&Event| {
-            !event.body.is_replay()
-                && need.is_met_by(&event.body.dataset, partition_of(event).as_ref(), event.stored_at)
-        };
-        Ok(store.events.iter().rfind(meets).map(|event| match store.fates.get(&(event.seq, dag.clone())) {
+        Ok(newest_meeting(&store.events, need).map(|event| match store.fates.get(&(event.seq, dag.clone())) {
             Some(Fate::Claimed(run)) => Arrival::Claimed(store.runs[run].run_id.clone()),
             Some(Fate::Dropped { reason }) => Arrival::Dropped(reason.to_string()),
             None if event.seq <= store.cursor.folded => Arrival::Unheard,
             Some(Fate::Pending) | None => Arrival::Pending,
         }))
+    }
+
+    async fn is_met_by_another(&mut self, need: &Need, run: &Run) -> Result<bool, Infallible> {
+        let Some(event) = newest_meeting(&self.world.store.events, need) else { return Ok(false) };
+        Ok(event.body.origin.producer.as_ref().is_none_or(|by| by.dag != run.dag || by.run_id != run.run_id))
     }
 
     async fn last_published(&mut self, dataset: &DatasetName) -> Result<Option<Time>, Infallible> {
@@ -131,13 +138,17 @@ impl Records for WorldRecords<'_> {
         HashMap::new()
     }
 
-    /// The simulated world knows only the template `{{ ds }}`.
+    /// The simulated world knows only the templates `{{ ds }}` and `{{ map_index }}`.
     async fn render(
         &mut self,
         run: RunKey,
-        _: InstanceIndex,
+        instance: InstanceIndex,
         template: &Template,
     ) -> Result<Option<String>, Infallible> {
+        if template.0 == "{{ map_index }}" {
+            let row = self.world.store.rows(run).find(|(index, _)| *index == instance);
+            return Ok(row.and_then(|(_, row)| row.map_index).map(|number| number.to_string()));
+        }
         Ok((template.0 == "{{ ds }}").then(|| self.world.run(run).logical_date.format("%F").to_string()))
     }
 

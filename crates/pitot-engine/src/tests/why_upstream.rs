@@ -246,3 +246,101 @@ fn the_search_ends_in_a_cycle_and_says_where_it_left_a_long_chain() {
     assert_eq!(diagnosis.headline.text, "Upstream, d100 is paused");
     assert_eq!(diagnosis.unread.len(), 1);
 }
+
+fn partitioned_by(template: &str) -> Step {
+    job("t").outlet("sales").with(|task| task.outlets[0].partition = Some(template.into()))
+}
+
+#[test]
+fn a_run_that_was_ended_by_hand_in_the_queue_says_so() {
+    let requires = vec![Requirement { dataset: "fx".into(), matching: RequirementMatch::Partition, cutoff: None }];
+    let mut world = World::new([Dag { requires, ..stage("load", "raw", "sales") }, stage("report", "sales", "sent")]);
+    let run = world.start("raw@one", "load");
+    world.cancel(run);
+    assert_eq!(world.headline("load"), "The latest run was cancelled");
+    assert_eq!(world.headline("report"), "Upstream, load was cancelled for one");
+    let run = world.start("raw@two", "load");
+    world.mark(run, "", RunState::Failed);
+    assert_eq!(world.headline("load"), "The latest run was marked failed");
+    assert_eq!(world.headline("report"), "Upstream, load was marked failed for two");
+}
+
+#[test]
+fn a_cancelled_backfill_does_not_bury_the_day_that_is_pending() {
+    let load = Dag { timetable: timetable("@daily", None, None), ..dag("load", [partitioned_by("{{ ds }}")]) };
+    let mut world = World::new([load, stage("report", "sales & rates", "sent")]);
+    let backfill = BackfillRequest {
+        from: at("2026-02-01"),
+        to: at("2026-02-20"),
+        reprocess: Reprocess::None,
+        max_active_runs: 1,
+        backwards: false,
+        conf: None,
+        dry_run: false,
+    };
+    let Ok(Reply::Backfill(plan)) = world.command(Command::Backfill { dag: "load".into(), backfill }) else {
+        panic!("no plan")
+    };
+    world.must_accept(Command::CancelBackfill { dag: "load".into(), id: plan.id.unwrap(), dry_run: false });
+    assert_eq!(world.suspects("report"), ["load was cancelled for 2026-02-20"]);
+    world.publish("rates@2026-03-01");
+    assert_eq!(world.headline("report"), "Upstream, load has not produced sales for 2026-03-01");
+    world.publish("rates@2026-02-03");
+    assert_eq!(world.headline("report"), "Upstream, load was cancelled for 2026-02-03");
+}
+
+#[test]
+fn the_event_of_one_mapped_instance_does_not_stand_for_that_of_another() {
+    let cases = [
+        (job("t").outlet("sales"), "sales", "Upstream, load failed in t[1]"),
+        (partitioned_by("{{ map_index }}"), "sales & rates", "Upstream, load failed in t[1] for 1"),
+    ];
+    for (step, input, headline) in cases {
+        let mut world = World::new([dag("load", [step.mapped()]), stage("report", input, "sent")]);
+        let run = world.trigger("load");
+        world.expand(run, "t", 2);
+        world.advance(minutes(1));
+        world.fail(run, "t[1]");
+        world.work();
+        world.publish("rates@1");
+        assert_eq!(world.headline("report"), headline);
+        world.clear(run, "t[1]");
+        world.work();
+        assert!(world.diagnose("report", None).suspects.iter().all(|suspect| suspect.trouble != Trouble::Failed));
+    }
+}
+
+#[test]
+fn a_success_whose_outlet_failed_has_left_its_day_undone() {
+    let steps = [job("copy").outlet("sales"), job("cleanup").after("copy").rule(TriggerRule::AllDone)];
+    let mut world = World::new([Dag { triggered_by: on("raw"), ..dag("load", steps) }]);
+    let run = world.start("raw@2026-02-04", "load");
+    world.fail(run, "copy");
+    world.work();
+    world.start("raw@2026-02-05", "load");
+    world.work();
+    assert_eq!(world.headline("load"), "The run for 2026-02-04 succeeded, but copy failed");
+    world.start("raw@2026-02-04", "load");
+    world.work();
+    assert_eq!(world.headline("load"), "Idle until its next event");
+}
+
+#[test]
+fn a_date_that_the_schedule_has_left_behind_needs_a_backfill() {
+    let daily = |end| Dag {
+        timetable: timetable("@daily", Some(at("2026-02-01")), end),
+        catchup: false,
+        ..dag("load", [partitioned_by("{{ ds }}")])
+    };
+    let detail_for = |load: Dag, day: &str| {
+        let mut world = World::new([load, stage("report", "sales & rates", "sent")]);
+        world.work();
+        world.publish(&format!("rates@{day}"));
+        world.diagnose("report", None).suspects.remove(0).detail.unwrap()
+    };
+    let advice = "no run exists for that date, and its schedule will make none; \
+        `pitot backfill load --from 2026-02-10T00:00:00Z --to 2026-02-10T00:00:00Z` makes one";
+    assert_eq!(detail_for(daily(None), "2026-02-10"), advice);
+    assert_eq!(detail_for(daily(None), "2026-01-10"), "no run exists for that date, which is not in its schedule");
+    assert_eq!(detail_for(daily(Some(at("2026-02-20"))), "2026-03-05"), "its schedule has ended");
+}

@@ -174,6 +174,14 @@ pub struct RunDetail {
 }
 
 impl Run {
+    /// The note of a run or task that somebody has marked.
+    pub const MARKED_BY_HAND: &'static str = "marked by hand";
+
+    /// Whether the run has failed because somebody marked the whole of it so.
+    pub fn was_marked_failed(&self) -> bool {
+        self.state == RunState::Failed && self.detail.note.as_deref() == Some(Self::MARKED_BY_HAND)
+    }
+
     /// Whether the run has failed because it was cancelled.
     pub fn was_cancelled(&self) -> bool {
         self.state == RunState::Failed && self.detail.cancelled

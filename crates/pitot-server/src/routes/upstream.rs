@@ -103,6 +103,11 @@ impl Records for ServerRecords {
         }))
     }
 
+    async fn is_met_by_another(&mut self, need: &Need, run: &Run) -> Result<bool, Problem> {
+        let Some(event) = self.server.store.event_meeting(need).await? else { return Ok(false) };
+        Ok(event.body.origin.producer.as_ref().is_none_or(|by| by.dag != run.dag || by.run_id != run.run_id))
+    }
+
     async fn last_published(&mut self, dataset: &DatasetName) -> Result<Option<Time>, Problem> {
         Ok(self.server.store.last_published(dataset, EVENTS_READ).await?)
     }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
 use pitot_model::definition::{Condition, Grouping};
 use pitot_model::record::{PendingInput, Trouble};
 use pitot_model::scheduling::Need;
-use pitot_model::time::{Time, later, show, show_duration};
-use pitot_model::{DagId, DatasetName};
+use pitot_model::time::{Time, later, show_duration};
+use pitot_model::{DagId, DatasetName, partition};
 
+use super::schedule::{next_run_of, passed_over};
 use super::{Lead, Search, need};
 use crate::catalog::started_dag;
 use crate::finding::{Bearing, Finding, Route};
@@ -175,8 +177,7 @@ impl<R: Records> Search<'_, R> {
             self.note_used_event(need, consumer, arrival, demand, route);
             return Ok(());
         }
-        self.add_sources(need, &producers, consumer, demand, route);
-        Ok(())
+        self.add_sources(need, &producers, consumer, demand, route).await
     }
 
     /// Notes that the event which a join lacks has come already, and is gone.
@@ -196,7 +197,14 @@ impl<R: Records> Search<'_, R> {
     }
 
     /// Looks beyond the runs of an event's producers: at the DAGs themselves, their inputs, and the dataset's watcher.
-    fn add_sources(&mut self, need: &Need, producers: &[KnownDag], consumer: &DagId, demand: Demand, route: &Route) {
+    async fn add_sources(
+        &mut self,
+        need: &Need,
+        producers: &[KnownDag],
+        consumer: &DagId,
+        demand: Demand,
+        route: &Route,
+    ) -> Result<(), R::Error> {
         let dataset = &need.dataset;
         self.lacking.push((dataset.clone(), route.clone()));
         if producers.is_empty() && matches!(demand, Demand::Join(_)) && consumer != self.subject.dag.id() {
@@ -207,20 +215,30 @@ impl<R: Records> Search<'_, R> {
         let has_an_active_producer = producers.iter().any(KnownDag::is_active);
         for producer in producers {
             self.note_if_inactive(producer, has_an_active_producer, route);
-            let outlets = producer.definition.tasks.iter().flat_map(|task| &task.outlets);
-            let sets_partition = outlets.filter(|outlet| outlet.dataset == *dataset).any(|one| one.partition.is_some());
+            let sets_partition = sets_partition_of(producer, dataset);
             let keeps_partition = passes_partitions_on(producer) && !sets_partition;
             let partitions = if keeps_partition { need.partitions.clone() } else { Vec::new() };
             if demand != Demand::Next && partitions.is_empty() && producer.is_active() {
                 let gives_none = !sets_partition && !need.partitions.is_empty();
+                let passed = if sets_partition { self.date_passed_over(producer, need).await? } else { None };
                 self.findings.push(Finding {
                     predicate: Some(format!("has not produced {dataset}")),
-                    detail: Some(next_run_of(producer, gives_none)),
+                    detail: Some(passed.unwrap_or_else(|| next_run_of(producer, gives_none))),
                     ..missing_event(Trouble::Pending, producer.id(), need, demand, route)
                 });
             }
             self.add_lead(Lead::Inputs { dag: producer.clone(), partitions }, route);
         }
+        Ok(())
+    }
+
+    /// Says so if `need` is for a date that has no run of `producer`, and that its schedule has left behind.
+    async fn date_passed_over(&mut self, producer: &KnownDag, need: &Need) -> Result<Option<String>, R::Error> {
+        // Where an hour's day would do too, the day comes last.
+        let Some(span) = need.partitions.last().and_then(|name| partition::interval(name)) else { return Ok(None) };
+        let Some(text) = passed_over(producer, span) else { return Ok(None) };
+        let which = Runs::Between(span.start, span.end - TimeDelta::microseconds(1));
+        Ok(self.read_runs(producer.id(), &which).await?.is_empty().then_some(text))
     }
 
     /// Notes which of the datasets that lack an event are late, or have a broken watcher.
@@ -251,6 +269,12 @@ impl<R: Records> Search<'_, R> {
     }
 }
 
+/// Whether an outlet of `dag` gives the events of `dataset` a partition of its own.
+fn sets_partition_of(dag: &KnownDag, dataset: &DatasetName) -> bool {
+    let mut outlets = dag.definition.tasks.iter().flat_map(|task| &task.outlets);
+    outlets.any(|outlet| outlet.dataset == *dataset && outlet.partition.is_some())
+}
+
 /// Whether events give their partition to the runs of `dag`.
 fn passes_partitions_on(dag: &KnownDag) -> bool {
     dag.definition.triggered_by.is_some() && dag.definition.grouping != Grouping::LikeAirflow
@@ -263,15 +287,4 @@ fn missing_event(trouble: Trouble, dag: &DagId, need: &Need, demand: Demand, rou
         since: if let Demand::Join(since) = demand { since } else { None },
         ..Finding::of_dag(trouble, dag, route)
     }
-}
-
-/// Says what will start the next run of `dag`, and whether that run is going to give its events no partition.
-pub(super) fn next_run_of(dag: &KnownDag, gives_no_partition: bool) -> String {
-    let tick = dag.definition.timetable.as_ref().and_then(|timetable| dag.record.coming_ticks(timetable).next());
-    let start = match (tick, &dag.definition.triggered_by) {
-        (Some(tick), _) => format!("its next scheduled run is due at {}", show(tick.run_after)),
-        (None, Some(condition)) => format!("its next run needs {condition}"),
-        (None, None) => return "it runs only when triggered".to_owned(),
-    };
-    if gives_no_partition { start + ", but neither that run nor the outlet has a partition" } else { start }
 }

@@ -1,8 +1,10 @@
 //! The search upstream. It keeps a queue of leads. Following one lead gives findings, and more leads.
 
+mod debts;
 mod events;
 mod outlets;
 mod runs;
+mod schedule;
 mod waits;
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
@@ -141,7 +143,7 @@ impl<'a, R: Records> Search<'a, R> {
         Ok(())
     }
 
-    /// Adds leads for the subject's newest run, its unfinished runs, and the partitions whose last run has failed.
+    /// Adds leads for the subject's newest run, its unfinished runs, and the partitions that their last run has left undone.
     async fn add_own_runs(&mut self, dag: &DagId) -> Result<(), R::Error> {
         let route = Route::default();
         let runs = self.recent_runs(dag).await?;
@@ -152,11 +154,13 @@ impl<'a, R: Records> Search<'a, R> {
             let partition = run.partition.as_deref().map(partition::canonical);
             let new_partition = partition.filter(|name| partitions.insert(name.clone()));
             queued += usize::from(run.state == RunState::Queued);
+            let failed_outlets = self.failed_outlets(&run).await?;
+            let is_undone = run.state == RunState::Failed || !failed_outlets.is_empty();
             let counts = match (run.state, new_partition) {
                 _ if number == 0 => true,
                 (RunState::Running, _) => true,
                 (RunState::Queued, _) => queued <= MOST_QUEUED,
-                (RunState::Failed, Some(name)) if added < MOST_RUNS => {
+                (_, Some(name)) if is_undone && added < MOST_RUNS => {
                     let last = self.read_runs(dag, &Runs::Partition(name)).await?.pop();
                     last.is_none_or(|last| last.key == run.key)
                 }
@@ -164,13 +168,32 @@ impl<'a, R: Records> Search<'a, R> {
             };
             if counts && added < MOST_RUNS {
                 added += 1;
-                self.add_lead(Lead::Run(RunLead { is_latest: number == 0, ..RunLead::new(run, Vec::new()) }), &route);
+                self.add_lead(
+                    Lead::Run(RunLead { is_latest: number == 0, ..RunLead::new(run, failed_outlets) }),
+                    &route,
+                );
             }
         }
         if added == MOST_RUNS {
             self.unread.insert(dag.clone());
         }
         Ok(())
+    }
+
+    /// Returns the tasks with an outlet that have failed in a run that has succeeded all the same.
+    async fn failed_outlets(&mut self, run: &Run) -> Result<Vec<Name>, R::Error> {
+        if run.failures_in_success() == 0 {
+            return Ok(Vec::new());
+        }
+        let dag = self.definition_of(run).await?;
+        let mut tasks = Vec::from_iter(0..dag.tasks.len() as u32);
+        tasks.retain(|task| !dag.tasks[*task as usize].outlets.is_empty());
+        if tasks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let states = self.read(1).states(&[run.key], &tasks).await?;
+        tasks.retain(|task| states.get(&(run.key, *task)).is_some_and(|state| state.is_failure()));
+        Ok(tasks.into_iter().map(|task| dag.tasks[task as usize].id.clone()).collect())
     }
 
     /// Queues a lead, unless it has been queued with at least as much bearing.

@@ -7,48 +7,22 @@ use chrono::{TimeDelta, Timelike};
 use pitot_model::definition::Dag;
 use pitot_model::record::{Run, RunState, TaskState};
 use pitot_model::scheduling::Need;
-use pitot_model::time::Time;
-use pitot_model::{DagId, DatasetName, Name, partition};
+use pitot_model::{DagId, DatasetName, partition};
 
+use super::debts::{Covers, Debt, Producing};
 use super::{Demand, Lead, MOST_QUEUED, MOST_RUNS, RunLead, Search, need};
-use crate::finding::Route;
+use crate::finding::{Bearing, Route};
 use crate::{KnownDag, RUNS_READ, Records, Runs};
 
 /// A run that owes an event, which nothing else has made up for.
 #[derive(Clone)]
 pub struct Shortfall {
     run: Arc<Run>,
-    /// The tasks with the outlet. None of them has succeeded.
-    tasks: Vec<Name>,
-    covers: Covers,
+    debt: Debt,
     /// Whether the run has skipped those tasks, and is not the producer's newest.
     is_earlier_skip: bool,
     /// Whether a newer run has produced the dataset.
     is_overtaken: bool,
-}
-
-/// Which part of the data an event stands for.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Covers {
-    /// A canonical partition.
-    Partition(String),
-    /// The event has no partition that is known, but its run stands for a date.
-    Date(Time),
-    /// The event is as good as any later one.
-    Whole,
-}
-
-/// A run with the states of those of its tasks that have one dataset as an outlet.
-struct Producing {
-    run: Arc<Run>,
-    definition: Arc<Dag>,
-    tasks: Vec<(u32, TaskState)>,
-}
-
-impl Producing {
-    fn has_produced(&self) -> bool {
-        self.tasks.iter().any(|(_, state)| *state == TaskState::Success)
-    }
 }
 
 /// Whether a run's logical date was chosen, and is not just the moment at which something started the run.
@@ -59,7 +33,12 @@ pub fn stands_for_a_date(run: &Run) -> bool {
 
 impl Shortfall {
     fn is_for(&self, partitions: &[String]) -> bool {
-        matches!(&self.covers, Covers::Partition(name) if partitions.contains(name))
+        matches!(&self.debt.covers, Covers::Partition(name) if partitions.contains(name))
+    }
+
+    /// Returns the id of the run's backfill, if the run was cancelled.
+    fn cancelled_backfill(&self) -> Option<u64> {
+        self.run.backfill.filter(|_| self.run.was_cancelled()).map(|backfill| backfill.id)
     }
 }
 
@@ -77,6 +56,9 @@ impl<R: Records> Search<'_, R> {
         if need.partitions.is_empty() {
             // A skip is meant. It matters only while it is the producer's last word.
             shortfalls.retain(|shortfall| !shortfall.is_earlier_skip);
+            // The newest run of a cancelled backfill stands for the others.
+            let mut backfills = HashSet::new();
+            shortfalls.retain(|shortfall| shortfall.cancelled_backfill().is_none_or(|id| backfills.insert(id)));
         } else {
             shortfalls.retain(|shortfall| shortfall.is_for(&need.partitions));
             if shortfalls.is_empty() {
@@ -92,7 +74,10 @@ impl<R: Records> Search<'_, R> {
             if demand == Demand::Next && self.has_run_without(&shortfall, consumer).await? {
                 continue;
             }
-            let Shortfall { run, tasks, covers, is_overtaken, .. } = shortfall;
+            // A day of a cancelled backfill holds nothing up, unless something waits for that day.
+            let is_given_up = demand == Demand::Next && shortfall.cancelled_backfill().is_some();
+            let route = &Route { bearing: if is_given_up { Bearing::Future } else { route.bearing }, ..route.clone() };
+            let Shortfall { run, debt: Debt { tasks, covers, .. }, is_overtaken, .. } = shortfall;
             // For an event of any partition, a run that has been overtaken does not explain why no further one comes.
             has_a_run |= !is_overtaken || !need.partitions.is_empty();
             if !run.state.is_finished() {
@@ -108,9 +93,13 @@ impl<R: Records> Search<'_, R> {
 
     /// Whether `consumer` has had a run for the partition since the producer gave up on it, as after a trigger by hand.
     async fn has_run_without(&mut self, shortfall: &Shortfall, consumer: &DagId) -> Result<bool, R::Error> {
-        let (Covers::Partition(name), Some(ended_at)) = (&shortfall.covers, shortfall.run.ended_at) else {
+        let (Covers::Partition(name), Some(ended_at)) = (&shortfall.debt.covers, shortfall.run.ended_at) else {
             return Ok(false);
         };
+        // The instances that have succeeded have started such a run themselves.
+        if shortfall.debt.is_partial {
+            return Ok(false);
+        }
         let run = self.read_runs(consumer, &Runs::Partition(name.clone())).await?.pop();
         Ok(run.is_some_and(|run| run.created_at >= ended_at && run.key > shortfall.run.key))
     }
@@ -159,27 +148,29 @@ impl<R: Records> Search<'_, R> {
         for (number, producing) in runs.iter().enumerate() {
             let run = &producing.run;
             queued += usize::from(run.state == RunState::Queued);
-            if producing.has_produced() || (run.state == RunState::Queued && queued > MOST_QUEUED) {
+            if producing.has_produced_all() || (run.state == RunState::Queued && queued > MOST_QUEUED) {
                 continue;
             }
-            let covers = self.covered_by(producing, dataset).await?;
-            let is_newest = covered.insert(covers.clone());
-            if run.state.is_finished() {
-                // Later runs are not all known beyond the newest ones, and only a partition can be looked up.
-                let is_unknown = number >= RUNS_READ && matches!(covers, Covers::Date(_));
-                if !is_newest || is_unknown || self.is_made_good(run, &covers, dataset, &runs).await? {
-                    continue;
+            for debt in self.debts_of(producing, dataset).await? {
+                let is_newest = covered.insert(debt.covers.clone());
+                if run.state.is_finished() {
+                    // Later runs are not all known beyond the newest ones, and only a partition can be looked up.
+                    let is_unknown = number >= RUNS_READ && matches!(debt.covers, Covers::Date(_));
+                    if !is_newest || is_unknown || self.is_made_good(run, &debt, dataset, &runs).await? {
+                        continue;
+                    }
                 }
+                let is_skipped =
+                    |(_, state): &(u32, TaskState)| matches!(state, TaskState::Skipped | TaskState::Removed);
+                shortfalls.push(Shortfall {
+                    run: run.clone(),
+                    debt,
+                    is_earlier_skip: number > 0
+                        && run.state == RunState::Success
+                        && producing.tasks.iter().all(is_skipped),
+                    is_overtaken: run.state.is_finished() && runs[..number].iter().any(Producing::has_produced),
+                });
             }
-            let is_skipped = |(_, state): &(u32, TaskState)| matches!(state, TaskState::Skipped | TaskState::Removed);
-            let id_of = |(task, _): &(u32, TaskState)| producing.definition.tasks[*task as usize].id.clone();
-            shortfalls.push(Shortfall {
-                run: run.clone(),
-                tasks: producing.tasks.iter().map(id_of).collect(),
-                covers,
-                is_earlier_skip: number > 0 && run.state == RunState::Success && producing.tasks.iter().all(is_skipped),
-                is_overtaken: run.state.is_finished() && runs[..number].iter().any(Producing::has_produced),
-            });
         }
         Ok(shortfalls)
     }
@@ -213,32 +204,16 @@ impl<R: Records> Search<'_, R> {
         Ok(found)
     }
 
-    /// Works out what the event of a run would stand for. An outlet's own partition goes before that of the run.
-    async fn covered_by(&mut self, producing: &Producing, dataset: &DatasetName) -> Result<Covers, R::Error> {
-        let Producing { run, definition, tasks } = producing;
-        let task = tasks[0].0;
-        let outlet = definition.tasks[task as usize].outlets.iter().find(|outlet| outlet.dataset == *dataset);
-        let name = match outlet.and_then(|outlet| outlet.partition.as_ref()) {
-            Some(template) => self.render(run, task, template).await?,
-            None => run.partition.as_deref().map(str::to_owned),
-        };
-        Ok(match name {
-            Some(name) => Covers::Partition(partition::canonical(&name)),
-            None if stands_for_a_date(run) => Covers::Date(run.logical_date),
-            None => Covers::Whole,
-        })
-    }
-
     /// Whether another run or a publisher has sent the event since the finished run `run` began.
     async fn is_made_good(
         &mut self,
         run: &Run,
-        covers: &Covers,
+        debt: &Debt,
         dataset: &DatasetName,
         others: &[Producing],
     ) -> Result<bool, R::Error> {
         let since = run.started_at.unwrap_or(run.created_at);
-        let partitions = match covers {
+        let partitions = match &debt.covers {
             Covers::Partition(name) => std::slice::from_ref(name),
             Covers::Whole => &[],
             Covers::Date(date) => {
@@ -254,6 +229,9 @@ impl<R: Records> Search<'_, R> {
         };
         // The run before this one may have sent its event at the very instant at which this one began.
         let need = need(dataset, partitions, Some(since + TimeDelta::microseconds(1)));
+        if debt.is_partial {
+            return self.read(1).is_met_by_another(&need, run).await;
+        }
         Ok(self.read(1).arrival(&need, &run.dag).await?.is_some())
     }
 }

@@ -1,18 +1,19 @@
 //! Examines runs, and notes what is wrong in each.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pitot_model::definition::Dag;
 use pitot_model::record::{InstanceIndex, Run, RunState, TaskInstance, TaskState, Trouble, task_label};
 use pitot_model::scheduling::StoredRun;
-use pitot_model::time::show;
+use pitot_model::time::{Interval, later, show};
 use pitot_model::{DagId, DatasetName, Name, partition};
 
-use super::events::next_run_of;
+use super::schedule::{next_run_of, passed_over};
 use super::{Lead, MOST_RUNS, Search, WHOLE_RUN_READS};
 use crate::blame::blame;
 use crate::finding::{Bearing, Finding, Route};
-use crate::{Records, Runs};
+use crate::{KnownDag, Records, Runs};
 
 /// How many waiting or failed instances of one run are followed to what they wait for.
 const MOST_WAITS: usize = 10;
@@ -102,6 +103,17 @@ fn awaited_run(which: &Runs) -> Option<String> {
     }
 }
 
+/// Says whether a run that does not exist is still to come.
+fn prospect_of(dag: &KnownDag, which: &Runs) -> String {
+    let passed = |start, last| passed_over(dag, Interval { start, end: later(last, Duration::from_micros(1)) });
+    let text = match which {
+        Runs::Date(date) => passed(*date, *date),
+        Runs::Between(from, to) => passed(*from, *to),
+        _ => None,
+    };
+    text.unwrap_or_else(|| next_run_of(dag, false))
+}
+
 impl<R: Records> Search<'_, R> {
     pub(super) async fn follow_runs(
         &mut self,
@@ -118,7 +130,7 @@ impl<R: Records> Search<'_, R> {
         if let Some(run) = awaited_run(which).filter(|_| runs.is_empty()) {
             self.findings.push(Finding {
                 predicate: Some(format!("has no {run}")),
-                detail: dag.is_active().then(|| next_run_of(&dag, false)),
+                detail: dag.is_active().then(|| prospect_of(&dag, which)),
                 ..Finding::of_dag(Trouble::Pending, dag.id(), route)
             });
             let partitions = if let Runs::Partition(name) = which { vec![name.clone()] } else { Vec::new() };
@@ -156,7 +168,8 @@ impl<R: Records> Search<'_, R> {
             if lead.was_stopped(&dag, &instances) {
                 // A run in which nothing was tried may have been failed by the cut-off of a requirement.
                 let has_tried = instances.iter().any(|instance| instance.try_number > 0);
-                let follows = !has_tried && self.add_unmet_requirements(&run, &dag, &onwards).await?;
+                let is_by_hand = run.was_cancelled() || run.was_marked_failed();
+                let follows = !has_tried && !is_by_hand && self.add_unmet_requirements(&run, &dag, &onwards).await?;
                 let detail = run.detail.note.as_deref().map(str::to_owned);
                 self.findings.push(Finding { detail, follows, ..lead.finding(Trouble::Failed, route) });
             }
