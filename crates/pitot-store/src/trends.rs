@@ -9,7 +9,11 @@ use pitot_model::{DagId, Name};
 use crate::sql::{listed, params};
 use crate::{Result, Store, tasks};
 
-/// The figures of one DAG's stored runs.
+/// Holds unless the run `e` belongs to a backfill and was cancelled. Such a run says nothing about its DAG's health.
+const COUNTS: &str = "NOT EXISTS \
+    (SELECT 1 FROM backfill_runs b WHERE b.run = e.key AND b.backfill = e.backfill_id AND b.cancelled <> 0)";
+
+/// The figures of one DAG's stored runs, without the cancelled runs of backfills.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DagFigures {
     /// How many runs are queued, running or failed. Successes are not counted, since that would read every run.
@@ -54,12 +58,14 @@ impl Store {
     pub async fn dag_figures(&self, dags: &[DagId]) -> Result<HashMap<DagId, DagFigures>> {
         let mut session = self.database.read().await?;
         let mut figures = HashMap::new();
-        let sql = "SELECT d.id, \
+        let sql = format!(
+            "SELECT d.id, \
             (SELECT s.ended_at FROM runs s WHERE s.dag = d.id AND s.state = 'success' ORDER BY s.key DESC LIMIT 1), \
             coalesce(r.state, 'queued'), r.started_at, r.ended_at FROM dags d LEFT JOIN runs r ON r.key = \
-            (SELECT e.key FROM runs e WHERE e.dag = d.id AND e.ended_at IS NOT NULL ORDER BY e.key DESC LIMIT 1) \
-            WHERE d.id IN ({})";
-        for mut row in session.each(sql, params![], listed(dags.iter().map(ToString::to_string))).await? {
+            (SELECT e.key FROM runs e WHERE e.dag = d.id AND e.ended_at IS NOT NULL AND {COUNTS} \
+            ORDER BY e.key DESC LIMIT 1) WHERE d.id IN ({{}})"
+        );
+        for mut row in session.each(&sql, params![], listed(dags.iter().map(ToString::to_string))).await? {
             let dag: DagId = row.get()?;
             let last_success = row.optional()?;
             let state = row.parsed()?;
@@ -68,10 +74,12 @@ impl Store {
             figures.insert(dag, DagFigures { runs: BTreeMap::new(), last_success, last_ended });
         }
         // Each of the two conditions is that of a partial index.
-        let sql = "SELECT dag, state, count(*) FROM runs WHERE key IN \
+        let sql = format!(
+            "SELECT dag, state, count(*) FROM runs e WHERE key IN \
             (SELECT key FROM runs WHERE ended_at IS NULL UNION ALL SELECT key FROM runs WHERE state = 'failed') \
-            GROUP BY dag, state";
-        for mut row in session.rows(sql, params![]).await? {
+            AND {COUNTS} GROUP BY dag, state"
+        );
+        for mut row in session.rows(&sql, params![]).await? {
             if let Some(of_dag) = figures.get_mut(&row.get::<DagId>()?) {
                 of_dag.runs.insert(row.parsed()?, row.get()?);
             }
