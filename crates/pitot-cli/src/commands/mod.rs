@@ -142,6 +142,7 @@ impl Command {
             Self::Connections(_) => "`pitot connections` lists them",
             Self::Wait(_) => "`pitot wait --list` lists them",
             Self::Tokens(_) => "`pitot tokens` lists them",
+            Self::Backfill(_) => "`pitot backfill list` lists backfills, and `pitot dags` the DAGs",
             Self::Events(_) => "`pitot events` lists events, and `pitot dags` the DAGs",
             _ => "`pitot dags` lists the DAGs, and `pitot runs DAG` their runs",
         };

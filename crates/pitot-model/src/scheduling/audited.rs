@@ -2,7 +2,7 @@
 
 use super::{Affected, Command, Reply};
 use crate::record::{APPROVE, AuditAction, AuditEntry, Author, REJECT};
-use crate::time::{Time, show};
+use crate::time::{Time, Zone, show, show_in};
 use crate::{DagId, RunId};
 
 /// How many tasks an entry names.
@@ -55,7 +55,9 @@ impl Command {
             Self::Discard { dag, .. } => of_dag(AuditAction::DiscardEvents, dag).with_detail(&affected),
             Self::Backfill { dag, backfill } => {
                 let Reply::Backfill(plan) = reply else { return None };
-                let range = format!("{} to {}", show(backfill.from), show(backfill.to));
+                let zone = Zone::try_from(plan.timezone.clone()).ok();
+                let local = |time: Time| zone.map_or_else(|| show(time), |zone| show_in(time, zone));
+                let range = format!("{} to {}", local(backfill.from), local(backfill.to));
                 let detail = format!("{range}: {} made, {} run again", count(plan.create, "run"), plan.rerun);
                 // A plan has no id in a dry run, or when there is nothing to do.
                 of_backfill(AuditAction::StartBackfill, dag, plan.id?).with_detail(&detail)

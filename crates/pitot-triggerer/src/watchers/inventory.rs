@@ -61,7 +61,7 @@ impl Inventory {
             self.forget_at = Instant::now() + FORGET_EVERY;
         }
         let more = if self.rejected > 1 { format!(" and {} more", self.rejected - 1) } else { String::new() };
-        let trouble = |key| format!("{key}{more} gave no event; `pitot events dead-letters` says why");
+        let trouble = |key| format!("{key}{more} gave no event (see `pitot events dead-letters`)");
         Ok((self.count, self.first_rejected.as_ref().map(trouble)))
     }
 }

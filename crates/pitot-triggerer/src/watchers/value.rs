@@ -49,7 +49,7 @@ pub async fn compare(watcher: &Watcher, watch_memory: &WatchMemory<'_>, sample: 
         compared.rejected = watch_memory.record(vec![finding], vec![(LATEST.to_owned(), version)]).await;
     }
     let trouble =
-        compared.rejected.pop().map(|_| "the value gave no event; `pitot events dead-letters` says why".to_owned());
+        compared.rejected.pop().map(|_| "the value gave no event (see `pitot events dead-letters`)".to_owned());
     let shown: String = watcher.services.clients.vault().mask(&value).chars().take(200).collect();
     Ok(RoundReport { seen: note(&shown).into(), trouble, requests: 1, unreadable: None })
 }
