@@ -169,11 +169,11 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
 
 fn fate(stored: DagFate) -> api::Fate {
     if let Some(run_id) = stored.deleted_run() {
-        return api::Fate::Claimed { dag: stored.dag, run_id, state: None };
+        return api::Fate::Claimed { dag: stored.dag, run_id, state: None, failed_tasks: 0 };
     }
-    let DagFate { dag, run, dropped } = stored;
+    let DagFate { dag, run, failed_tasks, dropped } = stored;
     match (run, dropped) {
-        (Some((run_id, state)), _) => api::Fate::Claimed { dag, run_id, state: Some(state) },
+        (Some((run_id, state)), _) => api::Fate::Claimed { dag, run_id, state: Some(state), failed_tasks },
         (None, Some(reason)) => api::Fate::Dropped { dag, reason },
         (None, None) => api::Fate::Pending { dag },
     }
@@ -270,7 +270,13 @@ impl Server {
         let mut ledger = self.store.fates(&seqs).await?;
         let mut served = self.store.runs_served(&seqs, RUNS_SERVED_PER_REPLY / seqs.len().max(1)).await?;
         let entry = |event: &Event| {
-            let met = |RunServed { dag, run_id, state, task }| api::Fate::Met { dag, run_id, state, task };
+            let met = |RunServed { dag, run_id, state, failed_tasks, task }| api::Fate::Met {
+                dag,
+                run_id,
+                state,
+                failed_tasks,
+                task,
+            };
             let fates = ledger.remove(&event.seq).unwrap_or_default().into_iter().map(fate);
             let fates = fates.chain(served.remove(&event.seq).unwrap_or_default().into_iter().map(met)).collect();
             api::LedgerEntry { event: event.view(), fates, replays: None }

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use pitot_model::record::{AuditEntry, Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunState};
+use pitot_model::record::{AuditEntry, Event, EventSeq, Fate, NewEvent, Origin, REPLAY_SOURCE, RunDetail, RunState};
 use pitot_model::scheduling::{Changes, Need};
 use pitot_model::{DagId, DatasetName, PackedMap, RunId, partition, time};
 
 use crate::counters::{self, Position};
+use crate::runs::FAILED_TASKS;
 use crate::sql::{Param, Row, Session, json, listed, params};
 use crate::{Result, Store};
 
@@ -50,6 +51,8 @@ pub struct DagFate {
     pub dag: DagId,
     /// The run that claimed the event, with its present state.
     pub run: Option<(RunId, RunState)>,
+    /// How many task instances have failed in that run, if it has succeeded all the same.
+    pub failed_tasks: u64,
     /// Why the event was dropped.
     pub dropped: Option<String>,
 }
@@ -170,15 +173,18 @@ impl Store {
 
     /// Returns the fates of each of `events`, ordered by DAG.
     pub async fn fates(&self, events: &[EventSeq]) -> Result<HashMap<EventSeq, Vec<DagFate>>> {
-        let sql = "SELECT f.seq, f.dag, f.dropped, r.run_id, r.state FROM fates f LEFT JOIN runs r ON r.key = f.run \
-            WHERE f.seq IN ({}) ORDER BY f.seq, f.dag";
+        let sql = format!(
+            "SELECT f.seq, f.dag, f.dropped, {FAILED_TASKS}, r.run_id, r.state FROM fates f \
+             LEFT JOIN runs r ON r.key = f.run WHERE f.seq IN ({{}}) ORDER BY f.seq, f.dag"
+        );
         let mut fates = HashMap::<_, Vec<_>>::new();
-        for mut row in self.database.read().await?.each(sql, params![], listed(events.iter().copied())).await? {
+        for mut row in self.database.read().await?.each(&sql, params![], listed(events.iter().copied())).await? {
             let lines = fates.entry(row.get()?).or_default();
             let dag = row.get()?;
             let dropped = row.optional()?;
+            let failed_tasks = row.json_or_default::<RunDetail>()?.failed_tasks;
             let run = row.optional()?.map(|run_id| row.parsed().map(|state| (run_id, state))).transpose()?;
-            lines.push(DagFate { dag, run, dropped });
+            lines.push(DagFate { dag, run, failed_tasks, dropped });
         }
         Ok(fates)
     }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use pitot_model::record::{EventSeq, RunKey, RunState};
+use pitot_model::record::{EventSeq, RunDetail, RunKey, RunState};
 use pitot_model::scheduling::Changes;
 use pitot_model::{DagId, DatasetName, Name, RunId};
 
+use crate::runs::FAILED_TASKS;
 use crate::sql::{Row, Session, listed, params};
 use crate::{Result, Store};
 
@@ -21,6 +22,8 @@ pub struct RunServed {
     pub run_id: RunId,
     /// The run's present state.
     pub state: RunState,
+    /// How many task instances have failed in the run, if it has succeeded all the same.
+    pub failed_tasks: u64,
     /// The task that waited, or `None` for `requires`.
     pub task: Option<Name>,
 }
@@ -52,12 +55,20 @@ impl Store {
         let mut served = HashMap::new();
         for mut row in session.each(sql, params![], listed(events.iter().copied())).await? {
             let seq: EventSeq = row.get()?;
-            let sql = "SELECT r.dag, r.run_id, r.state, nullif(n.task, '') FROM needs_met n JOIN runs r ON r.key = n.run \
-                WHERE n.seq = ? ORDER BY n.run DESC LIMIT ?";
+            let sql = format!(
+                "SELECT r.dag, r.run_id, r.state, {FAILED_TASKS}, nullif(n.task, '') FROM needs_met n \
+                 JOIN runs r ON r.key = n.run WHERE n.seq = ? ORDER BY n.run DESC LIMIT ?"
+            );
             let read = |row: &mut Row| {
-                Ok(RunServed { dag: row.get()?, run_id: row.get()?, state: row.parsed()?, task: row.optional()? })
+                Ok(RunServed {
+                    dag: row.get()?,
+                    run_id: row.get()?,
+                    state: row.parsed()?,
+                    failed_tasks: row.json_or_default::<RunDetail>()?.failed_tasks,
+                    task: row.optional()?,
+                })
             };
-            let mut runs = session.all(sql, params![seq, per_event.min(LISTED)], read).await?;
+            let mut runs = session.all(&sql, params![seq, per_event.min(LISTED)], read).await?;
             runs.reverse();
             served.insert(seq, runs);
         }

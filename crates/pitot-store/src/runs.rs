@@ -11,6 +11,14 @@ use crate::{Result, Store};
 pub(crate) const SELECT: &str = "SELECT key, dag, run_id, version, kind, state, logical_date, interval_start, \
     interval_end, partition, backfill, created_at, started_at, ended_at, detail FROM runs";
 
+/// Holds for each run that has succeeded with a failed task, and for one whose `conf` has such a key. The index
+/// `runs_with_failed_tasks` spells it in the same way.
+pub(crate) const MAY_HAVE_FAILED_TASKS: &str = r#"state = 'success' AND detail LIKE '%"failed_tasks":%'"#;
+
+/// Selects the `detail` of the run `r` only if that may count failed tasks, since a `conf` can make it large.
+pub(crate) const FAILED_TASKS: &str =
+    r#"CASE WHEN r.state = 'success' AND r.detail LIKE '%"failed_tasks":%' THEN r.detail END"#;
+
 pub(crate) fn read(row: &mut Row) -> Result<Run> {
     Ok(Run {
         key: row.get()?,
@@ -39,6 +47,8 @@ pub struct RunFilter {
     pub state: Option<RunState>,
     /// The id of the backfill that the runs belong to.
     pub backfill: Option<u64>,
+    /// Only successes that may have a failed task. [`Run::failures_in_success`] tells for certain.
+    pub may_have_failed_tasks: bool,
     /// Only runs with a lower key, for paging.
     pub before: Option<RunKey>,
 }
@@ -46,13 +56,15 @@ pub struct RunFilter {
 impl RunFilter {
     /// Returns the filter as SQL, with its parameters.
     pub(crate) fn conditions(&self) -> (String, Vec<Param>) {
-        // The first two conditions repeat those of their partial indexes, so that the database uses them.
+        // Some conditions repeat those of their partial indexes, so that the database uses them.
         let in_state = match self.state {
             Some(RunState::Failed) => "state = 'failed' AND state = ?",
             Some(RunState::Queued | RunState::Running) => "ended_at IS NULL AND state = ?",
             _ => "state = ?",
         };
+        let with_failed_tasks = format!("{MAY_HAVE_FAILED_TASKS} AND state = ?");
         all_of([
+            (with_failed_tasks.as_str(), self.may_have_failed_tasks.then(|| RunState::Success.to_string().into())),
             ("dag = ?", self.dag.clone().map(Param::from)),
             (in_state, self.state.map(|state| state.to_string().into())),
             ("key IN (SELECT run FROM backfill_runs WHERE backfill = ?)", self.backfill.map(Param::from)),

@@ -12,6 +12,7 @@ use pitot_model::JsonMap;
 use pitot_model::scheduling::Discard;
 use pitot_model::time::Time;
 
+use super::runs::describe_state;
 use super::{Preview, json_object, report, trace, utc_time};
 use crate::output::{one_line, or_dash, when};
 use crate::settings::Context;
@@ -182,10 +183,28 @@ impl Events {
     }
 }
 
+/// Describes a fate with the state of its run, if it has one.
 pub fn describe_fate(fate: &Fate) -> String {
     match fate {
+        Fate::Claimed { state: Some(state), failed_tasks, .. } | Fate::Met { state, failed_tasks, .. } => {
+            format!("{} ({})", name_fate(fate), describe_state(*state, *failed_tasks))
+        }
+        Fate::Claimed { state: None, .. } | Fate::Pending { .. } | Fate::Dropped { .. } => name_fate(fate),
+    }
+}
+
+/// Gives the state of a fate's run only where that is a success with a failed task.
+fn describe_fate_briefly(fate: &Fate) -> String {
+    match fate {
+        Fate::Claimed { failed_tasks: 1.., .. } | Fate::Met { failed_tasks: 1.., .. } => describe_fate(fate),
+        _ => name_fate(fate),
+    }
+}
+
+fn name_fate(fate: &Fate) -> String {
+    match fate {
         Fate::Pending { dag } => format!("pending for {dag}"),
-        Fate::Claimed { dag, run_id, state: None } => format!("run {run_id} of {dag}, since deleted"),
+        Fate::Claimed { dag, run_id, state: None, .. } => format!("run {run_id} of {dag}, since deleted"),
         Fate::Claimed { dag, run_id, .. } => format!("run {run_id} of {dag}"),
         Fate::Met { dag, run_id, task: None, .. } => format!("met the requires of run {run_id} of {dag}"),
         Fate::Met { dag, run_id, task: Some(task), .. } => format!("met the wait {task} in run {run_id} of {dag}"),
@@ -194,7 +213,7 @@ pub fn describe_fate(fate: &Fate) -> String {
 }
 
 fn fates(entry: &LedgerEntry) -> Vec<String> {
-    let fates = Vec::from_iter(entry.fates.iter().map(describe_fate));
+    let fates = Vec::from_iter(entry.fates.iter().map(describe_fate_briefly));
     if fates.is_empty() { vec!["it has triggered no DAG".to_owned()] } else { fates }
 }
 

@@ -164,10 +164,14 @@ fn row(run: &Run) -> [String; 7] {
 }
 
 fn state_of(run: &Run) -> String {
-    match run.failed_tasks {
-        0 => run.state.to_string(),
-        1 => format!("{}, but 1 task failed", run.state),
-        count => format!("{}, but {count} tasks failed", run.state),
+    describe_state(run.state, run.failed_tasks)
+}
+
+pub fn describe_state(state: RunState, failed_tasks: u64) -> String {
+    match failed_tasks {
+        0 => state.to_string(),
+        1 => format!("{state}, but 1 task failed"),
+        count => format!("{state}, but {count} tasks failed"),
     }
 }
 

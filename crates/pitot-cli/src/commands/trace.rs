@@ -1,10 +1,11 @@
 //! `pitot events trace` and `pitot runs trace`, which print the chain around an event or a run.
 
 use anyhow::Result;
-use pitot_client::api::{Chain, ChainStep, Fate, ProducingRun};
-use pitot_model::record::{EventView, RunState};
+use pitot_client::api::{Chain, ChainStep, ProducingRun};
+use pitot_model::record::EventView;
 
 use super::events::describe_fate;
+use super::runs::describe_state;
 use crate::output::{Output, one_line};
 
 pub fn print(output: Output, chain: &Chain) -> Result<()> {
@@ -26,15 +27,12 @@ fn side(title: &str, steps: &[ChainStep]) -> String {
 fn describe(step: &ChainStep) -> String {
     match (&step.event, &step.producer, &step.fate) {
         (Some(event), ..) => describe_event(event),
-        (_, Some(ProducingRun { dag, run_id, state }), _) => format!("run {run_id} of {dag}{}", in_brackets(*state)),
-        (.., Some(fate @ Fate::Claimed { state, .. })) => describe_fate(fate) + &in_brackets(*state),
-        (.., Some(fate @ Fate::Met { state, .. })) => describe_fate(fate) + &in_brackets(Some(*state)),
+        (_, Some(ProducingRun { dag, run_id, state, failed_tasks }), _) => {
+            let state = state.map(|state| format!(" ({})", describe_state(state, *failed_tasks)));
+            format!("run {run_id} of {dag}{}", state.unwrap_or_default())
+        }
         (.., fate) => fate.as_ref().map(describe_fate).unwrap_or_default(),
     }
-}
-
-fn in_brackets(state: Option<RunState>) -> String {
-    state.map(|state| format!(" ({state})")).unwrap_or_default()
 }
 
 fn describe_event(event: &EventView) -> String {

@@ -40,4 +40,7 @@ pub struct ProducingRun {
     pub run_id: RunId,
     /// The run's state now. Null if the run has been deleted, or the caller may not read it.
     pub state: Option<RunState>,
+    /// How many task instances have failed in the run, if it has succeeded all the same. Left out when it is 0.
+    #[serde(default, skip_serializing_if = "super::is_zero")]
+    pub failed_tasks: u64,
 }

@@ -91,6 +91,9 @@ pub enum Fate {
         run_id: RunId,
         /// The run's state now. Null if the run has been deleted.
         state: Option<RunState>,
+        /// How many task instances have failed in the run, if it has succeeded all the same. Left out when it is 0.
+        #[serde(default, skip_serializing_if = "super::is_zero")]
+        failed_tasks: u64,
     },
     /// The DAG will start no run for the event.
     Dropped {
@@ -107,6 +110,9 @@ pub enum Fate {
         run_id: RunId,
         /// The run's state now.
         state: RunState,
+        /// How many task instances have failed in the run, if it has succeeded all the same. Left out when it is 0.
+        #[serde(default, skip_serializing_if = "super::is_zero")]
+        failed_tasks: u64,
         /// The `wait_dataset` task that it met, or null for the DAG's `requires`.
         task: Option<Name>,
     },

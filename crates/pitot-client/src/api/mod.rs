@@ -67,3 +67,7 @@ pub struct Done {
     /// What was done, written for people.
     pub message: String,
 }
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}

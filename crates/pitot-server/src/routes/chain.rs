@@ -107,7 +107,9 @@ async fn origin(server: &Server, event: &Event) -> Result<Option<Branch>, Proble
     let is_producer = |run: &record::Run| event.body.id.starts_with(&format!("{}.", run.key));
     let run = find_run(server, &producer.dag, &producer.run_id).await?.filter(is_producer);
     let state = run.as_ref().map(|run| run.state);
-    let producer = Some(ProducingRun { dag: producer.dag.clone(), run_id: producer.run_id.clone(), state });
+    let failed_tasks = run.as_ref().map_or(0, record::Run::failures_in_success);
+    let producer =
+        Some(ProducingRun { dag: producer.dag.clone(), run_id: producer.run_id.clone(), state, failed_tasks });
     Ok(Some((ChainStep { producer, ..ChainStep::default() }, run.map(|run| Node::Run(run.key)))))
 }
 
@@ -119,7 +121,7 @@ async fn effects(server: &Server, event: Event, wanted: usize) -> Result<Vec<Bra
     let mut effects = Vec::new();
     for fate in fates {
         let run = match &fate {
-            Fate::Claimed { dag, run_id, state: Some(_) } | Fate::Met { dag, run_id, .. } => {
+            Fate::Claimed { dag, run_id, state: Some(_), .. } | Fate::Met { dag, run_id, .. } => {
                 find_run(server, dag, run_id).await?
             }
             Fate::Claimed { state: None, .. } | Fate::Pending { .. } | Fate::Dropped { .. } => None,

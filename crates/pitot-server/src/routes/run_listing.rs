@@ -22,6 +22,8 @@ use crate::search::SearchText;
 pub struct Filter {
     state: Option<RunState>,
     backfill: Option<u64>,
+    /// Whether the run has succeeded although a task failed.
+    has_failed_tasks: Option<bool>,
     /// A whole tag of the run's DAG.
     tag: Option<String>,
     /// The project of the run's DAG.
@@ -35,11 +37,12 @@ pub struct Filter {
 }
 
 pub async fn page(server: &Server, paging: Paging, dag: Option<String>, filter: Filter) -> Answer<Page<Run>> {
-    let Filter { state, backfill, tag, project, q, since, until } = filter;
+    let Filter { state, backfill, has_failed_tasks, tag, project, q, since, until } = filter;
     let range = TimeRange { since: parse_bound("since", since)?, until: parse_bound("until", until)? };
+    let may_have_failed_tasks = has_failed_tasks == Some(true);
     // Whoever looks for failures, or within a span of time, wants the latest to have happened and not to have been made.
-    let is_by_time = state == Some(RunState::Failed) || range != TimeRange::default();
-    let filter = RunFilter { dag, state, backfill, ..RunFilter::default() };
+    let is_by_time = state == Some(RunState::Failed) || may_have_failed_tasks || range != TimeRange::default();
+    let filter = RunFilter { dag, state, backfill, may_have_failed_tasks, ..RunFilter::default() };
     let dags = dags_with(server, tag.as_deref(), project.as_deref()).await?;
     if dags.as_ref().is_some_and(HashSet::is_empty) {
         return Ok(Json(Page { items: Vec::new(), next: None }));
@@ -47,6 +50,7 @@ pub async fn page(server: &Server, paging: Paging, dag: Option<String>, filter: 
 
     let weigh = |run: &record::Run| {
         let fits = dags.as_ref().is_none_or(|dags| dags.contains(&run.dag))
+            && has_failed_tasks.is_none_or(|wanted| wanted == (run.failures_in_success() > 0))
             && q.as_ref().is_none_or(|search| mentions(run, search, server.clients.vault()));
         fits.then(|| run.detail.conf_bytes())
     };

@@ -73,6 +73,8 @@ CREATE INDEX tasks_running ON tasks (worker) WHERE state = 'running';
 CREATE INDEX runs_by_time ON runs (coalesce(ended_at, started_at, created_at), key);
 DROP INDEX runs_failed;
 CREATE INDEX runs_failed ON runs (coalesce(ended_at, started_at, created_at), key) WHERE state = 'failed';
+CREATE INDEX runs_with_failed_tasks ON runs (coalesce(ended_at, started_at, created_at), key)
+    WHERE state = 'success' AND detail LIKE '%"failed_tasks":%';
 
 -- The id of an outlet's event begins with the key of the run that produced it.
 CREATE INDEX events_by_producer ON events (id) WHERE source = 'pitot:outlet';

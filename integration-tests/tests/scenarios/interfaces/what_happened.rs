@@ -98,6 +98,9 @@ async fn a_failed_instance_counts_once(pitot: &Pitot) {
     assert_succeeded(&run);
     assert_eq!(run["failed_tasks"], 1);
     assert_mentions(&pitot.says("runs list tolerant").await, &["success, but 1 task failed"]);
+    let listed = pitot.get("/api/v1/runs?has_failed_tasks=true").await.success().body["items"].take();
+    assert_eq!(listed[0]["dag"], "tolerant");
+    assert!(listed.as_array().unwrap().iter().all(|run| run["failed_tasks"] != 0));
     let column = pitot.get("/api/v1/dags/tolerant/grid").await.success().body["items"][0].take();
     assert_eq!(column["failed_tasks"], 1);
     assert_eq!(column["instances"], json!({"each": {"success": 2, "failed": 1}}));

@@ -2,7 +2,7 @@ import type { DatasetEvent, Fate, RunState } from "../api/types";
 import { to } from "../router";
 import { Icon } from "../ui/icon";
 import { DagLink, RunLink } from "../ui/links";
-import { State } from "../ui/state";
+import { State, StateOfRun } from "../ui/state";
 
 /** The name of the file or object that an event is about. */
 export const fileOf = ({ extra }: DatasetEvent) => (typeof extra.key === "string" ? extra.key : undefined);
@@ -41,15 +41,16 @@ interface RunNowProps {
   dag: string;
   run_id: string;
   state?: RunState | null;
+  failed_tasks?: number;
   /** What to say of a run without a state, which has no view. */
   gone: string;
 }
 
-export const RunNow = ({ dag, run_id, state, gone }: RunNowProps) =>
+export const RunNow = ({ dag, run_id, state, failed_tasks = 0, gone }: RunNowProps) =>
   state ? (
     <>
       <RunLink dag={dag} run_id={run_id} />
-      <State state={state} />
+      <StateOfRun run={{ state, failed_tasks }} />
     </>
   ) : (
     <span>
@@ -66,7 +67,7 @@ export function FateLine({ fate }: { fate: Fate }) {
       {fate.fate === "claimed" || fate.fate === "met" ? (
         <>
           <span class="muted">{fate.fate === "claimed" ? "claimed by" : `met ${fate.task ?? "requires"} in`}</span>
-          <RunNow dag={fate.dag} run_id={fate.run_id} state={fate.state} gone="since deleted" />
+          <RunNow {...fate} gone="since deleted" />
         </>
       ) : (
         <State state={fate.fate} />

@@ -13,6 +13,7 @@ import {
   LatestDeadLetters,
   LongestWaits,
   Projects,
+  SuccessesWithFailures,
 } from "./troubles";
 
 function Tile({ label, value, link }: { label: string; value: string; link: string }) {
@@ -82,6 +83,7 @@ export function Overview() {
       <div class="columns">
         <div class="stack">
           <FailedRuns />
+          <SuccessesWithFailures />
           <FailingWaits />
           <LongestWaits />
           <Projects />

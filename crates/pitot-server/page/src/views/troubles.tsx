@@ -6,7 +6,7 @@ import { count, number } from "../format";
 import { href, to } from "../router";
 import { Card, Loaded, Note } from "../ui/layout";
 import { DatasetLink } from "../ui/links";
-import { Mark, type StateName } from "../ui/state";
+import { lookOf, Mark, type StateName } from "../ui/state";
 import { Since, Time } from "../ui/time";
 import { Prose } from "../why/prose";
 
@@ -84,6 +84,25 @@ export const FailedRuns = () => (
     })}
   />
 );
+
+export function SuccessesWithFailures() {
+  const query = useQuery(read.runs, { has_failed_tasks: true, limit: SHOWN });
+  if (!query.data?.items.length && !query.error) return null;
+  return (
+    <Digest
+      title="Succeeded with a failed task"
+      none="No run has succeeded with a failed task."
+      query={query}
+      line={(run) => ({
+        id: `${run.dag}/${run.run_id}`,
+        state: "warning",
+        name: <a href={to.run(run.dag, run.run_id)}>{run.dag}</a>,
+        detail: `${run.partition ?? run.run_id}: ${lookOf(run).text}`,
+        when: <Time at={run.ended_at} />,
+      })}
+    />
+  );
+}
 
 const waitLine = ({ dag, run_id, task, seeks, error, since }: Wait): Line => ({
   id: `${dag}/${run_id}/${task}`,

@@ -137,6 +137,7 @@ async fn the_ledger_holds_one_fate_for_each_event_and_dag(place: Place) {
     let line = |dag: &str, run_id: Option<&str>, dropped: Option<&str>| DagFate {
         dag: dag.into(),
         run: run_id.map(|run_id| (run_id.into(), pitot_model::record::RunState::Running)),
+        failed_tasks: 0,
         dropped: dropped.map(Into::into),
     };
     let ledger = store.fates(&[1, 2, 3]).await.unwrap();
