@@ -15,8 +15,14 @@ test("trigger sends only the params that were changed", async ({ page, open }) =
   await field(page, "Conf").fill("{oops");
   await field(page, "Run id").press("Enter");
   await expect(page.getByRole("alert")).toContainText("Conf is not valid JSON");
-  await field(page, "Conf").fill("");
+  await field(page, "Conf").fill('{"name": "them"}');
   await field(page, "name").fill("you");
+  await field(page, "Run id").press("Enter");
+  await expect(page.getByRole("alert")).toContainText("name is set both in its own field and in Conf");
+  await field(page, "Conf").fill("");
+  await field(page, "account").fill('"three"');
+  await field(page, "Run id").press("Enter");
+  await expect(page.getByRole("alert")).toContainText("account must be a number");
   await field(page, "account").fill("9007199254740995");
   await confirm(page);
   await page.locator("a.lane").click();

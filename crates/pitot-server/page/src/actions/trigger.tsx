@@ -6,11 +6,14 @@ import { Check, Field, parseObject, Select, useFields } from "./fields";
 import { at, FormDialog, type Outcome, type Terms } from "./form";
 
 const MASK = "***";
+const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
 
 /** The parts of a JSON Schema that choose a param's field. The server checks the whole schema. */
 interface Schema {
   type?: string | string[];
   enum?: unknown[];
+  anyOf?: unknown[];
+  oneOf?: unknown[];
   format?: string;
   description?: string;
 }
@@ -49,7 +52,16 @@ function ParamField({ param, value, set }: { param: Param; value: string; set: (
   return <Field {...field} hint={hint} rows={isLong ? 3 : undefined} />;
 }
 
-function readParam({ name, isText }: Param, text: string) {
+/** Whether only a number will do. The schema decides, or the default if the schema names no types. */
+function needsNumber({ schema, isText, initial }: Param) {
+  if (isText || schema.enum || schema.anyOf || schema.oneOf) return false;
+  if (!schema.type) return JSON_NUMBER.test(initial);
+  return [schema.type].flat().every((type) => type === "number" || type === "integer");
+}
+
+function readParam(param: Param, text: string) {
+  const { name, isText } = param;
+  if (needsNumber(param) && !JSON_NUMBER.test(text.trim())) throw new Error(`${name} must be a number, such as 7.`);
   try {
     return isText ? text : parseJson(text);
   } catch {
@@ -76,6 +88,8 @@ export function TriggerDialog({ dag }: { dag: DagDetail }) {
   async function submit(terms: Terms): Promise<Outcome> {
     // A default that is sent counts as outside text, and a masked one would replace its secret.
     const changed = params.filter(({ name, initial }) => texts[name] !== initial);
+    const twice = changed.find(({ name }) => keysOf(values.conf).includes(name));
+    if (twice) throw new Error(`${twice.name} is set both in its own field and in Conf. Take it out of Conf.`);
     const given = changed.map((param) => [param.name, readParam(param, texts[param.name] ?? "")]);
     const conf = { ...Object.fromEntries(given), ...parseObject("Conf", values.conf) };
     const masked = params.find(
