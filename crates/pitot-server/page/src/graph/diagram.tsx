@@ -87,8 +87,16 @@ function NodeBox({ node, box, faded, point }: NodeProps) {
   );
 }
 
-/** With `traces`, pointing at a node fades all that is neither upstream nor downstream of it. */
-export function Diagram({ nodes, edges, traces }: { nodes: Node[]; edges: Edge[]; traces?: boolean }) {
+interface Props {
+  nodes: Node[];
+  edges: Edge[];
+  /** Whether pointing at a node fades all that is neither upstream nor downstream of it. */
+  traces?: boolean;
+  /** The search that has faded some nodes. The view moves to one that it matches. */
+  search?: string;
+}
+
+export function Diagram({ nodes, edges, traces, search }: Props) {
   const [pointed, point] = useState<string>();
   const traced = traces && nodes.some(({ id }) => id === pointed) ? pointed : undefined;
   const sides = (["upstream", "downstream"] as const).map(
@@ -108,12 +116,11 @@ export function Diagram({ nodes, edges, traces }: { nodes: Node[]; edges: Edge[]
   const placed = nodes.map((node, at) => ({ node, box: boxes[at] as Box }));
   placed.sort((a, b) => a.box.x + a.box.width / 2 - (b.box.x + b.box.width / 2) || a.box.y - b.box.y);
   // A large graph opens where there is something to see.
-  const start =
-    placed.find(({ node }) => node.current) ??
-    placed.find(({ node }) => node.tone === "bad" || node.tone === "warn") ??
-    placed[0];
+  const match = search ? placed.find(({ node }) => !node.faded) : undefined;
+  const wanted = match ?? placed.find(({ node }) => node.current);
+  const start = wanted ?? placed.find(({ node }) => node.tone === "bad" || node.tone === "warn") ?? placed[0];
   return (
-    <Viewport width={width} height={height} focus={start?.box}>
+    <Viewport width={width} height={height} focus={start?.box} others={wanted ? [] : boxes} search={match && search}>
       <svg class="edges" width={width} height={height} aria-hidden="true">
         <marker
           id="arrow"

@@ -87,6 +87,7 @@ export function LineageGraph({ lineage, focus, search }: { lineage: Lineage; foc
           faded: !includes(node.name, search?.trim()),
         }))}
         edges={edges}
+        search={search?.trim()}
         traces
       />
       {lineage.left_out > 0 && (

@@ -1,6 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Icon } from "../ui/icon";
 import type { Parent } from "../ui/layout";
+import { middleOfView } from "./framing";
 import type { Box, Point } from "./place";
 
 const [SMALLEST, LEGIBLE, LARGEST, STEP] = [0.15, 0.7, 1.6, 1.25];
@@ -10,10 +11,14 @@ interface Props extends Parent {
   height: number;
   /** What to scroll to at first. */
   focus?: Box;
+  /** What else to show, as far as it fits beside `focus`. */
+  others: Box[];
+  /** The search that `focus` answers. The view scrolls again for each new one. */
+  search?: string;
 }
 
 /** Pans by the browser's own scrolling, so that touch, the arrow keys and Tab work without help. */
-export function Viewport({ width, height, focus, children }: Props) {
+export function Viewport({ width, height, focus, others, search, children }: Props) {
   const pane = useRef<HTMLDivElement>(null);
   const [zoom, setZoom] = useState(1);
   const centre = useRef<Point | undefined>(undefined);
@@ -31,10 +36,17 @@ export function Viewport({ width, height, focus, children }: Props) {
     if (element && at)
       element.scrollTo(at.x * scale - element.clientWidth / 2, at.y * scale - element.clientHeight / 2);
   }
+  function showFocus(scale: number) {
+    if (!pane.current || !focus) return;
+    const view = { width: pane.current.clientWidth / scale, height: pane.current.clientHeight / scale };
+    centre.current = middleOfView(focus, others, view, { width, height });
+    setZoom(scale);
+    scrollToCentre(scale);
+  }
   useLayoutEffect(() => {
-    centre.current = focus && { x: focus.x + focus.width / 2, y: focus.y + focus.height / 2 };
-    setZoom(Math.max(LEGIBLE, fitting()));
-  }, []);
+    if (search) showFocus(zoom);
+  }, [search]);
+  useLayoutEffect(() => showFocus(Math.max(LEGIBLE, fitting())), []);
   useLayoutEffect(() => scrollToCentre(zoom), [zoom]);
 
   function take(event: PointerEvent) {
