@@ -58,7 +58,10 @@ export function TaskPanel({ run, task, dag }: { run: Run; task: string; dag?: Da
   useFollowNewTry(query.data?.try);
   const panel = useRef<HTMLElement>(null);
   // It comes after every task's link, and on a narrow screen below them, so the focus is brought to it.
-  useEffect(() => panel.current?.focus(), []);
+  useEffect(() => {
+    panel.current?.focus({ preventScroll: true });
+    panel.current?.scrollIntoView({ block: "nearest" });
+  }, []);
   return (
     <section ref={panel} class="card task-panel" aria-label={`Task ${task}`} tabIndex={-1}>
       <header>
