@@ -78,7 +78,8 @@ test("nothing stored or typed is lost unasked", async ({ page, pitot, open, expe
   await field(page, "Value").fill('{"rows": 2}');
   await pitot.call("PUT", "/variables/limits", { value: "theirs" });
   await save();
-  await expect(page.getByRole("dialog")).toContainText(/"theirs".*has been changed since you read it/s);
+  await expect(page.getByRole("dialog")).toContainText("has been changed since you read it");
+  await expect(page.locator("dialog .value")).toHaveText("theirs");
   await field(page, "Replace it with mine").check();
 
   // A slow save must not close the dialog that is open when it lands.

@@ -16,11 +16,14 @@ interface Props<T> extends Pick<FormProps, "about" | "children"> {
   opened?: T;
   list: () => Promise<Page<T>>;
   nameOf: (setting: T) => string;
+  /** What to show of a stored setting that is in the way. Unless given, that is its fields. */
+  contentOf?: (setting: T) => unknown;
   save: (terms: Terms) => Promise<string>;
 }
 
 /** Saves a setting only over what the user has seen. If the store holds something else, it shows that and asks. */
-export function SettingDialog<T extends Setting>({ kind, name, opened, list, nameOf, save, ...form }: Props<T>) {
+export function SettingDialog<T extends Setting>(props: Props<T>) {
+  const { kind, name, opened, list, nameOf, contentOf = fieldsOf, save, ...form } = props;
   const [clash, setClash] = useState<{ name: string; stored?: T; isAccepted: boolean }>();
   const current = clash?.name === name ? clash : undefined;
   async function submit(terms: Terms) {
@@ -42,7 +45,12 @@ export function SettingDialog<T extends Setting>({ kind, name, opened, list, nam
       {form.children}
       {current && (
         <div class="warning">
-          {current.stored && <Stored setting={current.stored} />}
+          {current.stored && (
+            <>
+              This is what is stored now:
+              <Value value={contentOf(current.stored)} />
+            </>
+          )}
           <Check
             label={current.stored ? "Replace it with mine" : "Add it again"}
             value={current.isAccepted}
@@ -54,13 +62,8 @@ export function SettingDialog<T extends Setting>({ kind, name, opened, list, nam
   );
 }
 
-function Stored({ setting }: { setting: object }) {
+function fieldsOf(setting: object) {
   const unsaid = ["version", "source", "secret", "used"];
   const fields = Object.entries(setting).filter(([name, value]) => value !== null && !unsaid.includes(name));
-  return (
-    <>
-      This is what is stored now:
-      <Value value={Object.fromEntries(fields)} />
-    </>
-  );
+  return Object.fromEntries(fields);
 }

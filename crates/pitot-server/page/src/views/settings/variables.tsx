@@ -30,6 +30,7 @@ function VariableDialog({ variable }: { variable?: Variable }) {
       opened={variable}
       list={read.variables}
       nameOf={(one) => one.key}
+      contentOf={(one) => one.error ?? one.value}
       {...{ about, save }}
     >
       {!variable && <Field label="Key" required {...bind("key")} />}
