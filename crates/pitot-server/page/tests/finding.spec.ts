@@ -72,13 +72,21 @@ test("a file is found and followed, and so are its runs and its lineage", async 
   await page.keyboard.press("Enter");
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("orders");
 
-  await page.setViewportSize({ width: 375, height: 700 });
-  for (const view of ["/runs", "/events", "/dags", "/datasets"]) {
-    await open(view, { server: bare });
-    await expect(rows.filter({ hasText: view === "/datasets" ? mart : LONG }).first()).toBeVisible();
-    const overflow = await page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth);
-    expect(overflow, view).toBe(0);
+  for (const width of [1360, 375]) {
+    await page.setViewportSize({ width, height: 700 });
+    for (const view of ["/events", "/dags", "/datasets", "/runs"]) {
+      await open(view, { server: bare });
+      await expect(rows.filter({ hasText: view === "/datasets" ? mart : LONG }).first()).toBeVisible();
+      const overflow = () => page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth);
+      await expect.poll(overflow, `${view} at ${width}`).toBe(0);
+    }
+    await expect(rows.first().getByText(/^ended/)).toBeVisible();
   }
+
+  await open(`/lineage?q=${LONG}`, { server: bare });
+  await expect(page.locator(".node:not(.faded)")).toBeInViewport();
+  await page.getByRole("searchbox").fill("raw");
+  await expect(page.locator(".node", { hasText: "raw" })).toBeInViewport();
 });
 
 test("the next page opens at the top, and a filter hides no new event", async ({ page, bare, open }) => {

@@ -3,12 +3,13 @@ import type { Query } from "../api/query";
 import type { Page } from "../api/types";
 import { includes } from "../format";
 import { here, useParams } from "../router";
+import { store } from "../store";
 import { clearFilters, useIsFiltered } from "./filters";
 import { Empty, Loaded } from "./layout";
 
 export const PAGE_SIZE = 50;
 
-/** `minor` columns give way on a narrow screen. */
+/** On a narrow screen, a `minor` column gives way, and an `under` column moves into the cell before it. */
 export type Column<Row> = [title: ComponentChildren, cell: (row: Row) => ComponentChildren, kind?: string];
 
 interface Shape<Row> {
@@ -18,9 +19,36 @@ interface Shape<Row> {
   empty?: ComponentChildren;
 }
 
+// The same width as in tables.css.
+const narrowScreen = matchMedia("(width < 760px)");
+const isNarrow = store(narrowScreen.matches);
+narrowScreen.addEventListener("change", () => isNarrow.set(narrowScreen.matches));
+
+/** Moves each `under` column into the last one before it that a narrow screen shows. */
+function stacked<Row>(columns: Column<Row>[]) {
+  const kept: Column<Row>[] = [];
+  for (const [title, cell, kind] of columns) {
+    const kinds = kind?.split(" ") ?? [];
+    const host = kinds.includes("under") && kept.at(-1);
+    if (host) {
+      const above = host[1];
+      host[1] = (row) => (
+        <>
+          {above(row)}
+          <div>{cell(row)}</div>
+        </>
+      );
+    } else if (!kinds.includes("minor")) {
+      kept.push([title, cell, kind]);
+    }
+  }
+  return kept;
+}
+
 export function Table<Row>({ rows, columns, id, empty }: Shape<Row> & { rows: Row[] }) {
+  const applying = columns.filter((column) => column !== false);
+  const shown = isNarrow.use() ? stacked(applying) : applying;
   if (rows.length === 0) return <>{empty}</>;
-  const shown = columns.filter((column) => column !== false);
   return (
     <div class="scroll">
       <table class="table">

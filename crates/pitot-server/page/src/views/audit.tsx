@@ -44,9 +44,9 @@ export function Audit() {
           id={(_, index) => index}
           columns={[
             WHEN,
-            ["Who", ({ actor }) => <a href={here({ actor, cursor: null })}>{actor}</a>, "text"],
+            ["Who", ({ actor }) => <a href={here({ actor, cursor: null })}>{actor}</a>, "text under"],
             ["What", (entry) => <What entry={entry} />, "text"],
-            ["Target", (entry) => <Target entry={entry} />, "text"],
+            ["Target", (entry) => <Target entry={entry} />, "text under"],
             NOTE,
           ]}
           empty={<Empty title="No such change is on record" />}
@@ -65,7 +65,7 @@ export const RunHistory = ({ run: { dag, audit } }: { run: Run }) =>
         id={(_, index) => index}
         columns={[
           WHEN,
-          ["Who", ({ actor }) => actor, "text"],
+          ["Who", ({ actor }) => actor, "text under"],
           ["What", (entry) => <What entry={entry} />, "text"],
           NOTE,
         ]}

@@ -78,7 +78,7 @@ export function Dags() {
           query={useQuery(read.dags, { ...filter, cursor, runs: 10, limit: PAGE_SIZE })}
           id={({ dag }) => dag}
           columns={[
-            ["DAG", (dag) => <Name dag={dag} />],
+            ["DAG", (dag) => <Name dag={dag} />, "text"],
             ["Project", ({ project }) => <a href={href(["dags"], { project })}>{project}</a>, "minor"],
             ["Starts on", (dag) => <Starts dag={dag} />, "minor"],
             ["Owner", ({ owner }) => owner ?? <None />, "minor"],

@@ -36,7 +36,9 @@ function When({ run: { ended_at, started_at, created_at } }: { run: Run }) {
   const at = ended_at ?? started_at ?? created_at;
   return (
     <>
-      <LogicalDate at={at} />
+      <span class="minor">
+        <LogicalDate at={at} />
+      </span>
       <small class="nowrap">
         {ended_at ? "ended" : started_at ? "began" : "queued"} <Time at={at} />
       </small>
@@ -65,12 +67,12 @@ export function RunList({ dag }: { dag?: string }) {
         id={(run) => `${run.dag}/${run.run_id}`}
         columns={[
           selection.column,
-          ["State", (run) => <StateOfRun run={run} />],
-          !dag && ["DAG", (run) => <DagLink dag={run.dag} />],
-          ["Run", (run) => <RunLink dag={run.dag} run_id={run.run_id} />, "id"],
+          ["State", (run) => <StateOfRun run={run} />, "outcome"],
+          !dag && ["DAG", (run) => <DagLink dag={run.dag} />, "id"],
+          ["Run", (run) => <RunLink dag={run.dag} run_id={run.run_id} />, dag ? "id" : "id under"],
           ["Logical date", (run) => <LogicalDate at={run.logical_date} />, "minor"],
           ["Partition", (run) => run.partition ?? <None />, "minor"],
-          ["When", (run) => <When run={run} />, "minor"],
+          ["When", (run) => <When run={run} />, "under"],
           ["Took", (run) => <Duration from={run.started_at} to={run.ended_at} />, "end minor"],
         ]}
         empty={<NoRuns dag={dag} />}

@@ -48,7 +48,7 @@ const COLUMNS: Column<StandaloneWait>[] = [
     ),
     "text",
   ],
-  ["Last saw", ({ check }) => check && <LastSaw check={check} />, "text"],
+  ["Last saw", ({ check }) => check && <LastSaw check={check} />, "text under"],
   [
     "Next",
     ({ check, deadline }) => (
@@ -62,7 +62,15 @@ const COLUMNS: Column<StandaloneWait>[] = [
     "minor",
   ],
   ["Waited", ({ created_at }) => <Since at={created_at} />, "end minor"],
-  ["", ({ id }) => <Action act={() => <CancelDialog id={id} />}>Cancel</Action>, "end"],
+  [
+    "",
+    ({ id }) => (
+      <Action kind="small" act={() => <CancelDialog id={id} />}>
+        Cancel
+      </Action>
+    ),
+    "end",
+  ],
 ];
 
 /** The waits that clients have created without a DAG, and that have not ended. */

@@ -53,9 +53,7 @@ function Cells({ dag, runs, tasks }: { dag: string; runs: Column[]; tasks: strin
           {tasks.map((task) => (
             <tr key={task}>
               <th scope="row">
-                <a class="clip" href={here({ tab: "graph", task, cursor: null })} title={task}>
-                  {task}
-                </a>
+                <a href={here({ tab: "graph", task, cursor: null })}>{task}</a>
               </th>
               {runs.map(({ run_id, tasks, instances = {} }) => {
                 const state = Object.hasOwn(tasks, task) && tasks[task];
