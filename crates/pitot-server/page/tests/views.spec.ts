@@ -1,4 +1,4 @@
-import { button, expect, link, region, row, test } from "./support/fixtures";
+import { button, confirm, expect, link, region, row, test } from "./support/fixtures";
 
 test("the overview and a DAG's why lead to the cause upstream", async ({ page, pitot, open }) => {
   pitot.write("inbox/2026-01-31.csv", "id\n");
@@ -99,6 +99,16 @@ test("waits are grouped and searched, and end in plain sight", async ({ page, pi
   pitot.write("flags/beta");
   await expect(region(page, "Why")).toContainText("Succeeded");
   await expect(page.getByRole("img", { name: /waiting \d/ })).toBeVisible();
+});
+
+test("a wait without a DAG is listed and cancelled", async ({ page, pitot, open }) => {
+  await pitot.post("/waits", { id: "by-itself", wait_time: { delta: "1h" } });
+  await open("/waits");
+  await expect(region(page, "Waits without a DAG")).toContainText(/by-itself.*gives up in/);
+  await row(page, "by-itself").getByRole("button", { name: "Cancel" }).click();
+  await confirm(page);
+  await expect(row(page, "by-itself")).toBeHidden();
+  expect(await pitot.get("/waits/by-itself")).toMatchObject({ state: "cancelled" });
 });
 
 test("outside text stays text", async ({ page, pitot, open }) => {
