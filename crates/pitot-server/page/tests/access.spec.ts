@@ -8,7 +8,7 @@ test("the keyboard finds a DAG and triggers it", async ({ page, open }) => {
 
   await page.keyboard.press("Control+k");
   await page.getByLabel("DAG or dataset").fill("sales");
-  await expect(page.getByRole("option")).toHaveText([/^sales/, /^raw.sales/]);
+  await expect(page.getByRole("dialog").getByRole("option")).toHaveText([/^sales/, /^raw.sales/]);
   await page.keyboard.press("ArrowDown");
   await page.keyboard.press("Enter");
   await expect(page.getByRole("heading", { name: "raw.sales" })).toBeVisible();
@@ -20,8 +20,7 @@ test("the keyboard finds a DAG and triggers it", async ({ page, open }) => {
   for (const _stop of ["DAGs", "Pause", "Cancel all", "Trigger"]) await page.keyboard.press("Tab");
   await expect(button(page, "Trigger")).toHaveCSS("outline-style", "solid");
   await page.keyboard.press("Enter");
-  await expect(field(page, "Conf")).toBeFocused();
-  await page.keyboard.press("Tab");
+  await expect(field(page, "name")).toBeFocused();
   await page.keyboard.press("Enter");
   await expect(region(page, "Why")).toContainText("Succeeded");
 });
@@ -46,6 +45,8 @@ test("no view is wider than a phone", async ({ page, pitot, open }) => {
   for (const view of ["/", "/lineage", "/dags", "/dags/grouped", `${run}?task=start`, "/waits", "/events"]) {
     await open(view);
     await expect(page.locator(".loading")).toHaveCount(0);
-    expect(await page.evaluate(() => document.documentElement.scrollWidth), view).toBe(375);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth), view).toBeLessThanOrEqual(375);
   }
+  await open(`${await pitot.run("greet", "phone", { state: "success" })}?task=say`);
+  await expect(region(page, "Log").getByText("hello world").last()).toBeInViewport();
 });

@@ -61,7 +61,11 @@ export const test = base.extend<Fixtures, { pitot: Server }>({
     await use(async (route, { server = pitot, token = server.token } = {}) => {
       if (!signedIn) {
         const answer = await page.request.post(`${server.url}/api/v1/session`, { data: { token, cookie_only: true } });
-        await page.addInitScript((proof) => localStorage.setItem("pitot:/:proof", proof), (await answer.json()).proof);
+        const { proof } = await answer.json();
+        // Firefox also runs this on its blank page, which has no storage.
+        await page.addInitScript((proof) => {
+          if (location.protocol === "http:") localStorage.setItem("pitot:/:proof", proof);
+        }, proof);
       }
       signedIn = true;
       await page.goto(`${server.url}/#${route}`);
