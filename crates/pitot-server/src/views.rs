@@ -32,6 +32,7 @@ const PAST_TRIES_SHOWN: usize = 2_000;
 pub fn run(run: Run, events: &[Event]) -> api::Run {
     api::Run {
         failed_tasks: run.failures_in_success(),
+        cancelled: run.was_cancelled(),
         requeued_at: run.detail.requeued_at,
         past_tries: None,
         dag: run.dag,
@@ -61,8 +62,9 @@ pub fn run(run: Run, events: &[Event]) -> api::Run {
 
 pub fn brief(run: Run) -> api::RunBrief {
     let failed_tasks = run.failures_in_success();
+    let cancelled = run.was_cancelled();
     let Run { run_id, state, kind, logical_date, started_at, ended_at, .. } = run;
-    api::RunBrief { run_id, state, kind, logical_date, started_at, ended_at, failed_tasks }
+    api::RunBrief { run_id, state, kind, logical_date, started_at, ended_at, failed_tasks, cancelled }
 }
 
 pub fn grid_column(StoredRun { run, dag, tasks }: StoredRun) -> api::GridColumn {

@@ -58,6 +58,9 @@ pub struct Run {
     /// How many task instances have failed, if the run has succeeded all the same. It is 0 for any other run.
     #[serde(default)]
     pub failed_tasks: u64,
+    /// Whether the run has failed because it was cancelled. Left out when it is false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cancelled: bool,
     /// Null until it starts.
     pub started_at: Option<Time>,
     /// Null until it ends.
@@ -135,6 +138,9 @@ pub struct RunBrief {
     /// How many task instances have failed, if the run has succeeded all the same. It is 0 for any other run.
     #[serde(default)]
     pub failed_tasks: u64,
+    /// Whether the run has failed because it was cancelled. Left out when it is false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cancelled: bool,
 }
 
 /// A run with the states of its tasks.

@@ -53,13 +53,14 @@ export const Mark = ({ state, label = nameOf(state) }: { state: StateName; label
   </span>
 );
 
-type RunOutcome = Pick<RunBrief, "state" | "failed_tasks">;
+type RunOutcome = Pick<RunBrief, "state" | "failed_tasks" | "cancelled">;
 
-/** How a run is shown. A success in which a task has failed does not look like any other. */
-export const lookOf = ({ state, failed_tasks }: RunOutcome): { state: StateName; text: string } =>
-  failed_tasks
-    ? { state: "warning", text: `success, but ${count(failed_tasks, "task")} failed` }
-    : { state, text: state };
+/** How a run is shown. A cancelled run, and a success in which a task has failed, each have a look of their own. */
+export function lookOf({ state, failed_tasks, cancelled }: RunOutcome): { state: StateName; text: string } {
+  if (cancelled) return { state: "dropped", text: "cancelled" };
+  if (failed_tasks) return { state: "warning", text: `success, but ${count(failed_tasks, "task")} failed` };
+  return { state, text: state };
+}
 
 export const StateOfRun = ({ run }: { run: RunOutcome }) => <State {...lookOf(run)} />;
 
