@@ -33,7 +33,7 @@ use read_pool::ReadPool;
 use row::CellFormat;
 pub use row::Row;
 pub use statement::Statement;
-use statement::{Part, Purpose};
+use statement::{Part, Purpose, check_read_only};
 use task_session::TaskSession;
 pub use transaction::{Executed, Transaction};
 
@@ -184,7 +184,12 @@ impl Database {
     fn only_query(&self, statement: &Statement) -> Result<Part, Fault> {
         self.check_dialect(statement)?;
         match &statement.parts[..] {
-            [part] if part.purpose != Purpose::Change => Ok(part.clone()),
+            [part] if part.purpose != Purpose::Change => {
+                if self.dialect() == Dialect::Sqlite {
+                    check_read_only(part).map_err(Fault::permanent)?;
+                }
+                Ok(part.clone())
+            }
             [_] => {
                 Err(Fault::permanent("this SQL runs read-only, so it must be a query; use a sql task to change data"))
             }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::driver::{Access, Address, Fetch, Session, Step};
 use super::row::{CellFormat, Row};
-use super::statement::Part;
+use super::statement::{Part, Purpose};
 use crate::{Fault, lock};
 
 /// An idle session is closed after this long. It exceeds the usual interval between checks, so that a steady wait keeps
@@ -64,6 +64,7 @@ impl ReadPool {
         match &fetched {
             _ if is_file => session.close().await,
             Ok((_, FetchEnd::Abandoned)) => drop(session),
+            _ if may_leave_state(part) => session.close().await,
             _ if matches!(timeout(GRACE, session.command("ROLLBACK")).await, Ok(Ok(()))) => self.keep(session),
             _ => drop(session),
         }
@@ -91,6 +92,13 @@ impl ReadPool {
             tokio::spawn(close_idle(Arc::downgrade(self)));
         }
     }
+}
+
+/// Whether a statement may leave something in its session that a rollback does not undo: a setting or a variable of
+/// MySQL, a prepared statement, or a named lock. What a stored function does cannot be seen here.
+fn may_leave_state(part: &Part) -> bool {
+    let sql = part.sql.to_ascii_lowercase();
+    part.purpose != Purpose::Query || ["advisory_lock", "get_lock", ":="].into_iter().any(|sign| sql.contains(sign))
 }
 
 enum FetchEnd {

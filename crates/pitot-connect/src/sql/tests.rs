@@ -58,6 +58,29 @@ async fn a_read_changes_nothing_and_makes_no_file() {
     for sql in ["DELETE FROM t", "DROP TABLE t", "SELECT 1; SELECT 2", "SELECT * FROM missing"] {
         assert!(!database.read(&plain(sql), 1).await.unwrap_err().is_transient(), "{sql}");
     }
+    for (sql, refused) in [
+        ("ATTACH ':memory:' AS o", "ATTACH is refused"),
+        (" \u{FEFF} \u{FEFF}detach o", "DETACH is refused"),
+        ("VACUUM INTO ':memory:'", "VACUUM is refused"),
+        ("PRAGMA query_only = off", "query_only is refused"),
+        ("EXPLAIN PRAGMA main.cache_size(1)", "cache_size is refused"),
+        ("PRAGMA 'query_only' = off", "a quoted pragma"),
+    ] {
+        let fault = database.read(&plain(sql), 1).await.unwrap_err();
+        assert!(!fault.is_transient() && fault.message.contains(refused), "{sql}: {fault}");
+    }
+    for sql in
+        ["PRAGMA hard_heap_limit = 1000", "SELECT 1; pragma [Soft_Heap_Limit]", "SELECT * FROM pragma_hard_heap_limit"]
+    {
+        let fault = Statement::plain(sql, Dialect::Sqlite).unwrap_err();
+        assert!(fault.message.contains("_heap_limit is refused"), "{sql}: {fault}");
+    }
+    assert_eq!(values(&database, "PRAGMA user_version").await, json!([[0]]));
+    assert_eq!(values(&database, "PRAGMA table_info(t)").await[0][1], "a");
+    assert_eq!(values(&database, "SELECT name FROM pragma_table_info('t')").await, json!([["a"]]));
+    let mut task = database.begin().await.unwrap();
+    task.execute(&plain("ATTACH ':memory:' AS o; PRAGMA cache_size = 100")).await.unwrap();
+    task.commit().await.unwrap();
     assert_eq!(values(&database, "SELECT a FROM t").await, json!([[1]]));
     let missing = folder.path().join("missing.db");
     let fault = clients(&format!("sqlite://{}", missing.display())).test("c").await.unwrap_err();

@@ -6,6 +6,7 @@ mod parameters;
 mod paste;
 mod script;
 mod spliced;
+mod sqlite_rules;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -19,6 +20,7 @@ use serde_json::Value;
 pub(super) use binder::MAX_PARAMS;
 use parameters::Parameters;
 pub(super) use script::Purpose;
+pub(super) use sqlite_rules::check_read_only;
 
 use super::row::hex;
 use crate::{Dialect, Fault};
@@ -81,6 +83,9 @@ fn parse(pieces: &[Piece], parameters: Option<&Value>, dialect: Dialect) -> Resu
         parts.push(binder::bind(command, &mut parameters, dialect)?);
     }
     parameters.check_all_used()?;
+    if dialect == Dialect::Sqlite {
+        parts.iter().try_for_each(sqlite_rules::check_any)?;
+    }
     Ok(parts)
 }
 
