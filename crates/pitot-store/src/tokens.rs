@@ -3,7 +3,7 @@
 use pitot_model::record::{AuditEntry, Token};
 
 use crate::sql::{Row, json, params};
-use crate::{Result, Store};
+use crate::{Result, Store, audit};
 
 impl Store {
     /// Stores a token. Returns false, and changes nothing, if the name is taken.
@@ -37,7 +37,21 @@ impl Store {
         self.database.read().await?.all("SELECT record FROM tokens ORDER BY name", params![], Row::json).await
     }
 
-    /// Revokes a token. Returns whether there was one. Only a token that Pitot tidies away needs no `entry`.
+    /// Revokes a token, and in the same commit gives its standalone waits the owner `heir`. So a later token of the same
+    /// name has none of them. Returns whether there was a token.
+    pub async fn revoke_token(&self, name: &str, heir: &str, entry: &AuditEntry) -> Result<bool> {
+        let mut session = self.database.write().await?;
+        let sql = "DELETE FROM tokens WHERE name = ? RETURNING name";
+        let was_token = !session.rows(sql, params![name]).await?.is_empty();
+        if was_token {
+            session.rows("UPDATE standalone_waits SET owner = ? WHERE owner = ?", params![heir, name]).await?;
+            audit::write(&mut session, std::slice::from_ref(entry)).await?;
+        }
+        session.commit().await?;
+        Ok(was_token)
+    }
+
+    /// Deletes a session or a code. Returns whether there was one. Only a token that Pitot tidies away needs no `entry`.
     pub async fn delete_token(&self, name: &str, entry: Option<&AuditEntry>) -> Result<bool> {
         let sql = "DELETE FROM tokens WHERE name = ? RETURNING name";
         self.write_audited(sql, params![name], entry).await

@@ -7,6 +7,12 @@ pub const ROOT: &str = "root";
 /// The actor that ends the session of someone who has lost their last role.
 pub const PROVIDER: &str = "the identity provider";
 const FIXED_NAMES: [&str; 4] = [ROOT, PROVIDER, "pitot", "a dag file"];
+const REVOKED: &str = " (revoked)";
+
+/// Returns the owner of the waits that a revoked token has left. No token can have that name.
+pub fn of_revoked_token(name: &str) -> String {
+    format!("{name}{REVOKED}")
+}
 
 /// Returns a person's name as an actor. `issuer` is the host of the identity provider.
 pub fn of_person(name: &str, issuer: &str) -> String {
@@ -25,6 +31,8 @@ pub fn mistaken_for(name: &str) -> Option<&'static str> {
         Some("a task")
     } else if name.strip_prefix("browser-").is_some_and(is_session_id) {
         Some("a browser's session")
+    } else if name.ends_with(REVOKED) {
+        Some("a revoked token")
     } else {
         None
     }
@@ -37,9 +45,16 @@ mod tests {
     #[test]
     fn only_the_names_of_other_actors_are_taken() {
         let person = of_person("ci", "login.example.com");
-        for name in
-            ["Root", "op@example.com", person.as_str(), PROVIDER, "task s/r1/t", "a  DAG file", "browser-1a2b3c4d"]
-        {
+        for name in [
+            "Root",
+            "op@example.com",
+            person.as_str(),
+            PROVIDER,
+            "task s/r1/t",
+            "a  DAG file",
+            "browser-1a2b3c4d",
+            "ci (revoked)",
+        ] {
             assert!(mistaken_for(name).is_some(), "{name}");
         }
         for name in ["ci", "ci-deploy", "ops.bot", "Alice Smith", "team/ci", "task runner", "browser-tests"] {

@@ -12,7 +12,7 @@ mod waits;
 
 use std::sync::Arc;
 
-pub use actors::mistaken_for;
+pub use actors::{mistaken_for, of_revoked_token};
 use axum::extract::{FromRequestParts, MatchedPath, RawPathParams, Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};

@@ -10,7 +10,7 @@ use pitot_model::text::{check_name, suggest};
 use pitot_model::time;
 
 use super::State;
-use crate::auth::{digest_of, mistaken_for, new_secret};
+use crate::auth::{digest_of, mistaken_for, new_secret, of_revoked_token};
 use crate::extract::{Body, Path};
 use crate::names;
 use crate::problem::{Answer, Problem};
@@ -67,7 +67,8 @@ pub async fn revoke(server: State, Path(given): Path<String>) -> Answer<Done> {
     let tokens = server.store.tokens().await?;
     let is_stored = async { Ok::<_, Problem>(tokens.iter().any(|token| token.name == given)) };
     let name = names::resolve(&given, is_stored).await?;
-    let was_token = server.store.delete_token(name, Some(&server.audit_entry(AuditAction::RevokeToken, name))).await?;
+    let heir = of_revoked_token(name);
+    let was_token = server.store.revoke_token(name, &heir, &server.audit_entry(AuditAction::RevokeToken, name)).await?;
     let mut sessions = 0;
     for session in tokens.iter().filter(|session| session.holder.as_deref() == Some(name)) {
         let entry = server.token_entry(AuditAction::RevokeToken, session).with_detail(&format!("a session of {name}"));
@@ -90,7 +91,7 @@ pub async fn revoke(server: State, Path(given): Path<String>) -> Answer<Done> {
     };
     server.bus.notify(Notice::TokenRevoked);
     if was_token {
-        server.cancel_waits_of(name).await?;
+        server.cancel_waits_of(&heir).await?;
     }
     Ok(Json(Done { message }))
 }

@@ -142,6 +142,12 @@ async fn a_wait_reaches_only_what_its_token_may() {
 
     pitot.cli(&["tokens", "revoke", "airflow"]).await.success();
     assert_eq!(ended(&pitot, "never").await["note"], "its token was revoked");
+    assert_eq!(ended(&pitot, "ready").await["owner"], "airflow (revoked)");
+    let made = pitot.cli(&["tokens", "create", "airflow", "--scope", "wait", "--connection", "api"]).await.success();
+    let namesake = pitot.with_token(Some(made.stdout.trim()));
+    assert_eq!(namesake.get(&format!("{WAITS}/ready")).await.status, 404);
+    assert_eq!(namesake.get("/api/v1/standalone-waits").await.success().body["items"], json!([]));
+    assert_eq!(namesake.post(WAITS, on("ready")).await.status, 409);
 }
 
 #[tokio::test]
