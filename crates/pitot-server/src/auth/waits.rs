@@ -10,6 +10,8 @@ use crate::problem::Problem;
 
 /// Equal waits share the shortest of their intervals, so one token could otherwise flood a source.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+/// With these headers, a server may answer for another host or another method than the request's own.
+const OVERRIDING_HEADERS: [&str; 4] = ["host", "x-http-method-override", "x-http-method", "x-method-override"];
 
 /// Refuses a wait that would reach what `caller` may not. An admin can store any connection, and so may reach anything.
 pub fn check_wait(caller: &Caller, wait: &WaitDefinition) -> Result<(), Problem> {
@@ -40,7 +42,10 @@ fn further_need(wait: &WaitDefinition) -> Option<(Scope, &'static str)> {
         }
         Sensor::WaitFile(_) => Some((Scope::Admin, "a `wait_file` reads the server's files, and so")),
         Sensor::WaitHttp(request) if names_its_own_host(request) => {
-            Some((Scope::Admin, "a `wait_http` whose `url` is not a path below a `conn`"))
+            Some((Scope::Admin, "a `wait_http` with an absolute `url` or without `conn`"))
+        }
+        Sensor::WaitHttp(request) if overrides_host_or_method(request) => {
+            Some((Scope::Admin, "a `wait_http` with a header that overrides the host or the method"))
         }
         Sensor::WaitHttp(request) if !matches!(request.method.as_str(), "GET" | "HEAD") => {
             Some((Scope::Admin, "a `wait_http` with a method other than GET or HEAD"))
@@ -55,6 +60,12 @@ fn further_need(wait: &WaitDefinition) -> Option<(Scope, &'static str)> {
         | Sensor::WaitAirflow { .. }
         | Sensor::WaitTime(_) => None,
     }
+}
+
+/// Some servers read `_` in a header's name as `-`.
+fn overrides_host_or_method(request: &HttpRequest) -> bool {
+    let mut names = request.headers.iter().map(|(name, _)| name.trim().to_ascii_lowercase().replace('_', "-"));
+    names.any(|name| OVERRIDING_HEADERS.contains(&name.as_str()))
 }
 
 /// An absolute URL replaces that of the connection.

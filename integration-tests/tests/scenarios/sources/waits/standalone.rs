@@ -103,9 +103,11 @@ async fn a_wait_reaches_only_what_its_token_may() {
 
     let refused = [
         (json!({"wait_http": {"conn": "other", "url": "/no"}}), 403, "may not use the connection"),
-        (json!({"wait_http": format!("{url}/no")}), 403, "not a path below"),
-        (json!({"wait_http": {"conn": "api", "url": format!("{url}/no")}}), 403, "not a path below"),
+        (json!({"wait_http": format!("{url}/no")}), 403, "an absolute `url`"),
+        (json!({"wait_http": {"conn": "api", "url": format!("{url}/no")}}), 403, "an absolute `url`"),
         (json!({"wait_http": {"conn": "api", "url": "/no", "method": "delete"}}), 403, "GET or HEAD"),
+        (json!({"wait_http": {"conn": "api", "url": "/no", "headers": {"Host": "other"}}}), 403, "overrides"),
+        (json!({"wait_http": {"conn": "api", "url": "/no", "headers": {"X-HTTP-Method": "PUT"}}}), 403, "overrides"),
         (json!({"wait_file": file}), 403, "the server's files"),
         (json!({"wait_dataset": "orders"}), 403, "the scope read"),
         (json!({"wait_time": {"delta": "1h"}, "poke_interval": "500ms"}), 403, "below 1s"),
