@@ -26,17 +26,33 @@ impl Scope {
     pub fn task(context: &TaskContext, lookup: Arc<dyn Lookup>) -> Self {
         let run = Some(context.run.clone());
         let task = Some(Arc::new(context.clone()));
-        Self(Arc::new(Names { lookup, run, task, extra: None, now: None, transcript: None }))
+        Self(Arc::new(Names { lookup, run, task, extra: None, now: None, transcript: None, is_verbatim: false }))
     }
 
     /// Makes the scope of a run, which lacks `task`, `ti` and `item`. `lookup` answers `var` and `conn`.
     pub fn run(context: Arc<RunContext>, lookup: Arc<dyn Lookup>) -> Self {
-        Self(Arc::new(Names { lookup, run: Some(context), task: None, extra: None, now: None, transcript: None }))
+        Self(Arc::new(Names {
+            lookup,
+            run: Some(context),
+            task: None,
+            extra: None,
+            now: None,
+            transcript: None,
+            is_verbatim: false,
+        }))
     }
 
     /// Makes a scope that belongs to no run, and has only `var`, `conn` and `macros`.
     pub fn bare(lookup: Arc<dyn Lookup>) -> Self {
-        Self(Arc::new(Names { lookup, run: None, task: None, extra: None, now: None, transcript: None }))
+        Self(Arc::new(Names {
+            lookup,
+            run: None,
+            task: None,
+            extra: None,
+            now: None,
+            transcript: None,
+            is_verbatim: false,
+        }))
     }
 
     /// Adds a name, whose value counts as outside text.
@@ -49,6 +65,12 @@ impl Scope {
     /// Fixes the time that `macros.datetime.now()` and the like return.
     pub fn frozen_at(mut self, now: Time) -> Self {
         Arc::make_mut(&mut self.0).now = Some(now);
+        self
+    }
+
+    /// Has each text without template syntax pass byte for byte, where Jinja would change its line ends.
+    pub fn verbatim(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_verbatim = true;
         self
     }
 
@@ -65,7 +87,7 @@ impl Scope {
 
     /// Renders for a place that takes any text as it is, such as an environment variable.
     pub fn text(&self, template: &Template) -> Result<String> {
-        let text = plain(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)?;
+        let text = self.plain_text(template).map_or_else(|| self.render(&template.0, Compiled::text), Ok)?;
         self.note(Form::Text, template, || text.clone());
         Ok(text)
     }
@@ -176,13 +198,19 @@ impl Scope {
 
     pub(crate) fn value(&self, source: &str) -> Result<minijinja::Value> {
         let template = Template::from(source);
-        let value = plain(&template).map_or_else(|| self.render(source, Compiled::value), |text| Ok(text.into()))?;
+        let value =
+            self.plain_text(&template).map_or_else(|| self.render(source, Compiled::value), |text| Ok(text.into()))?;
         self.note(Form::Text, &template, || match to_json(&value) {
             Ok(Value::String(text)) => text,
             Ok(json) => json.to_string(),
             Err(_) => value.to_string(),
         });
         Ok(value)
+    }
+
+    /// Returns what a text without template syntax gives in this scope, or `None` if the text has some.
+    fn plain_text(&self, template: &Template) -> Option<String> {
+        if self.0.is_verbatim { template.is_plain().then(|| template.0.clone()) } else { plain(template) }
     }
 
     /// Tells the transcript, if there is one, what a template has given.
@@ -199,7 +227,7 @@ impl Scope {
     }
 
     fn chunks(&self, template: &Template) -> Result<Vec<Chunk>> {
-        match plain(template) {
+        match self.plain_text(template) {
             Some(text) => Ok(vec![Chunk { text, outside: None }]),
             None => self.render(&template.0, Compiled::chunks),
         }

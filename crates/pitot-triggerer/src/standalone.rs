@@ -24,6 +24,11 @@ pub fn context_of(wait: &OpenWait, vault: &Vault) -> Result<TaskContext, Fault> 
     Ok(definition.into_context(Attempt::of_standalone_wait(wait.key), wait.created_at))
 }
 
+/// Whether `context` is one that [`context_of`] has made.
+pub fn is_standalone(context: &TaskContext) -> bool {
+    Attempt { run: context.run.run.key, instance_index: 0, serial: 0 }.standalone_wait().is_some()
+}
+
 /// Stores ends as they come, and tells the servers and the other triggerers.
 pub async fn store_ends(services: Arc<Services>, mut queue: UnboundedReceiver<WaitEnd>) {
     let mut ends = Vec::new();

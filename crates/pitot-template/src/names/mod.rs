@@ -58,6 +58,8 @@ pub struct Names {
     pub extra: Option<Arc<JsonMap>>,
     pub now: Option<Time>,
     pub transcript: Option<Arc<crate::Transcript>>,
+    /// Whether a text without template syntax keeps its line ends, which Jinja would change.
+    pub is_verbatim: bool,
 }
 
 impl Names {

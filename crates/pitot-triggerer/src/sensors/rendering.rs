@@ -13,6 +13,7 @@ use pitot_template::Scope;
 use serde_json::Value;
 
 use crate::permanent;
+use crate::standalone::is_standalone;
 
 pub struct Rendering<'a> {
     pub context: &'a TaskContext,
@@ -25,7 +26,8 @@ impl<'a> Rendering<'a> {
     /// Templates see the wait's start as the present, so that a restart renders them the same.
     pub fn new(context: &'a TaskContext, vault: Arc<Vault>) -> Self {
         let secrets = Prefetch::new(vault);
-        Self { context, scope: Scope::task(context, secrets.clone()).frozen_at(context.wait_started_at()), secrets }
+        let scope = Scope::task(context, secrets.clone()).frozen_at(context.wait_started_at());
+        Self { context, scope: if is_standalone(context) { scope.verbatim() } else { scope }, secrets }
     }
 
     pub fn text(&self, template: &Template) -> Result<String, Fault> {

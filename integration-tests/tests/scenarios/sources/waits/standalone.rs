@@ -150,6 +150,15 @@ async fn a_wait_reaches_only_what_its_token_may() {
     assert_eq!(namesake.get(&format!("{WAITS}/ready")).await.status, 404);
     assert_eq!(namesake.get("/api/v1/standalone-waits").await.success().body["items"], json!([]));
     assert_eq!(namesake.post(WAITS, on("ready")).await.status, 409);
+
+    // Jinja would change the line ends of these texts.
+    let request = json!({"conn": "api", "url": "ready", "method": "post", "body": "a\r\nb\n"});
+    pitot.post(WAITS, json!({"id": "body", "wait_http": request})).await.success();
+    assert_eq!(ended(&pitot, "body").await["state"], "success");
+    assert!(stub.requests().iter().any(|request| request.body == "a\r\nb\n"));
+    pitot.write("flags/done\n", "");
+    pitot.post(WAITS, json!({"id": "path", "wait_file": pitot.path("flags/done\n")})).await.success();
+    assert_eq!(ended(&pitot, "path").await["state"], "success");
 }
 
 #[tokio::test]
