@@ -78,6 +78,8 @@ pub struct Finding {
     pub follows: bool,
     /// Whether there is a sign that the trouble does no harm, such as a second producer.
     pub is_doubtful: bool,
+    /// Whether what is missing is for a date that the DAG's schedule has left behind.
+    pub is_passed_over: bool,
     /// Whether `run` is the newest run of its DAG.
     pub is_latest_run: bool,
 }
@@ -98,6 +100,7 @@ impl Finding {
             since: None,
             follows: false,
             is_doubtful: false,
+            is_passed_over: false,
             is_latest_run: false,
         }
     }

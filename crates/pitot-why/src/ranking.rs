@@ -27,6 +27,8 @@ enum Weight {
     Doubtful,
     /// A dataset is late, and nothing in Pitot explains that.
     Late,
+    /// The data will not come by itself, since no run will be made for its date.
+    PassedOver,
     /// Nothing has gone wrong. The data has not come yet.
     NotYet,
     /// It waits for one of the other findings.
@@ -66,6 +68,7 @@ fn weight(finding: &Finding, explained: &Explained, subject: &Subject) -> Weight
         Trouble::Dropped => Weight::Doubtful,
         Trouble::Late => Weight::Late,
         Trouble::Pending if finding.is_in(subject) => Weight::Consequence,
+        Trouble::Pending if finding.is_passed_over => Weight::PassedOver,
         Trouble::Pending => Weight::NotYet,
     }
 }

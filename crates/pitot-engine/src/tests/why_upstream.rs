@@ -21,6 +21,23 @@ impl World {
         self.publish(event);
         self.newest_run(dag)
     }
+
+    /// Starts a backfill of `load` for 20 days, and cancels it.
+    fn cancel_a_backfill(&mut self) {
+        let backfill = BackfillRequest {
+            from: at("2026-02-01"),
+            to: at("2026-02-20"),
+            reprocess: Reprocess::None,
+            max_active_runs: 1,
+            backwards: false,
+            conf: None,
+            dry_run: false,
+        };
+        let Ok(Reply::Backfill(plan)) = self.command(Command::Backfill { dag: "load".into(), backfill }) else {
+            panic!("no plan")
+        };
+        self.must_accept(Command::CancelBackfill { dag: "load".into(), id: plan.id.unwrap(), dry_run: false });
+    }
 }
 
 fn stage(id: &str, input: &str, output: &str) -> Dag {
@@ -269,24 +286,22 @@ fn a_run_that_was_ended_by_hand_in_the_queue_says_so() {
 fn a_cancelled_backfill_does_not_bury_the_day_that_is_pending() {
     let load = Dag { timetable: timetable("@daily", None, None), ..dag("load", [partitioned_by("{{ ds }}")]) };
     let mut world = World::new([load, stage("report", "sales & rates", "sent")]);
-    let backfill = BackfillRequest {
-        from: at("2026-02-01"),
-        to: at("2026-02-20"),
-        reprocess: Reprocess::None,
-        max_active_runs: 1,
-        backwards: false,
-        conf: None,
-        dry_run: false,
-    };
-    let Ok(Reply::Backfill(plan)) = world.command(Command::Backfill { dag: "load".into(), backfill }) else {
-        panic!("no plan")
-    };
-    world.must_accept(Command::CancelBackfill { dag: "load".into(), id: plan.id.unwrap(), dry_run: false });
+    world.cancel_a_backfill();
     assert_eq!(world.suspects("report"), ["load was cancelled for 2026-02-20"]);
     world.publish("rates@2026-03-01");
     assert_eq!(world.headline("report"), "Upstream, load has not produced sales for 2026-03-01");
     world.publish("rates@2026-02-03");
     assert_eq!(world.headline("report"), "Upstream, load was cancelled for 2026-02-03");
+
+    let never = DatasetWait { dataset: "never".into(), partition: None, newer_than: None };
+    let mut world = World::new([Dag {
+        timetable: timetable("@daily", Some(at("2026-02-01")), None),
+        catchup: false,
+        ..dag("load", [waiting(Sensor::WaitDataset(never))])
+    }]);
+    world.advance(minutes(1));
+    world.cancel_a_backfill();
+    assert_eq!(world.headline("load"), "Waiting in wait");
 }
 
 #[test]
@@ -343,4 +358,11 @@ fn a_date_that_the_schedule_has_left_behind_needs_a_backfill() {
     assert_eq!(detail_for(daily(None), "2026-02-10"), advice);
     assert_eq!(detail_for(daily(None), "2026-01-10"), "no run exists for that date, which is not in its schedule");
     assert_eq!(detail_for(daily(Some(at("2026-02-20"))), "2026-03-05"), "its schedule has ended");
+
+    let mut world = World::new([daily(None), stage("report", "sales & rates", "sent")]);
+    world.work();
+    world.publish("rates@2026-02-10");
+    world.advance(minutes(1));
+    world.publish("rates@2026-06-01");
+    assert_eq!(world.headline("report"), "Upstream, load has not produced sales for 2026-02-10");
 }

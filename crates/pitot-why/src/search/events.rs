@@ -223,6 +223,7 @@ impl<R: Records> Search<'_, R> {
                 let passed = if sets_partition { self.date_passed_over(producer, need).await? } else { None };
                 self.findings.push(Finding {
                     predicate: Some(format!("has not produced {dataset}")),
+                    is_passed_over: passed.is_some(),
                     detail: Some(passed.unwrap_or_else(|| next_run_of(producer, gives_none))),
                     ..missing_event(Trouble::Pending, producer.id(), need, demand, route)
                 });

@@ -145,14 +145,21 @@ impl<'a, R: Records> Search<'a, R> {
 
     /// Adds leads for the subject's newest run, its unfinished runs, and the partitions that their last run has left undone.
     async fn add_own_runs(&mut self, dag: &DagId) -> Result<(), R::Error> {
-        let route = Route::default();
         let runs = self.recent_runs(dag).await?;
         let mut partitions = HashSet::new();
+        let mut backfills = HashSet::new();
         let mut added = 0;
         let mut queued = 0;
         for (number, run) in runs.into_iter().enumerate() {
             let partition = run.partition.as_deref().map(partition::canonical);
             let new_partition = partition.filter(|name| partitions.insert(name.clone()));
+            // The newest run of a cancelled backfill stands for the others, and holds nothing up.
+            let cancelled = cancelled_backfill(&run);
+            if cancelled.is_some_and(|id| !backfills.insert(id)) {
+                continue;
+            }
+            let bearing = if cancelled.is_some() { Bearing::Future } else { Bearing::Direct };
+            let route = Route { bearing, ..Route::default() };
             queued += usize::from(run.state == RunState::Queued);
             let failed_outlets = self.failed_outlets(&run).await?;
             let is_undone = run.state == RunState::Failed || !failed_outlets.is_empty();
@@ -271,6 +278,11 @@ impl<'a, R: Records> Search<'a, R> {
         let text = self.read(WHOLE_RUN_READS).render(run.key, instance, template).await?;
         Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
     }
+}
+
+/// Returns the id of the run's backfill, if the run was cancelled.
+fn cancelled_backfill(run: &Run) -> Option<u64> {
+    run.backfill.filter(|_| run.was_cancelled()).map(|backfill| backfill.id)
 }
 
 /// Returns the need for an event of `dataset` in one of `partitions`, or in any partition if none is given.

@@ -10,7 +10,7 @@ use pitot_model::scheduling::Need;
 use pitot_model::{DagId, DatasetName, partition};
 
 use super::debts::{Covers, Debt, Producing};
-use super::{Demand, Lead, MOST_QUEUED, MOST_RUNS, RunLead, Search, need};
+use super::{Demand, Lead, MOST_QUEUED, MOST_RUNS, RunLead, Search, cancelled_backfill, need};
 use crate::finding::{Bearing, Route};
 use crate::{KnownDag, RUNS_READ, Records, Runs};
 
@@ -35,11 +35,6 @@ impl Shortfall {
     fn is_for(&self, partitions: &[String]) -> bool {
         matches!(&self.debt.covers, Covers::Partition(name) if partitions.contains(name))
     }
-
-    /// Returns the id of the run's backfill, if the run was cancelled.
-    fn cancelled_backfill(&self) -> Option<u64> {
-        self.run.backfill.filter(|_| self.run.was_cancelled()).map(|backfill| backfill.id)
-    }
 }
 
 impl<R: Records> Search<'_, R> {
@@ -58,7 +53,7 @@ impl<R: Records> Search<'_, R> {
             shortfalls.retain(|shortfall| !shortfall.is_earlier_skip);
             // The newest run of a cancelled backfill stands for the others.
             let mut backfills = HashSet::new();
-            shortfalls.retain(|shortfall| shortfall.cancelled_backfill().is_none_or(|id| backfills.insert(id)));
+            shortfalls.retain(|shortfall| cancelled_backfill(&shortfall.run).is_none_or(|id| backfills.insert(id)));
         } else {
             shortfalls.retain(|shortfall| shortfall.is_for(&need.partitions));
             if shortfalls.is_empty() {
@@ -75,7 +70,7 @@ impl<R: Records> Search<'_, R> {
                 continue;
             }
             // A day of a cancelled backfill holds nothing up, unless something waits for that day.
-            let is_given_up = demand == Demand::Next && shortfall.cancelled_backfill().is_some();
+            let is_given_up = demand == Demand::Next && cancelled_backfill(&shortfall.run).is_some();
             let route = &Route { bearing: if is_given_up { Bearing::Future } else { route.bearing }, ..route.clone() };
             let Shortfall { run, debt: Debt { tasks, covers, .. }, is_overtaken, .. } = shortfall;
             // For an event of any partition, a run that has been overtaken does not explain why no further one comes.

@@ -103,15 +103,14 @@ fn awaited_run(which: &Runs) -> Option<String> {
     }
 }
 
-/// Says whether a run that does not exist is still to come.
-fn prospect_of(dag: &KnownDag, which: &Runs) -> String {
+/// Says so if the schedule has gone past a run that does not exist.
+fn left_behind(dag: &KnownDag, which: &Runs) -> Option<String> {
     let passed = |start, last| passed_over(dag, Interval { start, end: later(last, Duration::from_micros(1)) });
-    let text = match which {
+    match which {
         Runs::Date(date) => passed(*date, *date),
         Runs::Between(from, to) => passed(*from, *to),
         _ => None,
-    };
-    text.unwrap_or_else(|| next_run_of(dag, false))
+    }
 }
 
 impl<R: Records> Search<'_, R> {
@@ -128,9 +127,11 @@ impl<R: Records> Search<'_, R> {
             self.note_if_inactive(&dag, false, route);
         }
         if let Some(run) = awaited_run(which).filter(|_| runs.is_empty()) {
+            let passed = left_behind(&dag, which);
             self.findings.push(Finding {
                 predicate: Some(format!("has no {run}")),
-                detail: dag.is_active().then(|| prospect_of(&dag, which)),
+                is_passed_over: passed.is_some(),
+                detail: dag.is_active().then(|| passed.unwrap_or_else(|| next_run_of(&dag, false))),
                 ..Finding::of_dag(Trouble::Pending, dag.id(), route)
             });
             let partitions = if let Runs::Partition(name) = which { vec![name.clone()] } else { Vec::new() };
