@@ -65,6 +65,7 @@ async fn a_read_changes_nothing_and_makes_no_file() {
         ("PRAGMA query_only = off", "query_only is refused"),
         ("EXPLAIN PRAGMA main.cache_size(1)", "cache_size is refused"),
         ("PRAGMA 'query_only' = off", "a quoted pragma"),
+        ("SELECT \u{FEFF}$1(') WHERE 0; DETACH o --')", "no parameter fills"),
     ] {
         let fault = database.read(&plain(sql), 1).await.unwrap_err();
         assert!(!fault.is_transient() && fault.message.contains(refused), "{sql}: {fault}");

@@ -39,9 +39,21 @@ pub(super) fn check_any(part: &Part) -> Result<(), String> {
 /// Refuses what a read-only session would still allow: opening other files, and changing settings.
 pub(in crate::sql) fn check_read_only(part: &Part) -> Result<(), String> {
     let tokens = lexer::lex(&[Piece::Own(part.render(|_, _| " ? ".into()))], Dialect::Sqlite)?;
+    if tokens.iter().any(is_unfilled_variable) {
+        return Err("the SQL has a placeholder with $ that no parameter fills".to_owned());
+    }
     let keys = Vec::from_iter(tokens.iter().filter_map(key_of));
     let keys = Vec::from_iter(keys.iter().map(String::as_str));
     keys.split(|key| *key == ";").try_for_each(check_keys)
+}
+
+/// SQLite reads `$1(…)` as one name even if it holds a quote. So the lexer would miss a statement that follows.
+fn is_unfilled_variable(token: &Token) -> bool {
+    match token {
+        Token::Placeholder(placeholder) => placeholder.written.starts_with('$'),
+        Token::Word(word) => word.trim_start_matches(BYTE_ORDER_MARK).starts_with('$'),
+        _ => false,
+    }
 }
 
 /// Returns a token's key in lower case, or `None` if SQLite skips the token.
