@@ -11,7 +11,7 @@ use pitot_bus::Outage;
 use pitot_model::record::{Attempt, LogChunk, TaskContext, TryRendering};
 use pitot_store::{Error, Store};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 const BATCH_BYTES: usize = 1024 * 1024;
 /// The most bytes of long chunks that wait for the store, and again of short ones.
@@ -28,6 +28,9 @@ const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 /// The most logs whose gaps are remembered while the store takes nothing.
 const GAPS_REMEMBERED: usize = 4_096;
 const NOTE_RETRY: Duration = Duration::from_secs(1);
+/// Renderings that come sooner than this after the last write of some are written together. A write for each of many
+/// short tasks would hold up the scheduler's commits.
+const RENDERING_PAUSE: Duration = Duration::from_millis(40);
 
 enum Item {
     /// A chunk holds its share of the buffer until it is written.
@@ -50,7 +53,14 @@ impl Writer {
     /// The writer's background task stops once the writer is dropped and its queue is written.
     pub fn start(store: Store) -> Self {
         let (queue, items) = mpsc::unbounded_channel();
-        tokio::spawn(Batcher { store, notes: Vec::new(), in_gap: HashSet::new() }.run(items));
+        let batcher = Batcher {
+            store,
+            notes: Vec::new(),
+            in_gap: HashSet::new(),
+            renderings: Vec::new(),
+            renderings_due: Instant::now(),
+        };
+        tokio::spawn(batcher.run(items));
         Self {
             queue,
             room_for_short: Arc::new(Semaphore::new(BUFFER_BYTES)),
@@ -158,26 +168,35 @@ struct Batcher {
     notes: Vec<LogChunk>,
     /// The attempts that have lost a chunk since the store last took one. A gap gets one note, however long it is.
     in_gap: HashSet<Attempt>,
+    /// The renderings that are not written yet, each with its share of the buffer.
+    renderings: Vec<(TryRendering, OwnedSemaphorePermit)>,
+    /// Only a flush writes renderings before this time.
+    renderings_due: Instant,
 }
 
 impl Batcher {
     async fn run(mut self, mut items: mpsc::UnboundedReceiver<Item>) {
         loop {
-            let first = match self.notes.is_empty() {
-                true => Ok(items.recv().await),
-                false => timeout(NOTE_RETRY, items.recv()).await,
+            let first = if !self.renderings.is_empty() {
+                timeout_at(self.renderings_due, items.recv()).await
+            } else if !self.notes.is_empty() {
+                timeout(NOTE_RETRY, items.recv()).await
+            } else {
+                Ok(items.recv().await)
             };
             match first {
                 Ok(Some(first)) => self.write_batch(first, &mut items).await,
-                Ok(None) => return,
-                Err(_) => self.write_notes().await,
+                Ok(None) => return self.write_renderings().await,
+                Err(_) => {
+                    self.write_renderings().await;
+                    self.write_notes().await;
+                }
             }
         }
     }
 
     async fn write_batch(&mut self, first: Item, items: &mut mpsc::UnboundedReceiver<Item>) {
         let mut chunks = Vec::new();
-        let mut renderings = Vec::new();
         let mut shares = Vec::new();
         let mut flushes = Vec::new();
         let mut bytes = 0;
@@ -191,8 +210,7 @@ impl Batcher {
                 }
                 Item::Rendering(rendering, share) => {
                     bytes += share.num_permits();
-                    renderings.push(rendering);
-                    shares.push(share);
+                    self.renderings.push((rendering, share));
                 }
                 Item::Note(note) => self.keep_note(note),
                 Item::Flush(done) => flushes.push(done),
@@ -202,10 +220,10 @@ impl Batcher {
         if !chunks.is_empty() {
             self.write_chunks(chunks).await;
         }
-        if !renderings.is_empty() {
-            self.write_renderings(&renderings).await;
-        }
         drop(shares);
+        if !flushes.is_empty() || Instant::now() >= self.renderings_due {
+            self.write_renderings().await;
+        }
         self.write_notes().await;
         for done in flushes {
             _ = done.send(());
@@ -237,11 +255,16 @@ impl Batcher {
         }
     }
 
-    async fn write_renderings(&self, renderings: &[TryRendering]) {
-        let save = || self.store.save_renderings(renderings);
+    async fn write_renderings(&mut self) {
+        if self.renderings.is_empty() {
+            return;
+        }
+        let (renderings, _shares): (Vec<_>, Vec<_>) = self.renderings.drain(..).unzip();
+        let save = || self.store.save_renderings(&renderings);
         if let Err(error) = Outage::retry_transient("store tasks' rendered settings", is_final, save).await {
             tracing::debug!("dropping tasks' rendered settings: {error}");
         }
+        self.renderings_due = Instant::now() + RENDERING_PAUSE;
     }
 
     fn keep_note(&mut self, note: LogChunk) {
