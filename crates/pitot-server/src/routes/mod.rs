@@ -18,6 +18,7 @@ mod run_listing;
 mod runs;
 mod secrets;
 mod sessions;
+mod sse;
 mod standalone_waits;
 mod status;
 mod stream;

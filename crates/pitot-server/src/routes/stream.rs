@@ -1,12 +1,13 @@
 //! The feed as server-sent events. Each subscriber reads the store at its own pace, so a slow one holds nothing up.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use futures::StreamExt;
+use futures::Stream;
 use pitot_bus::Notice;
 use pitot_client::api::{Position, StreamEvent};
 use pitot_model::record::{FeedItem, Scope};
@@ -14,7 +15,7 @@ use pitot_model::{DagId, DatasetName};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::State;
+use super::{State, sse};
 use crate::Server;
 use crate::auth::Caller;
 use crate::extract::Query;
@@ -63,15 +64,19 @@ pub async fn follow(
     if let Some(unknown) = filter.kind.iter().flat_map(|kinds| kinds.split(',')).find(|kind| !KINDS.contains(kind)) {
         return Err(Problem::invalid(format!("{unknown:?} is no kind of event; there are {}", KINDS.join(", "))));
     }
-    let last_id = headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
-    let start = start_position(&server, last_id.or(filter.after.clone())).await?;
+    let start = start_position(&server, &headers, filter.after.clone()).await?;
     let server = server.0;
-    let stopped = {
-        let server = server.clone();
-        let caller = caller.clone();
-        async move { server.stop.run_until_cancelled(server.revoked(caller)).await }
-    };
-    let events = async_stream::stream! {
+    let events = feed_events(server.clone(), caller.clone(), filter, start);
+    Ok(EventStream(sse::respond(server, caller, start, events)))
+}
+
+fn feed_events(
+    server: Arc<Server>,
+    caller: Caller,
+    filter: Filter,
+    start: u64,
+) -> impl Stream<Item = pitot_store::Result<Event>> {
+    async_stream::stream! {
         let mut position = start;
         let mut notices = server.bus.notices();
         let store = server.store.unlimited();
@@ -96,11 +101,7 @@ pub async fn follow(
                 yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
             }
         }
-    };
-    let stream = Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default());
-    // Without the second header, nginx holds events back until they fill its buffer.
-    let headers = [("pitot-position", start.to_string()), ("x-accel-buffering", "no".to_owned())];
-    Ok(EventStream((headers, stream).into_response()))
+    }
 }
 
 pub struct EventStream(Response);
@@ -135,12 +136,9 @@ pub async fn await_change(server: State, Query(KnownPosition { after }): Query<K
 }
 
 /// Returns the feed position after which to send. Fails if events after the subscriber's last one are no longer kept.
-async fn start_position(server: &Server, last_id: Option<String>) -> Result<u64, Problem> {
+async fn start_position(server: &Server, headers: &HeaderMap, after: Option<String>) -> Result<u64, Problem> {
     let end = server.store.feed_end().await?;
-    let Some(last_id) = last_id.filter(|id| !id.is_empty()) else { return Ok(end) };
-    let position = last_id.trim().parse().ok().filter(|position| *position <= end);
-    let position =
-        position.ok_or_else(|| Problem::invalid(format!("{last_id:?} is not the id of an event of this stream")))?;
+    let Some(position) = sse::resumed_position(headers, after, end)? else { return Ok(end) };
     let next = server.store.unlimited().feed_after(position).await?.first().map_or(end + 1, |entry| entry.position);
     match position > 0 && next > position + 1 {
         true => Err(Problem::new(

@@ -1,10 +1,12 @@
 //! The ends of standalone waits as server-sent events. One connection serves all the waits that its caller can see.
 
+use std::sync::Arc;
+
 use axum::Extension;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
-use futures::StreamExt;
+use futures::Stream;
 use pitot_bus::Notice;
 use pitot_client::api::StandaloneWait;
 use pitot_model::record::Scope;
@@ -13,8 +15,8 @@ use pitot_store::StoredWait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::State;
 use super::standalone_waits::{REREAD_INTERVAL, only_owner};
+use super::{State, sse};
 use crate::Server;
 use crate::auth::Caller;
 use crate::extract::Query;
@@ -34,15 +36,19 @@ pub async fn follow(
     headers: HeaderMap,
     Query(resume): Query<Resume>,
 ) -> Result<EndStream, Problem> {
-    let last_id = headers.get("last-event-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
-    let start = start_position(&server, last_id.or(resume.after)).await?;
+    let start = start_position(&server, &headers, resume.after).await?;
     let owner = only_owner(&caller, Scope::Read).map(str::to_owned);
     let server = server.0;
-    let stopped = {
-        let server = server.clone();
-        async move { server.stop.run_until_cancelled(server.revoked(caller)).await }
-    };
-    let events = async_stream::stream! {
+    let events = end_events(server.clone(), owner, start);
+    Ok(EndStream(sse::respond(server, caller, start, events)))
+}
+
+fn end_events(
+    server: Arc<Server>,
+    owner: Option<String>,
+    start: u64,
+) -> impl Stream<Item = pitot_store::Result<Event>> {
+    async_stream::stream! {
         let mut position = start;
         let mut notices = server.bus.notices();
         yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
@@ -59,11 +65,7 @@ pub async fn follow(
                 }
             }
         }
-    };
-    let stream = Sse::new(events.take_until(stopped)).keep_alive(KeepAlive::default());
-    // Without the second header, nginx holds events back until they fill its buffer.
-    let headers = [("pitot-position", start.to_string()), ("x-accel-buffering", "no".to_owned())];
-    Ok(EndStream((headers, stream).into_response()))
+    }
 }
 
 fn tells_of_an_end(notice: &Notice) -> bool {
@@ -79,13 +81,10 @@ fn event_of(server: &Server, mut end: StoredWait) -> Event {
 }
 
 /// Returns the number of the end after which to send. Fails if the ends after the caller's last one are not all kept.
-async fn start_position(server: &Server, last_id: Option<String>) -> Result<u64, Problem> {
+async fn start_position(server: &Server, headers: &HeaderMap, after: Option<String>) -> Result<u64, Problem> {
     let store = server.store.unlimited();
     let latest = store.last_wait_end().await?;
-    let Some(last_id) = last_id.filter(|id| !id.is_empty()) else { return Ok(latest) };
-    let position = last_id.trim().parse::<u64>().ok().filter(|position| *position <= latest);
-    let position =
-        position.ok_or_else(|| Problem::invalid(format!("{last_id:?} is not the id of an event of this stream")))?;
+    let Some(position) = sse::resumed_position(headers, after, latest)? else { return Ok(latest) };
     let next = store.wait_ends_after(position).await?.first().map_or(latest + 1, |end| end.end_number);
     if position > 0 && next > position + 1 {
         let detail = format!("the ends after {position} are no longer kept; 0 gives all that are");
