@@ -29,6 +29,8 @@ pub enum Notice {
     LeadIsFree,
     /// A triggerer has joined or left.
     MembershipChanged,
+    /// The linked Airflow has news, which the link need not wait for.
+    AirflowChanged,
     /// A dataset's `watch` has been added, edited or removed.
     WatchesChanged,
     /// These task instances have been deferred, or these standalone waits created.

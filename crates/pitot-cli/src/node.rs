@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use pitot_connect::Clients;
 use pitot_model::definition::{ANY_QUEUE, DEFAULT_QUEUE};
 use pitot_model::scheduling::worker_id;
-use pitot_scheduler::{DefinitionSource, Scheduler, SchedulerState};
+use pitot_scheduler::{DefinitionSource, LinkedAirflow, Scheduler, SchedulerState};
 use pitot_server::{HealthCheck, Monitor, Secrets, Server};
 use pitot_store::Retention;
 use pitot_triggerer::Triggerer;
@@ -291,6 +291,7 @@ impl Node {
             projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             descriptions: self.resources.state.own.join("descriptions"),
+            airflow: wiring.settings.airflow.clone().map(|conn| LinkedAirflow { conn, clients: wiring.clients.clone() }),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
             scheduler_state: self.scheduler_state.clone(),
             keep_lease: self.keep_lease.clone(),

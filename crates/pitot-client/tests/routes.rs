@@ -109,6 +109,9 @@ async fn call_every_method(client: &Client) {
     _ = client.why(DAG, Some(RUN), Some(TASK)).await;
     _ = client.pause(DAG).await;
     _ = client.unpause(DAG).await;
+    _ = client.adopt(DAG).await;
+    _ = client.release(DAG).await;
+    _ = client.airflow_changed().await;
     _ = client.cancel_dag(DAG, false).await;
     _ = client.discard(DAG, &Discard::default()).await;
     _ = client.render_sample(DAG, TASK, &NewRun::default()).await;

@@ -1,14 +1,15 @@
 //! What the engine decided: changes to commit together, and effects to release afterwards.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use pitot_model::definition::{Dag, Sender};
 use pitot_model::record::{
     Alert, AlertCause, AlertKind, Attempt, Delivery, Event, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent,
-    Pool, RunKey, RunState, StateChange, TaskState,
+    Pool, RunKey, RunState, TaskState,
 };
-use pitot_model::scheduling::{Assignment, Changes, Cursor, Kill, OutputKey, Question, TaskRow};
-use pitot_model::{DagId, Name};
+use pitot_model::scheduling::{Assignment, Changes, Cursor, Kill, OutputKey, Question, StoredRun, TaskRow};
+use pitot_model::{DagId, JsonMap, Name};
 use serde_json::Value;
 
 use crate::catalog::Catalog;
@@ -133,7 +134,39 @@ impl OpenBatch {
             *self.changes.counts.runs.entry(old).or_default() -= 1;
         }
         *self.changes.counts.runs.entry(state).or_default() += 1;
-        self.changes.feed.push(FeedItem::Run(run.state_change(state, run.record.detail.note.clone())));
+        self.changes.feed.push(FeedItem::Run(run.record.state_change(state, run.record.detail.note.clone())));
+    }
+
+    /// Stores a run that is not in memory, in place of `old`. The counts and the feed follow what differs.
+    pub fn replace_run(&mut self, old: Option<&StoredRun>, new: &StoredRun) {
+        let run = &new.run;
+        let mut old_states = HashMap::new();
+        if let Some(old) = old {
+            *self.changes.counts.runs.entry(old.run.state).or_default() -= 1;
+            for (_, instance) in &old.tasks {
+                self.count_task(instance.state, -1);
+                old_states.insert((&old.dag.tasks[instance.task as usize].id, instance.map_index), instance.state);
+            }
+            self.changes.relaid_runs.push(run.key);
+        }
+        for (instance_index, instance) in new.tasks.iter().cloned() {
+            let id = new.dag.tasks[instance.task as usize].id.clone();
+            self.count_task(instance.state, 1);
+            if old_states.get(&(&id, instance.map_index)).copied().unwrap_or_default() != instance.state {
+                self.changes.feed.push(FeedItem::Task(run.task_change(&id, &instance)));
+            }
+            self.changes.tasks.push(TaskRow { run: run.key, instance_index, id, instance });
+        }
+        *self.changes.counts.runs.entry(run.state).or_default() += 1;
+        if old.is_none_or(|old| old.run.state != run.state) {
+            self.changes.feed.push(FeedItem::Run(run.state_change(run.state, None)));
+        }
+        self.changes.runs.push(run.clone());
+    }
+
+    /// Stores the XComs of one instance of a run that [`Self::replace_run`] stores.
+    pub fn set_xcoms(&mut self, instance: OutputKey, xcoms: JsonMap) {
+        self.changes.copied_xcoms.insert(instance, xcoms);
     }
 
     pub fn delete_run(&mut self, key: RunKey) {
@@ -146,12 +179,7 @@ impl OpenBatch {
         self.count_task(old, -1);
         self.count_task(instance.state, 1);
         if instance.state != TaskState::Scheduled {
-            self.changes.feed.push(FeedItem::Task(StateChange {
-                task: Some(run.task(index).id.clone()),
-                map_index: instance.map_index,
-                try_number: Some(instance.try_number),
-                ..run.state_change(instance.state, instance.note.clone())
-            }));
+            self.changes.feed.push(FeedItem::Task(run.record.task_change(&run.task(index).id, instance)));
         }
     }
 

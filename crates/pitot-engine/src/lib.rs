@@ -16,6 +16,7 @@ mod commands;
 mod dispatch;
 mod events;
 mod input;
+mod link;
 mod restore;
 mod runs;
 #[cfg(test)]
@@ -39,6 +40,7 @@ use catalog::Catalog;
 use dispatch::Dispatch;
 use events::Requirements;
 pub use input::Input;
+use link::LinkState;
 use runs::{ActiveRuns, Followers, TimetableQuestions};
 use tasks::EvaluationQueue;
 use timers::{Timer, Timers};
@@ -61,6 +63,7 @@ pub struct Engine {
     /// The DAGs that may be able to make or start a run.
     dags_to_review: BTreeSet<DagId>,
     timetable_questions: TimetableQuestions,
+    link: LinkState,
     batch: OpenBatch,
 }
 
@@ -119,9 +122,9 @@ impl Engine {
         self.timers.next().is_some_and(|at| at <= now)
     }
 
-    /// The file that defines a DAG.
+    /// The file that defines a DAG. One that only a linked Airflow has ever had has none.
     pub fn file_of(&self, dag: &str) -> Option<ProjectFile> {
-        self.catalog.get(dag).map(|entry| entry.source())
+        self.catalog.get(dag).filter(|entry| !entry.record().file.is_empty()).map(|entry| entry.source())
     }
 
     /// How many workers are alive.
@@ -135,9 +138,17 @@ impl Engine {
     }
 
     fn define(&mut self, definitions: &Definitions) {
+        let ids = definitions.dags.iter().map(|defined| &defined.dag.id);
+        let new = BTreeSet::from_iter(ids.filter(|id| self.catalog.get(id).is_none()));
         let changed = self.catalog.define_dags(definitions, self.now, &mut self.batch);
         self.catalog.projects.define(definitions, self.now, &mut self.batch);
         for dag in changed {
+            let entry = &self.catalog[&dag];
+            let is_new_airflow_file = new.contains(&dag) && entry.plan().dag.airflow.is_some();
+            if is_new_airflow_file && self.link != LinkState::Off {
+                // The linked Airflow may be about to load the same file.
+                self.catalog.set_paused(&dag, true);
+            }
             self.move_queued_runs_to_latest_version(&dag);
             self.refold(&dag);
             self.batch.reload_watches();

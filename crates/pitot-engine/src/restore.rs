@@ -15,6 +15,7 @@ use crate::batch::OpenBatch;
 use crate::catalog::{Catalog, Datasets, Plan, Projects};
 use crate::dispatch::Dispatch;
 use crate::events::Pending;
+use crate::link::LinkState;
 use crate::tasks::ActiveRun;
 
 /// The plans of versions that are no longer in force, shared by the runs that are loaded together.
@@ -45,12 +46,14 @@ impl Engine {
     /// Builds an engine that goes on from `snapshot`. Its first batch sends again the assignments that were under way.
     /// Deferred waits need nothing, because the triggerer reads them from the store.
     pub fn restore(mut snapshot: Snapshot, now: Time) -> Self {
+        snapshot.runs.retain(|stored| !stored.run.is_under_way_in_airflow());
         correct_future_dates(&mut snapshot, now);
         let mut engine = Self {
             now,
             restored_at: now,
             dags_to_review: snapshot.dags.iter().map(|(record, _)| record.id.clone()).collect(),
             dispatch: Dispatch::with_pools(snapshot.pools),
+            link: if snapshot.is_linked { LinkState::Unheard } else { LinkState::Off },
             batch: OpenBatch::at(snapshot.cursor),
             ..Self::default()
         };
@@ -83,7 +86,7 @@ impl Engine {
         key
     }
 
-    fn load_run(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
+    pub(crate) fn load_run(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
         let key = stored.run.key;
         let version = stored.run.version.clone();
         let latest = self.catalog[&stored.run.dag].plan();
@@ -96,7 +99,7 @@ impl Engine {
         key
     }
 
-    fn resume_run(&mut self, key: RunKey) {
+    pub(crate) fn resume_run(&mut self, key: RunKey) {
         let run = &self.runs[key];
         if !run.has_started() && run.record.kind == RunKind::Dataset && run.plan.dag.grouping != Grouping::Each {
             self.catalog.dag_mut(&run.record.dag).runs.start_gathering(run.join_key(), key);

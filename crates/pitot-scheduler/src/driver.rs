@@ -45,7 +45,8 @@ pub async fn drive(
         has_event_notice: false,
         has_new_definitions: true,
     };
-    let snapshot = scheduler.store.snapshot().await?;
+    let mut snapshot = scheduler.store.snapshot().await?;
+    snapshot.is_linked = scheduler.airflow.is_some();
     board.begin_term(&snapshot.projects);
     let mut leader = Leader::new(snapshot, time::now());
     if others_must_resync {

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::projects::Board;
-use crate::{Scheduler, SchedulerState, relay, retention};
+use crate::{Scheduler, SchedulerState, link, relay, retention};
 
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 /// A leader whose loop takes longer than this for one turn lets its lease run out.
@@ -101,6 +101,8 @@ async fn lead(
         lease_keeper.spawn(keep_lease(scheduler.clone(), term, last_turn));
     }
     scheduler.metrics.terms.inc();
+    let mut linking = tokio::task::JoinSet::new();
+    linking.spawn(link::run(scheduler.clone(), term));
     let relay_stop = stop.child_token().drop_guard();
     let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), term, relay_stop.token().clone()));
     tokio::select! {

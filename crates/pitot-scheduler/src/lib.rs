@@ -1,7 +1,7 @@
 //! The scheduler role: it connects the engine's loop to the store, the bus and the projects.
 //!
 //! This crate holds the leader's lease, commits the engine's decisions and then releases their effects, relays the
-//! feed to NATS, and prunes old history. It makes no scheduling decision, which is the job of `pitot-engine`, and it
+//! feed to NATS, keeps in step with a linked Airflow, and prunes old history. It makes no scheduling decision, which is the job of `pitot-engine`, and it
 //! must not know how a task runs, how a sensor checks, or what the HTTP API looks like.
 
 #![warn(missing_docs)]
@@ -10,6 +10,7 @@ mod clock;
 mod decision_log;
 mod driver;
 mod leadership;
+mod link;
 mod metrics;
 mod projects;
 mod relay;
@@ -25,6 +26,7 @@ use pitot_store::{Retention, Store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::link::LinkedAirflow;
 pub use crate::metrics::Metrics;
 
 /// What a scheduler needs to run. Several schedulers may share a store: one leads, and the others stand by.
@@ -48,6 +50,8 @@ pub struct Scheduler {
     pub descriptions: PathBuf,
     /// Answers the requests that a Python DAG file makes while it is read, such as for a variable.
     pub task_api: pitot_airflow::TaskApi,
+    /// The running Airflow that the leader keeps in step with, if there is one.
+    pub airflow: Option<LinkedAirflow>,
     /// The metrics that this scheduler updates.
     pub metrics: Metrics,
     /// The scheduler publishes its state here. The caller subscribes, for its health check.

@@ -134,6 +134,7 @@ fn dag(record: &DagRecord, dag: &Dag, projects: &[ProjectStatus], latest_runs: V
         tags: dag.tags.clone(),
         paused: record.paused,
         missing_since: record.missing_since,
+        home: record.home(),
         schedule: dag.timetable.as_ref().map(|timetable| timetable.schedule.to_string()),
         next_run_at: ticks(record, dag).next().map(|tick| tick.run_after),
         triggered_by: dag.triggered_by.as_ref().map(ToString::to_string),

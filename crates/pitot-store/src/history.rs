@@ -81,6 +81,7 @@ fn key_params(key: &OutputKey) -> Vec<Param> {
 }
 
 pub(crate) async fn write(session: &mut Session, changes: &Changes) -> Result<()> {
+    crate::task_state::replace_xcoms(session, &changes.copied_xcoms).await?;
     let mut outputs = Vec::new();
     for (key, value) in &changes.outputs {
         match value {

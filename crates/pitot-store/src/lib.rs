@@ -26,6 +26,7 @@ mod feed;
 mod history;
 mod identity;
 mod lease;
+mod link;
 mod logs;
 mod matching;
 mod migrate;
@@ -76,7 +77,7 @@ pub use runs_by_time::{RunPosition, TimeRange};
 pub use search::{RunSearch, Xcom, XcomSearch};
 pub use sql::Visible;
 pub use standalone_waits::{AddedWait, OpenWait, StoredWait};
-pub use task_state::{Namespace, XCOM};
+pub use task_state::{Namespace, RETURN_VALUE, XCOM};
 pub use trends::{DagFigures, EndedRun};
 pub use waits::{WaitPosition, Waiting, Waits};
 

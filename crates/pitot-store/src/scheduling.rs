@@ -39,7 +39,7 @@ impl Store {
         let read =
             |row: &mut Row| Ok(PendingEvent { dag: row.get()?, extra_bytes: row.get()?, event: events::read(row)? });
         let pending = session.all(&sql, params![], read).await?;
-        Ok(Snapshot { cursor, dags, datasets, projects, pools, runs, pending })
+        Ok(Snapshot { cursor, dags, datasets, projects, pools, runs, pending, is_linked: false })
     }
 
     /// Looks up what the engine has asked about history.

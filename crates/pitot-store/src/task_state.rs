@@ -1,10 +1,14 @@
 //! Task state: the values that Python tasks store while they run, such as XComs. Unlike an output, such a value can be
 //! read at once, and survives a failed try. The table is named `stash`, and its column `shelf` holds the namespace.
 
+use std::collections::BTreeMap;
+
+use pitot_model::JsonMap;
 use pitot_model::record::{Attempt, RunKey};
+use pitot_model::scheduling::OutputKey;
 use serde_json::Value;
 
-use crate::sql::{Param, Row, Session, json, map_index, params};
+use crate::sql::{Param, Row, Session, json, listed, map_index, params};
 use crate::{Result, Store};
 
 /// A write counts only while its attempt is under way.
@@ -15,6 +19,8 @@ const IS_LATEST_TRY: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.run = ? AND t
 const IN_NAMESPACE: &str = "run = ? AND task = ? AND shelf = ?";
 /// The name of the namespace that holds a task instance's XComs.
 pub const XCOM: &str = "xcom";
+/// The key of the XCom that holds what a task has returned.
+pub const RETURN_VALUE: &str = "return_value";
 
 /// One kind of entry of one task instance.
 #[derive(Clone, Copy)]
@@ -91,6 +97,13 @@ impl Store {
         self.database.read().await?.all(&sql, [namespace.params(), params![key]].concat(), Row::json).await
     }
 
+    /// Returns the stored form of a run's XComs that take at most `bytes` each. Each has its task, map index and key.
+    pub async fn small_xcoms(&self, run: RunKey, bytes: usize) -> Result<Vec<(String, Option<u32>, String, Value)>> {
+        let sql = "SELECT task, map_index, key, value FROM stash WHERE run = ? AND shelf = ? AND octet_length(value) <= ?";
+        let read = |row: &mut Row| Ok((row.get()?, row.optional()?, row.get()?, row.json()?));
+        self.database.read().await?.all(sql, params![run, XCOM, bytes], read).await
+    }
+
     /// One instance's XComs, by key.
     pub async fn xcoms_of(&self, run: RunKey, task: &str, index: Option<u32>) -> Result<Vec<(String, Value)>> {
         let sql = format!("SELECT key, value FROM stash WHERE {IN_NAMESPACE} AND map_index = ? ORDER BY key");
@@ -108,6 +121,26 @@ fn plain(mut value: Value) -> Value {
 pub(crate) async fn xcoms(session: &mut Session, run: RunKey) -> Result<Vec<(String, Option<u32>, Value)>> {
     let sql = "SELECT task || ':' || key, map_index, value FROM stash WHERE run = ? AND shelf = ? ORDER BY map_index";
     session.all(sql, params![run, XCOM], |row| Ok((row.get()?, row.optional()?, row.json()?))).await
+}
+
+/// Replaces all XComs and outputs of the runs that `copied` names. An instance's output is its return value.
+pub(crate) async fn replace_xcoms(session: &mut Session, copied: &BTreeMap<OutputKey, JsonMap>) -> Result<()> {
+    let mut runs = Vec::from_iter(copied.keys().map(|instance| instance.run));
+    runs.dedup();
+    session.each("DELETE FROM stash WHERE shelf = ? AND run IN ({})", params![XCOM], listed(runs.clone())).await?;
+    session.each("DELETE FROM outputs WHERE is_item = 0 AND run IN ({})", params![], listed(runs)).await?;
+    let mut entries = Vec::new();
+    let mut outputs = Vec::new();
+    for (OutputKey { run, task, map_index: index, .. }, xcoms) in copied {
+        for (key, value) in xcoms {
+            entries.push(params![*run, &**task, XCOM, &**key, map_index(*index), json(value)]);
+        }
+        if let Some(value) = xcoms.get(RETURN_VALUE) {
+            outputs.push(params![*run, &**task, map_index(*index), 0_i64, json(&plain(value.clone()))]);
+        }
+    }
+    session.insert("INSERT INTO stash VALUES {}", entries).await?;
+    session.insert("INSERT INTO outputs VALUES {}", outputs).await
 }
 
 /// An instance's XComs go with its output: when a new try begins, or it is removed.

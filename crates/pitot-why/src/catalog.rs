@@ -28,7 +28,7 @@ impl KnownDag {
     }
 
     pub(crate) fn is_missing(&self) -> bool {
-        self.record.missing_since.is_some()
+        self.record.missing_since.is_some() && !self.record.runs_in_airflow()
     }
 
     /// Whether the DAG has a schedule with no run left. A timetable in Python may always name another.
@@ -38,7 +38,7 @@ impl KnownDag {
     }
 
     pub(crate) fn is_active(&self) -> bool {
-        !self.is_missing() && !self.record.paused
+        !self.is_missing() && !self.record.is_paused_at_home()
     }
 }
 

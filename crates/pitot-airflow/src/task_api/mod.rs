@@ -131,7 +131,8 @@ impl TaskApi {
             TaskRequest::Assets(request) => self.answer_about_assets(request).await?,
             TaskRequest::Dag { id } => {
                 let store = self.store()?;
-                json!(retry_transient(|| store.dag(&id)).await?.map(|(record, _)| record))
+                let found = retry_transient(|| store.dag(&id)).await?;
+                json!(found.map(|(record, dag)| tables::dag_view(&record, &dag)))
             }
             TaskRequest::PageUrl {} => {
                 let store = self.store()?;

@@ -147,18 +147,9 @@ impl TaskApi {
     }
 }
 
-/// Returns a run's task instances as Airflow would list them. It has none that stands for an expanded task.
-pub(super) fn airflow_instances(dag: &Dag, rows: Vec<(InstanceIndex, TaskInstance)>) -> Vec<TaskInstance> {
-    let mut instances = StoredRun::instances(dag, rows);
-    instances.retain(|instance| instance.state != TaskState::Removed);
-    let expanded = HashSet::<_>::from_iter(instances.iter().filter_map(|one| one.map_index.and(Some(one.task))));
-    instances.retain(|instance| instance.map_index.is_some() || !expanded.contains(&instance.task));
-    instances
-}
-
 /// Returns a run's JSON with its task instances. Airflow has no name for the state `none`.
 fn with_its_tasks(StoredRun { run, dag, tasks }: StoredRun) -> Value {
-    let instances = airflow_instances(&dag, tasks);
+    let instances = StoredRun::as_in_airflow(&dag, tasks);
     let view = |TaskInstance { task, map_index, state, try_number, started_at, ended_at, .. }| {
         let task = &dag.tasks[task as usize];
         json!({

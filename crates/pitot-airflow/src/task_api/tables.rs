@@ -112,11 +112,11 @@ impl TaskApi {
     }
 }
 
-fn dag_view(record: &DagRecord, dag: &Dag) -> Value {
+pub(super) fn dag_view(record: &DagRecord, dag: &Dag) -> Value {
     json!({
         "id": record.id,
-        "paused": record.paused,
-        "is_missing": record.missing_since.is_some(),
+        "paused": record.is_paused_at_home(),
+        "is_missing": record.missing_since.is_some() && !record.runs_in_airflow(),
         "file": record.file,
         "owner": dag.owner,
         "description": dag.description,

@@ -3,14 +3,13 @@
 use pitot_model::record::{Attempt, KeptApproval, Run};
 use pitot_model::text::{check_json, check_name};
 use pitot_model::{Name, RunId, limits};
-use pitot_store::{Namespace, RunSelector, XCOM};
+use pitot_store::{Namespace, RETURN_VALUE, RunSelector, XCOM};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{MAX_LISTED, TaskApi, TaskRequest, retry_transient};
 use crate::Error;
 
-const RETURN_VALUE: &str = "return_value";
 /// The namespace in which a Python task keeps what it needs between its stretches on a worker.
 pub(crate) const PAUSE: &str = "pause";
 const LATEST_PAUSE: &str = "latest";

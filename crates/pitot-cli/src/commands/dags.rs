@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use pitot_client::api::{Dag, DagDetail};
 use pitot_client::filter::DagFilter;
+use pitot_model::record::Home;
 use pitot_model::scheduling::Affected;
 
 use super::{Preview, report, runs};
@@ -84,7 +85,8 @@ impl Dags {
             Action::Unpause { dag: None, .. } | Action::Unpause { all: true, .. } => {
                 let dags = client.dags(&DagFilter::default(), usize::MAX).await?;
                 let mut done = BTreeMap::new();
-                for dag in dags.iter().filter(|dag| dag.paused && dag.missing_since.is_none()) {
+                let is_here = |dag: &&Dag| dag.missing_since.is_none() && dag.home.is_none_or(|home| home == Home::Pitot);
+                for dag in dags.iter().filter(is_here).filter(|dag| dag.paused) {
                     done.insert(dag.dag.to_string(), client.unpause(&dag.dag).await?);
                 }
                 output.print(&done, |done| {
@@ -107,6 +109,12 @@ fn unpaused(dag: &str, affected: &Affected) -> String {
 }
 
 fn state(dag: &Dag) -> &'static str {
+    match dag.home {
+        Some(Home::Airflow) => return "in Airflow",
+        Some(Home::Adopting) => return "adopting",
+        Some(Home::Releasing) => return "releasing",
+        Some(Home::Pitot) | None => {}
+    }
     match (dag.missing_since, dag.paused) {
         (Some(_), _) => "missing",
         (None, true) => "paused",

@@ -105,6 +105,9 @@ pub struct Settings {
     /// On Airflow 3: which Airflow a file was written for, where its text does not tell [default: 3]
     #[arg(long, env = "PITOT_AIRFLOW_VERSION", value_name = "2|3")]
     pub airflow_version: Option<AirflowVersion>,
+    /// The connection to a running Airflow that keeps its DAGs until they are adopted
+    #[arg(long, env = "PITOT_AIRFLOW", value_name = "CONN", value_parser = NonEmptyStringValueParser::new())]
+    pub airflow: Option<String>,
     /// Requests that waits and watchers have in flight to one endpoint [default: 64]
     #[arg(long, env = "PITOT_MAX_REQUESTS", value_name = "N", value_parser = values::positive::<NonZeroUsize>)]
     pub max_requests: Option<NonZeroUsize>,
@@ -168,6 +171,7 @@ impl Settings {
             pod_start_timeout: self.pod_start_timeout.or(other.pod_start_timeout),
             python: self.python.or(other.python),
             airflow_version: self.airflow_version.or(other.airflow_version),
+            airflow: self.airflow.or(other.airflow),
             max_requests: self.max_requests.or(other.max_requests),
             retention: self.retention.or(other.retention),
             id_retention: self.id_retention.or(other.id_retention),

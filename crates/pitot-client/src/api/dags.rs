@@ -30,6 +30,9 @@ pub struct Dag {
     pub paused: bool,
     /// Set while no file defines it.
     pub missing_since: Option<Time>,
+    /// Where it runs, if a linked Airflow has it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<pitot_model::record::Home>,
     /// Its schedule as text, such as a cron expression. Null if it has none.
     pub schedule: Option<String>,
     /// When its schedule makes the next run. Null if there is none, or the DAG is paused or missing.

@@ -48,6 +48,21 @@ impl Client {
         self.post(&["dags", dag, "unpause"]).send().await
     }
 
+    /// Begins to move a DAG from the linked Airflow to Pitot. The move has ended when the DAG's `home` is `pitot`.
+    pub async fn adopt(&self, dag: &str) -> Result<Affected> {
+        self.post(&["dags", dag, "adopt"]).send().await
+    }
+
+    /// Begins to hand a DAG back to the linked Airflow. The move has ended when the DAG's `home` is `airflow`.
+    pub async fn release(&self, dag: &str) -> Result<Affected> {
+        self.post(&["dags", dag, "release"]).send().await
+    }
+
+    /// Has Pitot read the linked Airflow now, and not only at its next pass.
+    pub async fn airflow_changed(&self) -> Result<crate::api::Done> {
+        self.post(&["airflow", "changed"]).send().await
+    }
+
     /// Cancels all of a DAG's runs, and its backlog of events and scheduled times.
     pub async fn cancel_dag(&self, dag: &str, dry_run: bool) -> Result<Affected> {
         self.post(&["dags", dag, "cancel"]).json(&DryRun { dry_run }).act().await

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pitot_model::DatasetName;
 use pitot_model::definition::{Dag, ProjectFile};
-use pitot_model::record::DagRecord;
+use pitot_model::record::{DagRecord, Home};
 use pitot_model::time::{Time, later};
 
 use super::Plan;
@@ -70,9 +70,9 @@ impl DagEntry {
         self.is_outdated
     }
 
-    /// Whether the DAG may make and start runs: it is not paused, and a file defines it.
+    /// Whether the DAG may make and start runs: it is not paused, a file defines it, and it is not leaving for Airflow.
     pub fn is_active(&self) -> bool {
-        !self.record.paused && self.record.missing_since.is_none()
+        !self.record.paused && self.record.missing_since.is_none() && self.record.home() != Some(Home::Releasing)
     }
 
     /// Returns when a DAG that no file defines stops keeping events, or `None` while a file defines it.

@@ -10,7 +10,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use pitot_model::definition::{Dag, ProjectFile, dataset_cycles};
-use pitot_model::record::{DagRecord, Revision};
+use pitot_model::record::{DagLink, DagRecord, Home, Revision};
 use pitot_model::scheduling::{Changes, DefinedDag, Definitions, Refusal};
 use pitot_model::time::Time;
 use pitot_model::timetable::{PlannedRun, Tick};
@@ -91,6 +91,37 @@ impl Catalog {
     pub fn set_paused(&mut self, id: &DagId, paused: bool) {
         self.edit_record(id).paused = paused;
         self.drop_planned_runs(id);
+    }
+
+    /// Returns whether the link has changed.
+    pub fn set_link(&mut self, id: &DagId, link: Option<DagLink>) -> bool {
+        let has_changed = self[id].record.link != link;
+        if has_changed {
+            self.edit_record(id).link = link;
+        }
+        has_changed
+    }
+
+    /// Lets the DAG's schedule go on after a run that Airflow has made, unless it is further already.
+    pub fn pass_copied_run(&mut self, id: &DagId, run: PlannedRun) {
+        if self[id].record.last_tick < Some(run.dates.run_after) {
+            self.set_last_tick(id, run.dates.run_after);
+            self.edit_record(id).last_planned = Some(Box::new(run));
+        }
+    }
+
+    /// Puts in force the outline of a DAG that a linked Airflow has, unless a file defines that DAG.
+    pub fn define_outline(&mut self, dag: Arc<Dag>, now: Time, batch: &mut OpenBatch) {
+        let id = dag.id.clone();
+        let known = self.dags.get(&id).map(|entry| &entry.record);
+        if known.is_some_and(|record| record.missing_since.is_none() || record.home() == Some(Home::Pitot)) {
+            return;
+        }
+        let file = known.map(|record| record.file.clone()).unwrap_or_default();
+        let missing_since = known.and_then(|record| record.missing_since).or(Some(now));
+        self.define_dag(DefinedDag { file, version: dag.version(), dag }, now, batch);
+        self.edit_record(&id).missing_since = missing_since;
+        self.rebuild_indexes();
     }
 
     /// Records that the DAG's schedule owes no run for the ticks up to `time`.
@@ -182,6 +213,7 @@ impl Catalog {
                 last_tick: None,
                 last_planned: None,
                 planned: Vec::new(),
+                link: None,
             };
             self.dags.insert(record.id.clone(), DagEntry::new(record, dag));
             return true;

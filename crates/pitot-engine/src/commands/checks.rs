@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pitot_model::record::{InstanceIndex, RunKind};
+use pitot_model::record::{InstanceIndex, Run, RunKind};
 use pitot_model::scheduling::Refusal;
 use pitot_model::text::{check_json, check_name};
 use pitot_model::{JsonMap, limits, sealed};
@@ -44,7 +44,7 @@ pub(super) fn run_id(id: &str) -> Result<(), Refusal> {
 pub(super) fn new_runs(entry: &DagEntry, conf: Option<&JsonMap>) -> Result<(), Refusal> {
     let record = entry.record();
     let dag = &record.id;
-    if record.missing_since.is_some() {
+    if record.missing_since.is_some() && !record.runs_in_airflow() {
         return Err(Refusal::NotFound(format!("no file defines DAG {dag} any more; it was in {}", record.file)));
     }
     if entry.runs.len() >= limits::BACKLOG {
@@ -63,6 +63,9 @@ pub(super) fn new_runs(entry: &DagEntry, conf: Option<&JsonMap>) -> Result<(), R
 /// Refuses to clear a run to its DAG's latest version when the version in memory is not what the folder holds.
 pub(super) fn has_latest_version(entry: &DagEntry) -> Result<(), Refusal> {
     let record = entry.record();
+    if record.runs_in_airflow() {
+        return Ok(());
+    }
     if entry.is_outdated() {
         return Err(Refusal::Conflict(format!(
             "{} has an error, so the latest version of DAG {} is not loaded; `pitot dags problems` shows it. \
@@ -75,6 +78,18 @@ pub(super) fn has_latest_version(entry: &DagEntry) -> Result<(), Refusal> {
             "no file defines DAG {} any more, so it has no latest version; it was in {}. \
              Define it again, then clear the run",
             record.id, record.file
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses to run tasks here in a run whose events only Airflow has.
+pub(super) fn has_its_events(entry: &DagEntry, run: &Run) -> Result<(), Refusal> {
+    let lacks_events = run.detail.in_airflow && run.kind == RunKind::Dataset && run.detail.events == 0;
+    if lacks_events && !entry.record().runs_in_airflow() {
+        return Err(Refusal::Conflict(format!(
+            "Airflow made run {}, and only Airflow has its events; release the DAG to run it again there",
+            run.run_id
         )));
     }
     Ok(())

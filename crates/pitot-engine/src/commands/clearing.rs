@@ -17,6 +17,7 @@ impl Engine {
     pub(super) fn clear(&mut self, key: RunKey, clear: &Clear, contract: &Contract) -> Result<Affected, Refusal> {
         let run = &self.runs[key];
         let entry = &self.catalog[&run.record.dag];
+        checks::has_its_events(entry, &run.record)?;
         let next_plan = if clear.latest_version {
             checks::has_latest_version(entry)?;
             entry.plan()
@@ -58,6 +59,9 @@ impl Engine {
         let run = &self.runs[key];
         let selected = run.select_to_mark(&mark.tasks, state)?;
         checks::mark_keeps_requirements(run, &selected, &self.requirements)?;
+        if !mark.tasks.is_empty() {
+            checks::has_its_events(&self.catalog[&run.record.dag], &run.record)?;
+        }
         let mut affected =
             Affected { runs: 1, tasks: run.labels(&selected), dry_run: mark.dry_run, ..Affected::default() };
         let facts = if mark.tasks.is_empty() {
@@ -75,6 +79,7 @@ impl Engine {
             return Ok(affected);
         }
         if fails_run {
+            self.runs.edit(key).record.detail.in_airflow = false;
             self.fail_run_early(key, BY_HAND, TaskState::Failed);
             alerts::run_ended(&self.runs[key], None, self.now, &mut self.batch);
             return Ok(affected);
@@ -111,7 +116,7 @@ impl Engine {
         self.runs.get_mut(key).recount();
     }
 
-    pub(super) fn rerun(&mut self, key: RunKey, indices: &BTreeSet<InstanceIndex>, latest_version: bool) {
+    pub(crate) fn rerun(&mut self, key: RunKey, indices: &BTreeSet<InstanceIndex>, latest_version: bool) {
         if self.runs[key].has_started() {
             self.reset_all(key, indices);
             if latest_version {
@@ -176,6 +181,7 @@ impl Engine {
         let has_started = run.has_started();
         let state = run.record.state;
         run.record.detail.reworked_at = Some(self.now);
+        run.record.detail.in_airflow = false;
         run.recount();
         if state == RunState::Running {
             self.resume_tasks(key);

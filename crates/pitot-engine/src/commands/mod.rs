@@ -6,8 +6,8 @@ mod contract;
 mod new_runs;
 mod why;
 
-use pitot_model::record::{Pool, RunKey, RunState, TaskState};
-use pitot_model::scheduling::{Affected, Command, Discard, Expected, Refusal, Reply, StoredRun};
+use pitot_model::record::{Pool, Run, RunKey, RunState, TaskState};
+use pitot_model::scheduling::{Affected, Command, Discard, Expected, Reason, Refusal, Reply, StoredRun};
 use pitot_model::time::Time;
 use pitot_model::{DagId, RunId, partition};
 use serde_json::json;
@@ -38,8 +38,9 @@ impl Engine {
         &mut self,
         command: Command,
         expected: Option<&Expected>,
-        recalled: Vec<StoredRun>,
+        mut recalled: Vec<StoredRun>,
     ) -> Result<Reply, Refusal> {
+        self.check_home(&command)?;
         let contract = Contract::new(expected, self.cursor(), self.now);
         let affected = match command {
             Command::Trigger { dag, run } => return self.trigger(&dag, run, None, !recalled.is_empty()),
@@ -50,10 +51,17 @@ impl Engine {
             Command::ListWorkers => return Ok(Reply::Workers(self.dispatch.workers_in_use(&self.runs))),
             Command::Why { dag, run_id: None, .. } => return Explainer::of(self).why_dag(&dag).map(Reply::Why),
             Command::Why { dag, run_id: Some(run_id), task } => {
+                if let Some(copy) = recalled.first().filter(|stored| stored.run.is_under_way_in_airflow()) {
+                    let reason = Reason::general(format!("{} in Airflow", copy.run.state));
+                    return Ok(Reply::Why(vec![Reason { run_id: Some(run_id), ..reason }]));
+                }
                 let key = self.open_run(&dag, &run_id, recalled)?;
                 return Explainer::of(self).why_run(key, task).map(Reply::Why);
             }
-            Command::Pause { dag, paused } => self.set_paused(&dag, paused),
+            Command::Pause { dag, paused } => self.pause_by_hand(&dag, paused),
+            Command::Adopt { dag } => self.adopt(&dag),
+            Command::Release { dag } => self.release(&dag),
+            Command::Link(step) => self.take_link_step(step, recalled.pop()),
             Command::Cancel { dag, run_id: None, dry_run } => self.cancel_all(&dag, dry_run, &contract?),
             Command::Cancel { dag, run_id: Some(run_id), dry_run } => {
                 let key = self.open_run(&dag, &run_id, recalled)?;
@@ -70,8 +78,11 @@ impl Engine {
             }
             Command::Decide { decision, .. } => self.decide(*decision),
             Command::DeleteRun { dag, run_id, dry_run } => {
-                let key = self.open_run(&dag, &run_id, recalled)?;
-                self.delete_run(key, dry_run, &contract?)
+                let record = match self.catalog.find(&dag)?.runs.key_of(&run_id) {
+                    Some(key) => self.runs[key].record.clone(),
+                    None => recalled.pop().ok_or_else(|| Refusal::no_run(&dag, &run_id))?.run,
+                };
+                self.delete_run(&record, dry_run, &contract?)
             }
             Command::DeleteDag { dag } => self.delete_dag(&dag, &contract?),
             Command::Discard { dag, discard } => self.discard(&dag, &discard, &contract?),
@@ -97,6 +108,9 @@ impl Engine {
             return Ok(key);
         }
         let stored = recalled.pop().ok_or_else(|| Refusal::no_run(dag, run_id))?;
+        if stored.run.is_under_way_in_airflow() {
+            return Err(Refusal::Conflict(format!("run {run_id} is {} in Airflow", stored.run.state)));
+        }
         Ok(self.reopen(stored, &mut OlderPlans::new()))
     }
 
@@ -228,15 +242,17 @@ impl Engine {
         Ok(seqs.len())
     }
 
-    fn delete_run(&mut self, key: RunKey, dry_run: bool, contract: &Contract) -> Result<Affected, Refusal> {
-        let record = &self.runs[key].record;
-        if !record.state.is_finished() {
+    fn delete_run(&mut self, record: &Run, dry_run: bool, contract: &Contract) -> Result<Affected, Refusal> {
+        let key = record.key;
+        // An unfinished copy is left over from an Airflow that is gone, and nothing else could end it.
+        if !record.state.is_finished() && !record.detail.in_airflow {
             return Err(Refusal::Conflict(format!("run {} is {}; cancel it first", record.run_id, record.state)));
         }
         let preview = contract.check(json!(["delete", key, record.state, record.detail.reworked_at]), dry_run)?;
         if !dry_run {
+            self.note_deletion(&record.dag, &record.run_id)?;
             self.batch.delete_run(key);
-            self.followers.on_deleted(key, &self.runs, &mut self.batch);
+            self.followers.on_replaced(key, &self.runs, &mut self.batch);
         }
         Ok(Affected { runs: 1, dry_run, preview, ..Affected::default() })
     }

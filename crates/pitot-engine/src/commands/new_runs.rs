@@ -52,6 +52,7 @@ impl Engine {
         now: Time,
     ) -> Result<Reply, Refusal> {
         self.now = now;
+        self.check_home(&command)?;
         let reply = if let Command::Trigger { dag, mut run } = command {
             let planned = planned.pop();
             run.run_id = run.run_id.or_else(|| planned.as_ref().map(|planned| planned.run_id.clone()));

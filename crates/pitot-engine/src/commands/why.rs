@@ -2,7 +2,7 @@
 //! The crate `pitot-why` follows the causes upstream.
 
 use pitot_model::definition::RequirementMatch;
-use pitot_model::record::{InstanceIndex, RunKey, RunState, TaskState};
+use pitot_model::record::{Home, InstanceIndex, RunKey, RunState, TaskState};
 use pitot_model::scheduling::{Holders, More, Need, Reason, Refusal};
 use pitot_model::time::{Time, show, show_duration};
 use pitot_model::{DagId, Name};
@@ -26,6 +26,16 @@ fn and_more(total: usize, shown: usize, what: &str, more: More) -> Option<Reason
 
 impl DagEntry {
     fn why_inactive(&self) -> Option<String> {
+        let elsewhere = self.record().link.as_ref().and_then(|link| match link.home {
+            Home::Airflow if link.is_paused_there => Some("the DAG belongs to Airflow, and is paused there"),
+            Home::Airflow => Some("the DAG runs in Airflow"),
+            Home::Adopting => Some("the DAG moves here once its running runs in Airflow have ended"),
+            Home::Releasing => Some("the DAG goes back to Airflow once its running runs have ended"),
+            Home::Pitot => None,
+        });
+        if let Some(text) = elsewhere {
+            return Some(text.to_owned());
+        }
         match (self.record().missing_since, self.record().paused) {
             (Some(since), _) => {
                 Some(format!("no file has defined the DAG since {}; it was in {}", show(since), self.record().file))
@@ -73,6 +83,9 @@ impl<'a> Explainer<'a> {
 
     pub fn why_dag(&self, dag: &DagId) -> Result<Vec<Reason>, Refusal> {
         let entry = self.catalog.find(dag)?;
+        if entry.record().runs_in_airflow() {
+            return Ok(Vec::from_iter(entry.why_inactive().map(Reason::general)));
+        }
         let standing = entry.why_inactive().into_iter().chain(self.why_schedule(entry));
         let mut reasons = Vec::from_iter(standing.map(Reason::general));
         reasons.extend(entry.why_inputs());

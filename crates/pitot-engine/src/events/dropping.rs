@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pitot_model::definition::WhilePaused;
 use pitot_model::limits;
-use pitot_model::record::{DROPPED_WHILE_PAUSED, EventSeq, Fate};
+use pitot_model::record::{DROPPED_WHILE_PAUSED, EventSeq, Fate, Home};
 use pitot_model::time::{Time, later, show_duration};
 
 use super::Pending;
@@ -24,6 +24,10 @@ impl DagEntry {
         if self.keeps_events_until().is_some_and(|until| until <= event.stored_at) {
             return false;
         }
+        if self.record().home() == Some(Home::Airflow) {
+            self.drop_event(event.seq, "the DAG runs in Airflow, which gets the event too", batch);
+            return false;
+        }
         let is_full = self.inbox.len() + self.runs.len() >= limits::BACKLOG;
         let has_just_filled = self.inbox.set_overflowing(is_full);
         if is_full {
@@ -35,7 +39,9 @@ impl DagEntry {
             self.drop_event(event.seq, &reason, batch);
             return false;
         }
-        match self.record().paused.then_some(self.plan().dag.while_paused) {
+        // A DAG that is being adopted is paused only until Airflow has stopped running it.
+        let is_paused = self.record().paused && self.record().home() != Some(Home::Adopting);
+        match is_paused.then_some(self.plan().dag.while_paused) {
             Some(WhilePaused::Drop) => {
                 self.drop_event(event.seq, DROPPED_WHILE_PAUSED, batch);
                 return false;

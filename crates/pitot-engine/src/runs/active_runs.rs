@@ -129,14 +129,14 @@ impl ActiveRuns {
         let mut runs = std::mem::take(&mut self.changed_runs);
         runs.sort_unstable();
         runs.dedup();
-        changes.runs = runs.iter().map(|&key| self[key].record.clone()).collect();
+        changes.runs.extend(runs.iter().map(|&key| self[key].record.clone()));
 
         let mut instances = std::mem::take(&mut self.changed_instances);
         instances.sort_unstable();
         instances.dedup();
         // A run that has moved to another version may have fewer instances than it had.
         instances.retain(|(key, index)| self[*key].indices().contains(index));
-        changes.tasks = instances.iter().map(|&(key, index)| self[key].row(index)).collect();
+        changes.tasks.extend(instances.iter().map(|&(key, index)| self[key].row(index)));
     }
 
     /// Lets a run leave memory once the batch is taken, unless it is unfinished by then.
@@ -148,11 +148,16 @@ impl ActiveRuns {
     pub fn evict_next(&mut self) -> Option<Box<ActiveRun>> {
         while let Some(key) = self.to_evict.pop() {
             if self.get(key).is_some_and(|run| run.record.state.is_finished()) {
-                let run = self.runs.remove(&key)?;
-                self.conf_bytes -= run.record.detail.conf_bytes();
-                return Some(run);
+                return self.remove(key);
             }
         }
         None
+    }
+
+    /// Takes a run out of memory. It must have no change that is still to be stored.
+    pub fn remove(&mut self, key: RunKey) -> Option<Box<ActiveRun>> {
+        let run = self.runs.remove(&key)?;
+        self.conf_bytes -= run.record.detail.conf_bytes();
+        Some(run)
     }
 }

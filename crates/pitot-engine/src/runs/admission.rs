@@ -53,6 +53,9 @@ impl Engine {
         while !self.dags_to_review.is_empty() && tasks_started < TASKS_PER_BATCH {
             for dag in std::mem::take(&mut self.dags_to_review) {
                 let Some(entry) = self.catalog.get(&dag).filter(|entry| entry.is_active()) else { continue };
+                if self.awaits_airflow(entry) {
+                    continue;
+                }
                 match entry.runs.lanes().next_to_start(entry.plan().dag.max_active_runs, &self.runs) {
                     Some(key) => {
                         self.start_run(key);

@@ -70,14 +70,25 @@ impl DagRuns {
         self.by_id.remove(&run.record.run_id);
     }
 
+    /// Forgets a run in any state.
+    pub fn forget(&mut self, run: &mut ActiveRun) {
+        self.stop_gathering(run);
+        self.unindex(run);
+        self.remove(run);
+    }
+
     /// Applies a change to a run's state or version, on which the indexes depend. A queued run is no longer ready
     /// afterwards, until it is reviewed again.
     pub fn update<T>(&mut self, run: &mut ActiveRun, change: impl FnOnce(&mut ActiveRun) -> T) -> T {
-        self.lanes.remove(run);
-        self.unfinished_scheduled -= u32::from(is_unfinished_scheduled(run));
+        self.unindex(run);
         let result = change(run);
         self.index(run);
         result
+    }
+
+    fn unindex(&mut self, run: &ActiveRun) {
+        self.lanes.remove(run);
+        self.unfinished_scheduled -= u32::from(is_unfinished_scheduled(run));
     }
 
     fn index(&mut self, run: &ActiveRun) {

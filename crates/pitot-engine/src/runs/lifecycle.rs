@@ -20,7 +20,9 @@ impl Engine {
         self.add_run(ActiveRun::new(record, plan));
         let run = self.runs.edit(key);
         self.batch.announce_run(run, None);
-        alerts::plan_deadlines(run, self.now, &mut self.batch);
+        if !self.catalog[&run.record.dag].record().runs_in_airflow() {
+            alerts::plan_deadlines(run, self.now, &mut self.batch);
+        }
         self.requirements.begin_waiting(run, &mut self.batch);
         self.review_queued(key);
         key

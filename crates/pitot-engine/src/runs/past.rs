@@ -63,8 +63,8 @@ impl Followers {
         true
     }
 
-    /// Makes the followers of a run that is being deleted look for their previous run again.
-    pub fn on_deleted(&mut self, key: RunKey, runs: &ActiveRuns, batch: &mut OpenBatch) {
+    /// Makes the followers of a run that is being deleted or overwritten look for their previous run again.
+    pub fn on_replaced(&mut self, key: RunKey, runs: &ActiveRuns, batch: &mut OpenBatch) {
         for follower in self.followers.get(&key).cloned().unwrap_or_default() {
             self.find_previous(&runs[follower], batch);
         }

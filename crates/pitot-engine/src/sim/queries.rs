@@ -17,6 +17,7 @@ impl Store {
             PendingEvent { dag: dag.clone(), extra_bytes: event.body.extra.bytes() as u32, event }
         };
         Snapshot {
+            is_linked: self.is_linked,
             cursor: self.cursor,
             dags: self.dags.values().map(|record| (record.clone(), self.versions[&record.version].clone())).collect(),
             datasets: self.datasets.values().cloned().collect(),

@@ -31,6 +31,8 @@ pub struct Store {
     pub deliveries: Vec<Delivery>,
     pub feed: Vec<FeedItem>,
     pub counts: Counts,
+    /// Whether the scheduler's settings link it to an Airflow.
+    pub is_linked: bool,
     /// An event that has its number and its time, and whose commit is still under way.
     being_published: Option<(NewEvent, Time)>,
     /// The runs that retention must leave alone until the next commit.

@@ -89,6 +89,10 @@ pub enum AuditAction {
     PauseDag,
     /// Unpaused a DAG.
     UnpauseDag,
+    /// Began to move a DAG from the linked Airflow to Pitot.
+    AdoptDag,
+    /// Began to hand a DAG back to the linked Airflow.
+    ReleaseDag,
     /// Cancelled a DAG's runs and backlog.
     CancelDag,
     /// Deleted a DAG with its history.

@@ -38,6 +38,9 @@ pub struct DagRecord {
     /// The runs that a timetable in Python has named and that are still to be made, in their order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub planned: Vec<PlannedRun>,
+    /// Set if a linked Airflow has the DAG too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<super::DagLink>,
 }
 
 /// A declared dataset, with the state that outlives edits of its declaration.
@@ -118,6 +121,21 @@ impl Sealed {
 }
 
 impl DagRecord {
+    /// Returns where the DAG runs, if a linked Airflow has it too.
+    pub fn home(&self) -> Option<super::Home> {
+        self.link.as_ref().map(|link| link.home)
+    }
+
+    /// Whether a linked Airflow executes the DAG's tasks.
+    pub fn runs_in_airflow(&self) -> bool {
+        self.home().is_some_and(super::Home::is_airflow)
+    }
+
+    /// Whether the DAG is paused on the side that runs it.
+    pub fn is_paused_at_home(&self) -> bool {
+        self.link.as_ref().filter(|link| link.home.is_airflow()).map_or(self.paused, |link| link.is_paused_there)
+    }
+
     /// Returns the question that has a timetable in Python go on after the last scheduled run.
     pub fn next_runs_wanted(&self) -> WantedRuns {
         let mut last = self.last_planned.clone();

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Alert, Event, RunState, TaskState};
+use super::{Alert, Event, Run, RunState, TaskInstance, TaskState};
 use crate::time::Time;
 use crate::{DagId, Name, RunId};
 
@@ -50,6 +50,33 @@ pub struct StateChange<State> {
     /// Why the state was entered, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<Box<str>>,
+}
+
+impl Run {
+    /// Returns a change of this run that names no task.
+    pub fn state_change<State>(&self, state: State, note: Option<Box<str>>) -> StateChange<State> {
+        StateChange {
+            dag: self.dag.clone(),
+            run_id: self.run_id.clone(),
+            state,
+            logical_date: self.logical_date,
+            partition: self.partition.clone(),
+            task: None,
+            map_index: None,
+            try_number: None,
+            note,
+        }
+    }
+
+    /// Returns the change by which an instance of `task` in this run has entered its present state.
+    pub fn task_change(&self, task: &Name, instance: &TaskInstance) -> StateChange<TaskState> {
+        StateChange {
+            task: Some(task.clone()),
+            map_index: instance.map_index,
+            try_number: Some(instance.try_number),
+            ..self.state_change(instance.state, instance.note.clone())
+        }
+    }
 }
 
 /// Input that could not be used, and whose sender could not be told so.

@@ -171,6 +171,9 @@ pub struct RunDetail {
     /// Set for a run whose dates a timetable in Python chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub planned: Option<Box<PlannedDates>>,
+    /// Set for the copy of a run that the linked Airflow executes, or has executed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_airflow: bool,
 }
 
 impl Run {
@@ -190,6 +193,16 @@ impl Run {
     /// Returns how many task instances have failed in a run that has succeeded all the same. It is 0 for any other run.
     pub fn failures_in_success(&self) -> u64 {
         if self.state == RunState::Success { self.detail.failed_tasks } else { 0 }
+    }
+
+    /// Returns when the run was made, or else when it was last queued again.
+    pub fn queued_at(&self) -> Time {
+        self.detail.requeued_at.unwrap_or(self.created_at)
+    }
+
+    /// Whether the linked Airflow has yet to finish the run. The engine leaves such a run alone.
+    pub fn is_under_way_in_airflow(&self) -> bool {
+        self.detail.in_airflow && !self.state.is_finished()
     }
 
     /// Returns when the run fell due, which Airflow calls `run_after`.

@@ -51,6 +51,8 @@ impl Command {
             Self::Pause { dag, paused: true } => of_dag(AuditAction::PauseDag, dag),
             Self::Pause { dag, paused: false } => of_dag(AuditAction::UnpauseDag, dag),
             Self::Cancel { dag, run_id: None, .. } => of_dag(AuditAction::CancelDag, dag).with_detail(&affected),
+            Self::Adopt { dag } => of_dag(AuditAction::AdoptDag, dag),
+            Self::Release { dag } => of_dag(AuditAction::ReleaseDag, dag),
             Self::DeleteDag { dag, .. } => of_dag(AuditAction::DeleteDag, dag),
             Self::Discard { dag, .. } => of_dag(AuditAction::DiscardEvents, dag).with_detail(&affected),
             Self::Backfill { dag, backfill } => {
@@ -70,7 +72,8 @@ impl Command {
                 author.entry(AuditAction::SetPool, pool.name.trim(), now).with_detail(&slots)
             }
             Self::DeletePool { name, .. } => author.entry(AuditAction::DeletePool, name.trim(), now),
-            Self::ListPools | Self::ListWorkers | Self::Why { .. } => return None,
+            // What people do in a linked Airflow is in its own audit log.
+            Self::ListPools | Self::ListWorkers | Self::Why { .. } | Self::Link(_) => return None,
         })
     }
 }

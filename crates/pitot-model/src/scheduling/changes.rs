@@ -41,6 +41,8 @@ pub struct Changes {
     pub tasks: Vec<TaskRow>,
     /// Tries that a retry or a clear has superseded, as they ended.
     pub past_tries: Vec<TaskRow>,
+    /// The XComs of the instances of runs that were copied from Airflow. They replace all that those runs had.
+    pub copied_xcoms: BTreeMap<OutputKey, crate::JsonMap>,
     /// The outputs and mapped items to store. `None` deletes the entry.
     pub outputs: BTreeMap<OutputKey, Option<Value>>,
     /// What became of each event, for each DAG that listens to it.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::LinkStep;
 use crate::record::{Attempt, Emission, EventSeq, Outcome, Pool, RunState};
 use crate::time::{Interval, Time};
 use crate::{DagId, DatasetName, JsonMap, Name, RunId};
@@ -27,6 +28,18 @@ pub enum Command {
         /// `false` unpauses.
         paused: bool,
     },
+    /// Begins to move a DAG from the linked Airflow to Pitot.
+    Adopt {
+        /// The DAG to move.
+        dag: DagId,
+    },
+    /// Begins to hand a DAG back to the linked Airflow.
+    Release {
+        /// The DAG to move.
+        dag: DagId,
+    },
+    /// Tells the engine what the link to Airflow has found or done.
+    Link(LinkStep),
     /// Cancels one run or, without `run_id`, all of a DAG's runs with its backlog.
     Cancel {
         /// The DAG whose work is cancelled.
@@ -302,12 +315,17 @@ impl Command {
             | Self::Clear { dag, run_id, .. }
             | Self::Mark { dag, run_id, .. }
             | Self::DeleteRun { dag, run_id, .. }
+            | Self::Link(LinkStep::Gone { dag, run_id } | LinkStep::Refused { dag, run_id, .. })
             | Self::Why { dag, run_id: Some(run_id), .. } => Recall::Run { dag, run_id },
+            Self::Link(LinkStep::Copy(copy)) => Recall::Run { dag: &copy.dag_id, run_id: &copy.run_id },
             Self::Backfill { dag, backfill } => Recall::Dates { dag, from: backfill.from, to: backfill.to },
             Self::Trigger { run: Trigger { run_id: None, .. }, .. }
             | Self::Cancel { run_id: None, .. }
             | Self::Why { run_id: None, .. }
             | Self::Pause { .. }
+            | Self::Adopt { .. }
+            | Self::Release { .. }
+            | Self::Link(_)
             | Self::Decide { .. }
             | Self::CancelBackfill { .. }
             | Self::DeleteDag { .. }

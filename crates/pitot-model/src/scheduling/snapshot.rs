@@ -1,11 +1,12 @@
 //! What a scheduler reads from the store when it starts.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Cursor;
 use crate::DagId;
 use crate::definition::Dag;
-use crate::record::{DagRecord, DatasetRecord, Event, InstanceIndex, Pool, ProjectStatus, Run, TaskInstance};
+use crate::record::{DagRecord, DatasetRecord, Event, InstanceIndex, Pool, ProjectStatus, Run, TaskInstance, TaskState};
 
 /// All the state from which a scheduler resumes.
 #[derive(Debug, Default)]
@@ -24,6 +25,8 @@ pub struct Snapshot {
     pub runs: Vec<StoredRun>,
     /// In the store's order for each DAG.
     pub pending: Vec<PendingEvent>,
+    /// Whether the scheduler's settings link it to an Airflow. The store does not know this.
+    pub is_linked: bool,
 }
 
 /// An event that no run of one DAG has claimed yet.
@@ -49,6 +52,15 @@ pub struct StoredRun {
 }
 
 impl StoredRun {
+    /// Returns a run's task instances as Airflow would list them. It has none that stands for an expanded task.
+    pub fn as_in_airflow(dag: &Dag, rows: Vec<(InstanceIndex, TaskInstance)>) -> Vec<TaskInstance> {
+        let mut instances = Self::instances(dag, rows);
+        instances.retain(|instance| instance.state != TaskState::Removed);
+        let expanded = HashSet::<_>::from_iter(instances.iter().filter_map(|one| one.map_index.and(Some(one.task))));
+        instances.retain(|instance| instance.map_index.is_some() || !expanded.contains(&instance.task));
+        instances
+    }
+
     /// Returns every instance in the order of its index, with a default for each that has no row.
     pub fn instances(dag: &Dag, rows: Vec<(InstanceIndex, TaskInstance)>) -> Vec<TaskInstance> {
         let mut instances =

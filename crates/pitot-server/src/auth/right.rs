@@ -19,7 +19,7 @@ pub enum Right {
     SignOut,
     /// To trigger, clear, mark, pause and backfill in a project.
     Operate,
-    /// To delete a project's history, as its admin may.
+    /// To delete a project's history, and to move its DAGs to and from a linked Airflow, as its admin may.
     Manage,
     /// To publish events, which reach every project.
     Publish,

@@ -1,5 +1,6 @@
 //! The handlers, by subject, and the lookups that they share.
 
+mod airflow;
 mod approvals;
 mod attempt;
 mod audit;

@@ -48,6 +48,8 @@ pub async fn roles(server: State, Extension(monitor): Extension<Arc<Monitor>>) -
     let mut troubles =
         Vec::from_iter([(monitor.health)(), worker_trouble, triggerer_trouble.clone()].into_iter().flatten());
     troubles.extend(monitor::project_troubles(&server.store).await?);
+    let link_trouble = server.store.link_progress().await?.and_then(|progress| progress.trouble);
+    troubles.extend(link_trouble.map(|cause| format!("the link to Airflow has failed, and is tried again: {cause}")));
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         triggerers: server.store.membership().await?.member_ids().count().max(triggerer_trouble.is_none().into()),

@@ -9,7 +9,7 @@ use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 
 use super::{
-    approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations, events,
+    airflow, approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations, events,
     lineage, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens, wait_ends, waits, why,
 };
 use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, SignOut, Wait};
@@ -84,6 +84,9 @@ fn of_dags(routes: &mut Routes) {
     routes.get(Read, "/dags/{dag}/why", why::explain, "Say why something has not started or finished");
     routes.post(Operate, "/dags/{dag}/pause", dags::pause, "Pause a DAG");
     routes.post(Operate, "/dags/{dag}/unpause", dags::unpause, "Unpause a DAG");
+    routes.post(Manage, "/dags/{dag}/adopt", airflow::adopt, "Begin to move a DAG from the linked Airflow");
+    routes.post(Manage, "/dags/{dag}/release", airflow::release, "Begin to hand a DAG back to the linked Airflow");
+    routes.post(Wait, "/airflow/changed", airflow::changed, "Say that the linked Airflow has news");
     routes.post(Operate, "/dags/{dag}/cancel", dags::cancel, "Cancel a DAG's runs and backlog");
     routes.post(Operate, "/dags/{dag}/discard", dags::discard, "Drop pending events");
     routes.post(Operate, "/dags/{dag}/tasks/{task}/rendered", tasks::render_sample, "Render a task without a run");

@@ -37,8 +37,13 @@ impl TriggerHost {
             return;
         }
         let dags = Outage::retry_forever("read DAGs from the store", || services.store.dags("", usize::MAX)).await;
-        let active = dags.iter().filter(|(record, _)| !record.paused && record.missing_since.is_none());
-        self.wanted.send_replace(active.flat_map(|(_, dag)| dag.inputs()).collect());
+        let active = dags.iter().filter(|(record, _)| !record.is_paused_at_home() && record.missing_since.is_none());
+        let inputs = |in_airflow: bool| {
+            let of_one_side = active.clone().filter(|(record, _)| record.runs_in_airflow() == in_airflow);
+            BTreeSet::from_iter(of_one_side.flat_map(|(_, dag)| dag.inputs()))
+        };
+        // A linked Airflow runs the triggers for its own DAGs, and their events are copied from there.
+        self.wanted.send_replace(&inputs(false) - &inputs(true));
     }
 
     /// Returns the datasets that get the trigger's events at present.

@@ -1,6 +1,7 @@
 //! An outside Airflow 2 or 3, through its REST API.
 
 mod dates;
+pub mod plugin;
 mod session;
 
 use std::sync::Arc;

@@ -113,23 +113,31 @@ impl Session {
     pub(super) async fn send(&self, mut request: Request) -> Result<Reply, Fault> {
         let release = self.release().await?;
         request.url = format!("{}/{}", release.api(), request.url);
+        let reply = self.send_below_base(request).await?;
+        if reply.status == 404 && reply.json().get("detail").is_none() {
+            // The API is gone, as it is after an upgrade from Airflow 2 to 3.
+            *self.release.lock().await = None;
+            return Err(Fault::transient(format!("the API of {release} is no longer there: {}", reply.summary)));
+        }
+        Ok(reply)
+    }
+
+    /// Sends a request whose URL is a path below Airflow's base URL, with the credentials that its API takes.
+    pub(super) async fn send_below_base(&self, request: Request) -> Result<Reply, Fault> {
+        let release = self.release().await?;
         let reply = match (release, &self.sign_in) {
             (Release::Three, Some(_)) => self.send_with_token(request).await?,
             _ => self.exchange(request, self.authorization.clone()).await?,
         };
-        match reply.status {
-            // Airflow 2 answers all of these alike.
-            401 | 403 if release == Release::Two => Err(reply.fault().context(
+        if matches!(reply.status, 401 | 403) && release == Release::Two {
+            // Airflow 2 answers all of these alike. It may also have been upgraded since its release was asked for.
+            *self.release.lock().await = None;
+            return Err(reply.fault().context(
                 "Airflow 2 refuses the credentials; check the password, the user's role, and that [api] auth_backends \
                  has airflow.api.auth.backend.basic_auth, which is off by default",
-            )),
-            // The API is gone, as it is after an upgrade from Airflow 2 to 3.
-            404 if reply.json().get("detail").is_none() => {
-                *self.release.lock().await = None;
-                Err(Fault::transient(format!("the API of {release} is no longer there: {}", reply.summary)))
-            }
-            _ => Ok(reply),
+            ));
         }
+        Ok(reply)
     }
 
     /// Signs in again if the token is refused. An expired token gets 401, and one from before a change of Airflow's

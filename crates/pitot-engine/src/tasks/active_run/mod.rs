@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pitot_model::definition::{Tally, Task};
-use pitot_model::record::{Attempt, InstanceIndex, Run, RunState, StateChange, TaskInstance, TaskState, task_label};
+use pitot_model::record::{Attempt, InstanceIndex, Run, RunState, TaskInstance, TaskState, task_label};
 use pitot_model::scheduling::{StoredRun, TaskRow};
 use pitot_model::time::{Time, later};
 use pitot_model::{Name, WorkerId, partition, text};
@@ -187,22 +187,6 @@ impl ActiveRun {
             instance_index: index,
             id: self.task(index).id.clone(),
             instance: self.instance(index).clone(),
-        }
-    }
-
-    /// Returns a feed item about this run that names no task yet.
-    pub fn state_change<State>(&self, state: State, note: Option<Box<str>>) -> StateChange<State> {
-        let Run { dag, run_id, logical_date, partition, .. } = &self.record;
-        StateChange {
-            dag: dag.clone(),
-            run_id: run_id.clone(),
-            state,
-            logical_date: *logical_date,
-            partition: partition.clone(),
-            task: None,
-            map_index: None,
-            try_number: None,
-            note,
         }
     }
 

@@ -59,6 +59,7 @@ pub fn listener(id: &str, datasets: &[&str], tasks: Vec<Task>) -> Dag {
 
 pub fn dag_record(dag: &Dag) -> DagRecord {
     DagRecord {
+        link: None,
         id: dag.id.clone(),
         version: dag.version(),
         file: "team/main.yaml".into(),
