@@ -185,7 +185,9 @@ fn task(described: TaskDescription, dag_params: &Value, setup: &Setup, vault: &V
         InstanceCount::Fixed(count) => JsonTemplate(vec![Value::Null; count.min(limits::MAPPED_INSTANCES + 1)].into()),
         InstanceCount::AtRunTime => Task::COUNTED_IN_PYTHON,
     });
-    let action = Action::Run(Box::new(Operator::Airflow(AirflowOperator { class: described.class, why })));
+    let mut links = described.links;
+    links.retain(|link| !vault.finds_a_long_secret(&json!(link).to_string()));
+    let action = Action::Run(Box::new(Operator::Airflow(AirflowOperator { class: described.class, why, links })));
     Ok(Task { action, expand, ..common })
 }
 

@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pitot_model::definition::{Condition, Grouping, Outlet, Retry, Role, Sender, TriggerRule, WeightRule};
+use pitot_model::definition::{Condition, DagLink, Grouping, Outlet, Retry, Role, Sender, TriggerRule, WeightRule};
 use pitot_model::text::Template;
 use pitot_model::{DagId, DatasetName, JsonMap, Name};
 use serde::{Deserialize, Serialize};
@@ -80,6 +80,8 @@ pub(crate) struct TaskDescription {
     pub task: Value,
     /// The name of the task's operator.
     pub class: String,
+    /// Only a task that runs in Python keeps these.
+    pub links: Vec<DagLink>,
     /// `None` means that the task is not mapped.
     pub instances: Option<InstanceCount>,
     pub runs: Runs,

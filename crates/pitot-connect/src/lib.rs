@@ -29,7 +29,10 @@ pub use clients::Clients;
 pub use connection::{Connection, parse_variables};
 pub use fault::{Fault, FaultKind};
 pub use hashicorp::{HashicorpSettings, HashicorpVault};
-pub use http::{Airflow, AirflowRun, AirflowTask, Entry, Hdfs, Http, OwnDates, Reply, Request, RunFilter, plugin};
+pub use http::{
+    Airflow, AirflowDag, AirflowRun, AirflowTask, AirflowTaskDefinition, Entry, Hdfs, Http, ImportError, OwnDates,
+    RecentRuns, Reply, Request, RunDates, RunFilter, plugin,
+};
 pub use send::{Message, escape_slack};
 pub use sql::{Batch, Cell, CellRow, Database, Dialect, Executed, Row, Statement, Table, Transaction};
 pub use vault::{Prefetch, SecretKey, SecretName, SecretSource, SecretVersion, Vault, is_own_variable};

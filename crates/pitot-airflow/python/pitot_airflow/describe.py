@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from . import Json, airflow_version, assets, find, pods, rules, schedule, sensors, translate
+from . import Json, airflow_version, assets, find, other_dags, pods, rules, schedule, sensors, translate
 from .adapter import adapter
 from .values import duration, is_json
 
@@ -159,7 +159,12 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         "execution_timeout": duration(task.execution_timeout and task.execution_timeout + TIMEOUT_MARGIN),
         "pod": pods.settings(task),
     }
-    described: Json = {"task": definition, "class": task.operator_name, "instances": None}
+    described: Json = {
+        "task": definition,
+        "class": task.operator_name,
+        "links": other_dags.links(task),
+        "instances": None,
+    }
     if lists := expansion(task):
         is_known = not any(isinstance(value, XComArg) for value in lists)
         described["instances"] = {"fixed": math.prod(map(len, lists))} if is_known else "at_run_time"

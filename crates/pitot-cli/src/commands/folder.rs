@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 use pitot_airflow::{Airflow, Reader, Setup, TaskApi, UnreadFiles};
-use pitot_connect::SecretKey;
+use pitot_connect::{SecretKey, Vault};
 use pitot_dags::{Folder, Scan};
 use pitot_model::definition::{DEFAULT_PROJECT, Dag, Severity};
 use pitot_model::scheduling::Refusal;
@@ -131,12 +131,17 @@ impl LocalProject {
 
 /// Returns what answers the requests of Python code that runs outside a server.
 pub async fn task_api(context: &Context) -> Result<TaskApi> {
+    Ok(TaskApi::new(local_vault(context).await?, None))
+}
+
+/// Returns the environment's variables and connections, and the stored ones of a server that runs on the state folder.
+pub async fn local_vault(context: &Context) -> Result<Arc<Vault>> {
     let key = state::SECRET_KEY.find(context.settings.state()).ok().and_then(|key| SecretKey::parse(&key).ok());
     let server_secrets = if key.is_some() { secrets::of_running_server(context).await } else { None };
     let vault = resources::vault(key.unwrap_or_else(SecretKey::generate), Vec::new(), &context.settings)?;
     // A secret that cannot be decrypted fails only the file that asks for it.
     _ = vault.load(server_secrets.unwrap_or_default());
-    Ok(TaskApi::new(Arc::new(vault), None))
+    Ok(Arc::new(vault))
 }
 
 /// Returns the errors of a scan, each after a line break.

@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod airflow;
 mod approval;
 mod audit;
 mod backfill;
@@ -72,6 +73,9 @@ pub enum Command {
     Run(run::Run),
     /// Show the first runs of a DAG's schedule
     Schedule(check::Schedule),
+    /// Work beside a running Airflow
+    #[command(subcommand)]
+    Airflow(airflow::Airflow),
     /// Publish a dataset event
     Publish(events::Publish),
     /// List dataset events with what became of them, or follow all that happens
@@ -157,6 +161,7 @@ impl Command {
     async fn dispatch(self, context: Context) -> Result<ExitCode> {
         let done = match self {
             Self::Check(check) => return check.run(context).await,
+            Self::Airflow(airflow) => return airflow.run(context).await,
             Self::Run(run) => return run.run(context).await,
             Self::RunAttempt(attempt) => return attempt.run().await,
             Self::Backfill(backfill) => return backfill.run(&context).await,

@@ -30,7 +30,7 @@ struct TaskPlan {
 
 pub fn of(files: &[Arc<File>]) -> Vec<Translation> {
     let plan = |task: &Task| match task.in_airflow().cloned() {
-        Some(AirflowOperator { class, why }) => {
+        Some(AirflowOperator { class, why, .. }) => {
             TaskPlan { task: task.id.clone(), native: false, kind: class, why: Some(why) }
         }
         None => TaskPlan { task: task.id.clone(), native: true, kind: task.kind().to_owned(), why: None },

@@ -21,7 +21,10 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, LO
 use reqwest::{Method, Response};
 use url::Url;
 
-pub use airflow::{Airflow, AirflowRun, AirflowTask, OwnDates, RunFilter, plugin};
+pub use airflow::{
+    Airflow, AirflowDag, AirflowRun, AirflowTask, AirflowTaskDefinition, ImportError, OwnDates, RecentRuns, RunDates,
+    RunFilter, plugin,
+};
 pub use hdfs::{Entry, Hdfs};
 pub(crate) use message::parse_retry_after;
 pub use message::{Reply, Request};

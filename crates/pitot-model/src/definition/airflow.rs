@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::DatasetName;
+use crate::text::Template;
+
 /// The Python file that a DAG came from. Its tasks load it again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AirflowFile {
@@ -20,6 +23,21 @@ pub struct AirflowOperator {
     pub class: String,
     /// Why the task could not be converted to one of Pitot's own operators.
     pub why: String,
+    /// How the task reaches other DAGs, as far as its arguments tell. This is only for people to read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<DagLink>,
+}
+
+/// A way in which a task in Python reaches another DAG. A DAG of `None` is known only when the task runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DagLink {
+    /// The task is an `ExternalTaskSensor` for this DAG.
+    WaitsFor(Option<Template>),
+    /// The task is a `TriggerDagRunOperator` for this DAG.
+    Triggers(Option<Template>),
+    /// The task has this asset alias among its outlets.
+    UpdatesAlias(DatasetName),
 }
 
 /// A task's part in setting something up for other tasks, and tearing it down after them.

@@ -4,6 +4,7 @@ mod airflow2;
 mod approvals;
 mod assets;
 mod callbacks;
+pub mod comparing;
 mod daily;
 mod data;
 mod differential;

@@ -1,5 +1,6 @@
 //! An outside Airflow 2 or 3, through its REST API.
 
+mod catalog;
 mod dates;
 pub mod plugin;
 mod session;
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use catalog::{AirflowDag, AirflowTaskDefinition, ImportError, RecentRuns, RunDates};
 pub use dates::OwnDates;
 use session::{Release, Session};
 
@@ -53,6 +55,8 @@ pub struct AirflowRun {
     #[serde(rename = "partition_key")]
     pub partition: Option<String>,
     run_type: Option<String>,
+    run_after: Option<Time>,
+    partition_date: Option<Time>,
     data_interval_start: Option<Time>,
     data_interval_end: Option<Time>,
 }
@@ -84,7 +88,7 @@ pub struct AirflowTask {
 
 #[derive(Deserialize)]
 struct Collection<T> {
-    #[serde(alias = "dag_runs", alias = "task_instances", alias = "tasks", alias = "dags")]
+    #[serde(alias = "dag_runs", alias = "task_instances", alias = "tasks", alias = "dags", alias = "import_errors")]
     entries: Vec<T>,
     total_entries: usize,
 }
@@ -228,7 +232,8 @@ impl Airflow {
         }
     }
 
-    pub(crate) async fn test(&self) -> Result<String, Fault> {
+    /// Makes a harmless request that needs the credentials, and says what answered.
+    pub async fn test(&self) -> Result<String, Fault> {
         let dags: Collection<Value> = self.0.send(Request::get("dags?limit=1")).await?.parse(SERVICE)?;
         let release = self.0.release().await?;
         Ok(format!("{release} accepted the credentials; DAGs visible: {}", dags.total_entries))

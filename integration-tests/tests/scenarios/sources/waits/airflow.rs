@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use pitot_integration_tests::{Airflow, AirflowRelease, CountingProxy, Pitot, Reply};
 use serde_json::json;
 
+use crate::airflow::comparing::a_folder_is_compared_with;
 use crate::sources::support::*;
 
 const DAGS: &str = r#"
@@ -75,6 +76,7 @@ async fn tasks_and_runs_are_awaited(release: AirflowRelease) {
     requests_are_shared(&pitot, &airflow, &proxy).await;
     drop(pitot);
     the_same_days_run_is_started_and_awaited(&airflow).await;
+    a_folder_is_compared_with(&airflow).await;
 }
 
 async fn states_are_followed(pitot: &Pitot, airflow: &Airflow, proxy: &CountingProxy) {
