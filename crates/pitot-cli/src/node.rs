@@ -291,7 +291,11 @@ impl Node {
             projects: self.resources.projects.clone(),
             task_api: self.resources.task_api(),
             descriptions: self.resources.state.own.join("descriptions"),
-            airflow: wiring.settings.airflow.clone().map(|conn| LinkedAirflow { conn, clients: wiring.clients.clone() }),
+            airflow: wiring
+                .settings
+                .airflow
+                .clone()
+                .map(|conn| LinkedAirflow { conn, clients: wiring.clients.clone() }),
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
             scheduler_state: self.scheduler_state.clone(),
             keep_lease: self.keep_lease.clone(),

@@ -99,7 +99,8 @@ impl Store {
 
     /// Returns the stored form of a run's XComs that take at most `bytes` each. Each has its task, map index and key.
     pub async fn small_xcoms(&self, run: RunKey, bytes: usize) -> Result<Vec<(String, Option<u32>, String, Value)>> {
-        let sql = "SELECT task, map_index, key, value FROM stash WHERE run = ? AND shelf = ? AND octet_length(value) <= ?";
+        let sql =
+            "SELECT task, map_index, key, value FROM stash WHERE run = ? AND shelf = ? AND octet_length(value) <= ?";
         let read = |row: &mut Row| Ok((row.get()?, row.optional()?, row.get()?, row.json()?));
         self.database.read().await?.all(sql, params![run, XCOM, bytes], read).await
     }

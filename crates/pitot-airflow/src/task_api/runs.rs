@@ -1,11 +1,10 @@
 //! Answers requests to look up runs, and to trigger them.
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use pitot_bus::Outage;
-use pitot_model::definition::{Dag, RunRequest};
-use pitot_model::record::{InstanceIndex, RunState, TaskInstance, TaskState};
+use pitot_model::definition::RunRequest;
+use pitot_model::record::{RunState, TaskInstance, TaskState};
 use pitot_model::scheduling::{Clear, Command, Refusal, StoredRun, Trigger};
 use pitot_model::time::Time;
 use pitot_model::{DagId, RunId};

@@ -3,13 +3,12 @@
 use pitot_bus::Outage;
 use pitot_model::definition::Dag;
 use pitot_model::record::{DagRecord, Run, TaskInstance};
-use pitot_model::scheduling::{Clear, Command};
+use pitot_model::scheduling::{Clear, Command, StoredRun};
 use pitot_model::{DagId, Name, RunId};
 use pitot_store::{RunSearch, RunSelector, XcomSearch};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::runs::airflow_instances;
 use super::{TaskApi, retry_transient};
 use crate::Error;
 
@@ -89,7 +88,7 @@ impl TaskApi {
             return Ok(Vec::new());
         };
         let definition = stored.dag;
-        let mut instances = airflow_instances(&definition, stored.tasks);
+        let mut instances = StoredRun::as_in_airflow(&definition, stored.tasks);
         if let Some(wanted) = tasks {
             instances.retain(|instance| wanted.contains(&definition.tasks[instance.task as usize].id));
         }

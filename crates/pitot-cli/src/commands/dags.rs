@@ -85,7 +85,8 @@ impl Dags {
             Action::Unpause { dag: None, .. } | Action::Unpause { all: true, .. } => {
                 let dags = client.dags(&DagFilter::default(), usize::MAX).await?;
                 let mut done = BTreeMap::new();
-                let is_here = |dag: &&Dag| dag.missing_since.is_none() && dag.home.is_none_or(|home| home == Home::Pitot);
+                let is_here =
+                    |dag: &&Dag| dag.missing_since.is_none() && dag.home.is_none_or(|home| home == Home::Pitot);
                 for dag in dags.iter().filter(is_here).filter(|dag| dag.paused) {
                     done.insert(dag.dag.to_string(), client.unpause(&dag.dag).await?);
                 }

@@ -113,10 +113,20 @@ async fn greeting(
     let origin = only_folder.map_or_else(|| count(names.len(), "project"), |folder| folder.display().to_string());
     let loading = store.projects().await?.iter().find_map(ProjectStatus::describe_loading);
     let loading = loading.map(|loading| format!("; {loading}")).unwrap_or_default();
-    let paused = paused_note(&defined, started_at, &pitot);
+    let paused = match &settings.airflow {
+        Some(conn) => linked_note(conn, &pitot),
+        None => paused_note(&defined, started_at, &pitot),
+    };
     Ok(format!(
         "Pitot is up at {url}, with {loaded} from {origin}{loading}.\n\n{paused}{page}\n\nTry this in another terminal, from this folder:\n{steps}\nCtrl-C stops it.\n"
     ))
+}
+
+fn linked_note(conn: &str, pitot: &str) -> String {
+    format!(
+        "The Airflow of the connection {conn} keeps its DAGs until you move them:\n  {pitot} airflow status\n  \
+         {pitot} airflow adopt DAG\n\n"
+    )
 }
 
 /// Returns a paragraph about the paused DAGs that began so, or nothing if there are none. `pitot` is the command.

@@ -10,7 +10,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use pitot_model::definition::{Dag, ProjectFile, dataset_cycles};
-use pitot_model::record::{DagLink, DagRecord, Home, Revision};
+use pitot_model::record::{DagRecord, Home, LinkRecord, Revision};
 use pitot_model::scheduling::{Changes, DefinedDag, Definitions, Refusal};
 use pitot_model::time::Time;
 use pitot_model::timetable::{PlannedRun, Tick};
@@ -94,7 +94,7 @@ impl Catalog {
     }
 
     /// Returns whether the link has changed.
-    pub fn set_link(&mut self, id: &DagId, link: Option<DagLink>) -> bool {
+    pub fn set_link(&mut self, id: &DagId, link: Option<LinkRecord>) -> bool {
         let has_changed = self[id].record.link != link;
         if has_changed {
             self.edit_record(id).link = link;

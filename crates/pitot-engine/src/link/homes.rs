@@ -1,6 +1,6 @@
 //! Moves a DAG between Airflow and Pitot, and refuses what only its home may do.
 
-use pitot_model::record::{DagLink, EventSeq, Home, NewEvent, RunState};
+use pitot_model::record::{EventSeq, Home, LinkRecord, NewEvent, RunState};
 use pitot_model::scheduling::{Affected, Command, Refusal};
 use pitot_model::{DagId, RunId};
 
@@ -12,15 +12,19 @@ use crate::catalog::DagEntry;
 const DELETIONS_AHEAD: usize = 1_000;
 
 impl Engine {
-    pub(super) fn link_of(&self, dag: &DagId) -> Result<DagLink, Refusal> {
+    pub(super) fn link_of(&self, dag: &DagId) -> Result<LinkRecord, Refusal> {
         let link = self.catalog.find(dag)?.record().link.clone();
         link.ok_or_else(|| Refusal::Conflict(format!("the linked Airflow has not shown a DAG {dag} so far")))
     }
 
-    /// Whether a DAG must make and start no run yet, since Airflow may turn out to be running it.
+    /// Whether a DAG must make and start no run yet, since Airflow may be running it, or may have runs that come first.
     pub(crate) fn awaits_airflow(&self, entry: &DagEntry) -> bool {
         let record = entry.record();
-        self.link == LinkState::Unheard && (record.link.is_some() || record.first_seen >= self.restored_at)
+        match self.link {
+            LinkState::Off => false,
+            LinkState::Unheard => record.link.is_some() || record.first_seen >= self.restored_at,
+            LinkState::Heard => record.link.as_ref().is_some_and(|link| !link.has_history),
+        }
     }
 
     /// Links the DAGs that Airflow has. A DAG that is unpaused there belongs to Airflow, whatever it did here.
@@ -38,8 +42,9 @@ impl Engine {
                 None | Some(Home::Pitot) => Home::Releasing,
                 Some(home) => home,
             };
-            let first = DagLink { home, since: self.now, is_paused_there, has_history: false, deleted_runs: Vec::new() };
-            self.relink(&id, DagLink { home, is_paused_there, ..known.unwrap_or(first) });
+            let first =
+                LinkRecord { home, since: self.now, is_paused_there, has_history: false, deleted_runs: Vec::new() };
+            self.relink(&id, LinkRecord { home, is_paused_there, ..known.unwrap_or(first) });
         }
     }
 
@@ -52,7 +57,7 @@ impl Engine {
                  could not be loaded"
             ))),
             Home::Airflow => {
-                self.relink(dag, DagLink { home: Home::Adopting, since: self.now, ..link });
+                self.relink(dag, LinkRecord { home: Home::Adopting, since: self.now, ..link });
                 Ok(Affected::default())
             }
             Home::Adopting | Home::Pitot => Ok(Affected::default()),
@@ -66,19 +71,19 @@ impl Engine {
     pub(crate) fn release(&mut self, dag: &DagId) -> Result<Affected, Refusal> {
         let link = self.link_to_move(dag)?;
         if matches!(link.home, Home::Pitot | Home::Adopting) {
-            self.relink(dag, DagLink { home: Home::Releasing, ..link });
+            self.relink(dag, LinkRecord { home: Home::Releasing, ..link });
         }
         Ok(Affected::default())
     }
 
-    fn link_to_move(&self, dag: &DagId) -> Result<DagLink, Refusal> {
+    fn link_to_move(&self, dag: &DagId) -> Result<LinkRecord, Refusal> {
         if self.link == LinkState::Off {
             return Err(Refusal::Conflict("Pitot is linked to no Airflow; start it with --airflow CONN".to_owned()));
         }
         self.link_of(dag)
     }
 
-    fn relink(&mut self, dag: &DagId, link: DagLink) {
+    fn relink(&mut self, dag: &DagId, link: LinkRecord) {
         let is_releasing = link.home == Home::Releasing;
         if self.catalog.set_link(dag, Some(link)) {
             // An asset's watchers run on only one side.
@@ -109,7 +114,7 @@ impl Engine {
         for event in owed {
             self.batch.add_event(event);
         }
-        self.relink(dag, DagLink { home: Home::Pitot, is_paused_there: true, ..link });
+        self.relink(dag, LinkRecord { home: Home::Pitot, is_paused_there: true, has_history: false, ..link });
         self.set_paused(dag, false).map(drop)
     }
 
@@ -119,7 +124,7 @@ impl Engine {
             return Ok(());
         }
         self.leave_events_to_airflow(dag, |_| true);
-        self.relink(dag, DagLink { home: Home::Airflow, is_paused_there: false, ..link });
+        self.relink(dag, LinkRecord { home: Home::Airflow, is_paused_there: false, ..link });
         self.set_paused(dag, true).map(drop)
     }
 

@@ -60,7 +60,8 @@ pub(super) fn stored_run(copy: &RunCopy, key: RunKey, plan: &Plan, own: Option<&
 /// not replace that run.
 pub(super) fn shows_the_same(own: &StoredRun, new: &StoredRun) -> bool {
     let summary = |StoredRun { run, dag, tasks }: &StoredRun| {
-        let begun = tasks.iter().map(|(_, one)| one).filter(|one| !matches!(one.state, TaskState::None | TaskState::Removed));
+        let begun =
+            tasks.iter().map(|(_, one)| one).filter(|one| !matches!(one.state, TaskState::None | TaskState::Removed));
         let label = |one: &TaskInstance| task_label(&dag.tasks[one.task as usize].id, one.map_index);
         let states = BTreeMap::from_iter(begun.map(|one| (label(one), (one.state, one.try_number))));
         (run.state, run.queued_at(), states)

@@ -34,6 +34,7 @@ impl Engine {
                 link.has_history = true;
                 link.deleted_runs.retain(|run_id| !deleted_runs.contains(run_id));
                 self.catalog.set_link(&dag, Some(link));
+                self.dags_to_review.insert(dag);
             }
             LinkStep::Adopted { dag, counted_through, also_counted, owed } => {
                 self.finish_adopting(&dag, counted_through, &also_counted, owed)?;

@@ -23,7 +23,9 @@ pub fn before_commit(store: &Store, changes: &Changes) -> Admitted {
         assert!(matches!(store.fates.get(key), None | Some(Fate::Pending)), "event {key:?} gets a second fate");
     }
     let mut admitted = Admitted { runs: Vec::new(), to_workers: Vec::new(), successes: Vec::new() };
-    for run in &changes.runs {
+    // Airflow has decided what a copy holds.
+    let is_copy = |key: RunKey| changes.runs.iter().any(|run| run.key == key && run.detail.in_airflow);
+    for run in changes.runs.iter().filter(|run| !run.detail.in_airflow) {
         let old = store.runs.get(&run.key);
         if let Some(old) = old.filter(|old| old.started_at.is_some() && !changes.relaid_runs.contains(&run.key)) {
             assert_eq!(old.version, run.version, "run {} left the version that it started with", run.key);
@@ -32,7 +34,7 @@ pub fn before_commit(store: &Store, changes: &Changes) -> Admitted {
             admitted.runs.push(run.key);
         }
     }
-    for row in changes.tasks.iter().filter(|row| !changes.relaid_runs.contains(&row.run)) {
+    for row in changes.tasks.iter().filter(|row| !changes.relaid_runs.contains(&row.run) && !is_copy(row.run)) {
         let old = store.tasks.get(&(row.run, row.instance_index)).cloned().unwrap_or_default();
         let new = &row.instance;
         if old.first_started_at.is_some() && old.cleared_at_try == new.cleared_at_try {
@@ -214,7 +216,8 @@ impl Store {
         }
         for ((dag, _), datasets) in joins {
             let condition = self.in_force(dag).triggered_by.as_ref().expect("only a listener has pending events");
-            let is_held = self.dags[dag].paused || self.dags[dag].missing_since.is_some();
+            let record = &self.dags[dag];
+            let is_held = record.paused || record.missing_since.is_some() || record.home() == Some(Home::Releasing);
             assert!(is_held || !condition.holds(&|name| datasets.contains(name)), "{dag} sits on {datasets:?}");
         }
     }

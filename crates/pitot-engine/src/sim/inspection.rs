@@ -17,7 +17,7 @@ pub fn assert_mirrors(engine: &Engine, store: &Store) {
     assert_eq!(*engine.catalog.datasets.records(), store.datasets);
     assert!(engine.catalog.dags().map(|entry| entry.record()).eq(store.dags.values()));
     assert_eq!(engine.catalog.dags().map(|entry| entry.inbox.len()).sum::<usize>(), store.pending().count());
-    assert_eq!(engine.runs.iter().count(), store.unfinished().count());
+    assert_eq!(engine.runs.iter().count(), store.unfinished().filter(|run| !run.detail.in_airflow).count());
     for run in engine.runs.iter() {
         let key = run.record.key;
         assert_eq!(run.record, store.runs[&key]);

@@ -5,6 +5,7 @@ mod branching;
 mod clock;
 mod definitions;
 mod events;
+mod link;
 mod mapping;
 mod outlets;
 mod past;

@@ -40,7 +40,7 @@ pub struct DagRecord {
     pub planned: Vec<PlannedRun>,
     /// Set if a linked Airflow has the DAG too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub link: Option<super::DagLink>,
+    pub link: Option<super::LinkRecord>,
 }
 
 /// A declared dataset, with the state that outlives edits of its declaration.

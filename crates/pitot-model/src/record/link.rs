@@ -35,7 +35,7 @@ impl Home {
 
 /// The state of a DAG that the linked Airflow has too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DagLink {
+pub struct LinkRecord {
     /// Where the DAG runs.
     pub home: Home,
     /// When the DAG was linked, or last began to leave Airflow. From then on, Airflow may have dropped its events.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::Cursor;
 use crate::DagId;
 use crate::definition::Dag;
-use crate::record::{DagRecord, DatasetRecord, Event, InstanceIndex, Pool, ProjectStatus, Run, TaskInstance, TaskState};
+use crate::record::{
+    DagRecord, DatasetRecord, Event, InstanceIndex, Pool, ProjectStatus, Run, TaskInstance, TaskState,
+};
 
 /// All the state from which a scheduler resumes.
 #[derive(Debug, Default)]

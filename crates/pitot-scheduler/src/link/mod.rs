@@ -29,8 +29,8 @@ const READ_INTERVAL: Duration = Duration::from_secs(10);
 /// How often it is read while a DAG moves, and how soon after a ring it is read once more. A listener may ring before
 /// Airflow has committed the change.
 const SHORT_INTERVAL: Duration = Duration::from_secs(1);
-/// The least time between two passes, which bounds the load on Airflow however busy either side is.
-const REST: Duration = Duration::from_millis(250);
+/// After a pass, the link rests for as long as that took, and at least this long. That bounds its load on Airflow.
+const SHORTEST_REST: Duration = Duration::from_millis(250);
 /// A change is read for this long, since Airflow dates a change before it commits it, and by any of its machines' clocks.
 const OVERLAP: Duration = Duration::from_secs(60);
 /// How long adopted DAGs wait for Airflow's first answer when a scheduler starts.
@@ -131,7 +131,7 @@ pub async fn run(Scheduler { airflow, store, bus, retention, scheduler_state, ..
                 continue;
             }
         }
-        sleep(REST).await;
+        sleep(SHORTEST_REST.max(began.elapsed().min(READ_INTERVAL))).await;
         tokio::select! {
             () = sleep_until(read_at) => {}
             () = notices.until(|notice| matches!(notice, Notice::AirflowChanged | Notice::FeedGrew)) => {}
@@ -216,7 +216,8 @@ impl Link {
             }
             let link = record.and_then(|record| record.link.as_ref());
             if link.is_none_or(|link| link.is_paused_there != dag.paused) {
-                if !dag.paused && record.is_some_and(|record| !record.paused && record.home() != Some(Home::Releasing)) {
+                if !dag.paused && record.is_some_and(|record| !record.paused && record.home() != Some(Home::Releasing))
+                {
                     tracing::warn!("DAG {} is unpaused in Airflow, so Pitot leaves it to Airflow", dag.dag_id);
                 }
                 news.push((dag.dag_id.clone(), dag.paused));

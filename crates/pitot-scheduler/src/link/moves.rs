@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pitot_connect::Airflow;
 use pitot_model::DagId;
-use pitot_model::record::{AIRFLOW_SOURCE, DagLink, DagRecord, Home, Run, RunState};
+use pitot_model::record::{AIRFLOW_SOURCE, DagRecord, Home, LinkRecord, Run, RunState};
 use pitot_model::scheduling::LinkStep;
 use pitot_model::time;
 use pitot_store::{RunFilter, TimeRange};
@@ -61,8 +61,13 @@ impl Link {
             let advanced = match link.home {
                 Home::Adopting => self.advance_adoption(airflow, record, link).await,
                 Home::Releasing => self.advance_release(airflow, record, link).await,
+                _ if !is_listed && !link.has_history => {
+                    self.tell(LinkStep::Reconciled { dag: record.id.clone(), deleted_runs: Vec::new() }).await
+                }
                 _ if !is_listed => Ok(()),
-                _ if !link.has_history && Instant::now() < deadline => self.compare(airflow, record, HISTORY_RUNS).await,
+                _ if !link.has_history && Instant::now() < deadline => {
+                    self.compare(airflow, record, HISTORY_RUNS).await
+                }
                 _ if link.has_history && (!link.deleted_runs.is_empty() || in_turn == Some(&record.id)) => {
                     self.compare(airflow, record, 0).await
                 }
@@ -73,7 +78,7 @@ impl Link {
         outcome.map(|()| is_busy)
     }
 
-    async fn advance_adoption(&mut self, airflow: &Airflow, record: &DagRecord, link: &DagLink) -> Result<()> {
+    async fn advance_adoption(&mut self, airflow: &Airflow, record: &DagRecord, link: &LinkRecord) -> Result<()> {
         // Airflow has had the events up to this one, so its answer accounts for them.
         let counted_through = self.progress.sent_event;
         let stop = airflow.stop(&record.id, link.since, self.read_since()).await?;
@@ -86,17 +91,18 @@ impl Link {
         let mut after = counted_through;
         while let events @ [.., last] = &self.store.events_after(after, HISTORY_RUNS).await?[..] {
             after = last.seq;
-            also_counted.extend(events.iter().filter(|event| event.body.source == AIRFLOW_SOURCE).map(|event| event.seq));
+            also_counted
+                .extend(events.iter().filter(|event| event.body.source == AIRFLOW_SOURCE).map(|event| event.seq));
         }
         let owed = self.owed_to(&record.id, link.since, &stop.owed);
         self.tell(LinkStep::Adopted { dag: record.id.clone(), counted_through, also_counted, owed }).await?;
-        // A run that was queued there has been copied as Airflow's. Now it is taken over.
+        // The runs that are queued there have been copied as Airflow's. The engine waits until they are taken over.
         self.copied.clear();
         let Some((adopted, _)) = self.store.dag(&record.id).await? else { return Ok(()) };
         self.compare(airflow, &adopted, 0).await
     }
 
-    async fn advance_release(&mut self, airflow: &Airflow, record: &DagRecord, link: &DagLink) -> Result<()> {
+    async fn advance_release(&mut self, airflow: &Airflow, record: &DagRecord, link: &LinkRecord) -> Result<()> {
         let is_own = |run: &Run| !run.detail.in_airflow;
         if self.runs_in(&record.id, RunState::Running).await?.iter().any(is_own) {
             return Ok(());

@@ -29,7 +29,8 @@ pub fn definition(id: &DagId, Outline { tasks: mut waiting }: Outline) -> Dag {
 fn stand_in(task: OutlinedTask, index: &HashMap<Name, u32>) -> Task {
     let mut upstream = Vec::from_iter(task.upstream.iter().map(|parent| index[parent]));
     upstream.sort_unstable();
-    let operator = AirflowOperator { class: "operator".to_owned(), why: "only Airflow has its file".to_owned() };
+    let why = "only Airflow has its file".to_owned();
+    let operator = AirflowOperator { class: "operator".to_owned(), why, links: Vec::new() };
     Task {
         id: task.task_id,
         group: task.group,

@@ -9,8 +9,9 @@ use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 
 use super::{
-    airflow, approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations, events,
-    lineage, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens, wait_ends, waits, why,
+    airflow, approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations,
+    events, lineage, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens, wait_ends, waits,
+    why,
 };
 use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, SignOut, Wait};
 use crate::openapi::{BASE, Routes};

@@ -25,12 +25,16 @@ tasks:
 const PASSWORD: &str = "correct-horse-battery";
 
 /// The routes that are no `GET`, and yet change nothing. Those of the task API are recorded under their task's name.
-const NOT_CHANGING: [&str; 4] = [
+const NOT_CHANGING: [&str; 5] = [
+    "POST /airflow/changed",
     "POST /provider/sign-ins",
     "POST /notifications/s3",
     "POST /dags/{dag}/tasks/{task}/rendered",
     "POST /connections/{id}/test",
 ];
+
+/// These routes need a linked Airflow, so `airflow::beside` checks their entries.
+const WALKED_BESIDE_AIRFLOW: [&str; 2] = ["POST /dags/{dag}/adopt", "POST /dags/{dag}/release"];
 
 async fn trail(client: &HttpClient, query: &str) -> Vec<Value> {
     list(&client.get(&format!("/api/v1/audit?{query}")).await.success().body["items"]).to_vec()
@@ -87,6 +91,7 @@ async fn every_route_that_changes_something_is_recorded(shape: Shape) {
     let pitot = shape.pitot().dags(DAGS).file("dags/gone.yaml", "{dag: gone, tasks: {t: {empty: true}}}").start().await;
     pitot.remove("dags/gone.yaml");
     let mut walk = Walk { pitot: &pitot, ops: token(&pitot, "ops", "admin").await, walked: BTreeSet::new() };
+    walk.walked.extend(WALKED_BESIDE_AIRFLOW.map(str::to_owned));
     walk_runs(&mut walk).await;
     walk_dags(&mut walk).await;
     walk_settings(&mut walk).await;

@@ -179,7 +179,13 @@ impl Airflow {
 
     /// Reads a DAG's unfinished runs, those that have ended from `since` on, its `latest` newest ones and its newest
     /// scheduled one.
-    pub async fn history(&self, dag: &str, since: Time, latest: usize, page: Option<JsonMap>) -> Result<History, Fault> {
+    pub async fn history(
+        &self,
+        dag: &str,
+        since: Time,
+        latest: usize,
+        page: Option<JsonMap>,
+    ) -> Result<History, Fault> {
         let first = json!({"dag_id": dag, "since": since, "latest": latest, "after_run": null});
         self.call_plugin("history", turned_to(first, page)).await
     }

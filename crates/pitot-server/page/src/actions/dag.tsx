@@ -4,7 +4,11 @@ import { count } from "../format";
 import { Action, at } from "./form";
 import { CommandDialog } from "./preview";
 
-export function PauseButton({ dag: { dag, paused }, kind }: { dag: Pick<Dag, "dag" | "paused">; kind?: "small" }) {
+type Pausable = Pick<Dag, "dag" | "paused" | "home">;
+
+/** A DAG that Airflow runs is paused and unpaused there, so it has no such button. */
+export function PauseButton({ dag: { dag, paused, home }, kind }: { dag: Pausable; kind?: "small" }) {
+  if (home === "airflow" || home === "adopting") return null;
   async function act() {
     const route = paused ? "/dags/{dag}/unpause" : "/dags/{dag}/pause";
     const { owed_runs } = await body(client.POST(route, { params: { path: { dag } } }));

@@ -105,7 +105,10 @@ export function TriggerDialog({ dag }: { dag: DagDetail }) {
     const run = await body(client.POST("/dags/{dag}/runs", { ...at({ dag: dag.dag }, terms), body: wanted }));
     return [`Triggered ${run.run_id}`, to.run(run.dag, run.run_id)];
   }
-  const about = dag.paused && "The DAG is paused, so the run will stay queued until it is unpaused.";
+  const about =
+    dag.home === "airflow"
+      ? "The DAG runs in Airflow, so the run will be executed there."
+      : dag.paused && "The DAG is paused, so the run will stay queued until it is unpaused.";
   const disabled = strangers.length > 0 && !values.isMeant;
   return (
     <FormDialog title={`Trigger ${dag.dag}`} verb="Trigger" noted {...{ about, disabled, submit }}>

@@ -21,6 +21,9 @@ const LOOKS = {
   removed: ["calm", "minus"],
   paused: ["warn", "pause"],
   missing: ["bad", "alert"],
+  in_Airflow: ["calm", "ring"],
+  adopting: ["wait", "wait"],
+  releasing: ["wait", "wait"],
   late: ["warn", "clock"],
   fresh: ["good", "check"],
   broken: ["bad", "alert"],
@@ -96,8 +99,10 @@ export const RunStrip = ({ dag, runs }: { dag: string; runs: RunBrief[] }) => (
   </span>
 );
 
-export const holdOf = (dag: Pick<Dag, "paused" | "missing_since">): StateName | undefined =>
-  dag.missing_since ? "missing" : dag.paused ? "paused" : undefined;
+export function holdOf({ home, paused, missing_since }: Pick<Dag, "home" | "paused" | "missing_since">): StateName | undefined {
+  if (home && home !== "pitot") return home === "airflow" ? "in_Airflow" : home;
+  return missing_since ? "missing" : paused ? "paused" : undefined;
+}
 
 export const freshnessOf = (dataset: Dataset): StateName | undefined =>
   dataset.late ? "late" : dataset.freshness && dataset.last_event_at ? "fresh" : undefined;

@@ -36,6 +36,7 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
     assert_eq!(store.run("load", &RunSelector::Id(AWKWARD.into())).await.unwrap().as_ref(), Some(&queued));
 
     let detail = RunDetail {
+        in_airflow: true,
         revision: Some(pitot_model::record::Revision { commit: "a".repeat(40).into(), dags: "dags".into() }.into()),
         planned: None,
         conf: Some(Box::new(object(json!({AWKWARD: [1]})).into())),
