@@ -153,7 +153,8 @@ fn a_request_waits_for_airflow_and_is_replaced_by_its_run() {
     world.clear(asked, "a");
     report(&mut world, answer.clone());
     assert_eq!(world.runs("d"), "queued failed", "Airflow has not heard of the clear yet");
-    report(&mut world, RunCopy { queued_at: world.now, ..answer });
+    let queued_at = world.now;
+    report(&mut world, RunCopy { queued_at, ..answer });
     assert_eq!(world.runs("d"), "success failed");
     world.assert_idle();
 }
