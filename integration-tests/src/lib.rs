@@ -24,7 +24,7 @@ mod smtp;
 mod system;
 mod wait;
 
-pub use airflow::{Airflow, AirflowRelease, TunedAirflow};
+pub use airflow::{Airflow, AirflowBuilder, AirflowRelease, Service};
 pub use git::GitRemote;
 pub use hashicorp_vault::HashicorpVault;
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};
@@ -43,7 +43,7 @@ pub use s3::{Notify, S3, Upload};
 pub use shape::Shape;
 pub use smtp::{Mail, Smtp};
 pub use system::programs::{
-    airflow2_program, conda_program, kubernetes_provider, system as system_program, venv_program,
+    airflow2_program, conda_program, kubernetes_provider, provider_path, system as system_program, venv_program,
 };
 pub use system::tree::is_alive;
 pub use system::{Memory, Port, complete_lines, memory};

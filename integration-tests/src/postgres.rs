@@ -127,6 +127,19 @@ impl Postgres {
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
 
+    /// Writes the database to a file, which [`Self::restore`] reads.
+    pub(crate) async fn dump(&self, file: &Path) {
+        let mut command = programs::command(&programs::postgres("pg_dump"), self.folder.path());
+        command.args(["--format=custom", "--dbname", &self.url(), "--file"]).arg(file);
+        programs::run(command).await;
+    }
+
+    pub(crate) async fn restore(&self, file: &Path) {
+        let mut command = programs::command(&programs::postgres("pg_restore"), self.folder.path());
+        command.args(["--single-transaction", "--dbname", &self.url()]).arg(file);
+        programs::run(command).await;
+    }
+
     /// Writes a file of the data folder, such as `pg_hba.conf` or `server.key`, for the server's next start.
     pub fn write(&self, name: &str, text: &str) {
         let owner = fs::metadata(self.folder.path()).expect("find the server's user");

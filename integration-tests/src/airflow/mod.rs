@@ -1,64 +1,48 @@
-//! The real API server of Airflow 2 or 3 on SQLite, with two DAGs.
+//! A real Airflow 2 or 3 on PostgreSQL, whose services can be killed and started again.
 
+mod builder;
+mod launcher;
+mod nightly;
 mod release;
-mod tuned;
 
+use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
-pub use release::AirflowRelease;
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
-pub use tuned::TunedAirflow;
 
-use crate::http::{HttpClient, percent_encode};
-use crate::system::{Port, Process, prepared};
+pub use builder::AirflowBuilder;
+use launcher::Launcher;
+pub use launcher::Service;
+pub use release::AirflowRelease;
 
-/// A running Airflow API server. Starting one costs about ten seconds of CPU, so let a scenario check several things
-/// with it.
+use crate::http::HttpClient;
+use crate::system::{Port, cpu_time, proportional_memory};
+use crate::{Postgres, eventually_within};
+
+/// How long the server may take to answer, and the DAG processor to read the files.
+const START_DEADLINE: Duration = Duration::from_secs(150);
+/// How long a wait for rows pauses between its queries, so that it takes little CPU from Airflow.
+const QUERY_PAUSE: Duration = Duration::from_millis(200);
+
+/// A running Airflow. Airflow 3 needs about ten seconds of CPU to start, so let a scenario check several things with it.
 pub struct Airflow {
     release: AirflowRelease,
     url: String,
     api: HttpClient,
-    _server: Process,
+    launcher: Launcher,
+    database: Postgres,
     _port: Port,
-    _folder: TempDir,
+    home: TempDir,
 }
 
 impl Airflow {
-    /// The id of a DAG that is unscheduled and unpaused. It runs `extract`, then `load.orders` and
-    /// `load.customers` in group `load`, then `end`.
-    pub const DAG: &str = "nightly";
-    /// The id of a DAG with the schedule `@daily`, and the one task `end`.
-    pub const DAILY_DAG: &str = "daily";
     pub const LOGIN: &str = "pitot";
     pub const PASSWORD: &str = "pitot-airflow-password";
 
-    /// Starts Airflow 3.
-    pub async fn start() -> Self {
-        Self::start_release(AirflowRelease::Three).await
-    }
-
-    /// Starts the server without a scheduler, so runs and tasks stay in whatever state they are given.
-    pub async fn start_release(release: AirflowRelease) -> Self {
-        let initialise = async |home: &Path| release.initialise(home).await;
-        let folder = prepared::folder("airflow", &release.program("airflow"), release.recipe(), initialise).await;
-        let home = folder.path();
-        let port = Port::reserve();
-        let mut server = Process::new("Airflow", release.server(home, &port), home.join("api.log"));
-        let url = format!("{}{}", port.url(), release.base_path());
-        let http = HttpClient::new(&url);
-        let version = format!("{}/version", release.api());
-        server.start(async || http.try_get(&version).await).await;
-
-        let api = match release {
-            AirflowRelease::Two => HttpClient::new(&Self::conn_uri_via(&url).replacen("airflow:", "http:", 1)),
-            AirflowRelease::Three => {
-                let login = json!({"username": Self::LOGIN, "password": Self::PASSWORD});
-                let granted = http.post("/auth/token", login).await.success().body;
-                http.with_token(granted["access_token"].as_str())
-            }
-        };
-        Self { release, url, api, _server: server, _port: port, _folder: folder }
+    pub fn builder(release: AirflowRelease) -> AirflowBuilder {
+        AirflowBuilder::new(release)
     }
 
     pub fn release(&self) -> AirflowRelease {
@@ -69,7 +53,7 @@ impl Airflow {
         &self.url
     }
 
-    /// `http://LOGIN:PASSWORD@127.0.0.1:PORT`
+    /// `airflow://LOGIN:PASSWORD@127.0.0.1:PORT`
     pub fn conn_uri(&self) -> String {
         Self::conn_uri_via(self.url())
     }
@@ -84,38 +68,101 @@ impl Airflow {
         &self.api
     }
 
-    /// Creates a queued run. The date is in RFC 3339.
-    pub async fn create_run(&self, dag: &str, run_id: &str, logical_date: &str) {
-        let run = json!({"dag_run_id": run_id, "logical_date": logical_date});
-        self.api.post(&self.runs_path(dag), run).await.success();
+    pub fn database(&self) -> &Postgres {
+        &self.database
     }
 
-    /// Returns the first hundred runs of [`Self::DAG`].
-    pub async fn runs(&self) -> Vec<Value> {
-        let mut page = self.api.get(&format!("{}?limit=100", self.runs_path(Self::DAG))).await.success().body;
-        serde_json::from_value(page["dag_runs"].take()).expect("a list of runs")
+    /// Returns `AIRFLOW_HOME`, which tasks also find in `$ROOT`.
+    pub fn home(&self) -> &Path {
+        self.home.path()
     }
 
-    /// Airflow takes `queued`, `success` or `failed` for a run of [`Self::DAG`], and changes its tasks to suit.
-    pub async fn set_run_state(&self, run_id: &str, state: &str) {
-        self.api.patch(&self.run_path(Self::DAG, run_id), json!({"state": state})).await.success();
+    /// Sends SIGKILL to the service and all its descendants. The scheduler's descendants include the running tasks.
+    pub async fn kill9(&mut self, service: Service) {
+        self.launcher.kill(service).await;
     }
 
-    /// Airflow takes `success`, `failed` or `skipped`.
-    pub async fn set_task_state(&self, dag: &str, run_id: &str, task: &str, state: &str) {
-        let path = format!("{}/taskInstances/{}", self.run_path(dag, run_id), percent_encode(task));
-        let change = match self.release {
-            AirflowRelease::Two => json!({"new_state": state, "dry_run": false}),
-            AirflowRelease::Three => json!({"new_state": state}),
+    /// Starts a service that was killed. For the server, this also waits until it answers.
+    pub async fn resume(&mut self, service: Service) {
+        self.launcher.start(service).await;
+        if service == Service::Server {
+            self.wait_for_server().await;
+        }
+    }
+
+    pub async fn crash_and_restart(&mut self, service: Service) {
+        self.kill9(service).await;
+        self.resume(service).await;
+    }
+
+    /// Counts rows of Airflow's database, such as `dag_run WHERE state = 'success'`.
+    pub async fn count(&self, rows: &str) -> usize {
+        self.database.count(&format!("SELECT count(*) FROM {rows}")).await
+    }
+
+    /// Waits until there are at least `count` such rows. If a task fails meanwhile, so does the test.
+    pub async fn wait_for_rows(&self, count: usize, rows: &str, limit: Duration) {
+        eventually_within(limit, &format!("{count} rows of {rows} in Airflow"), async || {
+            let found = self.count(rows).await;
+            if found >= count {
+                return Ok(());
+            }
+            self.assert_no_task_has_failed().await;
+            let states = "SELECT dag_id, state, count(*) FROM task_instance GROUP BY 1, 2 ORDER BY 1, 2";
+            let states = self.database.rows(states).await;
+            tokio::time::sleep(QUERY_PAUSE).await;
+            Err(format!("{found} rows, with tasks in the states {states:?}"))
+        })
+        .await;
+    }
+
+    /// Returns the CPU time of the services' living processes.
+    pub fn cpu_time(&self, services: &[Service]) -> Duration {
+        services.iter().flat_map(|&service| self.launcher.processes(service)).map(cpu_time).sum()
+    }
+
+    /// Returns the memory of the services, in bytes. A page that forks share counts once.
+    pub fn memory(&self, services: &[Service]) -> u64 {
+        services.iter().flat_map(|&service| self.launcher.processes(service)).map(proportional_memory).sum()
+    }
+
+    async fn assert_no_task_has_failed(&self) {
+        let failed = "SELECT dag_id, run_id, task_id, try_number FROM task_instance WHERE state = 'failed' LIMIT 1";
+        let rows = self.database.rows(failed).await;
+        if let Some([dag, run, task, number]) = rows.first().map(Vec::as_slice) {
+            let path = format!("logs/dag_id={dag}/run_id={run}/task_id={task}/attempt={number}.log");
+            let log = fs::read_to_string(self.home().join(path)).unwrap_or_default();
+            panic!("the task {task} failed in Airflow's run {run} of {dag}:\n{log}");
+        }
+    }
+
+    async fn wait_for_server(&self) {
+        let version = format!("{}/version", self.release.api());
+        eventually_within(START_DEADLINE, "Airflow's server to answer", async || {
+            assert!(!self.launcher.processes(Service::Server).is_empty(), "Airflow's server has ended");
+            self.api.try_get(&version).await
+        })
+        .await;
+    }
+
+    async fn log_in(&mut self) {
+        self.api = match self.release {
+            AirflowRelease::Two => HttpClient::new(&self.conn_uri().replacen("airflow:", "http:", 1)),
+            AirflowRelease::Three => {
+                let login = json!({"username": Self::LOGIN, "password": Self::PASSWORD});
+                let granted = self.api.post("/auth/token", login).await.success().body;
+                self.api.with_token(granted["access_token"].as_str())
+            }
         };
-        self.api.patch(&path, change).await.success();
     }
 
-    fn runs_path(&self, dag: &str) -> String {
-        format!("{}/dags/{dag}/dagRuns", self.release.api())
-    }
-
-    fn run_path(&self, dag: &str, run_id: &str) -> String {
-        format!("{}/{}", self.runs_path(dag), percent_encode(run_id))
+    async fn wait_for_dags(&self, count: usize) {
+        eventually_within(START_DEADLINE, &format!("Airflow to read {count} DAGs"), async || {
+            let errors = self.database.rows("SELECT stacktrace FROM import_error").await;
+            assert!(errors.is_empty(), "Airflow cannot read a file: {}", errors.concat().join("\n"));
+            let found = self.count("dag WHERE dag_id IN (SELECT dag_id FROM serialized_dag)").await;
+            if found >= count { Ok(()) } else { Err(found.to_string()) }
+        })
+        .await;
     }
 }

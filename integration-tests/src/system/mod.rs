@@ -4,6 +4,7 @@ mod port;
 pub(crate) mod prepared;
 mod process;
 pub(crate) mod programs;
+mod provider;
 pub(crate) mod tree;
 mod usage;
 

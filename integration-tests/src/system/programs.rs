@@ -9,6 +9,8 @@ use std::process::Command;
 
 use rustix::process::geteuid;
 
+pub use super::provider::provider_path;
+
 const NOBODY: u32 = 65_534;
 
 pub(crate) fn cache() -> PathBuf {

@@ -3,6 +3,7 @@
 mod airflow_baseline;
 mod airflow_files;
 mod airflow_folder;
+mod beside;
 mod cluster;
 mod compare;
 mod deploys;
@@ -25,11 +26,14 @@ use crate::airflow_files::Release;
 
 #[derive(Parser)]
 struct Arguments {
-    /// [default: all but targets, soak and faults]
+    /// [default: all but targets, beside, soak and faults]
     benchmarks: Vec<Benchmark>,
-    /// Multiplies Pitot's work in all but soak and faults
+    /// Multiplies Pitot's work in all but beside, soak and faults
     #[arg(long, default_value_t = 1)]
     scale: usize,
+    /// How many sensors beside gives Airflow
+    #[arg(long, default_value_t = 1_000)]
+    sensors: usize,
     /// Where compare puts its plot
     #[arg(long, default_value = "target/compare.svg")]
     plot: PathBuf,
@@ -72,6 +76,8 @@ enum Benchmark {
     AirflowFolder,
     /// How soon a commit is in force among 100 Airflow files, and the event latency of another project meanwhile
     Deploys,
+    /// S3 sensors in a real Airflow, without and with the provider, which takes a quarter of an hour
+    Beside,
     /// Half an hour of mixed work with retention on
     Soak,
     /// The long run of the fault suite, which takes a quarter of an hour
@@ -80,9 +86,9 @@ enum Benchmark {
 
 #[tokio::main]
 async fn main() {
-    let Arguments { mut benchmarks, scale, plot, seed } = Arguments::parse();
+    let Arguments { mut benchmarks, scale, sensors, plot, seed } = Arguments::parse();
     if benchmarks.is_empty() {
-        let on_request = [Benchmark::Targets, Benchmark::Soak, Benchmark::Faults];
+        let on_request = [Benchmark::Targets, Benchmark::Beside, Benchmark::Soak, Benchmark::Faults];
         benchmarks.extend(Benchmark::value_variants().iter().filter(|benchmark| !on_request.contains(benchmark)));
     }
     println!("| Work | Measured | Target | Met |\n|---|---|---|---|");
@@ -112,6 +118,7 @@ async fn main() {
                 airflow_folder::load_and_restart(Release::Three, 100 * scale).await;
             }
             Benchmark::Deploys => deploys::run(100 * scale).await,
+            Benchmark::Beside => beside::run(sensors).await,
             Benchmark::Faults => cluster::long_fault_run(seed).await,
         }
     }

@@ -3,6 +3,7 @@
 mod airflow2;
 mod approvals;
 mod assets;
+mod beside;
 mod callbacks;
 pub mod comparing;
 mod daily;

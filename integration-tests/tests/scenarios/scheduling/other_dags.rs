@@ -1,6 +1,6 @@
 //! `trigger_dag` and `airflow_dag`.
 
-use pitot_integration_tests::{Airflow, Pitot, Shape, on_each_shape};
+use pitot_integration_tests::{Airflow, AirflowRelease, Pitot, Shape, on_each_shape};
 use serde_json::json;
 
 use super::support::*;
@@ -73,7 +73,7 @@ tasks:
 
 #[tokio::test]
 async fn a_run_is_started_once_in_a_real_airflow_and_followed_to_its_end() {
-    let airflow = Airflow::start().await;
+    let airflow = Airflow::start_release(AirflowRelease::Three).await;
     let yaml = "
 dag: d
 tasks:

@@ -1,0 +1,1 @@
+from airflow_provider_pitot.policy import task_policy  # noqa: F401
