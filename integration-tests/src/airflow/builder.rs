@@ -9,7 +9,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::launcher::{self, Launcher};
-use super::{Airflow, AirflowRelease, START_DEADLINE, Service};
+use super::{Airflow, AirflowRelease, Service};
 use crate::Postgres;
 use crate::http::HttpClient;
 use crate::system::{Port, prepared, programs, temp_folder};
@@ -100,8 +100,6 @@ impl AirflowBuilder {
         let url = format!("{}{}", port.url(), self.release.base_path());
         let database = self.database(&url).await;
         let apps = if self.runs_tasks { "all" } else { "core" };
-        let services: &[Service] =
-            if self.runs_tasks { &Service::ALL } else { &[Service::Server, Service::DagProcessor] };
 
         let mut command = self.launcher_command(&database, &url);
         if self.is_deployed {
@@ -110,17 +108,19 @@ impl AirflowBuilder {
             command.args(["fork", apps]);
         }
         let mut launcher = Launcher::spawn(command, self.home.path(), self.release.server_command(&port, apps));
-        for &service in services {
-            launcher.start(service).await;
-        }
+        launcher.start(Service::Server).await;
+        launcher.start(Service::DagProcessor).await;
 
         let api = HttpClient::new(&url);
         let mut airflow = Airflow { release: self.release, url, api, launcher, database, _port: port, home: self.home };
+        if self.runs_tasks {
+            // The provider hands no wait over while there is no triggerer, so that must be there before the first task.
+            airflow.start_job(Service::Triggerer).await;
+            airflow.start_job(Service::Scheduler).await;
+        }
         airflow.wait_for_server().await;
         airflow.log_in().await;
         airflow.wait_for_dags(dags).await;
-        // Every service but the server has a job.
-        airflow.wait_for_rows(services.len() - 1, "job WHERE state = 'running'", START_DEADLINE).await;
         airflow
     }
 

@@ -136,6 +136,13 @@ impl Airflow {
         }
     }
 
+    /// Starts the scheduler or the triggerer for the first time, and waits until it has registered its job.
+    async fn start_job(&mut self, service: Service) {
+        self.launcher.start(service).await;
+        let job = format!("job WHERE job_type = '{service:?}Job' AND state = 'running'");
+        self.wait_for_rows(1, &job, START_DEADLINE).await;
+    }
+
     async fn wait_for_server(&self) {
         let version = format!("{}/version", self.release.api());
         eventually_within(START_DEADLINE, "Airflow's server to answer", async || {

@@ -76,7 +76,7 @@ enum Benchmark {
     AirflowFolder,
     /// How soon a commit is in force among 100 Airflow files, and the event latency of another project meanwhile
     Deploys,
-    /// S3 sensors in a real Airflow, without and with the provider, which takes a quarter of an hour
+    /// S3 sensors in a real Airflow, without and with the provider, which takes about 20 minutes
     Beside,
     /// Half an hour of mixed work with retention on
     Soak,

@@ -75,7 +75,7 @@ async fn every_interval_runs_once(release: AirflowRelease) {
 
     shop.assert_that_each_task_ran_once_at_its_home();
     shop.assert_that_both_sides_list_each_run_once().await;
-    shop.assert_that_pitot_ended_each_wait_for_s3().await;
+    shop.assert_that_pitot_did_the_waiting().await;
 }
 
 /// The example's folder, with an Airflow and a Pitot that both read it.
@@ -107,9 +107,10 @@ impl Shop {
             .conn("lake", &s3.conn_uri())
             .env("LEDGER", &pitot.path("ledger.txt").to_string_lossy())
             .with_provider(pitot.url(), token.trim())
-            // A new triggerer otherwise waits half a minute before it takes the triggers of one that was killed.
-            .setting("TRIGGERER__JOB_HEARTBEAT_SEC", "1")
-            .setting("TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD", "3")
+            // A new triggerer takes the triggers of a killed one after this time, which is otherwise half a minute.
+            // It must outlast a stall of a busy machine, since the provider hands nothing to a triggerer that seems dead.
+            .setting("TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD", "15")
+            .setting("TRIGGERER__JOB_HEARTBEAT_SEC", "2")
             .start(DAILY_DAGS.len() + 1)
             .await;
         let proxy = CountingProxy::start(airflow.url());
@@ -206,10 +207,15 @@ impl Shop {
         assert_eq!(self.runs_in_pitot("notify").await, notifications);
     }
 
-    async fn assert_that_pitot_ended_each_wait_for_s3(&self) {
+    async fn assert_that_pitot_did_the_waiting(&self) {
         let waits = self.pitot.get("/api/v1/standalone-waits").await.success().body;
         let on_s3 = list(&waits["items"]).iter().filter(|wait| wait["kind"] == "wait_s3");
         assert_eq!(Vec::from_iter(on_s3.map(|wait| text(&wait["state"]))), ["success"; DAYS], "{waits:#}");
+        // On Airflow 2, a deferrable ExternalTaskSensor keeps its own trigger.
+        if self.airflow.release() == AirflowRelease::Three {
+            let is_met_task_wait = |wait: &Value| wait["kind"] == "wait_task" && wait["state"] == "success";
+            assert!(list(&waits["items"]).iter().any(is_met_task_wait), "{waits:#}");
+        }
     }
 
     /// Returns the id and state of each run, sorted.
