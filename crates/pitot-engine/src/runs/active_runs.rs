@@ -129,6 +129,8 @@ impl ActiveRuns {
         let mut runs = std::mem::take(&mut self.changed_runs);
         runs.sort_unstable();
         runs.dedup();
+        // A run that was taken over from Airflow in this batch is there already, as it stood then.
+        changes.runs.retain(|run| runs.binary_search(&run.key).is_err());
         changes.runs.extend(runs.iter().map(|&key| self[key].record.clone()));
 
         let mut instances = std::mem::take(&mut self.changed_instances);
@@ -136,6 +138,7 @@ impl ActiveRuns {
         instances.dedup();
         // A run that has moved to another version may have fewer instances than it had.
         instances.retain(|(key, index)| self[*key].indices().contains(index));
+        changes.tasks.retain(|row| instances.binary_search(&(row.run, row.instance_index)).is_err());
         changes.tasks.extend(instances.iter().map(|&(key, index)| self[key].row(index)));
     }
 

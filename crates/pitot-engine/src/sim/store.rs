@@ -147,8 +147,8 @@ impl Store {
             assert!(is_new_id, "{} is taken", run.run_id);
             return;
         };
-        let Run { version, state, backfill, started_at, ended_at, detail, .. } = run.clone();
-        let updated = Run { version, state, backfill, started_at, ended_at, detail, ..old };
+        let Run { version, state, interval, backfill, started_at, ended_at, detail, .. } = run.clone();
+        let updated = Run { version, state, interval, backfill, started_at, ended_at, detail, ..old };
         assert_eq!(updated, *run, "a column changed that an update leaves alone");
     }
 

@@ -76,6 +76,8 @@ async fn every_interval_runs_once(release: AirflowRelease) {
     shop.assert_that_each_task_ran_once_at_its_home();
     shop.assert_that_both_sides_list_each_run_once().await;
     shop.assert_that_pitot_did_the_waiting().await;
+    let trail = shop.pitot.get("/api/v1/audit?dag=revenue&actor=root").await.success().body;
+    assert_eq!(column(list(&trail["items"]), "action"), serde_json::json!(["release_dag", "adopt_dag"]));
 }
 
 /// The example's folder, with an Airflow and a Pitot that both read it.
