@@ -59,10 +59,10 @@ impl AssetDescription {
 }
 
 /// Gives a DAG Airflow's rules for events. One that comes while the DAG is paused starts no run, and one that waits for
-/// another asset never expires.
+/// another asset, or for the rest of its period, never expires.
 pub(crate) fn with_event_rules(dag: Dag) -> Dag {
     let Some(condition) = &dag.triggered_by else { return dag };
-    let expire_after = if can_wait(condition) { limits::DURATION } else { dag.expire_after };
+    let expire_after = if dag.rollup.is_some() || can_wait(condition) { limits::DURATION } else { dag.expire_after };
     Dag { while_paused: WhilePaused::Drop, expire_after, ..dag }
 }
 

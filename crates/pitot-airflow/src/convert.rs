@@ -131,6 +131,7 @@ fn dag(described: &mut DagDescription, origin: &AirflowFile, setup: &Setup, vaul
         owner: fields.owner,
         tags: fields.tags,
         triggered_by: fields.triggered_by,
+        rollup: fields.rollup,
         grouping: fields.grouping,
         timetable,
         timezone: strict::parse(&fields.timezone)?,

@@ -63,6 +63,7 @@ pub(crate) struct DagFields {
     /// The JSON of an optional timetable.
     pub timetable: Value,
     pub triggered_by: Option<Condition>,
+    pub rollup: Option<pitot_model::rollup::Rollup>,
     pub grouping: Grouping,
 }
 

@@ -86,6 +86,7 @@ async fn call_every_method(client: &Client) {
     _ = client.subscribe(Subscription::default()).await;
     _ = client.await_change(None).await;
     _ = client.datasets(&Default::default(), 1).await;
+    _ = client.partitions("orders", None, None).await;
     _ = client.lineage(&Default::default()).await;
 
     let backfill = NewBackfill {

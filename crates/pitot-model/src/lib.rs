@@ -14,6 +14,7 @@ mod packed;
 pub mod partition;
 pub mod pattern;
 pub mod record;
+pub mod rollup;
 pub mod scheduling;
 pub mod sealed;
 pub mod text;

@@ -32,6 +32,8 @@ pub const RUN_EXTRA_BYTES: u64 = 128 * 1024 * 1024;
 pub const UNFINISHED_CONF_BYTES: usize = 128 * 1024 * 1024;
 /// Unfinished runs plus pending events of one DAG. Further events are dropped for it on record, and can be replayed.
 pub const BACKLOG: usize = 1_000_000;
+/// Unbroken stretches of claimed hours that a DAG with a `rollup` remembers of one input. It forgets the earliest.
+pub const ROLLUP_STRETCHES: usize = 1_000;
 /// Bytes in the note that says why a task or run ended as it did.
 pub const NOTE_BYTES: usize = 2_000;
 /// Bytes in the note that someone gives with a change.

@@ -1,8 +1,13 @@
 //! Partitions are free text. Those that name a day or an hour also give a run its dates.
 
+use std::ops::Range;
+
 use chrono::{NaiveDate, TimeDelta};
 
 use crate::time::{Interval, Time};
+
+/// Eight digits may as well be a customer number, so only years near our own count.
+pub(crate) const YEARS: Range<i32> = 1900..2200;
 
 /// The UTC day or hour that a partition names: `2026-01-31`, `20260131`, `2026/01/31`, each perhaps followed by an
 /// hour, as in `2026-01-31T06`, `2026/01/31/06`, `2026-01-31/hour=06` or `2026-01-31T06:00:00Z`.
@@ -37,11 +42,13 @@ pub fn covering(partition: Option<&str>, logical_date: Time) -> Vec<String> {
     std::iter::once(own).chain(day).collect()
 }
 
-fn day_of(time: Time) -> String {
+/// The canonical partition of the UTC day that `time` lies in.
+pub fn day_of(time: Time) -> String {
     time.format("%Y-%m-%d").to_string()
 }
 
-fn hour_of(time: Time) -> String {
+/// The canonical partition of the UTC hour that `time` lies in.
+pub fn hour_of(time: Time) -> String {
     time.format("%Y-%m-%dT%H").to_string()
 }
 
@@ -50,9 +57,8 @@ fn split_day(partition: &str) -> Option<(NaiveDate, &str)> {
     let separator = ["-", "/", ""].into_iter().find(|separator| rest.starts_with(separator))?;
     let (month, rest) = rest.strip_prefix(separator)?.split_at_checked(2)?;
     let (day, rest) = rest.strip_prefix(separator)?.split_at_checked(2)?;
-    // Eight digits may as well be a customer number, so only years near our own count.
-    let year = digits(year).filter(|year| (1900..2200).contains(year))?;
-    Some((NaiveDate::from_ymd_opt(year as i32, digits(month)?, digits(day)?)?, rest))
+    let year = digits(year).map(|year| year as i32).filter(|year| YEARS.contains(year))?;
+    Some((NaiveDate::from_ymd_opt(year, digits(month)?, digits(day)?)?, rest))
 }
 
 fn digits(text: &str) -> Option<u32> {

@@ -164,6 +164,7 @@ pub fn dag_detail(record: &DagRecord, dag: &Dag, listed: api::Dag) -> api::DagDe
         param_schemas: dag.param_schemas.clone(),
         max_active_runs: dag.max_active_runs,
         inputs: dag.inputs().into_iter().collect(),
+        rollup: dag.rollup.as_ref().map(|rollup| rollup.period.to_string()),
         requires: dag.requires.iter().map(|requirement| requirement.dataset.clone()).collect(),
         next_runs: ticks(record, dag).take(NEXT_RUNS).map(next_run).collect(),
         tasks: dag.tasks.iter().map(outline).collect(),

@@ -11,7 +11,7 @@ use crate::{Result, Store};
 impl Store {
     /// Returns the newest `limit` events that are pending for `dag`, newest first.
     pub async fn pending_inputs(&self, dag: &str, limit: usize) -> Result<Vec<PendingInput>> {
-        let sql = "SELECT e.dataset, e.canonical_partition, e.stored_at FROM fates f JOIN events e ON e.seq = f.seq \
+        let sql = "SELECT e.dataset, e.partition, e.stored_at FROM fates f JOIN events e ON e.seq = f.seq \
             WHERE f.dag = ? AND f.run IS NULL AND f.dropped IS NULL ORDER BY f.seq DESC LIMIT ?";
         let read =
             |row: &mut Row| Ok(PendingInput { dataset: row.get()?, partition: row.optional()?, stored_at: row.get()? });

@@ -33,6 +33,7 @@ mod migrate;
 mod needs_met;
 mod open;
 mod page_url;
+mod partitions;
 mod projects;
 mod relative_paths;
 mod renderings;

@@ -14,7 +14,7 @@ use crate::Catalog;
 
 /// The most runs that one read returns.
 pub const RUNS_READ: usize = 30;
-/// The most events that one read looks at.
+/// The most events that one read looks at, except for the pending events of a rollup.
 pub const EVENTS_READ: usize = 1_000;
 
 /// Selects runs of one DAG.
@@ -71,8 +71,8 @@ pub trait Records {
     /// Reads the stored instances of one run, in the order of their indexes.
     fn instances(&mut self, run: &Run)
     -> impl Future<Output = Result<Vec<(InstanceIndex, TaskInstance)>, Self::Error>>;
-    /// Reads the newest [`EVENTS_READ`] events that are pending for a DAG, newest first.
-    fn pending(&mut self, dag: &DagId) -> impl Future<Output = Result<Vec<PendingInput>, Self::Error>>;
+    /// Reads the newest `limit` events that are pending for a DAG, newest first.
+    fn pending(&mut self, dag: &DagId, limit: usize) -> impl Future<Output = Result<Vec<PendingInput>, Self::Error>>;
     /// Looks for the newest event that meets `need`, and says what became of it for `dag`.
     fn arrival(&mut self, need: &Need, dag: &DagId) -> impl Future<Output = Result<Option<Arrival>, Self::Error>>;
     /// Says whether the newest event that meets `need` came from anywhere but `run`. It is false without such an event.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from . import Json
+from . import Json, partition_mappers
 from .adapter import adapter
 from .values import Unsupported, kind_of
 
@@ -51,10 +51,30 @@ def triggers(timetable: Any) -> Json:
         return {}
     if not is_a(timetable, {"PartitionedAssetTimetable"}):
         return {"triggered_by": condition(assets), "grouping": "like_airflow"}
-    for mapper in [timetable.default_partition_mapper, *timetable.partition_mapper_config.values()]:
-        if kind_of(mapper) != "IdentityMapper":
-            raise Unsupported(f"the partition mapper {type(mapper).__name__}")
-    return {"triggered_by": condition(assets)}
+    rollup = partition_mappers.rollup(mappers_of(timetable))
+    if rollup and has_alternatives(assets):
+        raise Unsupported("a RollupMapper on assets that are joined by |")
+    return {"triggered_by": condition(assets), "rollup": rollup}
+
+
+def mappers_of(timetable: Any) -> list[tuple[str, Any]]:
+    """Returns the name and the partition mapper of each asset in a schedule. Airflow finds a mapper by that name."""
+    default = timetable.default_partition_mapper
+    inputs = list(leaves(timetable.asset_condition))
+    configured = [(one, mapper) for key, mapper in timetable.partition_mapper_config.items() for one in leaves(key)]
+    kinds = {kind_of(mapper) for mapper in [default, *timetable.partition_mapper_config.values()]}
+    if kinds != {partition_mappers.IDENTITY}:
+        named = [*inputs, *(one for one, _ in configured)]
+        if any(is_a(one, ALIASES) for one in named):
+            raise Unsupported("a partition mapper on an asset alias")
+        if configured and not all(hasattr(one, "name") for one in named):
+            raise Unsupported("partition_mapper_config beside Asset.ref(uri=...)")
+    by_name = {dataset_name(one): mapper for one, mapper in configured}
+    return [(name, by_name.get(name, default)) for name in map(dataset_name, inputs)]
+
+
+def has_alternatives(asset: Any) -> bool:
+    return is_a(asset, {"AssetAny"}) or any(map(has_alternatives, parts_of(asset) or []))
 
 
 def parts_of(asset: Any) -> list[Any] | None:

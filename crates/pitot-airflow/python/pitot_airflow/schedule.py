@@ -45,6 +45,7 @@ def describe(dag: Any, notes: list[str]) -> Json:
         "catchup": bool(dag.catchup),
         "timetable": None,
         "triggered_by": None,
+        "rollup": None,
         "grouping": "each",
     }
     try:

@@ -230,6 +230,8 @@ fn manual_only(definitions: Definitions, chosen: &str, start: &Start) -> Definit
             _ => None,
         };
         let dag = Dag {
+            // One event must start the run. For a trigger, the rollup only gives the partition its dates.
+            rollup: dag.rollup.clone().filter(|_| triggered_by.is_none()),
             triggered_by,
             requires: Vec::new(),
             grouping: Grouping::Each,

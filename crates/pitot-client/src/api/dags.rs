@@ -61,6 +61,8 @@ pub struct DagDetail {
     pub max_active_runs: Option<u32>,
     /// The datasets of `triggered_by`.
     pub inputs: Vec<DatasetName>,
+    /// `day`, `week` or `month`, if a run needs that much of each input. Null if it has no `rollup`.
+    pub rollup: Option<String>,
     /// The datasets that a run needs, but that start none.
     pub requires: Vec<DatasetName>,
     /// The next runs of its schedule, up to five.

@@ -4,7 +4,8 @@ use pitot_model::JsonMap;
 use pitot_model::record::EventSeq;
 
 use crate::api::{
-    Chain, Dataset, Done, LedgerEntry, Lineage, ListedDeadLetter, Position, Publication, Published, Replay,
+    Chain, Dataset, Done, LedgerEntry, Lineage, ListedDeadLetter, PartitionCalendar, Position, Publication, Published,
+    Replay,
 };
 use crate::filter::{DatasetFilter, EventFilter, LineageFilter};
 use crate::{Client, Result};
@@ -77,6 +78,17 @@ impl Client {
     /// Lists datasets by name, with their freshness and their watchers.
     pub async fn datasets(&self, filter: &DatasetFilter, limit: usize) -> Result<Vec<Dataset>> {
         self.get(&["datasets"]).filter(filter).items(limit).await
+    }
+
+    /// Returns the days and hours of a month for which a dataset has events. Without `month`, it is that of the newest.
+    pub async fn partitions(
+        &self,
+        dataset: &str,
+        month: Option<&str>,
+        timezone: Option<&str>,
+    ) -> Result<PartitionCalendar> {
+        let call = self.get(&["partitions"]).query("dataset", Some(dataset));
+        call.query("month", month).query("timezone", timezone).send().await
     }
 
     /// Returns the graph of datasets and DAGs, cut to what one picture can hold.

@@ -2,6 +2,7 @@
 
 mod condition;
 mod dependencies;
+mod rollup;
 mod start;
 mod task_tree;
 
@@ -32,6 +33,12 @@ const DAG_KEYS: &[Key] = &[
         "triggered_by",
         Type::Texts,
         "A dataset, a condition such as `a & (b | c)`, or a list, which means all of its items.",
+    ),
+    Key::new(
+        "rollup",
+        Type::Custom(rollup::schema),
+        "`day`, `week` or `month`: one run when every hour or day of it has come. `{period: day, cutoff: 2h}` \
+         limits the wait.",
     ),
     Key::new(
         "requires",
@@ -98,6 +105,7 @@ pub fn read(document: Field) -> Option<Dag> {
         fields.lacks(&["dag"], || Diagnostic::new("the DAG has no id").help(help));
     }
     let settings = Settings::default().with_defaults(fields.get("default_args"));
+    let triggered_by = fields.optional("triggered_by", condition::read);
     let defaults = Dag::default();
     let dag = Dag {
         project: document.reader.project.clone(),
@@ -106,7 +114,8 @@ pub fn read(document: Field) -> Option<Dag> {
         doc_md: fields.optional("doc_md", task::description),
         owner: fields.optional("owner", Field::trimmed_text).or_else(|| settings.owner()),
         tags: fields.or_default("tags", |tags| tags.each(Field::trimmed_text)),
-        triggered_by: fields.optional("triggered_by", condition::read),
+        rollup: fields.optional("rollup", |field| rollup::read(field, &fields, triggered_by.as_ref(), timezone)),
+        triggered_by,
         requires: fields.or_default("requires", |all| all.each(|one| start::requirement(one, &fields))),
         grouping: fields.optional("grouping", start::grouping).unwrap_or(defaults.grouping),
         while_paused: fields.optional("while_paused", Field::choice).unwrap_or(defaults.while_paused),

@@ -23,6 +23,7 @@ use crate::yaml::{Documents, Kind, Node};
 const MAPPINGS: &[(&str, &str, &[&str])] = &[
     ("dag", "@", &["dataset"]),
     ("requirement", "{dag: d, requires: [@]}", &[]),
+    ("rollup", "{dag: d, rollup: @}", &[]),
     ("window", "{dag: d, grouping: @}", &[]),
     ("entriesFile", "{dag: d, for_each: @}", &[]),
     ("settings", "{dag: d, default_args: @}", &[]),
@@ -77,6 +78,8 @@ const MISTAKES: &[&str] = &[
     "{dag: d, catchup: maybe, tasks: {t: {bash: x}}}",
     "{dag: d, max_active_runs: 0, tasks: {t: {bash: x}}}",
     "{dag: d, grouping: {max: 5}, tasks: {t: {bash: x}}}",
+    "{dag: d, triggered_by: a, rollup: hour, tasks: {t: {bash: x}}}",
+    "{dag: d, triggered_by: a, rollup: {cutoff: 2h}, tasks: {t: {bash: x}}}",
     "{dag: d, on_failure: slack, tasks: {t: {bash: x}}}",
     "{dag: d, default_args: {after: t}, tasks: {t: {bash: x}}}",
     "{dag: d, tasks: {t: {bash: x, retrys: 1}}}",

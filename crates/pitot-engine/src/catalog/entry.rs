@@ -56,6 +56,11 @@ impl DagEntry {
         &self.plan
     }
 
+    /// Returns the datasets of `triggered_by`.
+    pub fn inputs(&self) -> &BTreeSet<DatasetName> {
+        &self.inputs
+    }
+
     pub fn listens_to(&self, dataset: &DatasetName) -> bool {
         self.inputs.contains(dataset)
     }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use pitot_model::definition::{Dag, ProjectFile, dataset_cycles};
 use pitot_model::record::{DagRecord, Home, LinkRecord, Revision};
+use pitot_model::rollup::{ClaimedHours, Hours};
 use pitot_model::scheduling::{Changes, DefinedDag, Definitions, Refusal};
 use pitot_model::time::Time;
 use pitot_model::timetable::{PlannedRun, Tick};
@@ -124,6 +125,12 @@ impl Catalog {
         self.rebuild_indexes();
     }
 
+    /// Records the hours that a run of the DAG's rollup has claimed.
+    pub fn add_claimed_hours(&mut self, id: &DagId, hours: Vec<(DatasetName, Hours)>) {
+        let inputs = self[id].inputs.clone();
+        self.edit_record(id).claimed_hours.add(hours, &inputs);
+    }
+
     /// Records that the DAG's schedule owes no run for the ticks up to `time`.
     pub fn set_last_tick(&mut self, id: &DagId, time: Time) {
         self.edit_record(id).last_tick = Some(time);
@@ -210,6 +217,7 @@ impl Catalog {
                 paused: dag.starts_paused,
                 first_seen: now,
                 missing_since: None,
+                claimed_hours: ClaimedHours::default(),
                 last_tick: None,
                 last_planned: None,
                 planned: Vec::new(),

@@ -229,7 +229,7 @@ impl Engine {
                 && discard.seq.is_none_or(|seq| seq == event.seq)
                 && discard.seqs.as_ref().is_none_or(|seqs| seqs.contains(&event.seq))
                 && contract.covers_event(event.seq)
-                && (partition.is_none() || partition == event.join_key())
+                && (partition.is_none() || partition == event.join_key() || partition == event.own_key())
         });
         let seqs = Vec::from_iter(selected.map(|event| event.seq));
         if !discard.dry_run {

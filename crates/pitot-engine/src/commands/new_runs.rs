@@ -165,6 +165,10 @@ impl Engine {
 
 /// Returns a manual run's logical date and interval: from the requested date, else the partition, else the time.
 fn manual_dates(dag: &Dag, trigger: &Trigger, now: Time) -> (Time, Interval) {
+    let period = dag.rollup.as_ref().and_then(|rollup| rollup.period_named(trigger.partition.as_deref()?));
+    if let (None, Some(period)) = (trigger.logical_date, period) {
+        return (period.logical_date(), period.interval);
+    }
     match (trigger.logical_date, trigger.partition.as_deref().and_then(partition::interval)) {
         (Some(date), _) => (date, dag.interval_of(date)),
         (None, Some(span)) => (span.start, span),

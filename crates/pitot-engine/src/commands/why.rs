@@ -46,15 +46,20 @@ impl DagEntry {
 
     fn why_inputs(&self) -> Vec<Reason> {
         let Some(condition) = &self.plan().dag.triggered_by else { return Vec::new() };
+        let rollup = self.plan().dag.rollup.as_ref();
         if self.inbox.len() == 0 {
-            return vec![Reason::general(format!("no event is pending; the next run needs {condition}"))];
+            let whole = rollup.map(|rollup| format!("a whole {} of ", rollup.period)).unwrap_or_default();
+            return vec![Reason::general(format!("no event is pending; the next run needs {whole}{condition}"))];
         }
         // Partitions that name days or hours sort by time, so the newest come first.
         let lines = self.inbox.joins().rev().take(PARTITIONS_SHOWN).map(|(partition, join)| {
             let place = partition.as_ref().map(|name| format!(" for partition {name}")).unwrap_or_default();
             let has =
                 Vec::from_iter(join.iter().map(|(dataset, seqs)| format!("{dataset} ({})", seqs.len()))).join(", ");
-            let lacks = condition.lacking(&|dataset| join.contains_key(dataset));
+            let lacks = match rollup {
+                Some(rollup) => self.why_period_waits(rollup, partition),
+                None => condition.lacking(&|dataset| join.contains_key(dataset)).map(|rest| rest.to_string()),
+            };
             Reason::general(format!(
                 "pending{place}: {has}{}",
                 lacks.map(|rest| format!("; still lacks {rest}")).unwrap_or_default()

@@ -47,7 +47,7 @@ impl DagEntry {
                 return false;
             }
             Some(WhilePaused::Latest) => {
-                for older in Vec::from_iter(self.inbox.of_dataset(&event.join_key(), &event.dataset)) {
+                for older in self.repeated_by(event) {
                     self.drop_event(older, "a newer event came while the DAG was paused (while_paused: latest)", batch);
                 }
             }
@@ -62,24 +62,30 @@ impl DagEntry {
         batch.set_fate(seq, &self.record().id, Fate::Dropped { reason: reason.into() });
     }
 
-    /// Returns when the oldest pending event expires. The events of a paused DAG do not expire.
+    /// Returns when the next pending event expires, or reaches the cut-off of its rollup. Neither happens while the
+    /// DAG is paused.
     pub(super) fn next_expiry(&self, restored_at: Time) -> Option<Time> {
         let oldest = self.inbox.oldest()?;
         let due = match self.is_active() {
-            true => later(oldest.stored_at, self.plan().dag.expire_after),
+            true => self.next_period_deadline().unwrap_or(later(oldest.stored_at, self.plan().dag.expire_after)),
             false => self.keeps_events_until()?,
         };
         let is_suspect = later(due, SUSPECT_DELAY) < restored_at;
         Some(if is_suspect { later(restored_at, TIME_TO_SET_THE_CLOCK) } else { due })
     }
 
-    /// Drops the events that have been pending for `expire_after` by the time `as_of`, and raises one alert for them.
+    /// Drops the events that have been pending for `expire_after` by the time `as_of`.
     pub(super) fn expire_events(&mut self, as_of: Time, now: Time, batch: &mut OpenBatch) {
         let expire_after = self.plan().dag.expire_after;
         let expired = self.inbox.iter().take_while(|event| later(event.stored_at, expire_after) <= as_of);
         let expired = Vec::from_iter(expired.cloned());
+        self.drop_expired(expired, now, batch);
+    }
+
+    /// Drops events that have expired, and raises one alert for them.
+    pub(super) fn drop_expired(&mut self, expired: Vec<Pending>, now: Time, batch: &mut OpenBatch) {
         let Some(first) = expired.first() else { return };
-        let reason = format!("it stayed unjoined for {} (expire_after)", show_duration(expire_after));
+        let reason = format!("it stayed unjoined for {} (expire_after)", show_duration(self.plan().dag.expire_after));
         for event in &expired {
             self.drop_event(event.seq, &reason, batch);
         }

@@ -6,6 +6,7 @@ use pitot_model::record::{Event, Fate, RunDetail, RunKey, RunKind};
 use pitot_model::time::{Interval, Time, isoformat, later};
 use pitot_model::{DagId, DatasetName, RunId, limits, partition};
 
+use super::rollups::for_period;
 use super::{JoinKey, Pending};
 use crate::Engine;
 use crate::runs::NewRun;
@@ -32,6 +33,7 @@ impl Engine {
         let listeners = self.catalog.listeners(&pending.dataset).to_vec();
         for dag in listeners {
             let is_addressed = only_for.as_ref().is_none_or(|only| *only == dag);
+            self.close_overdue_periods(&dag, pending.stored_at);
             if is_addressed && self.catalog.dag_mut(&dag).accept_event(&pending, self.now, &mut self.batch) {
                 self.join(&dag, pending.clone());
                 self.arm_expiry(&dag);
@@ -55,8 +57,12 @@ impl Engine {
     /// Adds an event to a DAG's inbox. If `triggered_by` then holds for its partition, a run claims that partition's
     /// events.
     fn join(&mut self, dag: &DagId, event: Pending) {
+        let definition = self.catalog[dag].plan().dag.clone();
+        if let Some(rollup) = &definition.rollup {
+            return self.join_period(dag, rollup, event);
+        }
         let entry = self.catalog.dag_mut(dag);
-        let event = event.seen_by(&entry.plan().dag);
+        let event = event.seen_by(&definition);
         let key = event.join_key();
         let is_active = entry.is_active();
         if is_active {
@@ -75,21 +81,24 @@ impl Engine {
         }
     }
 
-    /// Gives events to the run that is gathering their partition, or to a new run.
-    fn claim(&mut self, dag: &DagId, key: JoinKey, events: Vec<Pending>) {
-        let Some(last) = events.last() else { return };
+    /// Gives events to the run that is gathering their partition, or to a new run. Returns the run, unless the events
+    /// were dropped.
+    pub(super) fn claim(&mut self, dag: &DagId, key: JoinKey, events: Vec<Pending>) -> Option<RunKey> {
+        let last = events.last()?;
         let Some(ancestor_dags) = shortest_ancestry(dag, &events) else {
             let reason = "it stems from a run of this same DAG, through a cycle of datasets";
             for event in &events {
                 self.catalog.dag_mut(dag).drop_event(event.seq, reason, &mut self.batch);
             }
-            return;
+            return None;
         };
         let grouping = self.catalog[dag].plan().dag.grouping;
         let run = match self.gathering_run(dag, &key, last.stored_at) {
             Some(run) => run,
             None => {
-                let new_run = dataset_run(&self.catalog[dag].plan().dag, &events, ancestor_dags.to_vec());
+                let definition = &self.catalog[dag].plan().dag;
+                let new_run = dataset_run(definition, &events, ancestor_dags.to_vec());
+                let new_run = for_period(new_run, definition, last, self.now);
                 let run = self.make_run(new_run);
                 if grouping != Grouping::Each {
                     self.catalog.dag_mut(dag).runs.start_gathering(key, run);
@@ -116,6 +125,7 @@ impl Engine {
             self.stop_gathering(run);
             self.review_queued(run);
         }
+        Some(run)
     }
 
     /// Returns the queued run that an event stored at `stored_at` joins, if any.
@@ -137,7 +147,9 @@ impl Engine {
 
     pub(crate) fn on_expiry_due(&mut self, dag: &DagId, through: Time) {
         let entry = self.catalog.dag_mut(dag);
-        if entry.is_active() {
+        if entry.is_active() && entry.plan().dag.rollup.is_some() {
+            self.close_overdue_periods(dag, through);
+        } else if entry.is_active() {
             entry.expire_events(through, self.now, &mut self.batch);
         } else {
             let reason = "no file has defined the DAG for as long as its expire_after";

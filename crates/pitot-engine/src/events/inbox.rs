@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use pitot_model::definition::{Dag, Grouping};
 use pitot_model::record::{Event, EventSeq};
+use pitot_model::rollup::{Hours, Part, Period, Rollup};
 use pitot_model::time::{Interval, Time};
 use pitot_model::{DagId, DatasetName, Name, partition};
+
+use super::parts::Parts;
 
 /// The parts of an event that the engine needs in order to decide its fate.
 #[derive(Clone, Debug)]
@@ -21,6 +24,17 @@ pub(crate) struct Pending {
     pub ancestor_dags: Vec<DagId>,
     /// Whether the DAG, as it is defined now, disregards the partition and the dates.
     pub ignores_partition: bool,
+    /// Set if the DAG, as it is defined now, has a `rollup`.
+    pub part: Option<Box<PendingPart>>,
+}
+
+/// The place of a pending event in its DAG's rollup.
+#[derive(Clone, Debug)]
+pub(crate) struct PendingPart {
+    pub period: Period,
+    pub hours: Hours,
+    /// The canonical partition of the period's run.
+    key: String,
 }
 
 impl Pending {
@@ -34,15 +48,31 @@ impl Pending {
             dates: event.body.origin.producer.as_ref().map(|producer| (producer.logical_date, producer.interval)),
             ancestor_dags: event.body.origin.ancestor_dags.clone(),
             ignores_partition: false,
+            part: None,
         }
     }
 
-    /// Applies the grouping of the DAG that receives the event.
+    /// Applies the grouping and the rollup of the DAG that receives the event.
     pub fn seen_by(self, dag: &Dag) -> Self {
-        Self { ignores_partition: dag.grouping == Grouping::LikeAirflow, ..self }
+        if let Some(rollup) = &dag.rollup
+            && let Ok(part) = rollup.part(&self.dataset, self.partition.as_deref())
+        {
+            return self.placed_in(rollup, part);
+        }
+        Self { ignores_partition: dag.grouping == Grouping::LikeAirflow, part: None, ..self }
+    }
+
+    pub fn placed_in(self, rollup: &Rollup, Part { period, hours }: Part) -> Self {
+        let key = partition::canonical(&rollup.partition_of(&period));
+        Self { ignores_partition: false, part: Some(Box::new(PendingPart { period, hours, key })), ..self }
     }
 
     pub fn join_key(&self) -> JoinKey {
+        self.part.as_ref().map(|part| part.key.clone()).or_else(|| self.own_key())
+    }
+
+    /// Returns the key of the event's own partition. Under a rollup, the event waits under that of its period.
+    pub fn own_key(&self) -> JoinKey {
         self.partition.as_deref().filter(|_| !self.ignores_partition).map(partition::canonical)
     }
 }
@@ -55,6 +85,7 @@ pub(crate) type JoinKey = Option<String>;
 pub(crate) struct Inbox {
     events: BTreeMap<EventSeq, Pending>,
     joins: BTreeMap<JoinKey, BTreeMap<DatasetName, BTreeSet<EventSeq>>>,
+    parts: Parts,
     /// Whether the last event was dropped because the DAG's backlog was full.
     is_overflowing: bool,
 }
@@ -87,13 +118,29 @@ impl Inbox {
         self.joins.get(key).and_then(|join| join.get(dataset)).into_iter().flatten().copied()
     }
 
+    /// Returns the oldest event of one partition.
+    pub fn first_of_join(&self, key: &JoinKey) -> Option<&Pending> {
+        self.events.get(self.joins.get(key)?.values().filter_map(BTreeSet::first).min()?)
+    }
+
+    pub fn parts(&self) -> &Parts {
+        &self.parts
+    }
+
+    /// Returns the events of a rollup, beginning with the one that has waited longest.
+    pub fn longest_waiting_parts(&self) -> impl Iterator<Item = &Pending> {
+        self.parts.longest_waiting().filter_map(move |seq| self.events.get(&seq))
+    }
+
     pub fn insert(&mut self, key: JoinKey, event: Pending) {
+        self.parts.insert(&event);
         self.joins.entry(key).or_default().entry(event.dataset.clone()).or_default().insert(event.seq);
         self.events.insert(event.seq, event);
     }
 
     pub fn remove(&mut self, seq: EventSeq) -> Option<Pending> {
         let event = self.events.remove(&seq)?;
+        self.parts.remove(&event);
         let key = event.join_key();
         let join = self.joins.get_mut(&key)?;
         if join.get_mut(&event.dataset).is_some_and(|seqs| seqs.remove(&seq) && seqs.is_empty()) {
@@ -109,11 +156,16 @@ impl Inbox {
     pub fn take_join(&mut self, key: &JoinKey) -> Vec<Pending> {
         let seqs: BTreeSet<EventSeq> =
             self.joins.remove(key).into_iter().flat_map(BTreeMap::into_values).flatten().collect();
-        seqs.iter().filter_map(|seq| self.events.remove(seq)).collect()
+        let events = Vec::from_iter(seqs.iter().filter_map(|seq| self.events.remove(seq)));
+        for event in &events {
+            self.parts.remove(event);
+        }
+        events
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Pending> + use<> {
         self.joins.clear();
+        self.parts = Parts::default();
         std::mem::take(&mut self.events).into_values()
     }
 }

@@ -3,7 +3,9 @@
 mod dropping;
 mod folding;
 mod inbox;
+mod parts;
 mod requirements;
+mod rollups;
 
 pub(crate) use inbox::{Inbox, JoinKey, Pending};
 pub(crate) use requirements::Requirements;

@@ -113,17 +113,20 @@ impl Engine {
             }
             let need = need.clone();
             let note = format!("the cut-off passed without {need}");
-            match action {
-                AtCutoff::Run => {
-                    self.runs.edit(key).record.detail.note = Some(text::note(&note));
-                    self.requirements.waive(key, &need);
-                }
-                AtCutoff::Fail => {
-                    self.fail_run_early(key, &note, TaskState::Skipped);
-                    alerts::run_ended(&self.runs[key], None, self.now, &mut self.batch);
-                }
-                AtCutoff::Skip => self.skip_run(key, &format!("skipped: {note}")),
+            self.requirements.waive(key, &need);
+            self.act_at_cutoff(key, action, &note);
+        }
+    }
+
+    /// Does to a run that has not started what its `at_cutoff` says. `note` names the data that has not come.
+    pub(crate) fn act_at_cutoff(&mut self, key: RunKey, action: AtCutoff, note: &str) {
+        match action {
+            AtCutoff::Run => self.runs.edit(key).record.detail.note = Some(text::note(note)),
+            AtCutoff::Fail => {
+                self.fail_run_early(key, note, TaskState::Skipped);
+                alerts::run_ended(&self.runs[key], None, self.now, &mut self.batch);
             }
+            AtCutoff::Skip => self.skip_run(key, &format!("skipped: {note}")),
         }
     }
 

@@ -88,6 +88,14 @@ fn check_claims(store: &Store, changes: &Changes) {
     let mut claims = BTreeMap::<RunKey, BTreeSet<&DatasetName>>::new();
     for ((seq, dag), fate) in &changes.fates {
         let (Fate::Claimed(key), Some(event)) = (fate, store.event(*seq)) else { continue };
+        // A run of a rollup may have a single event. The oracle in rollups.rs checks that its period was whole.
+        if let Some(rollup) = &store.in_force(dag).rollup {
+            let part =
+                rollup.part(&event.body.dataset, event.body.partition.as_deref()).expect("only parts are claimed");
+            let of_run = store.runs[key].partition.as_deref().map(partition::canonical);
+            assert_eq!(of_run, Some(partition::canonical(&rollup.partition_of(&part.period))));
+            continue;
+        }
         // A DAG that groups events as Airflow does ignores partitions, and its queued run takes any event.
         if store.in_force(dag).grouping == pitot_model::definition::Grouping::LikeAirflow {
             continue;
@@ -207,7 +215,7 @@ impl Store {
     /// Checks that no events stay pending that should have made a run.
     fn check_pending(&self) {
         let mut joins = BTreeMap::<_, BTreeSet<&DatasetName>>::new();
-        for (seq, dag) in self.pending() {
+        for (seq, dag) in self.pending().filter(|(_, dag)| self.in_force(dag).rollup.is_none()) {
             let event = &self.event(*seq).expect("a pending event is stored").body;
             joins
                 .entry((dag, event.partition.as_deref().map(partition::canonical)))

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use pitot_model::rollup::{PeriodKind, Rollup};
+use pitot_model::time::Zone;
 use strum::VariantNames;
 
 use crate::tests::*;
@@ -25,19 +27,28 @@ pub fn pick<T: Clone>(rng: &mut Rng, items: &[T]) -> T {
 
 /// Returns an event as `World::store_events` takes it: `dataset` or `dataset@partition`.
 pub fn event(rng: &mut Rng) -> String {
-    format!("{}{}", pick(rng, &DATASETS), pick(rng, &["", "", "", "@2026-03-01", "@20260301", "@eu"]))
+    let partitions = ["", "", "", "", "@2026-03-01", "@20260301", "@2026-02-28", "@2026-02-28T05", "@eu"];
+    format!("{}{}", pick(rng, &DATASETS), pick(rng, &partitions))
 }
 
 /// Returns a DAG with one plain task, and a random way of turning events into runs.
 pub fn listener(rng: &mut Rng, id: &str) -> Dag {
     let window = Grouping::Window { window: seconds(rng.u64(1..20)), max: rng.u32(1..5) };
+    let condition = pick(rng, &["a", "b", "c", "a | b", "a & b", "b & c", "a & b | c", "a & b & c"]);
     Dag {
-        triggered_by: on(pick(rng, &["a", "b", "c", "a | b", "a & b", "b & c", "a & b | c", "a & b & c"])),
+        triggered_by: on(condition),
+        rollup: (!condition.contains('|') && one_in(rng, 4)).then(|| daily_rollup(rng)),
         grouping: pick(rng, &[Grouping::Each, Grouping::Each, window]),
         expire_after: pick(rng, &[seconds(15), minutes(1), days(30)]),
         max_active_runs: pick(rng, &[Some(1), Some(1), Some(2), None]),
         ..dag(id, [job("t0")])
     }
+}
+
+fn daily_rollup(rng: &mut Rng) -> Rollup {
+    let then = pick(rng, &[AtCutoff::Fail, AtCutoff::Run, AtCutoff::Skip]);
+    let cutoff = rng.bool().then(|| Cutoff { after: seconds(rng.u64(1..20)), then });
+    Rollup { period: PeriodKind::Day, timezone: Zone::UTC, cutoff, airflow_keys: None }
 }
 
 pub fn any_dag(rng: &mut Rng, id: &str) -> Dag {

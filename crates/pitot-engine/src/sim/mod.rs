@@ -13,6 +13,7 @@ mod inspection;
 mod properties;
 mod queries;
 mod records;
+mod rollups;
 mod runners;
 mod store;
 mod timetables;

@@ -12,7 +12,7 @@ use pitot_model::scheduling::{Command, Need, Reply};
 use pitot_model::text::Template;
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, Name, partition};
-use pitot_why::{Arrival, Catalog, Diagnosis, EVENTS_READ, KnownDag, RUNS_READ, Records, Runs, Subject};
+use pitot_why::{Arrival, Catalog, Diagnosis, KnownDag, RUNS_READ, Records, Runs, Subject};
 
 use super::World;
 
@@ -101,14 +101,14 @@ impl Records for WorldRecords<'_> {
         Ok(self.world.store.rows(run.key).map(|(index, instance)| (index, instance.clone())).collect())
     }
 
-    async fn pending(&mut self, dag: &DagId) -> Result<Vec<PendingInput>, Infallible> {
+    async fn pending(&mut self, dag: &DagId, limit: usize) -> Result<Vec<PendingInput>, Infallible> {
         let events = self.world.pending(dag).into_iter().rev().filter_map(|seq| self.world.store.event(seq));
         let input = |event: &Event| PendingInput {
             dataset: event.body.dataset.clone(),
-            partition: partition_of(event),
+            partition: event.body.partition.clone(),
             stored_at: event.stored_at,
         };
-        Ok(events.take(EVENTS_READ).map(input).collect())
+        Ok(events.take(limit).map(input).collect())
     }
 
     async fn arrival(&mut self, need: &Need, dag: &DagId) -> Result<Option<Arrival>, Infallible> {

@@ -13,6 +13,7 @@ mod projects;
 mod requirements;
 mod retries;
 mod rework;
+mod rollups;
 mod rules;
 mod runs;
 mod schedules;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use super::{Alerts, Condition, Task};
+use crate::rollup::Rollup;
 use crate::time::{Interval, Time, Zone};
 use crate::timetable::{PythonSchedule, Schedule, Timetable};
 use crate::{DagId, DatasetName, JsonMap, Name};
@@ -34,6 +35,9 @@ pub struct Dag {
     pub tags: Vec<String>,
     /// The events that start a run. With `None`, no event does.
     pub triggered_by: Option<Condition>,
+    /// Set if a run needs a whole day, week or month of each dataset of `triggered_by`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollup: Option<Rollup>,
     /// The data that a run waits for before it starts.
     pub requires: Vec<Requirement>,
     /// How many events go into one run.
@@ -87,6 +91,7 @@ impl Default for Dag {
             owner: None,
             tags: Vec::new(),
             triggered_by: None,
+            rollup: None,
             requires: Vec::new(),
             grouping: Grouping::Each,
             while_paused: WhilePaused::Keep,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Dag;
+use crate::rollup::Rollup;
 use crate::{DagId, DatasetName};
 
 /// The DAGs whose outlets could keep triggering each other, with no event from elsewhere, in groups that are linked.
@@ -24,7 +25,7 @@ pub fn dataset_cycles<'a>(dags: impl IntoIterator<Item = &'a Dag>) -> Vec<Vec<Da
     let mut to_check: Vec<usize> = (0..nodes.len()).collect();
     while let Some(index) = to_check.pop() {
         let node = &nodes[index];
-        let fed = node.dag.triggered_by.iter().any(|condition| condition.holds(&|name| has_any(&producers, name)));
+        let fed = node.is_fed_by(&producers);
         if !remaining[index] || (fed && node.outputs.iter().any(|name| has_any(&consumers, name))) {
             continue;
         }
@@ -65,6 +66,15 @@ impl<'a> Node<'a> {
     fn of(dag: &'a Dag) -> Option<Self> {
         let outputs = dag.outlet_datasets().cloned();
         Some(Self { dag, inputs: dag.triggered_by.as_ref()?.datasets(), outputs: outputs.collect() })
+    }
+
+    /// Whether the events of `producers` alone can start a run. Under a rollup, one repeated hour of any input can.
+    fn is_fed_by(&self, producers: &Index) -> bool {
+        let has = |name: &DatasetName| has_any(producers, name);
+        match self.dag.rollup.as_ref().is_some_and(Rollup::remembers_hours) {
+            true => self.inputs.iter().any(has),
+            false => self.dag.triggered_by.iter().any(|condition| condition.holds(&has)),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::definition::Dataset;
 use crate::limits;
+use crate::rollup::ClaimedHours;
 use crate::scheduling::WantedRuns;
 use crate::time::{Interval, Time};
 use crate::timetable::{PlannedRun, Tick, Timetable};
@@ -30,6 +31,9 @@ pub struct DagRecord {
     pub first_seen: Time,
     /// Set while no file defines the DAG. It starts no runs then, but keeps its events.
     pub missing_since: Option<Time>,
+    /// The hours that its runs have claimed under a `rollup`.
+    #[serde(default, skip_serializing_if = "ClaimedHours::is_empty")]
+    pub claimed_hours: ClaimedHours,
     /// When its latest scheduled run fell due.
     pub last_tick: Option<Time>,
     /// The latest scheduled run that a timetable in Python has named.

@@ -77,7 +77,7 @@ pub enum Trouble {
 pub struct PendingInput {
     /// The event's dataset.
     pub dataset: DatasetName,
-    /// The event's partition, in its canonical form.
+    /// The event's partition, as it was published.
     pub partition: Option<String>,
     /// When the event was stored.
     pub stored_at: Time,

@@ -10,8 +10,8 @@ use axum::{Extension, Json, Router, middleware};
 
 use super::{
     airflow, approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations,
-    events, lineage, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens, wait_ends, waits,
-    why,
+    events, lineage, partitions, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens,
+    wait_ends, waits, why,
 };
 use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, SignOut, Wait};
 use crate::openapi::{BASE, Routes};
@@ -71,6 +71,7 @@ fn of_events(routes: &mut Routes) {
     routes.get(Read, "/stream", stream::follow, "Follow all that happens");
     routes.get(Read, "/changes", stream::await_change, "Wait for the stream to move, for 5 s at most");
     routes.get(Read, "/datasets", datasets::list, "List datasets with their freshness and watchers");
+    routes.get(Read, "/partitions", partitions::calendar, "Show the days and hours of a month that a dataset has");
     routes.get(Read, "/lineage", lineage::show, "Show how datasets and DAGs are linked");
 }
 

@@ -85,8 +85,8 @@ impl Records for ServerRecords {
         Ok(stored.map(|stored| stored.tasks).unwrap_or_default())
     }
 
-    async fn pending(&mut self, dag: &DagId) -> Result<Vec<PendingInput>, Problem> {
-        Ok(self.server.store.pending_inputs(dag, EVENTS_READ).await?)
+    async fn pending(&mut self, dag: &DagId, limit: usize) -> Result<Vec<PendingInput>, Problem> {
+        Ok(self.server.store.pending_inputs(dag, limit).await?)
     }
 
     async fn arrival(&mut self, need: &Need, dag: &DagId) -> Result<Option<Arrival>, Problem> {

@@ -13,10 +13,10 @@ use super::schedule::{next_run_of, passed_over};
 use super::{Lead, Search, need};
 use crate::catalog::started_dag;
 use crate::finding::{Bearing, Finding, Route};
-use crate::{Arrival, KnownDag, Records, Runs, awaited_dags, needed_datasets};
+use crate::{Arrival, EVENTS_READ, KnownDag, Records, Runs, awaited_dags, needed_datasets};
 
 /// How many of a DAG's pending partitions are followed one by one. Failures in the others are found all the same.
-const MOST_PARTITIONS: usize = 5;
+pub(super) const MOST_PARTITIONS: usize = 5;
 
 /// Why a DAG wants an event.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +42,7 @@ fn joins(dag: &KnownDag, pending: Vec<PendingInput>) -> Vec<Join> {
     let mut joins = Vec::<Join>::new();
     for PendingInput { dataset, partition, stored_at } in pending {
         let partition = partition.filter(|_| dag.definition.grouping != Grouping::LikeAirflow);
+        let partition = partition.as_deref().map(partition::canonical);
         match joins.iter_mut().find(|join| join.partition == partition) {
             Some(join) => _ = join.datasets.insert(dataset),
             None => joins.push(Join { partition, datasets: BTreeSet::from([dataset]), since: stored_at }),
@@ -63,9 +64,12 @@ impl<R: Records> Search<'_, R> {
         partitions: Vec<String>,
         route: &Route,
     ) -> Result<(), R::Error> {
+        if let Some(rollup) = &dag.definition.rollup {
+            return self.follow_periods(dag, rollup, &partitions, route).await;
+        }
         let mut pending = Vec::new();
         if dag.definition.triggered_by.is_some() {
-            pending = self.read(1).pending(dag.id()).await?;
+            pending = self.read(1).pending(dag.id(), EVENTS_READ).await?;
         }
         let joins = joins(dag, pending);
         if passes_partitions_on(dag) && !partitions.is_empty() {
@@ -77,6 +81,11 @@ impl<R: Records> Search<'_, R> {
         for join in joins.iter().take(MOST_PARTITIONS) {
             self.add_lacking(dag, Some(join), join.partition.as_slice(), route);
         }
+        self.add_other_inputs(dag, route).await
+    }
+
+    /// Adds leads for what `dag` depends on beside `triggered_by`: what its runs wait for, and the DAGs that start it.
+    pub(super) async fn add_other_inputs(&mut self, dag: &KnownDag, route: &Route) -> Result<(), R::Error> {
         self.add_future_needs(dag, route);
         let starters = self.catalog().await?.starters(dag);
         for starter in starters {
@@ -116,7 +125,7 @@ impl<R: Records> Search<'_, R> {
         }
     }
 
-    fn add_next_event(&mut self, dag: &KnownDag, dataset: &DatasetName, route: &Route) {
+    pub(super) fn add_next_event(&mut self, dag: &KnownDag, dataset: &DatasetName, route: &Route) {
         let need = need(dataset, &[], None);
         self.add_lead(Lead::Event { need, consumer: dag.id().clone(), demand: Demand::Next }, route);
     }

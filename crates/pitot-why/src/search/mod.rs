@@ -3,6 +3,7 @@
 mod debts;
 mod events;
 mod outlets;
+mod rollups;
 mod runs;
 mod schedule;
 mod waits;

@@ -21,6 +21,7 @@ mod native_sensors;
 mod not_translated;
 mod on_airflow_2;
 mod providers;
+mod rollups;
 mod rules;
 mod running;
 mod secret_sources;

@@ -19,6 +19,7 @@ mod render;
 mod requests;
 mod requires;
 mod retention;
+mod rollups;
 mod schedule_command;
 pub mod secrets;
 mod slots;

@@ -12,6 +12,7 @@ export const problems = () => body(GET("/problems"));
 export const changes = (after?: number) => body(GET("/changes", { params: { query: { after } } }));
 export const lineage = (query: Query<"/lineage">) => body(GET("/lineage", { params: { query } }));
 export const datasets = (query: Query<"/datasets">) => body(GET("/datasets", { params: { query } }));
+export const partitions = (query: Query<"/partitions">) => body(GET("/partitions", { params: { query } }));
 export const events = (query: Query<"/events">) => body(GET("/events", { params: { query } }));
 export const event = (seq: number) => body(GET("/events/{seq}", { params: { path: { seq } } }));
 export const eventChain = (seq: number) => body(GET("/events/{seq}/chain", { params: { path: { seq } } }));

@@ -10,6 +10,7 @@ import { freshnessOf, State } from "../ui/state";
 import { Time } from "../ui/time";
 import { LastSaw, NextCheck } from "../why/reasons";
 import { EventList } from "./events";
+import { PartitionCalendar } from "./partition-calendar";
 
 const DEPTH = 2;
 
@@ -49,6 +50,7 @@ export function DatasetView({ name }: { name: string }) {
         {(lineage) => (
           <>
             {dataset && <Standing dataset={dataset} />}
+            <PartitionCalendar dataset={name} />
             <Card title="Lineage" aside={whole}>
               <LineageGraph lineage={lineage} focus={`dataset:${name}`} />
             </Card>

@@ -67,6 +67,7 @@ pub fn dag_record(dag: &Dag) -> DagRecord {
         last_good_revision: None,
         first_seen: at(0),
         missing_since: None,
+        claimed_hours: Default::default(),
         last_tick: None,
         last_planned: None,
         planned: Vec::new(),

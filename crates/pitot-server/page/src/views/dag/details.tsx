@@ -29,6 +29,7 @@ export const Details = ({ dag }: { dag: DagDetail }) => (
       ["Time zone", dag.timezone],
       ["Next runs", dag.next_runs.length > 0 && <NextRuns dag={dag} />],
       ["Triggered by", dag.triggered_by],
+      ["Rollup", dag.rollup && `one run for each whole ${dag.rollup}`],
       ["Inputs", links(dag.inputs)],
       ["Requires", links(dag.requires)],
       ["Produces", links([...new Set(dag.tasks.flatMap(({ outlets }) => outlets))].slice(0, 200))],
