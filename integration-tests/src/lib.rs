@@ -43,7 +43,8 @@ pub use s3::{Notify, S3, Upload};
 pub use shape::Shape;
 pub use smtp::{Mail, Smtp};
 pub use system::programs::{
-    airflow2_program, conda_program, kubernetes_provider, provider_path, system as system_program, venv_program,
+    airflow2_program, conda_program, kubernetes_provider, openlineage_packages, provider_path,
+    system as system_program, venv_program,
 };
 pub use system::tree::is_alive;
 pub use system::{Memory, Port, complete_lines, memory};

@@ -216,6 +216,7 @@ fn common_task(fields: TaskFields, vault: &Vault) -> Task {
         role: fields.role,
         rules: fields.rules,
         mapped_group: fields.mapped_group,
+        inlets: fields.inlets,
         outlets: fields.outlets,
         alerts: Alerts {
             on_failure: fields.alerts.on_failure,

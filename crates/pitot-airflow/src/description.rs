@@ -128,6 +128,7 @@ pub(crate) struct TaskFields {
     pub max_active_per_run: Option<u32>,
     pub role: Role,
     pub mapped_group: Option<Name>,
+    pub inlets: Vec<DatasetName>,
     pub outlets: Vec<Outlet>,
     pub alerts: TaskAlerts,
     pub rules: pitot_model::definition::TaskRules,

@@ -207,7 +207,7 @@ impl Node {
             Ok(())
         });
         if roles.contains(&Role::Scheduler) {
-            node.start_scheduler(&mut wiring, definitions);
+            node.start_scheduler(&mut wiring, definitions)?;
         } else {
             node.scheduler_state.send_replace(SchedulerState::StandingBy);
         }
@@ -273,7 +273,7 @@ impl Node {
         ]
     }
 
-    fn start_scheduler(&mut self, wiring: &mut Wiring<'_>, definitions: DefinitionSource) {
+    fn start_scheduler(&mut self, wiring: &mut Wiring<'_>, definitions: DefinitionSource) -> Result<()> {
         let scheduler = Scheduler {
             store: self.resources.store.clone(),
             bus: self.resources.bus.clone(),
@@ -296,6 +296,7 @@ impl Node {
                 .airflow
                 .clone()
                 .map(|conn| LinkedAirflow { conn, clients: wiring.clients.clone() }),
+            openlineage: self.lineage_reporter(wiring)?,
             metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
             scheduler_state: self.scheduler_state.clone(),
             keep_lease: self.keep_lease.clone(),
@@ -308,6 +309,20 @@ impl Node {
         }));
         let running = scheduler.run(self.stop_scheduler.clone());
         self.leaders.spawn(async { running.await.context("the scheduler failed") });
+        Ok(())
+    }
+
+    fn lineage_reporter(&self, wiring: &mut Wiring<'_>) -> Result<Option<Arc<pitot_openlineage::Reporter>>> {
+        let Some(collector) = wiring.settings.lineage_collector()? else { return Ok(None) };
+        Ok(Some(Arc::new(pitot_openlineage::Reporter {
+            collector,
+            namespace: wiring.settings.lineage_namespace()?,
+            store: self.resources.store.clone(),
+            bus: self.resources.bus.clone(),
+            clients: wiring.clients.clone(),
+            dag_folders: self.resources.projects.clone(),
+            metrics: pitot_openlineage::Metrics::register(&mut wiring.metrics),
+        })))
     }
 
     fn start_triggerer(&mut self, wiring: &mut Wiring<'_>) {

@@ -10,7 +10,7 @@ use pitot_model::cluster::LeaseTiming;
 use pitot_projects::{ProjectSettings, Projects, Source};
 use pitot_store::Store;
 
-use crate::settings::{OIDC_CLIENT_SECRET, Settings, variable};
+use crate::settings::{OIDC_CLIENT_SECRET, OPENLINEAGE_API_KEY, Settings, variable};
 use crate::state::{ChosenStore, SECRET_KEY, StateFolder, TOKEN};
 
 pub struct Resources {
@@ -36,7 +36,7 @@ impl Resources {
         let key = secret_key.map_or_else(|| state.secret(&SECRET_KEY), Ok)?;
         let own_secrets = [Some(token.clone()), Some(key.clone()), settings.db.clone(), settings.nats.clone()];
         let own_secrets = own_secrets.into_iter().flatten().chain(projects.iter().filter_map(git_password));
-        let own_secrets = own_secrets.chain(variable(OIDC_CLIENT_SECRET));
+        let own_secrets = own_secrets.chain(variable(OIDC_CLIENT_SECRET)).chain(variable(OPENLINEAGE_API_KEY));
         let vault = Arc::new(vault(SecretKey::parse(&key)?, own_secrets.collect(), settings)?);
         let chosen = ChosenStore::new(settings.db.clone(), || state.database())?;
         let location = chosen.location()?;

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use pitot_model::definition::{Dag, Sender};
 use pitot_model::record::{
-    Alert, AlertCause, AlertKind, Attempt, Delivery, Event, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet, NewEvent,
-    Pool, RunKey, RunState, TaskState,
+    Alert, AlertCause, AlertKind, Attempt, Delivery, Detour, Event, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet,
+    NewEvent, Pool, RunKey, RunState, StateChange, TaskState,
 };
 use pitot_model::scheduling::{Assignment, Changes, Cursor, Kill, OutputKey, Question, StoredRun, TaskRow};
 use pitot_model::{DagId, JsonMap, Name};
 use serde_json::Value;
 
 use crate::catalog::Catalog;
+use crate::detours;
 use crate::events::Pending;
 use crate::runs::ActiveRuns;
 use crate::tasks::ActiveRun;
@@ -134,7 +135,8 @@ impl OpenBatch {
             *self.changes.counts.runs.entry(old).or_default() -= 1;
         }
         *self.changes.counts.runs.entry(state).or_default() += 1;
-        self.changes.feed.push(FeedItem::Run(run.record.state_change(state, run.record.detail.note.clone())));
+        let change = run.record.state_change(state, run.record.detail.note.clone());
+        self.changes.feed.push(FeedItem::Run(StateChange { detour: detours::of_run(&run.record, old), ..change }));
     }
 
     /// Stores a run that is not in memory, in place of `old`. The counts and the feed follow what differs.
@@ -153,7 +155,8 @@ impl OpenBatch {
             let id = new.dag.tasks[instance.task as usize].id.clone();
             self.count_task(instance.state, 1);
             if old_states.get(&(&id, instance.map_index)).copied().unwrap_or_default() != instance.state {
-                self.changes.feed.push(FeedItem::Task(run.task_change(&id, &instance)));
+                let change = run.task_change(&id, &instance);
+                self.changes.feed.push(FeedItem::Task(StateChange { detour: Some(Detour::InAirflow), ..change }));
             }
             self.changes.tasks.push(TaskRow { run: run.key, instance_index, id, instance });
         }
@@ -179,7 +182,8 @@ impl OpenBatch {
         self.count_task(old, -1);
         self.count_task(instance.state, 1);
         if instance.state != TaskState::Scheduled {
-            self.changes.feed.push(FeedItem::Task(run.record.task_change(&run.task(index).id, instance)));
+            let change = run.record.task_change(&run.task(index).id, instance);
+            self.changes.feed.push(FeedItem::Task(StateChange { detour: detours::of_task(instance, old), ..change }));
         }
     }
 

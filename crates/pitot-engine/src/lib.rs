@@ -13,6 +13,7 @@ mod alerts;
 mod batch;
 mod catalog;
 mod commands;
+mod detours;
 mod dispatch;
 mod events;
 mod input;

@@ -103,13 +103,22 @@ async fn lead(
     scheduler.metrics.terms.inc();
     let mut linking = tokio::task::JoinSet::new();
     linking.spawn(link::run(scheduler.clone(), term));
+    let mut reporting = tokio::task::JoinSet::new();
+    if let Some(reporter) = &scheduler.openlineage {
+        // The outbox opens before the term's first commit, so that a new one misses nothing.
+        let outbox = pitot_openlineage::Outbox::open(reporter.clone(), term).await?;
+        reporting.spawn(outbox.run(stop.clone()));
+    } else {
+        // A failure here only leaves an old sentence in the status, which is no reason not to lead.
+        _ = store.forget_lineage_troubles(term).await;
+    }
     let relay_stop = stop.child_token().drop_guard();
     let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), term, relay_stop.token().clone()));
     tokio::select! {
         outcome = crate::driver::drive(scheduler, term, definitions, others_must_resync, turns, stop) => outcome?,
         Some(Ok(error)) = lease_keeper.join_next() => return Err(error),
     }
-    _ = tokio::time::timeout(relay::SHUTDOWN_GRACE, relaying).await;
+    _ = tokio::time::timeout(relay::SHUTDOWN_GRACE, futures::future::join(relaying, reporting.join_next())).await;
     if !scheduler.keep_lease.is_cancelled() {
         store.resign(term).await?;
         bus.notify(Notice::LeadIsFree);

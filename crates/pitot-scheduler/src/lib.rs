@@ -52,6 +52,8 @@ pub struct Scheduler {
     pub task_api: pitot_airflow::TaskApi,
     /// The running Airflow that the leader keeps in step with, if there is one.
     pub airflow: Option<LinkedAirflow>,
+    /// Reports runs and tasks to an OpenLineage collector while this scheduler leads, if the settings name one.
+    pub openlineage: Option<Arc<pitot_openlineage::Reporter>>,
     /// The metrics that this scheduler updates.
     pub metrics: Metrics,
     /// The scheduler publishes its state here. The caller subscribes, for its health check.

@@ -94,7 +94,12 @@ impl Store {
         else {
             return Ok(None);
         };
-        complete(&mut self.database.read().await?, run, instance).await.map(Some)
+        self.context_of(run, instance).await.map(Some)
+    }
+
+    /// Returns the context of an instance whose record the caller has.
+    pub async fn context_of(&self, run: Arc<RunContext>, instance: TaskInstance) -> Result<TaskContext> {
+        complete(&mut self.database.read().await?, run, instance).await
     }
 
     async fn assemble(

@@ -9,8 +9,9 @@ use pitot_model::record::{DagFolders, ProjectStatus, Run};
 use crate::sql::{Row, Session, json, params};
 use crate::{Result, Store};
 
-const SET_META: &str = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-const GET_META: &str = "SELECT value FROM meta WHERE name = ?";
+pub(crate) const SET_META: &str =
+    "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+pub(crate) const GET_META: &str = "SELECT value FROM meta WHERE name = ?";
 const PROJECTS: &str = "projects";
 
 fn dag_folder_key(project: &str) -> String {

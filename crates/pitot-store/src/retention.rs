@@ -17,7 +17,7 @@ use crate::sql::{Row, Session, listed, params};
 use crate::{Result, Store, Term};
 
 /// How long a subscriber may be away, at most.
-const FEED_RETENTION: Duration = Duration::from_secs(7 * 86_400);
+pub const FEED_RETENTION: Duration = Duration::from_secs(7 * 86_400);
 /// Records looked at in one step, so that no step holds the store for long.
 const STEP: usize = 256;
 /// A step ends with the run that brings its tasks, or its events, to this many.

@@ -58,6 +58,11 @@ pub fn kubernetes_provider() -> PathBuf {
         .unwrap_or_else(|| missing("the provider"))
 }
 
+/// The folder that holds OpenLineage's Python client and Airflow's provider, for the `PYTHONPATH` of either environment.
+pub fn openlineage_packages() -> PathBuf {
+    Some(cache().join("openlineage")).filter(|folder| folder.is_dir()).unwrap_or_else(|| missing("OpenLineage"))
+}
+
 /// A program from conda-forge, which may be absent except in CI.
 pub fn conda_program(name: &str) -> Option<PathBuf> {
     let program = find(name, [cache().join(name).join("bin")]);

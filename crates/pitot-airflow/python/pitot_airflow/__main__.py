@@ -9,7 +9,7 @@ import sys
 import warnings
 from typing import NoReturn
 
-from . import Json, airflow_version
+from . import Json, airflow_version, openlineage
 from .adapter import adapter
 from .own_code import bytecode
 from .server.preload import importing
@@ -45,6 +45,7 @@ def warm_up(folder: str) -> SettingsFiles:
         installed = adapter()
         settings_files = SettingsFiles()
         installed.warm_up(folder)
+        openlineage.warm_up()
         # Every job needs the supervisor, and the modules that it imports.
         from . import supervisor  # noqa: F401
     return settings_files

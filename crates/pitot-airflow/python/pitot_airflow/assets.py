@@ -107,6 +107,11 @@ def outlet_names(task: Any) -> list[str]:
     return [dataset_name(one) for one in task.outlets if is_a(one, {*ASSETS, "AssetRef"})]
 
 
+def inlet_names(task: Any) -> list[str]:
+    """Returns the assets among the task's inlets, which may also be aliases and lineage objects."""
+    return [dataset_name(one) for one in task.inlets if is_a(one, {*ASSETS, "AssetRef"})]
+
+
 def alias_names(task: Any) -> list[str]:
     """Returns the aliases among the task's outlets."""
     return [one.name for one in task.outlets if is_a(one, ALIASES)]

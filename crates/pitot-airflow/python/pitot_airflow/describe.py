@@ -150,6 +150,7 @@ def describe_task(task: Any, dag_params: Json) -> Json:
         "role": role(task),
         "setups": [],
         "mapped_group": group.group_id if group else None,
+        "inlets": assets.inlet_names(task),
         "outlets": [{"dataset": name, "partition": None, "extra": None} for name in assets.outlet_names(task)],
         "alerts": {
             "on_failure": CALLBACK * failure,

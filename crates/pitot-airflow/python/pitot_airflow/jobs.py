@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from . import Json, reading, render, timetables, triggers
+from . import Json, openlineage, reading, render, timetables, triggers
 from .adapter import adapter
 from .link import Link
 from .own_code import use_source
@@ -51,6 +51,7 @@ def enter(job: Json) -> None:
         sys.path.append(file["root"])
     use_source(file)
     adapter().begin(job)
+    openlineage.begin(job)
 
 
 def working_folder(job: Json) -> str:

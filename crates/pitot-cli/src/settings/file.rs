@@ -59,6 +59,7 @@ fn advice(key: &str, cause: &str) -> Option<&'static str> {
             "Vault's credentials come from PITOT_VAULT_TOKEN and PITOT_VAULT_SECRET_ID, or from files"
         }
         "client_secret" => "it comes from PITOT_OIDC_CLIENT_SECRET, not from this file",
+        "openlineage_api_key" => "it comes from PITOT_OPENLINEAGE_API_KEY, not from this file",
         "token" | "secret_key" => "secrets come from PITOT_TOKEN and PITOT_SECRET_KEY, not from this file",
         _ if cause.contains("escape") => "use single quotes, in which a backslash is itself",
         _ if !cause.starts_with("invalid") => return None,

@@ -3,6 +3,7 @@
 mod context;
 mod environment;
 mod file;
+mod openlineage;
 mod projects;
 mod values;
 
@@ -15,6 +16,7 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 pub use context::{Context, Global};
 pub use environment::{variable, with_trimmed_variables};
+pub use openlineage::OPENLINEAGE_API_KEY;
 use pitot_bus::nats::Broker;
 use pitot_connect::HashicorpSettings;
 use pitot_model::cluster::LeaseTiming;
@@ -126,6 +128,12 @@ pub struct Settings {
     /// Where people open the page, for links such as `ti.log_url` [default: the address of --listen]
     #[arg(long, env = "PITOT_PUBLIC_URL", value_name = "URL")]
     pub public_url: Option<String>,
+    /// The OpenLineage collector to report runs and tasks to; its key comes from PITOT_OPENLINEAGE_API_KEY
+    #[arg(long, env = "PITOT_OPENLINEAGE", hide_env_values = true, value_name = "URL")]
+    pub openlineage: Option<String>,
+    /// The namespace of the jobs that are reported [default: as Airflow's variables name it, else default]
+    #[arg(long, env = "PITOT_OPENLINEAGE_NAMESPACE", value_name = "NAME")]
+    pub openlineage_namespace: Option<String>,
     #[arg(skip)]
     projects: BTreeMap<String, projects::ProjectTable>,
     #[arg(skip)]
@@ -178,6 +186,8 @@ impl Settings {
             audit_retention: self.audit_retention.or(other.audit_retention),
             grace: self.grace.or(other.grace),
             public_url: self.public_url.or(other.public_url),
+            openlineage: self.openlineage.or(other.openlineage),
+            openlineage_namespace: self.openlineage_namespace.or(other.openlineage_namespace),
             projects: if self.projects.is_empty() { other.projects } else { self.projects },
             hashicorp_vault: self.hashicorp_vault.or(other.hashicorp_vault),
             oidc: self.oidc.or(other.oidc),

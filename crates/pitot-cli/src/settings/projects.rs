@@ -189,7 +189,7 @@ impl Settings {
         let senders = table.on_failure.as_ref().map(|senders| pitot_dags::read_senders(&senders.to_string()));
         let on_failure = senders.transpose().map_err(|problem| anyhow!("on_failure: {}", problem.message))?;
         let setup = Setup {
-            env: table.variables()?,
+            env: self.with_lineage_namespace(table.variables()?)?,
             assume_airflow_2: table.airflow_version.or(self.airflow_version) == Some(AirflowVersion::Two),
             file_limit: pitot_worker::file_limit::original(),
             ..Setup::new(name.into(), root, python)

@@ -111,6 +111,11 @@ impl Http {
         })
     }
 
+    /// Returns a client for which a redirect is the reply. Following one may turn a POST into a GET, and lose its body.
+    pub fn without_redirects(self) -> Self {
+        Self { redirects: None, ..self }
+    }
+
     /// Returns the scheme, host and port that `request` goes to. The result is empty if the URL is not valid, which
     /// [`Self::send`] reports.
     pub fn origin(&self, request: &Request) -> String {

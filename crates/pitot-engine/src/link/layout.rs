@@ -48,6 +48,7 @@ pub(super) fn stored_run(copy: &RunCopy, key: RunKey, plan: &Plan, own: Option<&
         run = Run { kind, logical_date, partition, created_at, ..run };
         run.detail.events = own.detail.events;
         run.detail.extra_bytes = own.detail.extra_bytes;
+        run.detail.clear_number = own.detail.clear_number;
         run.detail.requeued_at = (copy.queued_at != created_at).then_some(copy.queued_at);
     }
     if run.run_after() != copy.run_after {

@@ -44,6 +44,7 @@ impl Engine {
         run.record.ended_at = state.is_finished().then_some(self.now);
         if old.is_finished() && state == RunState::Queued {
             run.record.detail.requeued_at = Some(self.now);
+            run.record.detail.clear_number += 1;
         }
         self.dags_to_review.insert(run.record.dag.clone());
         self.batch.announce_run(run, Some(old));
@@ -147,8 +148,7 @@ impl Engine {
             let is_waiting = matches!(instance.state, TaskState::None | TaskState::Scheduled);
             let state = if is_waiting && instance.map_index.is_none() { TaskState::Skipped } else { state_if_begun };
             self.kill_if_running(key, index);
-            self.set_task_state(key, index, state, Some(note));
-            self.runs.edit_instance(key, index).ended_by = ended_by;
+            self.set_task_state_by(key, index, state, Some(note), ended_by);
         }
         self.runs.get_mut(key).recount();
     }
@@ -205,8 +205,7 @@ impl Engine {
             let was_running = instance.is_on_a_worker() || run.mapped_instances(index).iter().any(has_failed);
             let state = if was_running { TaskState::Failed } else { TaskState::Skipped };
             self.kill_if_running(key, index);
-            self.set_task_state(key, index, state, Some(&note));
-            self.runs.edit_instance(key, index).ended_by = Some(EndedBy::RunStop);
+            self.set_task_state_by(key, index, state, Some(&note), Some(EndedBy::RunStop));
         }
         self.runs.get_mut(key).recount();
         self.resume_tasks(key);

@@ -2,7 +2,7 @@
 
 use pitot_model::definition::{Action, Verdict};
 use pitot_model::limits;
-use pitot_model::record::{InstanceIndex, Outcome, RunKey, RunState, Success, TaskInstance, TaskState};
+use pitot_model::record::{EndedBy, InstanceIndex, Outcome, RunKey, RunState, Success, TaskInstance, TaskState};
 use serde_json::Value;
 
 use crate::Engine;
@@ -178,7 +178,22 @@ impl Engine {
 
     /// Changes an instance's state, and releases what the old state held. No other code changes an instance's state.
     pub(crate) fn set_task_state(&mut self, key: RunKey, index: InstanceIndex, state: TaskState, note: Option<&str>) {
+        self.set_task_state_by(key, index, state, note, None);
+    }
+
+    /// Does what [`Self::set_task_state`] does, and records what has ended the instance from outside.
+    pub(crate) fn set_task_state_by(
+        &mut self,
+        key: RunKey,
+        index: InstanceIndex,
+        state: TaskState,
+        note: Option<&str>,
+        ended_by: Option<EndedBy>,
+    ) {
         let old = self.runs.set_instance_state(key, index, state, note, self.now);
+        if ended_by.is_some() {
+            self.runs.edit_instance(key, index).ended_by = ended_by;
+        }
         self.stop_waiting_in(key, index, old);
         let run = self.runs.get_mut(key);
         if (old, state) != (TaskState::Queued, TaskState::Running) {

@@ -93,6 +93,9 @@ pub struct Task {
     pub priority_weight: i32,
     /// Which other tasks' weights are added to `priority_weight`.
     pub weight_rule: WeightRule,
+    /// The names or URIs of the datasets that a task of an Airflow file says it reads. They decide nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inlets: Vec<DatasetName>,
     /// The events that the task's success emits.
     pub outlets: Vec<Outlet>,
     /// Where the task's own alerts go.
@@ -136,6 +139,7 @@ impl Default for Task {
             queue: DEFAULT_QUEUE.into(),
             priority_weight: 1,
             weight_rule: WeightRule::Downstream,
+            inlets: Vec::new(),
             outlets: Vec::new(),
             alerts: Alerts::default(),
             reads_outputs: false,

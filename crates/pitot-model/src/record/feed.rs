@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::run::is_zero;
 use super::{Alert, Event, Run, RunState, TaskInstance, TaskState};
 use crate::time::Time;
 use crate::{DagId, Name, RunId};
@@ -50,6 +51,35 @@ pub struct StateChange<State> {
     /// Why the state was entered, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<Box<str>>,
+    /// The run's [`clear_number`](super::RunDetail::clear_number) at the time. Subscribers do not get it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub clear_number: u64,
+    /// Set if the state alone would mislead a reader that follows starts and ends. Subscribers do not get it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detour: Option<Detour>,
+}
+
+impl<State: Clone + Serialize> StateChange<State> {
+    /// Returns the change as subscribers get it.
+    fn for_subscribers(&self) -> Value {
+        json!(Self { clear_number: 0, detour: None, ..self.clone() })
+    }
+}
+
+/// How a change departs from the usual course of a run or a try, which is to start once and then come to its own end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Detour {
+    /// The try had started before, and now goes on with a worker or the triggerer.
+    Resumed,
+    /// The run or the try has begun and ended in one step, and was never `running`.
+    Instant,
+    /// The run has been cancelled, or the try has been stopped by a clear, a mark or the stop of its run.
+    Interrupted,
+    /// The run or the task has ended while nothing of it was under way.
+    Untried,
+    /// The change has happened in the linked Airflow.
+    InAirflow,
 }
 
 impl Run {
@@ -65,6 +95,8 @@ impl Run {
             map_index: None,
             try_number: None,
             note,
+            clear_number: self.detail.clear_number,
+            detour: self.detail.in_airflow.then_some(Detour::InAirflow),
         }
     }
 
@@ -142,10 +174,12 @@ impl FeedEntry {
     pub fn cloud_event(&self, installation: &str) -> Value {
         let (kind, subject, mut data) = match &self.item {
             FeedItem::Dataset(event) => ("dataset".to_owned(), event.body.dataset.to_string(), json!(event.view())),
-            FeedItem::Run(run) => (format!("run.{}", run.state), format!("{}/{}", run.dag, run.run_id), json!(run)),
+            FeedItem::Run(run) => {
+                (format!("run.{}", run.state), format!("{}/{}", run.dag, run.run_id), run.for_subscribers())
+            }
             FeedItem::Task(task) => {
                 let subject = format!("{}/{}/{}", task.dag, task.run_id, task.task.as_deref().unwrap_or(""));
-                (format!("task.{}", task.state), subject, json!(task))
+                (format!("task.{}", task.state), subject, task.for_subscribers())
             }
             FeedItem::Alert(alert) => (format!("alert.{}", alert.kind), alert.title.clone(), json!(alert)),
             FeedItem::DeadLetter(letter) => ("dead_letter".to_owned(), letter.origin.clone(), json!(letter)),

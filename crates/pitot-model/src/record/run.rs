@@ -143,6 +143,9 @@ pub struct RunDetail {
     /// When a clear or a mark last queued the run again, after it had ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requeued_at: Option<Time>,
+    /// How often a clear or a mark has queued the run again, after it had ended. The name is Airflow's.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub clear_number: u64,
     /// How many of its task instances had failed when it last succeeded.
     #[serde(skip_serializing_if = "is_zero")]
     pub failed_tasks: u64,
@@ -215,7 +218,7 @@ impl Run {
     }
 }
 
-fn is_zero(number: &u64) -> bool {
+pub(super) fn is_zero(number: &u64) -> bool {
     *number == 0
 }
 

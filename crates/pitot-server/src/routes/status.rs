@@ -50,6 +50,9 @@ pub async fn roles(server: State, Extension(monitor): Extension<Arc<Monitor>>) -
     troubles.extend(monitor::project_troubles(&server.store).await?);
     let link_trouble = server.store.link_progress().await?.and_then(|progress| progress.trouble);
     troubles.extend(link_trouble.map(|cause| format!("the link to Airflow has failed, and is tried again: {cause}")));
+    if let Some(progress) = server.store.lineage_progress().await? {
+        troubles.extend(progress.describe_troubles(pitot_model::time::now()));
+    }
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         triggerers: server.store.membership().await?.member_ids().count().max(triggerer_trouble.is_none().into()),

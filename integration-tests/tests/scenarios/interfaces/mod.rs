@@ -3,6 +3,7 @@
 mod beyond_one_machine;
 mod finding;
 mod openapi;
+mod openlineage;
 mod people;
 mod reasons;
 mod sign_in;

@@ -48,6 +48,7 @@ def dag_run(run: Json, events: list[Json]) -> Json:
         "end_date": run["ended_at"],
         "run_type": RUN_TYPES.get(run["kind"], run["kind"]),
         "state": run["state"],
+        "clear_number": run["detail"].get("clear_number", 0),
         "conf": run["detail"].get("conf") or {},
         "partition_key": run["partition"],
         "partition_date": planned.get("partition_date"),

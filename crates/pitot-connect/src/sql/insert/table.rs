@@ -61,6 +61,11 @@ impl Table {
         Ok(Self { name: name.to_owned(), quoted, columns, settings })
     }
 
+    /// Returns the parts of `table` or `schema.table`, without their quotes.
+    pub fn split_name(name: &str) -> Result<Vec<String>, Fault> {
+        name_parts(name)
+    }
+
     /// Returns the columns that the database fills with something other than NULL when a row leaves them out.
     pub fn columns_with_defaults(&self) -> Vec<String> {
         self.columns.iter().filter(|column| column.has_default).map(|column| column.name.clone()).collect()

@@ -26,6 +26,8 @@ fn change<State>(state: State, task: Option<&str>) -> StateChange<State> {
         map_index: task.map(|_| 0),
         try_number: task.map(|_| 2),
         note: Some(AWKWARD.into()),
+        clear_number: 1,
+        detour: task.map(|_| pitot_model::record::Detour::Interrupted),
     }
 }
 

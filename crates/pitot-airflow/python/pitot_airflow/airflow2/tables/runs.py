@@ -16,7 +16,7 @@ RunName = tuple[str, str]
 class Runs(Source):
     table = "dag_run"
     unknown_columns = frozenset(
-        ["creating_job_id", "last_scheduling_decision", "dag_hash", "log_template_id", "updated_at", "clear_number"]
+        ["creating_job_id", "last_scheduling_decision", "dag_hash", "log_template_id", "updated_at"]
     )
     date_column = "execution_date"
     run_column = "id"
@@ -107,6 +107,7 @@ def row_of(run: Json) -> Row:
         "execution_date": instant(run["logical_date"]),
         "data_interval_start": instant(run["interval"]["start"]),
         "data_interval_end": instant(run["interval"]["end"]),
+        "clear_number": run["detail"].get("clear_number", 0),
         "queued_at": instant(run["created_at"]),
         "start_date": instant(run["started_at"]),
         "end_date": instant(run["ended_at"]),
