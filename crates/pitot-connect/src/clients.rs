@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use pitot_model::ObjectStore;
+
 use crate::aws::Aws;
 use crate::http::{Route, Transport};
 use crate::stamp::FileStamp;
@@ -44,9 +46,11 @@ impl Clients {
     }
 
     /// Returns the client of a bucket, without making a request to it. Without `conn`, the credentials come from the
-    /// AWS default chain.
-    pub async fn s3(&self, conn: Option<&str>, bucket: &str) -> Result<Bucket, Fault> {
-        self.aws(conn).await?.bucket(bucket).await
+    /// cloud's default chain.
+    pub async fn bucket(&self, store: ObjectStore, conn: Option<&str>, name: &str) -> Result<Bucket, Fault> {
+        match store {
+            ObjectStore::S3 => self.aws(conn).await?.bucket(name).await,
+        }
     }
 
     /// Returns the client of a queue. Without `conn`, the credentials come from the AWS default chain.

@@ -8,6 +8,7 @@
 #![warn(missing_docs)]
 
 mod aws;
+mod bucket;
 mod clients;
 mod connection;
 mod fault;
@@ -24,7 +25,8 @@ mod vault;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use aws::{Bucket, Listing, Object, Page, Queue, QueueMessage};
+pub use aws::{Queue, QueueMessage};
+pub use bucket::{Bucket, Content, Listing, Object, Order, Page};
 pub use clients::Clients;
 pub use connection::{Connection, parse_variables};
 pub use fault::{Fault, FaultKind};

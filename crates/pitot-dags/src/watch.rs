@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pitot_model::definition::{Cursor, Existing, Match, ObjectFilter, SqlWatch, Watch, WatchSource};
-use pitot_model::pattern;
+use pitot_model::{ObjectStore, pattern};
 use regex::Regex;
 use strum::{EnumString, VariantNames};
 
@@ -50,13 +50,12 @@ const WATCH_KEYS: &[Key] = &[
     ),
 ];
 
-const S3: Shape = Shape::new("watchS3", &[Keys::List(S3_KEYS), FILTER]).or_scalar("key");
-const S3_KEYS: &[Key] = &[
-    Key::new("key", Type::Text, "An `s3://` URL, or a plain key with `bucket`. A final `/` means everything below.")
-        .required(),
+const S3: Shape = Shape::new("watchS3", &[Keys::List(BUCKET_KEYS), Keys::List(&[SQS]), FILTER]).or_scalar("key");
+const SQS: Key = Key::new("sqs", Type::Text, "The URL of an SQS queue that receives the bucket's notifications.");
+const BUCKET_KEYS: &[Key] = &[
+    Key::new("key", Type::Text, "A URL, or a plain key with `bucket`. A final `/` means everything below.").required(),
     objects::BUCKET,
-    objects::S3_CONN,
-    Key::new("sqs", Type::Text, "The URL of an SQS queue that receives the bucket's notifications."),
+    objects::STORE_CONN,
     objects::MATCH_KEY,
 ];
 const FILE: Shape = Shape::new("watchFile", &[Keys::List(FILE_KEYS), FILTER]).or_scalar("path");
@@ -132,18 +131,21 @@ fn http_watch(fields: &Fields) -> WatchSource {
 }
 
 fn s3(fields: &Fields) -> Option<WatchSource> {
+    let queue_url = |text: &str| (text.starts_with("https://") || text.starts_with("http://")).then(|| text.to_owned());
+    let sqs = fields.optional("sqs", |queue| queue.parsed("the queue's URL", queue_url));
+    let (conn, bucket, objects) = in_bucket(ObjectStore::S3, fields)?;
+    Some(WatchSource::S3 { conn, bucket, objects, sqs })
+}
+
+/// Reads the connection, the bucket and the objects of a watch of a bucket.
+fn in_bucket(store: ObjectStore, fields: &Fields) -> Option<(Option<String>, String, ObjectFilter)> {
     let bucket = fields.optional("bucket", Field::fixed_text);
     let (bucket, key) = fields.required("key", |field| {
-        let url = objects::join_s3_url(field, bucket.as_deref(), field.fixed_text()?)?;
-        objects::split(field, &url).map(|(bucket, key)| (bucket.to_owned(), key.to_owned()))
+        let url = objects::join_url(field, store, bucket.as_deref(), field.fixed_text()?)?;
+        objects::split(field, store, &url).map(|(bucket, key)| (bucket.to_owned(), key.to_owned()))
     });
-    let queue_url = |text: &str| (text.starts_with("https://") || text.starts_with("http://")).then(|| text.to_owned());
-    Some(WatchSource::S3 {
-        conn: fields.optional("conn", Field::fixed_name),
-        bucket,
-        sqs: fields.optional("sqs", |queue| queue.parsed("the queue's URL", queue_url)),
-        objects: filter(fields, "key", &key, Match::Exact)?,
-    })
+    let conn = fields.optional("conn", Field::fixed_name);
+    Some((conn, bucket, filter(fields, "key", &key, Match::Exact)?))
 }
 
 /// Reads which objects or files a watch matches. `path` is the value of `key`, without any bucket.

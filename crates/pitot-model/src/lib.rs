@@ -10,6 +10,7 @@ pub mod definition;
 mod ids;
 pub mod json;
 pub mod limits;
+mod object_store;
 mod packed;
 pub mod partition;
 pub mod pattern;
@@ -24,6 +25,7 @@ pub mod timetable;
 use std::sync::Arc;
 
 pub use ids::{DagId, DatasetName, RunId, WorkerId};
+pub use object_store::ObjectStore;
 pub use packed::PackedMap;
 
 /// An identifier that many records share, so that a copy costs no allocation.

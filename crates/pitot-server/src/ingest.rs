@@ -8,7 +8,8 @@ use futures::{Stream, StreamExt};
 use pitot_bus::nats::{Inbound, InboundKind, Nats};
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_client::api::{Published, Receipt};
-use pitot_model::record::{DeadLetter, NewEvent};
+use pitot_connect::notification;
+use pitot_model::record::{DeadLetter, NewEvent, ObjectNotification};
 use pitot_model::time;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -63,13 +64,11 @@ impl Server {
         publishing.await.map_err(Problem::unavailable)?
     }
 
-    /// Returns how many objects the notification names.
-    pub(crate) fn take_notification(&self, body: &[u8]) -> Result<usize, Problem> {
-        let objects = pitot_connect::notification::parse(body).map_err(Problem::invalid)?;
+    /// Prompts the waits and watchers that these objects concern.
+    pub(crate) fn pass_on(&self, objects: &[ObjectNotification]) {
         for chunk in objects.chunks(Notice::OBJECTS) {
             self.bus.notify(Notice::Landed(chunk.into()));
         }
-        Ok(objects.len())
     }
 }
 
@@ -175,7 +174,8 @@ fn read(server: &Server, message: &Inbound) -> Result<Vec<NewEvent>, Problem> {
         ),
         InboundKind::S3 => {
             value_count::check_body(&message.payload)?;
-            server.take_notification(&message.payload).map(|_| Vec::new())
+            server.pass_on(&notification::s3::parse(&message.payload).map_err(Problem::invalid)?);
+            Ok(Vec::new())
         }
         InboundKind::Unknown => Err(Problem::invalid("nothing reads this subject; it must end in dataset or s3")),
     }

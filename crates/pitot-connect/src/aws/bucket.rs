@@ -11,13 +11,13 @@ use aws_sdk_s3::operation::list_objects_v2::{ListObjectsV2Error, ListObjectsV2Ou
 use aws_sdk_s3::types::EncodingType;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::io::AsyncBufRead;
 use tokio::sync::OnceCell;
 
 use super::account::{Account, Session};
 use super::fault::status;
-use super::{Listing, Object, Page};
-use crate::{Fault, lock};
+use super::listing::{decode_names, has_mangled_names, object, page_of};
+use crate::bucket::{BucketClient, cannot_resume, replaced};
+use crate::{Content, Fault, Listing, Object, Order, Page, lock};
 
 /// The header in which S3 names a bucket's region.
 const REGION_HEADER: &str = "x-amz-bucket-region";
@@ -28,10 +28,9 @@ const FORBIDDEN: &str = "403 means that the credentials are wrong, or that the k
 
 type Outcome<T, E> = Result<T, Box<SdkError<E, HttpResponse>>>;
 
-/// A client for one S3 bucket, which is cheap to clone. Each call is one request, apart from those that find the
-/// bucket's region or existence once, and those that explain a refusal.
+/// The client of one S3 bucket. Its clones share what they learn of the bucket's region.
 #[derive(Clone)]
-pub struct Bucket(Arc<Shared>);
+pub(super) struct S3Bucket(Arc<Shared>);
 
 struct Shared {
     name: String,
@@ -53,7 +52,7 @@ impl Access {
     }
 }
 
-impl Bucket {
+impl S3Bucket {
     pub(super) fn new(name: &str, account: Arc<Account>, session: &Arc<Session>) -> Self {
         let access = Mutex::new(Access::of(session));
         Self(Arc::new(Shared { name: name.into(), account, access, exists: OnceCell::new() }))
@@ -67,53 +66,37 @@ impl Bucket {
         }
     }
 
-    /// Returns the bucket's name, without `s3://`.
-    pub fn name(&self) -> &str {
+    fn name(&self) -> &str {
         &self.0.name
     }
 
-    /// Whether listings come in the byte order of their keys. Those of a directory bucket do not.
-    pub fn is_ordered(&self) -> bool {
-        !self.name().ends_with("--x-s3")
-    }
-
-    /// Looks up one object. Returns `None` only when the key is known not to be there.
-    pub async fn head(&self, key: &str) -> Result<Option<Object>, Fault> {
+    async fn look_up(&self, key: &str) -> Result<Option<Object>, Fault> {
         let reply = self.call(|client| client.head_object().bucket(self.name()).key(key).send().boxed()).await;
-        let found = match reply {
-            Ok(reply) => Ok(Some(Object::new(key, reply.content_length(), reply.e_tag(), reply.last_modified()))),
+        match reply {
+            Ok(reply) => Ok(Some(object(key, reply.content_length(), reply.e_tag(), reply.last_modified()))),
             Err(error) => match status(&error) {
                 Some(404) => self.0.exists.get_or_try_init(|| self.verify()).await.map(|_| None),
                 Some(403) => self.find_by_listing(key).await.map_err(|fault| fault.context(FORBIDDEN)),
                 Some(400) => self.find_by_listing(key).await,
                 _ => Err(self.0.account.classify(&error)),
             },
-        };
-        found.map_err(|fault| self.fault("HEAD", key, fault))
+        }
     }
 
-    /// Returns one page of the objects and folders that `listing` asks for.
-    pub async fn list(&self, listing: &Listing) -> Result<Page, Fault> {
-        let page = if self.is_ordered() { self.page(listing, None).await } else { self.unordered_page(listing).await };
-        page.map_err(|fault| self.fault("LIST", &listing.prefix, fault))
-    }
-
-    /// Streams the object's content from byte `offset` on. Refuses any other version than the one listed.
-    pub async fn read(&self, object: &Object, offset: u64) -> Result<impl AsyncBufRead + Send + Unpin + use<>, Fault> {
+    async fn download(&self, object: &Object, offset: u64) -> Result<Content, Fault> {
         let key = object.key.as_str();
         let range = (offset > 0).then(|| format!("bytes={offset}-"));
         let request =
             |client: &Client| client.get_object().bucket(self.name()).key(key).set_range(range.clone()).send().boxed();
-        let reply =
-            self.call(request).await.map_err(|error| self.fault("GET", key, self.0.account.classify(&error)))?;
+        let reply = self.call(request).await.map_err(|error| self.0.account.classify(&error))?;
         let etag = reply.e_tag().unwrap_or_default().trim_matches('"');
         if !etag.is_empty() && !object.etag.is_empty() && etag != object.etag {
-            return Err(self.fault("GET", key, Fault::permanent("the object was replaced while it was being read")));
+            return Err(replaced());
         }
         if range.is_some() && reply.content_range().is_none() {
-            return Err(self.fault("GET", key, Fault::permanent("the server cannot resume a download that broke off")));
+            return Err(cannot_resume());
         }
-        Ok(Box::pin(reply.body.into_async_read()))
+        Ok(Box::new(Box::pin(reply.body.into_async_read())))
     }
 
     /// Lists a directory bucket, which takes whole folders only and no starting key, and filters the page here.
@@ -129,17 +112,17 @@ impl Bucket {
     /// to encode and do not.
     async fn page(&self, listing: &Listing, max_keys: Option<i32>) -> Result<Page, Fault> {
         let reply = match self.send_listing(listing, max_keys, None).await {
-            Ok(reply) if !Page::from_reply(&reply).has_mangled_names() => Ok(reply),
+            Ok(reply) if !has_mangled_names(&page_of(&reply)) => Ok(reply),
             Err(error) if status(&error) != Some(200) => Err(error),
             _ => self.send_listing(listing, max_keys, Some(EncodingType::Url)).await,
         };
         let reply = reply.map_err(|error| self.0.account.classify(&error))?;
-        let mut page = Page::from_reply(&reply);
+        let mut page = page_of(&reply);
         if reply.is_truncated() == Some(true) && page.next.is_none() {
             return Err(Fault::permanent("the server cut the listing short without a continuation token"));
         }
         if reply.encoding_type() == Some(&EncodingType::Url) {
-            page.decode();
+            decode_names(&mut page);
         }
         Ok(page)
     }
@@ -245,9 +228,27 @@ impl Bucket {
             Err(error) => region_in(&error),
         }
     }
+}
 
-    fn fault(&self, action: &str, key: &str, fault: Fault) -> Fault {
-        self.0.account.vault.mask_fault(fault.context(format_args!("{action} s3://{}/{key}", self.name())))
+impl BucketClient for S3Bucket {
+    fn order(&self) -> Order {
+        if self.name().ends_with("--x-s3") { Order::WholeFolders } else { Order::Bytewise }
+    }
+
+    fn head<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<Object>, Fault>> {
+        self.look_up(key).boxed()
+    }
+
+    fn list<'a>(&'a self, listing: &'a Listing) -> BoxFuture<'a, Result<Page, Fault>> {
+        if self.order() == Order::Bytewise {
+            self.page(listing, None).boxed()
+        } else {
+            self.unordered_page(listing).boxed()
+        }
+    }
+
+    fn read<'a>(&'a self, object: &'a Object, offset: u64) -> BoxFuture<'a, Result<Content, Fault>> {
+        self.download(object, offset).boxed()
     }
 }
 

@@ -16,13 +16,13 @@ use std::sync::{Arc, Mutex};
 
 use aws_sdk_s3::error::ProvideErrorMetadata;
 use futures::FutureExt;
+use pitot_model::ObjectStore;
 
 use account::{Account, Session};
-pub use bucket::Bucket;
-pub use listing::{Listing, Object, Page};
+use bucket::S3Bucket;
 pub use queue::{Queue, QueueMessage};
 
-use crate::{Connection, Fault, Vault, lock};
+use crate::{Bucket, Connection, Fault, Vault, lock};
 
 /// Bucket names can come from events, so the number remembered is bounded.
 const REMEMBERED_BUCKETS: usize = 10_000;
@@ -30,7 +30,7 @@ const REMEMBERED_BUCKETS: usize = 10_000;
 /// The clients of one set of credentials.
 pub(crate) struct Aws {
     account: Arc<Account>,
-    buckets: Mutex<HashMap<String, Bucket>>,
+    buckets: Mutex<HashMap<String, S3Bucket>>,
     /// Each queue, with the session that it was made from.
     queues: Mutex<HashMap<String, (Arc<Session>, Queue)>>,
 }
@@ -49,9 +49,9 @@ impl Aws {
         if buckets.len() >= REMEMBERED_BUCKETS {
             buckets.clear();
         }
-        let bucket = buckets.entry(name.into()).or_insert_with(|| Bucket::new(name, self.account.clone(), &session));
+        let bucket = buckets.entry(name.into()).or_insert_with(|| S3Bucket::new(name, self.account.clone(), &session));
         bucket.adopt(&session);
-        Ok(bucket.clone())
+        Ok(Bucket::new(ObjectStore::S3, name, bucket.clone(), self.account.vault.clone()))
     }
 
     pub async fn queue(&self, url: &str) -> Result<Queue, Fault> {

@@ -1,10 +1,14 @@
 //! Tests of the S3 and SQS clients against a mock server.
 
 use super::*;
+use crate::Listing;
 use crate::testing::{Server, clients};
 
 async fn bucket(server: &Server, name: &str) -> Bucket {
-    clients(&format!("aws://KEY:SECRET@/?endpoint_url=http://{}", server.address)).s3(Some("c"), name).await.unwrap()
+    clients(&format!("aws://KEY:SECRET@/?endpoint_url=http://{}", server.address))
+        .bucket(ObjectStore::S3, Some("c"), name)
+        .await
+        .unwrap()
 }
 
 fn listing(encoded: bool, keys: &[&str]) -> String {
@@ -40,7 +44,8 @@ async fn a_directory_bucket_is_listed_by_whole_folders() {
     let server = Server::start(|_| listing(false, &["d/b2", "d/a9", "d/b1", "d/c"])).await;
     let listing = Listing { prefix: "d/b".into(), start_after: Some("d/b1".into()), ..Listing::default() };
     let unsigned = clients(&format!("aws://?anonymous=true&endpoint_url=http://{}", server.address));
-    assert_eq!(keys(&unsigned.s3(Some("c"), "lake--use1-az4--x-s3").await.unwrap(), &listing).await, ["d/b2"]);
+    let bucket = unsigned.bucket(ObjectStore::S3, Some("c"), "lake--use1-az4--x-s3").await.unwrap();
+    assert_eq!(keys(&bucket, &listing).await, ["d/b2"]);
     assert!(!server.requests().concat().contains("start-after"));
 }
 

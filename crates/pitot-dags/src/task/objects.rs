@@ -1,7 +1,8 @@
-//! Reads S3 keys and file paths, and the conditions that sensors put on what matches them.
+//! Reads the keys of objects and file paths, and the conditions that sensors put on what matches them.
 
+use pitot_model::ObjectStore;
 use pitot_model::definition::{Match, ObjectWait};
-use pitot_model::pattern::{Exclusions, KeyPattern, split_s3_url};
+use pitot_model::pattern::{Exclusions, KeyPattern};
 use pitot_model::text::Template;
 
 use crate::data::claim_in_yaml;
@@ -12,7 +13,7 @@ use crate::schema::{Key, Keys, Type};
 const MATCH: Type = Type::choice::<Match>("match");
 
 pub const BUCKET: Key = Key::new("bucket", Type::Text, "The bucket of plain keys.");
-pub const S3_CONN: Key = Key::new("conn", Type::Text, "The S3 connection. Default: the AWS default chain.");
+pub const STORE_CONN: Key = Key::new("conn", Type::Text, "The store's connection. Default: the cloud's default chain.");
 pub const MATCH_KEY: Key = Key::new("match", MATCH, "How the key is matched. Default: exact.");
 pub const MATCH_PATH: Key = Key::new("match", MATCH, "How the path is matched. Default: glob.");
 pub const EXCLUDE: Key = Key::new("exclude", Type::Texts, "Globs of keys or paths to leave out.");
@@ -62,36 +63,37 @@ pub fn absolute_path(field: Field, matching: Match) -> Option<Template> {
     }
 }
 
-/// Reads an S3 key as a URL, whether it is written as one or lies in `bucket`.
-pub fn s3_url(field: Field, bucket: Option<&Template>, matching: Match) -> Option<Template> {
-    let url = Template(join_s3_url(field, bucket.map(|bucket| bucket.0.as_str()), field.template()?.0)?);
+/// Reads an object's key as a URL, whether it is written as one or lies in `bucket`.
+pub fn url(field: Field, store: ObjectStore, bucket: Option<&Template>, matching: Match) -> Option<Template> {
+    let url = Template(join_url(field, store, bucket.map(|bucket| bucket.0.as_str()), field.template()?.0)?);
     let written = &url.0[..["{{", "{%"].iter().filter_map(|opener| url.0.find(opener)).min().unwrap_or(url.0.len())];
     let is_bucket_computed =
         !url.is_plain() && written.split_once("://").map_or(written.is_empty(), |(_, rest)| !rest.contains('/'));
     if is_bucket_computed {
         return check_written_part(field, &url.0, matching).map(|()| url);
     }
-    let (_, key) = split(field, written)?;
+    let (_, key) = split(field, store, written)?;
     match &url.0[written.len() - key.len()..] {
         "" => {
-            field.fail(Diagnostic::new("the S3 address has no key").help("for any object, use `**` with `match: glob`"))
+            let diagnostic = Diagnostic::new(format!("the {store} address has no key"));
+            field.fail(diagnostic.help("for any object, use `**` with `match: glob`"))
         }
         key => check_written_part(field, key, matching).map(|()| url.clone()),
     }
 }
 
-pub fn join_s3_url(field: Field, bucket: Option<&str>, key: String) -> Option<String> {
+pub fn join_url(field: Field, store: ObjectStore, bucket: Option<&str>, key: String) -> Option<String> {
     match bucket {
         None => Some(key),
-        Some(_) if split_s3_url(&key).is_ok() => {
+        Some(_) if store.split_url(&key).is_ok() => {
             field.fail(Diagnostic::new("the key is a URL, so `bucket` is not needed").help("remove one of them"))
         }
-        Some(bucket) => Some(format!("s3://{bucket}/{key}")),
+        Some(bucket) => Some(store.url(bucket, &key)),
     }
 }
 
-pub fn split<'a>(field: Field, url: &'a str) -> Option<(&'a str, &'a str)> {
-    field.check(split_s3_url(url).map_err(|error| error.to_string()))
+pub fn split<'a>(field: Field, store: ObjectStore, url: &'a str) -> Option<(&'a str, &'a str)> {
+    field.check(store.split_url(url).map_err(|error| error.to_string()))
 }
 
 pub fn check_exclusion(field: Field, glob: &str) -> Option<()> {

@@ -1,12 +1,15 @@
 //! Reads the sensors: the kinds of task that the triggerer waits for.
 
-use pitot_model::definition::{ApprovalWait, DatasetWait, Match, MetWhen, OnReject, Sensor, TimeBase, TimeWait};
+use pitot_model::ObjectStore;
+use pitot_model::definition::{
+    ApprovalWait, DatasetWait, Match, MetWhen, ObjectWait, OnReject, Sensor, TimeBase, TimeWait,
+};
 use pitot_model::text::Template;
 use strum::{EnumString, VariantNames};
 
 use super::{http, objects, other_dag, sql};
 use crate::cross_file::{Mention, NameKind};
-use crate::read::Field;
+use crate::read::{Field, Fields};
 use crate::schema::{Key, KeyEnum, Keys, Shape, Type};
 
 /// The keys that make a task a sensor. A new sensor needs a variant, a key table and an arm in [`read`].
@@ -52,11 +55,11 @@ impl KeyEnum for SensorKind {
     }
 }
 
-const S3: Shape = Shape::new("waitS3", &[Keys::List(S3_KEYS), objects::CONDITIONS]).or_scalars("key");
-const S3_KEYS: &[Key] = &[
-    Key::new("key", Type::Texts, "One or a list: `s3://` URLs, or plain keys with `bucket`.").required(),
+const S3: Shape = Shape::new("waitS3", &[Keys::List(BUCKET_KEYS), objects::CONDITIONS]).or_scalars("key");
+const BUCKET_KEYS: &[Key] = &[
+    Key::new("key", Type::Texts, "One or a list: URLs, or plain keys with `bucket`.").required(),
     objects::BUCKET,
-    objects::S3_CONN,
+    objects::STORE_CONN,
     objects::MATCH_KEY,
 ];
 const FILE: Shape = Shape::new("waitFile", &[Keys::List(FILE_KEYS), objects::CONDITIONS]).or_scalars("path");
@@ -103,11 +106,8 @@ const DEFAULT_QUESTION: &str = "May the run go on?";
 pub fn read(kind: SensorKind, field: Field) -> Option<Sensor> {
     Some(match kind {
         SensorKind::WaitS3 => {
-            let fields = field.mapping(&S3);
-            let bucket = fields.optional("bucket", Field::template);
-            let url = |key: Field, matching| objects::s3_url(key, bucket.as_ref(), matching);
-            let objects = objects::wait(&fields, "key", Match::Exact, url);
-            Sensor::WaitS3 { conn: fields.optional("conn", Field::fixed_name), objects }
+            let (conn, objects) = in_bucket(ObjectStore::S3, &field.mapping(&S3));
+            Sensor::WaitS3 { conn, objects }
         }
         SensorKind::WaitFile => {
             Sensor::WaitFile(objects::wait(&field.mapping(&FILE), "path", Match::Glob, objects::local_path))
@@ -135,6 +135,14 @@ pub fn read(kind: SensorKind, field: Field) -> Option<Sensor> {
             })
         }
     })
+}
+
+/// Reads the connection and the objects of a wait in a bucket.
+fn in_bucket(store: ObjectStore, fields: &Fields) -> (Option<String>, ObjectWait) {
+    let bucket = fields.optional("bucket", Field::template);
+    let url = |key: Field, matching| objects::url(key, store, bucket.as_ref(), matching);
+    let wait = objects::wait(fields, "key", Match::Exact, url);
+    (fields.optional("conn", Field::fixed_name), wait)
 }
 
 fn time(field: Field) -> Option<TimeWait> {

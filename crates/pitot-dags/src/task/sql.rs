@@ -1,6 +1,7 @@
 //! The kinds of task that talk to a database.
 
-use pitot_model::definition::{CopySource, FileFormat, Match, SqlCheck, SqlCopy, SqlQuery};
+use pitot_model::ObjectStore;
+use pitot_model::definition::{CopySource, FileFormat, Match, ObjectSource, SqlCheck, SqlCopy, SqlQuery};
 use pitot_model::text::{JsonTemplate, Template};
 use serde_json::{Value, json};
 
@@ -38,10 +39,9 @@ const COPY_KEYS: &[Key] = &[
 const S3_URL: Key = Key::new("s3", Type::Text, "An `s3://` URL.");
 /// A source without `s3`. The table still lists `s3`, so that the help for a misspelt key can offer it.
 const FROM_QUERY: Shape = Shape::new("copyFromQuery", &[QUERY, Keys::List(&[S3_URL])]);
-const FROM_S3: Shape = Shape::new("copyFromS3", &[Keys::List(FROM_S3_KEYS)]);
-const FROM_S3_KEYS: &[Key] = &[
-    S3_URL,
-    objects::S3_CONN,
+const FROM_S3: Shape = Shape::new("copyFromS3", &[Keys::List(&[S3_URL]), Keys::List(OBJECT_KEYS)]);
+const OBJECT_KEYS: &[Key] = &[
+    objects::STORE_CONN,
     objects::MATCH_KEY,
     Key::new("format", Type::choice::<FileFormat>("format"), "Default: by each key's extension."),
     Key::new("delimiter", Type::Text, "One ASCII character. Default: a comma."),
@@ -126,14 +126,18 @@ pub fn copy(field: Field) -> Option<SqlCopy> {
 }
 
 fn source(from: Field) -> CopySource {
-    if from.peek("s3").is_none() {
-        return CopySource::Query(query(&from.mapping(&FROM_QUERY)));
+    if from.peek("s3").is_some() {
+        CopySource::S3(object_source(ObjectStore::S3, &from.mapping(&FROM_S3)))
+    } else {
+        CopySource::Query(query(&from.mapping(&FROM_QUERY)))
     }
-    let fields = from.mapping(&FROM_S3);
+}
+
+fn object_source(store: ObjectStore, fields: &Fields) -> ObjectSource {
     let matching = fields.optional("match", Field::choice).unwrap_or(Match::Exact);
-    CopySource::S3 {
+    ObjectSource {
         conn: fields.optional("conn", Field::fixed_name),
-        key: fields.required("s3", |key| objects::s3_url(key, None, matching)),
+        key: fields.required(store.name(), |key| objects::url(key, store, None, matching)),
         matching,
         format: fields.optional("format", Field::choice),
         delimiter: fields.optional("delimiter", delimiter).unwrap_or(','),

@@ -186,20 +186,24 @@ pub enum CopySource {
     /// The result of a query, which may run on another database.
     Query(SqlQuery),
     /// The contents of objects in S3.
-    S3 {
-        /// The connection's id. With `None`, the AWS default chain supplies the credentials.
-        conn: Option<String>,
-        /// An `s3://` URL.
-        key: Template,
-        /// How `key` is compared with the bucket's keys.
-        matching: super::Match,
-        /// By each key's extension, unless given.
-        format: Option<FileFormat>,
-        /// The character between the fields of a CSV file.
-        delimiter: char,
-        /// Whether a CSV file's first row names its columns.
-        header: bool,
-    },
+    S3(ObjectSource),
+}
+
+/// The objects that `sql_copy` reads, and how it reads them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ObjectSource {
+    /// The connection's id. With `None`, the cloud's default chain supplies the credentials.
+    pub conn: Option<String>,
+    /// A URL, such as `s3://bucket/key`.
+    pub key: Template,
+    /// How `key` is compared with the bucket's keys.
+    pub matching: super::Match,
+    /// By each key's extension, unless given.
+    pub format: Option<FileFormat>,
+    /// The character between the fields of a CSV file.
+    pub delimiter: char,
+    /// Whether a CSV file's first row names its columns.
+    pub header: bool,
 }
 
 /// The format of a file that `sql_copy` reads.

@@ -4,7 +4,6 @@ mod braces;
 mod exclusions;
 mod glob;
 mod python_regex;
-mod s3_url;
 #[cfg(test)]
 mod tests;
 
@@ -13,15 +12,15 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use crate::ObjectStore;
 use crate::definition::Match;
 pub use exclusions::{Exclusions, is_staging};
 use glob::Dialect;
 use python_regex::PythonRegex;
-pub use s3_url::split_s3_url;
 
 const SOURCE_BYTES: usize = 16 * 1024;
 
-/// Why a key pattern, an exclusion or an S3 address is refused.
+/// Why a key pattern, an exclusion or the address of an object is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PatternError {
     /// The pattern has this many bytes, which is past the limit.
@@ -45,9 +44,17 @@ pub enum PatternError {
     /// An exclusion is the empty string.
     #[error("an exclusion is empty; remove it, or write a glob such as *.tmp")]
     EmptyExclusion,
-    /// An S3 address has this defect. The address is not repeated, since it may hold credentials.
-    #[error("the S3 address {0}; write it as s3://bucket/key")]
-    S3Url(&'static str),
+    /// The address of an object is not valid. It is not repeated, since it may hold credentials.
+    #[error("the {store} address {defect}; write it as {}", .store.url("bucket", "key"))]
+    Address {
+        /// The store whose address it should be.
+        store: ObjectStore,
+        /// What is wrong with it, as the rest of a sentence.
+        defect: String,
+    },
+    /// No object can have the key, for this reason.
+    #[error("{0}")]
+    Key(String),
 }
 
 /// A test of whole keys. Only a regular expression is compiled: the other modes match straight from their text.

@@ -3,12 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::NewEvent;
-use crate::DatasetName;
+use crate::{DatasetName, ObjectStore};
 
 /// An object that a bucket notification says was written. It only prompts a check.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ObjectNotification {
-    /// The bucket's name, without `s3://`.
+    /// The store that has the bucket. The notices of earlier releases lack it, and are about S3.
+    #[serde(default)]
+    pub store: ObjectStore,
+    /// The bucket's name, without a scheme.
     pub bucket: String,
     /// The object's key within the bucket.
     pub key: String,

@@ -6,9 +6,11 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 use pitot_client::api::{Done, LedgerEntry, ListedDeadLetter, Page, Publication, Published, Replay};
 use pitot_connect::Vault;
+use pitot_connect::notification::{self, NotificationError};
 use pitot_model::JsonMap;
 use pitot_model::record::{
-    AuditAction, AuditEntry, DeadLetter, Event, EventSeq, NewEvent, Origin, REPLAY_SOURCE, WATCH_SOURCE,
+    AuditAction, AuditEntry, DeadLetter, Event, EventSeq, NewEvent, ObjectNotification, Origin, REPLAY_SOURCE,
+    WATCH_SOURCE,
 };
 use pitot_model::text::suggest;
 use pitot_store::{EventFilter, Matches, read_matching};
@@ -79,11 +81,19 @@ pub async fn publish(
 }
 
 pub async fn notify(server: State, Raw(body, _): Raw<JsonMap>) -> Answer<Done> {
-    // SNS shows its sender no reply, so the link that confirms a subscription must reach the log.
-    let objects = server
-        .take_notification(&body)
-        .inspect_err(|problem| tracing::warn!("bucket notification: {}", problem.detail))?;
-    Ok(Json(Done { message: format!("objects to be checked: {objects}") }))
+    Ok(Json(take_notification(&server, notification::s3::parse(&body))?))
+}
+
+/// Passes on the objects of a bucket notification.
+pub fn take_notification(
+    server: &Server,
+    parsed: Result<Vec<ObjectNotification>, NotificationError>,
+) -> Result<Done, Problem> {
+    // A cloud shows its users no reply, so a refusal must reach the log. So must SNS's link that confirms a subscription.
+    let objects =
+        parsed.inspect_err(|error| tracing::warn!("bucket notification: {error}")).map_err(Problem::invalid)?;
+    server.pass_on(&objects);
+    Ok(Done { message: format!("objects to be checked: {}", objects.len()) })
 }
 
 #[derive(Deserialize, JsonSchema)]

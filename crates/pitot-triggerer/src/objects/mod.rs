@@ -1,9 +1,9 @@
 //! Finds the objects or files that match a pattern, for waits and watchers alike.
 
+pub mod bucket;
 pub mod files;
 pub mod home;
 pub mod python_glob;
-pub mod s3;
 pub mod tally;
 mod threshold;
 

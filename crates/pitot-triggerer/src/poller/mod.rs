@@ -36,12 +36,13 @@ const CHUNK: usize = 4_096;
 
 /// A kind of thing that can be waited for.
 pub trait Source: Send + Sync + Sized + 'static {
-    /// The `source` by which metrics and the API name these waits.
-    const NAME: &'static str;
     const STYLE: Style;
 
     /// What a wait seeks, with its templates rendered. Waits with equal targets share one check.
     type Target: Hash + Eq + Display + Send + Sync + 'static;
+
+    /// Returns the `source` by which metrics and the API name these waits.
+    fn name(&self) -> &'static str;
 
     /// Names the server that is asked about `target`. Targets with the same endpoint share rounds and a cap on
     /// requests.
@@ -176,7 +177,7 @@ impl<'a> Registry<'a> {
 
 impl<S: Source> Poller<S> {
     pub fn add(&self, wait: NewWait, target: S::Target) {
-        let endpoint = |target: &S::Target| self.services.endpoint(S::NAME, self.source.endpoint(target));
+        let endpoint = |target: &S::Target| self.services.endpoint(self.source.name(), self.source.endpoint(target));
         self.change(|index, now| index.add(wait, target, endpoint, now));
     }
 
@@ -207,7 +208,7 @@ impl<S: Source> Poller<S> {
             self.wake.notify_one();
         }
         if counts != (index.waits(), index.checks()) {
-            self.services.metrics.set_waits(S::NAME, index.waits(), index.checks());
+            self.services.metrics.set_waits(self.source.name(), index.waits(), index.checks());
         }
         self.resolver.resolve(index.take_resolutions());
         outcome
@@ -215,10 +216,10 @@ impl<S: Source> Poller<S> {
 
     async fn run(self: Arc<Self>) {
         let mut rounds = JoinSet::new();
-        self.services.metrics.set_waits(S::NAME, 0, 0);
+        self.services.metrics.set_waits(self.source.name(), 0, 0);
         loop {
             for due in self.change(Index::take_due) {
-                self.services.metrics.observe_lag(S::NAME, time::between(due.due_at, due.started_at));
+                self.services.metrics.observe_lag(self.source.name(), time::between(due.due_at, due.started_at));
                 let round = Round { poller: self.clone(), due };
                 rounds.spawn(async move { round.poller.source.check(&round).await });
             }
@@ -258,21 +259,21 @@ impl<S: Source> Waits for Poller<S> {
     }
 
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
-        lock(&self.index).status(S::NAME, attempt)
+        lock(&self.index).status(self.source.name(), attempt)
     }
 
     fn groups(&self) -> Vec<WaitGroup> {
-        survey::groups(S::NAME, &self.index)
+        survey::groups(self.source.name(), &self.index)
     }
 
     fn search(&self, query: &Query) -> Vec<Attempt> {
-        survey::search(S::NAME, &self.index, query)
+        survey::search(self.source.name(), &self.index, query)
     }
 
     fn ping(&self) -> (&'static str, &Progress) {
         self.progress.expect();
         self.wake.notify_one();
-        (S::NAME, &self.progress)
+        (self.source.name(), &self.progress)
     }
 }
 

@@ -62,9 +62,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Airflow {
-    const NAME: &'static str = "airflow";
     const STYLE: Style = Style::PolledTogether;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "airflow"
+    }
 
     fn endpoint(&self, target: &Target) -> String {
         target.conn.clone()

@@ -38,9 +38,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Approvals {
-    const NAME: &'static str = "approval";
     const STYLE: Style = Style::Pushed;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "approval"
+    }
 
     fn endpoint(&self, _: &Target) -> String {
         String::new()

@@ -30,9 +30,12 @@ pub fn topics_of(event: &Event) -> [Topic; 2] {
 }
 
 impl Source for Datasets {
-    const NAME: &'static str = "dataset";
     const STYLE: Style = Style::Pushed;
     type Target = Need;
+
+    fn name(&self) -> &'static str {
+        "dataset"
+    }
 
     fn endpoint(&self, _: &Need) -> String {
         String::new()

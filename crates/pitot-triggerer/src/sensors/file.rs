@@ -176,9 +176,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Files {
-    const NAME: &'static str = "file";
     const STYLE: Style = Style::PolledTogether;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "file"
+    }
 
     /// Returns the top two levels of the path, which usually tell one mounted file system from another.
     fn endpoint(&self, target: &Target) -> String {

@@ -48,9 +48,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Hdfs {
-    const NAME: &'static str = "hdfs";
     const STYLE: Style = Style::PolledTogether;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "hdfs"
+    }
 
     fn endpoint(&self, target: &Target) -> String {
         target.conn.clone()

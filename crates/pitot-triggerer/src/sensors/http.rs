@@ -112,9 +112,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Http {
-    const NAME: &'static str = "http";
     const STYLE: Style = Style::Polled;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "http"
+    }
 
     fn endpoint(&self, target: &Target) -> String {
         target.endpoint(&self.0)

@@ -6,6 +6,7 @@
 
 mod airflow;
 mod approval;
+mod buckets;
 mod dataset;
 mod deferred;
 mod feed;
@@ -13,7 +14,6 @@ mod file;
 mod hdfs;
 pub mod http;
 mod rendering;
-mod s3;
 mod secret;
 mod sql;
 mod states;
@@ -24,10 +24,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_connect::{Fault, SecretVersion};
-use pitot_model::definition::{Action, Operator, Sensor};
+use pitot_model::definition::{Action, ObjectWait, Operator, Sensor};
 use pitot_model::record::{Attempt, KeptApproval, ObjectNotification, TaskContext, WaitStatus};
 use pitot_model::time::{between, later};
-use pitot_model::{DatasetName, limits};
+use pitot_model::{DatasetName, ObjectStore, limits};
 pub use rendering::Rendering;
 use tokio::task::JoinSet;
 
@@ -37,7 +37,8 @@ use crate::{Services, permanent};
 
 pub struct Sensors {
     services: Arc<Services>,
-    s3: Arc<Poller<s3::S3>>,
+    /// One poller for each of [`ObjectStore::ALL`], in that order.
+    buckets: Vec<Arc<Poller<buckets::Buckets>>>,
     file: Arc<Poller<file::Files>>,
     hdfs: Arc<Poller<hdfs::Hdfs>>,
     sql: Arc<Poller<sql::Sql>>,
@@ -57,9 +58,11 @@ impl Sensors {
     /// `intake` gets the end of each wait for a secret, and `resolver` gets all others.
     pub fn start(services: &Arc<Services>, resolver: &Resolver, intake: Resolver, loops: &mut JoinSet<()>) -> Self {
         let mut registry = Registry::new(services, resolver, loops);
+        let start_store = |store: &ObjectStore| registry.start(buckets::Buckets::new(*store, services.clone()));
+        let buckets = ObjectStore::ALL.iter().map(start_store).collect();
         let sensors = Self {
             services: services.clone(),
-            s3: registry.start(s3::S3::new(services.clone())),
+            buckets,
             file: registry.start(file::Files),
             hdfs: registry.start(hdfs::Hdfs(services.clone())),
             sql: registry.start(sql::Sql(services.clone())),
@@ -105,7 +108,7 @@ impl Sensors {
         match &task.action {
             Action::Wait(sensor) => match &**sensor {
                 Sensor::WaitS3 { conn, objects } => {
-                    wait.add_to(&self.s3, self.s3.source.target(conn.as_deref(), objects, rendering)?)
+                    self.add_objects(wait, ObjectStore::S3, conn.as_deref(), objects)?
                 }
                 Sensor::WaitFile(objects) => {
                     wait.add_to(&self.file, file::Target::new(objects, rendering, &self.services.projects)?)
@@ -159,9 +162,27 @@ impl Sensors {
         Ok(())
     }
 
+    fn add_objects(
+        &self,
+        wait: RenderedWait<'_>,
+        store: ObjectStore,
+        conn: Option<&str>,
+        objects: &ObjectWait,
+    ) -> Result<(), Fault> {
+        let poller = self.buckets_of(store);
+        let target = poller.source.target(conn, objects, wait.rendering)?;
+        wait.add_to(poller, target);
+        Ok(())
+    }
+
+    fn buckets_of(&self, store: ObjectStore) -> &Poller<buckets::Buckets> {
+        &self.buckets[store as usize]
+    }
+
     pub fn on_notifications(&self, notifications: &[ObjectNotification]) {
         for notification in notifications {
-            self.s3.prompt(&s3::topics_of(notification), |target| target.matches(notification));
+            let topics = buckets::topics_of(notification);
+            self.buckets_of(notification.store).prompt(&topics, |target| target.matches(notification));
         }
     }
 

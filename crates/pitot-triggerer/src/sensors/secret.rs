@@ -24,9 +24,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Secrets {
-    const NAME: &'static str = "secret";
     const STYLE: Style = Style::Pushed;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "secret"
+    }
 
     fn endpoint(&self, _: &Target) -> String {
         self.0.vault.source_label().unwrap_or_default().to_owned()

@@ -61,9 +61,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Sql {
-    const NAME: &'static str = "sql";
     const STYLE: Style = Style::Polled;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "sql"
+    }
 
     fn endpoint(&self, target: &Target) -> String {
         target.conn.clone()

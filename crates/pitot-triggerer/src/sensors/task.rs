@@ -26,9 +26,12 @@ pub fn topics_of<State>(change: &StateChange<State>) -> Vec<Topic> {
 }
 
 impl Source for Tasks {
-    const NAME: &'static str = "task";
     const STYLE: Style = Style::Pushed;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "task"
+    }
 
     fn endpoint(&self, _: &Target) -> String {
         String::new()

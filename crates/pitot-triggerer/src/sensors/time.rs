@@ -63,9 +63,12 @@ impl fmt::Display for Target {
 }
 
 impl Source for Clock {
-    const NAME: &'static str = "time";
     const STYLE: Style = Style::Pushed;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        "time"
+    }
 
     fn endpoint(&self, _: &Target) -> String {
         String::new()

@@ -2,6 +2,7 @@
 //!
 //! A new kind of watch is a module that implements [`WatchedSource`], and an arm in [`Watchers::source_for`].
 
+mod bucket;
 mod file;
 mod file_names;
 mod filter;
@@ -10,7 +11,6 @@ mod folder_notifier;
 mod http;
 mod inventory;
 mod rows;
-mod s3;
 mod source;
 mod sql;
 mod sqs;
@@ -26,10 +26,10 @@ use std::sync::{Arc, Mutex};
 
 use pitot_bus::{Notice, Outage, Submission};
 use pitot_connect::Fault;
-use pitot_model::DatasetName;
 use pitot_model::cluster::Epoch;
 use pitot_model::definition::WatchSource;
 use pitot_model::record::{DatasetRecord, ObjectNotification, ProjectStatus, WatchStatus, WatchUpdate};
+use pitot_model::{DatasetName, ObjectStore};
 use source::WatchedSource;
 pub use sqs::QueueFaults;
 use sqs::QueueKey;
@@ -145,7 +145,7 @@ impl Watchers {
     fn source_for(&self, watcher: &Watcher) -> Result<Arc<dyn WatchedSource>, Fault> {
         let source: Arc<dyn WatchedSource> = match watcher.watch.source.clone() {
             WatchSource::S3 { conn, bucket, objects, sqs } => {
-                Arc::new(s3::BucketWatch::new(conn, bucket, &objects, sqs)?)
+                Arc::new(bucket::BucketWatch::new(ObjectStore::S3, conn, bucket, &objects, sqs)?)
             }
             WatchSource::File { objects, quiet_for } => {
                 Home::of(&self.services.projects, &watcher.dataset.project, std::iter::once(objects.path.as_str()))?;

@@ -67,7 +67,7 @@ async fn read_once(services: &Services, conn: Option<&str>, url: &str) -> Result
     let messages = queue.receive().await?;
     let mut letters = Vec::new();
     for message in &messages {
-        match notification::parse(message.body.as_bytes()) {
+        match notification::s3::parse(message.body.as_bytes()) {
             Ok(notifications) => {
                 for chunk in notifications.chunks(Notice::OBJECTS) {
                     services.bus.notify(Notice::Landed(chunk.into()));

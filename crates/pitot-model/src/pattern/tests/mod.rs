@@ -1,4 +1,4 @@
-//! Examples of key patterns, exclusions and S3 addresses.
+//! Examples of key patterns and exclusions.
 
 mod properties;
 
@@ -151,15 +151,5 @@ fn working_files_are_staging_and_results_are_not() {
     }
     for key in ["d/_SUCCESS", "part-0.parquet", "my_temporary/p", "a.crc", ".crc", "_tmp/p", ""] {
         assert!(!is_staging(key), "{key}");
-    }
-}
-
-#[test]
-fn an_s3_address_keeps_its_key_as_written() {
-    assert_eq!(split_s3_url("s3://lake/a b/#1?x=%20"), Ok(("lake", "a b/#1?x=%20")));
-    assert_eq!(split_s3_url("s3a://lake//a"), Ok(("lake", "/a")));
-    assert_eq!(split_s3_url("S3N://lake"), Ok(("lake", "")));
-    for url in ["lake/a", "https://lake/a", "s3:///a", "s3://lake-*/a", "s3n://id:hunter2@lake/a"] {
-        assert!(!split_s3_url(url).unwrap_err().to_string().contains("hunter2"), "{url}");
     }
 }

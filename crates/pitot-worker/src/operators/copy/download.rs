@@ -1,4 +1,4 @@
-//! Reads from S3, and retries after transient failures.
+//! Reads an object, and retries after transient failures.
 
 use std::io::{self, Cursor};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio_util::io::StreamReader;
 use super::records::Input;
 
 const CHUNK_BYTES: usize = 64 * 1024;
-/// The pauses between the tries of one request, unless S3 asks for longer ones.
+/// The pauses between the tries of one request, unless the store asks for longer ones.
 const PAUSES_IN_MILLISECONDS: [u64; 7] = [100, 300, 1_000, 2_000, 4_000, 8_000, 16_000];
 /// The copy's transaction stays open during a pause.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -32,7 +32,7 @@ impl Retries {
         };
         self.failures += 1;
         let retry_after = fault.retry_after().unwrap_or_default().min(LONGEST_PAUSE);
-        tracing::info!(%fault, "a copy from S3 will try again");
+        tracing::info!(%fault, "a copy from a bucket will try again");
         tokio::time::sleep(Duration::from_millis(milliseconds).max(retry_after)).await;
         Ok(())
     }
@@ -70,10 +70,7 @@ impl Download {
     async fn try_chunk(&mut self) -> Result<Vec<u8>, Fault> {
         let mut body: Input = match self.body.take() {
             Some(body) => body,
-            None => {
-                let rest = self.bucket.read(&self.object, self.offset).await?;
-                Box::new(rest)
-            }
+            None => self.bucket.read(&self.object, self.offset).await?,
         };
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
         let outcome = body.read_buf(&mut chunk).await;

@@ -7,7 +7,7 @@ use super::loader::Loader;
 use super::records::JsonLines;
 use crate::operators::Result;
 
-/// The state of one copy's JSON Lines, which lasts across all its S3 objects.
+/// The state of one copy's JSON Lines, which lasts across all its objects.
 pub struct JsonLoad {
     /// The keys that `columns` picks. If there are none, every key is loaded.
     wanted: Vec<String>,

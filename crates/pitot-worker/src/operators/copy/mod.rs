@@ -12,6 +12,7 @@ mod records;
 use futures::TryStreamExt;
 use loader::Loader;
 use pitot_connect::{Dialect, Statement};
+use pitot_model::ObjectStore;
 use pitot_model::definition::{CopySource, SqlCopy, SqlQuery};
 use pitot_model::text::{Piece, join};
 use serde_json::{Value, json};
@@ -31,21 +32,14 @@ pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
         job.log.note(format!("On {}: {statement}", copy.conn)).await;
         transaction.execute(&statement).await.map_err(|fault| fault.context("before"))?;
     }
-    let unit = match copy.from {
-        CopySource::Query(_) => "row",
-        CopySource::S3 { .. } => "line",
-    };
+    let unit = if matches!(copy.from, CopySource::Query(_)) { "row" } else { "line" };
     let mut loader = Loader::open(transaction, &table_name(&pieces), unit).await?;
     let objects = match &copy.from {
         CopySource::Query(query) => {
             from_query(job, query, &copy.columns, &mut loader).await?;
             None
         }
-        CopySource::S3 { conn, key, matching, format, delimiter, header } => {
-            let layout =
-                objects::Layout { format: *format, delimiter: *delimiter, header: *header, columns: &copy.columns };
-            Some(objects::copy(job, conn.as_deref(), key, *matching, &layout, &mut loader).await?)
-        }
+        CopySource::S3(source) => Some(objects::copy(job, ObjectStore::S3, source, &copy.columns, &mut loader).await?),
     };
     let rows = loader.commit().await?;
     job.log.note(format!("Committed; rows copied into {}: {rows}", join(&pieces, str::to_owned))).await;

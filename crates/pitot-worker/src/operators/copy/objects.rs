@@ -1,9 +1,10 @@
-//! Copies the rows of objects in S3.
+//! Copies the rows of objects in a bucket.
 
 use pitot_connect::{Bucket, Fault, Listing, Object, Page};
-use pitot_model::definition::{FileFormat, Match};
-use pitot_model::pattern::{self, KeyPattern, PatternError, is_staging, split_s3_url};
-use pitot_model::text::{Piece, Template, join};
+use pitot_model::ObjectStore;
+use pitot_model::definition::{FileFormat, Match, ObjectSource};
+use pitot_model::pattern::{self, KeyPattern, PatternError, is_staging};
+use pitot_model::text::{Piece, join};
 
 use super::csv;
 use super::download::{self, Retries};
@@ -19,24 +20,24 @@ pub struct Layout<'a> {
     pub columns: &'a [String],
 }
 
-/// Loads every object that matches `url`, and returns how many there were.
+/// Loads every object that `source` matches, and returns how many there were.
 pub async fn copy(
     job: &Job<'_>,
-    conn: Option<&str>,
-    url: &Template,
-    matching: Match,
-    layout: &Layout<'_>,
+    store: ObjectStore,
+    source: &ObjectSource,
+    columns: &[String],
     loader: &mut Loader,
 ) -> Result<u64> {
-    let (bucket, pattern) = bucket_and_pattern(&job.scope.pieces(url)?, matching)?;
-    let bucket = job.clients().s3(conn, &bucket).await?;
+    let layout = &Layout { format: source.format, delimiter: source.delimiter, header: source.header, columns };
+    let (bucket, pattern) = bucket_and_pattern(store, &job.scope.pieces(&source.key)?, source.matching)?;
+    let bucket = job.clients().bucket(store, source.conn.as_deref(), &bucket).await?;
     let mut listing = Listing { prefix: pattern.prefix().into_owned(), ..Listing::default() };
     let mut count = 0;
     let mut json = JsonLoad::new(layout.columns);
     loop {
         let Page { objects, next, .. } = next_matches(&bucket, &pattern, &listing).await?;
         for object in objects {
-            let url = format!("s3://{}/{}", bucket.name(), object.key);
+            let url = bucket.url(&object.key);
             let before = loader.added;
             load(&bucket, &object, layout, &mut json, loader).await.map_err(|halt| match halt {
                 Halt::Failed(cause) => Halt::Failed(format!("{url}: {cause}")),
@@ -47,16 +48,20 @@ pub async fn copy(
         }
         match next {
             Some(token) => listing.token = Some(token),
-            None if count == 0 => return Err(format!("no object matches s3://{}/{pattern}", bucket.name()).into()),
+            None if count == 0 => return Err(format!("no object matches {}", bucket.url(pattern.source())).into()),
             None => return json.finish().map(|()| count),
         }
     }
 }
 
 /// Splits the rendered URL. Outside text may supply any part of it, but in the key it matches only itself.
-fn bucket_and_pattern(pieces: &[Piece], matching: Match) -> std::result::Result<(String, KeyPattern), PatternError> {
+fn bucket_and_pattern(
+    store: ObjectStore,
+    pieces: &[Piece],
+    matching: Match,
+) -> std::result::Result<(String, KeyPattern), PatternError> {
     let url = join(pieces, str::to_owned);
-    let (bucket, key) = split_s3_url(&url)?;
+    let (bucket, key) = store.split_url(&url)?;
     let mut before_key = url.len() - key.len();
     let mut source = String::new();
     for piece in pieces {
@@ -130,7 +135,7 @@ mod tests {
         let outside = Piece::Outside { text: "my-lake.eu/a*[1]".into(), value: Value::Null };
         for (matching, rest) in [(Match::Glob, "/*.csv"), (Match::Regex, r"/.*\.csv")] {
             let pieces = [Piece::Own("s3://".into()), outside.clone(), Piece::Own(rest.into())];
-            let (bucket, pattern) = bucket_and_pattern(&pieces, matching).unwrap();
+            let (bucket, pattern) = bucket_and_pattern(ObjectStore::S3, &pieces, matching).unwrap();
             assert_eq!(bucket, "my-lake.eu");
             assert!(pattern.matches("a*[1]/x.csv") && !pattern.matches("aa1/x.csv"));
         }

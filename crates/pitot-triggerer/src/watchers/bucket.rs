@@ -6,6 +6,7 @@ use chrono::{SubsecRound, TimeDelta};
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use pitot_connect::{Fault, Object};
+use pitot_model::ObjectStore;
 use pitot_model::definition::ObjectFilter;
 use pitot_model::record::ObjectNotification;
 use pitot_model::time::{self, Time};
@@ -19,8 +20,8 @@ use super::sqs::QueueKey;
 use super::watch_memory::{Finding, Identity, Unknown, WatchMemory};
 use super::watcher::{RoundReport, Watcher};
 use crate::endpoint::Metered;
+use crate::objects::bucket::{Lookup, MeteredBucket, Objects, describe, endpoint_name, matching};
 use crate::objects::is_staged_object;
-use crate::objects::s3::{self, Lookup, MeteredBucket, Objects};
 
 /// How many notifications may wait for one watcher. Polling finds the objects of any that are dropped.
 const NOTIFICATIONS_BUFFERED: usize = 65_536;
@@ -34,6 +35,7 @@ const LONGEST_UPLOAD: TimeDelta = TimeDelta::days(1);
 
 /// The objects that a watch covers.
 struct Scope {
+    store: ObjectStore,
     conn: Option<String>,
     bucket: String,
     filter: Filter,
@@ -42,14 +44,14 @@ struct Scope {
 }
 
 impl Scope {
-    fn new(conn: Option<String>, bucket: String, objects: &ObjectFilter) -> Result<Self, Fault> {
+    fn new(store: ObjectStore, conn: Option<String>, bucket: String, objects: &ObjectFilter) -> Result<Self, Fault> {
         let note = json!([conn, bucket, objects]).to_string();
-        Ok(Self { conn, bucket, filter: Filter::new(objects)?, note })
+        Ok(Self { store, conn, bucket, filter: Filter::new(objects)?, note })
     }
 
-    fn from_note(note: &str) -> Option<Self> {
+    fn from_note(store: ObjectStore, note: &str) -> Option<Self> {
         let (conn, bucket, objects): (Option<String>, String, ObjectFilter) = serde_json::from_str(note).ok()?;
-        Self::new(conn, bucket, &objects).ok()
+        Self::new(store, conn, bucket, &objects).ok()
     }
 
     fn counts(&self, object: &Object) -> bool {
@@ -57,7 +59,7 @@ impl Scope {
     }
 
     fn covers(&self, notification: &ObjectNotification) -> bool {
-        notification.bucket == self.bucket && self.covers_key(&notification.key)
+        notification.store == self.store && notification.bucket == self.bucket && self.covers_key(&notification.key)
     }
 
     fn covers_key(&self, key: &str) -> bool {
@@ -65,7 +67,7 @@ impl Scope {
     }
 
     fn url(&self, key: &str) -> String {
-        format!("s3://{}/{key}", self.bucket)
+        self.store.url(&self.bucket, key)
     }
 }
 
@@ -96,13 +98,14 @@ pub struct BucketWatch {
 
 impl BucketWatch {
     pub fn new(
+        store: ObjectStore,
         conn: Option<String>,
         bucket: String,
         objects: &ObjectFilter,
         queue_url: Option<String>,
     ) -> Result<Self, Fault> {
         let (sender, receiver) = mpsc::channel(NOTIFICATIONS_BUFFERED);
-        Ok(Self { scope: Scope::new(conn, bucket, objects)?, queue_url, sender, receiver: Mutex::new(receiver) })
+        Ok(Self { scope: Scope::new(store, conn, bucket, objects)?, queue_url, sender, receiver: Mutex::new(receiver) })
     }
 
     async fn run<'a>(&'a self, watcher: &'a Watcher, watch_memory: WatchMemory<'a>) {
@@ -132,16 +135,14 @@ impl WatchedSource for BucketWatch {
 
 impl Watching<'_> {
     fn meter(&self) -> Metered {
-        Metered::new(
-            self.watcher.services.endpoint("s3", s3::endpoint_name(self.scope.conn.as_deref(), &self.scope.bucket)),
-        )
+        let Scope { store, conn, bucket, .. } = self.scope;
+        Metered::new(self.watcher.services.endpoint(store.name(), endpoint_name(conn.as_deref(), bucket)))
     }
 
     async fn open<'m>(&self, meter: &'m Metered) -> Result<MeteredBucket<'m>, Fault> {
-        Ok(MeteredBucket {
-            bucket: self.watcher.services.clients.s3(self.scope.conn.as_deref(), &self.scope.bucket).await?,
-            meter,
-        })
+        let Scope { store, conn, bucket, .. } = self.scope;
+        let bucket = self.watcher.services.clients.bucket(*store, conn.as_deref(), bucket).await?;
+        Ok(MeteredBucket { bucket, meter })
     }
 
     async fn in_baseline(&self) -> Result<bool, Fault> {
@@ -165,8 +166,7 @@ impl Watching<'_> {
         meter.take_count();
         inventory.begin();
         let mut pages =
-            s3::matching(&bucket, &self.scope.filter.pattern, if baseline { Lookup::List } else { Lookup::Head })
-                .boxed();
+            matching(&bucket, &self.scope.filter.pattern, if baseline { Lookup::List } else { Lookup::Head }).boxed();
         while let Some(mut objects) = pages.try_next().await? {
             objects.retain(|object| self.scope.counts(object));
             for object in &objects {
@@ -213,12 +213,12 @@ impl Watching<'_> {
 
     /// Records the objects that the memory lacks, and returns the keys that were rejected.
     async fn take(&self, objects: Vec<Object>, baseline: bool, found_by: FoundBy) -> Result<Vec<String>, Fault> {
-        let identify = |object: &Object| Identity { key: self.scope.url(&object.key), version: s3::version(object) };
+        let identify = |object: &Object| Identity { key: self.scope.url(&object.key), version: object.version() };
         let mut compared = self.watch_memory.compare(objects, identify).await?;
         let listed_before = if baseline { self.listed_before().await? } else { None };
-        // S3 dates a multipart upload by its start, so its date does not show that it was there before the watch.
+        // Where an upload is dated by its start, its date does not show that it was there before the watch.
         let has_appeared = |object: &Object| {
-            is_multipart(object)
+            object.is_dated_by_its_start
                 && (found_by == FoundBy::Notification
                     || listed_before.as_ref().is_some_and(|scope| scope.counts(object)))
         };
@@ -227,10 +227,10 @@ impl Watching<'_> {
         let mut doubtful = Vec::new();
         for Unknown { item: object, identity, is_first_version } in compared.unknown {
             let silent = baseline && is_first_version && existed(object.modified, since) && !has_appeared(&object);
-            if silent && is_multipart(&object) && since - object.modified < LONGEST_UPLOAD {
+            if silent && object.is_dated_by_its_start && since - object.modified < LONGEST_UPLOAD {
                 doubtful.push(identity.key.clone());
             }
-            let extra = Ok(s3::describe(&self.scope.bucket, &object));
+            let extra = Ok(describe(&self.scope.bucket, &object));
             findings.push(Finding { identity, silent, extra, label: object.key });
         }
         if !doubtful.is_empty() && time::now() - since > PROMPT_LISTING {
@@ -245,14 +245,10 @@ impl Watching<'_> {
 
     /// Returns what the watch covered of this bucket before it was edited. The memory holds all that was there then.
     async fn listed_before(&self) -> Result<Option<Scope>, Fault> {
-        let earlier = self.watch_memory.recall(LISTED).await?.as_deref().and_then(Scope::from_note);
+        let note = self.watch_memory.recall(LISTED).await?;
+        let earlier = note.and_then(|note| Scope::from_note(self.scope.store, &note));
         Ok(earlier.filter(|earlier| earlier.conn == self.scope.conn && earlier.bucket == self.scope.bucket))
     }
-}
-
-/// The ETag of a multipart upload ends in a dash and the number of its parts.
-fn is_multipart(object: &Object) -> bool {
-    object.etag.contains('-')
 }
 
 /// Where the server's time is too coarse to tell, the object counts as new, since a lost event is the worse mistake.

@@ -1,8 +1,8 @@
 //! What is particular to Airflow's `S3KeySensor`: how it reads its arguments, and how it takes errors.
 
 use pitot_connect::Fault;
+use pitot_model::ObjectStore;
 use pitot_model::definition::{Match, ObjectWait};
-use pitot_model::pattern::split_s3_url;
 
 use crate::permanent;
 use crate::poller::Observation;
@@ -37,7 +37,7 @@ fn locate(bucket: Option<&str>, key: &str) -> Result<(String, String), Fault> {
     let Some(bucket) = bucket else {
         // Python reads the address as a URL, so a `?` ends the key, and line breaks are dropped.
         let url = key.replace(['\t', '\r', '\n'], "");
-        let (bucket, key) = split_s3_url(url.split('?').next().unwrap_or_default()).map_err(permanent)?;
+        let (bucket, key) = ObjectStore::S3.split_url(url.split('?').next().unwrap_or_default()).map_err(permanent)?;
         return Ok((bucket.to_owned(), key.trim_start_matches('/').to_owned()));
     };
     if looks_like_a_url(key) {

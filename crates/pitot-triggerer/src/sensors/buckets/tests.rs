@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures::FutureExt;
-use pitot_connect::{Fault, Listing, Object, Page};
+use pitot_connect::{Fault, Listing, Object, Order, Page};
 use pitot_model::definition::Match;
 use pitot_model::pattern::KeyPattern;
 
 use super::search::search;
-use crate::objects::s3::Objects;
+use crate::objects::bucket::Objects;
 
 /// A bucket in memory that counts its requests.
 #[derive(Default)]
@@ -18,13 +18,13 @@ struct Model {
     page_size: usize,
     /// Listing is allowed only below this.
     listable: &'static str,
-    unordered: bool,
+    order: Order,
     heads: AtomicUsize,
     lists: AtomicUsize,
 }
 
 fn object(key: &str) -> Object {
-    Object { key: key.to_owned(), size: 1, etag: String::new(), modified: Default::default() }
+    Object { key: key.to_owned(), size: 1, ..Object::default() }
 }
 
 impl Objects for Model {
@@ -60,8 +60,8 @@ impl Objects for Model {
         Ok(page)
     }
 
-    fn is_ordered(&self) -> bool {
-        !self.unordered
+    fn order(&self) -> Order {
+        self.order
     }
 }
 
@@ -137,6 +137,7 @@ fn any_patterns_find_just_their_matches_in_any_bucket() {
         let mut patterns = Vec::from_iter((0..seed % 40).map(|_| (text(&letters), Match::Exact)));
         let wild = ["a", "b", "/", "é", "*", "?", "/**/"];
         patterns.extend((0..seed % 13).map(|n| (text(&wild), [Match::Glob, Match::Wildcard][n as usize % 2])));
-        Model { page_size: 1 + seed as usize % 9, unordered: seed % 10 == 0, ..Model::of(keys) }.requests_for(patterns);
+        let order = if seed % 10 == 0 { Order::WholeFolders } else { Order::Bytewise };
+        Model { page_size: 1 + seed as usize % 9, order, ..Model::of(keys) }.requests_for(patterns);
     }
 }

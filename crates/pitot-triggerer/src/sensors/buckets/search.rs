@@ -7,10 +7,10 @@
 use std::borrow::Cow;
 
 use futures::{StreamExt, TryStreamExt};
-use pitot_connect::{Fault, Listing, Object};
+use pitot_connect::{Fault, Listing, Object, Order};
 use pitot_model::pattern::{KeyPattern, Segment};
 
-use crate::objects::s3::{Lookup, Objects, matching};
+use crate::objects::bucket::{Lookup, Objects, matching};
 
 /// The most HEADs that cost less than a page.
 const HEADS_PER_PAGE: usize = 12;
@@ -44,8 +44,9 @@ pub async fn search(
     let is_walkable =
         |need: &Sought| !need.exact && patterns[need.which as usize].segments().is_some_and(|all| spares_folders(&all));
     let few_walks = needs.iter().filter(|need| is_walkable(need)).nth(WALKS).is_none();
-    let mut singly =
-        Vec::from_iter(needs.extract_if(.., |need| !objects.is_ordered() || (few_walks && is_walkable(need))));
+    let mut singly = Vec::from_iter(
+        needs.extract_if(.., |need| objects.order() == Order::WholeFolders || (few_walks && is_walkable(need))),
+    );
 
     let last_start = needs.last().map(|need| need.start.to_string()).unwrap_or_default();
     let mut scan =

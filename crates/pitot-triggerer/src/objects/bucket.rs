@@ -2,7 +2,7 @@
 
 use chrono::SubsecRound;
 use futures::{Stream, StreamExt, TryStreamExt};
-use pitot_connect::{Bucket, Fault, Listing, Object, Page};
+use pitot_connect::{Bucket, Fault, Listing, Object, Order, Page};
 use pitot_model::JsonMap;
 use pitot_model::pattern::{KeyPattern, Segment};
 use serde_json::json;
@@ -18,8 +18,7 @@ const HEADS_PER_PAGE: usize = 256;
 pub trait Objects: Sync {
     fn head(&self, key: &str) -> impl Future<Output = Result<Option<Object>, Fault>> + Send;
     fn list(&self, listing: &Listing) -> impl Future<Output = Result<Page, Fault>> + Send;
-    /// Returns false for a directory bucket, which lists in no order, and only whole folders.
-    fn is_ordered(&self) -> bool;
+    fn order(&self) -> Order;
 }
 
 /// A bucket whose requests are capped and counted.
@@ -37,19 +36,13 @@ impl Objects for MeteredBucket<'_> {
         self.meter.request(self.bucket.list(listing)).await
     }
 
-    fn is_ordered(&self) -> bool {
-        self.bucket.is_ordered()
+    fn order(&self) -> Order {
+        self.bucket.order()
     }
 }
 
 pub fn endpoint_name(conn: Option<&str>, bucket: &str) -> String {
     format!("{}/{bucket}", conn.unwrap_or_default())
-}
-
-/// Returns the text that tells versions of one key apart. It is the same whether the object came from a HEAD or a
-/// listing.
-pub fn version(object: &Object) -> String {
-    format!("{}/{}/{}", object.etag, object.size, object.modified.timestamp())
 }
 
 pub fn describe(bucket: &str, object: &Object) -> JsonMap {
@@ -68,7 +61,7 @@ pub fn pages(
     prefix: String,
     delimiter: bool,
 ) -> impl Stream<Item = Result<Page, Fault>> + Send {
-    let prefix = if objects.is_ordered() { prefix } else { folder_of(&prefix).to_owned() };
+    let prefix = if objects.order() == Order::WholeFolders { folder_of(&prefix).to_owned() } else { prefix };
     async_stream::try_stream! {
         let mut listing = Listing { prefix, start_after: None, delimiter, token: None };
         loop {
@@ -91,7 +84,7 @@ pub enum Lookup {
 }
 
 async fn look_up(objects: &impl Objects, key: String, lookup: Lookup) -> Result<Option<Object>, Fault> {
-    if lookup == Lookup::List && objects.is_ordered() {
+    if lookup == Lookup::List && objects.order() == Order::Bytewise {
         match objects.list(&Listing { prefix: key.clone(), start_after: None, delimiter: true, token: None }).await {
             Ok(page) => return Ok(page.objects.into_iter().find(|object| object.key == key)),
             Err(fault) if fault.is_denied() => {}

@@ -1,26 +1,11 @@
 //! Bucket notifications from AWS (directly, through SNS or through EventBridge) and MinIO.
 
+use pitot_model::ObjectStore;
 use pitot_model::record::ObjectNotification;
 use serde_json::Value;
 
+use super::{NotificationError, json, text};
 use crate::aws::form_decode;
-
-/// Why a message is not a usable bucket notification.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum NotificationError {
-    /// The body, or the message that SNS wraps, is not JSON. This holds the parser's explanation.
-    #[error("the notification is not JSON: {0}")]
-    NotJson(String),
-    /// SNS wants a person to confirm its subscription at this URL.
-    #[error("SNS asks to confirm a subscription; if it is yours, open {0}")]
-    Unconfirmed(String),
-    /// The JSON has none of the known shapes.
-    #[error("this is not a bucket notification: it has neither Records nor detail-type")]
-    UnknownShape,
-    /// The field at this dotted path is missing or empty.
-    #[error("the notification lacks {0}")]
-    MissingField(String),
-}
 
 /// Returns the objects that a notification says were created. Other events, and test events, name none.
 pub fn parse(body: &[u8]) -> Result<Vec<ObjectNotification>, NotificationError> {
@@ -37,10 +22,6 @@ pub fn parse(body: &[u8]) -> Result<Vec<ObjectNotification>, NotificationError> 
     }
 }
 
-fn json(body: &[u8]) -> Result<Value, NotificationError> {
-    serde_json::from_slice(body).map_err(|error| NotificationError::NotJson(error.to_string()))
-}
-
 fn created_objects(message: &Value) -> Result<Vec<ObjectNotification>, NotificationError> {
     if let Some(records) = message["Records"].as_array() {
         return records.iter().filter_map(|record| from_record(record).transpose()).collect();
@@ -49,7 +30,7 @@ fn created_objects(message: &Value) -> Result<Vec<ObjectNotification>, Notificat
         Some("Object Created") => from_event_bridge(message),
         Some(_) => Ok(Vec::new()),
         None if message["Event"] == "s3:TestEvent" => Ok(Vec::new()),
-        None => Err(NotificationError::UnknownShape),
+        None => Err(NotificationError::UnknownShape("it has neither Records nor detail-type")),
     }
 }
 
@@ -59,7 +40,7 @@ fn from_record(record: &Value) -> Result<Option<ObjectNotification>, Notificatio
         return Ok(None);
     }
     let key = form_decode(text(record, "/s3/object/key")?);
-    Ok(Some(ObjectNotification { bucket: text(record, "/s3/bucket/name")?.into(), key }))
+    Ok(Some(ObjectNotification { store: ObjectStore::S3, bucket: text(record, "/s3/bucket/name")?.into(), key }))
 }
 
 /// Reads an EventBridge event. AWS does not say whether its keys are encoded. A notification only prompts a check, so
@@ -69,12 +50,7 @@ fn from_event_bridge(event: &Value) -> Result<Vec<ObjectNotification>, Notificat
     let key = text(event, "/detail/object/key")?;
     let mut keys = vec![key.to_owned(), form_decode(key)];
     keys.dedup();
-    Ok(keys.into_iter().map(|key| ObjectNotification { bucket: bucket.into(), key }).collect())
-}
-
-fn text<'a>(value: &'a Value, pointer: &str) -> Result<&'a str, NotificationError> {
-    let found = value.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-    found.ok_or_else(|| NotificationError::MissingField(pointer[1..].replace('/', ".")))
+    Ok(keys.into_iter().map(|key| ObjectNotification { store: ObjectStore::S3, bucket: bucket.into(), key }).collect())
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-//! `wait_s3` waits for objects in buckets.
+//! Waits for objects in the buckets of any store, such as `wait_s3`.
 
-mod key_sensor;
+mod as_in_airflow;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -10,26 +10,25 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use pitot_connect::{Bucket, Fault};
-use pitot_model::Name;
 use pitot_model::definition::{Match, ObjectWait};
-use pitot_model::pattern::{KeyPattern, split_s3_url};
+use pitot_model::pattern::KeyPattern;
 use pitot_model::record::ObjectNotification;
+use pitot_model::{Name, ObjectStore};
 use search::{SearchResult, search};
 use serde_json::Value;
 
 use super::Rendering;
 use super::rendering::write_all;
 use crate::endpoint::Metered;
-use crate::objects::s3::{self, MeteredBucket};
+use crate::objects::bucket::{MeteredBucket, describe, endpoint_name};
 use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{fixed_folder, folder_of, is_staged_object};
 use crate::poller::{Observation, Round, Source, Style, Topic, topic};
 use crate::{Services, lock, permanent};
 
-/// S3 refuses longer keys.
-const KEY_BYTES: usize = 1_024;
-
-pub struct S3 {
+/// The buckets of one store.
+pub struct Buckets {
+    store: ObjectStore,
     services: Arc<Services>,
     /// The distinct connections and buckets in use, so that a million waits share a few copies.
     places: Mutex<HashSet<Arc<Place>>>,
@@ -37,9 +36,10 @@ pub struct S3 {
 
 #[derive(PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Place {
+    store: ObjectStore,
     conn: Option<Name>,
     bucket: Name,
-    /// Whether the waits here are Airflow's `S3KeySensor`s.
+    /// Whether the waits here are the sensors of Airflow's files.
     is_from_airflow: bool,
 }
 
@@ -57,7 +57,7 @@ pub struct Target {
 
 impl fmt::Display for Path {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "s3://{}/{}", self.place.bucket, self.pattern.source())
+        out.write_str(&self.place.store.url(&self.place.bucket, self.pattern.source()))
     }
 }
 
@@ -76,30 +76,31 @@ impl Target {
 }
 
 /// Returns the topics of a notification: its key, and each folder above that.
-pub fn topics_of(ObjectNotification { bucket, key }: &ObjectNotification) -> Vec<Topic> {
+pub fn topics_of(ObjectNotification { bucket, key, .. }: &ObjectNotification) -> Vec<Topic> {
     let folders = key.match_indices('/').map(|(slash, _)| folder_of(&key[..=slash]));
     folders.chain(["", key]).map(|name| topic((bucket.as_str(), name))).collect()
 }
 
-impl S3 {
-    pub fn new(services: Arc<Services>) -> Self {
-        Self { services, places: Mutex::default() }
+impl Buckets {
+    pub fn new(store: ObjectStore, services: Arc<Services>) -> Self {
+        Self { store, services, places: Mutex::default() }
     }
 
     pub fn target(&self, conn: Option<&str>, wait: &ObjectWait, rendering: &Rendering) -> Result<Target, Fault> {
+        let store = self.store;
         let is_from_airflow = rendering.context.is_from_airflow();
-        let locations =
-            if is_from_airflow { key_sensor::locations(wait, rendering)? } else { locations(wait, rendering)? };
+        let locations = if is_from_airflow {
+            as_in_airflow::locations(wait, rendering)?
+        } else {
+            locations(store, wait, rendering)?
+        };
         let mut paths = Vec::with_capacity(locations.len());
         for (bucket, key) in locations {
-            if wait.matching == Match::Exact && !(1..=KEY_BYTES).contains(&key.len()) {
-                return Err(permanent(format!(
-                    "a key has 1 to {KEY_BYTES} bytes, but that of s3://{bucket}/{key} has {}",
-                    key.len()
-                )));
+            if wait.matching == Match::Exact {
+                store.check_key(&bucket, &key).map_err(permanent)?;
             }
             paths.push(Path {
-                place: self.share(Place { conn: conn.map(Name::from), bucket: bucket.into(), is_from_airflow }),
+                place: self.share(Place { store, conn: conn.map(Name::from), bucket: bucket.into(), is_from_airflow }),
                 pattern: KeyPattern::new(&key, wait.matching).map_err(permanent)?,
             });
         }
@@ -110,7 +111,7 @@ impl S3 {
         if let Some(conn) = place.conn.as_deref().filter(|_| place.is_from_airflow) {
             self.services.vault.fetch_connection(conn).await?.check_as_in_airflow()?;
         }
-        self.services.clients.s3(place.conn.as_deref(), &place.bucket).await
+        self.services.clients.bucket(self.store, place.conn.as_deref(), &place.bucket).await
     }
 
     fn share(&self, place: Place) -> Arc<Place> {
@@ -126,16 +127,19 @@ impl S3 {
     }
 }
 
-impl Source for S3 {
-    const NAME: &'static str = "s3";
+impl Source for Buckets {
     const STYLE: Style = Style::PolledTogether;
     type Target = Target;
+
+    fn name(&self) -> &'static str {
+        self.store.name()
+    }
 
     fn endpoint(&self, target: &Target) -> String {
         target
             .paths
             .first()
-            .map(|path| s3::endpoint_name(path.place.conn.as_deref(), &path.place.bucket))
+            .map(|path| endpoint_name(path.place.conn.as_deref(), &path.place.bucket))
             .unwrap_or_default()
     }
 
@@ -163,9 +167,8 @@ impl Source for S3 {
                 let (at, path) = wanted[which];
                 note(tallies.entry(at).or_default(), round.target(at as usize), path as usize, finding);
             };
-            let meter = Metered::new(
-                self.services.endpoint(Self::NAME, s3::endpoint_name(place.conn.as_deref(), &place.bucket)),
-            );
+            let meter =
+                Metered::new(self.services.endpoint(self.name(), endpoint_name(place.conn.as_deref(), &place.bucket)));
             match self.bucket(place).await {
                 Ok(bucket) => {
                     search(&MeteredBucket { bucket, meter: &meter }, &patterns, meter.endpoint.max_requests, &mut take)
@@ -182,7 +185,9 @@ impl Source for S3 {
             let Target { paths, criteria } = round.target(at);
             let observation = Tally::judge(tallies.remove(&(at as u32)), criteria, paths);
             match paths.first() {
-                Some(path) if path.place.is_from_airflow => (at, key_sensor::judge(observation, path.pattern.mode())),
+                Some(path) if path.place.is_from_airflow => {
+                    (at, as_in_airflow::judge(observation, path.pattern.mode()))
+                }
                 Some(_) => (at, observation),
                 // Another task has given an empty list of keys, all of which are there.
                 None => (at, Observation::Met(Value::Null)),
@@ -192,11 +197,11 @@ impl Source for S3 {
 }
 
 /// Returns the bucket and the key, or the pattern of keys, of each of a wait's paths.
-fn locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
+fn locations(store: ObjectStore, wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
     let mut locations = Vec::new();
     for template in &wait.paths {
         let url = rendering.pattern_source(template, wait.matching)?;
-        let (bucket, key) = split_s3_url(&url).map_err(permanent)?;
+        let (bucket, key) = store.split_url(&url).map_err(permanent)?;
         // The bucket is never a pattern, so the backslashes that escaped it are removed.
         locations.push((bucket.replace('\\', ""), key.to_owned()));
     }
@@ -213,12 +218,7 @@ fn note(tally: &mut Tally, target: &Target, path: usize, finding: SearchResult) 
         !target.paths[..path].iter().any(|earlier| earlier.place == *place && earlier.pattern.matches(&object.key));
     let is_staged =
         skips_staging(&target.paths[path].pattern) && is_staged_object(&target.paths[path].pattern, &object.key);
-    let seen = Seen {
-        key: &object.key,
-        size: object.size,
-        modified: object.modified,
-        version: &s3::version(object),
-        is_staged,
-    };
-    tally.add(&target.criteria, path, counted, &seen, || s3::describe(&place.bucket, object));
+    let seen =
+        Seen { key: &object.key, size: object.size, modified: object.modified, version: &object.version(), is_staged };
+    tally.add(&target.criteria, path, counted, &seen, || describe(&place.bucket, object));
 }
