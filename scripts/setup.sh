@@ -105,6 +105,7 @@ begin_setup() {
         install_python_environment "$cache/airflow2" scripts/requirements-airflow2.txt
         install_python_packages "$cache/kubernetes-provider" scripts/requirements-kubernetes.txt
         install_python_packages "$cache/openlineage" scripts/requirements-openlineage.txt
+        install_python_packages "$cache/cloud-packages" scripts/requirements-cloud.txt
         install_page_tools
         install_from_conda etcd etcd
         install_from_conda kube-apiserver kubernetes-server

@@ -4,6 +4,7 @@
 //! with all its processes when dropped. Whatever goes wrong here panics, with the logs. See `docs/testing.md`.
 
 mod airflow;
+mod emulator;
 pub mod faults;
 mod git;
 mod hashicorp_vault;
@@ -25,6 +26,7 @@ mod system;
 mod wait;
 
 pub use airflow::{Airflow, AirflowBuilder, AirflowRelease, Service};
+pub use emulator::{Cloud, Emulator};
 pub use git::GitRemote;
 pub use hashicorp_vault::HashicorpVault;
 pub use http::{Answer, CountingProxy, HttpClient, Reply, Request, ScriptedServer, StubHttp, TlsFront, percent_encode};
@@ -43,7 +45,7 @@ pub use s3::{Notify, S3, Upload};
 pub use shape::Shape;
 pub use smtp::{Mail, Smtp};
 pub use system::programs::{
-    airflow2_program, conda_program, kubernetes_provider, openlineage_packages, provider_path,
+    airflow2_program, cloud_packages, conda_program, kubernetes_provider, openlineage_packages, provider_path,
     system as system_program, venv_program,
 };
 pub use system::tree::is_alive;

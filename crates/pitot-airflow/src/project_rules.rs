@@ -21,6 +21,7 @@ pub fn why_not_native(task: &Task, dag_params: &Value, setup: &Setup) -> Option<
     let Action::Wait(sensor) = &task.action else { return None };
     let own: &[&str] = match &**sensor {
         Sensor::WaitS3 { .. } => &["AWS_", "BOTO_"],
+        Sensor::WaitGcs { .. } => &["GOOGLE_", "GCE_", "_GCE_CHECK", "CLOUDSDK_", "STORAGE_EMULATOR_", "API_ENDPOINT_"],
         Sensor::WaitSql { .. } => &["PG", "MYSQL_"],
         Sensor::WaitHttp(_) | Sensor::WaitHdfs { .. } | Sensor::WaitAirflow { .. } => &[],
         Sensor::WaitFile(_)

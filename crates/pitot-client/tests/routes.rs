@@ -82,6 +82,7 @@ async fn call_every_method(client: &Client) {
     _ = client.produced_events(DAG, RUN, 1).await;
     _ = client.replay(7, &Replay::default()).await;
     _ = client.notify_s3(&JsonMap::new()).await;
+    _ = client.notify_gcs(&JsonMap::new()).await;
     _ = client.dead_letters(1).await;
     _ = client.subscribe(Subscription::default()).await;
     _ = client.await_change(None).await;

@@ -100,13 +100,18 @@ pub struct Object {
     pub modified: Time,
     /// Whether `modified` is when the upload began, so that the object may have appeared much later.
     pub is_dated_by_its_start: bool,
+    /// The number that GCS gives to each content of a key. Unlike the ETag there, it stays when only metadata changes.
+    pub generation: Option<u64>,
 }
 
 impl Object {
     /// Returns the text that tells versions of one key apart. It is the same whether the object came from a HEAD or a
     /// listing. Watchers remember it, so its form must never change.
     pub fn version(&self) -> String {
-        format!("{}/{}/{}", self.etag, self.size, self.modified.timestamp())
+        match self.generation {
+            Some(generation) => generation.to_string(),
+            None => format!("{}/{}/{}", self.etag, self.size, self.modified.timestamp()),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use pitot_model::ObjectStore;
 
 use crate::aws::Aws;
+use crate::http::cloud::gcs::Gcs;
 use crate::http::{Route, Transport};
 use crate::stamp::FileStamp;
 use crate::{Airflow, Bucket, Connection, Database, Dialect, Fault, Hdfs, Http, Queue, Reply, Request, Vault, lock};
@@ -17,6 +18,7 @@ pub struct Clients {
     transport: OnceLock<Result<Transport, Fault>>,
     default_aws: OnceLock<Arc<Aws>>,
     aws: Cache<Arc<Aws>>,
+    gcs: Cache<Gcs>,
     databases: Cache<Database>,
     web_services: Cache<Http>,
     chats: Cache<Http>,
@@ -32,6 +34,7 @@ impl Clients {
             transport: OnceLock::new(),
             default_aws: OnceLock::new(),
             aws: Cache::new(),
+            gcs: Cache::new(),
             databases: Cache::new(),
             web_services: Cache::new(),
             chats: Cache::new(),
@@ -50,6 +53,7 @@ impl Clients {
     pub async fn bucket(&self, store: ObjectStore, conn: Option<&str>, name: &str) -> Result<Bucket, Fault> {
         match store {
             ObjectStore::S3 => self.aws(conn).await?.bucket(name).await,
+            ObjectStore::Gcs => self.gcs(conn).await?.bucket(name),
         }
     }
 
@@ -107,6 +111,7 @@ impl Clients {
         let connection = self.vault.fetch_connection(conn).await?;
         let outcome = match connection.conn_type.as_str() {
             "aws" | "s3" => self.aws(Some(conn)).await?.test().await,
+            "google_cloud_platform" => self.gcs(Some(conn)).await?.test().await,
             "http" | "https" | "generic" => self.test_http(conn).await,
             "airflow" => self.airflow(conn).await?.test().await,
             "webhdfs" | "swebhdfs" | "hdfs" => self.hdfs(conn).await?.test().await,
@@ -153,6 +158,18 @@ impl Clients {
 
     fn transport(&self) -> Result<Transport, Fault> {
         self.transport.get_or_init(|| Transport::new(self.vault.clone())).clone()
+    }
+
+    async fn gcs(&self, conn: Option<&str>) -> Result<Gcs, Fault> {
+        self.over_http(&self.gcs, self.connection_or_blank(conn).await?, Gcs::new)
+    }
+
+    /// Without `conn`, returns a connection that has no id and no settings, so that the environment's apply.
+    async fn connection_or_blank(&self, conn: Option<&str>) -> Result<Arc<Connection>, Fault> {
+        match conn {
+            Some(id) => self.vault.fetch_connection(id).await,
+            None => Ok(Arc::new(Connection { conn_type: "generic".into(), ..Connection::default() })),
+        }
     }
 
     async fn aws(&self, conn: Option<&str>) -> Result<Arc<Aws>, Fault> {

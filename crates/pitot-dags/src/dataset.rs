@@ -15,7 +15,11 @@ pub const DATASET: Shape = Shape::new("dataset", &[Keys::List(DATASET_KEYS)]).ov
 const DATASET_KEYS: &[Key] = &[
     Key::new("dataset", Type::Text, "The dataset's name: any text, such as `dwh.orders` or `s3://lake/orders`."),
     Key::new("description", Type::Text, "Shown in listings."),
-    Key::new("watch", Type::Mapping(&watch::WATCH), "Turns changes in S3, a folder, a database or a URL into events."),
+    Key::new(
+        "watch",
+        Type::Mapping(&watch::WATCH),
+        "Turns changes in a bucket, a folder, a database or a URL into events.",
+    ),
     Key::new("freshness", Type::Duration, "How long it may go without an event."),
     Key::new("on_late", ALERTS, "Sent when `freshness` passes without an event."),
     FOR_EACH,

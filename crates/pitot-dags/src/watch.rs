@@ -18,6 +18,7 @@ use crate::task::{http, objects, sql};
 #[strum(serialize_all = "snake_case")]
 enum WatchKind {
     S3,
+    Gcs,
     File,
     Sql,
     Http,
@@ -29,6 +30,10 @@ impl KeyEnum for WatchKind {
             Self::S3 => (
                 Type::Mapping(&S3),
                 "An event for each new or overwritten object: `s3://bucket/prefix/`, or a mapping.",
+            ),
+            Self::Gcs => (
+                Type::Mapping(&GCS),
+                "An event for each new or overwritten object in GCS: `gs://bucket/prefix/`, or a mapping.",
             ),
             Self::File => (Type::Mapping(&FILE), "An event for each new or changed file: a glob, or a mapping."),
             Self::Sql => (Type::Mapping(&SQL), "An event for each new row, or each change of the first row."),
@@ -51,6 +56,7 @@ const WATCH_KEYS: &[Key] = &[
 ];
 
 const S3: Shape = Shape::new("watchS3", &[Keys::List(BUCKET_KEYS), Keys::List(&[SQS]), FILTER]).or_scalar("key");
+const GCS: Shape = Shape::new("watchGcs", &[Keys::List(BUCKET_KEYS), FILTER]).or_scalar("key");
 const SQS: Key = Key::new("sqs", Type::Text, "The URL of an SQS queue that receives the bucket's notifications.");
 const BUCKET_KEYS: &[Key] = &[
     Key::new("key", Type::Text, "A URL, or a plain key with `bucket`. A final `/` means everything below.").required(),
@@ -109,6 +115,10 @@ pub fn read(field: Field) -> Option<Watch> {
 fn source(field: Field) -> Option<WatchSource> {
     match field.key.parse::<WatchKind>().ok()? {
         WatchKind::S3 => s3(&field.mapping(&S3)),
+        WatchKind::Gcs => {
+            let (conn, bucket, objects) = in_bucket(ObjectStore::Gcs, &field.mapping(&GCS))?;
+            Some(WatchSource::Gcs { conn, bucket, objects })
+        }
         WatchKind::File => file(&field.mapping(&FILE)),
         WatchKind::Sql => Some(WatchSource::Sql(sql_watch(&field.mapping(&SQL)))),
         WatchKind::Http => Some(http_watch(&field.mapping(&HTTP))),

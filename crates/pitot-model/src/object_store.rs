@@ -32,6 +32,8 @@ pub enum ObjectStore {
     /// Amazon S3, or a server with its API.
     #[default]
     S3,
+    /// Google Cloud Storage.
+    Gcs,
 }
 
 impl ObjectStore {
@@ -47,6 +49,7 @@ impl ObjectStore {
     fn schemes(self) -> &'static [&'static str] {
         match self {
             Self::S3 => &["s3", "s3a", "s3n"],
+            Self::Gcs => &["gs", "gcs"],
         }
     }
 
@@ -102,6 +105,7 @@ impl fmt::Display for ObjectStore {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::S3 => "S3",
+            Self::Gcs => "GCS",
         })
     }
 }

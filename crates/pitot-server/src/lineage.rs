@@ -40,6 +40,7 @@ pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, ArrowKind)> {
                     other(&wait.dag).map(|dag| (dag, own(), ArrowKind::Link(LinkKind::AwaitedBy)))
                 }
                 Sensor::WaitS3 { .. }
+                | Sensor::WaitGcs { .. }
                 | Sensor::WaitFile(_)
                 | Sensor::WaitHdfs { .. }
                 | Sensor::WaitSql { .. }

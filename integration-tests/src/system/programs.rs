@@ -12,6 +12,8 @@ use rustix::process::geteuid;
 pub use super::provider::provider_path;
 
 const NOBODY: u32 = 65_534;
+/// Stands in for the clouds' metadata servers and endpoints. Nothing can listen on port 0.
+const NOWHERE: &str = "127.0.0.1:0";
 
 pub(crate) fn cache() -> PathBuf {
     let chosen = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
@@ -63,6 +65,11 @@ pub fn openlineage_packages() -> PathBuf {
     Some(cache().join("openlineage")).filter(|folder| folder.is_dir()).unwrap_or_else(|| missing("OpenLineage"))
 }
 
+/// The folder that holds the GCS emulator and Airflow's providers for Google and Azure, for a `PYTHONPATH`.
+pub fn cloud_packages() -> PathBuf {
+    Some(cache().join("cloud-packages")).filter(|folder| folder.is_dir()).unwrap_or_else(|| missing("the emulator"))
+}
+
 /// A program from conda-forge, which may be absent except in CI.
 pub fn conda_program(name: &str) -> Option<PathBuf> {
     let program = find(name, [cache().join(name).join("bin")]);
@@ -81,6 +88,8 @@ pub(crate) fn command(program: &Path, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
     command.env("HOME", folder).env("AWS_EC2_METADATA_DISABLED", "true");
+    command.env("GCE_METADATA_HOST", NOWHERE).env("GCE_METADATA_IP", NOWHERE);
+    command.env("STORAGE_EMULATOR_HOST", format!("http://{NOWHERE}"));
     command
 }
 

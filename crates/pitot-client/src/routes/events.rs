@@ -64,6 +64,11 @@ impl Client {
         self.post(&["notifications", "s3"]).json(notification).send().await
     }
 
+    /// Does the same for a message that Pub/Sub has pushed about Google Cloud Storage.
+    pub async fn notify_gcs(&self, message: &JsonMap) -> Result<Done> {
+        self.post(&["notifications", "gcs"]).json(message).send().await
+    }
+
     /// Lists input that could not be used and alerts that could not be sent, newest first.
     pub async fn dead_letters(&self, limit: usize) -> Result<Vec<ListedDeadLetter>> {
         self.get(&["dead-letters"]).items(limit).await

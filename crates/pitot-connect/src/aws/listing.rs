@@ -17,6 +17,7 @@ pub(super) fn object(key: &str, size: Option<i64>, etag: Option<&str>, modified:
         modified: modified.unwrap_or_default(),
         // S3 dates a multipart upload by its start. Its ETag ends in a dash and the number of its parts.
         is_dated_by_its_start: etag.contains('-'),
+        ..Object::default()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod airflow;
 mod authorities;
+pub(crate) mod cloud;
 mod compression;
 mod hdfs;
 pub(crate) mod hook;

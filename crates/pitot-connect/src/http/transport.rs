@@ -65,7 +65,7 @@ impl Transport {
         Ok(self.reply(&response, asked, &bytes))
     }
 
-    fn reply(&self, response: &Response, asked: &str, bytes: &[u8]) -> Reply {
+    pub(super) fn reply(&self, response: &Response, asked: &str, bytes: &[u8]) -> Reply {
         let body = String::from_utf8_lossy(bytes).into_owned();
         let status = response.status();
         let reason = status.canonical_reason().map(|reason| format!(" {reason}")).unwrap_or_default();

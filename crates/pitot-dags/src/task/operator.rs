@@ -31,7 +31,7 @@ impl KeyEnum for OperatorKind {
             Self::Python => (Type::Mapping(&process::PYTHON), "Calls a function: `file.py:function`, or a mapping."),
             Self::Sql => (Type::Mapping(&sql::SQL), "Runs statements in one transaction."),
             Self::SqlCheck => (Type::Mapping(&sql::CHECK), "Runs a query, and fails unless the result passes."),
-            Self::SqlCopy => (Type::Mapping(&sql::COPY), "Streams rows from a query or from S3 into a table."),
+            Self::SqlCopy => (Type::Mapping(&sql::COPY), "Streams rows from a query or from objects into a table."),
             Self::Http => (Type::Mapping(&http::CHECKED_REQUEST), "Makes a request: a URL, or a mapping."),
             Self::TriggerDag => {
                 (Type::Mapping(&other_dag::TRIGGER_DAG), "Starts a run of another DAG: its id, or a mapping.")

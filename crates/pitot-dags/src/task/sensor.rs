@@ -18,6 +18,7 @@ use crate::schema::{Key, KeyEnum, Keys, Shape, Type};
 #[allow(clippy::enum_variant_names, reason = "each variant is spelled as its key")]
 pub enum SensorKind {
     WaitS3,
+    WaitGcs,
     WaitFile,
     WaitHdfs,
     WaitSql,
@@ -33,6 +34,7 @@ impl KeyEnum for SensorKind {
     fn describe(self) -> (Type, &'static str) {
         match self {
             Self::WaitS3 => (Type::Mapping(&S3), "Waits for S3 objects: `s3://bucket/key`, or a mapping."),
+            Self::WaitGcs => (Type::Mapping(&GCS), "Waits for objects in GCS: `gs://bucket/key`, or a mapping."),
             Self::WaitFile => (Type::Mapping(&FILE), "Waits for files: a path, or a mapping."),
             Self::WaitHdfs => (Type::Mapping(&HDFS), "Waits for files in HDFS."),
             Self::WaitSql => (Type::Mapping(&SQL), "Waits until a query's result is true."),
@@ -56,6 +58,7 @@ impl KeyEnum for SensorKind {
 }
 
 const S3: Shape = Shape::new("waitS3", &[Keys::List(BUCKET_KEYS), objects::CONDITIONS]).or_scalars("key");
+const GCS: Shape = Shape { name: "waitGcs", ..S3 };
 const BUCKET_KEYS: &[Key] = &[
     Key::new("key", Type::Texts, "One or a list: URLs, or plain keys with `bucket`.").required(),
     objects::BUCKET,
@@ -108,6 +111,10 @@ pub fn read(kind: SensorKind, field: Field) -> Option<Sensor> {
         SensorKind::WaitS3 => {
             let (conn, objects) = in_bucket(ObjectStore::S3, &field.mapping(&S3));
             Sensor::WaitS3 { conn, objects }
+        }
+        SensorKind::WaitGcs => {
+            let (conn, objects) = in_bucket(ObjectStore::Gcs, &field.mapping(&GCS));
+            Sensor::WaitGcs { conn, objects }
         }
         SensorKind::WaitFile => {
             Sensor::WaitFile(objects::wait(&field.mapping(&FILE), "path", Match::Glob, objects::local_path))

@@ -33,13 +33,20 @@ const CHECK_KEYS: &[Key] = &[
 
 pub const COPY: Shape = Shape::new("sqlCopy", &[Keys::List(COPY_KEYS)]);
 const COPY_KEYS: &[Key] = &[
-    Key::new("from", Type::Custom(source_schema), "The source: the keys of `sql`, or `s3` and its keys.").required(),
+    Key::new(
+        "from",
+        Type::Custom(source_schema),
+        "The source: the keys of `sql`, or a store such as `s3` and its keys.",
+    )
+    .required(),
     Key::new("to", Type::Mapping(&TO), "The table to fill.").required(),
 ];
 const S3_URL: Key = Key::new("s3", Type::Text, "An `s3://` URL.");
-/// A source without `s3`. The table still lists `s3`, so that the help for a misspelt key can offer it.
-const FROM_QUERY: Shape = Shape::new("copyFromQuery", &[QUERY, Keys::List(&[S3_URL])]);
+const GCS_URL: Key = Key::new("gcs", Type::Text, "A `gs://` URL.");
+/// A source without a store. The table still lists the stores, so that the help for a misspelt key can offer them.
+const FROM_QUERY: Shape = Shape::new("copyFromQuery", &[QUERY, Keys::List(&[S3_URL, GCS_URL])]);
 const FROM_S3: Shape = Shape::new("copyFromS3", &[Keys::List(&[S3_URL]), Keys::List(OBJECT_KEYS)]);
+const FROM_GCS: Shape = Shape::new("copyFromGcs", &[Keys::List(&[GCS_URL]), Keys::List(OBJECT_KEYS)]);
 const OBJECT_KEYS: &[Key] = &[
     objects::STORE_CONN,
     objects::MATCH_KEY,
@@ -61,9 +68,12 @@ fn parameters_schema(definitions: &mut Definitions) -> Value {
 }
 
 fn source_schema(definitions: &mut Definitions) -> Value {
-    let from_s3 = definitions.schema_of(Type::Mapping(&FROM_S3));
-    let from_query = definitions.schema_of(Type::Mapping(&SQL));
-    json!({"if": {"required": ["s3"]}, "then": from_s3, "else": from_query})
+    let mut schema = definitions.schema_of(Type::Mapping(&SQL));
+    for (key, shape) in [("gcs", &FROM_GCS), ("s3", &FROM_S3)] {
+        let from_store = definitions.schema_of(Type::Mapping(shape));
+        schema = json!({"if": {"required": [key]}, "then": from_store, "else": schema});
+    }
+    schema
 }
 
 pub fn query(fields: &Fields) -> SqlQuery {
@@ -128,6 +138,8 @@ pub fn copy(field: Field) -> Option<SqlCopy> {
 fn source(from: Field) -> CopySource {
     if from.peek("s3").is_some() {
         CopySource::S3(object_source(ObjectStore::S3, &from.mapping(&FROM_S3)))
+    } else if from.peek("gcs").is_some() {
+        CopySource::Gcs(object_source(ObjectStore::Gcs, &from.mapping(&FROM_GCS)))
     } else {
         CopySource::Query(query(&from.mapping(&FROM_QUERY)))
     }

@@ -90,6 +90,15 @@ pub enum WatchSource {
         /// The URL of an SQS queue that receives the bucket's notifications.
         sqs: Option<String>,
     },
+    /// The objects in a bucket of Google Cloud Storage.
+    Gcs {
+        /// The connection's id. With `None`, Google's application default credentials are used.
+        conn: Option<String>,
+        /// The bucket's name, without `gs://`.
+        bucket: String,
+        /// Which keys count.
+        objects: ObjectFilter,
+    },
     /// The files in a local folder.
     File {
         /// Which files count. The path is relative to the dataset's folder, unless absolute.

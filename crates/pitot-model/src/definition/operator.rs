@@ -187,6 +187,8 @@ pub enum CopySource {
     Query(SqlQuery),
     /// The contents of objects in S3.
     S3(ObjectSource),
+    /// The contents of objects in Google Cloud Storage.
+    Gcs(ObjectSource),
 }
 
 /// The objects that `sql_copy` reads, and how it reads them.

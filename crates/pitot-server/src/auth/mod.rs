@@ -28,8 +28,9 @@ use pitot_model::record::Scope;
 use pitot_store::RunningAttempt;
 pub use provider::{Flow, Provider};
 pub use right::{Right, Rights};
-use serde::Serialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 pub use sessions::NewSession;
 pub use settings::{BadOidcSettings, OidcSettings};
 pub use waits::check_wait;
@@ -228,7 +229,27 @@ fn takes_basic(head: &Parts) -> bool {
     head.uri.path() == "/notifications/s3"
 }
 
+/// The query of a route whose senders can be given nothing but a URL.
+#[derive(Deserialize, JsonSchema)]
+pub struct TokenQuery {
+    /// A token, in place of the header `Authorization`. Give it no scope but `publish`.
+    token: Option<String>,
+}
+
+/// Returns the token in the query of a route for Pub/Sub or Event Grid. It counts before the header, where those
+/// services may put a token of their own.
+fn token_in_query(head: &Parts) -> Option<String> {
+    if !head.uri.path().starts_with("/notifications/") || takes_basic(head) {
+        return None;
+    }
+    axum::extract::Query::<TokenQuery>::try_from_uri(&head.uri).ok()?.0.token.filter(|token| !token.is_empty())
+}
+
 fn offered_token(head: &Parts) -> Option<String> {
+    token_in_query(head).or_else(|| token_in_header(head))
+}
+
+fn token_in_header(head: &Parts) -> Option<String> {
     let header = String::from_utf8_lossy(head.headers.get(header::AUTHORIZATION)?.as_bytes());
     let (scheme, value) = header.split_once(' ')?;
     match scheme.to_lowercase().as_str() {

@@ -40,6 +40,9 @@ fn further_need(wait: &WaitDefinition) -> Option<(Scope, &'static str)> {
         Sensor::WaitS3 { conn: None, .. } => {
             Some((Scope::Admin, "a `wait_s3` without `conn` uses the server's own AWS credentials, and so"))
         }
+        Sensor::WaitGcs { conn: None, .. } => {
+            Some((Scope::Admin, "a `wait_gcs` without `conn` uses the server's own Google credentials, and so"))
+        }
         Sensor::WaitFile(_) => Some((Scope::Admin, "a `wait_file` reads the server's files, and so")),
         Sensor::WaitHttp(request) if names_its_own_host(request) => {
             Some((Scope::Admin, "a `wait_http` with an absolute `url` or without `conn`"))
@@ -54,6 +57,7 @@ fn further_need(wait: &WaitDefinition) -> Option<(Scope, &'static str)> {
             Some((Scope::Read, "a wait for Pitot's own events or runs"))
         }
         Sensor::WaitS3 { .. }
+        | Sensor::WaitGcs { .. }
         | Sensor::WaitHttp(_)
         | Sensor::WaitHdfs { .. }
         | Sensor::WaitSql { .. }

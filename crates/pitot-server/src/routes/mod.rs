@@ -14,6 +14,7 @@ mod docs;
 mod durations;
 mod events;
 mod lineage;
+mod notifications;
 mod partitions;
 mod pools;
 mod run_listing;

@@ -10,8 +10,8 @@ use axum::{Extension, Json, Router, middleware};
 
 use super::{
     airflow, approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations,
-    events, lineage, partitions, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks, tokens,
-    wait_ends, waits, why,
+    events, lineage, notifications, partitions, pools, runs, secrets, sessions, standalone_waits, status, stream,
+    tasks, tokens, wait_ends, waits, why,
 };
 use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, SignOut, Wait};
 use crate::openapi::{BASE, Routes};
@@ -67,6 +67,7 @@ fn of_events(routes: &mut Routes) {
     routes.get(Read, "/events/{seq}/chain", chain::of_event, "Show what led to an event, and what came of it");
     routes.post(Operate, "/events/{seq}/replay", events::replay, "Publish a copy of an event");
     routes.post(Publish, "/notifications/s3", events::notify, "Prompt checks with a bucket notification");
+    routes.post(Publish, "/notifications/gcs", notifications::gcs, "Prompt checks with a message of Pub/Sub");
     routes.get(Read, "/dead-letters", events::dead_letters, "List input that could not be used");
     routes.get(Read, "/stream", stream::follow, "Follow all that happens");
     routes.get(Read, "/changes", stream::await_change, "Wait for the stream to move, for 5 s at most");

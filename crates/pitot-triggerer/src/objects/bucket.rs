@@ -53,7 +53,14 @@ pub fn describe(bucket: &str, object: &Object) -> JsonMap {
         ("size", json!(object.size)),
         ("etag", json!(object.etag)),
     ];
-    fields.into_iter().chain([("modified", json!(modified))]).map(|(name, value)| (name.to_owned(), value)).collect()
+    // A generation is a text, as in the API of GCS, since some readers of JSON would round it.
+    let generation = object.generation.map(|generation| ("generation", json!(generation.to_string())));
+    fields
+        .into_iter()
+        .chain([("modified", json!(modified))])
+        .chain(generation)
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
 pub fn pages(

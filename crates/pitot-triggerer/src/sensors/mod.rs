@@ -110,6 +110,9 @@ impl Sensors {
                 Sensor::WaitS3 { conn, objects } => {
                     self.add_objects(wait, ObjectStore::S3, conn.as_deref(), objects)?
                 }
+                Sensor::WaitGcs { conn, objects } => {
+                    self.add_objects(wait, ObjectStore::Gcs, conn.as_deref(), objects)?
+                }
                 Sensor::WaitFile(objects) => {
                     wait.add_to(&self.file, file::Target::new(objects, rendering, &self.services.projects)?)
                 }

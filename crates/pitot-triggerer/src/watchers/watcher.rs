@@ -58,7 +58,7 @@ impl Origin {
                 let project = projects.iter().find(|project| project.name == dataset.project);
                 Self { revision: project.and_then(ProjectStatus::revision), ..Self::default() }
             }
-            Some(WatchSource::S3 { .. } | WatchSource::Sql(_) | WatchSource::Http { .. }) | None => Self::default(),
+            _ => Self::default(),
         }
     }
 }

@@ -58,7 +58,7 @@ enum Benchmark {
     SingleWaits,
     /// 100,000 timers that fall due over 10 s
     Timers,
-    /// Requests for many waits under a sparse prefix, and for equal SQL waits
+    /// Requests for many waits under a sparse prefix of each store, and for equal SQL waits
     Sharing,
     /// Waits and a watcher in a prefix of 100,000 objects
     DensePrefix,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pitot_integration_tests::{CountingProxy, Pitot, Postgres, S3, eventually_within};
+use pitot_integration_tests::{Cloud, CountingProxy, Emulator, Pitot, Postgres, S3, eventually_within};
 use serde_json::json;
 
 use crate::measure::{MIB, minio, publish_numbered, report, tasks, until_metric};
@@ -37,6 +37,23 @@ async fn s3_requests(s3: &S3, runs: usize, keys: &[String]) -> f64 {
     per_interval(|| proxy.count(|_| true)).await
 }
 
+/// Does the same on another store.
+async fn requests_to(cloud: Cloud, runs: usize, keys: &[String]) -> f64 {
+    let store = Emulator::start(cloud).await;
+    store.create_bucket("lake").await;
+    for number in 0..runs {
+        store.put("lake", &format!("sparse/{number}/other"), "").await;
+    }
+    let proxy = CountingProxy::start(store.url());
+    let name = cloud.name();
+    let wait = |number: usize| format!(r#"{{wait_{name}: {{conn: lake, bucket: lake, key: "{}"}}}}"#, keys[number]);
+    let dag = waiting_dag(keys.len(), wait);
+    let pitot = Pitot::builder().dags(&dag).conn("lake", &store.conn_via(&proxy.url())).start().await;
+    publish_numbered(&pitot, "go", runs).await;
+    until_metric(&pitot, &format!(r#"pitot_waits{{source="{name}"}}"#), runs * keys.len()).await;
+    per_interval(|| proxy.count(|_| true)).await
+}
+
 pub async fn sparse_prefix_and_equal_queries(scale: usize) {
     let runs = 100 * scale;
     let s3 = minio(&[]).await;
@@ -45,6 +62,7 @@ pub async fn sparse_prefix_and_equal_queries(scale: usize) {
     let requests = s3_requests(&s3, runs, &keys).await;
     let work = format!("{} waits on distinct keys in a prefix of {runs} objects", runs * keys.len());
     report(&work, requests, "requests an interval", Some(3.0));
+    report("The same on GCS", requests_to(Cloud::Gcs, runs, &keys).await, "requests an interval", Some(3.0));
 
     let postgres = Postgres::start().await;
     // The server counts only the statements of roles that `create_role` made.

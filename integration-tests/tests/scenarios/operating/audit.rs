@@ -25,10 +25,11 @@ tasks:
 const PASSWORD: &str = "correct-horse-battery";
 
 /// The routes that are no `GET`, and yet change nothing. Those of the task API are recorded under their task's name.
-const NOT_CHANGING: [&str; 5] = [
+const NOT_CHANGING: &[&str] = &[
     "POST /airflow/changed",
     "POST /provider/sign-ins",
     "POST /notifications/s3",
+    "POST /notifications/gcs",
     "POST /dags/{dag}/tasks/{task}/rendered",
     "POST /connections/{id}/test",
 ];

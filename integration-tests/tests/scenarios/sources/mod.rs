@@ -6,6 +6,7 @@ mod connection_extras;
 mod databases;
 mod hashicorp_vault;
 mod late_arrivals;
+mod other_stores;
 mod reports;
 mod senders;
 mod support;

@@ -32,7 +32,11 @@ export class Server {
 
   /** A later start takes the same port. */
   async start(variables: Record<string, string> = {}) {
-    const env = { PATH: process.env.PATH, PITOT_TOKEN: this.token, AWS_EC2_METADATA_DISABLED: "true", ...variables };
+    const noMetadataServer = {
+      AWS_EC2_METADATA_DISABLED: "true",
+      GCE_METADATA_HOST: "127.0.0.1:0",
+    };
+    const env = { PATH: process.env.PATH, PITOT_TOKEN: this.token, ...noMetadataServer, ...variables };
     const args = ["up", "--dags", "dags", "--state", "state", "--listen", this.address, "--grace", "0s"];
     this.process = spawn(BINARY, args, { cwd: this.root, env, stdio: ["ignore", "ignore", "pipe"] });
     let log = "";

@@ -40,6 +40,9 @@ pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
             None
         }
         CopySource::S3(source) => Some(objects::copy(job, ObjectStore::S3, source, &copy.columns, &mut loader).await?),
+        CopySource::Gcs(source) => {
+            Some(objects::copy(job, ObjectStore::Gcs, source, &copy.columns, &mut loader).await?)
+        }
     };
     let rows = loader.commit().await?;
     job.log.note(format!("Committed; rows copied into {}: {rows}", join(&pieces, str::to_owned))).await;
