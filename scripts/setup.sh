@@ -78,6 +78,16 @@ install_page_tools() {
     cp $page/package-lock.json $page/node_modules/installed-lock.json
 }
 
+install_azurite() {
+    local folder=$cache/azurite
+    cmp -s scripts/azurite/package-lock.json "$folder/node_modules/installed-lock.json" && return
+    echo "Installing Azurite in $folder"
+    mkdir -p "$folder"
+    cp scripts/azurite/package.json scripts/azurite/package-lock.json "$folder"
+    npm --prefix "$folder" ci --silent --no-audit --no-fund --ignore-scripts
+    cp scripts/azurite/package-lock.json "$folder/node_modules/installed-lock.json"
+}
+
 install_from_conda() {
     local program=$1 package=$2 conda
     has_conda_program "$program" && return
@@ -106,6 +116,7 @@ begin_setup() {
         install_python_packages "$cache/kubernetes-provider" scripts/requirements-kubernetes.txt
         install_python_packages "$cache/openlineage" scripts/requirements-openlineage.txt
         install_python_packages "$cache/cloud-packages" scripts/requirements-cloud.txt
+        install_azurite
         install_page_tools
         install_from_conda etcd etcd
         install_from_conda kube-apiserver kubernetes-server

@@ -22,6 +22,7 @@ pub fn why_not_native(task: &Task, dag_params: &Value, setup: &Setup) -> Option<
     let own: &[&str] = match &**sensor {
         Sensor::WaitS3 { .. } => &["AWS_", "BOTO_"],
         Sensor::WaitGcs { .. } => &["GOOGLE_", "GCE_", "_GCE_CHECK", "CLOUDSDK_", "STORAGE_EMULATOR_", "API_ENDPOINT_"],
+        Sensor::WaitAzure { .. } => &["AZURE_", "IDENTITY_", "MSI_"],
         Sensor::WaitSql { .. } => &["PG", "MYSQL_"],
         Sensor::WaitHttp(_) | Sensor::WaitHdfs { .. } | Sensor::WaitAirflow { .. } => &[],
         Sensor::WaitFile(_)

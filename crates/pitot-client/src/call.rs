@@ -36,7 +36,7 @@ impl Client {
         self.call(Method::DELETE, path)
     }
 
-    fn call(&self, method: Method, path: &[&str]) -> Call<'_> {
+    pub(crate) fn call(&self, method: Method, path: &[&str]) -> Call<'_> {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
@@ -65,6 +65,10 @@ impl Call<'_> {
     /// Adds a query parameter for each field of `filter` that is not `None`.
     pub(crate) fn filter(self, filter: &impl Serialize) -> Self {
         Self { request: self.request.query(filter), ..self }
+    }
+
+    pub(crate) fn header(self, name: &str, value: &str) -> Self {
+        Self { request: self.request.header(name, value), ..self }
     }
 
     /// Sets the body to `body` as JSON.

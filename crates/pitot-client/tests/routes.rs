@@ -83,6 +83,8 @@ async fn call_every_method(client: &Client) {
     _ = client.replay(7, &Replay::default()).await;
     _ = client.notify_s3(&JsonMap::new()).await;
     _ = client.notify_gcs(&JsonMap::new()).await;
+    _ = client.notify_azure(&[]).await;
+    _ = client.validate_azure_webhook("origin").await;
     _ = client.dead_letters(1).await;
     _ = client.subscribe(Subscription::default()).await;
     _ = client.await_change(None).await;

@@ -83,6 +83,8 @@ pub enum Order {
     /// Keys come in the order of their bytes, and a listing can start after any key.
     #[default]
     Bytewise,
+    /// The server lists any prefix, but in an order of its own, and only from the start.
+    Unspecified,
     /// Keys come in no order, and the server lists only whole folders, as for S3's directory buckets.
     WholeFolders,
 }
@@ -102,6 +104,8 @@ pub struct Object {
     pub is_dated_by_its_start: bool,
     /// The number that GCS gives to each content of a key. Unlike the ETag there, it stays when only metadata changes.
     pub generation: Option<u64>,
+    /// Whether the entry only stands for a folder, though its key has no slash at its end. Azure has such entries.
+    pub is_folder: bool,
 }
 
 impl Object {

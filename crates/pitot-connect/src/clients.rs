@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use pitot_model::ObjectStore;
 
 use crate::aws::Aws;
+use crate::http::cloud::azure::Azure;
 use crate::http::cloud::gcs::Gcs;
 use crate::http::{Route, Transport};
 use crate::stamp::FileStamp;
@@ -19,6 +20,7 @@ pub struct Clients {
     default_aws: OnceLock<Arc<Aws>>,
     aws: Cache<Arc<Aws>>,
     gcs: Cache<Gcs>,
+    azure: Cache<Azure>,
     databases: Cache<Database>,
     web_services: Cache<Http>,
     chats: Cache<Http>,
@@ -35,6 +37,7 @@ impl Clients {
             default_aws: OnceLock::new(),
             aws: Cache::new(),
             gcs: Cache::new(),
+            azure: Cache::new(),
             databases: Cache::new(),
             web_services: Cache::new(),
             chats: Cache::new(),
@@ -54,6 +57,7 @@ impl Clients {
         match store {
             ObjectStore::S3 => self.aws(conn).await?.bucket(name).await,
             ObjectStore::Gcs => self.gcs(conn).await?.bucket(name),
+            ObjectStore::Azure => self.azure(conn).await?.bucket(name),
         }
     }
 
@@ -112,6 +116,7 @@ impl Clients {
         let outcome = match connection.conn_type.as_str() {
             "aws" | "s3" => self.aws(Some(conn)).await?.test().await,
             "google_cloud_platform" => self.gcs(Some(conn)).await?.test().await,
+            "wasb" => self.azure(Some(conn)).await?.test().await,
             "http" | "https" | "generic" => self.test_http(conn).await,
             "airflow" => self.airflow(conn).await?.test().await,
             "webhdfs" | "swebhdfs" | "hdfs" => self.hdfs(conn).await?.test().await,
@@ -146,7 +151,16 @@ impl Clients {
         connection: Arc<Connection>,
         make: fn(Transport, &Connection) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let route = Route::of_http(&connection)?;
+        self.over_route(cache, Route::of_http(&connection)?, connection, make)
+    }
+
+    fn over_route<T: Clone>(
+        &self,
+        cache: &Cache<T>,
+        route: Route,
+        connection: Arc<Connection>,
+        make: fn(Transport, &Connection) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         cache.get_with_files(connection, route.stamps(), |connection| {
             let transport = match route.is_default() {
                 true => self.transport()?,
@@ -162,6 +176,11 @@ impl Clients {
 
     async fn gcs(&self, conn: Option<&str>) -> Result<Gcs, Fault> {
         self.over_http(&self.gcs, self.connection_or_blank(conn).await?, Gcs::new)
+    }
+
+    async fn azure(&self, conn: Option<&str>) -> Result<Azure, Fault> {
+        let connection = self.connection_or_blank(conn).await?;
+        self.over_route(&self.azure, Azure::route(&connection)?, connection, Azure::new)
     }
 
     /// Without `conn`, returns a connection that has no id and no settings, so that the environment's apply.

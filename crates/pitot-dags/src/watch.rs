@@ -19,6 +19,7 @@ use crate::task::{http, objects, sql};
 enum WatchKind {
     S3,
     Gcs,
+    Azure,
     File,
     Sql,
     Http,
@@ -34,6 +35,10 @@ impl KeyEnum for WatchKind {
             Self::Gcs => (
                 Type::Mapping(&GCS),
                 "An event for each new or overwritten object in GCS: `gs://bucket/prefix/`, or a mapping.",
+            ),
+            Self::Azure => (
+                Type::Mapping(&AZURE),
+                "An event for each new or overwritten blob in Azure: `az://container/prefix/`, or a mapping.",
             ),
             Self::File => (Type::Mapping(&FILE), "An event for each new or changed file: a glob, or a mapping."),
             Self::Sql => (Type::Mapping(&SQL), "An event for each new row, or each change of the first row."),
@@ -57,6 +62,7 @@ const WATCH_KEYS: &[Key] = &[
 
 const S3: Shape = Shape::new("watchS3", &[Keys::List(BUCKET_KEYS), Keys::List(&[SQS]), FILTER]).or_scalar("key");
 const GCS: Shape = Shape::new("watchGcs", &[Keys::List(BUCKET_KEYS), FILTER]).or_scalar("key");
+const AZURE: Shape = Shape { name: "watchAzure", ..GCS };
 const SQS: Key = Key::new("sqs", Type::Text, "The URL of an SQS queue that receives the bucket's notifications.");
 const BUCKET_KEYS: &[Key] = &[
     Key::new("key", Type::Text, "A URL, or a plain key with `bucket`. A final `/` means everything below.").required(),
@@ -118,6 +124,10 @@ fn source(field: Field) -> Option<WatchSource> {
         WatchKind::Gcs => {
             let (conn, bucket, objects) = in_bucket(ObjectStore::Gcs, &field.mapping(&GCS))?;
             Some(WatchSource::Gcs { conn, bucket, objects })
+        }
+        WatchKind::Azure => {
+            let (conn, bucket, objects) = in_bucket(ObjectStore::Azure, &field.mapping(&AZURE))?;
+            Some(WatchSource::Azure { conn, bucket, objects })
         }
         WatchKind::File => file(&field.mapping(&FILE)),
         WatchKind::Sql => Some(WatchSource::Sql(sql_watch(&field.mapping(&SQL)))),

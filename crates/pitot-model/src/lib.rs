@@ -25,7 +25,7 @@ pub mod timetable;
 use std::sync::Arc;
 
 pub use ids::{DagId, DatasetName, RunId, WorkerId};
-pub use object_store::ObjectStore;
+pub use object_store::{AzureHost, ObjectStore};
 pub use packed::PackedMap;
 
 /// An identifier that many records share, so that a copy costs no allocation.

@@ -9,6 +9,8 @@ use crate::pattern::PatternError;
 
 /// The longest key that a store takes.
 const KEY_LENGTH: usize = 1_024;
+/// The domains of Azure's clouds. An address can name no other host, so it cannot lead a token astray.
+const AZURE_DOMAINS: [&str; 3] = ["core.windows.net", "core.usgovcloudapi.net", "core.chinacloudapi.cn"];
 
 /// A service that keeps objects in buckets. It is displayed as people call it, such as `S3`.
 #[derive(
@@ -34,6 +36,8 @@ pub enum ObjectStore {
     S3,
     /// Google Cloud Storage.
     Gcs,
+    /// Azure Blob Storage, whose buckets are called containers.
+    Azure,
 }
 
 impl ObjectStore {
@@ -50,6 +54,7 @@ impl ObjectStore {
         match self {
             Self::S3 => &["s3", "s3a", "s3n"],
             Self::Gcs => &["gs", "gcs"],
+            Self::Azure => &["az", "azure", "wasb", "wasbs", "abfs", "abfss"],
         }
     }
 
@@ -72,18 +77,45 @@ impl ObjectStore {
         if bucket.is_empty() {
             return Err(refuse("has no bucket"));
         }
-        if !is_plain_name(bucket) {
-            return Err(refuse("has a bucket name with more than letters, digits, '.', '-' and '_'"));
+        match self {
+            _ if self.is_bucket(bucket) => Ok((bucket, key)),
+            Self::Azure => Err(refuse("has neither a container's name nor container@account.dfs.core.windows.net")),
+            _ => Err(refuse("has a bucket name with more than letters, digits, '.', '-' and '_'")),
         }
-        Ok((bucket, key))
+    }
+
+    /// Returns whether an address may have this text as its bucket. On Azure, `@` and an [`AzureHost`] may follow the
+    /// container's name.
+    pub fn is_bucket(self, text: &str) -> bool {
+        let consists_of = |name: &str, marks: &str| {
+            !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphanumeric() || marks.contains(letter))
+        };
+        match (self, text.split_once('@')) {
+            (Self::Azure, Some((container, host))) => consists_of(container, "-$") && AzureHost::parse(host).is_some(),
+            (Self::Azure, None) => consists_of(text, "-$"),
+            _ => consists_of(text, ".-_"),
+        }
+    }
+
+    /// Returns a bucket's name without the account that an Azure address may add to it.
+    pub fn bare_bucket(bucket: &str) -> &str {
+        bucket.split_once('@').map_or(bucket, |(name, _)| name)
     }
 
     /// Refuses a key that no object of this store can have.
     pub fn check_key(self, bucket: &str, key: &str) -> Result<(), PatternError> {
-        if !(1..=KEY_LENGTH).contains(&key.len()) {
-            let url = self.url(bucket, key);
-            let bytes = key.len();
-            return Err(PatternError::Key(format!("a key has 1 to {KEY_LENGTH} bytes, but that of {url} has {bytes}")));
+        let (length, unit) =
+            if self == Self::Azure { (key.chars().count(), "characters") } else { (key.len(), "bytes") };
+        let url = || self.url(bucket, key);
+        if !(1..=KEY_LENGTH).contains(&length) {
+            return Err(PatternError::Key(format!(
+                "a key has 1 to {KEY_LENGTH} {unit}, but that of {} has {length}",
+                url()
+            )));
+        }
+        // Azure has the key in a URL's path, where such a key would name another blob.
+        if self == Self::Azure && (key.contains('\\') || key.split('/').any(|name| matches!(name, "." | ".."))) {
+            return Err(PatternError::Key(format!("{} has a backslash, or . or .. between slashes", url())));
         }
         Ok(())
     }
@@ -97,8 +129,23 @@ impl ObjectStore {
     }
 }
 
-fn is_plain_name(name: &str) -> bool {
-    name.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-_".contains(letter))
+/// The host of an Azure storage account, such as `sales.dfs.core.windows.net`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AzureHost<'a> {
+    /// The account's name, such as `sales`.
+    pub account: &'a str,
+    /// The domain of its cloud, such as `core.windows.net`.
+    pub domain: &'a str,
+}
+
+impl<'a> AzureHost<'a> {
+    /// Reads the host of an account's Blob or Data Lake service.
+    pub fn parse(host: &'a str) -> Option<Self> {
+        let (account, rest) = host.split_once('.')?;
+        let domain = rest.strip_prefix("blob.").or_else(|| rest.strip_prefix("dfs."))?;
+        let is_name = !account.is_empty() && account.chars().all(|letter| letter.is_ascii_alphanumeric());
+        (is_name && AZURE_DOMAINS.contains(&domain)).then_some(Self { account, domain })
+    }
 }
 
 impl fmt::Display for ObjectStore {
@@ -106,6 +153,7 @@ impl fmt::Display for ObjectStore {
         out.write_str(match self {
             Self::S3 => "S3",
             Self::Gcs => "GCS",
+            Self::Azure => "Azure",
         })
     }
 }
@@ -122,6 +170,16 @@ mod tests {
         assert_eq!(split("S3N://lake"), Ok(("lake", "")));
         for url in ["lake/a", "https://lake/a", "s3:///a", "s3://lake-*/a", "s3n://id:hunter2@lake/a"] {
             assert!(!split(url).unwrap_err().to_string().contains("hunter2"), "{url}");
+        }
+    }
+
+    #[test]
+    fn an_azure_address_may_name_an_account_and_no_other_host() {
+        let split = |url| ObjectStore::Azure.split_url(url);
+        assert_eq!(split("az://$web/a@b"), Ok(("$web", "a@b")));
+        assert_eq!(split("abfss://lake@sales.dfs.core.windows.net/a"), Ok(("lake@sales.dfs.core.windows.net", "a")));
+        for url in ["az://../a", "wasbs://lake@sales.blob.example.com/a", "az://lake@a?.blob.core.windows.net/a"] {
+            assert!(split(url).is_err(), "{url}");
         }
     }
 }

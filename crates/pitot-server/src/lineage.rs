@@ -41,6 +41,7 @@ pub fn arrows(dag: &Dag) -> BTreeSet<(Node, Node, ArrowKind)> {
                 }
                 Sensor::WaitS3 { .. }
                 | Sensor::WaitGcs { .. }
+                | Sensor::WaitAzure { .. }
                 | Sensor::WaitFile(_)
                 | Sensor::WaitHdfs { .. }
                 | Sensor::WaitSql { .. }

@@ -17,9 +17,9 @@ pub fn of_wait(attempt: Attempt, context: &TaskContext) -> String {
     let on = |conn: &Option<String>, url: &Template| format!("{} {}", conn.as_deref().unwrap_or_default(), origin(url));
     match &context.task().action {
         Action::Wait(sensor) => match &**sensor {
-            Sensor::WaitS3 { conn, objects } | Sensor::WaitGcs { conn, objects } => {
-                objects.paths.first().map(|url| on(conn, url)).unwrap_or_default()
-            }
+            Sensor::WaitS3 { conn, objects }
+            | Sensor::WaitGcs { conn, objects }
+            | Sensor::WaitAzure { conn, objects } => objects.paths.first().map(|url| on(conn, url)).unwrap_or_default(),
             Sensor::WaitHttp(request) => on(&request.conn, &request.url),
             Sensor::WaitFile(objects) => objects.paths.first().map(|path| path.0.clone()).unwrap_or_default(),
             Sensor::WaitSql { sql, .. } => sql.conn.clone(),

@@ -101,6 +101,7 @@ class Pod(threading.Thread):
         environment = {"PATH": os.environ["PATH"], "HOME": self.folder, "TMPDIR": self.folder}
         environment["AWS_EC2_METADATA_DISABLED"] = "true"
         environment |= {"GCE_METADATA_HOST": "127.0.0.1:0", "GCE_METADATA_IP": "127.0.0.1:0"}
+        environment["AZURE_POD_IDENTITY_AUTHORITY_HOST"] = "http://127.0.0.1:0"
         environment |= {variable["name"]: variable.get("value", "") for variable in self.container.get("env", [])}
         command = self.container["command"] + self.container.get("args", [])
         limit = self.container["resources"].get("limits", {}).get("memory", "")

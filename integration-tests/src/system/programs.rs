@@ -70,6 +70,12 @@ pub fn cloud_packages() -> PathBuf {
     Some(cache().join("cloud-packages")).filter(|folder| folder.is_dir()).unwrap_or_else(|| missing("the emulator"))
 }
 
+/// The script that starts Azurite's Blob service.
+pub(crate) fn azurite() -> PathBuf {
+    let script = cache().join("azurite/node_modules/azurite/dist/src/blob/main.js");
+    Some(script).filter(|script| script.is_file()).unwrap_or_else(|| missing("Azurite"))
+}
+
 /// A program from conda-forge, which may be absent except in CI.
 pub fn conda_program(name: &str) -> Option<PathBuf> {
     let program = find(name, [cache().join(name).join("bin")]);
@@ -90,6 +96,8 @@ pub(crate) fn command(program: &Path, folder: &Path) -> Command {
     command.env("HOME", folder).env("AWS_EC2_METADATA_DISABLED", "true");
     command.env("GCE_METADATA_HOST", NOWHERE).env("GCE_METADATA_IP", NOWHERE);
     command.env("STORAGE_EMULATOR_HOST", format!("http://{NOWHERE}"));
+    command.env("AZURE_POD_IDENTITY_AUTHORITY_HOST", format!("http://{NOWHERE}"));
+    command.env("AZURE_AUTHORITY_HOST", format!("https://{NOWHERE}"));
     command
 }
 

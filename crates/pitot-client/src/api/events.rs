@@ -154,3 +154,17 @@ pub struct Position {
     /// The id of the newest event of the stream.
     pub position: u64,
 }
+
+/// The answer to a request of Azure's Event Grid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum EventGridAnswer {
+    /// Accepts a new subscription.
+    Validation {
+        /// The code that Event Grid has sent.
+        #[serde(rename = "validationResponse")]
+        validation_response: String,
+    },
+    /// The events were taken.
+    Done(super::Done),
+}

@@ -2,10 +2,11 @@
 
 use pitot_model::JsonMap;
 use pitot_model::record::EventSeq;
+use reqwest::Method;
 
 use crate::api::{
-    Chain, Dataset, Done, LedgerEntry, Lineage, ListedDeadLetter, PartitionCalendar, Position, Publication, Published,
-    Replay,
+    Chain, Dataset, Done, EventGridAnswer, LedgerEntry, Lineage, ListedDeadLetter, PartitionCalendar, Position,
+    Publication, Published, Replay,
 };
 use crate::filter::{DatasetFilter, EventFilter, LineageFilter};
 use crate::{Client, Result};
@@ -67,6 +68,16 @@ impl Client {
     /// Does the same for a message that Pub/Sub has pushed about Google Cloud Storage.
     pub async fn notify_gcs(&self, message: &JsonMap) -> Result<Done> {
         self.post(&["notifications", "gcs"]).json(message).send().await
+    }
+
+    /// Does the same for events that Event Grid has delivered about Azure Blob Storage.
+    pub async fn notify_azure(&self, events: &[JsonMap]) -> Result<EventGridAnswer> {
+        self.post(&["notifications", "azure"]).json(&events).send().await
+    }
+
+    /// Asks whether `origin` may deliver CloudEvents, as Event Grid does before it begins.
+    pub async fn validate_azure_webhook(&self, origin: &str) -> Result<Done> {
+        self.call(Method::OPTIONS, &["notifications", "azure"]).header("webhook-request-origin", origin).send().await
     }
 
     /// Lists input that could not be used and alerts that could not be sent, newest first.

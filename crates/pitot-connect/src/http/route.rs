@@ -52,6 +52,14 @@ impl Route {
         Ok(route)
     }
 
+    /// Lets the extra at `path` say which certificates to trust, as `verify` does, if the connection has it.
+    pub fn trusting(mut self, connection: &Connection, path: &str) -> Self {
+        if let Some(chosen) = trust(connection, path) {
+            self.trust = chosen;
+        }
+        self
+    }
+
     /// Makes a route through `proxies`, which is one URL, or an object with a URL for each scheme.
     fn through(connection: &Connection, proxies: Option<&Value>) -> Result<Self, Fault> {
         let entries: Vec<(&str, &Value)> = match proxies {

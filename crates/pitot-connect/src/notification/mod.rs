@@ -1,5 +1,6 @@
 //! Reads the notifications in which object stores tell of new objects. Each store has a module.
 
+pub mod azure;
 pub mod gcs;
 pub mod s3;
 

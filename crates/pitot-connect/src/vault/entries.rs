@@ -10,6 +10,18 @@ use super::mask::is_short;
 use super::secrets;
 use crate::{Connection, Fault};
 
+/// The environment variables of other programs that hold secrets.
+const INHERITED_SECRETS: [&str; 8] = [
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AZURE_CLIENT_SECRET",
+    "AZURE_STORAGE_CONNECTION_STRING",
+    "AZURE_STORAGE_KEY",
+    "AZURE_STORAGE_SAS_TOKEN",
+    "IDENTITY_HEADER",
+    "PGPASSWORD",
+];
+
 /// Entries by name. An entry that cannot be read keeps its fault, so that only its own users fail, and with the reason.
 pub(super) type Table<T> = BTreeMap<String, Result<T, Fault>>;
 
@@ -35,7 +47,7 @@ impl Entries {
                 entries.add_connection(id, Ok(value));
             } else if let Some(key) = own.strip_prefix("var_") {
                 entries.add_variable(key, Ok(value));
-            } else if matches!(name.as_str(), "AWS_SECRET_ACCESS_KEY" | "AWS_SESSION_TOKEN" | "PGPASSWORD") {
+            } else if INHERITED_SECRETS.contains(&name.as_str()) {
                 entries.add_inherited(name, value);
             }
         }

@@ -19,6 +19,7 @@ use crate::schema::{Key, KeyEnum, Keys, Shape, Type};
 pub enum SensorKind {
     WaitS3,
     WaitGcs,
+    WaitAzure,
     WaitFile,
     WaitHdfs,
     WaitSql,
@@ -35,6 +36,7 @@ impl KeyEnum for SensorKind {
         match self {
             Self::WaitS3 => (Type::Mapping(&S3), "Waits for S3 objects: `s3://bucket/key`, or a mapping."),
             Self::WaitGcs => (Type::Mapping(&GCS), "Waits for objects in GCS: `gs://bucket/key`, or a mapping."),
+            Self::WaitAzure => (Type::Mapping(&AZURE), "Waits for blobs in Azure: `az://container/key`, or a mapping."),
             Self::WaitFile => (Type::Mapping(&FILE), "Waits for files: a path, or a mapping."),
             Self::WaitHdfs => (Type::Mapping(&HDFS), "Waits for files in HDFS."),
             Self::WaitSql => (Type::Mapping(&SQL), "Waits until a query's result is true."),
@@ -59,6 +61,7 @@ impl KeyEnum for SensorKind {
 
 const S3: Shape = Shape::new("waitS3", &[Keys::List(BUCKET_KEYS), objects::CONDITIONS]).or_scalars("key");
 const GCS: Shape = Shape { name: "waitGcs", ..S3 };
+const AZURE: Shape = Shape { name: "waitAzure", ..S3 };
 const BUCKET_KEYS: &[Key] = &[
     Key::new("key", Type::Texts, "One or a list: URLs, or plain keys with `bucket`.").required(),
     objects::BUCKET,
@@ -115,6 +118,10 @@ pub fn read(kind: SensorKind, field: Field) -> Option<Sensor> {
         SensorKind::WaitGcs => {
             let (conn, objects) = in_bucket(ObjectStore::Gcs, &field.mapping(&GCS));
             Sensor::WaitGcs { conn, objects }
+        }
+        SensorKind::WaitAzure => {
+            let (conn, objects) = in_bucket(ObjectStore::Azure, &field.mapping(&AZURE));
+            Sensor::WaitAzure { conn, objects }
         }
         SensorKind::WaitFile => {
             Sensor::WaitFile(objects::wait(&field.mapping(&FILE), "path", Match::Glob, objects::local_path))

@@ -43,10 +43,12 @@ const COPY_KEYS: &[Key] = &[
 ];
 const S3_URL: Key = Key::new("s3", Type::Text, "An `s3://` URL.");
 const GCS_URL: Key = Key::new("gcs", Type::Text, "A `gs://` URL.");
+const AZURE_URL: Key = Key::new("azure", Type::Text, "A URL such as `az://container/key`.");
 /// A source without a store. The table still lists the stores, so that the help for a misspelt key can offer them.
-const FROM_QUERY: Shape = Shape::new("copyFromQuery", &[QUERY, Keys::List(&[S3_URL, GCS_URL])]);
+const FROM_QUERY: Shape = Shape::new("copyFromQuery", &[QUERY, Keys::List(&[S3_URL, GCS_URL, AZURE_URL])]);
 const FROM_S3: Shape = Shape::new("copyFromS3", &[Keys::List(&[S3_URL]), Keys::List(OBJECT_KEYS)]);
 const FROM_GCS: Shape = Shape::new("copyFromGcs", &[Keys::List(&[GCS_URL]), Keys::List(OBJECT_KEYS)]);
+const FROM_AZURE: Shape = Shape::new("copyFromAzure", &[Keys::List(&[AZURE_URL]), Keys::List(OBJECT_KEYS)]);
 const OBJECT_KEYS: &[Key] = &[
     objects::STORE_CONN,
     objects::MATCH_KEY,
@@ -69,7 +71,7 @@ fn parameters_schema(definitions: &mut Definitions) -> Value {
 
 fn source_schema(definitions: &mut Definitions) -> Value {
     let mut schema = definitions.schema_of(Type::Mapping(&SQL));
-    for (key, shape) in [("gcs", &FROM_GCS), ("s3", &FROM_S3)] {
+    for (key, shape) in [("azure", &FROM_AZURE), ("gcs", &FROM_GCS), ("s3", &FROM_S3)] {
         let from_store = definitions.schema_of(Type::Mapping(shape));
         schema = json!({"if": {"required": [key]}, "then": from_store, "else": schema});
     }
@@ -140,6 +142,8 @@ fn source(from: Field) -> CopySource {
         CopySource::S3(object_source(ObjectStore::S3, &from.mapping(&FROM_S3)))
     } else if from.peek("gcs").is_some() {
         CopySource::Gcs(object_source(ObjectStore::Gcs, &from.mapping(&FROM_GCS)))
+    } else if from.peek("azure").is_some() {
+        CopySource::Azure(object_source(ObjectStore::Azure, &from.mapping(&FROM_AZURE)))
     } else {
         CopySource::Query(query(&from.mapping(&FROM_QUERY)))
     }

@@ -19,6 +19,7 @@ use crate::yaml::{Documents, Node, Style};
 const KINDS: &[&str] = &[
     "wait_s3",
     "wait_gcs",
+    "wait_azure",
     "wait_sql",
     "wait_http",
     "wait_hdfs",

@@ -99,6 +99,15 @@ pub enum WatchSource {
         /// Which keys count.
         objects: ObjectFilter,
     },
+    /// The blobs in a container of Azure Blob Storage.
+    Azure {
+        /// The connection's id. With `None`, Azure's default chain supplies the credentials.
+        conn: Option<String>,
+        /// The container's name, with its account if the address names one.
+        bucket: String,
+        /// Which keys count.
+        objects: ObjectFilter,
+    },
     /// The files in a local folder.
     File {
         /// Which files count. The path is relative to the dataset's folder, unless absolute.

@@ -189,6 +189,8 @@ pub enum CopySource {
     S3(ObjectSource),
     /// The contents of objects in Google Cloud Storage.
     Gcs(ObjectSource),
+    /// The contents of blobs in Azure Blob Storage.
+    Azure(ObjectSource),
 }
 
 /// The objects that `sql_copy` reads, and how it reads them.

@@ -29,6 +29,13 @@ pub enum Sensor {
         /// The objects that must appear.
         objects: ObjectWait,
     },
+    /// The paths are URLs such as `az://container/key`. Without `conn`, Azure's default chain gives the credentials.
+    WaitAzure {
+        /// The connection's id.
+        conn: Option<String>,
+        /// The blobs that must appear.
+        objects: ObjectWait,
+    },
     /// The paths are relative to the DAG file's folder, unless absolute.
     WaitFile(ObjectWait),
     /// The paths are absolute, on the WebHDFS server that `conn` names.
@@ -68,9 +75,10 @@ impl Sensor {
     /// Returns the id of the connection that the sensor uses, if it names one.
     pub fn connection(&self) -> Option<&str> {
         match self {
-            Self::WaitS3 { conn, .. } | Self::WaitGcs { conn, .. } | Self::WaitHttp(HttpRequest { conn, .. }) => {
-                conn.as_deref()
-            }
+            Self::WaitS3 { conn, .. }
+            | Self::WaitGcs { conn, .. }
+            | Self::WaitAzure { conn, .. }
+            | Self::WaitHttp(HttpRequest { conn, .. }) => conn.as_deref(),
             Self::WaitHdfs { conn, .. } | Self::WaitAirflow { conn, .. } => Some(conn),
             Self::WaitSql { sql, .. } => Some(&sql.conn),
             Self::WaitFile(_)

@@ -43,6 +43,9 @@ fn further_need(wait: &WaitDefinition) -> Option<(Scope, &'static str)> {
         Sensor::WaitGcs { conn: None, .. } => {
             Some((Scope::Admin, "a `wait_gcs` without `conn` uses the server's own Google credentials, and so"))
         }
+        Sensor::WaitAzure { conn: None, .. } => {
+            Some((Scope::Admin, "a `wait_azure` without `conn` uses the server's own Azure credentials, and so"))
+        }
         Sensor::WaitFile(_) => Some((Scope::Admin, "a `wait_file` reads the server's files, and so")),
         Sensor::WaitHttp(request) if names_its_own_host(request) => {
             Some((Scope::Admin, "a `wait_http` with an absolute `url` or without `conn`"))
@@ -58,6 +61,7 @@ fn further_need(wait: &WaitDefinition) -> Option<(Scope, &'static str)> {
         }
         Sensor::WaitS3 { .. }
         | Sensor::WaitGcs { .. }
+        | Sensor::WaitAzure { .. }
         | Sensor::WaitHttp(_)
         | Sensor::WaitHdfs { .. }
         | Sensor::WaitSql { .. }

@@ -65,7 +65,7 @@ macro_rules! methods {
 }
 
 impl Routes {
-    methods!(get GET, post POST, put PUT, delete DELETE);
+    methods!(get GET, post POST, put PUT, delete DELETE, options OPTIONS);
 
     fn add<H, Marker: 'static, Arguments>(
         &mut self,

@@ -96,6 +96,12 @@ impl<T: JsonSchema> Output for (StatusCode, Json<T>) {
     }
 }
 
+impl<T: JsonSchema> Output for (HeaderMap, Json<T>) {
+    fn describe(operation: &mut Operation<'_>) {
+        <Json<T> as Output>::describe(operation);
+    }
+}
+
 impl Output for String {
     fn describe(operation: &mut Operation<'_>) {
         operation.returns::<String>("200", "text/plain", "OK");

@@ -68,6 +68,8 @@ fn of_events(routes: &mut Routes) {
     routes.post(Operate, "/events/{seq}/replay", events::replay, "Publish a copy of an event");
     routes.post(Publish, "/notifications/s3", events::notify, "Prompt checks with a bucket notification");
     routes.post(Publish, "/notifications/gcs", notifications::gcs, "Prompt checks with a message of Pub/Sub");
+    routes.post(Publish, "/notifications/azure", notifications::azure, "Prompt checks with events of Event Grid");
+    routes.options(Publish, "/notifications/azure", notifications::allow_azure, "Let Event Grid deliver CloudEvents");
     routes.get(Read, "/dead-letters", events::dead_letters, "List input that could not be used");
     routes.get(Read, "/stream", stream::follow, "Follow all that happens");
     routes.get(Read, "/changes", stream::await_change, "Wait for the stream to move, for 5 s at most");

@@ -3,8 +3,8 @@
 use chrono::SubsecRound;
 use futures::{Stream, StreamExt, TryStreamExt};
 use pitot_connect::{Bucket, Fault, Listing, Object, Order, Page};
-use pitot_model::JsonMap;
 use pitot_model::pattern::{KeyPattern, Segment};
+use pitot_model::{JsonMap, ObjectStore};
 use serde_json::json;
 
 use super::folder_of;
@@ -48,7 +48,7 @@ pub fn endpoint_name(conn: Option<&str>, bucket: &str) -> String {
 pub fn describe(bucket: &str, object: &Object) -> JsonMap {
     let modified = object.modified.trunc_subsecs(0);
     let fields = [
-        ("bucket", json!(bucket)),
+        ("bucket", json!(ObjectStore::bare_bucket(bucket))),
         ("key", json!(object.key)),
         ("size", json!(object.size)),
         ("etag", json!(object.etag)),

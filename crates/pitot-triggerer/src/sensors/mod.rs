@@ -113,6 +113,9 @@ impl Sensors {
                 Sensor::WaitGcs { conn, objects } => {
                     self.add_objects(wait, ObjectStore::Gcs, conn.as_deref(), objects)?
                 }
+                Sensor::WaitAzure { conn, objects } => {
+                    self.add_objects(wait, ObjectStore::Azure, conn.as_deref(), objects)?
+                }
                 Sensor::WaitFile(objects) => {
                     wait.add_to(&self.file, file::Target::new(objects, rendering, &self.services.projects)?)
                 }

@@ -55,11 +55,13 @@ impl Scope {
     }
 
     fn counts(&self, object: &Object) -> bool {
-        object.size >= self.filter.min_size && self.covers_key(&object.key)
+        !object.is_folder && object.size >= self.filter.min_size && self.covers_key(&object.key)
     }
 
     fn covers(&self, notification: &ObjectNotification) -> bool {
-        notification.store == self.store && notification.bucket == self.bucket && self.covers_key(&notification.key)
+        notification.store == self.store
+            && notification.bucket == ObjectStore::bare_bucket(&self.bucket)
+            && self.covers_key(&notification.key)
     }
 
     fn covers_key(&self, key: &str) -> bool {

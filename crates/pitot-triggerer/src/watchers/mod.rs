@@ -150,6 +150,9 @@ impl Watchers {
             WatchSource::Gcs { conn, bucket, objects } => {
                 Arc::new(bucket::BucketWatch::new(ObjectStore::Gcs, conn, bucket, &objects, None)?)
             }
+            WatchSource::Azure { conn, bucket, objects } => {
+                Arc::new(bucket::BucketWatch::new(ObjectStore::Azure, conn, bucket, &objects, None)?)
+            }
             WatchSource::File { objects, quiet_for } => {
                 Home::of(&self.services.projects, &watcher.dataset.project, std::iter::once(objects.path.as_str()))?;
                 Arc::new(file::FolderWatch::new(&objects, quiet_for, self.folder_notifier.clone())?)

@@ -63,6 +63,7 @@ pub async fn sparse_prefix_and_equal_queries(scale: usize) {
     let work = format!("{} waits on distinct keys in a prefix of {runs} objects", runs * keys.len());
     report(&work, requests, "requests an interval", Some(3.0));
     report("The same on GCS", requests_to(Cloud::Gcs, runs, &keys).await, "requests an interval", Some(3.0));
+    report("The same on Azure", requests_to(Cloud::Azure, runs, &keys).await, "requests an interval", Some(3.0));
 
     let postgres = Postgres::start().await;
     // The server counts only the statements of roles that `create_role` made.

@@ -30,6 +30,8 @@ const NOT_CHANGING: &[&str] = &[
     "POST /provider/sign-ins",
     "POST /notifications/s3",
     "POST /notifications/gcs",
+    "POST /notifications/azure",
+    "OPTIONS /notifications/azure",
     "POST /dags/{dag}/tasks/{task}/rendered",
     "POST /connections/{id}/test",
 ];

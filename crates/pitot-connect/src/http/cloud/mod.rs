@@ -1,5 +1,6 @@
 //! The object stores that Pitot reaches through their HTTP APIs, and what their clients share.
 
+pub(crate) mod azure;
 mod download;
 pub(crate) mod gcs;
 mod tokens;

@@ -35,6 +35,7 @@ export class Server {
     const noMetadataServer = {
       AWS_EC2_METADATA_DISABLED: "true",
       GCE_METADATA_HOST: "127.0.0.1:0",
+      AZURE_POD_IDENTITY_AUTHORITY_HOST: "http://127.0.0.1:0",
     };
     const env = { PATH: process.env.PATH, PITOT_TOKEN: this.token, ...noMetadataServer, ...variables };
     const args = ["up", "--dags", "dags", "--state", "state", "--listen", this.address, "--grace", "0s"];

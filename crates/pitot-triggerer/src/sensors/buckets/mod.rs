@@ -1,6 +1,7 @@
 //! Waits for objects in the buckets of any store, such as `wait_s3`.
 
 mod as_in_airflow;
+mod by_prefix;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,13 @@ struct Place {
     is_from_airflow: bool,
 }
 
+impl Place {
+    /// Returns the bucket's name as notifications have it.
+    fn bare_bucket(&self) -> &str {
+        ObjectStore::bare_bucket(&self.bucket)
+    }
+}
+
 #[derive(PartialEq, Eq, Hash)]
 struct Path {
     place: Arc<Place>,
@@ -71,7 +79,7 @@ impl Target {
     pub fn matches(&self, notification: &ObjectNotification) -> bool {
         self.paths
             .iter()
-            .any(|path| *path.place.bucket == notification.bucket && path.pattern.matches(&notification.key))
+            .any(|path| path.place.bare_bucket() == notification.bucket && path.pattern.matches(&notification.key))
     }
 }
 
@@ -145,8 +153,8 @@ impl Source for Buckets {
 
     fn topics(target: &Target) -> Vec<Topic> {
         let about = |path: &Path| match path.pattern.literal() {
-            Some(key) => topic((&*path.place.bucket, &*key)),
-            None => topic((&*path.place.bucket, &*fixed_folder(&path.pattern))),
+            Some(key) => topic((path.place.bare_bucket(), &*key)),
+            None => topic((path.place.bare_bucket(), &*fixed_folder(&path.pattern))),
         };
         target.paths.iter().map(about).collect()
     }
@@ -214,6 +222,10 @@ fn note(tally: &mut Tally, target: &Target, path: usize, finding: SearchResult) 
         Err(fault) => return tally.fail(fault.clone()),
     };
     let place = &target.paths[path].place;
+    // Airflow's sensors take a folder for a blob.
+    if object.is_folder && !place.is_from_airflow {
+        return;
+    }
     let counted =
         !target.paths[..path].iter().any(|earlier| earlier.place == *place && earlier.pattern.matches(&object.key));
     let is_staged =

@@ -3,6 +3,8 @@
 //! A page of a listing costs as much as 12.5 HEADs, and covers 1,000 keys. So the patterns are sorted by where they
 //! start, and the bucket is listed from the first that is unanswered, leaping over what lies between them. Where a page
 //! answers too few exact keys to pay for itself, the next ones are asked by HEAD, more of them after each such page.
+//!
+//! A bucket whose listings cannot leap shares them in the way of [`super::by_prefix`].
 
 use std::borrow::Cow;
 
@@ -10,21 +12,23 @@ use futures::{StreamExt, TryStreamExt};
 use pitot_connect::{Fault, Listing, Object, Order};
 use pitot_model::pattern::{KeyPattern, Segment};
 
+use super::by_prefix::share_listings;
 use crate::objects::bucket::{Lookup, Objects, matching};
 
 /// The most HEADs that cost less than a page.
-const HEADS_PER_PAGE: usize = 12;
+pub const HEADS_PER_PAGE: usize = 12;
 /// Up to this many different globs are each walked by their folders. More share one listing.
 const WALKS: usize = 8;
 
 /// An object that matches, or why the pattern's matches are unknown.
 pub type SearchResult<'a> = Result<&'a Object, &'a Fault>;
 
-struct Sought<'a> {
+pub struct Sought<'a> {
     /// The key itself, or what every match starts with.
-    start: Cow<'a, str>,
-    exact: bool,
-    which: u32,
+    pub start: Cow<'a, str>,
+    pub exact: bool,
+    /// The pattern's number.
+    pub which: u32,
 }
 
 /// Calls `take` with the number of a pattern and each of its matches. At most `width` single lookups are in flight.
@@ -47,6 +51,20 @@ pub async fn search(
     let mut singly = Vec::from_iter(
         needs.extract_if(.., |need| objects.order() == Order::WholeFolders || (few_walks && is_walkable(need))),
     );
+
+    if objects.order() == Order::Unspecified {
+        let outcome = share_listings(objects, patterns, &mut needs, take).await;
+        singly.append(&mut needs);
+        match outcome {
+            Ok(()) => one_by_one(objects, patterns, singly, width, take).await,
+            Err(fault) => {
+                for need in singly {
+                    take(need.which as usize, Err(&fault));
+                }
+            }
+        }
+        return;
+    }
 
     let last_start = needs.last().map(|need| need.start.to_string()).unwrap_or_default();
     let mut scan =
@@ -150,7 +168,7 @@ impl Scan<'_, '_> {
     }
 }
 
-fn common_prefix<'a>(a: &'a str, b: &str) -> &'a str {
+pub fn common_prefix<'a>(a: &'a str, b: &str) -> &'a str {
     &a[..a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())]
 }
 

@@ -38,6 +38,7 @@ impl Objects for Model {
         if !prefix.starts_with(self.listable) {
             return Err(Fault::denied("denied"));
         }
+        assert!(start_after.is_none() || self.order == Order::Bytewise, "this bucket cannot leap");
         let after = token.clone().or(start_after.clone()).unwrap_or_default();
         let mut page = Page { objects: Vec::new(), folders: Vec::new(), next: None };
         let mut last = String::new();
@@ -53,6 +54,7 @@ impl Objects for Model {
                     return Ok(Page { next: Some(last), ..page });
                 }
                 Some(folder) => page.folders.push(folder),
+                None if self.order == Order::Unspecified => page.objects.insert(0, object(key)),
                 None => page.objects.push(object(key)),
             }
             last = key.clone();
@@ -112,6 +114,26 @@ fn a_dense_prefix_costs_little_more_than_the_cheaper_way() {
 }
 
 #[test]
+fn a_bucket_that_cannot_leap_shares_the_listings_of_prefixes() {
+    let of = |numbers: std::iter::StepBy<std::ops::Range<usize>>| Model {
+        order: Order::Unspecified,
+        ..Model::of(exact(numbers).map(|(key, _)| key))
+    };
+    let sparse = of((0..10_000).step_by(100));
+    assert_eq!(sparse.requests_for(exact(0..10_000)), (0, 1));
+    assert_eq!(sparse.requests_for((0..1_000).map(|n| (format!("in/{n:05}*"), Match::Wildcard))), (0, 1));
+
+    let dense = of((0..30_000).step_by(1));
+    assert_eq!(dense.requests_for(exact([5, 20_000, 200_000].into_iter())), (3, 0));
+    assert_eq!(dense.requests_for(exact(10_000..13_000)), (0, 8));
+    assert_eq!(dense.requests_for(exact((0..30_000).step_by(500))), (60, 6));
+    assert_eq!(dense.requests_for(exact(0..20).chain([("in/00*".to_owned(), Match::Wildcard)])), (0, 10));
+
+    let narrow = Model { listable: "in/0000", ..sparse };
+    assert_eq!(narrow.requests_for(exact(0..200)), (200, 1));
+}
+
+#[test]
 fn a_glob_of_folders_reads_no_part_file() {
     let parts = (0..3).flat_map(|day| (0..5_000).map(move |part| format!("out/{day}/part-{part}")));
     let bucket = Model::of(parts.chain(["out/1/_SUCCESS".to_owned()]));
@@ -137,7 +159,11 @@ fn any_patterns_find_just_their_matches_in_any_bucket() {
         let mut patterns = Vec::from_iter((0..seed % 40).map(|_| (text(&letters), Match::Exact)));
         let wild = ["a", "b", "/", "é", "*", "?", "/**/"];
         patterns.extend((0..seed % 13).map(|n| (text(&wild), [Match::Glob, Match::Wildcard][n as usize % 2])));
-        let order = if seed % 10 == 0 { Order::WholeFolders } else { Order::Bytewise };
+        let order = match seed % 10 {
+            0 => Order::WholeFolders,
+            1..=4 => Order::Unspecified,
+            _ => Order::Bytewise,
+        };
         Model { page_size: 1 + seed as usize % 9, order, ..Model::of(keys) }.requests_for(patterns);
     }
 }

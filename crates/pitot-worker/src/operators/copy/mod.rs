@@ -43,6 +43,9 @@ pub async fn run(job: &Job<'_>, copy: &SqlCopy) -> Result<Value> {
         CopySource::Gcs(source) => {
             Some(objects::copy(job, ObjectStore::Gcs, source, &copy.columns, &mut loader).await?)
         }
+        CopySource::Azure(source) => {
+            Some(objects::copy(job, ObjectStore::Azure, source, &copy.columns, &mut loader).await?)
+        }
     };
     let rows = loader.commit().await?;
     job.log.note(format!("Committed; rows copied into {}: {rows}", join(&pieces, str::to_owned))).await;

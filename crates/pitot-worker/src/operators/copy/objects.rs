@@ -87,12 +87,15 @@ async fn next_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) 
 
 async fn list_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> std::result::Result<Page, Fault> {
     if let Some(key) = pattern.literal() {
-        return Ok(Page { objects: Vec::from_iter(bucket.head(&key).await?), ..Page::default() });
+        return Ok(Page {
+            objects: Vec::from_iter(bucket.head(&key).await?.filter(|object| !object.is_folder)),
+            ..Page::default()
+        });
     }
     let mut page = bucket.list(listing).await?;
     let folder = &listing.prefix[..listing.prefix.rfind('/').map_or(0, |slash| slash + 1)];
     let is_data = |key: &str| !key.ends_with('/') && !is_staging(key.strip_prefix(folder).unwrap_or(key));
-    page.objects.retain(|object| pattern.matches(&object.key) && is_data(&object.key));
+    page.objects.retain(|object| !object.is_folder && pattern.matches(&object.key) && is_data(&object.key));
     Ok(page)
 }
 

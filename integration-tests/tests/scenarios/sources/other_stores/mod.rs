@@ -1,6 +1,7 @@
 //! Waits, watchers, notifications and copies on the stores other than S3. The scenarios of S3 cover the matching and
 //! the memory that all stores share.
 
+mod azure;
 mod gcs;
 
 use std::time::{Duration, Instant};

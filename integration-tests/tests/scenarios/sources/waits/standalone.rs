@@ -109,6 +109,7 @@ async fn a_wait_reaches_only_what_its_token_may() {
         (json!({"wait_http": {"conn": "api", "url": "/no", "headers": {"Host": "other"}}}), 403, "overrides"),
         (json!({"wait_http": {"conn": "api", "url": "/no", "headers": {"X-HTTP-Method": "PUT"}}}), 403, "overrides"),
         (json!({"wait_gcs": "gs://lake/key"}), 403, "the server's own Google credentials"),
+        (json!({"wait_azure": "az://lake/key"}), 403, "the server's own Azure credentials"),
         (json!({"wait_file": file}), 403, "the server's files"),
         (json!({"wait_dataset": "orders"}), 403, "the scope read"),
         (json!({"wait_time": {"delta": "1h"}, "poke_interval": "500ms"}), 403, "below 1s"),
