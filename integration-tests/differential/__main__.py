@@ -1,6 +1,7 @@
 """The differential test. Run it in integration-tests, with a Python that has boto3, psycopg2 and Jinja:
 
-    python -m differential run --pitot PROGRAM --python AIRFLOWS_PYTHON --s3 MOTO_URL --postgres URL
+    python -m differential run --pitot PROGRAM --python AIRFLOWS_PYTHON --s3 MOTO_URL --postgres URL \\
+        --gcs EMULATORS_URL --azure AZURITES_URL --cloud-packages FOLDER
     python -m differential coverage
 
 `run` exits with 1 if a native task and Airflow's class differ. `coverage` does so if a listed thing is never drawn.
@@ -18,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from . import classes, coverage, dag_file, sweep
+from .clouds import Clouds
 from .comparison import Comparison
 from .pitot import Pitot
 from .recorder import Recorder
@@ -36,11 +38,12 @@ def parse_arguments() -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("coverage")
     run = commands.add_parser("run")
-    for name in ("--pitot", "--python", "--s3", "--postgres"):
+    for name in ("--pitot", "--python", "--s3", "--postgres", "--gcs", "--azure"):
         run.add_argument(name, required=True)
+    run.add_argument("--cloud-packages", required=True, help="a folder with the providers for Google and Azure")
     run.add_argument("--mysql", help="a MySQL or MariaDB, used if Airflow's side has the provider")
     run.add_argument("--seed", type=int, default=1)
-    run.add_argument("--cases", type=int, default=33)
+    run.add_argument("--cases", type=int, default=len(classes.ROUND))
     run.add_argument("--templates", type=int, default=240)
     run.add_argument("--only", nargs="+", default=[], help="the classes, or the numbers of the cases, to run")
     run.add_argument("--at-once", type=int, default=6)
@@ -52,7 +55,7 @@ def check_coverage() -> list[str]:
     """Draws many cases, and runs none."""
     root = Path("/nowhere")
     databases = {name: f"{name}://user@host:1/base" for name in ("postgres", "mysql", "sqlite")}
-    worlds = [World(root, airflow, Pitot(), Recorder(root, ""), databases) for airflow in (2, 3)]
+    worlds = [World(root, airflow, Pitot(), Recorder(root, "", Clouds()), databases) for airflow in (2, 3)]
     cases = [classes.draw(1, number, dag_file.NATIVE, world) for world in worlds for number in range(4000)]
     unused = coverage.unused(cases, [one for world in worlds for one in sweep.sweeps(1, 600, world)])
     return [f"never drawn: {entry}" for entry in unused]
@@ -61,9 +64,8 @@ def check_coverage() -> list[str]:
 def make_world(options: argparse.Namespace, root: Path) -> World:
     airflow, providers = json.loads(subprocess.check_output([options.python, "-c", ASK_AIRFLOW]))
     urls = {"postgres": options.postgres, "mysql": options.mysql, "sqlite": "sqlite://"}
-    world = World(
-        root, airflow, Pitot(), Recorder(root, options.s3), {name: urls[name] for name in providers if urls[name]}
-    )
+    recorder = Recorder(root, options.s3, Clouds(options.gcs, options.azure))
+    world = World(root, airflow, Pitot(), recorder, {name: urls[name] for name in providers if urls[name]})
     world.recorder.start()
     for folder in ("seen/", "places/", "dags/"):
         world.write(folder)
@@ -93,6 +95,12 @@ def environment(world: World, comparisons: list[Comparison]) -> dict[str, str]:
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_ACCESS_KEY_ID": "key-of-the-environment",
         "AWS_SECRET_ACCESS_KEY": "secret-of-the-environment",
+        # The recorder stands in for every server of Google and Azure that a default leads to.
+        "STORAGE_EMULATOR_HOST": world.recorder.url(),
+        "GCE_METADATA_HOST": world.recorder.url().removeprefix("http://"),
+        "GCE_METADATA_IP": world.recorder.url().removeprefix("http://"),
+        "AZURE_POD_IDENTITY_AUTHORITY_HOST": world.recorder.url(),
+        "AZURE_AUTHORITY_HOST": world.recorder.url("https"),
         **sweep.environment(),
         **{f"PITOT_CONN_{side.place.upper()}": json.dumps(side.connection) for side in sides},
     }
@@ -124,7 +132,8 @@ def run(options: argparse.Namespace, root: Path) -> list[str]:
     trials: list[Comparison | sweep.Sweep] = [*comparisons, *sweep.sweeps(options.seed, options.templates, world)]
     for trial in trials:
         trial.write()
-    running = world.pitot.running(options.pitot, options.python, root, environment(world, comparisons))
+    variables = environment(world, comparisons) | {"PYTHONPATH": options.cloud_packages}
+    running = world.pitot.running(options.pitot, options.python, root, variables)
     # Under a short execution_timeout, what Airflow's class gets done depends on its share of the machine.
     hurried = [comparison for comparison in comparisons if comparison.is_hurried()]
     faults = []

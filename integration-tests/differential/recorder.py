@@ -1,7 +1,6 @@
-"""An HTTP server that records requests. It plays scripted replies for a place, or stands in front of S3."""
+"""An HTTP server that records requests. It plays scripted replies for a place, or stands in front of a store."""
 
 import collections
-import http.client
 import re
 import ssl
 import subprocess
@@ -9,29 +8,27 @@ import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, unquote, urlsplit
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from .clouds import Clouds
+from .forwarding import Reply, Request, forward
 
 PLACE = re.compile(r"c\d+[a-z]")
 # Each client has its own values for these.
 CLIENTS_OWN = ("user-agent", "accept", "accept-encoding", "connection", "content-length", "host")
 
 
-class Reply(NamedTuple):
-    status: int
-    body: bytes = b"ok"
-    headers: tuple[tuple[str, str], ...] = ()
-
-
 class Recorder:
     """It listens with and without TLS. Its certificate is signed by the authority in the file `authority`."""
 
-    def __init__(self, root: Path, s3_url: str) -> None:
+    def __init__(self, root: Path, s3_url: str, clouds: Clouds) -> None:
         self.s3_url = s3_url
+        self.clouds = clouds
         self.authority = str(root / "authority.pem")
         self.root = root
         self.ports = {"http": 0, "https": 0}
-        # Each place has a function that gives its next reply. None passes the request on to S3.
+        # Each place has a function that gives its next reply. None passes the request on to the store.
         self.replies: dict[str, Callable[[], Reply | None]] = {}
         self.requests: dict[str, list[str]] = collections.defaultdict(list)
 
@@ -73,9 +70,8 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self) -> None:
         recorder = self.server.recorder
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        place = found.group() if (found := PLACE.search(self.path)) else ""
-        recorder.requests[place].append(self.signer() or self.summary(body))
-        reply = recorder.replies.get(place, lambda: None)() or self.ask_s3(body)
+        request = Request(self.command, self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        reply = recorder.clouds.sign_in(request) or self.record(request)
         self.send_response(reply.status)
         for name, value in {"content-length": str(len(reply.body)), **dict(reply.headers)}.items():
             self.send_header(name, value)
@@ -84,6 +80,13 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(reply.body)
 
     do_GET = do_HEAD = do_POST = answer
+
+    def record(self, request: Request) -> Reply:
+        recorder = self.server.recorder
+        place = found.group() if (found := PLACE.search(self.path)) else ""
+        recorder.requests[place].append(recorder.clouds.caller(request) or self.signer() or self.summary(request.body))
+        scripted = recorder.replies.get(place, lambda: None)()
+        return scripted or recorder.clouds.pass_on(request) or forward(recorder.s3_url, request)
 
     def signer(self) -> str | None:
         """Pitot shares listings between its waits, so of a request to S3 only the signature's scope is compared."""
@@ -99,13 +102,6 @@ class Handler(BaseHTTPRequestHandler):
         chosen = [header for header in headers if header[0] not in CLIENTS_OWN]
         segments = [unquote(segment) for segment in path.split("/")]
         return f"{self.command} {segments} {parse_qsl(query, keep_blank_values=True)} {chosen} {body!r}"
-
-    def ask_s3(self, body: bytes) -> Reply:
-        session = http.client.HTTPConnection(urlsplit(self.server.recorder.s3_url).netloc)
-        session.request(self.command, self.path, body, dict(self.headers))
-        reply = session.getresponse()
-        headers = [(name.lower(), value) for name, value in reply.getheaders()]
-        return Reply(reply.status, reply.read(), tuple(one for one in headers if one[0] not in ("date", "server")))
 
     def log_message(self, format: str, *args: Any) -> None:
         """The requests are in the comparison."""

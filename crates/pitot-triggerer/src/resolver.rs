@@ -6,7 +6,9 @@ use std::sync::Arc;
 use pitot_bus::{Outage, Outbox, Submission};
 use pitot_connect::{Prefetch, SecretName};
 use pitot_model::JsonMap;
+use pitot_model::limits::OUTPUT_BYTES;
 use pitot_model::record::{Attempt, Outcome, TaskContext, WaitEnd};
+use pitot_model::text::check_json;
 use pitot_store::Waits;
 use pitot_template::Scope;
 use tokio::sync::mpsc;
@@ -84,16 +86,22 @@ async fn report(
 ) -> HashMap<SecretName, Vec<Resolution>> {
     let mut held = HashMap::<_, Vec<_>>::new();
     while !resolutions.is_empty() {
-        let Waits { contexts, unreadable, unread } = outlet_contexts(services, &resolutions).await;
+        let Waits { contexts, unreadable, unread } = needed_contexts(services, &resolutions).await;
         let readable = contexts.into_iter().map(|(attempt, context)| (attempt, Ok(context)));
         let unreadable = unreadable.into_iter().map(|(attempt, error)| (attempt, Err(error)));
         let mut contexts = HashMap::<_, _>::from_iter(readable.chain(unreadable));
         let unread = HashSet::<Attempt>::from_iter(unread);
         let (later, ready): (Vec<_>, Vec<_>) = resolutions.into_iter().partition(|end| unread.contains(&end.attempt));
         resolutions = later;
-        for end in ready {
+        for mut end in ready {
             let attempt = end.attempt;
             let context = contexts.remove(&attempt);
+            if let Some(Ok(context)) = &context
+                && context.is_from_airflow()
+                && has_long_list(&end.outcome)
+            {
+                push_as_xcom(services, &mut end, context).await;
+            }
             let outcome = match render_outlets(services, &end.outcome, context.as_ref()) {
                 Ok(rendered) => rendered.unwrap_or(end.outcome),
                 Err(missing) => {
@@ -108,16 +116,31 @@ async fn report(
     held
 }
 
-/// Contexts are not kept while a wait lasts, so those that outlets need are read again.
-async fn outlet_contexts(services: &Services, resolutions: &[Resolution]) -> Waits {
-    let emitting =
-        resolutions.iter().filter(|end| end.has_templated_outlets && matches!(end.outcome, Outcome::Success(_)));
-    match Vec::from_iter(emitting.map(|end| end.attempt)) {
-        attempts if attempts.is_empty() => Waits::default(),
-        attempts => {
-            Outage::retry_forever("read finished waits from the store", || services.store.waits(&attempts)).await
-        }
+/// Returns whether the output is a list that is too long for an output, as a prefix sensor of Airflow may return.
+fn has_long_list(outcome: &Outcome) -> bool {
+    let Outcome::Success(success) = outcome else { return false };
+    success.output.is_array() && check_json("the output", &success.output, OUTPUT_BYTES).is_err()
+}
+
+/// Moves the output to an XCom, which may be far longer.
+async fn push_as_xcom(services: &Services, end: &mut Resolution, context: &TaskContext) {
+    let Outcome::Success(success) = &mut end.outcome else { return };
+    let output = success.output.take();
+    let task_api = services.task_api.for_attempt(end.attempt, context.task().id.clone(), context.instance.map_index);
+    if let Err(error) = task_api.push_xcom("return_value", output).await {
+        end.outcome = Outcome::failed(error);
     }
+}
+
+/// Contexts are not kept while a wait lasts, so those that outlets and XComs need are read again.
+async fn needed_contexts(services: &Services, resolutions: &[Resolution]) -> Waits {
+    let emits = |end: &Resolution| end.has_templated_outlets && matches!(end.outcome, Outcome::Success(_));
+    let needing = resolutions.iter().filter(|end| emits(end) || has_long_list(&end.outcome));
+    let attempts = Vec::from_iter(needing.map(|end| end.attempt));
+    if attempts.is_empty() {
+        return Waits::default();
+    }
+    Outage::retry_forever("read finished waits from the store", || services.store.waits(&attempts)).await
 }
 
 /// Returns the outcome to report in place of `outcome`, if that has outlets to render. Fails with the name of a secret

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ..case import Case
 from ..world import World
-from . import bash, common, external, files, http, s3, sql, times, trigger
+from . import bash, common, external, files, http, s3, sql, stores, times, trigger
 
 DRAWERS: dict[str, Callable[[Case], None]] = {
     "EmptyOperator": common.empty,
@@ -22,9 +22,17 @@ DRAWERS: dict[str, Callable[[Case], None]] = {
     "TimeSensorAsync": times.time_of_day,
     "DayOfWeekSensor": times.day_of_week,
 }
+# These are slow to import, and so have few cases.
+OF_OTHER_STORES: dict[str, Callable[[Case], None]] = {
+    "GCSObjectsWithPrefixExistenceSensor": stores.gcs_prefix,
+    "WasbBlobSensor": stores.wasb_blob,
+    "GCSObjectExistenceSensor": stores.gcs_object,
+    "WasbPrefixSensor": stores.wasb_prefix,
+}
 # The classes that have most to get wrong get most of the cases.
 RICH = ["BashOperator", "S3KeySensor", "SqlSensor", "HttpSensor", "FileSensor", "ExternalTaskSensor"]
 ROUND = [*RICH, *DRAWERS, *RICH, "TriggerDagRunOperator", *RICH]
+ROUND += [*OF_OTHER_STORES, "GCSObjectsWithPrefixExistenceSensor"]
 
 
 def kind_of_case(number: int) -> str:
@@ -33,6 +41,6 @@ def kind_of_case(number: int) -> str:
 
 def draw(seed: int, number: int, side: str, world: World) -> Case:
     case = Case(kind_of_case(number), f"{seed}/{number}", f"c{number:04}{side}", world)
-    DRAWERS[case.kind](case)
+    (DRAWERS | OF_OTHER_STORES)[case.kind](case)
     common.finish(case)
     return case

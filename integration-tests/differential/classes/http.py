@@ -5,7 +5,7 @@ from typing import Any
 from pitot_airflow.proven.arguments import HTTP_METHODS
 
 from ..case import DS, Case
-from ..recorder import Reply
+from ..forwarding import Reply
 from . import common
 
 PATHS = (f"exports/{DS}", "a b/größe", "ready?day=1&x=a+b", "50%25/x%2Fy", "a//b/", "page#part", "a/../b", "a;b=c,d@e")

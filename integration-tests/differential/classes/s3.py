@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from ..case import DS, Case
-from ..recorder import Reply
+from ..forwarding import Reply
 from . import common
 
 # Each entry has what is sought, a key that meets it, and a key that nearly does.

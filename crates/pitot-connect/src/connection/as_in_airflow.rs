@@ -10,6 +10,8 @@ impl Connection {
     pub fn check_as_in_airflow(&self) -> Result<(), Fault> {
         match self.conn_type.as_str() {
             "aws" | "s3" => aws::extras::check_as_in_airflow(self),
+            "google_cloud_platform" => http::cloud::gcs::check_as_in_airflow(self),
+            "wasb" => http::cloud::azure::check_as_in_airflow(self),
             "http" | "https" | "generic" => http::hook::check_as_in_airflow(self),
             _ => sql::check_as_in_airflow(self),
         }
@@ -45,6 +47,8 @@ mod tests {
             "postgres://ana:secret@db/shop?sslmode=require&pool_size=2",
             "mysql://ana@db/shop?charset=utf8mb4",
             "http://ana:secret@api:8080?X-Team=data",
+            "google-cloud-platform://?extra__google_cloud_platform__key_path=/key.json&key_secret_name=",
+            "wasb://sales:key@sales.blob.core.windows.net",
         ] {
             assert_eq!(check(text), Ok(()), "{text}");
         }
@@ -55,6 +59,9 @@ mod tests {
             ("postgres://db/shop?cursor=realdictcursor", "cursor"),
             ("postgres://db/shop?unheard_of=1", "unheard_of"),
             ("mysql://db/shop?iam=true", "iam"),
+            ("google-cloud-platform://?endpoint_url=http://gcs", "endpoint_url"),
+            ("wasb://sales@?managed_identity_client_id=id", "managed_identity_client_id"),
+            ("wasb://sales:key@azurite:10000", "host"),
             ("http://:token@api", "password"),
             ("http://api/v1", "schema"),
             (r#"{"conn_type": "http", "host": "api", "extra": {"headers": {"a": "b"}}}"#, "headers"),

@@ -44,6 +44,8 @@ pub fn wait(fields: &Fields, key: &str, default: Match, path: impl Fn(Field, Mat
         min_objects: fields.optional("min_objects", |count| count.integer(1..=u32::MAX)).unwrap_or(1),
         quiet_for: fields.optional("quiet_for", Field::delay).filter(|quiet| !quiet.is_zero()),
         newer_than: fields.optional("newer_than", Field::instant_or_age),
+        is_prefix: false,
+        pushes_xcom: false,
     }
 }
 

@@ -110,7 +110,7 @@ pub enum Match {
 pub struct ObjectWait {
     /// Keys or paths, or patterns of them.
     pub paths: Vec<Template>,
-    /// The `bucket_name` of Airflow's `S3KeySensor`. With it, the paths are bare keys.
+    /// The bucket or container that a sensor of Airflow names apart. With it, the paths are bare keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bucket: Option<Template>,
     /// How each path is compared with keys. Airflow's `FileSensor` always uses Python's `glob`, which is recursive
@@ -126,6 +126,12 @@ pub struct ObjectWait {
     pub quiet_for: Option<Duration>,
     /// Older objects do not count. An instant, or a duration before the wait's start.
     pub newer_than: Option<Template>,
+    /// Whether each path is the start of the keys that match, as for Airflow's prefix sensors. It overrides `matching`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_prefix: bool,
+    /// Whether the output is what Airflow's sensors of GCS return: the keys below a prefix, or else `true`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pushes_xcom: bool,
 }
 
 /// Which results of a query meet a `wait_sql`.

@@ -8,6 +8,7 @@ use chrono::SubsecRound;
 use pitot_connect::Fault;
 use pitot_model::JsonMap;
 use pitot_model::definition::{Match, ObjectWait};
+use pitot_model::limits::XCOM_BYTES;
 use pitot_model::pattern::{Exclusions, KeyPattern};
 use pitot_model::time::{self, Time};
 use serde_json::{Value, json};
@@ -117,6 +118,8 @@ pub struct Tally {
     /// The matching keys, or `None` once there are too many.
     keys: Option<Vec<String>>,
     keys_bytes: usize,
+    /// Whether the keys become an XCom, which may be longer than an output.
+    is_for_xcom: bool,
     /// The lowest key, with its description, so that the output does not depend on the order of finding.
     first: Option<(String, JsonMap)>,
     objection: Option<String>,
@@ -129,6 +132,10 @@ pub struct Tally {
 impl Tally {
     pub fn fail(&mut self, fault: Fault) {
         self.fault.get_or_insert(fault);
+    }
+
+    pub fn keep_keys_for_xcom(&mut self) {
+        self.is_for_xcom = true;
     }
 
     pub fn note_unreadable(&mut self, fault: Fault) {
@@ -157,7 +164,8 @@ impl Tally {
         self.total_size += object.size;
         self.fingerprint ^= topic((object.key, object.version));
         self.keys_bytes += Value::from(object.key).to_string().len() + 1;
-        match self.keys_bytes <= KEYS_BYTES {
+        let limit = if self.is_for_xcom { XCOM_BYTES } else { KEYS_BYTES };
+        match self.keys_bytes <= limit {
             true => self.keys.get_or_insert_default().push(object.key.to_owned()),
             false => self.keys = None,
         }

@@ -15,8 +15,6 @@ pub type Micros = i64;
 pub const NEVER: Micros = Micros::MAX;
 /// How soon a pushed check is tried again after a fault.
 const PUSHED_RETRY: Duration = Duration::from_secs(1);
-/// How many setbacks in a row fail a try. Airflow's AWS client makes as many attempts at one request.
-const SETBACKS: u8 = 5;
 const FIRST_SETBACK_PAUSE: Duration = Duration::from_millis(500);
 /// For how long refused credentials are tried again. It is enough to fetch rotated ones, and to render a wait with them.
 const ROTATION_GRACE: Duration = Duration::from_secs(10);
@@ -93,8 +91,8 @@ impl<T> Check<T> {
                 self.error = Some(fault.to_string().into());
                 (None, NEVER)
             }
-            Observation::Setback(fault) if failures >= SETBACKS - 1 => (Some(Outcome::failed(fault)), NEVER),
-            Observation::Setback(fault) => {
+            Observation::Setback(fault, tries) if failures >= tries - 1 => (Some(Outcome::failed(fault)), NEVER),
+            Observation::Setback(fault, _) => {
                 self.failures = failures + 1;
                 self.error = Some(fault.to_string().into());
                 (None, now + micros(backoff(FIRST_SETBACK_PAUSE, self.failures.into())))

@@ -93,8 +93,8 @@ pub enum Observation {
     Resume,
     /// A transient fault is shown and waited out; a permanent one fails the try.
     Fault(Fault),
-    /// A transient fault that is tried again soon, and fails the try if it comes several times in a row.
-    Setback(Fault),
+    /// A transient fault that is tried again soon, and fails the try if it comes this many times in a row.
+    Setback(Fault, u8),
     /// The service has refused credentials that may have been rotated. That fails the try if it goes on for a while.
     Refusal(Fault),
 }

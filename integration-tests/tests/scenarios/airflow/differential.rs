@@ -5,7 +5,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use pitot_integration_tests::{Moto, Pitot, Postgres, airflow2_program, venv_program};
+use pitot_integration_tests::{Cloud, Emulator, Moto, Pitot, Postgres, airflow2_program, cloud_packages, venv_program};
 use tokio::process::Command;
 
 fn differential(subcommand: &str) -> Command {
@@ -21,11 +21,13 @@ async fn assert_passes(mut command: Command) {
 }
 
 async fn compare_on(python: PathBuf) {
-    let (moto, postgres) = tokio::join!(Moto::start(), Postgres::start());
+    let (moto, postgres, gcs, azure) =
+        tokio::join!(Moto::start(), Postgres::start(), Emulator::start(Cloud::Gcs), Emulator::start(Cloud::Azure));
     let pitot = Pitot::builder().build().command(&[]);
     let mut command = differential("run");
     command.arg("--pitot").arg(pitot.get_program()).arg("--python").arg(python);
     command.args(["--s3", moto.url(), "--postgres", &postgres.url()]);
+    command.args(["--gcs", gcs.url(), "--azure", azure.url()]).arg("--cloud-packages").arg(cloud_packages());
     for name in ["seed", "cases", "templates"] {
         if let Ok(value) = env::var(format!("DIFFERENTIAL_{}", name.to_uppercase())) {
             command.arg(format!("--{name}={value}"));

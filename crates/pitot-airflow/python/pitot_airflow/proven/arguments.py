@@ -31,6 +31,11 @@ DEFERRING_SENSOR = {name: kinds for name, kinds in SENSOR.items() if name != "ex
 # Pitot does not back off, so only a sensor that sends no requests may ask for that.
 QUIET_SENSOR = {**SENSOR, "exponential_backoff": "flag", "max_wait": "span"}
 
+GCS_SENSOR = {**SENSOR, "bucket": TEXT_OR_OUTPUT, "google_cloud_conn_id": "text", "deferrable": "flag"}
+GCS_HOOKS = ("providers.google.cloud.hooks.gcs:GCSHook",)
+WASB_SENSOR = {**SENSOR, "container_name": TEXT_OR_OUTPUT, "wasb_conn_id": "text", "deferrable": "flag"}
+WASB_HOOKS = ("providers.microsoft.azure.hooks.wasb:WasbHook",)
+
 
 class Proven(NamedTuple):
     """A class that is translated."""
@@ -94,6 +99,17 @@ CLASSES = {
         },
         ("providers.amazon.aws.hooks.s3:S3Hook", "providers.amazon.aws.hooks.base_aws:BaseSessionFactory"),
     ),
+    "GCSObjectExistenceSensor": Proven(
+        provider("google.cloud.sensors.gcs"), {**GCS_SENSOR, "object": TEXT_OR_OUTPUT}, GCS_HOOKS
+    ),
+    # A prefix is never an output, since the hooks also take None or a list there.
+    "GCSObjectsWithPrefixExistenceSensor": Proven(
+        provider("google.cloud.sensors.gcs"), {**GCS_SENSOR, "prefix": TEXT}, GCS_HOOKS
+    ),
+    "WasbBlobSensor": Proven(
+        provider("microsoft.azure.sensors.wasb"), {**WASB_SENSOR, "blob_name": TEXT_OR_OUTPUT}, WASB_HOOKS
+    ),
+    "WasbPrefixSensor": Proven(provider("microsoft.azure.sensors.wasb"), {**WASB_SENSOR, "prefix": TEXT}, WASB_HOOKS),
     "SqlSensor": Proven(
         provider("common.sql.sensors.sql"),
         {
@@ -165,6 +181,11 @@ AWAITED_STATES = ("success", "failed", "skipped", "upstream_failed")
 # The extras that a connection of each type may have. "header" stands for any extra that HTTP sends as a header.
 EXTRAS = {
     "aws": "region_name endpoint_url verify aws_access_key_id aws_secret_access_key aws_session_token role_arn",
+    "google_cloud_platform": "project num_retries key_path keyfile_dict scope is_anonymous",
+    "wasb": """
+        connection_string shared_access_key sas_token tenant_id client_secret_auth_config connection_verify
+        managed_identity_client_id workload_identity_tenant_id
+    """,
     "postgres": "sslmode connect_timeout application_name options keepalives_idle",
     "mysql": "charset",
     "sqlite": "",
@@ -186,6 +207,8 @@ class Releases(NamedTuple):
 RELEASES = {
     "airflow.providers.standard": Releases((1, 4), (1, 22), (1, 22)),
     "airflow.providers.amazon": Releases((8, 27), (9, 39), (9, 39)),
+    "airflow.providers.google": Releases((10, 21), (22, 8), (22, 8)),
+    "airflow.providers.microsoft.azure": Releases((10, 3), (15, 3), (15, 3)),
     "airflow.providers.http": Releases((4, 12), (6, 4), (6, 4)),
     "airflow.providers.common.sql": Releases((1, 15), (3, 2), (3, 2)),
     "airflow": Releases((2, 10), (2, 10), (2, 11)),

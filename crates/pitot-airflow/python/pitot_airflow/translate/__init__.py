@@ -6,7 +6,7 @@ from typing import Any
 from .. import Json
 from ..proven import StaysInPython
 from ..values import duration
-from . import admission, operators, times, waits
+from . import admission, operators, stores, times, waits
 from .connections import find_connection
 from .fields import Fields
 
@@ -17,6 +17,10 @@ TRANSLATIONS: dict[str, Callable[[Fields], Json]] = {
     "BashOperator": operators.bash,
     "TriggerDagRunOperator": operators.trigger,
     "S3KeySensor": waits.s3_key,
+    "GCSObjectExistenceSensor": stores.gcs_object,
+    "GCSObjectsWithPrefixExistenceSensor": stores.gcs_prefix,
+    "WasbBlobSensor": stores.wasb_blob,
+    "WasbPrefixSensor": stores.wasb_prefix,
     "SqlSensor": waits.sql,
     "HttpSensor": waits.http,
     "FileSensor": waits.file,

@@ -43,6 +43,11 @@ def listed_connection(name: str, *types: str) -> Connection | None:
     connection = Connection(found["conn_type"], json.loads(found.get("extra") or "{}"), bool(found.get("login")))
     if connection.conn_type not in types:
         raise StaysInPython(f"its connection is to {connection.conn_type}")
+    if connection.conn_type in ("google_cloud_platform", "wasb"):
+        # Airflow's forms for these store their empty fields too, and older ones put the type before each name.
+        prefix = f"extra__{connection.conn_type}__"
+        filled = {extra.removeprefix(prefix): value for extra, value in connection.extra.items() if value}
+        connection = connection._replace(extra=filled)
     listed = EXTRAS[connection.conn_type].split()
     for extra, value in connection.extra.items():
         is_header = "header" in listed and extra not in HTTP_OPTIONS.split() and isinstance(value, str)

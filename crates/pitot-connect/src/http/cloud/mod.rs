@@ -111,6 +111,14 @@ impl<'a> Form<'a> {
         self.text(name).is_some_and(|text| matches!(text.to_lowercase().as_str(), "true" | "1" | "yes" | "on"))
     }
 
+    /// Fails if an extra is filled in that is not in `known`, whose items are separated by spaces.
+    fn only(self, known: &str) -> Result<(), Fault> {
+        self.connection.refuse_extras(|name, value| {
+            let name = name.strip_prefix(self.old_prefix).unwrap_or(name);
+            is_filled(value) && !known.split(' ').any(|known| known == name)
+        })
+    }
+
     /// Fails if one of these extras is filled in.
     fn refuse(self, unsupported: &[&str]) -> Result<(), Fault> {
         match unsupported.iter().find(|name| self.get(name).is_some()) {

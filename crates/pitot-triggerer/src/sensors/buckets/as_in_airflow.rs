@@ -1,15 +1,68 @@
-//! What is particular to Airflow's `S3KeySensor`: how it reads its arguments, and how it takes errors.
+//! What is particular to Airflow's sensors of objects: how they read their arguments, what they return, and how they
+//! take errors.
 
 use pitot_connect::Fault;
 use pitot_model::ObjectStore;
 use pitot_model::definition::{Match, ObjectWait};
+use pitot_model::limits::XCOM_BYTES;
+use serde_json::Value;
 
+use super::Place;
 use crate::permanent;
 use crate::poller::Observation;
 use crate::sensors::Rendering;
 
 /// Returns the bucket and the key, or the pattern of keys, of each object that the sensor waits for.
-pub fn locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
+pub fn locations(store: ObjectStore, wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
+    if store == ObjectStore::S3 {
+        return s3_locations(wait, rendering);
+    }
+    // The sensors of the other stores take their arguments as they are.
+    let bucket = wait.bucket.as_ref().map(|bucket| rendering.text(bucket)).transpose()?.unwrap_or_default();
+    wait.paths.iter().map(|key| rendering.text(key).map(|key| (bucket.clone(), key))).collect()
+}
+
+/// Turns what a search has found into what the sensor would make of it.
+pub(super) fn judge(observation: Observation, place: &Place, matching: Match) -> Observation {
+    match observation {
+        Observation::Met(output) if place.pushes_xcom => returned(output, matching),
+        Observation::Fault(fault) if fault.is_transient() && !fault.is_secrets_outage() => {
+            Observation::Setback(fault, tries(place.store))
+        }
+        // Airflow asks only for the key, and cannot tell that its bucket is missing too.
+        Observation::Fault(fault) if fault.is_missing_bucket() && matching == Match::Exact => {
+            Observation::unmet(fault.message)
+        }
+        Observation::Fault(fault) => fault.into(),
+        other => other.without_output(),
+    }
+}
+
+/// Turns a wait's output into the XCom of a sensor of GCS.
+fn returned(mut output: Value, matching: Match) -> Observation {
+    if matching == Match::Exact {
+        return Observation::Met(true.into());
+    }
+    match output.get_mut("keys") {
+        Some(keys) => Observation::Met(keys.take()),
+        None => Observation::Fault(permanent(format!(
+            "the objects' names are longer than the {XCOM_BYTES} bytes of an XCom; set do_xcom_push=False"
+        ))),
+    }
+}
+
+/// Returns how many transient faults in a row fail a try.
+fn tries(store: ObjectStore) -> u8 {
+    match store {
+        // Airflow's AWS client makes as many attempts at one request.
+        ObjectStore::S3 => 5,
+        // These take the two minutes for which Google's library tries, and the minute of Azure's.
+        ObjectStore::Gcs => 19,
+        ObjectStore::Azure => 11,
+    }
+}
+
+fn s3_locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
     let bucket = wait.bucket.as_ref().map(|bucket| rendering.name("bucket_name", bucket)).transpose()?;
     let mut locations = Vec::new();
     for template in &wait.paths {
@@ -18,19 +71,6 @@ pub fn locations(wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String
         }
     }
     Ok(locations)
-}
-
-/// Turns what a search has found into what the sensor would make of it.
-pub fn judge(observation: Observation, matching: Match) -> Observation {
-    let Observation::Fault(fault) = observation else { return observation.without_output() };
-    if fault.is_transient() && !fault.is_secrets_outage() {
-        Observation::Setback(fault)
-    } else if fault.is_missing_bucket() && matching == Match::Exact {
-        // Airflow asks only for the key, and cannot tell that its bucket is missing too.
-        Observation::unmet(fault.message)
-    } else {
-        fault.into()
-    }
 }
 
 fn locate(bucket: Option<&str>, key: &str) -> Result<(String, String), Fault> {

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use pitot_connect::{Bucket, Fault};
 use pitot_model::definition::{Match, ObjectWait};
-use pitot_model::pattern::KeyPattern;
+use pitot_model::pattern::{KeyPattern, escape};
 use pitot_model::record::ObjectNotification;
 use pitot_model::{Name, ObjectStore};
 use search::{SearchResult, search};
@@ -42,6 +42,8 @@ struct Place {
     bucket: Name,
     /// Whether the waits here are the sensors of Airflow's files.
     is_from_airflow: bool,
+    /// Whether those sensors return what they have found.
+    pushes_xcom: bool,
 }
 
 impl Place {
@@ -98,18 +100,23 @@ impl Buckets {
         let store = self.store;
         let is_from_airflow = rendering.context.is_from_airflow();
         let locations = if is_from_airflow {
-            as_in_airflow::locations(wait, rendering)?
+            as_in_airflow::locations(store, wait, rendering)?
         } else {
             locations(store, wait, rendering)?
         };
+        let matching = if wait.is_prefix { Match::Wildcard } else { wait.matching };
+        let pushes_xcom = wait.pushes_xcom;
         let mut paths = Vec::with_capacity(locations.len());
         for (bucket, key) in locations {
-            if wait.matching == Match::Exact {
+            if matching == Match::Exact {
                 store.check_key(&bucket, &key).map_err(permanent)?;
             }
+            let source = if wait.is_prefix { format!("{}*", escape(&key, matching)) } else { key };
+            let place =
+                Place { store, conn: conn.map(Name::from), bucket: bucket.into(), is_from_airflow, pushes_xcom };
             paths.push(Path {
-                place: self.share(Place { store, conn: conn.map(Name::from), bucket: bucket.into(), is_from_airflow }),
-                pattern: KeyPattern::new(&key, wait.matching).map_err(permanent)?,
+                place: self.share(place),
+                pattern: KeyPattern::new(&source, matching).map_err(permanent)?,
             });
         }
         Ok(Target { paths: paths.into(), criteria: Criteria::render(wait, rendering)? })
@@ -194,7 +201,7 @@ impl Source for Buckets {
             let observation = Tally::judge(tallies.remove(&(at as u32)), criteria, paths);
             match paths.first() {
                 Some(path) if path.place.is_from_airflow => {
-                    (at, as_in_airflow::judge(observation, path.pattern.mode()))
+                    (at, as_in_airflow::judge(observation, &path.place, path.pattern.mode()))
                 }
                 Some(_) => (at, observation),
                 // Another task has given an empty list of keys, all of which are there.
@@ -225,6 +232,9 @@ fn note(tally: &mut Tally, target: &Target, path: usize, finding: SearchResult) 
     // Airflow's sensors take a folder for a blob.
     if object.is_folder && !place.is_from_airflow {
         return;
+    }
+    if place.pushes_xcom {
+        tally.keep_keys_for_xcom();
     }
     let counted =
         !target.paths[..path].iter().any(|earlier| earlier.place == *place && earlier.pattern.matches(&object.key));

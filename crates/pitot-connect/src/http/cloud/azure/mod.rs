@@ -94,6 +94,26 @@ impl Azure {
     }
 }
 
+/// Fails unless Pitot reads the connection just as Airflow's hook does.
+pub(crate) fn check_as_in_airflow(connection: &Connection) -> Result<(), Fault> {
+    let form = form_of(connection);
+    // The hook takes the login in place of a host without a dot, and reads no port or schema.
+    let is_host_read_alike =
+        connection.host.as_ref().is_none_or(|host| host.contains('.') || connection.login.as_ref() == Some(host));
+    let is_address_read_alike = is_host_read_alike && connection.port.is_none() && connection.schema.is_none();
+    if !is_address_read_alike && form.get("connection_string").is_none() {
+        return Err(connection.unlike_airflow("a port, a schema or a host without a dot"));
+    }
+    // It ignores each of these two without the other.
+    if form.get("managed_identity_client_id").is_some() != form.get("workload_identity_tenant_id").is_some() {
+        return Err(connection.unlike_airflow("only one of managed_identity_client_id and workload_identity_tenant_id"));
+    }
+    form.only(
+        "connection_string shared_access_key sas_token tenant_id client_secret_auth_config connection_verify \
+         managed_identity_client_id workload_identity_tenant_id",
+    )
+}
+
 fn form_of(connection: &Connection) -> Form<'_> {
     Form { connection, old_prefix: "extra__wasb__" }
 }

@@ -72,6 +72,16 @@ impl Gcs {
     }
 }
 
+/// Fails unless Pitot reads the connection just as Airflow's hook does.
+pub(crate) fn check_as_in_airflow(connection: &Connection) -> Result<(), Fault> {
+    let form = form_of(connection);
+    // Python takes any text for true.
+    if form.get("is_anonymous").is_some() && !form.is_on("is_anonymous") {
+        return Err(connection.unlike_airflow("the extra is_anonymous as a text"));
+    }
+    form.only("project num_retries key_path keyfile_dict scope is_anonymous")
+}
+
 fn form_of(connection: &Connection) -> Form<'_> {
     Form { connection, old_prefix: "extra__google_cloud_platform__" }
 }
