@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pitot_connect::{Connection, Dialect, Table, Vault};
+use pitot_model::ObjectStore;
 use pitot_model::definition::Match;
 use pitot_model::pattern::KeyPattern;
 
@@ -44,7 +45,7 @@ impl Dataset {
             "s3" | "s3a" | "s3n" => (format!("s3://{host}"), key.to_owned()),
             "gs" | "gcs" => (format!("gs://{host}"), key.to_owned()),
             // On Azure, the container stands where other URLs have a user.
-            "wasb" | "wasbs" => (format!("wasbs://{authority}"), key.to_owned()),
+            "az" | "azure" | "wasb" | "wasbs" => (format!("wasbs://{authority}"), key.to_owned()),
             "abfs" | "abfss" => (format!("abfss://{authority}"), key.to_owned()),
             "file" | "hdfs" | "webhdfs" => (format!("{scheme}://{host}"), format!("/{path}")),
             _ if path.is_empty() => return None,
@@ -60,6 +61,23 @@ impl Dataset {
     /// Returns the dataset of the objects whose keys match `pattern`. `bucket` is a URL without a path.
     pub fn of_objects(bucket: &str, pattern: &str, matching: Match) -> Option<Self> {
         Self::at(&format!("{bucket}/{}", fixed_part(pattern, matching)?))
+    }
+
+    /// Does what [`Self::of_objects`] does, given the bucket's name.
+    pub fn in_bucket(store: ObjectStore, bucket: &str, pattern: &str, matching: Match) -> Option<Self> {
+        Self::of_objects(store.url(bucket, "").trim_end_matches('/'), pattern, matching)
+    }
+
+    /// Adds the storage account to the namespace of an Azure container that was named without one.
+    pub fn in_account(mut self, account: impl FnOnce() -> Option<String>) -> Self {
+        let is_on_azure = ["wasbs://", "abfss://"].iter().any(|scheme| self.namespace.starts_with(scheme));
+        if is_on_azure
+            && !self.namespace.contains('@')
+            && let Some(account) = account()
+        {
+            self.namespace += &format!("@{account}.dfs.core.windows.net");
+        }
+        self
     }
 
     /// Returns the dataset of the local files that match `pattern`. A relative pattern starts from `folder`.
@@ -172,6 +190,9 @@ mod tests {
         assert_eq!(shown(Dataset::of_files(None, "in/*", Match::Glob)), "");
 
         let connection = |uri: &str| Connection::parse("id", uri).unwrap();
+        let blobs = Dataset::in_bucket(ObjectStore::Azure, "raw", "in/*", Match::Glob);
+        let blobs = blobs.map(|blobs| blobs.in_account(|| connection("wasb://acme:a2V5@").azure_account()));
+        assert_eq!(shown(blobs), "wasbs://raw@acme.dfs.core.windows.net in");
         let hdfs = Dataset::of_hdfs_files(&connection("webhdfs://node:9870"), "/in/*", Match::Glob);
         assert_eq!(shown(hdfs), "webhdfs://node:9870 /in");
         let cases = [

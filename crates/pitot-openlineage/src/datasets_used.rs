@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_connect::Prefetch;
+use pitot_model::ObjectStore;
 use pitot_model::definition::{self, Dag, WatchSource};
 use pitot_model::record::{Run, RunContext, StateChange, TaskContext, TaskInstance, TaskState};
 use pitot_model::time::{self, Time};
@@ -138,7 +139,15 @@ impl Finder {
     fn watched_by(&self, declared: &definition::Dataset) -> Option<Dataset> {
         match &declared.watch.as_ref()?.source {
             WatchSource::S3 { bucket, objects, .. } => {
-                Dataset::of_objects(&format!("s3://{bucket}"), &objects.path, objects.matching)
+                Dataset::in_bucket(ObjectStore::S3, bucket, &objects.path, objects.matching)
+            }
+            WatchSource::Gcs { bucket, objects, .. } => {
+                Dataset::in_bucket(ObjectStore::Gcs, bucket, &objects.path, objects.matching)
+            }
+            WatchSource::Azure { conn, bucket, objects } => {
+                let account = || self.reporter.clients.vault().find_connection(conn.as_deref()?)?.ok()?.azure_account();
+                let found = Dataset::in_bucket(ObjectStore::Azure, bucket, &objects.path, objects.matching);
+                found.map(|dataset| dataset.in_account(account))
             }
             WatchSource::File { objects, .. } => {
                 let folder = self.folder_in(&declared.project, &declared.folder);

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use pitot_connect::Prefetch;
 use pitot_model::definition::{Action, CopySource, Match, ObjectWait, Operator, Sensor, SqlCopy};
-use pitot_model::pattern;
 use pitot_model::text::{self, JsonTemplate, Template};
+use pitot_model::{ObjectStore, pattern};
 use pitot_template::Scope;
 use serde_json::Value;
 
@@ -23,12 +23,11 @@ pub struct Mention<'a> {
 enum Kind<'a> {
     /// The name of one of Pitot's datasets.
     Dataset,
-    /// A URL of any object store, whose key may be a pattern.
-    Url,
-    /// A key in a bucket that another setting names.
-    Key {
-        scheme: &'static str,
-        bucket: &'a Template,
+    /// The URL of objects or, with a `bucket`, their key. The key may be a pattern.
+    Objects {
+        store: ObjectStore,
+        conn: Option<&'a str>,
+        bucket: Option<&'a Template>,
     },
     File,
     /// A path on the WebHDFS server of this connection.
@@ -63,7 +62,9 @@ impl<'a> Mention<'a> {
 
     fn in_sensor(sensor: &'a Sensor) -> Vec<Self> {
         match sensor {
-            Sensor::WaitS3 { objects, .. } => Self::in_store("s3", objects),
+            Sensor::WaitS3 { conn, objects } => Self::in_store(ObjectStore::S3, conn.as_deref(), objects),
+            Sensor::WaitGcs { conn, objects } => Self::in_store(ObjectStore::Gcs, conn.as_deref(), objects),
+            Sensor::WaitAzure { conn, objects } => Self::in_store(ObjectStore::Azure, conn.as_deref(), objects),
             Sensor::WaitFile(objects) => Self::in_objects(Kind::File, objects),
             Sensor::WaitHdfs { conn, objects } => Self::in_objects(Kind::Hdfs(conn), objects),
             Sensor::WaitDataset(wait) => {
@@ -78,8 +79,8 @@ impl<'a> Mention<'a> {
         }
     }
 
-    fn in_store(scheme: &'static str, objects: &'a ObjectWait) -> Vec<Self> {
-        Self::in_objects(objects.bucket.as_ref().map_or(Kind::Url, |bucket| Kind::Key { scheme, bucket }), objects)
+    fn in_store(store: ObjectStore, conn: Option<&'a str>, objects: &'a ObjectWait) -> Vec<Self> {
+        Self::in_objects(Kind::Objects { store, conn, bucket: objects.bucket.as_ref() }, objects)
     }
 
     fn in_objects(kind: Kind<'a>, objects: &'a ObjectWait) -> Vec<Self> {
@@ -88,12 +89,14 @@ impl<'a> Mention<'a> {
 
     fn in_copy(copy: &'a SqlCopy) -> Vec<Self> {
         let table = Self { kind: Kind::Table(&copy.conn), template: &copy.table, matching: Match::Exact };
-        match &copy.from {
-            CopySource::S3 { key, matching, .. } => {
-                vec![table, Self { kind: Kind::Url, template: key, matching: *matching }]
-            }
-            CopySource::Query(_) => vec![table],
-        }
+        let (store, source) = match &copy.from {
+            CopySource::S3(source) => (ObjectStore::S3, source),
+            CopySource::Gcs(source) => (ObjectStore::Gcs, source),
+            CopySource::Azure(source) => (ObjectStore::Azure, source),
+            CopySource::Query(_) => return vec![table],
+        };
+        let kind = Kind::Objects { store, conn: source.conn.as_deref(), bucket: None };
+        vec![table, Self { kind, template: &source.key, matching: source.matching }]
     }
 
     /// Whether the task writes the data, and does not read it.
@@ -103,7 +106,8 @@ impl<'a> Mention<'a> {
 
     /// Whether the setting is the same in every run.
     pub fn is_plain(&self) -> bool {
-        self.template.is_plain() && !matches!(self.kind, Kind::Key { bucket, .. } if !bucket.is_plain())
+        self.template.is_plain()
+            && !matches!(self.kind, Kind::Objects { bucket: Some(bucket), .. } if !bucket.is_plain())
     }
 
     /// Returns what the setting stands for. One that cannot be rendered stands for nothing: the task reports that error.
@@ -131,15 +135,18 @@ impl<'a> Mention<'a> {
         let connection = |id: &str| surroundings.secrets.resolve(id).ok();
         let dataset = match self.kind {
             Kind::Dataset => return Some(Target::Named(text.trim().to_owned())),
-            Kind::Url => {
+            Kind::Objects { conn, bucket: None, .. } => {
                 let (scheme, rest) = text.split_once("://")?;
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
                 // The bucket is never a pattern, so the backslashes that escaped it are removed.
-                Dataset::of_objects(&format!("{scheme}://{}", bucket.replace('\\', "")), key, self.matching)
+                let found =
+                    Dataset::of_objects(&format!("{scheme}://{}", bucket.replace('\\', "")), key, self.matching);
+                found.map(|dataset| dataset.in_account(|| connection(conn?)?.azure_account()))
             }
-            Kind::Key { scheme, bucket } => {
+            Kind::Objects { store, conn, bucket: Some(bucket) } => {
                 let bucket = surroundings.scope.text(bucket).ok()?;
-                Dataset::of_objects(&format!("{scheme}://{}", bucket.trim()), text, self.matching)
+                let found = Dataset::in_bucket(store, bucket.trim(), text, self.matching);
+                found.map(|dataset| dataset.in_account(|| connection(conn?)?.azure_account()))
             }
             Kind::File => Dataset::of_files(surroundings.folder, text, self.matching),
             Kind::Hdfs(id) => connection(id).and_then(|found| Dataset::of_hdfs_files(&found, text, self.matching)),

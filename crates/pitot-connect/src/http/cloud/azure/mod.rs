@@ -135,3 +135,10 @@ fn account_of(settings: Settings, form: Form<'_>, http: &Http) -> Result<Arc<Acc
     }
     Ok(Arc::new(Account { endpoint, name: account_name, signing, api: api(http, identity) }))
 }
+
+impl Connection {
+    /// Returns the name of the storage account that a `wasb` connection leads to, if it shows one.
+    pub fn azure_account(&self) -> Option<String> {
+        Settings::of_connection(form_of(self)).ok()?.account_name
+    }
+}
