@@ -48,7 +48,7 @@ impl Move {
             let obstacle = self.obstacle(client).await?;
             if obstacle != said && !obstacle.is_empty() {
                 let hint = if said.is_empty() { " (the move goes on if you stop this command)" } else { "" };
-                eprintln!("{}{hint}", one_line(&obstacle));
+                crate::stderr::say(&format!("{}{hint}", one_line(&obstacle)));
                 said = obstacle;
             }
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -87,7 +87,7 @@ pub async fn status(context: &Context) -> Result<()> {
     let mut dags = client.dags(&DagFilter { latest_runs: Some(1), ..DagFilter::default() }, usize::MAX).await?;
     dags.retain(|dag| dag.home.is_some());
     for trouble in client.status().await?.troubles {
-        eprintln!("warning: {}", one_line(&trouble));
+        crate::stderr::say(&format!("warning: {}", one_line(&trouble)));
     }
     let row = |dag: &Dag| {
         let run = dag.latest_runs.first();

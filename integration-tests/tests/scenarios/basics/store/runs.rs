@@ -37,6 +37,7 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
 
     let detail = RunDetail {
         in_airflow: true,
+        clear_number: 2,
         revision: Some(pitot_model::record::Revision { commit: "a".repeat(40).into(), dags: "dags".into() }.into()),
         planned: None,
         conf: Some(Box::new(object(json!({AWKWARD: [1]})).into())),
