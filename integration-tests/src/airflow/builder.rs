@@ -124,6 +124,15 @@ impl AirflowBuilder {
         airflow
     }
 
+    /// Runs a Python script in Airflow's environment, on a migrated database and with no service. It must succeed.
+    pub async fn run_script(self, script: &Path) {
+        let url = "http://127.0.0.1";
+        let database = self.database(url).await;
+        let mut command = self.python_command(&database, url);
+        command.arg("-B").arg(script);
+        programs::run(command).await;
+    }
+
     /// Starts PostgreSQL with Airflow's tables. They come from a cached dump, unless Airflow is deployed.
     async fn database(&self, url: &str) -> Postgres {
         if self.is_deployed {
@@ -150,9 +159,15 @@ impl AirflowBuilder {
     }
 
     fn launcher_command(&self, database: &Postgres, url: &str) -> Command {
+        let mut command = self.python_command(database, url);
+        command.arg("launcher.py");
+        command
+    }
+
+    fn python_command(&self, database: &Postgres, url: &str) -> Command {
         let home = self.home.path();
         let mut command = programs::command(&self.release.program("python"), home);
-        command.arg("launcher.py").envs(["AIRFLOW_HOME", "TMPDIR", "ROOT"].map(|name| (name, home)));
+        command.envs(["AIRFLOW_HOME", "TMPDIR", "ROOT"].map(|name| (name, home)));
 
         let quick_settings: &[_] = if self.is_deployed { &[] } else { &QUICK_SETTINGS };
         let mut settings = self.release.settings(home, url);

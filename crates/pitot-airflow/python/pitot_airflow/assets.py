@@ -11,6 +11,10 @@ from .values import Unsupported, kind_of
 ASSETS = {"Asset", "Dataset"}
 # In a schedule, Airflow 2 replaces an alias by a condition over the datasets that the alias has so far.
 ALIASES = {"AssetAlias", "DatasetAlias", "_DatasetAliasCondition"}
+# The watcher in Pitot's provider, which brings the events of one of Pitot's datasets to Airflow.
+PITOT_TRIGGERS = {"PitotDatasetTrigger"}
+PITOT_PAYLOAD_KEYS = ["seq", "dataset", "id", "source", "partition", "time", "stored_at", "extra"]
+AIRFLOW_SOURCE = "pitot:airflow"
 DATE_NAMES = {
     "logical_date",
     "data_interval_start",
@@ -131,8 +135,36 @@ def describe(asset: Any) -> Json:
         "uri": asset.uri,
         "group": getattr(asset, "group", "asset"),
         "extra": asset.extra if isinstance(asset.extra, dict) else {},
-        "watchers": [describe_watcher(watcher) for watcher in getattr(asset, "watchers", [])],
+        "watchers": [describe_watcher(watcher) for watcher in watchers_to_run(asset)],
     }
+
+
+def watches_pitot(watcher: Any) -> bool:
+    return is_a(watcher.trigger, PITOT_TRIGGERS)
+
+
+def watchers_to_run(asset: Any) -> list[Any]:
+    """Leaves out a watcher of Pitot itself. Here the asset is that dataset, so each of its events would come twice."""
+    watchers = getattr(asset, "watchers", [])
+    for watcher in filter(watches_pitot, watchers):
+        if (dataset := watcher.trigger.dataset) != asset.name:
+            raise Unsupported(f"a PitotDatasetTrigger for {dataset} on an asset with another name, {asset.name},")
+    return [watcher for watcher in watchers if not watches_pitot(watcher)]
+
+
+def extras_for_tasks(dag: Any, events: list[Json]) -> list[Json]:
+    """Returns each event's `extra` as tasks would get it in Airflow, where a watcher of Pitot wraps the event."""
+    assets = leaves(condition_of(dag.timetable))
+    watched = {asset.name for asset in assets if any(map(watches_pitot, getattr(asset, "watchers", [])))}
+
+    def extra(event: Json) -> Json:
+        own: Json = event["extra"]
+        is_from_airflow_or_task = event["source"] == AIRFLOW_SOURCE or event.get("producer")
+        if event["dataset"] not in watched or is_from_airflow_or_task or own.get("from_trigger"):
+            return own
+        return {"from_trigger": True, "payload": {key: event.get(key) for key in PITOT_PAYLOAD_KEYS}}
+
+    return [extra(event) for event in events]
 
 
 def describe_watcher(watcher: Any) -> Json:

@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 from airflow.sdk.execution_time import comms, supervisor, task_runner
 
-from .. import Json, bash_guard, deferral, describe, find, render, safe_mode, sensors, wrap
+from .. import Json, assets, bash_guard, deferral, describe, find, render, safe_mode, sensors, wrap
 from ..link import Link
 from ..task_api import log_url
 from ..values import summary
@@ -100,6 +100,9 @@ def run_task(job: Json, pitot: Link) -> None:
         instance = parse(*arguments)
         sensors.reschedule_between_pokes(instance)
         deferral.prepare_task(instance.task, job["pause"]["resume"])
+        consumed = instance._ti_context_from_server.dag_run.consumed_asset_events
+        for event, extra in zip(consumed, assets.extras_for_tasks(instance.task.dag, job["events"]), strict=True):
+            event.extra = extra
         return instance
 
     def report_and_finalize(instance: Any, state: Any, context: Any, logger: Any, error: Any = None) -> None:
