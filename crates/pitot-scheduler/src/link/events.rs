@@ -69,7 +69,8 @@ impl Link {
     fn is_news_to_airflow(&self, event: &NewEvent) -> bool {
         let is_for_an_alias = event.origin.through.as_ref().is_some_and(|route| route.dataset != event.dataset);
         let is_own = event.source != AIRFLOW_SOURCE && !event.is_replay();
-        is_own && !is_for_an_alias && self.assets.contains(&*event.dataset)
+        let aliases = event.origin.through.iter().flat_map(|route| &route.aliases);
+        is_own && !is_for_an_alias && aliases.chain([&event.dataset]).any(|name| self.assets.contains(&**name))
     }
 }
 

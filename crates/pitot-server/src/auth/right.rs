@@ -17,9 +17,9 @@ pub enum Right {
     Read,
     /// To end one's own session. It goes by the roles that were last confirmed, and so needs no identity provider.
     SignOut,
-    /// To trigger, clear, mark, pause and backfill in a project.
+    /// To trigger, clear, mark, pause, backfill, adopt and release in a project.
     Operate,
-    /// To delete a project's history, and to move its DAGs to and from a linked Airflow, as its admin may.
+    /// To delete a project's history, as its admin may.
     Manage,
     /// To publish events, which reach every project.
     Publish,

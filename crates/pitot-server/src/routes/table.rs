@@ -89,8 +89,8 @@ fn of_dags(routes: &mut Routes) {
     routes.get(Read, "/dags/{dag}/why", why::explain, "Say why something has not started or finished");
     routes.post(Operate, "/dags/{dag}/pause", dags::pause, "Pause a DAG");
     routes.post(Operate, "/dags/{dag}/unpause", dags::unpause, "Unpause a DAG");
-    routes.post(Manage, "/dags/{dag}/adopt", airflow::adopt, "Begin to move a DAG from the linked Airflow");
-    routes.post(Manage, "/dags/{dag}/release", airflow::release, "Begin to hand a DAG back to the linked Airflow");
+    routes.post(Operate, "/dags/{dag}/adopt", airflow::adopt, "Begin to move a DAG from the linked Airflow");
+    routes.post(Operate, "/dags/{dag}/release", airflow::release, "Begin to hand a DAG back to the linked Airflow");
     routes.post(Wait, "/airflow/changed", airflow::changed, "Say that the linked Airflow has news");
     routes.post(Operate, "/dags/{dag}/cancel", dags::cancel, "Cancel a DAG's runs and backlog");
     routes.post(Operate, "/dags/{dag}/discard", dags::discard, "Drop pending events");

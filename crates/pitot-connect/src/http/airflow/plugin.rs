@@ -19,7 +19,7 @@ pub struct Changes {
     pub now: Time,
     /// Every DAG. Only the first page has them.
     pub dags: Vec<ListedDag>,
-    /// The name and the URI of every asset. Only the first page has them.
+    /// The name and the URI of every asset, and the name of every alias. Only the first page has them.
     pub assets: Vec<String>,
     /// The runs that have changed, or whose tasks have.
     pub runs: Vec<RunCopy>,
