@@ -99,7 +99,11 @@ export const RunStrip = ({ dag, runs }: { dag: string; runs: RunBrief[] }) => (
   </span>
 );
 
-export function holdOf({ home, paused, missing_since }: Pick<Dag, "home" | "paused" | "missing_since">): StateName | undefined {
+export function holdOf({
+  home,
+  paused,
+  missing_since,
+}: Pick<Dag, "home" | "paused" | "missing_since">): StateName | undefined {
   if (home && home !== "pitot") return home === "airflow" ? "in_Airflow" : home;
   return missing_since ? "missing" : paused ? "paused" : undefined;
 }
