@@ -13,6 +13,7 @@ mod description;
 mod discovery;
 mod error;
 mod fork_server;
+mod handed_over;
 mod home;
 mod job;
 mod load;
@@ -31,6 +32,7 @@ mod unread;
 
 pub use error::Error;
 pub use fork_server::Airflow;
+pub use handed_over::{BadSensor, HandedOverSensor};
 pub use home::Home;
 pub use job::Observer;
 pub use pause::Deferral;

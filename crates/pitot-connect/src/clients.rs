@@ -94,10 +94,17 @@ impl Clients {
 
     /// Sends a request as Airflow's `HttpHook` would. Its URL is an endpoint, and the reply has only the start of its
     /// body.
-    pub async fn send_as_in_airflow(&self, conn: &str, request: &Request) -> Result<Reply, Fault> {
+    ///
+    /// With `guards_headers`, a redirect fails if it would take the connection's headers to another origin.
+    pub async fn send_as_in_airflow(
+        &self,
+        conn: &str,
+        request: &Request,
+        guards_headers: bool,
+    ) -> Result<Reply, Fault> {
         let connection = self.vault.fetch_connection(conn).await?;
         connection.check_as_in_airflow()?;
-        self.http(Some(conn)).await?.send_as_in_airflow(&connection, request).await
+        self.http(Some(conn)).await?.send_as_in_airflow(&connection, request, guards_headers).await
     }
 
     /// Returns the client of an outside Airflow. It signs in at its first request.

@@ -44,6 +44,7 @@ pub use data::{DefinitionFolders, stays_in_its_data_folder};
 pub use file::File;
 pub use folder::Folder;
 pub use input::Input;
+pub use limits::MIN_POKE_INTERVAL;
 pub use pitot_model::definition::{Problem, Severity};
 pub use projects::combine;
 pub use python::{PythonFile, PythonFiles};

@@ -12,5 +12,6 @@ pub const TASKS: usize = 100_000;
 pub const DEPENDENCIES: usize = 1_000_000;
 pub const GENERATED: usize = 100_000;
 pub const CONDITION_DEPTH: usize = 16;
+/// The shortest `poke_interval` that a definition may state.
 pub const MIN_POKE_INTERVAL: Duration = Duration::from_millis(10);
 pub const PROBLEMS_PER_FILE: usize = 1_000;

@@ -1,6 +1,7 @@
-//! The `counters` table. It holds positions, such as how far events have been read, and the number of runs and of task
-//! instances in each state.
+//! The `counters` table. It holds positions, such as how far events have been read, the number of runs and of task
+//! instances in each state, and the number of each owner's open standalone waits.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use pitot_model::scheduling::{Changes, Counts};
@@ -12,6 +13,8 @@ use crate::{Result, Store};
 const RUNS_PREFIX: &str = "runs.";
 /// The row that counts the task instances in a state is named by this prefix and the state.
 const TASKS_PREFIX: &str = "tasks.";
+/// The row that counts an owner's open standalone waits is named by this prefix and the owner.
+const OPEN_WAITS_PREFIX: &str = "open_waits.";
 
 /// A row that holds a position.
 #[derive(Clone, Copy)]
@@ -112,6 +115,18 @@ fn count_rows(counts: &Counts) -> Items {
     let runs = counts.runs.iter().map(|(state, by)| params![format!("{RUNS_PREFIX}{state}"), *by]);
     let tasks = counts.tasks.iter().map(|(state, by)| params![format!("{TASKS_PREFIX}{state}"), *by]);
     runs.chain(tasks).collect()
+}
+
+/// Returns how many standalone waits of `owner` have not ended.
+pub(crate) async fn open_waits(session: &mut Session, owner: &str) -> Result<i64> {
+    let name = format!("{OPEN_WAITS_PREFIX}{owner}");
+    Ok(session.value("SELECT value FROM counters WHERE name = ?", params![name]).await?.unwrap_or_default())
+}
+
+/// Adds to each owner's number of open standalone waits. The rows are locked in the order of the owners' names.
+pub(crate) async fn add_open_waits(session: &mut Session, changes: BTreeMap<String, i64>) -> Result<()> {
+    let rows = changes.into_iter().map(|(owner, by)| params![format!("{OPEN_WAITS_PREFIX}{owner}"), by]);
+    session.insert(UPSERT.as_str(), rows.collect()).await
 }
 
 /// Advances a position by `count`, and returns the value that it had. Its row stays locked until the commit, so that

@@ -3,6 +3,8 @@
 //! Keys and the numbers of ends are each given out under a row lock. So both become visible in order, and a reader
 //! with a cursor misses none.
 
+use std::collections::BTreeMap;
+
 use pitot_model::limits::STANDALONE_WAITS;
 use pitot_model::record::{AuditEntry, WaitEnd, WaitKey, WaitRecord, WaitState};
 use pitot_model::time::{self, Time};
@@ -74,9 +76,7 @@ impl Store {
             session.commit().await?;
             return Ok(AddedWait::Taken(Box::new(taken)));
         }
-        let sql = "SELECT count(*) FROM standalone_waits WHERE owner = ? AND state = 'waiting'";
-        let open = session.value::<u64>(sql, params![&*record.owner]).await?.unwrap_or_default();
-        if open >= STANDALONE_WAITS as u64 {
+        if counters::open_waits(&mut session, &record.owner).await? >= STANDALONE_WAITS as i64 {
             session.commit().await?;
             return Ok(AddedWait::TooMany);
         }
@@ -85,6 +85,7 @@ impl Store {
         let WaitRecord { id, kind, owner, created_at, deadline, .. } = record;
         let values = params![key, &**id, &**kind, &**owner, digest, *created_at, *deadline, json(definition)];
         session.rows(sql, values).await?;
+        counters::add_open_waits(&mut session, BTreeMap::from([(owner.clone(), 1)])).await?;
         if let Some(entry) = entry {
             audit::write(&mut session, std::slice::from_ref(entry)).await?;
         }
@@ -100,15 +101,18 @@ impl Store {
         let last_number = counters::reserve(&mut session, Position::LastWaitEnd, 0).await?;
         let now = time::now();
         let sql = "UPDATE standalone_waits SET state = ?, end_number = ?, time = ?, note = ?, output = ? \
-            WHERE key = ? AND state = 'waiting' RETURNING key";
+            WHERE key = ? AND state = 'waiting' RETURNING owner";
         let mut ended = Vec::new();
+        let mut open_waits = BTreeMap::<String, i64>::new();
         for end in ends {
             let number = last_number + ended.len() as u64 + 1;
             let values = params![end.state.to_string(), number, now, end.note.as_deref(), json(&end.output), end.key];
-            if !session.rows(sql, values).await?.is_empty() {
+            if let Some(owner) = session.value::<String>(sql, values).await? {
                 ended.push(end.key);
+                *open_waits.entry(owner).or_default() -= 1;
             }
         }
+        counters::add_open_waits(&mut session, open_waits).await?;
         counters::reserve(&mut session, Position::LastWaitEnd, ended.len()).await?;
         if let Some(entry) = entry.filter(|_| !ended.is_empty()) {
             audit::write(&mut session, std::slice::from_ref(entry)).await?;

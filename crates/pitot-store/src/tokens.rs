@@ -1,9 +1,11 @@
 //! API tokens, each under the digest of its secret.
 
+use std::collections::BTreeMap;
+
 use pitot_model::record::{AuditEntry, Token};
 
 use crate::sql::{Row, json, params};
-use crate::{Result, Store, audit};
+use crate::{Result, Store, audit, counters};
 
 impl Store {
     /// Stores a token. Returns false, and changes nothing, if the name is taken.
@@ -44,7 +46,12 @@ impl Store {
         let sql = "DELETE FROM tokens WHERE name = ? RETURNING name";
         let was_token = !session.rows(sql, params![name]).await?.is_empty();
         if was_token {
-            session.rows("UPDATE standalone_waits SET owner = ? WHERE owner = ?", params![heir, name]).await?;
+            let sql = "UPDATE standalone_waits SET owner = ? WHERE owner = ? AND state = 'waiting' RETURNING key";
+            let open = session.rows(sql, params![heir, name]).await?.len() as i64;
+            let sql = "UPDATE standalone_waits SET owner = ? WHERE owner = ? AND state <> 'waiting'";
+            session.rows(sql, params![heir, name]).await?;
+            let changes = BTreeMap::from([(name.to_owned(), -open), (heir.to_owned(), open)]);
+            counters::add_open_waits(&mut session, changes).await?;
             audit::write(&mut session, std::slice::from_ref(entry)).await?;
         }
         session.commit().await?;

@@ -12,6 +12,7 @@ from typing import Any
 
 from . import Json, airflow_version, assets, find, other_dags, pods, rules, schedule, sensors, translate
 from .adapter import adapter
+from .template_fields import TemplateFields, find_connection
 from .values import duration, is_json
 
 XComArg = find("airflow.sdk.definitions.xcom_arg:XComArg", "airflow.models.xcom_arg:XComArg")
@@ -27,7 +28,7 @@ def dag(dag: Any) -> Json:
     notes = []
     sends_email = any(task.email and (task.email_on_failure or task.email_on_retry) for task in dag.tasks)
     # Airflow 2 sends them through the backend that its settings name.
-    if sends_email and airflow_version() >= (3,) and not translate.find_connection("smtp_default"):
+    if sends_email and airflow_version() >= (3,) and not find_connection("smtp_default"):
         notes.append("its emails are not sent until there is a connection smtp_default")
     upstream = {task.task_id: sorted(upstream_ids(task)) for task in dag.tasks}
     order = list(graphlib.TopologicalSorter(upstream).static_order())
@@ -169,8 +170,9 @@ def describe_task(task: Any, dag_params: Json) -> Json:
     if lists := expansion(task):
         is_known = not any(isinstance(value, XComArg) for value in lists)
         described["instances"] = {"fixed": math.prod(map(len, lists))} if is_known else "at_run_time"
+    fields = TemplateFields(task)
     try:
-        native = translate.translate(task)
+        native = {**translate.native_task(fields), "templates": fields.templates}
     except translate.StaysInPython as reason:
         return {**described, "runs": {"in_python": {"why": f"{reason}{slot_note(task)}"}}}
     # Airflow 2 also runs the callbacks for success after a task has skipped itself.

@@ -41,10 +41,7 @@ pub struct Wait {
 }
 
 fn wait_keys(yaml: &str) -> Result<JsonMap, String> {
-    let keys = pitot_dags::parse_wait(yaml).map_err(|problem| match problem.suggestion {
-        Some(help) => format!("{}; {help}", problem.message),
-        None => problem.message,
-    })?;
+    let keys = pitot_dags::parse_wait(yaml).map_err(|problem| problem.without_place())?;
     if keys.contains_key("id") { Err("give the id with --id".to_owned()) } else { Ok(keys) }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A wait to create. Beside `id`, it has one sensor's key of the YAML, such as `wait_s3`, and may have `timeout` and
-/// `poke_interval`.
+/// `poke_interval`. The provider for Airflow sends the one key `airflow_sensor` instead.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct NewWait {
     /// Unique among all waits. A request that repeats the id and the other keys creates nothing.

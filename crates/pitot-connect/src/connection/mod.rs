@@ -1,6 +1,7 @@
 //! Connections, in Airflow's shapes.
 
 mod as_in_airflow;
+mod destination;
 mod export;
 mod parse;
 #[cfg(test)]

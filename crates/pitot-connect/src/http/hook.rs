@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode_byte, utf8_percent_encode};
 
 use super::transport::{Charset, header_map};
-use super::{Http, OPTIONS, Reply, Request, Route};
+use super::{Http, OPTIONS, Reply, Request, Route, extra_headers};
 use crate::{Connection, Fault};
 
 /// Airflow waits for ever, which a service cannot afford.
@@ -56,12 +56,18 @@ pub(crate) fn check_as_in_airflow(connection: &Connection) -> Result<(), Fault> 
 
 impl Http {
     /// Sends `request`, whose URL is an endpoint, through this client of `connection`.
-    pub(crate) async fn send_as_in_airflow(self, connection: &Connection, request: &Request) -> Result<Reply, Fault> {
+    pub(crate) async fn send_as_in_airflow(
+        self,
+        connection: &Connection,
+        request: &Request,
+        guards_headers: bool,
+    ) -> Result<Reply, Fault> {
         let has_own_limit = connection.text("max_redirects").is_some();
         let mut client = Self {
             timeout: connection.duration("timeout")?.unwrap_or(TIMEOUT),
             redirects: self.redirects.map(|limit| if has_own_limit { limit } else { REDIRECTS }),
             is_airflows_hook: true,
+            guards_headers,
             ..self
         };
         if let Some(login) = &connection.login {
@@ -73,13 +79,21 @@ impl Http {
     }
 }
 
-fn url(connection: &Connection, endpoint: &str) -> String {
+/// Returns the URL of an endpoint.
+pub(crate) fn url(connection: &Connection, endpoint: &str) -> String {
     let host = connection.host.as_deref().unwrap_or_default();
     let scheme = connection.schema.as_deref().unwrap_or("http");
     let base = if host.contains("://") { host.to_owned() } else { format!("{scheme}://{host}") };
     let base = base + &connection.port.map(|port| format!(":{port}")).unwrap_or_default();
     let needs_a_slash = !(base.ends_with('/') || endpoint.is_empty() || endpoint.starts_with('/'));
     quote_url(&format!("{base}{}{endpoint}", if needs_a_slash { "/" } else { "" }))
+}
+
+/// Returns the names of the headers that the connection adds, in lower case and in order.
+pub(crate) fn header_names(connection: &Connection) -> Vec<String> {
+    let mut names = Vec::from_iter(extra_headers(connection).into_iter().map(|(name, _)| name.to_lowercase()));
+    names.sort();
+    names
 }
 
 fn basic_authorization(login: &str, password: &str) -> Result<String, &'static str> {

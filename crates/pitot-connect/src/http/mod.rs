@@ -61,6 +61,8 @@ pub struct Http {
     /// Whether a body of any size is read and dropped, and headers are Latin-1 and go along a redirect to another
     /// origin.
     is_airflows_hook: bool,
+    /// Whether a redirect fails if Airflow's hook would send the connection's headers along it to another origin.
+    guards_headers: bool,
 }
 
 impl Http {
@@ -74,6 +76,7 @@ impl Http {
             redirects: Some(REDIRECTS),
             hides_path: false,
             is_airflows_hook: false,
+            guards_headers: false,
         }
     }
 
@@ -182,6 +185,11 @@ impl Http {
             if self.is_airflows_hook && !is_home {
                 headers.remove(AUTHORIZATION);
                 headers.remove(COOKIE);
+                if self.guards_headers && self.credentials.keys().any(|name| headers.contains_key(name)) {
+                    return Err(Fault::permanent(
+                        "redirected to another host, which may not see the connection's headers",
+                    ));
+                }
             }
             let mut outgoing = self.transport.client.request(method.clone(), url.clone()).headers(headers);
             if let Some(body) = &body {

@@ -111,7 +111,7 @@ fn definition(document: Field) -> Option<WaitDefinition> {
         poke_interval: fields.optional("poke_interval", Field::poke_interval).unwrap_or(usual.poke_interval),
         ..usual
     };
-    Some(WaitDefinition { sensor, policy })
+    Some(WaitDefinition { sensor, policy, airflow_run: None })
 }
 
 /// Refuses what has a meaning only in a DAG's folder or run.

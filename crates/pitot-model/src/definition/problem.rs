@@ -68,6 +68,14 @@ impl Problem {
         self.severity == Severity::Error && self.suggestion.as_deref() != Some(TIMETABLE_HELP)
     }
 
+    /// Returns the message and the suggestion in one line, for a problem that is in no file.
+    pub fn without_place(&self) -> String {
+        match &self.suggestion {
+            Some(suggestion) => format!("{}; {suggestion}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
     /// An error of a project's DAG folder as a whole.
     pub fn of_folder(project: &Name, message: &str) -> Self {
         Self::new(Severity::Error, project, ".", message.to_owned())

@@ -10,9 +10,9 @@ use strum::{Display, EnumString};
 use super::{Attempt, Outcome, Run, RunContext, RunDetail, RunKey, RunKind, RunState};
 use super::{TaskContext, TaskInstance, TaskState};
 use crate::JsonMap;
-use crate::definition::{Action, Dag, Sensor, Task, WaitPolicy};
+use crate::definition::{Action, AirflowFile, Dag, Sensor, Task, WaitPolicy};
 use crate::text::note;
-use crate::time::{Interval, Time};
+use crate::time::{Interval, Time, Zone};
 
 /// A standalone wait's number, in the order of creation. It is never used twice.
 pub type WaitKey = u64;
@@ -39,6 +39,20 @@ pub struct WaitDefinition {
     pub sensor: Sensor,
     /// How often and for how long it is checked.
     pub policy: WaitPolicy,
+    /// This is set for a sensor that a running Airflow has handed over. It is checked as a task of an Airflow file is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub airflow_run: Option<AirflowRunDates>,
+}
+
+/// The dates of a run in an outside Airflow, from which its sensors count.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AirflowRunDates {
+    /// The run's logical date.
+    pub logical_date: Time,
+    /// The end of its data interval.
+    pub interval_end: Time,
+    /// The time zone of its DAG.
+    pub timezone: Zone,
 }
 
 impl WaitDefinition {
@@ -46,7 +60,12 @@ impl WaitDefinition {
     /// checks any task's wait. That run is never stored.
     pub fn into_context(self, attempt: Attempt, created_at: Time) -> TaskContext {
         let task = Task { action: Action::Wait(Box::new(self.sensor)), wait_policy: self.policy, ..Task::default() };
-        let dag = Arc::new(Dag { tasks: vec![task], ..Dag::default() });
+        let mut dag = Dag { tasks: vec![task], ..Dag::default() };
+        if let Some(dates) = self.airflow_run {
+            dag.timezone = dates.timezone;
+            dag.airflow = Some(AirflowFile { path: String::new(), source: None, assume_airflow_2: false });
+        }
+        let dag = Arc::new(dag);
         let run = Run {
             key: attempt.run,
             dag: dag.id.clone(),
@@ -54,8 +73,8 @@ impl WaitDefinition {
             version: "".into(),
             kind: RunKind::Manual,
             state: RunState::Running,
-            logical_date: created_at,
-            interval: Interval::at(created_at),
+            logical_date: self.airflow_run.map_or(created_at, |dates| dates.logical_date),
+            interval: Interval::at(self.airflow_run.map_or(created_at, |dates| dates.interval_end)),
             partition: None,
             backfill: None,
             created_at,

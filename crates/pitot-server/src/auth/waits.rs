@@ -56,6 +56,8 @@ fn further_need(wait: &WaitDefinition) -> Option<(Scope, &'static str)> {
         Sensor::WaitHttp(request) if !matches!(request.method.as_str(), "GET" | "HEAD") => {
             Some((Scope::Admin, "a `wait_http` with a method other than GET or HEAD"))
         }
+        // Such a wait is taken only for a linked DAG, whose runs Airflow knows anyway.
+        Sensor::WaitTask(_) if wait.airflow_run.is_some() => None,
         Sensor::WaitDataset(_) | Sensor::WaitTask(_) | Sensor::WaitApproval(_) => {
             Some((Scope::Read, "a wait for Pitot's own events or runs"))
         }

@@ -13,6 +13,7 @@ mod datasets;
 mod docs;
 mod durations;
 mod events;
+mod handed_over;
 mod lineage;
 mod notifications;
 mod partitions;

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::State;
+use super::{State, handed_over};
 use crate::Server;
 use crate::audit::PublishCounts;
 use crate::auth::{Caller, check_wait};
@@ -45,8 +45,7 @@ pub async fn create(
     if RESERVED_IDS.contains(&id) {
         return Err(Problem::invalid(format!("a wait cannot have the id {id:?}, since no URL would lead to it")));
     }
-    let definition = read_definition(&keys)?;
-    check_wait(&caller, &definition)?;
+    let definition = accept(&server, &caller, &keys).await?;
 
     let created_at = time::now();
     let record = WaitRecord {
@@ -83,12 +82,18 @@ pub async fn create(
     }
 }
 
-fn read_definition(keys: &JsonMap) -> Result<WaitDefinition, Problem> {
+/// Returns the wait that `keys` describe, if `caller` may create it.
+async fn accept(server: &Server, caller: &Caller, keys: &JsonMap) -> Result<WaitDefinition, Problem> {
     check_json("the wait", &Value::Object(keys.clone()), STANDALONE_WAIT_BYTES).map_err(Problem::invalid)?;
-    pitot_dags::read_wait(keys).map_err(|problem| match problem.suggestion {
-        Some(help) => Problem::invalid(format!("{}; {help}", problem.message)),
-        None => Problem::invalid(problem.message),
-    })
+    if let Some(sensor) = keys.get(handed_over::KEY) {
+        if keys.len() > 1 {
+            return Err(Problem::invalid(format!("beside `{}`, a wait has only `id`", handed_over::KEY)));
+        }
+        return handed_over::accept(server, caller, sensor).await;
+    }
+    let definition = pitot_dags::read_wait(keys).map_err(|problem| Problem::invalid(problem.without_place()))?;
+    check_wait(caller, &definition)?;
+    Ok(definition)
 }
 
 #[derive(Deserialize, JsonSchema)]

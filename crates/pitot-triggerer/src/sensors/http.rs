@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::Rendering;
 use crate::poller::{Observation, Round, Source, Style};
+use crate::standalone::is_standalone;
 use crate::{Services, permanent};
 
 /// How much of a body is quoted as what a wait last saw.
@@ -25,6 +26,8 @@ pub struct Target {
     status: Vec<u16>,
     condition: Option<Expression>,
     is_from_airflow: bool,
+    /// This is set for a sensor that Airflow has handed over. Its token may not learn the connection's headers.
+    guards_headers: bool,
 }
 
 impl Target {
@@ -45,12 +48,14 @@ impl Target {
                 .transpose()
                 .map_err(permanent)?,
             is_from_airflow: false,
+            guards_headers: false,
         })
     }
 
     pub fn of_wait(request: &HttpRequest, rendering: &Rendering) -> Result<Self, Fault> {
         let target = Self::new(request, &rendering.scope, &rendering.secrets)?;
-        Ok(Self { is_from_airflow: rendering.context.is_from_airflow(), ..target })
+        let is_from_airflow = rendering.context.is_from_airflow();
+        Ok(Self { is_from_airflow, guards_headers: is_from_airflow && is_standalone(rendering.context), ..target })
     }
 
     pub fn endpoint(&self, services: &Services) -> String {
@@ -73,7 +78,8 @@ impl Target {
     /// Checks as Airflow's `HttpSensor` does: 404 means not yet, and every other error fails the try.
     async fn poke(&self, services: &Services) -> Result<Observation, Fault> {
         let conn = self.conn.as_deref().unwrap_or_default();
-        let reply = services.clients.send_as_in_airflow(conn, &self.request).await.map_err(Fault::into_permanent)?;
+        let reply = services.clients.send_as_in_airflow(conn, &self.request, self.guards_headers).await;
+        let reply = reply.map_err(Fault::into_permanent)?;
         match reply.status {
             404 => Ok(Observation::unmet(excerpt(&reply, services))),
             400..=599 => Err(reply.fault().into_permanent()),

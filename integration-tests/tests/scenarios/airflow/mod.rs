@@ -20,6 +20,7 @@ mod native_other_dags;
 mod native_sensors;
 mod not_translated;
 mod on_airflow_2;
+mod provider;
 mod provider_link;
 mod providers;
 mod rollups;

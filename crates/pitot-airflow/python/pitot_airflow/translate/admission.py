@@ -29,18 +29,33 @@ RULES_THAT_STOP = {
 }
 
 
-def check(task: Any) -> None:
+def check_native_task(task: Any) -> None:
+    """Checks a task that Pitot would run without Airflow."""
     if task.is_mapped or task.get_closest_mapped_task_group():
         raise StaysInPython("it is mapped")
-    kind: Any = type(task)
+    check_class(task)
+    if is_airflow_2():
+        check_callbacks(task)
+    plugins.check_code(task, CLASSES[type(task).__name__].hooks)
+    plugins.check_listeners()
+
+
+def check_wait(task: Any) -> None:
+    """Checks a sensor of which Pitot would do only the waiting. Airflow maps it, and calls its callbacks."""
+    check_class(task)
+    plugins.check_code(task, CLASSES[type(task).__name__].hooks)
+
+
+def check_class(task: Any) -> None:
+    check_is_listed(type(task))
+    check_release(task)
+    check_arguments(task)
+
+
+def check_is_listed(kind: type) -> None:
     if not is_listed(kind):
         base = next((base.__name__ for base in kind.__mro__ if is_listed(base)), None)
         raise StaysInPython(f"it is a subclass of {base}" if base else "it has no native form")
-    check_release(task)
-    check_arguments(task)
-    if is_airflow_2():
-        check_callbacks(task)
-    plugins.check(task, CLASSES[kind.__name__].hooks)
 
 
 def is_airflow_2() -> bool:

@@ -3,12 +3,10 @@
 import json
 from typing import NamedTuple
 
-from airflow.configuration import conf
-
 from .. import Json
 from ..proven import StaysInPython
 from ..proven.arguments import EXTRAS
-from ..task_api import DEFAULT_CONNECTIONS, task_api
+from .fields import Fields
 
 # Airflow's HTTP hook takes these extras as options, and sends every other as a header.
 HTTP_OPTIONS = """
@@ -22,22 +20,9 @@ class Connection(NamedTuple):
     has_login: bool
 
 
-def find_connection(name: str) -> Json | None:
-    """Looks among Pitot's own connections, without asking a secrets backend."""
-    found: Json | None = task_api.call("connection", id=name) or DEFAULT_CONNECTIONS.get(name)
-    return found
-
-
-def has_secrets_backend() -> bool:
-    return any(conf.get(*setting, fallback="") for setting in [("secrets", "backend"), ("workers", "secrets_backend")])
-
-
-def listed_connection(name: str, *types: str) -> Connection | None:
+def listed_connection(fields: Fields, name: str, *types: str) -> Connection | None:
     """Returns the connection, which must have one of these types and only listed extras, or None if there is none."""
-    # Airflow asks its backend first, so the backend may override a connection that Pitot has too.
-    if has_secrets_backend():
-        raise StaysInPython(f"the connection {name} may be in the secrets backend")
-    found = find_connection(name)
+    found = fields.connection(name)
     if found is None:
         return None
     connection = Connection(found["conn_type"], json.loads(found.get("extra") or "{}"), bool(found.get("login")))

@@ -17,7 +17,7 @@ TRUSTED_PACKAGES = ("pitot_airflow", "attr", "deprecated", "methodtools", "typin
 TASK_EVENTS = ("running", "success", "failed", "skipped")
 
 
-def check(task: Any, hooks: tuple[str, ...]) -> None:
+def check_code(task: Any, hooks: tuple[str, ...]) -> None:
     kind: Any = type(task)
     for name in vars(task):
         if callable(getattr(kind, name, None)):
@@ -28,6 +28,9 @@ def check(task: Any, hooks: tuple[str, ...]) -> None:
     for owner in filter(None, [kind, *imported]):
         if patched := patched_member(owner, task.dag.fileloc):
             raise StaysInPython(f"{patched} has been patched")
+
+
+def check_listeners() -> None:
     if listener := task_listener():
         raise StaysInPython(f"the listener {listener} follows its tasks")
 

@@ -6,7 +6,6 @@ import posixpath
 import re
 from datetime import timedelta
 from typing import Any
-from urllib.parse import quote_plus
 
 from .. import Json
 from ..proven import StaysInPython
@@ -53,12 +52,12 @@ def s3_key(fields: Fields) -> Json:
     sought = objects(paths, "wildcard" if task.wildcard_match else "regex" if task.use_regex else "exact")
     if task.bucket_name is not None:
         sought["bucket"] = fields.text("bucket_name")
-    return wait(task, "wait_s3", {"conn": aws_connection(task.aws_conn_id), "objects": sought})
+    return wait(task, "wait_s3", {"conn": aws_connection(fields, task.aws_conn_id), "objects": sought})
 
 
-def aws_connection(name: str | None) -> str | None:
+def aws_connection(fields: Fields, name: str | None) -> str | None:
     """Returns None for the default credentials. As in Airflow, a connection that is missing means those."""
-    connection = listed_connection(name, "aws") if name else None
+    connection = listed_connection(fields, name, "aws") if name else None
     if connection is None:
         return None
     has_key = connection.has_login or "aws_access_key_id" in connection.extra
@@ -70,7 +69,7 @@ def aws_connection(name: str | None) -> str | None:
 def file(fields: Fields) -> Json:
     task = fields.task
     path = fields.text("filepath")
-    connection = listed_connection(task.fs_conn_id, "fs")
+    connection = listed_connection(fields, task.fs_conn_id, "fs")
     if connection is None:
         raise StaysInPython(f"there is no connection {task.fs_conn_id}")
     base = connection.extra.get("path", "")
@@ -87,7 +86,7 @@ def file(fields: Fields) -> Json:
 def sql(fields: Fields) -> Json:
     task = fields.task
     refuse_soft_deferring(task)
-    connection = listed_connection(task.conn_id, "postgres", "mysql", "sqlite")
+    connection = listed_connection(fields, task.conn_id, "postgres", "mysql", "sqlite")
     query = fields.text("sql")
     if not ONE_QUERY.fullmatch(SQL_COMMENT.sub(" ", query)):
         raise StaysInPython("its sql is not a single SELECT")
@@ -120,7 +119,7 @@ def http(fields: Fields) -> Json:
         raise StaysInPython("it has soft_fail, which may also cover errors in this release of its provider")
     if task.request_params and method != "GET":
         raise StaysInPython(f"it has request_params with {method}")
-    connection = listed_connection(task.http_conn_id, "http", "https")
+    connection = listed_connection(fields, task.http_conn_id, "http", "https")
     if connection and connection.has_login and "authorization" in map(str.lower, [*task.headers, *connection.extra]):
         raise StaysInPython("its connection's login replaces its Authorization header")
     request = {
@@ -136,18 +135,16 @@ def http(fields: Fields) -> Json:
 
 
 def with_query(fields: Fields, endpoint: str) -> str:
-    """Returns the template of an endpoint with the task's request_params."""
+    """Returns an endpoint with the task's request_params."""
     if not fields.task.request_params:
         return endpoint
     if STRAY_PERCENT_IN_QUERY.search(JINJA_TAG.sub("", endpoint)):
         raise StaysInPython("it has request_params, and a % in its endpoint's query that begins no escape")
-    pairs = []
-    for name, value in fields.task.request_params.items():
-        source = str(value) if kind_of(value) == "number" else fields.text_in("request_params", value)
-        encoded = f"{captured('value', source)}{{{{ value | urlencode }}}}"
-        pairs.append(f"{quote_plus(name)}={encoded}")
-    start = "{{ endpoint.partition('#')[0] }}{{ '&' if '?' in endpoint.partition('#')[0] else '?' }}"
-    return captured("endpoint", endpoint) + start + "&".join(pairs)
+    query = {
+        name: str(value) if kind_of(value) == "number" else fields.text_in("request_params", value)
+        for name, value in fields.task.request_params.items()
+    }
+    return fields.with_query(endpoint, query)
 
 
 def external_task(fields: Fields) -> Json:
