@@ -1,4 +1,7 @@
-"""How XComs are stored: with Airflow's type marks for Python, and without them for Pitot's own tasks."""
+"""How XComs are stored: with Airflow's type marks for Python, and without them for Pitot's own tasks.
+
+The provider in providers/airflow ships this module too.
+"""
 
 from typing import Any
 

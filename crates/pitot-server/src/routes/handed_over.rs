@@ -48,7 +48,7 @@ async fn check_is_linked(server: &Server, dag: &str) -> Result<(), Problem> {
         return Ok(());
     }
     Err(conflict(format!(
-        "Pitot does not follow the runs of {dag:?} in Airflow; start it with `--airflow CONN` and that DAG's file"
+        "Pitot does not follow the runs of {dag:?} in Airflow; start it with `--airflow CONN`"
     )))
 }
 

@@ -199,7 +199,13 @@ def new_asset(event: Event) -> Any:
 def register(asset: Any, event: Event, session: Session) -> Any:
     """Stores an event and queues the unpaused DAGs that wait for it. Returns the event's row."""
     has_partition = HAS_PARTITIONS and event.partition is not None and len(event.partition) <= LONGEST_PARTITION
-    partition = {"partition_key": event.partition} if has_partition else {}
+    # An event with a partition starts only partitioned DAGs, so an asset that has none of those gets it without.
+    is_wanted = (
+        any(getattr(reference.dag, "timetable_partitioned", False) for reference in asset.scheduled_dags)
+        if has_partition
+        else False
+    )
+    partition = {"partition_key": event.partition} if is_wanted else {}
     return asset_manager.register_asset_change(
         asset=asset, extra=event.extra, source_alias_names=event.aliases, session=session, **partition
     )

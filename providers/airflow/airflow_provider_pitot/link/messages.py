@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, TypeVar
 
+from .._shared import xcoms as forms
 from ..positions import parse_time
 
 Json = dict[str, Any]
@@ -102,7 +103,7 @@ class Task:
             try_number=fields.get("try_number", int),
             started_at=fields.optional_time("started_at"),
             ended_at=fields.optional_time("ended_at"),
-            xcoms=fields.optional("xcoms", dict) or {},
+            xcoms={key: forms.typed(value) for key, value in (fields.optional("xcoms", dict) or {}).items()},
         )
 
 

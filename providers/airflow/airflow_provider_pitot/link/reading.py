@@ -10,6 +10,7 @@ from airflow.models import TaskInstance
 from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload
 
+from .._shared import xcoms as forms
 from . import release
 from .messages import Json, plain, plain_object, time_text
 
@@ -104,14 +105,16 @@ def small_xcoms(row: Any, session: Session) -> dict[InstanceKey, Json]:
 
 
 def readable_xcoms(rows: Iterable[Any]) -> Iterator[tuple[InstanceKey, str, Any]]:
-    """Leaves out each value that is too large, or that strict JSON would change."""
+    """Yields the values as Pitot stores them. It leaves out one that is too large, or that strict JSON would change."""
     for task_id, map_index, key, stored in rows:
         try:
             value = release.xcom_from_column(stored)
-        except (ValueError, RecursionError):
+            simple = forms.plain(value)
+        except Exception:
+            # Airflow's own code reads a marked date, and may raise anything.
             continue
         if plain(value) == value and json_size(value) <= XCOM_BYTES:
-            yield (task_id, map_index), key, value
+            yield (task_id, map_index), key, forms.stored(value, simple)
 
 
 def select_events() -> Any:

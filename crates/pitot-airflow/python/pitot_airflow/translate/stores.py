@@ -4,7 +4,7 @@ import re
 
 from .. import Json
 from ..proven import StaysInPython
-from .connections import find_connection, listed_connection
+from .connections import listed_connection
 from .fields import Fields, has_xcom_backend
 from .operators import flags
 from .policy import wait
@@ -40,7 +40,7 @@ def in_gcs(fields: Fields, key_argument: str) -> Json:
     if task.do_xcom_push and has_xcom_backend():
         raise StaysInPython("its result goes to a custom XCom backend")
     sought = sought_objects(fields, "bucket", key_argument) | flags(pushes_xcom=task.do_xcom_push)
-    check_google_connection(task.google_cloud_conn_id)
+    check_google_connection(fields, task.google_cloud_conn_id)
     return wait(task, "wait_gcs", {"conn": task.google_cloud_conn_id, "objects": sought})
 
 
@@ -49,7 +49,7 @@ def in_azure(fields: Fields, key_argument: str) -> Json:
     sought = sought_objects(fields, "container_name", key_argument)
     if "/" in sought["bucket"]:
         raise StaysInPython("its container_name has a slash")
-    check_wasb_connection(task.wasb_conn_id)
+    check_wasb_connection(fields, task.wasb_conn_id)
     return wait(task, "wait_azure", {"conn": task.wasb_conn_id, "objects": sought})
 
 
@@ -59,8 +59,8 @@ def sought_objects(fields: Fields, bucket_argument: str, key_argument: str) -> J
     return {**sought, "bucket": fields.text(bucket_argument), **flags(is_prefix=key_argument == "prefix")}
 
 
-def check_google_connection(name: str) -> None:
-    connection = listed_connection(name, "google_cloud_platform")
+def check_google_connection(fields: Fields, name: str) -> None:
+    connection = listed_connection(fields, name, "google_cloud_platform")
     extra = connection.extra if connection else {}
     if str(extra.get("is_anonymous", True)).lower() != "true":
         raise StaysInPython(f"its connection {name} has an is_anonymous that is neither true nor false")
@@ -68,8 +68,8 @@ def check_google_connection(name: str) -> None:
         raise StaysInPython(f"its connection {name} has a key_path that does not end in .json")
 
 
-def check_wasb_connection(name: str) -> None:
-    connection = listed_connection(name, "wasb")
+def check_wasb_connection(fields: Fields, name: str) -> None:
+    connection = listed_connection(fields, name, "wasb")
     if connection is None:
         return
     extra = connection.extra
@@ -78,7 +78,7 @@ def check_wasb_connection(name: str) -> None:
     settings = extra.get("client_secret_auth_config", {})
     if not isinstance(settings, dict) or set(settings) - SIGN_IN_SETTINGS:
         raise StaysInPython(f"its connection {name} has other settings in client_secret_auth_config")
-    if "connection_string" not in extra and not is_address_read_alike(find_connection(name) or {}, extra):
+    if "connection_string" not in extra and not is_address_read_alike(fields.connection(name) or {}, extra):
         raise StaysInPython(f"its connection {name} has a port, a schema, or a host that is not its account's URL")
 
 

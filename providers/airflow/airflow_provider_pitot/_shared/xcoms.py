@@ -1,0 +1,1 @@
+../../../../crates/pitot-airflow/python/pitot_airflow/xcoms.py
