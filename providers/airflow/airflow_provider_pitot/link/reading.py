@@ -110,8 +110,7 @@ def readable_xcoms(rows: Iterable[Any]) -> Iterator[tuple[InstanceKey, str, Any]
         try:
             value = release.xcom_from_column(stored)
             simple = forms.plain(value)
-        except Exception:
-            # Airflow's own code reads a marked date, and may raise anything.
+        except (ValueError, TypeError, LookupError, ImportError, AttributeError, RecursionError):
             continue
         if plain(value) == value and json_size(value) <= XCOM_BYTES:
             yield (task_id, map_index), key, forms.stored(value, simple)
