@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
-use crate::pattern::PatternError;
+use crate::definition::Match;
+use crate::pattern::{self, PatternError};
+use crate::text::{self, Piece};
 
 /// The longest key that a store takes.
 const KEY_LENGTH: usize = 1_024;
@@ -63,6 +65,11 @@ impl ObjectStore {
         format!("{}://{bucket}/{key}", self.schemes()[0])
     }
 
+    /// Returns an address that shows people the form, such as `s3://bucket/key`.
+    pub(crate) fn example_url(self) -> String {
+        self.url(if self == Self::Azure { "container" } else { "bucket" }, "key")
+    }
+
     /// Splits an address into its bucket and its key, which may be empty. The key is taken as written: `#`, `?` and
     /// `%` are ordinary.
     ///
@@ -82,6 +89,24 @@ impl ObjectStore {
             Self::Azure => Err(refuse("has neither a container's name nor container@account.dfs.core.windows.net")),
             _ => Err(refuse("has a bucket name with more than letters, digits, '.', '-' and '_'")),
         }
+    }
+
+    /// Splits a rendered address into its bucket and the source of its key's pattern. Outside text may supply any part
+    /// of the address, but in the key it matches only itself.
+    pub fn split_rendered(self, pieces: &[Piece], matching: Match) -> Result<(String, String), PatternError> {
+        let url = text::join(pieces, str::to_owned);
+        let (bucket, key) = self.split_url(&url)?;
+        let mut before_key = url.len() - key.len();
+        let mut source = String::new();
+        for piece in pieces {
+            let (skipped, in_key) = piece.text().split_at(before_key.min(piece.text().len()));
+            before_key -= skipped.len();
+            match piece {
+                Piece::Own(_) => source += in_key,
+                Piece::Outside { .. } => source += &pattern::escape(in_key, matching),
+            }
+        }
+        Ok((bucket.to_owned(), source))
     }
 
     /// Returns whether an address may have this text as its bucket. On Azure, `@` and an [`AzureHost`] may follow the
@@ -160,7 +185,24 @@ impl fmt::Display for ObjectStore {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::ObjectStore;
+    use crate::definition::Match;
+    use crate::pattern::KeyPattern;
+    use crate::text::Piece;
+
+    #[test]
+    fn outside_text_may_name_the_bucket_and_matches_only_itself_in_the_key() {
+        let outside = Piece::Outside { text: "my-lake.eu/a*[1]".into(), value: Value::Null };
+        for (matching, rest) in [(Match::Glob, "/*.csv"), (Match::Regex, r"/.*\.csv")] {
+            let pieces = [Piece::Own("s3://".into()), outside.clone(), Piece::Own(rest.into())];
+            let (bucket, source) = ObjectStore::S3.split_rendered(&pieces, matching).unwrap();
+            assert_eq!(bucket, "my-lake.eu");
+            let pattern = KeyPattern::new(&source, matching).unwrap();
+            assert!(pattern.matches("a*[1]/x.csv") && !pattern.matches("aa1/x.csv"));
+        }
+    }
 
     #[test]
     fn an_address_keeps_its_key_as_written() {
@@ -179,7 +221,7 @@ mod tests {
         assert_eq!(split("az://$web/a@b"), Ok(("$web", "a@b")));
         assert_eq!(split("abfss://lake@sales.dfs.core.windows.net/a"), Ok(("lake@sales.dfs.core.windows.net", "a")));
         for url in ["az://../a", "wasbs://lake@sales.blob.example.com/a", "az://lake@a?.blob.core.windows.net/a"] {
-            assert!(split(url).is_err(), "{url}");
+            assert!(split(url).unwrap_err().to_string().ends_with("az://container/key"), "{url}");
         }
     }
 }

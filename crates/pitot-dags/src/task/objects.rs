@@ -90,6 +90,9 @@ pub fn join_url(field: Field, store: ObjectStore, bucket: Option<&str>, key: Str
         Some(_) if store.split_url(&key).is_ok() => {
             field.fail(Diagnostic::new("the key is a URL, so `bucket` is not needed").help("remove one of them"))
         }
+        Some(bucket) if store.split_url(bucket).is_ok() => {
+            field.fail(Diagnostic::new("`bucket` is a URL").help("give only its name, or write the whole URL as `key`"))
+        }
         Some(bucket) => Some(store.url(bucket, &key)),
     }
 }

@@ -45,7 +45,7 @@ pub enum PatternError {
     #[error("an exclusion is empty; remove it, or write a glob such as *.tmp")]
     EmptyExclusion,
     /// The address of an object is not valid. It is not repeated, since it may hold credentials.
-    #[error("the {store} address {defect}; write it as {}", .store.url("bucket", "key"))]
+    #[error("the {store} address {defect}; write it as {}", .store.example_url())]
     Address {
         /// The store whose address it should be.
         store: ObjectStore,

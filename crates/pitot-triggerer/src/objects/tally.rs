@@ -20,6 +20,7 @@ use crate::sensors::Rendering;
 
 /// An output whose keys take more bytes than this lists none, so that no later task works on a part of them unawares.
 const KEYS_BYTES: usize = 200 * 1024;
+const IS_A_FOLDER: &str = "is a folder, not an object";
 
 /// What objects must be like, beyond matching a path.
 #[derive(PartialEq, Eq, Hash)]
@@ -68,6 +69,7 @@ impl Criteria {
 
     fn objection(&self, object: &Seen, old: &mut OldObjects) -> Option<String> {
         match &self.newer_than {
+            _ if object.is_staged && object.key.ends_with('/') => Some(IS_A_FOLDER.to_owned()),
             _ if object.is_staged => Some("is not a finished write".to_owned()),
             _ if self.exclude.excludes(object.key) => Some("is excluded".to_owned()),
             _ if object.size < self.min_size => Some(format!("has only {} bytes", object.size)),
@@ -140,6 +142,11 @@ impl Tally {
 
     pub fn note_unreadable(&mut self, fault: Fault) {
         self.unreadable.get_or_insert(fault);
+    }
+
+    /// Notes that `key` matches, but does not count because it is a folder.
+    pub fn note_folder(&mut self, key: &str) {
+        self.objection.get_or_insert_with(|| format!("{key} {IS_A_FOLDER}"));
     }
 
     /// Adds an object that matches path number `path`. `counted` must be false if an earlier path matches it too.

@@ -14,6 +14,7 @@ use pitot_connect::{Bucket, Fault};
 use pitot_model::definition::{Match, ObjectWait};
 use pitot_model::pattern::{KeyPattern, escape};
 use pitot_model::record::ObjectNotification;
+use pitot_model::text::Piece;
 use pitot_model::{Name, ObjectStore};
 use search::{SearchResult, search};
 use serde_json::Value;
@@ -215,10 +216,11 @@ impl Source for Buckets {
 fn locations(store: ObjectStore, wait: &ObjectWait, rendering: &Rendering) -> Result<Vec<(String, String)>, Fault> {
     let mut locations = Vec::new();
     for template in &wait.paths {
-        let url = rendering.pattern_source(template, wait.matching)?;
-        let (bucket, key) = store.split_url(&url).map_err(permanent)?;
-        // The bucket is never a pattern, so the backslashes that escaped it are removed.
-        locations.push((bucket.replace('\\', ""), key.to_owned()));
+        let pieces = match wait.matching {
+            Match::Exact => vec![Piece::Own(rendering.text(template)?)],
+            _ => rendering.scope.pieces(template).map_err(permanent)?,
+        };
+        locations.push(store.split_rendered(&pieces, wait.matching).map_err(permanent)?);
     }
     Ok(locations)
 }
@@ -231,6 +233,10 @@ fn note(tally: &mut Tally, target: &Target, path: usize, finding: SearchResult) 
     let place = &target.paths[path].place;
     // Airflow's sensors take a folder for a blob.
     if object.is_folder && !place.is_from_airflow {
+        // A pattern matches folders as a matter of course, so only one that the author has named is worth a mention.
+        if target.paths[path].pattern.literal().is_some() {
+            tally.note_folder(&object.key);
+        }
         return;
     }
     if place.pushes_xcom {

@@ -2,9 +2,8 @@
 
 use pitot_connect::{Bucket, Fault, Listing, Object, Page};
 use pitot_model::ObjectStore;
-use pitot_model::definition::{FileFormat, Match, ObjectSource};
-use pitot_model::pattern::{self, KeyPattern, PatternError, is_staging};
-use pitot_model::text::{Piece, join};
+use pitot_model::definition::{FileFormat, ObjectSource};
+use pitot_model::pattern::{KeyPattern, is_staging};
 
 use super::csv;
 use super::download::{self, Retries};
@@ -29,7 +28,8 @@ pub async fn copy(
     loader: &mut Loader,
 ) -> Result<u64> {
     let layout = &Layout { format: source.format, delimiter: source.delimiter, header: source.header, columns };
-    let (bucket, pattern) = bucket_and_pattern(store, &job.scope.pieces(&source.key)?, source.matching)?;
+    let (bucket, key) = store.split_rendered(&job.scope.pieces(&source.key)?, source.matching)?;
+    let pattern = KeyPattern::new(&key, source.matching)?;
     let bucket = job.clients().bucket(store, source.conn.as_deref(), &bucket).await?;
     let mut listing = Listing { prefix: pattern.prefix().into_owned(), ..Listing::default() };
     let mut count = 0;
@@ -52,27 +52,6 @@ pub async fn copy(
             None => return json.finish().map(|()| count),
         }
     }
-}
-
-/// Splits the rendered URL. Outside text may supply any part of it, but in the key it matches only itself.
-fn bucket_and_pattern(
-    store: ObjectStore,
-    pieces: &[Piece],
-    matching: Match,
-) -> std::result::Result<(String, KeyPattern), PatternError> {
-    let url = join(pieces, str::to_owned);
-    let (bucket, key) = store.split_url(&url)?;
-    let mut before_key = url.len() - key.len();
-    let mut source = String::new();
-    for piece in pieces {
-        let (skipped, text) = piece.text().split_at(before_key.min(piece.text().len()));
-        before_key -= skipped.len();
-        match piece {
-            Piece::Own(_) => source += text,
-            Piece::Outside { .. } => source += &pattern::escape(text, matching),
-        }
-    }
-    Ok((bucket.to_owned(), KeyPattern::new(&source, matching)?))
 }
 
 async fn next_matches(bucket: &Bucket, pattern: &KeyPattern, listing: &Listing) -> Result<Page> {
@@ -124,23 +103,5 @@ fn format_of(key: &str) -> Option<FileFormat> {
         "csv" => Some(FileFormat::Csv),
         "jsonl" | "ndjson" | "json" => Some(FileFormat::Jsonl),
         _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::Value;
-
-    use super::*;
-
-    #[test]
-    fn outside_text_in_a_key_matches_only_itself() {
-        let outside = Piece::Outside { text: "my-lake.eu/a*[1]".into(), value: Value::Null };
-        for (matching, rest) in [(Match::Glob, "/*.csv"), (Match::Regex, r"/.*\.csv")] {
-            let pieces = [Piece::Own("s3://".into()), outside.clone(), Piece::Own(rest.into())];
-            let (bucket, pattern) = bucket_and_pattern(ObjectStore::S3, &pieces, matching).unwrap();
-            assert_eq!(bucket, "my-lake.eu");
-            assert!(pattern.matches("a*[1]/x.csv") && !pattern.matches("aa1/x.csv"));
-        }
     }
 }

@@ -27,6 +27,7 @@ tasks:
   exact: {wait_STORE: {key: "{{ dag_run.conf.key }}", bucket: lake, conn: lake}}
   parts: {wait_STORE: {key: "SCHEME://lake/out/*/part-*", match: glob, min_objects: 2, min_size: 2, conn: lake}}
   hourly: {wait_STORE: {key: "SCHEME://lake/in/pushed.csv", conn: counted}, poke_interval: 1h}
+  computed: {wait_STORE: {key: "SCHEME://{{ dag_run.conf.bucket }}/in/.*", match: regex, conn: lake}}
   no_bucket: {wait_STORE: {key: "SCHEME://pond/key", conn: lake}}
 ---
 dag: many
@@ -79,8 +80,9 @@ impl Lake {
         let Self { cloud, store, pitot, .. } = self;
         let polled = Watch::started(pitot, "polled").await;
         let pushed = Watch::started(pitot, "pushed").await;
-        let run = Run::start_with(pitot, "waits", json!({"conf": {"key": ODD_KEY}})).await;
+        let run = Run::start_with(pitot, "waits", json!({"conf": {"key": ODD_KEY, "bucket": "my-pond"}})).await;
         assert_mentions(&run.failure("no_bucket").await, &["no such", "pond"]);
+        assert_mentions(&run.failure("computed").await, &["no such", "my-pond"]);
         assert_eq!(run.unmet("hourly").await["seeks"], format!("{}://lake/in/pushed.csv", cloud.scheme()));
 
         for (key, body) in [("out/1/part-0", "ab"), ("out/1/part-1", ""), ("out/_temporary/part-2", "ab")] {
