@@ -94,13 +94,16 @@ fn in_json(value: &Value, sensitive: bool, found: &mut Vec<String>) {
     }
 }
 
-/// Adds the secrets in `text` to `found`: all of it if its name is `sensitive`, and under any name a URL's password and
-/// a Slack webhook's path.
+/// Adds the secrets in `text` to `found`: all of it if its name is `sensitive`, and under any name a URL's password, a
+/// Slack webhook's path and a shared access signature of Azure.
 pub(super) fn in_text(text: &str, sensitive: bool, found: &mut Vec<String>) {
     // Masking the value of a switch such as `use_proxy` would hide every `true` in the logs.
     if sensitive && !["true", "false", "null", "none"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
         found.push(text.to_owned());
         found.extend(["Bearer ", "Basic ", "Token "].iter().find_map(|kind| text.strip_prefix(kind)).map(String::from));
+    }
+    for signature in azure_signatures(text) {
+        found.extend([signature.to_owned(), percent_decode_str(signature).decode_utf8_lossy().into_owned()]);
     }
     let Ok(url) = Url::parse(text) else { return };
     if let Some(password) = url.password() {
@@ -109,6 +112,13 @@ pub(super) fn in_text(text: &str, sensitive: bool, found: &mut Vec<String>) {
     if url.host_str() == Some(SLACK_HOOKS) {
         found.extend(webhook_path(&url));
     }
+}
+
+/// Returns the secret part of each shared access signature in `text`. That part is 32 bytes in base64.
+fn azure_signatures(text: &str) -> impl Iterator<Item = &str> {
+    static SIGNATURE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("[?&]sig=[A-Za-z0-9+/=%]{43,}").expect("the pattern is valid"));
+    SIGNATURE.find_iter(text).map(|found| &found.as_str()["?sig=".len()..])
 }
 
 fn webhook_path(url: &Url) -> Option<String> {

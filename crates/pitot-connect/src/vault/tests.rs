@@ -44,6 +44,14 @@ fn a_sealed_value_opens_only_with_its_key_kind_and_name() {
 }
 
 #[test]
+fn a_shared_access_signature_is_secret_under_any_name() {
+    let host = format!("https://sales.blob.core.windows.net/?sp=rl&sig={}%2Bb%3D&sv=1", "a".repeat(41));
+    let connection = json!({"conn_type": "wasb", "host": host}).to_string();
+    let listed = vault(&[("PITOT_CONN_SALES", connection.as_str())]).connections();
+    assert_eq!(listed[0].host.as_deref(), Some("https://sales.blob.core.windows.net/?sp=rl&sig=***&sv=1"));
+}
+
+#[test]
 fn a_key_is_read_back_and_never_shown() {
     let key = SecretKey::generate();
     assert_eq!(SecretKey::parse(&format!("{}\n", key.encode())).unwrap().encode(), key.encode());

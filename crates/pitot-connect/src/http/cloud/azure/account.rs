@@ -119,6 +119,10 @@ pub(super) fn refusal(reply: &Reply) -> Fault {
     let message = reply.body.split_once("<Message>").and_then(|(_, rest)| rest.split(['\n', '<']).next());
     let described = match message {
         Some(message) => format!("{} {code}: {message}", reply.status),
+        // The reply to a HEAD has no body, and so no message.
+        None if reply.status == 403 => {
+            format!("403 {code}; check the credentials, their right to read, and the account's firewall")
+        }
         None => format!("{} {code}", reply.status),
     };
     Fault::of_status(reply.status, reply.retry_after, described)

@@ -48,8 +48,7 @@ impl Settings {
             (Some(tenant), _) => Access::Principal { tenant },
             _ if form.is_on("anonymous") => Access::Anonymous,
             (None, Some(url)) if url.starts_with("https://") || url.starts_with("http://") => {
-                let (address, signature) = url.split_once('?').unwrap_or((url.as_str(), ""));
-                return Self::at(address, None, Access::Secret(signature.to_owned())).map_err(in_connection);
+                return Self::of_signed_url(&url).map_err(in_connection);
             }
             (None, Some(secret)) => Access::Secret(secret),
             (None, None) => Access::DefaultChain,
@@ -75,6 +74,18 @@ impl Settings {
         let secret = variable("AZURE_STORAGE_KEY").or_else(|| variable("AZURE_STORAGE_SAS_TOKEN"));
         let settings = Self::at(&public_address(&account), None, secret.map_or(Access::DefaultChain, Access::Secret));
         settings.map(Some).map_err(|fault| fault.context("AZURE_STORAGE_ACCOUNT"))
+    }
+
+    /// Reads a URL whose query is a shared access signature.
+    fn of_signed_url(url: &str) -> Result<Self, Fault> {
+        let (address, signature) = url.split_once('?').unwrap_or((url, ""));
+        let settings = Self::at(address, None, Access::Secret(signature.to_owned()))?;
+        // If a container stayed in the path, every blob would be sought within it under a longer name, and never found.
+        let path = settings.endpoint.path().trim_matches('/').trim_end_matches("-secondary");
+        if !path.is_empty() && settings.account_name.as_deref() != Some(path) {
+            return Err(Fault::permanent("the URL of the signature must end at the account; remove the container"));
+        }
+        Ok(settings)
     }
 
     /// No error quotes the text, since any part of it may be the key.
@@ -113,7 +124,8 @@ impl Settings {
     fn at(address: &str, login: Option<String>, access: Access) -> Result<Self, Fault> {
         let endpoint = endpoint_at(address)?;
         let host = endpoint.host_str().unwrap_or_default();
-        let in_host = host.split('.').next().filter(|_| host.contains(".blob."));
+        // An account's name has no hyphen. One in the host begins a suffix such as `-secondary` or `-dualstack`.
+        let in_host = host.split(['.', '-']).next().filter(|_| host.contains(".blob."));
         // An emulator has its accounts in the path.
         let in_path = endpoint.path().split('/').find(|segment| !segment.is_empty());
         let shown = in_host.or(in_path).map(|name| name.trim_end_matches("-secondary").to_owned());

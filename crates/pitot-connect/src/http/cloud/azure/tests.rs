@@ -150,7 +150,12 @@ fn connections_are_read_as_airflows_hook_reads_them() {
     ] {
         assert_eq!(read(connection).unwrap(), format!("https://{host}/ sales {access}"));
     }
+    let with_suffix = read(json!({"host": "sales-dualstack.blob.core.windows.net", "password": "key"}));
+    assert!(with_suffix.unwrap().ends_with(" sales key"));
+    let signed = |path: &str| json!({"extra": {"sas_token": format!("http://azurite/{path}?sig=hunter2")}});
+    assert_eq!(read(signed("sales")).unwrap(), "http://azurite/sales sales sig=hunter2");
     for (connection, named) in [
+        (signed("sales/lake"), "must end at the account"),
         (json!({"password": "hunter2"}), "names no storage account"),
         (json!({"host": format!("https://{host}/?sig=hunter2")}), "without a query"),
         (json!({"extra": {"connection_string": "hunter2"}}), "has no ="),

@@ -93,7 +93,9 @@ fn endpoint(form: Form<'_>) -> Result<Url, Fault> {
     let emulator =
         variable(EMULATOR_VARIABLE).map(|host| if host.contains("://") { host } else { format!("http://{host}") });
     let text = form.text("endpoint_url").or(emulator).or_else(|| variable("API_ENDPOINT_OVERRIDE"));
-    plain_url(text.as_deref().unwrap_or(DEFAULT_ENDPOINT)).ok_or_else(|| {
+    // Some of Google's libraries take the address with the API's path, which Pitot adds to each request itself.
+    let address = text.as_deref().unwrap_or(DEFAULT_ENDPOINT).trim_end_matches('/');
+    plain_url(address.strip_suffix("/storage/v1").unwrap_or(address)).ok_or_else(|| {
         let places = format!("the extra endpoint_url, {EMULATOR_VARIABLE} or API_ENDPOINT_OVERRIDE");
         Fault::permanent(format!("the address of GCS, in {places}, must be a URL such as https://host:4443"))
     })

@@ -60,6 +60,16 @@ async fn a_listing_is_paged_and_starts_after_its_key() {
 }
 
 #[tokio::test]
+async fn an_endpoint_may_end_in_the_path_of_the_api() {
+    let server = Server::start(|_| ok(resource("a"))).await;
+    let extra = json!({"endpoint_url": format!("http://{}/storage/v1/", server.address), "is_anonymous": true});
+    let connection = json!({"conn_type": "google_cloud_platform", "extra": extra});
+    let bucket = clients(&connection.to_string()).bucket(ObjectStore::Gcs, Some("c"), "lake").await.unwrap();
+    bucket.head("a").await.unwrap();
+    assert!(server.requests()[0].starts_with("GET /storage/v1/b/lake/o/a?"));
+}
+
+#[tokio::test]
 async fn refusals_are_classified() {
     let server = Server::start(|request| match request.split(['/', '?']).nth(6) {
         Some("slow") => error(429, "rateLimitExceeded"),
