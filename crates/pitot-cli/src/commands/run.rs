@@ -14,6 +14,7 @@ use pitot_client::{Client, Subscription};
 use pitot_model::JsonMap;
 use pitot_model::definition::{Condition, DEFAULT_POOL, Dag, Grouping};
 use pitot_model::record::RunState;
+use pitot_model::rollup::Rollup;
 use pitot_model::scheduling::{DefinedDag, Definitions};
 use pitot_model::time::Time;
 use pitot_scheduler::DefinitionSource;
@@ -217,6 +218,11 @@ impl Catalog<'_> {
     }
 }
 
+fn fills_a_period(event: &Publication, rollup: &Rollup) -> bool {
+    let part = rollup.part(&event.dataset.as_str().into(), event.partition.as_deref());
+    part.is_ok_and(|part| part.hours == part.period.hours())
+}
+
 /// Keeps every DAG that was read, so that `trigger_dag` works, but lets none start by itself.
 fn manual_only(definitions: Definitions, chosen: &str, start: &Start) -> Definitions {
     let dags = definitions.dags.into_iter().map(|DefinedDag { file, dag, .. }| {
@@ -225,13 +231,14 @@ fn manual_only(definitions: Definitions, chosen: &str, start: &Start) -> Definit
         if let Some(timetable) = &mut timetable {
             timetable.end = Some(Time::UNIX_EPOCH);
         }
-        let triggered_by = match start {
-            Start::Event(event) if *dag.id == *chosen => Some(Condition::Dataset(event.dataset.as_str().into())),
+        let event = match start {
+            Start::Event(event) if *dag.id == *chosen => Some(event),
             _ => None,
         };
+        let triggered_by = event.map(|event| Condition::Dataset(event.dataset.as_str().into()));
         let dag = Dag {
-            // One event must start the run. For a trigger, the rollup only gives the partition its dates.
-            rollup: dag.rollup.clone().filter(|_| triggered_by.is_none()),
+            // The rollup gives the partition its dates. It must not keep the one event waiting for others.
+            rollup: dag.rollup.clone().filter(|rollup| event.is_none_or(|event| fills_a_period(event, rollup))),
             triggered_by,
             requires: Vec::new(),
             grouping: Grouping::Each,

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Event, Run, TaskInstance};
 use crate::definition::{Dag, Task};
+use crate::rollup::Period;
 use crate::time::{Time, later};
 use crate::timetable::{Semantics, Timetable};
 use crate::{JsonMap, Name};
@@ -40,7 +41,7 @@ impl RunContext {
         if self.dag.names_runs_by_date && self.run.kind.is_timed() && is_trigger {
             return None;
         }
-        self.neighbour(Timetable::before, Time::checked_sub_signed)
+        self.neighbour(Period::previous, Timetable::before, Time::checked_sub_signed)
     }
 
     /// Returns the logical date that comes after this run's.
@@ -48,13 +49,14 @@ impl RunContext {
         if let Some(planned) = &self.run.detail.planned {
             return planned.next;
         }
-        self.neighbour(Timetable::after, Time::checked_add_signed)
+        self.neighbour(Period::next, Timetable::after, Time::checked_add_signed)
     }
 
-    /// Returns the adjacent logical date: by the schedule, or else one data interval away. In a DAG from Airflow's
-    /// files, a run that is off the schedule is its own neighbour.
+    /// Returns the adjacent logical date: by the rollup, by the schedule, or else one data interval away. In a DAG
+    /// from Airflow's files, a run that is off the schedule is its own neighbour.
     fn neighbour(
         &self,
+        adjacent: fn(&Period) -> Period,
         scheduled: fn(&Timetable, Time) -> Option<Time>,
         shifted: fn(Time, TimeDelta) -> Option<Time>,
     ) -> Option<Time> {
@@ -62,8 +64,17 @@ impl RunContext {
         if self.dag.airflow.is_some() && !kind.is_timed() {
             return Some(logical_date);
         }
+        if let Some(period) = self.period() {
+            return Some(adjacent(&period).logical_date());
+        }
         let by_schedule = self.dag.timetable.as_ref().and_then(|timetable| scheduled(timetable, logical_date));
         by_schedule.or(shifted(logical_date, interval.end - interval.start))
+    }
+
+    /// Returns the period of the DAG's rollup from which the run has its dates, if there is one.
+    fn period(&self) -> Option<Period> {
+        let period = self.dag.rollup.as_ref()?.period_named(self.run.partition.as_deref()?)?;
+        (period.logical_date() == self.run.logical_date).then_some(period)
     }
 }
 

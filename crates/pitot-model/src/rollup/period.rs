@@ -55,6 +55,11 @@ impl Period {
         if hour.start() < period.interval.end { period } else { period.next() }
     }
 
+    /// Returns the period that comes before this one.
+    pub fn previous(&self) -> Self {
+        Self::of_day(self.kind, self.first_day - Days::new(1), self.zone)
+    }
+
     /// Returns the period that follows this one.
     pub fn next(&self) -> Self {
         Self::of_day(self.kind, day_after(self.kind, self.first_day), self.zone)

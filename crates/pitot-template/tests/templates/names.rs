@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pitot_model::definition::Dag;
+use pitot_model::rollup::{PeriodKind, Rollup};
 use pitot_model::timetable::{Semantics, Timetable};
 use pitot_template::Scope;
 use serde_json::json;
@@ -45,6 +46,26 @@ fn previous_and_next_dates_follow_the_schedule_or_else_the_interval() {
         Timetable { schedule, timezone: chrono_tz::UTC.into(), semantics: Semantics::Interval, start: None, end: None };
     weekly.dag = Arc::new(Dag { timetable: Some(timetable), ..(*weekly.dag).clone() });
     assert_eq!(text(&scope_of(weekly), source), "2024-02-22 20240307 2024-03-07 00:00:00+00:00 20240228 2024-03-01");
+}
+
+#[test]
+fn under_a_rollup_previous_and_next_dates_are_those_of_the_adjacent_periods() {
+    for (kind, partition, expected) in [
+        (PeriodKind::Day, "2026-03-29", "2026-03-28 2026-03-30"),
+        (PeriodKind::Day, "2026-10-25", "2026-10-24 2026-10-26"),
+        (PeriodKind::Week, "2026-W43", "2026-10-12 2026-10-26"),
+        (PeriodKind::Month, "2025-03", "2025-02-01 2025-04-01"),
+    ] {
+        let rollup =
+            Rollup { period: kind, timezone: chrono_tz::Europe::Berlin.into(), cutoff: None, airflow_keys: None };
+        let period = rollup.period_named(partition).unwrap();
+        let mut context = run();
+        context.dag = Arc::new(Dag { rollup: Some(rollup), ..(*context.dag).clone() });
+        context.run.partition = Some(partition.into());
+        context.run.logical_date = period.logical_date();
+        context.run.interval = period.interval;
+        assert_eq!(text(&scope_of(context), "{{ prev_ds }} {{ next_ds }}"), expected, "{partition}");
+    }
 }
 
 #[test]
