@@ -8,8 +8,8 @@ use std::time::Duration;
 use pitot_connect::Prefetch;
 use pitot_model::ObjectStore;
 use pitot_model::definition::{self, Dag, WatchSource};
-use pitot_model::record::{Run, RunContext, StateChange, TaskContext, TaskInstance, TaskState};
-use pitot_model::time::{self, Time};
+use pitot_model::record::{Run, RunContext, RunState, StateChange, TaskContext, TaskInstance, TaskState};
+use pitot_model::time::{self, Interval, Time};
 use pitot_store::Error;
 use pitot_template::Scope;
 
@@ -30,6 +30,16 @@ pub struct DatasetsUsed {
     pub outputs: BTreeSet<Dataset>,
 }
 
+/// Returns a span that holds the events which `run` has emitted under `clear_number`. To OpenLineage, each such pass is
+/// a run of its own. The record knows only when the latest pass began, so the earlier ones share a span.
+fn time_of_pass(run: &Run, clear_number: u64) -> Interval {
+    let latest_began = run.detail.requeued_at.unwrap_or(Time::MIN_UTC);
+    match clear_number < run.detail.clear_number {
+        true => Interval { start: Time::MIN_UTC, end: latest_began },
+        false => Interval { start: latest_began, end: Time::MAX_UTC },
+    }
+}
+
 /// Looks datasets up in the store. It remembers what it has read, so it must serve no entry that is newer than itself.
 pub struct Finder {
     reporter: Arc<Reporter>,
@@ -45,7 +55,12 @@ impl Finder {
 
     /// A run reads the datasets whose events it has claimed, and those that it requires. It has written the datasets of
     /// the events that it has emitted, which are known once it has ended.
-    pub async fn of_run(&mut self, run: &Run, dag: &Dag, has_ended: bool) -> Result<DatasetsUsed, Error> {
+    pub async fn of_run(
+        &mut self,
+        run: &Run,
+        dag: &Dag,
+        change: &StateChange<RunState>,
+    ) -> Result<DatasetsUsed, Error> {
         let mut read = Vec::from_iter(dag.requires.iter().map(|requirement| requirement.dataset.clone()));
         if run.detail.events > 0 {
             read.extend(self.reporter.store.datasets_claimed_by(run.key, MOST_DATASETS).await?);
@@ -54,8 +69,9 @@ impl Finder {
         for name in read {
             used.inputs.insert(self.named(&name).await?);
         }
-        if has_ended {
-            let written = self.reporter.store.datasets_produced_by(run.key, MOST_DATASETS).await?;
+        if change.state.is_finished() {
+            let stored = time_of_pass(run, change.clear_number);
+            let written = self.reporter.store.datasets_produced_by(run.key, stored, MOST_DATASETS).await?;
             for name in written {
                 used.outputs.insert(self.named(&name).await?);
             }

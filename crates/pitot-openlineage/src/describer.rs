@@ -91,7 +91,7 @@ impl Describer {
         time: Time,
     ) -> Result<Report<'a>, Undescribed> {
         let LoadedRun { run, dag } = loaded;
-        let datasets = self.finder.of_run(run, dag, change.state.is_finished()).await?;
+        let datasets = self.finder.of_run(run, dag, change).await?;
         let vault = self.reporter.clients.vault();
         Ok(Report {
             time,

@@ -15,7 +15,8 @@ mod ids;
 mod mention;
 mod metrics;
 mod outbox;
-mod queue;
+mod reader;
+mod scout;
 mod stage;
 
 use std::sync::Arc;
@@ -25,7 +26,9 @@ use pitot_connect::{Clients, Vault};
 use pitot_model::record::DagFolders;
 use pitot_model::sealed;
 use pitot_store::Store;
+use serde_json::Value;
 
+use crate::collector::Answer;
 pub use crate::collector::{BadCollector, Collector};
 pub use crate::metrics::Metrics;
 pub use crate::outbox::Outbox;
@@ -46,6 +49,17 @@ pub struct Reporter {
     pub dag_folders: Arc<dyn DagFolders>,
     /// The metrics that the outbox updates.
     pub metrics: Metrics,
+}
+
+impl Reporter {
+    /// Posts an event, and counts it if the collector takes it.
+    async fn post(&self, event: &Value) -> Answer {
+        let answer = self.collector.post(&self.clients, event).await;
+        if matches!(answer, Answer::Accepted) {
+            self.metrics.sent.inc();
+        }
+        answer
+    }
 }
 
 /// Returns text as people may see it, with `***` for each secret, whether that is sealed or in the clear.

@@ -1,35 +1,35 @@
 //! Follows the feed for one term of the leader, posts its events, and stores how far it has got.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pitot_bus::{Notice, Outage};
-use pitot_model::record::FeedEntry;
 use pitot_model::time;
-use pitot_store::{Error, LineageProgress, Term};
+use pitot_store::{Error, FEED_RETENTION, LineageProgress, Term};
 use tokio_util::sync::CancellationToken;
 
 use crate::Reporter;
 use crate::collector::{Answer, Cause};
-use crate::describer::Describer;
-use crate::queue::Queue;
+use crate::reader::{Found, Reader};
+use crate::scout::Scout;
 
 /// The progress is stored this often. After a crash, the events since then are sent again.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 /// A collector's `Retry-After` counts up to this long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// How often the collector answers 500 to an event before later ones are tried.
+const FAILURES_IN_ORDER: u32 = 3;
 
 /// The events that have yet to reach the collector. Only a few are in memory, and the rest are still entries of the feed.
 pub struct Outbox {
     reporter: Arc<Reporter>,
     term: Term,
-    /// The rest of the feed's page that was read last.
-    page: VecDeque<FeedEntry>,
-    describer: Describer,
-    /// The position of the last entry whose events have gone into the queue.
-    described: u64,
-    queue: Queue,
+    /// It stands at the oldest event that is still to be sent.
+    reader: Reader,
+    /// How often the collector has answered 500 to that event.
+    failures: u32,
+    /// It sets out after several such answers, and stays until the collector takes an event in its proper order.
+    scout: Option<Scout>,
     progress: LineageProgress,
     stored: LineageProgress,
     stored_at: Instant,
@@ -38,9 +38,9 @@ pub struct Outbox {
 }
 
 /// What one step has done.
-enum Step {
-    /// It has read from the store.
-    Read,
+pub enum Step {
+    /// It has moved through the feed, and has settled no event.
+    Moved,
     /// The collector has taken an event, or refused it for good.
     Settled,
     /// It has found nothing to do.
@@ -59,12 +59,11 @@ impl Outbox {
             }
         };
         Ok(Self {
-            describer: Describer::new(reporter.clone()),
+            reader: Reader::after(reporter.clone(), progress.position),
             reporter,
             term,
-            page: VecDeque::new(),
-            described: progress.position,
-            queue: Queue::default(),
+            failures: 0,
+            scout: None,
             stored: progress.clone(),
             progress,
             stored_at: Instant::now(),
@@ -87,7 +86,7 @@ impl Outbox {
             notices.skip_arrived();
             let step = self.step().await;
             match &step {
-                Ok(Step::Read) => {}
+                Ok(Step::Moved) => {}
                 Ok(Step::Settled | Step::Idle) => {
                     outage.end();
                     self.progress.setback = None;
@@ -101,7 +100,7 @@ impl Outbox {
             }
             match step {
                 // SQLite is called in place, so a long stretch of entries without events would not yield by itself.
-                Ok(Step::Read | Step::Settled) => tokio::task::yield_now().await,
+                Ok(Step::Moved | Step::Settled) => tokio::task::yield_now().await,
                 Ok(Step::Idle) => {
                     let is_unstored = self.progress != self.stored;
                     tokio::select! {
@@ -118,70 +117,53 @@ impl Outbox {
     }
 
     async fn step(&mut self) -> Result<Step, Cause> {
-        if self.queue.wants_more() && self.describe_next_entry().await? {
-            return Ok(Step::Read);
+        let Some(oldest) = self.reader.current() else { return self.read().await };
+        if let Some(scout) = &mut self.scout {
+            if scout.has_turn() {
+                return scout.step().await;
+            }
+            if scout.has_delivered(oldest) {
+                self.reader.pass();
+                return Ok(Step::Moved);
+            }
         }
-        let Some(event) = self.queue.current() else { return Ok(Step::Idle) };
-        let answer = self.reporter.collector.post(&self.reporter.clients, event).await;
+        let answer = self.reporter.post(&oldest.event).await;
         match answer {
             Answer::Accepted => {
-                self.queue.note_accepted();
-                self.reporter.metrics.sent.inc();
+                // The trouble was the collector's. What the scout has delivered goes again, so that each end comes last.
+                self.scout = None;
+                self.reader.pass();
             }
             Answer::Refused(cause) => self.give_up(cause),
             Answer::Failed(cause) => {
-                if !self.queue.note_failure(time::now()) {
+                let is_overtaken = self.scout.as_ref().is_some_and(|scout| scout.has_overtaken(oldest));
+                if !is_overtaken && time::between(oldest.time, time::now()) <= FEED_RETENTION {
+                    self.failures = self.failures.saturating_add(1);
+                    if self.failures >= FAILURES_IN_ORDER {
+                        self.scout.get_or_insert_with(|| Scout::new(self.reporter.clone(), oldest)).begin_turn(oldest);
+                    }
                     return Err(cause);
                 }
                 self.give_up(cause);
             }
             Answer::Unavailable(cause) => return Err(cause),
         }
+        self.failures = 0;
         Ok(Step::Settled)
     }
 
-    /// Puts the events of the next entry into the queue. Returns false at the end of the feed.
-    async fn describe_next_entry(&mut self) -> Result<bool, Cause> {
-        if self.page.is_empty() {
-            self.read_page().await?;
+    async fn read(&mut self) -> Result<Step, Cause> {
+        let found = self.reader.read().await?;
+        match found {
+            Found::Entry => {}
+            Found::Loss { entries, cause } => self.note_lost(entries, cause),
+            Found::End => return Ok(Step::Idle),
         }
-        let Some(entry) = self.page.front() else { return Ok(false) };
-        let position = entry.position;
-        let committed_at = entry.time;
-        let described = self.describer.describe(entry).await;
-        match described {
-            Ok(events) => {
-                for event in events {
-                    self.queue.push(position, committed_at, event);
-                }
-            }
-            Err(error) if error.is_permanent() => self.note_lost(1, error.to_string()),
-            Err(error) => return Err(Cause::plain(error.to_string())),
-        }
-        self.page.pop_front();
-        self.described = position;
-        Ok(true)
-    }
-
-    /// Reads the next entries, and notes those that have been pruned before their turn.
-    async fn read_page(&mut self) -> Result<(), Error> {
-        self.describer = Describer::new(self.reporter.clone());
-        // The end is read first, so an entry up to it that the page lacks cannot be one that is still to come.
-        let end = self.reporter.store.feed_end().await?;
-        if end <= self.described {
-            return Ok(());
-        }
-        self.page = self.reporter.store.feed_after(self.described).await?.into();
-        let pruned_through = self.page.front().map_or(end, |first| first.position - 1);
-        if pruned_through > self.described {
-            self.note_lost(pruned_through - self.described, "they were pruned before they could be sent".to_owned());
-            self.described = pruned_through;
-        }
-        Ok(())
+        Ok(Step::Moved)
     }
 
     fn give_up(&mut self, cause: Cause) {
-        let event = self.queue.remove_current().unwrap_or_default();
+        let event = self.reader.pass().map(|oldest| oldest.event).unwrap_or_default();
         let kind = event["eventType"].as_str().unwrap_or_default();
         let job = event["job"]["name"].as_str().unwrap_or_default();
         tracing::warn!("the OpenLineage event {kind} of {job} is refused, and is left out: {}", cause.full);
@@ -196,9 +178,8 @@ impl Outbox {
     }
 
     fn update_progress(&mut self) {
-        let oldest = self.queue.oldest();
-        self.progress.position = oldest.map_or(self.described, |waiting| waiting.position - 1);
-        let waiting_since = oldest.map(|waiting| waiting.time).or(self.page.front().map(|entry| entry.time));
+        self.progress.position = self.reader.position();
+        let waiting_since = self.reader.waiting_since();
         self.progress.waiting_since = waiting_since;
         let lag = waiting_since.map(|since| time::between(since, time::now())).unwrap_or_default();
         self.reporter.metrics.lag_seconds.set(lag.as_secs() as i64);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pitot_model::DatasetName;
 use pitot_model::record::{OUTLET_SOURCE, RunKey};
-use pitot_model::time::{self, Time};
+use pitot_model::time::{self, Interval, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::projects::{GET_META, SET_META};
@@ -78,13 +78,14 @@ impl Store {
         self.database.read().await?.all(sql, params![run, limit], Row::get).await
     }
 
-    /// Returns up to `limit` datasets of the events that the outlets of `run` have emitted, by name.
-    pub async fn datasets_produced_by(&self, run: RunKey, limit: usize) -> Result<Vec<DatasetName>> {
+    /// Returns up to `limit` datasets of the events that the outlets of `run` have emitted within `stored`, by name.
+    pub async fn datasets_produced_by(&self, run: RunKey, stored: Interval, limit: usize) -> Result<Vec<DatasetName>> {
         // The character `/` follows `.`. Nothing is appended for the same reason as above.
         let sql = format!(
             "SELECT DISTINCT dataset || '' FROM events WHERE source = '{OUTLET_SOURCE}' AND id > ? AND id < ? \
-             ORDER BY 1 LIMIT ?"
+             AND stored_at >= ? AND stored_at < ? ORDER BY 1 LIMIT ?"
         );
-        self.database.read().await?.all(&sql, params![format!("{run}."), format!("{run}/"), limit], Row::get).await
+        let values = params![format!("{run}."), format!("{run}/"), stored.start, stored.end, limit];
+        self.database.read().await?.all(&sql, values, Row::get).await
     }
 }

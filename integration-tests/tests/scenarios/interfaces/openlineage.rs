@@ -205,6 +205,40 @@ async fn lineage_outlasts_an_absent_collector_a_crash_and_a_refusal(shape: Shape
 }
 
 #[tokio::test]
+async fn lineage_passes_many_events_that_get_500_and_loses_none_to_an_outage() {
+    let dags = "
+dag: wide
+tasks: {t: {empty: true, expand: '{{ range(55) | list }}'}}
+---
+dag: d
+tasks: {a: {empty: true, outlets: [first]}, b: {empty: true, after: a, outlets: [second]}}
+";
+    let collector = StubHttp::start();
+    collector.answer_with(|request| (request.json()["job"]["name"] == "wide.t").then(|| Reply::status(500)));
+    let pitot = Pitot::builder().dags(dags).flag("--openlineage", &collector.url()).start().await;
+    assert_succeeded(&pitot.run_once("wide").await);
+    assert_succeeded(&pitot.run_once("d").await);
+    wait_for_complete(&collector, "d", 1).await;
+    assert_eq!(pitot.metric("pitot_openlineage_refused_total").await, 110.0);
+    assert_eq!(collector.count(|request| request.json()["job"]["name"] == "d.a"), 2, "each is sent once");
+
+    // The collector comes back with the end of a task, whose start it has failed on.
+    collector.take_requests();
+    let mut is_back = false;
+    collector.answer_with(move |request| {
+        is_back |= request.json()["eventType"] == "COMPLETE";
+        (!is_back).then(|| Reply::status(500))
+    });
+    pitot.says("runs clear d r b").await;
+    let events = wait_for_complete(&collector, "d", 1).await;
+    let sent = Vec::from_iter(collector.requests().iter().map(|request| request.json()));
+    let last_sent = &sent[sent.len() - 4..];
+    assert_eq!(courses(last_sent), json!({"d": ["START COMPLETE"], "d.b": ["START COMPLETE"]}));
+    let outputs = &matching(&events, "d", "COMPLETE")[0]["outputs"];
+    assert_eq!(*outputs, json!([{"namespace": "pitot://default", "name": "second"}]), "only `b` has run again");
+}
+
+#[tokio::test]
 async fn lineage_that_is_pruned_before_the_collector_returns_is_counted() {
     let mut collector = StubHttp::start();
     collector.stop().await;
