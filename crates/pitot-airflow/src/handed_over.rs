@@ -88,16 +88,21 @@ fn has_a_template(value: &Value) -> bool {
 /// A `FileSensor` is left out, since it looks at the disk of Airflow's worker.
 fn is_translated(sensor: &Sensor) -> bool {
     match sensor {
-        Sensor::WaitS3 {
-            conn: Some(_),
-            objects: ObjectWait { paths, exclude, min_size: 0, min_objects: 1, quiet_for: None, newer_than: None, .. },
-        } => !paths.is_empty() && exclude.is_empty(),
+        Sensor::WaitS3 { conn: Some(_), objects } => !objects.paths.is_empty() && has_no_criteria(objects),
+        Sensor::WaitGcs { conn: Some(_), objects } | Sensor::WaitAzure { conn: Some(_), objects } => {
+            objects.paths.len() == 1 && objects.bucket.is_some() && has_no_criteria(objects)
+        }
         Sensor::WaitHttp(HttpRequest { conn: Some(_), body: None, condition: None, status, .. }) => status.is_empty(),
         Sensor::WaitSql { met_when: MetWhen::FirstCell, .. }
         | Sensor::WaitTask(TaskWait { run: RunMatch::Delta(_), .. })
         | Sensor::WaitTime(_) => true,
         _ => false,
     }
+}
+
+fn has_no_criteria(objects: &ObjectWait) -> bool {
+    objects.exclude.is_empty()
+        && matches!(objects, ObjectWait { min_size: 0, min_objects: 1, quiet_for: None, newer_than: None, .. })
 }
 
 /// Names the first duration or date that is out of range.

@@ -8,6 +8,7 @@ Pitot has `aws_default`.
 import asyncio
 import copy
 import faulthandler
+import json
 import os
 import pickle
 import socket
@@ -24,11 +25,14 @@ import httpx
 from airflow.providers.amazon.aws.hooks.s3 import S3Hook
 from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor
 from airflow.providers.common.sql.sensors.sql import SqlSensor
+from airflow.providers.google.cloud.sensors.gcs import GCSObjectExistenceSensor, GCSObjectsWithPrefixExistenceSensor
 from airflow.providers.http.sensors.http import HttpSensor
+from airflow.providers.microsoft.azure.sensors.wasb import WasbBlobSensor, WasbPrefixSensor
 from airflow_provider_pitot import attempt, ends, handover, waits
 from airflow_provider_pitot._shared import find
 from airflow_provider_pitot.connection import find_pitot
 from airflow_provider_pitot.policy import task_policy
+from airflow_provider_pitot.translation import without_secrets
 from airflow_provider_pitot.trigger import PitotWaitTrigger
 
 
@@ -87,6 +91,16 @@ with DAG("shop", schedule=None, start_date=datetime(2026, 1, 1, tzinfo=timezone.
     )
     TimeDeltaSensor(task_id="time", delta=timedelta(hours=1))
 
+    in_gcs = {"bucket": "lake", "google_cloud_conn_id": "google", "poke_interval": 1}
+    GCSObjectExistenceSensor(task_id="gcs_object", object="done", **in_gcs)
+    GCSObjectsWithPrefixExistenceSensor(task_id="gcs_prefix", prefix="{{ ds }}/", deferrable=True, **in_gcs)
+    GCSObjectsWithPrefixExistenceSensor(task_id="gcs_long", prefix="long/", **in_gcs)
+    GCSObjectsWithPrefixExistenceSensor(task_id="gcs_masked", prefix="masked/", **in_gcs)
+    in_azure = {"container_name": "container", "poke_interval": 1}
+    WasbBlobSensor(task_id="wasb_blob", blob_name="done", wasb_conn_id="azure", **in_azure)
+    WasbPrefixSensor(task_id="wasb_prefix", prefix="in/", wasb_conn_id="azure", **in_azure)
+    WasbBlobSensor(task_id="wasb_mismatch", blob_name="done", wasb_conn_id="other_account", **in_azure)
+
     s3("late", "never", timeout=2)
     s3("late_and_soft", "never", timeout=2, soft_fail=True)
     s3("late_and_deferring", "never", timeout=2, deferrable=True)
@@ -129,6 +143,7 @@ class Try:
             "data_interval_end": interval_end or now,
         }
         self.log = []
+        self.returned = None
         self.execute()
 
     def execute(self):
@@ -141,8 +156,8 @@ class Try:
 
     def call(self, method):
         """Starts the task as a worker does: on a new copy, whose templates are rendered."""
-        # A copy of a SqlSensor no longer has the default selector, and so would stay in Airflow.
-        task = (written if self.task_id == "sql" else dag).get_task(self.task_id)
+        # A copy of a SqlSensor no longer has the default selector, and so would stay in Airflow. So it is with GCS's retry.
+        task = (written if self.task_id in ("sql", "gcs_object") else dag).get_task(self.task_id)
         is_mapped = hasattr(task, "expand_input")
         sensor = task.unmap({"bucket_key": "{{ ds }}/done"}) if is_mapped else task.prepare_for_execution()
         sensor.render_template_fields(self.context)
@@ -152,7 +167,7 @@ class Try:
             info=note, warning=note, error=note
         )
         try:
-            assert method(sensor) is None
+            self.returned = method(sensor)
             self.result = "success"
         except TaskDeferred as deferral:
             self.deferral = deferral
@@ -161,10 +176,11 @@ class Try:
             self.log.append(repr(error))
             self.result = type(error).__name__
 
-    def expect(self, result, said="", pokes=None):
+    def expect(self, result, said="", pokes=None, returned=None):
         text = "\n".join(self.log)
         assert self.result == result and said in text, f"{self.task_id} ended as {self.result}:\n{text}"
         assert pokes in (None, text.count("Poking")), f"{self.task_id} was to poke {pokes} times:\n{text}"
+        assert self.returned == returned, f"{self.task_id} returned {self.returned}"
         return self
 
 
@@ -197,6 +213,8 @@ def pitot_finds_what_sensors_seek():
     day_left = rescheduled.deferral.kwargs["progress"]["deadline"] - time.time()
     assert 86000 < day_left <= 86400, day_left
     tries = [rescheduled, *map(Try, ["poking", "deferring", "default_credentials", "mapped", "http", "sql"])]
+    tries += map(Try, ["gcs_object", "gcs_prefix", "wasb_blob", "wasb_prefix"])
+    results = {"gcs_object": True, "gcs_prefix": ["2026-01-31/a", "2026-01-31/b"]}
     tries.append(Try("time", interval_end=datetime.now(timezone.utc) - timedelta(minutes=59, seconds=57)))
 
     def arrive():
@@ -208,8 +226,37 @@ def pitot_finds_what_sensors_seek():
     trigger([one for one in tries if (one.task_id, one.result) != ("time", "success")], arrive)
     assert datetime.now(timezone.utc) > tries[-1].context["data_interval_end"] + timedelta(hours=1)
     for one in tries:
-        one.expect("success", "Pitot has found", pokes=0)
-        assert "hook" not in vars(one.sensor)
+        one.expect("success", "Pitot has found", pokes=0, returned=results.get(one.task_id))
+        assert "hook" not in vars(one.sensor) and not getattr(one.sensor, "_matches", None)
+
+    # What only the last poke finds is returned too.
+    last = next(one for one in tries if one.task_id == "gcs_prefix")
+    progress = {**last.deferral.kwargs["progress"], "began": 0, "deadline": 1}
+    last.resume(handover.RESUME, progress=progress, event={"state": "timed_out", "note": None})
+    last.expect("success", "its time is up", returned=results["gcs_prefix"])
+
+
+def a_sensor_lists_what_pitot_cannot_give_exactly():
+    for task_id, said, names in [
+        ("gcs_long", "ended as failed: the task's output", [f"long/{number:0900}" for number in range(300)]),
+        ("gcs_masked", "may have masked", [f"masked/{os.environ['KEY_OF_THE_ACCOUNT']}"]),
+    ]:
+        one = Try(task_id)
+        if one.result == "PitotWaitTrigger":
+            trigger([one])
+        one.expect("success", said, returned=names)
+
+
+def only_the_address_of_an_account_is_sent():
+    url = "https://sales.blob.core.windows.net"
+    for login, extra in [
+        ("sales", {"shared_access_key": "secret"}),
+        (None, {"sas_token": f"{url}?sig=secret"}),
+        (None, {"extra__wasb__connection_string": "AccountName=sales;AccountKey=secret;"}),
+        ("unused", {"connection_string": f"BlobEndpoint={url}?sig=secret;SharedAccessSignature=sig=secret"}),
+    ]:
+        sent = without_secrets({"conn_type": "wasb", "host": None, "login": login, "extra": json.dumps(extra)})
+        assert sent == {"conn_type": "wasb", "host": url}, sent
 
 
 def timeouts_are_airflows():
@@ -244,6 +291,7 @@ def some_sensors_stay():
     Try("braces").expect("success", "would take for a template", pokes=1)
     Try("secret").expect("success", "its headers holds a secret", pokes=1)
     Try("mismatch").expect("success", "another endpoint_url", pokes=1)
+    Try("wasb_mismatch").expect("success", "another endpoint", pokes=1)
     Try("met", has_triggerer=False).expect("success", "no triggerer is alive", pokes=1)
     error = Try("error")
     if error.result == "PitotWaitTrigger":
@@ -286,6 +334,8 @@ def a_sensor_takes_its_wait_back():
 
 
 pitot_finds_what_sensors_seek()
+a_sensor_lists_what_pitot_cannot_give_exactly()
+only_the_address_of_an_account_is_sent()
 timeouts_are_airflows()
 some_sensors_stay()
 a_sensor_takes_its_wait_back()

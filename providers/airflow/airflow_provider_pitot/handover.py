@@ -41,6 +41,10 @@ ENDLESS_SECONDS = 5 * 365 * 86400
 COPY_SECONDS = 15
 # An ExternalTaskSensor hands its wait over at most this often in one try.
 MOST_WAITS = 5
+# These sensors return what they have found. Their poke leaves it in the attribute `_matches`.
+WITH_A_RESULT = ("GCSObjectExistenceSensor", "GCSObjectsWithPrefixExistenceSensor")
+# Pitot shows this in place of a secret.
+MASK = "***"
 
 
 class TakeOver(Exception):
@@ -133,7 +137,7 @@ class Handover:
         """A sensor with a trigger of its own must fail when that one fails, and when any deferral times out."""
         return not defers(self.sensor) or __package__ in "".join(failure.get("traceback") or [])
 
-    def hand_over(self, began: float) -> None:
+    def hand_over(self, began: float) -> Any:
         with taking_over_on_errors():
             if self.attempt.is_test():
                 raise StaysInPython("this is a test")
@@ -147,7 +151,7 @@ class Handover:
             if self.is_rescheduled and (first := self.attempt.first_reschedule()):
                 began = first.timestamp()
         if self.confirms and self.poke():
-            return
+            return None
         if self.is_rescheduled and not reschedules:
             # Airflow counts this sensor's timeout from its first reschedule, so there must be one before it defers.
             self.sensor.log.info("This sensor is rescheduled once, and then hands its wait to Pitot")
@@ -159,10 +163,10 @@ class Handover:
         if created["state"] == "waiting" and has_triggerer is None:
             # A trigger that fires at once shows whether there is a triggerer.
             self.defer(progress, renew_after=0)
-        self.go_on(progress, created["state"], created["note"])
+        return self.go_on(progress, created["state"], created["note"])
 
-    def go_on(self, progress: Progress, state: str, note: str | None) -> None:
-        """Returns if the sensor is met. Otherwise it defers again, or raises TakeOver."""
+    def go_on(self, progress: Progress, state: str, note: str | None) -> Any:
+        """Returns the sensor's result if it is met. Otherwise it defers again, or raises TakeOver."""
         if self.confirms and state in ("success", "waiting") and self.poke():
             if state == "waiting":
                 self.cancel(progress.wait_id)
@@ -170,12 +174,25 @@ class Handover:
             self.wait_again(progress)
         elif state == "success":
             self.sensor.log.info("Pitot has found what this sensor waits for")
+            return self.result_from_pitot(progress.wait_id)
         elif state == "waiting" and time.time() < progress.deadline:
             self.defer(progress)
         elif state in ("waiting", "timed_out"):
             raise TakeOver("its time is up" + (f" ({note})" if note else ""))
         else:
             raise TakeOver(f"the wait has ended as {state}: {note}")
+        return None
+
+    def result_from_pitot(self, wait_id: str) -> Any:
+        """Returns the XCom of a sensor whose wait has succeeded. Raises TakeOver unless Pitot has it exactly."""
+        if type(self.sensor).__name__ not in WITH_A_RESULT or not self.sensor.do_xcom_push:
+            return None
+        with taking_over_on_errors():
+            output = waits.output(find_pitot(), wait_id)
+        # An output is never cut short: a wait fails if its output is too long.
+        if MASK in str(output):
+            raise TakeOver("Pitot may have masked a part of the names that it returns")
+        return output
 
     def wait_again(self, progress: Progress) -> NoReturn:
         """Hands over a new wait after a success that Airflow's own states do not bear out."""
@@ -248,7 +265,7 @@ class Handover:
             sensor.timeout = max(sensor.timeout - elapsed, 0)
             # A time sensor that defers has no timeout.
             if not sensor.timeout and defers(sensor) and type(sensor).__name__ not in TIME_SENSORS:
-                return None if self.poke() else self.time_out_as_deferred()
+                return getattr(sensor, "_matches", None) if self.poke() else self.time_out_as_deferred()
         with self.within_execution_timeout(elapsed if self.is_poking else 0):
             return self.attempt.execute(sensor)
 

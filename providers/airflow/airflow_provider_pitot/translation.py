@@ -12,6 +12,7 @@ from ._shared.translate import Fields, StaysInPython
 from ._shared.translate.connections import HTTP_OPTIONS
 from ._shared.values import duration, is_json, zone_name
 from .connection import base_hook
+from .endpoints import gcs_endpoint, wasb_endpoint
 
 # A token without the scope `admin` may not have Pitot check more often.
 SHORTEST_INTERVAL = 1
@@ -25,6 +26,8 @@ ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
 
 class RenderedFields(Fields):
     """Gives a task's arguments as they are, and keeps the connection that it has given in `found`."""
+
+    is_run_by_airflow = True
 
     def __init__(self, task: Any) -> None:
         super().__init__(task)
@@ -76,7 +79,7 @@ def wait_of(sensor: Any, context: Any) -> Json:
         # Without a connection, Pitot would use its own credentials. A token may use only the connections that it names.
         sought["conn"] = sensor.aws_conn_id or DEFAULT_AWS_CONNECTION
         connection = connection or {"conn_type": "aws", "extra": None}
-    elif kind in ("wait_sql", "wait_http") and connection is None:
+    elif kind in ("wait_gcs", "wait_azure", "wait_sql", "wait_http") and connection is None:
         raise StaysInPython("Airflow does not have its connection")
     return {**wait, "run": run_dates(sensor, context), "connection": connection and without_secrets(connection)}
 
@@ -111,6 +114,10 @@ def without_secrets(connection: Json) -> Json:
     if connection["conn_type"] == "aws":
         endpoints = [extra.get("endpoint_url"), *map(os.environ.get, ENDPOINT_VARIABLES)]
         return {"conn_type": "aws", "extra": {"endpoint_url": next(filter(None, endpoints), None)}}
+    if connection["conn_type"] == "google_cloud_platform":
+        return {"conn_type": "google_cloud_platform", "extra": {"endpoint_url": gcs_endpoint()}}
+    if connection["conn_type"] == "wasb":
+        return {"conn_type": "wasb", "host": wasb_endpoint(connection, extra)}
     if connection["conn_type"] in ("http", "https"):
         headers = {name: "***" for name, value in extra.items() if value and name not in HTTP_OPTIONS.split()}
         return {**connection, "extra": headers}

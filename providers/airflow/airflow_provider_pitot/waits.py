@@ -56,6 +56,11 @@ def create(pitot: Pitot, wait_id: str, sensor: Json) -> Json:
         return answer(client.get(path_of(wait_id), params={"wait": "500ms"}))
 
 
+def output(pitot: Pitot, wait_id: str) -> Any:
+    with httpx.Client(**client_settings(pitot)) as client:
+        return answer(client.get(path_of(wait_id)))["output"]
+
+
 def cancel(pitot: Pitot, wait_id: str) -> Json:
     """Cancels a wait unless it has ended, and returns it."""
     with httpx.Client(**client_settings(pitot)) as client:

@@ -2,6 +2,7 @@
 
 use super::Connection;
 use crate::Dialect;
+use crate::http::cloud::{azure, gcs};
 use crate::http::hook;
 
 /// Each setting's name, as messages give it, and its value.
@@ -16,7 +17,7 @@ impl Connection {
     /// Names the first setting by which this connection may lead to other data than `airflows` does.
     ///
     /// No secret is compared, so `airflows` need not have any.
-    /// A bucket is the same whoever asks, so AWS keys may differ.
+    /// A bucket is the same whoever asks, so the credentials for an object store may differ.
     pub fn first_difference(&self, airflows: &Self) -> Option<&'static str> {
         let default_endpoint = ENDPOINT_VARIABLES.into_iter().find_map(|name| std::env::var(name).ok());
         let mut pairs = self.destination(default_endpoint).into_iter().zip(airflows.destination(None));
@@ -32,6 +33,9 @@ impl Connection {
                 let endpoint = own.or(default_endpoint).map(|url| url.trim_end_matches('/').to_owned());
                 vec![of_type("aws"), ("endpoint_url", endpoint)]
             }
+            // The provider always states Airflow's endpoint, so this machine's variables count only for Pitot's own.
+            "google_cloud_platform" => vec![of_type("google_cloud_platform"), ("endpoint", gcs::address(self))],
+            "wasb" => vec![of_type("wasb"), ("endpoint", azure::address(self))],
             "http" | "https" | "generic" => vec![
                 of_type("http"),
                 ("URL", Some(hook::url(self, "").trim_end_matches('/').to_owned())),
@@ -68,6 +72,10 @@ mod tests {
             ("aws://key:secret@/?endpoint_url=http://s3/&region_name=eu-west-1", "aws://?endpoint_url=http://s3", None),
             ("aws://?endpoint_url=http://s3", "aws://", Some("endpoint_url")),
             ("aws://", "http://api", Some("type")),
+            ("google-cloud-platform://?endpoint_url=http://a/", "google-cloud-platform://?endpoint_url=http://a", None),
+            ("google-cloud-platform://", "google-cloud-platform://?endpoint_url=http://a", Some("endpoint")),
+            ("wasb://?connection_string=AccountName%3Da%3BAccountKey%3Dsecret", "wasb://a.blob.core.windows.net", None),
+            ("wasb://a:secret@", "wasb://b.blob.core.windows.net", Some("endpoint")),
             ("postgres://ana:secret@db/shop?sslmode=require", "postgres://ana@db:5432/shop", None),
             ("postgres://ana@db/shop", "postgres://ana@db/test", Some("schema")),
             ("postgres://ana@db/shop", "postgres://bo@db/shop", Some("login")),

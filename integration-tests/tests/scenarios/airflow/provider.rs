@@ -1,9 +1,13 @@
 //! The provider hands the waits of real sensors to Pitot. `testdata/provider/driver.py` plays Airflow's part.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pitot_integration_tests::{Pitot, Reply, S3, StubHttp, airflow2_program, in_time, provider_path, venv_program};
+use pitot_integration_tests::{
+    Emulator, Pitot, Reply, Request, S3, StubHttp, airflow2_program, cloud_packages, in_time, provider_path,
+    venv_program,
+};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -31,24 +35,39 @@ async fn drive(python: PathBuf) {
         Some(match request.path.as_str() {
             "/flag" if !is_raised || request.param("day").as_deref() != Some("2026-01-31 &") => Reply::status(404),
             "/error" => Reply::status(500),
+            path if path.starts_with("/storage/") => as_gcs(request, is_raised),
+            path if path.contains("/container") => as_azure(request, is_raised),
             _ => Reply::ok(),
         })
     });
+    let google = json!({"conn_type": "google_cloud_platform", "extra": {"is_anonymous": true, "project": "tests"}});
+    let account = |name: &str| format!("{}/{name}", api.url());
+    let azure = json!({"conn_type": "wasb", "host": account("ours"), "password": Emulator::ACCOUNT_KEY});
+    let in_one_string = |name: &str| {
+        let text = format!("BlobEndpoint={};AccountName={name};AccountKey={}", account(name), Emulator::ACCOUNT_KEY);
+        json!({"conn_type": "wasb", "extra": {"connection_string": text}}).to_string()
+    };
     let pitot = Pitot::builder()
         .conn("lake", &s3.conn_uri())
         .conn("aws_default", &s3.conn_uri())
         .conn("elsewhere", &S3::conn_uri_via(&api.url()))
         .conn("api", &api.url())
         .conn("db", r#"{"conn_type": "sqlite", "host": "$ROOT/days.db"}"#)
+        .conn("google", &google.to_string())
+        .conn("azure", &azure.to_string())
+        .conn("other_account", &azure.to_string())
+        .env("STORAGE_EMULATOR_HOST", &api.url())
         .start()
         .await;
-    let connections = ["lake", "aws_default", "elsewhere", "api", "db"].map(|id| format!("--connection {id}"));
+    let connections = ["lake", "aws_default", "elsewhere", "api", "db", "google", "azure", "other_account"]
+        .map(|id| format!("--connection {id}"));
     let token = pitot.says(&format!("tokens create airflow --scope wait {}", connections.join(" "))).await;
 
     let mut driver = Command::new(python);
     driver.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/provider/driver.py"));
     driver.current_dir(pitot.path(".")).env_clear().kill_on_drop(true);
-    driver.env("HOME", pitot.path(".")).env("PYTHONPATH", provider_path());
+    let packages = env::join_paths([provider_path(), cloud_packages()]).expect("join the paths");
+    driver.env("HOME", pitot.path(".")).env("PYTHONPATH", packages);
     driver.envs([
         ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
         ("AWS_ENDPOINT_URL", s3.url().to_owned()),
@@ -58,9 +77,47 @@ async fn drive(python: PathBuf) {
         ("AIRFLOW_CONN_API", api.url()),
         ("AIRFLOW_CONN_DB", json!({"conn_type": "sqlite", "host": pitot.path("days.db")}).to_string()),
         ("AIRFLOW_CONN_FS_DEFAULT", "fs://".to_owned()),
+        ("STORAGE_EMULATOR_HOST", api.url()),
+        ("AIRFLOW_CONN_GOOGLE", google.to_string()),
+        ("AIRFLOW_CONN_AZURE", in_one_string("ours")),
+        ("AIRFLOW_CONN_OTHER_ACCOUNT", in_one_string("theirs")),
+        ("KEY_OF_THE_ACCOUNT", Emulator::ACCOUNT_KEY.to_owned()),
     ]);
     let output = driver.output().await.expect("run the driver");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+}
+
+/// Answers as a bucket that is empty until it `is_filled`.
+fn as_gcs(request: &Request, is_filled: bool) -> Reply {
+    let object =
+        |name: &str| json!({"name": name, "size": "0", "generation": "1", "timeCreated": "2026-01-31T00:00:00Z"});
+    let Some(prefix) = request.param("prefix") else {
+        return if is_filled { Reply::ok().json(object("done")) } else { Reply::status(404) };
+    };
+    let names = match prefix.as_str() {
+        _ if !is_filled => Vec::new(),
+        "long/" => (0..300).map(|number| format!("{number:0900}")).collect(),
+        "masked/" => vec![Emulator::ACCOUNT_KEY.to_owned()],
+        _ => vec!["a".to_owned(), "b".to_owned()],
+    };
+    let items = Vec::from_iter(names.iter().map(|name| object(&format!("{prefix}{name}"))));
+    Reply::ok().json(json!({"kind": "storage#objects", "items": items}))
+}
+
+/// Answers as a container that is empty until it `is_filled`.
+fn as_azure(request: &Request, is_filled: bool) -> Reply {
+    let date = "Sat, 31 Jan 2026 00:00:00 GMT";
+    if request.param("comp").is_some() {
+        let properties =
+            format!("<Last-Modified>{date}</Last-Modified><Etag>1</Etag><Content-Length>1</Content-Length>");
+        let blob = format!("<Blob><Name>in/a</Name><Properties>{properties}</Properties></Blob>");
+        let blobs = if is_filled { blob.as_str() } else { "" };
+        Reply::ok().text(&format!("<EnumerationResults><Blobs>{blobs}</Blobs><NextMarker/></EnumerationResults>"))
+    } else if is_filled {
+        Reply::ok().header("etag", "1").header("last-modified", date).header("x-ms-blob-type", "BlockBlob").text("a")
+    } else {
+        Reply::status(404).header("x-ms-error-code", "BlobNotFound")
+    }
 }
 
 /// Returns a request for a sensor that waits for `sought`, as the provider would send it.

@@ -11,6 +11,9 @@ from .. import Json
 class Fields(abc.ABC):
     """Gives a task's arguments as Pitot is to get them. Each method may raise StaysInPython."""
 
+    # Whether Airflow runs the task and pushes its result, so that Pitot does only the waiting.
+    is_run_by_airflow = False
+
     def __init__(self, task: Any) -> None:
         self.task = task
 

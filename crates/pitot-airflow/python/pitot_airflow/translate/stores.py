@@ -37,7 +37,7 @@ def wasb_prefix(fields: Fields) -> Json:
 
 def in_gcs(fields: Fields, key_argument: str) -> Json:
     task = fields.task
-    if task.do_xcom_push and has_xcom_backend():
+    if task.do_xcom_push and has_xcom_backend() and not fields.is_run_by_airflow:
         raise StaysInPython("its result goes to a custom XCom backend")
     sought = sought_objects(fields, "bucket", key_argument) | flags(pushes_xcom=task.do_xcom_push)
     check_google_connection(fields, task.google_cloud_conn_id)

@@ -17,7 +17,7 @@ use pitot_model::{AzureHost, ObjectStore};
 use settings::{Access, Settings, endpoint_at};
 
 use super::tokens::Tokens;
-use super::{Form, StoreApi, client};
+use super::{Form, StoreApi, as_base, client};
 use crate::http::{Http, Route, Transport};
 use crate::{Bucket, Connection, Fault, Vault};
 
@@ -112,6 +112,11 @@ pub(crate) fn check_as_in_airflow(connection: &Connection) -> Result<(), Fault> 
         "connection_string shared_access_key sas_token tenant_id client_secret_auth_config connection_verify \
          managed_identity_client_id workload_identity_tenant_id",
     )
+}
+
+/// Returns the address of the connection's account, which holds no secret, unless the connection is not valid.
+pub(crate) fn address(connection: &Connection) -> Option<String> {
+    Settings::of_connection(form_of(connection)).ok().map(|settings| as_base(&settings.endpoint).to_owned())
 }
 
 fn form_of(connection: &Connection) -> Form<'_> {

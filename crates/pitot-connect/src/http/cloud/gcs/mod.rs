@@ -82,6 +82,11 @@ pub(crate) fn check_as_in_airflow(connection: &Connection) -> Result<(), Fault> 
     form.only("project num_retries key_path keyfile_dict scope is_anonymous")
 }
 
+/// Returns the address at which the connection reaches GCS, unless that is not valid.
+pub(crate) fn address(connection: &Connection) -> Option<String> {
+    endpoint(form_of(connection)).ok().map(|url| as_base(&url).to_owned())
+}
+
 fn form_of(connection: &Connection) -> Form<'_> {
     Form { connection, old_prefix: "extra__google_cloud_platform__" }
 }
