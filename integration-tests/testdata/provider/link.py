@@ -160,8 +160,9 @@ def extras_consumed(one):
 
 def mapped_tasks(last="success"):
     each = "outer.inner.each"
+    empty_tuple = {"__plain__": [], "__typed__": {"__classname__": "builtins.tuple", "__data__": []}}
     return [
-        task("items", return_value=[1, 2], typed={"__classname__": "builtins.tuple", "__data__": []}, none=None),
+        task("items", return_value=[1, 2], typed=empty_tuple, none=None),
         task(each, map_index=0, return_value='{"text": "é"}'),
         task(each, last, map_index=1),
     ]

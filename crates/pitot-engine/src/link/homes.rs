@@ -48,7 +48,7 @@ impl Engine {
         }
     }
 
-    /// Begins to move a DAG to Pitot. The link does the rest.
+    /// Begins to move a DAG to Pitot, or calls its release off. The link does the rest.
     pub(crate) fn adopt(&mut self, dag: &DagId) -> Result<Affected, Refusal> {
         let link = self.link_to_move(dag)?;
         match link.home {
@@ -61,6 +61,12 @@ impl Engine {
                 Ok(Affected::default())
             }
             Home::Adopting | Home::Pitot => Ok(Affected::default()),
+            Home::Releasing if link.is_paused_there && !self.catalog.is_paused(dag) => {
+                // The link may be unpausing the DAG in Airflow just now, so the DAG waits for the link's next look.
+                self.relink(dag, LinkRecord { home: Home::Pitot, has_history: false, ..link });
+                self.refold(dag);
+                Ok(Affected::default())
+            }
             Home::Releasing => {
                 Err(Refusal::Conflict(format!("DAG {dag} is being handed back to Airflow; adopt it once that is done")))
             }

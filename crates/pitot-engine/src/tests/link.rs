@@ -179,9 +179,16 @@ fn events_count_once_across_an_adoption_and_a_release() {
     world.publish("x");
     step(&mut world, LinkStep::Released("d".into()));
     assert_eq!((home(&world), world.pending("d")), (Some(Home::Releasing), vec![5]), "a run is still running");
+    world.must_accept(Command::Adopt { dag: "d".into() });
+    reconciled(&mut world);
+    world.work();
+    assert_eq!((home(&world), world.claims("d")), (Some(Home::Pitot), vec![vec![3], vec![5]]));
+
+    world.must_accept(Command::Release { dag: "d".into() });
+    world.publish("x");
     world.work();
     step(&mut world, LinkStep::Released("d".into()));
-    assert_eq!((home(&world), world.runs("d")), (Some(Home::Airflow), "success".to_owned()));
+    assert_eq!((home(&world), world.runs("d")), (Some(Home::Airflow), "success success".to_owned()));
     world.assert_idle();
 }
 

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pitot_bus::{Bus, Notice, Outage};
+use pitot_connect::plugin::{ListedDag, Outline};
 use pitot_connect::{Airflow, Clients, Fault};
 use pitot_model::record::{Author, DagRecord, Home, LinkProgress};
 use pitot_model::scheduling::{Command, LinkStep, Refusal};
@@ -56,6 +57,13 @@ enum LinkError {
     Bus(#[from] pitot_bus::Error),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("Airflow no longer has DAG {0}, so it cannot take it back; `pitot airflow adopt {0}` keeps it here")]
+    NoWayBack(DagId),
+}
+
+/// Whether Airflow has understood a request and will not serve it, whoever asks and whenever.
+fn is_refusal(fault: &Fault) -> bool {
+    !fault.is_transient() && !fault.is_denied()
 }
 
 type Result<T> = std::result::Result<T, LinkError>;
@@ -127,11 +135,12 @@ pub async fn run(Scheduler { airflow, store, bus, retention, scheduler_state, ..
             }
             Err(error) => {
                 outage.pause(link.describe(&error)).await;
+                sleep(rest_after(began)).await;
                 read_at = Instant::now();
                 continue;
             }
         }
-        sleep(SHORTEST_REST.max(began.elapsed().min(READ_INTERVAL))).await;
+        sleep(rest_after(began)).await;
         tokio::select! {
             () = sleep_until(read_at) => {}
             () = notices.until(|notice| matches!(notice, Notice::AirflowChanged | Notice::FeedGrew)) => {}
@@ -142,6 +151,10 @@ pub async fn run(Scheduler { airflow, store, bus, retention, scheduler_state, ..
             read_at = last_ring;
         }
     }
+}
+
+fn rest_after(pass_began: Instant) -> Duration {
+    pass_began.elapsed().clamp(SHORTEST_REST, READ_INTERVAL)
 }
 
 impl Link {
@@ -203,14 +216,19 @@ impl Link {
     }
 
     /// Tells the engine of the DAGs that are new in Airflow, or that were paused or unpaused there.
-    async fn take_dags(&mut self, airflow: &Airflow, listed: Vec<pitot_connect::plugin::ListedDag>) -> Result<()> {
+    async fn take_dags(&mut self, airflow: &Airflow, listed: Vec<ListedDag>) -> Result<()> {
         let records = self.records().await?;
         let mut news = Vec::new();
         for dag in &listed {
             let record = records.get(&dag.dag_id);
             let has_no_file = record.is_none_or(|record| record.missing_since.is_some());
             if has_no_file && (record.is_none() || self.outlined.get(&dag.dag_id) != Some(&dag.version)) {
-                let outline = airflow.history(&dag.dag_id, time::now(), 0, None).await?.dag;
+                let outline = match airflow.history(&dag.dag_id, time::now(), 0, None).await {
+                    Ok(history) => history.dag,
+                    // The DAG may have gone since it was listed. One DAG must not hold up all others.
+                    Err(fault) if is_refusal(&fault) => Outline { tasks: Vec::new() },
+                    Err(fault) => return Err(fault.into()),
+                };
                 self.tell(LinkStep::Outline(outline::definition(&dag.dag_id, outline).into())).await?;
                 self.outlined.insert(dag.dag_id.clone(), dag.version.clone());
             }

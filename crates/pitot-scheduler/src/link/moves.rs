@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use pitot_connect::Airflow;
+use pitot_connect::plugin::Stop;
 use pitot_model::DagId;
 use pitot_model::record::{AIRFLOW_SOURCE, DagRecord, Home, LinkRecord, Run, RunState};
 use pitot_model::scheduling::LinkStep;
@@ -12,7 +13,7 @@ use pitot_store::{RunFilter, TimeRange};
 use tokio::time::Instant;
 
 use super::runs::is_for_airflow;
-use super::{Link, Result};
+use super::{Link, LinkError, Result, is_refusal};
 
 /// How many of a DAG's newest runs are copied when it is first linked, and when it is adopted.
 const HISTORY_RUNS: usize = 200;
@@ -50,25 +51,20 @@ impl Link {
         let records = self.records().await?;
         let is_listed = |record: &&DagRecord| self.dags.contains_key(&record.id);
         let listed = Vec::from_iter(records.values().filter(is_listed));
-        let in_turn = self.rounds.take_turn(&listed).map(|record| &record.id);
+        let in_turn = self.rounds.take_turn(&listed).map(|record| record.id.clone());
         let deadline = Instant::now() + TIME_FOR_HISTORY;
         let mut is_busy = false;
         let mut outcome = Ok(());
         for record in records.values() {
             let Some(link) = &record.link else { continue };
-            let is_listed = self.dags.contains_key(&record.id);
-            is_busy |= matches!(link.home, Home::Adopting | Home::Releasing) || (is_listed && !link.has_history);
+            is_busy |= matches!(link.home, Home::Adopting | Home::Releasing) || !link.has_history;
             let advanced = match link.home {
                 Home::Adopting => self.advance_adoption(airflow, record, link).await,
                 Home::Releasing => self.advance_release(airflow, record, link).await,
-                _ if !is_listed && !link.has_history => {
-                    self.tell(LinkStep::Reconciled { dag: record.id.clone(), deleted_runs: Vec::new() }).await
-                }
-                _ if !is_listed => Ok(()),
                 _ if !link.has_history && Instant::now() < deadline => {
                     self.compare(airflow, record, HISTORY_RUNS).await
                 }
-                _ if link.has_history && (!link.deleted_runs.is_empty() || in_turn == Some(&record.id)) => {
+                _ if link.has_history && (!link.deleted_runs.is_empty() || in_turn.as_ref() == Some(&record.id)) => {
                     self.compare(airflow, record, 0).await
                 }
                 _ => Ok(()),
@@ -81,7 +77,13 @@ impl Link {
     async fn advance_adoption(&mut self, airflow: &Airflow, record: &DagRecord, link: &LinkRecord) -> Result<()> {
         // Airflow has had the events up to this one, so its answer accounts for them.
         let counted_through = self.progress.sent_event;
-        let stop = airflow.stop(&record.id, link.since, self.read_since()).await?;
+        let stop = match airflow.stop(&record.id, link.since, self.read_since()).await {
+            // Somebody has deleted the DAG there.
+            Err(fault) if is_refusal(&fault) && !self.dags.contains_key(&record.id) => {
+                Stop { stopped: true, owed: Vec::new(), events: Vec::new() }
+            }
+            stop => stop?,
+        };
         if !stop.stopped {
             return Ok(());
         }
@@ -103,6 +105,9 @@ impl Link {
     }
 
     async fn advance_release(&mut self, airflow: &Airflow, record: &DagRecord, link: &LinkRecord) -> Result<()> {
+        if !self.dags.contains_key(&record.id) {
+            return Err(LinkError::NoWayBack(record.id.clone()));
+        }
         let is_own = |run: &Run| !run.detail.in_airflow;
         if self.runs_in(&record.id, RunState::Running).await?.iter().any(is_own) {
             return Ok(());
@@ -112,6 +117,10 @@ impl Link {
         self.send_changed_runs(airflow).await?;
         self.compare(airflow, record, HISTORY_RUNS).await?;
         self.send_runs(airflow, self.runs_in(&record.id, RunState::Queued).await?, true).await?;
+        if self.store.dag(&record.id).await?.is_none_or(|(record, _)| record.home() != Some(Home::Releasing)) {
+            // Somebody has called the release off.
+            return Ok(());
+        }
         airflow.resume(&record.id, link.since).await?;
         self.tell(LinkStep::Released(record.id.clone())).await?;
         self.copied.clear();
@@ -124,6 +133,9 @@ impl Link {
     async fn compare(&self, airflow: &Airflow, record: &DagRecord, latest: usize) -> Result<()> {
         let dag = &record.id;
         let deleted_runs = record.link.as_ref().map(|link| link.deleted_runs.clone()).unwrap_or_default();
+        if !self.dags.contains_key(dag) {
+            return self.tell(LinkStep::Reconciled { dag: dag.clone(), deleted_runs }).await;
+        }
         if !deleted_runs.is_empty() {
             airflow.delete_runs(self.store.installation(), dag, &deleted_runs).await?;
         }

@@ -10,7 +10,7 @@ use pitot_model::{DagId, JsonMap, Name, RunId};
 use pitot_store::{RETURN_VALUE, RunSelector};
 use serde_json::Value;
 
-use super::{Link, Result, events};
+use super::{Link, LinkError, Result, events};
 
 /// An XCom is copied if its JSON has at most this many bytes.
 const XCOM_BYTES: usize = 4 * 1024;
@@ -22,7 +22,15 @@ impl Link {
         for value in maps.flat_map(JsonMap::values_mut) {
             self.vault().seal(value);
         }
-        self.tell(LinkStep::Copy(Box::new(run))).await
+        let name = format!("run {} of DAG {}", run.run_id, run.dag_id);
+        match self.tell(LinkStep::Copy(Box::new(run))).await {
+            // One run must not hold up all others.
+            Err(LinkError::Refused(refusal)) => {
+                tracing::warn!("cannot copy {name} from Airflow: {refusal}");
+                Ok(())
+            }
+            told => told,
+        }
     }
 
     /// Sends the runs that the feed has named since the last call.

@@ -47,9 +47,7 @@ async fn check_is_linked(server: &Server, dag: &str) -> Result<(), Problem> {
     if store.dag(dag).await?.is_some_and(|(record, _)| record.link.is_some()) {
         return Ok(());
     }
-    Err(conflict(format!(
-        "Pitot does not follow the runs of {dag:?} in Airflow; start it with `--airflow CONN`"
-    )))
+    Err(conflict(format!("Pitot does not follow the runs of {dag:?} in Airflow; start it with `--airflow CONN`")))
 }
 
 fn unusable(fault: Fault) -> Problem {
