@@ -113,6 +113,8 @@ fn dag_of(command: &Command) -> Option<&DagId> {
     match command {
         Command::Trigger { dag, .. }
         | Command::Pause { dag, .. }
+        | Command::Adopt { dag }
+        | Command::Release { dag }
         | Command::Cancel { dag, .. }
         | Command::CancelBackfill { dag, .. }
         | Command::Clear { dag, .. }

@@ -91,16 +91,15 @@ async fn drive(python: PathBuf) {
 fn as_gcs(request: &Request, is_filled: bool) -> Reply {
     let object =
         |name: &str| json!({"name": name, "size": "0", "generation": "1", "timeCreated": "2026-01-31T00:00:00Z"});
-    let Some(prefix) = request.param("prefix") else {
+    if !request.path.ends_with("/o") {
         return if is_filled { Reply::ok().json(object("done")) } else { Reply::status(404) };
-    };
-    let names = match prefix.as_str() {
-        _ if !is_filled => Vec::new(),
-        "long/" => (0..300).map(|number| format!("{number:0900}")).collect(),
-        "masked/" => vec![Emulator::ACCOUNT_KEY.to_owned()],
-        _ => vec!["a".to_owned(), "b".to_owned()],
-    };
-    let items = Vec::from_iter(names.iter().map(|name| object(&format!("{prefix}{name}"))));
+    }
+    let mut names = Vec::from(["2026-01-31/a", "2026-01-31/b", "done"].map(str::to_owned));
+    names.extend((0..300).map(|number| format!("long/{number:0900}")));
+    names.push(format!("masked/{}", Emulator::ACCOUNT_KEY));
+    let prefix = request.param("prefix").unwrap_or_default();
+    names.retain(|name| is_filled && name.starts_with(&prefix));
+    let items = Vec::from_iter(names.iter().map(|name| object(name)));
     Reply::ok().json(json!({"kind": "storage#objects", "items": items}))
 }
 
