@@ -324,6 +324,23 @@ class Moving(unittest.TestCase):
         consumed = [[extra["number"] for extra in extras_consumed(one)] for one in runs_of("joined")]
         self.assertEqual(consumed, [[1, 2, 3], [4, 5]])
 
+    def test_each_event_is_consumed_once_if_a_person_unpauses_the_dag(self):
+        since = time_text(now())
+        resume("reclaimed", since)
+        queued = emit("north", number=1)
+        stop("reclaimed", since)
+        post((50, "south", {"extra": {"number": 2}}))
+        self.assertEqual(write(asset_run("reclaimed", [{"id": queued}, {"seq": 50}])), [])
+        self.assertEqual(rows(select(release.Queue).where(release.Queue.target_dag_id == "reclaimed")), [])
+
+        post((51, "south", {"extra": {"number": 3}}))
+        execute(update(DagModel).where(DagModel.dag_id == "reclaimed").values(is_paused=False))
+        resume("reclaimed", since)
+        emit("north", number=4)
+        schedule()
+        consumed = [[extra["number"] for extra in extras_consumed(one)] for one in runs_of("reclaimed")]
+        self.assertEqual(consumed, [[1, 2], [3, 4]])
+
     @unittest.skipUnless(hasattr(DagRun, "partition_key"), "partitions came with Airflow 3.2")
     def test_a_partition_that_lacks_an_event_is_owed(self):
         resume("partitioned")

@@ -93,6 +93,9 @@ pub async fn run(Scheduler { airflow, store, bus, retention, scheduler_state, ..
     let Some(linked) = airflow else {
         if saved.is_some_and(|progress| progress != LinkProgress::default()) {
             // A later link starts afresh, and does not start runs for the events of the time between.
+            tracing::warn!(
+                "Pitot has started without --airflow, which ends its link; no run or event passes between the two now"
+            );
             let unlinked = LinkProgress::default();
             Outage::retry_forever("end the link", || store.set_link_progress(term, &unlinked)).await;
         }
@@ -193,6 +196,8 @@ impl Link {
             // What happened here before the link existed is not news to Airflow.
             self.progress.sent_event = self.store.last_event().await?;
             self.progress.sent_feed = self.store.feed_end().await?;
+            // The copies of an earlier link may be out of date, and runs may have been requested since it ended.
+            self.rounds.out_of_step = page.dags.iter().map(|dag| dag.dag_id.clone()).collect();
         }
         self.assets = std::mem::take(&mut page.assets).into_iter().collect();
         self.take_dags(airflow, std::mem::take(&mut page.dags)).await?;

@@ -1,6 +1,6 @@
 //! Takes the DAGs that are moving one step further, and compares the recent runs of both sides.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use pitot_connect::Airflow;
@@ -30,6 +30,8 @@ const ROUND_INTERVAL: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(super) struct Rounds {
     last: Option<(DagId, Instant)>,
+    /// The DAGs that need not wait for their turn, since the link has missed some of their changes.
+    pub(super) out_of_step: HashSet<DagId>,
 }
 
 impl Rounds {
@@ -57,14 +59,13 @@ impl Link {
         let mut outcome = Ok(());
         for record in records.values() {
             let Some(link) = &record.link else { continue };
-            is_busy |= matches!(link.home, Home::Adopting | Home::Releasing) || !link.has_history;
+            let needs_history = !link.has_history || self.rounds.out_of_step.contains(&record.id);
+            is_busy |= matches!(link.home, Home::Adopting | Home::Releasing) || needs_history;
             let advanced = match link.home {
                 Home::Adopting => self.advance_adoption(airflow, record, link).await,
                 Home::Releasing => self.advance_release(airflow, record, link).await,
-                _ if !link.has_history && Instant::now() < deadline => {
-                    self.compare(airflow, record, HISTORY_RUNS).await
-                }
-                _ if link.has_history && (!link.deleted_runs.is_empty() || in_turn.as_ref() == Some(&record.id)) => {
+                _ if needs_history && Instant::now() < deadline => self.compare(airflow, record, HISTORY_RUNS).await,
+                _ if !needs_history && (!link.deleted_runs.is_empty() || in_turn.as_ref() == Some(&record.id)) => {
                     self.compare(airflow, record, 0).await
                 }
                 _ => Ok(()),
@@ -116,7 +117,7 @@ impl Link {
         self.send_events(airflow).await?;
         self.send_changed_runs(airflow).await?;
         self.compare(airflow, record, HISTORY_RUNS).await?;
-        self.send_runs(airflow, self.runs_in(&record.id, RunState::Queued).await?, true).await?;
+        self.send_queued_runs(airflow, &record.id).await?;
         if self.store.dag(&record.id).await?.is_none_or(|(record, _)| record.home() != Some(Home::Releasing)) {
             // Somebody has called the release off.
             return Ok(());
@@ -125,15 +126,21 @@ impl Link {
         self.tell(LinkStep::Released(record.id.clone())).await?;
         self.copied.clear();
         // A run may have been triggered here in the meantime.
-        self.send_runs(airflow, self.runs_in(&record.id, RunState::Queued).await?, true).await
+        self.send_queued_runs(airflow, &record.id).await
+    }
+
+    async fn send_queued_runs(&mut self, airflow: &Airflow, dag: &DagId) -> Result<()> {
+        let queued = self.runs_in(dag, RunState::Queued).await?;
+        self.send_runs(airflow, queued, true).await
     }
 
     /// Gives each side the recent runs that it lacks or has in another state. These are the unfinished runs, those of
     /// the last day, and the `latest` newest ones.
-    async fn compare(&self, airflow: &Airflow, record: &DagRecord, latest: usize) -> Result<()> {
+    async fn compare(&mut self, airflow: &Airflow, record: &DagRecord, latest: usize) -> Result<()> {
         let dag = &record.id;
         let deleted_runs = record.link.as_ref().map(|link| link.deleted_runs.clone()).unwrap_or_default();
         if !self.dags.contains_key(dag) {
+            self.rounds.out_of_step.remove(dag);
             return self.tell(LinkStep::Reconciled { dag: dag.clone(), deleted_runs }).await;
         }
         if !deleted_runs.is_empty() {
@@ -169,6 +176,7 @@ impl Link {
             }
         }
         self.send_runs(airflow, here, is_for_airflow(record)).await?;
+        self.rounds.out_of_step.remove(dag);
         self.tell(LinkStep::Reconciled { dag: dag.clone(), deleted_runs }).await
     }
 

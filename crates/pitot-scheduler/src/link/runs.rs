@@ -63,7 +63,7 @@ impl Link {
     }
 
     /// Sends those of `runs` that are Pitot's own. Queued ones go only `with_requests`, for Airflow to execute.
-    pub(super) async fn send_runs(&self, airflow: &Airflow, mut runs: Vec<Run>, with_requests: bool) -> Result<()> {
+    pub(super) async fn send_runs(&mut self, airflow: &Airflow, mut runs: Vec<Run>, with_requests: bool) -> Result<()> {
         runs.retain(|run| !run.detail.in_airflow && (with_requests || run.state != RunState::Queued));
         runs.sort_by_key(|run| run.key);
         for chunk in runs.chunks(RUNS_AT_ONCE) {
@@ -71,6 +71,9 @@ impl Link {
             for stored in self.store.with_tasks(chunk.to_vec()).await? {
                 copies.push(self.for_airflow(stored).await?);
             }
+            // Airflow notes that a run has consumed an event only if it has the event by then. Otherwise it would count
+            // the event again when it gets the DAG back.
+            self.send_events(airflow).await?;
             for refused in airflow.put_runs(self.store.installation(), &copies).await? {
                 let reason = self.vault().mask(&refused.reason).into_owned();
                 tracing::warn!("Airflow has refused run {} of DAG {}: {reason}", refused.run_id, refused.dag_id);

@@ -50,7 +50,11 @@ pub struct Checks {
 /// Says that no DAG uses the dataset of one of `events`, if that is so.
 async fn unused_dataset(server: &Server, events: &[NewEvent]) -> Result<Option<String>, Problem> {
     let mut used = std::collections::BTreeSet::new();
-    for (_, dag) in server.store.dags("", usize::MAX).await? {
+    for (record, dag) in server.store.dags("", usize::MAX).await? {
+        if record.runs_in_airflow() && record.missing_since.is_some() {
+            // Only Airflow knows which assets this DAG uses.
+            return Ok(None);
+        }
         for node in arrows(&dag).into_iter().flat_map(|(from, to, _)| [from, to]) {
             if let Node::Dataset(name) = node {
                 used.insert(name.to_string());

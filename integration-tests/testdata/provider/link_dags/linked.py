@@ -39,6 +39,7 @@ with DAG("mapped", schedule=None, start_date=START, is_paused_upon_creation=True
 simple("days", DAILY, catchup=True, max_active_runs=2)
 simple("latest", DeltaDataIntervalTimetable(timedelta(days=365)), catchup=False)
 simple("joined", [Asset("orders"), Asset("customers")])
+simple("reclaimed", [Asset("north"), Asset("south")])
 simple("listening", [Asset("news")])
 simple("aliased", [AssetAlias("exports")])
 

@@ -94,6 +94,13 @@ class Inbox:
         if newest is not None and newest > getattr(last, release.RUN_AFTER.key):
             setattr(last, release.RUN_AFTER.key, newest)
 
+    def rebuild(self, since: datetime) -> list[Any]:
+        """Makes the queue hold just the events that are owed, and returns them."""
+        owed = self.owed(since)
+        self.empty()
+        self.queue(owed)
+        return owed
+
     def empty(self) -> None:
         self.session.execute(delete(release.Queue).where(self.is_in_queue).execution_options(synchronize_session=False))
 

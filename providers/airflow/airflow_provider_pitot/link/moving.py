@@ -48,19 +48,17 @@ def stop(request: Fields, session: Session) -> Json:
 
 
 def resume(request: Fields, session: Session) -> Json:
+    """Unpauses the DAG, and queues the events that it is owed. It is owed them too if a person has unpaused it."""
     since = request.time("since")
     model = dags.find_model(request.get("dag_id", str), session, lock=True)
     stop_holding_back(model, session)
-    if not model.is_paused:
-        return {}
     for row in queued_runs(model, session):
         release.make_startable(row)
-    release.plan_next_run(dags.find_dag(model.dag_id, session), model, last_timed_run(model, session), session)
+    if model.is_paused:
+        release.plan_next_run(dags.find_dag(model.dag_id, session), model, last_timed_run(model, session), session)
     inbox = inbox_of(model, session)
     inbox.account_for_copies(since)
-    owed = inbox.owed(since)
-    inbox.empty()
-    inbox.queue(owed)
+    owed = inbox.rebuild(since)
     set_paused(model, False, session)
     if inbox.sources():
         queue_late_events(model.dag_id, since, {event.id for event in owed}, session)

@@ -11,8 +11,9 @@ from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from . import dags, origins, release
+from .inbox import inbox_of
 from .instances import instances_of, write_instances
-from .messages import FINISHED_RUN_STATES, Fields, Json, Run, time_text
+from .messages import FINISHED_RUN_STATES, Fields, Json, Run, now, time_text
 from .reading import queued_at
 
 EVENTS_PER_QUERY = 1000
@@ -177,3 +178,6 @@ class RunWriter:
             is_missing = event.id.in_(missing[start : start + EVENTS_PER_QUERY])
             pairs = select(DagRun.id, event.id).join(event, is_missing).where(DagRun.id == row.id)
             self.session.execute(insert(consumed).from_select(["dag_run_id", "event_id"], pairs))
+        if missing and self.model.is_paused:
+            # What was queued before the adoption would start another run as soon as a person unpaused the DAG.
+            inbox_of(self.model, self.session).rebuild(now())
