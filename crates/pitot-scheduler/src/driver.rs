@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use pitot_bus::{Answerer, ForScheduler, Notice, Notices, Request};
+use pitot_bus::{Answerer, Bus, ForScheduler, Notice, Notices, Request};
 use pitot_engine::{Effects, Environment, EventPage, Leader, Message, TermEnd, Writes};
 use pitot_model::cluster::Membership;
 use pitot_model::definition::{Problem, ProjectFile};
@@ -27,6 +27,7 @@ pub async fn drive(
     scheduler: &Scheduler,
     term: Term,
     board: &Board,
+    from_link: &Bus,
     others_must_resync: bool,
     last_turn: watch::Sender<Instant>,
     stop: &CancellationToken,
@@ -36,7 +37,7 @@ pub async fn drive(
         term,
         began: Instant::now(),
         notices: scheduler.bus.notices(),
-        inbox: scheduler.bus.for_scheduler().await,
+        inbox: futures::stream::select(scheduler.bus.for_scheduler().await, from_link.for_scheduler().await).boxed(),
         board,
         loaded: board.loaded(),
         board_updates: board.updates(),

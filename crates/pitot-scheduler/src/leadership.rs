@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pitot_bus::{Notice, Outage};
+use pitot_bus::{Bus, Notice, Outage};
 use pitot_store::{Error, Term};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -102,7 +102,8 @@ async fn lead(
     }
     scheduler.metrics.terms.inc();
     let mut linking = tokio::task::JoinSet::new();
-    linking.spawn(link::run(scheduler.clone(), term));
+    let from_link = Bus::local();
+    linking.spawn(link::run(scheduler.clone(), term, from_link.clone()));
     let mut reporting = tokio::task::JoinSet::new();
     if let Some(reporter) = &scheduler.openlineage {
         // The outbox opens before the term's first commit, so that a new one misses nothing.
@@ -115,7 +116,7 @@ async fn lead(
     let relay_stop = stop.child_token().drop_guard();
     let relaying = tokio::spawn(relay::run(store.clone(), bus.clone(), term, relay_stop.token().clone()));
     tokio::select! {
-        outcome = crate::driver::drive(scheduler, term, definitions, others_must_resync, turns, stop) => outcome?,
+        outcome = crate::driver::drive(scheduler, term, definitions, &from_link, others_must_resync, turns, stop) => outcome?,
         Some(Ok(error)) = lease_keeper.join_next() => return Err(error),
     }
     _ = tokio::time::timeout(relay::SHUTDOWN_GRACE, futures::future::join(relaying, reporting.join_next())).await;

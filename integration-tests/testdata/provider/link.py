@@ -324,6 +324,15 @@ class Moving(unittest.TestCase):
         consumed = [[extra["number"] for extra in extras_consumed(one)] for one in runs_of("joined")]
         self.assertEqual(consumed, [[1, 2, 3], [4, 5]])
 
+    def test_a_queued_run_for_assets_is_executed_before_the_dag_stops(self):
+        resume("drained")
+        write(asset_run("drained", [], state="running"))
+        (queued,) = runs_of("drained")
+        self.assertEqual((queued["state"], stop("drained")["running"]), ("queued", [queued["run_id"]]))
+        schedule()
+        finish_running("drained")
+        self.assertTrue(stop("drained")["stopped"])
+
     def test_each_event_is_consumed_once_if_a_person_unpauses_the_dag(self):
         since = time_text(now())
         resume("reclaimed", since)

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use pitot_model::record::{Home, Run, RunKind, RunState, TaskState, task_label};
-use pitot_model::scheduling::{Clear, Refusal, RunCopy, StoredRun};
+use pitot_model::scheduling::{Clear, Refusal, RunCopy, StoredRun, TaskCopy};
 use pitot_model::time::{Time, earlier};
 use pitot_model::timetable::PlannedRun;
 
 use super::layout;
-use crate::Engine;
 use crate::restore::OlderPlans;
 use crate::timers::Timer;
+use crate::{Engine, alerts};
 
 /// What to do with a run that Airflow reports.
 #[derive(PartialEq)]
@@ -36,7 +36,10 @@ fn judge(home: Home, copy: &RunCopy, own: Option<&Run>) -> Verdict {
         RunState::Running => false,
         RunState::Queued if is_request => false,
         RunState::Queued if home == Home::Airflow => own.started_at.is_none() || copy.queued_at >= own.queued_at(),
-        RunState::Queued => copy.state != RunState::Queued && (own.started_at.is_none() || is_asked_again),
+        RunState::Queued => {
+            let is_answer = home == Home::Adopting && copy.queued_at == own.queued_at();
+            copy.state != RunState::Queued && (own.started_at.is_none() || is_asked_again || is_answer)
+        }
         _ if is_request && is_asked_again => return Verdict::Clear,
         _ => is_asked_again || (home.is_airflow() && copy.state.is_finished() && copy.queued_at == own.queued_at()),
     };
@@ -79,6 +82,9 @@ impl Engine {
         }
         if runs_here {
             let key = self.load_run(new, &mut OlderPlans::new());
+            if !self.runs[key].has_started() {
+                alerts::plan_deadlines(&self.runs[key], self.now, &mut self.batch);
+            }
             self.resume_run(key);
         }
     }
@@ -96,8 +102,11 @@ impl Engine {
         let key = self.reopen(own, &mut OlderPlans::new());
         let run = &self.runs[key];
         let known = BTreeSet::from_iter(run.indices().map(|index| run.label(index)));
-        let cleared = copy.tasks.iter().filter(|task| task.state.is_none());
-        let labels = cleared.map(|task| task_label(&task.task_id, task.map_index.try_into().ok()));
+        let (cleared, kept): (Vec<_>, Vec<_>) = copy.tasks.iter().partition(|task| task.state.is_none());
+        let partly_kept = BTreeSet::from_iter(kept.iter().map(|task| &task.task_id));
+        // A mapped task that is cleared as a whole reads its list again.
+        let index = |task: &TaskCopy| task.map_index.try_into().ok().filter(|_| partly_kept.contains(&task.task_id));
+        let labels = cleared.into_iter().map(|task| task_label(&task.task_id, index(task)));
         let tasks = Vec::from_iter(labels.filter(|label| known.contains(label)));
         let selected = match tasks.is_empty() {
             true => BTreeSet::new(),

@@ -61,9 +61,10 @@ impl Engine {
                 Ok(Affected::default())
             }
             Home::Adopting | Home::Pitot => Ok(Affected::default()),
-            Home::Releasing if link.is_paused_there && !self.catalog.is_paused(dag) => {
-                // The link may be unpausing the DAG in Airflow just now, so the DAG waits for the link's next look.
-                self.relink(dag, LinkRecord { home: Home::Pitot, has_history: false, ..link });
+            // The link reports the DAG as unpaused in Airflow before it unpauses it there.
+            Home::Releasing if link.is_paused_there => {
+                let home = if self.catalog.is_paused(dag) { Home::Adopting } else { Home::Pitot };
+                self.relink(dag, LinkRecord { home, ..link });
                 self.refold(dag);
                 Ok(Affected::default())
             }
@@ -94,10 +95,22 @@ impl Engine {
         if self.catalog.set_link(dag, Some(link)) {
             // An asset's watchers run on only one side.
             self.batch.reload_watches();
+            self.dags_to_review.insert(dag.clone());
         }
         if is_releasing && self.has_running_run(dag) {
             // The runs of a paused DAG would never end.
             _ = self.set_paused(dag, false);
+        }
+    }
+
+    /// Queues the runs of a DAG that is being released, if they only wait for their previous runs. They then move with
+    /// the DAG. Otherwise the release would wait for them, and they for a run that it holds back.
+    pub(crate) fn requeue_for_release(&mut self, dag: &DagId) {
+        let Some(entry) = self.catalog.get(dag).filter(|entry| entry.record().home() == Some(Home::Releasing)) else {
+            return;
+        };
+        for key in Vec::from_iter(entry.runs.keys().filter(|&key| self.followers.is_stalled(&self.runs[key]))) {
+            self.requeue(key);
         }
     }
 

@@ -44,8 +44,8 @@ pub(super) fn stored_run(copy: &RunCopy, key: RunKey, plan: &Plan, own: Option<&
     };
     if let Some(StoredRun { run: own, .. }) = own {
         // The store never changes these columns.
-        let Run { kind, logical_date, partition, created_at, .. } = own.clone();
-        run = Run { kind, logical_date, partition, created_at, ..run };
+        let Run { kind, logical_date, partition, backfill, created_at, .. } = own.clone();
+        run = Run { kind, logical_date, partition, backfill, created_at, ..run };
         run.detail.events = own.detail.events;
         run.detail.extra_bytes = own.detail.extra_bytes;
         run.detail.clear_number = own.detail.clear_number;

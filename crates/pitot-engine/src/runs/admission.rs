@@ -52,6 +52,7 @@ impl Engine {
         // Each DAG starts one run a round, so that one DAG's backlog does not hold up another's first run.
         while !self.dags_to_review.is_empty() && tasks_started < TASKS_PER_BATCH {
             for dag in std::mem::take(&mut self.dags_to_review) {
+                self.requeue_for_release(&dag);
                 let Some(entry) = self.catalog.get(&dag).filter(|entry| entry.is_active()) else { continue };
                 if self.awaits_airflow(entry) {
                     continue;
@@ -77,10 +78,15 @@ impl Engine {
         let lanes = self.catalog[dag].runs.lanes();
         let stalled = lanes.running_out_of_turn().find(|&key| self.followers.is_stalled(&self.runs[key]));
         if let Some(key) = stalled {
-            self.followers.stop_following(key);
-            self.set_run_state(key, RunState::Queued);
-            self.review_queued(key);
+            self.requeue(key);
         }
+    }
+
+    /// Takes a stalled run's place in its lane away.
+    pub(crate) fn requeue(&mut self, key: RunKey) {
+        self.followers.stop_following(key);
+        self.set_run_state(key, RunState::Queued);
+        self.review_queued(key);
     }
 
     pub(crate) fn review_if_stalled(&mut self, key: RunKey) {

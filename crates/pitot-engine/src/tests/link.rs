@@ -137,6 +137,39 @@ fn a_clear_in_airflow_runs_those_tasks_again_here_once() {
 }
 
 #[test]
+fn a_mapped_task_that_airflow_has_cleared_as_a_whole_is_expanded_again() {
+    let mut world = linked(daily([job("a"), job("m").mapped().after("a")]));
+    report(&mut world, copy(1, RunState::Success, "a:success m[0]:success m[1]:success"));
+    adopt(&mut world);
+    reconciled(&mut world);
+    let cleared = RunCopy { queued_at: world.now + seconds(5), ..copy(1, RunState::Queued, "a: m[0]: m[1]:") };
+    report(&mut world, cleared);
+    assert_eq!(world.tasks(1), "a:running m:none");
+}
+
+#[test]
+fn a_run_that_waits_for_a_failed_one_moves_back_with_its_dag() {
+    let mut world = linked(daily([job("a").depends_on_past()]));
+    report(&mut world, copy(2, RunState::Failed, "a:failed"));
+    adopt(&mut world);
+    reconciled(&mut world);
+    assert_eq!(world.runs("d"), "failed running");
+    world.must_accept(Command::Release { dag: "d".into() });
+    step(&mut world, LinkStep::Released("d".into()));
+    assert_eq!((home(&world), world.runs("d")), (Some(Home::Airflow), "failed queued".to_owned()));
+}
+
+#[test]
+fn a_release_cannot_be_called_off_once_the_link_is_unpausing_the_dag() {
+    let mut world = linked(daily([job("a")]));
+    report(&mut world, copy(1, RunState::Success, "a:success"));
+    adopt(&mut world);
+    world.must_accept(Command::Release { dag: "d".into() });
+    step(&mut world, LinkStep::Seen(vec![("d".into(), false)]));
+    assert!(world.command(Command::Adopt { dag: "d".into() }).unwrap_err().to_string().contains("being handed back"));
+}
+
+#[test]
 fn a_request_waits_for_airflow_and_is_replaced_by_its_run() {
     let mut world = linked(daily([job("a")]));
     let asked = world.trigger("d");
@@ -180,7 +213,6 @@ fn events_count_once_across_an_adoption_and_a_release() {
     step(&mut world, LinkStep::Released("d".into()));
     assert_eq!((home(&world), world.pending("d")), (Some(Home::Releasing), vec![5]), "a run is still running");
     world.must_accept(Command::Adopt { dag: "d".into() });
-    reconciled(&mut world);
     world.work();
     assert_eq!((home(&world), world.claims("d")), (Some(Home::Pitot), vec![vec![3], vec![5]]));
 

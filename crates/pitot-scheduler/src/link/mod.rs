@@ -73,6 +73,8 @@ struct Link {
     linked: LinkedAirflow,
     store: Store,
     bus: Bus,
+    /// Reaches the engine within this process, since a run may be larger than a message of the broker's.
+    to_engine: Bus,
     /// How long runs are kept here after their end.
     retention: Duration,
     progress: LinkProgress,
@@ -88,7 +90,8 @@ struct Link {
 }
 
 /// Returns only if the scheduler is linked to no Airflow.
-pub async fn run(Scheduler { airflow, store, bus, retention, scheduler_state, .. }: Scheduler, term: Term) {
+pub async fn run(scheduler: Scheduler, term: Term, to_engine: Bus) {
+    let Scheduler { airflow, store, bus, retention, scheduler_state, .. } = scheduler;
     let mut saved = Outage::retry_forever("read the link's progress", || store.link_progress()).await;
     let Some(linked) = airflow else {
         if saved.is_some_and(|progress| progress != LinkProgress::default()) {
@@ -108,6 +111,7 @@ pub async fn run(Scheduler { airflow, store, bus, retention, scheduler_state, ..
         linked,
         store,
         bus,
+        to_engine,
         retention: retention.runs,
         progress: saved.clone().unwrap_or_default(),
         dags: BTreeMap::new(),
@@ -263,7 +267,7 @@ impl Link {
     }
 
     async fn tell(&self, step: LinkStep) -> Result<()> {
-        self.bus.command(Command::Link(step), Author::named("the link to Airflow")).await??;
+        self.to_engine.command(Command::Link(step), Author::named("the link to Airflow")).await??;
         Ok(())
     }
 

@@ -76,6 +76,7 @@ impl Link {
     }
 
     async fn advance_adoption(&mut self, airflow: &Airflow, record: &DagRecord, link: &LinkRecord) -> Result<()> {
+        self.send_events(airflow).await?;
         // Airflow has had the events up to this one, so its answer accounts for them.
         let counted_through = self.progress.sent_event;
         let stop = match airflow.stop(&record.id, link.since, self.read_since()).await {
@@ -107,10 +108,11 @@ impl Link {
 
     async fn advance_release(&mut self, airflow: &Airflow, record: &DagRecord, link: &LinkRecord) -> Result<()> {
         if !self.dags.contains_key(&record.id) {
+            // Airflow does not run the DAG, so the release can be called off.
+            self.tell(LinkStep::Seen(vec![(record.id.clone(), true)])).await?;
             return Err(LinkError::NoWayBack(record.id.clone()));
         }
-        let is_own = |run: &Run| !run.detail.in_airflow;
-        if self.runs_in(&record.id, RunState::Running).await?.iter().any(is_own) {
+        if self.has_running_run(&record.id).await? {
             return Ok(());
         }
         // No run starts here any more, so what is sent now is final.
@@ -122,11 +124,22 @@ impl Link {
             // Somebody has called the release off.
             return Ok(());
         }
+        // From this step on, the engine lets nobody call it off. Before it, a short call-off may have started a run.
+        self.tell(LinkStep::Seen(vec![(record.id.clone(), false)])).await?;
+        if self.has_running_run(&record.id).await? {
+            return Ok(());
+        }
+        self.send_changed_runs(airflow).await?;
         airflow.resume(&record.id, link.since).await?;
         self.tell(LinkStep::Released(record.id.clone())).await?;
         self.copied.clear();
         // A run may have been triggered here in the meantime.
         self.send_queued_runs(airflow, &record.id).await
+    }
+
+    /// Whether Pitot itself is executing a run of the DAG.
+    async fn has_running_run(&self, dag: &DagId) -> Result<bool> {
+        Ok(self.runs_in(dag, RunState::Running).await?.iter().any(|run| !run.detail.in_airflow))
     }
 
     async fn send_queued_runs(&mut self, airflow: &Airflow, dag: &DagId) -> Result<()> {

@@ -14,7 +14,10 @@ use super::{Link, LinkError, Result, events};
 
 /// An XCom is copied if its JSON has at most this many bytes.
 const XCOM_BYTES: usize = 4 * 1024;
+const XCOM_BYTES_PER_RUN: usize = 256 * 1024;
 const RUNS_AT_ONCE: usize = 20;
+/// A run with more task instances is sent by itself, so that no request grows past the plugin's limit.
+const SMALL_RUN: usize = 1_000;
 
 impl Link {
     pub(super) async fn copy_run(&self, mut run: RunCopy) -> Result<()> {
@@ -74,11 +77,18 @@ impl Link {
             // Airflow notes that a run has consumed an event only if it has the event by then. Otherwise it would count
             // the event again when it gets the DAG back.
             self.send_events(airflow).await?;
-            for refused in airflow.put_runs(self.store.installation(), &copies).await? {
-                let reason = self.vault().mask(&refused.reason).into_owned();
-                tracing::warn!("Airflow has refused run {} of DAG {}: {reason}", refused.run_id, refused.dag_id);
-                self.tell(LinkStep::Refused { dag: refused.dag_id, run_id: refused.run_id, reason }).await?;
+            for together in copies.chunk_by(|one, other| one.run.tasks.len().max(other.run.tasks.len()) <= SMALL_RUN) {
+                self.put_runs(airflow, together).await?;
             }
+        }
+        Ok(())
+    }
+
+    async fn put_runs(&self, airflow: &Airflow, copies: &[OwnRun]) -> Result<()> {
+        for refused in airflow.put_runs(self.store.installation(), copies).await? {
+            let reason = self.vault().mask(&refused.reason).into_owned();
+            tracing::warn!("Airflow has refused run {} of DAG {}: {reason}", refused.run_id, refused.dag_id);
+            self.tell(LinkStep::Refused { dag: refused.dag_id, run_id: refused.run_id, reason }).await?;
         }
         Ok(())
     }
@@ -144,7 +154,12 @@ impl Link {
                 found.push((id.to_string(), map_index, key.to_owned(), value));
             }
         }
+        // The small ones go first. Among them are the decisions of branches.
+        found.sort_by_cached_key(|(.., value)| value.to_string().len());
+        let mut room = XCOM_BYTES_PER_RUN;
         for (task, map_index, key, mut value) in found {
+            let Some(left) = room.checked_sub(key.len() + value.to_string().len()) else { break };
+            room = left;
             self.vault().open(&mut value)?;
             xcoms.entry((task.into(), map_index)).or_default().entry(key).or_insert(value);
         }

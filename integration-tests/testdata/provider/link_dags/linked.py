@@ -40,6 +40,7 @@ simple("days", DAILY, catchup=True, max_active_runs=2)
 simple("latest", DeltaDataIntervalTimetable(timedelta(days=365)), catchup=False)
 simple("joined", [Asset("orders"), Asset("customers")])
 simple("reclaimed", [Asset("north"), Asset("south")])
+simple("drained", [Asset("east")])
 simple("listening", [Asset("news")])
 simple("aliased", [AssetAlias("exports")])
 

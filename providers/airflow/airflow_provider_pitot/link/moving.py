@@ -26,15 +26,19 @@ def stop(request: Fields, session: Session) -> Json:
     read_since = request.time("read_since")
     model = dags.find_model(request.get("dag_id", str), session, lock=True)
     # A scheduler that is starting a queued run holds that run's lock. So the next query sees the run as running.
-    queued_runs(model, session)
+    queued = queued_runs(model, session)
     is_running = (DagRun.dag_id == model.dag_id, DagRun.state == "running")
     if running := session.scalars(select(DagRun.run_id).where(*is_running).order_by(DagRun.id)).all():
         # The scheduler starts no run beyond this number. Each parse of the file restores it.
         model.max_active_runs = 0
         set_paused(model, False, session)
-        return {"stopped": False, "running": list(running), "owed": [], "events": []}
-    set_paused(model, True, session)
+        return waiting_for(list(running))
     stop_holding_back(model, session)
+    # Only Airflow has the events that its runs for assets have consumed, so Pitot cannot take those runs over.
+    if for_assets := [row.run_id for row in queued if row.run_type == release.ASSET_RUN_TYPE]:
+        set_paused(model, False, session)
+        return waiting_for(for_assets)
+    set_paused(model, True, session)
     # With this order, `owed` has seen each of `recent`. What it has seen besides is then added.
     recent = session.scalars(changes.events_since(read_since)).all()
     owed = inbox_of(model, session).owed(since)
@@ -45,6 +49,10 @@ def stop(request: Fields, session: Session) -> Json:
         "owed": [event_json(event) for event in owed],
         "events": [event_json(event) for event in sorted(events, key=lambda event: event.id)],
     }
+
+
+def waiting_for(run_ids: list[str]) -> Json:
+    return {"stopped": False, "running": run_ids, "owed": [], "events": []}
 
 
 def resume(request: Fields, session: Session) -> Json:
