@@ -6,7 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::stack::{LEASE, Member, ROLES, Stack};
+use super::stack::{LEASE, Member, ROLES, Stack, WAIT_LIMIT};
+use crate::eventually_within;
 
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -154,7 +155,15 @@ impl Fault {
                 let_fault_last().await;
                 stack.git.server.resume();
             }
-            Self::LosePod => stack.pods.lose_one(coin).await,
+            Self::LosePod => {
+                stack.pods.lose_one(coin).await;
+                eventually_within(WAIT_LIMIT, "the task to run in a new pod", async || {
+                    // The pod needs its server, which an earlier fault may have made give up its start.
+                    stack.supervise();
+                    stack.pods.look_for_the_next_try()
+                })
+                .await;
+            }
         }
         stack.supervise();
         tokio::time::sleep(calm).await;

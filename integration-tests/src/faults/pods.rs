@@ -39,7 +39,7 @@ impl Pods {
         })
         .await;
         server.trigger("in_a_pod", json!({"run_id": "r"})).await;
-        self.wait_for_the_next_try().await;
+        eventually_within(WAIT_LIMIT, "the task to run in a pod", async || self.look_for_the_next_try()).await;
     }
 
     /// Removes the task's pod. With `unwatched`, the executor is killed first, and learns of the loss at its next start.
@@ -49,7 +49,6 @@ impl Pods {
         }
         self.cluster.lose_pod_of("hold").await;
         self.lost += 1;
-        self.wait_for_the_next_try().await;
     }
 
     /// Lets the task end, and says what is wrong with its tries, if anything is.
@@ -62,15 +61,13 @@ impl Pods {
         (tries != expected).then(|| format!("the tries {tries:?} of the task that lost {} pods", self.lost))
     }
 
-    async fn wait_for_the_next_try(&mut self) {
-        eventually_within(WAIT_LIMIT, "the task to run in a new pod", async || {
-            // A process that starts during an outage may give up.
-            if !self.executor.is_running() {
-                self.executor.launch();
-            }
-            let tries = self.executor.lines("pod-tries");
-            if tries.len() > self.lost { Ok(()) } else { Err(format!("the tries {tries:?}")) }
-        })
-        .await
+    /// Succeeds once the task runs in a pod that has not been lost.
+    pub fn look_for_the_next_try(&mut self) -> Result<(), String> {
+        // A process that starts during an outage may give up.
+        if !self.executor.is_running() {
+            self.executor.launch();
+        }
+        let tries = self.executor.lines("pod-tries");
+        if tries.len() > self.lost { Ok(()) } else { Err(format!("the tries {tries:?}")) }
     }
 }

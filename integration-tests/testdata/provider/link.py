@@ -128,13 +128,14 @@ def resume(dag_id, since=BEGAN):
     call("resume", dag_id=dag_id, since=since)
 
 
-def schedule():
+def schedule(starts_runs=True):
     """Has the scheduler create the runs that are due, and start those that may start."""
     scheduler = SchedulerJobRunner(Job())
     scheduler.job.id = 1
     with create_session() as session:
         scheduler._create_dagruns_for_dags(session, session)
-        scheduler._start_queued_dagruns(session)
+        if starts_runs:
+            scheduler._start_queued_dagruns(session)
 
 
 def execute(statement):
@@ -326,7 +327,8 @@ class Moving(unittest.TestCase):
 
     def test_a_queued_run_for_assets_is_executed_before_the_dag_stops(self):
         resume("drained")
-        write(asset_run("drained", [], state="running"))
+        emit("east", number=1)
+        schedule(starts_runs=False)
         (queued,) = runs_of("drained")
         self.assertEqual((queued["state"], stop("drained")["running"]), ("queued", [queued["run_id"]]))
         schedule()
