@@ -1,39 +1,30 @@
 //! The roles of one process: starts them, and stops them in an order that loses nothing.
 
-use std::collections::BTreeSet;
+mod footing;
+mod signals;
+mod wiring;
+
 use std::net::SocketAddr;
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use pitot_connect::Clients;
-use pitot_model::definition::{ANY_QUEUE, DEFAULT_QUEUE};
-use pitot_model::scheduling::worker_id;
-use pitot_scheduler::{DefinitionSource, LinkedAirflow, Scheduler, SchedulerState};
+use pitot_scheduler::{DefinitionSource, SchedulerState};
 use pitot_server::{HealthCheck, Monitor, Secrets, Server};
-use pitot_store::Retention;
-use pitot_triggerer::Triggerer;
-use pitot_worker::{Generation, HeldSlots, Worker};
+use pitot_worker::Generation;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::footing::{Footing, Shutdown, executor, listen};
+pub use self::signals::Signals;
+use self::wiring::Wiring;
 use crate::resources::Resources;
 use crate::settings::Settings;
-use crate::state::StateFolder;
 
-const DEFAULT_SLOTS: u32 = 32;
-const DEFAULT_MAX_REQUESTS: usize = 64;
-const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 86_400);
-const DEFAULT_ID_RETENTION: Duration = Duration::from_secs(30 * 86_400);
-/// A little over a year, so that a yearly review finds all of its year.
-const DEFAULT_AUDIT_RETENTION: Duration = Duration::from_secs(400 * 86_400);
-const DEFAULT_GRACE: Duration = Duration::from_secs(10);
 /// How long the other roles may take to stop once the worker has. Whatever is cut short is recovered at the next start.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a node that hands over keeps idle connections, so that a client in steady use is told of the close in an
@@ -76,77 +67,6 @@ pub struct Node {
     accepting: CancellationToken,
     stop_accepting: CancellationToken,
     close_connections: CancellationToken,
-}
-
-/// The two steps of a stop, which all nodes of a process share.
-#[derive(Clone, Default)]
-pub struct Shutdown {
-    /// Once it is cancelled, the worker takes no new task, its grace period begins, and the triggerer stops.
-    pub drain: CancellationToken,
-    pub kill_tasks: CancellationToken,
-}
-
-/// What a node is given by the process that it runs in.
-pub struct Footing {
-    pub resources: Arc<Resources>,
-    pub listener: std::net::TcpListener,
-    /// Whether an earlier node answers on the port, and is to go on with that until this one's scheduler is ready.
-    pub port_is_served: bool,
-    pub generation: Generation,
-    pub shutdown: Shutdown,
-    pub executor: Option<pitot_worker::Executor>,
-}
-
-impl Footing {
-    /// For the first node of a Pitot.
-    pub async fn first(resources: Arc<Resources>, settings: &Settings, roles: &[Role]) -> Result<Self> {
-        let id = worker_id(&resources.state.node()?, pitot_model::time::now());
-        Ok(Self {
-            listener: listen(settings).await?,
-            executor: executor(settings, roles, &resources.store, &resources.state).await?,
-            resources,
-            port_is_served: false,
-            generation: Generation::new(id, true, HeldSlots::default()),
-            shutdown: Shutdown::default(),
-        })
-    }
-}
-
-/// Connects to Kubernetes, if one of `roles` is a worker that runs its tasks there.
-pub async fn executor(
-    settings: &Settings,
-    roles: &[Role],
-    store: &pitot_store::Store,
-    state: &StateFolder,
-) -> Result<Option<pitot_worker::Executor>> {
-    if !roles.contains(&Role::Worker) {
-        return Ok(None);
-    }
-    crate::executor::connect(settings, store.installation(), &state.node()?).await
-}
-
-/// Returns the binary's path as it was at the first call. Once the file is replaced, the system no longer gives it.
-fn own_exe() -> Result<PathBuf> {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    let path = std::env::current_exe()?;
-    Ok(PATH.get_or_init(|| path).clone())
-}
-
-pub async fn listen(settings: &Settings) -> Result<std::net::TcpListener> {
-    let address = settings.listen();
-    let listener = TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; give another --listen, as HOST:PORT"))?;
-    Ok(listener.into_std()?)
-}
-
-/// What the roles are started with. Each adds its metrics and its health checks to it.
-struct Wiring<'a> {
-    settings: &'a Settings,
-    name: String,
-    clients: Arc<Clients>,
-    metrics: Registry,
-    checks: Vec<HealthCheck>,
 }
 
 impl Node {
@@ -271,107 +191,6 @@ impl Node {
             Box::new(move || drain.is_cancelled().then(|| "Pitot is stopping".to_owned())),
             Box::new(move || bus.nats().and_then(|nats| nats.refusal()).or_else(|| bus.trouble().map(str::to_owned))),
         ]
-    }
-
-    fn start_scheduler(&mut self, wiring: &mut Wiring<'_>, definitions: DefinitionSource) -> Result<()> {
-        let scheduler = Scheduler {
-            store: self.resources.store.clone(),
-            bus: self.resources.bus.clone(),
-            node: wiring.name.clone(),
-            definitions,
-            retention: Retention {
-                runs: wiring.settings.retention.map_or(DEFAULT_RETENTION, |span| span.0),
-                event_ids: wiring.settings.id_retention.map_or(DEFAULT_ID_RETENTION, |span| span.0),
-                audit: match (wiring.settings.audit_retention, wiring.settings.retention) {
-                    (Some(span), _) => span.0,
-                    (None, runs) => runs.map_or(DEFAULT_AUDIT_RETENTION, |span| span.0.max(DEFAULT_AUDIT_RETENTION)),
-                },
-            },
-            lease_timing: self.resources.lease_timing,
-            projects: self.resources.projects.clone(),
-            task_api: self.resources.task_api(),
-            descriptions: self.resources.state.own.join("descriptions"),
-            airflow: wiring
-                .settings
-                .airflow
-                .clone()
-                .map(|conn| LinkedAirflow { conn, clients: wiring.clients.clone() }),
-            openlineage: self.lineage_reporter(wiring)?,
-            metrics: pitot_scheduler::Metrics::register(&mut wiring.metrics),
-            scheduler_state: self.scheduler_state.clone(),
-            keep_lease: self.keep_lease.clone(),
-        };
-        let scheduler_state = self.scheduler_state.subscribe();
-        wiring.checks.push(Box::new(move || match &*scheduler_state.borrow() {
-            SchedulerState::Starting => Some("the scheduler is starting".to_owned()),
-            SchedulerState::Failing(cause) => Some(cause.clone()),
-            SchedulerState::Leading | SchedulerState::StandingBy => None,
-        }));
-        let running = scheduler.run(self.stop_scheduler.clone());
-        self.leaders.spawn(async { running.await.context("the scheduler failed") });
-        Ok(())
-    }
-
-    fn lineage_reporter(&self, wiring: &mut Wiring<'_>) -> Result<Option<Arc<pitot_openlineage::Reporter>>> {
-        let Some(collector) = wiring.settings.lineage_collector()? else { return Ok(None) };
-        Ok(Some(Arc::new(pitot_openlineage::Reporter {
-            collector,
-            namespace: wiring.settings.lineage_namespace()?,
-            store: self.resources.store.clone(),
-            bus: self.resources.bus.clone(),
-            clients: wiring.clients.clone(),
-            dag_folders: self.resources.projects.clone(),
-            metrics: pitot_openlineage::Metrics::register(&mut wiring.metrics),
-        })))
-    }
-
-    fn start_triggerer(&mut self, wiring: &mut Wiring<'_>) {
-        let health = pitot_triggerer::Health::default();
-        let triggerer = Triggerer {
-            store: self.resources.store.clone(),
-            bus: self.resources.bus.clone(),
-            clients: wiring.clients.clone(),
-            metrics: pitot_triggerer::Metrics::register(&mut wiring.metrics),
-            node: wiring.name.clone(),
-            lease_timing: self.resources.lease_timing,
-            projects: self.resources.projects.clone(),
-            task_api: self.resources.task_api(),
-            health: health.clone(),
-            max_requests: wiring.settings.max_requests.map_or(DEFAULT_MAX_REQUESTS, NonZeroUsize::get),
-        };
-        wiring.checks.push(Box::new(move || health.trouble()));
-        let running = triggerer.run(self.stop_triggerer.clone());
-        self.leaders.spawn(async { running.await.context("the triggerer failed") });
-    }
-
-    fn start_worker(&mut self, wiring: &mut Wiring<'_>, executor: Option<pitot_worker::Executor>) -> Result<()> {
-        if let Some(cluster) = executor.as_ref().map(|executor| executor.cluster.clone()) {
-            wiring.checks.push(Box::new(move || cluster.trouble().map(|error| error.to_string())));
-        }
-        let settings = wiring.settings;
-        let queues = settings.queues.clone().unwrap_or_else(|| vec![DEFAULT_QUEUE.to_owned(), ANY_QUEUE.to_owned()]);
-        let queues = BTreeSet::from_iter(queues.iter().map(|queue| queue.trim()));
-        let worker = Worker {
-            store: self.resources.store.clone(),
-            bus: self.resources.bus.clone(),
-            clients: wiring.clients.clone(),
-            generation: self.generation.clone(),
-            lease_timing: self.resources.lease_timing,
-            projects: self.resources.projects.clone(),
-            task_api: self.resources.task_api(),
-            metrics: pitot_worker::Metrics::register(&mut wiring.metrics),
-            slots: settings.slots.map_or(DEFAULT_SLOTS, NonZeroU32::get),
-            queues: queues.into_iter().map(Into::into).collect(),
-            scratch: self.resources.state.own.join("scratch"),
-            // Hidden, so that it is not read even if the state folder lies in the DAG folder.
-            work: self.resources.state.own.join(".work"),
-            grace: settings.grace.map_or(DEFAULT_GRACE, |span| span.0),
-            own_exe: own_exe()?,
-            executor,
-        };
-        let running = worker.run(self.shutdown.drain.clone(), self.shutdown.kill_tasks.clone());
-        self.worker.spawn(async { running.await.context("the worker failed") });
-        Ok(())
     }
 
     /// Resolves once the definitions are in force, or another scheduler is found to lead.
@@ -524,18 +343,4 @@ fn url_of(mut address: SocketAddr) -> String {
         address.set_ip(if address.is_ipv4() { [127, 0, 0, 1].into() } else { std::net::Ipv6Addr::LOCALHOST.into() });
     }
     format!("http://{address}")
-}
-
-/// SIGINT and SIGTERM, caught from the moment that this is made.
-pub struct Signals([Signal; 2]);
-
-impl Signals {
-    pub fn catch() -> Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-    }
 }
