@@ -2,5 +2,5 @@ apiVersion: v2
 name: pitot
 description: Pitot's roles, with a pod for each task
 type: application
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.2.0
+appVersion: "0.2.0"
