@@ -1,6 +1,6 @@
 //! What the engine decided: changes to commit together, and effects to release afterwards.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use pitot_model::definition::{Dag, Sender};
@@ -8,7 +8,7 @@ use pitot_model::record::{
     Alert, AlertCause, AlertKind, Attempt, Delivery, Detour, Event, EventSeq, Fate, FeedItem, InstanceIndex, NeedMet,
     NewEvent, Pool, RunKey, RunState, StateChange, TaskState,
 };
-use pitot_model::scheduling::{Assignment, Changes, Cursor, Kill, OutputKey, Question, StoredRun, TaskRow};
+use pitot_model::scheduling::{Assignment, Changes, Cursor, Kill, OutputKey, Purge, Question, StoredRun, TaskRow};
 use pitot_model::{DagId, JsonMap, Name};
 use serde_json::Value;
 
@@ -25,6 +25,8 @@ pub struct Batch {
     pub changes: Changes,
     /// What to do once `changes` is committed, and not before.
     pub effects: Effects,
+    /// The DAGs whose sliced work this batch completes, each with the number of runs that the work has cancelled.
+    pub finished_work: BTreeMap<DagId, usize>,
 }
 
 /// The messages to send after a batch is committed.
@@ -66,7 +68,7 @@ impl OpenBatch {
         runs.write_changes(&mut changes);
         changes.counts.runs.retain(|_, moved| *moved != 0);
         changes.counts.tasks.retain(|_, moved| *moved != 0);
-        Batch { changes, effects }
+        Batch { changes, effects, ..Batch::default() }
     }
 
     pub fn cursor(&self) -> Cursor {
@@ -96,6 +98,12 @@ impl OpenBatch {
 
     pub fn delete_dag(&mut self, dag: DagId) {
         self.changes.deleted_dags.push(dag);
+    }
+
+    /// Deletes some of a DAG's runs, and then asks whether any are left.
+    pub fn purge(&mut self, purge: Purge) {
+        self.ask(Question::HasRunsThrough { dag: purge.dag.clone(), through: purge.through });
+        self.changes.purges.push(purge);
     }
 
     /// Stores a pool or, with `None`, deletes it.

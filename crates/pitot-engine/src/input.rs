@@ -21,7 +21,7 @@ pub enum Input {
         /// The node whose worker is meant. `None` means every worker.
         node: Option<String>,
     },
-    /// Fires the timers that are due.
+    /// Fires the timers that are due, or the first of them if they are many.
     FireTimers {
         /// Timers due by this time fire. While stored events are unread, it must be no later than the last event
         /// read, so that a timer never overtakes an event that came before it.

@@ -18,10 +18,12 @@ mod dispatch;
 mod events;
 mod input;
 mod link;
+mod pace;
 mod restore;
 mod runs;
 #[cfg(test)]
 mod sim;
+mod sliced;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -42,12 +44,14 @@ use dispatch::Dispatch;
 use events::Requirements;
 pub use input::Input;
 use link::LinkState;
-use runs::{ActiveRuns, Followers, TimetableQuestions};
+use pace::Pace;
+use runs::{ActiveRuns, Followers, Rests, TimetableQuestions};
+use sliced::Sliced;
 use tasks::EvaluationQueue;
 use timers::{Timer, Timers};
 pub use turn::{Environment, EventPage, Leader, Message, TermEnd, Writes};
 
-/// The scheduler's state in memory: the definitions, the pending events, the unfinished runs and the workers.
+/// The scheduler's state in memory: the definitions, the pending events, the active runs and the workers.
 /// Build one with [`Engine::restore`].
 #[derive(Default)]
 pub struct Engine {
@@ -56,6 +60,9 @@ pub struct Engine {
     restored_at: Time,
     catalog: Catalog,
     runs: ActiveRuns,
+    rests: Rests,
+    sliced: Sliced,
+    pace: Pace,
     requirements: Requirements,
     followers: Followers,
     dispatch: Dispatch,
@@ -89,6 +96,8 @@ impl Engine {
                     _ = self.set_paused(&dag, true);
                 }
             }
+            Input::Answer(Answer::HasRunsThrough { found: true, .. }) => {}
+            Input::Answer(Answer::HasRunsThrough { dag, found: false }) => self.on_runs_purged(&dag),
             Input::ExtendWorkerLeases { node } => self.dispatch.extend_leases(node.as_deref(), now, &mut self.timers),
             // A clock that is set back must not fire timers that would only be set again.
             Input::FireTimers { through } => self.fire_timers(through.min(now)),
@@ -101,7 +110,10 @@ impl Engine {
         self.now = now;
         self.start_runs();
         self.assign_tasks();
-        let batch = self.batch.close(&mut self.catalog, &mut self.runs);
+        self.review_rests();
+        let finished_work = self.save_sliced_work();
+        let batch = Batch { finished_work, ..self.batch.close(&mut self.catalog, &mut self.runs) };
+        self.release_resting_runs();
         while let Some(run) = self.runs.evict_next() {
             self.followers.on_evicted(&run);
             self.catalog.dag_mut(&run.record.dag).runs.remove(&run);
@@ -115,7 +127,10 @@ impl Engine {
 
     /// When to give the next [`Input::FireTimers`] and take a batch, if no other input comes first.
     pub fn next_deadline(&self) -> Option<Time> {
-        if self.dags_to_review.is_empty() { self.timers.next() } else { Some(self.now) }
+        if !self.dags_to_review.is_empty() || !self.sliced.is_idle() {
+            return Some(self.now);
+        }
+        self.timers.next().into_iter().chain(self.rests.first_end()).min()
     }
 
     /// Whether an [`Input::FireTimers`] through `now` would fire a timer.
@@ -150,17 +165,18 @@ impl Engine {
                 // The linked Airflow may be about to load the same file.
                 self.catalog.set_paused(&dag, true);
             }
-            self.move_queued_runs_to_latest_version(&dag);
-            self.refold(&dag);
+            self.apply_new_definition(&dag);
             self.batch.reload_watches();
-            self.dags_to_review.insert(dag);
         }
         self.catalog.datasets.define(definitions, self.now, &mut self.timers, &mut self.batch);
     }
 
+    /// Fires one slice of the timers that are due.
     fn fire_timers(&mut self, through: Time) {
-        while let Some(timer) = self.timers.pop_due(through) {
+        for _ in 0..self.pace.slice(self.now) {
+            let Some(timer) = self.timers.pop_due(through) else { return };
             match timer {
+                Timer::Task(run, _) | Timer::Run(run) if self.cancel_if_selected(run) => {}
                 Timer::Task(run, index) => self.on_task_due(run, index),
                 Timer::Run(run) => self.on_run_due(run, through),
                 Timer::Schedule(dag) => self.on_schedule_due(dag),

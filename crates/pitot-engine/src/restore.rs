@@ -60,7 +60,12 @@ impl Engine {
         let datasets = Datasets::restore(snapshot.datasets, &mut engine.timers);
         engine.catalog = Catalog::restore(snapshot.dags, datasets, Projects::restore(snapshot.projects));
 
-        // Every run is in memory before any is resumed.
+        for count in &snapshot.resting {
+            engine.catalog.dag_mut(&count.dag).runs.restore_count(count);
+            // The first turn reads from the store when their first deadline is.
+            engine.rests.set_first_end(Some(Time::MIN_UTC));
+        }
+        // Every run that does not rest is in memory before any is resumed.
         let mut older_plans = OlderPlans::new();
         let keys = Vec::from_iter(snapshot.runs.into_iter().map(|run| engine.load_run(run, &mut older_plans)));
         for key in keys {
@@ -72,14 +77,17 @@ impl Engine {
             entry.inbox.insert(event.join_key(), event);
             engine.arm_expiry(&dag);
         }
+        engine.resume_sliced_work();
         engine.evaluate_all();
         engine
     }
 
-    /// Brings a finished run back into memory, for this batch or until it has finished again.
+    /// Brings a stored run back into memory. A finished one stays for this batch, or until it has finished again.
     pub(crate) fn reopen(&mut self, stored: StoredRun, older_plans: &mut OlderPlans) -> RunKey {
         let key = stored.run.key;
-        if self.runs.get(key).is_none() {
+        if stored.run.rests_until.is_some() {
+            self.wake(vec![stored], self.now);
+        } else if self.runs.get(key).is_none() {
             self.load_run(stored, older_plans);
             self.runs.evict_after_batch(key);
         }

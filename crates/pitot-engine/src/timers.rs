@@ -41,6 +41,10 @@ impl Timers {
         }
     }
 
+    pub fn due_at(&self, timer: &Timer) -> Option<Time> {
+        self.instants.get(timer).copied()
+    }
+
     pub fn next(&self) -> Option<Time> {
         self.order.first().map(|(at, _)| *at)
     }

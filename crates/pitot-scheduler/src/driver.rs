@@ -9,9 +9,9 @@ use pitot_bus::{Answerer, Bus, ForScheduler, Notice, Notices, Request};
 use pitot_engine::{Effects, Environment, EventPage, Leader, Message, TermEnd, Writes};
 use pitot_model::cluster::Membership;
 use pitot_model::definition::{Problem, ProjectFile};
-use pitot_model::record::{Event, EventSeq, FeedItem};
+use pitot_model::record::{Event, EventSeq, FeedItem, RunKey};
 use pitot_model::scheduling::{
-    Answer, CommandAnswer, Definitions, Question, Recall, StoredRun, TimetableAnswer, TimetableQuestion,
+    Answer, CommandAnswer, Definitions, Question, Recall, Resting, StoredRun, TimetableAnswer, TimetableQuestion,
 };
 use pitot_model::time::{self, Time};
 use pitot_store::{Bounded, Commit, Committed, Error, Result, Term, read_bounded};
@@ -228,6 +228,14 @@ impl Environment for Driver<'_> {
 
     async fn recall(&mut self, recall: Recall<'_>) -> Result<Vec<StoredRun>> {
         self.scheduler.store.recall(recall).await
+    }
+
+    async fn resting_runs(&mut self, which: Resting<'_>) -> Result<Vec<StoredRun>> {
+        self.scheduler.store.resting_runs(which).await
+    }
+
+    async fn first_ends_of_rest(&mut self, limit: usize) -> Result<Vec<(Time, RunKey)>> {
+        self.scheduler.store.first_ends_of_rest(limit).await
     }
 
     async fn kept_reply(&mut self, request: &pitot_model::Name) -> Result<Option<pitot_model::scheduling::Reply>> {

@@ -62,6 +62,7 @@ pub async fn sample_context(
         created_at: date,
         started_at: None,
         ended_at: None,
+        rests_until: None,
         detail: RunDetail { conf: conf.map(|conf| Box::new(conf.into())), ..RunDetail::default() },
     };
     let run = Arc::new(RunContext { dag, dag_folder, run, events, outputs: JsonMap::new() });

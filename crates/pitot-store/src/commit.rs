@@ -51,7 +51,7 @@ impl Store {
             || changes.dags.len() + changes.deleted_dags.len() + changes.datasets.len() + changes.pools.len() > 0;
         let _sweep_paused = self.pruning.before_commit(&changes).await;
         let (mut session, feed_end) = self.fenced_at_feed_end(term).await?;
-        if !changes.deleted_runs.is_empty() || !changes.deleted_dags.is_empty() {
+        if changes.deletes_runs() {
             session.use_reserved_space()?;
         }
         catalog::write(&mut session, &changes, problems).await?;
@@ -68,6 +68,9 @@ impl Store {
         feed::write(&mut session, &changes.feed, feed_end, now).await?;
         counters::write(&mut session, &changes, feed_end).await?;
         deletion::delete_runs(&mut session, &changes.deleted_runs).await?;
+        for purge in &changes.purges {
+            deletion::purge(&mut session, purge).await?;
+        }
         for dag in &changes.deleted_dags {
             deletion::delete_dag(&mut session, dag).await?;
         }

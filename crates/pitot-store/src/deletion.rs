@@ -3,8 +3,9 @@
 
 use std::sync::atomic::Ordering;
 
+use pitot_model::DagId;
 use pitot_model::record::{RunKey, TaskState};
-use pitot_model::scheduling::Counts;
+use pitot_model::scheduling::{Counts, Purge};
 
 use crate::counters::add_counts;
 use crate::sql::{Row, SLACK, Session, listed, params};
@@ -76,15 +77,20 @@ pub(crate) async fn delete_runs(session: &mut Session, runs: &[RunKey]) -> Resul
     add_counts(session, &counts).await
 }
 
-pub(crate) async fn delete_dag(session: &mut Session, dag: &str) -> Result<()> {
-    loop {
-        let sql = "SELECT key FROM runs WHERE dag = ? LIMIT ?";
-        let keys = session.all(sql, params![dag, RUNS_PER_STEP], Row::get).await?;
-        if keys.is_empty() {
-            return session.rows("DELETE FROM dags WHERE id = ?", params![dag]).await.map(drop);
-        }
-        delete_runs(session, &keys).await?;
+/// Returns whether it found a run to delete.
+pub(crate) async fn purge(session: &mut Session, Purge { dag, through, limit }: &Purge) -> Result<bool> {
+    let sql = "SELECT key FROM runs WHERE dag = ? AND key <= ? ORDER BY key LIMIT ?";
+    let keys = session.all(sql, params![&**dag, *through, *limit], Row::get).await?;
+    for keys in keys.chunks(RUNS_PER_STEP) {
+        delete_runs(session, keys).await?;
     }
+    Ok(!keys.is_empty())
+}
+
+pub(crate) async fn delete_dag(session: &mut Session, dag: &DagId) -> Result<()> {
+    let step = Purge { dag: dag.clone(), through: RunKey::MAX, limit: RUNS_PER_STEP };
+    while purge(session, &step).await? {}
+    session.rows("DELETE FROM dags WHERE id = ?", params![&**dag]).await.map(drop)
 }
 
 /// Deletes one step's worth of what `runs` have left. If that was all, they leave `deleted_runs` too.

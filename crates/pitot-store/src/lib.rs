@@ -39,6 +39,7 @@ mod projects;
 mod relative_paths;
 mod renderings;
 mod replies;
+mod resting;
 mod retention;
 mod runs;
 mod runs_by_time;

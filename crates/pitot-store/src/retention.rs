@@ -111,7 +111,7 @@ impl Pruning {
 
     /// Pauses the sweep for a commit that puts versions in force, or that deletes runs which it has not recalled.
     pub async fn before_commit(&self, changes: &Changes) -> Option<Pause<'_>> {
-        if changes.versions.is_empty() && changes.deleted_dags.is_empty() {
+        if changes.versions.is_empty() && changes.purges.is_empty() && changes.deleted_dags.is_empty() {
             return None;
         }
         let mut unused = self.pause().await;
@@ -123,7 +123,7 @@ impl Pruning {
 
     pub fn after_commit(&self, changes: &Changes) {
         self.recalled().clear();
-        if !changes.deleted_runs.is_empty() || !changes.deleted_dags.is_empty() {
+        if changes.deletes_runs() {
             self.is_untidy.store(true, Ordering::SeqCst);
         }
     }

@@ -9,7 +9,7 @@ use crate::sql::{Param, Row, Session, json, listed, params};
 use crate::{Result, Store};
 
 pub(crate) const SELECT: &str = "SELECT key, dag, run_id, version, kind, state, logical_date, interval_start, \
-    interval_end, partition, backfill, created_at, started_at, ended_at, detail FROM runs";
+    interval_end, partition, backfill, created_at, started_at, ended_at, rests_until, detail FROM runs";
 
 /// Holds for each run that has succeeded with a failed task, and for one whose `conf` has such a key. The index
 /// `runs_with_failed_tasks` spells it in the same way.
@@ -34,6 +34,7 @@ pub(crate) fn read(row: &mut Row) -> Result<Run> {
         created_at: row.get()?,
         started_at: row.optional()?,
         ended_at: row.optional()?,
+        rests_until: row.optional()?,
         detail: row.json()?,
     })
 }
@@ -166,11 +167,13 @@ pub(crate) async fn write(session: &mut Session, runs: &[Run]) -> Result<()> {
             run.started_at,
             run.ended_at,
             json(&run.detail),
+            run.rests_until,
         ]
     });
     let sql = "INSERT INTO runs VALUES {} ON CONFLICT (key) DO UPDATE SET version = excluded.version, \
         state = excluded.state, backfill_id = excluded.backfill_id, backfill = excluded.backfill, \
         interval_start = excluded.interval_start, interval_end = excluded.interval_end, \
-        started_at = excluded.started_at, ended_at = excluded.ended_at, detail = excluded.detail";
+        started_at = excluded.started_at, ended_at = excluded.ended_at, detail = excluded.detail, \
+        rests_until = excluded.rests_until";
     session.insert(sql, rows.collect()).await
 }

@@ -6,7 +6,7 @@ use pitot_model::time::{self, SMALLEST_JUMP, Time};
 
 use crate::counters::{self, Position};
 use crate::sql::{Row, params};
-use crate::{Result, RunSelector, Store, events, runs};
+use crate::{Result, RunSelector, Store, events, resting, runs};
 
 /// Runs read at a time, which bounds the rows held beside the snapshot.
 const PAGE: usize = 256;
@@ -26,7 +26,7 @@ impl Store {
         let pools = session.all("SELECT record FROM pools", params![], Row::json).await?;
         let mut runs: Vec<StoredRun> = Vec::new();
         loop {
-            let page = runs::unfinished(&mut session, runs.last().map_or(0, |last| last.run.key), PAGE).await?;
+            let page = resting::awake(&mut session, runs.last().map_or(0, |last| last.run.key), PAGE).await?;
             if page.is_empty() {
                 break;
             }
@@ -39,7 +39,8 @@ impl Store {
         let read =
             |row: &mut Row| Ok(PendingEvent { dag: row.get()?, extra_bytes: row.get()?, event: events::read(row)? });
         let pending = session.all(&sql, params![], read).await?;
-        Ok(Snapshot { cursor, dags, datasets, projects, pools, runs, pending, is_linked: false })
+        let resting = resting::counts(&mut session).await?;
+        Ok(Snapshot { cursor, dags, datasets, projects, pools, runs, resting, pending, is_linked: false })
     }
 
     /// Looks up what the engine has asked about history.
@@ -67,6 +68,11 @@ impl Store {
                 let failed = self.database.read().await?.value::<u32>(sql, params![&*dag, count]).await?;
                 Answer::LatestRunsFailed { dag, all_failed: failed == Some(count) }
             }
+            Question::HasRunsThrough { dag, through } => {
+                let sql = "SELECT key FROM runs WHERE dag = ? AND key <= ? ORDER BY key LIMIT 1";
+                let first = self.database.look_up().await?.value::<RunKey>(sql, params![&*dag, through]).await?;
+                Answer::HasRunsThrough { dag, found: first.is_some() }
+            }
         })
     }
 
@@ -78,13 +84,7 @@ impl Store {
         );
         let skipped = if skip_manual { RunKind::Manual.into() } else { "" };
         let found = self.database.read().await?.all(&sql, params![dag, date, date, key, skipped], runs::read).await?;
-        Ok(self.with_tasks(found).await?.pop().map(|StoredRun { run, dag, tasks }| {
-            let whole_tasks = tasks.into_iter().filter(|(_, instance)| instance.map_index.is_none());
-            let tasks = whole_tasks
-                .map(|(instance_index, instance)| (dag.tasks[instance_index as usize].id.clone(), instance.state))
-                .collect();
-            PreviousRun { key: run.key, run_id: run.run_id, backfill: run.backfill.map(|backfill| backfill.id), tasks }
-        }))
+        Ok(self.with_tasks(found).await?.pop().map(StoredRun::into_previous))
     }
 
     /// Reads the runs that a command needs. No sweep deletes them before the next commit, which must hold whatever the

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use pitot_bus::{Notice, Outage};
 use pitot_model::cluster::Membership;
-use pitot_model::record::{Attempt, Outcome, TaskContext, WaitKey};
+use pitot_model::record::{Attempt, Outcome, RunKey, TaskContext, WaitKey};
 use pitot_store::{OpenWait, Waits};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::MissedTickBehavior;
 
 use crate::resolver::{Resolution, Resolver};
 use crate::rotation::RenderedSecrets;
+use crate::scan::Scan;
 use crate::sensors::Sensors;
 use crate::{Services, lock, share, standalone};
 
-const RUNS_PER_READ: usize = 128;
 const WAITS_PER_READ: usize = 512;
 const READING: &str = "read waits from the store";
 /// How often the cache of secrets is searched for rotated ones. The source is asked only for what has expired there.
@@ -44,35 +44,44 @@ impl Intake {
         let Services { bus, membership, .. } = &*self.services;
         let mut notices = bus.notices();
         let mut memberships = membership.clone();
-        let mut notice = Notice::Resync;
         let mut membership = Membership::default();
+        let mut scan = Scan::default();
+        let mut next = Some(Notice::Resync);
         loop {
-            match notice {
-                Notice::Resync => {
-                    notices.skip_arrived();
+            match next {
+                Some(Notice::Resync) => {
                     membership = memberships.borrow_and_update().clone();
-                    last_standalone = self.resync(&membership).await;
+                    scan.request();
                 }
-                Notice::WaitsBegun(attempts) => {
+                Some(Notice::WaitsBegun(attempts)) => {
                     for attempts in attempts.chunks(WAITS_PER_READ) {
                         self.begin(&membership, attempts.to_vec()).await;
+                        tokio::task::yield_now().await;
                     }
                 }
-                Notice::WaitsEnded(attempts) => {
+                Some(Notice::WaitsEnded(attempts)) => {
                     self.sensors.remove(&attempts);
                     lock(&self.rendered).forget(&attempts);
                 }
-                _ => {}
+                Some(_) => {}
+                None => {
+                    if let Some((after, runs)) = scan.next_page() {
+                        let (waits, last) = self.compare_page(&membership, after, runs).await;
+                        scan.advance(waits, last);
+                    }
+                }
             }
             let may_rotate = !lock(&self.rendered).is_empty();
-            notice = tokio::select! {
-                notice = notices.next() => notice,
-                Ok(()) = memberships.changed() => Notice::Resync,
+            next = tokio::select! {
+                notice = notices.next() => Some(notice),
+                Ok(()) = memberships.changed() => Some(Notice::Resync),
                 _ = secret_waits.recv_many(&mut ended, WAITS_PER_READ) => {
-                    Notice::WaitsBegun(self.ready_to_render(std::mem::take(&mut ended)))
+                    Some(Notice::WaitsBegun(self.ready_to_render(std::mem::take(&mut ended))))
                 }
-                _ = rotation_checks.tick(), if may_rotate => Notice::WaitsBegun(self.remove_outdated()),
-                _ = standalone_checks.tick() => Notice::WaitsBegun(self.standalone_after(&mut last_standalone).await),
+                _ = rotation_checks.tick(), if may_rotate => Some(Notice::WaitsBegun(self.remove_outdated())),
+                _ = standalone_checks.tick() => Some(Notice::WaitsBegun(self.standalone_after(&mut last_standalone).await)),
+                // The scan goes on only when nothing else is ready, so a new wait never stands behind the old ones.
+                () = tokio::task::yield_now(), if scan.next_page().is_some() => None,
             };
         }
     }
@@ -124,34 +133,29 @@ impl Intake {
         }
     }
 
-    /// Reads all waits again: at a start, after lost notices and when the share changes. Waits that stay keep their
-    /// state. Returns the key of the last standalone wait that was read.
-    async fn resync(&self, membership: &Membership) -> WaitKey {
-        let mut unconfirmed: HashSet<Attempt> = self.sensors.all().iter().flat_map(|waits| waits.attempts()).collect();
-        lock(&self.rendered).keep_only(&unconfirmed);
-        let mut after = Some(0);
-        while let Some(run) = after {
-            let (waits, last) = self.read(|| self.services.store.waits_after(run, RUNS_PER_READ)).await;
-            let mut contexts = self.fail_unreadable(waits);
-            self.keep_own(membership, &mut contexts);
-            contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
-            self.add(contexts);
-            after = last;
-        }
-        let mut last_standalone = 0;
-        loop {
-            let waits = self.read(|| self.services.store.open_waits_after(last_standalone, WAITS_PER_READ)).await;
-            let Some(newest) = waits.last() else { break };
-            last_standalone = newest.key;
-            let mut contexts = self.standalone_contexts(&waits);
-            self.keep_own(membership, &mut contexts);
-            contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
-            self.add(contexts);
-        }
+    /// Compares the next few waits in the store with those that the sensors have. Waits that stay keep their state.
+    /// Returns how many it has read, and the last run that it has covered.
+    async fn compare_page(&self, membership: &Membership, after: RunKey, runs: usize) -> (usize, RunKey) {
+        let last_of_tasks = Attempt::of_standalone_wait(0).run;
+        let (mut contexts, last) = if after < last_of_tasks {
+            let (waits, last) = self.read(|| self.services.store.waits_after(after, runs)).await;
+            (self.fail_unreadable(waits), last.unwrap_or(last_of_tasks))
+        } else {
+            let waits = self.read(|| self.services.store.open_waits_after(after - last_of_tasks, WAITS_PER_READ)).await;
+            let last = waits.last().map_or(RunKey::MAX, |wait| Attempt::of_standalone_wait(wait.key).run);
+            (self.standalone_contexts(&waits), last)
+        };
+        let read = contexts.len();
+        self.keep_own(membership, &mut contexts);
+        let held = self.sensors.all().iter().flat_map(|waits| waits.attempts_of(after + 1..=last));
+        let mut unconfirmed = HashSet::<Attempt>::from_iter(held);
+        lock(&self.rendered).keep_only(after + 1..=last, &unconfirmed);
+        contexts.retain(|(attempt, _)| !unconfirmed.remove(attempt));
+        self.add(contexts);
         let gone = Vec::from_iter(unconfirmed);
         self.sensors.remove(&gone);
         lock(&self.rendered).forget(&gone);
-        last_standalone
+        (read, last)
     }
 
     async fn read<T, F: Future<Output = pitot_store::Result<T>>>(&self, attempt: impl Fn() -> F) -> T {

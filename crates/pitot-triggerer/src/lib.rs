@@ -16,11 +16,13 @@ mod objects;
 mod poller;
 mod resolver;
 mod rotation;
+mod scan;
 mod sensors;
 mod share;
 mod standalone;
 mod watchers;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub use health::Health;
@@ -28,7 +30,7 @@ pub use metrics::Metrics;
 use pitot_bus::{Bus, Notice};
 use pitot_connect::Clients;
 use pitot_model::cluster::{LeaseTiming, MemberId, Membership};
-use pitot_model::record::CheckStatus;
+use pitot_model::record::{Attempt, CheckStatus, RunKey};
 use pitot_store::Store;
 use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
@@ -170,6 +172,12 @@ async fn pass_on_notifications(bus: Bus, sensors: Arc<Sensors>, watchers: Arc<Wa
 /// Locks `mutex`, ignoring poison. That is safe because a panic stops the process, so half-changed state is not used.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Returns the range that holds every attempt of these runs.
+fn attempts_of(runs: RangeInclusive<RunKey>) -> RangeInclusive<Attempt> {
+    let first = Attempt { run: *runs.start(), instance_index: 0, serial: 0 };
+    first..=Attempt { run: *runs.end(), instance_index: u32::MAX, serial: u32::MAX }
 }
 
 async fn off_runtime<T: Send + 'static>(blocking: impl FnOnce() -> T + Send + 'static) -> T {

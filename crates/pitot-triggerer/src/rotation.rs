@@ -2,10 +2,13 @@
 //! changed must be rendered again, or it would go on sending a secret that has been rotated.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use pitot_connect::{SecretVersion, Vault};
-use pitot_model::record::Attempt;
+use pitot_model::record::{Attempt, RunKey};
+
+use crate::attempts_of;
 
 #[derive(Default)]
 pub struct RenderedSecrets {
@@ -30,8 +33,9 @@ impl RenderedSecrets {
         }
     }
 
-    pub fn keep_only(&mut self, attempts: &HashSet<Attempt>) {
-        self.by_wait.retain(|attempt, _| attempts.contains(attempt));
+    /// Forgets the waits of these runs that are not among `attempts`.
+    pub fn keep_only(&mut self, runs: RangeInclusive<RunKey>, attempts: &HashSet<Attempt>) {
+        self.by_wait.extract_if(attempts_of(runs), |attempt, _| !attempts.contains(attempt)).for_each(drop);
     }
 
     pub fn is_empty(&self) -> bool {

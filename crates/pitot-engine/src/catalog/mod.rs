@@ -10,12 +10,12 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use pitot_model::definition::{Dag, ProjectFile, dataset_cycles};
-use pitot_model::record::{DagRecord, Home, LinkRecord, Revision};
+use pitot_model::record::{DagRecord, Home, LinkRecord, Revision, SlicedWork};
 use pitot_model::rollup::{ClaimedHours, Hours};
 use pitot_model::scheduling::{Changes, DefinedDag, Definitions, Refusal};
 use pitot_model::time::Time;
 use pitot_model::timetable::{PlannedRun, Tick};
-use pitot_model::{DagId, DatasetName};
+use pitot_model::{DagId, DatasetName, Name};
 
 use crate::batch::OpenBatch;
 use crate::runs::TimetableState;
@@ -92,6 +92,19 @@ impl Catalog {
     pub fn set_paused(&mut self, id: &DagId, paused: bool) {
         self.edit_record(id).paused = paused;
         self.drop_planned_runs(id);
+    }
+
+    pub fn set_sliced_work(&mut self, id: &DagId, work: Option<&SlicedWork>) {
+        if self[id].record.sliced_work.as_deref() != work {
+            self.edit_record(id).sliced_work = work.cloned().map(Box::new);
+        }
+    }
+
+    /// Gives a DAG the record that it would get if its file were loaded for the first time.
+    pub fn start_afresh(&mut self, id: &DagId, now: Time) {
+        let DagEntry { record, plan, .. } = &self[id];
+        *self.edit_record(id) = new_record(&plan.dag, record.version.clone(), record.file.clone(), now);
+        self.dag_mut(id).timetable.start_over();
     }
 
     /// Returns whether the link has changed.
@@ -209,20 +222,7 @@ impl Catalog {
     fn define_dag(&mut self, DefinedDag { file, version, dag }: DefinedDag, now: Time, batch: &mut OpenBatch) -> bool {
         let Some(entry) = self.dags.get_mut(&dag.id) else {
             batch.add_version(version.clone(), dag.clone());
-            let record = DagRecord {
-                id: dag.id.clone(),
-                version,
-                file,
-                last_good_revision: None,
-                paused: dag.starts_paused,
-                first_seen: now,
-                missing_since: None,
-                claimed_hours: ClaimedHours::default(),
-                last_tick: None,
-                last_planned: None,
-                planned: Vec::new(),
-                link: None,
-            };
+            let record = new_record(&dag, version, file, now);
             self.dags.insert(record.id.clone(), DagEntry::new(record, dag));
             return true;
         };
@@ -279,6 +279,24 @@ impl Catalog {
         changes.dags = changed.iter().map(|id| self.dags[id].record.clone()).collect();
         changes.datasets = self.datasets.take_changed();
         changes.projects = self.projects.take_changed();
+    }
+}
+
+fn new_record(dag: &Dag, version: Name, file: Name, now: Time) -> DagRecord {
+    DagRecord {
+        id: dag.id.clone(),
+        version,
+        file,
+        last_good_revision: None,
+        paused: dag.starts_paused,
+        first_seen: now,
+        missing_since: None,
+        claimed_hours: ClaimedHours::default(),
+        last_tick: None,
+        last_planned: None,
+        planned: Vec::new(),
+        link: None,
+        sliced_work: None,
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn new_runs(entry: &DagEntry, conf: Option<&JsonMap>) -> Result<(), R
     if record.missing_since.is_some() && !record.runs_in_airflow() {
         return Err(Refusal::NotFound(format!("no file defines DAG {dag} any more; it was in {}", record.file)));
     }
-    if entry.runs.len() >= limits::BACKLOG {
+    if entry.runs.unfinished() >= limits::BACKLOG {
         return Err(Refusal::Conflict(format!("DAG {dag} has {} unfinished runs, the limit", limits::BACKLOG)));
     }
     // A conf with sealed secrets cannot be checked here. Whoever sealed it has checked it in the clear.

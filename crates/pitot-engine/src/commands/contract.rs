@@ -4,10 +4,10 @@
 //! A command on a whole backlog leaves out what has arrived since, or else a steady stream of events would let nobody
 //! confirm it. Any other command is refused if it would now do something else.
 
-use pitot_model::digest;
-use pitot_model::record::{EventSeq, Run, RunKey};
-use pitot_model::scheduling::{Cursor, Expected, Refusal};
+use pitot_model::record::{EventSelection, EventSeq, RunKey, RunSelection};
+use pitot_model::scheduling::{Cursor, Discard, Expected, Refusal};
 use pitot_model::time::Time;
+use pitot_model::{digest, partition};
 use serde_json::Value;
 
 /// The moment at which a command is previewed, and what it was seen to do.
@@ -45,15 +45,15 @@ impl Contract {
         self.time
     }
 
-    /// Whether an event that is pending now was pending at the preview.
-    pub fn covers_event(&self, seq: EventSeq) -> bool {
-        self.shown.is_none() || seq <= self.last_event
+    /// Selects the runs that were there at the preview, and have not been cleared or marked since.
+    pub fn runs(&self) -> RunSelection {
+        RunSelection { through: self.last_run, as_of: self.shown.as_ref().map(|_| self.time), backfill: None }
     }
 
-    /// Whether a run that is unfinished now was there at the preview, and has not been cleared or marked since.
-    pub fn covers_run(&self, run: &Run) -> bool {
-        let is_as_shown = run.key <= self.last_run && run.detail.reworked_at.is_none_or(|time| time <= self.time);
-        self.shown.is_none() || is_as_shown
+    /// Selects the pending events that were there at the preview, and that pass `filter`.
+    pub fn events(&self, filter: &Discard, reason: &str) -> EventSelection {
+        let filter = Discard { partition: filter.partition.as_deref().map(partition::canonical), ..filter.clone() };
+        EventSelection { through: self.last_event, filter, reason: reason.to_owned() }
     }
 
     /// Refuses a command whose `facts` are not those of its dry run. For a dry run, it returns the `preview`.

@@ -1,15 +1,16 @@
 //! Carries out the commands that people give on DAGs, runs, pending events and pools.
 
+mod backlog;
 mod checks;
 mod clearing;
 mod contract;
 mod new_runs;
 mod why;
 
-use pitot_model::record::{Pool, Run, RunKey, RunState, TaskState};
-use pitot_model::scheduling::{Affected, Command, Discard, Expected, Reason, Refusal, Reply, StoredRun};
+use pitot_model::record::{Pool, Run, RunKey, TaskState};
+use pitot_model::scheduling::{Affected, Command, Expected, Reason, Refusal, Reply, StoredRun};
 use pitot_model::time::Time;
-use pitot_model::{DagId, RunId, partition};
+use pitot_model::{DagId, RunId};
 use serde_json::json;
 
 use crate::Engine;
@@ -122,20 +123,14 @@ impl Engine {
         // The watchers of an asset run only while it triggers a DAG that is not paused.
         self.batch.reload_watches();
         if paused {
-            for key in self.catalog[dag].runs.keys() {
+            for key in self.catalog[dag].runs.running() {
                 self.dispatch.withdraw(&self.runs[key]);
             }
             self.arm_expiry(dag);
             return Ok(Affected::default());
         }
         let events = self.catalog[dag].inbox.len();
-        self.refold(dag);
-        self.dags_to_review.insert(dag.clone());
-        for key in self.catalog[dag].runs.sorted_keys() {
-            if self.runs[key].record.state == RunState::Running {
-                self.resume_tasks(key);
-            }
-        }
+        self.apply_unpause(dag);
         Ok(Affected { events, owed_runs: self.catalog[dag].ticks_owed(self.now), ..Affected::default() })
     }
 
@@ -155,91 +150,9 @@ impl Engine {
         Ok(Affected { runs: 1, tasks, dry_run, preview, ..Affected::default() })
     }
 
-    fn end_as_cancelled(&mut self, key: RunKey) {
+    pub(crate) fn end_as_cancelled(&mut self, key: RunKey) {
         self.runs.edit(key).record.detail.cancelled = true;
         self.fail_run_early(key, "cancelled", TaskState::Failed);
-    }
-
-    /// Cancels those of the runs that are unfinished and that the contract covers, and returns how many they are.
-    fn cancel_each(&mut self, keys: Vec<RunKey>, dry_run: bool, contract: &Contract) -> usize {
-        let mut cancelled = 0;
-        for key in keys {
-            let record = &self.runs[key].record;
-            if record.state.is_finished() || !contract.covers_run(record) {
-                continue;
-            }
-            cancelled += 1;
-            if !dry_run {
-                self.end_as_cancelled(key);
-            }
-        }
-        cancelled
-    }
-
-    fn cancel_backfill(
-        &mut self,
-        dag: &DagId,
-        id: u64,
-        dry_run: bool,
-        contract: &Contract,
-    ) -> Result<Affected, Refusal> {
-        let mut keys = self.catalog.find(dag)?.runs.sorted_keys();
-        let preview = contract.check(json!(["cancel backfill", id]), dry_run)?;
-        keys.retain(|&key| self.runs[key].backfill_id() == Some(id));
-        Ok(Affected { runs: self.cancel_each(keys, dry_run, contract), dry_run, preview, ..Affected::default() })
-    }
-
-    /// Cancels a DAG's runs, discards its pending events, and gives up the runs that its schedule owes.
-    fn cancel_all(&mut self, dag: &DagId, dry_run: bool, contract: &Contract) -> Result<Affected, Refusal> {
-        let preview = contract.check(json!(["cancel all", dag]), dry_run)?;
-        let everything = Discard { dry_run, ..Discard::default() };
-        let events = self.drop_pending(dag, &everything, "the DAG's runs and backlog were cancelled", contract)?;
-        let keys = self.catalog[dag].runs.sorted_keys();
-        let runs = self.cancel_each(keys, dry_run, contract);
-        let entry = &self.catalog[dag];
-        let owed_runs = entry.ticks_owed(contract.time());
-        // A timetable in Python may owe runs that it has not named yet.
-        let may_owe_runs = owed_runs > 0 || entry.plan().dag.python_schedule().is_some();
-        let has_moved_on = entry.record().last_tick.is_some_and(|tick| tick > contract.time());
-        if may_owe_runs && !has_moved_on && !dry_run {
-            self.catalog.set_last_tick(dag, contract.time().min(self.now));
-            self.dags_to_review.insert(dag.clone());
-        }
-        Ok(Affected { runs, events, owed_runs, dry_run, preview, ..Affected::default() })
-    }
-
-    fn discard(&mut self, dag: &DagId, discard: &Discard, contract: &Contract) -> Result<Affected, Refusal> {
-        let Discard { dataset, partition, seq, seqs, dry_run } = discard;
-        let preview = contract.check(json!(["discard", dag, dataset, partition, seq, seqs]), *dry_run)?;
-        let events = self.drop_pending(dag, discard, "it was discarded by hand", contract)?;
-        Ok(Affected { events, dry_run: *dry_run, preview, ..Affected::default() })
-    }
-
-    /// Drops the pending events that `discard` selects and the contract covers, and returns how many they are.
-    fn drop_pending(
-        &mut self,
-        dag: &DagId,
-        discard: &Discard,
-        reason: &str,
-        contract: &Contract,
-    ) -> Result<usize, Refusal> {
-        let partition = discard.partition.as_deref().map(partition::canonical);
-        let selected = self.catalog.find(dag)?.inbox.iter().filter(|event| {
-            discard.dataset.as_ref().is_none_or(|dataset| *dataset == event.dataset)
-                && discard.seq.is_none_or(|seq| seq == event.seq)
-                && discard.seqs.as_ref().is_none_or(|seqs| seqs.contains(&event.seq))
-                && contract.covers_event(event.seq)
-                && (partition.is_none() || partition == event.join_key() || partition == event.own_key())
-        });
-        let seqs = Vec::from_iter(selected.map(|event| event.seq));
-        if !discard.dry_run {
-            let entry = self.catalog.dag_mut(dag);
-            for &seq in &seqs {
-                entry.drop_event(seq, reason, &mut self.batch);
-            }
-            self.arm_expiry(dag);
-        }
-        Ok(seqs.len())
     }
 
     fn delete_run(&mut self, record: &Run, dry_run: bool, contract: &Contract) -> Result<Affected, Refusal> {
@@ -255,16 +168,6 @@ impl Engine {
             self.followers.on_replaced(key, &self.runs, &mut self.batch);
         }
         Ok(Affected { runs: 1, dry_run, preview, ..Affected::default() })
-    }
-
-    fn delete_dag(&mut self, dag: &DagId, contract: &Contract) -> Result<Affected, Refusal> {
-        let record = self.catalog.find(dag)?.record();
-        if record.missing_since.is_none() {
-            return Err(Refusal::Conflict(format!("{} still defines DAG {dag}; remove it there first", record.file)));
-        }
-        let affected = self.cancel_all(dag, false, contract)?;
-        self.catalog.delete(dag, &mut self.timers, &mut self.batch);
-        Ok(affected)
     }
 
     fn set_pool(&mut self, mut pool: Pool, expected: Option<&Expected>) -> Result<Affected, Refusal> {

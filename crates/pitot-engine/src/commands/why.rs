@@ -40,7 +40,11 @@ impl DagEntry {
             (Some(since), _) => {
                 Some(format!("no file has defined the DAG since {}; it was in {}", show(since), self.record().file))
             }
-            (None, paused) => paused.then(|| "the DAG is paused".to_owned()),
+            (None, true) => Some("the DAG is paused".to_owned()),
+            (None, false) => {
+                let text = "the scheduler is working through the DAG's backlog, and starts its runs after that";
+                self.record().sliced_work.as_ref().map(|_| text.to_owned())
+            }
         }
     }
 
@@ -94,13 +98,15 @@ impl<'a> Explainer<'a> {
         let standing = entry.why_inactive().into_iter().chain(self.why_schedule(entry));
         let mut reasons = Vec::from_iter(standing.map(Reason::general));
         reasons.extend(entry.why_inputs());
-        let mut keys = entry.runs.sorted_keys();
-        keys.retain(|&key| !self.runs[key].record.state.is_finished());
-        keys.sort_by_key(|&key| self.runs[key].record.state != RunState::Running);
-        for &key in keys.iter().take(RUNS_SHOWN) {
+        for key in entry.runs.keys().take(RUNS_SHOWN) {
             reasons.extend(self.why_run(key, None)?);
         }
-        reasons.extend(and_more(keys.len(), RUNS_SHOWN, "unfinished runs", More::Runs { dag: dag.clone() }));
+        reasons.extend(and_more(
+            entry.runs.unfinished(),
+            RUNS_SHOWN,
+            "unfinished runs",
+            More::Runs { dag: dag.clone() },
+        ));
         Ok(reasons)
     }
 

@@ -28,7 +28,7 @@ impl DagEntry {
             self.drop_event(event.seq, "the DAG runs in Airflow, which gets the event too", batch);
             return false;
         }
-        let is_full = self.inbox.len() + self.runs.len() >= limits::BACKLOG;
+        let is_full = self.inbox.len() + self.runs.unfinished() >= limits::BACKLOG;
         let has_just_filled = self.inbox.set_overflowing(is_full);
         if is_full {
             let reason = format!("the DAG's backlog is at its limit of {} runs and events", limits::BACKLOG);
@@ -39,22 +39,27 @@ impl DagEntry {
             self.drop_event(event.seq, &reason, batch);
             return false;
         }
-        // A DAG that is being adopted is paused only until Airflow has stopped running it.
-        let is_paused = self.record().paused && self.record().home() != Some(Home::Adopting);
-        match is_paused.then_some(self.plan().dag.while_paused) {
-            Some(WhilePaused::Drop) => {
-                self.drop_event(event.seq, DROPPED_WHILE_PAUSED, batch);
-                return false;
-            }
-            Some(WhilePaused::Latest) => {
-                for older in self.repeated_by(event) {
-                    self.drop_event(older, "a newer event came while the DAG was paused (while_paused: latest)", batch);
-                }
-            }
-            Some(WhilePaused::Keep) | None => {}
+        if self.policy_of_pause() == Some(WhilePaused::Drop) {
+            self.drop_event(event.seq, DROPPED_WHILE_PAUSED, batch);
+            return false;
         }
         batch.set_fate(event.seq, &self.record().id, Fate::Pending);
         true
+    }
+
+    /// Drops the events that a new one repeats, if the DAG is paused and keeps only the latest.
+    pub(super) fn drop_repeated(&mut self, event: &Pending, batch: &mut OpenBatch) {
+        if self.policy_of_pause() == Some(WhilePaused::Latest) {
+            for older in self.repeated_by(event) {
+                self.drop_event(older, "a newer event came while the DAG was paused (while_paused: latest)", batch);
+            }
+        }
+    }
+
+    fn policy_of_pause(&self) -> Option<WhilePaused> {
+        // A DAG that is being adopted is paused only until Airflow has stopped running it.
+        let is_paused = self.record().paused && self.record().home() != Some(Home::Adopting);
+        is_paused.then_some(self.plan().dag.while_paused)
     }
 
     pub fn drop_event(&mut self, seq: EventSeq, reason: &str, batch: &mut OpenBatch) {
@@ -77,7 +82,7 @@ impl DagEntry {
     /// Drops the events that have been pending for `expire_after` by the time `as_of`.
     pub(super) fn expire_events(&mut self, as_of: Time, now: Time, batch: &mut OpenBatch) {
         let expire_after = self.plan().dag.expire_after;
-        let expired = self.inbox.iter().take_while(|event| later(event.stored_at, expire_after) <= as_of);
+        let expired = self.inbox.folded().take_while(|event| later(event.stored_at, expire_after) <= as_of);
         let expired = Vec::from_iter(expired.cloned());
         self.drop_expired(expired, now, batch);
     }

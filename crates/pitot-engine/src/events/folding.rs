@@ -2,7 +2,8 @@
 //! one run, or dropped with a reason.
 
 use pitot_model::definition::{Dag, Grouping};
-use pitot_model::record::{Event, Fate, RunDetail, RunKey, RunKind};
+use pitot_model::record::{Event, EventSelection, Fate, RunDetail, RunKey, RunKind};
+use pitot_model::scheduling::Discard;
 use pitot_model::time::{Interval, Time, isoformat, later};
 use pitot_model::{DagId, DatasetName, RunId, limits, partition};
 
@@ -33,30 +34,31 @@ impl Engine {
         let listeners = self.catalog.listeners(&pending.dataset).to_vec();
         for dag in listeners {
             let is_addressed = only_for.as_ref().is_none_or(|only| *only == dag);
-            self.close_overdue_periods(&dag, pending.stored_at);
-            if is_addressed && self.catalog.dag_mut(&dag).accept_event(&pending, self.now, &mut self.batch) {
+            let is_busy = self.sliced.is_busy(&dag);
+            if !is_busy {
+                self.close_overdue_periods(&dag, pending.stored_at);
+            }
+            let entry = self.catalog.dag_mut(&dag);
+            if !is_addressed || !entry.accept_event(&pending, self.now, &mut self.batch) {
+                continue;
+            }
+            if is_busy {
+                entry.inbox.add_unfolded(Pending { came_while_busy: true, ..pending.clone() });
+            } else {
+                entry.drop_repeated(&pending, &mut self.batch);
                 self.join(&dag, pending.clone());
                 self.arm_expiry(&dag);
             }
         }
     }
 
-    /// Folds a DAG's pending events again, after its definition has changed or it has been unpaused.
-    pub(crate) fn refold(&mut self, dag: &DagId) {
-        for event in self.catalog.dag_mut(dag).inbox.take_all() {
-            let entry = self.catalog.dag_mut(dag);
-            if entry.listens_to(&event.dataset) {
-                self.join(dag, event);
-            } else {
-                entry.drop_event(event.seq, "the DAG no longer listens to this dataset", &mut self.batch);
-            }
-        }
-        self.arm_expiry(dag);
-    }
-
     /// Adds an event to a DAG's inbox. If `triggered_by` then holds for its partition, a run claims that partition's
     /// events.
-    fn join(&mut self, dag: &DagId, event: Pending) {
+    pub(crate) fn join(&mut self, dag: &DagId, mut event: Pending) {
+        if std::mem::take(&mut event.came_while_busy) {
+            self.close_overdue_periods(dag, event.stored_at);
+            self.catalog.dag_mut(dag).drop_repeated(&event, &mut self.batch);
+        }
         let definition = self.catalog[dag].plan().dag.clone();
         if let Some(rollup) = &definition.rollup {
             return self.join_period(dag, rollup, event);
@@ -142,7 +144,9 @@ impl Engine {
     }
 
     pub(crate) fn arm_expiry(&mut self, dag: &DagId) {
-        self.timers.set(Timer::Expiry(dag.clone()), self.catalog[dag].next_expiry(self.restored_at));
+        // While the DAG is busy, the partner of an old event may still be waiting to be folded.
+        let due = self.catalog[dag].next_expiry(self.restored_at).filter(|_| !self.sliced.is_busy(dag));
+        self.timers.set(Timer::Expiry(dag.clone()), due);
     }
 
     pub(crate) fn on_expiry_due(&mut self, dag: &DagId, through: Time) {
@@ -152,10 +156,8 @@ impl Engine {
         } else if entry.is_active() {
             entry.expire_events(through, self.now, &mut self.batch);
         } else {
-            let reason = "no file has defined the DAG for as long as its expire_after";
-            for event in entry.inbox.take_all() {
-                entry.drop_event(event.seq, reason, &mut self.batch);
-            }
+            let reason = "no file has defined the DAG for as long as its expire_after".to_owned();
+            self.drop_events(dag, EventSelection { through: self.cursor().folded, filter: Discard::default(), reason });
         }
         self.arm_expiry(dag);
     }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use pitot_model::definition::{Dag, Grouping};
-use pitot_model::record::{Event, EventSeq};
+use pitot_model::record::{Event, EventSelection, EventSeq};
 use pitot_model::rollup::{Hours, Part, Period, Rollup};
+use pitot_model::scheduling::Discard;
 use pitot_model::time::{Interval, Time};
 use pitot_model::{DagId, DatasetName, Name, partition};
 
@@ -26,6 +27,8 @@ pub(crate) struct Pending {
     pub ignores_partition: bool,
     /// Set if the DAG, as it is defined now, has a `rollup`.
     pub part: Option<Box<PendingPart>>,
+    /// Whether it came while the DAG was busy with its backlog, and has not been folded yet.
+    pub came_while_busy: bool,
 }
 
 /// The place of a pending event in its DAG's rollup.
@@ -49,7 +52,17 @@ impl Pending {
             ancestor_dags: event.body.origin.ancestor_dags.clone(),
             ignores_partition: false,
             part: None,
+            came_while_busy: false,
         }
+    }
+
+    pub fn is_in(&self, EventSelection { through, filter, .. }: &EventSelection) -> bool {
+        let Discard { dataset, partition, seq, seqs, .. } = filter;
+        self.seq <= *through
+            && dataset.as_ref().is_none_or(|dataset| *dataset == self.dataset)
+            && seq.is_none_or(|seq| seq == self.seq)
+            && seqs.as_ref().is_none_or(|seqs| seqs.contains(&self.seq))
+            && (partition.is_none() || *partition == self.join_key() || *partition == self.own_key())
     }
 
     /// Applies the grouping and the rollup of the DAG that receives the event.
@@ -80,19 +93,26 @@ impl Pending {
 /// A canonical partition. Events go into the same run only if they have the same key.
 pub(crate) type JoinKey = Option<String>;
 
+/// The pending events of one partition, by dataset.
+type Join = BTreeMap<DatasetName, BTreeSet<EventSeq>>;
+
 /// The events that wait for a DAG's `triggered_by` condition, in the store's order and by partition.
 #[derive(Default)]
 pub(crate) struct Inbox {
     events: BTreeMap<EventSeq, Pending>,
-    joins: BTreeMap<JoinKey, BTreeMap<DatasetName, BTreeSet<EventSeq>>>,
+    joins: BTreeMap<JoinKey, Join>,
     parts: Parts,
+    /// The events that are still to be folded while the DAG is busy. They follow `events`, and are in no index.
+    unfolded: BTreeMap<EventSeq, Pending>,
+    /// What `joins` held of those events. It is freed bit by bit, since freeing it at once would hold up other DAGs.
+    stale_joins: BTreeMap<JoinKey, Join>,
     /// Whether the last event was dropped because the DAG's backlog was full.
     is_overflowing: bool,
 }
 
 impl Inbox {
     pub fn len(&self) -> usize {
-        self.events.len()
+        self.events.len() + self.unfolded.len()
     }
 
     /// Records whether the DAG's backlog is full. Returns true if it has only now become so.
@@ -106,11 +126,15 @@ impl Inbox {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Pending> {
+        self.folded().chain(self.unfolded.values())
+    }
+
+    pub fn folded(&self) -> impl Iterator<Item = &Pending> {
         self.events.values()
     }
 
     /// Returns each partition, with its pending events by dataset.
-    pub fn joins(&self) -> btree_map::Iter<'_, JoinKey, BTreeMap<DatasetName, BTreeSet<EventSeq>>> {
+    pub fn joins(&self) -> btree_map::Iter<'_, JoinKey, Join> {
         self.joins.iter()
     }
 
@@ -139,7 +163,7 @@ impl Inbox {
     }
 
     pub fn remove(&mut self, seq: EventSeq) -> Option<Pending> {
-        let event = self.events.remove(&seq)?;
+        let Some(event) = self.events.remove(&seq) else { return self.unfolded.remove(&seq) };
         self.parts.remove(&event);
         let key = event.join_key();
         let join = self.joins.get_mut(&key)?;
@@ -163,9 +187,24 @@ impl Inbox {
         events
     }
 
-    pub fn take_all(&mut self) -> impl Iterator<Item = Pending> + use<> {
-        self.joins.clear();
+    /// Takes every event out of the indexes, so that each can be folded again.
+    pub fn unfold(&mut self) {
+        self.unfolded.append(&mut self.events);
+        self.stale_joins = std::mem::take(&mut self.joins);
         self.parts = Parts::default();
-        std::mem::take(&mut self.events).into_values()
+    }
+
+    /// Puts a new event behind those that are still to be folded.
+    pub fn add_unfolded(&mut self, event: Pending) {
+        self.unfolded.insert(event.seq, event);
+    }
+
+    pub fn first_unfolded(&self) -> Option<&Pending> {
+        self.unfolded.values().next()
+    }
+
+    pub fn take_next_unfolded(&mut self) -> Option<Pending> {
+        self.stale_joins.pop_first();
+        self.unfolded.pop_first().map(|(_, event)| event)
     }
 }

@@ -1,6 +1,6 @@
 //! Moves a DAG between Airflow and Pitot, and refuses what only its home may do.
 
-use pitot_model::record::{EventSeq, Home, LinkRecord, NewEvent, RunState};
+use pitot_model::record::{EventSeq, Home, LinkRecord, NewEvent};
 use pitot_model::scheduling::{Affected, Command, Refusal};
 use pitot_model::{DagId, RunId};
 
@@ -109,13 +109,13 @@ impl Engine {
         let Some(entry) = self.catalog.get(dag).filter(|entry| entry.record().home() == Some(Home::Releasing)) else {
             return;
         };
-        for key in Vec::from_iter(entry.runs.keys().filter(|&key| self.followers.is_stalled(&self.runs[key]))) {
+        for key in Vec::from_iter(entry.runs.running().filter(|&key| self.followers.is_stalled(&self.runs[key]))) {
             self.requeue(key);
         }
     }
 
     fn has_running_run(&self, dag: &DagId) -> bool {
-        self.catalog[dag].runs.keys().any(|key| self.runs[key].record.state == RunState::Running)
+        self.catalog[dag].runs.has_running()
     }
 
     pub(super) fn finish_adopting(

@@ -36,6 +36,7 @@ pub(super) fn stored_run(copy: &RunCopy, key: RunKey, plan: &Plan, own: Option<&
         created_at: copy.queued_at,
         started_at: has_begun.then(|| copy.started_at.unwrap_or(copy.queued_at)),
         ended_at: copy.state.is_finished().then(|| copy.ended_at.unwrap_or(copy.queued_at)),
+        rests_until: None,
         detail: RunDetail {
             conf: (!copy.conf.is_empty()).then(|| Box::new(copy.conf.clone().into())),
             skips: skips(copy, plan),

@@ -12,8 +12,8 @@ use crate::tasks::ActiveRun;
 
 const RUN_STAYS: &str = "a run stays in memory until its last batch is taken";
 
-/// The unfinished runs, and the finished ones until their batch is taken. It tracks which records of runs and task
-/// instances the next batch must store.
+/// The unfinished runs, except those that rest in the store, and the finished ones until their batch is taken. It
+/// tracks which records of runs and task instances the next batch must store.
 #[derive(Default)]
 pub(crate) struct ActiveRuns {
     runs: HashMap<RunKey, Box<ActiveRun>>,
@@ -21,6 +21,8 @@ pub(crate) struct ActiveRuns {
     conf_bytes: usize,
     changed_runs: Vec<RunKey>,
     changed_instances: Vec<(RunKey, InstanceIndex)>,
+    /// The runs that may have come to rest without a change to their records.
+    touched: Vec<RunKey>,
     /// The runs that leave memory after this batch, if they are finished by then.
     to_evict: Vec<RunKey>,
 }
@@ -92,6 +94,21 @@ impl ActiveRuns {
         let index = self.get_mut(key).add_mapped_instance(task);
         self.mark_instance(key, index);
         index
+    }
+
+    /// Has the batch review whether a run rests, even if nothing about the run is stored.
+    pub fn touch(&mut self, key: RunKey) {
+        self.touched.push(key);
+    }
+
+    /// Returns the runs that this batch has changed or touched.
+    pub fn take_touched(&mut self) -> Vec<RunKey> {
+        let mut keys = std::mem::take(&mut self.touched);
+        keys.extend(&self.changed_runs);
+        keys.extend(self.changed_instances.iter().map(|(key, _)| key));
+        keys.sort_unstable();
+        keys.dedup();
+        keys
     }
 
     fn mark_instance(&mut self, key: RunKey, index: InstanceIndex) {

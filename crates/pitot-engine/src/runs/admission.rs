@@ -11,9 +11,6 @@ use super::{NewRun, ScheduleState};
 use crate::timers::Timer;
 use crate::{Engine, alerts};
 
-/// A batch starts runs until they have this many tasks in all, so that a burst delays no other input for long.
-const TASKS_PER_BATCH: usize = 10_000;
-
 impl Engine {
     /// Makes a queued run ready to start if it waits for nothing but its turn, and sets its timer.
     pub(crate) fn review_queued(&mut self, key: RunKey) {
@@ -34,33 +31,33 @@ impl Engine {
         self.catalog.dag_mut(&run.record.dag).runs.stop_gathering(run);
     }
 
-    /// Moves the runs that have not started to their DAG's new version.
-    pub(crate) fn move_queued_runs_to_latest_version(&mut self, dag: &DagId) {
-        let plan = self.catalog[dag].plan().clone();
-        for key in self.catalog[dag].runs.sorted_keys() {
-            let run = self.runs.get_mut(key);
-            if run.record.state == RunState::Queued && !run.has_started() && run.plan.version != plan.version {
-                self.catalog.dag_mut(dag).runs.update(run, |run| run.plan = plan.clone());
-                self.requirements.begin_waiting(run, &mut self.batch);
-                self.review_queued(key);
-            }
+    /// Moves a queued run to its DAG's new version, unless the run has started before.
+    pub(crate) fn move_to_latest_version_if_unstarted(&mut self, key: RunKey) {
+        let run = self.runs.get_mut(key);
+        let entry = self.catalog.dag_mut(&run.record.dag);
+        let plan = entry.plan().clone();
+        if !run.has_started() && run.plan.version != plan.version {
+            entry.runs.update(run, |run| run.plan = plan);
+            self.requirements.begin_waiting(run, &mut self.batch);
+            self.review_queued(key);
         }
     }
 
     pub(crate) fn start_runs(&mut self) {
-        let mut tasks_started = 0;
+        let mut allowance = self.pace.allowance(self.now);
         // Each DAG starts one run a round, so that one DAG's backlog does not hold up another's first run.
-        while !self.dags_to_review.is_empty() && tasks_started < TASKS_PER_BATCH {
+        while !self.dags_to_review.is_empty() && !allowance.is_spent() {
             for dag in std::mem::take(&mut self.dags_to_review) {
                 self.requeue_for_release(&dag);
                 let Some(entry) = self.catalog.get(&dag).filter(|entry| entry.is_active()) else { continue };
-                if self.awaits_airflow(entry) {
+                if self.awaits_airflow(entry) || self.sliced.is_busy(&dag) {
                     continue;
                 }
                 match entry.runs.lanes().next_to_start(entry.plan().dag.max_active_runs, &self.runs) {
                     Some(key) => {
                         self.start_run(key);
-                        tasks_started += self.runs[key].indices().len();
+                        self.pace.note_work(&dag, self.now);
+                        allowance.spend_on_run(self.runs[key].indices().len());
                         self.evaluate_all();
                     }
                     None => {

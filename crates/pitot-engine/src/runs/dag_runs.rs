@@ -1,9 +1,10 @@
-//! The indexes over one DAG's runs in memory.
+//! The indexes over one DAG's runs in memory, and the counts of those that rest in the store.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use pitot_model::RunId;
 use pitot_model::record::{RunKey, RunKind, RunState};
+use pitot_model::scheduling::RestingCount;
 
 use super::lanes::Lanes;
 use crate::events::JoinKey;
@@ -13,6 +14,8 @@ use crate::tasks::ActiveRun;
 #[derive(Default)]
 pub(crate) struct DagRuns {
     by_id: HashMap<RunId, RunKey>,
+    queued: BTreeSet<RunKey>,
+    running: BTreeSet<RunKey>,
     lanes: Lanes,
     /// For each partition, the queued run that further events may join.
     gathering: HashMap<JoinKey, RunKey>,
@@ -25,8 +28,18 @@ fn is_unfinished_scheduled(run: &ActiveRun) -> bool {
 }
 
 impl DagRuns {
-    pub fn len(&self) -> usize {
-        self.by_id.len()
+    /// Counts the unfinished runs, in memory and in the store.
+    pub fn unfinished(&self) -> usize {
+        self.queued.len() + self.running.len() + self.in_store()
+    }
+
+    /// Counts the running runs that have left memory.
+    pub fn in_store(&self) -> usize {
+        self.lanes.in_store()
+    }
+
+    pub fn has_running(&self) -> bool {
+        !self.running.is_empty() || self.in_store() > 0
     }
 
     /// Whether every index is empty.
@@ -39,16 +52,41 @@ impl DagRuns {
         self.by_id.get(run_id).copied()
     }
 
-    /// Returns the runs' keys in no particular order.
+    /// Returns the unfinished runs in memory: the running ones and then the queued ones, each oldest first.
     pub fn keys(&self) -> impl Iterator<Item = RunKey> {
-        self.by_id.values().copied()
+        self.running().chain(self.queued.iter().copied())
     }
 
-    /// Returns the runs' keys, oldest first.
-    pub fn sorted_keys(&self) -> Vec<RunKey> {
-        let mut keys = Vec::from_iter(self.keys());
-        keys.sort_unstable();
-        keys
+    pub fn running(&self) -> impl Iterator<Item = RunKey> {
+        self.running.iter().copied()
+    }
+
+    /// Returns the unfinished run in memory that was made next after the run `after`.
+    pub fn next_unfinished(&self, after: RunKey) -> Option<RunKey> {
+        [&self.queued, &self.running].into_iter().filter_map(|keys| keys.range(after + 1..).next()).min().copied()
+    }
+
+    pub fn count_in_memory_after(&self, after: RunKey) -> usize {
+        self.queued.range(after + 1..).count() + self.running.range(after + 1..).count()
+    }
+
+    pub fn restore_count(&mut self, count: &RestingCount) {
+        self.lanes.set_in_store(count.runs as usize);
+        self.unfinished_scheduled += count.scheduled;
+    }
+
+    /// Forgets a resting run that leaves memory. It still counts as running.
+    pub(super) fn count_departure(&mut self, run: &ActiveRun) {
+        self.lanes.set_in_store(self.in_store() + 1);
+        self.unfinished_scheduled += u32::from(is_unfinished_scheduled(run));
+        self.unindex(run);
+        self.remove(run);
+    }
+
+    /// Stops counting a run as being in the store, since it has been inserted again.
+    pub(super) fn count_return(&mut self, run: &ActiveRun) {
+        self.lanes.set_in_store(self.in_store() - 1);
+        self.unfinished_scheduled -= u32::from(is_unfinished_scheduled(run));
     }
 
     pub fn lanes(&self) -> &Lanes {
@@ -88,6 +126,8 @@ impl DagRuns {
 
     fn unindex(&mut self, run: &ActiveRun) {
         self.lanes.remove(run);
+        self.queued.remove(&run.record.key);
+        self.running.remove(&run.record.key);
         self.unfinished_scheduled -= u32::from(is_unfinished_scheduled(run));
     }
 
@@ -95,6 +135,9 @@ impl DagRuns {
         self.unfinished_scheduled += u32::from(is_unfinished_scheduled(run));
         if run.record.state == RunState::Running {
             self.lanes.add_running(run);
+            self.running.insert(run.record.key);
+        } else if run.record.state == RunState::Queued {
+            self.queued.insert(run.record.key);
         }
     }
 

@@ -15,11 +15,19 @@ type Position = (i64, RunKey);
 #[derive(Default)]
 pub(crate) struct Lanes(BTreeMap<Option<u64>, Lane>);
 
+impl Lane {
+    fn count_running(&self) -> usize {
+        self.running.len() + self.in_store
+    }
+}
+
 #[derive(Default)]
 struct Lane {
     /// The queued runs that wait for nothing but their turn.
     ready: BTreeSet<Position>,
     running: BTreeSet<Position>,
+    /// How many more runs are running, and rest in the store.
+    in_store: usize,
 }
 
 /// Runs go in the order in which they were made, unless they depend on the past or belong to a backfill.
@@ -48,13 +56,22 @@ impl Lanes {
         self.0.entry(run.backfill_id()).or_default().running.insert(position(run));
     }
 
+    /// Counts the running runs that have left memory. None of them belongs to a backfill.
+    pub fn in_store(&self) -> usize {
+        self.0.get(&None).map_or(0, |lane| lane.in_store)
+    }
+
+    pub(super) fn set_in_store(&mut self, count: usize) {
+        self.0.entry(None).or_default().in_store = count;
+    }
+
     /// Takes a run out of its lane, whether it is ready or running there.
     pub(super) fn remove(&mut self, run: &ActiveRun) {
         let Some(lane) = self.0.get_mut(&run.backfill_id()) else { return };
         let position = position(run);
         lane.ready.remove(&position);
         lane.running.remove(&position);
-        if lane.running.is_empty() && lane.ready.is_empty() {
+        if lane.count_running() == 0 && lane.ready.is_empty() {
             self.0.remove(&run.backfill_id());
         }
     }
@@ -64,7 +81,7 @@ impl Lanes {
         self.0.values().find_map(|lane| {
             let &(_, key) = lane.ready.first()?;
             let limit = runs[key].record.backfill.map(|backfill| backfill.max_active_runs).or(max_active_runs);
-            limit.is_none_or(|limit| lane.running.len() < limit as usize).then_some(key)
+            limit.is_none_or(|limit| lane.count_running() < limit as usize).then_some(key)
         })
     }
 
@@ -76,12 +93,12 @@ impl Lanes {
 
     /// Counts the ready and running runs that belong to no backfill.
     pub fn count_outside_backfills(&self) -> usize {
-        self.0.get(&None).map_or(0, |lane| lane.running.len() + lane.ready.len())
+        self.0.get(&None).map_or(0, |lane| lane.count_running() + lane.ready.len())
     }
 
     /// Returns how many runs of this run's lane are running, and how many are ready ahead of it.
     pub fn running_and_ahead_of(&self, run: &ActiveRun) -> Option<(usize, usize)> {
         let lane = self.0.get(&run.backfill_id())?;
-        Some((lane.running.len(), lane.ready.range(..position(run)).count()))
+        Some((lane.count_running(), lane.ready.range(..position(run)).count()))
     }
 }

@@ -1,15 +1,20 @@
 //! Makes, starts and ends runs.
 
+use std::time::Duration;
+
 use pitot_model::definition::Role;
 use pitot_model::record::{AlertCause, EndedBy, InstanceIndex, RunKey, RunState, TaskState};
 use pitot_model::scheduling::Question;
 use pitot_model::text;
-use pitot_model::time::{Time, show_duration};
+use pitot_model::time::{Time, later, show_duration};
 
 use super::NewRun;
 use crate::tasks::ActiveRun;
 use crate::timers::Timer;
 use crate::{Engine, alerts};
+
+/// How soon a window is looked at again, if it could not close.
+const WINDOW_RETRY: Duration = Duration::from_millis(100);
 
 impl Engine {
     pub(crate) fn make_run(&mut self, new: NewRun) -> RunKey {
@@ -165,7 +170,12 @@ impl Engine {
     /// may not have been read yet.
     pub(crate) fn on_run_due(&mut self, key: RunKey, through: Time) {
         let now = self.now;
-        if self.runs[key].record.detail.gathers_until.is_some_and(|until| until <= through) {
+        let record = &self.runs[key].record;
+        if let Some(until) = record.detail.gathers_until.filter(|until| *until <= through) {
+            // An event of the window may still wait to be folded.
+            if self.catalog[&record.dag].inbox.first_unfolded().is_some_and(|event| event.stored_at < until) {
+                return self.timers.set(Timer::Run(key), Some(later(now, WINDOW_RETRY)));
+            }
             self.stop_gathering(key);
         }
         if alerts::next_sla(&self.runs[key]).is_some_and(|at| at <= now) {

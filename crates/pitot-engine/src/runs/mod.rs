@@ -9,6 +9,7 @@ mod lifecycle;
 mod new_run;
 mod past;
 mod python_schedule;
+mod resting;
 mod schedule;
 
 pub(crate) use active_runs::ActiveRuns;
@@ -16,4 +17,5 @@ pub(crate) use dag_runs::DagRuns;
 pub(crate) use new_run::NewRun;
 pub(crate) use past::Followers;
 pub(crate) use python_schedule::{TimetableQuestions, TimetableState};
+pub(crate) use resting::Rests;
 pub(crate) use schedule::ScheduleState;

@@ -53,6 +53,7 @@ impl NewRun {
             created_at: now,
             started_at: None,
             ended_at: None,
+            rests_until: None,
             detail: self.detail,
         }
     }

@@ -22,6 +22,7 @@ pub fn before_commit(store: &Store, changes: &Changes) -> Admitted {
     for key in changes.fates.keys() {
         assert!(matches!(store.fates.get(key), None | Some(Fate::Pending)), "event {key:?} gets a second fate");
     }
+    check_sliced_work(store, changes);
     let mut admitted = Admitted { runs: Vec::new(), to_workers: Vec::new(), successes: Vec::new() };
     // Airflow has decided what a copy holds.
     let is_copy = |key: RunKey| changes.runs.iter().any(|run| run.key == key && run.detail.in_airflow);
@@ -48,6 +49,26 @@ pub fn before_commit(store: &Store, changes: &Changes) -> Admitted {
         }
     }
     admitted
+}
+
+/// Checks that a cancel or a discard that has begun spares nothing, however many commits it takes.
+fn check_sliced_work(store: &Store, changes: &Changes) {
+    for (dag, work) in store.dags.iter().filter_map(|(id, record)| Some((id, record.sliced_work.as_ref()?))) {
+        let is_complete = changes.dags.iter().any(|record| record.id == *dag && record.sliced_work.is_none());
+        for run in store.runs_of(dag).filter(|run| work.cancel.is_some_and(|selection| selection.includes(run))) {
+            let new = changes.runs.iter().find(|new| new.key == run.key).unwrap_or(run);
+            let is_cancelled = new.was_cancelled();
+            assert!(is_cancelled || (new.state == run.state && !is_complete), "{new:?} has escaped a cancel");
+            assert!(is_cancelled || changes.tasks.iter().all(|row| row.run != run.key), "a task of {run:?} went on");
+        }
+        let Some(selection) = work.discard.as_ref().filter(|selection| selection.filter.dataset.is_none()) else {
+            continue;
+        };
+        for key in store.pending().filter(|(seq, of)| of == dag && *seq <= selection.through) {
+            let is_dropped = matches!(changes.fates.get(key), Some(Fate::Dropped { .. }));
+            assert!(is_dropped || (!changes.fates.contains_key(key) && !is_complete), "{key:?} has escaped a discard");
+        }
+    }
 }
 
 /// Checks the store once `changes` have been applied to it.

@@ -46,6 +46,7 @@ impl Chaos {
         for (node, slots, queue) in [("one", 2, "*"), ("two", 2, "*"), ("three", 1, "gpu")] {
             world.add_worker(node, slots, &[queue]);
         }
+        world.slice = pick(&mut rng, &[None, Some(1), Some(1), Some(3)]);
         world.disorder = Some(Disorder::new(rng.fork()));
         Self { world, rng, dags }
     }

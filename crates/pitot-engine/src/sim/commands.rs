@@ -53,10 +53,12 @@ impl World {
 }
 
 impl Commands {
-    pub fn begin_turn(&mut self, now: Time) {
+    pub fn begin_turn(&mut self, now: Time, store: &Store) {
         for sent in self.unanswered.values_mut() {
             sent.turns += 1;
-            sent.has_expired |= sent.expires_at <= now;
+            // A command that was carried out in time may be answered only now, if its work is still going on.
+            let is_busy = sent.command.dag().and_then(|dag| store.dags.get(dag)?.sliced_work.as_ref()).is_some();
+            sent.has_expired |= sent.expires_at <= now && !is_busy;
         }
     }
 

@@ -1,14 +1,15 @@
 //! The world as the scheduler's loop sees it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use chrono::TimeDelta;
 use fastrand::Rng;
 use pitot_model::cluster::Membership;
 use pitot_model::definition::Problem;
-use pitot_model::record::EventSeq;
+use pitot_model::record::{EventSeq, RunKey};
 use pitot_model::scheduling::{
-    Answer, CommandAnswer, Definitions, Question, Recall, Reply, StoredRun, TimetableAnswer, TimetableQuestion,
+    Answer, CommandAnswer, Definitions, Question, Recall, Reply, Resting, StoredRun, TimetableAnswer, TimetableQuestion,
 };
 use pitot_model::time::{ClockGuard, Time, between};
 
@@ -170,6 +171,15 @@ impl Environment for World {
         }
         self.meanwhile();
         Ok(runs)
+    }
+
+    async fn resting_runs(&mut self, which: Resting<'_>) -> Result<Vec<StoredRun>, CommitFault> {
+        Ok(self.store.resting_runs(which))
+    }
+
+    async fn first_ends_of_rest(&mut self, limit: usize) -> Result<Vec<(Time, RunKey)>, CommitFault> {
+        let ends = BTreeSet::from_iter(self.store.resting().filter_map(|run| Some((run.rests_until?, run.key))));
+        Ok(ends.into_iter().take(limit).collect())
     }
 
     async fn answer_question(&mut self, question: Question) -> Result<Answer, CommitFault> {

@@ -2,6 +2,7 @@
 //! when there is nothing to do.
 
 use pitot_model::WorkerId;
+use pitot_model::record::RunKind;
 use pitot_model::time::Time;
 
 use super::World;
@@ -17,7 +18,16 @@ pub fn assert_mirrors(engine: &Engine, store: &Store) {
     assert_eq!(*engine.catalog.datasets.records(), store.datasets);
     assert!(engine.catalog.dags().map(|entry| entry.record()).eq(store.dags.values()));
     assert_eq!(engine.catalog.dags().map(|entry| entry.inbox.len()).sum::<usize>(), store.pending().count());
-    assert_eq!(engine.runs.iter().count(), store.unfinished().filter(|run| !run.detail.in_airflow).count());
+    for entry in engine.catalog.dags() {
+        let unfinished = || store.unfinished().filter(|run| run.dag == entry.record().id && !run.detail.in_airflow);
+        assert_eq!(entry.runs.unfinished(), unfinished().count());
+        let scheduled = unfinished().filter(|run| run.kind == RunKind::Scheduled && run.backfill.is_none());
+        assert_eq!(entry.runs.unfinished_scheduled() as usize, scheduled.count());
+        for run in unfinished().filter(|run| engine.runs.get(run.key).is_none()) {
+            let is_woken_in_time = engine.rests.first_end().is_some_and(|end| Some(end) <= run.rests_until);
+            assert!(is_woken_in_time, "{run:?} is neither in memory nor resting");
+        }
+    }
     for run in engine.runs.iter() {
         let key = run.record.key;
         assert_eq!(run.record, store.runs[&key]);
@@ -30,10 +40,22 @@ pub fn assert_mirrors(engine: &Engine, store: &Store) {
 /// Returns when the engine's next timer is due, leaving out the leases of the workers that `is_renewed` accepts.
 pub fn next_timer(engine: &Engine, is_renewed: impl Fn(&WorkerId) -> bool) -> Option<Time> {
     let is_left_out = |timer: &Timer| matches!(timer, Timer::Worker(id) if is_renewed(id));
-    engine.timers.iter().find(|(_, timer)| !is_left_out(timer)).map(|(at, _)| *at)
+    engine
+        .timers
+        .iter()
+        .find(|(_, timer)| !is_left_out(timer))
+        .map(|(at, _)| *at)
+        .into_iter()
+        .chain(engine.rests.first_end())
+        .min()
 }
 
 impl World {
+    /// Counts the runs that the engine holds.
+    pub fn runs_in_memory(&self) -> usize {
+        self.engine().runs.iter().count()
+    }
+
     /// Asserts that every run has finished and has left nothing behind in the engine or with the workers.
     #[track_caller]
     pub fn assert_idle(&self) {

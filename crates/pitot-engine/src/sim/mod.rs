@@ -49,6 +49,8 @@ pub struct World {
     pub problems: Vec<Problem>,
     /// The most events that one read returns.
     pub events_per_read: usize,
+    /// How much of a backlog one commit takes, if not the usual amount.
+    pub slice: Option<usize>,
     /// What goes wrong with the next commit.
     pub commit_fault: Option<CommitFault>,
     /// `None` only while it takes a turn.
@@ -88,6 +90,7 @@ impl World {
             timetables: Timetables::default(),
             problems: Vec::new(),
             events_per_read: usize::MAX,
+            slice: None,
             commit_fault: None,
             clock: Clock::default(),
             disorder: None,
@@ -132,7 +135,8 @@ impl World {
     /// Lets the scheduler take one turn, and start afresh if that ends its term. Returns whether it could now sleep.
     pub fn turn(&mut self) -> bool {
         let mut leader = self.leader.take().expect("no turn is under way");
-        self.commands.begin_turn(self.now);
+        leader.engine_mut().pace.fixed_slice = self.slice;
+        self.commands.begin_turn(self.now, &self.store);
         let Poll::Ready(outcome) = pin!(leader.turn(self)).poll(&mut Context::from_waker(Waker::noop())) else {
             panic!("nothing in the simulation waits");
         };

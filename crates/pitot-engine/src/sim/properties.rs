@@ -72,6 +72,40 @@ fn a_window_gathers_every_event_that_was_stored_within_it() {
 }
 
 #[test]
+fn an_unpause_in_slices_gives_the_runs_that_one_commit_gives() {
+    for_each_seed(30, |mut rng| {
+        let dags = DAGS.map(|id| generate::listener(&mut rng, id));
+        let mut worlds = [World::new(dags.clone()), World::new(dags)];
+        for world in &mut worlds {
+            DAGS.into_iter().for_each(|dag| world.pause(dag));
+        }
+        for _ in 0..30 {
+            let gap = Duration::from_millis(pick(&mut rng, &[0, 0, 500, 5_000, 15_000]));
+            let event = generate::event(&mut rng);
+            for world in &mut worlds {
+                world.advance(gap);
+                world.publish(&event);
+            }
+        }
+        let [mut at_once, mut sliced] = worlds;
+        sliced.slice = Some(rng.usize(1..4));
+        for dag in DAGS {
+            at_once.unpause(dag);
+            sliced.send_command(Command::Pause { dag: dag.into(), paused: false });
+        }
+        sliced.turn();
+        for _ in 0..20 {
+            if one_in(&mut rng, 4) {
+                chaos::crash(&mut rng, &mut sliced);
+            } else {
+                sliced.turn();
+            }
+        }
+        assert_eq!(runs_and_fates(at_once), runs_and_fates(sliced));
+    });
+}
+
+#[test]
 fn the_same_events_give_the_same_runs_however_they_are_read() {
     for_each_seed(30, |mut rng| {
         let dags = DAGS.map(|id| generate::listener(&mut rng, id));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::store::Store;
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::*;
-use pitot_model::scheduling::{Answer, PendingEvent, PreviousRun, Question, Recall, Snapshot, StoredRun};
+use pitot_model::scheduling::{Answer, PendingEvent, Question, Recall, Resting, RestingCount, Snapshot, StoredRun};
 use pitot_model::time::{Time, later};
 use pitot_model::{DagId, Name, partition};
 
@@ -23,7 +23,8 @@ impl Store {
             datasets: self.datasets.values().cloned().collect(),
             projects: self.projects.clone(),
             pools: self.pools.values().cloned().collect(),
-            runs: self.unfinished().map(|run| self.with_tasks(run)).collect(),
+            runs: self.unfinished().filter(|run| run.rests_until.is_none()).map(|run| self.with_tasks(run)).collect(),
+            resting: self.dags.keys().filter_map(|dag| self.resting_count(dag)).collect(),
             pending: self.pending().map(pending).collect(),
         }
     }
@@ -49,7 +50,11 @@ impl Store {
                 let earlier = self.runs_of(&dag).filter(|run| (run.logical_date, run.key) < (logical_date, key));
                 let counted = earlier.filter(|run| !(skip_manual && run.kind == RunKind::Manual));
                 let previous = counted.max_by_key(|run| (run.logical_date, run.key));
-                Answer::PreviousRun { run: key, previous: previous.map(|run| self.as_previous(run)) }
+                Answer::PreviousRun { run: key, previous: previous.map(|run| self.with_tasks(run).into_previous()) }
+            }
+            Question::HasRunsThrough { dag, through } => {
+                let found = self.runs_of(&dag).any(|run| run.key <= through);
+                Answer::HasRunsThrough { dag, found }
             }
             Question::LatestRunsFailed { dag, count } => {
                 let mut runs = Vec::from_iter(self.runs_of(&dag));
@@ -60,14 +65,23 @@ impl Store {
         }
     }
 
-    fn as_previous(&self, run: &Run) -> PreviousRun {
-        let whole_tasks = self.rows(run.key).filter(|(_, instance)| instance.map_index.is_none());
-        PreviousRun {
-            key: run.key,
-            run_id: run.run_id.clone(),
-            backfill: run.backfill.map(|backfill| backfill.id),
-            tasks: whole_tasks.map(|(_, instance)| (self.label(run.key, instance), instance.state)).collect(),
-        }
+    pub fn resting_runs(&self, which: Resting<'_>) -> Vec<StoredRun> {
+        let runs = Vec::from_iter(self.resting().filter(|run| match which {
+            Resting::Among(keys) => keys.contains(&run.key),
+            Resting::OfDag { dag, after, .. } => *run.dag == *dag && run.key > after,
+        }));
+        let limit = if let Resting::OfDag { limit, .. } = which { limit } else { usize::MAX };
+        runs.into_iter().take(limit).map(|run| self.with_tasks(run)).collect()
+    }
+
+    pub fn resting(&self) -> impl Iterator<Item = &Run> {
+        self.runs.values().filter(|run| run.rests_until.is_some())
+    }
+
+    fn resting_count(&self, dag: &DagId) -> Option<RestingCount> {
+        let runs = || self.resting().filter(|run| run.dag == *dag);
+        let scheduled = runs().filter(|run| run.kind == RunKind::Scheduled).count() as u32;
+        runs().next().map(|_| RestingCount { dag: dag.clone(), runs: runs().count() as u32, scheduled })
     }
 
     pub fn recall(&self, recall: Recall<'_>) -> Vec<StoredRun> {

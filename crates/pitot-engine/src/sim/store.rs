@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use pitot_model::definition::Dag;
 use pitot_model::record::*;
-use pitot_model::scheduling::{Changes, Counts, Cursor, OutputKey, Reply, StoredRun, TaskRow};
+use pitot_model::scheduling::{Changes, Counts, Cursor, OutputKey, Purge, Reply, StoredRun, TaskRow};
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, Name, RunId};
 
@@ -116,6 +116,16 @@ impl Store {
         for &key in &changes.deleted_runs {
             self.delete_run(key);
         }
+        for Purge { dag, through, limit } in &changes.purges {
+            let keys = self.runs_of(dag).map(|run| run.key).filter(|key| key <= through).take(*limit);
+            for key in Vec::from_iter(keys) {
+                assert!(
+                    self.runs[&key].state.is_finished() || self.runs[&key].detail.in_airflow,
+                    "run {key} is purged"
+                );
+                self.delete_run(key);
+            }
+        }
         for dag in &changes.deleted_dags {
             let keys = Vec::from_iter(self.runs_of(dag).map(|run| run.key));
             for key in keys {
@@ -147,8 +157,8 @@ impl Store {
             assert!(is_new_id, "{} is taken", run.run_id);
             return;
         };
-        let Run { version, state, interval, backfill, started_at, ended_at, detail, .. } = run.clone();
-        let updated = Run { version, state, interval, backfill, started_at, ended_at, detail, ..old };
+        let Run { version, state, interval, backfill, started_at, ended_at, rests_until, detail, .. } = run.clone();
+        let updated = Run { version, state, interval, backfill, started_at, ended_at, rests_until, detail, ..old };
         assert_eq!(updated, *run, "a column changed that an update leaves alone");
     }
 

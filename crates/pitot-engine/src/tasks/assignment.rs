@@ -28,6 +28,9 @@ impl Engine {
                 let index = ticket.index;
                 let task = self.runs[key].task(index);
                 match self.dispatch.shortage(task, &line) {
+                    None | Some(Shortage::PoolTooSmall(_)) if self.awaits_cancel(key) => {
+                        self.dispatch.withdraw(&self.runs[key]);
+                    }
                     None => {
                         self.set_task_state(key, index, TaskState::Queued, None);
                         self.runs.edit_instance(key, index).serial += 1;
@@ -49,6 +52,7 @@ impl Engine {
 
     pub(crate) fn send_assignment(&mut self, key: RunKey, index: InstanceIndex) {
         let run = self.runs.get_mut(key);
+        self.pace.note_work(&run.record.dag, self.now);
         let queue = self.dispatch.hold_slot(run, index, &self.catalog);
         self.batch.assign(Assignment { attempt: run.attempt(index), queue });
         self.timers.set(Timer::Task(key, index), Some(later(self.now, RESEND_AFTER)));
@@ -80,6 +84,7 @@ impl Engine {
         if !self.hear_from(&worker) {
             return;
         }
+        self.cancel_if_selected(attempt.run);
         match self.runs.current_attempt(attempt).map(|(_, instance)| instance) {
             Some(TaskInstance { state: TaskState::Queued, .. }) => self.start_on(attempt, worker),
             Some(TaskInstance { state: TaskState::Running, worker: Some(owner), .. }) if *owner == worker => {}

@@ -37,6 +37,9 @@ impl Engine {
     }
 
     pub(super) fn apply_outcome(&mut self, key: RunKey, index: InstanceIndex, outcome: Outcome) {
+        if self.cancel_if_selected(key) {
+            return;
+        }
         let run = &self.runs[key];
         let wait_policy = run.task(index).wait_policy;
         match outcome {

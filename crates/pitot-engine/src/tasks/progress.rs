@@ -18,7 +18,10 @@ impl Engine {
     /// Starts, expands or ends an instance in `none`, if its upstream tasks and its previous run allow it.
     fn evaluate(&mut self, key: RunKey, index: InstanceIndex) {
         let run = &self.runs[key];
-        if run.record.state != RunState::Running || run.instance(index).state != TaskState::None {
+        if run.record.state != RunState::Running
+            || run.instance(index).state != TaskState::None
+            || self.awaits_cancel(key)
+        {
             return;
         }
         if run.lacks(index) {
@@ -43,8 +46,9 @@ impl Engine {
             Verdict::Skipped => self.end_task(key, index, TaskState::Skipped, None),
             Verdict::UpstreamFailed => self.end_task(key, index, TaskState::UpstreamFailed, None),
             Verdict::Run => {
-                let is_paused = self.catalog.is_paused(&run.record.dag);
-                if !is_paused && self.followers.blocker(run, index, &self.runs).is_none() {
+                if self.catalog.is_paused(&run.record.dag) {
+                    self.runs.get_mut(key).is_held_by_pause = true;
+                } else if self.followers.blocker(run, index, &self.runs).is_none() {
                     self.begin_try(key, index);
                 }
             }
@@ -157,7 +161,9 @@ impl Engine {
     /// Sets a running run's tasks going from whatever states they are in: at its start, and after a restart, a pause
     /// or a clear.
     pub(crate) fn resume_tasks(&mut self, key: RunKey) {
+        self.runs.touch(key);
         let run = self.runs.get_mut(key);
+        run.is_held_by_pause = false;
         for index in run.indices() {
             let TaskInstance { state, due_at, .. } = *run.instance(index);
             match state {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use pitot_model::Name;
 use pitot_model::cluster::Membership;
 use pitot_model::definition::{Problem, ProjectFile};
-use pitot_model::record::{Event, EventSeq, WatchUpdate};
+use pitot_model::record::{Event, EventSeq, RunKey, WatchUpdate};
 use pitot_model::scheduling::{
-    Answer, Changes, CommandAnswer, Definitions, Question, Recall, Reply, StoredRun, Submission, TimedCommand,
+    Answer, Changes, CommandAnswer, Definitions, Question, Recall, Reply, Resting, StoredRun, Submission, TimedCommand,
     TimetableAnswer, TimetableQuestion,
 };
 use pitot_model::time::Time;
@@ -97,6 +97,10 @@ pub trait Environment: Sized {
     fn membership(&mut self) -> impl Future<Output = Result<Membership, Self::Error>>;
     /// Reads the runs that a command names. Retention spares them until the next commit, and no longer.
     fn recall(&mut self, recall: Recall<'_>) -> impl Future<Output = Result<Vec<StoredRun>, Self::Error>>;
+    /// Reads runs that only wait, as the last commit left them.
+    fn resting_runs(&mut self, which: Resting<'_>) -> impl Future<Output = Result<Vec<StoredRun>, Self::Error>>;
+    /// Reads the first `limit` deadlines of such runs, in their order.
+    fn first_ends_of_rest(&mut self, limit: usize) -> impl Future<Output = Result<Vec<(Time, RunKey)>, Self::Error>>;
     /// Reads the reply that a request got when it was carried out, if it has been.
     fn kept_reply(&mut self, request: &Name) -> impl Future<Output = Result<Option<Reply>, Self::Error>>;
     /// Looks up what the engine asks about history.

@@ -7,7 +7,6 @@ use pitot_model::time::Time;
 
 use super::{Environment, EventPage};
 
-const EVENTS_PER_BATCH: usize = 2_000;
 /// Events that another process stores are found this soon, even if its notice is lost.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -64,15 +63,15 @@ impl EventReader {
         self.backlog_from.map_or(now, |from| from.min(now))
     }
 
-    /// Reads the next batch of events, if there is reason to look for one.
-    pub async fn read<E: Environment>(&mut self, environment: &mut E) -> Result<Vec<Event>, E::Error> {
+    /// Reads up to `limit` further events, if there is reason to look for one.
+    pub async fn read<E: Environment>(&mut self, environment: &mut E, limit: usize) -> Result<Vec<Event>, E::Error> {
         self.has_notice |= environment.take_event_notice();
         let uptime = environment.uptime();
         let may_have_missed_a_notice = environment.is_store_shared() && uptime >= self.read_at + LONGEST_PAUSE;
         if !self.is_behind() && !may_have_missed_a_notice {
             return Ok(Vec::new());
         }
-        let EventPage { events, has_more } = environment.read_events(self.read_through, EVENTS_PER_BATCH).await?;
+        let EventPage { events, has_more } = environment.read_events(self.read_through, limit).await?;
         self.has_notice = false;
         self.read_at = uptime;
         self.backlog_from = events.last().filter(|_| has_more).map(|last| last.stored_at);

@@ -3,8 +3,11 @@
 //! This module decides when events are read, how far timers may run, which commands wait, how large a batch gets, and
 //! whose results still count. It reaches the outside only through [`Environment`], so the simulation runs this very code.
 
+mod backlogs;
 mod environment;
 mod event_reader;
+mod held_replies;
+mod submissions;
 mod timetables;
 mod waiting_commands;
 
@@ -13,15 +16,17 @@ use std::time::Duration;
 
 pub use environment::{Environment, EventPage, Message, Writes};
 use event_reader::EventReader;
+use held_replies::{Held, HeldReplies};
 use pitot_model::Name;
-use pitot_model::cluster::{ALONE, Membership};
+use pitot_model::cluster::Membership;
 use pitot_model::definition::Problem;
 use pitot_model::record::{AuditEntry, DeadLetter, FeedItem, NewEvent, WatchUpdate};
 use pitot_model::scheduling::{
-    Changes, CommandFailure, CommandReply, Reason, Refusal, Reply, Report, Snapshot, Submission, TimedCommand,
+    Changes, Command, CommandFailure, CommandReply, Reason, Refusal, Reply, Snapshot, TimedCommand,
 };
 use pitot_model::time::{self, SMALLEST_JUMP, Time};
 use pitot_model::timetable::PlannedRun;
+use submissions::Unfinished;
 use waiting_commands::{Waiting, WaitingCommands};
 
 use crate::{Batch, Engine, Input};
@@ -51,6 +56,10 @@ pub struct Leader<E: Environment> {
     unsaved: Unsaved<E>,
     /// The engine's replies to commands whose changes are not committed yet.
     replies: Vec<(E::Commander, CommandReply)>,
+    /// The same, for the commands that have left their DAGs busy. Their commit moves them to `held`.
+    replies_to_hold: Vec<Held<E>>,
+    held: HeldReplies<E>,
+    unfinished_messages: Vec<Unfinished<E>>,
     /// The DAG folder's problems. Those of timetables are stored along with them.
     folder_problems: Vec<Problem>,
     last_turn_at: Time,
@@ -113,6 +122,9 @@ impl<E: Environment> Leader<E> {
             waiting: WaitingCommands::new(),
             unsaved: Unsaved::new(),
             replies: Vec::new(),
+            replies_to_hold: Vec::new(),
+            held: HeldReplies::new(),
+            unfinished_messages: Vec::new(),
             folder_problems: Vec::new(),
             last_turn_at: now,
         }
@@ -128,6 +140,7 @@ impl<E: Environment> Leader<E> {
         }
         self.last_turn_at = now;
         self.take_inputs(environment, now).await?;
+        self.work_on_a_backlog(environment).await?;
         self.commit(environment).await?;
         self.carry_out_waiting_commands(environment).await?;
         self.ask_timetables(environment);
@@ -143,9 +156,11 @@ impl<E: Environment> Leader<E> {
             }
             _ => CommandFailure::NotCarriedOut(cause.clone()),
         };
-        for (sender, _) in self.replies {
+        let senders = self.replies.into_iter().map(|(sender, _)| sender);
+        for sender in senders.chain(self.replies_to_hold.into_iter().map(|held| held.sender)) {
             environment.answer_command(sender, Err(failure.clone()));
         }
+        self.held.send_all(environment);
         self.waiting.refuse_all(&cause, environment);
     }
 
@@ -165,7 +180,8 @@ impl<E: Environment> Leader<E> {
     }
 
     fn time_to_sleep(&self, environment: &E) -> Duration {
-        if self.events.is_behind() || self.waiting.has_one_ready(&self.events, environment) {
+        let has_a_command = self.waiting.has_one_ready(&self.events, &self.engine.sliced, environment);
+        if self.events.is_behind() || has_a_command || !self.unfinished_messages.is_empty() {
             return Duration::ZERO;
         }
         let until_deadline = self.engine.next_deadline().map(|deadline| time::between(environment.now(), deadline));
@@ -184,25 +200,29 @@ impl<E: Environment> Leader<E> {
     async fn take_inputs(&mut self, environment: &mut E, now: Time) -> Result<(), E::Error> {
         self.take_definitions(environment);
         self.take_timetable_answers(environment);
+        self.wake_runs_that_are_due(environment, now).await?;
         let timer_is_due = self.engine.has_timer_due(now);
         if timer_is_due {
             // A notice may be late or lost, and a timer must not overtake an event that was stored before it.
             self.events.note_stored_through(environment.last_event_once_committed().await?);
         }
-        let events = self.events.read(environment).await?;
+        let events = self.events.read(environment, self.engine.pace.slice(now)).await?;
         let read_at = environment.now();
         for event in events {
             self.engine.handle(Input::Event(event), read_at);
         }
 
+        for message in std::mem::take(&mut self.unfinished_messages) {
+            self.take_slice_of(environment, message).await?;
+        }
         let mut inputs = 0;
         while inputs < INPUTS_PER_BATCH
             && let Some(message) = environment.next_message()
         {
             match message {
                 Message::Submissions(submissions, sender) => {
-                    inputs += self.take_submissions(environment, submissions).await?;
-                    self.unsaved.submitters.push(sender);
+                    let message = Unfinished { submissions: submissions.into_iter(), sender };
+                    inputs += self.take_slice_of(environment, message).await?;
                 }
                 Message::Command(command, sender) => {
                     inputs += 1;
@@ -223,35 +243,6 @@ impl<E: Environment> Leader<E> {
             self.engine.handle(Input::FireTimers { through: self.events.read_until(now) }, environment.now());
         }
         Ok(())
-    }
-
-    /// Returns how many of the batch's inputs the submissions use.
-    async fn take_submissions(&mut self, environment: &mut E, submissions: Vec<Submission>) -> Result<usize, E::Error> {
-        let now = environment.now();
-        let mut inputs = submissions.len();
-        for submission in submissions {
-            match submission {
-                Submission::Report(report) => self.engine.handle(Input::Report(report), now),
-                Submission::DeadLetter(letter) => self.unsaved.dead_letters.push(letter),
-                Submission::Resolution { member_id, attempt, outcome } => {
-                    // A wait's result is dropped if its triggerer has lost its lease. `ALONE` stands for a triggerer
-                    // that can have no peers, and so cannot have been replaced.
-                    if member_id == ALONE || !self.unsaved.membership(environment).await?.has_expelled(member_id) {
-                        self.engine.handle(Input::Report(Report::Finished { attempt, worker: None, outcome }), now);
-                    }
-                }
-                Submission::WatchUpdate(epoch, mut update) => {
-                    // Each change of the membership starts an epoch, in which the watch may have another owner.
-                    if epoch == ALONE || epoch >= self.unsaved.membership(environment).await?.epoch {
-                        inputs += update.remember.len();
-                        self.unsaved.events.append(&mut update.events);
-                        self.unsaved.dead_letters.append(&mut update.rejected);
-                        self.unsaved.watch_updates.push(update);
-                    }
-                }
-            }
-        }
-        Ok(inputs)
     }
 
     async fn take_command(
@@ -282,24 +273,24 @@ impl<E: Environment> Leader<E> {
 
     /// Each of these commands gets a batch of its own, since it must find only committed runs in the store.
     async fn carry_out_waiting_commands(&mut self, environment: &mut E) -> Result<(), E::Error> {
-        self.waiting.refuse_expired(&self.events, environment);
+        self.waiting.refuse_expired(&self.events, &self.engine.sliced, environment);
         for _ in 0..WAITING_COMMANDS_PER_TURN {
-            let Some(Waiting { command, sender, planned, .. }) = self.waiting.take_ready(&self.events, environment)
-            else {
+            if !self.waiting.has_one_ready(&self.events, &self.engine.sliced, environment) {
                 break;
-            };
-            if self.take_definitions(environment)
-                && let Err(error) = self.commit(environment).await
-            {
-                return Err(refuse(environment, sender, error));
             }
+            if self.take_definitions(environment) {
+                self.commit(environment).await?;
+            }
+            // A new definition may have made the command's DAG busy.
+            let ready = self.waiting.take_ready(&self.events, &self.engine.sliced, environment);
+            let Some(Waiting { command, sender, planned, .. }) = ready else { break };
             self.carry_out(environment, command, planned, sender).await?;
             self.commit(environment).await?;
         }
         Ok(())
     }
 
-    /// Recalls the stored runs that a command needs, since the engine holds only unfinished ones, and applies it.
+    /// Recalls the stored runs that a command needs, since the engine holds only active ones, and applies it.
     /// The next commit must hold the command's changes, because retention spares the recalled runs only until then.
     async fn carry_out(
         &mut self,
@@ -312,6 +303,9 @@ impl<E: Environment> Leader<E> {
             Ok(earlier_reply) => earlier_reply,
             Err(error) => return Err(refuse(environment, sender, error)),
         };
+        if let Err(error) = self.wake_runs_for(environment, &command).await {
+            return Err(refuse(environment, sender, error));
+        }
         let recalled = match timetables::recall(environment, &command, planned.as_ref()).await {
             Ok(recalled) => recalled,
             Err(error) => return Err(refuse(environment, sender, error)),
@@ -346,7 +340,13 @@ impl<E: Environment> Leader<E> {
             let text = format!("the scheduler still has {} stored events to read", self.events.unread());
             reasons.insert(0, Reason::general(text));
         }
-        self.replies.push((sender, reply));
+        let is_a_pause = matches!(command, Command::Pause { paused: true, .. });
+        match (command.dag().filter(|dag| !is_a_pause && self.engine.sliced.is_busy(dag)), reply) {
+            (Some(dag), Ok(Reply::Affected(affected))) => {
+                self.replies_to_hold.push(Held { dag: dag.clone(), affected, sender, expires_at });
+            }
+            (_, reply) => self.replies.push((sender, reply)),
+        }
         Ok(())
     }
 
@@ -354,7 +354,7 @@ impl<E: Environment> Leader<E> {
     async fn commit(&mut self, environment: &mut E) -> Result<(), E::Error> {
         loop {
             let now = environment.now();
-            let Batch { mut changes, mut effects } = self.engine.take_batch(now);
+            let Batch { mut changes, mut effects, finished_work } = self.engine.take_batch(now);
             let Unsaved { events, watch_updates, dead_letters, audit, replies, problems, submitters, .. } =
                 std::mem::replace(&mut self.unsaved, Unsaved::new());
             // A command that found nothing to change, such as a pause of a paused DAG, leaves no entry.
@@ -377,6 +377,10 @@ impl<E: Environment> Leader<E> {
             for (sender, reply) in self.replies.drain(..) {
                 environment.answer_command(sender, Ok(reply));
             }
+            for held in self.replies_to_hold.drain(..) {
+                self.held.add(held);
+            }
+            self.held.send_due(&finished_work, environment);
             if questions.is_empty() {
                 return Ok(());
             }

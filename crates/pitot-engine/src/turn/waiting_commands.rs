@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use pitot_model::definition::ProjectFile;
 use pitot_model::record::EventSeq;
-use pitot_model::scheduling::{CommandFailure, TimedCommand, TimetableAnswer};
+use pitot_model::scheduling::{Command, CommandFailure, TimedCommand, TimetableAnswer};
 use pitot_model::timetable::PlannedRun;
 
 use super::Environment;
 use super::event_reader::EventReader;
+use crate::sliced::Sliced;
 
 /// The oldest command comes first.
 pub struct WaitingCommands<E: Environment>(VecDeque<Waiting<E>>);
@@ -31,9 +32,14 @@ pub struct Waiting<E: Environment> {
 
 impl<E: Environment> Waiting<E> {
     /// What the command still waits for, in words.
-    fn obstacle(&self, events: &EventReader, environment: &E) -> Option<String> {
+    fn obstacle(&self, events: &EventReader, sliced: &Sliced, environment: &E) -> Option<String> {
+        let command = &self.command.command;
+        let goes_ahead = command.only_reads() || matches!(command, Command::Pause { .. });
+        if let Some(dag) = command.dag().filter(|dag| !goes_ahead && sliced.is_busy(dag)) {
+            return Some(format!("the scheduler is still working through the backlog of DAG {dag}"));
+        }
         // A question is answered from what is known, rather than after a long backlog.
-        let skips_the_backlog = self.command.command.only_reads() && events.has_backlog();
+        let skips_the_backlog = command.only_reads() && events.has_backlog();
         if !events.has_read(self.after_event) && !skips_the_backlog {
             return Some(format!("the scheduler still has {} earlier events to read", events.unread()));
         }
@@ -63,19 +69,20 @@ impl<E: Environment> WaitingCommands<E> {
         None
     }
 
-    pub fn has_one_ready(&self, events: &EventReader, environment: &E) -> bool {
-        self.0.iter().any(|waiting| waiting.obstacle(events, environment).is_none())
+    pub fn has_one_ready(&self, events: &EventReader, sliced: &Sliced, environment: &E) -> bool {
+        self.0.iter().any(|waiting| waiting.obstacle(events, sliced, environment).is_none())
     }
 
     /// Takes the oldest command that waits for nothing more.
-    pub fn take_ready(&mut self, events: &EventReader, environment: &E) -> Option<Waiting<E>> {
-        let ready = self.0.iter().position(|waiting| waiting.obstacle(events, environment).is_none())?;
+    pub fn take_ready(&mut self, events: &EventReader, sliced: &Sliced, environment: &E) -> Option<Waiting<E>> {
+        let ready = self.0.iter().position(|waiting| waiting.obstacle(events, sliced, environment).is_none())?;
         self.0.remove(ready)
     }
 
-    pub fn refuse_expired(&mut self, events: &EventReader, environment: &mut E) {
+    pub fn refuse_expired(&mut self, events: &EventReader, sliced: &Sliced, environment: &mut E) {
         while let Some(waiting) = self.0.pop_front_if(|waiting| waiting.command.expires_at <= environment.now()) {
-            let cause = waiting.obstacle(events, environment).unwrap_or_else(|| "the scheduler is too busy".to_owned());
+            let cause =
+                waiting.obstacle(events, sliced, environment).unwrap_or_else(|| "the scheduler is too busy".to_owned());
             environment.answer_command(waiting.sender, Err(CommandFailure::NotCarriedOut(cause)));
         }
     }

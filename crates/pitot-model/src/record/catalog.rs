@@ -45,6 +45,9 @@ pub struct DagRecord {
     /// Set if a linked Airflow has the DAG too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<super::LinkRecord>,
+    /// Set while the scheduler works through the DAG's backlog in slices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sliced_work: Option<Box<super::SlicedWork>>,
 }
 
 /// A declared dataset, with the state that outlives edits of its declaration.

@@ -104,7 +104,11 @@ pub struct Run {
     pub started_at: Option<Time>,
     /// It is `None` until the run is finished.
     pub ended_at: Option<Time>,
-    /// The rest, which is stored as one JSON column.
+    /// Set while the run only waits for the triggerer, so that the scheduler need not hold it. It is the time of the
+    /// run's next SLA or timeout, or else [`Run::NO_DEADLINE`].
+    #[serde(skip)]
+    pub rests_until: Option<Time>,
+    /// All other fields, which are stored as one JSON column.
     pub detail: RunDetail,
 }
 
@@ -182,6 +186,9 @@ pub struct RunDetail {
 impl Run {
     /// The note of a run or task that somebody has marked.
     pub const MARKED_BY_HAND: &'static str = "marked by hand";
+
+    /// The `rests_until` of a run that has no deadline: the end of the year 9999.
+    pub const NO_DEADLINE: Time = Time::from_timestamp(253_402_300_799, 0).expect("it is a valid time");
 
     /// Whether the run has failed because somebody marked the whole of it so.
     pub fn was_marked_failed(&self) -> bool {

@@ -80,6 +80,7 @@ impl WaitDefinition {
             created_at,
             started_at: Some(created_at),
             ended_at: None,
+            rests_until: None,
             detail: RunDetail::default(),
         };
         let instance = TaskInstance {

@@ -63,8 +63,28 @@ pub struct Changes {
     pub counts: Counts,
     /// The runs to delete, with all that they left behind.
     pub deleted_runs: Vec<RunKey>,
+    /// A slice of the runs of each DAG that is being deleted.
+    pub purges: Vec<Purge>,
     /// The DAGs to delete, with all their runs.
     pub deleted_dags: Vec<DagId>,
+}
+
+impl Changes {
+    /// Whether the changes may delete any run.
+    pub fn deletes_runs(&self) -> bool {
+        !self.deleted_runs.is_empty() || !self.purges.is_empty() || !self.deleted_dags.is_empty()
+    }
+}
+
+/// Deletes a DAG's oldest runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Purge {
+    /// The DAG of the runs.
+    pub dag: DagId,
+    /// Runs with a higher key stay.
+    pub through: RunKey,
+    /// The most runs to delete.
+    pub limit: usize,
 }
 
 /// The position from which a scheduler resumes.

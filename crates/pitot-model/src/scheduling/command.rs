@@ -307,6 +307,39 @@ impl Command {
         }
     }
 
+    /// Returns the DAG that the command is about, if it is about just one.
+    pub fn dag(&self) -> Option<&DagId> {
+        match self {
+            Self::Trigger { dag, .. }
+            | Self::Pause { dag, .. }
+            | Self::Adopt { dag }
+            | Self::Release { dag }
+            | Self::Cancel { dag, .. }
+            | Self::CancelBackfill { dag, .. }
+            | Self::Clear { dag, .. }
+            | Self::Mark { dag, .. }
+            | Self::Decide { dag, .. }
+            | Self::DeleteRun { dag, .. }
+            | Self::DeleteDag { dag }
+            | Self::Backfill { dag, .. }
+            | Self::Discard { dag, .. }
+            | Self::Why { dag, .. }
+            | Self::Link(
+                LinkStep::Gone { dag, .. }
+                | LinkStep::Refused { dag, .. }
+                | LinkStep::Reconciled { dag, .. }
+                | LinkStep::Adopted { dag, .. }
+                | LinkStep::Released(dag),
+            ) => Some(dag),
+            Self::Link(LinkStep::Copy(copy)) => Some(&copy.dag_id),
+            Self::Link(LinkStep::Seen(_) | LinkStep::Outline(_))
+            | Self::SetPool(_)
+            | Self::DeletePool { .. }
+            | Self::ListPools
+            | Self::ListWorkers => None,
+        }
+    }
+
     /// Returns which stored runs the engine must be given with this command.
     pub fn recall(&self) -> Recall<'_> {
         match self {

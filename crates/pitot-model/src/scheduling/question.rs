@@ -47,6 +47,13 @@ pub enum Question {
         /// How many failures in a row that takes.
         count: u32,
     },
+    /// Does `dag` still have a run with a key up to `through`?
+    HasRunsThrough {
+        /// The DAG that is being deleted.
+        dag: DagId,
+        /// The last run that is deleted with it.
+        through: RunKey,
+    },
 }
 
 /// The response to a [`Question`]. It repeats what the engine needs to match the two.
@@ -85,6 +92,13 @@ pub enum Answer {
         dag: DagId,
         /// Whether those runs have all failed.
         all_failed: bool,
+    },
+    /// Answers [`Question::HasRunsThrough`].
+    HasRunsThrough {
+        /// The DAG that is being deleted.
+        dag: DagId,
+        /// Whether it has such a run.
+        found: bool,
     },
 }
 

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::Cursor;
+use super::{Cursor, PreviousRun};
 use crate::DagId;
 use crate::definition::Dag;
 use crate::record::{
-    DagRecord, DatasetRecord, Event, InstanceIndex, Pool, ProjectStatus, Run, TaskInstance, TaskState,
+    DagRecord, DatasetRecord, Event, InstanceIndex, Pool, ProjectStatus, Run, RunKey, TaskInstance, TaskState,
 };
 
 /// All the state from which a scheduler resumes.
@@ -23,12 +23,41 @@ pub struct Snapshot {
     pub projects: Vec<ProjectStatus>,
     /// The stored pools.
     pub pools: Vec<Pool>,
-    /// The unfinished runs, by key.
+    /// The unfinished runs that do not rest, by key.
     pub runs: Vec<StoredRun>,
+    /// How many runs rest, for each DAG that has any.
+    pub resting: Vec<RestingCount>,
     /// In the store's order for each DAG.
     pub pending: Vec<PendingEvent>,
     /// Whether the scheduler's settings link it to an Airflow. The store does not know this.
     pub is_linked: bool,
+}
+
+/// The number of a DAG's runs that only wait, and that a scheduler leaves in the store.
+#[derive(Debug)]
+pub struct RestingCount {
+    /// The DAG of the runs.
+    pub dag: DagId,
+    /// How many they are.
+    pub runs: u32,
+    /// How many of them the DAG's schedule made.
+    pub scheduled: u32,
+}
+
+/// Names some of the runs that rest.
+#[derive(Clone, Copy, Debug)]
+pub enum Resting<'a> {
+    /// Those that have one of these keys, which are sorted.
+    Among(&'a [RunKey]),
+    /// The next ones of a DAG, by key.
+    OfDag {
+        /// The DAG's id.
+        dag: &'a str,
+        /// The last key that is left out.
+        after: RunKey,
+        /// The most runs to return.
+        limit: usize,
+    },
 }
 
 /// An event that no run of one DAG has claimed yet.
@@ -54,6 +83,20 @@ pub struct StoredRun {
 }
 
 impl StoredRun {
+    /// Returns what a later run that depends on the past must know of this one.
+    pub fn into_previous(self) -> PreviousRun {
+        let Self { run, dag, tasks } = self;
+        // An unfinished run has yet to run the tasks that have no row.
+        let instances = match run.state.is_finished() {
+            true => tasks.into_iter().map(|(_, instance)| instance).collect(),
+            false => Self::instances(&dag, tasks),
+        };
+        let whole_tasks = instances.into_iter().filter(|instance| instance.map_index.is_none());
+        let tasks =
+            whole_tasks.map(|instance| (dag.tasks[instance.task as usize].id.clone(), instance.state)).collect();
+        PreviousRun { key: run.key, run_id: run.run_id, backfill: run.backfill.map(|backfill| backfill.id), tasks }
+    }
+
     /// Returns a run's task instances as Airflow would list them. It has none that stands for an expanded task.
     pub fn as_in_airflow(dag: &Dag, rows: Vec<(InstanceIndex, TaskInstance)>) -> Vec<TaskInstance> {
         let mut instances = Self::instances(dag, rows);

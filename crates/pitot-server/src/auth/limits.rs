@@ -98,34 +98,14 @@ impl Server {
     pub(crate) fn check_command(&self, command: &Command) -> Result<(), Problem> {
         match command {
             Command::ListPools | Command::ListWorkers => Ok(()),
-            _ => self.check_reach(dag_of(command).map(|dag| &**dag)),
+            // A command that is not about one DAG needs rights in all projects.
+            _ => self.check_reach(command.dag().map(|dag| &**dag)),
         }
     }
 
     /// An event reaches every project, unless it is a replay for one DAG.
     pub(crate) fn check_events(&self, events: &[NewEvent]) -> Result<(), Problem> {
         events.iter().try_for_each(|event| self.check_reach(event.origin.only_for.as_deref()))
-    }
-}
-
-/// Returns the one DAG that a command is about. A command that is not listed here needs rights in all projects.
-fn dag_of(command: &Command) -> Option<&DagId> {
-    match command {
-        Command::Trigger { dag, .. }
-        | Command::Pause { dag, .. }
-        | Command::Adopt { dag }
-        | Command::Release { dag }
-        | Command::Cancel { dag, .. }
-        | Command::CancelBackfill { dag, .. }
-        | Command::Clear { dag, .. }
-        | Command::Mark { dag, .. }
-        | Command::Decide { dag, .. }
-        | Command::DeleteRun { dag, .. }
-        | Command::DeleteDag { dag, .. }
-        | Command::Backfill { dag, .. }
-        | Command::Discard { dag, .. }
-        | Command::Why { dag, .. } => Some(dag),
-        _ => None,
     }
 }
 

@@ -126,3 +126,8 @@ CREATE INDEX standalone_waits_open ON standalone_waits (key) WHERE state = 'wait
 CREATE INDEX standalone_waits_open_by_owner ON standalone_waits (owner) WHERE state = 'waiting';
 CREATE INDEX standalone_waits_by_end ON standalone_waits (end_number) WHERE end_number IS NOT NULL;
 INSERT INTO counters VALUES ('last_wait', 0), ('last_wait_end', 0);
+
+-- A run that only waits is not read when a scheduler starts. `rests_until` is the time of its next deadline.
+ALTER TABLE runs ADD COLUMN rests_until BIGINT;
+CREATE INDEX runs_by_rest ON runs (rests_until, key) WHERE ended_at IS NULL;
+CREATE INDEX runs_resting ON runs (dag, key, kind) WHERE rests_until IS NOT NULL;

@@ -61,6 +61,7 @@ pub fn run() -> RunContext {
         created_at: start,
         started_at: Some(start),
         ended_at: None,
+        rests_until: None,
         detail: RunDetail::default(),
     };
     let dag = Dag {

@@ -63,6 +63,11 @@ impl Criteria {
         Ok(if criteria == **NONE { NONE.clone() } else { Arc::new(criteria) })
     }
 
+    /// Whether a check depends on what earlier checks have seen.
+    pub fn remembers_checks(&self) -> bool {
+        self.newer_than.is_some()
+    }
+
     pub fn excludes(&self, key: &str) -> bool {
         self.exclude.excludes(key)
     }
@@ -196,9 +201,14 @@ impl Tally {
         }
     }
 
-    fn observation<P: fmt::Display>(tally: Option<Self>, criteria: &Criteria, paths: &[P]) -> Observation {
+    /// Returns the observation that nothing matches at all.
+    pub fn absent() -> Observation {
         static ABSENT: LazyLock<Arc<str>> = LazyLock::new(|| "not there yet".into());
-        let Some(tally) = tally else { return Observation::Unmet(ABSENT.clone()) };
+        Observation::Unmet(ABSENT.clone())
+    }
+
+    fn observation<P: fmt::Display>(tally: Option<Self>, criteria: &Criteria, paths: &[P]) -> Observation {
+        let Some(tally) = tally else { return Self::absent() };
         if let Some(fault) = tally.fault {
             return fault.into();
         }

@@ -70,6 +70,13 @@ impl<T> Check<T> {
         }
     }
 
+    /// Takes over what another check has last seen.
+    pub fn copy_findings(&mut self, other: &Self) {
+        self.answered = other.answered;
+        self.seen.clone_from(&other.seen);
+        self.error.clone_from(&other.error);
+    }
+
     /// Records an observation. Returns the outcome of the check's waits if they end, and the time at which the
     /// observation calls for another check.
     pub fn observe(&mut self, observation: Observation, now: Micros) -> (Option<Outcome>, Micros) {

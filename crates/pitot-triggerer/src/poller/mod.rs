@@ -1,22 +1,28 @@
 //! Runs one source's checks when they are due. There is one of these for each kind of sensor, not for each wait.
 
 mod check;
+mod dormant;
+mod family_round;
 mod index;
 mod survey;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+pub use dormant::{Key, Keyed};
+pub use family_round::{FamilyRound, Unlisted};
 use futures::StreamExt;
 pub use index::NewWait;
 use index::{Due, Index, Pace};
 use pitot_connect::Fault;
 use pitot_model::limits;
-use pitot_model::record::{Attempt, WaitGroup, WaitStatus};
+use pitot_model::record::{Attempt, RunKey, WaitGroup, WaitStatus};
 use pitot_model::text::check_json;
 use pitot_model::time::{self, Time};
 use serde_json::Value;
@@ -32,11 +38,15 @@ use crate::{Services, lock};
 /// Bounds how long a jump of the clock, or a machine's sleep, can delay a check.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// How many observations are recorded under one hold of the lock.
-const CHUNK: usize = 4_096;
+const CHUNK: usize = 1_024;
+/// Fewer waits than this do not start a dormant family, since their own checks cost little.
+const SMALLEST_FAMILY: usize = 256;
 
 /// A kind of thing that can be waited for.
 pub trait Source: Send + Sync + Sized + 'static {
     const STYLE: Style;
+    /// Set for a source whose waits can be dormant. It must then implement [`Self::check_family`].
+    const KEYED: Option<Keyed<Self::Target>> = None;
 
     /// What a wait seeks, with its templates rendered. Waits with equal targets share one check.
     type Target: Hash + Eq + Display + Send + Sync + 'static;
@@ -56,6 +66,11 @@ pub trait Source: Send + Sync + Sized + 'static {
     /// Checks the round's targets. It must report an observation of each one, with [`Round::report`] or
     /// [`Round::each`].
     fn check(&self, round: &Round<Self>) -> impl Future<Output = ()> + Send;
+
+    /// Checks a family of dormant waits. It must end with [`FamilyRound::finish`] or [`FamilyRound::wake_all`].
+    fn check_family(&self, round: &FamilyRound<Self>) -> impl Future<Output = ()> + Send {
+        round.wake_all()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -155,7 +170,7 @@ impl<'a> Registry<'a> {
             source,
             services: self.services.clone(),
             resolver,
-            index: Mutex::new(Index::new(Pace { style: S::STYLE, topics: S::topics })),
+            index: Mutex::new(Index::new(Pace { style: S::STYLE, topics: S::topics, keyed: S::KEYED })),
             wake: Notify::new(),
             progress: Progress::default(),
         });
@@ -184,6 +199,15 @@ impl<S: Source> Poller<S> {
     /// Checks, soon, the targets under `topics` that `concerns` accepts.
     pub fn prompt(&self, topics: &[Topic], concerns: impl Fn(&S::Target) -> bool) {
         self.change(|index, now| index.prompt(topics, concerns, now));
+    }
+
+    /// Wakes the dormant waits whose key may match `name`, and whose target `concerns` accepts.
+    pub fn wake_for(&self, name: &str, concerns: impl Fn(&S::Target) -> bool) {
+        self.change(|index, now| {
+            for family in Vec::from_iter(index.dormant().families().keys().copied()) {
+                index.wake_matches(family, name, &concerns, now);
+            }
+        });
     }
 
     pub fn prompt_all(&self) {
@@ -223,6 +247,10 @@ impl<S: Source> Poller<S> {
                 let round = Round { poller: self.clone(), due };
                 rounds.spawn(async move { round.poller.source.check(&round).await });
             }
+            for family in self.change(Index::take_due_families) {
+                let round = FamilyRound { poller: self.clone(), family };
+                rounds.spawn(async move { round.poller.source.check_family(&round).await });
+            }
             let sleep = lock(&self.index).next_deadline().map(|deadline| time::between(time::now(), deadline));
             self.progress.made();
             tokio::select! {
@@ -237,7 +265,7 @@ impl<S: Source> Poller<S> {
 /// The operations that apply to the waits of every sensor alike.
 pub trait Waits: Send + Sync {
     fn remove(&self, attempts: &[Attempt]);
-    fn attempts(&self) -> Vec<Attempt>;
+    fn attempts_of(&self, runs: RangeInclusive<RunKey>) -> Vec<Attempt>;
     fn status(&self, attempt: Attempt) -> Option<WaitStatus>;
     fn groups(&self) -> Vec<WaitGroup>;
     fn search(&self, query: &Query) -> Vec<Attempt>;
@@ -254,8 +282,8 @@ impl<S: Source> Waits for Poller<S> {
         });
     }
 
-    fn attempts(&self) -> Vec<Attempt> {
-        lock(&self.index).attempts().collect()
+    fn attempts_of(&self, runs: RangeInclusive<RunKey>) -> Vec<Attempt> {
+        lock(&self.index).attempts_of(runs).collect()
     }
 
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {
@@ -312,6 +340,31 @@ impl<S: Source> Round<S> {
                     index.settle(*id, target, observation, now);
                 }
             });
+        }
+    }
+
+    pub fn can_be_dormant(&self, at: usize) -> bool {
+        S::KEYED.is_some_and(|keyed| (keyed.key_of)(self.target(at)).is_some())
+    }
+
+    /// Records that nothing matches the targets at these positions, which must all be able to be dormant. They join
+    /// their families. `listings_pay` says whether many of one kind may start a family.
+    pub async fn report_absent(&self, absent: Vec<usize>, observation: &Observation, listings_pay: bool) {
+        let mut by_kind = HashMap::<_, Vec<_>>::new();
+        for at in absent {
+            let kind = S::KEYED.and_then(|keyed| keyed.kind_of(self.target(at)));
+            by_kind.entry(kind.expect("the caller has checked it")).or_default().push(at);
+        }
+        for (kind, members) in by_kind {
+            let may_found = listings_pay && members.len() >= SMALLEST_FAMILY;
+            for members in members.chunks(CHUNK) {
+                self.poller.change(|index, now| {
+                    for &at in members {
+                        index.settle_absent(&self.due.checks[at], observation.clone(), &kind, may_found, now);
+                    }
+                });
+                tokio::task::yield_now().await;
+            }
         }
     }
 

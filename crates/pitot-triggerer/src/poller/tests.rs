@@ -29,7 +29,7 @@ struct Harness {
 impl Harness {
     fn new(style: Style) -> Self {
         let endpoint = Arc::new(Endpoint::new("test", String::new(), 4, Metrics::register(&mut Default::default())));
-        let index = Index::new(Pace { style, topics: |key| vec![topic(key)] });
+        let index = Index::new(Pace { style, topics: |key| vec![topic(key)], keyed: None });
         let start = Time::from_timestamp_secs(1 << 30).unwrap();
         Self { index, endpoint, start, now: start, rounds: Vec::new(), ended: Vec::new() }
     }

@@ -121,8 +121,8 @@ impl Waits for Deferred {
         self.services.metrics.set_waits(NAME, waits.len(), waits.len());
     }
 
-    fn attempts(&self) -> Vec<Attempt> {
-        lock(&self.waits).keys().copied().collect()
+    fn attempts_of(&self, runs: std::ops::RangeInclusive<pitot_model::record::RunKey>) -> Vec<Attempt> {
+        lock(&self.waits).keys().copied().filter(|attempt| runs.contains(&attempt.run)).collect()
     }
 
     fn status(&self, attempt: Attempt) -> Option<WaitStatus> {

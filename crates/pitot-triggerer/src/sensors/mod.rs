@@ -188,7 +188,9 @@ impl Sensors {
     pub fn on_notifications(&self, notifications: &[ObjectNotification]) {
         for notification in notifications {
             let topics = buckets::topics_of(notification);
-            self.buckets_of(notification.store).prompt(&topics, |target| target.matches(notification));
+            let poller = self.buckets_of(notification.store);
+            poller.prompt(&topics, |target| target.matches(notification));
+            poller.wake_for(&notification.key, |target| target.matches(notification));
         }
     }
 

@@ -75,9 +75,13 @@ impl ActiveRun {
     /// Whether no instance is doing or awaiting any work. An expanded task does not count, because it shows as
     /// running even while none of its instances can start.
     pub fn has_nothing_under_way(&self) -> bool {
+        self.under_way as usize == self.expanded_tasks()
+    }
+
+    pub(super) fn expanded_tasks(&self) -> usize {
         let is_expanded =
             |&&task: &&u32| self.instance(task).state == TaskState::Running && !self.mapped_instances(task).is_empty();
-        self.under_way as usize == self.mappings.keys().filter(is_expanded).count()
+        self.mappings.keys().filter(is_expanded).count()
     }
 
     pub(super) fn recount_mappings(&mut self) {

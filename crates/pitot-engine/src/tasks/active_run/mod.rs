@@ -3,6 +3,7 @@
 mod absence;
 mod branching;
 mod mapping;
+mod rest;
 mod selection;
 mod verdict;
 mod version_change;
@@ -27,11 +28,15 @@ pub(crate) struct ActiveRun {
     pub record: Run,
     pub plan: Arc<Plan>,
     pub dispatch: RunDispatch,
+    /// Whether a task would have begun if the DAG were not paused.
+    pub is_held_by_pause: bool,
     /// The DAG's tasks in order, followed by the mapped instances. It is empty until the run first starts.
     instances: Vec<ActiveInstance>,
     unfinished: u32,
     /// The number of unfinished instances that have left `none`.
     under_way: u32,
+    /// How many of those the triggerer has.
+    deferred: u32,
     /// The instances of each mapped task that has been expanded.
     mappings: BTreeMap<u32, Mapping>,
 }
@@ -70,6 +75,8 @@ impl ActiveRun {
             instances: Vec::new(),
             unfinished: 0,
             under_way: 0,
+            deferred: 0,
+            is_held_by_pause: false,
             mappings: BTreeMap::new(),
         }
     }
@@ -205,6 +212,7 @@ impl ActiveRun {
         instance.due_at = None;
         instance.ended_by = None;
         self.under_way = self.under_way + u32::from(is_under_way(state)) - u32::from(is_under_way(old));
+        self.deferred = self.deferred + u32::from(state == TaskState::Deferred) - u32::from(old == TaskState::Deferred);
         old
     }
 
@@ -245,6 +253,7 @@ impl ActiveRun {
         let states = || self.instances.iter().map(|instance| instance.record.state);
         self.unfinished = states().filter(|state| !state.is_finished()).count() as u32;
         self.under_way = states().filter(|&state| is_under_way(state)).count() as u32;
+        self.deferred = states().filter(|&state| state == TaskState::Deferred).count() as u32;
         for task in 0..self.plan.dag.tasks.len() {
             self.instances[task].upstream = self.count_parents(task as u32);
         }

@@ -2,6 +2,7 @@
 
 mod as_in_airflow;
 mod by_prefix;
+mod dormant;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use pitot_connect::{Bucket, Fault};
+use pitot_connect::{Bucket, Fault, Order};
 use pitot_model::definition::{Match, ObjectWait};
 use pitot_model::pattern::{KeyPattern, escape};
 use pitot_model::record::ObjectNotification;
@@ -25,8 +26,11 @@ use crate::endpoint::Metered;
 use crate::objects::bucket::{MeteredBucket, describe, endpoint_name};
 use crate::objects::tally::{Criteria, Seen, Tally, skips_staging};
 use crate::objects::{fixed_folder, folder_of, is_staged_object};
-use crate::poller::{Observation, Round, Source, Style, Topic, topic};
+use crate::poller::{FamilyRound, Keyed, Observation, Round, Source, Style, Topic, topic};
 use crate::{Services, lock, permanent};
+
+/// A round starts a family of dormant waits only if each of its requests has answered at least this many.
+const WAITS_PER_REQUEST_TO_FOUND: u64 = 64;
 
 /// The buckets of one store.
 pub struct Buckets {
@@ -130,6 +134,10 @@ impl Buckets {
         self.services.clients.bucket(self.store, place.conn.as_deref(), &place.bucket).await
     }
 
+    fn meter(&self, place: &Place) -> Metered {
+        Metered::new(self.services.endpoint(self.name(), endpoint_name(place.conn.as_deref(), &place.bucket)))
+    }
+
     fn share(&self, place: Place) -> Arc<Place> {
         let mut places = lock(&self.places);
         places.get(&place).cloned().unwrap_or_else(|| {
@@ -145,6 +153,7 @@ impl Buckets {
 
 impl Source for Buckets {
     const STYLE: Style = Style::PolledTogether;
+    const KEYED: Option<Keyed<Target>> = Some(dormant::KEYED);
     type Target = Target;
 
     fn name(&self) -> &'static str {
@@ -175,6 +184,7 @@ impl Source for Buckets {
             }
         }
         let mut tallies = HashMap::<u32, Tally>::new();
+        let mut listings_pay = true;
         for (place, wanted) in by_place {
             let patterns = Vec::from_iter(
                 wanted.iter().map(|&(at, path)| &round.target(at as usize).paths[path as usize].pattern),
@@ -183,10 +193,10 @@ impl Source for Buckets {
                 let (at, path) = wanted[which];
                 note(tallies.entry(at).or_default(), round.target(at as usize), path as usize, finding);
             };
-            let meter =
-                Metered::new(self.services.endpoint(self.name(), endpoint_name(place.conn.as_deref(), &place.bucket)));
+            let meter = self.meter(place);
             match self.bucket(place).await {
                 Ok(bucket) => {
+                    listings_pay &= bucket.order() == Order::Bytewise;
                     search(&MeteredBucket { bucket, meter: &meter }, &patterns, meter.endpoint.max_requests, &mut take)
                         .await
                 }
@@ -196,8 +206,12 @@ impl Source for Buckets {
                     }
                 }
             }
+            listings_pay &= meter.take_count() * WAITS_PER_REQUEST_TO_FOUND <= round.len() as u64;
         }
-        round.report((0..round.len()).map(|at| {
+        let may_be_dormant = |at: &usize| !tallies.contains_key(&(*at as u32)) && round.can_be_dormant(*at);
+        let (absent, others): (Vec<_>, Vec<_>) = (0..round.len()).partition(may_be_dormant);
+        round.report_absent(absent, &Tally::absent(), listings_pay).await;
+        round.report(others.into_iter().map(|at| {
             let Target { paths, criteria } = round.target(at);
             let observation = Tally::judge(tallies.remove(&(at as u32)), criteria, paths);
             match paths.first() {
@@ -209,6 +223,23 @@ impl Source for Buckets {
                 None => (at, Observation::Met(Value::Null)),
             }
         }));
+    }
+
+    async fn check_family(&self, round: &FamilyRound<Self>) {
+        let Some(model) = round.model() else { return };
+        let place = &model.paths[0].place;
+        let meter = self.meter(place);
+        let listed = match self.bucket(place).await {
+            Ok(bucket) if bucket.order() != Order::Bytewise => Ok(false),
+            Ok(bucket) => dormant::list_for(&MeteredBucket { bucket, meter: &meter }, round).await,
+            Err(fault) => Err(fault),
+        };
+        match listed {
+            Ok(true) => round.finish(Tally::absent()),
+            Err(fault) if fault.is_transient() && !place.is_from_airflow => round.finish(fault.into()),
+            // What any other fault means for a wait is for its own check to say.
+            Ok(false) | Err(_) => round.wake_all().await,
+        }
     }
 }
 

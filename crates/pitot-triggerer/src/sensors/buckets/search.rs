@@ -9,7 +9,7 @@
 use std::borrow::Cow;
 
 use futures::{StreamExt, TryStreamExt};
-use pitot_connect::{Fault, Listing, Object, Order};
+use pitot_connect::{Fault, Listing, Object, Order, Page};
 use pitot_model::pattern::{KeyPattern, Segment};
 
 use super::by_prefix::share_listings;
@@ -141,14 +141,10 @@ impl Scan<'_, '_> {
     async fn read_page(
         &mut self,
         objects: &impl Objects,
-        mut listing: Listing,
+        listing: Listing,
         take: &mut (impl FnMut(usize, SearchResult) + Send),
     ) -> Result<bool, Fault> {
-        let mut page = objects.list(&listing).await?;
-        while page.objects.is_empty() && page.next.is_some() {
-            listing.token = page.next;
-            page = objects.list(&listing).await?;
-        }
+        let mut page = next_objects(objects, listing).await?;
         for object in &page.objects {
             while let Some(need) = self.needs.next_if(|need| *need.start <= *object.key) {
                 self.open.push(need);
@@ -168,13 +164,23 @@ impl Scan<'_, '_> {
     }
 }
 
+/// Returns the first page of a listing that holds any objects, or else its last page.
+pub async fn next_objects(objects: &impl Objects, mut listing: Listing) -> Result<Page, Fault> {
+    let mut page = objects.list(&listing).await?;
+    while page.objects.is_empty() && page.next.is_some() {
+        listing.token = page.next;
+        page = objects.list(&listing).await?;
+    }
+    Ok(page)
+}
+
 pub fn common_prefix<'a>(a: &'a str, b: &str) -> &'a str {
     &a[..a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count())]
 }
 
 /// Returns a text that sorts before `key`, with hardly any key between the two. It stays printable, which servers echo
 /// safely.
-fn just_before(key: &str) -> String {
+pub fn just_before(key: &str) -> String {
     let mut before = key.to_owned();
     let lower = before.pop().and_then(|last| char::from_u32(u32::from(last).checked_sub(1)?));
     // Some servers refuse a marker that looks like a path to another folder.

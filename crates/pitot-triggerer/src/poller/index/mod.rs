@@ -2,18 +2,21 @@
 //! million waits: times are bare microseconds, and entries that have gone stale in a list are skipped instead of being
 //! searched for.
 
+mod dormancy;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::hash::Hash;
-use std::ops::Bound;
+use std::ops::{Bound, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use pitot_model::record::{Attempt, CheckStatus, Outcome, WaitStatus};
+use pitot_model::record::{Attempt, CheckStatus, Outcome, RunKey, WaitStatus};
 use pitot_model::time::Time;
 
 use super::check::{Check, Micros, NEVER, instant, micros};
+use super::dormant::{Dormant, FamilyId, Keyed};
 use super::{Observation, Style, Topic};
 use crate::endpoint::Endpoint;
 use crate::resolver::Resolution;
@@ -50,6 +53,8 @@ pub struct Pace<T> {
     pub style: Style,
     /// Returns the hashes under which a notification about the target finds its check.
     pub topics: fn(&T) -> Vec<Topic>,
+    /// Set if waits for such targets can be dormant.
+    pub keyed: Option<Keyed<T>>,
 }
 
 struct Wait {
@@ -82,6 +87,10 @@ pub struct Index<T> {
     by_topic: BTreeSet<(Topic, CheckId)>,
     /// The checks by the time at which they are due. An entry counts only while it agrees with its check's `due`.
     agenda: BTreeMap<Micros, Vec<CheckId>>,
+    /// The waits that have no check of their own at present. They are in none of the collections above.
+    dormant: Dormant<T>,
+    /// The families of those waits, by the time at which they are due. One that has ended since is skipped.
+    family_agenda: BTreeSet<(Micros, FamilyId)>,
     resolutions: Vec<Resolution>,
 }
 
@@ -96,20 +105,27 @@ impl<T: Hash + Eq + Display> Index<T> {
             by_target: HashMap::new(),
             by_topic: BTreeSet::new(),
             agenda: BTreeMap::new(),
+            dormant: Dormant::new(),
+            family_agenda: BTreeSet::new(),
             resolutions: Vec::new(),
         }
     }
 
     pub fn waits(&self) -> usize {
-        self.waits.len()
+        self.waits.len() + self.dormant.waits()
     }
 
     pub fn checks(&self) -> usize {
-        self.by_target.len()
+        self.by_target.len() + self.dormant.keys()
     }
 
-    pub fn attempts(&self) -> impl Iterator<Item = Attempt> {
-        self.waits.keys().copied()
+    pub fn dormant(&self) -> &Dormant<T> {
+        &self.dormant
+    }
+
+    pub fn attempts_of(&self, runs: RangeInclusive<RunKey>) -> impl Iterator<Item = Attempt> {
+        let with_checks = self.waits.range(crate::attempts_of(runs.clone())).map(|(attempt, _)| *attempt);
+        with_checks.chain(self.dormant.attempts_of(runs))
     }
 
     pub fn take_resolutions(&mut self) -> Vec<Resolution> {
@@ -117,7 +133,12 @@ impl<T: Hash + Eq + Display> Index<T> {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        let next = [self.agenda.keys().next().copied(), self.expiries.first().map(|(at, _)| *at)];
+        let next = [
+            self.agenda.keys().next().copied(),
+            self.expiries.first().map(|(at, _)| *at),
+            self.family_agenda.first().map(|(at, _)| *at),
+            self.dormant.chunks().next_deadline(),
+        ];
         next.into_iter().flatten().min().and_then(Time::from_timestamp_micros)
     }
 
@@ -126,7 +147,7 @@ impl<T: Hash + Eq + Display> Index<T> {
     }
 
     pub fn add(&mut self, wait: NewWait, target: T, endpoint: impl FnOnce(&T) -> Arc<Endpoint>, now: Time) {
-        if self.waits.contains_key(&wait.attempt) {
+        if self.waits.contains_key(&wait.attempt) || self.dormant.find(wait.attempt).is_some() {
             return;
         }
         let now = now.timestamp_micros();
@@ -176,9 +197,12 @@ impl<T: Hash + Eq + Display> Index<T> {
         id
     }
 
-    /// Removes a wait. Returns whether its outlets have templates, or `None` if there was no such wait.
+    /// Removes a wait. Returns whether its outlets have templates, or `None` if it had no check of its own.
     pub fn remove(&mut self, attempt: Attempt) -> Option<bool> {
-        let wait = self.waits.remove(&attempt)?;
+        let Some(wait) = self.waits.remove(&attempt) else {
+            self.dormant.remove(attempt);
+            return None;
+        };
         self.expiries.remove(&(wait.expires, attempt));
         self.check(wait.check).live -= 1;
         if let Some(check) = self.checks[wait.check as usize].take_if(|check| check.live == 0) {
@@ -231,6 +255,9 @@ impl<T: Hash + Eq + Display> Index<T> {
     /// Times out the waits that have had their last check, and starts the checks that are due.
     pub fn take_due(&mut self, started_at: Time) -> Vec<Due<T>> {
         let now = started_at.timestamp_micros();
+        for attempt in self.dormant.take_overdue(now) {
+            self.wake(attempt, started_at);
+        }
         self.expire(now);
         let mut rounds = HashMap::new();
         while let Some(entry) = self.agenda.first_entry().filter(|entry| *entry.key() <= now) {
@@ -344,15 +371,25 @@ impl<T: Hash + Eq + Display> Index<T> {
     }
 
     pub fn status(&self, source: &str, attempt: Attempt) -> Option<WaitStatus> {
-        let check = self.checks[self.waits.get(&attempt)?.check as usize].as_ref()?;
+        let (check, seeks, shared_by) = match self.waits.get(&attempt) {
+            Some(wait) => {
+                let check = self.checks[wait.check as usize].as_ref()?;
+                (check, check.target.to_string(), check.live)
+            }
+            None => {
+                let (id, family) = self.dormant.find(attempt)?;
+                let chunks = self.dormant.chunks();
+                (&family.check, chunks.seeks(id).to_owned(), family.with_key_of(chunks, id).count() as u32)
+            }
+        };
         let status = CheckStatus {
-            seeks: check.target.to_string(),
+            seeks,
             last_seen: check.seen.as_deref().map(str::to_owned),
             error: check.error.as_deref().map(str::to_owned),
             checked_at: instant(check.answered),
             next_check: instant(if check.busy { check.started } else { check.due }),
         };
         let place = check.endpoint.name.to_string();
-        Some(WaitStatus { attempt, check: status, shared_by: check.live, source: source.to_owned(), place })
+        Some(WaitStatus { attempt, check: status, shared_by, source: source.to_owned(), place })
     }
 }
