@@ -1,4 +1,4 @@
-//! The provider's plugin, listener and watcher. Most of the checks are in `testdata/provider/link.py`.
+//! The provider's plugin, listener and watcher. Most of the checks are in `testdata/provider/link`.
 
 use std::path::Path;
 
@@ -21,7 +21,7 @@ for name in ['orders', 'misnamed']:
 ";
 
 async fn check_link(airflow: AirflowBuilder) {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/provider/link.py");
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/provider/link");
     airflow.env("PYTHONPATH", &provider_path().to_string_lossy()).run_script(&script).await;
 }
 

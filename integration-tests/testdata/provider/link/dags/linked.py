@@ -1,4 +1,4 @@
-"""The DAGs that `../link.py` works on, for Airflow 2 and 3."""
+"""The DAGs that the tests of the link work on, for Airflow 2 and 3."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
