@@ -80,7 +80,8 @@ impl Reader {
             }
         }
         let Some(entry) = self.page.front() else { return Ok(Found::End) };
-        let (position, time) = (entry.position, entry.time);
+        let position = entry.position;
+        let time = entry.time;
         let described = self.describer.describe(entry).await;
         let found = match described {
             Ok(events) => {

@@ -44,7 +44,8 @@ pub struct OwnDates {
 impl OwnDates {
     /// Reads them from the run.
     pub fn of(context: &RunContext) -> Self {
-        let (logical_date, end) = (context.run.logical_date, context.run.interval.end);
+        let logical_date = context.run.logical_date;
+        let end = context.run.interval.end;
         let dating = match &context.dag.timetable {
             _ if end > logical_date => Dating::IntervalStart(end - logical_date),
             Some(timetable) if timetable.semantics == Semantics::Trigger => Dating::DueTime,

@@ -55,7 +55,8 @@ async fn a_person_approves_or_rejects_once_and_is_named() {
     assert!(repeat.status == 409 && repeat.text.contains("otto approved it at"), "{repeat:?}");
     pitot.cli(&["tasks", "reject", "release", "r", "sure", "--note", "wrong totals"]).await.success();
     operator.post(&path("optional", "reject"), json!({})).await.success();
-    let (approve, reject) = (path("raced", "approve"), path("raced", "reject"));
+    let approve = path("raced", "approve");
+    let reject = path("raced", "reject");
     let (approval, rejection) = tokio::join!(operator.post(&approve, json!({})), operator.post(&reject, json!({})));
     assert_eq!(approval.status + rejection.status, 200 + 409);
 
