@@ -10,7 +10,9 @@ mod auth;
 mod body;
 mod connections;
 mod event_format;
+mod event_index;
 mod extract;
+mod followed_logs;
 mod ingest;
 mod inquiry;
 mod lineage;
@@ -25,7 +27,10 @@ mod render;
 mod routes;
 mod search;
 mod secrets;
+mod shared;
+mod shared_feed;
 mod terms;
+mod turns;
 mod value_count;
 mod views;
 
@@ -40,6 +45,7 @@ use pitot_store::Store;
 pub use render::{render, sample_context};
 use secrecy::SecretString;
 pub use secrets::Secrets;
+pub use shared::Shared;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -67,6 +73,8 @@ pub struct Server {
     pub token: SecretString,
     /// How people sign in.
     pub access: Access,
+    /// What all of the server's requests have in common. It starts as its default.
+    pub shared: Arc<Shared>,
     /// Cancelling it ends the server's event streams, and makes it leave new messages on NATS to other servers.
     pub stop: CancellationToken,
 }
@@ -88,6 +96,7 @@ pub async fn start(
     if let Some(server) = &server {
         ingest::start(server, &mut ingesting).await;
     }
+    let listeners = server.as_ref().map(|server| server.shared.listen(&server.bus));
     let router = routes::router(monitor.start(leave.clone()), server);
     async move {
         let finishing = async {
@@ -98,6 +107,7 @@ pub async fn start(
             }
         };
         tokio::join!(connections::serve(listener, router, leave.clone(), stop.clone()), finishing);
+        drop(listeners);
     }
 }
 

@@ -114,6 +114,11 @@ impl Server {
         each_masked_field(cloud_event, &|field| self.clients.vault().mask_json(field));
     }
 
+    /// Whether [`Self::mask_feed_entry`] could change the entry that has this JSON. An escape can hide a secret.
+    pub(crate) fn may_need_masking(&self, json: &str) -> bool {
+        json.contains('\\') || self.clients.vault().finds_a_long_secret(json)
+    }
+
     /// Returns a vault that also masks the short secrets which the run has used.
     pub(crate) async fn vault_of_run(&self, run: RunKey) -> Result<Arc<Vault>, Problem> {
         let used = self.used_secrets(&[run]).await?.remove(&run).unwrap_or_default();

@@ -60,6 +60,9 @@ impl SearchText {
             return false;
         }
         let mut shown = Value::Object(map.unpack());
+        if !self.is_in_values(&shown) {
+            return false;
+        }
         sealed::edit_texts(&mut shown, &mut sealed::hide);
         vault.mask_json(&mut shown);
         self.is_in_values(&shown)

@@ -123,16 +123,20 @@ impl Store {
 
     /// Returns up to `limit` events that pass `filter`, newest first.
     pub async fn events(&self, filter: &EventFilter, limit: usize) -> Result<Vec<Event>> {
-        let pending = "seq IN (SELECT seq FROM fates WHERE dag = ? AND run IS NULL AND dropped IS NULL)";
+        let pending = "f.dag = ? AND f.run IS NULL AND f.dropped IS NULL AND e.seq = f.seq";
+        // CROSS JOIN makes SQLite walk the pending fates in order, and stop at the limit however many there are.
+        let (tables, seq) =
+            if filter.pending_for.is_some() { ("fates f CROSS JOIN events e", "f.seq") } else { ("events e", "e.seq") };
+        let is_before = format!("{seq} < ?");
         let (conditions, mut params) = all_of([
             ("dataset = ?", filter.dataset.as_deref().map(str::trim).map(Param::from)),
             ("id = ?", filter.id.clone().map(Param::from)),
             ("canonical_partition = ?", filter.partition.as_deref().map(partition::canonical).map(Param::from)),
             (pending, filter.pending_for.clone().map(Param::from)),
-            ("seq < ?", filter.before.map(Param::from)),
+            (is_before.as_str(), filter.before.map(Param::from)),
         ]);
         params.push(limit.into());
-        let sql = format!("SELECT {COLUMNS} FROM events e WHERE {conditions} ORDER BY seq DESC LIMIT ?");
+        let sql = format!("SELECT {COLUMNS} FROM {tables} WHERE {conditions} ORDER BY {seq} DESC LIMIT ?");
         self.database.read().await?.all(&sql, params, read).await
     }
 

@@ -1,4 +1,4 @@
-//! What tasks leave behind: outputs, logs and superseded tries.
+//! What tasks leave behind: outputs and superseded tries.
 
 use std::collections::BTreeMap;
 
@@ -50,13 +50,6 @@ impl Store {
     pub async fn past_tries_of_run(&self, run: RunKey, limit: usize) -> Result<Vec<(Name, TaskInstance)>> {
         let sql = "SELECT task, record FROM past_tries WHERE run = ? ORDER BY task, map_index, try_number LIMIT ?";
         self.database.read().await?.all(sql, params![run, limit], |row| Ok((row.get()?, row.json()?))).await
-    }
-
-    /// What one try has printed so far.
-    pub async fn log(&self, run: RunKey, task: &str, index: Option<u32>, try_number: u32) -> Result<String> {
-        let sql = format!("SELECT text FROM logs WHERE {OF_INSTANCE} AND try_number = ? ORDER BY serial, number");
-        let params = params![run, task, map_index(index), try_number];
-        Ok(self.database.read().await?.all(&sql, params, Row::get::<String>).await?.concat())
     }
 }
 

@@ -21,6 +21,7 @@ mod counters;
 mod deletion;
 mod deliveries;
 mod descent;
+mod event_texts;
 mod events;
 mod feed;
 mod history;
@@ -70,7 +71,8 @@ pub use deliveries::DueDelivery;
 pub use events::{DagFate, EventFilter};
 pub use identity::Identity;
 pub use lease::Term;
-pub use matching::{Matches, read_matching};
+pub use logs::{ChunkPosition, LogName};
+pub use matching::{Matches, Piece, read_matching};
 pub use needs_met::{EventNeeded, RunServed};
 pub use open::Location;
 pub use openlineage::LineageProgress;
@@ -194,8 +196,15 @@ impl Store {
         self.with_limit(None)
     }
 
+    /// Returns a handle for one request of a client, such as a listing. All such handles together use only some of the
+    /// connections, and each yields to other async tasks between its reads.
+    pub fn for_client(&self) -> Self {
+        let database = sql::LimitedDatabase { clients: self.database.clients.for_request(), ..self.database.clone() };
+        Self { database, ..self.clone() }
+    }
+
     fn with_limit(&self, visible: Option<Arc<Visible>>) -> Self {
-        let database = sql::LimitedDatabase { whole: self.database.whole.clone(), visible };
+        let database = sql::LimitedDatabase { visible, ..self.database.clone() };
         Self { database, ..self.clone() }
     }
 

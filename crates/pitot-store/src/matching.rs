@@ -18,17 +18,35 @@ pub struct Matches<Row, Position> {
     pub next: Option<Position>,
 }
 
+/// What one step of a search has read.
+pub enum Piece<Row, Position> {
+    /// The next rows. Fewer than were asked for mean that the list ends with them.
+    Rows(Vec<Row>),
+    /// No row up to this position can match, so none was read.
+    Skipped(Position),
+}
+
+impl<Row, Position> From<Vec<Row>> for Piece<Row, Position> {
+    fn from(rows: Vec<Row>) -> Self {
+        Self::Rows(rows)
+    }
+}
+
 /// Returns up to `limit` matching rows from after `start`.
 ///
 /// `weigh` returns the bytes of a row that matches, and `None` for any other row. `read_piece` gets a position, and how
 /// many rows after it to return.
-pub async fn read_matching<Row, Position: Copy, Error, Piece: Future<Output = Result<Vec<Row>, Error>>>(
+pub async fn read_matching<Row, Position: Copy, Error, Read, Reading>(
     limit: usize,
     start: Option<Position>,
     position_of: impl Fn(&Row) -> Position,
     weigh: impl Fn(&Row) -> Option<usize>,
-    read_piece: impl Fn(Option<Position>, usize) -> Piece,
-) -> Result<Matches<Row, Position>, Error> {
+    read_piece: impl Fn(Option<Position>, usize) -> Reading,
+) -> Result<Matches<Row, Position>, Error>
+where
+    Read: Into<Piece<Row, Position>>,
+    Reading: Future<Output = Result<Read, Error>>,
+{
     let began = Instant::now();
     let mut rows = Vec::new();
     let mut bytes = 0;
@@ -37,7 +55,17 @@ pub async fn read_matching<Row, Position: Copy, Error, Piece: Future<Output = Re
     // If all rows match, one row more than the limit is enough to tell whether the list goes on.
     let mut wanted = ROWS_PER_PIECE.min(limit + 1);
     loop {
-        let piece = read_piece(last_seen, wanted).await?;
+        let piece: Piece<Row, Position> = read_piece(last_seen, wanted).await?.into();
+        let piece = match piece {
+            Piece::Rows(piece) => piece,
+            Piece::Skipped(position) if began.elapsed() >= LONGEST_SEARCH => {
+                return Ok(Matches { rows, next: Some(position) });
+            }
+            Piece::Skipped(position) => {
+                last_seen = Some(position);
+                continue;
+            }
+        };
         let is_last = piece.len() < wanted;
         rows_seen += piece.len();
         for row in piece {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pitot_postgres::Settings;
 
-use crate::sql::{Database, LimitedDatabase, postgres, sqlite};
+use crate::sql::{ClientShare, Database, LimitedDatabase, postgres, sqlite};
 use crate::{Error, Result, Store, migrate};
 
 /// Where a store is.
@@ -98,7 +98,7 @@ impl Store {
 
     fn on(database: Database, installation: String) -> Self {
         Self {
-            database: LimitedDatabase { whole: Arc::new(database), visible: None },
+            database: LimitedDatabase { whole: Arc::new(database), visible: None, clients: ClientShare::default() },
             versions: Arc::default(),
             pruning: Arc::default(),
             shared_events: Arc::default(),

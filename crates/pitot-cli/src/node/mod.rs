@@ -157,6 +157,7 @@ impl Node {
             secrets,
             token,
             access: pitot_server::Access::new(provider),
+            shared: Arc::default(),
             stop: stop.clone(),
         });
         let ready = node.ready();

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -59,6 +60,13 @@ impl Masker {
 
     pub fn finds_any(&self, text: &str) -> bool {
         self.0.is_match(text)
+    }
+
+    /// Returns a number that is equal for maskers of the same secrets.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.0.as_str().hash(&mut hasher);
+        hasher.finish()
     }
 
     /// Whether the whole text is one secret.

@@ -184,6 +184,11 @@ impl Vault {
         MADE_TOKENS.finds_any(text) || self.long_masker().is_some_and(|masker| masker.finds_any(text))
     }
 
+    /// Returns a number that changes with what [`Self::finds_a_long_secret`] finds. It must not leave the process.
+    pub fn long_secrets_fingerprint(&self) -> u64 {
+        self.long_masker().map_or(0, |masker| masker.fingerprint())
+    }
+
     /// Masks a fault's message. Services quote what they were sent, so every fault is masked before it leaves the
     /// crate.
     pub(crate) fn mask_fault(&self, mut fault: Fault) -> Fault {

@@ -87,7 +87,8 @@ pub fn forbidden(detail: impl ToString) -> Problem {
 }
 
 /// Middleware that refuses a request without the right that its route declares. It adds the [`Caller`] and the
-/// [`RequestServer`] to any other. A request to the task API gets its [`RunningAttempt`] instead.
+/// [`RequestServer`] to any other. A request to the task API gets its [`RunningAttempt`] instead. A request
+/// that only reads takes turns with the others of its kind.
 pub async fn guard(
     State((server, rights)): State<(Arc<Server>, Arc<Rights>)>,
     Extension(connection): Extension<Connection>,
@@ -104,6 +105,9 @@ pub async fn guard(
         None => server.admit_attempt(&mut head).await,
     };
     match admitted.and_then(|()| connection.mark_busy()) {
+        Ok(busy) if right == Right::Read => {
+            busy.until_sent(server.shared.turns.run(next.run(Request::from_parts(head, body))).await)
+        }
         Ok(busy) => busy.until_sent(next.run(Request::from_parts(head, body)).await),
         Err(problem) if problem.status == StatusCode::UNAUTHORIZED => {
             let challenge = if takes_basic(&head) { r#"Basic realm="pitot""# } else { "Bearer" };
@@ -154,6 +158,9 @@ impl Server {
             _ => {}
         }
         let mut server = self.for_caller(&caller, scope).await?;
+        if right == Right::Read {
+            server.store = server.store.for_client();
+        }
         server.access.note = crate::audit::note_of(&head.method, &head.uri)?;
         if server.is_limited()
             && let Some(dag) = dag_in_path(head).await

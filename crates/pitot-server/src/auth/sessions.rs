@@ -5,7 +5,6 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use pitot_bus::Notice;
 use pitot_client::api::MadeToken;
 use pitot_model::record::{AuditAction, Author, Scope, Token};
 use pitot_model::time::{self, Time};
@@ -258,7 +257,7 @@ impl Server {
     /// Resolves once `caller` no longer holds exactly what they hold now.
     pub(crate) async fn revoked(&self, caller: Caller) {
         let Caller::Made { token, digest, is_cut_down } = &caller else { return std::future::pending().await };
-        let mut notices = self.bus.notices();
+        let mut revocations = self.shared.revocations.subscribe();
         let is_same = |now: Caller| caller == if *is_cut_down { now.into_viewer() } else { now };
         while self.caller_by_digest(digest.clone(), Right::Read).await.is_ok_and(|now| now.is_some_and(is_same)) {
             let longest_wait = match token.expires_at {
@@ -266,7 +265,7 @@ impl Server {
                 Some(end) => time::between(time::now(), end),
                 None => Duration::MAX,
             };
-            _ = tokio::time::timeout(longest_wait, notices.until(|notice| *notice == Notice::TokenRevoked)).await;
+            _ = tokio::time::timeout(longest_wait, revocations.changed()).await;
         }
     }
 }

@@ -13,7 +13,7 @@ use pitot_model::record::{
     WATCH_SOURCE,
 };
 use pitot_model::text::suggest;
-use pitot_store::{EventFilter, Matches, read_matching};
+use pitot_store::{EventFilter, Matches, Piece, read_matching};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -121,10 +121,20 @@ pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -
         let fits = q.as_ref().is_none_or(|search| mentions(&event.body, search, server.clients.vault()));
         fits.then(|| event.body.extra.bytes())
     };
+    let indexed = match &q {
+        Some(text) => server.shared.event_index.search(text, &server.store, server.clients.vault()).await?,
+        None => None,
+    };
     let read_piece = |before: Option<EventSeq>, count: usize| {
         let filter = EventFilter { before, ..filter.clone() };
         let store = &server.store;
-        async move { store.events(&filter, count).await }
+        let indexed = indexed.as_ref();
+        async move {
+            match indexed {
+                Some(indexed) => indexed.read_piece(filter, count).await,
+                None => store.events(&filter, count).await.map(Piece::Rows),
+            }
+        }
     };
     let start = paging.numeric_cursor()?;
     let Matches { rows, next } =
@@ -132,6 +142,7 @@ pub async fn list(server: State, paging: Paging, Query(filter): Query<Filter>) -
     Ok(Json(Page { items: server.ledger_view(rows).await?, next: next.map(|seq| seq.to_string()) }))
 }
 
+/// Whatever this tests must be among the texts of `Store::event_texts`, or the index would pass over matches.
 fn mentions(event: &NewEvent, search: &SearchText, vault: &Vault) -> bool {
     search.is_in(&event.dataset)
         || search.is_in(&event.id)

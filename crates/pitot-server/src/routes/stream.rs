@@ -1,10 +1,9 @@
-//! The feed as server-sent events. Each subscriber reads the store at its own pace, so a slow one holds nothing up.
+//! The feed as server-sent events. Each subscriber goes at its own pace, so a slow one holds nothing up.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures::Stream;
@@ -21,10 +20,13 @@ use crate::auth::Caller;
 use crate::extract::Query;
 use crate::openapi::{Operation, Output};
 use crate::problem::{Answer, Problem};
+use crate::shared_feed::FeedPage;
 
 /// The longest that `await_change` waits. It is short because settings, and what waits see, change without a feed
 /// entry.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// A batch ends with the event that takes it past this.
+const BATCH_BYTES: usize = 64 * 1024;
 const KINDS: [&str; 5] = ["dataset", "run", "task", "alert", "dead_letter"];
 
 #[derive(Deserialize, JsonSchema)]
@@ -70,38 +72,59 @@ pub async fn follow(
     Ok(EventStream(sse::respond(server, caller, start, events)))
 }
 
-fn feed_events(
-    server: Arc<Server>,
-    caller: Caller,
-    filter: Filter,
-    start: u64,
-) -> impl Stream<Item = pitot_store::Result<Event>> {
+fn feed_events(server: Arc<Server>, caller: Caller, filter: Filter, start: u64) -> impl Stream<Item = sse::Batch> {
     async_stream::stream! {
         let mut position = start;
-        let mut notices = server.bus.notices();
-        let store = server.store.unlimited();
-        yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
+        let turns = &server.shared.turns;
+        let mut subscription = server.shared.feed.subscribe(server.store.unlimited(), turns);
         loop {
-            notices.skip_arrived();
-            let mut entries = store.feed_after(position).await?;
-            let Some(last) = entries.last() else {
-                notices.until(|notice| *notice == Notice::FeedGrew).await;
+            let page = subscription.page_after(position).await?;
+            let is_wanted = page.after(position).iter().any(|shared| filter.passes(&shared.entry.item));
+            if !is_wanted {
+                position = page.last;
                 continue;
-            };
-            position = last.position;
-            entries.retain(|entry| filter.passes(&entry.item));
-            if server.is_limited() && !entries.is_empty() {
-                // DAGs may have come, gone or changed their project since the stream began.
-                let current = server.for_caller(&caller, Scope::Read).await?;
-                entries.retain(|entry| current.sees_feed_item(&entry.item));
             }
-            for entry in entries {
-                let mut data = entry.cloud_event(server.store.installation());
-                server.mask_feed_entry(&mut data);
-                yield Ok(Event::default().id(entry.position.to_string()).data(data.to_string()));
+            // DAGs may have come, gone or changed their project since the stream began.
+            let current = match server.is_limited() {
+                true => Arc::new(turns.run(server.for_caller(&caller, Scope::Read)).await?),
+                false => server.clone(),
+            };
+            while position < page.last {
+                let batch = match page.is_long() {
+                    true => turns.run(async { next_batch(&current, &filter, &page, &mut position) }).await,
+                    false => next_batch(&current, &filter, &page, &mut position),
+                };
+                if !batch.is_empty() {
+                    yield Ok::<_, pitot_store::Error>(batch);
+                }
             }
         }
     }
+}
+
+/// Returns the next events of `page` that the subscriber wants and may see. Moves `position` past those it has tested.
+fn next_batch(server: &Server, filter: &Filter, page: &FeedPage, position: &mut u64) -> String {
+    let installation = server.store.installation();
+    let mut batch = String::new();
+    for shared in page.after(*position) {
+        let entry = &shared.entry;
+        *position = entry.position;
+        if !filter.passes(&entry.item) || !server.sees_feed_item(&entry.item) {
+            continue;
+        }
+        let json = shared.json(installation);
+        if server.may_need_masking(json) {
+            let mut data = entry.cloud_event(installation);
+            server.mask_feed_entry(&mut data);
+            sse::add_event(&mut batch, entry.position, &data.to_string());
+        } else {
+            sse::add_event(&mut batch, entry.position, json);
+        }
+        if batch.len() >= BATCH_BYTES {
+            break;
+        }
+    }
+    batch
 }
 
 pub struct EventStream(Response);

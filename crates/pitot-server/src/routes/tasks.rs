@@ -12,6 +12,7 @@ use pitot_model::record::{
 use pitot_model::scheduling::StoredRun;
 use pitot_model::text::suggest;
 use pitot_model::{DagId, JsonMap, Name, RunId, time};
+use pitot_store::LogName;
 use pitot_template::Scope;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -163,16 +164,18 @@ pub async fn logs(
     let number = found.try_number(number)?;
     let runs_on_a_worker = found.task().is_some_and(|task| matches!(task.action, Action::Run(_)));
     let FoundInstance { run, id, instance, .. } = found;
-    let map_index = instance.map_index;
-    let mut log = server.store.log(run, &id, map_index, number).await?;
-    // A sensor prints nothing, so how it ended is all that there is to read.
-    if log.is_empty() && !runs_on_a_worker {
-        let tries = server.store.past_tries(run, &id, map_index).await?.into_iter().chain([instance]);
-        let ending = tries.into_iter().find(|ended| ended.try_number == number).and_then(|ended| ended.note);
-        log.extend(ending.map(|note| format!("{note}\n")));
+    let log = LogName { run, task: id, map_index: instance.map_index, try_number: number };
+    let from = from.unwrap_or(0) as usize;
+    let vault = server.vault_of_run(run).await?;
+    let printed = server.shared.logs.read(&server.store, &vault, &log, from).await?;
+    if printed.is_some() || runs_on_a_worker {
+        return Ok(printed.unwrap_or_default());
     }
-    let mut log = server.vault_of_run(run).await?.mask(&log).into_owned();
-    Ok(log.split_off(log.ceil_char_boundary(from.unwrap_or(0) as usize)))
+    // A sensor prints nothing, so how it ended is all that there is to read.
+    let tries = server.store.past_tries(run, &log.task, log.map_index).await?.into_iter().chain([instance]);
+    let note = tries.into_iter().find(|ended| ended.try_number == number).and_then(|ended| ended.note);
+    let mut ending = note.map(|note| format!("{}\n", vault.mask(&note))).unwrap_or_default();
+    Ok(ending.split_off(ending.ceil_char_boundary(from)))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use futures::Stream;
 use pitot_bus::Notice;
@@ -43,15 +42,10 @@ pub async fn follow(
     Ok(EndStream(sse::respond(server, caller, start, events)))
 }
 
-fn end_events(
-    server: Arc<Server>,
-    owner: Option<String>,
-    start: u64,
-) -> impl Stream<Item = pitot_store::Result<Event>> {
+fn end_events(server: Arc<Server>, owner: Option<String>, start: u64) -> impl Stream<Item = sse::Batch> {
     async_stream::stream! {
         let mut position = start;
         let mut notices = server.bus.notices();
-        yield Ok::<_, pitot_store::Error>(Event::default().comment("connected"));
         loop {
             notices.skip_arrived();
             let ends = server.store.wait_ends_after(position).await?;
@@ -61,7 +55,7 @@ fn end_events(
             for end in ends {
                 position = end.end_number;
                 if owner.is_none() || owner.as_ref() == Some(&end.record.owner) {
-                    yield Ok(event_of(&server, end));
+                    yield Ok::<_, pitot_store::Error>(event_of(&server, end));
                 }
             }
         }
@@ -73,11 +67,13 @@ fn tells_of_an_end(notice: &Notice) -> bool {
 }
 
 /// The middleware that masks replies does not see into a stream, so each event is masked here.
-fn event_of(server: &Server, mut end: StoredWait) -> Event {
+fn event_of(server: &Server, mut end: StoredWait) -> String {
     sealed::edit_texts(&mut end.record.output, &mut sealed::hide);
     let mut data = serde_json::json!(StandaloneWait::from(end.record));
     server.mask_feed_entry(&mut data);
-    Event::default().id(end.end_number.to_string()).data(data.to_string())
+    let mut event = String::new();
+    sse::add_event(&mut event, end.end_number, &data.to_string());
+    event
 }
 
 /// Returns the number of the end after which to send. Fails if the ends after the caller's last one are not all kept.

@@ -12,6 +12,7 @@ use pitot_model::record::{Attempt, CheckStatus};
 use pitot_store::{Matches, WaitPosition, Waiting, read_matching};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::Mutex;
 
 use crate::Server;
 use crate::problem::Problem;
@@ -55,7 +56,10 @@ pub async fn find(
         let next = waiting.last().filter(|_| has_more).map(Waiting::position);
         return Ok(Matches { rows: server.waits_view(waiting).await, next });
     }
-    let search = Search { server, filter, named_dags: dags_named(server, filter).await? };
+    let named_dags = dags_named(server, filter).await?;
+    // Candidates are tested a piece at a time, and the last piece may reach past the limit.
+    let asked_at_once = limit + 1 + Inquiry::LISTED;
+    let search = Search { server, filter, named_dags, asked_at_once, found: Mutex::default() };
     let weigh = |(_, wait): &Candidate| wait.as_ref().is_some_and(|wait| search.passes(wait)).then_some(0);
     let read_piece = |after: Option<WaitPosition>, count: usize| search.candidates(after.unwrap_or_default(), count);
     let Matches { rows, next } =
@@ -75,6 +79,17 @@ struct Search<'a> {
     server: &'a Server,
     filter: &'a Filter,
     named_dags: Vec<DagId>,
+    /// How many waits the triggerers are asked for. Each question makes them go through all that they have.
+    asked_at_once: usize,
+    found: Mutex<Found>,
+}
+
+/// What is left of the triggerers' latest answer.
+#[derive(Default)]
+struct Found {
+    attempts: Vec<Attempt>,
+    /// Whether the triggerers have no further match after these.
+    is_all: bool,
 }
 
 impl Search<'_> {
@@ -126,19 +141,30 @@ impl Search<'_> {
         Ok(positions.into_iter().map(|position| (position, views.remove(&position))).collect())
     }
 
+    /// Returns the triggerers' first `count` matches after `after`. It asks them only if their last answer has run out.
     async fn found_by_triggerers(&self, after: WaitPosition, count: usize) -> Result<Vec<Attempt>, Problem> {
+        let mut found = self.found.lock().await;
+        found.attempts.retain(|attempt| (attempt.run, attempt.instance_index) > after);
+        if found.attempts.len() < count && !found.is_all {
+            found.attempts = self.ask_triggerers(after).await?;
+            found.is_all = found.attempts.len() < self.asked_at_once;
+        }
+        Ok(found.attempts.iter().take(count).copied().collect())
+    }
+
+    async fn ask_triggerers(&self, after: WaitPosition) -> Result<Vec<Attempt>, Problem> {
         let search = WaitSearch {
             text: self.filter.q.as_ref().map(|search| search.as_str().to_owned()),
             source: self.filter.source.clone(),
             place: self.filter.place.clone(),
             only_failing: self.filter.failing == Some(true),
             after: Attempt { run: after.0, instance_index: after.1, serial: u32::MAX },
-            limit: count,
+            limit: self.asked_at_once,
         };
         let mut found = self.server.inquire_all(Inquiry::Search(search)).await?.found;
         found.retain(|attempt| attempt.standalone_wait().is_none());
         found.sort_unstable();
-        found.truncate(count);
+        found.truncate(self.asked_at_once);
         Ok(found)
     }
 }

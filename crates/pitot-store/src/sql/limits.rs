@@ -8,8 +8,9 @@ use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
 use pitot_model::{DagId, DatasetName};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Database, Param, Session, json};
+use super::{ClientShare, Database, Param, Session, json};
 use crate::{Result, migrate};
 
 /// The tables whose rows belong to no project. The routes' rights guard them.
@@ -109,28 +110,32 @@ impl Visible {
     }
 }
 
-/// A database, with the limit that one handle on the store puts on its reads. Writes are not limited.
+/// A database, with the limits that one handle on the store puts on its reads. Writes are not limited.
 #[derive(Clone)]
 pub struct LimitedDatabase {
     pub whole: Arc<Database>,
     pub visible: Option<Arc<Visible>>,
+    pub clients: ClientShare,
 }
 
 impl LimitedDatabase {
     pub async fn read(&self) -> Result<Session> {
-        Ok(self.limited(self.whole.read().await?))
+        let place = self.clients.admit().await?;
+        Ok(self.limited(self.whole.read().await?, place))
     }
 
     pub async fn look_up(&self) -> Result<Session> {
-        Ok(self.limited(self.whole.look_up().await?))
+        let place = self.clients.admit().await?;
+        Ok(self.limited(self.whole.look_up().await?, place))
     }
 
     pub async fn snapshot(&self) -> Result<Session> {
-        Ok(self.limited(self.whole.snapshot().await?))
+        let place = self.clients.admit().await?;
+        Ok(self.limited(self.whole.snapshot().await?, place))
     }
 
-    fn limited(&self, session: Session) -> Session {
-        Session { visible: self.visible.clone(), ..session }
+    fn limited(&self, session: Session, place: Option<OwnedSemaphorePermit>) -> Session {
+        Session { visible: self.visible.clone(), _place: place, ..session }
     }
 }
 

@@ -1,5 +1,7 @@
 //! One way to talk to both databases. SQL is written with `?`.
 
+mod checkpoints;
+mod clients;
 mod disk;
 mod limits;
 pub mod postgres;
@@ -9,11 +11,13 @@ mod values;
 
 use std::sync::Arc;
 
+pub use clients::ClientShare;
 use futures::StreamExt;
 use futures::stream::LocalBoxStream;
 pub use limits::{LimitedDatabase, Visible};
 pub use space::SLACK;
 use space::{LEFT_BY_OTHERS, LEFT_BY_SCHEDULER};
+use tokio::sync::OwnedSemaphorePermit;
 pub(crate) use values::params;
 pub use values::{Column, Param, Row, json, map_index};
 
@@ -125,6 +129,8 @@ pub struct Session {
     link: Link,
     /// With `None`, queries see every row.
     visible: Option<Arc<Visible>>,
+    /// The place that a client's read holds in the [`ClientShare`].
+    _place: Option<OwnedSemaphorePermit>,
 }
 
 enum Link {
@@ -134,11 +140,11 @@ enum Link {
 
 impl Session {
     fn sqlite(link: sqlite::Link) -> Self {
-        Self { link: Link::Sqlite(link), visible: None }
+        Self { link: Link::Sqlite(link), visible: None, _place: None }
     }
 
     fn postgres(link: postgres::Link) -> Self {
-        Self { link: Link::Postgres(link), visible: None }
+        Self { link: Link::Postgres(link), visible: None, _place: None }
     }
 
     pub fn is_postgres(&self) -> bool {

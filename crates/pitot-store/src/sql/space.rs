@@ -26,7 +26,9 @@ pub const SLACK: u64 = MIB / 4;
 impl File {
     /// Makes the writer's next transaction fail, as on a full disk, if it would leave less than `left` bytes free.
     pub(super) fn limit_growth(&self, writer: &Link, left: u64) -> Result<()> {
-        if self.disk.room().available >= LOW {
+        let is_low = self.disk.room().available < LOW;
+        self.checkpoints.set_disk_low(is_low);
+        if !is_low {
             return writer.set_page_limit(None);
         }
         if self.disk.room().available < TIGHT {
@@ -56,6 +58,8 @@ impl File {
 
     /// Makes the files on the disk as short as [`Self::shrink`] has made the store.
     pub async fn finish_shrinking(&self) -> Result<()> {
+        // A checkpoint that is under way would make the truncation fail.
+        let _checkpoints_wait = self.checkpointer.reserve().await?;
         let writer = self.writer(LEFT_BY_SCHEDULER).await?;
         if free_bytes(&writer)? > SLACK && used_bytes(&writer)? <= LARGEST_LIVE_REBUILD {
             self.enable_shrinking(&writer)?;

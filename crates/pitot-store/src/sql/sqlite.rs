@@ -11,12 +11,16 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OpenFlags, ToSql, params_from_iter};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
 
+use super::checkpoints::Checkpoints;
+use super::clients::CONNECTIONS_FOR_CLIENTS;
 use super::disk::Disk;
 use super::{PREPARED_STATEMENTS, Param, Row};
 use crate::{Error, Result};
 
-const READERS: u32 = 4;
+/// Each is opened only once all the others are in use.
+const READERS: u32 = 4 + CONNECTIONS_FOR_CLIENTS;
 const DURABLE: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864";
 /// How long brief work may keep a thread of the runtime from its other tasks.
 const BRIEF: Duration = Duration::from_millis(2);
@@ -28,6 +32,11 @@ pub struct File {
     /// One connection writes, so that writers queue fairly here and not on SQLite's lock.
     writer: Arc<Pool>,
     pub readers: Arc<Pool>,
+    /// The one connection that makes checkpoints.
+    pub(super) checkpointer: Arc<Pool>,
+    pub(super) checkpoints: Arc<Checkpoints>,
+    /// The task that makes them, which ends when this is dropped.
+    checkpointing: JoinSet<()>,
     pub(super) disk: Disk,
     pub lock: Option<std::fs::File>,
 }
@@ -46,9 +55,18 @@ impl File {
 
     /// Opens the store's file. Without `lock`, another process must hold the lock on this one's behalf.
     pub async fn open_with(path: &Path, lock: Option<std::fs::File>) -> Result<Self> {
-        let writer = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, 1);
-        let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, READERS);
-        let file = Self { writer, readers, disk: Disk::under(path), lock };
+        let checkpoints = Checkpoints::of(path);
+        let pool = |access, size| Pool::new(path, access, size, checkpoints.clone());
+        let mut file = Self {
+            writer: pool(OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE, 1),
+            readers: pool(OpenFlags::SQLITE_OPEN_READ_ONLY, READERS),
+            checkpointer: pool(OpenFlags::SQLITE_OPEN_READ_WRITE, 1),
+            checkpoints: checkpoints.clone(),
+            checkpointing: JoinSet::new(),
+            disk: Disk::under(path),
+            lock,
+        };
+        file.checkpointing.spawn(checkpoints.run(Arc::downgrade(&file.checkpointer), Arc::downgrade(&file.writer)));
         let writer = file.writer(0).await?;
         // A store that cannot shrink works all the same, and this is tried again when it has space to give back.
         _ = file.enable_shrinking(&writer);
@@ -57,8 +75,17 @@ impl File {
 
     pub fn open_to_read(path: &Path) -> Result<Self> {
         std::fs::metadata(path).map_err(|error| cannot_open(path, &error))?;
-        let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, 1);
-        Ok(Self { writer: readers.clone(), readers, disk: Disk::under(path), lock: None })
+        let checkpoints = Checkpoints::of(path);
+        let readers = Pool::new(path, OpenFlags::SQLITE_OPEN_READ_ONLY, 1, checkpoints.clone());
+        Ok(Self {
+            writer: readers.clone(),
+            checkpointer: readers.clone(),
+            readers,
+            checkpoints,
+            checkpointing: JoinSet::new(),
+            disk: Disk::under(path),
+            lock: None,
+        })
     }
 
     /// The one connection that writes. It must leave `left` bytes of the disk free.
@@ -77,6 +104,7 @@ impl File {
     /// Leaves all data in the file itself, so that the file alone can be copied or renamed.
     pub async fn close(&self) {
         self.readers.close().await;
+        self.checkpointer.close().await;
         // Only a connection that writes folds the log into the file, and a transaction that was given up has closed
         // the writer's. So this may open a new one.
         if let Ok(writer) = self.writer.acquire().await {
@@ -91,7 +119,7 @@ fn cannot_open(path: &Path, cause: &dyn std::fmt::Display) -> Error {
 }
 
 /// Runs `work` on this thread, while the runtime's other tasks move to another.
-fn blocking<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::CurrentThread => work(),
         _ => tokio::task::block_in_place(work),
@@ -106,10 +134,12 @@ pub struct Pool {
     idle: Mutex<Vec<Connection>>,
     /// Whether the writer may have a limit on the file's size.
     has_page_limit: AtomicBool,
+    /// It comes after the connections, so that it is dropped after them.
+    checkpoints: Arc<Checkpoints>,
 }
 
 impl Pool {
-    fn new(path: &Path, access: OpenFlags, size: u32) -> Arc<Self> {
+    fn new(path: &Path, access: OpenFlags, size: u32, checkpoints: Arc<Checkpoints>) -> Arc<Self> {
         let permits = Arc::new(Semaphore::new(size as usize));
         Arc::new(Self {
             path: path.to_owned(),
@@ -118,6 +148,7 @@ impl Pool {
             permits,
             idle: Mutex::default(),
             has_page_limit: AtomicBool::new(false),
+            checkpoints,
         })
     }
 
@@ -125,9 +156,14 @@ impl Pool {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub async fn acquire(self: &Arc<Self>) -> Result<Link> {
+    /// Keeps one connection from being used, for as long as the result lives.
+    pub(super) async fn reserve(&self) -> Result<OwnedSemaphorePermit> {
         let permit = tokio::time::timeout(ACQUIRE_TIMEOUT, self.permits.clone().acquire_owned()).await;
-        let permit = permit.ok().and_then(|permit| permit.ok()).ok_or(Error::Unreachable)?;
+        permit.ok().and_then(|permit| permit.ok()).ok_or(Error::Unreachable)
+    }
+
+    pub async fn acquire(self: &Arc<Self>) -> Result<Link> {
+        let permit = self.reserve().await?;
         let idle = self.idle().pop();
         let connection = idle.map_or_else(|| blocking(|| self.connect()), Ok);
         let connection = Some(connection.map_err(|error| cannot_open(&self.path, &error))?);
@@ -141,10 +177,11 @@ impl Pool {
     }
 
     fn connect(&self) -> rusqlite::Result<Connection> {
-        let connection = Connection::open_with_flags(&self.path, self.access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        let mut connection = Connection::open_with_flags(&self.path, self.access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
         if self.access.contains(OpenFlags::SQLITE_OPEN_READ_WRITE) {
             connection.execute_batch(DURABLE)?;
+            self.checkpoints.follow(&mut connection)?;
         }
         Ok(connection)
     }
@@ -266,5 +303,22 @@ mod tests {
         let copy = folder.path().join("copy.db");
         std::fs::copy(&path, &copy).unwrap();
         Connection::open(&copy).unwrap().prepare("SELECT * FROM kept").unwrap();
+    }
+
+    #[tokio::test]
+    async fn the_write_ahead_log_stays_short_while_commits_go_on() {
+        const MIB: u64 = 1024 * 1024;
+        let folder = tempfile::tempdir().unwrap();
+        let file = File::open(&folder.path().join("store.db")).await.unwrap();
+        file.writer(0).await.unwrap().script("CREATE TABLE kept (bytes BLOB)").unwrap();
+
+        for _ in 0..40 {
+            file.writer(0).await.unwrap().script("INSERT INTO kept VALUES (zeroblob(1048576))").unwrap();
+            tokio::task::yield_now().await;
+        }
+
+        assert!(std::fs::metadata(folder.path().join("store.db-wal")).unwrap().len() < 24 * MIB);
+        assert!(file.disk.store_bytes() > 30 * MIB);
+        assert_eq!(file.readers.acquire().await.unwrap().number("SELECT count(*) FROM kept").unwrap(), 40);
     }
 }

@@ -1,5 +1,6 @@
 //! A task's log, on its way to the store in chunks.
 
+mod pace;
 mod stream;
 mod writer;
 
@@ -7,6 +8,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pace::Pace;
 use pitot_connect::Vault;
 pub use stream::Stream;
 use tokio::sync::mpsc;
@@ -25,11 +27,12 @@ enum Entry {
     Note(String),
 }
 
-/// The writing end of a task's log. Writers wait while the store is behind, so a task that floods is slowed down and
-/// not buffered.
+/// The writing end of a task's log. Writers wait while the store is behind, or while they are past their [`Pace`], so a
+/// task that floods is slowed down and not buffered.
 pub struct Log {
     entries: mpsc::Sender<Entry>,
     vault: Arc<Vault>,
+    pace: Pace<'static>,
 }
 
 /// The reading end of a task's log, which cuts it into chunks and enforces the limit on its size.
@@ -46,7 +49,7 @@ pub struct Chunker {
 pub fn open(vault: Arc<Vault>) -> (Log, Chunker) {
     let (sender, entries) = mpsc::channel(4);
     let chunker = Chunker { entries, unsent: String::new(), written: 0, tail: String::new(), mid_line: false };
-    (Log { entries: sender, vault }, chunker)
+    (Log { entries: sender, vault, pace: Pace::new(&pace::SHARED) }, chunker)
 }
 
 impl Log {
@@ -61,8 +64,12 @@ impl Log {
     }
 
     pub async fn write(&self, masked: String) {
+        let bytes = masked.len();
         if !masked.is_empty() {
             _ = self.entries.send(Entry::Output(masked)).await;
+        }
+        if let Some(pause) = self.pace.pause_after(bytes, std::time::Instant::now()) {
+            tokio::time::sleep(pause).await;
         }
     }
 }

@@ -13,12 +13,13 @@ use pitot_store::{Error, Store};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-const BATCH_BYTES: usize = 1024 * 1024;
+/// SQLite has one writer, so a commit of the scheduler may have to wait for a whole batch.
+const BATCH_BYTES: usize = 256 * 1024;
 /// The most bytes of long chunks that wait for the store, and again of short ones.
-const BUFFER_BYTES: usize = 2 * BATCH_BYTES;
+const BUFFER_BYTES: usize = 2 * 1024 * 1024;
 const SHORT_CHUNK_BYTES: usize = 16 * 1024;
 /// The most bytes of renderings that wait for the store.
-const RENDERING_BUFFER_BYTES: usize = 8 * BATCH_BYTES;
+const RENDERING_BUFFER_BYTES: usize = 8 * 1024 * 1024;
 /// The bytes of memory that a chunk takes beside its text.
 const CHUNK_OVERHEAD: usize = 256;
 /// A task waits this long for a store that accepts no logs. After that it runs on, and loses lines.

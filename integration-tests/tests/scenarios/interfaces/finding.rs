@@ -6,7 +6,11 @@ use serde_json::{Value, json};
 use crate::basics::support::assert_mentions;
 use crate::scheduling::support::{Shorthands, column};
 
-on_each_shape!(runs_dags_and_waits_are_found, a_file_is_found_and_followed_along_its_chain);
+on_each_shape!(
+    runs_dags_and_waits_are_found,
+    a_file_is_found_and_followed_along_its_chain,
+    long_lists_are_searched_and_followed_whole
+);
 
 /// Returns one field of all items of a listing. It reads them one to a page, which tests the cursors too.
 async fn listed(pitot: &Pitot, listing: &str, field: &str) -> Value {
@@ -164,4 +168,49 @@ async fn a_file_is_found_and_followed_along_its_chain(shape: Shape) {
     wait_until_listed(&pitot, "events?q=undated.csv", "partition", json!(["undated"])).await;
     let mended = listed(&pitot, "events?q=undated.csv", "seq").await;
     assert_eq!(listed(&pitot, "dead-letters?", "resolved_by").await, mended);
+}
+
+const LATE_SECRET: &str = "swordfish-0123";
+
+async fn long_lists_are_searched_and_followed_whole(shape: Shape) {
+    let dags = format!("{{dag: d, tasks: {{t: {{bash: 'seq -f {LATE_SECRET}/%g 20000'}}}}}}");
+    let pitot = shape.pitot().dags(&dags).start().await;
+    let mut streams = [pitot.stream(None).await, pitot.stream(None).await];
+    // A search filters blocks of 1,024 events, so these fill three blocks and begin a fourth.
+    let mut events = Vec::from_iter((1..=3_100).map(|seq| json!({"dataset": "files", "id": format!("e{seq}")})));
+    events[4]["extra"] = json!({"name": "Say \"Grüß\" twice"});
+    events[1_022]["partition"] = json!("Boundary");
+    events[1_023]["partition"] = json!("Boundary");
+    events[1_500]["extra"] = json!({"long": "x".repeat(2_000) + "tail", "rows": 987_654_321});
+    events[2_500]["extra"] = json!({"login": LATE_SECRET});
+    pitot.publish(events.into()).await;
+    assert_eq!(listed(&pitot, "events?q=swordfish", "id").await, json!(["e2501"]));
+    for stream in &mut streams {
+        let heard = stream.until("the last event", |event| event.data["data"]["id"] == "e3100").await;
+        assert!(heard.iter().map(|event| event.id.parse::<u64>().unwrap()).eq(1..=3_100));
+    }
+    pitot.run_once("d").await;
+    assert!(pitot.logs("d", "r", "t").await.starts_with(LATE_SECRET));
+
+    pitot.says(&format!("variables set db_password {LATE_SECRET}")).await;
+
+    for (text, ids) in [
+        ("swordfish", json!([])),
+        ("%22GR%C3%9C%C3%9F%22", json!(["e5"])),
+        ("boundary", json!(["e1024", "e1023"])),
+        ("XXtail", json!(["e1501"])),
+        ("7654", json!(["e1501"])),
+        ("e3099", json!(["e3099"])),
+        ("absent", json!([])),
+    ] {
+        assert_eq!(listed(&pitot, &format!("events?q={text}"), "id").await, ids, "{text}");
+    }
+    assert_eq!(pitot.stream(Some("2500")).await.next_event().await.data["data"]["extra"], json!({"login": "***"}));
+
+    let log = pitot.logs("d", "r", "t").await;
+    assert!(log == String::from_iter((1..=20_000).map(|line| format!("***/{line}\n"))), "the log is not whole");
+    for from in [log.len() - 3, log.len() / 2, 1, log.len()] {
+        let rest = pitot.get(&format!("{}/logs?from={from}", pitot.task_path("d", "r", "t"))).await.success().text;
+        assert!(rest == log[from..], "the log differs from byte {from}");
+    }
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::leader::Leader;
 use super::place::{Place, Writer};
-use super::samples::{bash, chunk, dag, dead_letter, defining, event, ids, keys, listener, run, sensor};
+use super::samples::{bash, chunk, dag, dead_letter, defining, event, ids, keys, listener, log_of, run, sensor};
 use super::scheduling::checked_counts;
 
 const RETENTION: u64 = 10;
@@ -88,7 +88,7 @@ async fn finished_runs_go_with_all_that_they_left_but_the_newest_stays(place: Pl
     let store = place.reopen(store).await;
     assert_eq!(run_keys(&store).await, [600]);
     assert_eq!(checked_counts(&store).await, BTreeMap::from([(RunState::Success, 1)]));
-    assert_eq!(store.log(1, "work", None, 1).await.unwrap(), "");
+    assert_eq!(log_of(&store, 1, None, 1).await, "");
     assert!(store.outputs(1).await.unwrap().is_empty());
     assert!(store.version(&old.version()).await.is_err(), "nothing uses the old version any more");
     assert!(store.snapshot().await.unwrap().pending.is_empty(), "the events of swept runs must not run again");
@@ -225,11 +225,11 @@ async fn a_long_log_goes_in_steps_and_a_deleted_run_takes_no_more(place: Place) 
 
     delete_run(&store, 1).await;
     store.append_logs(&[chunk(1, 1_000, "late"), chunk(2, 0, "kept")]).await.unwrap();
-    assert!(!store.log(1, "work", None, 1).await.unwrap().contains("late"));
+    assert!(!log_of(&store, 1, None, 1).await.contains("late"));
 
     assert!(tidy(&store).await > 1);
-    assert_eq!(store.log(1, "work", None, 1).await.unwrap(), "");
-    assert_eq!(store.log(2, "work", None, 1).await.unwrap(), "kept");
+    assert_eq!(log_of(&store, 1, None, 1).await, "");
+    assert_eq!(log_of(&store, 2, None, 1).await, "kept");
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use pitot_store::{BackfillProgress, RunFilter, RunSelector};
 use serde_json::{Value, json};
 
 use super::place::Place;
-use super::samples::{AWKWARD, at, bash, chunk, dag, defining, keys, object, row, run, sensor};
+use super::samples::{AWKWARD, at, bash, chunk, dag, defining, keys, log_of, object, row, run, sensor};
 
 on_each_store!(
     a_run_and_its_instances_round_trip,
@@ -185,10 +185,10 @@ async fn a_log_is_whole_though_its_chunks_come_twice_and_out_of_order(place: Pla
         store.append_logs(&logs).await.unwrap();
     }
 
-    assert_eq!(store.log(1, "work", None, 1).await.unwrap(), format!("{AWKWARD}bc\u{FFFD}end"));
-    assert_eq!(store.log(1, "work", None, 2).await.unwrap(), "retry");
-    assert_eq!(store.log(1, "work", Some(0), 1).await.unwrap(), "mapped");
-    assert_eq!(store.log(1, "work", None, 3).await.unwrap(), "");
+    assert_eq!(log_of(&store, 1, None, 1).await, format!("{AWKWARD}bc\u{FFFD}end"));
+    assert_eq!(log_of(&store, 1, None, 2).await, "retry");
+    assert_eq!(log_of(&store, 1, Some(0), 1).await, "mapped");
+    assert_eq!(log_of(&store, 1, None, 3).await, "");
 }
 
 async fn waits_are_paged_and_stale_attempts_have_no_context(place: Place) {

@@ -11,6 +11,7 @@ use pitot_model::record::{
 };
 use pitot_model::scheduling::{Changes, TaskRow};
 use pitot_model::time::{Interval, Time};
+use pitot_store::{LogName, Store};
 use serde_json::Value;
 
 /// Text that a careless store would take for SQL, a placeholder, a pattern or two lines.
@@ -112,6 +113,19 @@ pub fn row(dag: &Dag, run: RunKey, instance_index: InstanceIndex, state: TaskSta
 pub fn chunk(run: RunKey, number: u32, text: &str) -> LogChunk {
     let attempt = Attempt { run, instance_index: 0, serial: 1 };
     LogChunk { attempt, task: "work".into(), map_index: None, try_number: 1, number, text: text.into() }
+}
+
+/// Reads back the whole log that [`chunk`]s have made.
+pub async fn log_of(store: &Store, run: RunKey, map_index: Option<u32>, try_number: u32) -> String {
+    let name = LogName { run, task: "work".into(), map_index, try_number };
+    let mut log = String::new();
+    let mut after = None;
+    loop {
+        let chunks = store.log_after(&name, after).await.unwrap();
+        let Some((last, _)) = chunks.last() else { return log };
+        after = Some(*last);
+        log.extend(chunks.into_iter().map(|(_, text)| text));
+    }
 }
 
 pub fn alert(title: &str) -> Alert {
