@@ -145,14 +145,18 @@ impl Store {
     pub async fn waiting_longest(&self, limit: usize) -> Result<Vec<Waiting>> {
         let of_oldest_runs = self.waiting(None, Default::default(), limit).await?;
         // No wait is older than its run, so only runs made before these began can hold a longer one.
-        let bound = of_oldest_runs.iter().filter_map(|wait| wait.instance.first_started_at).max();
+        let Some(bound) = of_oldest_runs.iter().filter_map(|wait| wait.instance.first_started_at).max() else {
+            return Ok(of_oldest_runs);
+        };
+        let mut session = self.database.read().await?;
+        let sql = "SELECT key FROM runs WHERE ended_at IS NULL AND created_at > ? ORDER BY key LIMIT 1";
+        let first_too_new = session.value::<RunKey>(sql, params![bound]).await?.unwrap_or(RunKey::MAX);
         let sql = format!(
-            "{} FROM (SELECT key FROM runs WHERE ended_at IS NULL AND created_at <= ?) r CROSS JOIN tasks \
+            "{} FROM (SELECT key FROM runs WHERE ended_at IS NULL AND key < ?) r CROSS JOIN tasks \
              WHERE run = key AND {IS_WAITING} ORDER BY first_started_at, run, slot LIMIT ?",
             SELECT.trim_end_matches(" FROM tasks")
         );
-        let mut session = self.database.read().await?;
-        let rows = session.all(&sql, params![bound, limit], read).await?;
+        let rows = session.all(&sql, params![first_too_new, limit], read).await?;
         self.with_runs(&mut session, rows).await
     }
 

@@ -77,7 +77,7 @@ struct Loader<'a> {
 }
 
 /// What has come of reading a commit so far.
-enum Reading {
+enum CommitLoad {
     Loading,
     Loaded(Arc<Scan>, BTreeSet<String>),
     /// The commit breaks files, with these errors.
@@ -116,7 +116,7 @@ impl Loader<'_> {
     }
 
     /// `is_new` says that `commit` would take the place of another that is in force.
-    async fn read(&mut self, commit: &Name, is_new: bool) -> Reading {
+    async fn read(&mut self, commit: &Name, is_new: bool) -> CommitLoad {
         let must_move = self.on_disk.as_ref() != Some(commit);
         // Until the files of the commit before have been read again, a scan holds a mixture of the two.
         let must_wait = is_new || self.scanner.is_some();
@@ -124,7 +124,7 @@ impl Loader<'_> {
             self.on_disk = None;
             self.place.update(|entry| entry.is_deploying = true);
             if let Err(error) = self.git.move_reading_to(commit).await {
-                return Reading::Unavailable(error.to_string());
+                return CommitLoad::Unavailable(error.to_string());
             }
             self.on_disk = Some(commit.clone());
         }
@@ -139,7 +139,7 @@ impl Loader<'_> {
                             self.git.source.dags.display(),
                             error.kind()
                         );
-                        return Reading::Broken(vec![Problem::of_folder(&self.place.name, &message)]);
+                        return CommitLoad::Broken(vec![Problem::of_folder(&self.place.name, &message)]);
                     }
                 }
             }
@@ -155,38 +155,38 @@ impl Loader<'_> {
         }
         self.awaited.retain(|file| last_scan.loading.contains(file));
         let scan = match scan {
-            Ok(_) if !self.awaited.is_empty() => return Reading::Loading,
+            Ok(_) if !self.awaited.is_empty() => return CommitLoad::Loading,
             Ok(scan) => scan,
-            Err(bug) => return Reading::Broken(vec![bug]),
+            Err(bug) => return CommitLoad::Broken(vec![bug]),
         };
         if is_new {
             let broken_before = self.place.read(|entry| entry.status.broken_files.clone());
             let new_errors =
                 Vec::from_iter(scan.errors().filter(|error| !broken_before.contains(&error.file)).cloned());
             if !new_errors.is_empty() {
-                return Reading::Broken(new_errors);
+                return CommitLoad::Broken(new_errors);
             }
             if !scan.loading_files().is_empty() {
-                return Reading::Loading;
+                return CommitLoad::Loading;
             }
         }
         scanner.prepare(self.place, &scan).await;
-        Reading::Loaded(scan, last_scan.loading)
+        CommitLoad::Loaded(scan, last_scan.loading)
     }
 }
 
 /// Writes what the remote and the reading of a commit have given into the project's entry.
-fn record(entry: &mut Entry, outcome: Option<(Reading, Revision)>, fetched: Fetched) {
-    entry.is_deploying = matches!(outcome, Some((Reading::Loading, _)));
-    if matches!(outcome, Some((Reading::Broken(_) | Reading::Unavailable(_), _))) {
+fn record(entry: &mut Entry, outcome: Option<(CommitLoad, Revision)>, fetched: Fetched) {
+    entry.is_deploying = matches!(outcome, Some((CommitLoad::Loading, _)));
+    if matches!(outcome, Some((CommitLoad::Broken(_) | CommitLoad::Unavailable(_), _))) {
         // The folder has left the commit in force, so the files of that commit are not loaded any further.
         entry.status.loading_files.clear();
     }
     let mut loading = BTreeSet::new();
     let trouble = match outcome {
         // The trouble with the commit before lasts until this one is known to be good.
-        Some((Reading::Loading, _)) => return,
-        Some((Reading::Loaded(scan, rereading), Revision { commit, dags })) => {
+        Some((CommitLoad::Loading, _)) => return,
+        Some((CommitLoad::Loaded(scan, rereading), Revision { commit, dags })) => {
             entry.accept(scan);
             entry.status.commit = Some(commit);
             entry.status.dags = Some(dags);
@@ -199,7 +199,7 @@ fn record(entry: &mut Entry, outcome: Option<(Reading, Revision)>, fetched: Fetc
             entry.other_problems.clear();
             None
         }
-        Some((Reading::Broken(errors), Revision { commit, .. })) => {
+        Some((CommitLoad::Broken(errors), Revision { commit, .. })) => {
             let trouble = describe(&commit, &errors);
             let in_commit = |error: Problem| Problem {
                 message: format!("in commit {}: {}", short_commit(&commit), error.message),
@@ -209,7 +209,7 @@ fn record(entry: &mut Entry, outcome: Option<(Reading, Revision)>, fetched: Fetc
             entry.status.refused_commit = Some(commit);
             Some(trouble)
         }
-        Some((Reading::Unavailable(cause), _)) => Some(cause),
+        Some((CommitLoad::Unavailable(cause), _)) => Some(cause),
         None if fetched.failure.is_none() => return,
         None => None,
     };

@@ -56,11 +56,6 @@ impl Caller {
         }
     }
 
-    /// Whether the caller holds `scope` in `project`.
-    pub fn allows_in(&self, scope: Scope, project: &str) -> bool {
-        self.projects_with(scope).is_none_or(|projects| projects.contains(project))
-    }
-
     /// Returns the projects in which the caller holds `scope`, or `None` if they hold it for all.
     pub fn projects_with(&self, scope: Scope) -> Option<BTreeSet<String>> {
         match self {

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use pitot_model::DagId;
 use pitot_model::record::{FeedItem, NewEvent, Scope};
 use pitot_model::scheduling::Command;
 use pitot_store::{Store, Visible};

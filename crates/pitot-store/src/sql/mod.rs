@@ -254,7 +254,7 @@ fn statements(sql: &str, leading: Vec<Param>, items: Items) -> impl Iterator<Ite
         let mut params = leading.clone();
         params.extend(items.by_ref().take(count).flatten());
         let item = match (params.len() - leading.len()) / count {
-            1 => "?".to_owned(),
+            1 if !sql.contains("VALUES {}") => "?".to_owned(),
             width => format!("({})", vec!["?"; width].join(",")),
         };
         Some((sql.replace("{}", &vec![item; count].join(",")), params))

@@ -224,7 +224,8 @@ impl DagSnapshot {
     }
 
     fn judge(&self, wait: &Target) -> Result<Observation, Fault> {
-        let (selector, target) = (self.selector(wait)?, &wait.sought);
+        let selector = self.selector(wait)?;
+        let target = &wait.sought;
         if let Some(unknown) = target.tasks.iter().find(|task| !self.task_ids.contains(task)) {
             let hint = suggest(unknown, self.task_ids.iter().map(String::as_str));
             return Err(permanent(format!("Airflow's DAG {} has no task {unknown:?}{hint}", target.dag)));

@@ -47,7 +47,8 @@ impl<T> Family<T> {
     }
 
     pub(super) fn insert(&mut self, chunks: &Chunks, id: Id) {
-        self.keys += u32::from(self.with_key_of(chunks, id).next().is_none());
+        let is_new_key = self.with_key_of(chunks, id).next().is_none();
+        self.keys += u32::from(is_new_key);
         let own = (self.start_and_key(chunks, id), id);
         let mut by_key = std::mem::take(&mut self.by_key);
         by_key.insert(id, |other| (self.start_and_key(chunks, other), other) < own);
@@ -61,7 +62,8 @@ impl<T> Family<T> {
         let mut by_key = std::mem::take(&mut self.by_key);
         by_key.remove(|other| (self.start_and_key(chunks, other), other) < own);
         self.by_key = by_key;
-        self.keys -= u32::from(self.with_key_of(chunks, id).next().is_none());
+        let is_key_gone = self.with_key_of(chunks, id).next().is_none();
+        self.keys -= u32::from(is_key_gone);
         self.check.live -= 1;
         let length = chunks.wait(id).start_bytes;
         if let Some(count @ 2..) = self.start_lengths.remove(&length) {

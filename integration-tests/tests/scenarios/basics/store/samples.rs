@@ -61,6 +61,7 @@ pub fn listener(id: &str, datasets: &[&str], tasks: Vec<Task>) -> Dag {
 pub fn dag_record(dag: &Dag) -> DagRecord {
     DagRecord {
         link: None,
+        sliced_work: None,
         id: dag.id.clone(),
         version: dag.version(),
         file: "team/main.yaml".into(),
@@ -100,6 +101,7 @@ pub fn run(dag: &Dag, key: RunKey, hour: i64) -> Run {
         created_at: at(0),
         started_at: Some(at(0)),
         ended_at: None,
+        rests_until: None,
         detail: RunDetail::default(),
     }
 }
