@@ -31,6 +31,7 @@ missing_packages() {
     has promtool || echo prometheus
     has curl || echo curl
     has git || echo git
+    has ip || echo iproute2
     has jq || echo jq
     has openssl || echo openssl
     has shellcheck || echo shellcheck
@@ -78,14 +79,15 @@ install_page_tools() {
     cp $page/package-lock.json $page/node_modules/installed-lock.json
 }
 
-install_azurite() {
-    local folder=$cache/azurite
-    cmp -s scripts/azurite/package-lock.json "$folder/node_modules/installed-lock.json" && return
-    echo "Installing Azurite in $folder"
+# Installs the npm packages that scripts/NAME pins, in the cache's folder of that name.
+install_node_packages() {
+    local pinned=scripts/$1 folder=$cache/$1
+    cmp -s "$pinned/package-lock.json" "$folder/node_modules/installed-lock.json" && return
+    echo "Installing $pinned/package.json in $folder"
     mkdir -p "$folder"
-    cp scripts/azurite/package.json scripts/azurite/package-lock.json "$folder"
+    cp "$pinned/package.json" "$pinned/package-lock.json" "$folder"
     npm --prefix "$folder" ci --silent --no-audit --no-fund --ignore-scripts
-    cp scripts/azurite/package-lock.json "$folder/node_modules/installed-lock.json"
+    cp "$pinned/package-lock.json" "$folder/node_modules/installed-lock.json"
 }
 
 install_from_conda() {
@@ -116,7 +118,7 @@ begin_setup() {
         install_python_packages "$cache/kubernetes-provider" scripts/requirements-kubernetes.txt
         install_python_packages "$cache/openlineage" scripts/requirements-openlineage.txt
         install_python_packages "$cache/cloud-packages" scripts/requirements-cloud.txt
-        install_azurite
+        install_node_packages azurite
         install_page_tools
         install_from_conda etcd etcd
         install_from_conda kube-apiserver kubernetes-server

@@ -78,9 +78,18 @@ impl HttpClient {
 
     /// Returns the body of a successful GET, or what went wrong, in the form that `eventually_ok` takes.
     pub async fn try_get(&self, path: &str) -> Result<Value, String> {
-        let answer = Answer::try_to(self.request(Method::GET, path)).await.map_err(|error| format!("{error:?}"))?;
-        if answer.is_success() { Ok(answer.body) } else { Err(format!("{} {}", answer.status, answer.text)) }
+        successful_body(self.request(Method::GET, path)).await
     }
+
+    /// Like [`Self::try_get`], for a POST.
+    pub async fn try_post(&self, path: &str, body: Value) -> Result<Value, String> {
+        successful_body(self.request(Method::POST, path).json(&body)).await
+    }
+}
+
+async fn successful_body(request: RequestBuilder) -> Result<Value, String> {
+    let answer = Answer::try_to(request).await.map_err(|error| format!("{error:?}"))?;
+    if answer.is_success() { Ok(answer.body) } else { Err(format!("{} {}", answer.status, answer.text)) }
 }
 
 impl Answer {

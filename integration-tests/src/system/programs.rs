@@ -76,6 +76,18 @@ pub(crate) fn azurite() -> PathBuf {
     Some(script).filter(|script| script.is_file()).unwrap_or_else(|| missing("Azurite"))
 }
 
+/// The `node_modules` folder that holds Restate's server and its SDK. Only the benchmarks install it.
+pub(crate) fn restate_packages() -> PathBuf {
+    let folder = cache().join("restate/node_modules");
+    assert!(folder.is_dir(), "Restate is not installed: run scripts/bench restate");
+    folder
+}
+
+pub(crate) fn restate_server() -> PathBuf {
+    let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    restate_packages().join(format!("@restatedev/restate-server-linux-{processor}/bin/restate-server"))
+}
+
 /// A program from conda-forge, which may be absent except in CI.
 pub fn conda_program(name: &str) -> Option<PathBuf> {
     let program = find(name, [cache().join(name).join("bin")]);

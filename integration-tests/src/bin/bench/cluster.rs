@@ -12,6 +12,9 @@ use crate::waits::waiting_dag;
 use crate::work;
 
 const LEADING: &str = "pitot_scheduler_leading";
+/// The default of `--lease`.
+const LEASE_SECONDS: f64 = 8.0;
+const POKE_SECONDS: u64 = 30;
 
 struct Cluster {
     scheduler: Pitot,
@@ -47,7 +50,7 @@ pub async fn take_over(waits: usize) {
         "{}---\ndag: probe\ntasks:\n  clock: {{wait_time: {{delta: 1ms, from: task_start}}}}\n  \
          stamp:\n    after: clock\n    bash: '{STAMP}'\n---\n\
          {{dag: held, tasks: {{work: {{bash: $ROOT/gate work, retries: 1, retry_delay: 0s}}}}}}",
-        waiting_dag(100)
+        waiting_dag(100, POKE_SECONDS)
     );
     let mut cluster = start(|home| home.dags(&dags).conn("lake", &s3.conn_uri())).await;
     let server = &cluster.server;
@@ -84,7 +87,7 @@ pub async fn take_over(waits: usize) {
     until_metric(&standby, LEADING, 1).await;
     server.trigger("probe", json!({})).await;
     latency::take_stamps(&server.path(""), 1).await;
-    let target = 30.0 * waits as f64 / 1e6;
+    let target = LEASE_SECONDS + 2.0;
     report("The same, until a new run has got through a wait and a task", seconds(began), "s", Some(target));
 }
 

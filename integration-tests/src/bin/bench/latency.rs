@@ -20,6 +20,11 @@ pub fn probe_dag() -> String {
     format!("dag: probe\ntriggered_by: probe\ntasks: {{stamp: {{bash: '{STAMP}'}}}}\n---\n")
 }
 
+/// The current time as a stamp gives it, in seconds since 1970.
+pub fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().expect("a time after 1970").as_secs_f64()
+}
+
 /// Waits for `count` stamps, in seconds since 1970, and takes them away.
 pub async fn take_stamps(root: &Path, count: usize) -> Vec<f64> {
     let path = root.join("stamps");
@@ -33,7 +38,7 @@ pub async fn take_stamps(root: &Path, count: usize) -> Vec<f64> {
 pub async fn samples(root: &Path, count: usize, rest: impl Fn() -> Duration, cause: impl AsyncFn(usize)) -> Vec<f64> {
     let mut samples = Vec::new();
     for number in 0..=count {
-        let before = SystemTime::UNIX_EPOCH.elapsed().expect("a time after 1970").as_secs_f64();
+        let before = now();
         cause(number).await;
         tokio::time::sleep(rest()).await;
         samples.push(1e3 * (take_stamps(root, 1).await[0] - before));
@@ -46,6 +51,18 @@ pub async fn of_events(pitot: &Pitot, count: usize) -> (f64, f64) {
     let publish = async |_| drop(pitot.publish(json!({"dataset": "probe"})).await);
     let mut samples = samples(&pitot.path(""), count, || REST, publish).await;
     (percentile(&mut samples, 50), percentile(&mut samples, 99))
+}
+
+/// Kills Pitot and starts it again. Returns the seconds from the kill until a new event of `probe` has its stamp.
+/// Pitot must have a fixed port, because the event is offered before Pitot is healthy.
+pub async fn after_crash(pitot: &mut Pitot) -> f64 {
+    let killed_at = now();
+    pitot.kill9().await;
+    pitot.launch();
+    let event = json!({"dataset": "probe", "id": killed_at.to_string()});
+    let publish = async || pitot.try_post("/api/v1/events", event.clone()).await;
+    eventually_within(WAIT_LIMIT, "Pitot to accept an event", publish).await;
+    take_stamps(&pitot.path(""), 1).await[0] - killed_at
 }
 
 /// The median time from one stamp of a chain to the next, in milliseconds.

@@ -10,6 +10,7 @@ use crate::{floor, work};
 const MILLION: usize = 1_000_000;
 const FAN: usize = 5_000;
 const WAITS_PER_RUN: usize = 100;
+const POKE_SECONDS: u64 = 30;
 /// The requests that the web page makes.
 const VIEWS: [&str; 9] = [
     "status",
@@ -28,7 +29,9 @@ pub async fn run(scale: usize) {
     let count = MILLION * scale;
     let floor_latency = floor::latency(SAMPLES).await;
     let floor_rate = floor::fan_rate(FAN).await;
-    let pitot = work::pitot(&[work::EMPTY_DAG, &work::fan_dag(FAN), &waiting_dag(WAITS_PER_RUN)], &s3).start().await;
+    let pitot = work::pitot(&[work::EMPTY_DAG, &work::fan_dag(FAN), &waiting_dag(WAITS_PER_RUN, POKE_SECONDS)], &s3)
+        .start()
+        .await;
     report_rate(&format!("{count} events into finished runs"), work::run_rate(&pitot, count).await, Some(10_000.0));
     let memory = work::defer(&pitot, "go", count / WAITS_PER_RUN, count).await;
     report(&format!("{count} waits on distinct keys: memory of one"), memory, "KiB", Some(1.0));

@@ -4,6 +4,7 @@ mod airflow_baseline;
 mod airflow_files;
 mod airflow_folder;
 mod beside;
+mod busy;
 mod cluster;
 mod compare;
 mod deploys;
@@ -11,8 +12,14 @@ mod floor;
 mod latency;
 mod loaded;
 mod many_dags;
+mod mapped;
 mod measure;
+mod noisy;
 mod plot;
+mod probe;
+mod reading;
+mod restate;
+mod search;
 mod sharing;
 mod soak;
 mod waits;
@@ -26,7 +33,7 @@ use crate::airflow_files::Release;
 
 #[derive(Parser)]
 struct Arguments {
-    /// [default: all but targets, beside, soak and faults]
+    /// [default: all but targets, restate, beside, soak and faults]
     benchmarks: Vec<Benchmark>,
     /// Multiplies Pitot's work in all but beside, soak and faults
     #[arg(long, default_value_t = 1)]
@@ -40,19 +47,32 @@ struct Arguments {
     /// Picks the order and the length of the faults
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Says that restate has started this process, in a network namespace of its own
+    #[arg(long, hide = true)]
+    isolated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Benchmark {
-    /// Pitot, Airflow and the floor on the same work
+    /// Pitot, Airflow, Restate and the floor on the same work
     Compare,
-    /// The same without Airflow
+    /// Only Pitot and the floor
     Targets,
+    /// Only Pitot and Restate: latency, memory, and a restart with 100,000 runs asleep
+    Restate,
+    /// Another DAG's starts while 300,000 events or runs are published, searched, unpaused, deleted or cancelled
+    Busy,
+    /// Another DAG's starts beside stalled subscribers, clients that search, and tasks that print without pause
+    Noisy,
+    /// A task mapped over 1,000 to 10,000 items of an output, and of events
+    Mapped,
+    /// Following a 32 MiB log, and searching a million events
+    Reading,
     /// Speed with a million waits deferred and a million runs stored
     Loaded,
     /// 100,000 runs of one wait, released at once
     Released,
-    /// 10,000 runs of 100 waits on distinct S3 keys
+    /// 10,000 runs of 100 waits on distinct S3 keys: their cost, a restart, and searches
     MillionWaits,
     /// 100,000 runs of one wait
     SingleWaits,
@@ -86,16 +106,28 @@ enum Benchmark {
 
 #[tokio::main]
 async fn main() {
-    let Arguments { mut benchmarks, scale, sensors, plot, seed } = Arguments::parse();
+    let Arguments { mut benchmarks, scale, sensors, plot, seed, isolated } = Arguments::parse();
+    if isolated {
+        return restate::run(scale).await;
+    }
     if benchmarks.is_empty() {
-        let on_request = [Benchmark::Targets, Benchmark::Beside, Benchmark::Soak, Benchmark::Faults];
+        let on_request =
+            [Benchmark::Targets, Benchmark::Restate, Benchmark::Beside, Benchmark::Soak, Benchmark::Faults];
         benchmarks.extend(Benchmark::value_variants().iter().filter(|benchmark| !on_request.contains(benchmark)));
     }
     println!("| Work | Measured | Target | Met |\n|---|---|---|---|");
     for benchmark in benchmarks {
         match benchmark {
-            Benchmark::Compare => compare::run(scale, Some(&plot)).await,
+            Benchmark::Compare => {
+                compare::run(scale, Some(&plot)).await;
+                restate::run_isolated(scale).await;
+            }
             Benchmark::Targets => compare::run(scale, None).await,
+            Benchmark::Restate => restate::run_isolated(scale).await,
+            Benchmark::Busy => busy::run(scale).await,
+            Benchmark::Noisy => noisy::run(scale).await,
+            Benchmark::Mapped => mapped::run(scale).await,
+            Benchmark::Reading => reading::run(scale).await,
             Benchmark::Loaded => loaded::run(scale).await,
             Benchmark::Released => waits::released(100_000 * scale).await,
             Benchmark::Soak => soak::run().await,

@@ -6,6 +6,7 @@ use pitot_integration_tests::{Notify, Pitot, S3, eventually_within};
 use serde_json::{Value, json};
 
 pub const SUCCESSES: &str = r#"pitot_runs{state="success"}"#;
+pub const FAILURES: &str = r#"pitot_runs{state="failed"}"#;
 pub const S3_WAITS: &str = r#"pitot_waits{source="s3"}"#;
 pub const MIB: f64 = 1024.0 * 1024.0;
 pub const WAIT_LIMIT: Duration = Duration::from_secs(1_800);
@@ -68,13 +69,23 @@ pub async fn until_successes(pitot: &Pitot, runs: usize) {
 
 /// Publishes `count` events of `dataset`, each with its number as `extra.n`.
 pub async fn publish_numbered(pitot: &Pitot, dataset: &str, count: usize) {
+    publish_each(pitot, count, |n| json!({"dataset": dataset, "extra": {"n": n}})).await;
+}
+
+/// Publishes `count` events, each made by `event` from its number, in the largest messages that Pitot takes.
+pub async fn publish_each(pitot: &Pitot, count: usize, event: impl Fn(usize) -> Value) {
     for first in (0..count).step_by(10_000) {
-        pitot
-            .publish(Value::from_iter(
-                (first..count.min(first + 10_000)).map(|n| json!({"dataset": dataset, "extra": {"n": n}})),
-            ))
-            .await;
+        pitot.publish(Value::from_iter((first..count.min(first + 10_000)).map(&event))).await;
     }
+}
+
+/// Waits until the scheduler has read every stored event.
+pub async fn until_events_are_read(pitot: &Pitot) {
+    eventually_within(WAIT_LIMIT, "the scheduler to read the events", async || {
+        let lag = pitot.metric("pitot_event_lag_seconds").await;
+        if lag > 0.0 { Err(format!("a lag of {lag} s")) } else { Ok(()) }
+    })
+    .await;
 }
 
 /// `tasks:` with `count` tasks named `t0` onwards, each made by `task` from its number.

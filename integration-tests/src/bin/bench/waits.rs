@@ -3,21 +3,24 @@
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use pitot_integration_tests::Pitot;
+use pitot_integration_tests::{Pitot, Port};
 use serde_json::{Value, json};
 
+use crate::latency::{self, probe_dag};
 use crate::measure::{MIB, S3_WAITS, cpu_percent, minio, percentile, report, tasks, until_metric, until_successes};
-use crate::work;
+use crate::{search, work};
 
-const POKE_INTERVAL: Duration = Duration::from_secs(30);
+const CPU_WINDOW: Duration = Duration::from_secs(20);
+/// Ten million waits may take 2 GiB.
+const MIB_FOR_A_MILLION: f64 = 2048.0 / 10.0;
+const S3_REQUESTS: &str = r#"pitot_probes_total{source="s3"}"#;
 
 /// Each event of `go` starts a run with this many waits, on keys of their own that never land.
-pub fn waiting_dag(waits: usize) -> String {
+pub fn waiting_dag(waits: usize, poke_seconds: u64) -> String {
     let wait =
         |number| format!(r#"{{wait_s3: {{conn: lake, key: "s3://lake/in/{{{{ event.extra.n }}}}/part-{number}"}}}}"#);
     format!(
-        "dag: waits\ntriggered_by: go\nmax_active_runs: unlimited\ndefault_args: {{poke_interval: {}s}}\n{}",
-        POKE_INTERVAL.as_secs(),
+        "dag: waits\ntriggered_by: go\nmax_active_runs: unlimited\ndefault_args: {{poke_interval: {poke_seconds}s}}\n{}",
         tasks(waits, wait)
     )
 }
@@ -25,32 +28,43 @@ pub fn waiting_dag(waits: usize) -> String {
 pub async fn deferred(runs: usize, waits_per_run: usize) {
     let s3 = minio(&[]).await;
     let waits = runs * waits_per_run;
-    let dag = waiting_dag(waits_per_run);
-    let mut pitot = Pitot::builder().dags(&dag).conn("lake", &s3.conn_uri()).start().await;
-    let target = |for_a_million: f64| (waits_per_run > 1).then_some(for_a_million * waits as f64 / 1e6);
-    let work = |what| format!("{runs} runs of {waits_per_run} S3 waits: {what}");
+    let dags = probe_dag() + &waiting_dag(waits_per_run, work::POKE_SECONDS);
+    let mut pitot = Pitot::builder().dags(&dags).conn("lake", &s3.conn_uri()).port(Port::reserve()).start().await;
+    let has_targets = waits_per_run > 1;
+    let target = |for_a_million: f64| has_targets.then_some(for_a_million * waits as f64 / 1e6);
+    let subject = format!("{runs} runs of {waits_per_run} S3 waits");
+    let work = |what: &str| format!("{subject}: {what}");
+    let report_peak = |pitot: &Pitot, what: &str| {
+        report(&work(what), pitot.memory().peak_rss as f64 / MIB, "MiB", target(MIB_FOR_A_MILLION));
+    };
 
     let began = Instant::now();
     let memory = work::defer(&pitot, "go", runs, waits).await;
     report(&work("memory of one"), memory, "KiB", Some(1.0));
     report(&work("until all are deferred"), began.elapsed().as_secs_f64(), "s", target(60.0));
-    // The first checks are still under way.
-    tokio::time::sleep(Duration::from_secs(2)).await;
-    report(
-        &work("CPU while nothing lands"),
-        cpu_percent(|| pitot.cpu_time(), 2 * POKE_INTERVAL).await,
-        "% of a core",
-        target(5.0),
-    );
-    report(&work("peak memory"), pitot.memory().peak_rss as f64 / MIB, "MiB", target(1024.0));
+    // The second listing shows that the first round of checks is over.
+    until_more_listings(&pitot, 2).await;
+    let cpu = cpu_percent(|| pitot.cpu_time(), CPU_WINDOW).await;
+    report(&work("CPU while nothing lands"), cpu, "% of a core", target(2.0));
+    report_peak(&pitot, "peak memory");
 
-    pitot.kill9().await;
     let began = Instant::now();
-    pitot.start().await;
+    let restart = latency::after_crash(&mut pitot).await;
+    report(&work("from kill -9 until a new event's task has run"), restart, "s", has_targets.then_some(1.0));
     until_metric(&pitot, S3_WAITS, waits).await;
-    report(&work("restored after kill -9"), began.elapsed().as_secs_f64(), "s", target(20.0));
-    tokio::time::sleep(POKE_INTERVAL).await;
-    report(&work("peak memory after the restart"), pitot.memory().peak_rss as f64 / MIB, "MiB", target(1024.0));
+    until_more_listings(&pitot, 1).await;
+    report(&work("from kill -9 until all are checked again"), began.elapsed().as_secs_f64(), "s", target(20.0));
+    report_peak(&pitot, "peak memory after the restart");
+
+    let last_key = |run: usize| format!("in/{run}/part-{}", waits_per_run - 1);
+    search::measure(&pitot, &subject, "waits", runs, last_key, target(search::TARGET_MS)).await;
+    report_peak(&pitot, "peak memory after the searches");
+}
+
+/// All waits lie under one empty prefix, so one listing checks them all.
+async fn until_more_listings(pitot: &Pitot, count: usize) {
+    let before = pitot.metric(S3_REQUESTS).await as usize;
+    until_metric(pitot, S3_REQUESTS, before + count).await;
 }
 
 /// Every wait has a run of its own, which must end too.

@@ -17,6 +17,33 @@ pub const IDLE_WINDOW: Duration = Duration::from_secs(30);
 pub const EMPTY_DAG: &str =
     "{dag: empty, triggered_by: many, max_active_runs: unlimited, tasks: {t: {empty: true}}}\n---\n";
 
+/// Tasks, in YAML.
+pub const EMPTY: &str = "{empty: true}";
+pub const SLEEP: &str = "{wait_time: {delta: 1d, from: task_start}}";
+
+/// The most unfinished runs and pending events that one DAG may have.
+pub const BACKLOG_LIMIT: usize = 1_000_000;
+
+/// One DAG's part of some work that may be too large for a single DAG.
+pub struct Share {
+    /// The name of the DAG, and of the dataset that triggers it.
+    pub name: String,
+    pub count: usize,
+}
+
+impl Share {
+    pub fn triggered_dag(&self, max_active_runs: &str, task: &str) -> String {
+        let name = &self.name;
+        format!("dag: {name}\ntriggered_by: {name}\nmax_active_runs: {max_active_runs}\ntasks: {{t: {task}}}\n---\n")
+    }
+}
+
+/// Divides `count` among as few DAGs as `limit` allows.
+pub fn shares(name: &str, count: usize, limit: usize) -> Vec<Share> {
+    let share = |number: usize| Share { name: format!("{name}{number}"), count: limit.min(count - number * limit) };
+    (0..count.div_ceil(limit)).map(share).collect()
+}
+
 pub fn pitot(dags: &[&str], s3: &S3) -> PitotBuilder {
     Pitot::builder()
         .dags(&(probe_dag() + &dags.concat()))
@@ -57,7 +84,7 @@ pub async fn defer(pitot: &Pitot, dataset: &str, runs: usize, waits: usize) -> f
     let before = pitot.memory().rss;
     publish_numbered(pitot, dataset, runs).await;
     until_metric(pitot, S3_WAITS, waits).await;
-    (pitot.memory().rss - before) as f64 / 1024.0 / waits as f64
+    pitot.memory().rss.saturating_sub(before) as f64 / 1024.0 / waits as f64
 }
 
 /// Seconds from the PUT until all `runs` of `held` have ended, with up to one poke interval in them.
