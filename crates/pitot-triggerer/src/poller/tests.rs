@@ -9,7 +9,7 @@ use pitot_model::time::{Time, later};
 use serde_json::json;
 
 use super::index::{Index, NewWait, Pace};
-use super::{Observation, Style, topic};
+use super::{Key, Keyed, Observation, Style, topic};
 use crate::Metrics;
 use crate::endpoint::Endpoint;
 
@@ -224,4 +224,75 @@ fn refused_credentials_fail_a_wait_after_ten_seconds_whatever_its_interval() {
         assert!(matches!(rotated, Outcome::Success(_)) && matches!(wrong, Outcome::Failed { .. }));
         assert_eq!(*failed_after, SECOND * 10);
     }
+}
+
+/// Adds waits and lets each check that finds nothing become dormant. `a*` stands for any name that starts with `a`.
+fn dormant_harness(keys: impl IntoIterator<Item = String>) -> Harness {
+    fn key_of(text: &String) -> Option<Key<'_>> {
+        let start = text.trim_end_matches('*');
+        Some(Key { text, start_bytes: start.len() as u16, is_exact: start == text })
+    }
+    let keyed = || Keyed { key_of, with_key: |_, key| key.to_owned() };
+    let mut harness = Harness::new(Style::PolledTogether);
+    harness.index = Index::new(Pace { style: Style::PolledTogether, topics: |_| Vec::new(), keyed: Some(keyed()) });
+    for (number, key) in (0..).zip(keys) {
+        harness.add(number, &key, 5, 100 + number);
+    }
+    harness.now += SECOND;
+    for check in harness.index.take_due(harness.now).into_iter().flat_map(|round| round.checks) {
+        let kind = keyed().kind_of(&check.1).unwrap();
+        harness.index.settle_absent(&check, absent("", 0.0), &kind, true, harness.now);
+    }
+    assert_eq!(harness.index.dormant().waits(), harness.index.waits());
+    harness
+}
+
+#[test]
+fn dormant_waits_are_found_by_key_and_by_attempt_while_others_leave() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let keys = Vec::from_iter((0..5_000).map(|_| format!("in/{}{}", rng.u32(..4_000), ["", "", "*"][rng.usize(..3)])));
+    let Harness { mut index, now, .. } = dormant_harness(keys.clone());
+    let attempt = |number: usize| Attempt { run: 1, instance_index: number as u32, serial: 1 };
+    let mut left = Vec::from_iter(0..keys.len());
+    rng.shuffle(&mut left);
+    for number in left.split_off(300) {
+        index.remove(attempt(number));
+    }
+    left.sort_unstable();
+    assert!(index.attempts_of(0..=1).eq(left.iter().copied().map(attempt)));
+    assert_eq!(index.checks(), std::collections::HashSet::<_>::from_iter(left.iter().map(|&at| &keys[at])).len());
+    assert!(index.dormant().chunks().places().iter().flatten().count() <= 4, "mostly empty chunks are given up");
+    for &number in &left {
+        assert_eq!(index.status("test", attempt(number)).unwrap().check.seeks, keys[number]);
+    }
+
+    let matches = |key: &String, name: &str| key.strip_suffix('*').map_or(key == name, |start| name.starts_with(start));
+    let names = Vec::from_iter((0..4_000).step_by(3).map(|number| format!("in/{number}")));
+    for family in Vec::from_iter(index.dormant().families().keys().copied()) {
+        for name in &names {
+            index.wake_matches(family, name, |key| matches(key, name), now);
+        }
+    }
+    for &number in &left {
+        let is_matched = names.iter().any(|name| matches(&keys[number], name));
+        assert_eq!(index.dormant().find(attempt(number)).is_none(), is_matched, "{}", keys[number]);
+    }
+    assert_eq!(index.waits(), left.len());
+}
+
+#[test]
+fn a_dormant_wait_gets_its_last_check_at_its_deadline() {
+    let mut harness = dormant_harness(["late", "never"].map(String::from));
+    let overdue = |harness: &mut Harness, seconds: u32| {
+        harness.now = later(harness.start, SECOND * seconds);
+        for (id, target) in harness.index.take_due(harness.now).into_iter().flat_map(|round| round.checks) {
+            let seen = if *target == "late" { Observation::Met(json!(1)) } else { absent("", 0.0) };
+            harness.index.settle(id, &target, seen, harness.now);
+        }
+        Vec::from_iter(harness.index.take_resolutions().into_iter().map(|end| end.outcome))
+    };
+    assert_eq!(overdue(&mut harness, 99), []);
+    assert!(matches!(overdue(&mut harness, 100)[..], [Outcome::Success(_)]));
+    assert!(matches!(overdue(&mut harness, 101)[..], [Outcome::TimedOut { unsure: false, .. }]));
+    assert_eq!(harness.index.waits(), 0);
 }

@@ -1,6 +1,6 @@
 //! Backlogs and listings of large events take bounded memory.
 
-use pitot_integration_tests::{Pitot, Shape};
+use pitot_integration_tests::{Pitot, Shape, eventually_ok};
 use serde_json::{Value, json};
 
 /// About 90 KB of JSON, which takes many times that once it is parsed.
@@ -77,4 +77,39 @@ tasks:
     assert_eq!((&tasks["small"]["output"], &tasks["large[0]"]["output_left_out"]), (&json!("1"), &json!(true)));
     let task = pitot.get(&pitot.task_path("d", &run, "large[0]")).await.success().body;
     assert_eq!(task["output"].as_str().unwrap().len(), 200_000);
+}
+
+#[tokio::test]
+async fn large_commands_are_completed_whole_even_if_pitot_is_killed_in_their_midst() {
+    const EVENTS: usize = 6_000;
+    let yaml = "{dag: busy, triggered_by: raw, tasks: {t: {wait_time: {delta: 1d}}}, max_active_runs: 1500}";
+    let mut pitot = Pitot::builder().file("dags/busy.yaml", yaml).start().await;
+    let path = pitot.dag_path("busy");
+    pitot.post(&format!("{path}/pause"), json!({})).await.success();
+    pitot.publish(Value::from_iter((0..EVENTS).map(|_| json!({"dataset": "raw"})))).await;
+
+    // Each command is cut short as soon as its first slice shows.
+    for (action, state) in [("unpause", "queued"), ("cancel", "failed")] {
+        let series = format!(r#"pitot_runs{{state="{state}"}}"#);
+        let has_begun = async || if pitot.metric(&series).await > 0.0 { Ok(()) } else { Err(String::new()) };
+        let url = format!("{path}/{action}");
+        tokio::select! {
+            _ = pitot.post(&url, json!({})) => {}
+            () = eventually_ok("the first slice", has_begun) => {}
+        }
+        pitot.kill9().await;
+        pitot.start().await;
+        let runs = if action == "cancel" { EVENTS } else { EVENTS - 1_500 };
+        pitot.wait_for_metric(&series, runs).await;
+        pitot.wait_for_metric(r#"pitot_runs{state="running"}"#, EVENTS - runs).await;
+    }
+
+    pitot.remove("dags/busy.yaml");
+    eventually_ok("the DAG to be missing", async || {
+        let dag = pitot.try_get(&path).await?;
+        if dag["missing_since"].is_string() { Ok(()) } else { Err(dag.to_string()) }
+    })
+    .await;
+    pitot.delete(&path).await.success();
+    assert_eq!(pitot.get("/api/v1/runs").await.success().body["items"], json!([]));
 }

@@ -19,7 +19,8 @@ impl ActiveRun {
     /// Returns a removed parent of a task that still waits although all its parents have ended. As in Airflow, no
     /// trigger rule counts such a parent as done, so the task can never start.
     pub fn parent_that_never_ends(&self, index: InstanceIndex) -> Option<InstanceIndex> {
-        if !self.plan.has_dated_tasks {
+        // A run that has moved to another version keeps the tasks that its earlier version removed.
+        if !self.plan.has_dated_tasks && self.record.detail.reworked_at.is_none() {
             return None;
         }
         let parents = &self.task(index).upstream;

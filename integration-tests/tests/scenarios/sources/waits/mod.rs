@@ -9,6 +9,7 @@ mod hdfs;
 mod http;
 mod s3;
 mod s3_access;
+mod s3_many;
 mod s3_requests;
 mod sql;
 mod sql_sessions;
