@@ -62,7 +62,7 @@ impl PythonTask<'_> {
             }
             Some(Ending::AwaitsAnswer { request, resume }) => {
                 let output = KeptApproval { request: *request, answer: None }.to_output();
-                check_json("the task's question", &output, limits::OUTPUT_BYTES).map_err(Error::invalid)?;
+                check_json("the task's question", &output, limits::SHORT_OUTPUT_BYTES).map_err(Error::invalid)?;
                 let resume = Some(resume.into());
                 self.set_pause(Pause { pokes: pause.pokes, resume, awaits_answer: true, ..Pause::default() }).await?;
                 Outcome::Deferred { output }
@@ -103,7 +103,7 @@ impl PythonTask<'_> {
             (dataset, Emission { partition, extra, through })
         });
         // An output that is too large is left out here, but it is still there as an XCom.
-        let output = check_json("", &output, limits::OUTPUT_BYTES).map_or(Value::Null, |()| output);
+        let output = check_json("", &output, limits::SHORT_OUTPUT_BYTES).map_or(Value::Null, |()| output);
         Outcome::Success(Success { events: Some(events.collect()), skips, ..Success::of(output) })
     }
 

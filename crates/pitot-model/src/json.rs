@@ -12,6 +12,22 @@ pub fn parse<T: DeserializeOwned>(json: impl AsRef<[u8]>) -> serde_json::Result<
     serde_json::from_slice(&with_huge_numbers_quoted(json.as_ref()))
 }
 
+/// Counts the values in JSON by their separators, without parsing it. An empty list or object counts twice.
+pub fn count_values(json: &[u8]) -> usize {
+    let mut values = 1;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' if !is_in_string => values += 1,
+            _ => {}
+        }
+    }
+    values
+}
+
 fn with_huge_numbers_quoted(json: &[u8]) -> Cow<'_, [u8]> {
     if json.split(|byte| !byte.is_ascii_digit()).all(|digits| digits.len() < MANY_DIGITS) {
         return json.into();

@@ -18,6 +18,7 @@ pub mod record;
 pub mod rollup;
 pub mod scheduling;
 pub mod sealed;
+mod shared;
 pub mod text;
 pub mod time;
 pub mod timetable;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 pub use ids::{DagId, DatasetName, RunId, WorkerId};
 pub use object_store::{AzureHost, ObjectStore};
 pub use packed::PackedMap;
+pub use shared::{Opened, Shared};
 
 /// An identifier that many records share, so that a copy costs no allocation.
 pub type Name = Arc<str>;

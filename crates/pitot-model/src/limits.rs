@@ -13,13 +13,20 @@ pub const JSON_DEPTH: usize = 64;
 /// Events in one request.
 pub const EVENTS_PER_REQUEST: usize = 10_000;
 /// Bytes of JSON in a task's output, or in the list that a task is mapped over.
-pub const OUTPUT_BYTES: usize = 256 * 1024;
+pub const OUTPUT_BYTES: usize = 16 * 1024 * 1024;
+/// Values in such JSON, at any depth. A parsed value takes about 100 bytes of memory, however short its text is.
+pub const OUTPUT_VALUES: usize = 1_000_000;
+/// Bytes of JSON in an output that comes about without being asked for: a command's last line, what a sensor has seen,
+/// and the copy of what a task of an Airflow file returns. It is also the limit of a question to a person.
+pub const SHORT_OUTPUT_BYTES: usize = 256 * 1024;
+/// Bytes of JSON in all the outputs and XComs that one task's templates read.
+pub const READ_OUTPUT_BYTES: u64 = 128 * 1024 * 1024;
 /// Bytes of JSON in one XCom of a Python task.
 pub const XCOM_BYTES: usize = 16 * 1024 * 1024;
 /// Bytes of one connection or variable, encrypted.
 pub const SECRET_BYTES: usize = 1024 * 1024;
 /// Instances of one mapped task.
-pub const MAPPED_INSTANCES: usize = 10_000;
+pub const MAPPED_INSTANCES: usize = 100_000;
 /// Runs in one backfill.
 pub const BACKFILL_RUNS: usize = 100_000;
 /// Events that one run gathers under `grouping`.

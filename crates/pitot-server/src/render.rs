@@ -64,7 +64,7 @@ pub async fn sample_context(
         ended_at: None,
         detail: RunDetail { conf: conf.map(|conf| Box::new(conf.into())), ..RunDetail::default() },
     };
-    let run = Arc::new(RunContext { dag, dag_folder, run, events, outputs: JsonMap::new() });
+    let run = Arc::new(RunContext { dag, dag_folder, run, events, outputs: Default::default() });
     Ok(TaskContext {
         run,
         instance: TaskInstance { task: index, try_number: 1, ..TaskInstance::default() },

@@ -10,6 +10,8 @@ use crate::problem::Problem;
 pub const VALUES_PER_EVENT: usize = EXTRA_BYTES + 4_096;
 /// The most values in any body other than a message of events. The largest variable fits.
 const VALUES_PER_BODY: usize = 500_000;
+/// The most values in a pod's request. The largest output fits, with the `extra` of its task's outlets.
+const VALUES_FROM_A_POD: usize = pitot_model::limits::OUTPUT_VALUES + 100_000;
 
 /// How many values a parser can make of `text`, at most: the number of separators, and of escapes that may stand for one.
 ///
@@ -26,32 +28,19 @@ pub fn at_most(text: &[u8]) -> usize {
 
 /// Returns how many values a body may hold, or refuses it if they are too many.
 pub fn check_body(body: &[u8]) -> Result<usize, Problem> {
-    check(at_most(body))
+    check(at_most(body), VALUES_PER_BODY)
 }
 
 /// Does what [`check_body`] does, for JSON whose long strings are not parsed. An XCom may be a text full of commas.
 pub fn check_outside_strings(json: &[u8]) -> Result<usize, Problem> {
-    let mut values = 1;
-    let mut is_in_string = false;
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => is_in_string = !is_in_string,
-            b',' | b'[' | b'{' if !is_in_string => values += 1,
-            _ => {}
-        }
-    }
-    check(values)
+    check(pitot_model::json::count_values(json), VALUES_FROM_A_POD)
 }
 
-fn check(values: usize) -> Result<usize, Problem> {
-    match values {
-        values @ ..=VALUES_PER_BODY => Ok(values),
-        _ => Err(Problem::invalid(format!(
-            "the body is past the limit of {VALUES_PER_BODY} values, as counted by their separators"
-        ))),
+fn check(values: usize, limit: usize) -> Result<usize, Problem> {
+    if values <= limit {
+        return Ok(values);
     }
+    Err(Problem::invalid(format!("the body is past the limit of {limit} values, as counted by their separators")))
 }
 
 #[cfg(test)]

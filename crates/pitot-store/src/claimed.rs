@@ -1,41 +1,26 @@
 //! The events that runs have claimed.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use pitot_model::limits;
-use pitot_model::record::{Event, EventSeq, Run, RunKey};
+use pitot_model::record::{Event, EventSeq, Run, RunEvents, RunKey};
+use pitot_model::{Shared, limits};
 
 use crate::events::{COLUMNS, read};
+use crate::shared_reads::{Loaded, SharedReads};
 use crate::sql::{Session, listed, params};
 use crate::{Error, Result, Store};
 
 /// Events that take fewer bytes than this are read again for each task, which costs less than sharing them.
-const WORTH_SHARING: u64 = 64 * 1024;
+const WORTH_SHARING: u64 = 16 * 1024;
+/// About what an event takes beside its `extra`.
+const EVENT_BYTES: u64 = 512;
 
-/// The events of the large runs whose tasks are under way in this process, so that those tasks share one copy.
-#[derive(Default)]
-pub(crate) struct SharedEvents(Mutex<HashMap<RunKey, Weak<[Event]>>>);
+/// The events of large runs, by the run and their number. A run that has not started may still gather more.
+pub(crate) type SharedEvents = SharedReads<(RunKey, u32), RunEvents>;
 
-impl SharedEvents {
-    fn lock(&self) -> MutexGuard<'_, HashMap<RunKey, Weak<[Event]>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// A run that has not started may have gathered more events since they were read.
-    fn find(&self, run: &Run) -> Option<Arc<[Event]>> {
-        self.lock().get(&run.key)?.upgrade().filter(|events| events.len() == run.detail.events as usize)
-    }
-
-    fn share(&self, run: &Run, events: Vec<Event>) -> Arc<[Event]> {
-        let events = self.find(run).unwrap_or_else(|| events.into());
-        if run.detail.extra_bytes >= WORTH_SHARING {
-            let mut shared = self.lock();
-            shared.retain(|_, events| events.strong_count() > 0);
-            shared.insert(run.key, Arc::downgrade(&events));
-        }
-        events
-    }
+/// Returns about how many bytes a run's events take in memory.
+pub(crate) fn bytes_of_events(run: &Run) -> u64 {
+    run.detail.extra_bytes + u64::from(run.detail.events) * EVENT_BYTES
 }
 
 impl Store {
@@ -58,7 +43,7 @@ impl Store {
         &self,
         session: &mut Session,
         runs: &[Run],
-    ) -> Result<HashMap<RunKey, Arc<[Event]>>> {
+    ) -> Result<HashMap<RunKey, Shared<RunEvents>>> {
         if let Some(run) = runs.iter().find(|run| run.detail.extra_bytes > limits::RUN_EXTRA_BYTES) {
             return Err(Error::TooLarge(format!(
                 "the run's events hold {} bytes of extra, and a task can be given {}",
@@ -66,15 +51,29 @@ impl Store {
                 limits::RUN_EXTRA_BYTES
             )));
         }
-        let claiming = || runs.iter().filter(|run| run.detail.events > 0);
-        let mut found = HashMap::from_iter(claiming().filter_map(|run| Some((run.key, self.shared_events.find(run)?))));
-        let missing = Vec::from_iter(claiming().filter(|run| !found.contains_key(&run.key)));
-        let mut read = claimed(session, &Vec::from_iter(missing.iter().map(|run| run.key))).await?;
-        for run in missing {
-            found.insert(run.key, self.shared_events.share(run, read.remove(&run.key).unwrap_or_default()));
+        let mut found = HashMap::new();
+        let mut unshared = Vec::new();
+        for run in runs {
+            // A limited handle may see fewer events than others do.
+            if bytes_of_events(run) >= WORTH_SHARING && self.visible().is_none() {
+                let dag = self.version_on(session, &run.version).await?;
+                let key = (run.key, run.detail.events);
+                let loaded = Box::pin(self.shared_events.find_or_read(key, &dag, load(session, run))).await?;
+                found.insert(run.key, loaded.data.unwrap_or_default());
+            } else if run.detail.events > 0 {
+                unshared.push(run.key);
+            }
+        }
+        for (run, events) in claimed(session, &unshared).await? {
+            found.insert(run, events.into_iter().collect());
         }
         Ok(found)
     }
+}
+
+async fn load(session: &mut Session, run: &Run) -> Result<Loaded<RunEvents>> {
+    let events = claimed(session, &[run.key]).await?.remove(&run.key);
+    Ok(Loaded { data: events.map(|events| events.into_iter().collect()), bytes: bytes_of_events(run) })
 }
 
 async fn claimed(session: &mut Session, runs: &[RunKey]) -> Result<HashMap<RunKey, Vec<Event>>> {

@@ -1,27 +1,34 @@
 //! Loads what templates see, for workers and the triggerer. A run is read once for all of its instances.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use pitot_model::JsonMap;
-use pitot_model::record::{Attempt, InstanceIndex, Run, RunContext, RunKey, TaskContext, TaskInstance, TaskState};
+use pitot_model::record::{
+    Attempt, InstanceIndex, Outputs, Run, RunContext, RunKey, TaskContext, TaskInstance, TaskState,
+};
 use pitot_model::scheduling::OutputKey;
-use serde_json::Value;
+use pitot_template::OutputsRead;
 
-use crate::sql::{Session, params};
+use crate::claimed::bytes_of_events;
+use crate::sql::{Session, listed, params};
 use crate::{Result, Store, history, runs, tasks};
 
 type Instances = HashMap<RunKey, Vec<(InstanceIndex, TaskInstance)>>;
+type Contexts = Vec<(Attempt, TaskContext)>;
 
-/// Contexts are read for runs that together hold about this many bytes of `conf` and `extra`, and then for the next.
+/// Contexts are read for runs that together hold about this many bytes of `conf` and events, or of outputs that their
+/// tasks read. The other runs are left for the next read.
 const BYTES_AT_ONCE: u64 = 16 * 1024 * 1024;
+/// Instances below this index are read for many runs in one statement, along with their neighbours.
+const LOW_INDEXES: InstanceIndex = 64;
 
 /// Keeps the first runs, as many as can be read at once, and at least one.
 fn keep_one_read(runs: &mut Vec<Run>) {
     let mut bytes = 0;
     runs.retain(|run| {
         let fits = bytes < BYTES_AT_ONCE;
-        bytes += run.detail.extra_bytes + run.detail.conf_bytes() as u64;
+        bytes += bytes_of_events(run) + run.detail.conf_bytes() as u64;
         fits
     });
 }
@@ -43,20 +50,13 @@ impl Store {
         let mut keys = Vec::from_iter(attempts.iter().map(|attempt| attempt.run));
         keys.sort_unstable();
         keys.dedup();
-        let indexes = || attempts.iter().map(|attempt| attempt.instance_index);
-        let params = params![<&str>::from(state), indexes().min(), indexes().max()];
-        let mut instances = tasks::of_runs(&mut session, &keys, "state = ? AND slot BETWEEN ? AND ?", params).await?;
-        let wanted: HashSet<_> = attempts.iter().collect();
-        for (&run, found) in &mut instances {
-            found.retain(|(instance_index, instance)| {
-                wanted.contains(&Attempt { run, instance_index: *instance_index, serial: instance.serial })
-            });
-        }
+        let instances = current_instances(&mut session, attempts, state).await?;
         let mut runs = runs::by_keys(&mut session, &keys).await?;
         keep_one_read(&mut runs);
-        let last_read = runs.last().map_or(RunKey::MAX, |run| run.key);
-        let left = attempts.iter().copied().filter(|attempt| attempt.run > last_read).collect();
-        Ok((self.assemble(&mut session, runs, instances).await?, left))
+        let last_kept = runs.last().map_or(RunKey::MAX, |run| run.key);
+        let (contexts, stopped_at) = self.assemble(&mut session, runs, instances).await?;
+        let last_read = stopped_at.unwrap_or(last_kept);
+        Ok((contexts, attempts.iter().copied().filter(|attempt| attempt.run > last_read).collect()))
     }
 
     /// The deferred instances of the next `limit` unfinished runs after `after`, and the last of those runs.
@@ -66,17 +66,18 @@ impl Store {
         keep_one_read(&mut runs);
         let keys = Vec::from_iter(runs.iter().map(|run| run.key));
         let instances = tasks::of_runs(&mut session, &keys, "state = 'deferred'", params![]).await?;
-        Ok((self.assemble(&mut session, runs, instances).await?, keys.last().copied()))
+        let (contexts, stopped_at) = self.assemble(&mut session, runs, instances).await?;
+        Ok((contexts, stopped_at.or(keys.last().copied())))
     }
 
-    /// A run's context, outputs included.
+    /// Returns a run's context without outputs. [`Self::with_outputs`] and [`Self::task_context`] add those.
     pub async fn run_context(&self, key: RunKey) -> Result<Option<Arc<RunContext>>> {
         let mut session = self.database.read().await?;
         let Some(run) = runs::by_keys(&mut session, &[key]).await?.pop() else { return Ok(None) };
         let dag = self.version_on(&mut session, &run.version).await?;
         let events =
             self.events_for_tasks(&mut session, std::slice::from_ref(&run)).await?.remove(&key).unwrap_or_default();
-        let outputs = outputs_by_task(&mut session, key).await?;
+        let outputs = Outputs::new();
         Ok(Some(Arc::new(RunContext { dag_folder: self.dag_folder_of(&dag, &run), dag, run, events, outputs })))
     }
 
@@ -97,39 +98,105 @@ impl Store {
         self.context_of(run, instance).await.map(Some)
     }
 
-    /// Returns the context of an instance whose record the caller has.
+    /// Returns the context of an instance whose record the caller has, with the outputs that its task's settings read.
     pub async fn context_of(&self, run: Arc<RunContext>, instance: TaskInstance) -> Result<TaskContext> {
+        let wanted = OutputsRead::by_any_setting(&run.dag.tasks[instance.task as usize], &instance);
+        let run = self.with_outputs(run, &wanted).await?;
         complete(&mut self.database.read().await?, run, instance).await
     }
 
+    /// Returns the contexts of `instances`. If it stops early because outputs are large, it also returns the last run
+    /// that it has read.
     async fn assemble(
         &self,
         session: &mut Session,
         mut runs: Vec<Run>,
         mut instances: Instances,
-    ) -> Result<Vec<(Attempt, TaskContext)>> {
+    ) -> Result<(Contexts, Option<RunKey>)> {
         runs.retain(|run| instances.get(&run.key).is_some_and(|found| !found.is_empty()));
         let mut events = self.events_for_tasks(session, &runs).await?;
         let mut contexts = Vec::new();
+        let mut output_bytes = 0;
         for run in runs {
             let key = run.key;
             let dag = self.version_on(session, &run.version).await?;
-            let mut found = instances.remove(&key).unwrap_or_default();
-            // A run that moved to another version between the two reads has ended these attempts.
-            found.retain(|(_, instance)| (instance.task as usize) < dag.tasks.len());
-            let outputs = match found.iter().any(|(_, instance)| dag.tasks[instance.task as usize].reads_outputs) {
-                true => outputs_by_task(session, key).await?,
-                false => JsonMap::new(),
-            };
             let events = events.remove(&key).unwrap_or_default();
+            let outputs = Outputs::new();
             let run = Arc::new(RunContext { dag_folder: self.dag_folder_of(&dag, &run), dag, run, events, outputs });
-            for (instance_index, instance) in found {
-                let attempt = Attempt { run: key, instance_index, serial: instance.serial };
-                contexts.push((attempt, complete(session, run.clone(), instance).await?));
+            let found = instances.remove(&key).unwrap_or_default();
+            output_bytes += self.assemble_run(session, &run, found, &mut contexts).await?;
+            if output_bytes >= BYTES_AT_ONCE {
+                return Ok((contexts, Some(key)));
             }
         }
-        Ok(contexts)
+        Ok((contexts, None))
     }
+
+    /// Adds the contexts of one run's instances to `contexts`, and returns how many bytes of outputs they read.
+    async fn assemble_run(
+        &self,
+        session: &mut Session,
+        run: &Arc<RunContext>,
+        instances: Vec<(InstanceIndex, TaskInstance)>,
+        contexts: &mut Contexts,
+    ) -> Result<u64> {
+        let mut output_bytes = 0;
+        // The instances of a mapped task all read the same outputs.
+        let mut by_task = HashMap::<(u32, bool), Arc<RunContext>>::new();
+        for (instance_index, instance) in instances {
+            // A run that moved to another version between the two reads has ended this attempt.
+            let Some(task) = run.dag.tasks.get(instance.task as usize) else { continue };
+            let mut with_outputs = run.clone();
+            if task.reads_outputs {
+                with_outputs = match by_task.entry((instance.task, instance.is_mapping(task))) {
+                    Entry::Occupied(known) => known.get().clone(),
+                    Entry::Vacant(place) => {
+                        let wanted = OutputsRead::by_attempt(task, &instance);
+                        let (added, bytes) = Box::pin(self.add_outputs(session, run, &wanted)).await?;
+                        output_bytes += bytes;
+                        place.insert(added).clone()
+                    }
+                };
+            }
+            let attempt = Attempt { run: run.run.key, instance_index, serial: instance.serial };
+            contexts.push((attempt, complete(session, with_outputs, instance).await?));
+        }
+        Ok(output_bytes)
+    }
+}
+
+/// Returns the instances of those `attempts` that are still current and in `state`. The cost does not depend on how many
+/// instances their runs have.
+async fn current_instances(session: &mut Session, attempts: &[Attempt], state: TaskState) -> Result<Instances> {
+    let mut low_runs = BTreeSet::new();
+    let mut low_indexes = BTreeSet::new();
+    let mut high_indexes = BTreeMap::<RunKey, BTreeSet<InstanceIndex>>::new();
+    for attempt in attempts {
+        if attempt.instance_index < LOW_INDEXES {
+            low_runs.insert(attempt.run);
+            low_indexes.insert(attempt.instance_index);
+        } else {
+            high_indexes.entry(attempt.run).or_default().insert(attempt.instance_index);
+        }
+    }
+    let state = <&str>::from(state);
+    let low_runs = Vec::from_iter(low_runs);
+    let params = params![state, low_indexes.first().copied(), low_indexes.last().copied()];
+    let mut instances = tasks::of_runs(session, &low_runs, "state = ? AND slot BETWEEN ? AND ?", params).await?;
+    for (run, indexes) in high_indexes {
+        let sql = format!("{} WHERE run = ? AND state = ? AND slot IN ({{}})", tasks::SELECT);
+        for mut row in session.each(&sql, params![run, state], listed(indexes)).await? {
+            let (_, instance_index, instance) = tasks::read(&mut row)?;
+            instances.entry(run).or_default().push((instance_index, instance));
+        }
+    }
+    let wanted: HashSet<_> = attempts.iter().collect();
+    for (&run, found) in &mut instances {
+        found.retain(|(instance_index, instance)| {
+            wanted.contains(&Attempt { run, instance_index: *instance_index, serial: instance.serial })
+        });
+    }
+    Ok(instances)
 }
 
 /// Adds an instance's item and its own output, where it can have them.
@@ -145,19 +212,4 @@ async fn complete(session: &mut Session, run: Arc<RunContext>, instance: TaskIns
         context.item = history::output(session, &OutputKey { is_item: true, ..key }).await?;
     }
     Ok(context)
-}
-
-async fn outputs_by_task(session: &mut Session, run: RunKey) -> Result<JsonMap> {
-    let mut outputs = BTreeMap::<String, Value>::new();
-    let returned = history::outputs_of(session, &[run]).await?.into_iter().filter(|(key, _)| !key.is_item);
-    let returned = returned.filter(|(_, value)| !pitot_model::record::KeptApproval::is_in(value));
-    let returned = returned.map(|(key, value)| (key.task.to_string(), key.map_index, value));
-    for (name, map_index, value) in returned.chain(crate::task_state::xcoms(session, run).await?) {
-        let output = outputs.entry(name).or_insert(Value::Array(Vec::new()));
-        match (map_index, output) {
-            (Some(_), Value::Array(list)) => list.push(value),
-            (_, output) => *output = value,
-        }
-    }
-    Ok(outputs.into_iter().collect())
 }

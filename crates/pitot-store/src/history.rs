@@ -7,7 +7,7 @@ use pitot_model::record::{RunKey, TaskInstance};
 use pitot_model::scheduling::{Changes, OutputKey, TaskRow};
 use serde_json::Value;
 
-use crate::sql::{Param, Row, Session, json, listed, map_index, params};
+use crate::sql::{Param, Row, Session, json, map_index, params};
 use crate::{Result, Store};
 
 pub(crate) const OF_INSTANCE: &str = "run = ? AND task = ? AND map_index = ?";
@@ -15,8 +15,15 @@ pub(crate) const OF_INSTANCE: &str = "run = ? AND task = ? AND map_index = ?";
 impl Store {
     /// What a run's instances returned, by task and map index.
     pub async fn outputs(&self, run: RunKey) -> Result<BTreeMap<(Name, Option<u32>), Value>> {
-        let outputs = outputs_of(&mut self.database.read().await?, &[run]).await?.into_iter();
-        Ok(outputs.filter(|(key, _)| !key.is_item).map(|(key, value)| ((key.task, key.map_index), value)).collect())
+        let sql = "SELECT task, map_index, value FROM outputs WHERE run = ? AND is_item = 0";
+        let read = |row: &mut Row| Ok(((row.get()?, row.optional()?), row.json()?));
+        Ok(self.database.read().await?.all(sql, params![run], read).await?.into_iter().collect())
+    }
+
+    /// What the instances of one task returned, by map index.
+    pub async fn outputs_of_task(&self, run: RunKey, task: &str) -> Result<Vec<Value>> {
+        let sql = "SELECT value FROM outputs WHERE run = ? AND task = ? AND is_item = 0 ORDER BY map_index";
+        self.database.read().await?.all(sql, params![run, task], Row::json).await
     }
 
     /// Like [`Self::outputs`], with `None` for the larger ones if together they hold more than `bytes`.
@@ -58,17 +65,6 @@ impl Store {
         let params = params![run, task, map_index(index), try_number];
         Ok(self.database.read().await?.all(&sql, params, Row::get::<String>).await?.concat())
     }
-}
-
-pub(crate) async fn outputs_of(session: &mut Session, runs: &[RunKey]) -> Result<BTreeMap<OutputKey, Value>> {
-    let sql = "SELECT run, task, map_index, is_item, value FROM outputs WHERE run IN ({})";
-    let read = |row: &mut Row| {
-        let run = row.get()?;
-        let task = row.get()?;
-        let map_index = row.optional()?;
-        Ok((OutputKey { run, task, map_index, is_item: row.get::<i64>()? == 1 }, row.json()?))
-    };
-    session.each(sql, params![], listed(runs.iter().copied())).await?.iter_mut().map(read).collect()
 }
 
 pub(crate) async fn output(session: &mut Session, key: &OutputKey) -> Result<Option<Value>> {

@@ -45,10 +45,12 @@ mod runs_by_time;
 mod scheduling;
 mod search;
 mod secrets;
+mod shared_reads;
 mod sql;
 mod standalone_waits;
 mod task_state;
 mod tasks;
+mod template_outputs;
 mod tokens;
 mod trends;
 mod triggerers;
@@ -173,6 +175,7 @@ pub struct Store {
     versions: Arc<catalog::VersionCache>,
     pruning: Arc<retention::Pruning>,
     shared_events: Arc<claimed::SharedEvents>,
+    shared_outputs: Arc<template_outputs::SharedOutputs>,
     installation: Arc<str>,
     /// Tells where the files of a run lie, for the contexts that this handle reads.
     dag_folders: Option<Arc<dyn pitot_model::record::DagFolders>>,

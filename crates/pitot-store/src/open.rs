@@ -102,6 +102,7 @@ impl Store {
             versions: Arc::default(),
             pruning: Arc::default(),
             shared_events: Arc::default(),
+            shared_outputs: Arc::default(),
             installation: installation.into(),
             dag_folders: None,
         }

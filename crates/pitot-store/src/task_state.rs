@@ -17,6 +17,7 @@ const IS_CURRENT: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.run = ? AND t.sl
 /// A write by the callbacks of a try counts until the next try begins, which would have dropped that try's XComs.
 const IS_LATEST_TRY: &str = "EXISTS (SELECT 1 FROM tasks t WHERE t.run = ? AND t.slot = ? AND t.try_number = ?)";
 const IN_NAMESPACE: &str = "run = ? AND task = ? AND shelf = ?";
+const OF_TASKS: &str = "FROM stash WHERE run = ? AND shelf = ? AND task IN ({})";
 /// The name of the namespace that holds a task instance's XComs.
 pub const XCOM: &str = "xcom";
 /// The key of the XCom that holds what a task has returned.
@@ -97,6 +98,23 @@ impl Store {
         self.database.read().await?.all(&sql, [namespace.params(), params![key]].concat(), Row::json).await
     }
 
+    /// Returns the length of what [`Self::task_state_of_all`] would return, and its entry at `position`.
+    pub async fn task_state_at(
+        &self,
+        namespace: Namespace<'_>,
+        key: &str,
+        position: u32,
+    ) -> Result<(u64, Option<Value>)> {
+        let mut session = self.database.read().await?;
+        let of_key = [namespace.params(), params![key]].concat();
+        let sql = format!("SELECT count(*) FROM stash WHERE {IN_NAMESPACE} AND key = ?");
+        let count = session.value::<u64>(&sql, of_key.clone()).await?.unwrap_or(0);
+        let sql =
+            format!("SELECT value FROM stash WHERE {IN_NAMESPACE} AND key = ? ORDER BY map_index LIMIT 1 OFFSET ?");
+        let params = [of_key, params![position]].concat();
+        Ok((count, session.all(&sql, params, Row::json).await?.pop()))
+    }
+
     /// Returns the stored form of a run's XComs that take at most `bytes` each. Each has its task, map index and key.
     pub async fn small_xcoms(&self, run: RunKey, bytes: usize) -> Result<Vec<(String, Option<u32>, String, Value)>> {
         let sql =
@@ -118,10 +136,24 @@ fn plain(mut value: Value) -> Value {
     value.get_mut("__plain__").map(Value::take).unwrap_or(value)
 }
 
-/// A run's XComs, each named `task:key`, with its map index, in order.
-pub(crate) async fn xcoms(session: &mut Session, run: RunKey) -> Result<Vec<(String, Option<u32>, Value)>> {
-    let sql = "SELECT task || ':' || key, map_index, value FROM stash WHERE run = ? AND shelf = ? ORDER BY map_index";
-    session.all(sql, params![run, XCOM], |row| Ok((row.get()?, row.optional()?, row.json()?))).await
+/// Returns the XComs of some tasks of a run. Each is named `task:key`, and comes with its map index, in that order.
+pub(crate) async fn xcoms(
+    session: &mut Session,
+    run: RunKey,
+    tasks: &[&str],
+) -> Result<Vec<(String, Option<u32>, Value)>> {
+    let sql = format!("SELECT task || ':' || key, map_index, value {OF_TASKS} ORDER BY map_index");
+    let items = listed(tasks.iter().copied());
+    let mut rows = session.each(&sql, params![run, XCOM], items).await?;
+    rows.iter_mut().map(|row| Ok((row.get()?, row.optional()?, row.json()?))).collect()
+}
+
+/// Returns how many bytes [`xcoms`] would read.
+pub(crate) async fn xcom_bytes(session: &mut Session, run: RunKey, tasks: &[&str]) -> Result<u64> {
+    let sql = format!("SELECT coalesce(sum(octet_length(value)), 0) {OF_TASKS}");
+    let items = listed(tasks.iter().copied());
+    let mut rows = session.each(&sql, params![run, XCOM], items).await?;
+    rows.iter_mut().map(Row::get::<u64>).sum()
 }
 
 /// Replaces all XComs and outputs of the runs that `copied` names. An instance's output is its return value.

@@ -45,7 +45,7 @@ pub fn reads_outputs(template: &Template) -> bool {
 }
 
 /// Returns the template's text with `filler` in place of each `{{ }}`, or `None` if it has `{% %}` blocks.
-fn outline(template: &Template, filler: &str) -> Result<Option<String>> {
+pub(crate) fn outline(template: &Template, filler: &str) -> Result<Option<String>> {
     let Stmt::Template(tree) = parse(&template.0)? else { return Ok(None) };
     let parts = tree.children.iter().map(|statement| match statement {
         Stmt::EmitRaw(raw) => Some(raw.raw),

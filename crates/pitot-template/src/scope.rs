@@ -24,34 +24,29 @@ pub struct Scope(pub(crate) Arc<Names>);
 impl Scope {
     /// Makes the scope of a task instance, which has the names of its run too. `lookup` answers `var` and `conn`.
     pub fn task(context: &TaskContext, lookup: Arc<dyn Lookup>) -> Self {
-        let run = Some(context.run.clone());
-        let task = Some(Arc::new(context.clone()));
-        Self(Arc::new(Names { lookup, run, task, extra: None, now: None, transcript: None, is_verbatim: false }))
+        Self::new(lookup, Some(context.run.clone()), Some(Arc::new(context.clone())))
     }
 
     /// Makes the scope of a run, which lacks `task`, `ti` and `item`. `lookup` answers `var` and `conn`.
     pub fn run(context: Arc<RunContext>, lookup: Arc<dyn Lookup>) -> Self {
-        Self(Arc::new(Names {
-            lookup,
-            run: Some(context),
-            task: None,
-            extra: None,
-            now: None,
-            transcript: None,
-            is_verbatim: false,
-        }))
+        Self::new(lookup, Some(context), None)
     }
 
     /// Makes a scope that belongs to no run, and has only `var`, `conn` and `macros`.
     pub fn bare(lookup: Arc<dyn Lookup>) -> Self {
+        Self::new(lookup, None, None)
+    }
+
+    fn new(lookup: Arc<dyn Lookup>, run: Option<Arc<RunContext>>, task: Option<Arc<TaskContext>>) -> Self {
         Self(Arc::new(Names {
             lookup,
-            run: None,
-            task: None,
+            run,
+            task,
             extra: None,
             now: None,
             transcript: None,
             is_verbatim: false,
+            keeps_value: false,
         }))
     }
 

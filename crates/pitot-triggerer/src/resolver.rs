@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pitot_bus::{Outage, Outbox, Submission};
 use pitot_connect::{Prefetch, SecretName};
 use pitot_model::JsonMap;
-use pitot_model::limits::OUTPUT_BYTES;
+use pitot_model::limits::SHORT_OUTPUT_BYTES;
 use pitot_model::record::{Attempt, Outcome, TaskContext, WaitEnd};
 use pitot_model::text::check_json;
 use pitot_store::Waits;
@@ -58,7 +58,8 @@ pub fn start(services: &Arc<Services>, loops: &mut JoinSet<()>) -> Resolver {
             let of_tasks = backlog.partition_point(|end| end.attempt.standalone_wait().is_none());
             for end in backlog.drain(of_tasks..) {
                 if let Some(key) = end.attempt.standalone_wait() {
-                    _ = standalone_ends.send(WaitEnd::of(key, services.vault.seal_outcome(end.outcome, None)));
+                    _ = standalone_ends
+                        .send(WaitEnd::of(key, services.vault.seal_outcome(if_short(end.outcome), None)));
                 }
             }
             let mut rest = std::mem::take(&mut backlog).into_iter();
@@ -116,10 +117,16 @@ async fn report(
     held
 }
 
+/// Turns a success with a long output into a failure. This is for a standalone wait, which has no XCom to put it in.
+fn if_short(outcome: Outcome) -> Outcome {
+    let Outcome::Success(success) = &outcome else { return outcome };
+    check_json("the task's output", &success.output, SHORT_OUTPUT_BYTES).map_or_else(Outcome::failed, |()| outcome)
+}
+
 /// Returns whether the output is a list that is too long for an output, as a prefix sensor of Airflow may return.
 fn has_long_list(outcome: &Outcome) -> bool {
     let Outcome::Success(success) = outcome else { return false };
-    success.output.is_array() && check_json("the output", &success.output, OUTPUT_BYTES).is_err()
+    success.output.is_array() && check_json("the output", &success.output, SHORT_OUTPUT_BYTES).is_err()
 }
 
 /// Moves the output to an XCom, which may be far longer.

@@ -2,7 +2,7 @@
 
 use pitot_bus::Outage;
 use pitot_model::definition::Dag;
-use pitot_model::record::{DagRecord, Run, TaskInstance};
+use pitot_model::record::{DagRecord, InstanceIndex, Run, TaskInstance};
 use pitot_model::scheduling::{Clear, Command, StoredRun};
 use pitot_model::{DagId, Name, RunId};
 use pitot_store::{RunSearch, RunSelector, XcomSearch};
@@ -84,11 +84,15 @@ impl TaskApi {
     async fn list_instances(&self, dag: &str, run_id: RunId, tasks: Option<Vec<Name>>) -> Result<Vec<Value>, Error> {
         let store = self.store()?;
         let Some(run) = self.run_by_id(dag, run_id).await? else { return Ok(Vec::new()) };
-        let Some(stored) = retry_transient(|| store.with_tasks(vec![run.clone()])).await?.pop() else {
-            return Ok(Vec::new());
+        let definition = retry_transient(|| store.version(&run.version)).await?;
+        let rows = match tasks.as_deref().and_then(|wanted| unmapped_indexes(&definition, wanted)) {
+            Some(indexes) => Vec::from_iter(retry_transient(|| store.instances(run.key, &indexes)).await?),
+            None => {
+                let mut stored = retry_transient(|| store.with_tasks(vec![run.clone()])).await?;
+                stored.pop().map(|stored| stored.tasks).unwrap_or_default()
+            }
         };
-        let definition = stored.dag;
-        let mut instances = StoredRun::as_in_airflow(&definition, stored.tasks);
+        let mut instances = StoredRun::as_in_airflow(&definition, rows);
         if let Some(wanted) = tasks {
             instances.retain(|instance| wanted.contains(&definition.tasks[instance.task as usize].id));
         }
@@ -109,6 +113,16 @@ impl TaskApi {
         let reply = Outage::retry_transient("change a DAG or a run", pitot_bus::Error::is_permanent, send).await?;
         Ok(reply.err().map(|refusal| refusal.to_string()).into())
     }
+}
+
+/// Returns the instance indexes of `tasks`, unless one of them is mapped or unknown. Such a task has just one instance,
+/// which can be read without the run's others.
+fn unmapped_indexes(dag: &Dag, tasks: &[Name]) -> Option<Vec<InstanceIndex>> {
+    let is_unmapped = |index: &u32| {
+        let task = &dag.tasks[*index as usize];
+        task.expand.is_none() && task.mapped_group.is_none()
+    };
+    tasks.iter().map(|id| dag.task_index(id).filter(is_unmapped)).collect()
 }
 
 pub(super) fn dag_view(record: &DagRecord, dag: &Dag) -> Value {

@@ -5,7 +5,7 @@ use pitot_model::text::{check_json, check_name};
 use pitot_model::{Name, RunId, limits};
 use pitot_store::{Namespace, RETURN_VALUE, RunSelector, XCOM};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{MAX_LISTED, TaskApi, TaskRequest, retry_transient};
 use crate::Error;
@@ -143,6 +143,20 @@ impl TaskApi {
         Ok(Vec::new())
     }
 
+    /// Returns how many instances of a task have pushed an XCom, and the one at `position` among them. So an instance
+    /// that is mapped over those XComs need not read them all.
+    pub(super) async fn xcom_at(&self, query: XcomQuery, position: u32) -> Result<Value, Error> {
+        let store = self.store()?;
+        let selector = RunSelector::Id(query.run_id.clone());
+        let Some(run) = retry_transient(|| store.run(&query.dag, &selector)).await? else {
+            return Ok(json!({"count": 0, "value": null}));
+        };
+        let namespace = Namespace { run: run.key, task: &query.task, map_index: None, name: XCOM };
+        let (count, value) = retry_transient(|| store.task_state_at(namespace, &query.key, position)).await?;
+        let value = self.open(value.unwrap_or_default())?;
+        Ok(json!({"count": count, "value": value}))
+    }
+
     async fn xcoms_of(&self, run: &Run, query: &XcomQuery) -> Result<Vec<Value>, Error> {
         let store = self.store()?;
         let index = query.map_index.map(|index| u32::try_from(index).ok());
@@ -156,12 +170,14 @@ impl TaskApi {
         }
         // A native task pushes no XComs, so its output is used instead.
         let dag = retry_transient(|| store.version(&run.version)).await?;
-        let outputs = retry_transient(|| store.outputs(run.key)).await?;
         let Some(task) = dag.tasks.iter().find(|task| task.id == query.task && task.in_airflow().is_none()) else {
             return Ok(Vec::new());
         };
-        let own = outputs.into_iter().filter(|((id, at), _)| *id == task.id && index.is_none_or(|index| index == *at));
-        let own = own.map(|(_, output)| self.open(output)).collect::<Result<Vec<_>, _>>()?;
+        let own = match index {
+            Some(index) => Vec::from_iter(retry_transient(|| store.output(run.key, task.id.clone(), index)).await?),
+            None => retry_transient(|| store.outputs_of_task(run.key, &task.id)).await?,
+        };
+        let own = own.into_iter().map(|output| self.open(output)).collect::<Result<Vec<_>, _>>()?;
         let picked = own.into_iter().filter_map(|mut output| match (&*query.key, task.kind()) {
             (RETURN_VALUE, _) => Some(output),
             ("trigger_run_id", "trigger_dag") => output.get_mut("run_id").map(Value::take),

@@ -1,6 +1,7 @@
 //! The transaction in which a task runs its statements or fills a table.
 
 use futures::TryStreamExt;
+use pitot_model::limits::{MAPPED_INSTANCES, OUTPUT_BYTES, OUTPUT_VALUES};
 
 use super::driver::{Fetch, Session, Step};
 use super::insert::{Batch, Table};
@@ -9,8 +10,8 @@ use super::statement::{Part, Purpose};
 use super::task_session::TaskSession;
 use crate::{Database, Dialect, Fault, Statement};
 
-/// How many rows `execute` keeps. It is one more than an output may hold, which shows whether there were too many.
-const KEPT_ROWS: usize = pitot_model::limits::MAPPED_INSTANCES + 1;
+/// How many rows `execute` asks for. It is one more than an output may hold, which shows whether there were too many.
+const FETCHED_ROWS: usize = MAPPED_INSTANCES + 1;
 
 /// An open transaction, whose changes are kept only if it is committed. A failure rolls it back. So does dropping it or
 /// the future of one of its calls, which also stops the running statement on the server.
@@ -22,8 +23,10 @@ pub struct Transaction {
 /// The result of [`Transaction::execute`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Executed {
-    /// The first 10,001 rows of the last statement.
+    /// The first rows of the last statement, about as many as an output may hold.
     pub rows: Vec<Row>,
+    /// Whether that statement has returned further rows.
+    pub is_cut: bool,
     /// The number of rows that all the statements inserted, updated or deleted.
     pub affected: u64,
 }
@@ -104,21 +107,26 @@ async fn execute_all(session: &mut Session, parts: &[Part]) -> Result<Executed, 
 }
 
 async fn execute_one(session: &mut Session, part: &Part) -> Result<Executed, Fault> {
-    let mut steps = session.run(part, Fetch { limit: Some(KEPT_ROWS), completes: true, cells: CellFormat::Natural });
+    let mut steps = session.run(part, Fetch { limit: Some(FETCHED_ROWS), completes: true, cells: CellFormat::Natural });
     let mut rows = Vec::new();
+    let mut kept_cells = 0;
+    let mut kept_bytes = 0;
     let mut returned = 0;
     let mut affected = 0;
     while let Some(step) = steps.try_next().await? {
         match step {
             Step::Row(row) => {
                 returned += 1;
-                if rows.len() < KEPT_ROWS {
+                if rows.len() < MAPPED_INSTANCES && kept_cells <= OUTPUT_VALUES && kept_bytes <= OUTPUT_BYTES {
+                    kept_cells += row.values.len();
+                    kept_bytes += row.values.iter().filter_map(|cell| cell.as_str()).map(str::len).sum::<usize>();
                     rows.push(row);
                 }
             }
             Step::Done(count) => affected += count,
         }
     }
+    let is_cut = returned > rows.len() as u64;
     // MariaDB reports no count for a change that returns its rows.
-    Ok(Executed { rows, affected: if part.purpose == Purpose::Change { affected.max(returned) } else { 0 } })
+    Ok(Executed { rows, is_cut, affected: if part.purpose == Purpose::Change { affected.max(returned) } else { 0 } })
 }

@@ -63,7 +63,8 @@ impl Prefetch {
         // Python asks for what it needs itself.
         if vault.source.is_some() && task.in_airflow().is_none() {
             lock(&prefetch.state).mode = Mode::Recent;
-            let settings = json!([task.action, task.expand, task.outlets]);
+            let expand = task.expand.as_ref().filter(|_| context.instance.is_mapping(task));
+            let settings = json!([task.action, expand, task.outlets]);
             let scope = Scope::task(context, prefetch.clone());
             prefetch.render(|| prefetch.read_names_in(&settings, &scope)).await?;
             vault.note_task(task);

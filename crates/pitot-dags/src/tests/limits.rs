@@ -97,8 +97,8 @@ fn counts_are_limited() {
     assert_refused(format!("dag: a\ntasks: {groups}"), "the DAG has more than 1000000 dependencies");
     let entries = "1, ".repeat(limits::GENERATED + 1);
     assert_refused(format!("dag: a\nfor_each: [{entries}]"), "`for_each` has 100001 entries; the limit is 100000");
-    let mapped = format!("dag: a\ntasks: {{t: {{bash: x, expand: [{}]}}}}", "1, ".repeat(10_001));
-    assert_refused(mapped, "`expand` has 10001 items; the limit is 10000");
+    let mapped = format!("dag: a\ntasks: {{t: {{bash: x, expand: [{}]}}}}", "1, ".repeat(100_001));
+    assert_refused(mapped, "`expand` has 100001 items; the limit is 100000");
 }
 
 #[test]

@@ -48,7 +48,10 @@ fn a_mapped_sensor_waits_once_for_each_item() {
 fn no_items_skip_the_task_and_too_many_fail_it() {
     assert_eq!(expanded(job("m"), 0).tasks(1), "m:skipped sum:skipped");
     let world = expanded(job("m"), MAPPED_INSTANCES + 1);
-    assert_eq!((world.runs("d"), world.note(1, "m")), ("failed".into(), "expand gave 10001 items; the limit is 10000"));
+    assert_eq!(
+        (world.runs("d"), world.note(1, "m")),
+        ("failed".into(), "expand gave 100001 items; the limit is 100000")
+    );
 }
 
 #[test]
@@ -135,6 +138,35 @@ fn in_a_mapped_group_each_instance_follows_its_own_index() {
     world.restart();
     assert_eq!(world.work(), ["a[1]", "b[2]", "b[1]"]);
     assert_eq!(world.task(1, "b[0]").state, TaskState::UpstreamFailed);
+}
+
+#[test]
+fn a_mapped_branch_skips_its_own_index_until_it_is_cleared() {
+    let member = |id| job(id).mapped().with(|task| task.mapped_group = Some("group".into()));
+    let mut world = World::new([dag("d", [member("a"), member("b").after("a")])]);
+    let skipped = |world: &World| {
+        Vec::from_iter((0..10).filter(|index| world.task(1, &format!("b[{index}]")).state == TaskState::Skipped))
+    };
+    world.trigger("d");
+    world.expand(1, "a", 10);
+    for label in ["a[9]", "a[1]", "a[3]"] {
+        world.end(1, label, Outcome::Success(Success { skips: names("b"), ..Success::default() }));
+    }
+    world.work();
+    world.restart();
+    world.clear_with(1, Clear { tasks: names("b[1] b[2] b[3] b[9]"), ..Clear::default() });
+    world.work();
+    assert_eq!(skipped(&world), [1, 3, 9]);
+    assert_eq!(world.note(1, "b[9]"), "a[9] chose to skip it");
+
+    world.clear_with(1, Clear { tasks: names("a[3] b[1] b[3]"), ..Clear::default() });
+    world.work();
+    assert_eq!(skipped(&world), [1, 9]);
+
+    world.clear_with(1, Clear { tasks: names("a b"), ..Clear::default() });
+    world.expand(1, "a", 10);
+    world.work();
+    assert!(skipped(&world).is_empty());
 }
 
 #[test]

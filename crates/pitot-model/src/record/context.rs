@@ -1,5 +1,6 @@
 //! The data that templates are rendered with, for a run and for a task instance.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,12 +8,15 @@ use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Event, Run, TaskInstance};
+use super::{Run, RunEvents, TaskInstance};
 use crate::definition::{Dag, Task};
 use crate::rollup::Period;
 use crate::time::{Time, later};
 use crate::timetable::{Semantics, Timetable};
-use crate::{JsonMap, Name};
+use crate::{JsonMap, Name, Shared};
+
+/// Outputs by task id, and XComs by `task:key`. A mapped task has the list of its instances' values.
+pub type Outputs = BTreeMap<String, Shared<Value>>;
 
 /// What a run's templates see.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,9 +29,9 @@ pub struct RunContext {
     /// The run's record, as it was when the context was read.
     pub run: Run,
     /// The events that the run claimed, in the store's order.
-    pub events: Arc<[Event]>,
-    /// Outputs by task id; for a mapped task, the list of its instances' outputs. Empty unless asked for.
-    pub outputs: JsonMap,
+    pub events: Shared<RunEvents>,
+    /// Only those outputs that the templates at hand can read.
+    pub outputs: Outputs,
 }
 
 impl RunContext {
@@ -81,7 +85,7 @@ impl RunContext {
 /// What one task instance's templates see.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskContext {
-    /// The context that all instances of the run share.
+    /// The run's context, with the outputs that this task reads.
     pub run: Arc<RunContext>,
     /// The instance's record, as it was when the context was read.
     pub instance: TaskInstance,
@@ -119,7 +123,7 @@ pub struct ProjectInPod {
     /// The project's interpreter on the server: a path, or a name on the `PATH`.
     pub python: std::path::PathBuf,
     /// The project's environment variables, as the settings spell them.
-    pub env: std::collections::BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     /// Whether a file counts as Airflow 2's where its text does not tell.
     pub assume_airflow_2: bool,
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::definition::Task;
-use crate::text::{InvalidValue, check_json, check_name, note};
+use crate::text::{InvalidValue, check_json, check_name, check_output, note};
 use crate::{JsonMap, limits};
 
 /// How an attempt ended. Workers and the triggerer report in the same terms, so that one path ends a task.
@@ -86,9 +86,7 @@ impl Outcome {
     pub fn within_limits(self) -> Self {
         let verdict = match &self {
             Self::Success(success) => success.check(),
-            Self::Expanded { items } => {
-                check_json("the list to expand", &Value::from(items.clone()), limits::OUTPUT_BYTES)
-            }
+            Self::Expanded { items } => check_output("the list to expand", &Value::from(items.clone())),
             Self::Skipped { .. }
             | Self::Failed { .. }
             | Self::FailedWithAdvice { .. }
@@ -125,7 +123,7 @@ impl Success {
 
     /// Refuses an output or an outlet's event that is past the limits.
     pub fn check(&self) -> Result<(), InvalidValue> {
-        check_json("the task's output", &self.output, limits::OUTPUT_BYTES)?;
+        check_output("the task's output", &self.output)?;
         for (dataset, _) in self.events.iter().flatten() {
             check_name("an outlet's dataset", dataset, limits::EVENT_FIELD_BYTES)?;
         }

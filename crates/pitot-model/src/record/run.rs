@@ -152,7 +152,7 @@ pub struct RunDetail {
     /// The end of the window in which it gathers events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gathers_until: Option<Time>,
-    /// For each branching task, the tasks that it chose to skip.
+    /// For each branching task, the tasks that it chose to skip. The choices of a mapped task are packed under one key.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub skips: BTreeMap<Name, Vec<Name>>,
     /// The DAGs of a dataset cycle that the event it descends from has passed through.

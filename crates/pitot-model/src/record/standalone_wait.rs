@@ -9,7 +9,6 @@ use strum::{Display, EnumString};
 
 use super::{Attempt, Outcome, Run, RunContext, RunDetail, RunKey, RunKind, RunState};
 use super::{TaskContext, TaskInstance, TaskState};
-use crate::JsonMap;
 use crate::definition::{Action, AirflowFile, Dag, Sensor, Task, WaitPolicy};
 use crate::text::note;
 use crate::time::{Interval, Time, Zone};
@@ -89,7 +88,7 @@ impl WaitDefinition {
             started_at: Some(created_at),
             ..TaskInstance::default()
         };
-        let run = RunContext { dag, dag_folder: None, run, events: Arc::from(Vec::new()), outputs: JsonMap::new() };
+        let run = RunContext { dag, dag_folder: None, run, events: Default::default(), outputs: Default::default() };
         TaskContext { run: Arc::new(run), instance, item: None, output: None }
     }
 }

@@ -42,6 +42,9 @@ pub enum Defect {
         /// The greatest size allowed.
         max_bytes: usize,
     },
+    /// JSON has this many values, which is more than [`limits::OUTPUT_VALUES`].
+    #[error("holds {0} JSON values; the limit is {limit}", limit = limits::OUTPUT_VALUES)]
+    TooManyValues(usize),
     /// JSON has more levels than [`limits::JSON_DEPTH`].
     #[error("is nested deeper than {} levels", limits::JSON_DEPTH)]
     TooDeep,
@@ -61,12 +64,27 @@ impl From<InvalidValue> for String {
 
 /// Refuses JSON that is too large or too deep to keep, or that holds a NUL. `what` names it in the message.
 pub fn check_json(what: &str, value: &Value, max_bytes: usize) -> Result<(), InvalidValue> {
+    checked_text(what, value, max_bytes).map(drop)
+}
+
+/// Refuses an output, or a list to map over, that is past the limits.
+pub fn check_output(what: &str, value: &Value) -> Result<(), InvalidValue> {
+    check_value_count(what, checked_text(what, value, limits::OUTPUT_BYTES)?.as_bytes())
+}
+
+/// Refuses JSON text that would take too much memory once it is parsed.
+pub fn check_value_count(what: &str, json: &[u8]) -> Result<(), InvalidValue> {
+    let values = crate::json::count_values(json);
+    if values > limits::OUTPUT_VALUES { Err(Defect::TooManyValues(values).of(what)) } else { Ok(()) }
+}
+
+fn checked_text(what: &str, value: &Value, max_bytes: usize) -> Result<String, InvalidValue> {
     check_contents(value, 0).map_err(|defect| defect.of(what))?;
-    let bytes = value.to_string().len();
-    if bytes > max_bytes {
-        return Err(Defect::TooLarge { bytes, max_bytes }.of(what));
+    let text = serde_json::to_string(value).expect("a JSON value can be written");
+    if text.len() > max_bytes {
+        return Err(Defect::TooLarge { bytes: text.len(), max_bytes }.of(what));
     }
-    Ok(())
+    Ok(text)
 }
 
 fn check_contents(value: &Value, depth: usize) -> Result<(), Defect> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::limits;
-pub use checks::{Defect, InvalidValue, check_json, check_name};
+pub use checks::{Defect, InvalidValue, check_json, check_name, check_output, check_value_count};
 
 /// Jinja source, written by a DAG's author.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -20,7 +20,7 @@ use crate::extract::{Body, Path};
 use crate::problem::{Answer, Problem};
 
 /// The limit of a question together with its answer. Each may be as large as an output.
-const ANSWERED_BYTES: usize = 2 * pitot_model::limits::OUTPUT_BYTES;
+const ANSWERED_BYTES: usize = 2 * pitot_model::limits::SHORT_OUTPUT_BYTES;
 /// How many of a run's newest audit entries are searched for a task's answer.
 const ENTRIES_SEARCHED: usize = 1_000;
 

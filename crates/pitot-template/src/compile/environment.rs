@@ -2,10 +2,14 @@
 
 use std::sync::LazyLock;
 
+use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, State, UndefinedBehavior, Value};
 
 use crate::limits;
 use crate::python::{self, Result, methods, mutable, operators, print};
+
+/// The name under which a scope tells that the value of the template's one expression is wanted, and not its text.
+pub const KEEPS_VALUE: &str = "__keeps_value";
 
 pub static STRICT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -61,7 +65,15 @@ pub struct Printed {
 
 /// Prints a value: into the final output if `direct`, or else into the block or macro result that is being gathered.
 fn record(state: &mut State, value: &Value, site: Option<usize>, direct: bool) -> Result<Value> {
-    let text = print::text(state, value)?;
+    let may_be_large =
+        matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map | ValueKind::String);
+    // A value that is handed on as it is may be as large as an output, which is more than a text may be.
+    let text = if may_be_large && site.is_some() && state.lookup(KEEPS_VALUE).is_some_and(|flag| flag.is_true()) {
+        python::json::check_size(value)?;
+        String::new()
+    } else {
+        print::text(state, value)?
+    };
     if !direct {
         return Ok(text.into());
     }

@@ -67,6 +67,8 @@ pub struct Analysis<'s> {
     variables: HashSet<&'s str>,
     /// Each use of a filter or test: `filter` or `test`, its name and its line.
     pub builtins: Vec<(&'static str, &'s str, usize)>,
+    /// The task ids in each call of `xcom_pull`, or `None` where they are computed.
+    pub pulls: Vec<Option<Vec<String>>>,
 }
 
 pub fn analyse<'s>(tree: &Stmt<'s>) -> Analysis<'s> {
@@ -105,6 +107,14 @@ impl<'s> Analysis<'s> {
     /// Whether a method such as `append` is called on the name.
     pub fn is_changed(&self, name: &'s str) -> bool {
         self.edges.contains_key(&Node::Added(name))
+    }
+
+    /// Returns each name of the scope that may be read, with the keys below it as far as they are written out.
+    pub fn paths_read(&self) -> impl Iterator<Item = &Path> {
+        self.edges.get(&Node::Anything).into_iter().flatten().filter_map(|node| match node {
+            Node::Given(path) => Some(path),
+            _ => None,
+        })
     }
 
     pub fn may_read(&self, name: &str) -> bool {

@@ -14,7 +14,7 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 pub use cache::compiled;
-pub use environment::{LENIENT, STRICT};
+pub use environment::{KEEPS_VALUE, LENIENT, STRICT};
 use minijinja::{Environment, Value};
 pub use rewrite::rewrite;
 
@@ -115,10 +115,11 @@ impl Compiled {
 
     /// Returns the value of a template that is one expression, or else the rendered text.
     pub fn value(&self, names: &Arc<Names>) -> Result<Value> {
-        match self.single {
-            true => Ok(self.render(names)?.pop().map(|record| record.value).unwrap_or_default()),
-            false => self.text(names).map(Value::from),
+        if !self.single {
+            return self.text(names).map(Value::from);
         }
+        let names = Arc::new(Names { keeps_value: true, ..Names::clone(names) });
+        Ok(self.render(&names)?.pop().map(|record| record.value).unwrap_or_default())
     }
 
     /// Renders the template into chunks. Each outside value is a chunk, and the author's text between them is joined.

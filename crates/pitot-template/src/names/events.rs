@@ -15,7 +15,7 @@ use crate::python::args::{bind, within};
 pub fn named(run: &Arc<RunContext>, name: &str) -> Option<Value> {
     Some(match name {
         "event" if run.events.len() == 1 => Value::from_object(Event(run.clone(), 0)),
-        "events" => Value::from_object(Events(run.clone())),
+        "events" => Value::from_object(Events { run: run.clone(), positions: None }),
         "events_of" => Value::from_object(EventsOf(run.clone())),
         "triggering_asset_events" | "triggering_dataset_events" => Value::from_object(ByDataset(run.clone())),
         _ => return None,
@@ -23,8 +23,8 @@ pub fn named(run: &Arc<RunContext>, name: &str) -> Option<Value> {
 }
 
 fn of_dataset(run: &Arc<RunContext>, dataset: &str) -> Value {
-    let matching = run.events.iter().enumerate().filter(|(_, event)| &*event.body.dataset == dataset);
-    matching.map(|(index, _)| Value::from_object(Event(run.clone(), index))).collect()
+    let positions = run.events.positions_by_dataset().get(dataset).cloned().unwrap_or_default();
+    Value::from_object(Events { run: run.clone(), positions: Some(positions) })
 }
 
 #[derive(Debug)]
@@ -35,8 +35,7 @@ impl Object for EventsOf {
         ObjectRepr::Plain
     }
 
-    fn call(self: &Arc<Self>, state: &mut State, args: &[Value]) -> Result<Value> {
-        state.consume_fuel(self.0.events.len() as u64 / 16)?;
+    fn call(self: &Arc<Self>, _: &mut State, args: &[Value]) -> Result<Value> {
         bind(args, ["name"]).and_then(|[name]| Ok(of_dataset(&self.0, name.text()?))).map_err(within("events_of"))
     }
 
@@ -46,7 +45,11 @@ impl Object for EventsOf {
 }
 
 #[derive(Debug)]
-struct Events(Arc<RunContext>);
+struct Events {
+    run: Arc<RunContext>,
+    /// Which of the run's events the list has. `None` means all of them.
+    positions: Option<Arc<[usize]>>,
+}
 
 impl Object for Events {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
@@ -54,12 +57,16 @@ impl Object for Events {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let index = key.as_usize().filter(|index| *index < self.0.events.len())?;
-        Some(Value::from_object(Event(self.0.clone(), index)))
+        let index = key.as_usize()?;
+        let position = match &self.positions {
+            Some(positions) => *positions.get(index)?,
+            None => index,
+        };
+        (position < self.run.events.len()).then(|| Value::from_object(Event(self.run.clone(), position)))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(self.0.events.len())
+        Enumerator::Seq(self.positions.as_ref().map_or(self.run.events.len(), |positions| positions.len()))
     }
 }
 
@@ -73,9 +80,9 @@ impl Object for ByDataset {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        let mut seen = std::collections::HashSet::new();
-        let datasets = self.0.events.iter().map(|event| &event.body.dataset).filter(|dataset| seen.insert(*dataset));
-        Enumerator::Values(datasets.map(|dataset| dataset.as_name().into()).collect())
+        let mut datasets = Vec::from_iter(self.0.events.positions_by_dataset());
+        datasets.sort_by_key(|(_, positions)| positions[0]);
+        Enumerator::Values(datasets.into_iter().map(|(dataset, _)| dataset.as_name().into()).collect())
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectExt, ObjectRepr};
 use pitot_model::JsonMap;
-use pitot_model::record::{RunContext, TaskContext};
+use pitot_model::record::{Outputs, RunContext, TaskContext};
 use serde_json::Value as Json;
 
 use crate::python::json::from_json;
@@ -26,6 +26,7 @@ pub enum Root {
 
 #[derive(Clone, Copy)]
 enum Node<'a> {
+    Outputs(&'a Outputs),
     Map(&'a JsonMap),
     List(&'a [Json]),
     Scalar(&'a Json),
@@ -42,6 +43,7 @@ impl<'a> Node<'a> {
 
     fn child(self, key: &Value) -> Option<Self> {
         match self {
+            Self::Outputs(outputs) => Some(Self::of(outputs.get(key.as_str()?)?)),
             Self::Map(map) => map.get(key.as_str()?).map(Self::of),
             Self::List(items) => items.get(key.as_usize()?).map(Self::of),
             Self::Scalar(_) => None,
@@ -69,7 +71,7 @@ impl View {
             Root::Params(run) => Node::Map(&run.dag.params),
             Root::TaskParams(task) => Node::Map(&task.task().params),
             Root::Conf(run) => Node::Map(run.run.detail.conf()?),
-            Root::Outputs(run) => Node::Map(&run.outputs),
+            Root::Outputs(run) => Node::Outputs(&run.outputs),
             Root::Extra(run, index) => Node::Map(&run.events.get(*index)?.body.extra),
             Root::Item(task) => Node::of(task.item.as_ref()?),
             Root::OwnOutput(task) => Node::of(task.output.as_ref()?),
@@ -99,6 +101,7 @@ impl Object for View {
         match self.node() {
             Some(Node::List(items)) => Enumerator::Seq(items.len()),
             _ => self.mapped_enumerator(|view| match view.node() {
+                Some(Node::Outputs(outputs)) => Box::new(outputs.keys().map(Value::from)),
                 Some(Node::Map(map)) => Box::new(map.keys().map(Value::from)),
                 _ => Box::new(std::iter::empty()),
             }),

@@ -17,7 +17,7 @@ use pitot_model::record::{Lookup, RunContext, TaskContext};
 use pitot_model::text::suggest;
 use pitot_model::time::Time;
 
-use crate::compile::Origin;
+use crate::compile::{KEEPS_VALUE, Origin};
 use crate::dates::{self, DATE_FORMATS, Moment};
 use crate::python::FROM_AIRFLOW;
 use crate::python::modules::Module;
@@ -60,6 +60,8 @@ pub struct Names {
     pub transcript: Option<Arc<crate::Transcript>>,
     /// Whether a text without template syntax keeps its line ends, which Jinja would change.
     pub is_verbatim: bool,
+    /// Whether the value of a template's one expression is wanted, and not its text.
+    pub keeps_value: bool,
 }
 
 impl Names {
@@ -214,6 +216,7 @@ impl Object for Names {
             "conn" => Some(LookupObject::value(&self.lookup, lookup::LookupKind::Connections, self.is_from_airflow())),
             "macros" => Some(Module::root()),
             FROM_AIRFLOW => Some(self.is_from_airflow().into()),
+            KEEPS_VALUE => Some(self.keeps_value.into()),
             dates::NOW => self.now.map(|now| Moment::utc(now).into()),
             "params" if let Some(task) = &self.task => Self::of_task(task, name),
             _ if OF_A_TASK.contains(&name) => Self::of_task(self.task.as_ref()?, name),

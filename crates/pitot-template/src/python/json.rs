@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{State, Value};
+use pitot_model::limits::{OUTPUT_BYTES, OUTPUT_VALUES};
 use serde_json::Value as Json;
 
 use super::args::bind;
@@ -32,6 +33,45 @@ fn convert(value: &Value, depth: usize) -> Result<Json> {
             }
         },
     })
+}
+
+/// Refuses a value that is too large for an output, or that has an undefined part. It copies nothing.
+pub fn check_size(value: &Value) -> Result<()> {
+    Size::default().add(value, 0)
+}
+
+#[derive(Default)]
+struct Size {
+    values: usize,
+    text_bytes: usize,
+}
+
+impl Size {
+    fn add(&mut self, value: &Value, depth: usize) -> Result<()> {
+        self.values += 1;
+        self.text_bytes += value.as_str().map_or(0, str::len);
+        if self.values > OUTPUT_VALUES {
+            return Err(fail(format!("the result holds more than the limit of {OUTPUT_VALUES} values")));
+        }
+        if self.text_bytes > OUTPUT_BYTES {
+            return Err(fail(format!("the result is longer than the limit of {OUTPUT_BYTES} bytes")));
+        }
+        match defined(value)?.kind() {
+            ValueKind::Seq | ValueKind::Iterable => {
+                for item in value.try_iter()?.checked() {
+                    self.add(&item?, deeper(depth)?)?;
+                }
+            }
+            ValueKind::Map => {
+                for (key, item) in pairs(value) {
+                    self.text_bytes += key.as_str().map_or(0, str::len);
+                    self.add(&item, deeper(depth)?)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 pub fn from_json(json: &Json) -> Value {

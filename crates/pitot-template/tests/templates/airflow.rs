@@ -7,7 +7,7 @@ use pitot_model::record::RunContext;
 use pitot_template::{RenderedScript, Scope};
 use serde_json::{Value, json};
 
-use crate::fixture::{Variables, load, object, run, scope_of};
+use crate::fixture::{Variables, load, object, outputs, run, scope_of};
 
 const PULL: &str = "{{ ti.xcom_pull(task_ids='fetch') }}";
 
@@ -22,7 +22,7 @@ fn airflow_run() -> RunContext {
 fn scope(conf: Value, xcom: Value) -> Scope {
     let mut context = airflow_run();
     context.run.detail.conf = Some(Box::new(object(conf).into()));
-    context.outputs = object(json!({"fetch": xcom}));
+    context.outputs = outputs(json!({"fetch": xcom}));
     scope_of(context)
 }
 
@@ -119,7 +119,7 @@ fn an_xcom_that_is_more_than_json_prints_as_in_python_or_fails() {
     let typed = json!({"rows": [row], "day": marked("datetime.date", json!("2026-01-02")), "ids": marked("builtins.set", json!([1]))});
     let plain = json!({"rows": [["1.5", "a"]], "day": "2026-01-02", "ids": [1]});
     let mut context = run();
-    context.outputs = object(json!({"fetch:return_value": {"__plain__": plain, "__typed__": typed}}));
+    context.outputs = outputs(json!({"fetch:return_value": {"__plain__": plain, "__typed__": typed}}));
     let scope = scope_of(context);
     let print = |part: &str| scope.text(&format!("{{{{ ti.xcom_pull('fetch'){part} }}}}").as_str().into()).ok();
 

@@ -1,6 +1,6 @@
 //! What is found before any run.
 
-use pitot_template::{check, check_expression, reads_outputs};
+use pitot_template::{OutputsRead, check, check_expression, reads_outputs};
 
 use crate::fixture::assert_all;
 
@@ -63,4 +63,25 @@ fn reading_outputs_is_noticed() {
         ("{{ output }} {{ params.outputs }}", false),
     ];
     assert_all(cases.map(|(source, expected)| (source, reads_outputs(&source.into()), expected)));
+}
+
+#[test]
+fn the_tasks_whose_outputs_are_read_are_found() {
+    let cases = [
+        ("cp {{ outputs.a[item].key }} outputs/{{ outputs['g.b'] | length }}", "a g.b;"),
+        ("{% for row in outputs.get('a', []) if outputs.b.ok %}{{ row }}{% endfor %}", "a b;"),
+        ("{{ ti.xcom_pull('a') }} {{ ti.xcom_pull(key=item, task_ids=['b', 'c']) }}", "a b c;a b c"),
+        ("{{ outputs['a:rows'] }}", "a:rows;a"),
+        ("{% set outputs = [1] %}{{ outputs[0] }} {{ ti.xcom_pull() }}", ";"),
+        ("{{ outputs[item].a }}", "all"),
+        ("{% set every = outputs %}{{ every.a }}", "all"),
+        ("{{ outputs.values() | list }}", "all"),
+        ("{{ ti.xcom_pull(['a', item]) }}", "all"),
+        ("{{ ti.xcom_pull(**params.pull) }}", "all"),
+    ];
+    for (source, expected) in cases {
+        let OutputsRead { is_all, outputs, xcoms } = OutputsRead::in_settings(&serde_json::json!([source]));
+        let named = [outputs, xcoms].map(|tasks| Vec::from_iter(tasks).join(" ")).join(";");
+        assert_eq!(if is_all { "all" } else { named.as_str() }, expected, "{source}");
+    }
 }

@@ -6,7 +6,8 @@ use chrono::TimeDelta;
 use pitot_model::JsonMap;
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::{
-    Event, Lookup, NewEvent, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance, UnreadableSecret,
+    Event, Lookup, NewEvent, Outputs, Run, RunContext, RunDetail, RunKind, RunState, TaskContext, TaskInstance,
+    UnreadableSecret,
 };
 use pitot_model::time::{Interval, Time};
 use pitot_template::Scope;
@@ -75,9 +76,13 @@ pub fn run() -> RunContext {
         dag: Arc::new(dag),
         dag_folder: Some(std::path::Path::new("/dags").into()),
         run,
-        events: [].into(),
-        outputs: JsonMap::new(),
+        events: Default::default(),
+        outputs: Outputs::new(),
     }
+}
+
+pub fn outputs(by_task: Value) -> Outputs {
+    object(by_task).into_iter().map(|(task, output)| (task, output.into())).collect()
 }
 
 pub fn event(dataset: &str, extra: Value) -> Event {

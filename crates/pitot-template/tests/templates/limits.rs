@@ -42,6 +42,16 @@ fn what_is_within_the_limits_renders() {
 }
 
 #[test]
+fn a_value_may_be_as_large_as_an_output_though_a_text_may_not() {
+    let json = |source: &str| scope().json(&pitot_model::text::JsonTemplate(source.into()));
+    let keys = "{{ ['x' * 100] * 20000 }}";
+    assert_eq!(json(keys).unwrap().as_array().unwrap().len(), 20_000);
+    assert!(error(&scope(), keys).contains("limit of 1048576 bytes"));
+    assert!(json("{{ ['x' * 10000] * 2000 }}").unwrap_err().to_string().contains("limit of 16777216 bytes"));
+    assert!(json("{{ [[0] * 1000] * 1000 }}").unwrap_err().to_string().contains("limit of 1000000 values"));
+}
+
+#[test]
 fn a_script_can_name_every_event_of_a_full_run() {
     let mut context = run();
     context.events = (0..10_000).map(|number| event("a", json!({"key": format!("in/{number} a.csv")}))).collect();

@@ -8,7 +8,7 @@ use pitot_model::timetable::{Semantics, Timetable};
 use pitot_template::Scope;
 use serde_json::json;
 
-use crate::fixture::{assert_all, error, event, load, lookup, object, run, scope, scope_of, text, time};
+use crate::fixture::{assert_all, error, event, load, lookup, outputs, run, scope, scope_of, text, time};
 
 fn assert_renders(scope: &Scope, cases: &[(&str, &str)]) {
     assert_all(cases.iter().map(|(source, expected)| (*source, text(scope, source), (*expected).to_owned())));
@@ -71,7 +71,8 @@ fn under_a_rollup_previous_and_next_dates_are_those_of_the_adjacent_periods() {
 #[test]
 fn events_are_listed_and_found_by_dataset() {
     let mut context = run();
-    context.events = [event("a", json!({"n": 1})), event("b", json!({"n": 2})), event("a", json!({"n": 3}))].into();
+    context.events =
+        [event("a", json!({"n": 1})), event("b", json!({"n": 2})), event("a", json!({"n": 3}))].into_iter().collect();
     let scope = scope_of(context);
     assert_renders(
         &scope,
@@ -94,7 +95,7 @@ fn events_are_listed_and_found_by_dataset() {
 #[test]
 fn outputs_are_read_by_name_and_through_xcom_pull() {
     let mut context = run();
-    context.outputs = object(json!({"fetch": {"rows": 3}, "each": [{"n": 1}, {"n": 2}], "group.count": [7, 8]}));
+    context.outputs = outputs(json!({"fetch": {"rows": 3}, "each": [{"n": 1}, {"n": 2}], "group.count": [7, 8]}));
     let mut task = load(context);
     task.item = Some(json!({"name": "x"}));
     task.instance.map_index = Some(4);

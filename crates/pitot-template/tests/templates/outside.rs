@@ -4,14 +4,14 @@ use pitot_model::text::{Piece, join};
 use pitot_template::Scope;
 use serde_json::json;
 
-use crate::fixture::{assert_all, event, load, lookup, object, run, text, with_key};
+use crate::fixture::{assert_all, event, load, lookup, object, outputs, run, text, with_key};
 
 fn scope() -> Scope {
     let mut context = run();
     context.run.detail.conf = Some(Box::new(object(json!({"limit": 5, "who": "W", "full": true})).into()));
     context.run.partition = Some("P".into());
-    context.events = [event("a", json!({"key": "K"}))].into();
-    context.outputs = object(json!({"fetch": "O"}));
+    context.events = [event("a", json!({"key": "K"}))].into_iter().collect();
+    context.outputs = outputs(json!({"fetch": "O"}));
     let mut task = load(context);
     task.item = Some("I".into());
     Scope::task(&task, lookup()).with_outside("key", "k".into())

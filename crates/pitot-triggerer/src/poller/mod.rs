@@ -102,7 +102,7 @@ pub enum Observation {
 impl Observation {
     /// Meets the wait with an optional output: one that is past the limits is left out, and fails nothing.
     pub fn met_with(output: Value) -> Self {
-        Self::Met(check_json("the output", &output, limits::OUTPUT_BYTES).map_or(Value::Null, |()| output))
+        Self::Met(check_json("the output", &output, limits::SHORT_OUTPUT_BYTES).map_or(Value::Null, |()| output))
     }
 
     /// Drops the output of a wait that is met, since Airflow's sensors return nothing.

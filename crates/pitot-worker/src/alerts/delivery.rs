@@ -10,7 +10,7 @@ use pitot_model::digest;
 use pitot_model::record::{Alert, AlertCause, DeadLetter, Delivery};
 use pitot_model::time::{self, between, later, show, show_duration};
 use pitot_store::DueDelivery;
-use pitot_template::Scope;
+use pitot_template::{OutputsRead, Scope};
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -136,6 +136,8 @@ async fn scope_of(
     let store = &session.worker.store;
     let Some(key) = delivery.run else { return Ok(Scope::bare(secrets)) };
     let Some(run) = store.run_context(key).await? else { return Ok(Scope::bare(secrets)) };
+    let wanted = OutputsRead::in_settings(&json!(delivery.sender));
+    let run = store.with_outputs(run, &wanted).await?;
     // What cannot be decrypted stays sealed, since the alert must go out.
     let of_run = || Scope::run(vault.open_run_context(&run).unwrap_or_else(|_| run.clone()), secrets.clone());
     let Some(instance_index) = delivery.instance_index else { return Ok(of_run()) };

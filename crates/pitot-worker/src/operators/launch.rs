@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pitot_model::JsonMap;
 use pitot_model::definition::Process;
-use pitot_model::limits::{EXTRA_BYTES, OUTPUT_BYTES, XCOM_BYTES};
+use pitot_model::limits::{EXTRA_BYTES, OUTPUT_BYTES, SHORT_OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::{Outcome, RunKind};
 use pitot_model::text::check_json;
 use pitot_model::time::isoformat;
@@ -164,7 +164,7 @@ impl<'a> Launch<'a> {
             Some(output) => output,
             None if self.process.discards_output => Value::Null,
             None if self.job.context.is_from_airflow() => self.returned_line(&exit).await?,
-            None => self.job.if_it_fits("its last line", exit.stdout.into()).await,
+            None => self.last_line(exit.stdout.into()).await,
         };
         let extra = match self.extra.read_json("the extra in $PITOT_EXTRA", EXTRA_BYTES)? {
             None => JsonMap::new(),
@@ -174,12 +174,24 @@ impl<'a> Launch<'a> {
         self.job.success(output, extra)
     }
 
+    /// Returns the last line of stdout as the output, or null if it is too long.
+    async fn last_line(&self, line: Value) -> Value {
+        let Err(cause) = check_json("its last line", &line, SHORT_OUTPUT_BYTES) else { return line };
+        // Of a huge line only the start is kept, so its true size is unknown.
+        let cause = if line.as_str().is_some_and(|text| text.len() > SHORT_OUTPUT_BYTES) {
+            format!("its last line is longer than the limit of {SHORT_OUTPUT_BYTES} bytes; write it to $PITOT_OUTPUT")
+        } else {
+            cause.to_string()
+        };
+        self.job.no_output(cause).await
+    }
+
     /// Returns the output of a `BashOperator`. A line that is too long for an output is pushed as an XCom instead.
     async fn returned_line(&self, exit: &Exit) -> Result<Value> {
         let too_long =
             || format!("its last line is longer than the {XCOM_BYTES} bytes of an XCom; set do_xcom_push=False");
         let line = Value::from(exit.final_line.text().ok_or_else(too_long)?);
-        if check_json("its last line", &line, OUTPUT_BYTES).is_ok() {
+        if check_json("its last line", &line, SHORT_OUTPUT_BYTES).is_ok() {
             return Ok(line);
         }
         self.job.push_xcom("return_value", line).await.map(|()| Value::Null)

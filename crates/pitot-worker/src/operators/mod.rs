@@ -19,9 +19,9 @@ use std::path::{Path, PathBuf};
 use pitot_airflow::TaskApi;
 use pitot_connect::Clients;
 use pitot_model::definition::{Action, Operator};
-use pitot_model::limits::{OUTPUT_BYTES, XCOM_BYTES};
+use pitot_model::limits::{SHORT_OUTPUT_BYTES, XCOM_BYTES};
 use pitot_model::record::{Attempt, Outcome, TaskContext, mapped_items};
-use pitot_model::text::check_json;
+use pitot_model::text::{check_json, check_output};
 use pitot_model::{JsonMap, digest};
 use pitot_projects::Checkout;
 use pitot_template::Scope;
@@ -140,14 +140,18 @@ impl Job<'_> {
     /// Returns `output`, or null if it is too large. This is for an output that the author did not ask for, which must
     /// not fail work that is done.
     async fn if_it_fits(&self, what: &str, output: Value) -> Value {
-        let Err(cause) = check_json(what, &output, OUTPUT_BYTES) else { return output };
-        // Of a huge line only the start is kept, so its true size is unknown.
-        let is_huge = output.as_str().is_some_and(|text| text.len() > OUTPUT_BYTES);
-        let cause = if is_huge {
-            format!("{what} is longer than the limit of {OUTPUT_BYTES} bytes")
-        } else {
-            cause.to_string()
+        let verdict = match self.context.is_from_airflow() {
+            true => check_json(what, &output, SHORT_OUTPUT_BYTES),
+            false => check_output(what, &output),
         };
+        match verdict {
+            Ok(()) => output,
+            Err(cause) => self.no_output(cause.to_string()).await,
+        }
+    }
+
+    /// Logs why the task has no output, and returns null.
+    async fn no_output(&self, cause: String) -> Value {
         self.log.note(format!("The task has no output: {cause}")).await;
         Value::Null
     }
@@ -159,7 +163,9 @@ impl Job<'_> {
     }
 
     async fn logged(&self, value: Value) -> Result<Value> {
-        self.log.note(format!("The value is {value}")).await;
+        let text = value.to_string();
+        let shown = if text.len() > SHORT_OUTPUT_BYTES { format!("{} bytes of JSON", text.len()) } else { text };
+        self.log.note(format!("The value is {shown}")).await;
         Ok(value)
     }
 

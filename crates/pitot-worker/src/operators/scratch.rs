@@ -1,7 +1,8 @@
-//! An attempt's temporary files. They are small and local, so they are read and written in place.
+//! An attempt's temporary files. They are local, so they are read and written in place.
 
 use std::path::{Path, PathBuf};
 
+use pitot_model::text::check_value_count;
 use serde_json::Value;
 
 use super::Job;
@@ -9,6 +10,8 @@ use crate::process::marker::attempt_name;
 
 /// A file may be this many times the limit of its value, since that limit does not count spaces.
 const ROOM_FOR_LAYOUT: u64 = 8;
+/// No larger file is read, whatever the limit of its value.
+const FILE_BYTES: u64 = 48 * 1024 * 1024;
 
 /// A path that need not exist. What is there is removed when this is dropped.
 pub struct ScratchFile(PathBuf);
@@ -34,10 +37,11 @@ impl ScratchFile {
         if !metadata.is_file() {
             return Err(format!("{what} must be a plain file"));
         }
-        if metadata.len() > limit as u64 * ROOM_FOR_LAYOUT {
+        if metadata.len() > FILE_BYTES.min(limit as u64 * ROOM_FOR_LAYOUT) {
             return Err(format!("{what} is {} bytes of JSON; the limit is {limit}", metadata.len()));
         }
         let bytes = std::fs::read(&self.0).map_err(|error| format!("cannot read {what}: {error}"))?;
+        check_value_count(what, &bytes)?;
         let parse = || pitot_model::json::parse(&bytes).map_err(|error| format!("{what} is not JSON: {error}"));
         (!bytes.trim_ascii().is_empty()).then(parse).transpose()
     }

@@ -10,15 +10,14 @@ use super::{Job, Result};
 pub async fn run(job: &Job<'_>, query: &SqlQuery) -> Result<Value> {
     let (database, statement) = prepare(job, query).await?;
     let mut transaction = database.begin().await?;
-    let Executed { rows, affected } = transaction.execute(&statement).await?;
+    let Executed { rows, is_cut, affected } = transaction.execute(&statement).await?;
     transaction.commit().await?;
     job.log.note(format!("Committed; rows changed: {affected}")).await;
     let output = match &rows[..] {
         rows if job.context.task().decides.is_some() => decision(rows),
         // Downstream tasks would mistake a part of the rows for all of them.
-        rows if rows.len() > MAPPED_INSTANCES => {
-            job.log.note(format!("The task has no output: the result has more than {MAPPED_INSTANCES} rows")).await;
-            Value::Null
+        _ if is_cut => {
+            job.no_output(format!("the result has more than {MAPPED_INSTANCES} rows, or is too large")).await
         }
         rows => rows.iter().map(Row::to_object).collect(),
     };

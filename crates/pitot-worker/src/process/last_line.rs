@@ -1,9 +1,9 @@
 //! The last line of a stream that is not blank.
 
-use pitot_model::limits::OUTPUT_BYTES;
+use pitot_model::limits::SHORT_OUTPUT_BYTES;
 
 /// Enough of a line to show that it is past the limit of an output.
-const KEPT_BYTES: usize = OUTPUT_BYTES + 1;
+const KEPT_BYTES: usize = SHORT_OUTPUT_BYTES + 1;
 
 #[derive(Default)]
 pub struct LastLine {

@@ -105,7 +105,7 @@ async fn a_flood_keeps_its_start_and_its_end() {
 #[tokio::test]
 async fn a_huge_last_line_is_kept_only_far_enough_to_be_refused() {
     let line = run("head -c 2000000 /dev/zero | tr '\\0' x", None).await.exit.unwrap().stdout.unwrap();
-    assert_eq!(line.len(), pitot_model::limits::OUTPUT_BYTES + 1);
+    assert_eq!(line.len(), pitot_model::limits::SHORT_OUTPUT_BYTES + 1);
 }
 
 #[tokio::test]

@@ -40,18 +40,20 @@ async fn an_output_past_the_limit_is_refused() {
     let yaml = "
 dag: d
 tasks:
-  fits: {python: {file: big.py, function: text, args: [262142]}}
+  fits: {python: {file: big.py, function: text, args: [300000]}}
   read: {after: fits, bash: 'echo {{ outputs.fits | length }}'}
-  too_big: {python: {file: big.py, function: text, args: [262143]}}
+  too_big: {python: {file: big.py, function: text, args: [16777215]}}
+  too_many: {python: {file: big.py, function: zeros, args: [1000000]}}
   long_line: {bash: head -c 300000 /dev/zero | tr '\\0' x}
 ";
-    let pitot =
-        Pitot::builder().dags(yaml).file("dags/big.py", "def text(size):\n    return 'x' * size\n").start().await;
+    let functions = "def text(size):\n    return 'x' * size\ndef zeros(count):\n    return [0] * count\n";
+    let pitot = Pitot::builder().dags(yaml).file("dags/big.py", functions).start().await;
 
     let run = pitot.run_once("d").await;
 
-    assert_eq!(run["tasks"]["read"]["output"], "262142");
+    assert_eq!(run["tasks"]["read"]["output"], "300000");
     assert_failed(&run, "too_big", &["output", "limit"]);
+    assert_failed(&run, "too_many", &["1000001 JSON values", "limit"]);
     assert_eq!(run["tasks"]["long_line"]["state"], "success");
     assert!(run["tasks"]["long_line"]["output"].is_null());
     assert_mentions(&pitot.logs("d", "r", "long_line").await, &["no output", "limit"]);

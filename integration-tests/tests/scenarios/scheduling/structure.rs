@@ -6,6 +6,7 @@ use serde_json::json;
 use super::support::*;
 
 on_each_shape!(a_task_maps_over_an_earlier_output_and_resumes_after_a_crash);
+on_each_shape!(mapped_tasks_read_large_outputs_afresh_after_a_clear);
 
 #[tokio::test]
 async fn groups_nest_pass_on_defaults_and_clear_as_one() {
@@ -83,6 +84,35 @@ tasks:
     assert_mentions(&pitot.says("logs d r load[2]").await, &["d:2"]);
 }
 
+/// The list is larger than a rendered text may be, and than a message of NATS.
+async fn mapped_tasks_read_large_outputs_afresh_after_a_clear(shape: Shape) {
+    let yaml = r#"
+dag: d
+tasks:
+  list:
+    bash: printf '["%0600000d", "%0600000d"]' $PITOT_TRY 7 > $PITOT_OUTPUT
+  first:
+    after: list
+    expand: "{{ outputs.list }}"
+    bash: echo {{ item[-1] }}{{ outputs.list[0][-1] }}{{ ti.try_number }}
+  second:
+    after: first
+    expand: [0, 1]
+    bash: echo {{ outputs.first[item] }}
+  gather:
+    after: second
+    exec: [echo, "{{ outputs['sec' ~ 'ond'] | join(' ') }}"]
+"#;
+    let pitot = shape.pitot().dags(yaml).start().await;
+    assert_eq!(pitot.run_once("d").await["tasks"]["gather"]["output"], "111 711");
+
+    pitot.says("tasks clear d r first[1] --downstream").await;
+    assert_eq!(pitot.ended("d", "r").await["tasks"]["gather"]["output"], "111 712");
+
+    pitot.says("tasks clear d r list --downstream").await;
+    assert_eq!(pitot.ended("d", "r").await["tasks"]["gather"]["output"], "222 723");
+}
+
 #[tokio::test]
 async fn mapping_takes_a_list_skips_an_empty_one_and_refuses_the_rest() {
     let yaml = "
@@ -93,7 +123,7 @@ tasks:
   none: {expand: '{{ params.regions }}', bash: exit 1}
   after_none: {after: none, empty: true}
   no_list: {expand: '{{ params.word }}', empty: true}
-  too_many: {expand: '{{ range(10001) | list }}', empty: true}
+  too_many: {expand: '{{ [0] * 100001 }}', empty: true}
 ";
     let pitot = Pitot::builder().dags(yaml).start().await;
 
@@ -103,7 +133,7 @@ tasks:
     assert_eq!(sorted(list(&events).iter().map(|event| text(&event["partition"]))), ["eu", "us-20260301"]);
     assert_eq!(tasks_in(&run, "skipped"), ["after_none", "none"]);
     assert_failed(&run, "no_list", &["needs a list", "oops"]);
-    assert_failed(&run, "too_many", &["10001", "limit"]);
+    assert_failed(&run, "too_many", &["100001", "limit"]);
 }
 
 #[tokio::test]

@@ -43,7 +43,7 @@ impl ActiveRun {
         mapping.live = count;
         mapping.unfinished = count;
         self.unfinished += count;
-        if !self.record.detail.skips.is_empty() {
+        if self.has_mapped_deciders() {
             self.restore_skips();
         }
         for &child in &self.plan.downstream[task as usize] {
@@ -77,7 +77,8 @@ impl ActiveRun {
     pub fn has_nothing_under_way(&self) -> bool {
         let is_expanded =
             |&&task: &&u32| self.instance(task).state == TaskState::Running && !self.mapped_instances(task).is_empty();
-        self.under_way as usize == self.mappings.keys().filter(is_expanded).count()
+        let under_way = self.under_way as usize;
+        under_way <= self.mappings.len() && under_way == self.mappings.keys().filter(is_expanded).count()
     }
 
     pub(super) fn recount_mappings(&mut self) {

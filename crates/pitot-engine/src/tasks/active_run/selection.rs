@@ -41,9 +41,8 @@ impl ActiveRun {
         }
         selected.extend(self.cut_short_below(&selected));
         selected.extend(self.unable_to_go_on_under(next_plan));
-        let setups_and_teardowns =
-            Vec::from_iter(selected.iter().flat_map(|&index| self.plan.setups_and_teardowns(self.task_of(index))));
-        selected.extend(setups_and_teardowns);
+        let tasks = BTreeSet::from_iter(selected.iter().map(|&index| self.task_of(index)));
+        selected.extend(tasks.into_iter().flat_map(|task| self.plan.setups_and_teardowns(task)));
         Ok(selected)
     }
 

@@ -91,6 +91,9 @@ impl<'s> Analysis<'s> {
                 self.name(var, &[])
             }
             Expr::GetAttr(method) => {
+                if method.name == "xcom_pull" {
+                    self.pulls.push(pulled_tasks(&call.args));
+                }
                 if mutable::METHODS.contains(&method.name) {
                     self.link(Node::Stored, passed.concat());
                     if let Expr::Var(var) = &method.expr {
@@ -115,6 +118,29 @@ impl<'s> Analysis<'s> {
             self.guarded.insert(var.id);
         }
     }
+}
+
+/// Returns the task ids in the arguments of `xcom_pull`, if they are written out.
+fn pulled_tasks(args: &[CallArg]) -> Option<Vec<String>> {
+    let mut task_ids = None;
+    for (index, arg) in args.iter().enumerate() {
+        match arg {
+            CallArg::PosSplat(_) | CallArg::KwargSplat(_) => return None,
+            CallArg::Pos(expr) if index == 0 => task_ids = Some(expr),
+            CallArg::Kwarg(name, expr) if *name == "task_ids" => task_ids = Some(expr),
+            _ => {}
+        }
+    }
+    match task_ids {
+        None => Some(Vec::new()),
+        Some(Expr::List(list)) => list.items.iter().map(written_text).collect(),
+        Some(one) => written_text(one).map(|id| vec![id]),
+    }
+}
+
+fn written_text(expr: &Expr) -> Option<String> {
+    let Expr::Const(constant) = expr else { return None };
+    constant.value.as_str().map(str::to_owned)
 }
 
 /// Whether the value of the child at `index` can become part of the value of `expr`.

@@ -82,7 +82,7 @@ async fn finished_runs_go_with_all_that_they_left_but_the_newest_stays(place: Pl
     sweep_on_day(&leader.store, RETENTION - 1).await;
     let store = place.reopen(leader.store).await;
     assert_eq!(run_keys(&store).await.len(), 600);
-    assert_eq!(store.run_context(1).await.unwrap().unwrap().outputs["work"], 1);
+    assert_eq!(store.outputs_of_task(1, "work").await.unwrap(), [1]);
 
     sweep_on_day(&store, RETENTION + 1).await;
     let store = place.reopen(store).await;

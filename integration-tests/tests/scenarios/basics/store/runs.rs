@@ -7,6 +7,7 @@ use pitot_model::record::{Attempt, Backfill, LogChunk, Run, RunDetail, RunKind, 
 use pitot_model::scheduling::{Changes, OutputKey, TaskRow};
 use pitot_model::time::Interval;
 use pitot_store::{BackfillProgress, RunFilter, RunSelector};
+use pitot_template::OutputsRead;
 use serde_json::{Value, json};
 
 use super::place::Place;
@@ -160,7 +161,14 @@ async fn outputs_and_past_tries_belong_to_one_instance(place: Place) {
     store.change(Changes { outputs, ..Changes::default() }).await;
 
     let context = store.run_context(1).await.unwrap().unwrap();
-    assert_eq!(Value::from(context.outputs.clone()), json!({"each": [null, 10], "work": {"text": AWKWARD}}));
+    for (template, expected) in [
+        ("{{ outputs }}", json!({"each": [null, 10], "work": {"text": AWKWARD}})),
+        ("{{ outputs.work }} {{ outputs.unknown }}", json!({"work": {"text": AWKWARD}})),
+        ("{{ ti.xcom_pull('each') }}", json!({"each": [null, 10]})),
+    ] {
+        let wanted = OutputsRead::in_settings(&json!(template));
+        assert_eq!(json!(store.with_outputs(context.clone(), &wanted).await.unwrap().outputs), expected);
+    }
     assert_eq!(store.outputs(1).await.unwrap()[&("each".into(), Some(10))], 10);
     assert_eq!(store.task_context(context.clone(), 2).await.unwrap().unwrap().item, Some(json!("item")));
     assert!(store.task_context(context, 3).await.unwrap().is_none());

@@ -12,26 +12,48 @@ from ... import Json, asset_events, xcoms
 from ..records import instant
 from .base import OK, Handler, Refused, error_reply, reply
 
+# The positions in a sequence that Pitot can be asked for. Airflow also asks for negative ones.
+POSITIONS = range(2**32)
+
+
+def xcom_query(request: Json, map_index: int | None) -> Json:
+    """Returns Rust's `XcomQuery` for a request of Airflow's."""
+    names = {"dag": request["dag_id"], "run_id": request["run_id"], "task": request["task_id"], "key": request["key"]}
+    return {**names, "or_earlier": request.get("include_prior_dates", False), "map_index": map_index}
+
+
+def sequence_name(request: Json) -> tuple[str, ...]:
+    return tuple(request[part] for part in ("dag_id", "run_id", "task_id", "key"))
+
 
 class TaskStateRequests(Handler):
     def __init__(self, job: Json, call_pitot: Callable[..., Any]) -> None:
         super().__init__(job, call_pitot)
         self.own_xcoms: Json = {}
         self.sequences: dict[tuple[str, ...], list[Any]] = {}
+        # The sequences of which one item has been read alone.
+        self.sampled: set[tuple[str, ...]] = set()
 
     def xcoms(self, request: Json, map_index: int | None = None) -> list[Any]:
         """Returns the XCom of one instance, or those of all in the order of their map indexes."""
-        names = {"dag": request["dag_id"], "run_id": request["run_id"], "task": request["task_id"]}
-        prior = request.get("include_prior_dates", False)
-        found: list[Any] = self.call_pitot("xcoms", **names, key=request["key"], or_earlier=prior, map_index=map_index)
+        found: list[Any] = self.call_pitot("xcoms", **xcom_query(request, map_index))
         return [xcoms.typed(value) for value in found]
 
     def sequence(self, request: Json) -> list[Any]:
         """Caches a mapped task's XComs, since Airflow reads them with one request each."""
-        name = tuple(request[part] for part in ("dag_id", "run_id", "task_id", "key"))
+        name = sequence_name(request)
         if name not in self.sequences:
             self.sequences[name] = self.xcoms(request)
         return self.sequences[name]
+
+    def sample(self, request: Json, position: int) -> Json | None:
+        """Returns a sequence's `count` and its `value` at `position`, or None if the whole sequence must be used."""
+        name = sequence_name(request)
+        if name in self.sequences or name in self.sampled or position not in POSITIONS:
+            return None
+        found: Json = self.call_pitot("xcom_at", query=xcom_query(request, None), position=position)
+        # A native task has pushed nothing, so it has a count of 0 here.
+        return found if position < found["count"] else None
 
     def GetXCom(self, request: Json) -> Json:
         index = request.get("map_index")
@@ -39,11 +61,16 @@ class TaskStateRequests(Handler):
         return reply("XComResult", key=request["key"], value=found[0] if found else None)
 
     def GetXComCount(self, request: Json) -> Json:
-        return reply("XComCountResponse", len=len(self.sequence(request)))
+        sample = self.sample(request, 0)
+        return reply("XComCountResponse", len=sample["count"] if sample else len(self.sequence(request)))
 
     GetNumberXComs = GetXComCount
 
     def GetXComSequenceItem(self, request: Json) -> Json:
+        # An instance that is mapped over a sequence reads just one item. A task that reads a second gets them all.
+        if sample := self.sample(request, request["offset"]):
+            self.sampled.add(sequence_name(request))
+            return reply("XComSequenceIndexResult", root=xcoms.typed(sample["value"]))
         try:
             return reply("XComSequenceIndexResult", root=self.sequence(request)[request["offset"]])
         except IndexError:
