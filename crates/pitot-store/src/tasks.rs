@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use pitot_model::definition::Dag;
 use pitot_model::record::{Attempt, InstanceIndex, MovedAttempt, Run, RunKey, TaskInstance};
 use pitot_model::scheduling::{Changes, StoredRun, TaskRow};
 
@@ -58,6 +59,25 @@ impl Store {
         let sql = format!("{SELECT} WHERE run = ? AND slot IN ({{}})");
         let mut rows = self.database.read().await?.each(&sql, params![run], listed(indexes.iter().copied())).await?;
         rows.iter_mut().map(|row| read(row).map(|(_, instance_index, instance)| (instance_index, instance))).collect()
+    }
+
+    /// Returns one instance of a run that has this version of its DAG, without reading the others.
+    pub async fn instance_of(
+        &self,
+        run: RunKey,
+        dag: &Dag,
+        task: u32,
+        map_index: Option<u32>,
+    ) -> Result<Option<(InstanceIndex, TaskInstance)>> {
+        let Some(map_index) = map_index else {
+            let stored = self.instances(run, &[task]).await?.remove(&task);
+            return Ok(Some((task, stored.unwrap_or(TaskInstance { task, ..TaskInstance::default() }))));
+        };
+        // Mapped instances follow the tasks, in the order of their map indexes.
+        let first_slot = dag.tasks.len() + map_index as usize;
+        let sql = format!("{SELECT} WHERE run = ? AND slot >= ? AND task = ? AND map_index = ? ORDER BY slot LIMIT 1");
+        let found = self.database.read().await?.all(&sql, params![run, first_slot, task, map_index], read).await?.pop();
+        Ok(found.map(|(_, instance_index, instance)| (instance_index, instance)))
     }
 
     /// Whether the scheduler has recorded that `worker` runs `attempt`.

@@ -52,6 +52,14 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// Whether several instances have ended in this state. No rule tells two from one until all have ended.
+    pub fn has_several(&self, ended_as: TaskState) -> bool {
+        let mut one = Self::default();
+        one.count(ended_as);
+        let counts = |tally: &Self| [tally.success, tally.failed, tally.upstream_failed, tally.skipped];
+        counts(self).into_iter().zip(counts(&one)).any(|(count, is_that_state)| is_that_state > 0 && count > 1)
+    }
+
     /// Counts one instance that has ended. A state that no rule looks at is ignored.
     pub fn count(&mut self, ended_as: TaskState) {
         match ended_as {

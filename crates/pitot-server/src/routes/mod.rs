@@ -73,9 +73,13 @@ impl Server {
     }
 
     async fn run(&self, dag: &str, run_id: &str) -> Result<StoredRun, Problem> {
+        let run = self.run_without_tasks(dag, run_id).await?;
+        Ok(self.store.with_tasks(vec![run]).await?.remove(0))
+    }
+
+    async fn run_without_tasks(&self, dag: &str, run_id: &str) -> Result<pitot_model::record::Run, Problem> {
         let run_id = self.resolve_run_id(dag, run_id).await?;
-        let run = self.store.run(dag, &RunSelector::Id(run_id.clone())).await?;
-        match self.store.with_tasks(Vec::from_iter(run)).await?.pop() {
+        match self.store.run(dag, &RunSelector::Id(run_id.clone())).await? {
             Some(run) => Ok(run),
             None => self.dag(dag).await.and(Err(Refusal::no_run(dag, &run_id).into())),
         }

@@ -166,6 +166,7 @@ async fn render_outlets(
     run: StoredRun,
     labels: &[Name],
 ) -> Result<BTreeMap<Name, Vec<Emission>>, Problem> {
+    let labels = std::collections::HashSet::<&Name>::from_iter(labels);
     let mut outlets = BTreeMap::new();
     let Some(run_context) = server.store.run_context(run.run.key).await? else { return Ok(outlets) };
     let vault = server.vault_of_run(run.run.key).await?;

@@ -68,25 +68,29 @@ impl FoundInstance {
 }
 
 pub(super) async fn find(server: &Server, Path((dag, run_id, label)): TaskPath) -> Result<FoundInstance, Problem> {
-    let StoredRun { run, dag, tasks } = server.run(&dag, &run_id).await?;
-    let found = (0..).zip(StoredRun::instances(&dag, tasks)).find_map(|(instance_index, instance)| {
-        let task =
-            dag.tasks.get(instance.task as usize).filter(|task| task_label(&task.id, instance.map_index) == label)?;
+    let run = server.run_without_tasks(&dag, &run_id).await?;
+    let dag = server.store.version(&run.version).await?;
+    let (id, map_index) = split_label(&label);
+    if let Some((position, task)) = (0..).zip(&dag.tasks).find(|(_, task)| *task.id == *id)
+        && let Some((instance_index, instance)) = server.store.instance_of(run.key, &dag, position, map_index).await?
+    {
         let defined = Some((instance_index, task.clone()));
-        Some(FoundInstance { run: run.key, id: task.id.clone(), defined, instance })
-    });
-    if let Some(found) = found {
-        return Ok(found);
+        return Ok(FoundInstance { run: run.key, id: task.id.clone(), defined, instance });
     }
     let hint = || suggest(&label, dag.tasks.iter().map(|task| &*task.id));
     let removed = find_removed(server, run.key, &label).await?;
     removed.ok_or_else(|| Problem::not_found(format!("run {run_id} has no task {label:?}{}", hint())))
 }
 
+/// Returns the task's id and the map index in a label such as `load[3]`.
+fn split_label(label: &str) -> (&str, Option<u32>) {
+    let mapped = label.strip_suffix(']').and_then(|rest| rest.split_once('['));
+    mapped.and_then(|(id, index)| Some((id, Some(index.parse().ok()?)))).unwrap_or((label, None))
+}
+
 /// Finds an instance of which only past tries are left, as after its task was renamed.
 async fn find_removed(server: &Server, run: RunKey, label: &str) -> Result<Option<FoundInstance>, Problem> {
-    let mapped = label.strip_suffix(']').and_then(|rest| rest.split_once('['));
-    let (id, map_index) = mapped.and_then(|(id, index)| Some((id, Some(index.parse().ok()?)))).unwrap_or((label, None));
+    let (id, map_index) = split_label(label);
     let Some(TaskInstance { try_number, .. }) = server.store.past_tries(run, id, map_index).await?.pop() else {
         return Ok(None);
     };

@@ -43,7 +43,7 @@ impl ActiveRun {
         mapping.live = count;
         mapping.unfinished = count;
         self.unfinished += count;
-        if !self.record.detail.skips.is_empty() {
+        if self.has_mapped_deciders() {
             self.restore_skips();
         }
         for &child in &self.plan.downstream[task as usize] {
@@ -75,7 +75,8 @@ impl ActiveRun {
     /// Whether no instance is doing or awaiting any work. An expanded task does not count, because it shows as
     /// running even while none of its instances can start.
     pub fn has_nothing_under_way(&self) -> bool {
-        self.under_way as usize == self.expanded_tasks()
+        let under_way = self.under_way as usize;
+        under_way <= self.mappings.len() && under_way == self.expanded_tasks()
     }
 
     pub(super) fn expanded_tasks(&self) -> usize {

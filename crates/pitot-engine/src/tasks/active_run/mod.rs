@@ -237,7 +237,8 @@ impl ActiveRun {
             }
             // Outside a mapped group, mapped instances wait for a parent only after a clear. It is then enough to
             // evaluate them when the whole parent ends, and not when each of its instances does.
-            if map_index.is_none() || self.task(next).mapped_group.is_some() {
+            let may_decide = !self.instances[next as usize].upstream.has_several(state);
+            if map_index.is_none() || (self.task(next).mapped_group.is_some() && may_decide) {
                 queue.extend(self.mapped_instances(next).iter().map(|&mapped| (key, mapped)));
             }
             queue.push_back((key, next));
