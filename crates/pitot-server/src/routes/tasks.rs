@@ -6,10 +6,7 @@ use axum::Json;
 use pitot_client::api::{NewRun, TaskDetail};
 use pitot_connect::Vault;
 use pitot_model::definition::{Action, Task};
-use pitot_model::record::{
-    InstanceIndex, Rendering, RunKey, TaskContext, TaskInstance, TaskLink, TaskState, task_label,
-};
-use pitot_model::scheduling::StoredRun;
+use pitot_model::record::{InstanceIndex, Rendering, RunKey, TaskContext, TaskInstance, TaskLink, TaskState};
 use pitot_model::text::suggest;
 use pitot_model::{DagId, JsonMap, Name, RunId, time};
 use pitot_store::LogName;
