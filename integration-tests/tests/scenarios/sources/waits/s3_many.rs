@@ -56,7 +56,7 @@ async fn each_of_many_waits_ends_with_its_own_object_and_explains_itself_meanwhi
 
 #[tokio::test]
 async fn waits_that_a_restart_has_left_in_the_store_end_and_are_cancelled() {
-    for shape in [Shape::default(), Shape::cluster().await] {
+    for shape in [Shape::embedded(), Shape::cluster().await] {
         let s3 = S3::in_process();
         s3.create_bucket("lake").await;
         let mut pitot = shape.pitot().conn("lake", &s3.conn_uri()).dags(DAG).start().await;
