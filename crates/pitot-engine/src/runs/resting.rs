@@ -58,8 +58,8 @@ impl Engine {
         self.rests.first_end.is_some() && self.runs.get(key).is_none()
     }
 
-    /// Takes those of `runs` back into memory that rest and have left it.
-    pub(crate) fn wake(&mut self, runs: Vec<StoredRun>, now: Time) {
+    /// Takes those of `runs` back into memory that rest and have left it. Call it before a report about such a run.
+    pub fn wake(&mut self, runs: Vec<StoredRun>, now: Time) {
         self.now = now;
         let mut older_plans = OlderPlans::new();
         for stored in runs {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pitot_engine::{Effects, Engine, Input};
 use pitot_model::definition::{DEFAULT_QUEUE, Dag};
 use pitot_model::record::{Attempt, NewEvent, Outcome};
-use pitot_model::scheduling::{Command, DefinedDag, Definitions, Heartbeat, Report};
+use pitot_model::scheduling::{Command, DefinedDag, Definitions, Heartbeat, Report, Resting};
 use pitot_model::time::now;
 use pitot_store::Commit;
 
@@ -72,6 +72,7 @@ impl Leader {
     }
 
     pub async fn finish_wait(&mut self, attempt: Attempt, outcome: Outcome) -> Effects {
+        self.engine.wake(self.store.resting_runs(Resting::Among(&[attempt.run])).await.unwrap(), now());
         self.engine.handle(Input::Report(Report::Finished { attempt, worker: None, outcome }), now());
         self.settle().await
     }

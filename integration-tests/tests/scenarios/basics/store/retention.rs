@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pitot_model::definition::{Dag, Task};
 use pitot_model::record::{AuditAction, Author, FeedItem, Outcome, Run, RunState, Success};
-use pitot_model::scheduling::{Changes, Recall};
+use pitot_model::scheduling::{Changes, Recall, Resting};
 use pitot_model::time::{later, now};
 use pitot_store::{Commit, Retention, RunFilter, Sweep};
 use serde_json::json;
@@ -113,7 +113,8 @@ async fn an_unfinished_run_and_a_pending_or_unread_event_stay_for_ever(place: Pl
     let events = leader.store.events_after(0, 99).await.unwrap();
     assert_eq!(ids(&events), ["waiting", "pending", "pending too", "newest", "unread", "unread too"]);
     let snapshot = leader.store.snapshot().await.unwrap();
-    assert_eq!((&*snapshot.runs[0].dag, snapshot.pending.len()), (&load, 2));
+    let waiting = leader.store.resting_runs(Resting::Among(&[1, 3])).await.unwrap();
+    assert_eq!((&*waiting[0].dag, snapshot.pending.len()), (&load, 2));
 }
 
 async fn an_id_is_remembered_for_thirty_days_whatever_the_retention(place: Place) {
@@ -241,7 +242,8 @@ async fn a_sqlite_store_of_format_1_gives_space_back() {
     let store = place.open().await;
     let text = "x".repeat(64 * 1024);
     store.append_logs(&Vec::from_iter((0..100).map(|number| chunk(1, number, &text)))).await.unwrap();
-    assert!(file_bytes() > 4_000_000);
+    let is_large = async || if file_bytes() > 4_000_000 { Ok(()) } else { Err(file_bytes().to_string()) };
+    pitot_integration_tests::eventually_ok("the checkpoint", is_large).await;
 
     delete_run(&store, 1).await;
     tidy(&store).await;

@@ -137,7 +137,8 @@ async fn runs_are_found_by_id_date_partition_and_state(place: Place) {
 
 async fn outputs_and_past_tries_belong_to_one_instance(place: Place) {
     let store = place.open().await;
-    let dag = dag("load", vec![bash("work"), bash("each")]);
+    let expand = Some(pitot_model::text::JsonTemplate(json!([])));
+    let dag = dag("load", vec![bash("work"), pitot_model::definition::Task { expand, ..bash("each") }]);
     let key = |task: &str, map_index, is_item| OutputKey { run: 1, task: task.into(), map_index, is_item };
     let tried = |try_number| {
         let row = row(&dag, 1, 0, TaskState::Failed);

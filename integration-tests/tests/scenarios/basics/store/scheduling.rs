@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use pitot_model::definition::{Dag, Outlet, Task};
-use pitot_model::record::{Outcome, RunState, Success, TaskState};
-use pitot_model::scheduling::{Command, Counts};
+use pitot_model::record::{Outcome, Run, RunState, Success, TaskState};
+use pitot_model::scheduling::{Command, Counts, Resting};
 use pitot_store::{RunFilter, Store};
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use super::samples::{bash, event, ids, keys, listener, sensor};
 
 on_each_store!(
     an_engine_goes_on_from_a_snapshot,
-    a_snapshot_holds_every_unfinished_run_of_a_large_batch,
+    a_snapshot_holds_the_queued_runs_and_counts_those_that_only_wait,
     deleting_a_run_or_a_dag_leaves_no_trace_but_the_ledger,
 );
 
@@ -49,7 +49,9 @@ async fn an_engine_goes_on_from_a_snapshot(place: Place) {
     let mut leader = leader.restart(&place).await;
     let snapshot = leader.store.snapshot().await.unwrap();
     assert_eq!((snapshot.cursor.folded, snapshot.cursor.last_run, snapshot.dags.len()), (2, 1, 2));
-    assert_eq!(Vec::from_iter(snapshot.runs.iter().map(|stored| &*stored.dag)), [&load]);
+    assert!(snapshot.runs.is_empty(), "the run only waits");
+    let resting = leader.store.resting_runs(Resting::Among(&[1, 2])).await.unwrap();
+    assert_eq!(Vec::from_iter(resting.iter().map(|stored| &*stored.dag)), [&load]);
     assert_eq!(
         Vec::from_iter(snapshot.pending.iter().map(|pending| (&*pending.dag, &*pending.event.body.id))),
         [("report", "r")]
@@ -69,17 +71,25 @@ async fn an_engine_goes_on_from_a_snapshot(place: Place) {
     assert!(snapshot.runs.is_empty() && snapshot.pending.is_empty());
 }
 
-async fn a_snapshot_holds_every_unfinished_run_of_a_large_batch(place: Place) {
+async fn a_snapshot_holds_the_queued_runs_and_counts_those_that_only_wait(place: Place) {
     const RUNS: u64 = 3_001;
-    let mut leader = Leader::start(&place, vec![listener("load", &["orders"], vec![sensor("a"), sensor("b")])]).await;
+    let load = listener("load", &["orders"], vec![sensor("a"), sensor("b")]);
+    let mut leader = Leader::start(&place, vec![Dag { max_active_runs: Some(2_000), ..load }]).await;
     leader.publish(&Vec::from_iter((1..=RUNS).map(|number| event("orders", number)))).await;
 
-    let runs = leader.store.snapshot().await.unwrap().runs;
-    assert!(runs.iter().map(|stored| stored.run.key).eq(1..=RUNS));
+    let snapshot = leader.store.snapshot().await.unwrap();
+    assert!(snapshot.runs.iter().map(|stored| stored.run.key).eq(2_001..=RUNS));
+    assert_eq!(Vec::from_iter(snapshot.resting.iter().map(|count| (count.runs, count.scheduled))), [(2_000, 0)]);
+    assert_eq!(leader.store.first_ends_of_rest(1).await.unwrap(), [(Run::NO_DEADLINE, 1)]);
+    let runs = leader.store.resting_runs(Resting::OfDag { dag: "load", after: 1, limit: 5_000 }).await.unwrap();
+    assert!(runs.iter().map(|stored| stored.run.key).eq(2..=2_000));
     assert!(runs.iter().all(|stored| stored.tasks.iter().map(|(_, task)| task.state).eq([TaskState::Deferred; 2])));
     let claimed = leader.store.claimed_events(&Vec::from_iter(1..=RUNS)).await.unwrap();
     assert!((1..=RUNS).all(|key| ids(&claimed[&key]) == [key.to_string()]));
-    assert_eq!(checked_counts(&leader.store).await, BTreeMap::from([(RunState::Running, RUNS as i64)]));
+    assert_eq!(
+        checked_counts(&leader.store).await,
+        BTreeMap::from([(RunState::Queued, 1_001), (RunState::Running, 2_000)])
+    );
 }
 
 async fn deleting_a_run_or_a_dag_leaves_no_trace_but_the_ledger(place: Place) {

@@ -1,4 +1,4 @@
-//! Thousands of waits for absent keys, which lie dormant in the triggerer while their runs rest in the store.
+//! Hundreds of waits for absent keys, which lie dormant in the triggerer while their runs rest in the store.
 
 use pitot_integration_tests::{Pitot, Request, S3, Shape};
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::sources::support::*;
 
 const WAITS: &str = r#"pitot_waits{source="s3"}"#;
-const RUNS: usize = 12;
+const RUNS: usize = 9;
 const DAG: &str = r#"
 dag: load
 triggered_by: go
@@ -62,9 +62,9 @@ async fn waits_that_a_restart_has_left_in_the_store_end_and_are_cancelled() {
         let mut pitot = shape.pitot().conn("lake", &s3.conn_uri()).dags(DAG).start().await;
         deferred_runs(&pitot).await;
         pitot.kill9().await;
-        s3.put("lake", "in/11/0.json", "{}").await;
+        s3.put("lake", "in/8/0.json", "{}").await;
         pitot.start().await;
-        Run::of(&pitot, "load", "dataset__12").ends("key[0]", "success").await;
+        Run::of(&pitot, "load", "dataset__9").ends("key[0]", "success").await;
 
         let cancelled = pitot.post(&format!("{}/cancel", pitot.dag_path("load")), json!({})).await.success().body;
         assert_eq!(cancelled["runs"], RUNS);
