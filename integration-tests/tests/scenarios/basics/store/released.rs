@@ -116,7 +116,8 @@ async fn format_2_opens_and_carries_on(place: Place) {
     // The run's id is taken, so only the kept reply lets this request succeed.
     let phrase = "sesame-opens-the-store";
     let trigger = pitot.request(Method::POST, "/api/v1/dags/release/runs").header("Idempotency-Key", "once");
-    Answer::to(trigger.json(&json!({"run_id": "signed", "conf": {"phrase": phrase}}))).await.success();
+    let same_bytes = format!(r#"{{"run_id": "signed", "conf": {{"phrase": "{phrase}"}}}}"#);
+    Answer::to(trigger.header("Content-Type", "application/json").body(same_bytes)).await.success();
     pitot.post("/api/v1/dags/release/runs/signed/tasks/sign_off/approve", json!({})).await.success();
     pitot.wait_for_run("release", "signed", "success").await;
     // The phrase is a secret, and so is stored encrypted. The task prints it backwards, which masking leaves alone.
