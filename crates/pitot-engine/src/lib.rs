@@ -159,11 +159,8 @@ impl Engine {
         let changed = self.catalog.define_dags(definitions, self.now, &mut self.batch);
         self.catalog.projects.define(definitions, self.now, &mut self.batch);
         for dag in changed {
-            let entry = &self.catalog[&dag];
-            let is_new_airflow_file = new.contains(&dag) && entry.plan().dag.airflow.is_some();
-            if is_new_airflow_file && self.link != LinkState::Off {
-                // The linked Airflow may be about to load the same file.
-                self.catalog.set_paused(&dag, true);
+            if new.contains(&dag) {
+                self.hold_new_dag_for_airflow(&dag);
             }
             self.apply_new_definition(&dag);
             self.batch.reload_watches();

@@ -18,6 +18,9 @@ const TASKS_PER_RUN: usize = 4;
 pub(crate) struct Pace {
     last_served: Option<DagId>,
     shared_until: Time,
+    /// Set while the next commit is to take no more of any backlog than this many runs.
+    giving_way_to: Option<usize>,
+    gave_way_last_turn: bool,
     /// The simulation sets this, so that its small backlogs take many slices too.
     #[cfg(test)]
     pub fixed_slice: Option<usize>,
@@ -31,6 +34,27 @@ impl Pace {
         }
     }
 
+    /// Records that a DAG begins to work through this many runs and events.
+    pub fn note_backlog(&mut self, dag: &DagId, size: usize, now: Time) {
+        if size > SLICE_SHARED {
+            self.note_work(dag, now);
+        }
+    }
+
+    /// Decides whether backlogs give way to a turn's inputs, so that those are committed sooner. They do so in every
+    /// other turn at most. Returns whether they do.
+    pub fn give_way(&mut self, inputs: usize, now: Time) -> bool {
+        let gives_way = inputs > 0 && self.slice(now) < SLICE_ALONE && !self.gave_way_last_turn;
+        self.gave_way_last_turn = gives_way;
+        self.giving_way_to = gives_way.then(|| inputs.min(self.slice(now)));
+        gives_way
+    }
+
+    /// Returns how many runs the batch may start.
+    pub fn take_allowance_for_starts(&mut self, now: Time) -> Allowance {
+        self.giving_way_to.take().map_or_else(|| self.allowance(now), Allowance::of_runs)
+    }
+
     /// Returns how many events, results, timers or runs of one task go into one commit.
     pub fn slice(&self, now: Time) -> usize {
         #[cfg(test)]
@@ -41,7 +65,7 @@ impl Pace {
     }
 
     pub fn allowance(&self, now: Time) -> Allowance {
-        Allowance(self.slice(now) * Allowance::cost_of_run(1))
+        Allowance::of_runs(self.slice(now))
     }
 }
 
@@ -49,6 +73,11 @@ impl Pace {
 pub(crate) struct Allowance(usize);
 
 impl Allowance {
+    /// Allows this many runs of one task.
+    pub fn of_runs(runs: usize) -> Self {
+        Self(runs * Self::cost_of_run(1))
+    }
+
     fn cost_of_run(tasks: usize) -> usize {
         TASKS_PER_RUN + tasks
     }

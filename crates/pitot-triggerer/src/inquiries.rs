@@ -14,7 +14,7 @@ use crate::watchers::Watchers;
 use crate::{Services, off_runtime};
 
 /// Several inquiries are answered at once, so that a search through a million waits does not hold up small ones.
-const AT_ONCE: usize = 4;
+const AT_ONCE: usize = 32;
 
 pub async fn answer(
     inquiries: BoxStream<'static, Request<Inquiry, Findings>>,
@@ -22,6 +22,8 @@ pub async fn answer(
     sensors: Arc<Sensors>,
     watchers: Arc<Watchers>,
 ) {
+    // Passes over all waits take turns, so that together they use one core.
+    let turn = tokio::sync::Mutex::new(());
     let one = async |Request { body, answer }: Request<Inquiry, Findings>| {
         let services = services.clone();
         let sensors = sensors.clone();
@@ -29,8 +31,14 @@ pub async fn answer(
         match body {
             Inquiry::Waits(attempts) => found.waits = statuses(&sensors, &watchers, &attempts).await,
             Inquiry::Watches(datasets) => found.watches = watchers.statuses(&datasets),
-            Inquiry::Groups => found.groups = off_runtime(move || groups(&services, &sensors)).await,
-            Inquiry::Search(wanted) => found.found = off_runtime(move || search(&services, &sensors, wanted)).await,
+            Inquiry::Groups => {
+                let _turn = turn.lock().await;
+                found.groups = off_runtime(move || groups(&services, &sensors)).await;
+            }
+            Inquiry::Search(wanted) => {
+                let _turn = turn.lock().await;
+                found.found = off_runtime(move || search(&services, &sensors, wanted)).await;
+            }
         }
         answer.send(found);
     };

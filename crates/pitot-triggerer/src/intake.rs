@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pitot_bus::{Notice, Outage};
 use pitot_model::cluster::Membership;
@@ -18,6 +18,8 @@ use crate::sensors::Sensors;
 use crate::{Services, lock, share, standalone};
 
 const WAITS_PER_READ: usize = 512;
+/// A scan of the store reads its next page after this long, however many notices are waiting.
+const LONGEST_PAUSE_OF_SCAN: Duration = Duration::from_millis(20);
 const READING: &str = "read waits from the store";
 /// How often the cache of secrets is searched for rotated ones. The source is asked only for what has expired there.
 const ROTATION_CHECK: Duration = Duration::from_millis(500);
@@ -46,9 +48,10 @@ impl Intake {
         let mut memberships = membership.clone();
         let mut membership = Membership::default();
         let mut scan = Scan::default();
+        let mut last_page = Instant::now();
         let mut next = Some(Notice::Resync);
         loop {
-            match next {
+            match &next {
                 Some(Notice::Resync) => {
                     membership = memberships.borrow_and_update().clone();
                     scan.request();
@@ -60,16 +63,16 @@ impl Intake {
                     }
                 }
                 Some(Notice::WaitsEnded(attempts)) => {
-                    self.sensors.remove(&attempts);
-                    lock(&self.rendered).forget(&attempts);
+                    self.sensors.remove(attempts);
+                    lock(&self.rendered).forget(attempts);
                 }
-                Some(_) => {}
-                None => {
-                    if let Some((after, runs)) = scan.next_page() {
-                        let (waits, last) = self.compare_page(&membership, after, runs).await;
-                        scan.advance(waits, last);
-                    }
-                }
+                Some(_) | None => {}
+            }
+            let is_scans_turn = next.is_none() || last_page.elapsed() >= LONGEST_PAUSE_OF_SCAN;
+            if let Some((after, runs)) = scan.next_page().filter(|_| is_scans_turn) {
+                let (waits, last) = self.compare_page(&membership, after, runs).await;
+                scan.advance(waits, last);
+                last_page = Instant::now();
             }
             let may_rotate = !lock(&self.rendered).is_empty();
             next = tokio::select! {
@@ -80,7 +83,7 @@ impl Intake {
                 }
                 _ = rotation_checks.tick(), if may_rotate => Some(Notice::WaitsBegun(self.remove_outdated())),
                 _ = standalone_checks.tick() => Some(Notice::WaitsBegun(self.standalone_after(&mut last_standalone).await)),
-                // The scan goes on only when nothing else is ready, so a new wait never stands behind the old ones.
+                // Anything else that is ready goes first, so a new wait does not stand behind the old ones.
                 () = tokio::task::yield_now(), if scan.next_page().is_some() => None,
             };
         }

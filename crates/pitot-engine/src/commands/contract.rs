@@ -52,7 +52,8 @@ impl Contract {
 
     /// Selects the pending events that were there at the preview, and that pass `filter`.
     pub fn events(&self, filter: &Discard, reason: &str) -> EventSelection {
-        let filter = Discard { partition: filter.partition.as_deref().map(partition::canonical), ..filter.clone() };
+        let partition = filter.partition.as_deref().map(partition::canonical);
+        let filter = Discard { partition, dry_run: false, ..filter.clone() };
         EventSelection { through: self.last_event, filter, reason: reason.to_owned() }
     }
 

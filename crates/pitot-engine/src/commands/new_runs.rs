@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use pitot_model::definition::Dag;
-use pitot_model::record::{Backfill, RunDetail, RunKey, RunKind};
+use pitot_model::record::{Backfill, RunDetail, RunKey, RunKind, UnmadeRuns};
 use pitot_model::scheduling::{
     BackfillPlan, BackfillRequest, Command, Expected, Refusal, Reply, StoredRun, Trigger, Urgency, WantedRuns,
 };
 use pitot_model::time::{Interval, Time, isoformat};
 use pitot_model::timetable::PlannedRun;
-use pitot_model::{DagId, partition};
+use pitot_model::{DagId, PackedMap, partition};
 use serde_json::json;
 
 use super::checks;
@@ -122,14 +122,16 @@ impl Engine {
     ) -> Result<BackfillPlan, Refusal> {
         let entry = self.catalog.find(dag)?;
         checks::new_runs(entry, request.conf.as_ref())?;
-        let mut stored: HashMap<RunKey, StoredRun> = recalled.into_iter().map(|run| (run.run.key, run)).collect();
+        let stored: HashMap<RunKey, StoredRun> = recalled.into_iter().map(|run| (run.run.key, run)).collect();
+        // The answer of a timetable in Python cannot be worked out again after a crash.
+        let own_timetable = entry.plan().dag.timetable.clone().filter(|_| planned.is_none());
         let (mut plan, steps) = backfill::plan(entry, &request, planned, &self.runs, &stored, self.now)?;
         let facts = steps.iter().map(|step| match step {
-            Step::Create(run) => json!(run.logical_date),
+            Step::Create(tick, _) => json!(tick.logical_date.timestamp_micros()),
             Step::Rerun(key) => json!(key),
         });
         plan.preview = contract.check(json!(["backfill", dag, Vec::from_iter(facts)]), request.dry_run)?;
-        let conf = self.runs.admit_conf(request.conf, steps.len())?;
+        let conf = self.runs.admit_conf(request.conf.clone(), steps.len())?;
         if request.dry_run || steps.is_empty() {
             return Ok(plan);
         }
@@ -137,14 +139,37 @@ impl Engine {
         // A backfill takes its id from the runs' counter, which never repeats.
         let id = self.batch.new_run_key();
         plan.id = Some(id);
-        let backfill = Some(Backfill { id, max_active_runs: request.max_active_runs, backwards: request.backwards });
+        self.pace.note_backlog(dag, steps.len(), self.now);
+        match own_timetable.filter(|_| steps.len() > self.pace.slice(self.now)) {
+            Some(timetable) => self.plan_backfill(dag, UnmadeRuns { id, request, timetable, planned_at: self.now }),
+            None => self.take_backfill_steps(dag, request.as_backfill(id), conf, steps, stored),
+        }
+        Ok(plan)
+    }
+
+    /// `stored` holds the runs that are to run again, unless they are in memory.
+    pub(crate) fn take_backfill_steps(
+        &mut self,
+        dag: &DagId,
+        backfill: Backfill,
+        conf: Option<Box<PackedMap>>,
+        steps: Vec<Step>,
+        mut stored: HashMap<RunKey, StoredRun>,
+    ) {
+        let backfill = Some(backfill);
         let mut older_plans = OlderPlans::new();
         for step in steps {
             match step {
-                Step::Create(mut run) => {
+                Step::Create(tick, named) => {
+                    let mut run = match named {
+                        Some(named) => NewRun::planned(dag, *named, RunKind::Backfill),
+                        None => {
+                            NewRun::for_tick(dag, tick, backfill::usual_run_id(tick.logical_date), RunKind::Backfill)
+                        }
+                    };
                     run.backfill = backfill;
                     run.detail.conf = conf.clone();
-                    self.make_run(*run);
+                    self.make_run(run);
                 }
                 Step::Rerun(key) => {
                     if let Some(run) = stored.remove(&key) {
@@ -159,7 +184,6 @@ impl Engine {
                 }
             }
         }
-        Ok(plan)
     }
 }
 

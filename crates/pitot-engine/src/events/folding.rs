@@ -44,6 +44,7 @@ impl Engine {
             }
             if is_busy {
                 entry.inbox.add_unfolded(Pending { came_while_busy: true, ..pending.clone() });
+                self.keep_up_with_events(&dag);
             } else {
                 entry.drop_repeated(&pending, &mut self.batch);
                 self.join(&dag, pending.clone());

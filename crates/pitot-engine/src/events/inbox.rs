@@ -1,6 +1,7 @@
 //! One DAG's pending events.
 
 use std::collections::{BTreeMap, BTreeSet, btree_map};
+use std::ops::Bound;
 
 use pitot_model::definition::{Dag, Grouping};
 use pitot_model::record::{Event, EventSelection, EventSeq};
@@ -127,6 +128,11 @@ impl Inbox {
 
     pub fn iter(&self) -> impl Iterator<Item = &Pending> {
         self.folded().chain(self.unfolded.values())
+    }
+
+    pub fn count_through(&self, seq: EventSeq) -> usize {
+        let later = (Bound::Excluded(seq), Bound::Unbounded);
+        self.len() - self.events.range(later).count() - self.unfolded.range(later).count()
     }
 
     pub fn folded(&self) -> impl Iterator<Item = &Pending> {

@@ -27,6 +27,13 @@ impl Engine {
         }
     }
 
+    /// Pauses a new DAG from an Airflow file, since the linked Airflow may be about to load the same file.
+    pub(crate) fn hold_new_dag_for_airflow(&mut self, dag: &DagId) {
+        if self.catalog[dag].plan().dag.airflow.is_some() && self.link != LinkState::Off {
+            self.catalog.set_paused(dag, true);
+        }
+    }
+
     /// Links the DAGs that Airflow has. A DAG that is unpaused there belongs to Airflow, whatever it did here.
     pub(super) fn on_dags_seen(&mut self, dags: Vec<(DagId, bool)>) {
         if std::mem::replace(&mut self.link, LinkState::Heard) == LinkState::Unheard {

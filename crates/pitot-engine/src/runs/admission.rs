@@ -44,7 +44,7 @@ impl Engine {
     }
 
     pub(crate) fn start_runs(&mut self) {
-        let mut allowance = self.pace.allowance(self.now);
+        let mut allowance = self.pace.take_allowance_for_starts(self.now);
         // Each DAG starts one run a round, so that one DAG's backlog does not hold up another's first run.
         while !self.dags_to_review.is_empty() && !allowance.is_spent() {
             for dag in std::mem::take(&mut self.dags_to_review) {

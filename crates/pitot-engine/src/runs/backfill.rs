@@ -10,7 +10,7 @@ use pitot_model::time::{Time, isoformat, later, show_in};
 use pitot_model::timetable::{PlannedRun, Tick};
 use pitot_model::{RunId, limits};
 
-use super::{ActiveRuns, NewRun};
+use super::ActiveRuns;
 use crate::catalog::DagEntry;
 
 /// The reply lists at most this many dates.
@@ -20,8 +20,24 @@ pub(crate) const PLANNED_RUNS: usize = 10_000;
 
 /// What a backfill does for one date.
 pub(crate) enum Step {
-    Create(Box<NewRun>),
+    /// Holds the run that a timetable in Python has named for the tick, if one has.
+    Create(Tick, Option<Box<PlannedRun>>),
     Rerun(RunKey),
+}
+
+impl Step {
+    /// Returns what to do for a tick, given the latest run of its date. Returns `None` if that run is left as it is.
+    pub fn for_tick(
+        tick: Tick,
+        named: Option<PlannedRun>,
+        existing: Option<(RunKey, RunState)>,
+        reprocess: Reprocess,
+    ) -> Option<Self> {
+        match existing {
+            None => Some(Self::Create(tick, named.map(Box::new))),
+            Some((key, state)) => is_reprocessed(state, reprocess).then_some(Self::Rerun(key)),
+        }
+    }
 }
 
 /// Returns the id of a backfill's run, unless a timetable in Python gives another. The id holds the logical date, which
@@ -49,32 +65,29 @@ pub(crate) fn plan(
     let mut plan = BackfillPlan { timezone, paused: entry.record().paused, ..BackfillPlan::default() };
     let mut steps = Vec::new();
     for tick in ticks {
-        let named = planned.next();
         let existing = latest.get(&tick.logical_date).copied();
-        let action = match existing {
-            None => {
-                let run = match named {
-                    Some(named) => NewRun::planned(dag, named, RunKind::Backfill),
-                    None => NewRun::for_tick(dag, tick, usual_run_id(tick.logical_date), RunKind::Backfill),
-                };
-                if !taken_ids.insert(run.run_id.clone()) || entry.runs.key_of(&run.run_id).is_some() {
+        let step = Step::for_tick(tick, planned.next(), existing, request.reprocess);
+        let action = match &step {
+            Some(Step::Create(_, named)) => {
+                if let Some(run) = named
+                    && (!taken_ids.insert(run.run_id.clone()) || entry.runs.key_of(&run.run_id).is_some())
+                {
                     let message = format!("DAG {dag} would get a second run {:?} from its timetable", run.run_id);
                     return Err(Refusal::Conflict(message));
                 }
                 plan.create += 1;
-                steps.push(Step::Create(Box::new(run)));
                 BackfillAction::Create
             }
-            Some((key, state)) if is_reprocessed(state, request.reprocess) => {
+            Some(Step::Rerun(_)) => {
                 plan.rerun += 1;
-                steps.push(Step::Rerun(key));
                 BackfillAction::Rerun
             }
-            Some(_) => {
+            None => {
                 plan.leave += 1;
                 BackfillAction::Leave
             }
         };
+        steps.extend(step);
         if plan.dates.len() < DATES_LISTED {
             let state = existing.map(|(_, state)| state);
             plan.dates.push(BackfillDate { logical_date: tick.logical_date, action, state });

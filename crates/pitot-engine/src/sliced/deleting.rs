@@ -27,7 +27,10 @@ impl Engine {
         if self.catalog[dag].record().missing_since.is_none() {
             // A file has defined the DAG again meanwhile. That is a new DAG, with the runs and events that came since.
             self.sliced.of(dag).work.delete = false;
-            return self.catalog.start_afresh(dag, self.now);
+            self.catalog.start_afresh(dag, self.now);
+            self.hold_new_dag_for_airflow(dag);
+            self.batch.reload_watches();
+            return self.apply_new_definition(dag);
         }
         let reason = "the DAG was deleted".to_owned();
         self.drop_events_at_once(dag, &EventSelection { through: EventSeq::MAX, filter: Discard::default(), reason });

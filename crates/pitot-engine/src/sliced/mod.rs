@@ -1,10 +1,11 @@
 //! Works through a DAG's backlog in slices, so that other DAGs get their turns in between.
 //!
-//! An unpause, a cancel, a discard, a deletion and a new definition can each concern a million runs or events. The
+//! An unpause, a cancel, a discard, a deletion, a backfill and a new definition can each concern a million runs or events. The
 //! first commit stores what is to be done in the DAG's record, so the work is completed even after a crash. Until
 //! then the DAG is *busy*: it starts no run, its new events queue behind the old ones, and its commands wait. So the
 //! result is the same as if one commit had done it all. Work that fits into its first slice is never stored.
 
+mod backfilling;
 mod cancelling;
 mod deleting;
 mod refolding;
@@ -108,8 +109,11 @@ impl Engine {
     }
 
     fn work_on(&mut self, dag: &DagId) {
+        let entry = &self.catalog[dag];
+        self.pace.note_backlog(dag, entry.inbox.len() + entry.runs.unfinished(), self.now);
         let mut allowance = self.pace.allowance(self.now);
-        let is_done = self.cancel_some(dag, &mut allowance)
+        let is_done = self.sliced.of(dag).work.backfill.is_none()
+            && self.cancel_some(dag, &mut allowance)
             && self.review_some(dag, &mut allowance)
             && self.fold_some(dag, &mut allowance);
         if is_done && self.sliced.of(dag).work.delete {

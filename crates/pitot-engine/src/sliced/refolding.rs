@@ -2,6 +2,7 @@
 
 use pitot_model::DagId;
 use pitot_model::record::EventSelection;
+use pitot_model::scheduling::Discard;
 
 use crate::Engine;
 use crate::pace::Allowance;
@@ -14,7 +15,19 @@ impl Engine {
     }
 
     pub(crate) fn count_events(&self, dag: &DagId, selection: &EventSelection) -> usize {
-        self.catalog[dag].inbox.iter().filter(|event| event.is_in(selection)).count()
+        let inbox = &self.catalog[dag].inbox;
+        if selection.filter == Discard::default() {
+            return inbox.count_through(selection.through);
+        }
+        inbox.iter().filter(|event| event.is_in(selection)).count()
+    }
+
+    /// Folds one event of a busy DAG for one that has just come, so that no stream of events keeps the DAG busy.
+    pub(crate) fn keep_up_with_events(&mut self, dag: &DagId) {
+        let progress = self.sliced.of(dag);
+        if progress.cancel_after.is_none() && progress.review_after.is_none() {
+            self.fold_some(dag, &mut Allowance::of_runs(1));
+        }
     }
 
     /// Drops the selected events, and returns how many they are. If they are many, the DAG is busy with them afterwards.

@@ -88,9 +88,45 @@ fn a_dag_that_returns_during_its_deletion_starts_afresh() {
     world.define([other()]);
     world.send_command(Command::DeleteDag { dag: "busy".into() });
     world.turn();
-    world.define([Dag { triggered_by: on("a"), ..dag("busy", [empty("t")]) }, other()]);
+    world.save_folder(folder([Dag { triggered_by: on("a"), ..dag("busy", [empty("t")]) }, other()]));
     world.publish("a");
     assert_eq!(world.runs("busy"), "success");
+    world.assert_idle();
+}
+
+#[test]
+fn a_backlog_is_worked_off_although_events_keep_coming() {
+    let mut world = backlog();
+    world.send_command(Command::Pause { dag: "busy".into(), paused: false });
+    for _ in 0..80 {
+        world.store_events("a a");
+        world.turn();
+    }
+    assert!(!is_busy(&world));
+}
+
+#[test]
+fn a_backfill_that_has_begun_is_completed_after_a_crash() {
+    let schedule = timetable("1m", Some(START - hours(1)), Some(START - minutes(1)));
+    let mut world = World::new([Dag { timetable: schedule, catchup: false, ..dag("busy", [job("t")]) }]);
+    let request = |from, reprocess| {
+        let to = START - minutes(11);
+        let backfill =
+            BackfillRequest { from, to, reprocess, max_active_runs: 1, backwards: false, conf: None, dry_run: false };
+        Command::Backfill { dag: "busy".into(), backfill }
+    };
+    world.command(request(START - minutes(15), Reprocess::None)).unwrap();
+    world.work();
+    world.slice = Some(2);
+    world.send_command(request(START - minutes(30), Reprocess::Completed));
+    (0..3).for_each(|_| _ = world.turn());
+    assert!(is_busy(&world));
+    world.restart();
+
+    let of_backfill = world.store.unfinished().filter(|run| run.backfill.is_some());
+    let dates = std::collections::BTreeSet::from_iter(of_backfill.map(|run| run.logical_date));
+    assert!(dates.into_iter().eq((11..=30).rev().map(|back| START - minutes(back))));
+    assert_eq!(world.work().len(), 20);
     world.assert_idle();
 }
 

@@ -40,6 +40,11 @@ impl<E: Environment> Leader<E> {
     /// Gives one busy DAG its next slice.
     pub(super) async fn work_on_a_backlog(&mut self, environment: &mut E) -> Result<(), E::Error> {
         let Some(dag) = self.engine.sliced.next_dag() else { return Ok(()) };
+        if let Some(dates) = self.engine.dates_to_backfill(&dag) {
+            let recalled = environment.recall(dates.recall(&dag)).await?;
+            self.engine.backfill_dates(&dag, dates, recalled, environment.now());
+            return Ok(());
+        }
         let resting = match self.engine.resting_runs_to_cancel(&dag) {
             Some(which) => Some(environment.resting_runs(which).await?),
             None => None,

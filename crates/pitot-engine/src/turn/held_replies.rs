@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pitot_model::DagId;
-use pitot_model::scheduling::{Affected, Reply};
+use pitot_model::scheduling::Reply;
 use pitot_model::time::Time;
 
 use super::Environment;
@@ -13,7 +13,7 @@ pub struct HeldReplies<E: Environment>(Vec<Held<E>>);
 
 pub struct Held<E: Environment> {
     pub dag: DagId,
-    pub affected: Affected,
+    pub reply: Reply,
     pub sender: E::Commander,
     pub expires_at: Time,
 }
@@ -31,16 +31,16 @@ impl<E: Environment> HeldReplies<E> {
     pub fn send_due(&mut self, finished: &BTreeMap<DagId, usize>, environment: &mut E) {
         let now = environment.now();
         for mut held in self.0.extract_if(.., |held| finished.contains_key(&held.dag) || held.expires_at <= now) {
-            if let Some(&cancelled) = finished.get(&held.dag) {
-                held.affected.runs = held.affected.runs.min(cancelled);
+            if let (Reply::Affected(affected), Some(&cancelled)) = (&mut held.reply, finished.get(&held.dag)) {
+                affected.runs = affected.runs.min(cancelled);
             }
-            environment.answer_command(held.sender, Ok(Ok(Reply::Affected(held.affected))));
+            environment.answer_command(held.sender, Ok(Ok(held.reply)));
         }
     }
 
     pub fn send_all(self, environment: &mut E) {
         for held in self.0 {
-            environment.answer_command(held.sender, Ok(Ok(Reply::Affected(held.affected))));
+            environment.answer_command(held.sender, Ok(Ok(held.reply)));
         }
     }
 }

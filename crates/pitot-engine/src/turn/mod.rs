@@ -139,8 +139,10 @@ impl<E: Environment> Leader<E> {
             return Err(TermEnd::ClockSetBack);
         }
         self.last_turn_at = now;
-        self.take_inputs(environment, now).await?;
-        self.work_on_a_backlog(environment).await?;
+        let inputs = self.take_inputs(environment, now).await?;
+        if !self.engine.pace.give_way(inputs, now) {
+            self.work_on_a_backlog(environment).await?;
+        }
         self.commit(environment).await?;
         self.carry_out_waiting_commands(environment).await?;
         self.ask_timetables(environment);
@@ -197,7 +199,8 @@ impl<E: Environment> Leader<E> {
         true
     }
 
-    async fn take_inputs(&mut self, environment: &mut E, now: Time) -> Result<(), E::Error> {
+    /// Returns how many events, submissions and commands it has taken.
+    async fn take_inputs(&mut self, environment: &mut E, now: Time) -> Result<usize, E::Error> {
         self.take_definitions(environment);
         self.take_timetable_answers(environment);
         self.wake_runs_that_are_due(environment, now).await?;
@@ -208,15 +211,16 @@ impl<E: Environment> Leader<E> {
         }
         let events = self.events.read(environment, self.engine.pace.slice(now)).await?;
         let read_at = environment.now();
+        let mut inputs = events.len();
         for event in events {
             self.engine.handle(Input::Event(event), read_at);
         }
 
         for message in std::mem::take(&mut self.unfinished_messages) {
-            self.take_slice_of(environment, message).await?;
+            inputs += self.take_slice_of(environment, message).await?;
         }
-        let mut inputs = 0;
-        while inputs < INPUTS_PER_BATCH
+        let most_inputs = inputs + INPUTS_PER_BATCH;
+        while inputs < most_inputs
             && let Some(message) = environment.next_message()
         {
             match message {
@@ -242,7 +246,7 @@ impl<E: Environment> Leader<E> {
             // While stored events are unread, timers fire only up to the time that reading has reached.
             self.engine.handle(Input::FireTimers { through: self.events.read_until(now) }, environment.now());
         }
-        Ok(())
+        Ok(inputs)
     }
 
     async fn take_command(
@@ -342,8 +346,8 @@ impl<E: Environment> Leader<E> {
         }
         let is_a_pause = matches!(command, Command::Pause { paused: true, .. });
         match (command.dag().filter(|dag| !is_a_pause && self.engine.sliced.is_busy(dag)), reply) {
-            (Some(dag), Ok(Reply::Affected(affected))) => {
-                self.replies_to_hold.push(Held { dag: dag.clone(), affected, sender, expires_at });
+            (Some(dag), Ok(reply @ (Reply::Affected(_) | Reply::Backfill(_)))) => {
+                self.replies_to_hold.push(Held { dag: dag.clone(), reply, sender, expires_at });
             }
             (_, reply) => self.replies.push((sender, reply)),
         }

@@ -3,20 +3,36 @@
 use serde::{Deserialize, Serialize};
 
 use super::{EventSeq, Run, RunKey};
-use crate::scheduling::Discard;
+use crate::scheduling::{BackfillRequest, Discard};
 use crate::time::Time;
+use crate::timetable::Timetable;
 
 /// What the scheduler has begun to do to a DAG's backlog. Any later scheduler completes it. That always includes
 /// folding the DAG's pending events again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SlicedWork {
+    /// The backfill whose runs are being made.
+    pub backfill: Option<UnmadeRuns>,
     /// The runs to cancel.
     pub cancel: Option<RunSelection>,
     /// The pending events to drop.
     pub discard: Option<EventSelection>,
     /// Whether the DAG is then deleted, with its runs up to the last that `cancel` selects.
     pub delete: bool,
+}
+
+/// The dates of a backfill that have not been dealt with yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnmadeRuns {
+    /// The backfill's id.
+    pub id: u64,
+    /// The request, narrowed to those dates.
+    pub request: BackfillRequest,
+    /// The DAG's schedule at the time of the request.
+    pub timetable: Timetable,
+    /// When the request was accepted. Intervals and runs that ended later are no part of the backfill.
+    pub planned_at: Time,
 }
 
 /// Some of a DAG's unfinished runs.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::LinkStep;
-use crate::record::{Attempt, Emission, EventSeq, Outcome, Pool, RunState};
+use crate::record::{Attempt, Backfill, Emission, EventSeq, Outcome, Pool, RunState};
 use crate::time::{Interval, Time};
 use crate::{DagId, DatasetName, JsonMap, Name, RunId};
 
@@ -230,6 +230,13 @@ pub struct BackfillRequest {
     pub conf: Option<JsonMap>,
     /// Whether to only report the plan.
     pub dry_run: bool,
+}
+
+impl BackfillRequest {
+    /// Returns what each run of the backfill with this id records of it.
+    pub fn as_backfill(&self, id: u64) -> Backfill {
+        Backfill { id, max_active_runs: self.max_active_runs, backwards: self.backwards }
+    }
 }
 
 /// Which finished runs a backfill runs again.

@@ -237,13 +237,17 @@ fn dormant_harness(keys: impl IntoIterator<Item = String>) -> Harness {
     harness.index = Index::new(Pace { style: Style::PolledTogether, topics: |_| Vec::new(), keyed: Some(keyed()) });
     for (number, key) in (0..).zip(keys) {
         harness.add(number, &key, 5, 100 + number);
+        // A clear removes a wait and adds it again.
+        harness.index.remove(Attempt { run: 1, instance_index: number, serial: 1 });
+        harness.add(number, &key, 5, 100 + number);
     }
+    let waits = harness.index.waits();
     harness.now += SECOND;
     for check in harness.index.take_due(harness.now).into_iter().flat_map(|round| round.checks) {
         let kind = keyed().kind_of(&check.1).unwrap();
         harness.index.settle_absent(&check, absent("", 0.0), &kind, true, harness.now);
     }
-    assert_eq!(harness.index.dormant().waits(), harness.index.waits());
+    assert_eq!(harness.index.dormant().waits(), waits);
     harness
 }
 

@@ -14,6 +14,8 @@ use crate::work::{self, BACKLOG_LIMIT, EMPTY, SLEEP, Share};
 const EVENTS: usize = 300_000;
 /// This is also the most runs that one backfill may have.
 const BACKFILL_RUNS: usize = 100_000;
+/// This is the most instances that one task may have.
+const MAPPED_INSTANCES: usize = 100_000;
 const SEARCH_WINDOW: Duration = Duration::from_secs(5);
 const QUEUED_RUNS: &str = r#"pitot_runs{state="queued"}"#;
 
@@ -29,6 +31,8 @@ pub async fn run(scale: usize) {
     // The first run sleeps, and the others queue behind it.
     dags.extend(queued.iter().map(|share| share.triggered_dag("1", SLEEP)));
     dags.extend(backfilled.iter().map(dag_of_past_minutes));
+    let items = format!("{{{{ range({MAPPED_INSTANCES}) | list }}}}");
+    dags += &format!("dag: expanded\ntasks: {{t: {{expand: '{items}', wait_time: {{delta: 1d}}}}}}\n---\n");
     let to_delete = String::from_iter(finishing.iter().map(|share| share.triggered_dag("unlimited", EMPTY)));
     let pitot = Pitot::builder().dags(&dags).file("dags/finishing.yaml", &to_delete).start().await;
     for share in finishing.iter().chain(&pending).chain(&backfilled) {
@@ -44,6 +48,11 @@ pub async fn run(scale: usize) {
     cancel_pending_events(&pitot, &probe, &pending).await;
     cancel_queued_runs(&pitot, &probe, &queued).await;
     backfill(&pitot, &probe, &backfilled).await;
+    let expansion = async {
+        pitot.trigger("expanded", json!({})).await;
+        until_metric(&pitot, r#"pitot_waits{source="time"}"#, MAPPED_INSTANCES).await;
+    };
+    probe.observe(&format!("A task is expanded into {MAPPED_INSTANCES} waits"), expansion).await;
     probe.until_other_successes(0).await;
 }
 
@@ -120,7 +129,7 @@ async fn backfill(pitot: &Pitot, probe: &Probe<'_>, shares: &[Share]) {
         }
         until_metric(pitot, QUEUED_RUNS, runs).await;
     };
-    probe.observe(&format!("{runs} runs of a backfill are made"), operation).await;
+    probe.judge(&format!("{runs} runs of a backfill are made"), operation).await;
     pitot.wait_for_metric(QUEUED_RUNS, runs).await;
 }
 

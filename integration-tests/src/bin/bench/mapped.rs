@@ -1,6 +1,7 @@
 //! Whether the cost of a mapped task is in proportion to its items.
 
 use pitot_integration_tests::{Pitot, PitotBuilder, eventually_within};
+use pitot_model::limits;
 use serde_json::{Value, json};
 
 use crate::measure::{FAILURES, SUCCESSES, WAIT_LIMIT, publish_numbered, report, report_rate, seconds};
@@ -32,12 +33,12 @@ pub async fn run(scale: usize) {
 
     let target = independent_rate / 2.0;
     for items in [1_000, 4_000, 10_000 * scale] {
-        // Each item is one digit, so that 100,000 of them fit into an output.
-        let list = Value::from_iter((0..items).map(|number| number % 10));
+        let list = Value::from_iter((0..items).map(|number| format!("orders/2026/03/01/part-{number:06}.parquet")));
         let pitot = builder(OVER_AN_OUTPUT).file("items", &list.to_string()).start().await;
         measure(&pitot, "an output", items, target, pitot.trigger("mapped", json!({}))).await;
         drop(pitot);
 
+        let items = items.min(limits::EVENTS_PER_RUN as usize);
         let pitot = builder(&dag_over_events(items)).start().await;
         measure(&pitot, "events", items, target, publish_numbered(&pitot, "item", items)).await;
     }

@@ -80,7 +80,8 @@ impl<T: Hash + Eq + Display> Index<T> {
         self.dormant.families()[&family].key_in(&seeks).filter(|in_text| *in_text == key.text)?;
         for wait in waits {
             // A check's list may name a wait twice.
-            if self.remove(wait.attempt).is_some() {
+            if self.waits.contains_key(&wait.attempt) {
+                self.remove(wait.attempt);
                 self.dormant.add(family, wait, &seeks);
             }
         }
