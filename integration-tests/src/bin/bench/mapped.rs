@@ -1,13 +1,13 @@
 //! Whether the cost of a mapped task is in proportion to its items.
 
 use pitot_integration_tests::{Pitot, PitotBuilder, eventually_within};
-use pitot_model::limits;
 use serde_json::{Value, json};
 
 use crate::measure::{FAILURES, SUCCESSES, WAIT_LIMIT, publish_numbered, report, report_rate, seconds};
 use crate::work::{self, SLOTS};
 
 const INDEPENDENT_TASKS: usize = 5_000;
+const MOST_EVENTS_OF_A_RUN: usize = 10_000;
 
 const OVER_AN_OUTPUT: &str = r#"dag: mapped
 tasks:
@@ -38,7 +38,7 @@ pub async fn run(scale: usize) {
         measure(&pitot, "an output", items, target, pitot.trigger("mapped", json!({}))).await;
         drop(pitot);
 
-        let items = items.min(limits::EVENTS_PER_RUN as usize);
+        let items = items.min(MOST_EVENTS_OF_A_RUN);
         let pitot = builder(&dag_over_events(items)).start().await;
         measure(&pitot, "events", items, target, publish_numbered(&pitot, "item", items)).await;
     }
