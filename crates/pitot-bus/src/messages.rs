@@ -99,4 +99,7 @@ pub struct Findings {
     pub groups: Vec<WaitGroup>,
     /// The answer to [`Inquiry::Search`].
     pub found: Vec<Attempt>,
+    /// Set in place of groups or a search's result, while the triggerer has not read all its waits from the store.
+    #[serde(default)]
+    pub is_still_reading: bool,
 }

@@ -34,6 +34,9 @@ impl Server {
                 outage = Some(error.to_string());
             }
             for answer in answers.unwrap_or_default() {
+                if answer.is_still_reading {
+                    outage = Some("the triggerer is still reading the waits from the store; try again soon".to_owned());
+                }
                 found.waits.extend(answer.waits);
                 found.watches.extend(answer.watches);
                 found.groups.extend(answer.groups);

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -15,6 +16,8 @@ use crate::{Services, off_runtime};
 
 /// Several inquiries are answered at once, so that a search through a million waits does not hold up small ones.
 const AT_ONCE: usize = 32;
+/// How long a count or a search waits for the triggerer to read its waits. It must stay below the time of an inquiry.
+const LONGEST_WAIT_FOR_READING: Duration = Duration::from_secs(1);
 
 pub async fn answer(
     inquiries: BoxStream<'static, Request<Inquiry, Findings>>,
@@ -28,9 +31,12 @@ pub async fn answer(
         let services = services.clone();
         let sensors = sensors.clone();
         let mut found = Findings::default();
+        let needs_all_waits = matches!(body, Inquiry::Groups | Inquiry::Search(_));
+        let is_still_reading = needs_all_waits && !has_read_waits_soon(&services).await;
         match body {
             Inquiry::Waits(attempts) => found.waits = statuses(&sensors, &watchers, &attempts).await,
             Inquiry::Watches(datasets) => found.watches = watchers.statuses(&datasets),
+            Inquiry::Groups | Inquiry::Search(_) if is_still_reading => found.is_still_reading = true,
             Inquiry::Groups => {
                 let _turn = turn.lock().await;
                 found.groups = off_runtime(move || groups(&services, &sensors)).await;
@@ -43,6 +49,11 @@ pub async fn answer(
         answer.send(found);
     };
     inquiries.for_each_concurrent(AT_ONCE, one).await;
+}
+
+async fn has_read_waits_soon(services: &Services) -> bool {
+    let mut has_read = services.has_read_waits.subscribe();
+    tokio::time::timeout(LONGEST_WAIT_FOR_READING, has_read.wait_for(|has_read| *has_read)).await.is_ok()
 }
 
 async fn statuses(sensors: &Sensors, watchers: &Watchers, attempts: &[Attempt]) -> Vec<WaitStatus> {

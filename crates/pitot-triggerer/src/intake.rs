@@ -53,7 +53,10 @@ impl Intake {
         loop {
             match &next {
                 Some(Notice::Resync) => {
-                    membership = memberships.borrow_and_update().clone();
+                    let earlier = std::mem::replace(&mut membership, memberships.borrow_and_update().clone());
+                    if earlier != membership {
+                        self.services.has_read_waits.send_replace(false);
+                    }
                     scan.request();
                 }
                 Some(Notice::WaitsBegun(attempts)) => {
@@ -73,6 +76,9 @@ impl Intake {
                 let (waits, last) = self.compare_page(&membership, after, runs).await;
                 scan.advance(waits, last);
                 last_page = Instant::now();
+                if scan.next_page().is_none() {
+                    self.services.has_read_waits.send_replace(true);
+                }
             }
             let may_rotate = !lock(&self.rendered).is_empty();
             next = tokio::select! {

@@ -82,6 +82,8 @@ struct Services {
     member_id: MemberId,
     membership: watch::Receiver<Membership>,
     intake: Progress,
+    /// Whether the sensors have all the waits of this triggerer's share, apart from lost notices.
+    has_read_waits: watch::Sender<bool>,
 }
 
 impl Services {
@@ -128,6 +130,7 @@ impl Triggerer {
             member_id: member_lease.member_id,
             membership: member_lease.membership.subscribe(),
             intake: Progress::default(),
+            has_read_waits: watch::Sender::new(false),
         });
         let mut loops = JoinSet::new();
         let resolver = resolver::start(&services, &mut loops);

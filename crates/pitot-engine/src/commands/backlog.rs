@@ -1,14 +1,19 @@
 //! The commands on a DAG's whole backlog: cancel, discard and delete. `sliced/` carries them out.
 
 use pitot_model::DagId;
-use pitot_model::record::RunSelection;
-use pitot_model::scheduling::{Affected, Discard, Refusal};
+use pitot_model::record::{RunKey, RunSelection};
+use pitot_model::scheduling::{Affected, Discard, Expected, Refusal};
 use serde_json::json;
 
 use super::contract::Contract;
 use crate::Engine;
 
 impl Engine {
+    /// Returns the last run that existed at the preview which a command confirms.
+    pub(crate) fn last_run_of_preview(&self, expected: Option<&Expected>) -> Option<RunKey> {
+        Some(Contract::new(Some(expected?), self.cursor(), self.now).ok()?.runs().through)
+    }
+
     pub(super) fn cancel_backfill(
         &mut self,
         dag: &DagId,

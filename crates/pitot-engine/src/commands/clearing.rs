@@ -181,6 +181,7 @@ impl Engine {
         let has_started = run.has_started();
         let state = run.record.state;
         run.record.detail.reworked_at = Some(self.now);
+        self.catalog.dag_mut(&run.record.dag).runs.note_change(run);
         run.record.detail.in_airflow = false;
         run.recount();
         if state == RunState::Running {
@@ -221,6 +222,8 @@ impl Engine {
         }
         let dropped = self.catalog.dag_mut(&dag).runs.update(self.runs.edit(key), |run| run.change_version(plan));
         self.dags_to_review.insert(dag);
+        // The next run may have waited for a task that this one no longer has.
+        self.followers.wake(key, None, &self.runs, &mut self.to_evaluate);
         self.batch.replace_task_rows(key, dropped);
         for index in self.runs[key].indices() {
             self.attach_instance(key, index);

@@ -45,9 +45,10 @@ impl Contract {
         self.time
     }
 
-    /// Selects the runs that were there at the preview, and have not been cleared or marked since.
+    /// Selects the runs that were there at the preview, and have not been cleared, marked or given events since.
     pub fn runs(&self) -> RunSelection {
-        RunSelection { through: self.last_run, as_of: self.shown.as_ref().map(|_| self.time), backfill: None }
+        let as_of = self.shown.as_ref().map(|_| self.time);
+        RunSelection { through: self.last_run, last_event: self.last_event, as_of, backfill: None }
     }
 
     /// Selects the pending events that were there at the preview, and that pass `filter`.

@@ -97,7 +97,11 @@ impl Engine {
         };
         let grouping = self.catalog[dag].plan().dag.grouping;
         let run = match self.gathering_run(dag, &key, last.stored_at) {
-            Some(run) => run,
+            Some(run) => {
+                self.runs.edit(run).record.detail.last_joined = last.seq;
+                self.catalog.dag_mut(dag).runs.note_change(&self.runs[run]);
+                run
+            }
             None => {
                 let definition = &self.catalog[dag].plan().dag;
                 let new_run = dataset_run(definition, &events, ancestor_dags.to_vec());

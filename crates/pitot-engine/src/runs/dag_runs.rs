@@ -16,6 +16,8 @@ pub(crate) struct DagRuns {
     by_id: HashMap<RunId, RunKey>,
     queued: BTreeSet<RunKey>,
     running: BTreeSet<RunKey>,
+    /// Those of them that have been cleared or marked, or that a later event has joined.
+    changed_since_made: BTreeSet<RunKey>,
     lanes: Lanes,
     /// For each partition, the queued run that further events may join.
     gathering: HashMap<JoinKey, RunKey>,
@@ -68,6 +70,19 @@ impl DagRuns {
 
     pub fn count_in_memory_after(&self, after: RunKey) -> usize {
         self.queued.range(after + 1..).count() + self.running.range(after + 1..).count()
+    }
+
+    /// Returns the runs for which an earlier preview may no longer hold, oldest first.
+    pub fn changed_since_made(&self) -> impl Iterator<Item = RunKey> {
+        self.changed_since_made.iter().copied()
+    }
+
+    /// Call it after a clear, a mark or a further event of a run.
+    pub fn note_change(&mut self, run: &ActiveRun) {
+        let detail = &run.record.detail;
+        if !run.record.state.is_finished() && (detail.reworked_at.is_some() || detail.last_joined > 0) {
+            self.changed_since_made.insert(run.record.key);
+        }
     }
 
     pub fn restore_count(&mut self, count: &RestingCount) {
@@ -128,11 +143,13 @@ impl DagRuns {
         self.lanes.remove(run);
         self.queued.remove(&run.record.key);
         self.running.remove(&run.record.key);
+        self.changed_since_made.remove(&run.record.key);
         self.unfinished_scheduled -= u32::from(is_unfinished_scheduled(run));
     }
 
     fn index(&mut self, run: &ActiveRun) {
         self.unfinished_scheduled += u32::from(is_unfinished_scheduled(run));
+        self.note_change(run);
         if run.record.state == RunState::Running {
             self.lanes.add_running(run);
             self.running.insert(run.record.key);

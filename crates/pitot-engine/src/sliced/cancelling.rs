@@ -19,6 +19,10 @@ impl Engine {
     /// Begins to cancel runs, and returns how many they are. While the DAG is still busy, that is an upper bound.
     pub(crate) fn cancel_runs(&mut self, dag: &DagId, selection: RunSelection) -> usize {
         let at_most = self.count_at_most(dag, selection);
+        if at_most == 0 && !self.sliced.is_busy(dag) {
+            self.dags_to_review.insert(dag.clone());
+            return 0;
+        }
         self.plan_cancel(dag, selection);
         self.work_on(dag);
         match self.sliced.is_busy(dag) {
@@ -27,13 +31,16 @@ impl Engine {
         }
     }
 
-    /// Counts the selected runs. Unless a preview has narrowed the selection, the number is exact.
+    /// Counts the selected runs. The number is too high only if a run that rests in the store has been left out.
     pub(crate) fn count_at_most(&self, dag: &DagId, selection: RunSelection) -> usize {
         let runs = &self.catalog[dag].runs;
-        match selection.backfill {
-            Some(_) => runs.keys().filter(|&key| selection.includes(&self.runs[key].record)).count(),
-            None => runs.unfinished() - runs.count_in_memory_after(selection.through),
+        let is_selected = |key: &RunKey| selection.includes(&self.runs[*key].record);
+        if selection.backfill.is_some() {
+            return runs.keys().filter(is_selected).count();
         }
+        let changed = runs.changed_since_made().take_while(|key| *key <= selection.through);
+        let spared = runs.count_in_memory_after(selection.through) + changed.filter(|key| !is_selected(key)).count();
+        runs.unfinished() - spared
     }
 
     /// Whether a cancel that is under way has yet to reach this run.

@@ -2,6 +2,19 @@
 
 use super::*;
 
+#[test]
+fn a_run_goes_on_once_the_previous_one_has_moved_to_a_version_without_the_failed_task() {
+    let depends = job("t").with(|task| task.depends_on_past = true);
+    let mut world = World::new([Dag { max_active_runs: None, ..dag("d", [job("other"), depends]) }]);
+    let first = world.trigger("d");
+    world.fail(first, "t");
+    world.advance(seconds(1));
+    let second = world.trigger("d");
+    world.define([Dag { max_active_runs: None, ..dag("d", [job("other")]) }]);
+    world.clear(first, "other");
+    assert_eq!(world.task(second, "t").state, TaskState::Running);
+}
+
 /// Runs 1 to 3, for three days in a row, as far as `max_active_runs` lets them start.
 fn three_days(steps: impl IntoIterator<Item = Step>, max_active_runs: Option<u32>) -> World {
     let timetable = timetable("@daily", Some(START - days(3)), None);

@@ -131,6 +131,32 @@ fn a_backfill_that_has_begun_is_completed_after_a_crash() {
 }
 
 #[test]
+fn a_pause_waits_for_the_unpause_before_it() {
+    let mut world = backlog();
+    world.send_command(Command::Pause { dag: "busy".into(), paused: false });
+    world.turn();
+    world.pause("busy");
+    assert_eq!((world.store.runs_of("busy").count(), world.pending("busy")), (45, vec![]));
+}
+
+#[test]
+fn a_confirmed_cancel_spares_newer_runs_and_a_run_that_a_later_event_has_joined() {
+    let steps = [sensor("s", days(1))];
+    let grouping = Grouping::Window { window: minutes(1), max: 2 };
+    let mut world = World::new([Dag { triggered_by: on("a"), grouping, max_active_runs: None, ..dag("busy", steps) }]);
+    world.publish(&"a ".repeat(41));
+    let shown = world.must_accept(Command::Cancel { dag: "busy".into(), run_id: None, dry_run: true });
+    world.publish("a a a");
+    world.restart();
+    world.slice = Some(2);
+
+    let terms = Terms { expected: shown.preview.map(Expected::Tag), ..Terms::default() };
+    let Ok(Reply::Affected(affected)) = world.command_on(terms, cancel_all()) else { panic!("it was refused") };
+    assert_eq!((shown.runs, affected.runs), (21, 20));
+    assert_eq!(Vec::from_iter(world.store.unfinished().map(|run| run.key)), [21, 22]);
+}
+
+#[test]
 fn a_window_stays_open_for_the_events_that_are_still_to_be_folded() {
     let grouping = Grouping::Window { window: seconds(10), max: 100 };
     let mut world = World::new([Dag { triggered_by: on("a"), grouping, ..dag("busy", [empty("t")]) }]);

@@ -1,12 +1,14 @@
 //! The loop's part in leaving runs in the store, and in working through backlogs in slices.
 
-use pitot_model::scheduling::{Command, Resting};
+use pitot_model::scheduling::{Command, Expected, Resting};
 use pitot_model::time::Time;
 
 use super::{Environment, Leader};
 
 /// A command on a whole DAG gets this many of its resting runs, which is as many as `why` explains.
 const RUNS_FOR_A_COMMAND: usize = 10;
+/// If more resting runs than this came after its preview, a large cancel's entry in the audit trail counts too many.
+const RUNS_AFTER_A_PREVIEW: usize = 2_000;
 
 impl<E: Environment> Leader<E> {
     /// Wakes a slice of the resting runs whose deadlines have come, so that their timers can fire.
@@ -25,7 +27,19 @@ impl<E: Environment> Leader<E> {
     }
 
     /// Wakes the resting runs that a command needs beside those that it recalls.
-    pub(super) async fn wake_runs_for(&mut self, environment: &mut E, command: &Command) -> Result<(), E::Error> {
+    pub(super) async fn wake_runs_for(
+        &mut self,
+        environment: &mut E,
+        command: &Command,
+        expected: Option<&Expected>,
+    ) -> Result<(), E::Error> {
+        if let (Command::Cancel { dag, run_id: None, .. }, Some(after)) =
+            (command, self.engine.last_run_of_preview(expected))
+        {
+            // Only in memory can these runs be told from those that the cancel counts.
+            let newer = environment.resting_runs(Resting::OfDag { dag, after, limit: RUNS_AFTER_A_PREVIEW }).await?;
+            self.engine.wake(newer, environment.now());
+        }
         let runs = if let Command::Decide { decision, .. } = command {
             environment.resting_runs(Resting::Among(&[decision.attempt.run])).await?
         } else if let Command::Why { dag, run_id: None, .. } | Command::Cancel { dag, run_id: None, .. } = command {

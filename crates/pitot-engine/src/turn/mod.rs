@@ -21,9 +21,7 @@ use pitot_model::Name;
 use pitot_model::cluster::Membership;
 use pitot_model::definition::Problem;
 use pitot_model::record::{AuditEntry, DeadLetter, FeedItem, NewEvent, WatchUpdate};
-use pitot_model::scheduling::{
-    Changes, Command, CommandFailure, CommandReply, Reason, Refusal, Reply, Snapshot, TimedCommand,
-};
+use pitot_model::scheduling::{Changes, CommandFailure, CommandReply, Reason, Refusal, Reply, Snapshot, TimedCommand};
 use pitot_model::time::{self, SMALLEST_JUMP, Time};
 use pitot_model::timetable::PlannedRun;
 use submissions::Unfinished;
@@ -307,7 +305,7 @@ impl<E: Environment> Leader<E> {
             Ok(earlier_reply) => earlier_reply,
             Err(error) => return Err(refuse(environment, sender, error)),
         };
-        if let Err(error) = self.wake_runs_for(environment, &command).await {
+        if let Err(error) = self.wake_runs_for(environment, &command, terms.expected.as_ref()).await {
             return Err(refuse(environment, sender, error));
         }
         let recalled = match timetables::recall(environment, &command, planned.as_ref()).await {
@@ -344,8 +342,7 @@ impl<E: Environment> Leader<E> {
             let text = format!("the scheduler still has {} stored events to read", self.events.unread());
             reasons.insert(0, Reason::general(text));
         }
-        let is_a_pause = matches!(command, Command::Pause { paused: true, .. });
-        match (command.dag().filter(|dag| !is_a_pause && self.engine.sliced.is_busy(dag)), reply) {
+        match (command.dag().filter(|dag| self.engine.sliced.is_busy(dag)), reply) {
             (Some(dag), Ok(reply @ (Reply::Affected(_) | Reply::Backfill(_)))) => {
                 self.replies_to_hold.push(Held { dag: dag.clone(), reply, sender, expires_at });
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pitot_model::definition::ProjectFile;
 use pitot_model::record::EventSeq;
-use pitot_model::scheduling::{Command, CommandFailure, TimedCommand, TimetableAnswer};
+use pitot_model::scheduling::{CommandFailure, TimedCommand, TimetableAnswer};
 use pitot_model::timetable::PlannedRun;
 
 use super::Environment;
@@ -34,8 +34,7 @@ impl<E: Environment> Waiting<E> {
     /// What the command still waits for, in words.
     fn obstacle(&self, events: &EventReader, sliced: &Sliced, environment: &E) -> Option<String> {
         let command = &self.command.command;
-        let goes_ahead = command.only_reads() || matches!(command, Command::Pause { .. });
-        if let Some(dag) = command.dag().filter(|dag| !goes_ahead && sliced.is_busy(dag)) {
+        if let Some(dag) = command.dag().filter(|dag| !command.only_reads() && sliced.is_busy(dag)) {
             return Some(format!("the scheduler is still working through the backlog of DAG {dag}"));
         }
         // A question is answered from what is known, rather than after a long backlog.

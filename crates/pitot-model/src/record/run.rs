@@ -141,7 +141,10 @@ pub struct RunDetail {
     pub cancelled: bool,
     /// How many events it has claimed.
     pub events: u32,
-    /// The bytes of `extra` in those events.
+    /// The latest event that has joined it under `grouping`, after it was made.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub last_joined: super::EventSeq,
+    /// The bytes of `extra` in its events.
     #[serde(skip_serializing_if = "is_zero")]
     pub extra_bytes: u64,
     /// When a clear or a mark last queued the run again, after it had ended.

@@ -40,6 +40,8 @@ pub struct UnmadeRuns {
 pub struct RunSelection {
     /// Runs with a higher key are left out.
     pub through: RunKey,
+    /// Runs that a later event has joined are left out.
+    pub last_event: EventSeq,
     /// Runs that were cleared or marked after this time are left out.
     pub as_of: Option<Time>,
     /// Selects only the runs of this backfill.
@@ -51,7 +53,8 @@ impl RunSelection {
     pub fn includes(&self, run: &Run) -> bool {
         let is_reworked = run.detail.reworked_at.zip(self.as_of).is_some_and(|(reworked, as_of)| reworked > as_of);
         let is_of_backfill = self.backfill.is_none() || self.backfill == run.backfill.map(|backfill| backfill.id);
-        !run.state.is_finished() && run.key <= self.through && !is_reworked && is_of_backfill
+        let is_as_it_was = run.key <= self.through && run.detail.last_joined <= self.last_event && !is_reworked;
+        !run.state.is_finished() && is_as_it_was && is_of_backfill
     }
 }
 

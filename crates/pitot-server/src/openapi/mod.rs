@@ -77,9 +77,10 @@ impl Routes {
     ) where
         H: Handler<Marker, Arc<Server>> + Signature<Arguments>,
     {
-        let mut names = std::any::type_name::<H>().rsplit("::");
-        let function = names.next().unwrap_or_default();
-        let module = names.next().unwrap_or_default();
+        // A handler's path is such as `pitot_server::routes::runs::clearing::clear`.
+        let mut names = std::any::type_name::<H>().split("::").skip_while(|name| *name != "routes");
+        let module = names.nth(1).unwrap_or_default();
+        let function = names.last().unwrap_or_default();
         let mut json = json!({"operationId": format!("{module}_{function}"), "tags": [module], "summary": summary});
         json["description"] = right.describe().into();
         if right == Right::Open {

@@ -6,7 +6,6 @@ mod attempt;
 mod audit;
 mod backfills;
 mod chain;
-mod clearing;
 mod dag_metrics;
 mod dags;
 mod datasets;

@@ -9,9 +9,9 @@ use axum::routing::get;
 use axum::{Extension, Json, Router, middleware};
 
 use super::{
-    airflow, approvals, attempt, audit, backfills, chain, clearing, dag_metrics, dags, datasets, docs, durations,
-    events, lineage, notifications, partitions, pools, runs, secrets, sessions, standalone_waits, status, stream,
-    tasks, tokens, wait_ends, waits, why,
+    airflow, approvals, attempt, audit, backfills, chain, dag_metrics, dags, datasets, docs, durations, events,
+    lineage, notifications, partitions, pools, runs, secrets, sessions, standalone_waits, status, stream, tasks,
+    tokens, wait_ends, waits, why,
 };
 use crate::auth::Right::{Admin, Attempt, CancelWaits, Manage, Open, Operate, Publish, Read, ReadWaits, SignOut, Wait};
 use crate::openapi::{BASE, Routes};
@@ -112,7 +112,7 @@ fn of_runs(routes: &mut Routes) {
     routes.get(Read, &below_run("/produced"), runs::produced, "List the events that a run's outlets emitted");
     routes.get(Read, &below_run("/chain"), chain::of_run, "Show what led to a run, and what came of it");
     routes.post(Operate, &below_run("/cancel"), runs::cancel, "Cancel a run");
-    routes.post(Operate, &below_run("/clear"), clearing::clear, "Run tasks again");
+    routes.post(Operate, &below_run("/clear"), runs::clearing::clear, "Run tasks again");
     routes.post(Operate, &below_run("/mark"), runs::mark, "End a run or tasks by hand");
     routes.get(Read, &below_run("/tasks/{task}"), tasks::show, "Show a task with its tries");
     routes.get(Read, &below_run("/tasks/{task}/logs"), tasks::logs, "Read a task's log");

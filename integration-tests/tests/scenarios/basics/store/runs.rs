@@ -43,6 +43,7 @@ async fn a_run_and_its_instances_round_trip(place: Place) {
         planned: None,
         conf: Some(Box::new(object(json!({AWKWARD: [1]})).into())),
         extra_bytes: 7,
+        last_joined: 7,
         note: Some(AWKWARD.into()),
         events: 2,
         gathers_until: Some(at(3)),

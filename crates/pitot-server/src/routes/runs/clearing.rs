@@ -11,10 +11,10 @@ use pitot_model::{DagId, Name, RunId, digest, time};
 use pitot_store::RunSelector;
 use pitot_template::Scope;
 
-use super::State;
 use crate::Server;
 use crate::extract::{Body, Path};
 use crate::problem::{Answer, Problem};
+use crate::routes::State;
 use crate::terms::CommandTerms;
 
 /// In a clear's `preview`, this parts the first run's own from the digest of what is cleared in other runs.

@@ -1,5 +1,7 @@
 //! Triggers, lists and shows runs, and sends the commands that act on one run.
 
+pub mod clearing;
+
 use std::collections::BTreeMap;
 
 use axum::Json;
