@@ -1,12 +1,12 @@
 //! The times at which the engine must act without any other input.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use pitot_model::record::{InstanceIndex, RunKey};
 use pitot_model::time::Time;
 use pitot_model::{DagId, DatasetName, WorkerId};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
     /// A retry, the next check of a `wait_command`, or sending an assignment again.
     Task(RunKey, InstanceIndex),
@@ -26,7 +26,7 @@ pub(crate) enum Timer {
 #[derive(Default)]
 pub(crate) struct Timers {
     order: BTreeSet<(Time, Timer)>,
-    instants: HashMap<Timer, Time>,
+    instants: BTreeMap<Timer, Time>,
 }
 
 impl Timers {

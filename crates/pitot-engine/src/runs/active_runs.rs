@@ -1,6 +1,6 @@
 //! The set of runs in memory.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Index;
 
 use pitot_model::record::{Attempt, InstanceIndex, RunKey, TaskInstance, TaskState};
@@ -16,7 +16,8 @@ const RUN_STAYS: &str = "a run stays in memory until its last batch is taken";
 /// tracks which records of runs and task instances the next batch must store.
 #[derive(Default)]
 pub(crate) struct ActiveRuns {
-    runs: HashMap<RunKey, Box<ActiveRun>>,
+    /// A hash map would move all its entries whenever it grows, and a large backlog would then hold up every DAG.
+    runs: BTreeMap<RunKey, Box<ActiveRun>>,
     /// The bytes of `conf` in `runs`.
     conf_bytes: usize,
     changed_runs: Vec<RunKey>,

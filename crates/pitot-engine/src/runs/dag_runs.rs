@@ -1,6 +1,6 @@
 //! The indexes over one DAG's runs in memory, and the counts of those that rest in the store.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use pitot_model::RunId;
 use pitot_model::record::{RunKey, RunKind, RunState};
@@ -13,14 +13,14 @@ use crate::tasks::ActiveRun;
 /// Finds one DAG's runs by id, by lane, and by the partition whose events they gather.
 #[derive(Default)]
 pub(crate) struct DagRuns {
-    by_id: HashMap<RunId, RunKey>,
+    by_id: BTreeMap<RunId, RunKey>,
     queued: BTreeSet<RunKey>,
     running: BTreeSet<RunKey>,
     /// Those of them that have been cleared or marked, or that a later event has joined.
     changed_since_made: BTreeSet<RunKey>,
     lanes: Lanes,
     /// For each partition, the queued run that further events may join.
-    gathering: HashMap<JoinKey, RunKey>,
+    gathering: BTreeMap<JoinKey, RunKey>,
     unfinished_scheduled: u32,
 }
 

@@ -3,7 +3,7 @@
 //! A run *rests* while the triggerer has all its tasks that are under way. Each commit stores whether its runs rest.
 //! Such a run soon leaves memory, and the loop wakes it when a result, a deadline or a command names it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use pitot_model::record::{Run, RunKey};
@@ -23,7 +23,7 @@ const STAY_PER_INSTANCE: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub(crate) struct Rests {
     departures: BTreeSet<(Time, RunKey)>,
-    departure_of: HashMap<RunKey, Time>,
+    departure_of: BTreeMap<RunKey, Time>,
     /// No run that has left memory has a deadline before this time.
     first_end: Option<Time>,
 }
