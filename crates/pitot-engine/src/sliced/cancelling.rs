@@ -89,16 +89,9 @@ impl Engine {
         if self.resting_runs_to_cancel(dag).is_some() {
             return false;
         }
-        while let Some(after) = self.sliced.of(dag).cancel_after {
-            let next = self.catalog[dag].runs.next_unfinished(after);
-            if next.is_some() && allowance.is_spent() {
-                return false;
-            }
-            self.sliced.of(dag).cancel_after = next;
-            let Some(key) = next else { break };
-            allowance.spend_on_run(self.runs[key].indices().len());
-            self.cancel_if_selected(key);
-        }
-        true
+        let after = self.sliced.of(dag).cancel_after;
+        let after = self.pass_over_runs(dag, after, allowance, |engine, key| _ = engine.cancel_if_selected(key));
+        self.sliced.of(dag).cancel_after = after;
+        after.is_none()
     }
 }

@@ -132,21 +132,37 @@ impl Engine {
 
     /// Brings some of the DAG's runs in line with its definition and its pause. Returns whether all are now.
     fn review_some(&mut self, dag: &DagId, allowance: &mut Allowance) -> bool {
-        while let Some(after) = self.sliced.of(dag).review_after {
-            let next = self.catalog[dag].runs.next_unfinished(after);
-            if next.is_some() && allowance.is_spent() {
-                return false;
+        let after = self.sliced.of(dag).review_after;
+        let after = self.pass_over_runs(dag, after, allowance, |engine, key| {
+            if engine.runs[key].record.state == RunState::Queued {
+                engine.move_to_latest_version_if_unstarted(key);
+            } else if engine.sliced.of(dag).resumes_tasks {
+                engine.resume_tasks(key);
             }
-            self.sliced.of(dag).review_after = next;
-            let Some(key) = next else { break };
+        });
+        self.sliced.of(dag).review_after = after;
+        after.is_none()
+    }
+
+    /// Visits the DAG's unfinished runs in memory from the position `after`, as far as the allowance goes. Returns the
+    /// new position.
+    fn pass_over_runs(
+        &mut self,
+        dag: &DagId,
+        after: Option<RunKey>,
+        allowance: &mut Allowance,
+        visit: impl Fn(&mut Self, RunKey),
+    ) -> Option<RunKey> {
+        let mut after = after?;
+        loop {
+            let key = self.catalog[dag].runs.next_unfinished(after)?;
+            if allowance.is_spent() {
+                return Some(after);
+            }
             allowance.spend_on_run(self.runs[key].indices().len());
-            if self.runs[key].record.state == RunState::Queued {
-                self.move_to_latest_version_if_unstarted(key);
-            } else if self.sliced.of(dag).resumes_tasks {
-                self.resume_tasks(key);
-            }
+            visit(self, key);
+            after = key;
         }
-        true
     }
 
     /// Has the batch store the work that is left. Returns the DAGs whose work it completes, with their cancelled runs.
